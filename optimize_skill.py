@@ -1,0 +1,13 @@
+#!/usr/bin/env python3
+"""Runs `optimize-skill` from a checkout."""
+
+import sys
+from pathlib import Path
+
+if __name__ == "__main__":
+    sys.path.insert(0, str(Path(__file__).resolve().parent / "src"))
+    try:
+        from skillratchet.cli import main
+    except ModuleNotFoundError as error:
+        sys.exit(f"{error.name} is not installed: run `pip install .` in this checkout.")
+    main()

@@ -1,0 +1,43 @@
+"""Promote edits to an Agent Skill only when paired evidence supports them."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from skillratchet.contracts.errors import Refusal
+from skillratchet.contracts.version import TOOL_VERSION
+
+if TYPE_CHECKING:
+    from skillratchet.api.experiment import Experiment
+    from skillratchet.api.planning import plan
+    from skillratchet.api.splitting import split
+    from skillratchet.api.tools import compare, fingerprint, schema
+    from skillratchet.contracts.runs import Selection
+
+__version__ = TOOL_VERSION
+__all__ = [
+    "Experiment",
+    "Refusal",
+    "Selection",
+    "compare",
+    "fingerprint",
+    "plan",
+    "schema",
+    "split",
+]
+
+_HOMES = {
+    "Experiment": "api.experiment",
+    "Selection": "contracts.runs",
+    "compare": "api.tools",
+    "fingerprint": "api.tools",
+    "plan": "api.planning",
+    "schema": "api.tools",
+    "split": "api.splitting",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

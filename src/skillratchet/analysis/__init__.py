@@ -1,0 +1,1 @@
+"""compare, plan and split: answers that need no workspace."""

@@ -1,0 +1,196 @@
+"""Whether an experiment can work, worked out before any call is spent."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from statistics import NormalDist, fmean
+from typing import Any
+
+from skillratchet.contracts.analyses import CandidateCost, ConstraintRisk, PlanResult, Sample
+from skillratchet.contracts.errors import Refusal
+from skillratchet.contracts.events import Noise
+from skillratchet.contracts.model import Notice
+from skillratchet.contracts.objective import PASS_RATE, REGRESSION_RATE, Objective
+from skillratchet.contracts.runs import Run
+from skillratchet.gate.design import design_of, is_modelled, regression_cap
+from skillratchet.gate.noise import flaky_cases
+from skillratchet.gate.stops import noise_stop
+from skillratchet.gate.terms import Terms, validation_terms
+from skillratchet.stats import power
+from skillratchet.stats.power import Design
+
+_CAP_RISK = 0.01
+_WORRYING_RISK = 0.05
+
+
+@dataclass(frozen=True)
+class Question:
+    """What to plan for. `cases` and `trials` default to those that the noise was measured on."""
+
+    gain: float = power.REFERENCE_GAIN
+    cases: int | None = None
+    trials: int | None = None
+    min_delta: float | None = None
+    cost_per_call: float | None = None
+
+
+def _resized(noise: Noise, question: Question) -> Noise:
+    cases, trials = question.cases or noise.cases, question.trials or noise.trials
+    return noise.model_copy(
+        update={
+            "cases": cases,
+            "trials": trials,
+            "units": max(1, round(noise.units * cases / noise.cases)),
+            "spread": noise.spread * math.sqrt(noise.cases * noise.trials / (cases * trials)),
+        }
+    )
+
+
+def starter_objective(noise: Noise, question: Question, *, estimated: bool) -> dict[str, Any]:
+    """An objective whose `min_delta` and regression cap both sit above the noise."""
+    planned = _resized(noise, question)
+    seen = noise.cases * noise.trials
+    # The cap allows for two more flips and, in an estimated rate, for one standard error.
+    doubt = 2 / seen + estimated * math.sqrt(noise.flip_rate / seen)
+    flip_rate = min(1.0, noise.flip_rate + doubt)
+    design = Design(planned.cases, flip_rate, planned.trials)
+    points = power.smallest(
+        lambda n: (
+            power.chance_of_regressions(replace(design, max_regression_rate=n / 100)) <= _CAP_RISK
+        ),
+        100,
+    )
+    min_delta = max(0.03, math.ceil(100 * planned.spread) / 100)
+    pairs = planned.cases * planned.trials
+    return {
+        "schema_version": 1,
+        "primary_metric": PASS_RATE,
+        "direction": "maximize",
+        "min_delta": min_delta if question.min_delta is None else question.min_delta,
+        "minimum_valid_pairs": pairs,
+        "plateau_limit": 20,
+        "edit_budget": {
+            "max_changed_files": 2,
+            "max_added_lines": 30,
+            "max_deleted_lines": 30,
+            "max_total_line_changes": 40,
+            "max_binary_bytes": 0,
+        },
+        "allowed_paths": ["SKILL.md", "references/*.md"],
+        "hard_constraints": [
+            {"metric": REGRESSION_RATE, "op": "<=", "value": (points or 100) / 100}
+        ],
+        "final_test": {"minimum_valid_pairs": max(1, pairs // 2)},
+    }
+
+
+def make_plan(
+    noise: Noise, runs: list[Run], objective: Objective, question: Question
+) -> PlanResult:
+    terms = validation_terms(objective)
+    if not is_modelled(terms):
+        raise Refusal(
+            "invalid_objective",
+            f"`plan` models a {PASS_RATE} that should rise, not {objective.primary_metric}.",
+        )
+    if question.min_delta is not None:
+        terms = replace(terms, min_delta=question.min_delta)
+    planned = _resized(noise, question)
+    design = design_of(terms, noise.flip_rate, planned.cases, planned.trials, planned.units)
+    test_alone = replace(design, min_delta=0, max_regression_rate=1)
+    trials = [
+        t for run in runs for c in run.cases for t in c.trials.values() if t.passed is not None
+    ]
+    pass_rate = fmean(bool(trial.passed) for trial in trials) if trials else None
+    risks = list(_risks(terms, design, pass_rate))
+    stop = noise_stop(terms.min_delta, planned)
+    detectable = power.detectable_gain(design)
+    calls = 2 * planned.cases * planned.trials
+    usage = {
+        name: calls * fmean(seen)
+        for name in ("tokens", "cost")
+        if (seen := [trial.values[name] for trial in trials if name in trial.values])
+    }
+    if question.cost_per_call is not None:
+        usage["cost"] = calls * question.cost_per_call
+    return PlanResult(
+        event="planned",
+        warnings=list(
+            _notices(noise, stop.message if stop else None, risks, detectable, pass_rate)
+        ),
+        noise=noise,
+        flaky_cases=flaky_cases(runs[0], runs[1] if runs[1:] else None) if runs else [],
+        cases=planned.cases,
+        trials=planned.trials,
+        min_delta=terms.min_delta,
+        gain=question.gain,
+        power=power.power(design, question.gain),
+        false_promotion_rate=power.power(design, 0),
+        detectable_gain=detectable,
+        needed_for_gain=_sample(design, question.gain),
+        needed_for_min_delta=_sample(test_alone, terms.min_delta)
+        if 0 < terms.min_delta <= 1
+        else None,
+        constraint_risks=risks,
+        candidate_cost=CandidateCost(
+            calls=calls, tokens=usage.get("tokens"), cost=usage.get("cost")
+        ),
+        too_noisy=stop is not None,
+    )
+
+
+def _sample(design: Design, gain: float) -> Sample:
+    if gain <= design.min_delta:
+        return Sample(gain=gain, cases=None, trials=None)
+    return Sample(
+        gain=gain, cases=power.cases_for(design, gain), trials=power.trials_for(design, gain)
+    )
+
+
+def _risks(terms: Terms, design: Design, pass_rate: float | None) -> Iterator[ConstraintRisk]:
+    def over(cap: float) -> float:
+        return power.chance_of_regressions(replace(design, max_regression_rate=cap))
+
+    pairs = design.cases * design.trials
+    for rule in terms.objective.hard_constraints:
+        chance = None
+        if (cap := regression_cap(rule)) is not None:
+            chance = over(cap)
+        elif rule.metric == PASS_RATE and rule.op in (">", ">=") and pass_rate is not None:
+            fewest = (
+                math.floor(round(rule.value * pairs, 9)) + 1
+                if rule.op == ">"
+                else math.ceil(round(rule.value * pairs, 9))
+            )
+            spread = max(1e-9, math.sqrt(design.flip_rate * pairs / 2))
+            chance = NormalDist(pass_rate * pairs, spread).cdf(fewest - 0.5)
+        yield ConstraintRisk(constraint=f"{rule.metric} {rule.op} {rule.value:g}", chance=chance)
+    if (kept := terms.objective.protected.min_retention) is not None:
+        chance = None if pass_rate is None else over((1 - kept) * pass_rate)
+        yield ConstraintRisk(constraint=f"min_retention {kept:g}", chance=chance)
+
+
+def _notices(
+    noise: Noise,
+    too_noisy: str | None,
+    risks: list[ConstraintRisk],
+    detectable: float | None,
+    pass_rate: float | None,
+) -> Iterator[Notice]:
+    if noise.drift:
+        message = (
+            "The runs differ by more than chance. Check that the skill and model were the same."
+        )
+        yield Notice(code="runs_drift", message=message)
+    if too_noisy:
+        message = f"{too_noisy} Add cases or trials, or raise `min_delta`."
+        yield Notice(code="too_noisy", message=message)
+    for risk in risks:
+        if risk.chance is not None and risk.chance > _WORRYING_RISK:
+            message = (
+                f"Noise alone breaks {risk.constraint} in {risk.chance:.0%} of runs. Loosen it."
+            )
+            yield Notice(code="constraint_within_noise", message=message)
+    if detectable is None or (pass_rate is not None and detectable > 1 - pass_rate):
+        message = "No gain that the skill has room for would be detected reliably. Add cases."
+        yield Notice(code="no_detectable_gain", message=message)

@@ -1,0 +1,64 @@
+"""Reading the evidence files that a caller names."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from skillratchet.api.arguments import PathLike, path_of, words
+from skillratchet.contracts.canonical import sha256, well_formed
+from skillratchet.contracts.errors import Refusal
+from skillratchet.contracts.runs import Selection, Source, Split
+from skillratchet.experiment.intake import Offered, OfferedReport, OfferedRuns
+from skillratchet.formats.text import decode, read_bytes
+from skillratchet.gate import labels
+from skillratchet.importers.collect import Imported
+from skillratchet.importers.documents import read_known_cases
+from skillratchet.importers.results import read_results
+
+
+def report_at(path: Path) -> OfferedReport:
+    data = read_bytes(path, "invalid_report")
+    source = Source(name=well_formed(path.name), sha256=sha256(data), format="report")
+    return OfferedReport(decode(data, str(path), "invalid_json"), source)
+
+
+def runs_at(paths: list[PathLike], selection: Selection) -> list[Imported]:
+    arms = selection.parent_arm, selection.candidate_arm
+    return [read_results(path_of(p), arm, selection) for p, arm in zip(paths, arms, strict=False)]
+
+
+def labelled(runs: list[Imported], cases: PathLike | None, split: Split | None) -> list[Imported]:
+    """The runs with a case file's or manifest's labels, and only `split` if one is given."""
+    entries = read_known_cases(path_of(cases)).entries if cases is not None else []
+    result = []
+    for imported in runs:
+        run, notices = (
+            labels.labelled(imported.run, entries) if entries else imported.run,
+            imported.notices,
+        )
+        if split:
+            run, noticed = labels.only_split(run, split, imported.source.name)
+            notices = [*notices, *(n for n in noticed if n.code != "test_cases_were_run")]
+        result.append(replace(imported, run=run, notices=notices))
+    return result
+
+
+def loader(
+    report: PathLike | None,
+    results: tuple[PathLike | None, PathLike | None],
+    selection: Selection | None,
+    same_results: str | None = None,
+) -> Callable[[], Offered]:
+    """Nothing is read until the controller has found no fault with the request itself."""
+
+    def load() -> Offered:
+        paths = [path for path in results if path is not None]
+        if report is not None and not paths:
+            return report_at(path_of(report))
+        if report is None and len(paths) == 2:
+            return OfferedRuns(runs_at(paths, selection or Selection()), words(same_results))
+        raise Refusal(
+            "usage_error", "Give either --report, or both --parent-results and --candidate-results."
+        )
+
+    return load

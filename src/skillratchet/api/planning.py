@@ -1,0 +1,138 @@
+"""plan."""
+
+import json
+from contextlib import nullcontext
+from typing import TYPE_CHECKING
+
+from skillratchet.api.arguments import PathLike, optional_path, path_of, refusing, within
+from skillratchet.contracts import limits
+from skillratchet.contracts.analyses import PlanResult
+from skillratchet.contracts.errors import Refusal
+from skillratchet.contracts.objective import Objective, Unit
+from skillratchet.contracts.runs import Selection, Split
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from skillratchet.analysis.plan import Question
+    from skillratchet.importers.collect import Imported
+
+
+@refusing
+def plan(
+    first: PathLike | None = None,
+    second: PathLike | None = None,
+    *,
+    flip_rate: float | None = None,
+    cases: int | None = None,
+    trials: int | None = None,
+    gain: float = 0.10,
+    min_delta: float | None = None,
+    cost_per_call: float | None = None,
+    objective: PathLike | None = None,
+    write_objective: PathLike | None = None,
+    workspace: PathLike | None = None,
+    dry_run: bool = False,
+    manifest: PathLike | None = None,
+    split: Split | None = None,
+    unit: Unit | None = None,
+    selection: Selection | None = None,
+) -> PlanResult:
+    """What a set of cases can detect, from two runs of one skill or from a stated flip rate.
+
+    With `workspace`, the noise is recorded there (unless `dry_run`), and may stop the experiment.
+    """
+    from skillratchet.analysis.plan import Question
+    from skillratchet.api.evidence import labelled, runs_at
+
+    within("--flip-rate", flip_rate, 0, 0.5)
+    within("--cases", cases, 1, limits.ROWS)
+    within("--trials", trials, 1, 100)
+    within("--gain", gain, 0.001, 1)
+    within("--min-delta", min_delta, 0, 1)
+    within("--cost-per-call", cost_per_call, 0, limits.MAGNITUDE)
+    paths = [path for path in (first, second) if path is not None]
+    if bool(paths) == (flip_rate is not None) or not (paths or cases or workspace):
+        raise Refusal("usage_error", "Give two runs of one skill, or --flip-rate with --cases.")
+    if sum(option is not None for option in (objective, write_objective, workspace)) > 1:
+        raise Refusal(
+            "usage_error", "Give only one of --objective, --write-objective and --workspace."
+        )
+    question = Question(gain, cases, trials, min_delta, cost_per_call)
+    runs = labelled(runs_at(paths, selection or Selection()), manifest, split)
+    if workspace is not None:
+        return _in_workspace(path_of(workspace), runs, flip_rate, question, dry_run=dry_run)
+    return _alone(
+        runs, flip_rate, question, unit, optional_path(objective), optional_path(write_objective)
+    )
+
+
+def _alone(
+    runs: "list[Imported]",
+    flip_rate: float | None,
+    question: "Question",
+    unit: Unit | None,
+    given: "Path | None",
+    target: "Path | None",
+) -> PlanResult:
+    from skillratchet.analysis.plan import make_plan, starter_objective
+    from skillratchet.formats.yaml_text import dump_yaml
+    from skillratchet.gate.noise import measured_noise, stated_noise
+    from skillratchet.importers.documents import read_objective
+    from skillratchet.store import disk, outputs
+
+    objective = read_objective(given) if given else None
+    if runs:
+        unit = unit or (objective.statistics.unit if objective else None)
+        noise = measured_noise(runs[0].run, runs[1].run if runs[1:] else None, unit)
+    else:
+        cases = question.cases or 1
+        noise = stated_noise(flip_rate or 0, cases, question.trials or 1, cases)
+    starter = starter_objective(noise, question, estimated=bool(runs))
+    starter |= {"statistics": {"unit": unit}} if unit else {}
+    objective = objective or Objective.model_validate(starter)
+    result = make_plan(noise, [imported.run for imported in runs], objective, question)
+    if target:
+        outputs.check_output(target, folder=False)
+        is_yaml = target.suffix.lower() in (".yaml", ".yml")
+        text = dump_yaml(starter) if is_yaml else json.dumps(starter, indent=2) + "\n"
+        disk.write_file(target, text.encode())
+    notices = dict.fromkeys([*(n for imported in runs for n in imported.notices), *result.warnings])
+    return result.model_copy(
+        update={"objective_file": target and str(target), "warnings": list(notices)}
+    )
+
+
+def _in_workspace(
+    root: "Path",
+    runs: "list[Imported]",
+    flip_rate: float | None,
+    question: "Question",
+    *,
+    dry_run: bool,
+) -> PlanResult:
+    from skillratchet.analysis.plan import make_plan
+    from skillratchet.contracts.events import NoiseRecorded
+    from skillratchet.contracts.model import Notice
+    from skillratchet.contracts.version import RULES_VERSION
+    from skillratchet.experiment.intake import OfferedRuns, submit
+    from skillratchet.experiment.noise import noise_at, noise_of
+    from skillratchet.experiment.session import reading, writing
+
+    with nullcontext(reading(root)) if dry_run else writing(root) as session:
+        state = session.state
+        submission = submit(session, OfferedRuns(runs), "validation") if runs else None
+        noise, fitted = (
+            noise_of(session, submission) if submission else (noise_at(session, flip_rate or 0), [])
+        )
+        result = make_plan(noise, fitted, session.objective, question)
+        notices = [*(submission.notes if submission else []), *result.warnings]
+        if not dry_run:
+            state.require_open()
+            session.commit(NoiseRecorded(rules=RULES_VERSION, evidence=submission, noise=noise))
+            if state.stop:
+                message = f"The experiment is stopped. {state.stop.message} {state.next_step()}"
+                notices.append(Notice(code="search_stopped", message=message))
+        return result.model_copy(
+            update={"warnings": notices, "head": session.head, "experiment_status": state.status}
+        )

@@ -1,0 +1,58 @@
+"""fingerprint, schema and compare."""
+
+from skillratchet.api.arguments import PathLike, path_of, refusing
+from skillratchet.contracts.analyses import CompareResult
+from skillratchet.contracts.model import Notice, parse
+from skillratchet.contracts.objective import PASS_RATE, Direction, StatisticsRule, TestName, Unit
+from skillratchet.contracts.outputs import FingerprintResult, SchemaResult
+from skillratchet.contracts.runs import Selection, Split
+
+
+@refusing
+def fingerprint(folder: PathLike) -> FingerprintResult:
+    """The hash by which reports name a version of a skill."""
+    from skillratchet.package.folder import read_folder
+    from skillratchet.package.tree import ENTRY_POINT
+
+    package = read_folder(path_of(folder))
+    notice = Notice(code="not_a_skill", message=f"{folder} has no {ENTRY_POINT}.")
+    return FingerprintResult(
+        event="fingerprint",
+        warnings=[] if ENTRY_POINT in package.entries else [notice],
+        fingerprint=package.fingerprint(),
+        files=len(package.entries),
+        bytes=package.size,
+    )
+
+
+def schema(name: str | None = None) -> SchemaResult:
+    """The JSON Schema of a file or an output; with no name, only the names."""
+    from skillratchet.contracts.schemas import NAMES, json_schema
+
+    found = json_schema(name) if name else None
+    return SchemaResult(event="schema", names=NAMES, name=name, json_schema=found)
+
+
+@refusing
+def compare(
+    parent: PathLike,
+    candidate: PathLike,
+    *,
+    selection: Selection | None = None,
+    unit: Unit | None = None,
+    test: TestName = "mid_p",
+    alpha: float = 0.05,
+    metric: str = PASS_RATE,
+    direction: Direction = "maximize",
+    cases: PathLike | None = None,
+    split: Split | None = None,
+) -> CompareResult:
+    """Pair two runs' results and test the difference. `cases` is a case file or a manifest."""
+    from skillratchet.analysis.compare import compare_runs
+    from skillratchet.api.evidence import labelled, runs_at
+
+    rule = parse(
+        StatisticsRule, {"test": test, "alpha": alpha, "unit": unit}, "compare", "usage_error"
+    )
+    one, other = labelled(runs_at([parent, candidate], selection or Selection()), cases, split)
+    return compare_runs(one, other, rule, metric, direction)

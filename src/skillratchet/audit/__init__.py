@@ -1,0 +1,1 @@
+"""Recomputes everything that a workspace claims, from the workspace alone."""

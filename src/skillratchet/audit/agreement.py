@@ -1,0 +1,30 @@
+"""Whether a recorded value agrees with its recomputation."""
+
+import math
+from collections.abc import Iterator
+
+RELATIVE_TOLERANCE = 1e-9
+_ABSOLUTE_TOLERANCE = 1e-12
+_PROSE = frozenset({"message", "reasons", "retry", "warnings", "cases_needed"})
+"""Wording and advice. A later version may put these better without changing a decision."""
+
+
+def disagreements(recorded: object, computed: object, place: str = "") -> Iterator[str]:
+    if isinstance(recorded, dict) and isinstance(computed, dict):
+        for key in sorted((recorded.keys() | computed.keys()) - _PROSE):
+            yield from disagreements(
+                recorded.get(key), computed.get(key), f"{place}.{key}".lstrip(".")
+            )
+    elif isinstance(recorded, list) and isinstance(computed, list):
+        if len(recorded) != len(computed):
+            yield f"{place} has {len(recorded)} entries but should have {len(computed)}"
+        for position, (one, other) in enumerate(zip(recorded, computed, strict=False)):
+            yield from disagreements(one, other, f"{place}[{position}]")
+    elif not _same(recorded, computed):
+        yield f"{place} is recorded as {recorded!r} but works out as {computed!r}"
+
+
+def _same(one: object, other: object) -> bool:
+    if isinstance(one, float) and isinstance(other, float):
+        return math.isclose(one, other, rel_tol=RELATIVE_TOLERANCE, abs_tol=_ABSOLUTE_TOLERANCE)
+    return one == other

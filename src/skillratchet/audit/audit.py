@@ -1,0 +1,155 @@
+"""audit: the chain, the objects, every decision, and the copies."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from skillratchet.audit.agreement import disagreements
+from skillratchet.audit.replay import recomputed
+from skillratchet.contracts import events
+from skillratchet.contracts.errors import Refusal
+from skillratchet.contracts.outputs import AuditFinding, AuditResult
+from skillratchet.experiment import upkeep
+from skillratchet.experiment.session import Session
+from skillratchet.store.ledger import FILE, Ledger, Record
+from skillratchet.store.objects import FOLDER
+from skillratchet.store.workspace import Workspace
+
+_NOT_DAMAGE = ("invalid_workspace", "upgrade_required", "workspace_busy")
+
+
+@dataclass
+class _Tally:
+    findings: list[AuditFinding] = field(default_factory=list)
+    leftovers: list[AuditFinding] = field(default_factory=list)
+    repaired: list[str] = field(default_factory=list)
+    ledger: Ledger | None = None
+    objects: int = 0
+    decisions: int = 0
+
+    def damage(self, refusal: Refusal) -> None:
+        if refusal.code in _NOT_DAMAGE:
+            raise refusal
+        line = refusal.details.get("line")
+        place = refusal.details.get("path") or (f"{FILE}, line {line}" if line else FILE)
+        if all(finding.place != place for finding in self.findings):
+            self.findings.append(
+                AuditFinding(code=refusal.code, place=place, message=refusal.message)
+            )
+
+
+def audit(root: Path, *, repair: bool, expect_head: str | None) -> AuditResult:
+    if expect_head is not None and not re.fullmatch(
+        "[0-9a-f]{12,64}", expect_head := expect_head.strip().lower()
+    ):
+        raise Refusal(
+            "usage_error", "--expect-head takes a head hash, or its first 12 or more digits."
+        )
+    workspace, tally = Workspace(root), _Tally()
+    try:
+        if repair:
+            with workspace.writing() as ledger:
+                _examine(workspace, ledger, tally, expect_head, repair=True)
+        else:
+            _examine(workspace, workspace.read_ledger(), tally, expect_head, repair=False)
+    except Refusal as refusal:
+        tally.damage(refusal)
+    records = tally.ledger.records if tally.ledger else []
+    return AuditResult(
+        event="audited",
+        intact=not tally.findings,
+        findings=tally.findings,
+        leftovers=tally.leftovers,
+        repaired=tally.repaired,
+        head=records[-1].hash if records else None,
+        events=len(records),
+        objects=tally.objects,
+        decisions_recomputed=tally.decisions,
+    )
+
+
+def _examine(
+    workspace: Workspace, ledger: Ledger, tally: _Tally, expect_head: str | None, *, repair: bool
+) -> None:
+    tally.ledger = ledger
+    tally.findings += _head_findings(ledger, expect_head)
+    for name in workspace.objects.stored():
+        tally.objects += 1
+        try:
+            workspace.objects.get(name)
+        except Refusal as refusal:
+            tally.damage(refusal)
+    session = Session(workspace, ledger)
+    for position, record in enumerate(ledger.records):
+        _replay(session, record, tally)
+        if position:
+            session.advance(record)
+    # Copies are restored only from a record that has just been found sound.
+    repair = repair and not tally.findings
+    if ledger.torn and repair:
+        workspace.trim(ledger)
+        tally.repaired.append(f"Trimmed an unfinished last line from {FILE}.")
+    elif ledger.torn:
+        message = "An interrupted write left part of a line. The next writer trims it."
+        tally.leftovers.append(AuditFinding(code="torn_line", place=FILE, message=message))
+    _copies(session, tally, repair=repair)
+
+
+def _head_findings(ledger: Ledger, expected: str | None) -> Iterator[AuditFinding]:
+    if expected is None or ledger.records[-1].hash.startswith(expected):
+        return
+    seq = next((record.seq for record in ledger.records if record.hash.startswith(expected)), None)
+    cause = (
+        f"That was the head at line {seq}, and the ledger has gone on to line "
+        f"{len(ledger.records)}."
+        if seq
+        else "No line has that hash: the tail was cut, or the ledger was rewritten. Restore it."
+    )
+    message = f"The head is not {expected}. {cause}"
+    yield AuditFinding(code="head_mismatch", place=FILE, message=message)
+
+
+def _replay(session: Session, record: Record, tally: _Tally) -> None:
+    event, place = record.event, f"{FILE}, line {record.seq}"
+    try:
+        if isinstance(event, events.TestEvent):
+            session.objects.get(event.test_set)
+        expected = recomputed(session, event)
+        problems = list(disagreements(event.to_json(), expected.to_json()))
+        if expected.kind != event.kind:
+            problems = [f"the evidence gives {expected.kind}"]
+        tally.decisions += isinstance(event, events.Judged | events.TestJudged)
+    except Refusal as refusal:
+        if refusal.code in _NOT_DAMAGE or str(refusal.details.get("path")).startswith(f"{FOLDER}/"):
+            tally.damage(refusal)
+            return
+        problems = [f"the rules refuse it ({refusal.code}: {refusal.message.rstrip('.')})"]
+    except (ValueError, KeyError, TypeError, IndexError):
+        problems = ["an object that it names is not of the kind it should be"]
+    if problems:
+        message = f"{place} records {event.kind}, but {'; '.join(problems[:3])}. Do not trust it."
+        tally.findings.append(AuditFinding(code="replay_mismatch", place=place, message=message))
+
+
+def _copies(session: Session, tally: _Tally, *, repair: bool) -> None:
+    workspace = session.workspace
+    copies = session.survey(list(session.state.candidates))
+    if any(copy.condition.state == "tampered" for copy in copies) and not repair:
+        # A writer may have moved on while this reader, which holds no lock, was looking.
+        latest = Session.of(workspace, workspace.read_ledger())
+        copies = latest.survey(list(latest.state.candidates))
+    for copy in copies:
+        if copy.condition.state == "current":
+            continue
+        if repair:
+            tally.repaired.append(upkeep.restore(workspace, copy))
+            continue
+        tampered = copy.condition.state == "tampered"
+        (tally.findings if tampered else tally.leftovers).append(
+            AuditFinding(
+                code=copy.code if tampered else "copy_stale",
+                place=copy.name,
+                message=f"{copy.message} `audit --repair` mends that.",
+            )
+        )

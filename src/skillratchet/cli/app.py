@@ -1,0 +1,77 @@
+"""The program, and its exit status: 0 done, 1 our bug, 2 refused, 3 a check failed."""
+
+import io
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+
+import click
+
+from skillratchet.cli import controller, inspection, options, tools
+from skillratchet.cli.printing import print_error, print_result, wants_json
+from skillratchet.contracts.errors import Refusal
+from skillratchet.contracts.outputs import Output
+from skillratchet.contracts.version import TOOL_VERSION
+
+PROGRAM = "optimize-skill"
+
+
+class _InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(
+    cls=_InOrder,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog=options.example("optimize-skill compare before.csv after.csv"),
+)
+@click.version_option(TOOL_VERSION, prog_name=PROGRAM, message="%(prog)s %(version)s")
+@options.output_format
+def program() -> None:
+    """Promote edits to an Agent Skill only when paired evidence supports them."""
+
+
+for _command in (*controller.COMMANDS, *inspection.COMMANDS, *tools.COMMANDS):
+    program.add_command(options.output_format(_command))
+
+
+def run(arguments: Sequence[str]) -> int:
+    as_json = wants_json(arguments)
+    try:
+        outcome = program.main(list(arguments) or ["--help"], PROGRAM, standalone_mode=False)
+        result, failed = outcome if isinstance(outcome, options.Checked) else (outcome, False)
+        if isinstance(result, Output):
+            print_result(result, as_json=as_json)
+        return 3 if failed else 0
+    except Refusal as refusal:
+        print_error(refusal.code, refusal.message, refusal.details, as_json=as_json)
+        return 2
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else PROGRAM
+        message = f"{error.format_message()} See `{command} --help`."
+        print_error("usage_error", message, {}, as_json=as_json)
+        return 2
+    except click.Abort:
+        return 130
+    except BrokenPipeError:
+        raise
+    except Exception as error:
+        traceback.print_exc()
+        message = f"This is a bug in skillratchet: {type(error).__name__}: {error}"
+        print_error("internal_error", message, {}, as_json=as_json)
+        return 1
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        status = run(sys.argv[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader left, as `head` does. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 141
+    sys.exit(status)

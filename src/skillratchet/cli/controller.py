@@ -1,0 +1,133 @@
+"""The commands that change an experiment."""
+
+from typing import Any
+
+import click
+
+from skillratchet.api.experiment import Experiment
+from skillratchet.cli import options
+from skillratchet.cli.options import Checked, example
+from skillratchet.contracts.errors import Refusal
+from skillratchet.contracts.outputs import Output
+
+_unit_check = click.option(
+    "--unit", type=click.Choice(["case", "family"]), help="Must agree with the objective's unit."
+)
+
+
+@click.command(
+    epilog=example(
+        "optimize-skill init --skill-root skills/mine --workspace workspaces/mine \\",
+        "  --objective objective.json --baseline-results baseline.csv",
+    )
+)
+@click.option("--skill-root", metavar="DIR", help="The skill to improve. It is never written.")
+@options.workspace
+@click.option("--objective", metavar="FILE", help="JSON or YAML. `plan` can write one.")
+@click.option("--baseline-report", metavar="FILE", help="The skill's totals on validation.")
+@click.option("--baseline-results", metavar="PATH", help="Or its per-case results.")
+@click.option(
+    "--cases", "--manifest", metavar="FILE", help="A case file, or a manifest from `split`."
+)
+@click.option("--from", "predecessor", metavar="DIR", help="Start a successor to this workspace.")
+@click.option("--unit", type=click.Choice(["case", "family"]), help="Sets the objective's unit.")
+@options.custody
+@options.selection
+def init(workspace: str, skill_root: str | None, **flags: Any) -> Output:
+    """Start an experiment: freeze the baseline, the objective and the cases."""
+    return Experiment(workspace, skill_root).init(**flags)
+
+
+@click.command(
+    epilog=example(
+        "optimize-skill stage --workspace workspaces/mine --candidate-root edit \\",
+        '  --hypothesis "Naming the date order stops day and month being swapped"',
+    )
+)
+@options.workspace
+@click.option("--candidate-root", required=True, metavar="DIR", help="An edited copy of the best.")
+@click.option("--hypothesis", default="", metavar="TEXT", help="What should change, and why.")
+@click.option("--repairs", multiple=True, metavar="IDS", help="Train cases it should mend: a,b.")
+@click.option("--protects", multiple=True, metavar="IDS", help="Train cases it must not break.")
+@click.option("--rollback-if", metavar="TEXT", help="When to take it back.")
+@click.option("--new-evidence", metavar="TEXT", help="Why a rejected change deserves another try.")
+@click.option("--base", metavar="VERSION", help="Merge an edit made on this older version.")
+@options.live_skill
+def stage(
+    workspace: str, skill_root: str | None, repairs: list[str], protects: list[str], **flags: Any
+) -> Output:
+    """Check an edit against the objective, and freeze it as a candidate."""
+    experiment = Experiment(workspace, skill_root)
+    return experiment.stage(repairs=",".join(repairs), protects=",".join(protects), **flags)
+
+
+@click.command(
+    epilog=example(
+        "optimize-skill decide --workspace workspaces/mine --candidate-id c0001 \\",
+        "  --parent-results best.csv --candidate-results c0001.csv",
+    )
+)
+@options.workspace
+@click.option("--candidate-id", required=True, metavar="ID", help="From `stage`, such as c0001.")
+@options.evidence
+@click.option("--same-results", metavar="REASON", help="Let in results seen before. Recorded.")
+@_unit_check
+@options.selection
+@options.live_skill
+@options.exit_code
+def decide(workspace: str, skill_root: str | None, exit_code: bool, **flags: Any) -> Checked:
+    """Accept or reject a candidate on validation evidence."""
+    result = Experiment(workspace, skill_root).decide(**flags)
+    return Checked(result, exit_code and not result.accepted)
+
+
+@click.command(
+    epilog=example("optimize-skill withdraw --workspace workspaces/mine --candidate-id c0002")
+)
+@options.workspace
+@click.option("--candidate-id", required=True, metavar="ID", help="An undecided candidate.")
+@click.option("--reason", metavar="TEXT", help="Recorded in the ledger.")
+@options.live_skill
+def withdraw(workspace: str, skill_root: str | None, **flags: Any) -> Output:
+    """Drop a candidate without a verdict."""
+    return Experiment(workspace, skill_root).withdraw(**flags)
+
+
+@click.command(
+    epilog=example(
+        "optimize-skill finalize --workspace workspaces/mine --output improved \\",
+        "  --parent-results test-baseline.csv --candidate-results test-best.csv",
+    )
+)
+@options.workspace
+@click.option("--output", metavar="DIR", help="A new folder for the skill, if it passes.")
+@options.evidence
+@click.option("--dry-run", is_flag=True, help="Check that it could run, and show its power.")
+@options.custody
+@_unit_check
+@options.selection
+@options.live_skill
+@options.exit_code
+def finalize(
+    workspace: str,
+    skill_root: str | None,
+    output: str | None,
+    dry_run: bool,
+    exit_code: bool,
+    **flags: Any,
+) -> Output | Checked:
+    """Spend the final test, once, on the best version against the baseline."""
+    experiment = Experiment(workspace, skill_root)
+    if dry_run:
+        return experiment.preview_finalize(
+            output, custody=flags["custody"], reuse_test=flags["reuse_test"]
+        )
+    if output is None:
+        raise Refusal(
+            "usage_error", "Give --output, a new folder for the skill. The test is unspent."
+        )
+    result = experiment.finalize(output, **flags)
+    return Checked(result, exit_code and not result.passed)
+
+
+COMMANDS = [init, stage, decide, withdraw, finalize]

@@ -1,0 +1,1 @@
+"""The shapes that every layer shares: inputs, events, outputs and errors."""

@@ -1,0 +1,99 @@
+"""Cases as people write them, and the text-free forms that manifests and workspaces keep."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from skillratchet.contracts.canonical import text_digest
+from skillratchet.contracts.model import Model, SchemaVersion
+from skillratchet.contracts.runs import Split
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """A case with its text. A workspace never stores one."""
+
+    id: str
+    input: str = ""
+    expected: str = ""
+    rubric: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    family: str | None = None
+    tags: tuple[str, ...] = ()
+    split: Split | None = None
+
+    def in_split(self, split: Split) -> "Case":
+        return replace(self, split=split)
+
+    def entry(self) -> "CaseEntry":
+        return CaseEntry(
+            id=self.id,
+            input=text_digest(self.input) if self.input.strip() else None,
+            family=self.family,
+            tags=self.tags,
+            split=self.split,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class CaseEntry:
+    """What identifies and groups a case. `input` and `expected` are digests."""
+
+    id: str
+    input: str | None = None
+    expected: str | None = None
+    family: str | None = None
+    tags: tuple[str, ...] = ()
+    split: Split | None = None
+
+    def sealed(self) -> "CaseEntry":
+        """The same entry with its names hashed too."""
+        return CaseEntry(
+            id=text_digest(self.id),
+            input=self.input,
+            family=self.family and text_digest(self.family),
+            tags=tuple(map(text_digest, self.tags)),
+        )
+
+
+class Manifest(Model):
+    """The split that each case belongs to. `fingerprint` covers `cases`."""
+
+    schema_version: SchemaVersion
+    kind: Literal["split_manifest"]
+    fingerprint: str
+    seed: int
+    ratios: dict[Split, float]
+    files: dict[Split, str]
+    cases: list[CaseEntry]
+
+
+class CaseSet(Model):
+    """A set of cases known by sealed entries, by a report's corpus fingerprint, or by both."""
+
+    corpus: str | None = None
+    cases: list[CaseEntry] = []
+
+    @property
+    def known(self) -> bool:
+        return bool(self.corpus or self.cases)
+
+
+class Registry(Model):
+    """The cases of one experiment."""
+
+    validation: list[CaseEntry] = []
+    train: list[CaseEntry] = []
+    test: CaseSet
+    splits_declared: bool = False
+    exposed: list[CaseSet] = []
+    """Cases that earlier experiments in this line tuned on."""
+    spent: list[CaseSet] = []
+    """Test sets that earlier experiments in this line used."""
+
+
+class LeakIndex(Model):
+    """Hashes of runs of words from held-out cases, each with the kind of text it is from."""
+
+    lengths: list[int] = []
+    phrases: dict[str, str] = {}
+    ids: list[str] = []

@@ -1,0 +1,93 @@
+"""Refusals: the one exception that bad input, a broken rule or a failed write raises."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+ErrorCode = Literal[
+    "already_rejected",
+    "ambiguous_results",
+    "candidate_already_decided",
+    "candidate_drift",
+    "candidate_fingerprint_mismatch",
+    "edit_budget_exceeded",
+    "evaluation_identity_mismatch",
+    "experiment_not_open",
+    "file_not_found",
+    "forbidden_path_changed",
+    "frozen_section_changed",
+    "inconsistent_report",
+    "infrastructure_failures",
+    "insufficient_pairs",
+    "invalid_candidate_id",
+    "invalid_cases",
+    "invalid_json",
+    "invalid_objective",
+    "invalid_report",
+    "invalid_skill_root",
+    "invalid_workspace",
+    "io_error",
+    "ledger_damaged",
+    "limit_exceeded",
+    "merge_conflict",
+    "missing_hypothesis",
+    "missing_metric",
+    "no_candidate_change",
+    "objective_drift",
+    "output_exists",
+    "overlapping_roots",
+    "package_check_failed",
+    "parent_fingerprint_mismatch",
+    "path_not_allowed",
+    "required_evidence_missing",
+    "skill_fingerprint_mismatch",
+    "snapshot_drift",
+    "stale_candidate",
+    "symlink_not_allowed",
+    "test_already_used",
+    "test_validation_leakage",
+    "unsafe_output",
+    "upgrade_required",
+    "usage_error",
+    "workspace_busy",
+    "workspace_exists",
+    "wrong_report_split",
+]
+
+
+class Refusal(Exception):
+    """A request that was not carried out. `code` is stable; `message` is for people."""
+
+    def __init__(self, code: ErrorCode, message: str, /, **details: Any) -> None:
+        super().__init__(code, message)
+        self.code = code
+        self.message = message
+        self.details = details
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def io_refusal(error: OSError) -> Refusal:
+    """Restate a failed read or write."""
+    place = f"{error.filename}: " if error.filename else ""
+    code: ErrorCode = "file_not_found" if isinstance(error, FileNotFoundError) else "io_error"
+    return Refusal(
+        code,
+        f"{place}{error.strerror or error}. Mend that and run the same command again.",
+        errno=error.errno,
+    )
+
+
+def some(items: Iterable[object], most: int = 5) -> str:
+    """The first few items, for a message."""
+    names = [clip(str(item)) for item in items]
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def clip(text: str, most: int = 120) -> str:
+    return text if len(text) <= most else text[: most - 3] + "..."
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

@@ -1,0 +1,212 @@
+"""Everything that a ledger line can record. A `Hash` names a stored object."""
+
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from skillratchet.contracts.decision import Decision, Origin
+from skillratchet.contracts.model import Hash, Model, Notice
+from skillratchet.contracts.runs import Source
+
+CandidateId = Annotated[str, Field(pattern=r"^c[0-9]{4,}$")]
+
+
+class Version(Model):
+    """One state of the skill."""
+
+    fingerprint: Hash
+    manifest: Hash
+    bytes: int
+
+
+class DiffSummary(Model):
+    changed_files: int
+    added_lines: int
+    deleted_lines: int
+    total_line_changes: int
+    changed_bytes: int
+    binary_bytes: int
+    paths: list[str]
+
+
+class Submission(Model):
+    """Evidence: a report, or a run for each side. A baseline's run is `parent`."""
+
+    origin: Origin
+    report: Hash | None = None
+    parent: Hash | None = None
+    candidate: Hash | None = None
+    sources: list[Source] = []
+    same_results: str | None = Field(None, description="Why results seen before were let in.")
+    notes: list[Notice] = Field([], description="What was noticed while reading the files.")
+
+    @property
+    def objects(self) -> list[str]:
+        return [name for name in (self.report, self.parent, self.candidate) if name]
+
+
+class Spend(Model):
+    """Agent calls and their cost, not counting a parent's run that was counted before."""
+
+    calls: int = 0
+    cost: float = 0
+
+
+class Predecessor(Model):
+    experiment: Hash
+    head: Hash
+    name: str
+    candidates: int = Field(description="Candidates staged by all earlier experiments.")
+    rejections: list[Hash]
+
+
+class Rejection(Model):
+    """A rejected idea, as a successor inherits it."""
+
+    candidate_id: str
+    hypothesis: str
+    parent_fingerprint: Hash
+    candidate: Version
+    signature: Hash
+    patch: Hash
+    decision: Decision
+
+
+class Noise(Model):
+    """How far two runs of one skill differ."""
+
+    flip_rate: float = Field(description="Share of pairs whose verdicts differ.")
+    cases: int
+    trials: int
+    units: int
+    spread: float = Field(description="Standard deviation of the gap between two runs.")
+    gap: float | None = Field(None, description="The gap that was seen.")
+    drift: bool = Field(False, description="That gap is too wide for chance (p <= 0.01).")
+
+
+class Event(Model):
+    kind: ClassVar[str]
+
+
+class Initialized(Event):
+    kind = "initialized"
+
+    nonce: str
+    objective: Hash
+    baseline: Version
+    folder: str = Field(description="The name of the skill's folder.")
+    evidence: Submission | None
+    metrics: dict[str, float]
+    valid_pairs: int
+    registry: Hash
+    leak_index: Hash
+    custody: str | None = Field(description="From the workspace, if not the default place.")
+    reuse_test: str | None = None
+    predecessor: Predecessor | None = None
+
+
+class Staged(Event):
+    kind = "candidate_staged"
+
+    candidate_id: CandidateId
+    parent: Version
+    candidate: Version
+    hypothesis: str
+    diff: DiffSummary
+    signature: Hash
+    repairs: list[str] = []
+    protects: list[str] = []
+    rollback_if: str | None = None
+    new_evidence: str | None = None
+    retest_of: str | None = None
+    base: Hash | None = Field(None, description="The fingerprint that the edit was made on.")
+
+
+class Judged(Event):
+    rules: int
+    candidate_id: CandidateId
+    evidence: Submission
+    decision: Decision
+    spend: Spend
+
+
+class Accepted(Judged):
+    kind = "candidate_accepted"
+
+
+class Rejected(Judged):
+    kind = "candidate_rejected"
+
+
+class Withdrawn(Event):
+    kind = "candidate_withdrawn"
+
+    candidate_id: CandidateId
+    reason: str | None
+
+
+class AttemptRefused(Event):
+    """Validation evidence with too many gaps. The candidate stays staged."""
+
+    kind = "attempt_refused"
+
+    candidate_id: CandidateId
+    evidence: Submission
+    gaps: int
+
+
+class NoiseRecorded(Event):
+    kind = "noise_recorded"
+
+    rules: int
+    evidence: Submission | None
+    noise: Noise
+
+
+class TestEvent(Event):
+    candidate_id: CandidateId
+    evidence: Submission
+    test_set: Hash
+    reuse_test: str | None = Field(description="Why a spent test set was used again.")
+
+
+class TestOpened(TestEvent):
+    """Test evidence with too many gaps. It pins the best, and later evidence may only fill in."""
+
+    kind = "final_test_opened"
+
+    gaps: int
+
+
+class TestJudged(TestEvent):
+    rules: int
+    decision: Decision
+    outcome: Literal["passed", "harm", "inconclusive"]
+    candidates_tried: int
+    stop_reason: str
+    output: str = Field(description="The export's place, from the workspace.")
+
+
+class Finalized(TestJudged):
+    kind = "finalized"
+
+
+class TestFailed(TestJudged):
+    kind = "final_test_failed"
+
+
+EVENTS: dict[str, type[Event]] = {
+    event.kind: event
+    for event in (
+        Initialized,
+        Staged,
+        Accepted,
+        Rejected,
+        Withdrawn,
+        AttemptRefused,
+        NoiseRecorded,
+        TestOpened,
+        Finalized,
+        TestFailed,
+    )
+}

@@ -1,0 +1,95 @@
+"""The base of every model, and validation errors restated for the file's author."""
+
+import difflib
+import reprlib
+from typing import Annotated, Any, TypeVar, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic_core import ErrorDetails
+
+from skillratchet.contracts import limits
+from skillratchet.contracts.canonical import canonical
+from skillratchet.contracts.errors import ErrorCode, Refusal
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    def to_json(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", by_alias=True)
+
+    def to_bytes(self) -> bytes:
+        return canonical(self.to_json())
+
+
+class Written(Model):
+    """A model that people write: nothing is coerced, and every number is finite."""
+
+    model_config = ConfigDict(strict=True, allow_inf_nan=False)
+
+
+class Notice(Model):
+    """A warning. `code` is stable; `message` is for people."""
+
+    code: str
+    message: str
+
+
+def _whole(value: object) -> object:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+Count = Annotated[int, Field(ge=0, le=int(limits.MAGNITUDE)), BeforeValidator(_whole)]
+Positive = Annotated[int, Field(ge=1, le=int(limits.MAGNITUDE)), BeforeValidator(_whole)]
+SchemaVersion = Annotated[int, Field(ge=1, le=1), BeforeValidator(_whole)]
+Number = Annotated[float, Field(ge=-limits.MAGNITUDE, le=limits.MAGNITUDE)]
+Amount = Annotated[float, Field(ge=0, le=limits.MAGNITUDE)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Text = Annotated[str, Field(pattern=r"\S")]
+Hash = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def parse(model: type[M], data: object, source: str, code: ErrorCode) -> M:
+    """Validate `data`, or refuse with each problem's place and mend."""
+    if not isinstance(data, dict):
+        raise Refusal(code, f"{source}: expected an object of keys and values at the top.")
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        found = sorted(error.errors(), key=lambda item: item["type"] != "extra_forbidden")
+        problems = [_explain(model, item) for item in found[:8]]
+        raise Refusal(code, f"{source}: {'; '.join(problems)}.", problems=problems) from None
+
+
+def _explain(model: type[BaseModel], error: ErrorDetails) -> str:
+    location = error["loc"]
+    place = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in location).lstrip(".")
+    if error["type"] == "extra_forbidden":
+        known = _keys_at(model, location[:-1])
+        close = difflib.get_close_matches(str(location[-1]).lower(), known, n=1)
+        mend = f"did you mean `{close[0]}`?" if close else f"known keys: {', '.join(known)}"
+        return f"unknown key `{place}` ({mend})"
+    if error["type"] == "missing":
+        return f"`{place}` is missing"
+    if error["type"] == "value_error":
+        reason = error["msg"].removeprefix("Value error, ")
+        return f"`{place}`: {reason}" if place else reason
+    if error["type"] == "string_pattern_mismatch" and not str(error["input"]).strip():
+        return f"`{place}` is empty"
+    wanted = "should be an object" if error["type"] == "model_type" else error["msg"]
+    return f"`{place}` {wanted.removeprefix('Input ')}, not {reprlib.repr(error['input'])}"
+
+
+def _keys_at(model: type[BaseModel], location: tuple[int | str, ...]) -> list[str]:
+    for part in location:
+        if isinstance(part, str) and part in model.model_fields:
+            model = _model_in(model.model_fields[part].annotation) or model
+    return list(model.model_fields)
+
+
+def _model_in(annotation: object) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_model_in, get_args(annotation))), None)

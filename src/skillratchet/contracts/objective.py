@@ -1,0 +1,188 @@
+"""The objective: everything that `init` freezes about how edits are judged."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from skillratchet.contracts.model import (
+    Amount,
+    Count,
+    Number,
+    Positive,
+    SchemaVersion,
+    Share,
+    Text,
+    Written,
+)
+
+Direction = Literal["maximize", "minimize"]
+Operator = Literal["<", "<=", "==", "!=", ">=", ">"]
+TestName = Literal["mid_p", "exact", "asymptotic", "none"]
+Unit = Literal["case", "family"]
+Alpha = Annotated[float, Field(gt=0, lt=0.5)]
+
+PASS_RATE = "task_success_rate"
+REGRESSION_RATE = "regression_rate"
+BYTES_PER_LINE = 200
+
+
+def _inside_the_skill(pattern: str) -> str:
+    pattern = pattern.strip().replace("\\", "/").removeprefix("./")
+    if pattern.startswith("/") or pattern[1:3] == ":/" or ".." in pattern.split("/"):
+        raise ValueError(f"write {pattern!r} relative to the skill's root, without `..`")
+    return pattern
+
+
+PathPattern = Annotated[Text, AfterValidator(_inside_the_skill)]
+
+
+class EditBudget(Written):
+    """How much one candidate may change."""
+
+    max_changed_files: Count
+    max_added_lines: Count
+    max_deleted_lines: Count
+    max_total_line_changes: Count
+    max_binary_bytes: Count = 0
+    max_changed_bytes: Count | None = Field(None, description="Default: 200 per allowed line.")
+    max_package_growth: Count | None = Field(None, description="Bytes over the baseline.")
+
+    @property
+    def changed_bytes_limit(self) -> int:
+        if self.max_changed_bytes is None:
+            return BYTES_PER_LINE * self.max_total_line_changes
+        return self.max_changed_bytes
+
+
+class HardConstraint(Written):
+    """A bound on one of the candidate's metrics."""
+
+    metric: Text
+    op: Operator
+    value: Number
+
+
+class SecondaryMetric(Written):
+    """A cost that may worsen to parent x (1 + relative) + absolute."""
+
+    metric: Text
+    direction: Direction
+    max_relative_regression: Amount = 0
+    max_absolute_regression: Amount = 0
+
+
+class StatisticsRule(Written):
+    """The registered one-sided test."""
+
+    test: TestName = "mid_p"
+    alpha: Alpha = 0.05
+    alpha_scope: Literal["candidate", "experiment"] = "candidate"
+    unit: Unit | None = Field(None, description="Default: family, where cases declare one.")
+
+
+class ProtectedGroup(Written):
+    """Cases chosen by one of `tag`, `family` or `ids`, with a floor, a cap or both."""
+
+    tag: Text | None = None
+    family: Text | None = None
+    ids: list[Text] = []
+    min_pass_rate: Share | None = None
+    max_regressions: Count | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if sum(map(bool, (self.tag, self.family, self.ids))) != 1:
+            raise ValueError("give exactly one of `tag`, `family` and `ids`")
+        if self.min_pass_rate is None and self.max_regressions is None:
+            raise ValueError("give `min_pass_rate`, `max_regressions` or both")
+        return self
+
+    @property
+    def label(self) -> str:
+        if self.ids:
+            return f"ids {', '.join(self.ids)}"
+        return f"tag {self.tag}" if self.tag else f"family {self.family}"
+
+
+class Protected(Written):
+    """What a candidate must not break."""
+
+    groups: list[ProtectedGroup] = []
+    min_retention: Share | None = Field(None, description="Share of parent successes kept.")
+
+
+class TieBreaker(Written):
+    """Admits a candidate that is no worse on the primary metric and better on `metric`."""
+
+    metric: Text
+    direction: Direction = "minimize"
+    min_relative_gain: Amount = 0
+    min_absolute_gain: Amount = 0
+    margin: Amount = Field(description="The largest loss in the primary metric to put up with.")
+
+
+class FinalTest(Written):
+    """The held-out set, and the thresholds that differ from validation's."""
+
+    cases: Text | None = Field(None, description="A case file, from the objective's folder.")
+    corpus_fingerprint: Text | None = Field(None, description="What the test report will state.")
+    min_delta: Amount | None = None
+    alpha: Alpha | None = None
+    minimum_valid_pairs: Positive | None = None
+
+
+class Evaluation(Written):
+    """How results are produced. The controller freezes this and reads only `cases`."""
+
+    cases: Text
+    agent: dict[str, Any]
+    grader: dict[str, Any]
+    trials: Positive = 1
+    timeout_s: Amount = 300
+    retries: Count = 2
+    seed: Count = 0
+    on_timeout: Literal["fail", "infrastructure"] = "fail"
+
+
+class Objective(Written):
+    """What counts as an improvement, and what an edit may touch."""
+
+    schema_version: SchemaVersion
+    primary_metric: Text
+    direction: Direction
+    min_delta: Amount = Field(description="The gain must be strictly above this.")
+    minimum_valid_pairs: Positive
+    plateau_limit: Positive = Field(description="Rejections in a row that end the search.")
+    edit_budget: EditBudget
+    allowed_paths: list[PathPattern] = Field(min_length=1)
+    forbidden_paths: list[PathPattern] = []
+    hard_constraints: list[HardConstraint] = []
+    secondary_metrics: list[SecondaryMetric] = []
+    statistics: StatisticsRule = Field(default_factory=StatisticsRule)
+    frozen_sections: list[Text] = Field([], description="Markdown headings, without the #.")
+    protected: Protected = Field(default_factory=Protected)
+    tie_breaker: TieBreaker | None = None
+    max_candidates: Positive | None = None
+    max_calls: Positive | None = None
+    max_cost: Amount | None = None
+    max_family_share: Share | None = None
+    max_growth_per_point: Amount | None = Field(None, description="Bytes per 0.01 of gain.")
+    max_infrastructure_failures: Count = 0
+    requires: list[Literal["field", "verify", "review", "transfer"]] = []
+    final_test: FinalTest = Field(default_factory=FinalTest)
+    evaluation: Evaluation | None = None
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if self.statistics.alpha_scope == "experiment" and self.max_candidates is None:
+            raise ValueError("`alpha_scope: experiment` divides alpha by `max_candidates`: set it")
+        if self.tie_breaker and self.tie_breaker.metric == self.primary_metric:
+            raise ValueError("`tie_breaker.metric` must differ from `primary_metric`")
+        return self
+
+    @property
+    def metrics(self) -> list[str]:
+        """Every metric that a decision needs."""
+        rules = [*self.hard_constraints, *self.secondary_metrics, self.tie_breaker]
+        named = [getattr(rule, "metric", self.primary_metric) for rule in rules]
+        return list(dict.fromkeys([self.primary_metric, *named]))

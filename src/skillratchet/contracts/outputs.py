@@ -1,0 +1,185 @@
+"""What the controller's commands return. The command line prints these as JSON."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from skillratchet.contracts.decision import Decision
+from skillratchet.contracts.events import DiffSummary
+from skillratchet.contracts.model import Model, Notice
+from skillratchet.contracts.objective import Objective
+
+Status = Literal["optimizing", "plateau", "stopped", "test_failed", "finalized"]
+CandidateStatus = Literal["staged", "stale", "accepted", "rejected", "withdrawn"]
+
+
+class Output(Model):
+    ok: Literal[True] = True
+    event: str
+    warnings: list[Notice] = []
+
+
+class WorkspaceOutput(Output):
+    head: str = Field(description="The hash of the ledger's last line.")
+
+
+class FingerprintResult(Output):
+    fingerprint: str
+    files: int
+    bytes: int
+
+
+class SchemaResult(Output):
+    names: list[str]
+    name: str | None = None
+    json_schema: dict[str, Any] | None = Field(None, serialization_alias="schema")
+
+
+class TestPower(Model):
+    """The chance that a true `gain` passes the final test."""
+
+    power: float
+    gain: float
+    cases: int
+    sealed: bool = Field(description="If false, `cases` is the size of the validation set.")
+    flip_rate: float
+    flip_rate_measured: bool
+
+
+class InitResult(WorkspaceOutput):
+    workspace: str
+    baseline_fingerprint: str
+    objective_fingerprint: str
+    baseline_metrics: dict[str, float]
+    identity: dict[str, str]
+    final_test_power: TestPower | None
+    inherited_candidates: int
+    inherited_rejections: int
+
+
+class StageResult(WorkspaceOutput):
+    candidate_id: str
+    parent_fingerprint: str
+    candidate_fingerprint: str
+    diff: DiffSummary
+    candidate_root: str = Field(description="The read-only copy to evaluate.")
+    parent_root: str
+
+
+class DecideResult(Decision, WorkspaceOutput):
+    candidate_id: str
+    repaired_cases: list[str]
+    regressed_cases: list[str]
+    best_candidate_id: str | None
+    best_fingerprint: str
+    experiment_status: Status
+    stop_reason: str | None
+
+
+class WithdrawResult(WorkspaceOutput):
+    candidate_id: str
+    experiment_status: Status
+
+
+class FinalizeResult(Decision, WorkspaceOutput):
+    passed: bool
+    outcome: Literal["passed", "harm", "inconclusive"]
+    output: str | None = Field(description="The exported skill; null if the test failed.")
+    candidates_tried: int = Field(description="Earlier experiments in this line included.")
+    stop_reason: str
+    best_candidate_id: str
+    best_fingerprint: str
+    baseline_fingerprint: str
+    experiment_status: Status
+
+
+class FinalizePreview(WorkspaceOutput):
+    best_candidate_id: str
+    best_fingerprint: str
+    baseline_fingerprint: str
+    candidates_tried: int
+    stop_reason: str
+    final_test_power: TestPower | None
+
+
+class CandidateSummary(Model):
+    candidate_id: str
+    status: CandidateStatus
+    hypothesis: str
+    parent_fingerprint: str
+    candidate_fingerprint: str
+    gain: float | None
+    p_value: float | None
+    refused_attempts: int
+
+
+class StateSummary(Model):
+    status: Status
+    stop_reason: str | None
+    stop_message: str | None
+    baseline_fingerprint: str
+    best_fingerprint: str
+    best_candidate_id: str | None
+    accepted_candidates: int
+    rejected_candidates: int
+    consecutive_rejections: int
+    candidates_tried: int
+    calls: int
+    cost: float
+    final_test: Literal["unspent", "opened", "passed", "harm", "inconclusive"]
+
+
+class StatusResult(WorkspaceOutput):
+    objective: Objective
+    objective_fingerprint: str
+    identity: dict[str, str]
+    state: StateSummary
+    candidates: list[CandidateSummary]
+    next_step: str
+
+
+class DiffResult(WorkspaceOutput):
+    from_fingerprint: str
+    to_fingerprint: str
+    diff: DiffSummary
+    patch: str
+    output: str | None
+
+
+class CheckoutResult(WorkspaceOutput):
+    fingerprint: str
+    output: str
+
+
+class LedgerEntry(Model):
+    seq: int | None = Field(description="Null for a rejection inherited from a predecessor.")
+    time: str | None
+    event: str
+    candidate_id: str | None
+    hypothesis: str | None
+    summary: str
+    patch: str | None = Field(None, description="For rejections.")
+    repaired_families: list[str] = []
+    regressed_families: list[str] = []
+    data: dict[str, Any]
+
+
+class LedgerResult(WorkspaceOutput):
+    entries: list[LedgerEntry]
+
+
+class AuditFinding(Model):
+    code: str
+    place: str
+    message: str
+
+
+class AuditResult(Output):
+    intact: bool
+    findings: list[AuditFinding] = Field(description="Damage.")
+    leftovers: list[AuditFinding] = Field(description="Harmless traces of a crash, zip or clone.")
+    repaired: list[str]
+    head: str | None
+    events: int
+    objects: int
+    decisions_recomputed: int

@@ -1,0 +1,51 @@
+"""JSON Schemas, generated from the models that validate the same files."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from skillratchet.contracts import analyses, outputs
+from skillratchet.contracts.cases import Manifest
+from skillratchet.contracts.errors import Refusal
+from skillratchet.contracts.events import EVENTS
+from skillratchet.contracts.objective import Objective
+from skillratchet.contracts.reports import BaselineReport, PairedReport
+
+_READ: dict[str, type[BaseModel]] = {
+    "objective": Objective,
+    "baseline-report": BaselineReport,
+    "paired-report": PairedReport,
+    "manifest": Manifest,
+    **{f"event-{kind.replace('_', '-')}": model for kind, model in EVENTS.items()},
+}
+_PRINTED: dict[str, type[BaseModel]] = {
+    "fingerprint-output": outputs.FingerprintResult,
+    "init-output": outputs.InitResult,
+    "stage-output": outputs.StageResult,
+    "decide-output": outputs.DecideResult,
+    "status-output": outputs.StatusResult,
+    "finalize-output": outputs.FinalizeResult,
+    "finalize-dry-run-output": outputs.FinalizePreview,
+    "diff-output": outputs.DiffResult,
+    "checkout-output": outputs.CheckoutResult,
+    "withdraw-output": outputs.WithdrawResult,
+    "ledger-output": outputs.LedgerResult,
+    "audit-output": outputs.AuditResult,
+    "compare-output": analyses.CompareResult,
+    "plan-output": analyses.PlanResult,
+    "split-output": analyses.SplitResult,
+}
+NAMES = [*_READ, *_PRINTED]
+
+
+def json_schema(name: str) -> dict[str, Any]:
+    key = name.replace("_", "-")
+    if key in _READ:
+        schema = _READ[key].model_json_schema()
+    elif key in _PRINTED:
+        schema = _PRINTED[key].model_json_schema(mode="serialization")
+    else:
+        raise Refusal(
+            "usage_error", f"There is no schema {name!r}. Choose from {', '.join(NAMES)}."
+        )
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}

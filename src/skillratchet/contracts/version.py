@@ -1,0 +1,9 @@
+"""The three versions that a workspace records."""
+
+TOOL_VERSION = "0.1.0"
+
+FORMAT_VERSION = 1
+"""The layout of ledger lines and stored objects."""
+
+RULES_VERSION = 1
+"""The gate's rules. A change that could alter a recorded decision needs a new number."""

@@ -1,0 +1,104 @@
+"""decide."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from skillratchet.contracts.errors import Refusal, count
+from skillratchet.contracts.events import (
+    Accepted,
+    AttemptRefused,
+    Judged,
+    Rejected,
+    Staged,
+    Submission,
+)
+from skillratchet.contracts.model import Notice
+from skillratchet.contracts.outputs import DecideResult
+from skillratchet.contracts.version import RULES_VERSION
+from skillratchet.experiment import memory
+from skillratchet.experiment.admission import Admitted, admit, spend_of
+from skillratchet.experiment.intake import Offered, submit
+from skillratchet.experiment.session import Session, writing
+from skillratchet.experiment.state import State
+from skillratchet.gate import decide as gate
+from skillratchet.gate.pairing import changed_cases
+from skillratchet.gate.terms import validation_terms
+
+
+def open_candidate(state: State, candidate_id: str) -> Staged:
+    """The candidate, if it can be decided now."""
+    candidate = state.undecided(candidate_id)
+    staged = candidate.staged
+    state.require_open()
+    if candidate.status == "stale":
+        raise Refusal(
+            "stale_candidate",
+            f"{candidate_id} was staged on an older version; the best is now {state.best_id}. Run "
+            f"`checkout {candidate_id}`, stage that with --base {staged.parent.fingerprint[:12]}, "
+            "and evaluate it again.",
+            parent_fingerprint=staged.parent.fingerprint,
+            best_fingerprint=state.best.fingerprint,
+        )
+    for other in state.candidates.values():
+        same = other.staged.candidate == staged.candidate
+        if same and other.status == "rejected" and other.decision and not staged.new_evidence:
+            raise memory.already_rejected(memory.Rejected(other.staged, other.decision))
+    return staged
+
+
+def judge(session: Session, staged: Staged, submission: Submission, admitted: Admitted) -> Judged:
+    sizes = staged.parent.bytes, staged.candidate.bytes
+    decision = gate.decide(validation_terms(session.objective), admitted.evidence, sizes)
+    notices = [*admitted.notices, *decision.warnings]
+    if refused := session.state.candidates[staged.candidate_id].refused_attempts:
+        message = f"This evidence came after {count(refused, 'refused attempt')}."
+        notices.append(Notice(code="after_refused_attempts", message=message))
+    return (Accepted if decision.accepted else Rejected)(
+        rules=RULES_VERSION,
+        candidate_id=staged.candidate_id,
+        evidence=submission,
+        decision=decision.model_copy(update={"warnings": notices}),
+        spend=spend_of(session, submission, admitted),
+    )
+
+
+def decide(
+    root: Path, candidate_id: str, load: Callable[[], Offered], live: Path | None
+) -> DecideResult:
+    with writing(root, candidate_id) as session:
+        state = session.state
+        staged = open_candidate(state, candidate_id)
+        notices = session.live_notices(live)
+        submission = submit(session, load(), "validation")
+        admitted = admit(session, submission, staged.parent, staged.candidate, "validation")
+        try:
+            event = judge(session, staged, submission, admitted)
+        except Refusal as refusal:
+            if refusal.code == "infrastructure_failures":
+                gaps = admitted.evidence.gaps
+                session.commit(
+                    AttemptRefused(candidate_id=candidate_id, evidence=submission, gaps=gaps)
+                )
+                refusal.details["head"] = session.head
+            raise
+        session.commit(event)
+        if state.stop:
+            message = f"{state.stop.message} {state.next_step()}"
+            notices.append(Notice(code="search_stopped", message=message))
+        pairing = admitted.evidence.pairing
+        repaired, regressed = changed_cases(pairing.cases if pairing else [])
+        return DecideResult(
+            **{
+                **dict(event.decision),
+                "warnings": [*event.decision.warnings, *notices, *session.notices],
+            },
+            event=event.kind,
+            head=session.head,
+            candidate_id=candidate_id,
+            repaired_cases=repaired,
+            regressed_cases=regressed,
+            best_candidate_id=state.best_id,
+            best_fingerprint=state.best.fingerprint,
+            experiment_status=state.status,
+            stop_reason=state.stop.rule if state.stop else None,
+        )

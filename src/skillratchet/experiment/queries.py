@@ -1,0 +1,138 @@
+"""status, diff and checkout: commands that read a workspace and never change it."""
+
+import json
+from collections import Counter
+from pathlib import Path
+
+from skillratchet.contracts.model import Notice
+from skillratchet.contracts.outputs import (
+    CandidateSummary,
+    CheckoutResult,
+    DiffResult,
+    StateSummary,
+    StatusResult,
+)
+from skillratchet.contracts.reports import IDENTITY_KEYS
+from skillratchet.experiment import upkeep
+from skillratchet.experiment.session import Session, reading
+from skillratchet.experiment.state import State
+from skillratchet.gate.identity import corpus_of, identity_of
+from skillratchet.store import disk, outputs
+
+
+def surveyed(root: Path) -> tuple[Session, list[upkeep.Copy]]:
+    """A writer may swap copies while we look, so a difference counts only if it is seen twice."""
+    seen = None
+    while True:
+        session = reading(root)
+        copies = session.survey([])
+        tampered = [copy.message for copy in copies if copy.condition.state == "tampered"]
+        if not tampered or seen == (session.head, tampered):
+            return session, copies
+        seen = (session.head, tampered)
+
+
+def frozen_identity(session: Session) -> dict[str, str]:
+    """The five strings that reports must repeat."""
+    first = session.state.first_report
+    document = json.loads(session.objects.get(first)) if first else {}
+    return {key: document[key] for key in IDENTITY_KEYS if key in document}
+
+
+def identity_summary(session: Session) -> dict[str, str]:
+    if session.state.first_report or not session.state.first_run:
+        return frozen_identity(session)
+    run = session.run(session.state.first_run)
+    return {"corpus_fingerprint": corpus_of(run), **identity_of(run)}
+
+
+def status(root: Path, live: Path | None) -> StatusResult:
+    session, copies = surveyed(root)
+    upkeep.refuse_tampered(copies)
+    state = session.state
+    stale = [
+        Notice(code="copies_stale", message=f"{copy.message} `audit --repair` restores it.")
+        for copy in copies
+        if copy.condition.state == "stale"
+    ]
+    return StatusResult(
+        event="status",
+        warnings=[*stale, *session.live_notices(live)],
+        head=session.head,
+        objective=session.objective,
+        objective_fingerprint=state.start.objective,
+        identity=identity_summary(session),
+        state=_summary(state),
+        candidates=[
+            CandidateSummary(
+                candidate_id=name,
+                status=candidate.status,
+                hypothesis=candidate.staged.hypothesis,
+                parent_fingerprint=candidate.staged.parent.fingerprint,
+                candidate_fingerprint=candidate.staged.candidate.fingerprint,
+                gain=candidate.decision.gain if candidate.decision else None,
+                p_value=candidate.decision.statistics.p_value if candidate.decision else None,
+                refused_attempts=candidate.refused_attempts,
+            )
+            for name, candidate in state.candidates.items()
+        ],
+        next_step=state.next_step(),
+    )
+
+
+def _summary(state: State) -> StateSummary:
+    counts, stop = Counter(c.status for c in state.candidates.values()), state.stop
+    return StateSummary(
+        status=state.status,
+        stop_reason=stop.rule if stop else None,
+        stop_message=stop.message if stop else None,
+        baseline_fingerprint=state.baseline.fingerprint,
+        best_fingerprint=state.best.fingerprint,
+        best_candidate_id=state.best_id,
+        accepted_candidates=counts["accepted"],
+        rejected_candidates=counts["rejected"],
+        consecutive_rejections=state.progress.consecutive_rejections,
+        candidates_tried=state.candidates_tried,
+        calls=state.progress.calls,
+        cost=state.progress.cost,
+        final_test=state.verdict.outcome
+        if state.verdict
+        else "opened"
+        if state.opened
+        else "unspent",
+    )
+
+
+def diff(root: Path, old: str | None, new: str, prefix: str, output: Path | None) -> DiffResult:
+    """`old` defaults to a candidate's parent, or else to the baseline."""
+    from skillratchet.package.diff import file_changes, summarise
+    from skillratchet.package.patch import git_patch
+
+    session = reading(root)
+    state, after = session.state, session.state.version(new)
+    own = state.candidates[new].staged.parent if new in state.candidates else state.baseline
+    before = state.version(old) if old else own
+    packages = session.package(before), session.package(after)
+    patch = git_patch(*packages, prefix)
+    if output:
+        outputs.check_output(output, folder=False, workspace=root)
+        disk.write_file(output, patch.encode())
+    return DiffResult(
+        event="diff",
+        head=session.head,
+        from_fingerprint=before.fingerprint,
+        to_fingerprint=after.fingerprint,
+        diff=summarise(file_changes(*packages)),
+        patch=patch,
+        output=str(output) if output else None,
+    )
+
+
+def checkout(root: Path, name: str, output: Path) -> CheckoutResult:
+    session = reading(root)
+    version = session.state.version(name)
+    outputs.check_output(output, folder=True, workspace=root)
+    outputs.write_folder(output, session.package(version))
+    return CheckoutResult(
+        event="checked_out", head=session.head, fingerprint=version.fingerprint, output=str(output)
+    )

@@ -1,0 +1,143 @@
+"""An open workspace: its state, its objects, and the way to add an event."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from skillratchet.contracts import events
+from skillratchet.contracts.cases import LeakIndex, Registry
+from skillratchet.contracts.errors import Refusal
+from skillratchet.contracts.events import Event, Initialized, Version
+from skillratchet.contracts.model import Notice
+from skillratchet.contracts.objective import Objective
+from skillratchet.contracts.runs import Run
+from skillratchet.experiment import upkeep
+from skillratchet.experiment.state import State
+from skillratchet.package.folder import read_skill
+from skillratchet.package.tree import Package
+from skillratchet.store.ledger import Ledger, Record, damaged
+from skillratchet.store.workspace import BASELINE, BEST, OBJECTIVE, Workspace, candidate_copy
+
+
+class Session:
+    """Starts at the first event. `advance` folds in each later one."""
+
+    def __init__(self, workspace: Workspace, ledger: Ledger) -> None:
+        start = ledger.records[0].event
+        if not isinstance(start, Initialized):
+            raise damaged(1, "the first event is not `initialized`")
+        self.workspace, self.ledger, self.objects = workspace, ledger, workspace.objects
+        self.objective = self.objects.read(Objective, start.objective, "objective_drift")
+        self.state = State(start, self.objective)
+        self.notices: list[Notice] = []
+        self._runs: dict[str, Run] = {}
+
+    @staticmethod
+    def of(workspace: Workspace, ledger: Ledger) -> "Session":
+        session = Session(workspace, ledger)
+        for record in ledger.records[1:]:
+            session.advance(record)
+        return session
+
+    def advance(self, record: Record) -> None:
+        try:
+            self.state.apply(record.event)
+        except Refusal as refusal:
+            raise damaged(record.seq, refusal.message.rstrip(".")) from None
+
+    @property
+    def experiment_id(self) -> str:
+        return self.ledger.records[0].hash
+
+    @property
+    def head(self) -> str:
+        return self.ledger.records[-1].hash
+
+    @cached_property
+    def registry(self) -> Registry:
+        return self.objects.read(Registry, self.state.start.registry)
+
+    @cached_property
+    def leak_index(self) -> LeakIndex:
+        return self.objects.read(LeakIndex, self.state.start.leak_index)
+
+    def package(self, version: Version) -> Package:
+        return self.objects.package(version)
+
+    def add_run(self, run: Run) -> str:
+        name = self.objects.add(run.to_bytes())
+        self._runs[name] = run
+        return name
+
+    def run(self, name: str) -> Run:
+        if name in self._runs:
+            return self._runs[name]
+        return Run.from_bytes(self.objects.get(name))
+
+    def commit(self, event: Event) -> None:
+        self.ledger = self.workspace.commit(self.ledger, event)
+        self.state.apply(event)
+        self.update_copies(event)
+
+    def update_copies(self, event: Event) -> None:
+        """The event is committed by now, so a failure here is a warning and not a refusal."""
+        workspace, state = self.workspace, self.state
+        try:
+            if isinstance(event, Initialized):
+                workspace.write_copy(OBJECTIVE, upkeep.objective_copy(self.frozen_objective()))
+                workspace.write_copy(BASELINE, self.package(state.baseline))
+            if isinstance(event, Initialized | events.Accepted):
+                workspace.write_copy(BEST, self.package(state.best))
+            if isinstance(event, events.Staged):
+                workspace.write_copy(
+                    candidate_copy(event.candidate_id), self.package(event.candidate)
+                )
+            if isinstance(event, events.Judged | events.Withdrawn):
+                workspace.remove_copy(candidate_copy(event.candidate_id))
+        except OSError as error:
+            message = (
+                f"The result is recorded, but the copies are not up to date ({error.strerror}). "
+                "Run `audit --repair` before you evaluate them."
+            )
+            self.notices.append(Notice(code="copies_stale", message=message))
+
+    def live_notices(self, live: Path | None, *also: Version) -> list[Notice]:
+        """Whether the skill that people use is a version that this experiment knows."""
+        if live is None:
+            return []
+        known = {version.fingerprint for version in (*self.state.versions(), *also)}
+        if read_skill(live).fingerprint() in known:
+            return []
+        message = (
+            f"{live} matches no recorded version, so it was edited by hand. Stage it with --base "
+            "and the version that it came from, or start a successor from it."
+        )
+        return [Notice(code="live_skill_changed", message=message)]
+
+    def frozen_objective(self) -> object:
+        return json.loads(self.objects.get(self.state.start.objective))
+
+    def survey(self, candidate_ids: list[str]) -> list[upkeep.Copy]:
+        return upkeep.survey(self.workspace, self.state, self.frozen_objective(), candidate_ids)
+
+
+def reading(root: Path) -> Session:
+    """Readers take no lock and repair nothing."""
+    workspace = Workspace(root)
+    return Session.of(workspace, workspace.read_ledger())
+
+
+@contextmanager
+def writing(root: Path, candidate_id: str | None = None) -> Iterator[Session]:
+    """Takes the lock, refuses tampered copies, and finishes what a crash left undone."""
+    workspace = Workspace(root)
+    with workspace.writing() as ledger:
+        session = Session.of(workspace, ledger)
+        copies = session.survey(upkeep.due_for_a_look(workspace, session.state, candidate_id))
+        upkeep.refuse_tampered(copies)
+        for copy in copies:
+            if copy.condition.state == "stale":
+                upkeep.restore(workspace, copy)
+        yield session

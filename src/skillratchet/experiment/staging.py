@@ -1,0 +1,164 @@
+"""stage and withdraw."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from skillratchet.contracts.errors import Refusal, some
+from skillratchet.contracts.events import Staged, Withdrawn
+from skillratchet.contracts.model import Notice
+from skillratchet.contracts.outputs import StageResult, WithdrawResult
+from skillratchet.experiment import memory
+from skillratchet.experiment.edit_rules import checked_edit
+from skillratchet.experiment.session import Session, writing
+from skillratchet.experiment.state import State
+from skillratchet.package.checks import review
+from skillratchet.package.diff import FileChange, file_changes, summarise
+from skillratchet.package.folder import read_skill
+from skillratchet.package.leaks import mentioned_ids
+from skillratchet.package.merge import merge
+from skillratchet.package.signature import signature
+from skillratchet.package.tree import Package
+from skillratchet.store.outputs import overlaps
+from skillratchet.store.workspace import BEST, candidate_copy
+
+
+@dataclass(frozen=True)
+class Proposal:
+    hypothesis: str
+    repairs: list[str]
+    protects: list[str]
+    rollback_if: str | None
+    new_evidence: str | None
+    base: str | None
+
+
+def require_room(state: State) -> None:
+    state.require_open()
+    limit = state.objective.max_candidates
+    if limit is not None and state.progress.staged >= limit:
+        raise Refusal(
+            "experiment_not_open",
+            f"All {limit} candidates that `max_candidates` allows are staged. {state.next_step()}",
+        )
+
+
+def stage(root: Path, candidate_root: Path, proposal: Proposal, live: Path | None) -> StageResult:
+    if not proposal.hypothesis:
+        raise Refusal(
+            "missing_hypothesis", "Say with --hypothesis what the edit should change, and why."
+        )
+    if overlaps(root, candidate_root):
+        raise Refusal(
+            "overlapping_roots",
+            f"{candidate_root} and the workspace {root} overlap. Edit a copy outside it; "
+            "`checkout best` makes one.",
+        )
+    with writing(root) as session:
+        state = session.state
+        require_room(state)
+        parent, candidate = session.package(state.best), read_skill(candidate_root)
+        base = state.version(proposal.base) if proposal.base else None
+        if base:
+            candidate = merge(session.package(base), parent, candidate)
+        changes, diff = checked_edit(session.objective, parent, candidate, state.baseline.bytes)
+        notices = _package_checks(session, parent, candidate, changes)
+        version, idea = session.objects.add_package(candidate), signature(changes, candidate)
+        earlier = memory.earlier_rejection(session, version, idea)
+        if earlier and not proposal.new_evidence:
+            raise memory.already_rejected(earlier)
+        event = Staged(
+            candidate_id=state.next_id,
+            parent=state.best,
+            candidate=version,
+            hypothesis=proposal.hypothesis,
+            diff=diff,
+            signature=session.objects.add(idea.to_bytes()),
+            repairs=proposal.repairs,
+            protects=proposal.protects,
+            rollback_if=proposal.rollback_if,
+            new_evidence=proposal.new_evidence,
+            retest_of=earlier.idea.candidate_id if earlier else None,
+            base=base.fingerprint if base else None,
+        )
+        notices += [
+            *_history_notices(session, event, candidate),
+            *session.live_notices(live, version),
+        ]
+        session.commit(event)
+        return StageResult(
+            event=event.kind,
+            warnings=[*notices, *session.notices],
+            head=session.head,
+            candidate_id=event.candidate_id,
+            parent_fingerprint=event.parent.fingerprint,
+            candidate_fingerprint=version.fingerprint,
+            diff=diff,
+            candidate_root=str(root / candidate_copy(event.candidate_id)),
+            parent_root=str(root / BEST),
+        )
+
+
+def _package_checks(
+    session: Session, parent: Package, candidate: Package, changes: list[FileChange]
+) -> list[Notice]:
+    found = review(parent, candidate, session.state.start.folder, session.leak_index)
+    if found.new:
+        messages = list(dict.fromkeys(finding.message for finding in found.new))
+        raise Refusal(
+            "package_check_failed",
+            "The edit breaks the package. " + " ".join(f"{text}." for text in messages[:8]),
+            findings=[{"rule": finding.rule, "message": finding.message} for finding in found.new],
+        )
+    notices = [finding.notice("It was so before this edit.") for finding in found.inherited]
+    for change in changes:
+        added, deleted = (
+            mentioned_ids("\n".join(lines), session.leak_index)
+            for lines in (change.added, change.deleted)
+        )
+        if ids := sorted(set(added) - set(deleted)):
+            message = f"{change.path} now names held-out cases ({some(ids)}). Is it tuned to them?"
+            notices.append(Notice(code="case_id_in_package", message=message))
+    return notices
+
+
+def _history_notices(session: Session, event: Staged, candidate: Package) -> Iterator[Notice]:
+    state = session.state
+    for name, other in state.candidates.items():
+        if other.status in ("staged", "withdrawn") and other.staged.candidate == event.candidate:
+            message = f"This is the same package as {name}, which is {other.status}."
+            yield Notice(code="duplicate_candidate", message=message)
+            break
+    if event.retest_of:
+        message = (
+            f"This retests {event.retest_of}. Each retest is another chance for noise to pass."
+        )
+        yield Notice(code="retest", message=message)
+    if state.lineage and event.base is None:
+        last = state.lineage[-1]
+        from_older = summarise(file_changes(session.package(last.parent), candidate))
+        if from_older.changed_bytes + last.diff.changed_bytes * 0.9 <= event.diff.changed_bytes:
+            message = (
+                f"This undoes {last.candidate_id}. If the edit was made on an older version, "
+                f"withdraw it and stage it with --base {last.parent.fingerprint[:12]}."
+            )
+            yield Notice(code="undoes_accepted_edit", message=message)
+
+
+def withdraw(
+    root: Path, candidate_id: str, reason: str | None, live: Path | None
+) -> WithdrawResult:
+    with writing(root, candidate_id) as session:
+        session.state.undecided(candidate_id)
+        if session.state.verdict:
+            session.state.require_open()
+        notices = session.live_notices(live)
+        event = Withdrawn(candidate_id=candidate_id, reason=reason)
+        session.commit(event)
+        return WithdrawResult(
+            event=event.kind,
+            warnings=[*notices, *session.notices],
+            head=session.head,
+            candidate_id=candidate_id,
+            experiment_status=session.state.status,
+        )

@@ -1,0 +1,1 @@
+"""Text, JSON, YAML and tables, read the way people really save them."""

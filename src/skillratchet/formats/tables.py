@@ -1,0 +1,122 @@
+"""Delimited text as spreadsheets save it. Every cell stays text."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from skillratchet.contracts import limits
+from skillratchet.contracts.errors import ErrorCode, Refusal, clip
+
+_DELIMITERS = ",;\t|"
+_TITLE_ROWS = 30
+_SEP_HINT = re.compile(r'"?sep=(.)"?[ \t,;]*(?=[\r\n])', re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Table:
+    header: list[str]
+    rows: list[list[str]]
+    """Each as wide as the header."""
+    lines: list[int]
+    """The line on which each row starts."""
+    delimiter: str
+
+
+def column_key(name: str) -> str:
+    """A column's name without its case, spacing or punctuation: `Case ID` is `case_id`."""
+    name = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", "_", name.strip())
+    return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
+
+
+def read_table(
+    text: str, source: str, code: ErrorCode, is_header: Callable[[list[str]], bool]
+) -> Table | None:
+    """The table under the first row that `is_header` accepts, or None if there is none."""
+    csv.field_size_limit(limits.DATA_BYTES)
+    hint = _SEP_HINT.match(text)
+    found = _find_header(text[:1_000_000], hint[1] if hint else _DELIMITERS, is_header)
+    if found is None:
+        return None
+    delimiter, position, header = found
+    width = len(header)
+    named = max(index for index, name in enumerate(header) if name) + 1
+    rows, lines = [], []
+    for line, row in islice(_rows(text, delimiter, source, code), position + 1, None):
+        cells = [cell.strip() for cell in row]
+        if not any(cells) or cells[:named] == header[:named]:
+            continue
+        if any(cells[width:]):
+            raise Refusal(
+                code,
+                f"{source}, line {line}: {len(cells)} cells under {width} column names. Put "
+                f"quotes around any value that holds a {delimiter!r}.",
+                line=line,
+            )
+        if len(cells) < named and not text.endswith(("\n", "\r")) and _is_last(text, line):
+            raise Refusal(
+                code,
+                f"{source}, line {line}: the last row ({clip(delimiter.join(row), 40)!r}) is cut "
+                "short. Write or copy the file again.",
+                line=line,
+            )
+        rows.append(cells[:width] + [""] * (width - len(cells)))
+        lines.append(line)
+        check_rows(len(rows), source)
+    return Table(header, rows, lines, delimiter)
+
+
+def _is_last(text: str, line: int) -> bool:
+    return line > max(text.count("\n"), text.count("\r"))
+
+
+def check_rows(rows: int, source: str) -> None:
+    if rows > limits.ROWS:
+        raise Refusal("limit_exceeded", f"{source} has more than {limits.ROWS:,} rows.")
+
+
+def _find_header(
+    sample: str, delimiters: str, is_header: Callable[[list[str]], bool]
+) -> tuple[str, int, list[str]] | None:
+    found = []
+    for delimiter in delimiters:
+        reader = csv.reader(
+            io.StringIO(sample, newline=""), delimiter=delimiter, skipinitialspace=True
+        )
+        for position, row in enumerate(islice(reader, _TITLE_ROWS)):
+            cells = [cell.strip() for cell in row]
+            if is_header(cells):
+                found.append((delimiter, position, cells))
+    # A title row may hold a column's name, but it is narrower than the header.
+    return max(found, key=lambda item: (sum(map(bool, item[2])), -item[1]), default=None)
+
+
+def _rows(
+    text: str, delimiter: str, source: str, code: ErrorCode
+) -> Iterator[tuple[int, list[str]]]:
+    # Left to itself, csv closes an open quote at the end of the file and swallows the rows between.
+    end = "\0"
+    reader = csv.reader(
+        io.StringIO(f"{text}\n{end}", newline=""), delimiter=delimiter, skipinitialspace=True
+    )
+    line = 1
+    for row in reader:
+        if row == [end]:
+            return
+        if row and row[-1].endswith(end):
+            raise Refusal(
+                code,
+                f"{source}, line {line}: a quote opens and never closes. The file may be cut "
+                "short.",
+                line=line,
+            )
+        yield line, row
+        line = reader.line_num + 1
+
+
+def write_table(header: list[str], rows: list[list[str]], delimiter: str) -> str:
+    out = io.StringIO()
+    csv.writer(out, delimiter=delimiter).writerows([header, *rows])
+    return out.getvalue()

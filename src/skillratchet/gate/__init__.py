@@ -1,0 +1,1 @@
+"""Objective and evidence in, decision out. Nothing here reads a file or a clock."""

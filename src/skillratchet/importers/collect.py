@@ -1,0 +1,125 @@
+"""An importer's rows, gathered into a run of cases with unique ids."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+from skillratchet.contracts.canonical import text_digest, well_formed
+from skillratchet.contracts.cases import Case
+from skillratchet.contracts.errors import clip
+from skillratchet.contracts.model import Notice
+from skillratchet.contracts.runs import CaseResult, Run, Source, Trial
+from skillratchet.formats.tables import check_rows
+from skillratchet.importers.interface import Results, Row, invalid
+from skillratchet.package.secrets import redacted
+
+_Key = tuple[str | None, str, str]
+
+
+@dataclass(frozen=True)
+class Imported:
+    run: Run
+    source: Source
+    texts: list[Case]
+    """The cases whose text the file holds, for leak checks."""
+    notices: list[Notice]
+
+
+def name_for(case_id: str | None, text: str) -> str:
+    """An id for a case that has none, or shares one. It depends on the case alone."""
+    return f"{case_id or clip(' '.join(text.split()), 40)} #{text_digest(text)[:6]}"
+
+
+def collect(results: Results, source: Source, place: str) -> Imported:
+    cases: dict[_Key, CaseResult] = {}
+    texts: dict[_Key, Case] = {}
+    for count, row in enumerate(results.rows, 1):
+        check_rows(count, place)
+        if not row.case_id and not row.input.strip():
+            raise invalid(
+                row.place or place, "this case has neither a name nor an input to pair on"
+            )
+        # Where ids are only labels, the input and the assertions tell cases apart.
+        loose = results.tool == "promptfoo" or not row.case_id
+        key = (row.case_id, row.input, row.expected) if loose else (row.case_id, "", "")
+        case = cases[key] = _merged(cases.get(key), row)
+        _add_trial(case, row, results.repeats_unnumbered)
+        if key not in texts and (row.input or row.rubric):
+            texts[key] = Case("", row.input, row.expected, row.rubric)
+    if not cases:
+        raise invalid(place, "it holds no results")
+    names = _names(list(cases))
+    run = Run(
+        tool=results.tool,
+        cases=[
+            case if case.id == names[key] else replace(case, id=names[key])
+            for key, case in cases.items()
+        ],
+        model=results.model,
+        grader=results.grader,
+        stamp=results.stamp,
+        skill_fingerprint=results.skill_fingerprint,
+    )
+    known = [replace(case, id=names[key]) for key, case in texts.items()]
+    return Imported(run, source, known, results.notices)
+
+
+def _names(keys: list[_Key]) -> dict[_Key, str]:
+    sharing = defaultdict(list)
+    for key in keys:
+        sharing[key[0] or (key[1],)].append(key)
+    names = {}
+    for group in sharing.values():
+        same_input = len({text for _, text, _ in group}) < len(group)
+        for key in group:
+            label, text, expected = key
+            if label and len(group) == 1:
+                names[key] = well_formed(label)
+            else:
+                names[key] = well_formed(
+                    name_for(label, f"{text} {expected}" if same_input else text)
+                )
+    return names
+
+
+def _merged(case: CaseResult | None, row: Row) -> CaseResult:
+    graded_on = "\n".join((row.expected, *row.rubric))
+    new = CaseResult(
+        id=row.case_id or "",
+        trials={},
+        input=text_digest(row.input) if row.input.strip() else None,
+        expected=text_digest(graded_on) if graded_on.strip() else None,
+        family=row.family,
+        tags=row.tags,
+        split=row.split,
+    )
+    if case is None:
+        return new
+    for field in ("input", "family", "split"):
+        was, now = getattr(case, field), getattr(new, field)
+        if was and now and was != now:
+            raise invalid(row.place, f"case {case.id} has another {field} than on its earlier row")
+    return CaseResult(
+        case.id,
+        case.trials,
+        case.input or new.input,
+        case.expected or new.expected,
+        case.family or new.family,
+        case.tags or new.tags,
+        case.split or new.split,
+    )
+
+
+def _add_trial(case: CaseResult, row: Row, unnumbered: bool) -> None:
+    number = row.trial if row.trial is not None else len(case.trials) + 1 if unnumbered else 1
+    if number in case.trials:
+        which = "" if row.trial is None else f", trial {number},"
+        raise invalid(
+            row.place,
+            f"case {clip(row.case_id or row.input)}{which} appears twice. Number repeats in a "
+            "`trial` column, or choose one arm with --arm-column",
+        )
+    if row.passed is None:
+        # An error message can quote a key, and it is stored in a workspace that may be committed.
+        case.trials[number] = Trial(None, row.error and clip(redacted(row.error[:2000]), 200))
+    else:
+        case.trials[number] = Trial(row.passed, None, row.values or {})

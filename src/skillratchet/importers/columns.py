@@ -1,0 +1,79 @@
+"""The names and values that people use in result tables and case files."""
+
+from collections.abc import Iterable
+
+from skillratchet.contracts.runs import Split
+from skillratchet.formats.numbers import BLANKS
+from skillratchet.formats.tables import column_key
+
+ALIASES = {
+    "id": (
+        "case_id", "caseid", "id", "test_id", "task_id", "sample_id", "eval_id", "instance_id",
+        "question_id", "example_id", "case", "test_case", "task", "test", "name",
+    ),
+    "passed": (
+        "passed", "pass", "success", "correct", "is_correct", "resolved", "pass_fail", "verdict",
+        "outcome", "result", "status",
+    ),
+    "trial": ("trial", "repeat", "epoch", "attempt", "run_number", "trial_number"),
+    "family": ("family",),
+    "tags": ("tags", "tag"),
+    "error": ("error",),
+    "split": ("split",),
+    "input": ("input", "question", "query"),
+    "expected": ("expected", "expected_output", "expected_answer", "target"),
+    "model": ("model",),
+    "skill_fingerprint": ("skill_fingerprint",),
+}  # fmt: skip
+ARM_COLUMNS = ("arm", "system", "variant", "configuration", "config", "version", "side", "provider")
+
+_VERDICTS: dict[str, bool | None] = {
+    **dict.fromkeys(
+        ("1", "true", "t", "yes", "y", "pass", "passed", "ok", "success", "correct", "resolved"),
+        True,
+    ),
+    **dict.fromkeys(
+        ("0", "false", "f", "no", "n", "fail", "failed", "failure", "incorrect", "unresolved"),
+        False,
+    ),
+    # What spreadsheets write for TRUE and FALSE in other languages, and ticks and crosses.
+    **dict.fromkeys(
+        ("wahr", "vrai", "verdadero", "vero", "waar", "\u2713", "\u2714", "\u2705"), True
+    ),
+    **dict.fromkeys(("falsch", "faux", "falso", "onwaar", "\u2717", "\u2718", "\u274c"), False),
+    **dict.fromkeys((*BLANKS, "error", "errored"), None),
+}
+_SPLITS: dict[str, Split] = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("validation", "val", "valid", "dev"), "validation"),
+    **dict.fromkeys(("test", "holdout"), "test"),
+}
+
+
+def verdict(cell: str) -> bool | None:
+    """Pass, fail, or None for no verdict. Raises KeyError for anything else."""
+    word = cell.casefold()
+    whole, _, zeros = word.replace(",", ".").partition(".")
+    return _VERDICTS[whole if whole in ("0", "1") and not zeros.strip("0") else word]
+
+
+def is_verdict(cell: str) -> bool:
+    try:
+        verdict(cell)
+    except KeyError:
+        return False
+    return True
+
+
+def split_named(cell: str) -> Split | None:
+    """Raises ValueError with the cause."""
+    name = cell.strip().casefold()
+    if name and name not in _SPLITS:
+        raise ValueError(f"the split {cell!r} is not train, validation or test")
+    return _SPLITS.get(name)
+
+
+def find_column(header: list[str], names: Iterable[str]) -> int | None:
+    """The position of the first of `names` that the header has, however it is spelled."""
+    keys = list(map(column_key, header))
+    return next((keys.index(key) for key in map(column_key, names) if key and key in keys), None)

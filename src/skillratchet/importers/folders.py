@@ -1,0 +1,30 @@
+"""Reading the JSON files of a result folder, and hashing all that is read."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+from skillratchet.contracts import limits
+from skillratchet.formats.json_text import parse_json
+from skillratchet.formats.text import check_size, decode, read_bytes
+
+
+class Folder:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._digest = hashlib.sha256()
+        self._size = 0
+
+    def json(self, path: Path) -> Any:
+        """A file's content, or None if there is no such file."""
+        if not path.exists():
+            return None
+        data = read_bytes(path, "invalid_report")
+        self._size += len(data)
+        check_size(self._size, limits.DATA_BYTES, str(self.root))
+        self._digest.update(hashlib.sha256(data).digest())
+        return parse_json(decode(data, str(path), "invalid_report"), str(path), allow_nan=True)
+
+    @property
+    def sha256(self) -> str:
+        return self._digest.hexdigest()

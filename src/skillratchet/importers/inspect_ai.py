@@ -1,0 +1,178 @@
+"""Inspect AI logs, as `.eval` archives or JSON."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from skillratchet.contracts.model import Notice
+from skillratchet.formats.json_text import parse_json
+from skillratchet.formats.tables import check_rows
+from skillratchet.formats.text import decode
+from skillratchet.importers import columns
+from skillratchet.importers.archive import Archive
+from skillratchet.importers.interface import (
+    Request,
+    Results,
+    Row,
+    choose_arm,
+    choose_scorer,
+    dig,
+    grader_of,
+    invalid,
+    numbers,
+    passes,
+    tags_of,
+    text_of,
+)
+
+_GRADES = {"C": 1.0, "I": 0.0, "P": 0.5, "N": 0.0}
+_HEADERS = ("header.json", "_journal/start.json")
+_SETTINGS = ("temperature", "top_p", "top_k", "max_tokens", "reasoning_effort", "reasoning_tokens")
+_KEPT = ("id", "epoch", "input", "target", "scores", "error", "model_usage", "metadata")
+
+
+def is_document(document: object) -> bool:
+    return isinstance(dig(document, "eval"), dict) and dig(document, "eval", "task") is not None
+
+
+def is_archive(archive: Archive) -> bool:
+    return any(name in archive.members for name in _HEADERS)
+
+
+def read_archive(archive: Archive, request: Request) -> Results:
+    def member(name: str) -> Any:
+        place = f"{request.source}, {name}"
+        return parse_json(
+            decode(archive.read(name), place, "invalid_report"), place, allow_nan=True
+        )
+
+    header = member(next(name for name in _HEADERS if name in archive.members))
+    samples = member("summaries.json") if "summaries.json" in archive.members else None
+    # Summaries cut long text short, which would make different inputs look alike.
+    if samples is None or any(_is_abridged(sample) for sample in samples):
+        names = [n for n in archive.members if n.startswith("samples/") and n.endswith(".json")]
+        samples = [_slim(member(name)) for name in names] or samples
+    return read_document({**header, "samples": samples}, request)
+
+
+def _is_abridged(sample: dict[str, Any]) -> bool:
+    texts = (_input(sample.get("input")), text_of(sample.get("target")))
+    return any(len(text) >= 1000 or "..." in text or "removed" in text for text in texts)
+
+
+def _slim(sample: dict[str, Any]) -> dict[str, Any]:
+    return {key: sample.get(key) for key in (*_KEPT, "total_time")}
+
+
+def read_document(log: dict[str, Any], request: Request) -> Results:
+    spec = log["eval"]
+    if not log.get("samples"):
+        raise invalid(request.source, "the log has no samples. Run Inspect with sample logging on")
+    # A retried sample is listed again, and its last entry counts.
+    samples = {(text_of(s["id"]), s.get("epoch") or 1): s for s in log["samples"]}
+    scorers = [name for sample in samples.values() for name in _scores(sample)]
+    scorer = choose_scorer(scorers, request) if scorers else None
+    rows = [_row(sample, scorer, request) for sample in samples.values()]
+    notices = []
+    if log.get("status") != "success":
+        rows += list(_never_run(spec, rows, request.source))
+        message = (
+            f"{request.source}: the run ended with status {log.get('status', 'started')!r}. Its "
+            "unfinished samples count as infrastructure failures."
+        )
+        notices.append(Notice(code="run_incomplete", message=message))
+    options = next(
+        (s.get("options") for s in spec.get("scorers") or [] if s["name"] == scorer), None
+    )
+    settings = {
+        k: v for k, v in (spec.get("model_generate_config") or {}).items() if k in _SETTINGS
+    }
+    model = text_of(spec.get("model"))
+    return Results(
+        tool="inspect",
+        format="inspect",
+        rows=rows,
+        arm=choose_arm([model], request),
+        model=f"{model} {text_of(settings)}".strip() or None,
+        grader=scorer and grader_of(f"{scorer} {text_of(options)}".strip(), request),
+        stamp=text_of(spec.get("eval_id") or spec.get("run_id")) or None,
+        notices=notices,
+    )
+
+
+def _scores(sample: dict[str, Any]) -> dict[str, Any]:
+    """Values by scorer. A scorer that gives several values offers each as `scorer.key`."""
+    found = {}
+    for name, score in (sample.get("scores") or {}).items():
+        value = dig(score, "value")
+        if isinstance(value, dict):
+            found.update({f"{name}.{key}": item for key, item in value.items()})
+        else:
+            found[name] = value
+    return found
+
+
+def _score(value: object, place: str) -> float | None:
+    if value is None or isinstance(value, int | float):
+        return numbers(value=value).get("value")
+    text = text_of(value)
+    if text in _GRADES:
+        return _GRADES[text]
+    if columns.is_verdict(text):
+        return numbers(value=columns.verdict(text)).get("value")
+    try:
+        return numbers(value=float(text)).get("value")
+    except ValueError:
+        raise invalid(place, f"the score {text[:40]!r} is not C, I, P, N or a number") from None
+
+
+def _input(value: object) -> str:
+    """Messages carry random ids, and a system message may be the skill: both are left out."""
+    if not isinstance(value, list):
+        return text_of(value)
+    contents = [dig(message, "content") for message in value if dig(message, "role") != "system"]
+    parts = [
+        part
+        for content in contents
+        for part in (content if isinstance(content, list) else [content])
+    ]
+    return "\n".join(text_of(dig(part, "text") or part) for part in parts)
+
+
+def _row(sample: dict[str, Any], scorer: str | None, request: Request) -> Row:
+    place = f"{request.source}, sample {sample['id']}"
+    error = sample.get("error")
+    value = _scores(sample).get(scorer or "")
+    score = None if error else _score(value, place)
+    passed = None
+    if score is not None:
+        partial = value == "P" and request.selection.pass_at is None
+        passed = False if partial else passes(score, request, place)
+    usage = (sample.get("model_usage") or {}).values()
+    totals = {
+        name: sum(found)
+        for name, key in (("tokens", "total_tokens"), ("cost", "total_cost"))
+        if (found := [use[key] for use in usage if use.get(key) is not None])
+    }
+    seconds = sample.get("total_time")
+    return Row(
+        case_id=text_of(sample["id"]),
+        passed=passed,
+        trial=sample.get("epoch") or 1,
+        error=text_of(dig(error, "message") or error or "not scored") if passed is None else None,
+        values=numbers(score=score, duration_ms=seconds and round(1000 * seconds, 3), **totals),
+        input=_input(sample.get("input")),
+        expected=text_of(sample.get("target")),
+        family=text_of(dig(sample, "metadata", "family")) or None,
+        tags=tags_of(dig(sample, "metadata", "tags")),
+        place=place,
+    )
+
+
+def _never_run(spec: dict[str, Any], rows: list[Row], source: str) -> Iterator[Row]:
+    seen = {(row.case_id, row.trial) for row in rows}
+    names, epochs = dig(spec, "dataset", "sample_ids") or [], dig(spec, "config", "epochs") or 1
+    check_rows(len(names) * epochs, source)
+    for name in map(text_of, names):
+        for epoch in range(1, epochs + 1):
+            if (name, epoch) not in seen:
+                yield Row(name, None, epoch, "not run", place=f"{source}, sample {name}")

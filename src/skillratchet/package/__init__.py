@@ -1,0 +1,1 @@
+"""Skill folders: reading, fingerprints, diffs, path rules and package checks."""

@@ -1,0 +1,52 @@
+"""Random draws that depend on the evidence alone, not on a library's generator."""
+
+import hashlib
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skillratchet.contracts.canonical import canonical
+from skillratchet.stats.binomial import Floats
+from skillratchet.stats.tails import Tail
+
+_WORK = 2 * 10**8
+_BATCH_CELLS = 2 * 10**6
+
+
+class Stream:
+    """SHAKE-256 of the evidence's hash and a block counter."""
+
+    def __init__(self, evidence: object) -> None:
+        self._seed = hashlib.sha256(canonical(evidence)).digest()
+        self._block = 0
+
+    def _bytes(self, size: int) -> bytes:
+        self._block += 1
+        return hashlib.shake_256(self._seed + self._block.to_bytes(8, "big")).digest(size)
+
+    def bits(self, rows: int, columns: int) -> NDArray[np.uint8]:
+        raw = np.frombuffer(self._bytes((rows * columns + 7) // 8), dtype=np.uint8)
+        return np.unpackbits(raw)[: rows * columns].reshape(rows, columns)
+
+    def keys(self, *shape: int) -> NDArray[np.uint32]:
+        return np.frombuffer(self._bytes(4 * int(np.prod(shape))), dtype="<u4").reshape(shape)
+
+
+def sampled_tail(draw: Callable[[int], Floats], cost: int, observed: int, z: float) -> Tail:
+    """Estimate a tail from `draw(n)`, counting the observed arrangement as one more draw."""
+    draws = min(99_999, max(1_999, _WORK // cost))
+    batch = max(1, _BATCH_CELLS // cost)
+    above, at_or_above = 0, 1
+    for start in range(0, draws, batch):
+        totals = draw(min(batch, draws - start))
+        above += int((totals > observed).sum())
+        at_or_above += int((totals >= observed).sum())
+    return Tail(above / (draws + 1), at_or_above / (draws + 1), z, draws)
+
+
+def coarsen(values: list[int], bits: int) -> list[int]:
+    """Round to at most `bits` bits, symmetrically, so that float sums of them are exact."""
+    shift = max(0, max(map(abs, values)).bit_length() - bits)
+    half = (1 << shift) >> 1
+    return [((abs(v) + half) >> shift) * (1 if v > 0 else -1) for v in values]

@@ -1,0 +1,37 @@
+"""One-sided tail probabilities, and the p-value that each named test takes from them."""
+
+import math
+from dataclasses import dataclass
+
+from skillratchet.contracts.objective import TestName
+
+
+@dataclass(frozen=True)
+class Tail:
+    """Where the observed statistic falls in its null distribution."""
+
+    above: float
+    """P(T > observed)."""
+    at_or_above: float
+    z: float
+    """The observed statistic over its null standard deviation."""
+    draws: int | None = None
+    """How many random draws estimated the tail, if it is not exact."""
+
+    def p_value(self, test: TestName) -> float | None:
+        if test == "none":
+            return None
+        if test == "asymptotic":
+            return settle(normal_above(self.z))
+        if test == "exact":
+            return settle(self.at_or_above)
+        return settle((self.above + self.at_or_above) / 2)
+
+
+def normal_above(z: float) -> float:
+    return math.erfc(z / math.sqrt(2)) / 2
+
+
+def settle(p: float) -> float:
+    """Round to 12 digits, so that a p-value equal to alpha compares alike on every machine."""
+    return min(1.0, float(f"{p:.12g}"))

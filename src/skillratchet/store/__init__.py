@@ -1,0 +1,1 @@
+"""The ledger, objects, copies and locks. Nothing else writes in a workspace."""

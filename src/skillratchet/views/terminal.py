@@ -1,0 +1,58 @@
+"""Printing a result or a refusal for a person."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, TextIO
+
+from rich.console import Console
+from rich.text import Text
+
+from skillratchet.contracts import analyses, outputs
+from skillratchet.views import analyses as analysis_views
+from skillratchet.views import controller
+from skillratchet.views.pieces import BAD, DOUBT, Lines, plain
+
+_VIEWS: dict[type[outputs.Output], Callable[[Any], Lines]] = {
+    outputs.FingerprintResult: controller.fingerprint,
+    outputs.SchemaResult: controller.schema,
+    outputs.InitResult: controller.init,
+    outputs.StageResult: controller.stage,
+    outputs.DecideResult: controller.decide,
+    outputs.WithdrawResult: controller.withdraw,
+    outputs.FinalizeResult: controller.finalize,
+    outputs.FinalizePreview: controller.preview,
+    outputs.StatusResult: controller.status,
+    outputs.DiffResult: controller.diff,
+    outputs.CheckoutResult: controller.checkout,
+    outputs.LedgerResult: controller.ledger,
+    outputs.AuditResult: controller.audit,
+    analyses.CompareResult: analysis_views.compare,
+    analyses.PlanResult: analysis_views.plan,
+    analyses.SplitResult: analysis_views.split,
+}
+
+
+def _console(stream: TextIO) -> Console:
+    width = None if stream.isatty() else 100
+    return Console(file=stream, markup=False, emoji=False, highlight=False, width=width)
+
+
+def show(result: outputs.Output) -> None:
+    if isinstance(result, outputs.DiffResult) and not result.output and not sys.stdout.isatty():
+        # A program reads this, so it is the patch's own bytes and nothing else.
+        sys.stdout.buffer.write(result.patch.encode())
+        _console(sys.stderr).print(plain(f"head {result.head}", "dim"))
+        return
+    console = _console(sys.stdout)
+    for line in _VIEWS[type(result)](result):
+        console.print(line, soft_wrap=isinstance(line, Text))
+    for notice in result.warnings:
+        console.print(Text.assemble(("warning: ", DOUBT), plain(notice.message)), soft_wrap=True)
+    if head := getattr(result, "head", None):
+        console.print(plain(f"head {head}", "dim"), soft_wrap=True)
+
+
+def show_error(code: str, message: str) -> None:
+    _console(sys.stderr).print(
+        Text.assemble((f"error ({code}): ", BAD), plain(message)), soft_wrap=True
+    )

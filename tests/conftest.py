@@ -1,0 +1,34 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from tests.support import Lab
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _no_waiting_for_the_disk():
+    """No test cuts the power, so a real fsync would only cost time. Fault tests still count it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda descriptor: None)
+        yield
+
+
+@pytest.fixture
+def lab(tmp_path):
+    return Lab(tmp_path)
+
+
+@pytest.fixture
+def started(lab):
+    lab.init()
+    return lab
+
+
+@pytest.fixture
+def improved(started):
+    assert started.attempt()["accepted"]
+    return started
