@@ -296,6 +296,7 @@ BAD = {
     "prose": (lambda: "All tests passed.\n", "invalid_report", "no header row"),
     "html": (lambda: "<html><body/></html>", "invalid_report", "<html>"),
     "other json": (lambda: {"hello": 1}, "invalid_report", "case_id"),
+    "comment": (lambda: '// today\n{"id": 1}\n{"id": 2}', "invalid_json", "no comments"),
     "empty list": (list, "invalid_report", "no results"),
     "numbers": (lambda: [1, 2], "invalid_report", "row 1"),
     "report": (lambda: {"report_type": "paired"}, "invalid_report", "--report"),

@@ -37,6 +37,8 @@ SAVED = {
     "bracketed title": "[draft] results\n" + CLEAN,
     "blank rows": CLEAN.replace("\n", "\n,,,\n\n"),
     "blank columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
+    "decomposed accents": CLEAN.replace("\u00e9", "e\u0301"),
+    "markdown fence": f"```csv\n{CLEAN}```\n",
     "spaces": CLEAN.replace(",", " , "),
     "repeated header": CLEAN + CLEAN.splitlines()[0],
     "total row": CLEAN + "Total,3,2.5,5600\n",
@@ -117,6 +119,13 @@ def test_arms_in_long_and_wide_tables(tmp_path, content, flags):
     assert "arms_look_swapped" in codes(
         cli("compare", path, path, "--parent-arm", "new", "--candidate-arm", "old", *flags)
     )
+
+
+def test_spellings_of_a_family_are_one_family(tmp_path):
+    table = "id,passed,family\n7,1,dates\n007,1,DATES\nNA,1,dates.\n1e3,1,dates\n"
+    assert [(f["family"], f["cases"]) for f in compared(tmp_path, table)["families"]] == [
+        ("dates", 4)
+    ]
 
 
 def test_a_key_in_an_error_message_is_not_stored(lab):

@@ -10,7 +10,7 @@ from skillratchet.analysis.split import assign, groups_of
 from skillratchet.api.arguments import PathLike, path_of, refusing
 from skillratchet.contracts.analyses import SplitPart, SplitResult
 from skillratchet.contracts.cases import Manifest
-from skillratchet.contracts.errors import Refusal, count
+from skillratchet.contracts.errors import Refusal, count, some
 from skillratchet.contracts.model import Notice
 from skillratchet.contracts.runs import SPLITS, Split
 from skillratchet.importers.case_files import read_case_file
@@ -65,10 +65,14 @@ def split(
     )
     files[_MANIFEST] = File(json.dumps(manifest.to_json(), indent=1).encode() + b"\n")
     near = near_duplicates(placed)
+    blank = [case.id for case in placed if not case.input.strip()]
+    unseen = Notice(
+        code="no_input", message=f"No `input` to check for duplicates in {some(blank)}."
+    )
     outputs.write_folder(folder, Package.of(files))
     return SplitResult(
         event="split",
-        warnings=list(_notices(parts, shares, near)),
+        warnings=[*_notices(parts, shares, near), *[unseen] * bool(blank)],
         manifest=str(folder / _MANIFEST),
         fingerprint=manifest.fingerprint,
         splits=parts,

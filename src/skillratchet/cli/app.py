@@ -1,5 +1,6 @@
 """The program, and its exit status: 0 done, 1 our bug, 2 refused, 3 a check failed."""
 
+import gc
 import io
 import os
 import sys
@@ -65,6 +66,8 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    # Large result files make millions of small objects and no cycles; collecting often is waste.
+    gc.set_threshold(100_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

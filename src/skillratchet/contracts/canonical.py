@@ -2,6 +2,9 @@
 
 import hashlib
 import json
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
 
 
 def canonical(value: object) -> bytes:
@@ -14,7 +17,26 @@ def sha256(data: bytes) -> str:
 
 def text_digest(text: str) -> str:
     """A short hash that stands for a case's text, whatever its spacing and line endings."""
-    return sha256(" ".join(text.split()).encode(errors="replace"))[:32]
+    return sha256(" ".join(name_of(text).split()).encode())[:32]
+
+
+def name_of(text: str) -> str:
+    """Text with its accents composed, so that macOS and Windows spell a name alike."""
+    return text if text.isascii() else unicodedata.normalize("NFC", well_formed(text))
+
+
+def label_key(label: str) -> str:
+    """What two spellings of one family or tag share: `Dates` and `dates.` are one label."""
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
+
+
+def one_spelling(labels: Iterable[str | None]) -> dict[str, str]:
+    """Each label's most common spelling among `labels`."""
+    uses = Counter(filter(None, labels))
+    best: dict[str, str] = {}
+    for label in sorted(uses, key=lambda label: (-uses[label], label)):
+        best.setdefault(label_key(label), name_of(label))
+    return {label: best[label_key(label)] for label in uses}
 
 
 def well_formed(text: str) -> str:

@@ -1,11 +1,13 @@
 """Cases as people write them, and the text-free forms that manifests and workspaces keep."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, TypeVar
 
-from skillratchet.contracts.canonical import text_digest
+from skillratchet.contracts.canonical import label_key, one_spelling, text_digest
 from skillratchet.contracts.model import Model, SchemaVersion
-from skillratchet.contracts.runs import Split
+from skillratchet.contracts.runs import CaseResult, Split
+
+C = TypeVar("C", "Case", CaseResult)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,9 +52,29 @@ class CaseEntry:
         return CaseEntry(
             id=text_digest(self.id),
             input=self.input,
-            family=self.family and text_digest(self.family),
-            tags=tuple(map(text_digest, self.tags)),
+            family=self.family and label_digest(self.family),
+            tags=tuple(map(label_digest, self.tags)),
         )
+
+
+def label_digest(label: str) -> str:
+    return text_digest(label_key(label))
+
+
+def with_one_spelling(cases: list[C]) -> list[C]:
+    """The cases with each family and tag spelled one way."""
+    families = one_spelling(case.family for case in cases)
+    tags = one_spelling(tag for case in cases for tag in case.tags)
+    if all(label == spelling for names in (families, tags) for label, spelling in names.items()):
+        return cases
+    return [
+        replace(
+            case,
+            family=case.family and families[case.family],
+            tags=tuple(dict.fromkeys(tags[tag] for tag in case.tags)),
+        )
+        for case in cases
+    ]
 
 
 class Manifest(Model):

@@ -1,6 +1,7 @@
 """Strict JSON: no duplicate keys, no NaN, no runaway nesting."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -24,6 +25,7 @@ def _no_constant(name: str) -> float:
     raise ValueError(f"{name} is not a JSON number. Write a finite number, or leave the value out")
 
 
+_OPENING = re.compile(r'\s*(?:(?://|#)[^\n]*\n\s*)*(?:\{|\[\s*(?:[\[\]{"\d]|$))')
 _STRICT = json.JSONDecoder(object_pairs_hook=_unique, parse_constant=_no_constant)
 _WITH_NAN = json.JSONDecoder(object_pairs_hook=_unique)
 
@@ -78,6 +80,11 @@ def json_lines(text: str, source: str, *, allow_nan: bool = False) -> Iterator[t
         # Files joined with `cat` keep a BOM at each seam.
         if content := line.strip().lstrip("\ufeff"):
             yield number, parse_json(content, source, allow_nan=allow_nan, line=number)
+
+
+def looks_like_json(text: str) -> bool:
+    """A table's title can open with a bracket too. Comments count, so that they are named."""
+    return bool(_OPENING.match(text[:4096]))
 
 
 def is_json_lines(text: str) -> bool:

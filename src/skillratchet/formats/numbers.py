@@ -1,6 +1,7 @@
 """Numbers in table cells, whichever decimal and grouping marks they use."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
 
@@ -15,7 +16,7 @@ BLANKS = frozenset({"", "-", "--", "\u2013", "\u2014", "na", "n/a", "#n/a", "nul
 
 def _reading(text: str, mark: str) -> float | None:
     """The value of `text` if `mark` is the decimal mark."""
-    text = _SPACING.sub("", text).replace("\u2212", "-")
+    text = _SPACING.sub("", unicodedata.normalize("NFKC", text)).replace("\u2212", "-")
     scale = 100 if text.endswith("%") else 1
     text = text.removesuffix("%")
     if text.startswith("(") and text.endswith(")"):

@@ -84,11 +84,14 @@ def decode(data: bytes, source: str, code: ErrorCode) -> str:
     if text is None:
         raise Refusal(
             code,
-            f"{source} is not text in UTF-8, UTF-16 or Windows-1252: it is binary, cut short or "
-            "in another encoding. Save it as UTF-8.",
+            f"{source} is not text in UTF-8, UTF-16 or Windows-1252: it is binary, holds NUL "
+            "bytes, "
+            "is cut short or is in another encoding. Save it as UTF-8.",
         )
     # A DOS end-of-file mark and a doubled BOM are left by older Windows tools.
     text = text.lstrip("\ufeff").rstrip("\x1a")
+    if text.startswith("```") and text.rstrip().endswith("\n```"):  # pasted from a chat
+        text = text.rstrip()[text.index("\n") : -3]
     if not text or text.isspace():
         raise Refusal(code, f"{source} is empty.")
     return text

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Iterator
 from fractions import Fraction
 
+from skillratchet.contracts.canonical import label_key
 from skillratchet.contracts.decision import Check, CheckKind
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.objective import PASS_RATE, Operator, ProtectedGroup, TieBreaker
@@ -128,7 +129,8 @@ def in_group(
 ) -> bool:
     if group.ids:
         return any(name in group.ids for name in names_of(case_id))
-    return group.tag in tags if group.tag else group.family == family
+    labels = tags if group.tag else (family or "",)
+    return label_key(group.tag or group.family or "") in map(label_key, labels)
 
 
 def members(group: ProtectedGroup, cases: list[PairedCase]) -> list[PairedCase]:

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from skillratchet.contracts.canonical import text_digest
-from skillratchet.contracts.cases import CaseEntry, CaseSet
+from skillratchet.contracts.canonical import label_key
+from skillratchet.contracts.cases import CaseEntry, CaseSet, label_digest
 from skillratchet.contracts.errors import Refusal, count, some
 from skillratchet.contracts.model import Notice
 from skillratchet.contracts.objective import Protected
@@ -92,7 +92,7 @@ def as_registered(run: Run, registered: Sequence[CaseEntry], source: str) -> Run
         if case.expected and entry.expected and case.expected != entry.expected:
             what = f"another expected answer or rubric than at `init` for {entry.id}"
             raise changed_identity(source, what, "rubric_fingerprint")
-        if case.family and entry.family and case.family != entry.family:
+        if case.family and entry.family and label_key(case.family) != label_key(entry.family):
             what = f"{entry.id} in family {case.family}, where `init` had {entry.family}"
             raise changed_identity(source, what, "pairing_fingerprint")
         family, tags = entry.family or case.family, entry.tags or case.tags
@@ -109,7 +109,7 @@ def as_sealed(run: Run, sealed: CaseSet, protected: Protected, source: str) -> R
         raise changed_identity(source, what, "corpus_fingerprint")
     names = [name for group in protected.groups for name in (group.tag, group.family)]
     names += [name for case in run.cases for name in (case.family, *case.tags)]
-    named = {text_digest(name): name for name in set(names) if name}
+    named = {label_digest(name): name for name in dict.fromkeys(names) if name}
     uses = Counter(entry.id for entry in found if entry)
     cases = []
     for case, entry in zip(run.cases, filter(None, found), strict=True):

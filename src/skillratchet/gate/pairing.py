@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
+from skillratchet.contracts.canonical import label_key
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.reports import PairedOutcomes
 from skillratchet.contracts.runs import CaseResult, Run, Trial
@@ -99,7 +100,7 @@ def _extra_trials(side: list[CaseResult], other: list[CaseResult]) -> set[int]:
 
 
 def _paired(one: CaseResult, other: CaseResult, extra: set[int]) -> PairedCase:
-    if one.family and other.family and one.family != other.family:
+    if one.family and other.family and label_key(one.family) != label_key(other.family):
         raise Refusal(
             "invalid_report",
             f"Case {one.id} is in family {one.family} in the parent's results and in "

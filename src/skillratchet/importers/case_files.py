@@ -10,16 +10,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from skillratchet.contracts.cases import Case
+from skillratchet.contracts.canonical import name_of
+from skillratchet.contracts.cases import Case, with_one_spelling
 from skillratchet.contracts.errors import Refusal, clip, some
-from skillratchet.formats.json_text import is_json_lines, json_lines, parse_json
+from skillratchet.formats.json_text import is_json_lines, json_lines, looks_like_json, parse_json
 from skillratchet.formats.tables import check_rows, column_key, read_table, write_table
 from skillratchet.formats.text import decode, encoding_of, read_bytes
 from skillratchet.importers import promptfoo
 from skillratchet.importers.collect import name_for
 from skillratchet.importers.columns import ALIASES, find_column, split_named
 from skillratchet.importers.interface import dig, tags_of, text_of
-from skillratchet.importers.results import looks_like_json
 
 _FIELDS = {
     **{role: ALIASES[role] for role in ("id", "family", "tags", "split")},
@@ -55,12 +55,12 @@ def read_case_file(path: Path) -> CaseFile:
 
 def parse_case_file(text: str, path: Path) -> CaseFile:
     source, suffix = str(path), path.suffix.lower()
-    if is_json_lines(text) or suffix in (".jsonl", ".ndjson"):
+    if is_json_lines(text) or (suffix in (".jsonl", ".ndjson") and text.lstrip()[0] != "["):
         numbered = list(json_lines(text, source))
         return _built(
             numbered, "line", source, ".jsonl", lambda rows: "".join(_json(r) for r in rows)
         )
-    if suffix not in (".yaml", ".yml") and looks_like_json(text[:4096].lstrip()):
+    if suffix not in (".yaml", ".yml") and looks_like_json(text):
         return _from_document(parse_json(text, source), source, ".json", lambda doc: _json(doc, 2))
     table = (
         None
@@ -137,9 +137,9 @@ def _built(
             raise _invalid(place, str(problem)) from None
         if not case.id and not case.input.strip():
             raise _invalid(place, "this case has neither an `id` nor an `input`")
-        cases.append(case)
+        cases.append(replace(case, id=name_of(case.id)))
     records = [record for _, record in numbered]
-    return CaseFile(_named(cases, source, labels_only), records, suffix, render)
+    return CaseFile(with_one_spelling(_named(cases, source, labels_only)), records, suffix, render)
 
 
 def _plain_case(record: Record) -> Case:

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
-from skillratchet.contracts.canonical import text_digest, well_formed
-from skillratchet.contracts.cases import Case
+from skillratchet.contracts.canonical import label_key, name_of, text_digest
+from skillratchet.contracts.cases import Case, with_one_spelling
 from skillratchet.contracts.errors import clip
 from skillratchet.contracts.model import Notice
 from skillratchet.contracts.runs import CaseResult, Run, Source, Trial
@@ -40,7 +40,8 @@ def collect(results: Results, source: Source, place: str) -> Imported:
             )
         # Where ids are only labels, the input and the assertions tell cases apart.
         loose = results.tool == "promptfoo" or not row.case_id
-        key = (row.case_id, row.input, row.expected) if loose else (row.case_id, "", "")
+        name = row.case_id and name_of(row.case_id)
+        key = (name, row.input, row.expected) if loose else (name, "", "")
         case = cases[key] = _merged(cases.get(key), row)
         _add_trial(case, row, results.repeats_unnumbered)
         if key not in texts and (row.input or row.rubric):
@@ -50,10 +51,9 @@ def collect(results: Results, source: Source, place: str) -> Imported:
     names = _names(list(cases))
     run = Run(
         tool=results.tool,
-        cases=[
-            case if case.id == names[key] else replace(case, id=names[key])
-            for key, case in cases.items()
-        ],
+        cases=with_one_spelling(
+            [c if c.id == names[key] else replace(c, id=names[key]) for key, c in cases.items()]
+        ),
         model=results.model,
         grader=results.grader,
         stamp=results.stamp,
@@ -73,11 +73,9 @@ def _names(keys: list[_Key]) -> dict[_Key, str]:
         for key in group:
             label, text, expected = key
             if label and len(group) == 1:
-                names[key] = well_formed(label)
+                names[key] = label
             else:
-                names[key] = well_formed(
-                    name_for(label, f"{text} {expected}" if same_input else text)
-                )
+                names[key] = name_of(name_for(label, f"{text} {expected}" if same_input else text))
     return names
 
 
@@ -96,7 +94,7 @@ def _merged(case: CaseResult | None, row: Row) -> CaseResult:
         return new
     for field in ("input", "family", "split"):
         was, now = getattr(case, field), getattr(new, field)
-        if was and now and was != now:
+        if was and now and label_key(was) != label_key(now):
             raise invalid(row.place, f"case {case.id} has another {field} than on its earlier row")
     return CaseResult(
         case.id,

@@ -7,7 +7,7 @@ from typing import Any
 from skillratchet.contracts.canonical import sha256, well_formed
 from skillratchet.contracts.errors import Refusal, clip
 from skillratchet.contracts.runs import Selection, Source
-from skillratchet.formats.json_text import is_json_lines, json_lines, parse_json
+from skillratchet.formats.json_text import is_json_lines, json_lines, looks_like_json, parse_json
 from skillratchet.formats.tables import check_rows, read_table
 from skillratchet.formats.text import decode, read_bytes
 from skillratchet.importers import harbor, inspect_ai, junit, plain, promptfoo, skill_creator
@@ -93,13 +93,6 @@ def _from_bytes(data: bytes, path: Path, request: Request) -> Results:
     if promptfoo.is_header(table.header):
         return promptfoo.read_table(table, request)
     return plain.read(table, request, "csv")
-
-
-def looks_like_json(start: str) -> bool:
-    """A CSV title or promptfoo's `[provider] prompt` can open with a bracket too."""
-    return start.startswith("{") or (
-        start.startswith("[") and start[1:].lstrip()[:1] in '{["]0123456789'
-    )
 
 
 def _from_document(document: Any, path: Path, request: Request) -> Results:

@@ -1,0 +1,78 @@
+"""The manual's recipes run as written, and its lists and links are whole."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from typing import get_args
+
+import pytest
+
+from skillratchet.cli.app import program
+from skillratchet.contracts.errors import ErrorCode
+from skillratchet.contracts.objective import Objective
+from skillratchet.importers.documents import read_objective
+from tests.support import CHECKOUT, cli, write
+
+DOCS = CHECKOUT / "docs"
+AGENT = """
+import re, runpy
+
+def answer(skill, text):
+    patterns = re.findall(r"^- `(.+)`", (skill / "references/formats.md").read_text(), re.M)
+    return runpy.run_path(str(skill / "scripts/normalize.py"))["normalize"](text, patterns)
+"""
+
+
+def blocks(text, language):
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+def test_the_pytest_recipe_from_split_to_finalize(tmp_path):
+    recipe = (DOCS / "recipes.md").read_text().split("\n## ")[1]
+    shutil.copytree(CHECKOUT / "objectives/date-normalizer", tmp_path, dirs_exist_ok=True)
+    shutil.copytree(CHECKOUT / "skills/date-normalizer", tmp_path / "my-skill")
+    write(tmp_path / "agent.py", AGENT)
+    write(tmp_path / "test_skill.py", blocks(recipe, "python")[0])
+    start, *rest = blocks(recipe, "sh")
+    script = "\n".join([start, "echo '- `%B %d, %Y`' >>edit/references/formats.md", *rest])
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+    environment = {**os.environ, "PATH": path, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    result = subprocess.run(
+        ["bash", "-ec", script], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stdout[-1500:] + result.stderr
+    assert cli("status", "--workspace", tmp_path / "ws")["state"]["status"] == "finalized"
+    assert cli("audit", "--workspace", tmp_path / "ws")["intact"]
+    assert "%B %d, %Y" in (tmp_path / "improved/references/formats.md").read_text()
+
+
+def test_the_example_objective_is_valid_and_every_key_is_described(tmp_path):
+    page = (DOCS / "objective.md").read_text()
+    assert read_objective(write(tmp_path / "o.yaml", blocks(page, "yaml")[0])).tie_breaker
+    assert [key for key in Objective.model_fields if key not in page] == []
+
+
+def test_every_command_and_error_code_is_listed():
+    page = (DOCS / "commands.md").read_text()
+    assert [
+        name for name in (*program.commands, *get_args(ErrorCode)) if f"`{name}`" not in page
+    ] == []
+
+
+@pytest.mark.parametrize(
+    "page", [CHECKOUT / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda p: p.name
+)
+def test_links_and_flags(page):
+    text = page.read_text()
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        linked = page.parent / target if target else page
+        assert linked.exists()
+        headings = re.findall(r"^#+ (.+)", linked.read_text(), re.MULTILINE) if anchor else [""]
+        assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+    for name, flags in re.findall(
+        r"^ *optimize-skill (\w+)([^|#\n]*)", text.replace("\\\n", " "), re.MULTILINE
+    ):
+        known = {flag for parameter in program.commands[name].params for flag in parameter.opts}
+        assert set(re.findall(r"(?<= )--[\w-]+", flags)) <= known
