@@ -2,10 +2,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint wheel-check bench clean
+.PHONY: demo demo-llm test lint wheel-check bench clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python demo/run.py
+
+demo-llm: $(VENV)/.installed
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[demo-llm]'
+	$(BIN)/python demo/with_a_model.py
 
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -q -n auto

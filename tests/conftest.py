@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
+from tests.nights import World
 from tests.support import Lab
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -32,3 +33,17 @@ def started(lab):
 def improved(started):
     assert started.attempt()["accepted"]
     return started
+
+
+@pytest.fixture
+def make_world(tmp_path, monkeypatch):
+    def make(name="world", **settings):
+        monkeypatch.setenv("WORLD", str(tmp_path / name))
+        return World(tmp_path / name, **settings)
+
+    return make
+
+
+@pytest.fixture
+def world(make_world):
+    return make_world()

@@ -1,6 +1,7 @@
 """Builders that the tests share: a small skill, evidence files, and the command line in-process."""
 
 import contextlib
+import copy
 import csv
 import io
 import itertools
@@ -266,8 +267,8 @@ class Lab:
         return self.decide(self.stage(line), *self.results(counts, extra=extra))
 
     def neighbour(self, name="ws2"):
-        other = Lab.__new__(Lab)
-        other.__dict__.update(self.__dict__, workspace=self.root / name)
+        other = copy.copy(self)
+        other.workspace = self.root / name
         other.ledger = other.workspace / "ledger.jsonl"
         return other
 

@@ -10,9 +10,12 @@ from typing import get_args
 import pytest
 
 from skillratchet.cli.app import program
+from skillratchet.contracts.cases import LeakIndex
 from skillratchet.contracts.errors import ErrorCode
 from skillratchet.contracts.objective import Objective
 from skillratchet.importers.documents import read_objective
+from skillratchet.package.checks import findings
+from skillratchet.package.folder import read_skill
 from tests.support import CHECKOUT, cli, write
 
 DOCS = CHECKOUT / "docs"
@@ -34,6 +37,8 @@ def test_the_pytest_recipe_from_split_to_finalize(tmp_path):
     shutil.copytree(CHECKOUT / "objectives/date-normalizer", tmp_path, dirs_exist_ok=True)
     shutil.copytree(CHECKOUT / "skills/date-normalizer", tmp_path / "my-skill")
     write(tmp_path / "agent.py", AGENT)
+    objective = tmp_path / "objective.yaml"
+    write(objective, objective.read_text().partition("evaluation:")[0])
     write(tmp_path / "test_skill.py", blocks(recipe, "python")[0])
     start, *rest = blocks(recipe, "sh")
     script = "\n".join([start, "echo '- `%B %d, %Y`' >>edit/references/formats.md", *rest])
@@ -76,3 +81,24 @@ def test_links_and_flags(page):
     ):
         known = {flag for parameter in program.commands[name].params for flag in parameter.opts}
         assert set(re.findall(r"(?<= )--[\w-]+", flags)) <= known
+
+
+@pytest.mark.parametrize("skill", sorted(CHECKOUT.glob("skills/*/")), ids=lambda path: path.name)
+def test_our_own_skills_pass_the_package_checks(skill):
+    package = read_skill(skill)
+    assert findings(package, package.entries, skill.name, LeakIndex()) == []
+
+
+def test_the_coding_agent_recipe(world, monkeypatch):
+    """With a stand-in for the client."""
+    [recipe] = [b for b in blocks((DOCS / "nightly.md").read_text(), "sh") if "task=" in b]
+    write(world.root / "propose.sh", recipe)
+    client = """#!/bin/sh
+grep -q trainword0 || exit 1
+echo "Know topic2 and topic3." >>helper/SKILL.md
+echo 'I added {two} topics. {"hypothesis": "Two topics", "repairs": ["train-2-0"]}'
+"""
+    write(world.root / "bin/claude", client).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{world.root / 'bin'}{os.pathsep}{os.environ['PATH']}")
+    night = world.do("run", *world.start, "--proposer-command", "sh propose.sh", "--max-calls", 114)
+    assert night["accepted_candidates"] == 1

@@ -18,3 +18,8 @@ hard_constraints:
 protected:
   groups:
     - {tag: iso, max_regressions: 0}
+
+evaluation:
+  cases: cases.jsonl
+  agent: {kind: python, callable: "agent.py:answer"}
+  grader: {kind: exact}

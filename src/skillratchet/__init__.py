@@ -7,15 +7,18 @@ from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.version import TOOL_VERSION
 
 if TYPE_CHECKING:
-    from skillratchet.api.experiment import Experiment
+    from skillratchet.api.nightly import Experiment
     from skillratchet.api.planning import plan
     from skillratchet.api.splitting import split
     from skillratchet.api.tools import compare, fingerprint, schema
+    from skillratchet.contracts.calls import Listener, Options
     from skillratchet.contracts.runs import Selection
 
 __version__ = TOOL_VERSION
 __all__ = [
     "Experiment",
+    "Listener",
+    "Options",
     "Refusal",
     "Selection",
     "compare",
@@ -26,7 +29,9 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Experiment": "api.experiment",
+    "Experiment": "api.nightly",
+    "Listener": "contracts.calls",
+    "Options": "contracts.calls",
     "Selection": "contracts.runs",
     "compare": "api.tools",
     "fingerprint": "api.tools",

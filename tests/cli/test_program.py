@@ -45,7 +45,7 @@ def a_whole_experiment(lab):
 
 
 def test_every_output_matches_its_schema(lab):
-    seen = {"schema"}
+    seen = {"schema", "run", "evaluate", "diagnose", "disputes"}  # see tests/search
     for command in a_whole_experiment(lab):
         name = "finalize-dry-run" if "--dry-run" in command else command[0]
         result = cli(*command)
@@ -136,10 +136,10 @@ def test_the_demo(tmp_path):
         [sys.executable, CHECKOUT / "demo/run.py", tmp_path / "demo"], text=True
     )
     steps = [
-        "Accepted c0001",
-        "Rejected c0002",
-        "already_rejected",
-        "frozen_section_changed",
+        "c0001: accepted",
+        "c0002: rejected",
+        "is frozen",
+        "rejected as c0002",
         "final test passed",
         "Intact.",
     ]

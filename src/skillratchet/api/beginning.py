@@ -9,6 +9,7 @@ from skillratchet.contracts.objective import Objective, Unit
 from skillratchet.contracts.runs import Selection
 from skillratchet.experiment.intake import OfferedReport
 from skillratchet.experiment.session import Session
+from skillratchet.harness.setup import Setup, load_setup, recorded_objective_file
 from skillratchet.importers.collect import Imported
 from skillratchet.importers.documents import KnownCases, read_known_cases, read_objective
 from skillratchet.importers.results import read_results
@@ -42,12 +43,25 @@ def with_unit(objective: Objective, unit: Unit | None) -> Objective:
     return objective.model_copy(update={"statistics": rule})
 
 
+def setup_of(objective: Objective, path: Path | None, old: Session | None) -> Setup | None:
+    if objective.evaluation is None:
+        return None
+    if path is None and old and (path := recorded_objective_file(old)) and path.exists():
+        objective = objective.model_copy(update={"final_test": read_objective(path).final_test})
+    return load_setup(objective, path or Path("objective"))
+
+
 def cases_of(
-    objective: Objective, path: Path | None, cases: Path | None
+    objective: Objective, path: Path | None, cases: Path | None, setup: Setup | None
 ) -> tuple[KnownCases, KnownCases]:
     """All known cases, and those of `final_test.cases`, found from the objective's folder."""
-    if cases is None and path is not None and objective.evaluation:
-        cases = path.parent / objective.evaluation.cases.replace("\\", "/")
+    if setup and cases:
+        raise Refusal(
+            "usage_error", "The objective's `evaluation` names the cases. Leave out --cases."
+        )
+    if setup:
+        texts = list(setup.cases.values())
+        return KnownCases([case.entry() for case in texts], texts), _NONE
     test = objective.final_test.cases
     return (
         read_known_cases(cases) if cases else _NONE,

@@ -2,23 +2,37 @@
 
 from collections.abc import Iterable
 
-from skillratchet.api.arguments import PathLike, ids, optional_path, path_of, refusing, words
+from skillratchet.api.arguments import (
+    PathLike,
+    ids,
+    optional_path,
+    path_of,
+    refusing,
+    within,
+    words,
+)
 from skillratchet.contracts import outputs
+from skillratchet.contracts.calls import Options
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.objective import Unit
 from skillratchet.contracts.runs import Selection
 
 
-class Experiment:
-    """A workspace. Each method is the command of the same name, and raises `Refusal` to refuse.
+class Controller:
+    """The commands that need no agent. `Experiment` adds the rest."""
 
-    The object holds no state, so several can share a workspace. `skill_root` is the live skill:
-    `init` takes it as the baseline, and later calls warn if it was edited by hand.
-    """
-
-    def __init__(self, workspace: PathLike, skill_root: PathLike | None = None) -> None:
+    def __init__(
+        self,
+        workspace: PathLike,
+        skill_root: PathLike | None = None,
+        options: Options | None = None,
+    ) -> None:
         self.workspace = path_of(workspace)
         self.skill_root = optional_path(skill_root)
+        self.options = options or Options()
+        within("--jobs", self.options.jobs, 1, 1024)
+        for cap in ("max_calls", "max_cost", "max_minutes"):
+            within(f"--{cap.replace('_', '-')}", getattr(self.options, cap), 0, 1e12)
 
     @refusing
     def init(
@@ -43,7 +57,8 @@ class Experiment:
         old = session.reading(earlier) if earlier else None
         skill, folder = beginning.skill_of(self.skill_root, old)
         frozen = beginning.with_unit(beginning.objective_of(path, old), unit)
-        known, test_cases = beginning.cases_of(frozen, path, optional_path(cases))
+        setup = beginning.setup_of(frozen, path, old)
+        known, test_cases = beginning.cases_of(frozen, path, optional_path(cases), setup)
         evidence = beginning.evidence_of(
             optional_path(baseline_report),
             optional_path(baseline_results),
@@ -60,6 +75,7 @@ class Experiment:
             optional_path(custody),
             words(reuse_test),
             old,
+            setup.frozen(self.workspace) if setup else None,
         )
         return starting.init(self.workspace, given)
 
@@ -105,6 +121,10 @@ class Experiment:
         from skillratchet.experiment import deciding
 
         self._require_unit(unit)
+        if self._measures(report, parent_results, candidate_results):
+            from skillratchet.api import measuring
+
+            return measuring.decide(self.workspace, candidate_id, self.options, self.skill_root)
         load = loader(report, (parent_results, candidate_results), selection, same_results)
         return deciding.decide(self.workspace, candidate_id, load, self.skill_root)
 
@@ -134,6 +154,12 @@ class Experiment:
 
         options = finalizing.Options(optional_path(custody), words(reuse_test), self.skill_root)
         self._require_unit(unit)
+        if self._measures(report, parent_results, candidate_results):
+            from skillratchet.api import measuring
+
+            finalizing.preview(self.workspace, path_of(output), options)
+            runs, _ = measuring.final_test(self.workspace, self.options, options)
+            return finalizing.finalize(self.workspace, path_of(output), lambda: runs, options)
         load = loader(report, (parent_results, candidate_results), selection)
         return finalizing.finalize(self.workspace, path_of(output), load, options)
 
@@ -197,6 +223,15 @@ class Experiment:
         from skillratchet.audit.audit import audit
 
         return audit(self.workspace, repair=repair, expect_head=expect_head)
+
+    def _measures(self, *evidence: PathLike | None) -> bool:
+        """With no evidence given, an objective that has an `evaluation` gets its own."""
+        from skillratchet.experiment.session import reading
+
+        if any(path is not None for path in evidence):
+            return False
+        session = reading(self.workspace)
+        return session.objective.evaluation is not None and session.state.verdict is None
 
     def _require_unit(self, unit: Unit | None) -> None:
         """Choosing the unit after seeing the results would be choosing the test."""

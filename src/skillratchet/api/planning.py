@@ -2,20 +2,27 @@
 
 import json
 from contextlib import nullcontext
-from typing import TYPE_CHECKING
+from pathlib import Path
 
+from skillratchet.analysis.plan import Question, make_plan, starter_objective
 from skillratchet.api.arguments import PathLike, optional_path, path_of, refusing, within
+from skillratchet.api.evidence import labelled, runs_at
 from skillratchet.contracts import limits
 from skillratchet.contracts.analyses import PlanResult
 from skillratchet.contracts.errors import Refusal
+from skillratchet.contracts.events import NoiseRecorded
+from skillratchet.contracts.model import Notice
 from skillratchet.contracts.objective import Objective, Unit
 from skillratchet.contracts.runs import Selection, Split
-
-if TYPE_CHECKING:
-    from pathlib import Path
-
-    from skillratchet.analysis.plan import Question
-    from skillratchet.importers.collect import Imported
+from skillratchet.contracts.version import RULES_VERSION
+from skillratchet.experiment.intake import OfferedRuns, submit
+from skillratchet.experiment.noise import noise_at, noise_of
+from skillratchet.experiment.session import reading, writing
+from skillratchet.formats.yaml_text import dump_yaml
+from skillratchet.gate.noise import measured_noise, stated_noise
+from skillratchet.importers.collect import Imported
+from skillratchet.importers.documents import read_objective
+from skillratchet.store import disk, outputs
 
 
 @refusing
@@ -42,8 +49,6 @@ def plan(
 
     With `workspace`, the noise is recorded there (unless `dry_run`), and may stop the experiment.
     """
-    from skillratchet.analysis.plan import Question
-    from skillratchet.api.evidence import labelled, runs_at
 
     within("--flip-rate", flip_rate, 0, 0.5)
     within("--cases", cases, 1, limits.ROWS)
@@ -61,25 +66,21 @@ def plan(
     question = Question(gain, cases, trials, min_delta, cost_per_call)
     runs = labelled(runs_at(paths, selection or Selection()), manifest, split)
     if workspace is not None:
-        return _in_workspace(path_of(workspace), runs, flip_rate, question, dry_run=dry_run)
+        offered = OfferedRuns(runs) if runs else None
+        return in_workspace(path_of(workspace), offered, flip_rate, question, dry_run=dry_run)
     return _alone(
         runs, flip_rate, question, unit, optional_path(objective), optional_path(write_objective)
     )
 
 
 def _alone(
-    runs: "list[Imported]",
+    runs: list[Imported],
     flip_rate: float | None,
-    question: "Question",
+    question: Question,
     unit: Unit | None,
-    given: "Path | None",
-    target: "Path | None",
+    given: Path | None,
+    target: Path | None,
 ) -> PlanResult:
-    from skillratchet.analysis.plan import make_plan, starter_objective
-    from skillratchet.formats.yaml_text import dump_yaml
-    from skillratchet.gate.noise import measured_noise, stated_noise
-    from skillratchet.importers.documents import read_objective
-    from skillratchet.store import disk, outputs
 
     objective = read_objective(given) if given else None
     if runs:
@@ -103,25 +104,18 @@ def _alone(
     )
 
 
-def _in_workspace(
-    root: "Path",
-    runs: "list[Imported]",
+def in_workspace(
+    root: Path,
+    runs: OfferedRuns | None,
     flip_rate: float | None,
-    question: "Question",
+    question: Question,
     *,
     dry_run: bool,
 ) -> PlanResult:
-    from skillratchet.analysis.plan import make_plan
-    from skillratchet.contracts.events import NoiseRecorded
-    from skillratchet.contracts.model import Notice
-    from skillratchet.contracts.version import RULES_VERSION
-    from skillratchet.experiment.intake import OfferedRuns, submit
-    from skillratchet.experiment.noise import noise_at, noise_of
-    from skillratchet.experiment.session import reading, writing
 
     with nullcontext(reading(root)) if dry_run else writing(root) as session:
         state = session.state
-        submission = submit(session, OfferedRuns(runs), "validation") if runs else None
+        submission = submit(session, runs, "validation") if runs else None
         noise, fitted = (
             noise_of(session, submission) if submission else (noise_at(session, flip_rate or 0), [])
         )

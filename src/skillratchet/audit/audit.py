@@ -12,6 +12,7 @@ from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.outputs import AuditFinding, AuditResult
 from skillratchet.experiment import upkeep
 from skillratchet.experiment.session import Session
+from skillratchet.store.journal import Journal
 from skillratchet.store.ledger import FILE, Ledger, Record
 from skillratchet.store.objects import FOLDER
 from skillratchet.store.workspace import Workspace
@@ -85,6 +86,10 @@ def _examine(
         _replay(session, record, tally)
         if position:
             session.advance(record)
+    try:
+        Journal(workspace.root, next(reversed(session.state.noted(events.CallsCharged)), None))
+    except Refusal as refusal:
+        tally.damage(refusal)
     # Copies are restored only from a record that has just been found sound.
     repair = repair and not tally.findings
     if ledger.torn and repair:

@@ -5,7 +5,16 @@ from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.events import Event
 from skillratchet.contracts.reports import BaselineReport
 from skillratchet.contracts.version import RULES_VERSION
-from skillratchet.experiment import baseline, deciding, final_test, memory, noise, staging
+from skillratchet.experiment import (
+    baseline,
+    deciding,
+    early,
+    final_test,
+    memory,
+    noise,
+    staging,
+    transfer,
+)
 from skillratchet.experiment.admission import admit
 from skillratchet.experiment.edit_rules import checked_edit
 from skillratchet.experiment.session import Session
@@ -23,6 +32,10 @@ def recomputed(session: Session, event: Event) -> Event:
         return _staged(session, event)
     if isinstance(event, events.Judged | events.AttemptRefused):
         return _judged(session, event)
+    if isinstance(event, events.TransferRecorded):
+        return transfer.judge_transfer(session, event.agent, event.evidence)
+    if isinstance(event, events.TestOpened) and not event.evidence.objects:
+        return final_test.opening(session, event.reuse_test)
     if isinstance(event, events.TestEvent):
         admitted = final_test.admit_test(session, event.evidence)
         output = getattr(event, "output", "")
@@ -76,6 +89,10 @@ def _staged(session: Session, event: events.Staged) -> Event:
 
 def _judged(session: Session, event: events.Judged | events.AttemptRefused) -> Event:
     staged = deciding.open_candidate(session.state, event.candidate_id)
+    if isinstance(event, events.AttemptRefused) and not event.evidence.objects:
+        return event
+    if isinstance(event, events.Judged) and event.stage != "validation":
+        return early.judge_early(session, staged, event.stage, event.evidence)
     admitted = admit(session, event.evidence, staged.parent, staged.candidate, "validation")
     gaps = admitted.evidence.gaps
     if gaps > session.objective.max_infrastructure_failures:

@@ -1,21 +1,23 @@
-"""The program, and its exit status: 0 done, 1 our bug, 2 refused, 3 a check failed."""
+"""The program. Exit status: 0 done, 1 our bug, 2 refused, 3 a check failed, 4 no evidence yet."""
 
 import gc
 import io
 import os
+import signal
 import sys
 import traceback
 from collections.abc import Sequence
 
 import click
 
-from skillratchet.cli import controller, inspection, options, tools
+from skillratchet.cli import controller, inspection, nightly, options, tools
 from skillratchet.cli.printing import print_error, print_result, wants_json
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.outputs import Output
 from skillratchet.contracts.version import TOOL_VERSION
 
 PROGRAM = "optimize-skill"
+_NO_EVIDENCE = ("agent_unavailable", "budget_exhausted", "rulings_needed")
 
 
 class _InOrder(click.Group):
@@ -34,7 +36,7 @@ def program() -> None:
     """Promote edits to an Agent Skill only when paired evidence supports them."""
 
 
-for _command in (*controller.COMMANDS, *inspection.COMMANDS, *tools.COMMANDS):
+for _command in (*controller.COMMANDS, *nightly.COMMANDS, *inspection.COMMANDS, *tools.COMMANDS):
     program.add_command(options.output_format(_command))
 
 
@@ -48,13 +50,15 @@ def run(arguments: Sequence[str]) -> int:
         return 3 if failed else 0
     except Refusal as refusal:
         print_error(refusal.code, refusal.message, refusal.details, as_json=as_json)
-        return 2
+        return 4 if refusal.code in _NO_EVIDENCE else 2
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else PROGRAM
         message = f"{error.format_message()} See `{command} --help`."
         print_error("usage_error", message, {}, as_json=as_json)
         return 2
     except click.Abort:
+        message = "Interrupted. Finished work is kept: run the same command to carry on."
+        print_error("interrupted", message, {}, as_json=as_json)
         return 130
     except BrokenPipeError:
         raise
@@ -68,6 +72,8 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     # Large result files make millions of small objects and no cycles; collecting often is waste.
     gc.set_threshold(100_000)
+    # A scheduler's SIGTERM then stops agents and charges their calls, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -4,9 +4,10 @@ from typing import Any
 
 import click
 
-from skillratchet.api.experiment import Experiment
+from skillratchet.api.nightly import Experiment
 from skillratchet.cli import options
 from skillratchet.cli.options import Checked, example
+from skillratchet.contracts.calls import Options
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.outputs import Output
 
@@ -74,10 +75,16 @@ def stage(
 @_unit_check
 @options.selection
 @options.live_skill
+@options.calling
 @options.exit_code
-def decide(workspace: str, skill_root: str | None, exit_code: bool, **flags: Any) -> Checked:
-    """Accept or reject a candidate on validation evidence."""
-    result = Experiment(workspace, skill_root).decide(**flags)
+def decide(
+    workspace: str, skill_root: str | None, exit_code: bool, calling: Options, **flags: Any
+) -> Checked:
+    """Accept or reject a candidate on validation evidence.
+
+    With no evidence, an objective that has an `evaluation` measures its own.
+    """
+    result = Experiment(workspace, skill_root, calling).decide(**flags)
     return Checked(result, exit_code and not result.accepted)
 
 
@@ -107,6 +114,7 @@ def withdraw(workspace: str, skill_root: str | None, **flags: Any) -> Output:
 @_unit_check
 @options.selection
 @options.live_skill
+@options.calling
 @options.exit_code
 def finalize(
     workspace: str,
@@ -114,10 +122,14 @@ def finalize(
     output: str | None,
     dry_run: bool,
     exit_code: bool,
+    calling: Options,
     **flags: Any,
 ) -> Output | Checked:
-    """Spend the final test, once, on the best version against the baseline."""
-    experiment = Experiment(workspace, skill_root)
+    """Spend the final test, once, on the best version against the baseline.
+
+    With no evidence, an objective that has an `evaluation` measures its own.
+    """
+    experiment = Experiment(workspace, skill_root, calling)
     if dry_run:
         return experiment.preview_finalize(
             output, custody=flags["custody"], reuse_test=flags["reuse_test"]

@@ -3,10 +3,13 @@
 import dataclasses
 import functools
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import click
 
+from skillratchet.api.arguments import optional_path
+from skillratchet.contracts.calls import Listener, Options
 from skillratchet.contracts.outputs import Output
 from skillratchet.contracts.runs import SPLITS, Selection
 
@@ -77,6 +80,51 @@ def selection(command: Command) -> Command:
         return command(selection=Selection(**chosen), **flags)
 
     return _selection_flags(gathered)
+
+
+_calling_flags = _all(
+    click.option("--jobs", type=int, metavar="N", help="Calls at a time. Default: 1."),
+    click.option("--max-calls", type=int, metavar="N", help="For this command, retries included."),
+    click.option("--max-cost", type=float, metavar="X", help="For this command."),
+    click.option("--max-minutes", type=float, metavar="N", help="Start no call after this long."),
+    click.option("--scheduler", metavar="ADDRESS", help="Send the calls to this Dask scheduler."),
+    click.option("--objective", metavar="FILE", help="The objective, if it is new or has moved."),
+)
+
+
+class _Progress(Listener):
+    """Starts the display when there is first something to show."""
+
+    def __init__(self, stack: ExitStack) -> None:
+        self._stack = stack
+
+    @functools.cached_property
+    def _display(self) -> Listener:
+        from skillratchet.views.nights import progress_display
+
+        return self._stack.enter_context(progress_display())
+
+    def progress(self, label: str, done: int, total: int, calls: int, cost: float) -> None:
+        self._display.progress(label, done, total, calls, cost)
+
+    def log(self, message: str) -> None:
+        self._display.log(message)
+
+
+def calling(command: Command) -> Command:
+    """Adds the flags that say how to make calls, and passes them on as one `calling`."""
+
+    @functools.wraps(command)
+    def gathered(objective: str | None, **flags: Any) -> Any:
+        names = ("jobs", "max_calls", "max_cost", "max_minutes", "scheduler")
+        chosen = {name: flags.pop(name) for name in names}
+        with ExitStack() as stack:
+            given = Options(
+                objective_file=optional_path(objective), listener=_Progress(stack), **chosen
+            )
+            return command(calling=given, **flags)
+
+    return _calling_flags(gathered)
 
 
 def example(*lines: str) -> str:

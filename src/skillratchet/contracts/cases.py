@@ -1,7 +1,7 @@
 """Cases as people write them, and the text-free forms that manifests and workspaces keep."""
 
-from dataclasses import dataclass, replace
-from typing import Literal, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeVar
 
 from skillratchet.contracts.canonical import label_key, one_spelling, text_digest
 from skillratchet.contracts.model import Model, SchemaVersion
@@ -22,6 +22,18 @@ class Case:
     family: str | None = None
     tags: tuple[str, ...] = ()
     split: Split | None = None
+    expected_skill: str | None = None
+    forbidden_skills: tuple[str, ...] = ()
+    written: tuple[Any, Any] = field(default=(None, None), compare=False)
+    """`input` and `expected` as the file has them, where they are JSON values."""
+
+    @property
+    def given(self) -> Any:
+        return self.input if self.written[0] is None else self.written[0]
+
+    @property
+    def wanted(self) -> Any:
+        return self.expected if self.written[1] is None else self.written[1]
 
     def in_split(self, split: Split) -> "Case":
         return replace(self, split=split)

@@ -11,7 +11,7 @@ from skillratchet.contracts.reports import PairedOutcomes
 Origin = Literal["measured", "imported", "declared"]
 Method = Literal["mcnemar", "sign_flip", "within_case_permutation", "none"]
 CheckKind = Literal[
-    "validity", "constraint", "primary", "uncertainty", "tie_breaker", "protected", "cost"
+    "validity", "constraint", "primary", "uncertainty", "tie_breaker", "protected", "cost", "early"
 ]
 
 

@@ -4,8 +4,10 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 ErrorCode = Literal[
+    "agent_unavailable",
     "already_rejected",
     "ambiguous_results",
+    "budget_exhausted",
     "candidate_already_decided",
     "candidate_drift",
     "candidate_fingerprint_mismatch",
@@ -22,6 +24,7 @@ ErrorCode = Literal[
     "invalid_cases",
     "invalid_json",
     "invalid_objective",
+    "invalid_proposal",
     "invalid_report",
     "invalid_skill_root",
     "invalid_workspace",
@@ -39,6 +42,7 @@ ErrorCode = Literal[
     "parent_fingerprint_mismatch",
     "path_not_allowed",
     "required_evidence_missing",
+    "rulings_needed",
     "skill_fingerprint_mismatch",
     "snapshot_drift",
     "stale_candidate",

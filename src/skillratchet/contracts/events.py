@@ -58,6 +58,7 @@ class Predecessor(Model):
     name: str
     candidates: int = Field(description="Candidates staged by all earlier experiments.")
     rejections: list[Hash]
+    sources: list[str] = Field([], description="The candidate files that they have tried.")
 
 
 class Rejection(Model):
@@ -84,6 +85,14 @@ class Noise(Model):
     drift: bool = Field(False, description="That gap is too wide for chance (p <= 0.01).")
 
 
+class FrozenHarness(Model):
+    """What the objective's `evaluation` pointed at when the experiment began."""
+
+    objective_file: str = Field(description="From the workspace.")
+    cases: Hash
+    files: dict[str, Hash]
+
+
 class Event(Model):
     kind: ClassVar[str]
 
@@ -103,6 +112,7 @@ class Initialized(Event):
     custody: str | None = Field(description="From the workspace, if not the default place.")
     reuse_test: str | None = None
     predecessor: Predecessor | None = None
+    harness: FrozenHarness | None = None
 
 
 class Staged(Event):
@@ -120,10 +130,12 @@ class Staged(Event):
     new_evidence: str | None = None
     retest_of: str | None = None
     base: Hash | None = Field(None, description="The fingerprint that the edit was made on.")
+    source: str | None = Field(None, description="Where `run` got it from.")
 
 
 class Judged(Event):
     rules: int
+    stage: Literal["validation", "screen", "futility"] = "validation"
     candidate_id: CandidateId
     evidence: Submission
     decision: Decision
@@ -153,6 +165,57 @@ class AttemptRefused(Event):
     candidate_id: CandidateId
     evidence: Submission
     gaps: int
+    candidate_alone: bool = Field(False, description="The agent worked for the parent meanwhile.")
+
+
+class ProposalRefused(Event):
+    kind = "proposal_refused"
+
+    source: str
+    hypothesis: str
+    code: str
+    message: str
+
+
+class SearchStopped(Event):
+    """A stop that the state alone does not show, such as a proposer's giving up."""
+
+    kind = "search_stopped"
+
+    rule: str
+    message: str
+
+
+class CallsCharged(Event):
+    """The harness's calls since the last such event, and the journal that lists them."""
+
+    kind = "calls_charged"
+
+    calls: int
+    cost: float
+    journal_bytes: int
+    journal_sha256: Hash
+
+
+class Ruled(Event):
+    """A person's ruling on two outputs that judges disagreed on."""
+
+    kind = "dispute_ruled"
+
+    dispute: str
+    winner: Literal["a", "b", "tie"]
+    reason: str | None
+
+
+class TransferRecorded(Event):
+    kind = "transfer_recorded"
+
+    rules: int
+    version: Version
+    agent: str
+    evidence: Submission
+    decision: Decision
+    outcome: Literal["passed", "harm", "inconclusive"]
 
 
 class NoiseRecorded(Event):
@@ -171,7 +234,7 @@ class TestEvent(Event):
 
 
 class TestOpened(TestEvent):
-    """Test evidence with too many gaps. It pins the best, and later evidence may only fill in."""
+    """Pins the best: the harness is about to start, or the evidence has gaps to fill."""
 
     kind = "final_test_opened"
 
@@ -204,6 +267,11 @@ EVENTS: dict[str, type[Event]] = {
         Rejected,
         Withdrawn,
         AttemptRefused,
+        ProposalRefused,
+        SearchStopped,
+        CallsCharged,
+        Ruled,
+        TransferRecorded,
         NoiseRecorded,
         TestOpened,
         Finalized,

@@ -83,13 +83,19 @@ def _explain(model: type[BaseModel], error: ErrorDetails) -> str:
 
 
 def _keys_at(model: type[BaseModel], location: tuple[int | str, ...]) -> list[str]:
-    for part in location:
-        if isinstance(part, str) and part in model.model_fields:
-            model = _model_in(model.model_fields[part].annotation) or model
-    return list(model.model_fields)
+    """A part of `location` is a field, a list position, or the `kind` that picks from a union."""
+    models = [model]
+    for part in map(str, location):
+        if len(models) > 1:
+            models = [
+                m for m in models if part in get_args(m.model_fields["kind"].annotation)
+            ] or models
+        elif part in models[0].model_fields:
+            models = _models_in(models[0].model_fields[part].annotation) or models
+    return [field.alias or name for name, field in models[0].model_fields.items()]
 
 
-def _model_in(annotation: object) -> type[BaseModel] | None:
+def _models_in(annotation: object) -> list[type[BaseModel]]:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        return annotation
-    return next(filter(None, map(_model_in, get_args(annotation))), None)
+        return [annotation]
+    return [model for part in get_args(annotation) for model in _models_in(part)]

@@ -1,9 +1,10 @@
 """The objective: everything that `init` freezes about how edits are judged."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from skillratchet.contracts.evaluation import Evaluation
 from skillratchet.contracts.model import (
     Amount,
     Count,
@@ -129,19 +130,6 @@ class FinalTest(Written):
     min_delta: Amount | None = None
     alpha: Alpha | None = None
     minimum_valid_pairs: Positive | None = None
-
-
-class Evaluation(Written):
-    """How results are produced. The controller freezes this and reads only `cases`."""
-
-    cases: Text
-    agent: dict[str, Any]
-    grader: dict[str, Any]
-    trials: Positive = 1
-    timeout_s: Amount = 300
-    retries: Count = 2
-    seed: Count = 0
-    on_timeout: Literal["fail", "infrastructure"] = "fail"
 
 
 class Objective(Written):

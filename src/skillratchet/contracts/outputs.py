@@ -111,6 +111,7 @@ class CandidateSummary(Model):
     gain: float | None
     p_value: float | None
     refused_attempts: int
+    decided_at: Literal["validation", "screen", "futility"] | None
 
 
 class StateSummary(Model):

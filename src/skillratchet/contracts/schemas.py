@@ -4,7 +4,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from skillratchet.contracts import analyses, outputs
+from skillratchet.contracts import analyses, nights, outputs
+from skillratchet.contracts.calls import JournalEntry
 from skillratchet.contracts.cases import Manifest
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.events import EVENTS
@@ -16,6 +17,7 @@ _READ: dict[str, type[BaseModel]] = {
     "baseline-report": BaselineReport,
     "paired-report": PairedReport,
     "manifest": Manifest,
+    "call": JournalEntry,
     **{f"event-{kind.replace('_', '-')}": model for kind, model in EVENTS.items()},
 }
 _PRINTED: dict[str, type[BaseModel]] = {
@@ -34,6 +36,10 @@ _PRINTED: dict[str, type[BaseModel]] = {
     "compare-output": analyses.CompareResult,
     "plan-output": analyses.PlanResult,
     "split-output": analyses.SplitResult,
+    "evaluate-output": nights.EvaluateResult,
+    "diagnose-output": nights.DiagnoseResult,
+    "disputes-output": nights.DisputesResult,
+    "run-output": nights.RunResult,
 }
 NAMES = [*_READ, *_PRINTED]
 

@@ -54,8 +54,14 @@ def admit(
     runs = session.run(submission.parent), session.run(submission.candidate)
     names = [source.name for source in submission.sources]
     _check_fingerprints([run.skill_fingerprint for run in runs], parent, candidate, names)
-    check_identity(session, list(runs), names)
+    measured = submission.origin == "measured"
+    if measured and not all(run.skill_fingerprint and session.objective.evaluation for run in runs):
+        raise Refusal("invalid_report", "Evidence that is marked as measured is not the harness's.")
+    if not measured:
+        check_identity(session, list(runs), names)
     pairing = _paired(session, runs, split, names[1])
+    if measured:
+        return Admitted(evidence_of_pairing(pairing, "measured"), runs, None, submission.notes)
     notices = [*submission.notes, *_check_reuse(session, submission, parent, candidate)]
     sealed = session.registry.test
     if split == "test" and sealed.corpus and not sealed.cases:
@@ -208,6 +214,8 @@ def _check_reuse(
 
 def spend_of(session: Session, submission: Submission, admitted: Admitted) -> Spend:
     evidence = admitted.evidence
+    if submission.origin == "measured":
+        return Spend()  # the harness charges for its own calls
     if admitted.runs is None:
         cost = sum(side.get("total_cost", 0) for side in evidence.stated)
         return Spend(calls=2 * (evidence.outcomes.total + evidence.gaps), cost=float(cost))

@@ -124,9 +124,11 @@ def outlook(
             "`allowed_paths` matches none of the skill's files, so edits can only add new ones."
         )
         yield Notice(code="no_allowed_file", message=message)
-    if objective.requires:
+    if unavailable := [
+        kind for kind in objective.requires if kind != "transfer" or not objective.evaluation
+    ]:
         message = (
-            f"`requires` asks for {some(objective.requires)} evidence, which this version has no "
-            "command to record, so `finalize` will refuse."
+            f"`requires` asks for {some(unavailable)} evidence, which no command can record for "
+            "this objective, so `finalize` will refuse."
         )
         yield Notice(code="required_evidence_unavailable", message=message)

@@ -2,7 +2,14 @@
 
 from skillratchet.contracts.cases import CaseSet
 from skillratchet.contracts.errors import Refusal, some
-from skillratchet.contracts.events import Finalized, Submission, TestFailed, TestJudged, TestOpened
+from skillratchet.contracts.events import (
+    Finalized,
+    Submission,
+    TestFailed,
+    TestJudged,
+    TestOpened,
+    TransferRecorded,
+)
 from skillratchet.contracts.model import Notice
 from skillratchet.contracts.outputs import TestPower
 from skillratchet.contracts.version import RULES_VERSION
@@ -33,13 +40,15 @@ def require_ready(state: State) -> str:
             "The best version is still the baseline, so there is nothing to test. The test is "
             "unspent.",
         )
-    if state.objective.requires:
+    transfers = [t for t in state.noted(TransferRecorded) if t.version == state.best]
+    shown = {"transfer"} if transfers and all(t.outcome != "harm" for t in transfers) else set()
+    if missing := [kind for kind in state.objective.requires if kind not in shown]:
         raise Refusal(
             "required_evidence_missing",
-            f"The objective requires {some(state.objective.requires)} evidence for "
-            f"{state.best_id}, "
-            "and none is recorded. The test is unspent; a successor (`init --from`) inherits it.",
-            missing=state.objective.requires,
+            f"The objective requires {some(missing)} evidence for {state.best_id}, and none is "
+            "recorded that shows no harm. The test is unspent; a successor (`init --from`) "
+            "inherits it.",
+            missing=missing,
         )
     return state.best_id
 
@@ -51,7 +60,14 @@ def stop_reason(state: State) -> str:
 def admit_test(session: Session, submission: Submission) -> Admitted:
     state = session.state
     admitted = admit(session, submission, state.baseline, state.best, "test")
-    if state.opened:
+    if state.opened and state.opened[0].evidence.origin == "measured":
+        if submission.origin != "measured":
+            raise Refusal(
+                "test_already_used",
+                "The harness has begun the final test. Run `finalize` with no evidence to finish "
+                "it.",
+            )
+    elif state.opened:
         earlier = admit(session, state.opened[-1].evidence, state.baseline, state.best, "test")
         if problem := _more_than_gaps(earlier, admitted):
             raise Refusal(
@@ -123,6 +139,17 @@ def judge_test(
         candidates_tried=state.candidates_tried,
         stop_reason=stop_reason(state),
         output=output,
+    )
+
+
+def opening(session: Session, reuse_test: str | None) -> TestOpened:
+    """The event that pins the best before the harness's first test call."""
+    return TestOpened(
+        candidate_id=require_ready(session.state),
+        evidence=Submission(origin="measured"),
+        test_set=session.objects.add(session.registry.test.to_bytes()),
+        reuse_test=reuse_test,
+        gaps=0,
     )
 
 

@@ -64,6 +64,24 @@ def preview(root: Path, output: Path | None, options: Options) -> FinalizePrevie
     )
 
 
+def open_test(root: Path, options: Options) -> None:
+    """Claim the sealed test and pin the best, unless the harness has done so already."""
+    with writing(root) as session:
+        state = session.state
+        final_test.require_ready(state)
+        if state.opened and state.opened[0].evidence.origin != "measured":
+            raise Refusal(
+                "test_already_used", "The final test began with imported evidence. Fill its gaps."
+            )
+        custody = _custody(session, options)
+        with custody.holding():
+            reuse_test = _check_unspent(session, session.registry.test, options)
+            if not state.opened:
+                event = final_test.opening(session, reuse_test)
+                _record(session, custody, event, "claimed")
+                session.commit(event)
+
+
 def finalize(
     root: Path, output: Path, load: Callable[[], Offered], options: Options
 ) -> FinalizeResult:

@@ -82,7 +82,7 @@ def _entry(session: Session, record: Record) -> LedgerEntry:
         time=record.time,
         event=event.kind,
         candidate_id=candidate_id,
-        hypothesis=staged.hypothesis if staged else None,
+        hypothesis=staged.hypothesis if staged else getattr(event, "hypothesis", None),
         summary=_summary(event),
         patch=memory.patch_of(session, staged) if staged and rejected else None,
         data=event.to_json(),
@@ -104,10 +104,16 @@ def _summary(event: events.Event) -> str:
         diff = event.diff
         retest = f" Retests {event.retest_of}: {event.new_evidence}" if event.retest_of else ""
         return f"+{diff.added_lines} -{diff.deleted_lines} in {', '.join(diff.paths)}.{retest}"
-    if isinstance(event, events.Judged | events.TestJudged):
+    if isinstance(event, events.Judged | events.TestJudged | events.TransferRecorded):
         return _decided(event.decision)
+    if isinstance(event, events.CallsCharged):
+        return f"{count(event.calls, 'call')}, costing {event.cost:g}."
+    if isinstance(event, events.Ruled):
+        return f"{event.dispute}: {event.winner}. {event.reason or ''}".strip()
+    if isinstance(event, events.TestOpened) and not event.gaps:
+        return "The best version is pinned."
     if isinstance(event, events.AttemptRefused | events.TestOpened):
         return f"{count(event.gaps, 'pair')} had no verdict."
     if isinstance(event, events.NoiseRecorded):
         return f"{event.noise.flip_rate:.1%} of verdicts flip between runs."
-    return getattr(event, "reason", None) or ""
+    return getattr(event, "reason", None) or str(getattr(event, "message", ""))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from skillratchet.analysis.compare import name_notices
 from skillratchet.contracts.cases import CaseEntry
+from skillratchet.contracts.decision import Origin
 from skillratchet.contracts.errors import Refusal, count, some
 from skillratchet.contracts.events import Submission
 from skillratchet.contracts.model import Notice
@@ -27,6 +28,7 @@ class OfferedRuns:
     runs: list[Imported]
     """The parent's, then the candidate's."""
     same_results: str | None = None
+    origin: Origin = "imported"
 
 
 Offered = OfferedReport | OfferedRuns
@@ -56,7 +58,7 @@ def submit(session: Session, offered: Offered, split: Split) -> Submission:
     if len(sources) == 2:
         notes += name_notices(*sources)
     return Submission(
-        origin="imported",
+        origin=offered.origin,
         parent=names[0],
         candidate=names[1] if names[1:] else None,
         sources=sources,

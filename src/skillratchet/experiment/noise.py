@@ -11,7 +11,8 @@ from skillratchet.gate.noise import measured_noise, stated_noise
 
 def noise_of(session: Session, submission: Submission) -> tuple[Noise, list[Run]]:
     runs = [session.run(name) for name in submission.objects]
-    check_identity(session, runs, [source.name for source in submission.sources])
+    if submission.origin != "measured":
+        check_identity(session, runs, [source.name for source in submission.sources])
     second = runs[1] if runs[1:] else None
     return measured_noise(runs[0], second, session.objective.statistics.unit), runs
 

@@ -15,7 +15,7 @@ from skillratchet.contracts.outputs import (
 from skillratchet.contracts.reports import IDENTITY_KEYS
 from skillratchet.experiment import upkeep
 from skillratchet.experiment.session import Session, reading
-from skillratchet.experiment.state import State
+from skillratchet.experiment.state import Candidate, State
 from skillratchet.gate.identity import corpus_of, identity_of
 from skillratchet.store import disk, outputs
 
@@ -63,20 +63,23 @@ def status(root: Path, live: Path | None) -> StatusResult:
         objective_fingerprint=state.start.objective,
         identity=identity_summary(session),
         state=_summary(state),
-        candidates=[
-            CandidateSummary(
-                candidate_id=name,
-                status=candidate.status,
-                hypothesis=candidate.staged.hypothesis,
-                parent_fingerprint=candidate.staged.parent.fingerprint,
-                candidate_fingerprint=candidate.staged.candidate.fingerprint,
-                gain=candidate.decision.gain if candidate.decision else None,
-                p_value=candidate.decision.statistics.p_value if candidate.decision else None,
-                refused_attempts=candidate.refused_attempts,
-            )
-            for name, candidate in state.candidates.items()
-        ],
+        candidates=[candidate_summary(candidate) for candidate in state.candidates.values()],
         next_step=state.next_step(),
+    )
+
+
+def candidate_summary(candidate: Candidate) -> CandidateSummary:
+    staged, decision = candidate.staged, candidate.decision
+    return CandidateSummary(
+        candidate_id=staged.candidate_id,
+        status=candidate.status,
+        hypothesis=staged.hypothesis,
+        parent_fingerprint=staged.parent.fingerprint,
+        candidate_fingerprint=staged.candidate.fingerprint,
+        gain=decision.gain if decision else None,
+        p_value=decision.statistics.p_value if decision else None,
+        refused_attempts=candidate.refused_attempts,
+        decided_at=candidate.decided_at,
     )
 
 

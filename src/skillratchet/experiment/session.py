@@ -77,8 +77,9 @@ class Session:
         return Run.from_bytes(self.objects.get(name))
 
     def commit(self, event: Event) -> None:
-        self.ledger = self.workspace.commit(self.ledger, event)
+        # Folding first means that an event which cannot follow this state is never written.
         self.state.apply(event)
+        self.ledger = self.workspace.commit(self.ledger, event)
         self.update_copies(event)
 
     def update_copies(self, event: Event) -> None:
@@ -141,3 +142,10 @@ def writing(root: Path, candidate_id: str | None = None) -> Iterator[Session]:
             if copy.condition.state == "stale":
                 upkeep.restore(workspace, copy)
         yield session
+
+
+def record(root: Path, event: Event) -> Session:
+    """Add an event that needs no check beyond the fold's own."""
+    with writing(root) as session:
+        session.commit(event)
+        return session

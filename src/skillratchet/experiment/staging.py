@@ -22,6 +22,19 @@ from skillratchet.package.tree import Package
 from skillratchet.store.outputs import overlaps
 from skillratchet.store.workspace import BEST, candidate_copy
 
+EDIT_FAULTS = (
+    "already_rejected",
+    "edit_budget_exceeded",
+    "forbidden_path_changed",
+    "frozen_section_changed",
+    "limit_exceeded",
+    "merge_conflict",
+    "no_candidate_change",
+    "package_check_failed",
+    "path_not_allowed",
+)
+"""Refusals that are about the edit, and not about the experiment."""
+
 
 @dataclass(frozen=True)
 class Proposal:
@@ -31,6 +44,7 @@ class Proposal:
     rollback_if: str | None
     new_evidence: str | None
     base: str | None
+    source: str | None = None
 
 
 def require_room(state: State) -> None:
@@ -43,21 +57,22 @@ def require_room(state: State) -> None:
         )
 
 
-def stage(root: Path, candidate_root: Path, proposal: Proposal, live: Path | None) -> StageResult:
+def stage(root: Path, edited: Path | Package, proposal: Proposal, live: Path | None) -> StageResult:
     if not proposal.hypothesis:
         raise Refusal(
             "missing_hypothesis", "Say with --hypothesis what the edit should change, and why."
         )
-    if overlaps(root, candidate_root):
+    if isinstance(edited, Path) and overlaps(root, edited):
         raise Refusal(
             "overlapping_roots",
-            f"{candidate_root} and the workspace {root} overlap. Edit a copy outside it; "
+            f"{edited} and the workspace {root} overlap. Edit a copy outside it; "
             "`checkout best` makes one.",
         )
     with writing(root) as session:
         state = session.state
         require_room(state)
-        parent, candidate = session.package(state.best), read_skill(candidate_root)
+        parent = session.package(state.best)
+        candidate = read_skill(edited) if isinstance(edited, Path) else edited
         base = state.version(proposal.base) if proposal.base else None
         if base:
             candidate = merge(session.package(base), parent, candidate)
@@ -80,6 +95,7 @@ def stage(root: Path, candidate_root: Path, proposal: Proposal, live: Path | Non
             new_evidence=proposal.new_evidence,
             retest_of=earlier.idea.candidate_id if earlier else None,
             base=base.fingerprint if base else None,
+            source=proposal.source,
         )
         notices += [
             *_history_notices(session, event, candidate),

@@ -1,15 +1,16 @@
 """init."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from skillratchet.contracts.cases import CaseSet, LeakIndex
 from skillratchet.contracts.errors import Refusal
-from skillratchet.contracts.events import Initialized, Submission
+from skillratchet.contracts.events import FrozenHarness, Initialized, Submission
 from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.outputs import InitResult
 from skillratchet.contracts.reports import BaselineReport
+from skillratchet.contracts.runs import CaseResult, Run, Trial
 from skillratchet.experiment import baseline, succession
 from skillratchet.experiment.custody import check_unspent, custody_path, from_workspace
 from skillratchet.experiment.final_test import final_test_power
@@ -40,6 +41,7 @@ class Beginning:
     custody: Path | None
     reuse_test: str | None
     old: Session | None
+    harness: FrozenHarness | None
 
 
 def check_place(root: Path, others: list[Path]) -> None:
@@ -77,6 +79,12 @@ def init(root: Path, given: Beginning) -> InitResult:
     trials = objective.evaluation.trials if objective.evaluation else 1
     found = found or baseline.Baseline({}, len(cases.registry.validation) * trials)
     baseline.check_names(objective, skill, cases.registry)
+    if found.run is None and submission is None:
+        # With no results yet, the cases' count and families still show what is out of reach.
+        unrun = [
+            CaseResult(e.id, {1: Trial(False)}, family=e.family) for e in cases.registry.validation
+        ]
+        found = replace(found, run=Run("cases", unrun))
     custody, registry = _custody_place(root, given), cases.registry
     reuse = check_unspent(registry.test, Custody(custody), registry.spent, None, given.reuse_test)
     event = Initialized(
@@ -92,6 +100,7 @@ def init(root: Path, given: Beginning) -> InitResult:
         custody=None if custody == custody_path(root, None) else from_workspace(root, custody),
         reuse_test=reuse,
         predecessor=succession.predecessor(given.old, objects) if given.old else None,
+        harness=given.harness,
     )
     problems = findings(skill, skill.entries, given.folder, cases.leaks)
     notices = [

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import Literal, TypeVar
 
 from skillratchet.contracts import events
 from skillratchet.contracts.decision import Decision
@@ -11,13 +12,18 @@ from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.outputs import CandidateStatus, Status
 from skillratchet.gate.stops import Progress, Stop, stop_for
 
+E = TypeVar("E", bound=Event)
+
 
 @dataclass
 class Candidate:
     staged: Staged
     status: CandidateStatus = "staged"
     decision: Decision | None = None
+    decided_at: Literal["validation", "screen", "futility"] | None = None
     refused_attempts: int = 0
+    breakages: int = 0
+    """Refused attempts in which the agent failed for this candidate alone."""
 
     @property
     def undecided(self) -> bool:
@@ -39,6 +45,8 @@ class State:
     """The first evidence of each kind freezes the identity that later evidence must have."""
     opened: list[events.TestOpened] = field(default_factory=list)
     verdict: events.TestJudged | None = None
+    notes: list[Event] = field(default_factory=list)
+    """Events that are kept for the record, and looked up by their type."""
 
     def __post_init__(self) -> None:
         if self.start.evidence:
@@ -87,14 +95,17 @@ class State:
         if self.verdict:
             return "To go on, start a successor with `init --from` and a new test set."
         if self.opened:
-            return "Run `finalize` again with the gaps filled."
+            return "Run `finalize` again to fill the gaps."
         if self.stop and self.lineage:
             return "Run `finalize`, or start a successor with `init --from`."
         if self.stop:
             return "Nothing was proven. Start a successor with `init --from`."
         if waiting := [name for name, c in self.candidates.items() if c.status == "staged"]:
+            if self.objective.evaluation:
+                return f"Run `decide` or `run` to measure {some(waiting)}."
             return f"Evaluate {some(waiting)} against the best, then run `decide`."
-        return "Run `stage` with an edit" + ", or `finalize`" * bool(self.lineage) + "."
+        first = "Run `run`, or `stage`" if self.objective.evaluation else "Run `stage`"
+        return f"{first} with an edit" + ", or `finalize`" * bool(self.lineage) + "."
 
     def require_open(self) -> None:
         if self.status != "optimizing":
@@ -126,7 +137,8 @@ class State:
 
     def apply(self, event: Event) -> None:
         """Raises a refusal if the event cannot follow this state."""
-        if self.verdict or isinstance(event, Initialized):
+        too_late = self.verdict and not isinstance(event, events.CallsCharged)
+        if too_late or isinstance(event, Initialized):
             raise Refusal("experiment_not_open", f"{event.kind} cannot come at this point.")
         if isinstance(event, Staged):
             self.candidates[event.candidate_id] = Candidate(event)
@@ -138,13 +150,35 @@ class State:
             self._close(event.candidate_id, "withdrawn")
         elif isinstance(event, events.AttemptRefused):
             # Its calls are not counted here: the same results come back with the gaps filled.
-            self.undecided(event.candidate_id).refused_attempts += 1
-        elif isinstance(event, events.NoiseRecorded):
-            self.progress.noise = event.noise
+            candidate = self.undecided(event.candidate_id)
+            candidate.refused_attempts += 1
+            candidate.breakages += event.candidate_alone
         elif isinstance(event, events.TestOpened):
             self.opened.append(event)
         elif isinstance(event, events.TestJudged):
             self.verdict = event
+        else:
+            self._noted(event)
+
+    def _noted(self, event: Event) -> None:
+        self.notes.append(event)
+        if isinstance(event, events.NoiseRecorded):
+            self.progress.noise = event.noise
+        elif isinstance(event, events.SearchStopped):
+            self.progress.declared = Stop(event.rule, event.message)
+        elif isinstance(event, events.CallsCharged):
+            self.progress.calls += event.calls
+            self.progress.cost += event.cost
+
+    def noted(self, kind: type[E]) -> list[E]:
+        return [event for event in self.notes if isinstance(event, kind)]
+
+    @property
+    def sources(self) -> list[str]:
+        """Where the proposals of this line of experiments came from."""
+        earlier = self.start.predecessor.sources if self.start.predecessor else []
+        staged = filter(None, (c.staged.source for c in self.candidates.values()))
+        return [*earlier, *staged, *(event.source for event in self.noted(events.ProposalRefused))]
 
     def _close(self, candidate_id: str, status: CandidateStatus) -> Candidate:
         candidate = self.undecided(candidate_id)
@@ -156,12 +190,14 @@ class State:
         accepted, progress = isinstance(event, events.Accepted), self.progress
         candidate = self._close(event.candidate_id, "accepted" if accepted else "rejected")
         candidate.decision = decision = event.decision
+        candidate.decided_at = event.stage
         self._note(event.evidence, candidate.staged.parent, candidate.staged.candidate)
         progress.calls += event.spend.calls
         progress.cost += event.spend.cost
-        progress.consecutive_rejections = 0 if accepted else progress.consecutive_rejections + 1
         if not accepted:
+            progress.consecutive_rejections += event.stage != "screen"
             return
+        progress.consecutive_rejections = 0
         self.lineage.append(candidate.staged)
         for other in self.candidates.values():
             if other.status == "staged":
@@ -176,6 +212,8 @@ class State:
             )
 
     def _note(self, evidence: Submission, parent: Version, candidate: Version) -> None:
+        if evidence.origin == "measured":
+            return
         self.first_report = self.first_report or evidence.report
         self.first_run = self.first_run or evidence.parent
         for run, version in ((evidence.parent, parent), (evidence.candidate, candidate)):
@@ -200,6 +238,10 @@ class State:
                 "`baseline`, `best`, a candidate's id, or 7 or more characters of a fingerprint.",
             )
         return next(iter(found.values()))
+
+    def name_of(self, version: Version) -> str:
+        names = (name for name, c in self.candidates.items() if c.staged.candidate == version)
+        return next(names, "baseline")
 
     def versions(self) -> list[Version]:
         return [self.baseline, *(c.staged.candidate for c in self.candidates.values())]

@@ -46,5 +46,6 @@ def predecessor(old: Session, objects: Objects) -> Predecessor:
         head=old.head,
         name=old.workspace.root.resolve().name,
         candidates=old.state.candidates_tried,
+        sources=sorted(set(old.state.sources)),
         rejections=[objects.add(rejection.to_bytes()) for rejection in rejections],
     )

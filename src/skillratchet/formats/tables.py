@@ -12,6 +12,7 @@ from skillratchet.contracts.errors import ErrorCode, Refusal, clip
 
 _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 30
+_FORMULA = ("=", "+", "-", "@")
 _SEP_HINT = re.compile(r'"?sep=(.)"?[ \t,;]*(?=[\r\n])', re.IGNORECASE)
 
 
@@ -114,6 +115,15 @@ def _rows(
             )
         yield line, row
         line = reader.line_num + 1
+
+
+def inert(text: str) -> str:
+    """A cell that a spreadsheet will not take for a formula. `plain_text` undoes this."""
+    return f"'{text}" if text.startswith(_FORMULA) else text
+
+
+def plain_text(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA) else cell
 
 
 def write_table(header: list[str], rows: list[list[str]], delimiter: str) -> str:

@@ -124,6 +124,15 @@ def tie_breaker(
     yield from _significance("tie_breaker_significance", "tie_breaker", terms, second)
 
 
+def could_break_tie(rule: TieBreaker, sizes: tuple[int, int]) -> bool:
+    """Only a package's size is known before any case is run."""
+    needed = sizes[0] * exact(rule.min_relative_gain) + exact(rule.min_absolute_gain)
+    return (
+        rule.metric != metrics.PACKAGE_BYTES
+        or sign_of(rule.direction) * (sizes[1] - sizes[0]) > needed
+    )
+
+
 def in_group(
     group: ProtectedGroup, case_id: str, family: str | None, tags: tuple[str, ...]
 ) -> bool:

@@ -27,6 +27,7 @@ class Progress:
     case_gain: float = 0
     family_gains: dict[str, float] = field(default_factory=dict)
     noise: Noise | None = None
+    declared: "Stop | None" = None
 
 
 class Stop(NamedTuple):
@@ -36,7 +37,8 @@ class Stop(NamedTuple):
 
 def stop_for(objective: Objective, progress: Progress) -> Stop | None:
     rules = (_too_noisy, _plateau, _budget, _one_family, _bloat)
-    return next(filter(None, (rule(objective, progress) for rule in rules)), None)
+    found = (rule(objective, progress) for rule in rules)
+    return progress.declared or next(filter(None, found), None)
 
 
 def noise_stop(min_delta: float, noise: Noise) -> Stop | None:

@@ -159,6 +159,9 @@ def _plain_case(record: Record) -> Case:
         family=text_of(field["family"]).strip() or None,
         tags=tags_of(field["tags"]),
         split=split_named(text_of(field["split"])),
+        expected_skill=text_of(values.get("expected_skill")).strip() or None,
+        forbidden_skills=tags_of(values.get("forbidden_skills")),
+        written=(field["input"], field["expected"]),
     )
 
 

@@ -9,6 +9,7 @@ from skillratchet.contracts import limits
 from skillratchet.contracts.canonical import canonical, sha256
 from skillratchet.contracts.cases import Case, CaseEntry, Manifest
 from skillratchet.contracts.errors import Refusal
+from skillratchet.contracts.evaluation import Agent, AgentFile
 from skillratchet.contracts.model import parse
 from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.reports import BaselineReport, PairedReport
@@ -18,16 +19,24 @@ from skillratchet.formats.text import decode, read_bytes
 R = TypeVar("R", BaselineReport, PairedReport)
 
 
-def read_objective(path: Path) -> Objective:
+def _settings(path: Path) -> object:
     source, suffix = str(path), path.suffix.lower()
     data = read_bytes(path, "invalid_objective", limits.OBJECTIVE_BYTES)
     text = decode(data, source, "invalid_json" if suffix == ".json" else "invalid_objective")
     if suffix == ".json" or (suffix not in (".yaml", ".yml") and text.lstrip().startswith("{")):
-        document = parse_json(text, source)
-    else:
-        from skillratchet.formats.yaml_text import parse_yaml
+        return parse_json(text, source)
+    from skillratchet.formats.yaml_text import parse_yaml
 
-        document = parse_yaml(text, source, "invalid_objective")
+    return parse_yaml(text, source, "invalid_objective")
+
+
+def read_agent(path: Path) -> Agent:
+    """A file that holds what `evaluation.agent` would."""
+    return parse(AgentFile, {"agent": _settings(path)}, str(path), "invalid_objective").agent
+
+
+def read_objective(path: Path) -> Objective:
+    source, document = str(path), _settings(path)
     objective = parse(Objective, document, source, "invalid_objective")
     try:
         objective.to_bytes()

@@ -9,7 +9,7 @@ from skillratchet.contracts import limits
 from skillratchet.contracts.errors import clip, some
 from skillratchet.contracts.model import Notice
 from skillratchet.formats.numbers import BLANKS, decimal_mark, read_number
-from skillratchet.formats.tables import Table, column_key
+from skillratchet.formats.tables import Table, column_key, plain_text
 from skillratchet.importers import columns
 from skillratchet.importers.columns import ALIASES, ARM_COLUMNS, find_column
 from skillratchet.importers.interface import (
@@ -225,7 +225,7 @@ class _Reader:
     def rows(self) -> Iterator[Row]:
         for line, row in self._rows:
             place = f"{self._request.source}, {self._word} {line}"
-            cell = {role: row[position] for role, position in self._at.items()}
+            cell = {role: plain_text(row[position]) for role, position in self._at.items()}
             if not cell.get("id") and not cell.get("input"):
                 raise invalid(place, "the case id is empty")
             error = cell.get("error", "")

@@ -8,6 +8,7 @@ from skillratchet.contracts.errors import Refusal, clip
 from skillratchet.formats.text import encoding_of, lines_of
 from skillratchet.formats.yaml_text import parse_yaml
 from skillratchet.package.findings import Finding
+from skillratchet.package.tree import ENTRY_POINT, Package
 
 _FIELDS = ("name", "description", "license", "compatibility", "metadata", "allowed-tools")
 _MAX_LENGTH = {"name": 64, "description": 1024, "compatibility": 500}
@@ -42,6 +43,13 @@ def frontmatter_findings(content: bytes, folder: str) -> Iterator[Finding]:
         yield _finding("yaml", f"{refusal.message} Quote any value that holds `: `")
         fields = _read_loosely(block)
     yield from _field_findings(fields if isinstance(fields, dict) else {}, folder)
+
+
+def declared_name(package: Package) -> str | None:
+    """The skill's `name`, if it can serve as a folder's."""
+    lines = lines_of(package.text(ENTRY_POINT) or "")
+    name = _read_loosely(lines[1 : max(1, frontmatter_end(lines) - 1)]).get("name")
+    return name if isinstance(name, str) and re.fullmatch(r"\w[\w-]{0,63}", name) else None
 
 
 def _read_loosely(block: list[str]) -> dict[str, Any]:

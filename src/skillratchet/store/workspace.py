@@ -16,7 +16,7 @@ from pathlib import Path
 from skillratchet.contracts.errors import Refusal, some
 from skillratchet.contracts.events import Event
 from skillratchet.package.tree import Package
-from skillratchet.store import copies, disk, ledger, objects
+from skillratchet.store import copies, disk, journal, ledger, objects
 from skillratchet.store.lock import locked
 
 OBJECTIVE = "objective.json"
@@ -31,7 +31,15 @@ _GIT_FILES = {
     ".gitattributes": "* -text\n",
     ".gitignore": "".join(
         f"/{name}\n"
-        for name in ("snapshots/", f"{CANDIDATES}/", f"{QUARANTINE}/", f"{_SCRATCH}/", _LOCK)
+        for name in (
+            "snapshots/",
+            f"{CANDIDATES}/",
+            f"{QUARANTINE}/",
+            f"{_SCRATCH}/",
+            _LOCK,
+            journal.LOCK,
+            _EXPORT_MARK,
+        )
     ),
 }
 
@@ -69,7 +77,7 @@ class Workspace:
             return
         if not self.root.is_dir():
             raise Refusal("workspace_exists", f"{self.root} is a file. Choose another path.")
-        names = {path.name for path in self.root.iterdir()} - {".DS_Store"}
+        names = {path.name for path in self.root.iterdir()} - {".DS_Store", journal.LOCK}
         path = self.root / ledger.FILE
         if path.is_file() and b"\n" in (data := path.read_bytes()):
             raise Refusal(

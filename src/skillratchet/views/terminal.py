@@ -7,9 +7,10 @@ from typing import Any, TextIO
 from rich.console import Console
 from rich.text import Text
 
-from skillratchet.contracts import analyses, outputs
+from skillratchet.contracts import analyses, nights, outputs
 from skillratchet.views import analyses as analysis_views
 from skillratchet.views import controller
+from skillratchet.views import nights as night_views
 from skillratchet.views.pieces import BAD, DOUBT, Lines, plain
 
 _VIEWS: dict[type[outputs.Output], Callable[[Any], Lines]] = {
@@ -29,6 +30,10 @@ _VIEWS: dict[type[outputs.Output], Callable[[Any], Lines]] = {
     analyses.CompareResult: analysis_views.compare,
     analyses.PlanResult: analysis_views.plan,
     analyses.SplitResult: analysis_views.split,
+    nights.EvaluateResult: night_views.evaluate,
+    nights.DiagnoseResult: night_views.diagnose,
+    nights.DisputesResult: night_views.disputes,
+    nights.RunResult: night_views.run,
 }
 
 

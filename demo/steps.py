@@ -1,0 +1,45 @@
+"""What both demos do: work on copies in a scratch folder, and show each command they run."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+
+
+def enter(example: str, default_folder: str) -> None:
+    """The folder given as an argument must be new. The default one is replaced."""
+    folder = Path(sys.argv[1]) if sys.argv[1:] else CHECKOUT / "workspaces" / default_folder
+    if not sys.argv[1:]:
+        shutil.rmtree(folder, ignore_errors=True)
+    shutil.copytree(CHECKOUT / "objectives" / example, folder)
+    shutil.copytree(CHECKOUT / "skills" / example, folder / example)
+    print(f"Working in {folder}")
+    os.chdir(folder)
+
+
+def prepare(skill: str, name: str, file: str, old: str, new: str, hypothesis: str) -> None:
+    """An edited copy of the skill in `ideas/`, with its hypothesis beside it."""
+    path = Path(shutil.copytree(skill, Path("ideas", name)), file)
+    path.write_text(path.read_text(encoding="utf-8").replace(old, new), encoding="utf-8")
+    Path("ideas", f"{name}.txt").write_text(hypothesis, encoding="utf-8")
+
+
+def tool(title: str, command: str) -> None:
+    words = [*shlex.split(command), "--workspace", "experiment"]
+    print(f"\n==== {title}\n$ optimize-skill {shlex.join(words)}\n", flush=True)
+    launch = [sys.executable, str(CHECKOUT / "optimize_skill.py"), *words, "--format", "text"]
+    if status := subprocess.run(launch, stderr=subprocess.STDOUT).returncode:
+        sys.exit(f"That command exited with status {status}.")
+
+
+def night(skill: str, jobs: int) -> None:
+    start = f"--skill-root {skill} --objective objective.yaml --candidates ideas"
+    tool("The night: each idea is staged, measured and decided", f"run {start} --jobs {jobs}")
+    tool("The morning: what changed", "diff")
+    finalize = f"finalize --output improved --jobs {jobs} --exit-code"
+    tool("The final test, once, on cases that no edit was chosen on", finalize)
+    tool("Anyone can recompute every decision from the workspace alone", "audit")

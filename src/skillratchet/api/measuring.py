@@ -1,0 +1,233 @@
+"""evaluate, diagnose, and the measuring that `decide` and `finalize` do when given no evidence."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from skillratchet.analysis.compare import compare_runs
+from skillratchet.contracts.calls import Options
+from skillratchet.contracts.errors import Refusal
+from skillratchet.contracts.events import NoiseRecorded
+from skillratchet.contracts.model import Notice
+from skillratchet.contracts.nights import DiagnoseResult, EvaluateResult
+from skillratchet.contracts.objective import PASS_RATE
+from skillratchet.contracts.outputs import DecideResult
+from skillratchet.contracts.runs import Split
+from skillratchet.experiment import deciding, finalizing, transfer
+from skillratchet.experiment.final_test import require_ready
+from skillratchet.experiment.intake import OfferedRuns, registered
+from skillratchet.experiment.session import Session, reading, writing
+from skillratchet.gate import metrics
+from skillratchet.gate.futility import Schedule
+from skillratchet.gate.terms import final_terms, validation_terms
+from skillratchet.harness import measuring
+from skillratchet.harness.bench import Bench, OutageError, open_bench, side_of
+from skillratchet.harness.budget import OutOfBudgetError
+from skillratchet.harness.tables import results_table
+from skillratchet.importers.documents import read_agent
+from skillratchet.package.tree import File, Package
+from skillratchet.search import diagnosis
+from skillratchet.store import outputs
+from skillratchet.store.journal import only_caller
+
+
+@contextmanager
+def _measuring(
+    root: Path, options: Options, candidate_id: str | None = None
+) -> Iterator[tuple[Bench, Session]]:
+    reading(root)
+    with only_caller(root):
+        with writing(root, candidate_id) as session:
+            pass
+        try:
+            with open_bench(session, options) as bench:
+                yield bench, session
+        except OutageError as outage:
+            raise outage.refusal() from None
+        except OutOfBudgetError as spent:
+            raise Refusal(
+                "budget_exhausted",
+                f"The next call would pass {spent.cap.rule}. Finished calls are kept.",
+                rule=spent.cap.rule,
+            ) from None
+
+
+def _hold_back(bench: Bench, session: Session) -> None:
+    if not session.state.verdict:
+        bench.budget.held_calls = bench.calls_for(len(session.registry.test.cases))
+
+
+def _spent(bench: Bench) -> dict[str, Any]:
+    return {
+        "head": reading(bench.root).head,
+        "calls": bench.budget.calls,
+        "cost": bench.budget.cost,
+    }
+
+
+def decide(root: Path, candidate_id: str, options: Options, live: Path | None) -> DecideResult:
+    with _measuring(root, options, candidate_id) as (bench, session):
+        _hold_back(bench, session)
+        staged = deciding.open_candidate(session.state, candidate_id)
+        sides, seen = measuring.validate(bench, session, staged)
+        purpose, terms = measuring.validation_purpose(staged), validation_terms(session.objective)
+        measuring.require_rulings(bench, purpose, terms, sides, seen)
+        result = deciding.decide(root, candidate_id, lambda: measuring.offered(sides, seen), live)
+    return result.model_copy(update={"head": reading(root).head})
+
+
+def final_test(
+    root: Path, options: Options, custody: finalizing.Options
+) -> tuple[OfferedRuns, Bench]:
+    """Claims the test, pins the best, and makes the calls that are still missing."""
+    with _measuring(root, options) as (bench, session):
+        state = session.state
+        require_ready(state)
+        cases = measuring.sealed_cases(bench, session)
+        # The test was budgeted for, and one that has begun must be able to finish.
+        bench.budget.caps = [cap for cap in bench.budget.caps if not cap.lifetime]
+        finalizing.open_test(root, custody)
+        state = reading(root).state
+        sides = [
+            side_of(session, state.baseline, "parent"),
+            side_of(session, state.best, "candidate"),
+        ]
+        seen = bench.observe("final test", sides, cases)
+        measuring.require_rulings(bench, "final test", final_terms(session.objective), sides, seen)
+    return measuring.offered(sides, seen), bench
+
+
+def evaluate_final_test(
+    root: Path, options: Options, custody: finalizing.Options
+) -> EvaluateResult:
+    runs, bench = final_test(root, options, custody)
+    notice = Notice(
+        code="final_test_opened", message="The calls are made. `finalize` gives the verdict."
+    )
+    cases = len(runs.runs[0].run.cases)
+    return EvaluateResult(
+        event="evaluated",
+        warnings=[notice],
+        kind="final_test",
+        split="test",
+        cases=cases,
+        **_spent(bench),
+    )
+
+
+def evaluate(
+    root: Path,
+    options: Options,
+    *,
+    version: str,
+    split: Split,
+    candidate_id: str | None,
+    aa: bool,
+    agent_file: Path | None,
+    output: Path | None,
+) -> EvaluateResult:
+    if output:
+        outputs.check_output(output, folder=True, workspace=root)
+    with _measuring(root, options, candidate_id) as (bench, session):
+        _hold_back(bench, session)
+        if candidate_id:
+            staged = deciding.open_candidate(session.state, candidate_id)
+            sides, seen = measuring.validate(bench, session, staged)
+            disputes = bench.list_disputes(measuring.validation_purpose(staged), seen)
+            found: dict[str, Any] = {"kind": "paired", "disputes": disputes}
+            runs = measuring.offered(sides, seen)
+        else:
+            runs, found = _unstaged(bench, session, version, split, aa, agent_file)
+    if len(runs.runs) == 2:
+        objective = session.objective
+        primary = (
+            objective.primary_metric
+            if objective.primary_metric != metrics.PACKAGE_BYTES
+            else PASS_RATE
+        )
+        found["comparison"] = compare_runs(
+            runs.runs[0], runs.runs[1], objective.statistics, primary, objective.direction
+        )
+    files = {
+        f"{side.source.name}.csv": File(results_table(side.run).encode()) for side in runs.runs
+    }
+    if output:
+        outputs.write_folder(output, Package.of(files))
+    return EvaluateResult(
+        event="evaluated",
+        split=split,
+        cases=len(runs.runs[0].run.cases),
+        files=[str(output / name) for name in files] if output else [],
+        **found,
+        **_spent(bench),
+    )
+
+
+def _unstaged(
+    bench: Bench, session: Session, name: str, split: Split, aa: bool, agent_file: Path | None
+) -> tuple[OfferedRuns, dict[str, Any]]:
+    from skillratchet.analysis.plan import Question
+    from skillratchet.api.planning import in_workspace
+
+    state, root = session.state, bench.root
+    entries = (
+        registered(session)
+        if split == "validation"
+        else [c.entry() for c in bench.setup.split(split)]
+    )
+    if not entries:
+        raise Refusal("invalid_cases", f"{bench.setup.evaluation.cases} has no {split} case.")
+    cases = measuring.cases_in(bench, Schedule(session.objective, entries, split))
+    if aa:
+        state.require_open()
+        sides = [side_of(session, state.best, label) for label in ("first", "second")]
+        seen = bench.observe(f"noise {len(state.noted(NoiseRecorded)) + 1}", sides, cases)
+        runs = measuring.offered(sides, seen)
+        plan = in_workspace(root, runs, None, Question(), dry_run=False)
+        return runs, {"kind": "aa", "plan": plan, "warnings": plan.warnings}
+    if agent_file:
+        if state.verdict or not state.lineage:
+            raise Refusal(
+                "experiment_not_open", "A transfer run needs an accepted edit, and no verdict yet."
+            )
+        agent = read_agent(agent_file)
+        sides = [
+            side_of(session, state.baseline, "parent"),
+            side_of(session, state.best, "candidate"),
+        ]
+        other = bench.with_agent(agent, agent_file.absolute().parent)
+        runs = measuring.offered(sides, other.observe("transfer", sides, cases))
+        label = f"{agent_file.name}: {agent.kind} {getattr(agent, 'model', None) or ''}".strip()
+        transfer.record_transfer(root, label, (runs.runs[0].run, runs.runs[1].run))
+        return runs, {"kind": "transfer"}
+    if bench.is_pairwise:
+        raise Refusal(
+            "usage_error", "A pairwise grader needs two sides: give --candidate-id or --aa."
+        )
+    sides = [side_of(session, state.version(name))]
+    runs = measuring.offered(sides, bench.observe(split, sides, cases))
+    scored = [
+        [t for t in c.trials.values() if t.passed is not None] for c in runs.runs[0].run.cases
+    ]
+    return runs, {"kind": "single", "metrics": metrics.as_floats(metrics.from_trials(scored))}
+
+
+def diagnose(root: Path, options: Options, name: str) -> DiagnoseResult:
+    """A candidate is contrasted with its parent, and any other version with the baseline."""
+    with _measuring(root, options) as (bench, session):
+        _hold_back(bench, session)
+        state, version = session.state, session.state.version(name)
+        if not bench.setup.split("train"):
+            raise Refusal(
+                "invalid_cases", f"{bench.setup.evaluation.cases} has no train case to learn from."
+            )
+        earlier = (
+            state.candidates[name].staged.parent if name in state.candidates else state.baseline
+        )
+        seen = diagnosis.observe_train(bench, session, version)
+        before = diagnosis.observe_train(bench, session, earlier) if earlier != version else []
+    found = diagnosis.diagnose(seen, before, judged=not bench.is_pairwise)
+    return DiagnoseResult(
+        event="diagnosed", fingerprint=version.fingerprint, diagnosis=found, **_spent(bench)
+    )

@@ -1,0 +1,69 @@
+"""Calls to an agent, grader, judge or proposer: how they are made, and what is kept of each."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from skillratchet.contracts.model import Amount, Model
+
+Role = Literal["agent", "grader", "judge", "proposer", "dispute"]
+
+
+class Reply(Model):
+    output: str = ""
+    error: str | None = Field(
+        None, description="An infrastructure failure: never scored or reused."
+    )
+    retry: bool = Field(True, description="Whether trying again could help.")
+    retry_after_s: float | None = None
+    overran: bool = Field(False, description="It ran out of time or turns.")
+    tokens: Amount | None = None
+    cost: Amount | None = None
+    duration_ms: Amount | None = None
+    model: str | None = Field(None, description="As the provider reports it.")
+    selected_skill: str | None = None
+    tool_calls: Any = None
+    log: str = Field("", description="The end of its standard error.")
+    passed: bool | None = None
+    score: float | None = None
+    shown: dict[str, str] = Field({}, description="For a dispute: what a person is shown.")
+
+
+class JournalEntry(Model):
+    key: str = Field(description="Equal for calls that stand in for one another.")
+    role: Role
+    metered: bool = Field(description="Whether it counts as a call in budgets.")
+    purpose: str
+    case_id: str | None
+    trial: int | None
+    skill_fingerprint: str | None
+    harness_fingerprint: str
+    agent_fingerprint: str
+    time: str
+    attempt: int
+    reply: Reply
+
+
+class Listener:
+    """Told how work is going. This one ignores it."""
+
+    def progress(self, label: str, done: int, total: int, calls: int, cost: float) -> None:
+        pass
+
+    def log(self, message: str) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to make calls. The caps are for one invocation."""
+
+    jobs: int | None = None
+    scheduler: str | None = None
+    max_calls: int | None = None
+    max_cost: float | None = None
+    max_minutes: float | None = None
+    objective_file: Path | None = None
+    listener: Listener | None = None

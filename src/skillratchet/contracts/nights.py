@@ -1,0 +1,84 @@
+"""What `evaluate`, `diagnose`, `disputes` and `run` return."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from skillratchet.contracts.analyses import CompareResult, PlanResult
+from skillratchet.contracts.model import Model
+from skillratchet.contracts.outputs import CandidateSummary, Status, WorkspaceOutput
+
+
+class Metered(WorkspaceOutput):
+    calls: int = Field(description="Model calls made by this command, retries included.")
+    cost: float
+
+
+class EvaluateResult(Metered):
+    kind: Literal["single", "paired", "aa", "transfer", "final_test"]
+    split: str
+    cases: int
+    metrics: dict[str, float] | None = None
+    comparison: CompareResult | None = None
+    plan: PlanResult | None = None
+    disputes: int = 0
+    files: list[str] = []
+
+
+class Example(Model):
+    """A train case, and what the skill made of it."""
+
+    id: str
+    input: Any
+    expected: Any
+    output: str
+
+
+class Contrast(Model):
+    """Two groups of train cases, by id, whose difference may point at a cause."""
+
+    name: str
+    groups: dict[str, list[str]]
+
+
+class Diagnosis(Model):
+    failures: list[Example]
+    successes: list[Example]
+    unjudged: list[Example] = Field(
+        [], description="With a pairwise grader, outputs have no verdict."
+    )
+    contrasts: list[Contrast]
+
+
+class DiagnoseResult(Metered):
+    fingerprint: str
+    diagnosis: Diagnosis
+
+
+class Dispute(Model):
+    """Two outputs that the judges disagreed on. Which side is which is not shown."""
+
+    id: str
+    case_id: str
+    input: str
+    a: str
+    b: str
+    ruling: Literal["a", "b", "tie"] | None = None
+
+
+class DisputesResult(WorkspaceOutput):
+    disputes: list[Dispute]
+
+
+class RunResult(Metered):
+    stop_reason: str
+    stop_message: str
+    accepted_candidates: int = Field(description="By this command.")
+    rejected_candidates: int = Field(description="By this command, at the screen too.")
+    refused_proposals: int
+    candidates: list[CandidateSummary]
+    baseline_fingerprint: str
+    best_fingerprint: str
+    best_candidate_id: str | None
+    experiment_status: Status
+    next_step: str

@@ -1,0 +1,1 @@
+"""Getting results: agents, graders, and the scheduling of their calls."""

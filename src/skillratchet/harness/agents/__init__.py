@@ -1,0 +1,1 @@
+"""Agents, one module for each kind. `interface` says what they all do."""

@@ -1,0 +1,186 @@
+"""A workspace's harness, open for calls."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from skillratchet.contracts import events
+from skillratchet.contracts.calls import Listener, Options, Reply
+from skillratchet.contracts.canonical import canonical, sha256
+from skillratchet.contracts.cases import Case
+from skillratchet.contracts.errors import Refusal
+from skillratchet.contracts.evaluation import Agent, PairwiseGrader
+from skillratchet.contracts.events import Version
+from skillratchet.contracts.runs import CaseResult, Run
+from skillratchet.experiment.session import Session, reading, record
+from skillratchet.harness.budget import Budget, Cap
+from skillratchet.harness.executors import executor
+from skillratchet.harness.recorder import Call, Recorder
+from skillratchet.harness.scheduler import Routine, Services, run_routines
+from skillratchet.harness.setup import Setup, verified_setup
+from skillratchet.harness.trials import Observation, Observer, Side
+from skillratchet.package.frontmatter import declared_name
+from skillratchet.store.journal import Journal
+
+
+class OutageError(Exception):
+    """More calls failed, after their retries, than the objective tolerates."""
+
+    def __init__(self, gaps: list[Observation]) -> None:
+        super().__init__()
+        self.gaps = gaps
+
+    def refusal(self) -> Refusal:
+        first = self.gaps[0]
+        error = next(trial.error for trial in first.trials if trial.passed is None)
+        return Refusal(
+            "agent_unavailable",
+            f"No verdict could be had for case {first.case.id} ({error}). That is no evidence "
+            "about any edit. Mend it and run the same command again; finished calls are kept.",
+            case_id=first.case.id,
+        )
+
+
+@dataclass(frozen=True)
+class Bench:
+    root: Path
+    setup: Setup
+    observer: Observer
+    services: Services
+    listener: Listener
+    tolerated: int
+
+    @property
+    def budget(self) -> Budget:
+        return self.services.budget
+
+    @property
+    def is_pairwise(self) -> bool:
+        return isinstance(self.setup.evaluation.grader, PairwiseGrader)
+
+    def calls_for(self, cases: int) -> int:
+        return cases * self.setup.evaluation.trials * self.observer.calls_per_pair
+
+    def with_agent(self, agent: Agent, folder: Path) -> "Bench":
+        return replace(self, observer=replace(self.observer, agent=agent, agent_base=folder))
+
+    def observe(
+        self,
+        purpose: str,
+        sides: list[Side],
+        cases: Sequence[Case],
+        trials: Iterable[int] | None = None,
+        enough: Callable[[list[Observation]], bool] = lambda seen: False,
+        tolerated: int | None = None,
+    ) -> list[Observation]:
+        """Each case's trials in turn. Raises OutageError or OutOfBudgetError if that cannot be."""
+        numbers = list(trials or range(1, self.setup.evaluation.trials + 1))
+        most, gaps = self.tolerated if tolerated is None else tolerated, []
+
+        def look(seen: list[Observation]) -> bool:
+            total = len(cases) * len(numbers)
+            self.listener.progress(purpose, len(seen), total, self.budget.calls, self.budget.cost)
+            if seen[-1].is_gap:
+                gaps.append(seen[-1])
+            return len(gaps) > most or enough(seen)
+
+        routines = (self.observer.observe(purpose, sides, c, n) for c in cases for n in numbers)
+        seen = run_routines(self.services, routines, look)
+        if len(gaps) > most or (seen and len(gaps) == len(seen)):
+            raise OutageError(gaps)
+        return seen
+
+    def has_observed(self, purpose: str, side: Side, cases: Sequence[Case]) -> bool:
+        calls = (self.observer.agent_call(purpose, side, case, 1) for case in cases)
+        return all(map(self.services.recorder.earlier, calls))
+
+    def ask(self, call: Call) -> Reply:
+        def routine() -> Routine[Reply]:
+            return (yield [call])[0]
+
+        return run_routines(self.services, [routine()], lambda _: False)[0]
+
+    def list_disputes(self, purpose: str, seen: list[Observation]) -> int:
+        """Put the open disputes where `disputes` finds them, and count them."""
+        recorder, disputes = self.services.recorder, [o.dispute for o in seen if o.dispute]
+        for dispute in disputes:
+            job = self.observer.job(self.observer.agent, {})
+            call = Call(job, "dispute", purpose, (dispute.id,), dispute.case_id)
+            if recorder.earlier(call) is None:
+                fields = {"id": dispute.id, "input": dispute.input, "a": dispute.a, "b": dispute.b}
+                recorder.keep(call, Reply(shown=fields), 1)
+        return len(disputes)
+
+
+def side_of(session: Session, version: Version, label: str = "") -> Side:
+    package = session.package(version)
+    return Side(
+        version, {path: file for path in package.entries if (file := package.file(path))}, label
+    )
+
+
+def runs_of(sides: list[Side], seen: list[Observation]) -> list[Run]:
+    runs = []
+    for position, side in enumerate(sides):
+        cases: dict[str, CaseResult] = {}
+        for observation in seen:
+            case = observation.case
+            if case.id not in cases:
+                cases[case.id] = CaseResult(
+                    case.id, {}, case.entry().input, None, case.family, case.tags
+                )
+            cases[case.id].trials[observation.number] = observation.trials[position]
+        runs.append(
+            Run("harness", list(cases.values()), skill_fingerprint=side.version.fingerprint)
+        )
+    return runs
+
+
+def journal_of(session: Session) -> Journal:
+    charged = session.state.noted(events.CallsCharged)
+    return Journal(session.workspace.root, charged[-1] if charged else None)
+
+
+def _budget(session: Session, journal: Journal, options: Options) -> Budget:
+    objective, progress, owed = session.objective, session.state.progress, journal.charge()
+    caps = [
+        Cap(rule, limit)
+        for rule in ("max_calls", "max_cost", "max_minutes")
+        if (limit := getattr(options, rule)) is not None
+    ]
+    for rule, limit, used in (
+        ("max_calls", objective.max_calls, progress.calls + (owed.calls if owed else 0)),
+        ("max_cost", objective.max_cost, progress.cost + (owed.cost if owed else 0)),
+    ):
+        if limit is not None:
+            caps.append(Cap(rule, round(limit - used, 9), lifetime=True))
+    answered = [e.reply.cost or 0 for e in journal.entries if e.metered and e.reply.error is None]
+    return Budget(caps, max(answered, default=None))
+
+
+@contextmanager
+def open_bench(session: Session, options: Options) -> Iterator[Bench]:
+    """The caller holds the lock on calls. They are charged to the ledger however the work ends."""
+    root, start = session.workspace.root, session.state.start
+    setup, journal = verified_setup(session, options.objective_file), journal_of(session)
+    evaluation, budget = setup.evaluation, _budget(session, journal, options)
+    identity = [evaluation.to_json(), setup.frozen(root).model_dump(exclude={"objective_file"})]
+    recorder = Recorder(journal, sha256(canonical(identity)))
+    try:
+        with executor(options.jobs, options.scheduler) as workers:
+            observer = Observer(
+                setup=setup,
+                agent=evaluation.agent,
+                skill_name=declared_name(session.package(start.baseline)) or start.folder,
+                base=setup.scripts if workers.remote else setup.folder,
+                rulings={r.dispute: r.winner for r in session.state.noted(events.Ruled)},
+                count_collisions="collision_rate" in session.objective.metrics,
+            )
+            services = Services(workers, recorder, budget, evaluation.retries, evaluation.backoff_s)
+            tolerated = session.objective.max_infrastructure_failures
+            yield Bench(root, setup, observer, services, options.listener or Listener(), tolerated)
+    finally:
+        # Read afresh, because an interrupt can land between a write and our note of it.
+        if charge := journal_of(reading(root)).charge():
+            record(root, charge)

@@ -1,0 +1,65 @@
+"""Caps on calls, cost and time. No call starts that could take spending past one."""
+
+import math
+import time
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Cap(NamedTuple):
+    """What is left under one cap. A lifetime cap is the objective's; any other is a flag's."""
+
+    rule: str
+    left: float
+    lifetime: bool = False
+
+
+class OutOfBudgetError(Exception):
+    def __init__(self, cap: Cap) -> None:
+        super().__init__(cap.rule)
+        self.cap = cap
+
+
+@dataclass
+class Budget:
+    caps: list[Cap]
+    dearest: float | None = None
+    """The highest cost of one call so far, which is what the next is assumed to cost."""
+    calls: int = 0
+    cost: float = 0
+    held_calls: int = 0
+    """Kept back for the final test, under the lifetime caps."""
+
+    def __post_init__(self) -> None:
+        self._start = time.monotonic()
+
+    def charge(self, metered: bool, cost: float | None, *, answered: bool) -> None:
+        self.calls += metered
+        self.cost += cost or 0
+        if cost is not None or (answered and metered):
+            self.dearest = max(self.dearest or 0, cost or 0)
+
+    @property
+    def seconds_left(self) -> float:
+        minutes = min(
+            (cap.left for cap in self.caps if cap.rule == "max_minutes"), default=math.inf
+        )
+        return 60 * minutes - (time.monotonic() - self._start)
+
+    @property
+    def must_go_singly(self) -> bool:
+        """Until one call has shown what a call costs, a cap on cost allows one at a time."""
+        return self.dearest is None and any(cap.rule == "max_cost" for cap in self.caps)
+
+    def blocking(self, calls: int) -> Cap | None:
+        """The cap that this many more calls would break, those in flight included."""
+        for cap in sorted(self.caps, key=lambda cap: not cap.lifetime):
+            wanted = calls + self.held_calls * cap.lifetime
+            if cap.rule == "max_calls" and self.calls + wanted > cap.left:
+                return cap
+            expected = round(self.cost + wanted * (self.dearest or 0), 9)
+            if cap.rule == "max_cost" and calls and (expected > cap.left or cap.left <= 0):
+                return cap
+            if cap.rule == "max_minutes" and self.seconds_left <= 0:
+                return cap
+        return None

@@ -1,0 +1,1 @@
+"""Graders: checks computed here, a model judge, and pairwise preference."""

@@ -1,0 +1,116 @@
+"""Checkpointing calls, and giving back the ones that were already made."""
+
+import json
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from skillratchet.contracts.calls import JournalEntry, Reply, Role
+from skillratchet.contracts.canonical import canonical, sha256, well_formed
+from skillratchet.contracts.errors import Refusal
+from skillratchet.harness.jobs import Job
+from skillratchet.package.secrets import redacted
+from skillratchet.store.journal import Journal
+from skillratchet.store.workspace import utc_now
+
+_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
+_MOST_KEPT = 100_000
+
+
+@dataclass(frozen=True)
+class Call:
+    job: Job
+    role: Role
+    purpose: str
+    slot: tuple[object, ...]
+    """With the purpose and the agent, this is what makes two calls the same call."""
+    case_id: str | None = None
+    trial: int | None = None
+    skill_fingerprint: str | None = None
+    review: Callable[[Reply], Reply] = lambda reply: reply
+    """Adds a verdict, or turns a malformed reply into an error, before it is checkpointed."""
+
+    @property
+    def metered(self) -> bool:
+        return self.role not in ("grader", "dispute")
+
+    @property
+    def agent_fingerprint(self) -> str:
+        return sha256(self.job.agent.to_bytes())[:16]
+
+    @property
+    def key(self) -> str:
+        parts = [
+            self.role,
+            self.purpose,
+            self.agent_fingerprint,
+            self.case_id,
+            self.trial,
+            self.slot,
+        ]
+        return sha256(canonical(parts))[:32]
+
+
+def without_secrets(text: str) -> str:
+    """Removes what looks like a credential, and the values of variables that are named like one."""
+    for name, value in os.environ.items():
+        if len(value) >= 8 and _SECRET_NAME.search(name) and not os.path.isabs(value):
+            text = text.replace(value, "[secret]")
+    return redacted(well_formed(text)[: 2 * _MOST_KEPT])[:_MOST_KEPT]
+
+
+def _cleaned(reply: Reply) -> Reply:
+    tools = reply.tool_calls
+    if tools is not None and (text := without_secrets(raw := json.dumps(tools))) != raw:
+        tools = text
+    texts = {k: without_secrets(v) for k in ("output", "error", "log") if (v := getattr(reply, k))}
+    shown = {name: without_secrets(text) for name, text in reply.shown.items()}
+    return reply.model_copy(update={**texts, "tool_calls": tools, "shown": shown})
+
+
+class Recorder:
+    def __init__(self, journal: Journal, harness_fingerprint: str) -> None:
+        self.journal, self._harness = journal, harness_fingerprint
+        self._replies = {e.key: e.reply for e in journal.entries if e.reply.error is None}
+        self._models = {
+            e.agent_fingerprint: e.reply.model
+            for e in journal.entries
+            if e.reply.model and e.reply.error is None
+        }
+
+    def earlier(self, call: Call) -> Reply | None:
+        return self._replies.get(call.key)
+
+    def keep(self, call: Call, reply: Reply, attempt: int) -> tuple[Reply, Refusal | None]:
+        """The reply as it was stored, and a refusal if the provider has changed its model."""
+        refusal = None
+        if reply.model and reply.error is None and call.role in ("agent", "judge"):
+            first = self._models.setdefault(call.agent_fingerprint, reply.model)
+            if first != reply.model:
+                refusal = Refusal(
+                    "evaluation_identity_mismatch",
+                    f"The provider now reports the model {reply.model!r}, where it reported "
+                    f"{first!r} before. Pin the old model, or start a successor with `init "
+                    "--from`.",
+                    key="model_fingerprint",
+                )
+                reply = reply.model_copy(update={"error": refusal.message, "retry": False})
+        entry = JournalEntry(
+            key=call.key,
+            role=call.role,
+            metered=call.metered,
+            purpose=call.purpose,
+            case_id=call.case_id,
+            trial=call.trial,
+            skill_fingerprint=call.skill_fingerprint,
+            harness_fingerprint=self._harness,
+            agent_fingerprint=call.agent_fingerprint,
+            time=utc_now(),
+            attempt=attempt,
+            reply=_cleaned(reply),
+        )
+        self.journal.append(entry)
+        if reply.error is None:
+            self._replies[entry.key] = entry.reply
+        return entry.reply, refusal

@@ -1,0 +1,1 @@
+"""The nightly search: diagnosis, proposers and the loop. A client of the controller."""

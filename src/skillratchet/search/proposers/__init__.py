@@ -1,0 +1,1 @@
+"""Where edits come from, one module for each kind. `interface` says what they all do."""

@@ -1,0 +1,147 @@
+"""Terminal views of the commands that make calls, and their progress."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+
+from skillratchet.contracts import nights
+from skillratchet.contracts.calls import Listener
+from skillratchet.contracts.errors import clip, count, some
+from skillratchet.gate.metrics import shown
+from skillratchet.views import analyses
+from skillratchet.views.pieces import DOUBT, GOOD, Lines, facts, plain, table, visible
+
+_EXAMPLES = 10
+_STAGES = {"screen": " at the screen", "futility": " early"}
+
+
+def _spend(calls: int, cost: float) -> str:
+    return count(calls, "call") + (f", costing {shown(cost)}" if cost else "")
+
+
+def evaluate(result: nights.EvaluateResult) -> Lines:
+    if result.plan:
+        yield from analyses.plan(result.plan)
+    elif result.comparison:
+        yield from analyses.compare(result.comparison)
+    yield facts(
+        (
+            "Ran",
+            f"{count(result.cases, f'{result.split} case')}; {_spend(result.calls, result.cost)}",
+        ),
+        ("Metrics", ", ".join(f"{name} {shown(v)}" for name, v in (result.metrics or {}).items())),
+        ("Disputes", f"{result.disputes}; see `disputes`" if result.disputes else None),
+        ("Wrote", ", ".join(result.files)),
+    )
+
+
+def diagnose(result: nights.DiagnoseResult) -> Lines:
+    found = result.diagnosis
+    total = len(found.failures) + len(found.successes) + len(found.unjudged)
+    yield plain(f"{len(found.failures)} of {count(total, 'train case')} fail.", "bold")
+    yield facts(
+        *(
+            (name.replace("_", " "), f"{len(ids)}: {some(ids, 8)}" if ids else "none")
+            for contrast in found.contrasts
+            for name, ids in contrast.groups.items()
+        )
+    )
+    if examples := (found.failures or found.unjudged)[:_EXAMPLES]:
+        yield ""
+        rows = [
+            [e.id, *(clip(str(text)) for text in (e.input, e.expected, e.output))] for e in examples
+        ]
+        yield table(["case", "input", "expected", "output"], rows)
+
+
+def disputes(result: nights.DisputesResult) -> Lines:
+    waiting = [dispute for dispute in result.disputes if dispute.ruling is None]
+    yield plain(
+        f"{count(len(waiting), 'open dispute')}, {len(result.disputes) - len(waiting)} ruled.",
+        "bold",
+    )
+    for dispute in waiting:
+        yield ""
+        yield facts(
+            ("id", dispute.id), ("input", dispute.input), ("a", dispute.a), ("b", dispute.b)
+        )
+
+
+def run(result: nights.RunResult) -> Lines:
+    if result.accepted_candidates:
+        accepted = count(result.accepted_candidates, "edit")
+        yield plain(f"Accepted {accepted}. The best version is {result.best_candidate_id}.", GOOD)
+    else:
+        yield plain("Nothing was proven in this run.", DOUBT)
+    yield facts(
+        ("Stopped", result.stop_message),
+        ("Spent", _spend(result.calls, result.cost)),
+        (
+            "Refused",
+            count(result.refused_proposals, "proposal") if result.refused_proposals else None,
+        ),
+        ("Next", result.next_step),
+    )
+    if result.candidates:
+        yield ""
+        rows = [
+            [
+                c.candidate_id,
+                c.status + _STAGES.get(c.decided_at or "", ""),
+                shown(c.gain, signed=True)
+                if c.gain is not None and c.decided_at != "screen"
+                else "",
+                f"{c.p_value:.2g}"
+                if c.p_value is not None and c.decided_at == "validation"
+                else "",
+                c.hypothesis,
+            ]
+            for c in result.candidates
+        ]
+        yield table(["id", "result", "gain", "p", "hypothesis"], rows, (2, 3))
+
+
+class _Display(Listener):
+    def __init__(self, console: Console) -> None:
+        label, spend = (
+            TextColumn(f"{{task.{name}}}", markup=False)
+            for name in ("description", "fields[spend]")
+        )
+        self.bar = Progress(
+            label,
+            BarColumn(),
+            MofNCompleteColumn(),
+            spend,
+            console=console,
+            transient=True,
+            disable=not console.is_terminal,
+        )
+        self._task = self.bar.add_task("", spend="", visible=False)
+
+    def progress(self, label: str, done: int, total: int, calls: int, cost: float) -> None:
+        spend = _spend(calls, cost)
+        self.bar.update(
+            self._task,
+            description=visible(label),
+            completed=done,
+            total=total,
+            spend=spend,
+            visible=True,
+        )
+
+    def log(self, message: str) -> None:
+        self.bar.console.print(plain(message), soft_wrap=True)
+
+
+@contextmanager
+def progress_display() -> Iterator[Listener]:
+    """Log lines on standard error, under a bar if that is a terminal."""
+    display = _Display(Console(file=sys.stderr, markup=False, emoji=False, highlight=False))
+    if display.bar.disable:
+        yield display
+    else:
+        with display.bar:
+            yield display
