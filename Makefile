@@ -23,8 +23,9 @@ lint: $(VENV)/.installed-dev
 wheel-check: $(VENV)/.installed
 	bash .ci/check-wheel $(BIN)/python
 
-bench: $(VENV)/.installed
+bench: $(VENV)/.installed-dev
 	$(BIN)/python benchmarks/compare_scaling.py
+	$(BIN)/python benchmarks/report_size.py
 
 clean:
 	rm -rf $(VENV) workspaces/demo .mypy_cache .ruff_cache .pytest_cache .import_linter_cache

@@ -42,4 +42,5 @@ def night(skill: str, jobs: int) -> None:
     tool("The morning: what changed", "diff")
     finalize = f"finalize --output improved --jobs {jobs} --exit-code"
     tool("The final test, once, on cases that no edit was chosen on", finalize)
-    tool("Anyone can recompute every decision from the workspace alone", "audit")
+    tool("Anyone can recompute every decision from the workspace alone", "audit --skill improved")
+    tool("The night on one page", "report --output report.html --include-text")

@@ -61,6 +61,11 @@ GAIN, NOISE, HARM = (20, 2, 48, 30), (9, 5, 45, 41), (2, 20, 30, 48)
 """Repairs, regressions, preserved successes and unresolved failures."""
 
 
+needs_git = pytest.mark.skipif(
+    not shutil.which("git") and not os.environ.get("CI"), reason="git is not on PATH"
+)
+
+
 def reference_data(name):
     """Third-party data that cannot be committed. CI must have it; elsewhere its tests skip."""
     path = Path(os.environ.get("SKILLRATCHET_TEST_DATA", CHECKOUT.parent / "shared")) / name

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from skillratchet.api.nightly import Experiment
     from skillratchet.api.planning import plan
     from skillratchet.api.splitting import split
+    from skillratchet.api.store import export, overview, table
     from skillratchet.api.tools import compare, fingerprint, schema
     from skillratchet.contracts.calls import Listener, Options
     from skillratchet.contracts.runs import Selection
@@ -22,10 +23,13 @@ __all__ = [
     "Refusal",
     "Selection",
     "compare",
+    "export",
     "fingerprint",
+    "overview",
     "plan",
     "schema",
     "split",
+    "table",
 ]
 
 _HOMES = {
@@ -34,7 +38,10 @@ _HOMES = {
     "Options": "contracts.calls",
     "Selection": "contracts.runs",
     "compare": "api.tools",
+    "export": "api.store",
     "fingerprint": "api.tools",
+    "overview": "api.store",
+    "table": "api.store",
     "plan": "api.planning",
     "schema": "api.tools",
     "split": "api.splitting",

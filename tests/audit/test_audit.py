@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.support import CHECKOUT, NOISE, OBJECTIVE, cli, reseal, tree, write
+from tests.support import CHECKOUT, NOISE, OBJECTIVE, cli, needs_git, reseal, tree, write
 
 
 @pytest.fixture
@@ -109,6 +109,7 @@ def test_a_newer_workspace_asks_for_an_upgrade(busy, change):
         busy.refused("upgrade_required", command)
 
 
+@needs_git
 def test_a_zipped_or_cloned_workspace_is_whole(busy):
     expected = busy.do("status")
     unzipped, cloned = busy.neighbour("a/unzipped"), busy.neighbour("b/cloned")

@@ -9,7 +9,7 @@ import pytest
 
 import skillratchet
 from skillratchet.cli.app import program
-from tests.support import CHECKOUT, NOISE, OBJECTIVE, cli, cli_text, refused, write
+from tests.support import CHECKOUT, NOISE, OBJECTIVE, cli, cli_text, needs_git, refused, write
 
 LAUNCHER = [sys.executable, str(CHECKOUT / "optimize_skill.py")]
 AWKWARD = "[bold]x[/nope] :smile: \x1b[2J\x07 \u202e"
@@ -41,6 +41,8 @@ def a_whole_experiment(lab):
     yield lab.args("checkout", "--output", lab.path())
     yield lab.args("finalize", "--dry-run")
     yield lab.args("finalize", "--output", lab.path(), *results(NOISE, "t"))
+    yield lab.args("report", "--output", lab.path(".md"))
+    yield "export", "decisions", lab.workspace, "--output", lab.path(".csv")
     yield from map(lab.args, ("status", "ledger", "audit"))
 
 
@@ -104,6 +106,7 @@ def test_a_terminal_gets_text_and_a_pipe_gets_json(lab):
     assert skillratchet.__version__ in subprocess.check_output([*LAUNCHER, "--version"], text=True)
 
 
+@needs_git
 def test_a_piped_text_diff_is_the_patch_itself(started):
     edited = (started.skill / "SKILL.md").read_text() + "Tab\there, caf\u00e9.\r\n" + "long " * 60
     started.attempt(files={"SKILL.md": edited})

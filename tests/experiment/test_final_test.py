@@ -148,9 +148,8 @@ def test_a_sealed_corpus_fingerprint(lab):
     [
         {"id": "v001", "input": "Anything"},
         {"id": "x", "input": "question  2"},
-        {"id": "x", "input": "New", "family": "f3"},
     ],
-    ids=["id", "input", "family"],
+    ids=["id", "input"],
 )
 def test_init_refuses_a_validation_case_that_is_in_test(lab, test_case):
     write(lab.root / "test.jsonl", json.dumps(test_case))
@@ -162,6 +161,14 @@ def test_init_refuses_a_validation_case_that_is_in_test(lab, test_case):
         "init",
         *lab.init_flags("--baseline-results", baseline, final_test={"cases": "test.jsonl"}),
     )
+
+
+def test_a_family_that_straddles_splits_is_disclosed(lab):
+    write(lab.root / "test.jsonl", json.dumps({"id": "x", "input": "New", "family": "F3"}))
+    baseline = lab.results(extra=lambda side, n: {"family": f"f{n}"})[1]
+    started = lab.init("--baseline-results", baseline, final_test={"cases": "test.jsonl"})
+    assert "splits_related" in codes(started)
+    assert lab.do("audit")["disclosures"][0]["code"] == "splits_related"
 
 
 def test_gaps_pin_the_test_and_may_only_be_filled(lab):

@@ -14,6 +14,7 @@ from skillratchet.package.merge import merge
 from skillratchet.package.patch import git_patch
 from skillratchet.package.tree import File, Package
 from skillratchet.store.outputs import write_folder
+from tests.support import needs_git
 
 
 def one(content, executable=False):
@@ -84,6 +85,7 @@ packages = (
 )
 
 
+@needs_git
 @given(packages, packages)
 def test_git_apply_reproduces_the_bytes(old, new):
     with tempfile.TemporaryDirectory() as folder:

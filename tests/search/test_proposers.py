@@ -7,7 +7,7 @@ from skillratchet.package.patch import git_patch
 from skillratchet.package.tree import File, Package
 from skillratchet.search.proposers.edits import apply_edits
 from tests.nights import cases, completion, endpoint, idea, results
-from tests.support import SKILL, tree, write
+from tests.support import SKILL, needs_git, tree, write
 
 
 def test_nothing_held_out_reaches_a_proposer(make_world):
@@ -80,6 +80,7 @@ def test_done_with_a_reason_stops_the_experiment(world):
     )
 
 
+@needs_git
 def test_patches_and_their_hypotheses(world):
     def patch(old, line, prefix=""):
         sides = (

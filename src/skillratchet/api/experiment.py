@@ -1,6 +1,7 @@
 """The controller as a class."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from skillratchet.api.arguments import (
     PathLike,
@@ -11,11 +12,17 @@ from skillratchet.api.arguments import (
     within,
     words,
 )
-from skillratchet.contracts import outputs
+from skillratchet.contracts import audits, outputs
 from skillratchet.contracts.calls import Options
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.objective import Unit
 from skillratchet.contracts.runs import Selection
+from skillratchet.store.archives import unpacked
+
+if TYPE_CHECKING:
+    import pandas
+
+    from skillratchet.audit.tables import TableName
 
 
 class Controller:
@@ -181,7 +188,8 @@ class Controller:
     def status(self) -> outputs.StatusResult:
         from skillratchet.experiment import queries
 
-        return queries.status(self.workspace, self.skill_root)
+        with unpacked(self.workspace) as root:
+            return queries.status(root, self.skill_root)
 
     @refusing
     def diff(
@@ -218,11 +226,32 @@ class Controller:
         return history(self.workspace, search, event, candidate_id, last)
 
     @refusing
-    def audit(self, *, repair: bool = False, expect_head: str | None = None) -> outputs.AuditResult:
-        """Recompute everything. Damage is a result (`intact` is false), not a refusal."""
+    def audit(
+        self, *, repair: bool = False, expect_head: str | None = None, skill: PathLike | None = None
+    ) -> audits.AuditResult:
+        """Recompute everything. Damage is a result (`intact` is false), not a refusal.
+
+        The workspace may be a zip. `skill` is a folder that should be the version that passed.
+        """
         from skillratchet.audit.audit import audit
 
-        return audit(self.workspace, repair=repair, expect_head=expect_head)
+        if repair and self.workspace.is_file():
+            raise Refusal("usage_error", "A zip cannot be repaired. Unpack it first.")
+        with unpacked(self.workspace) as root:
+            return audit(root, repair=repair, expect_head=expect_head, skill=optional_path(skill))
+
+    @refusing
+    def report(self, output: PathLike, *, include_text: bool = False) -> audits.ReportResult:
+        """Write a `.html` or `.md` report. `include_text` adds the outputs on validation cases."""
+        from skillratchet.api.reporting import report
+
+        return report(self.workspace, path_of(output), with_text=include_text)
+
+    def table(self, name: "TableName") -> "pandas.DataFrame":
+        """The `candidates`, `decisions` or `observations`."""
+        from skillratchet.api.store import table
+
+        return table(name, self.workspace)
 
     def _measures(self, *evidence: PathLike | None) -> bool:
         """With no evidence given, an objective that has an `evaluation` gets its own."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from skillratchet.analysis.compare import compare_runs
-from skillratchet.contracts.calls import Options
+from skillratchet.contracts.calls import FINAL_TEST, Options
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.events import NoiseRecorded
 from skillratchet.contracts.model import Notice
@@ -93,8 +93,8 @@ def final_test(
             side_of(session, state.baseline, "parent"),
             side_of(session, state.best, "candidate"),
         ]
-        seen = bench.observe("final test", sides, cases)
-        measuring.require_rulings(bench, "final test", final_terms(session.objective), sides, seen)
+        seen = bench.observe(FINAL_TEST, sides, cases)
+        measuring.require_rulings(bench, FINAL_TEST, final_terms(session.objective), sides, seen)
     return measuring.offered(sides, seen), bench
 
 
@@ -192,6 +192,10 @@ def _unstaged(
                 "experiment_not_open", "A transfer run needs an accepted edit, and no verdict yet."
             )
         agent = read_agent(agent_file)
+        if agent == bench.observer.agent and agent_file.absolute().parent == bench.setup.folder:
+            raise Refusal(
+                "usage_error", f"{agent_file} is the objective's own agent. Give another."
+            )
         sides = [
             side_of(session, state.baseline, "parent"),
             side_of(session, state.best, "candidate"),

@@ -6,12 +6,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from skillratchet.audit.agreement import disagreements
+from skillratchet.audit.calls import CallCheck
+from skillratchet.audit.deployed import check_deployed
+from skillratchet.audit.disclosures import disclose
 from skillratchet.audit.replay import recomputed
 from skillratchet.contracts import events
+from skillratchet.contracts.audits import AuditFinding, AuditResult, Step
 from skillratchet.contracts.errors import Refusal
-from skillratchet.contracts.outputs import AuditFinding, AuditResult
 from skillratchet.experiment import upkeep
 from skillratchet.experiment.session import Session
+from skillratchet.store.journal import FILE as JOURNAL
 from skillratchet.store.journal import Journal
 from skillratchet.store.ledger import FILE, Ledger, Record
 from skillratchet.store.objects import FOLDER
@@ -26,6 +30,9 @@ class _Tally:
     leftovers: list[AuditFinding] = field(default_factory=list)
     repaired: list[str] = field(default_factory=list)
     ledger: Ledger | None = None
+    session: Session | None = None
+    """Set once every event has been folded."""
+    history: list[events.Event] = field(default_factory=list)
     objects: int = 0
     decisions: int = 0
 
@@ -40,7 +47,9 @@ class _Tally:
             )
 
 
-def audit(root: Path, *, repair: bool, expect_head: str | None) -> AuditResult:
+def audit(
+    root: Path, *, repair: bool = False, expect_head: str | None = None, skill: Path | None = None
+) -> AuditResult:
     if expect_head is not None and not re.fullmatch(
         "[0-9a-f]{12,64}", expect_head := expect_head.strip().lower()
     ):
@@ -57,7 +66,14 @@ def audit(root: Path, *, repair: bool, expect_head: str | None) -> AuditResult:
     except Refusal as refusal:
         tally.damage(refusal)
     records = tally.ledger.records if tally.ledger else []
+    session, deployed = tally.session, None
+    if skill and session and not tally.findings:
+        deployed, finding = check_deployed(session, skill)
+        tally.findings += filter(None, [finding])
     return AuditResult(
+        disclosures=disclose(session.state, tally.history) if session else [],
+        lineage=_lineage(session) if session else [],
+        skill=deployed,
         event="audited",
         intact=not tally.findings,
         findings=tally.findings,
@@ -68,6 +84,30 @@ def audit(root: Path, *, repair: bool, expect_head: str | None) -> AuditResult:
         objects=tally.objects,
         decisions_recomputed=tally.decisions,
     )
+
+
+def _lineage(session: Session) -> list[Step]:
+    state = session.state
+    steps = [(None, state.baseline), *((s.candidate_id, s.candidate) for s in state.lineage)]
+    return [Step(candidate_id=name, fingerprint=version.fingerprint) for name, version in steps]
+
+
+def _journal(workspace: Workspace, ledger: Ledger, tally: _Tally) -> CallCheck | None:
+    charges = [r.event for r in ledger.records if isinstance(r.event, events.CallsCharged)]
+    try:
+        journal = Journal(workspace.root, charges[-1] if charges else None)
+    except Refusal as refusal:
+        tally.damage(refusal)
+        return None
+    if journal.charge():
+        message = (
+            "Its last calls are not in the ledger yet. The next command that makes calls counts "
+            "them."
+        )
+        tally.leftovers.append(
+            AuditFinding(code="calls_uncharged", place=JOURNAL, message=f"{JOURNAL}: {message}")
+        )
+    return CallCheck(journal)
 
 
 def _examine(
@@ -81,15 +121,12 @@ def _examine(
             workspace.objects.get(name)
         except Refusal as refusal:
             tally.damage(refusal)
-    session = Session(workspace, ledger)
+    session, calls = Session(workspace, ledger), _journal(workspace, ledger, tally)
     for position, record in enumerate(ledger.records):
-        _replay(session, record, tally)
+        _replay(session, record, tally, calls)
         if position:
             session.advance(record)
-    try:
-        Journal(workspace.root, next(reversed(session.state.noted(events.CallsCharged)), None))
-    except Refusal as refusal:
-        tally.damage(refusal)
+    tally.session = session
     # Copies are restored only from a record that has just been found sound.
     repair = repair and not tally.findings
     if ledger.torn and repair:
@@ -115,7 +152,7 @@ def _head_findings(ledger: Ledger, expected: str | None) -> Iterator[AuditFindin
     yield AuditFinding(code="head_mismatch", place=FILE, message=message)
 
 
-def _replay(session: Session, record: Record, tally: _Tally) -> None:
+def _replay(session: Session, record: Record, tally: _Tally, calls: CallCheck | None) -> None:
     event, place = record.event, f"{FILE}, line {record.seq}"
     try:
         if isinstance(event, events.TestEvent):
@@ -124,6 +161,8 @@ def _replay(session: Session, record: Record, tally: _Tally) -> None:
         problems = list(disagreements(event.to_json(), expected.to_json()))
         if expected.kind != event.kind:
             problems = [f"the evidence gives {expected.kind}"]
+        problems += calls.problems(session, event) if calls else []
+        tally.history.append(expected)
         tally.decisions += isinstance(event, events.Judged | events.TestJudged)
     except Refusal as refusal:
         if refusal.code in _NOT_DAMAGE or str(refusal.details.get("path")).startswith(f"{FOLDER}/"):
@@ -133,7 +172,10 @@ def _replay(session: Session, record: Record, tally: _Tally) -> None:
     except (ValueError, KeyError, TypeError, IndexError):
         problems = ["an object that it names is not of the kind it should be"]
     if problems:
-        message = f"{place} records {event.kind}, but {'; '.join(problems[:3])}. Do not trust it."
+        message = (
+            f"{place} records {event.kind}, but {'; '.join(problems[:3])}. Restore the ledger from "
+            "a copy that you trust."
+        )
         tally.findings.append(AuditFinding(code="replay_mismatch", place=place, message=message))
 
 

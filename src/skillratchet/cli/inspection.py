@@ -10,12 +10,22 @@ from skillratchet.cli.options import Checked, example
 from skillratchet.contracts.outputs import Output
 
 
-@click.command(epilog=example("optimize-skill status --workspace workspaces/mine"))
-@options.workspace
+@click.command(
+    epilog=example(
+        "optimize-skill status --workspace workspaces/mine", "optimize-skill status workspaces/*"
+    )
+)
+@options.workspaces
 @options.live_skill
-def status(workspace: str, skill_root: str | None) -> Output:
-    """Show the best version, the candidates and the next step."""
-    return Experiment(workspace, skill_root).status()
+def status(workspaces: list[str], several: bool, skill_root: str | None) -> Output:
+    """Show the best version, the candidates and the next step; or a table of experiments."""
+    if not several:
+        return Experiment(workspaces[0], skill_root).status()
+    if skill_root:
+        raise click.UsageError("--skill-root goes with one --workspace.")
+    from skillratchet.api import store
+
+    return store.overview(workspaces)
 
 
 @click.command(
@@ -81,15 +91,50 @@ def ledger(
 
 
 @click.command(
-    epilog=example("optimize-skill audit --workspace workspaces/mine --expect-head 3f9a1c07be42")
+    epilog=example(
+        "optimize-skill audit --workspace workspaces/mine --skill skills/mine",
+        "optimize-skill audit workspaces/* sent-to-me.zip",
+    )
 )
-@options.workspace
+@options.workspaces
 @click.option("--repair", is_flag=True, help="Restore the copies. History is never rewritten.")
 @click.option("--expect-head", metavar="HASH", help="A head hash that you kept elsewhere.")
-def audit(workspace: str, **flags: Any) -> Checked:
-    """Verify the chain, objects and copies, and recompute every decision."""
-    result = Experiment(workspace).audit(**flags)
-    return Checked(result, not result.intact)
+@click.option("--skill", metavar="DIR", help="Check that this is the version that passed.")
+def audit(workspaces: list[str], several: bool, repair: bool, **flags: Any) -> Checked:
+    """Recompute every decision, verify every file, and disclose what weakens the claim."""
+    if not several:
+        result = Experiment(workspaces[0]).audit(repair=repair, **flags)
+        return Checked(result, not result.intact)
+    if any(flags.values()):
+        raise click.UsageError("--expect-head and --skill go with one --workspace.")
+    from skillratchet.api import store
+
+    table = store.overview(workspaces, audit=True, repair=repair)
+    return Checked(table, not table.intact)
 
 
-COMMANDS = [status, diff, checkout, ledger, audit]
+@click.command(
+    epilog=example("optimize-skill report --workspace workspaces/mine --output night.html")
+)
+@options.workspace
+@click.option("--output", required=True, metavar="FILE", help="A name that ends in .html or .md.")
+@click.option("--include-text", is_flag=True, help="Add the outputs on validation cases.")
+def report(workspace: str, **flags: Any) -> Output:
+    """Write the experiment up, as one HTML page or as Markdown."""
+    return Experiment(workspace).report(**flags)
+
+
+@click.command(
+    epilog=example("optimize-skill export decisions workspaces/* --output decisions.csv")
+)
+@click.argument("table", type=click.Choice(["candidates", "decisions", "observations"]))
+@options.workspaces
+@click.option("--output", required=True, metavar="FILE", help="A new CSV file.")
+def export(table: Any, workspaces: list[str], several: bool, output: str) -> Output:
+    """Write the candidates, decisions or observations of experiments as CSV."""
+    from skillratchet.api import store
+
+    return store.export(table, workspaces, output)
+
+
+COMMANDS = [status, diff, checkout, ledger, audit, report, export]

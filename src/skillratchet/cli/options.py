@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import os
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any, NamedTuple
@@ -125,6 +126,25 @@ def calling(command: Command) -> Command:
             return command(calling=given, **flags)
 
     return _calling_flags(gathered)
+
+
+def workspaces(command: Command) -> Command:
+    """Takes `--workspace` any number of times, or paths as a shell's `*` gives them."""
+
+    @functools.wraps(command)
+    def gathered(workspace: tuple[str, ...], paths: tuple[str, ...], **flags: Any) -> Any:
+        # A `*` also brings the custody file and any README.
+        listed = [
+            path for path in paths if not os.path.isfile(path) or path.lower().endswith(".zip")
+        ]
+        if not workspace and not listed:
+            raise click.UsageError("Give --workspace, or the paths of workspaces.")
+        return command(
+            workspaces=[*workspace, *listed], several=len(workspace + paths) > 1, **flags
+        )
+
+    flag = click.option("--workspace", multiple=True, metavar="DIR", help="An experiment's folder.")
+    return _all(click.argument("paths", nargs=-1, metavar="[WORKSPACES]..."), flag)(gathered)
 
 
 def example(*lines: str) -> str:

@@ -9,6 +9,12 @@ from pydantic import Field
 from skillratchet.contracts.model import Amount, Model
 
 Role = Literal["agent", "grader", "judge", "proposer", "dispute"]
+FINAL_TEST = "final test"
+
+
+def purpose_of(candidate_id: str, stage: str) -> str:
+    """Each candidate runs its parent afresh, because the run that promoted that was lucky."""
+    return f"{candidate_id} {stage}"
 
 
 class Reply(Model):

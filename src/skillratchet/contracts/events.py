@@ -9,6 +9,8 @@ from skillratchet.contracts.model import Hash, Model, Notice
 from skillratchet.contracts.runs import Source
 
 CandidateId = Annotated[str, Field(pattern=r"^c[0-9]{4,}$")]
+FROM_COMMAND = "command"
+"""The `source` of a proposer command's edits."""
 
 
 class Version(Model):
@@ -113,6 +115,7 @@ class Initialized(Event):
     reuse_test: str | None = None
     predecessor: Predecessor | None = None
     harness: FrozenHarness | None = None
+    notes: list[Notice] = Field([], description="What was noticed about the cases.")
 
 
 class Staged(Event):

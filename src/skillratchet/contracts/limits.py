@@ -13,6 +13,8 @@ YAML_BYTES = 32 * MIB
 DATA_BYTES = 512 * MIB
 """One report, result file or case file, and all that is unpacked from one archive."""
 
+ZIPPED_WORKSPACE_BYTES = 4096 * MIB
+
 NESTING = 100
 YAML_ALIAS_NODES = 1_000_000
 """Values that aliases may add to a YAML document when they are expanded."""

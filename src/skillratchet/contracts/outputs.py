@@ -167,20 +167,3 @@ class LedgerEntry(Model):
 
 class LedgerResult(WorkspaceOutput):
     entries: list[LedgerEntry]
-
-
-class AuditFinding(Model):
-    code: str
-    place: str
-    message: str
-
-
-class AuditResult(Output):
-    intact: bool
-    findings: list[AuditFinding] = Field(description="Damage.")
-    leftovers: list[AuditFinding] = Field(description="Harmless traces of a crash, zip or clone.")
-    repaired: list[str]
-    head: str | None
-    events: int
-    objects: int
-    decisions_recomputed: int

@@ -20,6 +20,7 @@ class Trial:
     passed: bool | None
     error: str | None = None
     values: dict[str, float] = field(default_factory=dict)
+    output: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,9 +4,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from skillratchet.contracts import analyses, nights, outputs
+from skillratchet.contracts import analyses, audits, nights, outputs
 from skillratchet.contracts.calls import JournalEntry
-from skillratchet.contracts.cases import Manifest
+from skillratchet.contracts.cases import Manifest, Registry
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.events import EVENTS
 from skillratchet.contracts.objective import Objective
@@ -18,6 +18,7 @@ _READ: dict[str, type[BaseModel]] = {
     "paired-report": PairedReport,
     "manifest": Manifest,
     "call": JournalEntry,
+    "registry": Registry,
     **{f"event-{kind.replace('_', '-')}": model for kind, model in EVENTS.items()},
 }
 _PRINTED: dict[str, type[BaseModel]] = {
@@ -32,7 +33,10 @@ _PRINTED: dict[str, type[BaseModel]] = {
     "checkout-output": outputs.CheckoutResult,
     "withdraw-output": outputs.WithdrawResult,
     "ledger-output": outputs.LedgerResult,
-    "audit-output": outputs.AuditResult,
+    "audit-output": audits.AuditResult,
+    "overview-output": audits.OverviewResult,
+    "report-output": audits.ReportResult,
+    "export-output": audits.ExportResult,
     "compare-output": analyses.CompareResult,
     "plan-output": analyses.PlanResult,
     "split-output": analyses.SplitResult,

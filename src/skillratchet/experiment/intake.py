@@ -9,12 +9,13 @@ from skillratchet.contracts.errors import Refusal, count, some
 from skillratchet.contracts.events import Submission
 from skillratchet.contracts.model import Notice
 from skillratchet.contracts.reports import PairedReport
-from skillratchet.contracts.runs import Run, Source, Split
+from skillratchet.contracts.runs import Run, Source, Split, Trial
 from skillratchet.experiment.session import Session
 from skillratchet.gate import labels
 from skillratchet.gate.matching import CaseIndex
 from skillratchet.importers.collect import Imported
 from skillratchet.importers.documents import parse_report
+from skillratchet.package.secrets import redacted
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def submit(session: Session, offered: Offered, split: Split) -> Submission:
     names, notes = [], []
     for imported in offered.runs:
         run, noticed = fitted(session, imported.run, split, imported.source.name)
-        names.append(session.add_run(run))
+        names.append(session.add_run(for_storage(run, split)))
         notes += [*imported.notices, *noticed]
     sources = [imported.source for imported in offered.runs]
     if len(sources) == 2:
@@ -65,6 +66,20 @@ def submit(session: Session, offered: Offered, split: Split) -> Submission:
         same_results=offered.same_results,
         notes=list(dict.fromkeys(notes)),
     )
+
+
+def for_storage(run: Run, split: Split) -> Run:
+    """Outputs lose their secrets. The test's are dropped: they would give its cases away."""
+
+    def kept(trial: Trial) -> Trial:
+        return replace(
+            trial, output=redacted(trial.output) if trial.output and split != "test" else None
+        )
+
+    if not any(trial.output for case in run.cases for trial in case.trials.values()):
+        return run
+    cases = [replace(c, trials={n: kept(t) for n, t in c.trials.items()}) for c in run.cases]
+    return replace(run, cases=cases)
 
 
 def fitted(session: Session, run: Run, split: Split, source: str) -> tuple[Run, list[Notice]]:

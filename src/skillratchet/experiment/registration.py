@@ -69,6 +69,7 @@ def register(
     _check_apart([*validation, *entries["validation"], *train], test, texts)
     if any(shared_cases(test, tuned) for tuned in (CaseSet(corpus=corpora[0]), *earlier.exposed)):
         raise _leakage("The test set is one that edits are, or were, chosen on")
+    notices += _kinship(validation, train, test)
     held_out = [case for case in texts if case.split != "train"]
     held_out += [Case(entry.id) for entry in (*validation, *tests.values())]
     registry = Registry(
@@ -128,13 +129,30 @@ def _check_apart(tuned: list[CaseEntry], sealed: CaseSet, texts: list[Case]) -> 
     if shared:
         what = f"{count(len(shared), 'case')} with validation or train ({some(sorted(shared))})"
         raise _leakage(f"The test set shares {what}")
-    families = {entry.family for entry in sealed.cases if entry.family}
-    if straddling := {e.family for e in tuned if e.family and e.sealed().family in families}:
-        raise _leakage(
-            f"The test set shares families with validation or train ({some(sorted(straddling))}). "
-            "A "
-            "family is one task's paraphrases; topics belong in `tags`"
+
+
+def _kinship(validation: list[CaseEntry], train: list[CaseEntry], sealed: CaseSet) -> list[Notice]:
+    """Splits that share no test case, but are still not independent of one another."""
+    families = [
+        {e.sealed().family: e.family for e in part if e.family} for part in (validation, train)
+    ]
+    tested = {entry.family for entry in sealed.cases}
+    straddling = {name for part in families for key, name in part.items() if key in tested}
+    straddling |= {name for key, name in families[0].items() if key in families[1]}
+    inputs = {entry.input for entry in train if entry.input}
+    repeated = [entry.id for entry in validation if entry.input in inputs]
+    problems = [
+        f"Families lie in more than one split ({some(sorted(straddling))}); topics belong in "
+        "`tags`."
+    ] * bool(straddling)
+    problems += [f"Validation cases repeat train inputs ({some(repeated)})."] * bool(repeated)
+    return [
+        Notice(
+            code="splits_related",
+            message=f"{problem} Held-out results will run high. `split` avoids this.",
         )
+        for problem in problems
+    ]
 
 
 def _leakage(problem: str) -> Refusal:

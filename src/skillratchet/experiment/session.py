@@ -17,6 +17,7 @@ from skillratchet.experiment import upkeep
 from skillratchet.experiment.state import State
 from skillratchet.package.folder import read_skill
 from skillratchet.package.tree import Package
+from skillratchet.store.journal import Journal
 from skillratchet.store.ledger import Ledger, Record, damaged
 from skillratchet.store.workspace import BASELINE, BEST, OBJECTIVE, Workspace, candidate_copy
 
@@ -149,3 +150,8 @@ def record(root: Path, event: Event) -> Session:
     with writing(root) as session:
         session.commit(event)
         return session
+
+
+def journal_of(session: Session) -> Journal:
+    charged = session.state.noted(events.CallsCharged)
+    return Journal(session.workspace.root, charged[-1] if charged else None)

@@ -14,7 +14,7 @@ from skillratchet.contracts.runs import CaseResult, Run, Trial
 from skillratchet.experiment import baseline, succession
 from skillratchet.experiment.custody import check_unspent, custody_path, from_workspace
 from skillratchet.experiment.final_test import final_test_power
-from skillratchet.experiment.intake import OfferedReport
+from skillratchet.experiment.intake import OfferedReport, for_storage
 from skillratchet.experiment.queries import identity_summary
 from skillratchet.experiment.registration import Inheritance, Registration, register
 from skillratchet.experiment.session import Session
@@ -72,7 +72,10 @@ def init(root: Path, given: Beginning) -> InitResult:
     cases = _register(given, corpus)
     if isinstance(evidence, Imported) and cases.run:
         found = baseline.of_run(cases.run, objective, version.fingerprint, evidence.source.name)
-        stored, notes = objects.add(cases.run.to_bytes()), [*evidence.notices, *cases.notices]
+        stored, notes = (
+            objects.add(for_storage(cases.run, "validation").to_bytes()),
+            evidence.notices,
+        )
         submission = Submission(
             origin="imported", parent=stored, sources=[evidence.source], notes=notes
         )
@@ -101,10 +104,12 @@ def init(root: Path, given: Beginning) -> InitResult:
         reuse_test=reuse,
         predecessor=succession.predecessor(given.old, objects) if given.old else None,
         harness=given.harness,
+        notes=cases.notices,
     )
     problems = findings(skill, skill.entries, given.folder, cases.leaks)
     notices = [
         *(submission.notes if submission else []),
+        *event.notes,
         *baseline.outlook(objective, skill, found, registry),
         *list(dict.fromkeys(p.notice("This blocks no candidate.") for p in problems))[
             :_MOST_NOTICES

@@ -119,7 +119,7 @@ def _rows(
 
 def inert(text: str) -> str:
     """A cell that a spreadsheet will not take for a formula. `plain_text` undoes this."""
-    return f"'{text}" if text.startswith(_FORMULA) else text
+    return f"'{text}" if text.lstrip().startswith(_FORMULA) else text
 
 
 def plain_text(cell: str) -> str:

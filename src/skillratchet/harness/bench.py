@@ -13,7 +13,7 @@ from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.evaluation import Agent, PairwiseGrader
 from skillratchet.contracts.events import Version
 from skillratchet.contracts.runs import CaseResult, Run
-from skillratchet.experiment.session import Session, reading, record
+from skillratchet.experiment.session import Session, journal_of, reading, record
 from skillratchet.harness.budget import Budget, Cap
 from skillratchet.harness.executors import executor
 from skillratchet.harness.recorder import Call, Recorder
@@ -135,11 +135,6 @@ def runs_of(sides: list[Side], seen: list[Observation]) -> list[Run]:
             Run("harness", list(cases.values()), skill_fingerprint=side.version.fingerprint)
         )
     return runs
-
-
-def journal_of(session: Session) -> Journal:
-    charged = session.state.noted(events.CallsCharged)
-    return Journal(session.workspace.root, charged[-1] if charged else None)
 
 
 def _budget(session: Session, journal: Journal, options: Options) -> Budget:

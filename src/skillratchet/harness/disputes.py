@@ -5,8 +5,7 @@ from pathlib import Path
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.events import Ruled
 from skillratchet.contracts.nights import Dispute, DisputesResult
-from skillratchet.experiment.session import reading, writing
-from skillratchet.harness.bench import journal_of
+from skillratchet.experiment.session import journal_of, reading, writing
 
 
 def disputes(root: Path, ruling: Ruled | None) -> DisputesResult:

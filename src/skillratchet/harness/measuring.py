@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from skillratchet.contracts.calls import purpose_of
 from skillratchet.contracts.canonical import sha256
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.errors import Refusal, count
@@ -57,8 +58,7 @@ def sides_of(session: Session, staged: Staged) -> list[Side]:
 
 
 def validation_purpose(staged: Staged) -> str:
-    """The parent is run afresh for each candidate: the run that promoted it was a lucky one."""
-    return f"{staged.candidate_id} validation"
+    return purpose_of(staged.candidate_id, "validation")
 
 
 def validate(

@@ -120,4 +120,6 @@ def _add_trial(case: CaseResult, row: Row, unnumbered: bool) -> None:
         # An error message can quote a key, and it is stored in a workspace that may be committed.
         case.trials[number] = Trial(None, row.error and clip(redacted(row.error[:2000]), 200))
     else:
-        case.trials[number] = Trial(row.passed, None, row.values or {})
+        case.trials[number] = Trial(
+            row.passed, None, row.values or {}, clip(row.output, 4000) or None
+        )

@@ -22,6 +22,7 @@ ALIASES = {
     "split": ("split",),
     "input": ("input", "question", "query"),
     "expected": ("expected", "expected_output", "expected_answer", "target"),
+    "output": ("output", "response"),
     "model": ("model",),
     "skill_fingerprint": ("skill_fingerprint",),
 }  # fmt: skip

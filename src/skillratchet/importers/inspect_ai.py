@@ -162,6 +162,9 @@ def _row(sample: dict[str, Any], scorer: str | None, request: Request) -> Row:
         values=numbers(score=score, duration_ms=seconds and round(1000 * seconds, 3), **totals),
         input=_input(sample.get("input")),
         expected=text_of(sample.get("target")),
+        output=text_of(
+            dig(sample, "output", "completion") or dig(sample, "scores", scorer or "", "answer")
+        ),
         family=text_of(dig(sample, "metadata", "family")) or None,
         tags=tags_of(dig(sample, "metadata", "tags")),
         place=place,

@@ -33,6 +33,7 @@ class Row(NamedTuple):
     tags: tuple[str, ...] = ()
     split: Split | None = None
     place: str = ""
+    output: str = ""
 
 
 @dataclass

@@ -201,7 +201,7 @@ class _Reader:
         notices: list[Notice],
     ) -> None:
         self._table, self._at, self._request, self._rows = table, layout.at, request, rows
-        self._notices = notices
+        self._wide = layout.wide
         self._word = "line" if table.delimiter else "row"
         taken = {*layout.at.values(), layout.arm_at}
         keys = [(n, column_key(name)) for n, name in enumerate(table.header)]
@@ -246,6 +246,7 @@ class _Reader:
                 family=cell.get("family") or None,
                 tags=tags_of(cell["tags"]) if cell.get("tags") else (),
                 split=split,
+                output="" if self._wide else cell.get("output", ""),
                 place=place,
             )
 

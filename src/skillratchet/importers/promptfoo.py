@@ -145,6 +145,7 @@ def _row(record: dict[str, Any], text: str, scorer: str | None, request: Request
         input=text,
         expected=text_of(sorted(map(text_of, assertions))),
         rubric=rubric_of(assertions),
+        output=text_of(dig(record, "response", "output")),
         family=text_of(dig(test, "metadata", "family")) or None,
         tags=tags_of(dig(test, "metadata", "tags")),
         place=place,
@@ -198,5 +199,6 @@ def _table_rows(table: Table, variables_end: int, start: int, source: str) -> It
             error=(row[start] or "error") if passed is None else None,
             values={"score": float(score)} if re.fullmatch(r"-?\d{1,9}(\.\d+)?", score) else None,
             input=text,
+            output=row[start],
             place=place,
         )

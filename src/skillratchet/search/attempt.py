@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from skillratchet.contracts.calls import purpose_of
 from skillratchet.contracts.decision import Decision
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.events import AttemptRefused, Staged, Submission
@@ -36,7 +37,9 @@ def _screen(bench: Bench, session: Session, staged: Staged) -> Decision | None:
         return None
     sides, seen = measuring.sides_of(session, staged), list[Observation]()
     for number in range(1, screen.ROUNDS + 1):
-        seen += bench.observe(f"{staged.candidate_id} screen", sides, cases, [number], tolerated=0)
+        seen += bench.observe(
+            purpose_of(staged.candidate_id, "screen"), sides, cases, [number], tolerated=0
+        )
         if screen.is_settled(staged, _paired(sides, seen), number):
             break
     if all(check.passed for check in screen.screen_checks(staged, _paired(sides, seen))):
@@ -101,7 +104,11 @@ def _parent_still_works(
     parent = replace(measuring.sides_of(session, staged)[0], label=f"probe {attempt}")
     try:
         bench.observe(
-            f"{staged.candidate_id} probe", [parent], [outage.gaps[-1].case], [1], tolerated=0
+            purpose_of(staged.candidate_id, "probe"),
+            [parent],
+            [outage.gaps[-1].case],
+            [1],
+            tolerated=0,
         )
     except OutageError:
         return False

@@ -31,6 +31,8 @@ class Journal:
         if charged and hashlib.sha256(data[: self._vouched]).hexdigest() != charged.journal_sha256:
             raise _damaged("it is not what the ledger recorded")
         data = data[: data.rfind(b"\n") + 1]
+        self.data = data
+        """The complete lines, as they were when this was opened."""
         self._size, self._digest = len(data), hashlib.sha256(data)
         try:
             self.entries = [JournalEntry.model_validate_json(line) for line in data.splitlines()]

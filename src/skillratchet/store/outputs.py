@@ -14,11 +14,17 @@ def overlaps(one: Path, other: Path) -> bool:
 
 
 def check_output(
-    output: Path, *, folder: bool, workspace: Path | None = None, in_skill: bool = False
+    output: Path,
+    *,
+    folder: bool,
+    workspace: Path | None = None,
+    in_skill: bool = False,
+    replacing: bytes | None = None,
 ) -> None:
     """Refuse a place that is taken, is inside a workspace or a skill, or cannot be written.
 
-    `in_skill` is for what belongs in one, such as cases under `evals/`.
+    `in_skill` is for what belongs in one, such as cases under `evals/`. A file that opens with
+    the mark `replacing` is one of ours, and may be written again.
     """
     place = output.resolve()
     if output.is_symlink() or (workspace and overlaps(output, workspace)):
@@ -31,13 +37,19 @@ def check_output(
             raise Refusal(
                 "unsafe_output", f"{output} is inside the {what} {parent}. Choose another."
             )
-    if place.exists() and not (folder and place.is_dir() and not any(place.iterdir())):
+    ours = replacing and place.is_file() and replacing in _opening(place)
+    if place.exists() and not ours and not (folder and place.is_dir() and not any(place.iterdir())):
         raise Refusal("output_exists", f"{output} already exists. Choose a new name.")
     nearest = next(parent for parent in place.parents if parent.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
         raise Refusal(
             "unsafe_output", f"{output} cannot be made: {nearest} is not a folder you can write in."
         )
+
+
+def _opening(path: Path) -> bytes:
+    with path.open("rb") as stream:
+        return stream.read(100)
 
 
 def write_folder(output: Path, package: Package) -> None:

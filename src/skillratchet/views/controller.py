@@ -215,20 +215,3 @@ def ledger(result: outputs.LedgerResult) -> Lines:
         )
         if entry.patch and one_candidate:
             yield from patch_lines(entry.patch)
-
-
-def audit(result: outputs.AuditResult) -> Lines:
-    if result.intact:
-        checked = f"{count(result.events, 'event')} and {count(result.objects, 'object')}"
-        yield plain(
-            f"Intact. Checked {checked}, and recomputed "
-            f"{count(result.decisions_recomputed, 'decision')}.",
-            GOOD,
-        )
-    else:
-        yield plain(f"Not intact: {count(len(result.findings), 'finding')}.", BAD)
-    rows = [("damage", finding.message) for finding in result.findings]
-    rows += [("harmless", finding.message) for finding in result.leftovers]
-    rows += [("repaired", text) for text in result.repaired]
-    if rows:
-        yield facts(*rows)

@@ -18,7 +18,7 @@ Lines = Iterable[RenderableType]
 GOOD, BAD, DOUBT = "bold green", "bold red", "bold yellow"
 _MOST_ROWS = 30
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_METHODS = {
+METHODS = {
     "mcnemar": "McNemar",
     "sign_flip": "sign-flip",
     "within_case_permutation": "within-case permutation",
@@ -96,7 +96,7 @@ def effect_facts(
         units = count(statistics.cases, "case")
         if statistics.units < statistics.cases:
             units += f" in {count(statistics.units, 'family', 'families')}"
-        method = _METHODS[statistics.method]
+        method = METHODS[statistics.method]
         test = f"p = {statistics.p_value:.3g}, one-sided ({method}, {statistics.test}; {units})"
     rates = f"{parent[PASS_RATE]:.1%} to {candidate[PASS_RATE]:.1%}"
     return [("Pass rate", rates), ("Difference", difference), ("Test", test)]

@@ -7,8 +7,9 @@ from typing import Any, TextIO
 from rich.console import Console
 from rich.text import Text
 
-from skillratchet.contracts import analyses, nights, outputs
+from skillratchet.contracts import analyses, audits, nights, outputs
 from skillratchet.views import analyses as analysis_views
+from skillratchet.views import audits as audit_views
 from skillratchet.views import controller
 from skillratchet.views import nights as night_views
 from skillratchet.views.pieces import BAD, DOUBT, Lines, plain
@@ -26,7 +27,10 @@ _VIEWS: dict[type[outputs.Output], Callable[[Any], Lines]] = {
     outputs.DiffResult: controller.diff,
     outputs.CheckoutResult: controller.checkout,
     outputs.LedgerResult: controller.ledger,
-    outputs.AuditResult: controller.audit,
+    audits.AuditResult: audit_views.audit,
+    audits.OverviewResult: audit_views.overview,
+    audits.ReportResult: audit_views.report,
+    audits.ExportResult: audit_views.export,
     analyses.CompareResult: analysis_views.compare,
     analyses.PlanResult: analysis_views.plan,
     analyses.SplitResult: analysis_views.split,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from skillratchet.contracts.errors import Refusal
+from skillratchet.contracts.events import FROM_COMMAND
 from skillratchet.experiment.session import Session
 from skillratchet.harness import process
 from skillratchet.harness.bench import Bench, side_of
@@ -17,7 +18,6 @@ from skillratchet.search.briefing import briefing
 from skillratchet.search.proposers import interface
 from skillratchet.search.proposers.interface import Edit, Offer, Unusable
 
-SOURCE = "command"
 _TIMEOUT_S = 3600
 
 
@@ -44,14 +44,16 @@ class CommandProposer:
                     "it ran out of time" if done.status is None else without_secrets(done.failure)
                 )
                 return Unusable(
-                    SOURCE, "", Refusal("agent_unavailable", f"The proposer failed: {cause}.")
+                    FROM_COMMAND, "", Refusal("agent_unavailable", f"The proposer failed: {cause}.")
                 )
             answer = object_in(done.stdout)
             try:
                 return interface.done_in(answer) or Edit(
                     read_skill(skill),
-                    interface.proposal_in(answer, interface.train_ids(bench), SOURCE),
+                    interface.proposal_in(answer, interface.train_ids(bench), FROM_COMMAND),
                 )
             except Refusal as refusal:
                 scrubbed = Refusal(refusal.code, refusal.message.replace(f"{folder}/", ""))
-                return Unusable(SOURCE, interface.text_field(answer, "hypothesis") or "", scrubbed)
+                return Unusable(
+                    FROM_COMMAND, interface.text_field(answer, "hypothesis") or "", scrubbed
+                )

@@ -1,0 +1,35 @@
+"""report."""
+
+from pathlib import Path
+
+from skillratchet.audit.audit import audit
+from skillratchet.audit.story import tell
+from skillratchet.contracts.audits import ReportResult
+from skillratchet.contracts.errors import Refusal
+from skillratchet.contracts.model import Notice
+from skillratchet.experiment.session import reading
+from skillratchet.store import disk, outputs
+from skillratchet.store.archives import unpacked
+from skillratchet.views.markdown import MARK, markdown
+from skillratchet.views.page import html
+
+
+def report(workspace: Path, output: Path, *, with_text: bool) -> ReportResult:
+    render = {".html": html, ".htm": html, ".md": markdown}.get(output.suffix.lower())
+    if render is None:
+        raise Refusal("usage_error", f"{output}: a report's name must end in .html or .md.")
+    outputs.check_output(output, folder=False, workspace=workspace, replacing=MARK.encode())
+    with unpacked(workspace) as root:
+        session = reading(root)
+        story = tell(session, audit(root), with_text=with_text)
+    disk.write_file(output, render(story).encode(errors="replace"))
+    return ReportResult(
+        event="reported",
+        warnings=[
+            Notice(code=finding.code, message=finding.message) for finding in story.audit.findings
+        ],
+        head=session.head,
+        output=str(output),
+        verdict=story.verdict,
+        intact=story.audit.intact,
+    )

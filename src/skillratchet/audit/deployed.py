@@ -1,0 +1,32 @@
+"""Whether a skill folder is the version that passed the final test."""
+
+from pathlib import Path
+
+from skillratchet.contracts.audits import AuditFinding, DeployedSkill
+from skillratchet.contracts.errors import some
+from skillratchet.experiment.session import Session
+from skillratchet.package.folder import read_skill
+from skillratchet.package.tree import changed_paths
+
+
+def check_deployed(session: Session, folder: Path) -> tuple[DeployedSkill, AuditFinding | None]:
+    state, package = session.state, read_skill(folder)
+    version, best = package.version(), session.package(state.best)
+    name = state.name_of(version) if version in state.versions() else None
+    passed = state.status == "finalized" and version == state.best
+    skill = DeployedSkill(fingerprint=version.fingerprint, version=name, passed_final_test=passed)
+    if passed:
+        return skill, None
+    if version == state.best:
+        why = "failed the final test" if state.verdict else "has not taken the final test"
+        message = f"{folder} is the best version, which {why}."
+    else:
+        paths = changed_paths(best, package)
+        bits = all(best.content(path) == package.content(path) for path in paths)
+        what = f"is {name}" if name else "is no recorded version"
+        how = "the run bit of " if bits and best.entries.keys() == package.entries.keys() else ""
+        message = (
+            f"{folder} {what}. It differs from the best in {how}{some(paths)}; `checkout best` "
+            "gives that."
+        )
+    return skill, AuditFinding(code="skill_not_passed", place=str(folder), message=message)

@@ -1,0 +1,156 @@
+"""What weakens an experiment's claim. Decisions are read as recomputed, not as recorded."""
+
+from collections.abc import Iterable, Iterator
+
+from skillratchet.contracts import events
+from skillratchet.contracts.audits import Disclosure
+from skillratchet.contracts.errors import count
+from skillratchet.contracts.events import Event
+from skillratchet.contracts.objective import PASS_RATE
+from skillratchet.experiment.state import State
+from skillratchet.gate.metrics import shown
+
+_FROM_WARNINGS = {
+    "untested_gain": "A gain was taken on thresholds alone, with no significance test.",
+    "gain_in_one_family": "A gain rests on one family of cases.",
+    "families_unknown": "Families could not be taken into account, so a p-value may be too small.",
+    "identity_unverified": "Some evidence could not be checked against the frozen identity.",
+    "gaps_charged": "Some pairs had no verdict, and were counted against the candidate.",
+    "unequal_trials": "The sides ran unequal trials, so a p-value speaks of those cases only.",
+}
+_FROM_NOTES = {
+    "test_cases_were_run": "Test cases were run before the final test.",
+    "splits_related": "The splits share families or inputs, so held-out results run high.",
+}
+_ORIGINS = {
+    "declared": "Some evidence is totals that the user declared. No per-case result backs them.",
+    "imported": "Some evidence was imported. Which skill it is of, and that it is the only run, "
+    "is the user's word.",
+}
+Verdict = events.Judged | events.TestJudged
+
+
+def change(value: float, metric: str) -> str:
+    """A gain in words that hold nothing of the user's."""
+    return f"{100 * value:+.1f} points" if metric == PASS_RATE else shown(value, signed=True)
+
+
+def disclose(state: State, history: list[Event]) -> list[Disclosure]:
+    verdicts = [event for event in history if isinstance(event, Verdict)]
+    # A weak rejection costs an idea. Only what was promoted or shipped can mislead.
+    claims = [v for v in verdicts if v.decision.accepted or isinstance(v, events.TestJudged)]
+    found = [
+        *_evidence(verdicts, claims),
+        *_search(state),
+        *_overrides(state, history),
+        *_test(state, history),
+    ]
+    return [disclosure for disclosure in found if disclosure]
+
+
+def _about(
+    code: str, message: str, ids: Iterable[str], quotes: Iterable[str | None] = ()
+) -> Disclosure | None:
+    names, said = list(dict.fromkeys(ids)), list(dict.fromkeys(filter(None, quotes)))
+    return (
+        Disclosure(code=code, message=message, candidates=names, quotes=said)
+        if names or said
+        else None
+    )
+
+
+def _evidence(verdicts: list[Verdict], claims: list[Verdict]) -> Iterator[Disclosure | None]:
+    for origin, message in _ORIGINS.items():
+        yield _about(
+            f"{origin}_evidence",
+            message,
+            (v.candidate_id for v in verdicts if v.decision.evidence == origin),
+        )
+    for code, message in _FROM_WARNINGS.items():
+        yield _about(
+            code,
+            message,
+            (v.candidate_id for v in claims if any(w.code == code for w in v.decision.warnings)),
+        )
+
+
+def _search(state: State) -> Iterator[Disclosure | None]:
+    candidates, objective = state.candidates, state.objective
+    staged = [candidate.staged for candidate in candidates.values()]
+    if tried := state.candidates_tried:
+        earlier = f", {tried - len(staged):,} of them in earlier experiments" * (
+            tried > len(staged)
+        )
+        each = objective.statistics.alpha_scope == "candidate" and tried > 1
+        risk = " Each was a chance for noise to pass validation." * each
+        yield Disclosure(
+            code="candidates_tried",
+            message=f"The search tried {count(tried, 'candidate')}{earlier}.{risk}",
+        )
+    retests = [s for s in staged if s.retest_of]
+    message = "A rejected idea was tried again."
+    yield _about(
+        "retest", message, (s.candidate_id for s in retests), (s.new_evidence for s in retests)
+    )
+    refused = sum(candidate.refused_attempts for candidate in candidates.values())
+    message = f"{count(refused, 'attempt')} had too many infrastructure failures to be decided."
+    yield _about(
+        "refused_attempts", message, (n for n, c in candidates.items() if c.refused_attempts)
+    )
+    message = "A candidate was withdrawn with no verdict. Its results may have been seen."
+    yield _about(
+        "withdrawn", message, (n for n, c in candidates.items() if c.status == "withdrawn")
+    )
+    message = "A proposal did not say which cases it should repair, so it was not screened on that."
+    yield _about("no_declared_repairs", message, (s.candidate_id for s in staged if not s.repairs))
+    message = "A proposer command ran with the user's access, so it could have read held-out files."
+    yield _about(
+        "command_proposer",
+        message,
+        (s.candidate_id for s in staged if s.source == events.FROM_COMMAND),
+    )
+
+
+def _overrides(state: State, history: list[Event]) -> Iterator[Disclosure | None]:
+    repeated = [
+        e
+        for e in history
+        if isinstance(e, events.Judged)
+        and any(w.code == "same_results" for w in e.decision.warnings)
+    ]
+    message = "Results that were given for another version were let in by an override."
+    yield _about(
+        "same_results",
+        message,
+        (e.candidate_id for e in repeated),
+        (e.evidence.same_results for e in repeated),
+    )
+    reasons = (
+        e.reuse_test for e in history if isinstance(e, events.Initialized | events.TestEvent)
+    )
+    yield _about("test_reused", "A spent test set was used again, by an override.", (), reasons)
+    if rulings := len(state.noted(events.Ruled)):
+        message = f"A person ruled on {count(rulings, 'pair')} that the judges disagreed on."
+        yield Disclosure(code="rulings", message=message)
+
+
+def _test(state: State, history: list[Event]) -> Iterator[Disclosure]:
+    submissions = (getattr(event, "evidence", None) for event in history)
+    noted = {note.code for part in (state.start, *submissions) if part for note in part.notes}
+    for code, message in _FROM_NOTES.items():
+        if code in noted:
+            yield Disclosure(code=code, message=message)
+    if gapped := sum(opened.gaps > 0 for opened in state.opened):
+        message = f"The final test was submitted with gaps {count(gapped, 'time')}."
+        yield Disclosure(code="final_test_resubmitted", message=message)
+    metric = state.objective.primary_metric
+    validation = change(state.progress.gain, metric)
+    if state.verdict:
+        tested = change(state.verdict.decision.gain, metric)
+        message = f"Validation gains add up to {validation}. The final test measured {tested}."
+        yield Disclosure(code="validation_vs_test", message=message)
+    else:
+        gain = f" The validation gain of {validation} was selected, and is no estimate." * bool(
+            state.lineage
+        )
+        yield Disclosure(code="final_test_unspent", message=f"The final test has no verdict.{gain}")

@@ -1,0 +1,196 @@
+"""All that a report shows, gathered from a workspace. Test cases appear only as totals."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from skillratchet.audit.disclosures import change
+from skillratchet.audit.observations import cases_behind, outcome_of, outputs_in, verdicts
+from skillratchet.contracts import events
+from skillratchet.contracts.audits import AuditResult
+from skillratchet.contracts.decision import Decision
+from skillratchet.contracts.errors import clip, count
+from skillratchet.contracts.events import Rejection
+from skillratchet.contracts.objective import PASS_RATE, Objective
+from skillratchet.contracts.runs import Trial
+from skillratchet.experiment import memory
+from skillratchet.experiment.session import Session, journal_of
+from skillratchet.experiment.state import Candidate, State
+from skillratchet.gate.pairing import PairedCase
+from skillratchet.gate.terms import sign_of
+from skillratchet.package.patch import git_patch
+
+_MOST_SHOWN = 4000
+
+
+@dataclass
+class Entry:
+    """One candidate."""
+
+    candidate: Candidate
+    patch: str
+    calls: int = 0
+    cost: float = 0
+    outcomes: dict[str, str] = field(default_factory=dict)
+    """By case id. A case with several trials is classed by its net change."""
+    trials: dict[str, list[tuple[Trial, Trial]]] = field(default_factory=dict)
+    """For the cases whose text may be shown, or that had several trials."""
+
+    @property
+    def id(self) -> str:
+        return self.candidate.staged.candidate_id
+
+    @property
+    def result(self) -> str:
+        early = {"screen": " at the screen", "futility": " early"}
+        return self.candidate.status + early.get(self.candidate.decided_at or "", "")
+
+
+@dataclass(frozen=True)
+class Story:
+    name: str
+    state: State
+    audit: AuditResult
+    verdict: str
+    entries: list[Entry]
+    families: dict[str, str | None]
+    """Each train and validation case's family."""
+    train: set[str]
+    curve: list[tuple[int, float]]
+    """The best version's validation score against calls spent."""
+    spending: dict[str, tuple[int, float]]
+    patch: str
+    inherited: list[Rejection]
+    with_text: bool
+
+    @property
+    def objective(self) -> Objective:
+        return self.state.objective
+
+    def family_totals(self) -> list[tuple[str, int, Counter[str], Counter[str]]]:
+        """Each family's size, and its outcomes under accepted and under rejected candidates."""
+        sizes = Counter(filter(None, self.families.values()))
+        totals: dict[tuple[str | None, bool], Counter[str]] = defaultdict(Counter)
+        for entry in self.entries:
+            for case, outcome in entry.outcomes.items():
+                totals[self.families[case], entry.candidate.status == "accepted"][outcome] += 1
+        rows = [
+            (name, size, totals[name, True], totals[name, False]) for name, size in sizes.items()
+        ]
+        return sorted(rows, key=lambda row: (-row[2]["repair"] - row[2]["regression"], row[0]))
+
+
+def gain_interval(decision: Decision, objective: Objective) -> tuple[float, float] | None:
+    """The interval turned so that higher is better."""
+    interval = decision.statistics.interval
+    if interval is None or sign_of(objective.direction) > 0:
+        return interval
+    return -interval[1], -interval[0]
+
+
+def _verdict(state: State, intact: bool) -> str:
+    metric, tried = state.objective.primary_metric, count(state.candidates_tried, "candidate")
+    if not intact:
+        return "The audit found damage, so nothing here can be relied on until it is mended."
+    if state.verdict:
+        decision = state.verdict.decision
+        effect = change(decision.gain, metric)
+        if interval := gain_interval(decision, state.objective):
+            low, high = (change(limit, metric).removesuffix(" points") for limit in interval)
+            effect += f" (95% interval {low} to {high})"
+        opening = {
+            "passed": "The improved skill passed the final test",
+            "harm": "The best version failed the final test by doing harm",
+            "inconclusive": "The final test was inconclusive",
+        }[state.verdict.outcome]
+        return f"{opening}: {effect} against the baseline, after {tried}."
+    if not state.lineage:
+        return f"Nothing is proven: {tried} tried, and none accepted."
+    gain = change(state.progress.gain, metric)
+    return (
+        f"Not yet proven: {len(state.lineage)} of {tried} passed validation ({gain}), and the "
+        "final test is still to come."
+    )
+
+
+def _case_outcome(case: PairedCase) -> str:
+    seen = Counter(outcome_of(*pair) for pair in case.pairs())
+    if seen["error"]:
+        return "error"
+    if seen["repair"] != seen["regression"]:
+        return "repair" if seen["repair"] > seen["regression"] else "regression"
+    return "preserved" if seen["preserved"] >= seen["unresolved"] else "unresolved"
+
+
+def _shown(trial: Trial, *, with_text: bool) -> Trial:
+    """An error message can quote the case, so it is text too."""
+    texts = [
+        text and clip(text, _MOST_SHOWN) if with_text else None
+        for text in (trial.error, trial.output)
+    ]
+    return Trial(trial.passed, texts[0], output=texts[1])
+
+
+def tell(session: Session, audit: AuditResult, *, with_text: bool) -> Story:
+    state, journal = session.state, journal_of(session)
+    entries = {n: Entry(c, memory.patch_of(session, c.staged)) for n, c in state.candidates.items()}
+    spending: dict[str, tuple[int, float]] = {}
+    reached, made = {}, 0
+
+    def spend(owner: str, kind: str, calls: int, cost: float) -> None:
+        before = spending.get(kind, (0, 0))
+        spending[kind] = before[0] + calls, before[1] + cost
+        if owner in entries:
+            entries[owner].calls += calls
+            entries[owner].cost += cost
+
+    for call in journal.entries:
+        owner, _, kind = call.purpose.partition(" ")
+        spend(
+            owner,
+            kind if owner in entries else call.purpose.rstrip(" 0123456789"),
+            call.metered,
+            call.reply.cost or 0,
+        )
+        reached[owner] = made = made + call.metered
+    families = {entry.id: entry.family for entry in session.registry.validation}
+    train, outputs, metric = set(), outputs_in(journal), state.objective.primary_metric
+    curve, imported = list[tuple[int, float]](), 0
+    for event in verdicts(session):
+        if not isinstance(event, events.Judged):
+            continue
+        entry, decision = entries[event.candidate_id], event.decision
+        if event.spend.calls:
+            spend(entry.id, "imported results", event.spend.calls, event.spend.cost)
+        imported += event.spend.calls
+        for case in cases_behind(session, event, outputs):
+            families[case.id], entry.outcomes[case.id] = case.family, _case_outcome(case)
+            readable = with_text or event.stage == "screen"
+            train |= {case.id} if event.stage == "screen" else set()
+            if readable or case.paired > 1 or entry.outcomes[case.id] == "error":
+                entry.trials[case.id] = [
+                    (_shown(a, with_text=readable), _shown(b, with_text=readable))
+                    for a, b in case.pairs()
+                ]
+        if event.stage == "validation" and not curve:
+            curve.append((0, decision.parent_metrics[metric]))
+        if curve:
+            score = decision.candidate_metrics[metric] if decision.accepted else curve[-1][1]
+            curve.append((max(curve[-1][0], imported + reached.get(entry.id, 0)), score))
+    return Story(
+        name=state.start.folder,
+        state=state,
+        audit=audit,
+        verdict=_verdict(state, audit.intact),
+        entries=list(entries.values()),
+        families=families,
+        train=train,
+        curve=curve,
+        spending=spending,
+        patch=git_patch(session.package(state.baseline), session.package(state.best)),
+        inherited=memory.inherited(session),
+        with_text=with_text,
+    )
+
+
+def score(value: float, metric: str) -> str:
+    return f"{value:.0%}" if metric == PASS_RATE else f"{value:.4g}"

@@ -1,0 +1,87 @@
+"""An experiment as flat tables: candidates, decisions and observations."""
+
+from collections.abc import Callable, Iterator
+from typing import Literal
+
+from skillratchet.audit.observations import cases_behind, outcome_of, stage_of, verdicts
+from skillratchet.contracts.reports import SIDES
+from skillratchet.experiment.session import Session
+
+TableName = Literal["candidates", "decisions", "observations"]
+Row = tuple[object, ...]
+_MEASURES = ("score", "tokens", "duration_ms", "cost")
+
+
+def _candidates(session: Session) -> Iterator[Row]:
+    for name, candidate in session.state.candidates.items():
+        staged, diff = candidate.staged, candidate.staged.diff
+        yield (
+            *(name, candidate.status, staged.hypothesis, staged.parent.fingerprint),
+            *(
+                staged.candidate.fingerprint,
+                ", ".join(diff.paths),
+                diff.added_lines,
+                diff.deleted_lines,
+            ),
+            *(staged.source, staged.retest_of, staged.new_evidence, candidate.refused_attempts),
+        )
+
+
+def _decisions(session: Session) -> Iterator[Row]:
+    for event in verdicts(session):
+        decision, statistics = event.decision, event.decision.statistics
+        yield (
+            *(
+                event.candidate_id,
+                stage_of(event),
+                decision.accepted,
+                decision.route,
+                decision.evidence,
+            ),
+            *(decision.gain, statistics.difference, *(statistics.interval or (None, None))),
+            *(statistics.p_value, statistics.method, statistics.cases, statistics.units),
+            *decision.paired_outcomes.model_dump().values(),
+            *(decision.charged_pairs, " ".join(decision.reasons), event.rules),
+        )
+
+
+def _observations(session: Session) -> Iterator[Row]:
+    for event in verdicts(session):
+        for case in cases_behind(session, event):
+            for number, pair in enumerate(case.pairs(), 1):
+                yield (
+                    *(event.candidate_id, stage_of(event), case.id, number, case.family),
+                    outcome_of(*pair),
+                    *(trial.passed for trial in pair),
+                    *(trial.error for trial in pair),
+                    *(trial.values.get(name) for name in _MEASURES for trial in pair),
+                )
+
+
+TABLES: dict[str, tuple[list[str], Callable[[Session], Iterator[Row]]]] = {
+    "candidates": (
+        [
+            *("candidate_id", "status", "hypothesis", "parent_fingerprint"),
+            *("candidate_fingerprint", "paths", "added_lines", "deleted_lines"),
+            *("source", "retest_of", "new_evidence", "refused_attempts"),
+        ],
+        _candidates,
+    ),
+    "decisions": (
+        [
+            *("candidate_id", "stage", "accepted", "route", "evidence"),
+            *("gain", "difference", "interval_low", "interval_high"),
+            *("p_value", "method", "cases", "units"),
+            *("repairs", "regressions", "preserved_successes", "unresolved_failures"),
+            *("charged_pairs", "reasons", "rules"),
+        ],
+        _decisions,
+    ),
+    "observations": (
+        [
+            *("candidate_id", "stage", "case_id", "trial", "family", "outcome"),
+            *(f"{side}_{name}" for name in ("passed", "error", *_MEASURES) for side in SIDES),
+        ],
+        _observations,
+    ),
+}

@@ -1,0 +1,95 @@
+"""The report as Markdown, short enough for a pull request's description.
+
+Whatever a user or a model wrote goes in a code span or fence, where nothing is a link, a mention
+or markup.
+"""
+
+import re
+from collections.abc import Iterator
+
+from skillratchet.audit.disclosures import change
+from skillratchet.audit.story import Entry, Story, gain_interval
+from skillratchet.contracts.errors import clip, count, some
+from skillratchet.gate.metrics import shown
+from skillratchet.views.pieces import visible
+
+MARK = "<!-- skillratchet report -->"
+_CANDIDATES = 40
+_PATCH_CHARACTERS = 20_000
+_FINDINGS = 10
+
+
+def _fence(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def code(text: str, most: int = 160) -> str:
+    text = clip(visible(" ".join(text.split())), most)
+    return f"{_fence(text, 1)} {text} {_fence(text, 1)}"
+
+
+def _row(entry: Entry, story: Story) -> str:
+    decision, metric = entry.candidate.decision, story.objective.primary_metric
+    gain = p_value = counts = ""
+    if decision and entry.candidate.decided_at != "screen":
+        gain, outcomes = change(decision.gain, metric), decision.paired_outcomes
+        if interval := gain_interval(decision, story.objective):
+            gain += " ({} to {})".format(
+                *(change(v, metric).removesuffix(" points") for v in interval)
+            )
+        counts = f"{outcomes.repairs} / {outcomes.regressions}"
+        if decision.statistics.p_value is not None and entry.candidate.decided_at == "validation":
+            p_value = f"{decision.statistics.p_value:.2g}"
+    # A table splits at a bar even inside a code span, unless it is escaped.
+    hypothesis = code(entry.candidate.staged.hypothesis).replace("\\|", "\\ |").replace("|", "\\|")
+    return f"| {entry.id} | {entry.result} | {gain} | {counts} | {p_value} | {hypothesis} |"
+
+
+def _sections(story: Story) -> Iterator[str]:
+    state, audit = story.state, story.audit
+    yield f"{MARK}\n## {code(story.name)}: {state.status.replace('_', ' ')}"
+    yield f"**{story.verdict}**"
+    calls, cost = (sum(values) for values in zip((0, 0), *story.spending.values(), strict=True))
+    lineage = some(["baseline", *(step.candidate_id for step in state.lineage)], 30).replace(
+        ", ", " > "
+    )
+    yield (
+        f"- Metric: {code(story.objective.primary_metric)}\n- Lineage: {lineage}\n"
+        f"- Spent: {count(int(calls), 'call')}" + f", costing {shown(cost)}" * bool(cost)
+    )
+    if story.patch:
+        patch = visible(story.patch[:_PATCH_CHARACTERS]).rstrip("\n")
+        rest = "\n\nThe patch is cut short here; `diff` gives all of it." * (
+            len(story.patch) > _PATCH_CHARACTERS
+        )
+        yield f"### What changed\n\n{_fence(patch, 3)}diff\n{patch}\n{_fence(patch, 3)}{rest}"
+    if story.entries:
+        ranked = sorted(
+            story.entries, key=lambda e: (e.candidate.status != "accepted", -int(e.id[1:]))
+        )
+        listed = sorted(ranked[:_CANDIDATES], key=lambda entry: int(entry.id[1:]))
+        head = (
+            "| Id | Result | Gain (95% interval) | Repairs / regressions | p | Hypothesis |\n"
+            + "|---" * 6
+            + "|"
+        )
+        yield "\n".join(["### Candidates on validation\n", head, *(_row(e, story) for e in listed)])
+        if more := len(ranked) - len(listed):
+            yield f"The HTML report has the other {more:,}."
+    verdict = (
+        f"Intact, with {count(audit.decisions_recomputed, 'decision')} recomputed."
+        if audit.intact
+        else "Not intact."
+    )
+    yield f"### Audit\n\n{verdict} Head: `{audit.head}`"
+    lines = [
+        f"- **Damage:** {code(finding.message, 400)}" for finding in audit.findings[:_FINDINGS]
+    ]
+    for item in audit.disclosures:
+        names = f" ({some(item.candidates)})" if item.candidates else ""
+        lines.append(" ".join([f"- {item.message}{names}", *map(code, item.quotes[:3])]))
+    yield "\n".join(lines)
+
+
+def markdown(story: Story) -> str:
+    return "\n\n".join(_sections(story)) + "\n"
