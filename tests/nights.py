@@ -161,7 +161,10 @@ def endpoint(respond):
             for name, value in {"Content-Length": len(body.encode()), **headers}.items():
                 self.send_header(name, str(value))
             self.end_headers()
-            self.wfile.write(body.encode())
+            for character in body if "Trickle" in headers else [body]:
+                if "Trickle" in headers and closing.wait(0.1):
+                    return
+                self.wfile.write(character.encode())
 
         def log_message(self, *arguments):
             pass

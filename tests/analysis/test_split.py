@@ -85,7 +85,7 @@ def test_csv_goes_back_as_csv(tmp_path):
     rows = [
         ["ID", "Input", "Note"],
         ["007", 'Caf\u00e9; "two"\nlines', "1,5"],
-        ["NA", "b", ""],
+        ["NA", "  def f():\n    pass\n", ""],
         ["1e3", "c", ""],
     ]
     with (tmp_path / "cases.csv").open("w", newline="", encoding="cp1252") as stream:

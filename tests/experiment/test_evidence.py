@@ -204,10 +204,15 @@ def test_identity_is_derived_from_the_file(lab, tool, old, new, cause):
 
 def test_the_threshold_and_the_unit_are_frozen(lab):
     def scores(side, n):
-        return {"score": n / 100}
+        return {"score": n / 100, "family": n // 2}
 
     lab.init("--baseline-results", lab.results(extra=scores)[1], "--pass-at", "0.5")
     lab.stage()
     flags = *FIRST, *lab.results(extra=scores)
     lab.refused("evaluation_identity_mismatch", "decide", *flags, "--pass-at", "0.4")
     lab.refused("objective_drift", "decide", *flags, "--pass-at", "0.5", "--unit", "case")
+
+
+def test_a_parent_far_from_its_own_record_is_flagged(lab):
+    lab.init_with_results()
+    assert codes(lab.attempt_with_results((40, 0, 4, 56))) == ["parent_drift"]

@@ -293,3 +293,11 @@ def test_a_successor_remembers_a_spent_test_without_the_custody_file(improved):
     new.attempt()
     new.refused("test_already_used", "finalize", "--output", new.path(), *new.final_report())
     assert finalize(new, *new.final_report(corpus_fingerprint="fresh"))["passed"]
+
+
+def test_one_file_for_both_sides_spends_nothing(lab):
+    lab.init_with_results()
+    lab.attempt_with_results()
+    flags = lab.results(prefix="t")
+    lab.refused("usage_error", "finalize", "--output", lab.path(), *flags[:3], flags[1])
+    assert finalize(lab, *flags)["passed"]

@@ -139,3 +139,23 @@ def test_a_rejection_keeps_what_was_learned(lab):
     assert decision["reasons"]
     assert decision["retry"]
     assert lab.do("ledger", "search", "unicorn")["entries"] == []
+
+
+@pytest.mark.parametrize(
+    ("sentence", "one", "other", "same"),
+    [
+        ("Format the final report as {} with one record per customer.", "JSON", "CSV", False),
+        ("Flag the invoice for review if {} line items are missing.", "any", "all", False),
+        ("You {} escalate billing disputes to a manager.", "must", "can", False),
+        ("Work out each line's total as price {} quantity.", "*", "/", False),
+        ('Separate the columns of the table with "{}".', ";", "|", False),
+        ("Keep answers {} 100 words.", "under", "below", True),
+        ("Sample any table larger than {} rows.", "1,000", "1000", True),
+        ("{} a short summary at the top of the response.", "Include", "Add", True),
+        ("Format the final report as {} with one record per customer.", "JSON", "json", True),
+    ],
+)
+def test_one_word_can_make_another_idea(started, sentence, one, other, same):
+    started.attempt(NOISE, sentence.format(one))
+    result = started.do("stage", *started.stage_flags(sentence.format(other)), status=2 * same)
+    assert result["ok"] or result["error"]["code"] == "already_rejected"

@@ -7,6 +7,8 @@ import sys
 import time
 from contextlib import ExitStack
 
+from distributed import Client
+
 from tests.nights import results
 from tests.support import CHECKOUT, write
 
@@ -69,6 +71,8 @@ def test_a_night_survives_the_loss_of_a_worker(make_world, tmp_path):
             )
             for _ in range(2)
         ]
+        with Client(address, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=120)
         flags = world.args("run", *world.run_flags(), "--scheduler", address, "--jobs", 4)
         run = start(CHECKOUT / "optimize_skill.py", *flags, stdout=subprocess.PIPE)
         wait_until(lambda: world.calls() or run.poll() is not None)

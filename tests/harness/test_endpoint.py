@@ -1,5 +1,7 @@
 import json
+import queue
 from itertools import pairwise
+from types import SimpleNamespace
 
 import pytest
 
@@ -29,12 +31,13 @@ def served(make_world, url, **more):
         (500, {}, "oops"),
         (503, {}, "loading"),
         None,
+        (200, {"Trickle": 1}, " " * 600),
         (200, {}, "<html>"),
         (200, {}, '{"choices": []}'),
         (200, {}, '{"choices": [{"message": {"content": 3}}]}'),
         (200, {"Content-Length": 99}, "{"),
     ],
-    ids=str,
+    ids=lambda fault: str(fault)[:40],
 )
 def test_a_passing_fault_is_retried_counted_and_never_scored(make_world, fault):
     def respond(request):
@@ -70,13 +73,14 @@ def test_waits_double_and_honour_retry_after(make_world, monkeypatch):
     faults = [(500, {}, ""), (500, {}, ""), (429, {"Retry-After": 400}, "")]
     clock, times = Clock(), []
     monkeypatch.setattr(scheduler, "time", clock)
-    real_get = scheduler.queue.SimpleQueue
 
-    class Impatient(real_get):
+    class Impatient(queue.SimpleQueue):
         def get(self, timeout):
             return super().get(timeout=0.001 if timeout > 1 else timeout)
 
-    monkeypatch.setattr(scheduler.queue, "SimpleQueue", Impatient)
+    monkeypatch.setattr(
+        scheduler, "queue", SimpleNamespace(SimpleQueue=Impatient, Empty=queue.Empty)
+    )
 
     def respond(request):
         times.append(clock.now)

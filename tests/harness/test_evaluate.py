@@ -122,6 +122,8 @@ def test_a_transfer_run_is_recorded_and_never_promotes(make_world):
         == 0.1
     )
     assert world.state() == {**before, "calls": 200}
+    write(world.root / "other/second.py", AGENT)
+    assert world.do("evaluate", "--transfer", agent)["calls"] == 100
     assert world.do("finalize", "--output", world.path())["passed"]
     assert world.do("audit")["intact"]
 
@@ -147,7 +149,7 @@ def test_the_final_test_is_pinned_first_and_resumes(staged):
         "--parent-results",
         mine,
         "--candidate-results",
-        mine,
+        write(staged.path(".csv"), rows),
     )
     staged.set()
     made = staged.do("evaluate", "--final-test")

@@ -176,3 +176,12 @@ def test_disagreements_wait_for_a_person_when_they_matter(make_world):
     assert (results(night), night["calls"]) == ([("accepted", "validation")], 0)
     assert len(world.do("ledger", "--event", "ruled")["entries"]) == 5
     assert world.do("audit")["intact"]
+
+
+def test_a_judge_sees_the_output_before_secrets_are_removed(make_world, monkeypatch):
+    monkeypatch.setenv("SORT_KEY", "about topic0")
+    grader = {"kind": "judge", "judge": judge("rubric"), "rubric": ["Right", "Short"]}
+    world = make_world(rows=cases()[10:11], grader=grader)
+    write(world.root / "judge.py", JUDGE)
+    assert world.begin().do("evaluate")["metrics"]["task_success_rate"] == 1
+    assert world.journal()[0]["reply"]["output"] == "[secret]"

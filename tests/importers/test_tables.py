@@ -153,3 +153,35 @@ def test_a_key_in_an_error_message_is_not_stored(lab):
 )
 def test_numbers(cell, mark, value):
     assert read_number(cell, mark) == value
+
+
+@pytest.mark.parametrize("header", ["id,failed,note", "id,timed_out,score", "id,status,score"])
+def test_a_column_that_may_not_be_the_verdict_is_asked_about(tmp_path, header):
+    path = write(tmp_path / "a.csv", f"{header}\na,1,0.2\nb,1,0.9\n")
+    assert "--pass-column" in refused("ambiguous_results", "compare", path, path)
+
+
+@pytest.mark.parametrize("column", ["prompt", "name"])
+def test_numbered_rows_pair_on_what_describes_them(tmp_path, column):
+    parent, candidate = (
+        f"id,{column},passed\n1,alpha,1\n2,beta,0\n",
+        f"id,{column},passed\n1,beta,0\n2,alpha,1\n",
+    )
+    result = compared(tmp_path, candidate, parent=parent)
+    assert (result["valid_pairs"], result["repaired_cases"], codes(result)) == (
+        2,
+        [],
+        ["paired_by_input"],
+    )
+
+
+def test_errors_skips_timestamps_and_a_case_named_average(tmp_path):
+    rows = ["a,fail,503", "b,skipped,", "c,pass,0.0", "average,fail,"]
+    candidate = "id,status,error_message,time\n" + "".join(f"{row},{17 * 10**17}\n" for row in rows)
+    result = compared(tmp_path, candidate, parent="id,passed\na,1\nc,1\naverage,1\n")
+    assert (result["regressed_cases"], result["incomplete_cases"], result["valid_pairs"]) == (
+        ["average"],
+        ["a"],
+        2,
+    )
+    assert {"column_guessed", "skipped_cases"} <= set(codes(result))

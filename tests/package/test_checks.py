@@ -90,7 +90,8 @@ def test_javascript(lab):
         "Set api_key = YOUR_API_KEY_GOES_HERE_NOW or sk-xxxxxxxxxxxxxxxxxxxxxxxx.",
         "Use the task-specific-instructions-for-long-running-jobs and token: "
         "some_long_identifier_name.",
-        "Connect to postgres://user:password@localhost/db.",
+        "Connect to postgres://postgres:postgres@localhost/db.",
+        "Cite as [title](URL), and send Idempotency-Key: 550e8400-e29b-41d4-a716-446655440000.",
     ],
 )
 def test_ordinary_text_raises_no_alarm(started, line):

@@ -9,7 +9,7 @@ import jsonschema
 import pytest
 
 from skillratchet.store.journal import only_caller
-from tests.nights import cases, idea, results
+from tests.nights import AGENT, cases, idea, results
 from tests.support import CHECKOUT, SKILL, cli, cli_text, codes, reseal, tree, write
 
 STYLE = "## Style\n"
@@ -287,3 +287,94 @@ def test_outputs_match_their_schemas_and_have_views(world):
         assert (status, "head " in out, "\x1b" in out + err) == (0, True, False)
         assert name != "run" or "[red]x" in out
         jsonschema.validate(world.do(name, *flags), cli("schema", f"{name}-output")["schema"])
+
+
+def test_edits_that_break_the_agent_are_fed_back_and_end_the_run(world):
+    night = world.night(idea("CRASH"), *(idea(f"CRASH {n}" if n else "CRASH") for n in range(9)))
+    assert (night["stop_reason"], night["refused_proposals"], len(night["candidates"])) == (
+        "agent_breakages",
+        1,
+        5,
+    )
+    assert world.briefings()[1]["rejected"][0]["reasons"] == ["it broke the agent"]
+
+
+def test_an_agent_that_only_hangs_is_dead_and_its_time_outs_are_not_kept(make_world):
+    world = make_world(timeout_s=1)
+    world.offer("a", "Know topic2 and topic3.")
+    world.set(sleep=30)
+    assert (
+        "ran out of time"
+        in world.run("--jobs", 16, "--max-calls", 16, status=4)["error"]["message"]
+    )
+    world.set()
+    night = world.run()
+    assert (results(night), night["calls"], world.do("audit")["intact"]) == (
+        [("accepted", "validation")],
+        100,
+        True,
+    )
+
+
+def breaking_on(world, condition):
+    write(world.root / "agent.py", AGENT.replace('"CRASH" in skill', condition))
+    world.offer("a", "Know topic2 and topic3.")
+
+
+def test_a_train_case_that_is_always_broken_blocks_nothing(world):
+    breaking_on(world, 'request["case_id"] == "train-2-0"')
+    write(world.root / "ideas/a.txt", "Two topics")
+    write(world.root / "ideas/a.json", {"repairs": ["train-2"]})
+    assert world.run()["refused_proposals"] == 1
+    write(world.root / "ideas/a.json", {"repairs": ["train-2-0"]})
+    assert [(c["hypothesis"], c["status"]) for c in world.run()["candidates"]] == [
+        ("Two topics", "accepted")
+    ]
+
+
+def test_a_test_case_that_the_best_alone_breaks_counts_against_it(world):
+    breaking_on(world, 'request["case_id"] == "final-0-0" and "topic2" in skill')
+    world.run()
+    final = world.do("finalize", "--output", world.path())
+    assert (
+        final["paired_outcomes"]["regressions"],
+        final["valid_pairs"],
+        world.do("audit")["intact"],
+    ) == (1, 50, True)
+
+
+def test_a_successor_tries_what_never_got_a_verdict(world):
+    breaking_on(world, "True")
+    assert "init --from" in world.run(status=4)["error"]["message"]
+    write(world.root / "agent.py", AGENT)
+    successor = world.neighbour()
+    successor.do("init", "--from", world.workspace)
+    assert results(successor.run()) == [("accepted", "validation")]
+
+
+def test_a_decision_that_can_no_longer_fit_is_not_resumed(make_world):
+    world = make_world(objective={"max_calls": 200})
+    world.offer("a", "Know topic2 and topic3.")
+    world.set(dies_after=0)
+    world.run(status=4)
+    world.set()
+    assert [world.run()[key] for key in ("stop_reason", "calls")] == ["max_calls", 0]
+
+
+def test_the_final_test_keeps_to_the_cost_cap_unless_a_flag_lifts_it(make_world):
+    world = make_world(objective={"max_cost": 5})
+    world.offer("a", "Know topic2 and topic3.")
+    world.set(reply={"cost": 0.001})
+    world.begin().do("evaluate")
+    # One dear call does not make every later one look dear.
+    world.set(reply={"cost": 0.5})
+    world.do("evaluate", "--split", "train", "--max-calls", 1, status=4)
+    world.set(reply={"cost": 0.001})
+    assert results(world.run()) == [("accepted", "validation")]
+    world.set(reply={"cost": 0.5})
+    assert (
+        world.do("finalize", "--output", world.path(), status=4)["error"]["code"]
+        == "budget_exhausted"
+    )
+    assert world.state()["cost"] <= 5
+    assert world.do("finalize", "--output", world.path(), "--max-cost", 50)["passed"]

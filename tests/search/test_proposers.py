@@ -6,7 +6,7 @@ from skillratchet import Refusal
 from skillratchet.package.patch import git_patch
 from skillratchet.package.tree import File, Package
 from skillratchet.search.proposers.edits import apply_edits
-from tests.nights import cases, completion, endpoint, idea, results
+from tests.nights import AGENT, PROPOSER, cases, completion, endpoint, idea, results
 from tests.support import SKILL, needs_git, tree, write
 
 
@@ -160,3 +160,16 @@ def test_malformed_operations(edit):
     with pytest.raises(Refusal) as caught:
         edited(edit)
     assert caught.value.code == "invalid_proposal"
+
+
+def test_a_skills_own_evals_reach_neither_agent_nor_proposer(world):
+    write(world.skill / "evals/cases.jsonl", (world.root / "cases.jsonl").read_text())
+    check = '\nassert not Path(request["skill_dir"], "evals").exists()\n'
+    write(world.root / "proposer.py", PROPOSER.replace("\nstep,", check + "step,"))
+    write(
+        world.root / "agent.py",
+        AGENT.replace("\n    topic =", check.replace("\n", "\n    ") + "topic ="),
+    )
+    night = world.night(idea("Know topic2 and topic3."))
+    assert (results(night), night["warnings"]) == ([("accepted", "validation")], [])
+    assert (world.workspace / "snapshots/best/evals/cases.jsonl").exists()

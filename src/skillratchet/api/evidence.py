@@ -7,11 +7,12 @@ from pathlib import Path
 from skillratchet.api.arguments import PathLike, path_of, words
 from skillratchet.contracts.canonical import sha256, well_formed
 from skillratchet.contracts.errors import Refusal
+from skillratchet.contracts.model import Notice
 from skillratchet.contracts.runs import Selection, Source, Split
 from skillratchet.experiment.intake import Offered, OfferedReport, OfferedRuns
 from skillratchet.formats.text import decode, read_bytes
 from skillratchet.gate import labels
-from skillratchet.importers.collect import Imported
+from skillratchet.importers.collect import Imported, is_given_twice
 from skillratchet.importers.documents import read_known_cases
 from skillratchet.importers.results import read_results
 
@@ -24,7 +25,11 @@ def report_at(path: Path) -> OfferedReport:
 
 def runs_at(paths: list[PathLike], selection: Selection) -> list[Imported]:
     arms = selection.parent_arm, selection.candidate_arm
-    return [read_results(path_of(p), arm, selection) for p, arm in zip(paths, arms, strict=False)]
+    runs = [read_results(path_of(p), arm, selection) for p, arm in zip(paths, arms, strict=False)]
+    if is_given_twice(runs):
+        message = f"{paths[0]} was given for both sides, so nothing can differ."
+        runs[0].notices.append(Notice(code="one_file_twice", message=message))
+    return runs
 
 
 def labelled(runs: list[Imported], cases: PathLike | None, split: Split | None) -> list[Imported]:

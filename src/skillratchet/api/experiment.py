@@ -266,9 +266,11 @@ class Controller:
         """Choosing the unit after seeing the results would be choosing the test."""
         from skillratchet.experiment.session import reading
 
-        if unit and unit != (
-            frozen := reading(self.workspace).objective.statistics.unit or "family"
-        ):
+        if unit is None:
+            return
+        session = reading(self.workspace)
+        frozen, cases = session.objective.statistics.unit or "family", session.registry.validation
+        if unit != frozen and (not cases or any(case.family for case in cases)):
             raise Refusal(
                 "objective_drift",
                 f"The unit was frozen as `{frozen}` at `init`. Leave out --unit, or start a "

@@ -48,7 +48,8 @@ def _measuring(
         except OutOfBudgetError as spent:
             raise Refusal(
                 "budget_exhausted",
-                f"The next call would pass {spent.cap.rule}. Finished calls are kept.",
+                f"The next call would pass {spent.cap.rule}. Finished calls are kept. For the "
+                "final test, a cap given as a flag replaces the objective's.",
                 rule=spent.cap.rule,
             ) from None
 
@@ -85,15 +86,16 @@ def final_test(
         state = session.state
         require_ready(state)
         cases = measuring.sealed_cases(bench, session)
-        # The test was budgeted for, and one that has begun must be able to finish.
-        bench.budget.caps = [cap for cap in bench.budget.caps if not cap.lifetime]
+        # A begun test must be able to finish, so here a flag's cap replaces the objective's.
+        flagged = {cap.rule for cap in bench.budget.caps if not cap.lifetime}
+        bench.budget.caps = [c for c in bench.budget.caps if not (c.lifetime and c.rule in flagged)]
         finalizing.open_test(root, custody)
         state = reading(root).state
         sides = [
             side_of(session, state.baseline, "parent"),
             side_of(session, state.best, "candidate"),
         ]
-        seen = bench.observe(FINAL_TEST, sides, cases)
+        seen = measuring.observe_test(bench, sides, cases)
         measuring.require_rulings(bench, FINAL_TEST, final_terms(session.objective), sides, seen)
     return measuring.offered(sides, seen), bench
 

@@ -1,13 +1,13 @@
 """split."""
 
 import json
-import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from skillratchet.analysis.near_duplicates import NearDuplicates, near_duplicates
 from skillratchet.analysis.split import assign, groups_of
 from skillratchet.api.arguments import PathLike, path_of, refusing
+from skillratchet.contracts import limits
 from skillratchet.contracts.analyses import SplitPart, SplitResult
 from skillratchet.contracts.cases import Manifest
 from skillratchet.contracts.errors import Refusal, count, some
@@ -28,7 +28,7 @@ def split(
     cases: PathLike, output: PathLike, *, ratios: Sequence[float] = (20, 40, 40), seed: int = 0
 ) -> SplitResult:
     """Write train, validation and test files and a manifest into the new folder `output`."""
-    if len(ratios) != 3 or not all(0 <= r < math.inf for r in ratios) or not sum(ratios):
+    if len(ratios) != 3 or not all(0 <= r <= limits.MAGNITUDE for r in ratios) or not sum(ratios):
         raise Refusal(
             "usage_error", "--ratios takes three shares (train, validation, test): 20,40,40."
         )

@@ -15,6 +15,7 @@ _FROM_WARNINGS = {
     "gain_in_one_family": "A gain rests on one family of cases.",
     "families_unknown": "Families could not be taken into account, so a p-value may be too small.",
     "identity_unverified": "Some evidence could not be checked against the frozen identity.",
+    "parent_drift": "A parent scored far from its own earlier result.",
     "gaps_charged": "Some pairs had no verdict, and were counted against the candidate.",
     "unequal_trials": "The sides ran unequal trials, so a p-value speaks of those cases only.",
 }

@@ -48,7 +48,7 @@ class JournalEntry(Model):
     harness_fingerprint: str
     agent_fingerprint: str
     time: str
-    attempt: int
+    attempt: int = Field(description="From 1; 0 where the harness overrules an earlier reply.")
     reply: Reply
 
 

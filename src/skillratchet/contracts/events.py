@@ -60,7 +60,7 @@ class Predecessor(Model):
     name: str
     candidates: int = Field(description="Candidates staged by all earlier experiments.")
     rejections: list[Hash]
-    sources: list[str] = Field([], description="The candidate files that they have tried.")
+    sources: list[str] = Field([], description="The candidate files that they gave a verdict on.")
 
 
 class Rejection(Model):

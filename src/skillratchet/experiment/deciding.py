@@ -1,8 +1,10 @@
 """decide."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from skillratchet.contracts.decision import Decision
 from skillratchet.contracts.errors import Refusal, count
 from skillratchet.contracts.events import (
     Accepted,
@@ -13,6 +15,7 @@ from skillratchet.contracts.events import (
     Submission,
 )
 from skillratchet.contracts.model import Notice
+from skillratchet.contracts.objective import PASS_RATE
 from skillratchet.contracts.outputs import DecideResult
 from skillratchet.contracts.version import RULES_VERSION
 from skillratchet.experiment import memory
@@ -46,10 +49,24 @@ def open_candidate(state: State, candidate_id: str) -> Staged:
     return staged
 
 
+def _parent_drift(state: State, decision: Decision) -> Iterator[Notice]:
+    """A parent's rate that is far from its earlier one points at a wrong or broken run."""
+    promoted = state.candidates[state.best_id].decision if state.best_id else None
+    was = (promoted.candidate_metrics if promoted else state.start.metrics).get(PASS_RATE)
+    now, units = decision.parent_metrics[PASS_RATE], decision.statistics.units
+    if was is not None and abs(now - was) > 3 * math.sqrt(
+        (was + now) * (2 - was - now) / 2 / units
+    ):
+        message = (
+            f"The parent passes {now:.0%} here, but passed {was:.0%} before. Is this run sound?"
+        )
+        yield Notice(code="parent_drift", message=message)
+
+
 def judge(session: Session, staged: Staged, submission: Submission, admitted: Admitted) -> Judged:
     sizes = staged.parent.bytes, staged.candidate.bytes
     decision = gate.decide(validation_terms(session.objective), admitted.evidence, sizes)
-    notices = [*admitted.notices, *decision.warnings]
+    notices = [*admitted.notices, *decision.warnings, *_parent_drift(session.state, decision)]
     if refused := session.state.candidates[staged.candidate_id].refused_attempts:
         message = f"This evidence came after {count(refused, 'refused attempt')}."
         notices.append(Notice(code="after_refused_attempts", message=message))

@@ -13,7 +13,7 @@ from skillratchet.contracts.runs import Run, Source, Split, Trial
 from skillratchet.experiment.session import Session
 from skillratchet.gate import labels
 from skillratchet.gate.matching import CaseIndex
-from skillratchet.importers.collect import Imported
+from skillratchet.importers.collect import Imported, is_given_twice
 from skillratchet.importers.documents import parse_report
 from skillratchet.package.secrets import redacted
 
@@ -49,6 +49,12 @@ def submit(session: Session, offered: Offered, split: Split) -> Submission:
             origin="imported" if report.observations else "declared",
             report=session.objects.add(offered.text.encode()),
             sources=[offered.source],
+        )
+    # On validation that is a plain tie, unless a tie-breaker would reward it.
+    if is_given_twice(offered.runs) and (split == "test" or session.objective.tie_breaker):
+        name = offered.runs[0].source.name
+        raise Refusal(
+            "usage_error", f"{name} was given for both sides. Give each side's own results."
         )
     names, notes = [], []
     for imported in offered.runs:

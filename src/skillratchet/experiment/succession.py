@@ -41,11 +41,13 @@ def predecessor(old: Session, objects: Objects) -> Predecessor:
         )
         for idea, decision in memory.rejections(old)
     ]
+    before = old.state.start.predecessor
+    judged = (c.staged.source for c in old.state.candidates.values() if c.decision)
     return Predecessor(
         experiment=old.experiment_id,
         head=old.head,
         name=old.workspace.root.resolve().name,
         candidates=old.state.candidates_tried,
-        sources=sorted(set(old.state.sources)),
+        sources=sorted({*(before.sources if before else []), *filter(None, judged)}),
         rejections=[objects.add(rejection.to_bytes()) for rejection in rejections],
     )

@@ -33,7 +33,12 @@ def column_key(name: str) -> str:
 
 
 def read_table(
-    text: str, source: str, code: ErrorCode, is_header: Callable[[list[str]], bool]
+    text: str,
+    source: str,
+    code: ErrorCode,
+    is_header: Callable[[list[str]], bool],
+    *,
+    trim: bool = True,
 ) -> Table | None:
     """The table under the first row that `is_header` accepts, or None if there is none."""
     csv.field_size_limit(limits.DATA_BYTES)
@@ -63,7 +68,7 @@ def read_table(
                 "short. Write or copy the file again.",
                 line=line,
             )
-        rows.append(cells[:width] + [""] * (width - len(cells)))
+        rows.append((cells if trim else row)[:width] + [""] * (width - len(cells)))
         lines.append(line)
         check_rows(len(rows), source)
     return Table(header, rows, lines, delimiter)

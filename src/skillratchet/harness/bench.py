@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 
 from skillratchet.contracts import events
@@ -12,16 +13,22 @@ from skillratchet.contracts.cases import Case
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.evaluation import Agent, PairwiseGrader
 from skillratchet.contracts.events import Version
-from skillratchet.contracts.runs import CaseResult, Run
+from skillratchet.contracts.runs import CaseResult, Run, Trial
 from skillratchet.experiment.session import Session, journal_of, reading, record
 from skillratchet.harness.budget import Budget, Cap
 from skillratchet.harness.executors import executor
 from skillratchet.harness.recorder import Call, Recorder
 from skillratchet.harness.scheduler import Routine, Services, run_routines
-from skillratchet.harness.setup import Setup, verified_setup
+from skillratchet.harness.setup import Setup, scripts_of, verified_setup
 from skillratchet.harness.trials import Observation, Observer, Side
 from skillratchet.package.frontmatter import declared_name
+from skillratchet.package.paths import is_evaluation_data
 from skillratchet.store.journal import Journal
+
+_HUNG_FROM_THE_START = 8
+_HUNG_IN_A_ROW = 16
+TRIES = 3
+"""How often a candidate may break the agent while its parent runs."""
 
 
 class OutageError(Exception):
@@ -37,7 +44,8 @@ class OutageError(Exception):
         return Refusal(
             "agent_unavailable",
             f"No verdict could be had for case {first.case.id} ({error}). That is no evidence "
-            "about any edit. Mend it and run the same command again; finished calls are kept.",
+            "about any edit. Mend it and run the same command again; finished calls are kept. "
+            "If the mend changes a frozen script, start a successor with `init --from`.",
             case_id=first.case.id,
         )
 
@@ -63,7 +71,14 @@ class Bench:
         return cases * self.setup.evaluation.trials * self.observer.calls_per_pair
 
     def with_agent(self, agent: Agent, folder: Path) -> "Bench":
-        return replace(self, observer=replace(self.observer, agent=agent, agent_base=folder))
+        scripts = {name: sha256((folder / name).read_bytes()) for name in scripts_of(agent, folder)}
+        other = replace(
+            self.observer,
+            agent=agent,
+            agent_base=folder,
+            agent_scripts=sha256(canonical([folder.name, scripts])),
+        )
+        return replace(self, observer=other)
 
     def observe(
         self,
@@ -83,13 +98,36 @@ class Bench:
             self.listener.progress(purpose, len(seen), total, self.budget.calls, self.budget.cost)
             if seen[-1].is_gap:
                 gaps.append(seen[-1])
-            return len(gaps) > most or enough(seen)
+            return len(gaps) > most or bool(_hung(seen)) or enough(seen)
 
         routines = (self.observer.observe(purpose, sides, c, n) for c in cases for n in numbers)
         seen = run_routines(self.services, routines, look)
+        if hung := _hung(seen):
+            cause = "every call ran out of time, on both sides"
+            for pair, side in product(hung, sides):
+                call = self.observer.agent_call(purpose, side, pair.case, pair.number)
+                self.services.recorder.overrule(call, Reply(error=cause))
+            raise OutageError([replace(pair, trials=[Trial(None, cause)] * 2) for pair in hung])
         if len(gaps) > most or (seen and len(gaps) == len(seen)):
             raise OutageError(gaps)
         return seen
+
+    def candidate_alone_broke(
+        self, outage: OutageError, parent: Side, purpose: str, attempt: int
+    ) -> bool:
+        """A fresh call decides, because the agent may have died just after the parent's turn."""
+        if any(gap.trials[0].passed is None for gap in outage.gaps):
+            return False
+        try:
+            probe = replace(parent, label=f"probe {attempt}")
+            self.observe(purpose, [probe], [outage.gaps[-1].case], [1], tolerated=0)
+        except OutageError:
+            return False
+        return True
+
+    def calls_made(self, purpose: str) -> int:
+        entries = self.services.recorder.journal.entries
+        return sum(e.purpose == purpose and e.metered and not e.reply.error for e in entries)
 
     def has_observed(self, purpose: str, side: Side, cases: Sequence[Case]) -> bool:
         calls = (self.observer.agent_call(purpose, side, case, 1) for case in cases)
@@ -113,11 +151,19 @@ class Bench:
         return len(disputes)
 
 
-def side_of(session: Session, version: Version, label: str = "") -> Side:
-    package = session.package(version)
-    return Side(
-        version, {path: file for path in package.entries if (file := package.file(path))}, label
+def _hung(seen: list[Observation]) -> list[Observation]:
+    """A slow case fails its task. A run of pairs in which nothing ever finishes is a dead agent."""
+    latest = seen[-_HUNG_IN_A_ROW:]
+    is_dead = len(latest) >= _HUNG_FROM_THE_START and all(
+        o.overran and o.trials[1:] for o in latest
     )
+    return latest if is_dead else []
+
+
+def side_of(session: Session, version: Version, label: str = "") -> Side:
+    """Without `evals/`, where a skill keeps its own cases and their answers."""
+    files = session.package(version).files()
+    return Side(version, {p: f for p, f in files.items() if not is_evaluation_data(p)}, label)
 
 
 def runs_of(sides: list[Side], seen: list[Observation]) -> list[Run]:
@@ -151,7 +197,7 @@ def _budget(session: Session, journal: Journal, options: Options) -> Budget:
         if limit is not None:
             caps.append(Cap(rule, round(limit - used, 9), lifetime=True))
     answered = [e.reply.cost or 0 for e in journal.entries if e.metered and e.reply.error is None]
-    return Budget(caps, max(answered, default=None))
+    return Budget(caps, answered)
 
 
 @contextmanager

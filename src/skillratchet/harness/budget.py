@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 
@@ -23,8 +23,8 @@ class OutOfBudgetError(Exception):
 @dataclass
 class Budget:
     caps: list[Cap]
-    dearest: float | None = None
-    """The highest cost of one call so far, which is what the next is assumed to cost."""
+    costs: list[float] = field(default_factory=list)
+    """Of every answered call in the experiment."""
     calls: int = 0
     cost: float = 0
     held_calls: int = 0
@@ -32,12 +32,15 @@ class Budget:
 
     def __post_init__(self) -> None:
         self._start = time.monotonic()
+        self._seen, self._total = len(self.costs), math.fsum(self.costs)
+        self.dearest = max(self.costs, default=None)
 
     def charge(self, metered: bool, cost: float | None, *, answered: bool) -> None:
         self.calls += metered
         self.cost += cost or 0
         if cost is not None or (answered and metered):
             self.dearest = max(self.dearest or 0, cost or 0)
+            self._seen, self._total = self._seen + 1, self._total + (cost or 0)
 
     @property
     def seconds_left(self) -> float:
@@ -51,14 +54,22 @@ class Budget:
         """Until one call has shown what a call costs, a cap on cost allows one at a time."""
         return self.dearest is None and any(cap.rule == "max_cost" for cap in self.caps)
 
-    def blocking(self, calls: int) -> Cap | None:
-        """The cap that this many more calls would break, those in flight included."""
+    def blocking(self, calls: int, planned: int = 0) -> Cap | None:
+        """The cap that would break with `calls` in flight and `planned` more to come.
+
+        A call in flight is taken to cost as much as the dearest so far, and a later one the mean.
+        """
+        mean = self._total / max(1, self._seen)
         for cap in sorted(self.caps, key=lambda cap: not cap.lifetime):
-            wanted = calls + self.held_calls * cap.lifetime
-            if cap.rule == "max_calls" and self.calls + wanted > cap.left:
+            later = planned + self.held_calls * cap.lifetime
+            if cap.rule == "max_calls" and self.calls + calls + later > cap.left:
                 return cap
-            expected = round(self.cost + wanted * (self.dearest or 0), 9)
-            if cap.rule == "max_cost" and calls and (expected > cap.left or cap.left <= 0):
+            expected = round(self.cost + calls * (self.dearest or 0) + later * mean, 9)
+            if (
+                cap.rule == "max_cost"
+                and calls + planned
+                and (expected > cap.left or cap.left <= 0)
+            ):
                 return cap
             if cap.rule == "max_minutes" and self.seconds_left <= 0:
                 return cap

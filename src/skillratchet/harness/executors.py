@@ -32,8 +32,11 @@ def executor(jobs: int | None, scheduler: str | None) -> Iterator[Executor]:
         else:
             with _cluster(scheduler, jobs) as remote:
                 yield remote
-    finally:
+    except (KeyboardInterrupt, SystemExit, OSError):
+        # Any other ending has waited for its calls, and another experiment's may be running.
         process.stop_all()
+        raise
+    finally:
         close_hosts()
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from skillratchet.contracts.calls import purpose_of
+from skillratchet.contracts.calls import FINAL_TEST, Reply, purpose_of
 from skillratchet.contracts.canonical import sha256
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.errors import Refusal, count
@@ -19,7 +19,7 @@ from skillratchet.gate.labels import changed_identity
 from skillratchet.gate.matching import CaseIndex
 from skillratchet.gate.pairing import pair_runs
 from skillratchet.gate.terms import Terms, final_terms, validation_terms
-from skillratchet.harness.bench import Bench, runs_of, side_of
+from skillratchet.harness.bench import TRIES, Bench, OutageError, runs_of, side_of
 from skillratchet.harness.graders.judges import Preference
 from skillratchet.harness.trials import Observation, Side
 from skillratchet.importers.collect import Imported
@@ -116,3 +116,23 @@ def require_rulings(
             "List and rule on them with `disputes`, then run the same command again.",
             disputes=disputes,
         )
+
+
+def observe_test(bench: Bench, sides: list[Side], cases: list[Case]) -> list[Observation]:
+    """The best cannot be withdrawn now, so a case on which it alone keeps breaking is a failure."""
+    recorder = bench.services.recorder
+    while True:
+        try:
+            return bench.observe(FINAL_TEST, sides, cases)
+        except OutageError as outage:
+            gap = outage.gaps[-1]
+            call = bench.observer.agent_call(FINAL_TEST, sides[1], gap.case, gap.number)
+            tries = recorder.failed_tries(call)
+            if recorder.earlier(call) or not bench.candidate_alone_broke(
+                outage, sides[0], "probe", len(recorder.journal.entries)
+            ):
+                raise
+            if tries >= TRIES:
+                recorder.overrule(
+                    call, Reply(passed=False, log=f"It broke the agent {tries} times.")
+                )

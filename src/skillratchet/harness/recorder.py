@@ -30,6 +30,8 @@ class Call:
     skill_fingerprint: str | None = None
     review: Callable[[Reply], Reply] = lambda reply: reply
     """Adds a verdict, or turns a malformed reply into an error, before it is checkpointed."""
+    scripts: str = ""
+    """For an agent that is not the frozen one: a hash of the programs that it names."""
 
     @property
     def metered(self) -> bool:
@@ -37,7 +39,7 @@ class Call:
 
     @property
     def agent_fingerprint(self) -> str:
-        return sha256(self.job.agent.to_bytes())[:16]
+        return sha256(self.job.agent.to_bytes() + self.scripts.encode())[:16]
 
     @property
     def key(self) -> str:
@@ -55,7 +57,8 @@ class Call:
 def without_secrets(text: str) -> str:
     """Removes what looks like a credential, and the values of variables that are named like one."""
     for name, value in os.environ.items():
-        if len(value) >= 8 and _SECRET_NAME.search(name) and not os.path.isabs(value):
+        long_enough = len(value) >= (8 if any(map(str.isdigit, value)) else 12)
+        if long_enough and _SECRET_NAME.search(name) and not os.path.isabs(value):
             text = text.replace(value, "[secret]")
     return redacted(well_formed(text)[: 2 * _MOST_KEPT])[:_MOST_KEPT]
 
@@ -72,7 +75,9 @@ def _cleaned(reply: Reply) -> Reply:
 class Recorder:
     def __init__(self, journal: Journal, harness_fingerprint: str) -> None:
         self.journal, self._harness = journal, harness_fingerprint
-        self._replies = {e.key: e.reply for e in journal.entries if e.reply.error is None}
+        # A later error for a call takes back an earlier reply to it.
+        latest = {entry.key: entry.reply for entry in journal.entries}
+        self._replies = {key: reply for key, reply in latest.items() if reply.error is None}
         self._models = {
             e.agent_fingerprint: e.reply.model
             for e in journal.entries
@@ -83,7 +88,7 @@ class Recorder:
         return self._replies.get(call.key)
 
     def keep(self, call: Call, reply: Reply, attempt: int) -> tuple[Reply, Refusal | None]:
-        """The reply as it was stored, and a refusal if the provider has changed its model."""
+        """The reply to use, and a refusal if the provider has changed its model."""
         refusal = None
         if reply.model and reply.error is None and call.role in ("agent", "judge"):
             first = self._models.setdefault(call.agent_fingerprint, reply.model)
@@ -99,7 +104,7 @@ class Recorder:
         entry = JournalEntry(
             key=call.key,
             role=call.role,
-            metered=call.metered,
+            metered=call.metered and attempt > 0,
             purpose=call.purpose,
             case_id=call.case_id,
             trial=call.trial,
@@ -111,6 +116,20 @@ class Recorder:
             reply=_cleaned(reply),
         )
         self.journal.append(entry)
+        # Graders need what the agent really said, so only the stored copy of that is cleaned.
+        kept = entry.reply.model_copy(update={"output": reply.output})
+        self._replies.pop(entry.key, None)
         if reply.error is None:
-            self._replies[entry.key] = entry.reply
-        return entry.reply, refusal
+            self._replies[entry.key] = kept
+        return kept, refusal
+
+    def overrule(self, call: Call, reply: Reply) -> None:
+        """Replace what is known of a call, with no new call made."""
+        self.keep(call, reply, attempt=0)
+
+    def failed_tries(self, call: Call) -> int:
+        """How often this call was started afresh and failed."""
+        key = call.key
+        return sum(
+            e.key == key and e.attempt == 1 and bool(e.reply.error) for e in self.journal.entries
+        )

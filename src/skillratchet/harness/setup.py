@@ -143,20 +143,24 @@ def _scripts(evaluation: Evaluation, folder: Path) -> Iterator[str]:
     parts += grader.judges if isinstance(grader, PairwiseGrader) else []
     yield from evaluation.watch
     for part in parts:
-        words = list(getattr(part, "command", None) or [])
-        modules = words[words.index("-m") + 1 :][:1] if "-m" in words[:3] else []
-        if isinstance(part, PythonAgent):
-            target = part.callable.rpartition(":")[0]
-            words, modules = ([target], []) if target.endswith(".py") else ([], [target])
-        for position, word in enumerate(words):
-            exists = os.path.isabs(place := resolved([word], folder)[0]) and os.path.isfile(place)
-            if exists and (
-                word.endswith(_SCRIPTS) or (position == 0 and "/" in word and _is_script(place))
-            ):
-                yield word
-            elif word.endswith(_SCRIPTS) and position < 2 and " " not in word:
-                yield word  # it is missing, and reading it says so
-        yield from (n for m in modules if (folder / (n := m.replace(".", "/") + ".py")).is_file())
+        yield from scripts_of(part, folder)
+
+
+def scripts_of(part: Model, folder: Path) -> Iterator[str]:
+    words = list(getattr(part, "command", None) or [])
+    modules = words[words.index("-m") + 1 :][:1] if "-m" in words[:3] else []
+    if isinstance(part, PythonAgent):
+        target = part.callable.rpartition(":")[0]
+        words, modules = ([target], []) if target.endswith(".py") else ([], [target])
+    for position, word in enumerate(words):
+        exists = os.path.isabs(place := resolved([word], folder)[0]) and os.path.isfile(place)
+        if exists and (
+            word.endswith(_SCRIPTS) or (position == 0 and "/" in word and _is_script(place))
+        ):
+            yield word
+        elif word.endswith(_SCRIPTS) and position < 2 and " " not in word:
+            yield word  # it is missing, and reading it says so
+    yield from (n for m in modules if (folder / (n := m.replace(".", "/") + ".py")).is_file())
 
 
 def _is_script(path: str) -> bool:

@@ -47,6 +47,8 @@ class Observation:
     trials: list[Trial]
     outputs: list[str]
     dispute: Dispute | None = None
+    overran: bool = False
+    """On every side."""
 
     @property
     def is_gap(self) -> bool:
@@ -69,6 +71,7 @@ class Observer:
     count_collisions: bool
     agent_base: Path | None = None
     """Where a transfer run's agent has its files."""
+    agent_scripts: str = ""
 
     @property
     def calls_per_pair(self) -> int:
@@ -89,7 +92,17 @@ class Observer:
             routing=computed.is_routing(case),
         )
         slot, review = (side.version.manifest, side.label), partial(self._graded, case)
-        return Call(job, "agent", purpose, slot, case.id, number, side.version.fingerprint, review)
+        return Call(
+            job,
+            "agent",
+            purpose,
+            slot,
+            case.id,
+            number,
+            side.version.fingerprint,
+            review,
+            self.agent_scripts,
+        )
 
     def _graded(self, case: Case, reply: Reply) -> Reply:
         """Runs before secrets are removed, so the verdict is on what the agent really said."""
@@ -147,7 +160,13 @@ class Observer:
         trials = [
             self._trial(case, reply, verdicts.get(n, reply)) for n, reply in enumerate(replies)
         ]
-        seen = Observation(case, number, trials, [reply.output for reply in replies])
+        seen = Observation(
+            case,
+            number,
+            trials,
+            [reply.output for reply in replies],
+            overran=all(reply.overran for reply in replies),
+        )
         grader = self.setup.evaluation.grader
         if isinstance(grader, PairwiseGrader) and len(sides) == 2 and all(t.passed for t in trials):
             return (yield from self._preferred(grader, calls, seen))

@@ -65,7 +65,7 @@ def parse_case_file(text: str, path: Path) -> CaseFile:
     table = (
         None
         if suffix in (".yaml", ".yml")
-        else read_table(text, source, "invalid_cases", _is_header)
+        else read_table(text, source, "invalid_cases", _is_header, trim=False)
     )
     if table is not None:
         names = [name or f"column {n + 1}" for n, name in enumerate(table.header)]

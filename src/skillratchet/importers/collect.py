@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from skillratchet.contracts.canonical import label_key, name_of, text_digest
 from skillratchet.contracts.cases import Case, with_one_spelling
@@ -22,6 +23,14 @@ class Imported:
     texts: list[Case]
     """The cases whose text the file holds, for leak checks."""
     notices: list[Notice]
+    path: Path | None = None
+
+
+def is_given_twice(runs: list[Imported]) -> bool:
+    """Whether both sides are one arm of one file."""
+    return (
+        len(runs) == 2 and runs[0].path is not None and len({(r.path, r.source) for r in runs}) == 1
+    )
 
 
 def name_for(case_id: str | None, text: str) -> str:

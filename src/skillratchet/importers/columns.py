@@ -18,7 +18,7 @@ ALIASES = {
     "trial": ("trial", "repeat", "epoch", "attempt", "run_number", "trial_number"),
     "family": ("family",),
     "tags": ("tags", "tag"),
-    "error": ("error",),
+    "error": ("error", "error_message", "exception"),
     "split": ("split",),
     "input": ("input", "question", "query"),
     "expected": ("expected", "expected_output", "expected_answer", "target"),
@@ -26,7 +26,17 @@ ALIASES = {
     "model": ("model",),
     "skill_fingerprint": ("skill_fingerprint",),
 }  # fmt: skip
-ARM_COLUMNS = ("arm", "system", "variant", "configuration", "config", "version", "side", "provider")
+ARM_COLUMNS = (
+    "arm",
+    "system",
+    "variant",
+    "configuration",
+    "config",
+    "version",
+    "side",
+    "provider",
+    "prompt",
+)
 
 _VERDICTS: dict[str, bool | None] = {
     **dict.fromkeys(

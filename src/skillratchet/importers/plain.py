@@ -1,30 +1,30 @@
 """Plain results: a long table with a row per trial, or a wide one with a column per arm."""
 
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 from skillratchet.contracts import limits
-from skillratchet.contracts.errors import clip, some
+from skillratchet.contracts.errors import clip, count
 from skillratchet.contracts.model import Notice
 from skillratchet.formats.numbers import BLANKS, decimal_mark, read_number
 from skillratchet.formats.tables import Table, column_key, plain_text
 from skillratchet.importers import columns
-from skillratchet.importers.columns import ALIASES, ARM_COLUMNS, find_column
+from skillratchet.importers.columns import ALIASES, find_column
 from skillratchet.importers.interface import (
     Request,
     Results,
     Row,
-    choose_arm,
     grader_of,
     invalid,
     tags_of,
     text_of,
 )
+from skillratchet.importers.layout import Layout, is_numeric, layout_of
 
 _MEASURES = ("score", "tokens", "duration_ms", "cost")
-_NO_ERROR = BLANKS | {"false", "no", "0", "nan"}
+_NO_ERROR = BLANKS | {"false", "no", "0", "0.0", "0,0", "nan"}
+_SKIPPED = ("skip", "skipped")
 _FOOTERS = ("total", "totals", "sum", "average", "mean", "grand total")
 
 
@@ -53,32 +53,28 @@ def _cell(value: object) -> str:
     return text_of(value).strip()
 
 
-@dataclass(frozen=True)
-class _Layout:
-    """Where each known column is."""
-
-    at: dict[str, int]
-    arm: str | None
-    arm_at: int | None = None
-    wide: bool = False
-
-
 def read(table: Table, request: Request, kind: str) -> Results:
     if not table.rows:
         raise invalid(request.source, "it has column names but no cases")
-    layout = _layout(table, request)
     notices: list[Notice] = []
+    table = _without_total(table, request, notices)
+    layout = layout_of(table, request)
     rows = [
         (line, row)
         for line, row in zip(table.lines, table.rows, strict=True)
         if layout.arm_at is None or row[layout.arm_at] == layout.arm
     ]
-    key = layout.at.get("id", 0)
-    if table.delimiter and len(rows) > 1 and rows[-1][1][key].casefold().rstrip(":") in _FOOTERS:
-        line, row = rows.pop()
-        message = f"{request.source}, line {line}: the {row[key]!r} row was left out as a total."
-        notices.append(Notice(code="total_row_ignored", message=message))
-    reader = _Reader(table, layout, request, rows, notices)
+    ran = [item for item in rows if item[1][layout.at["passed"]].casefold() not in _SKIPPED]
+    if len(ran) < len(rows):
+        message = f"{request.source}: left out {count(len(rows) - len(ran), 'skipped row')}."
+        notices.append(Notice(code="skipped_cases", message=message))
+    if layout.guessed:
+        message = (
+            f"{request.source}: took `{layout.guessed}` for the verdicts. --pass-column names "
+            "another."
+        )
+        notices.append(Notice(code="column_guessed", message=message))
+    reader = _Reader(table, layout, request, ran)
     return Results(
         tool="table",
         format=kind,
@@ -91,114 +87,37 @@ def read(table: Table, request: Request, kind: str) -> Results:
     )
 
 
-def _layout(table: Table, request: Request) -> _Layout:
-    header, selection = table.header, request.selection
-    twice = [key for key, n in Counter(map(column_key, header)).items() if key and n > 1]
-    if twice:
-        raise invalid(request.source, f"two columns are named {twice[0]!r}. Rename or remove one")
-    at = {
-        role: n for role, names in ALIASES.items() if (n := find_column(header, names)) is not None
-    }
-    for role, name in (("id", selection.id_column), ("passed", selection.pass_column)):
-        if name is not None:
-            at[role] = _required(header, name, request)
-    if "id" not in at and "input" not in at:
-        raise invalid(
-            request.source,
-            f"no column of {some(header, 12)} is `case_id`. Name it with --id-column",
-        )
-    if (
-        selection.pass_at is not None
-        and selection.pass_column is None
-        and not ("passed" in at and not _holds_verdicts(table, at["passed"]))
-        and (score := find_column(header, ["score"])) is not None
-    ):
-        at["passed"] = score
-    if "passed" not in at:
-        return _wide_layout(table, at, request)
-    arm_at = _arm_column(table, at, request)
-    if arm_at is None:
-        return _Layout(at, None)
-    return _Layout(at, choose_arm((row[arm_at] for row in table.rows), request), arm_at)
-
-
-def _required(header: list[str], name: str, request: Request) -> int:
-    found = header.index(name) if name in header else find_column(header, [name])
-    if found is None:
-        raise invalid(request.source, f"it has no column {name!r}, only {some(header, 30)}")
-    return found
-
-
-def _holds_verdicts(table: Table, position: int) -> bool:
-    cells = {row[position] for row in table.rows}
-    return all(map(columns.is_verdict, cells)) and any(
-        columns.verdict(c) is not None for c in cells
+def _without_total(table: Table, request: Request, notices: list[Notice]) -> Table:
+    """A last row named like a total is one, unless it holds a verdict as a case's row would."""
+    wanted, last = request.selection, table.rows[-1]
+    key = find_column(table.header, [wanted.id_column] if wanted.id_column else ALIASES["id"])
+    at = find_column(
+        table.header, [wanted.pass_column] if wanted.pass_column else ALIASES["passed"]
     )
-
-
-def _wide_layout(table: Table, at: dict[str, int], request: Request) -> _Layout:
-    def is_arm(position: int) -> bool:
-        if request.arm and column_key(request.arm) == column_key(table.header[position]):
-            return True
-        if request.selection.pass_at is None:
-            return _holds_verdicts(table, position)
-        return _numeric([row[position] for row in table.rows])
-
-    arms = [
-        name for n, name in enumerate(table.header) if name and n not in at.values() and is_arm(n)
-    ]
-    if not arms:
-        raise invalid(
-            request.source,
-            f"no column of {some(table.header, 12)} is `passed` or holds only passes and fails. "
-            "Name one with --pass-column, with --pass-at if it holds scores",
-        )
-    arm = choose_arm(arms, request)
-    return _Layout({**at, "passed": table.header.index(arm)}, arm, wide=len(arms) > 1)
-
-
-def _arm_column(table: Table, at: dict[str, int], request: Request) -> int | None:
-    """The column named, or one with the arm asked for, or one that tells equal ids apart."""
-    if request.selection.arm_column:
-        return _required(table.header, request.selection.arm_column, request)
-    named = [
-        n
-        for name in (*ARM_COLUMNS, "model")
-        if (n := find_column(table.header, [name])) is not None
-    ]
-    others = [n for n in range(len(table.header)) if n not in at.values()]
-    if request.arm is not None:
-        wanted = request.arm.strip().casefold()
-        for position in (*named, *others):
-            if any(row[position].casefold() == wanted for row in table.rows):
-                return position
-        if not named:
-            raise invalid(
-                request.source, f"no column holds the arm {request.arm!r}. Leave the arm flag out"
-            )
-    varied = [n for n in named if len({row[n] for row in table.rows}) > 1]
-    key = [at[role] for role in ("id", "input", "trial") if role in at]
-    if varied and len({tuple(row[n] for n in key) for row in table.rows}) < len(table.rows):
-        return varied[0]
-    return named[0] if request.arm is not None else None
-
-
-def _numeric(cells: list[str]) -> bool:
-    filled = [cell for cell in cells if cell.casefold() not in BLANKS]
-    try:
-        return bool([read_number(cell, ".") for cell in filled])
-    except ValueError:
-        return False
+    if (
+        not table.delimiter
+        or key is None
+        or len(table.rows) < 2
+        or last[key].casefold().rstrip(":") not in _FOOTERS
+    ):
+        return table
+    cells = [last[at]] if at is not None else [cell for cell in last if is_numeric([cell])]
+    if all(columns.is_verdict(cell) and cell for cell in cells):
+        return table
+    message = (
+        f"{request.source}, line {table.lines[-1]}: the {last[key]!r} row was left out as a total."
+    )
+    notices.append(Notice(code="total_row_ignored", message=message))
+    return replace(table, rows=table.rows[:-1], lines=table.lines[:-1])
 
 
 class _Reader:
     def __init__(
         self,
         table: Table,
-        layout: _Layout,
+        layout: Layout,
         request: Request,
         rows: list[tuple[int, list[str]]],
-        notices: list[Notice],
     ) -> None:
         self._table, self._at, self._request, self._rows = table, layout.at, request, rows
         self._wide = layout.wide
@@ -210,7 +129,7 @@ class _Reader:
             (n, key)
             for n, key in ([] if layout.wide else keys)
             if key and n not in taken and not key.startswith("unnamed")
-            if key in (*_MEASURES, "collision") or _numeric([row[n] for _, row in rows])
+            if key in (*_MEASURES, "collision") or is_numeric([row[n] for _, row in rows])
         ]
         numeric = [n for n, _ in self._measures] + [layout.at["passed"]]
         own = {n: decimal_mark(row[n] for _, row in rows) for n in numeric}

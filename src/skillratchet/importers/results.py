@@ -1,6 +1,7 @@
 """Reading results of any kind. The format is told from the content, never from the name."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,7 @@ def read_results(path: Path, arm: str | None, selection: Selection) -> Imported:
             results, digest = _from_bytes(data, path, request), sha256(data)
         name = well_formed(path.resolve().name)
         source = Source(name=name, sha256=digest, format=results.format, arm=results.arm or None)
-        return collect(results, source, str(path))
+        return replace(collect(results, source, str(path)), path=path.resolve())
     except (KeyError, TypeError, AttributeError, ValueError, OverflowError) as error:
         # Importers read foreign structures directly; a wrong shape anywhere in one ends here.
         what = f"the key {error} is missing" if isinstance(error, KeyError) else clip(str(error))

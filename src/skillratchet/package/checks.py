@@ -10,6 +10,7 @@ from skillratchet.package.findings import Finding, line_at
 from skillratchet.package.frontmatter import frontmatter_findings
 from skillratchet.package.leaks import leak_findings
 from skillratchet.package.markdown import file_links, is_markdown
+from skillratchet.package.paths import is_evaluation_data
 from skillratchet.package.secrets import secret_findings
 from skillratchet.package.syntax import syntax_findings
 from skillratchet.package.tree import ENTRY_POINT, Package, changed_paths
@@ -34,7 +35,9 @@ def findings(
         text = package.text(path)
         found += syntax_findings(path, package.content(path))
         if text is not None:
-            found += [*secret_findings(path, text), *leak_findings(path, text, leaks)]
+            found += secret_findings(path, text)
+        if text is not None and not is_evaluation_data(path):
+            found += leak_findings(path, text, leaks)
         if text is not None and is_markdown(path):
             found += _broken_links(package, path, text)
     return list(dict.fromkeys(found))

@@ -12,7 +12,9 @@ from skillratchet.formats.text import lines_of
 from skillratchet.package.frontmatter import frontmatter_end
 from skillratchet.package.tree import Package
 
-_NOT_A_FILE = re.compile(r"^(?:[a-zA-Z][a-zA-Z0-9+.-]*:|[/#~$])|[{}<>*]")
+_NOT_A_FILE = re.compile(
+    r"^(?:[a-zA-Z][a-zA-Z0-9+.-]*:|[/#~$])|[{}<>*]|^(?i:url|uri|link|href|path|\.\.\.)$"
+)
 
 
 def is_markdown(path: str) -> bool:

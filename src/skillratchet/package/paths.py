@@ -32,6 +32,10 @@ def is_allowed(path: str, patterns: Iterable[str]) -> bool:
     return any(_compiled(pattern).fullmatch(path) for pattern in patterns)
 
 
+def is_evaluation_data(path: str) -> bool:
+    return forbidden_by(path, ()) is not None
+
+
 def forbidden_by(path: str, patterns: Iterable[str]) -> str | None:
     """The pattern that covers `path` or a folder above it, in any letter case."""
     parts = path.split("/")

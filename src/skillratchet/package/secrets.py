@@ -18,9 +18,10 @@ _PATTERNS = {
     "a Google API key": r"\b(?P<value>AIza[\w-]{35})",
     "a Stripe key": r"\b(?P<value>[sr]k_live_[A-Za-z0-9]{16,})",
     "a signed token (JWT)": r"(?<![\w-])(?P<value>eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{20,})",
-    "a password in an address": r"://[^\s:/@]{1,64}:(?P<value>[^\s:/@]{8,128})@[\w.-]",
+    "a password in an address": r"://[^\s:/@]{1,64}:(?P<value>[^\s:/@]{8,128})@(?!localhost|127\.)[\w.-]",
     _ASSIGNED: (
-        r"(?i:key|secret|token|passwd|password|bearer)[\"']?[ \t]*[:= ][ \t]*[\"']?"
+        r"(?i:(?:api|access|secret|private|auth)[_ -]?key|secret|token|passwd|password|bearer)"
+        r"[\"']?[ \t]*[:= ][ \t]*[\"']?"
         r"(?P<value>[A-Za-z0-9+/_-]{20,200})(?![\w(.])"
     ),
 }

@@ -11,7 +11,7 @@ from skillratchet.package.align import hunks
 from skillratchet.package.diff import FileChange
 from skillratchet.package.markdown import is_markdown
 from skillratchet.package.tree import Package
-from skillratchet.package.vocabulary import NOT, is_decisive, meaning, negates
+from skillratchet.package.vocabulary import NOT, is_decisive, meaning, names_in, negates
 
 _ALIKE = 0.8
 _SHORT_EDIT = 3
@@ -27,6 +27,7 @@ class FileSignature(Model):
     added: list[str] = []
     before: list[str] = []
     after: list[str] = []
+    names: list[str] = []
     exact: str | None = None
 
 
@@ -63,6 +64,7 @@ def _worded(change: FileChange) -> FileSignature:
         added=[word for h in edits for word in new[h.new_start : h.new_end]],
         before=lead[-_CONTEXT:],
         after=trail[:_CONTEXT],
+        names=[name for name in names_in("\n".join(change.added)) if name not in old],
     )
 
 
@@ -101,6 +103,8 @@ def _same_edit(one: FileSignature, other: FileSignature) -> bool:
     )
     if needs_place and one.before != other.before and one.after != other.after:
         return False
+    if not (set(one.names) <= set(other.added) and set(other.names) <= set(one.added)):
+        return False
     return _alike(one.added, other.added) and _alike(one.removed, other.removed)
 
 
@@ -117,7 +121,8 @@ def _alike(one: list[str], other: list[str]) -> bool:
 
 
 def _close(one: list[str], other: list[str]) -> bool:
-    return Indel.normalized_similarity(one, other) >= _ALIKE - 1e-9 and (
+    same_words = sorted(one) == sorted(other)
+    return (same_words or Indel.normalized_similarity(one, other) >= _ALIKE - 1e-9) and (
         list(filter(is_decisive, one)) == list(filter(is_decisive, other))
     )
 

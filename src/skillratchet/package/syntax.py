@@ -3,6 +3,7 @@
 import ast
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -17,9 +18,12 @@ from skillratchet.formats.yaml_text import is_yaml
 from skillratchet.package.findings import Finding
 
 _TIMEOUT_S = 20
+_ALLOWS_COMMENTS = re.compile(r"(?:[jt]sconfig[\w.]*|devcontainer|\.eslintrc|\.vscode/\w+)\.json$")
 
 
 def syntax_findings(path: str, content: bytes) -> Iterator[Finding]:
+    if _ALLOWS_COMMENTS.search(path):
+        return
     check = _CHECKS.get(PurePosixPath(path).suffix.lower()) or _by_shebang(content)
     try:
         problem = check(content) if check else None

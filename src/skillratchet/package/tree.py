@@ -56,6 +56,9 @@ class Package:
         entry = self.entries.get(path)
         return None if entry is None else File(self.load(entry.sha256), entry.executable)
 
+    def files(self) -> dict[str, File]:
+        return {p: File(self.load(e.sha256), e.executable) for p, e in self.entries.items()}
+
     def text(self, path: str) -> str | None:
         """A file's text, or None if it is binary."""
         return as_text(self.content(path))

@@ -6,7 +6,7 @@ from skillratchet.package.words import UNSPACED, folded
 
 NOT = "not"
 _TOKEN = re.compile(
-    r"(?<=`)[^`\s]+(?=`)|"
+    r"(?<=`)[^`\s]+(?=`)|(?<=\")[^\"\w\s]{1,3}(?=\")|(?<=\w )[*/^](?= \w)|"
     rf"[{UNSPACED}]|(?<!\w)-?\d+(?:[.,:]\d+)*|[<>!=]=|[<>=%$+\u20ac\u00a3]"
     rf"|(?<![\w-])--?[a-z][\w-]*|[^\W_{UNSPACED}]+(?:[_./'][^\W_{UNSPACED}]+)*"
 )
@@ -19,9 +19,10 @@ def _set(text: str) -> frozenset[str]:
 
 _FILLER = _set(
     "a an the this that these those it its they them their you your we our i is are was were be "
-    "been being am do does did have has had will would shall should must can could to of in on at "
-    "by for with as so then also just please always kindly really very simply carefully any all "
-    "each every which who there here make sure ensure remember note important need needs ever "
+    "been being am do does did have has had will would shall should must to of in on at "
+    "by for with as so then also just please always kindly really very simply carefully e.g such "
+    "like "
+    "which who there here make sure ensure remember note important need needs ever "
     "and but about"
 )
 _NEGATIONS = _set(
@@ -62,6 +63,11 @@ _SYNONYMS = {
             "start begin",
             "short brief concise",
             "before prior",
+            "under below",
+            "over above",
+            "add include",
+            "may can could",
+            "all each every",
             "maximum max",
             "minimum min",
             "say state mention",
@@ -97,13 +103,22 @@ def meaning(text: str) -> list[str]:
         if token in _NEGATIONS or token.endswith("n't"):
             found.append(NOT)
             continue
-        word = re.sub(r"'(?:s|re|ll|ve|d|m)$", "", token)
+        word = re.sub(r"'(?:s|re|ll|ve|d|m)$|(?<=\d),(?=\d{3}\b)", "", token)
         if word in _FILLER:
             continue
         if word.isalpha() and word not in _NUMBER_WORDS and not _LARGER_NUMBERS.fullmatch(word):
             word = _STEM_SYNONYMS.get(_stem(word), _stem(word))
         found.append(_NUMBER_WORDS.get(word, word))
     return found
+
+
+def names_in(text: str) -> list[str]:
+    """Words such as `JSON` or `Paris` that are capitalised within a sentence in ordinary case."""
+    if text.isupper() or text.istitle():
+        return []
+    return sorted(
+        set(meaning(" ".join(re.findall(r"(?<=[a-z,] )[A-Z]\w+", " ".join(text.split())))))
+    )
 
 
 def is_decisive(token: str) -> bool:
@@ -117,6 +132,8 @@ def is_decisive(token: str) -> bool:
 
 
 def negates(one: str, other: str) -> bool:
-    """Whether one word is the other with a negating prefix, as `unsafe` is to `safe`."""
+    """Whether two words oppose each other, as `unsafe` and `safe` do, or `any` and `all`."""
+    if {one, other} == {"any", _stem("all")}:
+        return True
     short, long = sorted((one, other), key=len)
     return long.endswith(short) and long[: -len(short)] in ("un", "in", "im", "non", "dis", "ir")

@@ -1,7 +1,5 @@
 """One staged candidate, taken through the screen, validation and the gate."""
 
-from dataclasses import replace
-
 from skillratchet.contracts.calls import purpose_of
 from skillratchet.contracts.decision import Decision
 from skillratchet.contracts.errors import Refusal
@@ -13,10 +11,8 @@ from skillratchet.gate.futility import futility_checks
 from skillratchet.gate.pairing import PairedCase, pair_runs, without_gaps
 from skillratchet.gate.terms import validation_terms
 from skillratchet.harness import measuring
-from skillratchet.harness.bench import Bench, OutageError, runs_of
+from skillratchet.harness.bench import TRIES, Bench, OutageError, runs_of
 from skillratchet.harness.trials import Observation, Side
-
-_TRIES = 3
 
 
 def _paired(sides: list[Side], seen: list[Observation]) -> list[PairedCase]:
@@ -37,9 +33,14 @@ def _screen(bench: Bench, session: Session, staged: Staged) -> Decision | None:
         return None
     sides, seen = measuring.sides_of(session, staged), list[Observation]()
     for number in range(1, screen.ROUNDS + 1):
-        seen += bench.observe(
-            purpose_of(staged.candidate_id, "screen"), sides, cases, [number], tolerated=0
-        )
+        try:
+            purpose = purpose_of(staged.candidate_id, "screen")
+            seen += bench.observe(purpose, sides, cases, [number], tolerated=0)
+        except OutageError as outage:
+            # A train case that breaks the parent too says nothing. Validation shows if all do.
+            if outage.gaps[0].trials[0].passed is None:
+                return None
+            raise
         if screen.is_settled(staged, _paired(sides, seen), number):
             break
     if all(check.passed for check in screen.screen_checks(staged, _paired(sides, seen))):
@@ -79,7 +80,11 @@ def attempt(bench: Bench, session: Session, staged: Staged) -> Decision | None:
         return _screen(bench, session, staged) or _validate(bench, session, staged)
     except OutageError as outage:
         candidate = session.state.candidates[staged.candidate_id]
-        alone = _parent_still_works(bench, session, staged, outage, candidate.refused_attempts)
+        parent, purpose = (
+            measuring.sides_of(session, staged)[0],
+            purpose_of(staged.candidate_id, "probe"),
+        )
+        alone = bench.candidate_alone_broke(outage, parent, purpose, candidate.refused_attempts)
         event = AttemptRefused(
             candidate_id=staged.candidate_id,
             evidence=Submission(origin="measured"),
@@ -89,30 +94,10 @@ def attempt(bench: Bench, session: Session, staged: Staged) -> Decision | None:
         record(bench.root, event)
         if not alone:
             raise outage.refusal() from None
-        if candidate.breakages + 1 >= _TRIES:
-            reason = f"It broke the agent in {_TRIES} tries, while the parent ran."
+        if candidate.breakages + 1 >= TRIES:
+            reason = f"It broke the agent in {TRIES} tries, while the parent ran."
             staging.withdraw(bench.root, staged.candidate_id, reason, None)
         return None
-
-
-def _parent_still_works(
-    bench: Bench, session: Session, staged: Staged, outage: OutageError, attempt: int
-) -> bool:
-    """A fresh call decides, because the agent may have died just after the parent's turn."""
-    if any(gap.trials[0].passed is None for gap in outage.gaps):
-        return False
-    parent = replace(measuring.sides_of(session, staged)[0], label=f"probe {attempt}")
-    try:
-        bench.observe(
-            purpose_of(staged.candidate_id, "probe"),
-            [parent],
-            [outage.gaps[-1].case],
-            [1],
-            tolerated=0,
-        )
-    except OutageError:
-        return False
-    return True
 
 
 def carry_over(bench: Bench, session: Session, staged: Staged) -> None:

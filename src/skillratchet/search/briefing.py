@@ -6,7 +6,7 @@ from skillratchet.contracts.errors import clip
 from skillratchet.contracts.events import ProposalRefused
 from skillratchet.experiment import memory
 from skillratchet.experiment.session import Session
-from skillratchet.harness.bench import Bench, side_of
+from skillratchet.harness.bench import TRIES, Bench, side_of
 from skillratchet.search.diagnosis import TRAIN, diagnose, observe_train
 
 _LATEST = 50
@@ -68,4 +68,14 @@ def rejected_ideas(session: Session) -> list[dict[str, Any]]:
         {"hypothesis": e.hypothesis, "code": e.code, "reasons": [_VAGUE.get(e.code, e.message)]}
         for e in session.state.noted(ProposalRefused)[-_LATEST:]
     ]
-    return [*rejected, *refused]
+    broken = [
+        {
+            "candidate_id": name,
+            "hypothesis": candidate.staged.hypothesis,
+            "patch": clip(memory.patch_of(session, candidate.staged), 4000),
+            "reasons": ["it broke the agent"],
+        }
+        for name, candidate in session.state.candidates.items()
+        if candidate.breakages >= TRIES
+    ]
+    return [*rejected, *broken[-_LATEST:], *refused]

@@ -6,6 +6,7 @@ from skillratchet.contracts.events import Version
 from skillratchet.contracts.nights import Contrast, Diagnosis, Example
 from skillratchet.experiment.session import Session
 from skillratchet.harness.bench import Bench, side_of
+from skillratchet.harness.recorder import without_secrets
 from skillratchet.harness.trials import Observation
 
 TRAIN = "train"
@@ -67,6 +68,11 @@ def _closeness(seen: Observation) -> float:
 
 def _examples(seen: list[Observation]) -> list[Example]:
     return [
-        Example(id=o.case.id, input=o.case.given, expected=o.case.wanted, output=o.outputs[0])
+        Example(
+            id=o.case.id,
+            input=o.case.given,
+            expected=o.case.wanted,
+            output=without_secrets(o.outputs[0]),
+        )
         for o in seen
     ]

@@ -6,6 +6,7 @@ the calls, so running it again after any interruption carries on.
 
 from dataclasses import dataclass, field
 
+from skillratchet.contracts.decision import Decision
 from skillratchet.contracts.errors import Refusal, count
 from skillratchet.contracts.events import ProposalRefused, SearchStopped
 from skillratchet.contracts.model import Notice
@@ -16,8 +17,9 @@ from skillratchet.experiment.state import Candidate
 from skillratchet.gate.decide import require_validity
 from skillratchet.gate.stops import Stop
 from skillratchet.gate.terms import validation_terms
-from skillratchet.harness.bench import Bench, OutageError
+from skillratchet.harness.bench import TRIES, Bench, OutageError
 from skillratchet.harness.budget import Cap, OutOfBudgetError
+from skillratchet.harness.measuring import validation_purpose
 from skillratchet.search.attempt import attempt, carry_over
 from skillratchet.search.proposers.folder import FolderProposer
 from skillratchet.search.proposers.interface import Done, Edit, Proposer, Unusable
@@ -25,6 +27,7 @@ from skillratchet.search.proposers.interface import Done, Edit, Proposer, Unusab
 _SILENT_PROPOSER = 3
 _REFUSED_IN_A_ROW = 10
 _SCREENED_IN_A_ROW = 50
+_BROKEN_IN_A_ROW = 5
 _ENDINGS = {
     "candidates_exhausted": "Every prepared edit has been tried.",
     "proposer_done": "The proposer has nothing more to offer.",
@@ -38,6 +41,7 @@ class Night:
     notices: list[Notice] = field(default_factory=list)
     _refused: list[str] = field(default_factory=list)
     _screened: int = 0
+    _broken: int = 0
 
     def run(self) -> Stop:
         session = reading(self.bench.root)
@@ -60,7 +64,7 @@ class Night:
         require_validity(validation_terms(session.objective), pairs, 0)
         bench.budget.held_calls = bench.calls_for(len(session.registry.test.cases))
         needed = self._decision_calls(session)
-        if (cap := bench.budget.blocking(needed)) and cap.rule != "max_minutes":
+        if (cap := bench.budget.blocking(0, needed)) and cap.rule != "max_minutes":
             held = f", with {bench.budget.held_calls:,} held back for the final test" * cap.lifetime
             then = "" if cap.lifetime else " The work is kept, and the next run carries on from it."
             message = (
@@ -82,16 +86,18 @@ class Night:
 
     def _step(self, session: Session) -> Stop | None:
         waiting = [c for c in session.state.candidates.values() if c.undecided]
+        made = self.bench.calls_made(validation_purpose(waiting[0].staged)) if waiting else 0
+        whole = self.bench.budget.blocking(0, max(0, self._decision_calls(session) - made))
+        if whole and whole.lifetime:
+            raise OutOfBudgetError(whole)
         if waiting:
             return self._settle(session, waiting[0])
-        budget = self.bench.budget
-        whole, one = budget.blocking(self._decision_calls(session)), budget.blocking(1)
-        if cap := whole if whole and whole.lifetime else one:
+        if cap := self.bench.budget.blocking(1):
             raise OutOfBudgetError(cap)
         offer = self.proposer(self.bench, session)
         if isinstance(offer, Done):
             return self._done(offer)
-        return self._stage(offer) if isinstance(offer, Edit) else self._refuse(offer)
+        return self._stage(session, offer) if isinstance(offer, Edit) else self._refuse(offer)
 
     def _done(self, offer: Done) -> Stop:
         message = f"{_ENDINGS[offer.rule]} {offer.reason or ''}".strip()
@@ -99,8 +105,14 @@ class Night:
             record(self.bench.root, SearchStopped(rule=offer.rule, message=message))
         return Stop(offer.rule, message)
 
-    def _stage(self, edit: Edit) -> Stop | None:
-        proposal = edit.proposal
+    def _stage(self, session: Session, edit: Edit) -> Stop | None:
+        proposal, version = edit.proposal, edit.package.version()
+        if any(
+            c.breakages >= TRIES and c.staged.candidate == version
+            for c in session.state.candidates.values()
+        ):
+            again = Refusal("invalid_proposal", "This very edit broke the agent before.")
+            return self._refuse(Unusable(proposal.source or "", proposal.hypothesis, again))
         try:
             staged = staging.stage(self.bench.root, edit.package, proposal, None)
         except Refusal as refusal:
@@ -145,9 +157,20 @@ class Night:
             elif refusal.code not in ("stale_candidate", "candidate_already_decided"):
                 raise
             return None
+        return self._tally(name, decision)
+
+    def _tally(self, name: str, decision: Decision | None) -> Stop | None:
+        """Breakages and the screen are no part of the plateau, so each has its own limit."""
+        bench = self.bench
+        self._broken = 0 if decision else self._broken + 1
         if decision is None:
             bench.listener.log(f"{name}: the agent broke on this candidate alone.")
-            return None
+            message = f"{_BROKEN_IN_A_ROW} candidates in a row broke the agent."
+            return (
+                Stop("agent_breakages", message)
+                if self._broken >= TRIES * _BROKEN_IN_A_ROW
+                else None
+            )
         verdict = "accepted" if decision.accepted else "rejected"
         bench.listener.log(" ".join([f"{name}: {verdict}.", *decision.reasons]))
         at_screen = decision.checks[0].name.startswith("screen")

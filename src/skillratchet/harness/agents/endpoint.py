@@ -3,6 +3,8 @@
 import email.utils
 import json
 import os
+import queue
+import threading
 import time
 from functools import cache
 from pathlib import Path
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     import openai
 
 _PASSING = (408, 409, 425, 429)
+_GRACE_S = 2
 
 
 @cache
@@ -33,6 +36,19 @@ def _client(base_url: str | None, key: str) -> "openai.OpenAI":
 
 
 def call(agent: EndpointAgent, task: Task) -> Reply:
+    """The client's time-out is for each read, so a reply that trickles in needs a deadline too."""
+    import openai  # noqa: F401 - loaded before the clock starts
+
+    messages, replies = _messages(agent, task), queue.SimpleQueue[Reply]()
+    arguments = agent, messages, task.timeout_s
+    threading.Thread(target=lambda: replies.put(_request(*arguments)), daemon=True).start()
+    try:
+        return replies.get(timeout=task.timeout_s + _GRACE_S)
+    except queue.Empty:
+        return Reply(error=f"no whole reply came within {task.timeout_s:g} s")
+
+
+def _request(agent: EndpointAgent, messages: Any, timeout_s: float) -> Reply:
     import openai
 
     base_url = agent.base_url or os.environ.get("OPENAI_BASE_URL")
@@ -43,9 +59,9 @@ def call(agent: EndpointAgent, task: Task) -> Reply:
     try:
         response = _client(base_url, key).chat.completions.with_raw_response.create(
             model=agent.model,
-            messages=_messages(agent, task),
+            messages=messages,
             extra_body={**{k: v for k, v in options.items() if v is not None}, **agent.settings},
-            timeout=task.timeout_s,
+            timeout=timeout_s,
         )
     except openai.APIStatusError as error:
         body = error.response.text.replace(os.environ.get(agent.api_key_env) or "\0", "[secret]")
@@ -54,7 +70,7 @@ def call(agent: EndpointAgent, task: Task) -> Reply:
             retry=error.status_code >= 500 or error.status_code in _PASSING,
             retry_after_s=_seconds(error.response.headers.get("retry-after", "")),
         )
-    except openai.APIError as error:
+    except Exception as error:  # the connection, or the client itself
         return Reply(error=f"{error} {error.__cause__ or ''}".strip())
     return _reply(agent, response.text)
 

@@ -14,6 +14,7 @@ from skillratchet.harness.graders.computed import object_in
 from skillratchet.harness.jobs import unpack
 from skillratchet.harness.recorder import without_secrets
 from skillratchet.package.folder import read_skill
+from skillratchet.package.tree import Package
 from skillratchet.search.briefing import briefing
 from skillratchet.search.proposers import interface
 from skillratchet.search.proposers.interface import Edit, Offer, Unusable
@@ -28,10 +29,14 @@ class CommandProposer:
     def __call__(self, bench: Bench, session: Session) -> Offer:
         request = briefing(bench, session)
         command = process.resolved(self.command, Path.cwd(), bench.setup.folder)
+        shown = side_of(session, session.state.best).files
+        hidden = {
+            p: f for p, f in session.package(session.state.best).files().items() if p not in shown
+        }
         timeout_s = max(1.0, min(_TIMEOUT_S, bench.budget.seconds_left))
         with tempfile.TemporaryDirectory(prefix="edit-", ignore_cleanup_errors=True) as folder:
             skill = Path(folder, bench.observer.skill_name)
-            unpack(side_of(session, session.state.best).files, skill)
+            unpack(shown, skill)
             stdin = json.dumps({"skill_dir": str(skill), **request}) + "\n"
             try:
                 done = process.run(command, stdin, Path(folder), timeout_s, {})
@@ -49,7 +54,7 @@ class CommandProposer:
             answer = object_in(done.stdout)
             try:
                 return interface.done_in(answer) or Edit(
-                    read_skill(skill),
+                    Package.of({**hidden, **read_skill(skill).files()}),
                     interface.proposal_in(answer, interface.train_ids(bench), FROM_COMMAND),
                 )
             except Refusal as refusal:

@@ -4,6 +4,7 @@ from typing import Any
 
 from skillratchet.contracts.errors import clip
 from skillratchet.formats.text import as_text, encoding_of
+from skillratchet.package.paths import is_evaluation_data
 from skillratchet.package.tree import ENTRY_POINT, File, Package
 from skillratchet.search.proposers.interface import malformed
 
@@ -36,7 +37,7 @@ def apply_edits(package: Package, edits: object) -> Package:
                 texts[to] = _added(_current(package, texts, to), text, edit, to)
         else:
             raise malformed(f"The op {clip(repr(op), 30)} is not add, delete, replace or move")
-    files = {path: file for path in package.entries if (file := package.file(path))}
+    files = package.files()
     for path, text in texts.items():
         old = files.pop(path, File(b""))
         if text.strip() or path == ENTRY_POINT:
@@ -67,6 +68,8 @@ def _path(edit: dict[str, Any], key: str) -> str:
 
 
 def _current(package: Package, texts: dict[str, str], path: str) -> str:
+    if is_evaluation_data(path):
+        raise malformed(f"{path} is evaluation data, which no edit may touch")
     text = texts[path] if path in texts else package.text(path)
     if text is None:
         raise malformed(f"{path} is not a text file")

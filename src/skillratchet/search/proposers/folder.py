@@ -14,7 +14,7 @@ from skillratchet.contracts.events import Version
 from skillratchet.experiment.session import Session
 from skillratchet.formats.json_text import parse_json
 from skillratchet.formats.text import decode, read_bytes
-from skillratchet.harness.bench import Bench, side_of
+from skillratchet.harness.bench import Bench
 from skillratchet.harness.jobs import unpack
 from skillratchet.package.diff import file_changes, summarise
 from skillratchet.package.folder import read_skill
@@ -38,14 +38,20 @@ class FolderProposer:
                 continue
             name = path.stem if is_patch else path.name
             source = well_formed(path.name)
+            files = dict.fromkeys(
+                self.folder / f"{n}{end}" for n in (name, path.name) for end in _NOTES
+            )
+            notes = {file: file.read_bytes() for file in files if file.is_file()}
             try:
                 content = read_bytes(path, "invalid_proposal") if is_patch else read_skill(path)
-                # An entry that is edited is a new entry.
-                source += (
-                    f" {sha256(content if isinstance(content, bytes) else content.manifest())[:12]}"
-                )
+                # An entry that is edited, or whose notes are, is a new entry.
+                parts = [
+                    content if isinstance(content, bytes) else content.manifest(),
+                    *notes.values(),
+                ]
+                source += f" {sha256(b''.join(parts))[:12]}"
                 if source not in tried:
-                    answer = {"hypothesis": well_formed(name), **self._notes(name, path.name)}
+                    answer = {"hypothesis": well_formed(name), **_read_notes(notes)}
                     proposal = interface.proposal_in(answer, interface.train_ids(bench), source)
                     package, base = _placed(session, content)
                     made_on = None if base == session.state.best else session.state.name_of(base)
@@ -55,17 +61,17 @@ class FolderProposer:
                     return Unusable(source, well_formed(name), refusal)
         return Done("candidates_exhausted")
 
-    def _notes(self, *names: str) -> dict[str, Any]:
-        for path in (self.folder / f"{name}{suffix}" for name in names for suffix in _NOTES):
-            if path.is_file() and path.stat().st_size:
-                text = decode(read_bytes(path, "invalid_proposal"), str(path), "invalid_proposal")
-                notes = (
-                    parse_json(text, str(path)) if path.suffix == ".json" else {"hypothesis": text}
-                )
-                if not isinstance(notes, dict):
-                    raise interface.malformed(f"{path} is not a JSON object")
-                return notes
-        return {}
+
+def _read_notes(files: dict[Path, bytes]) -> dict[str, Any]:
+    merged: dict[str, Any] = {}
+    for path, data in files.items():
+        if data.strip():
+            text = decode(data, str(path), "invalid_proposal")
+            notes = parse_json(text, str(path)) if path.suffix == ".json" else {"hypothesis": text}
+            if not isinstance(notes, dict):
+                raise interface.malformed(f"{path} is not a JSON object")
+            merged = {**notes, **merged}
+    return merged
 
 
 def _placed(session: Session, content: bytes | Package) -> tuple[Package, Version]:
@@ -91,7 +97,7 @@ def _patched(session: Session, version: Version, patch: bytes) -> Package | None
         raise OSError("git is needed to apply a patch, and is not on PATH")
     with tempfile.TemporaryDirectory() as folder:
         skill = Path(folder, "skill")
-        unpack(side_of(session, version).files, skill)
+        unpack(session.package(version).files(), skill)
         env = {k: v for k, v in os.environ.items() if not k.startswith("GIT_")}
         # A patch made in a repository has the skill's folder in its paths.
         for strip in (1, 0, 2, 3, 4, 5):

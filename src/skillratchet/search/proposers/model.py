@@ -8,13 +8,14 @@ from typing import Any
 
 from skillratchet.contracts.errors import Refusal, clip
 from skillratchet.contracts.evaluation import Agent
+from skillratchet.contracts.events import CallsCharged
 from skillratchet.experiment.session import Session
 from skillratchet.harness.bench import Bench
 from skillratchet.harness.graders.computed import object_in
 from skillratchet.harness.jobs import unpack
 from skillratchet.harness.recorder import Call
 from skillratchet.package.folder import read_skill
-from skillratchet.package.paths import is_allowed
+from skillratchet.package.paths import is_allowed, is_evaluation_data
 from skillratchet.package.tree import ENTRY_POINT, Package
 from skillratchet.search.briefing import briefing
 from skillratchet.search.proposers import interface
@@ -50,11 +51,11 @@ class ModelProposer:
 
     def __call__(self, bench: Bench, session: Session) -> Offer:
         state, best = session.state, session.package(session.state.best)
-        # One number for each proposal, so that a resumed run finds the reply it already paid for.
-        turn = len(state.sources)
+        # A run that was killed finds the reply it paid for. A later run asks afresh.
+        turn, night = len(state.sources), len(state.noted(CallsCharged))
         prompt = _prompt(briefing(bench, session), best, turn)
         job = bench.observer.job(self.agent, {"input": prompt})
-        reply = bench.ask(Call(job, "proposer", "proposal", (state.best.manifest, turn)))
+        reply = bench.ask(Call(job, "proposer", "proposal", (state.best.manifest, turn, night)))
         if reply.error:
             return Unusable(
                 SOURCE, "", Refusal("agent_unavailable", f"The proposer failed: {reply.error}.")
@@ -62,7 +63,7 @@ class ModelProposer:
         answer = object_in(reply.output)
         try:
             if done := interface.done_in(answer):
-                return done if done.reason else interface.Done(done.rule, "It gave no reason.")
+                return done
             proposal = interface.proposal_in(answer, interface.train_ids(bench), SOURCE)
             return Edit(_as_a_folder_would_be(apply_edits(best, answer.get("edits"))), proposal)
         except Refusal as refusal:
@@ -73,7 +74,7 @@ def _as_a_folder_would_be(package: Package) -> Package:
     """A trip through the disk applies the same rules on names as any other candidate meets."""
     with tempfile.TemporaryDirectory() as folder:
         try:
-            unpack({p: file for p in package.entries if (file := package.file(p))}, Path(folder))
+            unpack(package.files(), Path(folder))
         except (FileExistsError, NotADirectoryError, IsADirectoryError):
             raise interface.malformed("A path is used for both a file and a folder") from None
         return read_skill(Path(folder))
@@ -101,6 +102,6 @@ def _prompt(request: dict[str, Any], best: Package, turn: int) -> str:
         path: text
         for path in best.entries
         if path == ENTRY_POINT or is_allowed(path, request["allowed_paths"])
-        if not path.casefold().startswith("evals/") and (text := best.text(path)) is not None
+        if not is_evaluation_data(path) and (text := best.text(path)) is not None
     }
     return _INSTRUCTIONS + json.dumps({"files": files, **request}, ensure_ascii=False, indent=1)
