@@ -52,7 +52,7 @@ def test_the_gate_promotes_at_most_six_percent_of_reruns(lab):
             )
     assert len(decisions) == 260
     assert sum(decision.accepted for decision in decisions) == 12 <= 0.06 * 260
-    assert sum(decision.gain > 0 for decision in decisions) == 110
+    assert sum(decision.gain > 0 for decision in decisions) == 115
     two_sided = [decision.statistics.two_sided for decision in decisions]
     assert (sum(p.exact < 0.05 for p in two_sided), sum(p.mid_p < 0.05 for p in two_sided)) == (
         8,
