@@ -1,4 +1,6 @@
+import hashlib
 import itertools
+import json
 import random
 from fractions import Fraction
 
@@ -10,7 +12,6 @@ from hypothesis import strategies as st
 from skillratchet.stats.intervals import unit_interval
 from skillratchet.stats.mcnemar import mcnemar, tango_interval
 from skillratchet.stats.permutation import within_case
-from skillratchet.stats.sampling import Stream
 from skillratchet.stats.signflip import sign_flip
 
 
@@ -39,9 +40,14 @@ def test_sampled_sign_flip_depends_on_the_evidence_alone():
     assert tail.p_value("mid_p") == pytest.approx(tail.p_value("asymptotic"), abs=0.005)
 
 
-def test_the_stream_is_fixed_for_ever():
-    """Stored p-values are recomputed from it."""
-    assert Stream([1, 2, 3]).keys(2).tolist() == [3628565104, 33626028]
+def test_sampled_sign_flip_follows_the_documented_recipe():
+    """Stored p-values are recomputed by it, so it can never change."""
+    values = sorted(random.Random(n).randrange(-(10**8), 14 * 10**7) for n in range(80))
+    seed = hashlib.sha256(json.dumps(values, separators=(",", ":")).encode()).digest()
+    blocks = (hashlib.shake_256(seed + k.to_bytes(8, "big")).digest(250_000) for k in (1, 2, 3, 4))
+    bits = np.unpackbits(np.frombuffer(b"".join(blocks), np.uint8)).reshape(-1, 80)[:99_999]
+    totals = (2 * bits.astype(int) - 1) @ np.abs(values)
+    assert sign_flip(values).at_or_above == (1 + (totals >= sum(values)).sum()) / 100_000
 
 
 def relabelled(parent, candidate):

@@ -151,7 +151,5 @@ def _test(state: State, history: list[Event]) -> Iterator[Disclosure]:
         message = f"Validation gains add up to {validation}. The final test measured {tested}."
         yield Disclosure(code="validation_vs_test", message=message)
     else:
-        gain = f" The validation gain of {validation} was selected, and is no estimate." * bool(
-            state.lineage
-        )
+        gain = f" Validation gains add up to {validation}, which runs high." * bool(state.lineage)
         yield Disclosure(code="final_test_unspent", message=f"The final test has no verdict.{gain}")

@@ -105,11 +105,8 @@ def _verdict(state: State, intact: bool) -> str:
         return f"{opening}: {effect} against the baseline, after {tried}."
     if not state.lineage:
         return f"Nothing is proven: {tried} tried, and none accepted."
-    gain = change(state.progress.gain, metric)
-    return (
-        f"Not yet proven: {len(state.lineage)} of {tried} passed validation ({gain}), and the "
-        "final test is still to come."
-    )
+    accepted = f"{len(state.lineage)} of {tried} passed validation"
+    return f"Not yet proven: {accepted}, and the final test is still to come."
 
 
 def _case_outcome(case: PairedCase) -> str:
