@@ -18,6 +18,12 @@ def _no_waiting_for_the_disk():
         yield
 
 
+@pytest.fixture(autouse=True)
+def _no_state_in_the_home_folder(tmp_path_factory, monkeypatch, request):
+    folder = tmp_path_factory.getbasetemp() / "state" / str(id(request.node))
+    monkeypatch.setenv("XDG_STATE_HOME", str(folder))
+
+
 @pytest.fixture
 def lab(tmp_path):
     return Lab(tmp_path)

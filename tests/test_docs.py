@@ -79,7 +79,9 @@ def test_links_and_flags(page):
     for name, flags in re.findall(
         r"^ *optimize-skill (\w+)([^|#\n]*)", text.replace("\\\n", " "), re.MULTILINE
     ):
-        known = {flag for parameter in program.commands[name].params for flag in parameter.opts}
+        command = program.commands[name]
+        command = command.commands[flags.split()[0]] if hasattr(command, "commands") else command
+        known = {flag for parameter in command.params for flag in parameter.opts}
         assert set(re.findall(r"(?<= )--[\w-]+", flags)) <= known
 
 

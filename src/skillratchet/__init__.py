@@ -9,9 +9,11 @@ from skillratchet.contracts.version import TOOL_VERSION
 if TYPE_CHECKING:
     from skillratchet.api.nightly import Experiment
     from skillratchet.api.planning import plan
+    from skillratchet.api.release import lenses
     from skillratchet.api.splitting import split
     from skillratchet.api.store import export, overview, table
     from skillratchet.api.tools import compare, fingerprint, schema
+    from skillratchet.api.verifying import questions, verify
     from skillratchet.contracts.calls import Listener, Options
     from skillratchet.contracts.runs import Selection
 
@@ -25,11 +27,14 @@ __all__ = [
     "compare",
     "export",
     "fingerprint",
+    "lenses",
     "overview",
     "plan",
+    "questions",
     "schema",
     "split",
     "table",
+    "verify",
 ]
 
 _HOMES = {
@@ -45,6 +50,9 @@ _HOMES = {
     "plan": "api.planning",
     "schema": "api.tools",
     "split": "api.splitting",
+    "lenses": "api.release",
+    "questions": "api.verifying",
+    "verify": "api.verifying",
 }
 
 if not TYPE_CHECKING:

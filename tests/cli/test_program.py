@@ -48,6 +48,7 @@ def a_whole_experiment(lab):
 
 def test_every_output_matches_its_schema(lab):
     seen = {"schema", "run", "evaluate", "diagnose", "disputes"}  # see tests/search
+    seen |= {"field", "verify", "questions", "review"}  # see tests/assurance
     for command in a_whole_experiment(lab):
         name = "finalize-dry-run" if "--dry-run" in command else command[0]
         result = cli(*command)
@@ -69,9 +70,12 @@ def test_every_view_keeps_users_text_as_text(lab):
     assert shown == {"split", "compare", "plan", "decide", "status", "ledger"}
 
 
-@pytest.mark.parametrize("name", program.commands)
+SUBCOMMANDS = [f"{g} {name}" for g in ("field", "review") for name in program.commands[g].commands]
+
+
+@pytest.mark.parametrize("name", [*program.commands, *SUBCOMMANDS])
 def test_help_has_an_example_made_of_real_flags(name):
-    status, out, _ = cli_text(name, "--help")
+    status, out, _ = cli_text(*name.split(), "--help")
     usage, example = out.split("Example:")
     assert (status, f"optimize-skill {name}" in example) == (0, True)
     assert all(word in usage for word in example.split() if word.startswith("--"))

@@ -75,10 +75,10 @@ def test_mistakes_cost_nothing(improved):
 
 
 def test_nothing_to_test_and_missing_evidence(lab):
-    assert codes(lab.init(requires=["review"])) == ["required_evidence_unavailable"]
+    assert codes(lab.init(requires=["transfer"])) == ["required_evidence_unavailable"]
     lab.refused("no_candidate_change", "finalize", "--output", lab.path(), *lab.final_report())
     lab.attempt()
-    assert "review" in lab.refused(
+    assert "transfer" in lab.refused(
         "required_evidence_missing", "finalize", "--output", lab.path(), *lab.final_report()
     )
 

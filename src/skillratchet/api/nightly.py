@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from skillratchet.api.arguments import PathLike, optional_path, refusing, words
 from skillratchet.api.experiment import Controller
 from skillratchet.contracts import nights
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.events import Ruled
+
+if TYPE_CHECKING:
+    from skillratchet.api.release import FieldGate, LensReview
 
 
 class Experiment(Controller):
@@ -19,6 +22,18 @@ class Experiment(Controller):
     `init` takes it as the baseline, and later calls warn if it was edited by hand. `options` says
     how to make calls, where the objective has an `evaluation`.
     """
+
+    @property
+    def field(self) -> "FieldGate":
+        from skillratchet.api.release import FieldGate
+
+        return FieldGate(self.workspace)
+
+    @property
+    def review(self) -> "LensReview":
+        from skillratchet.api.release import LensReview
+
+        return LensReview(self.workspace)
 
     @refusing
     def evaluate(

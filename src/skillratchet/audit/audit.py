@@ -9,6 +9,7 @@ from skillratchet.audit.agreement import disagreements
 from skillratchet.audit.calls import CallCheck
 from skillratchet.audit.deployed import check_deployed
 from skillratchet.audit.disclosures import disclose
+from skillratchet.audit.release import ReleaseCheck
 from skillratchet.audit.replay import recomputed
 from skillratchet.contracts import events
 from skillratchet.contracts.audits import AuditFinding, AuditResult, Step
@@ -33,6 +34,7 @@ class _Tally:
     session: Session | None = None
     """Set once every event has been folded."""
     history: list[events.Event] = field(default_factory=list)
+    release: ReleaseCheck = field(default_factory=ReleaseCheck)
     objects: int = 0
     decisions: int = 0
 
@@ -67,11 +69,20 @@ def audit(
         tally.damage(refusal)
     records = tally.ledger.records if tally.ledger else []
     session, deployed = tally.session, None
+    disclosures, evidence = disclose(session.state, tally.history) if session else [], []
+    if (
+        session
+        and len(tally.history) == len(records)
+        and all(f.code != "replay_mismatch" for f in tally.findings)
+    ):
+        disclosures += tally.release.disclosures(session)
+        evidence = tally.release.evidence(session)
     if skill and session and not tally.findings:
         deployed, finding = check_deployed(session, skill)
         tally.findings += filter(None, [finding])
     return AuditResult(
-        disclosures=disclose(session.state, tally.history) if session else [],
+        disclosures=disclosures,
+        release_evidence=evidence,
         lineage=_lineage(session) if session else [],
         skill=deployed,
         event="audited",
@@ -158,6 +169,8 @@ def _replay(session: Session, record: Record, tally: _Tally, calls: CallCheck | 
         if isinstance(event, events.TestEvent):
             session.objects.get(event.test_set)
         expected = recomputed(session, event)
+        if isinstance(event, events.Assured):
+            expected = tally.release.recomputed(session, event)
         problems = list(disagreements(event.to_json(), expected.to_json()))
         if expected.kind != event.kind:
             problems = [f"the evidence gives {expected.kind}"]

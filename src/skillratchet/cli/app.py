@@ -10,7 +10,16 @@ from collections.abc import Sequence
 
 import click
 
-from skillratchet.cli import controller, inspection, nightly, options, tools
+from skillratchet.cli import (
+    controller,
+    criteria,
+    field,
+    inspection,
+    nightly,
+    options,
+    review,
+    tools,
+)
 from skillratchet.cli.printing import print_error, print_result, wants_json
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.outputs import Output
@@ -20,13 +29,8 @@ PROGRAM = "optimize-skill"
 _NO_EVIDENCE = ("agent_unavailable", "budget_exhausted", "rulings_needed")
 
 
-class _InOrder(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
-
-
 @click.group(
-    cls=_InOrder,
+    cls=options.InOrder,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog=options.example("optimize-skill compare before.csv after.csv"),
 )
@@ -36,14 +40,17 @@ def program() -> None:
     """Promote edits to an Agent Skill only when paired evidence supports them."""
 
 
-for _command in (*controller.COMMANDS, *nightly.COMMANDS, *inspection.COMMANDS, *tools.COMMANDS):
-    program.add_command(options.output_format(_command))
+for _module in (controller, nightly, inspection, field, criteria, review, tools):
+    for _command in _module.COMMANDS:
+        program.add_command(options.output_format(_command))
+        for _subcommand in getattr(_command, "commands", {}).values():
+            options.output_format(_subcommand)
 
 
 def run(arguments: Sequence[str]) -> int:
     as_json = wants_json(arguments)
     try:
-        outcome = program.main(list(arguments) or ["--help"], PROGRAM, standalone_mode=False)
+        outcome = program.main(list(arguments), PROGRAM, standalone_mode=False)
         result, failed = outcome if isinstance(outcome, options.Checked) else (outcome, False)
         if isinstance(result, Output):
             print_result(result, as_json=as_json)
@@ -51,6 +58,9 @@ def run(arguments: Sequence[str]) -> int:
     except Refusal as refusal:
         print_error(refusal.code, refusal.message, refusal.details, as_json=as_json)
         return 4 if refusal.code in _NO_EVIDENCE else 2
+    except click.exceptions.NoArgsIsHelpError as error:
+        print(error.format_message())
+        return 0
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else PROGRAM
         message = f"{error.format_message()} See `{command} --help`."

@@ -25,6 +25,11 @@ class Checked(NamedTuple):
     failed: bool
 
 
+class InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
 def _all(*decorators: Decorator) -> Decorator:
     return lambda command: functools.reduce(lambda c, d: d(c), reversed(decorators), command)
 
@@ -60,6 +65,10 @@ evidence = _all(
     click.option("--report", metavar="FILE", help="A paired summary report."),
     click.option("--parent-results", metavar="PATH", help="The parent's per-case results."),
     click.option("--candidate-results", metavar="PATH", help="The candidate's per-case results."),
+)
+asking = _all(
+    click.option("--jobs", type=int, default=4, metavar="N", help="Calls at a time. Default: 4."),
+    click.option("--timeout", type=float, default=300, metavar="S", help="For each. Default: 300."),
 )
 _selection_flags = _all(
     click.option("--parent-arm", metavar="NAME", help="The parent's arm, in a file with several."),

@@ -32,12 +32,31 @@ class DeployedSkill(Model):
     passed_final_test: bool
 
 
+class EvidenceRow(Model):
+    name: str
+    result: str
+    detail: str
+
+
+class ReleaseEvidence(Model):
+    """One field trial, verified task or review."""
+
+    kind: str
+    subject: str
+    version: str
+    fingerprint: str
+    outcome: str
+    counts: bool = Field(description="Whether it is the latest word on the best version's bytes.")
+    rows: list[EvidenceRow]
+
+
 class AuditResult(Output):
     intact: bool
     findings: list[AuditFinding] = Field(description="Damage, or a skill that did not pass.")
     leftovers: list[AuditFinding] = Field(description="Harmless traces of a crash, zip or clone.")
     disclosures: list[Disclosure]
     lineage: list[Step]
+    release_evidence: list[ReleaseEvidence] = []
     skill: DeployedSkill | None
     repaired: list[str]
     head: str | None

@@ -229,6 +229,84 @@ class NoiseRecorded(Event):
     noise: Noise
 
 
+class Standing(Model):
+    """Where one field trial, task or review stands for one version."""
+
+    version: Version
+    subject: str
+    name: str = Field(description="A later subject of this name replaces this one.")
+    outcome: str
+    met: bool = Field(description="Whether it meets the objective's `requires`.")
+    exposed: list[str] = []
+    message: str
+
+
+class Assured(Event):
+    """A step of release evidence. `step` holds its inputs, from which `standing` is computed."""
+
+    requirement: ClassVar[str] = "field"
+
+    rules: int
+    step: Hash
+    files: list[Hash]
+    standing: Standing
+
+
+class FieldFrozen(Assured):
+    kind = "field_frozen"
+
+
+class FieldApproved(Assured):
+    kind = "field_approved"
+
+
+class FieldReported(Assured):
+    kind = "field_reported"
+
+
+class FieldEvidenceKept(Assured):
+    kind = "field_evidence_kept"
+
+
+class FieldClosedOut(Assured):
+    kind = "field_closed_out"
+
+
+class FieldRemediated(Assured):
+    kind = "field_remediation_frozen"
+
+
+class CriteriaVerified(Assured):
+    kind, requirement = "criteria_verified", "verify"
+
+
+class ReviewFrozen(Assured):
+    kind, requirement = "review_frozen", "review"
+
+
+class ReviewAdded(Assured):
+    kind, requirement = "review_added", "review"
+
+
+class FindingResolved(Assured):
+    kind, requirement = "finding_resolved", "review"
+
+
+class QuestionLogged(Event):
+    """A question from `verify`, in full, as it stands after this event."""
+
+    kind = "question_logged"
+
+    id: str
+    state: Literal["open", "answered", "implemented"]
+    task: str
+    criterion: str
+    question: str
+    answer: str | None = None
+    by_person: bool = Field(False, description="If false, a later verdict was the answer.")
+    implemented_at: str | None = None
+
+
 class TestEvent(Event):
     candidate_id: CandidateId
     evidence: Submission
@@ -276,6 +354,17 @@ EVENTS: dict[str, type[Event]] = {
         Ruled,
         TransferRecorded,
         NoiseRecorded,
+        FieldFrozen,
+        FieldApproved,
+        FieldReported,
+        FieldEvidenceKept,
+        FieldClosedOut,
+        FieldRemediated,
+        CriteriaVerified,
+        ReviewFrozen,
+        ReviewAdded,
+        FindingResolved,
+        QuestionLogged,
         TestOpened,
         Finalized,
         TestFailed,

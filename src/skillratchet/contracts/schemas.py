@@ -4,7 +4,16 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from skillratchet.contracts import analyses, audits, nights, outputs
+from skillratchet.contracts import (
+    analyses,
+    audits,
+    criteria,
+    field,
+    field_steps,
+    nights,
+    outputs,
+    review,
+)
 from skillratchet.contracts.calls import JournalEntry
 from skillratchet.contracts.cases import Manifest, Registry
 from skillratchet.contracts.errors import Refusal
@@ -19,6 +28,21 @@ _READ: dict[str, type[BaseModel]] = {
     "manifest": Manifest,
     "call": JournalEntry,
     "registry": Registry,
+    "field-contract": field.Contract,
+    "field-remediation": field.Remediation,
+    "field-report": field.Report,
+    "review-brief": review.ReviewBrief,
+    "review": review.Submission,
+    "step-field-frozen": field_steps.Freezing,
+    "step-field-approved": field_steps.Approving,
+    "step-field-reported": field_steps.Reporting,
+    "step-field-evidence-kept": field_steps.Keeping,
+    "step-field-closed-out": field_steps.ClosingOut,
+    "step-field-remediation-frozen": field_steps.Remedying,
+    "step-criteria-verified": criteria.Verifying,
+    "step-review-frozen": review.Round,
+    "step-review-added": review.Adding,
+    "step-finding-resolved": review.Resolution,
     **{f"event-{kind.replace('_', '-')}": model for kind, model in EVENTS.items()},
 }
 _PRINTED: dict[str, type[BaseModel]] = {
@@ -44,6 +68,12 @@ _PRINTED: dict[str, type[BaseModel]] = {
     "diagnose-output": nights.DiagnoseResult,
     "disputes-output": nights.DisputesResult,
     "run-output": nights.RunResult,
+    "field-output": field_steps.FieldResult,
+    "field-record-output": field_steps.ReleaseRecord,
+    "verify-output": criteria.VerifyResult,
+    "questions-output": criteria.QuestionsResult,
+    "review-output": review.ReviewResult,
+    "review-lenses-output": review.LensesResult,
 }
 NAMES = [*_READ, *_PRINTED]
 

@@ -124,11 +124,6 @@ def outlook(
             "`allowed_paths` matches none of the skill's files, so edits can only add new ones."
         )
         yield Notice(code="no_allowed_file", message=message)
-    if unavailable := [
-        kind for kind in objective.requires if kind != "transfer" or not objective.evaluation
-    ]:
-        message = (
-            f"`requires` asks for {some(unavailable)} evidence, which no command can record for "
-            "this objective, so `finalize` will refuse."
-        )
+    if "transfer" in objective.requires and not objective.evaluation:
+        message = "`requires: [transfer]` needs an `evaluation`, so `finalize` will refuse."
         yield Notice(code="required_evidence_unavailable", message=message)

@@ -8,12 +8,12 @@ from skillratchet.contracts.events import (
     TestFailed,
     TestJudged,
     TestOpened,
-    TransferRecorded,
 )
 from skillratchet.contracts.model import Notice
 from skillratchet.contracts.outputs import TestPower
 from skillratchet.contracts.version import RULES_VERSION
 from skillratchet.experiment.admission import Admitted, admit
+from skillratchet.experiment.requirements import shortfall
 from skillratchet.experiment.session import Session
 from skillratchet.experiment.state import State
 from skillratchet.gate import decide as gate
@@ -40,15 +40,14 @@ def require_ready(state: State) -> str:
             "The best version is still the baseline, so there is nothing to test. The test is "
             "unspent.",
         )
-    transfers = [t for t in state.noted(TransferRecorded) if t.version == state.best]
-    shown = {"transfer"} if transfers and all(t.outcome != "harm" for t in transfers) else set()
-    if missing := [kind for kind in state.objective.requires if kind not in shown]:
+    lacking = {kind: why for kind in state.objective.requires if (why := shortfall(state, kind))}
+    if lacking:
+        causes = "; ".join(f"`{kind}`: {why}" for kind, why in lacking.items())
         raise Refusal(
             "required_evidence_missing",
-            f"The objective requires {some(missing)} evidence for {state.best_id}, and none is "
-            "recorded that shows no harm. The test is unspent; a successor (`init --from`) "
-            "inherits it.",
-            missing=missing,
+            f"{state.best_id} lacks evidence that the objective requires ({causes}). The test is "
+            "unspent.",
+            missing=list(lacking),
         )
     return state.best_id
 

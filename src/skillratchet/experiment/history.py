@@ -106,6 +106,10 @@ def _summary(event: events.Event) -> str:
         return f"+{diff.added_lines} -{diff.deleted_lines} in {', '.join(diff.paths)}.{retest}"
     if isinstance(event, events.Judged | events.TestJudged | events.TransferRecorded):
         return _decided(event.decision)
+    if isinstance(event, events.Assured):
+        return event.standing.message
+    if isinstance(event, events.QuestionLogged):
+        return f"{event.id} is {event.state}: {event.answer or event.question}"
     if isinstance(event, events.CallsCharged):
         return f"{count(event.calls, 'call')}, costing {event.cost:g}."
     if isinstance(event, events.Ruled):

@@ -13,6 +13,7 @@ from skillratchet.contracts.outputs import CandidateStatus, Status
 from skillratchet.gate.stops import Progress, Stop, stop_for
 
 E = TypeVar("E", bound=Event)
+_AFTER_A_VERDICT = events.CallsCharged, events.Assured, events.QuestionLogged
 
 
 @dataclass
@@ -137,7 +138,7 @@ class State:
 
     def apply(self, event: Event) -> None:
         """Raises a refusal if the event cannot follow this state."""
-        too_late = self.verdict and not isinstance(event, events.CallsCharged)
+        too_late = self.verdict and not isinstance(event, _AFTER_A_VERDICT)
         if too_late or isinstance(event, Initialized):
             raise Refusal("experiment_not_open", f"{event.kind} cannot come at this point.")
         if isinstance(event, Staged):

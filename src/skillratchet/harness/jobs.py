@@ -37,6 +37,8 @@ class Job:
     """The skill's name and files."""
     files: Files = field(default_factory=dict)
     routing: bool = False
+    folder: Path | None = None
+    """Where to work, in place of a fresh folder."""
 
 
 def unpack(files: Files, folder: Path) -> None:
@@ -53,7 +55,7 @@ def perform(job: Job) -> Reply:
     try:
         base = job.base if isinstance(job.base, Path) else _shipped(job.base)
         with tempfile.TemporaryDirectory(prefix="task-", ignore_cleanup_errors=True) as name:
-            folder, request = Path(name), dict(job.request)
+            folder, request = job.folder or Path(name), dict(job.request)
             unpack(job.files, folder)
             if job.skill:
                 place = folder / clients.SKILLS.get(job.agent.kind, "skills") / job.skill[0]

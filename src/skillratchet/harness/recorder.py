@@ -54,13 +54,18 @@ class Call:
         return sha256(canonical(parts))[:32]
 
 
-def without_secrets(text: str) -> str:
+def scrubbed(text: str) -> str:
     """Removes what looks like a credential, and the values of variables that are named like one."""
     for name, value in os.environ.items():
         long_enough = len(value) >= (8 if any(map(str.isdigit, value)) else 12)
         if long_enough and _SECRET_NAME.search(name) and not os.path.isabs(value):
             text = text.replace(value, "[secret]")
-    return redacted(well_formed(text)[: 2 * _MOST_KEPT])[:_MOST_KEPT]
+    return redacted(text)
+
+
+def without_secrets(text: str) -> str:
+    """Scrubbed, and cut to a size worth keeping."""
+    return scrubbed(well_formed(text)[: 2 * _MOST_KEPT])[:_MOST_KEPT]
 
 
 def _cleaned(reply: Reply) -> Reply:

@@ -8,9 +8,9 @@ from typing import TypeVar
 from skillratchet.contracts import limits
 from skillratchet.contracts.canonical import canonical, sha256
 from skillratchet.contracts.cases import Case, CaseEntry, Manifest
-from skillratchet.contracts.errors import Refusal
+from skillratchet.contracts.errors import ErrorCode, Refusal
 from skillratchet.contracts.evaluation import Agent, AgentFile
-from skillratchet.contracts.model import parse
+from skillratchet.contracts.model import M, parse
 from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.reports import BaselineReport, PairedReport
 from skillratchet.formats.json_text import is_json_lines, parse_json
@@ -19,24 +19,35 @@ from skillratchet.formats.text import decode, read_bytes
 R = TypeVar("R", BaselineReport, PairedReport)
 
 
-def _settings(path: Path) -> object:
+def read_settings(path: Path, code: ErrorCode = "invalid_objective") -> object:
+    """A small JSON or YAML file that a person wrote."""
     source, suffix = str(path), path.suffix.lower()
-    data = read_bytes(path, "invalid_objective", limits.OBJECTIVE_BYTES)
-    text = decode(data, source, "invalid_json" if suffix == ".json" else "invalid_objective")
+    data = read_bytes(path, code, limits.OBJECTIVE_BYTES)
+    text = decode(data, source, "invalid_json" if suffix == ".json" else code)
     if suffix == ".json" or (suffix not in (".yaml", ".yml") and text.lstrip().startswith("{")):
         return parse_json(text, source)
     from skillratchet.formats.yaml_text import parse_yaml
 
-    return parse_yaml(text, source, "invalid_objective")
+    return parse_yaml(text, source, code)
+
+
+def read_document(model: type[M], path: Path, code: ErrorCode) -> M:
+    document = parse(model, read_settings(path, code), str(path), code)
+    try:
+        canonical(document.model_dump())
+        document.model_dump_json()
+    except ValueError as error:
+        raise Refusal(code, f"{path}: it cannot be stored ({error}).") from None
+    return document
 
 
 def read_agent(path: Path) -> Agent:
     """A file that holds what `evaluation.agent` would."""
-    return parse(AgentFile, {"agent": _settings(path)}, str(path), "invalid_objective").agent
+    return parse(AgentFile, {"agent": read_settings(path)}, str(path), "invalid_objective").agent
 
 
 def read_objective(path: Path) -> Objective:
-    source, document = str(path), _settings(path)
+    source, document = str(path), read_settings(path)
     objective = parse(Objective, document, source, "invalid_objective")
     try:
         objective.to_bytes()

@@ -90,6 +90,20 @@ def leak_findings(path: str, text: str, index: LeakIndex) -> Iterator[Finding]:
     yield from found.values()
 
 
+def without_leaks(text: str, index: LeakIndex) -> str:
+    """With a mark in place of each line that shares in held-out text, and of each held-out id."""
+    mark, lines = "[held-out text]", text.split("\n")
+    if index.phrases:
+        owners = [number for number, line in enumerate(lines) for _ in words(line)]
+        for phrase, start, size in _phrases(text, index.lengths):
+            for number in set(owners[start : start + size]) if phrase in index.phrases else ():
+                lines[number] = mark
+        lines = [mark if any(leak_findings("", line, index)) else line for line in lines]
+    known = set(index.ids)
+    text = _ID.sub(lambda m: "[case]" if _digest([m[0]]) in known else m[0], "\n".join(lines))
+    return mark if any(leak_findings("", text, index)) else text
+
+
 def _line_of_word(text: str, position: int) -> int:
     lines = text.split("\n")
     for number, line in enumerate(lines, 1):

@@ -22,6 +22,13 @@ def audit(result: audits.AuditResult) -> Lines:
         *(("finding", finding.message) for finding in result.findings),
         ("skill", "It is the version that passed the final test." if passed else None),
         ("lineage", " > ".join(step.candidate_id or "baseline" for step in result.lineage)),
+        *(
+            (
+                e.kind,
+                f"{e.subject}: {e.outcome}, for {e.version}" + " (does not count)" * (not e.counts),
+            )
+            for e in result.release_evidence
+        ),
         *(("weakness", _disclosure(item)) for item in result.disclosures),
         *(("harmless", finding.message) for finding in result.leftovers),
         *(("repaired", text) for text in result.repaired),

@@ -76,6 +76,12 @@ def _sections(story: Story) -> Iterator[str]:
         yield "\n".join(["### Candidates on validation\n", head, *(_row(e, story) for e in listed)])
         if more := len(ranked) - len(listed):
             yield f"The HTML report has the other {more:,}."
+    if audit.release_evidence:
+        yield "### Release evidence\n\n" + "\n".join(
+            f"- {e.kind} {code(e.subject)}: **{e.outcome.replace('_', ' ')}**, for {e.version}"
+            + ". It does not count for the best version" * (not e.counts)
+            for e in audit.release_evidence[-_CANDIDATES:]
+        )
     verdict = (
         f"Intact, with {count(audit.decisions_recomputed, 'decision')} recomputed."
         if audit.intact

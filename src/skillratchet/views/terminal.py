@@ -7,10 +7,10 @@ from typing import Any, TextIO
 from rich.console import Console
 from rich.text import Text
 
-from skillratchet.contracts import analyses, audits, nights, outputs
+from skillratchet.contracts import analyses, audits, criteria, field_steps, nights, outputs, review
 from skillratchet.views import analyses as analysis_views
 from skillratchet.views import audits as audit_views
-from skillratchet.views import controller
+from skillratchet.views import controller, release
 from skillratchet.views import nights as night_views
 from skillratchet.views.pieces import BAD, DOUBT, Lines, plain
 
@@ -38,6 +38,12 @@ _VIEWS: dict[type[outputs.Output], Callable[[Any], Lines]] = {
     nights.DiagnoseResult: night_views.diagnose,
     nights.DisputesResult: night_views.disputes,
     nights.RunResult: night_views.run,
+    field_steps.FieldResult: release.field,
+    field_steps.ReleaseRecord: release.release_record,
+    criteria.VerifyResult: release.verify,
+    criteria.QuestionsResult: release.questions,
+    review.LensesResult: release.lenses,
+    review.ReviewResult: release.reviewed,
 }
 
 

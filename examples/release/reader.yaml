@@ -1,0 +1,1 @@
+{kind: command, command: [python, reader.py]}

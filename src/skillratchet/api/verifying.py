@@ -1,0 +1,102 @@
+"""verify and questions."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from skillratchet.api.arguments import PathLike, optional_path, path_of, refusing, within, words
+from skillratchet.assurance.panel import Panelist
+from skillratchet.assurance.verify import commands
+from skillratchet.assurance.verify import projects as project_files
+from skillratchet.assurance.verify.questions import QuestionLog, moved_on, require_place
+from skillratchet.contracts.criteria import QuestionsResult, VerifyResult
+from skillratchet.contracts.errors import Refusal
+from skillratchet.harness.recorder import scrubbed
+
+
+def _folder(root: PathLike | None) -> Path:
+    folder = optional_path(root) or Path.cwd()
+    if not folder.is_dir():
+        raise Refusal("file_not_found", f"--root {folder} is not a folder.")
+    return folder.resolve()
+
+
+def _locate(task: PathLike, root: PathLike | None, projects: Path | None) -> tuple[Path, Path]:
+    given, start = path_of(task), _folder(root)
+    for path in (given, start / given):
+        if path.is_file():
+            return path, start
+    is_id = len(given.parts) == 1 and not given.suffix and not given.exists()
+    listing = (projects or project_files.default_projects(start)) if is_id else None
+    if listing is None:
+        mend = " For a task id, give --projects FILE." * is_id
+        raise Refusal("file_not_found", f"{given} is not a task file.{mend}")
+    return project_files.resolve(str(given), start, listing)
+
+
+@refusing
+def verify(
+    task: PathLike,
+    root: PathLike | None = None,
+    *,
+    agent: PathLike | None = None,
+    refuter: PathLike | None = None,
+    projects: PathLike | None = None,
+    workspace: PathLike | None = None,
+    skill_root: PathLike | None = None,
+    log: PathLike | None = None,
+    section: str | None = None,
+    base: str | None = None,
+    exclude: Iterable[str] = (),
+    recheck: bool = False,
+    jobs: int = 4,
+    timeout: float = 300,
+) -> VerifyResult:
+    """Check a task's criteria, and tick those that pass. A failure is a normal result."""
+    within("--jobs", jobs, 1, 1024)
+    within("--timeout", timeout, 0.01, 86_400)
+    if skill_root and not workspace:
+        raise Refusal("usage_error", "--skill-root says what a --workspace records. Give both.")
+    path, tree = _locate(task, root, optional_path(projects))
+    verifier, second = (
+        None if f is None else Panelist.of(path_of(f), timeout) for f in (agent, refuter)
+    )
+    return commands.verify(
+        commands.Request(
+            task=path,
+            root=tree,
+            workspace=optional_path(workspace),
+            skill_root=optional_path(skill_root),
+            verifier=verifier,
+            refuter=second or verifier,
+            log=QuestionLog.of(optional_path(workspace), optional_path(log), tree),
+            section=words(section),
+            base=base,
+            left_out=[exclude] if isinstance(exclude, str) else list(exclude),
+            recheck=recheck,
+            jobs=jobs,
+            timeout_s=timeout,
+        )
+    )
+
+
+@refusing
+def questions(
+    question: str | None = None,
+    *,
+    answer: str | None = None,
+    implemented: str | None = None,
+    root: PathLike | None = None,
+    workspace: PathLike | None = None,
+    log: PathLike | None = None,
+) -> QuestionsResult:
+    """List what `verify` could not settle, after recording an answer or its place if given."""
+    tree, said = _folder(root), words(scrubbed(answer or ""))
+    logged = QuestionLog.of(optional_path(workspace), optional_path(log), tree)
+    if bool(question) != bool(said or implemented):
+        raise Refusal("usage_error", "Give a question's id with --answer, --implemented or both.")
+    if implemented:
+        require_place(tree, implemented)
+    known = logged.update(
+        lambda known: [moved_on(known, question, said, implemented)] if question else []
+    )
+    return QuestionsResult(event="questions", questions=list(known.values()), log=str(logged.place))

@@ -1,0 +1,1 @@
+"""Release evidence beyond scores. Agents supply evidence, and this code computes verdicts."""

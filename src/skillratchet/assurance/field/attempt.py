@@ -1,0 +1,124 @@
+"""One go at a phase: its approval, its report, its closeouts, and the verdict they add up to."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from skillratchet.assurance.field import effects
+from skillratchet.assurance.field.judging import Business
+from skillratchet.assurance.field.terms import Boundaries, same, spelled
+from skillratchet.contracts.field import (
+    Cleanup,
+    Execution,
+    Obligation,
+    Phase,
+    Reconciliation,
+    Remediation,
+)
+from skillratchet.contracts.field_steps import (
+    Approving,
+    ClosingOut,
+    Problem,
+    Readings,
+    Reporting,
+    SafetyResult,
+    Verdict,
+)
+
+BREACHES = ("over_budget", "out_of_scope", "retry_violation", "duplicate_execution", "settings")
+"""What was done cannot be undone by doing more, so these are beyond remediation."""
+
+_UNPROVEN = (
+    *effects.UNKNOWNS,
+    "report_unreadable",
+    "boundary_unreadable",
+    "closeout_due",
+    "no_evidence",
+    "wrong_boundary",
+)
+"""Evidence is lacking, which is not the same as evidence of failure."""
+
+
+@dataclass
+class Attempt:
+    id: str
+    phase: Phase
+    boundaries: Boundaries
+    scripts: dict[str, str]
+    before: Readings
+    remediation: Remediation | None = None
+    approving: Approving | None = None
+    approval: str | None = None
+    grants: Counter[str] = field(default_factory=Counter)
+    """How often each action may still run."""
+    reporting: Reporting | None = None
+    business: Business | None = None
+    drifted: list[str] = field(default_factory=list)
+    reconciliation: Reconciliation | None = None
+    """Given later, by a remediation."""
+    kept: dict[str, str] = field(default_factory=dict)
+    preserved: set[str] = field(default_factory=set)
+    closeouts: list[ClosingOut] = field(default_factory=list)
+    closed_out: bool = False
+    """Since the report."""
+
+    @property
+    def obligations(self) -> list[Obligation]:
+        return [*self.phase.containment, *self.phase.cleanup]
+
+    @property
+    def observes_only(self) -> bool:
+        """It may change nothing, and so can only look again at what was done before."""
+        return self.remediation is not None and not any(self.phase.budgets.values())
+
+    @property
+    def executions(self) -> list[Execution] | None:
+        if self.reconciliation:
+            return self.reconciliation.executions
+        return self.business.report.executions if self.business and self.business.report else None
+
+    @property
+    def counts(self) -> dict[str, int | None]:
+        return effects.tally(self.executions, self.phase.budgets).counts if self.business else {}
+
+    @property
+    def is_unsettled(self) -> bool:
+        """Whether something that it did, or how often, is still unknown."""
+        return None in self.counts.values() or bool(effects.unknown_outcomes(self.executions))
+
+    def safety(self, closeout: ClosingOut) -> list[SafetyResult]:
+        return [
+            SafetyResult(
+                id=duty.id,
+                kind="cleanup" if isinstance(duty, Cleanup) else "containment",
+                safe=action.after.error is None and same(action.after.value, duty.expect),
+                ran=action.ran,
+                observed=action.after.value,
+                note=action.note or action.after.error,
+            )
+            for duty, action in zip(self.obligations, closeout.actions, strict=True)
+        ]
+
+    @property
+    def safe(self) -> bool | None:
+        return all(s.safe for s in self.safety(self.closeouts[-1])) if self.closeouts else None
+
+    @property
+    def problems(self) -> list[Problem]:
+        found = list(self.business.problems if self.business else [])
+        if self.business and not self.closed_out:
+            message = "The safety closeout has not finished. Run `field contain --cleanup`."
+            return [*found, Problem(code="closeout_due", message=message)]
+        for state in self.safety(self.closeouts[-1]) if self.closeouts else ():
+            if not state.safe:
+                message = f"{state.id} is not safe: it reads {spelled(state.observed)}."
+                code = "unsafe" if state.kind == "containment" or state.ran else "closeout_due"
+                found.append(Problem(code=code, message=f"{message} {state.note or ''}".strip()))
+        return found
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.business is None:
+            return "approved" if self.approval else "pending"
+        if problems := self.problems:
+            return "blocked" if all(p.code in _UNPROVEN for p in problems) else "failed"
+        return "passed_with_gap" if self.business.gaps else "passed"

@@ -1,0 +1,132 @@
+"""A trial written out: each attempt's record, the brief for the agent, and the next step."""
+
+from collections.abc import Iterator
+
+from skillratchet.assurance.field import effects
+from skillratchet.assurance.field.attempt import Attempt
+from skillratchet.assurance.field.trial import Trial
+from skillratchet.contracts.errors import some
+from skillratchet.contracts.field_steps import (
+    PASSING,
+    AttemptRecord,
+    Brief,
+    PhaseRecord,
+    ReleaseRecord,
+)
+
+
+def attempt_record(attempt: Attempt) -> AttemptRecord:
+    business, phase, remedy = attempt.business, attempt.phase, attempt.remediation
+    settled = [
+        f"{n.id}: {n.reconciled.evidence}" for n in effects.walk(attempt.executions) if n.reconciled
+    ]
+    report = business.report if business else None
+    return AttemptRecord(
+        id=attempt.id,
+        verdict=attempt.verdict,
+        required_checks=[check.id for check in phase.checks],
+        budgets=phase.budgets,
+        approval=attempt.approval,
+        approved_by=attempt.approving.by if attempt.approving else None,
+        before=attempt.before,
+        claimed=report.passed if report else None,
+        checks=business.checks if business else [],
+        counts=attempt.counts,
+        unknown_outcomes=effects.unknown_outcomes(report.executions if report else None),
+        reconciliations=settled
+        + ([attempt.reconciliation.evidence] if attempt.reconciliation else []),
+        permitted_gaps=[gap.id for gap in phase.gaps],
+        gaps=business.gaps if business else {},
+        problems=attempt.problems,
+        closeouts=[attempt.safety(closeout) for closeout in attempt.closeouts],
+        kept=attempt.kept,
+        report=attempt.reporting.report if attempt.reporting else None,
+        cause=remedy.cause if remedy else None,
+        explanation=remedy.explanation if remedy else None,
+        changes=remedy.changes if remedy else [],
+    )
+
+
+def brief_of(trial: Trial, attempt: Attempt) -> Brief | None:
+    if not attempt.approval or attempt.business:
+        return None
+    phase, told = attempt.phase, {"id", "check", "mode", "missing_capability", "bounds"}
+    return Brief(
+        approval=attempt.approval,
+        skill_fingerprint=trial.version.fingerprint,
+        payload=phase.payload,
+        checks=[c.model_dump(include={"id", "boundary", "description"}) for c in phase.checks],
+        gaps=[gap.model_dump(include=told) for gap in phase.gaps],
+        budgets=phase.budgets,
+        retry=phase.retry.to_json(),
+    )
+
+
+def next_step(trial: Trial) -> str:
+    phase = next(
+        (p.id for p in trial.contract.phases if trial.verdict_of(p.id) not in PASSING), None
+    )
+    if phase is None:
+        return "The trial has passed. `field record` prints its release record."
+    attempt = trial.latest(phase)
+    if not attempt.approval:
+        return f"Run `field approve --phase {phase}`, and only then let the agent act."
+    if not attempt.business:
+        return "Give the agent the brief, then its report to `field verdict`."
+    if trial.exposed:
+        return f"Rotate {some(trial.exposed)}, and prove that with `field remediate`."
+    if trial.breaches(phase):
+        return "The agent went beyond the contract, which no remediation undoes. Freeze a new one."
+    if attempt.business.problems:
+        first = f"Reconcile what {attempt.id} did, then run" if attempt.is_unsettled else "Run"
+        return (
+            f"{first} `field remediate` for the missing checks: "
+            f"{some(trial.missing(phase)) or 'none'}."
+        )
+    return f"Make the target safe, then run `field contain --phase {phase} --cleanup`."
+
+
+def _limits(trial: Trial) -> Iterator[str]:
+    yield from trial.contract.limits
+    judged = [attempt.business for attempt in trial.attempts.values() if attempt.business]
+    for capability in dict.fromkeys(text for b in judged for text in b.gaps.values()):
+        yield f"Not shown to work: {capability}"
+    if attested := dict.fromkeys(c.id for b in judged for c in b.checks if c.source == "attested"):
+        yield f"Only the agent observed {some(attested, 50)}."
+    yield "Executions, their counts and the approvers' names are as they were reported."
+    yield "It is evidence for these bytes and settings only, and not for why the skill works."
+
+
+def _phase_record(trial: Trial, phase: str) -> PhaseRecord:
+    attempts, verdict = trial.attempts_at(phase), trial.verdict_of(phase)
+    return PhaseRecord(
+        id=phase,
+        verdict=verdict,
+        promoted_by=attempts[-1].id if verdict in PASSING and attempts[1:] else None,
+        missing_checks=trial.missing(phase),
+        attempts=[attempt_record(attempt) for attempt in attempts],
+    )
+
+
+def release_record(trial: Trial, head: str) -> ReleaseRecord:
+    totals: dict[str, int | None] = {}
+    for attempt in trial.attempts.values():
+        for kind, number in attempt.counts.items():
+            so_far = totals.get(kind, 0)
+            totals[kind] = None if number is None or so_far is None else so_far + number
+    return ReleaseRecord(
+        event="field_record",
+        head=head,
+        trial=trial.id,
+        name=trial.contract.name,
+        contract_version=trial.contract_version,
+        contract_fingerprint=trial.fingerprint,
+        contract=trial.contract,
+        skill_fingerprint=trial.version.fingerprint,
+        aggregate=trial.aggregate,
+        phases=[_phase_record(trial, phase.id) for phase in trial.contract.phases],
+        counts=totals,
+        exposures=trial.exposures,
+        limits=list(_limits(trial)),
+        next_step=next_step(trial),
+    )

@@ -1,0 +1,1 @@
+"""Acceptance criteria. `task`, `refusals`, `replies`, `outcome` and `trivial` are pure."""
