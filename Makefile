@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo demo-llm test lint wheel-check bench clean
+.PHONY: demo demo-llm test lint wheel-check bench bench-controller bench-search clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python demo/run.py
@@ -23,9 +23,15 @@ lint: $(VENV)/.installed-dev
 wheel-check: $(VENV)/.installed
 	bash .ci/check-wheel $(BIN)/python
 
-bench: $(VENV)/.installed-dev
-	$(BIN)/python benchmarks/compare_scaling.py
-	$(BIN)/python benchmarks/report_size.py
+bench: bench-controller bench-search
+
+bench-controller: $(VENV)/.installed-bench
+	$(BIN)/python -m benchmarks.controller
+	$(BIN)/python -m benchmarks.compare_scaling
+	$(BIN)/python -m benchmarks.report_size
+
+bench-search: $(VENV)/.installed-bench
+	$(BIN)/python -m benchmarks.search --plot docs/search.png
 
 clean:
 	rm -rf $(VENV) workspaces/demo .mypy_cache .ruff_cache .pytest_cache .import_linter_cache
@@ -41,4 +47,8 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@ $(VENV)/.installed
+
+$(VENV)/.installed-bench: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[bench]'
 	touch $@ $(VENV)/.installed

@@ -7,7 +7,7 @@ from pathlib import Path
 if __name__ == "__main__":
     sys.path.insert(0, str(Path(__file__).resolve().parent / "src"))
     try:
-        from skillratchet.cli import main
+        import skillratchet.cli.app
     except ModuleNotFoundError as error:
         sys.exit(f"{error.name} is not installed: run `pip install .` in this checkout.")
-    main()
+    skillratchet.cli.main()

@@ -1,5 +1,7 @@
 """The controller as a class."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -12,7 +14,7 @@ from skillratchet.api.arguments import (
     within,
     words,
 )
-from skillratchet.contracts import audits, outputs
+from skillratchet.contracts import outputs
 from skillratchet.contracts.calls import Options
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.objective import Unit
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     import pandas
 
     from skillratchet.audit.tables import TableName
+    from skillratchet.contracts import audits
 
 
 class Controller:
@@ -247,7 +250,7 @@ class Controller:
 
         return report(self.workspace, path_of(output), with_text=include_text)
 
-    def table(self, name: "TableName") -> "pandas.DataFrame":
+    def table(self, name: TableName) -> pandas.DataFrame:
         """The `candidates`, `decisions` or `observations`."""
         from skillratchet.api.store import table
 

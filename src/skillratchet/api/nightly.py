@@ -1,5 +1,7 @@
 """The commands that make calls, as methods."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,12 +9,12 @@ from typing import TYPE_CHECKING, Literal
 
 from skillratchet.api.arguments import PathLike, optional_path, refusing, words
 from skillratchet.api.experiment import Controller
-from skillratchet.contracts import nights
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.events import Ruled
 
 if TYPE_CHECKING:
     from skillratchet.api.release import FieldGate, LensReview
+    from skillratchet.contracts import nights
 
 
 class Experiment(Controller):
@@ -24,13 +26,13 @@ class Experiment(Controller):
     """
 
     @property
-    def field(self) -> "FieldGate":
+    def field(self) -> FieldGate:
         from skillratchet.api.release import FieldGate
 
         return FieldGate(self.workspace)
 
     @property
-    def review(self) -> "LensReview":
+    def review(self) -> LensReview:
         from skillratchet.api.release import LensReview
 
         return LensReview(self.workspace)

@@ -58,7 +58,7 @@ def audit(
         raise Refusal(
             "usage_error", "--expect-head takes a head hash, or its first 12 or more digits."
         )
-    workspace, tally = Workspace(root), _Tally()
+    workspace, tally = Workspace(root, strict=True), _Tally()
     try:
         if repair:
             with workspace.writing() as ledger:

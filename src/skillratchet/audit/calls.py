@@ -9,7 +9,9 @@ from skillratchet.contracts.calls import FINAL_TEST, purpose_of
 from skillratchet.contracts.errors import some
 from skillratchet.contracts.evaluation import PairwiseGrader
 from skillratchet.contracts.events import Event
+from skillratchet.experiment.hindsight import parent_pool
 from skillratchet.experiment.session import Session
+from skillratchet.gate.hindsight import reused
 from skillratchet.store.journal import Journal
 
 
@@ -59,8 +61,11 @@ class CallCheck:
         # A pairwise verdict belongs to no single call, so only the calls' presence can be checked.
         relative = evaluation is not None and isinstance(evaluation.grader, PairwiseGrader)
         unbacked = set()
-        for run in map(session.run, event.evidence.objects):
-            for case in run.cases:
+        is_validation = isinstance(event, events.Judged) and event.stage != "screen"
+        pooled = reused(parent_pool(session)) if is_validation else {}
+        for side, run in enumerate(map(session.run, event.evidence.objects)):
+            # A reused run was held against the journal when it was first recorded.
+            for case in (case for case in run.cases if side or case.id not in pooled):
                 for number, trial in case.trials.items():
                     seen = self._verdicts.get(
                         (purpose, run.skill_fingerprint, case.id, number), set()

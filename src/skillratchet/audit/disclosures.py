@@ -88,6 +88,12 @@ def _search(state: State) -> Iterator[Disclosure | None]:
             code="candidates_tried",
             message=f"The search tried {count(tried, 'candidate')}{earlier}.{risk}",
         )
+    message = (
+        "The parent's runs were pooled across candidates and not interleaved, so validation is "
+        "invalid if the provider drifted. The final test is not affected."
+    )
+    pooled = state.validations if objective.statistics.pool_parent else []
+    yield _about("parent_pooled", message, (e.candidate_id for e in pooled if e.decision.accepted))
     retests = [s for s in staged if s.retest_of]
     message = "A rejected idea was tried again."
     yield _about(

@@ -1,5 +1,11 @@
-"""The command line: parses flags, calls one library function, and prints."""
+"""The command line: parses flags, calls one function, prints."""
 
-from skillratchet.cli.app import main
+import gc
 
-__all__ = ["main"]
+
+def main() -> None:
+    # Imports and large files make many small objects and few cycles; collecting often is waste.
+    gc.set_threshold(1_000_000)
+    from skillratchet.cli import app
+
+    app.main()

@@ -80,8 +80,6 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    # Large result files make millions of small objects and no cycles; collecting often is waste.
-    gc.set_threshold(100_000)
     # A scheduler's SIGTERM then stops agents and charges their calls, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -93,4 +91,10 @@ def main() -> None:
         # The reader left, as `head` does. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 141
+    # Frozen in a cycle, what is loaded is left for the system to reclaim, which is far quicker.
+    loaded: list[object] = [
+        dict(vars(m)) for n, m in list(sys.modules.items()) if n.startswith("skillratchet.")
+    ]
+    loaded.append(loaded)
+    gc.freeze()
     sys.exit(status)

@@ -79,6 +79,7 @@ class StatisticsRule(Written):
     alpha: Alpha = 0.05
     alpha_scope: Literal["candidate", "experiment"] = "candidate"
     unit: Unit | None = Field(None, description="Default: family, where cases declare one.")
+    pool_parent: bool = Field(False, description="Reuse the parent's runs. Invalid under drift.")
 
 
 class ProtectedGroup(Written):
@@ -164,6 +165,9 @@ class Objective(Written):
     def _coherent(self) -> Self:
         if self.statistics.alpha_scope == "experiment" and self.max_candidates is None:
             raise ValueError("`alpha_scope: experiment` divides alpha by `max_candidates`: set it")
+        grader = self.evaluation.grader.kind if self.evaluation else None
+        if self.statistics.pool_parent and grader in (None, "pairwise"):
+            raise ValueError("`pool_parent` needs an `evaluation` whose grader is not pairwise")
         if self.tie_breaker and self.tie_breaker.metric == self.primary_metric:
             raise ValueError("`tie_breaker.metric` must differ from `primary_metric`")
         return self

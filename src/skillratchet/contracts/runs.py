@@ -1,7 +1,7 @@
 """One side's per-case results. These are dataclasses because a run can have millions of rows."""
 
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from typing import Literal
 
 from pydantic import TypeAdapter
@@ -11,6 +11,7 @@ from skillratchet.contracts.model import Model
 
 Split = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
+_SMALL = 200_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,12 +53,20 @@ class Run:
 
     @staticmethod
     def from_bytes(data: bytes) -> "Run":
-        return run_adapter().validate_json(data)
+        return (_read if len(data) > _SMALL else _read_again)(data)
 
 
 @cache
 def run_adapter() -> TypeAdapter[Run]:
     return TypeAdapter(Run)
+
+
+def _read(data: bytes) -> Run:
+    return run_adapter().validate_json(data)
+
+
+_read_again = lru_cache(maxsize=128)(_read)
+"""Each validation looks back at the runs before it."""
 
 
 class Source(Model):

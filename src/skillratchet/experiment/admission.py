@@ -12,6 +12,7 @@ from skillratchet.contracts.events import Spend, Submission, Version
 from skillratchet.contracts.model import Notice
 from skillratchet.contracts.reports import PairedReport
 from skillratchet.contracts.runs import Run, Split
+from skillratchet.experiment.hindsight import pooled_pairing
 from skillratchet.experiment.intake import fitted, registered
 from skillratchet.experiment.queries import frozen_identity
 from skillratchet.experiment.session import Session
@@ -60,6 +61,8 @@ def admit(
     if not measured:
         check_identity(session, list(runs), names)
     pairing = _paired(session, runs, split, names[1])
+    if measured and split == "validation" and session.objective.statistics.pool_parent:
+        pairing = pooled_pairing(session, *runs)
     if measured:
         return Admitted(evidence_of_pairing(pairing, "measured"), runs, None, submission.notes)
     notices = [*submission.notes, *_check_reuse(session, submission, parent, candidate)]

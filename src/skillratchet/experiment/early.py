@@ -10,11 +10,13 @@ from skillratchet.contracts.events import Rejected, Spend, Staged, Submission
 from skillratchet.contracts.objective import PASS_RATE, Protected
 from skillratchet.contracts.runs import Run
 from skillratchet.contracts.version import RULES_VERSION
+from skillratchet.experiment import hindsight
 from skillratchet.experiment.deciding import open_candidate
 from skillratchet.experiment.intake import registered
 from skillratchet.experiment.session import Session, writing
 from skillratchet.gate import decide as gate
 from skillratchet.gate import screen
+from skillratchet.gate.checks import could_break_tie
 from skillratchet.gate.evidence import evidence_of_pairing
 from skillratchet.gate.futility import Schedule, futility_checks
 from skillratchet.gate.pairing import Pairing, pair_runs, without_gaps
@@ -28,7 +30,12 @@ _RETRY = {
 
 
 def schedule_for(session: Session, staged: Staged) -> Schedule:
-    return Schedule(session.objective, registered(session), staged.candidate.fingerprint)
+    """Only a gain in the pass rate must come from the cases that the parent fails."""
+    objective, sizes = session.objective, (staged.parent.bytes, staged.candidate.bytes)
+    by_repairs = (objective.primary_metric, objective.direction) == (PASS_RATE, "maximize")
+    by_tie = objective.tie_breaker and could_break_tie(objective.tie_breaker, sizes)
+    failing = hindsight.failure_chances(session) if by_repairs and not by_tie else {}
+    return Schedule(objective, registered(session), staged.candidate.fingerprint, failing)
 
 
 def early_checks(session: Session, staged: Staged, stage: Stage, pairing: Pairing) -> list[Check]:
@@ -51,7 +58,8 @@ def early_checks(session: Session, staged: Staged, stage: Stage, pairing: Pairin
 
 
 def judge_early(session: Session, staged: Staged, stage: Stage, submission: Submission) -> Rejected:
-    pairing = pair_runs(*map(session.run, submission.objects))
+    runs = [session.run(name) for name in submission.objects]
+    pairing = pair_runs(*runs) if stage == "screen" else hindsight.pooled_pairing(session, *runs)
     checks = early_checks(session, staged, stage, pairing)
     failed = [check for check in checks if not check.passed]
     if not failed:

@@ -9,6 +9,10 @@ from skillratchet.contracts.events import Rejection, Staged, Version
 from skillratchet.experiment.session import Session
 from skillratchet.package.patch import git_patch
 from skillratchet.package.signature import Signature, same_idea
+from skillratchet.store.objects import Objects
+
+_signatures: dict[str, Signature] = {}
+"""By their hashes. Each step of a night looks through all of them."""
 
 
 class Rejected(NamedTuple):
@@ -35,11 +39,17 @@ def patch_of(session: Session, idea: Staged | Rejection) -> str:
     return git_patch(session.package(idea.parent), session.package(idea.candidate))
 
 
+def _signature(objects: Objects, name: str) -> Signature:
+    if name not in _signatures:
+        _signatures[name] = objects.read(Signature, name)
+    return _signatures[name]
+
+
 def earlier_rejection(session: Session, version: Version, signature: Signature) -> Rejected | None:
     """The latest rejection of this same package or this same change."""
     for earlier in reversed(list(rejections(session))):
         if earlier.idea.candidate == version or same_idea(
-            signature, session.objects.read(Signature, earlier.idea.signature)
+            signature, _signature(session.objects, earlier.idea.signature)
         ):
             return earlier
     return None

@@ -93,9 +93,8 @@ class Session:
             if isinstance(event, Initialized | events.Accepted):
                 workspace.write_copy(BEST, self.package(state.best))
             if isinstance(event, events.Staged):
-                workspace.write_copy(
-                    candidate_copy(event.candidate_id), self.package(event.candidate)
-                )
+                packages = map(self.package, (event.candidate, event.parent))
+                workspace.write_candidate(candidate_copy(event.candidate_id), *packages)
             if isinstance(event, events.Judged | events.Withdrawn):
                 workspace.remove_copy(candidate_copy(event.candidate_id))
         except OSError as error:

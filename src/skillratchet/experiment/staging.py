@@ -78,7 +78,10 @@ def stage(root: Path, edited: Path | Package, proposal: Proposal, live: Path | N
             candidate = merge(session.package(base), parent, candidate)
         changes, diff = checked_edit(session.objective, parent, candidate, state.baseline.bytes)
         notices = _package_checks(session, parent, candidate, changes)
-        version, idea = session.objects.add_package(candidate), signature(changes, candidate)
+        version, idea = (
+            session.objects.add_package(candidate, parent),
+            signature(changes, candidate),
+        )
         earlier = memory.earlier_rejection(session, version, idea)
         if earlier and not proposal.new_evidence:
             raise memory.already_rejected(earlier)

@@ -38,6 +38,10 @@ class State:
     candidates: dict[str, Candidate] = field(default_factory=dict)
     lineage: list[Staged] = field(default_factory=list)
     """The accepted candidates, oldest first."""
+    validations: list[events.Judged] = field(default_factory=list)
+    """The decisions that the harness measured on validation cases."""
+    promoted_at: int = 0
+    """How many of those there were when the best became the best."""
     progress: Progress = field(default_factory=Progress)
     run_owners: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     """For each stored run, the fingerprints of the versions that it was offered for."""
@@ -195,11 +199,14 @@ class State:
         self._note(event.evidence, candidate.staged.parent, candidate.staged.candidate)
         progress.calls += event.spend.calls
         progress.cost += event.spend.cost
+        if event.evidence.origin == "measured" and event.stage != "screen":
+            self.validations.append(event)
         if not accepted:
             progress.consecutive_rejections += event.stage != "screen"
             return
         progress.consecutive_rejections = 0
         self.lineage.append(candidate.staged)
+        self.promoted_at = len(self.validations)
         for other in self.candidates.values():
             if other.status == "staged":
                 other.status = "stale"

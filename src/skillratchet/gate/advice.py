@@ -4,7 +4,7 @@ from skillratchet.contracts.decision import Check
 from skillratchet.gate.effect import Effect
 from skillratchet.gate.metrics import shown
 from skillratchet.gate.terms import Terms
-from skillratchet.stats.power import cases_to_confirm
+from skillratchet.stats.mcnemar import cases_to_confirm
 
 
 def cases_needed(terms: Terms, failed: list[Check], effect: Effect | None) -> int | None:

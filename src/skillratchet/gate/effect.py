@@ -12,10 +12,7 @@ from skillratchet.contracts.objective import PASS_RATE, TestName, Unit
 from skillratchet.contracts.reports import PairedOutcomes
 from skillratchet.gate.metrics import PASSED, SCALE, column_values
 from skillratchet.gate.pairing import PairedCase, count_outcomes
-from skillratchet.stats.intervals import unit_interval
 from skillratchet.stats.mcnemar import mcnemar, tango_interval, two_sided
-from skillratchet.stats.permutation import within_case
-from skillratchet.stats.signflip import sign_flip
 from skillratchet.stats.tails import Tail
 
 
@@ -101,6 +98,10 @@ def effect_of_cases(cases: list[PairedCase], column: str, sign: int, unit: Unit)
     counted = effect_of_counts(count_outcomes(cases), sign) if single else None
     if counted and len(groups) == len(cases):
         return replace(counted, unit=unit)
+    from skillratchet.stats.intervals import unit_interval
+    from skillratchet.stats.permutation import within_case
+    from skillratchet.stats.signflip import sign_flip
+
     common = math.lcm(*{len(side) for sides in values for side in sides})
     differences = [sum(c) * common // len(c) - sum(p) * common // len(p) for p, c in values]
     sums = [sum(differences[position] for position in group) for group in groups]

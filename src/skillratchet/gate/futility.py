@@ -2,9 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
-from statistics import NormalDist
+from statistics import NormalDist, fmean
 
 from skillratchet.contracts.canonical import text_digest
 from skillratchet.contracts.cases import CaseEntry
@@ -20,32 +20,54 @@ from skillratchet.gate.terms import Terms
 from skillratchet.stats.predictive import chance_of_reaching
 
 _HOPELESS = Fraction(5, 100)
-_FIRST_LOOK = 5
 _PAIRS_BETWEEN_LOOKS = 10
+_UNKNOWN = 0.5
 
 
 class Schedule:
-    """Cases in a seeded order that keeps each unit together, and the prefixes to look at."""
+    """Cases in a seeded order that keeps each unit together, and the prefixes to look at.
 
-    def __init__(self, objective: Objective, entries: Sequence[CaseEntry], salt: str) -> None:
+    `failing` has the parent's chance of failing each case, where that is known. A gain can come
+    only from those that it fails, so the units that it mostly passes go last.
+    """
+
+    def __init__(
+        self,
+        objective: Objective,
+        entries: Sequence[CaseEntry],
+        salt: str,
+        failing: Mapping[str, float] | None = None,
+    ) -> None:
         self.trials = objective.evaluation.trials if objective.evaluation else 1
+        self.room = {entry.id: (failing or {}).get(entry.id, _UNKNOWN) for entry in entries}
         seed = objective.evaluation.seed if objective.evaluation else 0
         groups = defaultdict(list)
         for entry in entries:
             family = entry.family if objective.statistics.unit != "case" else None
-            groups[text_digest(f"{seed} {salt} {bool(family)} {family or entry.id}")].append(
-                entry.id
-            )
+            key = text_digest(f"{seed} {salt} {bool(family)} {family or entry.id}")
+            groups[key].append(entry.id)
+        passing = {
+            key: fmean(map(self.room.__getitem__, ids)) < _UNKNOWN for key, ids in groups.items()
+        }
         self.units = len(groups)
         self.order: list[str] = []
         self.looks: set[int] = set()
-        last = -math.inf
-        for key in sorted(groups):
+        last, first = -math.inf, len(entries) / 5
+        if 2 * len(failing or ()) >= len(entries):
+            first = max(len(entries) / 10, min(first, 3 * _PAIRS_BETWEEN_LOOKS))
+        for key in sorted(groups, key=lambda key: (passing[key], key)):
             self.order += sorted(groups[key])
             done = len(self.order)
-            due = (done - last) * self.trials >= _PAIRS_BETWEEN_LOOKS
-            if due and len(entries) <= _FIRST_LOOK * done and done < len(entries):
+            if (done - last) * self.trials >= _PAIRS_BETWEEN_LOOKS and first <= done < len(entries):
                 self.looks.add(last := done)
+
+    def room_ahead(self, seen: Iterable[str]) -> float:
+        """How much room for repair the other cases have, on average, against those seen."""
+        behind = set(seen)
+        ahead = [room for name, room in self.room.items() if name not in behind]
+        return (
+            fmean(ahead) / fmean(self.room.get(name, _UNKNOWN) for name in behind) if ahead else 1
+        )
 
 
 def futility_checks(
@@ -90,7 +112,8 @@ def _chance(
     reach = 1 if how.column == PASSED else max(values) - min(values)
     step = reach * cases / schedule.units
     z = 0 if objective.statistics.test == "none" else NormalDist().inv_cdf(1 - terms.alpha)
-    chance = chance_of_reaching(sums, schedule.units, step, terms.min_delta * cases, z)
+    room = schedule.room_ahead(case.id for case in seen)
+    chance = chance_of_reaching(sums, schedule.units, step, terms.min_delta * cases, z, room=room)
     if (rule := objective.tie_breaker) and could_break_tie(rule, sizes):
         z, loss = max(z, NormalDist().inv_cdf(0.975)), -rule.margin * cases
         chance = max(chance, chance_of_reaching(sums, schedule.units, step, loss, z, loss))

@@ -10,7 +10,6 @@ from skillratchet.gate.metrics import PACKAGE_BYTES
 from skillratchet.gate.pairing import PairedCase, count_outcomes
 
 ROUNDS = 3
-_CLEAR = 2
 
 
 def is_screened(objective: Objective, staged: Staged) -> bool:
@@ -29,20 +28,36 @@ def _net(cases: list[PairedCase]) -> int:
     return outcomes.repairs - outcomes.regressions
 
 
+def _repairs(staged: Staged, cases: list[PairedCase]) -> Check | None:
+    """It takes one net repair for each round so far, but no more than one for each three pairs."""
+    if not (targets := [case for case in cases if case.id in staged.repairs]):
+        return None
+    rounds, pairs = max(case.paired for case in targets), sum(case.paired for case in targets)
+    needed = max(rounds >= ROUNDS, min(rounds, pairs // ROUNDS))
+    what = "The net gain in passes on the train cases that it should repair"
+    observed = Fraction(_net(targets))
+    return (
+        check("screen_repairs", "early", what, observed, ">=", Fraction(needed)) if needed else None
+    )
+
+
+def _broken(staged: Staged, cases: list[PairedCase]) -> int:
+    return sum(_net([case]) == -case.paired for case in cases if case.id not in staged.repairs)
+
+
 def screen_checks(staged: Staged, cases: list[PairedCase]) -> list[Check]:
-    targets = [case for case in cases if case.id in staged.repairs]
-    broken = sum(_net([case]) == -case.paired for case in cases if case.id not in staged.repairs)
+    """Protected cases are judged only after every round."""
     what = "The count of protected train cases that broke in every round"
-    checks = [check("screen_protects", "early", what, Fraction(broken), "<=", Fraction(0))]
-    if targets:
-        what = "The net gain in passes on the train cases that it should repair"
-        checks.append(
-            check("screen_repairs", "early", what, Fraction(_net(targets)), ">", Fraction(0))
-        )
-    return checks
+    protects = check(
+        "screen_protects", "early", what, Fraction(_broken(staged, cases)), "<=", Fraction(0)
+    )
+    is_whole = all(case.paired >= ROUNDS for case in cases)
+    return [*[protects] * is_whole, *filter(None, [_repairs(staged, cases)])]
 
 
 def is_settled(staged: Staged, cases: list[PairedCase], rounds: int) -> bool:
-    """Only a clear pass ends the screen early."""
-    clear = not staged.repairs or _net([c for c in cases if c.id in staged.repairs]) >= _CLEAR
-    return rounds >= ROUNDS or (clear and all(c.passed for c in screen_checks(staged, cases)))
+    """A failed check or a clear pass ends the screen early."""
+    targets = [case for case in cases if case.id in staged.repairs]
+    clear = not targets or _net(targets) >= min(ROUNDS, max(2, len(targets)))
+    failed = not all(check.passed for check in screen_checks(staged, cases))
+    return rounds >= ROUNDS or failed or (clear and not _broken(staged, cases))

@@ -10,11 +10,13 @@ from skillratchet.contracts.errors import Refusal, count
 from skillratchet.contracts.events import Staged
 from skillratchet.contracts.runs import Source
 from skillratchet.experiment.early import schedule_for
+from skillratchet.experiment.hindsight import parent_pool
 from skillratchet.experiment.intake import OfferedRuns
 from skillratchet.experiment.session import Session
 from skillratchet.gate import decide as gate
 from skillratchet.gate.evidence import evidence_of_pairing
 from skillratchet.gate.futility import Schedule
+from skillratchet.gate.hindsight import reused
 from skillratchet.gate.labels import changed_identity
 from skillratchet.gate.matching import CaseIndex
 from skillratchet.gate.pairing import pair_runs
@@ -68,6 +70,7 @@ def validate(
     enough: Callable[[list[Observation]], bool] = lambda seen: False,
 ) -> tuple[list[Side], list[Observation]]:
     cases, sides = cases_in(bench, schedule_for(session, staged)), sides_of(session, staged)
+    sides[0] = replace(sides[0], reused=reused(parent_pool(session)))
     gate.require_validity(
         validation_terms(session.objective), len(cases) * bench.setup.evaluation.trials, 0
     )

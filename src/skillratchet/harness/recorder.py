@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 from skillratchet.contracts.calls import JournalEntry, Reply, Role
 from skillratchet.contracts.canonical import canonical, sha256, well_formed
@@ -16,6 +17,7 @@ from skillratchet.store.workspace import utc_now
 
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
 _MOST_KEPT = 100_000
+_SHORTEST_SECRET = 8
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,11 @@ class Call:
     def metered(self) -> bool:
         return self.role not in ("grader", "dispute")
 
-    @property
+    @cached_property
     def agent_fingerprint(self) -> str:
         return sha256(self.job.agent.to_bytes() + self.scripts.encode())[:16]
 
-    @property
+    @cached_property
     def key(self) -> str:
         parts = [
             self.role,
@@ -56,8 +58,10 @@ class Call:
 
 def scrubbed(text: str) -> str:
     """Removes what looks like a credential, and the values of variables that are named like one."""
+    if len(text) < _SHORTEST_SECRET:
+        return text
     for name, value in os.environ.items():
-        long_enough = len(value) >= (8 if any(map(str.isdigit, value)) else 12)
+        long_enough = len(value) >= (_SHORTEST_SECRET if any(map(str.isdigit, value)) else 12)
         if long_enough and _SECRET_NAME.search(name) and not os.path.isabs(value):
             text = text.replace(value, "[secret]")
     return redacted(text)

@@ -1,7 +1,7 @@
 """The calls that make one observation, or one pair of them, as routines for the scheduler."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -36,6 +36,8 @@ class Side:
     files: Files
     label: str
     """Tells two runs of one version apart."""
+    reused: Mapping[str, Mapping[int, Trial]] = field(default_factory=dict)
+    """For a pooled parent: the cases that need no call, and their trials."""
 
 
 @dataclass(frozen=True)
@@ -146,6 +148,9 @@ class Observer:
     def observe(
         self, purpose: str, sides: list[Side], case: Case, number: int
     ) -> Routine[Observation]:
+        if earlier := sides[0].reused.get(case.id, {}).get(number):
+            alone = yield from self.observe(purpose, sides[1:], case, number)
+            return Observation(case, number, [earlier, *alone.trials], ["", *alone.outputs])
         calls = [self.agent_call(purpose, side, case, number) for side in sides]
         # Which side goes first is a seeded coin, so that drift and load favour neither.
         step = 1 if self._coin("order", purpose, case, number) else -1

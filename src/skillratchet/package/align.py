@@ -3,8 +3,6 @@
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from rapidfuzz.distance import Indel
-
 from skillratchet.contracts import limits
 from skillratchet.contracts.errors import Refusal
 
@@ -31,10 +29,13 @@ def hunks(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Hunk]:
             f"Changes in one file lie more than {min(len(old_at), len(new_at)):,} lines apart, "
             "too far to align. Stage them as separate candidates.",
         )
-    blocks = Indel.editops(
-        [numbers[old[i]] for i in old_at], [numbers[new[j]] for j in new_at]
-    ).as_matching_blocks()
-    kept = [(old_at[b.a + k], new_at[b.b + k]) for b in blocks for k in range(b.size)]
+    kept = []
+    if shared:
+        from rapidfuzz.distance import Indel
+
+        edits = Indel.editops([numbers[old[i]] for i in old_at], [numbers[new[j]] for j in new_at])
+        blocks = edits.as_matching_blocks()
+        kept = [(old_at[b.a + k], new_at[b.b + k]) for b in blocks for k in range(b.size)]
     found, i, j = [], start, start
     for next_i, next_j in (*kept, (len(old) - tail, len(new) - tail)):
         if next_i > i or next_j > j:

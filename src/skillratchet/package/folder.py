@@ -87,11 +87,17 @@ def _check_name(entry: os.DirEntry[str], path: str, seen: dict[str, str]) -> Non
 
 
 def _read(place: str) -> File:
-    with open(os.open(place, _OPEN), "rb", buffering=0) as stream:
-        mode = os.fstat(stream.fileno()).st_mode
-        if not stat.S_ISREG(mode):
+    descriptor = os.open(place, _OPEN)
+    try:
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
             raise _not_regular(place)
-        return File(stream.readall(), bool(mode & stat.S_IXUSR))
+        content = os.read(descriptor, status.st_size + 1)
+        while len(content) != status.st_size and (more := os.read(descriptor, limits.MIB)):
+            content += more
+        return File(content, bool(status.st_mode & stat.S_IXUSR))
+    finally:
+        os.close(descriptor)
 
 
 def _not_regular(place: str) -> Refusal:

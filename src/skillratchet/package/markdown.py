@@ -3,14 +3,16 @@
 import re
 from collections.abc import Iterator
 from functools import cache
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
-
-from markdown_it import MarkdownIt
-from markdown_it.token import Token
 
 from skillratchet.formats.text import lines_of
 from skillratchet.package.frontmatter import frontmatter_end
 from skillratchet.package.tree import Package
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.token import Token
 
 _NOT_A_FILE = re.compile(
     r"^(?:[a-zA-Z][a-zA-Z0-9+.-]*:|[/#~$])|[{}<>*]|^(?i:url|uri|link|href|path|\.\.\.)$"
@@ -22,12 +24,14 @@ def is_markdown(path: str) -> bool:
 
 
 @cache
-def _parser() -> MarkdownIt:
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
     # Skills often wrap Markdown in XML-style tags, which CommonMark would take for raw HTML.
     return MarkdownIt("commonmark", {"html": False})
 
 
-def _tokens(lines: list[str]) -> list[Token]:
+def _tokens(lines: list[str]) -> list["Token"]:
     start = frontmatter_end(lines)
     return _parser().parse("\n" * start + "\n".join(lines[start:]))
 

@@ -3,8 +3,6 @@
 import re
 from itertools import pairwise
 
-from rapidfuzz.distance import Indel
-
 from skillratchet.contracts.canonical import canonical, sha256
 from skillratchet.contracts.model import Model
 from skillratchet.package.align import hunks
@@ -111,6 +109,9 @@ def _same_edit(one: FileSignature, other: FileSignature) -> bool:
 def _alike(one: list[str], other: list[str]) -> bool:
     if one == other:
         return True
+    # Words that only one side has bound the likeness, and settle nearly every comparison.
+    if len(set(one).symmetric_difference(other)) > (1 - _ALIKE + 1e-9) * (len(one) + len(other)):
+        return False
     if sorted(filter(is_decisive, one)) != sorted(filter(is_decisive, other)):
         return False
     if _swapped(one, other) or _negation_moved(one, other):
@@ -121,6 +122,8 @@ def _alike(one: list[str], other: list[str]) -> bool:
 
 
 def _close(one: list[str], other: list[str]) -> bool:
+    from rapidfuzz.distance import Indel
+
     same_words = sorted(one) == sorted(other)
     return (same_words or Indel.normalized_similarity(one, other) >= _ALIKE - 1e-9) and (
         list(filter(is_decisive, one)) == list(filter(is_decisive, other))

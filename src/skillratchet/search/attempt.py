@@ -5,9 +5,11 @@ from skillratchet.contracts.decision import Decision
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.events import AttemptRefused, Staged, Submission
 from skillratchet.experiment import deciding, early, staging
+from skillratchet.experiment.hindsight import parent_pool
 from skillratchet.experiment.session import Session, record
 from skillratchet.gate import screen
 from skillratchet.gate.futility import futility_checks
+from skillratchet.gate.hindsight import Pool, with_pool
 from skillratchet.gate.pairing import PairedCase, pair_runs, without_gaps
 from skillratchet.gate.terms import validation_terms
 from skillratchet.harness import measuring
@@ -15,8 +17,10 @@ from skillratchet.harness.bench import TRIES, Bench, OutageError, runs_of
 from skillratchet.harness.trials import Observation, Side
 
 
-def _paired(sides: list[Side], seen: list[Observation]) -> list[PairedCase]:
-    return without_gaps(pair_runs(*runs_of(sides, seen)).cases)
+def _paired(
+    sides: list[Side], seen: list[Observation], pool: Pool | None = None
+) -> list[PairedCase]:
+    return without_gaps(with_pool(pair_runs(*runs_of(sides, seen)), pool or {}).cases)
 
 
 def _reject(
@@ -55,12 +59,14 @@ def _validate(bench: Bench, session: Session, staged: Staged) -> Decision:
         (staged.parent.bytes, staged.candidate.bytes),
     )
 
+    pool = parent_pool(session)
+
     def hopeless(seen: list[Observation]) -> bool:
         cases, rest = divmod(len(seen), schedule.trials)
         if rest or cases not in schedule.looks:
             return False
         # A dispute may yet be ruled the candidate's way, so here it counts so.
-        paired = _paired(sides, measuring.with_disputes_for("b", seen))
+        paired = _paired(sides, measuring.with_disputes_for("b", seen), pool)
         return bool(paired) and not all(
             c.passed for c in futility_checks(terms, schedule, paired, sizes)
         )

@@ -32,6 +32,12 @@ _ENDINGS = {
     "candidates_exhausted": "Every prepared edit has been tried.",
     "proposer_done": "The proposer has nothing more to offer.",
 }
+_OVERTAKEN = ("stale_candidate", "candidate_already_decided")
+
+
+def _has_moved_on(session: Session) -> bool:
+    """Another decision changes the order of the cases, and the parent's pool."""
+    return len(reading(session.workspace.root).state.validations) > len(session.state.validations)
 
 
 @dataclass
@@ -154,7 +160,7 @@ class Night:
             if refusal.code == "already_rejected":
                 staging.withdraw(bench.root, name, "The same package was rejected meanwhile.", None)
             # Someone else decided a candidate meanwhile; the ledger will say what is next.
-            elif refusal.code not in ("stale_candidate", "candidate_already_decided"):
+            elif refusal.code not in _OVERTAKEN and not _has_moved_on(session):
                 raise
             return None
         return self._tally(name, decision)

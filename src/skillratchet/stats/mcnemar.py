@@ -4,15 +4,25 @@ import math
 from statistics import NormalDist
 
 from skillratchet.contracts.decision import TwoSided
-from skillratchet.stats.binomial import at_least
 from skillratchet.stats.tails import Tail, normal_above, settle
+
+TARGET_POWER = 0.8
+_COUNTED = 2000
+"""Up to this many discordant pairs, counting is quicker than loading SciPy."""
 
 
 def mcnemar(wins: int, losses: int) -> Tail:
     """The tail for at least this many wins among the discordant pairs."""
     discordant = wins + losses
-    above, at_or_above = at_least([wins + 1, wins], discordant, 0.5)
     z = (wins - losses) / math.sqrt(discordant) if discordant else 0.0
+    if discordant <= _COUNTED:
+        ways, fewer_losses = 1, 0
+        for lost in range(losses):
+            ways, fewer_losses = ways * (discordant - lost) // (lost + 1), fewer_losses + ways
+        return Tail(fewer_losses / 2**discordant, (fewer_losses + ways) / 2**discordant, z)
+    from skillratchet.stats.binomial import at_least
+
+    above, at_or_above = at_least([wins + 1, wins], discordant, 0.5)
     return Tail(float(above), float(at_or_above), z)
 
 
@@ -45,3 +55,12 @@ def _lower_limit(wins: int, losses: int, pairs: int, z: float) -> float:
         else:
             kept = delta
     return kept
+
+
+def cases_to_confirm(cases: int, z: float, alpha: float) -> int:
+    """About how many cases would show, 80% of the time, a gain that `cases` gave this z for."""
+    normal = NormalDist()
+    needed = cases * ((normal.inv_cdf(1 - alpha) + normal.inv_cdf(TARGET_POWER)) / z) ** 2
+    needed = max(needed, cases * 1.25, cases + 1)
+    step = 10 ** max(0, int(math.log10(needed)) - 1)
+    return int(math.ceil(needed / step) * step)

@@ -9,7 +9,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +16,8 @@ from scipy.special import ndtr
 
 from skillratchet.contracts.objective import TestName
 from skillratchet.stats.binomial import Floats, Ints, at_least, pmf
+from skillratchet.stats.mcnemar import TARGET_POWER
 
-TARGET_POWER = 0.8
 REFERENCE_GAIN = 0.10
 TYPICAL_FLIP_RATE = 0.133
 """The mean over same-system run pairs on the Terminal-Bench leaderboard."""
@@ -164,12 +163,3 @@ def cases_for(design: Design, gain: float) -> int | None:
 
 def trials_for(design: Design, gain: float) -> int | None:
     return smallest(lambda n: power(replace(design, trials=n), gain) >= TARGET_POWER, _MOST_TRIALS)
-
-
-def cases_to_confirm(cases: int, z: float, alpha: float) -> int:
-    """About how many cases would show, 80% of the time, a gain that `cases` gave this z for."""
-    normal = NormalDist()
-    needed = cases * ((normal.inv_cdf(1 - alpha) + normal.inv_cdf(TARGET_POWER)) / z) ** 2
-    needed = max(needed, cases * 1.25, cases + 1)
-    step = 10 ** max(0, int(math.log10(needed)) - 1)
-    return int(math.ceil(needed / step) * step)

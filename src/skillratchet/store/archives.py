@@ -1,8 +1,5 @@
 """Opening a zipped workspace for reading."""
 
-import tempfile
-import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,6 +16,10 @@ def unpacked(path: Path) -> Iterator[Path]:
     if not path.is_file():
         yield path
         return
+    import tempfile
+    import zipfile
+    import zlib
+
     with tempfile.TemporaryDirectory() as folder:
         try:
             with zipfile.ZipFile(path) as archive:

@@ -1,7 +1,7 @@
 """Read-only copies of stored versions, and how one that differs is told from one left behind."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -49,12 +49,14 @@ def _contents(package: Package) -> dict[str, str]:
     return {path: entry.sha256 for path, entry in package.entries.items()}
 
 
-def replace_copy(path: Path, package: Package | None, scratch: Path) -> None:
+def replace_copy(
+    path: Path, package: Package | None, scratch: Path, twins: Mapping[str, str] | None = None
+) -> None:
     """Swap in a fresh copy by rename, or take the copy away."""
     fresh, old = disk.scratch_name(scratch), disk.scratch_name(scratch)
     scratch.mkdir(exist_ok=True)
     if package is not None:
-        disk.place_tree(fresh, package, scratch, read_only=True)
+        disk.place_tree(fresh, package, scratch, read_only=True, twins=twins)
     if os.path.lexists(path):
         os.rename(path, old)
     if package is not None:

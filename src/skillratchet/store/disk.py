@@ -3,7 +3,7 @@
 import os
 import shutil
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -24,6 +24,19 @@ def _opened(path: Path, flags: int, mode: int = 0o666) -> Iterator[int]:
     except OSError as error:
         error.filename = error.filename or str(path)
         raise
+    finally:
+        os.close(descriptor)
+
+
+def read_file(place: str) -> bytes | None:
+    """None unless a regular file is there. A pipe in its place is not waited for."""
+    try:
+        descriptor = os.open(place, os.O_RDONLY | _BINARY | getattr(os, "O_NONBLOCK", 0))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    try:
+        status = os.fstat(descriptor)
+        return os.read(descriptor, status.st_size) if stat.S_ISREG(status.st_mode) else None
     finally:
         os.close(descriptor)
 
@@ -77,19 +90,38 @@ def append(path: Path, data: bytes, keep: int) -> None:
             raise
 
 
-def place_tree(target: Path, package: Package, scratch: Path, *, read_only: bool) -> None:
-    """Build a folder aside and rename it to `target`, which must be absent or empty."""
+def _linked(source: str, place: str) -> bool:
+    try:
+        os.link(source, place)
+    except OSError:
+        return False
+    return True
+
+
+def place_tree(
+    target: Path,
+    package: Package,
+    scratch: Path,
+    *,
+    read_only: bool,
+    twins: Mapping[str, str] | None = None,
+) -> None:
+    """Build a folder aside and rename it to `target`, which must be absent or empty.
+
+    `twins` names files that hold the same already. They are linked, where the disk allows it.
+    """
     temporary = scratch_name(scratch, target.name[:40])
     try:
-        folders = {temporary}
+        folders, made = {temporary}, {""}
         temporary.mkdir(parents=True)
         for name, entry in package.entries.items():
-            path = temporary / name
-            if path.parent not in folders:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                folders.update(path.parents[: name.count("/")])
-            mode = (0o777 if entry.executable else 0o666) & (0o555 if read_only else 0o777)
-            _create(path, package.content(name), mode)
+            if (parent := name.rpartition("/")[0]) not in made:
+                made.add(parent)
+                (temporary / parent).mkdir(parents=True, exist_ok=True)
+                folders.update((temporary / name).parents[: name.count("/")])
+            if not (twins and name in twins and _linked(twins[name], f"{temporary}/{name}")):
+                mode = (0o777 if entry.executable else 0o666) & (0o555 if read_only else 0o777)
+                _create(temporary / name, package.content(name), mode)
         sync_folders(folders)
         target.parent.mkdir(parents=True, exist_ok=True)
         if target.is_dir():

@@ -1,8 +1,9 @@
 """The ledger: canonical JSON lines, each holding its own hash and the one before."""
 
 import json
+import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -13,10 +14,14 @@ from skillratchet.contracts.version import FORMAT_VERSION, TOOL_VERSION
 
 FILE = "ledger.jsonl"
 _KEYS = {"format", "seq", "prev", "time", "tool", "event", "data", "hash"}
+_OPENING, _AFTER_DATA = b'{"data":', b',"event":"'
+_ENVELOPE = re.compile(
+    rb',"event":"(\w+)","format":%d(,"hash":"(\w+)"),"prev":"(\w+)","seq":([1-9]\d{0,17}),'
+    rb'"time":"([\w:-]*)","tool":"([\w.+-]*)"}' % FORMAT_VERSION
+)
 
 
-@dataclass(frozen=True)
-class Record:
+class Record(NamedTuple):
     seq: int
     time: str
     tool: str
@@ -34,15 +39,26 @@ class Ledger:
     """Whether an interrupted write left part of a line after those bytes."""
 
 
-def parse_ledger(data: bytes) -> Ledger:
-    *lines, tail = data.split(b"\n")
+_last_read: tuple[bytes, list[Record]] = b"", []
+"""A night reads its ledger after every step, and all but the newest lines are as they were."""
+
+
+def parse_ledger(data: bytes, *, strict: bool = False) -> Ledger:
+    """`strict` also refuses a line that matches its hash but is not canonical JSON."""
+    global _last_read
+    known, earlier = _last_read if not strict and data.startswith(_last_read[0]) else (b"", [])
+    *lines, tail = data[len(known) :].split(b"\n")
     # No part of a line is JSON, so a tail that parses is a whole line that lost only its ending.
     whole = _loads(tail) is not None
     torn = bool(tail) and not whole
-    records: list[Record] = []
-    for number, line in enumerate([*lines, tail] if whole else lines, 1):
-        if line.strip():
-            records.append(_record(line.rstrip(b"\r"), number, records[-1] if records else None))
+    records = list(earlier)
+    for number, line in enumerate([*lines, tail] if whole else lines, known.count(b"\n") + 1):
+        if line and not line.isspace():
+            last = records[-1] if records else None
+            quick = _sound_record(line, last) if last and not strict else None
+            records.append(quick or _record(line.rstrip(b"\r"), number, last))
+    if not tail:
+        _last_read = data, list(records)
     return Ledger(records, len(data) - len(tail) * torn, not whole, torn)
 
 
@@ -68,6 +84,22 @@ def _loads(line: bytes) -> Any:
         return json.loads(line)
     except (ValueError, RecursionError):
         return None
+
+
+def _sound_record(line: bytes, last: Record) -> Record | None:
+    """A line as `next_line` writes it can be hashed as it stands. `_record` takes any other."""
+    start = line.rfind(_AFTER_DATA)
+    if not line.startswith(_OPENING) or not (found := _ENVELOPE.fullmatch(line, start)):
+        return None
+    kind, _, digest, previous, seq, time, tool = map(bytes.decode, found.groups())
+    unsealed = line[: found.start(2)] + line[found.end(2) :]
+    if (sha256(unsealed), previous, int(seq)) != (digest, last.hash, last.seq + 1):
+        return None
+    try:
+        event = EVENTS[kind].__pydantic_validator__.validate_json(line[len(_OPENING) : start])
+    except (KeyError, ValidationError):
+        return None
+    return Record(last.seq + 1, time, tool, digest, event)
 
 
 def _record(line: bytes, number: int, last: Record | None) -> Record:

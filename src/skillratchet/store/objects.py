@@ -13,6 +13,7 @@ from skillratchet.package.tree import Package
 from skillratchet.store import disk
 
 FOLDER = "objects"
+_NAME = re.compile("[0-9a-f]{64}")
 M = TypeVar("M", bound=Model)
 
 
@@ -32,9 +33,11 @@ class Objects:
         self._held[name] = data
         return name
 
-    def add_package(self, package: Package) -> Version:
+    def add_package(self, package: Package, stored: Package | None = None) -> Version:
+        """The files that it shares with `stored` are here already."""
         for path, entry in package.entries.items():
-            self.add(package.content(path), entry.sha256)
+            if stored is None or stored.entries.get(path) != entry:
+                self.add(package.content(path), entry.sha256)
         self.add(package.manifest())
         return package.version()
 
@@ -51,8 +54,7 @@ class Objects:
     def get(self, name: str, code: ErrorCode = "ledger_damaged") -> bytes:
         if name in self._held:
             return self._held[name]
-        path = self._root / place_of(name)
-        data = path.read_bytes() if re.fullmatch("[0-9a-f]{64}", name) and path.is_file() else None
+        data = disk.read_file(f"{self._root}/{place_of(name)}") if _NAME.fullmatch(name) else None
         if data is None or sha256(data) != name:
             raise Refusal(
                 code,
@@ -86,5 +88,5 @@ class Objects:
 
     def stored(self) -> Iterator[str]:
         for path in sorted((self._root / FOLDER).glob("??/*")):
-            if re.fullmatch("[0-9a-f]{64}", name := path.parent.name + path.name):
+            if _NAME.fullmatch(name := path.parent.name + path.name):
                 yield name

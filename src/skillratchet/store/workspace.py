@@ -27,6 +27,7 @@ QUARANTINE = "quarantine"
 _SCRATCH = ".scratch"
 _LOCK = ".lock"
 _EXPORT_MARK = ".export-pending"
+_LARGE_BYTES, _LARGE_FILES = 10**6, 100
 _GIT_FILES = {
     ".gitattributes": "* -text\n",
     ".gitignore": "".join(
@@ -53,14 +54,16 @@ def utc_now() -> str:
 
 
 class Workspace:
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    def __init__(self, root: Path, *, strict: bool = False) -> None:
+        self.root, self._strict = root, strict
         self.objects = objects.Objects(root)
         self._scratch = root / _SCRATCH
 
     def read_ledger(self) -> ledger.Ledger:
         path = self.root / ledger.FILE
-        found = ledger.parse_ledger(path.read_bytes() if path.is_file() else b"")
+        found = ledger.parse_ledger(
+            path.read_bytes() if path.is_file() else b"", strict=self._strict
+        )
         if found.records:
             return found
         if (self.root / BASELINE).exists() and (self.root / objects.FOLDER).exists():
@@ -133,6 +136,13 @@ class Workspace:
             disk.place_file(self.root / name, content, self._scratch, 0o444)
         else:
             copies.replace_copy(self.root / name, content, self._scratch)
+
+    def write_candidate(self, name: str, candidate: Package, best: Package) -> None:
+        """A large skill shares its unchanged files with the best's copy, which was just checked."""
+        is_large = candidate.size > _LARGE_BYTES or len(candidate.entries) > _LARGE_FILES
+        same = (p for p, entry in candidate.entries.items() if best.entries.get(p) == entry)
+        twins = {path: f"{self.root}/{BEST}/{path}" for path in same} if is_large else None
+        copies.replace_copy(self.root / name, candidate, self._scratch, twins)
 
     def remove_copy(self, name: str) -> None:
         copies.replace_copy(self.root / name, None, self._scratch)

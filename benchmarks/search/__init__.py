@@ -1,0 +1,1 @@
+"""Search quality on simulated agents whose true pass rates are known."""

@@ -1,0 +1,98 @@
+"""Runs every method on every world, and prints the tables."""
+
+import argparse
+import json
+import sys
+from dataclasses import asdict
+from multiprocessing import Pool
+from pathlib import Path
+
+from benchmarks.search import futility, ours, peers, tables
+from benchmarks.search.worlds import SETTINGS, Outcome, World, real_results
+
+REPORTED = 1000
+"""The first seed to report on. Tune on those below it."""
+
+NIGHTS = {"design": 120, "null": 150, "drift": 60} | dict.fromkeys(
+    ("small", "large", "fitted", "families"), 40
+)
+VARIANT_NIGHTS, VALIDATIONS = 60, 2000
+METHODS = {
+    tables.OURS: ours.default,
+    tables.POOLED: ours.pooled,
+    tables.SKILLOPT: peers.skillopt,
+    tables.GEPA: peers.gepa_default,
+    tables.GREEDY: peers.gepa_greedy,
+    tables.FULL: peers.full_mcnemar,
+    "Cases in plain random order": ours.unordered,
+    "A screen that any net repair passes": ours.lenient_screen,
+    "One more try after a p-value up to 0.2": ours.retrying,
+}
+Key = tuple[str, str, int]
+
+
+def night(key: Key) -> tuple[Key, Outcome]:
+    world, method, seed = key
+    return key, METHODS[method](World(SETTINGS[world], seed))
+
+
+def planned(worlds: list[str], first: int, most: int) -> list[Key]:
+    return [
+        (world, method, first + number)
+        for world in worlds
+        for method in (METHODS if world == "design" else tables.COMPARED)
+        for number in range(
+            min(most, NIGHTS[world] if method in tables.COMPARED else VARIANT_NIGHTS)
+        )
+    ]
+
+
+def outcomes(pool, keys: list[Key], keep: Path | None) -> tables.Nights:
+    lines = keep.read_text().splitlines() if keep and keep.exists() else []
+    done = {tuple(key): Outcome(**found) for key, found in map(json.loads, lines)}
+    for key, found in pool.imap_unordered(night, [key for key in keys if key not in done]):
+        done[key] = found
+        print(f"\r{len(done):,} of {len(keys):,} nights", end="", file=sys.stderr)
+        if keep:
+            with keep.open("a") as stream:
+                print(json.dumps([key, asdict(found)]), file=stream)
+    nights: tables.Nights = {}
+    for key in keys:
+        nights.setdefault(key[:2], []).append(done[key])
+    return nights
+
+
+def power_lost(pool, seeds: range):
+    for runs in (0, 1, 3):
+        found = pool.starmap(futility.validation, [(seed, runs) for seed in seeds])
+        passed, lost = sum(passes for passes, _ in found), sum(map(all, found))
+        yield [runs, f"{passed / len(seeds):.1%}", tables.share(lost, len(seeds))]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.search", description=__doc__)
+    parser.add_argument("--worlds", nargs="*", choices=SETTINGS, default=list(SETTINGS))
+    parser.add_argument("--nights", type=int, default=10**6, help="at most this many for each")
+    parser.add_argument("--tuning", action="store_true", help="use the seeds kept for tuning")
+    parser.add_argument("--keep", type=Path, help="a file of finished nights, to resume from")
+    parser.add_argument("--plot", type=Path, help="where to write the plot")
+    flags = parser.parse_args()
+    if "fitted" in flags.worlds and not real_results().is_file():
+        print(f"Skipping the fitted world: {real_results()} is not there.", file=sys.stderr)
+        flags.worlds.remove("fitted")
+    first = 0 if flags.tuning else REPORTED
+    with Pool() as pool:
+        seeds = range(
+            first, first + min(20 * flags.nights, REPORTED if flags.tuning else VALIDATIONS)
+        )
+        print(
+            tables.table(["Earlier runs of the parent", "Power", "Lost"], power_lost(pool, seeds))
+        )
+        nights = outcomes(pool, planned(flags.worlds, first, flags.nights), flags.keep)
+    print("", *tables.report(nights), sep="\n")
+    if flags.plot and "design" in flags.worlds:
+        tables.plot(nights, flags.plot)
+
+
+if __name__ == "__main__":
+    main()
