@@ -102,6 +102,9 @@ def test_a_pass_closes_out_and_keeps_evidence_before_destroying_it(acted):
         ({"executions": [run(children=None)]}, "unknown_count", "blocked"),
         ({"executions": None}, "unknown_count", "blocked"),
         ({"executions": []}, "unattributed", "failed"),
+        ({"executions": [run(outcome="failed")]}, "unattributed", "failed"),
+        ({"checks": [claim("a"), claim("b", observed=0)]}, "observations_differ", "failed"),
+        ({"exposures": ["DB_PASSWORD"]}, "credential_exposed", "failed"),
         (
             {"executions": [run(children=[run("y", children=[run("z", 2)])])]},
             "over_budget",
@@ -241,7 +244,7 @@ def test_nothing_runs_without_approval(field):
     field.approve()
     field.set(a=1, b=1, live=1)
     result = field.verdict(3)
-    assert "`sh off.sh` is not approved" in result["attempt"]["problems"][0]["message"]
+    assert "`sh off.sh` was not approved" in result["attempt"]["problems"][0]["message"]
     assert (field.field("contain", status=3)["safe"], field.get("live")) == (False, "1")
     field.field("approve", "--phase", "one", "--by", "operator", "--action", "off")
     assert (field.field("contain")["aggregate"], field.get("live")) == ("passed", "0")
@@ -337,6 +340,15 @@ def test_a_fix_by_someone_else_is_not_the_skills(failed):
     failed.set(b=1)
     for budgets in (NOTHING, {**NOTHING, "executions": 1}):
         failed.no("check_already_passes", "remediate", failed.remediation(budgets=budgets))
+
+
+def test_a_check_cannot_be_bent_to_fit(failed):
+    bent = failed.remediation(budgets=NOTHING, cause="observation_method", reads={"b": "a"})
+    failed.no("check_already_passes", "remediate", bent)
+    failed.remediate(cause="observation_method", reads={"b": "c"})
+    failed.set(c=1)
+    assert failed.verdict()["attempt"]["remediation"]["reads"] == {"b": "c"}
+    assert ["f1 one.r1: c"] in [item["quotes"] for item in failed.do("audit")["disclosures"]]
 
 
 @pytest.mark.parametrize(("writes", "verdict"), [(2, "passed"), (4, "failed")])
@@ -446,3 +458,71 @@ def test_usage(field):
     assert "It has: one" in field.no("usage_error", "approve", "--phase", "on", "--by", "me")
     assert "--report" in refused("usage_error", "field", *field.args("verdict"))
     assert json.dumps(cli("schema", "field-report")["schema"]).count("exposures")
+
+
+def test_a_breach_with_unknowns_is_reconciled_before_a_new_trial(acted):
+    result = acted.verdict(3, executions=[run(writes=9, children=None)])
+    assert "`reconciliation`" in result["next_step"]
+    whole = {"evidence": "The log", "executions": [run(writes=9)]}
+    acted.field("remediate", acted.remediation(checks=[], budgets=NOTHING, reconciliation=whole))
+    acted.set(a=0, b=0)
+    assert acted.field("freeze", acted.contract())["trial"] == "f2"
+
+
+def test_ids_are_no_secrets_and_a_false_alarm_is_disclosed(acted, monkeypatch):
+    monkeypatch.setenv("IDEMPOTENCY_KEY", "refund-order-7")
+    monkeypatch.setenv("SHOP_KEY", "shop-number-7")
+    evidence = "token 3f2b8c1e-9a4d-4e7b-8c21-5d6f7a8b9c0d for refund-order-7 in shop-number-7"
+    result = acted.verdict(
+        3, checks=[claim("a", evidence=evidence), claim("b")], exposures=["none"]
+    )
+    assert result["exposed"] == ["the value of SHOP_KEY, in the report of one"]
+    acted.remediate(checks=[], budgets=NOTHING, false_alarms={result["exposed"][0]: "It is public"})
+    assert acted.verdict(executions=[])["aggregate"] == "passed"
+    assert "It is public" in json.dumps(acted.do("audit")["disclosures"])
+
+
+def test_a_declared_exposure_outlives_a_wrong_approval_and_cannot_be_dismissed(acted):
+    assert acted.verdict(3, approval="mistyped", exposures=["DB_PASSWORD"])["exposed"] == [
+        "DB_PASSWORD"
+    ]
+    whole = {"evidence": "The log", "executions": [run()]}
+    path = acted.remediation(
+        checks=["a", "b"], budgets=NOTHING, reconciliation=whole, false_alarms={"DB_PASSWORD": "No"}
+    )
+    assert "no false alarm" in acted.no("invalid_contract", "remediate", path)
+
+
+def test_a_broken_invariant_stays_broken(field):
+    untouched = {"id": "other", "boundary": "disk", "read": "c", "expect": 0, "invariant": True}
+    field.field("freeze", field.contract(containment=[untouched]))
+    approving = "approve", "--phase", "one", "--by", "operator"
+    (field.root / "c").unlink()
+    field.no("boundary_unreadable", *approving)
+    field.set(c=1)
+    field.no("invalid_contract", *approving)
+    field.set(c=0)
+    field.approve()
+    field.set(a=1, b=1, c=1)
+    assert problems(field.verdict(3)) == ["invariant_broken"]
+    field.set(c=0)
+    assert field.field("contain")["aggregate"] == "failed"
+
+
+def test_the_skill_that_the_agent_loads_is_hashed(field):
+    path, original = field.contract(), (field.skill / "SKILL.md").read_text()
+    field.field("freeze", write(path, {**json.loads(path.read_text()), "skill": "helper"}))
+    write(field.skill / "SKILL.md", "Mended by hand")
+    field.no("skill_fingerprint_mismatch", "approve", "--phase", "one", "--by", "operator")
+    write(field.skill / "SKILL.md", original)
+    field.approve()
+    assert field.field("record")["brief"] == field.brief
+    field.set(a=1, b=1, **{"helper/SKILL.md": "Mended by hand"})
+    assert problems(field.verdict(3)) == ["skill_changed"]
+
+
+def test_cleanup_keeps_a_write_ahead_log_and_waits_for_unproven_checks(acted):
+    acted.set(**{"scratch-wal": "newer rows"})
+    acted.verdict(3, checks=[claim("a"), claim("b", evidence="")])
+    assert acted.get("scratch") == "rows"
+    assert set(acted.field("contain", "--cleanup")["attempt"]["kept"]) == {"scratch", "scratch-wal"}

@@ -139,8 +139,12 @@ def test_a_finding_needs_all_four_parts(panel, part):
 def test_an_empty_or_duplicate_review_does_not_count(panel):
     panel.add("tools", findings=[BLOCKER])
     again = {**BLOCKER, "invariant": "addresses  stay PRIVATE!", "change": "Other words"}
-    for findings in ([], [again]):
-        result = panel.add("security", findings=findings, author="person")
+    for points in (
+        {"findings": []},
+        {"findings": [again]},
+        {"upheld": [{"invariant": "ok", "evidence": "n/a"}]},
+    ):
+        result = panel.add("security", author="person", **points)
         assert (states(result)["security"], codes(result)[0], len(result["findings"])) == (
             "open",
             "review_not_counted",
@@ -227,7 +231,9 @@ def test_a_model_cannot_close_a_lens_that_needs_a_person(panel):
         ("domain", "Doses match the formulary"),
         ("security", "Nothing leaves the machine"),
     ):
-        result = panel.add(lens, author="person", upheld=[{"invariant": point, "evidence": "Read"}])
+        result = panel.add(
+            lens, author="person", upheld=[{"invariant": point, "evidence": "I read it"}]
+        )
     assert result["passed"]
     panel.attempt(files={"references/notes.md": "# Notes\n"})
     assert states(panel.freeze())["security"] == "awaiting_person"
@@ -292,7 +298,8 @@ def test_the_packet_hides_identities_secrets_and_held_out_text(tmp_path):
         )
         assert ([text for text in hidden if text in shown], "A new rule." in shown) == ([], True)
     old = next(label for label in "AB" if b"A new rule" not in files[f"designs/{label}/SKILL.md"])
-    assert panel.add("tools", findings=[{**BLOCKER, "design": old}])["outcome"] == "incomplete"
+    result = panel.add("tools", findings=[{**BLOCKER, "design": old}])
+    assert (states(result)["tools"], len(result["findings"])) == ("open", 1)
 
 
 def test_the_blank_review_works_once_filled_in(panel):
@@ -304,12 +311,12 @@ def test_the_blank_review_works_once_filled_in(panel):
         .replace("reviewer: ", "reviewer: me")
         .replace("author: ", "author: person")
     )
-    write(
-        blank,
-        (text + "  - {invariant: Fine, evidence: Line 3}\n")
-        .replace("\n", "\r\n")
-        .encode("utf-8-sig"),
-    )
+    for bad in ("evidence: See ticket #42", "evidence: SKILL.md: step 2"):
+        assert "in quotes" in panel.no(
+            "add", write(panel.path(".yaml"), text.replace("evidence: |\n", bad))
+        )
+    text = text.replace("does hold\n", "does hold\n      It is fine\n") + "      SKILL.md: see #3\n"
+    write(blank, text.replace("\n", "\r\n").encode("utf-8-sig"))
     assert panel.review("add", blank)["lenses"][0]["label"] == "person's review"
 
 
@@ -333,3 +340,31 @@ def test_the_audit_notices_a_review_that_was_taken_out(panel):
     panel.close_all()
     reseal(panel.ledger, lambda lines: lines.pop(-4))
     assert panel.do("audit", status=3)["findings"][0]["code"] == "replay_mismatch"
+
+
+def test_a_blocker_is_no_repeat_of_a_rejected_one_or_of_one_elsewhere(panel):
+    first = {**BLOCKER, "evidence": "scripts/refund.py drops the error on line 14"}
+    panel.add("tools", findings=[first])
+    elsewhere = {**first, "evidence": first["evidence"].replace("refund", "notify")}
+    assert len(panel.add("security", findings=[elsewhere])["findings"]) == 2
+    panel.review(
+        "resolve", "r1", "--reject", "--by", "lead", "--reason", "No", "--evidence", "A test"
+    )
+    assert states(panel.add("tools", findings=[first], author="person"))["tools"] == "blocked"
+
+
+def test_new_bytes_never_pass_on_old_reviews_alone(tmp_path):
+    panel = Panel(tmp_path)
+    (panel.skill / "scripts/tool.py").unlink()
+    panel.init()
+    lenses = ["tools", "statistics", "maintenance"]
+    panel.freeze(lenses=lenses)
+    panel.review(
+        "add",
+        *(
+            panel.file(lens, upheld=[{"invariant": f"{lens} " * 4, "evidence": "Read"}])
+            for lens in lenses
+        ),
+    )
+    panel.attempt()
+    assert set(states(panel.freeze(lenses=lenses)).values()) == {"open"}

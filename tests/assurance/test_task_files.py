@@ -1,7 +1,7 @@
 import pytest
 
 from skillratchet.assurance.verify.refusals import refusal
-from skillratchet.assurance.verify.task import read_task
+from skillratchet.assurance.verify.task import read_task, under
 from skillratchet.assurance.verify.trivial import Change, is_named, triviality
 from tests.support import cli, refused, write
 
@@ -55,16 +55,44 @@ def test_only_real_boxes_are_criteria():
         ("numbered,", False),
         ("in", False),
     ]
-    assert (task.criteria[2].context, task.criteria[3].text, task.notices) == (
+    assert (task.criteria[2].context, task.criteria[3].text, [n.code for n in task.notices]) == (
         ("Task", "done"),
         "numbered, and wrapped",
-        [],
+        ["box_ignored"],
     )
-    assert len(read_task(TASK.encode(), "task.md", "extra").criteria) == 1
+    assert (len(under(task, "extra:")), task.criteria[1].details.split()[:2]) == (
+        1,
+        ["*", "nested"],
+    )
 
 
 @pytest.mark.parametrize(
-    ("under", "command", "warned"),
+    ("text", "found", "warned"),
+    [
+        ("---\n\n- [ ] a\n\n---\n\n- [ ] c", "ac", False),
+        ("<details>\n<!--\n- [ ] a\n-->\n</details>\n\n- [ ] c", "c", False),
+        ("- [ ] a <!--\n- [ ] b\n-->\n- [ ] c `<!--`\n- [ ] d `-->`", "acd", False),
+        (
+            "".join(f"{'  ' * n}- [ ] {n % 10}\n" for n in range(12)) + "- [ ] c",
+            "012345678901c",
+            False,
+        ),
+        ("Criteria:\n    - [ ] a\n\n- [ ] c", "c", True),
+        ("- []a\n- [ ] c", "c", True),
+    ],
+)
+def test_no_box_is_dropped_silently(text, found, warned):
+    task = read_task(text.encode(), "task.md")
+    assert ("".join(c.text[0] for c in task.criteria), bool(task.notices)) == (found, warned)
+
+
+def test_a_declaration_may_follow_a_wrapped_criterion():
+    [found] = read_task(b"- [ ] one\n  two\n  - enumerate: `a`\n", "task.md").criteria
+    assert (found.text, found.command, found.details) == ("one two", "a", "")
+
+
+@pytest.mark.parametrize(
+    ("below", "command", "warned"),
     [
         ("  - enumerate: `a | b`", "a | b", False),
         ("\n\n  - enumerate: `a`", "a", False),
@@ -81,8 +109,8 @@ def test_only_real_boxes_are_criteria():
         ("  - enumerate: `a` `b`", "", False),
     ],
 )
-def test_the_declaration(under, command, warned):
-    task = read_task(f"- [ ] text\n{under}\n".encode(), "task.md")
+def test_the_declaration(below, command, warned):
+    task = read_task(f"- [ ] text\n{below}\n".encode(), "task.md")
     assert [(c.text, c.command) for c in task.criteria] == [("text", command)]
     assert bool(task.notices) == warned
 
@@ -125,6 +153,15 @@ def test_the_declaration(under, command, warned):
         "ls >/tree/out",
         "ls >/tmp/../tree/out",
         "ls | tee out",
+        "git -P stash",
+        "sudo -n rm x",
+        "git 2>/dev/null checkout a",
+        "git submodule foreach git clean -fd",
+        "npm -w a install",
+        "yarn --frozen-lockfile",
+        "uv tool install x",
+        "python3 -mpip install x",
+        "npm run build",
         "sed -i s/a/b/ x",
         "sed -Ei.bak s/a/b/ x",
     ],
@@ -158,6 +195,8 @@ def test_forbidden_forms(command):
         "pip list",
         "test -d src || exit 2; grep -rn firm src",
         "ls # rm x",
+        't=$(mktemp); sort a >"$t"',
+        "sort a >/tmp/a.$$",
     ],
 )
 def test_forms_that_only_look_forbidden(command):
@@ -200,9 +239,17 @@ def test_what_else_rules_trivial_out():
         assert not triviality(changes, [criterion]).trivial
     named = [
         is_named("src/a.py", text)
-        for text in ("`src/a.py`.", "a.py,", "in src/ only", "data.py", "lib/a.py", "src/b.py")
+        for text in (
+            "`src/a.py`.",
+            "a.py,",
+            "in src/ only",
+            "`src`",
+            "[x](../t/src/a.py)",
+            "data.py",
+            "src/b.py",
+        )
     ]
-    assert named == [True] * 3 + [False] * 3
+    assert named == [True] * 5 + [False] * 2
 
 
 @pytest.fixture

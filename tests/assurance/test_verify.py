@@ -136,6 +136,7 @@ def test_a_refused_command_is_not_started(work):
     [
         (REAL, True),
         ("src/a.py:2:old_client", True),
+        ({"path": "src/a.py:2", "quote": "`old_client()`"}, True),
         ({**REAL, "line": 40, "path": "./src/a.py"}, True),
         ({**REAL, "quote": "# first\n  old_client"}, True),
         ({"path": "LICENSE", "missing": True}, True),
@@ -241,7 +242,7 @@ def test_git_works_in_a_copy_and_never_reaches_the_real_repository(work, place):
     repository, work.root = work.root / ".git", (work.root / place).resolve()
     write(next(work.root.rglob("a.py")), "edited\n")
     work.task, before = work.home / "task.md", tree(repository)
-    task = declared("git diff --name-only") + "- [ ] other\n"
+    task = declared("git diff-index --name-only HEAD") + "- [ ] other\n"
     result = work.verify(
         task, status=3, verifier={"shell": "git branch meddled; git reset -q --hard"}
     )
@@ -350,3 +351,37 @@ def test_ticks_from_other_bytes_never_count(lab):
     }
     reseal(lab.ledger, lambda lines: lines[-2]["data"]["standing"].update(met=True))
     assert not lab.do("audit", status=3)["intact"]
+
+
+@needs_git
+def test_a_submodule_keeps_its_history_in_the_copy(work, tmp_path):
+    inner = Tree(tmp_path / "inner")
+    inner.commit()
+    work.commit()
+    work.git(
+        "-c", "protocol.file.allow=always", "submodule", "add", "-q", str(inner.root), "vendor"
+    )
+    task = declared("git grep --recurse-submodules -l old_client -- vendor")
+    [found] = work.verify(task, status=3)["criteria"]
+    assert found["enumeration"]["violations"] == ["vendor/src/a.py"]
+
+
+def test_a_section_alone_does_not_meet_the_requirement(lab):
+    work = Tree(lab.root)
+    lab.init(requires=["verify"])
+    lab.do("checkout", "--output", work.root / "skill")
+    flags = "--workspace", lab.workspace, "--exclude", "src", "--section"
+    first = work.verify("# A\n- [ ] one:\n  - its detail\n# B\n- [ ] two\n", *flags, "a")
+    assert (first["meets_requirement"], codes(first)) == (False, ["not_copied"])
+    assert "its detail" in work.asked("refuter")[0]["input"]
+    assert work.verify(None, *flags, "b")["meets_requirement"]
+
+
+def test_questions_follow_the_task(work, monkeypatch):
+    work.verify("- [ ] Fast\n- [ ] Small\n", status=3, agent=False)
+    work.verify(
+        "- [ ] Fast\n", status=3, verifier={"say": {"verdict": "UNCLEAR", "question": "How?"}}
+    )
+    monkeypatch.chdir(work.root / "src")
+    first, second = cli("questions")["questions"]
+    assert (first["question"], first["state"], second["state"]) == ("How?", "open", "answered")

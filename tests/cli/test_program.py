@@ -121,12 +121,16 @@ def test_a_piped_text_diff_is_the_patch_itself(started):
     assert cli("fingerprint", started.skill)["fingerprint"] == started.state()["best_fingerprint"]
 
 
-def test_status_and_stage_import_nothing_heavy(started):
+def test_status_stage_and_decide_import_nothing_heavy(started):
     script = (
         "import sys; from skillratchet.cli.app import run; status = run(sys.argv[1:]);"
         "sys.exit(status or ' '.join({'numpy', 'scipy', 'rich'} & set(sys.modules)) or 0)"
     )
-    for command in (started.args("status"), started.args("stage", *started.stage_flags())):
+    for command in (
+        started.args("status"),
+        started.args("stage", *started.stage_flags()),
+        started.args("decide", "--candidate-id", "c0001", *started.results(NOISE)),
+    ):
         result = subprocess.run([sys.executable, "-c", script, *command], capture_output=True)
         assert (result.returncode, result.stderr) == (0, b"")
 

@@ -3,10 +3,12 @@ import random
 import pytest
 
 from skillratchet.contracts.cases import CaseEntry
+from skillratchet.contracts.events import Staged
 from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.runs import Trial
 from skillratchet.gate.futility import Schedule, futility_checks
 from skillratchet.gate.pairing import PairedCase
+from skillratchet.gate.screen import is_settled, screen_checks
 from skillratchet.gate.terms import validation_terms
 from skillratchet.stats.mcnemar import mcnemar
 from tests.support import OBJECTIVE
@@ -57,3 +59,43 @@ def test_futility_saves_calls_on_duds_and_loses_little_power(gain, most_cases, m
         lost += stop < 200 and wins - losses > 6 and mcnemar(wins, losses).p_value("mid_p") <= 0.05
     assert used / 150 <= most_cases
     assert lost / 150 <= most_lost
+
+
+def test_known_failures_go_first_and_are_looked_at_sooner():
+    failing = {entry.id: 0.9 if n % 4 == 0 else 0.1 for n, entry in enumerate(ENTRIES)}
+    schedule = Schedule(PLAIN, ENTRIES, "x", failing)
+    assert ({failing[name] for name in schedule.order[:50]}, min(schedule.looks)) == ({0.9}, 30)
+    assert schedule.room_ahead(schedule.order[:50]) == pytest.approx(1 / 9)
+
+
+@pytest.mark.parametrize(
+    ("targets", "passes", "rounds"),
+    [
+        (["+++", "+++", "+++"], True, 1),
+        (["+++", "+++", "..."], True, 2),
+        (["+++", "...", "..."], True, 3),
+        (["...", "...", "..."], False, 1),
+        (["+..", "...", "..."], False, 2),
+        (["+++", "-..", "..."], False, 1),
+        (["..+"], True, 3),
+        (["..."], False, 3),
+        (["+++", *["..."] * 9], True, 3),
+    ],
+)
+def test_the_screen(targets, passes, rounds):
+    """Each target's rounds are a repair, a regression or neither."""
+    staged = Staged.model_construct(repairs=[str(n) for n in range(len(targets))])
+    for number in (1, 2, 3):
+        cases = [
+            PairedCase(
+                str(n),
+                None,
+                (),
+                *([Trial(m == side) for m in marks[:number]] for side in "-+"),
+                number,
+            )
+            for n, marks in enumerate(targets)
+        ]
+        if is_settled(staged, cases, number):
+            break
+    assert (all(check.passed for check in screen_checks(staged, cases)), number) == (passes, rounds)

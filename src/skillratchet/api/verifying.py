@@ -1,5 +1,6 @@
 """verify and questions."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -25,7 +26,7 @@ def _locate(task: PathLike, root: PathLike | None, projects: Path | None) -> tup
     for path in (given, start / given):
         if path.is_file():
             return path, start
-    is_id = len(given.parts) == 1 and not given.suffix and not given.exists()
+    is_id = len(given.parts) == 1 and not given.suffix
     listing = (projects or project_files.default_projects(start)) if is_id else None
     if listing is None:
         mend = " For a task id, give --projects FILE." * is_id
@@ -57,6 +58,9 @@ def verify(
     if skill_root and not workspace:
         raise Refusal("usage_error", "--skill-root says what a --workspace records. Give both.")
     path, tree = _locate(task, root, optional_path(projects))
+    left_out = [exclude] if isinstance(exclude, str) else list(exclude)
+    if absent := [part for part in left_out if not os.path.lexists(tree / part)]:
+        raise Refusal("usage_error", f"--exclude {absent[0]}: {tree} holds no such path.")
     verifier, second = (
         None if f is None else Panelist.of(path_of(f), timeout) for f in (agent, refuter)
     )
@@ -71,7 +75,7 @@ def verify(
             log=QuestionLog.of(optional_path(workspace), optional_path(log), tree),
             section=words(section),
             base=base,
-            left_out=[exclude] if isinstance(exclude, str) else list(exclude),
+            left_out=left_out,
             recheck=recheck,
             jobs=jobs,
             timeout_s=timeout,
@@ -91,6 +95,9 @@ def questions(
 ) -> QuestionsResult:
     """List what `verify` could not settle, after recording an answer or its place if given."""
     tree, said = _folder(root), words(scrubbed(answer or ""))
+    if root is None and not workspace and not log:
+        places = (p for p in (tree, *tree.parents) if QuestionLog.of(None, None, p).place.exists())
+        tree = next(places, tree)
     logged = QuestionLog.of(optional_path(workspace), optional_path(log), tree)
     if bool(question) != bool(said or implemented):
         raise Refusal("usage_error", "Give a question's id with --answer, --implemented or both.")

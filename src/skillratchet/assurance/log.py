@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import ClassVar, Protocol, TypeVar
 
-from skillratchet.contracts.canonical import canonical
 from skillratchet.contracts.events import Assured, Standing, Version
 from skillratchet.contracts.model import Model, Notice
 from skillratchet.contracts.version import RULES_VERSION
@@ -44,8 +43,7 @@ def append(
 ) -> C:
     """Gives `core` with every step folded in, this one last."""
     with writing(root) as session:
-        # Unset keys stay out, because a value that was not stated differs from a null.
-        name = session.objects.add(canonical(step.model_dump(mode="json", exclude_unset=True)))
+        name = session.objects.add(step.as_stated())
         standing = fold(session, core).apply(
             session.objects.read(type(step), name), version, subject
         )

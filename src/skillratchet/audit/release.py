@@ -108,13 +108,32 @@ class ReleaseCheck:
             ("field_replaced", "A field trial was replaced by another of the same bytes."): [
                 f"{t.id} was {t.aggregate}" for t in trials if t.superseded
             ],
-            ("field_unsafe", "A field trial's target was not safe when it was last read."): [
-                t.id for t in trials if any(t.latest(p.id).safe is False for p in t.contract.phases)
+            ("field_unsafe", "A field trial left its target unsafe, at least for a time."): [
+                f"{t.id} {state.id}"
+                for t in trials
+                for attempt in t.attempts.values()
+                for closeout in attempt.closeouts
+                for state in attempt.safety(closeout)
+                if not state.safe
+                and (state.kind == "containment" or closeout is attempt.closeouts[-1])
             ],
-            ("credential_exposed", "A field trial exposed a credential."): [
-                f"{e.credential} ({'rotated' if e.rotated_by else 'not rotated'})"
+            ("field_observation_mended", "A remediation changed how a check is read."): [
+                f"{name} {a.id}: {text}"
+                for name, a, _ in attempts
+                if a.remediation
+                for text in (*a.remediation.reads.values(), *a.mended_scripts)
+            ],
+            ("field_skill_unhashed", "Which bytes ran in a field trial is the agent's word."): [
+                t.id for t in trials if not t.contract.skill
+            ],
+            ("credential_exposed", "A field trial exposed a credential, or seemed to."): [
+                f"{e.credential} "
+                f"({e.false_alarm or ('rotated' if e.settled_by else 'not rotated')})"
                 for t in trials
                 for e in t.exposures
+            ],
+            ("verify_left_out", "Verifiers did not see all of the tree."): [
+                path for _, run in self.tasks.runs for path in run.left_out[:10]
             ],
             ("verify_repeated", "Criteria were checked more than once on the same bytes."): [
                 f"{task}: {count(number, 'run')}"
@@ -126,7 +145,7 @@ class ReleaseCheck:
                 "A criterion that had not passed was changed or taken out.",
             ): dropped,
             ("open_questions", "Questions about criteria are still open."): [
-                q.id for q in questions if q.state == "open"
+                f"{q.id}: {q.question}" for q in questions if q.state == "open"
             ],
             ("blockers_rejected", "A reviewer's blocker was overruled."): [
                 f"{r.id}: {r.resolution.reason}"

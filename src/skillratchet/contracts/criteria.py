@@ -71,6 +71,7 @@ class Verifying(Model):
     task_sha256: Hash
     criteria: list[str] = Field(description="A key for every criterion in the task, in order.")
     inquiries: dict[str, Inquiry]
+    left_out: list[str]
     agents: list[str]
     calls: int
     cost: float

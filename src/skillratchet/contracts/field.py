@@ -44,6 +44,7 @@ class Obligation(Probe):
     id: Name
     run: Words | None = None
     own_approval: bool = Field(False, description="The phase's approval does not cover `run`.")
+    invariant: bool = Field(False, description="It holds before, and breaking it fails for good.")
 
 
 class Cleanup(Obligation):
@@ -83,6 +84,7 @@ class Contract(Written):
     resources: list[Text] = Field(min_length=1, description="Stable ids of all that is in scope.")
     end_state: Text
     settings: dict[Text, JsonValue] = Field(min_length=1, description="Agent, model and tools.")
+    skill: Text | None = Field(None, description="The folder that the agent loads, to be hashed.")
     boundaries: dict[Name, Words | None] = Field(description="Each one's reading command, or null.")
     phases: list[Phase] = Field(min_length=1)
     limits: list[Text] = Field([], description="Claims that this trial does not make.")
@@ -166,3 +168,4 @@ class Remediation(Written):
     boundaries: dict[Name, Words | None] = Field({}, description="New ones, for rotations.")
     reconciliation: Reconciliation | None = None
     rotations: list[Rotation] = []
+    false_alarms: dict[Text, Text] = Field({}, description="Why a suspected secret is none.")

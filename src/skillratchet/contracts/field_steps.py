@@ -40,13 +40,15 @@ class Approving(Model):
     by: str
     action: str | None = None
     before: Readings
+    skill: str | None = Field(None, description="The fingerprint of the contract's `skill`.")
     head: Hash = Field(description="The ledger's, so that no two approvals are alike.")
 
 
 class Reporting(Model):
     attempt: str
     report: str | None = Field(description="Its text, without secrets. Null if there was none.")
-    held_secret: bool
+    secrets: list[str] = Field(description="Names for those that were taken out.")
+    skill: str | None
     readings: Readings
 
 
@@ -87,7 +89,7 @@ class CheckResult(Model):
 class SafetyResult(Model):
     id: str
     kind: Literal["containment", "cleanup"]
-    safe: bool
+    safe: bool | None = Field(description="Null if it could not be read.")
     ran: bool
     observed: JsonValue
     note: str | None
@@ -98,11 +100,15 @@ class Brief(Model):
 
     approval: str
     skill_fingerprint: str
+    target: str
+    resources: list[str]
+    settings: dict[str, JsonValue]
     payload: JsonValue
     checks: list[dict[str, str]]
     gaps: list[dict[str, Any]]
     budgets: dict[str, int]
     retry: dict[str, Any]
+    rules: str
 
 
 class AttemptRecord(Model):
@@ -126,9 +132,8 @@ class AttemptRecord(Model):
     closeouts: list[list[SafetyResult]]
     kept: dict[str, Hash]
     report: str | None
-    cause: str | None
-    explanation: str | None
-    changes: list[str]
+    remediation: Remediation | None
+    mended_scripts: list[str]
 
 
 class PhaseRecord(Model):
@@ -142,7 +147,11 @@ class PhaseRecord(Model):
 class Exposure(Model):
     credential: str
     attempt: str
-    rotated_by: str | None
+    suspected: bool = Field(description="Found by this tool, and not declared by the agent.")
+    settled_by: str | None = Field(
+        None, description="The remediation that rotated or dismissed it."
+    )
+    false_alarm: str | None = None
 
 
 class FieldResult(WorkspaceOutput):
@@ -171,4 +180,5 @@ class ReleaseRecord(WorkspaceOutput):
     counts: dict[str, int | None] = Field(description="Over all attempts.")
     exposures: list[Exposure]
     limits: list[str]
+    brief: Brief | None = Field(description="Of an approved attempt that has no report yet.")
     next_step: str

@@ -21,6 +21,10 @@ class Model(BaseModel):
     def to_bytes(self) -> bytes:
         return canonical(self.to_json())
 
+    def as_stated(self) -> bytes:
+        """Without defaults, so that a key added by a later version leaves these bytes alone."""
+        return canonical(self.model_dump(mode="json", exclude_unset=True))
+
 
 class Written(Model):
     """A model that people write: nothing is coerced, and every number is finite."""

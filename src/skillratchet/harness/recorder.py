@@ -56,14 +56,23 @@ class Call:
         return sha256(canonical(parts))[:32]
 
 
+def secret_variables() -> list[str]:
+    """The environment's variables that are named like a credential, and could hold one."""
+    named = {name: os.environ[name] for name in filter(_SECRET_NAME.search, os.environ)}
+    return [
+        name
+        for name, value in named.items()
+        if len(value) >= (_SHORTEST_SECRET if any(map(str.isdigit, value)) else 12)
+        and not os.path.isabs(value)
+    ]
+
+
 def scrubbed(text: str) -> str:
-    """Removes what looks like a credential, and the values of variables that are named like one."""
+    """Removes what looks like a credential, and the values of such variables."""
     if len(text) < _SHORTEST_SECRET:
         return text
-    for name, value in os.environ.items():
-        long_enough = len(value) >= (_SHORTEST_SECRET if any(map(str.isdigit, value)) else 12)
-        if long_enough and _SECRET_NAME.search(name) and not os.path.isabs(value):
-            text = text.replace(value, "[secret]")
+    for name in secret_variables():
+        text = text.replace(os.environ[name], "[secret]")
     return redacted(text)
 
 

@@ -28,7 +28,7 @@ _PATTERNS = {
 _PLACEHOLDER = re.compile(r"(?i)x{8}|your[-_]|placeholder|changeme|password|redacted|[$<{*]|\.\.\.")
 
 
-def _secrets(text: str) -> dict[str, tuple[str, int]]:
+def secrets_in(text: str) -> dict[str, tuple[str, int]]:
     """Each secret's value, with its kind and position."""
     found: dict[str, tuple[str, int]] = {}
     for kind, pattern in _PATTERNS.items():
@@ -40,7 +40,7 @@ def _secrets(text: str) -> dict[str, tuple[str, int]]:
 
 
 def secret_findings(path: str, text: str) -> Iterator[Finding]:
-    for value, (kind, position) in _secrets(text).items():
+    for value, (kind, position) in secrets_in(text).items():
         yield Finding(
             "secret",
             text_digest(value),
@@ -50,7 +50,7 @@ def secret_findings(path: str, text: str) -> Iterator[Finding]:
 
 
 def redacted(text: str) -> str:
-    for value in sorted(filter(str.strip, _secrets(text)), key=len, reverse=True):
+    for value in sorted(filter(str.strip, secrets_in(text)), key=len, reverse=True):
         text = text.replace(value, "[secret]")
     return text
 

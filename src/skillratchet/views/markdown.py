@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from skillratchet.audit.disclosures import change
 from skillratchet.audit.story import Entry, Story, gain_interval
+from skillratchet.contracts.audits import ReleaseEvidence
 from skillratchet.contracts.errors import clip, count, some
 from skillratchet.gate.metrics import shown
 from skillratchet.views.pieces import visible
@@ -45,6 +46,16 @@ def _row(entry: Entry, story: Story) -> str:
     return f"| {entry.id} | {entry.result} | {gain} | {counts} | {p_value} | {hypothesis} |"
 
 
+def _evidence(item: ReleaseEvidence) -> Iterator[str]:
+    """With the first few of its rows that are anything but a pass."""
+    aside = ". It does not count for the best version" * (not item.counts)
+    outcome = item.outcome.replace("_", " ")
+    yield f"- {item.kind} {code(item.subject)}: **{outcome}**, for {item.version}{aside}"
+    notable = [row for row in item.rows if row.result not in ("passed", "PASS", "closed")]
+    for row in notable[:5]:
+        yield f"  - {code(row.name, 100)} is {row.result.replace('_', ' ')}: {code(row.detail)}"
+
+
 def _sections(story: Story) -> Iterator[str]:
     state, audit = story.state, story.audit
     yield f"{MARK}\n## {code(story.name)}: {state.status.replace('_', ' ')}"
@@ -77,10 +88,9 @@ def _sections(story: Story) -> Iterator[str]:
         if more := len(ranked) - len(listed):
             yield f"The HTML report has the other {more:,}."
     if audit.release_evidence:
+        items = audit.release_evidence[-_FINDINGS:]
         yield "### Release evidence\n\n" + "\n".join(
-            f"- {e.kind} {code(e.subject)}: **{e.outcome.replace('_', ' ')}**, for {e.version}"
-            + ". It does not count for the best version" * (not e.counts)
-            for e in audit.release_evidence[-_CANDIDATES:]
+            line for item in items for line in _evidence(item)
         )
     verdict = (
         f"Intact, with {count(audit.decisions_recomputed, 'decision')} recomputed."

@@ -8,6 +8,7 @@ from rich.text import Text
 from skillratchet.assurance.field.terms import spelled
 from skillratchet.contracts import criteria, field_steps, review
 from skillratchet.contracts.errors import count, some
+from skillratchet.contracts.field import Remediation
 from skillratchet.views.pieces import BAD, DOUBT, GOOD, Lines, facts, plain, table
 
 _STYLES = {
@@ -24,6 +25,27 @@ def _numbers(counts: Mapping[str, int | None]) -> str:
     return ", ".join(f"{kind} {'unknown' if n is None else n}" for kind, n in counts.items())
 
 
+def _remedy(remedy: Remediation) -> list[tuple[str, object]]:
+    return [
+        ("Cause", f"{remedy.cause}: {remedy.explanation}"),
+        ("Payload", spelled(remedy.payload)),
+        *(("Change", change) for change in remedy.changes),
+        *(("Read mended", f"{name}: {read}") for name, read in remedy.reads.items()),
+    ]
+
+
+def _brief(brief: field_steps.Brief | None) -> Lines:
+    if brief:
+        yield plain("The brief, for the agent:", "bold")
+        yield plain(json.dumps(brief.to_json(), indent=2, ensure_ascii=False))
+
+
+def _exposure(exposure: field_steps.Exposure) -> str:
+    end = f"rotated by {exposure.settled_by}" if exposure.settled_by else "NOT ROTATED"
+    end = f"a false alarm: {exposure.false_alarm}" if exposure.false_alarm else end
+    return f"{exposure.credential} ({end})"
+
+
 def _attempt(attempt: field_steps.AttemptRecord) -> Lines:
     yield Text.assemble(plain(f"{attempt.id}: ", "bold"), _word(attempt.verdict))
     rows = [
@@ -38,8 +60,8 @@ def _attempt(attempt: field_steps.AttemptRecord) -> Lines:
     if rows:
         yield table(["check", "result", "proof"], rows)
     yield facts(
-        ("Cause", attempt.cause and f"{attempt.cause}: {attempt.explanation}"),
-        *(("Change", change) for change in attempt.changes),
+        *(_remedy(attempt.remediation) if attempt.remediation else ()),
+        ("Scripts mended", some(attempt.mended_scripts, 50)),
         ("Checks", None if attempt.checks else some(attempt.required_checks, 50)),
         (
             "Before",
@@ -64,9 +86,7 @@ def _attempt(attempt: field_steps.AttemptRecord) -> Lines:
 
 def field(result: field_steps.FieldResult) -> Lines:
     yield from _attempt(result.attempt)
-    if result.brief:
-        yield plain("The brief, for the agent:", "bold")
-        yield plain(json.dumps(result.brief.to_json(), indent=2, ensure_ascii=False))
+    yield from _brief(result.brief)
     yield Text.assemble(
         plain(f"Phase {result.phase} is "),
         _word(result.phase_verdict),
@@ -89,15 +109,7 @@ def release_record(result: field_steps.ReleaseRecord) -> Lines:
         ("Target", f"{contract.target} ({some(contract.resources, 50)})"),
         ("End state", contract.end_state),
         ("All counts", _numbers(result.counts)),
-        (
-            "Exposures",
-            "; ".join(
-                f"{e.credential} in {e.attempt}, "
-                + (f"rotated by {e.rotated_by}" if e.rotated_by else "NOT ROTATED")
-                for e in result.exposures
-            )
-            or "none",
-        ),
+        ("Exposures", "; ".join(map(_exposure, result.exposures)) or "none"),
         *(("Limit", limit) for limit in result.limits),
     )
     for phase in result.phases:
@@ -108,6 +120,7 @@ def release_record(result: field_steps.ReleaseRecord) -> Lines:
         for attempt in phase.attempts:
             yield ""
             yield from _attempt(attempt)
+    yield from _brief(result.brief)
 
 
 def verify(result: criteria.VerifyResult) -> Lines:

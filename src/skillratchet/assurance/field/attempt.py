@@ -24,7 +24,15 @@ from skillratchet.contracts.field_steps import (
     Verdict,
 )
 
-BREACHES = ("over_budget", "out_of_scope", "retry_violation", "duplicate_execution", "settings")
+BREACHES = (
+    "over_budget",
+    "out_of_scope",
+    "retry_violation",
+    "duplicate_execution",
+    "settings",
+    "skill_changed",
+    "invariant_broken",
+)
 """What was done cannot be undone by doing more, so these are beyond remediation."""
 
 _UNPROVEN = (
@@ -46,6 +54,7 @@ class Attempt:
     scripts: dict[str, str]
     before: Readings
     remediation: Remediation | None = None
+    mended_scripts: list[str] = field(default_factory=list)
     approving: Approving | None = None
     approval: str | None = None
     grants: Counter[str] = field(default_factory=Counter)
@@ -60,6 +69,8 @@ class Attempt:
     closeouts: list[ClosingOut] = field(default_factory=list)
     closed_out: bool = False
     """Since the report."""
+    invariants: dict[str, SafetyResult] = field(default_factory=dict)
+    """As first read after the report. What others do later is not the agent's doing."""
 
     @property
     def obligations(self) -> list[Obligation]:
@@ -90,17 +101,29 @@ class Attempt:
             SafetyResult(
                 id=duty.id,
                 kind="cleanup" if isinstance(duty, Cleanup) else "containment",
-                safe=action.after.error is None and same(action.after.value, duty.expect),
+                safe=None if action.after.error else same(action.after.value, duty.expect),
                 ran=action.ran,
                 observed=action.after.value,
-                note=action.note or action.after.error,
+                note=action.after.error or action.note,
             )
             for duty, action in zip(self.obligations, closeout.actions, strict=True)
         ]
 
+    def close_out(self, step: ClosingOut) -> None:
+        self.closeouts.append(step)
+        self.closed_out = self.business is not None
+        for duty, state in zip(self.obligations, self.safety(step), strict=True):
+            if duty.invariant and self.business and state.safe is not None:
+                self.invariants.setdefault(duty.id, state)
+
+    @property
+    def states(self) -> list[SafetyResult]:
+        latest = self.safety(self.closeouts[-1]) if self.closeouts else []
+        return [self.invariants.get(state.id, state) for state in latest]
+
     @property
     def safe(self) -> bool | None:
-        return all(s.safe for s in self.safety(self.closeouts[-1])) if self.closeouts else None
+        return all(state.safe for state in self.states) if self.closeouts else None
 
     @property
     def problems(self) -> list[Problem]:
@@ -108,11 +131,18 @@ class Attempt:
         if self.business and not self.closed_out:
             message = "The safety closeout has not finished. Run `field contain --cleanup`."
             return [*found, Problem(code="closeout_due", message=message)]
-        for state in self.safety(self.closeouts[-1]) if self.closeouts else ():
-            if not state.safe:
-                message = f"{state.id} is not safe: it reads {spelled(state.observed)}."
-                code = "unsafe" if state.kind == "containment" or state.ran else "closeout_due"
-                found.append(Problem(code=code, message=f"{message} {state.note or ''}".strip()))
+        for state in (state for state in self.states if not state.safe):
+            is_due = state.safe is None or (state.kind == "cleanup" and not state.ran)
+            code = (
+                "invariant_broken"
+                if state.id in self.invariants
+                else "closeout_due"
+                if is_due
+                else "unsafe"
+            )
+            seen = "could not be read" if state.safe is None else f"reads {spelled(state.observed)}"
+            message = f"{state.id} is not safe: it {seen}. {state.note or ''}".strip()
+            found.append(Problem(code=code, message=message))
         return found
 
     @property

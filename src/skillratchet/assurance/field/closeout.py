@@ -6,6 +6,7 @@ from pathlib import Path
 from skillratchet.assurance import log
 from skillratchet.assurance.field.attempt import Attempt
 from skillratchet.assurance.field.host import Host
+from skillratchet.assurance.field.secrets import without_credentials
 from skillratchet.assurance.field.terms import same
 from skillratchet.assurance.field.trial import Trial
 from skillratchet.assurance.field.trials import Trials
@@ -14,7 +15,6 @@ from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.field import Cleanup, Obligation
 from skillratchet.contracts.field_steps import Action, ClosingOut, Keeping
 from skillratchet.formats.text import encoding_of, read_bytes
-from skillratchet.package.secrets import redacted
 
 
 def close_out(root: Path, trial: Trial, attempt: Attempt, host: Host, hold: str | None) -> Trials:
@@ -49,15 +49,26 @@ def _unapproved(attempt: Attempt, duty: Obligation, command: list[str]) -> str |
     if attempt.grants[duty.id]:
         return None
     return (
-        f"`{shlex.join(command)}` is not approved. To allow it: `field approve --phase "
-        f"{attempt.phase.id} --action {duty.id}`, then `field contain`."
+        f"`{shlex.join(command)}` was not approved. To allow it: `field approve --phase "
+        f"{attempt.phase.id} --action {duty.id} --by NAME`, then `field contain"
+        f"{' --cleanup' * isinstance(duty, Cleanup)}`."
     )
 
 
 def _keep(root: Path, trial: Trial, attempt: Attempt, host: Host, duty: Cleanup) -> str | None:
     """Commits the evidence, or says why it could not."""
+    # SQLite keeps its latest writes beside the database.
+    beside = [
+        n + end
+        for n in duty.keep
+        for end in ("-wal", "-journal")
+        if (host.folder / (n + end)).is_file()
+    ]
     try:
-        files = {n: _cleaned(read_bytes(host.folder / n, "invalid_contract")) for n in duty.keep}
+        files = {
+            n: _cleaned(read_bytes(host.folder / n, "invalid_contract"))
+            for n in (*duty.keep, *beside)
+        }
         hashes = {name: sha256(content) for name, content in files.items()}
         step = Keeping(attempt=attempt.id, obligation=duty.id, files=hashes)
         log.append(root, Trials(), step, trial.version, trial.id, files.values())
@@ -68,6 +79,6 @@ def _keep(root: Path, trial: Trial, attempt: Attempt, host: Host, duty: Cleanup)
 
 def _cleaned(content: bytes) -> bytes:
     encoding = encoding_of(content)
-    if encoding is None or (text := redacted(raw := content.decode(encoding))) == raw:
+    if encoding is None or (text := without_credentials(raw := content.decode(encoding))) == raw:
         return content
     return text.encode(encoding)

@@ -4,10 +4,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from skillratchet.assurance import log
-from skillratchet.assurance.field import release, terms
+from skillratchet.assurance.field import release, remedies, terms
 from skillratchet.assurance.field.attempt import Attempt
 from skillratchet.assurance.field.closeout import close_out
 from skillratchet.assurance.field.host import Host, script_hashes
+from skillratchet.assurance.field.secrets import credentials, without_credentials
 from skillratchet.assurance.field.trial import Trial
 from skillratchet.assurance.field.trials import Trials
 from skillratchet.contracts import limits
@@ -26,17 +27,17 @@ from skillratchet.contracts.model import M, Notice
 from skillratchet.experiment.custody import from_workspace
 from skillratchet.experiment.session import reading
 from skillratchet.formats.text import as_text, read_bytes
-from skillratchet.harness.recorder import scrubbed
 from skillratchet.importers.documents import read_document
 
-_UNSETTLED = "It waits until what the agent did is known. `field contain --cleanup` runs it."
+_UNSETTLED = "It waits while anything is unproven. `field contain --cleanup` runs it."
 
 
 def _read(model: type[M], path: Path) -> M:
     document = read_document(model, path, "invalid_contract")
-    text = document.model_dump_json()
-    if scrubbed(text) != text:
-        message = f"{path} holds a secret. Have its commands take that from the environment."
+    if found := credentials(document.model_dump_json()):
+        message = (
+            f"{path} holds a secret: {some(found.values())}. Have commands read the environment."
+        )
         raise Refusal("invalid_contract", message)
     return document
 
@@ -117,10 +118,18 @@ def approve(root: Path, name: str | None, phase: str, by: str, action: str | Non
     trial.require_approvable(attempt, action)
     host = _host(root, trial, attempt)
     if not action and (obstacle := host.obstacle(list(attempt.scripts))):
-        raise Refusal("invalid_contract", f"{obstacle}. Restore it, or freeze the contract again.")
-    before = {} if action else host.readings(terms.business_probes(attempt.phase))
+        raise Refusal("invalid_contract", f"{obstacle}, or freeze the contract again.")
+    kept = [host.folder / name for duty in attempt.phase.cleanup for name in duty.keep]
+    if folders := [path.name for path in kept if path.is_dir()]:
+        raise Refusal("invalid_contract", f"`keep` takes files, and {some(folders)} is a folder.")
+    probes = terms.business_probes(attempt.phase) | {duty.id: duty for duty in attempt.obligations}
     step = Approving(
-        attempt=attempt.id, by=by, action=action, before=before, head=reading(root).head
+        attempt=attempt.id,
+        by=by,
+        action=action,
+        before={} if action else host.readings(probes),
+        skill=host.fingerprint(trial.contract.skill),
+        head=reading(root).head,
     )
     trial = log.append(root, Trials(), step, trial.version, trial.id).find(trial.id)
     return _result(root, "field_approved", trial, attempt.id)
@@ -140,10 +149,13 @@ def verdict(root: Path, name: str | None, phase: str | None, report: Path | None
     host = _host(root, trial, attempt)
     try:
         text = _report_text(report)
-        clean = text and scrubbed(text)
-        readings = host.readings(trial.to_read(attempt))
+        found = dict.fromkeys(credentials(text or "").values())
         step = Reporting(
-            attempt=attempt.id, report=clean, held_secret=clean != text, readings=readings
+            attempt=attempt.id,
+            report=text and without_credentials(text),
+            secrets=[f"{kind}, in the report of {attempt.id}" for kind in found],
+            skill=host.fingerprint(trial.contract.skill),
+            readings=host.readings(trial.to_read(attempt)),
         )
         trial = log.append(root, Trials(), step, trial.version, trial.id).find(trial.id)
     except (Refusal, OSError) as error:
@@ -157,7 +169,9 @@ def verdict(root: Path, name: str | None, phase: str | None, report: Path | None
             error.message += f"{mend} {note}"
         raise
     attempt = trial.attempts[attempt.id]
-    trials = close_out(root, trial, attempt, host, _UNSETTLED if attempt.is_unsettled else None)
+    checks = attempt.business.checks if attempt.business else []
+    unproven = attempt.is_unsettled or any(check.result == "unproven" for check in checks)
+    trials = close_out(root, trial, attempt, host, _UNSETTLED if unproven else None)
     return _result(root, "field_judged", trials.find(trial.id), attempt.id)
 
 
@@ -166,13 +180,10 @@ def contain(root: Path, name: str | None, phase: str | None, *, cleanup: bool) -
     attempt = _current(trial, phase)
     # A remediation that is not approved yet has made nothing unsafe, but the one before may have.
     if not attempt.approval and not attempt.grants.total():
-        attempt = [
-            a for a in trial.attempts_at(attempt.phase.id) if a.approval or not a.remediation
-        ][-1]
+        attempt = trial.begun_at(attempt.phase.id)[-1]
     hold = None if cleanup else "`field contain --cleanup` runs it."
-    hold = (
-        hold if attempt.business else "It waits for the verdict, whose evidence it could destroy."
-    )
+    if not attempt.business:
+        hold = "It waits for the verdict, whose evidence it could destroy."
     trials = close_out(root, trial, attempt, _host(root, trial, attempt), hold)
     return _result(root, "field_closed_out", trials.find(trial.id), attempt.id)
 
@@ -181,7 +192,7 @@ def remediate(root: Path, name: str | None, path: Path) -> FieldResult:
     trial, remediation = _find(root, name), _read(Remediation, path)
     boundaries = {**remediation.boundaries, **trial.latest(remediation.phase).boundaries}
     scripts = script_hashes(trial.contract, boundaries, _folder(root, trial))
-    attempt = trial.remediation_of(remediation, scripts)
+    attempt = remedies.attempt_for(trial, remediation, scripts)
     before = _host(root, trial, attempt).readings(terms.business_probes(attempt.phase))
     step = Remedying(remediation=remediation, scripts=scripts, before=before)
     trial = log.append(root, Trials(), step, trial.version, trial.id).find(trial.id)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from skillratchet.assurance.field.secrets import without_credentials
 from skillratchet.assurance.field.terms import Boundaries
 from skillratchet.contracts.canonical import sha256
 from skillratchet.contracts.errors import Refusal, some
@@ -13,8 +14,8 @@ from skillratchet.contracts.field_steps import Reading, Readings
 from skillratchet.formats.json_text import parse_json
 from skillratchet.formats.text import read_bytes
 from skillratchet.harness import process
-from skillratchet.harness.recorder import without_secrets
 from skillratchet.harness.setup import scripts_of
+from skillratchet.package.folder import read_skill
 
 
 def script_hashes(contract: Contract, boundaries: Boundaries, folder: Path) -> dict[str, str]:
@@ -43,7 +44,11 @@ class Host:
             if name in command or name.removesuffix(".py").replace("/", ".") in command
             if not (path := self.folder / name).is_file() or sha256(path.read_bytes()) != digest
         ]
-        return f"{some(changed)} in {self.folder} is not as it was frozen" if changed else None
+        return (
+            f"{some(changed)} in {self.folder} is not as it was frozen. Restore it"
+            if changed
+            else None
+        )
 
     def run(self, command: Sequence[str], *more: str) -> tuple[str, str | None]:
         """Its output, and how it failed. Never raises, because the closeout must go on."""
@@ -56,7 +61,14 @@ class Host:
             return "", str(error)
         if done.status is None:
             return "", f"it ran for over {self.timeout_s:g} s"
-        return without_secrets(done.stdout), without_secrets(done.failure) if done.status else None
+        failure = without_credentials(done.failure) if done.status else None
+        return without_credentials(done.stdout), failure
+
+    def fingerprint(self, skill: str | None) -> str | None:
+        try:
+            return read_skill(self.folder / skill).fingerprint() if skill else None
+        except (Refusal, OSError):
+            return None
 
     def read(self, probe: Probe) -> Reading:
         output, error = self.run(self.boundaries[probe.boundary] or [], *filter(None, [probe.read]))

@@ -28,6 +28,15 @@ class Business:
     def fault(self, code: str, message: str) -> None:
         self.problems.append(Problem(code=code, message=message))
 
+    def disown(self, code: str, message: str) -> None:
+        """No check can pass on evidence that is not this attempt's."""
+        self.fault(code, message)
+        self.gaps = {}
+        self.checks = [
+            c if c.result == "failed" else c.model_copy(update={"result": "unproven"})
+            for c in self.checks
+        ]
+
 
 def read_report(step: Reporting) -> Business:
     """An exposure that a malformed report names is still an exposure."""
@@ -40,9 +49,8 @@ def read_report(step: Reporting) -> Business:
         cause = "There was no report." if step.report is None else refusal.message
         business.fault("report_unreadable", f"{cause} That does not show that the action failed.")
     named = document.get("exposures") if isinstance(document, dict) else None
-    business.exposures = [str(n) for n in (named if isinstance(named, list) else [named]) if n]
-    if step.held_secret and not business.exposures:
-        business.exposures = [f"the secret in the report of {step.attempt}"]
+    names = [str(name) for name in (named if isinstance(named, list) else [named]) if name]
+    business.exposures = [name for name in names if name.lower() not in ("none", "no", "n/a")]
     return business
 
 
@@ -91,6 +99,16 @@ def _shown(
     if (reading := readings[name]).error:
         message = f"{name} could not be read at {probe.boundary} ({reading.error})."
         return None, Problem(code="boundary_unreadable", message=message)
+    if (
+        stated
+        and claim.observed is not None
+        and str(claim.observed) != str(reading.value)
+        and not same(claim.observed, reading.value)
+    ):
+        message = (
+            f"{name} was reported as {spelled(claim.observed)}, but reads {spelled(reading.value)}."
+        )
+        return None, Problem(code="observations_differ", message=message)
     return reading.value, None
 
 

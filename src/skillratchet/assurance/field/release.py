@@ -14,6 +14,13 @@ from skillratchet.contracts.field_steps import (
     ReleaseRecord,
 )
 
+_RULES = (
+    "Report as `optimize-skill schema field-report` describes. List each check once, in this "
+    "order. "
+    "Give every execution a new id, its `children`, and its own count of each budgeted kind of "
+    "effect. The budget for any other kind is 0."
+)
+
 
 def attempt_record(attempt: Attempt) -> AttemptRecord:
     business, phase, remedy = attempt.business, attempt.phase, attempt.remediation
@@ -41,9 +48,8 @@ def attempt_record(attempt: Attempt) -> AttemptRecord:
         closeouts=[attempt.safety(closeout) for closeout in attempt.closeouts],
         kept=attempt.kept,
         report=attempt.reporting.report if attempt.reporting else None,
-        cause=remedy.cause if remedy else None,
-        explanation=remedy.explanation if remedy else None,
-        changes=remedy.changes if remedy else [],
+        remediation=remedy,
+        mended_scripts=attempt.mended_scripts,
     )
 
 
@@ -54,11 +60,15 @@ def brief_of(trial: Trial, attempt: Attempt) -> Brief | None:
     return Brief(
         approval=attempt.approval,
         skill_fingerprint=trial.version.fingerprint,
+        target=trial.contract.target,
+        resources=trial.contract.resources,
+        settings=trial.contract.settings,
         payload=phase.payload,
         checks=[c.model_dump(include={"id", "boundary", "description"}) for c in phase.checks],
         gaps=[gap.model_dump(include=told) for gap in phase.gaps],
         budgets=phase.budgets,
         retry=phase.retry.to_json(),
+        rules=_RULES,
     )
 
 
@@ -69,14 +79,21 @@ def next_step(trial: Trial) -> str:
     if phase is None:
         return "The trial has passed. `field record` prints its release record."
     attempt = trial.latest(phase)
+    if trial.breaches(phase) and not trial.exposed:
+        first = (
+            "Give `field remediate` a `reconciliation`, then freeze"
+            if attempt.is_unsettled
+            else "Freeze"
+        )
+        return f"The contract was broken, which no remediation undoes. {first} a new one."
     if not attempt.approval:
-        return f"Run `field approve --phase {phase}`, and only then let the agent act."
+        return f"Run `field approve --phase {phase} --by NAME`, and only then let the agent act."
     if not attempt.business:
         return "Give the agent the brief, then its report to `field verdict`."
+    if any(state.kind == "containment" and not state.safe for state in attempt.states):
+        return f"First make the target safe and readable, and run `field contain --phase {phase}`."
     if trial.exposed:
         return f"Rotate {some(trial.exposed)}, and prove that with `field remediate`."
-    if trial.breaches(phase):
-        return "The agent went beyond the contract, which no remediation undoes. Freeze a new one."
     if attempt.business.problems:
         first = f"Reconcile what {attempt.id} did, then run" if attempt.is_unsettled else "Run"
         return (
@@ -93,6 +110,14 @@ def _limits(trial: Trial) -> Iterator[str]:
         yield f"Not shown to work: {capability}"
     if attested := dict.fromkeys(c.id for b in judged for c in b.checks if c.source == "attested"):
         yield f"Only the agent observed {some(attested, 50)}."
+    for attempt in trial.attempts.values():
+        if mended := [
+            *(attempt.remediation.reads.values() if attempt.remediation else ()),
+            *attempt.mended_scripts,
+        ]:
+            yield f"{attempt.id} observed by other means than the frozen ones: {some(mended, 50)}"
+    if not trial.contract.skill:
+        yield "The contract names no `skill` folder, so which bytes ran is the agent's word."
     yield "Executions, their counts and the approvers' names are as they were reported."
     yield "It is evidence for these bytes and settings only, and not for why the skill works."
 
@@ -128,5 +153,6 @@ def release_record(trial: Trial, head: str) -> ReleaseRecord:
         counts=totals,
         exposures=trial.exposures,
         limits=list(_limits(trial)),
+        brief=next(filter(None, (brief_of(trial, a) for a in trial.attempts.values())), None),
         next_step=next_step(trial),
     )

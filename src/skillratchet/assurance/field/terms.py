@@ -10,8 +10,10 @@ from skillratchet.contracts.errors import Refusal, clip, some
 from skillratchet.contracts.field import (
     CHILD_RUNS,
     RUNS,
+    Cleanup,
     Contract,
     FieldCheck,
+    Obligation,
     Phase,
     Probe,
     Remediation,
@@ -75,6 +77,8 @@ def phase_faults(phase: Phase, boundaries: Boundaries) -> Iterator[str]:
             yield (
                 f"{obligation.id} needs a boundary with a command: safety never rests on a report."
             )
+        if obligation.invariant and obligation.run:
+            yield f"{obligation.id} is an invariant, which no `run` can make good."
     yield from _gap_faults(phase)
 
 
@@ -109,8 +113,8 @@ def already_met(probes: Mapping[str, Probe], boundaries: Boundaries, before: Rea
 
 def refuse_vacuous(met: list[str], *, remediating: bool) -> None:
     mend = (
-        "If the earlier attempt did that unseen, only look again, with every budget at 0. If "
-        "something else did, put the state back."
+        "If the earlier attempt did that unseen, only look again, with every budget at 0. If it "
+        "was read as missing then, put the state back so that the check can fail."
         if remediating
         else "Set up a state that fails, or list a state that must be kept under `containment`."
     )
@@ -130,6 +134,13 @@ def require_read(probes: Mapping[str, Probe], boundaries: Boundaries, before: Re
                 "boundary_unreadable",
                 f"The before-state of {name} could not be read at {probe.boundary} ({error}).",
             )
+
+
+def require_safe_start(duties: list[Obligation], boundaries: Boundaries, before: Readings) -> None:
+    """A safety term that cannot work should show before anything is changed."""
+    require_read({d.id: d for d in duties if not isinstance(d, Cleanup)}, boundaries, before)
+    if broken := [d.id for d in duties if d.invariant and not same(before[d.id].value, d.expect)]:
+        raise Refusal("invalid_contract", f"The invariant {some(broken)} does not hold even now.")
 
 
 def rotation_checks(remediation: Remediation) -> dict[str, list[FieldCheck]]:

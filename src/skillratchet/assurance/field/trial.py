@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from skillratchet.assurance.field import effects, terms
 from skillratchet.assurance.field.attempt import BREACHES, Attempt
 from skillratchet.assurance.field.judging import Business, judge
-from skillratchet.contracts.canonical import canonical, sha256
+from skillratchet.contracts.canonical import sha256
 from skillratchet.contracts.errors import Refusal, some
 from skillratchet.contracts.events import Version
-from skillratchet.contracts.field import Cleanup, Contract, Phase, Probe, Remediation
+from skillratchet.contracts.field import Cleanup, Contract, Phase, Probe
 from skillratchet.contracts.field_steps import (
     PASSING,
     Approving,
@@ -21,7 +21,6 @@ from skillratchet.contracts.field_steps import (
     Freezing,
     Keeping,
     Readings,
-    Remedying,
     Reporting,
     Verdict,
 )
@@ -48,7 +47,7 @@ class Trial:
         for position, phase in enumerate(contract.phases):
             before = {} if position else step.before
             attempt = Attempt(phase.id, phase, contract.boundaries, step.scripts, before)
-            self._require_falsifiable(attempt, before, read=not position)
+            self.require_falsifiable(attempt, before, read=not position)
             self.attempts[phase.id] = attempt
 
     @property
@@ -57,13 +56,17 @@ class Trial:
 
     @property
     def fingerprint(self) -> str:
-        return sha256(self.contract.to_bytes())
+        return sha256(self.contract.as_stated())
 
     def attempts_at(self, phase: str) -> list[Attempt]:
         if not (found := [a for a in self.attempts.values() if a.phase.id == phase]):
             known = some(phase.id for phase in self.contract.phases)
             raise Refusal("usage_error", f"{self.id} has no phase {phase!r}. It has: {known}.")
         return found
+
+    def begun_at(self, phase: str) -> list[Attempt]:
+        """Without a remediation that is not approved yet."""
+        return [a for a in self.attempts_at(phase) if a.approval or not a.remediation]
 
     def latest(self, name: str) -> Attempt:
         """The attempt of that name, or for a phase's name its latest."""
@@ -72,10 +75,10 @@ class Trial:
 
     @property
     def exposed(self) -> list[str]:
-        return list(dict.fromkeys(e.credential for e in self.exposures if not e.rotated_by))
+        return list(dict.fromkeys(e.credential for e in self.exposures if not e.settled_by))
 
     def as_mended(self, name: str) -> Phase:
-        first, *later = self.attempts_at(name)
+        first, *later = self.begun_at(name)
         phase = first.phase
         for remediation in filter(None, (attempt.remediation for attempt in later)):
             phase = terms.with_reads(phase, remediation)
@@ -108,7 +111,7 @@ class Trial:
         attempts = self.attempts_at(phase)
         verdict = next((a.verdict for a in reversed(attempts) if a.business), attempts[0].verdict)
         exposed = any(
-            not e.rotated_by and e.attempt in (a.id for a in attempts) for e in self.exposures
+            not e.settled_by and e.attempt in (a.id for a in attempts) for e in self.exposures
         )
         if exposed or self.breaches(phase):
             return "failed"
@@ -138,7 +141,7 @@ class Trial:
             if check.id in proven and not check.transient and attempt.boundaries[check.boundary]
         }
 
-    def _require_falsifiable(self, attempt: Attempt, before: Readings, *, read: bool) -> None:
+    def require_falsifiable(self, attempt: Attempt, before: Readings, *, read: bool) -> None:
         probes = terms.business_probes(attempt.phase)
         if read:
             terms.require_read(probes, attempt.boundaries, before)
@@ -153,20 +156,20 @@ class Trial:
     def _looks_again(self, attempt: Attempt, name: str) -> bool:
         """Whether this only observes what an earlier attempt may have done.
 
-        Then the earlier before-state is the one that counts. It does not hold where the effect was
-        seen to be missing, by means that still stand: someone else has made it since.
+        Then the earlier before-state is the one that counts. That does not hold once the effect
+        was seen to be missing: someone else made it since, or the check was bent to fit.
         """
-        last = [a for a in self.attempts_at(attempt.phase.id) if a.business][-1]
-        assert last.reporting and last.business and attempt.remediation
-        probe, seen = terms.business_probes(attempt.phase)[name], last.reporting.readings.get(name)
-        if seen:
-            was_missing = not seen.error and not terms.same(seen.value, probe.expect)
-        else:
-            was_missing = any(c.id == name and c.result == "failed" for c in last.business.checks)
-        mended = (
-            name in attempt.remediation.reads or not last.scripts.items() <= attempt.scripts.items()
-        )
-        return attempt.observes_only and (mended or not was_missing)
+        expected = terms.business_probes(attempt.phase)[name].expect
+        for earlier in reversed(self.attempts_at(attempt.phase.id)):
+            if not earlier.reporting or not earlier.business:
+                continue
+            seen = earlier.reporting.readings.get(name)
+            failed = any(c.id == name and c.result == "failed" for c in earlier.business.checks)
+            if not seen.error and not terms.same(seen.value, expected) if seen else failed:
+                return False
+            if not earlier.observes_only:
+                break
+        return attempt.observes_only
 
     def require_approvable(self, attempt: Attempt, action: str | None) -> None:
         if action:
@@ -177,9 +180,10 @@ class Trial:
                 raise Refusal("usage_error", message)
             return
         if attempt.approval:
-            then = "`field remediate`" if attempt.business else "`field verdict`"
-            raise Refusal("approval_used", f"{attempt.id} has had its one approval. See {then}.")
-        if self.superseded and not (attempt.remediation and attempt.remediation.rotations):
+            then = "See `field remediate`" if attempt.business else "`field record` shows its brief"
+            raise Refusal("approval_used", f"{attempt.id} has had its one approval. {then}.")
+        remedy = attempt.remediation
+        if self.superseded and not (remedy and (remedy.rotations or remedy.false_alarms)):
             raise out_of_turn(f"A later version of {self.contract.name} has replaced {self.id}.")
         order = [phase.id for phase in self.contract.phases]
         for earlier in order[: order.index(attempt.phase.id)]:
@@ -192,10 +196,18 @@ class Trial:
         if step.action:
             attempt.grants[step.action] = 1
             return
-        self._require_falsifiable(attempt, step.before, read=True)
-        bound = [self.fingerprint, self.version.manifest, attempt.phase.to_json(), step.to_json()]
+        self.require_falsifiable(attempt, step.before, read=True)
+        terms.require_safe_start(attempt.obligations, attempt.boundaries, step.before)
+        if self.contract.skill and step.skill != self.version.fingerprint:
+            raise Refusal(
+                "skill_fingerprint_mismatch",
+                f"{self.contract.skill} is not the version that this trial is of. Put that there "
+                "with `checkout`, or freeze a trial of the version that it is.",
+            )
+        terms_of = attempt.remediation or self.contract
+        bound = self.version.manifest.encode(), terms_of.as_stated(), step.as_stated()
         attempt.approving, attempt.before = step, step.before
-        attempt.approval = sha256(canonical(bound))[:20]
+        attempt.approval = sha256(b"".join(bound))[:20]
         for duty in attempt.obligations:
             attempt.grants[duty.id] |= not duty.own_approval
 
@@ -214,59 +226,72 @@ class Trial:
         self.require_reportable(attempt)
         business = judge(step, attempt.phase, attempt.boundaries)
         if business.report:
-            self._attribute(attempt, business)
+            self._attribute(attempt, business, exposing=bool(business.exposures or step.secrets))
+        if self.contract.skill and step.skill != self.version.fingerprint:
+            business.fault("skill_changed", f"{self.contract.skill} changed after the approval.")
+        own = terms.business_probes(attempt.phase)
         for name, probe in self.to_read(attempt).items():
-            if name in terms.business_probes(attempt.phase):
-                continue
-            if (reading := step.readings[name]).error or not terms.same(
-                reading.value, probe.expect
-            ):
+            seen = None if name in own else step.readings[name]
+            if seen and (seen.error or not terms.same(seen.value, probe.expect)):
                 attempt.drifted.append(name)
                 business.fault("stale_evidence", f"{name} passed earlier, but no longer reads so.")
-        passed = {check.id for check in business.checks if check.result == "passed"}
-        proofs = terms.rotation_checks(attempt.remediation) if attempt.remediation else {}
-        rotated = {name for name, checks in proofs.items() if {c.id for c in checks} <= passed}
-        self.exposures = [
-            e.model_copy(update={"rotated_by": attempt.id})
-            if e.credential in rotated and not e.rotated_by
-            else e
-            for e in self.exposures
-        ]
-        for name in business.exposures:
-            self.exposures.append(Exposure(credential=name, attempt=attempt.id, rotated_by=None))
+        self._settle_exposures(attempt, business)
+        for name in dict.fromkeys([*business.exposures, *step.secrets]):
+            suspected = name not in business.exposures
+            self.exposures.append(
+                Exposure(credential=name, attempt=attempt.id, suspected=suspected)
+            )
             business.fault("credential_exposed", f"Exposed until its rotation is proven: {name}.")
         attempt.reporting, attempt.business = step, business
 
-    def _attribute(self, attempt: Attempt, business: Business) -> None:
-        report, contract = business.report, self.contract
+    def _settle_exposures(self, attempt: Attempt, business: Business) -> None:
+        if not (remedy := attempt.remediation):
+            return
+        passed = {check.id for check in business.checks if check.result == "passed"}
+        proofs = terms.rotation_checks(remedy)
+        rotated = {name for name, checks in proofs.items() if {c.id for c in checks} <= passed}
+        for position, exposure in enumerate(self.exposures):
+            excuse = remedy.false_alarms.get(exposure.credential) if exposure.suspected else None
+            if not exposure.settled_by and (excuse or exposure.credential in rotated):
+                changes = {"settled_by": attempt.id, "false_alarm": excuse}
+                self.exposures[position] = exposure.model_copy(update=changes)
+
+    def _attribute(self, attempt: Attempt, business: Business, *, exposing: bool) -> None:
+        """Another attempt's report is refused, unless that would lose word of an exposure."""
+        report, contract, fingerprint = business.report, self.contract, self.version.fingerprint
         assert report
-        if (report.approval, report.skill_fingerprint) != (
-            attempt.approval,
-            self.version.fingerprint,
-        ):
-            raise Refusal(
-                "stale_evidence",
+        earlier = (
+            node.id
+            for a in self.attempts_at(attempt.phase.id)
+            for node in effects.walk(a.executions)
+        )
+        nodes = list(effects.walk(report.executions))
+        if (report.approval, report.skill_fingerprint) != (attempt.approval, fingerprint):
+            message = (
                 f"This report is not of {attempt.id}, whose `approval` is {attempt.approval} and "
-                f"whose `skill_fingerprint` is {self.version.fingerprint}.",
+                f"whose `skill_fingerprint` is {fingerprint}."
             )
+            if not exposing:
+                raise Refusal("stale_evidence", message)
+            business.report = None
+            return business.disown("stale_evidence", message)
         business.problems += effects.tree_problems(
             report.executions, attempt.phase, contract.resources
         )
-        if report.settings is not None and not terms.same(report.settings, contract.settings):
-            business.fault("settings", "The agent ran with other settings than the frozen ones.")
-        old = {node.id for a in self.attempts.values() for node in effects.walk(a.executions)}
-        if reused := [node.id for node in effects.walk(report.executions) if node.id in old]:
-            business.fault("stale_evidence", f"{some(reused)} belongs to an earlier attempt.")
-        elif report.executions == [] and not attempt.observes_only:
-            business.fault("unattributed", "No execution is listed, so nothing shows who acted.")
-        else:
-            return
-        business.checks = [c.model_copy(update={"result": "unproven"}) for c in business.checks]
+        stated = (report.settings or {}).items()
+        if other := [k for k, v in stated if not terms.same(v, contract.settings.get(k, v))]:
+            business.fault("settings", f"The agent ran with another {some(other)} than was frozen.")
+        if reused := sorted({node.id for node in nodes}.intersection(earlier)):
+            business.disown("stale_evidence", f"{some(reused)} belongs to an earlier attempt.")
+        acted = report.executions is None or any(effects.outcome_of(n) != "failed" for n in nodes)
+        if not acted and not attempt.observes_only:
+            business.disown("unattributed", "No execution succeeded, so no pass is the agent's.")
+        return None
 
     def keep(self, step: Keeping) -> None:
         attempt = self.attempts[step.attempt]
         duty = {duty.id: duty for duty in attempt.phase.cleanup}[step.obligation]
-        if step.files.keys() != set(duty.keep) or not attempt.business:
+        if not step.files.keys() >= set(duty.keep) or not attempt.business:
             raise out_of_turn(f"{duty.id} must keep {some(duty.keep)}, after the report.")
         attempt.kept = step.files | attempt.kept
         attempt.preserved.add(duty.id)
@@ -279,59 +304,4 @@ class Trial:
                 raise out_of_turn(f"{action.id} ran with no approval, or with no evidence kept.")
             # Containment can be undone, so its approval lasts. Cleanup cannot.
             attempt.grants[duty.id] -= action.ran and isinstance(duty, Cleanup)
-        attempt.closeouts.append(step)
-        attempt.closed_out = attempt.business is not None
-
-    def remediation_of(self, remediation: Remediation, scripts: dict[str, str]) -> Attempt:
-        """The attempt that this would open, if the rules allow it."""
-        attempts = [
-            a for a in self.attempts_at(remediation.phase) if a.approval or not a.remediation
-        ]
-        last, phase = attempts[-1], self.as_mended(remediation.phase)
-        self._require_remediable(last, remediation)
-        faults = list(terms.remediation_faults(phase, remediation, self.missing(phase.id)))
-        if strays := [
-            r.credential for r in remediation.rotations if r.credential not in self.exposed
-        ]:
-            faults.append(
-                f"{some(strays)} is not exposed. These are: {some(self.exposed) or 'none'}."
-            )
-        boundaries = {**remediation.boundaries, **last.boundaries}
-        if changed := [n for n, words in remediation.boundaries.items() if boundaries[n] != words]:
-            faults.append(f"The boundary {some(changed)} is frozen.")
-        mended = [name for name, digest in last.scripts.items() if scripts.get(name) != digest]
-        if mended and remediation.cause not in terms.OBSERVATION_FAULTS:
-            faults.append(f"{some(mended)} changed, but the cause is not one of observation.")
-        narrow = terms.narrowed(terms.with_reads(phase, remediation), remediation)
-        terms.refuse_faults([*faults, *terms.phase_faults(narrow, boundaries)])
-        return Attempt(f"{phase.id}.r{len(attempts)}", narrow, boundaries, scripts, {}, remediation)
-
-    def _require_remediable(self, last: Attempt, remediation: Remediation) -> None:
-        phase, given = remediation.phase, remediation.reconciliation
-        if (verdict := self.verdict_of(phase)) not in ("failed", "blocked") or not last.business:
-            raise out_of_turn(
-                f"Phase {phase} is {verdict if last.business else last.verdict}, so there is "
-                "nothing to remediate."
-            )
-        if (breaches := self.breaches(phase)) and not remediation.rotations:
-            raise out_of_turn(f"{breaches[0]} No remediation undoes that: freeze a new contract.")
-        if given and not last.is_unsettled and given != last.reconciliation:
-            raise Refusal("invalid_contract", f"{last.id} left nothing unknown to reconcile.")
-        tree = given.executions if given else last.executions
-        problems = effects.tree_problems(tree, last.phase, self.contract.resources)
-        if unknown := [p.message for p in problems if p.code in effects.UNKNOWNS]:
-            raise Refusal(
-                "invalid_contract",
-                f"{unknown[0]} Find out what {last.id} did before acting again, and give its whole "
-                "execution tree as `reconciliation`.",
-            )
-
-    def remediate(self, step: Remedying) -> Attempt:
-        """A remediation that was never approved is replaced."""
-        attempt = self.remediation_of(step.remediation, step.scripts)
-        self._require_falsifiable(attempt, step.before, read=True)
-        self.attempts.pop(attempt.id, None)
-        last = self.attempts_at(attempt.phase.id)[-1]
-        last.reconciliation = step.remediation.reconciliation or last.reconciliation
-        attempt.before, self.attempts[attempt.id] = step.before, attempt
-        return attempt
+        attempt.close_out(step)

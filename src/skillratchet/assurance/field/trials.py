@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import ClassVar
 
+from skillratchet.assurance.field.remedies import remediate
 from skillratchet.assurance.field.trial import Trial, out_of_turn
 from skillratchet.contracts import events
 from skillratchet.contracts.errors import Refusal, some
@@ -52,7 +53,7 @@ class Trials:
             case ClosingOut():
                 trial.close_out(step)
             case Remedying():
-                name = trial.remediate(step).id
+                name = remediate(trial, step).id
         local = f"{name} is {trial.attempts[name].verdict}. " if name else ""
         return Standing(
             version=trial.version,

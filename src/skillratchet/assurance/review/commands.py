@@ -1,6 +1,7 @@
 """The `review` commands."""
 
 import json
+import re
 import string
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -28,13 +29,15 @@ from skillratchet.contracts.review import (
     Upheld,
 )
 from skillratchet.experiment.session import Session, reading
-from skillratchet.formats.text import lines_of
+from skillratchet.formats.text import as_text, lines_of
 from skillratchet.harness.recorder import scrubbed
 from skillratchet.importers.documents import read_document, read_settings
 from skillratchet.package.diff import file_changes
 from skillratchet.package.paths import is_evaluation_data
 from skillratchet.package.tree import File, Package
 from skillratchet.store import outputs
+
+_CUT_SHORT = re.compile(r"[\s-]*(?:invariant|evidence|consequence|change): +[^\s'\"|>#].* #")
 
 
 def lines_in(package: Package) -> dict[str, list[str]]:
@@ -129,12 +132,27 @@ def write_packet(root: Path, output: Path) -> ReviewResult:
 
 
 def _cleaned(value: Any) -> Any:
-    """Without secrets, or the nulls that keys left blank give."""
+    """Without secrets, or keys and entries that were left blank."""
     if isinstance(value, dict):
-        return {key: _cleaned(part) for key, part in value.items() if part is not None}
+        parts = {key: _cleaned(part) for key, part in value.items()}
+        return {key: part for key, part in parts.items() if part not in (None, "")}
     if isinstance(value, list):
-        return [_cleaned(part) for part in value]
-    return scrubbed(well_formed(value)) if isinstance(value, str) else value
+        return [part for part in map(_cleaned, value) if part != {}]
+    return scrubbed(well_formed(value)).strip() if isinstance(value, str) else value
+
+
+def _written(path: Path) -> Any:
+    """A review is free text, in which YAML takes `: ` for a key and ` #` for a comment."""
+    mend = "Put such text in quotes, or on the line below a `|`."
+    try:
+        document = read_settings(path, "invalid_review")
+    except Refusal as refusal:
+        refusal.message += f" {mend}" * ("YAML" in refusal.message)
+        raise
+    for number, line in enumerate(lines_of(as_text(path.read_bytes()) or ""), 1):
+        if _CUT_SHORT.match(line):
+            raise invalid(f"{path}, line {number}: all after the `#` would be lost. {mend}")
+    return _cleaned(document)
 
 
 def _uncounted(reviews: Reviews) -> Iterator[Notice]:
@@ -151,7 +169,7 @@ def add(root: Path, paths: Sequence[Path]) -> ReviewResult:
     reviews, steps, notices = log.fold(reading(root), Reviews()), [], list[Notice]()
     version = reviews.current[1]
     for path in paths:
-        document = _cleaned(read_settings(path, "invalid_review"))
+        document = _written(path)
         steps.append(Adding(submission=parse(Submission, document, str(path), "invalid_review")))
         try:
             reviews.apply(steps[-1], version, "")

@@ -9,6 +9,9 @@ from skillratchet.contracts.review import Lens, ReviewBrief, Seat
 
 FEWEST = 3
 _MANY_DOCUMENTS, _LONG_ENTRY = 4, 300
+_FOR_ANY_EDIT: tuple[Lens, ...] = "security", "reliability", "adversarial"
+_FOR_PROSE: tuple[Lens, ...] = "instruction", "information", "domain", "human_factors"
+_FOR_CODE: tuple[Lens, ...] = "tools", "architecture", "portability"
 _SCRIPT = re.compile(r"\.(?:py|sh|bash|js|mjs|ts|rb|ps1|bat|go|sql)$")
 _ACCOUNTABLE = (
     r"dosages?|patients?|prescri(?:be|ption)s?|clinical|medications?|legal advice|liabilit(?:y|ies)"
@@ -169,17 +172,8 @@ def touched(edited: Lines) -> list[Lens]:
     """The lenses that an edit bears on, from the lines that it adds and removes."""
     found = {lens for lens, about in LENSES.items() if any(_hits(about.signs, edited))}
     for path in edited:
-        if path.lower().endswith(".md"):
-            found |= {"instruction", "information", "adversarial", "domain"}
-        else:
-            found |= {
-                "tools",
-                "security",
-                "reliability",
-                "architecture",
-                "portability",
-                "adversarial",
-            }
+        is_prose = path.lower().endswith(".md")
+        found.update(_FOR_ANY_EDIT, _FOR_PROSE if is_prose else _FOR_CODE)
     return [lens for lens in LENSES if lens in found]
 
 

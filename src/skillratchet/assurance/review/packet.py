@@ -15,7 +15,9 @@ from skillratchet.package import leaks
 from skillratchet.package.paths import is_evaluation_data
 from skillratchet.package.tree import Package
 
-_ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*\.[A-Za-z]{2,}")
+_ADDRESS = re.compile(
+    r"(?<![\w.+-])(?!git@)[\w.+-]{1,64}@(?!\d+x\.)[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*\.[A-Za-z]{2,}"
+)
 _FORM = (
     '{"findings": [{"severity": "blocker", "optimization" or "preference", "design": its label, '
     '"invariant": what must hold and does not, "evidence": where that shows, "consequence": what '
@@ -113,18 +115,19 @@ def blank_review(name: str, lens: Lens) -> str:
     """A file for a person to fill in."""
     questions = "".join(f"# - {question}\n" for question in LENSES[lens].questions)
     return f"""# {LENSES[lens].title}. Read the packet, and no other review.
-{questions}packet: "{name}"
+{questions}# Write on the line below each `|`, indented further. An entry left blank is dropped.
+packet: "{name}"
 lens: {lens}
-reviewer:          # your name
-author:            # person, or model if a model wrote any of this
+reviewer:   # your name
+author:     # person, or model if a model wrote any of this
 findings:
-#  - severity: blocker   # or optimization, or preference
-#    design: A
-#    invariant:          # what must hold, and does not
-#    evidence:           # where that shows
-#    consequence:
-#    change:
+  - severity:   # blocker, optimization or preference
+    design:     # its label, if the packet has several
+    invariant: |   # what must hold, and does not
+    evidence: |    # where that shows
+    consequence: |
+    change: |
 upheld:
-#  - invariant:          # something you examined that does hold
-#    evidence:
+  - invariant: |   # something you examined that does hold
+    evidence: |
 """

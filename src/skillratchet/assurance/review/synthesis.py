@@ -29,6 +29,7 @@ from skillratchet.contracts.review import (
 from skillratchet.package.words import words
 
 _ALIKE = 90
+_FEWEST_WORDS = 5
 _OUT_OF_ITS_FIELD = {
     ("domain", "consent"),
     ("security", "domain_fact"),
@@ -79,16 +80,19 @@ class Raised:
         return version in self.versions or self.review.version in self.versions
 
 
-def _alike(one: Upheld, other: Upheld) -> bool:
-    kinds = [getattr(point, "severity", None) for point in (one, other)]
-    designs = [getattr(point, "design", None) for point in (one, other)]
-    if (
-        (kinds[0] == "blocker" != kinds[1])
-        or designs[1] not in (None, designs[0])
-        or (kinds[0] and not kinds[1])
-    ):
+def _gist(point: Upheld) -> list[str]:
+    return words(f"{point.invariant} {point.evidence}")
+
+
+def _repeats(point: Upheld, earlier: Upheld, *, same_author: bool) -> bool:
+    """A blocker, or a person's agreeing with a model, is a repeat only word for word."""
+    kind, was = (getattr(each, "severity", None) for each in (point, earlier))
+    design, about = (getattr(each, "design", None) for each in (point, earlier))
+    if (kind == "blocker" != was) or (kind and not was) or about not in (None, design):
         return False
-    texts = [" ".join(words(f"{point.invariant} {point.evidence}")) for point in (one, other)]
+    texts = [" ".join(_gist(each)) for each in (point, earlier)]
+    if kind == "blocker" or not same_author:
+        return texts[0] == texts[1]
     return fuzz.token_sort_ratio(*texts) >= _ALIKE
 
 
@@ -139,7 +143,10 @@ class Reviews:
         if version not in step.designs.values():
             raise invalid("The packet lacks the version under review.")
         if self.rounds:
-            self.standing = [r for r in self.standing if not self._reopens(r, step, version)]
+            kept = [r for r in self.standing if not self._reopens(r, step, version)]
+            # New bytes that seem to bear on no lens have simply not been looked at.
+            unseen = version != self.current[1] and len(kept) == len(self.standing)
+            self.standing = [] if unseen else kept
         self.rounds.append((step, version))
 
     def _reopens(self, review: Review, step: Round, version: Version) -> bool:
@@ -173,15 +180,36 @@ class Reviews:
                 f"There is no design {some(strays)}. The packet has {some(step.designs)}."
             )
         review = Review(submission, step, version, None)
-        said = [point for other in self.standing for point in other.points]
-        if not review.points:
-            review.not_counted = "it is empty"
-        elif all(any(_alike(point, earlier) for earlier in said) for point in review.points):
-            review.not_counted = "it only repeats earlier reviews"
+        rejected = [
+            r.finding for r in self.findings.values() if r.resolution and not r.resolution.accepted
+        ]
+        said = [
+            (p, other.submission.author)
+            for other in self.standing
+            for p in other.points
+            if p not in rejected
+        ]
+        new = [
+            p
+            for p in review.points
+            if not any(_repeats(p, old, same_author=by == submission.author) for old, by in said)
+        ]
+        weighty = [point for point in new if len(_gist(point)) >= _FEWEST_WORDS]
+        if not weighty:
+            is_repeat = len(new) < len(review.points)
+            review.not_counted = (
+                "it only repeats earlier reviews" if is_repeat else "it is empty, or nearly"
+            )
+        elif all(
+            step.designs.get(getattr(p, "design", None) or "", version) != version for p in weighty
+        ):
+            review.not_counted = "it says nothing of the version under review"
         self.reviews.append(review)
         if review.not_counted is None:
             self.standing.append(review)
-            for finding in submission.findings:
+        # A new blocker is kept even where its review closes no lens.
+        for finding in submission.findings:
+            if review.not_counted is None or (finding.severity == "blocker" and finding in new):
                 name = f"r{len(self.findings) + 1}"
                 self.findings[name] = Raised(name, finding, review)
 

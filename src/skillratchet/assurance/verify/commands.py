@@ -13,7 +13,7 @@ from skillratchet.assurance.verify.copies import Copies, copies_of
 from skillratchet.assurance.verify.inquiry import Inquirer
 from skillratchet.assurance.verify.outcome import Tasks, outcome
 from skillratchet.assurance.verify.questions import QuestionLog
-from skillratchet.assurance.verify.task import Criterion, read_task
+from skillratchet.assurance.verify.task import Criterion, Task, read_task, under
 from skillratchet.assurance.verify.trivial import is_named, triviality
 from skillratchet.contracts import limits
 from skillratchet.contracts.canonical import sha256, well_formed
@@ -23,6 +23,7 @@ from skillratchet.contracts.events import Version
 from skillratchet.contracts.model import Notice
 from skillratchet.experiment.session import Session, reading
 from skillratchet.formats.text import read_bytes
+from skillratchet.harness.recorder import scrubbed
 from skillratchet.package.folder import read_skill
 from skillratchet.package.tree import ENTRY_POINT
 
@@ -92,12 +93,13 @@ def _tick(path: Path, read: bytes, criteria: list[Criterion]) -> Notice | None:
 
 
 def _logged(
-    request: Request, name: str, results: list[CriterionResult], notices: list[Notice]
+    request: Request, name: str, results: list[CriterionResult], task: Task, notices: list[Notice]
 ) -> dict[str, str]:
     """The id of each criterion's open question."""
+    listed = {scrubbed(criterion.text) for criterion in task.criteria}
     try:
         known = request.log.update(
-            lambda known: list(questions.after_verdicts(known, name, results))
+            lambda known: list(questions.after_verdicts(known, name, results, listed))
         )
     except OSError as error:
         message = f"No question was logged: {error.filename}: {error.strerror}. Give --log FILE."
@@ -112,8 +114,8 @@ def _remarks(
     if not request.refuter:
         message = "No agent was given, so only enumerations ran and nothing was ticked."
         yield Notice(code="no_agent", message=message)
-    if copies.dropped:
-        message = f"Nothing saw {some(copies.dropped)}: unreadable, or linked outside the tree."
+    if unseen := [*request.left_out, *copies.dropped]:
+        message = f"Nothing saw {some(unseen)}: excluded, unreadable, or linked outside the tree."
         yield Notice(code="not_copied", message=well_formed(message))
     if wrong := [c.line for c, result in pairs if c.ticked and result.verdict != "PASS"]:
         message = (
@@ -129,14 +131,12 @@ def _remarks(
 def verify(request: Request) -> VerifyResult:
     path, root, workspace = request.task, request.root, request.workspace
     data = read_bytes(path, "invalid_task", limits.OBJECTIVE_BYTES)
-    task, session = (
-        read_task(data, str(path), request.section),
-        reading(workspace) if workspace else None,
-    )
-    inside = (
-        path.resolve().relative_to(root).as_posix() if path.resolve().is_relative_to(root) else None
-    )
-    name = well_formed(inside or path.name) + f"#{request.section}" * bool(request.section)
+    task = read_task(data, str(path))
+    chosen, session = under(task, request.section), reading(workspace) if workspace else None
+    inside = None
+    if path.resolve().is_relative_to(root):
+        inside = path.resolve().relative_to(root).as_posix()
+    name = well_formed(inside or path.name)
     answers = {
         q.criterion: q.answer or ""
         for q in request.log.read().values()
@@ -151,7 +151,7 @@ def verify(request: Request) -> VerifyResult:
         )
         due = [
             c
-            for c in task.criteria
+            for c in chosen
             if not c.ticked or request.recheck or (proven is not None and c.key not in proven)
         ]
         change = triviality(changes, [criterion.text for criterion in due])
@@ -176,13 +176,14 @@ def verify(request: Request) -> VerifyResult:
             task_sha256=sha256(data),
             criteria=[criterion.key for criterion in task.criteria],
             inquiries=inquiries,
+            left_out=[*map(well_formed, (*request.left_out, *copies.dropped))],
             agents=[panelist.name for panelist in panel],
             calls=len(costs),
             cost=sum(costs),
         )
         met = log.append(workspace, Tasks(), step, version).met
         notices += log.other_bytes(session, version)
-    asked = _logged(request, name, [result for _, result in pairs], notices)
+    asked = _logged(request, name, [result for _, result in pairs], task, notices)
     ticks = [c for c, result in pairs if result.confirmed and not c.ticked and c.mark]
     if ticks and (failure := _tick(path, data, ticks)):
         ticks, notices = [], [*notices, failure]
@@ -197,7 +198,7 @@ def verify(request: Request) -> VerifyResult:
             r.model_copy(update={"ticked": c in ticks, "question": asked.get(r.text)})
             for c, r in pairs
         ],
-        skipped=len(task.criteria) - len(due),
+        skipped=len(chosen) - len(due),
         change=change,
         calls=len(costs),
         cost=sum(costs),

@@ -53,13 +53,19 @@ class Copies:
     def _copy(self, source: Path, target: Path, left_out: set[Path]) -> None:
         target.mkdir(parents=True, exist_ok=True)
         for path in source.iterdir():
-            # A submodule's .git file points at the real repository.
-            if path in left_out or (path.name == ".git" and not path.is_dir()):
+            if path in left_out:
+                continue
+            if (
+                path.name == ".git" and not path.is_dir()
+            ):  # a submodule's, which leads to the real one
+                repository_for(source, target)
                 continue
             place, real = target / path.name, Path(os.path.realpath(path))
             try:
                 if path.is_symlink() and real.is_relative_to(self.root):
                     place.symlink_to(os.path.relpath(real, source))
+                elif path.is_symlink() and not real.exists():
+                    place.symlink_to(self._scratch / "nowhere" / path.name)
                 elif path.is_dir() and not path.is_symlink():
                     self._copy(path, place, left_out)
                 elif path.is_file():

@@ -95,11 +95,28 @@ def repository_for(root: Path, folder: Path) -> Path:
     ):
         return folder
     _git(place, "config", "--remove-section", "remote.origin")
-    _git(place, "config", "core.bare", "false")
-    for name in ("index", "info/exclude"):
-        if (source := root / (_line(root, "rev-parse", "--git-path", name) or "")).is_file():
-            (place / name).parent.mkdir(exist_ok=True)
-            shutil.copy2(source, place / name)
+    # Copying keeps a file's size and time but not its inode, so git must look only at those.
+    settings = ["core.bare\nfalse", "core.checkStat\nminimal", "core.trustctime\nfalse"]
+    carried = r"^(submodule\..*\.(url|active)|core\.(autocrlf|filemode|ignorecase))$"
+    for setting in (
+        *settings,
+        *_names(_git(root, "config", "--local", "-z", "--get-regexp", carried)),
+    ):
+        _git(place, "config", *setting.split("\n", 1))
+    index, exclude = (
+        root / (_line(root, "rev-parse", "--git-path", name) or "")
+        for name in ("index", "info/exclude")
+    )
+    sources = {place / file.name: file for file in (index, *index.parent.glob("sharedindex.*"))}
+    sources[place / "info/exclude"] = exclude
+    for parent in Path(prefix or "").parents:
+        sources |= {
+            folder / parent / n: Path(top, parent, n) for n in (".gitignore", ".gitattributes")
+        }
+    for target, source in sources.items():
+        if source.is_file():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(source, target)
     if prefix:
         absent = [n for n in _names(_git(folder, "ls-files", "-z")) if not n.startswith(prefix)]
         given = b"".join(os.fsencode(name) + b"\0" for name in absent)

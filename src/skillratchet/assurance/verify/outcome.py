@@ -46,6 +46,9 @@ def outcome(inquiry: Inquiry) -> CriterionResult:
         )
         verdict, evidence = "FAIL", f"Refuted at {some(places)}"
         cause = "enumeration_undercovers" if inquiry.enumeration else "refuted"
+    elif verdict == "PASS" and refuter and refuter.citations:
+        dismissed = some(f"{c.path} ({c.note})" for c in refuter.citations)
+        evidence += f" The refuter's citations did not stand: {dismissed}."
     return CriterionResult(
         **dict(inquiry),
         verdict=verdict,

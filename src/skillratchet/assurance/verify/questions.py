@@ -62,7 +62,7 @@ def _wording(result: CriterionResult) -> str:
 
 
 def after_verdicts(
-    known: Questions, task: str, results: list[CriterionResult]
+    known: Questions, task: str, results: list[CriterionResult], listed: set[str]
 ) -> Iterator[QuestionLogged]:
     """A question for each UNCLEAR that has none open. A definite verdict answers an open one."""
     waiting = {q.criterion: q for q in known.values() if q.task == task and q.state == "open"}
@@ -78,9 +78,15 @@ def after_verdicts(
                 question=_wording(result),
             )
             yield waiting[result.text]
+        elif result.verdict == "UNCLEAR" and result.root_cause != "no_agent":
+            if (asked := waiting[result.text]).question != _wording(result):
+                yield asked.model_copy(update={"question": _wording(result)})
         elif result.text not in unclear and (question := waiting.pop(result.text, None)):
             answer = f"A later run gave {result.verdict}."
             yield question.model_copy(update={"state": "answered", "answer": answer})
+    for question in (q for text, q in waiting.items() if text not in listed):
+        answer = "The task no longer has this criterion."
+        yield question.model_copy(update={"state": "answered", "answer": answer})
 
 
 def moved_on(known: Questions, name: str, answer: str | None, place: str | None) -> QuestionLogged:
@@ -102,7 +108,8 @@ def moved_on(known: Questions, name: str, answer: str | None, place: str | None)
 
 def require_place(root: Path, place: str) -> None:
     path, _, line = place.rpartition(":")
-    if not re.fullmatch("[0-9]{1,9}", line) or not (root / path).is_file():
+    is_inside = (root / path).is_file() and Path(os.path.normpath(root / path)).is_relative_to(root)
+    if not re.fullmatch("[0-9]{1,9}", line) or not is_inside:
         raise Refusal("usage_error", f"--implemented takes PATH:LINE, for a file under {root}.")
     if not 0 < int(line) <= len(lines_of(as_text((root / path).read_bytes()) or "")):
         raise Refusal("usage_error", f"{root / path} has no line {line}.")

@@ -8,89 +8,33 @@ from collections.abc import Iterator
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-_WRITERS = {
-    "rm",
-    "rmdir",
-    "unlink",
-    "shred",
-    "mv",
-    "cp",
-    "ln",
-    "touch",
-    "mkdir",
-    "chmod",
-    "chown",
-    "truncate",
-    "dd",
-}
-_GIT_WRITERS = {
-    "reset",
-    "checkout",
-    "stash",
-    "clean",
-    "restore",
-    "switch",
-    "rm",
-    "mv",
-    "add",
-    "commit",
-    "push",
-    "pull",
-    "merge",
-    "rebase",
-    "apply",
-}
+_WRITERS = re.compile("rm|rmdir|unlink|shred|mv|cp|ln|touch|mkdir|chmod|chown|truncate|dd")
+_GIT_WRITERS = re.compile(
+    "reset|checkout|stash|clean|restore|switch|rm|mv|add|commit|push|pull|merge|rebase|apply"
+)
 _MANAGERS = re.compile(
     r"pip[\d.]*|pipx|pipenv|poetry|pdm|uv|conda|mamba|micromamba|npm|pnpm|yarn|bun|cargo|go|gem"
     r"|bundle|composer|brew|apt|apt-get|aptitude|apk|dnf|yum|zypper|snap|make"
 )
-_INSTALLS = {
-    "install",
-    "i",
-    "ci",
-    "add",
-    "get",
-    "sync",
-    "update",
-    "upgrade",
-    "uninstall",
-    "remove",
-    "require",
+_INSTALLS = re.compile(
+    "(?:un)?install|i|ci|add|get|sync|update|upgrade|remove|require|create|build|dist"
+)
+_WRAPPERS = dict.fromkeys(
+    ("command", "builtin", "exec", "nohup", "time", "stdbuf", "busybox"), ""
+) | {
+    "sudo": "ug",
+    "doas": "u",
+    "env": "uC",
+    "nice": "n",
+    "timeout": "sk",
+    "xargs": "InPdLsaE",
+    "parallel": "j",
 }
-_WRAPPERS = {
-    "sudo",
-    "doas",
-    "env",
-    "command",
-    "builtin",
-    "exec",
-    "nice",
-    "nohup",
-    "time",
-    "timeout",
-    "xargs",
-    "parallel",
-    "stdbuf",
-    "busybox",
-}
+"""Programs that run another, and their flags that take a value."""
+
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh"}
-_FLAGS_WITH_VALUES = {
-    "-C",
-    "-c",
-    "-u",
-    "-n",
-    "-I",
-    "-P",
-    "-d",
-    "-L",
-    "-s",
-    "-k",
-    "--git-dir",
-    "--work-tree",
-    "--prefix",
-}
 _EXECUTING = ("-exec", "-execdir", "-ok", "-okdir")
-_TEMPORARY = re.compile(r"\$\{?TMPDIR(?::?-[^}]*)?\}?/")
+_ELSEWHERE = re.compile(r">\(|\$(?!\{?(?:ROOT|PWD)\b|\(pwd\)|\(git )")
 
 
 def refusal(command: str, root: str) -> str | None:
@@ -114,6 +58,10 @@ def _faults(top: Node, root: str) -> Iterator[str]:
         nodes += reversed(node.children)
         if node.type == "command":
             parts = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
+            # The grammar gives a redirection the arguments that follow its target.
+            if node.parent and node.parent.type == "redirected_statement":
+                for redirect in node.parent.children_by_field_name("redirect"):
+                    parts += redirect.children_by_field_name("destination")[1:]
             yield from _command_faults([_word(part) for part in parts], root)
         elif node.type == "file_redirect":
             operator = "".join(child.type for child in node.children if not child.is_named)
@@ -124,49 +72,53 @@ def _faults(top: Node, root: str) -> Iterator[str]:
 
 
 def _may_be_inside(target: str, root: str) -> bool:
-    if target.startswith(">(") or (_TEMPORARY.match(target) and ".." not in target):
-        return False
+    """A variable is taken to lead elsewhere. If it does not, the changed copy shows that."""
     place = posixpath.normpath(target) + "/"
-    return not place.startswith("/") or "$" in place or place.startswith(root.rstrip("/") + "/")
+    is_inside = not place.startswith("/") or place.startswith(root.rstrip("/") + "/")
+    return is_inside and not _ELSEWHERE.match(target)
 
 
-def _operands(words: list[str]) -> list[str]:
+def _operands(words: list[str], valued: str) -> list[str]:
     """From the first word that is no flag, flag's value, assignment or number."""
+    flags = {"--git-dir", "--work-tree", *(f"-{letter}" for letter in valued)}
     for position, word in enumerate(words):
-        is_value = position and words[position - 1] in _FLAGS_WITH_VALUES
+        is_value = position and words[position - 1] in flags
         if not is_value and not re.match(r"-|\w+=|[\d.]+[smhd]?$", word):
             return words[position:]
     return []
 
 
-def _inner_commands(name: str, rest: list[str]) -> Iterator[list[str]]:
+def _inner_scripts(name: str, rest: list[str]) -> Iterator[str]:
     if name in _WRAPPERS and not (name == "command" and rest[:1] in (["-v"], ["-V"])):
-        yield _operands(rest)
-    elif name.startswith("python") and "-m" in rest:
-        yield rest[rest.index("-m") + 1 :]
-    elif name == "uv" and rest[:1] in (["pip"], ["run"]):
-        yield rest[rest[0] == "run" :]
+        yield shlex.join(_operands(rest, _WRAPPERS[name]))
+    elif name.startswith("python"):
+        yield from (
+            shlex.join(filter(None, [w[2:], *rest[n + 1 :]]))
+            for n, w in enumerate(rest)
+            if w.startswith("-m")
+        )
     elif name == "find":
-        yield from (rest[n + 1 :] for n, word in enumerate(rest) if word in _EXECUTING)
+        yield from (shlex.join(rest[n + 1 :]) for n, word in enumerate(rest) if word in _EXECUTING)
+    elif name in _SHELLS:
+        yield from (rest[n] for n in range(1, len(rest)) if re.fullmatch("-[a-z]*c", rest[n - 1]))
+    elif name == "eval":
+        yield " ".join(rest)
+    elif name == "git" and "foreach" in rest:
+        yield " ".join(_operands(rest[rest.index("foreach") + 1 :], ""))
 
 
 def _command_faults(words: list[str], root: str) -> Iterator[str]:
     if not words:
         return
     name, rest = posixpath.basename(words[0]), words[1:]
-    verb = "".join(_operands(rest)[:1])
-    for inner in _inner_commands(name, rest):
-        yield from _command_faults(inner, root)
-    scripts = [" ".join(rest)] if name == "eval" else []
-    if name in _SHELLS:
-        scripts = [rest[n] for n in range(1, len(rest)) if re.fullmatch("-[a-z]*c", rest[n - 1])]
-    yield from filter(None, (refusal(script, root) for script in scripts))
+    verb = "".join(_operands(rest, "Cc")[:1])
+    yield from filter(None, (refusal(script, root) for script in _inner_scripts(name, rest)))
+    installs = any(map(_INSTALLS.fullmatch, rest)) or (name == "yarn" and not verb)
     in_place = any(re.match(r"--in-place|-[nprEwl0]*i", word) for word in rest)
     forms = {
-        f"`{name}`": name in _WRITERS,
-        f"`git {verb}`": name == "git" and verb in _GIT_WRITERS,
-        f"a package install (`{name} {verb}`)": bool(_MANAGERS.fullmatch(name))
-        and (verb in _INSTALLS or (name == "yarn" and not rest)),
+        f"`{name}`": _WRITERS.fullmatch(name),
+        f"`git {verb}`": name == "git" and _GIT_WRITERS.fullmatch(verb),
+        f"`{name}` to install or build": _MANAGERS.fullmatch(name) and installs,
         "`find -delete`": name == "find" and "-delete" in rest,
         f"`{name} -i`": name in ("sed", "perl") and in_place,
         "a redirection into the tree (`tee`)": name == "tee"

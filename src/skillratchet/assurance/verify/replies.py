@@ -37,6 +37,7 @@ def request_for(
     """A refuter's is made from the task alone, so it holds nothing that a verifier said."""
     listed = [
         {"id": str(number), "text": criterion.text, "under": list(criterion.context)}
+        | ({"details": criterion.details} if criterion.details else {})
         | ({"clarification": answers[criterion.text]} if criterion.text in answers else {})
         for number, criterion in enumerate(criteria, 1)
     ]
@@ -71,13 +72,12 @@ def cited(reply: dict[str, Any]) -> list[dict[str, Any]]:
         raise ValueError("has no list of `locations`")
     found = []
     for place in places:
-        if isinstance(place, str) and (
-            m := re.fullmatch(r"(.+?):(\d{1,9})(?::(.*))?", place, re.DOTALL)
-        ):
-            place = {"path": m[1], "line": m[2], "quote": m[3] or ""}
-        if not isinstance(dig(place, "path"), str):
+        fields = {"path": place} if isinstance(place, str) else place
+        if not isinstance(path := dig(fields, "path"), str) or path.strip() in ("", "."):
             raise ValueError("has a location with no `path`")
-        found.append(place)
+        if joined := re.fullmatch(r"(.+?):(\d{1,9})(?:-\d+)?(?::(.*))?", path, re.DOTALL):
+            fields = {"line": joined[2], "quote": joined[3], **fields, "path": joined[1]}
+        found.append(fields)
     return found
 
 
@@ -93,7 +93,7 @@ def spot_check(
         stands = place.get("missing") is True and not exists
         note = "that path exists" if exists else "there is no such file"
     elif quote:
-        found = _lines_holding(quote, lines())
+        found = _lines_holding(quote.strip("`") or quote, lines())
         stands, note = (
             bool(found),
             "the quotation is there" if found else "the quotation is not there",

@@ -36,14 +36,12 @@ class Change(NamedTuple):
 
 
 def is_named(path: str, task: str) -> bool:
-    """By its path, or by a tail of that, such as its name alone."""
-    parts = path.split("/")
-    tails = "|".join(re.escape("/".join(parts[start:])) for start in range(len(parts)))
-    folders = (
-        "|".join(re.escape("/".join(parts[:end]) + "/") for end in range(1, len(parts))) or "\0"
-    )
-    pattern = rf"(?<![\w/.-])(?:\./)?(?:(?:{tails})(?![\w/-]|\.\w)|(?:{folders})(?![\w.-]))"
-    return re.search(pattern, task) is not None
+    """By its file's name, however the way there is written, or by a folder that holds it."""
+    *folders, name = map(re.escape, path.split("/"))
+    ways = [rf"{name}(?![\w/-]|\.\w)"]
+    for end in range(1, len(folders) + 1):
+        ways.append("/".join(folders[:end]) + r"(?:/(?![\w.-])|(?=`))")
+    return re.search(rf"(?<![\w.-])(?:{'|'.join(ways)})", task) is not None
 
 
 def triviality(changes: list[Change] | None, criteria: list[str]) -> Triviality:
