@@ -171,3 +171,7 @@ def lenient_screen(world: World) -> Outcome:
 
 def retrying(world: World) -> Outcome:
     return _night(world, retrying=True)
+
+
+def stricter(world: World) -> Outcome:
+    return _night(world, alpha=0.025)

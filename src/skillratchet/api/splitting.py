@@ -98,8 +98,8 @@ def _notices(
         if abs(part.cases / total - shares[name]) > _OFF_TARGET:
             message = (
                 f"The {name} split has {part.cases / total:.0%} of the cases, not "
-                f"{shares[name]:.0%}, "
-                "because families stay whole and a `split` that a case names is kept."
+                f"{shares[name]:.0%}, because families stay whole and a `split` that a case names "
+                "is kept."
             )
             yield Notice(code="unbalanced_split", message=message)
         if name != "train" and part.families < _FEW_UNITS:

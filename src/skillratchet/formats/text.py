@@ -85,8 +85,7 @@ def decode(data: bytes, source: str, code: ErrorCode) -> str:
         raise Refusal(
             code,
             f"{source} is not text in UTF-8, UTF-16 or Windows-1252: it is binary, holds NUL "
-            "bytes, "
-            "is cut short or is in another encoding. Save it as UTF-8.",
+            "bytes, is cut short or is in another encoding. Save it as UTF-8.",
         )
     # A DOS end-of-file mark and a doubled BOM are left by older Windows tools.
     text = text.lstrip("\ufeff").rstrip("\x1a")

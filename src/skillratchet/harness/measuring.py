@@ -86,8 +86,8 @@ def sealed_cases(bench: Bench, session: Session) -> list[Case]:
         raise Refusal(
             "invalid_cases",
             f"{bench.setup.evaluation.cases} has {len(entries):,} of the {len(sealed):,} sealed "
-            "test "
-            "cases. Start a successor (`init --from`) whose cases include some with `split: test`.",
+            "test cases. Start a successor (`init --from`) whose cases include some with `split: "
+            "test`.",
         )
     gate.require_validity(
         final_terms(session.objective), len(entries) * bench.setup.evaluation.trials, 0

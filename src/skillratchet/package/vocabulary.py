@@ -21,8 +21,7 @@ _FILLER = _set(
     "a an the this that these those it its they them their you your we our i is are was were be "
     "been being am do does did have has had will would shall should must to of in on at "
     "by for with as so then also just please always kindly really very simply carefully e.g such "
-    "like "
-    "which who there here make sure ensure remember note important need needs ever "
+    "like which who there here make sure ensure remember note important need needs ever "
     "and but about"
 )
 _NEGATIONS = _set(

@@ -75,8 +75,7 @@ class Night:
             then = "" if cap.lifetime else " The work is kept, and the next run carries on from it."
             message = (
                 f"{cap.rule} leaves {cap.left:,g}{held}. That is too little for one whole "
-                "decision, "
-                f"which takes {count(needed, 'call')}.{then}"
+                f"decision, which takes {count(needed, 'call')}.{then}"
             )
             self.notices.append(Notice(code="budget_too_small", message=message))
             bench.listener.log(message)

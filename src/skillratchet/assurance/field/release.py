@@ -16,8 +16,8 @@ from skillratchet.contracts.field_steps import (
 
 _RULES = (
     "Report as `optimize-skill schema field-report` describes. List each check once, in this "
-    "order. "
-    "Give every execution a new id, its `children`, and its own count of each budgeted kind of "
+    "order. Give every execution a new id, its `children`, and its own count of each budgeted "
+    "kind of "
     "effect. The budget for any other kind is 0."
 )
 

@@ -70,8 +70,7 @@ def _version_in(copies: Copies, session: Session, skill_root: Path | None) -> Ve
         raise Refusal(
             "skill_fingerprint_mismatch",
             f"No skill in {skill_root or copies.root} is a version of this experiment. Put the "
-            "best "
-            "one there with `checkout` or `diff`.",
+            "best one there with `checkout` or `diff`.",
         )
     return versions.pop()
 
