@@ -1,6 +1,7 @@
 """Runs every method on every world, and prints the tables."""
 
 import argparse
+import gc
 import json
 import sys
 from dataclasses import asdict
@@ -82,7 +83,8 @@ def main() -> None:
         print(f"Skipping the fitted world: {real_results()} is not there.", file=sys.stderr)
         flags.worlds.remove("fitted")
     first = 0 if flags.tuning else REPORTED
-    with Pool() as pool:
+    # The command line collects garbage as seldom.
+    with Pool(initializer=gc.set_threshold, initargs=(1_000_000,)) as pool:
         seeds = range(
             first, first + min(20 * flags.nights, REPORTED if flags.tuning else VALIDATIONS)
         )
