@@ -127,8 +127,16 @@ def _night(world: World, retrying: bool = False, **statistics) -> Outcome:
 
     with simulating(world) as folder:
         experiment = begin(world, folder, **statistics)
-        result = running.run(experiment.workspace, lambda objective: propose, Options(), None, [])
-        assert (result.stop_reason, result.calls) == ("max_calls", world.calls), result.stop_message
+        # A long run of failures at the screen ends one command, and the next carries on.
+        reason = "screen_failures"
+        while reason == "screen_failures":
+            reason = running.run(
+                experiment.workspace, lambda _: propose, Options(), None, []
+            ).stop_reason
+        assert (reason, reading(experiment.workspace).state.progress.calls) == (
+            "max_calls",
+            world.calls,
+        )
         session, night.calls = reading(experiment.workspace), world.calls
         spent = {e.purpose.split()[0]: n for n, e in enumerate(journal_of(session).entries, 1)}
         for staged in session.state.lineage:

@@ -95,7 +95,12 @@ def variants(nights: Nights) -> Iterator[list[object]]:
             changes = [
                 mean([f(a) - f(b) for a, b in pairs], n, "+") for f, n in ((gain, 1), (false, 2))
             ]
-            yield [method, len(found), *changes, f"{per_candidate(found):.0f}"]
+            yield [
+                method,
+                len(found),
+                *changes,
+                ratio(found, nights[world, OURS][: len(found)], per_candidate),
+            ]
 
 
 def report(nights: Nights) -> Iterator[str]:

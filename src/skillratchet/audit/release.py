@@ -48,9 +48,7 @@ class ReleaseCheck:
         return [
             ReleaseEvidence(
                 kind=kind,
-                subject=standing.subject
-                if kind != "field"
-                else f"{standing.subject} {standing.name}",
+                subject=self._title(kind, standing),
                 version=state.name_of(standing.version),
                 fingerprint=standing.version.fingerprint,
                 outcome=standing.outcome,
@@ -59,6 +57,11 @@ class ReleaseCheck:
             )
             for kind, standing in latest.values()
         ]
+
+    def _title(self, kind: str, standing: Standing) -> str:
+        if kind == "review":
+            return f"round {len(self.reviews.rounds)}"
+        return f"{standing.subject} {standing.name}" if kind == "field" else standing.subject
 
     def _rows(self, kind: str, standing: Standing) -> Iterator[EvidenceRow]:
         if kind == "field":
