@@ -150,6 +150,8 @@ def test_an_empty_or_duplicate_review_does_not_count(panel):
             "review_not_counted",
             1,
         )
+    reasons = [review["not_counted"].split()[-1] for review in result["reviews"][1:]]
+    assert reasons == ["nearly", "reviews", "nearly"]
 
 
 def test_raising_a_known_point_to_a_blocker_is_no_duplicate(panel):
