@@ -169,9 +169,6 @@ def evaluate(
 def _unstaged(
     bench: Bench, session: Session, name: str, split: Split, aa: bool, agent_file: Path | None
 ) -> tuple[OfferedRuns, dict[str, Any]]:
-    from skillratchet.analysis.plan import Question
-    from skillratchet.api.planning import in_workspace
-
     state, root = session.state, bench.root
     entries = (
         registered(session)
@@ -182,6 +179,9 @@ def _unstaged(
         raise Refusal("invalid_cases", f"{bench.setup.evaluation.cases} has no {split} case.")
     cases = measuring.cases_in(bench, Schedule(session.objective, entries, split))
     if aa:
+        from skillratchet.analysis.plan import Question
+        from skillratchet.api.planning import in_workspace
+
         state.require_open()
         sides = [side_of(session, state.best, label) for label in ("first", "second")]
         seen = bench.observe(f"noise {len(state.noted(NoiseRecorded)) + 1}", sides, cases)

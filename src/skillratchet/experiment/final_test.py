@@ -17,10 +17,8 @@ from skillratchet.experiment.requirements import shortfall
 from skillratchet.experiment.session import Session
 from skillratchet.experiment.state import State
 from skillratchet.gate import decide as gate
-from skillratchet.gate.design import design_of, is_modelled
 from skillratchet.gate.pairing import pair_runs
 from skillratchet.gate.terms import final_terms
-from skillratchet.stats.power import REFERENCE_GAIN, TYPICAL_FLIP_RATE, power
 
 _PLENTY = 100_000
 
@@ -154,6 +152,9 @@ def opening(session: Session, reuse_test: str | None) -> TestOpened:
 
 def final_test_power(session: Session) -> TestPower | None:
     """With no sealed cases, the test is taken to be as large as the validation set."""
+    from skillratchet.gate.design import design_of, is_modelled
+    from skillratchet.stats.power import REFERENCE_GAIN, TYPICAL_FLIP_RATE, power
+
     terms, registry, start = final_terms(session.objective), session.registry, session.state.start
     entries = registry.test.cases or registry.validation
     cases = len(entries) or start.valid_pairs

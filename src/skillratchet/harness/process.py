@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -73,6 +74,14 @@ def tail(stream: IO[bytes], size: int = _LOG_BYTES) -> str:
     return stream.read().decode(errors="replace")
 
 
+def _wait(process: "subprocess.Popen[bytes]", timeout_s: float) -> int | None:
+    """Given a time-out, `wait` polls, and would notice each ending up to 50 ms late."""
+    waiter = threading.Thread(target=process.wait, daemon=True)
+    waiter.start()
+    waiter.join(timeout_s)
+    return process.returncode
+
+
 def run(
     command: Sequence[str], stdin: str, folder: Path, timeout_s: float, env: Mapping[str, str]
 ) -> Finished:
@@ -84,9 +93,7 @@ def run(
         environment = {**os.environ, "PWD": str(folder), **env}
         process = start(command, stdin=given, stdout=out, stderr=err, cwd=folder, env=environment)
         try:
-            status = process.wait(timeout_s)
-        except subprocess.TimeoutExpired:
-            status = None
+            status = _wait(process, timeout_s)
         finally:
             stop(process)
         return Finished(status, tail(out, _MOST_OUTPUT), tail(err))
