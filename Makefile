@@ -20,7 +20,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-wheel-check: $(VENV)/.installed
+wheel-check: $(VENV)/.installed-dev
 	bash .ci/check-wheel $(BIN)/python
 
 bench: bench-controller bench-search
