@@ -61,18 +61,24 @@ GAIN, NOISE, HARM = (20, 2, 48, 30), (9, 5, 45, 41), (2, 20, 30, 48)
 """Repairs, regressions, preserved successes and unresolved failures."""
 
 
+NO_SKIPS = bool(os.environ.get("SKILLRATCHET_NO_SKIPS"))
+"""Whether a test fails, and does not skip, when git, the browser or its data is missing."""
+
 needs_git = pytest.mark.skipif(
-    not shutil.which("git") and not os.environ.get("CI"), reason="git is not on PATH"
+    not shutil.which("git") and not NO_SKIPS, reason="git is not on PATH"
 )
 
 
+def missing(reason):
+    (pytest.fail if NO_SKIPS else pytest.skip)(reason)
+
+
 def reference_data(name):
-    """Third-party data that cannot be committed. CI must have it; elsewhere its tests skip."""
-    path = Path(os.environ.get("SKILLRATCHET_TEST_DATA", CHECKOUT.parent / "shared")) / name
+    """Third-party data that cannot be committed."""
+    folder = os.environ.get("SKILLRATCHET_TEST_DATA")
+    path = Path(folder or CHECKOUT.parent / "shared") / name
     if not path.exists():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(
-            f"{name} is not in the folder that SKILLRATCHET_TEST_DATA names"
-        )
+        missing(f"{name} is not in the folder that SKILLRATCHET_TEST_DATA names")
     return path
 
 

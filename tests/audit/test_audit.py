@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.support import CHECKOUT, NOISE, OBJECTIVE, cli, needs_git, reseal, tree, write
+from tests.support import NOISE, OBJECTIVE, needs_git, reseal, tree, write
 
 
 @pytest.fixture
@@ -130,19 +130,3 @@ def test_a_zipped_or_cloned_workspace_is_whole(busy):
         assert tree(moved.workspace) == before
         assert moved.do("decide", "--candidate-id", "c0003", *moved.results())["accepted"]
         assert (moved.workspace / "snapshots/baseline/scripts/tool.py").stat().st_mode & 0o100
-
-
-@pytest.mark.parametrize(
-    "archive", sorted(CHECKOUT.glob("tests/fixtures/workspaces/*.zip")), ids=lambda p: p.stem
-)
-def test_workspaces_of_released_versions_open_whole(archive, tmp_path):
-    shutil.unpack_archive(archive, tmp_path)
-    expected = json.loads((tmp_path / "expected.json").read_text())
-    assert expected
-    for name, was in expected.items():
-        flags = "--workspace", tmp_path / name
-        assert cli("audit", *flags, "--expect-head", was["head"])["intact"]
-        assert was["state"].items() <= cli("status", *flags)["state"].items()
-        assert cli("ledger", *flags)["entries"]
-        written = cli("checkout", *flags, "--output", tmp_path / f"{name}-best")
-        assert written["fingerprint"] == was["state"]["best_fingerprint"]

@@ -1,13 +1,12 @@
 """The report as Markdown, and as a page in headless Chromium."""
 
-import os
 import shutil
 
 import pytest
 from markdown_it import MarkdownIt
 
 from tests.nights import World, cases, idea
-from tests.support import EVALUATORS, HARM, NOISE, codes, write
+from tests.support import EVALUATORS, HARM, NOISE, codes, missing, write
 
 AWKWARD = "</script><img src=x onerror=alert(1)> [a](b) @team `|` \\| *c* {{7*7}} \x1b"
 
@@ -105,7 +104,7 @@ def test_the_verdict(lab, final, sentence):
 def browser():
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if not chromium:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
+        missing("chromium is not on PATH")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:

@@ -1,0 +1,25 @@
+"""Every workspace that a release wrote opens whole, and reading it changes no byte."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.support import CHECKOUT, cli, tree
+
+ARCHIVES = sorted(CHECKOUT.glob("tests/fixtures/workspaces/*.zip"))
+
+
+@pytest.mark.parametrize("archive", ARCHIVES, ids=lambda path: path.stem)
+def test_workspaces_of_released_versions_open_whole(archive, tmp_path):
+    shutil.unpack_archive(archive, tmp_path)
+    expected = json.loads((tmp_path / "expected.json").read_text())
+    assert expected
+    for name, was in expected.items():
+        flags, before = ("--workspace", tmp_path / name), tree(tmp_path / name)
+        assert cli("audit", *flags, "--expect-head", was["head"])["intact"]
+        assert was["state"].items() <= cli("status", *flags)["state"].items()
+        assert cli("ledger", *flags)["entries"]
+        written = cli("checkout", *flags, "--output", tmp_path / f"{name}-best")
+        assert written["fingerprint"] == was["state"]["best_fingerprint"]
+        assert tree(tmp_path / name) == before
