@@ -43,7 +43,7 @@ def sentence() -> str:
     return " ".join(LUCK.choices(WORDS, k=12)) + ".\n"
 
 
-class Bench:
+class Project:
     def __init__(self, root: Path, files: int = 0, size: int = 0, **objective) -> None:
         self.root, self.skill, self.workspace = root, root / "skill", root / "workspace"
         (self.skill / "references").mkdir(parents=True)
@@ -65,7 +65,7 @@ class Bench:
         (self.skill / "SKILL.md").write_text(HEAD + sentence())
         return self.skill
 
-    def reject(self, candidates: int) -> "Bench":
+    def reject(self, candidates: int) -> "Project":
         with mock.patch("os.fsync", lambda descriptor: None):
             for _ in range(candidates):
                 staged = self.experiment.stage(self.edit(), sentence())
@@ -110,7 +110,7 @@ def ratio(what: str, time: float, base: float, limit: float) -> Row:
 
 
 def commands(root: Path) -> Iterator[Row]:
-    few, many = Bench(root / "few").reject(10), Bench(root / "many").reject(200)
+    few, many = Project(root / "few").reject(10), Project(root / "many").reject(200)
     audits = [fastest(lambda b=b: b.command("audit"), repeats=2)[0] for b in (few, many)]
     many.reject(1800)
     [last] = fastest(lambda: many.command("audit"), repeats=1)
@@ -122,7 +122,7 @@ def commands(root: Path) -> Iterator[Row]:
         f"{1000 * each[0]:.1f} ms / {1000 * each[1]:.1f} ms",
     )
     limits = {"status": 2, "stage": 2, "decide": 3.5}
-    timed = [getattr(bench, name) for bench in (few, many) for name in limits]
+    timed = [getattr(project, name) for project in (few, many) for name in limits]
     start_up, *times = fastest(lambda: [sys.executable, "-c", START_UP], *timed)
     for (name, limit), short in zip(limits.items(), times, strict=False):
         yield ratio(
@@ -136,7 +136,7 @@ def commands(root: Path) -> Iterator[Row]:
 
 
 def large_skills(root: Path) -> Iterator[Row]:
-    small, large = Bench(root / "small"), Bench(root / "large", 2000, 50 * 10**6)
+    small, large = Project(root / "small"), Project(root / "large", 2000, 50 * 10**6)
     files = [path for path in large.skill.rglob("*") if path.is_file()]
     start_up, staging, hashing = fastest(
         small.stage, large.stage, lambda: ["sha256sum", *files], repeats=5
@@ -147,7 +147,7 @@ def large_skills(root: Path) -> Iterator[Row]:
         hashing,
         3,
     )
-    medium = Bench(root / "medium", 200, 5 * 10**6)
+    medium = Project(root / "medium", 200, 5 * 10**6)
     before = disk_use(medium.workspace)
     added = (disk_use(medium.reject(200).workspace) - before) / 10**6
     yield (
@@ -171,11 +171,11 @@ def throughput(root: Path) -> Iterator[Row]:
     ]
     (root / "cases.json").write_text(json.dumps(cases))
     agent = {"kind": "command", "command": ["sh", "-c", "sleep 1; echo yes"]}
-    bench = Bench(
+    project = Project(
         root / "calls",
         evaluation={"cases": "../cases.json", "agent": agent, "grader": {"kind": "exact"}},
     )
-    took = seconds(bench.command("evaluate", "--jobs", jobs))
+    took = seconds(project.command("evaluate", "--jobs", jobs))
     yield ratio(
         "`evaluate`, 1,280 calls of 1 s on 64 jobs, against the ideal", took, rounds, 1 / 0.9
     )

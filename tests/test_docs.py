@@ -14,8 +14,8 @@ from skillratchet.contracts.cases import LeakIndex
 from skillratchet.contracts.errors import ErrorCode
 from skillratchet.contracts.objective import Objective
 from skillratchet.importers.documents import read_objective
-from skillratchet.package.checks import findings
-from skillratchet.package.folder import read_skill
+from skillratchet.skill.checks import findings
+from skillratchet.skill.folder import read_skill
 from tests.support import CHECKOUT, cli, write
 
 DOCS = CHECKOUT / "docs"

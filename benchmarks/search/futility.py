@@ -8,12 +8,12 @@ from benchmarks.search.worlds import SETTINGS, World
 from skillratchet.contracts.cases import CaseEntry
 from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.runs import CaseResult, Run, Trial
-from skillratchet.gate.decide import decide
-from skillratchet.gate.evidence import evidence_of_pairing
-from skillratchet.gate.futility import Schedule, futility_checks
-from skillratchet.gate.hindsight import failure_chances
-from skillratchet.gate.pairing import pair_runs
-from skillratchet.gate.terms import validation_terms
+from skillratchet.rules.evidence import evidence_of_pairing
+from skillratchet.rules.futility import Schedule, futility_checks
+from skillratchet.rules.gate import decide
+from skillratchet.rules.pairing import pair_runs
+from skillratchet.rules.parent_history import failure_chances
+from skillratchet.rules.thresholds import validation_thresholds
 
 GAIN = 0.10
 
@@ -37,10 +37,12 @@ def validation(seed: int, earlier_runs: int) -> tuple[bool, bool]:
         )
 
     objective = Objective.model_validate(objective_for(world))
-    terms, pairing = validation_terms(objective), pair_runs(run(parent), run(candidate))
+    thresholds, pairing = validation_thresholds(objective), pair_runs(run(parent), run(candidate))
     failing = failure_chances(run(parent) for _ in range(earlier_runs))
     schedule = Schedule(objective, [CaseEntry(case.id) for case in pairing.cases], "", failing)
     ordered = [pairing.cases[int(name)] for name in schedule.order]
-    looks = (futility_checks(terms, schedule, ordered[:n], (0, 0)) for n in sorted(schedule.looks))
+    looks = (
+        futility_checks(thresholds, schedule, ordered[:n], (0, 0)) for n in sorted(schedule.looks)
+    )
     stopped = any(not check.passed for checks in looks for check in checks)
-    return decide(terms, evidence_of_pairing(pairing, "measured"), (0, 0)).accepted, stopped
+    return decide(thresholds, evidence_of_pairing(pairing, "measured"), (0, 0)).accepted, stopped

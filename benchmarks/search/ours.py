@@ -17,12 +17,12 @@ from benchmarks.search.worlds import PROPOSAL_CALLS, Outcome, Skill, World
 from skillratchet import Experiment, Options
 from skillratchet.api import running
 from skillratchet.contracts.calls import Reply
-from skillratchet.experiment.session import journal_of, reading
-from skillratchet.experiment.staging import Proposal
-from skillratchet.gate.checks import check
-from skillratchet.harness.recorder import Call
-from skillratchet.package.tree import File, Package
+from skillratchet.controller.staging import Proposal
+from skillratchet.evaluation.cache import Call
+from skillratchet.rules.checks import check
 from skillratchet.search.proposers.interface import Edit
+from skillratchet.skill.tree import File, Package
+from skillratchet.workspace.handle import journal_of, reading
 
 HEAD = "---\nname: simulated\ndescription: A simulated skill.\n---\n"
 
@@ -90,7 +90,7 @@ def simulating(world: World) -> Iterator[Path]:
         return done(Reply(output="yes" if world.passes(skill, case) else "no"))
 
     with (
-        mock.patch("skillratchet.harness.executors._on_a_thread", answer),
+        mock.patch("skillratchet.evaluation.executors._on_a_thread", answer),
         mock.patch("os.fsync", lambda descriptor: None),
         tempfile.TemporaryDirectory() as folder,
     ):
@@ -157,7 +157,7 @@ def pooled(world: World) -> Outcome:
 
 
 def unordered(world: World) -> Outcome:
-    with mock.patch("skillratchet.experiment.hindsight.failure_chances", lambda session: {}):
+    with mock.patch("skillratchet.controller.parent_history.failure_chances", lambda session: {}):
         return _night(world)
 
 
@@ -171,8 +171,8 @@ def lenient_screen(world: World) -> Outcome:
         return [check("screen_repairs", "early", "The net", Fraction(net(cases)), ">", Fraction(0))]
 
     with (
-        mock.patch("skillratchet.gate.screen.screen_checks", checks),
-        mock.patch("skillratchet.gate.screen.is_settled", lambda _, cases, n: net(cases) >= 2),
+        mock.patch("skillratchet.rules.screen.screen_checks", checks),
+        mock.patch("skillratchet.rules.screen.is_settled", lambda _, cases, n: net(cases) >= 2),
     ):
         return _night(world)
 

@@ -59,11 +59,11 @@ def table(header: list[str], rows: Iterator[list[object]]) -> str:
 def headline(nights: Nights) -> Iterator[list[object]]:
     design = {method: found for (world, method), found in nights.items() if world == "design"}
 
-    def gains(some: list[Outcome]) -> float:
-        return sum(map(gain, some))
+    def gains(join_truncated: list[Outcome]) -> float:
+        return sum(map(gain, join_truncated))
 
-    def falses(some: list[Outcome]) -> float:
-        return sum(map(false, some))
+    def falses(join_truncated: list[Outcome]) -> float:
+        return sum(map(false, join_truncated))
 
     for ours, peer in ((OURS, SKILLOPT), (OURS, GEPA), (OURS, GREEDY), (POOLED, GREEDY)):
         yield [f"True gain: {ours} over {peer}", ratio(design[ours], design[peer], gains)]
@@ -111,13 +111,15 @@ def report(nights: Nights) -> Iterator[str]:
             variants(nights),
         )
     measures: dict[str, Callable[[list[Outcome]], str]] = {
-        "True gain, in points": lambda some: mean([*map(gain, some)]),
-        "False promotions a night": lambda some: mean([*map(false, some)], 2),
-        "Calls per candidate": lambda some: f"{per_candidate(some):.0f}",
-        "Edits with no true gain that were promoted": lambda some: share(
-            sum(map(false, some)), sum(n.duds for n in some)
+        "True gain, in points": lambda join_truncated: mean([*map(gain, join_truncated)]),
+        "False promotions a night": lambda join_truncated: mean([*map(false, join_truncated)], 2),
+        "Calls per candidate": lambda join_truncated: f"{per_candidate(join_truncated):.0f}",
+        "Edits with no true gain that were promoted": lambda join_truncated: share(
+            sum(map(false, join_truncated)), sum(n.duds for n in join_truncated)
         ),
-        "Nights that shipped a change": lambda some: share(sum(n.shipped for n in some), len(some)),
+        "Nights that shipped a change": lambda join_truncated: share(
+            sum(n.shipped for n in join_truncated), len(join_truncated)
+        ),
     }
     for title, measure in measures.items():
         yield f"{title}:\n\n{by_world(nights, measure)}"

@@ -7,11 +7,11 @@ from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.version import TOOL_VERSION
 
 if TYPE_CHECKING:
-    from skillratchet.api.nightly import Experiment
+    from skillratchet.api.experiment import Experiment
+    from skillratchet.api.overview import export, overview, table
     from skillratchet.api.planning import plan
     from skillratchet.api.release import lenses
     from skillratchet.api.splitting import split
-    from skillratchet.api.store import export, overview, table
     from skillratchet.api.tools import compare, fingerprint, schema
     from skillratchet.api.verifying import questions, verify
     from skillratchet.contracts.calls import Listener, Options
@@ -38,15 +38,15 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Experiment": "api.nightly",
+    "Experiment": "api.experiment",
     "Listener": "contracts.calls",
     "Options": "contracts.calls",
     "Selection": "contracts.runs",
     "compare": "api.tools",
-    "export": "api.store",
+    "export": "api.overview",
     "fingerprint": "api.tools",
-    "overview": "api.store",
-    "table": "api.store",
+    "overview": "api.overview",
+    "table": "api.overview",
     "plan": "api.planning",
     "schema": "api.tools",
     "split": "api.splitting",

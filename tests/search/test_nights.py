@@ -8,7 +8,7 @@ from collections import Counter
 import jsonschema
 import pytest
 
-from skillratchet.store.journal import only_caller
+from skillratchet.workspace.journal import only_caller
 from tests.nights import AGENT, cases, idea, results
 from tests.support import CHECKOUT, SKILL, cli, cli_text, codes, reseal, tree, write
 

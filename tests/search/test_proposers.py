@@ -3,9 +3,9 @@ import json
 import pytest
 
 from skillratchet import Refusal
-from skillratchet.package.patch import git_patch
-from skillratchet.package.tree import File, Package
 from skillratchet.search.proposers.edits import apply_edits
+from skillratchet.skill.patch import git_patch
+from skillratchet.skill.tree import File, Package
 from tests.nights import AGENT, PROPOSER, cases, completion, endpoint, idea, results
 from tests.support import SKILL, needs_git, tree, write
 

@@ -7,11 +7,11 @@ import pytest
 
 from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.runs import CaseResult, Run, Trial
-from skillratchet.gate.decide import decide
-from skillratchet.gate.design import design_of
-from skillratchet.gate.evidence import evidence_of_pairing
-from skillratchet.gate.pairing import pair_runs
-from skillratchet.gate.terms import validation_terms
+from skillratchet.rules.evidence import evidence_of_pairing
+from skillratchet.rules.feasibility import design_of
+from skillratchet.rules.gate import decide
+from skillratchet.rules.pairing import pair_runs
+from skillratchet.rules.thresholds import validation_thresholds
 from skillratchet.stats import power
 from tests.support import OBJECTIVE
 
@@ -74,7 +74,7 @@ def simulated(terms, cases, trials, size, flip_rate, gain):
 def test_power_is_within_two_points_of_the_gate(cases, trials, size, flip_rate, gain, test, cap):
     constraint = {"metric": "regression_rate", "op": "<=", "value": cap}
     objective = {**OBJECTIVE, "statistics": {"test": test}, "hard_constraints": [constraint]}
-    terms = validation_terms(Objective.model_validate(objective))
+    terms = validation_thresholds(Objective.model_validate(objective))
     predicted = power.power(design_of(terms, flip_rate, cases, trials, cases // size), gain)
     assert predicted == pytest.approx(
         simulated(terms, cases, trials, size, flip_rate, gain), abs=0.02

@@ -6,29 +6,29 @@ from typing import Literal
 
 from skillratchet.contracts.analyses import CompareResult
 from skillratchet.contracts.decision import Statistics
-from skillratchet.contracts.errors import Refusal, count, some
+from skillratchet.contracts.errors import Refusal, count, join_truncated
 from skillratchet.contracts.model import Notice
 from skillratchet.contracts.objective import PASS_RATE, Direction, StatisticsRule
 from skillratchet.contracts.runs import Source
-from skillratchet.gate import metrics
-from skillratchet.gate.effect import (
+from skillratchet.importers.collect import Imported
+from skillratchet.rules import metrics
+from skillratchet.rules.effect import (
     effect_notices,
     effect_of_cases,
     family_outcomes,
     unit_for,
     usable,
 )
-from skillratchet.gate.identity import differences, identity_of
-from skillratchet.gate.measures import missing_metric, shared_columns
-from skillratchet.gate.pairing import (
+from skillratchet.rules.identity import differences, identity_of
+from skillratchet.rules.measures import missing_metric, shared_columns
+from skillratchet.rules.pairing import (
     Pairing,
     changed_cases,
     count_outcomes,
     pair_runs,
     without_gaps,
 )
-from skillratchet.gate.terms import sign_of
-from skillratchet.importers.collect import Imported
+from skillratchet.rules.thresholds import sign_of
 
 Verdict = Literal["better", "worse", "inconclusive"]
 
@@ -48,12 +48,12 @@ def compare_runs(
             ("parent", "candidate"), metrics.from_counts(outcomes), strict=True
         )
     ]
-    how = metrics.recipe(metric, shared_columns(cases))
-    if how is None:
+    spec = metrics.spec_for(metric, shared_columns(cases))
+    if spec is None:
         raise missing_metric(metric, "one of these files", sides[1])
-    effect = effect_of_cases(cases, how.column, sign, unit)
+    effect = effect_of_cases(cases, spec.column, sign, unit)
     statistics = effect.statistics(rule.test)
-    families = family_outcomes(cases, how.column, sign)
+    families = family_outcomes(cases, spec.column, sign)
     verdict = _verdict(statistics, sign, rule.alpha)
     repaired, regressed = changed_cases(valid)
     return CompareResult(
@@ -89,11 +89,11 @@ def _nothing_to_compare(pairing: Pairing) -> Refusal:
     if pairing.infrastructure_failures:
         cause = f"{count(pairing.infrastructure_failures, 'pair')} had an error. Rerun them"
     elif changed := set(pairing.parent_only) & set(pairing.candidate_only):
-        cause = f"equal ids have different inputs ({some(sorted(changed))})"
+        cause = f"equal ids have different inputs ({join_truncated(sorted(changed))})"
     else:
         cause = (
-            f"the parent has {some(pairing.parent_only, 3)} and the candidate has "
-            f"{some(pairing.candidate_only, 3)}. Run both on the same cases"
+            f"the parent has {join_truncated(pairing.parent_only, 3)} and the candidate has "
+            f"{join_truncated(pairing.candidate_only, 3)}. Run both on the same cases"
         )
     return Refusal("insufficient_pairs", f"No case has a verdict on both sides: {cause}.")
 
@@ -111,7 +111,7 @@ def _sentence(verdict: Verdict, statistics: Statistics) -> str:
     amount = (
         f"{100 * size:.1f} points"
         if statistics.metric == PASS_RATE
-        else (f"{metrics.shown(size)} in {statistics.metric}")
+        else (f"{metrics.format_number(size)} in {statistics.metric}")
     )
     if verdict != "inconclusive":
         return f"The candidate is {verdict} by {amount}, which is more than noise would explain."
@@ -132,7 +132,7 @@ def _pairing_notices(parent: Imported, candidate: Imported, pairing: Pairing) ->
         ("grading_changed", pairing.regraded, "Graded against different expectations"),
     ):
         if names:
-            yield Notice(code=code, message=f"{what}: {some(names)}.")
+            yield Notice(code=code, message=f"{what}: {join_truncated(names)}.")
     if pairing.infrastructure_failures:
         message = (
             f"Left out {count(pairing.infrastructure_failures, 'pair')} with an error. If errors "

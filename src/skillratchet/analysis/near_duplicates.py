@@ -11,7 +11,7 @@ from rapidfuzz import fuzz, process
 from skillratchet.contracts.analyses import NearDuplicate
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.runs import SPLITS
-from skillratchet.package.words import words
+from skillratchet.skill.words import words
 
 _SIMILAR = 90
 _LISTED = 100

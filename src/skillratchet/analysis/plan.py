@@ -12,10 +12,10 @@ from skillratchet.contracts.events import Noise
 from skillratchet.contracts.model import Notice
 from skillratchet.contracts.objective import PASS_RATE, REGRESSION_RATE, Objective
 from skillratchet.contracts.runs import Run
-from skillratchet.gate.design import design_of, is_modelled, regression_cap
-from skillratchet.gate.noise import flaky_cases
-from skillratchet.gate.stops import noise_stop
-from skillratchet.gate.terms import Terms, validation_terms
+from skillratchet.rules.feasibility import design_of, is_modelled, regression_cap
+from skillratchet.rules.noise import flaky_cases
+from skillratchet.rules.stops import noise_stop
+from skillratchet.rules.thresholds import Thresholds, validation_thresholds
 from skillratchet.stats import power
 from skillratchet.stats.power import Design
 
@@ -87,23 +87,23 @@ def starter_objective(noise: Noise, question: Question, *, estimated: bool) -> d
 def make_plan(
     noise: Noise, runs: list[Run], objective: Objective, question: Question
 ) -> PlanResult:
-    terms = validation_terms(objective)
-    if not is_modelled(terms):
+    thresholds = validation_thresholds(objective)
+    if not is_modelled(thresholds):
         raise Refusal(
             "invalid_objective",
             f"`plan` models a {PASS_RATE} that should rise, not {objective.primary_metric}.",
         )
     if question.min_delta is not None:
-        terms = replace(terms, min_delta=question.min_delta)
+        thresholds = replace(thresholds, min_delta=question.min_delta)
     planned = _resized(noise, question)
-    design = design_of(terms, noise.flip_rate, planned.cases, planned.trials, planned.units)
+    design = design_of(thresholds, noise.flip_rate, planned.cases, planned.trials, planned.units)
     test_alone = replace(design, min_delta=0, max_regression_rate=1)
     trials = [
         t for run in runs for c in run.cases for t in c.trials.values() if t.passed is not None
     ]
     pass_rate = fmean(bool(trial.passed) for trial in trials) if trials else None
-    risks = list(_risks(terms, design, pass_rate))
-    stop = noise_stop(terms.min_delta, planned)
+    risks = list(_risks(thresholds, design, pass_rate))
+    stop = noise_stop(thresholds.min_delta, planned)
     detectable = power.detectable_gain(design)
     calls = 2 * planned.cases * planned.trials
     usage = {
@@ -122,14 +122,14 @@ def make_plan(
         flaky_cases=flaky_cases(runs[0], runs[1] if runs[1:] else None) if runs else [],
         cases=planned.cases,
         trials=planned.trials,
-        min_delta=terms.min_delta,
+        min_delta=thresholds.min_delta,
         gain=question.gain,
         power=power.power(design, question.gain),
         false_promotion_rate=power.power(design, 0),
         detectable_gain=detectable,
         needed_for_gain=_sample(design, question.gain),
-        needed_for_min_delta=_sample(test_alone, terms.min_delta)
-        if 0 < terms.min_delta <= 1
+        needed_for_min_delta=_sample(test_alone, thresholds.min_delta)
+        if 0 < thresholds.min_delta <= 1
         else None,
         constraint_risks=risks,
         candidate_cost=CandidateCost(
@@ -147,12 +147,14 @@ def _sample(design: Design, gain: float) -> Sample:
     )
 
 
-def _risks(terms: Terms, design: Design, pass_rate: float | None) -> Iterator[ConstraintRisk]:
+def _risks(
+    thresholds: Thresholds, design: Design, pass_rate: float | None
+) -> Iterator[ConstraintRisk]:
     def over(cap: float) -> float:
         return power.chance_of_regressions(replace(design, max_regression_rate=cap))
 
     pairs = design.cases * design.trials
-    for rule in terms.objective.hard_constraints:
+    for rule in thresholds.objective.hard_constraints:
         chance = None
         if (cap := regression_cap(rule)) is not None:
             chance = over(cap)
@@ -165,7 +167,7 @@ def _risks(terms: Terms, design: Design, pass_rate: float | None) -> Iterator[Co
             spread = max(1e-9, math.sqrt(design.flip_rate * pairs / 2))
             chance = NormalDist(pass_rate * pairs, spread).cdf(fewest - 0.5)
         yield ConstraintRisk(constraint=f"{rule.metric} {rule.op} {rule.value:g}", chance=chance)
-    if (kept := terms.objective.protected.min_retention) is not None:
+    if (kept := thresholds.objective.protected.min_retention) is not None:
         chance = None if pass_rate is None else over((1 - kept) * pass_rate)
         yield ConstraintRisk(constraint=f"min_retention {kept:g}", chance=chance)
 

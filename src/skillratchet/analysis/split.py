@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping
 
 from skillratchet.contracts.canonical import text_digest
 from skillratchet.contracts.cases import Case
-from skillratchet.contracts.errors import Refusal, count, some
+from skillratchet.contracts.errors import Refusal, count, join_truncated
 from skillratchet.contracts.runs import Split
 
 _ALL = None
@@ -82,7 +82,7 @@ def _pinned(group: list[Case]) -> Split | None:
     if len(named) > 1:
         raise Refusal(
             "test_validation_leakage" if {"test", "validation"} <= named else "invalid_cases",
-            f"{some(case.id for case in group if case.split)} share a family or an input, but are "
-            f"marked {' and '.join(sorted(named))}. Give them one `split`, or none.",
+            f"{join_truncated(case.id for case in group if case.split)} share a family or an "
+            f"input, but are marked {' and '.join(sorted(named))}. Give them one `split`, or none.",
         )
     return next(iter(named), None)

@@ -1,9 +1,11 @@
-"""The controller as a class."""
+"""`Experiment`: one method for each command that works on a workspace."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
 from skillratchet.api.arguments import (
     PathLike,
@@ -17,19 +19,26 @@ from skillratchet.api.arguments import (
 from skillratchet.contracts import outputs
 from skillratchet.contracts.calls import Options
 from skillratchet.contracts.errors import Refusal
+from skillratchet.contracts.events import Ruled
 from skillratchet.contracts.objective import Unit
 from skillratchet.contracts.runs import Selection
-from skillratchet.store.archives import unpacked
+from skillratchet.workspace.archives import unpacked
 
 if TYPE_CHECKING:
     import pandas
 
+    from skillratchet.api.release import FieldGate, LensReview
     from skillratchet.audit.tables import TableName
-    from skillratchet.contracts import audits
+    from skillratchet.contracts import audits, nights
 
 
-class Controller:
-    """The commands that need no agent. `Experiment` adds the rest."""
+class Experiment:
+    """A workspace. Each method is the command of the same name, and raises `Refusal` to refuse.
+
+    The object holds no state, so several can share a workspace. `skill_root` is the live skill:
+    `init` takes it as the baseline, and later calls warn if it was edited by hand. `options` says
+    how to make calls, where the objective has an `evaluation`.
+    """
 
     def __init__(
         self,
@@ -59,23 +68,24 @@ class Controller:
         unit: Unit | None = None,
     ) -> outputs.InitResult:
         """Freeze the baseline, the objective and the cases."""
-        from skillratchet.api import beginning
-        from skillratchet.experiment import session, starting
+        from skillratchet.api import init as inputs
+        from skillratchet.controller.init import command
+        from skillratchet.workspace import handle
 
         earlier, path = optional_path(predecessor), optional_path(objective)
-        starting.check_place(self.workspace, [p for p in (self.skill_root, earlier) if p])
-        old = session.reading(earlier) if earlier else None
-        skill, folder = beginning.skill_of(self.skill_root, old)
-        frozen = beginning.with_unit(beginning.objective_of(path, old), unit)
-        setup = beginning.setup_of(frozen, path, old)
-        known, test_cases = beginning.cases_of(frozen, path, optional_path(cases), setup)
-        evidence = beginning.evidence_of(
+        command.check_place(self.workspace, [p for p in (self.skill_root, earlier) if p])
+        old = handle.reading(earlier) if earlier else None
+        skill, folder = inputs.skill_of(self.skill_root, old)
+        frozen = inputs.with_unit(inputs.objective_of(path, old), unit)
+        suite = inputs.suite_of(frozen, path, old)
+        known, test_cases = inputs.cases_of(frozen, path, optional_path(cases), suite)
+        evidence = inputs.evidence_of(
             optional_path(baseline_report),
             optional_path(baseline_results),
             selection or Selection(),
             optional=bool(frozen.evaluation and known.entries),
         )
-        given = starting.Beginning(
+        given = command.InitRequest(
             skill,
             folder,
             frozen,
@@ -85,9 +95,9 @@ class Controller:
             optional_path(custody),
             words(reuse_test),
             old,
-            setup.frozen(self.workspace) if setup else None,
+            suite.frozen(self.workspace) if suite else None,
         )
-        return starting.init(self.workspace, given)
+        return command.init(self.workspace, given)
 
     @refusing
     def stage(
@@ -102,7 +112,7 @@ class Controller:
         base: str | None = None,
     ) -> outputs.StageResult:
         """Check an edited copy of the best version, and freeze it as a candidate."""
-        from skillratchet.experiment import staging
+        from skillratchet.controller import staging
 
         proposal = staging.Proposal(
             words(hypothesis) or "",
@@ -127,21 +137,22 @@ class Controller:
         unit: Unit | None = None,
     ) -> outputs.DecideResult:
         """Accept or reject a candidate on validation evidence. A rejection is a normal result."""
-        from skillratchet.api.evidence import loader
-        from skillratchet.experiment import deciding
+        from skillratchet.controller import deciding
+        from skillratchet.controller.evidence.reading import loader
 
         self._require_unit(unit)
         if self._measures(report, parent_results, candidate_results):
             from skillratchet.api import measuring
 
             return measuring.decide(self.workspace, candidate_id, self.options, self.skill_root)
-        load = loader(report, (parent_results, candidate_results), selection, same_results)
+        results = optional_path(parent_results), optional_path(candidate_results)
+        load = loader(optional_path(report), results, selection, words(same_results))
         return deciding.decide(self.workspace, candidate_id, load, self.skill_root)
 
     @refusing
     def withdraw(self, candidate_id: str, reason: str | None = None) -> outputs.WithdrawResult:
         """Drop an undecided candidate. It counts as tried, but not as rejected."""
-        from skillratchet.experiment import staging
+        from skillratchet.controller import staging
 
         return staging.withdraw(self.workspace, candidate_id, words(reason), self.skill_root)
 
@@ -159,10 +170,12 @@ class Controller:
         unit: Unit | None = None,
     ) -> outputs.FinalizeResult:
         """Spend the final test on the best against the baseline, and export it if it passes."""
-        from skillratchet.api.evidence import loader
-        from skillratchet.experiment import finalizing
+        from skillratchet.controller import finalizing
+        from skillratchet.controller.evidence.reading import loader
 
-        options = finalizing.Options(optional_path(custody), words(reuse_test), self.skill_root)
+        options = finalizing.FinalizeOptions(
+            optional_path(custody), words(reuse_test), self.skill_root
+        )
         self._require_unit(unit)
         if self._measures(report, parent_results, candidate_results):
             from skillratchet.api import measuring
@@ -170,7 +183,8 @@ class Controller:
             finalizing.preview(self.workspace, path_of(output), options)
             runs, _ = measuring.final_test(self.workspace, self.options, options)
             return finalizing.finalize(self.workspace, path_of(output), lambda: runs, options)
-        load = loader(report, (parent_results, candidate_results), selection)
+        results = optional_path(parent_results), optional_path(candidate_results)
+        load = loader(optional_path(report), results, selection)
         return finalizing.finalize(self.workspace, path_of(output), load, options)
 
     @refusing
@@ -182,14 +196,16 @@ class Controller:
         reuse_test: str | None = None,
     ) -> outputs.FinalizePreview:
         """`finalize --dry-run`: whether the test could be taken now, and its power."""
-        from skillratchet.experiment import finalizing
+        from skillratchet.controller import finalizing
 
-        options = finalizing.Options(optional_path(custody), words(reuse_test), self.skill_root)
+        options = finalizing.FinalizeOptions(
+            optional_path(custody), words(reuse_test), self.skill_root
+        )
         return finalizing.preview(self.workspace, optional_path(output), options)
 
     @refusing
     def status(self) -> outputs.StatusResult:
-        from skillratchet.experiment import queries
+        from skillratchet.controller import queries
 
         with unpacked(self.workspace) as root:
             return queries.status(root, self.skill_root)
@@ -204,14 +220,14 @@ class Controller:
         output: PathLike | None = None,
     ) -> outputs.DiffResult:
         """A patch to `version`: from a candidate's parent, or else the baseline, by default."""
-        from skillratchet.experiment import queries
+        from skillratchet.controller import queries
 
         return queries.diff(self.workspace, against, version, prefix, optional_path(output))
 
     @refusing
     def checkout(self, version: str, output: PathLike) -> outputs.CheckoutResult:
         """Write an editable copy of `baseline`, `best`, a candidate or a fingerprint."""
-        from skillratchet.experiment import queries
+        from skillratchet.controller import queries
 
         return queries.checkout(self.workspace, version, path_of(output))
 
@@ -224,7 +240,7 @@ class Controller:
         candidate_id: str | None = None,
         last: int | None = None,
     ) -> outputs.LedgerResult:
-        from skillratchet.experiment.history import history
+        from skillratchet.controller.history import history
 
         return history(self.workspace, search, event, candidate_id, last)
 
@@ -252,13 +268,130 @@ class Controller:
 
     def table(self, name: TableName) -> pandas.DataFrame:
         """The `candidates`, `decisions` or `observations`."""
-        from skillratchet.api.store import table
+        from skillratchet.api.overview import table
 
         return table(name, self.workspace)
 
+    @property
+    def field(self) -> FieldGate:
+        from skillratchet.api.release import FieldGate
+
+        return FieldGate(self.workspace)
+
+    @property
+    def review(self) -> LensReview:
+        from skillratchet.api.release import LensReview
+
+        return LensReview(self.workspace)
+
+    @refusing
+    def evaluate(
+        self,
+        version: str = "best",
+        *,
+        split: Literal["train", "validation"] = "validation",
+        candidate_id: str | None = None,
+        aa: bool = False,
+        transfer: PathLike | None = None,
+        final_test: bool = False,
+        output: PathLike | None = None,
+    ) -> nights.EvaluateResult:
+        """Run one version, or else one of: a candidate and its parent, the best twice (`aa`), the
+        baseline and the best under another agent (`transfer`), or the final test's calls."""
+        from skillratchet.api import measuring
+        from skillratchet.controller.finalizing import FinalizeOptions
+
+        kinds = [candidate_id, aa, transfer, final_test, version != "best" or split != "validation"]
+        if (
+            sum(map(bool, kinds)) > 1
+            or (final_test and output)
+            or split not in ("train", "validation")
+        ):
+            raise Refusal(
+                "usage_error",
+                "Give only one of a version or --split, --candidate-id, --aa, --transfer and "
+                "--final-test. The last shows no results, so it takes no --output.",
+            )
+        if final_test:
+            return measuring.evaluate_final_test(self.workspace, self.options, FinalizeOptions())
+        return measuring.evaluate(
+            self.workspace,
+            self.options,
+            version=version,
+            split=split,
+            candidate_id=candidate_id,
+            aa=aa,
+            agent_file=optional_path(transfer),
+            output=optional_path(output),
+        )
+
+    @refusing
+    def diagnose(self, version: str = "best") -> nights.DiagnoseResult:
+        """What a version gets right and wrong on the train cases."""
+        from skillratchet.api import measuring
+
+        return measuring.diagnose(self.workspace, self.options, version)
+
+    @refusing
+    def disputes(
+        self,
+        dispute: str | None = None,
+        winner: Literal["a", "b", "tie"] | None = None,
+        reason: str | None = None,
+    ) -> nights.DisputesResult:
+        """List the pairs that judges disagreed on, after recording a ruling if one is given."""
+        from skillratchet.evaluation.disputes import disputes
+
+        if (dispute is None) != (winner is None):
+            raise Refusal("usage_error", "A ruling needs both a dispute's id and --winner.")
+        ruling = (
+            Ruled(dispute=dispute, winner=winner, reason=words(reason))
+            if dispute and winner
+            else None
+        )
+        return disputes(self.workspace, ruling)
+
+    @refusing
+    def run(
+        self,
+        objective: PathLike | None = None,
+        *,
+        candidates: PathLike | None = None,
+        proposer_command: str | Sequence[str] | None = None,
+        proposer_model: str | None = None,
+        proposer_base_url: str | None = None,
+    ) -> nights.RunResult:
+        """Propose, screen, validate and decide until a stop. Creates the workspace if needed."""
+        from skillratchet.api import running
+
+        proposer = running.proposer_for(
+            optional_path(candidates), proposer_command, proposer_model, proposer_base_url
+        )
+        path = optional_path(objective) or self.options.objective_file
+        notices = self.init(path).warnings if path and self._is_new(path) else []
+        options = replace(self.options, objective_file=path)
+        if notices and options.listener:
+            for notice in notices:
+                options.listener.log(notice.message)
+        return running.run(self.workspace, proposer, options, self.skill_root, list(notices))
+
+    def _is_new(self, objective: Path) -> bool:
+        from skillratchet.evaluation.suite import load_suite
+        from skillratchet.importers.documents import read_objective
+        from skillratchet.workspace.folder import WorkspaceFolder
+
+        try:
+            WorkspaceFolder(self.workspace).read_ledger()
+        except Refusal as refusal:
+            if refusal.code != "invalid_workspace":
+                raise
+            load_suite(read_objective(objective), objective)
+            return True
+        return False
+
     def _measures(self, *evidence: PathLike | None) -> bool:
         """With no evidence given, an objective that has an `evaluation` gets its own."""
-        from skillratchet.experiment.session import reading
+        from skillratchet.workspace.handle import reading
 
         if any(path is not None for path in evidence):
             return False
@@ -267,7 +400,7 @@ class Controller:
 
     def _require_unit(self, unit: Unit | None) -> None:
         """Choosing the unit after seeing the results would be choosing the test."""
-        from skillratchet.experiment.session import reading
+        from skillratchet.workspace.handle import reading
 
         if unit is None:
             return

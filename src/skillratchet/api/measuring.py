@@ -14,35 +14,35 @@ from skillratchet.contracts.nights import DiagnoseResult, EvaluateResult
 from skillratchet.contracts.objective import PASS_RATE
 from skillratchet.contracts.outputs import DecideResult
 from skillratchet.contracts.runs import Split
-from skillratchet.experiment import deciding, finalizing, transfer
-from skillratchet.experiment.final_test import require_ready
-from skillratchet.experiment.intake import OfferedRuns, registered
-from skillratchet.experiment.session import Session, reading, writing
-from skillratchet.gate import metrics
-from skillratchet.gate.futility import Schedule
-from skillratchet.gate.terms import final_terms, validation_terms
-from skillratchet.harness import measuring
-from skillratchet.harness.bench import Bench, OutageError, open_bench, side_of
-from skillratchet.harness.budget import OutOfBudgetError
-from skillratchet.harness.tables import results_table
+from skillratchet.controller import deciding, finalizing, transfer
+from skillratchet.controller.evidence.storing import OfferedRuns, registered
+from skillratchet.controller.final_test import require_ready
+from skillratchet.evaluation import measuring
+from skillratchet.evaluation.budget import OutOfBudgetError
+from skillratchet.evaluation.runner import OutageError, Runner, arm_of, open_runner
+from skillratchet.evaluation.tables import results_table
 from skillratchet.importers.documents import read_agent
-from skillratchet.package.tree import File, Package
+from skillratchet.rules import metrics
+from skillratchet.rules.futility import Schedule
+from skillratchet.rules.thresholds import final_thresholds, validation_thresholds
 from skillratchet.search import diagnosis
-from skillratchet.store import outputs
-from skillratchet.store.journal import only_caller
+from skillratchet.skill.tree import File, Package
+from skillratchet.workspace import outputs
+from skillratchet.workspace.handle import Session, reading, writing
+from skillratchet.workspace.journal import only_caller
 
 
 @contextmanager
 def _measuring(
     root: Path, options: Options, candidate_id: str | None = None
-) -> Iterator[tuple[Bench, Session]]:
+) -> Iterator[tuple[Runner, Session]]:
     reading(root)
     with only_caller(root):
         with writing(root, candidate_id) as session:
             pass
         try:
-            with open_bench(session, options) as bench:
-                yield bench, session
+            with open_runner(session, options) as runner:
+                yield runner, session
         except OutageError as outage:
             raise outage.refusal() from None
         except OutOfBudgetError as spent:
@@ -54,56 +54,63 @@ def _measuring(
             ) from None
 
 
-def _hold_back(bench: Bench, session: Session) -> None:
+def _hold_back(runner: Runner, session: Session) -> None:
     if not session.state.verdict:
-        bench.budget.held_calls = bench.calls_for(len(session.registry.test.cases))
+        runner.budget.held_calls = runner.calls_for(len(session.registry.test.cases))
 
 
-def _spent(bench: Bench) -> dict[str, Any]:
+def _spent(runner: Runner) -> dict[str, Any]:
     return {
-        "head": reading(bench.root).head,
-        "calls": bench.budget.calls,
-        "cost": bench.budget.cost,
+        "head": reading(runner.root).head,
+        "calls": runner.budget.calls,
+        "cost": runner.budget.cost,
     }
 
 
 def decide(root: Path, candidate_id: str, options: Options, live: Path | None) -> DecideResult:
-    with _measuring(root, options, candidate_id) as (bench, session):
-        _hold_back(bench, session)
+    with _measuring(root, options, candidate_id) as (runner, session):
+        _hold_back(runner, session)
         staged = deciding.open_candidate(session.state, candidate_id)
-        sides, seen = measuring.validate(bench, session, staged)
-        purpose, terms = measuring.validation_purpose(staged), validation_terms(session.objective)
-        measuring.require_rulings(bench, purpose, terms, sides, seen)
+        sides, seen = measuring.validate(runner, session, staged)
+        purpose, thresholds = (
+            measuring.validation_purpose(staged),
+            validation_thresholds(session.objective),
+        )
+        measuring.require_rulings(runner, purpose, thresholds, sides, seen)
         result = deciding.decide(root, candidate_id, lambda: measuring.offered(sides, seen), live)
     return result.model_copy(update={"head": reading(root).head})
 
 
 def final_test(
-    root: Path, options: Options, custody: finalizing.Options
-) -> tuple[OfferedRuns, Bench]:
+    root: Path, options: Options, custody: finalizing.FinalizeOptions
+) -> tuple[OfferedRuns, Runner]:
     """Claims the test, pins the best, and makes the calls that are still missing."""
-    with _measuring(root, options) as (bench, session):
+    with _measuring(root, options) as (runner, session):
         state = session.state
         require_ready(state)
-        cases = measuring.sealed_cases(bench, session)
+        cases = measuring.sealed_cases(runner, session)
         # A begun test must be able to finish, so here a flag's cap replaces the objective's.
-        flagged = {cap.rule for cap in bench.budget.caps if not cap.lifetime}
-        bench.budget.caps = [c for c in bench.budget.caps if not (c.lifetime and c.rule in flagged)]
+        flagged = {cap.rule for cap in runner.budget.caps if not cap.lifetime}
+        runner.budget.caps = [
+            c for c in runner.budget.caps if not (c.lifetime and c.rule in flagged)
+        ]
         finalizing.open_test(root, custody)
         state = reading(root).state
         sides = [
-            side_of(session, state.baseline, "parent"),
-            side_of(session, state.best, "candidate"),
+            arm_of(session, state.baseline, "parent"),
+            arm_of(session, state.best, "candidate"),
         ]
-        seen = measuring.observe_test(bench, sides, cases)
-        measuring.require_rulings(bench, FINAL_TEST, final_terms(session.objective), sides, seen)
-    return measuring.offered(sides, seen), bench
+        seen = measuring.observe_test(runner, sides, cases)
+        measuring.require_rulings(
+            runner, FINAL_TEST, final_thresholds(session.objective), sides, seen
+        )
+    return measuring.offered(sides, seen), runner
 
 
 def evaluate_final_test(
-    root: Path, options: Options, custody: finalizing.Options
+    root: Path, options: Options, custody: finalizing.FinalizeOptions
 ) -> EvaluateResult:
-    runs, bench = final_test(root, options, custody)
+    runs, runner = final_test(root, options, custody)
     notice = Notice(
         code="final_test_opened", message="The calls are made. `finalize` gives the verdict."
     )
@@ -114,7 +121,7 @@ def evaluate_final_test(
         kind="final_test",
         split="test",
         cases=cases,
-        **_spent(bench),
+        **_spent(runner),
     )
 
 
@@ -131,16 +138,16 @@ def evaluate(
 ) -> EvaluateResult:
     if output:
         outputs.check_output(output, folder=True, workspace=root)
-    with _measuring(root, options, candidate_id) as (bench, session):
-        _hold_back(bench, session)
+    with _measuring(root, options, candidate_id) as (runner, session):
+        _hold_back(runner, session)
         if candidate_id:
             staged = deciding.open_candidate(session.state, candidate_id)
-            sides, seen = measuring.validate(bench, session, staged)
-            disputes = bench.list_disputes(measuring.validation_purpose(staged), seen)
+            sides, seen = measuring.validate(runner, session, staged)
+            disputes = runner.list_disputes(measuring.validation_purpose(staged), seen)
             found: dict[str, Any] = {"kind": "paired", "disputes": disputes}
             runs = measuring.offered(sides, seen)
         else:
-            runs, found = _unstaged(bench, session, version, split, aa, agent_file)
+            runs, found = _unstaged(runner, session, version, split, aa, agent_file)
     if len(runs.runs) == 2:
         objective = session.objective
         primary = (
@@ -162,29 +169,29 @@ def evaluate(
         cases=len(runs.runs[0].run.cases),
         files=[str(output / name) for name in files] if output else [],
         **found,
-        **_spent(bench),
+        **_spent(runner),
     )
 
 
 def _unstaged(
-    bench: Bench, session: Session, name: str, split: Split, aa: bool, agent_file: Path | None
+    runner: Runner, session: Session, name: str, split: Split, aa: bool, agent_file: Path | None
 ) -> tuple[OfferedRuns, dict[str, Any]]:
-    state, root = session.state, bench.root
+    state, root = session.state, runner.root
     entries = (
         registered(session)
         if split == "validation"
-        else [c.entry() for c in bench.setup.split(split)]
+        else [c.entry() for c in runner.suite.split(split)]
     )
     if not entries:
-        raise Refusal("invalid_cases", f"{bench.setup.evaluation.cases} has no {split} case.")
-    cases = measuring.cases_in(bench, Schedule(session.objective, entries, split))
+        raise Refusal("invalid_cases", f"{runner.suite.evaluation.cases} has no {split} case.")
+    cases = measuring.cases_in(runner, Schedule(session.objective, entries, split))
     if aa:
         from skillratchet.analysis.plan import Question
         from skillratchet.api.planning import in_workspace
 
         state.require_open()
-        sides = [side_of(session, state.best, label) for label in ("first", "second")]
-        seen = bench.observe(f"noise {len(state.noted(NoiseRecorded)) + 1}", sides, cases)
+        sides = [arm_of(session, state.best, label) for label in ("first", "second")]
+        seen = runner.observe(f"noise {len(state.noted(NoiseRecorded)) + 1}", sides, cases)
         runs = measuring.offered(sides, seen)
         plan = in_workspace(root, runs, None, Question(), dry_run=False)
         return runs, {"kind": "aa", "plan": plan, "warnings": plan.warnings}
@@ -194,25 +201,25 @@ def _unstaged(
                 "experiment_not_open", "A transfer run needs an accepted edit, and no verdict yet."
             )
         agent = read_agent(agent_file)
-        if agent == bench.observer.agent and agent_file.absolute().parent == bench.setup.folder:
+        if agent == runner.observer.agent and agent_file.absolute().parent == runner.suite.folder:
             raise Refusal(
                 "usage_error", f"{agent_file} is the objective's own agent. Give another."
             )
         sides = [
-            side_of(session, state.baseline, "parent"),
-            side_of(session, state.best, "candidate"),
+            arm_of(session, state.baseline, "parent"),
+            arm_of(session, state.best, "candidate"),
         ]
-        other = bench.with_agent(agent, agent_file.absolute().parent)
+        other = runner.with_agent(agent, agent_file.absolute().parent)
         runs = measuring.offered(sides, other.observe("transfer", sides, cases))
         label = f"{agent_file.name}: {agent.kind} {getattr(agent, 'model', None) or ''}".strip()
         transfer.record_transfer(root, label, (runs.runs[0].run, runs.runs[1].run))
         return runs, {"kind": "transfer"}
-    if bench.is_pairwise:
+    if runner.is_pairwise:
         raise Refusal(
             "usage_error", "A pairwise grader needs two sides: give --candidate-id or --aa."
         )
-    sides = [side_of(session, state.version(name))]
-    runs = measuring.offered(sides, bench.observe(split, sides, cases))
+    sides = [arm_of(session, state.version(name))]
+    runs = measuring.offered(sides, runner.observe(split, sides, cases))
     scored = [
         [t for t in c.trials.values() if t.passed is not None] for c in runs.runs[0].run.cases
     ]
@@ -221,19 +228,19 @@ def _unstaged(
 
 def diagnose(root: Path, options: Options, name: str) -> DiagnoseResult:
     """A candidate is contrasted with its parent, and any other version with the baseline."""
-    with _measuring(root, options) as (bench, session):
-        _hold_back(bench, session)
+    with _measuring(root, options) as (runner, session):
+        _hold_back(runner, session)
         state, version = session.state, session.state.version(name)
-        if not bench.setup.split("train"):
+        if not runner.suite.split("train"):
             raise Refusal(
-                "invalid_cases", f"{bench.setup.evaluation.cases} has no train case to learn from."
+                "invalid_cases", f"{runner.suite.evaluation.cases} has no train case to learn from."
             )
         earlier = (
             state.candidates[name].staged.parent if name in state.candidates else state.baseline
         )
-        seen = diagnosis.observe_train(bench, session, version)
-        before = diagnosis.observe_train(bench, session, earlier) if earlier != version else []
-    found = diagnosis.diagnose(seen, before, judged=not bench.is_pairwise)
+        seen = diagnosis.observe_train(runner, session, version)
+        before = diagnosis.observe_train(runner, session, earlier) if earlier != version else []
+    found = diagnosis.diagnose(seen, before, judged=not runner.is_pairwise)
     return DiagnoseResult(
-        event="diagnosed", fingerprint=version.fingerprint, diagnosis=found, **_spent(bench)
+        event="diagnosed", fingerprint=version.fingerprint, diagnosis=found, **_spent(runner)
     )

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from skillratchet.analysis.plan import Question, make_plan, starter_objective
 from skillratchet.api.arguments import PathLike, optional_path, path_of, refusing, within
-from skillratchet.api.evidence import labelled, runs_at
 from skillratchet.contracts import limits
 from skillratchet.contracts.analyses import PlanResult
 from skillratchet.contracts.errors import Refusal
@@ -15,14 +14,15 @@ from skillratchet.contracts.model import Notice
 from skillratchet.contracts.objective import Objective, Unit
 from skillratchet.contracts.runs import Selection, Split
 from skillratchet.contracts.version import RULES_VERSION
-from skillratchet.experiment.intake import OfferedRuns, submit
-from skillratchet.experiment.noise import noise_at, noise_of
-from skillratchet.experiment.session import reading, writing
+from skillratchet.controller.evidence.reading import labelled, runs_at
+from skillratchet.controller.evidence.storing import OfferedRuns, submit
+from skillratchet.controller.noise import noise_at, noise_of
 from skillratchet.formats.yaml_text import dump_yaml
-from skillratchet.gate.noise import measured_noise, stated_noise
 from skillratchet.importers.collect import Imported
 from skillratchet.importers.documents import read_objective
-from skillratchet.store import disk, outputs
+from skillratchet.rules.noise import measured_noise, stated_noise
+from skillratchet.workspace import disk, outputs
+from skillratchet.workspace.handle import reading, writing
 
 
 @refusing
@@ -56,7 +56,7 @@ def plan(
     within("--gain", gain, 0.001, 1)
     within("--min-delta", min_delta, 0, 1)
     within("--cost-per-call", cost_per_call, 0, limits.MAGNITUDE)
-    paths = [path for path in (first, second) if path is not None]
+    paths = [path_of(path) for path in (first, second) if path is not None]
     if bool(paths) == (flip_rate is not None) or not (paths or cases or workspace):
         raise Refusal("usage_error", "Give two runs of one skill, or --flip-rate with --cases.")
     if sum(option is not None for option in (objective, write_objective, workspace)) > 1:
@@ -64,7 +64,7 @@ def plan(
             "usage_error", "Give only one of --objective, --write-objective and --workspace."
         )
     question = Question(gain, cases, trials, min_delta, cost_per_call)
-    runs = labelled(runs_at(paths, selection or Selection()), manifest, split)
+    runs = labelled(runs_at(paths, selection or Selection()), optional_path(manifest), split)
     if workspace is not None:
         offered = OfferedRuns(runs) if runs else None
         return in_workspace(path_of(workspace), offered, flip_rate, question, dry_run=dry_run)

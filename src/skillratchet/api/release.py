@@ -13,16 +13,16 @@ from skillratchet.api.arguments import (
     within,
     words,
 )
-from skillratchet.assurance.field import commands as field
-from skillratchet.assurance.panel import Panelist
-from skillratchet.assurance.review import commands as review
-from skillratchet.assurance.review.lenses import LENSES, implied
-from skillratchet.contracts.errors import Refusal, some
+from skillratchet.contracts.errors import Refusal, join_truncated
 from skillratchet.contracts.field_steps import FieldResult, ReleaseRecord
 from skillratchet.contracts.review import Lens, LensEntry, LensesResult, Resolution, ReviewResult
-from skillratchet.harness.recorder import scrubbed
-from skillratchet.package.folder import read_skill
-from skillratchet.store.archives import unpacked
+from skillratchet.evaluation.cache import scrubbed
+from skillratchet.release.field import commands as field
+from skillratchet.release.panel import Panelist
+from skillratchet.release.review import commands as review
+from skillratchet.release.review.lenses import LENSES, implied
+from skillratchet.skill.folder import read_skill
+from skillratchet.workspace.archives import unpacked
 
 
 def _said(text: str | None) -> str | None:
@@ -39,7 +39,8 @@ def _lenses(names: str | Iterable[str]) -> list[Lens]:
     given = ids(names)
     if strays := [name for name in given if name not in LENSES]:
         raise Refusal(
-            "usage_error", f"There is no lens {some(strays)}. There are: {some(LENSES, 12)}."
+            "usage_error",
+            f"There is no lens {join_truncated(strays)}. There are: {join_truncated(LENSES, 12)}.",
         )
     return [lens for lens in LENSES if lens in given]
 

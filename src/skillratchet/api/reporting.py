@@ -7,11 +7,11 @@ from skillratchet.audit.story import tell
 from skillratchet.contracts.audits import ReportResult
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.model import Notice
-from skillratchet.experiment.session import reading
-from skillratchet.store import disk, outputs
-from skillratchet.store.archives import unpacked
 from skillratchet.views.markdown import MARK, markdown
 from skillratchet.views.page import html
+from skillratchet.workspace import disk, outputs
+from skillratchet.workspace.archives import unpacked
+from skillratchet.workspace.handle import reading
 
 
 def report(workspace: Path, output: Path, *, with_text: bool) -> ReportResult:

@@ -11,17 +11,17 @@ from skillratchet.contracts.events import ProposalRefused
 from skillratchet.contracts.model import Notice, parse
 from skillratchet.contracts.nights import RunResult
 from skillratchet.contracts.objective import Objective
-from skillratchet.experiment.queries import candidate_summary
-from skillratchet.experiment.session import Session, reading, writing
-from skillratchet.gate.stops import Stop
-from skillratchet.harness.bench import open_bench
-from skillratchet.harness.budget import Budget
-from skillratchet.search.night import Night
+from skillratchet.controller.queries import candidate_summary
+from skillratchet.evaluation.budget import Budget
+from skillratchet.evaluation.runner import open_runner
+from skillratchet.rules.stops import Stop
+from skillratchet.search.loop import SearchLoop
 from skillratchet.search.proposers.command import CommandProposer
 from skillratchet.search.proposers.folder import FolderProposer
 from skillratchet.search.proposers.interface import Proposer
 from skillratchet.search.proposers.model import ModelProposer
-from skillratchet.store.journal import only_caller
+from skillratchet.workspace.handle import Session, reading, writing
+from skillratchet.workspace.journal import only_caller
 
 ProposerFor = Callable[[Objective], Proposer]
 
@@ -82,8 +82,8 @@ def run(
             with writing(root) as before:
                 pass
             try:
-                with open_bench(before, options) as bench:
-                    night, budget = Night(bench, proposer(before.objective)), bench.budget
+                with open_runner(before, options) as runner:
+                    night, budget = SearchLoop(runner, proposer(before.objective)), runner.budget
                     stop = night.run()
             except Refusal as refusal:
                 refusal.details.update(calls=budget.calls, cost=budget.cost)

@@ -10,13 +10,13 @@ from skillratchet.api.arguments import PathLike, path_of, refusing
 from skillratchet.contracts import limits
 from skillratchet.contracts.analyses import SplitPart, SplitResult
 from skillratchet.contracts.cases import Manifest
-from skillratchet.contracts.errors import Refusal, count, some
+from skillratchet.contracts.errors import Refusal, count, join_truncated
 from skillratchet.contracts.model import Notice
 from skillratchet.contracts.runs import SPLITS, Split
 from skillratchet.importers.case_files import read_case_file
 from skillratchet.importers.documents import manifest_fingerprint
-from skillratchet.package.tree import File, Package
-from skillratchet.store import outputs
+from skillratchet.skill.tree import File, Package
+from skillratchet.workspace import outputs
 
 _MANIFEST = "manifest.json"
 _FEW_UNITS = 20
@@ -67,7 +67,7 @@ def split(
     near = near_duplicates(placed)
     blank = [case.id for case in placed if not case.input.strip()]
     unseen = Notice(
-        code="no_input", message=f"No `input` to check for duplicates in {some(blank)}."
+        code="no_input", message=f"No `input` to check for duplicates in {join_truncated(blank)}."
     )
     outputs.write_folder(folder, Package.of(files))
     return SplitResult(

@@ -1,6 +1,6 @@
 """fingerprint, schema and compare."""
 
-from skillratchet.api.arguments import PathLike, path_of, refusing
+from skillratchet.api.arguments import PathLike, optional_path, path_of, refusing
 from skillratchet.contracts.analyses import CompareResult
 from skillratchet.contracts.model import Notice, parse
 from skillratchet.contracts.objective import PASS_RATE, Direction, StatisticsRule, TestName, Unit
@@ -11,8 +11,8 @@ from skillratchet.contracts.runs import Selection, Split
 @refusing
 def fingerprint(folder: PathLike) -> FingerprintResult:
     """The hash by which reports name a version of a skill."""
-    from skillratchet.package.folder import read_folder
-    from skillratchet.package.tree import ENTRY_POINT
+    from skillratchet.skill.folder import read_folder
+    from skillratchet.skill.tree import ENTRY_POINT
 
     package = read_folder(path_of(folder))
     notice = Notice(code="not_a_skill", message=f"{folder} has no {ENTRY_POINT}.")
@@ -49,10 +49,11 @@ def compare(
 ) -> CompareResult:
     """Pair two runs' results and test the difference. `cases` is a case file or a manifest."""
     from skillratchet.analysis.compare import compare_runs
-    from skillratchet.api.evidence import labelled, runs_at
+    from skillratchet.controller.evidence.reading import labelled, runs_at
 
     rule = parse(
         StatisticsRule, {"test": test, "alpha": alpha, "unit": unit}, "compare", "usage_error"
     )
-    one, other = labelled(runs_at([parent, candidate], selection or Selection()), cases, split)
+    runs = runs_at([path_of(parent), path_of(candidate)], selection or Selection())
+    one, other = labelled(runs, optional_path(cases), split)
     return compare_runs(one, other, rule, metric, direction)

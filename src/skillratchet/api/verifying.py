@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from skillratchet.api.arguments import PathLike, optional_path, path_of, refusing, within, words
-from skillratchet.assurance.panel import Panelist
-from skillratchet.assurance.verify import commands
-from skillratchet.assurance.verify import projects as project_files
-from skillratchet.assurance.verify.questions import QuestionLog, moved_on, require_place
 from skillratchet.contracts.criteria import QuestionsResult, VerifyResult
 from skillratchet.contracts.errors import Refusal
-from skillratchet.harness.recorder import scrubbed
+from skillratchet.evaluation.cache import scrubbed
+from skillratchet.release.panel import Panelist
+from skillratchet.release.verify import commands
+from skillratchet.release.verify import projects as project_files
+from skillratchet.release.verify.questions import QuestionLog, moved_on, require_place
 
 
 def _folder(root: PathLike | None) -> Path:
@@ -65,7 +65,7 @@ def verify(
         None if f is None else Panelist.of(path_of(f), timeout) for f in (agent, refuter)
     )
     return commands.verify(
-        commands.Request(
+        commands.VerifyRequest(
             task=path,
             root=tree,
             workspace=optional_path(workspace),

@@ -14,13 +14,13 @@ from skillratchet.audit.replay import recomputed
 from skillratchet.contracts import events
 from skillratchet.contracts.audits import AuditFinding, AuditResult, Step
 from skillratchet.contracts.errors import Refusal
-from skillratchet.experiment import upkeep
-from skillratchet.experiment.session import Session
-from skillratchet.store.journal import FILE as JOURNAL
-from skillratchet.store.journal import Journal
-from skillratchet.store.ledger import FILE, Ledger, Record
-from skillratchet.store.objects import FOLDER
-from skillratchet.store.workspace import Workspace
+from skillratchet.workspace import snapshots
+from skillratchet.workspace.folder import WorkspaceFolder
+from skillratchet.workspace.handle import Session
+from skillratchet.workspace.journal import FILE as JOURNAL
+from skillratchet.workspace.journal import Journal
+from skillratchet.workspace.ledger import FILE, Ledger, Record
+from skillratchet.workspace.objects import FOLDER
 
 _NOT_DAMAGE = ("invalid_workspace", "upgrade_required", "workspace_busy")
 
@@ -58,7 +58,7 @@ def audit(
         raise Refusal(
             "usage_error", "--expect-head takes a head hash, or its first 12 or more digits."
         )
-    workspace, tally = Workspace(root, strict=True), _Tally()
+    workspace, tally = WorkspaceFolder(root, strict=True), _Tally()
     try:
         if repair:
             with workspace.writing() as ledger:
@@ -103,7 +103,7 @@ def _lineage(session: Session) -> list[Step]:
     return [Step(candidate_id=name, fingerprint=version.fingerprint) for name, version in steps]
 
 
-def _journal(workspace: Workspace, ledger: Ledger, tally: _Tally) -> CallCheck | None:
+def _journal(workspace: WorkspaceFolder, ledger: Ledger, tally: _Tally) -> CallCheck | None:
     charges = [r.event for r in ledger.records if isinstance(r.event, events.CallsCharged)]
     try:
         journal = Journal(workspace.root, charges[-1] if charges else None)
@@ -122,7 +122,12 @@ def _journal(workspace: Workspace, ledger: Ledger, tally: _Tally) -> CallCheck |
 
 
 def _examine(
-    workspace: Workspace, ledger: Ledger, tally: _Tally, expect_head: str | None, *, repair: bool
+    workspace: WorkspaceFolder,
+    ledger: Ledger,
+    tally: _Tally,
+    expect_head: str | None,
+    *,
+    repair: bool,
 ) -> None:
     tally.ledger = ledger
     tally.findings += _head_findings(ledger, expect_head)
@@ -203,7 +208,7 @@ def _copies(session: Session, tally: _Tally, *, repair: bool) -> None:
         if copy.condition.state == "current":
             continue
         if repair:
-            tally.repaired.append(upkeep.restore(workspace, copy))
+            tally.repaired.append(snapshots.restore(workspace, copy))
             continue
         tampered = copy.condition.state == "tampered"
         (tally.findings if tampered else tally.leftovers).append(

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 from skillratchet.contracts import events
 from skillratchet.contracts.calls import FINAL_TEST, purpose_of
-from skillratchet.contracts.errors import some
+from skillratchet.contracts.errors import join_truncated
 from skillratchet.contracts.evaluation import PairwiseGrader
 from skillratchet.contracts.events import Event
-from skillratchet.experiment.hindsight import parent_pool
-from skillratchet.experiment.session import Session
-from skillratchet.gate.hindsight import reused
-from skillratchet.store.journal import Journal
+from skillratchet.controller.parent_history import parent_pool
+from skillratchet.rules.parent_history import reused
+from skillratchet.workspace.handle import Session
+from skillratchet.workspace.journal import Journal
 
 
 def purpose_behind(event: events.Judged | events.TestJudged) -> str:
@@ -76,5 +76,5 @@ class CallCheck:
                     if trial.passed is not None and not backed:
                         unbacked.add(case.id)
         if unbacked:
-            which = "test cases" if purpose == FINAL_TEST else some(sorted(unbacked))
+            which = "test cases" if purpose == FINAL_TEST else join_truncated(sorted(unbacked))
             yield f"the journal does not bear out its results for {which}"

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from skillratchet.contracts.audits import AuditFinding, DeployedSkill
-from skillratchet.contracts.errors import some
-from skillratchet.experiment.session import Session
-from skillratchet.package.folder import read_skill
-from skillratchet.package.tree import changed_paths
+from skillratchet.contracts.errors import join_truncated
+from skillratchet.skill.folder import read_skill
+from skillratchet.skill.tree import changed_paths
+from skillratchet.workspace.handle import Session
 
 
 def check_deployed(session: Session, folder: Path) -> tuple[DeployedSkill, AuditFinding | None]:
@@ -26,7 +26,7 @@ def check_deployed(session: Session, folder: Path) -> tuple[DeployedSkill, Audit
         what = f"is {name}" if name else "is no recorded version"
         how = "the run bit of " if bits and best.entries.keys() == package.entries.keys() else ""
         message = (
-            f"{folder} {what}. It differs from the best in {how}{some(paths)}; `checkout best` "
-            "gives that."
+            f"{folder} {what}. It differs from the best in {how}{join_truncated(paths)}; "
+            "`checkout best` gives that."
         )
     return skill, AuditFinding(code="skill_not_passed", place=str(folder), message=message)

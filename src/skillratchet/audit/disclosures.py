@@ -7,8 +7,8 @@ from skillratchet.contracts.audits import Disclosure
 from skillratchet.contracts.errors import count
 from skillratchet.contracts.events import Event
 from skillratchet.contracts.objective import PASS_RATE
-from skillratchet.experiment.state import State
-from skillratchet.gate.metrics import shown
+from skillratchet.rules.metrics import format_number
+from skillratchet.workspace.state import State
 
 _FROM_WARNINGS = {
     "untested_gain": "A gain was taken on thresholds alone, with no significance test.",
@@ -33,7 +33,9 @@ Verdict = events.Judged | events.TestJudged
 
 def change(value: float, metric: str) -> str:
     """A gain in words that hold nothing of the user's."""
-    return f"{100 * value:+.1f} points" if metric == PASS_RATE else shown(value, signed=True)
+    return (
+        f"{100 * value:+.1f} points" if metric == PASS_RATE else format_number(value, signed=True)
+    )
 
 
 def disclose(state: State, history: list[Event]) -> list[Disclosure]:

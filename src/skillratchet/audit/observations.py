@@ -7,11 +7,11 @@ from skillratchet.audit.calls import purpose_behind
 from skillratchet.contracts import events
 from skillratchet.contracts.reports import PairedReport
 from skillratchet.contracts.runs import Run, Trial
-from skillratchet.experiment.session import Session
-from skillratchet.gate.evidence import runs_of_report
-from skillratchet.gate.pairing import PairedCase, pair_runs
 from skillratchet.importers.documents import parse_report
-from skillratchet.store.journal import Journal
+from skillratchet.rules.evidence import runs_of_report
+from skillratchet.rules.pairing import PairedCase, pair_runs
+from skillratchet.workspace.handle import Session
+from skillratchet.workspace.journal import Journal
 
 Verdict = events.Judged | events.TestJudged
 Outputs = dict[tuple[object, ...], str]

@@ -3,19 +3,19 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from skillratchet.assurance import log
-from skillratchet.assurance.field.release import release_record
-from skillratchet.assurance.field.terms import spelled
-from skillratchet.assurance.field.trial import Trial
-from skillratchet.assurance.field.trials import Trials
-from skillratchet.assurance.review.summary import caveats, summary
-from skillratchet.assurance.review.synthesis import Reviews
-from skillratchet.assurance.verify.outcome import Tasks
 from skillratchet.contracts.audits import Disclosure, EvidenceRow, ReleaseEvidence
-from skillratchet.contracts.errors import Refusal, count, some
+from skillratchet.contracts.errors import Refusal, count, join_truncated
 from skillratchet.contracts.events import Assured, QuestionLogged, Standing
-from skillratchet.experiment.requirements import shortfall, standings
-from skillratchet.experiment.session import Session
+from skillratchet.controller.requirements import shortfall, standings
+from skillratchet.release import log
+from skillratchet.release.field.records import release_record
+from skillratchet.release.field.terms import spelled
+from skillratchet.release.field.trial import FieldTrial
+from skillratchet.release.field.trials import Trials
+from skillratchet.release.review.summary import caveats, summary
+from skillratchet.release.review.synthesis import Reviews
+from skillratchet.release.verify.outcome import Tasks
+from skillratchet.workspace.handle import Session
 
 
 class ReleaseCheck:
@@ -80,7 +80,8 @@ class ReleaseCheck:
         state = session.state
         if lacking := [kind for kind in state.objective.requires if shortfall(state, kind)]:
             message = (
-                f"The objective requires {some(lacking)} evidence that the best version lacks."
+                f"The objective requires {join_truncated(lacking)} evidence that the best version "
+                "lacks."
             )
             yield Disclosure(code="required_evidence_missing", message=message)
         trials, raised = self.trials.trials.values(), self.reviews.findings.values()
@@ -166,7 +167,7 @@ class ReleaseCheck:
             yield Disclosure(code=notice.code, message=notice.message)
 
 
-def _field_rows(trial: Trial) -> Iterator[EvidenceRow]:
+def _field_rows(trial: FieldTrial) -> Iterator[EvidenceRow]:
     for phase in release_record(trial, "").phases:
         promoted = f"Promoted by {phase.promoted_by}." if phase.promoted_by else ""
         yield EvidenceRow(name=f"Phase {phase.id}", result=phase.verdict, detail=promoted)

@@ -5,8 +5,7 @@ from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.events import Event
 from skillratchet.contracts.reports import BaselineReport
 from skillratchet.contracts.version import RULES_VERSION
-from skillratchet.experiment import (
-    baseline,
+from skillratchet.controller import (
     deciding,
     early,
     final_test,
@@ -15,11 +14,12 @@ from skillratchet.experiment import (
     staging,
     transfer,
 )
-from skillratchet.experiment.admission import admit
-from skillratchet.experiment.edit_rules import checked_edit
-from skillratchet.experiment.session import Session
-from skillratchet.gate.metrics import as_floats
+from skillratchet.controller.edit_rules import checked_edit
+from skillratchet.controller.evidence.checking import admit
+from skillratchet.controller.init import baseline
 from skillratchet.importers.documents import parse_report
+from skillratchet.rules.metrics import as_floats
+from skillratchet.workspace.handle import Session
 
 
 def recomputed(session: Session, event: Event) -> Event:

@@ -12,18 +12,18 @@ from skillratchet.contracts.errors import clip, count
 from skillratchet.contracts.events import Rejection
 from skillratchet.contracts.objective import PASS_RATE, Objective
 from skillratchet.contracts.runs import Trial
-from skillratchet.experiment import memory
-from skillratchet.experiment.session import Session, journal_of
-from skillratchet.experiment.state import Candidate, State
-from skillratchet.gate.pairing import PairedCase
-from skillratchet.gate.terms import sign_of
-from skillratchet.package.patch import git_patch
+from skillratchet.controller import memory
+from skillratchet.rules.pairing import PairedCase
+from skillratchet.rules.thresholds import sign_of
+from skillratchet.skill.patch import git_patch
+from skillratchet.workspace.handle import Session, journal_of
+from skillratchet.workspace.state import Candidate, State
 
 _MOST_SHOWN = 4000
 
 
 @dataclass
-class Entry:
+class CandidateStory:
     """One candidate."""
 
     candidate: Candidate
@@ -51,7 +51,7 @@ class Story:
     state: State
     audit: AuditResult
     verdict: str
-    entries: list[Entry]
+    entries: list[CandidateStory]
     families: dict[str, str | None]
     """Each train and validation case's family."""
     train: set[str]
@@ -129,7 +129,10 @@ def _shown(trial: Trial, *, with_text: bool) -> Trial:
 
 def tell(session: Session, audit: AuditResult, *, with_text: bool) -> Story:
     state, journal = session.state, journal_of(session)
-    entries = {n: Entry(c, memory.patch_of(session, c.staged)) for n, c in state.candidates.items()}
+    entries = {
+        n: CandidateStory(c, memory.patch_of(session, c.staged))
+        for n, c in state.candidates.items()
+    }
     spending: dict[str, tuple[int, float]] = {}
     reached, made = {}, 0
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from skillratchet.audit.observations import cases_behind, outcome_of, stage_of, verdicts
 from skillratchet.contracts.reports import SIDES
-from skillratchet.experiment.session import Session
+from skillratchet.workspace.handle import Session
 
 TableName = Literal["candidates", "decisions", "observations"]
 Row = tuple[object, ...]

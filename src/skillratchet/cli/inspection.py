@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from skillratchet.api.nightly import Experiment
+from skillratchet.api.experiment import Experiment
 from skillratchet.cli import options
 from skillratchet.cli.options import Checked, example
 from skillratchet.contracts.outputs import Output
@@ -23,9 +23,9 @@ def status(workspaces: list[str], several: bool, skill_root: str | None) -> Outp
         return Experiment(workspaces[0], skill_root).status()
     if skill_root:
         raise click.UsageError("--skill-root goes with one --workspace.")
-    from skillratchet.api import store
+    from skillratchet.api import overview
 
-    return store.overview(workspaces)
+    return overview.overview(workspaces)
 
 
 @click.command(
@@ -107,9 +107,9 @@ def audit(workspaces: list[str], several: bool, repair: bool, **flags: Any) -> C
         return Checked(result, not result.intact)
     if any(flags.values()):
         raise click.UsageError("--expect-head and --skill go with one --workspace.")
-    from skillratchet.api import store
+    from skillratchet.api import overview
 
-    table = store.overview(workspaces, audit=True, repair=repair)
+    table = overview.overview(workspaces, audit=True, repair=repair)
     return Checked(table, not table.intact)
 
 
@@ -132,9 +132,9 @@ def report(workspace: str, **flags: Any) -> Output:
 @click.option("--output", required=True, metavar="FILE", help="A new CSV file.")
 def export(table: Any, workspaces: list[str], several: bool, output: str) -> Output:
     """Write the candidates, decisions or observations of experiments as CSV."""
-    from skillratchet.api import store
+    from skillratchet.api import overview
 
-    return store.export(table, workspaces, output)
+    return overview.export(table, workspaces, output)
 
 
 COMMANDS = [status, diff, checkout, ledger, audit, report, export]

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from skillratchet.api.nightly import Experiment
+from skillratchet.api.experiment import Experiment
 from skillratchet.cli import options
 from skillratchet.cli.options import Checked, example
 from skillratchet.contracts.outputs import Output

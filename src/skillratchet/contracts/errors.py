@@ -90,11 +90,15 @@ def io_refusal(error: OSError) -> Refusal:
     )
 
 
-def some(items: Iterable[object], most: int = 5) -> str:
+def join_truncated(items: Iterable[object], most: int = 5) -> str:
     """The first few items, for a message."""
     names = [clip(str(item)) for item in items]
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
+
+
+some = join_truncated
+"""Its name in release 0.1.0."""
 
 
 def clip(text: str, most: int = 120) -> str:

@@ -122,7 +122,7 @@ def _rows(
         line = reader.line_num + 1
 
 
-def inert(text: str) -> str:
+def escape_formula(text: str) -> str:
     """A cell that a spreadsheet will not take for a formula. `plain_text` undoes this."""
     return f"'{text}" if text.lstrip().startswith(_FORMULA) else text
 

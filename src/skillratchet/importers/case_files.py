@@ -12,7 +12,7 @@ from typing import Any
 
 from skillratchet.contracts.canonical import name_of
 from skillratchet.contracts.cases import Case, with_one_spelling
-from skillratchet.contracts.errors import Refusal, clip, some
+from skillratchet.contracts.errors import Refusal, clip, join_truncated
 from skillratchet.formats.json_text import is_json_lines, json_lines, looks_like_json, parse_json
 from skillratchet.formats.tables import check_rows, column_key, read_table, write_table
 from skillratchet.formats.text import decode, encoding_of, read_bytes
@@ -200,7 +200,9 @@ def _named(cases: list[Case], source: str, labels_only: bool) -> list[Case]:
     """promptfoo's descriptions need not be unique. Any other id must be."""
     uses = Counter(case.id for case in cases)
     if not labels_only and (twice := [name for name, n in uses.items() if name and n > 1]):
-        raise _invalid(source, f"more than one case has the id {some(twice)}. Give each its own")
+        raise _invalid(
+            source, f"more than one case has the id {join_truncated(twice)}. Give each its own"
+        )
     named = []
     copies: Counter[str] = Counter()
     for case in cases:

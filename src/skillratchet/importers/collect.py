@@ -11,7 +11,7 @@ from skillratchet.contracts.model import Notice
 from skillratchet.contracts.runs import CaseResult, Run, Source, Trial
 from skillratchet.formats.tables import check_rows
 from skillratchet.importers.interface import Results, Row, invalid
-from skillratchet.package.secrets import redacted
+from skillratchet.skill.secrets import redacted
 
 _Key = tuple[str | None, str, str]
 

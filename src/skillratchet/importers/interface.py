@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from skillratchet.contracts import limits
 from skillratchet.contracts.canonical import canonical, well_formed
-from skillratchet.contracts.errors import Refusal, some
+from skillratchet.contracts.errors import Refusal, join_truncated
 from skillratchet.contracts.model import Notice
 from skillratchet.contracts.runs import Selection, Split
 
@@ -68,7 +68,7 @@ def choose(kind: str, choices: Iterable[str], wanted: str | None, source: str, f
     problem = f"has no {kind} named {wanted!r}" if wanted else f"holds {len(names)} {kind}s"
     raise Refusal(
         "ambiguous_results",
-        f"{source} {problem}. Choose with {flag}: {some(map(repr, names), 30)}.",
+        f"{source} {problem}. Choose with {flag}: {join_truncated(map(repr, names), 30)}.",
         kind=kind,
         choices=names,
     )

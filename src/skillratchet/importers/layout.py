@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from skillratchet.contracts import limits
-from skillratchet.contracts.errors import Refusal, some
+from skillratchet.contracts.errors import Refusal, join_truncated
 from skillratchet.formats.numbers import BLANKS, read_number
 from skillratchet.formats.tables import Table, column_key
 from skillratchet.importers import columns
@@ -58,7 +58,7 @@ def _roles(table: Table, request: Request) -> dict[str, int]:
     if "id" not in at and "input" not in at:
         raise invalid(
             request.source,
-            f"no column of {some(header, 12)} is `case_id`. Name it with --id-column",
+            f"no column of {join_truncated(header, 12)} is `case_id`. Name it with --id-column",
         )
     # Numbers may be only row positions. Then a column that describes each case says what it is.
     if "input" not in at and all(row[at["id"]].isdigit() for row in table.rows):
@@ -73,15 +73,18 @@ def _roles(table: Table, request: Request) -> dict[str, int]:
 def _required(header: list[str], name: str, request: Request) -> int:
     found = header.index(name) if name in header else find_column(header, [name])
     if found is None:
-        raise invalid(request.source, f"it has no column {name!r}, only {some(header, 30)}")
+        raise invalid(
+            request.source, f"it has no column {name!r}, only {join_truncated(header, 30)}"
+        )
     return found
 
 
 def _unsure(request: Request, choices: list[str]) -> Refusal:
     return Refusal(
         "ambiguous_results",
-        f"{request.source} has no `passed` column. If one of {some(map(repr, choices), 12)} says "
-        "which cases passed, name it with --pass-column, with --pass-at if it holds scores.",
+        f"{request.source} has no `passed` column. If one of "
+        f"{join_truncated(map(repr, choices), 12)} says which cases passed, name it with "
+        "--pass-column, with --pass-at if it holds scores.",
         kind="column",
         choices=choices,
     )
@@ -107,8 +110,8 @@ def _wide_layout(table: Table, at: dict[str, int], request: Request) -> Layout:
     if not arms:
         raise invalid(
             request.source,
-            f"no column of {some(table.header, 12)} is `passed` or holds only passes and fails. "
-            "Name one with --pass-column, with --pass-at if it holds scores",
+            f"no column of {join_truncated(table.header, 12)} is `passed` or holds only passes "
+            "and fails. Name one with --pass-column, with --pass-at if it holds scores",
         )
     # A lone column of true and false may as well be `failed` or `timed_out`.
     if len(arms) == 1 and request.arm is None and column_key(arms[0]) != "score":

@@ -4,26 +4,26 @@ from rapidfuzz import fuzz
 
 from skillratchet.contracts.events import Version
 from skillratchet.contracts.nights import Contrast, Diagnosis, Example
-from skillratchet.experiment.session import Session
-from skillratchet.harness.bench import Bench, side_of
-from skillratchet.harness.recorder import without_secrets
-from skillratchet.harness.trials import Observation
+from skillratchet.evaluation.cache import without_secrets
+from skillratchet.evaluation.runner import Runner, arm_of
+from skillratchet.evaluation.trials import TrialPair
+from skillratchet.workspace.handle import Session
 
 TRAIN = "train"
 _NEAR = 0.5
 _DEAD_AFTER = 5
 
 
-def observe_train(bench: Bench, session: Session, version: Version) -> list[Observation]:
+def observe_train(runner: Runner, session: Session, version: Version) -> list[TrialPair]:
     """One trial of each train case. A case with no verdict is left out."""
-    cases, side = bench.setup.split("train"), side_of(session, version)
-    tolerated = max(bench.tolerated, min(_DEAD_AFTER, len(cases) // 4))
+    cases, side = runner.suite.split("train"), arm_of(session, version)
+    tolerated = max(runner.tolerated, min(_DEAD_AFTER, len(cases) // 4))
     return [
-        o for o in bench.observe(TRAIN, [side], cases, [1], tolerated=tolerated) if not o.is_gap
+        o for o in runner.observe(TRAIN, [side], cases, [1], tolerated=tolerated) if not o.is_gap
     ]
 
 
-def diagnose(seen: list[Observation], before: list[Observation], *, judged: bool) -> Diagnosis:
+def diagnose(seen: list[TrialPair], before: list[TrialPair], *, judged: bool) -> Diagnosis:
     """`before` is an earlier version's results, which two of the contrasts need."""
     if not judged:
         return Diagnosis(failures=[], successes=[], unjudged=_examples(seen), contrasts=[])
@@ -35,7 +35,7 @@ def diagnose(seen: list[Observation], before: list[Observation], *, judged: bool
     )
     half = len(by_cost) // 2
 
-    def that_had(verdict: bool, group: list[Observation]) -> list[Observation]:
+    def that_had(verdict: bool, group: list[TrialPair]) -> list[TrialPair]:
         return [o for o in group if earlier.get(o.case.id) is verdict]
 
     contrasts = [
@@ -58,7 +58,7 @@ def diagnose(seen: list[Observation], before: list[Observation], *, judged: bool
     )
 
 
-def _closeness(seen: Observation) -> float:
+def _closeness(seen: TrialPair) -> float:
     """The grader's partial score, or else how alike the output and the expected text are."""
     score = seen.trials[0].values.get("score", 0)
     return score or (
@@ -66,7 +66,7 @@ def _closeness(seen: Observation) -> float:
     )
 
 
-def _examples(seen: list[Observation]) -> list[Example]:
+def _examples(seen: list[TrialPair]) -> list[Example]:
     return [
         Example(
             id=o.case.id,

@@ -4,7 +4,7 @@ import math
 from statistics import NormalDist
 
 from skillratchet.contracts.decision import TwoSided
-from skillratchet.stats.tails import Tail, normal_above, settle
+from skillratchet.stats.tails import Tail, normal_above, round_p
 
 TARGET_POWER = 0.8
 _COUNTED = 2000
@@ -29,9 +29,9 @@ def mcnemar(wins: int, losses: int) -> Tail:
 def two_sided(wins: int, losses: int) -> TwoSided:
     tail = mcnemar(max(wins, losses), min(wins, losses))
     return TwoSided(
-        exact=settle(2 * tail.at_or_above),
-        mid_p=settle(tail.above + tail.at_or_above),
-        asymptotic=settle(2 * normal_above(tail.z)),
+        exact=round_p(2 * tail.at_or_above),
+        mid_p=round_p(tail.above + tail.at_or_above),
+        asymptotic=round_p(2 * normal_above(tail.z)),
     )
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from skillratchet.stats.tails import normal_above, settle
+from skillratchet.stats.tails import normal_above, round_p
 
 _PRIOR_UNITS = 1.5
 
@@ -30,4 +30,4 @@ def chance_of_reaching(
     if variance <= 0:
         return 1.0
     bar = max(floor, base + z * math.sqrt(squares + rest * mean_square))
-    return settle(normal_above((bar - total - rest * room * mean) / math.sqrt(variance)))
+    return round_p(normal_above((bar - total - rest * room * mean) / math.sqrt(variance)))

@@ -22,16 +22,16 @@ class Tail:
         if test == "none":
             return None
         if test == "asymptotic":
-            return settle(normal_above(self.z))
+            return round_p(normal_above(self.z))
         if test == "exact":
-            return settle(self.at_or_above)
-        return settle((self.above + self.at_or_above) / 2)
+            return round_p(self.at_or_above)
+        return round_p((self.above + self.at_or_above) / 2)
 
 
 def normal_above(z: float) -> float:
     return math.erfc(z / math.sqrt(2)) / 2
 
 
-def settle(p: float) -> float:
+def round_p(p: float) -> float:
     """Round to 12 digits, so that a p-value equal to alpha compares alike on every machine."""
     return min(1.0, float(f"{p:.12g}"))

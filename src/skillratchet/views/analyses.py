@@ -1,9 +1,9 @@
 """Terminal views of compare, plan and split."""
 
 from skillratchet.contracts.analyses import CompareResult, PlanResult, Sample, SplitResult
-from skillratchet.contracts.errors import count, some
+from skillratchet.contracts.errors import count, join_truncated
 from skillratchet.contracts.runs import Source
-from skillratchet.gate.metrics import shown
+from skillratchet.rules.metrics import format_number
 from skillratchet.views import pieces
 from skillratchet.views.pieces import BAD, DOUBT, GOOD, Lines, facts, plain, table
 
@@ -25,10 +25,10 @@ def compare(result: CompareResult) -> Lines:
         *pieces.case_facts(result.repaired_cases, result.regressed_cases),
         (
             "No verdict",
-            some([name for name in result.incomplete_cases if name not in one_sided], 20),
+            join_truncated([name for name in result.incomplete_cases if name not in one_sided], 20),
         ),
-        ("Parent only", some(result.parent_only_cases, 20)),
-        ("Candidate only", some(result.candidate_only_cases, 20)),
+        ("Parent only", join_truncated(result.parent_only_cases, 20)),
+        ("Candidate only", join_truncated(result.candidate_only_cases, 20)),
     )
     yield from pieces.family_table(result.families)
 
@@ -57,14 +57,14 @@ def plan(result: PlanResult) -> Lines:
             f"With {size}, a true gain of {gain} or more passes the gate 4 times in 5.", "bold"
         )
     spend = [count(cost.calls, "call")]
-    spend += [f"{shown(cost.tokens)} tokens"] if cost.tokens is not None else []
-    spend += [f"a cost of {shown(cost.cost)}"] if cost.cost is not None else []
+    spend += [f"{format_number(cost.tokens)} tokens"] if cost.tokens is not None else []
+    spend += [f"a cost of {format_number(cost.cost)}"] if cost.cost is not None else []
     yield facts(
         (
             "Noise",
             f"{noise.flip_rate:.1%} of verdicts flip; runs differ by about {_points(noise.spread)}",
         ),
-        ("Flaky cases", some(result.flaky_cases, 20)),
+        ("Flaky cases", join_truncated(result.flaky_cases, 20)),
         ("Neutral edit", f"passes {result.false_promotion_rate:.1%} of the time"),
         (
             f"Gain of {_points(result.gain)}",
@@ -104,7 +104,7 @@ def split(result: SplitResult) -> Lines:
                 part.cases,
                 part.families,
                 part.file,
-                some((f"{t} {n}" for t, n in part.tags.items()), 8),
+                join_truncated((f"{t} {n}" for t, n in part.tags.items()), 8),
             ]
             for name, part in result.splits.items()
         ],

@@ -1,12 +1,12 @@
 """Terminal views of audits, tables of experiments, reports and exports."""
 
 from skillratchet.contracts import audits
-from skillratchet.contracts.errors import count, some
+from skillratchet.contracts.errors import count, join_truncated
 from skillratchet.views.pieces import BAD, GOOD, Lines, facts, plain, table
 
 
 def _disclosure(item: audits.Disclosure) -> str:
-    names = f" ({some(item.candidates)})" if item.candidates else ""
+    names = f" ({join_truncated(item.candidates)})" if item.candidates else ""
     return " ".join([item.message + names, *(f'"{quote}"' for quote in item.quotes)])
 
 

@@ -6,7 +6,7 @@ from skillratchet.contracts import outputs
 from skillratchet.contracts.decision import Decision
 from skillratchet.contracts.errors import count
 from skillratchet.contracts.events import DiffSummary
-from skillratchet.gate.metrics import shown
+from skillratchet.rules.metrics import format_number
 from skillratchet.views import pieces
 from skillratchet.views.pieces import BAD, DOUBT, GOOD, Lines, facts, plain, table
 
@@ -54,7 +54,10 @@ def init(result: outputs.InitResult) -> Lines:
     yield facts(
         ("Baseline", result.baseline_fingerprint),
         ("Objective", result.objective_fingerprint),
-        ("Metrics", ", ".join(f"{name} {shown(v)}" for name, v in result.baseline_metrics.items())),
+        (
+            "Metrics",
+            ", ".join(f"{name} {format_number(v)}" for name, v in result.baseline_metrics.items()),
+        ),
         ("Final test", _power(result.final_test_power)),
         ("Inherited", inherited if result.inherited_candidates else None),
         ("Next", "`checkout best`, edit the copy, then `stage` it."),

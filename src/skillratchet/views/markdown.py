@@ -8,10 +8,10 @@ import re
 from collections.abc import Iterator
 
 from skillratchet.audit.disclosures import change
-from skillratchet.audit.story import Entry, Story, gain_interval
+from skillratchet.audit.story import CandidateStory, Story, gain_interval
 from skillratchet.contracts.audits import ReleaseEvidence
-from skillratchet.contracts.errors import clip, count, some
-from skillratchet.gate.metrics import shown
+from skillratchet.contracts.errors import clip, count, join_truncated
+from skillratchet.rules.metrics import format_number
 from skillratchet.views.pieces import visible
 
 MARK = "<!-- skillratchet report -->"
@@ -29,7 +29,7 @@ def code(text: str, most: int = 160) -> str:
     return f"{_fence(text, 1)} {text} {_fence(text, 1)}"
 
 
-def _row(entry: Entry, story: Story) -> str:
+def _row(entry: CandidateStory, story: Story) -> str:
     decision, metric = entry.candidate.decision, story.objective.primary_metric
     gain = p_value = counts = ""
     if decision and entry.candidate.decided_at != "screen":
@@ -61,12 +61,12 @@ def _sections(story: Story) -> Iterator[str]:
     yield f"{MARK}\n## {code(story.name)}: {state.status.replace('_', ' ')}"
     yield f"**{story.verdict}**"
     calls, cost = (sum(values) for values in zip((0, 0), *story.spending.values(), strict=True))
-    lineage = some(["baseline", *(step.candidate_id for step in state.lineage)], 30).replace(
-        ", ", " > "
-    )
+    lineage = join_truncated(
+        ["baseline", *(step.candidate_id for step in state.lineage)], 30
+    ).replace(", ", " > ")
     yield (
         f"- Metric: {code(story.objective.primary_metric)}\n- Lineage: {lineage}\n"
-        f"- Spent: {count(int(calls), 'call')}" + f", costing {shown(cost)}" * bool(cost)
+        f"- Spent: {count(int(calls), 'call')}" + f", costing {format_number(cost)}" * bool(cost)
     )
     if story.patch:
         patch = visible(story.patch[:_PATCH_CHARACTERS]).rstrip("\n")
@@ -102,7 +102,7 @@ def _sections(story: Story) -> Iterator[str]:
         f"- **Damage:** {code(finding.message, 400)}" for finding in audit.findings[:_FINDINGS]
     ]
     for item in audit.disclosures:
-        names = f" ({some(item.candidates)})" if item.candidates else ""
+        names = f" ({join_truncated(item.candidates)})" if item.candidates else ""
         lines.append(" ".join([f"- {item.message}{names}", *map(code, item.quotes[:3])]))
     yield "\n".join(lines)
 

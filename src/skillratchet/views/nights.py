@@ -9,8 +9,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from skillratchet.contracts import nights
 from skillratchet.contracts.calls import Listener
-from skillratchet.contracts.errors import clip, count, some
-from skillratchet.gate.metrics import shown
+from skillratchet.contracts.errors import clip, count, join_truncated
+from skillratchet.rules.metrics import format_number
 from skillratchet.views import analyses
 from skillratchet.views.pieces import DOUBT, GOOD, Lines, facts, plain, table, visible
 
@@ -19,7 +19,7 @@ _STAGES = {"screen": " at the screen", "futility": " early"}
 
 
 def _spend(calls: int, cost: float) -> str:
-    return count(calls, "call") + (f", costing {shown(cost)}" if cost else "")
+    return count(calls, "call") + (f", costing {format_number(cost)}" if cost else "")
 
 
 def evaluate(result: nights.EvaluateResult) -> Lines:
@@ -32,7 +32,10 @@ def evaluate(result: nights.EvaluateResult) -> Lines:
             "Ran",
             f"{count(result.cases, f'{result.split} case')}; {_spend(result.calls, result.cost)}",
         ),
-        ("Metrics", ", ".join(f"{name} {shown(v)}" for name, v in (result.metrics or {}).items())),
+        (
+            "Metrics",
+            ", ".join(f"{name} {format_number(v)}" for name, v in (result.metrics or {}).items()),
+        ),
         ("Disputes", f"{result.disputes}; see `disputes`" if result.disputes else None),
         ("Wrote", ", ".join(result.files)),
     )
@@ -44,7 +47,7 @@ def diagnose(result: nights.DiagnoseResult) -> Lines:
     yield plain(f"{len(found.failures)} of {count(total, 'train case')} fail.", "bold")
     yield facts(
         *(
-            (name.replace("_", " "), f"{len(ids)}: {some(ids, 8)}" if ids else "none")
+            (name.replace("_", " "), f"{len(ids)}: {join_truncated(ids, 8)}" if ids else "none")
             for contrast in found.contrasts
             for name, ids in contrast.groups.items()
         )
@@ -91,7 +94,7 @@ def run(result: nights.RunResult) -> Lines:
             [
                 c.candidate_id,
                 c.status + _STAGES.get(c.decided_at or "", ""),
-                shown(c.gain, signed=True)
+                format_number(c.gain, signed=True)
                 if c.gain is not None and c.decided_at != "screen"
                 else "",
                 f"{c.p_value:.2g}"

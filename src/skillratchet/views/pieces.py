@@ -9,10 +9,10 @@ from rich.table import Table
 from rich.text import Text
 
 from skillratchet.contracts.decision import FamilyOutcome, Statistics
-from skillratchet.contracts.errors import count, some
+from skillratchet.contracts.errors import count, join_truncated
 from skillratchet.contracts.objective import PASS_RATE
 from skillratchet.contracts.reports import PairedOutcomes
-from skillratchet.gate.metrics import shown
+from skillratchet.rules.metrics import format_number
 
 Lines = Iterable[RenderableType]
 GOOD, BAD, DOUBT = "bold green", "bold red", "bold yellow"
@@ -60,7 +60,7 @@ def table(
 
 
 def amount(value: float, metric: str) -> str:
-    return f"{100 * value:+.1f}" if metric == PASS_RATE else shown(value, signed=True)
+    return f"{100 * value:+.1f}" if metric == PASS_RATE else format_number(value, signed=True)
 
 
 def two_by_two(outcomes: PairedOutcomes) -> Table:
@@ -103,7 +103,10 @@ def effect_facts(
 
 
 def case_facts(repaired: list[str], regressed: list[str]) -> list[tuple[str, object]]:
-    return [("Repaired", some(repaired, 20)), ("Regressed", some(regressed, 20))]
+    return [
+        ("Repaired", join_truncated(repaired, 20)),
+        ("Regressed", join_truncated(regressed, 20)),
+    ]
 
 
 def family_table(families: list[FamilyOutcome]) -> Lines:

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 
 from rich.text import Text
 
-from skillratchet.assurance.field.terms import spelled
 from skillratchet.contracts import criteria, field_steps, review
-from skillratchet.contracts.errors import count, some
+from skillratchet.contracts.errors import count, join_truncated
 from skillratchet.contracts.field import Remediation
+from skillratchet.release.field.terms import spelled
 from skillratchet.views.pieces import BAD, DOUBT, GOOD, Lines, facts, plain, table
 
 _STYLES = {
@@ -61,8 +61,8 @@ def _attempt(attempt: field_steps.AttemptRecord) -> Lines:
         yield table(["check", "result", "proof"], rows)
     yield facts(
         *(_remedy(attempt.remediation) if attempt.remediation else ()),
-        ("Scripts mended", some(attempt.mended_scripts, 50)),
-        ("Checks", None if attempt.checks else some(attempt.required_checks, 50)),
+        ("Scripts mended", join_truncated(attempt.mended_scripts, 50)),
+        ("Checks", None if attempt.checks else join_truncated(attempt.required_checks, 50)),
         (
             "Before",
             None
@@ -72,9 +72,9 @@ def _attempt(attempt: field_steps.AttemptRecord) -> Lines:
         ("Approval", attempt.approval and f"{attempt.approval}, by {attempt.approved_by}"),
         ("Budgets", _numbers(attempt.budgets)),
         ("Counts", _numbers(attempt.counts)),
-        ("Gaps allowed", some(attempt.permitted_gaps, 50)),
+        ("Gaps allowed", join_truncated(attempt.permitted_gaps, 50)),
         *(("Gap used", f"{name}: {lacking}") for name, lacking in attempt.gaps.items()),
-        ("Unknown", some(attempt.unknown_outcomes, 50)),
+        ("Unknown", join_truncated(attempt.unknown_outcomes, 50)),
         *(("Reconciled", text) for text in attempt.reconciliations),
         *(
             ("Kept", f"{name} as objects/{digest[:2]}/{digest[2:]}")
@@ -106,7 +106,7 @@ def release_record(result: field_steps.ReleaseRecord) -> Lines:
         ("Contract", f"version {result.contract_version}, {result.contract_fingerprint}"),
         ("Skill", result.skill_fingerprint),
         ("Settings", json.dumps(contract.settings, ensure_ascii=False)),
-        ("Target", f"{contract.target} ({some(contract.resources, 50)})"),
+        ("Target", f"{contract.target} ({join_truncated(contract.resources, 50)})"),
         ("End state", contract.end_state),
         ("All counts", _numbers(result.counts)),
         ("Exposures", "; ".join(map(_exposure, result.exposures)) or "none"),

@@ -7,17 +7,17 @@ from pathlib import Path
 
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.events import FROM_COMMAND
-from skillratchet.experiment.session import Session
-from skillratchet.harness import process
-from skillratchet.harness.bench import Bench, side_of
-from skillratchet.harness.graders.computed import object_in
-from skillratchet.harness.jobs import unpack
-from skillratchet.harness.recorder import without_secrets
-from skillratchet.package.folder import read_skill
-from skillratchet.package.tree import Package
-from skillratchet.search.briefing import briefing
+from skillratchet.evaluation import process
+from skillratchet.evaluation.cache import without_secrets
+from skillratchet.evaluation.graders.computed import object_in
+from skillratchet.evaluation.jobs import unpack
+from skillratchet.evaluation.runner import Runner, arm_of
+from skillratchet.search.proposer_context import proposer_context
 from skillratchet.search.proposers import interface
-from skillratchet.search.proposers.interface import Edit, Offer, Unusable
+from skillratchet.search.proposers.interface import Edit, InvalidProposal, Offer
+from skillratchet.skill.folder import read_skill
+from skillratchet.skill.tree import Package
+from skillratchet.workspace.handle import Session
 
 _TIMEOUT_S = 3600
 
@@ -26,16 +26,16 @@ _TIMEOUT_S = 3600
 class CommandProposer:
     command: list[str]
 
-    def __call__(self, bench: Bench, session: Session) -> Offer:
-        request = briefing(bench, session)
-        command = process.resolved(self.command, Path.cwd(), bench.setup.folder)
-        shown = side_of(session, session.state.best).files
+    def __call__(self, runner: Runner, session: Session) -> Offer:
+        request = proposer_context(runner, session)
+        command = process.resolved(self.command, Path.cwd(), runner.suite.folder)
+        shown = arm_of(session, session.state.best).files
         hidden = {
             p: f for p, f in session.package(session.state.best).files().items() if p not in shown
         }
-        timeout_s = max(1.0, min(_TIMEOUT_S, bench.budget.seconds_left))
+        timeout_s = max(1.0, min(_TIMEOUT_S, runner.budget.seconds_left))
         with tempfile.TemporaryDirectory(prefix="edit-", ignore_cleanup_errors=True) as folder:
-            skill = Path(folder, bench.observer.skill_name)
+            skill = Path(folder, runner.observer.skill_name)
             unpack(shown, skill)
             stdin = json.dumps({"skill_dir": str(skill), **request}) + "\n"
             try:
@@ -48,17 +48,17 @@ class CommandProposer:
                 cause = (
                     "it ran out of time" if done.status is None else without_secrets(done.failure)
                 )
-                return Unusable(
+                return InvalidProposal(
                     FROM_COMMAND, "", Refusal("agent_unavailable", f"The proposer failed: {cause}.")
                 )
             answer = object_in(done.stdout)
             try:
                 return interface.done_in(answer) or Edit(
                     Package.of({**hidden, **read_skill(skill).files()}),
-                    interface.proposal_in(answer, interface.train_ids(bench), FROM_COMMAND),
+                    interface.proposal_in(answer, interface.train_ids(runner), FROM_COMMAND),
                 )
             except Refusal as refusal:
                 scrubbed = Refusal(refusal.code, refusal.message.replace(f"{folder}/", ""))
-                return Unusable(
+                return InvalidProposal(
                     FROM_COMMAND, interface.text_field(answer, "hypothesis") or "", scrubbed
                 )

@@ -4,9 +4,9 @@ from typing import Any
 
 from skillratchet.contracts.errors import clip
 from skillratchet.formats.text import as_text, encoding_of
-from skillratchet.package.paths import is_evaluation_data
-from skillratchet.package.tree import ENTRY_POINT, File, Package
 from skillratchet.search.proposers.interface import malformed
+from skillratchet.skill.paths import is_evaluation_data
+from skillratchet.skill.tree import ENTRY_POINT, File, Package
 
 FORMS = """\
 {"op": "add", "path": "SKILL.md", "text": "new lines", "after": "existing text (omit to append)"}

@@ -11,16 +11,16 @@ from typing import Any
 from skillratchet.contracts.canonical import sha256, well_formed
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.events import Version
-from skillratchet.experiment.session import Session
+from skillratchet.evaluation.jobs import unpack
+from skillratchet.evaluation.runner import Runner
 from skillratchet.formats.json_text import parse_json
 from skillratchet.formats.text import decode, read_bytes
-from skillratchet.harness.bench import Bench
-from skillratchet.harness.jobs import unpack
-from skillratchet.package.diff import file_changes, summarise
-from skillratchet.package.folder import read_skill
-from skillratchet.package.tree import Package
 from skillratchet.search.proposers import interface
-from skillratchet.search.proposers.interface import Done, Edit, Offer, Unusable
+from skillratchet.search.proposers.interface import Done, Edit, InvalidProposal, Offer
+from skillratchet.skill.diff import file_changes, summarise
+from skillratchet.skill.folder import read_skill
+from skillratchet.skill.tree import Package
+from skillratchet.workspace.handle import Session
 
 _PATCHES = (".patch", ".diff")
 _NOTES = (".json", ".hypothesis", ".hypothesis.txt", ".txt", ".md")
@@ -30,7 +30,7 @@ _NOTES = (".json", ".hypothesis", ".hypothesis.txt", ".txt", ".md")
 class FolderProposer:
     folder: Path
 
-    def __call__(self, bench: Bench, session: Session) -> Offer:
+    def __call__(self, runner: Runner, session: Session) -> Offer:
         tried = set(session.state.sources)
         for path in sorted(self.folder.iterdir()):
             is_patch = path.suffix.lower() in _PATCHES and path.is_file()
@@ -52,13 +52,13 @@ class FolderProposer:
                 source += f" {sha256(b''.join(parts))[:12]}"
                 if source not in tried:
                     answer = {"hypothesis": well_formed(name), **_read_notes(notes)}
-                    proposal = interface.proposal_in(answer, interface.train_ids(bench), source)
+                    proposal = interface.proposal_in(answer, interface.train_ids(runner), source)
                     package, base = _placed(session, content)
                     made_on = None if base == session.state.best else session.state.name_of(base)
                     return Edit(package, replace(proposal, base=made_on))
             except Refusal as refusal:
                 if source not in tried:
-                    return Unusable(source, well_formed(name), refusal)
+                    return InvalidProposal(source, well_formed(name), refusal)
         return Done("candidates_exhausted")
 
 

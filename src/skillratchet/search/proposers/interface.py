@@ -4,12 +4,12 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
-from skillratchet.contracts.errors import Refusal, some
-from skillratchet.experiment.session import Session
-from skillratchet.experiment.staging import Proposal
-from skillratchet.harness.bench import Bench
-from skillratchet.harness.recorder import without_secrets
-from skillratchet.package.tree import Package
+from skillratchet.contracts.errors import Refusal, join_truncated
+from skillratchet.controller.staging import Proposal
+from skillratchet.evaluation.cache import without_secrets
+from skillratchet.evaluation.runner import Runner
+from skillratchet.skill.tree import Package
+from skillratchet.workspace.handle import Session
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Edit:
 
 
 @dataclass(frozen=True)
-class Unusable:
+class InvalidProposal:
     """A malformed proposal or, as `agent_unavailable`, a proposer that did not answer."""
 
     source: str
@@ -34,8 +34,8 @@ class Done:
     """Given when the remaining failures lie outside the skill. That stops the experiment."""
 
 
-Offer = Edit | Unusable | Done
-Proposer = Callable[[Bench, Session], Offer]
+Offer = Edit | InvalidProposal | Done
+Proposer = Callable[[Runner, Session], Offer]
 
 
 def malformed(problem: str) -> Refusal:
@@ -63,12 +63,14 @@ def proposal_in(answer: dict[str, Any], train: Collection[str], source: str) -> 
         if not isinstance(ids, list):
             raise malformed(f"`{key}` must be a list of train ids")
         if any(str(name) not in train for name in ids):
-            raise malformed(f"`{key}` may name only train cases, such as {some(sorted(train), 3)}")
+            raise malformed(
+                f"`{key}` may name only train cases, such as {join_truncated(sorted(train), 3)}"
+            )
         lists.append(list(dict.fromkeys(map(str, ids))))
     return Proposal(
         hypothesis, lists[0], lists[1], text_field(answer, "rollback_if"), None, None, source
     )
 
 
-def train_ids(bench: Bench) -> set[str]:
-    return {case.id for case in bench.setup.split("train")}
+def train_ids(runner: Runner) -> set[str]:
+    return {case.id for case in runner.suite.split("train")}

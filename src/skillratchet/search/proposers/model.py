@@ -9,18 +9,18 @@ from typing import Any
 from skillratchet.contracts.errors import Refusal, clip
 from skillratchet.contracts.evaluation import Agent
 from skillratchet.contracts.events import CallsCharged
-from skillratchet.experiment.session import Session
-from skillratchet.harness.bench import Bench
-from skillratchet.harness.graders.computed import object_in
-from skillratchet.harness.jobs import unpack
-from skillratchet.harness.recorder import Call
-from skillratchet.package.folder import read_skill
-from skillratchet.package.paths import is_allowed, is_evaluation_data
-from skillratchet.package.tree import ENTRY_POINT, Package
-from skillratchet.search.briefing import briefing
+from skillratchet.evaluation.cache import Call
+from skillratchet.evaluation.graders.computed import object_in
+from skillratchet.evaluation.jobs import unpack
+from skillratchet.evaluation.runner import Runner
+from skillratchet.search.proposer_context import proposer_context
 from skillratchet.search.proposers import interface
 from skillratchet.search.proposers.edits import FORMS, apply_edits
-from skillratchet.search.proposers.interface import Edit, Offer, Unusable
+from skillratchet.search.proposers.interface import Edit, InvalidProposal, Offer
+from skillratchet.skill.folder import read_skill
+from skillratchet.skill.paths import is_allowed, is_evaluation_data
+from skillratchet.skill.tree import ENTRY_POINT, Package
+from skillratchet.workspace.handle import Session
 
 SOURCE = "model"
 _SHOWN = {"failures": 12, "successes": 6, "unjudged": 12}
@@ -49,25 +49,27 @@ If the remaining failures are the fault of a tool, the data or the grader, reply
 class ModelProposer:
     agent: Agent
 
-    def __call__(self, bench: Bench, session: Session) -> Offer:
+    def __call__(self, runner: Runner, session: Session) -> Offer:
         state, best = session.state, session.package(session.state.best)
         # A run that was killed finds the reply it paid for. A later run asks afresh.
         turn, night = len(state.sources), len(state.noted(CallsCharged))
-        prompt = _prompt(briefing(bench, session), best, turn)
-        job = bench.observer.job(self.agent, {"input": prompt})
-        reply = bench.ask(Call(job, "proposer", "proposal", (state.best.manifest, turn, night)))
+        prompt = _prompt(proposer_context(runner, session), best, turn)
+        job = runner.observer.job(self.agent, {"input": prompt})
+        reply = runner.ask(Call(job, "proposer", "proposal", (state.best.manifest, turn, night)))
         if reply.error:
-            return Unusable(
+            return InvalidProposal(
                 SOURCE, "", Refusal("agent_unavailable", f"The proposer failed: {reply.error}.")
             )
         answer = object_in(reply.output)
         try:
             if done := interface.done_in(answer):
                 return done
-            proposal = interface.proposal_in(answer, interface.train_ids(bench), SOURCE)
+            proposal = interface.proposal_in(answer, interface.train_ids(runner), SOURCE)
             return Edit(_as_a_folder_would_be(apply_edits(best, answer.get("edits"))), proposal)
         except Refusal as refusal:
-            return Unusable(SOURCE, interface.text_field(answer, "hypothesis") or "", refusal)
+            return InvalidProposal(
+                SOURCE, interface.text_field(answer, "hypothesis") or "", refusal
+            )
 
 
 def _as_a_folder_would_be(package: Package) -> Package:

@@ -14,7 +14,7 @@ from skillratchet.audit.story import Story, score
 from skillratchet.contracts.errors import count
 from skillratchet.contracts.events import ProposalRefused
 from skillratchet.contracts.runs import Trial
-from skillratchet.gate.metrics import shown
+from skillratchet.rules.metrics import format_number
 from skillratchet.views.page import charts
 from skillratchet.views.pieces import METHODS, visible
 
@@ -86,7 +86,7 @@ def html(story: Story) -> str:
     environment.filters.update(
         change=partial(change, metric=metric),
         score=partial(score, metric=metric),
-        shown=shown,
+        format_number=format_number,
         count=count,
         diff_lines=_diff_lines,
     )

@@ -1,0 +1,88 @@
+"""What the objective lets one edit touch. The audit applies these again."""
+
+from skillratchet.contracts.errors import Refusal, join_truncated
+from skillratchet.contracts.events import DiffSummary
+from skillratchet.contracts.objective import Objective
+from skillratchet.skill.diff import FileChange, file_changes, summarise
+from skillratchet.skill.markdown import sections
+from skillratchet.skill.paths import forbidden_by, is_allowed
+from skillratchet.skill.tree import Package, changed_paths
+
+
+def checked_edit(
+    objective: Objective, parent: Package, candidate: Package, baseline_bytes: int
+) -> tuple[list[FileChange], DiffSummary]:
+    paths = changed_paths(parent, candidate)
+    if not paths:
+        raise Refusal(
+            "no_candidate_change",
+            "The candidate is the same as the best version. Save the edit, and check the path.",
+        )
+    _check_paths(objective, paths)
+    changes = file_changes(parent, candidate)
+    diff = summarise(changes)
+    _check_budget(objective, diff, candidate.size - baseline_bytes)
+    for heading in objective.frozen_sections:
+        was, now = (sections(side, paths, heading) for side in (parent, candidate))
+        if was != now:
+            where = sorted({path for path, _ in {*was} ^ {*now}} or {path for path, _ in now})
+            raise Refusal(
+                "frozen_section_changed",
+                f"{join_truncated(where)}: the section {heading!r} is frozen, and this edit "
+                "changes it. Put it back as it was.",
+                section=heading,
+                paths=where,
+            )
+    return changes, diff
+
+
+def _check_paths(objective: Objective, paths: list[str]) -> None:
+    forbidden = {
+        path: rule for path in paths if (rule := forbidden_by(path, objective.forbidden_paths))
+    }
+    if forbidden:
+        listing = join_truncated(
+            f"{path} (forbidden by {rule})" for path, rule in forbidden.items()
+        )
+        raise Refusal(
+            "forbidden_path_changed",
+            f"The edit changes {listing}. Put that back as it is in the best version.",
+            paths=list(forbidden),
+        )
+    if outside := [path for path in paths if not is_allowed(path, objective.allowed_paths)]:
+        raise Refusal(
+            "path_not_allowed",
+            f"The edit changes {join_truncated(outside)}, but `allowed_paths` is "
+            f"{join_truncated(objective.allowed_paths, 12)}. Put that back as it is in the best "
+            "version; line endings and run bits count.",
+            paths=outside,
+        )
+
+
+def _check_budget(objective: Objective, diff: DiffSummary, growth: int) -> None:
+    budget = objective.edit_budget
+    over = {
+        key: {"used": used, "limit": limit}
+        for key, used, limit in (
+            ("max_changed_files", diff.changed_files, budget.max_changed_files),
+            ("max_added_lines", diff.added_lines, budget.max_added_lines),
+            ("max_deleted_lines", diff.deleted_lines, budget.max_deleted_lines),
+            ("max_total_line_changes", diff.total_line_changes, budget.max_total_line_changes),
+            ("max_changed_bytes", diff.changed_bytes, budget.changed_bytes_limit),
+            ("max_binary_bytes", diff.binary_bytes, budget.max_binary_bytes),
+            ("max_package_growth", growth, budget.max_package_growth),
+        )
+        if limit is not None and used > limit
+    }
+    if over:
+        listing = "; ".join(
+            f"{key} is {v['limit']:,} and it uses {v['used']:,}" for key, v in over.items()
+        )
+        raise Refusal(
+            "edit_budget_exceeded",
+            f"The edit to {join_truncated(diff.paths)} is over budget: {listing}. Make it "
+            "smaller. An edit that cannot be smaller is a redesign: start a successor with it as "
+            "the baseline.",
+            exceeded=over,
+            diff=diff.to_json(),
+        )

@@ -1,0 +1,125 @@
+"""Turning offered files into a submission: labelled, cut down to one split, and stored."""
+
+from dataclasses import dataclass, replace
+
+from skillratchet.analysis.compare import name_notices
+from skillratchet.contracts.cases import CaseEntry
+from skillratchet.contracts.decision import Origin
+from skillratchet.contracts.errors import Refusal, count, join_truncated
+from skillratchet.contracts.events import Submission
+from skillratchet.contracts.model import Notice
+from skillratchet.contracts.reports import PairedReport
+from skillratchet.contracts.runs import Run, Source, Split, Trial
+from skillratchet.importers.collect import Imported, is_given_twice
+from skillratchet.importers.documents import parse_report
+from skillratchet.rules import labels
+from skillratchet.rules.matching import CaseIndex
+from skillratchet.skill.secrets import redacted
+from skillratchet.workspace.handle import Session
+
+
+@dataclass(frozen=True)
+class OfferedReport:
+    text: str
+    source: Source
+
+
+@dataclass(frozen=True)
+class OfferedRuns:
+    runs: list[Imported]
+    """The parent's, then the candidate's."""
+    same_results: str | None = None
+    origin: Origin = "imported"
+
+
+Offered = OfferedReport | OfferedRuns
+
+
+def registered(session: Session) -> list[CaseEntry]:
+    """The validation cases. After a summary baseline, the first per-case results fix them."""
+    if session.registry.validation or session.state.first_run is None:
+        return session.registry.validation
+    return [labels.entry_of(case) for case in session.run(session.state.first_run).cases]
+
+
+def submit(session: Session, offered: Offered, split: Split) -> Submission:
+    if isinstance(offered, OfferedReport):
+        report, _ = parse_report(offered.text, offered.source.name, PairedReport)
+        return Submission(
+            origin="imported" if report.observations else "declared",
+            report=session.objects.add(offered.text.encode()),
+            sources=[offered.source],
+        )
+    # On validation that is a plain tie, unless a tie-breaker would reward it.
+    if is_given_twice(offered.runs) and (split == "test" or session.objective.tie_breaker):
+        name = offered.runs[0].source.name
+        raise Refusal(
+            "usage_error", f"{name} was given for both sides. Give each side's own results."
+        )
+    names, notes = [], []
+    for imported in offered.runs:
+        run, noticed = fitted(session, imported.run, split, imported.source.name)
+        names.append(session.add_run(for_storage(run, split)))
+        notes += [*imported.notices, *noticed]
+    sources = [imported.source for imported in offered.runs]
+    if len(sources) == 2:
+        notes += name_notices(*sources)
+    return Submission(
+        origin=offered.origin,
+        parent=names[0],
+        candidate=names[1] if names[1:] else None,
+        sources=sources,
+        same_results=offered.same_results,
+        notes=list(dict.fromkeys(notes)),
+    )
+
+
+def for_storage(run: Run, split: Split) -> Run:
+    """Outputs lose their secrets. The test's are dropped: they would give its cases away."""
+
+    def kept(trial: Trial) -> Trial:
+        return replace(
+            trial, output=redacted(trial.output) if trial.output and split != "test" else None
+        )
+
+    if not any(trial.output for case in run.cases for trial in case.trials.values()):
+        return run
+    cases = [replace(c, trials={n: kept(t) for n, t in c.trials.items()}) for c in run.cases]
+    return replace(run, cases=cases)
+
+
+def fitted(session: Session, run: Run, split: Split, source: str) -> tuple[Run, list[Notice]]:
+    """The run's cases in `split`, under the names, families and tags that `init` registered."""
+    registry, validation = session.registry, registered(session)
+    known = [*registry.train, *(replace(entry, split="validation") for entry in validation)]
+    # A split that a file claims for a case gives way to the one that `init` registered.
+    marked = labels.with_test_marked(labels.labelled(run, known), registry.test)
+    crossing = [
+        case.id
+        for case in marked.cases
+        if case.split not in (None, split) and "test" in (case.split, split)
+    ]
+    unlabelled = not registry.splits_declared and not any(case.split for case in run.cases)
+    if crossing and (unlabelled or (split == "test" and len(crossing) == len(run.cases))):
+        raise _leakage(source, crossing, split)
+    marked, notices = labels.only_split(marked, split, source)
+    if split == "validation":
+        return (labels.as_registered(marked, validation, source) if validation else marked), notices
+    for earlier in registry.exposed:
+        index = CaseIndex(earlier.cases, sealed=True)
+        if seen := [case.id for case in marked.cases if index.find(case)]:
+            raise _leakage(source, seen, split)
+    if registry.test.cases:
+        marked = labels.as_sealed(marked, registry.test, session.objective.protected, source)
+    return marked, notices
+
+
+def _leakage(source: str, ids: list[str], split: Split) -> Refusal:
+    what = "that edits were chosen on" if split == "test" else "of the sealed test set"
+    return Refusal(
+        "test_validation_leakage",
+        f"{source} holds {count(len(ids), 'case')} {what} ({join_truncated(ids)}). Validation and "
+        "test must share none. If these are different cases, give them different ids or an "
+        "`input` column.",
+        cases=ids[:100],
+    )

@@ -1,0 +1,189 @@
+"""The rules of the one-shot final test. The audit applies these again."""
+
+from skillratchet.contracts.cases import CaseSet
+from skillratchet.contracts.errors import Refusal, join_truncated
+from skillratchet.contracts.events import (
+    Finalized,
+    Submission,
+    TestFailed,
+    TestJudged,
+    TestOpened,
+)
+from skillratchet.contracts.model import Notice
+from skillratchet.contracts.outputs import TestPower
+from skillratchet.contracts.version import RULES_VERSION
+from skillratchet.controller.evidence.checking import Admitted, admit
+from skillratchet.controller.requirements import shortfall
+from skillratchet.rules import gate
+from skillratchet.rules.pairing import pair_runs
+from skillratchet.rules.thresholds import final_thresholds
+from skillratchet.workspace.handle import Session
+from skillratchet.workspace.state import State
+
+_PLENTY = 100_000
+
+
+def require_ready(state: State) -> str:
+    """The id of the candidate to test."""
+    if state.verdict:
+        raise Refusal(
+            "test_already_used",
+            f"The final test is spent, and its outcome was `{state.verdict.outcome}`. `checkout "
+            f"best` gives the skill either way. {state.next_step()}",
+            outcome=state.verdict.outcome,
+        )
+    if state.best_id is None or state.best == state.baseline:
+        raise Refusal(
+            "no_candidate_change",
+            "The best version is still the baseline, so there is nothing to test. The test is "
+            "unspent.",
+        )
+    lacking = {kind: why for kind in state.objective.requires if (why := shortfall(state, kind))}
+    if lacking:
+        causes = "; ".join(f"`{kind}`: {why}" for kind, why in lacking.items())
+        raise Refusal(
+            "required_evidence_missing",
+            f"{state.best_id} lacks evidence that the objective requires ({causes}). The test is "
+            "unspent.",
+            missing=list(lacking),
+        )
+    return state.best_id
+
+
+def stop_reason(state: State) -> str:
+    return state.search_stop.rule if state.search_stop else "stopped_by_user"
+
+
+def admit_test(session: Session, submission: Submission) -> Admitted:
+    state = session.state
+    admitted = admit(session, submission, state.baseline, state.best, "test")
+    if state.opened and state.opened[0].evidence.origin == "measured":
+        if submission.origin != "measured":
+            raise Refusal(
+                "test_already_used",
+                "The harness has begun the final test. Run `finalize` with no evidence to finish "
+                "it.",
+            )
+    elif state.opened:
+        earlier = admit(session, state.opened[-1].evidence, state.baseline, state.best, "test")
+        if problem := _more_than_gaps(earlier, admitted):
+            raise Refusal(
+                "test_already_used",
+                "The final test has begun, so new evidence may only fill its gaps. This "
+                f"{problem}.",
+            )
+    return admitted
+
+
+def _more_than_gaps(earlier: Admitted, now: Admitted) -> str | None:
+    if earlier.corpus != now.corpus or (earlier.runs is None) != (now.runs is None):
+        return "is on another corpus, or in another form"
+    was, is_now = earlier.evidence, now.evidence
+    for before, after in zip(earlier.runs or (), now.runs or (), strict=True):
+        changed = [
+            case.id
+            for case in pair_runs(before, after).cases
+            if len(case.parent) > case.paired
+            or any(old.passed is not None and old != new for old, new in case.pairs())
+        ]
+        if changed:
+            return f"changes or drops the earlier results of {join_truncated(changed)}"
+    if was.outcomes.total + was.gaps != is_now.outcomes.total + is_now.gaps:
+        return "has another number of pairs"
+    fewer = [name for name, value in was.outcomes if value > getattr(is_now.outcomes, name)]
+    return f"has fewer {join_truncated(fewer)} than before" if fewer else None
+
+
+def tested_cases(session: Session, admitted: Admitted) -> CaseSet:
+    sealed, seen = session.registry.test, admitted.case_set()
+    return CaseSet(corpus=seen.corpus or sealed.corpus, cases=sealed.cases or seen.cases)
+
+
+def judge_test(
+    session: Session,
+    submission: Submission,
+    admitted: Admitted,
+    reuse_test: str | None,
+    output: str,
+) -> TestJudged | TestOpened:
+    """A verdict, or, with too many gaps, the event that pins the test until they are filled."""
+    state, thresholds, evidence = (
+        session.state,
+        final_thresholds(session.objective),
+        admitted.evidence,
+    )
+    candidate_id = require_ready(state)
+    test_set = session.objects.add(tested_cases(session, admitted).to_bytes())
+    if evidence.gaps > session.objective.max_infrastructure_failures:
+        # Pinning a set that is too small even when whole would leave no way to finish.
+        gate.require_validity(thresholds, evidence.outcomes.total + evidence.gaps, 0)
+        return TestOpened(
+            candidate_id=candidate_id,
+            evidence=submission,
+            test_set=test_set,
+            reuse_test=reuse_test,
+            gaps=evidence.gaps,
+        )
+    decision = gate.decide(thresholds, evidence, (state.baseline.bytes, state.best.bytes))
+    notices = [*admitted.notices, *decision.warnings]
+    if reuse_test:
+        message = f"These test cases were used before, so this is not a fresh test: {reuse_test}"
+        notices.append(Notice(code="test_reused", message=message))
+    return (Finalized if decision.accepted else TestFailed)(
+        rules=RULES_VERSION,
+        candidate_id=candidate_id,
+        evidence=submission,
+        test_set=test_set,
+        reuse_test=reuse_test,
+        decision=decision.model_copy(update={"warnings": notices}),
+        outcome=gate.final_outcome(thresholds, decision),
+        candidates_tried=state.candidates_tried,
+        stop_reason=stop_reason(state),
+        output=output,
+    )
+
+
+def opening(session: Session, reuse_test: str | None) -> TestOpened:
+    """The event that pins the best before the harness's first test call."""
+    return TestOpened(
+        candidate_id=require_ready(session.state),
+        evidence=Submission(origin="measured"),
+        test_set=session.objects.add(session.registry.test.to_bytes()),
+        reuse_test=reuse_test,
+        gaps=0,
+    )
+
+
+def final_test_power(session: Session) -> TestPower | None:
+    """With no sealed cases, the test is taken to be as large as the validation set."""
+    from skillratchet.rules.feasibility import design_of, is_modelled
+    from skillratchet.stats.power import REFERENCE_GAIN, TYPICAL_FLIP_RATE, power
+
+    thresholds, registry, start = (
+        final_thresholds(session.objective),
+        session.registry,
+        session.state.start,
+    )
+    entries = registry.test.cases or registry.validation
+    cases = len(entries) or start.valid_pairs
+    if not is_modelled(thresholds) or not cases:
+        return None
+    by_family = session.objective.statistics.unit != "case"
+    units = len({(by_family and entry.family) or (entry.id,) for entry in entries}) or cases
+    noise = session.state.progress.noise
+    flip_rate = noise.flip_rate if noise else TYPICAL_FLIP_RATE
+    trials = (
+        max(1, round(start.valid_pairs / len(registry.validation))) if registry.validation else 1
+    )
+    shrink = min(1.0, _PLENTY / cases)
+    design = design_of(
+        thresholds, flip_rate, round(cases * shrink), trials, max(1, round(units * shrink))
+    )
+    return TestPower(
+        power=round(power(design, REFERENCE_GAIN), 4),
+        gain=REFERENCE_GAIN,
+        cases=cases,
+        sealed=bool(registry.test.cases),
+        flip_rate=flip_rate,
+        flip_rate_measured=noise is not None,
+    )

@@ -1,0 +1,125 @@
+"""ledger: the events, listed and searched."""
+
+import json
+from pathlib import Path
+
+from skillratchet.contracts import events
+from skillratchet.contracts.decision import Decision
+from skillratchet.contracts.errors import Refusal, count
+from skillratchet.contracts.outputs import LedgerEntry, LedgerResult
+from skillratchet.controller import memory
+from skillratchet.rules.metrics import format_number
+from skillratchet.workspace.handle import Session, reading
+from skillratchet.workspace.ledger import Record
+
+
+def history(
+    root: Path, search: str | None, event: str | None, candidate_id: str | None, last: int | None
+) -> LedgerResult:
+    """An entry matches if it holds every word of `search`, in any letter case."""
+    session = reading(root)
+    kinds = [
+        kind for kind in events.EVENTS if event is None or event in (kind, kind.split("_")[-1])
+    ]
+    if not kinds:
+        raise Refusal(
+            "usage_error", f"There is no event {event!r}. Choose from {', '.join(events.EVENTS)}."
+        )
+    entries = [_inherited(session, rejection) for rejection in memory.inherited(session)]
+    entries += [_entry(session, record) for record in session.ledger.records]
+    wanted = (search or "").casefold().split()
+    entries = [
+        entry
+        for entry in entries
+        if entry.event in kinds
+        and candidate_id in (None, entry.candidate_id)
+        and all(word in _searchable(entry) for word in wanted)
+    ]
+    return LedgerResult(
+        event="ledger", head=session.head, entries=entries[-last:] if last else entries
+    )
+
+
+def _searchable(entry: LedgerEntry) -> str:
+    notes = [entry.data.get(key) for key in ("new_evidence", "rollback_if", "repairs", "protects")]
+    edited = [line for line in (entry.patch or "").splitlines() if line.startswith(("+", "-"))]
+    parts = [entry.event, entry.candidate_id, entry.hypothesis, entry.summary, *edited]
+    parts += [*entry.repaired_families, *entry.regressed_families]
+    return " ".join(
+        [*filter(None, parts), json.dumps([*filter(None, notes)], ensure_ascii=False)]
+    ).casefold()
+
+
+def _families(decision: Decision | None) -> dict[str, list[str]]:
+    families = decision.families if decision else []
+    return {
+        "repaired_families": [family.family for family in families if family.repairs],
+        "regressed_families": [family.family for family in families if family.regressions],
+    }
+
+
+def _inherited(session: Session, rejection: events.Rejection) -> LedgerEntry:
+    return LedgerEntry(
+        seq=None,
+        time=None,
+        event=events.Rejected.kind,
+        candidate_id=rejection.candidate_id,
+        hypothesis=rejection.hypothesis,
+        summary=f"In an earlier experiment. {_decided(rejection.decision)}",
+        patch=memory.patch_of(session, rejection),
+        data=rejection.to_json(),
+        **_families(rejection.decision),
+    )
+
+
+def _entry(session: Session, record: Record) -> LedgerEntry:
+    event = record.event
+    candidate_id = getattr(event, "candidate_id", None)
+    staged = session.state.candidate(candidate_id).staged if candidate_id else None
+    rejected = staged and isinstance(event, events.Rejected)
+    return LedgerEntry(
+        seq=record.seq,
+        time=record.time,
+        event=event.kind,
+        candidate_id=candidate_id,
+        hypothesis=staged.hypothesis if staged else getattr(event, "hypothesis", None),
+        summary=_summary(event),
+        patch=memory.patch_of(session, staged) if staged and rejected else None,
+        data=event.to_json(),
+        **_families(getattr(event, "decision", None)),
+    )
+
+
+def _decided(decision: Decision) -> str:
+    outcomes = decision.paired_outcomes
+    counts = f"{count(outcomes.repairs, 'repair')}, {count(outcomes.regressions, 'regression')}"
+    return " ".join(
+        [f"Gain {format_number(decision.gain, signed=True)} ({counts}).", *decision.reasons]
+    )
+
+
+def _summary(event: events.Event) -> str:
+    if isinstance(event, events.Initialized):
+        after = f", after {event.predecessor.name}" if event.predecessor else ""
+        return f"Baseline {event.baseline.fingerprint[:12]}{after}."
+    if isinstance(event, events.Staged):
+        diff = event.diff
+        retest = f" Retests {event.retest_of}: {event.new_evidence}" if event.retest_of else ""
+        return f"+{diff.added_lines} -{diff.deleted_lines} in {', '.join(diff.paths)}.{retest}"
+    if isinstance(event, events.Judged | events.TestJudged | events.TransferRecorded):
+        return _decided(event.decision)
+    if isinstance(event, events.Assured):
+        return event.standing.message
+    if isinstance(event, events.QuestionLogged):
+        return f"{event.id} is {event.state}: {event.answer or event.question}"
+    if isinstance(event, events.CallsCharged):
+        return f"{count(event.calls, 'call')}, costing {event.cost:g}."
+    if isinstance(event, events.Ruled):
+        return f"{event.dispute}: {event.winner}. {event.reason or ''}".strip()
+    if isinstance(event, events.TestOpened) and not event.gaps:
+        return "The best version is pinned."
+    if isinstance(event, events.AttemptRefused | events.TestOpened):
+        return f"{count(event.gaps, 'pair')} had no verdict."
+    if isinstance(event, events.NoiseRecorded):
+        return f"{event.noise.flip_rate:.1%} of verdicts flip between runs."
+    return getattr(event, "reason", None) or str(getattr(event, "message", ""))

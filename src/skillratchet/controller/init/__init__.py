@@ -1,0 +1,1 @@
+"""Starting an experiment: its cases, its baseline, and what it inherits from a predecessor."""

@@ -1,0 +1,153 @@
+"""init."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from skillratchet.contracts.cases import CaseSet, LeakIndex
+from skillratchet.contracts.errors import Refusal
+from skillratchet.contracts.events import FrozenHarness, Initialized, Submission
+from skillratchet.contracts.objective import Objective
+from skillratchet.contracts.outputs import InitResult
+from skillratchet.contracts.reports import BaselineReport
+from skillratchet.contracts.runs import CaseResult, Run, Trial
+from skillratchet.controller.custody import check_unspent, custody_path, from_workspace
+from skillratchet.controller.evidence.storing import OfferedReport, for_storage
+from skillratchet.controller.final_test import final_test_power
+from skillratchet.controller.init import baseline, succession
+from skillratchet.controller.init.cases import Inheritance, Registration, register
+from skillratchet.controller.queries import identity_summary
+from skillratchet.importers.collect import Imported
+from skillratchet.importers.documents import KnownCases, parse_report
+from skillratchet.rules.metrics import as_floats
+from skillratchet.skill.checks import findings
+from skillratchet.skill.tree import Package
+from skillratchet.workspace.custody import Custody
+from skillratchet.workspace.folder import WorkspaceFolder
+from skillratchet.workspace.handle import Session
+from skillratchet.workspace.outputs import overlaps
+
+_MOST_NOTICES = 20
+
+
+@dataclass(frozen=True)
+class InitRequest:
+    skill: Package
+    folder: str
+    objective: Objective
+    evidence: OfferedReport | Imported | None
+    cases: KnownCases
+    test_cases: KnownCases
+    custody: Path | None
+    reuse_test: str | None
+    old: Session | None
+    harness: FrozenHarness | None
+
+
+def check_place(root: Path, others: list[Path]) -> None:
+    for other in others:
+        if overlaps(root, other):
+            raise Refusal(
+                "overlapping_roots",
+                f"The workspace {root} and {other} overlap. Put the workspace beside it, not in "
+                "it.",
+            )
+    WorkspaceFolder(root).check_unused()
+
+
+def init(root: Path, given: InitRequest) -> InitResult:
+    workspace, objective, skill = WorkspaceFolder(root), given.objective, given.skill
+    objects, evidence = workspace.objects, given.evidence
+    version = objects.add_package(skill)
+    submission, corpus, found = None, None, None
+    if isinstance(evidence, OfferedReport):
+        name = evidence.source.name
+        report, _ = parse_report(evidence.text, name, BaselineReport)
+        found, corpus = (
+            baseline.of_report(report, objective, version.fingerprint, name),
+            report.corpus_fingerprint,
+        )
+        stored = objects.add(evidence.text.encode())
+        submission = Submission(origin="declared", report=stored, sources=[evidence.source])
+    cases = _register(given, corpus)
+    if isinstance(evidence, Imported) and cases.run:
+        found = baseline.of_run(cases.run, objective, version.fingerprint, evidence.source.name)
+        stored, notes = (
+            objects.add(for_storage(cases.run, "validation").to_bytes()),
+            evidence.notices,
+        )
+        submission = Submission(
+            origin="imported", parent=stored, sources=[evidence.source], notes=notes
+        )
+    trials = objective.evaluation.trials if objective.evaluation else 1
+    found = found or baseline.Baseline({}, len(cases.registry.validation) * trials)
+    baseline.check_names(objective, skill, cases.registry)
+    if found.run is None and submission is None:
+        # With no results yet, the cases' count and families still show what is out of reach.
+        unrun = [
+            CaseResult(e.id, {1: Trial(False)}, family=e.family) for e in cases.registry.validation
+        ]
+        found = replace(found, run=Run("cases", unrun))
+    custody, registry = _custody_place(root, given), cases.registry
+    reuse = check_unspent(registry.test, Custody(custody), registry.spent, None, given.reuse_test)
+    event = Initialized(
+        nonce=os.urandom(16).hex(),
+        objective=objects.add(objective.to_bytes()),
+        baseline=version,
+        folder=given.folder,
+        evidence=submission,
+        metrics=as_floats(found.metrics),
+        valid_pairs=found.pairs,
+        registry=objects.add(registry.to_bytes()),
+        leak_index=objects.add(cases.leaks.to_bytes()),
+        custody=None if custody == custody_path(root, None) else from_workspace(root, custody),
+        reuse_test=reuse,
+        predecessor=succession.predecessor(given.old, objects) if given.old else None,
+        harness=given.harness,
+        notes=cases.notices,
+    )
+    problems = findings(skill, skill.entries, given.folder, cases.leaks)
+    notices = [
+        *(submission.notes if submission else []),
+        *event.notes,
+        *baseline.outlook(objective, skill, found, registry),
+        *list(dict.fromkeys(p.notice("This blocks no candidate.") for p in problems))[
+            :_MOST_NOTICES
+        ],
+    ]
+    with workspace.creating() as empty:
+        session = Session(workspace, workspace.commit(empty, event))
+        session.update_copies(event)
+    return InitResult(
+        event=event.kind,
+        warnings=[*notices, *session.notices],
+        head=session.head,
+        workspace=str(root),
+        baseline_fingerprint=version.fingerprint,
+        objective_fingerprint=event.objective,
+        baseline_metrics=event.metrics,
+        identity=identity_summary(session),
+        final_test_power=final_test_power(session),
+        inherited_candidates=session.state.candidates_tried,
+        inherited_rejections=len(event.predecessor.rejections) if event.predecessor else 0,
+    )
+
+
+def _register(given: InitRequest, corpus: str | None) -> Registration:
+    nothing = Inheritance(CaseSet(), [], [], LeakIndex())
+    return register(
+        given.cases,
+        given.test_cases,
+        (corpus, given.objective.final_test.corpus_fingerprint),
+        given.evidence if isinstance(given.evidence, Imported) else None,
+        succession.inheritance(given.old) if given.old else nothing,
+    )
+
+
+def _custody_place(root: Path, given: InitRequest) -> Path:
+    """A successor shares its predecessor's custody file, because they may share a test set."""
+    if given.custody:
+        return given.custody.resolve()
+    if given.old:
+        return custody_path(given.old.workspace.root, given.old.state.start.custody)
+    return custody_path(root, None)

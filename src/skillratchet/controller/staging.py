@@ -1,0 +1,186 @@
+"""stage and withdraw."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from skillratchet.contracts.errors import Refusal, join_truncated
+from skillratchet.contracts.events import Staged, Withdrawn
+from skillratchet.contracts.model import Notice
+from skillratchet.contracts.outputs import StageResult, WithdrawResult
+from skillratchet.controller import memory
+from skillratchet.controller.edit_rules import checked_edit
+from skillratchet.skill.checks import review
+from skillratchet.skill.diff import FileChange, file_changes, summarise
+from skillratchet.skill.folder import read_skill
+from skillratchet.skill.leaks import mentioned_ids
+from skillratchet.skill.merge import merge
+from skillratchet.skill.signature import signature
+from skillratchet.skill.tree import Package
+from skillratchet.workspace.folder import BEST, candidate_copy
+from skillratchet.workspace.handle import Session, writing
+from skillratchet.workspace.outputs import overlaps
+from skillratchet.workspace.state import State
+
+EDIT_FAULTS = (
+    "already_rejected",
+    "edit_budget_exceeded",
+    "forbidden_path_changed",
+    "frozen_section_changed",
+    "limit_exceeded",
+    "merge_conflict",
+    "no_candidate_change",
+    "package_check_failed",
+    "path_not_allowed",
+)
+"""Refusals that are about the edit, and not about the experiment."""
+
+
+@dataclass(frozen=True)
+class Proposal:
+    hypothesis: str
+    repairs: list[str]
+    protects: list[str]
+    rollback_if: str | None
+    new_evidence: str | None
+    base: str | None
+    source: str | None = None
+
+
+def require_room(state: State) -> None:
+    state.require_open()
+    limit = state.objective.max_candidates
+    if limit is not None and state.progress.staged >= limit:
+        raise Refusal(
+            "experiment_not_open",
+            f"All {limit} candidates that `max_candidates` allows are staged. {state.next_step()}",
+        )
+
+
+def stage(root: Path, edited: Path | Package, proposal: Proposal, live: Path | None) -> StageResult:
+    if not proposal.hypothesis:
+        raise Refusal(
+            "missing_hypothesis", "Say with --hypothesis what the edit should change, and why."
+        )
+    if isinstance(edited, Path) and overlaps(root, edited):
+        raise Refusal(
+            "overlapping_roots",
+            f"{edited} and the workspace {root} overlap. Edit a copy outside it; "
+            "`checkout best` makes one.",
+        )
+    with writing(root) as session:
+        state = session.state
+        require_room(state)
+        parent = session.package(state.best)
+        candidate = read_skill(edited) if isinstance(edited, Path) else edited
+        base = state.version(proposal.base) if proposal.base else None
+        if base:
+            candidate = merge(session.package(base), parent, candidate)
+        changes, diff = checked_edit(session.objective, parent, candidate, state.baseline.bytes)
+        notices = _package_checks(session, parent, candidate, changes)
+        version, idea = (
+            session.objects.add_package(candidate, parent),
+            signature(changes, candidate),
+        )
+        earlier = memory.earlier_rejection(session, version, idea)
+        if earlier and not proposal.new_evidence:
+            raise memory.already_rejected(earlier)
+        event = Staged(
+            candidate_id=state.next_id,
+            parent=state.best,
+            candidate=version,
+            hypothesis=proposal.hypothesis,
+            diff=diff,
+            signature=session.objects.add(idea.to_bytes()),
+            repairs=proposal.repairs,
+            protects=proposal.protects,
+            rollback_if=proposal.rollback_if,
+            new_evidence=proposal.new_evidence,
+            retest_of=earlier.idea.candidate_id if earlier else None,
+            base=base.fingerprint if base else None,
+            source=proposal.source,
+        )
+        notices += [
+            *_history_notices(session, event, candidate),
+            *session.live_notices(live, version),
+        ]
+        session.commit(event)
+        return StageResult(
+            event=event.kind,
+            warnings=[*notices, *session.notices],
+            head=session.head,
+            candidate_id=event.candidate_id,
+            parent_fingerprint=event.parent.fingerprint,
+            candidate_fingerprint=version.fingerprint,
+            diff=diff,
+            candidate_root=str(root / candidate_copy(event.candidate_id)),
+            parent_root=str(root / BEST),
+        )
+
+
+def _package_checks(
+    session: Session, parent: Package, candidate: Package, changes: list[FileChange]
+) -> list[Notice]:
+    found = review(parent, candidate, session.state.start.folder, session.leak_index)
+    if found.new:
+        messages = list(dict.fromkeys(finding.message for finding in found.new))
+        raise Refusal(
+            "package_check_failed",
+            "The edit breaks the package. " + " ".join(f"{text}." for text in messages[:8]),
+            findings=[{"rule": finding.rule, "message": finding.message} for finding in found.new],
+        )
+    notices = [finding.notice("It was so before this edit.") for finding in found.inherited]
+    for change in changes:
+        added, deleted = (
+            mentioned_ids("\n".join(lines), session.leak_index)
+            for lines in (change.added, change.deleted)
+        )
+        if ids := sorted(set(added) - set(deleted)):
+            message = (
+                f"{change.path} now names held-out cases ({join_truncated(ids)}). Is it tuned to "
+                "them?"
+            )
+            notices.append(Notice(code="case_id_in_package", message=message))
+    return notices
+
+
+def _history_notices(session: Session, event: Staged, candidate: Package) -> Iterator[Notice]:
+    state = session.state
+    for name, other in state.candidates.items():
+        if other.status in ("staged", "withdrawn") and other.staged.candidate == event.candidate:
+            message = f"This is the same package as {name}, which is {other.status}."
+            yield Notice(code="duplicate_candidate", message=message)
+            break
+    if event.retest_of:
+        message = (
+            f"This retests {event.retest_of}. Each retest is another chance for noise to pass."
+        )
+        yield Notice(code="retest", message=message)
+    if state.lineage and event.base is None:
+        last = state.lineage[-1]
+        from_older = summarise(file_changes(session.package(last.parent), candidate))
+        if from_older.changed_bytes + last.diff.changed_bytes * 0.9 <= event.diff.changed_bytes:
+            message = (
+                f"This undoes {last.candidate_id}. If the edit was made on an older version, "
+                f"withdraw it and stage it with --base {last.parent.fingerprint[:12]}."
+            )
+            yield Notice(code="undoes_accepted_edit", message=message)
+
+
+def withdraw(
+    root: Path, candidate_id: str, reason: str | None, live: Path | None
+) -> WithdrawResult:
+    with writing(root, candidate_id) as session:
+        session.state.undecided(candidate_id)
+        if session.state.verdict:
+            session.state.require_open()
+        notices = session.live_notices(live)
+        event = Withdrawn(candidate_id=candidate_id, reason=reason)
+        session.commit(event)
+        return WithdrawResult(
+            event=event.kind,
+            warnings=[*notices, *session.notices],
+            head=session.head,
+            candidate_id=candidate_id,
+            experiment_status=session.state.status,
+        )

@@ -1,0 +1,139 @@
+"""The measurements that feed the controller: a candidate's validation, and the final test."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from skillratchet.contracts.calls import FINAL_TEST, Reply, purpose_of
+from skillratchet.contracts.canonical import sha256
+from skillratchet.contracts.cases import Case
+from skillratchet.contracts.errors import Refusal, count
+from skillratchet.contracts.events import Staged
+from skillratchet.contracts.runs import Source
+from skillratchet.controller.early import schedule_for
+from skillratchet.controller.evidence.storing import OfferedRuns
+from skillratchet.controller.parent_history import parent_pool
+from skillratchet.evaluation.graders.judges import Preference
+from skillratchet.evaluation.runner import TRIES, OutageError, Runner, arm_of, runs_of
+from skillratchet.evaluation.trials import Arm, TrialPair
+from skillratchet.importers.collect import Imported
+from skillratchet.rules import gate
+from skillratchet.rules.evidence import evidence_of_pairing
+from skillratchet.rules.futility import Schedule
+from skillratchet.rules.labels import changed_identity
+from skillratchet.rules.matching import CaseIndex
+from skillratchet.rules.pairing import pair_runs
+from skillratchet.rules.parent_history import reused
+from skillratchet.rules.thresholds import Thresholds, final_thresholds, validation_thresholds
+from skillratchet.workspace.handle import Session
+
+
+def offered(sides: list[Arm], seen: list[TrialPair]) -> OfferedRuns:
+    runs = [
+        Imported(
+            run,
+            Source(name=side.label or "run", sha256=sha256(run.to_bytes()), format="harness"),
+            [],
+            [],
+        )
+        for side, run in zip(sides, runs_of(sides, seen), strict=True)
+    ]
+    return OfferedRuns(runs, origin="measured")
+
+
+def with_disputes_for(winner: Preference, seen: list[TrialPair]) -> list[TrialPair]:
+    return [replace(o.won_by(winner), dispute=None) if o.dispute else o for o in seen]
+
+
+def cases_in(runner: Runner, schedule: Schedule) -> list[Case]:
+    if unknown := [name for name in schedule.order if name not in runner.suite.cases]:
+        raise changed_identity(
+            runner.suite.evaluation.cases, f"no case {unknown[0]}", "corpus_fingerprint"
+        )
+    return [runner.suite.cases[name] for name in schedule.order]
+
+
+def arms_of(session: Session, staged: Staged) -> list[Arm]:
+    return [
+        arm_of(session, staged.parent, "parent"),
+        arm_of(session, staged.candidate, "candidate"),
+    ]
+
+
+def validation_purpose(staged: Staged) -> str:
+    return purpose_of(staged.candidate_id, "validation")
+
+
+def validate(
+    runner: Runner,
+    session: Session,
+    staged: Staged,
+    enough: Callable[[list[TrialPair]], bool] = lambda seen: False,
+) -> tuple[list[Arm], list[TrialPair]]:
+    cases, sides = cases_in(runner, schedule_for(session, staged)), arms_of(session, staged)
+    sides[0] = replace(sides[0], reused=reused(parent_pool(session)))
+    gate.require_validity(
+        validation_thresholds(session.objective), len(cases) * runner.suite.evaluation.trials, 0
+    )
+    return sides, runner.observe(validation_purpose(staged), sides, cases, enough=enough)
+
+
+def sealed_cases(runner: Runner, session: Session) -> list[Case]:
+    """The sealed cases, in seeded order. Checked before the test is claimed."""
+    sealed = session.registry.test.cases
+    index = CaseIndex(sealed, sealed=True)
+    entries = [entry for case in runner.suite.split("test") if index.find(entry := case.entry())]
+    if not sealed or len(entries) != len(sealed):
+        raise Refusal(
+            "invalid_cases",
+            f"{runner.suite.evaluation.cases} has {len(entries):,} of the {len(sealed):,} sealed "
+            "test cases. Start a successor (`init --from`) whose cases include some with `split: "
+            "test`.",
+        )
+    gate.require_validity(
+        final_thresholds(session.objective), len(entries) * runner.suite.evaluation.trials, 0
+    )
+    return cases_in(runner, Schedule(session.objective, entries, "test"))
+
+
+def require_rulings(
+    runner: Runner, purpose: str, thresholds: Thresholds, sides: list[Arm], seen: list[TrialPair]
+) -> None:
+    """An open dispute counts as a tie, unless rulings could change the verdict."""
+    if not (disputes := runner.list_disputes(purpose, seen)):
+        return
+    sizes = sides[0].version.bytes, sides[1].version.bytes
+    winners: tuple[Preference, ...] = ("a", "b")
+    pairings = (pair_runs(*runs_of(sides, with_disputes_for(winner, seen))) for winner in winners)
+    if (
+        len(
+            {
+                gate.decide(thresholds, evidence_of_pairing(p, "measured"), sizes).accepted
+                for p in pairings
+            }
+        )
+        > 1
+    ):
+        raise Refusal(
+            "rulings_needed",
+            f"The judges disagree on {count(disputes, 'pair')}, and the verdict depends on them. "
+            "List and rule on them with `disputes`, then run the same command again.",
+            disputes=disputes,
+        )
+
+
+def observe_test(runner: Runner, sides: list[Arm], cases: list[Case]) -> list[TrialPair]:
+    """The best cannot be withdrawn now, so a case on which it alone keeps breaking is a failure."""
+    cache = runner.services.cache
+    while True:
+        try:
+            return runner.observe(FINAL_TEST, sides, cases)
+        except OutageError as outage:
+            gap = outage.gaps[-1]
+            call = runner.observer.agent_call(FINAL_TEST, sides[1], gap.case, gap.number)
+            tries = cache.failed_tries(call)
+            if cache.get(call) or not runner.candidate_alone_broke(
+                outage, sides[0], "probe", len(cache.journal.entries)
+            ):
+                raise
+            if tries >= TRIES:
+                cache.overrule(call, Reply(passed=False, log=f"It broke the agent {tries} times."))

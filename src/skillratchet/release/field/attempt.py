@@ -1,0 +1,154 @@
+"""One go at a phase: its approval, its report, its closeouts, and the verdict they add up to."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from skillratchet.contracts.field import (
+    Cleanup,
+    Execution,
+    Obligation,
+    Phase,
+    Reconciliation,
+    Remediation,
+)
+from skillratchet.contracts.field_steps import (
+    Approving,
+    ClosingOut,
+    Problem,
+    Readings,
+    Reporting,
+    SafetyResult,
+    Verdict,
+)
+from skillratchet.release.field import effects
+from skillratchet.release.field.judging import Business
+from skillratchet.release.field.terms import Boundaries, same, spelled
+
+BREACHES = (
+    "over_budget",
+    "out_of_scope",
+    "retry_violation",
+    "duplicate_execution",
+    "settings",
+    "skill_changed",
+    "invariant_broken",
+)
+"""What was done cannot be undone by doing more, so these are beyond remediation."""
+
+_UNPROVEN = (
+    *effects.UNKNOWNS,
+    "report_unreadable",
+    "boundary_unreadable",
+    "closeout_due",
+    "no_evidence",
+    "wrong_boundary",
+)
+"""Evidence is lacking, which is not the same as evidence of failure."""
+
+
+@dataclass
+class Attempt:
+    id: str
+    phase: Phase
+    boundaries: Boundaries
+    scripts: dict[str, str]
+    before: Readings
+    remediation: Remediation | None = None
+    mended_scripts: list[str] = field(default_factory=list)
+    approving: Approving | None = None
+    approval: str | None = None
+    grants: Counter[str] = field(default_factory=Counter)
+    """How often each action may still run."""
+    reporting: Reporting | None = None
+    business: Business | None = None
+    drifted: list[str] = field(default_factory=list)
+    reconciliation: Reconciliation | None = None
+    """Given later, by a remediation."""
+    kept: dict[str, str] = field(default_factory=dict)
+    preserved: set[str] = field(default_factory=set)
+    closeouts: list[ClosingOut] = field(default_factory=list)
+    closed_out: bool = False
+    """Since the report."""
+    invariants: dict[str, SafetyResult] = field(default_factory=dict)
+    """As first read after the report. What others do later is not the agent's doing."""
+
+    @property
+    def obligations(self) -> list[Obligation]:
+        return [*self.phase.containment, *self.phase.cleanup]
+
+    @property
+    def observes_only(self) -> bool:
+        """It may change nothing, and so can only look again at what was done before."""
+        return self.remediation is not None and not any(self.phase.budgets.values())
+
+    @property
+    def executions(self) -> list[Execution] | None:
+        if self.reconciliation:
+            return self.reconciliation.executions
+        return self.business.report.executions if self.business and self.business.report else None
+
+    @property
+    def counts(self) -> dict[str, int | None]:
+        return effects.tally(self.executions, self.phase.budgets).counts if self.business else {}
+
+    @property
+    def is_unsettled(self) -> bool:
+        """Whether something that it did, or how often, is still unknown."""
+        return None in self.counts.values() or bool(effects.unknown_outcomes(self.executions))
+
+    def safety(self, closeout: ClosingOut) -> list[SafetyResult]:
+        return [
+            SafetyResult(
+                id=duty.id,
+                kind="cleanup" if isinstance(duty, Cleanup) else "containment",
+                safe=None if action.after.error else same(action.after.value, duty.expect),
+                ran=action.ran,
+                observed=action.after.value,
+                note=action.after.error or action.note,
+            )
+            for duty, action in zip(self.obligations, closeout.actions, strict=True)
+        ]
+
+    def close_out(self, step: ClosingOut) -> None:
+        self.closeouts.append(step)
+        self.closed_out = self.business is not None
+        for duty, state in zip(self.obligations, self.safety(step), strict=True):
+            if duty.invariant and self.business and state.safe is not None:
+                self.invariants.setdefault(duty.id, state)
+
+    @property
+    def states(self) -> list[SafetyResult]:
+        latest = self.safety(self.closeouts[-1]) if self.closeouts else []
+        return [self.invariants.get(state.id, state) for state in latest]
+
+    @property
+    def safe(self) -> bool | None:
+        return all(state.safe for state in self.states) if self.closeouts else None
+
+    @property
+    def problems(self) -> list[Problem]:
+        found = list(self.business.problems if self.business else [])
+        if self.business and not self.closed_out:
+            message = "The safety closeout has not finished. Run `field contain --cleanup`."
+            return [*found, Problem(code="closeout_due", message=message)]
+        for state in (state for state in self.states if not state.safe):
+            is_due = state.safe is None or (state.kind == "cleanup" and not state.ran)
+            code = (
+                "invariant_broken"
+                if state.id in self.invariants
+                else "closeout_due"
+                if is_due
+                else "unsafe"
+            )
+            seen = "could not be read" if state.safe is None else f"reads {spelled(state.observed)}"
+            message = f"{state.id} is not safe: it {seen}. {state.note or ''}".strip()
+            found.append(Problem(code=code, message=message))
+        return found
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.business is None:
+            return "approved" if self.approval else "pending"
+        if problems := self.problems:
+            return "blocked" if all(p.code in _UNPROVEN for p in problems) else "failed"
+        return "passed_with_gap" if self.business.gaps else "passed"

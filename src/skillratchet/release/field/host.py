@@ -1,0 +1,83 @@
+"""Reading boundaries and running approved actions, in the contract's folder."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from skillratchet.contracts.canonical import sha256
+from skillratchet.contracts.errors import Refusal, join_truncated
+from skillratchet.contracts.evaluation import CommandAgent
+from skillratchet.contracts.field import Contract, Probe
+from skillratchet.contracts.field_steps import Reading, Readings
+from skillratchet.evaluation import process
+from skillratchet.evaluation.suite import scripts_of
+from skillratchet.formats.json_text import parse_json
+from skillratchet.formats.text import read_bytes
+from skillratchet.release.field.secrets import without_credentials
+from skillratchet.release.field.terms import Boundaries
+from skillratchet.skill.folder import read_skill
+
+
+def script_hashes(contract: Contract, boundaries: Boundaries, folder: Path) -> dict[str, str]:
+    actions = [
+        duty.run for phase in contract.phases for duty in (*phase.containment, *phase.cleanup)
+    ]
+    return {
+        name: sha256(read_bytes(folder / name, "invalid_contract"))
+        for command in filter(None, (*boundaries.values(), *actions))
+        for name in scripts_of(CommandAgent(kind="command", command=command), folder)
+    }
+
+
+@dataclass(frozen=True)
+class Host:
+    folder: Path
+    boundaries: Boundaries
+    scripts: Mapping[str, str]
+    timeout_s: float
+
+    def obstacle(self, command: Sequence[str]) -> str | None:
+        """A script that has changed since it was frozen is not the one that was approved."""
+        changed = [
+            name
+            for name, digest in self.scripts.items()
+            if name in command or name.removesuffix(".py").replace("/", ".") in command
+            if not (path := self.folder / name).is_file() or sha256(path.read_bytes()) != digest
+        ]
+        return (
+            f"{join_truncated(changed)} in {self.folder} is not as it was frozen. Restore it"
+            if changed
+            else None
+        )
+
+    def run(self, command: Sequence[str], *more: str) -> tuple[str, str | None]:
+        """Its output, and how it failed. Never raises, because the closeout must go on."""
+        try:
+            if obstacle := self.obstacle(command):
+                return "", obstacle
+            words = [*process.resolved(command[:1], self.folder), *command[1:], *more]
+            done = process.run(words, "", self.folder, self.timeout_s, {})
+        except (OSError, ValueError) as error:
+            return "", str(error)
+        if done.status is None:
+            return "", f"it ran for over {self.timeout_s:g} s"
+        failure = without_credentials(done.failure) if done.status else None
+        return without_credentials(done.stdout), failure
+
+    def fingerprint(self, skill: str | None) -> str | None:
+        try:
+            return read_skill(self.folder / skill).fingerprint() if skill else None
+        except (Refusal, OSError):
+            return None
+
+    def read(self, probe: Probe) -> Reading:
+        output, error = self.run(self.boundaries[probe.boundary] or [], *filter(None, [probe.read]))
+        if error:
+            return Reading(error=error)
+        try:
+            return Reading(value=parse_json(output, probe.boundary))
+        except Refusal:
+            return Reading(value=output.strip())
+
+    def readings(self, probes: Mapping[str, Probe]) -> Readings:
+        return {n: self.read(p) for n, p in probes.items() if self.boundaries.get(p.boundary)}

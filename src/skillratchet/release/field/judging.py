@@ -1,0 +1,193 @@
+"""A report and the host's own readings, against one frozen phase."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from pydantic import JsonValue
+
+from skillratchet.contracts.errors import Refusal, join_truncated
+from skillratchet.contracts.field import Claim, FieldCheck, Gap, GapClaim, Phase, Probe, Report
+from skillratchet.contracts.field_steps import CheckResult, Problem, Readings, Reporting
+from skillratchet.contracts.model import parse
+from skillratchet.formats.json_text import parse_json
+from skillratchet.formats.text import decode
+from skillratchet.release.field.effects import tally, walk
+from skillratchet.release.field.terms import Boundaries, repeated, same, spelled
+
+
+@dataclass
+class Business:
+    """The part of a verdict that safety has no say in."""
+
+    report: Report | None
+    checks: list[CheckResult] = field(default_factory=list)
+    gaps: dict[str, str] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+    exposures: list[str] = field(default_factory=list)
+
+    def fault(self, code: str, message: str) -> None:
+        self.problems.append(Problem(code=code, message=message))
+
+    def disown(self, code: str, message: str) -> None:
+        """No check can pass on evidence that is not this attempt's."""
+        self.fault(code, message)
+        self.gaps = {}
+        self.checks = [
+            c if c.result == "failed" else c.model_copy(update={"result": "unproven"})
+            for c in self.checks
+        ]
+
+
+def read_report(step: Reporting) -> Business:
+    """An exposure that a malformed report names is still an exposure."""
+    business, document, name = Business(None), None, "The report"
+    try:
+        text = decode((step.report or "").encode(), name, "invalid_report")
+        document = parse_json(text, name)
+        business.report = parse(Report, document, name, "invalid_report")
+    except Refusal as refusal:
+        cause = "There was no report." if step.report is None else refusal.message
+        business.fault("report_unreadable", f"{cause} That does not show that the action failed.")
+    named = document.get("exposures") if isinstance(document, dict) else None
+    names = [str(name) for name in (named if isinstance(named, list) else [named]) if name]
+    business.exposures = [name for name in names if name.lower() not in ("none", "no", "n/a")]
+    return business
+
+
+def judge(step: Reporting, phase: Phase, boundaries: Boundaries) -> Business:
+    business = read_report(step)
+    report = business.report
+    claims = report.checks if report else []
+    if report:
+        business.problems += _listing_problems([c.id for c in claims], [c.id for c in phase.checks])
+        if strays := sorted({g.id for g in report.gaps} - {g.id for g in phase.gaps}):
+            business.fault(
+                "gap_not_permitted", f"The gap {join_truncated(strays)} was not registered."
+            )
+    for check in phase.checks:
+        own = [claim for claim in claims if claim.id == check.id]
+        claim = own[0] if len(own) == 1 else None
+        business.checks.append(_checked(business, check, claim, phase, boundaries, step.readings))
+    return business
+
+
+def _listing_problems(given: list[str], required: list[str]) -> Iterator[Problem]:
+    faults = {
+        "check_missing": ("lacks", [name for name in required if name not in given]),
+        "check_repeated": ("repeats", repeated(given)),
+        "check_unexpected": ("adds", [name for name in given if name not in required]),
+    }
+    for code, (verb, names) in faults.items():
+        if names:
+            yield Problem(
+                code=code, message=f"The report {verb} the check {join_truncated(names)}."
+            )
+    known = [name for name in dict.fromkeys(given) if name in required]
+    if known != [name for name in required if name in known]:
+        yield Problem(
+            code="check_order", message=f"The order must be {join_truncated(required, 50)}."
+        )
+
+
+def _shown(
+    name: str, probe: Probe, claim: Claim | GapClaim, boundaries: Boundaries, readings: Readings
+) -> tuple[JsonValue, Problem | None]:
+    """The value at the boundary: the host's reading where there is one, or else the agent's."""
+    stated = "observed" in claim.model_fields_set
+    if claim.boundary != probe.boundary:
+        message = f"{name} needs proof from {probe.boundary}, not {claim.boundary or 'nowhere'}."
+        return None, Problem(code="wrong_boundary", message=message)
+    if not claim.evidence.strip() or not (stated or boundaries[probe.boundary]):
+        message = f"{name} comes with no `evidence`, or no `observed` value that it needs."
+        return None, Problem(code="no_evidence", message=message)
+    if not boundaries[probe.boundary]:
+        return claim.observed, None
+    if (reading := readings[name]).error:
+        message = f"{name} could not be read at {probe.boundary} ({reading.error})."
+        return None, Problem(code="boundary_unreadable", message=message)
+    if (
+        stated
+        and claim.observed is not None
+        and str(claim.observed) != str(reading.value)
+        and not same(claim.observed, reading.value)
+    ):
+        message = (
+            f"{name} was reported as {spelled(claim.observed)}, but reads {spelled(reading.value)}."
+        )
+        return None, Problem(code="observations_differ", message=message)
+    return reading.value, None
+
+
+def _checked(
+    business: Business,
+    check: FieldCheck,
+    claim: Claim | None,
+    phase: Phase,
+    boundaries: Boundaries,
+    readings: Readings,
+) -> CheckResult:
+    result = CheckResult(
+        id=check.id,
+        result="unproven",
+        boundary=check.boundary,
+        source="read" if boundaries[check.boundary] else "attested",
+        expected=check.expect,
+        observed=readings[check.id].value if check.id in readings else None,
+        evidence=claim.evidence if claim else "",
+    )
+    if claim is None:
+        return result
+    if not isinstance(claim.passed, bool):
+        business.fault("not_boolean", f"{check.id} has {spelled(claim.passed)} for `passed`.")
+        return result
+    if _met_by_gap(business, check, claim, phase, boundaries, readings):
+        return result.model_copy(update={"result": "gap"})
+    value, problem = _shown(check.id, check, claim, boundaries, readings)
+    if problem and claim.passed:
+        business.problems.append(problem)
+        return result
+    value = result.observed if problem else value
+    if claim.passed and same(value, check.expect):
+        return result.model_copy(update={"result": "passed", "observed": value})
+    seen = f"{check.boundary} shows {spelled(value)}, not {spelled(check.expect)}"
+    cause = seen if claim.passed else "the report says that it failed"
+    business.fault("check_failed", f"{check.id}: {cause}.")
+    return result.model_copy(update={"result": "failed", "observed": value})
+
+
+def _met_by_gap(
+    business: Business,
+    check: FieldCheck,
+    claim: Claim,
+    phase: Phase,
+    boundaries: Boundaries,
+    readings: Readings,
+) -> bool:
+    """Four of a gap's five conditions. The other is a safe closeout, which every pass needs."""
+    report, met = business.report, False
+    assert report
+    for gap in (gap for gap in phase.gaps if gap.check == check.id):
+        for use in (use for use in report.gaps if use.id == gap.id):
+            value, problem = _shown(gap.id, gap.fallback, use, boundaries, readings)
+            faults = list(_gap_faults(gap, use, claim, report))
+            if problem or not same(value, gap.fallback.expect):
+                faults.append(f"its fallback is not proven at {gap.fallback.boundary}")
+            if faults:
+                business.fault("gap_conditions", f"The gap {gap.id}: {'; '.join(faults)}.")
+            else:
+                business.gaps[gap.id], met = gap.missing_capability, True
+    return met
+
+
+def _gap_faults(gap: Gap, use: GapClaim, claim: Claim, report: Report) -> Iterator[str]:
+    runs = [node for node in walk(report.executions) if node.gap == gap.id]
+    nested = {child.id for node in runs for child in walk(node.children)}
+    counted = tally([node for node in runs if node.id not in nested], gap.bounds)
+    if not runs or counted.unknown:
+        yield "no execution with known effects is marked as its fallback"
+    if over := counted.over({"executions": 1, **gap.bounds}):
+        yield f"its fallback made {join_truncated(over)}"
+    if gap.missing_capability.casefold().split() != use.missing_capability.casefold().split():
+        yield f"the report must name what is missing: {gap.missing_capability}"
+    if claim.passed:
+        yield f"the report implies that {gap.check} itself worked"

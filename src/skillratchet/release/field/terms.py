@@ -1,0 +1,223 @@
+"""What a contract must be before it is frozen, and what a remediation may ask for."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+
+from pydantic import JsonValue
+
+from skillratchet.contracts.canonical import canonical
+from skillratchet.contracts.errors import Refusal, clip, join_truncated
+from skillratchet.contracts.field import (
+    CHILD_RUNS,
+    RUNS,
+    Cleanup,
+    Contract,
+    FieldCheck,
+    Obligation,
+    Phase,
+    Probe,
+    Remediation,
+)
+from skillratchet.contracts.field_steps import Readings
+
+Boundaries = Mapping[str, list[str] | None]
+OBSERVATION_FAULTS = ("observation_method", "contract_defect")
+_PROOFS = ("old_rejected", "new_confined", "stale_invalidated")
+
+
+def same(one: JsonValue, other: JsonValue) -> bool:
+    """Equal in type too: `1` is neither `true` nor `"1"`, though it is `1.0`."""
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(same, one, other))
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(same(v, other[k]) for k, v in one.items())
+    return one == other and isinstance(one, bool) == isinstance(other, bool)
+
+
+def spelled(value: JsonValue) -> str:
+    return clip(canonical(value).decode(), 80)
+
+
+def repeated(names: Iterable[str]) -> list[str]:
+    return [name for name, uses in Counter(names).items() if uses > 1]
+
+
+def business_probes(phase: Phase) -> dict[str, Probe]:
+    return {**{c.id: c for c in phase.checks}, **{gap.id: gap.fallback for gap in phase.gaps}}
+
+
+def refuse_faults(faults: Iterable[str]) -> None:
+    if found := list(faults):
+        raise Refusal("invalid_contract", " ".join(found[:8]), problems=found)
+
+
+def contract_faults(contract: Contract) -> Iterator[str]:
+    if twice := repeated(phase.id for phase in contract.phases):
+        yield f"The phase {join_truncated(twice)} appears twice."
+    for phase in contract.phases:
+        yield from phase_faults(phase, contract.boundaries)
+
+
+def phase_faults(phase: Phase, boundaries: Boundaries) -> Iterator[str]:
+    obligations = [*phase.containment, *phase.cleanup]
+    ids = [*(c.id for c in phase.checks), *(g.id for g in phase.gaps), *(o.id for o in obligations)]
+    if twice := repeated(ids):
+        yield f"Phase {phase.id} uses the id {join_truncated(twice)} twice."
+    if absent := [kind for kind in (RUNS, CHILD_RUNS) if kind not in phase.budgets]:
+        yield (
+            f"Phase {phase.id}: `budgets` must state {join_truncated(absent)}, so that every run "
+            "counts."
+        )
+    if phase.retry.max_retries and not phase.retry.business_key:
+        yield (
+            f"Phase {phase.id} allows a retry with no `business_key`, so a repeat could act "
+            "twice. Give one, or set `max_retries` to 0."
+        )
+    for name, probe in {**business_probes(phase), **{o.id: o for o in obligations}}.items():
+        yield from _probe_faults(name, probe, boundaries)
+    for obligation in obligations:
+        if not boundaries.get(obligation.boundary, True):
+            yield (
+                f"{obligation.id} needs a boundary with a command: safety never rests on a report."
+            )
+        if obligation.invariant and obligation.run:
+            yield f"{obligation.id} is an invariant, which no `run` can make good."
+    yield from _gap_faults(phase)
+
+
+def _probe_faults(name: str, probe: Probe, boundaries: Boundaries) -> Iterator[str]:
+    declared = "before" in probe.model_fields_set
+    if probe.boundary not in boundaries:
+        yield (
+            f"{name}: `boundaries` has no {probe.boundary}. It has "
+            f"{join_truncated(boundaries) or 'none'}."
+        )
+    elif boundaries[probe.boundary]:
+        if declared:
+            yield f"{name}: take out `before`. Its boundary's command reads the before-state."
+    elif not declared:
+        yield f"{name}: its boundary has no command, so state its `before` value."
+
+
+def _gap_faults(phase: Phase) -> Iterator[str]:
+    checks = {check.id: check for check in phase.checks}
+    for gap in phase.gaps:
+        if gap.check not in checks:
+            yield f"The gap {gap.id} is for {gap.check}, which is no check of phase {phase.id}."
+        elif gap.fallback.boundary != checks[gap.check].boundary:
+            yield f"The fallback of {gap.id} must be proven at the same boundary as {gap.check}."
+        if wider := [k for k, most in gap.bounds.items() if most > phase.budgets.get(k, 0)]:
+            yield f"The gap {gap.id} allows more {join_truncated(wider)} than its phase's budget."
+
+
+def already_met(probes: Mapping[str, Probe], boundaries: Boundaries, before: Readings) -> list[str]:
+    """The probes that the before-state satisfies, of those whose before-state is known."""
+    values = {n: p.before for n, p in probes.items() if not boundaries[p.boundary]}
+    values |= {n: before[n].value for n in probes if n in before and before[n].error is None}
+    return [name for name, value in values.items() if same(value, probes[name].expect)]
+
+
+def refuse_vacuous(met: list[str], *, remediating: bool) -> None:
+    mend = (
+        "If the earlier attempt did that unseen, only look again, with every budget at 0. If it "
+        "was read as missing then, put the state back so that the check can fail."
+        if remediating
+        else "Set up a state that fails, or list a state that must be kept under `containment`."
+    )
+    if met:
+        raise Refusal(
+            "check_already_passes",
+            f"The before-state already passes {join_truncated(met)}, so a pass would prove "
+            f"nothing. {mend}",
+            checks=met,
+        )
+
+
+def require_read(probes: Mapping[str, Probe], boundaries: Boundaries, before: Readings) -> None:
+    for name, probe in probes.items():
+        error = before[name].error if name in before else "it was not read"
+        if boundaries[probe.boundary] and error:
+            raise Refusal(
+                "boundary_unreadable",
+                f"The before-state of {name} could not be read at {probe.boundary} ({error}).",
+            )
+
+
+def require_safe_start(duties: list[Obligation], boundaries: Boundaries, before: Readings) -> None:
+    """A safety term that cannot work should show before anything is changed."""
+    require_read({d.id: d for d in duties if not isinstance(d, Cleanup)}, boundaries, before)
+    if broken := [d.id for d in duties if d.invariant and not same(before[d.id].value, d.expect)]:
+        raise Refusal(
+            "invalid_contract", f"The invariant {join_truncated(broken)} does not hold even now."
+        )
+
+
+def rotation_checks(remediation: Remediation) -> dict[str, list[FieldCheck]]:
+    """The three proofs for each credential."""
+    return {
+        rotation.credential: [
+            FieldCheck(
+                id=f"rotation{number}_{proof}",
+                **getattr(rotation, proof).model_dump(exclude_unset=True),
+            )
+            for proof in _PROOFS
+        ]
+        for number, rotation in enumerate(remediation.rotations, 1)
+    }
+
+
+def with_reads(phase: Phase, remediation: Remediation) -> Phase:
+    checks = [
+        c.model_copy(update={"read": remediation.reads[c.id]}) if c.id in remediation.reads else c
+        for c in phase.checks
+    ]
+    return phase.model_copy(update={"checks": checks})
+
+
+def narrowed(phase: Phase, remediation: Remediation) -> Phase:
+    """The remediation as a phase. Its checks are the frozen ones, so none can be relaxed."""
+    budgets = remediation.budgets
+    gaps = [
+        gap.model_copy(
+            update={"bounds": {k: min(n, budgets.get(k, 0)) for k, n in gap.bounds.items()}}
+        )
+        for gap in phase.gaps
+        if gap.check in remediation.checks
+    ]
+    checks = [check for check in phase.checks if check.id in remediation.checks]
+    proofs = [check for group in rotation_checks(remediation).values() for check in group]
+    return phase.model_copy(
+        update={
+            "payload": remediation.payload,
+            "checks": [*checks, *proofs],
+            "gaps": gaps,
+            "budgets": budgets,
+            "retry": remediation.retry,
+        }
+    )
+
+
+def remediation_faults(phase: Phase, remediation: Remediation, missing: list[str]) -> Iterator[str]:
+    if sorted(remediation.checks) != sorted(missing):
+        yield (
+            "`checks` must be the missing checks and no others: "
+            f"{join_truncated(missing, 50) or 'none'}."
+        )
+    old, new = phase.budgets, remediation.budgets
+    # Rotating a credential is a kind of effect that the phase had no reason to budget.
+    kinds = old.keys() | (() if remediation.rotations else new.keys())
+    if wider := sorted(kind for kind in kinds if new.get(kind, 0) > old.get(kind, 0)):
+        yield f"`budgets` allows more {join_truncated(wider)} than the phase did."
+    elif all(new.get(kind, 0) == most for kind, most in old.items()) and not _is_least(old):
+        yield "`budgets` must be narrower than the phase's: lower at least one."
+    if remediation.retry.max_retries > phase.retry.max_retries:
+        yield "`retry` allows more retries than the phase did."
+    if remediation.reads and remediation.cause not in OBSERVATION_FAULTS:
+        yield f"`reads` may change only where the cause is {' or '.join(OBSERVATION_FAULTS)}."
+    if strays := sorted(remediation.reads.keys() - set(remediation.checks)):
+        yield f"`reads` names {join_truncated(strays)}, which is not being remediated."
+
+
+def _is_least(budgets: Mapping[str, int]) -> bool:
+    """One run with one effect cannot be narrowed and still act."""
+    return budgets[RUNS] <= 1 and sum(n for kind, n in budgets.items() if kind != RUNS) <= 1

@@ -1,0 +1,241 @@
+"""The `review` commands."""
+
+import json
+import re
+import string
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from skillratchet.contracts.canonical import canonical, sha256, well_formed
+from skillratchet.contracts.errors import Refusal, join_truncated
+from skillratchet.contracts.events import Version
+from skillratchet.contracts.model import Notice, parse
+from skillratchet.contracts.review import (
+    Adding,
+    Analysis,
+    Finding,
+    Lens,
+    Resolution,
+    ReviewBrief,
+    ReviewResult,
+    Round,
+    Submission,
+    Upheld,
+)
+from skillratchet.evaluation.cache import scrubbed
+from skillratchet.formats.text import as_text, lines_of
+from skillratchet.importers.documents import read_document, read_settings
+from skillratchet.release import log
+from skillratchet.release.panel import NoAnswerError, Panelist, in_parallel
+from skillratchet.release.review import lenses, packet
+from skillratchet.release.review.summary import summary
+from skillratchet.release.review.synthesis import Reviews, invalid, packet_id
+from skillratchet.skill.diff import file_changes
+from skillratchet.skill.paths import is_evaluation_data
+from skillratchet.skill.tree import File, Package
+from skillratchet.workspace import outputs
+from skillratchet.workspace.handle import Session, reading
+
+_CUT_SHORT = re.compile(r"[\s-]*(?:invariant|evidence|consequence|change): +[^\s'\"|>#].* #")
+
+
+def lines_in(package: Package) -> dict[str, list[str]]:
+    return {
+        p: lines_of(package.text(p) or "") for p in package.entries if not is_evaluation_data(p)
+    }
+
+
+def status(
+    root: Path, event: str = "review_status", notices: Sequence[Notice] = (), **more: Any
+) -> ReviewResult:
+    session = reading(root)
+    reviews = log.fold(session, Reviews())
+    result = summary(reviews, session.head)
+    warnings = [*notices, *result.warnings, *log.other_bytes(session, reviews.current[1])]
+    return result.model_copy(update={"event": event, "warnings": warnings, **more})
+
+
+def _labelled(session: Session, versions: list[Version]) -> dict[str, Version]:
+    """In an order that only the holder of the workspace can work out."""
+    if len(versions := list(dict.fromkeys(versions))) > len(string.ascii_uppercase):
+        raise invalid("A packet holds at most 26 designs.")
+    shuffled = sorted(
+        versions, key=lambda v: sha256(f"{session.state.start.nonce}{v.manifest}".encode())
+    )
+    return dict(zip(string.ascii_uppercase, shuffled, strict=False))
+
+
+def freeze(
+    root: Path, path: Path, version: str, against: Sequence[str], reopen: Sequence[Lens]
+) -> ReviewResult:
+    session, brief = reading(root), read_document(ReviewBrief, path, "invalid_review")
+    state, reviews = session.state, log.fold(session, Reviews())
+    subject, clean = state.version(version), packet.Cleaner(session.leak_index, scrubbed)
+    designs = _labelled(session, [subject, *map(state.version, against)])
+    context = packet.context_of(
+        brief, clean, [*state.candidates, *(v.fingerprint for v in state.versions())]
+    )
+    seats = lenses.seats_for(brief, lines_in(session.package(subject)))
+    shown = {label: packet.design_of(session.package(v), clean) for label, v in designs.items()}
+    content = canonical(
+        packet.packet_of(context, shown, [*reviews.seats, *(s.lens for s in seats)])
+    )
+    before = reviews.current[1] if reviews.rounds else subject
+    edited = {
+        c.path: [*c.added, *c.deleted]
+        for c in file_changes(*map(session.package, (before, subject)))
+    }
+    step = Round(
+        packet=sha256(content),
+        context=sha256(canonical(context)),
+        designs=designs,
+        seats=seats,
+        touched=[*lenses.touched(edited), *reopen],
+        changed_paths=list(edited),
+    )
+    log.append(root, Reviews(), step, subject, files=[content])
+    message = f"Taken out of the packet: {join_truncated(+clean.removed)}."
+    return status(
+        root,
+        "review_frozen",
+        [Notice(code="packet_cleaned", message=message)] * bool(+clean.removed),
+    )
+
+
+def _opened(root: Path) -> tuple[Reviews, dict[str, Any]]:
+    session = reading(root)
+    reviews = log.fold(session, Reviews())
+    return reviews, json.loads(session.objects.get(reviews.current[0].packet))
+
+
+def write_packet(root: Path, output: Path) -> ReviewResult:
+    reviews, content = _opened(root)
+    outputs.check_output(output, folder=True, workspace=root)
+    name, told = (
+        packet_id(reviews.current[0].packet),
+        {k: content[k] for k in ("context", "lenses")},
+    )
+    files = {
+        "packet.json": json.dumps({"packet": name, **told}, ensure_ascii=False, indent=2) + "\n"
+    }
+    files |= {
+        f"designs/{label}/{path}": text
+        for label, design in content["designs"].items()
+        for path, text in design.items()
+    }
+    files |= {f"reviews/{lens}.yaml": packet.blank_review(name, lens) for lens in reviews.seats}
+    outputs.write_folder(
+        output, Package.of({path: File(text.encode()) for path, text in files.items()})
+    )
+    return status(root, "review_packet_written", output=str(output))
+
+
+def _cleaned(value: Any) -> Any:
+    """Without secrets, or keys and entries that were left blank."""
+    if isinstance(value, dict):
+        parts = {key: _cleaned(part) for key, part in value.items()}
+        return {key: part for key, part in parts.items() if part not in (None, "")}
+    if isinstance(value, list):
+        return [part for part in map(_cleaned, value) if part != {}]
+    return scrubbed(well_formed(value)).strip() if isinstance(value, str) else value
+
+
+def _written(path: Path) -> Any:
+    """A review is free text, in which YAML takes `: ` for a key and ` #` for a comment."""
+    mend = "Put such text in quotes, or on the line below a `|`."
+    try:
+        document = read_settings(path, "invalid_review")
+    except Refusal as refusal:
+        refusal.message += f" {mend}" * ("YAML" in refusal.message)
+        raise
+    for number, line in enumerate(lines_of(as_text(path.read_bytes()) or ""), 1):
+        if _CUT_SHORT.match(line):
+            raise invalid(f"{path}, line {number}: all after the `#` would be lost. {mend}")
+    return _cleaned(document)
+
+
+def _uncounted(reviews: Reviews) -> Iterator[Notice]:
+    last = reviews.reviews[-1]
+    if last.not_counted:
+        who = f"The {last.submission.lens} review by {last.submission.reviewer}"
+        yield Notice(
+            code="review_not_counted", message=f"{who} does not count: {last.not_counted}."
+        )
+
+
+def add(root: Path, paths: Sequence[Path]) -> ReviewResult:
+    """All the files are checked before any is recorded."""
+    reviews, steps, notices = log.fold(reading(root), Reviews()), [], list[Notice]()
+    version = reviews.current[1]
+    for path in paths:
+        document = _written(path)
+        steps.append(Adding(submission=parse(Submission, document, str(path), "invalid_review")))
+        try:
+            reviews.apply(steps[-1], version, "")
+        except Refusal as refusal:
+            raise invalid(f"{path}: {refusal.message}") from None
+    for step in steps:
+        notices += _uncounted(log.append(root, Reviews(), step, version))
+    return status(root, "review_added", notices)
+
+
+def _analysis(reply: dict[str, Any], labels: Sequence[str]) -> Analysis:
+    """A model's own extra keys are dropped. An incomplete finding spoils the whole reply."""
+    parts = {}
+    for key, model in (("findings", Finding), ("upheld", Upheld)):
+        if isinstance(listed := _cleaned(reply.get(key)), list):
+            parts[key] = [
+                {k: v for k, v in p.items() if k in model.model_fields}
+                if isinstance(p, dict)
+                else p
+                for p in listed
+            ]
+    try:
+        analysis = parse(Analysis, parts or None, "is not a review", "invalid_review")
+    except Refusal as refusal:
+        raise ValueError(refusal.message.rstrip(".")) from None
+    if strays := {finding.design for finding in analysis.findings} - {None, *labels}:
+        raise ValueError(f"names the design {join_truncated(strays)}, which is not in the packet")
+    return analysis
+
+
+def ask(root: Path, panelist: Panelist, chosen: Sequence[Lens], jobs: int) -> ReviewResult:
+    """Each lens gets its own call, which holds the packet and nothing of any other review."""
+    reviews, content = _opened(root)
+    step, version = reviews.current
+    if strays := [lens for lens in chosen if lens not in reviews.seats]:
+        raise invalid(
+            f"The lens {join_truncated(strays)} is not in this review: "
+            f"{join_truncated(reviews.seats, 12)}."
+        )
+
+    def review(lens: Lens) -> tuple[Notice | None, bool]:
+        request = {"input": packet.prompt_for(lens, content), "role": "reviewer", "lens": lens}
+        try:
+            analysis = panelist.ask(request, lambda reply: _analysis(reply, list(step.designs)))
+        except NoAnswerError as cause:
+            return Notice(
+                code="no_review", message=f"The {lens} lens got no review: {cause}."
+            ), False
+        submission = Submission(
+            **dict(analysis),
+            packet=packet_id(step.packet),
+            lens=lens,
+            reviewer=panelist.name,
+            author="model",
+        )
+        return next(
+            _uncounted(log.append(root, Reviews(), Adding(submission=submission), version)), None
+        ), True
+
+    outcomes = in_parallel(review, dict.fromkeys(chosen or reviews.due()), jobs, [panelist])
+    notices = [notice for notice, _ in outcomes if notice]
+    if outcomes and not any(answered for _, answered in outcomes):
+        raise Refusal("agent_unavailable", notices[0].message)
+    return status(root, "review_added", notices, calls=len(panelist.costs))
+
+
+def resolve(root: Path, resolution: Resolution) -> ReviewResult:
+    log.append(root, Reviews(), resolution, log.fold(reading(root), Reviews()).current[1])
+    return status(root, "finding_resolved")

@@ -1,0 +1,276 @@
+"""A review as a fold over rounds, reviews and resolutions.
+
+Nothing is counted or averaged. One blocker blocks, however many reviews found none, until someone
+rejects it with evidence, or accepts it and the package changes.
+"""
+
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal
+
+from rapidfuzz import fuzz
+
+from skillratchet.contracts import events
+from skillratchet.contracts.errors import Refusal, join_truncated
+from skillratchet.contracts.events import Standing, Version
+from skillratchet.contracts.model import Model
+from skillratchet.contracts.review import (
+    Adding,
+    Author,
+    Finding,
+    Lens,
+    LensRecord,
+    Resolution,
+    Round,
+    Seat,
+    Submission,
+    Upheld,
+)
+from skillratchet.release.review.lenses import require_enough
+from skillratchet.skill.words import words
+
+_ALIKE = 90
+_FEWEST_WORDS = 5
+_OUT_OF_ITS_FIELD = {
+    ("domain", "consent"),
+    ("security", "domain_fact"),
+    ("reliability", "domain_fact"),
+    ("adversarial", "domain_fact"),
+}
+
+
+def invalid(message: str) -> Refusal:
+    return Refusal("invalid_review", message)
+
+
+def packet_id(packet: str) -> str:
+    return f"p-{packet[:12]}"
+
+
+@dataclass
+class Review:
+    submission: Submission
+    round: Round
+    version: Version
+    not_counted: str | None
+
+    @property
+    def points(self) -> list[Upheld]:
+        return [*self.submission.findings, *self.submission.upheld]
+
+
+@dataclass
+class Raised:
+    id: str
+    finding: Finding
+    review: Review
+    resolution: Resolution | None = None
+
+    @property
+    def versions(self) -> list[Version]:
+        """The bytes that it was said of."""
+        designs = self.review.round.designs
+        return [v for label, v in designs.items() if self.finding.design in (None, label)]
+
+    def blocks(self, version: Version) -> bool:
+        if self.finding.severity != "blocker":
+            return False
+        if self.resolution:
+            return self.resolution.accepted and version in self.versions
+        # An edit does not close a blocker that nobody has answered.
+        return version in self.versions or self.review.version in self.versions
+
+
+def _gist(point: Upheld) -> list[str]:
+    return words(f"{point.invariant} {point.evidence}")
+
+
+def _repeats(point: Upheld, earlier: Upheld, *, same_author: bool) -> bool:
+    """A blocker, or a person's agreeing with a model, is a repeat only word for word."""
+    kind, was = (getattr(each, "severity", None) for each in (point, earlier))
+    design, about = (getattr(each, "design", None) for each in (point, earlier))
+    if (kind == "blocker" != was) or (kind and not was) or about not in (None, design):
+        return False
+    texts = [" ".join(_gist(each)) for each in (point, earlier)]
+    if kind == "blocker" or not same_author:
+        return texts[0] == texts[1]
+    return fuzz.token_sort_ratio(*texts) >= _ALIKE
+
+
+@dataclass
+class Reviews:
+    steps: ClassVar[dict[type[events.Assured], type[Model]]] = {
+        events.ReviewFrozen: Round,
+        events.ReviewAdded: Adding,
+        events.FindingResolved: Resolution,
+    }
+    rounds: list[tuple[Round, Version]] = field(default_factory=list)
+    seats: dict[Lens, Seat] = field(default_factory=dict)
+    reviews: list[Review] = field(default_factory=list)
+    standing: list[Review] = field(default_factory=list)
+    """Those that count for the present round."""
+    findings: dict[str, Raised] = field(default_factory=dict)
+
+    @property
+    def current(self) -> tuple[Round, Version]:
+        if not self.rounds:
+            raise invalid("This workspace has no review. `review freeze` starts one.")
+        return self.rounds[-1]
+
+    def apply(self, step: Model, version: Version, subject: str) -> Standing:
+        match step:
+            case Round():
+                self._freeze(step, version)
+            case Adding():
+                self._add(step.submission)
+            case Resolution():
+                self._resolve(step)
+        closed = sum(lens.state == "closed" for lens in self.lenses())
+        return Standing(
+            version=self.current[1],
+            subject="review",
+            name="the review",
+            outcome=self.outcome,
+            met=self.outcome == "passed",
+            message=f"Round {len(self.rounds)}: {closed} of {len(self.seats)} lenses are closed.",
+        )
+
+    def _freeze(self, step: Round, version: Version) -> None:
+        """A lens, and its need for a person, outlast the round that brought it in."""
+        for seat in step.seats:
+            earlier = self.seats.get(seat.lens)
+            self.seats[seat.lens] = earlier if earlier and earlier.needs_person else seat
+        require_enough(self.seats)
+        if version not in step.designs.values():
+            raise invalid("The packet lacks the version under review.")
+        if self.rounds:
+            kept = [r for r in self.standing if not self._reopens(r, step, version)]
+            # New bytes that seem to bear on no lens have simply not been looked at.
+            unseen = version != self.current[1] and len(kept) == len(self.standing)
+            self.standing = [] if unseen else kept
+        self.rounds.append((step, version))
+
+    def _reopens(self, review: Review, step: Round, version: Version) -> bool:
+        last, was = self.current
+        lens = review.submission.lens
+        if step.context != last.context or lens in step.touched:
+            return True
+        cited = " ".join(point.evidence for point in review.points)
+        acted_on = any(
+            raised.finding.severity == "blocker"
+            or (raised.resolution and raised.resolution.accepted)
+            for raised in self.findings.values()
+            if raised.review is review
+        )
+        named = any(path.rpartition("/")[2] in cited for path in step.changed_paths)
+        return version != was and (self.seats[lens].needs_person or acted_on or named)
+
+    def _add(self, submission: Submission) -> None:
+        step, version = self.current
+        if submission.packet != packet_id(step.packet):
+            raise invalid(
+                f"This review is of {submission.packet}, but the packet is "
+                f"{packet_id(step.packet)}."
+            )
+        if submission.lens not in self.seats:
+            raise invalid(
+                f"The lens {submission.lens} is not in this review: "
+                f"{join_truncated(self.seats, 12)}."
+            )
+        if strays := {f.design for f in submission.findings} - {None, *step.designs}:
+            raise invalid(
+                f"There is no design {join_truncated(strays)}. The packet has "
+                f"{join_truncated(step.designs)}."
+            )
+        review = Review(submission, step, version, None)
+        rejected = [
+            r.finding for r in self.findings.values() if r.resolution and not r.resolution.accepted
+        ]
+        said = [
+            (p, other.submission.author)
+            for other in self.standing
+            for p in other.points
+            if p not in rejected
+        ]
+        new = [
+            p
+            for p in review.points
+            if not any(_repeats(p, old, same_author=by == submission.author) for old, by in said)
+        ]
+        weighty = [point for point in new if len(_gist(point)) >= _FEWEST_WORDS]
+        if not weighty:
+            is_repeat = len(new) < len(review.points)
+            review.not_counted = (
+                "it only repeats earlier reviews" if is_repeat else "it is empty, or nearly"
+            )
+        elif all(
+            step.designs.get(getattr(p, "design", None) or "", version) != version for p in weighty
+        ):
+            review.not_counted = "it says nothing of the version under review"
+        self.reviews.append(review)
+        if review.not_counted is None:
+            self.standing.append(review)
+        # A new blocker is kept even where its review closes no lens.
+        for finding in submission.findings:
+            if review.not_counted is None or (finding.severity == "blocker" and finding in new):
+                name = f"r{len(self.findings) + 1}"
+                self.findings[name] = Raised(name, finding, review)
+
+    def _resolve(self, step: Resolution) -> None:
+        if (raised := self.findings.get(step.finding)) is None:
+            raise invalid(
+                f"There is no finding {step.finding!r}. There are: "
+                f"{join_truncated(self.findings) or 'none'}."
+            )
+        lens, finding = raised.review.submission.lens, raised.finding
+        if self.seats[lens].needs_person and step.author == "model":
+            raise invalid(f"The lens {lens} needs a person, so a model cannot settle its findings.")
+        if not step.accepted and not step.reason:
+            raise invalid("A rejected recommendation keeps its reason: give --reason.")
+        if not step.accepted and finding.severity == "blocker" and not step.evidence:
+            raise invalid(
+                "Only evidence overrules a blocker, not rank or numbers: give --evidence."
+            )
+        if step.accepted and (lens, finding.redefines) in _OUT_OF_ITS_FIELD and not step.evidence:
+            what = "what users consent to" if finding.redefines == "consent" else "a domain fact"
+            raise invalid(
+                f"The {lens} lens cannot redefine {what} on its own word: give --evidence."
+            )
+        if raised.resolution and not raised.resolution.accepted:
+            raise invalid(
+                f"{raised.id} was rejected, and that stands. A new review can raise it again."
+            )
+        raised.resolution = step
+
+    def lenses(self) -> list[LensRecord]:
+        return [self._lens(seat) for seat in self.seats.values()]
+
+    def _lens(self, seat: Seat) -> LensRecord:
+        version = self.current[1]
+        own = [review for review in self.standing if review.submission.lens == seat.lens]
+        authors: set[Author] = {review.submission.author for review in own}
+        state: Literal["open", "awaiting_person", "blocked", "closed"] = "closed" if own else "open"
+        if seat.needs_person and "person" not in authors:
+            state = "awaiting_person"
+        if any(
+            r.blocks(version)
+            for r in self.findings.values()
+            if r.review.submission.lens == seat.lens
+        ):
+            state = "blocked"
+        return LensRecord(
+            **dict(seat),
+            state=state,
+            label="person's review" if "person" in authors else "model review" if own else "none",
+            carried=bool(own) and all(review.version != version for review in own),
+        )
+
+    def due(self) -> list[Lens]:
+        """The lenses that have no review of this round's standing."""
+        return [lens.lens for lens in self.lenses() if lens.label == "none"]
+
+    @property
+    def outcome(self) -> Literal["passed", "blocked", "incomplete"]:
+        states = {lens.state for lens in self.lenses()}
+        return (
+            "blocked" if "blocked" in states else "passed" if states == {"closed"} else "incomplete"
+        )

@@ -1,0 +1,216 @@
+"""verify. Order: snapshot the tree, inquire, record the verdicts, log questions, and last tick."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from skillratchet.contracts import limits
+from skillratchet.contracts.canonical import sha256, well_formed
+from skillratchet.contracts.criteria import CriterionResult, Verifying, VerifyResult
+from skillratchet.contracts.errors import Refusal, count, join_truncated
+from skillratchet.contracts.events import Version
+from skillratchet.contracts.model import Notice
+from skillratchet.evaluation.cache import scrubbed
+from skillratchet.formats.text import read_bytes
+from skillratchet.release import log
+from skillratchet.release.panel import Panelist
+from skillratchet.release.verify import git, questions
+from skillratchet.release.verify.copies import Copies, copies_of
+from skillratchet.release.verify.inquiry import Inquirer
+from skillratchet.release.verify.outcome import Tasks, outcome
+from skillratchet.release.verify.questions import QuestionLog
+from skillratchet.release.verify.task import Criterion, Task, read_task, under
+from skillratchet.release.verify.trivial import is_named, triviality
+from skillratchet.skill.folder import read_skill
+from skillratchet.skill.tree import ENTRY_POINT
+from skillratchet.workspace.handle import Session, reading
+
+
+@dataclass(frozen=True)
+class VerifyRequest:
+    task: Path
+    root: Path
+    workspace: Path | None
+    skill_root: Path | None
+    verifier: Panelist | None
+    refuter: Panelist | None
+    log: QuestionLog
+    section: str | None
+    base: str | None
+    left_out: list[str]
+    recheck: bool
+    jobs: int
+    timeout_s: float
+
+
+def _version_in(copies: Copies, session: Session, skill_root: Path | None) -> Version:
+    """The one recorded version that the tree holds. Verdicts are of the bytes that were seen."""
+    if skill_root is None:
+        folders = [str(Path(p).parent) for p in copies.paths() if Path(p).name == ENTRY_POINT]
+    elif (inside := copies.inside(str(skill_root.resolve()))) is None:
+        raise Refusal(
+            "usage_error", f"{skill_root} is outside {copies.root}, so no verifier sees it."
+        )
+    else:
+        folders = [inside]
+    known = {v.fingerprint: v for v in (*session.state.versions(), session.state.best)}
+    found = {}
+    for folder in folders:
+        with suppress(Refusal):
+            found[folder] = known.get(read_skill(copies.snapshot / folder).fingerprint())
+    versions = set(filter(None, found.values()))
+    if len(versions) > 1:
+        several = join_truncated(folder for folder, version in found.items() if version)
+        raise Refusal(
+            "usage_error", f"{several} hold different versions. Name one with --skill-root."
+        )
+    if not versions:
+        raise Refusal(
+            "skill_fingerprint_mismatch",
+            f"No skill in {skill_root or copies.root} is a version of this experiment. Put the "
+            "best one there with `checkout` or `diff`.",
+        )
+    return versions.pop()
+
+
+def _tick(path: Path, read: bytes, criteria: list[Criterion]) -> Notice | None:
+    """Overwrites each box's one character in place, so links, modes and all other bytes stay."""
+    try:
+        with path.open("r+b", buffering=0) as stream:
+            if stream.readall() != read:
+                message = f"{path} changed meanwhile, so nothing was ticked. Verify it again."
+                return Notice(code="task_changed", message=message)
+            for criterion in criteria:
+                stream.seek(criterion.offset)
+                stream.write(criterion.mark)
+            os.fsync(stream.fileno())
+    except OSError as error:
+        return Notice(code="not_ticked", message=f"{path} could not be ticked ({error.strerror}).")
+    return None
+
+
+def _logged(
+    request: VerifyRequest,
+    name: str,
+    results: list[CriterionResult],
+    task: Task,
+    notices: list[Notice],
+) -> dict[str, str]:
+    """The id of each criterion's open question."""
+    listed = {scrubbed(criterion.text) for criterion in task.criteria}
+    try:
+        known = request.log.update(
+            lambda known: list(questions.after_verdicts(known, name, results, listed))
+        )
+    except OSError as error:
+        message = f"No question was logged: {error.filename}: {error.strerror}. Give --log FILE."
+        notices.append(Notice(code="questions_not_logged", message=message))
+        return {}
+    return {q.criterion: q.id for q in known.values() if q.task == name and q.state == "open"}
+
+
+def _remarks(
+    request: VerifyRequest, copies: Copies, pairs: list[tuple[Criterion, CriterionResult]]
+) -> Iterator[Notice]:
+    if not request.refuter:
+        message = "No agent was given, so only enumerations ran and nothing was ticked."
+        yield Notice(code="no_agent", message=message)
+    if unseen := [*request.left_out, *copies.dropped]:
+        message = (
+            f"Nothing saw {join_truncated(unseen)}: excluded, unreadable, or linked outside the "
+            "tree."
+        )
+        yield Notice(code="not_copied", message=well_formed(message))
+    if wrong := [c.line for c, result in pairs if c.ticked and result.verdict != "PASS"]:
+        message = (
+            f"{count(len(wrong), 'ticked box', 'ticked boxes')} did not pass (line "
+            f"{join_truncated(wrong)}). None is ever unticked."
+        )
+        yield Notice(code="ticked_but_unproven", message=message)
+    if odd := [c.line for c, result in pairs if result.confirmed and not c.ticked and not c.mark]:
+        message = (
+            f"The box on line {join_truncated(odd)} holds a no-break space, so it was not ticked."
+        )
+        yield Notice(code="not_ticked", message=message)
+
+
+def verify(request: VerifyRequest) -> VerifyResult:
+    path, root, workspace = request.task, request.root, request.workspace
+    data = read_bytes(path, "invalid_task", limits.OBJECTIVE_BYTES)
+    task = read_task(data, str(path))
+    chosen, session = under(task, request.section), reading(workspace) if workspace else None
+    inside = None
+    if path.resolve().is_relative_to(root):
+        inside = path.resolve().relative_to(root).as_posix()
+    name = well_formed(inside or path.name)
+    answers = {
+        q.criterion: q.answer or ""
+        for q in request.log.read().values()
+        if q.task == name and q.by_person
+    }
+    changes = git.changes(root, request.base, lambda p: p != inside and is_named(p, task.text))
+    left_out = {request.log.place.resolve(), *(root / part for part in request.left_out)}
+    with copies_of(root, left_out) as copies:
+        version = _version_in(copies, session, request.skill_root) if session else None
+        proven = (
+            log.fold(session, Tasks()).confirmed(name, version) if session and version else None
+        )
+        due = [
+            c
+            for c in chosen
+            if not c.ticked or request.recheck or (proven is not None and c.key not in proven)
+        ]
+        change = triviality(changes, [criterion.text for criterion in due])
+        inquirer = Inquirer(
+            copies,
+            request.verifier,
+            request.refuter,
+            task.text,
+            inside,
+            answers,
+            request.timeout_s,
+            request.jobs,
+        )
+        inquiries = inquirer.inquire(due, together=change.trivial)
+    panel = list({id(p): p for p in (request.verifier, request.refuter) if p}.values())
+    costs = [cost for panelist in panel for cost in panelist.costs]
+    pairs = [(criterion, outcome(inquiries[criterion.key])) for criterion in due]
+    notices, met = [*task.notices, *_remarks(request, copies, pairs)], None
+    if workspace and session and version:
+        step = Verifying(
+            task=name,
+            task_sha256=sha256(data),
+            criteria=[criterion.key for criterion in task.criteria],
+            inquiries=inquiries,
+            left_out=[*map(well_formed, (*request.left_out, *copies.dropped))],
+            agents=[panelist.name for panelist in panel],
+            calls=len(costs),
+            cost=sum(costs),
+        )
+        met = log.append(workspace, Tasks(), step, version).met
+        notices += log.other_bytes(session, version)
+    asked = _logged(request, name, [result for _, result in pairs], task, notices)
+    ticks = [c for c, result in pairs if result.confirmed and not c.ticked and c.mark]
+    if ticks and (failure := _tick(path, data, ticks)):
+        ticks, notices = [], [*notices, failure]
+    return VerifyResult(
+        event="verified",
+        warnings=notices,
+        task=str(path),
+        root=str(root),
+        passed=all(r.verdict == "PASS" for _, r in pairs)
+        and all(n.code != "task_changed" for n in notices),
+        criteria=[
+            r.model_copy(update={"ticked": c in ticks, "question": asked.get(r.text)})
+            for c, r in pairs
+        ],
+        skipped=len(chosen) - len(due),
+        change=change,
+        calls=len(costs),
+        cost=sum(costs),
+        skill_fingerprint=version.fingerprint if version else None,
+        meets_requirement=met,
+        head=reading(workspace).head if workspace else None,
+    )

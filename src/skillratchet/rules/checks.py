@@ -1,0 +1,195 @@
+"""Each check of the gate, with how far it is from its limit."""
+
+import operator
+from collections.abc import Iterator
+from fractions import Fraction
+
+from skillratchet.contracts.canonical import label_key
+from skillratchet.contracts.decision import Check, CheckKind
+from skillratchet.contracts.errors import Refusal
+from skillratchet.contracts.objective import PASS_RATE, Operator, ProtectedGroup, TieBreaker
+from skillratchet.rules import metrics
+from skillratchet.rules.effect import Effect
+from skillratchet.rules.matching import names_of
+from skillratchet.rules.measures import Measures
+from skillratchet.rules.metrics import exact, format_number
+from skillratchet.rules.pairing import PairedCase, count_outcomes
+from skillratchet.rules.thresholds import Thresholds, sign_of
+
+_OPERATORS = {
+    "<": (operator.lt, "below"),
+    "<=": (operator.le, "at most"),
+    "==": (operator.eq, "exactly"),
+    "!=": (operator.ne, "other than"),
+    ">=": (operator.ge, "at least"),
+    ">": (operator.gt, "above"),
+}
+
+
+def holds(observed: Fraction, op: Operator, limit: Fraction) -> bool:
+    return bool(_OPERATORS[op][0](observed, limit))
+
+
+def check(
+    name: str, kind: CheckKind, what: str, observed: Fraction, op: Operator, limit: Fraction
+) -> Check:
+    passed = holds(observed, op, limit)
+    distance = abs(observed - limit)
+    if passed:
+        verdict = (
+            f"{what} is {format_number(observed)} ({_OPERATORS[op][1]} {format_number(limit)} is "
+            "needed)"
+        )
+    else:
+        miss = f"misses by {format_number(distance)}" if distance else "only equals it"
+        verdict = (
+            f"{what} is {format_number(observed)}; it must be {_OPERATORS[op][1]} "
+            f"{format_number(limit)}, and {miss}"
+        )
+    return Check(
+        name=name,
+        kind=kind,
+        passed=passed,
+        observed=float(observed),
+        op=op,
+        limit=float(limit),
+        margin=float(distance if passed else -distance),
+        message=verdict,
+    )
+
+
+def validity(thresholds: Thresholds, pairs: int, gaps: int) -> Iterator[Check]:
+    least, most = thresholds.minimum_valid_pairs, thresholds.objective.max_infrastructure_failures
+    yield check(
+        "valid_pairs",
+        "validity",
+        "The count of valid pairs",
+        Fraction(pairs),
+        ">=",
+        Fraction(least),
+    )
+    yield check(
+        "infrastructure_failures",
+        "validity",
+        "The count of pairs with no verdict",
+        Fraction(gaps),
+        "<=",
+        Fraction(most),
+    )
+
+
+def hard_constraints(thresholds: Thresholds, found: Measures) -> Iterator[Check]:
+    for rule in thresholds.objective.hard_constraints:
+        observed = found.candidate[rule.metric]
+        name = f"hard_constraint:{rule.metric}"
+        yield check(name, "constraint", rule.metric, observed, rule.op, exact(rule.value))
+
+
+def gain_of(found: Measures, metric: str, sign: int) -> Fraction:
+    return sign * (found.candidate[metric] - found.parent[metric])
+
+
+def primary(thresholds: Thresholds, found: Measures, effect: Effect | None) -> Iterator[Check]:
+    metric = thresholds.objective.primary_metric
+    gain = gain_of(found, metric, thresholds.sign)
+    yield check(
+        "min_delta", "primary", f"The gain in {metric}", gain, ">", exact(thresholds.min_delta)
+    )
+    yield from _significance("significance", "uncertainty", thresholds, effect)
+
+
+def _significance(
+    name: str, kind: CheckKind, thresholds: Thresholds, effect: Effect | None
+) -> Iterator[Check]:
+    test = thresholds.objective.statistics.test
+    if effect and (p_value := effect.tail.p_value(test)) is not None:
+        what = f"The one-sided p-value ({test}) for {effect.metric}"
+        yield check(name, kind, what, exact(p_value), "<=", exact(thresholds.alpha))
+
+
+def tie_breaker(
+    thresholds: Thresholds,
+    rule: TieBreaker,
+    found: Measures,
+    effect: Effect | None,
+    second: Effect | None,
+) -> Iterator[Check]:
+    metric = thresholds.objective.primary_metric
+    what, bound = f"The gain in {metric}", gain_of(found, metric, thresholds.sign)
+    if effect:
+        limits = effect.interval(max(0.95, 1 - 2 * thresholds.alpha))
+        what = f"The lower confidence bound of the gain in {metric}"
+        bound = exact(round(min(thresholds.sign * limit for limit in limits), 12))
+    yield check("non_inferiority", "tie_breaker", what, bound, ">", -exact(rule.margin))
+    needed = abs(found.parent[rule.metric]) * exact(rule.min_relative_gain)
+    yield check(
+        f"tie_breaker:{rule.metric}",
+        "tie_breaker",
+        f"The gain in {rule.metric}",
+        gain_of(found, rule.metric, sign_of(rule.direction)),
+        ">",
+        needed + exact(rule.min_absolute_gain),
+    )
+    yield from _significance("tie_breaker_significance", "tie_breaker", thresholds, second)
+
+
+def could_break_tie(rule: TieBreaker, sizes: tuple[int, int]) -> bool:
+    """Only a package's size is known before any case is run."""
+    needed = sizes[0] * exact(rule.min_relative_gain) + exact(rule.min_absolute_gain)
+    return (
+        rule.metric != metrics.PACKAGE_BYTES
+        or sign_of(rule.direction) * (sizes[1] - sizes[0]) > needed
+    )
+
+
+def in_group(
+    group: ProtectedGroup, case_id: str, family: str | None, tags: tuple[str, ...]
+) -> bool:
+    if group.ids:
+        return any(name in group.ids for name in names_of(case_id))
+    labels = tags if group.tag else (family or "",)
+    return label_key(group.tag or group.family or "") in map(label_key, labels)
+
+
+def members(group: ProtectedGroup, cases: list[PairedCase]) -> list[PairedCase]:
+    return [case for case in cases if in_group(group, case.id, case.family, case.tags)]
+
+
+def protected(thresholds: Thresholds, found: Measures) -> Iterator[Check]:
+    rules = thresholds.objective.protected
+    for group in rules.groups:
+        cases = members(group, found.cases or [])
+        if found.cases is None or not (cases or thresholds.final):
+            lack = "only totals" if found.cases is None else "no such case"
+            raise Refusal(
+                "missing_metric",
+                f"The objective protects {group.label}, but the evidence has {lack}. Give "
+                "per-case results with their `family` and `tags`.",
+            )
+        if cases and group.min_pass_rate is not None:
+            rate = metrics.from_trials([case.candidate for case in cases])[PASS_RATE]
+            name, what = f"protected_pass_rate:{group.label}", f"The pass rate for {group.label}"
+            yield check(name, "protected", what, rate, ">=", exact(group.min_pass_rate))
+        if cases and group.max_regressions is not None:
+            lost = Fraction(count_outcomes(cases).regressions)
+            name = f"protected_regressions:{group.label}"
+            what = f"The count of regressions for {group.label}"
+            yield check(name, "protected", what, lost, "<=", Fraction(group.max_regressions))
+    if rules.min_retention is not None:
+        kept = found.outcomes.preserved_successes
+        successes = kept + found.outcomes.regressions
+        retention = Fraction(kept, successes) if successes else Fraction(1)
+        what = "The share of the parent's successes kept"
+        yield check("min_retention", "protected", what, retention, ">=", exact(rules.min_retention))
+
+
+def costs(thresholds: Thresholds, found: Measures) -> Iterator[Check]:
+    for rule in thresholds.objective.secondary_metrics:
+        parent = found.parent[rule.metric]
+        room = abs(parent) * exact(rule.max_relative_regression) + exact(
+            rule.max_absolute_regression
+        )
+        op: Operator = "<=" if rule.direction == "minimize" else ">="
+        limit = parent - sign_of(rule.direction) * room
+        name = f"secondary:{rule.metric}"
+        yield check(name, "cost", rule.metric, found.candidate[rule.metric], op, limit)

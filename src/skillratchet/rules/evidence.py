@@ -1,0 +1,126 @@
+"""Evidence in one form, whether it came as a report or as two runs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+from skillratchet.contracts import limits
+from skillratchet.contracts.decision import Origin
+from skillratchet.contracts.errors import Refusal
+from skillratchet.contracts.objective import PASS_RATE, REGRESSION_RATE
+from skillratchet.contracts.reports import SIDES, ObservedSide, PairedOutcomes, PairedReport
+from skillratchet.contracts.runs import CaseResult, Run, Trial
+from skillratchet.rules import metrics
+from skillratchet.rules.metrics import Metrics, exact, format_number
+from skillratchet.rules.pairing import Pairing, count_outcomes, without_gaps
+
+
+@dataclass(frozen=True)
+class Evidence:
+    origin: Origin
+    outcomes: PairedOutcomes
+    gaps: int
+    """Infrastructure failures and missing pairs."""
+    pairing: Pairing | None = None
+    stated: tuple[Metrics, Metrics] = field(default_factory=lambda: ({}, {}))
+    """The parent's and the candidate's metrics, as a report gives them."""
+
+
+def evidence_of_pairing(pairing: Pairing, origin: Origin) -> Evidence:
+    return Evidence(origin, count_outcomes(pairing.cases), pairing.gaps, pairing)
+
+
+def runs_of_report(report: PairedReport, source: str) -> tuple[Run, Run] | None:
+    """A report's observations, as the parent's and the candidate's runs."""
+    if not report.observations:
+        return None
+    sides: tuple[dict[str, CaseResult], dict[str, CaseResult]] = ({}, {})
+    for row in report.observations:
+        for cases, seen in zip(sides, (row.parent, row.candidate), strict=True):
+            case = cases.setdefault(
+                row.case_id, CaseResult(row.case_id, {}, family=row.family, tags=tuple(row.tags))
+            )
+            if row.trial in case.trials:
+                raise Refusal(
+                    "invalid_report",
+                    f"{source}: `observations` lists case {row.case_id}, trial {row.trial} twice. "
+                    "Give each repeat its own `trial`.",
+                )
+            case.trials[row.trial] = _trial(seen, f"{source}: case {row.case_id}")
+    return Run("report", list(sides[0].values())), Run("report", list(sides[1].values()))
+
+
+def _trial(side: ObservedSide, place: str) -> Trial:
+    if side.error or side.passed is None:
+        return Trial(None, side.error)
+    values = {k: v for k, v in (side.model_extra or {}).items() if isinstance(v, int | float)}
+    for name, value in values.items():
+        if not abs(value) <= limits.MAGNITUDE:
+            raise Refusal("invalid_report", f"{place} has a `{name}` that is out of range.")
+    return Trial(side.passed, values={name: float(value) for name, value in values.items()})
+
+
+def evidence_of_report(
+    report: PairedReport, pairing: Pairing | None, decimals: Mapping[str, int], source: str
+) -> Evidence:
+    """Refuses a report that contradicts itself. `decimals` has the places written per metric."""
+    outcomes = report.paired_outcomes
+    if outcomes.total != report.valid_pairs:
+        raise _inconsistent(
+            source,
+            f"`paired_outcomes` sum to {outcomes.total}, but `valid_pairs` is {report.valid_pairs}",
+        )
+    gaps = report.infrastructure_failures
+    if pairing and (count_outcomes(pairing.cases) != outcomes or pairing.gaps > gaps):
+        counted = {
+            **count_outcomes(pairing.cases).to_json(),
+            "infrastructure_failures": pairing.gaps,
+        }
+        raise _inconsistent(
+            source, f"its totals differ from its `observations`, which give {counted}"
+        )
+    parent, candidate = (
+        {name: exact(value) for name, value in side.items()}
+        for side in (report.parent_metrics, report.candidate_metrics)
+    )
+    if outcomes.total:
+        _check_stated((parent, candidate), outcomes, pairing, decimals, source)
+    origin: Origin = "imported" if pairing else "declared"
+    return Evidence(origin, outcomes, gaps, pairing, (parent, candidate))
+
+
+def _check_stated(
+    stated: tuple[Metrics, Metrics],
+    outcomes: PairedOutcomes,
+    pairing: Pairing | None,
+    decimals: Mapping[str, int],
+    source: str,
+) -> None:
+    counted = metrics.from_counts(outcomes)
+    cases = without_gaps(pairing.cases) if pairing else []
+    for position, side in enumerate(SIDES):
+        trials = [getattr(case, side) for case in cases]
+        pooled = [[trial] for case in trials for trial in case]
+        # An evaluator may average per case, as we do, or over all trials.
+        readings = [
+            counted[position],
+            *(metrics.from_trials(t, stated[position]) for t in (trials, pooled)),
+        ]
+        for name, value in stated[position].items():
+            computed = [reading[name] for reading in readings if name in reading]
+            # The parent's regression rate is against its own parent, which this report lacks.
+            if not computed or (side, name) == ("parent", REGRESSION_RATE):
+                continue
+            places = max(decimals.get(f"{side}_metrics.{name}", 0), int(name.endswith("_rate")))
+            slack = Fraction(1, 2 * 10**places) + abs(value) / 10**9 + Fraction(1, 10**12)
+            if all(abs(value - other) > slack for other in computed):
+                swapped = name == PASS_RATE and abs(value - counted[1 - position][name]) <= slack
+                raise _inconsistent(
+                    source,
+                    f"`{side}_metrics.{name}` is {format_number(value)}, but its counts give "
+                    f"{format_number(computed[0])}" + "; the two sides look swapped" * swapped,
+                )
+
+
+def _inconsistent(source: str, cause: str) -> Refusal:
+    return Refusal("inconsistent_report", f"{source}: {cause}. Mend the evaluator that wrote it.")

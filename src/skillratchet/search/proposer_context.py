@@ -1,0 +1,81 @@
+"""All that a proposer is told. Nothing here holds held-out text, ids, families or outcomes."""
+
+from typing import Any
+
+from skillratchet.contracts.errors import clip
+from skillratchet.contracts.events import ProposalRefused
+from skillratchet.controller import memory
+from skillratchet.evaluation.runner import TRIES, Runner, arm_of
+from skillratchet.search.diagnosis import TRAIN, diagnose, observe_train
+from skillratchet.workspace.handle import Session
+
+_LATEST = 50
+_WHY = {
+    "constraint": "it broke a hard constraint",
+    "primary": "its gain was too small",
+    "uncertainty": "its gain could be noise",
+    "tie_breaker": "it missed the tie-breaker",
+    "protected": "it harmed protected cases",
+    "cost": "it cost too much",
+    "screen_repairs": "it did not repair the train cases that it named",
+    "screen_protects": "it broke a train case that it should protect",
+    "futility": "it showed too little gain",
+}
+# This refusal quotes a decision's reasons.
+_VAGUE = {
+    "already_rejected": "This change was rejected before. Try another idea.",
+}
+
+
+def proposer_context(runner: Runner, session: Session) -> dict[str, Any]:
+    state, objective = session.state, session.objective
+    seen = observe_train(runner, session, state.best)
+    known = state.lineage and runner.has_observed(
+        TRAIN, arm_of(session, state.baseline), runner.suite.split("train")
+    )
+    before = observe_train(runner, session, state.baseline) if known else []
+    return {
+        "diagnosis": diagnose(seen, before, judged=not runner.is_pairwise).to_json(),
+        "rejected": rejected_ideas(session),
+        "edit_budget": {
+            **objective.edit_budget.to_json(),
+            "max_changed_bytes": objective.edit_budget.changed_bytes_limit,
+        },
+        "allowed_paths": objective.allowed_paths,
+        "forbidden_paths": objective.forbidden_paths,
+        "frozen_sections": objective.frozen_sections,
+    }
+
+
+def rejected_ideas(session: Session) -> list[dict[str, Any]]:
+    """Reasons are given by kind alone, because a check's own words can name held-out cases."""
+    rejected = [
+        {
+            "candidate_id": idea.candidate_id,
+            "hypothesis": idea.hypothesis,
+            "patch": clip(memory.patch_of(session, idea), 4000),
+            "reasons": sorted(
+                {
+                    _WHY.get(c.name) or _WHY[c.kind]
+                    for c in decision.checks
+                    if c.decisive and not c.passed
+                }
+            ),
+        }
+        for idea, decision in list(memory.rejections(session))[-_LATEST:]
+    ]
+    refused = [
+        {"hypothesis": e.hypothesis, "code": e.code, "reasons": [_VAGUE.get(e.code, e.message)]}
+        for e in session.state.noted(ProposalRefused)[-_LATEST:]
+    ]
+    broken = [
+        {
+            "candidate_id": name,
+            "hypothesis": candidate.staged.hypothesis,
+            "patch": clip(memory.patch_of(session, candidate.staged), 4000),
+            "reasons": ["it broke the agent"],
+        }
+        for name, candidate in session.state.candidates.items()
+        if candidate.breakages >= TRIES
+    ]
+    return [*rejected, *broken[-_LATEST:], *refused]

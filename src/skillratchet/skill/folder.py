@@ -1,0 +1,108 @@
+"""Reading a skill folder once, refusing what a package cannot hold."""
+
+import os
+import stat
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+
+from skillratchet.contracts import limits
+from skillratchet.contracts.errors import Refusal
+from skillratchet.formats.text import check_size
+from skillratchet.skill.tree import ENTRY_POINT, File, Package
+
+_LEFT_OUT = frozenset({".git", ".venv", "__pycache__", "node_modules", ".DS_Store", "Thumbs.db"})
+# If a file is swapped for a link or a pipe after the walk, opening it neither follows nor waits.
+_OPEN = os.O_RDONLY | sum(getattr(os, f, 0) for f in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
+
+
+def read_skill(root: Path) -> Package:
+    package = read_folder(root)
+    if ENTRY_POINT not in package.entries:
+        near = [path for path in package.entries if path.casefold().endswith("skill.md")]
+        mend = f"It holds {near[0]}; the name and place must match" if near else "Check the path"
+        raise Refusal("invalid_skill_root", f"{root} has no {ENTRY_POINT}. {mend}.", path=str(root))
+    return package
+
+
+def read_folder(root: Path) -> Package:
+    if not root.is_dir():
+        what = "is a file" if root.exists() else "does not exist"
+        raise Refusal(
+            "invalid_skill_root",
+            f"{root} {what}. Give the folder that holds {ENTRY_POINT}.",
+            path=str(root),
+        )
+    found, size = [], 0
+    for path, entry in _walk(str(root), ""):
+        found.append((path, entry.path))
+        size += entry.stat(follow_symlinks=False).st_size
+        check_size(size, limits.PACKAGE_BYTES, str(root))
+        if len(found) > limits.PACKAGE_FILES:
+            raise Refusal(
+                "limit_exceeded",
+                f"{root} holds more than {limits.PACKAGE_FILES:,} files. Is it the skill's folder?",
+            )
+    return Package.of({path: _read(place) for path, place in found})
+
+
+def _walk(folder: str, prefix: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    if prefix.count("/") > limits.PACKAGE_DEPTH:
+        raise Refusal("limit_exceeded", f"{folder} is over {limits.PACKAGE_DEPTH} folders deep.")
+    with os.scandir(folder) as listing:
+        entries = sorted((e for e in listing if e.name not in _LEFT_OUT), key=lambda e: e.name)
+    seen: dict[str, str] = {}
+    for entry in entries:
+        path = prefix + entry.name
+        _check_name(entry, path, seen)
+        if entry.is_symlink():
+            raise Refusal(
+                "symlink_not_allowed",
+                f"{entry.path} is a symbolic link. Replace it with a copy of what it points to.",
+                path=path,
+            )
+        if entry.is_dir():
+            yield from _walk(entry.path, path + "/")
+        elif not entry.is_file():
+            raise _not_regular(entry.path)
+        elif not entry.name.endswith(".pyc"):
+            yield path, entry
+
+
+def _check_name(entry: os.DirEntry[str], path: str, seen: dict[str, str]) -> None:
+    try:
+        path.encode()
+    except UnicodeEncodeError:
+        raise Refusal(
+            "invalid_skill_root", f"The name {os.fsencode(entry.path)!r} is not UTF-8. Rename it."
+        ) from None
+    twin = seen.setdefault(unicodedata.normalize("NFC", entry.name).casefold(), path)
+    if twin != path:
+        raise Refusal(
+            "invalid_skill_root",
+            f"{entry.path}: {twin} and {path} differ only in letter case or accent encoding, so "
+            "they are one path on macOS and Windows. Rename one.",
+            paths=[twin, path],
+        )
+
+
+def _read(place: str) -> File:
+    descriptor = os.open(place, _OPEN)
+    try:
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            raise _not_regular(place)
+        content = os.read(descriptor, status.st_size + 1)
+        while len(content) != status.st_size and (more := os.read(descriptor, limits.MIB)):
+            content += more
+        return File(content, bool(status.st_mode & stat.S_IXUSR))
+    finally:
+        os.close(descriptor)
+
+
+def _not_regular(place: str) -> Refusal:
+    return Refusal(
+        "invalid_skill_root",
+        f"{place} is a pipe (FIFO), socket or device. A skill holds only regular files: remove it.",
+        path=place,
+    )

@@ -1,0 +1,118 @@
+"""Finding held-out text in a package, from hashes alone."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from skillratchet.contracts.cases import Case, LeakIndex
+from skillratchet.skill.findings import PackageFinding
+from skillratchet.skill.words import words
+
+_WINDOW = 12
+_STRIDE = 4
+_SHORTEST = {"input": (4, 20), "rubric": (5, 30), "expected answer": (12, 60)}
+"""Words and characters. Anything shorter turns up in honest skills by chance."""
+
+_BOILERPLATE = 3
+_ID = re.compile(r"\w[\w.-]*\w")
+
+
+def _digest(phrase: Iterable[str]) -> str:
+    return hashlib.blake2b(" ".join(phrase).encode(errors="replace"), digest_size=8).hexdigest()
+
+
+def _texts(case: Case) -> Iterator[tuple[str, str]]:
+    yield "input", case.input
+    yield "expected answer", case.expected
+    for criterion in case.rubric:
+        yield "rubric", criterion
+
+
+def _windows(kind: str, text: str) -> dict[str, int]:
+    """Any run of 15 words from a long text holds one of these whole."""
+    parts = words(text)
+    fewest_words, fewest_characters = _SHORTEST[kind]
+    if len(parts) < fewest_words or len(" ".join(parts)) < fewest_characters:
+        return {}
+    size = min(_WINDOW, len(parts))
+    starts = {*range(0, len(parts) - size, _STRIDE), len(parts) - size}
+    return {_digest(parts[start : start + size]): size for start in starts}
+
+
+def _phrases(text: str, lengths: Iterable[int]) -> Iterator[tuple[str, int, int]]:
+    parts = words(text)
+    for size in lengths:
+        for start in range(len(parts) - size + 1):
+            yield _digest(parts[start : start + size]), start, size
+
+
+def build_leak_index(held_out: list[Case], train: list[Case], earlier: LeakIndex) -> LeakIndex:
+    """Text that train cases share, or that many inputs share as a template, is not held out."""
+    phrases, lengths = dict(earlier.phrases), set(earlier.lengths)
+    texts = {(kind, text): case.split for case in held_out for kind, text in _texts(case)}
+    templates: Counter[str] = Counter()
+    for (kind, text), split in texts.items():
+        windows = _windows(kind, text)
+        lengths.update(windows.values())
+        phrases.update(dict.fromkeys(windows, f"{split or 'held-out'} case's {kind}"))
+        if kind == "input" and len(windows) > 1:
+            templates.update(list(windows))
+    shared = {phrase for phrase, uses in templates.items() if uses >= _BOILERPLATE}
+    for text in {text for case in train for _, text in _texts(case)}:
+        shared.update(phrase for phrase, _, _ in _phrases(text, lengths))
+    ids = {_digest([case.id]) for case in held_out if _is_distinctive(case.id)}
+    return LeakIndex(
+        lengths=sorted(lengths),
+        phrases={phrase: kind for phrase, kind in phrases.items() if phrase not in shared},
+        ids=sorted(ids | set(earlier.ids)),
+    )
+
+
+def _is_distinctive(case_id: str) -> bool:
+    return len(case_id) >= 3 and not case_id.isalpha() and not case_id.isdigit()
+
+
+def leak_findings(path: str, text: str, index: LeakIndex) -> Iterator[PackageFinding]:
+    # Text pasted into a JSON or Python string has its line breaks and accents escaped.
+    text = re.sub(r"\\u([0-9a-fA-F]{4})", lambda m: chr(int(m[1], 16)), text)
+    readings = dict.fromkeys([text, re.sub(r"\\[nrt]", " ", text)]) if index.phrases else {}
+    found: dict[str, PackageFinding] = {}
+    for reading in readings:
+        for phrase, start, _ in _phrases(reading, index.lengths):
+            if phrase in index.phrases and phrase not in found:
+                found[phrase] = PackageFinding(
+                    "leak",
+                    phrase,
+                    f"{path}, line {_line_of_word(reading, start)}: this repeats a "
+                    f"{index.phrases[phrase]}. State the rule, or use a train case as the example",
+                )
+    yield from found.values()
+
+
+def without_leaks(text: str, index: LeakIndex) -> str:
+    """With a mark in place of each line that shares in held-out text, and of each held-out id."""
+    mark, lines = "[held-out text]", text.split("\n")
+    if index.phrases:
+        owners = [number for number, line in enumerate(lines) for _ in words(line)]
+        for phrase, start, size in _phrases(text, index.lengths):
+            for number in set(owners[start : start + size]) if phrase in index.phrases else ():
+                lines[number] = mark
+        lines = [mark if any(leak_findings("", line, index)) else line for line in lines]
+    known = set(index.ids)
+    text = _ID.sub(lambda m: "[case]" if _digest([m[0]]) in known else m[0], "\n".join(lines))
+    return mark if any(leak_findings("", text, index)) else text
+
+
+def _line_of_word(text: str, position: int) -> int:
+    lines = text.split("\n")
+    for number, line in enumerate(lines, 1):
+        position -= len(words(line))
+        if position < 0:
+            return number
+    return len(lines)
+
+
+def mentioned_ids(text: str, index: LeakIndex) -> list[str]:
+    known = set(index.ids)
+    return sorted({name for name in _ID.findall(text) if _digest([name]) in known})

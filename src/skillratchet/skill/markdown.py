@@ -1,0 +1,72 @@
+"""The sections and links of a Markdown file."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import TYPE_CHECKING
+from urllib.parse import unquote
+
+from skillratchet.formats.text import lines_of
+from skillratchet.skill.frontmatter import frontmatter_end
+from skillratchet.skill.tree import Package
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.token import Token
+
+_NOT_A_FILE = re.compile(
+    r"^(?:[a-zA-Z][a-zA-Z0-9+.-]*:|[/#~$])|[{}<>*]|^(?i:url|uri|link|href|path|\.\.\.)$"
+)
+
+
+def is_markdown(path: str) -> bool:
+    return path.lower().endswith((".md", ".markdown", ".mdx"))
+
+
+@cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    # Skills often wrap Markdown in XML-style tags, which CommonMark would take for raw HTML.
+    return MarkdownIt("commonmark", {"html": False})
+
+
+def _tokens(lines: list[str]) -> list["Token"]:
+    start = frontmatter_end(lines)
+    return _parser().parse("\n" * start + "\n".join(lines[start:]))
+
+
+def heading_key(heading: str) -> str:
+    return " ".join(re.sub(r"[*_`]", "", heading.strip().lstrip("#")).casefold().split())
+
+
+def sections(package: Package, paths: list[str], heading: str) -> list[tuple[str, str]]:
+    """The path and text of each section with this heading, subsections included."""
+    found = []
+    for path in filter(is_markdown, paths):
+        lines = lines_of(package.text(path) or "")
+        tokens = _tokens(lines)
+        marks = [
+            (token.map[0], token.tag, heading_key(tokens[index + 1].content))
+            for index, token in enumerate(tokens)
+            if token.type == "heading_open" and token.map and token.level == 0
+        ]
+        for index, (start, level, key) in enumerate(marks):
+            if key == heading_key(heading):
+                end = next((m[0] for m in marks[index + 1 :] if m[1] <= level), len(lines))
+                found.append((path, "\n".join(lines[start:end]).rstrip()))
+    return found
+
+
+def file_links(text: str) -> Iterator[tuple[int, str]]:
+    """The line and target of each link or image that points at a relative path."""
+    if "](" not in text and "]:" not in text:
+        return
+    for block in _tokens(lines_of(text)):
+        line = block.map[0] + 1 if block.map else 1
+        for token in block.children or ():
+            line += token.type in ("softbreak", "hardbreak")
+            address = token.attrs.get("href") or token.attrs.get("src") or ""
+            target = unquote(re.split("[#?]", str(address))[0])
+            if target and not _NOT_A_FILE.search(target):
+                yield line, target

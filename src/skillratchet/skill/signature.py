@@ -1,0 +1,145 @@
+"""Recognising an edit that has been tried before, in other words or on another parent."""
+
+import re
+from itertools import pairwise
+
+from skillratchet.contracts.canonical import canonical, sha256
+from skillratchet.contracts.model import Model
+from skillratchet.skill.align import hunks
+from skillratchet.skill.diff import FileChange
+from skillratchet.skill.markdown import is_markdown
+from skillratchet.skill.tree import Package
+from skillratchet.skill.vocabulary import NOT, is_decisive, meaning, names_in, negates
+
+_ALIKE = 0.8
+_SHORT_EDIT = 3
+_CONTEXT = 3
+_LONGEST_REORDERED = 60
+
+
+class FileSignature(Model):
+    """The words that an edit takes out of a file and puts in, or else an exact digest."""
+
+    path: str
+    removed: list[str] = []
+    added: list[str] = []
+    before: list[str] = []
+    after: list[str] = []
+    names: list[str] = []
+    exact: str | None = None
+
+
+class Signature(Model):
+    files: list[FileSignature]
+
+
+def signature(changes: list[FileChange], candidate: Package) -> Signature:
+    worded = [_worded(change) for change in changes if _is_prose(change.path)]
+    worded = [item for item in worded if item.removed or item.added]
+    others = [change for change in changes if not _is_prose(change.path)]
+    # Re-wrapping another file alongside the edit does not make it a new idea.
+    exact = others if worded or others else changes
+    return Signature(files=[*worded, *(_exact(change, candidate) for change in exact)])
+
+
+def _is_prose(path: str) -> bool:
+    return is_markdown(path) or path.lower().endswith((".txt", ".rst"))
+
+
+def _worded(change: FileChange) -> FileSignature:
+    if not change.hunks:
+        return FileSignature(path=change.path)
+    old, new = meaning("\n".join(change.deleted)), meaning("\n".join(change.added))
+    edits = hunks(old, new)
+    if not edits:
+        return FileSignature(path=change.path)
+    start, end = change.hunks[0].new_start, change.hunks[-1].new_end
+    lead = meaning("\n".join(change.new[max(0, start - 4) : start])) + new[: edits[0].new_start]
+    trail = new[edits[-1].new_end :] + meaning("\n".join(change.new[end : end + 4]))
+    return FileSignature(
+        path=change.path,
+        removed=[word for h in edits for word in old[h.old_start : h.old_end]],
+        added=[word for h in edits for word in new[h.new_start : h.new_end]],
+        before=lead[-_CONTEXT:],
+        after=trail[:_CONTEXT],
+        names=[name for name in names_in("\n".join(change.added)) if name not in old],
+    )
+
+
+def _exact(change: FileChange, candidate: Package) -> FileSignature:
+    """In code, data and layout, case, punctuation and place all matter; only spacing does not."""
+    parts: list[object] = [
+        [
+            _tokens([line for line in change.old[: hunk.old_start] if line.strip()][-1:]),
+            _tokens(change.old[hunk.old_start : hunk.old_end]),
+            _tokens(change.new[hunk.new_start : hunk.new_end]),
+            [len(line) - len(line.lstrip()) for line in change.new[hunk.new_start :][:1]],
+        ]
+        for hunk in change.hunks
+    ]
+    if change.binary_bytes or _tokens(change.deleted) == _tokens(change.added):
+        parts.append(candidate.entries.get(change.path))
+    return FileSignature(path=change.path, exact=sha256(canonical(parts)))
+
+
+def _tokens(lines: list[str]) -> list[str]:
+    return re.findall(r"\w+|\S", "\n".join(lines))
+
+
+def same_idea(one: Signature, other: Signature) -> bool:
+    return len(one.files) == len(other.files) and all(map(_same_edit, one.files, other.files))
+
+
+def _same_edit(one: FileSignature, other: FileSignature) -> bool:
+    if one.path != other.path or one.exact != other.exact:
+        return False
+    if one.exact:
+        return True
+    # A few words, or moved words, say little without the place where they went.
+    needs_place = max(len(one.added), len(one.removed)) < _SHORT_EDIT or (
+        sorted(one.added) == sorted(one.removed)
+    )
+    if needs_place and one.before != other.before and one.after != other.after:
+        return False
+    if not (set(one.names) <= set(other.added) and set(other.names) <= set(one.added)):
+        return False
+    return _alike(one.added, other.added) and _alike(one.removed, other.removed)
+
+
+def _alike(one: list[str], other: list[str]) -> bool:
+    if one == other:
+        return True
+    # Words that only one side has bound the likeness, and settle nearly every comparison.
+    if len(set(one).symmetric_difference(other)) > (1 - _ALIKE + 1e-9) * (len(one) + len(other)):
+        return False
+    if sorted(filter(is_decisive, one)) != sorted(filter(is_decisive, other)):
+        return False
+    if _swapped(one, other) or _negation_moved(one, other):
+        return False
+    # Rotations cover a clause moved to the front, and a diff that starts mid-sentence.
+    turns = range(len(other)) if len(other) <= _LONGEST_REORDERED else range(1)
+    return any(_close(one, other[turn:] + other[:turn]) for turn in turns)
+
+
+def _close(one: list[str], other: list[str]) -> bool:
+    from rapidfuzz.distance import Indel
+
+    same_words = sorted(one) == sorted(other)
+    return (same_words or Indel.normalized_similarity(one, other) >= _ALIKE - 1e-9) and (
+        list(filter(is_decisive, one)) == list(filter(is_decisive, other))
+    )
+
+
+def _swapped(one: list[str], other: list[str]) -> bool:
+    """Whether two words trade places, as in `miles to km` and `km to miles`."""
+    if len(one) != len(other):
+        return False
+    differing = [(a, b) for a, b in zip(one, other, strict=True) if a != b]
+    return len(differing) == 2 and differing[0] == differing[1][::-1]
+
+
+def _negation_moved(one: list[str], other: list[str]) -> bool:
+    negated = [{word for mark, word in pairwise(side) if mark == NOT} for side in (one, other)]
+    if (negated[0] ^ negated[1]) & set(one) & set(other):
+        return True
+    return any(negates(a, b) for a in set(one) - set(other) for b in set(other) - set(one))

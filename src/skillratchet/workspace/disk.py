@@ -1,0 +1,160 @@
+"""Writes that survive a crash: whole or not at all, and on the disk when they return."""
+
+import os
+import shutil
+import stat
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from skillratchet.skill.tree import Package
+
+_BINARY = getattr(os, "O_BINARY", 0)
+
+
+def scratch_name(folder: Path, stem: str = "") -> Path:
+    return folder / f".{stem}.{os.urandom(6).hex()}.tmp"
+
+
+@contextmanager
+def _opened(path: Path, flags: int, mode: int = 0o666) -> Iterator[int]:
+    descriptor = os.open(path, flags | _BINARY, mode)
+    try:
+        yield descriptor
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        raise
+    finally:
+        os.close(descriptor)
+
+
+def read_file(place: str) -> bytes | None:
+    """None unless a regular file is there. A pipe in its place is not waited for."""
+    try:
+        descriptor = os.open(place, os.O_RDONLY | _BINARY | getattr(os, "O_NONBLOCK", 0))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    try:
+        status = os.fstat(descriptor)
+        return os.read(descriptor, status.st_size) if stat.S_ISREG(status.st_mode) else None
+    finally:
+        os.close(descriptor)
+
+
+def _write_all(descriptor: int, data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        rest = rest[os.write(descriptor, rest) :]
+    os.fsync(descriptor)
+
+
+def _create(path: Path, data: bytes, mode: int) -> None:
+    with _opened(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode) as descriptor:
+        _write_all(descriptor, data)
+
+
+def sync_folders(folders: Iterable[Path]) -> None:
+    if os.name == "posix":
+        for folder in sorted(set(folders)):
+            with _opened(folder, os.O_RDONLY) as descriptor:
+                os.fsync(descriptor)
+
+
+def place_file(path: Path, data: bytes, scratch: Path, mode: int = 0o666) -> None:
+    """Put a whole file in place by rename. The caller syncs its folder."""
+    temporary = scratch_name(scratch, path.name[:40])
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        _create(temporary, data, mode)
+        os.replace(temporary, path)
+    except OSError:
+        remove(temporary)
+        raise
+
+
+def write_file(path: Path, data: bytes) -> None:
+    place_file(path, data, path.parent)
+    sync_folders([path.parent])
+
+
+def append(path: Path, data: bytes, keep: int) -> None:
+    """Cut `path` to `keep` bytes and add `data`. A failed write is taken back."""
+    with _opened(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND) as descriptor:
+        try:
+            os.ftruncate(descriptor, keep)
+            _write_all(descriptor, data)
+            if keep == 0:
+                sync_folders([path.parent])
+        except OSError:
+            os.ftruncate(descriptor, keep)
+            raise
+
+
+def _linked(source: str, place: str) -> bool:
+    try:
+        os.link(source, place)
+    except OSError:
+        return False
+    return True
+
+
+def place_tree(
+    target: Path,
+    package: Package,
+    scratch: Path,
+    *,
+    read_only: bool,
+    twins: Mapping[str, str] | None = None,
+) -> None:
+    """Build a folder aside and rename it to `target`, which must be absent or empty.
+
+    `twins` names files that hold the same already. They are linked, where the disk allows it.
+    """
+    temporary = scratch_name(scratch, target.name[:40])
+    try:
+        folders, made = {temporary}, {""}
+        temporary.mkdir(parents=True)
+        for name, entry in package.entries.items():
+            if (parent := name.rpartition("/")[0]) not in made:
+                made.add(parent)
+                (temporary / parent).mkdir(parents=True, exist_ok=True)
+                folders.update((temporary / name).parents[: name.count("/")])
+            if not (twins and name in twins and _linked(twins[name], f"{temporary}/{name}")):
+                mode = (0o777 if entry.executable else 0o666) & (0o555 if read_only else 0o777)
+                _create(temporary / name, package.content(name), mode)
+        sync_folders(folders)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if target.is_dir():
+            target.rmdir()
+        os.rename(temporary, target)
+        sync_folders([target.parent])
+    finally:
+        remove(temporary)
+
+
+def replace_tree(
+    path: Path, package: Package | None, scratch: Path, twins: Mapping[str, str] | None = None
+) -> None:
+    """Swap in a fresh copy by rename, or take the copy away."""
+    fresh, old = scratch_name(scratch), scratch_name(scratch)
+    scratch.mkdir(exist_ok=True)
+    if package is not None:
+        place_tree(fresh, package, scratch, read_only=True, twins=twins)
+    if os.path.lexists(path):
+        os.rename(path, old)
+    if package is not None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        os.rename(fresh, path)
+    remove(old)
+
+
+def remove(path: Path) -> None:
+    """Remove scratch material. What cannot be removed is harmless, and is left."""
+    with suppress(OSError):
+        if path.is_dir() and not path.is_symlink():
+            if os.name == "nt":
+                for file in path.rglob("*"):
+                    file.chmod(stat.S_IWRITE)
+            shutil.rmtree(path)
+        else:
+            path.unlink()

@@ -1,0 +1,92 @@
+"""Content-addressed objects: `objects/ab/cdef...` holds the bytes whose SHA-256 is `abcdef...`."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from skillratchet.contracts.canonical import sha256
+from skillratchet.contracts.errors import ErrorCode, Refusal
+from skillratchet.contracts.events import Version
+from skillratchet.contracts.model import Model
+from skillratchet.skill.tree import Package
+from skillratchet.workspace import disk
+
+FOLDER = "objects"
+_NAME = re.compile("[0-9a-f]{64}")
+M = TypeVar("M", bound=Model)
+
+
+def place_of(name: str) -> str:
+    return f"{FOLDER}/{name[:2]}/{name[2:]}"
+
+
+class Objects:
+    """`add` holds new objects in memory until `flush`, so a refusal leaves none behind."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._held: dict[str, bytes] = {}
+
+    def add(self, data: bytes, name: str | None = None) -> str:
+        name = name or sha256(data)
+        self._held[name] = data
+        return name
+
+    def add_package(self, package: Package, stored: Package | None = None) -> Version:
+        """The files that it shares with `stored` are here already."""
+        for path, entry in package.entries.items():
+            if stored is None or stored.entries.get(path) != entry:
+                self.add(package.content(path), entry.sha256)
+        self.add(package.manifest())
+        return package.version()
+
+    def flush(self, scratch: Path) -> None:
+        folders: set[Path] = set()
+        for name, data in self._held.items():
+            path = self._root / place_of(name)
+            if not path.is_file() or path.read_bytes() != data:
+                disk.place_file(path, data, scratch, 0o444)
+            folders.update((path.parent, path.parent.parent))
+        disk.sync_folders(folders)
+        self._held.clear()
+
+    def get(self, name: str, code: ErrorCode = "ledger_damaged") -> bytes:
+        if name in self._held:
+            return self._held[name]
+        data = disk.read_file(f"{self._root}/{place_of(name)}") if _NAME.fullmatch(name) else None
+        if data is None or sha256(data) != name:
+            raise Refusal(
+                code,
+                f"{place_of(name)} {'is missing' if data is None else 'was changed'}. Restore it "
+                "from version control or a backup.",
+                path=place_of(name),
+            )
+        return data
+
+    def read(self, model: type[M], name: str, code: ErrorCode = "ledger_damaged") -> M:
+        try:
+            return model.model_validate_json(self.get(name, code))
+        except ValueError:
+            raise Refusal(
+                "upgrade_required",
+                f"{place_of(name)} is not a {model.__name__} that this version can read. If a "
+                "newer version wrote this workspace, upgrade.",
+                path=place_of(name),
+            ) from None
+
+    def package(self, version: Version) -> Package:
+        package = Package.from_manifest(self.get(version.manifest), self.get)
+        for path in package.entries:
+            if {"", ".", ".."} & set(path.split("/")):
+                raise Refusal(
+                    "ledger_damaged",
+                    f"{place_of(version.manifest)} lists {path!r}, which lies outside the skill. "
+                    "No version of this tool writes that.",
+                )
+        return package
+
+    def stored(self) -> Iterator[str]:
+        for path in sorted((self._root / FOLDER).glob("??/*")):
+            if _NAME.fullmatch(name := path.parent.name + path.name):
+                yield name

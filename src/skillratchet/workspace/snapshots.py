@@ -1,0 +1,159 @@
+"""The workspace's read-only copies: telling one that was changed from one that a crash left
+behind, and restoring either.
+"""
+
+import json
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from skillratchet.contracts.errors import ErrorCode, Refusal, join_truncated
+from skillratchet.skill.folder import read_folder
+from skillratchet.skill.tree import Package
+from skillratchet.workspace.folder import (
+    BASELINE,
+    BEST,
+    CANDIDATES,
+    OBJECTIVE,
+    WorkspaceFolder,
+    candidate_copy,
+)
+from skillratchet.workspace.state import State
+
+
+@dataclass(frozen=True)
+class Condition:
+    state: Literal["current", "stale", "tampered"]
+    detail: str = ""
+
+
+def inspect_copy(path: Path, wanted: Package, earlier: Iterable[Package] = ()) -> Condition:
+    """A copy is stale if it is missing, is an earlier version, or lost run bits (as in a zip)."""
+    if not os.path.lexists(path):
+        return Condition("stale", "is missing")
+    if path.is_symlink():
+        return Condition("tampered", "was replaced by a link")
+    try:
+        found = read_folder(path)
+    except FileNotFoundError:
+        return Condition("stale", "is being replaced")
+    except Refusal as refusal:
+        return Condition("tampered", f"was changed ({refusal.message.split('. ')[0]})")
+    if not found.entries:
+        return Condition("stale", "is empty")
+    if found.entries == wanted.entries:
+        return Condition("current")
+    have, want = _contents(found), _contents(wanted)
+    if have == want:
+        return Condition("stale" if os.name == "posix" else "current", "has other run bits")
+    if any(have == _contents(package) for package in earlier):
+        return Condition("stale", "is an earlier version")
+    differing = sorted(
+        name for name in have.keys() | want.keys() if have.get(name) != want.get(name)
+    )
+    return Condition("tampered", f"was changed ({join_truncated(differing)})")
+
+
+def _contents(package: Package) -> dict[str, str]:
+    return {path: entry.sha256 for path, entry in package.entries.items()}
+
+
+@dataclass(frozen=True)
+class Copy:
+    name: str
+    code: ErrorCode
+    condition: Condition
+    content: Package | bytes | None
+    """What belongs there; None for a decided candidate's copy, which should be gone."""
+
+    @property
+    def message(self) -> str:
+        return f"{self.name} {self.condition.detail}."
+
+
+def objective_copy(objective: object) -> bytes:
+    return json.dumps(objective, indent=2).encode() + b"\n"
+
+
+def due_for_a_look(workspace: WorkspaceFolder, state: State, candidate_id: str | None) -> list[str]:
+    """The candidate in hand, and any whose copy is wrongly absent or wrongly present."""
+    folder = workspace.root / CANDIDATES
+    listed = os.listdir(folder) if folder.is_dir() else []
+    present = {name for name in listed if os.path.lexists(workspace.root / candidate_copy(name))}
+    return [
+        name
+        for name, candidate in state.candidates.items()
+        if name == candidate_id or candidate.undecided != (name in present)
+    ]
+
+
+def survey(
+    workspace: WorkspaceFolder, state: State, objective: object, candidate_ids: list[str]
+) -> list[Copy]:
+    root, package = workspace.root, workspace.objects.package
+    baseline, best = package(state.baseline), package(state.best)
+    earlier = (package(staged.parent) for staged in reversed(state.lineage))
+    copies = [
+        Copy(
+            OBJECTIVE,
+            "objective_drift",
+            _objective(workspace, objective),
+            objective_copy(objective),
+        ),
+        Copy(BASELINE, "snapshot_drift", inspect_copy(root / BASELINE, baseline), baseline),
+        Copy(BEST, "snapshot_drift", inspect_copy(root / BEST, best, earlier), best),
+    ]
+    for candidate_id in candidate_ids:
+        candidate, name = state.candidates[candidate_id], candidate_copy(candidate_id)
+        if not candidate.undecided and not os.path.lexists(root / name):
+            continue
+        content = package(candidate.staged.candidate)
+        condition = inspect_copy(root / name, content)
+        if candidate.undecided:
+            copies.append(Copy(name, "candidate_drift", condition, content))
+        elif condition.state != "tampered":
+            copies.append(Copy(name, "candidate_drift", Condition("stale", "is left over"), None))
+    return copies
+
+
+def _objective(workspace: WorkspaceFolder, objective: object) -> Condition:
+    path = workspace.root / OBJECTIVE
+    if not os.path.lexists(path):
+        return Condition("stale", "is missing")
+    try:
+        same = path.is_file() and objective_copy(json.loads(path.read_bytes())) == objective_copy(
+            objective
+        )
+    except (ValueError, RecursionError):
+        same = False
+    return Condition("current") if same else Condition("tampered", "was changed")
+
+
+MENDS = {
+    "objective_drift": "The objective is frozen; another one needs a successor (`init --from`).",
+    "snapshot_drift": "Snapshots are never edited: use `checkout`, and stage the edit.",
+    "candidate_drift": "A staged candidate is never edited: stage the change as a new one.",
+}
+
+
+def refuse_tampered(copies: list[Copy]) -> None:
+    for copy in copies:
+        if copy.condition.state == "tampered":
+            raise Refusal(
+                copy.code,
+                f"{copy.message} {MENDS[copy.code]} `audit --repair` restores this copy, and keeps "
+                "the changed one aside.",
+                path=copy.name,
+            )
+
+
+def restore(workspace: WorkspaceFolder, copy: Copy) -> str:
+    """Returns what was done."""
+    if copy.content is None:
+        workspace.remove_copy(copy.name)
+        return f"Removed {copy.name}."
+    kept = workspace.quarantine(copy.name) if copy.condition.state == "tampered" else None
+    workspace.write_copy(copy.name, copy.content)
+    return f"Restored {copy.name}" + (f"; the changed one is in {kept}." if kept else ".")

@@ -1,0 +1,255 @@
+"""An experiment's state: a fold over its events, with no I/O."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Literal, TypeVar
+
+from skillratchet.contracts import events
+from skillratchet.contracts.decision import Decision
+from skillratchet.contracts.errors import Refusal, join_truncated
+from skillratchet.contracts.events import Event, Initialized, Staged, Submission, Version
+from skillratchet.contracts.objective import Objective
+from skillratchet.contracts.outputs import CandidateStatus, Status
+from skillratchet.rules.stops import Progress, Stop, stop_for
+
+E = TypeVar("E", bound=Event)
+_AFTER_A_VERDICT = events.CallsCharged, events.Assured, events.QuestionLogged
+
+
+@dataclass
+class Candidate:
+    staged: Staged
+    status: CandidateStatus = "staged"
+    decision: Decision | None = None
+    decided_at: Literal["validation", "screen", "futility"] | None = None
+    refused_attempts: int = 0
+    breakages: int = 0
+    """Refused attempts in which the agent failed for this candidate alone."""
+
+    @property
+    def undecided(self) -> bool:
+        return self.status in ("staged", "stale")
+
+
+@dataclass
+class State:
+    start: Initialized
+    objective: Objective
+    candidates: dict[str, Candidate] = field(default_factory=dict)
+    lineage: list[Staged] = field(default_factory=list)
+    """The accepted candidates, oldest first."""
+    validations: list[events.Judged] = field(default_factory=list)
+    """The decisions that the harness measured on validation cases."""
+    promoted_at: int = 0
+    """How many of those there were when the best became the best."""
+    progress: Progress = field(default_factory=Progress)
+    run_owners: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """For each stored run, the fingerprints of the versions that it was offered for."""
+    first_report: str | None = None
+    first_run: str | None = None
+    """The first evidence of each kind freezes the identity that later evidence must have."""
+    opened: list[events.TestOpened] = field(default_factory=list)
+    verdict: events.TestJudged | None = None
+    notes: list[Event] = field(default_factory=list)
+    """Events that are kept for the record, and looked up by their type."""
+
+    def __post_init__(self) -> None:
+        if self.start.evidence:
+            self._note(self.start.evidence, self.baseline, self.baseline)
+
+    @property
+    def baseline(self) -> Version:
+        return self.start.baseline
+
+    @property
+    def best(self) -> Version:
+        return self.lineage[-1].candidate if self.lineage else self.baseline
+
+    @property
+    def best_id(self) -> str | None:
+        return self.lineage[-1].candidate_id if self.lineage else None
+
+    @property
+    def candidates_tried(self) -> int:
+        earlier = self.start.predecessor.candidates if self.start.predecessor else 0
+        return earlier + len(self.candidates)
+
+    @property
+    def next_id(self) -> str:
+        return f"c{self.candidates_tried + 1:04d}"
+
+    @property
+    def search_stop(self) -> Stop | None:
+        return stop_for(self.objective, self.progress)
+
+    @property
+    def stop(self) -> Stop | None:
+        if self.opened and not self.verdict:
+            return Stop("final_test_opened", "The final test has begun, and has gaps to fill.")
+        return self.search_stop
+
+    @property
+    def status(self) -> Status:
+        if self.verdict:
+            return "finalized" if self.verdict.decision.accepted else "test_failed"
+        if self.stop is None:
+            return "optimizing"
+        return "plateau" if self.stop.rule == "plateau" else "stopped"
+
+    def next_step(self) -> str:
+        if self.verdict:
+            return "To go on, start a successor with `init --from` and a new test set."
+        if self.opened:
+            return "Run `finalize` again to fill the gaps."
+        if self.stop and self.lineage:
+            return "Run `finalize`, or start a successor with `init --from`."
+        if self.stop:
+            return "Nothing was proven. Start a successor with `init --from`."
+        if waiting := [name for name, c in self.candidates.items() if c.status == "staged"]:
+            if self.objective.evaluation:
+                return f"Run `decide` or `run` to measure {join_truncated(waiting)}."
+            return f"Evaluate {join_truncated(waiting)} against the best, then run `decide`."
+        first = "Run `run`, or `stage`" if self.objective.evaluation else "Run `stage`"
+        return f"{first} with an edit" + ", or `finalize`" * bool(self.lineage) + "."
+
+    def require_open(self) -> None:
+        if self.status != "optimizing":
+            why = "The final test is spent." if self.verdict or not self.stop else self.stop.message
+            raise Refusal(
+                "experiment_not_open",
+                f"The experiment's status is {self.status}. {why} {self.next_step()}",
+                status=self.status,
+            )
+
+    def candidate(self, candidate_id: str) -> Candidate:
+        if candidate_id not in self.candidates:
+            known = join_truncated(reversed(self.candidates)) or "none"
+            raise Refusal(
+                "invalid_candidate_id",
+                f"There is no candidate {candidate_id!r} in this experiment. It has: {known}.",
+            )
+        return self.candidates[candidate_id]
+
+    def undecided(self, candidate_id: str) -> Candidate:
+        candidate = self.candidate(candidate_id)
+        if not candidate.undecided:
+            raise Refusal(
+                "candidate_already_decided",
+                f"{candidate_id} is already {candidate.status}, and that is final.",
+                status=candidate.status,
+            )
+        return candidate
+
+    def apply(self, event: Event) -> None:
+        """Raises a refusal if the event cannot follow this state."""
+        too_late = self.verdict and not isinstance(event, _AFTER_A_VERDICT)
+        if too_late or isinstance(event, Initialized):
+            raise Refusal("experiment_not_open", f"{event.kind} cannot come at this point.")
+        if isinstance(event, Staged):
+            self.candidates[event.candidate_id] = Candidate(event)
+            self.progress.staged += 1
+            self.progress.undecided += 1
+        elif isinstance(event, events.Judged):
+            self._judged(event)
+        elif isinstance(event, events.Withdrawn):
+            self._close(event.candidate_id, "withdrawn")
+        elif isinstance(event, events.AttemptRefused):
+            # Its calls are not counted here: the same results come back with the gaps filled.
+            candidate = self.undecided(event.candidate_id)
+            candidate.refused_attempts += 1
+            candidate.breakages += event.candidate_alone
+        elif isinstance(event, events.TestOpened):
+            self.opened.append(event)
+        elif isinstance(event, events.TestJudged):
+            self.verdict = event
+        else:
+            self._noted(event)
+
+    def _noted(self, event: Event) -> None:
+        self.notes.append(event)
+        if isinstance(event, events.NoiseRecorded):
+            self.progress.noise = event.noise
+        elif isinstance(event, events.SearchStopped):
+            self.progress.declared = Stop(event.rule, event.message)
+        elif isinstance(event, events.CallsCharged):
+            self.progress.calls += event.calls
+            self.progress.cost += event.cost
+
+    def noted(self, kind: type[E]) -> list[E]:
+        return [event for event in self.notes if isinstance(event, kind)]
+
+    @property
+    def sources(self) -> list[str]:
+        """Where the proposals of this line of experiments came from."""
+        earlier = self.start.predecessor.sources if self.start.predecessor else []
+        staged = filter(None, (c.staged.source for c in self.candidates.values()))
+        return [*earlier, *staged, *(event.source for event in self.noted(events.ProposalRefused))]
+
+    def _close(self, candidate_id: str, status: CandidateStatus) -> Candidate:
+        candidate = self.undecided(candidate_id)
+        self.progress.undecided -= candidate.status == "staged"
+        candidate.status = status
+        return candidate
+
+    def _judged(self, event: events.Judged) -> None:
+        accepted, progress = isinstance(event, events.Accepted), self.progress
+        candidate = self._close(event.candidate_id, "accepted" if accepted else "rejected")
+        candidate.decision = decision = event.decision
+        candidate.decided_at = event.stage
+        self._note(event.evidence, candidate.staged.parent, candidate.staged.candidate)
+        progress.calls += event.spend.calls
+        progress.cost += event.spend.cost
+        if event.evidence.origin == "measured" and event.stage != "screen":
+            self.validations.append(event)
+        if not accepted:
+            progress.consecutive_rejections += event.stage != "screen"
+            return
+        progress.consecutive_rejections = 0
+        self.lineage.append(candidate.staged)
+        self.promoted_at = len(self.validations)
+        for other in self.candidates.values():
+            if other.status == "staged":
+                other.status = "stale"
+        progress.undecided = 0
+        progress.growth = self.best.bytes - self.baseline.bytes
+        progress.gain += decision.gain
+        progress.case_gain += decision.gain * decision.statistics.cases
+        for family in decision.families:
+            progress.family_gains[family.family] = (
+                progress.family_gains.get(family.family, 0) + family.gain
+            )
+
+    def _note(self, evidence: Submission, parent: Version, candidate: Version) -> None:
+        if evidence.origin == "measured":
+            return
+        self.first_report = self.first_report or evidence.report
+        self.first_run = self.first_run or evidence.parent
+        for run, version in ((evidence.parent, parent), (evidence.candidate, candidate)):
+            if run:
+                self.run_owners[run].add(version.fingerprint)
+
+    def version(self, name: str) -> Version:
+        """`baseline`, `best`, a candidate's id, or the start of a fingerprint."""
+        if name in ("baseline", "best"):
+            return self.baseline if name == "baseline" else self.best
+        if name in self.candidates:
+            return self.candidates[name].staged.candidate
+        found = {
+            v.manifest: v
+            for v in self.versions()
+            if len(name) >= 7 and v.fingerprint.startswith(name)
+        }
+        if len(found) != 1:
+            raise Refusal(
+                "invalid_candidate_id",
+                f"{name!r} names {'several versions' if found else 'no version'} here. Give "
+                "`baseline`, `best`, a candidate's id, or 7 or more characters of a fingerprint.",
+            )
+        return next(iter(found.values()))
+
+    def name_of(self, version: Version) -> str:
+        names = (name for name, c in self.candidates.items() if c.staged.candidate == version)
+        return next(names, "baseline")
+
+    def versions(self) -> list[Version]:
+        return [self.baseline, *(c.staged.candidate for c in self.candidates.values())]
