@@ -14,6 +14,7 @@ from skillratchet.rules.gate import decide
 from skillratchet.rules.pairing import pair_runs
 from skillratchet.rules.parent_history import failure_chances
 from skillratchet.rules.thresholds import validation_thresholds
+from skillratchet.rules.versions import current_rules
 
 GAIN = 0.10
 
@@ -36,10 +37,15 @@ def validation(seed: int, earlier_runs: int) -> tuple[bool, bool]:
             "simulated", [CaseResult(str(n), {1: Trial(bool(p))}) for n, p in enumerate(passes)]
         )
 
-    objective = Objective.model_validate(objective_for(world))
-    thresholds, pairing = validation_thresholds(objective), pair_runs(run(parent), run(candidate))
-    failing = failure_chances(run(parent) for _ in range(earlier_runs))
-    schedule = Schedule(objective, [CaseEntry(case.id) for case in pairing.cases], "", failing)
+    rules, objective = current_rules(), Objective.model_validate(objective_for(world))
+    thresholds, pairing = (
+        validation_thresholds(rules, objective),
+        pair_runs(run(parent), run(candidate)),
+    )
+    failing = failure_chances(rules, [run(parent) for _ in range(earlier_runs)])
+    schedule = Schedule(
+        rules, objective, [CaseEntry(case.id) for case in pairing.cases], "", failing
+    )
     ordered = [pairing.cases[int(name)] for name in schedule.order]
     looks = (
         futility_checks(thresholds, schedule, ordered[:n], (0, 0)) for n in sorted(schedule.looks)

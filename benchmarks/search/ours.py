@@ -8,6 +8,7 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from fractions import Fraction
 from functools import lru_cache
 from pathlib import Path
@@ -20,6 +21,7 @@ from skillratchet.contracts.calls import Reply
 from skillratchet.controller.staging import Proposal
 from skillratchet.evaluation.cache import Call
 from skillratchet.rules.checks import check
+from skillratchet.rules.versions import VERSIONS, current_rules
 from skillratchet.search.proposers.interface import Edit
 from skillratchet.skill.tree import File, Package
 from skillratchet.workspace.handle import journal_of, reading
@@ -157,7 +159,8 @@ def pooled(world: World) -> Outcome:
 
 
 def unordered(world: World) -> Outcome:
-    with mock.patch("skillratchet.controller.parent_history.failure_chances", lambda session: {}):
+    rules = replace(current_rules(), failing_cases_first=False)
+    with mock.patch.dict(VERSIONS, {rules.version: rules}):
         return _night(world)
 
 
@@ -167,12 +170,14 @@ def lenient_screen(world: World) -> Outcome:
     def net(cases) -> int:
         return sum(b.passed - a.passed for case in cases for a, b in case.pairs())
 
-    def checks(staged, cases):
+    def checks(rules, staged, cases):
         return [check("screen_repairs", "early", "The net", Fraction(net(cases)), ">", Fraction(0))]
 
     with (
         mock.patch("skillratchet.rules.screen.screen_checks", checks),
-        mock.patch("skillratchet.rules.screen.is_settled", lambda _, cases, n: net(cases) >= 2),
+        mock.patch(
+            "skillratchet.rules.screen.is_settled", lambda rules, staged, cases, n: net(cases) >= 2
+        ),
     ):
         return _night(world)
 

@@ -10,6 +10,7 @@ from skillratchet.rules.futility import Schedule, futility_checks
 from skillratchet.rules.pairing import PairedCase
 from skillratchet.rules.screen import is_settled, screen_checks
 from skillratchet.rules.thresholds import validation_thresholds
+from skillratchet.rules.versions import RULES_1
 from skillratchet.stats.mcnemar import mcnemar
 from tests.support import OBJECTIVE
 
@@ -18,17 +19,17 @@ ENTRIES = [CaseEntry(f"c{n}") for n in range(200)]
 
 
 def test_looks_start_at_a_fifth_and_come_every_ten_pairs():
-    assert sorted(Schedule(PLAIN, ENTRIES, "x").looks) == list(range(40, 200, 10))
+    assert sorted(Schedule(RULES_1, PLAIN, ENTRIES, "x").looks) == list(range(40, 200, 10))
     assert (
-        Schedule(PLAIN, ENTRIES, "x").order
-        == Schedule(PLAIN, ENTRIES[::-1], "x").order
-        != Schedule(PLAIN, ENTRIES, "y").order
+        Schedule(RULES_1, PLAIN, ENTRIES, "x").order
+        == Schedule(RULES_1, PLAIN, ENTRIES[::-1], "x").order
+        != Schedule(RULES_1, PLAIN, ENTRIES, "y").order
     )
 
 
 def test_a_look_never_splits_a_family():
     schedule = Schedule(
-        PLAIN, [CaseEntry(f"{n // 7}-{n}", family=f"f{n // 7}") for n in range(140)], "x"
+        RULES_1, PLAIN, [CaseEntry(f"{n // 7}-{n}", family=f"f{n // 7}") for n in range(140)], "x"
     )
     for look in schedule.looks:
         assert len({name.split("-")[0] for name in schedule.order[:look]}) * 7 == look
@@ -38,8 +39,8 @@ def test_a_look_never_splits_a_family():
 def test_futility_saves_calls_on_duds_and_loses_little_power(gain, most_cases, most_lost):
     generator, schedule, thresholds = (
         random.Random(5),
-        Schedule(PLAIN, ENTRIES, "x"),
-        validation_thresholds(PLAIN),
+        Schedule(RULES_1, PLAIN, ENTRIES, "x"),
+        validation_thresholds(RULES_1, PLAIN),
     )
     kinds = [
         PairedCase("c", None, (), [Trial(a)], [Trial(b)], 1)
@@ -63,9 +64,9 @@ def test_futility_saves_calls_on_duds_and_loses_little_power(gain, most_cases, m
 
 def test_known_failures_go_first_and_are_looked_at_sooner():
     failing = {entry.id: 0.9 if n % 4 == 0 else 0.1 for n, entry in enumerate(ENTRIES)}
-    schedule = Schedule(PLAIN, ENTRIES, "x", failing)
+    schedule = Schedule(RULES_1, PLAIN, ENTRIES, "x", failing)
     assert ({failing[name] for name in schedule.order[:50]}, min(schedule.looks)) == ({0.9}, 30)
-    assert schedule.room_ahead(schedule.order[:50]) == pytest.approx(1 / 9)
+    assert schedule.failure_ratio_ahead(schedule.order[:50]) == pytest.approx(1 / 9)
 
 
 @pytest.mark.parametrize(
@@ -96,6 +97,9 @@ def test_the_screen(targets, passes, rounds):
             )
             for n, marks in enumerate(targets)
         ]
-        if is_settled(staged, cases, number):
+        if is_settled(RULES_1, staged, cases, number):
             break
-    assert (all(check.passed for check in screen_checks(staged, cases)), number) == (passes, rounds)
+    assert (all(check.passed for check in screen_checks(RULES_1, staged, cases)), number) == (
+        passes,
+        rounds,
+    )

@@ -12,13 +12,14 @@ from skillratchet.rules.feasibility import design_of
 from skillratchet.rules.gate import decide
 from skillratchet.rules.pairing import pair_runs
 from skillratchet.rules.thresholds import validation_thresholds
+from skillratchet.rules.versions import RULES_1
 from skillratchet.stats import power
 from tests.support import OBJECTIVE
 
 DRAWS = 6000
 
 
-def simulated(terms, cases, trials, size, flip_rate, gain):
+def simulated(thresholds, cases, trials, size, flip_rate, gain):
     """The share of simulated experiments that the gate accepts."""
     generator = random.Random(7)
 
@@ -39,7 +40,9 @@ def simulated(terms, cases, trials, size, flip_rate, gain):
             )
             for side in (0, 1)
         ]
-        return decide(terms, evidence_of_pairing(pair_runs(*sides), "imported"), (0, 0)).accepted
+        return decide(
+            thresholds, evidence_of_pairing(pair_runs(*sides), "imported"), (0, 0)
+        ).accepted
 
     def coins():
         return tuple(generator.random() < 0.5 for _ in range(trials))
@@ -74,10 +77,10 @@ def simulated(terms, cases, trials, size, flip_rate, gain):
 def test_power_is_within_two_points_of_the_gate(cases, trials, size, flip_rate, gain, test, cap):
     constraint = {"metric": "regression_rate", "op": "<=", "value": cap}
     objective = {**OBJECTIVE, "statistics": {"test": test}, "hard_constraints": [constraint]}
-    terms = validation_thresholds(Objective.model_validate(objective))
-    predicted = power.power(design_of(terms, flip_rate, cases, trials, cases // size), gain)
+    thresholds = validation_thresholds(RULES_1, Objective.model_validate(objective))
+    predicted = power.power(design_of(thresholds, flip_rate, cases, trials, cases // size), gain)
     assert predicted == pytest.approx(
-        simulated(terms, cases, trials, size, flip_rate, gain), abs=0.02
+        simulated(thresholds, cases, trials, size, flip_rate, gain), abs=0.02
     )
 
 

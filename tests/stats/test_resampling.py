@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from skillratchet.rules.versions import RULES_1
 from skillratchet.stats.intervals import unit_interval
 from skillratchet.stats.mcnemar import mcnemar, tango_interval
 from skillratchet.stats.permutation import within_case
@@ -22,21 +23,23 @@ def tails(totals, observed):
 @given(st.lists(st.integers(-5, 5) | st.integers(-(10**12), 10**12), max_size=9))
 def test_sign_flip_counts_every_arrangement(values):
     totals = [sum(signed) for signed in itertools.product(*((v, -v) for v in values))]
-    tail = sign_flip(values)
+    tail = sign_flip(values, RULES_1.resampling)
     assert [tail.above, tail.at_or_above] == pytest.approx(tails(totals, sum(values)))
     assert tail.draws is None
 
 
 @given(st.integers(0, 40), st.integers(0, 40), st.integers(1, 9))
 def test_sign_flip_is_mcnemar_on_equal_sizes(wins, losses, size):
-    assert sign_flip([size] * wins + [-size] * losses + [0] * 3) == mcnemar(wins, losses)
+    assert sign_flip([size] * wins + [-size] * losses + [0] * 3, RULES_1.resampling) == mcnemar(
+        wins, losses
+    )
 
 
 def test_sampled_sign_flip_depends_on_the_evidence_alone():
     values = [random.Random(n).randrange(-(10**9), 14 * 10**8) for n in range(80)]
-    tail = sign_flip(values)
+    tail = sign_flip(values, RULES_1.resampling)
     assert tail.draws == 99_999
-    assert sign_flip(values[::-1]) == tail
+    assert sign_flip(values[::-1], RULES_1.resampling) == tail
     assert tail.p_value("mid_p") == pytest.approx(tail.p_value("asymptotic"), abs=0.005)
 
 
@@ -47,7 +50,10 @@ def test_sampled_sign_flip_follows_the_documented_recipe():
     blocks = (hashlib.shake_256(seed + k.to_bytes(8, "big")).digest(250_000) for k in (1, 2, 3, 4))
     bits = np.unpackbits(np.frombuffer(b"".join(blocks), np.uint8)).reshape(-1, 80)[:99_999]
     totals = (2 * bits.astype(int) - 1) @ np.abs(values)
-    assert sign_flip(values).at_or_above == (1 + (totals >= sum(values)).sum()) / 100_000
+    assert (
+        sign_flip(values, RULES_1.resampling).at_or_above
+        == (1 + (totals >= sum(values)).sum()) / 100_000
+    )
 
 
 def relabelled(parent, candidate):
@@ -70,13 +76,13 @@ trials = st.lists(st.integers(0, 1), min_size=1, max_size=3)
 
 @given(st.lists(st.tuples(trials, trials), min_size=1, max_size=3))
 def test_within_case_permutation_is_exact_for_verdicts(cases):
-    tail = within_case(cases)
+    tail = within_case(cases, RULES_1.resampling)
     assert [tail.above, tail.at_or_above] == pytest.approx(brute_force(cases))
 
 
 def test_within_case_permutation_of_scores():
     cases = [([1, 5, 3], [9]), ([2, 4, 7], [6]), ([3, 1], [8, 2, 5]), ([4, 9, 1], [7])]
-    tail = within_case(cases)
+    tail = within_case(cases, RULES_1.resampling)
     assert tail.draws
     assert [tail.above, tail.at_or_above] == pytest.approx(brute_force(cases), abs=0.004)
 

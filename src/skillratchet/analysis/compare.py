@@ -29,12 +29,18 @@ from skillratchet.rules.pairing import (
     without_gaps,
 )
 from skillratchet.rules.thresholds import sign_of
+from skillratchet.rules.versions import Rules
 
 Verdict = Literal["better", "worse", "inconclusive"]
 
 
 def compare_runs(
-    parent: Imported, candidate: Imported, rule: StatisticsRule, metric: str, direction: Direction
+    rules: Rules,
+    parent: Imported,
+    candidate: Imported,
+    rule: StatisticsRule,
+    metric: str,
+    direction: Direction,
 ) -> CompareResult:
     pairing = pair_runs(parent.run, candidate.run)
     valid = without_gaps(pairing.cases)
@@ -51,8 +57,8 @@ def compare_runs(
     spec = metrics.spec_for(metric, shared_columns(cases))
     if spec is None:
         raise missing_metric(metric, "one of these files", sides[1])
-    effect = effect_of_cases(cases, spec.column, sign, unit)
-    statistics = effect.statistics(rule.test)
+    effect = effect_of_cases(rules, cases, spec.column, sign, unit)
+    statistics = effect.statistics(rule.test, rules.confidence)
     families = family_outcomes(cases, spec.column, sign)
     verdict = _verdict(statistics, sign, rule.alpha)
     repaired, regressed = changed_cases(valid)

@@ -16,6 +16,7 @@ from skillratchet.rules.feasibility import design_of, is_modelled, regression_ca
 from skillratchet.rules.noise import flaky_cases
 from skillratchet.rules.stops import noise_stop
 from skillratchet.rules.thresholds import Thresholds, validation_thresholds
+from skillratchet.rules.versions import Rules
 from skillratchet.stats import power
 from skillratchet.stats.power import Design
 
@@ -85,9 +86,9 @@ def starter_objective(noise: Noise, question: Question, *, estimated: bool) -> d
 
 
 def make_plan(
-    noise: Noise, runs: list[Run], objective: Objective, question: Question
+    rules: Rules, noise: Noise, runs: list[Run], objective: Objective, question: Question
 ) -> PlanResult:
-    thresholds = validation_thresholds(objective)
+    thresholds = validation_thresholds(rules, objective)
     if not is_modelled(thresholds):
         raise Refusal(
             "invalid_objective",
@@ -103,7 +104,7 @@ def make_plan(
     ]
     pass_rate = fmean(bool(trial.passed) for trial in trials) if trials else None
     risks = list(_risks(thresholds, design, pass_rate))
-    stop = noise_stop(thresholds.min_delta, planned)
+    stop = noise_stop(rules, thresholds.min_delta, planned)
     detectable = power.detectable_gain(design)
     calls = 2 * planned.cases * planned.trials
     usage = {

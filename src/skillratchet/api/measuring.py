@@ -74,7 +74,7 @@ def decide(root: Path, candidate_id: str, options: Options, live: Path | None) -
         sides, seen = measuring.validate(runner, session, staged)
         purpose, thresholds = (
             measuring.validation_purpose(staged),
-            validation_thresholds(session.objective),
+            validation_thresholds(session.rules, session.objective),
         )
         measuring.require_rulings(runner, purpose, thresholds, sides, seen)
         result = deciding.decide(root, candidate_id, lambda: measuring.offered(sides, seen), live)
@@ -102,7 +102,7 @@ def final_test(
         ]
         seen = measuring.observe_test(runner, sides, cases)
         measuring.require_rulings(
-            runner, FINAL_TEST, final_thresholds(session.objective), sides, seen
+            runner, FINAL_TEST, final_thresholds(session.rules, session.objective), sides, seen
         )
     return measuring.offered(sides, seen), runner
 
@@ -156,7 +156,12 @@ def evaluate(
             else PASS_RATE
         )
         found["comparison"] = compare_runs(
-            runs.runs[0], runs.runs[1], objective.statistics, primary, objective.direction
+            session.rules,
+            runs.runs[0],
+            runs.runs[1],
+            objective.statistics,
+            primary,
+            objective.direction,
         )
     files = {
         f"{side.source.name}.csv": File(results_table(side.run).encode()) for side in runs.runs
@@ -184,7 +189,7 @@ def _unstaged(
     )
     if not entries:
         raise Refusal("invalid_cases", f"{runner.suite.evaluation.cases} has no {split} case.")
-    cases = measuring.cases_in(runner, Schedule(session.objective, entries, split))
+    cases = measuring.cases_in(runner, Schedule(session.rules, session.objective, entries, split))
     if aa:
         from skillratchet.analysis.plan import Question
         from skillratchet.api.planning import in_workspace

@@ -13,7 +13,6 @@ from skillratchet.contracts.events import NoiseRecorded
 from skillratchet.contracts.model import Notice
 from skillratchet.contracts.objective import Objective, Unit
 from skillratchet.contracts.runs import Selection, Split
-from skillratchet.contracts.version import RULES_VERSION
 from skillratchet.controller.evidence.reading import labelled, runs_at
 from skillratchet.controller.evidence.storing import OfferedRuns, submit
 from skillratchet.controller.noise import noise_at, noise_of
@@ -21,6 +20,7 @@ from skillratchet.formats.yaml_text import dump_yaml
 from skillratchet.importers.collect import Imported
 from skillratchet.importers.documents import read_objective
 from skillratchet.rules.noise import measured_noise, stated_noise
+from skillratchet.rules.versions import current_rules
 from skillratchet.workspace import disk, outputs
 from skillratchet.workspace.handle import reading, writing
 
@@ -82,17 +82,17 @@ def _alone(
     target: Path | None,
 ) -> PlanResult:
 
-    objective = read_objective(given) if given else None
+    rules, objective = current_rules(), read_objective(given) if given else None
     if runs:
         unit = unit or (objective.statistics.unit if objective else None)
-        noise = measured_noise(runs[0].run, runs[1].run if runs[1:] else None, unit)
+        noise = measured_noise(rules, runs[0].run, runs[1].run if runs[1:] else None, unit)
     else:
         cases = question.cases or 1
         noise = stated_noise(flip_rate or 0, cases, question.trials or 1, cases)
     starter = starter_objective(noise, question, estimated=bool(runs))
     starter |= {"statistics": {"unit": unit}} if unit else {}
     objective = objective or Objective.model_validate(starter)
-    result = make_plan(noise, [imported.run for imported in runs], objective, question)
+    result = make_plan(rules, noise, [imported.run for imported in runs], objective, question)
     if target:
         outputs.check_output(target, folder=False)
         is_yaml = target.suffix.lower() in (".yaml", ".yml")
@@ -119,11 +119,13 @@ def in_workspace(
         noise, fitted = (
             noise_of(session, submission) if submission else (noise_at(session, flip_rate or 0), [])
         )
-        result = make_plan(noise, fitted, session.objective, question)
+        result = make_plan(session.rules, noise, fitted, session.objective, question)
         notices = [*(submission.notes if submission else []), *result.warnings]
         if not dry_run:
             state.require_open()
-            session.commit(NoiseRecorded(rules=RULES_VERSION, evidence=submission, noise=noise))
+            session.commit(
+                NoiseRecorded(rules=session.rules.version, evidence=submission, noise=noise)
+            )
             if state.stop:
                 message = f"The experiment is stopped. {state.stop.message} {state.next_step()}"
                 notices.append(Notice(code="search_stopped", message=message))

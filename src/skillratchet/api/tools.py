@@ -6,6 +6,7 @@ from skillratchet.contracts.model import Notice, parse
 from skillratchet.contracts.objective import PASS_RATE, Direction, StatisticsRule, TestName, Unit
 from skillratchet.contracts.outputs import FingerprintResult, SchemaResult
 from skillratchet.contracts.runs import Selection, Split
+from skillratchet.rules.versions import current_rules
 
 
 @refusing
@@ -56,4 +57,4 @@ def compare(
     )
     runs = runs_at([path_of(parent), path_of(candidate)], selection or Selection())
     one, other = labelled(runs, optional_path(cases), split)
-    return compare_runs(one, other, rule, metric, direction)
+    return compare_runs(current_rules(), one, other, rule, metric, direction)

@@ -10,7 +10,6 @@ from skillratchet.contracts.errors import join_truncated
 from skillratchet.contracts.evaluation import PairwiseGrader
 from skillratchet.contracts.events import Event
 from skillratchet.controller.parent_history import parent_pool
-from skillratchet.rules.parent_history import reused
 from skillratchet.workspace.handle import Session
 from skillratchet.workspace.journal import Journal
 
@@ -62,7 +61,7 @@ class CallCheck:
         relative = evaluation is not None and isinstance(evaluation.grader, PairwiseGrader)
         unbacked = set()
         is_validation = isinstance(event, events.Judged) and event.stage != "screen"
-        pooled = reused(parent_pool(session)) if is_validation else {}
+        pooled = parent_pool(session).reused if is_validation else {}
         for side, run in enumerate(map(session.run, event.evidence.objects)):
             # A reused run was held against the journal when it was first recorded.
             for case in (case for case in run.cases if side or case.id not in pooled):

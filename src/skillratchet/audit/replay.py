@@ -1,10 +1,9 @@
-"""Each event worked out again from the state before it, by the code that first made it."""
+"""Each event worked out again from the state before it, under the rules that it names."""
 
 from skillratchet.contracts import events
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.events import Event
 from skillratchet.contracts.reports import BaselineReport
-from skillratchet.contracts.version import RULES_VERSION
 from skillratchet.controller import (
     deciding,
     early,
@@ -19,13 +18,25 @@ from skillratchet.controller.evidence.checking import admit
 from skillratchet.controller.init import baseline
 from skillratchet.importers.documents import parse_report
 from skillratchet.rules.metrics import as_floats
+from skillratchet.rules.thresholds import validation_thresholds
+from skillratchet.rules.versions import rules_for
 from skillratchet.workspace.handle import Session
 
 
 def recomputed(session: Session, event: Event) -> Event:
     """What should have been recorded. A refusal means that the rules allowed no such event."""
-    if getattr(event, "rules", RULES_VERSION) > RULES_VERSION:
-        raise Refusal("upgrade_required", "A newer version's rules made this decision: upgrade.")
+    if not isinstance(event, events.Versioned):
+        return event
+    session.state.rules = rules_for(event.rules)
+    if event.rules < session.state.newest_rules:
+        message = (
+            f"It names rules {event.rules}, after rules {session.state.newest_rules} took over."
+        )
+        raise Refusal("ledger_damaged", message)
+    return _replayed(session, event)
+
+
+def _replayed(session: Session, event: events.Versioned) -> Event:
     if isinstance(event, events.Initialized):
         return _initialized(session, event)
     if isinstance(event, events.Staged):
@@ -57,7 +68,12 @@ def _initialized(session: Session, event: events.Initialized) -> Event:
     if event.evidence and event.evidence.report:
         text = session.objects.get(event.evidence.report).decode()
         report, _ = parse_report(text, "The baseline report", BaselineReport)
-        found = baseline.of_report(report, objective, version.fingerprint, "The baseline report")
+        found = baseline.of_report(
+            report,
+            validation_thresholds(session.rules, objective),
+            version.fingerprint,
+            "The baseline report",
+        )
     elif event.evidence and event.evidence.parent:
         run = session.run(event.evidence.parent)
         found = baseline.of_run(run, objective, version.fingerprint, "The baseline's results")
@@ -76,7 +92,9 @@ def _staged(session: Session, event: events.Staged) -> Event:
     staging.require_room(state)
     session.objects.get(event.signature)
     parent, candidate = session.package(state.best), session.package(event.candidate)
-    _, diff = checked_edit(session.objective, parent, candidate, state.baseline.bytes)
+    _, diff = checked_edit(
+        session.rules, session.objective, parent, candidate, state.baseline.bytes
+    )
     return event.model_copy(
         update={
             "candidate_id": state.next_id,
@@ -97,6 +115,6 @@ def _judged(session: Session, event: events.Judged | events.AttemptRefused) -> E
     gaps = admitted.evidence.gaps
     if gaps > session.objective.max_infrastructure_failures:
         return events.AttemptRefused(
-            candidate_id=event.candidate_id, evidence=event.evidence, gaps=gaps
+            rules=event.rules, candidate_id=event.candidate_id, evidence=event.evidence, gaps=gaps
         )
     return deciding.judge(session, staged, event.evidence, admitted)

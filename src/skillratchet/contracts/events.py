@@ -99,7 +99,13 @@ class Event(Model):
     kind: ClassVar[str]
 
 
-class Initialized(Event):
+class Versioned(Event):
+    """An event that rules made or allowed. An audit replays it under the same rules."""
+
+    rules: int = Field(1, description="Their version. Where it is absent, it is 1.")
+
+
+class Initialized(Versioned):
     kind = "initialized"
 
     nonce: str
@@ -118,7 +124,7 @@ class Initialized(Event):
     notes: list[Notice] = Field([], description="What was noticed about the cases.")
 
 
-class Staged(Event):
+class Staged(Versioned):
     kind = "candidate_staged"
 
     candidate_id: CandidateId
@@ -136,8 +142,7 @@ class Staged(Event):
     source: str | None = Field(None, description="Where `run` got it from.")
 
 
-class Judged(Event):
-    rules: int
+class Judged(Versioned):
     stage: Literal["validation", "screen", "futility"] = "validation"
     candidate_id: CandidateId
     evidence: Submission
@@ -160,7 +165,7 @@ class Withdrawn(Event):
     reason: str | None
 
 
-class AttemptRefused(Event):
+class AttemptRefused(Versioned):
     """Validation evidence with too many gaps. The candidate stays staged."""
 
     kind = "attempt_refused"
@@ -210,10 +215,9 @@ class Ruled(Event):
     reason: str | None
 
 
-class TransferRecorded(Event):
+class TransferRecorded(Versioned):
     kind = "transfer_recorded"
 
-    rules: int
     version: Version
     agent: str
     evidence: Submission
@@ -221,10 +225,9 @@ class TransferRecorded(Event):
     outcome: Literal["passed", "harm", "inconclusive"]
 
 
-class NoiseRecorded(Event):
+class NoiseRecorded(Versioned):
     kind = "noise_recorded"
 
-    rules: int
     evidence: Submission | None
     noise: Noise
 
@@ -241,12 +244,11 @@ class Standing(Model):
     message: str
 
 
-class Assured(Event):
+class Assured(Versioned):
     """A step of release evidence. `step` holds its inputs, from which `standing` is computed."""
 
     requirement: ClassVar[str] = "field"
 
-    rules: int
     step: Hash
     files: list[Hash]
     standing: Standing
@@ -307,7 +309,7 @@ class QuestionLogged(Event):
     implemented_at: str | None = None
 
 
-class TestEvent(Event):
+class TestEvent(Versioned):
     candidate_id: CandidateId
     evidence: Submission
     test_set: Hash
@@ -323,7 +325,6 @@ class TestOpened(TestEvent):
 
 
 class TestJudged(TestEvent):
-    rules: int
     decision: Decision
     outcome: Literal["passed", "harm", "inconclusive"]
     candidates_tried: int

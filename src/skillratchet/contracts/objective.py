@@ -50,6 +50,7 @@ class EditBudget(Written):
 
     @property
     def changed_bytes_limit(self) -> int:
+        """The limit under rules 1. Staging asks the rules that are in force."""
         if self.max_changed_bytes is None:
             return BYTES_PER_LINE * self.max_total_line_changes
         return self.max_changed_bytes

@@ -6,4 +6,4 @@ FORMAT_VERSION = 1
 """The layout of ledger lines and stored objects."""
 
 RULES_VERSION = 1
-"""The gate's rules. A change that could alter a recorded decision needs a new number."""
+"""The rules that new events are made under. `rules.versions` holds these and all earlier ones."""

@@ -17,7 +17,6 @@ from skillratchet.contracts.events import (
 from skillratchet.contracts.model import Notice
 from skillratchet.contracts.objective import PASS_RATE
 from skillratchet.contracts.outputs import DecideResult
-from skillratchet.contracts.version import RULES_VERSION
 from skillratchet.controller import memory
 from skillratchet.controller.evidence.checking import Admitted, admit, spend_of
 from skillratchet.controller.evidence.storing import Offered, submit
@@ -54,7 +53,7 @@ def _parent_drift(state: State, decision: Decision) -> Iterator[Notice]:
     promoted = state.candidates[state.best_id].decision if state.best_id else None
     was = (promoted.candidate_metrics if promoted else state.start.metrics).get(PASS_RATE)
     now, units = decision.parent_metrics[PASS_RATE], decision.statistics.units
-    if was is not None and abs(now - was) > 3 * math.sqrt(
+    if was is not None and abs(now - was) > state.rules.parent_drift_sigmas * math.sqrt(
         (was + now) * (2 - was - now) / 2 / units
     ):
         message = (
@@ -65,13 +64,15 @@ def _parent_drift(state: State, decision: Decision) -> Iterator[Notice]:
 
 def judge(session: Session, staged: Staged, submission: Submission, admitted: Admitted) -> Judged:
     sizes = staged.parent.bytes, staged.candidate.bytes
-    decision = gate.decide(validation_thresholds(session.objective), admitted.evidence, sizes)
+    decision = gate.decide(
+        validation_thresholds(session.rules, session.objective), admitted.evidence, sizes
+    )
     notices = [*admitted.notices, *decision.warnings, *_parent_drift(session.state, decision)]
     if refused := session.state.candidates[staged.candidate_id].refused_attempts:
         message = f"This evidence came after {count(refused, 'refused attempt')}."
         notices.append(Notice(code="after_refused_attempts", message=message))
     return (Accepted if decision.accepted else Rejected)(
-        rules=RULES_VERSION,
+        rules=session.rules.version,
         candidate_id=staged.candidate_id,
         evidence=submission,
         decision=decision.model_copy(update={"warnings": notices}),
@@ -94,7 +95,12 @@ def decide(
             if refusal.code == "infrastructure_failures":
                 gaps = admitted.evidence.gaps
                 session.commit(
-                    AttemptRefused(candidate_id=candidate_id, evidence=submission, gaps=gaps)
+                    AttemptRefused(
+                        rules=session.rules.version,
+                        candidate_id=candidate_id,
+                        evidence=submission,
+                        gaps=gaps,
+                    )
                 )
                 refusal.details["head"] = session.head
             raise

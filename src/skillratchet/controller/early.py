@@ -9,7 +9,6 @@ from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.events import Rejected, Spend, Staged, Submission
 from skillratchet.contracts.objective import PASS_RATE, Protected
 from skillratchet.contracts.runs import Run
-from skillratchet.contracts.version import RULES_VERSION
 from skillratchet.controller import parent_history
 from skillratchet.controller.deciding import open_candidate
 from skillratchet.controller.evidence.storing import registered
@@ -33,8 +32,14 @@ def schedule_for(session: Session, staged: Staged) -> Schedule:
     objective, sizes = session.objective, (staged.parent.bytes, staged.candidate.bytes)
     by_repairs = (objective.primary_metric, objective.direction) == (PASS_RATE, "maximize")
     by_tie = objective.tie_breaker and could_break_tie(objective.tie_breaker, sizes)
-    failing = parent_history.failure_chances(session) if by_repairs and not by_tie else {}
-    return Schedule(objective, registered(session), staged.candidate.fingerprint, failing)
+    failing = (
+        parent_history.failure_chances(session)
+        if session.rules.failing_cases_first and by_repairs and not by_tie
+        else {}
+    )
+    return Schedule(
+        session.rules, objective, registered(session), staged.candidate.fingerprint, failing
+    )
 
 
 def early_checks(session: Session, staged: Staged, stage: Stage, pairing: Pairing) -> list[Check]:
@@ -45,14 +50,16 @@ def early_checks(session: Session, staged: Staged, stage: Stage, pairing: Pairin
             *staged.repairs,
             *staged.protects,
         }:
-            return screen.screen_checks(staged, cases)
+            return screen.screen_checks(session.rules, staged, cases)
     else:
         schedule, sizes = (
             schedule_for(session, staged),
             (staged.parent.bytes, staged.candidate.bytes),
         )
         if len(ids) in schedule.looks and ids == set(schedule.order[: len(ids)]):
-            return futility_checks(validation_thresholds(session.objective), schedule, cases, sizes)
+            return futility_checks(
+                validation_thresholds(session.rules, session.objective), schedule, cases, sizes
+            )
     raise Refusal("invalid_report", f"These are not the cases on which the {stage} rule may stop.")
 
 
@@ -75,7 +82,8 @@ def judge_early(session: Session, staged: Staged, stage: Stage, submission: Subm
     if stage == "screen":
         bare |= {"primary_metric": PASS_RATE, "direction": "maximize"}
     thresholds = replace(
-        validation_thresholds(session.objective.model_copy(update=bare)), minimum_valid_pairs=1
+        validation_thresholds(session.rules, session.objective.model_copy(update=bare)),
+        minimum_valid_pairs=1,
     )
     sizes = staged.parent.bytes, staged.candidate.bytes
     decision = gate.decide(thresholds, evidence_of_pairing(pairing, "measured"), sizes).model_copy(
@@ -90,7 +98,7 @@ def judge_early(session: Session, staged: Staged, stage: Stage, submission: Subm
         }
     )
     return Rejected(
-        rules=RULES_VERSION,
+        rules=session.rules.version,
         candidate_id=staged.candidate_id,
         stage=stage,
         evidence=submission,

@@ -3,6 +3,8 @@
 from skillratchet.contracts.errors import Refusal, join_truncated
 from skillratchet.contracts.events import DiffSummary
 from skillratchet.contracts.objective import Objective
+from skillratchet.rules.thresholds import changed_bytes_limit
+from skillratchet.rules.versions import Rules
 from skillratchet.skill.diff import FileChange, file_changes, summarise
 from skillratchet.skill.markdown import sections
 from skillratchet.skill.paths import forbidden_by, is_allowed
@@ -10,7 +12,7 @@ from skillratchet.skill.tree import Package, changed_paths
 
 
 def checked_edit(
-    objective: Objective, parent: Package, candidate: Package, baseline_bytes: int
+    rules: Rules, objective: Objective, parent: Package, candidate: Package, baseline_bytes: int
 ) -> tuple[list[FileChange], DiffSummary]:
     paths = changed_paths(parent, candidate)
     if not paths:
@@ -21,7 +23,7 @@ def checked_edit(
     _check_paths(objective, paths)
     changes = file_changes(parent, candidate)
     diff = summarise(changes)
-    _check_budget(objective, diff, candidate.size - baseline_bytes)
+    _check_budget(rules, objective, diff, candidate.size - baseline_bytes)
     for heading in objective.frozen_sections:
         was, now = (sections(side, paths, heading) for side in (parent, candidate))
         if was != now:
@@ -59,7 +61,7 @@ def _check_paths(objective: Objective, paths: list[str]) -> None:
         )
 
 
-def _check_budget(objective: Objective, diff: DiffSummary, growth: int) -> None:
+def _check_budget(rules: Rules, objective: Objective, diff: DiffSummary, growth: int) -> None:
     budget = objective.edit_budget
     over = {
         key: {"used": used, "limit": limit}
@@ -68,7 +70,7 @@ def _check_budget(objective: Objective, diff: DiffSummary, growth: int) -> None:
             ("max_added_lines", diff.added_lines, budget.max_added_lines),
             ("max_deleted_lines", diff.deleted_lines, budget.max_deleted_lines),
             ("max_total_line_changes", diff.total_line_changes, budget.max_total_line_changes),
-            ("max_changed_bytes", diff.changed_bytes, budget.changed_bytes_limit),
+            ("max_changed_bytes", diff.changed_bytes, changed_bytes_limit(rules, objective)),
             ("max_binary_bytes", diff.binary_bytes, budget.max_binary_bytes),
             ("max_package_growth", growth, budget.max_package_growth),
         )

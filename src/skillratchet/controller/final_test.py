@@ -11,7 +11,6 @@ from skillratchet.contracts.events import (
 )
 from skillratchet.contracts.model import Notice
 from skillratchet.contracts.outputs import TestPower
-from skillratchet.contracts.version import RULES_VERSION
 from skillratchet.controller.evidence.checking import Admitted, admit
 from skillratchet.controller.requirements import shortfall
 from skillratchet.rules import gate
@@ -109,7 +108,7 @@ def judge_test(
     """A verdict, or, with too many gaps, the event that pins the test until they are filled."""
     state, thresholds, evidence = (
         session.state,
-        final_thresholds(session.objective),
+        final_thresholds(session.rules, session.objective),
         admitted.evidence,
     )
     candidate_id = require_ready(state)
@@ -118,6 +117,7 @@ def judge_test(
         # Pinning a set that is too small even when whole would leave no way to finish.
         gate.require_validity(thresholds, evidence.outcomes.total + evidence.gaps, 0)
         return TestOpened(
+            rules=session.rules.version,
             candidate_id=candidate_id,
             evidence=submission,
             test_set=test_set,
@@ -130,7 +130,7 @@ def judge_test(
         message = f"These test cases were used before, so this is not a fresh test: {reuse_test}"
         notices.append(Notice(code="test_reused", message=message))
     return (Finalized if decision.accepted else TestFailed)(
-        rules=RULES_VERSION,
+        rules=session.rules.version,
         candidate_id=candidate_id,
         evidence=submission,
         test_set=test_set,
@@ -146,6 +146,7 @@ def judge_test(
 def opening(session: Session, reuse_test: str | None) -> TestOpened:
     """The event that pins the best before the harness's first test call."""
     return TestOpened(
+        rules=session.rules.version,
         candidate_id=require_ready(session.state),
         evidence=Submission(origin="measured"),
         test_set=session.objects.add(session.registry.test.to_bytes()),
@@ -160,7 +161,7 @@ def final_test_power(session: Session) -> TestPower | None:
     from skillratchet.stats.power import REFERENCE_GAIN, TYPICAL_FLIP_RATE, power
 
     thresholds, registry, start = (
-        final_thresholds(session.objective),
+        final_thresholds(session.rules, session.objective),
         session.registry,
         session.state.start,
     )

@@ -14,7 +14,7 @@ def noise_of(session: Session, submission: Submission) -> tuple[Noise, list[Run]
     if submission.origin != "measured":
         check_identity(session, runs, [source.name for source in submission.sources])
     second = runs[1] if runs[1:] else None
-    return measured_noise(runs[0], second, session.objective.statistics.unit), runs
+    return measured_noise(session.rules, runs[0], second, session.objective.statistics.unit), runs
 
 
 def noise_at(session: Session, flip_rate: float) -> Noise:

@@ -76,7 +76,9 @@ def stage(root: Path, edited: Path | Package, proposal: Proposal, live: Path | N
         base = state.version(proposal.base) if proposal.base else None
         if base:
             candidate = merge(session.package(base), parent, candidate)
-        changes, diff = checked_edit(session.objective, parent, candidate, state.baseline.bytes)
+        changes, diff = checked_edit(
+            session.rules, session.objective, parent, candidate, state.baseline.bytes
+        )
         notices = _package_checks(session, parent, candidate, changes)
         version, idea = (
             session.objects.add_package(candidate, parent),
@@ -86,6 +88,7 @@ def stage(root: Path, edited: Path | Package, proposal: Proposal, live: Path | N
         if earlier and not proposal.new_evidence:
             raise memory.already_rejected(earlier)
         event = Staged(
+            rules=session.rules.version,
             candidate_id=state.next_id,
             parent=state.best,
             candidate=version,

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from skillratchet.contracts.events import Submission, TransferRecorded
 from skillratchet.contracts.runs import Run
-from skillratchet.contracts.version import RULES_VERSION
 from skillratchet.rules import gate
 from skillratchet.rules.evidence import evidence_of_pairing
 from skillratchet.rules.pairing import pair_runs
@@ -13,11 +12,11 @@ from skillratchet.workspace.handle import Session, writing
 
 
 def judge_transfer(session: Session, agent: str, submission: Submission) -> TransferRecorded:
-    state, thresholds = session.state, validation_thresholds(session.objective)
+    state, thresholds = session.state, validation_thresholds(session.rules, session.objective)
     evidence = evidence_of_pairing(pair_runs(*map(session.run, submission.objects)), "measured")
     decision = gate.decide(thresholds, evidence, (state.baseline.bytes, state.best.bytes))
     return TransferRecorded(
-        rules=RULES_VERSION,
+        rules=session.rules.version,
         version=state.best,
         agent=agent,
         evidence=submission,

@@ -22,7 +22,6 @@ from skillratchet.rules.futility import Schedule
 from skillratchet.rules.labels import changed_identity
 from skillratchet.rules.matching import CaseIndex
 from skillratchet.rules.pairing import pair_runs
-from skillratchet.rules.parent_history import reused
 from skillratchet.rules.thresholds import Thresholds, final_thresholds, validation_thresholds
 from skillratchet.workspace.handle import Session
 
@@ -70,9 +69,11 @@ def validate(
     enough: Callable[[list[TrialPair]], bool] = lambda seen: False,
 ) -> tuple[list[Arm], list[TrialPair]]:
     cases, sides = cases_in(runner, schedule_for(session, staged)), arms_of(session, staged)
-    sides[0] = replace(sides[0], reused=reused(parent_pool(session)))
+    sides[0] = replace(sides[0], reused=parent_pool(session).reused)
     gate.require_validity(
-        validation_thresholds(session.objective), len(cases) * runner.suite.evaluation.trials, 0
+        validation_thresholds(session.rules, session.objective),
+        len(cases) * runner.suite.evaluation.trials,
+        0,
     )
     return sides, runner.observe(validation_purpose(staged), sides, cases, enough=enough)
 
@@ -90,9 +91,11 @@ def sealed_cases(runner: Runner, session: Session) -> list[Case]:
             "test`.",
         )
     gate.require_validity(
-        final_thresholds(session.objective), len(entries) * runner.suite.evaluation.trials, 0
+        final_thresholds(session.rules, session.objective),
+        len(entries) * runner.suite.evaluation.trials,
+        0,
     )
-    return cases_in(runner, Schedule(session.objective, entries, "test"))
+    return cases_in(runner, Schedule(session.rules, session.objective, entries, "test"))
 
 
 def require_rulings(

@@ -6,7 +6,7 @@ from typing import ClassVar, Protocol, TypeVar
 
 from skillratchet.contracts.events import Assured, Standing, Version
 from skillratchet.contracts.model import Model, Notice
-from skillratchet.contracts.version import RULES_VERSION
+from skillratchet.rules.versions import Rules, rules_for
 from skillratchet.workspace.handle import Session, writing
 
 
@@ -15,7 +15,7 @@ class Core(Protocol):
 
     steps: ClassVar[dict[type[Assured], type[Model]]]
 
-    def apply(self, step: Model, version: Version, subject: str) -> Standing: ...
+    def apply(self, rules: Rules, step: Model, version: Version, subject: str) -> Standing: ...
 
 
 C = TypeVar("C", bound=Core)
@@ -23,7 +23,7 @@ C = TypeVar("C", bound=Core)
 
 def replay(session: Session, core: Core, event: Assured) -> Standing:
     step = session.objects.read(core.steps[type(event)], event.step)
-    return core.apply(step, event.standing.version, event.standing.subject)
+    return core.apply(rules_for(event.rules), step, event.standing.version, event.standing.subject)
 
 
 def fold(session: Session, core: C) -> C:
@@ -45,11 +45,11 @@ def append(
     with writing(root) as session:
         name = session.objects.add(step.as_stated())
         standing = fold(session, core).apply(
-            session.objects.read(type(step), name), version, subject
+            session.rules, session.objects.read(type(step), name), version, subject
         )
         kind = next(event for event, model in core.steps.items() if isinstance(step, model))
         kept = sorted({session.objects.add(content) for content in files})
-        session.commit(kind(rules=RULES_VERSION, step=name, files=kept, standing=standing))
+        session.commit(kind(rules=session.rules.version, step=name, files=kept, standing=standing))
     return core
 
 

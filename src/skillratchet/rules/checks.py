@@ -117,7 +117,7 @@ def tie_breaker(
     metric = thresholds.objective.primary_metric
     what, bound = f"The gain in {metric}", gain_of(found, metric, thresholds.sign)
     if effect:
-        limits = effect.interval(max(0.95, 1 - 2 * thresholds.alpha))
+        limits = effect.interval(max(thresholds.rules.confidence, 1 - 2 * thresholds.alpha))
         what = f"The lower confidence bound of the gain in {metric}"
         bound = exact(round(min(thresholds.sign * limit for limit in limits), 12))
     yield check("non_inferiority", "tie_breaker", what, bound, ">", -exact(rule.margin))
@@ -156,8 +156,8 @@ def members(group: ProtectedGroup, cases: list[PairedCase]) -> list[PairedCase]:
 
 
 def protected(thresholds: Thresholds, found: Measures) -> Iterator[Check]:
-    rules = thresholds.objective.protected
-    for group in rules.groups:
+    protections = thresholds.objective.protected
+    for group in protections.groups:
         cases = members(group, found.cases or [])
         if found.cases is None or not (cases or thresholds.final):
             lack = "only totals" if found.cases is None else "no such case"
@@ -175,12 +175,14 @@ def protected(thresholds: Thresholds, found: Measures) -> Iterator[Check]:
             name = f"protected_regressions:{group.label}"
             what = f"The count of regressions for {group.label}"
             yield check(name, "protected", what, lost, "<=", Fraction(group.max_regressions))
-    if rules.min_retention is not None:
+    if protections.min_retention is not None:
         kept = found.outcomes.preserved_successes
         successes = kept + found.outcomes.regressions
         retention = Fraction(kept, successes) if successes else Fraction(1)
         what = "The share of the parent's successes kept"
-        yield check("min_retention", "protected", what, retention, ">=", exact(rules.min_retention))
+        yield check(
+            "min_retention", "protected", what, retention, ">=", exact(protections.min_retention)
+        )
 
 
 def costs(thresholds: Thresholds, found: Measures) -> Iterator[Check]:

@@ -12,6 +12,7 @@ from skillratchet.contracts.objective import PASS_RATE, TestName, Unit
 from skillratchet.contracts.reports import PairedOutcomes
 from skillratchet.rules.metrics import PASSED, SCALE, column_values
 from skillratchet.rules.pairing import PairedCase, count_outcomes
+from skillratchet.rules.versions import Rules
 from skillratchet.stats.mcnemar import mcnemar, tango_interval, two_sided
 from skillratchet.stats.tails import Tail
 
@@ -30,11 +31,11 @@ class Effect:
     units: int
     two_sided: TwoSided | None = None
 
-    def statistics(self, test: TestName) -> Statistics:
+    def statistics(self, test: TestName, confidence: float) -> Statistics:
         return Statistics(
             metric=self.metric,
             difference=float(self.difference),
-            interval=self.interval(0.95),
+            interval=self.interval(confidence),
             test=test,
             method="none" if test == "none" else self.method,
             p_value=self.tail.p_value(test),
@@ -89,7 +90,9 @@ def _sides(case: PairedCase, column: str) -> tuple[list[int], list[int]]:
     return column_values(case.parent, column), column_values(case.candidate, column)
 
 
-def effect_of_cases(cases: list[PairedCase], column: str, sign: int, unit: Unit) -> Effect:
+def effect_of_cases(
+    rules: Rules, cases: list[PairedCase], column: str, sign: int, unit: Unit
+) -> Effect:
     """`cases` have no gaps, and at least one has `column` on both sides."""
     measured = [(case, sides) for case in cases if all(sides := _sides(case, column))]
     cases, values = [case for case, _ in measured], [sides for _, sides in measured]
@@ -105,19 +108,25 @@ def effect_of_cases(cases: list[PairedCase], column: str, sign: int, unit: Unit)
     common = math.lcm(*{len(side) for sides in values for side in sides})
     differences = [sum(c) * common // len(c) - sum(p) * common // len(p) for p, c in values]
     sums = [sum(differences[position] for position in group) for group in groups]
-    unequal = len(groups) == len(cases) and any(len(p) != len(c) for p, c in values)
+    unequal = (
+        rules.permute_unequal_trials
+        and len(groups) == len(cases)
+        and any(len(p) != len(c) for p, c in values)
+    )
     if unequal:
-        tail = within_case([([sign * v for v in p], [sign * v for v in c]) for p, c in values])
+        tail = within_case(
+            [([sign * v for v in p], [sign * v for v in c]) for p, c in values], rules.resampling
+        )
     else:
-        tail = sign_flip([sign * total for total in sums])
+        tail = sign_flip([sign * total for total in sums], rules.resampling)
     low = min(min(side) for sides in values for side in sides) / SCALE
     high = max(max(side) for sides in values for side in sides) / SCALE
-    reach = 1.0 if low >= 0 and high <= 1 else max(high, 0) - min(low, 0)
+    span = 1.0 if low >= 0 and high <= 1 else max(high, 0) - min(low, 0)
     totals, sizes = [s / (common * SCALE) for s in sums], [len(group) for group in groups]
     return Effect(
         metric=PASS_RATE if column == PASSED else column,
         difference=Fraction(sum(sums), common * SCALE * len(cases)),
-        interval=lambda level: unit_interval(totals, sizes, reach, level),
+        interval=lambda level: unit_interval(totals, sizes, span, level),
         tail=tail,
         method="within_case_permutation" if unequal else "sign_flip",
         cases=len(cases),

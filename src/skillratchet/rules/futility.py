@@ -1,9 +1,14 @@
-"""Giving up on a validation that can hardly pass. This only ever rejects."""
+"""Futility stopping: giving up on a validation that can hardly pass. This only ever rejects.
+
+Cases run in a seeded order. At set looks, the predictive probability of passing the gate is worked
+out from the cases so far, and the run stops if that is small or a hard limit is already lost.
+"""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
+from functools import partial
 from statistics import NormalDist, fmean
 
 from skillratchet.contracts.canonical import text_digest
@@ -17,11 +22,8 @@ from skillratchet.rules.measures import shared_columns
 from skillratchet.rules.metrics import PASSED, exact
 from skillratchet.rules.pairing import PairedCase, count_outcomes
 from skillratchet.rules.thresholds import Thresholds
+from skillratchet.rules.versions import Rules
 from skillratchet.stats.predictive import chance_of_reaching
-
-_HOPELESS = Fraction(5, 100)
-_PAIRS_BETWEEN_LOOKS = 10
-_UNKNOWN = 0.5
 
 
 class Schedule:
@@ -33,41 +35,52 @@ class Schedule:
 
     def __init__(
         self,
+        rules: Rules,
         objective: Objective,
         entries: Sequence[CaseEntry],
         salt: str,
         failing: Mapping[str, float] | None = None,
     ) -> None:
+        failing, self._unknown = failing or {}, rules.unknown_failure_chance
+        self._chances = {entry.id: failing.get(entry.id, self._unknown) for entry in entries}
         self.trials = objective.evaluation.trials if objective.evaluation else 1
-        self.room = {entry.id: (failing or {}).get(entry.id, _UNKNOWN) for entry in entries}
         seed = objective.evaluation.seed if objective.evaluation else 0
         groups = defaultdict(list)
         for entry in entries:
             family = entry.family if objective.statistics.unit != "case" else None
             key = text_digest(f"{seed} {salt} {bool(family)} {family or entry.id}")
             groups[key].append(entry.id)
-        passing = {
-            key: fmean(map(self.room.__getitem__, ids)) < _UNKNOWN for key, ids in groups.items()
+        mostly_passed = {
+            key: self._failure_chance(ids) < self._unknown for key, ids in groups.items()
         }
         self.units = len(groups)
         self.order: list[str] = []
         self.looks: set[int] = set()
-        last, first = -math.inf, len(entries) / 5
-        if 2 * len(failing or ()) >= len(entries):
-            first = max(len(entries) / 10, min(first, 3 * _PAIRS_BETWEEN_LOOKS))
-        for key in sorted(groups, key=lambda key: (passing[key], key)):
+        last, first = -math.inf, _first_look(rules, len(entries), known=len(failing))
+        for key in sorted(groups, key=lambda key: (mostly_passed[key], key)):
             self.order += sorted(groups[key])
             done = len(self.order)
-            if (done - last) * self.trials >= _PAIRS_BETWEEN_LOOKS and first <= done < len(entries):
+            is_due = (done - last) * self.trials >= rules.pairs_between_looks
+            if is_due and first <= done < len(entries):
                 self.looks.add(last := done)
 
-    def room_ahead(self, seen: Iterable[str]) -> float:
-        """How much room for repair the other cases have, on average, against those seen."""
+    def failure_ratio_ahead(self, seen: Iterable[str]) -> float:
+        """How often the parent fails the cases still to run, as a multiple of those seen."""
         behind = set(seen)
-        ahead = [room for name, room in self.room.items() if name not in behind]
-        return (
-            fmean(ahead) / fmean(self.room.get(name, _UNKNOWN) for name in behind) if ahead else 1
-        )
+        ahead = [name for name in self._chances if name not in behind]
+        return self._failure_chance(ahead) / self._failure_chance(behind) if ahead else 1
+
+    def _failure_chance(self, ids: Iterable[str]) -> float:
+        return fmean([self._chances.get(name, self._unknown) for name in ids])
+
+
+def _first_look(rules: Rules, cases: int, known: int) -> int:
+    """The fewest cases to run before a look. `known` of them have earlier results."""
+    first = math.ceil(cases * rules.first_look_share)
+    if known < cases * rules.informed_share:
+        return first
+    earliest = math.ceil(cases * rules.informed_first_look_share)
+    return max(earliest, min(first, rules.informed_first_look_cases))
 
 
 def futility_checks(
@@ -103,7 +116,7 @@ def _lost_limits(
 def _chance(
     thresholds: Thresholds, schedule: Schedule, seen: list[PairedCase], sizes: tuple[int, int]
 ) -> Iterator[Check]:
-    objective, cases = thresholds.objective, len(schedule.order)
+    rules, objective, cases = thresholds.rules, thresholds.objective, len(schedule.order)
     spec = metrics.spec_for(objective.primary_metric, shared_columns(seen))
     if spec is None or spec.aggregate != "mean":
         return
@@ -113,15 +126,20 @@ def _chance(
     values = [
         t.values.get(spec.column, 0) for case in seen for t in (*case.parent, *case.candidate)
     ]
-    reach = 1 if spec.column == PASSED else max(values) - min(values)
-    step = reach * cases / schedule.units
+    span = 1 if spec.column == PASSED else max(values) - min(values)
+    step = span * cases / schedule.units
     z = 0 if objective.statistics.test == "none" else NormalDist().inv_cdf(1 - thresholds.alpha)
-    room = schedule.room_ahead(case.id for case in seen)
-    chance = chance_of_reaching(
-        sums, schedule.units, step, thresholds.min_delta * cases, z, room=room
+    reaching = partial(
+        chance_of_reaching,
+        sums,
+        units=schedule.units,
+        step=step,
+        prior_units=rules.futility_prior_units,
     )
-    if (rule := objective.tie_breaker) and could_break_tie(rule, sizes):
-        z, loss = max(z, NormalDist().inv_cdf(0.975)), -rule.margin * cases
-        chance = max(chance, chance_of_reaching(sums, schedule.units, step, loss, z, loss))
+    ratio = schedule.failure_ratio_ahead(case.id for case in seen)
+    chance = reaching(floor=thresholds.min_delta * cases, z=z, unseen_scale=ratio)
+    if (tie := objective.tie_breaker) and could_break_tie(tie, sizes):
+        z, loss = max(z, NormalDist().inv_cdf((1 + rules.confidence) / 2)), -tie.margin * cases
+        chance = max(chance, reaching(floor=loss, z=z, base=loss))
     what = f"The predicted chance of passing, after {len(seen):,} of {cases:,} cases,"
-    yield check("futility", "early", what, exact(chance), ">=", _HOPELESS)
+    yield check("futility", "early", what, exact(chance), ">=", exact(rules.futility_min_chance))

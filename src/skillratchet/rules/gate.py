@@ -53,11 +53,11 @@ def decide(thresholds: Thresholds, evidence: Evidence, sizes: tuple[int, int]) -
         thresholds, pairs, evidence.gaps, f" ({join_truncated(gap_ids)})" if gap_ids else ""
     )
     found = measure(thresholds, evidence, sizes)
-    effect = found.effect(objective.primary_metric, thresholds.sign)
+    effect = found.effect(thresholds.rules, objective.primary_metric, thresholds.sign)
     by_gain = list(checks.primary(thresholds, found, effect))
     by_tie, second = [], None
     if rule := objective.tie_breaker:
-        second = found.effect(rule.metric, sign_of(rule.direction))
+        second = found.effect(thresholds.rules, rule.metric, sign_of(rule.direction))
         by_tie = list(checks.tie_breaker(thresholds, rule, found, effect, second))
     route: Literal["gain", "tie_breaker"] | None = None
     if _all_pass(by_gain):
@@ -88,7 +88,7 @@ def decide(thresholds: Thresholds, evidence: Evidence, sizes: tuple[int, int]) -
         paired_outcomes=evidence.outcomes,
         valid_pairs=pairs,
         charged_pairs=evidence.gaps,
-        statistics=effect.statistics(objective.statistics.test)
+        statistics=effect.statistics(objective.statistics.test, thresholds.rules.confidence)
         if effect
         else _untested(thresholds, found),
         parent_metrics=as_floats(found.parent),

@@ -14,6 +14,7 @@ from skillratchet.rules.evidence import Evidence
 from skillratchet.rules.metrics import PACKAGE_BYTES, PASSED, Metrics
 from skillratchet.rules.pairing import PairedCase, count_outcomes, with_gaps_filled, without_gaps
 from skillratchet.rules.thresholds import Thresholds
+from skillratchet.rules.versions import Rules
 
 
 @dataclass(frozen=True)
@@ -31,14 +32,14 @@ class Measures:
         spec = metrics.spec_for(metric, self.columns)
         return spec.column if spec else None
 
-    def effect(self, metric: str, sign: int) -> Effect | None:
+    def effect(self, rules: Rules, metric: str, sign: int) -> Effect | None:
         """None where the metric has no per-case values or counts to test."""
         column = self.column_of(metric)
         if column is None:
             return None
         if self.cases is None:
             return effect_of_counts(self.outcomes, sign)
-        return effect_of_cases(self.cases, column, sign, self.unit)
+        return effect_of_cases(rules, self.cases, column, sign, self.unit)
 
 
 def measure(thresholds: Thresholds, evidence: Evidence, sizes: tuple[int, int]) -> Measures:
@@ -142,7 +143,7 @@ def _charged(
     # A report may count failures that its observations leave out.
     unlisted = PairedCase("(no result)", None, (), [best], [worst], 1)
     return with_gaps_filled(evidence.pairing.cases, best, worst) + [unlisted] * min(
-        evidence.gaps - evidence.pairing.gaps, 10 * len(valid)
+        evidence.gaps - evidence.pairing.gaps, thresholds.rules.unlisted_gaps_per_case * len(valid)
     )
 
 

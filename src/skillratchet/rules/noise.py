@@ -10,9 +10,8 @@ from skillratchet.contracts.runs import Run
 from skillratchet.rules.effect import case_gain, effect_of_cases, unit_for, units_of
 from skillratchet.rules.metrics import PASSED
 from skillratchet.rules.pairing import count_outcomes, pair_runs, without_gaps
+from skillratchet.rules.versions import Rules
 from skillratchet.stats.tails import normal_above
-
-_DRIFT_ALPHA = 0.01
 
 
 def stated_noise(flip_rate: float, cases: int, trials: int, units: int) -> Noise:
@@ -20,7 +19,7 @@ def stated_noise(flip_rate: float, cases: int, trials: int, units: int) -> Noise
     return Noise(flip_rate=flip_rate, cases=cases, trials=trials, units=units, spread=spread)
 
 
-def measured_noise(first: Run, second: Run | None, unit: Unit | None) -> Noise:
+def measured_noise(rules: Rules, first: Run, second: Run | None, unit: Unit | None) -> Noise:
     """From two runs, or from the repeated trials of one."""
     if second is None:
         return _within_run(first, unit)
@@ -29,7 +28,7 @@ def measured_noise(first: Run, second: Run | None, unit: Unit | None) -> Noise:
         raise Refusal("insufficient_pairs", "The two runs have no case with a verdict in both.")
     outcomes, unit = count_outcomes(cases), unit_for(cases, unit)
     sums = [sum(case_gain(cases[n], PASSED, 1) for n in group) for group in units_of(cases, unit)]
-    effect = effect_of_cases(cases, PASSED, 1, unit)
+    effect = effect_of_cases(rules, cases, PASSED, 1, unit)
     return Noise(
         flip_rate=(outcomes.repairs + outcomes.regressions) / outcomes.total,
         cases=len(cases),
@@ -37,7 +36,7 @@ def measured_noise(first: Run, second: Run | None, unit: Unit | None) -> Noise:
         units=len(sums),
         spread=math.hypot(*sums) / len(cases),
         gap=float(effect.difference),
-        drift=2 * normal_above(abs(effect.tail.z)) <= _DRIFT_ALPHA,
+        drift=2 * normal_above(abs(effect.tail.z)) <= rules.drift_alpha,
     )
 
 

@@ -8,8 +8,7 @@ from skillratchet.contracts.objective import Objective
 from skillratchet.rules.checks import check, could_break_tie
 from skillratchet.rules.metrics import PACKAGE_BYTES
 from skillratchet.rules.pairing import PairedCase, count_outcomes
-
-ROUNDS = 3
+from skillratchet.rules.versions import Rules
 
 
 def is_screened(objective: Objective, staged: Staged) -> bool:
@@ -28,12 +27,14 @@ def _net(cases: list[PairedCase]) -> int:
     return outcomes.repairs - outcomes.regressions
 
 
-def _repairs(staged: Staged, cases: list[PairedCase]) -> Check | None:
-    """It takes one net repair for each round so far, but no more than one for each three pairs."""
+def _repairs(rules: Rules, staged: Staged, cases: list[PairedCase]) -> Check | None:
+    """It takes one net repair for each round so far, or fewer where there are few cases."""
     if not (targets := [case for case in cases if case.id in staged.repairs]):
         return None
     rounds, pairs = max(case.paired for case in targets), sum(case.paired for case in targets)
-    needed = max(rounds >= ROUNDS, min(rounds, pairs // ROUNDS))
+    needed = min(rounds, pairs // rules.screen_pairs_per_repair)
+    if rounds >= rules.screen_rounds:
+        needed = max(needed, 1)
     what = "The net gain in passes on the train cases that it should repair"
     observed = Fraction(_net(targets))
     return (
@@ -45,19 +46,22 @@ def _broken(staged: Staged, cases: list[PairedCase]) -> int:
     return sum(_net([case]) == -case.paired for case in cases if case.id not in staged.repairs)
 
 
-def screen_checks(staged: Staged, cases: list[PairedCase]) -> list[Check]:
+def screen_checks(rules: Rules, staged: Staged, cases: list[PairedCase]) -> list[Check]:
     """Protected cases are judged only after every round."""
     what = "The count of protected train cases that broke in every round"
     protects = check(
         "screen_protects", "early", what, Fraction(_broken(staged, cases)), "<=", Fraction(0)
     )
-    is_whole = all(case.paired >= ROUNDS for case in cases)
-    return [*[protects] * is_whole, *filter(None, [_repairs(staged, cases)])]
+    is_whole = all(case.paired >= rules.screen_rounds for case in cases)
+    found = [protects if is_whole else None, _repairs(rules, staged, cases)]
+    return [result for result in found if result]
 
 
-def is_settled(staged: Staged, cases: list[PairedCase], rounds: int) -> bool:
+def is_settled(rules: Rules, staged: Staged, cases: list[PairedCase], rounds: int) -> bool:
     """A failed check or a clear pass ends the screen early."""
     targets = [case for case in cases if case.id in staged.repairs]
-    clear = not targets or _net(targets) >= min(ROUNDS, max(2, len(targets)))
-    failed = not all(check.passed for check in screen_checks(staged, cases))
-    return rounds >= ROUNDS or failed or (clear and not _broken(staged, cases))
+    clear = not targets or _net(targets) >= min(
+        rules.screen_rounds, max(rules.screen_clear_repairs, len(targets))
+    )
+    failed = not all(check.passed for check in screen_checks(rules, staged, cases))
+    return rounds >= rules.screen_rounds or failed or (clear and not _broken(staged, cases))

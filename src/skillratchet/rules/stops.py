@@ -5,9 +5,7 @@ from typing import NamedTuple
 
 from skillratchet.contracts.events import Noise
 from skillratchet.contracts.objective import Objective
-
-DEFAULT_EFFECT = 0.10
-"""The gain to plan for, where the objective's `min_delta` is 0."""
+from skillratchet.rules.versions import Rules
 
 
 @dataclass
@@ -35,14 +33,20 @@ class Stop(NamedTuple):
     message: str
 
 
-def stop_for(objective: Objective, progress: Progress) -> Stop | None:
-    rules = (_too_noisy, _plateau, _budget, _one_family, _bloat)
-    found = (rule(objective, progress) for rule in rules)
-    return progress.declared or next(filter(None, found), None)
+def stop_for(rules: Rules, objective: Objective, progress: Progress) -> Stop | None:
+    noise = progress.noise
+    found = {
+        "noise": noise_stop(rules, objective.min_delta, noise) if noise else None,
+        "plateau": _plateau(objective, progress),
+        "budget": _budget(objective, progress),
+        "family_share": _one_family(objective, progress),
+        "growth": _growth(objective, progress),
+    }
+    return progress.declared or next(filter(None, (found[name] for name in rules.stop_rules)), None)
 
 
-def noise_stop(min_delta: float, noise: Noise) -> Stop | None:
-    effect = min_delta or DEFAULT_EFFECT
+def noise_stop(rules: Rules, min_delta: float, noise: Noise) -> Stop | None:
+    effect = min_delta or rules.default_effect
     size = max(noise.spread, abs(noise.gap or 0) if noise.drift else 0)
     if size <= effect:
         return None
@@ -51,10 +55,6 @@ def noise_stop(min_delta: float, noise: Noise) -> Stop | None:
         f"Two runs of one skill differ by about {100 * size:.1f} points, which is more than the "
         f"{100 * effect:g}-point effect to be detected.",
     )
-
-
-def _too_noisy(objective: Objective, progress: Progress) -> Stop | None:
-    return noise_stop(objective.min_delta, progress.noise) if progress.noise else None
 
 
 def _plateau(objective: Objective, progress: Progress) -> Stop | None:
@@ -89,7 +89,7 @@ def _one_family(objective: Objective, progress: Progress) -> Stop | None:
     )
 
 
-def _bloat(objective: Objective, progress: Progress) -> Stop | None:
+def _growth(objective: Objective, progress: Progress) -> Stop | None:
     limit, points = objective.max_growth_per_point, max(0.0, round(100 * progress.gain, 9))
     if limit is None or progress.growth <= limit * points:
         return None

@@ -12,13 +12,15 @@ from skillratchet.evaluation.trials import Arm, TrialPair
 from skillratchet.rules import screen
 from skillratchet.rules.futility import futility_checks
 from skillratchet.rules.pairing import PairedCase, pair_runs, without_gaps
-from skillratchet.rules.parent_history import Pool, with_pool
+from skillratchet.rules.parent_history import ParentPool
 from skillratchet.rules.thresholds import validation_thresholds
 from skillratchet.workspace.handle import Session, record
 
 
-def _paired(sides: list[Arm], seen: list[TrialPair], pool: Pool | None = None) -> list[PairedCase]:
-    return without_gaps(with_pool(pair_runs(*runs_of(sides, seen)), pool or {}).cases)
+def _paired(
+    sides: list[Arm], seen: list[TrialPair], pool: ParentPool | None = None
+) -> list[PairedCase]:
+    return without_gaps((pool or ParentPool()).added_to(pair_runs(*runs_of(sides, seen))).cases)
 
 
 def _reject(
@@ -34,7 +36,7 @@ def _screen(runner: Runner, session: Session, staged: Staged) -> Decision | None
     if not cases or runner.is_pairwise or not screen.is_screened(session.objective, staged):
         return None
     sides, seen = measuring.arms_of(session, staged), list[TrialPair]()
-    for number in range(1, screen.ROUNDS + 1):
+    for number in range(1, session.rules.screen_rounds + 1):
         try:
             purpose = purpose_of(staged.candidate_id, "screen")
             seen += runner.observe(purpose, sides, cases, [number], tolerated=0)
@@ -43,16 +45,18 @@ def _screen(runner: Runner, session: Session, staged: Staged) -> Decision | None
             if outage.gaps[0].trials[0].passed is None:
                 return None
             raise
-        if screen.is_settled(staged, _paired(sides, seen), number):
+        if screen.is_settled(session.rules, staged, _paired(sides, seen), number):
             break
-    if all(check.passed for check in screen.screen_checks(staged, _paired(sides, seen))):
+    if all(
+        check.passed for check in screen.screen_checks(session.rules, staged, _paired(sides, seen))
+    ):
         return None
     return _reject(runner, staged, "screen", sides, seen)
 
 
 def _validate(runner: Runner, session: Session, staged: Staged) -> Decision:
     thresholds, schedule = (
-        validation_thresholds(session.objective),
+        validation_thresholds(session.rules, session.objective),
         early.schedule_for(session, staged),
     )
     sides, sizes = (
@@ -93,6 +97,7 @@ def attempt(runner: Runner, session: Session, staged: Staged) -> Decision | None
         )
         alone = runner.candidate_alone_broke(outage, parent, purpose, candidate.refused_attempts)
         event = AttemptRefused(
+            rules=session.rules.version,
             candidate_id=staged.candidate_id,
             evidence=Submission(origin="measured"),
             gaps=len(outage.gaps),

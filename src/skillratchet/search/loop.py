@@ -67,7 +67,7 @@ class SearchLoop:
     def _check_budget(self, session: Session) -> None:
         runner = self.runner
         pairs = len(registered(session)) * runner.suite.evaluation.trials
-        require_validity(validation_thresholds(session.objective), pairs, 0)
+        require_validity(validation_thresholds(session.rules, session.objective), pairs, 0)
         runner.budget.held_calls = runner.calls_for(len(session.registry.test.cases))
         needed = self._decision_calls(session)
         if (cap := runner.budget.blocking(0, needed)) and cap.rule != "max_minutes":

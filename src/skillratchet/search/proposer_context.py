@@ -6,6 +6,7 @@ from skillratchet.contracts.errors import clip
 from skillratchet.contracts.events import ProposalRefused
 from skillratchet.controller import memory
 from skillratchet.evaluation.runner import TRIES, Runner, arm_of
+from skillratchet.rules.thresholds import changed_bytes_limit
 from skillratchet.search.diagnosis import TRAIN, diagnose, observe_train
 from skillratchet.workspace.handle import Session
 
@@ -39,7 +40,7 @@ def proposer_context(runner: Runner, session: Session) -> dict[str, Any]:
         "rejected": rejected_ideas(session),
         "edit_budget": {
             **objective.edit_budget.to_json(),
-            "max_changed_bytes": objective.edit_budget.changed_bytes_limit,
+            "max_changed_bytes": changed_bytes_limit(state.rules, objective),
         },
         "allowed_paths": objective.allowed_paths,
         "forbidden_paths": objective.forbidden_paths,

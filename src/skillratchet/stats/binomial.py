@@ -19,8 +19,8 @@ def at_least(k: ArrayLike, n: ArrayLike, p: float) -> Floats:
 
 def pmf(n: int, p: float, spreads: float = 12) -> tuple[Ints, Floats]:
     """The counts within `spreads` standard deviations of the mean, and their probabilities."""
-    reach = spreads * (math.sqrt(n * p * (1 - p)) + 1)
-    k = np.arange(max(0, int(n * p - reach)), min(n, int(n * p + reach)) + 1)
+    span = spreads * (math.sqrt(n * p * (1 - p)) + 1)
+    k = np.arange(max(0, int(n * p - span)), min(n, int(n * p + span)) + 1)
     logs = gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1) + xlogy(k, p) + xlog1py(n - k, -p)
     weights = np.exp(logs)
     return k, weights / weights.sum()

@@ -8,15 +8,13 @@ import numpy as np
 
 from skillratchet.stats.binomial import Floats
 from skillratchet.stats.sampling import Stream, coarsen, sampled_tail
-from skillratchet.stats.tails import Tail
+from skillratchet.stats.tails import ResamplingLimits, Tail
 
-Sides = tuple[Sequence[int], Sequence[int]]
+CaseValues = tuple[Sequence[int], Sequence[int]]
 """One case's values: the parent's trials, then the candidate's."""
 
-_MAX_WORK = 10**9
 
-
-def within_case(cases: Sequence[Sides]) -> Tail:
+def within_case(cases: Sequence[CaseValues], limits: ResamplingLimits) -> Tail:
     """The tail of the sum, over cases, of the candidate's mean minus the parent's."""
     varied = sorted(
         (sorted(parent), sorted(candidate))
@@ -39,9 +37,12 @@ def within_case(cases: Sequence[Sides]) -> Tail:
     observed = sum(sum(pool[:take]) for pool, take in zip(pools, takes, strict=True))
     z = _standardised(observed, pools, takes)
     cells = sum(map(len, pools))
-    if all(len(set(pool)) <= 2 for pool in pools) and cells * sum(map(sum, pools)) <= _MAX_WORK:
+    if (
+        all(len(set(pool)) <= 2 for pool in pools)
+        and cells * sum(map(sum, pools)) <= limits.convolved_work
+    ):
         return _convolved(pools, takes, observed, z)
-    return _sampled(pools, takes, observed, z)
+    return _sampled(pools, takes, observed, z, limits)
 
 
 def _standardised(observed: int, pools: list[list[int]], takes: list[int]) -> float:
@@ -69,7 +70,9 @@ def _convolved(pools: list[list[int]], takes: list[int], observed: int, z: float
     return Tail(float(distribution[observed + 1 :].sum()), float(distribution[observed:].sum()), z)
 
 
-def _sampled(pools: list[list[int]], takes: list[int], observed: int, z: float) -> Tail:
+def _sampled(
+    pools: list[list[int]], takes: list[int], observed: int, z: float, limits: ResamplingLimits
+) -> Tail:
     shapes: dict[tuple[int, int], list[list[int]]] = defaultdict(list)
     for pool, take in zip(pools, takes, strict=True):
         shapes[len(pool), take].append(pool)
@@ -83,4 +86,4 @@ def _sampled(pools: list[list[int]], takes: list[int], observed: int, z: float) 
             totals += np.take_along_axis(block[None], order[:, :, :take], axis=2).sum(axis=(1, 2))
         return totals
 
-    return sampled_tail(draw, 20 * sum(map(len, pools)), observed, z)
+    return sampled_tail(draw, 20 * sum(map(len, pools)), observed, z, limits)

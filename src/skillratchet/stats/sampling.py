@@ -8,10 +8,7 @@ from numpy.typing import NDArray
 
 from skillratchet.contracts.canonical import canonical
 from skillratchet.stats.binomial import Floats
-from skillratchet.stats.tails import Tail
-
-_WORK = 2 * 10**8
-_BATCH_CELLS = 2 * 10**6
+from skillratchet.stats.tails import ResamplingLimits, Tail
 
 
 class Stream:
@@ -33,10 +30,12 @@ class Stream:
         return np.frombuffer(self._bytes(4 * int(np.prod(shape))), dtype="<u4").reshape(shape)
 
 
-def sampled_tail(draw: Callable[[int], Floats], cost: int, observed: int, z: float) -> Tail:
+def sampled_tail(
+    draw: Callable[[int], Floats], cost: int, observed: int, z: float, limits: ResamplingLimits
+) -> Tail:
     """Estimate a tail from `draw(n)`, counting the observed arrangement as one more draw."""
-    draws = min(99_999, max(1_999, _WORK // cost))
-    batch = max(1, _BATCH_CELLS // cost)
+    draws = min(limits.max_draws, max(limits.min_draws, limits.sampled_work // cost))
+    batch = max(1, limits.block_cells // cost)
     above, at_or_above = 0, 1
     for start in range(0, draws, batch):
         totals = draw(min(batch, draws - start))

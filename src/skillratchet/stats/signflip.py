@@ -9,14 +9,10 @@ import numpy as np
 from skillratchet.stats.binomial import pmf
 from skillratchet.stats.mcnemar import mcnemar
 from skillratchet.stats.sampling import Stream, coarsen, sampled_tail
-from skillratchet.stats.tails import Tail
-
-_MAX_SPAN = 2 * 10**6
-_MAX_WORK = 10**9
-_MAX_ENUMERATED = 36
+from skillratchet.stats.tails import ResamplingLimits, Tail
 
 
-def sign_flip(differences: Sequence[int]) -> Tail:
+def sign_flip(differences: Sequence[int], limits: ResamplingLimits) -> Tail:
     """The tail of the sum of whole-number differences. With equal sizes it is McNemar's."""
     divisor = math.gcd(*differences) or 1
     values = sorted(value // divisor for value in differences if value)
@@ -25,15 +21,19 @@ def sign_flip(differences: Sequence[int]) -> Tail:
         return mcnemar(values.count(1), values.count(-1))
     z = sum(values) / math.sqrt(sum(value * value for value in values))
     span = sum(map(abs, values))
-    if span <= _MAX_SPAN and span * len(values) <= _MAX_WORK:
+    if span <= limits.convolved_span and span * len(values) <= limits.convolved_work:
         return _convolved(sizes, _positive_part(values), z)
-    if len(values) <= _MAX_ENUMERATED:
+    if len(values) <= limits.enumerated_units:
         return _enumerated(coarsen(values, 56), z)
     values = coarsen(values, 30)
     weights = np.abs(np.array(values, dtype=float))
     stream = Stream(values)
     return sampled_tail(
-        lambda n: stream.bits(n, len(values)) @ weights, len(values), _positive_part(values), z
+        lambda n: stream.bits(n, len(values)) @ weights,
+        len(values),
+        _positive_part(values),
+        z,
+        limits,
     )
 
 

@@ -6,6 +6,23 @@ from dataclasses import dataclass
 from skillratchet.contracts.objective import TestName
 
 
+@dataclass(frozen=True, kw_only=True)
+class ResamplingLimits:
+    """Where a sign-flip or permutation test stops counting exactly, and how it samples then."""
+
+    convolved_span: int
+    """The widest range of sums whose whole distribution is built."""
+    convolved_work: int
+    enumerated_units: int
+    """Up to this many units, every arrangement of signs is counted."""
+    sampled_work: int
+    """Divided by the cost of one draw, this is the number of draws."""
+    min_draws: int
+    max_draws: int
+    block_cells: int
+    """How much is drawn at once, which fixes how the random stream is read."""
+
+
 @dataclass(frozen=True)
 class Tail:
     """Where the observed statistic falls in its null distribution."""

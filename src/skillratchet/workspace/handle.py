@@ -13,6 +13,7 @@ from skillratchet.contracts.events import Event, Initialized, Version
 from skillratchet.contracts.model import Notice
 from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.runs import Run
+from skillratchet.rules.versions import Rules, current_rules, rules_for
 from skillratchet.skill.folder import read_skill
 from skillratchet.skill.tree import Package
 from skillratchet.workspace import snapshots
@@ -31,7 +32,7 @@ class Session:
             raise damaged(1, "the first event is not `initialized`")
         self.workspace, self.ledger, self.objects = workspace, ledger, workspace.objects
         self.objective = self.objects.read(Objective, start.objective, "objective_drift")
-        self.state = State(start, self.objective)
+        self.state = State(start, self.objective, current_rules())
         self.notices: list[Notice] = []
         self._runs: dict[str, Run] = {}
 
@@ -47,6 +48,10 @@ class Session:
             self.state.apply(record.event)
         except Refusal as refusal:
             raise damaged(record.seq, refusal.message.rstrip(".")) from None
+
+    @property
+    def rules(self) -> Rules:
+        return self.state.rules
 
     @property
     def experiment_id(self) -> str:
@@ -136,6 +141,7 @@ def writing(root: Path, candidate_id: str | None = None) -> Iterator[Session]:
     workspace = WorkspaceFolder(root)
     with workspace.writing() as ledger:
         session = Session.of(workspace, ledger)
+        rules_for(session.state.newest_rules)  # a ledger never goes back to older rules
         copies = session.survey(snapshots.due_for_a_look(workspace, session.state, candidate_id))
         snapshots.refuse_tampered(copies)
         for copy in copies:

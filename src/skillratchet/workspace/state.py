@@ -11,6 +11,7 @@ from skillratchet.contracts.events import Event, Initialized, Staged, Submission
 from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.outputs import CandidateStatus, Status
 from skillratchet.rules.stops import Progress, Stop, stop_for
+from skillratchet.rules.versions import Rules
 
 E = TypeVar("E", bound=Event)
 _AFTER_A_VERDICT = events.CallsCharged, events.Assured, events.QuestionLogged
@@ -35,6 +36,10 @@ class Candidate:
 class State:
     start: Initialized
     objective: Objective
+    rules: Rules
+    """What the next event is held to: the current rules or, in a replay, that event's own."""
+    newest_rules: int = 1
+    """The highest version that an event has named."""
     candidates: dict[str, Candidate] = field(default_factory=dict)
     lineage: list[Staged] = field(default_factory=list)
     """The accepted candidates, oldest first."""
@@ -54,6 +59,7 @@ class State:
     """Events that are kept for the record, and looked up by their type."""
 
     def __post_init__(self) -> None:
+        self.newest_rules = self.start.rules
         if self.start.evidence:
             self._note(self.start.evidence, self.baseline, self.baseline)
 
@@ -80,7 +86,7 @@ class State:
 
     @property
     def search_stop(self) -> Stop | None:
-        return stop_for(self.objective, self.progress)
+        return stop_for(self.rules, self.objective, self.progress)
 
     @property
     def stop(self) -> Stop | None:
@@ -145,6 +151,8 @@ class State:
         too_late = self.verdict and not isinstance(event, _AFTER_A_VERDICT)
         if too_late or isinstance(event, Initialized):
             raise Refusal("experiment_not_open", f"{event.kind} cannot come at this point.")
+        if isinstance(event, events.Versioned):
+            self.newest_rules = max(self.newest_rules, event.rules)
         if isinstance(event, Staged):
             self.candidates[event.candidate_id] = Candidate(event)
             self.progress.staged += 1

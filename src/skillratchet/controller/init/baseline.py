@@ -15,7 +15,8 @@ from skillratchet.rules.feasibility import obstacles
 from skillratchet.rules.gate import require_validity
 from skillratchet.rules.measures import missing_metric
 from skillratchet.rules.metrics import PACKAGE_BYTES, Metrics
-from skillratchet.rules.thresholds import final_thresholds, validation_thresholds
+from skillratchet.rules.thresholds import Thresholds, final_thresholds, validation_thresholds
+from skillratchet.rules.versions import Rules
 from skillratchet.skill.markdown import sections
 from skillratchet.skill.paths import is_allowed
 from skillratchet.skill.tree import Package
@@ -41,7 +42,7 @@ def _check_fingerprint(stated: str | None, actual: str, source: str) -> None:
 
 
 def of_report(
-    report: BaselineReport, objective: Objective, fingerprint: str, source: str
+    report: BaselineReport, thresholds: Thresholds, fingerprint: str, source: str
 ) -> Baseline:
     if report.split != "validation":
         raise Refusal(
@@ -49,14 +50,14 @@ def of_report(
         )
     _check_fingerprint(report.skill_fingerprint, fingerprint, source)
     require_validity(
-        validation_thresholds(objective),
+        thresholds,
         report.valid_pairs,
         report.infrastructure_failures,
         f" in {source}",
     )
     found = {name: metrics.exact(value) for name, value in report.metrics.items()}
     metrics.check_rates(found, f"{source}: `metrics`")
-    return _with_primary(Baseline(found, report.valid_pairs), objective, source)
+    return _with_primary(Baseline(found, report.valid_pairs), thresholds.objective, source)
 
 
 def of_run(run: Run, objective: Objective, fingerprint: str, source: str) -> Baseline:
@@ -96,15 +97,19 @@ def check_names(objective: Objective, skill: Package, registry: Registry) -> Non
 
 
 def outlook(
-    objective: Objective, skill: Package, baseline: Baseline, registry: Registry
+    rules: Rules, objective: Objective, skill: Package, baseline: Baseline, registry: Registry
 ) -> Iterator[Notice]:
     """Warnings about what could keep this experiment from ever succeeding."""
-    thresholds = validation_thresholds(objective)
+    thresholds = validation_thresholds(rules, objective)
     for obstacle in obstacles(thresholds, baseline.metrics, baseline.pairs, baseline.run):
         message = f"This validation set can never pass the objective. {obstacle}"
         yield Notice(code="objective_unreachable", message=message)
     trials = max(1, round(baseline.pairs / len(registry.validation))) if registry.validation else 1
-    if 0 < len(registry.test.cases) * trials < final_thresholds(objective).minimum_valid_pairs:
+    if (
+        0
+        < len(registry.test.cases) * trials
+        < final_thresholds(rules, objective).minimum_valid_pairs
+    ):
         message = (
             f"The test set has {count(len(registry.test.cases), 'case')}, too few for "
             "`minimum_valid_pairs`. Set `final_test.minimum_valid_pairs`, or run more trials."

@@ -20,6 +20,8 @@ from skillratchet.controller.queries import identity_summary
 from skillratchet.importers.collect import Imported
 from skillratchet.importers.documents import KnownCases, parse_report
 from skillratchet.rules.metrics import as_floats
+from skillratchet.rules.thresholds import validation_thresholds
+from skillratchet.rules.versions import current_rules
 from skillratchet.skill.checks import findings
 from skillratchet.skill.tree import Package
 from skillratchet.workspace.custody import Custody
@@ -58,13 +60,16 @@ def check_place(root: Path, others: list[Path]) -> None:
 def init(root: Path, given: InitRequest) -> InitResult:
     workspace, objective, skill = WorkspaceFolder(root), given.objective, given.skill
     objects, evidence = workspace.objects, given.evidence
+    rules = current_rules()
     version = objects.add_package(skill)
     submission, corpus, found = None, None, None
     if isinstance(evidence, OfferedReport):
         name = evidence.source.name
         report, _ = parse_report(evidence.text, name, BaselineReport)
         found, corpus = (
-            baseline.of_report(report, objective, version.fingerprint, name),
+            baseline.of_report(
+                report, validation_thresholds(rules, objective), version.fingerprint, name
+            ),
             report.corpus_fingerprint,
         )
         stored = objects.add(evidence.text.encode())
@@ -91,6 +96,7 @@ def init(root: Path, given: InitRequest) -> InitResult:
     custody, registry = _custody_place(root, given), cases.registry
     reuse = check_unspent(registry.test, Custody(custody), registry.spent, None, given.reuse_test)
     event = Initialized(
+        rules=rules.version,
         nonce=os.urandom(16).hex(),
         objective=objects.add(objective.to_bytes()),
         baseline=version,
@@ -110,7 +116,7 @@ def init(root: Path, given: InitRequest) -> InitResult:
     notices = [
         *(submission.notes if submission else []),
         *event.notes,
-        *baseline.outlook(objective, skill, found, registry),
+        *baseline.outlook(rules, objective, skill, found, registry),
         *list(dict.fromkeys(p.notice("This blocks no candidate.") for p in problems))[
             :_MOST_NOTICES
         ],

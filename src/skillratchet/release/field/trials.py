@@ -18,6 +18,7 @@ from skillratchet.contracts.field_steps import (
 from skillratchet.contracts.model import Model
 from skillratchet.release.field.remedies import remediate
 from skillratchet.release.field.trial import FieldTrial, out_of_turn
+from skillratchet.rules.versions import Rules
 
 
 @dataclass
@@ -40,7 +41,7 @@ class Trials:
         known = join_truncated(self.trials) or "none; `field freeze` starts one"
         raise Refusal("usage_error", f"There is no such field trial. This workspace has: {known}.")
 
-    def apply(self, step: Model, version: Version, subject: str) -> Standing:
+    def apply(self, rules: Rules, step: Model, version: Version, subject: str) -> Standing:
         trial = self._frozen(step, version) if isinstance(step, Freezing) else self.trials[subject]
         name = getattr(step, "attempt", None)
         match step:

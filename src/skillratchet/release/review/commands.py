@@ -166,13 +166,14 @@ def _uncounted(reviews: Reviews) -> Iterator[Notice]:
 
 def add(root: Path, paths: Sequence[Path]) -> ReviewResult:
     """All the files are checked before any is recorded."""
-    reviews, steps, notices = log.fold(reading(root), Reviews()), [], list[Notice]()
+    session = reading(root)
+    reviews, steps, notices = log.fold(session, Reviews()), [], list[Notice]()
     version = reviews.current[1]
     for path in paths:
         document = _written(path)
         steps.append(Adding(submission=parse(Submission, document, str(path), "invalid_review")))
         try:
-            reviews.apply(steps[-1], version, "")
+            reviews.apply(session.rules, steps[-1], version, "")
         except Refusal as refusal:
             raise invalid(f"{path}: {refusal.message}") from None
     for step in steps:

@@ -26,10 +26,9 @@ from skillratchet.contracts.review import (
     Upheld,
 )
 from skillratchet.release.review.lenses import require_enough
+from skillratchet.rules.versions import Rules
 from skillratchet.skill.words import words
 
-_ALIKE = 90
-_FEWEST_WORDS = 5
 _OUT_OF_ITS_FIELD = {
     ("domain", "consent"),
     ("security", "domain_fact"),
@@ -84,7 +83,7 @@ def _gist(point: Upheld) -> list[str]:
     return words(f"{point.invariant} {point.evidence}")
 
 
-def _repeats(point: Upheld, earlier: Upheld, *, same_author: bool) -> bool:
+def _repeats(rules: Rules, point: Upheld, earlier: Upheld, *, same_author: bool) -> bool:
     """A blocker, or a person's agreeing with a model, is a repeat only word for word."""
     kind, was = (getattr(each, "severity", None) for each in (point, earlier))
     design, about = (getattr(each, "design", None) for each in (point, earlier))
@@ -93,7 +92,7 @@ def _repeats(point: Upheld, earlier: Upheld, *, same_author: bool) -> bool:
     texts = [" ".join(_gist(each)) for each in (point, earlier)]
     if kind == "blocker" or not same_author:
         return texts[0] == texts[1]
-    return fuzz.token_sort_ratio(*texts) >= _ALIKE
+    return fuzz.token_sort_ratio(*texts) >= rules.review_repeat_similarity
 
 
 @dataclass
@@ -116,12 +115,12 @@ class Reviews:
             raise invalid("This workspace has no review. `review freeze` starts one.")
         return self.rounds[-1]
 
-    def apply(self, step: Model, version: Version, subject: str) -> Standing:
+    def apply(self, rules: Rules, step: Model, version: Version, subject: str) -> Standing:
         match step:
             case Round():
                 self._freeze(step, version)
             case Adding():
-                self._add(step.submission)
+                self._add(rules, step.submission)
             case Resolution():
                 self._resolve(step)
         closed = sum(lens.state == "closed" for lens in self.lenses())
@@ -164,7 +163,7 @@ class Reviews:
         named = any(path.rpartition("/")[2] in cited for path in step.changed_paths)
         return version != was and (self.seats[lens].needs_person or acted_on or named)
 
-    def _add(self, submission: Submission) -> None:
+    def _add(self, rules: Rules, submission: Submission) -> None:
         step, version = self.current
         if submission.packet != packet_id(step.packet):
             raise invalid(
@@ -194,9 +193,11 @@ class Reviews:
         new = [
             p
             for p in review.points
-            if not any(_repeats(p, old, same_author=by == submission.author) for old, by in said)
+            if not any(
+                _repeats(rules, p, old, same_author=by == submission.author) for old, by in said
+            )
         ]
-        weighty = [point for point in new if len(_gist(point)) >= _FEWEST_WORDS]
+        weighty = [point for point in new if len(_gist(point)) >= rules.review_min_words]
         if not weighty:
             is_repeat = len(new) < len(review.points)
             review.not_counted = (

@@ -8,6 +8,7 @@ from skillratchet.contracts.criteria import CriterionResult, Inquiry, Verdict, V
 from skillratchet.contracts.errors import count, join_truncated
 from skillratchet.contracts.events import Standing, Version
 from skillratchet.contracts.model import Model
+from skillratchet.rules.versions import Rules
 
 
 def _before_the_refuter(inquiry: Inquiry) -> tuple[Verdict, str, str | None]:
@@ -71,7 +72,7 @@ class Tasks:
     def confirmed(self, task: str, version: Version) -> set[str]:
         return {key for key, r in self.results.get((task, version), {}).items() if r.confirmed}
 
-    def apply(self, step: Model, version: Version, subject: str) -> Standing:
+    def apply(self, rules: Rules, step: Model, version: Version, subject: str) -> Standing:
         assert isinstance(step, Verifying)
         known = self.results.setdefault((step.task, version), {})
         known |= {key: outcome(inquiry) for key, inquiry in step.inquiries.items()}

@@ -1,0 +1,147 @@
+"""Every version of the rules, as a value.
+
+A ledger event names the version that made it, and an audit replays it under that version. So a
+released version is never edited. To change a rule:
+
+1. If it is not a field of `Rules` yet, add one, and give version 1 the value that it always had.
+2. Add `replace(RULES_1, version=2, ...)` to `VERSIONS`, stating only what differs.
+3. Raise `RULES_VERSION`, so that new events are made under it.
+"""
+
+from dataclasses import dataclass
+from fractions import Fraction
+
+from skillratchet.contracts import version as tool
+from skillratchet.contracts.errors import Refusal
+from skillratchet.stats.tails import ResamplingLimits
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rules:
+    """The constants and choices behind a decision, other than those that the objective sets."""
+
+    version: int
+
+    # Staging.
+    bytes_per_line: int
+    """The bytes that an edit may change for each line in its budget, where that names none."""
+
+    # The gate.
+    confidence: float
+    """The level of an interval."""
+    permute_unequal_trials: bool
+    """Whether sides with unequal trials are tested within each case, and not by sign flips."""
+    resampling: ResamplingLimits
+    unlisted_gaps_per_case: int
+    """The most failures that are charged, for each case, from a report that only counts them."""
+    parent_drift_sigmas: float
+    """How many standard errors from its earlier pass rate earn a parent's run a warning."""
+
+    # The screen.
+    screen_rounds: int
+    screen_pairs_per_repair: int
+    """At most one net repair is asked for in this many pairs."""
+    screen_clear_repairs: int
+    """The fewest net repairs that can pass the screen before its last round."""
+
+    # Futility stopping.
+    futility_min_chance: float
+    """A validation stops when its predicted chance of passing falls below this."""
+    futility_prior_units: float
+    pairs_between_looks: int
+    first_look_share: Fraction
+    """The share of the cases that run before the first look."""
+    informed_share: Fraction
+    """When this share of the cases has earlier results, the first look comes sooner:"""
+    informed_first_look_cases: int
+    """after this many cases, if that is sooner,"""
+    informed_first_look_share: Fraction
+    """but never before this share of them."""
+
+    # The parent's history.
+    failing_cases_first: bool
+    unknown_failure_chance: float
+    """Assumed of a case that has not run. Units that fail less often than this run last."""
+    history_validations: int
+    """How many of the latest validations show where the parent fails."""
+    history_verdicts: int
+    """How many of a case's latest verdicts count."""
+    history_prior: float
+    """Passes and failures to add. It is under a half, because most cases nearly always do one."""
+    pool_runs: int
+    """With `pool_parent`, how often the parent runs a case before its last run is reused."""
+    pool_validations: int
+    """How many validations after a promotion can add to the pool."""
+
+    # Stopping the search.
+    stop_rules: tuple[str, ...]
+    """The first of these that applies ends the search."""
+    default_effect: float
+    """The gain that noise is held against, where the objective's `min_delta` is 0."""
+    drift_alpha: float
+    """Two runs of one skill have drifted if their gap has a two-sided p-value up to this."""
+
+    # Lens review.
+    review_repeat_similarity: float
+    """From 0 to 100: how alike a reviewer's point is to an earlier one when it only repeats it."""
+    review_min_words: int
+    """A review counts only if a new point in it has this many words."""
+
+
+RULES_1 = Rules(
+    version=1,
+    bytes_per_line=200,
+    confidence=0.95,
+    permute_unequal_trials=True,
+    resampling=ResamplingLimits(
+        convolved_span=2 * 10**6,
+        convolved_work=10**9,
+        enumerated_units=36,
+        sampled_work=2 * 10**8,
+        min_draws=1_999,
+        max_draws=99_999,
+        block_cells=2 * 10**6,
+    ),
+    unlisted_gaps_per_case=10,
+    parent_drift_sigmas=3,
+    screen_rounds=3,
+    screen_pairs_per_repair=3,
+    screen_clear_repairs=2,
+    futility_min_chance=0.05,
+    futility_prior_units=1.5,
+    pairs_between_looks=10,
+    first_look_share=Fraction(1, 5),
+    informed_share=Fraction(1, 2),
+    informed_first_look_cases=30,
+    informed_first_look_share=Fraction(1, 10),
+    failing_cases_first=True,
+    unknown_failure_chance=0.5,
+    history_validations=12,
+    history_verdicts=6,
+    history_prior=0.3,
+    pool_runs=3,
+    pool_validations=100,
+    stop_rules=("noise", "plateau", "budget", "family_share", "growth"),
+    default_effect=0.10,
+    drift_alpha=0.01,
+    review_repeat_similarity=90,
+    review_min_words=5,
+)
+
+VERSIONS = {rules.version: rules for rules in [RULES_1]}
+
+
+def rules_for(version: int) -> Rules:
+    if version > max(VERSIONS):
+        raise Refusal(
+            "upgrade_required",
+            f"A newer version wrote this workspace, under rules {version}: upgrade.",
+        )
+    if version not in VERSIONS:
+        raise Refusal("ledger_damaged", f"There were never any rules {version}.")
+    return VERSIONS[version]
+
+
+def current_rules() -> Rules:
+    """The rules for new events, and for commands that have no workspace."""
+    return VERSIONS[tool.RULES_VERSION]
