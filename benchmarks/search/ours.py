@@ -24,7 +24,7 @@ from skillratchet.rules.checks import check
 from skillratchet.rules.versions import VERSIONS, current_rules
 from skillratchet.search.proposers.interface import Edit
 from skillratchet.skill.tree import File, Package
-from skillratchet.workspace.handle import journal_of, reading
+from skillratchet.workspace.handle import Workspace
 
 HEAD = "---\nname: simulated\ndescription: A simulated skill.\n---\n"
 
@@ -99,27 +99,28 @@ def simulating(world: World) -> Iterator[Path]:
         yield Path(folder)
 
 
-def _near_miss(session) -> Edit | None:
-    last = next(reversed(session.state.candidates.values()), None)
+def _near_miss(workspace) -> Edit | None:
+    last = next(reversed(workspace.state.candidates.values()), None)
     if not last or (last.status, last.decided_at) != ("rejected", "validation"):
         return None
     if last.staged.retest_of or last.decision.statistics.p_value > 0.2:
         return None
     return Edit(
-        session.package(last.staged.candidate), Proposal("Again", [], [], None, "A near miss", None)
+        workspace.package(last.staged.candidate),
+        Proposal("Again", [], [], None, "A near miss", None),
     )
 
 
 def _night(world: World, retrying: bool = False, **statistics) -> Outcome:
     night = Outcome([(0, 0)])
 
-    def propose(bench, session) -> Edit:
-        if retrying and (again := _near_miss(session)):
+    def propose(bench, workspace) -> Edit:
+        if retrying and (again := _near_miss(workspace)):
             return again
         job, number = bench.observer.job(bench.observer.agent, {}), night.candidates
         for step in range(PROPOSAL_CALLS):
             bench.ask(Call(job, "proposer", "proposal", (number, step)))
-        parent = skill_in(session.package(session.state.best).content("SKILL.md"))
+        parent = skill_in(workspace.package(workspace.state.best).content("SKILL.md"))
         edit = world.propose(parent, number)
         night.tried(world, (*parent, edit))
         repairs = [f"case-{target}" for target in edit[1]]
@@ -130,19 +131,17 @@ def _night(world: World, retrying: bool = False, **statistics) -> Outcome:
     with simulating(world) as folder:
         experiment = begin(world, folder, **statistics)
         # A long run of failures at the screen ends one command, and the next carries on.
-        reason = "screen_failures"
+        workspace, reason = Workspace(experiment.workspace), "screen_failures"
         while reason == "screen_failures":
-            reason = running.run(
-                experiment.workspace, lambda _: propose, Options(), None, []
-            ).stop_reason
-        assert (reason, reading(experiment.workspace).state.progress.calls) == (
+            reason = running.run(workspace, lambda _: propose, Options(), None, []).stop_reason
+        assert (reason, workspace.state.progress.calls) == (
             "max_calls",
             world.calls,
         )
-        session, night.calls = reading(experiment.workspace), world.calls
-        spent = {e.purpose.split()[0]: n for n, e in enumerate(journal_of(session).entries, 1)}
-        for staged in session.state.lineage:
-            skill = skill_in(session.package(staged.candidate).content("SKILL.md"))
+        night.calls = world.calls
+        spent = {e.purpose.split()[0]: n for n, e in enumerate(workspace.journal().entries, 1)}
+        for staged in workspace.state.lineage:
+            skill = skill_in(workspace.package(staged.candidate).content("SKILL.md"))
             night.promote(world, skill, spent[staged.candidate_id])
         night.shipped = bool(night.promotions) and experiment.finalize(folder / "shipped").passed
         assert world.calls <= world.setting.calls

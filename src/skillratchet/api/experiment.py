@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -23,6 +24,7 @@ from skillratchet.contracts.events import Ruled
 from skillratchet.contracts.objective import Unit
 from skillratchet.contracts.runs import Selection
 from skillratchet.workspace.archives import unpacked
+from skillratchet.workspace.handle import Workspace
 
 if TYPE_CHECKING:
     import pandas
@@ -35,9 +37,10 @@ if TYPE_CHECKING:
 class Experiment:
     """A workspace. Each method is the command of the same name, and raises `Refusal` to refuse.
 
-    The object holds no state, so several can share a workspace. `skill_root` is the live skill:
-    `init` takes it as the baseline, and later calls warn if it was edited by hand. `options` says
-    how to make calls, where the objective has an `evaluation`.
+    Each call sees all that is on the disk, so several objects, threads or processes can share a
+    workspace. `skill_root` is the live skill: `init` takes it as the baseline, and later calls warn
+    if it was edited by hand. `options` says how to make calls, where the objective has an
+    `evaluation`.
     """
 
     def __init__(
@@ -49,6 +52,7 @@ class Experiment:
         self.workspace = path_of(workspace)
         self.skill_root = optional_path(skill_root)
         self.options = options or Options()
+        self._idle: dict[Path, Workspace] = {}
         within("--jobs", self.options.jobs, 1, 1024)
         for cap in ("max_calls", "max_cost", "max_minutes"):
             within(f"--{cap.replace('_', '-')}", getattr(self.options, cap), 0, 1e12)
@@ -70,11 +74,10 @@ class Experiment:
         """Freeze the baseline, the objective and the cases."""
         from skillratchet.api import init as inputs
         from skillratchet.controller.init import command
-        from skillratchet.workspace import handle
 
         earlier, path = optional_path(predecessor), optional_path(objective)
         command.check_place(self.workspace, [p for p in (self.skill_root, earlier) if p])
-        old = handle.reading(earlier) if earlier else None
+        old = Workspace(earlier) if earlier else None
         skill, folder = inputs.skill_of(self.skill_root, old)
         frozen = inputs.with_unit(inputs.objective_of(path, old), unit)
         suite = inputs.suite_of(frozen, path, old)
@@ -97,7 +100,7 @@ class Experiment:
             old,
             suite.frozen(self.workspace) if suite else None,
         )
-        return command.init(self.workspace, given)
+        return command.init(Workspace(self.workspace), given)
 
     @refusing
     def stage(
@@ -122,7 +125,8 @@ class Experiment:
             words(new_evidence),
             base,
         )
-        return staging.stage(self.workspace, path_of(candidate_root), proposal, self.skill_root)
+        with self._open() as workspace:
+            return staging.stage(workspace, path_of(candidate_root), proposal, self.skill_root)
 
     @refusing
     def decide(
@@ -140,21 +144,23 @@ class Experiment:
         from skillratchet.controller import deciding
         from skillratchet.controller.evidence.reading import loader
 
-        self._require_unit(unit)
-        if self._measures(report, parent_results, candidate_results):
-            from skillratchet.api import measuring
+        with self._open() as workspace:
+            _require_unit(workspace, unit)
+            if _measures(workspace, report, parent_results, candidate_results):
+                from skillratchet.api import measuring
 
-            return measuring.decide(self.workspace, candidate_id, self.options, self.skill_root)
-        results = optional_path(parent_results), optional_path(candidate_results)
-        load = loader(optional_path(report), results, selection, words(same_results))
-        return deciding.decide(self.workspace, candidate_id, load, self.skill_root)
+                return measuring.decide(workspace, candidate_id, self.options, self.skill_root)
+            results = optional_path(parent_results), optional_path(candidate_results)
+            load = loader(optional_path(report), results, selection, words(same_results))
+            return deciding.decide(workspace, candidate_id, load, self.skill_root)
 
     @refusing
     def withdraw(self, candidate_id: str, reason: str | None = None) -> outputs.WithdrawResult:
         """Drop an undecided candidate. It counts as tried, but not as rejected."""
         from skillratchet.controller import staging
 
-        return staging.withdraw(self.workspace, candidate_id, words(reason), self.skill_root)
+        with self._open() as workspace:
+            return staging.withdraw(workspace, candidate_id, words(reason), self.skill_root)
 
     @refusing
     def finalize(
@@ -176,16 +182,17 @@ class Experiment:
         options = finalizing.FinalizeOptions(
             optional_path(custody), words(reuse_test), self.skill_root
         )
-        self._require_unit(unit)
-        if self._measures(report, parent_results, candidate_results):
-            from skillratchet.api import measuring
+        with self._open() as workspace:
+            _require_unit(workspace, unit)
+            if _measures(workspace, report, parent_results, candidate_results):
+                from skillratchet.api import measuring
 
-            finalizing.preview(self.workspace, path_of(output), options)
-            runs, _ = measuring.final_test(self.workspace, self.options, options)
-            return finalizing.finalize(self.workspace, path_of(output), lambda: runs, options)
-        results = optional_path(parent_results), optional_path(candidate_results)
-        load = loader(optional_path(report), results, selection)
-        return finalizing.finalize(self.workspace, path_of(output), load, options)
+                finalizing.preview(workspace, path_of(output), options)
+                runs, _ = measuring.final_test(workspace, self.options, options)
+                return finalizing.finalize(workspace, path_of(output), lambda: runs, options)
+            results = optional_path(parent_results), optional_path(candidate_results)
+            load = loader(optional_path(report), results, selection)
+            return finalizing.finalize(workspace, path_of(output), load, options)
 
     @refusing
     def preview_finalize(
@@ -201,14 +208,18 @@ class Experiment:
         options = finalizing.FinalizeOptions(
             optional_path(custody), words(reuse_test), self.skill_root
         )
-        return finalizing.preview(self.workspace, optional_path(output), options)
+        with self._open() as workspace:
+            return finalizing.preview(workspace, optional_path(output), options)
 
     @refusing
     def status(self) -> outputs.StatusResult:
         from skillratchet.controller import queries
 
-        with unpacked(self.workspace) as root:
-            return queries.status(root, self.skill_root)
+        if self.workspace.is_file():
+            with unpacked(self.workspace) as root:
+                return queries.status(Workspace(root), self.skill_root)
+        with self._open() as workspace:
+            return queries.status(workspace, self.skill_root)
 
     @refusing
     def diff(
@@ -222,14 +233,16 @@ class Experiment:
         """A patch to `version`: from a candidate's parent, or else the baseline, by default."""
         from skillratchet.controller import queries
 
-        return queries.diff(self.workspace, against, version, prefix, optional_path(output))
+        with self._open() as workspace:
+            return queries.diff(workspace, against, version, prefix, optional_path(output))
 
     @refusing
     def checkout(self, version: str, output: PathLike) -> outputs.CheckoutResult:
         """Write an editable copy of `baseline`, `best`, a candidate or a fingerprint."""
         from skillratchet.controller import queries
 
-        return queries.checkout(self.workspace, version, path_of(output))
+        with self._open() as workspace:
+            return queries.checkout(workspace, version, path_of(output))
 
     @refusing
     def ledger(
@@ -242,7 +255,8 @@ class Experiment:
     ) -> outputs.LedgerResult:
         from skillratchet.controller.history import history
 
-        return history(self.workspace, search, event, candidate_id, last)
+        with self._open() as workspace:
+            return history(workspace, search, event, candidate_id, last)
 
     @refusing
     def audit(
@@ -312,25 +326,27 @@ class Experiment:
                 "Give only one of a version or --split, --candidate-id, --aa, --transfer and "
                 "--final-test. The last shows no results, so it takes no --output.",
             )
-        if final_test:
-            return measuring.evaluate_final_test(self.workspace, self.options, FinalizeOptions())
-        return measuring.evaluate(
-            self.workspace,
-            self.options,
-            version=version,
-            split=split,
-            candidate_id=candidate_id,
-            aa=aa,
-            agent_file=optional_path(transfer),
-            output=optional_path(output),
-        )
+        with self._open() as workspace:
+            if final_test:
+                return measuring.evaluate_final_test(workspace, self.options, FinalizeOptions())
+            return measuring.evaluate(
+                workspace,
+                self.options,
+                version=version,
+                split=split,
+                candidate_id=candidate_id,
+                aa=aa,
+                agent_file=optional_path(transfer),
+                output=optional_path(output),
+            )
 
     @refusing
     def diagnose(self, version: str = "best") -> nights.DiagnoseResult:
         """What a version gets right and wrong on the train cases."""
         from skillratchet.api import measuring
 
-        return measuring.diagnose(self.workspace, self.options, version)
+        with self._open() as workspace:
+            return measuring.diagnose(workspace, self.options, version)
 
     @refusing
     def disputes(
@@ -349,7 +365,8 @@ class Experiment:
             if dispute and winner
             else None
         )
-        return disputes(self.workspace, ruling)
+        with self._open() as workspace:
+            return disputes(workspace, ruling)
 
     @refusing
     def run(
@@ -373,7 +390,8 @@ class Experiment:
         if notices and options.listener:
             for notice in notices:
                 options.listener.log(notice.message)
-        return running.run(self.workspace, proposer, options, self.skill_root, list(notices))
+        with self._open() as workspace:
+            return running.run(workspace, proposer, options, self.skill_root, list(notices))
 
     def _is_new(self, objective: Path) -> bool:
         from skillratchet.evaluation.suite import load_suite
@@ -389,26 +407,31 @@ class Experiment:
             return True
         return False
 
-    def _measures(self, *evidence: PathLike | None) -> bool:
-        """With no evidence given, an objective that has an `evaluation` gets its own."""
-        from skillratchet.workspace.handle import reading
+    @contextmanager
+    def _open(self) -> Iterator[Workspace]:
+        """The last call's handle, which has only new lines to fold. One call at a time has it."""
+        if workspace := self._idle.pop(self.workspace, None):
+            workspace.refresh()
+        workspace = workspace or Workspace(self.workspace)
+        yield workspace
+        self._idle = {workspace.root: workspace}
 
-        if any(path is not None for path in evidence):
-            return False
-        session = reading(self.workspace)
-        return session.objective.evaluation is not None and session.state.verdict is None
 
-    def _require_unit(self, unit: Unit | None) -> None:
-        """Choosing the unit after seeing the results would be choosing the test."""
-        from skillratchet.workspace.handle import reading
+def _measures(workspace: Workspace, *evidence: PathLike | None) -> bool:
+    """With no evidence given, an objective that has an `evaluation` gets its own."""
+    if any(path is not None for path in evidence):
+        return False
+    return workspace.objective.evaluation is not None and workspace.state.verdict is None
 
-        if unit is None:
-            return
-        session = reading(self.workspace)
-        frozen, cases = session.objective.statistics.unit or "family", session.registry.validation
-        if unit != frozen and (not cases or any(case.family for case in cases)):
-            raise Refusal(
-                "objective_drift",
-                f"The unit was frozen as `{frozen}` at `init`. Leave out --unit, or start a "
-                "successor with `init --from` and that unit.",
-            )
+
+def _require_unit(workspace: Workspace, unit: Unit | None) -> None:
+    """Choosing the unit after seeing the results would be choosing the test."""
+    if unit is None:
+        return
+    frozen, cases = workspace.objective.statistics.unit or "family", workspace.registry.validation
+    if unit != frozen and (not cases or any(case.family for case in cases)):
+        raise Refusal(
+            "objective_drift",
+            f"The unit was frozen as `{frozen}` at `init`. Leave out --unit, or start a "
+            "successor with `init --from` and that unit.",
+        )

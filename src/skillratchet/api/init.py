@@ -14,12 +14,12 @@ from skillratchet.importers.documents import KnownCases, read_known_cases, read_
 from skillratchet.importers.results import read_results
 from skillratchet.skill.folder import read_skill
 from skillratchet.skill.tree import Package
-from skillratchet.workspace.handle import Session
+from skillratchet.workspace.handle import Workspace
 
 _NONE = KnownCases([], [])
 
 
-def skill_of(root: Path | None, old: Session | None) -> tuple[Package, str]:
+def skill_of(root: Path | None, old: Workspace | None) -> tuple[Package, str]:
     """The baseline and its folder's name. A successor starts from the old best by default."""
     if root is not None:
         return read_skill(root), well_formed(root.resolve().name)
@@ -28,7 +28,7 @@ def skill_of(root: Path | None, old: Session | None) -> tuple[Package, str]:
     return old.package(old.state.best), old.state.start.folder
 
 
-def objective_of(path: Path | None, old: Session | None) -> Objective:
+def objective_of(path: Path | None, old: Workspace | None) -> Objective:
     if path is not None:
         return read_objective(path)
     if old is None:
@@ -43,7 +43,7 @@ def with_unit(objective: Objective, unit: Unit | None) -> Objective:
     return objective.model_copy(update={"statistics": rule})
 
 
-def suite_of(objective: Objective, path: Path | None, old: Session | None) -> EvalSuite | None:
+def suite_of(objective: Objective, path: Path | None, old: Workspace | None) -> EvalSuite | None:
     if objective.evaluation is None:
         return None
     if path is None and old and (path := recorded_objective_file(old)) and path.exists():

@@ -28,21 +28,21 @@ from skillratchet.rules.thresholds import final_thresholds, validation_threshold
 from skillratchet.search import diagnosis
 from skillratchet.skill.tree import File, Package
 from skillratchet.workspace import outputs
-from skillratchet.workspace.handle import Session, reading, writing
+from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.journal import only_caller
 
 
 @contextmanager
 def _measuring(
-    root: Path, options: Options, candidate_id: str | None = None
-) -> Iterator[tuple[Runner, Session]]:
-    reading(root)
-    with only_caller(root):
-        with writing(root, candidate_id) as session:
+    workspace: Workspace, options: Options, candidate_id: str | None = None
+) -> Iterator[Runner]:
+    workspace.refresh()
+    with only_caller(workspace.root):
+        with workspace.transaction(candidate_id):
             pass
         try:
-            with open_runner(session, options) as runner:
-                yield runner, session
+            with open_runner(workspace, options) as runner:
+                yield runner
         except OutageError as outage:
             raise outage.refusal() from None
         except OutOfBudgetError as spent:
@@ -54,63 +54,66 @@ def _measuring(
             ) from None
 
 
-def _hold_back(runner: Runner, session: Session) -> None:
-    if not session.state.verdict:
-        runner.budget.held_calls = runner.calls_for(len(session.registry.test.cases))
+def _hold_back(runner: Runner, workspace: Workspace) -> None:
+    if not workspace.state.verdict:
+        runner.budget.held_calls = runner.calls_for(len(workspace.registry.test.cases))
 
 
 def _spent(runner: Runner) -> dict[str, Any]:
     return {
-        "head": reading(runner.root).head,
+        "head": runner.workspace.head,
         "calls": runner.budget.calls,
         "cost": runner.budget.cost,
     }
 
 
-def decide(root: Path, candidate_id: str, options: Options, live: Path | None) -> DecideResult:
-    with _measuring(root, options, candidate_id) as (runner, session):
-        _hold_back(runner, session)
-        staged = deciding.open_candidate(session.state, candidate_id)
-        sides, seen = measuring.validate(runner, session, staged)
+def decide(
+    workspace: Workspace, candidate_id: str, options: Options, live: Path | None
+) -> DecideResult:
+    with _measuring(workspace, options, candidate_id) as runner:
+        _hold_back(runner, workspace)
+        staged = deciding.open_candidate(workspace.state, candidate_id)
+        sides, seen = measuring.validate(runner, workspace, staged)
         purpose, thresholds = (
             measuring.validation_purpose(staged),
-            validation_thresholds(session.rules, session.objective),
+            validation_thresholds(workspace.rules, workspace.objective),
         )
         measuring.require_rulings(runner, purpose, thresholds, sides, seen)
-        result = deciding.decide(root, candidate_id, lambda: measuring.offered(sides, seen), live)
-    return result.model_copy(update={"head": reading(root).head})
+        result = deciding.decide(
+            workspace, candidate_id, lambda: measuring.offered(sides, seen), live
+        )
+    return result.model_copy(update={"head": workspace.head})
 
 
 def final_test(
-    root: Path, options: Options, custody: finalizing.FinalizeOptions
+    workspace: Workspace, options: Options, custody: finalizing.FinalizeOptions
 ) -> tuple[OfferedRuns, Runner]:
     """Claims the test, pins the best, and makes the calls that are still missing."""
-    with _measuring(root, options) as (runner, session):
-        state = session.state
+    with _measuring(workspace, options) as runner:
+        state = workspace.state
         require_ready(state)
-        cases = measuring.sealed_cases(runner, session)
+        cases = measuring.sealed_cases(runner, workspace)
         # A begun test must be able to finish, so here a flag's cap replaces the objective's.
         flagged = {cap.rule for cap in runner.budget.caps if not cap.lifetime}
         runner.budget.caps = [
             c for c in runner.budget.caps if not (c.lifetime and c.rule in flagged)
         ]
-        finalizing.open_test(root, custody)
-        state = reading(root).state
+        finalizing.open_test(workspace, custody)
         sides = [
-            arm_of(session, state.baseline, "parent"),
-            arm_of(session, state.best, "candidate"),
+            arm_of(workspace, state.baseline, "parent"),
+            arm_of(workspace, state.best, "candidate"),
         ]
         seen = measuring.observe_test(runner, sides, cases)
         measuring.require_rulings(
-            runner, FINAL_TEST, final_thresholds(session.rules, session.objective), sides, seen
+            runner, FINAL_TEST, final_thresholds(workspace.rules, workspace.objective), sides, seen
         )
     return measuring.offered(sides, seen), runner
 
 
 def evaluate_final_test(
-    root: Path, options: Options, custody: finalizing.FinalizeOptions
+    workspace: Workspace, options: Options, custody: finalizing.FinalizeOptions
 ) -> EvaluateResult:
-    runs, runner = final_test(root, options, custody)
+    runs, runner = final_test(workspace, options, custody)
     notice = Notice(
         code="final_test_opened", message="The calls are made. `finalize` gives the verdict."
     )
@@ -126,7 +129,7 @@ def evaluate_final_test(
 
 
 def evaluate(
-    root: Path,
+    workspace: Workspace,
     options: Options,
     *,
     version: str,
@@ -137,26 +140,26 @@ def evaluate(
     output: Path | None,
 ) -> EvaluateResult:
     if output:
-        outputs.check_output(output, folder=True, workspace=root)
-    with _measuring(root, options, candidate_id) as (runner, session):
-        _hold_back(runner, session)
+        outputs.check_output(output, folder=True, workspace=workspace.root)
+    with _measuring(workspace, options, candidate_id) as runner:
+        _hold_back(runner, workspace)
         if candidate_id:
-            staged = deciding.open_candidate(session.state, candidate_id)
-            sides, seen = measuring.validate(runner, session, staged)
+            staged = deciding.open_candidate(workspace.state, candidate_id)
+            sides, seen = measuring.validate(runner, workspace, staged)
             disputes = runner.list_disputes(measuring.validation_purpose(staged), seen)
             found: dict[str, Any] = {"kind": "paired", "disputes": disputes}
             runs = measuring.offered(sides, seen)
         else:
-            runs, found = _unstaged(runner, session, version, split, aa, agent_file)
+            runs, found = _unstaged(runner, workspace, version, split, aa, agent_file)
     if len(runs.runs) == 2:
-        objective = session.objective
+        objective = workspace.objective
         primary = (
             objective.primary_metric
             if objective.primary_metric != metrics.PACKAGE_BYTES
             else PASS_RATE
         )
         found["comparison"] = compare_runs(
-            session.rules,
+            workspace.rules,
             runs.runs[0],
             runs.runs[1],
             objective.statistics,
@@ -179,26 +182,28 @@ def evaluate(
 
 
 def _unstaged(
-    runner: Runner, session: Session, name: str, split: Split, aa: bool, agent_file: Path | None
+    runner: Runner, workspace: Workspace, name: str, split: Split, aa: bool, agent_file: Path | None
 ) -> tuple[OfferedRuns, dict[str, Any]]:
-    state, root = session.state, runner.root
+    state = workspace.state
     entries = (
-        registered(session)
+        registered(workspace)
         if split == "validation"
         else [c.entry() for c in runner.suite.split(split)]
     )
     if not entries:
         raise Refusal("invalid_cases", f"{runner.suite.evaluation.cases} has no {split} case.")
-    cases = measuring.cases_in(runner, Schedule(session.rules, session.objective, entries, split))
+    cases = measuring.cases_in(
+        runner, Schedule(workspace.rules, workspace.objective, entries, split)
+    )
     if aa:
         from skillratchet.analysis.plan import Question
         from skillratchet.api.planning import in_workspace
 
         state.require_open()
-        sides = [arm_of(session, state.best, label) for label in ("first", "second")]
+        sides = [arm_of(workspace, state.best, label) for label in ("first", "second")]
         seen = runner.observe(f"noise {len(state.noted(NoiseRecorded)) + 1}", sides, cases)
         runs = measuring.offered(sides, seen)
-        plan = in_workspace(root, runs, None, Question(), dry_run=False)
+        plan = in_workspace(workspace, runs, None, Question(), dry_run=False)
         return runs, {"kind": "aa", "plan": plan, "warnings": plan.warnings}
     if agent_file:
         if state.verdict or not state.lineage:
@@ -211,19 +216,19 @@ def _unstaged(
                 "usage_error", f"{agent_file} is the objective's own agent. Give another."
             )
         sides = [
-            arm_of(session, state.baseline, "parent"),
-            arm_of(session, state.best, "candidate"),
+            arm_of(workspace, state.baseline, "parent"),
+            arm_of(workspace, state.best, "candidate"),
         ]
         other = runner.with_agent(agent, agent_file.absolute().parent)
         runs = measuring.offered(sides, other.observe("transfer", sides, cases))
         label = f"{agent_file.name}: {agent.kind} {getattr(agent, 'model', None) or ''}".strip()
-        transfer.record_transfer(root, label, (runs.runs[0].run, runs.runs[1].run))
+        transfer.record_transfer(workspace, label, (runs.runs[0].run, runs.runs[1].run))
         return runs, {"kind": "transfer"}
     if runner.is_pairwise:
         raise Refusal(
             "usage_error", "A pairwise grader needs two sides: give --candidate-id or --aa."
         )
-    sides = [arm_of(session, state.version(name))]
+    sides = [arm_of(workspace, state.version(name))]
     runs = measuring.offered(sides, runner.observe(split, sides, cases))
     scored = [
         [t for t in c.trials.values() if t.passed is not None] for c in runs.runs[0].run.cases
@@ -231,11 +236,11 @@ def _unstaged(
     return runs, {"kind": "single", "metrics": metrics.as_floats(metrics.from_trials(scored))}
 
 
-def diagnose(root: Path, options: Options, name: str) -> DiagnoseResult:
+def diagnose(workspace: Workspace, options: Options, name: str) -> DiagnoseResult:
     """A candidate is contrasted with its parent, and any other version with the baseline."""
-    with _measuring(root, options) as (runner, session):
-        _hold_back(runner, session)
-        state, version = session.state, session.state.version(name)
+    with _measuring(workspace, options) as runner:
+        _hold_back(runner, workspace)
+        state, version = workspace.state, workspace.state.version(name)
         if not runner.suite.split("train"):
             raise Refusal(
                 "invalid_cases", f"{runner.suite.evaluation.cases} has no train case to learn from."
@@ -243,8 +248,8 @@ def diagnose(root: Path, options: Options, name: str) -> DiagnoseResult:
         earlier = (
             state.candidates[name].staged.parent if name in state.candidates else state.baseline
         )
-        seen = diagnosis.observe_train(runner, session, version)
-        before = diagnosis.observe_train(runner, session, earlier) if earlier != version else []
+        seen = diagnosis.observe_train(runner, workspace, version)
+        before = diagnosis.observe_train(runner, workspace, earlier) if earlier != version else []
     found = diagnosis.diagnose(seen, before, judged=not runner.is_pairwise)
     return DiagnoseResult(
         event="diagnosed", fingerprint=version.fingerprint, diagnosis=found, **_spent(runner)

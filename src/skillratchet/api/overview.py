@@ -15,7 +15,7 @@ from skillratchet.controller import queries
 from skillratchet.formats.tables import escape_formula, write_table
 from skillratchet.workspace import disk, outputs
 from skillratchet.workspace.archives import unpacked
-from skillratchet.workspace.handle import reading
+from skillratchet.workspace.handle import Workspace
 
 if TYPE_CHECKING:
     import pandas
@@ -40,7 +40,7 @@ def _row(path: Path, *, audit: bool, repair: bool) -> ExperimentRow:
             }
             if not found.intact:
                 return ExperimentRow.model_validate(fields)
-        status = queries.status(root, None)
+        status = queries.status(Workspace(root), None)
     state = {k: v for k, v in status.state if k in ExperimentRow.model_fields}
     return ExperimentRow.model_validate({**fields, **state, "head": status.head})
 
@@ -78,7 +78,7 @@ def _rows(name: str, workspaces: Workspaces) -> tuple[list[str], list[Row]]:
     rows: list[Row] = []
     for path in _paths(workspaces):
         with unpacked(path) as root:
-            rows += [(path.resolve().name, *row) for row in rows_of(reading(root))]
+            rows += [(path.resolve().name, *row) for row in rows_of(Workspace(root))]
     return ["workspace", *header], rows
 
 

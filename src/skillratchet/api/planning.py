@@ -22,7 +22,7 @@ from skillratchet.importers.documents import read_objective
 from skillratchet.rules.noise import measured_noise, stated_noise
 from skillratchet.rules.versions import current_rules
 from skillratchet.workspace import disk, outputs
-from skillratchet.workspace.handle import reading, writing
+from skillratchet.workspace.handle import Workspace
 
 
 @refusing
@@ -67,7 +67,9 @@ def plan(
     runs = labelled(runs_at(paths, selection or Selection()), optional_path(manifest), split)
     if workspace is not None:
         offered = OfferedRuns(runs) if runs else None
-        return in_workspace(path_of(workspace), offered, flip_rate, question, dry_run=dry_run)
+        return in_workspace(
+            Workspace(path_of(workspace)), offered, flip_rate, question, dry_run=dry_run
+        )
     return _alone(
         runs, flip_rate, question, unit, optional_path(objective), optional_path(write_objective)
     )
@@ -105,7 +107,7 @@ def _alone(
 
 
 def in_workspace(
-    root: Path,
+    workspace: Workspace,
     runs: OfferedRuns | None,
     flip_rate: float | None,
     question: Question,
@@ -113,22 +115,24 @@ def in_workspace(
     dry_run: bool,
 ) -> PlanResult:
 
-    with nullcontext(reading(root)) if dry_run else writing(root) as session:
-        state = session.state
-        submission = submit(session, runs, "validation") if runs else None
+    with nullcontext() if dry_run else workspace.transaction():
+        state = workspace.state
+        submission = submit(workspace, runs, "validation") if runs else None
         noise, fitted = (
-            noise_of(session, submission) if submission else (noise_at(session, flip_rate or 0), [])
+            noise_of(workspace, submission)
+            if submission
+            else (noise_at(workspace, flip_rate or 0), [])
         )
-        result = make_plan(session.rules, noise, fitted, session.objective, question)
+        result = make_plan(workspace.rules, noise, fitted, workspace.objective, question)
         notices = [*(submission.notes if submission else []), *result.warnings]
         if not dry_run:
             state.require_open()
-            session.commit(
-                NoiseRecorded(rules=session.rules.version, evidence=submission, noise=noise)
+            workspace.commit(
+                NoiseRecorded(rules=workspace.rules.version, evidence=submission, noise=noise)
             )
             if state.stop:
                 message = f"The experiment is stopped. {state.stop.message} {state.next_step()}"
                 notices.append(Notice(code="search_stopped", message=message))
         return result.model_copy(
-            update={"warnings": notices, "head": session.head, "experiment_status": state.status}
+            update={"warnings": notices, "head": workspace.head, "experiment_status": state.status}
         )

@@ -23,6 +23,7 @@ from skillratchet.release.review import commands as review
 from skillratchet.release.review.lenses import LENSES, implied
 from skillratchet.skill.folder import read_skill
 from skillratchet.workspace.archives import unpacked
+from skillratchet.workspace.handle import Workspace
 
 
 def _said(text: str | None) -> str | None:
@@ -53,35 +54,35 @@ class FieldGate:
 
     @refusing
     def freeze(self, contract: PathLike, *, version: str = "best") -> FieldResult:
-        return field.freeze(self.workspace, path_of(contract), version)
+        return field.freeze(Workspace(self.workspace), path_of(contract), version)
 
     @refusing
     def approve(
         self, phase: str, by: str, *, action: str | None = None, trial: str | None = None
     ) -> FieldResult:
-        return field.approve(self.workspace, trial, phase, _name(by), action)
+        return field.approve(Workspace(self.workspace), trial, phase, _name(by), action)
 
     @refusing
     def verdict(
         self, report: PathLike | None, *, phase: str | None = None, trial: str | None = None
     ) -> FieldResult:
         """`report` is None if the agent wrote none. A failure is a normal result."""
-        return field.verdict(self.workspace, trial, phase, optional_path(report))
+        return field.verdict(Workspace(self.workspace), trial, phase, optional_path(report))
 
     @refusing
     def contain(
         self, *, cleanup: bool = False, phase: str | None = None, trial: str | None = None
     ) -> FieldResult:
-        return field.contain(self.workspace, trial, phase, cleanup=cleanup)
+        return field.contain(Workspace(self.workspace), trial, phase, cleanup=cleanup)
 
     @refusing
     def remediate(self, remediation: PathLike, *, trial: str | None = None) -> FieldResult:
-        return field.remediate(self.workspace, trial, path_of(remediation))
+        return field.remediate(Workspace(self.workspace), trial, path_of(remediation))
 
     @refusing
     def record(self, *, trial: str | None = None) -> ReleaseRecord:
         with unpacked(self.workspace) as root:
-            return field.record(root, trial)
+            return field.record(Workspace(root), trial)
 
 
 @dataclass(frozen=True)
@@ -97,11 +98,13 @@ class LensReview:
         against: str | Iterable[str] = (),
         reopen: str | Iterable[str] = (),
     ) -> ReviewResult:
-        return review.freeze(self.workspace, path_of(brief), version, ids(against), _lenses(reopen))
+        return review.freeze(
+            Workspace(self.workspace), path_of(brief), version, ids(against), _lenses(reopen)
+        )
 
     @refusing
     def packet(self, output: PathLike) -> ReviewResult:
-        return review.write_packet(self.workspace, path_of(output))
+        return review.write_packet(Workspace(self.workspace), path_of(output))
 
     @refusing
     def ask(
@@ -115,12 +118,12 @@ class LensReview:
         within("--jobs", jobs, 1, 1024)
         within("--timeout", timeout, 0.01, 86_400)
         return review.ask(
-            self.workspace, Panelist.of(path_of(agent), timeout), _lenses(lenses), jobs
+            Workspace(self.workspace), Panelist.of(path_of(agent), timeout), _lenses(lenses), jobs
         )
 
     @refusing
     def add(self, *files: PathLike) -> ReviewResult:
-        return review.add(self.workspace, [path_of(file) for file in files])
+        return review.add(Workspace(self.workspace), [path_of(file) for file in files])
 
     @refusing
     def resolve(
@@ -141,12 +144,12 @@ class LensReview:
             reason=_said(reason),
             evidence=_said(evidence),
         )
-        return review.resolve(self.workspace, resolution)
+        return review.resolve(Workspace(self.workspace), resolution)
 
     @refusing
     def status(self) -> ReviewResult:
         with unpacked(self.workspace) as root:
-            return review.status(root)
+            return review.status(Workspace(root))
 
 
 @refusing

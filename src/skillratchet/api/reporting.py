@@ -11,24 +11,25 @@ from skillratchet.views.markdown import MARK, markdown
 from skillratchet.views.page import html
 from skillratchet.workspace import disk, outputs
 from skillratchet.workspace.archives import unpacked
-from skillratchet.workspace.handle import reading
+from skillratchet.workspace.handle import Workspace
 
 
-def report(workspace: Path, output: Path, *, with_text: bool) -> ReportResult:
+def report(path: Path, output: Path, *, with_text: bool) -> ReportResult:
     render = {".html": html, ".htm": html, ".md": markdown}.get(output.suffix.lower())
     if render is None:
         raise Refusal("usage_error", f"{output}: a report's name must end in .html or .md.")
-    outputs.check_output(output, folder=False, workspace=workspace, replacing=MARK.encode())
-    with unpacked(workspace) as root:
-        session = reading(root)
-        story = tell(session, audit(root), with_text=with_text)
+    outputs.check_output(output, folder=False, workspace=path, replacing=MARK.encode())
+    with unpacked(path) as root:
+        workspace = Workspace(root)
+        workspace.refresh()  # before the audit, so that all that is shown has been audited
+        story = tell(workspace, audit(root), with_text=with_text)
     disk.write_file(output, render(story).encode(errors="replace"))
     return ReportResult(
         event="reported",
         warnings=[
             Notice(code=finding.code, message=finding.message) for finding in story.audit.findings
         ],
-        head=session.head,
+        head=workspace.head,
         output=str(output),
         verdict=story.verdict,
         intact=story.audit.intact,

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from skillratchet.contracts.calls import Options
@@ -11,6 +12,7 @@ from skillratchet.contracts.events import ProposalRefused
 from skillratchet.contracts.model import Notice, parse
 from skillratchet.contracts.nights import RunResult
 from skillratchet.contracts.objective import Objective
+from skillratchet.controller.live_skill import live_notices
 from skillratchet.controller.queries import candidate_summary
 from skillratchet.evaluation.budget import Budget
 from skillratchet.evaluation.runner import open_runner
@@ -20,10 +22,24 @@ from skillratchet.search.proposers.command import CommandProposer
 from skillratchet.search.proposers.folder import FolderProposer
 from skillratchet.search.proposers.interface import Proposer
 from skillratchet.search.proposers.model import ModelProposer
-from skillratchet.workspace.handle import Session, reading, writing
+from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.journal import only_caller
+from skillratchet.workspace.state import State
 
 ProposerFor = Callable[[Objective], Proposer]
+
+
+@dataclass(frozen=True)
+class _Before:
+    """What was so when the run began, so that its result tells only of its own work."""
+
+    closed: set[str]
+    refused_proposals: int
+
+    @staticmethod
+    def of(state: State) -> "_Before":
+        closed = {name for name, c in state.candidates.items() if not c.undecided}
+        return _Before(closed, len(state.noted(ProposalRefused)))
 
 
 def proposer_for(
@@ -73,17 +89,21 @@ def proposer_for(
 
 
 def run(
-    root: Path, proposer: ProposerFor, options: Options, live: Path | None, notices: list[Notice]
+    workspace: Workspace,
+    proposer: ProposerFor,
+    options: Options,
+    live: Path | None,
+    notices: list[Notice],
 ) -> RunResult:
-    before, budget = reading(root), Budget([])
-    stop = _closed(before)
+    before, budget = _Before.of(workspace.state), Budget([])
+    stop = _closed(workspace)
     if stop is None:
-        with only_caller(root):
-            with writing(root) as before:
-                pass
+        with only_caller(workspace.root):
+            with workspace.transaction():
+                before = _Before.of(workspace.state)
             try:
-                with open_runner(before, options) as runner:
-                    night, budget = SearchLoop(runner, proposer(before.objective)), runner.budget
+                with open_runner(workspace, options) as runner:
+                    night, budget = SearchLoop(runner, proposer(workspace.objective)), runner.budget
                     stop = night.run()
             except Refusal as refusal:
                 refusal.details.update(calls=budget.calls, cost=budget.cost)
@@ -92,39 +112,39 @@ def run(
         if budget.dearest == 0 and any(cap.rule == "max_cost" for cap in budget.caps):
             message = "No call reported a cost, so the cap on cost limits nothing."
             notices.append(Notice(code="cost_unknown", message=message))
-    return _result(before, reading(root), stop, budget, notices, live)
+    return _result(before, workspace, stop, budget, notices, live)
 
 
-def _closed(session: Session) -> Stop | None:
-    state = session.state
+def _closed(workspace: Workspace) -> Stop | None:
+    state = workspace.state
     return Stop(state.status, "The final test is spent.") if state.verdict else state.stop
 
 
 def _result(
-    before: Session,
-    after: Session,
+    before: _Before,
+    workspace: Workspace,
     stop: Stop,
     budget: Budget,
     notices: list[Notice],
     live: Path | None,
 ) -> RunResult:
-    state, earlier = after.state, before.state
+    state = workspace.state
     touched = [
         candidate_summary(candidate)
         for name, candidate in state.candidates.items()
-        if name not in earlier.candidates or earlier.candidates[name].undecided
+        if name not in before.closed
     ]
     return RunResult(
         event="run_finished",
-        warnings=[*notices, *after.live_notices(live)],
-        head=after.head,
+        warnings=[*notices, *live_notices(workspace.state, live)],
+        head=workspace.head,
         calls=budget.calls,
         cost=budget.cost,
         stop_reason=stop.rule,
         stop_message=stop.message,
         accepted_candidates=sum(candidate.status == "accepted" for candidate in touched),
         rejected_candidates=sum(candidate.status == "rejected" for candidate in touched),
-        refused_proposals=len(state.noted(ProposalRefused)) - len(earlier.noted(ProposalRefused)),
+        refused_proposals=len(state.noted(ProposalRefused)) - before.refused_proposals,
         candidates=touched,
         baseline_fingerprint=state.baseline.fingerprint,
         best_fingerprint=state.best.fingerprint,

@@ -12,6 +12,7 @@ from skillratchet.release.panel import Panelist
 from skillratchet.release.verify import commands
 from skillratchet.release.verify import projects as project_files
 from skillratchet.release.verify.questions import QuestionLog, moved_on, require_place
+from skillratchet.workspace.handle import Workspace
 
 
 def _folder(root: PathLike | None) -> Path:
@@ -19,6 +20,10 @@ def _folder(root: PathLike | None) -> Path:
     if not folder.is_dir():
         raise Refusal("file_not_found", f"--root {folder} is not a folder.")
     return folder.resolve()
+
+
+def _optional_workspace(path: PathLike | None) -> Workspace | None:
+    return None if path is None else Workspace(path_of(path))
 
 
 def _locate(task: PathLike, root: PathLike | None, projects: Path | None) -> tuple[Path, Path]:
@@ -64,15 +69,16 @@ def verify(
     verifier, second = (
         None if f is None else Panelist.of(path_of(f), timeout) for f in (agent, refuter)
     )
+    handle = _optional_workspace(workspace)
     return commands.verify(
         commands.VerifyRequest(
             task=path,
             root=tree,
-            workspace=optional_path(workspace),
+            workspace=handle,
             skill_root=optional_path(skill_root),
             verifier=verifier,
             refuter=second or verifier,
-            log=QuestionLog.of(optional_path(workspace), optional_path(log), tree),
+            log=QuestionLog.of(handle, optional_path(log), tree),
             section=words(section),
             base=base,
             left_out=left_out,
@@ -98,7 +104,7 @@ def questions(
     if root is None and not workspace and not log:
         places = (p for p in (tree, *tree.parents) if QuestionLog.of(None, None, p).place.exists())
         tree = next(places, tree)
-    logged = QuestionLog.of(optional_path(workspace), optional_path(log), tree)
+    logged = QuestionLog.of(_optional_workspace(workspace), optional_path(log), tree)
     if bool(question) != bool(said or implemented):
         raise Refusal("usage_error", "Give a question's id with --answer, --implemented or both.")
     if implemented:

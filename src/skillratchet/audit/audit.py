@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,8 +16,7 @@ from skillratchet.contracts import events
 from skillratchet.contracts.audits import AuditFinding, AuditResult, Step
 from skillratchet.contracts.errors import Refusal
 from skillratchet.workspace import snapshots
-from skillratchet.workspace.folder import WorkspaceFolder
-from skillratchet.workspace.handle import Session
+from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.journal import FILE as JOURNAL
 from skillratchet.workspace.journal import Journal
 from skillratchet.workspace.ledger import FILE, Ledger, Record
@@ -31,8 +31,8 @@ class _Tally:
     leftovers: list[AuditFinding] = field(default_factory=list)
     repaired: list[str] = field(default_factory=list)
     ledger: Ledger | None = None
-    session: Session | None = None
-    """Set once every event has been folded."""
+    is_folded: bool = False
+    """Whether every event could follow the one before, so that there is a final state."""
     history: list[events.Event] = field(default_factory=list)
     release: ReleaseCheck = field(default_factory=ReleaseCheck)
     objects: int = 0
@@ -58,32 +58,29 @@ def audit(
         raise Refusal(
             "usage_error", "--expect-head takes a head hash, or its first 12 or more digits."
         )
-    workspace, tally = WorkspaceFolder(root, strict=True), _Tally()
+    workspace, tally = Workspace(root), _Tally()
     try:
-        if repair:
-            with workspace.writing() as ledger:
-                _examine(workspace, ledger, tally, expect_head, repair=True)
-        else:
-            _examine(workspace, workspace.read_ledger(), tally, expect_head, repair=False)
+        with workspace.folder.writing() if repair else nullcontext():
+            _examine(workspace, tally, expect_head, repair=repair)
     except Refusal as refusal:
         tally.damage(refusal)
     records = tally.ledger.records if tally.ledger else []
-    session, deployed = tally.session, None
-    disclosures, evidence = disclose(session.state, tally.history) if session else [], []
+    folded, deployed = tally.is_folded, None
+    disclosures, evidence = disclose(workspace.state, tally.history) if folded else [], []
     if (
-        session
+        folded
         and len(tally.history) == len(records)
         and all(f.code != "replay_mismatch" for f in tally.findings)
     ):
-        disclosures += tally.release.disclosures(session)
-        evidence = tally.release.evidence(session)
-    if skill and session and not tally.findings:
-        deployed, finding = check_deployed(session, skill)
+        disclosures += tally.release.disclosures(workspace)
+        evidence = tally.release.evidence(workspace)
+    if skill and folded and not tally.findings:
+        deployed, finding = check_deployed(workspace, skill)
         tally.findings += filter(None, [finding])
     return AuditResult(
         disclosures=disclosures,
         release_evidence=evidence,
-        lineage=_lineage(session) if session else [],
+        lineage=_lineage(workspace) if folded else [],
         skill=deployed,
         event="audited",
         intact=not tally.findings,
@@ -97,13 +94,13 @@ def audit(
     )
 
 
-def _lineage(session: Session) -> list[Step]:
-    state = session.state
+def _lineage(workspace: Workspace) -> list[Step]:
+    state = workspace.state
     steps = [(None, state.baseline), *((s.candidate_id, s.candidate) for s in state.lineage)]
     return [Step(candidate_id=name, fingerprint=version.fingerprint) for name, version in steps]
 
 
-def _journal(workspace: WorkspaceFolder, ledger: Ledger, tally: _Tally) -> CallCheck | None:
+def _journal(workspace: Workspace, ledger: Ledger, tally: _Tally) -> CallCheck | None:
     charges = [r.event for r in ledger.records if isinstance(r.event, events.CallsCharged)]
     try:
         journal = Journal(workspace.root, charges[-1] if charges else None)
@@ -122,14 +119,13 @@ def _journal(workspace: WorkspaceFolder, ledger: Ledger, tally: _Tally) -> CallC
 
 
 def _examine(
-    workspace: WorkspaceFolder,
-    ledger: Ledger,
+    workspace: Workspace,
     tally: _Tally,
     expect_head: str | None,
     *,
     repair: bool,
 ) -> None:
-    tally.ledger = ledger
+    tally.ledger = ledger = workspace.folder.read_ledger(strict=True)
     tally.findings += _head_findings(ledger, expect_head)
     for name in workspace.objects.stored():
         tally.objects += 1
@@ -137,21 +133,19 @@ def _examine(
             workspace.objects.get(name)
         except Refusal as refusal:
             tally.damage(refusal)
-    session, calls = Session(workspace, ledger), _journal(workspace, ledger, tally)
-    for position, record in enumerate(ledger.records):
-        _replay(session, record, tally, calls)
-        if position:
-            session.advance(record)
-    tally.session = session
+    calls = _journal(workspace, ledger, tally)
+    for record in workspace.replay(ledger):
+        _replay(workspace, record, tally, calls)
+    tally.is_folded = True
     # Copies are restored only from a record that has just been found sound.
     repair = repair and not tally.findings
     if ledger.torn and repair:
-        workspace.trim(ledger)
+        workspace.folder.trim(ledger)
         tally.repaired.append(f"Trimmed an unfinished last line from {FILE}.")
     elif ledger.torn:
         message = "An interrupted write left part of a line. The next writer trims it."
         tally.leftovers.append(AuditFinding(code="torn_line", place=FILE, message=message))
-    _copies(session, tally, repair=repair)
+    _copies(workspace, tally, repair=repair)
 
 
 def _head_findings(ledger: Ledger, expected: str | None) -> Iterator[AuditFinding]:
@@ -168,18 +162,18 @@ def _head_findings(ledger: Ledger, expected: str | None) -> Iterator[AuditFindin
     yield AuditFinding(code="head_mismatch", place=FILE, message=message)
 
 
-def _replay(session: Session, record: Record, tally: _Tally, calls: CallCheck | None) -> None:
+def _replay(workspace: Workspace, record: Record, tally: _Tally, calls: CallCheck | None) -> None:
     event, place = record.event, f"{FILE}, line {record.seq}"
     try:
         if isinstance(event, events.TestEvent):
-            session.objects.get(event.test_set)
-        expected = recomputed(session, event)
+            workspace.objects.get(event.test_set)
+        expected = recomputed(workspace, event)
         if isinstance(event, events.Assured):
-            expected = tally.release.recomputed(session, event)
+            expected = tally.release.recomputed(workspace, event)
         problems = list(disagreements(event.to_json(), expected.to_json()))
         if expected.kind != event.kind:
             problems = [f"the evidence gives {expected.kind}"]
-        problems += calls.problems(session, event) if calls else []
+        problems += calls.problems(workspace, event) if calls else []
         tally.history.append(expected)
         tally.decisions += isinstance(event, events.Judged | events.TestJudged)
     except Refusal as refusal:
@@ -197,18 +191,17 @@ def _replay(session: Session, record: Record, tally: _Tally, calls: CallCheck | 
         tally.findings.append(AuditFinding(code="replay_mismatch", place=place, message=message))
 
 
-def _copies(session: Session, tally: _Tally, *, repair: bool) -> None:
-    workspace = session.workspace
-    copies = session.survey(list(session.state.candidates))
+def _copies(workspace: Workspace, tally: _Tally, *, repair: bool) -> None:
+    copies = snapshots.survey(workspace.folder, workspace.state, list(workspace.state.candidates))
     if any(copy.condition.state == "tampered" for copy in copies) and not repair:
         # A writer may have moved on while this reader, which holds no lock, was looking.
-        latest = Session.of(workspace, workspace.read_ledger())
-        copies = latest.survey(list(latest.state.candidates))
+        latest = Workspace(workspace.root).state
+        copies = snapshots.survey(workspace.folder, latest, list(latest.candidates))
     for copy in copies:
         if copy.condition.state == "current":
             continue
         if repair:
-            tally.repaired.append(snapshots.restore(workspace, copy))
+            tally.repaired.append(snapshots.restore(workspace.folder, copy))
             continue
         tampered = copy.condition.state == "tampered"
         (tally.findings if tampered else tally.leftovers).append(

@@ -10,7 +10,7 @@ from skillratchet.contracts.errors import join_truncated
 from skillratchet.contracts.evaluation import PairwiseGrader
 from skillratchet.contracts.events import Event
 from skillratchet.controller.parent_history import parent_pool
-from skillratchet.workspace.handle import Session
+from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.journal import Journal
 
 
@@ -31,14 +31,14 @@ class CallCheck:
                 key = entry.purpose, entry.skill_fingerprint, entry.case_id, entry.trial
                 self._verdicts.setdefault(key, set()).add(entry.reply.passed)
 
-    def problems(self, session: Session, event: Event) -> Iterator[str]:
+    def problems(self, workspace: Workspace, event: Event) -> Iterator[str]:
         if isinstance(event, events.CallsCharged):
             yield from self._charge(event)
         elif (
             isinstance(event, events.Judged | events.TestJudged)
             and event.evidence.origin == "measured"
         ):
-            yield from self._evidence(session, event)
+            yield from self._evidence(workspace, event)
 
     def _charge(self, event: events.CallsCharged) -> Iterator[str]:
         added = self._journal.data[self._size : event.journal_bytes]
@@ -54,15 +54,15 @@ class CallCheck:
             yield "the journal holds other calls than it counts"
 
     def _evidence(
-        self, session: Session, event: events.Judged | events.TestJudged
+        self, workspace: Workspace, event: events.Judged | events.TestJudged
     ) -> Iterator[str]:
-        evaluation, purpose = session.objective.evaluation, purpose_behind(event)
+        evaluation, purpose = workspace.objective.evaluation, purpose_behind(event)
         # A pairwise verdict belongs to no single call, so only the calls' presence can be checked.
         relative = evaluation is not None and isinstance(evaluation.grader, PairwiseGrader)
         unbacked = set()
         is_validation = isinstance(event, events.Judged) and event.stage != "screen"
-        pooled = parent_pool(session).reused if is_validation else {}
-        for side, run in enumerate(map(session.run, event.evidence.objects)):
+        pooled = parent_pool(workspace).reused if is_validation else {}
+        for side, run in enumerate(map(workspace.run, event.evidence.objects)):
             # A reused run was held against the journal when it was first recorded.
             for case in (case for case in run.cases if side or case.id not in pooled):
                 for number, trial in case.trials.items():

@@ -6,12 +6,12 @@ from skillratchet.contracts.audits import AuditFinding, DeployedSkill
 from skillratchet.contracts.errors import join_truncated
 from skillratchet.skill.folder import read_skill
 from skillratchet.skill.tree import changed_paths
-from skillratchet.workspace.handle import Session
+from skillratchet.workspace.handle import Workspace
 
 
-def check_deployed(session: Session, folder: Path) -> tuple[DeployedSkill, AuditFinding | None]:
-    state, package = session.state, read_skill(folder)
-    version, best = package.version(), session.package(state.best)
+def check_deployed(workspace: Workspace, folder: Path) -> tuple[DeployedSkill, AuditFinding | None]:
+    state, package = workspace.state, read_skill(folder)
+    version, best = package.version(), workspace.package(state.best)
     name = state.name_of(version) if version in state.versions() else None
     passed = state.status == "finalized" and version == state.best
     skill = DeployedSkill(fingerprint=version.fingerprint, version=name, passed_final_test=passed)

@@ -10,7 +10,7 @@ from skillratchet.contracts.runs import Run, Trial
 from skillratchet.importers.documents import parse_report
 from skillratchet.rules.evidence import runs_of_report
 from skillratchet.rules.pairing import PairedCase, pair_runs
-from skillratchet.workspace.handle import Session
+from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.journal import Journal
 
 Verdict = events.Judged | events.TestJudged
@@ -23,8 +23,8 @@ OUTCOMES = {
 }
 
 
-def verdicts(session: Session) -> Iterator[Verdict]:
-    return (record.event for record in session.ledger.records if isinstance(record.event, Verdict))
+def verdicts(workspace: Workspace) -> Iterator[Verdict]:
+    return (record.event for record in workspace.records if isinstance(record.event, Verdict))
 
 
 def stage_of(event: Verdict) -> str:
@@ -46,15 +46,15 @@ def outputs_in(journal: Journal) -> Outputs:
 
 
 def cases_behind(
-    session: Session, event: Verdict, outputs: Outputs | None = None
+    workspace: Workspace, event: Verdict, outputs: Outputs | None = None
 ) -> list[PairedCase]:
     """Empty where the evidence was totals. `outputs` supplies what measured trials said."""
     evidence = event.evidence
     if evidence.report:
-        text = session.objects.get(evidence.report).decode()
+        text = workspace.objects.get(evidence.report).decode()
         runs = list(runs_of_report(parse_report(text, "report", PairedReport)[0], "report") or ())
     else:
-        runs = [session.run(name) for name in evidence.objects]
+        runs = [workspace.run(name) for name in evidence.objects]
     if outputs and evidence.origin == "measured":
         runs = [_with_outputs(run, purpose_behind(event), outputs) for run in runs]
     return pair_runs(*runs).cases if runs else []

@@ -15,7 +15,7 @@ from skillratchet.release.field.trials import Trials
 from skillratchet.release.review.summary import caveats, summary
 from skillratchet.release.review.synthesis import Reviews
 from skillratchet.release.verify.outcome import Tasks
-from skillratchet.workspace.handle import Session
+from skillratchet.workspace.handle import Workspace
 
 
 class ReleaseCheck:
@@ -24,24 +24,24 @@ class ReleaseCheck:
     def __init__(self) -> None:
         self.trials, self.tasks, self.reviews = Trials(), Tasks(), Reviews()
 
-    def recomputed(self, session: Session, event: Assured) -> Assured:
+    def recomputed(self, workspace: Workspace, event: Assured) -> Assured:
         core: log.Core = next(
             c for c in (self.trials, self.tasks, self.reviews) if type(event) in c.steps
         )
-        if event.standing.version not in session.state.versions():
+        if event.standing.version not in workspace.state.versions():
             raise Refusal("invalid_candidate_id", "It is for bytes that were never recorded.")
-        standing = log.replay(session, core, event)
-        step = session.objects.read(core.steps[type(event)], event.step)
+        standing = log.replay(workspace, core, event)
+        step = workspace.objects.read(core.steps[type(event)], event.step)
         named = {
             *getattr(step, "files", {}).values(),
             *filter(None, [getattr(step, "packet", None)]),
         }
         for name in named:
-            session.objects.get(name)
+            workspace.objects.get(name)
         return event.model_copy(update={"standing": standing, "files": sorted(named)})
 
-    def evidence(self, session: Session) -> list[ReleaseEvidence]:
-        state, latest = session.state, dict[tuple[object, ...], tuple[str, Standing]]()
+    def evidence(self, workspace: Workspace) -> list[ReleaseEvidence]:
+        state, latest = workspace.state, dict[tuple[object, ...], tuple[str, Standing]]()
         for event in state.noted(Assured):
             kind, standing = event.requirement, event.standing
             latest[kind, standing.subject, kind == "verify" and standing.version] = kind, standing
@@ -76,8 +76,8 @@ class ReleaseCheck:
         else:
             yield from _review_rows(self.reviews)
 
-    def disclosures(self, session: Session) -> Iterator[Disclosure]:
-        state = session.state
+    def disclosures(self, workspace: Workspace) -> Iterator[Disclosure]:
+        state = workspace.state
         if lacking := [kind for kind in state.objective.requires if shortfall(state, kind)]:
             message = (
                 f"The objective requires {join_truncated(lacking)} evidence that the best version "

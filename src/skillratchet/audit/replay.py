@@ -20,80 +20,80 @@ from skillratchet.importers.documents import parse_report
 from skillratchet.rules.metrics import as_floats
 from skillratchet.rules.thresholds import validation_thresholds
 from skillratchet.rules.versions import rules_for
-from skillratchet.workspace.handle import Session
+from skillratchet.workspace.handle import Workspace
 
 
-def recomputed(session: Session, event: Event) -> Event:
+def recomputed(workspace: Workspace, event: Event) -> Event:
     """What should have been recorded. A refusal means that the rules allowed no such event."""
     if not isinstance(event, events.Versioned):
         return event
-    session.state.rules = rules_for(event.rules)
-    if event.rules < session.state.newest_rules:
+    workspace.state.rules = rules_for(event.rules)
+    if event.rules < workspace.state.newest_rules:
         message = (
-            f"It names rules {event.rules}, after rules {session.state.newest_rules} took over."
+            f"It names rules {event.rules}, after rules {workspace.state.newest_rules} took over."
         )
         raise Refusal("ledger_damaged", message)
-    return _replayed(session, event)
+    return _replayed(workspace, event)
 
 
-def _replayed(session: Session, event: events.Versioned) -> Event:
+def _replayed(workspace: Workspace, event: events.Versioned) -> Event:
     if isinstance(event, events.Initialized):
-        return _initialized(session, event)
+        return _initialized(workspace, event)
     if isinstance(event, events.Staged):
-        return _staged(session, event)
+        return _staged(workspace, event)
     if isinstance(event, events.Judged | events.AttemptRefused):
-        return _judged(session, event)
+        return _judged(workspace, event)
     if isinstance(event, events.TransferRecorded):
-        return transfer.judge_transfer(session, event.agent, event.evidence)
+        return transfer.judge_transfer(workspace, event.agent, event.evidence)
     if isinstance(event, events.TestOpened) and not event.evidence.objects:
-        return final_test.opening(session, event.reuse_test)
+        return final_test.opening(workspace, event.reuse_test)
     if isinstance(event, events.TestEvent):
-        admitted = final_test.admit_test(session, event.evidence)
+        admitted = final_test.admit_test(workspace, event.evidence)
         output = getattr(event, "output", "")
-        return final_test.judge_test(session, event.evidence, admitted, event.reuse_test, output)
+        return final_test.judge_test(workspace, event.evidence, admitted, event.reuse_test, output)
     if isinstance(event, events.NoiseRecorded):
-        session.state.require_open()
+        workspace.state.require_open()
         if event.evidence is None:
             return event.model_copy(
-                update={"noise": noise.noise_at(session, event.noise.flip_rate)}
+                update={"noise": noise.noise_at(workspace, event.noise.flip_rate)}
             )
-        return event.model_copy(update={"noise": noise.noise_of(session, event.evidence)[0]})
+        return event.model_copy(update={"noise": noise.noise_of(workspace, event.evidence)[0]})
     return event
 
 
-def _initialized(session: Session, event: events.Initialized) -> Event:
-    version = session.package(event.baseline).version()
+def _initialized(workspace: Workspace, event: events.Initialized) -> Event:
+    version = workspace.package(event.baseline).version()
     update: dict[str, object] = {"baseline": version}
-    found, objective = None, session.objective
+    found, objective = None, workspace.objective
     if event.evidence and event.evidence.report:
-        text = session.objects.get(event.evidence.report).decode()
+        text = workspace.objects.get(event.evidence.report).decode()
         report, _ = parse_report(text, "The baseline report", BaselineReport)
         found = baseline.of_report(
             report,
-            validation_thresholds(session.rules, objective),
+            validation_thresholds(workspace.rules, objective),
             version.fingerprint,
             "The baseline report",
         )
     elif event.evidence and event.evidence.parent:
-        run = session.run(event.evidence.parent)
+        run = workspace.run(event.evidence.parent)
         found = baseline.of_run(run, objective, version.fingerprint, "The baseline's results")
     if found:
         update |= {"metrics": as_floats(found.metrics), "valid_pairs": found.pairs}
-    for rejection in memory.inherited(session):
-        session.objects.get(rejection.signature)
-        session.objects.get(rejection.patch)
-    session.objects.get(event.registry)
-    session.objects.get(event.leak_index)
+    for rejection in memory.inherited(workspace):
+        workspace.objects.get(rejection.signature)
+        workspace.objects.get(rejection.patch)
+    workspace.objects.get(event.registry)
+    workspace.objects.get(event.leak_index)
     return event.model_copy(update=update)
 
 
-def _staged(session: Session, event: events.Staged) -> Event:
-    state = session.state
+def _staged(workspace: Workspace, event: events.Staged) -> Event:
+    state = workspace.state
     staging.require_room(state)
-    session.objects.get(event.signature)
-    parent, candidate = session.package(state.best), session.package(event.candidate)
+    workspace.objects.get(event.signature)
+    parent, candidate = workspace.package(state.best), workspace.package(event.candidate)
     _, diff = checked_edit(
-        session.rules, session.objective, parent, candidate, state.baseline.bytes
+        workspace.rules, workspace.objective, parent, candidate, state.baseline.bytes
     )
     return event.model_copy(
         update={
@@ -105,16 +105,16 @@ def _staged(session: Session, event: events.Staged) -> Event:
     )
 
 
-def _judged(session: Session, event: events.Judged | events.AttemptRefused) -> Event:
-    staged = deciding.open_candidate(session.state, event.candidate_id)
+def _judged(workspace: Workspace, event: events.Judged | events.AttemptRefused) -> Event:
+    staged = deciding.open_candidate(workspace.state, event.candidate_id)
     if isinstance(event, events.AttemptRefused) and not event.evidence.objects:
         return event
     if isinstance(event, events.Judged) and event.stage != "validation":
-        return early.judge_early(session, staged, event.stage, event.evidence)
-    admitted = admit(session, event.evidence, staged.parent, staged.candidate, "validation")
+        return early.judge_early(workspace, staged, event.stage, event.evidence)
+    admitted = admit(workspace, event.evidence, staged.parent, staged.candidate, "validation")
     gaps = admitted.evidence.gaps
-    if gaps > session.objective.max_infrastructure_failures:
+    if gaps > workspace.objective.max_infrastructure_failures:
         return events.AttemptRefused(
             rules=event.rules, candidate_id=event.candidate_id, evidence=event.evidence, gaps=gaps
         )
-    return deciding.judge(session, staged, event.evidence, admitted)
+    return deciding.judge(workspace, staged, event.evidence, admitted)

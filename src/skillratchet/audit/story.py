@@ -16,7 +16,7 @@ from skillratchet.controller import memory
 from skillratchet.rules.pairing import PairedCase
 from skillratchet.rules.thresholds import sign_of
 from skillratchet.skill.patch import git_patch
-from skillratchet.workspace.handle import Session, journal_of
+from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.state import Candidate, State
 
 _MOST_SHOWN = 4000
@@ -127,10 +127,10 @@ def _shown(trial: Trial, *, with_text: bool) -> Trial:
     return Trial(trial.passed, texts[0], output=texts[1])
 
 
-def tell(session: Session, audit: AuditResult, *, with_text: bool) -> Story:
-    state, journal = session.state, journal_of(session)
+def tell(workspace: Workspace, audit: AuditResult, *, with_text: bool) -> Story:
+    state, journal = workspace.state, workspace.journal()
     entries = {
-        n: CandidateStory(c, memory.patch_of(session, c.staged))
+        n: CandidateStory(c, memory.patch_of(workspace, c.staged))
         for n, c in state.candidates.items()
     }
     spending: dict[str, tuple[int, float]] = {}
@@ -152,17 +152,17 @@ def tell(session: Session, audit: AuditResult, *, with_text: bool) -> Story:
             call.reply.cost or 0,
         )
         reached[owner] = made = made + call.metered
-    families = {entry.id: entry.family for entry in session.registry.validation}
+    families = {entry.id: entry.family for entry in workspace.registry.validation}
     train, outputs, metric = set(), outputs_in(journal), state.objective.primary_metric
     curve, imported = list[tuple[int, float]](), 0
-    for event in verdicts(session):
+    for event in verdicts(workspace):
         if not isinstance(event, events.Judged):
             continue
         entry, decision = entries[event.candidate_id], event.decision
         if event.spend.calls:
             spend(entry.id, "imported results", event.spend.calls, event.spend.cost)
         imported += event.spend.calls
-        for case in cases_behind(session, event, outputs):
+        for case in cases_behind(workspace, event, outputs):
             families[case.id], entry.outcomes[case.id] = case.family, _case_outcome(case)
             readable = with_text or event.stage == "screen"
             train |= {case.id} if event.stage == "screen" else set()
@@ -186,8 +186,8 @@ def tell(session: Session, audit: AuditResult, *, with_text: bool) -> Story:
         train=train,
         curve=curve,
         spending=spending,
-        patch=git_patch(session.package(state.baseline), session.package(state.best)),
-        inherited=memory.inherited(session),
+        patch=git_patch(workspace.package(state.baseline), workspace.package(state.best)),
+        inherited=memory.inherited(workspace),
         with_text=with_text,
     )
 

@@ -5,15 +5,15 @@ from typing import Literal
 
 from skillratchet.audit.observations import cases_behind, outcome_of, stage_of, verdicts
 from skillratchet.contracts.reports import SIDES
-from skillratchet.workspace.handle import Session
+from skillratchet.workspace.handle import Workspace
 
 TableName = Literal["candidates", "decisions", "observations"]
 Row = tuple[object, ...]
 _MEASURES = ("score", "tokens", "duration_ms", "cost")
 
 
-def _candidates(session: Session) -> Iterator[Row]:
-    for name, candidate in session.state.candidates.items():
+def _candidates(workspace: Workspace) -> Iterator[Row]:
+    for name, candidate in workspace.state.candidates.items():
         staged, diff = candidate.staged, candidate.staged.diff
         yield (
             *(name, candidate.status, staged.hypothesis, staged.parent.fingerprint),
@@ -27,8 +27,8 @@ def _candidates(session: Session) -> Iterator[Row]:
         )
 
 
-def _decisions(session: Session) -> Iterator[Row]:
-    for event in verdicts(session):
+def _decisions(workspace: Workspace) -> Iterator[Row]:
+    for event in verdicts(workspace):
         decision, statistics = event.decision, event.decision.statistics
         yield (
             *(
@@ -45,9 +45,9 @@ def _decisions(session: Session) -> Iterator[Row]:
         )
 
 
-def _observations(session: Session) -> Iterator[Row]:
-    for event in verdicts(session):
-        for case in cases_behind(session, event):
+def _observations(workspace: Workspace) -> Iterator[Row]:
+    for event in verdicts(workspace):
+        for case in cases_behind(workspace, event):
             for number, pair in enumerate(case.pairs(), 1):
                 yield (
                     *(event.candidate_id, stage_of(event), case.id, number, case.family),
@@ -58,7 +58,7 @@ def _observations(session: Session) -> Iterator[Row]:
                 )
 
 
-TABLES: dict[str, tuple[list[str], Callable[[Session], Iterator[Row]]]] = {
+TABLES: dict[str, tuple[list[str], Callable[[Workspace], Iterator[Row]]]] = {
     "candidates": (
         [
             *("candidate_id", "status", "hypothesis", "parent_fingerprint"),

@@ -1,7 +1,7 @@
 """One side's per-case results. These are dataclasses because a run can have millions of rows."""
 
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import cache
 from typing import Literal
 
 from pydantic import TypeAdapter
@@ -11,7 +11,6 @@ from skillratchet.contracts.model import Model
 
 Split = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
-_SMALL = 200_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,20 +52,12 @@ class Run:
 
     @staticmethod
     def from_bytes(data: bytes) -> "Run":
-        return (_read if len(data) > _SMALL else _read_again)(data)
+        return run_adapter().validate_json(data)
 
 
 @cache
 def run_adapter() -> TypeAdapter[Run]:
     return TypeAdapter(Run)
-
-
-def _read(data: bytes) -> Run:
-    return run_adapter().validate_json(data)
-
-
-_read_again = lru_cache(maxsize=128)(_read)
-"""Each validation looks back at the runs before it."""
 
 
 class Source(Model):

@@ -20,10 +20,11 @@ from skillratchet.contracts.outputs import DecideResult
 from skillratchet.controller import memory
 from skillratchet.controller.evidence.checking import Admitted, admit, spend_of
 from skillratchet.controller.evidence.storing import Offered, submit
+from skillratchet.controller.live_skill import live_notices
 from skillratchet.rules import gate
 from skillratchet.rules.pairing import changed_cases
 from skillratchet.rules.thresholds import validation_thresholds
-from skillratchet.workspace.handle import Session, writing
+from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.state import State
 
 
@@ -62,49 +63,51 @@ def _parent_drift(state: State, decision: Decision) -> Iterator[Notice]:
         yield Notice(code="parent_drift", message=message)
 
 
-def judge(session: Session, staged: Staged, submission: Submission, admitted: Admitted) -> Judged:
+def judge(
+    workspace: Workspace, staged: Staged, submission: Submission, admitted: Admitted
+) -> Judged:
     sizes = staged.parent.bytes, staged.candidate.bytes
     decision = gate.decide(
-        validation_thresholds(session.rules, session.objective), admitted.evidence, sizes
+        validation_thresholds(workspace.rules, workspace.objective), admitted.evidence, sizes
     )
-    notices = [*admitted.notices, *decision.warnings, *_parent_drift(session.state, decision)]
-    if refused := session.state.candidates[staged.candidate_id].refused_attempts:
+    notices = [*admitted.notices, *decision.warnings, *_parent_drift(workspace.state, decision)]
+    if refused := workspace.state.candidates[staged.candidate_id].refused_attempts:
         message = f"This evidence came after {count(refused, 'refused attempt')}."
         notices.append(Notice(code="after_refused_attempts", message=message))
     return (Accepted if decision.accepted else Rejected)(
-        rules=session.rules.version,
+        rules=workspace.rules.version,
         candidate_id=staged.candidate_id,
         evidence=submission,
         decision=decision.model_copy(update={"warnings": notices}),
-        spend=spend_of(session, submission, admitted),
+        spend=spend_of(workspace, submission, admitted),
     )
 
 
 def decide(
-    root: Path, candidate_id: str, load: Callable[[], Offered], live: Path | None
+    workspace: Workspace, candidate_id: str, load: Callable[[], Offered], live: Path | None
 ) -> DecideResult:
-    with writing(root, candidate_id) as session:
-        state = session.state
+    with workspace.transaction(candidate_id):
+        state = workspace.state
         staged = open_candidate(state, candidate_id)
-        notices = session.live_notices(live)
-        submission = submit(session, load(), "validation")
-        admitted = admit(session, submission, staged.parent, staged.candidate, "validation")
+        notices = live_notices(workspace.state, live)
+        submission = submit(workspace, load(), "validation")
+        admitted = admit(workspace, submission, staged.parent, staged.candidate, "validation")
         try:
-            event = judge(session, staged, submission, admitted)
+            event = judge(workspace, staged, submission, admitted)
         except Refusal as refusal:
             if refusal.code == "infrastructure_failures":
                 gaps = admitted.evidence.gaps
-                session.commit(
+                workspace.commit(
                     AttemptRefused(
-                        rules=session.rules.version,
+                        rules=workspace.rules.version,
                         candidate_id=candidate_id,
                         evidence=submission,
                         gaps=gaps,
                     )
                 )
-                refusal.details["head"] = session.head
+                refusal.details["head"] = workspace.head
             raise
-        session.commit(event)
+        workspace.commit(event)
         if state.stop:
             message = f"{state.stop.message} {state.next_step()}"
             notices.append(Notice(code="search_stopped", message=message))
@@ -113,10 +116,10 @@ def decide(
         return DecideResult(
             **{
                 **dict(event.decision),
-                "warnings": [*event.decision.warnings, *notices, *session.notices],
+                "warnings": [*event.decision.warnings, *notices, *workspace.notices],
             },
             event=event.kind,
-            head=session.head,
+            head=workspace.head,
             candidate_id=candidate_id,
             repaired_cases=repaired,
             regressed_cases=regressed,

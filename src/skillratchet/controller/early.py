@@ -1,7 +1,6 @@
 """Rejecting a candidate before the whole validation set has run."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Literal
 
 from skillratchet.contracts.decision import Check
@@ -18,7 +17,7 @@ from skillratchet.rules.evidence import evidence_of_pairing
 from skillratchet.rules.futility import Schedule, futility_checks
 from skillratchet.rules.pairing import Pairing, pair_runs, without_gaps
 from skillratchet.rules.thresholds import validation_thresholds
-from skillratchet.workspace.handle import Session, writing
+from skillratchet.workspace.handle import Workspace
 
 Stage = Literal["screen", "futility"]
 _RETRY = {
@@ -27,48 +26,52 @@ _RETRY = {
 }
 
 
-def schedule_for(session: Session, staged: Staged) -> Schedule:
+def schedule_for(workspace: Workspace, staged: Staged) -> Schedule:
     """Only a gain in the pass rate must come from the cases that the parent fails."""
-    objective, sizes = session.objective, (staged.parent.bytes, staged.candidate.bytes)
+    objective, sizes = workspace.objective, (staged.parent.bytes, staged.candidate.bytes)
     by_repairs = (objective.primary_metric, objective.direction) == (PASS_RATE, "maximize")
     by_tie = objective.tie_breaker and could_break_tie(objective.tie_breaker, sizes)
     failing = (
-        parent_history.failure_chances(session)
-        if session.rules.failing_cases_first and by_repairs and not by_tie
+        parent_history.failure_chances(workspace)
+        if workspace.rules.failing_cases_first and by_repairs and not by_tie
         else {}
     )
     return Schedule(
-        session.rules, objective, registered(session), staged.candidate.fingerprint, failing
+        workspace.rules, objective, registered(workspace), staged.candidate.fingerprint, failing
     )
 
 
-def early_checks(session: Session, staged: Staged, stage: Stage, pairing: Pairing) -> list[Check]:
+def early_checks(
+    workspace: Workspace, staged: Staged, stage: Stage, pairing: Pairing
+) -> list[Check]:
     """Refuses evidence that is not the screen's cases, or not a prefix that is due a look."""
     ids, cases = {case.id for case in pairing.cases}, without_gaps(pairing.cases)
     if stage == "screen":
-        if screen.is_screened(session.objective, staged) and ids <= {
+        if screen.is_screened(workspace.objective, staged) and ids <= {
             *staged.repairs,
             *staged.protects,
         }:
-            return screen.screen_checks(session.rules, staged, cases)
+            return screen.screen_checks(workspace.rules, staged, cases)
     else:
         schedule, sizes = (
-            schedule_for(session, staged),
+            schedule_for(workspace, staged),
             (staged.parent.bytes, staged.candidate.bytes),
         )
         if len(ids) in schedule.looks and ids == set(schedule.order[: len(ids)]):
             return futility_checks(
-                validation_thresholds(session.rules, session.objective), schedule, cases, sizes
+                validation_thresholds(workspace.rules, workspace.objective), schedule, cases, sizes
             )
     raise Refusal("invalid_report", f"These are not the cases on which the {stage} rule may stop.")
 
 
-def judge_early(session: Session, staged: Staged, stage: Stage, submission: Submission) -> Rejected:
-    runs = [session.run(name) for name in submission.objects]
+def judge_early(
+    workspace: Workspace, staged: Staged, stage: Stage, submission: Submission
+) -> Rejected:
+    runs = [workspace.run(name) for name in submission.objects]
     pairing = (
-        pair_runs(*runs) if stage == "screen" else parent_history.pooled_pairing(session, *runs)
+        pair_runs(*runs) if stage == "screen" else parent_history.pooled_pairing(workspace, *runs)
     )
-    checks = early_checks(session, staged, stage, pairing)
+    checks = early_checks(workspace, staged, stage, pairing)
     failed = [check for check in checks if not check.passed]
     if not failed:
         raise Refusal("invalid_report", f"The {stage} rule does not reject on this evidence.")
@@ -82,7 +85,7 @@ def judge_early(session: Session, staged: Staged, stage: Stage, submission: Subm
     if stage == "screen":
         bare |= {"primary_metric": PASS_RATE, "direction": "maximize"}
     thresholds = replace(
-        validation_thresholds(session.rules, session.objective.model_copy(update=bare)),
+        validation_thresholds(workspace.rules, workspace.objective.model_copy(update=bare)),
         minimum_valid_pairs=1,
     )
     sizes = staged.parent.bytes, staged.candidate.bytes
@@ -98,7 +101,7 @@ def judge_early(session: Session, staged: Staged, stage: Stage, submission: Subm
         }
     )
     return Rejected(
-        rules=session.rules.version,
+        rules=workspace.rules.version,
         candidate_id=staged.candidate_id,
         stage=stage,
         evidence=submission,
@@ -107,11 +110,13 @@ def judge_early(session: Session, staged: Staged, stage: Stage, submission: Subm
     )
 
 
-def reject_early(root: Path, candidate_id: str, stage: Stage, runs: tuple[Run, Run]) -> Rejected:
-    with writing(root, candidate_id) as session:
-        staged = open_candidate(session.state, candidate_id)
-        parent, candidate = map(session.add_run, runs)
+def reject_early(
+    workspace: Workspace, candidate_id: str, stage: Stage, runs: tuple[Run, Run]
+) -> Rejected:
+    with workspace.transaction(candidate_id):
+        staged = open_candidate(workspace.state, candidate_id)
+        parent, candidate = map(workspace.add_run, runs)
         submission = Submission(origin="measured", parent=parent, candidate=candidate)
-        event = judge_early(session, staged, stage, submission)
-        session.commit(event)
+        event = judge_early(workspace, staged, stage, submission)
+        workspace.commit(event)
         return event

@@ -16,7 +16,7 @@ from skillratchet.controller.requirements import shortfall
 from skillratchet.rules import gate
 from skillratchet.rules.pairing import pair_runs
 from skillratchet.rules.thresholds import final_thresholds
-from skillratchet.workspace.handle import Session
+from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.state import State
 
 _PLENTY = 100_000
@@ -53,9 +53,9 @@ def stop_reason(state: State) -> str:
     return state.search_stop.rule if state.search_stop else "stopped_by_user"
 
 
-def admit_test(session: Session, submission: Submission) -> Admitted:
-    state = session.state
-    admitted = admit(session, submission, state.baseline, state.best, "test")
+def admit_test(workspace: Workspace, submission: Submission) -> Admitted:
+    state = workspace.state
+    admitted = admit(workspace, submission, state.baseline, state.best, "test")
     if state.opened and state.opened[0].evidence.origin == "measured":
         if submission.origin != "measured":
             raise Refusal(
@@ -64,7 +64,7 @@ def admit_test(session: Session, submission: Submission) -> Admitted:
                 "it.",
             )
     elif state.opened:
-        earlier = admit(session, state.opened[-1].evidence, state.baseline, state.best, "test")
+        earlier = admit(workspace, state.opened[-1].evidence, state.baseline, state.best, "test")
         if problem := _more_than_gaps(earlier, admitted):
             raise Refusal(
                 "test_already_used",
@@ -93,13 +93,13 @@ def _more_than_gaps(earlier: Admitted, now: Admitted) -> str | None:
     return f"has fewer {join_truncated(fewer)} than before" if fewer else None
 
 
-def tested_cases(session: Session, admitted: Admitted) -> CaseSet:
-    sealed, seen = session.registry.test, admitted.case_set()
+def tested_cases(workspace: Workspace, admitted: Admitted) -> CaseSet:
+    sealed, seen = workspace.registry.test, admitted.case_set()
     return CaseSet(corpus=seen.corpus or sealed.corpus, cases=sealed.cases or seen.cases)
 
 
 def judge_test(
-    session: Session,
+    workspace: Workspace,
     submission: Submission,
     admitted: Admitted,
     reuse_test: str | None,
@@ -107,17 +107,17 @@ def judge_test(
 ) -> TestJudged | TestOpened:
     """A verdict, or, with too many gaps, the event that pins the test until they are filled."""
     state, thresholds, evidence = (
-        session.state,
-        final_thresholds(session.rules, session.objective),
+        workspace.state,
+        final_thresholds(workspace.rules, workspace.objective),
         admitted.evidence,
     )
     candidate_id = require_ready(state)
-    test_set = session.objects.add(tested_cases(session, admitted).to_bytes())
-    if evidence.gaps > session.objective.max_infrastructure_failures:
+    test_set = workspace.objects.add(tested_cases(workspace, admitted).to_bytes())
+    if evidence.gaps > workspace.objective.max_infrastructure_failures:
         # Pinning a set that is too small even when whole would leave no way to finish.
         gate.require_validity(thresholds, evidence.outcomes.total + evidence.gaps, 0)
         return TestOpened(
-            rules=session.rules.version,
+            rules=workspace.rules.version,
             candidate_id=candidate_id,
             evidence=submission,
             test_set=test_set,
@@ -130,7 +130,7 @@ def judge_test(
         message = f"These test cases were used before, so this is not a fresh test: {reuse_test}"
         notices.append(Notice(code="test_reused", message=message))
     return (Finalized if decision.accepted else TestFailed)(
-        rules=session.rules.version,
+        rules=workspace.rules.version,
         candidate_id=candidate_id,
         evidence=submission,
         test_set=test_set,
@@ -143,35 +143,35 @@ def judge_test(
     )
 
 
-def opening(session: Session, reuse_test: str | None) -> TestOpened:
+def opening(workspace: Workspace, reuse_test: str | None) -> TestOpened:
     """The event that pins the best before the harness's first test call."""
     return TestOpened(
-        rules=session.rules.version,
-        candidate_id=require_ready(session.state),
+        rules=workspace.rules.version,
+        candidate_id=require_ready(workspace.state),
         evidence=Submission(origin="measured"),
-        test_set=session.objects.add(session.registry.test.to_bytes()),
+        test_set=workspace.objects.add(workspace.registry.test.to_bytes()),
         reuse_test=reuse_test,
         gaps=0,
     )
 
 
-def final_test_power(session: Session) -> TestPower | None:
+def final_test_power(workspace: Workspace) -> TestPower | None:
     """With no sealed cases, the test is taken to be as large as the validation set."""
     from skillratchet.rules.feasibility import design_of, is_modelled
     from skillratchet.stats.power import REFERENCE_GAIN, TYPICAL_FLIP_RATE, power
 
     thresholds, registry, start = (
-        final_thresholds(session.rules, session.objective),
-        session.registry,
-        session.state.start,
+        final_thresholds(workspace.rules, workspace.objective),
+        workspace.registry,
+        workspace.state.start,
     )
     entries = registry.test.cases or registry.validation
     cases = len(entries) or start.valid_pairs
     if not is_modelled(thresholds) or not cases:
         return None
-    by_family = session.objective.statistics.unit != "case"
+    by_family = workspace.objective.statistics.unit != "case"
     units = len({(by_family and entry.family) or (entry.id,) for entry in entries}) or cases
-    noise = session.state.progress.noise
+    noise = workspace.state.progress.noise
     flip_rate = noise.flip_rate if noise else TYPICAL_FLIP_RATE
     trials = (
         max(1, round(start.valid_pairs / len(registry.validation))) if registry.validation else 1

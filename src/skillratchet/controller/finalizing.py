@@ -17,10 +17,11 @@ from skillratchet.contracts.outputs import FinalizePreview, FinalizeResult
 from skillratchet.controller import final_test
 from skillratchet.controller.custody import check_unspent, custody_path, from_workspace
 from skillratchet.controller.evidence.storing import Offered, submit
+from skillratchet.controller.live_skill import live_notices
 from skillratchet.workspace import outputs
 from skillratchet.workspace.custody import Custody, CustodyEntry
 from skillratchet.workspace.folder import utc_now
-from skillratchet.workspace.handle import Session, reading, writing
+from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.snapshots import inspect_copy
 
 
@@ -31,76 +32,75 @@ class FinalizeOptions:
     live: Path | None = None
 
 
-def _custody(session: Session, options: FinalizeOptions) -> Custody:
-    return Custody(
-        options.custody or custody_path(session.workspace.root, session.state.start.custody)
+def _custody(workspace: Workspace, options: FinalizeOptions) -> Custody:
+    return Custody(options.custody or custody_path(workspace.root, workspace.state.start.custody))
+
+
+def _check_unspent(workspace: Workspace, test_set: CaseSet, options: FinalizeOptions) -> str | None:
+    state = workspace.state
+    reason = options.reuse_test or (state.opened[-1] if state.opened else state.start).reuse_test
+    spent = workspace.registry.spent
+    return check_unspent(
+        test_set, _custody(workspace, options), spent, workspace.experiment_id, reason
     )
 
 
-def _check_unspent(session: Session, test_set: CaseSet, options: FinalizeOptions) -> str | None:
-    state = session.state
-    reason = options.reuse_test or (state.opened[-1] if state.opened else state.start).reuse_test
-    spent = session.registry.spent
-    return check_unspent(test_set, _custody(session, options), spent, session.experiment_id, reason)
-
-
-def preview(root: Path, output: Path | None, options: FinalizeOptions) -> FinalizePreview:
-    session = reading(root)
-    state = session.state
+def preview(workspace: Workspace, output: Path | None, options: FinalizeOptions) -> FinalizePreview:
+    state = workspace.state
     candidate_id = final_test.require_ready(state)
     if output:
-        outputs.check_output(output, folder=True, workspace=root)
-    _check_unspent(session, session.registry.test, options)
+        outputs.check_output(output, folder=True, workspace=workspace.root)
+    _check_unspent(workspace, workspace.registry.test, options)
     return FinalizePreview(
         event="final_test_previewed",
-        warnings=session.live_notices(options.live),
-        head=session.head,
+        warnings=live_notices(workspace.state, options.live),
+        head=workspace.head,
         best_candidate_id=candidate_id,
         best_fingerprint=state.best.fingerprint,
         baseline_fingerprint=state.baseline.fingerprint,
         candidates_tried=state.candidates_tried,
         stop_reason=final_test.stop_reason(state),
-        final_test_power=final_test.final_test_power(session),
+        final_test_power=final_test.final_test_power(workspace),
     )
 
 
-def open_test(root: Path, options: FinalizeOptions) -> None:
+def open_test(workspace: Workspace, options: FinalizeOptions) -> None:
     """Claim the sealed test and pin the best, unless the harness has done so already."""
-    with writing(root) as session:
-        state = session.state
+    with workspace.transaction():
+        state = workspace.state
         final_test.require_ready(state)
         if state.opened and state.opened[0].evidence.origin != "measured":
             raise Refusal(
                 "test_already_used", "The final test began with imported evidence. Fill its gaps."
             )
-        custody = _custody(session, options)
+        custody = _custody(workspace, options)
         with custody.holding():
-            reuse_test = _check_unspent(session, session.registry.test, options)
+            reuse_test = _check_unspent(workspace, workspace.registry.test, options)
             if not state.opened:
-                event = final_test.opening(session, reuse_test)
-                _record(session, custody, event, "claimed")
-                session.commit(event)
+                event = final_test.opening(workspace, reuse_test)
+                _record(workspace, custody, event, "claimed")
+                workspace.commit(event)
 
 
 def finalize(
-    root: Path, output: Path, load: Callable[[], Offered], options: FinalizeOptions
+    workspace: Workspace, output: Path, load: Callable[[], Offered], options: FinalizeOptions
 ) -> FinalizeResult:
-    with writing(root) as session:
-        notices = session.live_notices(options.live)
-        verdict = session.state.verdict
-        if verdict and _is_unfinished(session, verdict, output):
+    with workspace.transaction():
+        notices = live_notices(workspace.state, options.live)
+        verdict = workspace.state.verdict
+        if verdict and _is_unfinished(workspace, verdict, output):
             message = "The verdict was already recorded. No evidence was read this time."
             notices.append(Notice(code="finalize_resumed", message=message))
         else:
-            final_test.require_ready(session.state)
-            outputs.check_output(output, folder=True, workspace=root)
-            verdict = _take_test(session, output, load(), options)
-        notices += _finish(session, verdict, output, options)
-        state = session.state
+            final_test.require_ready(workspace.state)
+            outputs.check_output(output, folder=True, workspace=workspace.root)
+            verdict = _take_test(workspace, output, load(), options)
+        notices += _finish(workspace, verdict, output, options)
+        state = workspace.state
         return FinalizeResult(
             **{**dict(verdict.decision), "warnings": [*verdict.decision.warnings, *notices]},
             event=verdict.kind,
-            head=session.head,
+            head=workspace.head,
             passed=verdict.decision.accepted,
             outcome=verdict.outcome,
             output=str(output) if verdict.decision.accepted else None,
@@ -113,24 +113,25 @@ def finalize(
         )
 
 
-def _is_unfinished(session: Session, verdict: TestJudged, output: Path) -> bool:
-    workspace = session.workspace
+def _is_unfinished(workspace: Workspace, verdict: TestJudged, output: Path) -> bool:
     lost = from_workspace(workspace.root, output) == verdict.output and not output.exists()
-    return workspace.export_pending or (lost and verdict.decision.accepted)
+    return workspace.folder.export_pending or (lost and verdict.decision.accepted)
 
 
 def _take_test(
-    session: Session, output: Path, offered: Offered, options: FinalizeOptions
+    workspace: Workspace, output: Path, offered: Offered, options: FinalizeOptions
 ) -> TestJudged:
-    submission = submit(session, offered, "test")
-    admitted = final_test.admit_test(session, submission)
-    custody, place = _custody(session, options), from_workspace(session.workspace.root, output)
+    submission = submit(workspace, offered, "test")
+    admitted = final_test.admit_test(workspace, submission)
+    custody, place = _custody(workspace, options), from_workspace(workspace.root, output)
     with custody.holding():
-        reuse_test = _check_unspent(session, final_test.tested_cases(session, admitted), options)
-        event = final_test.judge_test(session, submission, admitted, reuse_test, place)
-        _record(session, custody, event, "claimed")
-        session.workspace.mark_export(pending=isinstance(event, TestJudged))
-        session.commit(event)
+        reuse_test = _check_unspent(
+            workspace, final_test.tested_cases(workspace, admitted), options
+        )
+        event = final_test.judge_test(workspace, submission, admitted, reuse_test, place)
+        _record(workspace, custody, event, "claimed")
+        workspace.folder.mark_export(pending=isinstance(event, TestJudged))
+        workspace.commit(event)
     if isinstance(event, TestOpened):
         raise Refusal(
             "infrastructure_failures",
@@ -139,15 +140,15 @@ def _take_test(
             "closed. Rerun only those, and submit them together with the results you have.",
             infrastructure_failures=event.gaps,
             cases=admitted.evidence.pairing.gap_ids()[:1000] if admitted.evidence.pairing else [],
-            head=session.head,
+            head=workspace.head,
         )
     return event
 
 
 def _record(
-    session: Session, custody: Custody, event: TestEvent, state: Literal["claimed", "spent"]
+    workspace: Workspace, custody: Custody, event: TestEvent, state: Literal["claimed", "spent"]
 ) -> None:
-    test_set, experiment = session.objects.read(CaseSet, event.test_set), session.experiment_id
+    test_set, experiment = workspace.objects.read(CaseSet, event.test_set), workspace.experiment_id
     if all(
         (e.state, e.experiment, e.test_set) != (state, experiment, test_set)
         for e in custody.entries()
@@ -156,7 +157,7 @@ def _record(
             CustodyEntry(
                 state=state,
                 experiment=experiment,
-                workspace=session.workspace.root.resolve().name,
+                workspace=workspace.root.resolve().name,
                 time=utc_now(),
                 test_set=test_set,
                 reuse_test=event.reuse_test,
@@ -165,21 +166,21 @@ def _record(
 
 
 def _finish(
-    session: Session, verdict: TestJudged, output: Path, options: FinalizeOptions
+    workspace: Workspace, verdict: TestJudged, output: Path, options: FinalizeOptions
 ) -> list[Notice]:
-    custody, best = _custody(session, options), session.package(session.state.best)
+    custody, best = _custody(workspace, options), workspace.package(workspace.state.best)
     try:
         with custody.holding():
-            _record(session, custody, verdict, "spent")
+            _record(workspace, custody, verdict, "spent")
         if verdict.decision.accepted and inspect_copy(output, best).state != "current":
-            outputs.check_output(output, folder=True, workspace=session.workspace.root)
+            outputs.check_output(output, folder=True, workspace=workspace.root)
             outputs.write_folder(output, best)
     except OSError as error:
         raise Refusal(
             "io_error",
             f"The verdict ({verdict.outcome}) is recorded, but {error.filename or output} could "
             f"not be written ({error.strerror}). Run the same command again to finish.",
-            head=session.head,
+            head=workspace.head,
         ) from None
-    session.workspace.mark_export(pending=False)
-    return session.notices
+    workspace.folder.mark_export(pending=False)
+    return workspace.notices

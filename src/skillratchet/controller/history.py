@@ -1,7 +1,6 @@
 """ledger: the events, listed and searched."""
 
 import json
-from pathlib import Path
 
 from skillratchet.contracts import events
 from skillratchet.contracts.decision import Decision
@@ -9,15 +8,18 @@ from skillratchet.contracts.errors import Refusal, count
 from skillratchet.contracts.outputs import LedgerEntry, LedgerResult
 from skillratchet.controller import memory
 from skillratchet.rules.metrics import format_number
-from skillratchet.workspace.handle import Session, reading
+from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.ledger import Record
 
 
 def history(
-    root: Path, search: str | None, event: str | None, candidate_id: str | None, last: int | None
+    workspace: Workspace,
+    search: str | None,
+    event: str | None,
+    candidate_id: str | None,
+    last: int | None,
 ) -> LedgerResult:
     """An entry matches if it holds every word of `search`, in any letter case."""
-    session = reading(root)
     kinds = [
         kind for kind in events.EVENTS if event is None or event in (kind, kind.split("_")[-1])
     ]
@@ -25,8 +27,8 @@ def history(
         raise Refusal(
             "usage_error", f"There is no event {event!r}. Choose from {', '.join(events.EVENTS)}."
         )
-    entries = [_inherited(session, rejection) for rejection in memory.inherited(session)]
-    entries += [_entry(session, record) for record in session.ledger.records]
+    entries = [_inherited(workspace, rejection) for rejection in memory.inherited(workspace)]
+    entries += [_entry(workspace, record) for record in workspace.records]
     wanted = (search or "").casefold().split()
     entries = [
         entry
@@ -36,7 +38,7 @@ def history(
         and all(word in _searchable(entry) for word in wanted)
     ]
     return LedgerResult(
-        event="ledger", head=session.head, entries=entries[-last:] if last else entries
+        event="ledger", head=workspace.head, entries=entries[-last:] if last else entries
     )
 
 
@@ -58,7 +60,7 @@ def _families(decision: Decision | None) -> dict[str, list[str]]:
     }
 
 
-def _inherited(session: Session, rejection: events.Rejection) -> LedgerEntry:
+def _inherited(workspace: Workspace, rejection: events.Rejection) -> LedgerEntry:
     return LedgerEntry(
         seq=None,
         time=None,
@@ -66,16 +68,16 @@ def _inherited(session: Session, rejection: events.Rejection) -> LedgerEntry:
         candidate_id=rejection.candidate_id,
         hypothesis=rejection.hypothesis,
         summary=f"In an earlier experiment. {_decided(rejection.decision)}",
-        patch=memory.patch_of(session, rejection),
+        patch=memory.patch_of(workspace, rejection),
         data=rejection.to_json(),
         **_families(rejection.decision),
     )
 
 
-def _entry(session: Session, record: Record) -> LedgerEntry:
+def _entry(workspace: Workspace, record: Record) -> LedgerEntry:
     event = record.event
     candidate_id = getattr(event, "candidate_id", None)
-    staged = session.state.candidate(candidate_id).staged if candidate_id else None
+    staged = workspace.state.candidate(candidate_id).staged if candidate_id else None
     rejected = staged and isinstance(event, events.Rejected)
     return LedgerEntry(
         seq=record.seq,
@@ -84,7 +86,7 @@ def _entry(session: Session, record: Record) -> LedgerEntry:
         candidate_id=candidate_id,
         hypothesis=staged.hypothesis if staged else getattr(event, "hypothesis", None),
         summary=_summary(event),
-        patch=memory.patch_of(session, staged) if staged and rejected else None,
+        patch=memory.patch_of(workspace, staged) if staged and rejected else None,
         data=event.to_json(),
         **_families(getattr(event, "decision", None)),
     )

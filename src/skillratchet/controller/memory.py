@@ -8,11 +8,7 @@ from skillratchet.contracts.errors import Refusal, clip
 from skillratchet.contracts.events import Rejection, Staged, Version
 from skillratchet.skill.patch import git_patch
 from skillratchet.skill.signature import Signature, same_idea
-from skillratchet.workspace.handle import Session
-from skillratchet.workspace.objects import Objects
-
-_signatures: dict[str, Signature] = {}
-"""By their hashes. Each step of a night looks through all of them."""
+from skillratchet.workspace.handle import Workspace
 
 
 class RejectedIdea(NamedTuple):
@@ -20,38 +16,32 @@ class RejectedIdea(NamedTuple):
     decision: Decision
 
 
-def inherited(session: Session) -> list[Rejection]:
-    before = session.state.start.predecessor
-    return [session.objects.read(Rejection, name) for name in (before.rejections if before else [])]
+def inherited(workspace: Workspace) -> list[Rejection]:
+    before = workspace.state.start.predecessor
+    return [workspace.read(Rejection, name) for name in (before.rejections if before else [])]
 
 
-def rejections(session: Session) -> Iterator[RejectedIdea]:
-    for rejection in inherited(session):
+def rejections(workspace: Workspace) -> Iterator[RejectedIdea]:
+    for rejection in inherited(workspace):
         yield RejectedIdea(rejection, rejection.decision)
-    for candidate in session.state.candidates.values():
+    for candidate in workspace.state.candidates.values():
         if candidate.status == "rejected" and candidate.decision:
             yield RejectedIdea(candidate.staged, candidate.decision)
 
 
-def patch_of(session: Session, idea: Staged | Rejection) -> str:
+def patch_of(workspace: Workspace, idea: Staged | Rejection) -> str:
     if isinstance(idea, Rejection):
-        return session.objects.get(idea.patch).decode()
-    return git_patch(session.package(idea.parent), session.package(idea.candidate))
-
-
-def _signature(objects: Objects, name: str) -> Signature:
-    if name not in _signatures:
-        _signatures[name] = objects.read(Signature, name)
-    return _signatures[name]
+        return workspace.objects.get(idea.patch).decode()
+    return git_patch(workspace.package(idea.parent), workspace.package(idea.candidate))
 
 
 def earlier_rejection(
-    session: Session, version: Version, signature: Signature
+    workspace: Workspace, version: Version, signature: Signature
 ) -> RejectedIdea | None:
     """The latest rejection of this same package or this same change."""
-    for earlier in reversed(list(rejections(session))):
+    for earlier in reversed(list(rejections(workspace))):
         if earlier.idea.candidate == version or same_idea(
-            signature, _signature(session.objects, earlier.idea.signature)
+            signature, workspace.read(Signature, earlier.idea.signature)
         ):
             return earlier
     return None

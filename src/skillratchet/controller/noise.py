@@ -6,23 +6,25 @@ from skillratchet.contracts.runs import Run
 from skillratchet.controller.evidence.checking import check_identity
 from skillratchet.controller.evidence.storing import registered
 from skillratchet.rules.noise import measured_noise, stated_noise
-from skillratchet.workspace.handle import Session
+from skillratchet.workspace.handle import Workspace
 
 
-def noise_of(session: Session, submission: Submission) -> tuple[Noise, list[Run]]:
-    runs = [session.run(name) for name in submission.objects]
+def noise_of(workspace: Workspace, submission: Submission) -> tuple[Noise, list[Run]]:
+    runs = [workspace.run(name) for name in submission.objects]
     if submission.origin != "measured":
-        check_identity(session, runs, [source.name for source in submission.sources])
+        check_identity(workspace, runs, [source.name for source in submission.sources])
     second = runs[1] if runs[1:] else None
-    return measured_noise(session.rules, runs[0], second, session.objective.statistics.unit), runs
+    return measured_noise(
+        workspace.rules, runs[0], second, workspace.objective.statistics.unit
+    ), runs
 
 
-def noise_at(session: Session, flip_rate: float) -> Noise:
+def noise_at(workspace: Workspace, flip_rate: float) -> Noise:
     """A stated flip rate, on this experiment's validation set."""
-    entries, pairs = registered(session), session.state.start.valid_pairs
+    entries, pairs = registered(workspace), workspace.state.start.valid_pairs
     cases = len(entries) or pairs
     if not cases:
         raise Refusal("insufficient_pairs", "This experiment has no validation cases to plan for.")
-    by_family = session.objective.statistics.unit != "case"
+    by_family = workspace.objective.statistics.unit != "case"
     units = len({(by_family and entry.family) or (entry.id,) for entry in entries}) or cases
     return stated_noise(flip_rate, cases, max(1, round(pairs / cases)), units)

@@ -13,42 +13,43 @@ from skillratchet.contracts.outputs import (
     StatusResult,
 )
 from skillratchet.contracts.reports import IDENTITY_KEYS
+from skillratchet.controller.live_skill import live_notices
 from skillratchet.rules.identity import corpus_of, identity_of
 from skillratchet.workspace import disk, outputs, snapshots
-from skillratchet.workspace.handle import Session, reading
+from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.state import Candidate, State
 
 
-def surveyed(root: Path) -> tuple[Session, list[snapshots.Copy]]:
+def _surveyed(workspace: Workspace) -> list[snapshots.Copy]:
     """A writer may swap copies while we look, so a difference counts only if it is seen twice."""
     seen = None
     while True:
-        session = reading(root)
-        copies = session.survey([])
+        copies = snapshots.survey(workspace.folder, workspace.state, [])
         tampered = [copy.message for copy in copies if copy.condition.state == "tampered"]
-        if not tampered or seen == (session.head, tampered):
-            return session, copies
-        seen = (session.head, tampered)
+        if not tampered or seen == (workspace.head, tampered):
+            return copies
+        seen = (workspace.head, tampered)
+        workspace.refresh()
 
 
-def frozen_identity(session: Session) -> dict[str, str]:
+def frozen_identity(workspace: Workspace) -> dict[str, str]:
     """The five strings that reports must repeat."""
-    first = session.state.first_report
-    document = json.loads(session.objects.get(first)) if first else {}
+    first = workspace.state.first_report
+    document = json.loads(workspace.objects.get(first)) if first else {}
     return {key: document[key] for key in IDENTITY_KEYS if key in document}
 
 
-def identity_summary(session: Session) -> dict[str, str]:
-    if session.state.first_report or not session.state.first_run:
-        return frozen_identity(session)
-    run = session.run(session.state.first_run)
+def identity_summary(workspace: Workspace) -> dict[str, str]:
+    if workspace.state.first_report or not workspace.state.first_run:
+        return frozen_identity(workspace)
+    run = workspace.run(workspace.state.first_run)
     return {"corpus_fingerprint": corpus_of(run), **identity_of(run)}
 
 
-def status(root: Path, live: Path | None) -> StatusResult:
-    session, copies = surveyed(root)
+def status(workspace: Workspace, live: Path | None) -> StatusResult:
+    copies = _surveyed(workspace)
     snapshots.refuse_tampered(copies)
-    state = session.state
+    state = workspace.state
     stale = [
         Notice(code="copies_stale", message=f"{copy.message} `audit --repair` restores it.")
         for copy in copies
@@ -56,11 +57,11 @@ def status(root: Path, live: Path | None) -> StatusResult:
     ]
     return StatusResult(
         event="status",
-        warnings=[*stale, *session.live_notices(live)],
-        head=session.head,
-        objective=session.objective,
+        warnings=[*stale, *live_notices(workspace.state, live)],
+        head=workspace.head,
+        objective=workspace.objective,
         objective_fingerprint=state.start.objective,
-        identity=identity_summary(session),
+        identity=identity_summary(workspace),
         state=_summary(state),
         candidates=[candidate_summary(candidate) for candidate in state.candidates.values()],
         next_step=state.next_step(),
@@ -105,23 +106,24 @@ def _summary(state: State) -> StateSummary:
     )
 
 
-def diff(root: Path, old: str | None, new: str, prefix: str, output: Path | None) -> DiffResult:
+def diff(
+    workspace: Workspace, old: str | None, new: str, prefix: str, output: Path | None
+) -> DiffResult:
     """`old` defaults to a candidate's parent, or else to the baseline."""
     from skillratchet.skill.diff import file_changes, summarise
     from skillratchet.skill.patch import git_patch
 
-    session = reading(root)
-    state, after = session.state, session.state.version(new)
+    state, after = workspace.state, workspace.state.version(new)
     own = state.candidates[new].staged.parent if new in state.candidates else state.baseline
     before = state.version(old) if old else own
-    packages = session.package(before), session.package(after)
+    packages = workspace.package(before), workspace.package(after)
     patch = git_patch(*packages, prefix)
     if output:
-        outputs.check_output(output, folder=False, workspace=root)
+        outputs.check_output(output, folder=False, workspace=workspace.root)
         disk.write_file(output, patch.encode())
     return DiffResult(
         event="diff",
-        head=session.head,
+        head=workspace.head,
         from_fingerprint=before.fingerprint,
         to_fingerprint=after.fingerprint,
         diff=summarise(file_changes(*packages)),
@@ -130,11 +132,13 @@ def diff(root: Path, old: str | None, new: str, prefix: str, output: Path | None
     )
 
 
-def checkout(root: Path, name: str, output: Path) -> CheckoutResult:
-    session = reading(root)
-    version = session.state.version(name)
-    outputs.check_output(output, folder=True, workspace=root)
-    outputs.write_folder(output, session.package(version))
+def checkout(workspace: Workspace, name: str, output: Path) -> CheckoutResult:
+    version = workspace.state.version(name)
+    outputs.check_output(output, folder=True, workspace=workspace.root)
+    outputs.write_folder(output, workspace.package(version))
     return CheckoutResult(
-        event="checked_out", head=session.head, fingerprint=version.fingerprint, output=str(output)
+        event="checked_out",
+        head=workspace.head,
+        fingerprint=version.fingerprint,
+        output=str(output),
     )

@@ -10,6 +10,7 @@ from skillratchet.contracts.model import Notice
 from skillratchet.contracts.outputs import StageResult, WithdrawResult
 from skillratchet.controller import memory
 from skillratchet.controller.edit_rules import checked_edit
+from skillratchet.controller.live_skill import live_notices
 from skillratchet.skill.checks import review
 from skillratchet.skill.diff import FileChange, file_changes, summarise
 from skillratchet.skill.folder import read_skill
@@ -18,7 +19,7 @@ from skillratchet.skill.merge import merge
 from skillratchet.skill.signature import signature
 from skillratchet.skill.tree import Package
 from skillratchet.workspace.folder import BEST, candidate_copy
-from skillratchet.workspace.handle import Session, writing
+from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.outputs import overlaps
 from skillratchet.workspace.state import State
 
@@ -57,44 +58,46 @@ def require_room(state: State) -> None:
         )
 
 
-def stage(root: Path, edited: Path | Package, proposal: Proposal, live: Path | None) -> StageResult:
+def stage(
+    workspace: Workspace, edited: Path | Package, proposal: Proposal, live: Path | None
+) -> StageResult:
     if not proposal.hypothesis:
         raise Refusal(
             "missing_hypothesis", "Say with --hypothesis what the edit should change, and why."
         )
-    if isinstance(edited, Path) and overlaps(root, edited):
+    if isinstance(edited, Path) and overlaps(workspace.root, edited):
         raise Refusal(
             "overlapping_roots",
-            f"{edited} and the workspace {root} overlap. Edit a copy outside it; "
+            f"{edited} and the workspace {workspace.root} overlap. Edit a copy outside it; "
             "`checkout best` makes one.",
         )
-    with writing(root) as session:
-        state = session.state
+    with workspace.transaction():
+        state = workspace.state
         require_room(state)
-        parent = session.package(state.best)
+        parent = workspace.package(state.best)
         candidate = read_skill(edited) if isinstance(edited, Path) else edited
         base = state.version(proposal.base) if proposal.base else None
         if base:
-            candidate = merge(session.package(base), parent, candidate)
+            candidate = merge(workspace.package(base), parent, candidate)
         changes, diff = checked_edit(
-            session.rules, session.objective, parent, candidate, state.baseline.bytes
+            workspace.rules, workspace.objective, parent, candidate, state.baseline.bytes
         )
-        notices = _package_checks(session, parent, candidate, changes)
+        notices = _package_checks(workspace, parent, candidate, changes)
         version, idea = (
-            session.objects.add_package(candidate, parent),
+            workspace.objects.add_package(candidate, parent),
             signature(changes, candidate),
         )
-        earlier = memory.earlier_rejection(session, version, idea)
+        earlier = memory.earlier_rejection(workspace, version, idea)
         if earlier and not proposal.new_evidence:
             raise memory.already_rejected(earlier)
         event = Staged(
-            rules=session.rules.version,
+            rules=workspace.rules.version,
             candidate_id=state.next_id,
             parent=state.best,
             candidate=version,
             hypothesis=proposal.hypothesis,
             diff=diff,
-            signature=session.objects.add(idea.to_bytes()),
+            signature=workspace.objects.add(idea.to_bytes()),
             repairs=proposal.repairs,
             protects=proposal.protects,
             rollback_if=proposal.rollback_if,
@@ -104,27 +107,27 @@ def stage(root: Path, edited: Path | Package, proposal: Proposal, live: Path | N
             source=proposal.source,
         )
         notices += [
-            *_history_notices(session, event, candidate),
-            *session.live_notices(live, version),
+            *_history_notices(workspace, event, candidate),
+            *live_notices(workspace.state, live, version),
         ]
-        session.commit(event)
+        workspace.commit(event)
         return StageResult(
             event=event.kind,
-            warnings=[*notices, *session.notices],
-            head=session.head,
+            warnings=[*notices, *workspace.notices],
+            head=workspace.head,
             candidate_id=event.candidate_id,
             parent_fingerprint=event.parent.fingerprint,
             candidate_fingerprint=version.fingerprint,
             diff=diff,
-            candidate_root=str(root / candidate_copy(event.candidate_id)),
-            parent_root=str(root / BEST),
+            candidate_root=str(workspace.root / candidate_copy(event.candidate_id)),
+            parent_root=str(workspace.root / BEST),
         )
 
 
 def _package_checks(
-    session: Session, parent: Package, candidate: Package, changes: list[FileChange]
+    workspace: Workspace, parent: Package, candidate: Package, changes: list[FileChange]
 ) -> list[Notice]:
-    found = review(parent, candidate, session.state.start.folder, session.leak_index)
+    found = review(parent, candidate, workspace.state.start.folder, workspace.leak_index)
     if found.new:
         messages = list(dict.fromkeys(finding.message for finding in found.new))
         raise Refusal(
@@ -135,7 +138,7 @@ def _package_checks(
     notices = [finding.notice("It was so before this edit.") for finding in found.inherited]
     for change in changes:
         added, deleted = (
-            mentioned_ids("\n".join(lines), session.leak_index)
+            mentioned_ids("\n".join(lines), workspace.leak_index)
             for lines in (change.added, change.deleted)
         )
         if ids := sorted(set(added) - set(deleted)):
@@ -147,8 +150,8 @@ def _package_checks(
     return notices
 
 
-def _history_notices(session: Session, event: Staged, candidate: Package) -> Iterator[Notice]:
-    state = session.state
+def _history_notices(workspace: Workspace, event: Staged, candidate: Package) -> Iterator[Notice]:
+    state = workspace.state
     for name, other in state.candidates.items():
         if other.status in ("staged", "withdrawn") and other.staged.candidate == event.candidate:
             message = f"This is the same package as {name}, which is {other.status}."
@@ -161,7 +164,7 @@ def _history_notices(session: Session, event: Staged, candidate: Package) -> Ite
         yield Notice(code="retest", message=message)
     if state.lineage and event.base is None:
         last = state.lineage[-1]
-        from_older = summarise(file_changes(session.package(last.parent), candidate))
+        from_older = summarise(file_changes(workspace.package(last.parent), candidate))
         if from_older.changed_bytes + last.diff.changed_bytes * 0.9 <= event.diff.changed_bytes:
             message = (
                 f"This undoes {last.candidate_id}. If the edit was made on an older version, "
@@ -171,19 +174,19 @@ def _history_notices(session: Session, event: Staged, candidate: Package) -> Ite
 
 
 def withdraw(
-    root: Path, candidate_id: str, reason: str | None, live: Path | None
+    workspace: Workspace, candidate_id: str, reason: str | None, live: Path | None
 ) -> WithdrawResult:
-    with writing(root, candidate_id) as session:
-        session.state.undecided(candidate_id)
-        if session.state.verdict:
-            session.state.require_open()
-        notices = session.live_notices(live)
+    with workspace.transaction(candidate_id):
+        workspace.state.undecided(candidate_id)
+        if workspace.state.verdict:
+            workspace.state.require_open()
+        notices = live_notices(workspace.state, live)
         event = Withdrawn(candidate_id=candidate_id, reason=reason)
-        session.commit(event)
+        workspace.commit(event)
         return WithdrawResult(
             event=event.kind,
-            warnings=[*notices, *session.notices],
-            head=session.head,
+            warnings=[*notices, *workspace.notices],
+            head=workspace.head,
             candidate_id=candidate_id,
-            experiment_status=session.state.status,
+            experiment_status=workspace.state.status,
         )

@@ -23,7 +23,7 @@ from skillratchet.rules.labels import changed_identity
 from skillratchet.rules.matching import CaseIndex
 from skillratchet.rules.pairing import pair_runs
 from skillratchet.rules.thresholds import Thresholds, final_thresholds, validation_thresholds
-from skillratchet.workspace.handle import Session
+from skillratchet.workspace.handle import Workspace
 
 
 def offered(sides: list[Arm], seen: list[TrialPair]) -> OfferedRuns:
@@ -51,10 +51,10 @@ def cases_in(runner: Runner, schedule: Schedule) -> list[Case]:
     return [runner.suite.cases[name] for name in schedule.order]
 
 
-def arms_of(session: Session, staged: Staged) -> list[Arm]:
+def arms_of(workspace: Workspace, staged: Staged) -> list[Arm]:
     return [
-        arm_of(session, staged.parent, "parent"),
-        arm_of(session, staged.candidate, "candidate"),
+        arm_of(workspace, staged.parent, "parent"),
+        arm_of(workspace, staged.candidate, "candidate"),
     ]
 
 
@@ -64,23 +64,23 @@ def validation_purpose(staged: Staged) -> str:
 
 def validate(
     runner: Runner,
-    session: Session,
+    workspace: Workspace,
     staged: Staged,
     enough: Callable[[list[TrialPair]], bool] = lambda seen: False,
 ) -> tuple[list[Arm], list[TrialPair]]:
-    cases, sides = cases_in(runner, schedule_for(session, staged)), arms_of(session, staged)
-    sides[0] = replace(sides[0], reused=parent_pool(session).reused)
+    cases, sides = cases_in(runner, schedule_for(workspace, staged)), arms_of(workspace, staged)
+    sides[0] = replace(sides[0], reused=parent_pool(workspace).reused)
     gate.require_validity(
-        validation_thresholds(session.rules, session.objective),
+        validation_thresholds(workspace.rules, workspace.objective),
         len(cases) * runner.suite.evaluation.trials,
         0,
     )
     return sides, runner.observe(validation_purpose(staged), sides, cases, enough=enough)
 
 
-def sealed_cases(runner: Runner, session: Session) -> list[Case]:
+def sealed_cases(runner: Runner, workspace: Workspace) -> list[Case]:
     """The sealed cases, in seeded order. Checked before the test is claimed."""
-    sealed = session.registry.test.cases
+    sealed = workspace.registry.test.cases
     index = CaseIndex(sealed, sealed=True)
     entries = [entry for case in runner.suite.split("test") if index.find(entry := case.entry())]
     if not sealed or len(entries) != len(sealed):
@@ -91,11 +91,11 @@ def sealed_cases(runner: Runner, session: Session) -> list[Case]:
             "test`.",
         )
     gate.require_validity(
-        final_thresholds(session.rules, session.objective),
+        final_thresholds(workspace.rules, workspace.objective),
         len(entries) * runner.suite.evaluation.trials,
         0,
     )
-    return cases_in(runner, Schedule(session.rules, session.objective, entries, "test"))
+    return cases_in(runner, Schedule(workspace.rules, workspace.objective, entries, "test"))
 
 
 def require_rulings(

@@ -22,7 +22,7 @@ from skillratchet.evaluation.suite import EvalSuite, scripts_of, verified_suite
 from skillratchet.evaluation.trials import Arm, Observer, TrialPair
 from skillratchet.skill.frontmatter import declared_name
 from skillratchet.skill.paths import is_evaluation_data
-from skillratchet.workspace.handle import Session, journal_of, reading, record
+from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.journal import Journal
 
 _HUNG_FROM_THE_START = 8
@@ -52,7 +52,7 @@ class OutageError(Exception):
 
 @dataclass(frozen=True)
 class Runner:
-    root: Path
+    workspace: Workspace
     suite: EvalSuite
     observer: Observer
     services: Services
@@ -160,9 +160,9 @@ def _hung(seen: list[TrialPair]) -> list[TrialPair]:
     return latest if is_dead else []
 
 
-def arm_of(session: Session, version: Version, label: str = "") -> Arm:
+def arm_of(workspace: Workspace, version: Version, label: str = "") -> Arm:
     """Without `evals/`, where a skill keeps its own cases and their answers."""
-    files = session.package(version).files()
+    files = workspace.package(version).files()
     return Arm(version, {p: f for p, f in files.items() if not is_evaluation_data(p)}, label)
 
 
@@ -183,8 +183,8 @@ def runs_of(sides: list[Arm], seen: list[TrialPair]) -> list[Run]:
     return runs
 
 
-def _budget(session: Session, journal: Journal, options: Options) -> Budget:
-    objective, progress, owed = session.objective, session.state.progress, journal.charge()
+def _budget(workspace: Workspace, journal: Journal, options: Options) -> Budget:
+    objective, progress, owed = workspace.objective, workspace.state.progress, journal.charge()
     caps = [
         Cap(rule, limit)
         for rule in ("max_calls", "max_cost", "max_minutes")
@@ -201,11 +201,11 @@ def _budget(session: Session, journal: Journal, options: Options) -> Budget:
 
 
 @contextmanager
-def open_runner(session: Session, options: Options) -> Iterator[Runner]:
+def open_runner(workspace: Workspace, options: Options) -> Iterator[Runner]:
     """The caller holds the lock on calls. They are charged to the ledger however the work ends."""
-    root, start = session.workspace.root, session.state.start
-    suite, journal = verified_suite(session, options.objective_file), journal_of(session)
-    evaluation, budget = suite.evaluation, _budget(session, journal, options)
+    root, start = workspace.root, workspace.state.start
+    suite, journal = verified_suite(workspace, options.objective_file), workspace.journal()
+    evaluation, budget = suite.evaluation, _budget(workspace, journal, options)
     identity = [evaluation.to_json(), suite.frozen(root).model_dump(exclude={"objective_file"})]
     cache = CallCache(journal, sha256(canonical(identity)))
     try:
@@ -213,15 +213,18 @@ def open_runner(session: Session, options: Options) -> Iterator[Runner]:
             observer = Observer(
                 suite=suite,
                 agent=evaluation.agent,
-                skill_name=declared_name(session.package(start.baseline)) or start.folder,
+                skill_name=declared_name(workspace.package(start.baseline)) or start.folder,
                 base=suite.scripts if workers.remote else suite.folder,
-                rulings={r.dispute: r.winner for r in session.state.noted(events.Ruled)},
-                count_collisions="collision_rate" in session.objective.metrics,
+                rulings={r.dispute: r.winner for r in workspace.state.noted(events.Ruled)},
+                count_collisions="collision_rate" in workspace.objective.metrics,
             )
             services = Services(workers, cache, budget, evaluation.retries, evaluation.backoff_s)
-            tolerated = session.objective.max_infrastructure_failures
-            yield Runner(root, suite, observer, services, options.listener or Listener(), tolerated)
+            tolerated = workspace.objective.max_infrastructure_failures
+            yield Runner(
+                workspace, suite, observer, services, options.listener or Listener(), tolerated
+            )
     finally:
         # Read afresh, because an interrupt can land between a write and our note of it.
-        if charge := journal_of(reading(root)).charge():
-            record(root, charge)
+        workspace.refresh()
+        if charge := workspace.journal().charge():
+            workspace.record(charge)

@@ -22,7 +22,7 @@ from skillratchet.importers.case_files import read_case_file
 from skillratchet.importers.documents import read_objective
 from skillratchet.rules.labels import changed_identity
 from skillratchet.skill.tree import File
-from skillratchet.workspace.handle import Session
+from skillratchet.workspace.handle import Workspace
 
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".bash", ".rb", ".pl", ".php", ".jar")
 
@@ -170,16 +170,16 @@ def _is_script(path: str) -> bool:
         return stream.read(2) == b"#!"
 
 
-def recorded_objective_file(session: Session) -> Path | None:
-    frozen = session.state.start.harness
-    root = session.workspace.root.resolve()
+def recorded_objective_file(workspace: Workspace) -> Path | None:
+    frozen = workspace.state.start.harness
+    root = workspace.root.resolve()
     return Path(os.path.normpath(root / frozen.objective_file)) if frozen else None
 
 
-def verified_suite(session: Session, objective_file: Path | None) -> EvalSuite:
+def verified_suite(workspace: Workspace, objective_file: Path | None) -> EvalSuite:
     """The setup as `init` froze it. `objective_file` says where it is, if it has moved."""
-    frozen, objective = session.state.start.harness, session.objective
-    path = objective_file or recorded_objective_file(session) or Path()
+    frozen, objective = workspace.state.start.harness, workspace.objective
+    path = objective_file or recorded_objective_file(workspace) or Path()
     if frozen and (objective_file or path.exists()):
         written = read_objective(path)
         if written.evaluation != objective.evaluation:
@@ -195,7 +195,7 @@ def verified_suite(session: Session, objective_file: Path | None) -> EvalSuite:
                 "(`init --from`).",
             )
     suite = load_suite(objective, path)
-    now = suite.frozen(session.workspace.root)
+    now = suite.frozen(workspace.root)
     if frozen is None or now.cases != frozen.cases:
         raise changed_identity(
             suite.evaluation.cases, "other cases than at `init`", "corpus_fingerprint"

@@ -1,13 +1,12 @@
 """Release evidence in the ledger: each event names a stored step, and says what that came to."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import ClassVar, Protocol, TypeVar
 
 from skillratchet.contracts.events import Assured, Standing, Version
 from skillratchet.contracts.model import Model, Notice
 from skillratchet.rules.versions import Rules, rules_for
-from skillratchet.workspace.handle import Session, writing
+from skillratchet.workspace.handle import Workspace
 
 
 class Core(Protocol):
@@ -21,20 +20,20 @@ class Core(Protocol):
 C = TypeVar("C", bound=Core)
 
 
-def replay(session: Session, core: Core, event: Assured) -> Standing:
-    step = session.objects.read(core.steps[type(event)], event.step)
+def replay(workspace: Workspace, core: Core, event: Assured) -> Standing:
+    step = workspace.objects.read(core.steps[type(event)], event.step)
     return core.apply(rules_for(event.rules), step, event.standing.version, event.standing.subject)
 
 
-def fold(session: Session, core: C) -> C:
-    for event in session.state.noted(Assured):
+def fold(workspace: Workspace, core: C) -> C:
+    for event in workspace.state.noted(Assured):
         if type(event) in core.steps:
-            replay(session, core, event)
+            replay(workspace, core, event)
     return core
 
 
 def append(
-    root: Path,
+    workspace: Workspace,
     core: C,
     step: Model,
     version: Version,
@@ -42,19 +41,21 @@ def append(
     files: Iterable[bytes] = (),
 ) -> C:
     """Gives `core` with every step folded in, this one last."""
-    with writing(root) as session:
-        name = session.objects.add(step.as_stated())
-        standing = fold(session, core).apply(
-            session.rules, session.objects.read(type(step), name), version, subject
+    with workspace.transaction():
+        name = workspace.objects.add(step.as_stated())
+        standing = fold(workspace, core).apply(
+            workspace.rules, workspace.objects.read(type(step), name), version, subject
         )
         kind = next(event for event, model in core.steps.items() if isinstance(step, model))
-        kept = sorted({session.objects.add(content) for content in files})
-        session.commit(kind(rules=session.rules.version, step=name, files=kept, standing=standing))
+        kept = sorted({workspace.objects.add(content) for content in files})
+        workspace.commit(
+            kind(rules=workspace.rules.version, step=name, files=kept, standing=standing)
+        )
     return core
 
 
-def other_bytes(session: Session, version: Version) -> list[Notice]:
-    state = session.state
+def other_bytes(workspace: Workspace, version: Version) -> list[Notice]:
+    state = workspace.state
     message = (
         f"This is evidence for {state.name_of(version)}, so it does not count for the best version."
     )

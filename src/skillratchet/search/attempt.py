@@ -14,7 +14,7 @@ from skillratchet.rules.futility import futility_checks
 from skillratchet.rules.pairing import PairedCase, pair_runs, without_gaps
 from skillratchet.rules.parent_history import ParentPool
 from skillratchet.rules.thresholds import validation_thresholds
-from skillratchet.workspace.handle import Session, record
+from skillratchet.workspace.handle import Workspace
 
 
 def _paired(
@@ -27,16 +27,18 @@ def _reject(
     runner: Runner, staged: Staged, stage: early.Stage, sides: list[Arm], seen: list[TrialPair]
 ) -> Decision:
     parent, candidate = runs_of(sides, seen)
-    return early.reject_early(runner.root, staged.candidate_id, stage, (parent, candidate)).decision
+    return early.reject_early(
+        runner.workspace, staged.candidate_id, stage, (parent, candidate)
+    ).decision
 
 
-def _screen(runner: Runner, session: Session, staged: Staged) -> Decision | None:
+def _screen(runner: Runner, workspace: Workspace, staged: Staged) -> Decision | None:
     named = dict.fromkeys([*staged.repairs, *staged.protects])
     cases = [case for case in runner.suite.split("train") if case.id in named]
-    if not cases or runner.is_pairwise or not screen.is_screened(session.objective, staged):
+    if not cases or runner.is_pairwise or not screen.is_screened(workspace.objective, staged):
         return None
-    sides, seen = measuring.arms_of(session, staged), list[TrialPair]()
-    for number in range(1, session.rules.screen_rounds + 1):
+    sides, seen = measuring.arms_of(workspace, staged), list[TrialPair]()
+    for number in range(1, workspace.rules.screen_rounds + 1):
         try:
             purpose = purpose_of(staged.candidate_id, "screen")
             seen += runner.observe(purpose, sides, cases, [number], tolerated=0)
@@ -45,26 +47,27 @@ def _screen(runner: Runner, session: Session, staged: Staged) -> Decision | None
             if outage.gaps[0].trials[0].passed is None:
                 return None
             raise
-        if screen.is_settled(session.rules, staged, _paired(sides, seen), number):
+        if screen.is_settled(workspace.rules, staged, _paired(sides, seen), number):
             break
     if all(
-        check.passed for check in screen.screen_checks(session.rules, staged, _paired(sides, seen))
+        check.passed
+        for check in screen.screen_checks(workspace.rules, staged, _paired(sides, seen))
     ):
         return None
     return _reject(runner, staged, "screen", sides, seen)
 
 
-def _validate(runner: Runner, session: Session, staged: Staged) -> Decision:
+def _validate(runner: Runner, workspace: Workspace, staged: Staged) -> Decision:
     thresholds, schedule = (
-        validation_thresholds(session.rules, session.objective),
-        early.schedule_for(session, staged),
+        validation_thresholds(workspace.rules, workspace.objective),
+        early.schedule_for(workspace, staged),
     )
     sides, sizes = (
-        measuring.arms_of(session, staged),
+        measuring.arms_of(workspace, staged),
         (staged.parent.bytes, staged.candidate.bytes),
     )
 
-    pool = parent_pool(session)
+    pool = parent_pool(workspace)
 
     def hopeless(seen: list[TrialPair]) -> bool:
         cases, rest = divmod(len(seen), schedule.trials)
@@ -76,43 +79,43 @@ def _validate(runner: Runner, session: Session, staged: Staged) -> Decision:
             c.passed for c in futility_checks(thresholds, schedule, paired, sizes)
         )
 
-    _, seen = measuring.validate(runner, session, staged, hopeless)
+    _, seen = measuring.validate(runner, workspace, staged, hopeless)
     if len(seen) < len(schedule.order) * schedule.trials:
         return _reject(runner, staged, "futility", sides, measuring.with_disputes_for("b", seen))
     measuring.require_rulings(runner, measuring.validation_purpose(staged), thresholds, sides, seen)
     return deciding.decide(
-        runner.root, staged.candidate_id, lambda: measuring.offered(sides, seen), None
+        runner.workspace, staged.candidate_id, lambda: measuring.offered(sides, seen), None
     )
 
 
-def attempt(runner: Runner, session: Session, staged: Staged) -> Decision | None:
+def attempt(runner: Runner, workspace: Workspace, staged: Staged) -> Decision | None:
     """None if the candidate broke the agent. Refuses if the agent is broken for the parent too."""
     try:
-        return _screen(runner, session, staged) or _validate(runner, session, staged)
+        return _screen(runner, workspace, staged) or _validate(runner, workspace, staged)
     except OutageError as outage:
-        candidate = session.state.candidates[staged.candidate_id]
+        candidate = workspace.state.candidates[staged.candidate_id]
         parent, purpose = (
-            measuring.arms_of(session, staged)[0],
+            measuring.arms_of(workspace, staged)[0],
             purpose_of(staged.candidate_id, "probe"),
         )
         alone = runner.candidate_alone_broke(outage, parent, purpose, candidate.refused_attempts)
         event = AttemptRefused(
-            rules=session.rules.version,
+            rules=workspace.rules.version,
             candidate_id=staged.candidate_id,
             evidence=Submission(origin="measured"),
             gaps=len(outage.gaps),
             candidate_alone=alone,
         )
-        record(runner.root, event)
+        workspace.record(event)
         if not alone:
             raise outage.refusal() from None
-        if candidate.breakages + 1 >= TRIES:
+        if workspace.state.candidates[staged.candidate_id].breakages >= TRIES:
             reason = f"It broke the agent in {TRIES} tries, while the parent ran."
-            staging.withdraw(runner.root, staged.candidate_id, reason, None)
+            staging.withdraw(runner.workspace, staged.candidate_id, reason, None)
         return None
 
 
-def carry_over(runner: Runner, session: Session, staged: Staged) -> None:
+def carry_over(runner: Runner, workspace: Workspace, staged: Staged) -> None:
     """Stage a stale candidate's edit on the new best, if it merges, and withdraw it."""
     source = f"{staged.candidate_id} again"
     proposal = staging.Proposal(
@@ -121,16 +124,16 @@ def carry_over(runner: Runner, session: Session, staged: Staged) -> None:
         staged.protects,
         staged.rollback_if,
         staged.new_evidence,
-        session.state.name_of(staged.parent),
+        workspace.state.name_of(staged.parent),
         source,
     )
     reason = "Its parent was replaced, so it was staged again on the new best."
     try:
-        if source not in session.state.sources:
-            staging.stage(runner.root, session.package(staged.candidate), proposal, None)
+        if source not in workspace.state.sources:
+            staging.stage(runner.workspace, workspace.package(staged.candidate), proposal, None)
     except Refusal as refusal:
         if refusal.code not in (*staging.EDIT_FAULTS, "experiment_not_open"):
             raise
         reason = f"Its parent was replaced, and it could not be carried over. {refusal.message}"
-    staging.withdraw(runner.root, staged.candidate_id, reason, None)
+    staging.withdraw(runner.workspace, staged.candidate_id, reason, None)
     runner.listener.log(f"{staged.candidate_id}: {reason}")

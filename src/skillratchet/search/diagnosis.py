@@ -7,16 +7,16 @@ from skillratchet.contracts.nights import Contrast, Diagnosis, Example
 from skillratchet.evaluation.cache import without_secrets
 from skillratchet.evaluation.runner import Runner, arm_of
 from skillratchet.evaluation.trials import TrialPair
-from skillratchet.workspace.handle import Session
+from skillratchet.workspace.handle import Workspace
 
 TRAIN = "train"
 _NEAR = 0.5
 _DEAD_AFTER = 5
 
 
-def observe_train(runner: Runner, session: Session, version: Version) -> list[TrialPair]:
+def observe_train(runner: Runner, workspace: Workspace, version: Version) -> list[TrialPair]:
     """One trial of each train case. A case with no verdict is left out."""
-    cases, side = runner.suite.split("train"), arm_of(session, version)
+    cases, side = runner.suite.split("train"), arm_of(workspace, version)
     tolerated = max(runner.tolerated, min(_DEAD_AFTER, len(cases) // 4))
     return [
         o for o in runner.observe(TRAIN, [side], cases, [1], tolerated=tolerated) if not o.is_gap

@@ -21,7 +21,7 @@ from skillratchet.rules.thresholds import validation_thresholds
 from skillratchet.search.attempt import attempt, carry_over
 from skillratchet.search.proposers.folder import FolderProposer
 from skillratchet.search.proposers.interface import Done, Edit, InvalidProposal, Proposer
-from skillratchet.workspace.handle import Session, reading, record
+from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.state import Candidate
 
 _SILENT_PROPOSER = 3
@@ -35,9 +35,10 @@ _ENDINGS = {
 _OVERTAKEN = ("stale_candidate", "candidate_already_decided")
 
 
-def _has_moved_on(session: Session) -> bool:
+def _has_moved_on(workspace: Workspace, validations: int) -> bool:
     """Another decision changes the order of the cases, and the parent's pool."""
-    return len(reading(session.workspace.root).state.validations) > len(session.state.validations)
+    workspace.refresh()
+    return len(workspace.state.validations) > validations
 
 
 @dataclass
@@ -50,26 +51,26 @@ class SearchLoop:
     _broken: int = 0
 
     def run(self) -> Stop:
-        session = reading(self.runner.root)
-        self._check_budget(session)
+        workspace = self.runner.workspace
+        self._check_budget(workspace)
         try:
-            while not (stop := session.state.stop or self._step(session)):
-                session = reading(self.runner.root)
+            while not (stop := workspace.state.stop or self._step(workspace)):
+                workspace.refresh()
         except OutOfBudgetError as spent:
             return self._capped(spent.cap)
         except OutageError as outage:
             raise outage.refusal() from None
         return stop
 
-    def _decision_calls(self, session: Session) -> int:
-        return self.runner.calls_for(len(registered(session)))
+    def _decision_calls(self, workspace: Workspace) -> int:
+        return self.runner.calls_for(len(registered(workspace)))
 
-    def _check_budget(self, session: Session) -> None:
+    def _check_budget(self, workspace: Workspace) -> None:
         runner = self.runner
-        pairs = len(registered(session)) * runner.suite.evaluation.trials
-        require_validity(validation_thresholds(session.rules, session.objective), pairs, 0)
-        runner.budget.held_calls = runner.calls_for(len(session.registry.test.cases))
-        needed = self._decision_calls(session)
+        pairs = len(registered(workspace)) * runner.suite.evaluation.trials
+        require_validity(validation_thresholds(workspace.rules, workspace.objective), pairs, 0)
+        runner.budget.held_calls = runner.calls_for(len(workspace.registry.test.cases))
+        needed = self._decision_calls(workspace)
         if (cap := runner.budget.blocking(0, needed)) and cap.rule != "max_minutes":
             held = (
                 f", with {runner.budget.held_calls:,} held back for the final test" * cap.lifetime
@@ -88,40 +89,40 @@ class SearchLoop:
         message = (
             f"The objective's {cap.rule} has room for the final test, but no further decision."
         )
-        record(self.runner.root, SearchStopped(rule=cap.rule, message=message))
+        self.runner.workspace.record(SearchStopped(rule=cap.rule, message=message))
         return Stop(cap.rule, message)
 
-    def _step(self, session: Session) -> Stop | None:
-        waiting = [c for c in session.state.candidates.values() if c.undecided]
+    def _step(self, workspace: Workspace) -> Stop | None:
+        waiting = [c for c in workspace.state.candidates.values() if c.undecided]
         made = self.runner.calls_made(validation_purpose(waiting[0].staged)) if waiting else 0
-        whole = self.runner.budget.blocking(0, max(0, self._decision_calls(session) - made))
+        whole = self.runner.budget.blocking(0, max(0, self._decision_calls(workspace) - made))
         if whole and whole.lifetime:
             raise OutOfBudgetError(whole)
         if waiting:
-            return self._settle(session, waiting[0])
+            return self._settle(workspace, waiting[0])
         if cap := self.runner.budget.blocking(1):
             raise OutOfBudgetError(cap)
-        offer = self.proposer(self.runner, session)
+        offer = self.proposer(self.runner, workspace)
         if isinstance(offer, Done):
             return self._done(offer)
-        return self._stage(session, offer) if isinstance(offer, Edit) else self._refuse(offer)
+        return self._stage(workspace, offer) if isinstance(offer, Edit) else self._refuse(offer)
 
     def _done(self, offer: Done) -> Stop:
         message = f"{_ENDINGS[offer.rule]} {offer.reason or ''}".strip()
         if offer.reason:
-            record(self.runner.root, SearchStopped(rule=offer.rule, message=message))
+            self.runner.workspace.record(SearchStopped(rule=offer.rule, message=message))
         return Stop(offer.rule, message)
 
-    def _stage(self, session: Session, edit: Edit) -> Stop | None:
+    def _stage(self, workspace: Workspace, edit: Edit) -> Stop | None:
         proposal, version = edit.proposal, edit.package.version()
         if any(
             c.breakages >= TRIES and c.staged.candidate == version
-            for c in session.state.candidates.values()
+            for c in workspace.state.candidates.values()
         ):
             again = Refusal("invalid_proposal", "This very edit broke the agent before.")
             return self._refuse(InvalidProposal(proposal.source or "", proposal.hypothesis, again))
         try:
-            staged = staging.stage(self.runner.root, edit.package, proposal, None)
+            staged = staging.stage(self.runner.workspace, edit.package, proposal, None)
         except Refusal as refusal:
             if refusal.code not in staging.EDIT_FAULTS:
                 raise
@@ -137,7 +138,7 @@ class SearchLoop:
         event = ProposalRefused(
             source=offer.source, hypothesis=offer.hypothesis, code=code, message=message
         )
-        record(self.runner.root, event)
+        self.runner.workspace.record(event)
         self.runner.listener.log(f"A proposal ({offer.source}) was refused: {message}")
         self._refused.append(code)
         if self._refused[-_SILENT_PROPOSER:] == ["agent_unavailable"] * _SILENT_PROPOSER:
@@ -150,22 +151,23 @@ class SearchLoop:
             )
         return None
 
-    def _settle(self, session: Session, candidate: Candidate) -> Stop | None:
+    def _settle(self, workspace: Workspace, candidate: Candidate) -> Stop | None:
         runner, staged, name = self.runner, candidate.staged, candidate.staged.candidate_id
         if candidate.status == "stale":
-            carry_over(runner, session, staged)
+            carry_over(runner, workspace, staged)
             return None
+        validations = len(workspace.state.validations)
         try:
-            decision = attempt(runner, session, deciding.open_candidate(session.state, name))
+            decision = attempt(runner, workspace, deciding.open_candidate(workspace.state, name))
         except Refusal as refusal:
             if refusal.code == "rulings_needed":
                 return Stop(refusal.code, refusal.message)
             if refusal.code == "already_rejected":
                 staging.withdraw(
-                    runner.root, name, "The same package was rejected meanwhile.", None
+                    runner.workspace, name, "The same package was rejected meanwhile.", None
                 )
             # Someone else decided a candidate meanwhile; the ledger will say what is next.
-            elif refusal.code not in _OVERTAKEN and not _has_moved_on(session):
+            elif refusal.code not in _OVERTAKEN and not _has_moved_on(workspace, validations):
                 raise
             return None
         return self._tally(name, decision)

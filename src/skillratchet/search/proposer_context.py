@@ -8,7 +8,7 @@ from skillratchet.controller import memory
 from skillratchet.evaluation.runner import TRIES, Runner, arm_of
 from skillratchet.rules.thresholds import changed_bytes_limit
 from skillratchet.search.diagnosis import TRAIN, diagnose, observe_train
-from skillratchet.workspace.handle import Session
+from skillratchet.workspace.handle import Workspace
 
 _LATEST = 50
 _WHY = {
@@ -28,16 +28,16 @@ _VAGUE = {
 }
 
 
-def proposer_context(runner: Runner, session: Session) -> dict[str, Any]:
-    state, objective = session.state, session.objective
-    seen = observe_train(runner, session, state.best)
+def proposer_context(runner: Runner, workspace: Workspace) -> dict[str, Any]:
+    state, objective = workspace.state, workspace.objective
+    seen = observe_train(runner, workspace, state.best)
     known = state.lineage and runner.has_observed(
-        TRAIN, arm_of(session, state.baseline), runner.suite.split("train")
+        TRAIN, arm_of(workspace, state.baseline), runner.suite.split("train")
     )
-    before = observe_train(runner, session, state.baseline) if known else []
+    before = observe_train(runner, workspace, state.baseline) if known else []
     return {
         "diagnosis": diagnose(seen, before, judged=not runner.is_pairwise).to_json(),
-        "rejected": rejected_ideas(session),
+        "rejected": rejected_ideas(workspace),
         "edit_budget": {
             **objective.edit_budget.to_json(),
             "max_changed_bytes": changed_bytes_limit(state.rules, objective),
@@ -48,13 +48,13 @@ def proposer_context(runner: Runner, session: Session) -> dict[str, Any]:
     }
 
 
-def rejected_ideas(session: Session) -> list[dict[str, Any]]:
+def rejected_ideas(workspace: Workspace) -> list[dict[str, Any]]:
     """Reasons are given by kind alone, because a check's own words can name held-out cases."""
     rejected = [
         {
             "candidate_id": idea.candidate_id,
             "hypothesis": idea.hypothesis,
-            "patch": clip(memory.patch_of(session, idea), 4000),
+            "patch": clip(memory.patch_of(workspace, idea), 4000),
             "reasons": sorted(
                 {
                     _WHY.get(c.name) or _WHY[c.kind]
@@ -63,20 +63,20 @@ def rejected_ideas(session: Session) -> list[dict[str, Any]]:
                 }
             ),
         }
-        for idea, decision in list(memory.rejections(session))[-_LATEST:]
+        for idea, decision in list(memory.rejections(workspace))[-_LATEST:]
     ]
     refused = [
         {"hypothesis": e.hypothesis, "code": e.code, "reasons": [_VAGUE.get(e.code, e.message)]}
-        for e in session.state.noted(ProposalRefused)[-_LATEST:]
+        for e in workspace.state.noted(ProposalRefused)[-_LATEST:]
     ]
     broken = [
         {
             "candidate_id": name,
             "hypothesis": candidate.staged.hypothesis,
-            "patch": clip(memory.patch_of(session, candidate.staged), 4000),
+            "patch": clip(memory.patch_of(workspace, candidate.staged), 4000),
             "reasons": ["it broke the agent"],
         }
-        for name, candidate in session.state.candidates.items()
+        for name, candidate in workspace.state.candidates.items()
         if candidate.breakages >= TRIES
     ]
     return [*rejected, *broken[-_LATEST:], *refused]

@@ -1,6 +1,6 @@
-"""A workspace folder.
+"""The files of a workspace, and the order in which they are written.
 
-Order of writing, which makes a crash at any point leave the state before or after:
+That order makes a crash at any point leave the state before or after:
 
 1. Objects. Until a ledger line names one, it means nothing.
 2. One ledger line. This is the commit.
@@ -54,16 +54,17 @@ def utc_now() -> str:
 
 
 class WorkspaceFolder:
-    def __init__(self, root: Path, *, strict: bool = False) -> None:
-        self.root, self._strict = root, strict
+    def __init__(self, root: Path) -> None:
+        self.root = root
         self.objects = objects.Objects(root)
         self._scratch = root / _SCRATCH
 
-    def read_ledger(self) -> ledger.Ledger:
+    def read_ledger(
+        self, known: ledger.Ledger | None = None, *, strict: bool = False
+    ) -> ledger.Ledger:
         path = self.root / ledger.FILE
-        found = ledger.parse_ledger(
-            path.read_bytes() if path.is_file() else b"", strict=self._strict
-        )
+        data = path.read_bytes() if path.is_file() else b""
+        found = ledger.parse_ledger(data, known, strict=strict)
         if found.records:
             return found
         if (self.root / BASELINE).exists() and (self.root / objects.FOLDER).exists():
@@ -100,7 +101,7 @@ class WorkspaceFolder:
             )
 
     @contextmanager
-    def creating(self) -> Iterator[ledger.Ledger]:
+    def creating(self) -> Iterator[None]:
         self.check_unused()
         self.root.mkdir(parents=True, exist_ok=True)
         with locked(self.root / _LOCK):
@@ -109,28 +110,27 @@ class WorkspaceFolder:
             for name, text in _GIT_FILES.items():
                 disk.place_file(self.root / name, text.encode(), self._scratch)
             disk.sync_folders([self.root.resolve().parent])
-            yield ledger.Ledger([], 0, ends_line=True, torn=False)
+            yield
 
     @contextmanager
-    def writing(self) -> Iterator[ledger.Ledger]:
+    def writing(self) -> Iterator[None]:
+        """Holds the lock. A folder with no ledger is refused, and gets no lock file."""
         if not (self.root / ledger.FILE).is_file():
             self.read_ledger()
         with locked(self.root / _LOCK):
             disk.remove(self._scratch)
             self._scratch.mkdir(exist_ok=True)
-            yield self.read_ledger()
+            yield
 
     def commit(self, current: ledger.Ledger, event: Event) -> ledger.Ledger:
         """Store the objects that were added, then append the event over any torn line."""
         self.objects.flush(self._scratch)
-        last = current.records[-1] if current.records else None
-        record, line = ledger.next_line(last, event, utc_now())
-        line = line if current.ends_line else b"\n" + line
-        disk.append(self.root / ledger.FILE, line, current.size)
-        return ledger.Ledger([*current.records, record], current.size + len(line), True, False)
+        extended, size = current.extended([event], utc_now()), len(current.data)
+        disk.append(self.root / ledger.FILE, extended.data[size:], size)
+        return extended
 
     def trim(self, current: ledger.Ledger) -> None:
-        disk.append(self.root / ledger.FILE, b"", current.size)
+        disk.append(self.root / ledger.FILE, b"", len(current.data))
 
     def write_copy(self, name: str, content: Package | bytes) -> None:
         if isinstance(content, bytes):

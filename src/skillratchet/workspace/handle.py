@@ -1,107 +1,189 @@
-"""An open workspace: its state, its objects, and the way to add an event."""
+"""The one handle on a workspace, which a command opens once and passes down.
 
-import json
+It opens on first use, and parses and folds each ledger line once. Readers take no lock and repair
+nothing. `state` is live: a commit or a `refresh` changes it, so note down whatever you want to
+compare with later.
+"""
+
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from pathlib import Path
+from typing import TypeVar, cast
 
-from skillratchet.contracts import events
 from skillratchet.contracts.cases import LeakIndex, Registry
 from skillratchet.contracts.errors import Refusal
-from skillratchet.contracts.events import Event, Initialized, Version
-from skillratchet.contracts.model import Notice
+from skillratchet.contracts.events import CallsCharged, Event, Initialized, Version
+from skillratchet.contracts.model import Model, Notice
 from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.runs import Run
 from skillratchet.rules.versions import Rules, current_rules, rules_for
-from skillratchet.skill.folder import read_skill
 from skillratchet.skill.tree import Package
 from skillratchet.workspace import snapshots
-from skillratchet.workspace.folder import BASELINE, BEST, OBJECTIVE, WorkspaceFolder, candidate_copy
+from skillratchet.workspace.folder import WorkspaceFolder
 from skillratchet.workspace.journal import Journal
 from skillratchet.workspace.ledger import Ledger, Record, damaged
 from skillratchet.workspace.state import State
 
+M = TypeVar("M", bound=Model)
+_KEPT_RUNS, _KEPT_RUN_BYTES = 128, 200_000
+"""Each validation looks back at the runs before it, so the latest small ones stay parsed."""
 
-class Session:
-    """Starts at the first event. `advance` folds in each later one."""
 
-    def __init__(self, workspace: WorkspaceFolder, ledger: Ledger) -> None:
-        start = ledger.records[0].event
-        if not isinstance(start, Initialized):
-            raise damaged(1, "the first event is not `initialized`")
-        self.workspace, self.ledger, self.objects = workspace, ledger, workspace.objects
-        self.objective = self.objects.read(Objective, start.objective, "objective_drift")
-        self.state = State(start, self.objective, current_rules())
+class Workspace:
+    """For one thread at a time. Any number of handles and processes can share the folder."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.folder = WorkspaceFolder(root)
+        self.objects = self.folder.objects
         self.notices: list[Notice] = []
+        """What went wrong after a commit in the latest transaction."""
+        self._folded: tuple[Ledger, State] | None = None
+        self._in_transaction = False
+        self._parsed: dict[tuple[type[Model], str], Model] = {}
         self._runs: dict[str, Run] = {}
+        self._added_runs: dict[str, Run] = {}
 
-    @staticmethod
-    def of(workspace: WorkspaceFolder, ledger: Ledger) -> "Session":
-        session = Session(workspace, ledger)
-        for record in ledger.records[1:]:
-            session.advance(record)
-        return session
+    @property
+    def state(self) -> State:
+        return (self._folded or self._fold())[1]
 
-    def advance(self, record: Record) -> None:
-        try:
-            self.state.apply(record.event)
-        except Refusal as refusal:
-            raise damaged(record.seq, refusal.message.rstrip(".")) from None
+    @property
+    def records(self) -> list[Record]:
+        return (self._folded or self._fold())[0].records
+
+    @property
+    def head(self) -> str:
+        return self.records[-1].hash
+
+    @property
+    def experiment_id(self) -> str:
+        return self.records[0].hash
 
     @property
     def rules(self) -> Rules:
         return self.state.rules
 
     @property
-    def experiment_id(self) -> str:
-        return self.ledger.records[0].hash
+    def objective(self) -> Objective:
+        return self.state.objective
 
     @property
-    def head(self) -> str:
-        return self.ledger.records[-1].hash
-
-    @cached_property
     def registry(self) -> Registry:
-        return self.objects.read(Registry, self.state.start.registry)
+        return self.read(Registry, self.state.start.registry)
 
-    @cached_property
+    @property
     def leak_index(self) -> LeakIndex:
-        return self.objects.read(LeakIndex, self.state.start.leak_index)
+        return self.read(LeakIndex, self.state.start.leak_index)
+
+    def refresh(self) -> None:
+        """Take in what others have written. A ledger that was replaced is folded afresh."""
+        self._fold()
+
+    def replay(self, ledger: Ledger) -> Iterator[Record]:
+        """Each record, while `state` is as it was just before it. The first sees its own."""
+        state = self._first_state(ledger)
+        self._folded = ledger, state
+        yield ledger.records[0]
+        for record in ledger.records[1:]:
+            yield record
+            _apply(state, record)
+
+    def create(self, event: Initialized) -> None:
+        """Start the ledger, with the objects that were added for `event`."""
+        with self.folder.creating():
+            ledger = self.folder.commit(Ledger(), event)
+            self._folded = ledger, self._first_state(ledger)
+            self._update_copies(event)
+
+    @contextmanager
+    def transaction(self, candidate_id: str | None = None) -> Iterator[None]:
+        """Lock, refresh, and check the copies, that of `candidate_id` among them.
+
+        Each `commit` inside stands by itself. Objects that no commit stored are dropped at the end.
+        """
+        with self.folder.writing():
+            self.refresh()
+            rules_for(self.state.newest_rules)  # a ledger never goes back to older rules
+            snapshots.prepare_for_writing(self.folder, self.state, candidate_id)
+            self.notices, self._in_transaction = [], True
+            try:
+                yield
+            finally:
+                self._in_transaction = False
+                self.objects.discard()
+                self._added_runs.clear()
+
+    def commit(self, event: Event) -> None:
+        assert self._in_transaction, "commit needs a transaction"
+        ledger, state = self._folded or self._fold()
+        # The state runs ahead of the disk until the write is done. If that fails, the next use
+        # folds the ledger afresh.
+        self._folded = None
+        state.apply(event)  # first, so that an event which cannot follow is never written
+        self._folded = self.folder.commit(ledger, event), state
+        self._update_copies(event)
+
+    def record(self, event: Event) -> None:
+        """Commit an event that needs no check beyond the fold's own."""
+        with self.transaction():
+            self.commit(event)
+
+    def read(self, model: type[M], name: str) -> M:
+        """A stored object, parsed once. Its name is its hash, so it cannot go stale."""
+        if (model, name) not in self._parsed:
+            self._parsed[model, name] = self.objects.read(model, name)
+        return cast(M, self._parsed[model, name])
 
     def package(self, version: Version) -> Package:
         return self.objects.package(version)
 
     def add_run(self, run: Run) -> str:
         name = self.objects.add(run.to_bytes())
-        self._runs[name] = run
+        self._added_runs[name] = run
         return name
 
     def run(self, name: str) -> Run:
-        if name in self._runs:
-            return self._runs[name]
-        return Run.from_bytes(self.objects.get(name))
+        if name in self._added_runs:
+            return self._added_runs[name]
+        data = self.objects.get(name)
+        run = self._runs.pop(name, None) or Run.from_bytes(data)
+        if len(data) <= _KEPT_RUN_BYTES:
+            self._runs[name] = run
+        if len(self._runs) > _KEPT_RUNS:
+            del self._runs[next(iter(self._runs))]
+        return run
 
-    def commit(self, event: Event) -> None:
-        # Folding first means that an event which cannot follow this state is never written.
-        self.state.apply(event)
-        self.ledger = self.workspace.commit(self.ledger, event)
-        self.update_copies(event)
+    def journal(self) -> Journal:
+        """The calls as they are on the disk now, checked against the ledger's last charge."""
+        charges = self.state.noted(CallsCharged)
+        return Journal(self.root, charges[-1] if charges else None)
 
-    def update_copies(self, event: Event) -> None:
+    def _fold(self) -> tuple[Ledger, State]:
+        known, state = self._folded or (Ledger(), None)
+        self._folded = None
+        ledger, done = self.folder.read_ledger(known), len(known.records)
+        # A line's hash covers all the lines before it.
+        if state is None or [r.hash for r in ledger.records[done - 1 : done]] != [
+            known.records[-1].hash
+        ]:
+            state, done = self._first_state(ledger), 1
+        for record in ledger.records[done:]:
+            _apply(state, record)
+        self._folded = ledger, state
+        return self._folded
+
+    def _first_state(self, ledger: Ledger) -> State:
+        start = ledger.records[0].event
+        if not isinstance(start, Initialized):
+            raise damaged(1, "the first event is not `initialized`")
+        objective = self.objects.read(Objective, start.objective, "objective_drift")
+        return State(start, objective, current_rules())
+
+    def _update_copies(self, event: Event) -> None:
         """The event is committed by now, so a failure here is a warning and not a refusal."""
-        workspace, state = self.workspace, self.state
         try:
-            if isinstance(event, Initialized):
-                workspace.write_copy(OBJECTIVE, snapshots.objective_copy(self.frozen_objective()))
-                workspace.write_copy(BASELINE, self.package(state.baseline))
-            if isinstance(event, Initialized | events.Accepted):
-                workspace.write_copy(BEST, self.package(state.best))
-            if isinstance(event, events.Staged):
-                packages = map(self.package, (event.candidate, event.parent))
-                workspace.write_candidate(candidate_copy(event.candidate_id), *packages)
-            if isinstance(event, events.Judged | events.Withdrawn):
-                workspace.remove_copy(candidate_copy(event.candidate_id))
+            snapshots.update(self.folder, self.state, event)
         except OSError as error:
             message = (
                 f"The result is recorded, but the copies are not up to date ({error.strerror}). "
@@ -109,54 +191,9 @@ class Session:
             )
             self.notices.append(Notice(code="copies_stale", message=message))
 
-    def live_notices(self, live: Path | None, *also: Version) -> list[Notice]:
-        """Whether the skill that people use is a version that this experiment knows."""
-        if live is None:
-            return []
-        known = {version.fingerprint for version in (*self.state.versions(), *also)}
-        if read_skill(live).fingerprint() in known:
-            return []
-        message = (
-            f"{live} matches no recorded version, so it was edited by hand. Stage it with --base "
-            "and the version that it came from, or start a successor from it."
-        )
-        return [Notice(code="live_skill_changed", message=message)]
 
-    def frozen_objective(self) -> object:
-        return json.loads(self.objects.get(self.state.start.objective))
-
-    def survey(self, candidate_ids: list[str]) -> list[snapshots.Copy]:
-        return snapshots.survey(self.workspace, self.state, self.frozen_objective(), candidate_ids)
-
-
-def reading(root: Path) -> Session:
-    """Readers take no lock and repair nothing."""
-    workspace = WorkspaceFolder(root)
-    return Session.of(workspace, workspace.read_ledger())
-
-
-@contextmanager
-def writing(root: Path, candidate_id: str | None = None) -> Iterator[Session]:
-    """Takes the lock, refuses tampered copies, and finishes what a crash left undone."""
-    workspace = WorkspaceFolder(root)
-    with workspace.writing() as ledger:
-        session = Session.of(workspace, ledger)
-        rules_for(session.state.newest_rules)  # a ledger never goes back to older rules
-        copies = session.survey(snapshots.due_for_a_look(workspace, session.state, candidate_id))
-        snapshots.refuse_tampered(copies)
-        for copy in copies:
-            if copy.condition.state == "stale":
-                snapshots.restore(workspace, copy)
-        yield session
-
-
-def record(root: Path, event: Event) -> Session:
-    """Add an event that needs no check beyond the fold's own."""
-    with writing(root) as session:
-        session.commit(event)
-        return session
-
-
-def journal_of(session: Session) -> Journal:
-    charged = session.state.noted(events.CallsCharged)
-    return Journal(session.workspace.root, charged[-1] if charged else None)
+def _apply(state: State, record: Record) -> None:
+    try:
+        state.apply(record.event)
+    except Refusal as refusal:
+        raise damaged(record.seq, refusal.message.rstrip(".")) from None

@@ -2,7 +2,8 @@
 
 import json
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
@@ -31,38 +32,47 @@ class Record(NamedTuple):
 
 @dataclass(frozen=True)
 class Ledger:
-    records: list[Record]
-    size: int
-    """Bytes up to the end of the last complete record."""
-    ends_line: bool
-    torn: bool
-    """Whether an interrupted write left part of a line after those bytes."""
+    records: list[Record] = field(default_factory=list)
+    data: bytes = b""
+    """The file up to the end of the last complete record."""
+    torn: bool = False
+    """Whether an interrupted write left part of a line after that."""
+
+    @property
+    def ends_line(self) -> bool:
+        return not self.data or self.data.endswith(b"\n")
+
+    def extended(self, events: Iterable[Event], time: str) -> "Ledger":
+        """With a line for each event, in the place of any torn line."""
+        records, lines = list(self.records), [] if self.ends_line else [b"\n"]
+        for event in events:
+            record, line = _next_line(records[-1] if records else None, event, time)
+            records.append(record)
+            lines.append(line)
+        return Ledger(records, b"".join([self.data, *lines]))
 
 
-_last_read: tuple[bytes, list[Record]] = b"", []
-"""A night reads its ledger after every step, and all but the newest lines are as they were."""
+def parse_ledger(data: bytes, known: Ledger | None = None, *, strict: bool = False) -> Ledger:
+    """Lines that `known` holds are not parsed again, as long as the file still starts with them.
 
-
-def parse_ledger(data: bytes, *, strict: bool = False) -> Ledger:
-    """`strict` also refuses a line that matches its hash but is not canonical JSON."""
-    global _last_read
-    known, earlier = _last_read if not strict and data.startswith(_last_read[0]) else (b"", [])
-    *lines, tail = data[len(known) :].split(b"\n")
+    `strict` also refuses a line that matches its hash but is not canonical JSON.
+    """
+    if known is None or not known.ends_line or not data.startswith(known.data):
+        known = Ledger()
+    *lines, tail = data[len(known.data) :].split(b"\n")
     # No part of a line is JSON, so a tail that parses is a whole line that lost only its ending.
-    whole = _loads(tail) is not None
-    torn = bool(tail) and not whole
-    records = list(earlier)
-    for number, line in enumerate([*lines, tail] if whole else lines, known.count(b"\n") + 1):
+    if _loads(tail) is not None:
+        lines, tail = [*lines, tail], b""
+    records = list(known.records)
+    for number, line in enumerate(lines, known.data.count(b"\n") + 1 if lines else 0):
         if line and not line.isspace():
             last = records[-1] if records else None
             quick = _sound_record(line, last) if last and not strict else None
             records.append(quick or _record(line.rstrip(b"\r"), number, last))
-    if not tail:
-        _last_read = data, list(records)
-    return Ledger(records, len(data) - len(tail) * torn, not whole, torn)
+    return Ledger(records, data[: len(data) - len(tail)], torn=bool(tail))
 
 
-def next_line(last: Record | None, event: Event, time: str) -> tuple[Record, bytes]:
+def _next_line(last: Record | None, event: Event, time: str) -> tuple[Record, bytes]:
     seq = last.seq + 1 if last else 1
     body = {
         "format": FORMAT_VERSION,
@@ -74,9 +84,8 @@ def next_line(last: Record | None, event: Event, time: str) -> tuple[Record, byt
         "data": event.to_json(),
     }
     digest = sha256(canonical(body))
-    return Record(seq, time, TOOL_VERSION, digest, event), canonical(
-        {**body, "hash": digest}
-    ) + b"\n"
+    line = canonical({**body, "hash": digest}) + b"\n"
+    return Record(seq, time, TOOL_VERSION, digest, event), line
 
 
 def _loads(line: bytes) -> Any:
@@ -87,7 +96,7 @@ def _loads(line: bytes) -> Any:
 
 
 def _sound_record(line: bytes, last: Record) -> Record | None:
-    """A line as `next_line` writes it can be hashed as it stands. `_record` takes any other."""
+    """A line as `_next_line` writes it can be hashed as it stands. `_record` takes any other."""
     start = line.rfind(_AFTER_DATA)
     if not line.startswith(_OPENING) or not (found := _ENVELOPE.fullmatch(line, start)):
         return None

@@ -26,8 +26,5 @@ def append(path: Path, events: Callable[[], Sequence[Event]]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with locked(path.with_name(f".{path.name}.lock")):
         current = read(path)
-        last, data = next(reversed(current.records), None), b"" if current.ends_line else b"\n"
-        for event in events():
-            last, line = ledger.next_line(last, event, utc_now())
-            data += line
-        disk.append(path, data, current.size)
+        size = len(current.data)
+        disk.append(path, current.extended(events(), utc_now()).data[size:], size)

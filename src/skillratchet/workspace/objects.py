@@ -51,6 +51,10 @@ class Objects:
         disk.sync_folders(folders)
         self._held.clear()
 
+    def discard(self) -> None:
+        """Forget what was added and not flushed."""
+        self._held.clear()
+
     def get(self, name: str, code: ErrorCode = "ledger_damaged") -> bytes:
         if name in self._held:
             return self._held[name]

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from skillratchet.contracts import events
 from skillratchet.contracts.errors import ErrorCode, Refusal, join_truncated
 from skillratchet.skill.folder import read_folder
 from skillratchet.skill.tree import Package
@@ -73,15 +74,43 @@ class Copy:
         return f"{self.name} {self.condition.detail}."
 
 
-def objective_copy(objective: object) -> bytes:
+def _objective_copy(objective: object) -> bytes:
     return json.dumps(objective, indent=2).encode() + b"\n"
 
 
-def due_for_a_look(workspace: WorkspaceFolder, state: State, candidate_id: str | None) -> list[str]:
+def _frozen_objective(folder: WorkspaceFolder, state: State) -> bytes:
+    return _objective_copy(json.loads(folder.objects.get(state.start.objective, "objective_drift")))
+
+
+def update(folder: WorkspaceFolder, state: State, event: events.Event) -> None:
+    """Bring the copies up to date with an event that was just committed."""
+    package = folder.objects.package
+    if isinstance(event, events.Initialized):
+        folder.write_copy(OBJECTIVE, _frozen_objective(folder, state))
+        folder.write_copy(BASELINE, package(state.baseline))
+    if isinstance(event, events.Initialized | events.Accepted):
+        folder.write_copy(BEST, package(state.best))
+    if isinstance(event, events.Staged):
+        name = candidate_copy(event.candidate_id)
+        folder.write_candidate(name, package(event.candidate), package(event.parent))
+    if isinstance(event, events.Judged | events.Withdrawn):
+        folder.remove_copy(candidate_copy(event.candidate_id))
+
+
+def prepare_for_writing(folder: WorkspaceFolder, state: State, candidate_id: str | None) -> None:
+    """Refuse copies that were changed, and finish those that a crash left undone."""
+    copies = survey(folder, state, _due_for_a_look(folder, state, candidate_id))
+    refuse_tampered(copies)
+    for copy in copies:
+        if copy.condition.state == "stale":
+            restore(folder, copy)
+
+
+def _due_for_a_look(folder: WorkspaceFolder, state: State, candidate_id: str | None) -> list[str]:
     """The candidate in hand, and any whose copy is wrongly absent or wrongly present."""
-    folder = workspace.root / CANDIDATES
-    listed = os.listdir(folder) if folder.is_dir() else []
-    present = {name for name in listed if os.path.lexists(workspace.root / candidate_copy(name))}
+    copies = folder.root / CANDIDATES
+    listed = os.listdir(copies) if copies.is_dir() else []
+    present = {name for name in listed if os.path.lexists(folder.root / candidate_copy(name))}
     return [
         name
         for name, candidate in state.candidates.items()
@@ -89,19 +118,13 @@ def due_for_a_look(workspace: WorkspaceFolder, state: State, candidate_id: str |
     ]
 
 
-def survey(
-    workspace: WorkspaceFolder, state: State, objective: object, candidate_ids: list[str]
-) -> list[Copy]:
-    root, package = workspace.root, workspace.objects.package
+def survey(folder: WorkspaceFolder, state: State, candidate_ids: list[str]) -> list[Copy]:
+    root, package = folder.root, folder.objects.package
     baseline, best = package(state.baseline), package(state.best)
     earlier = (package(staged.parent) for staged in reversed(state.lineage))
+    objective = _frozen_objective(folder, state)
     copies = [
-        Copy(
-            OBJECTIVE,
-            "objective_drift",
-            _objective(workspace, objective),
-            objective_copy(objective),
-        ),
+        Copy(OBJECTIVE, "objective_drift", _objective(folder, objective), objective),
         Copy(BASELINE, "snapshot_drift", inspect_copy(root / BASELINE, baseline), baseline),
         Copy(BEST, "snapshot_drift", inspect_copy(root / BEST, best, earlier), best),
     ]
@@ -118,20 +141,18 @@ def survey(
     return copies
 
 
-def _objective(workspace: WorkspaceFolder, objective: object) -> Condition:
-    path = workspace.root / OBJECTIVE
+def _objective(folder: WorkspaceFolder, objective: bytes) -> Condition:
+    path = folder.root / OBJECTIVE
     if not os.path.lexists(path):
         return Condition("stale", "is missing")
     try:
-        same = path.is_file() and objective_copy(json.loads(path.read_bytes())) == objective_copy(
-            objective
-        )
+        same = path.is_file() and _objective_copy(json.loads(path.read_bytes())) == objective
     except (ValueError, RecursionError):
         same = False
     return Condition("current") if same else Condition("tampered", "was changed")
 
 
-MENDS = {
+_MENDS = {
     "objective_drift": "The objective is frozen; another one needs a successor (`init --from`).",
     "snapshot_drift": "Snapshots are never edited: use `checkout`, and stage the edit.",
     "candidate_drift": "A staged candidate is never edited: stage the change as a new one.",
@@ -143,17 +164,17 @@ def refuse_tampered(copies: list[Copy]) -> None:
         if copy.condition.state == "tampered":
             raise Refusal(
                 copy.code,
-                f"{copy.message} {MENDS[copy.code]} `audit --repair` restores this copy, and keeps "
-                "the changed one aside.",
+                f"{copy.message} {_MENDS[copy.code]} `audit --repair` restores this copy, and "
+                "keeps the changed one aside.",
                 path=copy.name,
             )
 
 
-def restore(workspace: WorkspaceFolder, copy: Copy) -> str:
+def restore(folder: WorkspaceFolder, copy: Copy) -> str:
     """Returns what was done."""
     if copy.content is None:
-        workspace.remove_copy(copy.name)
+        folder.remove_copy(copy.name)
         return f"Removed {copy.name}."
-    kept = workspace.quarantine(copy.name) if copy.condition.state == "tampered" else None
-    workspace.write_copy(copy.name, copy.content)
+    kept = folder.quarantine(copy.name) if copy.condition.state == "tampered" else None
+    folder.write_copy(copy.name, copy.content)
     return f"Restored {copy.name}" + (f"; the changed one is in {kept}." if kept else ".")

@@ -26,7 +26,7 @@ from skillratchet.rules.identity import identity_of, require_same
 from skillratchet.rules.labels import changed_identity, entry_of
 from skillratchet.rules.matching import CaseIndex
 from skillratchet.rules.pairing import Pairing, pair_runs
-from skillratchet.workspace.handle import Session
+from skillratchet.workspace.handle import Workspace
 
 _CORPUS = "corpus_fingerprint"
 
@@ -46,37 +46,39 @@ class Admitted:
 
 
 def admit(
-    session: Session, submission: Submission, parent: Version, candidate: Version, split: Split
+    workspace: Workspace, submission: Submission, parent: Version, candidate: Version, split: Split
 ) -> Admitted:
     if submission.report:
-        return _admit_report(session, submission, parent, candidate, split)
+        return _admit_report(workspace, submission, parent, candidate, split)
     if not submission.parent or not submission.candidate or len(submission.sources) != 2:
         raise Refusal("invalid_report", "The evidence has neither a report nor two runs.")
-    runs = session.run(submission.parent), session.run(submission.candidate)
+    runs = workspace.run(submission.parent), workspace.run(submission.candidate)
     names = [source.name for source in submission.sources]
     _check_fingerprints([run.skill_fingerprint for run in runs], parent, candidate, names)
     measured = submission.origin == "measured"
-    if measured and not all(run.skill_fingerprint and session.objective.evaluation for run in runs):
+    if measured and not all(
+        run.skill_fingerprint and workspace.objective.evaluation for run in runs
+    ):
         raise Refusal("invalid_report", "Evidence that is marked as measured is not the harness's.")
     if not measured:
-        check_identity(session, list(runs), names)
-    pairing = _paired(session, runs, split, names[1])
-    if measured and split == "validation" and session.objective.statistics.pool_parent:
-        pairing = pooled_pairing(session, *runs)
+        check_identity(workspace, list(runs), names)
+    pairing = _paired(workspace, runs, split, names[1])
+    if measured and split == "validation" and workspace.objective.statistics.pool_parent:
+        pairing = pooled_pairing(workspace, *runs)
     if measured:
         return Admitted(evidence_of_pairing(pairing, "measured"), runs, None, submission.notes)
-    notices = [*submission.notes, *_check_reuse(session, submission, parent, candidate)]
-    sealed = session.registry.test
+    notices = [*submission.notes, *_check_reuse(workspace, submission, parent, candidate)]
+    sealed = workspace.registry.test
     if split == "test" and sealed.corpus and not sealed.cases:
         notices.append(_unverified("The sealed test is known only by its corpus fingerprint"))
-    elif session.state.first_report and not session.state.first_run:
+    elif workspace.state.first_report and not workspace.state.first_run:
         notices.append(_unverified("Earlier evidence was a report"))
     return Admitted(evidence_of_pairing(pairing, submission.origin), runs, None, notices)
 
 
-def check_identity(session: Session, runs: list[Run], names: list[str]) -> None:
-    first = session.state.first_run
-    frozen = identity_of(session.run(first)) if first else {}
+def check_identity(workspace: Workspace, runs: list[Run], names: list[str]) -> None:
+    first = workspace.state.first_run
+    frozen = identity_of(workspace.run(first)) if first else {}
     for run, name in zip(runs, names, strict=True):
         require_same(identity_of(run), frozen, name, "the baseline")
         require_same(identity_of(run), identity_of(runs[0]), name, names[0])
@@ -88,10 +90,10 @@ def _unverified(cause: str) -> Notice:
 
 
 def _admit_report(
-    session: Session, submission: Submission, parent: Version, candidate: Version, split: Split
+    workspace: Workspace, submission: Submission, parent: Version, candidate: Version, split: Split
 ) -> Admitted:
     name = submission.sources[0].name if submission.sources else "The report"
-    text = session.objects.get(submission.report or "").decode()
+    text = workspace.objects.get(submission.report or "").decode()
     report, decimals = parse_report(text, name, PairedReport)
     if report.split != split:
         raise Refusal(
@@ -100,7 +102,7 @@ def _admit_report(
         )
     stated: list[str | None] = [report.parent_fingerprint, report.candidate_fingerprint]
     _check_fingerprints(stated, parent, candidate, [name, name])
-    frozen, registry = frozen_identity(session), session.registry
+    frozen, registry = frozen_identity(workspace), workspace.registry
     if split == "test":
         tuned_on = {frozen.pop(_CORPUS, None), *(earlier.corpus for earlier in registry.exposed)}
         if report.corpus_fingerprint in tuned_on:
@@ -113,11 +115,16 @@ def _admit_report(
     require_same(report.identity, frozen, name, "the experiment")
     runs = runs_of_report(report, name)
     if runs:
-        runs = fitted(session, runs[0], split, name)[0], fitted(session, runs[1], split, name)[0]
-    pairing = _paired(session, runs, split, name, report.infrastructure_failures) if runs else None
+        runs = (
+            fitted(workspace, runs[0], split, name)[0],
+            fitted(workspace, runs[1], split, name)[0],
+        )
+    pairing = (
+        _paired(workspace, runs, split, name, report.infrastructure_failures) if runs else None
+    )
     evidence = evidence_of_report(report, pairing, decimals, name)
     notices = (
-        [] if session.state.first_report else [_unverified("No earlier evidence was a report")]
+        [] if workspace.state.first_report else [_unverified("No earlier evidence was a report")]
     )
     known = registry.test.cases if split == "test" else registry.validation
     if not runs and (total := report.valid_pairs + report.infrastructure_failures) < len(known):
@@ -126,7 +133,7 @@ def _admit_report(
     if (
         not runs
         and any(entry.family for entry in known)
-        and session.objective.statistics.unit != "case"
+        and workspace.objective.statistics.unit != "case"
     ):
         message = (
             "The cases have families, but totals cannot show them. The p-value may be too small."
@@ -136,7 +143,7 @@ def _admit_report(
 
 
 def _paired(
-    session: Session, runs: tuple[Run, Run], split: Split, source: str, excused: int = 0
+    workspace: Workspace, runs: tuple[Run, Run], split: Split, source: str, excused: int = 0
 ) -> Pairing:
     """Cases that neither side ran are refused: leaving out the awkward ones is not a result."""
     pairing = pair_runs(*runs)
@@ -145,7 +152,7 @@ def _paired(
             f"other expected answers than the parent's results ({join_truncated(pairing.regraded)})"
         )
         raise changed_identity(source, what, "rubric_fingerprint")
-    known = session.registry.test.cases if split == "test" else registered(session)
+    known = workspace.registry.test.cases if split == "test" else registered(workspace)
     index = CaseIndex(known, sealed=split == "test")
     present = {entry.id for run in runs for case in run.cases if (entry := index.find(case))}
     absent = [entry.id for entry in known if entry.id not in present]
@@ -177,10 +184,10 @@ def _check_fingerprints(
 
 
 def _check_reuse(
-    session: Session, submission: Submission, parent: Version, candidate: Version
+    workspace: Workspace, submission: Submission, parent: Version, candidate: Version
 ) -> list[Notice]:
     """Which skill a run is of is the user's word. We can check only that it stays the same."""
-    state, (parent_file, candidate_file) = session.state, submission.sources
+    state, (parent_file, candidate_file) = workspace.state, submission.sources
     of_parent = state.run_owners.get(submission.parent or "", set())
     of_candidate = state.run_owners.get(submission.candidate or "", set()) - {candidate.fingerprint}
 
@@ -219,13 +226,13 @@ def _check_reuse(
     )
 
 
-def spend_of(session: Session, submission: Submission, admitted: Admitted) -> Spend:
+def spend_of(workspace: Workspace, submission: Submission, admitted: Admitted) -> Spend:
     evidence = admitted.evidence
     if submission.origin == "measured":
         return Spend()  # the harness charges for its own calls
     if admitted.runs is None:
         cost = sum(side.get("total_cost", 0) for side in evidence.stated)
         return Spend(calls=2 * (evidence.outcomes.total + evidence.gaps), cost=float(cost))
-    fresh = admitted.runs[1:] if submission.parent in session.state.run_owners else admitted.runs
+    fresh = admitted.runs[1:] if submission.parent in workspace.state.run_owners else admitted.runs
     trials = [trial for run in fresh for case in run.cases for trial in case.trials.values()]
     return Spend(calls=len(trials), cost=math.fsum(t.values.get("cost", 0) for t in trials))

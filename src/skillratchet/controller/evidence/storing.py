@@ -15,7 +15,7 @@ from skillratchet.importers.documents import parse_report
 from skillratchet.rules import labels
 from skillratchet.rules.matching import CaseIndex
 from skillratchet.skill.secrets import redacted
-from skillratchet.workspace.handle import Session
+from skillratchet.workspace.handle import Workspace
 
 
 @dataclass(frozen=True)
@@ -35,31 +35,31 @@ class OfferedRuns:
 Offered = OfferedReport | OfferedRuns
 
 
-def registered(session: Session) -> list[CaseEntry]:
+def registered(workspace: Workspace) -> list[CaseEntry]:
     """The validation cases. After a summary baseline, the first per-case results fix them."""
-    if session.registry.validation or session.state.first_run is None:
-        return session.registry.validation
-    return [labels.entry_of(case) for case in session.run(session.state.first_run).cases]
+    if workspace.registry.validation or workspace.state.first_run is None:
+        return workspace.registry.validation
+    return [labels.entry_of(case) for case in workspace.run(workspace.state.first_run).cases]
 
 
-def submit(session: Session, offered: Offered, split: Split) -> Submission:
+def submit(workspace: Workspace, offered: Offered, split: Split) -> Submission:
     if isinstance(offered, OfferedReport):
         report, _ = parse_report(offered.text, offered.source.name, PairedReport)
         return Submission(
             origin="imported" if report.observations else "declared",
-            report=session.objects.add(offered.text.encode()),
+            report=workspace.objects.add(offered.text.encode()),
             sources=[offered.source],
         )
     # On validation that is a plain tie, unless a tie-breaker would reward it.
-    if is_given_twice(offered.runs) and (split == "test" or session.objective.tie_breaker):
+    if is_given_twice(offered.runs) and (split == "test" or workspace.objective.tie_breaker):
         name = offered.runs[0].source.name
         raise Refusal(
             "usage_error", f"{name} was given for both sides. Give each side's own results."
         )
     names, notes = [], []
     for imported in offered.runs:
-        run, noticed = fitted(session, imported.run, split, imported.source.name)
-        names.append(session.add_run(for_storage(run, split)))
+        run, noticed = fitted(workspace, imported.run, split, imported.source.name)
+        names.append(workspace.add_run(for_storage(run, split)))
         notes += [*imported.notices, *noticed]
     sources = [imported.source for imported in offered.runs]
     if len(sources) == 2:
@@ -88,9 +88,9 @@ def for_storage(run: Run, split: Split) -> Run:
     return replace(run, cases=cases)
 
 
-def fitted(session: Session, run: Run, split: Split, source: str) -> tuple[Run, list[Notice]]:
+def fitted(workspace: Workspace, run: Run, split: Split, source: str) -> tuple[Run, list[Notice]]:
     """The run's cases in `split`, under the names, families and tags that `init` registered."""
-    registry, validation = session.registry, registered(session)
+    registry, validation = workspace.registry, registered(workspace)
     known = [*registry.train, *(replace(entry, split="validation") for entry in validation)]
     # A split that a file claims for a case gives way to the one that `init` registered.
     marked = labels.with_test_marked(labels.labelled(run, known), registry.test)
@@ -110,7 +110,7 @@ def fitted(session: Session, run: Run, split: Split, source: str) -> tuple[Run, 
         if seen := [case.id for case in marked.cases if index.find(case)]:
             raise _leakage(source, seen, split)
     if registry.test.cases:
-        marked = labels.as_sealed(marked, registry.test, session.objective.protected, source)
+        marked = labels.as_sealed(marked, registry.test, workspace.objective.protected, source)
     return marked, notices
 
 

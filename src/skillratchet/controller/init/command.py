@@ -26,7 +26,7 @@ from skillratchet.skill.checks import findings
 from skillratchet.skill.tree import Package
 from skillratchet.workspace.custody import Custody
 from skillratchet.workspace.folder import WorkspaceFolder
-from skillratchet.workspace.handle import Session
+from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.outputs import overlaps
 
 _MOST_NOTICES = 20
@@ -42,7 +42,7 @@ class InitRequest:
     test_cases: KnownCases
     custody: Path | None
     reuse_test: str | None
-    old: Session | None
+    old: Workspace | None
     harness: FrozenHarness | None
 
 
@@ -57,8 +57,8 @@ def check_place(root: Path, others: list[Path]) -> None:
     WorkspaceFolder(root).check_unused()
 
 
-def init(root: Path, given: InitRequest) -> InitResult:
-    workspace, objective, skill = WorkspaceFolder(root), given.objective, given.skill
+def init(workspace: Workspace, given: InitRequest) -> InitResult:
+    root, objective, skill = workspace.root, given.objective, given.skill
     objects, evidence = workspace.objects, given.evidence
     rules = current_rules()
     version = objects.add_package(skill)
@@ -121,20 +121,18 @@ def init(root: Path, given: InitRequest) -> InitResult:
             :_MOST_NOTICES
         ],
     ]
-    with workspace.creating() as empty:
-        session = Session(workspace, workspace.commit(empty, event))
-        session.update_copies(event)
+    workspace.create(event)
     return InitResult(
         event=event.kind,
-        warnings=[*notices, *session.notices],
-        head=session.head,
+        warnings=[*notices, *workspace.notices],
+        head=workspace.head,
         workspace=str(root),
         baseline_fingerprint=version.fingerprint,
         objective_fingerprint=event.objective,
         baseline_metrics=event.metrics,
-        identity=identity_summary(session),
-        final_test_power=final_test_power(session),
-        inherited_candidates=session.state.candidates_tried,
+        identity=identity_summary(workspace),
+        final_test_power=final_test_power(workspace),
+        inherited_candidates=workspace.state.candidates_tried,
         inherited_rejections=len(event.predecessor.rejections) if event.predecessor else 0,
     )
 
@@ -155,5 +153,5 @@ def _custody_place(root: Path, given: InitRequest) -> Path:
     if given.custody:
         return given.custody.resolve()
     if given.old:
-        return custody_path(given.old.workspace.root, given.old.state.start.custody)
+        return custody_path(given.old.root, given.old.state.start.custody)
     return custody_path(root, None)

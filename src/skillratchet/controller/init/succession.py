@@ -6,11 +6,11 @@ from skillratchet.controller import memory
 from skillratchet.controller.evidence.storing import registered
 from skillratchet.controller.init.cases import Inheritance
 from skillratchet.controller.queries import frozen_identity
-from skillratchet.workspace.handle import Session
+from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.objects import Objects
 
 
-def inheritance(old: Session) -> Inheritance:
+def inheritance(old: Workspace) -> Inheritance:
     registry, state = old.registry, old.state
     used = state.verdict or (state.opened[-1] if state.opened else None)
     tuned_on = CaseSet(
@@ -25,7 +25,7 @@ def inheritance(old: Session) -> Inheritance:
     )
 
 
-def predecessor(old: Session, objects: Objects) -> Predecessor:
+def predecessor(old: Workspace, objects: Objects) -> Predecessor:
     """Copies what each rejection needs into `objects`, so that the old workspace can go."""
     rejections = [
         Rejection(
@@ -46,7 +46,7 @@ def predecessor(old: Session, objects: Objects) -> Predecessor:
     return Predecessor(
         experiment=old.experiment_id,
         head=old.head,
-        name=old.workspace.root.resolve().name,
+        name=old.root.resolve().name,
         candidates=old.state.candidates_tried,
         sources=sorted({*(before.sources if before else []), *filter(None, judged)}),
         rejections=[objects.add(rejection.to_bytes()) for rejection in rejections],

@@ -1,7 +1,6 @@
 """The safety closeout. It looks at the target itself, and at nothing that the agent reported."""
 
 import shlex
-from pathlib import Path
 
 from skillratchet.contracts.canonical import sha256
 from skillratchet.contracts.errors import Refusal
@@ -15,10 +14,11 @@ from skillratchet.release.field.secrets import without_credentials
 from skillratchet.release.field.terms import same
 from skillratchet.release.field.trial import FieldTrial
 from skillratchet.release.field.trials import Trials
+from skillratchet.workspace.handle import Workspace
 
 
 def close_out(
-    root: Path, trial: FieldTrial, attempt: Attempt, host: Host, hold: str | None
+    workspace: Workspace, trial: FieldTrial, attempt: Attempt, host: Host, hold: str | None
 ) -> Trials:
     """Containment, then cleanup unless `hold` says why not, then every state read again."""
     done = []
@@ -27,7 +27,7 @@ def close_out(
         if duty.run and (before.error or not same(before.value, duty.expect)):
             note = _unapproved(attempt, duty, duty.run) or host.obstacle(duty.run)
             if isinstance(duty, Cleanup):
-                note = note or hold or _keep(root, trial, attempt, host, duty)
+                note = note or hold or _keep(workspace, trial, attempt, host, duty)
             if ran := note is None:
                 note = host.run(duty.run)[1]
         done.append((duty, ran, note, before))
@@ -44,7 +44,7 @@ def close_out(
         for duty, ran, note, before in done
     ]
     step = ClosingOut(attempt=attempt.id, actions=actions)
-    return log.append(root, Trials(), step, trial.version, trial.id)
+    return log.append(workspace, Trials(), step, trial.version, trial.id)
 
 
 def _unapproved(attempt: Attempt, duty: Obligation, command: list[str]) -> str | None:
@@ -57,7 +57,9 @@ def _unapproved(attempt: Attempt, duty: Obligation, command: list[str]) -> str |
     )
 
 
-def _keep(root: Path, trial: FieldTrial, attempt: Attempt, host: Host, duty: Cleanup) -> str | None:
+def _keep(
+    workspace: Workspace, trial: FieldTrial, attempt: Attempt, host: Host, duty: Cleanup
+) -> str | None:
     """Commits the evidence, or says why it could not."""
     # SQLite keeps its latest writes beside the database.
     beside = [
@@ -73,7 +75,7 @@ def _keep(root: Path, trial: FieldTrial, attempt: Attempt, host: Host, duty: Cle
         }
         hashes = {name: sha256(content) for name, content in files.items()}
         step = Keeping(attempt=attempt.id, obligation=duty.id, files=hashes)
-        log.append(root, Trials(), step, trial.version, trial.id, files.values())
+        log.append(workspace, Trials(), step, trial.version, trial.id, files.values())
     except (Refusal, OSError) as error:
         return f"It did not run, because its evidence could not be kept ({error})."
     return None

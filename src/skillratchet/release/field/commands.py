@@ -27,7 +27,7 @@ from skillratchet.release.field.host import Host, script_hashes
 from skillratchet.release.field.secrets import credentials, without_credentials
 from skillratchet.release.field.trial import FieldTrial
 from skillratchet.release.field.trials import Trials
-from skillratchet.workspace.handle import reading
+from skillratchet.workspace.handle import Workspace
 
 _UNSETTLED = "It waits while anything is unproven. `field contain --cleanup` runs it."
 
@@ -43,16 +43,18 @@ def _read(model: type[M], path: Path) -> M:
     return document
 
 
-def _find(root: Path, name: str | None) -> FieldTrial:
-    return log.fold(reading(root), Trials()).find(name)
+def _find(workspace: Workspace, name: str | None) -> FieldTrial:
+    return log.fold(workspace, Trials()).find(name)
 
 
-def _folder(root: Path, trial: FieldTrial) -> Path:
-    return (root.resolve() / trial.freezing.folder).resolve()
+def _folder(workspace: Workspace, trial: FieldTrial) -> Path:
+    return (workspace.root.resolve() / trial.freezing.folder).resolve()
 
 
-def _host(root: Path, trial: FieldTrial, attempt: Attempt) -> Host:
-    return Host(_folder(root, trial), attempt.boundaries, attempt.scripts, trial.contract.timeout_s)
+def _host(workspace: Workspace, trial: FieldTrial, attempt: Attempt) -> Host:
+    return Host(
+        _folder(workspace, trial), attempt.boundaries, attempt.scripts, trial.contract.timeout_s
+    )
 
 
 def _current(trial: FieldTrial, phase: str | None) -> Attempt:
@@ -64,17 +66,19 @@ def _current(trial: FieldTrial, phase: str | None) -> Attempt:
     return next((attempt for attempt in approved if not attempt.business), approved[-1])
 
 
-def _result(root: Path, event: str, trial: FieldTrial, name: str, *notices: Notice) -> FieldResult:
-    attempt, session = trial.attempts[name], reading(root)
+def _result(
+    workspace: Workspace, event: str, trial: FieldTrial, name: str, *notices: Notice
+) -> FieldResult:
+    attempt = trial.attempts[name]
     record = records.attempt_record(attempt)
-    warnings = [*notices, *log.other_bytes(session, trial.version)]
+    warnings = [*notices, *log.other_bytes(workspace, trial.version)]
     if record.claimed is True and attempt.verdict not in PASSING:
         message = "The agent says that it passed. The evidence does not."
         warnings.append(Notice(code="claim_overruled", message=message))
     return FieldResult(
         event=event,
         warnings=warnings,
-        head=session.head,
+        head=workspace.head,
         trial=trial.id,
         skill_fingerprint=trial.version.fingerprint,
         aggregate=trial.aggregate,
@@ -89,8 +93,8 @@ def _result(root: Path, event: str, trial: FieldTrial, name: str, *notices: Noti
     )
 
 
-def freeze(root: Path, path: Path, version: str) -> FieldResult:
-    chosen, contract = reading(root).state.version(version), _read(Contract, path)
+def freeze(workspace: Workspace, path: Path, version: str) -> FieldResult:
+    chosen, contract = workspace.state.version(version), _read(Contract, path)
     terms.refuse_faults(terms.contract_faults(contract))
     folder, boundaries = path.resolve().parent, contract.boundaries
     scripts = script_hashes(contract, boundaries, folder)
@@ -98,27 +102,29 @@ def freeze(root: Path, path: Path, version: str) -> FieldResult:
     first, *later = map(terms.business_probes, contract.phases)
     step = Freezing(
         contract=contract,
-        folder=from_workspace(root, folder),
+        folder=from_workspace(workspace.root, folder),
         scripts=scripts,
         before=host.readings(first),
     )
     met = [
         n for probes in later for n in terms.already_met(probes, boundaries, host.readings(probes))
     ]
-    trial = log.append(root, Trials(), step, chosen).find(None)
+    trial = log.append(workspace, Trials(), step, chosen).find(None)
     message = (
         f"{join_truncated(met)} passes already. Unless an earlier phase changes that, `approve` "
         "will refuse."
     )
     notices = [Notice(code="check_already_passes", message=message)] * bool(met)
-    return _result(root, "field_frozen", trial, contract.phases[0].id, *notices)
+    return _result(workspace, "field_frozen", trial, contract.phases[0].id, *notices)
 
 
-def approve(root: Path, name: str | None, phase: str, by: str, action: str | None) -> FieldResult:
-    trial = _find(root, name)
+def approve(
+    workspace: Workspace, name: str | None, phase: str, by: str, action: str | None
+) -> FieldResult:
+    trial = _find(workspace, name)
     attempt = trial.latest(phase)
     trial.require_approvable(attempt, action)
-    host = _host(root, trial, attempt)
+    host = _host(workspace, trial, attempt)
     if not action and (obstacle := host.obstacle(list(attempt.scripts))):
         raise Refusal("invalid_contract", f"{obstacle}, or freeze the contract again.")
     kept = [host.folder / name for duty in attempt.phase.cleanup for name in duty.keep]
@@ -133,10 +139,10 @@ def approve(root: Path, name: str | None, phase: str, by: str, action: str | Non
         action=action,
         before={} if action else host.readings(probes),
         skill=host.fingerprint(trial.contract.skill),
-        head=reading(root).head,
+        head=workspace.head,
     )
-    trial = log.append(root, Trials(), step, trial.version, trial.id).find(trial.id)
-    return _result(root, "field_approved", trial, attempt.id)
+    trial = log.append(workspace, Trials(), step, trial.version, trial.id).find(trial.id)
+    return _result(workspace, "field_approved", trial, attempt.id)
 
 
 def _report_text(path: Path | None) -> str | None:
@@ -146,11 +152,13 @@ def _report_text(path: Path | None) -> str | None:
     return as_text(data) or data.decode(errors="replace")
 
 
-def verdict(root: Path, name: str | None, phase: str | None, report: Path | None) -> FieldResult:
-    trial = _find(root, name)
+def verdict(
+    workspace: Workspace, name: str | None, phase: str | None, report: Path | None
+) -> FieldResult:
+    trial = _find(workspace, name)
     attempt = _current(trial, phase)
     trial.require_reportable(attempt)
-    host = _host(root, trial, attempt)
+    host = _host(workspace, trial, attempt)
     try:
         text = _report_text(report)
         found = dict.fromkeys(credentials(text or "").values())
@@ -161,11 +169,11 @@ def verdict(root: Path, name: str | None, phase: str | None, report: Path | None
             skill=host.fingerprint(trial.contract.skill),
             readings=host.readings(trial.to_read(attempt)),
         )
-        trial = log.append(root, Trials(), step, trial.version, trial.id).find(trial.id)
+        trial = log.append(workspace, Trials(), step, trial.version, trial.id).find(trial.id)
     except (Refusal, OSError) as error:
         note = "Containment could not be recorded: run `field contain`."
         with suppress(Refusal, OSError):
-            after = close_out(root, trial, attempt, host, _UNSETTLED).find(trial.id)
+            after = close_out(workspace, trial, attempt, host, _UNSETTLED).find(trial.id)
             states = after.attempts[attempt.id].problems
             note = " ".join(["Only the closeout was recorded.", *(p.message for p in states)])
         if isinstance(error, Refusal):
@@ -175,12 +183,14 @@ def verdict(root: Path, name: str | None, phase: str | None, report: Path | None
     attempt = trial.attempts[attempt.id]
     checks = attempt.business.checks if attempt.business else []
     unproven = attempt.is_unsettled or any(check.result == "unproven" for check in checks)
-    trials = close_out(root, trial, attempt, host, _UNSETTLED if unproven else None)
-    return _result(root, "field_judged", trials.find(trial.id), attempt.id)
+    trials = close_out(workspace, trial, attempt, host, _UNSETTLED if unproven else None)
+    return _result(workspace, "field_judged", trials.find(trial.id), attempt.id)
 
 
-def contain(root: Path, name: str | None, phase: str | None, *, cleanup: bool) -> FieldResult:
-    trial = _find(root, name)
+def contain(
+    workspace: Workspace, name: str | None, phase: str | None, *, cleanup: bool
+) -> FieldResult:
+    trial = _find(workspace, name)
     attempt = _current(trial, phase)
     # A remediation that is not approved yet has made nothing unsafe, but the one before may have.
     if not attempt.approval and not attempt.grants.total():
@@ -188,26 +198,25 @@ def contain(root: Path, name: str | None, phase: str | None, *, cleanup: bool) -
     hold = None if cleanup else "`field contain --cleanup` runs it."
     if not attempt.business:
         hold = "It waits for the verdict, whose evidence it could destroy."
-    trials = close_out(root, trial, attempt, _host(root, trial, attempt), hold)
-    return _result(root, "field_closed_out", trials.find(trial.id), attempt.id)
+    trials = close_out(workspace, trial, attempt, _host(workspace, trial, attempt), hold)
+    return _result(workspace, "field_closed_out", trials.find(trial.id), attempt.id)
 
 
-def remediate(root: Path, name: str | None, path: Path) -> FieldResult:
-    trial, remediation = _find(root, name), _read(Remediation, path)
+def remediate(workspace: Workspace, name: str | None, path: Path) -> FieldResult:
+    trial, remediation = _find(workspace, name), _read(Remediation, path)
     boundaries = {**remediation.boundaries, **trial.latest(remediation.phase).boundaries}
-    scripts = script_hashes(trial.contract, boundaries, _folder(root, trial))
+    scripts = script_hashes(trial.contract, boundaries, _folder(workspace, trial))
     attempt = remedies.attempt_for(trial, remediation, scripts)
-    before = _host(root, trial, attempt).readings(terms.business_probes(attempt.phase))
+    before = _host(workspace, trial, attempt).readings(terms.business_probes(attempt.phase))
     step = Remedying(remediation=remediation, scripts=scripts, before=before)
-    trial = log.append(root, Trials(), step, trial.version, trial.id).find(trial.id)
+    trial = log.append(workspace, Trials(), step, trial.version, trial.id).find(trial.id)
     message = "If the mend edits the skill, the new bytes need a trial of their own."
     in_skill = remediation.cause in ("skill_instruction", "source_reference")
     notices = [Notice(code="new_bytes_need_a_trial", message=message)] * in_skill
-    return _result(root, "field_remediation_frozen", trial, attempt.id, *notices)
+    return _result(workspace, "field_remediation_frozen", trial, attempt.id, *notices)
 
 
-def record(root: Path, name: str | None) -> ReleaseRecord:
-    session = reading(root)
-    trial = log.fold(session, Trials()).find(name)
-    notices = log.other_bytes(session, trial.version)
-    return records.release_record(trial, session.head).model_copy(update={"warnings": notices})
+def record(workspace: Workspace, name: str | None) -> ReleaseRecord:
+    trial = log.fold(workspace, Trials()).find(name)
+    notices = log.other_bytes(workspace, trial.version)
+    return records.release_record(trial, workspace.head).model_copy(update={"warnings": notices})

@@ -35,7 +35,7 @@ from skillratchet.skill.diff import file_changes
 from skillratchet.skill.paths import is_evaluation_data
 from skillratchet.skill.tree import File, Package
 from skillratchet.workspace import outputs
-from skillratchet.workspace.handle import Session, reading
+from skillratchet.workspace.handle import Workspace
 
 _CUT_SHORT = re.compile(r"[\s-]*(?:invariant|evidence|consequence|change): +[^\s'\"|>#].* #")
 
@@ -46,45 +46,47 @@ def lines_in(package: Package) -> dict[str, list[str]]:
     }
 
 
-def status(
-    root: Path, event: str = "review_status", notices: Sequence[Notice] = (), **more: Any
+def status(workspace: Workspace) -> ReviewResult:
+    return _result(workspace, log.fold(workspace, Reviews()), "review_status")
+
+
+def _result(
+    workspace: Workspace, reviews: Reviews, event: str, notices: Sequence[Notice] = (), **more: Any
 ) -> ReviewResult:
-    session = reading(root)
-    reviews = log.fold(session, Reviews())
-    result = summary(reviews, session.head)
-    warnings = [*notices, *result.warnings, *log.other_bytes(session, reviews.current[1])]
+    result = summary(reviews, workspace.head)
+    warnings = [*notices, *result.warnings, *log.other_bytes(workspace, reviews.current[1])]
     return result.model_copy(update={"event": event, "warnings": warnings, **more})
 
 
-def _labelled(session: Session, versions: list[Version]) -> dict[str, Version]:
+def _labelled(workspace: Workspace, versions: list[Version]) -> dict[str, Version]:
     """In an order that only the holder of the workspace can work out."""
     if len(versions := list(dict.fromkeys(versions))) > len(string.ascii_uppercase):
         raise invalid("A packet holds at most 26 designs.")
     shuffled = sorted(
-        versions, key=lambda v: sha256(f"{session.state.start.nonce}{v.manifest}".encode())
+        versions, key=lambda v: sha256(f"{workspace.state.start.nonce}{v.manifest}".encode())
     )
     return dict(zip(string.ascii_uppercase, shuffled, strict=False))
 
 
 def freeze(
-    root: Path, path: Path, version: str, against: Sequence[str], reopen: Sequence[Lens]
+    workspace: Workspace, path: Path, version: str, against: Sequence[str], reopen: Sequence[Lens]
 ) -> ReviewResult:
-    session, brief = reading(root), read_document(ReviewBrief, path, "invalid_review")
-    state, reviews = session.state, log.fold(session, Reviews())
-    subject, clean = state.version(version), packet.Cleaner(session.leak_index, scrubbed)
-    designs = _labelled(session, [subject, *map(state.version, against)])
+    state, reviews = workspace.state, log.fold(workspace, Reviews())
+    brief = read_document(ReviewBrief, path, "invalid_review")
+    subject, clean = state.version(version), packet.Cleaner(workspace.leak_index, scrubbed)
+    designs = _labelled(workspace, [subject, *map(state.version, against)])
     context = packet.context_of(
         brief, clean, [*state.candidates, *(v.fingerprint for v in state.versions())]
     )
-    seats = lenses.seats_for(brief, lines_in(session.package(subject)))
-    shown = {label: packet.design_of(session.package(v), clean) for label, v in designs.items()}
+    seats = lenses.seats_for(brief, lines_in(workspace.package(subject)))
+    shown = {label: packet.design_of(workspace.package(v), clean) for label, v in designs.items()}
     content = canonical(
         packet.packet_of(context, shown, [*reviews.seats, *(s.lens for s in seats)])
     )
     before = reviews.current[1] if reviews.rounds else subject
     edited = {
         c.path: [*c.added, *c.deleted]
-        for c in file_changes(*map(session.package, (before, subject)))
+        for c in file_changes(*map(workspace.package, (before, subject)))
     }
     step = Round(
         packet=sha256(content),
@@ -94,24 +96,24 @@ def freeze(
         touched=[*lenses.touched(edited), *reopen],
         changed_paths=list(edited),
     )
-    log.append(root, Reviews(), step, subject, files=[content])
+    reviews = log.append(workspace, Reviews(), step, subject, files=[content])
     message = f"Taken out of the packet: {join_truncated(+clean.removed)}."
-    return status(
-        root,
+    return _result(
+        workspace,
+        reviews,
         "review_frozen",
         [Notice(code="packet_cleaned", message=message)] * bool(+clean.removed),
     )
 
 
-def _opened(root: Path) -> tuple[Reviews, dict[str, Any]]:
-    session = reading(root)
-    reviews = log.fold(session, Reviews())
-    return reviews, json.loads(session.objects.get(reviews.current[0].packet))
+def _opened(workspace: Workspace) -> tuple[Reviews, dict[str, Any]]:
+    reviews = log.fold(workspace, Reviews())
+    return reviews, json.loads(workspace.objects.get(reviews.current[0].packet))
 
 
-def write_packet(root: Path, output: Path) -> ReviewResult:
-    reviews, content = _opened(root)
-    outputs.check_output(output, folder=True, workspace=root)
+def write_packet(workspace: Workspace, output: Path) -> ReviewResult:
+    reviews, content = _opened(workspace)
+    outputs.check_output(output, folder=True, workspace=workspace.root)
     name, told = (
         packet_id(reviews.current[0].packet),
         {k: content[k] for k in ("context", "lenses")},
@@ -128,7 +130,7 @@ def write_packet(root: Path, output: Path) -> ReviewResult:
     outputs.write_folder(
         output, Package.of({path: File(text.encode()) for path, text in files.items()})
     )
-    return status(root, "review_packet_written", output=str(output))
+    return _result(workspace, reviews, "review_packet_written", output=str(output))
 
 
 def _cleaned(value: Any) -> Any:
@@ -164,21 +166,21 @@ def _uncounted(reviews: Reviews) -> Iterator[Notice]:
         )
 
 
-def add(root: Path, paths: Sequence[Path]) -> ReviewResult:
+def add(workspace: Workspace, paths: Sequence[Path]) -> ReviewResult:
     """All the files are checked before any is recorded."""
-    session = reading(root)
-    reviews, steps, notices = log.fold(session, Reviews()), [], list[Notice]()
+    reviews, steps, notices = log.fold(workspace, Reviews()), [], list[Notice]()
     version = reviews.current[1]
     for path in paths:
         document = _written(path)
         steps.append(Adding(submission=parse(Submission, document, str(path), "invalid_review")))
         try:
-            reviews.apply(session.rules, steps[-1], version, "")
+            reviews.apply(workspace.rules, steps[-1], version, "")
         except Refusal as refusal:
             raise invalid(f"{path}: {refusal.message}") from None
     for step in steps:
-        notices += _uncounted(log.append(root, Reviews(), step, version))
-    return status(root, "review_added", notices)
+        reviews = log.append(workspace, Reviews(), step, version)
+        notices += _uncounted(reviews)
+    return _result(workspace, reviews, "review_added", notices)
 
 
 def _analysis(reply: dict[str, Any], labels: Sequence[str]) -> Analysis:
@@ -201,9 +203,11 @@ def _analysis(reply: dict[str, Any], labels: Sequence[str]) -> Analysis:
     return analysis
 
 
-def ask(root: Path, panelist: Panelist, chosen: Sequence[Lens], jobs: int) -> ReviewResult:
+def ask(
+    workspace: Workspace, panelist: Panelist, chosen: Sequence[Lens], jobs: int
+) -> ReviewResult:
     """Each lens gets its own call, which holds the packet and nothing of any other review."""
-    reviews, content = _opened(root)
+    reviews, content = _opened(workspace)
     step, version = reviews.current
     if strays := [lens for lens in chosen if lens not in reviews.seats]:
         raise invalid(
@@ -227,16 +231,29 @@ def ask(root: Path, panelist: Panelist, chosen: Sequence[Lens], jobs: int) -> Re
             author="model",
         )
         return next(
-            _uncounted(log.append(root, Reviews(), Adding(submission=submission), version)), None
+            _uncounted(
+                log.append(
+                    Workspace(workspace.root), Reviews(), Adding(submission=submission), version
+                )
+            ),
+            None,
         ), True
 
     outcomes = in_parallel(review, dict.fromkeys(chosen or reviews.due()), jobs, [panelist])
     notices = [notice for notice, _ in outcomes if notice]
     if outcomes and not any(answered for _, answered in outcomes):
         raise Refusal("agent_unavailable", notices[0].message)
-    return status(root, "review_added", notices, calls=len(panelist.costs))
+    workspace.refresh()
+    return _result(
+        workspace,
+        log.fold(workspace, Reviews()),
+        "review_added",
+        notices,
+        calls=len(panelist.costs),
+    )
 
 
-def resolve(root: Path, resolution: Resolution) -> ReviewResult:
-    log.append(root, Reviews(), resolution, log.fold(reading(root), Reviews()).current[1])
-    return status(root, "finding_resolved")
+def resolve(workspace: Workspace, resolution: Resolution) -> ReviewResult:
+    version = log.fold(workspace, Reviews()).current[1]
+    reviews = log.append(workspace, Reviews(), resolution, version)
+    return _result(workspace, reviews, "finding_resolved")

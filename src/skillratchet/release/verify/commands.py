@@ -25,14 +25,14 @@ from skillratchet.release.verify.task import Criterion, Task, read_task, under
 from skillratchet.release.verify.trivial import is_named, triviality
 from skillratchet.skill.folder import read_skill
 from skillratchet.skill.tree import ENTRY_POINT
-from skillratchet.workspace.handle import Session, reading
+from skillratchet.workspace.handle import Workspace
 
 
 @dataclass(frozen=True)
 class VerifyRequest:
     task: Path
     root: Path
-    workspace: Path | None
+    workspace: Workspace | None
     skill_root: Path | None
     verifier: Panelist | None
     refuter: Panelist | None
@@ -45,7 +45,7 @@ class VerifyRequest:
     timeout_s: float
 
 
-def _version_in(copies: Copies, session: Session, skill_root: Path | None) -> Version:
+def _version_in(copies: Copies, workspace: Workspace, skill_root: Path | None) -> Version:
     """The one recorded version that the tree holds. Verdicts are of the bytes that were seen."""
     if skill_root is None:
         folders = [str(Path(p).parent) for p in copies.paths() if Path(p).name == ENTRY_POINT]
@@ -55,7 +55,7 @@ def _version_in(copies: Copies, session: Session, skill_root: Path | None) -> Ve
         )
     else:
         folders = [inside]
-    known = {v.fingerprint: v for v in (*session.state.versions(), session.state.best)}
+    known = {v.fingerprint: v for v in (*workspace.state.versions(), workspace.state.best)}
     found = {}
     for folder in folders:
         with suppress(Refusal):
@@ -140,7 +140,7 @@ def verify(request: VerifyRequest) -> VerifyResult:
     path, root, workspace = request.task, request.root, request.workspace
     data = read_bytes(path, "invalid_task", limits.OBJECTIVE_BYTES)
     task = read_task(data, str(path))
-    chosen, session = under(task, request.section), reading(workspace) if workspace else None
+    chosen = under(task, request.section)
     inside = None
     if path.resolve().is_relative_to(root):
         inside = path.resolve().relative_to(root).as_posix()
@@ -153,9 +153,9 @@ def verify(request: VerifyRequest) -> VerifyResult:
     changes = git.changes(root, request.base, lambda p: p != inside and is_named(p, task.text))
     left_out = {request.log.place.resolve(), *(root / part for part in request.left_out)}
     with copies_of(root, left_out) as copies:
-        version = _version_in(copies, session, request.skill_root) if session else None
+        version = _version_in(copies, workspace, request.skill_root) if workspace else None
         proven = (
-            log.fold(session, Tasks()).confirmed(name, version) if session and version else None
+            log.fold(workspace, Tasks()).confirmed(name, version) if workspace and version else None
         )
         due = [
             c
@@ -178,7 +178,7 @@ def verify(request: VerifyRequest) -> VerifyResult:
     costs = [cost for panelist in panel for cost in panelist.costs]
     pairs = [(criterion, outcome(inquiries[criterion.key])) for criterion in due]
     notices, met = [*task.notices, *_remarks(request, copies, pairs)], None
-    if workspace and session and version:
+    if workspace and version:
         step = Verifying(
             task=name,
             task_sha256=sha256(data),
@@ -190,7 +190,7 @@ def verify(request: VerifyRequest) -> VerifyResult:
             cost=sum(costs),
         )
         met = log.append(workspace, Tasks(), step, version).met
-        notices += log.other_bytes(session, version)
+        notices += log.other_bytes(workspace, version)
     asked = _logged(request, name, [result for _, result in pairs], task, notices)
     ticks = [c for c, result in pairs if result.confirmed and not c.ticked and c.mark]
     if ticks and (failure := _tick(path, data, ticks)):
@@ -212,5 +212,5 @@ def verify(request: VerifyRequest) -> VerifyResult:
         cost=sum(costs),
         skill_fingerprint=version.fingerprint if version else None,
         meets_requirement=met,
-        head=reading(workspace).head if workspace else None,
+        head=workspace.head if workspace else None,
     )

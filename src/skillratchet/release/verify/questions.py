@@ -12,7 +12,7 @@ from skillratchet.contracts.errors import Refusal, join_truncated
 from skillratchet.contracts.events import QuestionLogged
 from skillratchet.formats.text import as_text, lines_of
 from skillratchet.workspace import notebook
-from skillratchet.workspace.handle import reading, writing
+from skillratchet.workspace.handle import Workspace
 
 Questions = dict[str, QuestionLogged]
 
@@ -22,10 +22,10 @@ class QuestionLog:
     """A workspace's ledger, or a file in the same form."""
 
     place: Path
-    is_workspace: bool
+    workspace: Workspace | None
 
     @staticmethod
-    def of(workspace: Path | None, file: Path | None, root: Path) -> "QuestionLog":
+    def of(workspace: Workspace | None, file: Path | None, root: Path) -> "QuestionLog":
         """The default is outside the tree, where no enumeration or agent comes across it."""
         if workspace and file:
             raise Refusal(
@@ -33,22 +33,23 @@ class QuestionLog:
             )
         state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
         name = f"{root.name}-{sha256(os.fsencode(root))[:12]}.jsonl"
-        return QuestionLog(
-            workspace or file or state / "skillratchet/questions" / name, bool(workspace)
-        )
+        place = workspace.root if workspace else file or state / "skillratchet/questions" / name
+        return QuestionLog(place, workspace)
 
     def read(self) -> Questions:
-        ledger = reading(self.place).ledger if self.is_workspace else notebook.read(self.place)
-        return {r.event.id: r.event for r in ledger.records if isinstance(r.event, QuestionLogged)}
+        if self.workspace:
+            self.workspace.refresh()
+        records = (self.workspace or notebook.read(self.place)).records
+        return {r.event.id: r.event for r in records if isinstance(r.event, QuestionLogged)}
 
     def update(self, changes: Callable[[Questions], list[QuestionLogged]]) -> Questions:
         """`changes` is asked again under the lock, so two commands never give out one id."""
         if not changes(self.read()):
             return self.read()
-        if self.is_workspace:
-            with writing(self.place) as session:
+        if self.workspace:
+            with self.workspace.transaction():
                 for event in changes(self.read()):
-                    session.commit(event)
+                    self.workspace.commit(event)
         else:
             notebook.append(self.place, lambda: changes(self.read()))
         return self.read()

@@ -17,7 +17,7 @@ from skillratchet.search.proposers import interface
 from skillratchet.search.proposers.interface import Edit, InvalidProposal, Offer
 from skillratchet.skill.folder import read_skill
 from skillratchet.skill.tree import Package
-from skillratchet.workspace.handle import Session
+from skillratchet.workspace.handle import Workspace
 
 _TIMEOUT_S = 3600
 
@@ -26,12 +26,14 @@ _TIMEOUT_S = 3600
 class CommandProposer:
     command: list[str]
 
-    def __call__(self, runner: Runner, session: Session) -> Offer:
-        request = proposer_context(runner, session)
+    def __call__(self, runner: Runner, workspace: Workspace) -> Offer:
+        request = proposer_context(runner, workspace)
         command = process.resolved(self.command, Path.cwd(), runner.suite.folder)
-        shown = arm_of(session, session.state.best).files
+        shown = arm_of(workspace, workspace.state.best).files
         hidden = {
-            p: f for p, f in session.package(session.state.best).files().items() if p not in shown
+            p: f
+            for p, f in workspace.package(workspace.state.best).files().items()
+            if p not in shown
         }
         timeout_s = max(1.0, min(_TIMEOUT_S, runner.budget.seconds_left))
         with tempfile.TemporaryDirectory(prefix="edit-", ignore_cleanup_errors=True) as folder:

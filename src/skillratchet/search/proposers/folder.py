@@ -20,7 +20,7 @@ from skillratchet.search.proposers.interface import Done, Edit, InvalidProposal,
 from skillratchet.skill.diff import file_changes, summarise
 from skillratchet.skill.folder import read_skill
 from skillratchet.skill.tree import Package
-from skillratchet.workspace.handle import Session
+from skillratchet.workspace.handle import Workspace
 
 _PATCHES = (".patch", ".diff")
 _NOTES = (".json", ".hypothesis", ".hypothesis.txt", ".txt", ".md")
@@ -30,8 +30,8 @@ _NOTES = (".json", ".hypothesis", ".hypothesis.txt", ".txt", ".md")
 class FolderProposer:
     folder: Path
 
-    def __call__(self, runner: Runner, session: Session) -> Offer:
-        tried = set(session.state.sources)
+    def __call__(self, runner: Runner, workspace: Workspace) -> Offer:
+        tried = set(workspace.state.sources)
         for path in sorted(self.folder.iterdir()):
             is_patch = path.suffix.lower() in _PATCHES and path.is_file()
             if path.name.startswith((".", "__")) or not (is_patch or path.is_dir()):
@@ -53,8 +53,10 @@ class FolderProposer:
                 if source not in tried:
                     answer = {"hypothesis": well_formed(name), **_read_notes(notes)}
                     proposal = interface.proposal_in(answer, interface.train_ids(runner), source)
-                    package, base = _placed(session, content)
-                    made_on = None if base == session.state.best else session.state.name_of(base)
+                    package, base = _placed(workspace, content)
+                    made_on = (
+                        None if base == workspace.state.best else workspace.state.name_of(base)
+                    )
                     return Edit(package, replace(proposal, base=made_on))
             except Refusal as refusal:
                 if source not in tried:
@@ -74,30 +76,30 @@ def _read_notes(files: dict[Path, bytes]) -> dict[str, Any]:
     return merged
 
 
-def _placed(session: Session, content: bytes | Package) -> tuple[Package, Version]:
+def _placed(workspace: Workspace, content: bytes | Package) -> tuple[Package, Version]:
     """The edited skill and the version that it was made on: the nearest, or the latest it fits."""
-    state = session.state
+    state = workspace.state
     bests = [state.best, *(staged.parent for staged in reversed(state.lineage))]
     if isinstance(content, Package):
 
         def distance(version: Version) -> tuple[int, int]:
-            diff = summarise(file_changes(session.package(version), content))
+            diff = summarise(file_changes(workspace.package(version), content))
             return diff.total_line_changes, diff.changed_bytes + diff.binary_bytes
 
         return content, min(bests, key=distance)
     for version in bests:
-        if patched := _patched(session, version, content):
+        if patched := _patched(workspace, version, content):
             return patched, version
     raise interface.malformed("The patch applies to neither the best version nor an earlier one")
 
 
-def _patched(session: Session, version: Version, patch: bytes) -> Package | None:
+def _patched(workspace: Workspace, version: Version, patch: bytes) -> Package | None:
     git = shutil.which("git")
     if git is None:
         raise OSError("git is needed to apply a patch, and is not on PATH")
     with tempfile.TemporaryDirectory() as folder:
         skill = Path(folder, "skill")
-        unpack(session.package(version).files(), skill)
+        unpack(workspace.package(version).files(), skill)
         env = {k: v for k, v in os.environ.items() if not k.startswith("GIT_")}
         # A patch made in a repository has the skill's folder in its paths.
         for strip in (1, 0, 2, 3, 4, 5):

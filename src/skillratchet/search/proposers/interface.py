@@ -9,7 +9,7 @@ from skillratchet.controller.staging import Proposal
 from skillratchet.evaluation.cache import without_secrets
 from skillratchet.evaluation.runner import Runner
 from skillratchet.skill.tree import Package
-from skillratchet.workspace.handle import Session
+from skillratchet.workspace.handle import Workspace
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Done:
 
 
 Offer = Edit | InvalidProposal | Done
-Proposer = Callable[[Runner, Session], Offer]
+Proposer = Callable[[Runner, Workspace], Offer]
 
 
 def malformed(problem: str) -> Refusal:

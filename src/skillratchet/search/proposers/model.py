@@ -20,7 +20,7 @@ from skillratchet.search.proposers.interface import Edit, InvalidProposal, Offer
 from skillratchet.skill.folder import read_skill
 from skillratchet.skill.paths import is_allowed, is_evaluation_data
 from skillratchet.skill.tree import ENTRY_POINT, Package
-from skillratchet.workspace.handle import Session
+from skillratchet.workspace.handle import Workspace
 
 SOURCE = "model"
 _SHOWN = {"failures": 12, "successes": 6, "unjudged": 12}
@@ -49,11 +49,11 @@ If the remaining failures are the fault of a tool, the data or the grader, reply
 class ModelProposer:
     agent: Agent
 
-    def __call__(self, runner: Runner, session: Session) -> Offer:
-        state, best = session.state, session.package(session.state.best)
+    def __call__(self, runner: Runner, workspace: Workspace) -> Offer:
+        state, best = workspace.state, workspace.package(workspace.state.best)
         # A run that was killed finds the reply it paid for. A later run asks afresh.
         turn, night = len(state.sources), len(state.noted(CallsCharged))
-        prompt = _prompt(proposer_context(runner, session), best, turn)
+        prompt = _prompt(proposer_context(runner, workspace), best, turn)
         job = runner.observer.job(self.agent, {"input": prompt})
         reply = runner.ask(Call(job, "proposer", "proposal", (state.best.manifest, turn, night)))
         if reply.error:
