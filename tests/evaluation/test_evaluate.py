@@ -192,3 +192,16 @@ def test_diagnose_gives_five_contrasts_from_train_alone(world):
 
 def test_an_objective_with_no_evaluation(started):
     assert "no `evaluation`" in json.dumps(started.do("evaluate", status=2))
+
+
+def test_measured_evidence_names_stored_runs_and_no_file(world):
+    world.offer("a", "Please forget topic0.")
+    world.offer("b", "Know topic2 and topic3.")
+    world.run()
+    events = [entry["data"] for entry in world.do("ledger")["entries"] if "stage" in entry["data"]]
+    assert [(e["stage"], e["evidence"]["sources"]) for e in events] == [
+        ("futility", []),
+        ("validation", []),
+    ]
+    stored = {name.removeprefix("objects/").replace("/", "") for name in tree(world.workspace)}
+    assert {e["evidence"][side] for e in events for side in ("parent", "candidate")} <= stored

@@ -1,7 +1,7 @@
-"""Two runs, compared."""
+"""The paired comparison of two runs, as `compare` reports it: an effect, a verdict and caveats."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from skillratchet.contracts.analyses import CompareResult
@@ -9,8 +9,7 @@ from skillratchet.contracts.decision import Statistics
 from skillratchet.contracts.errors import Refusal, count, join_truncated
 from skillratchet.contracts.model import Notice
 from skillratchet.contracts.objective import PASS_RATE, Direction, StatisticsRule
-from skillratchet.contracts.runs import Source
-from skillratchet.importers.collect import Imported
+from skillratchet.contracts.runs import Run, Source
 from skillratchet.rules import metrics
 from skillratchet.rules.effect import (
     effect_notices,
@@ -36,13 +35,15 @@ Verdict = Literal["better", "worse", "inconclusive"]
 
 def compare_runs(
     rules: Rules,
-    parent: Imported,
-    candidate: Imported,
+    runs: Sequence[Run],
+    sources: Sequence[Source],
     rule: StatisticsRule,
     metric: str,
     direction: Direction,
 ) -> CompareResult:
-    pairing = pair_runs(parent.run, candidate.run)
+    """`runs` and `sources` are the parent's, then the candidate's."""
+    parent, candidate = runs
+    pairing = pair_runs(parent, candidate)
     valid = without_gaps(pairing.cases)
     if not valid:
         raise _nothing_to_compare(pairing)
@@ -65,10 +66,8 @@ def compare_runs(
     return CompareResult(
         event="compared",
         warnings=[
-            *parent.notices,
-            *(notice for notice in candidate.notices if notice not in parent.notices),
             *_pairing_notices(parent, candidate, pairing),
-            *name_notices(parent.source, candidate.source),
+            *name_notices(*sources),
             *effect_notices(effect, families, sign, rule.test, rule.alpha),
         ],
         verdict=verdict,
@@ -86,8 +85,8 @@ def compare_runs(
         parent_only_cases=sorted(pairing.parent_only),
         candidate_only_cases=sorted(pairing.candidate_only),
         families=families,
-        parent=parent.source,
-        candidate=candidate.source,
+        parent=sources[0],
+        candidate=sources[1],
     )
 
 
@@ -128,7 +127,7 @@ def _sentence(verdict: Verdict, statistics: Statistics) -> str:
     return f"The candidate is {way} by {amount}, but {doubt}."
 
 
-def _pairing_notices(parent: Imported, candidate: Imported, pairing: Pairing) -> Iterator[Notice]:
+def _pairing_notices(parent: Run, candidate: Run, pairing: Pairing) -> Iterator[Notice]:
     changed = sorted(set(pairing.parent_only) & set(pairing.candidate_only))
     one_sided = sorted({*pairing.parent_only, *pairing.candidate_only} - set(changed))
     for code, names, what in (
@@ -145,7 +144,7 @@ def _pairing_notices(parent: Imported, candidate: Imported, pairing: Pairing) ->
             "are not random, the rest is a biased sample."
         )
         yield Notice(code="infrastructure_failures", message=message)
-    one, other = identity_of(parent.run), identity_of(candidate.run)
+    one, other = identity_of(parent), identity_of(candidate)
     for key in differences(one, other):
         message = f"The {key.removesuffix('_fingerprint')} differs: {one[key]} and {other[key]}."
         yield Notice(code="identity_differs", message=message)

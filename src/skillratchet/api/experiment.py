@@ -152,7 +152,7 @@ class Experiment:
                 return measuring.decide(workspace, candidate_id, self.options, self.skill_root)
             results = optional_path(parent_results), optional_path(candidate_results)
             load = loader(optional_path(report), results, selection, words(same_results))
-            return deciding.decide(workspace, candidate_id, load, self.skill_root)
+            return deciding.decide(workspace, candidate_id, load, live=self.skill_root)
 
     @refusing
     def withdraw(self, candidate_id: str, reason: str | None = None) -> outputs.WithdrawResult:

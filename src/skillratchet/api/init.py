@@ -7,7 +7,7 @@ from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.objective import Objective, Unit
 from skillratchet.contracts.runs import Selection
 from skillratchet.controller.evidence.reading import report_at
-from skillratchet.controller.evidence.storing import OfferedReport
+from skillratchet.controller.evidence.storing import ReportFile
 from skillratchet.evaluation.suite import EvalSuite, load_suite, recorded_objective_file
 from skillratchet.importers.collect import Imported
 from skillratchet.importers.documents import KnownCases, read_known_cases, read_objective
@@ -71,7 +71,7 @@ def cases_of(
 
 def evidence_of(
     report: Path | None, results: Path | None, selection: Selection, *, optional: bool
-) -> OfferedReport | Imported | None:
+) -> ReportFile | Imported | None:
     if report and not results:
         return report_at(report)
     if results and not report:

@@ -7,16 +7,18 @@ from typing import Any
 
 from skillratchet.analysis.compare import compare_runs
 from skillratchet.contracts.calls import FINAL_TEST, Options
+from skillratchet.contracts.canonical import sha256
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.events import NoiseRecorded
 from skillratchet.contracts.model import Notice
 from skillratchet.contracts.nights import DiagnoseResult, EvaluateResult
 from skillratchet.contracts.objective import PASS_RATE
 from skillratchet.contracts.outputs import DecideResult
-from skillratchet.contracts.runs import Split
+from skillratchet.contracts.runs import Source, Split
 from skillratchet.controller import deciding, finalizing, transfer
-from skillratchet.controller.evidence.storing import OfferedRuns, registered
+from skillratchet.controller.evidence.storing import MeasuredRuns
 from skillratchet.controller.final_test import require_ready
+from skillratchet.controller.validation import validation_cases
 from skillratchet.evaluation import measuring
 from skillratchet.evaluation.budget import OutOfBudgetError
 from skillratchet.evaluation.runner import OutageError, Runner, arm_of, open_runner
@@ -73,21 +75,21 @@ def decide(
     with _measuring(workspace, options, candidate_id) as runner:
         _hold_back(runner, workspace)
         staged = deciding.open_candidate(workspace.state, candidate_id)
-        sides, seen = measuring.validate(runner, workspace, staged)
+        _, sides, seen = measuring.validate(runner, workspace, staged)
         purpose, thresholds = (
             measuring.validation_purpose(staged),
             validation_thresholds(workspace.rules, workspace.objective),
         )
         measuring.require_rulings(runner, purpose, thresholds, sides, seen)
         result = deciding.decide(
-            workspace, candidate_id, lambda: measuring.offered(sides, seen), live
+            workspace, candidate_id, lambda: measuring.offered(sides, seen), live=live
         )
     return result.model_copy(update={"head": workspace.head})
 
 
 def final_test(
     workspace: Workspace, options: Options, custody: finalizing.FinalizeOptions
-) -> tuple[OfferedRuns, Runner]:
+) -> tuple[MeasuredRuns, Runner]:
     """Claims the test, pins the best, and makes the calls that are still missing."""
     with _measuring(workspace, options) as runner:
         state = workspace.state
@@ -117,7 +119,7 @@ def evaluate_final_test(
     notice = Notice(
         code="final_test_opened", message="The calls are made. `finalize` gives the verdict."
     )
-    cases = len(runs.runs[0].run.cases)
+    cases = len(runs.runs[0].cases)
     return EvaluateResult(
         event="evaluated",
         warnings=[notice],
@@ -145,13 +147,20 @@ def evaluate(
         _hold_back(runner, workspace)
         if candidate_id:
             staged = deciding.open_candidate(workspace.state, candidate_id)
-            sides, seen = measuring.validate(runner, workspace, staged)
+            _, sides, seen = measuring.validate(runner, workspace, staged)
             disputes = runner.list_disputes(measuring.validation_purpose(staged), seen)
             found: dict[str, Any] = {"kind": "paired", "disputes": disputes}
             runs = measuring.offered(sides, seen)
         else:
             runs, found = _unstaged(runner, workspace, version, split, aa, agent_file)
+    names = (
+        ["run"] if len(runs.runs) == 1 else ["first", "second"] if aa else ["parent", "candidate"]
+    )
     if len(runs.runs) == 2:
+        sources = [
+            Source(name=name, sha256=sha256(run.to_bytes()), format="harness")
+            for name, run in zip(names, runs.runs, strict=True)
+        ]
         objective = workspace.objective
         primary = (
             objective.primary_metric
@@ -160,21 +169,22 @@ def evaluate(
         )
         found["comparison"] = compare_runs(
             workspace.rules,
-            runs.runs[0],
-            runs.runs[1],
+            runs.runs,
+            sources,
             objective.statistics,
             primary,
             objective.direction,
         )
     files = {
-        f"{side.source.name}.csv": File(results_table(side.run).encode()) for side in runs.runs
+        f"{name}.csv": File(results_table(run).encode())
+        for name, run in zip(names, runs.runs, strict=True)
     }
     if output:
         outputs.write_folder(output, Package.of(files))
     return EvaluateResult(
         event="evaluated",
         split=split,
-        cases=len(runs.runs[0].run.cases),
+        cases=len(runs.runs[0].cases),
         files=[str(output / name) for name in files] if output else [],
         **found,
         **_spent(runner),
@@ -183,17 +193,17 @@ def evaluate(
 
 def _unstaged(
     runner: Runner, workspace: Workspace, name: str, split: Split, aa: bool, agent_file: Path | None
-) -> tuple[OfferedRuns, dict[str, Any]]:
+) -> tuple[MeasuredRuns, dict[str, Any]]:
     state = workspace.state
     entries = (
-        registered(workspace)
+        validation_cases(workspace)
         if split == "validation"
         else [c.entry() for c in runner.suite.split(split)]
     )
     if not entries:
         raise Refusal("invalid_cases", f"{runner.suite.evaluation.cases} has no {split} case.")
     cases = measuring.cases_in(
-        runner, Schedule(workspace.rules, workspace.objective, entries, split)
+        runner, Schedule(workspace.rules, workspace.objective, entries, split), entries
     )
     if aa:
         from skillratchet.analysis.plan import Question
@@ -222,7 +232,7 @@ def _unstaged(
         other = runner.with_agent(agent, agent_file.absolute().parent)
         runs = measuring.offered(sides, other.observe("transfer", sides, cases))
         label = f"{agent_file.name}: {agent.kind} {getattr(agent, 'model', None) or ''}".strip()
-        transfer.record_transfer(workspace, label, (runs.runs[0].run, runs.runs[1].run))
+        transfer.record_transfer(workspace, label, runs)
         return runs, {"kind": "transfer"}
     if runner.is_pairwise:
         raise Refusal(
@@ -230,9 +240,7 @@ def _unstaged(
         )
     sides = [arm_of(workspace, state.version(name))]
     runs = measuring.offered(sides, runner.observe(split, sides, cases))
-    scored = [
-        [t for t in c.trials.values() if t.passed is not None] for c in runs.runs[0].run.cases
-    ]
+    scored = [[t for t in c.trials.values() if t.passed is not None] for c in runs.runs[0].cases]
     return runs, {"kind": "single", "metrics": metrics.as_floats(metrics.from_trials(scored))}
 
 

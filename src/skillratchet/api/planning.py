@@ -14,7 +14,7 @@ from skillratchet.contracts.model import Notice
 from skillratchet.contracts.objective import Objective, Unit
 from skillratchet.contracts.runs import Selection, Split
 from skillratchet.controller.evidence.reading import labelled, runs_at
-from skillratchet.controller.evidence.storing import OfferedRuns, submit
+from skillratchet.controller.evidence.storing import ImportedRuns, Results, submit
 from skillratchet.controller.noise import noise_at, noise_of
 from skillratchet.formats.yaml_text import dump_yaml
 from skillratchet.importers.collect import Imported
@@ -66,7 +66,7 @@ def plan(
     question = Question(gain, cases, trials, min_delta, cost_per_call)
     runs = labelled(runs_at(paths, selection or Selection()), optional_path(manifest), split)
     if workspace is not None:
-        offered = OfferedRuns(runs) if runs else None
+        offered = ImportedRuns(runs) if runs else None
         return in_workspace(
             Workspace(path_of(workspace)), offered, flip_rate, question, dry_run=dry_run
         )
@@ -108,7 +108,7 @@ def _alone(
 
 def in_workspace(
     workspace: Workspace,
-    runs: OfferedRuns | None,
+    runs: Results | None,
     flip_rate: float | None,
     question: Question,
     *,

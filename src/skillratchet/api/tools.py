@@ -55,6 +55,9 @@ def compare(
     rule = parse(
         StatisticsRule, {"test": test, "alpha": alpha, "unit": unit}, "compare", "usage_error"
     )
-    runs = runs_at([path_of(parent), path_of(candidate)], selection or Selection())
-    one, other = labelled(runs, optional_path(cases), split)
-    return compare_runs(current_rules(), one, other, rule, metric, direction)
+    files = runs_at([path_of(parent), path_of(candidate)], selection or Selection())
+    one, other = labelled(files, optional_path(cases), split)
+    runs, sources = (one.run, other.run), (one.source, other.source)
+    result = compare_runs(current_rules(), runs, sources, rule, metric, direction)
+    noticed = [*one.notices, *(notice for notice in other.notices if notice not in one.notices)]
+    return result.model_copy(update={"warnings": [*noticed, *result.warnings]})

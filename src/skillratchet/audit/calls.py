@@ -9,7 +9,7 @@ from skillratchet.contracts.calls import FINAL_TEST, purpose_of
 from skillratchet.contracts.errors import join_truncated
 from skillratchet.contracts.evaluation import PairwiseGrader
 from skillratchet.contracts.events import Event
-from skillratchet.controller.parent_history import parent_pool
+from skillratchet.controller.validation import parent_pool
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.journal import Journal
 

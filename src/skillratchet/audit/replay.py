@@ -6,7 +6,6 @@ from skillratchet.contracts.events import Event
 from skillratchet.contracts.reports import BaselineReport
 from skillratchet.controller import (
     deciding,
-    early,
     final_test,
     memory,
     noise,
@@ -14,7 +13,7 @@ from skillratchet.controller import (
     transfer,
 )
 from skillratchet.controller.edit_rules import checked_edit
-from skillratchet.controller.evidence.checking import admit
+from skillratchet.controller.evidence.checking import evidence_of
 from skillratchet.controller.init import baseline
 from skillratchet.importers.documents import parse_report
 from skillratchet.rules.metrics import as_floats
@@ -48,9 +47,9 @@ def _replayed(workspace: Workspace, event: events.Versioned) -> Event:
     if isinstance(event, events.TestOpened) and not event.evidence.objects:
         return final_test.opening(workspace, event.reuse_test)
     if isinstance(event, events.TestEvent):
-        admitted = final_test.admit_test(workspace, event.evidence)
+        evidence = final_test.final_evidence(workspace, event.evidence)
         output = getattr(event, "output", "")
-        return final_test.judge_test(workspace, event.evidence, admitted, event.reuse_test, output)
+        return final_test.judge_test(workspace, event.evidence, evidence, event.reuse_test, output)
     if isinstance(event, events.NoiseRecorded):
         workspace.state.require_open()
         if event.evidence is None:
@@ -109,12 +108,13 @@ def _judged(workspace: Workspace, event: events.Judged | events.AttemptRefused) 
     staged = deciding.open_candidate(workspace.state, event.candidate_id)
     if isinstance(event, events.AttemptRefused) and not event.evidence.objects:
         return event
-    if isinstance(event, events.Judged) and event.stage != "validation":
-        return early.judge_early(workspace, staged, event.stage, event.evidence)
-    admitted = admit(workspace, event.evidence, staged.parent, staged.candidate, "validation")
-    gaps = admitted.evidence.gaps
-    if gaps > workspace.objective.max_infrastructure_failures:
+    stage = event.stage if isinstance(event, events.Judged) else "validation"
+    evidence = evidence_of(workspace, event.evidence, stage, staged.parent, staged.candidate)
+    if evidence.gaps > workspace.objective.max_infrastructure_failures:
         return events.AttemptRefused(
-            rules=event.rules, candidate_id=event.candidate_id, evidence=event.evidence, gaps=gaps
+            rules=event.rules,
+            candidate_id=event.candidate_id,
+            evidence=event.evidence,
+            gaps=evidence.gaps,
         )
-    return deciding.judge(workspace, staged, event.evidence, admitted)
+    return deciding.judge(workspace, staged, stage, event.evidence, evidence)

@@ -9,6 +9,8 @@ from skillratchet.contracts.model import Hash, Model, Notice
 from skillratchet.contracts.runs import Source
 
 CandidateId = Annotated[str, Field(pattern=r"^c[0-9]{4,}$")]
+Stage = Literal["validation", "screen", "futility"]
+"""Where a candidate was decided: on all validation cases, on train cases, or part of the way."""
 FROM_COMMAND = "command"
 """The `source` of a proposer command's edits."""
 
@@ -38,7 +40,7 @@ class Submission(Model):
     report: Hash | None = None
     parent: Hash | None = None
     candidate: Hash | None = None
-    sources: list[Source] = []
+    sources: list[Source] = Field([], description="The files it came from. None if measured.")
     same_results: str | None = Field(None, description="Why results seen before were let in.")
     notes: list[Notice] = Field([], description="What was noticed while reading the files.")
 
@@ -141,9 +143,14 @@ class Staged(Versioned):
     base: Hash | None = Field(None, description="The fingerprint that the edit was made on.")
     source: str | None = Field(None, description="Where `run` got it from.")
 
+    @property
+    def sizes(self) -> tuple[int, int]:
+        """The parent's and the candidate's packages, in bytes."""
+        return self.parent.bytes, self.candidate.bytes
+
 
 class Judged(Versioned):
-    stage: Literal["validation", "screen", "futility"] = "validation"
+    stage: Stage = "validation"
     candidate_id: CandidateId
     evidence: Submission
     decision: Decision

@@ -1,4 +1,8 @@
-"""decide."""
+"""Deciding a candidate. Every decision takes this path, whatever its evidence and its stage.
+
+The results are stored as a submission, checked into evidence, and judged. An audit starts again
+from the stored submission.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -11,6 +15,8 @@ from skillratchet.contracts.events import (
     AttemptRefused,
     Judged,
     Rejected,
+    Spend,
+    Stage,
     Staged,
     Submission,
 )
@@ -18,10 +24,12 @@ from skillratchet.contracts.model import Notice
 from skillratchet.contracts.objective import PASS_RATE
 from skillratchet.contracts.outputs import DecideResult
 from skillratchet.controller import memory
-from skillratchet.controller.evidence.checking import Admitted, admit, spend_of
-from skillratchet.controller.evidence.storing import Offered, submit
+from skillratchet.controller.evidence.checking import evidence_of
+from skillratchet.controller.evidence.storing import Results, submit
 from skillratchet.controller.live_skill import live_notices
-from skillratchet.rules import gate
+from skillratchet.controller.validation import schedule_for
+from skillratchet.rules import early_rejection, gate
+from skillratchet.rules.evidence import Evidence
 from skillratchet.rules.pairing import changed_cases
 from skillratchet.rules.thresholds import validation_thresholds
 from skillratchet.workspace.handle import Workspace
@@ -63,46 +71,72 @@ def _parent_drift(state: State, decision: Decision) -> Iterator[Notice]:
         yield Notice(code="parent_drift", message=message)
 
 
-def judge(
-    workspace: Workspace, staged: Staged, submission: Submission, admitted: Admitted
-) -> Judged:
-    sizes = staged.parent.bytes, staged.candidate.bytes
-    decision = gate.decide(
-        validation_thresholds(workspace.rules, workspace.objective), admitted.evidence, sizes
-    )
-    notices = [*admitted.notices, *decision.warnings, *_parent_drift(workspace.state, decision)]
-    if refused := workspace.state.candidates[staged.candidate_id].refused_attempts:
+def _spend(state: State, submission: Submission, evidence: Evidence) -> Spend:
+    """The calls behind imported or declared results. The journal counts the tool's own."""
+    if submission.origin == "measured":
+        return Spend()
+    if evidence.runs is None:
+        cost = sum(side.get("total_cost", 0) for side in evidence.stated)
+        return Spend(calls=2 * (evidence.outcomes.total + evidence.gaps), cost=float(cost))
+    fresh = evidence.runs[1:] if submission.parent in state.run_owners else evidence.runs
+    trials = [trial for run in fresh for case in run.cases for trial in case.trials.values()]
+    return Spend(calls=len(trials), cost=math.fsum(t.values.get("cost", 0) for t in trials))
+
+
+def _decision(workspace: Workspace, staged: Staged, stage: Stage, evidence: Evidence) -> Decision:
+    state, thresholds = workspace.state, validation_thresholds(workspace.rules, workspace.objective)
+    if stage == "screen":
+        return early_rejection.at_the_screen(thresholds, staged, evidence)
+    if stage == "futility":
+        schedule = schedule_for(workspace, staged)
+        return early_rejection.for_futility(thresholds, staged, schedule, evidence)
+    decision = gate.decide(thresholds, evidence, staged.sizes)
+    notices = [*decision.warnings, *_parent_drift(state, decision)]
+    if refused := state.candidates[staged.candidate_id].refused_attempts:
         message = f"This evidence came after {count(refused, 'refused attempt')}."
         notices.append(Notice(code="after_refused_attempts", message=message))
+    return decision.model_copy(update={"warnings": notices})
+
+
+def judge(
+    workspace: Workspace, staged: Staged, stage: Stage, submission: Submission, evidence: Evidence
+) -> Judged:
+    decision = _decision(workspace, staged, stage, evidence)
     return (Accepted if decision.accepted else Rejected)(
         rules=workspace.rules.version,
         candidate_id=staged.candidate_id,
+        stage=stage,
         evidence=submission,
-        decision=decision.model_copy(update={"warnings": notices}),
-        spend=spend_of(workspace, submission, admitted),
+        decision=decision,
+        spend=_spend(workspace.state, submission, evidence),
     )
 
 
 def decide(
-    workspace: Workspace, candidate_id: str, load: Callable[[], Offered], live: Path | None
+    workspace: Workspace,
+    candidate_id: str,
+    load: Callable[[], Results],
+    *,
+    stage: Stage = "validation",
+    live: Path | None = None,
 ) -> DecideResult:
+    """`load` is called only once the candidate is known to be open."""
     with workspace.transaction(candidate_id):
         state = workspace.state
         staged = open_candidate(state, candidate_id)
-        notices = live_notices(workspace.state, live)
+        notices = live_notices(state, live)
         submission = submit(workspace, load(), "validation")
-        admitted = admit(workspace, submission, staged.parent, staged.candidate, "validation")
+        evidence = evidence_of(workspace, submission, stage, staged.parent, staged.candidate)
         try:
-            event = judge(workspace, staged, submission, admitted)
+            event = judge(workspace, staged, stage, submission, evidence)
         except Refusal as refusal:
             if refusal.code == "infrastructure_failures":
-                gaps = admitted.evidence.gaps
                 workspace.commit(
                     AttemptRefused(
                         rules=workspace.rules.version,
                         candidate_id=candidate_id,
                         evidence=submission,
-                        gaps=gaps,
+                        gaps=evidence.gaps,
                     )
                 )
                 refusal.details["head"] = workspace.head
@@ -111,8 +145,7 @@ def decide(
         if state.stop:
             message = f"{state.stop.message} {state.next_step()}"
             notices.append(Notice(code="search_stopped", message=message))
-        pairing = admitted.evidence.pairing
-        repaired, regressed = changed_cases(pairing.cases if pairing else [])
+        repaired, regressed = changed_cases(evidence.pairing.cases if evidence.pairing else [])
         return DecideResult(
             **{
                 **dict(event.decision),

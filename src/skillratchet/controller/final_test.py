@@ -11,9 +11,11 @@ from skillratchet.contracts.events import (
 )
 from skillratchet.contracts.model import Notice
 from skillratchet.contracts.outputs import TestPower
-from skillratchet.controller.evidence.checking import Admitted, admit
+from skillratchet.controller.evidence.checking import evidence_of
 from skillratchet.controller.requirements import shortfall
 from skillratchet.rules import gate
+from skillratchet.rules.evidence import Evidence
+from skillratchet.rules.labels import entry_of
 from skillratchet.rules.pairing import pair_runs
 from skillratchet.rules.thresholds import final_thresholds
 from skillratchet.workspace.handle import Workspace
@@ -53,9 +55,9 @@ def stop_reason(state: State) -> str:
     return state.search_stop.rule if state.search_stop else "stopped_by_user"
 
 
-def admit_test(workspace: Workspace, submission: Submission) -> Admitted:
+def final_evidence(workspace: Workspace, submission: Submission) -> Evidence:
     state = workspace.state
-    admitted = admit(workspace, submission, state.baseline, state.best, "test")
+    evidence = evidence_of(workspace, submission, "test", state.baseline, state.best)
     if state.opened and state.opened[0].evidence.origin == "measured":
         if submission.origin != "measured":
             raise Refusal(
@@ -64,20 +66,21 @@ def admit_test(workspace: Workspace, submission: Submission) -> Admitted:
                 "it.",
             )
     elif state.opened:
-        earlier = admit(workspace, state.opened[-1].evidence, state.baseline, state.best, "test")
-        if problem := _more_than_gaps(earlier, admitted):
+        earlier = evidence_of(
+            workspace, state.opened[-1].evidence, "test", state.baseline, state.best
+        )
+        if problem := _more_than_gaps(earlier, evidence):
             raise Refusal(
                 "test_already_used",
                 "The final test has begun, so new evidence may only fill its gaps. This "
                 f"{problem}.",
             )
-    return admitted
+    return evidence
 
 
-def _more_than_gaps(earlier: Admitted, now: Admitted) -> str | None:
+def _more_than_gaps(earlier: Evidence, now: Evidence) -> str | None:
     if earlier.corpus != now.corpus or (earlier.runs is None) != (now.runs is None):
         return "is on another corpus, or in another form"
-    was, is_now = earlier.evidence, now.evidence
     for before, after in zip(earlier.runs or (), now.runs or (), strict=True):
         changed = [
             case.id
@@ -87,32 +90,30 @@ def _more_than_gaps(earlier: Admitted, now: Admitted) -> str | None:
         ]
         if changed:
             return f"changes or drops the earlier results of {join_truncated(changed)}"
-    if was.outcomes.total + was.gaps != is_now.outcomes.total + is_now.gaps:
+    if earlier.outcomes.total + earlier.gaps != now.outcomes.total + now.gaps:
         return "has another number of pairs"
-    fewer = [name for name, value in was.outcomes if value > getattr(is_now.outcomes, name)]
+    fewer = [name for name, value in earlier.outcomes if value > getattr(now.outcomes, name)]
     return f"has fewer {join_truncated(fewer)} than before" if fewer else None
 
 
-def tested_cases(workspace: Workspace, admitted: Admitted) -> CaseSet:
-    sealed, seen = workspace.registry.test, admitted.case_set()
-    return CaseSet(corpus=seen.corpus or sealed.corpus, cases=sealed.cases or seen.cases)
+def tested_cases(workspace: Workspace, evidence: Evidence) -> CaseSet:
+    sealed = workspace.registry.test
+    seen = {case.id: case for run in evidence.runs or () for case in run.cases}
+    cases = sealed.cases or [entry_of(seen[name]).sealed() for name in sorted(seen)]
+    return CaseSet(corpus=evidence.corpus or sealed.corpus, cases=cases)
 
 
 def judge_test(
     workspace: Workspace,
     submission: Submission,
-    admitted: Admitted,
+    evidence: Evidence,
     reuse_test: str | None,
     output: str,
 ) -> TestJudged | TestOpened:
     """A verdict, or, with too many gaps, the event that pins the test until they are filled."""
-    state, thresholds, evidence = (
-        workspace.state,
-        final_thresholds(workspace.rules, workspace.objective),
-        admitted.evidence,
-    )
+    state, thresholds = workspace.state, final_thresholds(workspace.rules, workspace.objective)
     candidate_id = require_ready(state)
-    test_set = workspace.objects.add(tested_cases(workspace, admitted).to_bytes())
+    test_set = workspace.objects.add(tested_cases(workspace, evidence).to_bytes())
     if evidence.gaps > workspace.objective.max_infrastructure_failures:
         # Pinning a set that is too small even when whole would leave no way to finish.
         gate.require_validity(thresholds, evidence.outcomes.total + evidence.gaps, 0)
@@ -125,7 +126,7 @@ def judge_test(
             gaps=evidence.gaps,
         )
     decision = gate.decide(thresholds, evidence, (state.baseline.bytes, state.best.bytes))
-    notices = [*admitted.notices, *decision.warnings]
+    notices = list(decision.warnings)
     if reuse_test:
         message = f"These test cases were used before, so this is not a fresh test: {reuse_test}"
         notices.append(Notice(code="test_reused", message=message))

@@ -16,7 +16,7 @@ from skillratchet.contracts.model import Notice
 from skillratchet.contracts.outputs import FinalizePreview, FinalizeResult
 from skillratchet.controller import final_test
 from skillratchet.controller.custody import check_unspent, custody_path, from_workspace
-from skillratchet.controller.evidence.storing import Offered, submit
+from skillratchet.controller.evidence.storing import Results, submit
 from skillratchet.controller.live_skill import live_notices
 from skillratchet.workspace import outputs
 from skillratchet.workspace.custody import Custody, CustodyEntry
@@ -83,7 +83,7 @@ def open_test(workspace: Workspace, options: FinalizeOptions) -> None:
 
 
 def finalize(
-    workspace: Workspace, output: Path, load: Callable[[], Offered], options: FinalizeOptions
+    workspace: Workspace, output: Path, load: Callable[[], Results], options: FinalizeOptions
 ) -> FinalizeResult:
     with workspace.transaction():
         notices = live_notices(workspace.state, options.live)
@@ -119,16 +119,16 @@ def _is_unfinished(workspace: Workspace, verdict: TestJudged, output: Path) -> b
 
 
 def _take_test(
-    workspace: Workspace, output: Path, offered: Offered, options: FinalizeOptions
+    workspace: Workspace, output: Path, results: Results, options: FinalizeOptions
 ) -> TestJudged:
-    submission = submit(workspace, offered, "test")
-    admitted = final_test.admit_test(workspace, submission)
+    submission = submit(workspace, results, "test")
+    evidence = final_test.final_evidence(workspace, submission)
     custody, place = _custody(workspace, options), from_workspace(workspace.root, output)
     with custody.holding():
         reuse_test = _check_unspent(
-            workspace, final_test.tested_cases(workspace, admitted), options
+            workspace, final_test.tested_cases(workspace, evidence), options
         )
-        event = final_test.judge_test(workspace, submission, admitted, reuse_test, place)
+        event = final_test.judge_test(workspace, submission, evidence, reuse_test, place)
         _record(workspace, custody, event, "claimed")
         workspace.folder.mark_export(pending=isinstance(event, TestJudged))
         workspace.commit(event)
@@ -139,7 +139,7 @@ def _take_test(
             f"result, so there is no verdict yet. {event.candidate_id} is pinned and staging is "
             "closed. Rerun only those, and submit them together with the results you have.",
             infrastructure_failures=event.gaps,
-            cases=admitted.evidence.pairing.gap_ids()[:1000] if admitted.evidence.pairing else [],
+            cases=evidence.pairing.gap_ids()[:1000] if evidence.pairing else [],
             head=workspace.head,
         )
     return event

@@ -4,7 +4,7 @@ from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.events import Noise, Submission
 from skillratchet.contracts.runs import Run
 from skillratchet.controller.evidence.checking import check_identity
-from skillratchet.controller.evidence.storing import registered
+from skillratchet.controller.validation import validation_cases
 from skillratchet.rules.noise import measured_noise, stated_noise
 from skillratchet.workspace.handle import Workspace
 
@@ -21,7 +21,7 @@ def noise_of(workspace: Workspace, submission: Submission) -> tuple[Noise, list[
 
 def noise_at(workspace: Workspace, flip_rate: float) -> Noise:
     """A stated flip rate, on this experiment's validation set."""
-    entries, pairs = registered(workspace), workspace.state.start.valid_pairs
+    entries, pairs = validation_cases(workspace), workspace.state.start.valid_pairs
     cases = len(entries) or pairs
     if not cases:
         raise Refusal("insufficient_pairs", "This experiment has no validation cases to plan for.")

@@ -1,17 +1,16 @@
 """The best against the baseline under another agent or model. It never promotes."""
 
 from skillratchet.contracts.events import Submission, TransferRecorded
-from skillratchet.contracts.runs import Run
+from skillratchet.controller.evidence.checking import evidence_of
+from skillratchet.controller.evidence.storing import MeasuredRuns, submit
 from skillratchet.rules import gate
-from skillratchet.rules.evidence import evidence_of_pairing
-from skillratchet.rules.pairing import pair_runs
 from skillratchet.rules.thresholds import validation_thresholds
 from skillratchet.workspace.handle import Workspace
 
 
 def judge_transfer(workspace: Workspace, agent: str, submission: Submission) -> TransferRecorded:
     state, thresholds = workspace.state, validation_thresholds(workspace.rules, workspace.objective)
-    evidence = evidence_of_pairing(pair_runs(*map(workspace.run, submission.objects)), "measured")
+    evidence = evidence_of(workspace, submission, "transfer", state.baseline, state.best)
     decision = gate.decide(thresholds, evidence, (state.baseline.bytes, state.best.bytes))
     return TransferRecorded(
         rules=workspace.rules.version,
@@ -23,10 +22,7 @@ def judge_transfer(workspace: Workspace, agent: str, submission: Submission) -> 
     )
 
 
-def record_transfer(workspace: Workspace, agent: str, runs: tuple[Run, Run]) -> TransferRecorded:
+def record_transfer(workspace: Workspace, agent: str, results: MeasuredRuns) -> None:
     with workspace.transaction():
-        parent, candidate = map(workspace.add_run, runs)
-        submission = Submission(origin="measured", parent=parent, candidate=candidate)
-        event = judge_transfer(workspace, agent, submission)
-        workspace.commit(event)
-        return event
+        submission = submit(workspace, results, "validation")
+        workspace.commit(judge_transfer(workspace, agent, submission))

@@ -1,54 +1,42 @@
 """The measurements that feed the controller: a candidate's validation, and the final test."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from skillratchet.contracts.calls import FINAL_TEST, Reply, purpose_of
-from skillratchet.contracts.canonical import sha256
-from skillratchet.contracts.cases import Case
+from skillratchet.contracts.cases import Case, CaseEntry
 from skillratchet.contracts.errors import Refusal, count
-from skillratchet.contracts.events import Staged
-from skillratchet.contracts.runs import Source
-from skillratchet.controller.early import schedule_for
-from skillratchet.controller.evidence.storing import OfferedRuns
-from skillratchet.controller.parent_history import parent_pool
+from skillratchet.contracts.events import Stage, Staged
+from skillratchet.controller.evidence.storing import MeasuredRuns
+from skillratchet.controller.validation import parent_pool, schedule_for, validation_cases
 from skillratchet.evaluation.graders.judges import Preference
 from skillratchet.evaluation.runner import TRIES, OutageError, Runner, arm_of, runs_of
 from skillratchet.evaluation.trials import Arm, TrialPair
-from skillratchet.importers.collect import Imported
 from skillratchet.rules import gate
 from skillratchet.rules.evidence import evidence_of_pairing
-from skillratchet.rules.futility import Schedule
+from skillratchet.rules.futility import Schedule, futility_checks
 from skillratchet.rules.labels import changed_identity
 from skillratchet.rules.matching import CaseIndex
-from skillratchet.rules.pairing import pair_runs
+from skillratchet.rules.pairing import pair_runs, without_gaps
 from skillratchet.rules.thresholds import Thresholds, final_thresholds, validation_thresholds
 from skillratchet.workspace.handle import Workspace
 
 
-def offered(sides: list[Arm], seen: list[TrialPair]) -> OfferedRuns:
-    runs = [
-        Imported(
-            run,
-            Source(name=side.label or "run", sha256=sha256(run.to_bytes()), format="harness"),
-            [],
-            [],
-        )
-        for side, run in zip(sides, runs_of(sides, seen), strict=True)
-    ]
-    return OfferedRuns(runs, origin="measured")
+def offered(sides: list[Arm], seen: list[TrialPair]) -> MeasuredRuns:
+    return MeasuredRuns(runs_of(sides, sorted(seen, key=lambda pair: pair.case.id)))
 
 
 def with_disputes_for(winner: Preference, seen: list[TrialPair]) -> list[TrialPair]:
     return [replace(o.won_by(winner), dispute=None) if o.dispute else o for o in seen]
 
 
-def cases_in(runner: Runner, schedule: Schedule) -> list[Case]:
+def cases_in(runner: Runner, schedule: Schedule, entries: list[CaseEntry]) -> list[Case]:
     if unknown := [name for name in schedule.order if name not in runner.suite.cases]:
         raise changed_identity(
             runner.suite.evaluation.cases, f"no case {unknown[0]}", "corpus_fingerprint"
         )
-    return [runner.suite.cases[name] for name in schedule.order]
+    labels = {entry.id: entry for entry in entries}
+    cases = [runner.suite.cases[name] for name in schedule.order]
+    return [replace(c, family=labels[c.id].family, tags=labels[c.id].tags) for c in cases]
 
 
 def arms_of(workspace: Workspace, staged: Staged) -> list[Arm]:
@@ -63,19 +51,29 @@ def validation_purpose(staged: Staged) -> str:
 
 
 def validate(
-    runner: Runner,
-    workspace: Workspace,
-    staged: Staged,
-    enough: Callable[[list[TrialPair]], bool] = lambda seen: False,
-) -> tuple[list[Arm], list[TrialPair]]:
-    cases, sides = cases_in(runner, schedule_for(workspace, staged)), arms_of(workspace, staged)
-    sides[0] = replace(sides[0], reused=parent_pool(workspace).reused)
-    gate.require_validity(
-        validation_thresholds(workspace.rules, workspace.objective),
-        len(cases) * runner.suite.evaluation.trials,
-        0,
+    runner: Runner, workspace: Workspace, staged: Staged, *, stop_if_futile: bool = False
+) -> tuple[Stage, list[Arm], list[TrialPair]]:
+    thresholds = validation_thresholds(workspace.rules, workspace.objective)
+    schedule, pool = schedule_for(workspace, staged), parent_pool(workspace)
+    cases, sides = (
+        cases_in(runner, schedule, validation_cases(workspace)),
+        arms_of(workspace, staged),
     )
-    return sides, runner.observe(validation_purpose(staged), sides, cases, enough=enough)
+    sides[0] = replace(sides[0], reused=pool.reused)
+    gate.require_validity(thresholds, len(cases) * schedule.trials, 0)
+
+    def is_futile(seen: list[TrialPair]) -> bool:
+        done, rest = divmod(len(seen), schedule.trials)
+        if not stop_if_futile or rest or done not in schedule.looks:
+            return False
+        paired = without_gaps(pool.pair(*runs_of(sides, with_disputes_for("b", seen))).cases)
+        checks = futility_checks(thresholds, schedule, paired, staged.sizes) if paired else []
+        return not all(check.passed for check in checks)
+
+    seen = runner.observe(validation_purpose(staged), sides, cases, enough=is_futile)
+    if len(seen) < len(cases) * schedule.trials:
+        return "futility", sides, with_disputes_for("b", seen)
+    return "validation", sides, seen
 
 
 def sealed_cases(runner: Runner, workspace: Workspace) -> list[Case]:
@@ -95,7 +93,9 @@ def sealed_cases(runner: Runner, workspace: Workspace) -> list[Case]:
         len(entries) * runner.suite.evaluation.trials,
         0,
     )
-    return cases_in(runner, Schedule(workspace.rules, workspace.objective, entries, "test"))
+    return cases_in(
+        runner, Schedule(workspace.rules, workspace.objective, entries, "test"), entries
+    )
 
 
 def require_rulings(

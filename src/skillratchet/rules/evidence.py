@@ -1,12 +1,13 @@
-"""Evidence in one form, whether it came as a report or as two runs."""
+"""Evidence in the one form that the gate reads, whether it was measured, imported or declared."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 
 from skillratchet.contracts import limits
 from skillratchet.contracts.decision import Origin
 from skillratchet.contracts.errors import Refusal
+from skillratchet.contracts.model import Notice
 from skillratchet.contracts.objective import PASS_RATE, REGRESSION_RATE
 from skillratchet.contracts.reports import SIDES, ObservedSide, PairedOutcomes, PairedReport
 from skillratchet.contracts.runs import CaseResult, Run, Trial
@@ -24,6 +25,12 @@ class Evidence:
     pairing: Pairing | None = None
     stated: tuple[Metrics, Metrics] = field(default_factory=lambda: ({}, {}))
     """The parent's and the candidate's metrics, as a report gives them."""
+    runs: tuple[Run, Run] | None = None
+    """What `pairing` was made from."""
+    corpus: str | None = None
+    """The corpus fingerprint that a report states."""
+    notices: Sequence[Notice] = ()
+    """What was noticed about where it came from."""
 
 
 def evidence_of_pairing(pairing: Pairing, origin: Origin) -> Evidence:
@@ -86,7 +93,9 @@ def evidence_of_report(
     if outcomes.total:
         _check_stated((parent, candidate), outcomes, pairing, decimals, source)
     origin: Origin = "imported" if pairing else "declared"
-    return Evidence(origin, outcomes, gaps, pairing, (parent, candidate))
+    return Evidence(
+        origin, outcomes, gaps, pairing, (parent, candidate), corpus=report.corpus_fingerprint
+    )
 
 
 def _check_stated(

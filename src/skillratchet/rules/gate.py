@@ -95,7 +95,10 @@ def decide(thresholds: Thresholds, evidence: Evidence, sizes: tuple[int, int]) -
         candidate_metrics=as_floats(found.candidate),
         families=[f for f in families if f.repairs or f.regressions or f.gain],
         evidence=evidence.origin,
-        warnings=_notices(thresholds, found, effect, families, untested_tie=untested_tie),
+        warnings=[
+            *evidence.notices,
+            *_notices(thresholds, found, effect, families, untested_tie=untested_tie),
+        ],
     )
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from skillratchet.contracts.errors import Refusal, join_truncated
 from skillratchet.contracts.events import Accepted, Judged
 from skillratchet.contracts.runs import Run, Trial
-from skillratchet.rules.pairing import Pairing
+from skillratchet.rules.pairing import Pairing, pair_runs
 from skillratchet.rules.versions import Rules
 
 
@@ -76,16 +76,15 @@ class ParentPool:
             reused={name: found[last] for name, found in whole.items() if len(found) > last},
         )
 
-    def require_current(self, parent: Run) -> None:
-        """Refuses a run that was made before another decision filled the pool."""
+    def pair(self, parent: Run, candidate: Run) -> Pairing:
+        """The runs, paired, with the pool added. Refuses a run from before the pool was filled."""
         if wrong := [c.id for c in parent.cases if self.reused.get(c.id, c.trials) != c.trials]:
             raise Refusal(
                 "invalid_report",
                 f"The parent's pool has moved on since {join_truncated(wrong)} ran. Run this "
                 "again.",
             )
-
-    def added_to(self, pairing: Pairing) -> Pairing:
+        pairing = pair_runs(parent, candidate)
         cases = [
             replace(case, parent=[*case.parent, *more])
             if (more := self.earlier.get(case.id))

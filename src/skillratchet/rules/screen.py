@@ -16,7 +16,7 @@ def is_screened(objective: Objective, staged: Staged) -> bool:
     rule = objective.tie_breaker
     aims_at_tie = (
         rule is not None
-        and could_break_tie(rule, (staged.parent.bytes, staged.candidate.bytes))
+        and could_break_tie(rule, staged.sizes)
         and (rule.metric == PACKAGE_BYTES or not staged.repairs)
     )
     return bool(staged.repairs or staged.protects) and not aims_at_tie

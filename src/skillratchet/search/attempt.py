@@ -3,33 +3,26 @@
 from skillratchet.contracts.calls import purpose_of
 from skillratchet.contracts.decision import Decision
 from skillratchet.contracts.errors import Refusal
-from skillratchet.contracts.events import AttemptRefused, Staged, Submission
-from skillratchet.controller import deciding, early, staging
-from skillratchet.controller.parent_history import parent_pool
+from skillratchet.contracts.events import AttemptRefused, Stage, Staged, Submission
+from skillratchet.controller import deciding, staging
 from skillratchet.evaluation import measuring
 from skillratchet.evaluation.runner import TRIES, OutageError, Runner, runs_of
 from skillratchet.evaluation.trials import Arm, TrialPair
 from skillratchet.rules import screen
-from skillratchet.rules.futility import futility_checks
 from skillratchet.rules.pairing import PairedCase, pair_runs, without_gaps
-from skillratchet.rules.parent_history import ParentPool
 from skillratchet.rules.thresholds import validation_thresholds
 from skillratchet.workspace.handle import Workspace
 
 
-def _paired(
-    sides: list[Arm], seen: list[TrialPair], pool: ParentPool | None = None
-) -> list[PairedCase]:
-    return without_gaps((pool or ParentPool()).added_to(pair_runs(*runs_of(sides, seen))).cases)
+def _paired(sides: list[Arm], seen: list[TrialPair]) -> list[PairedCase]:
+    return without_gaps(pair_runs(*runs_of(sides, seen)).cases)
 
 
-def _reject(
-    runner: Runner, staged: Staged, stage: early.Stage, sides: list[Arm], seen: list[TrialPair]
+def _decide(
+    runner: Runner, staged: Staged, stage: Stage, sides: list[Arm], seen: list[TrialPair]
 ) -> Decision:
-    parent, candidate = runs_of(sides, seen)
-    return early.reject_early(
-        runner.workspace, staged.candidate_id, stage, (parent, candidate)
-    ).decision
+    results = measuring.offered(sides, seen)
+    return deciding.decide(runner.workspace, staged.candidate_id, lambda: results, stage=stage)
 
 
 def _screen(runner: Runner, workspace: Workspace, staged: Staged) -> Decision | None:
@@ -54,38 +47,16 @@ def _screen(runner: Runner, workspace: Workspace, staged: Staged) -> Decision | 
         for check in screen.screen_checks(workspace.rules, staged, _paired(sides, seen))
     ):
         return None
-    return _reject(runner, staged, "screen", sides, seen)
+    return _decide(runner, staged, "screen", sides, seen)
 
 
 def _validate(runner: Runner, workspace: Workspace, staged: Staged) -> Decision:
-    thresholds, schedule = (
-        validation_thresholds(workspace.rules, workspace.objective),
-        early.schedule_for(workspace, staged),
-    )
-    sides, sizes = (
-        measuring.arms_of(workspace, staged),
-        (staged.parent.bytes, staged.candidate.bytes),
-    )
-
-    pool = parent_pool(workspace)
-
-    def hopeless(seen: list[TrialPair]) -> bool:
-        cases, rest = divmod(len(seen), schedule.trials)
-        if rest or cases not in schedule.looks:
-            return False
-        # A dispute may yet be ruled the candidate's way, so here it counts so.
-        paired = _paired(sides, measuring.with_disputes_for("b", seen), pool)
-        return bool(paired) and not all(
-            c.passed for c in futility_checks(thresholds, schedule, paired, sizes)
-        )
-
-    _, seen = measuring.validate(runner, workspace, staged, hopeless)
-    if len(seen) < len(schedule.order) * schedule.trials:
-        return _reject(runner, staged, "futility", sides, measuring.with_disputes_for("b", seen))
-    measuring.require_rulings(runner, measuring.validation_purpose(staged), thresholds, sides, seen)
-    return deciding.decide(
-        runner.workspace, staged.candidate_id, lambda: measuring.offered(sides, seen), None
-    )
+    stage, sides, seen = measuring.validate(runner, workspace, staged, stop_if_futile=True)
+    thresholds = validation_thresholds(workspace.rules, workspace.objective)
+    if stage == "validation":
+        purpose = measuring.validation_purpose(staged)
+        measuring.require_rulings(runner, purpose, thresholds, sides, seen)
+    return _decide(runner, staged, stage, sides, seen)
 
 
 def attempt(runner: Runner, workspace: Workspace, staged: Staged) -> Decision | None:

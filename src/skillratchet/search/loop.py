@@ -11,7 +11,7 @@ from skillratchet.contracts.errors import Refusal, count
 from skillratchet.contracts.events import ProposalRefused, SearchStopped
 from skillratchet.contracts.model import Notice
 from skillratchet.controller import deciding, staging
-from skillratchet.controller.evidence.storing import registered
+from skillratchet.controller.validation import validation_cases
 from skillratchet.evaluation.budget import Cap, OutOfBudgetError
 from skillratchet.evaluation.measuring import validation_purpose
 from skillratchet.evaluation.runner import TRIES, OutageError, Runner
@@ -63,11 +63,11 @@ class SearchLoop:
         return stop
 
     def _decision_calls(self, workspace: Workspace) -> int:
-        return self.runner.calls_for(len(registered(workspace)))
+        return self.runner.calls_for(len(validation_cases(workspace)))
 
     def _check_budget(self, workspace: Workspace) -> None:
         runner = self.runner
-        pairs = len(registered(workspace)) * runner.suite.evaluation.trials
+        pairs = len(validation_cases(workspace)) * runner.suite.evaluation.trials
         require_validity(validation_thresholds(workspace.rules, workspace.objective), pairs, 0)
         runner.budget.held_calls = runner.calls_for(len(workspace.registry.test.cases))
         needed = self._decision_calls(workspace)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 from skillratchet.contracts import events
 from skillratchet.contracts.decision import Decision
@@ -22,7 +22,7 @@ class Candidate:
     staged: Staged
     status: CandidateStatus = "staged"
     decision: Decision | None = None
-    decided_at: Literal["validation", "screen", "futility"] | None = None
+    decided_at: events.Stage | None = None
     refused_attempts: int = 0
     breakages: int = 0
     """Refused attempts in which the agent failed for this candidate alone."""

@@ -1,20 +1,19 @@
-"""Whether a stored submission is about these two versions and this evaluation.
+"""From a stored submission to `Evidence`, if it is about these two versions and this evaluation.
 
 Everything here reads only the state and stored objects, so the audit can do it all again.
 """
 
-import math
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import Literal
 
-from skillratchet.contracts.cases import CaseSet
 from skillratchet.contracts.errors import ErrorCode, Refusal, count, join_truncated
-from skillratchet.contracts.events import Spend, Submission, Version
+from skillratchet.contracts.events import Stage, Submission, Version
 from skillratchet.contracts.model import Notice
 from skillratchet.contracts.reports import PairedReport
 from skillratchet.contracts.runs import Run, Split
-from skillratchet.controller.evidence.storing import fitted, registered
-from skillratchet.controller.parent_history import pooled_pairing
+from skillratchet.controller.evidence.storing import fitted
 from skillratchet.controller.queries import frozen_identity
+from skillratchet.controller.validation import parent_pool, validation_cases
 from skillratchet.importers.documents import parse_report
 from skillratchet.rules.evidence import (
     Evidence,
@@ -23,57 +22,65 @@ from skillratchet.rules.evidence import (
     runs_of_report,
 )
 from skillratchet.rules.identity import identity_of, require_same
-from skillratchet.rules.labels import changed_identity, entry_of
+from skillratchet.rules.labels import changed_identity
 from skillratchet.rules.matching import CaseIndex
 from skillratchet.rules.pairing import Pairing, pair_runs
 from skillratchet.workspace.handle import Workspace
 
 _CORPUS = "corpus_fingerprint"
+Use = Stage | Literal["test", "transfer"]
+"""What the evidence is for."""
 
 
-@dataclass(frozen=True)
-class Admitted:
-    evidence: Evidence
-    runs: tuple[Run, Run] | None
-    corpus: str | None
-    notices: list[Notice]
-
-    def case_set(self) -> CaseSet:
-        entries = {
-            case.id: entry_of(case).sealed() for run in self.runs or () for case in run.cases
-        }
-        return CaseSet(corpus=self.corpus, cases=[entries[name] for name in sorted(entries)])
-
-
-def admit(
-    workspace: Workspace, submission: Submission, parent: Version, candidate: Version, split: Split
-) -> Admitted:
+def evidence_of(
+    workspace: Workspace, submission: Submission, use: Use, parent: Version, candidate: Version
+) -> Evidence:
+    if submission.origin == "measured":
+        return _measured(workspace, submission, use, parent, candidate)
+    if use != "validation" and use != "test":
+        raise Refusal("invalid_report", f"Evidence for {use} must be measured by the tool.")
     if submission.report:
-        return _admit_report(workspace, submission, parent, candidate, split)
-    if not submission.parent or not submission.candidate or len(submission.sources) != 2:
+        return _reported(workspace, submission, use, parent, candidate)
+    return _imported(workspace, submission, use, parent, candidate)
+
+
+def _runs(workspace: Workspace, submission: Submission) -> tuple[Run, Run]:
+    if submission.report or not submission.parent or not submission.candidate:
         raise Refusal("invalid_report", "The evidence has neither a report nor two runs.")
-    runs = workspace.run(submission.parent), workspace.run(submission.candidate)
-    names = [source.name for source in submission.sources]
+    return workspace.run(submission.parent), workspace.run(submission.candidate)
+
+
+def _measured(
+    workspace: Workspace, submission: Submission, use: Use, parent: Version, candidate: Version
+) -> Evidence:
+    runs, name = _runs(workspace, submission), "The measured evidence"
+    if not workspace.objective.evaluation or not all(run.skill_fingerprint for run in runs):
+        raise Refusal("invalid_report", "Evidence that is marked as measured is not the tool's.")
+    _check_fingerprints([run.skill_fingerprint for run in runs], parent, candidate, [name, name])
+    is_pooled = use in ("validation", "futility")
+    pairing = parent_pool(workspace).pair(*runs) if is_pooled else pair_runs(*runs)
+    if use == "validation" or use == "test":
+        _check_cases(workspace, runs, pairing, use, name)
+    return replace(evidence_of_pairing(pairing, "measured"), runs=runs)
+
+
+def _imported(
+    workspace: Workspace, submission: Submission, split: Split, parent: Version, candidate: Version
+) -> Evidence:
+    runs, names = _runs(workspace, submission), [source.name for source in submission.sources]
+    if len(names) != 2:
+        raise Refusal("invalid_report", "The evidence does not name its two files.")
     _check_fingerprints([run.skill_fingerprint for run in runs], parent, candidate, names)
-    measured = submission.origin == "measured"
-    if measured and not all(
-        run.skill_fingerprint and workspace.objective.evaluation for run in runs
-    ):
-        raise Refusal("invalid_report", "Evidence that is marked as measured is not the harness's.")
-    if not measured:
-        check_identity(workspace, list(runs), names)
-    pairing = _paired(workspace, runs, split, names[1])
-    if measured and split == "validation" and workspace.objective.statistics.pool_parent:
-        pairing = pooled_pairing(workspace, *runs)
-    if measured:
-        return Admitted(evidence_of_pairing(pairing, "measured"), runs, None, submission.notes)
+    check_identity(workspace, list(runs), names)
+    pairing = pair_runs(*runs)
+    _check_cases(workspace, runs, pairing, split, names[1])
     notices = [*submission.notes, *_check_reuse(workspace, submission, parent, candidate)]
     sealed = workspace.registry.test
     if split == "test" and sealed.corpus and not sealed.cases:
         notices.append(_unverified("The sealed test is known only by its corpus fingerprint"))
     elif workspace.state.first_report and not workspace.state.first_run:
         notices.append(_unverified("Earlier evidence was a report"))
-    return Admitted(evidence_of_pairing(pairing, submission.origin), runs, None, notices)
+    return replace(evidence_of_pairing(pairing, submission.origin), runs=runs, notices=notices)
 
 
 def check_identity(workspace: Workspace, runs: list[Run], names: list[str]) -> None:
@@ -89,9 +96,9 @@ def _unverified(cause: str) -> Notice:
     return Notice(code="identity_unverified", message=message)
 
 
-def _admit_report(
-    workspace: Workspace, submission: Submission, parent: Version, candidate: Version, split: Split
-) -> Admitted:
+def _reported(
+    workspace: Workspace, submission: Submission, split: Split, parent: Version, candidate: Version
+) -> Evidence:
     name = submission.sources[0].name if submission.sources else "The report"
     text = workspace.objects.get(submission.report or "").decode()
     report, decimals = parse_report(text, name, PairedReport)
@@ -113,15 +120,14 @@ def _admit_report(
             )
         frozen |= {_CORPUS: registry.test.corpus} if registry.test.corpus else {}
     require_same(report.identity, frozen, name, "the experiment")
-    runs = runs_of_report(report, name)
+    runs, pairing = runs_of_report(report, name), None
     if runs:
         runs = (
             fitted(workspace, runs[0], split, name)[0],
             fitted(workspace, runs[1], split, name)[0],
         )
-    pairing = (
-        _paired(workspace, runs, split, name, report.infrastructure_failures) if runs else None
-    )
+        pairing = pair_runs(*runs)
+        _check_cases(workspace, runs, pairing, split, name, report.infrastructure_failures)
     evidence = evidence_of_report(report, pairing, decimals, name)
     notices = (
         [] if workspace.state.first_report else [_unverified("No earlier evidence was a report")]
@@ -139,20 +145,24 @@ def _admit_report(
             "The cases have families, but totals cannot show them. The p-value may be too small."
         )
         notices.append(Notice(code="families_unknown", message=message))
-    return Admitted(evidence, runs, report.corpus_fingerprint, notices)
+    return replace(evidence, runs=runs, notices=notices)
 
 
-def _paired(
-    workspace: Workspace, runs: tuple[Run, Run], split: Split, source: str, excused: int = 0
-) -> Pairing:
+def _check_cases(
+    workspace: Workspace,
+    runs: tuple[Run, Run],
+    pairing: Pairing,
+    split: Split,
+    source: str,
+    excused: int = 0,
+) -> None:
     """Cases that neither side ran are refused: leaving out the awkward ones is not a result."""
-    pairing = pair_runs(*runs)
     if pairing.regraded:
         what = (
             f"other expected answers than the parent's results ({join_truncated(pairing.regraded)})"
         )
         raise changed_identity(source, what, "rubric_fingerprint")
-    known = workspace.registry.test.cases if split == "test" else registered(workspace)
+    known = workspace.registry.test.cases if split == "test" else validation_cases(workspace)
     index = CaseIndex(known, sealed=split == "test")
     present = {entry.id for run in runs for case in run.cases if (entry := index.find(case))}
     absent = [entry.id for entry in known if entry.id not in present]
@@ -160,7 +170,6 @@ def _paired(
         which = "" if split == "test" else f" ({join_truncated(absent)})"
         what = f"no result on either side for {len(absent):,} of the {split} cases{which}"
         raise changed_identity(source, what, _CORPUS)
-    return pairing
 
 
 def _check_fingerprints(
@@ -224,15 +233,3 @@ def _check_reuse(
         f"{problem}. Check the files. If a fresh run really came out the same, say so with "
         "--same-results REASON.",
     )
-
-
-def spend_of(workspace: Workspace, submission: Submission, admitted: Admitted) -> Spend:
-    evidence = admitted.evidence
-    if submission.origin == "measured":
-        return Spend()  # the harness charges for its own calls
-    if admitted.runs is None:
-        cost = sum(side.get("total_cost", 0) for side in evidence.stated)
-        return Spend(calls=2 * (evidence.outcomes.total + evidence.gaps), cost=float(cost))
-    fresh = admitted.runs[1:] if submission.parent in workspace.state.run_owners else admitted.runs
-    trials = [trial for run in fresh for case in run.cases for trial in case.trials.values()]
-    return Spend(calls=len(trials), cost=math.fsum(t.values.get("cost", 0) for t in trials))

@@ -8,7 +8,7 @@ from skillratchet.contracts.canonical import sha256, well_formed
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.model import Notice
 from skillratchet.contracts.runs import Selection, Source, Split
-from skillratchet.controller.evidence.storing import Offered, OfferedReport, OfferedRuns
+from skillratchet.controller.evidence.storing import ImportedRuns, ReportFile, Results
 from skillratchet.formats.text import decode, read_bytes
 from skillratchet.importers.collect import Imported, is_given_twice
 from skillratchet.importers.documents import read_known_cases
@@ -16,10 +16,10 @@ from skillratchet.importers.results import read_results
 from skillratchet.rules import labels
 
 
-def report_at(path: Path) -> OfferedReport:
+def report_at(path: Path) -> ReportFile:
     data = read_bytes(path, "invalid_report")
     source = Source(name=well_formed(path.name), sha256=sha256(data), format="report")
-    return OfferedReport(decode(data, str(path), "invalid_json"), source)
+    return ReportFile(decode(data, str(path), "invalid_json"), source)
 
 
 def runs_at(paths: list[Path], selection: Selection) -> list[Imported]:
@@ -52,15 +52,15 @@ def loader(
     results: tuple[Path | None, Path | None],
     selection: Selection | None,
     same_results: str | None = None,
-) -> Callable[[], Offered]:
+) -> Callable[[], Results]:
     """Nothing is read until the controller has found no fault with the request itself."""
 
-    def load() -> Offered:
+    def load() -> Results:
         paths = [path for path in results if path is not None]
         if report is not None and not paths:
             return report_at(report)
         if report is None and len(paths) == 2:
-            return OfferedRuns(runs_at(paths, selection or Selection()), same_results)
+            return ImportedRuns(runs_at(paths, selection or Selection()), same_results)
         raise Refusal(
             "usage_error", "Give either --report, or both --parent-results and --candidate-results."
         )

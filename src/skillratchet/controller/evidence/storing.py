@@ -1,15 +1,14 @@
-"""Turning offered files into a submission: labelled, cut down to one split, and stored."""
+"""Storing results as a submission. Imported ones are first labelled and cut down to one split."""
 
 from dataclasses import dataclass, replace
 
 from skillratchet.analysis.compare import name_notices
-from skillratchet.contracts.cases import CaseEntry
-from skillratchet.contracts.decision import Origin
 from skillratchet.contracts.errors import Refusal, count, join_truncated
 from skillratchet.contracts.events import Submission
 from skillratchet.contracts.model import Notice
 from skillratchet.contracts.reports import PairedReport
 from skillratchet.contracts.runs import Run, Source, Split, Trial
+from skillratchet.controller.validation import validation_cases
 from skillratchet.importers.collect import Imported, is_given_twice
 from skillratchet.importers.documents import parse_report
 from skillratchet.rules import labels
@@ -19,57 +18,65 @@ from skillratchet.workspace.handle import Workspace
 
 
 @dataclass(frozen=True)
-class OfferedReport:
+class MeasuredRuns:
+    """Runs that the tool made itself, of cases that carry their registered labels."""
+
+    runs: list[Run]
+    """The parent's, then the candidate's."""
+
+
+@dataclass(frozen=True)
+class ImportedRuns:
+    runs: list[Imported]
+    """The parent's, then the candidate's."""
+    same_results: str | None = None
+
+
+@dataclass(frozen=True)
+class ReportFile:
     text: str
     source: Source
 
 
-@dataclass(frozen=True)
-class OfferedRuns:
-    runs: list[Imported]
-    """The parent's, then the candidate's."""
-    same_results: str | None = None
-    origin: Origin = "imported"
+Results = MeasuredRuns | ImportedRuns | ReportFile
 
 
-Offered = OfferedReport | OfferedRuns
+def submit(workspace: Workspace, results: Results, split: Split) -> Submission:
+    """Adds the objects that the submission names. The next commit stores them."""
+    if isinstance(results, MeasuredRuns):
+        parent, candidate = map(workspace.add_run, results.runs)
+        return Submission(origin="measured", parent=parent, candidate=candidate)
+    if isinstance(results, ImportedRuns):
+        return _submit_imported(workspace, results, split)
+    report, _ = parse_report(results.text, results.source.name, PairedReport)
+    return Submission(
+        origin="imported" if report.observations else "declared",
+        report=workspace.objects.add(results.text.encode()),
+        sources=[results.source],
+    )
 
 
-def registered(workspace: Workspace) -> list[CaseEntry]:
-    """The validation cases. After a summary baseline, the first per-case results fix them."""
-    if workspace.registry.validation or workspace.state.first_run is None:
-        return workspace.registry.validation
-    return [labels.entry_of(case) for case in workspace.run(workspace.state.first_run).cases]
-
-
-def submit(workspace: Workspace, offered: Offered, split: Split) -> Submission:
-    if isinstance(offered, OfferedReport):
-        report, _ = parse_report(offered.text, offered.source.name, PairedReport)
-        return Submission(
-            origin="imported" if report.observations else "declared",
-            report=workspace.objects.add(offered.text.encode()),
-            sources=[offered.source],
-        )
+def _submit_imported(workspace: Workspace, files: ImportedRuns, split: Split) -> Submission:
     # On validation that is a plain tie, unless a tie-breaker would reward it.
-    if is_given_twice(offered.runs) and (split == "test" or workspace.objective.tie_breaker):
-        name = offered.runs[0].source.name
+    if is_given_twice(files.runs) and (split == "test" or workspace.objective.tie_breaker):
+        name = files.runs[0].source.name
         raise Refusal(
             "usage_error", f"{name} was given for both sides. Give each side's own results."
         )
     names, notes = [], []
-    for imported in offered.runs:
+    for imported in files.runs:
         run, noticed = fitted(workspace, imported.run, split, imported.source.name)
         names.append(workspace.add_run(for_storage(run, split)))
         notes += [*imported.notices, *noticed]
-    sources = [imported.source for imported in offered.runs]
+    sources = [imported.source for imported in files.runs]
     if len(sources) == 2:
         notes += name_notices(*sources)
     return Submission(
-        origin=offered.origin,
+        origin="imported",
         parent=names[0],
         candidate=names[1] if names[1:] else None,
         sources=sources,
-        same_results=offered.same_results,
+        same_results=files.same_results,
         notes=list(dict.fromkeys(notes)),
     )
 
@@ -90,7 +97,7 @@ def for_storage(run: Run, split: Split) -> Run:
 
 def fitted(workspace: Workspace, run: Run, split: Split, source: str) -> tuple[Run, list[Notice]]:
     """The run's cases in `split`, under the names, families and tags that `init` registered."""
-    registry, validation = workspace.registry, registered(workspace)
+    registry, validation = workspace.registry, validation_cases(workspace)
     known = [*registry.train, *(replace(entry, split="validation") for entry in validation)]
     # A split that a file claims for a case gives way to the one that `init` registered.
     marked = labels.with_test_marked(labels.labelled(run, known), registry.test)

@@ -12,7 +12,7 @@ from skillratchet.contracts.outputs import InitResult
 from skillratchet.contracts.reports import BaselineReport
 from skillratchet.contracts.runs import CaseResult, Run, Trial
 from skillratchet.controller.custody import check_unspent, custody_path, from_workspace
-from skillratchet.controller.evidence.storing import OfferedReport, for_storage
+from skillratchet.controller.evidence.storing import ReportFile, for_storage
 from skillratchet.controller.final_test import final_test_power
 from skillratchet.controller.init import baseline, succession
 from skillratchet.controller.init.cases import Inheritance, Registration, register
@@ -37,7 +37,7 @@ class InitRequest:
     skill: Package
     folder: str
     objective: Objective
-    evidence: OfferedReport | Imported | None
+    evidence: ReportFile | Imported | None
     cases: KnownCases
     test_cases: KnownCases
     custody: Path | None
@@ -63,7 +63,7 @@ def init(workspace: Workspace, given: InitRequest) -> InitResult:
     rules = current_rules()
     version = objects.add_package(skill)
     submission, corpus, found = None, None, None
-    if isinstance(evidence, OfferedReport):
+    if isinstance(evidence, ReportFile):
         name = evidence.source.name
         report, _ = parse_report(evidence.text, name, BaselineReport)
         found, corpus = (

@@ -3,9 +3,9 @@
 from skillratchet.contracts.cases import CaseSet
 from skillratchet.contracts.events import Predecessor, Rejection
 from skillratchet.controller import memory
-from skillratchet.controller.evidence.storing import registered
 from skillratchet.controller.init.cases import Inheritance
 from skillratchet.controller.queries import frozen_identity
+from skillratchet.controller.validation import validation_cases
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.objects import Objects
 
@@ -15,7 +15,7 @@ def inheritance(old: Workspace) -> Inheritance:
     used = state.verdict or (state.opened[-1] if state.opened else None)
     tuned_on = CaseSet(
         corpus=frozen_identity(old).get("corpus_fingerprint"),
-        cases=[entry.sealed() for entry in (*registered(old), *registry.train)],
+        cases=[entry.sealed() for entry in (*validation_cases(old), *registry.train)],
     )
     return Inheritance(
         test=CaseSet() if used else registry.test,
