@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 from tests.nights import World
+from tests.plugins import install_example
 from tests.support import Lab
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -53,3 +54,8 @@ def make_world(tmp_path, monkeypatch):
 @pytest.fixture
 def world(make_world):
     return make_world()
+
+
+@pytest.fixture
+def example_plugin(tmp_path, monkeypatch):
+    return install_example(monkeypatch, tmp_path / "site")

@@ -8,7 +8,7 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import lru_cache
 from pathlib import Path
@@ -17,12 +17,12 @@ from unittest import mock
 from benchmarks.search.worlds import PROPOSAL_CALLS, Outcome, Skill, World
 from skillratchet import Experiment, Options
 from skillratchet.api import running
-from skillratchet.contracts.calls import Reply
 from skillratchet.controller.staging import Proposal
-from skillratchet.evaluation.cache import Call
+from skillratchet.evaluation.agents.interface import AgentOutput
+from skillratchet.evaluation.calls import Call, CallKey
 from skillratchet.rules.checks import check
 from skillratchet.rules.versions import VERSIONS, current_rules
-from skillratchet.search.proposers.interface import Edit
+from skillratchet.search.proposers.interface import Edit, Proposer
 from skillratchet.skill.tree import File, Package
 from skillratchet.workspace.handle import Workspace
 
@@ -84,12 +84,12 @@ def begin(world: World, folder: Path, **statistics) -> Experiment:
 
 @contextmanager
 def simulating(world: World) -> Iterator[Path]:
-    def answer(job, done) -> None:
+    def answer(worker, job, done) -> None:
         if job.skill is None:
             world.calls += 1
-            return done(Reply())
+            return done(AgentOutput())
         skill, case = skill_in(job.skill[1]["SKILL.md"].content), int(job.request["input"][1:])
-        return done(Reply(output="yes" if world.passes(skill, case) else "no"))
+        return done(AgentOutput(text="yes" if world.passes(skill, case) else "no"))
 
     with (
         mock.patch("skillratchet.evaluation.executors._on_a_thread", answer),
@@ -107,33 +107,43 @@ def _near_miss(workspace) -> Edit | None:
         return None
     return Edit(
         workspace.package(last.staged.candidate),
-        Proposal("Again", [], [], None, "A near miss", None),
+        Proposal(hypothesis="Again", new_evidence="A near miss"),
     )
+
+
+@dataclass
+class SimulatedProposer(Proposer):
+    world: World
+    night: Outcome
+    retrying: bool
+
+    def propose(self, evaluator) -> Edit:
+        world, workspace, suite = self.world, evaluator.workspace, evaluator.suite
+        if self.retrying and (again := _near_miss(workspace)):
+            return again
+        job, number = suite.job(suite.evaluation.agent, {}), self.night.candidates
+        for step in range(PROPOSAL_CALLS):
+            slot = number, step
+            key = CallKey(role="proposer", purpose="proposal", agent_fingerprint="", slot=slot)
+            evaluator.runner.ask(Call(key, job))
+        parent = skill_in(workspace.package(workspace.state.best).content("SKILL.md"))
+        edit = world.propose(parent, number)
+        self.night.tried(world, (*parent, edit))
+        repairs = [f"case-{target}" for target in edit[1]]
+        return Edit(
+            package_of((*parent, edit)), Proposal(hypothesis=f"Rule {number}", repairs=repairs)
+        )
 
 
 def _night(world: World, retrying: bool = False, **statistics) -> Outcome:
     night = Outcome([(0, 0)])
-
-    def propose(bench, workspace) -> Edit:
-        if retrying and (again := _near_miss(workspace)):
-            return again
-        job, number = bench.observer.job(bench.observer.agent, {}), night.candidates
-        for step in range(PROPOSAL_CALLS):
-            bench.ask(Call(job, "proposer", "proposal", (number, step)))
-        parent = skill_in(workspace.package(workspace.state.best).content("SKILL.md"))
-        edit = world.propose(parent, number)
-        night.tried(world, (*parent, edit))
-        repairs = [f"case-{target}" for target in edit[1]]
-        return Edit(
-            package_of((*parent, edit)), Proposal(f"Rule {number}", repairs, [], None, None, None)
-        )
-
+    proposer = SimulatedProposer(world, night, retrying)
     with simulating(world) as folder:
         experiment = begin(world, folder, **statistics)
         # A long run of failures at the screen ends one command, and the next carries on.
         workspace, reason = Workspace(experiment.workspace), "screen_failures"
         while reason == "screen_failures":
-            reason = running.run(workspace, lambda _: propose, Options(), None, []).stop_reason
+            reason = running.run(workspace, lambda _: proposer, Options(), None, []).stop_reason
         assert (reason, workspace.state.progress.calls) == (
             "max_calls",
             world.calls,

@@ -1,17 +1,20 @@
-"""One contract for every kind of agent. Claude Code and Codex are stand-ins that print what those
-clients document; the real clients are not run."""
+"""The contract of `Agent`, for every built-in kind and the example plug-in's.
+
+Claude Code and Codex are stand-ins that print what those clients document.
+"""
 
 import json
 import os
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from skillratchet.contracts.evaluation import AgentFile
-from skillratchet.evaluation.executors import executor
-from skillratchet.evaluation.jobs import Job, perform
+from skillratchet.evaluation.agents import AGENTS
+from skillratchet.evaluation.jobs import Job, Worker
 from skillratchet.skill.tree import File
 from tests.nights import completion, endpoint
 from tests.support import write
@@ -45,6 +48,8 @@ if __name__ == "__main__":
     elif sys.argv[1:4] == ["-p", "--output-format", "json"]:
         text, usage = act(sys.stdin.read(), ".claude/skills/helper"), {"input_tokens": 4, "cache_read_input_tokens": 3, "output_tokens": 3}
         print(json.dumps({"type": "result", "subtype": "success", "is_error": False, "result": text, "usage": usage}))
+    elif sys.argv[1:] == ["plain"]:
+        print(act(sys.stdin.read(), os.environ["SKILL_DIR"]))
     elif sys.argv[1:3] == ["exec", "--json"]:
         for text in ("Looking.", act(sys.stdin.read(), ".agents/skills/helper")):
             print(json.dumps({"type": "item.completed", "item": {"type": "agent_message", "text": text}}))
@@ -52,7 +57,7 @@ if __name__ == "__main__":
     else:
         print(json.dumps(answer(json.load(sys.stdin))))
 """  # noqa: E501
-KINDS = ["command", "python", "openai", "claude", "codex"]
+KINDS = [*AGENTS.built_in, "shell"]
 
 
 def respond(request):
@@ -65,7 +70,7 @@ def respond(request):
 
 
 @pytest.fixture
-def ask(tmp_path, monkeypatch):
+def ask(tmp_path, monkeypatch, example_plugin):
     monkeypatch.setenv("HOME", str(tmp_path))
     for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME"):
         monkeypatch.delenv(name, raising=False)
@@ -75,13 +80,23 @@ def ask(tmp_path, monkeypatch):
         settings = {
             "python": {"callable": "stand_in.py:answer"},
             "openai": {"model": "m", "base_url": url},
+            "shell": {"script": f"'{sys.executable}' '{tmp_path}/stand_in.py' plain"},
         }.get(kind, {"command": [sys.executable, "stand_in.py"]})
         agent = AgentFile.model_validate({"agent": {"kind": kind, **settings}}).agent
         request, skill = {"case_id": "a", "trial": 1, "input": text}, {"SKILL.md": File(b"Rules")}
         files = {"data/a.txt": File(b"Attached")}
-        return perform(Job(agent, request, timeout_s, tmp_path, ("helper", skill), files, routing))
+        job = Job(
+            agent=agent,
+            request=request,
+            timeout_s=timeout_s,
+            base=tmp_path,
+            skill=("helper", skill),
+            files=files,
+            routing=routing,
+        )
+        return worker.perform(job)
 
-    with endpoint(respond) as (url, _), executor(1, None):
+    with endpoint(respond) as (url, _), closing(Worker()) as worker:
         yield call
 
 
@@ -89,8 +104,8 @@ def ask(tmp_path, monkeypatch):
 def test_each_call_gets_the_input_and_fresh_copies(ask, kind):
     for text in ("--help $(caf\u00e9) `x`", "again"):
         reply = ask(kind, text)
-        assert (reply.error, reply.tokens) == (None, 10)
-        *echoed, files = json.loads(reply.output)
+        assert (reply.error, reply.tokens) == (None, None if kind == "shell" else 10)
+        *echoed, files = json.loads(reply.text)
         assert echoed == [text, "Rules", "Attached"]
         assert sorted(Path(name).name for name in files) == ["SKILL.md", "a.txt"]
 
@@ -109,7 +124,7 @@ def is_alive(pid):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_time_out_ends_the_whole_process_group(ask, kind, tmp_path):
     reply = ask(kind, f"hang {tmp_path / 'pid'}", timeout_s=3)
-    assert (reply.overran, bool(reply.error)) == (kind != "openai", kind == "openai")
+    assert (reply.timed_out, bool(reply.error)) == (kind != "openai", kind == "openai")
     if kind != "openai":
         child, deadline = (tmp_path / "pid").read_text(), time.monotonic() + 20
         while is_alive(child) and time.monotonic() < deadline:
@@ -143,17 +158,17 @@ SAID = {"type": "item.completed", "item": {"type": "agent_message", "text": "Hi"
 @pytest.mark.parametrize(
     ("kind", "printed", "expected"),
     [
-        ("command", "plain text", {"output": "plain text"}),
-        ("command", '{"answer": 1}', {"output": '{"answer": 1}'}),
+        ("command", "plain text", {"text": "plain text"}),
+        ("command", '{"answer": 1}', {"text": '{"answer": 1}'}),
         (
             "command",
             lines({"output": [1], "cost": -1, "selected_skill": "pdf"}),
-            {"output": "[1]", "cost": None, "selected_skill": "pdf"},
+            {"text": "[1]", "cost": None, "selected_skill": "pdf"},
         ),
         (
             "claude",
             lines(USED_SKILL, RESULT),
-            {"output": "Hi", "cost": 0.5, "selected_skill": "pdf"},
+            {"text": "Hi", "cost": 0.5, "selected_skill": "pdf"},
         ),
         (
             "claude",
@@ -166,12 +181,12 @@ SAID = {"type": "item.completed", "item": {"type": "agent_message", "text": "Hi"
             {"error": "claude reported success: an empty result"},
         ),
         ("claude", lines({**RESULT, "is_error": True}), {"error": "claude reported success: Hi"}),
-        ("claude", lines({**RESULT, "subtype": "error_max_turns"}), {"overran": True}),
+        ("claude", lines({**RESULT, "subtype": "error_max_turns"}), {"timed_out": True}),
         ("claude", "Not JSON", {"error": "claude printed no result"}),
         (
             "codex",
             lines({"type": "error"}, READ_SKILL, SAID, {"type": "turn.completed"}),
-            {"output": "Hi", "selected_skill": "pdf"},
+            {"text": "Hi", "selected_skill": "pdf"},
         ),
         (
             "codex",

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 
 from distributed import Client
 
-from tests.nights import results
+from tests.nights import cases, results
 from tests.support import CHECKOUT, write
 
 LOOPBACK = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
@@ -22,7 +22,7 @@ def wait_until(condition):
         time.sleep(0.02)
 
 
-def test_a_night_survives_the_loss_of_a_worker(make_world, tmp_path):
+def test_a_night_survives_the_loss_of_a_worker(make_world, tmp_path, example_plugin):
     world = make_world(trials=2)
     world.offer("a", "Know topic2 and topic3.")
     world.set(sleep=0.05)
@@ -33,6 +33,7 @@ def test_a_night_survives_the_loss_of_a_worker(make_world, tmp_path):
             folder.mkdir()
             environment = {
                 **os.environ,
+                "PYTHONPATH": os.pathsep.join([str(example_plugin), str(CHECKOUT / "src")]),
                 "TMPDIR": str(folder),
                 "DASK_TEMPORARY_DIRECTORY": str(folder),
             }
@@ -84,6 +85,18 @@ def test_a_night_survives_the_loss_of_a_worker(make_world, tmp_path):
         assert run.poll() is None
         workers[0].kill()
         night = json.loads(run.communicate(timeout=120)[0])
+        # The worker that is left has let go of the night's scripts.
+        assert len(list(tmp_path.glob("machine-*/harness-*"))) == 1
+
+        # A grader here reads the files that an agent wrote there.
+        files = make_world(
+            "files",
+            rows=cases()[10:20],
+            agent={"kind": "shell", "script": "echo about topic0 >said.txt"},
+            grader={"kind": "file_equals", "path": "said.txt"},
+        )
+        result = files.begin().do("evaluate", "--scheduler", address)
+        assert result["metrics"]["task_success_rate"] == 0.5
     assert results(night) == [("accepted", "validation")]
     assert len({entry["key"] for entry in world.journal() if not entry["reply"]["error"]}) == 200
     assert len(world.calls()) >= 200

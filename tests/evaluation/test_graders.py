@@ -4,11 +4,12 @@ import sys
 import pytest
 from pydantic import TypeAdapter
 
-from skillratchet.contracts.calls import Reply
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.evaluation import Grader
-from skillratchet.evaluation.graders.computed import check_for
-from skillratchet.evaluation.graders.judges import rubric_verdict
+from skillratchet.evaluation.agents.interface import AgentOutput
+from skillratchet.evaluation.graders import GRADERS
+from skillratchet.evaluation.graders.interface import Work
+from skillratchet.evaluation.graders.judge import rubric_verdict
 from skillratchet.importers.interface import text_of
 from tests.nights import cases, results
 from tests.support import refused, write
@@ -56,10 +57,14 @@ def judge(name):
         ({"kind": "json_schema", "schema": OBJECT}, None, '{"a": 1}', "{a: 1}"),
     ],
 )
-def test_computed_graders(grader, expected, right, wrong):
+def test_computed_graders(tmp_path, grader, expected, right, wrong):
     case = Case("a", "q", text_of(expected), written=("q", expected))
-    test = check_for(TypeAdapter(Grader).validate_python(grader), case)
-    assert (test(right), test(wrong)) == (True, False)
+    grade = GRADERS.create(TypeAdapter(Grader).validate_python(grader)).grade
+    works = (
+        Work(case=case, trial=1, output=AgentOutput(text=text), folder=tmp_path)
+        for text in (right, wrong)
+    )
+    assert [grade(work).passed for work in works] == [True, False]
 
 
 @pytest.mark.parametrize(
@@ -128,8 +133,8 @@ def test_a_judge_that_strays_from_the_rubric_gives_no_verdict(answers):
     output = json.dumps(
         {"criteria": [dict(zip(("id", "met", "evidence"), a, strict=True)) for a in answers]}
     )
-    reply = rubric_verdict({"c1": "", "c2": ""}, Reply(output=output))
-    assert (reply.passed, bool(reply.error)) == (None, True)
+    with pytest.raises(ValueError, match="the judge"):
+        rubric_verdict(["c1", "c2"], output)
 
 
 @pytest.mark.parametrize(

@@ -72,35 +72,25 @@ class Experiment:
         unit: Unit | None = None,
     ) -> outputs.InitResult:
         """Freeze the baseline, the objective and the cases."""
-        from skillratchet.api import init as inputs
+        from skillratchet.api.init import read_request
         from skillratchet.controller.init import command
 
-        earlier, path = optional_path(predecessor), optional_path(objective)
-        command.check_place(self.workspace, [p for p in (self.skill_root, earlier) if p])
-        old = Workspace(earlier) if earlier else None
-        skill, folder = inputs.skill_of(self.skill_root, old)
-        frozen = inputs.with_unit(inputs.objective_of(path, old), unit)
-        suite = inputs.suite_of(frozen, path, old)
-        known, test_cases = inputs.cases_of(frozen, path, optional_path(cases), suite)
-        evidence = inputs.evidence_of(
-            optional_path(baseline_report),
-            optional_path(baseline_results),
-            selection or Selection(),
-            optional=bool(frozen.evaluation and known.entries),
+        given = read_request(
+            self.workspace,
+            skill_root=self.skill_root,
+            objective_file=optional_path(objective),
+            baseline_report=optional_path(baseline_report),
+            baseline_results=optional_path(baseline_results),
+            cases=optional_path(cases),
+            predecessor=optional_path(predecessor),
+            custody=optional_path(custody),
+            reuse_test=words(reuse_test),
+            selection=selection or Selection(),
+            unit=unit,
         )
-        given = command.InitRequest(
-            skill,
-            folder,
-            frozen,
-            evidence,
-            known,
-            test_cases,
-            optional_path(custody),
-            words(reuse_test),
-            old,
-            suite.frozen(self.workspace) if suite else None,
-        )
-        return command.init(Workspace(self.workspace), given)
+        self._idle.clear()
+        with self._open() as workspace:
+            return command.init(workspace, given)
 
     @refusing
     def stage(
@@ -118,12 +108,12 @@ class Experiment:
         from skillratchet.controller import staging
 
         proposal = staging.Proposal(
-            words(hypothesis) or "",
-            ids(repairs),
-            ids(protects),
-            words(rollback_if),
-            words(new_evidence),
-            base,
+            hypothesis=words(hypothesis) or "",
+            repairs=ids(repairs),
+            protects=ids(protects),
+            rollback_if=words(rollback_if),
+            new_evidence=words(new_evidence),
+            base=base,
         )
         with self._open() as workspace:
             return staging.stage(workspace, path_of(candidate_root), proposal, self.skill_root)
@@ -188,7 +178,7 @@ class Experiment:
                 from skillratchet.api import measuring
 
                 finalizing.preview(workspace, path_of(output), options)
-                runs, _ = measuring.final_test(workspace, self.options, options)
+                runs = measuring.final_test(workspace, self.options, options)
                 return finalizing.finalize(workspace, path_of(output), lambda: runs, options)
             results = optional_path(parent_results), optional_path(candidate_results)
             load = loader(optional_path(report), results, selection)
@@ -313,7 +303,6 @@ class Experiment:
         """Run one version, or else one of: a candidate and its parent, the best twice (`aa`), the
         baseline and the best under another agent (`transfer`), or the final test's calls."""
         from skillratchet.api import measuring
-        from skillratchet.controller.finalizing import FinalizeOptions
 
         kinds = [candidate_id, aa, transfer, final_test, version != "best" or split != "validation"]
         if (
@@ -328,7 +317,7 @@ class Experiment:
             )
         with self._open() as workspace:
             if final_test:
-                return measuring.evaluate_final_test(workspace, self.options, FinalizeOptions())
+                return measuring.evaluate_final_test(workspace, self.options)
             return measuring.evaluate(
                 workspace,
                 self.options,
@@ -396,10 +385,10 @@ class Experiment:
     def _is_new(self, objective: Path) -> bool:
         from skillratchet.evaluation.suite import load_suite
         from skillratchet.importers.documents import read_objective
-        from skillratchet.workspace.folder import WorkspaceFolder
 
         try:
-            WorkspaceFolder(self.workspace).read_ledger()
+            with self._open() as workspace:
+                workspace.refresh()
         except Refusal as refusal:
             if refusal.code != "invalid_workspace":
                 raise

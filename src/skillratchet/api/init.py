@@ -1,4 +1,4 @@
-"""Reading everything that `init` is given."""
+"""Reading everything that `init` is given, from the files that are named or from a predecessor."""
 
 from pathlib import Path
 
@@ -8,10 +8,13 @@ from skillratchet.contracts.objective import Objective, Unit
 from skillratchet.contracts.runs import Selection
 from skillratchet.controller.evidence.reading import report_at
 from skillratchet.controller.evidence.storing import ReportFile
-from skillratchet.evaluation.suite import EvalSuite, load_suite, recorded_objective_file
+from skillratchet.controller.init.command import InitRequest, check_place
+from skillratchet.evaluation.freezing import freeze, recorded_objective_file
+from skillratchet.evaluation.suite import EvalSuite, load_suite
 from skillratchet.importers.collect import Imported
 from skillratchet.importers.documents import KnownCases, read_known_cases, read_objective
 from skillratchet.importers.results import read_results
+from skillratchet.search.strategies import STRATEGIES
 from skillratchet.skill.folder import read_skill
 from skillratchet.skill.tree import Package
 from skillratchet.workspace.handle import Workspace
@@ -19,7 +22,45 @@ from skillratchet.workspace.handle import Workspace
 _NONE = KnownCases([], [])
 
 
-def skill_of(root: Path | None, old: Workspace | None) -> tuple[Package, str]:
+def read_request(
+    workspace: Path,
+    *,
+    skill_root: Path | None,
+    objective_file: Path | None,
+    baseline_report: Path | None,
+    baseline_results: Path | None,
+    cases: Path | None,
+    predecessor: Path | None,
+    custody: Path | None,
+    reuse_test: str | None,
+    selection: Selection,
+    unit: Unit | None,
+) -> InitRequest:
+    check_place(workspace, [path for path in (skill_root, predecessor) if path])
+    old = Workspace(predecessor) if predecessor else None
+    if old:
+        old.refresh()  # so that a wrong path is the first thing to be refused
+    skill, folder = _skill_of(skill_root, old)
+    objective = _with_unit(_objective_of(objective_file, old), unit)
+    STRATEGIES.load(objective.search.strategy)
+    suite = _suite_of(objective, objective_file, old)
+    known, test_cases = _cases_of(objective, objective_file, cases, suite)
+    can_measure = bool(objective.evaluation and known.entries)
+    return InitRequest(
+        skill=skill,
+        folder=folder,
+        objective=objective,
+        evidence=_evidence_of(baseline_report, baseline_results, selection, optional=can_measure),
+        cases=known,
+        test_cases=test_cases,
+        custody=custody,
+        reuse_test=reuse_test,
+        predecessor=old,
+        harness=freeze(suite, workspace) if suite else None,
+    )
+
+
+def _skill_of(root: Path | None, old: Workspace | None) -> tuple[Package, str]:
     """The baseline and its folder's name. A successor starts from the old best by default."""
     if root is not None:
         return read_skill(root), well_formed(root.resolve().name)
@@ -28,7 +69,7 @@ def skill_of(root: Path | None, old: Workspace | None) -> tuple[Package, str]:
     return old.package(old.state.best), old.state.start.folder
 
 
-def objective_of(path: Path | None, old: Workspace | None) -> Objective:
+def _objective_of(path: Path | None, old: Workspace | None) -> Objective:
     if path is not None:
         return read_objective(path)
     if old is None:
@@ -38,12 +79,12 @@ def objective_of(path: Path | None, old: Workspace | None) -> Objective:
     return old.objective.model_copy(update={"final_test": test})
 
 
-def with_unit(objective: Objective, unit: Unit | None) -> Objective:
+def _with_unit(objective: Objective, unit: Unit | None) -> Objective:
     rule = objective.statistics.model_copy(update={"unit": unit or objective.statistics.unit})
     return objective.model_copy(update={"statistics": rule})
 
 
-def suite_of(objective: Objective, path: Path | None, old: Workspace | None) -> EvalSuite | None:
+def _suite_of(objective: Objective, path: Path | None, old: Workspace | None) -> EvalSuite | None:
     if objective.evaluation is None:
         return None
     if path is None and old and (path := recorded_objective_file(old)) and path.exists():
@@ -51,7 +92,7 @@ def suite_of(objective: Objective, path: Path | None, old: Workspace | None) -> 
     return load_suite(objective, path or Path("objective"))
 
 
-def cases_of(
+def _cases_of(
     objective: Objective, path: Path | None, cases: Path | None, suite: EvalSuite | None
 ) -> tuple[KnownCases, KnownCases]:
     """All known cases, and those of `final_test.cases`, found from the objective's folder."""
@@ -69,7 +110,7 @@ def cases_of(
     )
 
 
-def evidence_of(
+def _evidence_of(
     report: Path | None, results: Path | None, selection: Selection, *, optional: bool
 ) -> ReportFile | Imported | None:
     if report and not results:

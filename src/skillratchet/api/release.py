@@ -16,7 +16,7 @@ from skillratchet.api.arguments import (
 from skillratchet.contracts.errors import Refusal, join_truncated
 from skillratchet.contracts.field_steps import FieldResult, ReleaseRecord
 from skillratchet.contracts.review import Lens, LensEntry, LensesResult, Resolution, ReviewResult
-from skillratchet.evaluation.cache import scrubbed
+from skillratchet.evaluation.redaction import scrubbed
 from skillratchet.release.field import commands as field
 from skillratchet.release.panel import Panelist
 from skillratchet.release.review import commands as review

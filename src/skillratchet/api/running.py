@@ -1,29 +1,29 @@
-"""run."""
+"""Starting a night from what the caller chose, and telling what it did."""
 
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from skillratchet.contracts.calls import Options
 from skillratchet.contracts.errors import Refusal
-from skillratchet.contracts.evaluation import EndpointAgent
 from skillratchet.contracts.events import ProposalRefused
-from skillratchet.contracts.model import Notice, parse
+from skillratchet.contracts.model import Notice
 from skillratchet.contracts.nights import RunResult
 from skillratchet.contracts.objective import Objective
 from skillratchet.controller.live_skill import live_notices
 from skillratchet.controller.queries import candidate_summary
 from skillratchet.evaluation.budget import Budget
-from skillratchet.evaluation.runner import open_runner
+from skillratchet.evaluation.evaluator import open_evaluator
 from skillratchet.rules.stops import Stop
 from skillratchet.search.loop import SearchLoop
 from skillratchet.search.proposers.command import CommandProposer
 from skillratchet.search.proposers.folder import FolderProposer
 from skillratchet.search.proposers.interface import Proposer
 from skillratchet.search.proposers.model import ModelProposer
+from skillratchet.search.strategies import STRATEGIES
 from skillratchet.workspace.handle import Workspace
-from skillratchet.workspace.journal import only_caller
 from skillratchet.workspace.state import State
 
 ProposerFor = Callable[[Objective], Proposer]
@@ -67,25 +67,7 @@ def proposer_for(
             raise Refusal("usage_error", "--proposer-command is empty.")
         return lambda objective: CommandProposer(words)
 
-    def at_an_endpoint(objective: Objective) -> Proposer:
-        """By default, the endpoint and key that the agent uses."""
-        agent = objective.evaluation.agent if objective.evaluation else None
-        shared = isinstance(agent, EndpointAgent) and base_url is None
-        access = (
-            agent.model_dump(include={"base_url", "api_key_env"})
-            if agent and shared
-            else {"base_url": base_url}
-        )
-        return ModelProposer(
-            parse(
-                EndpointAgent,
-                {"kind": "openai", "model": model, **access},
-                "The proposer",
-                "usage_error",
-            )
-        )
-
-    return at_an_endpoint
+    return partial(ModelProposer.at_an_endpoint, model, base_url)
 
 
 def run(
@@ -98,17 +80,19 @@ def run(
     before, budget = _Before.of(workspace.state), Budget([])
     stop = _closed(workspace)
     if stop is None:
-        with only_caller(workspace.root):
-            with workspace.transaction():
-                before = _Before.of(workspace.state)
-            try:
-                with open_runner(workspace, options) as runner:
-                    night, budget = SearchLoop(runner, proposer(workspace.objective)), runner.budget
-                    stop = night.run()
-            except Refusal as refusal:
-                refusal.details.update(calls=budget.calls, cost=budget.cost)
-                raise
-        notices += night.notices
+        try:
+            with open_evaluator(workspace, options) as evaluator:
+                before, budget = _Before.of(workspace.state), evaluator.budget
+                objective = workspace.objective
+                strategy = STRATEGIES.load(objective.search.strategy)(
+                    evaluator, proposer(objective)
+                )
+                loop = SearchLoop(evaluator, strategy)
+                stop = loop.run()
+        except Refusal as refusal:
+            refusal.details.update(calls=budget.calls, cost=budget.cost)
+            raise
+        notices += loop.notices
         if budget.dearest == 0 and any(cap.rule == "max_cost" for cap in budget.caps):
             message = "No call reported a cost, so the cap on cost limits nothing."
             notices.append(Notice(code="cost_unknown", message=message))

@@ -7,7 +7,7 @@ from pathlib import Path
 from skillratchet.api.arguments import PathLike, optional_path, path_of, refusing, within, words
 from skillratchet.contracts.criteria import QuestionsResult, VerifyResult
 from skillratchet.contracts.errors import Refusal
-from skillratchet.evaluation.cache import scrubbed
+from skillratchet.evaluation.redaction import scrubbed
 from skillratchet.release.panel import Panelist
 from skillratchet.release.verify import commands
 from skillratchet.release.verify import projects as project_files

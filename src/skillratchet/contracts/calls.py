@@ -18,6 +18,8 @@ def purpose_of(candidate_id: str, stage: str) -> str:
 
 
 class Reply(Model):
+    """What the journal keeps of one call: the output without its secrets, and any grade."""
+
     output: str = ""
     error: str | None = Field(
         None, description="An infrastructure failure: never scored or reused."

@@ -1,29 +1,47 @@
-"""The objective's `evaluation`: how the harness gets results."""
+"""The objective's `evaluation`: the cases, and the settings of the agent and the grader.
 
-from typing import Annotated, Any, Literal
+The kinds that a release defined are checked here. Any other kind has an open form, which its own
+code checks before it is used. So reading or auditing a workspace needs no plug-in.
+"""
 
-from pydantic import Field
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
-from skillratchet.contracts.model import Amount, Count, Positive, Text, Written
+from pydantic import ConfigDict, Discriminator, Field, JsonValue, Tag
+
+from skillratchet.contracts.model import BUILT_IN, OPEN_FORM, Amount, Count, Positive, Text, Written
 
 Words = Annotated[list[str], Field(min_length=1)]
 
 
-class CommandAgent(Written):
+class Settings(Written):
+    """What an objective says about one agent or grader."""
+
+    kind: str
+    always_hashed: ClassVar[tuple[str, ...]] = ()
+    """The fields whose defaults release 0.1.0 put into call keys. Never add to it."""
+
+    def identity(self) -> dict[str, Any]:
+        """What call keys cover. A field left at its default is no part of it, so that adding an
+        optional field makes no paid call run again."""
+        pinned = self.model_dump(mode="json", include={"kind", *self.always_hashed})
+        return self.model_dump(mode="json", exclude_defaults=True) | pinned
+
+
+class CommandAgent(Settings):
     """Gets a JSON request on stdin, and prints JSON or plain text."""
 
     kind: Literal["command"]
     command: Words
 
 
-class PythonAgent(Written):
+class PythonAgent(Settings):
     """A function that takes the same request, as `agent.py:answer` or `module:answer`."""
 
     kind: Literal["python"]
     callable: str = Field(pattern=r"^.+:\w+$")
 
 
-class EndpointAgent(Written):
+class EndpointAgent(Settings):
     """An OpenAI-compatible chat endpoint. The skill is its system message."""
 
     kind: Literal["openai"]
@@ -37,8 +55,19 @@ class EndpointAgent(Written):
     input_price: Amount | None = Field(None, description="Per million tokens.")
     output_price: Amount | None = None
 
+    always_hashed = (
+        "base_url",
+        "api_key_env",
+        "include",
+        "temperature",
+        "max_tokens",
+        "settings",
+        "input_price",
+        "output_price",
+    )
 
-class ClientAgent(Written):
+
+class ClientAgent(Settings):
     """Claude Code or Codex, with the skill installed as a project skill."""
 
     kind: Literal["claude", "codex"]
@@ -46,18 +75,57 @@ class ClientAgent(Written):
     command: Words | None = Field(None, description="Default: the client's name.")
     args: list[str] = []
 
+    always_hashed = ("model", "command", "args")
 
-Agent = Annotated[
+
+def _kinds_in(union: Any) -> list[str]:
+    models = get_args(get_args(union)[0])
+    return [kind for model in models for kind in get_args(model.model_fields["kind"].annotation)]
+
+
+def _other_than(union: Any) -> Any:
+    return Field(json_schema_extra={"not": {"enum": [*_kinds_in(union)]}})
+
+
+def _form_for(union: Any) -> Discriminator:
+    """A missing or malformed `kind` goes to the built-in form, which says what is wrong with it."""
+    kinds = _kinds_in(union)
+
+    def form(value: Any) -> str:
+        kind = value.get("kind") if isinstance(value, dict) else getattr(value, "kind", None)
+        return OPEN_FORM if isinstance(kind, str) and kind not in kinds else BUILT_IN
+
+    return Discriminator(form)
+
+
+class OpenSettings(Settings):
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, JsonValue]
+
+
+_BuiltInAgent = Annotated[
     CommandAgent | PythonAgent | EndpointAgent | ClientAgent, Field(discriminator="kind")
 ]
 
 
-class TextGrader(Written):
+class OtherAgent(OpenSettings):
+    """An agent of another kind, such as a plug-in's, with whatever keys that kind takes."""
+
+    kind: str = _other_than(_BuiltInAgent)
+
+
+Agent = Annotated[
+    Annotated[_BuiltInAgent, Tag(BUILT_IN)] | Annotated[OtherAgent, Tag(OPEN_FORM)],
+    _form_for(_BuiltInAgent),
+]
+
+
+class TextGrader(Settings):
     kind: Literal["exact", "contains", "regex"]
     ignore_case: bool = False
 
 
-class NumericGrader(Written):
+class NumericGrader(Settings):
     """The last number in the output, against the expected one."""
 
     kind: Literal["numeric"]
@@ -65,19 +133,19 @@ class NumericGrader(Written):
     relative_tolerance: Amount = 0
 
 
-class SchemaGrader(Written):
+class SchemaGrader(Settings):
     kind: Literal["json_schema"]
     json_schema: dict[str, Any] | None = Field(
         None, alias="schema", description="Default: each case's `expected`."
     )
 
 
-class CommandGrader(Written):
+class CommandGrader(Settings):
     kind: Literal["command"]
     command: Words
 
 
-class JudgeGrader(Written):
+class JudgeGrader(Settings):
     """A model answers yes or no to each criterion. A case passes when all are met."""
 
     kind: Literal["judge"]
@@ -85,7 +153,7 @@ class JudgeGrader(Written):
     rubric: list[Text] = Field([], description="For every case, before its own `rubric`.")
 
 
-class PairwiseGrader(Written):
+class PairwiseGrader(Settings):
     """With no right answer: each judge compares the two outputs, blind, in both orders."""
 
     kind: Literal["pairwise"]
@@ -93,9 +161,21 @@ class PairwiseGrader(Written):
     question: Text
 
 
-Grader = Annotated[
+_BuiltInGrader = Annotated[
     TextGrader | NumericGrader | SchemaGrader | CommandGrader | JudgeGrader | PairwiseGrader,
     Field(discriminator="kind"),
+]
+
+
+class OtherGrader(OpenSettings):
+    """A grader of another kind, such as a plug-in's, with whatever keys that kind takes."""
+
+    kind: str = _other_than(_BuiltInGrader)
+
+
+Grader = Annotated[
+    Annotated[_BuiltInGrader, Tag(BUILT_IN)] | Annotated[OtherGrader, Tag(OPEN_FORM)],
+    _form_for(_BuiltInGrader),
 ]
 
 

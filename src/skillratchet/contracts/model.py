@@ -52,6 +52,9 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Text = Annotated[str, Field(pattern=r"\S")]
 Hash = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 
+BUILT_IN, OPEN_FORM = "(built in)", "(open form)"
+"""The tags of a union that is open to other kinds. They are no part of a place in a file."""
+
 M = TypeVar("M", bound=BaseModel)
 
 
@@ -68,7 +71,7 @@ def parse(model: type[M], data: object, source: str, code: ErrorCode) -> M:
 
 
 def _explain(model: type[BaseModel], error: ErrorDetails) -> str:
-    location = error["loc"]
+    location = tuple(part for part in error["loc"] if part not in (BUILT_IN, OPEN_FORM))
     place = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in location).lstrip(".")
     if error["type"] == "extra_forbidden":
         known = _keys_at(model, location[:-1])

@@ -134,6 +134,12 @@ class FinalTest(Written):
     minimum_valid_pairs: Positive | None = None
 
 
+class Search(Written):
+    """How `run` looks for edits."""
+
+    strategy: Text = "one_at_a_time"
+
+
 class Objective(Written):
     """What counts as an improvement, and what an edit may touch."""
 
@@ -161,6 +167,8 @@ class Objective(Written):
     requires: list[Literal["field", "verify", "review", "transfer"]] = []
     final_test: FinalTest = Field(default_factory=FinalTest)
     evaluation: Evaluation | None = None
+    # Left out at its default, so that an objective without it keeps its fingerprint.
+    search: Search = Field(default_factory=Search, exclude_if=lambda search: search == Search())
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:

@@ -1,7 +1,7 @@
-"""stage and withdraw."""
+"""Staging an edit as a candidate, if it keeps to the objective, and withdrawing one undecided."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from skillratchet.contracts.errors import Refusal, join_truncated
@@ -37,14 +37,14 @@ EDIT_FAULTS = (
 """Refusals that are about the edit, and not about the experiment."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Proposal:
     hypothesis: str
-    repairs: list[str]
-    protects: list[str]
-    rollback_if: str | None
-    new_evidence: str | None
-    base: str | None
+    repairs: list[str] = field(default_factory=list)
+    protects: list[str] = field(default_factory=list)
+    rollback_if: str | None = None
+    new_evidence: str | None = None
+    base: str | None = None
     source: str | None = None
 
 
@@ -59,7 +59,7 @@ def require_room(state: State) -> None:
 
 
 def stage(
-    workspace: Workspace, edited: Path | Package, proposal: Proposal, live: Path | None
+    workspace: Workspace, edited: Path | Package, proposal: Proposal, live: Path | None = None
 ) -> StageResult:
     if not proposal.hypothesis:
         raise Refusal(
@@ -174,7 +174,7 @@ def _history_notices(workspace: Workspace, event: Staged, candidate: Package) ->
 
 
 def withdraw(
-    workspace: Workspace, candidate_id: str, reason: str | None, live: Path | None
+    workspace: Workspace, candidate_id: str, reason: str | None, live: Path | None = None
 ) -> WithdrawResult:
     with workspace.transaction(candidate_id):
         workspace.state.undecided(candidate_id)

@@ -1,1 +1,4 @@
-"""Getting results: agents, graders, and the scheduling of their calls."""
+"""Getting results: agents, graders, and the runner that makes and keeps their calls.
+
+Only `evaluator`, `freezing`, `measuring` and `disputes` know of an experiment.
+"""

@@ -5,6 +5,8 @@ import time
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from skillratchet.contracts.calls import Options
+
 
 class Cap(NamedTuple):
     """What is left under one cap. A lifetime cap is the objective's; any other is a flag's."""
@@ -12,6 +14,12 @@ class Cap(NamedTuple):
     rule: str
     left: float
     lifetime: bool = False
+
+
+def caps_of(options: Options) -> list[Cap]:
+    """The caps on one command."""
+    limits = {rule: getattr(options, rule) for rule in ("max_calls", "max_cost", "max_minutes")}
+    return [Cap(rule, limit) for rule, limit in limits.items() if limit is not None]
 
 
 class OutOfBudgetError(Exception):

@@ -1,12 +1,59 @@
 """Pairs of outputs that judges disagreed on, and a person's rulings."""
 
-from skillratchet.contracts.errors import Refusal
+from skillratchet.contracts.errors import Refusal, count
 from skillratchet.contracts.events import Ruled
 from skillratchet.contracts.nights import Dispute, DisputesResult
+from skillratchet.evaluation.calls import CallKey, fingerprint_of
+from skillratchet.evaluation.evaluator import Evaluator
+from skillratchet.evaluation.graders.pairwise import Preference
+from skillratchet.evaluation.trials import Arm, TrialPair, runs_of
+from skillratchet.rules import gate
+from skillratchet.rules.evidence import evidence_of_pairing
+from skillratchet.rules.pairing import pair_runs
+from skillratchet.rules.thresholds import Thresholds
 from skillratchet.workspace.handle import Workspace
 
 
+def all_won_by(winner: Preference, pairs: list[TrialPair]) -> list[TrialPair]:
+    """The pairs as they would be if every open dispute were ruled one way."""
+    return [pair.won_by(winner) if pair.dispute else pair for pair in pairs]
+
+
+def publish(evaluator: Evaluator, purpose: str, pairs: list[TrialPair]) -> int:
+    """Put the open disputes where the `disputes` command finds them, and count them."""
+    found = [pair.dispute for pair in pairs if pair.dispute]
+    for dispute in found:
+        key = CallKey(
+            role="dispute",
+            purpose=purpose,
+            agent_fingerprint=fingerprint_of(evaluator.suite.evaluation.agent),
+            slot=(dispute.id,),
+            case_id=dispute.case_id,
+        )
+        evaluator.runner.cache.put_dispute(
+            key, dispute.model_dump(include={"id", "input", "a", "b"})
+        )
+    return len(found)
+
+
+def refuse_if_decisive(thresholds: Thresholds, arms: list[Arm], pairs: list[TrialPair]) -> None:
+    def is_accepted(winner: Preference) -> bool:
+        pairing = pair_runs(*runs_of(arms, all_won_by(winner, pairs)))
+        sizes = arms[0].version.bytes, arms[1].version.bytes
+        return gate.decide(thresholds, evidence_of_pairing(pairing, "measured"), sizes).accepted
+
+    if is_accepted("a") != is_accepted("b"):
+        number = sum(pair.dispute is not None for pair in pairs)
+        raise Refusal(
+            "rulings_needed",
+            f"The judges disagree on {count(number, 'pair')}, and the verdict depends on them. "
+            "List and rule on them with `disputes`, then run the same command again.",
+            disputes=number,
+        )
+
+
 def disputes(workspace: Workspace, ruling: Ruled | None) -> DisputesResult:
+    """List them, after recording `ruling` if there is one."""
     listed = [entry for entry in workspace.journal().entries if entry.role == "dispute"]
     if ruling:
         with workspace.transaction():

@@ -1,44 +1,126 @@
-"""One call, with all that it needs, so that it can run here or on another machine."""
+"""One call's work, with all that it needs, and the worker that does it on any machine."""
 
-import atexit
+import os
 import tempfile
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from skillratchet.contracts.calls import Reply
-from skillratchet.contracts.errors import clip
-from skillratchet.contracts.evaluation import (
-    Agent,
-    ClientAgent,
-    CommandAgent,
-    EndpointAgent,
-    PythonAgent,
-)
-from skillratchet.evaluation.agents import clients, command, endpoint, python_callable
-from skillratchet.evaluation.agents.interface import AgentTask
+from skillratchet.contracts.errors import Refusal, clip
+from skillratchet.contracts.evaluation import Settings
+from skillratchet.evaluation.agents import AGENTS
+from skillratchet.evaluation.agents.interface import Agent, AgentOutput, AgentTask
+from skillratchet.evaluation.process import Processes
 from skillratchet.skill.tree import File
-from skillratchet.workspace.disk import remove
 
 Files = Mapping[str, File]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Job:
-    agent: Agent
+    agent: Settings
     request: dict[str, Any]
     timeout_s: float
-    base: Path | Files
-    """The objective's folder or, for a worker that shares no disk, the frozen files from it."""
+    base: Path
+    """Where the agent's own files are."""
+    scripts: Files | None = None
+    """The frozen ones among those, for a worker that shares no disk."""
     skill: tuple[str, Files] | None = None
     """The skill's name and files."""
     files: Files = field(default_factory=dict)
     routing: bool = False
     folder: Path | None = None
-    """Where to work, in place of a fresh folder."""
+    """Where to work, if the caller wants the folder afterwards. Each attempt makes it afresh,"""
+    is_prepared: bool = False
+    """unless the caller has filled it already."""
+    sends_folder_back: bool = False
+    """Whether a worker on another machine must copy what the agent left to `folder`."""
+
+
+class Worker:
+    """Does one command's jobs, from any number of threads. Closing it ends what it started."""
+
+    def __init__(self) -> None:
+        self._processes = Processes()
+        self._agents: dict[bytes, Agent] = {}
+        self._lock = threading.Lock()
+
+    def perform(self, job: Job) -> AgentOutput:
+        """Never raises: whatever goes wrong around an agent is an infrastructure failure."""
+        started = time.perf_counter()
+        try:
+            output = self._run(job)
+        except Refusal as refusal:
+            output = AgentOutput(error=refusal.message, retry=False)
+        except OSError as error:
+            missing = isinstance(error, FileNotFoundError | PermissionError)
+            cause = f"{error.filename or ''}: {error.strerror}" if error.strerror else repr(error)
+            output = AgentOutput(error=cause, retry=not missing)
+        except Exception as error:
+            output = AgentOutput(error=f"{type(error).__name__}: {clip(str(error))}")
+        duration_ms = round(1000 * (time.perf_counter() - started), 1)
+        return output.model_copy(update={"duration_ms": duration_ms})
+
+    def close(self) -> None:
+        self._processes.close()
+        for agent in list(self._agents.values()):
+            agent.close()
+
+    def _run(self, job: Job) -> AgentOutput:
+        agent, request = self._agent(job.agent), dict(job.request)
+        with _working_folder(job) as folder:
+            unpack(job.files, folder)
+            if job.skill:
+                place = folder / agent.skills_folder / job.skill[0]
+                unpack(job.skill[1], place)
+                request["skill_dir"] = str(place)
+            task = AgentTask(
+                request=request,
+                folder=folder,
+                base=job.base,
+                timeout_s=job.timeout_s,
+                processes=self._processes,
+                routing=job.routing,
+            )
+            output = agent.run(task)
+        if not isinstance(output, AgentOutput):
+            raise TypeError(f"the agent gave a {type(output).__name__}, not an AgentOutput")
+        return output
+
+    def _agent(self, settings: Settings) -> Agent:
+        with self._lock:
+            if (key := settings.to_bytes()) not in self._agents:
+                self._agents[key] = AGENTS.create(settings)
+            return self._agents[key]
+
+
+@contextmanager
+def _working_folder(job: Job) -> Iterator[Path]:
+    if job.folder is None:
+        with temporary_folder("task-") as folder:
+            yield folder
+        return
+    if not job.is_prepared:
+        discard(job.folder)
+        job.folder.mkdir()
+    yield job.folder
+
+
+@contextmanager
+def temporary_folder(prefix: str, inside: Path | None = None) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix=prefix, dir=inside, ignore_cleanup_errors=True) as name:
+        yield Path(name)
+
+
+def discard(folder: Path) -> None:
+    """Remove a folder, even if an agent made parts of it read-only."""
+    if os.path.lexists(folder):
+        with suppress(OSError), temporary_folder("old-", folder.parent) as trash:
+            folder.rename(trash / "folder")
 
 
 def unpack(files: Files, folder: Path) -> None:
@@ -47,56 +129,3 @@ def unpack(files: Files, folder: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
         path.chmod(0o755 if executable else 0o644)
-
-
-def perform(job: Job) -> Reply:
-    """Never raises: whatever goes wrong around an agent is an infrastructure failure."""
-    started = time.perf_counter()
-    try:
-        base = job.base if isinstance(job.base, Path) else _shipped(job.base)
-        with tempfile.TemporaryDirectory(prefix="task-", ignore_cleanup_errors=True) as name:
-            folder, request = job.folder or Path(name), dict(job.request)
-            unpack(job.files, folder)
-            if job.skill:
-                place = folder / clients.SKILLS.get(job.agent.kind, "skills") / job.skill[0]
-                unpack(job.skill[1], place)
-                request["skill_dir"] = str(place)
-            reply = _ask(job.agent, AgentTask(request, folder, base, job.timeout_s, job.routing))
-    except OSError as error:
-        missing = isinstance(error, FileNotFoundError | PermissionError)
-        reply = Reply(error=f"{error.filename or ''}: {error.strerror}", retry=not missing)
-    except (ValueError, TypeError, LookupError, AttributeError) as error:
-        reply = Reply(error=f"its output is malformed ({clip(str(error))})")
-    return reply.model_copy(
-        update={"duration_ms": round(1000 * (time.perf_counter() - started), 1)}
-    )
-
-
-def _ask(agent: Agent, task: AgentTask) -> Reply:
-    match agent:
-        case CommandAgent():
-            return command.call(agent, task)
-        case PythonAgent():
-            return python_callable.call(agent, task)
-        case EndpointAgent():
-            return endpoint.call(agent, task)
-        case ClientAgent():
-            return clients.call(agent, task)
-
-
-_unpacked: dict[tuple[tuple[str, File], ...], Path] = {}
-_unpacking = threading.Lock()
-
-
-def _shipped(files: Files) -> Path:
-    """A worker's own copy of the frozen files, deep enough that `../` in a name stays inside it."""
-    key = tuple(sorted(files.items()))
-    with _unpacking:
-        if key not in _unpacked:
-            root = Path(tempfile.mkdtemp(prefix="harness-"))
-            atexit.register(remove, root)
-            folder = root.joinpath(*"d" * max((name.count("..") for name in files), default=0))
-            folder.mkdir(parents=True, exist_ok=True)
-            unpack({n: f for n, f in files.items() if not Path(n).is_absolute()}, folder)
-            _unpacked[key] = folder
-        return _unpacked[key]

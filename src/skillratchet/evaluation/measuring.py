@@ -1,142 +1,149 @@
-"""The measurements that feed the controller: a candidate's validation, and the final test."""
+"""The measurements that the controller decides on: the screen, a validation and the final test."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from skillratchet.contracts.calls import FINAL_TEST, Reply, purpose_of
+from skillratchet.contracts.calls import FINAL_TEST, purpose_of
 from skillratchet.contracts.cases import Case, CaseEntry
-from skillratchet.contracts.errors import Refusal, count
+from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.events import Stage, Staged
 from skillratchet.controller.evidence.storing import MeasuredRuns
 from skillratchet.controller.validation import parent_pool, schedule_for, validation_cases
-from skillratchet.evaluation.graders.judges import Preference
-from skillratchet.evaluation.runner import TRIES, OutageError, Runner, arm_of, runs_of
-from skillratchet.evaluation.trials import Arm, TrialPair
-from skillratchet.rules import gate
-from skillratchet.rules.evidence import evidence_of_pairing
+from skillratchet.evaluation import disputes
+from skillratchet.evaluation.agents.interface import AgentOutput
+from skillratchet.evaluation.evaluator import Evaluator
+from skillratchet.evaluation.graders.interface import Grade
+from skillratchet.evaluation.outages import TRIES, OutageError
+from skillratchet.evaluation.suite import EvalSuite
+from skillratchet.evaluation.trials import Arm, TrialPair, runs_of
+from skillratchet.rules import gate, screen
 from skillratchet.rules.futility import Schedule, futility_checks
 from skillratchet.rules.labels import changed_identity
 from skillratchet.rules.matching import CaseIndex
 from skillratchet.rules.pairing import pair_runs, without_gaps
-from skillratchet.rules.thresholds import Thresholds, final_thresholds, validation_thresholds
-from skillratchet.workspace.handle import Workspace
+from skillratchet.rules.thresholds import final_thresholds, validation_thresholds
 
 
-def offered(sides: list[Arm], seen: list[TrialPair]) -> MeasuredRuns:
-    return MeasuredRuns(runs_of(sides, sorted(seen, key=lambda pair: pair.case.id)))
+@dataclass(frozen=True)
+class Measurement:
+    purpose: str
+    arms: list[Arm]
+    pairs: list[TrialPair]
+    stage: Stage = "validation"
+    """For a candidate: the stage at which this decides it."""
+
+    def runs(self) -> MeasuredRuns:
+        return MeasuredRuns(runs_of(self.arms, self.pairs))
 
 
-def with_disputes_for(winner: Preference, seen: list[TrialPair]) -> list[TrialPair]:
-    return [replace(o.won_by(winner), dispute=None) if o.dispute else o for o in seen]
+def measure(evaluator: Evaluator, purpose: str, arms: list[Arm], cases: list[Case]) -> Measurement:
+    return Measurement(purpose, arms, evaluator.run_cases(purpose, arms, cases))
 
 
-def cases_in(runner: Runner, schedule: Schedule, entries: list[CaseEntry]) -> list[Case]:
-    if unknown := [name for name in schedule.order if name not in runner.suite.cases]:
+def scheduled(suite: EvalSuite, schedule: Schedule, entries: Sequence[CaseEntry]) -> list[Case]:
+    """The suite's cases in the schedule's order, with the families and tags of `entries`."""
+    if unknown := [name for name in schedule.order if name not in suite.cases]:
         raise changed_identity(
-            runner.suite.evaluation.cases, f"no case {unknown[0]}", "corpus_fingerprint"
+            suite.evaluation.cases, f"no case {unknown[0]}", "corpus_fingerprint"
         )
-    labels = {entry.id: entry for entry in entries}
-    cases = [runner.suite.cases[name] for name in schedule.order]
-    return [replace(c, family=labels[c.id].family, tags=labels[c.id].tags) for c in cases]
+    labelled = {e.id: replace(suite.cases[e.id], family=e.family, tags=e.tags) for e in entries}
+    return [labelled[name] for name in schedule.order]
 
 
-def arms_of(workspace: Workspace, staged: Staged) -> list[Arm]:
-    return [
-        arm_of(workspace, staged.parent, "parent"),
-        arm_of(workspace, staged.candidate, "candidate"),
-    ]
+def failed_screen(evaluator: Evaluator, staged: Staged) -> Measurement | None:
+    """Try an edit on the train cases that it names. None if it passes, or is not screened."""
+    workspace, named = evaluator.workspace, {*staged.repairs, *staged.protects}
+    cases = [case for case in evaluator.suite.split("train") if case.id in named]
+    if (
+        not cases
+        or evaluator.suite.is_pairwise
+        or not screen.is_screened(workspace.objective, staged)
+    ):
+        return None
+    rules, purpose = workspace.rules, purpose_of(staged.candidate_id, "screen")
+    arms, pairs = evaluator.arms(staged.parent, staged.candidate), list[TrialPair]()
+    for number in range(1, rules.screen_rounds + 1):
+        try:
+            pairs += evaluator.run_cases(purpose, arms, cases, numbers=[number], tolerated=0)
+        except OutageError as outage:
+            # A train case that breaks the parent too says nothing. Validation shows if all do.
+            if outage.gaps[0].trials[0].passed is None:
+                return None
+            raise
+        paired = without_gaps(pair_runs(*runs_of(arms, pairs)).cases)
+        if screen.is_settled(rules, staged, paired, number):
+            break
+    if all(check.passed for check in screen.screen_checks(rules, staged, paired)):
+        return None
+    return Measurement(purpose, arms, pairs, "screen")
 
 
-def validation_purpose(staged: Staged) -> str:
-    return purpose_of(staged.candidate_id, "validation")
-
-
-def validate(
-    runner: Runner, workspace: Workspace, staged: Staged, *, stop_if_futile: bool = False
-) -> tuple[Stage, list[Arm], list[TrialPair]]:
+def validate(evaluator: Evaluator, staged: Staged, *, stop_if_futile: bool = False) -> Measurement:
+    """Run a candidate and its parent on the validation cases."""
+    workspace, purpose = evaluator.workspace, purpose_of(staged.candidate_id, "validation")
     thresholds = validation_thresholds(workspace.rules, workspace.objective)
     schedule, pool = schedule_for(workspace, staged), parent_pool(workspace)
-    cases, sides = (
-        cases_in(runner, schedule, validation_cases(workspace)),
-        arms_of(workspace, staged),
-    )
-    sides[0] = replace(sides[0], reused=pool.reused)
+    cases = scheduled(evaluator.suite, schedule, validation_cases(workspace))
     gate.require_validity(thresholds, len(cases) * schedule.trials, 0)
+    parent, candidate = evaluator.arms(staged.parent, staged.candidate)
+    arms = [replace(parent, reused=pool.reused), candidate]
 
-    def is_futile(seen: list[TrialPair]) -> bool:
-        done, rest = divmod(len(seen), schedule.trials)
+    def is_futile(pairs: list[TrialPair]) -> bool:
+        done, rest = divmod(len(pairs), schedule.trials)
         if not stop_if_futile or rest or done not in schedule.looks:
             return False
-        paired = without_gaps(pool.pair(*runs_of(sides, with_disputes_for("b", seen))).cases)
+        # A dispute may yet be ruled the candidate's way, so here it counts so.
+        paired = without_gaps(pool.pair(*runs_of(arms, disputes.all_won_by("b", pairs))).cases)
         checks = futility_checks(thresholds, schedule, paired, staged.sizes) if paired else []
         return not all(check.passed for check in checks)
 
-    seen = runner.observe(validation_purpose(staged), sides, cases, enough=is_futile)
-    if len(seen) < len(cases) * schedule.trials:
-        return "futility", sides, with_disputes_for("b", seen)
-    return "validation", sides, seen
+    pairs = evaluator.run_cases(purpose, arms, cases, enough=is_futile)
+    if len(pairs) < len(cases) * schedule.trials:
+        return Measurement(purpose, arms, disputes.all_won_by("b", pairs), "futility")
+    return Measurement(purpose, arms, pairs)
 
 
-def sealed_cases(runner: Runner, workspace: Workspace) -> list[Case]:
-    """The sealed cases, in seeded order. Checked before the test is claimed."""
-    sealed = workspace.registry.test.cases
+def require_rulings(evaluator: Evaluator, measured: Measurement) -> None:
+    """An open dispute counts as a tie, unless rulings could change the verdict."""
+    workspace = evaluator.workspace
+    thresholds_for = final_thresholds if measured.purpose == FINAL_TEST else validation_thresholds
+    if disputes.publish(evaluator, measured.purpose, measured.pairs):
+        thresholds = thresholds_for(workspace.rules, workspace.objective)
+        disputes.refuse_if_decisive(thresholds, measured.arms, measured.pairs)
+
+
+def sealed_cases(evaluator: Evaluator) -> list[Case]:
+    """The final test's cases, in seeded order. They are checked before the test is claimed."""
+    workspace, suite = evaluator.workspace, evaluator.suite
+    rules, objective, sealed = workspace.rules, workspace.objective, workspace.registry.test.cases
     index = CaseIndex(sealed, sealed=True)
-    entries = [entry for case in runner.suite.split("test") if index.find(entry := case.entry())]
+    entries = [entry for case in suite.split("test") if index.find(entry := case.entry())]
     if not sealed or len(entries) != len(sealed):
         raise Refusal(
             "invalid_cases",
-            f"{runner.suite.evaluation.cases} has {len(entries):,} of the {len(sealed):,} sealed "
-            "test cases. Start a successor (`init --from`) whose cases include some with `split: "
-            "test`.",
+            f"{suite.evaluation.cases} has {len(entries):,} of the {len(sealed):,} sealed test "
+            "cases. Start a successor (`init --from`) whose cases include some with `split: test`.",
         )
-    gate.require_validity(
-        final_thresholds(workspace.rules, workspace.objective),
-        len(entries) * runner.suite.evaluation.trials,
-        0,
-    )
-    return cases_in(
-        runner, Schedule(workspace.rules, workspace.objective, entries, "test"), entries
-    )
+    pairs = len(entries) * suite.evaluation.trials
+    gate.require_validity(final_thresholds(rules, objective), pairs, 0)
+    return scheduled(suite, Schedule(rules, objective, entries, "test"), entries)
 
 
-def require_rulings(
-    runner: Runner, purpose: str, thresholds: Thresholds, sides: list[Arm], seen: list[TrialPair]
-) -> None:
-    """An open dispute counts as a tie, unless rulings could change the verdict."""
-    if not (disputes := runner.list_disputes(purpose, seen)):
-        return
-    sizes = sides[0].version.bytes, sides[1].version.bytes
-    winners: tuple[Preference, ...] = ("a", "b")
-    pairings = (pair_runs(*runs_of(sides, with_disputes_for(winner, seen))) for winner in winners)
-    if (
-        len(
-            {
-                gate.decide(thresholds, evidence_of_pairing(p, "measured"), sizes).accepted
-                for p in pairings
-            }
-        )
-        > 1
-    ):
-        raise Refusal(
-            "rulings_needed",
-            f"The judges disagree on {count(disputes, 'pair')}, and the verdict depends on them. "
-            "List and rule on them with `disputes`, then run the same command again.",
-            disputes=disputes,
-        )
-
-
-def observe_test(runner: Runner, sides: list[Arm], cases: list[Case]) -> list[TrialPair]:
+def take_final_test(evaluator: Evaluator, cases: list[Case]) -> Measurement:
     """The best cannot be withdrawn now, so a case on which it alone keeps breaking is a failure."""
-    cache = runner.services.cache
+    state, cache = evaluator.workspace.state, evaluator.runner.cache
+    arms = evaluator.arms(state.baseline, state.best)
     while True:
         try:
-            return runner.observe(FINAL_TEST, sides, cases)
+            return measure(evaluator, FINAL_TEST, arms, cases)
         except OutageError as outage:
             gap = outage.gaps[-1]
-            call = runner.observer.agent_call(FINAL_TEST, sides[1], gap.case, gap.number)
-            tries = cache.failed_tries(call)
-            if cache.get(call) or not runner.candidate_alone_broke(
-                outage, sides[0], "probe", len(cache.journal.entries)
+            key = evaluator.key(FINAL_TEST, arms[1], gap.case, gap.number)
+            tries = cache.failed_tries(key)
+            if cache.get(key) or not evaluator.candidate_alone_broke(
+                outage, arms[0], "probe", len(cache.entries)
             ):
                 raise
             if tries >= TRIES:
-                cache.overrule(call, Reply(passed=False, log=f"It broke the agent {tries} times."))
+                broken = AgentOutput(log=f"It broke the agent {tries} times.")
+                cache.put(key, broken, Grade(passed=False))

@@ -1,230 +1,211 @@
-"""A workspace's harness, open for calls."""
+"""The runner gives results for a skill version, case, trial, purpose and arm, cached or fresh.
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+It needs no experiment: give it a suite and arms, or routines of your own, as `verify` does.
+`Runner._trial` is the whole flow of one agent call.
+"""
+
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from pathlib import Path
+from typing import TypeVar
 
-from skillratchet.contracts import events
-from skillratchet.contracts.calls import Listener, Options, Reply
-from skillratchet.contracts.canonical import canonical, sha256
+from skillratchet.contracts.calls import Listener, Options
 from skillratchet.contracts.cases import Case
-from skillratchet.contracts.errors import Refusal
-from skillratchet.contracts.evaluation import Agent, PairwiseGrader
-from skillratchet.contracts.events import Version
-from skillratchet.contracts.runs import CaseResult, Run, Trial
-from skillratchet.evaluation.budget import Budget, Cap
-from skillratchet.evaluation.cache import Call, CallCache
-from skillratchet.evaluation.executors import executor
-from skillratchet.evaluation.scheduler import Routine, Services, run_routines
-from skillratchet.evaluation.suite import EvalSuite, scripts_of, verified_suite
-from skillratchet.evaluation.trials import Arm, Observer, TrialPair
-from skillratchet.skill.frontmatter import declared_name
-from skillratchet.skill.paths import is_evaluation_data
-from skillratchet.workspace.handle import Workspace
-from skillratchet.workspace.journal import Journal
+from skillratchet.contracts.runs import Trial
+from skillratchet.evaluation import grading
+from skillratchet.evaluation.agents.interface import AgentOutput
+from skillratchet.evaluation.budget import Budget, caps_of
+from skillratchet.evaluation.cache import CallCache
+from skillratchet.evaluation.calls import Call, CallResult, UnusableOutputError
+from skillratchet.evaluation.executors import Executor, on_threads
+from skillratchet.evaluation.graders.interface import Grade
+from skillratchet.evaluation.graders.pairwise import PairwiseJudges, Preference
+from skillratchet.evaluation.jobs import discard, temporary_folder
+from skillratchet.evaluation.outages import OutageError, hung_pairs
+from skillratchet.evaluation.preference import Comparison
+from skillratchet.evaluation.scheduler import RetryPolicy, Routine, Scheduler, make, together
+from skillratchet.evaluation.suite import EvalSuite
+from skillratchet.evaluation.trials import Arm, TrialPair, TrialSpec, coin
 
-_HUNG_FROM_THE_START = 8
-_HUNG_IN_A_ROW = 16
-TRIES = 3
-"""How often a candidate may break the agent while its parent runs."""
-
-
-class OutageError(Exception):
-    """More calls failed, after their retries, than the objective tolerates."""
-
-    def __init__(self, gaps: list[TrialPair]) -> None:
-        super().__init__()
-        self.gaps = gaps
-
-    def refusal(self) -> Refusal:
-        first = self.gaps[0]
-        error = next(trial.error for trial in first.trials if trial.passed is None)
-        return Refusal(
-            "agent_unavailable",
-            f"No verdict could be had for case {first.case.id} ({error}). That is no evidence "
-            "about any edit. Mend it and run the same command again; finished calls are kept. "
-            "If the mend changes a frozen script, start a successor with `init --from`.",
-            case_id=first.case.id,
-        )
+T = TypeVar("T")
+_NOT_KEPT = "it was not graded, and what the grader must see of it was not kept"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Runner:
-    workspace: Workspace
-    suite: EvalSuite
-    observer: Observer
-    services: Services
+    executor: Executor
+    policy: RetryPolicy
+    cache: CallCache
+    budget: Budget
     listener: Listener
-    tolerated: int
+    scratch: Path
+    """Holds each trial's folder until the trial is graded."""
 
-    @property
-    def budget(self) -> Budget:
-        return self.services.budget
-
-    @property
-    def is_pairwise(self) -> bool:
-        return isinstance(self.suite.evaluation.grader, PairwiseGrader)
-
-    def calls_for(self, cases: int) -> int:
-        return cases * self.suite.evaluation.trials * self.observer.calls_per_pair
-
-    def with_agent(self, agent: Agent, folder: Path) -> "Runner":
-        scripts = {name: sha256((folder / name).read_bytes()) for name in scripts_of(agent, folder)}
-        other = replace(
-            self.observer,
-            agent=agent,
-            agent_base=folder,
-            agent_scripts=sha256(canonical([folder.name, scripts])),
+    def run(
+        self, routines: Iterable[Routine[T]], enough: Callable[[list[T]], bool] = lambda _: False
+    ) -> list[T]:
+        """Their results in order, up to the one at which `enough` says to stop."""
+        return Scheduler[T](self.executor, self.cache, self.budget, self.policy).run(
+            routines, enough
         )
-        return replace(self, observer=other)
 
-    def observe(
+    def ask(self, call: Call) -> AgentOutput:
+        """What one call really said. It is made again if the cache could not keep that whole."""
+        result = self.cache.get(call.key)
+        if result is None or result.original is None:
+            [result] = self.run([make(call)])
+        return result.output if result.output.error else result.original or result.output
+
+    def run_cases(
         self,
+        suite: EvalSuite,
         purpose: str,
-        sides: list[Arm],
+        arms: Sequence[Arm],
         cases: Sequence[Case],
-        trials: Iterable[int] | None = None,
-        enough: Callable[[list[TrialPair]], bool] = lambda seen: False,
-        tolerated: int | None = None,
+        *,
+        numbers: Sequence[int] | None = None,
+        enough: Callable[[list[TrialPair]], bool] = lambda _: False,
+        tolerated: int = 0,
+        rulings: Mapping[str, Preference] | None = None,
     ) -> list[TrialPair]:
-        """Each case's trials in turn. Raises OutageError or OutOfBudgetError if that cannot be."""
-        numbers = list(trials or range(1, self.suite.evaluation.trials + 1))
-        most, gaps = self.tolerated if tolerated is None else tolerated, []
+        """Each case's trials in turn, on one arm or two. `numbers` picks among the trials.
 
-        def look(seen: list[TrialPair]) -> bool:
-            total = len(cases) * len(numbers)
-            self.listener.progress(purpose, len(seen), total, self.budget.calls, self.budget.cost)
-            if seen[-1].is_gap:
-                gaps.append(seen[-1])
-            return len(gaps) > most or bool(_hung(seen)) or enough(seen)
+        Raises OutageError after more than `tolerated` pairs with no verdict, and OutOfBudgetError
+        at a cap.
+        """
+        numbers, gaps = numbers or range(1, suite.evaluation.trials + 1), []
+        total = len(cases) * len(numbers)
 
-        routines = (self.observer.observe(purpose, sides, c, n) for c in cases for n in numbers)
-        seen = run_routines(self.services, routines, look)
-        if hung := _hung(seen):
+        def specs(case: Case, number: int) -> list[TrialSpec]:
+            return [
+                TrialSpec(suite=suite, purpose=purpose, arm=arm, case=case, number=number)
+                for arm in arms
+            ]
+
+        def is_over(pairs: list[TrialPair]) -> bool:
+            self.listener.progress(purpose, len(pairs), total, self.budget.calls, self.budget.cost)
+            if pairs[-1].is_gap:
+                gaps.append(pairs[-1])
+            return len(gaps) > tolerated or bool(hung_pairs(pairs)) or enough(pairs)
+
+        routines = (self._pair(specs(*each), rulings or {}) for each in product(cases, numbers))
+        pairs = self.run(routines, is_over)
+        if hung := hung_pairs(pairs):
             cause = "every call ran out of time, on both sides"
-            for pair, side in product(hung, sides):
-                call = self.observer.agent_call(purpose, side, pair.case, pair.number)
-                self.services.cache.overrule(call, Reply(error=cause))
+            for spec in (spec for pair in hung for spec in specs(pair.case, pair.number)):
+                self.cache.take_back(spec.key, cause)
             raise OutageError([replace(pair, trials=[Trial(None, cause)] * 2) for pair in hung])
-        if len(gaps) > most or (seen and len(gaps) == len(seen)):
+        if len(gaps) > tolerated or (pairs and len(gaps) == len(pairs)):
             raise OutageError(gaps)
-        return seen
+        return pairs
 
-    def candidate_alone_broke(
-        self, outage: OutageError, parent: Arm, purpose: str, attempt: int
-    ) -> bool:
-        """A fresh call decides, because the agent may have died just after the parent's turn."""
-        if any(gap.trials[0].passed is None for gap in outage.gaps):
-            return False
-        try:
-            probe = replace(parent, label=f"probe {attempt}")
-            self.observe(purpose, [probe], [outage.gaps[-1].case], [1], tolerated=0)
-        except OutageError:
-            return False
-        return True
+    def _pair(
+        self, specs: list[TrialSpec], rulings: Mapping[str, Preference]
+    ) -> Routine[TrialPair]:
+        """One case and trial on each arm. Their folders live until the whole pair is graded."""
+        first = specs[0]
+        suite, case, number = first.suite, first.case, first.number
+        if earlier := first.arm.reused.get(case.id, {}).get(number):
+            rest = yield from self._pair(specs[1:], rulings)
+            trials, outputs = [earlier, *rest.trials], ["", *rest.outputs]
+            return TrialPair(case=case, number=number, trials=trials, outputs=outputs)
+        comparison = None
+        if isinstance(suite.grader, PairwiseJudges) and len(specs) == 2:
+            comparison = Comparison(suite.grader, self.cache, specs)
+            for key in comparison.unjudged_calls():
+                self.cache.take_back(key, _NOT_KEPT)
+        # Which arm goes first is a seeded coin, so that drift and load favour neither.
+        step = 1 if coin(suite, "order", first.purpose, case.id, number) else -1
+        with ExitStack() as folders:
+            results = yield from together(
+                self._trial(spec, self._new_folder(folders), later=len(specs) - position)
+                for position, spec in enumerate(specs[::step], 1)
+            )
+            answers = [answer for answer, _ in results[::step]]
+            pair = TrialPair(
+                case=case,
+                number=number,
+                trials=[trial for _, trial in results[::step]],
+                outputs=[answer.output.text for answer in answers],
+                timed_out=all(answer.output.timed_out for answer in answers),
+            )
+            if comparison and all(trial.passed for trial in pair.trials):
+                return (yield from comparison.decide(pair, answers, rulings))
+            return pair
 
-    def calls_made(self, purpose: str) -> int:
-        entries = self.services.cache.journal.entries
-        return sum(e.purpose == purpose and e.metered and not e.reply.error for e in entries)
-
-    def has_observed(self, purpose: str, side: Arm, cases: Sequence[Case]) -> bool:
-        calls = (self.observer.agent_call(purpose, side, case, 1) for case in cases)
-        return all(map(self.services.cache.get, calls))
-
-    def ask(self, call: Call) -> Reply:
-        def routine() -> Routine[Reply]:
-            return (yield [call])[0]
-
-        return run_routines(self.services, [routine()], lambda _: False)[0]
-
-    def list_disputes(self, purpose: str, seen: list[TrialPair]) -> int:
-        """Put the open disputes where `disputes` finds them, and count them."""
-        cache, disputes = self.services.cache, [o.dispute for o in seen if o.dispute]
-        for dispute in disputes:
-            job = self.observer.job(self.observer.agent, {})
-            call = Call(job, "dispute", purpose, (dispute.id,), dispute.case_id)
-            if cache.get(call) is None:
-                fields = {"id": dispute.id, "input": dispute.input, "a": dispute.a, "b": dispute.b}
-                cache.put(call, Reply(shown=fields), 1)
-        return len(disputes)
-
-
-def _hung(seen: list[TrialPair]) -> list[TrialPair]:
-    """A slow case fails its task. A run of pairs in which nothing ever finishes is a dead agent."""
-    latest = seen[-_HUNG_IN_A_ROW:]
-    is_dead = len(latest) >= _HUNG_FROM_THE_START and all(
-        o.overran and o.trials[1:] for o in latest
-    )
-    return latest if is_dead else []
-
-
-def arm_of(workspace: Workspace, version: Version, label: str = "") -> Arm:
-    """Without `evals/`, where a skill keeps its own cases and their answers."""
-    files = workspace.package(version).files()
-    return Arm(version, {p: f for p, f in files.items() if not is_evaluation_data(p)}, label)
-
-
-def runs_of(sides: list[Arm], seen: list[TrialPair]) -> list[Run]:
-    runs = []
-    for position, side in enumerate(sides):
-        cases: dict[str, CaseResult] = {}
-        for observation in seen:
-            case = observation.case
-            if case.id not in cases:
-                cases[case.id] = CaseResult(
-                    case.id, {}, case.entry().input, None, case.family, case.tags
-                )
-            cases[case.id].trials[observation.number] = observation.trials[position]
-        runs.append(
-            Run("harness", list(cases.values()), skill_fingerprint=side.version.fingerprint)
+    def _trial(
+        self, spec: TrialSpec, folder: Path, later: int
+    ) -> Routine[tuple[CallResult, Trial]]:
+        """The whole flow of one agent call. `later` is how many arms of its pair start after it."""
+        # 1. Take the call from the cache, or make it. A worker fills `folder` and runs the agent.
+        #    A grader that needs no call grades the output then, before it is stored.
+        key, review = spec.key, partial(grading.grade_at_once, spec, folder)
+        cached = self.cache.get(key)
+        answer = cached or (
+            yield from make(
+                Call(key, spec.job(folder), review, self._follow_ups(spec.suite, later))
+            )
         )
-    return runs
+        if answer.output.error is not None or answer.grade:
+            return answer, grading.trial_of(spec, answer, answer)
+        try:
+            # 2. Otherwise ask the grader which judge or program gives the grade.
+            asked = grading.ask_grader(spec, folder, answer.original or answer.output)
+            if isinstance(asked, Grade):
+                return answer, grading.trial_of(spec, answer, replace(answer, grade=asked))
+            grading_key = key.for_grading(asked, key.digest)
+            verdict = self.cache.get(grading_key)
+            # 3. A grader never sees less than an unbroken night would have shown it. If a pause
+            #    lost the folder that it reads, or part of the output, the trial starts again.
+            if not verdict and cached and (not cached.original or spec.suite.grader.reads_files):
+                self.cache.take_back(key, _NOT_KEPT)
+                return (yield from self._trial(spec, folder, later))
+            # 4. Make the grader's call, while the folder is still there.
+            verdict = verdict or (yield from make(grading.call_for(spec.suite, grading_key, asked)))
+        except UnusableOutputError as problem:
+            verdict = self.cache.put(replace(key, role="grader"), AgentOutput(error=str(problem)))
+        return answer, grading.trial_of(spec, answer, verdict)
 
+    def _follow_ups(self, suite: EvalSuite, later: int) -> int:
+        """Where a pause before grading would waste a call, its judges' calls must fit too."""
+        if not suite.grader.reads_files and not self.cache.has_altered_outputs:
+            return 0
+        judges = suite.grader.judge_calls()
+        return later + 2 * judges if suite.is_pairwise else judges
 
-def _budget(workspace: Workspace, journal: Journal, options: Options) -> Budget:
-    objective, progress, owed = workspace.objective, workspace.state.progress, journal.charge()
-    caps = [
-        Cap(rule, limit)
-        for rule in ("max_calls", "max_cost", "max_minutes")
-        if (limit := getattr(options, rule)) is not None
-    ]
-    for rule, limit, used in (
-        ("max_calls", objective.max_calls, progress.calls + (owed.calls if owed else 0)),
-        ("max_cost", objective.max_cost, progress.cost + (owed.cost if owed else 0)),
-    ):
-        if limit is not None:
-            caps.append(Cap(rule, round(limit - used, 9), lifetime=True))
-    answered = [e.reply.cost or 0 for e in journal.entries if e.metered and e.reply.error is None]
-    return Budget(caps, answered)
+    def _new_folder(self, stack: ExitStack) -> Path:
+        """A place for a worker to make a trial's folder. It is removed when `stack` closes."""
+        folder = self.scratch / f"task-{uuid.uuid4().hex[:12]}"
+        stack.callback(discard, folder)
+        return folder
 
 
 @contextmanager
-def open_runner(workspace: Workspace, options: Options) -> Iterator[Runner]:
-    """The caller holds the lock on calls. They are charged to the ledger however the work ends."""
-    root, start = workspace.root, workspace.state.start
-    suite, journal = verified_suite(workspace, options.objective_file), workspace.journal()
-    evaluation, budget = suite.evaluation, _budget(workspace, journal, options)
-    identity = [evaluation.to_json(), suite.frozen(root).model_dump(exclude={"objective_file"})]
-    cache = CallCache(journal, sha256(canonical(identity)))
-    try:
-        with executor(options.jobs, options.scheduler) as workers:
-            observer = Observer(
-                suite=suite,
-                agent=evaluation.agent,
-                skill_name=declared_name(workspace.package(start.baseline)) or start.folder,
-                base=suite.scripts if workers.remote else suite.folder,
-                rulings={r.dispute: r.winner for r in workspace.state.noted(events.Ruled)},
-                count_collisions="collision_rate" in workspace.objective.metrics,
-            )
-            services = Services(workers, cache, budget, evaluation.retries, evaluation.backoff_s)
-            tolerated = workspace.objective.max_infrastructure_failures
-            yield Runner(
-                workspace, suite, observer, services, options.listener or Listener(), tolerated
-            )
-    finally:
-        # Read afresh, because an interrupt can land between a write and our note of it.
-        workspace.refresh()
-        if charge := workspace.journal().charge():
-            workspace.record(charge)
+def open_runner(
+    options: Options,
+    policy: RetryPolicy,
+    cache: CallCache | None = None,
+    budget: Budget | None = None,
+) -> Iterator[Runner]:
+    """By default it keeps no call, and keeps to the caps in `options`. Nothing outlives it."""
+    with temporary_folder("trials-") as scratch, _executor(options) as executor:
+        yield Runner(
+            executor=executor,
+            policy=policy,
+            cache=cache or CallCache(),
+            budget=budget or Budget(caps_of(options)),
+            listener=options.listener or Listener(),
+            scratch=scratch,
+        )
+
+
+def _executor(options: Options) -> AbstractContextManager[Executor]:
+    if options.scheduler is None:
+        return on_threads(options.jobs or 1)
+    from skillratchet.evaluation.cluster import on_a_cluster  # needs the `dask` extra
+
+    return on_a_cluster(options.scheduler, options.jobs)

@@ -1,145 +1,89 @@
 """Asking an agent for an opinion, with no tool that can write."""
 
-import threading
-import time
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from skillratchet.contracts.calls import Options
 from skillratchet.contracts.errors import Refusal
-from skillratchet.contracts.evaluation import Agent, ClientAgent, EndpointAgent
-from skillratchet.evaluation.cache import without_secrets
-from skillratchet.evaluation.executors import executor
-from skillratchet.evaluation.graders.computed import object_in
-from skillratchet.evaluation.jobs import Job, perform
+from skillratchet.contracts.evaluation import Settings
+from skillratchet.evaluation.agents import AGENTS
+from skillratchet.evaluation.agents.interface import AgentOutput
+from skillratchet.evaluation.calls import Call, CallKey, UnusableOutputError, fingerprint_of
+from skillratchet.evaluation.jobs import Job
+from skillratchet.evaluation.runner import Runner, open_runner
+from skillratchet.evaluation.scheduler import RetryPolicy, Routine, make
+from skillratchet.formats.model_output import object_in
 from skillratchet.importers.documents import read_agent
 
 T = TypeVar("T")
-R = TypeVar("R")
-_TRIES = 3
-_BACKOFF_S, _LONGEST_WAIT_S = 0.25, 120
-_INSPECTING = (
-    "grep",
-    "ls",
-    "cat",
-    "head",
-    "sed -n",
-    "wc",
-    "diff",
-    "cmp",
-    "git diff",
-    "git log",
-    "git show",
-    "git status",
-)
-_READ_ONLY = {
-    "claude": [
-        *("--tools", "Read,Grep,Glob,Bash"),
-        *(
-            "--allowedTools",
-            ",".join(["Read", "Grep", "Glob", *(f"Bash({c} *)" for c in _INSPECTING)]),
-        ),
-        *("--disallowedTools", "Edit,Write,MultiEdit,NotebookEdit"),
-        *("--permission-mode", "dontAsk", "--strict-mcp-config"),
-        # The tree under review must not bring its own permissions or hooks.
-        *("--setting-sources", "user"),
-    ],
-    "codex": ["--sandbox", "read-only"],
-}
-_WIDENING = (
-    "tools",
-    "permission",
-    "dangerous",
-    "sandbox",
-    "full-auto",
-    "yolo",
-    "approve",
-    "add-dir",
-    "mcp-config",
-    "setting",
-)
+_POLICY = RetryPolicy(retries=2, backoff_s=0.25, longest_wait_s=120)
 
 
 class NoAnswerError(Exception):
     """The agent failed, or kept replying in the wrong form."""
 
 
-def _confined(agent: Agent, source: Path) -> Agent:
-    if not isinstance(agent, ClientAgent):
-        return agent
-    for word in (*(agent.command or [])[1:], *agent.args):
-        is_flag = word.startswith(("--", "sandbox_"))
-        if word == "-s" or (
-            is_flag and any(part in word.split("=")[0].lower() for part in _WIDENING)
-        ):
-            raise Refusal("usage_error", f"{source}: take out {word}. This agent may only read.")
-    return agent.model_copy(update={"args": [*agent.args, *_READ_ONLY[agent.kind]]})
+def open_panel(jobs: int) -> AbstractContextManager[Runner]:
+    """A runner for panelists' routines. It keeps no call, since the files may change."""
+    return open_runner(Options(jobs=jobs), _POLICY)
 
 
-@dataclass
+@dataclass(frozen=True, kw_only=True)
 class Panelist:
-    agent: Agent
+    agent: Settings
     base: Path
     timeout_s: float
     name: str
-    costs: list[float] = field(default_factory=list)
-    """One for each call."""
-    dismissed: threading.Event = field(default_factory=threading.Event)
+    has_tools: bool
 
     @staticmethod
     def of(path: Path, timeout_s: float) -> "Panelist":
-        agent = read_agent(path)
-        name = f"{agent.kind} agent {getattr(agent, 'model', None) or path.name}"
-        return Panelist(_confined(agent, path), path.resolve().parent, timeout_s, name)
-
-    @property
-    def has_tools(self) -> bool:
-        return not isinstance(self.agent, EndpointAgent)
+        settings = read_agent(path)
+        agent = AGENTS.create(settings)
+        try:
+            confined = agent.read_only()
+        except ValueError as grant:
+            raise Refusal("usage_error", f"{path}: {grant}. This agent may only read.") from None
+        return Panelist(
+            agent=confined,
+            base=path.resolve().parent,
+            timeout_s=timeout_s,
+            name=f"{settings.kind} agent {getattr(settings, 'model', None) or path.name}",
+            has_tools=agent.has_tools,
+        )
 
     def ask(
         self,
         request: dict[str, Any],
         read: Callable[[dict[str, Any]], T],
         folder: Path | None = None,
-    ) -> T:
-        """`read` raises ValueError for a reply that cannot be used."""
-        job, cause = (
-            Job(self.agent, request, self.timeout_s, self.base, folder=folder),
-            "interrupted",
-        )
-        for attempt in range(1, _TRIES + 1):
-            if self.dismissed.is_set():
-                break
-            reply = perform(job)
-            self.costs.append(reply.cost or 0)
-            if reply.overran:
-                raise NoAnswerError("it ran out of time")
+    ) -> Routine[T]:
+        """`read` raises ValueError for a reply that cannot be used, and the call is retried."""
+        answers: list[T] = []
+
+        def review(output: AgentOutput) -> None:
+            if output.timed_out:
+                raise UnusableOutputError("it ran out of time", retry=False)
             try:
-                if reply.error is None:
-                    return read(object_in(reply.output))
+                answers.append(read(object_in(output.text)))
             except ValueError as fault:
-                cause = f"its reply {fault}"
-                continue
-            cause, wait = reply.error, max(_BACKOFF_S * attempt, reply.retry_after_s or 0)
-            if not reply.retry or wait > _LONGEST_WAIT_S:
-                break
-            time.sleep(wait * (attempt < _TRIES))
-        raise NoAnswerError(without_secrets(cause))
+                raise UnusableOutputError(f"its reply {fault}") from None
 
-
-def in_parallel(
-    work: Callable[[T], R], items: Iterable[T], jobs: int, panel: Iterable[Panelist]
-) -> list[R]:
-    """An interrupt ends the programs that are running, and starts no more."""
-    pool = ThreadPoolExecutor(jobs)
-    with executor(jobs, None):
-        try:
-            return list(pool.map(work, items))
-        except BaseException:
-            for panelist in panel:
-                panelist.dismissed.set()
-            raise
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+        key = CallKey(
+            role="judge", purpose="opinion", agent_fingerprint=fingerprint_of(self.agent), slot=()
+        )
+        job = Job(
+            agent=self.agent,
+            request=request,
+            timeout_s=self.timeout_s,
+            base=self.base,
+            folder=folder,
+            is_prepared=True,
+        )
+        result = yield from make(Call(key, job, review))
+        if not answers:
+            raise NoAnswerError(result.output.error)
+        return answers[0]

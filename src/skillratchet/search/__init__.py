@@ -1,1 +1,1 @@
-"""The nightly search: diagnosis, proposers and the loop. A client of the controller."""
+"""The nightly search: the loop, its strategies and their proposers. A client of the controller."""

@@ -4,23 +4,28 @@ from rapidfuzz import fuzz
 
 from skillratchet.contracts.events import Version
 from skillratchet.contracts.nights import Contrast, Diagnosis, Example
-from skillratchet.evaluation.cache import without_secrets
-from skillratchet.evaluation.runner import Runner, arm_of
+from skillratchet.evaluation.evaluator import Evaluator
 from skillratchet.evaluation.trials import TrialPair
-from skillratchet.workspace.handle import Workspace
 
 TRAIN = "train"
 _NEAR = 0.5
 _DEAD_AFTER = 5
 
 
-def observe_train(runner: Runner, workspace: Workspace, version: Version) -> list[TrialPair]:
+def run_train_cases(evaluator: Evaluator, version: Version) -> list[TrialPair]:
     """One trial of each train case. A case with no verdict is left out."""
-    cases, side = runner.suite.split("train"), arm_of(workspace, version)
-    tolerated = max(runner.tolerated, min(_DEAD_AFTER, len(cases) // 4))
-    return [
-        o for o in runner.observe(TRAIN, [side], cases, [1], tolerated=tolerated) if not o.is_gap
-    ]
+    cases, objective = evaluator.suite.split("train"), evaluator.workspace.objective
+    tolerated = max(objective.max_infrastructure_failures, min(_DEAD_AFTER, len(cases) // 4))
+    arms = [evaluator.arm(version)]
+    pairs = evaluator.run_cases(TRAIN, arms, cases, numbers=[1], tolerated=tolerated)
+    return [pair for pair in pairs if not pair.is_gap]
+
+
+def has_run_train_cases(evaluator: Evaluator, version: Version) -> bool:
+    arm, cache = evaluator.arm(version), evaluator.runner.cache
+    return all(
+        cache.get(evaluator.key(TRAIN, arm, case)) for case in evaluator.suite.split("train")
+    )
 
 
 def diagnose(seen: list[TrialPair], before: list[TrialPair], *, judged: bool) -> Diagnosis:
@@ -72,7 +77,7 @@ def _examples(seen: list[TrialPair]) -> list[Example]:
             id=o.case.id,
             input=o.case.given,
             expected=o.case.wanted,
-            output=without_secrets(o.outputs[0]),
+            output=o.outputs[0],
         )
         for o in seen
     ]

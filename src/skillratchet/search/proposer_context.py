@@ -5,9 +5,10 @@ from typing import Any
 from skillratchet.contracts.errors import clip
 from skillratchet.contracts.events import ProposalRefused
 from skillratchet.controller import memory
-from skillratchet.evaluation.runner import TRIES, Runner, arm_of
+from skillratchet.evaluation.evaluator import Evaluator
+from skillratchet.evaluation.outages import TRIES
 from skillratchet.rules.thresholds import changed_bytes_limit
-from skillratchet.search.diagnosis import TRAIN, diagnose, observe_train
+from skillratchet.search.diagnosis import diagnose, has_run_train_cases, run_train_cases
 from skillratchet.workspace.handle import Workspace
 
 _LATEST = 50
@@ -28,15 +29,15 @@ _VAGUE = {
 }
 
 
-def proposer_context(runner: Runner, workspace: Workspace) -> dict[str, Any]:
+def proposer_context(evaluator: Evaluator) -> dict[str, Any]:
+    """The baseline is contrasted only where its train results are in hand, and so cost nothing."""
+    workspace = evaluator.workspace
     state, objective = workspace.state, workspace.objective
-    seen = observe_train(runner, workspace, state.best)
-    known = state.lineage and runner.has_observed(
-        TRAIN, arm_of(workspace, state.baseline), runner.suite.split("train")
-    )
-    before = observe_train(runner, workspace, state.baseline) if known else []
+    seen = run_train_cases(evaluator, state.best)
+    is_known = state.lineage and has_run_train_cases(evaluator, state.baseline)
+    before = run_train_cases(evaluator, state.baseline) if is_known else []
     return {
-        "diagnosis": diagnose(seen, before, judged=not runner.is_pairwise).to_json(),
+        "diagnosis": diagnose(seen, before, judged=not evaluator.suite.is_pairwise).to_json(),
         "rejected": rejected_ideas(workspace),
         "edit_budget": {
             **objective.edit_budget.to_json(),

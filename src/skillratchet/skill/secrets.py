@@ -1,11 +1,12 @@
 """Credentials that should never be in a package."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from skillratchet.contracts.canonical import text_digest
 from skillratchet.skill.findings import PackageFinding, line_at
 
+REDACTED = "[secret]"
 _ASSIGNED = "a password or key"
 _PATTERNS = {
     "a private key": r"-----BEGIN (?:[A-Z]+ )*PRIVATE KEY(?: BLOCK)?-----(?P<value>[^-]{0,200})",
@@ -50,8 +51,13 @@ def secret_findings(path: str, text: str) -> Iterator[PackageFinding]:
 
 
 def redacted(text: str) -> str:
-    for value in sorted(filter(str.strip, secrets_in(text)), key=len, reverse=True):
-        text = text.replace(value, "[secret]")
+    return without_values(text, secrets_in(text))
+
+
+def without_values(text: str, values: Iterable[str]) -> str:
+    """The longest go first, so that no part of one is left where another lies inside it."""
+    for value in sorted(filter(str.strip, values), key=len, reverse=True):
+        text = text.replace(value, REDACTED)
     return text
 
 

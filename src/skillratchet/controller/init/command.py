@@ -1,4 +1,4 @@
-"""init."""
+"""Starting an experiment: the baseline, the objective and the cases go into its first event."""
 
 import os
 from dataclasses import dataclass, replace
@@ -32,8 +32,10 @@ from skillratchet.workspace.outputs import overlaps
 _MOST_NOTICES = 20
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class InitRequest:
+    """Everything that `init` freezes, already read."""
+
     skill: Package
     folder: str
     objective: Objective
@@ -42,7 +44,7 @@ class InitRequest:
     test_cases: KnownCases
     custody: Path | None
     reuse_test: str | None
-    old: Workspace | None
+    predecessor: Workspace | None
     harness: FrozenHarness | None
 
 
@@ -108,7 +110,9 @@ def init(workspace: Workspace, given: InitRequest) -> InitResult:
         leak_index=objects.add(cases.leaks.to_bytes()),
         custody=None if custody == custody_path(root, None) else from_workspace(root, custody),
         reuse_test=reuse,
-        predecessor=succession.predecessor(given.old, objects) if given.old else None,
+        predecessor=succession.predecessor(given.predecessor, objects)
+        if given.predecessor
+        else None,
         harness=given.harness,
         notes=cases.notices,
     )
@@ -144,7 +148,7 @@ def _register(given: InitRequest, corpus: str | None) -> Registration:
         given.test_cases,
         (corpus, given.objective.final_test.corpus_fingerprint),
         given.evidence if isinstance(given.evidence, Imported) else None,
-        succession.inheritance(given.old) if given.old else nothing,
+        succession.inheritance(given.predecessor) if given.predecessor else nothing,
     )
 
 
@@ -152,6 +156,6 @@ def _custody_place(root: Path, given: InitRequest) -> Path:
     """A successor shares its predecessor's custody file, because they may share a test set."""
     if given.custody:
         return given.custody.resolve()
-    if given.old:
-        return custody_path(given.old.root, given.old.state.start.custody)
+    if given.predecessor:
+        return custody_path(given.predecessor.root, given.predecessor.state.start.custody)
     return custody_path(root, None)

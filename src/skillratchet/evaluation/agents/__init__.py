@@ -1,1 +1,17 @@
-"""Agents, one module for each kind. `interface` says what they all do."""
+"""The kinds of agent. To add one, subclass `interface.Agent` in a new file and name it below."""
+
+from skillratchet.evaluation.agents.interface import Agent
+from skillratchet.evaluation.registry import Registry
+
+AGENTS = Registry[Agent](
+    "agent",
+    Agent,
+    {
+        "command": f"{__name__}.command:Program",
+        "python": f"{__name__}.python_callable:PythonFunction",
+        "openai": f"{__name__}.endpoint:ChatEndpoint",
+        "claude": f"{__name__}.claude_code:ClaudeCode",
+        "codex": f"{__name__}.codex:Codex",
+    },
+    entry_points="skillratchet.agents",
+)

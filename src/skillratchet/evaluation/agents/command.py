@@ -2,21 +2,29 @@
 
 import json
 import os
+from collections.abc import Iterable
+from pathlib import Path
 
-from skillratchet.contracts.calls import Reply
 from skillratchet.contracts.evaluation import CommandAgent
-from skillratchet.evaluation import process
-from skillratchet.evaluation.agents.interface import AgentTask, json_values, reply_of
+from skillratchet.evaluation.agents.interface import Agent, AgentOutput, AgentTask, output_of
+from skillratchet.evaluation.commands import scripts_in
+from skillratchet.formats.model_output import json_values
 
 
-def call(agent: CommandAgent, task: AgentTask) -> Reply:
-    paths = filter(None, (str(task.base), os.environ.get("PYTHONPATH")))
-    env = {"PYTHONPATH": os.pathsep.join(paths)} if "-m" in agent.command[:3] else {}
-    command = process.resolved(agent.command, task.base)
-    done = process.run(command, json.dumps(task.request) + "\n", task.folder, task.timeout_s, env)
-    if done.status is None:
-        return Reply(overran=True, log=done.stderr)
-    if done.status:
-        return Reply(error=done.failure, log=done.stderr)
-    replies = [v for v in json_values(done.stdout) if isinstance(v, dict) and "output" in v]
-    return reply_of(replies[-1] if replies else done.stdout.strip(), done.stderr)
+class Program(Agent):
+    settings: CommandAgent
+
+    def run(self, task: AgentTask) -> AgentOutput:
+        command = self.settings.command
+        paths = filter(None, (str(task.base), os.environ.get("PYTHONPATH")))
+        env = {"PYTHONPATH": os.pathsep.join(paths)} if "-m" in command[:3] else {}
+        done = task.run(task.resolved(command), json.dumps(task.request) + "\n", env)
+        if done.status is None:
+            return AgentOutput(timed_out=True, log=done.stderr)
+        if done.status:
+            return AgentOutput(error=done.failure, log=done.stderr)
+        replies = [v for v in json_values(done.stdout) if isinstance(v, dict) and "output" in v]
+        return output_of(replies[-1] if replies else done.stdout.strip(), done.stderr)
+
+    def scripts(self, base: Path) -> Iterable[str]:
+        return scripts_in(self.settings.command, base)

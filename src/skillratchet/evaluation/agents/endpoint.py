@@ -1,4 +1,4 @@
-"""An OpenAI-compatible chat endpoint."""
+"""An OpenAI-compatible chat endpoint, which gets the skill as its system message."""
 
 import email.utils
 import json
@@ -6,15 +6,11 @@ import os
 import queue
 import threading
 import time
-from functools import cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from skillratchet.contracts.calls import Reply
-from skillratchet.contracts.canonical import well_formed
 from skillratchet.contracts.errors import clip
 from skillratchet.contracts.evaluation import EndpointAgent
-from skillratchet.evaluation.agents.interface import AgentTask, usage
+from skillratchet.evaluation.agents.interface import Agent, AgentOutput, AgentTask, usage
 from skillratchet.formats.text import as_text
 from skillratchet.importers.interface import dig, text_of
 from skillratchet.skill.paths import is_allowed
@@ -27,37 +23,53 @@ _PASSING = (408, 409, 425, 429)
 _GRACE_S = 2
 
 
-@cache
-def _client(base_url: str | None, key: str) -> "openai.OpenAI":
+class ChatEndpoint(Agent):
+    settings: EndpointAgent
+    has_tools = False
+
+    def __init__(self, settings: EndpointAgent) -> None:
+        self.settings = settings
+        self._client: openai.OpenAI | None = None
+        self._connecting = threading.Lock()
+
+    def run(self, task: AgentTask) -> AgentOutput:
+        """The client's time-out is for each read, so a reply that trickles needs a deadline too."""
+        client = self._connected()
+        if client is None:
+            return AgentOutput(error=f"{self.settings.api_key_env} is not set", retry=False)
+        outputs = queue.SimpleQueue[AgentOutput]()
+        arguments = client, self.settings, _messages(self.settings, task), task.timeout_s
+        threading.Thread(target=lambda: outputs.put(_request(*arguments)), daemon=True).start()
+        try:
+            return outputs.get(timeout=task.timeout_s + _GRACE_S)
+        except queue.Empty:
+            return AgentOutput(error=f"no whole reply came within {task.timeout_s:g} s")
+
+    def close(self) -> None:
+        if self._client:
+            self._client.close()
+
+    def _connected(self) -> "openai.OpenAI | None":
+        """None if it needs a key and has none."""
+        import openai
+
+        base_url = self.settings.base_url or os.environ.get("OPENAI_BASE_URL")
+        key = os.environ.get(self.settings.api_key_env) or ("none" if base_url else None)
+        with self._connecting:
+            if key and self._client is None:
+                # The scheduler does the retrying, so that every attempt is counted and recorded.
+                self._client = openai.OpenAI(base_url=base_url, api_key=key, max_retries=0)
+        return self._client
+
+
+def _request(
+    client: "openai.OpenAI", agent: EndpointAgent, messages: Any, timeout_s: float
+) -> AgentOutput:
     import openai
 
-    # The scheduler does the retrying, so that every attempt is counted and recorded.
-    return openai.OpenAI(base_url=base_url, api_key=key, max_retries=0)
-
-
-def call(agent: EndpointAgent, task: AgentTask) -> Reply:
-    """The client's time-out is for each read, so a reply that trickles in needs a deadline too."""
-    import openai  # noqa: F401 - loaded before the clock starts
-
-    messages, replies = _messages(agent, task), queue.SimpleQueue[Reply]()
-    arguments = agent, messages, task.timeout_s
-    threading.Thread(target=lambda: replies.put(_request(*arguments)), daemon=True).start()
-    try:
-        return replies.get(timeout=task.timeout_s + _GRACE_S)
-    except queue.Empty:
-        return Reply(error=f"no whole reply came within {task.timeout_s:g} s")
-
-
-def _request(agent: EndpointAgent, messages: Any, timeout_s: float) -> Reply:
-    import openai
-
-    base_url = agent.base_url or os.environ.get("OPENAI_BASE_URL")
-    key = os.environ.get(agent.api_key_env) or ("none" if base_url else None)
-    if key is None:
-        return Reply(error=f"{agent.api_key_env} is not set", retry=False)
     options = {"temperature": agent.temperature, "max_tokens": agent.max_tokens}
     try:
-        response = _client(base_url, key).chat.completions.with_raw_response.create(
+        response = client.chat.completions.with_raw_response.create(
             model=agent.model,
             messages=messages,
             extra_body={**{k: v for k, v in options.items() if v is not None}, **agent.settings},
@@ -65,19 +77,19 @@ def _request(agent: EndpointAgent, messages: Any, timeout_s: float) -> Reply:
         )
     except openai.APIStatusError as error:
         body = error.response.text.replace(os.environ.get(agent.api_key_env) or "\0", "[secret]")
-        return Reply(
+        return AgentOutput(
             error=f"HTTP {error.status_code}: {clip(body, 300)}",
             retry=error.status_code >= 500 or error.status_code in _PASSING,
             retry_after_s=_seconds(error.response.headers.get("retry-after", "")),
         )
     except Exception as error:  # the connection, or the client itself
-        return Reply(error=f"{error} {error.__cause__ or ''}".strip())
-    return _reply(agent, response.text)
+        return AgentOutput(error=f"{error} {error.__cause__ or ''}".strip())
+    return _output(agent, response.text)
 
 
 def _messages(agent: EndpointAgent, task: AgentTask) -> Any:
     """An endpoint has no file tools, so the skill and the case's files go into the messages."""
-    skill = Path(task.request["skill_dir"]) if "skill_dir" in task.request else None
+    skill = task.skill_dir
     texts = {
         path: text
         for path in sorted(task.folder.rglob("*"))
@@ -97,7 +109,7 @@ def _messages(agent: EndpointAgent, task: AgentTask) -> Any:
     return [{"role": role, "content": "\n\n".join(part)} for role, part in parts if part]
 
 
-def _reply(agent: EndpointAgent, body: str) -> Reply:
+def _output(agent: EndpointAgent, body: str) -> AgentOutput:
     try:
         document = json.loads(body)
         message = document["choices"][0]["message"]
@@ -105,7 +117,7 @@ def _reply(agent: EndpointAgent, body: str) -> Reply:
         if not isinstance(content, str) or "content" not in message:
             raise TypeError
     except (ValueError, LookupError, TypeError, AttributeError):
-        return Reply(error=f"the reply is not a chat completion: {clip(body, 200)!r}")
+        return AgentOutput(error=f"the reply is not a chat completion: {clip(body, 200)!r}")
     used = usage(
         **{k: dig(document, "usage", f"{k}_tokens") for k in ("prompt", "completion", "total")}
     )
@@ -113,8 +125,8 @@ def _reply(agent: EndpointAgent, body: str) -> Reply:
     priced = [
         used[k] * price / 1e6 for k, price in prices.items() if price is not None and k in used
     ]
-    return Reply(
-        output=well_formed(content),
+    return AgentOutput(
+        text=content,
         model=text_of(document.get("model")) or None,
         **usage(
             tokens=used.get("total"), cost=sum(priced) if priced else dig(document, "usage", "cost")

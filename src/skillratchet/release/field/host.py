@@ -6,11 +6,10 @@ from pathlib import Path
 
 from skillratchet.contracts.canonical import sha256
 from skillratchet.contracts.errors import Refusal, join_truncated
-from skillratchet.contracts.evaluation import CommandAgent
 from skillratchet.contracts.field import Contract, Probe
 from skillratchet.contracts.field_steps import Reading, Readings
-from skillratchet.evaluation import process
-from skillratchet.evaluation.suite import scripts_of
+from skillratchet.evaluation.commands import resolved, scripts_in
+from skillratchet.evaluation.process import Processes
 from skillratchet.formats.json_text import parse_json
 from skillratchet.formats.text import read_bytes
 from skillratchet.release.field.secrets import without_credentials
@@ -25,7 +24,7 @@ def script_hashes(contract: Contract, boundaries: Boundaries, folder: Path) -> d
     return {
         name: sha256(read_bytes(folder / name, "invalid_contract"))
         for command in filter(None, (*boundaries.values(), *actions))
-        for name in scripts_of(CommandAgent(kind="command", command=command), folder)
+        for name in scripts_in(command, folder)
     }
 
 
@@ -55,8 +54,8 @@ class Host:
         try:
             if obstacle := self.obstacle(command):
                 return "", obstacle
-            words = [*process.resolved(command[:1], self.folder), *command[1:], *more]
-            done = process.run(words, "", self.folder, self.timeout_s, {})
+            words = [*resolved(command[:1], self.folder), *command[1:], *more]
+            done = Processes().run(words, "", self.folder, self.timeout_s)
         except (OSError, ValueError) as error:
             return "", str(error)
         if done.status is None:

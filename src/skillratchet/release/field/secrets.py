@@ -3,8 +3,8 @@
 import os
 import re
 
-from skillratchet.evaluation.cache import secret_variables
-from skillratchet.skill.secrets import secrets_in
+from skillratchet.evaluation.redaction import secret_variables
+from skillratchet.skill.secrets import secrets_in, without_values
 
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _BUSINESS = re.compile("IDEMPOTEN|BUSINESS|PRIMARY|PARTITION|PUBLIC", re.IGNORECASE)
@@ -22,6 +22,4 @@ def credentials(text: str) -> dict[str, str]:
 
 
 def without_credentials(text: str) -> str:
-    for value in sorted(filter(str.strip, credentials(text)), key=len, reverse=True):
-        text = text.replace(value, "[secret]")
-    return text
+    return without_values(text, credentials(text))

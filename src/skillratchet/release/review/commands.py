@@ -1,9 +1,10 @@
-"""The `review` commands."""
+"""The `review` commands: freezing a packet, gathering reviews of it, and resolving findings."""
 
 import json
 import re
 import string
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +24,12 @@ from skillratchet.contracts.review import (
     Submission,
     Upheld,
 )
-from skillratchet.evaluation.cache import scrubbed
+from skillratchet.evaluation.redaction import scrubbed
+from skillratchet.evaluation.scheduler import Routine
 from skillratchet.formats.text import as_text, lines_of
 from skillratchet.importers.documents import read_document, read_settings
 from skillratchet.release import log
-from skillratchet.release.panel import NoAnswerError, Panelist, in_parallel
+from skillratchet.release.panel import NoAnswerError, Panelist, open_panel
 from skillratchet.release.review import lenses, packet
 from skillratchet.release.review.summary import summary
 from skillratchet.release.review.synthesis import Reviews, invalid, packet_id
@@ -215,14 +217,16 @@ def ask(
             f"{join_truncated(reviews.seats, 12)}."
         )
 
-    def review(lens: Lens) -> tuple[Notice | None, bool]:
+    def review(lens: Lens) -> Routine[Notice | None]:
+        nonlocal reviews
         request = {"input": packet.prompt_for(lens, content), "role": "reviewer", "lens": lens}
         try:
-            analysis = panelist.ask(request, lambda reply: _analysis(reply, list(step.designs)))
+            analysis = yield from panelist.ask(
+                request, partial(_analysis, labels=list(step.designs))
+            )
         except NoAnswerError as cause:
-            return Notice(
-                code="no_review", message=f"The {lens} lens got no review: {cause}."
-            ), False
+            message = f"The {lens} lens got no review: {cause}."
+            return Notice(code="no_review", message=message)
         submission = Submission(
             **dict(analysis),
             packet=packet_id(step.packet),
@@ -230,27 +234,15 @@ def ask(
             reviewer=panelist.name,
             author="model",
         )
-        return next(
-            _uncounted(
-                log.append(
-                    Workspace(workspace.root), Reviews(), Adding(submission=submission), version
-                )
-            ),
-            None,
-        ), True
+        reviews = log.append(workspace, Reviews(), Adding(submission=submission), version)
+        return next(_uncounted(reviews), None)
 
-    outcomes = in_parallel(review, dict.fromkeys(chosen or reviews.due()), jobs, [panelist])
-    notices = [notice for notice, _ in outcomes if notice]
-    if outcomes and not any(answered for _, answered in outcomes):
+    with open_panel(jobs) as runner:
+        outcomes = runner.run(map(review, dict.fromkeys(chosen or reviews.due())))
+    notices = [notice for notice in outcomes if notice]
+    if outcomes and all(notice and notice.code == "no_review" for notice in outcomes):
         raise Refusal("agent_unavailable", notices[0].message)
-    workspace.refresh()
-    return _result(
-        workspace,
-        log.fold(workspace, Reviews()),
-        "review_added",
-        notices,
-        calls=len(panelist.costs),
-    )
+    return _result(workspace, reviews, "review_added", notices, calls=runner.budget.calls)
 
 
 def resolve(workspace: Workspace, resolution: Resolution) -> ReviewResult:

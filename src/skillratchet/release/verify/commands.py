@@ -1,4 +1,7 @@
-"""verify. Order: snapshot the tree, inquire, record the verdicts, log questions, and last tick."""
+"""Checking a task's criteria against a working tree.
+
+In order: snapshot the tree, inquire, record the verdicts, log questions, and last tick the boxes.
+"""
 
 import os
 from collections.abc import Iterator
@@ -12,10 +15,10 @@ from skillratchet.contracts.criteria import CriterionResult, Verifying, VerifyRe
 from skillratchet.contracts.errors import Refusal, count, join_truncated
 from skillratchet.contracts.events import Version
 from skillratchet.contracts.model import Notice
-from skillratchet.evaluation.cache import scrubbed
+from skillratchet.evaluation.redaction import scrubbed
 from skillratchet.formats.text import read_bytes
 from skillratchet.release import log
-from skillratchet.release.panel import Panelist
+from skillratchet.release.panel import Panelist, open_panel
 from skillratchet.release.verify import git, questions
 from skillratchet.release.verify.copies import Copies, copies_of
 from skillratchet.release.verify.inquiry import Inquirer
@@ -152,7 +155,7 @@ def verify(request: VerifyRequest) -> VerifyResult:
     }
     changes = git.changes(root, request.base, lambda p: p != inside and is_named(p, task.text))
     left_out = {request.log.place.resolve(), *(root / part for part in request.left_out)}
-    with copies_of(root, left_out) as copies:
+    with copies_of(root, left_out) as copies, open_panel(request.jobs) as runner:
         version = _version_in(copies, workspace, request.skill_root) if workspace else None
         proven = (
             log.fold(workspace, Tasks()).confirmed(name, version) if workspace and version else None
@@ -164,18 +167,17 @@ def verify(request: VerifyRequest) -> VerifyResult:
         ]
         change = triviality(changes, [criterion.text for criterion in due])
         inquirer = Inquirer(
-            copies,
-            request.verifier,
-            request.refuter,
-            task.text,
-            inside,
-            answers,
-            request.timeout_s,
-            request.jobs,
+            runner=runner,
+            copies=copies,
+            verifier=request.verifier,
+            refuter=request.refuter,
+            task_text=task.text,
+            task_path=inside,
+            answers=answers,
+            timeout_s=request.timeout_s,
         )
         inquiries = inquirer.inquire(due, together=change.trivial)
     panel = list({id(p): p for p in (request.verifier, request.refuter) if p}.values())
-    costs = [cost for panelist in panel for cost in panelist.costs]
     pairs = [(criterion, outcome(inquiries[criterion.key])) for criterion in due]
     notices, met = [*task.notices, *_remarks(request, copies, pairs)], None
     if workspace and version:
@@ -186,8 +188,8 @@ def verify(request: VerifyRequest) -> VerifyResult:
             inquiries=inquiries,
             left_out=[*map(well_formed, (*request.left_out, *copies.dropped))],
             agents=[panelist.name for panelist in panel],
-            calls=len(costs),
-            cost=sum(costs),
+            calls=runner.budget.calls,
+            cost=runner.budget.cost,
         )
         met = log.append(workspace, Tasks(), step, version).met
         notices += log.other_bytes(workspace, version)
@@ -208,8 +210,8 @@ def verify(request: VerifyRequest) -> VerifyResult:
         ],
         skipped=len(chosen) - len(due),
         change=change,
-        calls=len(costs),
-        cost=sum(costs),
+        calls=runner.budget.calls,
+        cost=runner.budget.cost,
         skill_fingerprint=version.fingerprint if version else None,
         meets_requirement=met,
         head=workspace.head if workspace else None,

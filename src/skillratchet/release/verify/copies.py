@@ -5,16 +5,15 @@ import queue
 import shutil
 import stat
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
 from skillratchet.formats.text import as_text, lines_of
 from skillratchet.release.verify.git import repository_for
 from skillratchet.workspace.disk import remove
 
-T = TypeVar("T")
 _CACHES = (".git", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache")
 _MOST_READ = 32 * 1024 * 1024
 
@@ -37,6 +36,13 @@ def _marks(folder: Path) -> dict[str, tuple[int, ...]]:
     return {
         os.path.relpath(p, folder): (s.st_ino, s.st_size, s.st_ctime_ns) for p, s in found.items()
     }
+
+
+@dataclass
+class Loan:
+    folder: Path
+    changed: list[str] = field(default_factory=list)
+    """The files that were changed in it. This is known once it is given back."""
 
 
 class Copies:
@@ -75,20 +81,23 @@ class Copies:
             except (PermissionError, FileNotFoundError):
                 self.dropped.append(path.relative_to(self.root).as_posix())
 
-    def use(self, work: Callable[[Path], T]) -> tuple[T, list[str]]:
-        """The result, and the files that were changed. A changed copy is not used again."""
+    @contextmanager
+    def borrowed(self) -> Iterator[Loan]:
+        """A copy to work in. One that was changed is not used again."""
         try:
             top = self._idle.get_nowait()
         except queue.Empty:
             top = Path(tempfile.mkdtemp(dir=self._scratch)) / self.root.name
             shutil.copytree(self._top, top, symlinks=True)
         copy = top / self.snapshot.relative_to(self._top)
-        before = _marks(copy)
-        result = work(copy)
+        before, loan = _marks(copy), Loan(copy)
+        yield loan
         after = _marks(copy)
-        changed = sorted(p for p in before.keys() | after.keys() if before.get(p) != after.get(p))
-        remove(top) if changed else self._idle.put(top)
-        return result, changed
+        loan.changed = sorted(p for p in {*before, *after} if before.get(p) != after.get(p))
+        if loan.changed:
+            remove(top)
+        else:
+            self._idle.put(top)
 
     def inside(self, cited: str) -> str | None:
         """A path in the tree or any copy of it, from the root. None if it leads elsewhere."""

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from skillratchet.contracts.criteria import Enumeration
 from skillratchet.contracts.errors import clip
-from skillratchet.evaluation import process
-from skillratchet.evaluation.cache import without_secrets
+from skillratchet.evaluation.process import Processes
+from skillratchet.evaluation.redaction import without_secrets
 from skillratchet.release.verify.refusals import refusal
 
 _MOST_KEPT = 200
@@ -15,7 +15,9 @@ def errored(command: str, cause: str) -> Enumeration:
     return Enumeration(command=command, status="error", exit=2, count=0, violations=[], error=cause)
 
 
-def enumerate_in(command: str, copy: Path, root: Path, timeout_s: float) -> Enumeration:
+def enumerate_in(
+    processes: Processes, command: str, copy: Path, root: Path, timeout_s: float
+) -> Enumeration:
     """`copy` stands in for `root`."""
     shown = without_secrets(command)
     if not command:
@@ -23,7 +25,7 @@ def enumerate_in(command: str, copy: Path, root: Path, timeout_s: float) -> Enum
     if form := refusal(command, str(root)):
         return errored(shown, f"it was refused and not run, because it uses {form}")
     try:
-        done = process.run(
+        done = processes.run(
             ["bash", "-c", f"set -o pipefail; {command}"], "", copy, timeout_s, {"ROOT": str(copy)}
         )
     except OSError as error:

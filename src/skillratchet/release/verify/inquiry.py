@@ -2,14 +2,20 @@
 
 import os
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 from skillratchet.contracts.criteria import Citation, Enumeration, Inquiry, Opinion, Refutation
 from skillratchet.contracts.errors import join_truncated
 from skillratchet.contracts.model import M
-from skillratchet.evaluation.cache import scrubbed, without_secrets
-from skillratchet.release.panel import NoAnswerError, Panelist, in_parallel
+from skillratchet.evaluation.process import Processes
+from skillratchet.evaluation.redaction import scrubbed, without_secrets
+from skillratchet.evaluation.runner import Runner
+from skillratchet.evaluation.scheduler import Routine
+from skillratchet.release.panel import NoAnswerError, Panelist
 from skillratchet.release.verify import replies
 from skillratchet.release.verify.copies import Copies
 from skillratchet.release.verify.enumeration import enumerate_in, errored
@@ -26,8 +32,9 @@ def _cleaned(found: M) -> M:
     return found.model_copy(update=texts)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Inquirer:
+    runner: Runner
     copies: Copies
     verifier: Panelist | None
     refuter: Panelist | None
@@ -36,63 +43,56 @@ class Inquirer:
     answers: Mapping[str, str]
     """A person's, by criterion."""
     timeout_s: float
-    jobs: int
 
     def inquire(self, criteria: list[Criterion], *, together: bool) -> dict[str, Inquiry]:
         """`together` gives one verifier all the criteria that need one."""
-        unlisted = [c for c in criteria if c.command is None]
-        groups = [[c] for c in criteria if not together or c.command is not None]
-        groups += [unlisted] * (together and bool(unlisted))
-        panel = [panelist for panelist in (self.verifier, self.refuter) if panelist]
-        firsts = in_parallel(self._first_look, groups, self.jobs, panel)
-        found = {
-            c.key: first
-            for group, looks in zip(groups, firsts, strict=True)
-            for c, first in zip(group, looks, strict=True)
-        }
-        doubted = [c for c in criteria if self.refuter and needs_refuter(found[c.key])]
-        for criterion, refutation in zip(
-            doubted, in_parallel(self._refute, doubted, self.jobs, panel), strict=True
-        ):
-            found[criterion.key] = found[criterion.key].model_copy(update={"refuter": refutation})
-        return {criterion.key: found[criterion.key] for criterion in criteria}
-
-    def _first_look(self, group: list[Criterion]) -> list[Inquiry]:
-        command = group[0].command
-        listed = None if command is None else self._enumerate(command)
-        opinions = self._verify(self.verifier, group) if self.verifier and not listed else None
-        return [
-            Inquiry(
+        enumerations, opinions = self._enumerations(criteria), dict[str, Opinion]()
+        if self.verifier and (unlisted := [c for c in criteria if c.command is None]):
+            groups = [unlisted] if together else [[criterion] for criterion in unlisted]
+            for found in self.runner.run(self._verify(self.verifier, group) for group in groups):
+                opinions |= found
+        inquiries = {
+            criterion.key: Inquiry(
                 text=scrubbed(criterion.text),
                 line=criterion.line,
-                enumeration=listed,
-                verifier=opinions[position] if opinions else None,
+                enumeration=enumerations.get(criterion.key),
+                verifier=opinions.get(criterion.key),
                 refuter=None,
             )
-            for position, criterion in enumerate(group)
-        ]
+            for criterion in criteria
+        }
+        if self.refuter:
+            doubted = [c for c in criteria if needs_refuter(inquiries[c.key])]
+            refutations = self.runner.run(self._refute(self.refuter, c) for c in doubted)
+            for c, refutation in zip(doubted, refutations, strict=True):
+                inquiries[c.key] = inquiries[c.key].model_copy(update={"refuter": refutation})
+        return inquiries
 
-    def _enumerate(self, command: str) -> Enumeration:
-        root = self.copies.root
-        listed, changed = self.copies.use(
-            lambda copy: enumerate_in(command, copy, root, self.timeout_s)
-        )
-        return (
-            errored(listed.command, f"it changed {join_truncated(changed)} in its copy")
-            if changed
-            else listed
-        )
+    def _enumerations(self, criteria: list[Criterion]) -> dict[str, Enumeration]:
+        """An interrupt ends the commands that are running, and starts no more."""
+        commands = {c.key: c.command for c in criteria if c.command is not None}
+        with ThreadPoolExecutor(self.runner.executor.jobs) as pool, closing(Processes()) as running:
+            found = pool.map(partial(self._enumerate, running), commands.values())
+            return dict(zip(commands, found, strict=True))
+
+    def _enumerate(self, processes: Processes, command: str) -> Enumeration:
+        with self.copies.borrowed() as copy:
+            listed = enumerate_in(processes, command, copy.folder, self.copies.root, self.timeout_s)
+        if copy.changed:
+            return errored(listed.command, f"it changed {join_truncated(copy.changed)} in its copy")
+        return listed
 
     def _ask(
         self, who: Panelist, role: str, group: list[Criterion], read: Callable[[dict[str, Any]], T]
-    ) -> T:
+    ) -> Routine[T]:
         request = replies.request_for(
             role, group, self.answers, {} if who.has_tools else self._files()
         )
         if not who.has_tools:
-            return who.ask(request, read)
-        answer, changed = self.copies.use(lambda copy: who.ask(request, read, copy))
-        if changed:
+            return (yield from who.ask(request, read))
+        with self.copies.borrowed() as copy:
+            answer = yield from who.ask(request, read, copy.folder)
+        if changed := copy.changed:
             raise NoAnswerError(
                 f"it changed {join_truncated(changed)} in its copy, so what it saw is void"
             )
@@ -112,20 +112,19 @@ class Inquirer:
             raise NoAnswerError(f"it has no tools, and the task names {amount}")
         return {path: scrubbed(text) for path, text in files.items()}
 
-    def _verify(self, who: Panelist, group: list[Criterion]) -> list[Opinion]:
+    def _verify(self, who: Panelist, group: list[Criterion]) -> Routine[dict[str, Opinion]]:
         try:
-            found = self._ask(
+            found = yield from self._ask(
                 who, "verifier", group, lambda reply: replies.opinions(reply, len(group))
             )
         except NoAnswerError as cause:
             evidence = f"The verifier gave no answer: {cause}."
             found = [Opinion(verdict="UNCLEAR", evidence=evidence)] * len(group)
-        return [_cleaned(opinion) for opinion in found]
+        return {c.key: _cleaned(opinion) for c, opinion in zip(group, found, strict=True)}
 
-    def _refute(self, criterion: Criterion) -> Refutation:
-        assert self.refuter
+    def _refute(self, who: Panelist, criterion: Criterion) -> Routine[Refutation]:
         try:
-            places = self._ask(self.refuter, "refuter", [criterion], replies.cited)
+            places = yield from self._ask(who, "refuter", [criterion], replies.cited)
         except NoAnswerError as cause:
             return Refutation(citations=[], error=str(cause))
         return Refutation(citations=[_cleaned(self._spot_check(p)) for p in places], error=None)

@@ -11,12 +11,12 @@ from typing import Any
 from skillratchet.contracts.canonical import sha256, well_formed
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.events import Version
+from skillratchet.evaluation.evaluator import Evaluator
 from skillratchet.evaluation.jobs import unpack
-from skillratchet.evaluation.runner import Runner
 from skillratchet.formats.json_text import parse_json
 from skillratchet.formats.text import decode, read_bytes
 from skillratchet.search.proposers import interface
-from skillratchet.search.proposers.interface import Done, Edit, InvalidProposal, Offer
+from skillratchet.search.proposers.interface import Done, Edit, InvalidProposal, Offer, Proposer
 from skillratchet.skill.diff import file_changes, summarise
 from skillratchet.skill.folder import read_skill
 from skillratchet.skill.tree import Package
@@ -27,10 +27,12 @@ _NOTES = (".json", ".hypothesis", ".hypothesis.txt", ".txt", ".md")
 
 
 @dataclass(frozen=True)
-class FolderProposer:
+class FolderProposer(Proposer):
     folder: Path
+    runs_out = True
 
-    def __call__(self, runner: Runner, workspace: Workspace) -> Offer:
+    def propose(self, evaluator: Evaluator) -> Offer:
+        workspace = evaluator.workspace
         tried = set(workspace.state.sources)
         for path in sorted(self.folder.iterdir()):
             is_patch = path.suffix.lower() in _PATCHES and path.is_file()
@@ -52,7 +54,7 @@ class FolderProposer:
                 source += f" {sha256(b''.join(parts))[:12]}"
                 if source not in tried:
                     answer = {"hypothesis": well_formed(name), **_read_notes(notes)}
-                    proposal = interface.proposal_in(answer, interface.train_ids(runner), source)
+                    proposal = interface.proposal_in(answer, interface.train_ids(evaluator), source)
                     package, base = _placed(workspace, content)
                     made_on = (
                         None if base == workspace.state.best else workspace.state.name_of(base)

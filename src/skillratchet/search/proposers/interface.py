@@ -1,15 +1,19 @@
-"""A proposer is called with the bench and the state, and gives an `Edit`, `Unusable` or `Done`."""
+"""What a proposer does, and reading the answers that they share.
 
-from collections.abc import Callable, Collection
+A proposer suggests an edit to the best version. It never stages or decides one, and it is told
+nothing of held-out cases.
+"""
+
+from abc import abstractmethod
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, Protocol
 
 from skillratchet.contracts.errors import Refusal, join_truncated
 from skillratchet.controller.staging import Proposal
-from skillratchet.evaluation.cache import without_secrets
-from skillratchet.evaluation.runner import Runner
+from skillratchet.evaluation.evaluator import Evaluator
+from skillratchet.evaluation.redaction import without_secrets
 from skillratchet.skill.tree import Package
-from skillratchet.workspace.handle import Workspace
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,15 @@ class Done:
 
 
 Offer = Edit | InvalidProposal | Done
-Proposer = Callable[[Runner, Workspace], Offer]
+
+
+class Proposer(Protocol):
+    runs_out: ClassVar[bool] = False
+    """Whether it ends by itself. If not, many refused proposals in a row end the night."""
+
+    @abstractmethod
+    def propose(self, evaluator: Evaluator) -> Offer:
+        """The next edit. A bad one is an `InvalidProposal`, and raises nothing."""
 
 
 def malformed(problem: str) -> Refusal:
@@ -68,9 +80,13 @@ def proposal_in(answer: dict[str, Any], train: Collection[str], source: str) -> 
             )
         lists.append(list(dict.fromkeys(map(str, ids))))
     return Proposal(
-        hypothesis, lists[0], lists[1], text_field(answer, "rollback_if"), None, None, source
+        hypothesis=hypothesis,
+        repairs=lists[0],
+        protects=lists[1],
+        rollback_if=text_field(answer, "rollback_if"),
+        source=source,
     )
 
 
-def train_ids(runner: Runner) -> set[str]:
-    return {case.id for case in runner.suite.split("train")}
+def train_ids(evaluator: Evaluator) -> set[str]:
+    return {case.id for case in evaluator.suite.split("train")}

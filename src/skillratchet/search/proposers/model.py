@@ -7,20 +7,21 @@ from pathlib import Path
 from typing import Any
 
 from skillratchet.contracts.errors import Refusal, clip
-from skillratchet.contracts.evaluation import Agent
+from skillratchet.contracts.evaluation import EndpointAgent, Settings
 from skillratchet.contracts.events import CallsCharged
-from skillratchet.evaluation.cache import Call
-from skillratchet.evaluation.graders.computed import object_in
+from skillratchet.contracts.model import parse
+from skillratchet.contracts.objective import Objective
+from skillratchet.evaluation.calls import Call, CallKey, fingerprint_of
+from skillratchet.evaluation.evaluator import Evaluator
 from skillratchet.evaluation.jobs import unpack
-from skillratchet.evaluation.runner import Runner
+from skillratchet.formats.model_output import object_in
 from skillratchet.search.proposer_context import proposer_context
 from skillratchet.search.proposers import interface
 from skillratchet.search.proposers.edits import FORMS, apply_edits
-from skillratchet.search.proposers.interface import Edit, InvalidProposal, Offer
+from skillratchet.search.proposers.interface import Edit, InvalidProposal, Offer, Proposer
 from skillratchet.skill.folder import read_skill
 from skillratchet.skill.paths import is_allowed, is_evaluation_data
 from skillratchet.skill.tree import ENTRY_POINT, Package
-from skillratchet.workspace.handle import Workspace
 
 SOURCE = "model"
 _SHOWN = {"failures": 12, "successes": 6, "unjudged": 12}
@@ -46,25 +47,41 @@ If the remaining failures are the fault of a tool, the data or the grader, reply
 
 
 @dataclass(frozen=True)
-class ModelProposer:
-    agent: Agent
+class ModelProposer(Proposer):
+    agent: Settings
 
-    def __call__(self, runner: Runner, workspace: Workspace) -> Offer:
+    @staticmethod
+    def at_an_endpoint(model: str | None, base_url: str | None, objective: Objective) -> Proposer:
+        """By default, the endpoint and key that the objective's agent uses."""
+        agent = objective.evaluation.agent if objective.evaluation else None
+        access: dict[str, Any] = {"base_url": base_url}
+        if isinstance(agent, EndpointAgent) and base_url is None:
+            access = agent.model_dump(include={"base_url", "api_key_env"})
+        settings = {"kind": "openai", "model": model, **access}
+        return ModelProposer(parse(EndpointAgent, settings, "The proposer", "usage_error"))
+
+    def propose(self, evaluator: Evaluator) -> Offer:
+        workspace = evaluator.workspace
         state, best = workspace.state, workspace.package(workspace.state.best)
         # A run that was killed finds the reply it paid for. A later run asks afresh.
         turn, night = len(state.sources), len(state.noted(CallsCharged))
-        prompt = _prompt(proposer_context(runner, workspace), best, turn)
-        job = runner.observer.job(self.agent, {"input": prompt})
-        reply = runner.ask(Call(job, "proposer", "proposal", (state.best.manifest, turn, night)))
+        prompt = _prompt(proposer_context(evaluator), best, turn)
+        key = CallKey(
+            role="proposer",
+            purpose="proposal",
+            agent_fingerprint=fingerprint_of(self.agent),
+            slot=(state.best.manifest, turn, night),
+        )
+        reply = evaluator.runner.ask(Call(key, evaluator.suite.job(self.agent, {"input": prompt})))
         if reply.error:
             return InvalidProposal(
                 SOURCE, "", Refusal("agent_unavailable", f"The proposer failed: {reply.error}.")
             )
-        answer = object_in(reply.output)
+        answer = object_in(reply.text)
         try:
             if done := interface.done_in(answer):
                 return done
-            proposal = interface.proposal_in(answer, interface.train_ids(runner), SOURCE)
+            proposal = interface.proposal_in(answer, interface.train_ids(evaluator), SOURCE)
             return Edit(_as_a_folder_would_be(apply_edits(best, answer.get("edits"))), proposal)
         except Refusal as refusal:
             return InvalidProposal(

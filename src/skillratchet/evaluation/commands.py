@@ -1,0 +1,53 @@
+"""Which files the words of a command name."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+_SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".bash", ".rb", ".pl", ".php", ".jar")
+
+
+def _is_file(path: Path) -> bool:
+    try:
+        return path.is_file()
+    except (OSError, ValueError):  # an argument can be a whole script, too long for a name
+        return False
+
+
+def resolved(command: Sequence[str], *folders: Path) -> list[str]:
+    """The command with each word that names a file in one of `folders` made absolute."""
+    words = [
+        next((os.path.abspath(f / word) for f in folders if _is_file(f / word)), word)
+        for word in command
+    ]
+    if words[0] in ("python", "python3") and not shutil.which(words[0]):
+        words[0] = sys.executable
+    return words
+
+
+def scripts_in(command: Sequence[str], folder: Path) -> Iterator[str]:
+    """The programs that a command names, from `folder`. A data file or a log is not one."""
+    for position, word in enumerate(command):
+        exists = os.path.isabs(place := resolved([word], folder)[0]) and os.path.isfile(place)
+        if exists and (
+            word.endswith(_SCRIPTS) or (position == 0 and "/" in word and _is_script(place))
+        ):
+            yield word
+        elif word.endswith(_SCRIPTS) and position < 2 and " " not in word:
+            yield word  # it is missing, and reading it says so
+    if "-m" in command[:3]:
+        for module in command[command.index("-m") + 1 :][:1]:
+            yield from module_file(module, folder)
+
+
+def module_file(module: str, folder: Path) -> list[str]:
+    """A Python module's file, if it is in `folder` and not installed."""
+    name = module.replace(".", "/") + ".py"
+    return [name] if (folder / name).is_file() else []
+
+
+def _is_script(path: str) -> bool:
+    with open(path, "rb") as stream:
+        return stream.read(2) == b"#!"

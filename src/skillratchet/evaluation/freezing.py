@@ -1,0 +1,87 @@
+"""What `init` freezes of an evaluation, and the check that none of it has changed since."""
+
+import os
+from dataclasses import fields
+from pathlib import Path
+
+from skillratchet.contracts.canonical import canonical, sha256
+from skillratchet.contracts.cases import Case
+from skillratchet.contracts.errors import Refusal
+from skillratchet.contracts.events import FrozenHarness
+from skillratchet.controller.custody import from_workspace
+from skillratchet.evaluation.suite import EvalSuite, load_suite
+from skillratchet.importers.documents import read_objective
+from skillratchet.rules.labels import changed_identity
+from skillratchet.workspace.handle import Workspace
+
+_HASHED_IN_ORDER = (
+    "id",
+    "input",
+    "expected",
+    "rubric",
+    "family",
+    "tags",
+    "split",
+    "expected_skill",
+    "forbidden_skills",
+)
+"""The fields that release 0.1.0 hashed by position. Never add to it."""
+
+
+def freeze(suite: EvalSuite, workspace: Path) -> FrozenHarness:
+    code = {**{name: file.content for name, file in suite.scripts.items()}, **suite.plugins}
+    return FrozenHarness(
+        objective_file=from_workspace(workspace, suite.objective_file),
+        cases=sha256(canonical([_row(suite, case) for _, case in sorted(suite.cases.items())])),
+        # A checkout on another system may change line endings, and nothing else.
+        files={name: sha256(content.replace(b"\r\n", b"\n")) for name, content in code.items()},
+    )
+
+
+def _row(suite: EvalSuite, case: Case) -> list[object]:
+    """A field that was added later counts only where a case sets it, so old hashes still hold."""
+    row = [getattr(case, name) for name in _HASHED_IN_ORDER]
+    row += [[name, sha256(suite.attachments[name].content)] for name in case.files]
+    later = {
+        field.name: value
+        for field in fields(case)
+        if field.compare and field.name not in (*_HASHED_IN_ORDER, "files")
+        if (value := getattr(case, field.name)) != field.default
+    }
+    return [*row, later] if later else row
+
+
+def recorded_objective_file(workspace: Workspace) -> Path | None:
+    frozen = workspace.state.start.harness
+    root = workspace.root.resolve()
+    return Path(os.path.normpath(root / frozen.objective_file)) if frozen else None
+
+
+def verified_suite(workspace: Workspace, objective_file: Path | None) -> EvalSuite:
+    """The suite as `init` froze it. `objective_file` says where it is, if it has moved."""
+    frozen, objective = workspace.state.start.harness, workspace.objective
+    path = objective_file or recorded_objective_file(workspace) or Path()
+    if frozen and (objective_file or path.exists()):
+        written = read_objective(path)
+        if written.evaluation != objective.evaluation:
+            raise changed_identity(
+                str(path), "another `evaluation` than at `init`", "harness_fingerprint"
+            )
+        objective = objective.model_copy(update={"final_test": written.final_test})
+        rule = written.statistics.model_copy(update={"unit": objective.statistics.unit})
+        if objective_file and written.model_copy(update={"statistics": rule}) != objective:
+            raise Refusal(
+                "objective_drift",
+                f"{path} is not the objective that `init` froze. Another one needs a successor "
+                "(`init --from`).",
+            )
+    suite = load_suite(objective, path)
+    now = freeze(suite, workspace.root)
+    if frozen is None or now.cases != frozen.cases:
+        raise changed_identity(
+            suite.evaluation.cases, "other cases than at `init`", "corpus_fingerprint"
+        )
+    for name in sorted(now.files.keys() | frozen.files.keys()):
+        if now.files.get(name) != frozen.files.get(name):
+            raise changed_identity(name, "changed since `init`", "harness_fingerprint")
+    return suite

@@ -1,0 +1,69 @@
+"""What a grader is given, and what it gives back.
+
+A grader sees what the agent really said, before any secret is removed, and the trial's folder as
+the agent left it. A grader that cannot decide gives an infrastructure failure, never a verdict.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Protocol
+
+from skillratchet.contracts.cases import Case
+from skillratchet.contracts.evaluation import Settings
+from skillratchet.contracts.model import Model, Number
+from skillratchet.evaluation.agents.interface import AgentOutput
+from skillratchet.evaluation.registry import Configurable
+
+
+@dataclass(frozen=True, kw_only=True)
+class Work:
+    """What an agent made of one trial of one case."""
+
+    case: Case
+    trial: int
+    output: AgentOutput
+    folder: Path
+
+
+class Grade(Model):
+    passed: bool
+    score: Number | None = None
+    """Partial credit. Without it, the score is 1 for a pass and 0 for a failure."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class GradingCall:
+    """A grade that a model or a program must give. The runner makes, counts and keeps the call."""
+
+    role: Literal["judge", "grader"]
+    """A judge's call counts towards `max_calls`, and a grader program's does not."""
+    agent: Settings
+    request: Callable[[], dict[str, Any]]
+    """Read the work in here. It is called only if the call is not in the journal already."""
+    read: Callable[[str], Grade]
+    """Gets the reply's text. Raises ValueError if it holds no verdict, and the call is retried."""
+
+
+class Grader(Configurable, Protocol):
+    """One kind of grader. It runs in the command's own process, on one trial at a time."""
+
+    reads_files: ClassVar[bool] = True
+    """Whether it looks in `work.folder`. If not, a Dask worker need not send the folder back."""
+
+    @abstractmethod
+    def grade(self, work: Work) -> Grade | GradingCall:
+        """An exception is an infrastructure failure."""
+
+    def check_case(self, case: Case) -> None:
+        """Raises ValueError, with the cause, for a case that it could never grade."""
+        return
+
+    def agents(self) -> Sequence[Settings]:
+        """The judges and programs that it calls. `init` freezes their scripts."""
+        return ()
+
+    def judge_calls(self) -> int:
+        """The most calls to a judge that one trial can take."""
+        return 0

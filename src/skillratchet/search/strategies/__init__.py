@@ -1,0 +1,12 @@
+"""The ways to search. To add one, subclass `interface.Strategy` in a new file and name it below."""
+
+from skillratchet.evaluation.registry import Registry
+from skillratchet.search.strategies.interface import Strategy
+
+STRATEGIES = Registry[Strategy](
+    "search strategy",
+    Strategy,
+    {
+        "one_at_a_time": f"{__name__}.one_at_a_time:OneAtATime",
+    },
+)
