@@ -1,6 +1,6 @@
 """Reading a file within a size limit, and decoding it."""
 
-import codecs
+import math
 import re
 import stat
 from pathlib import Path
@@ -8,14 +8,11 @@ from pathlib import Path
 from skillratchet.contracts import limits
 from skillratchet.contracts.errors import ErrorCode, Refusal
 
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
+# The encodings that we read, most trusted first. UTF-8 and a byte order mark prove themselves.
+_CERTAIN = ("utf_8", "utf_16", "utf_32")
+# Almost any bytes decode in these, so text must have this many characters, and this share of ASCII.
+_UNMARKED = {"cp1252": (1, 0.7), "utf_16_le": (4, 0.4), "utf_16_be": (4, 0.4)}
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _NEWLINE = re.compile(r"\r\n|\r|\n")
 
 
@@ -44,33 +41,36 @@ def check_size(size: int, limit: int, source: str) -> None:
 
 
 def encoding_of(data: bytes) -> str | None:
-    """The encoding in which `data` is text, or None if it is binary."""
-    for encoding in _likely_encodings(data):
-        try:
-            if "\0" not in data.decode(encoding):
-                return encoding
-        except UnicodeDecodeError:
-            continue
+    """The encoding in which `data` is text, or None if it is binary.
+
+    Our order decides, not the library's scores. Those turn down tables as messy and can change
+    with its version, while an audit replays which of a skill's files were text.
+    """
+    from charset_normalizer import from_bytes
+
+    encodings = [*_CERTAIN, *_UNMARKED]
+    matches = from_bytes(
+        data, cp_isolation=encodings, threshold=math.inf, preemptive_behaviour=False
+    )
+    found = {each.encoding: each for match in matches for each in (match, *match.submatch)}
+    for name in encodings:
+        if name in found and _is_text(str(found[name]), name):
+            return "utf-8-sig" if name == "utf_8" and found[name].bom else name.replace("_", "-")
     return None
 
 
-def _likely_encodings(data: bytes) -> list[str]:
-    for bom, encoding in _BOMS:
-        if data.startswith(bom):
-            return [encoding]
-    head = data[:4096]
-    if b"\0" in head:
-        even, odd = head[0::2], head[1::2]
-        for high, low, encoding in ((odd, even, "utf-16-le"), (even, odd, "utf-16-be")):
-            if len(head) >= 8 and high.count(0) > 0.7 * len(high) and _is_plain(low):
-                return [encoding]
-        return []
-    return ["utf-8", "cp1252"] if _is_plain(head) else ["utf-8"]
-
-
-def _is_plain(sample: bytes) -> bool:
-    controls = len(_CONTROL.findall(sample))
-    return controls <= len(sample) // 50 and sum(b < 128 for b in sample) >= 0.7 * len(sample)
+def _is_text(text: str, encoding: str) -> bool:
+    """False for a binary file, and for text in an encoding that we would garble."""
+    if "\0" in text or encoding in _CERTAIN:
+        return "\0" not in text
+    shortest, ascii_share = _UNMARKED[encoding]
+    head = text[: 4096 if encoding == "cp1252" else 2048]
+    return (
+        len(head) >= shortest
+        and not head.startswith(("ï»¿", "ÿþ", "þÿ"))  # a marked file that is damaged
+        and len(_CONTROL.findall(head)) <= len(head) // 50
+        and sum(map(str.isascii, head)) >= ascii_share * len(head)
+    )
 
 
 def as_text(data: bytes) -> str | None:
