@@ -42,6 +42,13 @@ def words(value: str | None) -> str | None:
     return well_formed(value or "").strip() or None
 
 
+def public_words(value: str | None) -> str | None:
+    """As `words`, with any credential taken out."""
+    from skillratchet.evaluation.redaction import scrubbed
+
+    return words(scrubbed(value or ""))
+
+
 def ids(values: str | Iterable[str]) -> list[str]:
     """Case ids from a list, or from text with commas between them."""
     parts = values.split(",") if isinstance(values, str) else values
@@ -51,3 +58,8 @@ def ids(values: str | Iterable[str]) -> list[str]:
 def within(flag: str, value: float | None, low: float, high: float) -> None:
     if value is not None and not low <= value <= high:
         raise Refusal("usage_error", f"{flag} must be from {low:,g} to {high:,g}, not {value:g}.")
+
+
+def check_pace(jobs: int | None, timeout: float | None = None) -> None:
+    within("--jobs", jobs, 1, 1024)
+    within("--timeout", timeout, 0.01, 86_400)

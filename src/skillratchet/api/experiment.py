@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal
 
 from skillratchet.api.arguments import (
     PathLike,
+    check_pace,
     ids,
     optional_path,
     path_of,
@@ -53,7 +54,7 @@ class Experiment:
         self.skill_root = optional_path(skill_root)
         self.options = options or Options()
         self._idle: dict[Path, Workspace] = {}
-        within("--jobs", self.options.jobs, 1, 1024)
+        check_pace(self.options.jobs)
         for cap in ("max_calls", "max_cost", "max_minutes"):
             within(f"--{cap.replace('_', '-')}", getattr(self.options, cap), 0, 1e12)
 

@@ -1,4 +1,4 @@
-"""plan."""
+"""Checking what `plan` is given, and finding the noise and the cases to plan with."""
 
 import json
 from contextlib import nullcontext

@@ -6,17 +6,16 @@ from pathlib import Path
 
 from skillratchet.api.arguments import (
     PathLike,
+    check_pace,
     ids,
     optional_path,
     path_of,
+    public_words,
     refusing,
-    within,
-    words,
 )
 from skillratchet.contracts.errors import Refusal, join_truncated
 from skillratchet.contracts.field_steps import FieldResult, ReleaseRecord
 from skillratchet.contracts.review import Lens, LensEntry, LensesResult, Resolution, ReviewResult
-from skillratchet.evaluation.redaction import scrubbed
 from skillratchet.release.field import commands as field
 from skillratchet.release.panel import Panelist
 from skillratchet.release.review import commands as review
@@ -26,12 +25,8 @@ from skillratchet.workspace.archives import unpacked
 from skillratchet.workspace.handle import Workspace
 
 
-def _said(text: str | None) -> str | None:
-    return words(scrubbed(text or ""))
-
-
 def _name(by: str) -> str:
-    if (name := _said(by)) is None:
+    if (name := public_words(by)) is None:
         raise Refusal("usage_error", "--by is empty. Say who answers for this.")
     return name
 
@@ -115,8 +110,7 @@ class LensReview:
         jobs: int = 4,
         timeout: float = 300,
     ) -> ReviewResult:
-        within("--jobs", jobs, 1, 1024)
-        within("--timeout", timeout, 0.01, 86_400)
+        check_pace(jobs, timeout)
         return review.ask(
             Workspace(self.workspace), Panelist.of(path_of(agent), timeout), _lenses(lenses), jobs
         )
@@ -141,8 +135,8 @@ class LensReview:
             accepted=accept,
             by=_name(by),
             author="model" if model else "person",
-            reason=_said(reason),
-            evidence=_said(evidence),
+            reason=public_words(reason),
+            evidence=public_words(evidence),
         )
         return review.resolve(Workspace(self.workspace), resolution)
 

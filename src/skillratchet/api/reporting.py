@@ -1,4 +1,4 @@
-"""report."""
+"""Auditing a workspace, and writing what it shows as one HTML or Markdown file."""
 
 from pathlib import Path
 

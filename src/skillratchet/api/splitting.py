@@ -1,4 +1,4 @@
-"""split."""
+"""Dividing a case file, and writing its splits and their manifest into a folder."""
 
 import json
 from collections import Counter

@@ -1,4 +1,4 @@
-"""fingerprint, schema and compare."""
+"""Answers from files alone: a skill's fingerprint, a schema, and a comparison of two runs."""
 
 from skillratchet.api.arguments import PathLike, optional_path, path_of, refusing
 from skillratchet.contracts.analyses import CompareResult

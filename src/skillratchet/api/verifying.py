@@ -1,13 +1,20 @@
-"""verify and questions."""
+"""Finding a task's file and tree for `verify`, and the `questions` that it leaves for a person."""
 
 import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from skillratchet.api.arguments import PathLike, optional_path, path_of, refusing, within, words
+from skillratchet.api.arguments import (
+    PathLike,
+    check_pace,
+    optional_path,
+    path_of,
+    public_words,
+    refusing,
+    words,
+)
 from skillratchet.contracts.criteria import QuestionsResult, VerifyResult
 from skillratchet.contracts.errors import Refusal
-from skillratchet.evaluation.redaction import scrubbed
 from skillratchet.release.panel import Panelist
 from skillratchet.release.verify import commands
 from skillratchet.release.verify import projects as project_files
@@ -58,8 +65,7 @@ def verify(
     timeout: float = 300,
 ) -> VerifyResult:
     """Check a task's criteria, and tick those that pass. A failure is a normal result."""
-    within("--jobs", jobs, 1, 1024)
-    within("--timeout", timeout, 0.01, 86_400)
+    check_pace(jobs, timeout)
     if skill_root and not workspace:
         raise Refusal("usage_error", "--skill-root says what a --workspace records. Give both.")
     path, tree = _locate(task, root, optional_path(projects))
@@ -100,7 +106,7 @@ def questions(
     log: PathLike | None = None,
 ) -> QuestionsResult:
     """List what `verify` could not settle, after recording an answer or its place if given."""
-    tree, said = _folder(root), words(scrubbed(answer or ""))
+    tree, said = _folder(root), public_words(answer)
     if root is None and not workspace and not log:
         places = (p for p in (tree, *tree.parents) if QuestionLog.of(None, None, p).place.exists())
         tree = next(places, tree)

@@ -1,4 +1,4 @@
-"""audit: the chain, the objects, every decision, and the copies."""
+"""Checking a whole workspace: the chain, the objects, every decision and the snapshots."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""verify and questions."""
+"""The commands that check acceptance criteria: `verify` and `questions`."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""field."""
+"""The subcommands of `field`, one for each step of a field trial."""
 
 from typing import Any
 

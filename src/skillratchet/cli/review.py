@@ -1,4 +1,4 @@
-"""review."""
+"""The subcommands of `review`, from freezing a packet to resolving its findings."""
 
 from typing import Any
 

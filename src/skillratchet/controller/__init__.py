@@ -1,1 +1,1 @@
-"""The controller: state as a fold over the ledger, and the commands that add to it."""
+"""The commands that add to the ledger: init, stage, decide and finalize. No model, no network."""

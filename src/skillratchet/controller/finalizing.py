@@ -1,4 +1,4 @@
-"""finalize.
+"""Spending the final test, once, and shipping the best if it passes.
 
 Order: usage checks, the evidence, a claim in the custody file, the ledger line (the commit), then
 the custody file again and the export. A mark that outlives a crash says those two are still due.

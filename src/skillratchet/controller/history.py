@@ -1,4 +1,4 @@
-"""ledger: the events, listed and searched."""
+"""Listing and searching the ledger's events, for the `ledger` command."""
 
 import json
 

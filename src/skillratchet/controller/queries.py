@@ -1,4 +1,4 @@
-"""status, diff and checkout: commands that read a workspace and never change it."""
+"""Commands that read a workspace and never change it: `status`, `diff` and `checkout`."""
 
 import json
 from collections import Counter

@@ -24,7 +24,7 @@ class Configurable(Protocol):
 
 
 @dataclass(frozen=True)
-class Registry(Generic[T]):
+class KindRegistry(Generic[T]):
     noun: str
     protocol: Any
     built_in: dict[str, str]

@@ -1,4 +1,4 @@
-"""The gate.
+"""The gate: holding evidence to thresholds, for a promotion or for the final test.
 
 Checks run in this order. All are reported, and no later one makes up for an earlier one:
 

@@ -12,8 +12,7 @@ from skillratchet.formats.text import check_size
 from skillratchet.skill.tree import ENTRY_POINT, File, Package
 
 _LEFT_OUT = frozenset({".git", ".venv", "__pycache__", "node_modules", ".DS_Store", "Thumbs.db"})
-# If a file is swapped for a link or a pipe after the walk, opening it neither follows nor waits.
-_OPEN = os.O_RDONLY | sum(getattr(os, f, 0) for f in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
+_OPEN = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
 
 def read_skill(root: Path) -> Package:
@@ -87,11 +86,19 @@ def _check_name(entry: os.DirEntry[str], path: str, seen: dict[str, str]) -> Non
 
 
 def _read(place: str) -> File:
-    descriptor = os.open(place, _OPEN)
+    # If a file is swapped for a link after the walk, the link is not followed.
+    if (file := read_regular(place, getattr(os, "O_NOFOLLOW", 0))) is None:
+        raise _not_regular(place)
+    return file
+
+
+def read_regular(place: str, flags: int = 0) -> File | None:
+    """None if `place` is not a regular file. A pipe there is not waited for."""
+    descriptor = os.open(place, _OPEN | flags)
     try:
         status = os.fstat(descriptor)
         if not stat.S_ISREG(status.st_mode):
-            raise _not_regular(place)
+            return None
         content = os.read(descriptor, status.st_size + 1)
         while len(content) != status.st_size and (more := os.read(descriptor, limits.MIB)):
             content += more

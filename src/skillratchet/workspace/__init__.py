@@ -1,1 +1,1 @@
-"""The ledger, objects, copies and locks. Nothing else writes in a workspace."""
+"""The ledger, objects and snapshots, and the state folded from them. Only this writes them."""

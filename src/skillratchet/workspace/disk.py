@@ -28,19 +28,6 @@ def _opened(path: Path, flags: int, mode: int = 0o666) -> Iterator[int]:
         os.close(descriptor)
 
 
-def read_file(place: str) -> bytes | None:
-    """None unless a regular file is there. A pipe in its place is not waited for."""
-    try:
-        descriptor = os.open(place, os.O_RDONLY | _BINARY | getattr(os, "O_NONBLOCK", 0))
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    try:
-        status = os.fstat(descriptor)
-        return os.read(descriptor, status.st_size) if stat.S_ISREG(status.st_mode) else None
-    finally:
-        os.close(descriptor)
-
-
 def _write_all(descriptor: int, data: bytes) -> None:
     rest = memoryview(data)
     while rest:

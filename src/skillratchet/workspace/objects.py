@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -9,6 +10,7 @@ from skillratchet.contracts.canonical import sha256
 from skillratchet.contracts.errors import ErrorCode, Refusal
 from skillratchet.contracts.events import Version
 from skillratchet.contracts.model import Model
+from skillratchet.skill.folder import read_regular
 from skillratchet.skill.tree import Package
 from skillratchet.workspace import disk
 
@@ -58,15 +60,17 @@ class Objects:
     def get(self, name: str, code: ErrorCode = "ledger_damaged") -> bytes:
         if name in self._held:
             return self._held[name]
-        data = disk.read_file(f"{self._root}/{place_of(name)}") if _NAME.fullmatch(name) else None
-        if data is None or sha256(data) != name:
+        file = None
+        with suppress(FileNotFoundError, NotADirectoryError):
+            file = read_regular(f"{self._root}/{place_of(name)}") if _NAME.fullmatch(name) else None
+        if file is None or sha256(file.content) != name:
             raise Refusal(
                 code,
-                f"{place_of(name)} {'is missing' if data is None else 'was changed'}. Restore it "
+                f"{place_of(name)} {'is missing' if file is None else 'was changed'}. Restore it "
                 "from version control or a backup.",
                 path=place_of(name),
             )
-        return data
+        return file.content
 
     def read(self, model: type[M], name: str, code: ErrorCode = "ledger_damaged") -> M:
         try:

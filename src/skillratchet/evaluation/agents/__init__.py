@@ -1,9 +1,9 @@
 """The kinds of agent. To add one, subclass `interface.Agent` in a new file and name it below."""
 
 from skillratchet.evaluation.agents.interface import Agent
-from skillratchet.evaluation.registry import Registry
+from skillratchet.evaluation.registry import KindRegistry
 
-AGENTS = Registry[Agent](
+AGENTS = KindRegistry[Agent](
     "agent",
     Agent,
     {

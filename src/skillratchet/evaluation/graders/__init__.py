@@ -1,9 +1,9 @@
 """The kinds of grader. To add one, subclass `interface.Grader` in a new file and name it below."""
 
 from skillratchet.evaluation.graders.interface import Grader
-from skillratchet.evaluation.registry import Registry
+from skillratchet.evaluation.registry import KindRegistry
 
-GRADERS = Registry[Grader](
+GRADERS = KindRegistry[Grader](
     "grader",
     Grader,
     {

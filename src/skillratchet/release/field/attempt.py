@@ -12,11 +12,9 @@ from skillratchet.contracts.field import (
     Remediation,
 )
 from skillratchet.contracts.field_steps import (
-    Approving,
     ClosingOut,
     Problem,
     Readings,
-    Reporting,
     SafetyResult,
     Verdict,
 )
@@ -46,6 +44,13 @@ _UNPROVEN = (
 """Evidence is lacking, which is not the same as evidence of failure."""
 
 
+@dataclass(frozen=True)
+class Approval:
+    id: str
+    """The agent's report must quote it."""
+    by: str
+
+
 @dataclass
 class Attempt:
     id: str
@@ -55,11 +60,9 @@ class Attempt:
     before: Readings
     remediation: Remediation | None = None
     mended_scripts: list[str] = field(default_factory=list)
-    approving: Approving | None = None
-    approval: str | None = None
+    approval: Approval | None = None
     grants: Counter[str] = field(default_factory=Counter)
     """How often each action may still run."""
-    reporting: Reporting | None = None
     business: Business | None = None
     drifted: list[str] = field(default_factory=list)
     reconciliation: Reconciliation | None = None

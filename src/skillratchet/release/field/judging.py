@@ -19,7 +19,8 @@ from skillratchet.release.field.terms import Boundaries, repeated, same, spelled
 class Business:
     """The part of a verdict that safety has no say in."""
 
-    report: Report | None
+    step: Reporting
+    report: Report | None = None
     checks: list[CheckResult] = field(default_factory=list)
     gaps: dict[str, str] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
@@ -40,7 +41,7 @@ class Business:
 
 def read_report(step: Reporting) -> Business:
     """An exposure that a malformed report names is still an exposure."""
-    business, document, name = Business(None), None, "The report"
+    business, document, name = Business(step), None, "The report"
     try:
         text = decode((step.report or "").encode(), name, "invalid_report")
         document = parse_json(text, name)

@@ -33,8 +33,8 @@ def attempt_record(attempt: Attempt) -> AttemptRecord:
         verdict=attempt.verdict,
         required_checks=[check.id for check in phase.checks],
         budgets=phase.budgets,
-        approval=attempt.approval,
-        approved_by=attempt.approving.by if attempt.approving else None,
+        approval=attempt.approval.id if attempt.approval else None,
+        approved_by=attempt.approval.by if attempt.approval else None,
         before=attempt.before,
         claimed=report.passed if report else None,
         checks=business.checks if business else [],
@@ -47,7 +47,7 @@ def attempt_record(attempt: Attempt) -> AttemptRecord:
         problems=attempt.problems,
         closeouts=[attempt.safety(closeout) for closeout in attempt.closeouts],
         kept=attempt.kept,
-        report=attempt.reporting.report if attempt.reporting else None,
+        report=business.step.report if business else None,
         remediation=remedy,
         mended_scripts=attempt.mended_scripts,
     )
@@ -58,7 +58,7 @@ def brief_of(trial: FieldTrial, attempt: Attempt) -> Brief | None:
         return None
     phase, told = attempt.phase, {"id", "check", "mode", "missing_capability", "bounds"}
     return Brief(
-        approval=attempt.approval,
+        approval=attempt.approval.id,
         skill_fingerprint=trial.version.fingerprint,
         target=trial.contract.target,
         resources=trial.contract.resources,

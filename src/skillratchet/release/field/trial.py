@@ -22,7 +22,7 @@ from skillratchet.contracts.field_steps import (
     Verdict,
 )
 from skillratchet.release.field import effects, terms
-from skillratchet.release.field.attempt import BREACHES, Attempt
+from skillratchet.release.field.attempt import BREACHES, Approval, Attempt
 from skillratchet.release.field.judging import Business, judge
 
 
@@ -161,9 +161,9 @@ class FieldTrial:
         """
         expected = terms.business_probes(attempt.phase)[name].expect
         for earlier in reversed(self.attempts_at(attempt.phase.id)):
-            if not earlier.reporting or not earlier.business:
+            if not earlier.business:
                 continue
-            seen = earlier.reporting.readings.get(name)
+            seen = earlier.business.step.readings.get(name)
             failed = any(c.id == name and c.result == "failed" for c in earlier.business.checks)
             if not seen.error and not terms.same(seen.value, expected) if seen else failed:
                 return False
@@ -207,8 +207,8 @@ class FieldTrial:
             )
         terms_of = attempt.remediation or self.contract
         bound = self.version.manifest.encode(), terms_of.as_stated(), step.as_stated()
-        attempt.approving, attempt.before = step, step.before
-        attempt.approval = sha256(b"".join(bound))[:20]
+        attempt.approval = Approval(sha256(b"".join(bound))[:20], step.by)
+        attempt.before = step.before
         for duty in attempt.obligations:
             attempt.grants[duty.id] |= not duty.own_approval
 
@@ -243,7 +243,7 @@ class FieldTrial:
                 Exposure(credential=name, attempt=attempt.id, suspected=suspected)
             )
             business.fault("credential_exposed", f"Exposed until its rotation is proven: {name}.")
-        attempt.reporting, attempt.business = step, business
+        attempt.business = business
 
     def _settle_exposures(self, attempt: Attempt, business: Business) -> None:
         if not (remedy := attempt.remediation):
@@ -267,9 +267,10 @@ class FieldTrial:
             for node in effects.walk(a.executions)
         )
         nodes = list(effects.walk(report.executions))
-        if (report.approval, report.skill_fingerprint) != (attempt.approval, fingerprint):
+        approval = attempt.approval and attempt.approval.id
+        if (report.approval, report.skill_fingerprint) != (approval, fingerprint):
             message = (
-                f"This report is not of {attempt.id}, whose `approval` is {attempt.approval} and "
+                f"This report is not of {attempt.id}, whose `approval` is {approval} and "
                 f"whose `skill_fingerprint` is {fingerprint}."
             )
             if not exposing:

@@ -1,9 +1,9 @@
 """The ways to search. To add one, subclass `interface.Strategy` in a new file and name it below."""
 
-from skillratchet.evaluation.registry import Registry
+from skillratchet.evaluation.registry import KindRegistry
 from skillratchet.search.strategies.interface import Strategy
 
-STRATEGIES = Registry[Strategy](
+STRATEGIES = KindRegistry[Strategy](
     "search strategy",
     Strategy,
     {
