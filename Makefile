@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo demo-llm test lint wheel-check bench bench-controller bench-search clean
+.PHONY: demo demo-llm test lint wheel-check bench bench-statistics bench-controller bench-search clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python demo/run.py
@@ -23,7 +23,11 @@ lint: $(VENV)/.installed-dev
 wheel-check: $(VENV)/.installed-dev
 	bash .ci/check-wheel $(BIN)/python
 
-bench: bench-controller bench-search
+bench: bench-statistics bench-controller bench-search
+
+bench-statistics: $(VENV)/.installed
+	$(BIN)/python -m benchmarks.power
+	$(BIN)/python -m benchmarks.reruns
 
 bench-controller: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.controller

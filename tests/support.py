@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.data import data_file
 from skillratchet import fingerprint
 from skillratchet.cli.app import run
 from skillratchet.contracts.canonical import canonical, sha256
@@ -75,9 +76,7 @@ def missing(reason):
 
 def reference_data(name):
     """Third-party data that cannot be committed."""
-    folder = os.environ.get("SKILLRATCHET_TEST_DATA")
-    path = Path(folder or CHECKOUT.parent / "shared") / name
-    if not path.exists():
+    if not (path := data_file(name)).exists():
         missing(f"{name} is not in the folder that SKILLRATCHET_TEST_DATA names")
     return path
 

@@ -8,8 +8,9 @@ from dataclasses import asdict
 from multiprocessing import Pool
 from pathlib import Path
 
+from benchmarks.data import TERMINAL_BENCH, data_file
 from benchmarks.search import futility, ours, peers, tables
-from benchmarks.search.worlds import SETTINGS, Outcome, World, real_results
+from benchmarks.search.worlds import SETTINGS, Outcome, World
 
 REPORTED = 1000
 """The first seed to report on. Tune on those below it."""
@@ -79,8 +80,10 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="a file of finished nights, to resume from")
     parser.add_argument("--plot", type=Path, help="where to write the plot")
     flags = parser.parse_args()
-    if "fitted" in flags.worlds and not real_results().is_file():
-        print(f"Skipping the fitted world: {real_results()} is not there.", file=sys.stderr)
+    if "fitted" in flags.worlds and not data_file(TERMINAL_BENCH).is_file():
+        print(
+            f"Skipping the fitted world: {data_file(TERMINAL_BENCH)} is not there.", file=sys.stderr
+        )
         flags.worlds.remove("fitted")
     first = 0 if flags.tuning else REPORTED
     # The command line collects garbage as seldom.

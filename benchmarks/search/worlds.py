@@ -5,15 +5,15 @@ methods, but for its three target train cases, which are drawn by how often its 
 """
 
 import csv
-import os
 from collections import Counter
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from pathlib import Path
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
+
+from benchmarks.data import TERMINAL_BENCH, data_file
 
 PROPOSAL_CALLS = 5
 UNSEEN = 4000
@@ -47,17 +47,11 @@ SETTINGS = {
 }
 
 
-def real_results() -> Path:
-    checkout = Path(__file__).resolve().parents[2]
-    data = Path(os.environ.get("SKILLRATCHET_TEST_DATA", checkout.parent / "shared"))
-    return data / "real-results" / "terminal-bench-trials.csv"
-
-
 @cache
 def fitted_logits() -> tuple[float, float]:
     """The mean and spread of normal logits that best explain each system's passes on each task."""
     passes, trials = Counter(), Counter()
-    with real_results().open(newline="") as stream:
+    with data_file(TERMINAL_BENCH).open(newline="") as stream:
         for row in csv.DictReader(stream):
             trials[row["system"], row["case_id"]] += 1
             passes[row["system"], row["case_id"]] += row["passed"] == "1"

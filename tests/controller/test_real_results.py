@@ -3,18 +3,24 @@
 import csv
 import itertools
 import statistics
-from collections import defaultdict
 
 import pytest
 from scipy.stats import binomtest
 
-from skillratchet import Experiment, Selection, compare, plan
-from tests.support import OBJECTIVE, cli, codes, reference_data, write, write_rows
+from benchmarks.data import TERMINAL_BENCH as TERMINAL
+from benchmarks.reruns import OBJECTIVE, decide_rerun, write_runs
+from skillratchet import Selection, compare, plan
+from skillratchet.contracts.objective import Objective
+from skillratchet.importers.results import read_results
+from skillratchet.rules.evidence import evidence_of_pairing
+from skillratchet.rules.gate import decide
+from skillratchet.rules.noise import measured_noise
+from skillratchet.rules.pairing import pair_runs
+from skillratchet.rules.thresholds import validation_thresholds
+from skillratchet.rules.versions import current_rules
+from tests.support import cli, codes, reference_data
 
-TERMINAL, SWE = (
-    "real-results/terminal-bench-trials.csv",
-    "real-results/swebench-verified-bash-only.csv",
-)
+SWE = "real-results/swebench-verified-bash-only.csv"
 BROKEN = "20250825_swe-agent-mini_claude-4-sonnet"
 
 
@@ -23,41 +29,32 @@ def rows_of(name):
         return list(csv.DictReader(stream))
 
 
-def runs(folder, empty):
-    """A file for each system and trial."""
-    grouped, files = defaultdict(list), defaultdict(list)
-    for row in rows_of(TERMINAL):
-        grouped[row["system"], row["trial"]].append({**row, "passed": row["passed"] or empty})
-    for (system, trial), rows in sorted(grouped.items()):
-        files[system].append(write_rows(folder / f"{system}-{trial}.csv", rows))
-    return files
+def runs(folder, no_verdict):
+    return write_runs(reference_data(TERMINAL), folder, no_verdict)
 
 
-def test_the_gate_promotes_at_most_six_percent_of_reruns(lab):
-    objective, candidate = write(lab.root / "objective.json", OBJECTIVE), lab.root / "edit"
-    write(
-        candidate / "SKILL.md",
-        (lab.skill / "SKILL.md").read_text() + "An edit that does nothing.\n",
-    )
-    for name in ("references/notes.md", "scripts/tool.py"):
-        write(candidate / name, (lab.skill / name).read_text())
-    decisions = []
-    for files in runs(lab.root, "0").values():
+def loaded(files):
+    return [read_results(path, None, Selection()).run for path in files]
+
+
+def test_the_gate_promotes_at_most_six_percent_of_reruns(tmp_path):
+    """`benchmarks.reruns` takes every pair through a workspace. Here only the promoted ones go."""
+    thresholds = validation_thresholds(current_rules(), Objective.model_validate(OBJECTIVE))
+    decisions = {}
+    for files in runs(tmp_path, "0").values():
+        by_file = dict(zip(files, loaded(files), strict=True))
         for parent, other in itertools.permutations(files, 2):
-            experiment = Experiment(lab.path(), lab.skill)
-            experiment.init(objective, baseline_results=parent)
-            name = experiment.stage(candidate, "Nothing").candidate_id
-            decisions.append(
-                experiment.decide(name, parent_results=parent, candidate_results=other)
-            )
+            evidence = evidence_of_pairing(pair_runs(by_file[parent], by_file[other]), "imported")
+            decisions[parent, other] = decide(thresholds, evidence, (0, 0))
+    promoted = [pair for pair, decision in decisions.items() if decision.accepted]
     assert len(decisions) == 260
-    assert sum(decision.accepted for decision in decisions) == 12 <= 0.06 * 260
-    assert sum(decision.gain > 0 for decision in decisions) == 115
-    two_sided = [decision.statistics.two_sided for decision in decisions]
-    assert (sum(p.exact < 0.05 for p in two_sided), sum(p.mid_p < 0.05 for p in two_sided)) == (
-        8,
-        14,
-    )
+    assert len(promoted) == 12 <= 0.06 * 260
+    assert sum(decision.gain > 0 for decision in decisions.values()) == 115
+    two_sided = [decision.statistics.two_sided for decision in decisions.values()]
+    assert sum(p.exact < 0.05 for p in two_sided) == 8
+    assert sum(p.mid_p < 0.05 for p in two_sided) == 14
+    for pair in promoted:
+        assert decide_rerun(*pair).statistics == decisions[pair].statistics
 
 
 def test_a_broken_run_is_refused_not_rejected(lab):
@@ -72,14 +69,16 @@ def test_a_broken_run_is_refused_not_rejected(lab):
 
 
 @pytest.mark.parametrize(("empty", "mean"), [("0", 0.133), ("", 0.129)])
-def test_plan_reproduces_the_flip_rates(tmp_path, monkeypatch, empty, mean):
-    from skillratchet.stats import power
-
-    monkeypatch.setattr(power, "trials_for", lambda design, gain: None)  # slow, and not at issue
+def test_plan_reproduces_the_flip_rates(tmp_path, empty, mean):
+    every = list(runs(tmp_path, empty).values())
     systems = [
-        [plan(*pair).noise.flip_rate for pair in itertools.combinations(files, 2)]
-        for files in runs(tmp_path, empty).values()
+        [
+            measured_noise(current_rules(), *pair, None).flip_rate
+            for pair in itertools.combinations(loaded(files), 2)
+        ]
+        for files in every
     ]
+    assert plan(*every[0][:2]).noise.flip_rate == pytest.approx(systems[0][0])
     rates = [rate for system in systems for rate in system]
     assert statistics.fmean(rates) == pytest.approx(mean, abs=0.0005)
     if empty:
