@@ -1,6 +1,5 @@
 """The paired comparison of two runs, as `compare` reports it: an effect, a verdict and caveats."""
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
@@ -18,7 +17,7 @@ from skillratchet.rules.effect import (
     unit_for,
     usable,
 )
-from skillratchet.rules.identity import differences, identity_of
+from skillratchet.rules.identity import differences, identity_of, name_notices
 from skillratchet.rules.measures import missing_metric, shared_columns
 from skillratchet.rules.pairing import (
     Pairing,
@@ -148,21 +147,3 @@ def _pairing_notices(parent: Run, candidate: Run, pairing: Pairing) -> Iterator[
     for key in differences(one, other):
         message = f"The {key.removesuffix('_fingerprint')} differs: {one[key]} and {other[key]}."
         yield Notice(code="identity_differs", message=message)
-
-
-def name_notices(parent: Source, candidate: Source) -> Iterator[Notice]:
-    """Nothing in most result files says which skill was run, but their names often hint at it."""
-    old, new = (
-        {"parent", "baseline", "old", "before", "without"},
-        {"candidate", "best", "new", "after", "with"},
-    )
-    one, other = (
-        set(re.findall("[a-z]+", f"{s.name} {s.arm}".lower())) for s in (parent, candidate)
-    )
-    if (one - other) & new and (other - one) & old:
-        names = [
-            source.name if parent.name != candidate.name else source.arm
-            for source in (parent, candidate)
-        ]
-        message = f"The parent is {names[0]} and the candidate is {names[1]}. Are they swapped?"
-        yield Notice(code="arms_look_swapped", message=message)

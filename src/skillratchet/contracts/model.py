@@ -1,6 +1,5 @@
 """The base of every model, and validation errors restated for the file's author."""
 
-import difflib
 import reprlib
 from typing import Annotated, Any, TypeVar, get_args
 
@@ -74,6 +73,8 @@ def _explain(model: type[BaseModel], error: ErrorDetails) -> str:
     location = tuple(part for part in error["loc"] if part not in (BUILT_IN, OPEN_FORM))
     place = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in location).lstrip(".")
     if error["type"] == "extra_forbidden":
+        import difflib
+
         known = _keys_at(model, location[:-1])
         close = difflib.get_close_matches(str(location[-1]).lower(), known, n=1)
         mend = f"did you mean `{close[0]}`?" if close else f"known keys: {', '.join(known)}"

@@ -1,14 +1,16 @@
 """Rejected ideas: this experiment's and its predecessors'."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from skillratchet.contracts.decision import Decision
 from skillratchet.contracts.errors import Refusal, clip
 from skillratchet.contracts.events import Rejection, Staged, Version
 from skillratchet.skill.patch import git_patch
-from skillratchet.skill.signature import Signature, same_idea
 from skillratchet.workspace.handle import Workspace
+
+if TYPE_CHECKING:
+    from skillratchet.skill.signature import Signature
 
 
 class RejectedIdea(NamedTuple):
@@ -36,9 +38,11 @@ def patch_of(workspace: Workspace, idea: Staged | Rejection) -> str:
 
 
 def earlier_rejection(
-    workspace: Workspace, version: Version, signature: Signature
+    workspace: Workspace, version: Version, signature: "Signature"
 ) -> RejectedIdea | None:
     """The latest rejection of this same package or this same change."""
+    from skillratchet.skill.signature import Signature, same_idea  # `decide` does without it
+
     for earlier in reversed(list(rejections(workspace))):
         if earlier.idea.candidate == version or same_idea(
             signature, workspace.read(Signature, earlier.idea.signature)

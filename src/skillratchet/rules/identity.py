@@ -1,10 +1,12 @@
 """What an evaluation was made with, and whether two evaluations are the same one."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 
 from skillratchet.contracts.canonical import canonical, sha256
 from skillratchet.contracts.errors import clip
-from skillratchet.contracts.runs import Run
+from skillratchet.contracts.model import Notice
+from skillratchet.contracts.runs import Run, Source
 from skillratchet.rules.labels import changed_identity
 
 Identity = dict[str, str]
@@ -37,3 +39,21 @@ def require_same(
         raise changed_identity(
             source, f"{what} ({key}), where {than} has {clip(frozen[key])!r}", key
         )
+
+
+def name_notices(parent: Source, candidate: Source) -> Iterator[Notice]:
+    """Nothing in most result files says which skill was run, but their names often hint at it."""
+    old, new = (
+        {"parent", "baseline", "old", "before", "without"},
+        {"candidate", "best", "new", "after", "with"},
+    )
+    one, other = (
+        set(re.findall("[a-z]+", f"{s.name} {s.arm}".lower())) for s in (parent, candidate)
+    )
+    if (one - other) & new and (other - one) & old:
+        names = [
+            source.name if parent.name != candidate.name else source.arm
+            for source in (parent, candidate)
+        ]
+        message = f"The parent is {names[0]} and the candidate is {names[1]}. Are they swapped?"
+        yield Notice(code="arms_look_swapped", message=message)

@@ -7,7 +7,6 @@ import re
 import shutil
 import subprocess
 import tempfile
-import tomllib
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
@@ -46,6 +45,8 @@ def _json(content: bytes) -> None:
 
 
 def _toml(content: bytes) -> None:
+    import tomllib
+
     tomllib.loads(as_text(content) or "\0")
 
 

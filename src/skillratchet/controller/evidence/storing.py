@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-from skillratchet.analysis.compare import name_notices
 from skillratchet.contracts.errors import Refusal, count, join_truncated
 from skillratchet.contracts.events import Submission
 from skillratchet.contracts.model import Notice
@@ -12,6 +11,7 @@ from skillratchet.controller.validation import validation_cases
 from skillratchet.importers.collect import Imported, is_given_twice
 from skillratchet.importers.documents import parse_report
 from skillratchet.rules import labels
+from skillratchet.rules.identity import name_notices
 from skillratchet.rules.matching import CaseIndex
 from skillratchet.skill.secrets import redacted
 from skillratchet.workspace.handle import Workspace
