@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from typing import get_args
 
 import pytest
@@ -16,6 +17,8 @@ from skillratchet.contracts.objective import Objective
 from skillratchet.importers.documents import read_objective
 from skillratchet.skill.checks import findings
 from skillratchet.skill.folder import read_skill
+from tests.nights import cases
+from tests.plugins import install
 from tests.support import CHECKOUT, cli, write
 
 DOCS = CHECKOUT / "docs"
@@ -104,3 +107,14 @@ echo 'I added {two} topics. {"hypothesis": "Two topics", "repairs": ["train-2-0"
     monkeypatch.setenv("PATH", f"{world.root / 'bin'}{os.pathsep}{os.environ['PATH']}")
     night = world.do("run", *world.start, "--proposer-command", "sh propose.sh", "--max-calls", 114)
     assert night["accepted_candidates"] == 1
+
+
+def test_the_plugin_recipe(make_world, tmp_path, monkeypatch):
+    page = (DOCS / "plugins.md").read_text()
+    [code], [project] = blocks(page, "python"), blocks(page, "toml")
+    points = tomllib.loads(project)["project"]["entry-points"]
+    install(monkeypatch, tmp_path / "site", "my_graders", code, points)
+    for words, rate in ((20, 1), (0, 0)):
+        grader = {"kind": "short", "max_words": words}
+        world = make_world(f"w{words}", rows=cases()[10:12], grader=grader).begin()
+        assert world.do("evaluate")["metrics"]["task_success_rate"] == rate
