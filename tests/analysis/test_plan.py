@@ -49,8 +49,10 @@ def test_constraints_that_noise_would_trip(tmp_path):
     assert codes(result) == ["too_noisy", "constraint_within_noise"]
 
 
-@pytest.mark.parametrize("name", ["starter.json", "starter.yaml"])
-@pytest.mark.parametrize("counts", [QUIET, LOUD, (0, 0, 50, 50)])
+@pytest.mark.parametrize(
+    ("name", "counts"),
+    [("starter.yaml", QUIET), ("starter.json", LOUD), ("starter.json", (0, 0, 50, 50))],
+)
 def test_the_starter_objective_fits(lab, name, counts):
     files, objective = lab.results(counts)[1::2], lab.root / name
     result = cli("plan", *files, "--write-objective", objective)

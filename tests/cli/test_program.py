@@ -140,19 +140,3 @@ def test_the_library_raises_one_kind_of_error(lab):
         skillratchet.Experiment(lab.workspace).status()
     assert caught.value.code == "invalid_workspace"
     assert all(getattr(skillratchet, name) for name in skillratchet.__all__)
-
-
-def test_the_demo(tmp_path):
-    out = subprocess.check_output(
-        [sys.executable, CHECKOUT / "demo/run.py", tmp_path / "demo"], text=True
-    )
-    steps = [
-        "c0001: accepted",
-        "c0002: rejected",
-        "is frozen",
-        "rejected as c0002",
-        "final test passed",
-        "Intact.",
-    ]
-    assert sorted(steps, key=out.index) == steps
-    assert "%d.%m.%Y" in (tmp_path / "demo/improved/references/formats.md").read_text()

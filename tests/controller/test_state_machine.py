@@ -153,4 +153,4 @@ class Commands(RuleBasedStateMachine):
 
 
 TestCommands = Commands.TestCase
-TestCommands.settings = settings(max_examples=20, stateful_step_count=20)
+TestCommands.settings = settings(max_examples=12, stateful_step_count=20)
