@@ -50,10 +50,8 @@ def open_candidate(state: State, candidate_id: str) -> Staged:
             parent_fingerprint=staged.parent.fingerprint,
             best_fingerprint=state.best.fingerprint,
         )
-    manifest = staged.candidate.manifest  # quicker to compare than a version, and as exact
-    for other in state.candidates.values():
-        same = other.staged.candidate.manifest == manifest
-        if same and other.status == "rejected" and other.decision and not staged.new_evidence:
+    for other in state.by_manifest[staged.candidate.manifest]:
+        if other.status == "rejected" and other.decision and not staged.new_evidence:
             raise memory.already_rejected(memory.RejectedIdea(other.staged, other.decision))
     return staged
 

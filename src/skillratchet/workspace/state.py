@@ -41,6 +41,8 @@ class State:
     newest_rules: int = 1
     """The highest version that an event has named."""
     candidates: dict[str, Candidate] = field(default_factory=dict)
+    by_manifest: dict[str, list[Candidate]] = field(default_factory=lambda: defaultdict(list))
+    """The candidates that have the same bytes, oldest first."""
     lineage: list[Staged] = field(default_factory=list)
     """The accepted candidates, oldest first."""
     validations: list[events.Judged] = field(default_factory=list)
@@ -154,7 +156,8 @@ class State:
         if isinstance(event, events.Versioned):
             self.newest_rules = max(self.newest_rules, event.rules)
         if isinstance(event, Staged):
-            self.candidates[event.candidate_id] = Candidate(event)
+            self.candidates[event.candidate_id] = candidate = Candidate(event)
+            self.by_manifest[event.candidate.manifest].append(candidate)
             self.progress.staged += 1
             self.progress.undecided += 1
         elif isinstance(event, events.Judged):
