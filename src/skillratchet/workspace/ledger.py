@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from io import BytesIO
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
@@ -18,7 +19,7 @@ _KEYS = {"format", "seq", "prev", "time", "tool", "event", "data", "hash"}
 _OPENING, _AFTER_DATA = b'{"data":', b',"event":"'
 _ENVELOPE = re.compile(
     rb',"event":"(\w+)","format":%d(,"hash":"(\w+)"),"prev":"(\w+)","seq":([1-9]\d{0,17}),'
-    rb'"time":"([\w:-]*)","tool":"([\w.+-]*)"}' % FORMAT_VERSION
+    rb'"time":"([\w:-]*)","tool":"([\w.+-]*)"}\n' % FORMAT_VERSION
 )
 
 
@@ -59,17 +60,16 @@ def parse_ledger(data: bytes, known: Ledger | None = None, *, strict: bool = Fal
     """
     if known is None or not known.ends_line or not data.startswith(known.data):
         known = Ledger()
-    *lines, tail = data[len(known.data) :].split(b"\n")
+    tail = data[data.rfind(b"\n") + 1 :]
     # No part of a line is JSON, so a tail that parses is a whole line that lost only its ending.
-    if _loads(tail) is not None:
-        lines, tail = [*lines, tail], b""
-    records = list(known.records)
-    for number, line in enumerate(lines, known.data.count(b"\n") + 1 if lines else 0):
-        if line and not line.isspace():
+    whole = data if _loads(tail) is not None else data.removesuffix(tail)
+    records, unread = list(known.records), whole[len(known.data) :]
+    for number, line in enumerate(BytesIO(unread), known.data.count(b"\n") + 1 if unread else 0):
+        if not line.isspace():
             last = records[-1] if records else None
             quick = _sound_record(line, last) if last and not strict else None
-            records.append(quick or _record(line.rstrip(b"\r"), number, last))
-    return Ledger(records, data[: len(data) - len(tail)], torn=bool(tail))
+            records.append(quick or _record(line.rstrip(b"\r\n"), number, last))
+    return Ledger(records, whole, torn=len(whole) < len(data))
 
 
 def _next_line(last: Record | None, event: Event, time: str) -> tuple[Record, bytes]:
@@ -101,7 +101,7 @@ def _sound_record(line: bytes, last: Record) -> Record | None:
     if not line.startswith(_OPENING) or not (found := _ENVELOPE.fullmatch(line, start)):
         return None
     kind, _, digest, previous, seq, time, tool = map(bytes.decode, found.groups())
-    unsealed = line[: found.start(2)] + line[found.end(2) :]
+    unsealed = line[: found.start(2)] + line[found.end(2) : -1]
     if (sha256(unsealed), previous, int(seq)) != (digest, last.hash, last.seq + 1):
         return None
     try:
