@@ -12,12 +12,14 @@ from skillratchet.contracts.events import Event
 from skillratchet.controller.validation import parent_pool
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.journal import Journal
+from skillratchet.workspace.state import State
 
 
-def purpose_behind(event: events.Judged | events.TestJudged) -> str:
+def purpose_behind(state: State, event: events.Judged | events.TestJudged) -> str:
     if isinstance(event, events.TestJudged):
         return FINAL_TEST
-    return purpose_of(event.candidate_id, "screen" if event.stage == "screen" else "validation")
+    name = state.candidate(event.candidate_id).staged.measured_as
+    return purpose_of(name, "screen" if event.stage == "screen" else "validation")
 
 
 class CallCheck:
@@ -56,7 +58,7 @@ class CallCheck:
     def _evidence(
         self, workspace: Workspace, event: events.Judged | events.TestJudged
     ) -> Iterator[str]:
-        evaluation, purpose = workspace.objective.evaluation, purpose_behind(event)
+        evaluation, purpose = workspace.objective.evaluation, purpose_behind(workspace.state, event)
         # A pairwise verdict belongs to no single call, so only the calls' presence can be checked.
         relative = evaluation is not None and isinstance(evaluation.grader, PairwiseGrader)
         unbacked = set()

@@ -56,7 +56,7 @@ def cases_behind(
     else:
         runs = [workspace.run(name) for name in evidence.objects]
     if outputs and evidence.origin == "measured":
-        runs = [_with_outputs(run, purpose_behind(event), outputs) for run in runs]
+        runs = [_with_outputs(run, purpose_behind(workspace.state, event), outputs) for run in runs]
     return pair_runs(*runs).cases if runs else []
 
 

@@ -100,6 +100,7 @@ def _staged(workspace: Workspace, event: events.Staged) -> Event:
             "parent": state.best,
             "candidate": candidate.version(),
             "diff": diff,
+            "same_as": state.staged_before(event.candidate),
         }
     )
 

@@ -1,10 +1,13 @@
 """Cases as people write them, and the text-free forms that manifests and workspaces keep."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import Field
 
 from skillratchet.contracts.canonical import label_key, one_spelling, text_digest
-from skillratchet.contracts.model import Model, SchemaVersion
+from skillratchet.contracts.model import Model, SchemaVersion, is_none
 from skillratchet.contracts.runs import CaseResult, Split
 
 C = TypeVar("C", "Case", CaseResult)
@@ -45,12 +48,13 @@ class Case:
             family=self.family,
             tags=self.tags,
             split=self.split,
+            files=files_digest(self.files),
         )
 
 
 @dataclass(frozen=True, slots=True)
 class CaseEntry:
-    """What identifies and groups a case. `input` and `expected` are digests."""
+    """What identifies and groups a case. `input`, `expected` and `files` are digests."""
 
     id: str
     input: str | None = None
@@ -58,6 +62,7 @@ class CaseEntry:
     family: str | None = None
     tags: tuple[str, ...] = ()
     split: Split | None = None
+    files: Annotated[str | None, Field(exclude_if=is_none)] = None
 
     def sealed(self) -> "CaseEntry":
         """The same entry with its names hashed too."""
@@ -66,7 +71,14 @@ class CaseEntry:
             input=self.input,
             family=self.family and label_digest(self.family),
             tags=tuple(map(label_digest, self.tags)),
+            files=self.files,
         )
+
+
+def files_digest(names: Iterable[str]) -> str | None:
+    """Stands for a case's attached files. One input over other files is another task."""
+    listing = "|".join(sorted({name.replace("\\", "/") for name in names}))
+    return text_digest(listing) if listing else None
 
 
 def label_digest(label: str) -> str:

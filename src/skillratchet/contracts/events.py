@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from skillratchet.contracts.decision import Decision, Origin
-from skillratchet.contracts.model import Hash, Model, Notice
+from skillratchet.contracts.model import Hash, Model, Notice, is_none
 from skillratchet.contracts.runs import Source
 
 CandidateId = Annotated[str, Field(pattern=r"^c[0-9]{4,}$")]
@@ -142,6 +142,16 @@ class Staged(Versioned):
     retest_of: str | None = None
     base: Hash | None = Field(None, description="The fingerprint that the edit was made on.")
     source: str | None = Field(None, description="Where `run` got it from.")
+    same_as: CandidateId | None = Field(
+        None,
+        exclude_if=is_none,
+        description="The first candidate with these bytes and this parent. They share results.",
+    )
+
+    @property
+    def measured_as(self) -> str:
+        """The candidate whose name this one's calls go under."""
+        return self.same_as or self.candidate_id
 
     @property
     def sizes(self) -> tuple[int, int]:

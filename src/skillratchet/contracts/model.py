@@ -38,6 +38,11 @@ class Notice(Model):
     message: str
 
 
+def is_none(value: object) -> bool:
+    """As a later field's `exclude_if`, this keeps the bytes of a value that does not set it."""
+    return value is None
+
+
 def _whole(value: object) -> object:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 

@@ -25,7 +25,7 @@ class Trial:
 
 @dataclass(frozen=True, slots=True)
 class CaseResult:
-    """A case and its trials by number. `input` and `expected` are digests, never text."""
+    """A case and its trials by number. `input`, `expected` and `files` are digests, never text."""
 
     id: str
     trials: dict[int, Trial]
@@ -34,6 +34,7 @@ class CaseResult:
     family: str | None = None
     tags: tuple[str, ...] = ()
     split: Split | None = None
+    files: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,5 +5,5 @@ TOOL_VERSION = "0.1.0"
 FORMAT_VERSION = 1
 """The layout of ledger lines and stored objects."""
 
-RULES_VERSION = 1
+RULES_VERSION = 2
 """The rules that new events are made under. `rules.versions` holds these and all earlier ones."""

@@ -105,6 +105,7 @@ def stage(
             retest_of=earlier.idea.candidate_id if earlier else None,
             base=base.fingerprint if base else None,
             source=proposal.source,
+            same_as=state.staged_before(version),
         )
         notices += [
             *_history_notices(workspace, event, candidate),

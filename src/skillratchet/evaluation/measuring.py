@@ -60,7 +60,7 @@ def failed_screen(evaluator: Evaluator, staged: Staged) -> Measurement | None:
         or not screen.is_screened(workspace.objective, staged)
     ):
         return None
-    rules, purpose = workspace.rules, purpose_of(staged.candidate_id, "screen")
+    rules, purpose = workspace.rules, purpose_of(staged.measured_as, "screen")
     arms, pairs = evaluator.arms(staged.parent, staged.candidate), list[TrialPair]()
     for number in range(1, rules.screen_rounds + 1):
         try:
@@ -80,7 +80,7 @@ def failed_screen(evaluator: Evaluator, staged: Staged) -> Measurement | None:
 
 def validate(evaluator: Evaluator, staged: Staged, *, stop_if_futile: bool = False) -> Measurement:
     """Run a candidate and its parent on the validation cases."""
-    workspace, purpose = evaluator.workspace, purpose_of(staged.candidate_id, "validation")
+    workspace, purpose = evaluator.workspace, purpose_of(staged.measured_as, "validation")
     thresholds = validation_thresholds(workspace.rules, workspace.objective)
     schedule, pool = schedule_for(workspace, staged), parent_pool(workspace)
     cases = scheduled(evaluator.suite, schedule, validation_cases(workspace))

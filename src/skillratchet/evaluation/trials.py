@@ -139,8 +139,10 @@ def runs_of(arms: Sequence[Arm], pairs: Sequence[TrialPair]) -> list[Run]:
         for pair in in_order:
             case = pair.case
             if case.id not in cases:
-                digest = case.entry().input
-                cases[case.id] = CaseResult(case.id, {}, digest, family=case.family, tags=case.tags)
+                entry = case.entry()
+                cases[case.id] = CaseResult(
+                    case.id, {}, entry.input, family=case.family, tags=case.tags, files=entry.files
+                )
             cases[case.id].trials[pair.number] = pair.trials[position]
         runs.append(Run("harness", list(cases.values()), skill_fingerprint=arm.version.fingerprint))
     return runs

@@ -14,7 +14,7 @@ from skillratchet.rules.matching import CaseIndex, match, names_of
 
 
 def entry_of(case: CaseResult) -> CaseEntry:
-    return CaseEntry(case.id, case.input, case.expected, case.family, case.tags)
+    return CaseEntry(case.id, case.input, case.expected, case.family, case.tags, files=case.files)
 
 
 def labelled(run: Run, entries: Sequence[CaseEntry]) -> Run:
@@ -38,6 +38,7 @@ def labelled(run: Run, entries: Sequence[CaseEntry]) -> Run:
                 family=entry.family or case.family or (entry.id if uses[entry.id] > 1 else None),
                 tags=tuple(dict.fromkeys((*entry.tags, *case.tags))),
                 split=entry.split or case.split,
+                files=entry.files or case.files,
             )
         )
     return replace(run, cases=cases)

@@ -4,11 +4,11 @@ A ledger event names the version that made it, and an audit replays it under tha
 released version is never edited. To change a rule:
 
 1. If it is not a field of `Rules` yet, add one, and give version 1 the value that it always had.
-2. Add `replace(RULES_1, version=2, ...)` to `VERSIONS`, stating only what differs.
+2. Add `replace(RULES_2, version=3, ...)` to `VERSIONS`, stating only what differs.
 3. Raise `RULES_VERSION`, so that new events are made under it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from skillratchet.contracts import version as tool
@@ -25,6 +25,10 @@ class Rules:
     # Staging.
     bytes_per_line: int
     """The bytes that an edit may change for each line in its budget, where that names none."""
+    forbidden_at_any_depth: bool
+    """Whether a `forbidden_paths` pattern also matches below the skill's root."""
+    same_bytes_share_results: bool
+    """Whether bytes that are staged again on one parent keep their earlier results."""
 
     # The gate.
     confidence: float
@@ -81,7 +85,9 @@ class Rules:
     drift_alpha: float
     """Two runs of one skill have drifted if their gap has a two-sided p-value up to this."""
 
-    # Lens review.
+    # Release evidence.
+    release_needs_known_results: bool
+    """Whether a check that crashed, or showed nothing, leaves a requirement unmet."""
     review_repeat_similarity: float
     """From 0 to 100: how alike a reviewer's point is to an earlier one when it only repeats it."""
     review_min_words: int
@@ -91,6 +97,8 @@ class Rules:
 RULES_1 = Rules(
     version=1,
     bytes_per_line=200,
+    forbidden_at_any_depth=False,
+    same_bytes_share_results=False,
     confidence=0.95,
     permute_unequal_trials=True,
     resampling=ResamplingLimits(
@@ -124,11 +132,20 @@ RULES_1 = Rules(
     stop_rules=("noise", "plateau", "budget", "family_share", "growth"),
     default_effect=0.10,
     drift_alpha=0.01,
+    release_needs_known_results=False,
     review_repeat_similarity=90,
     review_min_words=5,
 )
 
-VERSIONS = {rules.version: rules for rules in [RULES_1]}
+RULES_2 = replace(
+    RULES_1,
+    version=2,
+    forbidden_at_any_depth=True,
+    same_bytes_share_results=True,
+    release_needs_known_results=True,
+)
+
+VERSIONS = {rules.version: rules for rules in [RULES_1, RULES_2]}
 
 
 def rules_for(version: int) -> Rules:

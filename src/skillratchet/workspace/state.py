@@ -148,6 +148,12 @@ class State:
             )
         return candidate
 
+    def staged_before(self, version: Version) -> str | None:
+        """The first candidate that put these bytes against the present best."""
+        twins = self.by_manifest.get(version.manifest, [])
+        first = next((c.staged for c in twins if c.staged.parent == self.best), None)
+        return first.candidate_id if first and self.rules.same_bytes_share_results else None
+
     def apply(self, event: Event) -> None:
         """Raises a refusal if the event cannot follow this state."""
         too_late = self.verdict and not isinstance(event, _AFTER_A_VERDICT)

@@ -54,7 +54,7 @@ class OneAtATime(Strategy):
         evaluator, budget = self.evaluator, self.evaluator.budget
         needed = evaluator.suite.calls_for(len(validation_cases(self._workspace)))
         if waiting:
-            purpose = purpose_of(waiting.staged.candidate_id, "validation")
+            purpose = purpose_of(waiting.staged.measured_as, "validation")
             needed -= evaluator.runner.cache.calls_made(purpose)
         if (cap := budget.blocking(0, max(0, needed))) and cap.lifetime:
             raise OutOfBudgetError(cap)
