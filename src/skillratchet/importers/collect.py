@@ -127,7 +127,8 @@ def _add_trial(case: CaseResult, row: Row, unnumbered: bool) -> None:
         )
     if row.passed is None:
         # An error message can quote a key, and it is stored in a workspace that may be committed.
-        case.trials[number] = Trial(None, row.error and clip(redacted(row.error[:2000]), 200))
+        error = row.error and clip(redacted(row.error[:2000]), 200)
+        case.trials[number] = Trial(None, error, row.values or {})
     else:
         case.trials[number] = Trial(
             row.passed, None, row.values or {}, clip(row.output, 4000) or None

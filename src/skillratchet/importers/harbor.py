@@ -91,7 +91,7 @@ def _row(trial: dict[str, Any], scorer: str | None, request: Request) -> Row:
         passed=passed,
         error=error if passed is None else None,
         values=numbers(
-            score=reward,
+            score=None if passed is None else reward,
             tokens=_total(
                 [
                     dig(s, "agent_result", k)

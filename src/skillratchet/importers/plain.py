@@ -124,17 +124,26 @@ class _Reader:
         self._word = "line" if table.delimiter else "row"
         taken = {*layout.at.values(), layout.arm_at}
         keys = [(n, column_key(name)) for n, name in enumerate(table.header)]
+        graded = [row for _, row in rows if not self._broke(row)]
         # In a wide table the other columns are other arms, and nothing says whose a cost is.
         self._measures = [
             (n, key)
             for n, key in ([] if layout.wide else keys)
             if key and n not in taken and not key.startswith("unnamed")
-            if key in (*_MEASURES, "collision") or is_numeric([row[n] for _, row in rows])
+            if key in (*_MEASURES, "collision")
+            or is_numeric([row[n] for _, row in rows])
+            or is_numeric([row[n] for row in graded])
         ]
         numeric = [n for n, _ in self._measures] + [layout.at["passed"]]
         own = {n: decimal_mark(row[n] for _, row in rows) for n in numeric}
         usual = "." if table.delimiter in (",", "") else next(filter(None, own.values()), None)
         self._marks = {n: mark or usual for n, mark in own.items()}
+
+    def _broke(self, row: list[str]) -> bool:
+        if "error" in self._at and row[self._at["error"]].casefold() not in _NO_ERROR:
+            return True
+        cell = row[self._at["passed"]]
+        return columns.is_verdict(cell) and columns.verdict(cell) is None
 
     def constant(self, role: str) -> str | None:
         if role not in self._at:
@@ -159,7 +168,7 @@ class _Reader:
                 passed=passed,
                 trial=self._trial(cell.get("trial", ""), place),
                 error=error if failed else None,
-                values=None if passed is None else {**self._values(row, place), **values},
+                values={**self._values(row, place, broke=passed is None), **values},
                 input=cell.get("input", ""),
                 expected=cell.get("expected", ""),
                 family=cell.get("family") or None,
@@ -185,12 +194,15 @@ class _Reader:
                 "--pass-at",
             ) from None
 
-    def _values(self, row: list[str], place: str) -> dict[str, float]:
+    def _values(self, row: list[str], place: str, *, broke: bool) -> dict[str, float]:
+        """A run that broke still cost what it cost, but may have a word in place of a number."""
         values = {}
         for position, key in self._measures:
             if key == "collision" and columns.is_verdict(row[position]):
                 if (collided := columns.verdict(row[position])) is not None:
                     values[key] = float(collided)
+            elif broke and not is_numeric([row[position]]):
+                continue
             elif row[position].casefold() not in BLANKS:
                 values[key] = self._number(row, position, place, whole=key == "tokens")
         return values

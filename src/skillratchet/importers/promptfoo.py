@@ -136,7 +136,7 @@ def _row(record: dict[str, Any], text: str, scorer: str | None, request: Request
         passed=passed,
         error=text_of(record.get("error") or "no score") if passed is None else None,
         values=numbers(
-            score=score,
+            score=None if passed is None else score,
             tokens=dig(record, "tokenUsage", "total")
             or dig(record, "response", "tokenUsage", "total"),
             duration_ms=record.get("latencyMs"),
@@ -192,7 +192,7 @@ def _table_rows(table: Table, variables_end: int, start: int, source: str) -> It
         if status not in _STATUS:
             raise invalid(place, f"the status {row[start + 1]!r} is not PASS, FAIL or ERROR")
         passed = _STATUS[status]
-        score = "".join(row[start + 2 : start + 3]).replace(",", ".")
+        score = "" if passed is None else "".join(row[start + 2 : start + 3]).replace(",", ".")
         yield Row(
             case_id=(named and row[0]) or None,
             passed=passed,

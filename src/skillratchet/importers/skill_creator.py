@@ -148,7 +148,7 @@ def _row(
         passed=met / total >= (1 if threshold is None else threshold) if total else None,
         trial=number,
         error=None if total else "not graded",
-        values={**usage, "score": met / total} if total else None,
+        values={**usage, "score": met / total} if total else usage,
         input=text_of(dig(about, "prompt")),
         rubric=rubric,
         place=place,
