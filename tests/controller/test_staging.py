@@ -1,5 +1,6 @@
 import pytest
 
+from skillratchet.contracts import version
 from tests.support import NOISE, OBJECTIVE, SKILL, codes, tree, write
 
 
@@ -72,6 +73,17 @@ def test_usage_refusals(started):
 def test_paths_and_budgets(lab, objective, files, code, cause):
     lab.init(**objective)
     assert cause in lab.refused(code, "stage", *lab.stage_flags(files=files))
+
+
+@pytest.mark.parametrize("pattern", ["references/*.md", "terms.md", "*.md"])
+def test_a_forbidden_pattern_reaches_down_from_rules_2(lab, monkeypatch, pattern):
+    files = {"references/legal/terms.md": "No refunds.\n"}
+    with monkeypatch.context() as earlier:
+        earlier.setattr(version, "RULES_VERSION", 1)
+        lab.init(**budget(), forbidden_paths=[pattern])
+        lab.stage(files=files)
+    assert pattern in lab.refused("forbidden_path_changed", "stage", *lab.stage_flags(files=files))
+    assert lab.do("audit")["intact"]
 
 
 def test_a_budget_may_be_met_exactly(lab):

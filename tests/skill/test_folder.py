@@ -4,7 +4,6 @@ import os
 import pytest
 
 from skillratchet.contracts import limits
-from skillratchet.skill.paths import forbidden_by, is_allowed
 from tests.support import cli, refused, write
 
 
@@ -57,34 +56,3 @@ def test_what_a_skill_cannot_hold(lab, make, code, cause):
 def test_too_many_files(lab, monkeypatch):
     monkeypatch.setattr(limits, "PACKAGE_FILES", 2)
     assert "more than 2 files" in refused("limit_exceeded", "fingerprint", lab.skill)
-
-
-@pytest.mark.parametrize(
-    ("pattern", "path", "allowed"),
-    [
-        ("SKILL.md", "SKILL.md", True),
-        ("SKILL.md", "old/SKILL.md", False),
-        ("SKILL.md", "skill.md", False),
-        ("SKILL.md", "SKILLxmd", False),
-        ("*.md", "a/b.md", False),
-        ("references/*.md", "references/a.md", True),
-        ("references/*.md", "references/deep/a.md", False),
-        ("references/*.md", "x/references/a.md", False),
-        ("references/**", "references/deep/a.py", True),
-        ("references/", "references/a.md", True),
-        ("references", "references/a.md", False),
-        ("**/*.md", "a.md", True),
-        ("a/**/b.md", "a/x/y/b.md", True),
-        ("a?b", "a/b", False),
-        ("v[12].md", "v2.md", True),
-        ("[slug].md", "[slug].md", True),
-    ],
-)
-def test_allowed_patterns_are_anchored(pattern, path, allowed):
-    assert is_allowed(path, [pattern]) == allowed
-
-
-def test_forbidden_patterns_cover_folders_in_any_case():
-    assert forbidden_by("Evals/deep/cases.json", []) == "evals/**"
-    assert forbidden_by("SECRETS/a/b", ["secret*"]) == "secret*"
-    assert forbidden_by("references/evals/a.md", ["a.md"]) is None

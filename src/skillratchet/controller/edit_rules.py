@@ -7,7 +7,7 @@ from skillratchet.rules.thresholds import changed_bytes_limit
 from skillratchet.rules.versions import Rules
 from skillratchet.skill.diff import FileChange, file_changes, summarise
 from skillratchet.skill.markdown import sections
-from skillratchet.skill.paths import forbidden_by, is_allowed
+from skillratchet.skill.paths import forbidden_at_any_depth_by, forbidden_by, is_allowed
 from skillratchet.skill.tree import Package, changed_paths
 
 
@@ -20,7 +20,7 @@ def checked_edit(
             "no_candidate_change",
             "The candidate is the same as the best version. Save the edit, and check the path.",
         )
-    _check_paths(objective, paths)
+    _check_paths(rules, objective, paths)
     changes = file_changes(parent, candidate)
     diff = summarise(changes)
     _check_budget(rules, objective, diff, candidate.size - baseline_bytes)
@@ -38,9 +38,10 @@ def checked_edit(
     return changes, diff
 
 
-def _check_paths(objective: Objective, paths: list[str]) -> None:
+def _check_paths(rules: Rules, objective: Objective, paths: list[str]) -> None:
+    rule_for = forbidden_at_any_depth_by if rules.forbidden_at_any_depth else forbidden_by
     forbidden = {
-        path: rule for path in paths if (rule := forbidden_by(path, objective.forbidden_paths))
+        path: rule for path in paths if (rule := rule_for(path, objective.forbidden_paths))
     }
     if forbidden:
         listing = join_truncated(

@@ -1,10 +1,17 @@
-"""Path rules. Patterns are anchored at the skill's root; `*` stays in a folder, `**` crosses."""
+"""Which paths an edit may touch.
+
+A pattern is anchored at the skill's root, `*` stays in a folder, and `**` crosses folders. A
+forbidden pattern can also be read in its widest sense, so that a doubt counts for protection.
+"""
 
 import re
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from functools import cache
+from itertools import combinations
 
-ALWAYS_FORBIDDEN = "evals/**"
+_EVALS = "evals"
+ALWAYS_FORBIDDEN = f"{_EVALS}/**"
 _TOKEN = re.compile(r"(?:\*\*/)+|\*{2,}|\*|\?|\[!?[^\]/]+\]|.", re.DOTALL)
 
 
@@ -44,3 +51,29 @@ def forbidden_by(path: str, patterns: Iterable[str]) -> str | None:
         if any(map(_compiled(pattern, re.IGNORECASE).fullmatch, places)):
             return pattern
     return None
+
+
+def forbidden_at_any_depth_by(path: str, patterns: Iterable[str]) -> str | None:
+    """Like `forbidden_by`, but a match may start in any folder, and `*` may cross folders."""
+    parts = path.split("/")
+    stretches = [parts[start:end] for start, end in combinations(range(len(parts) + 1), 2)]
+    for pattern in (ALWAYS_FORBIDDEN, _EVALS, *patterns):
+        if any(_could_mean(pattern, stretch) for stretch in stretches):
+            return pattern
+    return None
+
+
+def _could_mean(pattern: str, names: list[str]) -> bool:
+    """Whether `pattern` matches by our rules, as one shell pattern, or one name at a time."""
+    path = "/".join(names)
+    steps = [step for step in pattern.split("/") if step not in ("", ".")]
+    return bool(
+        _compiled(pattern, re.IGNORECASE).fullmatch(path)
+        or _shell_match(path, pattern)
+        or (len(steps) == len(names) and all(map(_shell_match, names, steps)))
+    )
+
+
+def _shell_match(text: str, pattern: str) -> bool:
+    # Both are tried, because `[!a]` matches `A` only as it is written.
+    return fnmatchcase(text, pattern) or fnmatchcase(text.lower(), pattern.lower())
