@@ -31,9 +31,6 @@ def test_fingerprint_follows_the_published_recipe(tmp_path):
 @pytest.mark.parametrize(
     ("make", "code", "cause"),
     [
-        (lambda root: (root / "link").symlink_to("SKILL.md"), "symlink_not_allowed", "link"),
-        (lambda root: (root / "dir").symlink_to("scripts"), "symlink_not_allowed", "dir"),
-        (lambda root: (root / "gone").symlink_to("nowhere"), "symlink_not_allowed", "gone"),
         (lambda root: os.mkfifo(root / "pipe"), "invalid_skill_root", "FIFO"),
         (lambda root: write(root / "skill.md", "x"), "invalid_skill_root", "letter case"),
         (lambda root: write(root / "Scripts/a", "x"), "invalid_skill_root", "letter case"),

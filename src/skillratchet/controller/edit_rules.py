@@ -8,19 +8,20 @@ from skillratchet.rules.versions import Rules
 from skillratchet.skill.diff import FileChange, file_changes, summarise
 from skillratchet.skill.markdown import sections
 from skillratchet.skill.paths import forbidden_at_any_depth_by, forbidden_by, is_allowed
-from skillratchet.skill.tree import Package, changed_paths
+from skillratchet.skill.tree import Package, changed_paths, edited_paths
 
 
 def checked_edit(
     rules: Rules, objective: Objective, parent: Package, candidate: Package, baseline_bytes: int
 ) -> tuple[list[FileChange], DiffSummary]:
-    paths = changed_paths(parent, candidate)
+    paths = sorted({*changed_paths(parent, candidate), *edited_paths(parent, candidate)})
     if not paths:
         raise Refusal(
             "no_candidate_change",
             "The candidate is the same as the best version. Save the edit, and check the path.",
         )
-    _check_paths(rules, objective, paths)
+    _check_forbidden(rules, objective, paths)
+    _check_allowed(objective, parent, candidate)
     changes = file_changes(parent, candidate)
     diff = summarise(changes)
     _check_budget(rules, objective, diff, candidate.size - baseline_bytes)
@@ -38,7 +39,7 @@ def checked_edit(
     return changes, diff
 
 
-def _check_paths(rules: Rules, objective: Objective, paths: list[str]) -> None:
+def _check_forbidden(rules: Rules, objective: Objective, paths: list[str]) -> None:
     rule_for = forbidden_at_any_depth_by if rules.forbidden_at_any_depth else forbidden_by
     forbidden = {
         path: rule for path in paths if (rule := rule_for(path, objective.forbidden_paths))
@@ -52,7 +53,15 @@ def _check_paths(rules: Rules, objective: Objective, paths: list[str]) -> None:
             f"The edit changes {listing}. Put that back as it is in the best version.",
             paths=list(forbidden),
         )
-    if outside := [path for path in paths if not is_allowed(path, objective.allowed_paths)]:
+
+
+def _check_allowed(objective: Objective, parent: Package, candidate: Package) -> None:
+    """A file may be edited under any of its names, so a new link needs both its ends allowed."""
+    patterns, edited = objective.allowed_paths, edited_paths(parent, candidate)
+    mirrors = set(changed_paths(parent, candidate)).difference(edited)
+    by_another_name = {parent.origin(path) for path in mirrors if is_allowed(path, patterns)}
+    touched = sorted({*edited, *map(candidate.origin, edited)} - by_another_name)
+    if outside := [path for path in touched if not is_allowed(path, patterns)]:
         raise Refusal(
             "path_not_allowed",
             f"The edit changes {join_truncated(outside)}, but `allowed_paths` is "

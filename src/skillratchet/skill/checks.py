@@ -29,7 +29,7 @@ def findings(
 ) -> list[PackageFinding]:
     """Problems in the frontmatter and in the given files."""
     found = list(frontmatter_findings(package.content(ENTRY_POINT), folder))
-    for path in paths:
+    for path in dict.fromkeys(map(package.origin, paths)):
         if path not in package.entries:
             continue
         text = package.text(path)

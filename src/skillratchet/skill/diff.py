@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from skillratchet.contracts.events import DiffSummary
 from skillratchet.formats.text import lines_of
 from skillratchet.skill.align import Hunk, common_ends, hunks
-from skillratchet.skill.tree import Package, changed_paths
+from skillratchet.skill.tree import Package, edited_paths
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class FileChange:
 
 def file_changes(before: Package, after: Package) -> list[FileChange]:
     changes = []
-    for path in changed_paths(before, after):
+    for path in edited_paths(before, after):
         if before.content(path) == after.content(path):
             changes.append(FileChange(path, [], [], [], 0))
             continue

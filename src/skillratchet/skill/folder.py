@@ -1,5 +1,6 @@
 """Reading a skill folder once, refusing what a package cannot hold."""
 
+import errno
 import os
 import stat
 import unicodedata
@@ -7,9 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from skillratchet.contracts import limits
+from skillratchet.contracts.canonical import well_formed
 from skillratchet.contracts.errors import Refusal
 from skillratchet.formats.text import check_size
-from skillratchet.skill.tree import ENTRY_POINT, File, Package
+from skillratchet.skill.links import linked
+from skillratchet.skill.tree import ENTRY_POINT, File, Link, Package
 
 _LEFT_OUT = frozenset({".git", ".venv", "__pycache__", "node_modules", ".DS_Store", "Thumbs.db"})
 _OPEN = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
@@ -34,7 +37,7 @@ def read_folder(root: Path) -> Package:
         )
     found, size = [], 0
     for path, entry in _walk(str(root), ""):
-        found.append((path, entry.path))
+        found.append((path, entry))
         size += entry.stat(follow_symlinks=False).st_size
         check_size(size, limits.PACKAGE_BYTES, str(root))
         if len(found) > limits.PACKAGE_FILES:
@@ -42,7 +45,9 @@ def read_folder(root: Path) -> Package:
                 "limit_exceeded",
                 f"{root} holds more than {limits.PACKAGE_FILES:,} files. Is it the skill's folder?",
             )
-    return Package.of({path: _read(place) for path, place in found})
+    return linked(
+        {path: _link(root, path) if e.is_symlink() else _read(e.path) for path, e in found}
+    )
 
 
 def _walk(folder: str, prefix: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
@@ -54,15 +59,9 @@ def _walk(folder: str, prefix: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
     for entry in entries:
         path = prefix + entry.name
         _check_name(entry, path, seen)
-        if entry.is_symlink():
-            raise Refusal(
-                "symlink_not_allowed",
-                f"{entry.path} is a symbolic link. Replace it with a copy of what it points to.",
-                path=path,
-            )
-        if entry.is_dir():
+        if entry.is_dir(follow_symlinks=False):
             yield from _walk(entry.path, path + "/")
-        elif not entry.is_file():
+        elif not (entry.is_symlink() or entry.is_file()):
             raise _not_regular(entry.path)
         elif not entry.name.endswith(".pyc"):
             yield path, entry
@@ -83,6 +82,30 @@ def _check_name(entry: os.DirEntry[str], path: str, seen: dict[str, str]) -> Non
             "they are one path on macOS and Windows. Rename one.",
             paths=[twin, path],
         )
+
+
+def _link(root: Path, path: str) -> Link:
+    """Where the link at `path` ends, if that is in the skill. Its target is not opened."""
+
+    def refusal(fault: str) -> Refusal:
+        message = f"{root / path} is a symbolic link to {os.readlink(root / path)}, which {fault}."
+        return Refusal("symlink_not_allowed", well_formed(message), path=path)
+
+    try:
+        end = Path(os.path.realpath(root / path, strict=True))
+    except OSError as error:
+        faults = {errno.ELOOP: "leads round in a loop", errno.ENOENT: "does not exist"}
+        fault = faults.get(error.errno or 0, f"cannot be reached ({error.strerror})")
+        raise refusal(f"{fault}. Mend the link or remove it") from None
+    if not end.is_relative_to(root.resolve()):
+        raise refusal(
+            "is outside the skill and so cannot be frozen with it. Replace the link with a copy of "
+            "its target, or give a copy of the skill that `cp -RL` made"
+        )
+    target = end.relative_to(root.resolve())
+    if _LEFT_OUT.intersection(target.parts) or target.suffix == ".pyc":
+        raise refusal("is left out of a skill. Remove the link, or replace it with a copy")
+    return Link(target.as_posix())
 
 
 def _read(place: str) -> File:

@@ -5,9 +5,12 @@ import re
 from skillratchet.contracts.errors import Refusal, join_truncated
 from skillratchet.formats.text import encoding_of
 from skillratchet.skill.align import hunks
-from skillratchet.skill.tree import File, Package, changed_paths
+from skillratchet.skill.links import linked, with_links_of
+from skillratchet.skill.paths import places_down_to
+from skillratchet.skill.tree import File, Link, Package, changed_on_disk
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_Stored = File | Link | None
 _Edit = tuple[int, int, tuple[str, ...]]
 
 
@@ -17,15 +20,16 @@ class _ConflictError(Exception):
 
 def merge(base: Package, best: Package, edited: Package) -> Package:
     """Apply the changes from `base` to `edited` onto `best`, or refuse, naming the conflicts."""
-    files = {path: best.file(path) for path in best.entries}
+    edited = with_links_of(base, edited)
+    files: dict[str, _Stored] = dict(best.stored())
     conflicts = []
-    for path in changed_paths(base, edited):
+    for path in changed_on_disk(base, edited):
         try:
-            files[path] = _merge_file(base.file(path), best.file(path), edited.file(path))
+            files[path] = _merge_file(*(side.stored_at(path) for side in (base, best, edited)))
         except _ConflictError as conflict:
             conflicts.append(f"{path} ({conflict})")
     kept = {path: file for path, file in files.items() if file is not None}
-    conflicts += _clashing_paths(list(kept))
+    conflicts += _clashing_paths(list(kept)) + _stranded_links(kept)
     if conflicts:
         raise Refusal(
             "merge_conflict",
@@ -33,7 +37,7 @@ def merge(base: Package, best: Package, edited: Package) -> Package:
             "`checkout best`, make the edit there, and stage that.",
             conflicts=conflicts,
         )
-    return Package.of(kept)
+    return linked(kept)
 
 
 def _clashing_paths(paths: list[str]) -> list[str]:
@@ -46,11 +50,21 @@ def _clashing_paths(paths: list[str]) -> list[str]:
     ]
 
 
-def _merge_file(base: File | None, best: File | None, edited: File | None) -> File | None:
+def _stranded_links(items: dict[str, File | Link]) -> list[str]:
+    return [
+        f"{path} (the link's target, {item.target}, is gone)"
+        for path, item in items.items()
+        if isinstance(item, Link) and not any(item.target in places_down_to(p) for p in items)
+    ]
+
+
+def _merge_file(base: _Stored, best: _Stored, edited: _Stored) -> _Stored:
     if best in (base, edited):
         return edited
     if base is None or best is None or edited is None:
         raise _ConflictError("added on both sides" if base is None else "deleted on one side")
+    if isinstance(base, Link) or isinstance(best, Link) or isinstance(edited, Link):
+        raise _ConflictError("a symbolic link")
     executable = best.executable if edited.executable == base.executable else edited.executable
     if best.content in (base.content, edited.content):
         return File(edited.content, executable)

@@ -5,36 +5,55 @@ import hashlib
 import re
 import zlib
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from skillratchet.formats.text import encoding_of
 from skillratchet.skill.align import Hunk, hunks
-from skillratchet.skill.tree import File, Package, changed_paths
+from skillratchet.skill.tree import Link, Package, changed_on_disk
 
 _CONTEXT = 3
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _BINARY_ROW = 52
+_LINK_MODE = "120000"
+
+
+class _Blob(NamedTuple):
+    """A file or a link, as git stores it."""
+
+    mode: str
+    content: bytes
 
 
 def git_patch(before: Package, after: Package, prefix: str = "") -> str:
     """`prefix` is the skill's folder within the repository that the patch is for."""
     folder = "".join(f"{part}/" for part in prefix.split("/") if part not in ("", "."))
+    steps: list[tuple[str, _Blob | None, _Blob | None]] = []
+    for path in changed_on_disk(before, after):
+        old, new = _blob(before, path), _blob(after, path)
+        changes_kind = old and new and (old.mode == _LINK_MODE) != (new.mode == _LINK_MODE)
+        steps += [(path, old, None), (path, None, new)] if changes_kind else [(path, old, new)]
     # Deletions go first, so that a file can give way to a folder of the same name.
-    paths = sorted(changed_paths(before, after), key=lambda path: path in after.entries)
+    steps.sort(key=lambda step: step[2] is not None)
     return "".join(
-        line
-        for path in paths
-        for line in _file_patch(folder + path, before.file(path), after.file(path))
+        line for path, old, new in steps for line in _file_patch(folder + path, old, new)
     )
 
 
-def _file_patch(path: str, old: File | None, new: File | None) -> Iterator[str]:
+def _blob(package: Package, path: str) -> _Blob | None:
+    item = package.stored_at(path)
+    if isinstance(item, Link):
+        return _Blob(_LINK_MODE, item.text_at(path).encode())
+    return None if item is None else _Blob("100755" if item.executable else "100644", item.content)
+
+
+def _file_patch(path: str, old: _Blob | None, new: _Blob | None) -> Iterator[str]:
     old_name, new_name = _quoted(f"a/{path}"), _quoted(f"b/{path}")
     yield f"diff --git {old_name} {new_name}\n"
     if old and new:
-        if old.executable != new.executable:
-            yield f"old mode {_mode(old)}\nnew mode {_mode(new)}\n"
+        if old.mode != new.mode:
+            yield f"old mode {old.mode}\nnew mode {new.mode}\n"
     elif only := old or new:
-        yield f"{'new' if new else 'deleted'} file mode {_mode(only)}\n"
+        yield f"{'new' if new else 'deleted'} file mode {only.mode}\n"
     was, now = (file.content if file else b"" for file in (old, new))
     if old and new and was == now:
         return
@@ -92,11 +111,7 @@ def _literal(content: bytes) -> Iterator[str]:
     yield "\n"
 
 
-def _mode(file: File) -> str:
-    return "100755" if file.executable else "100644"
-
-
-def _blob_id(file: File | None) -> str:
+def _blob_id(file: _Blob | None) -> str:
     if file is None:
         return "0" * 40
     blob = b"blob %d\0" % len(file.content) + file.content

@@ -35,6 +35,12 @@ def _translate(token: str) -> str:
     return {"*": "[^/]*", "?": "[^/]"}.get(token, re.escape(token))
 
 
+def places_down_to(path: str) -> list[str]:
+    """The folders above `path`, outermost first, and then `path` itself."""
+    parts = path.split("/")
+    return ["/".join(parts[:depth]) for depth in range(1, len(parts) + 1)]
+
+
 def is_allowed(path: str, patterns: Iterable[str]) -> bool:
     return any(_compiled(pattern).fullmatch(path) for pattern in patterns)
 
@@ -45,8 +51,7 @@ def is_evaluation_data(path: str) -> bool:
 
 def forbidden_by(path: str, patterns: Iterable[str]) -> str | None:
     """The pattern that covers `path` or a folder above it, in any letter case."""
-    parts = path.split("/")
-    places = ["/".join(parts[:depth]) for depth in range(1, len(parts) + 1)]
+    places = places_down_to(path)
     for pattern in (ALWAYS_FORBIDDEN, *patterns):
         if any(map(_compiled(pattern, re.IGNORECASE).fullmatch, places)):
             return pattern

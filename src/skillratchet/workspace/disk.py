@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from skillratchet.skill.tree import Package
+from skillratchet.skill.paths import places_down_to
+from skillratchet.skill.tree import Link, Package
 
 _BINARY = getattr(os, "O_BINARY", 0)
 
@@ -85,6 +86,20 @@ def _linked(source: str, place: str) -> bool:
     return True
 
 
+def _make_links(root: Path, package: Package) -> set[str]:
+    """The package's symbolic links that this disk was able to make."""
+    # With every folder made first, no link can be made through another.
+    for name in package.links:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+    made = set()
+    for name, target in package.links.items():
+        with suppress(OSError):
+            text = Path(Link(target).text_at(name))
+            (root / name).symlink_to(text, target_is_directory=target not in package.entries)
+            made.add(name)
+    return made
+
+
 def place_tree(
     target: Path,
     package: Package,
@@ -96,12 +111,18 @@ def place_tree(
     """Build a folder aside and rename it to `target`, which must be absent or empty.
 
     `twins` names files that hold the same already. They are linked, where the disk allows it.
+    A read-only folder has plain files in place of symbolic links, so that it survives a zip.
     """
     temporary = scratch_name(scratch, target.name[:40])
     try:
         folders, made = {temporary}, {""}
         temporary.mkdir(parents=True)
+        links = set() if read_only else _make_links(temporary, package)
+        for name in links:
+            folders.update((temporary / name).parents[: name.count("/")])
         for name, entry in package.entries.items():
+            if links and links.intersection(places_down_to(name)):
+                continue
             if (parent := name.rpartition("/")[0]) not in made:
                 made.add(parent)
                 (temporary / parent).mkdir(parents=True, exist_ok=True)

@@ -85,7 +85,7 @@ class Objects:
 
     def package(self, version: Version) -> Package:
         package = Package.from_manifest(self.get(version.manifest), self.get)
-        for path in package.entries:
+        for path in (*package.entries, *package.links, *package.links.values()):
             if {"", ".", ".."} & set(path.split("/")):
                 raise Refusal(
                     "ledger_damaged",

@@ -42,6 +42,8 @@ def inspect_copy(path: Path, wanted: Package, earlier: Iterable[Package] = ()) -
         return Condition("stale", "is being replaced")
     except Refusal as refusal:
         return Condition("tampered", f"was changed ({refusal.message.split('. ')[0]})")
+    if strangers := sorted(path for path, _ in found.links.items() - wanted.links.items()):
+        return Condition("tampered", f"was given a link ({join_truncated(strangers)})")
     if not found.entries:
         return Condition("stale", "is empty")
     if found.entries == wanted.entries:
