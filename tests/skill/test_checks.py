@@ -15,13 +15,24 @@ def skill(old, new):
     return {"SKILL.md": SKILL.replace(old, new)}
 
 
+def fields(lines):
+    return skill("name: helper", f"name: helper\n{lines}")
+
+
 BREAKS = {
     "no frontmatter": (skill("---\nname", "name"), "frontmatter"),
     "no description": (skill("description: Answers questions about orders.\n", ""), "description"),
     "long description": (skill("Answers", "word " * 300), "1,024"),
     "bad name": (skill("name: helper", "name: My--Helper"), "lower-case"),
     "unquoted colon": (skill("Answers questions", "Use when: asked"), "line 3"),
-    "client field": (skill("name: helper", "name: helper\nmodel: big"), "`model`"),
+    "unknown field": (fields("colour: red"), "under `metadata`"),
+    "misspelt field": (fields("user-invokable: false"), "did you mean `user-invocable`"),
+    "bad flag": (fields("user-invocable: never"), "one of true, false"),
+    "bad list": (fields("allowed-tools: {Read: 1}"), "list of strings"),
+    "bad hooks": (fields("hooks: ./check.sh"), "`hooks` must be a map"),
+    "a fault beside a bare hint": (fields("argument-hint: [a] [b]\nlicense: a: b"), "YAML"),
+    "link up to nothing": ({"references/notes.md": "[a](../gone.md)"}, "../gone.md"),
+    "link back in to nothing": ({"a.md": "[a](../helper/gone.md)"}, "no file in the skill"),
     "bom": ({"SKILL.md": "\ufeff" + SKILL}, "byte-order mark"),
     "missing link": (
         skill("# Helper", "# Helper\n\nSee [more](references/more.md#top)."),
@@ -64,6 +75,73 @@ def test_an_old_fault_hides_no_new_one(lab):
     assert "no `name`" in lab.refused("package_check_failed", "stage", *flags)
 
 
+@pytest.mark.parametrize(
+    "lines",
+    [
+        'argument-hint: "[file]"',
+        "argument-hint: [file]",
+        "argument-hint: <file>",
+        "when_to_use: When an order is late.",
+        "arguments: [order, reason]",
+        "arguments: order reason",
+        "disable-model-invocation: true",
+        "user-invocable: No",
+        "context: fork\nbackground: 0",
+        "paths:\n  - orders/**",
+        "shell: powershell",
+    ],
+)
+def test_a_claude_code_field_warns_only_when_it_ends_portability(started, lines):
+    staged = started.stage(files=fields(lines))
+    (warning,) = staged["warnings"]
+    assert "claude.ai" in warning["message"]
+    assert "before this edit" not in warning["message"]
+    assert started.decide(staged, *started.report(staged))["accepted"]
+    assert started.stage("Be kind.")["warnings"] == []
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "allowed-tools:\n  - Read\n  - Bash(git *)",
+        "disallowed-tools: Write, Edit",
+        "hooks:\n  Stop:\n    - hooks: [{type: command, command: ./check.sh}]",
+        "model: inherit",
+        "effort: high",
+        "agent: Explore",
+    ],
+)
+def test_a_field_that_changes_what_runs_is_pointed_out(lab, lines):
+    own = "context: fork\nmetadata: {version: 2, tags: [shop]}"
+    write(lab.skill / "SKILL.md", fields(own)["SKILL.md"])
+    assert lab.init()["warnings"] == []
+    (warning,) = lab.stage(files=fields(f"{own}\n{lines}"))["warnings"]
+    assert f"changes `{lines.split(':')[0]}`" in warning["message"]
+
+
+def test_a_hint_without_quotes_warns(started):
+    staged = started.stage(files=fields("argument-hint: [file] [format]"))
+    assert "in quotes" in staged["warnings"][0]["message"]
+
+
+@pytest.mark.parametrize(
+    ("path", "target"),
+    [
+        ("SKILL.md", "../mail/SKILL.md#steps"),
+        ("SKILL.md", "../helper-notes/"),
+        ("SKILL.md", "../../docs/setup.md"),
+        ("references/notes.md", "../../mail/SKILL.md"),
+    ],
+)
+def test_a_link_out_of_the_skill_warns_once(started, path, target):
+    text = (started.skill / path).read_text() + f"\nSee [this]({target}).\n"
+    staged = started.stage(files={path: text})
+    (warning,) = staged["warnings"]
+    assert "outside the skill" in warning["message"]
+    assert started.decide(staged, *started.report(staged))["accepted"]
+    assert started.stage(files={path: text + "Be kind.\n"})["warnings"] == []
+
+
 def test_deleting_a_file_that_is_still_named(lab):
     write(lab.skill / "SKILL.md", SKILL + "Run `scripts/tool.py`.\n")
     lab.init(**ANYWHERE)
@@ -86,6 +164,7 @@ def test_javascript(lab):
         "See [the site](https://example.com/a.md), [above](#style) and "
         "[mail](mailto:a@example.com).",
         "Write links as `[text](file.md)`.\n\n```\n[a](nowhere.md)\n```",
+        "See [notes](../helper/references/notes.md).",
         "See [the folder](references/) and [notes](./references/notes.md?raw).",
         "Set api_key = YOUR_API_KEY_GOES_HERE_NOW or sk-xxxxxxxxxxxxxxxxxxxxxxxx.",
         "Use the task-specific-instructions-for-long-running-jobs and token: "

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from skillratchet.contracts.cases import LeakIndex
 from skillratchet.skill.findings import PackageFinding, line_at
-from skillratchet.skill.frontmatter import frontmatter_findings
+from skillratchet.skill.frontmatter import frontmatter_cautions, frontmatter_findings
 from skillratchet.skill.leaks import leak_findings
 from skillratchet.skill.markdown import file_links, is_markdown
 from skillratchet.skill.paths import is_evaluation_data
@@ -21,7 +21,9 @@ _NO_FRONTMATTER = PackageFinding("frontmatter", "absent", "")
 @dataclass(frozen=True)
 class PackageFindings:
     new: list[PackageFinding]
+    """Faults that the edit adds. They block it."""
     inherited: list[PackageFinding]
+    """Warnings: the faults that were there already, and new findings that only give advice."""
 
 
 def findings(
@@ -39,7 +41,7 @@ def findings(
         if text is not None and not is_evaluation_data(path):
             found += leak_findings(path, text, leaks)
         if text is not None and is_markdown(path):
-            found += _broken_links(package, path, text)
+            found += _link_findings(package, folder, path, text)
     return list(dict.fromkeys(found))
 
 
@@ -54,25 +56,32 @@ def review(parent: Package, candidate: Package, folder: str, leaks: LeakIndex) -
         # Imperfect frontmatter breaks nothing where there was none.
         before.update(finding for finding in after if finding.rule == "frontmatter")
     after += _dangling_mentions(candidate, deleted)
+    new = [finding for finding in dict.fromkeys(after) if finding not in before]
     return PackageFindings(
-        new=[finding for finding in dict.fromkeys(after) if finding not in before],
-        inherited=[finding for finding in after if finding in before],
+        new=[finding for finding in new if not finding.advice],
+        inherited=[
+            *(finding for finding in new if finding.advice),
+            *frontmatter_cautions(parent, candidate),
+            *(finding for finding in after if finding in before and not finding.advice),
+        ],
     )
 
 
-def _broken_links(package: Package, path: str, text: str) -> Iterator[PackageFinding]:
+def _link_findings(package: Package, folder: str, path: str, text: str) -> Iterator[PackageFinding]:
     for line, target in file_links(text):
         # The format resolves links from the skill's root; Markdown does so from the file.
-        places = {
-            posixpath.normpath(posixpath.join(start, target))
+        from_root, from_file = (
+            posixpath.normpath(posixpath.join(start, target)).removeprefix(f"../{folder}/")
             for start in ("", posixpath.dirname(path))
-        }
-        if not any(_exists(package, place) for place in places):
-            yield PackageFinding(
-                "link",
-                f"{path} {target}",
-                f"{path}, line {line}: the link to {target} leads to no file in the skill",
-            )
+        )
+        if _exists(package, from_root) or _exists(package, from_file):
+            continue
+        subject, where = f"{path} {target}", f"{path}, line {line}: the link to {target}"
+        if from_file.split("/")[0] == "..":
+            advice = "Its target is not frozen, checked or copied into trials."
+            yield PackageFinding("link", subject, f"{where} leads outside the skill", advice)
+        else:
+            yield PackageFinding("link", subject, f"{where} leads to no file in the skill")
 
 
 def _exists(package: Package, place: str) -> bool:

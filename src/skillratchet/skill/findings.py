@@ -12,9 +12,13 @@ class PackageFinding:
     rule: str
     subject: str
     message: str = field(compare=False)
+    advice: str | None = field(default=None, compare=False)
+    """What to do about a finding that is only ever a warning. A fault has none."""
 
     def notice(self, remark: str) -> Notice:
-        return Notice(code=f"package_{self.rule}", message=f"{self.message}. {remark}")
+        """`remark` says why a fault blocks nothing this time."""
+        message = f"{self.message}. {self.advice or remark}"
+        return Notice(code=f"package_{self.rule}", message=message)
 
 
 def line_at(text: str, position: int) -> int:

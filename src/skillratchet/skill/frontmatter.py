@@ -1,17 +1,17 @@
-"""The Agent Skills rules for SKILL.md's frontmatter (agentskills.io/specification)."""
+"""Reading and checking SKILL.md's frontmatter."""
 
+import difflib
 import re
 from collections.abc import Iterator
 from typing import Any
 
-from skillratchet.contracts.errors import Refusal, clip
+from skillratchet.contracts.errors import Refusal, clip, join_truncated
 from skillratchet.formats.text import encoding_of, lines_of
 from skillratchet.formats.yaml_text import parse_yaml
+from skillratchet.skill.fields import CLAUDE_CODE_FIELDS, FIELDS, MAX_LENGTH, POWERS
 from skillratchet.skill.findings import PackageFinding
 from skillratchet.skill.tree import ENTRY_POINT, Package
 
-_FIELDS = ("name", "description", "license", "compatibility", "metadata", "allowed-tools")
-_MAX_LENGTH = {"name": 64, "description": 1024, "compatibility": 500}
 _FIELD_LINE = re.compile(r"([^\s:#][^:]*):(?:\s+(.*))?$")
 
 
@@ -22,8 +22,8 @@ def frontmatter_end(lines: list[str]) -> int:
     return next((n + 1 for n in range(1, len(lines)) if lines[n].rstrip() == "---"), 0)
 
 
-def _finding(subject: str, message: str) -> PackageFinding:
-    return PackageFinding("frontmatter", subject, f"SKILL.md: {message}")
+def _finding(subject: str, message: str, advice: str | None = None) -> PackageFinding:
+    return PackageFinding("frontmatter", subject, f"SKILL.md: {message}", advice)
 
 
 def frontmatter_findings(content: bytes, folder: str) -> Iterator[PackageFinding]:
@@ -40,15 +40,53 @@ def frontmatter_findings(content: bytes, folder: str) -> Iterator[PackageFinding
     try:
         fields = parse_yaml("\n".join(["", *block]), "frontmatter", "invalid_skill_root")
     except Refusal as refusal:
-        yield _finding("yaml", f"{refusal.message} Quote any value that holds `: `")
+        yield _yaml_finding(block, refusal)
         fields = _read_loosely(block)
     yield from _field_findings(fields if isinstance(fields, dict) else {}, folder)
 
 
+def _yaml_finding(block: list[str], refusal: Refusal) -> PackageFinding:
+    """A hint such as `[file] [format]` is not YAML, but Claude Code's manual writes it so."""
+    rest = [line for line in block if not line.startswith("argument-hint:")]
+    try:
+        parse_yaml("\n".join(rest), "", "invalid_skill_root")
+    except Refusal:
+        return _finding("yaml", f"{refusal.message} Quote any value that holds `: `")
+    return _finding(
+        "hint yaml",
+        "the `argument-hint` line is not valid YAML",
+        "Put its value in quotes, or a strict client will read none of the fields.",
+    )
+
+
+def frontmatter_cautions(parent: Package, candidate: Package) -> Iterator[PackageFinding]:
+    """Changes that are valid, but that a person should see before the skill ships."""
+    before, after = _fields_of(parent), _fields_of(candidate)
+    added = [f"`{key}`" for key in after if key in CLAUDE_CODE_FIELDS]
+    if added and before.keys().isdisjoint(CLAUDE_CODE_FIELDS):
+        yield _finding(
+            "portability",
+            f"the edit adds {join_truncated(added)}, which Claude Code defines and the Agent "
+            "Skills format does not",
+            "An upload to claude.ai or the Skills API will now be refused.",
+        )
+    for key, power in POWERS.items():
+        if before.get(key) != after.get(key):
+            yield _finding(
+                f"power {key}",
+                f"the edit changes `{key}`, which sets {power}",
+                "Check that you want this.",
+            )
+
+
+def _fields_of(package: Package) -> dict[str, Any]:
+    lines = lines_of(package.text(ENTRY_POINT) or "")
+    return _read_loosely(lines[1 : max(1, frontmatter_end(lines) - 1)])
+
+
 def declared_name(package: Package) -> str | None:
     """The skill's `name`, if it can serve as a folder's."""
-    lines = lines_of(package.text(ENTRY_POINT) or "")
-    name = _read_loosely(lines[1 : max(1, frontmatter_end(lines) - 1)]).get("name")
+    name = _fields_of(package).get("name")
     return name if isinstance(name, str) and re.fullmatch(r"\w[\w-]{0,63}", name) else None
 
 
@@ -75,17 +113,19 @@ def _field_findings(fields: dict[str, Any], folder: str) -> Iterator[PackageFind
         if key not in fields:
             yield _finding(f"{key} value", f"the frontmatter has no `{key}`")
     for key, value in fields.items():
-        if key not in _FIELDS:
-            yield _finding(f"field {key}", f"`{key}` is not a field of the Agent Skills format")
-        elif key == "metadata":
-            if not isinstance(value, dict) or not all(isinstance(v, str) for v in value.values()):
-                yield _finding("metadata", "`metadata` must map names to strings")
-        elif not isinstance(value, str) or not value.strip():
-            yield _finding(f"{key} value", f"`{key}` must be a string with something in it")
-        elif len(value.strip()) > _MAX_LENGTH.get(key, len(value)):
+        if key not in FIELDS:
+            close = difflib.get_close_matches(str(key).lower(), FIELDS, n=1, cutoff=0.8)
+            mend = f"did you mean `{close[0]}`?" if close else "put it under `metadata`"
+            yield _finding(
+                f"field {key}",
+                f"`{key}` is not a field of the Agent Skills format or of Claude Code ({mend})",
+            )
+        elif not FIELDS[key].fits(value):
+            yield _finding(f"{key} value", f"`{key}` must be {FIELDS[key].wording}")
+        elif key in MAX_LENGTH and len(value.strip()) > MAX_LENGTH[key]:
             yield _finding(
                 f"{key} length",
-                f"`{key}` has {len(value.strip()):,} characters; the limit is {_MAX_LENGTH[key]:,}",
+                f"`{key}` has {len(value.strip()):,} characters; the limit is {MAX_LENGTH[key]:,}",
             )
     name = fields.get("name")
     if isinstance(name, str) and name.strip():
