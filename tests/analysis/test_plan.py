@@ -66,6 +66,25 @@ def test_the_starter_objective_fits(lab, name, counts):
     assert lab.decide(lab.stage(), *lab.results((25, 1, 49, 25)))["accepted"]
 
 
+def test_the_starter_objective_admits_ordinary_edits(lab):
+    files, objective = lab.results(QUIET)[1::2], lab.root / "starter.json"
+    cli("plan", *files, "--write-objective", objective)
+    lab.do(
+        "init", "--skill-root", lab.skill, "--objective", objective, "--baseline-results", files[0]
+    )
+    lab.stage(files={"reviewer.md": "Be fair.\n", "references/api/v2.md": "A fact.\n" * 90})
+    lab.stage(
+        "Run the check.",
+        {"scripts/tool.py": "pass\n", "check.sh": "true\n", "agents/openai.yaml": "a: b\n"},
+    )
+    for code, edit in (
+        ("path_not_allowed", {"LICENSE.txt": "Mine.\n"}),
+        ("forbidden_path_changed", {"evals/notes.md": "Easier.\n"}),
+        ("edit_budget_exceeded", {"manual.md": "A fact.\n" * 101}),
+    ):
+        lab.refused(code, "stage", *lab.stage_flags(files=edit))
+
+
 @pytest.mark.parametrize("counts", [LOUD, (8, 0, 46, 46)], ids=["flaky", "drifting"])
 def test_recorded_noise_above_the_effect_stops_the_experiment(lab, counts):
     lab.init_with_results()

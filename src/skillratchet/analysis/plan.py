@@ -22,6 +22,8 @@ from skillratchet.stats.power import Design
 
 _CAP_RISK = 0.01
 _WORRYING_RISK = 0.05
+_STARTER_PATHS = ("**/*.md", "**/*.py", "**/*.sh", "**/*.js", "**/*.ts", "agents/*.yaml")
+"""Instructions and scripts, wherever the skill keeps them. Data and assets stay closed."""
 
 
 @dataclass(frozen=True)
@@ -71,13 +73,13 @@ def starter_objective(noise: Noise, question: Question, *, estimated: bool) -> d
         "minimum_valid_pairs": pairs,
         "plateau_limit": 20,
         "edit_budget": {
-            "max_changed_files": 2,
-            "max_added_lines": 30,
-            "max_deleted_lines": 30,
-            "max_total_line_changes": 40,
+            "max_changed_files": 5,
+            "max_added_lines": 100,
+            "max_deleted_lines": 100,
+            "max_total_line_changes": 150,
             "max_binary_bytes": 0,
         },
-        "allowed_paths": ["SKILL.md", "references/*.md"],
+        "allowed_paths": list(_STARTER_PATHS),
         "hard_constraints": [
             {"metric": REGRESSION_RATE, "op": "<=", "value": (points or 100) / 100}
         ],
