@@ -28,6 +28,7 @@ bench: bench-statistics bench-controller bench-search
 bench-statistics: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.power
 	$(BIN)/python -m benchmarks.reruns
+	$(BIN)/python -m benchmarks.calibration
 
 bench-controller: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.controller

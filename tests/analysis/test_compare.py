@@ -43,18 +43,14 @@ def trials(path, numbers, passed):
     return write_rows(path, rows)
 
 
-def test_unequal_trials_are_permuted_within_each_case(tmp_path):
+def test_unequal_trials_keep_the_case_as_the_unit(tmp_path):
     parent, candidate = (
         trials(tmp_path / "p", lambda c: [1, 2, 3], 0),
         trials(tmp_path / "c", lambda c: [1], 1),
     )
     result = cli("compare", parent, candidate, "--test", "exact")
-    assert (result["valid_pairs"], result["missing_pairs"], codes(result)) == (
-        3,
-        0,
-        ["unequal_trials"],
-    )
-    assert result["statistics"]["p_value"] == pytest.approx(1 / 4**3)
+    assert (result["valid_pairs"], result["missing_pairs"], codes(result)) == (3, 0, [])
+    assert result["statistics"]["p_value"] == pytest.approx(1 / 2**3)
 
 
 def test_a_rerun_of_chosen_cases_is_a_missing_pair(tmp_path):

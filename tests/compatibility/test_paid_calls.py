@@ -96,6 +96,9 @@ def test_a_released_night_resumes_with_no_call_repeated(make_world, tmp_path, ar
     events = [entry["data"] for entry in world.do("ledger")["entries"]]
     decisions = [event["decision"] for event in events if "decision" in event]
     for decision, expected in zip(decisions, unbroken["decisions"], strict=True):
+        # The decision is made under today's rules, whose interval may differ.
+        tested = {k: v for k, v in expected.pop("statistics").items() if k != "interval"}
+        assert tested.items() <= decision["statistics"].items()
         assert {key: decision[key] for key in expected} == expected
     assert world.ledger.read_bytes().startswith(lines)
     assert world.do("audit")["intact"]

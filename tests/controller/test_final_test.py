@@ -269,7 +269,7 @@ def test_a_successor_inherits_rejections_the_count_and_an_unspent_test(lab):
         "init", "--from", lab.workspace, "--baseline-results", lab.results(prefix="w")[1]
     )
     shutil.rmtree(lab.workspace)
-    assert (started["baseline_fingerprint"], started["inherited_rejections"]) == (best, 1)
+    assert (started["best_fingerprint"], started["inherited_rejections"]) == (best, 1)
     assert "c0001" in new.refused(
         "already_rejected", "stage", *new.stage_flags("always apologise to the customer twice")
     )

@@ -139,7 +139,7 @@ def test_a_judge_that_strays_from_the_rubric_gives_no_verdict(answers):
 
 @pytest.mark.parametrize(
     ("selected", "passed", "collisions"),
-    [("helper", 1, 0), (None, 0.5, 0), ("other", 0.5, 0.5), ("rival", 0, 1)],
+    [("helper", 1, 0), (None, 0.5, None), ("other", 0.5, 0.5), ("rival", 0, 1)],
 )
 def test_selection_and_collisions_are_computed(make_world, selected, passed, collisions):
     rows = [
@@ -149,7 +149,7 @@ def test_selection_and_collisions_are_computed(make_world, selected, passed, col
     world = make_world(rows=rows).begin()
     world.set(reply={"selected_skill": selected})
     metrics = world.do("evaluate")["metrics"]
-    assert (metrics["task_success_rate"], metrics["collision_rate"]) == (passed, collisions)
+    assert (metrics["task_success_rate"], metrics.get("collision_rate")) == (passed, collisions)
 
 
 def pairwise(make_world, *names):

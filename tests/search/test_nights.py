@@ -81,7 +81,7 @@ def test_a_lost_hard_constraint_stops_validation(make_world):
         "a", "Know topic2 topic3 topic4 topic5 topic6, but forget topic0 and forget topic1."
     )
     assert results(world.run()) == [("rejected", "futility")]
-    assert "best regression_rate still possible" in world.log
+    assert "regression_rate could at best be 6.0%" in world.log
 
 
 def test_a_deletion_takes_the_tie_breakers_route(make_world):

@@ -46,7 +46,7 @@ def test_a_pooled_parent_runs_each_case_three_times_at_most(make_world):
     assert validation_calls(world, "c0007")[1] == [50, 50]
     accepted = [e["data"]["decision"] for e in world.do("ledger", "--event", "accepted")["entries"]]
     assert [(d["statistics"]["method"], d["gain"]) for d in accepted] == [
-        ("within_case_permutation", 0.2),
+        ("sign_flip", 0.2),
         ("mcnemar", 0.2),
     ]
     assert world.do("finalize", "--output", world.path())["statistics"]["method"] == "mcnemar"

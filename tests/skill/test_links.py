@@ -119,7 +119,17 @@ def test_an_edit_counts_once_and_ships_with_its_links(lab):
     lab.do("finalize", *lab.final_report(), "--output", out := lab.path())
     assert links_in(out) == {"AGENTS.md": "SKILL.md"}
     assert lab.do("audit", "--skill", out)["intact"]
+    assert lab.do("audit", "--skill", shutil.copytree(out, lab.path()))["intact"]
     assert tree(lab.skill) == before
+
+
+def test_an_edit_of_a_plain_copy_keeps_the_links(lab):
+    link(lab.skill, {"AGENTS.md": "SKILL.md"})
+    lab.init()
+    copy = shutil.copytree(lab.skill, lab.path())
+    write(copy / "SKILL.md", SKILL + "Be kind.\n")
+    lab.do("stage", "--candidate-root", copy, "--hypothesis", "Kinder")
+    assert links_in(lab.edit(version="c0001")) == {"AGENTS.md": "SKILL.md"}
 
 
 def test_a_file_may_be_edited_under_its_link_s_name(lab):

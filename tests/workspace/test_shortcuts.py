@@ -29,7 +29,7 @@ def test_the_audit_refuses_a_sealed_line_that_is_not_canonical(improved):
     *lines, last = improved.ledger.read_bytes().splitlines(keepends=True)
     body = json.loads(last)
     unsealed = canonical({k: v for k, v in body.items() if k != "hash"}).replace(
-        b'"rules":1', b'"rules":9,"rules":1'
+        b'"rules":', b'"rules":9,"rules":'
     )
     sealed = unsealed.replace(b',"prev":', b',"hash":"%s","prev":' % sha256(unsealed).encode())
     improved.ledger.write_bytes(b"".join([*lines, sealed, b"\n"]))

@@ -1,22 +1,15 @@
 """The paired comparison of two runs, as `compare` reports it: an effect, a verdict and caveats."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal
 
 from skillratchet.contracts.analyses import CompareResult
-from skillratchet.contracts.decision import Statistics
 from skillratchet.contracts.errors import Refusal, count, join_truncated
 from skillratchet.contracts.model import Notice
-from skillratchet.contracts.objective import PASS_RATE, Direction, StatisticsRule
+from skillratchet.contracts.objective import Direction, StatisticsRule
 from skillratchet.contracts.runs import Run, Source
 from skillratchet.rules import metrics
-from skillratchet.rules.effect import (
-    effect_notices,
-    effect_of_cases,
-    family_outcomes,
-    unit_for,
-    usable,
-)
+from skillratchet.rules.effect import effect_notices, family_outcomes
+from skillratchet.rules.estimating import effect_of_cases
 from skillratchet.rules.identity import differences, identity_of, name_notices
 from skillratchet.rules.measures import missing_metric, shared_columns
 from skillratchet.rules.pairing import (
@@ -27,9 +20,9 @@ from skillratchet.rules.pairing import (
     without_gaps,
 )
 from skillratchet.rules.thresholds import sign_of
+from skillratchet.rules.units import copy_notices, unit_for, usable
+from skillratchet.rules.verdicts import Change, comparison_sentence, finding_of
 from skillratchet.rules.versions import Rules
-
-Verdict = Literal["better", "worse", "inconclusive"]
 
 
 def compare_runs(
@@ -47,7 +40,7 @@ def compare_runs(
     if not valid:
         raise _nothing_to_compare(pairing)
     unit, sign = unit_for(valid, rule.unit), sign_of(direction)
-    cases, outcomes = usable(valid, unit), count_outcomes(valid)
+    cases, outcomes = usable(rules, valid, unit), count_outcomes(valid)
     sides = [
         {**counted, **metrics.from_trials([getattr(case, side) for case in cases], [metric])}
         for side, counted in zip(
@@ -57,27 +50,31 @@ def compare_runs(
     spec = metrics.spec_for(metric, shared_columns(cases))
     if spec is None:
         raise missing_metric(metric, "one of these files", sides[1])
-    effect = effect_of_cases(rules, cases, spec.column, sign, unit)
-    statistics = effect.statistics(rule.test, rules.confidence)
+    effect = effect_of_cases(rules, cases, metric, spec, sign, unit)
+    if effect.levels:
+        sides[0][metric], sides[1][metric] = effect.levels
+    before, after = map(metrics.as_floats, sides)
+    statistics = effect.statistics(rule.test, rules.confidence, rule.alpha)
     families = family_outcomes(cases, spec.column, sign)
-    verdict = _verdict(statistics, sign, rule.alpha)
+    verdict = finding_of(statistics, sign, rule.alpha)
     repaired, regressed = changed_cases(valid)
     return CompareResult(
         event="compared",
         warnings=[
             *_pairing_notices(parent, candidate, pairing),
             *name_notices(*sources),
+            *copy_notices(rules, valid),
             *effect_notices(effect, families, sign, rule.test, rule.alpha),
         ],
         verdict=verdict,
-        summary=_sentence(verdict, statistics),
+        summary=comparison_sentence(verdict, Change.of(metric, before, after), statistics),
         paired_outcomes=outcomes,
         valid_pairs=outcomes.total,
         infrastructure_failures=pairing.infrastructure_failures,
         missing_pairs=pairing.missing_pairs,
         statistics=statistics,
-        parent_metrics=metrics.as_floats(sides[0]),
-        candidate_metrics=metrics.as_floats(sides[1]),
+        parent_metrics=before,
+        candidate_metrics=after,
         repaired_cases=repaired,
         regressed_cases=regressed,
         incomplete_cases=sorted(set(pairing.gap_ids())),
@@ -100,30 +97,6 @@ def _nothing_to_compare(pairing: Pairing) -> Refusal:
             f"{join_truncated(pairing.candidate_only, 3)}. Run both on the same cases"
         )
     return Refusal("insufficient_pairs", f"No case has a verdict on both sides: {cause}.")
-
-
-def _verdict(statistics: Statistics, sign: int, alpha: float) -> Verdict:
-    p_value, gain = statistics.p_value, sign * statistics.difference
-    if p_value is not None and p_value <= alpha and gain > 0:
-        return "better"
-    worse = statistics.interval and all(sign * limit < 0 for limit in statistics.interval)
-    return "worse" if worse else "inconclusive"
-
-
-def _sentence(verdict: Verdict, statistics: Statistics) -> str:
-    size = abs(statistics.difference)
-    amount = (
-        f"{100 * size:.1f} points"
-        if statistics.metric == PASS_RATE
-        else (f"{metrics.format_number(size)} in {statistics.metric}")
-    )
-    if verdict != "inconclusive":
-        return f"The candidate is {verdict} by {amount}, which is more than noise would explain."
-    if size == 0:
-        return "The two score the same on these cases."
-    way = "higher" if statistics.difference > 0 else "lower"
-    doubt = "no test was run" if statistics.p_value is None else "noise alone could explain that"
-    return f"The candidate is {way} by {amount}, but {doubt}."
 
 
 def _pairing_notices(parent: Run, candidate: Run, pairing: Pairing) -> Iterator[Notice]:

@@ -166,15 +166,20 @@ class Experiment:
         selection: Selection | None = None,
         unit: Unit | None = None,
     ) -> outputs.FinalizeResult:
-        """Spend the final test on the best against the baseline, and export it if it passes."""
+        """Spend the final test on the best against the baseline, and export it if it passes.
+
+        `unit="case"` declares that the test's cases are unrelated, though validation had families.
+        """
         from skillratchet.controller import finalizing
         from skillratchet.controller.evidence.reading import loader
+        from skillratchet.controller.final_labels import declares_independence
 
-        options = finalizing.FinalizeOptions(
-            optional_path(custody), words(reuse_test), self.skill_root
-        )
         with self._open() as workspace:
-            _require_unit(workspace, unit)
+            if not (independent := declares_independence(workspace, unit)):
+                _require_unit(workspace, unit)
+            options = finalizing.FinalizeOptions(
+                optional_path(custody), words(reuse_test), self.skill_root, independent
+            )
             if _measures(workspace, report, parent_results, candidate_results):
                 from skillratchet.api import measuring
 

@@ -9,6 +9,7 @@ from skillratchet.contracts.runs import Selection
 from skillratchet.controller.evidence.reading import report_at
 from skillratchet.controller.evidence.storing import ReportFile
 from skillratchet.controller.init.command import InitRequest, check_place
+from skillratchet.controller.init.succession import starting_point
 from skillratchet.evaluation.freezing import freeze, recorded_objective_file
 from skillratchet.evaluation.suite import EvalSuite, load_suite
 from skillratchet.importers.collect import Imported
@@ -61,12 +62,12 @@ def read_request(
 
 
 def _skill_of(root: Path | None, old: Workspace | None) -> tuple[Package, str]:
-    """The baseline and its folder's name. A successor starts from the old best by default."""
+    """The version to start from, and its folder's name."""
     if root is not None:
         return read_skill(root), well_formed(root.resolve().name)
     if old is None:
         raise Refusal("usage_error", "Give the skill's folder with --skill-root.")
-    return old.package(old.state.best), old.state.start.folder
+    return old.package(starting_point(old.state)), old.state.start.folder
 
 
 def _objective_of(path: Path | None, old: Workspace | None) -> Objective:

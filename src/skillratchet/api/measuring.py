@@ -12,15 +12,16 @@ from skillratchet.contracts.calls import Options
 from skillratchet.contracts.canonical import sha256
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.errors import Refusal
-from skillratchet.contracts.events import NoiseRecorded
+from skillratchet.contracts.events import NoiseRecorded, TransferRecorded
 from skillratchet.contracts.model import Notice
 from skillratchet.contracts.nights import DiagnoseResult, EvaluateResult
 from skillratchet.contracts.objective import PASS_RATE
 from skillratchet.contracts.outputs import DecideResult
 from skillratchet.contracts.runs import Run, Source, Split
-from skillratchet.controller import deciding, finalizing, transfer
+from skillratchet.controller import deciding, finalizing, staging, transfer
 from skillratchet.controller.evidence.storing import MeasuredRuns
 from skillratchet.controller.final_test import require_ready
+from skillratchet.controller.requirements import transfer_doubt
 from skillratchet.controller.validation import validation_cases
 from skillratchet.evaluation import disputes, measuring
 from skillratchet.evaluation.budget import Budget, OutOfBudgetError
@@ -69,9 +70,13 @@ def decide(
     with _measuring(workspace, options, candidate_id) as evaluator:
         evaluator.hold_back_the_final_test()
         staged = deciding.open_candidate(workspace.state, candidate_id)
-        measured = measuring.validate(evaluator, staged)
+        measured = measuring.failed_screen(evaluator, staged) or measuring.validate(
+            evaluator, staged
+        )
         measuring.require_rulings(evaluator, measured)
-        result = deciding.decide(workspace, candidate_id, measured.runs, live=live)
+        result = deciding.decide(
+            workspace, candidate_id, measured.runs, stage=measured.stage, live=live
+        )
     return result.model_copy(update={"head": workspace.head})
 
 
@@ -132,6 +137,8 @@ def evaluate(
             measured, found = _transfer(evaluator, agent_file)
         else:
             measured, found = _one_version(evaluator, version, split)
+        if split == "validation":
+            staging.record_look(workspace, candidate_id or version)
     runs = measured.runs().runs
     named = {arm.label or "run": run for arm, run in zip(measured.arms, runs, strict=True)}
     if output:
@@ -203,7 +210,7 @@ def _transfer(evaluator: Evaluator, agent_file: Path) -> _Findings:
         evaluator.suite,
         _cases(evaluator, "validation"),
     )
-    if state.verdict or not state.lineage:
+    if state.verdict or not state.best_id:
         raise Refusal(
             "experiment_not_open", "A transfer run needs an accepted edit, and no verdict yet."
         )
@@ -215,7 +222,10 @@ def _transfer(evaluator: Evaluator, agent_file: Path) -> _Findings:
     measured = measuring.measure(evaluator, "transfer", arms, cases)
     label = f"{agent_file.name}: {agent.kind} {getattr(agent, 'model', None) or ''}".strip()
     transfer.record_transfer(evaluator.workspace, label, measured.runs())
-    return measured, {"kind": "transfer"}
+    doubt = transfer_doubt(state, state.noted(TransferRecorded)[-1].decision)
+    message = f"This run does not meet `requires: [transfer]`: {doubt}."
+    warnings = [Notice(code="transfer_not_shown", message=message)] if doubt else []
+    return measured, {"kind": "transfer", "warnings": warnings}
 
 
 def _one_version(evaluator: Evaluator, name: str, split: Split) -> _Findings:

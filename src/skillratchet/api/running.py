@@ -114,7 +114,7 @@ def _result(
 ) -> RunResult:
     state = workspace.state
     touched = [
-        candidate_summary(candidate)
+        candidate_summary(state.objective, candidate)
         for name, candidate in state.candidates.items()
         if name not in before.closed
     ]

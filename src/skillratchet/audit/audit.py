@@ -96,7 +96,9 @@ def audit(
 
 def _lineage(workspace: Workspace) -> list[Step]:
     state = workspace.state
-    steps = [(None, state.baseline), *((s.candidate_id, s.candidate) for s in state.lineage)]
+    carried = [(state.carried.candidate_id, state.carried.version)] if state.carried else []
+    steps = [(None, state.baseline), *carried]
+    steps += [(step.candidate_id, step.candidate) for step in state.lineage]
     return [Step(candidate_id=name, fingerprint=version.fingerprint) for name, version in steps]
 
 

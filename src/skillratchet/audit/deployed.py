@@ -12,6 +12,8 @@ from skillratchet.workspace.handle import Workspace
 def check_deployed(workspace: Workspace, folder: Path) -> tuple[DeployedSkill, AuditFinding | None]:
     state, package = workspace.state, read_skill(folder)
     version, best = package.version(), workspace.package(state.best)
+    if package.entries == best.entries:
+        version = state.best  # An installer may have replaced its links with copies.
     name = state.name_of(version) if version in state.versions() else None
     passed = state.status == "finalized" and version == state.best
     skill = DeployedSkill(fingerprint=version.fingerprint, version=name, passed_final_test=passed)

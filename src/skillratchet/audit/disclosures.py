@@ -6,18 +6,27 @@ from skillratchet.contracts import events
 from skillratchet.contracts.audits import Disclosure
 from skillratchet.contracts.errors import count
 from skillratchet.contracts.events import Event
-from skillratchet.contracts.objective import PASS_RATE
-from skillratchet.rules.metrics import format_number
+from skillratchet.rules.thresholds import sign_of
+from skillratchet.rules.verdicts import amount
 from skillratchet.workspace.state import State
 
 _FROM_WARNINGS = {
     "untested_gain": "A gain was taken on thresholds alone, with no significance test.",
     "gain_in_one_family": "A gain rests on one family of cases.",
-    "families_unknown": "Families could not be taken into account, so a p-value may be too small.",
+    "families_unknown": "Some evidence did not show its families.",
     "identity_unverified": "Some evidence could not be checked against the frozen identity.",
     "parent_drift": "A parent scored far from its own earlier result.",
     "gaps_charged": "Some pairs had no verdict, and were counted against the candidate.",
     "unequal_trials": "The sides ran unequal trials, so a p-value speaks of those cases only.",
+    "dominant_family": "One family holds much of the cases, so a gain says little of the others.",
+    "identical_inputs": "Some cases share an input, and were counted as one.",
+    "incomplete_metric": "A metric was blank for some cases.",
+    "new_collisions": "An edit brought new routing collisions: the agent picks a forbidden skill.",
+    "protected_case_broke": "An edit broke a train case that its proposal said it would protect.",
+    "protects_unchecked": "The train cases that a proposal said it would protect were not run.",
+    "protected_group_absent": "The final test has no case of a protected group.",
+    "declared_independent": "Validation had families. That the test has none is the user's word.",
+    "test_has_own_rubric": "The final test was graded by its own rubric.",
 }
 _FROM_NOTES = {
     "test_cases_were_run": "Test cases were run before the final test.",
@@ -31,13 +40,6 @@ _ORIGINS = {
 Verdict = events.Judged | events.TestJudged
 
 
-def change(value: float, metric: str) -> str:
-    """A gain in words that hold nothing of the user's."""
-    return (
-        f"{100 * value:+.1f} points" if metric == PASS_RATE else format_number(value, signed=True)
-    )
-
-
 def disclose(state: State, history: list[Event]) -> list[Disclosure]:
     verdicts = [event for event in history if isinstance(event, Verdict)]
     # A weak rejection costs an idea. Only what was promoted or shipped can mislead.
@@ -45,6 +47,7 @@ def disclose(state: State, history: list[Event]) -> list[Disclosure]:
     found = [
         *_evidence(verdicts, claims),
         *_search(state),
+        *_ancestors(state),
         *_overrides(state, history),
         *_test(state, history),
     ]
@@ -106,6 +109,8 @@ def _search(state: State) -> Iterator[Disclosure | None]:
     yield _about(
         "refused_attempts", message, (n for n, c in candidates.items() if c.refused_attempts)
     )
+    message = "A candidate was measured and then withdrawn. That counted as its rejection."
+    yield _about("withdrawn_after_look", message, sorted(state.dropped))
     message = "A candidate was withdrawn with no verdict. Its results may have been seen."
     yield _about(
         "withdrawn", message, (n for n, c in candidates.items() if c.status == "withdrawn")
@@ -118,6 +123,24 @@ def _search(state: State) -> Iterator[Disclosure | None]:
         message,
         (s.candidate_id for s in staged if s.source == events.FROM_COMMAND),
     )
+
+
+def _ancestors(state: State) -> Iterator[Disclosure]:
+    outcomes = (state.start.predecessor and state.start.predecessor.outcomes) or []
+    if failed := [outcome for outcome in outcomes if outcome != "passed"]:
+        harm = f", {failed.count('harm')} of them by doing harm" * ("harm" in failed)
+        message = (
+            f"Earlier experiments in this line failed {count(len(failed), 'final test')}{harm}."
+        )
+        yield Disclosure(code="earlier_tests_failed", message=message)
+    if state.carried:
+        message = (
+            f"The best version includes {count(state.carried.edits, 'edit')} from earlier "
+            "experiments. The final test covers those too."
+        )
+        yield Disclosure(
+            code="best_carried_over", message=message, candidates=[state.carried.candidate_id]
+        )
 
 
 def _overrides(state: State, history: list[Event]) -> Iterator[Disclosure | None]:
@@ -152,12 +175,12 @@ def _test(state: State, history: list[Event]) -> Iterator[Disclosure]:
     if gapped := sum(opened.gaps > 0 for opened in state.opened):
         message = f"The final test was submitted with gaps {count(gapped, 'time')}."
         yield Disclosure(code="final_test_resubmitted", message=message)
-    metric = state.objective.primary_metric
-    validation = change(state.progress.gain, metric)
+    metric, sign = state.objective.primary_metric, sign_of(state.objective.direction)
+    validation = amount(sign * state.progress.gain, metric)
     if state.verdict:
-        tested = change(state.verdict.decision.gain, metric)
-        message = f"Validation gains add up to {validation}. The final test measured {tested}."
+        tested = amount(sign * state.verdict.decision.gain, metric)
+        message = f"Accepted edits add up to {validation}. The final test measured {tested}."
         yield Disclosure(code="validation_vs_test", message=message)
     else:
-        gain = f" Validation gains add up to {validation}, which runs high." * bool(state.lineage)
+        gain = f" Accepted edits add up to {validation}, which flatters them." * bool(state.lineage)
         yield Disclosure(code="final_test_unspent", message=f"The final test has no verdict.{gain}")

@@ -5,10 +5,8 @@ from dataclasses import replace
 
 from skillratchet.audit.calls import purpose_behind
 from skillratchet.contracts import events
-from skillratchet.contracts.reports import PairedReport
 from skillratchet.contracts.runs import Run, Trial
-from skillratchet.importers.documents import parse_report
-from skillratchet.rules.evidence import runs_of_report
+from skillratchet.controller.evidence.stored import runs_behind
 from skillratchet.rules.pairing import PairedCase, pair_runs
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.journal import Journal
@@ -50,11 +48,7 @@ def cases_behind(
 ) -> list[PairedCase]:
     """Empty where the evidence was totals. `outputs` supplies what measured trials said."""
     evidence = event.evidence
-    if evidence.report:
-        text = workspace.objects.get(evidence.report).decode()
-        runs = list(runs_of_report(parse_report(text, "report", PairedReport)[0], "report") or ())
-    else:
-        runs = [workspace.run(name) for name in evidence.objects]
+    runs = runs_behind(workspace, evidence)
     if outputs and evidence.origin == "measured":
         runs = [_with_outputs(run, purpose_behind(workspace.state, event), outputs) for run in runs]
     return pair_runs(*runs).cases if runs else []

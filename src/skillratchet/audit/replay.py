@@ -42,10 +42,12 @@ def _replayed(workspace: Workspace, event: events.Versioned) -> Event:
         return _staged(workspace, event)
     if isinstance(event, events.Judged | events.AttemptRefused):
         return _judged(workspace, event)
+    if isinstance(event, events.Measured):
+        workspace.state.require_open()
     if isinstance(event, events.TransferRecorded):
         return transfer.judge_transfer(workspace, event.agent, event.evidence)
     if isinstance(event, events.TestOpened) and not event.evidence.objects:
-        return final_test.opening(workspace, event.reuse_test)
+        return final_test.opening(workspace, event.reuse_test, bool(event.evidence.independent))
     if isinstance(event, events.TestEvent):
         evidence = final_test.final_evidence(workspace, event.evidence)
         output = getattr(event, "output", "")
@@ -63,6 +65,7 @@ def _replayed(workspace: Workspace, event: events.Versioned) -> Event:
 def _initialized(workspace: Workspace, event: events.Initialized) -> Event:
     version = workspace.package(event.baseline).version()
     update: dict[str, object] = {"baseline": version}
+    version = workspace.package(workspace.state.first_best).version()
     found, objective = None, workspace.objective
     if event.evidence and event.evidence.report:
         text = workspace.objects.get(event.evidence.report).decode()
@@ -92,7 +95,7 @@ def _staged(workspace: Workspace, event: events.Staged) -> Event:
     workspace.objects.get(event.signature)
     parent, candidate = workspace.package(state.best), workspace.package(event.candidate)
     _, diff = checked_edit(
-        workspace.rules, workspace.objective, parent, candidate, state.baseline.bytes
+        workspace.rules, workspace.objective, parent, candidate, state.first_best.bytes
     )
     return event.model_copy(
         update={

@@ -3,18 +3,18 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from skillratchet.audit.disclosures import change
 from skillratchet.audit.observations import cases_behind, outcome_of, outputs_in, verdicts
 from skillratchet.contracts import events
 from skillratchet.contracts.audits import AuditResult
 from skillratchet.contracts.decision import Decision
 from skillratchet.contracts.errors import clip, count
 from skillratchet.contracts.events import Rejection
-from skillratchet.contracts.objective import PASS_RATE, Objective
+from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.runs import Trial
 from skillratchet.controller import memory
+from skillratchet.controller.evidence.stored import spend_around_the_search
 from skillratchet.rules.pairing import PairedCase
-from skillratchet.rules.thresholds import sign_of
+from skillratchet.rules.verdicts import Verdict, final_sentence, verdict_of
 from skillratchet.skill.patch import git_patch
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.state import Candidate, State
@@ -66,6 +66,9 @@ class Story:
     def objective(self) -> Objective:
         return self.state.objective
 
+    def verdict_on(self, decision: Decision) -> Verdict:
+        return verdict_of(self.objective, decision)
+
     def family_totals(self) -> list[tuple[str, int, Counter[str], Counter[str]]]:
         """Each family's size, and its outcomes under accepted and under rejected candidates."""
         sizes = Counter(filter(None, self.families.values()))
@@ -79,34 +82,22 @@ class Story:
         return sorted(rows, key=lambda row: (-row[2]["repair"] - row[2]["regression"], row[0]))
 
 
-def gain_interval(decision: Decision, objective: Objective) -> tuple[float, float] | None:
-    """The interval turned so that higher is better."""
-    interval = decision.statistics.interval
-    if interval is None or sign_of(objective.direction) > 0:
-        return interval
-    return -interval[1], -interval[0]
-
-
-def _verdict(state: State, intact: bool) -> str:
-    metric, tried = state.objective.primary_metric, count(state.candidates_tried, "candidate")
+def _headline(state: State, intact: bool) -> str:
+    tried, before = count(state.candidates_tried, "candidate"), state.start.predecessor
     if not intact:
         return "The audit found damage, so nothing here can be relied on until it is mended."
     if state.verdict:
-        decision = state.verdict.decision
-        effect = change(decision.gain, metric)
-        if interval := gain_interval(decision, state.objective):
-            low, high = (change(limit, metric).removesuffix(" points") for limit in interval)
-            effect += f" (95% interval {low} to {high})"
-        opening = {
-            "passed": "The improved skill passed the final test",
-            "harm": "The best version failed the final test by doing harm",
-            "inconclusive": "The final test was inconclusive",
-        }[state.verdict.outcome]
-        return f"{opening}: {effect} against the baseline, after {tried}."
-    if not state.lineage:
+        return f"{final_sentence(state.objective, state.verdict)} The search tried {tried}."
+    if state.best_id:
+        accepted = f"{state.edits_in_best} of {tried} passed validation"
+        return f"Not yet proven: {accepted}, and the final test is still to come."
+    if before is None:
         return f"Nothing is proven: {tried} tried, and none accepted."
-    accepted = f"{len(state.lineage)} of {tried} passed validation"
-    return f"Not yet proven: {accepted}, and the final test is still to come."
+    accepted = f" and accepted {before.accepted:,}" if before.accepted is not None else ""
+    return (
+        f"Nothing new is proven: this experiment tried {count(len(state.candidates), 'candidate')} "
+        f"and kept its baseline. Earlier ones tried {before.candidates:,}{accepted}."
+    )
 
 
 def _case_outcome(case: PairedCase) -> str:
@@ -143,6 +134,8 @@ def tell(workspace: Workspace, audit: AuditResult, *, with_text: bool) -> Story:
             entries[owner].calls += calls
             entries[owner].cost += cost
 
+    for kind, spent in spend_around_the_search(workspace).items():
+        spend("", kind, spent.calls, spent.cost)
     for call in journal.entries:
         owner, _, kind = call.purpose.partition(" ")
         spend(
@@ -180,7 +173,7 @@ def tell(workspace: Workspace, audit: AuditResult, *, with_text: bool) -> Story:
         name=state.start.folder,
         state=state,
         audit=audit,
-        verdict=_verdict(state, audit.intact),
+        verdict=_headline(state, audit.intact),
         entries=list(entries.values()),
         families=families,
         train=train,
@@ -190,7 +183,3 @@ def tell(workspace: Workspace, audit: AuditResult, *, with_text: bool) -> Story:
         inherited=memory.inherited(workspace),
         with_text=with_text,
     )
-
-
-def score(value: float, metric: str) -> str:
-    return f"{value:.0%}" if metric == PASS_RATE else f"{value:.4g}"

@@ -111,7 +111,11 @@ def withdraw(workspace: str, skill_root: str | None, **flags: Any) -> Output:
 @options.evidence
 @click.option("--dry-run", is_flag=True, help="Check that it could run, and show its power.")
 @options.custody
-@_unit_check
+@click.option(
+    "--unit",
+    type=click.Choice(["case", "family"]),
+    help="`case` declares a test with no families to be independent. Recorded.",
+)
 @options.selection
 @options.live_skill
 @options.calling

@@ -4,12 +4,12 @@ from typing import Literal
 
 from pydantic import Field
 
-from skillratchet.contracts.model import Model, Notice
+from skillratchet.contracts.model import Model, Notice, is_none
 from skillratchet.contracts.objective import Operator, TestName, Unit
 from skillratchet.contracts.reports import PairedOutcomes
 
 Origin = Literal["measured", "imported", "declared"]
-Method = Literal["mcnemar", "sign_flip", "within_case_permutation", "none"]
+Method = Literal["mcnemar", "sign_flip", "within_case_permutation", "bootstrap", "none"]
 CheckKind = Literal[
     "validity", "constraint", "primary", "uncertainty", "tie_breaker", "protected", "cost", "early"
 ]
@@ -26,10 +26,11 @@ class TwoSided(Model):
 class Statistics(Model):
     metric: str
     difference: float = Field(description="Candidate minus parent.")
-    interval: tuple[float, float] | None = Field(description="95%; null for untestable totals.")
+    interval: tuple[float, float] | None = Field(description="95%; null where none holds.")
     test: TestName
     method: Method
     p_value: float | None = Field(description="One-sided, in the objective's direction.")
+    p_worse: float | None = Field(None, exclude_if=is_none, description="The same, the other way.")
     draws: int | None = Field(None, description="Random draws, where the p-value is sampled.")
     cases: int
     unit: Unit
@@ -47,6 +48,9 @@ class Check(Model):
     limit: float
     margin: float | None = Field(description="Room to spare; negative is the shortfall.")
     message: str
+    parent: float | None = Field(
+        None, exclude_if=is_none, description="For a limit that it missed."
+    )
 
 
 class FamilyOutcome(Model):

@@ -19,6 +19,7 @@ ErrorCode = Literal[
     "experiment_not_open",
     "field_out_of_turn",
     "file_not_found",
+    "families_missing",
     "forbidden_path_changed",
     "frozen_section_changed",
     "inconsistent_report",

@@ -43,6 +43,9 @@ class Submission(Model):
     sources: list[Source] = Field([], description="The files it came from. None if measured.")
     same_results: str | None = Field(None, description="Why results seen before were let in.")
     notes: list[Notice] = Field([], description="What was noticed while reading the files.")
+    independent: Literal[True] | None = Field(
+        None, exclude_if=is_none, description="The user declared that the test has no families."
+    )
 
     @property
     def objects(self) -> list[str]:
@@ -56,6 +59,14 @@ class Spend(Model):
     cost: float = 0
 
 
+class Carried(Model):
+    """An earlier experiment's best, which has passed no final test."""
+
+    candidate_id: CandidateId
+    version: Version
+    edits: int = Field(description="How many accepted edits it has over the baseline.")
+
+
 class Predecessor(Model):
     experiment: Hash
     head: Hash
@@ -63,6 +74,11 @@ class Predecessor(Model):
     candidates: int = Field(description="Candidates staged by all earlier experiments.")
     rejections: list[Hash]
     sources: list[str] = Field([], description="The candidate files that they gave a verdict on.")
+    accepted: int | None = Field(None, exclude_if=is_none, description="By all earlier ones.")
+    outcomes: list[Literal["passed", "harm", "inconclusive"]] | None = Field(
+        None, exclude_if=is_none, description="Of their final tests, oldest first."
+    )
+    carried: Carried | None = Field(None, exclude_if=is_none, description="The first best.")
 
 
 class Rejection(Model):
@@ -173,6 +189,14 @@ class Accepted(Judged):
 
 class Rejected(Judged):
     kind = "candidate_rejected"
+
+
+class Measured(Versioned):
+    """A look at a candidate's validation results, with no decision."""
+
+    kind = "candidate_measured"
+
+    candidate_id: CandidateId
 
 
 class Withdrawn(Event):
@@ -364,6 +388,7 @@ EVENTS: dict[str, type[Event]] = {
         Staged,
         Accepted,
         Rejected,
+        Measured,
         Withdrawn,
         AttemptRefused,
         ProposalRefused,

@@ -147,8 +147,8 @@ class Objective(Written):
     primary_metric: Text
     direction: Direction
     min_delta: Amount = Field(description="The gain must be strictly above this.")
-    minimum_valid_pairs: Positive
-    plateau_limit: Positive = Field(description="Rejections in a row that end the search.")
+    minimum_valid_pairs: Positive = 1
+    plateau_limit: Positive = Field(3, description="Rejections in a row that end the search.")
     edit_budget: EditBudget
     allowed_paths: list[PathPattern] = Field(min_length=1)
     forbidden_paths: list[PathPattern] = []
@@ -187,3 +187,9 @@ class Objective(Written):
         rules = [*self.hard_constraints, *self.secondary_metrics, self.tie_breaker]
         named = [getattr(rule, "metric", self.primary_metric) for rule in rules]
         return list(dict.fromkeys([self.primary_metric, *named]))
+
+    @property
+    def compared_metrics(self) -> set[str]:
+        """Those that it needs for the parent too."""
+        rules = [*self.secondary_metrics, self.tie_breaker]
+        return {self.primary_metric, *(getattr(r, "metric", self.primary_metric) for r in rules)}

@@ -55,6 +55,7 @@ class InitResult(WorkspaceOutput):
     final_test_power: TestPower | None
     inherited_candidates: int
     inherited_rejections: int
+    best_fingerprint: str = Field("", description="The baseline's, unless a best was carried over.")
 
 
 class StageResult(WorkspaceOutput):
@@ -68,6 +69,7 @@ class StageResult(WorkspaceOutput):
 
 class DecideResult(Decision, WorkspaceOutput):
     candidate_id: str
+    summary: str = Field("", description="How the metric moved, and the deciding reason.")
     repaired_cases: list[str]
     regressed_cases: list[str]
     best_candidate_id: str | None
@@ -82,6 +84,11 @@ class WithdrawResult(WorkspaceOutput):
 
 
 class FinalizeResult(Decision, WorkspaceOutput):
+    schema_version: Literal[1] = 1
+    summary: str = Field("", description="The verdict, its size and the deciding reason.")
+    evaluated_at: str = Field("", description="When the verdict was recorded.")
+    candidate_fingerprint: str = Field("", description="The same as `best_fingerprint`.")
+    test_identity: dict[str, str] = Field({}, description="The fingerprints that are known.")
     passed: bool
     outcome: Literal["passed", "harm", "inconclusive"]
     output: str | None = Field(description="The exported skill; null if the test failed.")
@@ -109,6 +116,7 @@ class CandidateSummary(Model):
     parent_fingerprint: str
     candidate_fingerprint: str
     gain: float | None
+    change: str | None = Field(None, description="Candidate minus parent, with its unit.")
     p_value: float | None
     refused_attempts: int
     decided_at: Literal["validation", "screen", "futility"] | None

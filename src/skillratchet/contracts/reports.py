@@ -81,7 +81,7 @@ class Report(Open):
     schema_version: SchemaVersion
     split: Literal["train", "validation", "test", "field"]
     valid_pairs: Pairs
-    infrastructure_failures: Pairs
+    infrastructure_failures: Pairs = 0
     corpus_fingerprint: Text
     rubric_fingerprint: Text
     model_fingerprint: Text

@@ -6,10 +6,11 @@ from the stored submission.
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from skillratchet.contracts.decision import Decision
-from skillratchet.contracts.errors import Refusal, count
+from skillratchet.contracts.errors import Refusal, count, join_truncated
 from skillratchet.contracts.events import (
     Accepted,
     AttemptRefused,
@@ -25,13 +26,15 @@ from skillratchet.contracts.objective import PASS_RATE
 from skillratchet.contracts.outputs import DecideResult
 from skillratchet.controller import memory
 from skillratchet.controller.evidence.checking import evidence_of
-from skillratchet.controller.evidence.storing import Results, submit
+from skillratchet.controller.evidence.stored import candidate_trials, spend_of
+from skillratchet.controller.evidence.storing import ImportedRuns, MeasuredRuns, Results, submit
 from skillratchet.controller.live_skill import live_notices
 from skillratchet.controller.validation import schedule_for
 from skillratchet.rules import early_rejection, gate
 from skillratchet.rules.evidence import Evidence
-from skillratchet.rules.pairing import changed_cases
+from skillratchet.rules.pairing import changed_cases, pair_runs
 from skillratchet.rules.thresholds import validation_thresholds
+from skillratchet.rules.verdicts import verdict_of
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.state import State
 
@@ -58,7 +61,7 @@ def open_candidate(state: State, candidate_id: str) -> Staged:
 
 def _parent_drift(state: State, decision: Decision) -> Iterator[Notice]:
     """A parent's rate that is far from its earlier one points at a wrong or broken run."""
-    promoted = state.candidates[state.best_id].decision if state.best_id else None
+    promoted = state.candidates[state.lineage[-1].candidate_id].decision if state.lineage else None
     was = (promoted.candidate_metrics if promoted else state.start.metrics).get(PASS_RATE)
     now, units = decision.parent_metrics[PASS_RATE], decision.statistics.units
     if was is not None and abs(now - was) > state.rules.parent_drift_sigmas * math.sqrt(
@@ -70,6 +73,24 @@ def _parent_drift(state: State, decision: Decision) -> Iterator[Notice]:
         yield Notice(code="parent_drift", message=message)
 
 
+def _unscreened(staged: Staged, results: Results) -> Iterator[Notice]:
+    """The screen takes fresh calls. Result files can show only what they happen to hold."""
+    if isinstance(results, MeasuredRuns) or not staged.protects:
+        return
+    cases = (
+        pair_runs(*(i.run for i in results.runs)).cases if isinstance(results, ImportedRuns) else []
+    )
+    if broken := [name for name in changed_cases(cases)[1] if name in staged.protects]:
+        message = (
+            f"The edit should protect {join_truncated(broken)}, and these results show it passing "
+            "less often there."
+        )
+        yield Notice(code="protected_case_broke", message=message)
+    elif unseen := sorted(set(staged.protects) - {case.id for case in cases}):
+        message = f"The edit should protect {join_truncated(unseen)}, which this evidence lacks."
+        yield Notice(code="protects_unchecked", message=message)
+
+
 def _spend(state: State, submission: Submission, evidence: Evidence) -> Spend:
     """The calls behind imported or declared results. The journal counts the tool's own."""
     if submission.origin == "measured":
@@ -77,9 +98,7 @@ def _spend(state: State, submission: Submission, evidence: Evidence) -> Spend:
     if evidence.runs is None:
         cost = sum(side.get("total_cost", 0) for side in evidence.stated)
         return Spend(calls=2 * (evidence.outcomes.total + evidence.gaps), cost=float(cost))
-    fresh = evidence.runs[1:] if submission.parent in state.run_owners else evidence.runs
-    trials = [trial for run in fresh for case in run.cases for trial in case.trials.values()]
-    return Spend(calls=len(trials), cost=math.fsum(t.values.get("cost", 0) for t in trials))
+    return spend_of(evidence.runs[1:] if submission.parent in state.run_owners else evidence.runs)
 
 
 def _decision(workspace: Workspace, staged: Staged, stage: Stage, evidence: Evidence) -> Decision:
@@ -89,6 +108,8 @@ def _decision(workspace: Workspace, staged: Staged, stage: Stage, evidence: Evid
     if stage == "futility":
         schedule = schedule_for(workspace, staged)
         return early_rejection.for_futility(thresholds, staged, schedule, evidence)
+    gapped = (s for c in state.by_manifest[staged.candidate.manifest] for s in c.gapped)
+    evidence = replace(evidence, earlier=[candidate_trials(workspace, s) for s in gapped])
     decision = gate.decide(thresholds, evidence, staged.sizes)
     notices = [*decision.warnings, *_parent_drift(state, decision)]
     if refused := state.candidates[staged.candidate_id].refused_attempts:
@@ -124,7 +145,10 @@ def decide(
         state = workspace.state
         staged = open_candidate(state, candidate_id)
         notices = live_notices(state, live)
-        submission = submit(workspace, load(), "validation")
+        results = load()
+        submission = submit(workspace, results, "validation")
+        notes = [*submission.notes, *_unscreened(staged, results)]
+        submission = submission.model_copy(update={"notes": notes})
         evidence = evidence_of(workspace, submission, stage, staged.parent, staged.candidate)
         try:
             event = judge(workspace, staged, stage, submission, evidence)
@@ -153,6 +177,7 @@ def decide(
             event=event.kind,
             head=workspace.head,
             candidate_id=candidate_id,
+            summary=verdict_of(workspace.objective, event.decision).sentence(),
             repaired_cases=repaired,
             regressed_cases=regressed,
             best_candidate_id=state.best_id,

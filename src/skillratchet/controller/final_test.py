@@ -1,5 +1,7 @@
 """The rules of the one-shot final test. The audit applies these again."""
 
+from dataclasses import replace
+
 from skillratchet.contracts.cases import CaseSet
 from skillratchet.contracts.errors import Refusal, join_truncated
 from skillratchet.contracts.events import (
@@ -12,12 +14,16 @@ from skillratchet.contracts.events import (
 from skillratchet.contracts.model import Notice
 from skillratchet.contracts.outputs import TestPower
 from skillratchet.controller.evidence.checking import evidence_of
+from skillratchet.controller.evidence.stored import candidate_trials
+from skillratchet.controller.final_labels import require_labels
 from skillratchet.controller.requirements import shortfall
 from skillratchet.rules import gate
 from skillratchet.rules.evidence import Evidence
 from skillratchet.rules.labels import entry_of
 from skillratchet.rules.pairing import pair_runs
 from skillratchet.rules.thresholds import final_thresholds
+from skillratchet.rules.units import count_units
+from skillratchet.rules.verdicts import final_outcome
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.state import State
 
@@ -58,6 +64,10 @@ def stop_reason(state: State) -> str:
 def final_evidence(workspace: Workspace, submission: Submission) -> Evidence:
     state = workspace.state
     evidence = evidence_of(workspace, submission, "test", state.baseline, state.best)
+    cases = evidence.pairing.cases if evidence.pairing else []
+    require_labels(workspace, cases, independent=_is_declared(state, submission))
+    gapped = [opened.evidence for opened in state.opened]
+    evidence = replace(evidence, earlier=[candidate_trials(workspace, s) for s in gapped])
     if state.opened and state.opened[0].evidence.origin == "measured":
         if submission.origin != "measured":
             raise Refusal(
@@ -78,9 +88,13 @@ def final_evidence(workspace: Workspace, submission: Submission) -> Evidence:
     return evidence
 
 
+def _is_declared(state: State, submission: Submission) -> bool:
+    return any(s.independent for s in (submission, *(opened.evidence for opened in state.opened)))
+
+
 def _more_than_gaps(earlier: Evidence, now: Evidence) -> str | None:
-    if earlier.corpus != now.corpus or (earlier.runs is None) != (now.runs is None):
-        return "is on another corpus, or in another form"
+    if earlier.identity != now.identity or (earlier.runs is None) != (now.runs is None):
+        return "has other fingerprints, or is in another form"
     for before, after in zip(earlier.runs or (), now.runs or (), strict=True):
         changed = [
             case.id
@@ -127,6 +141,9 @@ def judge_test(
         )
     decision = gate.decide(thresholds, evidence, (state.baseline.bytes, state.best.bytes))
     notices = list(decision.warnings)
+    if _is_declared(state, submission):
+        message = "Validation had families. The test's cases were declared to be independent."
+        notices.append(Notice(code="declared_independent", message=message))
     if reuse_test:
         message = f"These test cases were used before, so this is not a fresh test: {reuse_test}"
         notices.append(Notice(code="test_reused", message=message))
@@ -137,19 +154,20 @@ def judge_test(
         test_set=test_set,
         reuse_test=reuse_test,
         decision=decision.model_copy(update={"warnings": notices}),
-        outcome=gate.final_outcome(thresholds, decision),
+        outcome=final_outcome(thresholds, decision),
         candidates_tried=state.candidates_tried,
         stop_reason=stop_reason(state),
         output=output,
     )
 
 
-def opening(workspace: Workspace, reuse_test: str | None) -> TestOpened:
+def opening(workspace: Workspace, reuse_test: str | None, independent: bool) -> TestOpened:
     """The event that pins the best before the harness's first test call."""
+    require_labels(workspace, workspace.registry.test.cases, independent=independent)
     return TestOpened(
         rules=workspace.rules.version,
         candidate_id=require_ready(workspace.state),
-        evidence=Submission(origin="measured"),
+        evidence=Submission(origin="measured", independent=independent or None),
         test_set=workspace.objects.add(workspace.registry.test.to_bytes()),
         reuse_test=reuse_test,
         gaps=0,
@@ -170,8 +188,7 @@ def final_test_power(workspace: Workspace) -> TestPower | None:
     cases = len(entries) or start.valid_pairs
     if not is_modelled(thresholds) or not cases:
         return None
-    by_family = workspace.objective.statistics.unit != "case"
-    units = len({(by_family and entry.family) or (entry.id,) for entry in entries}) or cases
+    units = count_units(workspace.rules, entries, workspace.objective.statistics.unit) or cases
     noise = workspace.state.progress.noise
     flip_rate = noise.flip_rate if noise else TYPICAL_FLIP_RATE
     trials = (

@@ -16,8 +16,11 @@ from skillratchet.contracts.model import Notice
 from skillratchet.contracts.outputs import FinalizePreview, FinalizeResult
 from skillratchet.controller import final_test
 from skillratchet.controller.custody import check_unspent, custody_path, from_workspace
+from skillratchet.controller.evidence.stored import report_behind
 from skillratchet.controller.evidence.storing import Results, submit
 from skillratchet.controller.live_skill import live_notices
+from skillratchet.rules.identity import corpus_of, identity_of
+from skillratchet.rules.verdicts import final_sentence
 from skillratchet.workspace import outputs
 from skillratchet.workspace.custody import Custody, CustodyEntry
 from skillratchet.workspace.folder import utc_now
@@ -30,6 +33,8 @@ class FinalizeOptions:
     custody: Path | None = None
     reuse_test: str | None = None
     live: Path | None = None
+    independent: bool = False
+    """The user's word that the test's cases are unrelated, though validation had families."""
 
 
 def _custody(workspace: Workspace, options: FinalizeOptions) -> Custody:
@@ -77,7 +82,7 @@ def open_test(workspace: Workspace, options: FinalizeOptions) -> None:
         with custody.holding():
             reuse_test = _check_unspent(workspace, workspace.registry.test, options)
             if not state.opened:
-                event = final_test.opening(workspace, reuse_test)
+                event = final_test.opening(workspace, reuse_test, options.independent)
                 _record(workspace, custody, event, "claimed")
                 workspace.commit(event)
 
@@ -101,6 +106,10 @@ def finalize(
             **{**dict(verdict.decision), "warnings": [*verdict.decision.warnings, *notices]},
             event=verdict.kind,
             head=workspace.head,
+            summary=final_sentence(state.objective, verdict),
+            evaluated_at=next(r.time for r in workspace.records if r.event.kind == verdict.kind),
+            candidate_fingerprint=state.best.fingerprint,
+            test_identity=_identity(workspace, verdict),
             passed=verdict.decision.accepted,
             outcome=verdict.outcome,
             output=str(output) if verdict.decision.accepted else None,
@@ -113,6 +122,13 @@ def finalize(
         )
 
 
+def _identity(workspace: Workspace, verdict: TestJudged) -> dict[str, str]:
+    if report := report_behind(workspace, verdict.evidence):
+        return report.identity
+    run = workspace.run(verdict.evidence.objects[0])
+    return {"corpus_fingerprint": corpus_of(run), **identity_of(run)}
+
+
 def _is_unfinished(workspace: Workspace, verdict: TestJudged, output: Path) -> bool:
     lost = from_workspace(workspace.root, output) == verdict.output and not output.exists()
     return workspace.folder.export_pending or (lost and verdict.decision.accepted)
@@ -122,6 +138,7 @@ def _take_test(
     workspace: Workspace, output: Path, results: Results, options: FinalizeOptions
 ) -> TestJudged:
     submission = submit(workspace, results, "test")
+    submission = submission.model_copy(update={"independent": options.independent or None})
     evidence = final_test.final_evidence(workspace, submission)
     custody, place = _custody(workspace, options), from_workspace(workspace.root, output)
     with custody.holding():

@@ -5,9 +5,10 @@ import json
 from skillratchet.contracts import events
 from skillratchet.contracts.decision import Decision
 from skillratchet.contracts.errors import Refusal, count
+from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.outputs import LedgerEntry, LedgerResult
 from skillratchet.controller import memory
-from skillratchet.rules.metrics import format_number
+from skillratchet.rules.verdicts import final_sentence, verdict_of
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.ledger import Record
 
@@ -67,7 +68,7 @@ def _inherited(workspace: Workspace, rejection: events.Rejection) -> LedgerEntry
         event=events.Rejected.kind,
         candidate_id=rejection.candidate_id,
         hypothesis=rejection.hypothesis,
-        summary=f"In an earlier experiment. {_decided(rejection.decision)}",
+        summary=f"In an earlier experiment. {_counts(rejection.decision)}",
         patch=memory.patch_of(workspace, rejection),
         data=rejection.to_json(),
         **_families(rejection.decision),
@@ -77,7 +78,8 @@ def _inherited(workspace: Workspace, rejection: events.Rejection) -> LedgerEntry
 def _entry(workspace: Workspace, record: Record) -> LedgerEntry:
     event = record.event
     candidate_id = getattr(event, "candidate_id", None)
-    staged = workspace.state.candidate(candidate_id).staged if candidate_id else None
+    candidate = workspace.state.candidates.get(candidate_id or "")
+    staged = candidate.staged if candidate else None
     rejected = staged and isinstance(event, events.Rejected)
     return LedgerEntry(
         seq=record.seq,
@@ -85,22 +87,20 @@ def _entry(workspace: Workspace, record: Record) -> LedgerEntry:
         event=event.kind,
         candidate_id=candidate_id,
         hypothesis=staged.hypothesis if staged else getattr(event, "hypothesis", None),
-        summary=_summary(event),
+        summary=_summary(workspace.objective, event),
         patch=memory.patch_of(workspace, staged) if staged and rejected else None,
         data=event.to_json(),
         **_families(getattr(event, "decision", None)),
     )
 
 
-def _decided(decision: Decision) -> str:
+def _counts(decision: Decision) -> str:
     outcomes = decision.paired_outcomes
-    counts = f"{count(outcomes.repairs, 'repair')}, {count(outcomes.regressions, 'regression')}"
-    return " ".join(
-        [f"Gain {format_number(decision.gain, signed=True)} ({counts}).", *decision.reasons]
-    )
+    counts = f"{count(outcomes.repairs, 'repair')}, {count(outcomes.regressions, 'regression')}."
+    return " ".join([counts, *decision.reasons])
 
 
-def _summary(event: events.Event) -> str:
+def _summary(objective: Objective, event: events.Event) -> str:
     if isinstance(event, events.Initialized):
         after = f", after {event.predecessor.name}" if event.predecessor else ""
         return f"Baseline {event.baseline.fingerprint[:12]}{after}."
@@ -108,8 +108,18 @@ def _summary(event: events.Event) -> str:
         diff = event.diff
         retest = f" Retests {event.retest_of}: {event.new_evidence}" if event.retest_of else ""
         return f"+{diff.added_lines} -{diff.deleted_lines} in {', '.join(diff.paths)}.{retest}"
-    if isinstance(event, events.Judged | events.TestJudged | events.TransferRecorded):
-        return _decided(event.decision)
+    if isinstance(event, events.TestJudged):
+        return f"{final_sentence(objective, event)} {_counts(event.decision)}"
+    if isinstance(event, events.Judged | events.TransferRecorded):
+        against = "its parent" if isinstance(event, events.Judged) else "the baseline"
+        verdict = verdict_of(objective, event.decision)
+        return f"{verdict.sentence(against)} {_counts(event.decision)}"
+    if isinstance(event, events.Measured):
+        return "Its validation results were seen before any decision."
+    return _note(event)
+
+
+def _note(event: events.Event) -> str:
     if isinstance(event, events.Assured):
         return event.standing.message
     if isinstance(event, events.QuestionLogged):

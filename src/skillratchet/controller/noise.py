@@ -6,6 +6,7 @@ from skillratchet.contracts.runs import Run
 from skillratchet.controller.evidence.checking import check_identity
 from skillratchet.controller.validation import validation_cases
 from skillratchet.rules.noise import measured_noise, stated_noise
+from skillratchet.rules.units import count_units
 from skillratchet.workspace.handle import Workspace
 
 
@@ -25,6 +26,5 @@ def noise_at(workspace: Workspace, flip_rate: float) -> Noise:
     cases = len(entries) or pairs
     if not cases:
         raise Refusal("insufficient_pairs", "This experiment has no validation cases to plan for.")
-    by_family = workspace.objective.statistics.unit != "case"
-    units = len({(by_family and entry.family) or (entry.id,) for entry in entries}) or cases
+    units = count_units(workspace.rules, entries, workspace.objective.statistics.unit) or cases
     return stated_noise(flip_rate, cases, max(1, round(pairs / cases)), units)

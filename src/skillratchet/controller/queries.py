@@ -2,9 +2,12 @@
 
 import json
 from collections import Counter
+from collections.abc import Collection
 from pathlib import Path
 
+from skillratchet.contracts.events import Spend
 from skillratchet.contracts.model import Notice
+from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.outputs import (
     CandidateSummary,
     CheckoutResult,
@@ -13,8 +16,11 @@ from skillratchet.contracts.outputs import (
     StatusResult,
 )
 from skillratchet.contracts.reports import IDENTITY_KEYS
+from skillratchet.controller.evidence.stored import spend_around_the_search
 from skillratchet.controller.live_skill import live_notices
 from skillratchet.rules.identity import corpus_of, identity_of
+from skillratchet.rules.verdicts import amount, verdict_of
+from skillratchet.rules.versions import rules_for
 from skillratchet.workspace import disk, outputs, snapshots
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.state import Candidate, State
@@ -55,6 +61,8 @@ def status(workspace: Workspace, live: Path | None) -> StatusResult:
         for copy in copies
         if copy.condition.state == "stale"
     ]
+    counts_all = rules_for(state.newest_rules).counts_all_imported_calls
+    imported = list(spend_around_the_search(workspace).values()) if counts_all else []
     return StatusResult(
         event="status",
         warnings=[*stale, *live_notices(workspace.state, live)],
@@ -62,14 +70,17 @@ def status(workspace: Workspace, live: Path | None) -> StatusResult:
         objective=workspace.objective,
         objective_fingerprint=state.start.objective,
         identity=identity_summary(workspace),
-        state=_summary(state),
-        candidates=[candidate_summary(candidate) for candidate in state.candidates.values()],
+        state=_summary(state, imported),
+        candidates=[
+            candidate_summary(state.objective, candidate) for candidate in state.candidates.values()
+        ],
         next_step=state.next_step(),
     )
 
 
-def candidate_summary(candidate: Candidate) -> CandidateSummary:
+def candidate_summary(objective: Objective, candidate: Candidate) -> CandidateSummary:
     staged, decision = candidate.staged, candidate.decision
+    change = verdict_of(objective, decision).change if decision else None
     return CandidateSummary(
         candidate_id=staged.candidate_id,
         status=candidate.status,
@@ -77,13 +88,14 @@ def candidate_summary(candidate: Candidate) -> CandidateSummary:
         parent_fingerprint=staged.parent.fingerprint,
         candidate_fingerprint=staged.candidate.fingerprint,
         gain=decision.gain if decision else None,
+        change=amount(change.difference, change.metric) if change else None,
         p_value=decision.statistics.p_value if decision else None,
         refused_attempts=candidate.refused_attempts,
         decided_at=candidate.decided_at,
     )
 
 
-def _summary(state: State) -> StateSummary:
+def _summary(state: State, imported: Collection[Spend]) -> StateSummary:
     counts, stop = Counter(c.status for c in state.candidates.values()), state.stop
     return StateSummary(
         status=state.status,
@@ -96,8 +108,8 @@ def _summary(state: State) -> StateSummary:
         rejected_candidates=counts["rejected"],
         consecutive_rejections=state.progress.consecutive_rejections,
         candidates_tried=state.candidates_tried,
-        calls=state.progress.calls,
-        cost=state.progress.cost,
+        calls=state.progress.calls + sum(spend.calls for spend in imported),
+        cost=state.progress.cost + sum(spend.cost for spend in imported),
         final_test=state.verdict.outcome
         if state.verdict
         else "opened"

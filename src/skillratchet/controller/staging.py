@@ -4,17 +4,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from skillratchet.contracts.canonical import text_digest
 from skillratchet.contracts.errors import Refusal, join_truncated
-from skillratchet.contracts.events import Staged, Withdrawn
+from skillratchet.contracts.events import Measured, Staged, Withdrawn
 from skillratchet.contracts.model import Notice
 from skillratchet.contracts.outputs import StageResult, WithdrawResult
 from skillratchet.controller import memory
 from skillratchet.controller.edit_rules import checked_edit
 from skillratchet.controller.live_skill import live_notices
+from skillratchet.controller.validation import validation_cases
+from skillratchet.rules.matching import names_of
 from skillratchet.skill.checks import review
 from skillratchet.skill.diff import FileChange, file_changes, summarise
 from skillratchet.skill.folder import read_skill
 from skillratchet.skill.leaks import mentioned_ids
+from skillratchet.skill.links import with_links_of
 from skillratchet.skill.merge import merge
 from skillratchet.skill.signature import signature
 from skillratchet.skill.tree import Package
@@ -33,8 +37,11 @@ EDIT_FAULTS = (
     "no_candidate_change",
     "package_check_failed",
     "path_not_allowed",
+    "symlink_not_allowed",
 )
 """Refusals that are about the edit, and not about the experiment."""
+_NEEDS_A_PERSON = ("power hooks", "power model")
+"""Warnings that nobody would read before an unattended night ran the edit."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,15 +81,18 @@ def stage(
     with workspace.transaction():
         state = workspace.state
         require_room(state)
+        notices = _check_named_cases(workspace, proposal)
         parent = workspace.package(state.best)
         candidate = read_skill(edited) if isinstance(edited, Path) else edited
         base = state.version(proposal.base) if proposal.base else None
         if base:
             candidate = merge(workspace.package(base), parent, candidate)
+        else:
+            candidate = with_links_of(parent, candidate)
         changes, diff = checked_edit(
-            workspace.rules, workspace.objective, parent, candidate, state.baseline.bytes
+            workspace.rules, workspace.objective, parent, candidate, state.first_best.bytes
         )
-        notices = _package_checks(workspace, parent, candidate, changes)
+        notices += _package_checks(workspace, proposal, parent, candidate, changes)
         version, idea = (
             workspace.objects.add_package(candidate, parent),
             signature(changes, candidate),
@@ -125,8 +135,31 @@ def stage(
         )
 
 
+def _check_named_cases(workspace: Workspace, proposal: Proposal) -> list[Notice]:
+    """An edit that is aimed at held-out cases would be judged on the cases that it was made for."""
+    registry, named = workspace.registry, dict.fromkeys([*proposal.repairs, *proposal.protects])
+    train = {entry.id for entry in registry.train}
+    if not (others := [name for name in named if name not in train]):
+        return []
+    validation = {name for entry in validation_cases(workspace) for name in names_of(entry.id)}
+    sealed = {entry.id for entry in registry.test.cases}
+    if held_out := [name for name in others if name in validation or text_digest(name) in sealed]:
+        raise Refusal(
+            "invalid_proposal",
+            f"--repairs and --protects may name only train cases, and these are held out: "
+            f"{join_truncated(held_out)}. To guard validation cases, use `protected`.",
+            cases=held_out,
+        )
+    message = f"No train case is called {join_truncated(others)}, so the screen cannot run that."
+    return [Notice(code="unknown_cases", message=message)] if train else []
+
+
 def _package_checks(
-    workspace: Workspace, parent: Package, candidate: Package, changes: list[FileChange]
+    workspace: Workspace,
+    proposal: Proposal,
+    parent: Package,
+    candidate: Package,
+    changes: list[FileChange],
 ) -> list[Notice]:
     found = review(parent, candidate, workspace.state.start.folder, workspace.leak_index)
     if found.new:
@@ -136,7 +169,13 @@ def _package_checks(
             "The edit breaks the package. " + " ".join(f"{text}." for text in messages[:8]),
             findings=[{"rule": finding.rule, "message": finding.message} for finding in found.new],
         )
-    notices = [finding.notice("It was so before this edit.") for finding in found.inherited]
+    if proposal.source and (risky := [f for f in found.warnings if f.subject in _NEEDS_A_PERSON]):
+        raise Refusal(
+            "package_check_failed",
+            f"A proposer may not do this: {risky[0].message}. Only `stage` takes such an edit.",
+            findings=[{"rule": finding.rule, "message": finding.message} for finding in risky],
+        )
+    notices = [finding.notice("It was so before this edit.") for finding in found.warnings]
     for change in changes:
         added, deleted = (
             mentioned_ids("\n".join(lines), workspace.leak_index)
@@ -158,6 +197,12 @@ def _history_notices(workspace: Workspace, event: Staged, candidate: Package) ->
             message = f"This is the same package as {name}, which is {other.status}."
             yield Notice(code="duplicate_candidate", message=message)
             break
+    if event.same_as and workspace.objective.evaluation:
+        message = (
+            f"These bytes were staged on this parent before, as {event.same_as}. Any results that "
+            "were measured then are used again, and not drawn anew."
+        )
+        yield Notice(code="results_reused", message=message)
     if event.retest_of:
         message = (
             f"This retests {event.retest_of}. Each retest is another chance for noise to pass."
@@ -174,6 +219,16 @@ def _history_notices(workspace: Workspace, event: Staged, candidate: Package) ->
             yield Notice(code="undoes_accepted_edit", message=message)
 
 
+def record_look(workspace: Workspace, candidate_id: str) -> None:
+    """Someone is about to see this candidate's validation results, with no decision."""
+    with workspace.transaction(candidate_id):
+        state = workspace.state
+        candidate = state.candidates.get(candidate_id)
+        is_open = candidate and candidate.status == "staged" and state.status == "optimizing"
+        if candidate and is_open and candidate.staged.measured_as not in state.looked_at:
+            workspace.commit(Measured(rules=workspace.rules.version, candidate_id=candidate_id))
+
+
 def withdraw(
     workspace: Workspace, candidate_id: str, reason: str | None, live: Path | None = None
 ) -> WithdrawResult:
@@ -182,8 +237,16 @@ def withdraw(
         if workspace.state.verdict:
             workspace.state.require_open()
         notices = live_notices(workspace.state, live)
-        event = Withdrawn(candidate_id=candidate_id, reason=reason)
+        event, state = Withdrawn(candidate_id=candidate_id, reason=reason), workspace.state
+        dropped = len(state.dropped)
         workspace.commit(event)
+        if len(state.dropped) > dropped:
+            message = (
+                f"The results of {candidate_id} were seen, so this counts towards the plateau as a "
+                f"rejection does ({state.progress.consecutive_rejections} of "
+                f"{state.objective.plateau_limit})."
+            )
+            notices.append(Notice(code="look_counted", message=message))
         return WithdrawResult(
             event=event.kind,
             warnings=[*notices, *workspace.notices],

@@ -5,6 +5,7 @@ from skillratchet.controller.evidence.checking import evidence_of
 from skillratchet.controller.evidence.storing import MeasuredRuns, submit
 from skillratchet.rules import gate
 from skillratchet.rules.thresholds import validation_thresholds
+from skillratchet.rules.verdicts import final_outcome
 from skillratchet.workspace.handle import Workspace
 
 
@@ -18,7 +19,7 @@ def judge_transfer(workspace: Workspace, agent: str, submission: Submission) -> 
         agent=agent,
         evidence=submission,
         decision=decision,
-        outcome=gate.final_outcome(thresholds, decision),
+        outcome=final_outcome(thresholds, decision),
     )
 
 

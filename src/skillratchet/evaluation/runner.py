@@ -112,7 +112,10 @@ class Runner:
         if earlier := first.arm.reused.get(case.id, {}).get(number):
             rest = yield from self._pair(specs[1:], rulings)
             trials, outputs = [earlier, *rest.trials], ["", *rest.outputs]
-            return TrialPair(case=case, number=number, trials=trials, outputs=outputs)
+            known = rest.routing_known or "collision" in earlier.values
+            return TrialPair(
+                case=case, number=number, trials=trials, outputs=outputs, routing_known=known
+            )
         comparison = None
         if isinstance(suite.grader, PairwiseJudges) and len(specs) == 2:
             comparison = Comparison(suite.grader, self.cache, specs)
@@ -132,6 +135,7 @@ class Runner:
                 trials=[trial for _, trial in results[::step]],
                 outputs=[answer.output.text for answer in answers],
                 timed_out=all(answer.output.timed_out for answer in answers),
+                routing_known=first.sees_skills or any(a.output.selected_skill for a in answers),
             )
             if comparison and all(trial.passed for trial in pair.trials):
                 return (yield from comparison.decide(pair, answers, rulings))

@@ -87,6 +87,11 @@ class TrialSpec:
             scripts=scripts,
         )
 
+    @property
+    def sees_skills(self) -> bool:
+        agent = self.arm.guest.settings if self.arm.guest else self.suite.evaluation.agent
+        return AGENTS.load(agent.kind).sees_skills
+
     def job(self, folder: Path) -> Job:
         suite, arm, case = self.suite, self.arm, self.case
         request = {"case_id": case.id, "trial": self.number, "input": case.given}
@@ -114,10 +119,20 @@ class TrialPair:
     dispute: Dispute | None = None
     timed_out: bool = False
     """On every arm."""
+    routing_known: bool = False
+    """Whether the agent showed that it reports which skill it used."""
 
     @property
     def is_gap(self) -> bool:
         return any(trial.passed is None for trial in self.trials)
+
+    def without_collisions(self) -> "TrialPair":
+        """An agent that never names a skill has not shown that it avoids the forbidden ones."""
+        trials = [
+            replace(t, values={name: v for name, v in t.values.items() if name != "collision"})
+            for t in self.trials
+        ]
+        return replace(self, trials=trials)
 
     def won_by(self, winner: Preference) -> "TrialPair":
         """`a` is the parent and `b` the candidate. In a tie, both pass."""
@@ -134,6 +149,8 @@ def coin(suite: EvalSuite, *about: object) -> bool:
 def runs_of(arms: Sequence[Arm], pairs: Sequence[TrialPair]) -> list[Run]:
     """One run for each arm, with its cases in order of id."""
     in_order, runs = sorted(pairs, key=lambda pair: pair.case.id), []
+    if not any(pair.routing_known for pair in pairs):
+        in_order = [pair.without_collisions() for pair in in_order]
     for position, arm in enumerate(arms):
         cases: dict[str, CaseResult] = {}
         for pair in in_order:

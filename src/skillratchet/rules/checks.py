@@ -1,6 +1,5 @@
 """Each check of the gate, with how far it is from its limit."""
 
-import operator
 from collections.abc import Iterator
 from fractions import Fraction
 
@@ -8,26 +7,14 @@ from skillratchet.contracts.canonical import label_key
 from skillratchet.contracts.decision import Check, CheckKind
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.objective import PASS_RATE, Operator, ProtectedGroup, TieBreaker
+from skillratchet.contracts.reports import SIDES
 from skillratchet.rules import metrics
 from skillratchet.rules.effect import Effect
 from skillratchet.rules.matching import names_of
 from skillratchet.rules.measures import Measures
-from skillratchet.rules.metrics import exact, format_number
+from skillratchet.rules.metrics import OPERATORS, exact, format_number, holds
 from skillratchet.rules.pairing import PairedCase, count_outcomes
 from skillratchet.rules.thresholds import Thresholds, sign_of
-
-_OPERATORS = {
-    "<": (operator.lt, "below"),
-    "<=": (operator.le, "at most"),
-    "==": (operator.eq, "exactly"),
-    "!=": (operator.ne, "other than"),
-    ">=": (operator.ge, "at least"),
-    ">": (operator.gt, "above"),
-}
-
-
-def holds(observed: Fraction, op: Operator, limit: Fraction) -> bool:
-    return bool(_OPERATORS[op][0](observed, limit))
 
 
 def check(
@@ -37,13 +24,13 @@ def check(
     distance = abs(observed - limit)
     if passed:
         verdict = (
-            f"{what} is {format_number(observed)} ({_OPERATORS[op][1]} {format_number(limit)} is "
+            f"{what} is {format_number(observed)} ({OPERATORS[op][1]} {format_number(limit)} is "
             "needed)"
         )
     else:
         miss = f"misses by {format_number(distance)}" if distance else "only equals it"
         verdict = (
-            f"{what} is {format_number(observed)}; it must be {_OPERATORS[op][1]} "
+            f"{what} is {format_number(observed)}; it must be {OPERATORS[op][1]} "
             f"{format_number(limit)}, and {miss}"
         )
     return Check(
@@ -82,7 +69,15 @@ def hard_constraints(thresholds: Thresholds, found: Measures) -> Iterator[Check]
     for rule in thresholds.objective.hard_constraints:
         observed = found.candidate[rule.metric]
         name = f"hard_constraint:{rule.metric}"
-        yield check(name, "constraint", rule.metric, observed, rule.op, exact(rule.value))
+        result = check(name, "constraint", rule.metric, observed, rule.op, exact(rule.value))
+        yield _beside_parent(thresholds, result, found.parent.get(rule.metric))
+
+
+def _beside_parent(thresholds: Thresholds, result: Check, parent: Fraction | None) -> Check:
+    """The parent's value tells a limit that an edit broke from one that was never met."""
+    if result.passed or parent is None or not thresholds.rules.harm_needs_a_loss:
+        return result
+    return result.model_copy(update={"parent": float(parent)})
 
 
 def gain_of(found: Measures, metric: str, sign: int) -> Fraction:
@@ -167,9 +162,13 @@ def protected(thresholds: Thresholds, found: Measures) -> Iterator[Check]:
                 "per-case results with their `family` and `tags`.",
             )
         if cases and group.min_pass_rate is not None:
-            rate = metrics.from_trials([case.candidate for case in cases])[PASS_RATE]
+            was, rate = (
+                metrics.from_trials([getattr(case, side) for case in cases])[PASS_RATE]
+                for side in SIDES
+            )
             name, what = f"protected_pass_rate:{group.label}", f"The pass rate for {group.label}"
-            yield check(name, "protected", what, rate, ">=", exact(group.min_pass_rate))
+            result = check(name, "protected", what, rate, ">=", exact(group.min_pass_rate))
+            yield _beside_parent(thresholds, result, was)
         if cases and group.max_regressions is not None:
             lost = Fraction(count_outcomes(cases).regressions)
             name = f"protected_regressions:{group.label}"

@@ -1,8 +1,8 @@
-"""The size and significance of a paired difference, by the method that fits the data."""
+"""The size and significance of a paired difference, and what a reader should know of it."""
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
@@ -10,11 +10,14 @@ from skillratchet.contracts.decision import FamilyOutcome, Method, Statistics, T
 from skillratchet.contracts.model import Notice
 from skillratchet.contracts.objective import PASS_RATE, TestName, Unit
 from skillratchet.contracts.reports import PairedOutcomes
-from skillratchet.rules.metrics import PASSED, SCALE, column_values
+from skillratchet.rules.metrics import SCALE, column_values
 from skillratchet.rules.pairing import PairedCase, count_outcomes
 from skillratchet.rules.versions import Rules
 from skillratchet.stats.mcnemar import mcnemar, tango_interval, two_sided
 from skillratchet.stats.tails import Tail
+
+Interval = Callable[[float], tuple[float, float]]
+"""The limits at a level of confidence."""
 
 
 @dataclass(frozen=True)
@@ -23,22 +26,31 @@ class Effect:
 
     metric: str
     difference: Fraction
-    interval: Callable[[float], tuple[float, float]]
+    interval: Interval
     tail: Tail
     method: Method
     cases: int
     unit: Unit
     units: int
     two_sided: TwoSided | None = None
+    sign: int = 1
+    harm: Tail | None = None
+    """The tail that faces the bad way. Rules 1 have none."""
+    levels: tuple[Fraction, Fraction] | None = None
+    """The parent's and the candidate's values, of which `difference` is the difference."""
+    interval_as_seen: Interval | None = None
+    """The interval if no unseen case moves further than a seen one did, as the test assumes."""
+    has_interval: bool = True
 
-    def statistics(self, test: TestName, confidence: float) -> Statistics:
+    def statistics(self, test: TestName, confidence: float, alpha: float) -> Statistics:
         return Statistics(
             metric=self.metric,
             difference=float(self.difference),
-            interval=self.interval(confidence),
+            interval=self._stated(test, confidence, alpha) if self.has_interval else None,
             test=test,
             method="none" if test == "none" else self.method,
             p_value=self.tail.p_value(test),
+            p_worse=self.harm.p_value(test) if self.harm else None,
             draws=self.tail.draws if test in ("mid_p", "exact") else None,
             cases=self.cases,
             unit=self.unit,
@@ -46,98 +58,63 @@ class Effect:
             two_sided=self.two_sided,
         )
 
+    def _stated(self, test: TestName, confidence: float, alpha: float) -> tuple[float, float]:
+        """The interval, which crosses zero unless the test has shown a direction."""
+        low, high = self.interval(confidence)
+        if self.harm is None or test == "none":
+            return low, high
+        rise, fall = (tail.p_value(test) or 0 for tail in (self.tail, self.harm)[:: self.sign])
+        shown, as_seen = (
+            min(alpha, round(1 - confidence, 12)),
+            self.interval_as_seen or self.interval,
+        )
+        if rise <= shown and self.difference > 0:
+            return max(0.0, as_seen(confidence)[0]), high
+        if fall <= shown and self.difference < 0:
+            return low, min(0.0, as_seen(confidence)[1])
+        return min(low, 0.0) if rise > alpha else low, max(high, 0.0) if fall > alpha else high
 
-def effect_of_counts(outcomes: PairedOutcomes, sign: int) -> Effect:
+    def with_doubt(self, hopeful: "Effect") -> "Effect":
+        """This effect has gaps counted against the candidate, and `hopeful` has them in its favour.
+
+        A gain must hold in the first, harm must hold in the second, and the interval covers both.
+        """
+
+        def both(one: Interval, other: Interval) -> Interval:
+            return lambda level: (min(found := (*one(level), *other(level))), max(found))
+
+        return replace(
+            self,
+            harm=hopeful.harm,
+            interval=both(self.interval, hopeful.interval),
+            interval_as_seen=both(*(e.interval_as_seen or e.interval for e in (self, hopeful))),
+        )
+
+
+def effect_of_counts(rules: Rules, outcomes: PairedOutcomes, sign: int) -> Effect:
     wins, losses, pairs = outcomes.repairs, outcomes.regressions, outcomes.total
+    good, bad = (wins, losses)[::sign]
     return Effect(
         metric=PASS_RATE,
         difference=Fraction(wins - losses, pairs),
         interval=lambda level: tango_interval(wins, losses, pairs, level),
-        tail=mcnemar(wins, losses) if sign > 0 else mcnemar(losses, wins),
+        tail=mcnemar(good, bad),
         method="mcnemar",
         cases=pairs,
         unit="case",
         units=pairs,
         two_sided=two_sided(wins, losses),
+        sign=sign,
+        harm=mcnemar(bad, good) if rules.estimation else None,
     )
 
 
-def unit_for(cases: Sequence[PairedCase], registered: Unit | None) -> Unit:
-    return "family" if registered != "case" and any(case.family for case in cases) else "case"
-
-
-def usable(cases: list[PairedCase], unit: Unit) -> list[PairedCase]:
-    """A family's sides must be able to trade places, so its unpaired trials are left out."""
-    if unit == "case" or len(units_of(cases, unit)) == len(cases):
-        return cases
-    return [
-        replace(case, parent=case.parent[: case.paired], candidate=case.candidate[: case.paired])
-        if len(case.parent) != len(case.candidate)
-        else case
-        for case in cases
-    ]
-
-
-def units_of(cases: Sequence[PairedCase], unit: Unit) -> list[list[int]]:
-    """Positions of the cases in each unit. A case with no family is a unit by itself."""
-    groups = defaultdict(list)
-    for position, case in enumerate(cases):
-        groups[case.family if unit == "family" and case.family else position].append(position)
-    return list(groups.values())
-
-
-def _sides(case: PairedCase, column: str) -> tuple[list[int], list[int]]:
+def sides_of(case: PairedCase, column: str) -> tuple[list[int], list[int]]:
     return column_values(case.parent, column), column_values(case.candidate, column)
 
 
-def effect_of_cases(
-    rules: Rules, cases: list[PairedCase], column: str, sign: int, unit: Unit
-) -> Effect:
-    """`cases` have no gaps, and at least one has `column` on both sides."""
-    measured = [(case, sides) for case in cases if all(sides := _sides(case, column))]
-    cases, values = [case for case, _ in measured], [sides for _, sides in measured]
-    groups = units_of(cases, unit)
-    single = column == PASSED and all(len(p) == len(c) == 1 for p, c in values)
-    counted = effect_of_counts(count_outcomes(cases), sign) if single else None
-    if counted and len(groups) == len(cases):
-        return replace(counted, unit=unit)
-    from skillratchet.stats.intervals import unit_interval
-    from skillratchet.stats.permutation import within_case
-    from skillratchet.stats.signflip import sign_flip
-
-    common = math.lcm(*{len(side) for sides in values for side in sides})
-    differences = [sum(c) * common // len(c) - sum(p) * common // len(p) for p, c in values]
-    sums = [sum(differences[position] for position in group) for group in groups]
-    unequal = (
-        rules.permute_unequal_trials
-        and len(groups) == len(cases)
-        and any(len(p) != len(c) for p, c in values)
-    )
-    if unequal:
-        tail = within_case(
-            [([sign * v for v in p], [sign * v for v in c]) for p, c in values], rules.resampling
-        )
-    else:
-        tail = sign_flip([sign * total for total in sums], rules.resampling)
-    low = min(min(side) for sides in values for side in sides) / SCALE
-    high = max(max(side) for sides in values for side in sides) / SCALE
-    span = 1.0 if low >= 0 and high <= 1 else max(high, 0) - min(low, 0)
-    totals, sizes = [s / (common * SCALE) for s in sums], [len(group) for group in groups]
-    return Effect(
-        metric=PASS_RATE if column == PASSED else column,
-        difference=Fraction(sum(sums), common * SCALE * len(cases)),
-        interval=lambda level: unit_interval(totals, sizes, span, level),
-        tail=tail,
-        method="within_case_permutation" if unequal else "sign_flip",
-        cases=len(cases),
-        unit=unit,
-        units=len(groups),
-        two_sided=counted.two_sided if counted else None,
-    )
-
-
 def case_gain(case: PairedCase, column: str, sign: int) -> float:
-    parent, candidate = _sides(case, column)
+    parent, candidate = sides_of(case, column)
     if not parent or not candidate:
         return 0.0
     gap = sum(candidate) * len(parent) - sum(parent) * len(candidate)
@@ -178,7 +155,18 @@ def effect_notices(
                     f"with {top.cases} of {effect.cases} cases.",
                 )
             )
-    if effect.units < effect.cases and not can_be_significant(effect.units, test, alpha):
+    grouped = effect.unit == "family" and effect.units < effect.cases
+    largest = max(families, key=lambda family: family.cases, default=None)
+    if grouped and largest and largest.cases > effect.cases * max(1 / 4, 3 / effect.units):
+        message = (
+            f"Family {largest.family} has {largest.cases:,} of the {effect.cases:,} cases and is "
+            "one unit, so the estimate says little of other families. Add cases from those."
+        )
+        notices.append(Notice(code="dominant_family", message=message))
+    if not effect.has_interval:
+        message = f"No interval for {effect.metric} can be trusted with so few independent cases."
+        notices.append(Notice(code="no_interval", message=message))
+    if grouped and not can_be_significant(effect.units, test, alpha):
         notices.append(Notice(code="too_few_families", message=too_few_families(effect.units)))
     if effect.method == "within_case_permutation":
         notices.append(

@@ -14,6 +14,7 @@ from skillratchet.contracts.runs import CaseResult, Run, Trial
 from skillratchet.rules import metrics
 from skillratchet.rules.metrics import Metrics, exact, format_number
 from skillratchet.rules.pairing import Pairing, count_outcomes, without_gaps
+from skillratchet.rules.versions import Rules
 
 
 @dataclass(frozen=True)
@@ -27,17 +28,29 @@ class Evidence:
     """The parent's and the candidate's metrics, as a report gives them."""
     runs: tuple[Run, Run] | None = None
     """What `pairing` was made from."""
-    corpus: str | None = None
-    """The corpus fingerprint that a report states."""
+    identity: Mapping[str, str] = field(default_factory=dict)
+    """The fingerprints that a report states."""
+    known_units: int | None = None
+    """For totals: how many independent cases or families the registered cases make."""
     notices: Sequence[Notice] = ()
     """What was noticed about where it came from."""
+    earlier: list[list[list[Trial]]] = field(default_factory=list)
+    """The candidate's trials, case by case, in each attempt that had too many gaps to judge."""
+
+    @property
+    def corpus(self) -> str | None:
+        return self.identity.get("corpus_fingerprint")
+
+    @property
+    def candidate_trials(self) -> list[list[Trial]]:
+        return [case.candidate for case in self.pairing.cases] if self.pairing else []
 
 
 def evidence_of_pairing(pairing: Pairing, origin: Origin) -> Evidence:
     return Evidence(origin, count_outcomes(pairing.cases), pairing.gaps, pairing)
 
 
-def runs_of_report(report: PairedReport, source: str) -> tuple[Run, Run] | None:
+def runs_of_report(rules: Rules, report: PairedReport, source: str) -> tuple[Run, Run] | None:
     """A report's observations, as the parent's and the candidate's runs."""
     if not report.observations:
         return None
@@ -53,18 +66,19 @@ def runs_of_report(report: PairedReport, source: str) -> tuple[Run, Run] | None:
                     f"{source}: `observations` lists case {row.case_id}, trial {row.trial} twice. "
                     "Give each repeat its own `trial`.",
                 )
-            case.trials[row.trial] = _trial(seen, f"{source}: case {row.case_id}")
+            case.trials[row.trial] = _trial(rules, seen, f"{source}: case {row.case_id}")
     return Run("report", list(sides[0].values())), Run("report", list(sides[1].values()))
 
 
-def _trial(side: ObservedSide, place: str) -> Trial:
-    if side.error or side.passed is None:
+def _trial(rules: Rules, side: ObservedSide, place: str) -> Trial:
+    passed = None if side.error else side.passed
+    if passed is None and not rules.unknown_is_not_zero:
         return Trial(None, side.error)
     values = {k: v for k, v in (side.model_extra or {}).items() if isinstance(v, int | float)}
     for name, value in values.items():
         if not abs(value) <= limits.MAGNITUDE:
             raise Refusal("invalid_report", f"{place} has a `{name}` that is out of range.")
-    return Trial(side.passed, values={name: float(value) for name, value in values.items()})
+    return Trial(passed, side.error or None, {name: float(value) for name, value in values.items()})
 
 
 def evidence_of_report(
@@ -93,9 +107,7 @@ def evidence_of_report(
     if outcomes.total:
         _check_stated((parent, candidate), outcomes, pairing, decimals, source)
     origin: Origin = "imported" if pairing else "declared"
-    return Evidence(
-        origin, outcomes, gaps, pairing, (parent, candidate), corpus=report.corpus_fingerprint
-    )
+    return Evidence(origin, outcomes, gaps, pairing, (parent, candidate), identity=report.identity)
 
 
 def _check_stated(

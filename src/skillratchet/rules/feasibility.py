@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 from skillratchet.contracts.errors import count
 from skillratchet.contracts.objective import PASS_RATE, REGRESSION_RATE, HardConstraint
 from skillratchet.contracts.runs import Run
-from skillratchet.rules.checks import holds
 from skillratchet.rules.effect import can_be_significant, too_few_families
-from skillratchet.rules.metrics import Metrics, exact, format_number
+from skillratchet.rules.metrics import Metrics, exact, format_number, holds
 from skillratchet.rules.thresholds import Thresholds
+from skillratchet.rules.units import copies_of, unit_names
 
 if TYPE_CHECKING:
     from skillratchet.stats.power import Design
@@ -33,12 +33,12 @@ def obstacles(
             yield f"{rule.metric} lies between 0 and 1, so it cannot be {rule.op} {rule.value:g}."
     units = improvable = pairs
     if run is not None:
-        by_family = objective.statistics.unit != "case"
-        keyed = [((by_family and case.family) or (case.id,), case) for case in run.cases]
+        names = unit_names(thresholds.rules, run.cases, objective.statistics.unit)
+        keyed = list(zip(names, run.cases, strict=True))
         units = len({key for key, _ in keyed})
         improvable = len({key for key, c in keyed if not all(t.passed for t in c.trials.values())})
     if not can_be_significant(units, test, thresholds.alpha):
-        grouped = run is not None and units < len(run.cases)
+        grouped = run is not None and units < len(copies_of(thresholds.rules, run.cases))
         yield too_few_families(units) if grouped else _too_few(units, thresholds)
     elif objective.primary_metric == PASS_RATE and thresholds.sign > 0 and PASS_RATE in baseline:
         room = 1 - baseline[PASS_RATE]

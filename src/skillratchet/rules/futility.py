@@ -17,11 +17,12 @@ from skillratchet.contracts.decision import Check
 from skillratchet.contracts.objective import PASS_RATE, REGRESSION_RATE, Objective
 from skillratchet.rules import metrics
 from skillratchet.rules.checks import check, could_break_tie, members
-from skillratchet.rules.effect import case_gain, unit_for, units_of
+from skillratchet.rules.effect import case_gain
 from skillratchet.rules.measures import shared_columns
 from skillratchet.rules.metrics import PASSED, exact
 from skillratchet.rules.pairing import PairedCase, count_outcomes
 from skillratchet.rules.thresholds import Thresholds
+from skillratchet.rules.units import unit_for, unit_names, units_of
 from skillratchet.rules.versions import Rules
 from skillratchet.stats.predictive import chance_of_reaching
 
@@ -46,10 +47,9 @@ class Schedule:
         self.trials = objective.evaluation.trials if objective.evaluation else 1
         seed = objective.evaluation.seed if objective.evaluation else 0
         groups = defaultdict(list)
-        for entry in entries:
-            family = entry.family if objective.statistics.unit != "case" else None
-            key = text_digest(f"{seed} {salt} {bool(family)} {family or entry.id}")
-            groups[key].append(entry.id)
+        names = unit_names(rules, entries, objective.statistics.unit)
+        for entry, (is_family, name) in zip(entries, names, strict=True):
+            groups[text_digest(f"{seed} {salt} {is_family} {name}")].append(entry.id)
         mostly_passed = {
             key: self._failure_chance(ids) < self._unknown for key, ids in groups.items()
         }
@@ -121,7 +121,7 @@ def _chance(
     if spec is None or spec.aggregate != "mean":
         return
     gains = [case_gain(case, spec.column, thresholds.sign) for case in seen]
-    groups = units_of(seen, unit_for(seen, objective.statistics.unit))
+    groups = units_of(rules, seen, unit_for(seen, objective.statistics.unit))
     sums = [math.fsum(gains[position] for position in group) for group in groups]
     values = [
         t.values.get(spec.column, 0) for case in seen for t in (*case.parent, *case.candidate)

@@ -16,11 +16,11 @@ from skillratchet.contracts.errors import Refusal, count, join_truncated
 from skillratchet.contracts.model import Notice
 from skillratchet.rules import checks
 from skillratchet.rules.advice import cases_needed, retry_advice
-from skillratchet.rules.effect import Effect, effect_notices, family_outcomes
+from skillratchet.rules.effect import Effect, case_gain, effect_notices, family_outcomes
 from skillratchet.rules.evidence import Evidence
 from skillratchet.rules.measures import Measures, measure
 from skillratchet.rules.metrics import PACKAGE_BYTES, PASSED, as_floats
-from skillratchet.rules.thresholds import Thresholds, sign_of
+from skillratchet.rules.thresholds import Thresholds
 
 
 def require_validity(thresholds: Thresholds, pairs: int, gaps: int, where: str = "") -> None:
@@ -53,11 +53,10 @@ def decide(thresholds: Thresholds, evidence: Evidence, sizes: tuple[int, int]) -
         thresholds, pairs, evidence.gaps, f" ({join_truncated(gap_ids)})" if gap_ids else ""
     )
     found = measure(thresholds, evidence, sizes)
-    effect = found.effect(thresholds.rules, objective.primary_metric, thresholds.sign)
+    effect, second = found.effect, found.tie_effect
     by_gain = list(checks.primary(thresholds, found, effect))
-    by_tie, second = [], None
+    by_tie = []
     if rule := objective.tie_breaker:
-        second = found.effect(thresholds.rules, rule.metric, sign_of(rule.direction))
         by_tie = list(checks.tie_breaker(thresholds, rule, found, effect, second))
     route: Literal["gain", "tie_breaker"] | None = None
     if _all_pass(by_gain):
@@ -88,7 +87,9 @@ def decide(thresholds: Thresholds, evidence: Evidence, sizes: tuple[int, int]) -
         paired_outcomes=evidence.outcomes,
         valid_pairs=pairs,
         charged_pairs=evidence.gaps,
-        statistics=effect.statistics(objective.statistics.test, thresholds.rules.confidence)
+        statistics=effect.statistics(
+            objective.statistics.test, thresholds.rules.confidence, thresholds.alpha
+        )
         if effect
         else _untested(thresholds, found),
         parent_metrics=as_floats(found.parent),
@@ -147,6 +148,7 @@ def _notices(
         notices.append(Notice(code="untested_gain", message=message))
     if effect:
         notices += effect_notices(effect, families, thresholds.sign, rule.test, thresholds.alpha)
+    notices += _collisions(found)
     if rule.unit == "family" and found.unit == "case":
         message = (
             "The objective's unit is the family, but the evidence names none. Cases were used."
@@ -160,14 +162,15 @@ def _notices(
     return notices
 
 
-def final_outcome(
-    thresholds: Thresholds, decision: Decision
-) -> Literal["passed", "harm", "inconclusive"]:
-    """Harm is a loss that the interval confirms, or a broken limit."""
-    if decision.accepted:
-        return "passed"
-    interval = decision.statistics.interval
-    worse = interval is not None and all(thresholds.sign * limit < 0 for limit in interval)
-    limits = ("constraint", "protected", "cost")
-    broken = any(not check.passed and check.kind in limits for check in decision.checks)
-    return "harm" if worse or broken else "inconclusive"
+def _collisions(found: Measures) -> list[Notice]:
+    """A collision is the agent's picking a skill that the case forbids."""
+    before, after = (side.get("collision_rate") for side in (found.parent, found.candidate))
+    fresh = sum(case_gain(case, "collision", 1) > 0 for case in found.cases or [])
+    if before is None or after is None or not (fresh or after > before):
+        return []
+    where = f" in {count(fresh, 'case')}" * bool(fresh)
+    message = (
+        f"The edit brings new routing collisions{where}: `collision_rate` went from "
+        f"{float(before):.1%} to {float(after):.1%}. A hard constraint on it can forbid that."
+    )
+    return [Notice(code="new_collisions", message=message)]

@@ -122,7 +122,16 @@ def as_sealed(run: Run, sealed: CaseSet, protected: Protected, source: str) -> R
         if entry.family:
             family = named.get(entry.family, f"sealed-{entry.family[:8]}")
         tags = {*case.tags, *(named[tag] for tag in entry.tags if tag in named)}
-        cases.append(replace(case, family=family, tags=tuple(sorted(tags))))
+        alone = uses[entry.id] == 1
+        cases.append(
+            replace(
+                case,
+                input=case.input or (entry.input if alone else None),
+                family=family,
+                tags=tuple(sorted(tags)),
+                files=entry.files or case.files,
+            )
+        )
     return replace(run, cases=cases)
 
 

@@ -8,13 +8,14 @@ from skillratchet.contracts.model import Notice
 from skillratchet.contracts.objective import PASS_RATE, REGRESSION_RATE, Unit
 from skillratchet.contracts.reports import SIDES, PairedOutcomes
 from skillratchet.contracts.runs import Trial
-from skillratchet.rules import metrics
-from skillratchet.rules.effect import Effect, effect_of_cases, effect_of_counts, unit_for, usable
+from skillratchet.rules import blanks, metrics
+from skillratchet.rules.effect import Effect
+from skillratchet.rules.estimating import effect_of_cases, effect_of_totals
 from skillratchet.rules.evidence import Evidence
 from skillratchet.rules.metrics import PACKAGE_BYTES, PASSED, Metrics
 from skillratchet.rules.pairing import PairedCase, count_outcomes, with_gaps_filled, without_gaps
-from skillratchet.rules.thresholds import Thresholds
-from skillratchet.rules.versions import Rules
+from skillratchet.rules.thresholds import Thresholds, sign_of
+from skillratchet.rules.units import copy_notices, unit_for, usable
 
 
 @dataclass(frozen=True)
@@ -27,36 +28,28 @@ class Measures:
     columns: set[str]
     unit: Unit
     notices: list[Notice]
+    effect: Effect | None
+    """On the primary metric. None where that has no per-case values or counts to test."""
+    tie_effect: Effect | None
 
     def column_of(self, metric: str) -> str | None:
         spec = metrics.spec_for(metric, self.columns)
         return spec.column if spec else None
 
-    def effect(self, rules: Rules, metric: str, sign: int) -> Effect | None:
-        """None where the metric has no per-case values or counts to test."""
-        column = self.column_of(metric)
-        if column is None:
-            return None
-        if self.cases is None:
-            return effect_of_counts(self.outcomes, sign)
-        return effect_of_cases(rules, self.cases, column, sign, self.unit)
-
 
 def measure(thresholds: Thresholds, evidence: Evidence, sizes: tuple[int, int]) -> Measures:
     """`sizes` are the parent's and the candidate's packages, in bytes."""
-    objective = thresholds.objective
+    rules, objective = thresholds.rules, thresholds.objective
     cases, columns, notices = None, set(), []
     unit: Unit = "case"
     if evidence.pairing:
         valid = without_gaps(evidence.pairing.cases)
         columns = shared_columns(valid)
-        notices += _incomplete_columns(thresholds, valid, columns)
+        notices += [*blanks.check(thresholds, evidence, columns), *copy_notices(rules, valid)]
         unit = unit_for(valid, objective.statistics.unit)
-        cases = usable(_charged(thresholds, evidence, valid, columns), unit)
-        outcomes = count_outcomes(cases)
-    else:
-        lost = evidence.outcomes.regressions + evidence.gaps
-        outcomes = evidence.outcomes.model_copy(update={"regressions": lost})
+        cases = usable(rules, _filled(thresholds, evidence, valid, columns), unit)
+        cases = blanks.charged(thresholds, cases, columns)
+    outcomes = count_outcomes(cases) if cases else _with_gaps_as(evidence, "regressions")
     sides = []
     for side, stated, counted, size in zip(
         SIDES, evidence.stated, metrics.from_counts(outcomes), sizes, strict=True
@@ -64,15 +57,35 @@ def measure(thresholds: Thresholds, evidence: Evidence, sizes: tuple[int, int]) 
         computed = _side_metrics(cases, side, objective.metrics) if cases else {}
         sides.append({**stated, **counted, **computed, PACKAGE_BYTES: Fraction(size)})
     if evidence.gaps:
-        notices.append(
-            Notice(
-                code="gaps_charged",
-                message=f"{count(evidence.gaps, 'pair')} had no verdict and counted against the "
-                "candidate.",
-            )
+        message = (
+            f"{count(evidence.gaps, 'pair')} had no verdict and counted against the candidate."
         )
+        notices.append(Notice(code="gaps_charged", message=message))
     _require_metrics(thresholds, *sides)
-    return Measures(sides[0], sides[1], outcomes, cases, columns, unit, notices)
+
+    def effect_on(metric: str, sign: int, on: list[PairedCase] | None, gap: str) -> Effect | None:
+        spec = metrics.spec_for(metric, columns)
+        if spec and on:
+            return effect_of_cases(rules, on, metric, spec, sign, unit)
+        outcomes = _with_gaps_as(evidence, gap)
+        return effect_of_totals(rules, outcomes, evidence.known_units, sign) if spec else None
+
+    metric, sign, tie = objective.primary_metric, thresholds.sign, objective.tie_breaker
+    effect = effect_on(metric, sign, cases, "regressions")
+    if effect and evidence.gaps and rules.estimation:
+        favoured = cases and usable(rules, _filled(thresholds, evidence, valid, columns, -1), unit)
+        effect = effect.with_doubt(effect_on(metric, sign, favoured, "repairs") or effect)
+    second = effect_on(tie.metric, sign_of(tie.direction), cases, "regressions") if tie else None
+    for found in (effect, second):
+        if found and found.levels:
+            sides[0][found.metric], sides[1][found.metric] = found.levels
+    sides[1] |= blanks.seen_violations(thresholds, evidence, sides[1])
+    return Measures(sides[0], sides[1], outcomes, cases, columns, unit, notices, effect, second)
+
+
+def _with_gaps_as(evidence: Evidence, outcome: str) -> PairedOutcomes:
+    total = getattr(evidence.outcomes, outcome) + evidence.gaps
+    return evidence.outcomes.model_copy(update={outcome: total})
 
 
 def shared_columns(cases: list[PairedCase]) -> set[str]:
@@ -93,40 +106,17 @@ def _side_metrics(cases: list[PairedCase], side: str, wanted: list[str]) -> Metr
     return found
 
 
-def _incomplete_columns(
-    thresholds: Thresholds, cases: list[PairedCase], columns: set[str]
-) -> list[Notice]:
-    notices = []
-    for metric in thresholds.objective.metrics:
-        spec = metrics.spec_for(metric, columns)
-        if spec is None or spec.column == PASSED:
-            continue
-        lacking = [
-            case.id
-            for case in cases
-            if any(spec.column not in trial.values for trial in (*case.parent, *case.candidate))
-        ]
-        problem = (
-            f"`{spec.column}` is empty for {count(len(lacking), 'case')} "
-            f"({join_truncated(lacking)})"
-        )
-        if lacking and metric == thresholds.objective.primary_metric:
-            raise Refusal(
-                "missing_metric",
-                f"{problem}, and it is the primary metric. Fill it in, or mark them as errors.",
-                metric=metric,
-            )
-        if lacking:
-            notices.append(
-                Notice(code="incomplete_metric", message=f"{problem}; {metric} leaves them out.")
-            )
-    return notices
-
-
-def _charged(
-    thresholds: Thresholds, evidence: Evidence, valid: list[PairedCase], columns: set[str]
+def _filled(
+    thresholds: Thresholds,
+    evidence: Evidence,
+    valid: list[PairedCase],
+    columns: set[str],
+    way: int = 1,
 ) -> list[PairedCase]:
-    """A missing trial takes the best value for the parent, or the worst for the candidate."""
+    """A missing trial takes the best value for the parent, or the worst for the candidate.
+
+    With `way` -1 it is the other way round.
+    """
     if not evidence.gaps or evidence.pairing is None:
         return valid
     spec = metrics.spec_for(thresholds.objective.primary_metric, columns)
@@ -140,31 +130,38 @@ def _charged(
         )
     elif spec and thresholds.sign < 0:
         best, worst = worst, best
+    parent, candidate = (best, worst)[::way]
     # A report may count failures that its observations leave out.
-    unlisted = PairedCase("(no result)", None, (), [best], [worst], 1)
-    return with_gaps_filled(evidence.pairing.cases, best, worst) + [unlisted] * min(
+    unlisted = min(
         evidence.gaps - evidence.pairing.gaps, thresholds.rules.unlisted_gaps_per_case * len(valid)
     )
+    return with_gaps_filled(evidence.pairing.cases, parent, candidate) + [
+        PairedCase(f"(no result {n})", None, (), [parent], [candidate], 1) for n in range(unlisted)
+    ]
 
 
 def _require_metrics(thresholds: Thresholds, parent: Metrics, candidate: Metrics) -> None:
     objective = thresholds.objective
-    compared = {objective.primary_metric, *(rule.metric for rule in objective.secondary_metrics)}
-    if objective.tie_breaker:
-        compared.add(objective.tie_breaker.metric)
     for metric in objective.metrics:
         for side, found in (("candidate", candidate), ("parent", parent)):
-            if metric not in found and (side == "candidate" or metric in compared):
+            if metric not in found and (
+                side == "candidate" or metric in objective.compared_metrics
+            ):
                 raise missing_metric(metric, f"the {side}'s evidence", found)
 
 
 def missing_metric(metric: str, where: str, found: Metrics) -> Refusal:
     available = sorted({*found, PASS_RATE, REGRESSION_RATE} if PASS_RATE in found else found)
+    mend = (
+        "Collisions are unknown until the agent reports a `selected_skill` on a case that has "
+        "`expected_skill` or `forbidden_skills`, or the results have a `collision` column."
+        if metric == "collision_rate"
+        else "Add the metric, or its column, to the evidence."
+    )
     return Refusal(
         "missing_metric",
         f"The objective needs `{metric}`, which {where} does not give. It gives: "
-        f"{join_truncated(available, 12) or 'nothing'}. Add the metric, or its column, to the "
-        "evidence.",
+        f"{join_truncated(available, 12) or 'nothing'}. {mend}",
         metric=metric,
         available=available,
     )

@@ -1,5 +1,6 @@
 """Metrics from counts and trials, as exact fractions: 7/20 - 6/20 is 0.05."""
 
+import operator
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from decimal import Decimal
@@ -7,7 +8,7 @@ from fractions import Fraction
 from typing import Literal, NamedTuple
 
 from skillratchet.contracts.errors import Refusal
-from skillratchet.contracts.objective import PASS_RATE, REGRESSION_RATE
+from skillratchet.contracts.objective import PASS_RATE, REGRESSION_RATE, Operator
 from skillratchet.contracts.reports import PairedOutcomes
 from skillratchet.contracts.runs import Trial
 
@@ -25,6 +26,14 @@ _USUAL = {
     "cost": "total_cost",
     "collision": "collision_rate",
 }
+OPERATORS = {
+    "<": (operator.lt, "below"),
+    "<=": (operator.le, "at most"),
+    "==": (operator.eq, "exactly"),
+    "!=": (operator.ne, "other than"),
+    ">=": (operator.ge, "at least"),
+    ">": (operator.gt, "above"),
+}
 
 
 class MetricSpec(NamedTuple):
@@ -35,6 +44,10 @@ class MetricSpec(NamedTuple):
 def exact(number: float) -> Fraction:
     """The decimal that was written, not the binary fraction nearest to it."""
     return Fraction(str(number))
+
+
+def holds(observed: Fraction, op: Operator, limit: Fraction) -> bool:
+    return bool(OPERATORS[op][0](observed, limit))
 
 
 def scaled(trial: Trial, column: str) -> int | None:

@@ -5,11 +5,13 @@ from collections import Counter
 
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.events import Noise
-from skillratchet.contracts.objective import Unit
+from skillratchet.contracts.objective import PASS_RATE, Unit
 from skillratchet.contracts.runs import Run
-from skillratchet.rules.effect import case_gain, effect_of_cases, unit_for, units_of
-from skillratchet.rules.metrics import PASSED
+from skillratchet.rules.effect import case_gain
+from skillratchet.rules.estimating import effect_of_cases
+from skillratchet.rules.metrics import PASSED, MetricSpec
 from skillratchet.rules.pairing import count_outcomes, pair_runs, without_gaps
+from skillratchet.rules.units import count_units, unit_for, units_of
 from skillratchet.rules.versions import Rules
 from skillratchet.stats.tails import normal_above
 
@@ -22,13 +24,15 @@ def stated_noise(flip_rate: float, cases: int, trials: int, units: int) -> Noise
 def measured_noise(rules: Rules, first: Run, second: Run | None, unit: Unit | None) -> Noise:
     """From two runs, or from the repeated trials of one."""
     if second is None:
-        return _within_run(first, unit)
+        return _within_run(rules, first, unit)
     cases = without_gaps(pair_runs(first, second).cases)
     if not cases:
         raise Refusal("insufficient_pairs", "The two runs have no case with a verdict in both.")
     outcomes, unit = count_outcomes(cases), unit_for(cases, unit)
-    sums = [sum(case_gain(cases[n], PASSED, 1) for n in group) for group in units_of(cases, unit)]
-    effect = effect_of_cases(rules, cases, PASSED, 1, unit)
+    sums = [
+        sum(case_gain(cases[n], PASSED, 1) for n in group) for group in units_of(rules, cases, unit)
+    ]
+    effect = effect_of_cases(rules, cases, PASS_RATE, MetricSpec(PASSED, "mean"), 1, unit)
     return Noise(
         flip_rate=(outcomes.repairs + outcomes.regressions) / outcomes.total,
         cases=len(cases),
@@ -40,7 +44,7 @@ def measured_noise(rules: Rules, first: Run, second: Run | None, unit: Unit | No
     )
 
 
-def _within_run(run: Run, unit: Unit | None) -> Noise:
+def _within_run(rules: Rules, run: Run, unit: Unit | None) -> Noise:
     flips = pairs = 0
     for case in run.cases:
         verdicts = Counter(trial.passed for trial in case.trials.values())
@@ -52,8 +56,7 @@ def _within_run(run: Run, unit: Unit | None) -> Noise:
             "One run with one trial per case shows no noise. Give a second run of the same skill.",
         )
     trials = Counter(len(case.trials) for case in run.cases).most_common(1)[0][0]
-    units = {(unit != "case" and case.family) or (case.id,) for case in run.cases}
-    return stated_noise(flips / pairs, len(run.cases), trials, len(units))
+    return stated_noise(flips / pairs, len(run.cases), trials, count_units(rules, run.cases, unit))
 
 
 def flaky_cases(first: Run, second: Run | None) -> list[str]:

@@ -23,6 +23,8 @@ class PairedCase:
     parent: list[Trial]
     candidate: list[Trial]
     paired: int
+    input: str | None = None
+    files: str | None = None
 
     def pairs(self) -> Iterator[tuple[Trial, Trial]]:
         return zip(self.parent[: self.paired], self.candidate, strict=False)
@@ -113,7 +115,14 @@ def _paired(one: CaseResult, other: CaseResult, extra: set[int]) -> PairedCase:
         for side in (one, other)
     )
     return PairedCase(
-        one.id, one.family or other.family, one.tags or other.tags, parent, candidate, len(labels)
+        one.id,
+        one.family or other.family,
+        one.tags or other.tags,
+        parent,
+        candidate,
+        len(labels),
+        one.input or other.input,
+        one.files or other.files,
     )
 
 

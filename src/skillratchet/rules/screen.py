@@ -52,7 +52,9 @@ def screen_checks(rules: Rules, staged: Staged, cases: list[PairedCase]) -> list
     protects = check(
         "screen_protects", "early", what, Fraction(_broken(staged, cases)), "<=", Fraction(0)
     )
-    is_whole = all(case.paired >= rules.screen_rounds for case in cases)
+    # A gap in one case must not excuse the others.
+    ran_out = [case.paired >= rules.screen_rounds for case in cases]
+    is_whole = any(ran_out) if rules.unknown_is_not_zero else all(ran_out)
     found = [protects if is_whole else None, _repairs(rules, staged, cases)]
     return [result for result in found if result]
 

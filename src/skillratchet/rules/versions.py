@@ -17,6 +17,16 @@ from skillratchet.stats.tails import ResamplingLimits
 
 
 @dataclass(frozen=True, kw_only=True)
+class Estimation:
+    """The constants of `rules.estimating`."""
+
+    draws: int
+    """Resamples behind a median's test and interval, and the interval for uneven families."""
+    min_units: int
+    """With fewer units, a median or a value with no known range gets no interval."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Rules:
     """The constants and choices behind a decision, other than those that the objective sets."""
 
@@ -35,7 +45,20 @@ class Rules:
     """The level of an interval."""
     permute_unequal_trials: bool
     """Whether sides with unequal trials are tested within each case, and not by sign flips."""
+    estimation: Estimation | None
+    """Without it, every metric is tested on its column's mean, and harm by the interval alone."""
+    same_input_is_one_case: bool
     resampling: ResamplingLimits
+    unknown_is_not_zero: bool
+    """Whether a limit needs a value for every trial, and reads those of trials with an error."""
+    blank_cost_share: Fraction
+    """Then, up to this share of a cost's values may be blank. They count against the candidate."""
+    harm_needs_a_loss: bool
+    """Whether a missed limit is harm only where the candidate is further off than its parent."""
+    test_keeps_families: bool
+    """Whether the final test must have families if validation had them."""
+    test_has_own_pairing: bool
+    """Whether a final test's report may state its own pairing and rubric."""
     unlisted_gaps_per_case: int
     """The most failures that are charged, for each case, from a report that only counts them."""
     parent_drift_sigmas: float
@@ -78,6 +101,8 @@ class Rules:
     """How many validations after a promotion can add to the pool."""
 
     # Stopping the search.
+    counts_all_imported_calls: bool
+    """Whether `status` counts the calls behind an imported baseline and final test."""
     stop_rules: tuple[str, ...]
     """The first of these that applies ends the search."""
     default_effect: float
@@ -101,6 +126,8 @@ RULES_1 = Rules(
     same_bytes_share_results=False,
     confidence=0.95,
     permute_unequal_trials=True,
+    estimation=None,
+    same_input_is_one_case=False,
     resampling=ResamplingLimits(
         convolved_span=2 * 10**6,
         convolved_work=10**9,
@@ -110,6 +137,11 @@ RULES_1 = Rules(
         max_draws=99_999,
         block_cells=2 * 10**6,
     ),
+    unknown_is_not_zero=False,
+    blank_cost_share=Fraction(1),
+    harm_needs_a_loss=False,
+    test_keeps_families=False,
+    test_has_own_pairing=False,
     unlisted_gaps_per_case=10,
     parent_drift_sigmas=3,
     screen_rounds=3,
@@ -129,6 +161,7 @@ RULES_1 = Rules(
     history_prior=0.3,
     pool_runs=3,
     pool_validations=100,
+    counts_all_imported_calls=False,
     stop_rules=("noise", "plateau", "budget", "family_share", "growth"),
     default_effect=0.10,
     drift_alpha=0.01,
@@ -142,6 +175,15 @@ RULES_2 = replace(
     version=2,
     forbidden_at_any_depth=True,
     same_bytes_share_results=True,
+    permute_unequal_trials=False,
+    estimation=Estimation(draws=1_999, min_units=6),
+    same_input_is_one_case=True,
+    unknown_is_not_zero=True,
+    blank_cost_share=Fraction(1, 10),
+    harm_needs_a_loss=True,
+    test_keeps_families=True,
+    test_has_own_pairing=True,
+    counts_all_imported_calls=True,
     release_needs_known_results=True,
 )
 

@@ -64,7 +64,7 @@ def carry_over(evaluator: Evaluator, staged: Staged) -> None:
         if source not in workspace.state.sources:
             staging.stage(workspace, workspace.package(staged.candidate), proposal)
     except Refusal as refusal:
-        if refusal.code not in (*staging.EDIT_FAULTS, "experiment_not_open"):
+        if refusal.code not in (*staging.EDIT_FAULTS, "experiment_not_open", "invalid_proposal"):
             raise
         reason = f"Its parent was replaced, and it could not be carried over. {refusal.message}"
     staging.withdraw(workspace, staged.candidate_id, reason)

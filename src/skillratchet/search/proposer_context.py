@@ -34,7 +34,7 @@ def proposer_context(evaluator: Evaluator) -> dict[str, Any]:
     workspace = evaluator.workspace
     state, objective = workspace.state, workspace.objective
     seen = run_train_cases(evaluator, state.best)
-    is_known = state.lineage and has_run_train_cases(evaluator, state.baseline)
+    is_known = state.best_id and has_run_train_cases(evaluator, state.baseline)
     before = run_train_cases(evaluator, state.baseline) if is_known else []
     return {
         "diagnosis": diagnose(seen, before, judged=not evaluator.suite.is_pairwise).to_json(),

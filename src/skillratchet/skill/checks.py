@@ -22,8 +22,8 @@ _NO_FRONTMATTER = PackageFinding("frontmatter", "absent", "")
 class PackageFindings:
     new: list[PackageFinding]
     """Faults that the edit adds. They block it."""
-    inherited: list[PackageFinding]
-    """Warnings: the faults that were there already, and new findings that only give advice."""
+    warnings: list[PackageFinding]
+    """The faults that were there already, and new findings that only give advice."""
 
 
 def findings(
@@ -59,7 +59,7 @@ def review(parent: Package, candidate: Package, folder: str, leaks: LeakIndex) -
     new = [finding for finding in dict.fromkeys(after) if finding not in before]
     return PackageFindings(
         new=[finding for finding in new if not finding.advice],
-        inherited=[
+        warnings=[
             *(finding for finding in new if finding.advice),
             *frontmatter_cautions(parent, candidate),
             *(finding for finding in after if finding in before and not finding.advice),

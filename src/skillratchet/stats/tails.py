@@ -44,6 +44,19 @@ class Tail:
             return round_p(self.at_or_above)
         return round_p((self.above + self.at_or_above) / 2)
 
+    def opposite(self) -> "Tail":
+        """The other tail of the same distribution."""
+        return Tail(max(0, 1 - self.at_or_above), max(0, 1 - self.above), -self.z, self.draws)
+
+    def or_weaker(self, other: "Tail") -> "Tail":
+        """A tail that is significant only if both are."""
+        return Tail(
+            max(self.above, other.above),
+            max(self.at_or_above, other.at_or_above),
+            min(self.z, other.z),
+            self.draws or other.draws,
+        )
+
 
 def normal_above(z: float) -> float:
     return math.erfc(z / math.sqrt(2)) / 2

@@ -10,14 +10,7 @@ from skillratchet.rules.metrics import format_number
 from skillratchet.views import pieces
 from skillratchet.views.pieces import BAD, DOUBT, GOOD, Lines, facts, plain, table
 
-_OUTCOMES = {
-    "passed": ("The final test passed.", GOOD),
-    "harm": ("The final test failed: harm. The best version is worse, or breaks a limit.", BAD),
-    "inconclusive": (
-        "The final test failed: inconclusive. It shows neither a gain nor harm.",
-        DOUBT,
-    ),
-}
+_OUTCOMES = {"passed": GOOD, "harm": BAD, "inconclusive": DOUBT}
 _LATEST = 30
 
 
@@ -53,6 +46,10 @@ def init(result: outputs.InitResult) -> Lines:
     )
     yield facts(
         ("Baseline", result.baseline_fingerprint),
+        (
+            "Best",
+            result.best_fingerprint * (result.best_fingerprint != result.baseline_fingerprint),
+        ),
         ("Objective", result.objective_fingerprint),
         (
             "Metrics",
@@ -109,6 +106,7 @@ def decide(result: outputs.DecideResult) -> Lines:
     else:
         best = result.best_candidate_id or "the baseline"
         yield plain(f"Rejected {result.candidate_id}. The best version is still {best}.", BAD)
+    yield plain(result.summary)
     yield from _decision(result, *pieces.case_facts(result.repaired_cases, result.regressed_cases))
     if result.retry:
         yield ""
@@ -116,7 +114,7 @@ def decide(result: outputs.DecideResult) -> Lines:
 
 
 def withdraw(result: outputs.WithdrawResult) -> Lines:
-    yield plain(f"Withdrew {result.candidate_id}. It counts as tried, but not as rejected.")
+    yield plain(f"Withdrew {result.candidate_id}. It counts as tried, and may be staged again.")
 
 
 def _search(tried: int, stop_reason: str) -> tuple[str, object]:
@@ -124,7 +122,10 @@ def _search(tried: int, stop_reason: str) -> tuple[str, object]:
 
 
 def finalize(result: outputs.FinalizeResult) -> Lines:
-    yield plain(*_OUTCOMES[result.outcome])
+    yield plain(
+        f"The final test {'passed' if result.passed else 'failed'}.", _OUTCOMES[result.outcome]
+    )
+    yield plain(result.summary)
     yield from _decision(
         result,
         ("Tested", f"{result.best_candidate_id} against the baseline"),
@@ -167,12 +168,12 @@ def status(result: outputs.StatusResult) -> Lines:
     if result.candidates:
         yield ""
         yield table(
-            ["id", "status", "gain", "p", "hypothesis"],
+            ["id", "status", "change", "p", "hypothesis"],
             [
                 [
                     c.candidate_id,
                     c.status,
-                    "" if c.gain is None else pieces.amount(c.gain, objective.primary_metric),
+                    c.change or "",
                     "" if c.p_value is None else f"{c.p_value:.2g}",
                     c.hypothesis,
                 ]

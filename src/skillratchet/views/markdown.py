@@ -7,8 +7,7 @@ or markup.
 import re
 from collections.abc import Iterator
 
-from skillratchet.audit.disclosures import change
-from skillratchet.audit.story import CandidateStory, Story, gain_interval
+from skillratchet.audit.story import CandidateStory, Story
 from skillratchet.contracts.audits import ReleaseEvidence
 from skillratchet.contracts.errors import clip, count, join_truncated
 from skillratchet.rules.metrics import format_number
@@ -30,14 +29,10 @@ def code(text: str, most: int = 160) -> str:
 
 
 def _row(entry: CandidateStory, story: Story) -> str:
-    decision, metric = entry.candidate.decision, story.objective.primary_metric
+    decision = entry.candidate.decision
     gain = p_value = counts = ""
     if decision and entry.candidate.decided_at != "screen":
-        gain, outcomes = change(decision.gain, metric), decision.paired_outcomes
-        if interval := gain_interval(decision, story.objective):
-            gain += " ({} to {})".format(
-                *(change(v, metric).removesuffix(" points") for v in interval)
-            )
+        gain, outcomes = story.verdict_on(decision).change.size(label=""), decision.paired_outcomes
         counts = f"{outcomes.repairs} / {outcomes.regressions}"
         if decision.statistics.p_value is not None and entry.candidate.decided_at == "validation":
             p_value = f"{decision.statistics.p_value:.2g}"
@@ -62,7 +57,7 @@ def _sections(story: Story) -> Iterator[str]:
     yield f"**{story.verdict}**"
     calls, cost = (sum(values) for values in zip((0, 0), *story.spending.values(), strict=True))
     lineage = join_truncated(
-        ["baseline", *(step.candidate_id for step in state.lineage)], 30
+        [step.candidate_id or "baseline" for step in audit.lineage], 30
     ).replace(", ", " > ")
     yield (
         f"- Metric: {code(story.objective.primary_metric)}\n- Lineage: {lineage}\n"
@@ -80,7 +75,7 @@ def _sections(story: Story) -> Iterator[str]:
         )
         listed = sorted(ranked[:_CANDIDATES], key=lambda entry: int(entry.id[1:]))
         head = (
-            "| Id | Result | Gain (95% interval) | Repairs / regressions | p | Hypothesis |\n"
+            "| Id | Result | Change (95% interval) | Repairs / regressions | p | Hypothesis |\n"
             + "|---" * 6
             + "|"
         )

@@ -94,9 +94,7 @@ def run(result: nights.RunResult) -> Lines:
             [
                 c.candidate_id,
                 c.status + _STAGES.get(c.decided_at or "", ""),
-                format_number(c.gain, signed=True)
-                if c.gain is not None and c.decided_at != "screen"
-                else "",
+                c.change if c.change and c.decided_at != "screen" else "",
                 f"{c.p_value:.2g}"
                 if c.p_value is not None and c.decided_at == "validation"
                 else "",
@@ -104,7 +102,7 @@ def run(result: nights.RunResult) -> Lines:
             ]
             for c in result.candidates
         ]
-        yield table(["id", "result", "gain", "p", "hypothesis"], rows, (2, 3))
+        yield table(["id", "result", "change", "p", "hypothesis"], rows, (2, 3))
 
 
 class _Display(Listener):

@@ -12,7 +12,7 @@ from skillratchet.contracts.decision import FamilyOutcome, Statistics
 from skillratchet.contracts.errors import count, join_truncated
 from skillratchet.contracts.objective import PASS_RATE
 from skillratchet.contracts.reports import PairedOutcomes
-from skillratchet.rules.metrics import format_number
+from skillratchet.rules.verdicts import Change
 
 Lines = Iterable[RenderableType]
 GOOD, BAD, DOUBT = "bold green", "bold red", "bold yellow"
@@ -22,6 +22,7 @@ METHODS = {
     "mcnemar": "McNemar",
     "sign_flip": "sign-flip",
     "within_case_permutation": "within-case permutation",
+    "bootstrap": "bootstrap",
 }
 
 
@@ -59,10 +60,6 @@ def table(
     return result
 
 
-def amount(value: float, metric: str) -> str:
-    return f"{100 * value:+.1f}" if metric == PASS_RATE else format_number(value, signed=True)
-
-
 def two_by_two(outcomes: PairedOutcomes) -> Table:
     return table(
         ["", "candidate passes", "candidate fails"],
@@ -84,18 +81,13 @@ def two_by_two(outcomes: PairedOutcomes) -> Table:
 def effect_facts(
     statistics: Statistics, parent: dict[str, float], candidate: dict[str, float]
 ) -> list[tuple[str, object]]:
-    metric = statistics.metric
-    difference = amount(statistics.difference, metric) + (
-        " points" if metric == PASS_RATE else f" in {metric}"
-    )
-    if statistics.interval:
-        low, high = (amount(limit, metric) for limit in statistics.interval)
-        difference += f" (95% interval {low} to {high})"
+    difference = Change(statistics.metric, 0, statistics.difference, statistics.interval).size()
     test = "none"
     if statistics.p_value is not None:
         units = count(statistics.cases, "case")
         if statistics.units < statistics.cases:
-            units += f" in {count(statistics.units, 'family', 'families')}"
+            names = ("family", "families") if statistics.unit == "family" else ("independent unit",)
+            units += f" in {count(statistics.units, *names)}"
         method = METHODS[statistics.method]
         test = f"p = {statistics.p_value:.3g}, one-sided ({method}, {statistics.test}; {units})"
     rates = f"{parent[PASS_RATE]:.1%} to {candidate[PASS_RATE]:.1%}"

@@ -26,6 +26,8 @@ class Candidate:
     refused_attempts: int = 0
     breakages: int = 0
     """Refused attempts in which the agent failed for this candidate alone."""
+    gapped: list[Submission] = field(default_factory=list)
+    """The evidence of refused attempts, where it was stored."""
 
     @property
     def undecided(self) -> bool:
@@ -57,25 +59,43 @@ class State:
     """The first evidence of each kind freezes the identity that later evidence must have."""
     opened: list[events.TestOpened] = field(default_factory=list)
     verdict: events.TestJudged | None = None
+    looked_at: set[str] = field(default_factory=set)
+    """The `measured_as` of each candidate whose results were seen before any decision."""
+    dropped: set[str] = field(default_factory=set)
+    """Those of them that were then withdrawn, which counts as their rejection."""
     notes: list[Event] = field(default_factory=list)
     """Events that are kept for the record, and looked up by their type."""
 
     def __post_init__(self) -> None:
         self.newest_rules = self.start.rules
         if self.start.evidence:
-            self._note(self.start.evidence, self.baseline, self.baseline)
+            self._note(self.start.evidence, self.first_best, self.first_best)
 
     @property
     def baseline(self) -> Version:
         return self.start.baseline
 
     @property
+    def carried(self) -> events.Carried | None:
+        return self.start.predecessor.carried if self.start.predecessor else None
+
+    @property
+    def first_best(self) -> Version:
+        """Where the search began: the baseline, or the best that a predecessor left unproven."""
+        return self.carried.version if self.carried else self.baseline
+
+    @property
     def best(self) -> Version:
-        return self.lineage[-1].candidate if self.lineage else self.baseline
+        return self.lineage[-1].candidate if self.lineage else self.first_best
 
     @property
     def best_id(self) -> str | None:
-        return self.lineage[-1].candidate_id if self.lineage else None
+        last = self.lineage[-1] if self.lineage else self.carried
+        return last.candidate_id if last else None
+
+    @property
+    def edits_in_best(self) -> int:
+        return len(self.lineage) + (self.carried.edits if self.carried else 0)
 
     @property
     def candidates_tried(self) -> int:
@@ -105,11 +125,16 @@ class State:
         return "plateau" if self.stop.rule == "plateau" else "stopped"
 
     def next_step(self) -> str:
+        if self.verdict and not self.verdict.decision.accepted:
+            return (
+                "Keep using the baseline. To go on, start a successor with `init --from` and a new "
+                "test set; it starts from the baseline."
+            )
         if self.verdict:
             return "To go on, start a successor with `init --from` and a new test set."
         if self.opened:
             return "Run `finalize` again to fill the gaps."
-        if self.stop and self.lineage:
+        if self.stop and self.best_id:
             return "Run `finalize`, or start a successor with `init --from`."
         if self.stop:
             return "Nothing was proven. Start a successor with `init --from`."
@@ -118,7 +143,7 @@ class State:
                 return f"Run `decide` or `run` to measure {join_truncated(waiting)}."
             return f"Evaluate {join_truncated(waiting)} against the best, then run `decide`."
         first = "Run `run`, or `stage`" if self.objective.evaluation else "Run `stage`"
-        return f"{first} with an edit" + ", or `finalize`" * bool(self.lineage) + "."
+        return f"{first} with an edit" + ", or `finalize`" * bool(self.best_id) + "."
 
     def require_open(self) -> None:
         if self.status != "optimizing":
@@ -169,12 +194,15 @@ class State:
         elif isinstance(event, events.Judged):
             self._judged(event)
         elif isinstance(event, events.Withdrawn):
-            self._close(event.candidate_id, "withdrawn")
+            self._withdrawn(self.undecided(event.candidate_id))
+        elif isinstance(event, events.Measured):
+            self.looked_at.add(self.undecided(event.candidate_id).staged.measured_as)
         elif isinstance(event, events.AttemptRefused):
             # Its calls are not counted here: the same results come back with the gaps filled.
             candidate = self.undecided(event.candidate_id)
             candidate.refused_attempts += 1
             candidate.breakages += event.candidate_alone
+            candidate.gapped += [event.evidence] * bool(event.evidence.objects)
         elif isinstance(event, events.TestOpened):
             self.opened.append(event)
         elif isinstance(event, events.TestJudged):
@@ -208,6 +236,13 @@ class State:
         candidate.status = status
         return candidate
 
+    def _withdrawn(self, candidate: Candidate) -> None:
+        name = candidate.staged.measured_as
+        if candidate.status == "staged" and name in self.looked_at and name not in self.dropped:
+            self.dropped.add(name)
+            self.progress.consecutive_rejections += 1
+        self._close(candidate.staged.candidate_id, "withdrawn")
+
     def _judged(self, event: events.Judged) -> None:
         accepted, progress = isinstance(event, events.Accepted), self.progress
         candidate = self._close(event.candidate_id, "accepted" if accepted else "rejected")
@@ -219,7 +254,8 @@ class State:
         if event.evidence.origin == "measured" and event.stage != "screen":
             self.validations.append(event)
         if not accepted:
-            progress.consecutive_rejections += event.stage != "screen"
+            counted = candidate.staged.measured_as in self.dropped
+            progress.consecutive_rejections += event.stage != "screen" and not counted
             return
         progress.consecutive_rejections = 0
         self.lineage.append(candidate.staged)
@@ -228,7 +264,7 @@ class State:
             if other.status == "staged":
                 other.status = "stale"
         progress.undecided = 0
-        progress.growth = self.best.bytes - self.baseline.bytes
+        progress.growth = self.best.bytes - self.first_best.bytes
         progress.gain += decision.gain
         progress.case_gain += decision.gain * decision.statistics.cases
         for family in decision.families:
@@ -251,6 +287,8 @@ class State:
             return self.baseline if name == "baseline" else self.best
         if name in self.candidates:
             return self.candidates[name].staged.candidate
+        if self.carried and name == self.carried.candidate_id:
+            return self.carried.version
         found = {
             v.manifest: v
             for v in self.versions()
@@ -266,7 +304,9 @@ class State:
 
     def name_of(self, version: Version) -> str:
         names = (name for name, c in self.candidates.items() if c.staged.candidate == version)
-        return next(names, "baseline")
+        is_carried = self.carried and self.carried.version == version
+        return next(names, self.carried.candidate_id if self.carried and is_carried else "baseline")
 
     def versions(self) -> list[Version]:
-        return [self.baseline, *(c.staged.candidate for c in self.candidates.values())]
+        staged = (candidate.staged.candidate for candidate in self.candidates.values())
+        return [*dict.fromkeys([self.baseline, self.first_best]), *staged]

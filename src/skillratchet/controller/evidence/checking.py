@@ -25,6 +25,7 @@ from skillratchet.rules.identity import identity_of, require_same
 from skillratchet.rules.labels import changed_identity
 from skillratchet.rules.matching import CaseIndex
 from skillratchet.rules.pairing import Pairing, pair_runs
+from skillratchet.rules.units import count_units
 from skillratchet.workspace.handle import Workspace
 
 _CORPUS = "corpus_fingerprint"
@@ -110,6 +111,15 @@ def _reported(
     stated: list[str | None] = [report.parent_fingerprint, report.candidate_fingerprint]
     _check_fingerprints(stated, parent, candidate, [name, name])
     frozen, registry = frozen_identity(workspace), workspace.registry
+    notices = list(submission.notes)
+    if not workspace.state.first_report:
+        notices.append(_unverified("No earlier evidence was a report"))
+    if split == "test" and workspace.rules.test_has_own_pairing:
+        # Other cases are paired anew, and may bring their own expected answers.
+        frozen.pop("pairing_fingerprint", None)
+        if frozen.pop("rubric_fingerprint", report.rubric_fingerprint) != report.rubric_fingerprint:
+            message = "The final test has its own rubric. Its scores may not match validation's."
+            notices.append(Notice(code="test_has_own_rubric", message=message))
     if split == "test":
         tuned_on = {frozen.pop(_CORPUS, None), *(earlier.corpus for earlier in registry.exposed)}
         if report.corpus_fingerprint in tuned_on:
@@ -120,7 +130,7 @@ def _reported(
             )
         frozen |= {_CORPUS: registry.test.corpus} if registry.test.corpus else {}
     require_same(report.identity, frozen, name, "the experiment")
-    runs, pairing = runs_of_report(report, name), None
+    runs, pairing = runs_of_report(workspace.rules, report, name), None
     if runs:
         runs = (
             fitted(workspace, runs[0], split, name)[0],
@@ -129,23 +139,25 @@ def _reported(
         pairing = pair_runs(*runs)
         _check_cases(workspace, runs, pairing, split, name, report.infrastructure_failures)
     evidence = evidence_of_report(report, pairing, decimals, name)
-    notices = (
-        [] if workspace.state.first_report else [_unverified("No earlier evidence was a report")]
-    )
     known = registry.test.cases if split == "test" else registry.validation
     if not runs and (total := report.valid_pairs + report.infrastructure_failures) < len(known):
         what = f"{count(total, 'pair')}, where the {split} set has {count(len(known), 'case')}"
         raise changed_identity(name, what, _CORPUS)
-    if (
-        not runs
-        and any(entry.family for entry in known)
-        and workspace.objective.statistics.unit != "case"
-    ):
-        message = (
-            "The cases have families, but totals cannot show them. The p-value may be too small."
-        )
-        notices.append(Notice(code="families_unknown", message=message))
+    if not runs and known:
+        unit = "case" if submission.independent else workspace.objective.statistics.unit
+        units = count_units(workspace.rules, known, unit)
+        evidence = replace(evidence, known_units=units)
+        notices += _hidden_by_totals(units, len(known), total)
     return replace(evidence, runs=runs, notices=notices)
+
+
+def _hidden_by_totals(units: int, cases: int, pairs: int) -> list[Notice]:
+    hidden = "families" if units < cases else "repeats"
+    message = (
+        f"Totals cannot show {hidden}, so these {pairs:,} pairs are tested as "
+        f"{count(units, 'independent unit')}. Per-case `observations` would give a sharper test."
+    )
+    return [Notice(code=f"{hidden}_unknown", message=message)] if units < pairs else []
 
 
 def _check_cases(
@@ -204,9 +216,9 @@ def _check_reuse(
         names = [
             n for n, c in state.candidates.items() if c.staged.candidate.fingerprint in fingerprints
         ]
-        return join_truncated(
-            ["the baseline"] * (state.baseline.fingerprint in fingerprints) + names
-        )
+        starts = dict.fromkeys([state.baseline, state.first_best])
+        first = [state.name_of(v) for v in starts if v.fingerprint in fingerprints]
+        return join_truncated([name.replace("baseline", "the baseline") for name in first] + names)
 
     code: ErrorCode = "candidate_fingerprint_mismatch"
     if of_parent and parent.fingerprint not in of_parent:
@@ -218,7 +230,7 @@ def _check_reuse(
         return [Notice(code="identical_results", message="Both sides have the very same results.")]
     elif parent.fingerprint in of_candidate:
         problem = f"{candidate_file.name} holds the parent's results, so the two sides look swapped"
-    elif of_candidate - {state.baseline.fingerprint}:
+    elif of_candidate - {state.first_best.fingerprint}:
         problem = (
             f"{candidate_file.name} holds the same results that were given for "
             f"{named(of_candidate)}"

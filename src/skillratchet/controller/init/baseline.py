@@ -16,6 +16,7 @@ from skillratchet.rules.gate import require_validity
 from skillratchet.rules.measures import missing_metric
 from skillratchet.rules.metrics import PACKAGE_BYTES, Metrics
 from skillratchet.rules.thresholds import Thresholds, final_thresholds, validation_thresholds
+from skillratchet.rules.units import copy_notices
 from skillratchet.rules.versions import Rules
 from skillratchet.skill.markdown import sections
 from skillratchet.skill.paths import is_allowed
@@ -104,6 +105,7 @@ def outlook(
     for obstacle in obstacles(thresholds, baseline.metrics, baseline.pairs, baseline.run):
         message = f"This validation set can never pass the objective. {obstacle}"
         yield Notice(code="objective_unreachable", message=message)
+    yield from copy_notices(rules, registry.validation)
     trials = max(1, round(baseline.pairs / len(registry.validation))) if registry.validation else 1
     if (
         0

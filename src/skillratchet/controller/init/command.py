@@ -63,7 +63,13 @@ def init(workspace: Workspace, given: InitRequest) -> InitResult:
     root, objective, skill = workspace.root, given.objective, given.skill
     objects, evidence = workspace.objects, given.evidence
     rules = current_rules()
-    version = objects.add_package(skill)
+    version = replaced = objects.add_package(skill)
+    old, kept, inherited = given.predecessor, None, []
+    if old:
+        kept = succession.carried(old.state, version)
+        inherited = succession.notices(old.state, kept, version)
+        if kept:
+            replaced = objects.add_package(old.package(succession.last_proven(old.state)))
     submission, corpus, found = None, None, None
     if isinstance(evidence, ReportFile):
         name = evidence.source.name
@@ -92,7 +98,8 @@ def init(workspace: Workspace, given: InitRequest) -> InitResult:
     if found.run is None and submission is None:
         # With no results yet, the cases' count and families still show what is out of reach.
         unrun = [
-            CaseResult(e.id, {1: Trial(False)}, family=e.family) for e in cases.registry.validation
+            CaseResult(e.id, {1: Trial(False)}, e.input, family=e.family, files=e.files)
+            for e in cases.registry.validation
         ]
         found = replace(found, run=Run("cases", unrun))
     custody, registry = _custody_place(root, given), cases.registry
@@ -101,7 +108,7 @@ def init(workspace: Workspace, given: InitRequest) -> InitResult:
         rules=rules.version,
         nonce=os.urandom(16).hex(),
         objective=objects.add(objective.to_bytes()),
-        baseline=version,
+        baseline=replaced,
         folder=given.folder,
         evidence=submission,
         metrics=as_floats(found.metrics),
@@ -110,15 +117,14 @@ def init(workspace: Workspace, given: InitRequest) -> InitResult:
         leak_index=objects.add(cases.leaks.to_bytes()),
         custody=None if custody == custody_path(root, None) else from_workspace(root, custody),
         reuse_test=reuse,
-        predecessor=succession.predecessor(given.predecessor, objects)
-        if given.predecessor
-        else None,
+        predecessor=succession.predecessor(old, objects, kept) if old else None,
         harness=given.harness,
         notes=cases.notices,
     )
     problems = findings(skill, skill.entries, given.folder, cases.leaks)
     notices = [
         *(submission.notes if submission else []),
+        *inherited,
         *event.notes,
         *baseline.outlook(rules, objective, skill, found, registry),
         *list(dict.fromkeys(p.notice("This blocks no candidate.") for p in problems))[
@@ -131,7 +137,8 @@ def init(workspace: Workspace, given: InitRequest) -> InitResult:
         warnings=[*notices, *workspace.notices],
         head=workspace.head,
         workspace=str(root),
-        baseline_fingerprint=version.fingerprint,
+        baseline_fingerprint=replaced.fingerprint,
+        best_fingerprint=version.fingerprint,
         objective_fingerprint=event.objective,
         baseline_metrics=event.metrics,
         identity=identity_summary(workspace),

@@ -1,13 +1,54 @@
-"""What a successor inherits: the rejections, the count of candidates and an unspent test."""
+"""What a successor inherits: its baseline, an unproven best, the rejections and an unspent test."""
 
 from skillratchet.contracts.cases import CaseSet
-from skillratchet.contracts.events import Predecessor, Rejection
+from skillratchet.contracts.events import Carried, Predecessor, Rejection, Version
+from skillratchet.contracts.model import Notice
 from skillratchet.controller import memory
 from skillratchet.controller.init.cases import Inheritance
 from skillratchet.controller.queries import frozen_identity
 from skillratchet.controller.validation import validation_cases
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.objects import Objects
+from skillratchet.workspace.state import State
+
+
+def last_proven(old: State) -> Version:
+    """What a successor's best would replace: the version that passed, or else the old baseline."""
+    return old.best if old.verdict and old.verdict.decision.accepted else old.baseline
+
+
+def starting_point(old: State) -> Version:
+    """Accepted edits go on to a successor unless their final test failed."""
+    return last_proven(old) if old.verdict else old.best
+
+
+def carried(old: State, start: Version) -> Carried | None:
+    """Set if `start` is an old best that is unproven. The final test is then of its edits too."""
+    bests = [old.carried] if old.carried else []
+    for step in old.lineage:
+        edits = 1 + (bests[-1].edits if bests else 0)
+        bests.append(Carried(candidate_id=step.candidate_id, version=step.candidate, edits=edits))
+    found = [best for best in bests if best.version.fingerprint == start.fingerprint]
+    if not found or start.fingerprint == last_proven(old).fingerprint:
+        return None
+    return found[-1].model_copy(update={"version": start})
+
+
+def notices(old: State, kept: Carried | None, start: Version) -> list[Notice]:
+    if kept:
+        message = (
+            f"{kept.candidate_id} has passed no final test. It goes on as the best version, and "
+            "the final test will hold it against the earlier baseline, which it would replace."
+        )
+        return [Notice(code="best_carried_over", message=message)]
+    if old.verdict and not old.verdict.decision.accepted and start == old.baseline:
+        message = (
+            f"The earlier best failed its final test ({old.verdict.outcome}), so this experiment "
+            "starts from the earlier baseline. To go on from that best instead, `checkout best` "
+            "there and give the copy with --skill-root."
+        )
+        return [Notice(code="back_to_baseline", message=message)]
+    return []
 
 
 def inheritance(old: Workspace) -> Inheritance:
@@ -25,7 +66,7 @@ def inheritance(old: Workspace) -> Inheritance:
     )
 
 
-def predecessor(old: Workspace, objects: Objects) -> Predecessor:
+def predecessor(old: Workspace, objects: Objects, kept: Carried | None) -> Predecessor:
     """Copies what each rejection needs into `objects`, so that the old workspace can go."""
     rejections = [
         Rejection(
@@ -48,6 +89,12 @@ def predecessor(old: Workspace, objects: Objects) -> Predecessor:
         head=old.head,
         name=old.root.resolve().name,
         candidates=old.state.candidates_tried,
+        accepted=len(old.state.lineage) + ((before and before.accepted) or 0),
+        outcomes=[
+            *((before and before.outcomes) or []),
+            *([old.state.verdict.outcome] if old.state.verdict else []),
+        ],
+        carried=kept,
         sources=sorted({*(before.sources if before else []), *filter(None, judged)}),
         rejections=[objects.add(rejection.to_bytes()) for rejection in rejections],
     )

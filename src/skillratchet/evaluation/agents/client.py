@@ -27,6 +27,7 @@ _WIDENING = (
 
 class CodingClient(Agent):
     settings: ClientAgent
+    sees_skills = True
     read_only_flags: ClassVar[list[str]]
 
     @abstractmethod

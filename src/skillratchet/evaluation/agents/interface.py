@@ -89,6 +89,8 @@ class Agent(Configurable, Protocol):
     """Where the skill is put, inside the task's folder."""
     has_tools: ClassVar[bool] = True
     """Whether it can read files by itself. If not, `verify` puts them into its request."""
+    sees_skills: ClassVar[bool] = False
+    """Whether an output with no `selected_skill` is sure to mean that no skill was used."""
 
     @abstractmethod
     def run(self, task: AgentTask) -> AgentOutput:

@@ -10,6 +10,7 @@ from skillratchet.evaluation.budget import OutOfBudgetError
 from skillratchet.evaluation.evaluator import Evaluator
 from skillratchet.evaluation.outages import TRIES
 from skillratchet.rules.stops import Stop
+from skillratchet.rules.verdicts import verdict_of
 from skillratchet.search.attempt import attempt, carry_over
 from skillratchet.search.proposers.interface import Done, Edit, InvalidProposal, Proposer
 from skillratchet.search.strategies.interface import Strategy
@@ -128,7 +129,9 @@ class OneAtATime(Strategy):
     def _tally(self, name: str, decision: Decision) -> Stop | None:
         """Rejections at the screen are no part of the plateau either, and have their own limit."""
         verdict = "accepted" if decision.accepted else "rejected"
-        self.evaluator.log(" ".join([f"{name}: {verdict}.", *decision.reasons]))
+        self.evaluator.log(
+            f"{name}: {verdict}. {verdict_of(self._workspace.objective, decision).sentence()}"
+        )
         at_the_screen = self._workspace.state.candidates[name].decided_at == "screen"
         self._broken, self._screened = 0, self._screened + 1 if at_the_screen else 0
         if self._screened < _SCREENED_IN_A_ROW:

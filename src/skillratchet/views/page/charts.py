@@ -4,9 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from skillratchet.audit.story import Story, gain_interval
+from skillratchet.audit.story import Story
 from skillratchet.contracts.decision import Decision
-from skillratchet.contracts.objective import PASS_RATE
+from skillratchet.rules.thresholds import sign_of
+from skillratchet.rules.verdicts import RATES, name_of
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Axis:
 
 
 def effects(story: Story) -> dict[str, Any] | None:
-    """Each validation gain and the final test's, with its interval."""
+    """Each validation's change and the final test's, with its interval."""
     objective, verdict = story.objective, story.state.verdict
     decided: list[tuple[str, str, Decision]] = [
         (entry.id, entry.result, entry.candidate.decision)
@@ -39,26 +40,26 @@ def effects(story: Story) -> dict[str, Any] | None:
         decided.insert(0, ("Final test", verdict.outcome, verdict.decision))
     if not decided:
         return None
-    spans = [gain_interval(d, objective) or (d.gain, d.gain) for _, _, d in decided]
-    gains = [decision.gain for _, _, decision in decided]
-    axis = Axis.over(
-        [0, objective.min_delta, *gains, *(limit for span in spans for limit in span)], 1e-6
-    )
-    scale = 100 if objective.primary_metric == PASS_RATE else 1
+    changes = [story.verdict_on(decision).change for _, _, decision in decided]
+    spans = [c.interval or (c.difference, c.difference) for c in changes]
+    needed = sign_of(objective.direction) * objective.min_delta
+    axis = Axis.over([0, needed, *(limit for span in spans for limit in span)], 1e-6)
+    scale = 100 if objective.primary_metric in RATES else 1
     return {
         "zero": axis.at(0),
-        "threshold": axis.at(objective.min_delta),
+        "needed": needed,
+        "threshold": axis.at(needed),
         "ticks": [(axis.at(tick), f"{round(scale * tick, 9):g}") for tick in axis.ticks],
-        "unit": "points" if scale == 100 else objective.primary_metric,
+        "unit": name_of(objective.primary_metric) + ", in points," * (scale == 100),
         "rows": [
             {
                 "label": label,
                 "result": result,
                 "decision": decision,
-                "span": span,
-                "at": [axis.at(v) for v in (span[0], decision.gain, span[1])],
+                "change": change,
+                "at": [axis.at(v) for v in (span[0], change.difference, span[1])],
             }
-            for (label, result, decision), span in zip(decided, spans, strict=True)
+            for (label, result, decision), change, span in zip(decided, changes, spans, strict=True)
         ],
     }
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import jinja2
 
-from skillratchet.audit.disclosures import change
-from skillratchet.audit.story import Story, score
+from skillratchet.audit.story import Story
 from skillratchet.contracts.errors import count
 from skillratchet.contracts.events import ProposalRefused
 from skillratchet.contracts.runs import Trial
 from skillratchet.rules.metrics import format_number
+from skillratchet.rules.verdicts import amount, level
 from skillratchet.views.page import charts
 from skillratchet.views.pieces import METHODS, visible
 
@@ -84,8 +84,8 @@ def html(story: Story) -> str:
     )
     environment.globals["methods"] = METHODS
     environment.filters.update(
-        change=partial(change, metric=metric),
-        score=partial(score, metric=metric),
+        change=partial(amount, metric=metric),
+        score=partial(level, metric=metric),
         format_number=format_number,
         count=count,
         diff_lines=_diff_lines,
