@@ -81,7 +81,7 @@ def _read_notes(files: dict[Path, bytes]) -> dict[str, Any]:
 def _placed(workspace: Workspace, content: bytes | Package) -> tuple[Package, Version]:
     """The edited skill and the version that it was made on: the nearest, or the latest it fits."""
     state = workspace.state
-    bests = [state.best, *(staged.parent for staged in reversed(state.lineage))]
+    bests = [state.best, *(staged.parent for staged in reversed(state.lineage)), state.baseline]
     if isinstance(content, Package):
 
         def distance(version: Version) -> tuple[int, int]:
