@@ -65,6 +65,7 @@ def plan(
         )
     question = Question(gain, cases, trials, min_delta, cost_per_call)
     runs = labelled(runs_at(paths, selection or Selection()), optional_path(manifest), split)
+    _refuse_cached_copies(runs)
     if workspace is not None:
         offered = ImportedRuns(runs) if runs else None
         return in_workspace(
@@ -73,6 +74,35 @@ def plan(
     return _alone(
         runs, flip_rate, question, unit, optional_path(objective), optional_path(write_objective)
     )
+
+
+def _refuse_cached_copies(runs: list[Imported]) -> None:
+    """Refuses runs whose only repeats are a cache's copies. They would show no noise at all."""
+    if not any(imported.cached for imported in runs):
+        return
+    replies = [
+        {
+            case.id: [trial.output for trial in case.trials.values() if trial.passed is not None]
+            for case in imported.run.cases
+        }
+        for imported in runs
+    ]
+    if len(runs) == 1:
+        only_copies = all(len(outputs) < 2 for outputs in replies[0].values())
+    else:
+        replayed = any(
+            imported.cached >= sum(map(len, own.values()))
+            for imported, own in zip(runs, replies, strict=True)
+        )
+        only_copies = replayed and replies[0] == replies[1]
+    if only_copies:
+        names = " and ".join(imported.source.name for imported in runs)
+        raise Refusal(
+            "insufficient_pairs",
+            f"No case in {names} was really run twice: replies came from the evaluator's cache, "
+            "and a cached copy shows no noise. Give two runs made with the cache off (promptfoo: "
+            "--no-cache).",
+        )
 
 
 def _alone(

@@ -16,10 +16,10 @@ from skillratchet.contracts.errors import Refusal, clip, join_truncated
 from skillratchet.formats.json_text import is_json_lines, json_lines, looks_like_json, parse_json
 from skillratchet.formats.tables import check_rows, column_key, read_table, write_table
 from skillratchet.formats.text import decode, encoding_of, read_bytes
-from skillratchet.importers import promptfoo
 from skillratchet.importers.collect import name_for
 from skillratchet.importers.columns import ALIASES, find_column, split_named
 from skillratchet.importers.interface import dig, tags_of, text_of
+from skillratchet.importers.promptfoo.variables import inputs_of, rubric_of
 
 _FIELDS = {
     **{role: ALIASES[role] for role in ("id", "family", "tags", "split")},
@@ -188,8 +188,8 @@ def _promptfoo_case(test: Record) -> Case:
         raise ValueError("its `vars` are in another file. Write them in the test")
     return Case(
         id=text_of(dig(test, "metadata", "id") or test.get("description")).strip(),
-        input=promptfoo.inputs_of([variables])[0],
-        rubric=promptfoo.rubric_of(test.get("assert")),
+        input=inputs_of([variables])[0],
+        rubric=rubric_of(test.get("assert")),
         family=text_of(dig(test, "metadata", "family")).strip() or None,
         tags=tags_of(dig(test, "metadata", "tags")),
         split=split_named(text_of(dig(test, "metadata", "split"))),

@@ -1,11 +1,11 @@
 """An importer's rows, gathered into a run of cases with unique ids."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from skillratchet.contracts.canonical import label_key, name_of, text_digest
-from skillratchet.contracts.cases import Case, with_one_spelling
+from skillratchet.contracts.cases import Case, files_digest, with_one_spelling
 from skillratchet.contracts.errors import clip
 from skillratchet.contracts.model import Notice
 from skillratchet.contracts.runs import CaseResult, Run, Source, Trial
@@ -24,6 +24,8 @@ class Imported:
     """The cases whose text the file holds, for leak checks."""
     notices: list[Notice]
     path: Path | None = None
+    cached: int = 0
+    """How many replies came from the evaluator's cache."""
 
 
 def is_given_twice(runs: list[Imported]) -> bool:
@@ -41,6 +43,7 @@ def name_for(case_id: str | None, text: str) -> str:
 def collect(results: Results, source: Source, place: str) -> Imported:
     cases: dict[_Key, CaseResult] = {}
     texts: dict[_Key, Case] = {}
+    contexts: dict[_Key, Row] = {}
     for count, row in enumerate(results.rows, 1):
         check_rows(count, place)
         if not row.case_id and not row.input.strip():
@@ -48,15 +51,18 @@ def collect(results: Results, source: Source, place: str) -> Imported:
                 row.place or place, "this case has neither a name nor an input to pair on"
             )
         # Where ids are only labels, the input and the assertions tell cases apart.
-        loose = results.tool == "promptfoo" or not row.case_id
+        loose = results.ids_are_labels or not row.case_id
         name = row.case_id and name_of(row.case_id)
         key = (name, row.input, row.expected) if loose else (name, "", "")
         case = cases[key] = _merged(cases.get(key), row)
         _add_trial(case, row, results.repeats_unnumbered)
         if key not in texts and (row.input or row.rubric):
-            texts[key] = Case("", row.input, row.expected, row.rubric)
+            texts[key] = Case("", row.input, row.expected, row.rubric, row.files)
+        if row.context:
+            contexts.setdefault(key, row)
     if not cases:
         raise invalid(place, "it holds no results")
+    _tell_apart(cases, contexts)
     names = _names(list(cases))
     run = Run(
         tool=results.tool,
@@ -69,7 +75,19 @@ def collect(results: Results, source: Source, place: str) -> Imported:
         skill_fingerprint=results.skill_fingerprint,
     )
     known = [replace(case, id=names[key]) for key, case in texts.items()]
-    return Imported(run, source, known, results.notices)
+    return Imported(run, source, known, results.notices, cached=results.cached)
+
+
+def _tell_apart(cases: dict[_Key, CaseResult], contexts: dict[_Key, Row]) -> None:
+    """Where cases share an input, each one's context counts as one more attached file.
+
+    Cases with one input and the same files are one statistical unit, and these are not.
+    """
+    uses = Counter(case.input for case in cases.values()) if contexts else Counter()
+    for key, row in contexts.items():
+        if cases[key].input and uses[cases[key].input] > 1:
+            files = files_digest([*row.files, text_digest(row.context)])
+            cases[key] = replace(cases[key], files=files)
 
 
 def _names(keys: list[_Key]) -> dict[_Key, str]:
@@ -98,6 +116,7 @@ def _merged(case: CaseResult | None, row: Row) -> CaseResult:
         family=row.family,
         tags=row.tags,
         split=row.split,
+        files=files_digest(row.files) if row.files else None,
     )
     if case is None:
         return new
@@ -113,6 +132,7 @@ def _merged(case: CaseResult | None, row: Row) -> CaseResult:
         case.family or new.family,
         case.tags or new.tags,
         case.split or new.split,
+        case.files or new.files,
     )
 
 

@@ -34,6 +34,10 @@ class Row(NamedTuple):
     split: Split | None = None
     place: str = ""
     output: str = ""
+    files: tuple[str, ...] = ()
+    """The names of the files that are attached to the case."""
+    context: str = ""
+    """Anything else that makes this another task than a case with the same input."""
 
 
 @dataclass
@@ -50,6 +54,10 @@ class Results:
     skill_fingerprint: str | None = None
     repeats_unnumbered: bool = False
     """Whether rows of one case are its trials, in order, though they carry no number."""
+    ids_are_labels: bool = False
+    """Whether cases may share an id, so that input and expected answer tell them apart."""
+    cached: int = 0
+    """How many replies came from the evaluator's cache."""
     notices: list[Notice] = field(default_factory=list)
 
 

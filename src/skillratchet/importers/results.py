@@ -11,11 +11,13 @@ from skillratchet.contracts.runs import Selection, Source
 from skillratchet.formats.json_text import is_json_lines, json_lines, looks_like_json, parse_json
 from skillratchet.formats.tables import check_rows, read_table
 from skillratchet.formats.text import decode, read_bytes
-from skillratchet.importers import harbor, inspect_ai, junit, plain, promptfoo, skill_creator
+from skillratchet.importers import harbor, inspect_ai, junit, plain, skill_creator
 from skillratchet.importers.archive import Archive
 from skillratchet.importers.collect import Imported, collect
 from skillratchet.importers.folders import Folder
 from skillratchet.importers.interface import Request, Results, dig, invalid
+from skillratchet.importers.promptfoo import results as promptfoo
+from skillratchet.importers.promptfoo import table as promptfoo_csv
 
 _FORMATS = (
     "promptfoo, Inspect, JUnit XML, skill-creator, Harbor, or a table of `case_id` and `passed`"
@@ -81,7 +83,7 @@ def _from_bytes(data: bytes, path: Path, request: Request) -> Results:
         text,
         source,
         "invalid_report",
-        lambda c: promptfoo.is_header(c) or plain.is_header(c, request),
+        lambda c: promptfoo_csv.is_header(c) or plain.is_header(c, request),
     )
     if table is None:
         wanted = request.selection.id_column or "case_id"
@@ -91,8 +93,8 @@ def _from_bytes(data: bytes, path: Path, request: Request) -> Results:
             f"{clip(start.splitlines()[0] if start else '', 60)!r}). "
             f"Name the id column with --id-column, or give results from {_FORMATS}",
         )
-    if promptfoo.is_header(table.header):
-        return promptfoo.read_table(table, request)
+    if promptfoo_csv.is_header(table.header):
+        return promptfoo_csv.read_table(table, request)
     return plain.read(table, request, "csv")
 
 

@@ -1,0 +1,1 @@
+"""promptfoo: its results as JSON or CSV, and its tests."""
