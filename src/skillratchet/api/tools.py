@@ -51,12 +51,13 @@ def compare(
     """Pair two runs' results and test the difference. `cases` is a case file or a manifest."""
     from skillratchet.analysis.compare import compare_runs
     from skillratchet.controller.evidence.reading import labelled, runs_at
+    from skillratchet.importers.harbor import paired_by_name
 
     rule = parse(
         StatisticsRule, {"test": test, "alpha": alpha, "unit": unit}, "compare", "usage_error"
     )
     files = runs_at([path_of(parent), path_of(candidate)], selection or Selection())
-    one, other = labelled(files, optional_path(cases), split)
+    one, other = labelled(paired_by_name(files), optional_path(cases), split)
     runs, sources = (one.run, other.run), (one.source, other.source)
     result = compare_runs(current_rules(), runs, sources, rule, metric, direction)
     noticed = [*one.notices, *(notice for notice in other.notices if notice not in one.notices)]

@@ -1,6 +1,6 @@
 """An importer's rows, gathered into a run of cases with unique ids."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -43,7 +43,7 @@ def name_for(case_id: str | None, text: str) -> str:
 def collect(results: Results, source: Source, place: str) -> Imported:
     cases: dict[_Key, CaseResult] = {}
     texts: dict[_Key, Case] = {}
-    contexts: dict[_Key, Row] = {}
+    contexts: dict[_Key, str] = {}
     for count, row in enumerate(results.rows, 1):
         check_rows(count, place)
         if not row.case_id and not row.input.strip():
@@ -58,8 +58,8 @@ def collect(results: Results, source: Source, place: str) -> Imported:
         _add_trial(case, row, results.repeats_unnumbered)
         if key not in texts and (row.input or row.rubric):
             texts[key] = Case("", row.input, row.expected, row.rubric, row.files)
-        if row.context:
-            contexts.setdefault(key, row)
+        if row.input:
+            contexts.setdefault(key, row.context)
     if not cases:
         raise invalid(place, "it holds no results")
     _tell_apart(cases, contexts)
@@ -78,16 +78,20 @@ def collect(results: Results, source: Source, place: str) -> Imported:
     return Imported(run, source, known, results.notices, cached=results.cached)
 
 
-def _tell_apart(cases: dict[_Key, CaseResult], contexts: dict[_Key, Row]) -> None:
-    """Where cases share an input, each one's context counts as one more attached file.
+def _tell_apart(cases: dict[_Key, CaseResult], contexts: dict[_Key, str]) -> None:
+    """Where only their contexts tell cases apart, each counts as one more attached file.
 
     Cases with one input and the same files are one statistical unit, and these are not.
     """
-    uses = Counter(case.input for case in cases.values()) if contexts else Counter()
-    for key, row in contexts.items():
-        if cases[key].input and uses[cases[key].input] > 1:
-            files = files_digest([*row.files, text_digest(row.context)])
-            cases[key] = replace(cases[key], files=files)
+    if not any(contexts.values()):
+        return
+    seen = defaultdict(set)
+    for key, context in contexts.items():
+        seen[cases[key].input, cases[key].files].add(context)
+    for key, context in contexts.items():
+        case = cases[key]
+        if len(seen[case.input, case.files]) > 1:
+            cases[key] = replace(case, files=files_digest([case.files or "", text_digest(context)]))
 
 
 def _names(keys: list[_Key]) -> dict[_Key, str]:

@@ -1,9 +1,15 @@
 """Harbor job folders: one `<trial>/result.json` for each attempt at a task."""
 
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from skillratchet.contracts.errors import count, join_truncated
+from skillratchet.contracts.model import Notice
+from skillratchet.importers.collect import Imported
 from skillratchet.importers.folders import Folder
 from skillratchet.importers.interface import (
     Request,
@@ -20,6 +26,28 @@ from skillratchet.importers.interface import (
 
 _RESULT = "result.json"
 _AGENT_TIMEOUT = "AgentTimeoutError"
+_BY_NAME = "task_name"
+# The exceptions after which Harbor 0.26 discards a reward. It counts the reward after any other.
+_VOIDING = frozenset({
+    # The sandbox or the set-up.
+    "AgentSetupTimeoutError", "CancelledError", "DspyImportError", "EnvironmentStartTimeoutError",
+    "GKEExecStreamClosedError", "GKEPodNotFoundError", "HealthcheckError",
+    "MemoryLimitExceededError", "MissingExtraError", "RuntimeRequestError", "SSHAccessError",
+    "SandboxBuildFailedError", "SandboxLikelyOutOfMemoryError",
+    "ServiceOperationsUnsupportedError", "VercelScopeError",
+    # The model's provider.
+    "APIConnectionError", "APIError", "APIResponseValidationError", "AgentAuthenticationError",
+    "ApiConnectionClosedError", "ApiConnectionError", "ApiError", "ApiInternalServerError",
+    "ApiOverloadedError", "ApiProviderResourceNotFoundError", "ApiRateLimitError",
+    "ApiResponseStalledError", "ApiUsageLimitError", "AuthenticationError", "BadRequestError",
+    "BudgetExceededError", "InternalServerError", "ModelNotFoundError", "NetworkConnectionError",
+    "NotFoundError", "PermissionDeniedError", "RateLimitError", "ServiceUnavailableError",
+    "Timeout", "UnknownApiError", "UnprocessableEntityError", "UnsupportedModelParametersError",
+    "UnsupportedParamsError",
+    # The verifier.
+    "AddTestsDirError", "DownloadVerifierDirError", "RegradeError", "RewardFileEmptyError",
+    "RewardFileNotFoundError", "VerifierOutputParseError", "VerifierTimeoutError",
+})  # fmt: skip
 
 
 def is_folder(root: Path) -> bool:
@@ -37,13 +65,18 @@ def read_folder(folder: Folder, request: Request) -> Results:
             trials.append(trial)
         elif (path / "config.json").exists():
             unfinished.append(path.name)
-    arm = choose_arm(map(_arm, trials), request)
-    own = [trial for trial in trials if _arm(trial) == arm]
+    arms = _arms(trials)
+    arm = choose_arm(arms, request)
+    own = [trial for trial, name in zip(trials, arms, strict=True) if name == arm]
     # Trials have no number, so they are taken in the order in which they started.
     own.sort(key=lambda trial: (text_of(trial.get("started_at")), text_of(trial.get("trial_name"))))
     rewards = [name for trial in own for name in dig(trial, "verifier_result", "rewards") or {}]
     scorer = choose_scorer(rewards, request) if rewards else None
     rows = [_row(trial, scorer, request) for trial in own]
+    notices = list(_crash_notices(own, rows, request.source))
+    if request.selection.id_column == _BY_NAME:
+        rows = [row._replace(input="") for row in rows]
+        notices.append(_by_name_notice(f"--id-column {_BY_NAME} was given"))
     if len(own) == len(trials):
         names = {text_of(t.get("trial_name")).rpartition("__")[0]: t["task_name"] for t in own}
         stems = [name.rpartition("__")[0] or name for name in unfinished]
@@ -53,27 +86,103 @@ def read_folder(folder: Folder, request: Request) -> Results:
         format="harbor",
         rows=rows,
         arm=arm,
-        model=arm or None,
+        model=_agent(own[0]) or None,
         grader=scorer and grader_of(scorer, request),
         stamp=text_of(own[0].get("id")) or None,
         repeats_unnumbered=True,
+        notices=notices,
     )
 
 
-def _arm(trial: dict[str, Any]) -> str:
+def paired_by_name(runs: list[Imported]) -> list[Imported]:
+    """Two jobs without their checksums, if every task's differs. Any other runs as they are.
+
+    A checksum covers the task's folder, so a skill that is kept there changes every one. Where only
+    some differ, those tasks were edited, and they stay unpaired.
+    """
+    if [imported.run.tool for imported in runs] != ["harbor", "harbor"]:
+        return runs
+    one, other = ({c.id: c.input for c in imported.run.cases if c.input} for imported in runs)
+    if not one.keys() & other.keys() or set(one.values()) & set(other.values()):
+        return runs
+    notice = _by_name_notice(
+        "every task's checksum differs between the jobs, as it does when the skill is inside the "
+        f"task (`init`, `decide` and `finalize` then need --id-column {_BY_NAME})"
+    )
+    return [
+        replace(
+            imported,
+            run=replace(imported.run, cases=[replace(c, input=None) for c in imported.run.cases]),
+            notices=[*imported.notices, notice],
+        )
+        for imported in runs
+    ]
+
+
+def _by_name_notice(cause: str) -> Notice:
+    message = (
+        f"Tasks are paired by name alone, because {cause}. A change to a task's instruction or "
+        "tests would not show, so check that only the skill differs."
+    )
+    return Notice(code="paired_by_name", message=message)
+
+
+def _crash_notices(trials: list[dict[str, Any]], rows: list[Row], source: str) -> Iterator[Notice]:
+    kinds = Counter(
+        text_of(errors[0].get("exception_type"))
+        for trial, row in zip(trials, rows, strict=True)
+        if row.passed is not None and (errors := _exceptions(trial))
+    )
+    if kinds:
+        message = (
+            f"{source}: counted {count(kinds.total(), 'trial')} in which the agent stopped on an "
+            f"exception ({join_truncated(sorted(kinds))}), as Harbor does."
+        )
+        yield Notice(code="agent_errors_counted", message=message)
+
+
+def _arms(trials: list[dict[str, Any]]) -> list[str]:
+    """Each trial's agent and model, and its skills where one agent ran with different ones."""
+    setups = [
+        (
+            _agent(trial),
+            ",".join(sorted(map(text_of, dig(trial, "config", "agent", "skills") or []))),
+        )
+        for trial in trials
+    ]
+    variants = Counter(agent for agent, _ in set(setups))
+    return [
+        f"{agent}+{skills}" if skills and variants[agent] > 1 else agent for agent, skills in setups
+    ]
+
+
+def _agent(trial: dict[str, Any]) -> str:
     parts = dig(trial, "agent_info", "name"), dig(trial, "agent_info", "model_info", "name")
     return "/".join(filter(None, map(text_of, parts)))
 
 
+def _steps(trial: dict[str, Any]) -> list[dict[str, Any]]:
+    return [trial, *(trial.get("step_results") or [])]
+
+
+def _exceptions(trial: dict[str, Any]) -> list[dict[str, Any]]:
+    return [step["exception_info"] for step in _steps(trial) if step.get("exception_info")]
+
+
+def _keeps_reward(exception: dict[str, Any]) -> bool:
+    """A job can set its own policy for an exception. Older files state none."""
+    stated = [dig(exception, key, "has_valid_reward") for key in ("policy", "policy_override")]
+    usual = exception.get("exception_type") not in _VOIDING
+    return next((answer for answer in stated if isinstance(answer, bool)), usual)
+
+
 def _row(trial: dict[str, Any], scorer: str | None, request: Request) -> Row:
     place = f"{request.source}, trial {trial.get('trial_name')}"
-    steps = [trial, *(trial.get("step_results") or [])]
-    errors = [step["exception_info"] for step in steps if step.get("exception_info")]
-    # An agent that overran its time was still graded. Any other exception voids the reward.
+    steps, errors = _steps(trial), _exceptions(trial)
     timed_out = bool(errors) and all(e.get("exception_type") == _AGENT_TIMEOUT for e in errors)
     valid = trial.get("reward_valid")
     if valid is None:
-        valid = timed_out or not errors
+        valid = all(map(_keeps_reward, errors))
     reward = numbers(value=dig(trial, "verifier_result", "rewards", scorer or "")).get("value")
     passed = None
     if valid and reward is not None:

@@ -20,6 +20,7 @@ from skillratchet.importers.interface import (
     invalid,
     numbers,
     passes,
+    placeholders,
     tags_of,
     text_of,
 )
@@ -28,6 +29,7 @@ _GRADES = {"C": 1.0, "I": 0.0, "P": 0.5, "N": 0.0}
 _HEADERS = ("header.json", "_journal/start.json")
 _SETTINGS = ("temperature", "top_p", "top_k", "max_tokens", "reasoning_effort", "reasoning_tokens")
 _KEPT = ("id", "epoch", "input", "target", "scores", "error", "model_usage", "metadata")
+_TASK = ("files", "choices", "setup")
 
 
 def is_document(document: object) -> bool:
@@ -47,10 +49,14 @@ def read_archive(archive: Archive, request: Request) -> Results:
 
     header = member(next(name for name in _HEADERS if name in archive.members))
     samples = member("summaries.json") if "summaries.json" in archive.members else None
+    names = [n for n in archive.members if n.startswith("samples/") and n.endswith(".json")]
     # Summaries cut long text short, which would make different inputs look alike.
     if samples is None or any(_is_abridged(sample) for sample in samples):
-        names = [n for n in archive.members if n.startswith("samples/") and n.endswith(".json")]
         samples = [_slim(member(name)) for name in names] or samples
+    elif _share_inputs(samples):
+        # Only a whole sample has the files and images that can tell such cases apart.
+        whole = {text_of(s["id"]): s for s in (_slim(member(name)) for name in names)}
+        samples = [{**sample, "whole": whole.get(text_of(sample["id"]))} for sample in samples]
     return read_document({**header, "samples": samples}, request)
 
 
@@ -60,7 +66,12 @@ def _is_abridged(sample: dict[str, Any]) -> bool:
 
 
 def _slim(sample: dict[str, Any]) -> dict[str, Any]:
-    return {key: sample.get(key) for key in (*_KEPT, "total_time")}
+    return {key: sample.get(key) for key in (*_KEPT, *_TASK, "total_time")}
+
+
+def _share_inputs(samples: list[dict[str, Any]]) -> bool:
+    inputs = {text_of(sample["id"]): _input(sample.get("input")) for sample in samples}
+    return len(set(inputs.values())) < len(inputs)
 
 
 def read_document(log: dict[str, Any], request: Request) -> Results:
@@ -71,7 +82,8 @@ def read_document(log: dict[str, Any], request: Request) -> Results:
     samples = {(text_of(s["id"]), s.get("epoch") or 1): s for s in log["samples"]}
     scorers = [name for sample in samples.values() for name in _scores(sample)]
     scorer = choose_scorer(scorers, request) if scorers else None
-    rows = [_row(sample, scorer, request) for sample in samples.values()]
+    templated = placeholders(text_of(log.get("plan")))
+    rows = [_row(sample, scorer, templated, request) for sample in samples.values()]
     notices = []
     if log.get("status") != "success":
         rows += list(_never_run(spec, rows, request.source))
@@ -138,7 +150,16 @@ def _input(value: object) -> str:
     return "\n".join(text_of(dig(part, "text") or part) for part in parts)
 
 
-def _row(sample: dict[str, Any], scorer: str | None, request: Request) -> Row:
+def _context(sample: dict[str, Any], templated: set[str]) -> str:
+    """What a sample puts to the model beside its text, such as metadata that a template names."""
+    text = _input(sample.get("input"))
+    names = templated | placeholders(text)
+    filled = {key: value for key, value in (sample.get("metadata") or {}).items() if key in names}
+    choices = sorted(map(text_of, sample.get("choices") or []))
+    return text_of([text, choices, sample.get("setup"), text_of(filled)])
+
+
+def _row(sample: dict[str, Any], scorer: str | None, templated: set[str], request: Request) -> Row:
     place = f"{request.source}, sample {sample['id']}"
     error = sample.get("error")
     value = _scores(sample).get(scorer or "")
@@ -153,7 +174,7 @@ def _row(sample: dict[str, Any], scorer: str | None, request: Request) -> Row:
         for name, key in (("tokens", "total_tokens"), ("cost", "total_cost"))
         if (found := [use[key] for use in usage if use.get(key) is not None])
     }
-    seconds = sample.get("total_time")
+    seconds, whole = sample.get("total_time"), sample.get("whole") or sample
     return Row(
         case_id=text_of(sample["id"]),
         passed=passed,
@@ -161,6 +182,8 @@ def _row(sample: dict[str, Any], scorer: str | None, request: Request) -> Row:
         error=text_of(dig(error, "message") or error or "not scored") if passed is None else None,
         values=numbers(score=score, duration_ms=seconds and round(1000 * seconds, 3), **totals),
         input=_input(sample.get("input")),
+        files=tuple(map(text_of, whole.get("files") or ())),
+        context=_context(whole, templated),
         expected=text_of(sample.get("target")),
         output=text_of(
             dig(sample, "output", "completion") or dig(sample, "scores", scorer or "", "answer")

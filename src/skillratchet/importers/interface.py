@@ -1,5 +1,6 @@
 """What an importer is given, and what it gives back."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -134,6 +135,11 @@ def text_of(value: object) -> str:
     if value is None or value in ([], {}):
         return ""
     return well_formed(value) if isinstance(value, str) else canonical(value).decode()
+
+
+def placeholders(text: str) -> set[str]:
+    """The names that a template would fill in, written `{name}` or `{{ name }}`."""
+    return set(re.findall(r"\{ ?([A-Za-z_]\w*) ?\}", text)) if "{" in text else set()
 
 
 def tags_of(value: object) -> tuple[str, ...]:

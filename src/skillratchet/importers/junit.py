@@ -2,15 +2,19 @@
 
 import io
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
 from xml.etree.ElementTree import Element, ParseError
 
 from skillratchet.contracts import limits
-from skillratchet.contracts.errors import Refusal, count
+from skillratchet.contracts.errors import Refusal, count, join_truncated
 from skillratchet.contracts.model import Notice
 from skillratchet.formats.json_text import too_deep
 from skillratchet.formats.numbers import read_number
 from skillratchet.formats.tables import column_key
+from skillratchet.importers.collect import name_for
 from skillratchet.importers.interface import Request, Results, Row, invalid, numbers, tags_of
 
 _ESCAPE = re.compile(r"\\(?:x([0-9a-f]{2})|u([0-9a-f]{4})|U(000[0-9a-f]{5}))")
@@ -18,8 +22,28 @@ _LABELS = ("family", "tags", "input", "expected", "case_id", "model", "trial", "
 _CONNECTION = re.compile(r"[\w.]*(?:Connection|RateLimit|Timeout|APIStatus|Authentication)\w*\b")
 
 
+class _Listing(NamedTuple):
+    """One <testcase>. Several can have one name."""
+
+    row: Row
+    file: str
+    suite: "_Suite"
+
+
+@dataclass(eq=False)
+class _Suite:
+    attributes: dict[str, str]
+    listed: int = 0
+
+    @property
+    def lists_retries(self) -> bool:
+        """pytest lists each attempt at a retried test, but counts the test once."""
+        stated = _number(self.attributes.get("tests", ""))
+        return stated is not None and 0 < stated < self.listed
+
+
 def read(text: str, request: Request) -> Results:
-    rows: dict[tuple[str | None, int | None], Row] = {}
+    named: dict[tuple[str | None, int | None], list[_Listing]] = defaultdict(list)
     labels: dict[str, set[str]] = {"model": set(), "skill_fingerprint": set(), "timestamp": set()}
     skipped = suspect = 0
     for element, suite in _test_cases(text, request.source):
@@ -33,29 +57,59 @@ def read(text: str, request: Request) -> Results:
             skipped += 1
             continue
         for key, values in labels.items():
-            values.update(filter(None, [properties.get(key) or suite.get(key)]))
+            values.update(filter(None, [properties.get(key) or suite.attributes.get(key)]))
         if "failure" in children:
             suspect += bool(_CONNECTION.match(children["failure"].get("message", "")))
-        row = _row(element, suite, children, properties, request.source)
-        earlier = rows.get((row.case_id, row.trial))
-        # pytest lists a test twice when it fails and then errors in teardown. The failure stands.
-        if earlier and None not in (earlier.passed, row.passed):
-            raise invalid(row.place, "two tests have this name. Give each its own")
-        if earlier is None or earlier.passed is None:
-            rows[row.case_id, row.trial] = row
+        row = _row(element, suite.attributes, children, properties, request.source)
+        file = element.get("file") or suite.attributes.get("file", "")
+        named[row.case_id, row.trial].append(_Listing(row, file, suite))
+    rows = [row for listings in named.values() for row in _rows_of_name(listings)]
     model, fingerprint, stamp = (", ".join(sorted(values)) or None for values in labels.values())
     return Results(
         tool="junit",
         format="junit",
-        rows=rows.values(),
+        rows=rows,
         model=model,
         stamp=stamp,
         skill_fingerprint=fingerprint,
-        notices=list(_notices(request.source, skipped, suspect)),
+        repeats_unnumbered=True,
+        notices=list(_notices(request.source, skipped, suspect, rows)),
     )
 
 
-def _notices(source: str, skipped: int, suspect: int) -> Iterator[Notice]:
+def _rows_of_name(listings: list[_Listing]) -> Iterator[Row]:
+    """Tests of one name are separate cases if their files or inputs differ, and else its trials."""
+    graded = sum(listing.row.passed is not None for listing in listings)
+    tests = defaultdict(list)
+    for listing in listings:
+        tests[f"{listing.file} {listing.row.input}".strip() if graded > 1 else ""].append(listing)
+    for mark, own in tests.items():
+        rows = _trials(own)
+        if len(rows) > 1 and rows[0].trial is not None:
+            raise invalid(rows[0].place, f"two tests have this name and the trial {rows[0].trial}")
+        for row in rows:
+            yield row._replace(case_id=name_for(row.case_id, mark)) if len(tests) > 1 else row
+
+
+def _trials(listings: list[_Listing]) -> list[Row]:
+    rows = [listing.row for listing in listings]
+    suite = listings[0].suite
+    if suite.lists_retries and all(listing.suite is suite for listing in listings):
+        # An attempt that was retried is written with no failure in it, so it looks like a pass.
+        rows = [row for row in rows[:-1] if not row.passed] + rows[-1:]
+    graded = [row for row in rows if row.passed is not None]
+    # A test is listed again when it errors in set-up or teardown. Its verdict stands.
+    return rows if len(graded) > 1 else graded or rows[-1:]
+
+
+def _notices(source: str, skipped: int, suspect: int, rows: list[Row]) -> Iterator[Notice]:
+    uses = Counter(row.case_id for row in rows if row.trial is None)
+    if repeated := [name for name, times in uses.items() if times > 1]:
+        message = (
+            f"{source}: tests that share a name count as trials of one case "
+            f"({join_truncated(repeated)}). If they are different tests, give each its own name."
+        )
+        yield Notice(code="repeated_names", message=message)
     if skipped:
         message = f"{source}: left out {count(skipped, 'skipped test')}."
         yield Notice(code="skipped_cases", message=message)
@@ -71,12 +125,12 @@ def _tag(element: Element) -> str:
     return element.tag.rpartition("}")[2]
 
 
-def _test_cases(text: str, source: str) -> Iterator[tuple[Element, dict[str, str]]]:
+def _test_cases(text: str, source: str) -> Iterator[tuple[Element, _Suite]]:
     from defusedxml import DefusedXmlException
     from defusedxml.ElementTree import iterparse
 
     depth = 0
-    suite: dict[str, str] = {}
+    suite = _Suite({})
     try:
         for event, element in iterparse(
             io.StringIO(text.lstrip()), ("start", "end"), forbid_dtd=True
@@ -88,8 +142,9 @@ def _test_cases(text: str, source: str) -> Iterator[tuple[Element, dict[str, str
             if event == "start" and depth == 1 and tag not in ("testsuites", "testsuite"):
                 raise invalid(source, f"this is <{tag}>, not JUnit XML with <testsuite>")
             if event == "start" and tag == "testsuite":
-                suite = dict(element.attrib)
+                suite = _Suite(dict(element.attrib))
             elif event == "end" and tag == "testcase":
+                suite.listed += 1
                 yield element, suite
                 element.clear()
     except DefusedXmlException:
@@ -123,6 +178,7 @@ def _row(
         values=numbers(**{"duration_ms": seconds and round(1000 * seconds, 3), **measures}),
         input=properties.get("input", ""),
         expected=properties.get("expected", ""),
+        files=tags_of(properties.get("files")) if measures.get("files") is None else (),
         family=properties.get("family") or None,
         tags=tags_of(properties.get("tags")),
         place=f"{source}, {name}",

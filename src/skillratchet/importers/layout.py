@@ -1,7 +1,7 @@
 """Which column of a plain table is which. What cannot be told safely is asked for."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from skillratchet.contracts import limits
 from skillratchet.contracts.errors import Refusal, join_truncated
@@ -11,6 +11,7 @@ from skillratchet.importers import columns
 from skillratchet.importers.columns import ALIASES, ARM_COLUMNS, find_column
 from skillratchet.importers.interface import Request, choose_arm, invalid
 
+_LABELS = ("name", "description")
 _MAY_BE_RUN_STATUS = ("status", "result", "outcome")
 
 
@@ -23,9 +24,18 @@ class Layout:
     wide: bool = False
     guessed: str | None = None
     """The verdicts' column, if its name could mean something else."""
+    input_is_label: bool = False
+    """Whether a column such as `name` stands in for the input."""
 
 
 def layout_of(table: Table, request: Request) -> Layout:
+    layout = _layout_of(table, request)
+    position = layout.at.get("input")
+    is_label = position is not None and column_key(table.header[position]) in _LABELS
+    return replace(layout, input_is_label=is_label)
+
+
+def _layout_of(table: Table, request: Request) -> Layout:
     header, selection = table.header, request.selection
     at = _roles(table, request)
     score = find_column(header, ["score"])
@@ -62,7 +72,7 @@ def _roles(table: Table, request: Request) -> dict[str, int]:
         )
     # Numbers may be only row positions. Then a column that describes each case says what it is.
     if "input" not in at and all(row[at["id"]].isdigit() for row in table.rows):
-        for name in ("prompt", "name", "description"):
+        for name in ("prompt", *_LABELS):
             if (position := find_column(header, [name])) is not None and position != at["id"]:
                 pairs = {(row[at["id"]], row[position]) for row in table.rows}
                 if len(pairs) == len(dict(pairs)) and len(set(dict(pairs).values())) > 1:

@@ -17,6 +17,7 @@ from skillratchet.importers.interface import (
     Row,
     grader_of,
     invalid,
+    placeholders,
     tags_of,
     text_of,
 )
@@ -24,6 +25,7 @@ from skillratchet.importers.layout import Layout, is_numeric, layout_of
 
 _MEASURES = ("score", "tokens", "duration_ms", "cost")
 _NO_ERROR = BLANKS | {"false", "no", "0", "0.0", "0,0", "nan"}
+_FILES = ("files", "input_files", "attachments")
 _SKIPPED = ("skip", "skipped")
 _FOOTERS = ("total", "totals", "sum", "average", "mean", "grand total")
 
@@ -134,6 +136,12 @@ class _Reader:
             or is_numeric([row[n] for _, row in rows])
             or is_numeric([row[n] for row in graded])
         ]
+        self._columns = {key: n for n, key in keys}
+        self._input_is_label = layout.input_is_label
+        # A column of numbers under such a name counts files, and does not name them.
+        files_at = find_column(table.header, _FILES)
+        names_files = files_at is not None and not is_numeric([row[files_at] for _, row in rows])
+        self._files_at = files_at if names_files else None
         numeric = [n for n, _ in self._measures] + [layout.at["passed"]]
         own = {n: decimal_mark(row[n] for _, row in rows) for n in numeric}
         usual = "." if table.delimiter in (",", "") else next(filter(None, own.values()), None)
@@ -170,6 +178,8 @@ class _Reader:
                 error=error if failed else None,
                 values={**self._values(row, place, broke=passed is None), **values},
                 input=cell.get("input", ""),
+                files=() if self._files_at is None else tags_of(row[self._files_at]),
+                context=self._context(row, cell),
                 expected=cell.get("expected", ""),
                 family=cell.get("family") or None,
                 tags=tags_of(cell["tags"]) if cell.get("tags") else (),
@@ -177,6 +187,17 @@ class _Reader:
                 output="" if self._wide else cell.get("output", ""),
                 place=place,
             )
+
+    def _context(self, row: list[str], cell: dict[str, str]) -> str:
+        """An input that is only a label or a template does not say that two cases are one task."""
+        text = cell.get("input", "")
+        if not text:
+            return ""
+        names = sorted({"context", *map(column_key, placeholders(text))} & self._columns.keys())
+        values = [row[self._columns[name]] for name in names]
+        if self._input_is_label or ("{{" in text and placeholders(text) - self._columns.keys()):
+            values.append(cell.get("id", ""))
+        return "\n".join(values)
 
     def _verdict(self, row: list[str], place: str) -> tuple[bool | None, dict[str, float]]:
         position, threshold = self._at["passed"], self._request.selection.pass_at
