@@ -11,13 +11,15 @@ from skillratchet.contracts.runs import Selection, Source
 from skillratchet.formats.json_text import is_json_lines, json_lines, looks_like_json, parse_json
 from skillratchet.formats.tables import check_rows, read_table
 from skillratchet.formats.text import decode, read_bytes
-from skillratchet.importers import harbor, inspect_ai, junit, plain, skill_creator
+from skillratchet.importers import harbor, inspect_ai, junit, plain
 from skillratchet.importers.archive import Archive
 from skillratchet.importers.collect import Imported, collect
 from skillratchet.importers.folders import Folder
 from skillratchet.importers.interface import Request, Results, dig, invalid
 from skillratchet.importers.promptfoo import results as promptfoo
 from skillratchet.importers.promptfoo import table as promptfoo_csv
+from skillratchet.importers.skill_creator import benchmark
+from skillratchet.importers.skill_creator import folder as iteration
 
 _FORMATS = (
     "promptfoo, Inspect, JUnit XML, skill-creator, Harbor, or a table of `case_id` and `passed`"
@@ -47,10 +49,10 @@ def read_results(path: Path, arm: str | None, selection: Selection) -> Imported:
 
 
 def _from_folder(folder: Folder, request: Request) -> Results:
-    if skill_creator.is_folder(folder.root):
-        return skill_creator.read_folder(folder, request)
-    if skill_creator.is_document(document := folder.json(folder.root / "benchmark.json")):
-        return skill_creator.read_document(document, folder, request)
+    if iteration.is_folder(folder.root):
+        return iteration.read_folder(folder, request)
+    if benchmark.is_document(document := folder.json(folder.root / "benchmark.json")):
+        return benchmark.read_document(document, folder, request)
     if harbor.is_folder(folder.root):
         return harbor.read_folder(folder, request)
     raise invalid(
@@ -101,8 +103,8 @@ def _from_bytes(data: bytes, path: Path, request: Request) -> Results:
 def _from_document(document: Any, path: Path, request: Request) -> Results:
     if inspect_ai.is_document(document):
         return inspect_ai.read_document(document, request)
-    if skill_creator.is_document(document):
-        return skill_creator.read_document(document, Folder(path.parent), request)
+    if benchmark.is_document(document):
+        return benchmark.read_document(document, Folder(path.parent), request)
     if promptfoo.is_document(document):
         rows = document["results"]["results"]
         return _from_records(list(enumerate(rows, 1)), document, "json", request)

@@ -1,0 +1,1 @@
+"""skill-creator: its iteration folders and `benchmark.json`, as models really write them."""
