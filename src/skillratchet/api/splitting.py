@@ -41,17 +41,14 @@ def split(
     names = {name: name + source.suffix for name in SPLITS if name in assigned.values()}
     files, parts = {}, {}
     for name, file_name in names.items():
-        own = [
-            (c, record) for c, record in zip(placed, source.records, strict=True) if c.split == name
-        ]
-        files[file_name] = File(
-            source.render([record for _, record in own]).encode(source.encoding)
-        )
+        own = [case for case in placed if case.split == name]
+        for written, data in source.subset(name, {case.id for case in own}).items():
+            files[written] = File(data)
         parts[name] = SplitPart(
             file=str(folder / file_name),
             cases=len(own),
-            families=len(groups_of([case for case, _ in own])),
-            tags=dict(sorted(Counter(tag for case, _ in own for tag in case.tags).items())),
+            families=len(groups_of(own)),
+            tags=dict(sorted(Counter(tag for case in own for tag in case.tags).items())),
         )
     entries = sorted((case.entry() for case in placed), key=lambda entry: entry.id)
     manifest = Manifest(

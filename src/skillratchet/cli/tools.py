@@ -36,7 +36,7 @@ from skillratchet.contracts.outputs import Output
 def compare(**flags: Any) -> Output:
     """Pair two runs' results, and test the difference.
 
-    Reads promptfoo, Inspect, JUnit XML, skill-creator, Harbor and plain tables.
+    Reads promptfoo, Inspect, JUnit, skill-creator, Harbor, DeepEval, SWE-bench, lm-eval and tables.
     """
     from skillratchet.api import tools
 

@@ -11,7 +11,7 @@ from skillratchet.contracts import limits
 from skillratchet.contracts.errors import ErrorCode, Refusal, clip
 
 _DELIMITERS = ",;\t|"
-_TITLE_ROWS = 30
+_TITLE_ROWS = 29
 _FORMULA = ("=", "+", "-", "@")
 _SEP_HINT = re.compile(r'"?sep=(.)"?[ \t,;]*(?=[\r\n])', re.IGNORECASE)
 
@@ -39,11 +39,12 @@ def read_table(
     is_header: Callable[[list[str]], bool],
     *,
     trim: bool = True,
+    title_rows: int = _TITLE_ROWS,
 ) -> Table | None:
     """The table under the first row that `is_header` accepts, or None if there is none."""
     csv.field_size_limit(limits.DATA_BYTES)
     hint = _SEP_HINT.match(text)
-    found = _find_header(text[:1_000_000], hint[1] if hint else _DELIMITERS, is_header)
+    found = _find_header(text[:1_000_000], hint[1] if hint else _DELIMITERS, is_header, title_rows)
     if found is None:
         return None
     delimiter, position, header = found
@@ -84,14 +85,14 @@ def check_rows(rows: int, source: str) -> None:
 
 
 def _find_header(
-    sample: str, delimiters: str, is_header: Callable[[list[str]], bool]
+    sample: str, delimiters: str, is_header: Callable[[list[str]], bool], title_rows: int
 ) -> tuple[str, int, list[str]] | None:
     found = []
     for delimiter in delimiters:
         reader = csv.reader(
             io.StringIO(sample, newline=""), delimiter=delimiter, skipinitialspace=True
         )
-        for position, row in enumerate(islice(reader, _TITLE_ROWS)):
+        for position, row in enumerate(islice(reader, title_rows + 1)):
             cells = [cell.strip() for cell in row]
             if is_header(cells):
                 found.append((delimiter, position, cells))

@@ -1,91 +1,105 @@
-"""Case files: ours, CSV, skill-creator's evals.json and promptfoo test lists.
+"""Case files: ours, CSV, skill-creator's evals.json, and promptfoo's tests and configs.
 
 Each is read together with a way to write any subset of it back in the same format.
 """
 
 import json
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from skillratchet.contracts.canonical import name_of
-from skillratchet.contracts.cases import Case, with_one_spelling
-from skillratchet.contracts.errors import Refusal, clip, join_truncated
+from skillratchet.contracts.cases import Case
+from skillratchet.contracts.errors import join_truncated
 from skillratchet.formats.json_text import is_json_lines, json_lines, looks_like_json, parse_json
-from skillratchet.formats.tables import check_rows, column_key, read_table, write_table
+from skillratchet.formats.tables import Table, column_key, read_table, write_table
 from skillratchet.formats.text import decode, encoding_of, read_bytes
-from skillratchet.importers.collect import name_for
-from skillratchet.importers.columns import ALIASES, find_column, split_named
-from skillratchet.importers.interface import dig, tags_of, text_of
-from skillratchet.importers.promptfoo.variables import inputs_of, rubric_of
+from skillratchet.importers.case_records import (
+    Entry,
+    Record,
+    cases_of,
+    has_input,
+    invalid_cases,
+    names_a_case,
+)
+from skillratchet.importers.interface import dig
+from skillratchet.importers.promptfoo.references import files_named, reference_in
 
-_FIELDS = {
-    **{role: ALIASES[role] for role in ("id", "family", "tags", "split")},
-    "input": (*ALIASES["input"], "prompt"),
-    "expected": (*ALIASES["expected"], "answer"),
-    "rubric": ("rubric", "expectations", "assertions"),
-    "files": ("files",),
-}
 _LISTS = ("evals", "tests", "cases")
-Record = dict[str, Any]
+_YAML = (".yaml", ".yml")
+_Writer = Callable[[str, list[Entry]], dict[str, bytes]]
+
+
+@dataclass(frozen=True)
+class _Listing:
+    entries: list[Entry]
+    suffix: str
+    write: _Writer
+    """From a name with no suffix and some of the entries, to the files that hold them."""
 
 
 @dataclass(frozen=True)
 class CaseFile:
     cases: list[Case]
-    records: list[Record]
-    suffix: str
-    render: Callable[[list[Record]], str]
-    encoding: str = "utf-8"
+    _listing: _Listing
 
+    @property
+    def suffix(self) -> str:
+        return self._listing.suffix
 
-def _invalid(place: str, problem: str) -> Refusal:
-    return Refusal("invalid_cases", f"{place}: {problem}.")
+    def subset(self, stem: str, ids: set[str]) -> dict[str, bytes]:
+        """The file `stem + suffix` with only these cases, and any table that it refers to."""
+        pairs = zip(self.cases, self._listing.entries, strict=True)
+        return self._listing.write(stem, [entry for case, entry in pairs if case.id in ids])
 
 
 def read_case_file(path: Path) -> CaseFile:
+    return parse_case_file(*_read(path))
+
+
+def parse_case_file(text: str, path: Path, encoding: str = "utf-8") -> CaseFile:
+    listing = _listing_of(text, path, encoding)
+    return CaseFile(cases_of(listing.entries, str(path)), listing)
+
+
+def _read(path: Path) -> tuple[str, Path, str]:
     data = read_bytes(path, "invalid_cases")
-    file = parse_case_file(decode(data, str(path), "invalid_cases"), path)
-    # The spreadsheet that saved a table expects its own encoding back. JSON and YAML are UTF-8.
-    is_table = file.suffix in (".csv", ".tsv")
-    return replace(file, encoding=encoding_of(data) or "utf-8") if is_table else file
+    return decode(data, str(path), "invalid_cases"), path, encoding_of(data) or "utf-8"
 
 
-def parse_case_file(text: str, path: Path) -> CaseFile:
+def _listing_of(text: str, path: Path, encoding: str, *, referred: bool = False) -> _Listing:
+    """A file that a promptfoo config has `referred` to cannot refer to others."""
     source, suffix = str(path), path.suffix.lower()
     if is_json_lines(text) or (suffix in (".jsonl", ".ndjson") and text.lstrip()[0] != "["):
-        numbered = list(json_lines(text, source))
-        return _built(
-            numbered, "line", source, ".jsonl", lambda rows: "".join(_json(r) for r in rows)
-        )
-    if suffix not in (".yaml", ".yml") and looks_like_json(text):
-        return _from_document(parse_json(text, source), source, ".json", lambda doc: _json(doc, 2))
-    table = (
-        None
-        if suffix in (".yaml", ".yml")
-        else read_table(text, source, "invalid_cases", _is_header, trim=False)
-    )
-    if table is not None:
-        names = [name or f"column {n + 1}" for n, name in enumerate(table.header)]
-        if twice := [key for key, n in Counter(map(column_key, names)).items() if n > 1]:
-            raise _invalid(source, f"two columns are named {twice[0]!r}. Rename or remove one")
-        records = [dict(zip(names, row, strict=True)) for row in table.rows]
-        return _built(
-            list(zip(table.lines, records, strict=True)),
-            "line",
-            source,
-            ".tsv" if table.delimiter == "\t" else ".csv",
-            lambda rows: write_table(
-                table.header, [list(r.values()) for r in rows], table.delimiter
-            ),
-        )
+        entries = [Entry(f"{source}, line {n}", record) for n, record in json_lines(text, source)]
+        return _one_file(entries, ".jsonl", lambda records: "".join(map(_json, records)))
+    if suffix not in _YAML and looks_like_json(text):
+        document = parse_json(text, source)
+        return _from_document(document, path, ".json", lambda doc: _json(doc, 2), referred)
+    if suffix not in _YAML:
+        table = _test_table(text, source) if referred else None
+        table = table or read_table(text, source, "invalid_cases", names_a_case, trim=False)
+        if table is not None:
+            return _from_table(table, source, encoding, referred)
     if suffix in (".csv", ".tsv"):
-        raise _invalid(source, "found no header row with `id` or `input`")
+        raise invalid_cases(source, "found no header row with `id` or `input`")
     from skillratchet.formats.yaml_text import dump_yaml, parse_yaml
 
-    return _from_document(parse_yaml(text, source, "invalid_cases"), source, ".yaml", dump_yaml)
+    document = parse_yaml(text, source, "invalid_cases")
+    return _from_document(document, path, ".yaml", dump_yaml, referred)
+
+
+def _one_file(
+    entries: list[Entry],
+    suffix: str,
+    render: Callable[[list[Record]], str],
+    encoding: str = "utf-8",
+) -> _Listing:
+    def write(stem: str, chosen: list[Entry]) -> dict[str, bytes]:
+        return {stem + suffix: render([entry.record for entry in chosen]).encode(encoding)}
+
+    return _Listing(entries, suffix, write)
 
 
 def _json(value: object, indent: int | None = None) -> str:
@@ -93,120 +107,104 @@ def _json(value: object, indent: int | None = None) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-def _is_header(cells: list[str]) -> bool:
-    named = find_column(cells, (*_FIELDS["id"], *_FIELDS["input"])) is not None
-    return named or any(cell.startswith("__expected") for cell in cells)
+def _test_table(text: str, source: str) -> Table | None:
+    """promptfoo takes a table's first row for its header, whatever the names in it."""
+    return read_table(text, source, "invalid_cases", any, trim=False, title_rows=0)
 
 
-def _from_document(document: Any, source: str, suffix: str, dump: Callable[[Any], str]) -> CaseFile:
-    if isinstance(document, list):
-        return _built(list(enumerate(document, 1)), "case", source, suffix, dump)
-    key = next((key for key in _LISTS if isinstance(dig(document, key), list)), None)
-    if key is None:
-        raise _invalid(
-            source,
-            "expected a list of cases, or one under `evals`, `tests` or `cases`. If the tests are "
-            "in another file, give that file",
-        )
-    numbered = list(enumerate(document[key], 1))
-    return _built(numbered, "case", source, suffix, lambda rows: dump({**document, key: rows}))
+def _from_table(table: Table, source: str, encoding: str, referred: bool) -> _Listing:
+    names = [name or f"column {n + 1}" for n, name in enumerate(table.header)]
+    keys = names if referred else map(column_key, names)
+    if twice := [key for key, n in Counter(keys).items() if n > 1]:
+        raise invalid_cases(source, f"two columns are named {twice[0]!r}. Rename or remove one")
+    entries = [
+        Entry(f"{source}, line {line}", dict(zip(names, row, strict=True)), referred)
+        for line, row in zip(table.lines, table.rows, strict=True)
+    ]
+
+    def render(records: list[Record]) -> str:
+        return write_table(table.header, [list(r.values()) for r in records], table.delimiter)
+
+    # The spreadsheet that saved a table expects its own encoding back. JSON and YAML are UTF-8.
+    return _one_file(entries, ".tsv" if table.delimiter == "\t" else ".csv", render, encoding)
 
 
-def _built(
-    numbered: list[tuple[int, Any]],
-    word: str,
-    source: str,
-    suffix: str,
-    render: Callable[[list[Record]], str],
-) -> CaseFile:
-    if not numbered:
-        raise _invalid(source, "it holds no cases")
-    check_rows(len(numbered), source)
-    cases, labels_only = [], False
-    for number, record in numbered:
-        place = f"{source}, {word} {number}"
-        if not isinstance(record, dict):
-            raise _invalid(
-                place, f"expected a case with `id` and `input`, not {clip(repr(record), 40)}"
-            )
-        try:
-            test = _as_promptfoo_test(record)
-            labels_only |= test is not None
-            case = _plain_case(record) if test is None else _promptfoo_case(test)
-        except (ValueError, KeyError, TypeError) as problem:
-            raise _invalid(place, str(problem)) from None
-        if not case.id and not case.input.strip():
-            raise _invalid(place, "this case has neither an `id` nor an `input`")
-        cases.append(replace(case, id=name_of(case.id)))
-    records = [record for _, record in numbered]
-    return CaseFile(with_one_spelling(_named(cases, source, labels_only)), records, suffix, render)
+def _from_document(
+    document: Any, path: Path, suffix: str, dump: Callable[[Any], str], referred: bool
+) -> _Listing:
+    tests = dig(document, "tests")
+    items = tests if isinstance(tests, list) else [tests]
+    has_cases = any(isinstance(dig(document, key), list) for key in ("evals", "cases"))
+    if not referred and not has_cases and any(map(reference_in, items)):
+        return _from_config(document, items, path, suffix, dump)
+    if referred and has_input(document):
+        document = [document]
+    keys = () if isinstance(document, list) else _keys_of_cases(document, str(path))
+    entries = [Entry(f"{path}, case {n}", item) for n, item in enumerate(dig(document, *keys), 1)]
+    return _one_file(entries, suffix, lambda records: dump(_with_list(document, keys, records)))
 
 
-def _plain_case(record: Record) -> Case:
-    values = {column_key(key): value for key, value in record.items()}
-    field = {
-        role: next((values[n] for n in names if n in values), None)
-        for role, names in _FIELDS.items()
-    }
-    rubric = field["rubric"] if isinstance(field["rubric"], list) else [field["rubric"]]
-    files = field["files"] if isinstance(field["files"], list) else [field["files"]]
-    return Case(
-        id=text_of(field["id"]).strip(),
-        input=text_of(field["input"]),
-        expected=text_of(field["expected"]),
-        rubric=tuple(filter(None, (text_of(dig(item, "text") or item) for item in rubric))),
-        files=tuple(filter(None, map(text_of, files))),
-        family=text_of(field["family"]).strip() or None,
-        tags=tags_of(field["tags"]),
-        split=split_named(text_of(field["split"])),
-        expected_skill=text_of(values.get("expected_skill")).strip() or None,
-        forbidden_skills=tags_of(values.get("forbidden_skills")),
-        written=(field["input"], field["expected"]),
+def _keys_of_cases(document: object, source: str) -> tuple[str, ...]:
+    """Where the cases are: under a usual key, or else in the one list whose items have inputs."""
+    if key := next((key for key in _LISTS if isinstance(dig(document, key), list)), None):
+        return (key,)
+    lists = dict(_lists_in(document))
+    found = [keys for keys, items in lists.items() if any(map(has_input, items))]
+    # A promptfoo config's providers have ids, and are no cases.
+    if not found and len(lists) == 1 and dig(document, "providers") is None:
+        found = list(lists)
+    if len(found) == 1:
+        return found[0]
+    if found:
+        names = join_truncated(f"`{'.'.join(keys)}`" for keys in found)
+        raise invalid_cases(source, f"{names} each look like cases. Put them all under `cases`")
+    raise invalid_cases(
+        source, "found no list of cases with an `input`. Put one under `cases`, or at the top"
     )
 
 
-def _as_promptfoo_test(record: Record) -> Record | None:
-    """A test as promptfoo's YAML has it. In its CSV, a name with `__` is not a variable."""
-    if "vars" in record or "assert" in record:
-        return record
-    if not any(key.startswith("__") for key in record):
-        return None
-    return {
-        "description": record.get("__description"),
-        "vars": {key: value for key, value in record.items() if not key.startswith("__")},
-        "metadata": {
-            key.removeprefix("__metadata:").removesuffix("[]"): value
-            for key, value in record.items()
-            if key.startswith("__metadata:")
-        },
-    }
+def _lists_in(value: object) -> Iterator[tuple[tuple[str, ...], list[Any]]]:
+    """Each list of objects that no other list holds, with the keys that lead to it."""
+    if isinstance(value, list) and any(isinstance(item, dict) for item in value):
+        yield (), value
+    elif isinstance(value, dict):
+        for key, inner in value.items():
+            yield from (((key, *keys), items) for keys, items in _lists_in(inner))
 
 
-def _promptfoo_case(test: Record) -> Case:
-    variables = test.get("vars") or {}
-    if not isinstance(variables, dict):
-        raise ValueError("its `vars` are in another file. Write them in the test")
-    return Case(
-        id=text_of(dig(test, "metadata", "id") or test.get("description")).strip(),
-        input=inputs_of([variables])[0],
-        rubric=rubric_of(test.get("assert")),
-        family=text_of(dig(test, "metadata", "family")).strip() or None,
-        tags=tags_of(dig(test, "metadata", "tags")),
-        split=split_named(text_of(dig(test, "metadata", "split"))),
-    )
+def _with_list(document: Any, keys: tuple[str, ...], records: list[Record]) -> Any:
+    if not keys:
+        return records
+    return {**document, keys[0]: _with_list(document[keys[0]], keys[1:], records)}
 
 
-def _named(cases: list[Case], source: str, labels_only: bool) -> list[Case]:
-    """promptfoo's descriptions need not be unique. Any other id must be."""
-    uses = Counter(case.id for case in cases)
-    if not labels_only and (twice := [name for name, n in uses.items() if name and n > 1]):
-        raise _invalid(
-            source, f"more than one case has the id {join_truncated(twice)}. Give each its own"
-        )
-    named = []
-    copies: Counter[str] = Counter()
-    for case in cases:
-        name = case.id if case.id and uses[case.id] == 1 else name_for(case.id, case.input)
-        copies[name] += 1
-        named.append(replace(case, id=name if copies[name] == 1 else f"{name}-{copies[name]}"))
-    return named
+def _from_config(
+    config: Record, items: list[Any], path: Path, suffix: str, dump: Callable[[Any], str]
+) -> _Listing:
+    """A promptfoo config with tests in other files.
+
+    A subset is written as a config that holds its tests. Rows stay in a table beside it, because
+    their assertions are written in a notation that only tables have.
+    """
+    entries, tables = [], []
+    for number, item in enumerate(items, 1):
+        if (reference := reference_in(item)) is None:
+            entries.append(Entry(f"{path}, case {number}", item))
+            continue
+        for file in files_named(reference, path):
+            listing = _listing_of(*_read(file), referred=True)
+            entries += listing.entries
+            if listing.suffix in (".csv", ".tsv"):
+                tables.append(listing)
+
+    def write(stem: str, chosen: list[Entry]) -> dict[str, bytes]:
+        files: dict[str, bytes] = {}
+        places = {entry.place for entry in chosen}
+        for table in tables:
+            if rows := [entry for entry in table.entries if entry.place in places]:
+                files |= table.write(f"{stem}-{len(files) + 1}" if files else stem, rows)
+        tests = [entry.record for entry in chosen if not entry.is_test_row]
+        tests += [f"file://{name}" for name in files]
+        return {stem + suffix: dump({**config, "tests": tests}).encode(), **files}
+
+    return _Listing(entries, suffix, write)

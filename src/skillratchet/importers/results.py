@@ -11,7 +11,7 @@ from skillratchet.contracts.runs import Selection, Source
 from skillratchet.formats.json_text import is_json_lines, json_lines, looks_like_json, parse_json
 from skillratchet.formats.tables import check_rows, read_table
 from skillratchet.formats.text import decode, read_bytes
-from skillratchet.importers import harbor, inspect_ai, junit, plain
+from skillratchet.importers import deepeval, harbor, inspect_ai, junit, lm_eval, plain, swe_bench
 from skillratchet.importers.archive import Archive
 from skillratchet.importers.collect import Imported, collect
 from skillratchet.importers.folders import Folder
@@ -22,7 +22,8 @@ from skillratchet.importers.skill_creator import benchmark
 from skillratchet.importers.skill_creator import folder as iteration
 
 _FORMATS = (
-    "promptfoo, Inspect, JUnit XML, skill-creator, Harbor, or a table of `case_id` and `passed`"
+    "promptfoo, Inspect, JUnit XML, skill-creator, Harbor, DeepEval, SWE-bench, lm-eval, or a "
+    "table of `case_id` and `passed`"
 )
 
 
@@ -55,10 +56,15 @@ def _from_folder(folder: Folder, request: Request) -> Results:
         return benchmark.read_document(document, folder, request)
     if harbor.is_folder(folder.root):
         return harbor.read_folder(folder, request)
+    if swe_bench.is_folder(folder.root):
+        return swe_bench.read_folder(folder, request)
+    if lm_eval.is_folder(folder.root):
+        return lm_eval.read_folder(folder, request)
     raise invalid(
         request.source,
-        "this folder is neither a skill-creator iteration (*/<configuration>/run-*/grading.json) "
-        "nor a Harbor job (*/result.json)",
+        "this folder is neither a skill-creator iteration (*/<configuration>/run-*/grading.json), "
+        "a Harbor job (*/result.json), a SWE-bench run (*/report.json) nor an lm-eval run "
+        "(samples_*.jsonl)",
     )
 
 
@@ -78,7 +84,9 @@ def _from_bytes(data: bytes, path: Path, request: Request) -> Results:
     if start.startswith("<"):
         return junit.read(text, request)
     if is_json_lines(text):
-        return _from_records(list(json_lines(text, source)), None, "jsonl", request)
+        _, first = next(json_lines(text, source, allow_nan=True))
+        records = list(json_lines(text, source, allow_nan=lm_eval.is_sample(first)))
+        return _from_records(records, None, "jsonl", request)
     if looks_like_json(start):
         return _from_document(parse_json(text, source, allow_nan=True), path, request)
     table = read_table(
@@ -108,13 +116,26 @@ def _from_document(document: Any, path: Path, request: Request) -> Results:
     if promptfoo.is_document(document):
         rows = document["results"]["results"]
         return _from_records(list(enumerate(rows, 1)), document, "json", request)
+    if deepeval.is_document(document) and not _names_columns(request):
+        return deepeval.read_document(document, request)
+    if swe_bench.is_run_report(document):
+        return swe_bench.read_run_report(document, request)
+    if swe_bench.is_instance_report(document):
+        return swe_bench.read_instance_reports(document, request)
+    if lm_eval.is_summary(document):
+        raise invalid(
+            request.source,
+            "this is lm-eval's summary. Run it with --log_samples, and give a samples_*.jsonl file",
+        )
     if harbor.is_job_summary(document):
         raise invalid(request.source, "this is a Harbor job's summary. Give the job's folder")
     if dig(document, "report_type") is not None:
         raise invalid(
             request.source, "this is a summary report. Give it as --report or --baseline-report"
         )
-    if isinstance(document, dict):
+    if lm_eval.is_sample(document):
+        document = [document]
+    elif isinstance(document, dict):
         lists = [
             v for v in document.values() if isinstance(v, list) and v and isinstance(v[0], dict)
         ]
@@ -130,4 +151,11 @@ def _from_records(
     check_rows(len(records), request.source)
     if promptfoo.is_row(records[0][1]):
         return promptfoo.read_rows([record for _, record in records], document, request)
+    if lm_eval.is_sample(records[0][1]) and not _names_columns(request):
+        return lm_eval.read_samples([record for _, record in records], request)
     return plain.read(plain.table_of_records(records, request.source), request, kind)
+
+
+def _names_columns(request: Request) -> bool:
+    """To name a column is to ask for a list of records to be read as a plain table."""
+    return bool(request.selection.id_column or request.selection.pass_column)

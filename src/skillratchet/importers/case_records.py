@@ -1,0 +1,137 @@
+"""The records of a case file as cases, whether they are ours or promptfoo's tests."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from skillratchet.contracts.canonical import name_of
+from skillratchet.contracts.cases import Case, with_one_spelling
+from skillratchet.contracts.errors import Refusal, clip, join_truncated
+from skillratchet.formats.tables import check_rows, column_key
+from skillratchet.importers.collect import name_for
+from skillratchet.importers.columns import ALIASES, find_column, split_named
+from skillratchet.importers.interface import dig, tags_of, text_of
+from skillratchet.importers.promptfoo.variables import inputs_of, rubric_of
+
+_FIELDS = {
+    **{role: ALIASES[role] for role in ("id", "family", "tags", "split")},
+    "input": (*ALIASES["input"], "prompt"),
+    "expected": (*ALIASES["expected"], "answer"),
+    "rubric": ("rubric", "expectations", "assertions"),
+    "files": ("files",),
+}
+Record = dict[str, Any]
+
+
+class Entry(NamedTuple):
+    place: str
+    record: Any
+    is_test_row: bool = False
+    """Whether it is a row of a promptfoo config's table, where every column is a variable."""
+
+
+def invalid_cases(place: str, problem: str) -> Refusal:
+    return Refusal("invalid_cases", f"{place}: {problem}.")
+
+
+def names_a_case(keys: list[str]) -> bool:
+    """Whether a record with these keys can be a case."""
+    named = find_column(keys, (*_FIELDS["id"], *_FIELDS["input"])) is not None
+    return named or any(key.startswith("__expected") for key in keys)
+
+
+def has_input(record: object) -> bool:
+    keys = list(map(str, record)) if isinstance(record, dict) else []
+    return find_column(keys, (*_FIELDS["input"], "vars")) is not None
+
+
+def cases_of(entries: list[Entry], source: str) -> list[Case]:
+    if not entries:
+        raise invalid_cases(source, "it holds no cases")
+    check_rows(len(entries), source)
+    cases, labels_only = [], False
+    for place, record, is_test_row in entries:
+        if not isinstance(record, dict):
+            raise invalid_cases(
+                place, f"expected a case with `id` and `input`, not {clip(repr(record), 40)}"
+            )
+        try:
+            test = _as_promptfoo_test(record, is_test_row)
+            labels_only |= test is not None
+            case = _plain_case(record) if test is None else _promptfoo_case(test)
+        except (ValueError, KeyError, TypeError) as problem:
+            raise invalid_cases(place, str(problem)) from None
+        if not case.id and not case.input.strip():
+            raise invalid_cases(place, "this case has neither an `id` nor an `input`")
+        cases.append(replace(case, id=name_of(case.id)))
+    return with_one_spelling(_named(cases, source, labels_only))
+
+
+def _plain_case(record: Record) -> Case:
+    values = {column_key(key): value for key, value in record.items()}
+    field = {
+        role: next((values[n] for n in names if n in values), None)
+        for role, names in _FIELDS.items()
+    }
+    rubric = field["rubric"] if isinstance(field["rubric"], list) else [field["rubric"]]
+    files = field["files"] if isinstance(field["files"], list) else [field["files"]]
+    return Case(
+        id=text_of(field["id"]).strip(),
+        input=text_of(field["input"]),
+        expected=text_of(field["expected"]),
+        rubric=tuple(filter(None, (text_of(dig(item, "text") or item) for item in rubric))),
+        files=tuple(filter(None, map(text_of, files))),
+        family=text_of(field["family"]).strip() or None,
+        tags=tags_of(field["tags"]),
+        split=split_named(text_of(field["split"])),
+        expected_skill=text_of(values.get("expected_skill")).strip() or None,
+        forbidden_skills=tags_of(values.get("forbidden_skills")),
+        written=(field["input"], field["expected"]),
+    )
+
+
+def _as_promptfoo_test(record: Record, is_test_row: bool) -> Record | None:
+    """A test as promptfoo's YAML has it. In its CSV, a name with `__` is not a variable."""
+    if not is_test_row and ("vars" in record or "assert" in record):
+        return record
+    if not is_test_row and not any(key.startswith("__") for key in record):
+        return None
+    return {
+        "description": record.get("__description"),
+        "vars": {key: value for key, value in record.items() if not key.startswith("__")},
+        "metadata": {
+            key.removeprefix("__metadata:").removesuffix("[]"): value
+            for key, value in record.items()
+            if key.startswith("__metadata:")
+        },
+    }
+
+
+def _promptfoo_case(test: Record) -> Case:
+    variables = test.get("vars") or {}
+    if not isinstance(variables, dict):
+        raise ValueError("its `vars` are in another file. Write them in the test")
+    return Case(
+        id=text_of(dig(test, "metadata", "id") or test.get("description")).strip(),
+        input=inputs_of([variables])[0],
+        rubric=rubric_of(test.get("assert")),
+        family=text_of(dig(test, "metadata", "family")).strip() or None,
+        tags=tags_of(dig(test, "metadata", "tags")),
+        split=split_named(text_of(dig(test, "metadata", "split"))),
+    )
+
+
+def _named(cases: list[Case], source: str, labels_only: bool) -> list[Case]:
+    """promptfoo's descriptions need not be unique. Any other id must be."""
+    uses = Counter(case.id for case in cases)
+    if not labels_only and (twice := [name for name, n in uses.items() if name and n > 1]):
+        raise invalid_cases(
+            source, f"more than one case has the id {join_truncated(twice)}. Give each its own"
+        )
+    named = []
+    copies: Counter[str] = Counter()
+    for case in cases:
+        name = case.id if case.id and uses[case.id] == 1 else name_for(case.id, case.input)
+        copies[name] += 1
+        named.append(replace(case, id=name if copies[name] == 1 else f"{name}-{copies[name]}"))
+    return named

@@ -1,0 +1,133 @@
+"""The samples that lm-evaluation-harness logs: a record for each document and filter."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from skillratchet.contracts.canonical import well_formed
+from skillratchet.contracts.errors import clip
+from skillratchet.importers.folders import Folder
+from skillratchet.importers.interface import (
+    Request,
+    Results,
+    Row,
+    choose_scorer,
+    dig,
+    grader_of,
+    invalid,
+    numbers,
+    passes,
+    text_of,
+)
+
+_FILES = "samples_*.jsonl"
+_TASK = re.compile(r"samples_(.+?)(?:_\d{4}-\d\d-\d\dT[\d.-]+)?")
+_FIELDS = ("doc_id", "doc", "target", "arguments", "resps", "filtered_resps")
+Record = dict[str, Any]
+
+
+def is_sample(record: object) -> bool:
+    return (
+        isinstance(record, dict)
+        and {"doc_id", "doc"} <= record.keys()
+        and bool({"filtered_resps", "doc_hash", "metrics"} & record.keys())
+    )
+
+
+def is_summary(document: object) -> bool:
+    return all(isinstance(dig(document, key), dict) for key in ("results", "configs", "versions"))
+
+
+def is_folder(root: Path) -> bool:
+    return any(root.glob(_FILES))
+
+
+def read_samples(records: list[Record], request: Request) -> Results:
+    return _results({"": records}, request)
+
+
+def read_folder(folder: Folder, request: Request) -> Results:
+    """A group of tasks has a file for each. Their documents are numbered alike."""
+    tasks = {}
+    for path in sorted(folder.root.glob(_FILES)):
+        task = found[1] if (found := _TASK.fullmatch(path.stem)) else path.stem
+        if f"{task}/" in tasks:
+            raise invalid(
+                request.source,
+                f"it holds more than one run of {task}. Give one file, or a folder with one run",
+            )
+        tasks[f"{task}/"] = folder.json_lines(path)
+    return _results(tasks, request)
+
+
+def _results(tasks: dict[str, list[Record]], request: Request) -> Results:
+    """`tasks` are keyed by what their ids start with."""
+    scorers = dict.fromkeys(
+        (metric, _filter(record))
+        for records in tasks.values()
+        for record in records
+        for metric in _scores(record)
+    )
+    if not scorers:
+        raise invalid(request.source, "no metric in it has one number for each sample")
+    # lm-eval's own summary names a score `metric,filter`. A lone filter need not be typed.
+    full = {f"{metric},{kind}": (metric, kind) for metric, kind in scorers}
+    lone = len({kind for _, kind in scorers}) == 1 and request.selection.scorer not in full
+    names = {scorer[0]: scorer for scorer in scorers} if lone else full
+    metric, kind = names[choose_scorer(names, request)]
+    rows = []
+    for prefix, records in tasks.items():
+        own = [record for record in records if _filter(record) == kind]
+        if not any(metric in record for record in own):
+            raise invalid(
+                request.source, f"{clip(prefix[:-1])} has no {metric},{kind}. Give one task's file"
+            )
+        if "filter" not in own[0] and len({text_of(r["doc_id"]) for r in own}) < len(own):
+            raise invalid(
+                request.source,
+                "a document is listed twice, and this version of lm-eval does not say under which "
+                "filter. Run the task with one filter, or with a newer lm-eval",
+            )
+        rows += [_row(record, prefix, metric, request) for record in own]
+    return Results(
+        tool="lm-eval",
+        format="lm-eval",
+        rows=rows,
+        grader=grader_of(f"{metric},{kind}", request),
+        repeats_unnumbered=True,
+        ids_are_labels=True,
+    )
+
+
+def _filter(record: Record) -> str:
+    return text_of(record.get("filter")) or "none"
+
+
+def _scores(record: Record) -> dict[str, float]:
+    """A metric of the whole corpus, such as BLEU, logs a list here, and is no score."""
+    names = record.get("metrics") or [key for key in record if key not in _FIELDS]
+    return numbers(**{name: record.get(name) for name in names})
+
+
+def _row(record: Record, prefix: str, metric: str, request: Request) -> Row:
+    name = prefix + text_of(record["doc_id"])
+    place, scores = f"{request.source}, document {name}", _scores(record)
+    score = scores.get(metric)
+    return Row(
+        case_id=name,
+        passed=None if score is None else passes(score, request, place),
+        error="not scored" if score is None else None,
+        values={**scores, **numbers(score=score)},
+        # The prompt holds the skill and the few-shot examples, so the document is the input.
+        input=_document(record["doc"]),
+        expected=text_of(record.get("target")),
+        output=text_of(record.get("filtered_resps")),
+        tags=(prefix[:-1],) if prefix else (),
+        place=place,
+    )
+
+
+def _document(doc: object) -> str:
+    """A data set's empty cells can be NaN, which canonical JSON does not allow."""
+    return well_formed(json.dumps(doc, sort_keys=True, ensure_ascii=False)) if doc else ""
