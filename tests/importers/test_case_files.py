@@ -54,7 +54,8 @@ def test_what_cannot_be_told_is_refused(tmp_path, document, code, cause):
     ],
 )
 def test_a_promptfoo_config_is_split_with_the_tests_that_it_refers_to(tmp_path, tests, total):
-    write(tmp_path / "t/a.csv", "town,__expected\n" + "".join(f"A{n},ok\n" for n in range(5)))
+    rows = "".join(f"A{n},ok\n" for n in range(5))
+    write(tmp_path / "t/a.csv", f"Our towns,\ntown,__expected\n{rows}")
     write(tmp_path / "t/b.csv", "town\n" + "".join(f"B{n};x;y\n" for n in range(5)))
     write(tmp_path / "t/c.yaml", "vars: {town: C}\n")
     write(tmp_path / "t/d.jsonl", "".join(f'{{"vars": {{"town": "D{n}"}}}}\n' for n in range(5)))

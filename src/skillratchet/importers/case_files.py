@@ -108,8 +108,14 @@ def _json(value: object, indent: int | None = None) -> str:
 
 
 def _test_table(text: str, source: str) -> Table | None:
-    """promptfoo takes a table's first row for its header, whatever the names in it."""
-    return read_table(text, source, "invalid_cases", any, trim=False, title_rows=0)
+    """A variable can have any name, so the header is the row with `__expected`, or the first."""
+
+    def has_assertions(cells: list[str]) -> bool:
+        return any(cell.startswith("__expected") for cell in cells)
+
+    return read_table(text, source, "invalid_cases", has_assertions, trim=False) or read_table(
+        text, source, "invalid_cases", any, trim=False, title_rows=0
+    )
 
 
 def _from_table(table: Table, source: str, encoding: str, referred: bool) -> _Listing:
