@@ -18,6 +18,7 @@ _FROM_WARNINGS = {
     "parent_drift": "A parent scored far from its own earlier result.",
     "gaps_charged": "Some pairs had no verdict, and were counted against the candidate.",
     "unequal_trials": "The sides ran unequal trials, so a p-value speaks of those cases only.",
+    "repeats_unknown": "Some evidence did not show its repeats.",
     "dominant_family": "One family holds much of the cases, so a gain says little of the others.",
     "identical_inputs": "Some cases share an input, and were counted as one.",
     "incomplete_metric": "A metric was blank for some cases.",
