@@ -28,7 +28,6 @@ METHODS = {
     tables.FULL: peers.full_mcnemar,
     "Cases in plain random order": ours.unordered,
     "A screen that any net repair passes": ours.lenient_screen,
-    "One more try after a p-value up to 0.2": ours.retrying,
     "`alpha` 0.025": ours.stricter,
 }
 Key = tuple[str, str, int]

@@ -99,28 +99,13 @@ def simulating(world: World) -> Iterator[Path]:
         yield Path(folder)
 
 
-def _near_miss(workspace) -> Edit | None:
-    last = next(reversed(workspace.state.candidates.values()), None)
-    if not last or (last.status, last.decided_at) != ("rejected", "validation"):
-        return None
-    if last.staged.retest_of or last.decision.statistics.p_value > 0.2:
-        return None
-    return Edit(
-        workspace.package(last.staged.candidate),
-        Proposal(hypothesis="Again", new_evidence="A near miss"),
-    )
-
-
 @dataclass
 class SimulatedProposer(Proposer):
     world: World
     night: Outcome
-    retrying: bool
 
     def propose(self, evaluator) -> Edit:
         world, workspace, suite = self.world, evaluator.workspace, evaluator.suite
-        if self.retrying and (again := _near_miss(workspace)):
-            return again
         job, number = suite.job(suite.evaluation.agent, {}), self.night.candidates
         for step in range(PROPOSAL_CALLS):
             slot = number, step
@@ -135,9 +120,9 @@ class SimulatedProposer(Proposer):
         )
 
 
-def _night(world: World, retrying: bool = False, **statistics) -> Outcome:
+def _night(world: World, **statistics) -> Outcome:
     night = Outcome([(0, 0)])
-    proposer = SimulatedProposer(world, night, retrying)
+    proposer = SimulatedProposer(world, night)
     with simulating(world) as folder:
         experiment = begin(world, folder, **statistics)
         # A long run of failures at the screen ends one command, and the next carries on.
@@ -189,10 +174,6 @@ def lenient_screen(world: World) -> Outcome:
         ),
     ):
         return _night(world)
-
-
-def retrying(world: World) -> Outcome:
-    return _night(world, retrying=True)
 
 
 def stricter(world: World) -> Outcome:

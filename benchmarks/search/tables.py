@@ -59,11 +59,11 @@ def table(header: list[str], rows: Iterator[list[object]]) -> str:
 def headline(nights: Nights) -> Iterator[list[object]]:
     design = {method: found for (world, method), found in nights.items() if world == "design"}
 
-    def gains(join_truncated: list[Outcome]) -> float:
-        return sum(map(gain, join_truncated))
+    def gains(found: list[Outcome]) -> float:
+        return sum(map(gain, found))
 
-    def falses(join_truncated: list[Outcome]) -> float:
-        return sum(map(false, join_truncated))
+    def falses(found: list[Outcome]) -> float:
+        return sum(map(false, found))
 
     for ours, peer in ((OURS, SKILLOPT), (OURS, GEPA), (OURS, GREEDY), (POOLED, GREEDY)):
         yield [f"True gain: {ours} over {peer}", ratio(design[ours], design[peer], gains)]
@@ -111,14 +111,14 @@ def report(nights: Nights) -> Iterator[str]:
             variants(nights),
         )
     measures: dict[str, Callable[[list[Outcome]], str]] = {
-        "True gain, in points": lambda join_truncated: mean([*map(gain, join_truncated)]),
-        "False promotions a night": lambda join_truncated: mean([*map(false, join_truncated)], 2),
-        "Calls per candidate": lambda join_truncated: f"{per_candidate(join_truncated):.0f}",
-        "Edits with no true gain that were promoted": lambda join_truncated: share(
-            sum(map(false, join_truncated)), sum(n.duds for n in join_truncated)
+        "True gain, in points": lambda found: mean([*map(gain, found)]),
+        "False promotions a night": lambda found: mean([*map(false, found)], 2),
+        "Calls per candidate": lambda found: f"{per_candidate(found):.0f}",
+        "Edits with no true gain that were promoted": lambda found: share(
+            sum(map(false, found)), sum(n.duds for n in found)
         ),
-        "Nights that shipped a change": lambda join_truncated: share(
-            sum(n.shipped for n in join_truncated), len(join_truncated)
+        "Nights that shipped a change": lambda found: share(
+            sum(n.shipped for n in found), len(found)
         ),
     }
     for title, measure in measures.items():
