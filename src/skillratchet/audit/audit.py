@@ -35,6 +35,7 @@ class _Tally:
     """Whether every event could follow the one before, so that there is a final state."""
     history: list[events.Event] = field(default_factory=list)
     release: ReleaseCheck = field(default_factory=ReleaseCheck)
+    calls: CallCheck | None = None
     objects: int = 0
     decisions: int = 0
 
@@ -72,6 +73,7 @@ def audit(
         and len(tally.history) == len(records)
         and all(f.code != "replay_mismatch" for f in tally.findings)
     ):
+        disclosures += tally.calls.disclosures() if tally.calls else []
         disclosures += tally.release.disclosures(workspace)
         evidence = tally.release.evidence(workspace)
     if skill and folded and not tally.findings:
@@ -117,7 +119,7 @@ def _journal(workspace: Workspace, ledger: Ledger, tally: _Tally) -> CallCheck |
         tally.leftovers.append(
             AuditFinding(code="calls_uncharged", place=JOURNAL, message=f"{JOURNAL}: {message}")
         )
-    return CallCheck(journal)
+    return CallCheck(journal, charges)
 
 
 def _examine(
@@ -135,10 +137,14 @@ def _examine(
             workspace.objects.get(name)
         except Refusal as refusal:
             tally.damage(refusal)
-    calls = _journal(workspace, ledger, tally)
+    tally.calls = calls = _journal(workspace, ledger, tally)
     for record in workspace.replay(ledger):
         _replay(workspace, record, tally, calls)
     tally.is_folded = True
+    if calls:
+        if calls.has_uncharged and not _has_moved_on(workspace, ledger):
+            calls.check_uncharged(workspace)
+        tally.findings += calls.findings()
     # Copies are restored only from a record that has just been found sound.
     repair = repair and not tally.findings
     if ledger.torn and repair:
@@ -148,6 +154,11 @@ def _examine(
         message = "An interrupted write left part of a line. The next writer trims it."
         tally.leftovers.append(AuditFinding(code="torn_line", place=FILE, message=message))
     _copies(workspace, tally, repair=repair)
+
+
+def _has_moved_on(workspace: Workspace, ledger: Ledger) -> bool:
+    """A night may have staged and run a candidate since this reader, with no lock, saw `ledger`."""
+    return len(workspace.folder.read_ledger().records) > len(ledger.records)
 
 
 def _head_findings(ledger: Ledger, expected: str | None) -> Iterator[AuditFinding]:

@@ -1,18 +1,25 @@
-"""Measured evidence and charges, held against the journal of calls."""
+"""The ledger held against the journal of calls, and the journal against the ledger."""
 
 import hashlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from skillratchet.audit.backing import Backing, Side
+from skillratchet.audit.call_log import Batch, CallLog
+from skillratchet.audit.conduct import TRANSFER, Conduct
 from skillratchet.contracts import events
-from skillratchet.contracts.calls import FINAL_TEST, purpose_of
-from skillratchet.contracts.errors import join_truncated
-from skillratchet.contracts.evaluation import PairwiseGrader
-from skillratchet.contracts.events import Event
+from skillratchet.contracts.audits import AuditFinding, Disclosure
+from skillratchet.contracts.calls import FINAL_TEST, JournalEntry, purpose_of
+from skillratchet.contracts.errors import count, join_truncated
+from skillratchet.contracts.events import Event, Submission
 from skillratchet.controller.validation import parent_pool
+from skillratchet.evaluation.calls import fingerprint_of
+from skillratchet.evaluation.freezing import harness_fingerprint
 from skillratchet.workspace.handle import Workspace
-from skillratchet.workspace.journal import Journal
+from skillratchet.workspace.journal import FILE, Journal
 from skillratchet.workspace.state import State
+
+_MOST_FINDINGS = 20
 
 
 def purpose_behind(state: State, event: events.Judged | events.TestJudged) -> str:
@@ -23,59 +30,163 @@ def purpose_behind(state: State, event: events.Judged | events.TestJudged) -> st
 
 
 class CallCheck:
-    """Is given the events in order."""
+    """Is given the events in order. `charges` are all of the ledger's."""
 
-    def __init__(self, journal: Journal) -> None:
-        self._journal, self._line, self._size, self._digest = journal, 0, 0, hashlib.sha256()
-        self._verdicts: dict[tuple[object, ...], set[bool | None]] = {}
-        for entry in journal.entries:
-            if entry.reply.error is None and entry.skill_fingerprint:
-                key = entry.purpose, entry.skill_fingerprint, entry.case_id, entry.trial
-                self._verdicts.setdefault(key, set()).add(entry.reply.passed)
+    def __init__(self, journal: Journal, charges: Sequence[events.CallsCharged]) -> None:
+        self._journal, self._digest = journal, hashlib.sha256()
+        self._ends = iter([charge.journal_bytes for charge in charges])
+        self._log = CallLog()
+        self._conduct: Conduct | None = None
+        self._line = self._size = 0
+        self._data, self._calls = b"", list[JournalEntry]()
+        """What the next charge should cover or, after the last, what is still uncharged."""
+        self._faults: dict[str, list[int]] = {}
+        self._transfers: set[tuple[str, str | None]] = set()
+        """The agents and versions that a recorded transfer run compared."""
+        self._advance()
+
+    @property
+    def has_uncharged(self) -> bool:
+        return bool(self._calls)
 
     def problems(self, workspace: Workspace, event: Event) -> Iterator[str]:
+        """What the journal says against this event."""
+        evidence = getattr(event, "evidence", None)
         if isinstance(event, events.CallsCharged):
-            yield from self._charge(event)
-        elif (
-            isinstance(event, events.Judged | events.TestJudged)
-            and event.evidence.origin == "measured"
-        ):
-            yield from self._evidence(workspace, event)
+            yield from self._charge(workspace, event)
+        elif isinstance(event, events.Ruled):
+            if event.dispute not in self._log.disputes:
+                yield "the journal holds no such dispute"
+        elif isinstance(evidence, Submission) and evidence.origin == "measured":
+            if evidence.objects:
+                yield from self._results(workspace, event, evidence)
+            elif isinstance(event, events.AttemptRefused):
+                yield from self._outage(workspace.state, event)
 
-    def _charge(self, event: events.CallsCharged) -> Iterator[str]:
-        added = self._journal.data[self._size : event.journal_bytes]
-        entries = self._journal.entries[self._line : self._line + added.count(b"\n")]
-        self._digest.update(added)
-        self._line, self._size = self._line + len(entries), event.journal_bytes
-        cost = sum(entry.reply.cost or 0 for entry in entries)
+    def check_uncharged(self, workspace: Workspace) -> None:
+        """Call it after the last event."""
+        self._check_calls(workspace)
+
+    def findings(self) -> Iterator[AuditFinding]:
+        """The calls that the ledger cannot account for, with one finding for each fault."""
+        for fault, lines in list(self._faults.items())[:_MOST_FINDINGS]:
+            place = f"{FILE}, line {lines[0]}"
+            more = f" The same holds for {count(len(lines) - 1, 'later call')}." * bool(lines[1:])
+            message = (
+                f"{place}: this call {fault}.{more} Restore the ledger and the journal from a "
+                "copy that you trust."
+            )
+            yield AuditFinding(code="journal_mismatch", place=place, message=message)
+
+    def disclosures(self) -> Iterator[Disclosure]:
+        ran = {
+            (call.agent_fingerprint, call.skill_fingerprint)
+            for call in self._journal.entries
+            if (call.role, call.purpose, call.reply.error) == ("agent", TRANSFER, None)
+        }
+        if ran - self._transfers:
+            message = "A transfer run made calls, but has no verdict. They may have shown harm."
+            yield Disclosure(code="transfer_unrecorded", message=message)
+
+    def _advance(self) -> None:
+        self._line, self._size = self._line + len(self._calls), self._size + len(self._data)
+        self._data = self._journal.data[self._size : next(self._ends, None)]
+        self._calls = self._journal.entries[self._line : self._line + self._data.count(b"\n")]
+        self._log.advance(self._calls)
+
+    def _check_calls(self, workspace: Workspace) -> None:
+        self._conduct = self._conduct or Conduct(workspace.state, harness_fingerprint(workspace))
+        for position, fault in self._conduct.faults(workspace.state, self._calls):
+            self._faults.setdefault(fault, []).append(self._line + position + 1)
+
+    def _charge(self, workspace: Workspace, event: events.CallsCharged) -> Iterator[str]:
+        calls = self._calls
+        self._digest.update(self._data)
+        try:
+            self._check_calls(workspace)
+        finally:
+            self._advance()
+        cost = sum(call.reply.cost or 0 for call in calls)
         if (
             self._digest.hexdigest() != event.journal_sha256
-            or sum(entry.metered for entry in entries) != event.calls
+            or sum(call.metered for call in calls) != event.calls
             or not math.isclose(cost, event.cost, abs_tol=1e-12)
         ):
             yield "the journal holds other calls than it counts"
 
-    def _evidence(
-        self, workspace: Workspace, event: events.Judged | events.TestJudged
-    ) -> Iterator[str]:
-        evaluation, purpose = workspace.objective.evaluation, purpose_behind(workspace.state, event)
-        # A pairwise verdict belongs to no single call, so only the calls' presence can be checked.
-        relative = evaluation is not None and isinstance(evaluation.grader, PairwiseGrader)
-        unbacked = set()
-        is_validation = isinstance(event, events.Judged) and event.stage != "screen"
-        pooled = parent_pool(workspace).reused if is_validation else {}
-        for side, run in enumerate(map(workspace.run, event.evidence.objects)):
-            # A reused run was held against the journal when it was first recorded.
-            for case in (case for case in run.cases if side or case.id not in pooled):
-                for number, trial in case.trials.items():
-                    seen = self._verdicts.get(
-                        (purpose, run.skill_fingerprint, case.id, number), set()
-                    )
-                    backed = bool(seen) and (
-                        relative or trial.passed in seen or (trial.passed and seen == {None})
-                    )
-                    if trial.passed is not None and not backed:
-                        unbacked.add(case.id)
-        if unbacked:
-            which = "test cases" if purpose == FINAL_TEST else join_truncated(sorted(unbacked))
+    def _outage(self, state: State, event: events.AttemptRefused) -> Iterator[str]:
+        name = state.candidate(event.candidate_id).staged.measured_as
+        purposes = {purpose_of(name, stage) for stage in ("screen", "validation")}
+        so_far = self._journal.entries[: self._line + len(self._calls)]
+        if not any(call.purpose in purposes and call.reply.error is not None for call in so_far):
+            yield f"the journal holds no failed call for {event.candidate_id}"
+
+    def _results(self, workspace: Workspace, event: Event, evidence: Submission) -> Iterator[str]:
+        state, evaluation = workspace.state, workspace.objective.evaluation
+        if evaluation is None:
+            yield "the objective has no `evaluation` to measure with"
+            return
+        sides = _sides(workspace, event, evidence)
+        rulings = {ruling.dispute: ruling.winner for ruling in state.noted(events.Ruled)}
+        misfits = {
+            batch: Backing(
+                log=self._log,
+                batch=batch,
+                sides=sides,
+                grader=evaluation.grader,
+                rulings=rulings,
+                is_whole=getattr(event, "stage", "validation") == "validation",
+                is_shared=isinstance(event, events.TransferRecorded | events.NoiseRecorded),
+            ).unbacked()
+            for batch in self._batches(state, event, fingerprint_of(evaluation.agent))
+        }
+        fitting = [batch for batch, cases in misfits.items() if not cases]
+        if isinstance(event, events.TransferRecorded):
+            self._transfers |= {
+                (batch.agent_fingerprint, side.version.fingerprint)
+                for batch in fitting
+                for side in sides
+            }
+        if not misfits:
+            yield "the journal holds no call for it"
+        elif not fitting:
+            nearest = min(misfits.values(), key=len)
+            is_sealed = isinstance(event, events.TestEvent)
+            which = "test cases" if is_sealed else join_truncated(sorted(nearest))
             yield f"the journal does not bear out its results for {which}"
+
+    def _batches(self, state: State, event: Event, agent: str) -> list[Batch]:
+        """Where its calls can be. The event does not say which transfer or noise run it was."""
+        if isinstance(event, events.TransferRecorded):
+            return [batch for batch in self._log.batches if batch.purpose == TRANSFER]
+        if isinstance(event, events.NoiseRecorded):
+            return [batch for batch in self._log.batches if batch.purpose.startswith("noise ")]
+        if isinstance(event, events.TestEvent):
+            return [Batch(FINAL_TEST, agent)]
+        name = state.candidate(getattr(event, "candidate_id", "")).staged.measured_as
+        stage = "screen" if getattr(event, "stage", None) == "screen" else "validation"
+        return [Batch(purpose_of(name, stage), agent)]
+
+
+def _sides(workspace: Workspace, event: Event, evidence: Submission) -> list[Side]:
+    state = workspace.state
+    first, second = map(workspace.run, evidence.objects)
+    if isinstance(event, events.NoiseRecorded):
+        # A person may have promoted another version while the two runs were made.
+        ran = next(
+            (
+                v
+                for v in (state.best, *state.versions())
+                if v.fingerprint == first.skill_fingerprint
+            ),
+            state.best,
+        )
+        return [Side(ran, "first", first), Side(ran, "second", second)]
+    if isinstance(event, events.TransferRecorded | events.TestEvent):
+        return [Side(state.baseline, "parent", first), Side(state.best, "candidate", second)]
+    staged = state.candidate(getattr(event, "candidate_id", "")).staged
+    pooled = {} if getattr(event, "stage", None) == "screen" else parent_pool(workspace).reused
+    return [
+        Side(staged.parent, "parent", first, frozenset(pooled)),
+        Side(staged.candidate, "candidate", second),
+    ]

@@ -5,13 +5,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from skillratchet.contracts.calls import Options
-from skillratchet.contracts.canonical import canonical, sha256
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.events import Ruled, Version
 from skillratchet.evaluation.budget import Budget, Cap, caps_of
 from skillratchet.evaluation.cache import CallCache
 from skillratchet.evaluation.calls import CallKey
-from skillratchet.evaluation.freezing import verified_suite
+from skillratchet.evaluation.freezing import harness_fingerprint, verified_suite
 from skillratchet.evaluation.outages import OutageError
 from skillratchet.evaluation.runner import Runner, open_runner
 from skillratchet.evaluation.scheduler import RetryPolicy
@@ -100,8 +99,7 @@ def open_evaluator(
             start = workspace.state.start
         suite, journal = verified_suite(workspace, options.objective_file), workspace.journal()
         evaluation, budget = suite.evaluation, _budget(workspace, journal, options)
-        frozen = start.harness and start.harness.model_dump(exclude={"objective_file"})
-        cache = CallCache(journal, sha256(canonical([evaluation.to_json(), frozen])))
+        cache = CallCache(journal, harness_fingerprint(workspace))
         policy = RetryPolicy(retries=evaluation.retries, backoff_s=evaluation.backoff_s)
         name = declared_name(workspace.package(start.baseline)) or start.folder
         try:

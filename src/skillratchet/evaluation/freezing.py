@@ -1,5 +1,6 @@
 """What `init` freezes of an evaluation, and the check that none of it has changed since."""
 
+import json
 import os
 from dataclasses import fields
 from pathlib import Path
@@ -49,6 +50,14 @@ def _row(suite: EvalSuite, case: Case) -> list[object]:
         if (value := getattr(case, field.name)) != field.default
     }
     return [*row, later] if later else row
+
+
+def harness_fingerprint(workspace: Workspace) -> str:
+    """Every call carries it. It is of the objective as stored, so a new setting leaves it alone."""
+    start = workspace.state.start
+    evaluation = json.loads(workspace.objects.get(start.objective)).get("evaluation")
+    frozen = start.harness and start.harness.model_dump(include={"cases", "files"})
+    return sha256(canonical([evaluation, frozen]))
 
 
 def recorded_objective_file(workspace: Workspace) -> Path | None:

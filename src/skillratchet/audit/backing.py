@@ -1,0 +1,191 @@
+"""Whether the journal's calls bear out measured results: each verdict, gap and number."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+from skillratchet.audit.call_log import Batch, CallLog, Pair
+from skillratchet.contracts.calls import Reply
+from skillratchet.contracts.canonical import canonical, sha256
+from skillratchet.contracts.evaluation import JudgeGrader, OtherGrader, PairwiseGrader, Settings
+from skillratchet.contracts.events import Version
+from skillratchet.contracts.runs import Run, Trial
+from skillratchet.evaluation.calls import CallKey
+from skillratchet.evaluation.graders.interface import Grade
+from skillratchet.evaluation.graders.pairwise import SWAPPED, Preference, preference_in
+from skillratchet.importers.interface import numbers
+
+_FROM_THE_CALL = ("score", "tokens", "cost", "duration_ms", "tool_calls")
+_PASSES = {"a": (True, False), "b": (False, True), "tie": (True, True)}
+
+
+@dataclass(frozen=True)
+class Side:
+    """One arm of a measurement, and the results that the ledger gives for it."""
+
+    version: Version
+    label: str
+    run: Run
+    reused: frozenset[str] = frozenset()
+    """Cases whose results were held against the journal when they were first recorded."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Backing:
+    """One batch of calls, as the source of one measurement."""
+
+    log: CallLog
+    batch: Batch
+    sides: Sequence[Side]
+    grader: Settings
+    rulings: Mapping[str, Preference]
+    is_whole: bool
+    """False after an early stop, which leaves the calls that were in flight unused."""
+    is_shared: bool
+    """Whether the batch can also hold the calls of an earlier best version."""
+
+    def unbacked(self) -> set[str]:
+        """The cases whose results the calls contradict, or that were run and then left out."""
+        results = [
+            {(case.id, n): trial for case in side.run.cases for n, trial in case.trials.items()}
+            for side in self.sides
+        ]
+        recorded = {pair for trials in results for pair in trials}
+        wrong = {
+            pair
+            for pair in recorded
+            if not all(pair in trials for trials in results)
+            or not self._is_backed(pair, [trials[pair] for trials in results])
+        }
+        if self.is_whole:
+            wrong |= {
+                pair
+                for pair in self.log.batches.get(self.batch, {}).keys() - recorded
+                if self.log.replies(self._key(self.sides[-1], pair))
+            }
+        return {case_id for case_id, _ in wrong}
+
+    def _key(self, side: Side, pair: Pair) -> str:
+        return CallKey(
+            role="agent",
+            purpose=self.batch.purpose,
+            agent_fingerprint=self.batch.agent_fingerprint,
+            slot=(side.version.manifest, side.label),
+            case_id=pair[0],
+            trial=pair[1],
+        ).digest
+
+    def _is_backed(self, pair: Pair, trials: list[Trial]) -> bool:
+        keys = [self._key(side, pair) for side in self.sides]
+        versions = {k: side.version.fingerprint for k, side in zip(keys, self.sides, strict=True)}
+        calls = self.log.batches.get(self.batch, {}).get(pair, [])
+        own = (call for call in calls if call.key in versions or not self.is_shared)
+        if any(versions.get(call.key) != call.skill_fingerprint for call in own):
+            return False
+        if isinstance(self.grader, PairwiseGrader):
+            return self._is_compared_so(pair, keys, trials, len(self.grader.judges))
+        return all(
+            pair[0] in side.reused or self._is_graded_so(pair, key, trial)
+            for side, key, trial in zip(self.sides, keys, trials, strict=True)
+        )
+
+    def _is_gap(self, pair: Pair, key: str) -> bool:
+        """Whether this call, or one that was to grade the pair, failed for good."""
+        grading = self.log.grading_calls(self.batch.purpose, pair)
+        return any(map(self.log.was_given_up, (key, *(entry.key for entry in grading))))
+
+    def _is_graded_so(self, pair: Pair, key: str, trial: Trial) -> bool:
+        if trial.passed is None:
+            return self._is_gap(pair, key)
+        return any(
+            grade.passed == trial.passed
+            and _has_values(trial, reply, grade.passed if grade.score is None else grade.score)
+            for reply in self.log.replies(key)
+            for grade in self._grades(pair, key, reply, trial)
+        )
+
+    def _grades(self, pair: Pair, key: str, reply: Reply, claimed: Trial) -> Iterator[Grade]:
+        graders = list(self.log.grading_keys(self.batch.purpose, pair, key))
+        verdicts = [verdict for grader in graders for verdict in self.log.replies(grader)]
+        yield from filter(None, map(_grade_in, [reply] if reply.passed is not None else verdicts))
+        if reply.passed is not None or verdicts:
+            return
+        if isinstance(self.grader, OtherGrader):
+            # On a resumed night, a plug-in may grade a stored output with no call to show for it.
+            yield Grade(passed=bool(claimed.passed), score=claimed.values.get("score"))
+        elif isinstance(self.grader, JudgeGrader) and not self.grader.rubric:
+            # Release 0.1.0 could keep no grade for a case with no rubric, which has no judge.
+            yield from [Grade(passed=True)] * (not self.log.grading_calls(self.batch.purpose, pair))
+
+    def _is_compared_so(
+        self, pair: Pair, keys: list[str], trials: list[Trial], judges: int
+    ) -> bool:
+        sides = list(zip(keys, trials, strict=True))
+        if any(trial.passed is None for trial in trials):
+            return all(self._is_gap(pair, key) for key, trial in sides if trial.passed is None)
+        fitting = (
+            [reply for reply in self.log.replies(key) if _has_values(trial, reply, None)]
+            for key, trial in sides
+        )
+        claimed = tuple(trial.passed for trial in trials)
+        return any(claimed in self._outcomes(pair, keys, two, judges) for two in product(*fitting))
+
+    def _outcomes(
+        self, pair: Pair, keys: list[str], replies: Sequence[Reply], judges: int
+    ) -> set[tuple[bool, ...]]:
+        """Which arms can have passed. An output passes until it loses to the other."""
+        alone = tuple(reply.passed is not False for reply in replies)
+        if not all(alone):
+            return {alone}
+        ballots = [
+            self._votes(pair, keys, position, step)
+            for position in range(judges)
+            for step in (1, -1)
+        ]
+        winners: set[Preference] = {"tie"} if replies[0].output == replies[1].output else set()
+        if all(ballots):
+            winners |= set.intersection(*ballots)
+            if len(set.union(*ballots)) > 1:
+                winners.update(self._after_a_dispute(keys, replies))
+        return {_PASSES[winner] for winner in winners}
+
+    def _votes(self, pair: Pair, keys: list[str], position: int, step: int) -> set[Preference]:
+        """What one judge said, with the outputs in order or swapped."""
+        said = {
+            preference_in(_grade_in(reply), reply.output)
+            for key in self.log.grading_keys(self.batch.purpose, pair, keys, position, step)
+            for reply in self.log.replies(key)
+        }
+        return said if step == 1 else {SWAPPED[vote] for vote in said}
+
+    def _after_a_dispute(self, keys: list[str], replies: Sequence[Reply]) -> Iterator[Preference]:
+        """An open dispute is a tie, or in an early stop the candidate's. A ruling settles it."""
+        yield "tie"
+        if not self.is_whole:
+            yield "b"
+        name = sha256(canonical(keys))[:10]
+        if ruling := self.rulings.get(name):
+            shown_first = self.log.disputes.get(name, {}).get("a")
+            if shown_first != replies[1].output or shown_first == replies[0].output:
+                yield ruling
+            if shown_first != replies[0].output or shown_first == replies[1].output:
+                yield SWAPPED[ruling]
+
+
+def _grade_in(reply: Reply) -> Grade | None:
+    return None if reply.passed is None else Grade(passed=reply.passed, score=reply.score)
+
+
+def _has_values(trial: Trial, reply: Reply, score: float | None) -> bool:
+    """Which skills a case forbids is not stored, so a collision only needs some skill named."""
+    tools = reply.tool_calls
+    expected = numbers(
+        score=score,
+        tokens=reply.tokens,
+        cost=reply.cost,
+        duration_ms=reply.duration_ms,
+        tool_calls=len(tools) if isinstance(tools, list) else tools,
+    )
+    if trial.values.get("collision") and reply.selected_skill is None:
+        return False
+    return all(trial.values.get(name) == expected.get(name) for name in _FROM_THE_CALL)

@@ -1,0 +1,128 @@
+"""Calls that the tool would never have made or kept, given the ledger and the calls before them."""
+
+import re
+from collections.abc import Iterator
+
+from skillratchet.audit.call_log import GRADING_ROLES, key_of
+from skillratchet.contracts.calls import FINAL_TEST, JournalEntry
+from skillratchet.contracts.evaluation import OtherGrader
+from skillratchet.evaluation.calls import fingerprint_of
+from skillratchet.evaluation.graders import GRADERS
+from skillratchet.workspace.state import State
+
+TRANSFER = "transfer"
+_FOR_A_CANDIDATE = re.compile(r"(c[0-9]{4,}) .+")
+_MEASURING_ROLES = ("agent", *GRADING_ROLES)
+
+
+class Conduct:
+    """Is given the calls in order, each with the state at the charge that covers it."""
+
+    def __init__(self, state: State, harness_fingerprint: str) -> None:
+        evaluation = state.objective.evaluation
+        self._harness = harness_fingerprint
+        self._frozen: dict[str, set[str]] = {}
+        """The fingerprints that each role may have, where the objective alone tells."""
+        if evaluation:
+            self._frozen["agent"] = {fingerprint_of(evaluation.agent)}
+        # An audit loads no plug-in, so it cannot ask one which judges it calls.
+        if evaluation and not isinstance(evaluation.grader, OtherGrader):
+            graders = set(map(fingerprint_of, GRADERS.create(evaluation.grader).agents()))
+            self._frozen |= dict.fromkeys(GRADING_ROLES, graders)
+        self._answers: dict[str, JournalEntry] = {}
+        self._graded_by: dict[tuple[object, ...], list[JournalEntry]] = {}
+        self._models: dict[str, str] = {}
+        self._is_test_case: dict[str | None, bool] = {}
+        self._closed: set[str] = set()
+        """Candidates that were decided or withdrawn before the last charge."""
+
+    def faults(self, state: State, calls: list[JournalEntry]) -> Iterator[tuple[int, str]]:
+        """Each fault as the end of a sentence about its call, with that call's position."""
+        versions = {None, *(version.fingerprint for version in state.versions())}
+        open_names = {
+            name
+            for candidate_id, candidate in state.candidates.items()
+            if candidate_id not in self._closed
+            for name in (candidate_id, candidate.staged.measured_as)
+        }
+        for position, call in enumerate(calls):
+            if call.role not in _MEASURING_ROLES:
+                continue
+            found = [
+                *self._unaccounted(state, call, versions, open_names),
+                *self._unlike_the_frozen(call),
+                *self._second_chances(call),
+            ]
+            yield from ((position, fault) for fault in found)
+        self._closed = {name for name, c in state.candidates.items() if not c.undecided}
+
+    def _unaccounted(
+        self, state: State, call: JournalEntry, versions: set[str | None], open_names: set[str]
+    ) -> Iterator[str]:
+        if named := _FOR_A_CANDIDATE.fullmatch(call.purpose):
+            name = named[1]
+            if name not in state.candidates:
+                yield f"was made for {name}, which the ledger had not staged"
+                return
+            staged = state.candidates[name].staged
+            own = None, staged.parent.fingerprint, staged.candidate.fingerprint
+            if name not in open_names:
+                yield f"was made for {name} after the ledger had closed it"
+            if call.skill_fingerprint not in own:
+                yield f"was made for {name}, but ran neither it nor its parent"
+        elif call.skill_fingerprint not in versions:
+            yield "ran a version of the skill that the ledger had not recorded"
+        is_test = call.purpose == FINAL_TEST
+        if is_test and not any(opened.evidence.origin == "measured" for opened in state.opened):
+            yield "belongs to a final test that the ledger had not opened"
+        if self._is_test_case.setdefault(call.case_id, is_test) != is_test:
+            yield "ran a case that was used both in the final test and outside it"
+
+    def _unlike_the_frozen(self, call: JournalEntry) -> Iterator[str]:
+        reply, allowed = call.reply, self._frozen.get(call.role)
+        # A transfer run names its own agent, and its graders' fingerprints cover that one's code.
+        is_frozen = allowed is not None and call.purpose != TRANSFER
+        if is_frozen and call.attempt and call.agent_fingerprint not in (allowed or ()):
+            yield f"went to another {call.role} than the objective's"
+        if call.harness_fingerprint != self._harness:
+            yield "was made with other settings, cases or scripts than `init` froze"
+        if call.role == "grader":
+            return
+        if call.attempt and not call.metered:
+            yield "is left out of the count of calls"
+        if (
+            reply.model
+            and reply.error is None
+            and self._models.setdefault(call.agent_fingerprint, reply.model) != reply.model
+        ):
+            yield f"was answered by another model than the same {call.role}'s earlier calls"
+
+    def _second_chances(self, call: JournalEntry) -> Iterator[str]:
+        """An answer stands. It is taken back only if it hung, or was never graded."""
+        earlier, reply = self._answers.pop(call.key, None), call.reply
+        if reply.error is None:
+            self._answers[call.key] = call
+        if reply.error is None and call.role in GRADING_ROLES:
+            self._graded_by.setdefault(_pair_of(call), []).append(call)
+        if call.attempt == 0 and reply.passed:
+            yield "is a pass for which no call was made"
+        if earlier is None:
+            return
+        if call.attempt or (reply.error is None and call.role == "agent"):
+            yield "repeats a call that had its answer"
+        elif reply.error is not None and self._is_final(earlier):
+            yield "takes back a result that had its grade"
+
+    def _is_final(self, answer: JournalEntry) -> bool:
+        if answer.role != "agent":
+            # Votes on a pair are cast again with its outputs. Those name no version.
+            return answer.skill_fingerprint is not None
+        grading = self._graded_by.get(_pair_of(answer), [])
+        is_graded = answer.reply.passed is not None or any(
+            entry.key == key_of(entry, answer.key) for entry in grading
+        )
+        return is_graded and not answer.reply.overran
+
+
+def _pair_of(call: JournalEntry) -> tuple[object, ...]:
+    return call.purpose, call.case_id, call.trial
