@@ -186,7 +186,8 @@ def _replay(workspace: Workspace, record: Record, tally: _Tally, calls: CallChec
         problems = list(disagreements(event.to_json(), expected.to_json()))
         if expected.kind != event.kind:
             problems = [f"the evidence gives {expected.kind}"]
-        problems += calls.problems(workspace, event) if calls else []
+        # What the journal says comes first, because it is the cause of any other difference.
+        problems[:0] = calls.problems(workspace, event) if calls else []
         tally.history.append(expected)
         tally.decisions += isinstance(event, events.Judged | events.TestJudged)
     except Refusal as refusal:

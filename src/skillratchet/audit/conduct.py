@@ -12,6 +12,8 @@ from skillratchet.workspace.state import State
 
 TRANSFER = "transfer"
 _FOR_A_CANDIDATE = re.compile(r"(c[0-9]{4,}) .+")
+_FOR_THE_TEST = (FINAL_TEST, "probe")
+"""A probe runs the baseline again on a test case that broke the agent."""
 _MEASURING_ROLES = ("agent", *GRADING_ROLES)
 
 
@@ -72,7 +74,7 @@ class Conduct:
                 yield f"was made for {name}, but ran neither it nor its parent"
         elif call.skill_fingerprint not in versions:
             yield "ran a version of the skill that the ledger had not recorded"
-        is_test = call.purpose == FINAL_TEST
+        is_test = call.purpose in _FOR_THE_TEST
         if is_test and not any(opened.evidence.origin == "measured" for opened in state.opened):
             yield "belongs to a final test that the ledger had not opened"
         if self._is_test_case.setdefault(call.case_id, is_test) != is_test:
