@@ -99,7 +99,7 @@ def test_the_outcome_table(work, command, places, gate, verdict, cause, refuters
     ("command", "verdict", "count"),
     [
         ("true", "PASS", 0),
-        ("echo; echo noise >&2; exit 1", "PASS", 0),
+        ("echo; exit 1", "PASS", 0),
         ("printf 'a\\n\\n \\nb'; exit 1", "FAIL", 3),
         ('cat "$ROOT/src/a.py"', "FAIL", 2),
         ("no-such-tool | sort", "UNCLEAR", 0),

@@ -3,10 +3,13 @@
 from pathlib import Path
 
 from skillratchet.contracts.criteria import Enumeration
-from skillratchet.contracts.errors import clip
+from skillratchet.contracts.errors import clip, join_truncated
+from skillratchet.evaluation.jobs import temporary_folder
 from skillratchet.evaluation.process import Processes
 from skillratchet.evaluation.redaction import without_secrets
+from skillratchet.release.verify.breakage import Execution, breakage
 from skillratchet.release.verify.refusals import refusal
+from skillratchet.release.verify.tracing import endings_in, traced
 
 _MOST_KEPT = 200
 
@@ -25,27 +28,38 @@ def enumerate_in(
     if form := refusal(command, str(root)):
         return errored(shown, f"it was refused and not run, because it uses {form}")
     try:
-        done = processes.run(
-            ["bash", "-c", f"set -o pipefail; {command}"], "", copy, timeout_s, {"ROOT": str(copy)}
-        )
+        with temporary_folder("trace-") as folder:
+            (log := folder / "endings").touch()
+            script = traced(command, str(log))
+            done = processes.run(["bash", "-c", script], "", copy, timeout_s, {"ROOT": str(copy)})
+            endings = endings_in(log.read_bytes())
     except OSError as error:
         return errored(shown, f"bash could not be started ({error.strerror})")
 
     def as_if_in_root(text: str) -> str:
         return without_secrets(clip(text.replace(str(copy), str(root)), 1000))
 
+    lines = [line.rstrip("\r") for line in done.stdout.split("\n") if line]
     if done.status is None:
-        return errored(shown, f"it ran for over {timeout_s:g} s")
-    if done.status not in (0, 1):
-        return errored(
-            shown, as_if_in_root(f"exit status {done.status}. {done.stderr.strip()}".strip(". "))
+        cause: str | None = f"it ran for over {timeout_s:g} s"
+    else:
+        cause = breakage(
+            Execution(
+                command=command,
+                status=done.status,
+                has_printed=bool(lines),
+                stderr=done.stderr,
+                endings=endings,
+            )
         )
-    lines = [line for line in done.stdout.split("\n") if line]
+    if cause:
+        printed = f", after it printed {join_truncated(lines, 3)}" * bool(lines)
+        return errored(shown, as_if_in_root(cause + printed))
     return Enumeration(
         command=shown,
         status="violations" if lines else "clean",
         exit=1 if lines else 0,
         count=len(lines),
-        violations=[as_if_in_root(line.rstrip("\r")) for line in lines[:_MOST_KEPT]],
+        violations=[as_if_in_root(line) for line in lines[:_MOST_KEPT]],
         error=None,
     )

@@ -39,8 +39,21 @@ _ELSEWHERE = re.compile(r">\(|\$(?!\{?(?:ROOT|PWD)\b|\(pwd\)|\(git )")
 
 def refusal(command: str, root: str) -> str | None:
     """The first forbidden form in it. `root` is the tree's absolute path."""
-    tree = Parser(Language(tree_sitter_bash.language())).parse(command.encode())
-    return next(_faults(tree.root_node, root), None)
+    return next(_faults(command, root), None)
+
+
+def programs_in(command: str) -> list[str]:
+    """The first word of each simple command in it, once."""
+    names = (node for node in _nodes(command) if node.type == "command_name")
+    return list(dict.fromkeys(map(_word, names)))
+
+
+def _nodes(command: str) -> Iterator[Node]:
+    nodes = [Parser(Language(tree_sitter_bash.language())).parse(command.encode()).root_node]
+    while nodes:
+        node = nodes.pop()
+        nodes += reversed(node.children)
+        yield node
 
 
 def _word(node: Node) -> str:
@@ -51,11 +64,8 @@ def _word(node: Node) -> str:
         return text
 
 
-def _faults(top: Node, root: str) -> Iterator[str]:
-    nodes = [top]
-    while nodes:
-        node = nodes.pop()
-        nodes += reversed(node.children)
+def _faults(command: str, root: str) -> Iterator[str]:
+    for node in _nodes(command):
         if node.type == "command":
             parts = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
             # The grammar gives a redirection the arguments that follow its target.
