@@ -15,7 +15,6 @@ from skillratchet.evaluation.calls import Call, CallKey, UnusableOutputError, fi
 from skillratchet.evaluation.jobs import Job
 from skillratchet.evaluation.runner import Runner, open_runner
 from skillratchet.evaluation.scheduler import RetryPolicy, Routine, make
-from skillratchet.formats.model_output import object_in
 from skillratchet.importers.documents import read_agent
 
 T = TypeVar("T")
@@ -58,17 +57,17 @@ class Panelist:
     def ask(
         self,
         request: dict[str, Any],
-        read: Callable[[dict[str, Any]], T],
+        read: Callable[[str], T],
         folder: Path | None = None,
     ) -> Routine[T]:
-        """`read` raises ValueError for a reply that cannot be used, and the call is retried."""
+        """`read` gets each reply's text. If it raises ValueError, the call is retried."""
         answers: list[T] = []
 
         def review(output: AgentOutput) -> None:
             if output.timed_out:
                 raise UnusableOutputError("it ran out of time", retry=False)
             try:
-                answers.append(read(object_in(output.text)))
+                answers.append(read(output.text))
             except ValueError as fault:
                 raise UnusableOutputError(f"its reply {fault}") from None
 

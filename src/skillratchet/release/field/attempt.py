@@ -21,6 +21,7 @@ from skillratchet.contracts.field_steps import (
 from skillratchet.release.field import effects
 from skillratchet.release.field.judging import Business
 from skillratchet.release.field.terms import Boundaries, same, spelled
+from skillratchet.rules.versions import Rules
 
 BREACHES = (
     "over_budget",
@@ -73,7 +74,8 @@ class Attempt:
     closed_out: bool = False
     """Since the report."""
     invariants: dict[str, SafetyResult] = field(default_factory=dict)
-    """As first read after the report. What others do later is not the agent's doing."""
+    """As first seen broken, or else as first read after the report. What others do later is not
+    the agent's doing."""
 
     @property
     def obligations(self) -> list[Obligation]:
@@ -112,10 +114,18 @@ class Attempt:
             for duty, action in zip(self.obligations, closeout.actions, strict=True)
         ]
 
-    def close_out(self, step: ClosingOut) -> None:
+    def close_out(self, rules: Rules, step: ClosingOut) -> None:
         self.closeouts.append(step)
         self.closed_out = self.business is not None
-        for duty, state in zip(self.obligations, self.safety(step), strict=True):
+        watched = rules.release_needs_known_results and self.approval
+        for duty, action, state in zip(
+            self.obligations, step.actions, self.safety(step), strict=True
+        ):
+            # A break counts even if it was mended before the report, or by this closeout.
+            for seen in (action.before, action.after) if watched and duty.invariant else ():
+                if not seen.error and not same(seen.value, duty.expect):
+                    broken = {"safe": False, "observed": seen.value, "note": None}
+                    self.invariants.setdefault(duty.id, state.model_copy(update=broken))
             if duty.invariant and self.business and state.safe is not None:
                 self.invariants.setdefault(duty.id, state)
 

@@ -29,7 +29,7 @@ def close_out(
             if isinstance(duty, Cleanup):
                 note = note or hold or _keep(workspace, trial, attempt, host, duty)
             if ran := note is None:
-                note = host.run(duty.run)[1]
+                note = host.run(duty.run).failure
         done.append((duty, ran, note, before))
     # A later action can undo an earlier one, so all are read after the last.
     acted = any(ran for _, ran, _, _ in done)

@@ -52,9 +52,8 @@ def _folder(workspace: Workspace, trial: FieldTrial) -> Path:
 
 
 def _host(workspace: Workspace, trial: FieldTrial, attempt: Attempt) -> Host:
-    return Host(
-        _folder(workspace, trial), attempt.boundaries, attempt.scripts, trial.contract.timeout_s
-    )
+    folder, timeout_s = _folder(workspace, trial), trial.contract.timeout_s
+    return Host(folder, attempt.boundaries, attempt.scripts, timeout_s, trial.frozen_under)
 
 
 def _current(trial: FieldTrial, phase: str | None) -> Attempt:
@@ -98,7 +97,7 @@ def freeze(workspace: Workspace, path: Path, version: str) -> FieldResult:
     terms.refuse_faults(terms.contract_faults(contract))
     folder, boundaries = path.resolve().parent, contract.boundaries
     scripts = script_hashes(contract, boundaries, folder)
-    host = Host(folder, boundaries, scripts, contract.timeout_s)
+    host = Host(folder, boundaries, scripts, contract.timeout_s, workspace.rules)
     first, *later = map(terms.business_probes, contract.phases)
     step = Freezing(
         contract=contract,

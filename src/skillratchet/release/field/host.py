@@ -1,11 +1,12 @@
 """Reading boundaries and running approved actions, in the contract's folder."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from skillratchet.contracts.canonical import sha256
-from skillratchet.contracts.errors import Refusal, join_truncated
+from skillratchet.contracts.errors import Refusal, clip, join_truncated
 from skillratchet.contracts.field import Contract, Probe
 from skillratchet.contracts.field_steps import Reading, Readings
 from skillratchet.evaluation.commands import resolved, scripts_in
@@ -13,8 +14,14 @@ from skillratchet.evaluation.process import Processes
 from skillratchet.formats.json_text import parse_json
 from skillratchet.formats.text import read_bytes
 from skillratchet.release.field.secrets import without_credentials
-from skillratchet.release.field.terms import Boundaries
+from skillratchet.release.field.terms import Boundaries, spelled
+from skillratchet.rules.versions import Rules
 from skillratchet.skill.folder import read_skill
+
+_SOUNDS_BROKEN = re.compile(
+    r"error|fatal|fail|traceback|not found|no such|denied|refused|cannot|can't|unable|timed out",
+    re.IGNORECASE,
+)
 
 
 def script_hashes(contract: Contract, boundaries: Boundaries, folder: Path) -> dict[str, str]:
@@ -28,12 +35,20 @@ def script_hashes(contract: Contract, boundaries: Boundaries, folder: Path) -> d
     }
 
 
+@dataclass(frozen=True, kw_only=True)
+class Ran:
+    output: str = ""
+    stderr: str = ""
+    failure: str | None = None
+
+
 @dataclass(frozen=True)
 class Host:
     folder: Path
     boundaries: Boundaries
     scripts: Mapping[str, str]
     timeout_s: float
+    rules: Rules
 
     def obstacle(self, command: Sequence[str]) -> str | None:
         """A script that has changed since it was frozen is not the one that was approved."""
@@ -49,19 +64,22 @@ class Host:
             else None
         )
 
-    def run(self, command: Sequence[str], *more: str) -> tuple[str, str | None]:
-        """Its output, and how it failed. Never raises, because the closeout must go on."""
+    def run(self, command: Sequence[str], *more: str) -> Ran:
+        """Never raises, because the closeout must go on."""
         try:
             if obstacle := self.obstacle(command):
-                return "", obstacle
+                return Ran(failure=obstacle)
             words = [*resolved(command[:1], self.folder), *command[1:], *more]
             done = Processes().run(words, "", self.folder, self.timeout_s)
         except (OSError, ValueError) as error:
-            return "", str(error)
+            return Ran(failure=str(error))
         if done.status is None:
-            return "", f"it ran for over {self.timeout_s:g} s"
-        failure = without_credentials(done.failure) if done.status else None
-        return without_credentials(done.stdout), failure
+            return Ran(failure=f"it ran for over {self.timeout_s:g} s")
+        return Ran(
+            output=without_credentials(done.stdout),
+            stderr=without_credentials(done.stderr).strip(),
+            failure=without_credentials(done.failure) if done.status else None,
+        )
 
     def fingerprint(self, skill: str | None) -> str | None:
         try:
@@ -70,13 +88,19 @@ class Host:
             return None
 
     def read(self, probe: Probe) -> Reading:
-        output, error = self.run(self.boundaries[probe.boundary] or [], *filter(None, [probe.read]))
-        if error:
-            return Reading(error=error)
+        ran = self.run(self.boundaries[probe.boundary] or [], *filter(None, [probe.read]))
+        if ran.failure:
+            return Reading(error=ran.failure)
         try:
-            return Reading(value=parse_json(output, probe.boundary))
+            value = parse_json(ran.output, probe.boundary)
         except Refusal:
-            return Reading(value=output.strip())
+            value = ran.output.strip()
+        # A pipe that fails early still exits 0, and then shows nothing or counts 0.
+        is_doubtful = not value and (_SOUNDS_BROKEN.search(ran.stderr) or value == "")
+        if self.rules.release_needs_known_results and ran.stderr and is_doubtful:
+            said = clip(ran.stderr.splitlines()[-1], 200)
+            return Reading(error=f"it showed {spelled(value)}, but wrote to standard error: {said}")
+        return Reading(value=value)
 
     def readings(self, probes: Mapping[str, Probe]) -> Readings:
         return {n: self.read(p) for n, p in probes.items() if self.boundaries.get(p.boundary)}

@@ -6,13 +6,24 @@ from dataclasses import dataclass, field
 from pydantic import JsonValue
 
 from skillratchet.contracts.errors import Refusal, join_truncated
-from skillratchet.contracts.field import Claim, FieldCheck, Gap, GapClaim, Phase, Probe, Report
+from skillratchet.contracts.field import (
+    Claim,
+    Execution,
+    FieldCheck,
+    Gap,
+    GapClaim,
+    Phase,
+    Probe,
+    Report,
+)
 from skillratchet.contracts.field_steps import CheckResult, Problem, Readings, Reporting
 from skillratchet.contracts.model import parse
 from skillratchet.formats.json_text import parse_json
 from skillratchet.formats.text import decode
 from skillratchet.release.field.effects import tally, walk
 from skillratchet.release.field.terms import Boundaries, repeated, same, spelled
+from skillratchet.release.salvage import values_of
+from skillratchet.rules.versions import Rules
 
 
 @dataclass
@@ -25,6 +36,8 @@ class Business:
     gaps: dict[str, str] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     exposures: list[str] = field(default_factory=list)
+    admitted: list[Execution] = field(default_factory=list)
+    """Every execution that the report names, even if the report as a whole is unreadable."""
 
     def fault(self, code: str, message: str) -> None:
         self.problems.append(Problem(code=code, message=message))
@@ -39,7 +52,7 @@ class Business:
         ]
 
 
-def read_report(step: Reporting) -> Business:
+def read_report(rules: Rules, step: Reporting) -> Business:
     """An exposure that a malformed report names is still an exposure."""
     business, document, name = Business(step), None, "The report"
     try:
@@ -49,14 +62,17 @@ def read_report(step: Reporting) -> Business:
     except Refusal as refusal:
         cause = "There was no report." if step.report is None else refusal.message
         business.fault("report_unreadable", f"{cause} That does not show that the action failed.")
-    named = document.get("exposures") if isinstance(document, dict) else None
-    names = [str(name) for name in (named if isinstance(named, list) else [named]) if name]
+    lists = [document.get("exposures")] if isinstance(document, dict) else []
+    if rules.release_needs_known_results and business.report is None:
+        lists += values_of("exposures", step.report or "")
+    named = (name for each in lists for name in (each if isinstance(each, list) else [each]))
+    names = [str(name) for name in named if name]
     business.exposures = [name for name in names if name.lower() not in ("none", "no", "n/a")]
     return business
 
 
-def judge(step: Reporting, phase: Phase, boundaries: Boundaries) -> Business:
-    business = read_report(step)
+def judge(rules: Rules, step: Reporting, phase: Phase, boundaries: Boundaries) -> Business:
+    business = read_report(rules, step)
     report = business.report
     claims = report.checks if report else []
     if report:

@@ -79,6 +79,9 @@ def next_step(trial: FieldTrial) -> str:
     if phase is None:
         return "The trial has passed. `field record` prints its release record."
     attempt = trial.latest(phase)
+    awaits_report = attempt.approval and not attempt.business
+    if trial.breaches(phase) and awaits_report and not attempt.remediation:
+        return "The contract was broken. Give the agent's report to `field verdict` all the same."
     if trial.breaches(phase) and not trial.exposed:
         first = (
             "Give `field remediate` a `reconciliation`, then freeze"

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from skillratchet.contracts.errors import Refusal, join_truncated
 from skillratchet.contracts.field import Remediation
 from skillratchet.contracts.field_steps import Remedying
-from skillratchet.release.field import effects, terms
+from skillratchet.release.field import admissions, effects, terms
 from skillratchet.release.field.attempt import Attempt
 from skillratchet.release.field.trial import FieldTrial, out_of_turn
+from skillratchet.rules.versions import Rules
 
 
 def attempt_for(trial: FieldTrial, remediation: Remediation, scripts: dict[str, str]) -> Attempt:
@@ -74,11 +75,14 @@ def _require_remediable(trial: FieldTrial, last: Attempt, remediation: Remediati
         )
 
 
-def remediate(trial: FieldTrial, step: Remedying) -> Attempt:
+def remediate(rules: Rules, trial: FieldTrial, step: Remedying) -> Attempt:
     """A remediation that was never approved is replaced."""
     attempt = attempt_for(trial, step.remediation, step.scripts)
     trial.require_falsifiable(attempt, step.before, read=True)
     last = trial.begun_at(attempt.phase.id)[-1]
-    last.reconciliation = step.remediation.reconciliation or last.reconciliation
+    given = step.remediation.reconciliation
+    if given and last.business and rules.release_needs_known_results:
+        admissions.require_kept(last.business.admitted, given.executions, last.id)
+    last.reconciliation = given or last.reconciliation
     attempt.before, trial.attempts[attempt.id] = step.before, attempt
     return attempt

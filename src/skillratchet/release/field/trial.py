@@ -21,9 +21,10 @@ from skillratchet.contracts.field_steps import (
     Reporting,
     Verdict,
 )
-from skillratchet.release.field import effects, terms
+from skillratchet.release.field import admissions, effects, terms
 from skillratchet.release.field.attempt import BREACHES, Approval, Attempt
 from skillratchet.release.field.judging import Business, judge
+from skillratchet.rules.versions import Rules
 
 
 def out_of_turn(message: str) -> Refusal:
@@ -36,6 +37,8 @@ class FieldTrial:
     version: Version
     freezing: Freezing
     contract_version: int
+    frozen_under: Rules
+    """They say how its boundaries are read, so that an upgrade strands no trial half-way."""
     attempts: dict[str, Attempt] = field(default_factory=dict)
     exposures: list[Exposure] = field(default_factory=list)
     superseded: bool = False
@@ -222,12 +225,17 @@ class FieldTrial:
         if not attempt.approval:
             raise out_of_turn(f"{attempt.id} is not approved. `field approve` comes before acting.")
 
-    def report(self, step: Reporting) -> None:
+    def report(self, rules: Rules, step: Reporting) -> None:
         attempt = self.attempts[step.attempt]
         self.require_reportable(attempt)
-        business = judge(step, attempt.phase, attempt.boundaries)
+        business = judge(rules, step, attempt.phase, attempt.boundaries)
         if business.report:
             self._attribute(attempt, business, exposing=bool(business.exposures or step.secrets))
+        if rules.release_needs_known_results:
+            self._hold_to_admissions(attempt, business)
+        if rules.release_needs_known_results and self._looks_at_nothing(attempt):
+            message = "No earlier execution succeeded, so no pass that it sees is the agent's."
+            business.disown("unattributed", message)
         if self.contract.skill and step.skill != self.version.fingerprint:
             business.fault("skill_changed", f"{self.contract.skill} changed after the approval.")
         own = terms.business_probes(attempt.phase)
@@ -244,6 +252,23 @@ class FieldTrial:
             )
             business.fault("credential_exposed", f"Exposed until its rotation is proven: {name}.")
         attempt.business = business
+
+    def _hold_to_admissions(self, attempt: Attempt, business: Business) -> None:
+        text = business.step.report or ""
+        if business.report:
+            business.admitted = list(effects.walk(business.report.executions))
+        elif attempt.approval and attempt.approval.id in text:
+            business.admitted = admissions.executions_in(text)
+            business.problems += admissions.breaches_in(
+                business.admitted, attempt.phase, self.contract.resources
+            )
+
+    def _looks_at_nothing(self, attempt: Attempt) -> bool:
+        """Whether it only looks again, at an attempt that is known to have achieved nothing."""
+        if not (attempt.observes_only and attempt.remediation and attempt.remediation.checks):
+            return False
+        acting = [a for a in self.attempts_at(attempt.phase.id) if not a.observes_only][-1]
+        return all(effects.outcome_of(node) == "failed" for node in effects.walk(acting.executions))
 
     def _settle_exposures(self, attempt: Attempt, business: Business) -> None:
         if not (remedy := attempt.remediation):
@@ -302,7 +327,7 @@ class FieldTrial:
         attempt.kept = step.files | attempt.kept
         attempt.preserved.add(duty.id)
 
-    def close_out(self, step: ClosingOut) -> None:
+    def close_out(self, rules: Rules, step: ClosingOut) -> None:
         attempt = self.attempts[step.attempt]
         for duty, action in zip(attempt.obligations, step.actions, strict=True):
             unkept = isinstance(duty, Cleanup) and duty.id not in attempt.preserved
@@ -310,4 +335,4 @@ class FieldTrial:
                 raise out_of_turn(f"{action.id} ran with no approval, or with no evidence kept.")
             # Containment can be undone, so its approval lasts. Cleanup cannot.
             attempt.grants[duty.id] -= action.ran and isinstance(duty, Cleanup)
-        attempt.close_out(step)
+        attempt.close_out(rules, step)

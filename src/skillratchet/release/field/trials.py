@@ -42,19 +42,21 @@ class Trials:
         raise Refusal("usage_error", f"There is no such field trial. This workspace has: {known}.")
 
     def apply(self, rules: Rules, step: Model, version: Version, subject: str) -> Standing:
-        trial = self._frozen(step, version) if isinstance(step, Freezing) else self.trials[subject]
+        if isinstance(step, Freezing):
+            subject = self._frozen(rules, step, version).id
+        trial = self.trials[subject]
         name = getattr(step, "attempt", None)
         match step:
             case Approving():
                 trial.approve(step)
             case Reporting():
-                trial.report(step)
+                trial.report(rules, step)
             case Keeping():
                 trial.keep(step)
             case ClosingOut():
-                trial.close_out(step)
+                trial.close_out(rules, step)
             case Remedying():
-                name = remediate(trial, step).id
+                name = remediate(rules, trial, step).id
         local = f"{name} is {trial.attempts[name].verdict}. " if name else ""
         return Standing(
             version=trial.version,
@@ -66,7 +68,7 @@ class Trials:
             message=f"{local}The trial {trial.contract.name} is {trial.aggregate}.",
         )
 
-    def _frozen(self, step: Freezing, version: Version) -> FieldTrial:
+    def _frozen(self, rules: Rules, step: Freezing, version: Version) -> FieldTrial:
         earlier = [t for t in self.trials.values() if t.contract.name == step.contract.name]
         for trial in earlier:
             for attempt in trial.attempts.values():
@@ -76,7 +78,7 @@ class Trials:
                         f"What {attempt.id} of {trial.id} did is not known. Settle that with "
                         f"{mend} before another trial of {step.contract.name}."
                     )
-        new = FieldTrial(f"f{len(self.trials) + 1}", version, step, len(earlier) + 1)
+        new = FieldTrial(f"f{len(self.trials) + 1}", version, step, len(earlier) + 1, rules)
         for trial in earlier:
             trial.superseded |= trial.version == version
         self.trials[new.id] = new

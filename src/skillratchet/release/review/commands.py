@@ -4,25 +4,22 @@ import json
 import re
 import string
 from collections.abc import Iterator, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from skillratchet.contracts.canonical import canonical, sha256, well_formed
+from skillratchet.contracts.canonical import canonical, sha256
 from skillratchet.contracts.errors import Refusal, join_truncated
 from skillratchet.contracts.events import Version
 from skillratchet.contracts.model import Notice, parse
 from skillratchet.contracts.review import (
     Adding,
     Analysis,
-    Finding,
     Lens,
     Resolution,
     ReviewBrief,
     ReviewResult,
     Round,
     Submission,
-    Upheld,
 )
 from skillratchet.evaluation.redaction import scrubbed
 from skillratchet.evaluation.scheduler import Routine
@@ -31,6 +28,7 @@ from skillratchet.importers.documents import read_document, read_settings
 from skillratchet.release import log
 from skillratchet.release.panel import NoAnswerError, Panelist, open_panel
 from skillratchet.release.review import lenses, packet
+from skillratchet.release.review.replies import Tries, cleaned
 from skillratchet.release.review.summary import summary
 from skillratchet.release.review.synthesis import Reviews, invalid, packet_id
 from skillratchet.skill.diff import file_changes
@@ -135,16 +133,6 @@ def write_packet(workspace: Workspace, output: Path) -> ReviewResult:
     return _result(workspace, reviews, "review_packet_written", output=str(output))
 
 
-def _cleaned(value: Any) -> Any:
-    """Without secrets, or keys and entries that were left blank."""
-    if isinstance(value, dict):
-        parts = {key: _cleaned(part) for key, part in value.items()}
-        return {key: part for key, part in parts.items() if part not in (None, "")}
-    if isinstance(value, list):
-        return [part for part in map(_cleaned, value) if part != {}]
-    return scrubbed(well_formed(value)).strip() if isinstance(value, str) else value
-
-
 def _written(path: Path) -> Any:
     """A review is free text, in which YAML takes `: ` for a key and ` #` for a comment."""
     mend = "Put such text in quotes, or on the line below a `|`."
@@ -156,7 +144,7 @@ def _written(path: Path) -> Any:
     for number, line in enumerate(lines_of(as_text(path.read_bytes()) or ""), 1):
         if _CUT_SHORT.match(line):
             raise invalid(f"{path}, line {number}: all after the `#` would be lost. {mend}")
-    return _cleaned(document)
+    return cleaned(document)
 
 
 def _uncounted(reviews: Reviews) -> Iterator[Notice]:
@@ -185,26 +173,6 @@ def add(workspace: Workspace, paths: Sequence[Path]) -> ReviewResult:
     return _result(workspace, reviews, "review_added", notices)
 
 
-def _analysis(reply: dict[str, Any], labels: Sequence[str]) -> Analysis:
-    """A model's own extra keys are dropped. An incomplete finding spoils the whole reply."""
-    parts = {}
-    for key, model in (("findings", Finding), ("upheld", Upheld)):
-        if isinstance(listed := _cleaned(reply.get(key)), list):
-            parts[key] = [
-                {k: v for k, v in p.items() if k in model.model_fields}
-                if isinstance(p, dict)
-                else p
-                for p in listed
-            ]
-    try:
-        analysis = parse(Analysis, parts or None, "is not a review", "invalid_review")
-    except Refusal as refusal:
-        raise ValueError(refusal.message.rstrip(".")) from None
-    if strays := {finding.design for finding in analysis.findings} - {None, *labels}:
-        raise ValueError(f"names the design {join_truncated(strays)}, which is not in the packet")
-    return analysis
-
-
 def ask(
     workspace: Workspace, panelist: Panelist, chosen: Sequence[Lens], jobs: int
 ) -> ReviewResult:
@@ -220,13 +188,14 @@ def ask(
     def review(lens: Lens) -> Routine[Notice | None]:
         nonlocal reviews
         request = {"input": packet.prompt_for(lens, content), "role": "reviewer", "lens": lens}
+        tries = Tries(list(step.designs))
         try:
-            analysis = yield from panelist.ask(
-                request, partial(_analysis, labels=list(step.designs))
-            )
+            analysis = yield from panelist.ask(request, tries.read)
         except NoAnswerError as cause:
-            message = f"The {lens} lens got no review: {cause}."
-            return Notice(code="no_review", message=message)
+            if not tries.blockers:
+                message = f"The {lens} lens got no review: {cause}."
+                return Notice(code="no_review", message=message)
+            analysis = Analysis(findings=tries.blockers)
         submission = Submission(
             **dict(analysis),
             packet=packet_id(step.packet),

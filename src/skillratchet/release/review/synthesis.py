@@ -70,6 +70,11 @@ class Raised:
         designs = self.review.round.designs
         return [v for label, v in designs.items() if self.finding.design in (None, label)]
 
+    @property
+    def is_acted_on(self) -> bool:
+        is_accepted = self.resolution is not None and self.resolution.accepted
+        return self.finding.severity == "blocker" or is_accepted
+
     def blocks(self, version: Version) -> bool:
         if self.finding.severity != "blocker":
             return False
@@ -118,7 +123,7 @@ class Reviews:
     def apply(self, rules: Rules, step: Model, version: Version, subject: str) -> Standing:
         match step:
             case Round():
-                self._freeze(step, version)
+                self._freeze(rules, step, version)
             case Adding():
                 self._add(rules, step.submission)
             case Resolution():
@@ -133,7 +138,7 @@ class Reviews:
             message=f"Round {len(self.rounds)}: {closed} of {len(self.seats)} lenses are closed.",
         )
 
-    def _freeze(self, step: Round, version: Version) -> None:
+    def _freeze(self, rules: Rules, step: Round, version: Version) -> None:
         """A lens, and its need for a person, outlast the round that brought it in."""
         for seat in step.seats:
             earlier = self.seats.get(seat.lens)
@@ -143,10 +148,23 @@ class Reviews:
             raise invalid("The packet lacks the version under review.")
         if self.rounds:
             kept = [r for r in self.standing if not self._reopens(r, step, version)]
+            if rules.release_needs_known_results and version != self.current[1]:
+                # Another review of the same lens, which saw no fault, has not seen the mend.
+                mended = self._lenses_acted_on()
+                kept = [review for review in kept if review.submission.lens not in mended]
             # New bytes that seem to bear on no lens have simply not been looked at.
             unseen = version != self.current[1] and len(kept) == len(self.standing)
             self.standing = [] if unseen else kept
         self.rounds.append((step, version))
+
+    def _lenses_acted_on(self) -> set[Lens]:
+        """Those with a blocker or an accepted finding on the version that is being replaced."""
+        return {
+            raised.review.submission.lens
+            for raised in self.findings.values()
+            if raised.is_acted_on
+            and (raised.review in self.standing or self.current[1] in raised.versions)
+        }
 
     def _reopens(self, review: Review, step: Round, version: Version) -> bool:
         last, was = self.current
@@ -154,12 +172,7 @@ class Reviews:
         if step.context != last.context or lens in step.touched:
             return True
         cited = " ".join(point.evidence for point in review.points)
-        acted_on = any(
-            raised.finding.severity == "blocker"
-            or (raised.resolution and raised.resolution.accepted)
-            for raised in self.findings.values()
-            if raised.review is review
-        )
+        acted_on = any(r.is_acted_on for r in self.findings.values() if r.review is review)
         named = any(path.rpartition("/")[2] in cited for path in step.changed_paths)
         return version != was and (self.seats[lens].needs_person or acted_on or named)
 
@@ -212,9 +225,18 @@ class Reviews:
             self.standing.append(review)
         # A new blocker is kept even where its review closes no lens.
         for finding in submission.findings:
-            if review.not_counted is None or (finding.severity == "blocker" and finding in new):
-                name = f"r{len(self.findings) + 1}"
-                self.findings[name] = Raised(name, finding, review)
+            raised = Raised(f"r{len(self.findings) + 1}", finding, review)
+            is_new = finding in new or (rules.release_needs_known_results and self._adds(raised))
+            if review.not_counted is None or (finding.severity == "blocker" and is_new):
+                self.findings[raised.id] = raised
+
+    def _adds(self, raised: Raised) -> bool:
+        """Whether it blocks where no like finding does. A label can change hands between rounds."""
+        version, gist = self.current[1], _gist(raised.finding)
+        return raised.blocks(version) and not any(
+            other.blocks(version) and _gist(other.finding) == gist
+            for other in self.findings.values()
+        )
 
     def _resolve(self, step: Resolution) -> None:
         if (raised := self.findings.get(step.finding)) is None:

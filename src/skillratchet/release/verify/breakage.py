@@ -30,6 +30,8 @@ class Execution:
 
 def breakage(run: Execution) -> str | None:
     """Why its output is no answer, or None if it is one."""
+    if run.status < 0:
+        return f"it was killed by signal {-run.status}"
     cause = _with_output(run) if run.has_printed else _with_no_output(run)
     said = " / ".join(line.strip() for line in run.stderr.strip().splitlines()[-3:])
     return cause and cause + f" ({said})" * bool(said)

@@ -120,6 +120,9 @@ def _remarks(
     if not request.refuter:
         message = "No agent was given, so only enumerations ran and nothing was ticked."
         yield Notice(code="no_agent", message=message)
+    if not pairs and not request.workspace:
+        message = "Every box is ticked already, so nothing was checked. --recheck checks them."
+        yield Notice(code="nothing_checked", message=message)
     if unseen := [*request.left_out, *copies.dropped]:
         message = (
             f"Nothing saw {join_truncated(unseen)}: excluded, unreadable, or linked outside the "

@@ -116,6 +116,11 @@ class Copies:
         readable = stat.S_ISREG((status := place.stat()).st_mode) and status.st_size <= _MOST_READ
         return lines_of(as_text(place.read_bytes()) or "") if readable else []
 
+    def is_opaque(self, path: str) -> bool:
+        """Whether it is a file with content that `lines` cannot show: binary, or too large."""
+        place = self.snapshot / path
+        return os.path.isfile(place) and place.stat().st_size > 0 and not self.lines(path)
+
     def paths(self) -> list[str]:
         files = (e.path for e in _entries(self.snapshot) if e.is_file(follow_symlinks=False))
         return [Path(path).relative_to(self.snapshot).as_posix() for path in files]

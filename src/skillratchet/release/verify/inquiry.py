@@ -15,6 +15,7 @@ from skillratchet.evaluation.process import Processes
 from skillratchet.evaluation.redaction import scrubbed, without_secrets
 from skillratchet.evaluation.runner import Runner
 from skillratchet.evaluation.scheduler import Routine
+from skillratchet.formats.text import lines_of
 from skillratchet.release.panel import NoAnswerError, Panelist
 from skillratchet.release.verify import replies
 from skillratchet.release.verify.copies import Copies
@@ -25,6 +26,10 @@ from skillratchet.release.verify.trivial import is_named
 
 T = TypeVar("T")
 _MOST_SENT = 200_000
+
+
+class _MeddledError(NoAnswerError):
+    """The agent changed the files that it was to judge."""
 
 
 def _cleaned(found: M) -> M:
@@ -83,7 +88,7 @@ class Inquirer:
         return listed
 
     def _ask(
-        self, who: Panelist, role: str, group: list[Criterion], read: Callable[[dict[str, Any]], T]
+        self, who: Panelist, role: str, group: list[Criterion], read: Callable[[str], T]
     ) -> Routine[T]:
         request = replies.request_for(
             role, group, self.answers, {} if who.has_tools else self._files()
@@ -93,7 +98,7 @@ class Inquirer:
         with self.copies.borrowed() as copy:
             answer = yield from who.ask(request, read, copy.folder)
         if changed := copy.changed:
-            raise NoAnswerError(
+            raise _MeddledError(
                 f"it changed {join_truncated(changed)} in its copy, so what it saw is void"
             )
         return answer
@@ -103,34 +108,54 @@ class Inquirer:
         named = (
             p for p in self.copies.paths() if p != self.task_path and is_named(p, self.task_text)
         )
-        files = {
-            path: "\n".join(f"{n}: {line}" for n, line in enumerate(self.copies.lines(path), 1))
-            for path in named
-        }
+        files = {path: self._as_sent(path) for path in named}
         if not 0 < sum(map(len, files.values())) <= _MOST_SENT:
             amount = "more text than can be sent" if any(files.values()) else "no file to send it"
             raise NoAnswerError(f"it has no tools, and the task names {amount}")
-        return {path: scrubbed(text) for path, text in files.items()}
+        unsent = "[It is binary or too large, so it was not sent. Assume nothing about it.]"
+        return {p: unsent if self.copies.is_opaque(p) else text for p, text in files.items()}
+
+    def _as_sent(self, path: str) -> str:
+        lines = enumerate(self.copies.lines(path), 1)
+        return scrubbed("\n".join(f"{number}: {line}" for number, line in lines))
 
     def _verify(self, who: Panelist, group: list[Criterion]) -> Routine[dict[str, Opinion]]:
+        opinions = replies.Opinions(len(group))
         try:
-            found = yield from self._ask(
-                who, "verifier", group, lambda reply: replies.opinions(reply, len(group))
-            )
+            found = yield from self._ask(who, "verifier", group, opinions.read)
         except NoAnswerError as cause:
             evidence = f"The verifier gave no answer: {cause}."
             found = [Opinion(verdict="UNCLEAR", evidence=evidence)] * len(group)
+            found = found if isinstance(cause, _MeddledError) else opinions.with_failures(found)
         return {c.key: _cleaned(opinion) for c, opinion in zip(group, found, strict=True)}
 
     def _refute(self, who: Panelist, criterion: Criterion) -> Routine[Refutation]:
+        """Its places are checked in the snapshot, so one that stands does whatever else failed."""
+        places, error = replies.Places(), None
         try:
-            places = yield from self._ask(who, "refuter", [criterion], replies.cited)
+            yield from self._ask(who, "refuter", [criterion], places.read)
         except NoAnswerError as cause:
-            return Refutation(citations=[], error=str(cause))
-        return Refutation(citations=[_cleaned(self._spot_check(p)) for p in places], error=None)
+            error = str(cause)
+        citations = [_cleaned(self._spot_check(place)) for place in places.cited]
+        if any(citation.stands for citation in citations):
+            return Refutation(citations=citations, error=None)
+        if unread := [c.path for c in citations if self._is_unreadable(c)]:
+            error = error or f"it cites {join_truncated(unread)}, which could not be read as text"
+        return Refutation(citations=citations, error=error)
+
+    def _is_unreadable(self, cited: Citation) -> bool:
+        path = self.copies.inside(cited.path) if cited.quote or cited.line else None
+        return path is not None and self.copies.is_opaque(path)
 
     def _spot_check(self, place: dict[str, Any]) -> Citation:
         path = self.copies.inside(place["path"])
         exists = path is not None and os.path.exists(self.copies.snapshot / path)
         usable = None if path == self.task_path else path
-        return replies.spot_check(place, usable, exists, lambda: self.copies.lines(path or ""))
+        found = replies.spot_check(place, usable, exists, lambda: self.copies.lines(path or ""))
+        if found.stands or not exists:
+            return found
+        # A model with no tools quotes the file as it was sent, without its secrets.
+        sent = replies.spot_check(
+            place, usable, exists, lambda: lines_of(self._as_sent(path or ""))
+        )
+        return sent if sent.stands and sent.quote else found

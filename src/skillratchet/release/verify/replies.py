@@ -3,11 +3,15 @@
 import json
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 from skillratchet.contracts.criteria import Citation, Opinion, Verdict
 from skillratchet.contracts.errors import clip
+from skillratchet.formats.model_output import object_in
 from skillratchet.importers.interface import dig, text_of
+from skillratchet.release.salvage import objects_in
 from skillratchet.release.verify.task import Criterion
 
 _VERDICTS: dict[str, Verdict] = {"PASS": "PASS", "FAIL": "FAIL", "UNCLEAR": "UNCLEAR"}
@@ -47,38 +51,74 @@ def request_for(
     return {"input": f"{_ASKS[role]}\n{_RULES}\n\n{material}", "role": role, "criteria": listed}
 
 
-def opinions(reply: dict[str, Any], asked: int) -> list[Opinion]:
+@dataclass
+class Opinions:
+    """Reads one verifier's tries. A FAIL with evidence outlives a reply that is asked for again."""
+
+    asked: int
+    failures: dict[str, Opinion] = field(default_factory=dict)
+    """By the criterion's id."""
+
+    def read(self, text: str) -> list[Opinion]:
+        try:
+            return self.with_failures(_opinions(object_in(text), self.asked))
+        except ValueError:
+            for answer in objects_in(text):
+                with suppress(ValueError):
+                    if (opinion := _opinion(answer)).verdict == "FAIL":
+                        name = str(answer.get("id", 1 if self.asked == 1 else None))
+                        self.failures.setdefault(name, opinion)
+            raise
+
+    def with_failures(self, opinions: list[Opinion]) -> list[Opinion]:
+        return [self.failures.get(str(n), opinion) for n, opinion in enumerate(opinions, 1)]
+
+
+def _opinions(reply: dict[str, Any], asked: int) -> list[Opinion]:
     answers = [{"id": 1, **reply}] if asked == 1 and "verdict" in reply else reply.get("criteria")
     ids = [str(number) for number in range(1, asked + 1)]
     if not isinstance(answers, list) or sorted(str(dig(a, "id")) for a in answers) != sorted(ids):
         raise ValueError("does not answer each criterion once")
-    found = []
-    for answer in sorted(answers, key=lambda answer: int(answer["id"])):
-        verdict = _VERDICTS.get(text_of(answer.get("verdict")).strip().upper())
-        evidence, question = (
-            text_of(answer.get(k) or "").strip() for k in ("evidence", "question")
-        )
-        if verdict is None or not (evidence or (question and verdict == "UNCLEAR")):
-            raise ValueError("gives no verdict with evidence")
-        found.append(
-            Opinion(verdict=verdict, evidence=evidence or question, question=question or None)
-        )
-    return found
+    return [_opinion(answer) for answer in sorted(answers, key=lambda answer: int(answer["id"]))]
 
 
-def cited(reply: dict[str, Any]) -> list[dict[str, Any]]:
-    """A place may be an object, or `path:line:text` as grep prints it."""
-    if not isinstance(places := reply.get("locations"), list):
-        raise ValueError("has no list of `locations`")
-    found = []
-    for place in places:
-        fields = {"path": place} if isinstance(place, str) else place
-        if not isinstance(path := dig(fields, "path"), str) or path.strip() in ("", "."):
+def _opinion(answer: dict[str, Any]) -> Opinion:
+    verdict = _VERDICTS.get(text_of(answer.get("verdict")).strip().upper())
+    evidence, question = (text_of(answer.get(k) or "").strip() for k in ("evidence", "question"))
+    if verdict is None or not (evidence or (question and verdict == "UNCLEAR")):
+        raise ValueError("gives no verdict with evidence")
+    return Opinion(verdict=verdict, evidence=evidence or question, question=question or None)
+
+
+@dataclass
+class Places:
+    """Reads one refuter's tries. A place that it cites outlives a reply that is asked for again."""
+
+    cited: list[dict[str, Any]] = field(default_factory=list)
+
+    def read(self, text: str) -> None:
+        reply = object_in(text)
+        listed = reply.get("locations")
+        # With no list to say which objects are places, only a quotation or a lack marks one.
+        loose = (o for o in objects_in(text) if o.get("quote") or o.get("missing") is True)
+        found = [_place(place) for place in (listed if isinstance(listed, list) else loose)]
+        self.cited += [place for place in found if place and place not in self.cited]
+        if not isinstance(listed, list):
+            raise ValueError("has no list of `locations`")
+        if None in found:
             raise ValueError("has a location with no `path`")
-        if joined := re.fullmatch(r"(.+?):(\d{1,9})(?:-\d+)?(?::(.*))?", path, re.DOTALL):
-            fields = {"line": joined[2], "quote": joined[3], **fields, "path": joined[1]}
-        found.append(fields)
-    return found
+        if not listed and reply.get("error"):
+            raise ValueError(f"reports an error ({clip(text_of(reply['error']), 200)})")
+
+
+def _place(place: object) -> dict[str, Any] | None:
+    """A place may be an object, or `path:line:text` as grep prints it."""
+    fields = place if isinstance(place, dict) else {"path": place}
+    if not isinstance(path := fields.get("path"), str) or path.strip() in ("", "."):
+        return None
+    if joined := re.fullmatch(r"(.+?):(\d{1,9})(?:-\d+)?(?::(.*))?", path, re.DOTALL):
+        return {"line": joined[2], "quote": joined[3], **fields, "path": joined[1]}
+    return fields
 
 
 def spot_check(
