@@ -61,7 +61,8 @@ def status(workspace: Workspace, live: Path | None) -> StatusResult:
         for copy in copies
         if copy.condition.state == "stale"
     ]
-    counts_all = rules_for(state.newest_rules).counts_all_imported_calls
+    # `status` decides nothing, so it also reads a workspace that a newer release wrote.
+    counts_all = rules_for(min(state.newest_rules, state.rules.version)).counts_all_imported_calls
     imported = list(spend_around_the_search(workspace).values()) if counts_all else []
     return StatusResult(
         event="status",
