@@ -101,6 +101,8 @@ def test_an_unproven_best_goes_on_and_is_tested_against_what_it_replaces(improve
     )
     assert finalize(third, *third.final_report())["best_candidate_id"] == "c0002"
     assert "baseline > c0002" in markdown(third)
+    assert "add up to" not in markdown(third)
+    assert (third.state()["accepted_candidates"], third.state()["accepted_earlier"]) == (0, 2)
 
 
 def test_a_failed_best_given_by_hand_is_still_tested_against_the_baseline(improved):
@@ -123,6 +125,9 @@ def test_a_night_in_a_successor_ships_the_gain_of_the_whole_line(make_world):
     assert new.do("run", "--candidates", new.root / "ideas")["accepted_candidates"] == 1
     assert finalize(new)["gain"] == 0.4
     assert new.do("audit")["intact"]
+    assert (
+        "own edits add up to +20.0 points. The final test measured +40.0 points, for the earlier"
+    ) in markdown(new)
 
 
 def test_the_helpers_contract_is_enough_to_finish(lab):

@@ -177,11 +177,14 @@ def _test(state: State, history: list[Event]) -> Iterator[Disclosure]:
         message = f"The final test was submitted with gaps {count(gapped, 'time')}."
         yield Disclosure(code="final_test_resubmitted", message=message)
     metric, sign = state.objective.primary_metric, sign_of(state.objective.direction)
-    validation = amount(sign * state.progress.gain, metric)
+    edits = "This experiment's own edits" if state.carried else "Accepted edits"
+    total = f"{edits} add up to {amount(sign * state.progress.gain, metric)}"
     if state.verdict:
         tested = amount(sign * state.verdict.decision.gain, metric)
-        message = f"Accepted edits add up to {validation}. The final test measured {tested}."
-        yield Disclosure(code="validation_vs_test", message=message)
+        whole = ", for the earlier edits too" * bool(state.carried)
+        message = f"{total}. The final test measured {tested}{whole}."
+        if state.lineage:
+            yield Disclosure(code="validation_vs_test", message=message)
     else:
-        gain = f" Accepted edits add up to {validation}, which flatters them." * bool(state.lineage)
+        gain = f" {total}, which flatters them." * bool(state.lineage)
         yield Disclosure(code="final_test_unspent", message=f"The final test has no verdict.{gain}")

@@ -136,6 +136,7 @@ class StateSummary(Model):
     calls: int
     cost: float
     final_test: Literal["unspent", "opened", "passed", "harm", "inconclusive"]
+    accepted_earlier: int = Field(0, description="By the experiments that this one succeeds.")
 
 
 class StatusResult(WorkspaceOutput):

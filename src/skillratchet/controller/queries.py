@@ -98,6 +98,7 @@ def candidate_summary(objective: Objective, candidate: Candidate) -> CandidateSu
 
 def _summary(state: State, imported: Collection[Spend]) -> StateSummary:
     counts, stop = Counter(c.status for c in state.candidates.values()), state.stop
+    predecessor = state.start.predecessor
     return StateSummary(
         status=state.status,
         stop_reason=stop.rule if stop else None,
@@ -116,6 +117,7 @@ def _summary(state: State, imported: Collection[Spend]) -> StateSummary:
         else "opened"
         if state.opened
         else "unspent",
+        accepted_earlier=(predecessor and predecessor.accepted) or 0,
     )
 
 

@@ -148,6 +148,9 @@ def preview(result: outputs.FinalizePreview) -> Lines:
 
 def status(result: outputs.StatusResult) -> Lines:
     state, objective = result.state, result.objective
+    decided = f"{state.accepted_candidates} accepted, {state.rejected_candidates} rejected"
+    if state.accepted_earlier:
+        decided += f"; earlier experiments accepted {state.accepted_earlier}"
     yield plain(f"Status: {state.status}. {state.stop_message or ''}".strip(), "bold")
     yield facts(
         (
@@ -157,7 +160,7 @@ def status(result: outputs.StatusResult) -> Lines:
         ),
         ("Baseline", state.baseline_fingerprint[:12]),
         ("Best", f"{state.best_fingerprint[:12]} ({state.best_candidate_id or 'the baseline'})"),
-        ("Decided", f"{state.accepted_candidates} accepted, {state.rejected_candidates} rejected"),
+        ("Decided", decided),
         (
             "Plateau",
             f"{state.consecutive_rejections} of {objective.plateau_limit} rejections in a row",
