@@ -57,6 +57,42 @@ def test_a_seen_violation_rejects(lab, parent, candidate):
     assert lab.do("audit")["intact"]
 
 
+@pytest.mark.parametrize(("no", "yes"), [("FALSE", "TRUE"), ("no", "Yes"), ("FALSCH", "WAHR")])
+def test_violations_may_be_written_as_true_or_false(lab, no, yes):
+    staged = started(lab, {"violations": no}, **SAFE)
+    decision = lab.decide(staged, *results(lab, {"violations": no}, {}, {0: {"violations": yes}}))
+    assert failed(decision) == ["hard_constraint:violations"]
+    assert lab.decide(lab.stage(), *results(lab, {"violations": no}))["accepted"]
+
+
+def test_a_violation_on_a_skipped_row_is_not_left_out(lab):
+    staged = started(lab, {"violations": 0}, max_infrastructure_failures=1, **SAFE)
+    seen = results(lab, {"violations": 0}, {}, {0: {"passed": "skipped", "violations": 1}})
+    flags = "--candidate-id", staged["candidate_id"]
+    assert "line 2: it is marked as skipped" in lab.refused(
+        "invalid_report", "decide", *flags, *seen
+    )
+    clean = results(lab, {"violations": 0}, {}, {0: {"passed": "skipped"}})
+    assert lab.decide(staged, *clean)["accepted"]
+
+
+def test_a_violation_in_a_skipped_junit_test_is_not_left_out(lab):
+    def junit(first):
+        tests = (
+            f'<testcase name="t{n}"><properties><property name="violations" value="{bool(mark)}"/>'
+            f"</properties>{mark}</testcase>"
+            for n, mark in enumerate([first, *[""] * 99])
+        )
+        return write(lab.path(".xml"), f"<testsuite>{''.join(tests)}</testsuite>")
+
+    lab.init("--baseline-results", parent := junit(""), max_infrastructure_failures=1, **SAFE)
+    flags = "--candidate-id", lab.stage()["candidate_id"], "--parent-results", parent
+    message = lab.refused(
+        "invalid_report", "decide", *flags, "--candidate-results", junit("<skipped/>")
+    )
+    assert "t0: it is marked as skipped" in message
+
+
 def test_a_violation_outlives_the_rerun_that_fills_its_gap(lab):
     broken = {0: {"violations": 1, "passed": "", "error": "crashed"}}
     staged = started(lab, {"violations": 0}, **SAFE)

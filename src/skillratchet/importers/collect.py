@@ -1,7 +1,7 @@
 """An importer's rows, gathered into a run of cases with unique ids."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from skillratchet.contracts.canonical import label_key, name_of, text_digest
@@ -26,6 +26,8 @@ class Imported:
     path: Path | None = None
     cached: int = 0
     """How many replies came from the evaluator's cache."""
+    seen_when_skipped: dict[str, str] = field(default_factory=dict)
+    """Each column that is above zero on a row that was left out as skipped, and one such place."""
 
 
 def is_given_twice(runs: list[Imported]) -> bool:
@@ -75,7 +77,14 @@ def collect(results: Results, source: Source, place: str) -> Imported:
         skill_fingerprint=results.skill_fingerprint,
     )
     known = [replace(case, id=names[key]) for key, case in texts.items()]
-    return Imported(run, source, known, results.notices, cached=results.cached)
+    return Imported(
+        run,
+        source,
+        known,
+        results.notices,
+        cached=results.cached,
+        seen_when_skipped=results.seen_when_skipped,
+    )
 
 
 def _tell_apart(cases: dict[_Key, CaseResult], contexts: dict[_Key, str]) -> None:
@@ -124,10 +133,10 @@ def _merged(case: CaseResult | None, row: Row) -> CaseResult:
     )
     if case is None:
         return new
-    for field in ("input", "family", "split"):
-        was, now = getattr(case, field), getattr(new, field)
+    for label in ("input", "family", "split"):
+        was, now = getattr(case, label), getattr(new, label)
         if was and now and label_key(was) != label_key(now):
-            raise invalid(row.place, f"case {case.id} has another {field} than on its earlier row")
+            raise invalid(row.place, f"case {case.id} has another {label} than on its earlier row")
     return CaseResult(
         case.id,
         case.trials,

@@ -38,20 +38,23 @@ ARM_COLUMNS = (
     "prompt",
 )
 
+# With what spreadsheets write for TRUE and FALSE in other languages.
+_FLAGS = {
+    **dict.fromkeys(("true", "yes", "wahr", "vrai", "verdadero", "vero", "waar"), True),
+    **dict.fromkeys(("false", "no", "falsch", "faux", "falso", "onwaar"), False),
+}
 _VERDICTS: dict[str, bool | None] = {
+    **_FLAGS,
     **dict.fromkeys(
-        ("1", "true", "t", "yes", "y", "pass", "passed", "ok", "success", "correct", "resolved"),
+        ("1", "t", "y", "pass", "passed", "ok", "success", "correct", "resolved"),
         True,
     ),
     **dict.fromkeys(
-        ("0", "false", "f", "no", "n", "fail", "failed", "failure", "incorrect", "unresolved"),
+        ("0", "f", "n", "fail", "failed", "failure", "incorrect", "unresolved"),
         False,
     ),
-    # What spreadsheets write for TRUE and FALSE in other languages, and ticks and crosses.
-    **dict.fromkeys(
-        ("wahr", "vrai", "verdadero", "vero", "waar", "\u2713", "\u2714", "\u2705"), True
-    ),
-    **dict.fromkeys(("falsch", "faux", "falso", "onwaar", "\u2717", "\u2718", "\u274c"), False),
+    **dict.fromkeys(("\u2713", "\u2714", "\u2705"), True),  # ticks
+    **dict.fromkeys(("\u2717", "\u2718", "\u274c"), False),  # crosses
     **dict.fromkeys((*BLANKS, "error", "errored"), None),
 }
 _SPLITS: dict[str, Split] = {
@@ -74,6 +77,12 @@ def is_verdict(cell: str) -> bool:
     except KeyError:
         return False
     return True
+
+
+def as_figure(cell: str) -> str:
+    """A measurement written as true or false is 1 or 0. Any other cell is unchanged."""
+    flag = _FLAGS.get(cell.strip().casefold())
+    return cell if flag is None else str(int(flag))
 
 
 def split_named(cell: str) -> Split | None:

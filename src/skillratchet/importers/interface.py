@@ -59,6 +59,8 @@ class Results:
     """Whether cases may share an id, so that input and expected answer tell them apart."""
     cached: int = 0
     """How many replies came from the evaluator's cache."""
+    seen_when_skipped: dict[str, str] = field(default_factory=dict)
+    """Each column that is above zero on a row that was left out as skipped, and one such place."""
     notices: list[Notice] = field(default_factory=list)
 
 

@@ -15,6 +15,7 @@ from skillratchet.formats.json_text import too_deep
 from skillratchet.formats.numbers import read_number
 from skillratchet.formats.tables import column_key
 from skillratchet.importers.collect import name_for
+from skillratchet.importers.columns import as_figure
 from skillratchet.importers.interface import Request, Results, Row, invalid, numbers, tags_of
 
 _ESCAPE = re.compile(r"\\(?:x([0-9a-f]{2})|u([0-9a-f]{4})|U(000[0-9a-f]{5}))")
@@ -46,6 +47,7 @@ def read(text: str, request: Request) -> Results:
     named: dict[tuple[str | None, int | None], list[_Listing]] = defaultdict(list)
     labels: dict[str, set[str]] = {"model": set(), "skill_fingerprint": set(), "timestamp": set()}
     skipped = suspect = 0
+    seen_when_skipped: dict[str, str] = {}
     for element, suite in _test_cases(text, request.source):
         children = {_tag(child): child for child in element}
         properties = {
@@ -55,6 +57,8 @@ def read(text: str, request: Request) -> Results:
         }
         if "skipped" in children and not children.keys() & {"error", "failure"}:
             skipped += 1
+            seen = (key for key, value in _measures(properties).items() if (value or 0) > 0)
+            seen_when_skipped |= dict.fromkeys(seen, f"{request.source}, {element.get('name')}")
             continue
         for key, values in labels.items():
             values.update(filter(None, [properties.get(key) or suite.attributes.get(key)]))
@@ -73,6 +77,7 @@ def read(text: str, request: Request) -> Results:
         stamp=stamp,
         skill_fingerprint=fingerprint,
         repeats_unnumbered=True,
+        seen_when_skipped=seen_when_skipped,
         notices=list(_notices(request.source, skipped, suspect, rows)),
     )
 
@@ -168,7 +173,7 @@ def _row(
     name = _ESCAPE.sub(lambda m: chr(int(m[m.lastindex or 0], 16)), element.get("name", ""))
     name = f"{element.get('classname') or suite.get('name', '')}::{name}"
     passed = False if "failure" in children else None if "error" in children else True
-    measures = {key: _number(value) for key, value in properties.items() if key not in _LABELS}
+    measures = _measures(properties)
     seconds, trial = _number(element.get("time", "")), _number(properties.get("trial", ""))
     return Row(
         case_id=properties.get("case_id") or name,
@@ -183,6 +188,10 @@ def _row(
         tags=tags_of(properties.get("tags")),
         place=f"{source}, {name}",
     )
+
+
+def _measures(properties: dict[str, str]) -> dict[str, float | None]:
+    return {key: _number(as_figure(text)) for key, text in properties.items() if key not in _LABELS}
 
 
 def _number(text: str) -> float | None:

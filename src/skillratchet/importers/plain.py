@@ -10,7 +10,7 @@ from skillratchet.contracts.model import Notice
 from skillratchet.formats.numbers import BLANKS, decimal_mark, read_number
 from skillratchet.formats.tables import Table, column_key, plain_text
 from skillratchet.importers import columns
-from skillratchet.importers.columns import ALIASES, find_column
+from skillratchet.importers.columns import ALIASES, as_figure, find_column
 from skillratchet.importers.interface import (
     Request,
     Results,
@@ -67,8 +67,9 @@ def read(table: Table, request: Request, kind: str) -> Results:
         if layout.arm_at is None or row[layout.arm_at] == layout.arm
     ]
     ran = [item for item in rows if item[1][layout.at["passed"]].casefold() not in _SKIPPED]
-    if len(ran) < len(rows):
-        message = f"{request.source}: left out {count(len(rows) - len(ran), 'skipped row')}."
+    skipped = [item for item in rows if item[1][layout.at["passed"]].casefold() in _SKIPPED]
+    if skipped:
+        message = f"{request.source}: left out {count(len(skipped), 'skipped row')}."
         notices.append(Notice(code="skipped_cases", message=message))
     if layout.guessed:
         message = (
@@ -85,6 +86,7 @@ def read(table: Table, request: Request, kind: str) -> Results:
         model=reader.constant("model"),
         grader=grader_of("passed", request),
         skill_fingerprint=reader.constant("skill_fingerprint"),
+        seen_when_skipped=reader.above_zero(skipped),
         notices=notices,
     )
 
@@ -133,8 +135,8 @@ class _Reader:
             for n, key in ([] if layout.wide else keys)
             if key and n not in taken and not key.startswith("unnamed")
             if key in (*_MEASURES, "collision")
-            or is_numeric([row[n] for _, row in rows])
-            or is_numeric([row[n] for row in graded])
+            or is_numeric([as_figure(row[n]) for _, row in rows])
+            or is_numeric([as_figure(row[n]) for row in graded])
         ]
         self._columns = {key: n for n, key in keys}
         self._input_is_label = layout.input_is_label
@@ -158,9 +160,21 @@ class _Reader:
             return None
         return ", ".join(sorted({row[self._at[role]] for _, row in self._rows} - {""})) or None
 
+    def above_zero(self, rows: list[tuple[int, list[str]]]) -> dict[str, str]:
+        """Each measured column that is above zero in these rows, and the first such place."""
+        return {
+            key: self._place(line)
+            for line, row in reversed(rows)
+            for position, key in self._measures
+            if is_numeric([cell := as_figure(row[position])]) and read_number(cell, ".") > 0
+        }
+
+    def _place(self, line: int) -> str:
+        return f"{self._request.source}, {self._word} {line}"
+
     def rows(self) -> Iterator[Row]:
         for line, row in self._rows:
-            place = f"{self._request.source}, {self._word} {line}"
+            place = self._place(line)
             cell = {role: plain_text(row[position]) for role, position in self._at.items()}
             if not cell.get("id") and not cell.get("input"):
                 raise invalid(place, "the case id is empty")
@@ -222,6 +236,8 @@ class _Reader:
             if key == "collision" and columns.is_verdict(row[position]):
                 if (collided := columns.verdict(row[position])) is not None:
                     values[key] = float(collided)
+            elif key not in _MEASURES and (figure := as_figure(row[position])) != row[position]:
+                values[key] = float(figure)
             elif broke and not is_numeric([row[position]]):
                 continue
             elif row[position].casefold() not in BLANKS:

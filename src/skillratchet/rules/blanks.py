@@ -3,11 +3,12 @@
 Unknown is not zero: a blank never helps a candidate. A violation that was seen always counts.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from skillratchet.contracts.errors import Refusal, count, join_truncated
 from skillratchet.contracts.model import Notice
-from skillratchet.contracts.objective import HardConstraint
+from skillratchet.contracts.objective import HardConstraint, Objective
 from skillratchet.rules import metrics
 from skillratchet.rules.evidence import Evidence
 from skillratchet.rules.metrics import PASSED, Metrics, exact, holds
@@ -64,6 +65,19 @@ def check(thresholds: Thresholds, evidence: Evidence, columns: set[str]) -> list
 def _refusal(metric: str, problem: str) -> Refusal:
     message = f"{problem}. A blank is not a zero: fill it in, or mark those trials as errors."
     return Refusal("missing_metric", message, metric=metric)
+
+
+def refuse_skipped_violations(objective: Objective, seen: Mapping[str, str]) -> None:
+    """`seen` gives a place for each column that is above zero on a row that was left out."""
+    for rule in objective.hard_constraints:
+        column = _column(rule.metric, set(seen))
+        if column and column not in _COSTS and (rule.op[0] == "<" or _allows_none(rule)):
+            raise Refusal(
+                "invalid_report",
+                f"{seen[column]}: it is marked as skipped, but its `{column}` is above zero, and "
+                "the objective limits that. Give it a verdict or mark it as an error, so that it "
+                "counts.",
+            )
 
 
 def _violated(evidence: Evidence, column: str) -> bool:

@@ -156,7 +156,8 @@ def missing_metric(metric: str, where: str, found: Metrics) -> Refusal:
         "Collisions are unknown until the agent reports a `selected_skill` on a case that has "
         "`expected_skill` or `forbidden_skills`, or the results have a `collision` column."
         if metric == "collision_rate"
-        else "Add the metric, or its column, to the evidence."
+        else "Add the metric, or its column, to the evidence. A column is read only if every cell "
+        "is a number, true, false or blank."
     )
     return Refusal(
         "missing_metric",

@@ -10,7 +10,7 @@ from skillratchet.contracts.runs import Run, Source, Split, Trial
 from skillratchet.controller.validation import validation_cases
 from skillratchet.importers.collect import Imported, is_given_twice
 from skillratchet.importers.documents import parse_report
-from skillratchet.rules import labels
+from skillratchet.rules import blanks, labels
 from skillratchet.rules.identity import name_notices
 from skillratchet.rules.matching import CaseIndex
 from skillratchet.skill.secrets import redacted
@@ -63,6 +63,7 @@ def _submit_imported(workspace: Workspace, files: ImportedRuns, split: Split) ->
         raise Refusal(
             "usage_error", f"{name} was given for both sides. Give each side's own results."
         )
+    blanks.refuse_skipped_violations(workspace.objective, files.runs[-1].seen_when_skipped)
     names, notes = [], []
     for imported in files.runs:
         run, noticed = fitted(workspace, imported.run, split, imported.source.name)
