@@ -29,12 +29,13 @@ def with_families(lab):
     return lab
 
 
-@pytest.mark.parametrize("form", ["no column", "a few rows", "totals"])
+@pytest.mark.parametrize("form", ["no column", "NA", "a few rows", "totals"])
 def test_a_test_without_families_is_refused_unspent(with_families, form):
     lab = with_families
     few = lab.results(prefix="t", extra=lambda side, n: {"family": "g"} if n < 3 else {})
     evidence = {
         "no column": lab.results(prefix="t"),
+        "NA": lab.results(prefix="t", extra=lambda side, n: {"family": "NA"}),
         "a few rows": few,
         "totals": lab.final_report(),
     }[form]
@@ -46,6 +47,14 @@ def test_a_test_without_families_is_refused_unspent(with_families, form):
     assert result["passed"]
     assert "declared_independent" in codes(result)
     assert "the user's word" in markdown(lab)
+
+
+def test_a_test_with_some_families_blank_is_refused_unspent(with_families):
+    lab = with_families
+    most = lab.results(prefix="t", extra=lambda side, n: {"family": f"g{n // 2}" * (n >= 10)})
+    message = lab.refused("families_missing", "finalize", "--output", lab.path(), *most)
+    assert "blank for 10 test cases" in message
+    assert lab.state()["final_test"] == "unspent"
 
 
 def test_families_that_are_there_cannot_be_declared_away(with_families):

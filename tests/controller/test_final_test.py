@@ -190,6 +190,17 @@ def test_gaps_pin_the_test_and_may_only_be_filled(lab):
     assert lab.do("audit")["intact"]
 
 
+def test_filling_gaps_may_add_a_column_but_change_no_number(lab):
+    def evidence(broken=None, **values):
+        return lab.results(GAIN, "t", lambda side, n: {"error": "503" * (n == broken), **values})
+
+    lab.init_with_results()
+    lab.attempt_with_results()
+    finalize(lab, *evidence(99, duration_ms=1), status=2)
+    lab.refused("test_already_used", "finalize", "--output", lab.path(), *evidence(duration_ms=2))
+    assert finalize(lab, *evidence(duration_ms=1, cached="false"))["passed"]
+
+
 def test_gaps_in_a_summary_may_only_be_filled(improved):
     finalize(improved, *improved.final_report((20, 2, 48, 28), infrastructure_failures=2), status=2)
     improved.refused(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from skillratchet.contracts.cases import CaseEntry
-from skillratchet.contracts.errors import Refusal
+from skillratchet.contracts.errors import Refusal, count
 from skillratchet.controller.validation import validation_cases
 from skillratchet.rules.pairing import PairedCase
 from skillratchet.workspace.handle import Workspace
@@ -39,6 +39,15 @@ def require_labels(workspace: Workspace, cases: Cases, *, independent: bool) -> 
             "separate evidence. Give per-case results with a `family` column. If the test cases "
             "really are unrelated, say so with `finalize --unit case`, which is recorded. This "
             "did not spend the test.",
+        )
+    # Sealed cases were labelled in the same file as validation's, so a blank there is meant.
+    is_due = _validation_share(workspace) == 1 and not workspace.registry.test.cases
+    if is_due and not lacks_families and (blank := sum(not case.family for case in cases)):
+        raise Refusal(
+            "families_missing",
+            f"Every validation case had a family, but it is blank for {count(blank, 'test case')}. "
+            "Fill it in. A case that is related to no other may have its own id there. This did "
+            "not spend the test.",
         )
     if independent and not lacks_families:
         raise Refusal(

@@ -13,6 +13,7 @@ from skillratchet.contracts.events import (
 )
 from skillratchet.contracts.model import Notice
 from skillratchet.contracts.outputs import TestPower
+from skillratchet.contracts.runs import Trial
 from skillratchet.controller.evidence.checking import evidence_of
 from skillratchet.controller.evidence.stored import candidate_trials
 from skillratchet.controller.final_labels import require_labels
@@ -92,6 +93,13 @@ def _is_declared(state: State, submission: Submission) -> bool:
     return any(s.independent for s in (submission, *(opened.evidence for opened in state.opened)))
 
 
+def _is_kept(old: Trial, new: Trial) -> bool:
+    """A later release may read more columns from the same file, so only the old ones must agree."""
+    return old.passed is None or (
+        old.passed == new.passed and old.values.items() <= new.values.items()
+    )
+
+
 def _more_than_gaps(earlier: Evidence, now: Evidence) -> str | None:
     if earlier.identity != now.identity or (earlier.runs is None) != (now.runs is None):
         return "has other fingerprints, or is in another form"
@@ -100,7 +108,7 @@ def _more_than_gaps(earlier: Evidence, now: Evidence) -> str | None:
             case.id
             for case in pair_runs(before, after).cases
             if len(case.parent) > case.paired
-            or any(old.passed is not None and old != new for old, new in case.pairs())
+            or not all(_is_kept(old, new) for old, new in case.pairs())
         ]
         if changed:
             return f"changes or drops the earlier results of {join_truncated(changed)}"

@@ -139,6 +139,9 @@ class _Reader:
             or is_numeric([as_figure(row[n]) for row in graded])
         ]
         self._columns = {key: n for n, key in keys}
+        # R writes NA for a blank, but among other families it may be a name, as beside EU.
+        families = {row[self._at["family"]].casefold() for _, row in rows if "family" in self._at}
+        self._no_family = BLANKS if families <= BLANKS else {""}
         self._input_is_label = layout.input_is_label
         # A column of numbers under such a name counts files, and does not name them.
         files_at = find_column(table.header, _FILES)
@@ -178,7 +181,7 @@ class _Reader:
             cell = {role: plain_text(row[position]) for role, position in self._at.items()}
             if not cell.get("id") and not cell.get("input"):
                 raise invalid(place, "the case id is empty")
-            error = cell.get("error", "")
+            error, family = cell.get("error", ""), cell.get("family", "")
             failed = error.casefold() not in _NO_ERROR
             passed, values = (None, {}) if failed else self._verdict(row, place)
             try:
@@ -195,7 +198,7 @@ class _Reader:
                 files=() if self._files_at is None else tags_of(row[self._files_at]),
                 context=self._context(row, cell),
                 expected=cell.get("expected", ""),
-                family=cell.get("family") or None,
+                family=None if family.casefold() in self._no_family else family,
                 tags=tags_of(cell["tags"]) if cell.get("tags") else (),
                 split=split,
                 output="" if self._wide else cell.get("output", ""),
