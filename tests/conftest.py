@@ -23,6 +23,7 @@ def _no_waiting_for_the_disk():
 def _no_state_in_the_home_folder(tmp_path_factory, monkeypatch, request):
     folder = tmp_path_factory.getbasetemp() / "state" / str(id(request.node))
     monkeypatch.setenv("XDG_STATE_HOME", str(folder))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(folder / "cache"))
 
 
 @pytest.fixture

@@ -3,9 +3,11 @@
 import functools
 import os
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
+from skillratchet.contracts.calls import Options
 from skillratchet.contracts.canonical import well_formed
 from skillratchet.contracts.errors import Refusal, io_refusal
 
@@ -58,6 +60,18 @@ def ids(values: str | Iterable[str]) -> list[str]:
 def within(flag: str, value: float | None, low: float, high: float) -> None:
     if value is not None and not low <= value <= high:
         raise Refusal("usage_error", f"{flag} must be from {low:,g} to {high:,g}, not {value:g}.")
+
+
+def check_caps(options: Options) -> None:
+    check_pace(options.jobs)
+    for cap in ("max_calls", "max_cost", "max_minutes"):
+        within(f"--{cap.replace('_', '-')}", getattr(options, cap), 0, 1e12)
+
+
+def interactive(options: Options | None) -> Options:
+    """Checked, and with four jobs by default, for a command that a person waits for."""
+    check_caps(options := options or Options())
+    return replace(options, jobs=options.jobs or 4)
 
 
 def check_pace(jobs: int | None, timeout: float | None = None) -> None:

@@ -10,12 +10,11 @@ from typing import TYPE_CHECKING, Literal
 
 from skillratchet.api.arguments import (
     PathLike,
-    check_pace,
+    check_caps,
     ids,
     optional_path,
     path_of,
     refusing,
-    within,
     words,
 )
 from skillratchet.contracts import outputs
@@ -54,9 +53,7 @@ class Experiment:
         self.skill_root = optional_path(skill_root)
         self.options = options or Options()
         self._idle: dict[Path, Workspace] = {}
-        check_pace(self.options.jobs)
-        for cap in ("max_calls", "max_cost", "max_minutes"):
-            within(f"--{cap.replace('_', '-')}", getattr(self.options, cap), 0, 1e12)
+        check_caps(self.options)
 
     @refusing
     def init(

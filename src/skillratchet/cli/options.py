@@ -92,11 +92,28 @@ def selection(command: Command) -> Command:
     return _selection_flags(gathered)
 
 
-_calling_flags = _all(
-    click.option("--jobs", type=int, metavar="N", help="Calls at a time. Default: 1."),
+AGENT_FORMS = "claude, codex, claude:MODEL, codex:MODEL, openai:MODEL or a file"
+agent_and_cases = _all(
+    click.option("--agent", metavar="AGENT", help=f"What runs the cases: {AGENT_FORMS}."),
+    click.option("--judge", metavar="AGENT", help="Grades criteria in words. Default: the agent."),
+    click.option("--cases", metavar="FILE", help="Default: the skill's own, under evals/."),
+    click.option(
+        "--grader",
+        type=click.Choice(["exact", "contains", "regex", "numeric", "json_schema"]),
+        help="For cases that have only an `expected`. Default: chosen from those.",
+    ),
+    click.option("--siblings", metavar="DIR", help="Other skills, to install beside this one."),
+    click.option("--sandbox", is_flag=True, help="Confine each trial with bubblewrap."),
+    click.option("--timeout", type=float, metavar="S", help="For each call. Default: 300."),
+)
+_caps = _all(
     click.option("--max-calls", type=int, metavar="N", help="For this command, retries included."),
     click.option("--max-cost", type=float, metavar="X", help="For this command."),
     click.option("--max-minutes", type=float, metavar="N", help="Start no call after this long."),
+)
+_calling_flags = _all(
+    click.option("--jobs", type=int, metavar="N", help="Calls at a time. Default: 1."),
+    _caps,
     click.option("--scheduler", metavar="ADDRESS", help="Send the calls to this Dask scheduler."),
     click.option("--objective", metavar="FILE", help="The objective, if it is new or has moved."),
 )
@@ -135,6 +152,20 @@ def calling(command: Command) -> Command:
             return command(calling=given, **flags)
 
     return _calling_flags(gathered)
+
+
+def capped(command: Command) -> Command:
+    """As `calling`, for a command that has no objective and that a person waits for."""
+
+    @functools.wraps(command)
+    def gathered(**flags: Any) -> Any:
+        names = ("jobs", "max_calls", "max_cost", "max_minutes")
+        chosen = {name: flags.pop(name) for name in names}
+        with ExitStack() as stack:
+            return command(options=Options(listener=_Progress(stack), **chosen), **flags)
+
+    jobs = click.option("--jobs", type=int, metavar="N", help="Calls at a time. Default: 4.")
+    return _all(jobs, _caps)(gathered)
 
 
 def workspaces(command: Command) -> Command:

@@ -11,6 +11,8 @@ from skillratchet.contracts.model import Model, SchemaVersion, is_none
 from skillratchet.contracts.runs import CaseResult, Split
 
 C = TypeVar("C", "Case", CaseResult)
+MODEL_LABELLED = "model-labelled"
+"""The tag of a case that a model wrote. A claim that rests on such cases gives their share."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +93,13 @@ def files_digest(names: Iterable[str]) -> str | None:
     """Stands for a case's attached files. One input over other files is another task."""
     listing = "|".join(sorted({name.replace("\\", "/") for name in names}))
     return text_digest(listing) if listing else None
+
+
+def is_model_labelled(tags: Iterable[str]) -> bool:
+    """The tags may be those of a sealed case."""
+    return any(
+        label_key(tag) == MODEL_LABELLED or tag == label_digest(MODEL_LABELLED) for tag in tags
+    )
 
 
 def label_digest(label: str) -> str:

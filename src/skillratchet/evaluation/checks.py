@@ -64,7 +64,8 @@ def checks_of(case: Case, main: Grader | None, grader_for: GraderFor) -> list[Ch
             f"we cannot run {', '.join(case.unsupported)}. Take that out, or run its own evaluator "
             "with `evaluation.suite`"
         )
-    case = _with_its_rubric(case, main)
+    is_judged = main is not None and isinstance(main.settings, JudgeGrader)
+    case = _with_its_rubric(case, is_judged=is_judged)
     is_read = main is not None and main.reads_rubric
     own = [
         _own_check(number, written, replace(case, rubric=()) if is_read else case, main, grader_for)
@@ -85,8 +86,15 @@ def checks_of(case: Case, main: Grader | None, grader_for: GraderFor) -> list[Ch
     return [Check(main, case), *own]
 
 
-def _with_its_rubric(case: Case, main: Grader | None) -> Case:
-    """As the case's own tool would read it."""
+def wants_a_judge(case: Case) -> bool:
+    """Whether it has criteria in words, and names no judge of its own for them."""
+    kinds = [check.get("kind") for check in case.checks]
+    has_rubric = bool(_with_its_rubric(case, is_judged=True).rubric)
+    return _RUBRIC in kinds or (has_rubric and "judge" not in kinds)
+
+
+def _with_its_rubric(case: Case, *, is_judged: bool) -> Case:
+    """As the case's own tool would read it. `is_judged` says that the grader is a judge."""
     if case.format == "promptfoo" and any(check.get("kind") == _RUBRIC for check in case.checks):
         return replace(case, rubric=())
     if case.format != "skill-creator":
@@ -96,7 +104,7 @@ def _with_its_rubric(case: Case, main: Grader | None) -> Case:
     rubric = (line for line in case.rubric if line not in labels and not line.startswith('{"'))
     case = replace(case, rubric=tuple(rubric))
     is_described = case.expected.strip() and not case.rubric and not case.checks
-    if is_described and main and isinstance(main.settings, JudgeGrader):
+    if is_described and is_judged:
         return replace(case, rubric=(f"The result is as described here: {case.expected}",))
     return case
 

@@ -1,6 +1,6 @@
 """Reading all that an `evaluation` names, and refusing a case that could not be run in full."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from skillratchet.contracts.errors import Refusal, join_truncated
 from skillratchet.contracts.evaluation import (
     CommandAgent,
     CommandGrader,
+    Evaluation,
     Settings,
     StatusCommand,
 )
@@ -58,7 +59,21 @@ def load_suite(
         blank: dict[str, Any] = _READ_SINCE_THE_RELEASE
         ignored = tuple(key for key in blank if any(getattr(c, key) != blank[key] for c in cases))
         cases = [replace(case, **blank, format=None) for case in cases]
-    graders = _Graders()
+    suite = suite_of(evaluation, cases, paths, objective_file, skill_name, released=released)
+    return replace(suite, counts_collisions="collision_rate" in objective.metrics, ignored=ignored)
+
+
+def suite_of(
+    evaluation: Evaluation,
+    cases: Sequence[Case],
+    paths: Sequence[Path],
+    objective_file: Path,
+    skill_name: str,
+    *,
+    released: bool = False,
+) -> EvalSuite:
+    """For cases that are read already, from `paths`. The objective's file need not exist."""
+    folder, graders = objective_file.parent, _Graders()
     main = graders.get(evaluation.grader) if evaluation.grader else None
     agent = AGENTS.create(evaluation.agent_or_suite)
     attachments = read_attachments(cases, paths)
@@ -95,9 +110,8 @@ def load_suite(
         agents=agents,
         scripts={name: read_file(folder / name) for name in sorted(scripts)},
         plugins=graders.plugin_code() | _plugin_code(agents),
-        counts_collisions="collision_rate" in objective.metrics,
+        counts_collisions=False,
         sandbox=sandbox,
-        ignored=ignored,
     )
 
 
