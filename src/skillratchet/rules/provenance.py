@@ -1,0 +1,28 @@
+"""How much of a claim rests on cases that a model wrote, in the one sentence that says so."""
+
+from collections.abc import Iterable
+
+from skillratchet.contracts.cases import is_model_labelled
+from skillratchet.contracts.model import Notice
+
+CODE = "model_labelled_cases"
+
+
+def model_labelled_sentence(written: int, total: int, cases: str = "cases") -> str:
+    """Empty if a model wrote none. `cases` says which they are, such as `test cases`."""
+    if not written:
+        return ""
+    # Rounding must not turn a few into none, or most into all.
+    percent = 100 if written == total else min(99, max(1, round(100 * written / total)))
+    return (
+        f"{written:,} of {total:,} {cases} ({percent}%) {'is' if written == 1 else 'are'} "
+        "model-labelled: a model wrote the task and what counts as right, so they may differ from "
+        "real use."
+    )
+
+
+def model_labelled_notices(tags: Iterable[Iterable[str]], cases: str = "cases") -> list[Notice]:
+    """From each case's tags, sealed or not. Empty if a model wrote none."""
+    marks = list(map(is_model_labelled, tags))
+    message = model_labelled_sentence(sum(marks), len(marks), cases)
+    return [Notice(code=CODE, message=message)] if message else []
