@@ -1,0 +1,33 @@
+"""One line that names why an agent gave no verdict, and the fix, for commands with no objective."""
+
+from skillratchet.contracts.errors import Refusal, clip
+from skillratchet.contracts.evaluation import EndpointAgent
+from skillratchet.evaluation.named_agents import NamedAgent
+from skillratchet.evaluation.outages import OutageError
+
+_LOGINS = {
+    "claude": "Run `claude` and type /login, or set ANTHROPIC_API_KEY",
+    "codex": "Run `codex login`, or set the key that its provider needs",
+}
+_NOT_ACCEPTED = "'s key or login was not accepted"
+_OF_A_GRADER = "grader: "
+
+
+def outage_refusal(outage: OutageError, agent: NamedAgent) -> Refusal:
+    first = outage.gaps[0]
+    said = next(str(trial.error) for trial in first.trials if trial.passed is None)
+    error = clip(" ".join(said.split()), 500).removeprefix(_OF_A_GRADER)
+    is_grading = said.startswith(_OF_A_GRADER)
+    client = next((name for name in _LOGINS if error.startswith(name + _NOT_ACCEPTED)), None)
+    if client:
+        detail = error.removeprefix(client + _NOT_ACCEPTED).strip(": ")
+        message = f"{client} is not logged in, or its key is wrong: {detail}. {_LOGINS[client]}."
+    elif not is_grading and isinstance(agent.settings, EndpointAgent) and "HTTP 401" in error:
+        message = f"{agent.name} turned the key down ({error}). Check {agent.settings.api_key_env}."
+    else:
+        who = "Grading" if is_grading else "The agent"
+        message = (
+            f"{who} broke on case {clip(first.case.id)} ({error}), which says nothing about the "
+            "skill. Mend that and run the same command again."
+        )
+    return Refusal("agent_unavailable", message, case_id=first.case.id)
