@@ -202,6 +202,16 @@ class Measured(Versioned):
     candidate_id: CandidateId
 
 
+class CasesShown(Event):
+    """A look at validation cases' texts and results. It is recorded before they are shown."""
+
+    kind = "cases_shown"
+
+    command: str
+    cases: list[str]
+    fingerprint: Hash | None = Field(description="Of the version whose results were shown.")
+
+
 class Withdrawn(Event):
     kind = "candidate_withdrawn"
 
@@ -398,6 +408,7 @@ EVENTS: dict[str, type[Event]] = {
         Accepted,
         Rejected,
         Measured,
+        CasesShown,
         Withdrawn,
         AttemptRefused,
         ProposalRefused,

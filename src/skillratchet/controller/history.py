@@ -4,7 +4,7 @@ import json
 
 from skillratchet.contracts import events
 from skillratchet.contracts.decision import Decision
-from skillratchet.contracts.errors import Refusal, count
+from skillratchet.contracts.errors import Refusal, count, join_truncated
 from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.outputs import LedgerEntry, LedgerResult
 from skillratchet.controller import memory
@@ -124,6 +124,9 @@ def _note(event: events.Event) -> str:
         return event.standing.message
     if isinstance(event, events.QuestionLogged):
         return f"{event.id} is {event.state}: {event.answer or event.question}"
+    if isinstance(event, events.CasesShown):
+        shown = count(len(event.cases), "validation case")
+        return f"`{event.command}` showed {shown}: {join_truncated(event.cases)}."
     if isinstance(event, events.CallsCharged):
         return f"{count(event.calls, 'call')}, costing {event.cost:g}."
     if isinstance(event, events.Ruled):

@@ -14,7 +14,7 @@ from skillratchet.rules.stops import Progress, Stop, stop_for
 from skillratchet.rules.versions import Rules
 
 E = TypeVar("E", bound=Event)
-_AFTER_A_VERDICT = events.CallsCharged, events.Assured, events.QuestionLogged
+_AFTER_A_VERDICT = events.CallsCharged, events.Assured, events.QuestionLogged, events.CasesShown
 
 
 @dataclass
