@@ -10,7 +10,14 @@ from skillratchet.contracts.analyses import CandidateCost, ConstraintRisk, PlanR
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.events import Noise
 from skillratchet.contracts.model import Notice
-from skillratchet.contracts.objective import PASS_RATE, REGRESSION_RATE, Objective
+from skillratchet.contracts.objective import (
+    ALLOWED_PATHS,
+    MIN_DELTA,
+    PASS_RATE,
+    REGRESSION_RATE,
+    EditBudget,
+    Objective,
+)
 from skillratchet.contracts.runs import Run
 from skillratchet.rules.feasibility import design_of, is_modelled, regression_cap
 from skillratchet.rules.noise import flaky_cases
@@ -22,8 +29,6 @@ from skillratchet.stats.power import Design
 
 _CAP_RISK = 0.01
 _WORRYING_RISK = 0.05
-_STARTER_PATHS = ("**/*.md", "**/*.py", "**/*.sh", "**/*.js", "**/*.ts", "agents/*.yaml")
-"""Instructions and scripts, wherever the skill keeps them. Data and assets stay closed."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,7 @@ def starter_objective(noise: Noise, question: Question, *, estimated: bool) -> d
         ),
         100,
     )
-    min_delta = max(0.03, math.ceil(100 * planned.spread) / 100)
+    min_delta = max(MIN_DELTA, math.ceil(100 * planned.spread) / 100)
     pairs = planned.cases * planned.trials
     return {
         "schema_version": 1,
@@ -72,14 +77,8 @@ def starter_objective(noise: Noise, question: Question, *, estimated: bool) -> d
         "min_delta": min_delta if question.min_delta is None else question.min_delta,
         "minimum_valid_pairs": pairs,
         "plateau_limit": 20,
-        "edit_budget": {
-            "max_changed_files": 5,
-            "max_added_lines": 100,
-            "max_deleted_lines": 100,
-            "max_total_line_changes": 150,
-            "max_binary_bytes": 0,
-        },
-        "allowed_paths": list(_STARTER_PATHS),
+        "edit_budget": EditBudget().model_dump(exclude_none=True),
+        "allowed_paths": list(ALLOWED_PATHS),
         "hard_constraints": [
             {"metric": REGRESSION_RATE, "op": "<=", "value": (points or 100) / 100}
         ],

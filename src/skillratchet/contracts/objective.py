@@ -1,6 +1,7 @@
 """The objective: everything that `init` freezes about how edits are judged."""
 
-from typing import Annotated, Literal, Self
+import re
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -25,6 +26,13 @@ Alpha = Annotated[float, Field(gt=0, lt=0.5)]
 PASS_RATE = "task_success_rate"
 REGRESSION_RATE = "regression_rate"
 BYTES_PER_LINE = 200
+MIN_DELTA = 0.03
+ALLOWED_PATHS = ("**/*.md", "**/*.py", "**/*.sh", "**/*.js", "**/*.ts", "agents/*.yaml")
+"""Instructions and scripts, wherever the skill keeps them. Data and assets stay closed."""
+_COSTS = re.compile(
+    r"((mean|median|total)_)?(tokens|duration_ms|cost|tool_calls|collision)"
+    r"|collision_rate|regression_rate|package_bytes"
+)
 
 
 def _inside_the_skill(pattern: str) -> str:
@@ -40,10 +48,10 @@ PathPattern = Annotated[Text, AfterValidator(_inside_the_skill)]
 class EditBudget(Written):
     """How much one candidate may change."""
 
-    max_changed_files: Count
-    max_added_lines: Count
-    max_deleted_lines: Count
-    max_total_line_changes: Count
+    max_changed_files: Count = 5
+    max_added_lines: Count = 100
+    max_deleted_lines: Count = 100
+    max_total_line_changes: Count = 150
     max_binary_bytes: Count = 0
     max_changed_bytes: Count | None = Field(None, description="Default: 200 per allowed line.")
     max_package_growth: Count | None = Field(None, description="Bytes over the baseline.")
@@ -143,14 +151,14 @@ class Search(Written):
 class Objective(Written):
     """What counts as an improvement, and what an edit may touch."""
 
-    schema_version: SchemaVersion
-    primary_metric: Text
-    direction: Direction
-    min_delta: Amount = Field(description="The gain must be strictly above this.")
+    schema_version: SchemaVersion = 1
+    primary_metric: Text = PASS_RATE
+    direction: Direction = Field("maximize", description="For a cost, the default is minimize.")
+    min_delta: Amount = Field(MIN_DELTA, description="The gain must be strictly above this.")
     minimum_valid_pairs: Positive = 1
     plateau_limit: Positive = Field(3, description="Rejections in a row that end the search.")
-    edit_budget: EditBudget
-    allowed_paths: list[PathPattern] = Field(min_length=1)
+    edit_budget: EditBudget = Field(default_factory=EditBudget)
+    allowed_paths: list[PathPattern] = Field(list(ALLOWED_PATHS), min_length=1)
     forbidden_paths: list[PathPattern] = []
     hard_constraints: list[HardConstraint] = []
     secondary_metrics: list[SecondaryMetric] = []
@@ -174,6 +182,12 @@ class Objective(Written):
     evaluation: Evaluation | None = None
     # Left out at its default, so that an objective without it keeps its fingerprint.
     search: Search = Field(default_factory=Search, exclude_if=lambda search: search == Search())
+
+    @model_validator(mode="before")
+    @classmethod
+    def _costs_should_fall(cls, written: Any) -> Any:
+        is_cost = isinstance(written, dict) and _COSTS.fullmatch(str(written.get("primary_metric")))
+        return {"direction": "minimize", **written} if is_cost else written
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
