@@ -49,6 +49,7 @@ def a_whole_experiment(lab):
 def test_every_output_matches_its_schema(lab):
     seen = {"schema", "run", "evaluate", "diagnose", "disputes"}  # see tests/search
     seen |= {"field", "verify", "questions", "review"}  # see tests/release
+    seen |= {"show"}  # see tests/audit
     for command in a_whole_experiment(lab):
         name = "finalize-dry-run" if "--dry-run" in command else command[0]
         result = cli(*command)

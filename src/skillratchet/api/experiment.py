@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
     from skillratchet.api.release import FieldGate, LensReview
     from skillratchet.audit.tables import TableName
-    from skillratchet.contracts import audits, nights
+    from skillratchet.contracts import audits, nights, shown
 
 
 class Experiment:
@@ -337,6 +337,29 @@ class Experiment:
 
         with self._open() as workspace:
             return measuring.diagnose(workspace, self.options, version)
+
+    @refusing
+    def show(
+        self,
+        version: str = "best",
+        *,
+        failures: bool = False,
+        case: str | Iterable[str] | None = None,
+        split: Literal["train", "validation"] | None = None,
+    ) -> shown.ShowResult:
+        """A version's stored trials, with no call. A look at validation cases is recorded first."""
+        from skillratchet.api import showing
+
+        request = showing.ShowRequest(
+            version=version,
+            failures=failures,
+            case_ids=[case] if isinstance(case, str) else list(dict.fromkeys(case or ())),
+            split=split,
+            path=self.workspace,
+            objective_file=self.options.objective_file,
+        )
+        with unpacked(self.workspace) as root:
+            return showing.show(Workspace(root), request)
 
     @refusing
     def disputes(

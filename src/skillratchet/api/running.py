@@ -13,6 +13,7 @@ from skillratchet.contracts.model import Notice
 from skillratchet.contracts.nights import RunResult
 from skillratchet.contracts.objective import Objective
 from skillratchet.controller.live_skill import live_notices
+from skillratchet.controller.looks import tuning_notices
 from skillratchet.controller.queries import candidate_summary
 from skillratchet.evaluation.budget import Budget
 from skillratchet.evaluation.evaluator import open_evaluator
@@ -119,9 +120,11 @@ def _result(
         for name, candidate in state.candidates.items()
         if name not in before.closed
     ]
+    promoted = (staged for staged in state.lineage if staged.candidate_id not in before.closed)
+    tuning = [notice for staged in promoted for notice in tuning_notices(workspace, staged)]
     return RunResult(
         event="run_finished",
-        warnings=[*notices, *live_notices(workspace.state, live)],
+        warnings=[*notices, *tuning, *live_notices(workspace.state, live)],
         head=workspace.head,
         calls=budget.calls,
         cost=budget.cost,

@@ -11,6 +11,7 @@ from skillratchet.audit.calls import CallCheck
 from skillratchet.audit.deployed import check_deployed
 from skillratchet.audit.disclosures import disclose
 from skillratchet.audit.kept_cases import KeptCaseCheck
+from skillratchet.audit.looks import disclose_looks
 from skillratchet.audit.release import ReleaseCheck
 from skillratchet.audit.replay import recomputed
 from skillratchet.contracts import events
@@ -74,6 +75,7 @@ def audit(
         and len(tally.history) == len(records)
         and all(f.code != "replay_mismatch" for f in tally.findings)
     ):
+        disclosures += disclose_looks(workspace)
         disclosures += tally.calls.disclosures() if tally.calls else []
         disclosures += tally.release.disclosures(workspace)
         evidence = tally.release.evidence(workspace)

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from itertools import product
 
 from skillratchet.audit.call_log import Batch, CallLog, Pair
-from skillratchet.contracts.canonical import canonical, sha256
 from skillratchet.contracts.evaluation import JudgeGrader, OtherGrader, PairwiseGrader, Settings
 from skillratchet.contracts.events import Version
 from skillratchet.contracts.runs import Run, Trial
 from skillratchet.evaluation.calls import OVERALL, CallKey
 from skillratchet.evaluation.graders.interface import Grade
 from skillratchet.evaluation.graders.pairwise import SWAPPED, Preference, preference_in
+from skillratchet.evaluation.preference import dispute_id
 from skillratchet.importers.interface import numbers
 from skillratchet.workspace.call_index import IndexedCall
 
@@ -189,7 +189,7 @@ class Backing:
         yield "tie"
         if not self.is_whole:
             yield "b"
-        name = sha256(canonical(keys))[:10]
+        name = dispute_id(keys)
         if ruling := self.rulings.get(name):
             dispute = self.log.disputes.get(name)
             shown_first = dispute.reply.shown.get("a") if dispute else None

@@ -84,6 +84,8 @@ def _initialized(workspace: Workspace, event: events.Initialized) -> Event:
     for rejection in memory.inherited(workspace):
         workspace.objects.get(rejection.signature)
         workspace.objects.get(rejection.patch)
+    if event.predecessor and event.predecessor.shown:
+        workspace.objects.get(event.predecessor.shown)
     workspace.objects.get(event.registry)
     workspace.objects.get(event.leak_index)
     return event.model_copy(update=update)

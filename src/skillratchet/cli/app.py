@@ -18,6 +18,7 @@ from skillratchet.cli import (
     nightly,
     options,
     review,
+    showing,
     tools,
 )
 from skillratchet.cli.printing import print_error, print_result, wants_json
@@ -40,7 +41,7 @@ def program() -> None:
     """Promote edits to an Agent Skill only when paired evidence supports them."""
 
 
-for _module in (controller, nightly, inspection, field, criteria, review, tools):
+for _module in (controller, nightly, showing, inspection, field, criteria, review, tools):
     for _command in _module.COMMANDS:
         program.add_command(options.output_format(_command))
         for _subcommand in getattr(_command, "commands", {}).values():

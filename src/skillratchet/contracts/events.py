@@ -79,6 +79,9 @@ class Predecessor(Model):
         None, exclude_if=is_none, description="Of their final tests, oldest first."
     )
     carried: Carried | None = Field(None, exclude_if=is_none, description="The first best.")
+    shown: Hash | None = Field(
+        None, exclude_if=is_none, description="The validation cases that they showed, as hashes."
+    )
 
 
 class Rejection(Model):

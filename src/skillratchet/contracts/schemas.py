@@ -13,6 +13,7 @@ from skillratchet.contracts import (
     nights,
     outputs,
     review,
+    shown,
 )
 from skillratchet.contracts.calls import JournalEntry
 from skillratchet.contracts.cases import Manifest, Registry
@@ -67,6 +68,7 @@ _PRINTED: dict[str, type[BaseModel]] = {
     "evaluate-output": nights.EvaluateResult,
     "diagnose-output": nights.DiagnoseResult,
     "disputes-output": nights.DisputesResult,
+    "show-output": shown.ShowResult,
     "run-output": nights.RunResult,
     "field-output": field_steps.FieldResult,
     "field-record-output": field_steps.ReleaseRecord,

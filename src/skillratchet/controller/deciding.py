@@ -29,6 +29,7 @@ from skillratchet.controller.evidence.checking import evidence_of
 from skillratchet.controller.evidence.stored import candidate_trials, spend_of
 from skillratchet.controller.evidence.storing import ImportedRuns, MeasuredRuns, Results, submit
 from skillratchet.controller.live_skill import live_notices
+from skillratchet.controller.looks import tuning_notices
 from skillratchet.controller.validation import schedule_for
 from skillratchet.rules import early_rejection, gate
 from skillratchet.rules.evidence import Evidence
@@ -112,6 +113,7 @@ def _decision(workspace: Workspace, staged: Staged, stage: Stage, evidence: Evid
     evidence = replace(evidence, earlier=[candidate_trials(workspace, s) for s in gapped])
     decision = gate.decide(thresholds, evidence, staged.sizes)
     notices = [*decision.warnings, *_parent_drift(state, decision)]
+    notices += tuning_notices(workspace, staged)
     if refused := state.candidates[staged.candidate_id].refused_attempts:
         message = f"This evidence came after {count(refused, 'refused attempt')}."
         notices.append(Notice(code="after_refused_attempts", message=message))

@@ -7,10 +7,15 @@ claim that it weakens says so.
 
 from collections.abc import Collection, Iterable
 
+from skillratchet.contracts.cases import CaseEntry, CaseSet
 from skillratchet.contracts.errors import Refusal, count
-from skillratchet.contracts.events import CasesShown, Measured
+from skillratchet.contracts.events import CasesShown, Measured, Staged
 from skillratchet.contracts.model import Notice
+from skillratchet.controller.validation import validation_cases
+from skillratchet.rules.matching import CaseIndex
 from skillratchet.workspace.handle import Workspace
+
+CASES_SHOWN = "validation_cases_shown"
 
 
 def record_shown_cases(
@@ -87,3 +92,39 @@ def _recorded(workspace: Workspace, cases: int) -> Notice:
         f"now may be tuned to what you saw, so {later} decisions and the audit will say so."
     )
     return Notice(code="look_recorded", message=message)
+
+
+def shown_cases(workspace: Workspace, before: Staged | None = None) -> set[str]:
+    """The validation cases that this line of experiments showed: ever, or `before` a staging."""
+    state = workspace.state
+    end = state.candidates[before.candidate_id].shown_before if before else None
+    shown = set(list(state.shown)[:end])
+    if inherited := _inherited(workspace):
+        index = CaseIndex(inherited, sealed=True)
+        shown |= {entry.id for entry in validation_cases(workspace) if index.find(entry)}
+    return shown
+
+
+def shown_for_a_successor(old: Workspace) -> CaseSet:
+    known = {entry.id: entry for entry in validation_cases(old)}
+    own = (known.get(case_id, CaseEntry(case_id)).sealed() for case_id in old.state.shown)
+    return CaseSet(cases=list(dict.fromkeys([*_inherited(old), *own])))
+
+
+def _inherited(workspace: Workspace) -> list[CaseEntry]:
+    earlier = workspace.state.start.predecessor
+    return workspace.read(CaseSet, earlier.shown).cases if earlier and earlier.shown else []
+
+
+def tuning_notices(workspace: Workspace, staged: Staged) -> list[Notice]:
+    """For a decision on validation cases, of which the edit's author may have read some."""
+    if not (shown := shown_cases(workspace, before=staged)):
+        return []
+    remedy = "Only a final test on sealed cases can tell"
+    if not workspace.registry.test.known:
+        remedy += ", and this experiment has sealed none"
+    message = (
+        f"{staged.candidate_id} was staged after a look at {count(len(shown), 'validation case')}. "
+        f"It may be tuned to what was seen, and do less well on other cases. {remedy}."
+    )
+    return [Notice(code=CASES_SHOWN, message=message)]

@@ -45,6 +45,11 @@ class _Side:
 _NOTHING = [_Side(AgentOutput(), {}, is_complete=True)] * 2
 
 
+def dispute_id(keys: Sequence[str]) -> str:
+    """`keys` are those of the pair's two calls, in order."""
+    return sha256(canonical(keys))[:10]
+
+
 def _is_whole(answer: CallResult) -> bool:
     return answer.original is not None and all(c.whole for c in answer.output.files or [])
 
@@ -97,10 +102,7 @@ class Comparison:
         votes = {*said[0::2], *(SWAPPED[vote] for vote in said[1::2])}
         if len(votes) == 1:
             return pair.won_by(votes.pop())
-        name, in_order = (
-            sha256(canonical(self._digests))[:10],
-            coin(self._suite, "shown", self._digests),
-        )
+        name, in_order = dispute_id(self._digests), coin(self._suite, "shown", self._digests)
         if ruling := rulings.get(name):
             return pair.won_by(ruling if in_order else SWAPPED[ruling])
         a, b = (as_one_text(answer.output) for answer in answers[:: 1 if in_order else -1])

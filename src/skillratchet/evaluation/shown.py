@@ -5,9 +5,11 @@ from collections.abc import Iterable
 from skillratchet.contracts.calls import Criterion, KeptCase, Reply
 from skillratchet.contracts.shown import ShownCase, ShownTrial
 from skillratchet.evaluation.agents.interface import AgentOutput
+from skillratchet.evaluation.graders.actions import skills_sentence
 from skillratchet.evaluation.graders.interface import Grade
 from skillratchet.evaluation.keeping import reply_of
 
+CHOICE_OF_SKILL = "the choice of skill"
 _NOT_GRADED = "It has not been graded yet."
 _CUT_OFF = "A limit on tokens or size cut the reply off. It was graded as it is."
 _ROUTING_FAULTS = ("It must use ", "It must not use ")
@@ -23,7 +25,11 @@ def shown_trial(
     grader: str = "the grader",
 ) -> ShownTrial:
     """A grade with no criteria becomes one criterion, whose text is `grader`."""
-    reply = reply_of(output, grade)
+    return trial_in(reply_of(output, grade), trial=trial, run=run, arm=arm, grader=grader)
+
+
+def trial_in(reply: Reply, *, trial: int, run: str, arm: str | None, grader: str) -> ShownTrial:
+    """As `shown_trial`, for what the journal keeps."""
     tools, criteria = reply.tool_calls, _criteria(reply, grader)
     listed, is_count = isinstance(tools, list), isinstance(tools, int | float)
     calls = tools if listed else [] if is_count or not tools else [tools]
@@ -42,10 +48,8 @@ def shown_trial(
             int(tools) if is_count else (reply.tool_call_count or len(calls)) if listed else None
         ),
         denials=reply.denials or [],
-        skills_used=[reply.selected_skill]
-        if reply.selected_skill and not reply.skills_used
-        else reply.skills_used,
-        error=reply.error or (_NOT_GRADED if grade is None else None),
+        skills_used=_skills(reply),
+        error=reply.error or (_NOT_GRADED if reply.passed is None else None),
         timed_out=reply.overran,
         log=reply.log,
         notes=[_CUT_OFF] * bool(reply.truncated),
@@ -67,6 +71,12 @@ def shown_case(case: KeptCase, trials: Iterable[ShownTrial]) -> ShownCase:
     )
 
 
+def _skills(reply: Reply) -> list[str] | None:
+    if reply.selected_skill and not reply.skills_used:
+        return [reply.selected_skill]
+    return reply.skills_used
+
+
 def _criteria(reply: Reply, grader: str) -> list[Criterion]:
     if reply.criteria or reply.passed is None:
         return reply.criteria or []
@@ -76,6 +86,8 @@ def _criteria(reply: Reply, grader: str) -> list[Criterion]:
     elif reply.refused:
         grader = "an answer from the provider"
     elif said.startswith(_ROUTING_FAULTS):
-        grader = "the choice of skill"
-    reason = said or ("It passes." if reply.passed else "It fails, and the grader gave no reason.")
+        grader = CHOICE_OF_SKILL
+    elif grader == CHOICE_OF_SKILL:
+        said = said or skills_sentence(_skills(reply) or [])
+    reason = said or f"The work {'matches' if reply.passed else 'does not match'}."
     return [Criterion(text=grader, met=reply.passed, reason=reason)]

@@ -191,7 +191,11 @@ class TrialPair:
 
 def coin(suite: EvalSuite, *about: object) -> bool:
     """A toss that depends on the suite's seed and on what it is about, and on nothing else."""
-    return sha256(canonical([suite.evaluation.seed, about]))[0] < "8"
+    return seeded_coin(suite.evaluation.seed, *about)
+
+
+def seeded_coin(seed: int, *about: object) -> bool:
+    return sha256(canonical([seed, about]))[0] < "8"
 
 
 def runs_of(arms: Sequence[Arm], pairs: Sequence[TrialPair]) -> list[Run]:

@@ -98,7 +98,9 @@ def _case_rows(case: ShownCase, room: _Room) -> _Rows:
         yield "rubric", _text("\n".join(rubric), room)
 
 
-def _name(trial: ShownTrial) -> str:
+def _name(trial: ShownTrial, beside: ShownTrial | None = None) -> str:
+    if beside and (beside.run, beside.arm) == (trial.run, trial.arm):
+        return f"trial {trial.trial}"
     side = f", as {trial.arm}" if trial.arm and trial.arm != trial.run else ""
     return f"trial {trial.trial}" + (f" of {trial.run}" if trial.run else "") + side
 
@@ -115,7 +117,7 @@ def _heading(trial: ShownTrial, twin: ShownTrial | None) -> Text:
         f"score {format_number(trial.score)}" if trial.score and trial.score != 1 else "",
         f"{seconds:.1f} s" if seconds >= 0.1 else "",
         f"cost {format_number(trial.cost)}" if trial.cost else "",
-        f"the same as {_name(twin)}" if twin else "",
+        "" if twin is None else f"the same as {_name(twin, beside=trial)}",
     ]
     rest = "".join(f", {detail}" for detail in details if detail)
     return Text.assemble(plain(f"{_name(trial)}: "), _VERDICTS[trial.passed], plain(rest, "dim"))

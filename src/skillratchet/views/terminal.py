@@ -8,10 +8,12 @@ from rich.console import Console
 from rich.text import Text
 
 from skillratchet.contracts import analyses, audits, criteria, field_steps, nights, outputs, review
+from skillratchet.contracts.shown import ShowResult
 from skillratchet.views import analyses as analysis_views
 from skillratchet.views import audits as audit_views
 from skillratchet.views import controller, release
 from skillratchet.views import nights as night_views
+from skillratchet.views import shown as shown_views
 from skillratchet.views.pieces import BAD, DOUBT, Lines, plain
 
 _VIEWS: dict[type[outputs.Output], Callable[[Any], Lines]] = {
@@ -37,6 +39,7 @@ _VIEWS: dict[type[outputs.Output], Callable[[Any], Lines]] = {
     nights.EvaluateResult: night_views.evaluate,
     nights.DiagnoseResult: night_views.diagnose,
     nights.DisputesResult: night_views.disputes,
+    ShowResult: shown_views.show,
     nights.RunResult: night_views.run,
     field_steps.FieldResult: release.field,
     field_steps.ReleaseRecord: release.release_record,

@@ -28,6 +28,8 @@ class Candidate:
     """Refused attempts in which the agent failed for this candidate alone."""
     gapped: list[Submission] = field(default_factory=list)
     """The evidence of refused attempts, where it was stored."""
+    shown_before: int = 0
+    """How many validation cases had been shown when it was staged."""
 
     @property
     def undecided(self) -> bool:
@@ -63,6 +65,8 @@ class State:
     """The `measured_as` of each candidate whose results were seen before any decision."""
     dropped: set[str] = field(default_factory=set)
     """Those of them that were then withdrawn, which counts as their rejection."""
+    shown: dict[str, None] = field(default_factory=dict)
+    """The ids of the validation cases that were shown, in the order of their first showing."""
     notes: list[Event] = field(default_factory=list)
     """Events that are kept for the record, and looked up by their type."""
 
@@ -188,6 +192,7 @@ class State:
             self.newest_rules = max(self.newest_rules, event.rules)
         if isinstance(event, Staged):
             self.candidates[event.candidate_id] = candidate = Candidate(event)
+            candidate.shown_before = len(self.shown)
             self.by_manifest[event.candidate.manifest].append(candidate)
             self.progress.staged += 1
             self.progress.undecided += 1
@@ -216,6 +221,8 @@ class State:
             self.progress.noise = event.noise
         elif isinstance(event, events.SearchStopped):
             self.progress.declared = Stop(event.rule, event.message)
+        elif isinstance(event, events.CasesShown):
+            self.shown |= dict.fromkeys(event.cases)
         elif isinstance(event, events.CallsCharged):
             self.progress.calls += event.calls
             self.progress.cost += event.cost

@@ -1,0 +1,81 @@
+"""The trials that the tool ran itself, with their grades, from the journal alone."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from skillratchet.audit.trials.compared import compared
+from skillratchet.audit.trials.stored import StoredTrial, stored_trials
+from skillratchet.contracts.evaluation import Evaluation, PairwiseGrader
+from skillratchet.contracts.events import Ruled
+from skillratchet.contracts.shown import ShownCase, ShownTrial
+from skillratchet.evaluation.shown import CHOICE_OF_SKILL, trial_in
+from skillratchet.workspace.handle import Workspace
+
+_VERDICT = ("passed", "score", "criteria", "feedback")
+_NEED_AN_EXPECTED_ANSWER = ("exact", "contains", "regex", "numeric")
+_WITHHELD = "The evaluator failed. It runs sealed cases too, so what it said is not shown."
+
+
+class MeasuredTrials:
+    """Those of one version. An output is read from the disk only when its case is asked for."""
+
+    def __init__(self, workspace: Workspace, evaluation: Evaluation, fingerprint: str) -> None:
+        state, self._evaluation = workspace.state, evaluation
+        self._rulings = {ruling.dispute: ruling.winner for ruling in state.noted(Ruled)}
+        self._pairs = defaultdict[tuple[object, ...], list[StoredTrial]](list)
+        self._own = defaultdict[str, list[StoredTrial]](list)
+        for trial in stored_trials(workspace.journal().entries, state.versions()):
+            self._pairs[trial.pair].append(trial)
+            if trial.answer.skill_fingerprint == fingerprint:
+                self._own[trial.answer.case_id or ""].append(trial)
+        suite = evaluation.suite
+        self._may_quote_the_test = bool(
+            suite and not suite.takes_cases and workspace.registry.test.known
+        )
+
+    @property
+    def by_case(self) -> Mapping[str, list[StoredTrial]]:
+        return self._own
+
+    def of(self, case: ShownCase) -> Iterator[ShownTrial]:
+        for stored in self._own.get(case.id, []):
+            trial = self._graded(stored, case)
+            if stored.taken_back:
+                why = (stored.taken_back.reply.error or "").rstrip(".")
+                note = f"It counts for nothing, and is run again when it is needed: {why}."
+                trial = trial.model_copy(update={"notes": [*trial.notes, note]})
+            if self._may_quote_the_test:
+                trial = trial.model_copy(update={"error": trial.error and _WITHHELD, "log": ""})
+            yield trial
+
+    def _graded(self, stored: StoredTrial, case: ShownCase) -> ShownTrial:
+        answer, verdict, grader = stored.answer, stored.verdict(), self._evaluation.grader
+        reply = answer.reply
+        if verdict and verdict is not answer:
+            said = verdict.reply
+            error = said.error and f"The grader gave no verdict: {said.error}"
+            reply = reply.model_copy(
+                update={"error": error, **{name: getattr(said, name) for name in _VERDICT}}
+            )
+        trial = trial_in(
+            reply,
+            trial=answer.trial or 1,
+            run=answer.purpose,
+            arm=stored.arm or None,
+            grader=self._grader_of(case, took_a_call=verdict is not answer),
+        )
+        if verdict is None and isinstance(grader, PairwiseGrader):
+            return compared(
+                trial, stored, self._pairs[stored.pair], self._evaluation, self._rulings
+            )
+        return trial
+
+    def _grader_of(self, case: ShownCase, *, took_a_call: bool) -> str:
+        """What gave a grade that has no criteria. With nothing else to grade, it was routing."""
+        if self._evaluation.suite:
+            return "the evaluator"
+        kind = self._evaluation.grader and self._evaluation.grader.kind
+        is_idle = kind in _NEED_AN_EXPECTED_ANSWER and case.expected == ""
+        if kind is None or is_idle or (kind == "judge" and not took_a_call):
+            return CHOICE_OF_SKILL
+        return f"the {kind} grader"
