@@ -287,7 +287,7 @@ class Experiment:
     def review(self) -> LensReview:
         from skillratchet.api.release import LensReview
 
-        return LensReview(self.workspace)
+        return LensReview(self.workspace, self.options.listener)
 
     @refusing
     def evaluate(

@@ -13,6 +13,7 @@ from skillratchet.api.arguments import (
     public_words,
     refusing,
 )
+from skillratchet.contracts.calls import Listener
 from skillratchet.contracts.errors import Refusal, join_truncated
 from skillratchet.contracts.field_steps import FieldResult, ReleaseRecord
 from skillratchet.contracts.review import Lens, LensEntry, LensesResult, Resolution, ReviewResult
@@ -83,6 +84,7 @@ class FieldGate:
 @dataclass(frozen=True)
 class LensReview:
     workspace: Path
+    listener: Listener | None = None
 
     @refusing
     def freeze(
@@ -111,9 +113,8 @@ class LensReview:
         timeout: float = 300,
     ) -> ReviewResult:
         check_pace(jobs, timeout)
-        return review.ask(
-            Workspace(self.workspace), Panelist.of(path_of(agent), timeout), _lenses(lenses), jobs
-        )
+        panelist = Panelist.of(path_of(agent), timeout)
+        return review.ask(Workspace(self.workspace), panelist, _lenses(lenses), jobs, self.listener)
 
     @refusing
     def add(self, *files: PathLike) -> ReviewResult:

@@ -13,6 +13,7 @@ from skillratchet.api.arguments import (
     refusing,
     words,
 )
+from skillratchet.contracts.calls import Listener
 from skillratchet.contracts.criteria import QuestionsResult, VerifyResult
 from skillratchet.contracts.errors import Refusal
 from skillratchet.release.panel import Panelist
@@ -63,6 +64,7 @@ def verify(
     recheck: bool = False,
     jobs: int = 4,
     timeout: float = 300,
+    listener: Listener | None = None,
 ) -> VerifyResult:
     """Check a task's criteria, and tick those that pass. A failure is a normal result."""
     check_pace(jobs, timeout)
@@ -91,6 +93,7 @@ def verify(
             recheck=recheck,
             jobs=jobs,
             timeout_s=timeout,
+            listener=listener,
         )
     )
 

@@ -31,6 +31,7 @@ _log = click.option("--log", metavar="FILE", help="Where questions go, with no w
 @click.option("--skill-root", metavar="DIR", help="The skill in the tree, if it holds several.")
 @_log
 @options.asking
+@options.with_progress
 def verify(**flags: Any) -> Checked:
     """Check a task's acceptance criteria, and tick those that pass.
 

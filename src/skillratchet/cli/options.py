@@ -122,20 +122,37 @@ _calling_flags = _all(
 class _Progress(Listener):
     """Starts the display when there is first something to show."""
 
-    def __init__(self, stack: ExitStack) -> None:
-        self._stack = stack
+    def __init__(self, stack: ExitStack, max_minutes: float | None = None) -> None:
+        self._stack, self._max_minutes = stack, max_minutes
 
     @functools.cached_property
     def _display(self) -> Listener:
-        from skillratchet.views.nights import progress_display
+        from skillratchet.views.progress import progress_display
 
-        return self._stack.enter_context(progress_display())
+        return self._stack.enter_context(progress_display(self._max_minutes))
 
     def progress(self, label: str, done: int, total: int, calls: int, cost: float) -> None:
         self._display.progress(label, done, total, calls, cost)
 
     def log(self, message: str) -> None:
         self._display.log(message)
+
+    def note_step(self, label: str, total: int) -> None:
+        self._display.note_step(label, total)
+
+    def note_spending(self, calls: int, cost: float) -> None:
+        self._display.note_spending(calls, cost)
+
+
+def with_progress(command: Command) -> Command:
+    """Passes the progress display on as `listener`, for a command that has no caps."""
+
+    @functools.wraps(command)
+    def displayed(**flags: Any) -> Any:
+        with ExitStack() as stack:
+            return command(listener=_Progress(stack), **flags)
+
+    return displayed
 
 
 def calling(command: Command) -> Command:
@@ -146,9 +163,8 @@ def calling(command: Command) -> Command:
         names = ("jobs", "max_calls", "max_cost", "max_minutes", "scheduler")
         chosen = {name: flags.pop(name) for name in names}
         with ExitStack() as stack:
-            given = Options(
-                objective_file=optional_path(objective), listener=_Progress(stack), **chosen
-            )
+            listener = _Progress(stack, chosen["max_minutes"])
+            given = Options(objective_file=optional_path(objective), listener=listener, **chosen)
             return command(calling=given, **flags)
 
     return _calling_flags(gathered)
@@ -162,7 +178,8 @@ def capped(command: Command) -> Command:
         names = ("jobs", "max_calls", "max_cost", "max_minutes")
         chosen = {name: flags.pop(name) for name in names}
         with ExitStack() as stack:
-            return command(options=Options(listener=_Progress(stack), **chosen), **flags)
+            listener = _Progress(stack, chosen["max_minutes"])
+            return command(options=Options(listener=listener, **chosen), **flags)
 
     jobs = click.option("--jobs", type=int, metavar="N", help="Calls at a time. Default: 4.")
     return _all(jobs, _caps)(gathered)

@@ -7,6 +7,7 @@ import click
 from skillratchet.api.experiment import Experiment
 from skillratchet.cli import options
 from skillratchet.cli.options import Checked, example
+from skillratchet.contracts.calls import Listener, Options
 from skillratchet.contracts.outputs import Output
 
 
@@ -48,9 +49,10 @@ def packet(workspace: str, output: str) -> Output:
 @click.option("--agent", required=True, metavar="FILE", help="The reviewing agent.")
 @click.option("--lenses", default="", metavar="LENSES", help="Default: those with no review.")
 @options.asking
-def ask(workspace: str, **flags: Any) -> Output:
+@options.with_progress
+def ask(workspace: str, listener: Listener, **flags: Any) -> Output:
     """Get a model's review for each lens, independently."""
-    return Experiment(workspace).review.ask(**flags)
+    return Experiment(workspace, options=Options(listener=listener)).review.ask(**flags)
 
 
 @review.command(epilog=example("optimize-skill review add security.yaml --workspace ws"))

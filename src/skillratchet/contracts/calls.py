@@ -122,10 +122,16 @@ class Listener:
     """Told how work is going. This one ignores it."""
 
     def progress(self, label: str, done: int, total: int, calls: int, cost: float) -> None:
-        pass
+        """The step `label` has `done` of at most `total` results. The spending is the command's."""
 
     def log(self, message: str) -> None:
         pass
+
+    def note_step(self, label: str, total: int) -> None:
+        """A step begins, before its first call. `total` is 0 if it has no known size."""
+
+    def note_spending(self, calls: int, cost: float) -> None:
+        """Calls are out or are waited for, and this much is spent."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from itertools import chain, product
+from itertools import chain, count, product
 from pathlib import Path
 from typing import TypeVar
 
@@ -56,6 +56,18 @@ class Runner:
         scheduler = Scheduler[T](self.executor, self.cache, self.budget, self.policy, self.listener)
         return scheduler.run(routines, enough)
 
+    def run_step(self, label: str, routines: Sequence[Routine[T]]) -> list[T]:
+        """As `run`, while the listener is told how many have ended."""
+        total, budget, ended = len(routines), self.budget, count(1)
+
+        def reported(routine: Routine[T]) -> Routine[T]:
+            result = yield from routine
+            self.listener.progress(label, next(ended), total, budget.calls, budget.cost)
+            return result
+
+        self.listener.note_step(label, total)
+        return self.run(map(reported, routines))
+
     def ask(self, call: Call) -> AgentOutput:
         """What one call really said. It is made again if the cache could not keep that whole."""
         result = self.cache.get(call.key)
@@ -95,6 +107,7 @@ class Runner:
                 gaps.append(pairs[-1])
             return len(gaps) > tolerated or bool(hung_pairs(pairs)) or enough(pairs)
 
+        self.listener.note_step(purpose, total)
         rows = (specs(*each) for each in product(cases, numbers))
         if suite.evaluation.suite:
             pairs = self._batches(suite.evaluation.suite).run(list(rows), is_over)

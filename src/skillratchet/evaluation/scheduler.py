@@ -127,6 +127,7 @@ class Scheduler(Generic[T]):
         held = self._launch()
         if not self._flying and not held:
             return False
+        self._listener.note_spending(self._budget.calls, self._budget.cost)
         if held and not self._flying and (cap := self._budget.blocking(held.calls)):
             raise OutOfBudgetError(cap)
         if cap := self._budget.out_of_time():

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from skillratchet.contracts.calls import Options
+from skillratchet.contracts.calls import Listener, Options
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.evaluation import Settings
 from skillratchet.evaluation.agents import AGENTS
@@ -26,9 +26,9 @@ class NoAnswerError(Exception):
     """The agent failed, or kept replying in the wrong form."""
 
 
-def open_panel(jobs: int) -> AbstractContextManager[Runner]:
+def open_panel(jobs: int, listener: Listener | None = None) -> AbstractContextManager[Runner]:
     """A runner for panelists' routines. It keeps no call, since the files may change."""
-    return open_runner(Options(jobs=jobs), _POLICY)
+    return open_runner(Options(jobs=jobs, listener=listener), _POLICY)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,25 +1,14 @@
-"""Terminal views of the commands that make calls, and their progress."""
-
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+"""Terminal views of the commands that make calls."""
 
 from skillratchet.contracts import nights
-from skillratchet.contracts.calls import Listener
 from skillratchet.contracts.errors import clip, count, join_truncated
 from skillratchet.rules.metrics import format_number
 from skillratchet.views import analyses
-from skillratchet.views.pieces import DOUBT, GOOD, Lines, facts, plain, table, visible
+from skillratchet.views.pace import spend
+from skillratchet.views.pieces import DOUBT, GOOD, Lines, facts, plain, table
 
 _EXAMPLES = 10
 _STAGES = {"screen": " at the screen", "futility": " early"}
-
-
-def _spend(calls: int, cost: float) -> str:
-    return count(calls, "call") + (f", costing {format_number(cost)}" if cost else "")
 
 
 def evaluate(result: nights.EvaluateResult) -> Lines:
@@ -30,7 +19,7 @@ def evaluate(result: nights.EvaluateResult) -> Lines:
     yield facts(
         (
             "Ran",
-            f"{count(result.cases, f'{result.split} case')}; {_spend(result.calls, result.cost)}",
+            f"{count(result.cases, f'{result.split} case')}; {spend(result.calls, result.cost)}",
         ),
         (
             "Metrics",
@@ -89,7 +78,7 @@ def run(result: nights.RunResult) -> Lines:
         yield plain("Nothing was proven in this run.", DOUBT)
     yield facts(
         ("Stopped", result.stop_message),
-        ("Spent", _spend(result.calls, result.cost)),
+        ("Spent", spend(result.calls, result.cost)),
         (
             "Refused",
             count(result.refused_proposals, "proposal") if result.refused_proposals else None,
@@ -111,46 +100,3 @@ def run(result: nights.RunResult) -> Lines:
             for c in result.candidates
         ]
         yield table(["id", "result", "change", "p", "hypothesis"], rows, (2, 3))
-
-
-class _Display(Listener):
-    def __init__(self, console: Console) -> None:
-        label, spend = (
-            TextColumn(f"{{task.{name}}}", markup=False)
-            for name in ("description", "fields[spend]")
-        )
-        self.bar = Progress(
-            label,
-            BarColumn(),
-            MofNCompleteColumn(),
-            spend,
-            console=console,
-            transient=True,
-            disable=not console.is_terminal,
-        )
-        self._task = self.bar.add_task("", spend="", visible=False)
-
-    def progress(self, label: str, done: int, total: int, calls: int, cost: float) -> None:
-        spend = _spend(calls, cost)
-        self.bar.update(
-            self._task,
-            description=visible(label),
-            completed=done,
-            total=total,
-            spend=spend,
-            visible=True,
-        )
-
-    def log(self, message: str) -> None:
-        self.bar.console.print(plain(message), soft_wrap=True)
-
-
-@contextmanager
-def progress_display() -> Iterator[Listener]:
-    """Log lines on standard error, under a bar if that is a terminal."""
-    display = _Display(Console(file=sys.stderr, markup=False, emoji=False, highlight=False))
-    if display.bar.disable:
-        yield display
-    else:
-        with display.bar:
-            yield display

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from skillratchet.contracts.calls import Listener
 from skillratchet.contracts.canonical import canonical, sha256
 from skillratchet.contracts.errors import Refusal, join_truncated
 from skillratchet.contracts.events import Version
@@ -174,7 +175,11 @@ def add(workspace: Workspace, paths: Sequence[Path]) -> ReviewResult:
 
 
 def ask(
-    workspace: Workspace, panelist: Panelist, chosen: Sequence[Lens], jobs: int
+    workspace: Workspace,
+    panelist: Panelist,
+    chosen: Sequence[Lens],
+    jobs: int,
+    listener: Listener | None = None,
 ) -> ReviewResult:
     """Each lens gets its own call, which holds the packet and nothing of any other review."""
     reviews, content = _opened(workspace)
@@ -206,8 +211,9 @@ def ask(
         reviews = log.append(workspace, Reviews(), Adding(submission=submission), version)
         return next(_uncounted(reviews), None)
 
-    with open_panel(jobs) as runner:
-        outcomes = runner.run(map(review, dict.fromkeys(chosen or reviews.due())))
+    with open_panel(jobs, listener) as runner:
+        due = dict.fromkeys(chosen or reviews.due())
+        outcomes = runner.run_step("reviewing", [review(lens) for lens in due])
     notices = [notice for notice in outcomes if notice]
     if outcomes and all(notice and notice.code == "no_review" for notice in outcomes):
         raise Refusal("agent_unavailable", notices[0].message)

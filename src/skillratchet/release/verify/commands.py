@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from skillratchet.contracts import limits
+from skillratchet.contracts.calls import Listener
 from skillratchet.contracts.canonical import sha256, well_formed
 from skillratchet.contracts.criteria import CriterionResult, Verifying, VerifyResult
 from skillratchet.contracts.errors import Refusal, count, join_truncated
@@ -46,6 +47,7 @@ class VerifyRequest:
     recheck: bool
     jobs: int
     timeout_s: float
+    listener: Listener | None = None
 
 
 def _version_in(copies: Copies, workspace: Workspace, skill_root: Path | None) -> Version:
@@ -158,7 +160,7 @@ def verify(request: VerifyRequest) -> VerifyResult:
     }
     changes = git.changes(root, request.base, lambda p: p != inside and is_named(p, task.text))
     left_out = {request.log.place.resolve(), *(root / part for part in request.left_out)}
-    with copies_of(root, left_out) as copies, open_panel(request.jobs) as runner:
+    with copies_of(root, left_out) as copies, open_panel(request.jobs, request.listener) as runner:
         version = _version_in(copies, workspace, request.skill_root) if workspace else None
         proven = (
             log.fold(workspace, Tasks()).confirmed(name, version) if workspace and version else None

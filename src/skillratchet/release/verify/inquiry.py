@@ -54,7 +54,8 @@ class Inquirer:
         enumerations, opinions = self._enumerations(criteria), dict[str, Opinion]()
         if self.verifier and (unlisted := [c for c in criteria if c.command is None]):
             groups = [unlisted] if together else [[criterion] for criterion in unlisted]
-            for found in self.runner.run(self._verify(self.verifier, group) for group in groups):
+            asked = [self._verify(self.verifier, group) for group in groups]
+            for found in self.runner.run_step("verifying", asked):
                 opinions |= found
         inquiries = {
             criterion.key: Inquiry(
@@ -68,7 +69,9 @@ class Inquirer:
         }
         if self.refuter:
             doubted = [c for c in criteria if needs_refuter(inquiries[c.key])]
-            refutations = self.runner.run(self._refute(self.refuter, c) for c in doubted)
+            refutations = self.runner.run_step(
+                "refuting", [self._refute(self.refuter, c) for c in doubted]
+            )
             for c, refutation in zip(doubted, refutations, strict=True):
                 inquiries[c.key] = inquiries[c.key].model_copy(update={"refuter": refutation})
         return inquiries
@@ -76,6 +79,7 @@ class Inquirer:
     def _enumerations(self, criteria: list[Criterion]) -> dict[str, Enumeration]:
         """An interrupt ends the commands that are running, and starts no more."""
         commands = {c.key: c.command for c in criteria if c.command is not None}
+        self.runner.listener.note_step("running the criteria's commands", 0)
         with ThreadPoolExecutor(self.runner.executor.jobs) as pool, closing(Processes()) as running:
             found = pool.map(partial(self._enumerate, running), commands.values())
             return dict(zip(commands, found, strict=True))

@@ -48,6 +48,7 @@ class OneAtATime(Strategy):
             return None
         if waiting:
             return self._decide(waiting.staged.candidate_id)
+        self.evaluator.runner.listener.note_step("proposing", 0)
         match offer := self.proposer.propose(self.evaluator):
             case Edit():
                 return self._stage(offer)

@@ -1,0 +1,102 @@
+"""How far a step of work has come, and how long the rest will take. Time is given, never read."""
+
+import math
+from dataclasses import dataclass, replace
+
+from skillratchet.contracts.errors import count
+from skillratchet.rules.metrics import format_number
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pace:
+    """A result that no new call paid for came from a cache, and says nothing of the speed."""
+
+    label: str = "working"
+    done: int = 0
+    total: int = 0
+    """0 if the step has no known size."""
+    calls: int = 0
+    cost: float = 0
+    """This and `calls` are the whole command's."""
+    started: float
+    deadline: float = math.inf
+    _timed_from: float
+    _last_result: float
+    _paid_results: int = 0
+    _matched_calls: int = 0
+    """How many of `calls` are set against a result, or against an earlier step."""
+    _reported_calls: int = 0
+    """As at the last report of progress."""
+
+    @staticmethod
+    def starting(now: float, max_minutes: float | None = None) -> "Pace":
+        deadline = math.inf if max_minutes is None else now + 60 * max_minutes
+        return Pace(started=now, deadline=deadline, _timed_from=now, _last_result=now)
+
+    def in_step(self, now: float, label: str, total: int) -> "Pace":
+        return self._step(now, label, total, self.calls)
+
+    def with_spending(self, calls: int, cost: float) -> "Pace":
+        """A count that falls is another runner's."""
+        if calls < self.calls:
+            return replace(self, calls=calls, cost=cost, _matched_calls=0, _reported_calls=0)
+        return replace(self, calls=calls, cost=cost)
+
+    def with_results(self, now: float, label: str, done: int, total: int) -> "Pace":
+        """A step that was not announced began when the one before it gave its last result."""
+        pace = self
+        if label != self.label or done < self.done:
+            pace = self._step(self._last_result, label, total, self._reported_calls)
+        new = done - pace.done
+        pace = replace(pace, done=done, total=total, _reported_calls=pace.calls)
+        if new and pace.calls > pace._matched_calls:
+            paid, matched = pace._paid_results + new, pace._matched_calls + 1
+            return replace(pace, _paid_results=paid, _matched_calls=matched, _last_result=now)
+        if new and not pace._paid_results:
+            return replace(pace, _timed_from=now, _last_result=now)
+        return pace
+
+    def _step(self, now: float, label: str, total: int, calls: int) -> "Pace":
+        return replace(
+            self,
+            label=label,
+            done=0,
+            total=total,
+            _timed_from=now,
+            _last_result=now,
+            _paid_results=0,
+            _matched_calls=calls,
+            _reported_calls=calls,
+        )
+
+    def seconds_left(self, now: float) -> float | None:
+        """In this step. It counts down between results, and grows while one is overdue."""
+        if not self._paid_results or self.done >= self.total:
+            return None
+        each = max(
+            (self._last_result - self._timed_from) / self._paid_results,
+            (now - self._timed_from) / (self._paid_results + 1),
+        )
+        return each * (self.total - self.done) - min(each, now - self._last_result)
+
+    def sentence(self, now: float) -> str:
+        """Such as `24 calls, costing 0.31, about 4 min left`."""
+        left, allowed = self.seconds_left(now) or math.inf, max(0, self.deadline - now)
+        if left < allowed:
+            time = f"about {_span(left)} left"
+        elif allowed < math.inf:
+            time = f"at most {_span(allowed)} left"
+        else:
+            time = f"{_span(now - self.started)} so far"
+        return f"{spend(self.calls, self.cost)}, {time}"
+
+
+def spend(calls: int, cost: float) -> str:
+    return count(calls, "call") + (f", costing {format_number(cost)}" if cost else "")
+
+
+def _span(seconds: float) -> str:
+    if seconds < 100:
+        return f"{math.ceil(seconds)} s"
+    minutes = round(seconds / 60)
+    return f"{minutes} min" if minutes < 100 else f"{minutes // 60:,} h {minutes % 60} min"
