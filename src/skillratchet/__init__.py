@@ -8,6 +8,7 @@ from skillratchet.contracts.version import TOOL_VERSION
 
 if TYPE_CHECKING:
     from skillratchet.api.experiment import Experiment
+    from skillratchet.api.growing import grow_cases
     from skillratchet.api.overview import export, overview, table
     from skillratchet.api.planning import plan
     from skillratchet.api.release import lenses
@@ -27,6 +28,7 @@ __all__ = [
     "compare",
     "export",
     "fingerprint",
+    "grow_cases",
     "lenses",
     "overview",
     "plan",
@@ -45,6 +47,7 @@ _HOMES = {
     "compare": "api.tools",
     "export": "api.overview",
     "fingerprint": "api.tools",
+    "grow_cases": "api.growing",
     "overview": "api.overview",
     "table": "api.overview",
     "plan": "api.planning",

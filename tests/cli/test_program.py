@@ -50,6 +50,7 @@ def test_every_output_matches_its_schema(lab):
     seen = {"schema", "run", "evaluate", "diagnose", "disputes"}  # see tests/search
     seen |= {"field", "verify", "questions", "review"}  # see tests/release
     seen |= {"show"}  # see tests/audit
+    seen |= {"cases"}  # see tests/growing
     for command in a_whole_experiment(lab):
         name = "finalize-dry-run" if "--dry-run" in command else command[0]
         result = cli(*command)
@@ -71,7 +72,8 @@ def test_every_view_keeps_users_text_as_text(lab):
     assert shown == {"split", "compare", "plan", "decide", "status", "ledger"}
 
 
-SUBCOMMANDS = [f"{g} {name}" for g in ("field", "review") for name in program.commands[g].commands]
+GROUPS = ("field", "review", "cases")
+SUBCOMMANDS = [f"{group} {name}" for group in GROUPS for name in program.commands[group].commands]
 
 
 @pytest.mark.parametrize("name", [*program.commands, *SUBCOMMANDS])

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import click
 
 from skillratchet.cli import (
+    cases,
     controller,
     criteria,
     field,
@@ -41,7 +42,7 @@ def program() -> None:
     """Promote edits to an Agent Skill only when paired evidence supports them."""
 
 
-for _module in (controller, nightly, showing, inspection, field, criteria, review, tools):
+for _module in (controller, nightly, showing, inspection, field, criteria, review, cases, tools):
     for _command in _module.COMMANDS:
         program.add_command(options.output_format(_command))
         for _subcommand in getattr(_command, "commands", {}).values():
@@ -67,9 +68,9 @@ def run(arguments: Sequence[str]) -> int:
         message = f"{error.format_message()} See `{command} --help`."
         print_error("usage_error", message, {}, as_json=as_json)
         return 2
-    except click.Abort:
+    except click.Abort as abort:
         message = "Interrupted. Finished work is kept: run the same command to carry on."
-        print_error("interrupted", message, {}, as_json=as_json)
+        print_error("interrupted", str(abort.__cause__ or "") or message, {}, as_json=as_json)
         return 130
     except BrokenPipeError:
         raise

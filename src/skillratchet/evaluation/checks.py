@@ -65,7 +65,7 @@ def checks_of(case: Case, main: Grader | None, grader_for: GraderFor) -> list[Ch
             "with `evaluation.suite`"
         )
     is_judged = main is not None and isinstance(main.settings, JudgeGrader)
-    case = _with_its_rubric(case, is_judged=is_judged)
+    case = with_its_rubric(case, is_judged=is_judged)
     is_read = main is not None and main.reads_rubric
     own = [
         _own_check(number, written, replace(case, rubric=()) if is_read else case, main, grader_for)
@@ -89,11 +89,11 @@ def checks_of(case: Case, main: Grader | None, grader_for: GraderFor) -> list[Ch
 def wants_a_judge(case: Case) -> bool:
     """Whether it has criteria in words, and names no judge of its own for them."""
     kinds = [check.get("kind") for check in case.checks]
-    has_rubric = bool(_with_its_rubric(case, is_judged=True).rubric)
+    has_rubric = bool(with_its_rubric(case, is_judged=True).rubric)
     return _RUBRIC in kinds or (has_rubric and "judge" not in kinds)
 
 
-def _with_its_rubric(case: Case, *, is_judged: bool) -> Case:
+def with_its_rubric(case: Case, *, is_judged: bool) -> Case:
     """As the case's own tool would read it. `is_judged` says that the grader is a judge."""
     if case.format == "promptfoo" and any(check.get("kind") == _RUBRIC for check in case.checks):
         return replace(case, rubric=())

@@ -195,5 +195,8 @@ def _check_that_it_can_be_run(case: Case, checks: list[Check], agent: Agent) -> 
     asked += ["should_trigger"] * (case.should_trigger is not None)
     if asked and not agent.has_tools:
         raise ValueError(
-            f"`{asked[0]}` needs an agent with tools, which the {agent.settings.kind} agent is not"
+            f"`{asked[0]}` needs an agent with tools, which the {agent.settings.kind} agent is "
+            "not. Use another agent, such as claude or codex, or take such cases out"
+            + " (`cases grow --near-misses 0` writes no near miss)"
+            * (case.should_trigger is False)
         )

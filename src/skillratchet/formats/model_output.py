@@ -3,6 +3,7 @@
 import json
 import re
 from collections import deque
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -38,15 +39,22 @@ def json_in(text: str) -> Any:
 
 def object_in(text: str) -> dict[str, Any]:
     """The last JSON object in a model's reply, whatever prose is around it. Empty if none."""
-    found, position, ends = dict[str, Any](), 0, dict[int, int | None]()
+    return next(iter(deque(objects_in(text), maxlen=1)), {})
+
+
+def objects_in(text: str) -> Iterator[dict[str, Any]]:
+    """Each whole JSON object that no other whole one holds."""
+    position, ends = 0, dict[int, int | None]()
     while opening := _OPENING.search(text, position):
         start, position = opening.span()
         if start not in ends:
             _pair_braces(text, start, ends)
         if end := ends.pop(start):
-            with suppress(ValueError, RecursionError):
+            try:
                 found, position = json.loads(text[start:end]), end
-    return found
+            except (ValueError, RecursionError):
+                continue
+            yield found
 
 
 def _pair_braces(text: str, start: int, ends: dict[int, int | None]) -> None:

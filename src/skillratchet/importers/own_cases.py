@@ -16,11 +16,7 @@ _PLACES = (
 
 def find_own_cases(skill: Path) -> Path | None:
     for folder, stem in _PLACES:
-        found = [
-            path
-            for path in sorted((skill / folder).glob("*"))
-            if path.stem.lower() == stem and path.suffix.lower() in _SUFFIXES and path.is_file()
-        ]
+        found = _files_at(skill / folder, stem)
         if len(found) > 1:
             raise Refusal(
                 "invalid_cases",
@@ -30,6 +26,25 @@ def find_own_cases(skill: Path) -> Path | None:
         if found:
             return found[0]
     return None
+
+
+def displaced_by(path: Path, skill: Path) -> Path | None:
+    """The skill's own cases that a new file at `path` would be used in place of, or clash with."""
+    places = [((skill / folder).resolve(), stem) for folder, stem in _PLACES]
+    place = path.parent.resolve(), path.stem.lower()
+    if place not in places or path.suffix.lower() not in _SUFFIXES:
+        return None
+    found = [_files_at(folder, stem) for folder, stem in places]
+    first = next((position for position, files in enumerate(found) if files), -1)
+    return found[first][0] if first >= places.index(place) else None
+
+
+def _files_at(folder: Path, stem: str) -> list[Path]:
+    return [
+        path
+        for path in sorted(folder.glob("*"))
+        if path.stem.lower() == stem and path.suffix.lower() in _SUFFIXES and path.is_file()
+    ]
 
 
 def own_cases(skill: Path) -> Path:

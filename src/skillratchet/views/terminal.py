@@ -8,10 +8,12 @@ from rich.console import Console
 from rich.text import Text
 
 from skillratchet.contracts import analyses, audits, criteria, field_steps, nights, outputs, review
+from skillratchet.contracts.growing import GrowResult
 from skillratchet.contracts.shown import ShowResult
 from skillratchet.views import analyses as analysis_views
 from skillratchet.views import audits as audit_views
 from skillratchet.views import controller, release
+from skillratchet.views import growing as growing_views
 from skillratchet.views import nights as night_views
 from skillratchet.views import shown as shown_views
 from skillratchet.views.pieces import BAD, DOUBT, Lines, plain
@@ -36,6 +38,7 @@ _VIEWS: dict[type[outputs.Output], Callable[[Any], Lines]] = {
     analyses.CompareResult: analysis_views.compare,
     analyses.PlanResult: analysis_views.plan,
     analyses.SplitResult: analysis_views.split,
+    GrowResult: growing_views.grow,
     nights.EvaluateResult: night_views.evaluate,
     nights.DiagnoseResult: night_views.diagnose,
     nights.DisputesResult: night_views.disputes,

@@ -1,0 +1,74 @@
+"""Fitting a draft to the way that the seeds are graded, so that it changes that for none of them.
+
+With no objective, one grader is chosen from all the cases. So a new case whose answer is of
+another sort than the seeds' gets a check of its own.
+"""
+
+from dataclasses import dataclass, replace
+
+from skillratchet.contracts.cases import Case
+from skillratchet.contracts.errors import Refusal
+from skillratchet.contracts.evaluation import Grader, JudgeGrader
+from skillratchet.evaluation.checks import Check, checks_of, wants_a_judge
+from skillratchet.evaluation.default_grader import GraderName, default_grader
+from skillratchet.evaluation.graders import GRADERS
+from skillratchet.evaluation.named_agents import NamedAgent
+from skillratchet.growing.dropping import Dropped
+from skillratchet.growing.seeds import (
+    Seeds,
+    asks_for_a_skill,
+    has_only_an_answer,
+    is_graded,
+    rubric_of,
+)
+
+
+@dataclass(frozen=True)
+class Grading:
+    seeds: Seeds
+    judge: NamedAgent
+    """It only stands for whichever judge will be used. Nothing here calls it."""
+    chosen: GraderName | None
+
+    def fitted(self, case: Case) -> Case:
+        """In our own format."""
+        if case.should_trigger is False or (self.seeds.are_triggers and case.should_trigger):
+            blank = replace(case, expected="", written=(case.written[0], None))
+            return replace(blank, rubric=(), checks=(), format=None, prompt=None)
+        case = replace(case, rubric=self._rubric(case), format=None, prompt=None)
+        if is_graded(case) and not self.seeds.demand_the_skill:
+            case = replace(case, should_trigger=None)  # few agents can say which skills they used
+        return self._with_its_own_check(case) if has_only_an_answer(case) else case
+
+    def checks(self, case: Case) -> list[Check]:
+        """Drops a case that `init` would refuse."""
+        if not is_graded(case):
+            if asks_for_a_skill(case) or self.seeds.leave_grading_open:
+                return []
+            raise Dropped("malformed", "it has no `expected`, `rubric` or `checks` to grade it by")
+        try:
+            main = self._main([*self.seeds.bare, case])
+            return checks_of(case, GRADERS.create(main) if main else None, GRADERS.create)
+        except (Refusal, ValueError) as problem:
+            raise Dropped("malformed", str(problem).rstrip(".")) from None
+
+    def _rubric(self, case: Case) -> tuple[str, ...]:
+        """Where the seeds need no judge, it asks for one only if nothing else could grade it."""
+        if self.seeds.are_judged:
+            return rubric_of(replace(case, format="skill-creator"))
+        is_described = case.format == "skill-creator" and bool(case.rubric)
+        has_an_answer = bool(case.expected.strip()) and not is_described
+        return () if case.checks or has_an_answer else rubric_of(case)
+
+    def _with_its_own_check(self, case: Case) -> Case:
+        usual, own = self._main(self.seeds.bare), self._main([case])
+        fits = usual is not None and usual == self._main([*self.seeds.bare, case])
+        if own is None or fits:
+            return case
+        check = {"kind": own.kind, "expected": case.wanted}
+        return replace(case, expected="", written=(case.written[0], None), checks=(check,))
+
+    def _main(self, cases: list[Case]) -> Grader | None:
+        if not self.chosen and (self.seeds.are_judged or any(map(wants_a_judge, cases[-1:]))):
+            return JudgeGrader(kind="judge", judge=self.judge.settings)
+        return default_grader(cases, self.judge, None, self.judge.folder, self.chosen)

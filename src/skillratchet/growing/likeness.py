@@ -1,0 +1,150 @@
+"""Whether two cases are one case, variants of one task, or two tasks, judged by their words.
+
+It errs towards one family, since too few families only understate what a suite can prove. A
+paraphrase that shares few words with its source is not seen.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from rapidfuzz import fuzz
+from rapidfuzz.distance import Indel, Postfix, Prefix
+
+from skillratchet.contracts.canonical import canonical
+from skillratchet.contracts.cases import Case
+from skillratchet.growing.input_files import LISTING
+from skillratchet.growing.seeds import rubric_of
+from skillratchet.importers.attached import place_of
+from skillratchet.importers.interface import text_of
+from skillratchet.skill.words import words
+
+SAME_CHARACTERS, SAME_TEMPLATE, SAME_TERMS = 0.9, 0.7, 0.65
+_TYPO = 75
+_SLOT = "0"
+_FILE_NAME = re.compile(r"(?<![\w./-])[\w./-]+\.[A-Za-z]\w{1,4}\b", re.ASCII)
+_NAME = re.compile(r"(?<=[\w,] )[A-Z][a-z]+")
+_FIGURE = re.compile(r"\d+(?:[.,]\d+)*|[+*/=<>%^]|-(?=\s*\d)")
+_BREAK = re.compile(r"[.:?!]\s|\n")
+_FILLERS = frozenset(
+    re.split(
+        r"\s",
+        "a an the i me my we us our you your it its this that these those is are was were be am do "
+        "does did have has had can could would will shall should may might please kindly hi hello "
+        "hey thanks thank just so of to for in on at as by with about and s m d ll ve re what how "
+        "there any some like want need tell know let help possible quick question",
+    )
+)
+
+
+@dataclass(frozen=True)
+class Boilerplate:
+    """The sentences that every seed opens and closes with, as a prompt's template gives them."""
+
+    opening: str = ""
+    closing: str = ""
+
+    @staticmethod
+    def of(seeds: Sequence[Case]) -> "Boilerplate":
+        texts = list({_asked(case) for case in seeds})
+        if len(texts) < 2:
+            return Boilerplate()
+        one = texts[0]
+        opening = one[: min(Prefix.similarity(one, text) for text in texts)]
+        closing = one[len(one) - min(Postfix.similarity(one, text) for text in texts) :]
+        last, first = [*_BREAK.finditer(opening)][-1:], _BREAK.search(closing)
+        return Boilerplate(
+            opening[: last[0].end()] if last else "", closing[first.end() :] if first else ""
+        )
+
+    def removed(self, text: str) -> str:
+        return text.removeprefix(self.opening).removesuffix(self.closing).strip() or text
+
+
+@dataclass(frozen=True)
+class Wording:
+    """What is compared of a case."""
+
+    text: str
+    """Its words, in lower case."""
+    figures: tuple[str, ...]
+    """Its numbers and arithmetic signs."""
+    content: tuple[str, ...]
+    """Its words without fillers."""
+    template: tuple[str, ...]
+    """Its words, with a slot for each number, name and file."""
+    terms: frozenset[str]
+    """The stems of the template's words without fillers."""
+    files: frozenset[bytes]
+    grading: bytes
+
+    @staticmethod
+    def of(case: Case, contents: Iterable[bytes], boilerplate: Boilerplate) -> "Wording":
+        """`contents` stand for its files, whose names may differ where the task does not."""
+        asked = boilerplate.removed(_asked(case))
+        said, template = words(asked), _template(asked)
+        checks = [{**check, "path": None, "label": None} for check in case.checks]
+        return Wording(
+            text=" ".join(said) or asked,
+            figures=tuple(_FIGURE.findall(asked)),
+            content=tuple(word for word in said if word not in _FILLERS),
+            template=template,
+            terms=frozenset(_stem(w) for w in template if w != _SLOT and w not in _FILLERS),
+            files=frozenset(contents),
+            grading=canonical(
+                [words(case.expected), rubric_of(case), repr(checks), case.should_trigger]
+            ),
+        )
+
+    def is_duplicate_of(self, other: "Wording") -> bool:
+        return self.text == other.text and self._has_the_data_of(other)
+
+    def is_near_duplicate_of(self, other: "Wording") -> bool:
+        """It differs by fillers, typing errors or a few more words, and so asks nothing new."""
+        if not self._has_the_data_of(other):
+            return False
+        if self.grading != other.grading:
+            return bool(self.content) and self.content == other.content
+        own, theirs = set(self.content), set(other.content)
+        added, lost = sorted(own - theirs), sorted(theirs - own)
+        if not added and not lost:
+            return bool(own)
+        is_swapped = added and lost and fuzz.ratio(" ".join(added), " ".join(lost)) < _TYPO
+        return not is_swapped and self._alike(other) > 0
+
+    def kinship(self, other: "Wording") -> float:
+        """How alike they are, up to 1. It is 0 unless they are variants of one task."""
+        template = Indel.normalized_similarity(
+            self.template, other.template, score_cutoff=SAME_TEMPLATE - 1e-6
+        )
+        shared = len(self.terms & other.terms)
+        terms = 2 * shared / (len(self.terms) + len(other.terms)) if shared else 0
+        return max(self._alike(other), template, terms if terms >= SAME_TERMS else 0)
+
+    def _alike(self, other: "Wording") -> float:
+        return fuzz.ratio(self.text, other.text, score_cutoff=100 * SAME_CHARACTERS) / 100
+
+    def _has_the_data_of(self, other: "Wording") -> bool:
+        return (self.figures, self.files) == (other.figures, other.files)
+
+
+def _asked(case: Case) -> str:
+    """Without the folders of its files, or the line that lists them."""
+    text = text_of(case.given).partition(LISTING)[0]
+    for place in map(place_of, case.files):
+        text = text.replace(place, PurePosixPath(place).name)
+    return text
+
+
+def _template(asked: str) -> tuple[str, ...]:
+    text = _FILE_NAME.sub(f" {_SLOT} ", asked)
+    if 2 * len(_NAME.findall(text)) < len(text.split()):  # in a title, capitals mark no name
+        text = _NAME.sub(_SLOT, text)
+    slotted = [_SLOT if word.isdigit() else word for word in words(text)] or [asked]
+    pairs = zip(slotted, ["", *slotted], strict=False)
+    return tuple(word for word, before in pairs if not word == before == _SLOT)
+
+
+def _stem(word: str) -> str:
+    return re.sub(r"(?<=\w{3})(?:ing|ed|es|e|s)$", "", word)

@@ -1,0 +1,151 @@
+"""Asking the writer for batches of cases until there are enough, or there is a reason to stop."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, cast
+
+from skillratchet.contracts.errors import Refusal, clip, count
+from skillratchet.contracts.growing import StopReason
+from skillratchet.evaluation.agents.interface import AgentOutput
+from skillratchet.evaluation.budget import OutOfBudgetError
+from skillratchet.evaluation.calls import Call, CallKey, fingerprint_of
+from skillratchet.evaluation.jobs import Job
+from skillratchet.evaluation.named_agents import NamedAgent
+from skillratchet.evaluation.redaction import scrubbed
+from skillratchet.evaluation.runner import Runner
+from skillratchet.evaluation.scheduler import Routine, make
+from skillratchet.growing.empty_answer import EmptyAnswer
+from skillratchet.growing.prompt import Batch, prompt_for
+from skillratchet.growing.replies import records_in
+from skillratchet.growing.suite import GrowingSuite
+
+BATCH, BATCH_WITH_FILES = 10, 5
+PATIENCE = 4
+"""The batches in a row that may add nothing."""
+_SPARE = 2
+"""Asked for beyond what is missing, since some will be dropped."""
+
+
+@dataclass(frozen=True)
+class Stop:
+    reason: StopReason
+    cause: str = ""
+    """Why it fell short, as the end of a sentence."""
+
+
+@dataclass(kw_only=True)
+class GrowthLoop:
+    suite: GrowingSuite
+    writer: NamedAgent
+    prose: Mapping[str, str]
+    runner: Runner
+    empty_answer: EmptyAnswer
+    offered: int = 0
+    """The drafts that the writer's replies held, sound or not."""
+    _batches: int = 0
+    _size: int = BATCH
+    _fault: str = ""
+    """What was wrong with the latest reply that held no draft."""
+    _unread: dict[int, list[Any]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if any(case.files for case in self.suite.seeds.cases):
+            self._size = BATCH_WITH_FILES
+
+    def run(self) -> Stop:
+        """At an interrupt too, `suite` holds every sound case that had arrived."""
+        try:
+            return self._until_done()
+        except OutOfBudgetError as spent:
+            flag = spent.cap.rule.replace("_", "-")
+            return Stop(cast("StopReason", spent.cap.rule), f"--{flag} was reached")
+        except Refusal as refusal:
+            cause = refusal.message.partition(" That is no evidence")[0].rstrip(".")
+            return Stop("writer_unavailable", cause[:1].lower() + cause[1:])
+        except KeyboardInterrupt:
+            self.empty_answer = replace(self.empty_answer, runner=None)
+            raise
+        finally:
+            self._read()
+
+    def _until_done(self) -> Stop:
+        suite, barren, most = self.suite, 0, self.suite.size
+        while suite.missing:
+            self._show_progress()
+            offered, round_ = self.offered, self._next_round()
+            outputs = self.runner.run(map(self._ask, round_))
+            self._read()
+            if all(output.error for output in outputs):
+                return Stop("writer_unavailable", self._fault)
+            # A case that joins two families lowers their number, so only a new high is progress.
+            barren, most = (0, suite.size) if suite.size > most else (barren + len(round_), most)
+            if barren >= PATIENCE:
+                unit = "case" if suite.target.unit == "cases" else "family"
+                cause = f"the writer's last {count(barren, 'reply', 'replies')} added no {unit}"
+                return Stop("writer_stalled", cause if self.offered > offered else self._fault)
+        return Stop("reached")
+
+    def _next_round(self) -> list[Batch]:
+        """The first batch goes alone, so that a writer that does not work costs one call."""
+        missing, near_misses = self.suite.missing, self.suite.near_misses_missing
+        width = self.runner.executor.jobs if self.suite.kept else 1
+        size = min(self._size, missing + _SPARE)
+        each = min(size, math.ceil(near_misses * min(1, size / missing)))
+        first = self._batches
+        self._batches += min(width, math.ceil(missing / size))
+        return [Batch(number, size, each) for number in range(first, self._batches)]
+
+    def _ask(self, batch: Batch) -> Routine[AgentOutput]:
+        settings = self.writer.settings
+        key = CallKey(
+            role="proposer",
+            purpose="grow",
+            agent_fingerprint=fingerprint_of(settings),
+            slot=(batch.number,),
+        )
+        job = Job(
+            agent=settings,
+            request={"input": prompt_for(batch, self.suite, self.prose)},
+            timeout_s=self.empty_answer.timeout_s,
+            base=self.writer.folder,
+        )
+
+        def keep(output: AgentOutput) -> None:
+            """It sees the whole reply, and also one that arrives as the run is ending."""
+            self._unread[batch.number] = records = records_in(output.text)
+            if output.truncated or output.timed_out:
+                self._size = min(self._size, max(1, batch.size // 2))
+            if not records:
+                self._fault = _fault_of(output)
+
+        output = (yield from make(Call(key, job, keep))).output
+        if output.error:
+            self._fault = f"the writer failed ({clip(' '.join(output.error.split()), 300)})"
+        return output
+
+    def _read(self) -> None:
+        """In the order of the batches, whichever came first."""
+        for number in sorted(self._unread):
+            while self._unread[number]:
+                self.offered += 1
+                self.suite.offer(self._unread[number].pop(0), self.empty_answer)
+            del self._unread[number]
+            self._show_progress()
+
+    def _show_progress(self) -> None:
+        suite, budget = self.suite, self.runner.budget
+        done = max(0, suite.wanted - suite.missing)
+        label = f"new {suite.target.unit}"
+        self.runner.listener.progress(label, done, suite.wanted, budget.calls, budget.cost)
+
+
+def _fault_of(output: AgentOutput) -> str:
+    if output.timed_out:
+        return "the writer ran out of time, which --timeout sets"
+    if output.refused:
+        return f"the provider refused the request ({clip(scrubbed(output.refused), 200)})"
+    if output.truncated:
+        return "a limit on tokens cut the writer's reply off before one whole case"
+    start = clip(" ".join(scrubbed(output.text[:1000]).split()), 80)
+    return f"the writer's reply held no case in JSON or YAML (it began {start!r})"

@@ -1,0 +1,61 @@
+"""How large the suite should be, and what it can prove at the size that it reached."""
+
+from skillratchet.analysis import sizing
+from skillratchet.contracts.errors import Refusal, count
+from skillratchet.contracts.objective import MIN_DELTA
+from skillratchet.growing.families import Families
+from skillratchet.growing.seeds import Seeds
+from skillratchet.growing.suite import Target
+
+MOST_CASES = 5_000
+NEAR_MISSES, NEAR_MISSES_AMONG_TRIGGERS = 0.1, 0.5
+
+
+def target_for(seeds: Seeds, to: int | None, gain: float, near_misses: float | None) -> Target:
+    """`to` cases, or else as many families as it takes to prove `gain`."""
+    if near_misses is None:
+        near_misses = NEAR_MISSES_AMONG_TRIGGERS if seeds.are_triggers else NEAR_MISSES
+    if to is not None:
+        if to <= len(seeds.cases):
+            raise Refusal(
+                "usage_error",
+                f"--to counts the seeds too, and {seeds.path} has {len(seeds.cases):,} already. "
+                "Give a larger number.",
+            )
+        return Target(to, "cases", near_misses)
+    needed, families = sizing.units_needed(gain), len(Families(seeds.cases))
+    if needed is None or needed > MOST_CASES:
+        raise Refusal(
+            "usage_error",
+            f"No suite of up to {MOST_CASES:,} cases proves a gain of {points(gain)}, as the gate "
+            f"wants more than {points(MIN_DELTA)}. Give a larger --gain, or --to.",
+        )
+    if needed <= families:
+        raise Refusal(
+            "usage_error",
+            f"{seeds.path} has {_families(families)}, and a gain of {points(gain)} takes only "
+            f"{needed:,}. To grow it all the same, give a smaller --gain, or --to.",
+        )
+    return Target(needed, "families", near_misses)
+
+
+def can_prove(families: int, gain: float) -> str:
+    provable, needed = sizing.provable_gain(families), sizing.units_needed(gain)
+    what = (
+        f"a true gain of {points(provable)} or more passes validation 4 times in 5"
+        if provable
+        else "no gain passes validation 4 times in 5"
+    )
+    more = ""
+    if needed and needed > families:
+        more = f" A gain of {points(gain)} takes {needed:,} families."
+    noise = f"if {sizing.FLIP_RATE:.0%} of verdicts flip on a rerun"
+    return f"With {_families(families)}, split as `start` splits them, {what}, {noise}.{more}"
+
+
+def points(share: float) -> str:
+    return f"{round(100 * share, 1):g} points"
+
+
+def _families(number: int) -> str:
+    return count(number, "independent family", "independent families")

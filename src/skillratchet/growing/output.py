@@ -1,0 +1,126 @@
+"""Where the grown file and its input files go. All is settled before any call is paid for."""
+
+import os
+import re
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+
+from skillratchet.contracts.cases import Case
+from skillratchet.contracts.errors import Refusal
+from skillratchet.evaluation.attachments import Attachment, read_attachments
+from skillratchet.growing import records
+from skillratchet.growing.seeds import Seeds
+from skillratchet.importers.attached import leads_outside, place_of, source_of
+from skillratchet.importers.own_cases import displaced_by
+from skillratchet.skill.paths import is_evaluation_data
+from skillratchet.skill.tree import ENTRY_POINT, File, Package
+from skillratchet.workspace import disk, outputs
+
+
+@dataclass(frozen=True)
+class Destination:
+    path: Path
+    folder: str
+    """The name of a new folder beside it, for the writer's files."""
+    copies: dict[str, Attachment]
+    """The seeds' files that it would not find, by their paths from it."""
+    renamed: dict[str, str]
+    """The seeds' paths that lead outside their folder, and what takes their place."""
+
+    @staticmethod
+    def of(path: Path, skill: Path, seeds: Seeds) -> "Destination":
+        _check(path, skill, seeds)
+        copies, renamed = dict[str, Attachment](), dict[str, str]()
+        for name in sorted(seeds.attachments, key=leads_outside):
+            attachment = seeds.attachments[name]
+            if _finds(path, name, attachment):
+                continue
+            # Its place in the trial's folder: for a path that leads outside, its last name.
+            place = attachment.source.resolve().name if place_of(name) == ".." else place_of(name)
+            is_free = not os.path.lexists(source_of(place, path)) and place != path.name
+            if is_free and copies.setdefault(place, attachment).digest == attachment.digest:
+                _check_unseen(path.parent / place, skill)
+            elif not _finds(path, place, attachment):
+                if not leads_outside(name):
+                    raise Refusal(
+                        "output_exists",
+                        f"The seeds need their {name} beside {path}, where another has that name. "
+                        "Choose another folder for --output.",
+                    )
+                place = str(attachment.source.resolve())
+            renamed |= {name: place} if leads_outside(name) else {}
+        stem = re.sub(r"[^A-Za-z0-9_]+", "-", path.stem).strip("-") or "cases"
+        used = {place.partition("/")[0] for place in (*copies, *map(place_of, seeds.attachments))}
+        folder = _free(path.parent / f"{stem}-files", used).name
+        return Destination(path, folder, copies, renamed)
+
+    def write(self, cases: list[Case], made: dict[str, bytes]) -> tuple[Path, list[Path]]:
+        """The file, and what went beside it. A name that was taken meanwhile is left alone."""
+        beside, written = self.path.parent, []
+        for place, attachment in self.copies.items():
+            if not os.path.lexists(beside / place):
+                written.append(beside / place)
+                for name, file in attachment.files.items():
+                    _write_new(beside / name, file)
+        if made:
+            inside = {name.partition("/")[2]: File(content) for name, content in made.items()}
+            outputs.write_folder(beside / self.folder, Package.of(inside))
+            written.append(beside / self.folder)
+        path, moved = _free(self.path, set()), list(map(self._with_its_files, cases))
+        disk.write_file(path, records.render(moved, path.suffix.lower()))
+        return path, written
+
+    def _with_its_files(self, case: Case) -> Case:
+        files, hidden = (
+            tuple(self.renamed.get(name, name) for name in names)
+            for names in (case.files, case.hidden_files)
+        )
+        return replace(case, files=files, hidden_files=hidden)
+
+
+def _check(path: Path, skill: Path, seeds: Seeds) -> None:
+    outputs.check_output(path, folder=False, in_skill=True)
+    if path.suffix.lower() not in records.SUFFIXES:
+        raise Refusal("usage_error", f"--output {path} must end in .yaml, .json or .jsonl.")
+    _check_unseen(path, skill)
+    for name, attachment in seeds.attachments.items():
+        if path.resolve().is_relative_to(attachment.source.resolve()):
+            raise Refusal(
+                "unsafe_output",
+                f"{path} is inside {name}, which a case gives to the agent. Choose another folder.",
+            )
+
+
+def _check_unseen(path: Path, skill: Path) -> None:
+    """Neither by an agent as a part of a skill, nor by us as its author's own cases."""
+    place = path.resolve()
+    for root in place.parents:
+        if root != skill.resolve() and not (root / ENTRY_POINT).is_file():
+            continue
+        if own := displaced_by(place, root):
+            cause = f"would compete with {own} as the skill's own cases"
+        elif root == skill.resolve() and not is_evaluation_data(place.relative_to(root).as_posix()):
+            cause = "would be a part of the skill, so the agent could read the answers"
+        else:
+            continue
+        mend = f"Choose a name such as {skill / 'evals' / 'grown.yaml'}, or one outside the skill."
+        raise Refusal("unsafe_output", f"{path} {cause}. {mend}")
+
+
+def _finds(path: Path, name: str, attachment: Attachment) -> bool:
+    """Whether `name` leads from the file at `path` to the same content."""
+    try:
+        return read_attachments([Case("", files=(name,))], [path])[name].files == attachment.files
+    except (Refusal, OSError):
+        return False
+
+
+def _free(path: Path, used: set[str]) -> Path:
+    names = (path if n == 1 else path.with_stem(f"{path.stem}-{n}") for n in count(1))
+    return next(name for name in names if not os.path.lexists(name) and name.name not in used)
+
+
+def _write_new(path: Path, file: File) -> None:
+    if not os.path.lexists(path):
+        disk.place_file(path, file.content, path.parent, 0o777 if file.executable else 0o666)

@@ -1,0 +1,81 @@
+"""Cases from any format as one file of ours, which means what theirs meant."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from skillratchet.analysis.split import assign, groups_of
+from skillratchet.contracts.cases import Case
+from skillratchet.contracts.runs import Split
+from skillratchet.evaluation.checks import with_its_rubric
+from skillratchet.formats.storable import storable
+from skillratchet.formats.yaml_text import dump_yaml
+from skillratchet.growing.seeds import rubric_of
+
+YAML, LINES = (".yaml", ".yml"), (".jsonl", ".ndjson")
+SUFFIXES = (*YAML, ".json", *LINES)
+_RATIOS: dict[Split, float] = {"train": 0.2, "validation": 0.4, "test": 0.4}
+_HEADER = """\
+# A model wrote each case that is tagged model-labelled. Read them, mend or delete what is wrong,
+# and give one `family` to any that are variants of one task.
+"""
+
+
+def with_splits(cases: list[Case], seeds: int) -> list[Case]:
+    """The first `seeds` cases are the seeds. If they all name a split, each new case gets one.
+
+    Otherwise only a variant does, which is its seed's.
+    """
+    marked = [case.split for case in cases[:seeds]]
+    splits: dict[str, Split | None] = {}
+    if all(marked):
+        ratios = {name: r for name, r in _RATIOS.items() if name in (*marked, "validation")}
+        # Some seeds may share a family across splits. That is for `init` to report.
+        pinned = {case.id for group in groups_of(cases) if _split_of(group) for case in group}
+        singles = [replace(c, family=None, input="") for c in cases if c.id in pinned and c.split]
+        splits |= assign([*singles, *(c for c in cases if c.id not in pinned)], ratios, seed=0)
+    for group in groups_of(cases):
+        splits |= {case.id: _split_of(group) or splits.get(case.id) for case in group}
+    return [*cases[:seeds], *(replace(case, split=splits[case.id]) for case in cases[seeds:])]
+
+
+def _split_of(group: list[Case]) -> Split | None:
+    return next((case.split for case in group if case.split), None)
+
+
+def render(cases: Sequence[Case], suffix: str) -> bytes:
+    records = [storable(_record(case, in_lines=suffix in LINES)) for case in cases]
+    if suffix in YAML:
+        return (_HEADER + "".join(f"\n{dump_yaml([record])}" for record in records)).encode()
+    if suffix in LINES:
+        return "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in records).encode()
+    return (json.dumps({"cases": records}, ensure_ascii=False, indent=2) + "\n").encode()
+
+
+def _record(case: Case, *, in_lines: bool) -> dict[str, Any]:
+    keys = {
+        "id": case.id,
+        **_task(case, in_lines=in_lines),
+        "checks": list(case.checks),
+        "files": list(case.files),
+        "hidden_files": list(case.hidden_files),
+        "should_trigger": case.should_trigger,
+        "expected_skill": case.expected_skill,
+        "forbidden_skills": list(case.forbidden_skills),
+        "family": case.family,
+        "tags": list(case.tags),
+        "split": case.split,
+    }
+    return {key: value for key, value in keys.items() if value not in (None, [], "")}
+
+
+def _task(case: Case, *, in_lines: bool) -> dict[str, Any]:
+    """An eval keeps the keys by which it is known as skill-creator's, and so read as before."""
+    if case.format == "skill-creator":
+        asked = replace(case, prompt=None).given
+        if stated := with_its_rubric(case, is_judged=False).rubric:
+            return {"input": asked, "expected": case.wanted, "expectations": list(stated)}
+        if case.expected and not in_lines:
+            return {"prompt": asked, "expected_output": case.wanted}
+    return {"input": case.given, "expected": case.wanted, "rubric": list(rubric_of(case))}

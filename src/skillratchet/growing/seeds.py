@@ -1,0 +1,86 @@
+"""The author's cases, and what they settle for new ones: how they are graded, and with what."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from skillratchet.contracts.cases import Case, is_model_labelled
+from skillratchet.contracts.errors import Refusal, clip
+from skillratchet.evaluation.attachments import Attachment, read_attachments
+from skillratchet.evaluation.checks import wants_a_judge, with_its_rubric
+from skillratchet.importers.case_files import read_case_file
+
+
+@dataclass(frozen=True)
+class Seeds:
+    path: Path
+    cases: list[Case]
+    attachments: dict[str, Attachment]
+
+    @staticmethod
+    def read(path: Path) -> "Seeds":
+        """Refuses a seed that would lose some of its meaning in the grown file."""
+        cases = read_case_file(path).cases
+        for case in cases:
+            if case.unsupported or not (case.input.strip() or case.prompt):
+                cause = (
+                    f"we cannot run {', '.join(case.unsupported)}. Take that out"
+                    if case.unsupported
+                    else "it has no `input`. Give it one"
+                )
+                raise Refusal(
+                    "invalid_cases",
+                    f"{path}, case {clip(case.id)}: {cause}, or name other seeds with --cases.",
+                )
+        return Seeds(path, cases, read_attachments(cases, [path]))
+
+    @cached_property
+    def shown(self) -> list[Case]:
+        """Those that the writer may see: no test case, and none of its family."""
+        sealed = {case.family for case in self.cases if case.split == "test" and case.family}
+        return [case for case in self.cases if case.split != "test" and case.family not in sealed]
+
+    @cached_property
+    def examples(self) -> list[Case]:
+        """The author's own, where there are any, so that a writer does not imitate a writer."""
+        return [case for case in self.shown if not is_model_labelled(case.tags)] or self.shown
+
+    @cached_property
+    def are_judged(self) -> bool:
+        return any(map(wants_a_judge, self.cases))
+
+    @cached_property
+    def bare(self) -> list[Case]:
+        """Those that have only an `expected`, and leave the grader to the objective."""
+        return list(filter(has_only_an_answer, self.cases))
+
+    @cached_property
+    def are_triggers(self) -> bool:
+        """Whether they ask only if the skill is used."""
+        return all(c.should_trigger is not None and not is_graded(c) for c in self.cases)
+
+    @cached_property
+    def demand_the_skill(self) -> bool:
+        return any(case.should_trigger for case in self.cases)
+
+    @cached_property
+    def leave_grading_open(self) -> bool:
+        """Whether one has nothing but an input, as for a grader with a rubric of its own."""
+        return any(not is_graded(case) and not asks_for_a_skill(case) for case in self.cases)
+
+
+def rubric_of(case: Case) -> tuple[str, ...]:
+    """As a judge would be given it."""
+    return with_its_rubric(case, is_judged=True).rubric
+
+
+def is_graded(case: Case) -> bool:
+    return bool(case.expected.strip() or case.checks or rubric_of(case))
+
+
+def has_only_an_answer(case: Case) -> bool:
+    return bool(case.expected.strip()) and not case.checks and not wants_a_judge(case)
+
+
+def asks_for_a_skill(case: Case) -> bool:
+    return case.should_trigger is not None or case.expected_skill is not None

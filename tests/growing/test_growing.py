@@ -1,0 +1,190 @@
+"""The command as a whole: its size, its stops, and what it says."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import jsonschema
+import pytest
+
+from skillratchet import Options, Refusal
+from skillratchet.analysis import sizing
+from skillratchet.contracts.cases import MODEL_LABELLED
+from skillratchet.growing import loop
+from tests.growing.garden import SEEDS, WRITER, Garden, task, tasks
+from tests.nights import completion, endpoint
+from tests.support import CHECKOUT, cli, cli_text, refused, tree, write
+
+BATCHES = [tasks(10 * n, 10 * n + 10) for n in range(12)]
+
+
+def run(*arguments, status=0):
+    found, out, err = cli_text(*arguments)
+    assert found == status, out + err
+    return json.loads(out)
+
+
+def test_a_grown_file_is_split_and_frozen_as_it_is(garden):
+    garden.replies(*BATCHES)
+    before = tree(garden.skill)
+    result = run(*garden.flags("--to", 40))
+    jsonschema.validate(result, cli("schema", "cases-grow-output")["schema"])
+    counts = [result[key] for key in ("written", "cases", "families", "calls", "shortfall")]
+    assert (counts, result["dropped"], tree(garden.skill)) == ([37, 40, 40, 4, 0], {}, before)
+    assert result["detectable_gain"] == sizing.provable_gain(40)
+    assert "40 independent families" in result["can_prove"]
+    assert "37 of 40 cases (92%) are model-labelled" in result["warnings"][0]["message"]
+    cases = list(garden.cases().values())
+    assert [MODEL_LABELLED in case.tags for case in cases] == [False] * 3 + [True] * 37
+    assert len(set(garden.prompts())) == 4
+    cli("split", garden.output, "--output", garden.root / "splits")
+    objective = garden.objective(garden.output, grader={"kind": "contains"})
+    cli(
+        *("init", "--workspace", garden.root / "ws"),
+        *("--skill-root", garden.skill, "--objective", objective),
+    )
+
+
+def test_with_no_size_it_grows_to_the_families_that_prove_the_gain(garden):
+    variant = {"input": "Can I return a sofa?", "expected": "14 days"}
+    result = garden.grow([variant, *BATCHES[0]], *BATCHES[1:], to=None, gain=0.4)
+    assert result.families == result.target == sizing.units_needed(0.4) == result.cases - 1
+    assert (result.target_unit, result.variants) == ("families", 1)
+    assert result.detectable_gain <= 0.4
+
+
+def test_the_number_of_jobs_does_not_change_the_file(garden):
+    garden.grow(*BATCHES, to=35, options=Options(jobs=1))
+    garden.grow(*BATCHES, to=35, output=(other := garden.root / "other.yaml"))
+    assert other.read_bytes() == garden.output.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("last", "options", "reason", "written", "cause"),
+    [
+        (BATCHES[0], Options(), "writer_stalled", 10, "added no case"),
+        ("I cannot.", Options(), "writer_stalled", 10, "held no case"),
+        (None, Options(jobs=1), "writer_unavailable", 10, "no credit"),
+        (BATCHES[1], Options(max_calls=2), "max_calls", 20, "--max-calls"),
+        (BATCHES[1], Options(max_cost=2.5), "max_cost", 20, "--max-cost"),
+    ],
+)
+def test_falling_short_keeps_what_there_is_and_says_why(
+    garden, last, options, reason, written, cause
+):
+    result = garden.grow(BATCHES[0], last, to=100, options=options)
+    assert (result.stop_reason, result.written, result.shortfall) == (reason, written, 97 - written)
+    assert result.calls <= 1 + loop.PATIENCE
+    assert len(garden.cases()) == 3 + written
+    message = result.warnings[0].message
+    assert f"{97 - written} short of 100 cases" in message
+    assert cause in message
+
+
+@pytest.mark.parametrize(
+    ("reply", "flags", "code"),
+    [("Sorry.", (), "agent_unavailable"), (BATCHES[0], ("--max-calls", 0), "budget_exhausted")],
+)
+def test_with_no_draft_at_all_nothing_is_written(garden, reply, flags, code):
+    garden.replies(reply)
+    assert run(*garden.flags("--to", 9, *flags), status=4)["error"]["code"] == code
+    assert not garden.output.parent.exists()
+
+
+def test_ctrl_c_writes_the_cases_so_far(garden):
+    hang = "if number: import time; print(open(here / 'pipe', 'w')); time.sleep(60)\nreplies ="
+    write(garden.root / "writer/writer.py", WRITER.replace("replies =", hang, 1))
+    os.mkfifo(pipe := garden.root / "writer/pipe")
+    garden.replies(BATCHES[0])
+    command = [sys.executable, CHECKOUT / "optimize_skill.py", *garden.flags("--to", "20")]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        pipe.read_bytes()
+        process.send_signal(signal.SIGINT)
+        error = json.load(process.stdout)["error"]
+    assert (process.returncode, len(garden.cases())) == (130, 13)
+    assert "7 short of 20 cases" in error["message"]
+
+
+def test_a_writer_at_an_endpoint_is_retried_and_asked_for_less_when_cut_off(garden, monkeypatch):
+    cut = json.loads(completion(json.dumps({"cases": BATCHES[0]})[:200])[2])
+    cut["choices"][0]["finish_reason"] = "length"
+    fenced = f"Here:\n```json\n{json.dumps(BATCHES[1])}\n```"
+    replies = [(500, {}, "oops"), (200, {}, json.dumps(cut)), completion(fenced)]
+    with endpoint(lambda request: replies.pop(0)) as (url, requests):
+        monkeypatch.setenv("OPENAI_BASE_URL", url)
+        result = garden.grow(to=15, writer="openai:small", options=Options(jobs=1))
+    assert (result.written, result.calls, result.dropped) == (12, 3, {})
+    asked = [request["messages"][-1]["content"][:8] for request in requests]
+    assert asked == ["Write 10", "Write 10", "Write 5 "]
+
+
+def test_the_writer_sees_no_test_case_and_new_cases_get_a_split(tmp_path):
+    splits = ("test", "validation", "train")
+    seeds = [{**seed, "split": split} for seed, split in zip(SEEDS, splits, strict=True)]
+    garden = Garden(tmp_path, seeds)
+    sofa = {"id": "sofa", "input": "Can I return a sofa?", "expected": "14 days", "split": "train"}
+    garden.grow([sofa, *BATCHES[0]], BATCHES[1], to=23)
+    assert [("Can I return" in text, "Norway" in text) for text in garden.prompts()] == [
+        (False, True)
+    ] * 2
+    cases = garden.cases()
+    assert (cases["sofa"].split, cases["sofa"].family) == ("test", cases["lamp"].family)
+    sizes = [sum(case.split == split for case in cases.values()) for split in splits]
+    assert sizes == pytest.approx([9, 9, 5], abs=1)
+
+
+def test_a_grown_file_grows_again(garden):
+    own = [task(n, files={"data.csv": f"a,b\n{n},2\n"}) for n in range(4)]
+    garden.grow(own, to=7)
+    again = garden.root / "elsewhere/grown.jsonl"
+    result = garden.grow([*own, *tasks(4, 8)], to=11, cases=garden.output, output=again)
+    assert (result.written, result.model_labelled, result.dropped) == (4, 8, {"duplicate": 4})
+    assert list(garden.cases(again).values())[:7] == list(garden.cases().values())
+    assert (again.parent / "grown-files/grown-002/data.csv").read_text() == "a,b\n1,2\n"
+
+
+def test_near_misses_are_asked_for_and_an_endpoint_agent_is_told_what_to_do(garden):
+    miss = {"input": "Write a poem on parcels.", "should_trigger": False, "expected": "no skill"}
+    result = garden.grow([miss, *BATCHES[0]], to=13)
+    assert "Make 1 of them near misses" in garden.prompts()[0]
+    assert (result.near_misses, garden.cases()["grown-001"].expected) == (1, "")
+    assert "near_misses_need_tools" in [notice.code for notice in result.warnings]
+    init = "init", "--workspace", garden.root / "ws", "--skill-root", garden.skill, "--objective"
+    settings = {"agent": {"kind": "openai", "model": "m"}, "grader": {"kind": "contains"}}
+    assert "--near-misses 0" in refused(
+        "invalid_cases", *init, garden.objective(garden.output, **settings)
+    )
+    plain = garden.root / "plain.json"
+    result = garden.grow([miss, *BATCHES[0]], to=13, near_misses=0, output=plain)
+    assert (result.dropped, "near miss" in garden.prompts()[0]) == ({"extra_near_miss": 1}, False)
+    cli(*init, garden.objective(plain, **settings))
+
+
+@pytest.mark.parametrize(
+    ("flags", "code", "mend"),
+    [
+        ({"to": 3}, "usage_error", "counts the seeds too"),
+        ({"to": 10**6}, "usage_error", "5,000"),
+        ({"to": None, "gain": 0.01}, "usage_error", "larger --gain"),
+        ({"writer": None}, "usage_error", "Give --writer"),
+        ({"output": "grown.csv"}, "usage_error", ".yaml"),
+        ({"output": "shop/evals/cases.json"}, "output_exists", "new name"),
+        ({"output": "shop/evals/Cases.yaml"}, "unsafe_output", "compete"),
+        ({"output": "shop/evals/evals.json"}, "unsafe_output", "compete"),
+        ({"output": "shop/references/more.yaml"}, "unsafe_output", "read the answers"),
+    ],
+)
+def test_a_bad_request_is_refused_before_any_call(garden, monkeypatch, flags, code, mend):
+    monkeypatch.chdir(garden.root)
+    with pytest.raises(Refusal, match=mend) as caught:
+        garden.grow(BATCHES[0], **flags)
+    assert (caught.value.code, garden.prompts()) == (code, [])
+
+
+def test_the_view_keeps_the_writers_text_as_text(garden):
+    garden.replies([{"input": "[bold]x[/nope] \x1b[2J"}, *BATCHES[0]])
+    status, out, _ = cli_text(*garden.flags("--to", 9, "--format", "text"))
+    assert (status, "\x1b" in out, "[bold]x[/nope]" in out) == (0, False, True)
+    assert "3 seeds and 6 new cases, in 9 independent families" in out
