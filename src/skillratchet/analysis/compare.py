@@ -19,6 +19,7 @@ from skillratchet.rules.pairing import (
     pair_runs,
     without_gaps,
 )
+from skillratchet.rules.provenance import model_labelled_notices
 from skillratchet.rules.thresholds import sign_of
 from skillratchet.rules.units import copy_notices, unit_for, usable
 from skillratchet.rules.verdicts import Change, comparison_sentence, finding_of
@@ -65,6 +66,7 @@ def compare_runs(
             *name_notices(*sources),
             *copy_notices(rules, valid),
             *effect_notices(effect, families, sign, rule.test, rule.alpha),
+            *model_labelled_notices(case.tags for case in valid),
         ],
         verdict=verdict,
         summary=comparison_sentence(verdict, Change.of(metric, before, after), statistics),

@@ -21,6 +21,7 @@ from skillratchet.contracts.runs import Run, Source, Split
 from skillratchet.controller import deciding, finalizing, staging, transfer
 from skillratchet.controller.evidence.storing import MeasuredRuns
 from skillratchet.controller.final_test import require_ready
+from skillratchet.controller.provenance import provenance_notices
 from skillratchet.controller.requirements import transfer_doubt
 from skillratchet.controller.validation import validation_cases
 from skillratchet.evaluation import disputes, measuring
@@ -154,13 +155,14 @@ def evaluate(
     if output:
         files = {f"{name}.csv": File(results_table(run).encode()) for name, run in named.items()}
         outputs.write_folder(output, Package.of(files))
+    notices = [*found.pop("warnings", ()), *provenance_notices(workspace, split)]
     return EvaluateResult(
         event="evaluated",
         split=split,
         cases=len(runs[0].cases),
         comparison=_comparison(workspace, named) if len(named) == 2 else None,
         files=[str(output / f"{name}.csv") for name in named] if output else [],
-        **_spent(evaluator, found.pop("warnings", ())),
+        **_spent(evaluator, list(dict.fromkeys(notices))),
         **found,
     )
 

@@ -16,10 +16,12 @@ from skillratchet.contracts.runs import Selection, Split
 from skillratchet.controller.evidence.reading import labelled, runs_at
 from skillratchet.controller.evidence.storing import ImportedRuns, Results, submit
 from skillratchet.controller.noise import noise_at, noise_of
+from skillratchet.controller.provenance import provenance_notices
 from skillratchet.formats.yaml_text import dump_yaml
 from skillratchet.importers.collect import Imported
 from skillratchet.importers.documents import read_objective
 from skillratchet.rules.noise import measured_noise, stated_noise
+from skillratchet.rules.provenance import model_labelled_notices
 from skillratchet.rules.versions import current_rules
 from skillratchet.workspace import disk, outputs
 from skillratchet.workspace.handle import Workspace
@@ -131,8 +133,9 @@ def _alone(
         text = dump_yaml(starter) if is_yaml else json.dumps(starter, indent=2) + "\n"
         disk.write_file(target, text.encode())
     notices = dict.fromkeys([*(n for imported in runs for n in imported.notices), *result.warnings])
+    written = model_labelled_notices(case.tags for each in runs[:1] for case in each.run.cases)
     return result.model_copy(
-        update={"objective_file": target and str(target), "warnings": list(notices)}
+        update={"objective_file": target and str(target), "warnings": [*notices, *written]}
     )
 
 
@@ -155,6 +158,7 @@ def in_workspace(
         )
         result = make_plan(workspace.rules, noise, fitted, workspace.objective, question)
         notices = [*(submission.notes if submission else []), *result.warnings]
+        notices += provenance_notices(workspace, "validation")
         if not dry_run:
             state.require_open()
             workspace.commit(

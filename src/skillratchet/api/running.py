@@ -14,6 +14,7 @@ from skillratchet.contracts.nights import RunResult
 from skillratchet.contracts.objective import Objective
 from skillratchet.controller.live_skill import live_notices
 from skillratchet.controller.looks import tuning_notices
+from skillratchet.controller.provenance import provenance_notices
 from skillratchet.controller.queries import candidate_summary
 from skillratchet.evaluation.budget import Budget
 from skillratchet.evaluation.evaluator import open_evaluator
@@ -122,9 +123,10 @@ def _result(
     ]
     promoted = (staged for staged in state.lineage if staged.candidate_id not in before.closed)
     tuning = [notice for staged in promoted for notice in tuning_notices(workspace, staged)]
+    written = [each for each in provenance_notices(workspace, "validation") if each not in notices]
     return RunResult(
         event="run_finished",
-        warnings=[*notices, *tuning, *live_notices(workspace.state, live)],
+        warnings=[*notices, *written, *tuning, *live_notices(workspace.state, live)],
         head=workspace.head,
         calls=budget.calls,
         cost=budget.cost,

@@ -12,6 +12,7 @@ from skillratchet.audit.deployed import check_deployed
 from skillratchet.audit.disclosures import disclose
 from skillratchet.audit.kept_cases import KeptCaseCheck
 from skillratchet.audit.looks import disclose_looks
+from skillratchet.audit.provenance import disclose_provenance
 from skillratchet.audit.release import ReleaseCheck
 from skillratchet.audit.replay import recomputed
 from skillratchet.contracts import events
@@ -76,6 +77,7 @@ def audit(
         and all(f.code != "replay_mismatch" for f in tally.findings)
     ):
         disclosures += disclose_looks(workspace)
+        disclosures += disclose_provenance(workspace)
         disclosures += tally.calls.disclosures() if tally.calls else []
         disclosures += tally.release.disclosures(workspace)
         evidence = tally.release.evidence(workspace)

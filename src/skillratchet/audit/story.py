@@ -13,6 +13,7 @@ from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.runs import Trial
 from skillratchet.controller import memory
 from skillratchet.controller.evidence.stored import spend_around_the_search
+from skillratchet.controller.provenance import provenance_notices
 from skillratchet.rules.pairing import PairedCase
 from skillratchet.rules.verdicts import Verdict, final_sentence, verdict_of
 from skillratchet.skill.patch import git_patch
@@ -179,11 +180,12 @@ def tell(workspace: Workspace, audit: AuditResult, *, with_text: bool) -> Story:
         if curve:
             score = decision.candidate_metrics[metric] if decision.accepted else curve[-1][1]
             curve.append((max(curve[-1][0], imported + reached.get(entry.id, 0)), score))
+    written = provenance_notices(workspace, "test" if state.verdict else "validation")
     return Story(
         name=state.start.folder,
         state=state,
         audit=audit,
-        verdict=_headline(state, audit.intact),
+        verdict=" ".join([_headline(state, audit.intact), *(each.message for each in written)]),
         entries=list(entries.values()),
         families=families,
         train=train,

@@ -30,6 +30,7 @@ from skillratchet.controller.evidence.stored import candidate_trials, spend_of
 from skillratchet.controller.evidence.storing import ImportedRuns, MeasuredRuns, Results, submit
 from skillratchet.controller.live_skill import live_notices
 from skillratchet.controller.looks import tuning_notices
+from skillratchet.controller.provenance import provenance_notices
 from skillratchet.controller.validation import schedule_for
 from skillratchet.rules import early_rejection, gate
 from skillratchet.rules.evidence import Evidence
@@ -167,6 +168,7 @@ def decide(
                 refusal.details["head"] = workspace.head
             raise
         workspace.commit(event)
+        notices += provenance_notices(workspace, "train" if stage == "screen" else "validation")
         if state.stop:
             message = f"{state.stop.message} {state.next_step()}"
             notices.append(Notice(code="search_stopped", message=message))

@@ -19,6 +19,7 @@ from skillratchet.controller.custody import check_unspent, custody_path, from_wo
 from skillratchet.controller.evidence.stored import report_behind
 from skillratchet.controller.evidence.storing import Results, submit
 from skillratchet.controller.live_skill import live_notices
+from skillratchet.controller.provenance import provenance_notices
 from skillratchet.rules.identity import corpus_of, identity_of
 from skillratchet.rules.verdicts import final_sentence
 from skillratchet.workspace import outputs
@@ -58,7 +59,7 @@ def preview(workspace: Workspace, output: Path | None, options: FinalizeOptions)
     _check_unspent(workspace, workspace.registry.test, options)
     return FinalizePreview(
         event="final_test_previewed",
-        warnings=live_notices(workspace.state, options.live),
+        warnings=[*live_notices(state, options.live), *provenance_notices(workspace, "test")],
         head=workspace.head,
         best_candidate_id=candidate_id,
         best_fingerprint=state.best.fingerprint,
@@ -101,6 +102,7 @@ def finalize(
             outputs.check_output(output, folder=True, workspace=workspace.root)
             verdict = _take_test(workspace, output, load(), options)
         notices += _finish(workspace, verdict, output, options)
+        notices += provenance_notices(workspace, "test")
         state = workspace.state
         return FinalizeResult(
             **{**dict(verdict.decision), "warnings": [*verdict.decision.warnings, *notices]},

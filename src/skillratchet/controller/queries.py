@@ -18,6 +18,7 @@ from skillratchet.contracts.outputs import (
 from skillratchet.contracts.reports import IDENTITY_KEYS
 from skillratchet.controller.evidence.stored import spend_around_the_search
 from skillratchet.controller.live_skill import live_notices
+from skillratchet.controller.provenance import provenance_notices
 from skillratchet.rules.identity import corpus_of, identity_of
 from skillratchet.rules.verdicts import amount, verdict_of
 from skillratchet.rules.versions import rules_for
@@ -66,7 +67,11 @@ def status(workspace: Workspace, live: Path | None) -> StatusResult:
     imported = list(spend_around_the_search(workspace).values()) if counts_all else []
     return StatusResult(
         event="status",
-        warnings=[*stale, *live_notices(workspace.state, live)],
+        warnings=[
+            *stale,
+            *live_notices(state, live),
+            *provenance_notices(workspace, "validation", "test"),
+        ],
         head=workspace.head,
         objective=workspace.objective,
         objective_fingerprint=state.start.objective,

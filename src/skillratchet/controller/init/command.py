@@ -16,6 +16,7 @@ from skillratchet.controller.evidence.storing import ReportFile, for_storage
 from skillratchet.controller.final_test import final_test_power
 from skillratchet.controller.init import baseline, succession
 from skillratchet.controller.init.cases import Inheritance, Registration, register
+from skillratchet.controller.provenance import provenance_notices
 from skillratchet.controller.queries import identity_summary
 from skillratchet.importers.collect import Imported
 from skillratchet.importers.documents import KnownCases, parse_report
@@ -134,7 +135,11 @@ def init(workspace: Workspace, given: InitRequest) -> InitResult:
     workspace.create(event)
     return InitResult(
         event=event.kind,
-        warnings=[*notices, *workspace.notices],
+        warnings=[
+            *notices,
+            *provenance_notices(workspace, "validation", "test"),
+            *workspace.notices,
+        ],
         head=workspace.head,
         workspace=str(root),
         baseline_fingerprint=replaced.fingerprint,
