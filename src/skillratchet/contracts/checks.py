@@ -1,0 +1,75 @@
+"""What `check` returns."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from skillratchet.contracts.model import Model
+from skillratchet.contracts.outputs import Output
+from skillratchet.contracts.shown import ShownCase
+
+Verdict = Literal["better", "worse", "inconclusive"]
+Scope = Literal["cases_like_these", "these_cases"]
+FailOn = Literal["harm", "case-harm", "unproven"]
+StopReason = Literal["clear", "futility", "trials_spent", "cap"]
+SkipReason = Literal["unchanged", "only_cases_changed", "removed", "no_cases"]
+
+
+class MovedCriterion(Model):
+    text: str
+    parent_met: int = Field(description="In how many of the case's trials.")
+    candidate_met: int
+    reason: str = Field(description="The grader's, from a trial that missed it on the worse side.")
+
+
+class CheckedCase(Model):
+    id: str
+    trials: int = Field(description="On each side, rechecks included.")
+    parent_passes: int
+    candidate_passes: int
+    parent_score: float = Field(description="The mean share of its criteria that were met.")
+    candidate_score: float
+    moved: Literal["up", "down"] | None
+    clear: bool = Field(description="Whether the move is beyond chance, for this many cases.")
+    criteria: list[MovedCriterion] = Field(description="Those that moved.")
+
+
+class SkillCheck(Model):
+    path: str
+    name: str
+    against: str = Field(description="What the parent side was.")
+    verdict: Verdict
+    scope: Scope | None = Field(description="What the verdict is about. Null if inconclusive.")
+    summary: str
+    difference: float = Field(description="`candidate_score` less `parent_score`.")
+    interval: tuple[float, float] = Field(description="95%, for these cases or else for `scope`.")
+    p_value: float | None = Field(description="Two-sided, for these cases. Null at a cap.")
+    parent_score: float = Field(description="The share of criteria met, averaged over cases.")
+    candidate_score: float
+    repaired_cases: list[str]
+    regressed_cases: list[str]
+    harmed_cases: list[str] = Field(description="Those whose fall is clear, whatever the verdict.")
+    cases: list[CheckedCase]
+    model_labelled_cases: int
+    grader: str
+    stop_reason: StopReason
+    calls: int
+    reused_trials: int = Field(description="Of either side, from the cache.")
+    cache: str = Field(description="What was reused, or why nothing was.")
+    failures: list[ShownCase] = Field([], description="With `--show-failures`.")
+
+
+class SkippedSkill(Model):
+    path: str
+    reason: SkipReason
+
+
+class CheckResult(Output):
+    verdict: Verdict | None = Field(description="The worst of the skills'. Null if none was run.")
+    passed: bool = Field(description="Under `--fail-on`. If false, the exit status is 3.")
+    summary: str
+    skills: list[SkillCheck]
+    skipped: list[SkippedSkill]
+    calls: int = Field(description="Model calls made by this command, retries included.")
+    cost: float
+    comment: str | None = Field(None, description="The Markdown file that was written.")

@@ -1,0 +1,104 @@
+"""Permutation tests that stay exact when they are looked at more than once.
+
+A block is one case's trials in one round, as many on each side. If the sides do not differ, any
+half of a block's values could have been the candidate's.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from skillratchet.stats.binomial import Floats, Ints
+
+Block = tuple[Sequence[int], Sequence[int]]
+"""The parent's values and the candidate's, as whole numbers."""
+_ODDS_RATIOS = (5, 50)
+"""What `e_value` bets on, in equal shares: a moderate change in the odds, and a drastic one."""
+
+
+@dataclass(frozen=True)
+class Look:
+    direction: int
+    """1 or -1 if the candidate's sum has crossed the upper or the lower boundary, and else 0."""
+    p_value: float
+    """Two-sided. Crossing at an earlier look counts as more extreme."""
+    z: float
+
+
+def group_sequential(rounds: Sequence[Sequence[Block]], spent: Sequence[float]) -> Look:
+    """The first look that crosses a boundary, or else the last.
+
+    `spent` is the two-sided error that may be used up by the end of each round. Each boundary
+    comes from the exact distribution of the sums that crossed no earlier one, as in Mehta, Patel,
+    Senchaudhuri and Tsiatis (1994). A block's size may depend on earlier blocks' pooled values,
+    but not on which side gave them.
+    """
+    shifted = [[_from_zero(block) for block in blocks] for blocks in rounds]
+    step = math.gcd(*(v for blocks in shifted for pool, _ in blocks for v in pool)) or 1
+    alive, look = np.ones(1), Look(0, 1.0, 0.0)
+    observed, total, variance, used = 0, 0, 0.0, 0.0
+    for blocks, allowed in zip(shifted, spent, strict=False):
+        for pool, taken in blocks:
+            pool = tuple(value // step for value in pool)
+            sums, chances = _half_sums(pool)
+            alive = _convolved(alive, sums, chances)
+            observed, total = observed + taken // step, total + sum(pool)
+            variance += float(chances @ (sums - sum(pool) / 2) ** 2)
+        # The distribution is symmetric, so the lower tail speaks for both.
+        tails, low = 2 * np.cumsum(alive), min(observed, total - observed)
+        z = (observed - total / 2) / math.sqrt(variance) if variance else 0.0
+        p_value = min(1.0, used + float(tails[low]))
+        crossing = int(np.searchsorted(tails, allowed - used + 1e-12, side="right"))
+        if low < crossing:
+            return Look(1 if z > 0 else -1, p_value, z)
+        if crossing:
+            used += float(tails[crossing - 1])
+            alive[:crossing] = alive[total - crossing + 1 :] = 0
+        look = Look(0, p_value, z)
+    return look
+
+
+def e_value(blocks: Sequence[Block], direction: int) -> float:
+    """The evidence that one case moved this way. By chance it ever reaches x at most 1 time in x.
+
+    It is a product of likelihood ratios given each block's pooled values, so that bound holds
+    however the blocks were sized or stopped (Ville's inequality).
+    """
+    logs = np.zeros(len(_ODDS_RATIOS))
+    for pool, taken in map(_from_zero, blocks):
+        if pool[-1]:
+            step = math.gcd(*pool)
+            sums, chances = _half_sums(tuple(value // step for value in pool))
+            gaps = direction * (sums * step - taken) / pool[-1]
+            logs -= np.log(np.power.outer(np.array(_ODDS_RATIOS, dtype=float), gaps) @ chances)
+    return float(np.mean(np.exp(np.minimum(logs, 700))))
+
+
+def _from_zero(block: Block) -> tuple[tuple[int, ...], int]:
+    """Its pooled values in order, less the lowest, and the candidate's sum of them."""
+    parent, candidate = block
+    lowest = min(*parent, *candidate)
+    pool = tuple(sorted(value - lowest for value in (*parent, *candidate)))
+    return pool, sum(candidate) - lowest * len(candidate)
+
+
+@lru_cache(maxsize=4096)
+def _half_sums(pool: tuple[int, ...]) -> tuple[Ints, Floats]:
+    """Each sum that half of these values can have, and its chance."""
+    half, total = len(pool) // 2, sum(pool)
+    ways = np.zeros((half + 1, total + 1))
+    ways[0, 0] = 1
+    for value in pool:
+        ways[1:, value:] += ways[:-1, : total + 1 - value].copy()
+    sums = np.flatnonzero(ways[half])
+    return sums, ways[half, sums] / ways[half].sum()
+
+
+def _convolved(distribution: Floats, sums: Ints, chances: Floats) -> Floats:
+    wider = np.zeros(len(distribution) + sums[0] + sums[-1])
+    for shift, chance in zip(sums, chances, strict=True):
+        wider[shift : shift + len(distribution)] += chance * distribution
+    return wider
