@@ -7,6 +7,7 @@ from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.version import TOOL_VERSION
 
 if TYPE_CHECKING:
+    from skillratchet.api.checking import check
     from skillratchet.api.experiment import Experiment
     from skillratchet.api.growing import grow_cases
     from skillratchet.api.overview import export, overview, table
@@ -25,6 +26,7 @@ __all__ = [
     "Options",
     "Refusal",
     "Selection",
+    "check",
     "compare",
     "export",
     "fingerprint",
@@ -44,6 +46,7 @@ _HOMES = {
     "Listener": "contracts.calls",
     "Options": "contracts.calls",
     "Selection": "contracts.runs",
+    "check": "api.checking",
     "compare": "api.tools",
     "export": "api.overview",
     "fingerprint": "api.tools",

@@ -48,6 +48,7 @@ def a_whole_experiment(lab):
 
 def test_every_output_matches_its_schema(lab):
     seen = {"schema", "run", "evaluate", "diagnose", "disputes"}  # see tests/search
+    seen |= {"check"}  # see tests/checking
     seen |= {"field", "verify", "questions", "review"}  # see tests/release
     seen |= {"show"}  # see tests/audit
     seen |= {"cases"}  # see tests/growing

@@ -11,6 +11,7 @@ import click
 
 from skillratchet.cli import (
     cases,
+    checking,
     controller,
     criteria,
     field,
@@ -42,7 +43,18 @@ def program() -> None:
     """Promote edits to an Agent Skill only when paired evidence supports them."""
 
 
-for _module in (controller, nightly, showing, inspection, field, criteria, review, cases, tools):
+for _module in (
+    checking,
+    controller,
+    nightly,
+    showing,
+    inspection,
+    field,
+    criteria,
+    review,
+    cases,
+    tools,
+):
     for _command in _module.COMMANDS:
         program.add_command(options.output_format(_command))
         for _subcommand in getattr(_command, "commands", {}).values():

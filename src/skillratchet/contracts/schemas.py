@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from skillratchet.contracts import (
     analyses,
     audits,
+    checks,
     criteria,
     field,
     field_steps,
@@ -63,6 +64,7 @@ _PRINTED: dict[str, type[BaseModel]] = {
     "overview-output": audits.OverviewResult,
     "report-output": audits.ReportResult,
     "export-output": audits.ExportResult,
+    "check-output": checks.CheckResult,
     "compare-output": analyses.CompareResult,
     "plan-output": analyses.PlanResult,
     "split-output": analyses.SplitResult,

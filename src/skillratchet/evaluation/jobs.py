@@ -91,7 +91,9 @@ class Worker:
                 copy_folder(job.copy_of, folder)
             given = fill(job, folder)
             if job.skill:
-                request["skill_dir"] = str(folder / agent.skills_folder / job.skill[0])
+                request["skill_dir"] = str(place := folder / agent.skills_folder / job.skill[0])
+                if not agent.sees_skills:  # run with no skill, a program finds an empty folder
+                    place.mkdir(parents=True, exist_ok=True)
             if "workdir" in request:
                 request["workdir"] = str(folder)
             task = AgentTask(

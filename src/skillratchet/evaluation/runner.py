@@ -92,8 +92,24 @@ class Runner:
         Raises OutageError after more than `tolerated` pairs with no verdict, and OutOfBudgetError
         at a cap.
         """
-        numbers, gaps = numbers or range(1, suite.evaluation.trials + 1), []
-        total = len(cases) * len(numbers)
+        wanted = list(product(cases, numbers or range(1, suite.evaluation.trials + 1)))
+        return self.run_trials(
+            suite, purpose, arms, wanted, enough=enough, tolerated=tolerated, rulings=rulings
+        )
+
+    def run_trials(
+        self,
+        suite: EvalSuite,
+        purpose: str,
+        arms: Sequence[Arm],
+        wanted: Sequence[tuple[Case, int]],
+        *,
+        enough: Callable[[list[TrialPair]], bool] = lambda _: False,
+        tolerated: int = 0,
+        rulings: Mapping[str, Preference] | None = None,
+    ) -> list[TrialPair]:
+        """As `run_cases`, for these cases and trial numbers, in this order."""
+        total, gaps = len(wanted), []
 
         def specs(case: Case, number: int) -> list[TrialSpec]:
             return [
@@ -108,7 +124,7 @@ class Runner:
             return len(gaps) > tolerated or bool(hung_pairs(pairs)) or enough(pairs)
 
         self.listener.note_step(purpose, total)
-        rows = (specs(*each) for each in product(cases, numbers))
+        rows = (specs(*each) for each in wanted)
         if suite.evaluation.suite:
             pairs = self._batches(suite.evaluation.suite).run(list(rows), is_over)
         else:

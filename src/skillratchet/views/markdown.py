@@ -28,6 +28,11 @@ def code(text: str, most: int = 160) -> str:
     return f"{_fence(text, 1)} {text} {_fence(text, 1)}"
 
 
+def cell(text: str, most: int = 160) -> str:
+    """A table splits at a bar even inside a code span, unless it is escaped."""
+    return code(text, most).replace("\\|", "\\ |").replace("|", "\\|")
+
+
 def _row(entry: CandidateStory, story: Story) -> str:
     decision = entry.candidate.decision
     gain = p_value = counts = ""
@@ -36,8 +41,7 @@ def _row(entry: CandidateStory, story: Story) -> str:
         counts = f"{outcomes.repairs} / {outcomes.regressions}"
         if decision.statistics.p_value is not None and entry.candidate.decided_at == "validation":
             p_value = f"{decision.statistics.p_value:.2g}"
-    # A table splits at a bar even inside a code span, unless it is escaped.
-    hypothesis = code(entry.candidate.staged.hypothesis).replace("\\|", "\\ |").replace("|", "\\|")
+    hypothesis = cell(entry.candidate.staged.hypothesis)
     return f"| {entry.id} | {entry.result} | {gain} | {counts} | {p_value} | {hypothesis} |"
 
 

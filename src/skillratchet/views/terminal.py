@@ -8,10 +8,12 @@ from rich.console import Console
 from rich.text import Text
 
 from skillratchet.contracts import analyses, audits, criteria, field_steps, nights, outputs, review
+from skillratchet.contracts.checks import CheckResult
 from skillratchet.contracts.growing import GrowResult
 from skillratchet.contracts.shown import ShowResult
 from skillratchet.views import analyses as analysis_views
 from skillratchet.views import audits as audit_views
+from skillratchet.views import checks as check_views
 from skillratchet.views import controller, release
 from skillratchet.views import growing as growing_views
 from skillratchet.views import nights as night_views
@@ -35,6 +37,7 @@ _VIEWS: dict[type[outputs.Output], Callable[[Any], Lines]] = {
     audits.OverviewResult: audit_views.overview,
     audits.ReportResult: audit_views.report,
     audits.ExportResult: audit_views.export,
+    CheckResult: check_views.check,
     analyses.CompareResult: analysis_views.compare,
     analyses.PlanResult: analysis_views.plan,
     analyses.SplitResult: analysis_views.split,

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,43 +9,15 @@ from skillratchet.contracts.errors import Refusal
 from skillratchet.formats.text import as_text, lines_of
 from skillratchet.release.verify.trivial import Change
 from skillratchet.skill.tree import ENTRY_POINT
+from skillratchet.workspace.git import git, git_line, names_in
 
 _BASES = ("origin/HEAD", "main", "master", "HEAD")
-
-
-def _git(folder: Path, *words: str, given: bytes = b"") -> bytes | None:
-    # In a git hook, these variables would point every command at the real repository.
-    local = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
-    environment = {name: value for name, value in os.environ.items() if name not in local}
-    command = [
-        "git",
-        "--no-optional-locks",
-        "-c",
-        "diff.autoRefreshIndex=false",
-        "-C",
-        str(folder),
-        *words,
-    ]
-    try:
-        done = subprocess.run(command, input=given, capture_output=True, env=environment)
-    except OSError:
-        return None
-    return None if done.returncode else done.stdout
-
-
-def _line(folder: Path, *words: str) -> str | None:
-    output = _git(folder, *words)
-    return None if output is None else os.fsdecode(output).removesuffix("\n")
-
-
-def _names(output: bytes | None) -> list[str]:
-    return [os.fsdecode(name) for name in (output or b"").split(b"\0") if name]
 
 
 def changes(root: Path, base: str | None, wanted: Callable[[str], bool]) -> list[Change] | None:
     """The working tree, new files included, against where it branched from `base`."""
     starts = (
-        _line(root, "merge-base", "--end-of-options", name, "HEAD")
+        git_line(root, "merge-base", "--end-of-options", name, "HEAD")
         for name in ([base] if base else _BASES)
     )
     if (start := next(filter(None, starts), None)) is None:
@@ -54,28 +25,28 @@ def changes(root: Path, base: str | None, wanted: Callable[[str], bool]) -> list
             raise Refusal("usage_error", f"--base {base} is no commit that {root} branched from.")
         return None
     diff = ("diff", "--no-renames", "--no-ext-diff", "--no-textconv", "--relative", "-z")
-    if (listed := _git(root, *diff, "--numstat", start, "--")) is None:
+    if (listed := git(root, *diff, "--numstat", start, "--")) is None:
         return None
-    raw = _names(_git(root, *diff, "--raw", start, "--"))
+    raw = names_in(git(root, *diff, "--raw", start, "--"))
     edited = {
         path
         for meta, path in zip(raw[::2], raw[1::2], strict=True)
         if meta[1:7] == meta[8:14] != "120000"
     }
     found = []
-    for added, deleted, path in (row.split("\t", 2) for row in _names(listed)):
+    for added, deleted, path in (row.split("\t", 2) for row in names_in(listed)):
         if not wanted(path):
             continue
         before = after = None
         if path in edited and added != "-":
-            before = as_text(_git(root, "show", f"{start}:./{path}") or b"")
+            before = as_text(git(root, "show", f"{start}:./{path}") or b"")
             after = as_text((root / path).read_bytes())
         lines = 0 if added == "-" else int(added) + int(deleted)
         in_skill = any((root / folder / ENTRY_POINT).is_file() for folder in Path(path).parents)
         if lines or before is None:
             found.append(Change(path, lines, before, after, in_skill))
     for path in filter(
-        wanted, _names(_git(root, "ls-files", "--others", "--exclude-standard", "-z"))
+        wanted, names_in(git(root, "ls-files", "--others", "--exclude-standard", "-z"))
     ):
         text = as_text((root / path).read_bytes()) if (root / path).is_file() else None
         found.append(Change(path, len(lines_of(text or "")), None, None, False))
@@ -87,24 +58,26 @@ def repository_for(root: Path, folder: Path) -> Path:
 
     It borrows the objects and has no remote, so nothing done in it reaches the real one.
     """
-    top, prefix = (_line(root, "rev-parse", flag) for flag in ("--show-toplevel", "--show-prefix"))
+    top, prefix = (
+        git_line(root, "rev-parse", flag) for flag in ("--show-toplevel", "--show-prefix")
+    )
     place = folder / ".git"
     if (
         top is None
-        or _git(root, "clone", "--quiet", "--mirror", "--shared", top, str(place)) is None
+        or git(root, "clone", "--quiet", "--mirror", "--shared", top, str(place)) is None
     ):
         return folder
-    _git(place, "config", "--remove-section", "remote.origin")
+    git(place, "config", "--remove-section", "remote.origin")
     # Copying keeps a file's size and time but not its inode, so git must look only at those.
     settings = ["core.bare\nfalse", "core.checkStat\nminimal", "core.trustctime\nfalse"]
     carried = r"^(submodule\..*\.(url|active)|core\.(autocrlf|filemode|ignorecase))$"
     for setting in (
         *settings,
-        *_names(_git(root, "config", "--local", "-z", "--get-regexp", carried)),
+        *names_in(git(root, "config", "--local", "-z", "--get-regexp", carried)),
     ):
-        _git(place, "config", *setting.split("\n", 1))
+        git(place, "config", *setting.split("\n", 1))
     index, exclude = (
-        root / (_line(root, "rev-parse", "--git-path", name) or "")
+        root / (git_line(root, "rev-parse", "--git-path", name) or "")
         for name in ("index", "info/exclude")
     )
     sources = {place / file.name: file for file in (index, *index.parent.glob("sharedindex.*"))}
@@ -118,7 +91,7 @@ def repository_for(root: Path, folder: Path) -> Path:
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(source, target)
     if prefix:
-        absent = [n for n in _names(_git(folder, "ls-files", "-z")) if not n.startswith(prefix)]
+        absent = [n for n in names_in(git(folder, "ls-files", "-z")) if not n.startswith(prefix)]
         given = b"".join(os.fsencode(name) + b"\0" for name in absent)
-        _git(folder, "update-index", "--skip-worktree", "-z", "--stdin", given=given)
+        git(folder, "update-index", "--skip-worktree", "-z", "--stdin", given=given)
     return folder / (prefix or "")

@@ -1,0 +1,134 @@
+"""A check's result, for a terminal. The comment for a pull request shares its words."""
+
+from rich.text import Text
+
+from skillratchet.checking.sentences import SKIPPED, percent
+from skillratchet.contracts.checks import (
+    CheckedCase,
+    CheckResult,
+    MovedCriterion,
+    SkillCheck,
+    SkippedSkill,
+)
+from skillratchet.contracts.errors import clip, count, join_truncated
+from skillratchet.rules.metrics import format_number
+from skillratchet.views.pieces import BAD, DOUBT, GOOD, Lines, facts, plain, table
+from skillratchet.views.shown import shown_case
+
+_EVERY_CASE = 12
+_MOST_CASES = 30
+_MOST_CRITERIA = 5
+_GRADERS = {
+    "checks": "each case's own checks",
+    "judge": "a judge, and any checks",
+    "contains": "whether the reply holds the expected text",
+    "numeric": "the last number in the reply",
+}
+_STOPS = {
+    "clear": "when the answer was clear",
+    "futility": "early, as more trials were unlikely to show a change",
+    "trials_spent": "after the last trial",
+    "cap": "at a cap",
+}
+
+
+def listed_cases(skill: SkillCheck) -> list[CheckedCase]:
+    """The worst first. Of a large suite, only those that moved."""
+    cases = [c for c in skill.cases if c.moved or c.criteria or len(skill.cases) <= _EVERY_CASE]
+    order = {"down": 0, "up": 1, None: 2}
+    return sorted(cases, key=lambda case: (order[case.moved], not case.clear))
+
+
+def side_cells(case: CheckedCase) -> list[str]:
+    """Such as `1/3`, or `1/3 (67%)` where a failed trial met some criteria."""
+    sides = (case.parent_passes, case.parent_score), (case.candidate_passes, case.candidate_score)
+    return [
+        f"{passes}/{case.trials}" + f" ({percent(score)})" * (score > passes / case.trials + 1e-9)
+        for passes, score in sides
+    ]
+
+
+def movement(case: CheckedCase) -> str:
+    if case.clear:
+        return "clearly better" if case.moved == "up" else "clearly worse"
+    return {"up": "rose", "down": "fell", None: ""}[case.moved]
+
+
+def criterion_change(case: CheckedCase, criterion: MovedCriterion) -> str:
+    return f"met {criterion.parent_met}/{case.trials}, now {criterion.candidate_met}/{case.trials}"
+
+
+def spending(result: CheckResult) -> str:
+    cost = f", costing {format_number(result.cost)}" if result.cost else ""
+    return count(result.calls, "call") + cost
+
+
+def not_run(skipped: list[SkippedSkill]) -> dict[str, list[str]]:
+    """The paths, under each reason's words."""
+    found = {
+        why: [s.path for s in skipped if s.reason == reason] for reason, why in SKIPPED.items()
+    }
+    return {why: paths for why, paths in found.items() if paths}
+
+
+def check(result: CheckResult) -> Lines:
+    if len(result.skills) != 1:
+        yield plain(result.summary, "bold")
+    for skill in result.skills:
+        if len(result.skills) > 1:
+            yield ""
+        yield from _skill(skill)
+    if len(result.skills) > 1:
+        yield ""
+    yield facts(
+        *(
+            ("Not run", f"{join_truncated(paths)}: {why}")
+            for why, paths in not_run(result.skipped).items()
+        ),
+        ("Spent ", (result.skills and spending(result)) or None),
+        ("Wrote ", result.comment),
+    )
+
+
+def _skill(skill: SkillCheck) -> Lines:
+    yield plain(f"{skill.path}, against {skill.against}", "dim")
+    style = {"better": GOOD, "worse": BAD}.get(skill.verdict, DOUBT)
+    yield plain(skill.summary, DOUBT if skill.harmed_cases and style == GOOD else style)
+    if cases := listed_cases(skill):
+        yield ""
+        rows = [[case.id, *side_cells(case), _movement(case)] for case in cases[:_MOST_CASES]]
+        yield table(["case", "passed before", "passed now", ""], rows)
+    if rest := len(cases[_MOST_CASES:]):
+        yield plain(f"The other {rest:,} that moved are in --format json.", "dim")
+    yield from _criteria(cases[:_MOST_CASES])
+    for case in skill.failures:
+        yield ""
+        yield from shown_case(case)
+    has_failures = any(case.candidate_passes < case.trials for case in skill.cases)
+    yield ""
+    yield facts(
+        ("Grader", _GRADERS.get(skill.grader, skill.grader)),
+        ("Ended", _STOPS[skill.stop_reason]),
+        ("Cache", skill.cache),
+        ("Why", "Add --show-failures to see what failed." * (has_failures and not skill.failures)),
+    )
+
+
+def _movement(case: CheckedCase) -> Text:
+    return plain(movement(case), {"up": GOOD, "down": BAD, None: ""}[case.moved] * case.clear)
+
+
+def _criteria(cases: list[CheckedCase]) -> Lines:
+    rows = []
+    for case in cases:
+        for number, criterion in enumerate(case.criteria[:_MOST_CRITERIA]):
+            text = f"{clip(criterion.text, 200)}: {criterion_change(case, criterion)}"
+            if criterion.candidate_met < criterion.parent_met and criterion.reason:
+                text += f"\n  {clip(' '.join(criterion.reason.split()), 300)}"
+            rows.append(("" if number else clip(case.id, 30), text))
+        if rest := len(case.criteria[_MOST_CRITERIA:]):
+            rows.append(("", f"and {rest:,} more"))
+    if rows:
+        yield ""
+        yield plain("Criteria that moved", "bold")
+        yield facts(*rows)
