@@ -147,3 +147,16 @@ def test_an_imported_final_test_is_not_shown(lab):
     result = lab.do("show")
     assert (len(result["cases"]), "sealed" in json.dumps(result)) == (100, False)
     lab.refused("usage_error", "show", "--case", "sealed000")
+
+
+@pytest.mark.parametrize("case", ["held-4-0", "held-4-1"])
+def test_the_final_verdict_warns_only_of_a_look_at_a_test_cases_family(make_world, case):
+    related = ("held-4-0", "final-4-0")
+    rows = [{**row, "family": "one" if row["id"] in related else row["id"]} for row in SMALL]
+    world = make_world(rows=rows).begin()
+    world.do("evaluate")
+    world.do("show", "--case", case)
+    world.offer("a", GOOD)
+    world.run()
+    assert (SHOWN in codes(world.do("finalize", "--output", world.path()))) == (case in related)
+    assert disclosure(world.workspace)["candidates"] == ["c0001"]

@@ -251,3 +251,12 @@ def test_texts_that_were_not_kept_come_from_the_frozen_file(tmp_path):
     assert (result["cases"][0]["input"], codes(result)[0]) == (None, "case_text_unavailable")
     found = cli(*flags, "--objective", tmp_path / "moved/objective.json")
     assert found["cases"][0]["expected"] == "about topic2"
+
+
+def test_a_released_judges_reasons_are_read_from_its_reply(tmp_path):
+    zipfile.ZipFile(CHECKOUT / "tests/fixtures/nights/half-finished-0.1.0.zip").extractall(tmp_path)
+    written = json.loads((tmp_path / "judge/objective.json").read_text())
+    result = cli("show", "baseline", "--workspace", tmp_path / "judge/ws", "--case", "held-2-0")
+    found = criteria(result["cases"][0])
+    assert [text for text, _, _ in found] == written["evaluation"]["grader"]["rubric"]
+    assert (found[0][1], all(reason for _, _, reason in found)) == (False, True)

@@ -39,7 +39,8 @@ def show(workspace: Workspace, request: ShowRequest) -> ShowResult:
         raise Refusal("usage_error", message)
     state, evaluation = workspace.state, workspace.objective.evaluation
     version = state.version(request.version)
-    name = request.version if request.version in state.candidates else state.name_of(version)
+    name = (state.best_id or "baseline") if request.version == "best" else request.version
+    name = name if name == "baseline" or name in state.candidates else state.name_of(version)
     imported = imported_trials(workspace, version.fingerprint)
     measured = MeasuredTrials(workspace, evaluation, version.fingerprint) if evaluation else None
     splits = _splits(workspace, imported)

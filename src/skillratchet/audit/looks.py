@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 from skillratchet.contracts.audits import Disclosure
 from skillratchet.contracts.errors import count
-from skillratchet.controller.looks import CASES_SHOWN, shown_cases
+from skillratchet.controller.looks import CASES_SHOWN, edits_after_a_look, shown_cases
 from skillratchet.workspace.handle import Workspace
 
 
 def disclose_looks(workspace: Workspace) -> Iterator[Disclosure]:
     """It names the accepted candidates that were staged after a look, and no case."""
     state = workspace.state
-    if not (shown := shown_cases(workspace)):
+    shown, tuned = shown_cases(workspace), edits_after_a_look(workspace)
+    if not shown:
         return
-    tuned = [s.candidate_id for s in state.lineage if shown_cases(workspace, before=s)]
     earlier = ", here or in an earlier experiment" * bool(
         state.start.predecessor and state.start.predecessor.shown
     )

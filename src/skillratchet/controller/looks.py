@@ -105,10 +105,11 @@ def shown_cases(workspace: Workspace, before: Staged | None = None) -> set[str]:
     return shown
 
 
-def shown_for_a_successor(old: Workspace) -> CaseSet:
-    known = {entry.id: entry for entry in validation_cases(old)}
-    own = (known.get(case_id, CaseEntry(case_id)).sealed() for case_id in old.state.shown)
-    return CaseSet(cases=list(dict.fromkeys([*_inherited(old), *own])))
+def sealed_shown_cases(workspace: Workspace) -> CaseSet:
+    """All that this line of experiments showed, as the hashes that a successor inherits."""
+    known = {entry.id: entry for entry in validation_cases(workspace)}
+    own = (known.get(case_id, CaseEntry(case_id)).sealed() for case_id in workspace.state.shown)
+    return CaseSet(cases=list(dict.fromkeys([*_inherited(workspace), *own])))
 
 
 def _inherited(workspace: Workspace) -> list[CaseEntry]:
@@ -126,5 +127,26 @@ def tuning_notices(workspace: Workspace, staged: Staged) -> list[Notice]:
     message = (
         f"{staged.candidate_id} was staged after a look at {count(len(shown), 'validation case')}. "
         f"It may be tuned to what was seen, and do less well on other cases. {remedy}."
+    )
+    return [Notice(code=CASES_SHOWN, message=message)]
+
+
+def edits_after_a_look(workspace: Workspace) -> list[str]:
+    """In the best version. An earlier experiment's count if that experiment showed any case."""
+    state = workspace.state
+    carried = [state.carried.candidate_id] if state.carried and _inherited(workspace) else []
+    return carried + [s.candidate_id for s in state.lineage if shown_cases(workspace, before=s)]
+
+
+def final_test_notices(workspace: Workspace) -> list[Notice]:
+    """A look weakens the final test only if it was at a case of a family that the test has too."""
+    if not edits_after_a_look(workspace):
+        return []
+    seen = {entry.family for entry in sealed_shown_cases(workspace).cases if entry.family}
+    if seen.isdisjoint(entry.family for entry in workspace.registry.test.cases):
+        return []
+    message = (
+        "Edits were staged after a look at validation cases that share a family with test cases. "
+        "If they were tuned to those, this result runs high."
     )
     return [Notice(code=CASES_SHOWN, message=message)]

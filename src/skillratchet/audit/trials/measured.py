@@ -5,9 +5,11 @@ from collections.abc import Iterator, Mapping
 
 from skillratchet.audit.trials.compared import compared
 from skillratchet.audit.trials.stored import StoredTrial, stored_trials
-from skillratchet.contracts.evaluation import Evaluation, PairwiseGrader
+from skillratchet.contracts.calls import Reply
+from skillratchet.contracts.evaluation import Evaluation, JudgeGrader, PairwiseGrader
 from skillratchet.contracts.events import Ruled
 from skillratchet.contracts.shown import ShownCase, ShownTrial
+from skillratchet.evaluation.graders.judge import rubric_verdict
 from skillratchet.evaluation.shown import CHOICE_OF_SKILL, trial_in
 from skillratchet.workspace.handle import Workspace
 
@@ -53,6 +55,8 @@ class MeasuredTrials:
         reply = answer.reply
         if verdict and verdict is not answer:
             said = verdict.reply
+            if isinstance(grader, JudgeGrader) and not (said.criteria or verdict.failed):
+                said = _read_again(said, [*grader.rubric, *case.rubric])
             error = said.error and f"The grader gave no verdict: {said.error}"
             reply = reply.model_copy(
                 update={"error": error, **{name: getattr(said, name) for name in _VERDICT}}
@@ -79,3 +83,13 @@ class MeasuredTrials:
         if kind is None or is_idle or (kind == "judge" and not took_a_call):
             return CHOICE_OF_SKILL
         return f"the {kind} grader"
+
+
+def _read_again(verdict: Reply, rubric: list[str]) -> Reply:
+    """Release 0.1.0 kept a judge's reply, but not the criteria that it gave."""
+    criteria = {f"c{number}": text for number, text in enumerate(rubric, 1)}
+    try:
+        grade = rubric_verdict(criteria, verdict.output)
+    except ValueError:
+        return verdict.model_copy(update={"feedback": verdict.feedback or verdict.output})
+    return verdict.model_copy(update={"criteria": grade.criteria})

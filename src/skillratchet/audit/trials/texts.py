@@ -30,14 +30,16 @@ def texts_of(
             raise
         # The refusal is not quoted, since it may name a sealed case.
         why = (
-            "The workspace gets them only when a command that ran them ends, release 0.1.0 kept "
-            "none, and the frozen case file cannot be read. If it has moved, give --objective."
+            "The workspace lacks them, as it does during a first run or if release 0.1.0 wrote "
+            "it, and the case file is gone or has changed. If it has moved, give --objective."
         )
         return kept, [_not_kept(why)]
     sealed = CaseIndex(workspace.registry.test.cases, sealed=True)
     wanted = (suite.cases[name] for name in ids if name in suite.cases and name not in kept)
     readable = (case for case in wanted if case.split != "test" and not sealed.find(case.entry()))
-    return kept | {case.id: kept_case(case) for case in readable}, []
+    kept |= {case.id: kept_case(case) for case in readable}
+    is_lacking = any(name not in kept for name in ids)
+    return kept, [_not_kept("The case file lacks some of the imported cases.")] * is_lacking
 
 
 def _not_kept(why: str) -> Notice:

@@ -5,7 +5,7 @@ from skillratchet.contracts.events import Carried, Predecessor, Rejection, Versi
 from skillratchet.contracts.model import Notice
 from skillratchet.controller import memory
 from skillratchet.controller.init.cases import Inheritance
-from skillratchet.controller.looks import shown_for_a_successor
+from skillratchet.controller.looks import sealed_shown_cases
 from skillratchet.controller.queries import frozen_identity
 from skillratchet.controller.validation import validation_cases
 from skillratchet.workspace.handle import Workspace
@@ -85,7 +85,7 @@ def predecessor(old: Workspace, objects: Objects, kept: Carried | None) -> Prede
     ]
     before = old.state.start.predecessor
     judged = (c.staged.source for c in old.state.candidates.values() if c.decision)
-    shown = shown_for_a_successor(old)
+    shown = sealed_shown_cases(old)
     return Predecessor(
         experiment=old.experiment_id,
         head=old.head,
