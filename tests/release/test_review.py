@@ -4,6 +4,7 @@ import sys
 import pytest
 import yaml
 
+from skillratchet import Experiment, Listener, Options
 from skillratchet.release.review.lenses import LENSES, implied
 from tests.support import CHECKOUT, SKILL, Lab, cli, codes, refused, reseal, tree, write
 
@@ -335,6 +336,18 @@ def test_agents_review_independently_and_cannot_claim_to_be_people(panel):
     packets = {(panel.root / f"{lens}.asked").read_text().split("\n\n", 1)[1] for lens in SEATED}
     assert [BLOCKER["invariant"] in json.dumps(packet) for packet in packets] == [False]
     assert panel.review("ask", *panel.agent({}), "--lenses", "tools", status=4)["error"]
+
+
+def test_asking_reports_its_progress(panel):
+    heard = []
+
+    class Heard(Listener):
+        def progress(self, label, done, total, calls, cost):
+            heard.append((label, done, total))
+
+    _, agent = panel.agent({lens: {"upheld": []} for lens in SEATED})
+    Experiment(panel.workspace, options=Options(listener=Heard())).review.ask(agent)
+    assert heard == [("reviewing", done, 3) for done in (1, 2, 3)]
 
 
 def test_the_audit_notices_a_review_that_was_taken_out(panel):
