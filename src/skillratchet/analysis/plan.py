@@ -158,6 +158,10 @@ def _risks(
     pairs = design.cases * design.trials
     for rule in thresholds.objective.hard_constraints:
         chance = None
+        if rule.relative_to:
+            bound = f"{rule.metric} {rule.op} the parent's {rule.value:+g}"
+            yield ConstraintRisk(constraint=bound, chance=None)
+            continue
         if (cap := regression_cap(rule)) is not None:
             chance = over(cap)
         elif rule.metric == PASS_RATE and rule.op in (">", ">=") and pass_rate is not None:

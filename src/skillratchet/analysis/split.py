@@ -64,7 +64,7 @@ def assign(cases: list[Case], ratios: Mapping[Split, float], seed: int) -> dict[
     def turn(group: list[Case]) -> tuple[object, ...]:
         rarest = min((totals[label], str(label or "")) for case in group for label in _labels(case))
         name = min(case.id for case in group)
-        return _pinned(group) is None, -len(group), rarest, text_digest(f"{seed} {name}")
+        return pinned_split(group) is None, -len(group), rarest, text_digest(f"{seed} {name}")
 
     def fullness(split: Split, labels: Counter[_Label]) -> float:
         shares = sorted(
@@ -77,13 +77,13 @@ def assign(cases: list[Case], ratios: Mapping[Split, float], seed: int) -> dict[
         labels = Counter(label for case in group for label in _labels(case))
         empty = [split for split in open_splits if not filled[split]]
         choices = empty if len(groups) - position <= len(empty) else open_splits
-        split = _pinned(group) or min(choices, key=lambda split: fullness(split, labels))
+        split = pinned_split(group) or min(choices, key=lambda split: fullness(split, labels))
         filled[split].update(labels)
         assigned.update({case.id: split for case in group})
     return assigned
 
 
-def _pinned(group: list[Case]) -> Split | None:
+def pinned_split(group: list[Case]) -> Split | None:
     named = {case.split for case in group if case.split}
     if len(named) > 1:
         raise Refusal(

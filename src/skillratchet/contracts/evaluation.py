@@ -98,8 +98,15 @@ class ClientAgent(Settings):
     model: Text | None = None
     command: Words | None = Field(None, description="Default: the client's name.")
     args: list[str] = []
+    stop_after_turns: Positive | None = _default(None, "Grade a trial as it stands by then.")
 
     always_hashed = ("model", "command", "args")
+
+    @model_validator(mode="after")
+    def _can_stop(self) -> Self:
+        if self.stop_after_turns and self.kind != "claude":
+            raise ValueError("only Claude Code can stop after some turns")
+        return self
 
 
 def _kinds_in(union: Any) -> list[str]:
@@ -308,6 +315,7 @@ class Evaluation(Written):
     skills: list[Text] = _default([], "Folders of other skills to install beside this one.")
     sandbox: Literal["none", "bubblewrap"] = _default("none", "What confines each trial.")
     max_outage_s: Amount = _default(900, "How long to wait for a provider that is down or busy.")
+    manifest: Text | None = _default(None, "A split manifest, which gives each case its split.")
     suite: SuiteCommand | None = _default(None, "In place of `agent` and `grader`.")
 
     @model_validator(mode="after")

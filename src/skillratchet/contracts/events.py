@@ -117,6 +117,7 @@ class FrozenHarness(Model):
     graders: list[str] | None = Field(
         None, exclude_if=is_none, description="The judges and programs that cases' checks call."
     )
+    no_test_cases: bool | None = Field(None, exclude_if=is_none)
 
 
 class Event(Model):

@@ -15,6 +15,7 @@ from skillratchet.contracts.model import (
     Share,
     Text,
     Written,
+    is_none,
 )
 
 Direction = Literal["maximize", "minimize"]
@@ -70,6 +71,9 @@ class HardConstraint(Written):
     metric: Text
     op: Operator
     value: Number
+    relative_to: Literal["parent"] | None = Field(
+        None, description="Makes the bound the parent's value plus `value`.", exclude_if=is_none
+    )
 
 
 class SecondaryMetric(Written):
@@ -164,6 +168,11 @@ class Objective(Written):
     secondary_metrics: list[SecondaryMetric] = []
     statistics: StatisticsRule = Field(default_factory=StatisticsRule)
     frozen_sections: list[Text] = Field([], description="Markdown headings, without the #.")
+    only_frontmatter: list[Text] = Field(
+        [],
+        description="Fields of SKILL.md. If there are any, an edit may change nothing else.",
+        exclude_if=lambda fields: not fields,
+    )
     allow_wider_grants: bool = Field(
         False,
         description="Whether an edit may let the agent do more without asking.",
@@ -199,6 +208,8 @@ class Objective(Written):
             raise ValueError(
                 "`pool_parent` needs an `evaluation` with an `agent`, whose grader is not pairwise"
             )
+        if any(r.relative_to and r.metric == REGRESSION_RATE for r in self.hard_constraints):
+            raise ValueError(f"`{REGRESSION_RATE}` is against the parent already: no `relative_to`")
         if self.tie_breaker and self.tie_breaker.metric == self.primary_metric:
             raise ValueError("`tie_breaker.metric` must differ from `primary_metric`")
         return self
@@ -213,5 +224,11 @@ class Objective(Written):
     @property
     def compared_metrics(self) -> set[str]:
         """Those that it needs for the parent too."""
-        rules = [*self.secondary_metrics, self.tie_breaker]
+        relative = (rule for rule in self.hard_constraints if rule.relative_to)
+        rules = [*relative, *self.secondary_metrics, self.tie_breaker]
         return {self.primary_metric, *(getattr(r, "metric", self.primary_metric) for r in rules)}
+
+    @property
+    def absolute_constraints(self) -> list[HardConstraint]:
+        """The hard constraints whose bounds are known before the parent has run."""
+        return [rule for rule in self.hard_constraints if not rule.relative_to]

@@ -6,9 +6,10 @@ from skillratchet.contracts.objective import Objective
 from skillratchet.rules.thresholds import changed_bytes_limit
 from skillratchet.rules.versions import Rules
 from skillratchet.skill.diff import FileChange, file_changes, summarise
+from skillratchet.skill.field_edits import changed_besides
 from skillratchet.skill.markdown import sections
 from skillratchet.skill.paths import forbidden_at_any_depth_by, forbidden_by, is_allowed
-from skillratchet.skill.tree import Package, changed_paths, edited_paths
+from skillratchet.skill.tree import ENTRY_POINT, Package, changed_paths, edited_paths
 
 
 def checked_edit(
@@ -22,6 +23,8 @@ def checked_edit(
         )
     _check_forbidden(rules, objective, paths)
     _check_allowed(objective, parent, candidate)
+    if objective.only_frontmatter:
+        _check_fields(objective.only_frontmatter, parent, candidate)
     changes = file_changes(parent, candidate)
     diff = summarise(changes)
     _check_budget(rules, objective, diff, candidate.size - baseline_bytes)
@@ -37,6 +40,25 @@ def checked_edit(
                 paths=where,
             )
     return changes, diff
+
+
+def _check_fields(fields: list[str], parent: Package, candidate: Package) -> None:
+    names = " and ".join(f"`{field}`" for field in fields)
+    rule = f"The objective lets an edit change only {names} in the frontmatter of {ENTRY_POINT}"
+    own = {ENTRY_POINT, parent.origin(ENTRY_POINT)}
+    if others := sorted(set(edited_paths(parent, candidate)) - own):
+        raise Refusal(
+            "path_not_allowed",
+            f"{rule}, and this one changes {join_truncated(others)}. Put that back as it was.",
+            paths=others,
+        )
+    before, after = (side.text(ENTRY_POINT) or "" for side in (parent, candidate))
+    if part := changed_besides(fields, before, after):
+        raise Refusal(
+            "frozen_section_changed",
+            f"{rule}, and this one changes {part}. Put that back as it was.",
+            paths=[ENTRY_POINT],
+        )
 
 
 def _check_forbidden(rules: Rules, objective: Objective, paths: list[str]) -> None:

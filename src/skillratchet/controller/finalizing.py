@@ -27,6 +27,7 @@ from skillratchet.workspace.custody import Custody, CustodyEntry
 from skillratchet.workspace.folder import utc_now
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.snapshots import inspect_copy
+from skillratchet.workspace.state import WITHOUT_A_TEST
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,12 @@ def preview(workspace: Workspace, output: Path | None, options: FinalizeOptions)
     if output:
         outputs.check_output(output, folder=True, workspace=workspace.root)
     _check_unspent(workspace, workspace.registry.test, options)
+    notices = live_notices(workspace.state, options.live)
+    if state.start.harness and state.start.harness.no_test_cases:
+        notices.append(Notice(code="no_test_cases", message=WITHOUT_A_TEST))
     return FinalizePreview(
         event="final_test_previewed",
-        warnings=[*live_notices(state, options.live), *provenance_notices(workspace, "test")],
+        warnings=[*notices, *provenance_notices(workspace, "test")],
         head=workspace.head,
         best_candidate_id=candidate_id,
         best_fingerprint=state.best.fingerprint,

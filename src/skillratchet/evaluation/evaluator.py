@@ -92,6 +92,10 @@ class Evaluator:
         self.log(message)
         self.cautions.add(Notice(code=code, message=message))
 
+    def warn_once(self, code: str, message: str) -> None:
+        if all(notice.code != code for notice in self.cautions.notices()):
+            self.warn(code, message)
+
     def warn_if_uncapped(self, spender: str) -> None:
         """For something that will make calls and cannot promise to report their cost."""
         if any(cap.rule == "max_cost" for cap in self.budget.caps):

@@ -40,6 +40,7 @@ def freeze(suite: EvalSuite, workspace: Path) -> FrozenHarness:
     called -= set(map(fingerprint_of, suite.grader.agents() if suite.grader else ()))
     return FrozenHarness(
         graders=sorted(called) or None,
+        no_test_cases=not suite.split("test") or None,
         objective_file=from_workspace(workspace, suite.objective_file),
         cases=sha256(canonical([_row(suite, case) for _, case in sorted(suite.cases.items())])),
         # A checkout on another system may change line endings, and nothing else.

@@ -1,5 +1,6 @@
 """Reading all that an `evaluation` names, and refusing a case that could not be run in full."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -30,6 +31,7 @@ from skillratchet.evaluation.graders.interface import Grader
 from skillratchet.evaluation.sandbox import Sandbox
 from skillratchet.evaluation.suite import EvalSuite
 from skillratchet.importers.case_files import read_case_file
+from skillratchet.importers.documents import read_known_cases
 
 _READ_SINCE_THE_RELEASE = {
     "hidden_files": (),
@@ -54,7 +56,8 @@ def load_suite(
     folder = objective_file.parent
     names = filter(None, (evaluation.cases, objective.final_test.cases))
     paths = [folder / name.replace("\\", "/") for name in names]
-    cases, ignored = _read_cases(*paths), tuple[str, ...]()
+    manifest = folder / evaluation.manifest.replace("\\", "/") if evaluation.manifest else None
+    cases, ignored = _read_cases(*paths, manifest=manifest), tuple[str, ...]()
     if released:
         blank: dict[str, Any] = _READ_SINCE_THE_RELEASE
         ignored = tuple(key for key in blank if any(getattr(c, key) != blank[key] for c in cases))
@@ -164,8 +167,26 @@ def _outside(paths: Iterable[Path], folders: list[Path]) -> Iterator[Path]:
     return (p for p in map(Path.resolve, paths) if not any(map(p.is_relative_to, real)))
 
 
-def _read_cases(path: Path, test_file: Path | None = None) -> list[Case]:
+def _as_in_manifest(cases: dict[str, Case], path: Path, manifest: Path) -> dict[str, Case]:
+    listed = {entry.id: entry.split for entry in read_known_cases(manifest).entries if entry.split}
+    if strangers := [
+        n for n, c in cases.items() if n not in listed or c.split not in (None, listed[n])
+    ]:
+        raise Refusal(
+            "invalid_cases",
+            f"{os.path.normpath(path)} has cases that {manifest} lacks, or has in another split "
+            f"({join_truncated(strangers)}). Put the file back as it was, or carry on with the new "
+            "cases by `start --from`.",
+        )
+    return {name: case.in_split(listed[name]) for name, case in cases.items()}
+
+
+def _read_cases(
+    path: Path, test_file: Path | None = None, *, manifest: Path | None = None
+) -> list[Case]:
     cases = {case.id: case for case in read_case_file(path).cases}
+    if manifest:
+        cases = _as_in_manifest(cases, path, manifest)
     if unplaced := [case.id for case in cases.values() if case.split is None]:
         if len(unplaced) < len(cases):
             raise Refusal(

@@ -23,6 +23,7 @@ from skillratchet.rules.labels import changed_identity
 from skillratchet.rules.matching import CaseIndex
 from skillratchet.rules.pairing import pair_runs, without_gaps
 from skillratchet.rules.thresholds import final_thresholds, validation_thresholds
+from skillratchet.workspace.state import WITHOUT_A_TEST
 
 
 @dataclass(frozen=True)
@@ -134,7 +135,9 @@ def sealed_cases(evaluator: Evaluator) -> list[Case]:
     rules, objective, sealed = workspace.rules, workspace.objective, workspace.registry.test.cases
     index = CaseIndex(sealed, sealed=True)
     entries = [entry for case in suite.split("test") if index.find(entry := case.entry())]
-    if not sealed or len(entries) != len(sealed):
+    if not sealed:
+        raise Refusal("invalid_cases", WITHOUT_A_TEST)
+    if len(entries) != len(sealed):
         raise Refusal(
             "invalid_cases",
             f"{suite.evaluation.cases} has {len(entries):,} of the {len(sealed):,} sealed test "

@@ -26,7 +26,7 @@ def _column(metric: str, columns: set[str]) -> str | None:
 
 def _allows_none(rule: HardConstraint) -> bool:
     """Whether a single violation breaks the rule, whatever the other trials show."""
-    return rule.value == 0 and rule.op in ("<=", "==")
+    return not rule.relative_to and rule.value == 0 and rule.op in ("<=", "==")
 
 
 def check(thresholds: Thresholds, evidence: Evidence, columns: set[str]) -> list[Notice]:
@@ -121,7 +121,7 @@ def seen_violations(thresholds: Thresholds, evidence: Evidence, found: Metrics) 
     """The candidate's metrics that hold on the valid pairs, but break a hard constraint on all
     that it was seen to do: with an error, with no parent's trial, or in a refused attempt."""
     broken = {}
-    for rule in thresholds.objective.hard_constraints:
+    for rule in thresholds.objective.absolute_constraints:
         limit, trials = exact(rule.value), evidence.candidate_trials
         if not thresholds.rules.unknown_is_not_zero or not holds(
             found[rule.metric], rule.op, limit

@@ -69,7 +69,10 @@ def hard_constraints(thresholds: Thresholds, found: Measures) -> Iterator[Check]
     for rule in thresholds.objective.hard_constraints:
         observed = found.candidate[rule.metric]
         name = f"hard_constraint:{rule.metric}"
-        result = check(name, "constraint", rule.metric, observed, rule.op, exact(rule.value))
+        what, limit = rule.metric, exact(rule.value)
+        if rule.relative_to:
+            what, limit = f"Held to the parent's, {what}", limit + found.parent[rule.metric]
+        result = check(name, "constraint", what, observed, rule.op, limit)
         yield _beside_parent(thresholds, result, found.parent.get(rule.metric))
 
 

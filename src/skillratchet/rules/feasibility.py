@@ -26,7 +26,7 @@ def obstacles(
             f"It gives {count(pairs, 'pair')}, and `minimum_valid_pairs` is "
             f"{thresholds.minimum_valid_pairs:,}."
         )
-    for rule in objective.hard_constraints:
+    for rule in objective.absolute_constraints:
         tries = (Fraction(0), Fraction(1), min(max(exact(rule.value), Fraction(0)), Fraction(1)))
         is_rate = rule.metric in (PASS_RATE, REGRESSION_RATE)
         if is_rate and not any(holds(value, rule.op, exact(rule.value)) for value in tries):

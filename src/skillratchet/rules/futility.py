@@ -100,7 +100,7 @@ def _lost_limits(
         ("collision_rate", "<"): collisions,
         (PASS_RATE, ">"): pairs - outcomes.regressions - outcomes.unresolved_failures,
     }
-    for rule in thresholds.objective.hard_constraints:
+    for rule in thresholds.objective.absolute_constraints:
         op = "<=" if rule.op == "==" and rule.value == 0 else rule.op
         if (number := best.get((rule.metric, op[0]))) is not None:
             name, what = f"hard_constraint:{rule.metric}", f"The best {rule.metric} still possible"

@@ -25,6 +25,10 @@ _WHY = {
     "futility": "it showed too little gain",
 }
 _LONGEST_TEXT = 4000
+_NO_TRAIN_CASES = (
+    "No case is a train case, so the proposer sees the skill but none of its failures. For better "
+    "edits, add cases with `cases grow` and carry on with `start --from`."
+)
 
 
 def proposer_context(evaluator: Evaluator) -> dict[str, Any]:
@@ -33,6 +37,8 @@ def proposer_context(evaluator: Evaluator) -> dict[str, Any]:
     state, objective = workspace.state, workspace.objective
     seen = run_train_cases(evaluator, state.best)
     is_known = state.best_id and has_run_train_cases(evaluator, state.baseline)
+    if not evaluator.suite.split("train"):
+        evaluator.warn_once("no_train_cases", _NO_TRAIN_CASES)
     before = run_train_cases(evaluator, state.baseline) if is_known else []
     return {
         "diagnosis": diagnose(seen, before, judged=not evaluator.suite.is_pairwise).to_json(),
@@ -45,6 +51,7 @@ def proposer_context(evaluator: Evaluator) -> dict[str, Any]:
         "forbidden_paths": objective.forbidden_paths,
         "frozen_sections": objective.frozen_sections,
         "allow_wider_grants": objective.allow_wider_grants,
+        **({"only_frontmatter": objective.only_frontmatter} if objective.only_frontmatter else {}),
     }
 
 

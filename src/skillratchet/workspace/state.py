@@ -16,6 +16,12 @@ from skillratchet.rules.versions import Rules
 E = TypeVar("E", bound=Event)
 _AFTER_A_VERDICT = events.CallsCharged, events.Assured, events.QuestionLogged, events.CasesShown
 
+WITHOUT_A_TEST = (
+    "No case is sealed for a final test, so `finalize` has nothing to measure. `diff` gives the "
+    "best version, which has passed validation alone. To test it, add cases with `cases grow`, and "
+    "carry it over with `start --from` or `init --from`."
+)
+
 
 @dataclass
 class Candidate:
@@ -138,6 +144,9 @@ class State:
             return "To go on, start a successor with `init --from` and a new test set."
         if self.opened:
             return "Run `finalize` again to fill the gaps."
+        is_untestable = self.best_id and self.start.harness and self.start.harness.no_test_cases
+        if self.stop and is_untestable:
+            return WITHOUT_A_TEST
         if self.stop and self.best_id:
             return "Run `finalize`, or start a successor with `init --from`."
         if self.stop:
@@ -147,6 +156,8 @@ class State:
                 return f"Run `decide` or `run` to measure {join_truncated(waiting)}."
             return f"Evaluate {join_truncated(waiting)} against the best, then run `decide`."
         first = "Run `run`, or `stage`" if self.objective.evaluation else "Run `stage`"
+        if is_untestable:
+            return f"{first} with an edit. {WITHOUT_A_TEST}"
         return f"{first} with an edit" + ", or `finalize`" * bool(self.best_id) + "."
 
     def require_open(self) -> None:

@@ -18,6 +18,7 @@ from skillratchet.rules.metrics import PACKAGE_BYTES, Metrics
 from skillratchet.rules.thresholds import Thresholds, final_thresholds, validation_thresholds
 from skillratchet.rules.units import copy_notices
 from skillratchet.rules.versions import Rules
+from skillratchet.skill.fields import FIELDS
 from skillratchet.skill.markdown import sections
 from skillratchet.skill.paths import is_allowed
 from skillratchet.skill.tree import Package
@@ -88,6 +89,12 @@ def check_names(objective: Objective, skill: Package, registry: Registry) -> Non
                 f"`frozen_sections` names {heading!r}, but no Markdown file of the skill has that "
                 "heading.",
             )
+    if unknown := [name for name in objective.only_frontmatter if name not in FIELDS]:
+        raise Refusal(
+            "invalid_objective",
+            f"`only_frontmatter` names {join_truncated(unknown)}, which is no field of SKILL.md. "
+            "Write one such as `description`.",
+        )
     for group in objective.protected.groups if registry.validation else ():
         if not any(in_group(group, e.id, e.family, e.tags) for e in registry.validation):
             raise Refusal(

@@ -153,6 +153,13 @@ def init(workspace: Workspace, given: InitRequest) -> InitResult:
     )
 
 
+def check_cases(root: Path, given: InitRequest) -> None:
+    """Refuses now, with nothing written, cases that `init` would refuse as leaked or spent."""
+    registry = _register(given, None).registry
+    custody = Custody(_custody_place(root, given))
+    check_unspent(registry.test, custody, registry.spent, None, given.reuse_test)
+
+
 def _register(given: InitRequest, corpus: str | None) -> Registration:
     nothing = Inheritance(CaseSet(), [], [], LeakIndex())
     return register(

@@ -75,7 +75,7 @@ class ClaudeCode(CodingClient):
         clouds = (place for name, place in _CLOUD_LOGINS.items() if name in {*os.environ, *given})
         with _as_project_root(call.folder):
             yield Launch(
-                arguments=_arguments(call, settings),
+                arguments=[*self._turn_limit(call), *_arguments(call, settings)],
                 prompt=_prompt(call),
                 env=_patience(call) | env,
                 readable=[
@@ -101,7 +101,15 @@ class ClaudeCode(CodingClient):
             ending = claude.retrying(events) or claude.silence(events, log, call.task.timeout_s)
         if not call.is_trial or (ending or {}).get("error"):
             return work, ending
+        if self._turn_limit(call) and result.get("subtype") == "error_max_turns":
+            # With more turns, it might have found a way round any other denial.
+            denial = claude_permissions.skill_denial(calls, list(call.skills.values()))
+            return work, denial or {"text": ""}
         return work, _our_denial(call, calls) or ending
+
+    def _turn_limit(self, call: Call) -> list[str]:
+        turns = self.settings.stop_after_turns
+        return ["--max-turns", str(turns)] if turns and call.is_trial else []
 
 
 def _our_denial(call: Call, calls: list[ToolCall]) -> Fields | None:

@@ -135,6 +135,8 @@ def proposal_in(answer: dict[str, Any], train: Collection[str], source: str) -> 
         ids = answer.get(key) or []
         if not isinstance(ids, list) or any(isinstance(name, dict | list) for name in ids):
             raise malformed(f"`{key}` must be a list of train ids")
+        if ids and not train:
+            raise malformed(f"There are no train cases, so leave `{key}` empty")
         if any(str(name) not in train for name in ids):
             raise malformed(
                 f"`{key}` may name only train cases, such as {join_truncated(sorted(train), 3)}"

@@ -33,6 +33,17 @@ If the remaining failures are the fault of a tool, the data or the grader, reply
 {{"done": true, "reason": "why"}} instead.
 
 """
+_ONLY_FIELDS = """\
+An edit may change only the fields of SKILL.md's frontmatter that `only_frontmatter` lists. Any
+other change is refused. An agent reads `description` to choose a skill, so it should say which
+requests this one is for, and which belong to others.
+
+"""
+_NO_CASES = """\
+There are no training cases. Find the likeliest fault by reading the skill, and leave `repairs` and
+`protects` empty.
+
+"""
 _FRAME = 300
 """Room for the keys at the top, and for `left_out`."""
 _PARTS = {"files": 6, "diagnosis": 5, "rejected": 2, "limits": 3}
@@ -41,7 +52,7 @@ _MOST_EXAMPLES = {"failures": 12, "successes": 6, "unjudged": 12}
 _EXAMPLE_ROOM, _IDEA_ROOM = 1000, 400
 """Fewer are shown, sooner than give each less than this."""
 _WEIGHTS = {
-    **dict.fromkeys(("id", "allow_wider_grants", "edit_budget"), 100),
+    **dict.fromkeys(("id", "allow_wider_grants", "edit_budget", "only_frontmatter"), 100),
     **dict.fromkeys(("failures", "unjudged", "criteria", "feedback", "reason", "reasons"), 8),
     **dict.fromkeys(("input", "expected", "output", "hypothesis"), 6),
     **dict.fromkeys(("successes", "denials", "files", "patch"), 2),
@@ -55,14 +66,16 @@ def prompt_for(context: Mapping[str, Any], files: Mapping[str, str], turn: int, 
     diagnosis, ideas = context["diagnosis"], context["rejected"]
     window = _window(diagnosis, turn, LONGEST)
     wants = [len(dumped(part)) for part in (files, window, ideas, limits)]
-    room = limit - len(_INSTRUCTIONS) - _FRAME
+    instructions = _INSTRUCTIONS + _ONLY_FIELDS * ("only_frontmatter" in context)
+    instructions += _NO_CASES * (not any(diagnosis[key] for key in _MOST_EXAMPLES))
+    room = limit - len(instructions) - _FRAME
     for_files, for_diagnosis, for_ideas, for_limits = shares(wants, list(_PARTS.values()), room)
     if len(dumped(window)) > for_diagnosis:
         window = _window(diagnosis, turn, for_diagnosis)
     latest = ideas if len(dumped(ideas)) <= for_ideas else _latest(ideas, for_ideas // _IDEA_ROOM)
     left_out = {key: len(diagnosis[key]) - len(window[key]) for key in _MOST_EXAMPLES}
     left_out["rejected"] = len(ideas) - len(latest)
-    return _INSTRUCTIONS + dumped(
+    return instructions + dumped(
         {
             "files": shortened(dict(files), for_files, {ENTRY_POINT: 4 * len(files)}),
             "diagnosis": shortened(window, for_diagnosis, _WEIGHTS),

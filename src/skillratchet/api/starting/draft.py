@@ -1,0 +1,141 @@
+"""All that `start` would set up, worked out and checked before anything is spent or written."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from skillratchet.analysis.near_duplicates import near_duplicates
+from skillratchet.api.setups import Setup
+from skillratchet.api.starting import next_steps, objective_text, places, splits
+from skillratchet.contracts.canonical import well_formed
+from skillratchet.contracts.cases import Case, CaseSet
+from skillratchet.contracts.errors import Refusal, clip, count
+from skillratchet.contracts.model import Notice
+from skillratchet.controller.init import succession
+from skillratchet.evaluation.attachments import installed_name, runnable
+from skillratchet.evaluation.graders.routing import is_routing
+from skillratchet.evaluation.loading import suite_of
+from skillratchet.evaluation.suite import EvalSuite
+from skillratchet.importers.case_files import read_case_file
+from skillratchet.importers.own_cases import own_cases
+from skillratchet.skill.folder import read_skill
+from skillratchet.skill.tree import Package
+from skillratchet.workspace.handle import Workspace
+
+
+@dataclass(frozen=True, kw_only=True)
+class Draft:
+    places: places.Places
+    case_file: Path
+    suite: EvalSuite
+    """As seen from the current folder, because the objective's may not exist yet."""
+    files: dict[Path, bytes]
+    proposer: next_steps.Proposing | None
+    skill_root: Path | None
+    """For `init`. None if the skill is unchanged, so that a predecessor's best goes on."""
+    notices: list[Notice]
+
+
+def draft_of(
+    skill: Path,
+    setup: Setup,
+    *,
+    case_file: Path | None,
+    triggers: bool,
+    workspace: Path | None,
+    predecessor: Path | None,
+) -> Draft:
+    package = read_skill(skill)
+    name = installed_name(package, well_formed(skill.resolve().name))
+    old = Workspace(predecessor) if predecessor else None
+    earlier = _earlier_splits(old) if old else None
+    workspace = workspace or (predecessor and places.successor_of(predecessor))
+    workspace = workspace or places.default_workspace(skill, name + "-triggers" * triggers)
+    where = places.checked_places(workspace, skill, predecessor)
+
+    case_file = case_file or own_cases(skill)
+    written = read_case_file(case_file).cases
+    notices = list(_check_triggers(written, case_file)) if triggers else []
+    cases = splits.split_cases(written, earlier)
+    splits.require_validation(cases, case_file)
+    here = Path.cwd() / where.objective.name
+    suite = suite_of(
+        setup.evaluation(cases, case_file, here.parent), cases, [case_file], here, name
+    )
+
+    files, evaluation = {}, setup.evaluation(cases, case_file, where.folder)
+    if any(c.split != (w.split or "validation") for c, w in zip(cases, written, strict=True)) or (
+        len({case.split is None for case in written}) > 1
+    ):
+        evaluation = evaluation.model_copy(update={"manifest": where.manifest.name})
+        files[where.manifest] = splits.manifest_text(cases)
+    exposed = _path_in(skill, package, case_file)
+    keys = objective_text.objective_keys(
+        objective_text.stopping_early(evaluation, cases),
+        old.objective if old else None,
+        triggers=triggers,
+        case_file=exposed,
+    )
+    files[where.objective] = objective_text.objective_text(keys)
+    # With no train case, a proposer would be guessing, so a night is not the next step.
+    proposer = next_steps.proposing(setup, where) if suite.split("train") else None
+    if proposer and proposer.script:
+        files[where.proposer] = proposer.script
+    return Draft(
+        places=where,
+        case_file=case_file,
+        suite=suite,
+        files=places.unwritten(files),
+        proposer=proposer,
+        skill_root=None if old and _is_unchanged(package, old) else skill,
+        notices=[*notices, *setup.notices(evaluation), *_case_notices(suite, exposed)],
+    )
+
+
+def _earlier_splits(old: Workspace) -> splits.EarlierSplits:
+    train = CaseSet(cases=[entry.sealed() for entry in old.registry.train])
+    return splits.EarlierSplits(succession.inheritance(old), train)
+
+
+def _is_unchanged(live: Package, old: Workspace) -> bool:
+    """New cases under evals/ are no change to the skill."""
+    versions = old.state.baseline, succession.starting_point(old.state)
+    return any(runnable(live) == runnable(old.package(version)) for version in versions)
+
+
+def _path_in(skill: Path, package: Package, file: Path) -> str | None:
+    """The file's path in the skill, if the agent's copy would hold it."""
+    root, place = skill.resolve(), file.resolve()
+    path = place.relative_to(root).as_posix() if place.is_relative_to(root) else None
+    return path if path in runnable(package) else None
+
+
+def _check_triggers(cases: list[Case], source: Path) -> Iterator[Notice]:
+    if other := next((case for case in cases if not is_routing(case)), None):
+        raise Refusal(
+            "invalid_cases",
+            f"{source}, case {clip(other.id)}: it does not say whether the skill should be used. "
+            "Give it `should_trigger: true` or `false`, or pass the file as --cases.",
+        )
+    if len(answers := {case.should_trigger for case in cases}) == 1 and None not in answers:
+        way, lacking = ("always", "near misses") if True in answers else ("never", "queries")
+        message = (
+            f"Every query has the same `should_trigger`, so a description that {way} fires would "
+            f"score best. Add {lacking} with the other answer."
+        )
+        yield Notice(code="one_sided_triggers", message=message)
+
+
+def _case_notices(suite: EvalSuite, exposed: str | None) -> Iterator[Notice]:
+    if exposed:
+        message = (
+            f"{exposed} is part of the skill, so an agent or a proposer can read its answers. Move "
+            "it under evals/, which they never get, and carry on with `start --from`."
+        )
+        yield Notice(code="cases_in_the_skill", message=message)
+    if pairs := near_duplicates(list(suite.cases.values())).count_found:
+        message = (
+            f"{count(pairs, 'pair')} of cases in different splits have nearly the same input. If "
+            "they are variants of one task, give them one `family`, or gains will run high."
+        )
+        yield Notice(code="near_duplicates", message=message)

@@ -1,0 +1,93 @@
+"""The short objective that `start` writes. No comment holds any of the user's text."""
+
+import glob
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+from skillratchet.contracts.cases import Case
+from skillratchet.contracts.evaluation import ClientAgent, Evaluation
+from skillratchet.contracts.objective import ALLOWED_PATHS, MIN_DELTA, PASS_RATE, Objective
+from skillratchet.evaluation.graders.routing import is_routing
+from skillratchet.formats.yaml_text import dump_yaml
+from skillratchet.skill.tree import ENTRY_POINT
+
+PLATEAU_LIMIT = 20
+_TURNS_TO_CHOOSE = 3
+_NO_MORE_COLLISIONS = {"metric": "collision_rate", "op": "<=", "value": 0, "relative_to": "parent"}
+_FOR_TRIGGERS = {
+    "allowed_paths": [ENTRY_POINT],
+    "only_frontmatter": ["description"],
+    "hard_constraints": [_NO_MORE_COLLISIONS],
+}
+_OPENING = (
+    "The workspace beside this file has frozen it. Every key that is left out has its default: "
+    "`optimize-skill schema objective` lists them. To change one, edit a copy in this folder and run "
+    "`optimize-skill init --from WORKSPACE --workspace NEW --objective COPY`."
+)
+_COMMENTS = {
+    "evaluation": "What is run, and how it is graded. Paths start from this file's folder.",
+    "primary_metric": "The share of cases that pass is what an edit must raise.",
+    "min_delta": "The gain must be above this (0.03 is 3 points), and pass a paired test.",
+    "plateau_limit": "The search ends after this many rejections in a row.",
+    "allowed_paths": "The files that an edit may touch. Nothing under evals/ ever is one.",
+    "forbidden_paths": "No edit may touch these.",
+    "only_frontmatter": "Only these fields of SKILL.md may change.",
+    "hard_constraints": "An edit that breaks one of these is rejected, whatever it gains.",
+}
+_ON_COLLISIONS = (
+    " A collision is a skill firing where it must not, or in the place of the right one. An edit "
+    "may have no more of them than its parent; `value: 0.05` would allow 5 points more."
+)
+
+
+def objective_keys(
+    evaluation: Evaluation, earlier: Objective | None, *, triggers: bool, case_file: str | None
+) -> dict[str, Any]:
+    """A predecessor's own settings go on. `case_file` is given if an edit could reach it."""
+    kept = earlier.model_dump(mode="json", exclude_defaults=True) if earlier else {}
+    for key, value in _FOR_TRIGGERS.items():
+        if earlier and earlier.only_frontmatter and kept.get(key) == value:
+            del kept[key]
+    if final_test := kept.pop("final_test", None):
+        own = {k: v for k, v in final_test.items() if k not in ("cases", "corpus_fingerprint")}
+        kept |= {"final_test": own} if own else {}
+    keys: dict[str, Any] = {
+        "evaluation": None,
+        "primary_metric": PASS_RATE,
+        "min_delta": MIN_DELTA,
+        "plateau_limit": PLATEAU_LIMIT,
+        "allowed_paths": list(ALLOWED_PATHS),
+        **kept,
+    }
+    keys["evaluation"] = evaluation.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+    if triggers:
+        others = [rule for rule in kept.get("hard_constraints", []) if rule != _NO_MORE_COLLISIONS]
+        keys |= {**_FOR_TRIGGERS, "hard_constraints": [*others, _NO_MORE_COLLISIONS]}
+    elif case_file:
+        keys["forbidden_paths"] = sorted({*kept.get("forbidden_paths", []), glob.escape(case_file)})
+    return keys
+
+
+def stopping_early(evaluation: Evaluation, cases: Sequence[Case]) -> Evaluation:
+    """Where all that counts is which skill Claude Code picks, it need not finish the task."""
+    agent = evaluation.agent
+    if not isinstance(agent, ClientAgent) or agent.kind != "claude" or agent.stop_after_turns:
+        return evaluation
+    if evaluation.grader or any(case.checks or not is_routing(case) for case in cases):
+        return evaluation
+    brief = agent.model_copy(update={"stop_after_turns": _TURNS_TO_CHOOSE})
+    return evaluation.model_copy(update={"agent": brief})
+
+
+def objective_text(keys: dict[str, Any]) -> str:
+    parts = [_comment(_OPENING)]
+    for key, value in keys.items():
+        comment = _COMMENTS.get(key, "")
+        comment += _ON_COLLISIONS * (key == "hard_constraints" and _NO_MORE_COLLISIONS in value)
+        parts.append(_comment(comment) + dump_yaml({key: value}))
+    return "\n".join(parts)
+
+
+def _comment(text: str) -> str:
+    return "".join(f"# {line}\n" for line in textwrap.wrap(text, 98, break_on_hyphens=False))

@@ -1,0 +1,113 @@
+"""One real trial, to show that the agent, the skill and the grader work together."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from skillratchet.contracts.calls import Options
+from skillratchet.contracts.cases import Case
+from skillratchet.contracts.errors import Refusal, clip
+from skillratchet.contracts.model import Notice
+from skillratchet.contracts.starts import Probe
+from skillratchet.evaluation.agents.interface import AgentOutput
+from skillratchet.evaluation.budget import OutOfBudgetError
+from skillratchet.evaluation.cache import CallCache
+from skillratchet.evaluation.cautions import Cautions
+from skillratchet.evaluation.first_aid import outage_refusal
+from skillratchet.evaluation.graders.interface import Grade
+from skillratchet.evaluation.graders.routing import calls_for, is_routing
+from skillratchet.evaluation.jobs import temporary_folder
+from skillratchet.evaluation.named_agents import NamedAgent
+from skillratchet.evaluation.outages import OutageError
+from skillratchet.evaluation.retries import RetryPolicy
+from skillratchet.evaluation.runner import open_runner
+from skillratchet.evaluation.suite import EvalSuite
+from skillratchet.evaluation.trials import Arm, TrialPair, TrialSpec
+from skillratchet.skill.tree import Package
+from skillratchet.workspace.journal import Journal
+
+_PURPOSE = "trying one case"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Probed:
+    probe: Probe
+    calls: int
+    cost: float
+    notices: list[Notice]
+
+
+def probe_case(suite: EvalSuite) -> Case:
+    """Never a test case. A train case if there is one, and then one that tries the most parts."""
+    return max(
+        suite.split("train") or suite.split("validation"),
+        key=lambda c: (calls_for(c, suite.skill_name), suite.judge_calls(c) > 0, bool(c.files)),
+    )
+
+
+def run_probe(suite: EvalSuite, skill: Package, agent: NamedAgent, options: Options) -> Probed:
+    """A failed task is a result. An error is a refusal."""
+    case, arm = probe_case(suite), Arm.of(suite.skill_name, skill, skill.version())
+    if suite.sandbox:
+        suite.sandbox.check()
+    policy = RetryPolicy.of(suite.evaluation)
+    with (
+        temporary_folder("probe-") as scratch,
+        open_runner(options, policy, CallCache(Journal(scratch, None))) as runner,
+    ):
+        began = time.monotonic()
+        try:
+            [pair] = runner.run_cases(suite, _PURPOSE, [arm], [case], numbers=[1])
+        except OutageError as outage:
+            raise outage_refusal(outage, agent) from None
+        except OutOfBudgetError as spent:
+            flag = f"--{spent.cap.rule.replace('_', '-')}"
+            message = f"{flag} leaves no room for one whole trial. Raise it. Nothing was written."
+            raise Refusal("budget_exhausted", message, rule=spent.cap.rule) from None
+        seconds = time.monotonic() - began
+        spec = TrialSpec(suite=suite, purpose=_PURPOSE, arm=arm, case=case, number=1)
+        output, grade = runner.result_of(spec)
+    passed = bool(pair.trials[0].passed)
+    probe = Probe(
+        case_id=case.id,
+        split=case.split or "validation",
+        passed=passed,
+        reason=None if passed else _reason(case, output, grade),
+        loaded_skill=output.loaded_skill,
+        seconds=round(seconds, 2),
+    )
+    notices = list(_notices(suite, pair, output))
+    return Probed(probe=probe, calls=runner.budget.calls, cost=runner.budget.cost, notices=notices)
+
+
+def _reason(case: Case, output: AgentOutput, grade: Grade | None) -> str:
+    unmet = [f"{c.text}: {c.reason}" for c in (grade.criteria if grade else []) if not c.met]
+    reason = " ".join(unmet) or (grade.feedback if grade else "")
+    mismatch = f"{clip(case.expected)!r} was expected, and the reply was {clip(output.text)!r}."
+    return clip(reason or mismatch, 1000)
+
+
+def _notices(suite: EvalSuite, pair: TrialPair, output: AgentOutput) -> Iterator[Notice]:
+    case, name = pair.case, suite.skill_name
+    if is_routing(case) and not pair.routing_known:
+        message = (
+            "The agent did not say which skills it used, and no case about triggering can be "
+            'graded without that. Have it reply with {"output": ..., "skills_used": [...]}.'
+        )
+        yield Notice(code="skills_not_reported", message=message)
+    elif output.loaded_skill is False and calls_for(case, name) and not is_routing(case):
+        message = (
+            f"The agent never loaded {name} in this trial, so no edit to its body could have "
+            "helped. An agent chooses a skill by its `description`: make that name such tasks, or "
+            "tune it with `start --triggers`."
+        )
+        yield Notice(code="skill_not_loaded", message=message)
+    if output.timed_out:
+        message = (
+            "The trial ran out of time or turns before it could be graded. If the task needs "
+            "longer, start again with a higher --timeout."
+        )
+        yield Notice(code="trials_timed_out", message=message)
+    cautions = Cautions()
+    cautions.note(_PURPOSE, [pair])
+    yield from (notice for notice in cautions.notices() if notice.code != "trials_timed_out")

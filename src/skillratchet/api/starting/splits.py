@@ -1,0 +1,87 @@
+"""Giving each case a split. They go into a manifest, so the author's file stays as it is."""
+
+import json
+from collections.abc import Sequence
+
+from skillratchet.analysis import sizing
+from skillratchet.analysis.split import assign, groups_of, pinned_split
+from skillratchet.contracts.cases import Case, CaseSet, Manifest
+from skillratchet.contracts.errors import Refusal
+from skillratchet.contracts.runs import SPLITS, Split
+from skillratchet.controller.init.cases import Inheritance
+from skillratchet.importers.documents import manifest_fingerprint
+from skillratchet.rules.matching import CaseIndex
+
+_FEWEST_TO_PASS = sizing.FEWEST_HELD_OUT // 2
+
+
+class EarlierSplits:
+    """Where a predecessor's cases must stay, so that none that was tuned on becomes a test."""
+
+    def __init__(self, earlier: Inheritance, train: CaseSet) -> None:
+        sets: list[tuple[Split, list[CaseSet]]] = [
+            ("train", [train, *earlier.spent]),
+            ("validation", earlier.exposed),
+            ("test", [earlier.test]),
+        ]
+        self._known = [
+            (split, CaseIndex(entries, sealed=True), {e.input for e in entries if e.input})
+            for split, each in sets
+            for entries in [[entry for found in each for entry in found.cases]]
+        ]
+
+    def of(self, group: Sequence[Case]) -> Split | None:
+        entries = [case.entry() for case in group]
+        for split, index, inputs in self._known:
+            if any(index.find(entry) or entry.input in inputs for entry in entries):
+                return split
+        return None
+
+
+def split_cases(cases: list[Case], earlier: EarlierSplits | None) -> list[Case]:
+    """Families are shared out, not cases, because the gate counts each family once."""
+    if all(case.split for case in cases):
+        return cases
+    groups = groups_of(cases)
+    units = [_as_one(group, earlier) for group in groups]
+    ratios = sizing.ratios_for(len(units))
+    assigned = assign(units, ratios, seed=0)
+    if ratios["test"] and list(assigned.values()).count("test") < _FEWEST_TO_PASS:
+        # Too few were free to move. A test that nothing could pass would waste them.
+        assigned = assign(units, sizing.ratios_for(sizing.FEWEST_FOR_TRAIN), seed=0)
+    pairs = zip(units, groups, strict=True)
+    splits = {case.id: assigned[unit.id] for unit, group in pairs for case in group}
+    return [case.in_split(splits[case.id]) for case in cases]
+
+
+def require_validation(cases: Sequence[Case], source: object) -> None:
+    if not any(case.split == "validation" for case in cases):
+        raise Refusal(
+            "invalid_cases",
+            f"{source} leaves no case for validation, where edits are decided. Give some "
+            "`split: validation`, or take the splits out.",
+        )
+
+
+def _as_one(group: list[Case], earlier: EarlierSplits | None) -> Case:
+    first = min(group, key=lambda case: case.id)
+    return Case(
+        id=first.id,
+        tags=tuple(sorted({tag for case in group for tag in case.tags})),
+        should_trigger=first.should_trigger,
+        split=pinned_split(group) or (earlier.of(group) if earlier else None),
+    )
+
+
+def manifest_text(cases: Sequence[Case]) -> str:
+    entries = sorted((case.entry() for case in cases), key=lambda entry: entry.id)
+    manifest = Manifest(
+        schema_version=1,
+        kind="split_manifest",
+        fingerprint=manifest_fingerprint(entries),
+        seed=0,
+        ratios={split: sum(c.split == split for c in cases) / len(cases) for split in SPLITS},
+        files={},
+        cases=entries,
+    )
+    return json.dumps(manifest.to_json(), indent=1) + "\n"
