@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from skillratchet.api.planning import plan
     from skillratchet.api.release import lenses
     from skillratchet.api.splitting import split
+    from skillratchet.api.starting.command import start
     from skillratchet.api.tools import compare, fingerprint, schema
     from skillratchet.api.verifying import questions, verify
     from skillratchet.contracts.calls import Listener, Options
@@ -37,6 +38,7 @@ __all__ = [
     "questions",
     "schema",
     "split",
+    "start",
     "table",
     "verify",
 ]
@@ -56,6 +58,7 @@ _HOMES = {
     "plan": "api.planning",
     "schema": "api.tools",
     "split": "api.splitting",
+    "start": "api.starting.command",
     "lenses": "api.release",
     "questions": "api.verifying",
     "verify": "api.verifying",

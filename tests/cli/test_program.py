@@ -50,6 +50,7 @@ def test_every_output_matches_its_schema(lab):
     seen = {"schema", "run", "evaluate", "diagnose", "disputes"}  # see tests/search
     seen |= {"check"}  # see tests/checking
     seen |= {"field", "verify", "questions", "review"}  # see tests/release
+    seen |= {"start"}  # see tests/start
     seen |= {"show"}  # see tests/audit
     seen |= {"cases"}  # see tests/growing
     for command in a_whole_experiment(lab):

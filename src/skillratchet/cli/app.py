@@ -21,6 +21,7 @@ from skillratchet.cli import (
     options,
     review,
     showing,
+    starting,
     tools,
 )
 from skillratchet.cli.printing import print_error, print_result, wants_json

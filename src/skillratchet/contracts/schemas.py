@@ -16,6 +16,7 @@ from skillratchet.contracts import (
     outputs,
     review,
     shown,
+    starts,
 )
 from skillratchet.contracts.calls import JournalEntry
 from skillratchet.contracts.cases import Manifest, Registry
@@ -50,6 +51,7 @@ _READ: dict[str, type[BaseModel]] = {
 }
 _PRINTED: dict[str, type[BaseModel]] = {
     "fingerprint-output": outputs.FingerprintResult,
+    "start-output": starts.StartResult,
     "init-output": outputs.InitResult,
     "stage-output": outputs.StageResult,
     "decide-output": outputs.DecideResult,

@@ -35,6 +35,6 @@ def _night(night: NightCost) -> str:
     minutes = count(max(1, math.ceil(night.minutes)), "minute")
     test = f" The final test takes {count(night.final_test_calls, 'call')} more."
     return (
-        f"{night.edits} edits take about {count(night.calls, 'call')}. Going by this one trial, and "
-        f"without the proposer: about {minutes} with --jobs {night.jobs}, and {money}."
+        f"{night.edits} edits take about {count(night.calls, 'call')}. Going by this one trial, "
+        f"and without the proposer: about {minutes} with --jobs {night.jobs}, and {money}."
     ) + test * bool(night.final_test_calls)

@@ -11,6 +11,7 @@ from skillratchet.contracts import analyses, audits, criteria, field_steps, nigh
 from skillratchet.contracts.checks import CheckResult
 from skillratchet.contracts.growing import GrowResult
 from skillratchet.contracts.shown import ShowResult
+from skillratchet.contracts.starts import StartResult
 from skillratchet.views import analyses as analysis_views
 from skillratchet.views import audits as audit_views
 from skillratchet.views import checks as check_views
@@ -18,11 +19,13 @@ from skillratchet.views import controller, release
 from skillratchet.views import growing as growing_views
 from skillratchet.views import nights as night_views
 from skillratchet.views import shown as shown_views
+from skillratchet.views import starts as start_views
 from skillratchet.views.pieces import BAD, DOUBT, Lines, plain
 
 _VIEWS: dict[type[outputs.Output], Callable[[Any], Lines]] = {
     outputs.FingerprintResult: controller.fingerprint,
     outputs.SchemaResult: controller.schema,
+    StartResult: start_views.start,
     outputs.InitResult: controller.init,
     outputs.StageResult: controller.stage,
     outputs.DecideResult: controller.decide,

@@ -64,7 +64,7 @@ def start(
     if not yes:
         _ask(draft, setup, confirm)
     where = draft.places
-    with places.kept_on_success(draft.files):
+    with places.written_for(where.workspace, draft.files):
         request = _request(draft, old)
         suite = load_suite(request.objective, where.objective, draft.suite.skill_name)
         probed = run_probe(suite, request.skill, setup.agent, options)

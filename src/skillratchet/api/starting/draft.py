@@ -29,7 +29,7 @@ class Draft:
     case_file: Path
     suite: EvalSuite
     """As seen from the current folder, because the objective's may not exist yet."""
-    files: dict[Path, bytes]
+    files: dict[Path, str]
     proposer: next_steps.Proposing | None
     skill_root: Path | None
     """For `init`. None if the skill is unchanged, so that a predecessor's best goes on."""
@@ -81,11 +81,12 @@ def draft_of(
     proposer = next_steps.proposing(setup, where) if suite.split("train") else None
     if proposer and proposer.script:
         files[where.proposer] = proposer.script
+    places.unwritten(files)
     return Draft(
         places=where,
         case_file=case_file,
         suite=suite,
-        files=places.unwritten(files),
+        files=files,
         proposer=proposer,
         skill_root=None if old and _is_unchanged(package, old) else skill,
         notices=[*notices, *setup.notices(evaluation), *_case_notices(suite, exposed)],

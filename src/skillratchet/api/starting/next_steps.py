@@ -9,7 +9,6 @@ from skillratchet.api.setups import Setup
 from skillratchet.api.starting.places import Places
 from skillratchet.contracts.evaluation import ClientAgent, EndpointAgent
 from skillratchet.contracts.starts import NightCost
-from skillratchet.evaluation.named_agents import NamedAgent
 
 _PROGRAM = "optimize-skill"
 _HEADLESS = {

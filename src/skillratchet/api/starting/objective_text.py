@@ -1,6 +1,5 @@
 """The short objective that `start` writes. No comment holds any of the user's text."""
 
-import glob
 import textwrap
 from collections.abc import Sequence
 from typing import Any
@@ -22,8 +21,8 @@ _FOR_TRIGGERS = {
 }
 _OPENING = (
     "The workspace beside this file has frozen it. Every key that is left out has its default: "
-    "`optimize-skill schema objective` lists them. To change one, edit a copy in this folder and run "
-    "`optimize-skill init --from WORKSPACE --workspace NEW --objective COPY`."
+    "`optimize-skill schema objective` lists them. To change one, edit a copy in this folder and "
+    "run `optimize-skill init --from WORKSPACE --workspace NEW --objective COPY`."
 )
 _COMMENTS = {
     "evaluation": "What is run, and how it is graded. Paths start from this file's folder.",
@@ -65,7 +64,7 @@ def objective_keys(
         others = [rule for rule in kept.get("hard_constraints", []) if rule != _NO_MORE_COLLISIONS]
         keys |= {**_FOR_TRIGGERS, "hard_constraints": [*others, _NO_MORE_COLLISIONS]}
     elif case_file:
-        keys["forbidden_paths"] = sorted({*kept.get("forbidden_paths", []), glob.escape(case_file)})
+        keys["forbidden_paths"] = sorted({*kept.get("forbidden_paths", []), case_file})
     return keys
 
 

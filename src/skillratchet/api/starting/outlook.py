@@ -60,8 +60,8 @@ def can_prove(found: SuitePower, cases: Sequence[Case], grow_steps: Sequence[str
         " ".join(["Proven, about cases like these:", *_proven(found, cases)]),
         "On these cases: `optimize-skill check` repeats them, to show whether a change made these "
         "very cases better or worse. That says nothing of other cases, and promotes nothing.",
-        "Likely: a gain that does not pass the gate is only an estimate, and never becomes the best "
-        "version.",
+        "Likely: a gain that does not pass the gate is only an estimate, and never becomes the "
+        "best version.",
         model_labelled_sentence(found.model_labelled_cases, len(cases)),
         " ".join(_more_cases(found, grow_steps)),
     ]
@@ -76,7 +76,7 @@ def _proven(found: SuitePower, cases: Sequence[Case]) -> Iterator[str]:
     size, units = sum(case.split == "validation" for case in cases), found.validation_units
     noun = ("validation case",) if units == size else ("validation family", "validation families")
     if found.fewest_repairs is None:
-        yield f"nothing. With {count(units, *noun)}, not even an edit that mends all can pass the gate."
+        yield f"nothing. With {count(units, *noun)}, even an edit that mends all fails the gate."
         return
     yield (
         f"to pass the gate, an edit must mend at least {found.fewest_repairs:,} of the "
@@ -84,8 +84,8 @@ def _proven(found: SuitePower, cases: Sequence[Case]) -> Iterator[str]:
     )
     if found.detectable_gain:
         yield (
-            f"A true gain of {_points(found.detectable_gain)} or more passes 4 times in 5, assuming "
-            f"that {found.flip_rate:.0%} of verdicts flip on a rerun (`evaluate --aa` measures that)."
+            f"A true gain of {_points(found.detectable_gain)} or more passes 4 times in 5, "
+            f"assuming that {found.flip_rate:.0%} of verdicts flip on a rerun."
         )
     if sealed := sum(case.split == "test" for case in cases):
         yield f"A final test on {count(sealed, 'sealed case')} then decides what ships."

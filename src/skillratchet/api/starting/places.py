@@ -78,9 +78,9 @@ def checked_places(workspace: Path, skill: Path, predecessor: Path | None) -> Pl
         quoted = shlex.quote(str(workspace))
         raise Refusal(
             "workspace_exists",
-            f"{workspace} is started already, and `optimize-skill status --workspace {quoted}` says "
-            f"what comes next. To carry on with other cases or another agent, use `--from {quoted}`"
-            f" and a new or no --workspace.",
+            f"{workspace} is started already, and `optimize-skill status --workspace {quoted}` "
+            "says what comes next. To carry on with other cases or another agent, start a new "
+            f"workspace with `--from {quoted}`.",
             workspace=str(workspace),
         ) from None
     if around := _skills_around(workspace.resolve()):
@@ -127,18 +127,19 @@ def unwritten(files: Mapping[Path, str]) -> dict[Path, bytes]:
 
 
 @contextmanager
-def kept_on_success(files: Mapping[Path, bytes]) -> Iterator[None]:
-    """Writes the files. If the block fails they go again, and so do the folders made for them."""
+def written_for(workspace: Path, texts: Mapping[Path, str]) -> Iterator[None]:
+    """Writes the files. Unless the block creates the workspace, they and their new folders go."""
+    files = unwritten(texts)
     new_folders = {folder for path in files for folder in path.parents if not folder.exists()}
     try:
         for path, data in files.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             disk.write_file(path, data)
         yield
-    except BaseException:
-        for path in files:
-            disk.remove(path)
-        for folder in sorted(new_folders, reverse=True):
-            with suppress(OSError):
-                folder.rmdir()
-        raise
+    finally:
+        if not (workspace / ledger.FILE).is_file():
+            for path in files:
+                disk.remove(path)
+            for folder in sorted(new_folders, reverse=True):
+                with suppress(OSError):
+                    folder.rmdir()

@@ -101,11 +101,15 @@ class ClaudeCode(CodingClient):
             ending = claude.retrying(events) or claude.silence(events, log, call.task.timeout_s)
         if not call.is_trial or (ending or {}).get("error"):
             return work, ending
-        if self._turn_limit(call) and result.get("subtype") == "error_max_turns":
+        if self.stopped_as_asked(call, events):
             # With more turns, it might have found a way round any other denial.
             denial = claude_permissions.skill_denial(calls, list(call.skills.values()))
             return work, denial or {"text": ""}
         return work, _our_denial(call, calls) or ending
+
+    def stopped_as_asked(self, call: Call, events: Events) -> bool:
+        ending = (claude.result_of(events) or {}).get("subtype")
+        return bool(self._turn_limit(call)) and ending == "error_max_turns"
 
     def _turn_limit(self, call: Call) -> list[str]:
         turns = self.settings.stop_after_turns

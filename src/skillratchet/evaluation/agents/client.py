@@ -76,6 +76,10 @@ class CodingClient(Agent):
     def read(self, call: Call, events: Events, *, in_time: bool) -> tuple[Fields, Fields | None]:
         """What it did, and how it ended. The second is None if its events do not say."""
 
+    def stopped_as_asked(self, call: Call, events: Events) -> bool:
+        """Whether `stop_after_turns` ended it. Its exit status then tells of no failure."""
+        return False
+
     def run(self, task: AgentTask) -> AgentOutput:
         settings, folder = self.settings, task.folder.resolve()
         command = task.resolved(settings.command or [settings.kind])
@@ -97,10 +101,15 @@ class CodingClient(Agent):
                     readable=launch.readable,
                     writable=[call.private, *launch.writable],
                 )
-            work, ending = self.read(call, events_in(done.stdout), in_time=done.status is not None)
+            events = events_in(done.stdout)
+            work, ending = self.read(call, events, in_time=done.status is not None)
         if done.status is None:
             ending = ending or {"timed_out": True}
-        elif done.status and not _explains_failure(ending):
+        elif (
+            done.status
+            and not _explains_failure(ending)
+            and not self.stopped_as_asked(call, events)
+        ):
             misuse = None if done.stdout else _BAD_FLAG.search(done.stderr)
             ending = lasting(f"{settings.kind}: {misuse[0]}") if misuse else {"error": done.failure}
         ending = ending or {"error": f"{settings.kind} printed no result"}

@@ -1,0 +1,61 @@
+"""`start` through the real clients, with no file written by hand."""
+
+import json
+import os
+import shlex
+import shutil
+
+import pytest
+
+from tests.clients.mock_api import Say, Shell, Use, script
+from tests.clients.offline import offline
+from tests.clients.reader import SKILL, follow_the_skill
+from tests.clients.trials import load
+from tests.support import CHECKOUT, cli_text, codes, tree, write
+
+
+@pytest.fixture
+def skill(tmp_path, monkeypatch):
+    copy = shutil.copytree(CHECKOUT / "examples/expenses" / SKILL, tmp_path / "project" / SKILL)
+    monkeypatch.chdir(copy.parent)
+    return copy
+
+
+def do(*words, status=0):
+    found, out, err = cli_text(*words)
+    assert found == status, out + err
+    return json.loads(out)
+
+
+def test_six_evals_of_a_skill_that_writes_files(skill, tmp_path):
+    before, words = tree(skill), ["start", SKILL, "--agent", "claude", "--yes"]
+    with offline(tmp_path / "offline", follow_the_skill):
+        key = os.environ.pop("ANTHROPIC_API_KEY")
+        assert "/login" in do(*words, status=4)["error"]["message"]
+        assert os.listdir() == [SKILL]
+        os.environ["ANTHROPIC_API_KEY"] = key
+        started = do(*words)
+    probe = started["probe"]
+    assert (started["cases"], started["calls"], codes(started)) == (6, 2, ["self_judged"])
+    assert (probe["passed"], probe["loaded_skill"], started["night"]["cost"] > 0) == (True,) * 3
+    assert do("audit", "--workspace", started["workspace"])["intact"]
+    assert tree(skill) == before
+
+
+def test_a_trigger_trial_stops_early_and_the_next_step_gets_an_edit_from_claude(skill, tmp_path):
+    queries = [{"query": f"Query {n}", "should_trigger": True, "split": "validation"} for n in "ab"]
+    write(skill.parent / "q.json", [queries[0], {**queries[1], "split": "train"}])
+
+    def model(request):
+        if "skill_dir" not in request.text:
+            return Shell("ls") if request.results else load("claude", SKILL)
+        path = f"{SKILL}/SKILL.md"
+        edit = {"file_path": path, "old_string": "description: ", "new_string": "description: A "}
+        steps = Use("Read", {"file_path": path}), Use("Edit", edit), Say('{"hypothesis": "Wider"}')
+        return script(*steps)(request)
+
+    with offline(tmp_path / "offline", model) as api:
+        started = do("start", SKILL, "--agent", "claude", "--triggers", "q.json", "--yes")
+        assert (started["probe"]["passed"], len(api.requests)) == (True, 3)
+        night = do(*shlex.split(started["next_step"])[1:], "--max-calls", 2)
+    assert [candidate["hypothesis"] for candidate in night["candidates"]] == ["Wider"]
