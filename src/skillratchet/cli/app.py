@@ -46,6 +46,7 @@ def program() -> None:
 
 for _module in (
     checking,
+    starting,
     controller,
     nightly,
     showing,
