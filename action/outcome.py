@@ -1,0 +1,59 @@
+"""What the job says and whether it fails, given what `check` printed."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Any, Literal
+
+_AS_WITH_NO_KEY = ("agent_unavailable", "no_signal")
+_LONGEST_CAUSE = 4000
+
+
+@dataclass(frozen=True)
+class Outcome:
+    verdict: str
+    message: str
+    markdown: str
+    level: Literal["notice", "warning", "error"]
+    """Of the annotation that carries the message. An error fails the job."""
+
+
+def finished(result: dict[str, Any], markdown: str, *, is_strict: bool) -> Outcome:
+    """`is_strict` says that a changed skill which was not checked fails the job."""
+    has_unchecked = any(skill["reason"] == "no_cases" for skill in result["skipped"])
+    verdict, markdown = result["verdict"] or "nothing_to_run", markdown.partition("\n")[2]
+    if not result["passed"]:
+        return Outcome(verdict, result["summary"], markdown, "error")
+    if has_unchecked and is_strict:
+        lead = (
+            "**The job fails, because a changed skill has no cases and `fail-unchecked` is set.**"
+        )
+        return Outcome(verdict, result["summary"], f"{lead}\n\n{markdown}", "error")
+    return Outcome(verdict, result["summary"], markdown, "warning" if has_unchecked else "notice")
+
+
+def shows_nothing(result: dict[str, Any]) -> bool:
+    """As when an agent gives "no key" for its answer, which `check` takes for no clear change."""
+    return result["verdict"] == "inconclusive" and not any(
+        skill["difference"] or case["parent_passes"] or case["candidate_passes"]
+        for skill in result["skills"]
+        for case in skill["cases"]
+    )
+
+
+def broken(code: str, cause: str, *, lacks_secrets: bool, is_strict: bool) -> Outcome:
+    """It fails the job, unless it is what a missing key looks like where GitHub gives none."""
+    is_expected = lacks_secrets and code in _AS_WITH_NO_KEY
+    lead = "Nothing was checked, so this is not a pass."
+    if is_expected:
+        lead += (
+            " GitHub keeps the repository's secrets from forks and Dependabot, and the agent did "
+            "not work here. To get a verdict, a maintainer can read the change and push it to a "
+            "branch of this repository."
+        )
+    cause = cause[:_LONGEST_CAUSE]
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", cause))])
+    markdown = f"## Skill check: not checked\n\n{lead}\n\n{fence}text\n{cause}\n{fence}\n"
+    fails = is_strict or not is_expected
+    return Outcome("not_checked", f"{lead} {cause}", markdown, "error" if fails else "warning")
