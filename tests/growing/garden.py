@@ -5,6 +5,8 @@ import random
 import sys
 
 from skillratchet import Options, grow_cases
+from skillratchet.api.setups import Setup
+from skillratchet.evaluation.loading import suite_of
 from skillratchet.importers.case_files import read_case_file
 from tests.support import write
 
@@ -48,6 +50,25 @@ def task(number, **more):
 
 def tasks(first, last):
     return [task(number) for number in range(first, last)]
+
+
+def meaning(path):
+    """All that a trial of each case is given and graded on, as `check` and `start` load it."""
+    cases = read_case_file(path).cases
+    evaluation = Setup.of("claude").evaluation(cases, path, path.parent)
+    suite = suite_of(evaluation, cases, [path], path.parent / "objective.yaml", "shop")
+    return {
+        case.id: (
+            *(case.given, case.family, case.tags, case.split),
+            *(case.should_trigger, case.expected_skill, case.forbidden_skills),
+            *(suite.files_of(case), suite.hidden_files_of(case)),
+            [
+                (c.grader.settings, c.case.expected, c.case.rubric, c.label, c.negate)
+                for c in suite.checks[case.id]
+            ],
+        )
+        for case in cases
+    }
 
 
 class Garden:

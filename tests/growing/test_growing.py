@@ -125,7 +125,8 @@ def test_the_writer_sees_no_test_case_and_new_cases_get_a_split(tmp_path):
     seeds = [{**seed, "split": split} for seed, split in zip(SEEDS, splits, strict=True)]
     garden = Garden(tmp_path, seeds)
     sofa = {"id": "sofa", "input": "Can I return a sofa?", "expected": "14 days", "split": "train"}
-    garden.grow([sofa, *BATCHES[0]], BATCHES[1], to=23)
+    result = garden.grow([sofa, *BATCHES[0]], BATCHES[1], to=23)
+    assert "in their splits" in result.can_prove
     assert [("Can I return" in text, "Norway" in text) for text in garden.prompts()] == [
         (False, True)
     ] * 2
@@ -142,7 +143,7 @@ def test_a_grown_file_grows_again(garden):
     result = garden.grow([*own, *tasks(4, 8)], to=11, cases=garden.output, output=again)
     assert (result.written, result.model_labelled, result.dropped) == (4, 8, {"duplicate": 4})
     assert list(garden.cases(again).values())[:7] == list(garden.cases().values())
-    assert (again.parent / "grown-files/grown-002/data.csv").read_text() == "a,b\n1,2\n"
+    assert (again.parent / "grown-files/002/data.csv").read_text() == "a,b\n1,2\n"
 
 
 def test_near_misses_are_asked_for_and_an_endpoint_agent_is_told_what_to_do(garden):

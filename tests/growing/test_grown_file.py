@@ -3,10 +3,7 @@
 import pytest
 
 from skillratchet import Refusal
-from skillratchet.api.setups import Setup
-from skillratchet.evaluation.loading import suite_of
-from skillratchet.importers.case_files import read_case_file
-from tests.growing.garden import SEEDS, Garden, task
+from tests.growing.garden import SEEDS, Garden, meaning, task
 from tests.support import tree, write
 
 EVALS = {
@@ -47,25 +44,6 @@ FORMATS = {
 }
 
 
-def meaning(path):
-    """All that a trial of each case is given and graded on, as `check` and `start` load it."""
-    cases = read_case_file(path).cases
-    evaluation = Setup.of("claude").evaluation(cases, path, path.parent)
-    suite = suite_of(evaluation, cases, [path], path.parent / "objective.yaml", "shop")
-    return {
-        case.id: (
-            *(case.given, case.family, case.tags, case.split),
-            *(case.should_trigger, case.expected_skill, case.forbidden_skills),
-            *(suite.files_of(case), suite.hidden_files_of(case)),
-            [
-                (c.grader.settings, c.case.expected, c.case.rubric, c.label, c.negate)
-                for c in suite.checks[case.id]
-            ],
-        )
-        for case in cases
-    }
-
-
 @pytest.mark.parametrize("output", ["out/grown.yaml", "shop/evals/grown.json", "grown.jsonl"])
 @pytest.mark.parametrize("name", FORMATS)
 def test_seeds_keep_their_meaning(tmp_path, name, output):
@@ -89,17 +67,17 @@ def test_made_up_files_go_beside_it_and_the_case_names_them(tmp_path):
         task(2, id="add", files=[{"name": "data.csv", "text": "2"}, "evals/files/a.csv"]),
     )
     found = meaning(garden.output)
-    assert found["add"][0] == "Total grown-files/add/data.csv."
-    assert garden.cases()["add"].checks[0]["path"] == "grown-files/add/data.csv"
+    assert found["add"][0] == "Total grown-files/001/data.csv."
+    assert garden.cases()["add"].checks[0]["path"] == "grown-files/001/data.csv"
     given = {path: file.content for path, file in found["grown-001"][7].items()}
-    assert given == {"evals/files/a.csv": b"a,b", "grown-files/grown-001/data.csv": b"2"}
+    assert given == {"evals/files/a.csv": b"a,b", "grown-files/002/data.csv": b"2"}
     assert all(path in found["grown-001"][0] for path in given)
 
 
 def test_nothing_beside_it_is_overwritten(tmp_path):
     garden = Garden(tmp_path, [{**SEEDS[0], "files": ["a.csv"]}])
     write(garden.skill / "evals/a.csv", "the seed's")
-    write(tmp_path / "out/grown-files/grown-001/b.csv", "mine")
+    write(tmp_path / "out/grown-files/001/b.csv", "mine")
     mine = write(tmp_path / "out/a.csv", "mine")
     with pytest.raises(Refusal, match="another has that name"):
         garden.sift()
@@ -107,8 +85,8 @@ def test_nothing_beside_it_is_overwritten(tmp_path):
     garden.sift(task(1, files={"b.csv": "new"}))
     assert {path: text for path, text in tree(tmp_path / "out").items() if "csv" in path} == {
         "a.csv": b"the seed's",
-        "grown-files/grown-001/b.csv": b"mine",
-        "grown-files-2/grown-001/b.csv": b"new",
+        "grown-files/001/b.csv": b"mine",
+        "grown-files-2/001/b.csv": b"new",
     }
 
 

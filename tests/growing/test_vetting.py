@@ -5,11 +5,11 @@ import sys
 
 import pytest
 import yaml
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillratchet.growing.replies import records_in
-from tests.growing.garden import SEEDS, Garden, task, tasks
+from tests.growing.garden import SEEDS, Garden, meaning, task, tasks
 from tests.support import tree, write
 
 TWO = [{"input": "One {", "checks": [{"kind": "tool_used", "input": "x"}]}, {"prompt": "```Two"}]
@@ -40,6 +40,28 @@ def test_a_reply_is_read_in_any_usual_shape(reply):
 @given(st.text('{}[]":,\n`- inputcases1'))
 def test_no_reply_breaks_the_reader(reply):
     assert isinstance(records_in(reply), list)
+
+
+KEYS = (
+    *("id", "input", "prompt", "expected", "expectations", "rubric", "checks", "files", "kind"),
+    *("hidden_files", "path", "content", "tags", "family", "should_trigger", "schema", "negate"),
+)
+WORDS = ("contains", "regex", "numeric", "json_schema", "file_exists", "rubric", "a.csv", "a\n\n")
+VALUES = st.recursive(
+    st.one_of(st.none(), st.booleans(), st.integers(), st.floats(), st.text(max_size=5))
+    | st.sampled_from((*WORDS, "\ud83d", "a\x85\nb ", " \n\tx")),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYS), inner),
+    max_leaves=6,
+)
+
+
+@settings(max_examples=4)
+@given(st.lists(st.dictionaries(st.sampled_from(KEYS), VALUES, max_size=3), min_size=30))
+def test_whatever_is_kept_is_taken_by_init(tmp_path_factory, oddities):
+    garden = Garden(tmp_path_factory.mktemp("odd"))
+    result = garden.sift(*(task(number, **odd) for number, odd in enumerate(oddities, 1)))
+    assert result.written + sum(result.dropped.values()) == len(oddities) + 1
+    assert len(meaning(garden.output)) == result.cases
 
 
 def checked(number, *checks, **more):
@@ -148,6 +170,7 @@ def test_only_a_seeds_command_is_run_and_never_on_the_writers_files(tmp_path):
     )
     assert (result.written, result.dropped) == (2, {"empty_answer_passes": 1, "unsafe": 1})
     assert log.read_text() == "[]\n[]\n"
+    assert (garden.output.parent / "grade.py").read_text() == script
 
 
 def test_a_judge_tries_criteria_on_an_empty_answer(tmp_path):
@@ -161,6 +184,9 @@ def judge(request):
     drafts = [task(1, rubric=["Is brief"]), task(2, rubric=["Names a price"])]
     result = garden.grow(drafts, to=2, judge=agent)
     assert (result.written, result.dropped, result.calls) == (1, {"empty_answer_passes": 1}, 3)
+    write(tmp_path / "judge.py", "def judge(request): return 'Hm.'")
+    result = garden.grow(drafts, to=3, judge=agent, output=tmp_path / "again.json")
+    assert (result.written, result.calls, result.warnings[-1].code) == (2, 2, "judge_failed")
 
 
 def test_variants_share_a_family_whatever_the_writer_says(garden):

@@ -124,5 +124,17 @@ for _name, _pattern, _first in _SCALARS:
 _Dumper.add_implicit_resolver(f"{_TAG}int", re.compile(r"^0o?[0-9]+$"), ["0"])
 
 
-def dump_yaml(value: object) -> str:
-    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
+class _BlockDumper(_Dumper):
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        """Outside double quotes, YAML would read Unicode's other line breaks as its own."""
+        style = '"' if re.search("[\x85\u2028\u2029]", data) else "|" if "\n" in data else None
+        return self.represent_scalar(f"{_TAG}str", data, style)
+
+
+_BlockDumper.add_representer(str, _BlockDumper.represent_str)
+
+
+def dump_yaml(value: object, *, blocks: bool = False) -> str:
+    """With `blocks`, a text of several lines is written as those lines."""
+    dumper = _BlockDumper if blocks else _Dumper
+    return yaml.dump(value, Dumper=dumper, sort_keys=False, allow_unicode=True, width=100)

@@ -44,15 +44,15 @@ class Draft:
     """The writer's own id for it."""
 
 
-def draft_of(record: Any, seeds: Seeds, folder: str, taken: Container[str]) -> Draft:
-    """Its files go under `folder`. `taken` holds the `label_key` of each id and family in use."""
+def draft_of(record: Any, seeds: Seeds, place: str, taken: Container[str]) -> Draft:
+    """Its files go under `place`. `taken` holds the `label_key` of each id and family in use."""
     if not has_input(record):
         raise Dropped("malformed", "it has no `input`")
     values = {column_key(key): value for key, value in record.items()}
-    lent = {name for case in seeds.shown for name in case.files}
+    lent = seeds.paths_of(name for case in seeds.shown for name in case.files)
     contents = values.get("file_contents")
     files = InputFiles.of(values.get("files") or values.get("input_files"), contents, lent)
-    lent = {name for case in seeds.shown for name in case.hidden_files}
+    lent = seeds.paths_of(name for case in seeds.shown for name in case.hidden_files)
     hidden = InputFiles.of(values.get("hidden_files"), contents, lent)
     require_apart([*files.made, *hidden.made])
     case = _read(record)
@@ -61,13 +61,11 @@ def draft_of(record: Any, seeds: Seeds, folder: str, taken: Container[str]) -> D
             hidden.borrowed += _seed_with(check, seeds).hidden_files
     made = files.made | hidden.made
     _require_no_secret([json.dumps(record, ensure_ascii=False), *map(bytes.decode, made.values())])
-    name = _free_id(case.id, taken)
-    place = f"{folder}/{name}"
     labels = (*tags_of(values.get("kind") or values.get("category")), *case.tags)
     tags = [tag for tag in labels if _TAG.fullmatch(tag) and label_key(tag) != MODEL_LABELLED]
     case = replace(
         case,
-        id=name,
+        id=_free_id(case.id, taken),
         files=files.names(place),
         hidden_files=hidden.names(place),
         family=None,

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,7 +30,7 @@ _ONLY_FORBIDS = re.compile(
 )
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class EmptyAnswer:
     runner: Runner | None
     """None once no further call may be made."""
@@ -40,19 +39,31 @@ class EmptyAnswer:
     folders: tuple[Path, ...]
     """Where the scripts of the seeds' commands are looked for."""
     timeout_s: float
+    judge_failure: str | None = None
+    """Why the judge gave no verdict. After that it is not asked again."""
 
-    def require_failure(self, checks: list[Check], lent: Files, made: Files) -> None:
-        """`lent` are the seeds' files that the case has, and `made` are the writer's."""
+    def require_failure(
+        self, checks: list[Check], lent: Files, made: Files, *, is_wanted: bool
+    ) -> None:
+        """`lent` are the seeds' files that the case has, and `made` are the writer's.
+
+        No call is spent on a case unless it `is_wanted`.
+        """
         if not checks:
             return
         with temporary_folder("empty-") as folder:
             unpack(files := {**lent, **made}, folder)
-            asked = self._ask(checks, "", folder, files)
-            if all(isinstance(answer, Grade) for answer in asked) and all(
-                map(_is_met, checks, self._ask(checks, _NONSENSE, folder, files))
-            ):
+            empty, nonsense = (self._ask(checks, text, folder, files) for text in ("", _NONSENSE))
+            for check, answer in zip(checks, nonsense, strict=True):
+                is_a_pattern = check.grader.settings.kind == "regex"
+                if is_a_pattern and isinstance(answer, Grade) and answer.undecided:
+                    raise Dropped("malformed", "its pattern takes too long to match")
+            if all(map(_is_met, checks, nonsense)):
                 raise Dropped("empty_answer_passes", "its checks pass an answer that says nothing")
-            answers = sorted(zip(checks, asked, strict=True), key=lambda p: type(p[1]) is not Grade)
+            # Those that take a call come last, and are reached only if the others are met.
+            answers = sorted(zip(checks, empty, strict=True), key=lambda p: type(p[1]) is not Grade)
+            if not is_wanted and isinstance(answers[-1][1], GradingCall):
+                return
             if all(self._passes(check, answer, lent) for check, answer in answers):
                 raise Dropped("empty_answer_passes", "an empty answer meets all that it asks")
 
@@ -75,7 +86,7 @@ class EmptyAnswer:
         if answer.role == "grader":
             grade = self._call(answer, lent)
             return grade is not None and _is_met(check, grade)
-        if self.judge and (grade := self._call(answer, lent)):
+        if self.judge and not self.judge_failure and (grade := self._call(answer, lent)):
             return _is_met(check, grade)
         lines = [*getattr(check.grader.settings, "rubric", ()), *check.case.rubric]
         return all(bool(_ONLY_FORBIDS.match(line.strip())) != check.negate for line in lines)
@@ -107,10 +118,15 @@ class EmptyAnswer:
             files=lent,
             own_files=frozenset(lent),
         )
-        with suppress(OutOfBudgetError, Refusal):
-            if self.runner:
-                return self.runner.run([make(Call(key, job, review))])[0].grade
-        if asked.role == "grader":
+        try:
+            [result] = self.runner.run([make(Call(key, job, review))]) if self.runner else [None]
+        except (OutOfBudgetError, Refusal):
+            result = None
+        if result and result.grade:
+            return result.grade
+        if asked.role == "judge":
+            self.judge_failure = result.output.error if result else "no further call could be made"
+        elif result is None:
             raise Dropped("unchecked", "the run ended before its command could be tried")
         return None
 

@@ -56,6 +56,8 @@ class Grading:
         """Where the seeds need no judge, it asks for one only if nothing else could grade it."""
         if self.seeds.are_judged:
             return rubric_of(replace(case, format="skill-creator"))
+        if any(check.get("kind") == "judge" for check in case.checks):
+            return case.rubric
         is_described = case.format == "skill-creator" and bool(case.rubric)
         has_an_answer = bool(case.expected.strip()) and not is_described
         return () if case.checks or has_an_answer else rubric_of(case)

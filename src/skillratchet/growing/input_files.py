@@ -1,11 +1,12 @@
 """The files that a draft attaches: text that the writer made up, or a seed's own.
 
-Made-up files get a folder for each case, so that two cases can each have a `data.csv`.
+Made-up files get a folder for each case, so that two cases can each have a `data.csv`. It is
+numbered, since the agent sees its name, and a case's id could give the answer away.
 """
 
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import Any
@@ -37,14 +38,13 @@ class InputFiles:
     made: dict[str, bytes] = field(default_factory=dict)
 
     @staticmethod
-    def of(value: Any, contents: Any, lent: Collection[str]) -> "InputFiles":
-        """`contents` may hold texts by path. `lent` names the files that it may borrow."""
-        files, places = InputFiles(), {place_of(name): name for name in lent}
-        texts = contents if isinstance(contents, dict) else {}
+    def of(value: Any, contents: Any, lent: Mapping[str, str]) -> "InputFiles":
+        """`contents` may hold texts by path. `lent` has the seeds' names for what it may borrow."""
+        files, texts = InputFiles(), contents if isinstance(contents, dict) else {}
         for path, content in _listed(value):
             content = texts.get(path) if content is None else content
-            if content is None and (path in lent or path in places):
-                files.borrowed.append(path if path in lent else places[path])
+            if content is None and path in lent:
+                files.borrowed.append(lent[path])
             else:
                 files._add(_checked(path), content)
         return files

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, cast
 
 from skillratchet.contracts.errors import Refusal, clip, count
@@ -64,7 +64,7 @@ class GrowthLoop:
             cause = refusal.message.partition(" That is no evidence")[0].rstrip(".")
             return Stop("writer_unavailable", cause[:1].lower() + cause[1:])
         except KeyboardInterrupt:
-            self.empty_answer = replace(self.empty_answer, runner=None)
+            self.empty_answer.runner = None
             raise
         finally:
             self._read()

@@ -1,11 +1,14 @@
 """How large the suite should be, and what it can prove at the size that it reached."""
 
 from skillratchet.analysis import sizing
+from skillratchet.analysis.split import groups_of
+from skillratchet.contracts.cases import Case
 from skillratchet.contracts.errors import Refusal, count
 from skillratchet.contracts.objective import MIN_DELTA
 from skillratchet.growing.families import Families
 from skillratchet.growing.seeds import Seeds
 from skillratchet.growing.suite import Target
+from skillratchet.stats import power
 
 MOST_CASES = 5_000
 NEAR_MISSES, NEAR_MISSES_AMONG_TRIGGERS = 0.1, 0.5
@@ -39,8 +42,18 @@ def target_for(seeds: Seeds, to: int | None, gain: float, near_misses: float | N
     return Target(needed, "families", near_misses)
 
 
-def can_prove(families: int, gain: float) -> str:
-    provable, needed = sizing.provable_gain(families), sizing.units_needed(gain)
+def provable_gain(cases: list[Case]) -> float | None:
+    """With the splits that they name, or else those that `start` would give them."""
+    if not all(case.split for case in cases):
+        return sizing.provable_gain(len(groups_of(cases)))
+    units = len(groups_of([case for case in cases if case.split == "validation"]))
+    return power.detectable_gain(sizing.gate_design(units)) if units else None
+
+
+def can_prove(cases: list[Case], gain: float) -> str:
+    families, provable = len(groups_of(cases)), provable_gain(cases)
+    needed = sizing.units_needed(gain)
+    split = "in their splits" if all(case.split for case in cases) else "once they are split"
     what = (
         f"a true gain of {points(provable)} or more passes validation 4 times in 5"
         if provable
@@ -50,7 +63,7 @@ def can_prove(families: int, gain: float) -> str:
     if needed and needed > families:
         more = f" A gain of {points(gain)} takes {needed:,} families."
     noise = f"if {sizing.FLIP_RATE:.0%} of verdicts flip on a rerun"
-    return f"With {_families(families)}, split as `start` splits them, {what}, {noise}.{more}"
+    return f"With {_families(families)}, {split}, {what}, {noise}.{more}"
 
 
 def points(share: float) -> str:

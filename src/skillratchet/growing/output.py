@@ -27,33 +27,39 @@ class Destination:
     """The seeds' files that it would not find, by their paths from it."""
     renamed: dict[str, str]
     """The seeds' paths that lead outside their folder, and what takes their place."""
+    scripts: dict[str, str]
+    """The same, for the words of their commands."""
 
     @staticmethod
     def of(path: Path, skill: Path, seeds: Seeds) -> "Destination":
         _check(path, skill, seeds)
-        copies, renamed = dict[str, Attachment](), dict[str, str]()
+        copies, renamed, moved = dict[str, Attachment](), dict[str, str](), dict[str, str]()
         for name in sorted(seeds.attachments, key=leads_outside):
             attachment = seeds.attachments[name]
             if _finds(path, name, attachment):
                 continue
             # Its place in the trial's folder: for a path that leads outside, its last name.
             place = attachment.source.resolve().name if place_of(name) == ".." else place_of(name)
-            is_free = not os.path.lexists(source_of(place, path)) and place != path.name
-            if is_free and copies.setdefault(place, attachment).digest == attachment.digest:
-                _check_unseen(path.parent / place, skill)
-            elif not _finds(path, place, attachment):
-                if not leads_outside(name):
-                    raise Refusal(
-                        "output_exists",
-                        f"The seeds need their {name} beside {path}, where another has that name. "
-                        "Choose another folder for --output.",
-                    )
-                place = str(attachment.source.resolve())
-            renamed |= {name: place} if leads_outside(name) else {}
+            is_copied = _can_copy(path, place, attachment, copies)
+            if leads_outside(name):
+                renamed[name] = place if is_copied else str(attachment.source.resolve())
+            elif not is_copied:
+                raise Refusal(
+                    "output_exists",
+                    f"The seeds need their {name} beside {path}, where another has that name. "
+                    "Choose another folder for --output.",
+                )
+        for word, script in seeds.scripts.items():
+            if _finds(path, word, script):
+                continue
+            if leads_outside(word) or not _can_copy(path, place_of(word), script, copies):
+                moved[word] = str(script.source.resolve())
+        for place in copies:
+            _check_unseen(path.parent / place, skill)
         stem = re.sub(r"[^A-Za-z0-9_]+", "-", path.stem).strip("-") or "cases"
         used = {place.partition("/")[0] for place in (*copies, *map(place_of, seeds.attachments))}
         folder = _free(path.parent / f"{stem}-files", used).name
-        return Destination(path, folder, copies, renamed)
+        return Destination(path, folder, copies, renamed, moved)
 
     def write(self, cases: list[Case], made: dict[str, bytes]) -> tuple[Path, list[Path]]:
         """The file, and what went beside it. A name that was taken meanwhile is left alone."""
@@ -76,7 +82,13 @@ class Destination:
             tuple(self.renamed.get(name, name) for name in names)
             for names in (case.files, case.hidden_files)
         )
-        return replace(case, files=files, hidden_files=hidden)
+        checks = tuple(
+            {**check, "command": [self.scripts.get(str(word), word) for word in check["command"]]}
+            if isinstance(check.get("command"), list)
+            else check
+            for check in case.checks
+        )
+        return replace(case, files=files, hidden_files=hidden, checks=checks)
 
 
 def _check(path: Path, skill: Path, seeds: Seeds) -> None:
@@ -106,6 +118,15 @@ def _check_unseen(path: Path, skill: Path) -> None:
             continue
         mend = f"Choose a name such as {skill / 'evals' / 'grown.yaml'}, or one outside the skill."
         raise Refusal("unsafe_output", f"{path} {cause}. {mend}")
+
+
+def _can_copy(
+    path: Path, place: str, attachment: Attachment, copies: dict[str, Attachment]
+) -> bool:
+    """Whether `place` can lead to it from the file at `path`. A copy that it takes is noted."""
+    if os.path.lexists(source_of(place, path)) or place == path.name:
+        return _finds(path, place, attachment)
+    return copies.setdefault(place, attachment).digest == attachment.digest
 
 
 def _finds(path: Path, name: str, attachment: Attachment) -> bool:

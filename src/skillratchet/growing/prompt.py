@@ -117,6 +117,7 @@ def _example(case: Case, seeds: Seeds) -> dict[str, Any]:
             for path, file in files
         ],
         "should_trigger": case.should_trigger,
+        "expected_skill": case.expected_skill,
     }
     return {key: value for key, value in keys.items() if value not in (None, [])}
 
@@ -139,7 +140,7 @@ def _keys(seeds: Seeds) -> dict[str, str]:
     keys, checks = dict(_KEYS), [check for case in seeds.cases for check in case.checks]
     if seeds.bare:
         keys["expected"] = "the right answer, as short and in the same form as the examples'"
-    if seeds.are_judged:
+    if seeds.are_judged or any(map(rubric_of, seeds.cases)):
         keys["rubric"] = "a list of sentences, each one thing that is true of a good result"
     if checks:
         kinds = ", ".join(sorted({text_of(check.get("kind")) for check in checks}))
@@ -155,4 +156,6 @@ def _keys(seeds: Seeds) -> dict[str, str]:
         )
     if seeds.demand_the_skill:
         keys["should_trigger"] = "true if the skill is meant for this request"
+    if any(case.expected_skill for case in seeds.cases):
+        keys["expected_skill"] = "the name of the skill that must be used"
     return keys

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from skillratchet.analysis import sizing
 from skillratchet.analysis.split import assign, groups_of
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.runs import Split
@@ -15,7 +16,6 @@ from skillratchet.growing.seeds import rubric_of
 
 YAML, LINES = (".yaml", ".yml"), (".jsonl", ".ndjson")
 SUFFIXES = (*YAML, ".json", *LINES)
-_RATIOS: dict[Split, float] = {"train": 0.2, "validation": 0.4, "test": 0.4}
 _HEADER = """\
 # A model wrote each case that is tagged model-labelled. Read them, mend or delete what is wrong,
 # and give one `family` to any that are variants of one task.
@@ -27,16 +27,14 @@ def with_splits(cases: list[Case], seeds: int) -> list[Case]:
 
     Otherwise only a variant does, which is its seed's.
     """
-    marked = [case.split for case in cases[:seeds]]
-    splits: dict[str, Split | None] = {}
-    if all(marked):
-        ratios = {name: r for name, r in _RATIOS.items() if name in (*marked, "validation")}
-        # Some seeds may share a family across splits. That is for `init` to report.
-        pinned = {case.id for group in groups_of(cases) if _split_of(group) for case in group}
-        singles = [replace(c, family=None, input="") for c in cases if c.id in pinned and c.split]
-        splits |= assign([*singles, *(c for c in cases if c.id not in pinned)], ratios, seed=0)
-    for group in groups_of(cases):
-        splits |= {case.id: _split_of(group) or splits.get(case.id) for case in group}
+    marked, groups = [case.split for case in cases[:seeds]], groups_of(cases)
+    splits = {case.id: _split_of(group) for group in groups for case in group}
+    if all(marked) and (free := [case for case in cases if splits[case.id] is None]):
+        shares = sizing.ratios_for(sizing.FEWEST_FOR_A_TEST)
+        ratios = {name: share for name, share in shares.items() if name in (*marked, "validation")}
+        # Each stands alone here: seeds that share a family across splits are for `init` to report.
+        placed = [Case(c.id, tags=c.tags, split=c.split or splits[c.id]) for c in cases]
+        splits |= assign([*(case for case in placed if case.split), *free], ratios, seed=0)
     return [*cases[:seeds], *(replace(case, split=splits[case.id]) for case in cases[seeds:])]
 
 
@@ -47,7 +45,7 @@ def _split_of(group: list[Case]) -> Split | None:
 def render(cases: Sequence[Case], suffix: str) -> bytes:
     records = [storable(_record(case, in_lines=suffix in LINES)) for case in cases]
     if suffix in YAML:
-        return (_HEADER + "".join(f"\n{dump_yaml([record])}" for record in records)).encode()
+        return (_HEADER + dump_yaml(records, blocks=True)).encode()
     if suffix in LINES:
         return "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in records).encode()
     return (json.dumps({"cases": records}, ensure_ascii=False, indent=2) + "\n").encode()

@@ -1,6 +1,8 @@
 """The author's cases, and what they settle for new ones: how they are graded, and with what."""
 
-from dataclasses import dataclass
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -8,6 +10,8 @@ from skillratchet.contracts.cases import Case, is_model_labelled
 from skillratchet.contracts.errors import Refusal, clip
 from skillratchet.evaluation.attachments import Attachment, read_attachments
 from skillratchet.evaluation.checks import wants_a_judge, with_its_rubric
+from skillratchet.evaluation.commands import scripts_in
+from skillratchet.importers.attached import place_of, source_of
 from skillratchet.importers.case_files import read_case_file
 
 
@@ -16,11 +20,16 @@ class Seeds:
     path: Path
     cases: list[Case]
     attachments: dict[str, Attachment]
+    scripts: dict[str, Attachment]
+    """Those that their commands name, and that are found as an attached file would be."""
+    linked: list[str]
+    """The files that promptfoo's tests take their text from."""
 
     @staticmethod
     def read(path: Path) -> "Seeds":
         """Refuses a seed that would lose some of its meaning in the grown file."""
-        cases = read_case_file(path).cases
+        file = read_case_file(path)
+        cases = file.cases
         for case in cases:
             if case.unsupported or not (case.input.strip() or case.prompt):
                 cause = (
@@ -32,7 +41,15 @@ class Seeds:
                     "invalid_cases",
                     f"{path}, case {clip(case.id)}: {cause}, or name other seeds with --cases.",
                 )
-        return Seeds(path, cases, read_attachments(cases, [path]))
+        named = [replace(c, files=tuple(_scripts_of(c, path)), hidden_files=()) for c in cases]
+        attachments, scripts = (read_attachments(each, [path]) for each in (cases, named))
+        return Seeds(path, cases, attachments, scripts, file.linked_files())
+
+    def paths_of(self, names: Iterable[str]) -> dict[str, str]:
+        """From each path that means an attached file, or is in an attached folder, to its name."""
+        listed = list(names)
+        inside = {path: name for name in listed for path in self.attachments[name].files}
+        return inside | {path: name for name in listed for path in (place_of(name), name)}
 
     @cached_property
     def shown(self) -> list[Case]:
@@ -67,6 +84,18 @@ class Seeds:
     def leave_grading_open(self) -> bool:
         """Whether one has nothing but an input, as for a grader with a rubric of its own."""
         return any(not is_graded(case) and not asks_for_a_skill(case) for case in self.cases)
+
+
+def _scripts_of(case: Case, path: Path) -> Iterator[str]:
+    brought = [place_of(name) for name in (*case.files, *case.hidden_files)]
+    for command in (check.get("command") for check in case.checks):
+        written = list(map(str, command)) if isinstance(command, list) else []
+        found = [str(source_of(word, path)) for word in written]
+        for word, source in zip(written, found, strict=True):
+            is_brought = any(map(Path(word).is_relative_to, brought))
+            is_there = not os.path.isabs(word) and not is_brought and os.path.isfile(source)
+            if is_there and source in scripts_in(found, path.parent):
+                yield word
 
 
 def rubric_of(case: Case) -> tuple[str, ...]:

@@ -26,6 +26,7 @@ _SHORTEST_WORD = 2
 def prose_of(skill: Package, root: Path, seeds: Seeds) -> dict[str, str]:
     """SKILL.md and then its other documents, without any that belong to the cases."""
     own = [seeds.path.resolve(), *(each.source.resolve() for each in seeds.attachments.values())]
+    own += [(seeds.path.parent / name).resolve() for name in seeds.linked]
     files = runnable(skill)
     others = [
         path

@@ -71,7 +71,8 @@ class GrowingSuite:
     def offer(self, record: Any, empty_answer: EmptyAnswer) -> None:
         """Keep it, or note why not. A sound case beyond the target is neither."""
         try:
-            draft = draft_of(record, self.seeds, self._folder, self._taken)
+            place = f"{self._folder}/{len(self.kept) + 1:03d}"
+            draft = draft_of(record, self.seeds, place, self._taken)
             case = self._grading.fitted(draft.case)
             checks = self._grading.checks(case)
             wording = self._wording(case, draft.made)
@@ -79,7 +80,8 @@ class GrowingSuite:
             self._skill.require_own_words(case, draft.made.values())
             made = {path: File(content) for path, content in draft.made.items()}
             names = [name for name in (*case.files, *case.hidden_files) if name not in made]
-            empty_answer.require_failure(checks, placed(names, self.seeds.attachments), made)
+            lent = placed(names, self.seeds.attachments)
+            empty_answer.require_failure(checks, lent, made, is_wanted=bool(self.missing))
             if case.should_trigger is False:
                 self._require_room_for_a_near_miss()
         except Dropped as dropped:
