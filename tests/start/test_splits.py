@@ -74,6 +74,16 @@ def test_attached_files_are_found_after_a_split(project, form):
     assert project.paste(started["next_step"])["metrics"]["task_success_rate"] == 1
 
 
+def test_a_checks_script_is_found_beside_the_cases_and_frozen(project):
+    script = write(project.skill / "evals/grade.py", "print('{\"passed\": true}')")
+    check = {"kind": "command", "command": [sys.executable, "grade.py"]}
+    started = project.with_cases(rows(2, checks=[check])).start("--yes")
+    assert project.paste(started["next_step"])["metrics"]["task_success_rate"] == 1
+    write(script, "print()")
+    error = project.do("evaluate", "--workspace", started["workspace"], status=2)["error"]
+    assert "grade.py" in error["message"]
+
+
 def test_splits_that_all_cases_name_need_no_manifest(project):
     named = zip(rows(3), ["test", "validation", "test"], strict=True)
     started = project.with_cases([{**row, "split": split} for row, split in named]).start("-y")

@@ -316,6 +316,7 @@ class Evaluation(Written):
     sandbox: Literal["none", "bubblewrap"] = _default("none", "What confines each trial.")
     max_outage_s: Amount = _default(900, "How long to wait for a provider that is down or busy.")
     manifest: Text | None = _default(None, "A split manifest, which gives each case its split.")
+    case_scripts: bool = _default(False, "Find the checks' scripts where the cases' files are.")
     suite: SuiteCommand | None = _default(None, "In place of `agent` and `grader`.")
 
     @model_validator(mode="after")

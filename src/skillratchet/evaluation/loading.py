@@ -28,6 +28,7 @@ from skillratchet.evaluation.attachments import (
 from skillratchet.evaluation.checks import Check, checks_of
 from skillratchet.evaluation.graders import GRADERS
 from skillratchet.evaluation.graders.interface import Grader
+from skillratchet.evaluation.own_scripts import with_scripts_found
 from skillratchet.evaluation.sandbox import Sandbox
 from skillratchet.evaluation.suite import EvalSuite
 from skillratchet.importers.case_files import read_case_file
@@ -58,6 +59,8 @@ def load_suite(
     paths = [folder / name.replace("\\", "/") for name in names]
     manifest = folder / evaluation.manifest.replace("\\", "/") if evaluation.manifest else None
     cases, ignored = _read_cases(*paths, manifest=manifest), tuple[str, ...]()
+    if evaluation.case_scripts:
+        cases = [with_scripts_found(case, paths[0], folder) for case in cases]
     if released:
         blank: dict[str, Any] = _READ_SINCE_THE_RELEASE
         ignored = tuple(key for key in blank if any(getattr(c, key) != blank[key] for c in cases))

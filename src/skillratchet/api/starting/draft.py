@@ -15,6 +15,7 @@ from skillratchet.controller.init import succession
 from skillratchet.evaluation.attachments import installed_name, runnable
 from skillratchet.evaluation.graders.routing import is_routing
 from skillratchet.evaluation.loading import suite_of
+from skillratchet.evaluation.own_scripts import with_scripts_found
 from skillratchet.evaluation.suite import EvalSuite
 from skillratchet.importers.case_files import read_case_file
 from skillratchet.importers.own_cases import own_cases
@@ -59,16 +60,18 @@ def draft_of(
     cases = splits.split_cases(written, earlier)
     splits.require_validation(cases, case_file)
     here = Path.cwd() / where.objective.name
+    found = [with_scripts_found(case, case_file, here.parent) for case in cases]
     suite = suite_of(
-        setup.evaluation(cases, case_file, here.parent), cases, [case_file], here, name
+        setup.evaluation(found, case_file, here.parent), found, [case_file], here, name
     )
 
-    files, evaluation = {}, setup.evaluation(cases, case_file, where.folder)
-    if any(c.split != (w.split or "validation") for c, w in zip(cases, written, strict=True)) or (
-        len({case.split is None for case in written}) > 1
-    ):
-        evaluation = evaluation.model_copy(update={"manifest": where.manifest.name})
-        files[where.manifest] = splits.manifest_text(cases)
+    files = {} if _reads_as(written, cases) else {where.manifest: splits.manifest_text(cases)}
+    evaluation = setup.evaluation(cases, case_file, where.folder).model_copy(
+        update={
+            "manifest": where.manifest.name if files else None,
+            "case_scripts": any(with_scripts_found(c, case_file, where.folder) != c for c in cases),
+        }
+    )
     exposed = _path_in(skill, package, case_file)
     keys = objective_text.objective_keys(
         objective_text.stopping_early(evaluation, cases),
@@ -91,6 +94,12 @@ def draft_of(
         skill_root=None if old and _is_unchanged(package, old) else skill,
         notices=[*notices, *setup.notices(evaluation), *_case_notices(suite, exposed)],
     )
+
+
+def _reads_as(written: list[Case], placed: list[Case]) -> bool:
+    """Whether the file gives these splits by itself. One that names none is all validation."""
+    named = {case.split for case in written}
+    return None not in named or (named == {None} and all(c.split == "validation" for c in placed))
 
 
 def _earlier_splits(old: Workspace) -> splits.EarlierSplits:

@@ -79,6 +79,9 @@ def grow_steps(
     writer, grown = next((each.name for each in models), "AGENT"), _word(places.grown_cases)
     grow = ["cases", "grow", _word(skill), "--to", str(size), "--writer", writer, "--output", grown]
     grow += ["--cases", _word(seeds)] if seeds else []
+    grow += ["--grader", setup.grader] if setup.grader else []
+    # An endpoint has no choice of skill, so it could not run a case that must not trigger one.
+    grow += ["--near-misses", "0"] * isinstance(setup.agent.settings, EndpointAgent)
     flags = {
         "--agent": setup.agent.name,
         "--judge": setup.judge and setup.judge.name,

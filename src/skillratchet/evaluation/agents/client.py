@@ -103,13 +103,10 @@ class CodingClient(Agent):
                 )
             events = events_in(done.stdout)
             work, ending = self.read(call, events, in_time=done.status is not None)
+            has_failed = done.status and not self.stopped_as_asked(call, events)
         if done.status is None:
             ending = ending or {"timed_out": True}
-        elif (
-            done.status
-            and not _explains_failure(ending)
-            and not self.stopped_as_asked(call, events)
-        ):
+        elif has_failed and not _explains_failure(ending):
             misuse = None if done.stdout else _BAD_FLAG.search(done.stderr)
             ending = lasting(f"{settings.kind}: {misuse[0]}") if misuse else {"error": done.failure}
         ending = ending or {"error": f"{settings.kind} printed no result"}
