@@ -59,7 +59,7 @@ def meaning(path):
     suite = suite_of(evaluation, cases, [path], path.parent / "objective.yaml", "shop")
     return {
         case.id: (
-            *(case.given, case.family, case.tags, case.split),
+            *((case.given, case.input), case.family, case.tags, case.split),
             *(case.should_trigger, case.expected_skill, case.forbidden_skills),
             *(suite.files_of(case), suite.hidden_files_of(case)),
             [

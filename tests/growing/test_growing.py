@@ -136,6 +136,21 @@ def test_the_writer_sees_no_test_case_and_new_cases_get_a_split(tmp_path):
     assert sizes == pytest.approx([9, 9, 5], abs=1)
 
 
+def test_check_and_start_take_it_and_a_sealed_case_is_hidden(garden, monkeypatch):
+    own = [task(n, files={"data.csv": f"a\n{n}\n"}) for n in range(17)]
+    garden.grow([*own[:-1], {"input": "Write a poem.", "should_trigger": False}])
+    write(garden.root / "agent.py", "def answer(request): return '30 days'")
+    agent = write(garden.root / "agent.json", {"kind": "python", "callable": "agent.py:answer"})
+    monkeypatch.chdir(garden.root / "writer")
+    flags = garden.skill, "--agent", agent, "--cases", "../out/grown.yaml"
+    assert "17 of 20" in json.dumps(run("check", *flags, "--against", "none", "--trials", 1))
+    workspace = run("start", *flags, "--yes")["workspace"]
+    again = {"cases": garden.output, "output": "again.json", "workspace": workspace}
+    garden.grow(BATCHES[5], to=21, **again)
+    shown = [case.input[:20] in garden.prompts()[0] for case in garden.cases().values()]
+    assert shown.count(False) == 8
+
+
 def test_a_grown_file_grows_again(garden):
     own = [task(n, files={"data.csv": f"a,b\n{n},2\n"}) for n in range(4)]
     garden.grow(own, to=7)

@@ -67,11 +67,11 @@ def test_made_up_files_go_beside_it_and_the_case_names_them(tmp_path):
         task(2, id="add", files=[{"name": "data.csv", "text": "2"}, "evals/files/a.csv"]),
     )
     found = meaning(garden.output)
-    assert found["add"][0] == "Total grown-files/001/data.csv."
+    assert found["add"][0][0] == "Total grown-files/001/data.csv."
     assert garden.cases()["add"].checks[0]["path"] == "grown-files/001/data.csv"
     given = {path: file.content for path, file in found["grown-001"][7].items()}
     assert given == {"evals/files/a.csv": b"a,b", "grown-files/002/data.csv": b"2"}
-    assert all(path in found["grown-001"][0] for path in given)
+    assert all(path in found["grown-001"][0][0] for path in given)
 
 
 def test_nothing_beside_it_is_overwritten(tmp_path):

@@ -193,6 +193,7 @@ def test_variants_share_a_family_whatever_the_writer_says(garden):
     drafts = {
         "fill": {"input": "Can I return a garden hose?", "family": "brand-new"},
         "reworded": {"input": "I bought a lamp and wish to return it."},
+        "padded": {"input": "My neighbour lives far away, and never shops. Can I return a lamp?"},
         "declared": task(1, variant_of="post"),
         "first": {"input": "Order 1841 for Ada Byron never came. Trace it.", "family": "one"},
         "second": {"input": "Order 77 for Alan Mathison Turing never came. Find it."},
@@ -203,7 +204,7 @@ def test_variants_share_a_family_whatever_the_writer_says(garden):
     result = garden.sift(*({"id": name, "expected": name, **d} for name, d in drafts.items()))
     families = {name: case.family for name, case in garden.cases().items()}
     assert families == {
-        **dict.fromkeys(("lamp", "fill", "reworded"), "lamp"),
+        **dict.fromkeys(("lamp", "fill", "reworded", "padded"), "lamp"),
         **dict.fromkeys(("post", "declared"), "post"),
         **dict.fromkeys(("first", "second"), "first"),
         **dict.fromkeys(("named", "twin"), "named"),
@@ -211,7 +212,7 @@ def test_variants_share_a_family_whatever_the_writer_says(garden):
         "apart": "apart",
         "grown-001": "grown-001",
     }
-    assert (result.families, result.variants) == (7, 5)
+    assert (result.families, result.variants) == (7, 6)
 
 
 def test_a_prompt_that_every_seed_shares_makes_no_family(tmp_path):

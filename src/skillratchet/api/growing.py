@@ -25,7 +25,9 @@ from skillratchet.growing.skill_text import prose_of
 from skillratchet.growing.suite import GrowingSuite
 from skillratchet.importers.own_cases import own_cases
 from skillratchet.skill.folder import read_skill
+from skillratchet.skill.tree import ENTRY_POINT
 from skillratchet.stats.power import REFERENCE_GAIN
+from skillratchet.workspace.handle import Workspace
 
 _POLICY = RetryPolicy(retries=2, backoff_s=0.5, longest_wait_s=120)
 _TIMEOUT_S = 300
@@ -40,6 +42,7 @@ def grow_cases(
     to: int | None = None,
     gain: float = REFERENCE_GAIN,
     cases: PathLike | None = None,
+    workspace: PathLike | None = None,
     near_misses: float | None = None,
     judge: PathLike | None = None,
     grader: GraderName | None = None,
@@ -58,8 +61,10 @@ def grow_cases(
     options, root = arguments.interactive(options), path_of(skill)
     if writer is None:
         raise Refusal("usage_error", f"No writer is named. Give --writer: {FORMS}.")
+    root = root.parent if root.name == ENTRY_POINT and root.is_file() else root
     package = read_skill(root)
-    seeds = Seeds.read(own_cases(root) if cases is None else path_of(cases))
+    sealed = [] if workspace is None else Workspace(path_of(workspace)).registry.test.cases
+    seeds = Seeds.read(own_cases(root) if cases is None else path_of(cases), sealed)
     if grader and seeds.are_judged:
         raise Refusal("usage_error", "--grader cannot go with criteria for a judge. Leave it out.")
     target = outlook.target_for(seeds, to, gain, near_misses)

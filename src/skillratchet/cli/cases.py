@@ -29,6 +29,7 @@ def cases() -> None:
 @click.option("--writer", metavar="AGENT", help=f"What drafts the cases: {AGENT_FORMS}.")
 @click.option("--output", required=True, metavar="FILE", help="A new .yaml, .json or .jsonl file.")
 @click.option("--cases", metavar="FILE", help="The seeds. Default: the skill's own, under evals/.")
+@click.option("--workspace", metavar="DIR", help="Hide its sealed test cases from the writer.")
 @click.option(
     "--near-misses",
     type=float,

@@ -16,7 +16,7 @@ from skillratchet.formats.tables import column_key
 from skillratchet.growing.dropping import Dropped
 from skillratchet.growing.input_files import InputFiles, require_apart, with_files_in
 from skillratchet.growing.seeds import Seeds
-from skillratchet.importers.case_records import Entry, Source, cases_of, has_input
+from skillratchet.importers.case_records import SEED_INPUT, Entry, Source, cases_of, has_input
 from skillratchet.importers.interface import tags_of, text_of
 
 LONGEST_CASE, MOST_CRITERIA = 20_000, 20
@@ -84,7 +84,7 @@ def _read(record: dict[str, Any]) -> Case:
     """Through the reader of case files, but never as a promptfoo test, which can name files."""
     if any(key in ("vars", "assert") or key.startswith("__") for key in record):
         raise Dropped("malformed", "it is a promptfoo test. Only the seeds may be")
-    own = {k: v for k, v in record.items() if column_key(k) not in (*_FILES, "split")}
+    own = {k: v for k, v in record.items() if column_key(k) not in (*_FILES, "split", SEED_INPUT)}
     if len(json.dumps(own, ensure_ascii=False)) > LONGEST_CASE:
         raise Dropped("too_large", f"it is over {LONGEST_CASE:,} characters")
     try:

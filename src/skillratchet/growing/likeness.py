@@ -22,6 +22,7 @@ from skillratchet.skill.words import words
 
 SAME_CHARACTERS, SAME_TEMPLATE, SAME_TERMS = 0.9, 0.7, 0.65
 _TYPO = 75
+_SHORTEST_QUOTE = 4
 _SLOT = "0"
 _FILE_NAME = re.compile(r"(?<![\w./-])[\w./-]+\.[A-Za-z]\w{1,4}\b", re.ASCII)
 _NAME = re.compile(r"(?<=[\w,] )[A-Z][a-z]+")
@@ -120,7 +121,15 @@ class Wording:
         )
         shared = len(self.terms & other.terms)
         terms = 2 * shared / (len(self.terms) + len(other.terms)) if shared else 0
-        return max(self._alike(other), template, terms if terms >= SAME_TERMS else 0)
+        score = max(self._alike(other), template, terms if terms >= SAME_TERMS else 0)
+        return score or (SAME_TERMS if shared and self._holds_or_is_in(other, shared) else 0)
+
+    def _holds_or_is_in(self, other: "Wording", shared: int) -> bool:
+        """Whether one is the other with more text around it."""
+        short, long = sorted((self, other), key=lambda wording: len(wording.text))
+        if len(short.template) < _SHORTEST_QUOTE or shared < SAME_TERMS * len(short.terms):
+            return False
+        return fuzz.partial_ratio(short.text, long.text, score_cutoff=100 * SAME_CHARACTERS) > 0
 
     def _alike(self, other: "Wording") -> float:
         return fuzz.ratio(self.text, other.text, score_cutoff=100 * SAME_CHARACTERS) / 100

@@ -13,6 +13,7 @@ from skillratchet.evaluation.checks import with_its_rubric
 from skillratchet.formats.storable import storable
 from skillratchet.formats.yaml_text import dump_yaml
 from skillratchet.growing.seeds import rubric_of
+from skillratchet.importers.case_records import SEED_INPUT
 
 YAML, LINES = (".yaml", ".yml"), (".jsonl", ".ndjson")
 SUFFIXES = (*YAML, ".json", *LINES)
@@ -76,4 +77,9 @@ def _task(case: Case, *, in_lines: bool) -> dict[str, Any]:
             return {"input": asked, "expected": case.wanted, "expectations": list(stated)}
         if case.expected and not in_lines:
             return {"prompt": asked, "expected_output": case.wanted}
-    return {"input": case.given, "expected": case.wanted, "rubric": list(rubric_of(case))}
+    return {
+        "input": case.given,
+        SEED_INPUT: None if case.prompt is None else case.input,
+        "expected": case.wanted,
+        "rubric": list(rubric_of(case)),
+    }

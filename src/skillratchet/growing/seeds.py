@@ -1,18 +1,20 @@
 """The author's cases, and what they settle for new ones: how they are graded, and with what."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from skillratchet.contracts.cases import Case, is_model_labelled
+from skillratchet.analysis.split import groups_of
+from skillratchet.contracts.cases import Case, CaseEntry, is_model_labelled
 from skillratchet.contracts.errors import Refusal, clip
 from skillratchet.evaluation.attachments import Attachment, read_attachments
 from skillratchet.evaluation.checks import wants_a_judge, with_its_rubric
 from skillratchet.evaluation.commands import scripts_in
 from skillratchet.importers.attached import place_of, source_of
 from skillratchet.importers.case_files import read_case_file
+from skillratchet.rules.matching import CaseIndex
 
 
 @dataclass(frozen=True)
@@ -24,9 +26,11 @@ class Seeds:
     """Those that their commands name, and that are found as an attached file would be."""
     linked: list[str]
     """The files that promptfoo's tests take their text from."""
+    sealed: Sequence[CaseEntry]
+    """An experiment's test cases, which their file need not mark."""
 
     @staticmethod
-    def read(path: Path) -> "Seeds":
+    def read(path: Path, sealed: Sequence[CaseEntry]) -> "Seeds":
         """Refuses a seed that would lose some of its meaning in the grown file."""
         file = read_case_file(path)
         cases = file.cases
@@ -43,7 +47,7 @@ class Seeds:
                 )
         named = [replace(c, files=tuple(_scripts_of(c, path)), hidden_files=()) for c in cases]
         attachments, scripts = (read_attachments(each, [path]) for each in (cases, named))
-        return Seeds(path, cases, attachments, scripts, file.linked_files())
+        return Seeds(path, cases, attachments, scripts, file.linked_files(), sealed)
 
     def paths_of(self, names: Iterable[str]) -> dict[str, str]:
         """From each path that means an attached file, or is in an attached folder, to its name."""
@@ -54,8 +58,14 @@ class Seeds:
     @cached_property
     def shown(self) -> list[Case]:
         """Those that the writer may see: no test case, and none of its family."""
-        sealed = {case.family for case in self.cases if case.split == "test" and case.family}
-        return [case for case in self.cases if case.split != "test" and case.family not in sealed]
+        index = CaseIndex(self.sealed, sealed=True)
+        hidden = {
+            case.id
+            for group in groups_of(self.cases)
+            if any(each.split == "test" or index.find(each.entry()) for each in group)
+            for case in group
+        }
+        return [case for case in self.cases if case.id not in hidden]
 
     @cached_property
     def examples(self) -> list[Case]:

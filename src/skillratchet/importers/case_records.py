@@ -28,6 +28,8 @@ _FIELDS = {
     "rubric": ("rubric", "expectations", "assertions"),
     "files": ("files",),
 }
+SEED_INPUT = "seed_input"
+"""In a grown file, the text that `input` was built from. Earlier results know the case by it."""
 Record = dict[str, Any]
 
 
@@ -121,6 +123,8 @@ def _plain_case(record: Record, document: object) -> Case:
             for check in others
         ),
     )
+    if isinstance(known_by := values.get(SEED_INPUT), str) and known_by and case.input.strip():
+        case = replace(case, input=text_of(known_by), prompt=case.input)
     case = evals.complete(case, values, others) if evals.is_eval(values, document) else case
     if any(dig(item, "kind") for item in _items(values.get("check"))):
         slip = "the key `check` (did you mean `checks`?)"
