@@ -166,6 +166,8 @@ def main(step: str) -> None:
     except Refusal as refusal:
         _record(Path(folder), refusal)
         sys.exit("This step could not finish. The last step says why.")
+    except KeyboardInterrupt:  # how the runner cancels a step
+        sys.exit(130)
 
 
 main(sys.argv[1])

@@ -23,7 +23,8 @@ PROGRAM = Path(sys.executable).with_name("optimize-skill")
 PYTHON = f"""#!/bin/sh
 case "$2" in
   venv) mkdir -p "$3/bin" && cp "$0" "$3/bin/python" && ln -s '{PROGRAM}' "$3/bin" ;;
-  pip) printf '%s\\n' "$@" >"$WORLD/pip"; [ ! -e "$WORLD/pip is down" ] ;;
+  pip) printf '%s\\n' "$@" >"$WORLD/pip"; printf '::error::from pip' >&2
+    [ ! -e "$WORLD/pip is down" ] ;;
   *) exec '{sys.executable}' "$@" ;;
 esac
 """

@@ -184,6 +184,16 @@ def test_an_outage_fails_and_takes_down_the_earlier_verdict(github):
     assert re.search(r"\n````text\n.*shouted.*\n````\n", job.summary, re.DOTALL)
 
 
+def test_a_cancelled_run_takes_down_the_earlier_verdict(github):
+    """The runner cancels a step with SIGINT to its first process, as this stand-in does."""
+    stand_in = github.python.read_text().replace("*) exec", "*) kill -INT $PPID; exec sleep 9; :")
+    github.python.write_text(stand_in)
+    comment = github.add_comment(BOT, STALE)
+    job = github.job(github.pull_request()).use()
+    assert job.failed == ["check", "report"]
+    assert "cancelled" in comment["body"]
+
+
 @pytest.mark.parametrize(
     ("inputs", "cause"),
     [
