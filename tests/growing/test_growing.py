@@ -120,6 +120,22 @@ def test_a_writer_at_an_endpoint_is_retried_and_asked_for_less_when_cut_off(gard
     assert asked == ["Write 10", "Write 10", "Write 5 "]
 
 
+def test_an_outage_keeps_the_cases_so_far(garden, monkeypatch):
+    replies = [completion(json.dumps(BATCHES[0])), (429, {"Retry-After": 7200}, "slow down")]
+    with endpoint(lambda request: replies.pop(0)) as (url, _):
+        monkeypatch.setenv("OPENAI_BASE_URL", url)
+        result = garden.grow(to=20, writer="openai:small")
+    assert (result.stop_reason, len(garden.cases())) == ("writer_unavailable", 13)
+    assert "7 short of 20 cases, because the provider's limit" in result.warnings[0].message
+
+
+def test_a_trigger_set_stays_one(tmp_path):
+    garden = Garden(tmp_path, [{"query": "Can I return a lamp?", "should_trigger": True}])
+    garden.grow([task(1), task(2, should_trigger=False), task(3, should_trigger=True)], to=4)
+    found = [(case.should_trigger, case.expected) for case in garden.cases().values()]
+    assert found == [(True, ""), (True, ""), (False, ""), (True, "")]
+
+
 def test_the_writer_sees_no_test_case_and_new_cases_get_a_split(tmp_path):
     splits = ("test", "validation", "train")
     seeds = [{**seed, "split": split} for seed, split in zip(SEEDS, splits, strict=True)]

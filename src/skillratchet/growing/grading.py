@@ -32,6 +32,8 @@ class Grading:
 
     def fitted(self, case: Case) -> Case:
         """In our own format."""
+        if self.seeds.are_triggers and case.should_trigger is None and is_graded(case):
+            case = replace(case, should_trigger=True)  # it is a task for the skill
         if case.should_trigger is False or (self.seeds.are_triggers and case.should_trigger):
             blank = replace(case, expected="", written=(case.written[0], None))
             return replace(blank, rubric=(), checks=(), format=None, prompt=None)

@@ -97,6 +97,7 @@ def result_of(
 def _notices(suite: GrowingSuite, cases: list[Case], stop: Stop, path: Path) -> Iterator[Notice]:
     if suite.missing:
         message = f"It stopped {_short_of(suite)}, because {stop.cause}. {_carry_on(path)}"
+        message += " Another --writer may find more." * (stop.reason == "writer_stalled")
         yield Notice(code="fell_short", message=message)
     yield from model_labelled_notices(case.tags for case in cases)
     if suite.near_misses and all(case.should_trigger is None for case in suite.seeds.cases):
