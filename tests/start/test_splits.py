@@ -104,6 +104,25 @@ def test_a_case_that_is_added_later_is_refused_with_the_way_on(project):
     assert before.items() <= splits_in(project, "helper-2").items()
 
 
+def test_a_successor_keeps_the_settings_and_claims_no_power_for_another_metric(project):
+    first = project.with_cases(rows(6)).start("--yes")
+    text = (project.root / first["objective"]).read_text().replace("task_success_rate", "score")
+    copy = write(project.root / "workspaces/copy.yaml", text + "frozen_sections: [Safety]\n")
+    words = [
+        "--from",
+        first["workspace"],
+        "--workspace",
+        "workspaces/helper-2",
+        "--objective",
+        copy,
+    ]
+    project.do("init", *words)
+    third = project.start("--yes", "--from", "workspaces/helper-2")
+    kept = project.do("status", "--workspace", "workspaces/helper-3")["objective"]
+    assert (kept["primary_metric"], kept["frozen_sections"]) == ("score", ["Safety"])
+    assert "only for a pass rate" in third["can_prove"]
+
+
 @pytest.mark.parametrize("mended", [3, 4])
 def test_the_fewest_repairs_that_it_states_are_the_gates(project, mended):
     cases = [{**row, "input": f"{n} topic{'ab'[n < mended]}"} for n, row in enumerate(rows(6))]

@@ -32,7 +32,7 @@ class SuitePower(Model):
     validation_units: int = Field(description="Families, and cases that have none.")
     test_units: int
     fewest_repairs: int | None = Field(
-        description="Of units, with none broken, that pass the gate. Null if no edit can pass."
+        description="Of units, with none broken, that pass the gate. Null if no count would."
     )
     detectable_gain: float | None = Field(description="Passes validation 4 times in 5.")
     model_labelled_cases: int

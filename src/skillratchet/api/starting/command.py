@@ -93,7 +93,7 @@ def start(
         probe=probed.probe,
         calls=probed.calls,
         cost=probed.cost,
-        can_prove=outlook.can_prove(power, placed, grow_steps),
+        can_prove=outlook.can_prove(request.objective, power, placed, grow_steps),
         power=power,
         night=night,
         grow_steps=grow_steps,

@@ -50,7 +50,8 @@ def draft_of(
     name = installed_name(package, well_formed(skill.resolve().name))
     old = Workspace(predecessor) if predecessor else None
     earlier = _earlier_splits(old) if old else None
-    workspace = workspace or (predecessor and places.successor_of(predecessor))
+    if old and not workspace:
+        workspace = places.successor_of(old.root, is_first=not old.state.start.predecessor)
     workspace = workspace or places.default_workspace(skill, name + "-triggers" * triggers)
     where = places.checked_places(workspace, skill, predecessor)
 

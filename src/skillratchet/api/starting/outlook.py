@@ -22,6 +22,7 @@ from skillratchet.stats import power
 
 _GAINS = (0.3, 0.2, 0.1)
 _EDITS = 10
+_NOT_MODELLED = "what passes the gate. Its chance of that is worked out only for a pass rate."
 
 
 def suite_power(objective: Objective, cases: Sequence[Case]) -> SuitePower:
@@ -34,7 +35,8 @@ def suite_power(objective: Objective, cases: Sequence[Case]) -> SuitePower:
 
     size, units = sum(case.split == "validation" for case in cases), units_in("validation")
     design = design_of(thresholds, sizing.FLIP_RATE, size, 1, units)
-    gain = power.detectable_gain(design) if is_modelled(thresholds) else None
+    is_known = is_modelled(thresholds)
+    gain = power.detectable_gain(design) if is_known else None
     repairs = power.smallest(
         lambda n: (
             n > units * exact(objective.min_delta)
@@ -47,17 +49,25 @@ def suite_power(objective: Objective, cases: Sequence[Case]) -> SuitePower:
         flip_rate=sizing.FLIP_RATE,
         validation_units=units,
         test_units=units_in("test"),
-        fewest_repairs=repairs,
+        fewest_repairs=repairs if is_known else None,
         detectable_gain=gain,
         model_labelled_cases=sum(is_model_labelled(case.tags) for case in cases),
-        more_cases=[SuiteSize(cases=len(cases) + n, gain=g) for g, n in lacking.items() if n > 0],
+        more_cases=[
+            SuiteSize(cases=len(cases) + n, gain=g)
+            for g, n in lacking.items()
+            if n > 0 and is_known
+        ],
     )
 
 
-def can_prove(found: SuitePower, cases: Sequence[Case], grow_steps: Sequence[str]) -> str:
+def can_prove(
+    objective: Objective, found: SuitePower, cases: Sequence[Case], grow_steps: Sequence[str]
+) -> str:
     """One line for each kind of claim, and then what more cases would buy."""
+    is_known = is_modelled(validation_thresholds(current_rules(), objective))
     lines = [
-        " ".join(["Proven, about cases like these:", *_proven(found, cases)]),
+        "Proven, about cases like these: "
+        + (" ".join(_proven(found, cases)) if is_known else _NOT_MODELLED),
         "On these cases: `optimize-skill check` repeats them, to show whether a change made these "
         "very cases better or worse. That says nothing of other cases, and promotes nothing.",
         "Likely: a gain that does not pass the gate is only an estimate, and never becomes the "
@@ -80,7 +90,8 @@ def _proven(found: SuitePower, cases: Sequence[Case]) -> Iterator[str]:
         return
     yield (
         f"to pass the gate, an edit must mend at least {found.fewest_repairs:,} of the "
-        f"{count(units, *noun)}, and more if it breaks any."
+        f"{count(units, *noun)}, and more if it breaks any. So the skill must fail that many "
+        "now."
     )
     if found.detectable_gain:
         yield (

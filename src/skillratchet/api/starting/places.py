@@ -60,10 +60,10 @@ def default_workspace(skill: Path, name: str) -> Path:
     return Path(os.path.relpath(home / "workspaces" / name))
 
 
-def successor_of(workspace: Path) -> Path:
-    """`mine` is followed by `mine-2`, and that by `mine-3`."""
+def successor_of(workspace: Path, *, is_first: bool) -> Path:
+    """`mine` is followed by `mine-2`, and that by `mine-3`. The first's own number stays."""
     workspace = _named(workspace)
-    numbered = re.fullmatch(r"(.+)-(\d{1,3})", workspace.name)
+    numbered = None if is_first else re.fullmatch(r"(.+)-(\d{1,3})", workspace.name)
     stem, number = numbered.groups() if numbered else (workspace.name, "1")
     return workspace.with_name(f"{stem}-{int(number) + 1}")
 
