@@ -28,7 +28,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-wheel-check: $(VENV)/.installed-dev
+wheel-check: $(VENV)/.installed-dev clients
 	bash .ci/check-wheel $(BIN)/python
 
 bench: bench-statistics bench-controller bench-workspace bench-search
@@ -37,6 +37,7 @@ bench-statistics: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.power
 	$(BIN)/python -m benchmarks.reruns
 	$(BIN)/python -m benchmarks.calibration
+	$(BIN)/python -m benchmarks.small_suites
 
 bench-controller: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.controller

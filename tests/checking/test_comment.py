@@ -30,7 +30,7 @@ def test_users_text_stays_text(shop):
     page = MarkdownIt("commonmark").enable("table").render(text.removeprefix(MARK))
     outside = re.sub(r"<code>.*?</code>", "", page)
     assert not re.search(r"@team|<img|<a |#1|::error", outside)
-    assert (page.count("<tr>"), page.count("<td>")) == (4, 12)
+    assert (page.count("<tr>"), page.count("<td>")) == (4, 15)
     assert "worse on these cases" in outside
 
 

@@ -59,7 +59,7 @@ def test_harm_to_one_case_is_shown_though_the_others_improve(shop):
     assert "clearly worse" in shop.text("--format", "text", "--fail-on", "case-harm", status=3)
 
 
-@pytest.mark.parametrize(("families", "scope"), [(40, "cases_like_these"), (4, "these_cases")])
+@pytest.mark.parametrize(("families", "scope"), [(40, "cases_like_these"), (10, "these_cases")])
 def test_the_wider_claim_needs_enough_independent_cases(shop, families, scope):
     shop.write_cases([{**row, "family": n * families // 40} for n, row in enumerate(cases(40))])
     shop.edit([1] * 20 + [0] * 20)
@@ -68,6 +68,11 @@ def test_the_wider_claim_needs_enough_independent_cases(shop, families, scope):
     skill = shop.one()
     assert (skill["verdict"], skill["scope"], skill["calls"]) == ("better", scope, 80)
     assert ("cases like these" in skill["summary"]) == (scope == "cases_like_these")
+
+
+def test_six_cases_never_speak_for_others(shop):
+    shop.edit([1] * 6)
+    assert shop.one("--against", "none", "--trials", 3)["scope"] == "these_cases"
 
 
 def test_a_criterion_that_moves_counts_though_no_trial_passes(shop):
@@ -133,8 +138,9 @@ def test_a_set_up_in_which_nothing_passes_is_said_and_not_kept(shop):
     shop.commit()
     shop.edit([0] * 6, more="Be kind.\n")
     for _ in range(2):
-        result = shop.check()
+        result = shop.check("--comment", shop.root / "comment.md")
         assert (codes(result), result["calls"]) == (["nothing_passed"], 36)
+        assert "set-up may be broken" in (shop.root / "comment.md").read_text()
         assert "Check the grader" in result["summary"]
 
 

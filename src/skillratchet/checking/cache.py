@@ -126,7 +126,8 @@ def _what_changed(parts: dict[str, str], earlier: list[About]) -> str | None:
     if not (last := max(earlier, key=lambda about: about.began, default=None)):
         return None
     changed = [name for name, value in parts.items() if last.parts.get(name) != value]
-    return f"{' and '.join(changed)} changed" if changed else None
+    listed = " and ".join(filter(None, [", ".join(changed[:-1]), *changed[-1:]]))
+    return f"{listed} changed" if changed else None
 
 
 def _parts(suite: EvalSuite, arms: list[Arm]) -> dict[str, str]:

@@ -17,6 +17,8 @@ from skillratchet.rules.units import count_units, unit_for
 from skillratchet.rules.versions import current_rules
 
 _VERDICTS: dict[int, Verdict] = {1: "better", -1: "worse", 0: "inconclusive"}
+_FEWEST_UNITS = 10
+"""A handful of evals were picked and not sampled, so they speak for no others."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +49,7 @@ def claim_of(sample: Sample, cases: Sequence[CaseEntry]) -> Claim:
         p_value=None if sample.stop == "cap" else round(sample.look.p_value, 12),
         units=count_units(current_rules(), cases, None),
     )
-    return _widened(claim, sample, cases) if way else claim
+    return _widened(claim, sample, cases) if way and claim.units >= _FEWEST_UNITS else claim
 
 
 def _weighted_scores(sample: Sample) -> list[tuple[float, float, float]]:

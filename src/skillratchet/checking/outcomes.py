@@ -8,11 +8,14 @@ from skillratchet.checking.sampling import Sample, score_of
 from skillratchet.contracts.calls import Criterion
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.checks import CheckedCase, MovedCriterion
+from skillratchet.contracts.errors import clip
 from skillratchet.contracts.shown import ShownCase, ShownTrial
-from skillratchet.evaluation.keeping import kept_case
+from skillratchet.evaluation.keeping import kept_case, kept_text
 from skillratchet.evaluation.shown import shown_case, shown_trial
+from skillratchet.importers.interface import text_of
 
 _LARGE_SHARE = 0.5
+_TASK_CHARACTERS = 80
 _WHOLE = "the expected answer"
 """The one criterion of a case that has no others. It moves as the case does."""
 
@@ -24,6 +27,7 @@ def checked_cases(sample: Sample, trials: Trials) -> Iterator[CheckedCase]:
         sides = (_shown(trials, side, case, len(pairs)) for side in (0, 1))
         yield CheckedCase(
             id=case.id,
+            task=clip(" ".join(kept_text(text_of(case.given)).split()), _TASK_CHARACTERS),
             trials=len(pairs),
             parent_passes=sum(bool(trial.passed) for trial in parent),
             candidate_passes=sum(bool(trial.passed) for trial in candidate),

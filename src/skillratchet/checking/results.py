@@ -43,8 +43,8 @@ def check_skill(
     signal = Signal(skill=check.name, has_passed=False, has_loaded=False, counts_scores=True)
     silence = signal.in_all(trials.pairs)
     sentences = [
-        claim_sentence(claim, len(cases), len(harmed)),
         silence and described(silence, trials.pairs),
+        claim_sentence(claim, len(cases), len(harmed)),
         model_labelled_sentence(written, len(cases)),
     ]
     grader = check.suite.evaluation.grader

@@ -95,7 +95,10 @@ def overall_sentence(skills: Sequence[SkillCheck], skipped: Sequence[SkippedSkil
         unchecked
     )
     if not skills:
-        return "No skill has a change to run, so no call was made."
+        return (
+            "No skill has a change to run, so no call was made. `--against none` checks a skill as "
+            "it is."
+        )
     if len(skills) == 1:
         return skills[0].summary + rest
     found = Counter((skill.verdict, skill.scope) for skill in skills)

@@ -24,6 +24,7 @@ class MovedCriterion(Model):
 
 class CheckedCase(Model):
     id: str
+    task: str = Field(description="The start of its input, on one line.")
     trials: int = Field(description="On each side, rechecks included.")
     parent_passes: int
     candidate_passes: int

@@ -1,9 +1,11 @@
 """A check's result as Markdown, for a pull request. Users' text goes in code spans."""
 
 from collections.abc import Iterator
+from typing import get_args
 
 from skillratchet.contracts.checks import CheckedCase, CheckResult, SkillCheck
 from skillratchet.contracts.errors import count
+from skillratchet.evaluation.signal import Silence
 from skillratchet.views import checks
 from skillratchet.views.markdown import cell, code
 
@@ -18,9 +20,7 @@ _SCOPES = {"these_cases": " on these cases", "cases_like_these": " on cases like
 
 
 def comment(result: CheckResult) -> str:
-    opening = [f"{MARK}\n## Skill check {'passed' if result.passed else 'failed'}"]
-    if not result.skills:
-        opening = [f"{MARK}\n## Skill check: nothing to run"]
+    opening = [f"{MARK}\n## {_title(result)}"]
     if len(result.skills) != 1:
         opening.append(f"**{result.summary}**")
     ending = list(_ending(result))
@@ -37,6 +37,14 @@ def comment(result: CheckResult) -> str:
     return "\n\n".join([*opening, *sections, *ending]) + "\n"
 
 
+def _title(result: CheckResult) -> str:
+    if not result.skills:
+        return "Skill check: nothing to run"
+    if result.passed and any(notice.code in get_args(Silence) for notice in result.warnings):
+        return "Skill check: the set-up may be broken"
+    return f"Skill check {'passed' if result.passed else 'failed'}"
+
+
 def _verdict(skill: SkillCheck) -> Iterator[str]:
     harm = f", but {count(len(skill.harmed_cases), 'case')} got worse"
     title = _TITLES[skill.verdict] + _SCOPES[skill.scope]
@@ -49,7 +57,7 @@ def _verdict(skill: SkillCheck) -> Iterator[str]:
 def _skill(skill: SkillCheck) -> Iterator[str]:
     yield from _verdict(skill)
     if cases := checks.listed_cases(skill):
-        head = "| Case | Passed before | Passed now | |\n|---|---|---|---|"
+        head = "| Case | Task | Passed before | Passed now | |\n|---|---|---|---|---|"
         yield "\n".join([head, *map(_row, cases[:_MOST_CASES])])
     if rest := len(cases[_MOST_CASES:]):
         yield f"The JSON result has the other {rest:,} that moved."
@@ -67,13 +75,14 @@ def _skill(skill: SkillCheck) -> Iterator[str]:
         rest = len(criteria[_MOST_CRITERIA:])
         more = [f"- and {rest:,} more"] if rest else []
         yield "\n".join(["Criteria that moved:\n", *criteria[:_MOST_CRITERIA], *more])
-    yield f"Against {code(skill.against)}. {skill.cache.partition(' Earlier results')[0]}"
+    yield f"Against {code(skill.against)}." + f" {skill.cache}" * bool(skill.reused_trials)
 
 
 def _row(case: CheckedCase) -> str:
     movement = checks.movement(case)
     cells = [
         cell(case.id, 80),
+        cell(case.task, 50),
         *checks.side_cells(case),
         f"**{movement}**" if case.clear else movement,
     ]

@@ -18,6 +18,7 @@ from skillratchet.views.shown import shown_case
 _EVERY_CASE = 12
 _MOST_CASES = 30
 _MOST_CRITERIA = 5
+_TASK_CHARACTERS = 28
 _GRADERS = {
     "checks": "each case's own checks",
     "judge": "a judge, and any checks",
@@ -40,10 +41,11 @@ def listed_cases(skill: SkillCheck) -> list[CheckedCase]:
 
 
 def side_cells(case: CheckedCase) -> list[str]:
-    """Such as `1/3`, or `1/3 (67%)` where a failed trial met some criteria."""
+    """Such as `1/3`, or `1/3, score 67%` where a failed trial met some criteria."""
     sides = (case.parent_passes, case.parent_score), (case.candidate_passes, case.candidate_score)
     return [
-        f"{passes}/{case.trials}" + f" ({percent(score)})" * (score > passes / case.trials + 1e-9)
+        f"{passes}/{case.trials}"
+        + f", score {percent(score)}" * (score > passes / case.trials + 1e-9)
         for passes, score in sides
     ]
 
@@ -96,8 +98,11 @@ def _skill(skill: SkillCheck) -> Lines:
     yield plain(skill.summary, DOUBT if skill.harmed_cases and style == GOOD else style)
     if cases := listed_cases(skill):
         yield ""
-        rows = [[case.id, *side_cells(case), _movement(case)] for case in cases[:_MOST_CASES]]
-        yield table(["case", "passed before", "passed now", ""], rows)
+        rows = [
+            [case.id, clip(case.task, _TASK_CHARACTERS), *side_cells(case), _movement(case)]
+            for case in cases[:_MOST_CASES]
+        ]
+        yield table(["case", "task", "passed before", "passed now", ""], rows)
     if rest := len(cases[_MOST_CASES:]):
         yield plain(f"The other {rest:,} that moved are in --format json.", "dim")
     yield from _criteria(cases[:_MOST_CASES])
@@ -109,7 +114,7 @@ def _skill(skill: SkillCheck) -> Lines:
     yield facts(
         ("Grader", _GRADERS.get(skill.grader, skill.grader)),
         ("Ended", _STOPS[skill.stop_reason]),
-        ("Cache", skill.cache),
+        ("Cache", skill.cache if skill.reused_trials else None),
         ("Why", "Add --show-failures to see what failed." * (has_failures and not skill.failures)),
     )
 
