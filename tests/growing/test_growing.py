@@ -93,6 +93,13 @@ def test_with_no_draft_at_all_nothing_is_written(garden, reply, flags, code):
     assert not garden.output.parent.exists()
 
 
+def test_a_writer_that_only_echoes_the_seeds_is_given_up_on(garden):
+    result = garden.grow(SEEDS, "Sorry.")
+    assert (result.written, result.calls, result.dropped) == (0, loop.PATIENCE, {"duplicate": 3})
+    assert "last 4 replies added no case" in result.warnings[0].message
+    assert "another --writer" in result.next_step
+
+
 def test_ctrl_c_writes_the_cases_so_far(garden):
     hang = "if number: import time; print(open(here / 'pipe', 'w')); time.sleep(60)\nreplies ="
     write(garden.root / "writer/writer.py", WRITER.replace("replies =", hang, 1))

@@ -70,16 +70,18 @@ class GrowthLoop:
             self._read()
 
     def _until_done(self) -> Stop:
-        suite, barren, most = self.suite, 0, self.suite.size
+        suite, barren, offered, most = self.suite, 0, 0, self.suite.size
         while suite.missing:
             self._show_progress()
-            offered, round_ = self.offered, self._next_round()
+            round_ = self._next_round()
             outputs = self.runner.run(map(self._ask, round_))
             self._read()
             if all(output.error for output in outputs):
                 return Stop("writer_unavailable", self._fault)
+            barren += len(round_)
             # A case that joins two families lowers their number, so only a new high is progress.
-            barren, most = (0, suite.size) if suite.size > most else (barren + len(round_), most)
+            if suite.size > most:
+                barren, offered, most = 0, self.offered, suite.size
             if barren >= PATIENCE:
                 unit = "case" if suite.target.unit == "cases" else "family"
                 cause = f"the writer's last {count(barren, 'reply', 'replies')} added no {unit}"

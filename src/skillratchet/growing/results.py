@@ -62,7 +62,10 @@ def result_of(
         f"{path} holds {count(len(suite.seeds.cases), 'seed')} and {count(written, 'new case')}, "
         f"in {count(families, 'independent family', 'independent families')}."
     )
-    command = shlex.join(["optimize-skill", "start", str(skill), "--cases", str(path)])
+    command = shlex.join(
+        ["optimize-skill", "start", str(skill), "--cases", str(path), "--agent", "AGENT"]
+    )
+    review = f"Read the new cases, and mend or delete any that are wrong. Then run `{command}`."
     return GrowResult(
         event="cases_grown",
         warnings=list(_notices(suite, cases, stop, path)),
@@ -89,8 +92,7 @@ def result_of(
         files=list(map(str, files)),
         calls=budget.calls,
         cost=budget.cost,
-        next_step=f"Read the new cases, and mend or delete any that are wrong. Then run `{command} "
-        "--agent AGENT`.",
+        next_step=review if written else "Grow again with another --writer and a new --output.",
     )
 
 
