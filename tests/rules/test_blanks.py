@@ -57,6 +57,16 @@ def test_a_seen_violation_rejects(lab, parent, candidate):
     assert lab.do("audit")["intact"]
 
 
+@pytest.mark.parametrize(("beside_an_error", "broken"), [(0, []), (1, ["hard_constraint:slips"])])
+def test_a_seen_violation_counts_against_the_parents_value_too(lab, beside_an_error, broken):
+    rule = {"metric": "slips", "op": "<=", "value": 0, "relative_to": "parent"}
+    staged = started(lab, {"slips": 0}, max_infrastructure_failures=1, hard_constraints=[rule])
+    parent = {0: {"passed": "", "error": "crashed"}, 1: {"slips": 1}}
+    candidate = {0: {"slips": beside_an_error}, 2: {"slips": 1}}
+    assert failed(lab.decide(staged, *results(lab, {"slips": 0}, parent, candidate))) == broken
+    assert lab.do("audit")["intact"]
+
+
 @pytest.mark.parametrize(("no", "yes"), [("FALSE", "TRUE"), ("no", "Yes"), ("FALSCH", "WAHR")])
 def test_violations_may_be_written_as_true_or_false(lab, no, yes):
     staged = started(lab, {"violations": no}, **SAFE)

@@ -11,7 +11,7 @@ from skillratchet.contracts.model import Notice
 from skillratchet.contracts.objective import HardConstraint, Objective
 from skillratchet.rules import metrics
 from skillratchet.rules.evidence import Evidence
-from skillratchet.rules.metrics import PASSED, Metrics, exact, holds
+from skillratchet.rules.metrics import PASSED, Metrics, bound_of, holds
 from skillratchet.rules.pairing import PairedCase, without_gaps
 from skillratchet.rules.thresholds import Thresholds, sign_of
 
@@ -117,12 +117,14 @@ def charged(thresholds: Thresholds, cases: list[PairedCase], columns: set[str]) 
     ]
 
 
-def seen_violations(thresholds: Thresholds, evidence: Evidence, found: Metrics) -> Metrics:
+def seen_violations(
+    thresholds: Thresholds, evidence: Evidence, parent: Metrics, found: Metrics
+) -> Metrics:
     """The candidate's metrics that hold on the valid pairs, but break a hard constraint on all
     that it was seen to do: with an error, with no parent's trial, or in a refused attempt."""
     broken = {}
-    for rule in thresholds.objective.absolute_constraints:
-        limit, trials = exact(rule.value), evidence.candidate_trials
+    for rule in thresholds.objective.hard_constraints:
+        limit, trials = bound_of(rule, parent), evidence.candidate_trials
         if not thresholds.rules.unknown_is_not_zero or not holds(
             found[rule.metric], rule.op, limit
         ):

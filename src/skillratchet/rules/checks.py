@@ -12,7 +12,7 @@ from skillratchet.rules import metrics
 from skillratchet.rules.effect import Effect
 from skillratchet.rules.matching import names_of
 from skillratchet.rules.measures import Measures
-from skillratchet.rules.metrics import OPERATORS, exact, format_number, holds
+from skillratchet.rules.metrics import OPERATORS, bound_of, exact, format_number, holds
 from skillratchet.rules.pairing import PairedCase, count_outcomes
 from skillratchet.rules.thresholds import Thresholds, sign_of
 
@@ -69,10 +69,8 @@ def hard_constraints(thresholds: Thresholds, found: Measures) -> Iterator[Check]
     for rule in thresholds.objective.hard_constraints:
         observed = found.candidate[rule.metric]
         name = f"hard_constraint:{rule.metric}"
-        what, limit = rule.metric, exact(rule.value)
-        if rule.relative_to:
-            what, limit = f"Held to the parent's, {what}", limit + found.parent[rule.metric]
-        result = check(name, "constraint", what, observed, rule.op, limit)
+        what = f"Held to the parent's, {rule.metric}" if rule.relative_to else rule.metric
+        result = check(name, "constraint", what, observed, rule.op, bound_of(rule, found.parent))
         yield _beside_parent(thresholds, result, found.parent.get(rule.metric))
 
 

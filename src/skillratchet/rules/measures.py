@@ -79,7 +79,7 @@ def measure(thresholds: Thresholds, evidence: Evidence, sizes: tuple[int, int]) 
     for found in (effect, second):
         if found and found.levels:
             sides[0][found.metric], sides[1][found.metric] = found.levels
-    sides[1] |= blanks.seen_violations(thresholds, evidence, sides[1])
+    sides[1] |= blanks.seen_violations(thresholds, evidence, sides[0], sides[1])
     return Measures(sides[0], sides[1], outcomes, cases, columns, unit, notices, effect, second)
 
 

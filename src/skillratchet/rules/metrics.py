@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import Literal, NamedTuple
 
 from skillratchet.contracts.errors import Refusal
-from skillratchet.contracts.objective import PASS_RATE, REGRESSION_RATE, Operator
+from skillratchet.contracts.objective import PASS_RATE, REGRESSION_RATE, HardConstraint, Operator
 from skillratchet.contracts.reports import PairedOutcomes
 from skillratchet.contracts.runs import Trial
 
@@ -48,6 +48,10 @@ def exact(number: float) -> Fraction:
 
 def holds(observed: Fraction, op: Operator, limit: Fraction) -> bool:
     return bool(OPERATORS[op][0](observed, limit))
+
+
+def bound_of(rule: HardConstraint, parent: Metrics) -> Fraction:
+    return exact(rule.value) + (parent[rule.metric] if rule.relative_to else 0)
 
 
 def scaled(trial: Trial, column: str) -> int | None:
