@@ -18,10 +18,10 @@ from tests.support import CHECKOUT, cli_text, write
 
 
 class Watch:
-    def __init__(self, max_minutes=None, width=100):
+    def __init__(self, width=100, **caps):
         self.now, self.stream = 0.0, io.StringIO()
         self.console = Console(file=self.stream, width=width)
-        self.display = Display(self.console, lambda: self.now, max_minutes)
+        self.display = Display(self.console, lambda: self.now, Options(**caps))
 
     def result(self, after, done, calls, label="step", total=100):
         self.now += after
@@ -69,6 +69,23 @@ def test_one_call_may_give_many_results():
     watch.result(0, 0, calls=0)
     watch.result(20, 25, calls=1)
     assert watch.bar().endswith("about 60 s left")
+
+
+@pytest.mark.parametrize(
+    ("caps", "said"),
+    [
+        ({"max_calls": 5}, "about 30 s to the cap"),
+        ({"max_calls": 9, "max_cost": 0.04}, "about 20 s to the cap"),
+        ({"max_calls": 5, "max_minutes": 0.5}, "at most 10 s left"),
+        ({"max_calls": 500}, "about 16 min left"),
+    ],
+)
+def test_time_left_ends_at_the_first_cap(caps, said):
+    watch = Watch(**caps)
+    watch.display.note_step("step", 100)
+    watch.result(10, 1, calls=1)
+    watch.result(10, 2, calls=2)
+    assert watch.bar().endswith(said)
 
 
 def test_each_step_has_its_own_speed():

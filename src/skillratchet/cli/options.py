@@ -122,14 +122,14 @@ _calling_flags = _all(
 class _Progress(Listener):
     """Starts the display when there is first something to show."""
 
-    def __init__(self, stack: ExitStack, max_minutes: float | None = None) -> None:
-        self._stack, self._max_minutes = stack, max_minutes
+    def __init__(self, stack: ExitStack, caps: Options | None = None) -> None:
+        self._stack, self._caps = stack, caps
 
     @functools.cached_property
     def _display(self) -> Listener:
         from skillratchet.views.progress import progress_display
 
-        return self._stack.enter_context(progress_display(self._max_minutes))
+        return self._stack.enter_context(progress_display(self._caps))
 
     def progress(self, label: str, done: int, total: int, calls: int, cost: float) -> None:
         self._display.progress(label, done, total, calls, cost)
@@ -163,7 +163,7 @@ def calling(command: Command) -> Command:
         names = ("jobs", "max_calls", "max_cost", "max_minutes", "scheduler")
         chosen = {name: flags.pop(name) for name in names}
         with ExitStack() as stack:
-            listener = _Progress(stack, chosen["max_minutes"])
+            listener = _Progress(stack, Options(**chosen))
             given = Options(objective_file=optional_path(objective), listener=listener, **chosen)
             return command(calling=given, **flags)
 
@@ -178,7 +178,7 @@ def capped(command: Command) -> Command:
         names = ("jobs", "max_calls", "max_cost", "max_minutes")
         chosen = {name: flags.pop(name) for name in names}
         with ExitStack() as stack:
-            listener = _Progress(stack, chosen["max_minutes"])
+            listener = _Progress(stack, Options(**chosen))
             return command(options=Options(listener=listener, **chosen), **flags)
 
     jobs = click.option("--jobs", type=int, metavar="N", help="Calls at a time. Default: 4.")

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
+from skillratchet.contracts.calls import Options
 from skillratchet.contracts.errors import count
 from skillratchet.rules.metrics import format_number
 
@@ -20,6 +21,8 @@ class Pace:
     """This and `calls` are the whole command's."""
     started: float
     deadline: float = math.inf
+    max_calls: int | None = None
+    max_cost: float | None = None
     _timed_from: float
     _last_result: float
     _paid_results: int = 0
@@ -29,9 +32,15 @@ class Pace:
     """As at the last report of progress."""
 
     @staticmethod
-    def starting(now: float, max_minutes: float | None = None) -> "Pace":
-        deadline = math.inf if max_minutes is None else now + 60 * max_minutes
-        return Pace(started=now, deadline=deadline, _timed_from=now, _last_result=now)
+    def starting(now: float, caps: Options) -> "Pace":
+        return Pace(
+            started=now,
+            deadline=math.inf if caps.max_minutes is None else now + 60 * caps.max_minutes,
+            max_calls=caps.max_calls,
+            max_cost=caps.max_cost,
+            _timed_from=now,
+            _last_result=now,
+        )
 
     def in_step(self, now: float, label: str, total: int) -> "Pace":
         return self._step(now, label, total, self.calls)
@@ -79,11 +88,23 @@ class Pace:
         )
         return each * (self.total - self.done) - min(each, now - self._last_result)
 
+    def seconds_to_a_cap(self, now: float) -> float:
+        """Until the calls or the money run out, at the whole command's speed so far."""
+        used = [
+            spent / cap
+            for spent, cap in ((self.calls, self.max_calls), (self.cost, self.max_cost))
+            if spent and cap
+        ]
+        return max(0, (now - self.started) * (1 / max(used) - 1)) if used else math.inf
+
     def sentence(self, now: float) -> str:
         """Such as `24 calls, costing 0.31, about 4 min left`."""
         left, allowed = self.seconds_left(now) or math.inf, max(0, self.deadline - now)
-        if left < allowed:
+        afforded = self.seconds_to_a_cap(now)
+        if left < min(allowed, afforded):
             time = f"about {_span(left)} left"
+        elif afforded < allowed:
+            time = f"about {_span(afforded)} to the cap"
         elif allowed < math.inf:
             time = f"at most {_span(allowed)} left"
         else:

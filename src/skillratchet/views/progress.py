@@ -12,7 +12,7 @@ from rich.progress_bar import ProgressBar
 from rich.spinner import Spinner
 from rich.table import Table
 
-from skillratchet.contracts.calls import Listener
+from skillratchet.contracts.calls import Listener, Options
 from skillratchet.views.pace import Pace
 from skillratchet.views.pieces import plain
 
@@ -24,9 +24,9 @@ Clock = Callable[[], float]
 class Display(Listener):
     """The work's thread tells it what happens, and another thread draws it."""
 
-    def __init__(self, console: Console, clock: Clock, max_minutes: float | None = None) -> None:
+    def __init__(self, console: Console, clock: Clock, caps: Options | None = None) -> None:
         self._console, self._clock = console, clock
-        self._pace = Pace.starting(clock(), max_minutes)
+        self._pace = Pace.starting(clock(), caps or Options())
         self._logged_at = self._pace.started
         self._spinner = Spinner("line")
 
@@ -74,11 +74,11 @@ def _one_line(label: str) -> str:
 
 @contextmanager
 def progress_display(
-    max_minutes: float | None = None, clock: Clock = time.monotonic
+    caps: Options | None = None, clock: Clock = time.monotonic
 ) -> Iterator[Listener]:
     """It leaves only its log lines behind, and short work writes nothing to a log."""
     console = Console(file=sys.stderr, markup=False, emoji=False, highlight=False)
-    display = Display(console, clock, max_minutes)
+    display = Display(console, clock, caps)
     # A CI service may ask for colour, which rich takes for a terminal.
     if sys.stderr.isatty() and console.is_interactive:
         with Live(
