@@ -118,6 +118,9 @@ class FrozenHarness(Model):
         None, exclude_if=is_none, description="The judges and programs that cases' checks call."
     )
     no_test_cases: bool | None = Field(None, exclude_if=is_none)
+    drawn_test: bool | None = Field(
+        None, exclude_if=is_none, description="Whether a manifest alone chose the test cases."
+    )
 
 
 class Event(Model):

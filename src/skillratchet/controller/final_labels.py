@@ -30,10 +30,10 @@ def require_labels(workspace: Workspace, cases: Cases, *, independent: bool) -> 
     """`cases` are empty for totals. A refusal here reads no result and spends nothing."""
     if not workspace.rules.test_keeps_families:
         return
-    expected, evaluation = _validation_share(workspace), workspace.objective.evaluation
-    if evaluation and evaluation.manifest and (sealed := workspace.registry.test.cases):
-        # One file labelled both splits, so a test that drew few of its families lacks nothing.
-        expected = min(expected, _share_in_families(sealed))
+    expected, harness = _validation_share(workspace), workspace.state.start.harness
+    if harness and harness.drawn_test and not independent:
+        # One pool of cases gave both splits, so a test that drew few of its families lacks nothing.
+        expected = min(expected, _share_in_families(workspace.registry.test.cases))
     lacks_families = _share_in_families(cases) < expected / 2
     if lacks_families and not independent:
         lack = "test's cases lack them" if cases else "test's totals cannot show them"

@@ -41,6 +41,7 @@ def freeze(suite: EvalSuite, workspace: Path) -> FrozenHarness:
     return FrozenHarness(
         graders=sorted(called) or None,
         no_test_cases=not suite.split("test") or None,
+        drawn_test=suite.drawn_test or None,
         objective_file=from_workspace(workspace, suite.objective_file),
         cases=sha256(canonical([_row(suite, case) for _, case in sorted(suite.cases.items())])),
         # A checkout on another system may change line endings, and nothing else.

@@ -58,7 +58,8 @@ def load_suite(
     names = filter(None, (evaluation.cases, objective.final_test.cases))
     paths = [folder / name.replace("\\", "/") for name in names]
     manifest = folder / evaluation.manifest.replace("\\", "/") if evaluation.manifest else None
-    cases, ignored = _read_cases(*paths, manifest=manifest), tuple[str, ...]()
+    written = read_case_file(paths[0]).cases
+    cases, ignored = _placed(written, *paths, manifest=manifest), tuple[str, ...]()
     if evaluation.case_scripts:
         cases = [with_scripts_found(case, paths[0], folder) for case in cases]
     if released:
@@ -66,7 +67,13 @@ def load_suite(
         ignored = tuple(key for key in blank if any(getattr(c, key) != blank[key] for c in cases))
         cases = [replace(case, **blank, format=None) for case in cases]
     suite = suite_of(evaluation, cases, paths, objective_file, skill_name, released=released)
-    return replace(suite, counts_collisions="collision_rate" in objective.metrics, ignored=ignored)
+    is_chosen = objective.final_test.cases or any(case.split == "test" for case in written)
+    return replace(
+        suite,
+        counts_collisions="collision_rate" in objective.metrics,
+        ignored=ignored,
+        drawn_test=bool(suite.split("test")) and not is_chosen,
+    )
 
 
 def suite_of(
@@ -184,10 +191,11 @@ def _as_in_manifest(cases: dict[str, Case], path: Path, manifest: Path) -> dict[
     return {name: case.in_split(listed[name]) for name, case in cases.items()}
 
 
-def _read_cases(
-    path: Path, test_file: Path | None = None, *, manifest: Path | None = None
+def _placed(
+    written: list[Case], path: Path, test_file: Path | None = None, *, manifest: Path | None = None
 ) -> list[Case]:
-    cases = {case.id: case for case in read_case_file(path).cases}
+    """The cases that `path` holds and those of the `test_file`, each with its split."""
+    cases = {case.id: case for case in written}
     if manifest:
         cases = _as_in_manifest(cases, path, manifest)
     if unplaced := [case.id for case in cases.values() if case.split is None]:

@@ -49,6 +49,8 @@ class EvalSuite:
     sandbox: Sandbox | None
     ignored: tuple[str, ...] = ()
     """The keys in its cases that the release which froze them did not read."""
+    drawn_test: bool = False
+    """Whether a manifest alone chose the test cases, from the file that validation's are in."""
 
     @property
     def is_pairwise(self) -> bool:
