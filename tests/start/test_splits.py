@@ -84,6 +84,22 @@ def test_a_checks_script_is_found_beside_the_cases_and_frozen(project):
     assert "grade.py" in error["message"]
 
 
+@pytest.mark.parametrize("is_chosen", [False, True])
+def test_only_a_test_that_was_drawn_may_lack_the_families_of_validation(project, is_chosen):
+    cases = rows(32)
+    for n, case in enumerate(cases[:16]):
+        case |= {"family": f"f{n // 2}", "split": "validation"}
+    for case in cases[-8:] * is_chosen:
+        case["split"] = "test"
+    project.with_cases(cases).start("--yes")
+    assert project.attempt("# Helper", "# On topica and topicb")["accepted"]
+    words = ["finalize", "--workspace", project.workspace, "--output", "out"]
+    if is_chosen:
+        assert project.do(*words, status=2)["error"]["code"] == "families_missing"
+    assert project.do(*words, *["--unit", "case"] * is_chosen)["passed"]
+    assert project.do("audit", "--workspace", project.workspace)["intact"]
+
+
 def test_splits_that_all_cases_name_need_no_manifest(project):
     named = zip(rows(3), ["test", "validation", "test"], strict=True)
     started = project.with_cases([{**row, "split": split} for row, split in named]).start("-y")
@@ -136,8 +152,7 @@ def test_six_cases_give_a_usable_workspace_and_a_path_to_a_final_test(project):
     where = ["--workspace", started["workspace"]]
     assert started["splits"] == {"train": 0, "validation": 6, "test": 0}
     assert "30 points with 68" in started["can_prove"]
-    assert "cases grow skills/helper --to 68" in started["can_prove"]
-    assert project.do("ledger", *where)["entries"][-1]["event"] == "cases_shown"
+    assert "cases grow skills/helper --to 68" in started["grow_steps"][0]
     write(project.root / "propose.py", PROPOSER)
     night = project.do("run", *where, "--proposer-command", f"{sys.executable} propose.py")
     assert (night["accepted_candidates"], "no_train_cases" in codes(night)) == (1, True)
@@ -150,7 +165,7 @@ def test_six_cases_give_a_usable_workspace_and_a_path_to_a_final_test(project):
     variant = {"id": "variant", "input": "Another topica", "expected": "known", "family": "f"}
     grown = [{**rows(1)[0], "family": "f"}, *rows(20)[1:], variant]
     write(project.root / "workspaces/helper.grown.json", grown)
-    second = project.paste(started["grow_steps"][1] + " --yes")
+    second = project.paste(started["grow_steps"][1])
     splits = splits_in(project, "helper-2")
     assert {splits[case["id"]] for case in [*rows(6), variant]} == {"validation"}
     assert project.do("finalize", "--workspace", second["workspace"], "--output", "out")["passed"]

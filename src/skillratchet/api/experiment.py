@@ -297,6 +297,7 @@ class Experiment:
         split: Literal["train", "validation"] = "validation",
         candidate_id: str | None = None,
         aa: bool = False,
+        no_record: bool = False,
         transfer: PathLike | None = None,
         final_test: bool = False,
         output: PathLike | None = None,
@@ -316,6 +317,8 @@ class Experiment:
                 "Give only one of a version or --split, --candidate-id, --aa, --transfer and "
                 "--final-test. The last shows no results, so it takes no --output.",
             )
+        if no_record and not aa:
+            raise Refusal("usage_error", "--no-record goes with --aa.")
         with self._open() as workspace:
             if final_test:
                 return measuring.evaluate_final_test(workspace, self.options)
@@ -326,6 +329,7 @@ class Experiment:
                 split=split,
                 candidate_id=candidate_id,
                 aa=aa,
+                record=not no_record,
                 agent_file=optional_path(transfer),
                 output=optional_path(output),
             )

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from skillratchet.analysis.compare import compare_runs
+from skillratchet.api.printed_commands import command
 from skillratchet.contracts.analyses import CompareResult
 from skillratchet.contracts.calls import Options
 from skillratchet.contracts.canonical import sha256
@@ -18,7 +19,7 @@ from skillratchet.contracts.nights import DiagnoseResult, EvaluateResult
 from skillratchet.contracts.objective import PASS_RATE
 from skillratchet.contracts.outputs import DecideResult, FinalizeResult
 from skillratchet.contracts.runs import Run, Source, Split
-from skillratchet.controller import deciding, finalizing, staging, transfer
+from skillratchet.controller import deciding, finalizing, looks, transfer
 from skillratchet.controller.evidence.storing import MeasuredRuns
 from skillratchet.controller.final_test import require_ready
 from skillratchet.controller.provenance import provenance_notices
@@ -34,7 +35,9 @@ from skillratchet.evaluation.tables import results_table
 from skillratchet.evaluation.trials import GuestAgent
 from skillratchet.importers.documents import read_agent
 from skillratchet.rules import metrics
+from skillratchet.rules.feasibility import obstacles
 from skillratchet.rules.futility import Schedule
+from skillratchet.rules.thresholds import validation_thresholds
 from skillratchet.search import diagnosis
 from skillratchet.skill.tree import File, Package
 from skillratchet.workspace import outputs
@@ -133,6 +136,7 @@ def evaluate(
     split: Split,
     candidate_id: str | None,
     aa: bool,
+    record: bool,
     agent_file: Path | None,
     output: Path | None,
 ) -> EvaluateResult:
@@ -143,13 +147,14 @@ def evaluate(
         if candidate_id:
             measured, found = _candidate(evaluator, candidate_id)
         elif aa:
-            measured, found = _best_twice(evaluator)
+            measured, found = _best_twice(evaluator, record=record)
         elif agent_file:
             measured, found = _transfer(evaluator, agent_file)
         else:
             measured, found = _one_version(evaluator, version, split)
         if split == "validation":
-            staging.record_look(workspace, candidate_id or version)
+            seen = workspace.state.version(candidate_id or version)
+            looks.record_results_shown(workspace, seen.fingerprint)
     runs = measured.runs().runs
     named = {arm.label or "run": run for arm, run in zip(measured.arms, runs, strict=True)}
     if output:
@@ -203,7 +208,7 @@ def _candidate(evaluator: Evaluator, candidate_id: str) -> _Findings:
     return measured, {"kind": "paired", "disputes": published}
 
 
-def _best_twice(evaluator: Evaluator) -> _Findings:
+def _best_twice(evaluator: Evaluator, *, record: bool) -> _Findings:
     from skillratchet.analysis.plan import Question
     from skillratchet.api.planning import in_workspace
 
@@ -212,7 +217,7 @@ def _best_twice(evaluator: Evaluator) -> _Findings:
     arms = [evaluator.arm(state.best, label) for label in ("first", "second")]
     purpose = f"noise {len(state.noted(NoiseRecorded)) + 1}"
     measured = measuring.measure(evaluator, purpose, arms, cases)
-    plan = in_workspace(evaluator.workspace, measured.runs(), None, Question(), dry_run=False)
+    plan = in_workspace(evaluator.workspace, measured.runs(), None, Question(), dry_run=not record)
     return measured, {"kind": "aa", "plan": plan, "warnings": plan.warnings}
 
 
@@ -248,13 +253,35 @@ def _one_version(evaluator: Evaluator, name: str, split: Split) -> _Findings:
         raise Refusal(
             "usage_error", "A pairwise grader needs two sides: give --candidate-id or --aa."
         )
-    arm = evaluator.arm(evaluator.workspace.state.version(name))
-    measured = measuring.measure(evaluator, split, [arm], cases)
+    workspace = evaluator.workspace
+    version = workspace.state.version(name)
+    measured = measuring.measure(evaluator, split, [evaluator.arm(version)], cases)
     if silence := evaluator.signal().in_all(measured.pairs):
         evaluator.cautions.add(Notice(code=silence, message=described(silence, measured.pairs)))
     [run] = measured.runs().runs
     scored = [[t for t in case.trials.values() if t.passed is not None] for case in run.cases]
-    return measured, {"kind": "single", "metrics": metrics.as_floats(metrics.from_trials(scored))}
+    found = metrics.from_trials(scored)
+    keys: dict[str, Any] = {"kind": "single", "metrics": metrics.as_floats(found)}
+    # Where there are train cases to read, nobody is sent to look at validation's.
+    if found.get(PASS_RATE, 1) < 1 and (split == "train" or not evaluator.suite.split("train")):
+        keys["next_step"] = command("show", name, "--workspace", workspace.root, "--failures")
+    if split == "validation" and version == workspace.state.best and all(scored):
+        keys["warnings"] = list(_lack_of_room(workspace, run, found))
+    return measured, keys
+
+
+def _lack_of_room(workspace: Workspace, run: Run, found: metrics.Metrics) -> Iterator[Notice]:
+    """Said before a night is paid for, since no edit could win it."""
+    if workspace.state.status != "optimizing" or workspace.objective.tie_breaker:
+        return
+    thresholds = validation_thresholds(workspace.rules, workspace.objective)
+    pairs = sum(len(case.trials) for case in run.cases)
+    for obstacle in obstacles(thresholds, found, pairs, run):
+        message = (
+            f"Going by this run, no edit can pass the gate. {obstacle} `cases grow` drafts cases, "
+            "and `check` can still show that an edit helps on these."
+        )
+        yield Notice(code="objective_unreachable", message=message)
 
 
 def diagnose(workspace: Workspace, options: Options, name: str) -> DiagnoseResult:

@@ -1,10 +1,10 @@
 """`show`: choosing a version's cases, and recording the look before they are handed over."""
 
-import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from skillratchet.api.printed_commands import Word, command, edit_steps
 from skillratchet.audit.trials.imported import imported_trials
 from skillratchet.audit.trials.measured import MeasuredTrials
 from skillratchet.audit.trials.texts import texts_of
@@ -61,6 +61,8 @@ def show(workspace: Workspace, request: ShowRequest) -> ShowResult:
     notices += _about_imports(imported, shown)
     notices += _record(workspace, request, version.fingerprint, cases, shown)
     next_step = None if cases else _next_step(workspace, request, name, splits, was_run)
+    is_open = evaluation and state.status == "optimizing" and request.path.is_dir()
+    can_mend = is_open and version == state.best and any(c.passes < c.attempts for c in shown)
     return ShowResult(
         event="shown",
         warnings=notices,
@@ -72,6 +74,7 @@ def show(workspace: Workspace, request: ShowRequest) -> ShowResult:
         cases=shown,
         in_full=bool(request.case_ids),
         next_step=next_step,
+        edit_steps=edit_steps(request.path) if can_mend else [],
     )
 
 
@@ -176,7 +179,7 @@ def _next_step(
     was_run: set[str],
 ) -> str:
     split, wanted = _chosen(splits, request)
-    split, place = split or "train", f"--workspace {shlex.quote(str(request.path))}"
+    split = split or "train"
     evaluation, candidate = workspace.objective.evaluation, workspace.state.candidates.get(name)
     if splits and not wanted:
         step = f"This experiment has no {split} case."
@@ -186,12 +189,13 @@ def _next_step(
             "`decide` import case by case."
         )
     else:
-        command = f"evaluate {name} --split {split}"
+        words: list[Word] = ["evaluate", name, "--split", split]
         if isinstance(evaluation.grader, PairwiseGrader):
             is_staged = candidate and candidate.status == "staged"
-            paired = f"evaluate --candidate-id {name}" if is_staged else "evaluate --aa"
-            command = f"diagnose {name}" if split == "train" else paired
-        step = f"Run `optimize-skill {command} {place}`, and then this again."
+            # Recorded noise could stop the experiment, which a look must never do.
+            sides = ["--candidate-id", name] if is_staged else ["--aa", "--no-record"]
+            words = ["diagnose", name] if split == "train" else ["evaluate", *sides]
+        step = f"Run `{command(*words, '--workspace', request.path)}`, and then this again."
     for other in {splits[case_id] for case_id in was_run & splits.keys()} - {split}:
         recorded = ", and that look is recorded" * (other == "validation")
         step += f" `--split {other}` shows the results that it has{recorded}."

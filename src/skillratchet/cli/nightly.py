@@ -44,7 +44,13 @@ def run(workspace: str, skill_root: str | None, calling: Options, **flags: Any) 
 @options.workspace
 @click.option("--split", type=click.Choice(["train", "validation"]), default="validation")
 @click.option("--candidate-id", metavar="ID", help="Run it and its parent, without deciding.")
-@click.option("--aa", is_flag=True, help="Run the best twice, and record the noise.")
+@click.option(
+    "--aa",
+    is_flag=True,
+    help="Run the best twice, and record the noise. Noise above `min_delta`, which most small "
+    "suites have, stops the experiment for good: try it with --no-record first.",
+)
+@click.option("--no-record", is_flag=True, help="With --aa: give the noise, and stop nothing.")
 @click.option("--transfer", metavar="FILE", help="Run the baseline and best under this agent.")
 @click.option("--final-test", is_flag=True, help="Make its calls. This spends the test.")
 @click.option("--output", metavar="DIR", help="Write the results as CSV in a new folder.")

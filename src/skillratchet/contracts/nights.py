@@ -24,6 +24,7 @@ class EvaluateResult(Metered):
     plan: PlanResult | None = None
     disputes: int = 0
     files: list[str] = []
+    next_step: str | None = Field(None, description="The command that shows why cases failed.")
 
 
 class Example(Model):

@@ -61,3 +61,6 @@ class ShowResult(WorkspaceOutput):
     cases: list[ShownCase] = Field(description="Those that fail most come first.")
     in_full: bool = Field(description="Whether cases were named, so a terminal shows more.")
     next_step: str | None = Field(description="If nothing has run: the command that runs it.")
+    edit_steps: list[str] = Field(
+        description="If the best version failed: the commands that copy it, and try your edit."
+    )

@@ -13,7 +13,7 @@ class Probe(Model):
     case_id: str
     split: Split
     passed: bool
-    reason: str | None = Field(description="Why it failed.")
+    reason: str | None = Field(description="Why it failed, if it is a train case.")
     loaded_skill: bool | None = Field(description="Null if the agent does not say.")
     seconds: float
 
@@ -60,10 +60,11 @@ class StartResult(WorkspaceOutput):
     probe: Probe
     calls: int
     cost: float
-    can_prove: str
+    can_prove: str = Field(description="A line for each kind of claim, and one on more cases.")
     power: SuitePower
     night: NightCost
+    check_step: str = Field(description="The command that checks the live skill against this.")
     grow_steps: list[str] = Field(
-        description="For a small suite: the commands that add cases, and carry on with them."
+        description="If more cases would help: the commands that add them, and carry on."
     )
     next_step: str = Field(description="A command for a POSIX shell, in the same folder.")

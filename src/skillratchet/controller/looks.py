@@ -56,6 +56,12 @@ def record_shown_cases(
     return [*notices, *workspace.notices]
 
 
+def record_results_shown(workspace: Workspace, fingerprint: str) -> None:
+    """Someone is about to see this version's validation score, with no decision and no case."""
+    with workspace.transaction():
+        _mark_as_measured(workspace, fingerprint, ())
+
+
 def _mark_as_measured(
     workspace: Workspace, fingerprint: str | None, names: Collection[str]
 ) -> list[Notice]:

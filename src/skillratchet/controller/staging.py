@@ -6,7 +6,7 @@ from pathlib import Path
 
 from skillratchet.contracts.canonical import text_digest
 from skillratchet.contracts.errors import Refusal, join_truncated
-from skillratchet.contracts.events import Measured, Staged, Withdrawn
+from skillratchet.contracts.events import Staged, Withdrawn
 from skillratchet.contracts.model import Notice
 from skillratchet.contracts.outputs import StageResult, WithdrawResult
 from skillratchet.controller import memory
@@ -231,16 +231,6 @@ def _history_notices(workspace: Workspace, event: Staged, candidate: Package) ->
                 f"withdraw it and stage it with --base {last.parent.fingerprint[:12]}."
             )
             yield Notice(code="undoes_accepted_edit", message=message)
-
-
-def record_look(workspace: Workspace, candidate_id: str) -> None:
-    """Someone is about to see this candidate's validation results, with no decision."""
-    with workspace.transaction(candidate_id):
-        state = workspace.state
-        candidate = state.candidates.get(candidate_id)
-        is_open = candidate and candidate.status == "staged" and state.status == "optimizing"
-        if candidate and is_open and candidate.staged.measured_as not in state.looked_at:
-            workspace.commit(Measured(rules=workspace.rules.version, candidate_id=candidate_id))
 
 
 def withdraw(

@@ -139,6 +139,6 @@ def changed_identity(source: str, what: str, key: str) -> Refusal:
     return Refusal(
         "evaluation_identity_mismatch",
         f"{source} has {what}. The cases, grader, model and harness are frozen: rerun with the "
-        "same ones, or start a successor with `init --from`.",
+        "same ones, or start a successor with `start --from` or `init --from`.",
         key=key,
     )

@@ -5,7 +5,7 @@ from skillratchet.contracts.errors import clip, count, join_truncated
 from skillratchet.rules.metrics import format_number
 from skillratchet.views import analyses
 from skillratchet.views.pace import spend
-from skillratchet.views.pieces import DOUBT, GOOD, Lines, facts, plain, table
+from skillratchet.views.pieces import DOUBT, GOOD, Lines, commands, facts, plain, table
 
 _EXAMPLES = 10
 _STAGES = {"screen": " at the screen", "futility": " early"}
@@ -28,6 +28,9 @@ def evaluate(result: nights.EvaluateResult) -> Lines:
         ("Disputes", f"{result.disputes}; see `disputes`" if result.disputes else None),
         ("Wrote", ", ".join(result.files)),
     )
+    if result.next_step:
+        recorded = " (the look is recorded)" * (result.split == "validation")
+        yield from commands(f"To see why cases failed{recorded}:", [result.next_step])
 
 
 def diagnose(result: nights.DiagnoseResult) -> Lines:

@@ -46,6 +46,14 @@ def facts(*rows: tuple[str, object]) -> Table:
     return grid
 
 
+def commands(purpose: str, lines: Sequence[str], style: str = "") -> Lines:
+    """Each on a line of its own that is never broken, so that it can be pasted."""
+    if lines:
+        yield ""
+        yield plain(purpose, style)
+        yield from (plain(f"  {line}", "cyan") for line in lines)
+
+
 def table(
     header: Sequence[str], rows: Iterable[Sequence[object]], numeric: Iterable[int] = ()
 ) -> Table:

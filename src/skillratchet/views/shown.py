@@ -14,7 +14,7 @@ from skillratchet.contracts.errors import clip, count, join_truncated
 from skillratchet.contracts.shown import ShownCase, ShownTrial, ShowResult
 from skillratchet.formats.shortening import mark, shortened
 from skillratchet.rules.metrics import format_number
-from skillratchet.views.pieces import BAD, DOUBT, GOOD, Lines, plain, table
+from skillratchet.views.pieces import BAD, DOUBT, GOOD, Lines, commands, plain, table
 
 _CASES_IN_DETAIL, _CASES_LISTED = 8, 40
 _VERDICTS = {True: ("passed", GOOD), False: ("failed", BAD), None: ("no verdict", DOUBT)}
@@ -58,6 +58,7 @@ def show(result: ShowResult) -> Lines:
         yield plain("--case ID shows more of one case, and --format json all that is kept.", "dim")
     if result.next_step:
         yield plain(result.next_step)
+    yield from commands("To try an edit, take a copy, edit it, and run it:", result.edit_steps)
 
 
 def shown_case(case: ShownCase, *, in_full: bool = False) -> Lines:

@@ -9,14 +9,12 @@ from skillratchet.api.init import read_request
 from skillratchet.api.setups import Setup
 from skillratchet.api.starting import next_steps, outlook, places
 from skillratchet.api.starting.draft import Draft, draft_of
-from skillratchet.api.starting.probe import Probed, probe_case, run_probe
+from skillratchet.api.starting.probe import probe_case, run_probe
 from skillratchet.contracts.calls import Options
 from skillratchet.contracts.errors import Refusal, clip, count
-from skillratchet.contracts.model import Notice
 from skillratchet.contracts.runs import SPLITS, Selection
 from skillratchet.contracts.starts import StartResult
 from skillratchet.controller.init import command as init
-from skillratchet.controller.looks import record_shown_cases
 from skillratchet.evaluation.default_grader import GraderName
 from skillratchet.evaluation.loading import load_suite
 from skillratchet.workspace.handle import Workspace
@@ -47,7 +45,8 @@ def start(
     if cases is not None and triggers is not None:
         raise Refusal("usage_error", "--triggers names the cases too. Give that or --cases.")
     root, options = places.skill_folder(path_of(skill)), interactive(options)
-    named, is_triggers = optional_path(cases if triggers is None else triggers), bool(triggers)
+    is_triggers = triggers is not None
+    named = optional_path(triggers if is_triggers else cases)
     setup = Setup.of(
         agent, judge=judge, grader=grader, siblings=siblings, sandbox=sandbox, timeout=timeout
     )
@@ -69,21 +68,18 @@ def start(
         suite = load_suite(request.objective, where.objective, draft.suite.skill_name)
         probed = run_probe(suite, request.skill, setup.agent, options)
         created = init.init(opened := Workspace(where.workspace), request)
-    notices = [*probed.notices, *draft.notices, *created.warnings, *_record_look(opened, probed)]
 
     placed = list(suite.cases.values())
+    sizes = Counter(case.split for case in placed)
     power = outlook.suite_power(request.objective, placed)
     night = outlook.night_cost(suite, probed, options.jobs or 1)
-    grow_steps = []
-    if power.more_cases and not power.test_units:
-        size = power.more_cases[0].cases
-        grow_steps = next_steps.grow_steps(
-            root, named, setup, where, size=size, triggers=is_triggers
-        )
-    sizes = Counter(case.split for case in placed)
+    steps = next_steps.Steps(
+        skill=root, case_file=named, triggers=is_triggers, setup=setup, places=where, yes=yes
+    )
+    more = power.more_cases
     return StartResult(
         event="started",
-        warnings=notices,
+        warnings=[*probed.notices, *draft.notices, *created.warnings],
         head=opened.head,
         objective=str(where.objective),
         workspace=str(where.workspace),
@@ -93,11 +89,12 @@ def start(
         probe=probed.probe,
         calls=probed.calls,
         cost=probed.cost,
-        can_prove=outlook.can_prove(request.objective, power, placed, grow_steps),
+        can_prove=outlook.can_prove(request.objective, power, placed),
         power=power,
         night=night,
-        grow_steps=grow_steps,
-        next_step=next_steps.next_step(where, draft.proposer, night),
+        check_step=steps.check(),
+        grow_steps=steps.grow(more[0].cases, has_test=sizes["test"] > 0) if more else [],
+        next_step=steps.first(draft.proposer, night, has_train=sizes["train"] > 0),
     )
 
 
@@ -144,12 +141,3 @@ def _request(draft: Draft, predecessor: Path | None) -> init.InitRequest:
         message = f"{cause} Give that workspace as --from, and they become train cases."
         raise Refusal(refusal.code, message) from None
     return request
-
-
-def _record_look(workspace: Workspace, probed: Probed) -> list[Notice]:
-    """Why a validation case failed is something that an edit could be fitted to."""
-    probe = probed.probe
-    if probe.split != "validation" or probe.passed:
-        return []
-    fingerprint = workspace.state.best.fingerprint
-    return record_shown_cases(workspace, "start", [probe.case_id], fingerprint=fingerprint)

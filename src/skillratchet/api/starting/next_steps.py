@@ -1,16 +1,16 @@
-"""The commands that `start` prints. Each works when it is pasted into a POSIX shell."""
+"""The commands that `start` prints, and the script that has a client propose edits."""
 
 import os
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
+from skillratchet.api.printed_commands import Word, as_word, command
 from skillratchet.api.setups import Setup
 from skillratchet.api.starting.places import Places
 from skillratchet.contracts.evaluation import ClientAgent, EndpointAgent
 from skillratchet.contracts.starts import NightCost
 
-_PROGRAM = "optimize-skill"
 _HEADLESS = {
     "claude": ["-p", "--no-session-persistence", "--permission-mode", "acceptEdits"],
     "codex": ["exec", "--skip-git-repo-check", "--sandbox", "workspace-write"],
@@ -38,7 +38,7 @@ def proposing(setup: Setup, places: Places) -> Proposing | None:
     for each in filter(None, (setup.agent, setup.judge)):
         settings = each.seen_from(places.folder)
         if isinstance(settings, ClientAgent):
-            flags = ["--proposer-command", shlex.join(["sh", _word(places.proposer)])]
+            flags = ["--proposer-command", shlex.join(["sh", as_word(places.proposer)])]
             return Proposing(flags, _PROPOSER + _client_line(settings, places.folder))
         if isinstance(settings, EndpointAgent) and each is setup.agent:
             return Proposing(["--proposer-model", settings.model])
@@ -59,44 +59,63 @@ def _client_line(settings: ClientAgent, folder: Path) -> str:
 
     model = ["--model", settings.model] if settings.model else []
     flags = [*_HEADLESS[settings.kind], *model, *settings.args, *["-"] * (settings.kind == "codex")]
-    command = map(quoted, settings.command) if settings.command else [settings.kind]
-    return " ".join([*command, shlex.join(flags)]) + "\n"
+    client = map(quoted, settings.command) if settings.command else [settings.kind]
+    return " ".join([*client, shlex.join(flags)]) + "\n"
 
 
-def next_step(places: Places, proposer: Proposing | None, night: NightCost) -> str:
-    """A night if something can propose edits, and else the baseline's results to edit from."""
-    where = ["--workspace", _word(places.workspace), "--jobs", str(night.jobs)]
-    if proposer is None:
-        return shlex.join([_PROGRAM, "evaluate", *where])
-    return shlex.join([_PROGRAM, "run", *where, *proposer.flags, "--max-calls", str(night.calls)])
+@dataclass(frozen=True, kw_only=True)
+class Steps:
+    """What `start` was given, from which its commands are made."""
 
+    skill: Path
+    case_file: Path | None
+    """None for the skill's own cases."""
+    triggers: bool
+    setup: Setup
+    places: Places
+    yes: bool
 
-def grow_steps(
-    skill: Path, seeds: Path | None, setup: Setup, places: Places, *, size: int, triggers: bool
-) -> list[str]:
-    """`cases grow`, and the `start` that carries on. `seeds` is set unless they are the skill's."""
-    models = (each for each in (setup.agent, setup.judge) if each and each.is_a_model)
-    writer, grown = next((each.name for each in models), "AGENT"), _word(places.grown_cases)
-    grow = ["cases", "grow", _word(skill), "--to", str(size), "--writer", writer, "--output", grown]
-    grow += ["--cases", _word(seeds)] if seeds else []
-    grow += ["--grader", setup.grader] if setup.grader else []
-    # An endpoint has no choice of skill, so it could not run a case that must not trigger one.
-    grow += ["--near-misses", "0"] * isinstance(setup.agent.settings, EndpointAgent)
-    flags = {
-        "--agent": setup.agent.name,
-        "--judge": setup.judge and setup.judge.name,
-        "--grader": setup.grader,
-        "--siblings": setup.siblings and _word(setup.siblings),
-        "--timeout": setup.timeout and f"{setup.timeout:g}",
-        "--triggers" if triggers else "--cases": grown,
-        "--from": _word(places.workspace),
-    }
-    again = ["start", _word(skill), *(str(w) for pair in flags.items() if pair[1] for w in pair)]
-    return [
-        shlex.join([_PROGRAM, *words]) for words in (grow, again + ["--sandbox"] * setup.sandbox)
-    ]
+    def first(self, proposer: Proposing | None, night: NightCost, *, has_train: bool) -> str:
+        """A night if something can propose edits, and else the baseline's results to edit from."""
+        where: list[Word] = ["--workspace", self.places.workspace, "--jobs", night.jobs]
+        if proposer is None:
+            return command("evaluate", *where, *["--split", "train"] * has_train)
+        return command("run", *where, *proposer.flags, "--max-calls", night.calls)
 
+    def check(self) -> str:
+        """Given the workspace, `check` leaves its sealed cases alone and records its look."""
+        workspace = self.places.workspace
+        against: list[Word] = ["--against", workspace / "snapshots" / "baseline"]
+        flags = [*self._agent_flags(), *self._case_flags(), *against, "--workspace", workspace]
+        return command("check", self.skill, *flags)
 
-def _word(path: Path) -> str:
-    """A name that starts with a dash or a tilde must not pass for a flag or a home folder."""
-    return f"./{path}" if str(path).startswith(("-", "~")) else str(path)
+    def grow(self, size: int, *, has_test: bool) -> list[str]:
+        """`cases grow`, and the `start` that carries on."""
+        setup, workspace, grown = self.setup, self.places.workspace, self.places.grown_cases
+        models = (each.name for each in (setup.agent, setup.judge) if each and each.is_a_model)
+        grow: list[Word] = ["--to", size, "--writer", next(models, "AGENT"), "--output", grown]
+        grow += self._case_flags()
+        grow += ["--workspace", workspace] if has_test else []
+        grow += ["--grader", setup.grader] if setup.grader else []
+        # An endpoint has no choice of skill, so it could not run a case that must not trigger one.
+        grow += ["--near-misses", 0] if isinstance(setup.agent.settings, EndpointAgent) else []
+        again = [*self._agent_flags(), "--triggers" if self.triggers else "--cases", grown]
+        return [
+            command("cases", "grow", self.skill, *grow),
+            command("start", self.skill, *again, "--from", workspace, *["--yes"] * self.yes),
+        ]
+
+    def _case_flags(self) -> list[Word]:
+        return ["--cases", self.case_file] if self.case_file else []
+
+    def _agent_flags(self) -> list[Word]:
+        setup = self.setup
+        flags: dict[str, Word | None] = {
+            "--agent": setup.agent.name,
+            "--judge": setup.judge.name if setup.judge else None,
+            "--grader": setup.grader,
+            "--siblings": setup.siblings,
+            "--timeout": f"{setup.timeout:g}" if setup.timeout else None,
+        }
+        given = [word for flag, value in flags.items() if value for word in (flag, value)]
+        return [*given, *["--sandbox"] * setup.sandbox]

@@ -61,8 +61,10 @@ def objective_keys(
     }
     keys["evaluation"] = evaluation.model_dump(mode="json", by_alias=True, exclude_defaults=True)
     if triggers:
-        others = [rule for rule in kept.get("hard_constraints", []) if rule != _NO_MORE_COLLISIONS]
-        keys |= {**_FOR_TRIGGERS, "hard_constraints": [*others, _NO_MORE_COLLISIONS]}
+        limits = kept.get("hard_constraints", [])
+        is_limited = any(rule["metric"] == "collision_rate" for rule in limits)
+        limits = limits if is_limited else [*limits, _NO_MORE_COLLISIONS]
+        keys |= {**_FOR_TRIGGERS, "hard_constraints": limits}
     elif case_file:
         keys["forbidden_paths"] = sorted({*kept.get("forbidden_paths", []), case_file})
     return keys

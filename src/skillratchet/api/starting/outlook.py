@@ -1,6 +1,7 @@
 """What a suite can prove and what a night on it costs, from the gate and its model of power."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from skillratchet.analysis import sizing
@@ -22,7 +23,8 @@ from skillratchet.stats import power
 
 _GAINS = (0.3, 0.2, 0.1)
 _EDITS = 10
-_NOT_MODELLED = "what passes the gate. Its chance of that is worked out only for a pass rate."
+_DRASTIC = 0.5
+_NOT_MODELLED = "What passes the gate. Its chance of that is worked out only for a pass rate."
 
 
 def suite_power(objective: Objective, cases: Sequence[Case]) -> SuitePower:
@@ -60,20 +62,16 @@ def suite_power(objective: Objective, cases: Sequence[Case]) -> SuitePower:
     )
 
 
-def can_prove(
-    objective: Objective, found: SuitePower, cases: Sequence[Case], grow_steps: Sequence[str]
-) -> str:
+def can_prove(objective: Objective, found: SuitePower, cases: Sequence[Case]) -> str:
     """One line for each kind of claim, and then what more cases would buy."""
     is_known = is_modelled(validation_thresholds(current_rules(), objective))
     lines = [
-        "Proven, about cases like these: "
-        + (" ".join(_proven(found, cases)) if is_known else _NOT_MODELLED),
-        "On these cases: `optimize-skill check` repeats them, to show whether a change made these "
-        "very cases better or worse. That says nothing of other cases, and promotes nothing.",
-        "Likely: a gain that does not pass the gate is only an estimate, and never becomes the "
-        "best version.",
+        "Proven: " + (" ".join(_proven(found, cases)) if is_known else _NOT_MODELLED),
+        "On these cases: `check` shows whether an edit made these very cases better or worse. It "
+        "promotes nothing.",
+        "Likely: A gain that does not pass the gate is only an estimate.",
         model_labelled_sentence(found.model_labelled_cases, len(cases)),
-        " ".join(_more_cases(found, grow_steps)),
+        " ".join(_more_cases(found)),
     ]
     return "\n".join(filter(None, lines))
 
@@ -83,37 +81,48 @@ def _points(gain: float) -> str:
 
 
 def _proven(found: SuitePower, cases: Sequence[Case]) -> Iterator[str]:
-    size, units = sum(case.split == "validation" for case in cases), found.validation_units
-    noun = ("validation case",) if units == size else ("validation family", "validation families")
-    if found.fewest_repairs is None:
-        yield f"nothing. With {count(units, *noun)}, even an edit that mends all fails the gate."
+    validation = [case for case in cases if case.split == "validation"]
+    units, gain, fewest = found.validation_units, found.detectable_gain, found.fewest_repairs
+    held_out = count(units, "validation family", "validation families")
+    held_out = count(units, "validation case") if units == len(validation) else held_out
+    if fewest is None:
+        yield f"Nothing. With {held_out}, even an edit that mends all fails the gate."
         return
-    yield (
-        f"to pass the gate, an edit must mend at least {found.fewest_repairs:,} of the "
-        f"{count(units, *noun)}, and more if it breaks any. So the skill must fail that many "
-        "now."
-    )
-    if found.detectable_gain:
+    if gain is None or gain > _DRASTIC:
+        yield "Only a drastic gain."
+    yield f"An edit must mend at least {fewest:,} of the {held_out}, and more if it breaks any."
+    yield from _one_way_only(validation, fewest)
+    if gain:
         yield (
-            f"A true gain of {_points(found.detectable_gain)} or more passes 4 times in 5, "
-            f"assuming that {found.flip_rate:.0%} of verdicts flip on a rerun."
+            f"A true gain of {_points(gain)} on cases like these passes 4 times in 5, if "
+            f"{found.flip_rate:.0%} of verdicts flip on a rerun."
         )
     if sealed := sum(case.split == "test" for case in cases):
-        yield f"A final test on {count(sealed, 'sealed case')} then decides what ships."
+        yield f"To ship, it must then pass again on {count(sealed, 'sealed case')}."
     else:
-        yield "No case is sealed for a final test, so a gain rests on validation, which runs high."
+        yield "No case is sealed for a final test, so a gain will run high."
 
 
-def _more_cases(found: SuitePower, grow_steps: Sequence[str]) -> Iterator[str]:
-    if found.more_cases:
-        sizes = ", ".join(f"{_points(s.gain)} with {s.cases:,}" for s in found.more_cases)
-        yield f"More cases, each a task of its own, would prove a smaller gain: {sizes}."
-    if grow_steps:
-        yield (
-            f"From {sizing.FEWEST_FOR_A_TEST} on, a proposer has cases to learn from and a final "
-            f"test is sealed. `{grow_steps[0]}` drafts them, and `{grow_steps[1]}` carries on with "
-            "them."
-        )
+def _one_way_only(validation: Sequence[Case], fewest: int) -> Iterator[str]:
+    """A description usually errs one way, and then only the queries of one kind can be mended."""
+    kinds = Counter(case.should_trigger for case in validation)
+    if kinds[None] or min(kinds[True], kinds[False]) >= 2 * fewest:
+        return
+    yield f"Of the queries, {kinds[True]:,} should trigger the skill and {kinds[False]:,} not."
+    for should, fault in ((True, "too rarely"), (False, "too often")):
+        if kinds[should] < fewest:
+            yield f"A cure for firing {fault} cannot pass by itself."
+        elif kinds[should] == fewest:
+            yield f"A cure for firing {fault} passes only if all {fewest} fail now."
+
+
+def _more_cases(found: SuitePower) -> Iterator[str]:
+    if not found.more_cases:
+        return
+    sizes = ", ".join(f"{_points(s.gain)} with {s.cases:,}" for s in found.more_cases)
+    yield f"More cases: `cases grow` drafts them. Distinct tasks would prove {sizes}."
+    if not found.test_units:
+        yield f"From {sizing.FEWEST_FOR_A_TEST} on, some are sealed for a final test."
 
 
 def night_cost(suite: EvalSuite, probed: Probed, jobs: int) -> NightCost:

@@ -72,7 +72,8 @@ def run_probe(suite: EvalSuite, skill: Package, agent: NamedAgent, options: Opti
         case_id=case.id,
         split=case.split or "validation",
         passed=passed,
-        reason=None if passed else _reason(case, output, grade),
+        # An edit could be fitted to why a validation case failed, so that is left to `show`.
+        reason=None if passed or case.split != "train" else _reason(case, output, grade),
         loaded_skill=output.loaded_skill,
         seconds=round(seconds, 2),
     )

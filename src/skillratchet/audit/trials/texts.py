@@ -10,6 +10,8 @@ from skillratchet.evaluation.keeping import kept_case
 from skillratchet.rules.matching import CaseIndex
 from skillratchet.workspace.handle import Workspace
 
+_ABOUT_CASES = ("invalid_cases", "test_validation_leakage")
+
 
 def texts_of(
     workspace: Workspace, ids: Collection[str], objective_file: Path | None
@@ -25,10 +27,10 @@ def texts_of(
 
     try:
         suite = verified_suite(workspace, objective_file)
-    except (Refusal, OSError):
-        if objective_file:
+    except (Refusal, OSError) as error:
+        # A refusal of the cases is not passed on, since it may name a sealed one.
+        if objective_file and getattr(error, "code", None) not in _ABOUT_CASES:
             raise
-        # The refusal is not quoted, since it may name a sealed case.
         why = (
             "The workspace lacks them, as it does during a first run or if release 0.1.0 wrote "
             "it, and the case file is gone or has changed. If it has moved, give --objective."
