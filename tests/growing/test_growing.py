@@ -32,7 +32,11 @@ def test_a_grown_file_is_split_and_frozen_as_it_is(garden):
     result = run(*garden.flags("--to", 40))
     jsonschema.validate(result, cli("schema", "cases-grow-output")["schema"])
     counts = [result[key] for key in ("written", "cases", "families", "calls", "shortfall")]
-    assert (counts, result["dropped"], tree(garden.skill)) == ([37, 40, 40, 4, 0], {}, before)
+    assert (counts, result["dropped_by_reason"], tree(garden.skill)) == (
+        [37, 40, 40, 4, 0],
+        {},
+        before,
+    )
     assert result["detectable_gain"] == sizing.provable_gain(40)
     assert "40 independent families" in result["can_prove"]
     assert "37 of 40 cases (92%) are model-labelled" in result["warnings"][0]["message"]
@@ -53,6 +57,28 @@ def test_with_no_size_it_grows_to_the_families_that_prove_the_gain(garden):
     assert result.families == result.target == sizing.units_needed(0.4) == result.cases - 1
     assert (result.target_unit, result.variants) == ("families", 1)
     assert result.detectable_gain <= 0.4
+
+
+def test_with_no_size_and_no_cap_nothing_is_spent(garden):
+    with pytest.raises(Refusal, match=f"`--gain 0.1` takes {sizing.units_needed(0.1)}"):
+        garden.grow(*BATCHES, to=None)
+    assert garden.prompts() == []
+    result = garden.grow(*BATCHES, to=None, options=Options(max_calls=1))
+    assert (result.target, result.written) == (sizing.units_needed(0.1), 10)
+
+
+def test_a_cap_does_not_hide_that_the_replies_were_useless(garden):
+    with pytest.raises(Refusal, match="--max-calls was reached, and the writer's reply held no"):
+        garden.grow("Sorry.", options=Options(max_calls=2))
+
+
+@pytest.mark.parametrize(
+    ("answer", "told"), [("30 days", "has this very text anywhere"), ("30", "one number")]
+)
+def test_the_writer_is_told_how_an_answer_is_matched(tmp_path, answer, told):
+    garden = Garden(tmp_path, [{"input": "How long?", "expected": answer}])
+    garden.sift()
+    assert told in garden.prompts()[0]
 
 
 def test_the_number_of_jobs_does_not_change_the_file(garden):
@@ -95,7 +121,11 @@ def test_with_no_draft_at_all_nothing_is_written(garden, reply, flags, code):
 
 def test_a_writer_that_only_echoes_the_seeds_is_given_up_on(garden):
     result = garden.grow(SEEDS, "Sorry.")
-    assert (result.written, result.calls, result.dropped) == (0, loop.PATIENCE, {"duplicate": 3})
+    assert (result.written, result.calls, result.dropped_by_reason) == (
+        0,
+        loop.PATIENCE,
+        {"duplicate": 3},
+    )
     assert "last 4 replies added no case" in result.warnings[0].message
     assert "another --writer" in result.next_step
 
@@ -122,7 +152,7 @@ def test_a_writer_at_an_endpoint_is_retried_and_asked_for_less_when_cut_off(gard
     with endpoint(lambda request: replies.pop(0)) as (url, requests):
         monkeypatch.setenv("OPENAI_BASE_URL", url)
         result = garden.grow(to=15, writer="openai:small", options=Options(jobs=1))
-    assert (result.written, result.calls, result.dropped) == (12, 3, {})
+    assert (result.written, result.calls, result.dropped_by_reason) == (12, 3, {})
     asked = [request["messages"][-1]["content"][:8] for request in requests]
     assert asked == ["Write 10", "Write 10", "Write 5 "]
 
@@ -138,7 +168,8 @@ def test_an_outage_keeps_the_cases_so_far(garden, monkeypatch):
 
 def test_a_trigger_set_stays_one(tmp_path):
     garden = Garden(tmp_path, [{"query": "Can I return a lamp?", "should_trigger": True}])
-    garden.grow([task(1), task(2, should_trigger=False), task(3, should_trigger=True)], to=4)
+    drafts = [task(1), task(2, should_trigger=False), task(3, should_trigger=True)]
+    assert f"--triggers {garden.output}`" in garden.grow(drafts, to=4).next_step
     found = [(case.should_trigger, case.expected) for case in garden.cases().values()]
     assert found == [(True, ""), (True, ""), (False, ""), (True, "")]
 
@@ -168,10 +199,13 @@ def test_check_and_start_take_it_and_a_sealed_case_is_hidden(garden, monkeypatch
     flags = garden.skill, "--agent", agent, "--cases", "../out/grown.yaml"
     assert "17 of 20" in json.dumps(run("check", *flags, "--against", "none", "--trials", 1))
     workspace = run("start", *flags, "--yes")["workspace"]
-    again = {"cases": garden.output, "output": "again.json", "workspace": workspace}
-    garden.grow(BATCHES[5], to=21, **again)
+    result = garden.grow(BATCHES[5], to=21, cases=garden.output, output="again.json")
+    assert f"--from {workspace} --cases again.json`" in result.next_step
     shown = [case.input[:20] in garden.prompts()[0] for case in garden.cases().values()]
     assert shown.count(False) == 8
+    later = run("start", *flags[:-1], "again.json", "--from", workspace, "--yes")["workspace"]
+    result = garden.grow(BATCHES[6], to=22, cases="again.json", output="third.json")
+    assert f"--from {later} " in result.next_step
 
 
 def test_a_grown_file_grows_again(garden):
@@ -179,7 +213,11 @@ def test_a_grown_file_grows_again(garden):
     garden.grow(own, to=7)
     again = garden.root / "elsewhere/grown.jsonl"
     result = garden.grow([*own, *tasks(4, 8)], to=11, cases=garden.output, output=again)
-    assert (result.written, result.model_labelled, result.dropped) == (4, 8, {"duplicate": 4})
+    assert (result.written, result.model_labelled, result.dropped_by_reason) == (
+        4,
+        8,
+        {"duplicate": 4},
+    )
     assert list(garden.cases(again).values())[:7] == list(garden.cases().values())
     assert (again.parent / "grown-files/002/data.csv").read_text() == "a,b\n1,2\n"
 
@@ -189,7 +227,6 @@ def test_near_misses_are_asked_for_and_an_endpoint_agent_is_told_what_to_do(gard
     result = garden.grow([miss, *BATCHES[0]], to=13)
     assert "Make 1 of them near misses" in garden.prompts()[0]
     assert (result.near_misses, garden.cases()["grown-001"].expected) == (1, "")
-    assert "near_misses_need_tools" in [notice.code for notice in result.warnings]
     init = "init", "--workspace", garden.root / "ws", "--skill-root", garden.skill, "--objective"
     settings = {"agent": {"kind": "openai", "model": "m"}, "grader": {"kind": "contains"}}
     assert "--near-misses 0" in refused(
@@ -197,7 +234,10 @@ def test_near_misses_are_asked_for_and_an_endpoint_agent_is_told_what_to_do(gard
     )
     plain = garden.root / "plain.json"
     result = garden.grow([miss, *BATCHES[0]], to=13, near_misses=0, output=plain)
-    assert (result.dropped, "near miss" in garden.prompts()[0]) == ({"extra_near_miss": 1}, False)
+    assert (result.dropped_by_reason, "near miss" in garden.prompts()[0]) == (
+        {"extra_near_miss": 1},
+        False,
+    )
     cli(*init, garden.objective(plain, **settings))
 
 

@@ -60,7 +60,7 @@ VALUES = st.recursive(
 def test_whatever_is_kept_is_taken_by_init(tmp_path_factory, oddities):
     garden = Garden(tmp_path_factory.mktemp("odd"))
     result = garden.sift(*(task(number, **odd) for number, odd in enumerate(oddities, 1)))
-    assert result.written + sum(result.dropped.values()) == len(oddities) + 1
+    assert result.written + sum(result.dropped_by_reason.values()) == len(oddities) + 1
     assert len(meaning(garden.output)) == result.cases
 
 
@@ -95,6 +95,8 @@ DROPS = {
         task(10, files=["cases.json"]),
         task(11, files={"a": "x", "A/b": "y"}),
         with_file(12, "report.pdf"),
+        with_file(13, "rows.csv", [{"a": 1}]),
+        task(14, files=[{"path": "a.csv", "content": "YSxi", "encoding": "base64"}]),
         {"vars": {"question": "file://cases.json"}},
     ],
     "unsafe": [
@@ -136,7 +138,8 @@ def test_each_drop_is_counted_under_its_reason(garden, monkeypatch, reason):
     monkeypatch.setenv("SHOP_TOKEN", "a-secret-of-the-user-1234")
     result = garden.sift(*DROPS[reason])
     assert [case.reason for case in result.dropped_cases] == [reason] * len(DROPS[reason])
-    assert (result.dropped, result.written) == ({reason: len(DROPS[reason])}, 1)
+    assert (result.dropped_by_reason, result.written) == ({reason: len(DROPS[reason])}, 1)
+    assert result.dropped == len(DROPS[reason])
     assert list(tree(garden.output.parent)) == ["grown.yaml"]
     assert "a-secret" not in result.model_dump_json()
 
@@ -155,6 +158,34 @@ def test_sound_cases_that_look_like_those_are_kept(garden):
     assert (garden.sift(*drafts).dropped_cases, len(garden.cases())) == ([], 12)
 
 
+def test_a_file_is_read_in_any_usual_shape(garden):
+    shapes = [
+        {"files": {"d.csv": "a\nb\n"}},
+        {"files": [{"d.csv": "a\nb\n"}]},
+        {"files": {"d.csv": {"content": "a\nb\n"}}},
+        {"files": ["d.csv"], "file_contents": {"d.csv": "a\nb\n"}},
+        {"input_files": [{"file_name": "d.csv", "contents": "a\nb\n"}]},
+        {"attachments": [{"path": "d.csv", "content": ["a", "b"]}]},
+        {"files": [{"path": "evals/files/d.csv", "content": "a\nb\n"}]},
+    ]
+    garden.sift(*(task(number, **shape) for number, shape in enumerate(shapes, 1)))
+    made = {f"{number:03d}/d.csv": b"a\nb\n" for number in range(1, len(shapes) + 1)}
+    assert tree(garden.output.parent / "grown-files") == made
+
+
+def test_skill_creators_checks_become_ours(garden):
+    garden.sift(
+        checked(1, {"type": "contains", "value": "30"}, ABSENT),
+        checked(2, {"kind": "contains", "value": "30"}),
+        checked(3, {"type": "file_exists", "value": "a.md"}, tags=["Hand-labelled", "files"]),
+    )
+    cases, thirty = list(garden.cases().values())[3:6], {"kind": "contains", "expected": "30"}
+    exists = {"kind": "file_exists", "path": "a.md"}
+    assert [case.checks for case in cases] == [(ABSENT, thirty), (thirty,), (exists,)]
+    assert [case.rubric for case in cases] == [()] * 3
+    assert cases[2].tags == ("model-labelled", "files")
+
+
 def test_only_a_seeds_command_is_run_and_never_on_the_writers_files(tmp_path):
     log = tmp_path / "log"
     script = f"import json, os, sys\nprint(os.listdir(), file=open({str(log)!r}, 'a'))\n"
@@ -168,7 +199,10 @@ def test_only_a_seeds_command_is_run_and_never_on_the_writers_files(tmp_path):
         checked(2, check, expected="anything"),
         checked(3, other),
     )
-    assert (result.written, result.dropped) == (2, {"empty_answer_passes": 1, "unsafe": 1})
+    assert (result.written, result.dropped_by_reason) == (
+        2,
+        {"empty_answer_passes": 1, "unsafe": 1},
+    )
     assert log.read_text() == "[]\n[]\n"
     assert (garden.output.parent / "grade.py").read_text() == script
 
@@ -183,7 +217,11 @@ def judge(request):
     agent = write(tmp_path / "judge.json", {"kind": "python", "callable": "judge.py:judge"})
     drafts = [task(1, rubric=["Is brief"]), task(2, rubric=["Names a price"])]
     result = garden.grow(drafts, to=2, judge=agent)
-    assert (result.written, result.dropped, result.calls) == (1, {"empty_answer_passes": 1}, 3)
+    assert (result.written, result.dropped_by_reason, result.calls) == (
+        1,
+        {"empty_answer_passes": 1},
+        3,
+    )
     write(tmp_path / "judge.py", "def judge(request): return 'Hm.'")
     result = garden.grow(drafts, to=3, judge=agent, output=tmp_path / "again.json")
     assert (result.written, result.calls, result.warnings[-1].code) == (2, 2, "judge_failed")
@@ -213,6 +251,26 @@ def test_variants_share_a_family_whatever_the_writer_says(garden):
         "grown-001": "grown-001",
     }
     assert (result.families, result.variants) == (7, 6)
+
+
+def test_a_seed_may_be_named_in_any_usual_way(garden):
+    ways = [{"seed": SEEDS[0]}, {"seed": SEEDS[0]["input"]}, {"variant_of": ["lamp"]}]
+    result = garden.sift(*(task(n, **way) for n, way in enumerate([*ways, {"parent": "Lamp"}], 1)))
+    assert (result.written, result.families) == (5, 4)
+
+
+def test_like_requests_are_apart_if_their_files_and_criteria_are(garden):
+    def report(name, criterion):
+        asked = f"Make an expense report from my {name} card export."
+        return {"id": name, "input": asked, "files": {"a.csv": name}, "rubric": [criterion]}
+
+    garden.sift(
+        report("Vienna", "report.md has the total 10.50"),
+        report("holiday", "report.md has the total 7.25"),
+        report("unlabelled company", "The reply says that a column is missing"),
+    )
+    families = [case.family for case in garden.cases().values()][3:6]
+    assert families[0] == families[1] != families[2]
 
 
 def test_a_prompt_that_every_seed_shares_makes_no_family(tmp_path):

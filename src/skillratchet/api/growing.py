@@ -5,28 +5,32 @@ from pathlib import Path
 from typing import cast
 
 from skillratchet.api import arguments
-from skillratchet.api.arguments import PathLike, path_of, refusing, within
+from skillratchet.api.arguments import PathLike, optional_path, path_of, refusing, within
+from skillratchet.api.starting import places
 from skillratchet.contracts.calls import Options
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.evaluation import Agent
 from skillratchet.contracts.growing import GrowResult
 from skillratchet.evaluation.agents import AGENTS
+from skillratchet.evaluation.attachments import installed_name
+from skillratchet.evaluation.budget import Budget, caps_of
 from skillratchet.evaluation.default_grader import GraderName
 from skillratchet.evaluation.named_agents import FORMS, NamedAgent, agent_named
 from skillratchet.evaluation.retries import RetryPolicy
 from skillratchet.evaluation.runner import open_runner
-from skillratchet.growing import outlook, results
+from skillratchet.growing import outlook
 from skillratchet.growing.empty_answer import EmptyAnswer
 from skillratchet.growing.grading import Grading
 from skillratchet.growing.loop import GrowthLoop
 from skillratchet.growing.output import Destination
+from skillratchet.growing.results import Harvest
 from skillratchet.growing.seeds import Seeds
 from skillratchet.growing.skill_text import prose_of
 from skillratchet.growing.suite import GrowingSuite
 from skillratchet.importers.own_cases import own_cases
 from skillratchet.skill.folder import read_skill
-from skillratchet.skill.tree import ENTRY_POINT
 from skillratchet.stats.power import REFERENCE_GAIN
+from skillratchet.workspace import ledger
 from skillratchet.workspace.handle import Workspace
 
 _POLICY = RetryPolicy(retries=2, backoff_s=0.5, longest_wait_s=120)
@@ -40,7 +44,7 @@ def grow_cases(
     writer: PathLike | None,
     output: PathLike,
     to: int | None = None,
-    gain: float = REFERENCE_GAIN,
+    gain: float | None = None,
     cases: PathLike | None = None,
     workspace: PathLike | None = None,
     near_misses: float | None = None,
@@ -51,31 +55,44 @@ def grow_cases(
 ) -> GrowResult:
     """Write the skill's cases and new ones by `writer` to the new file `output`.
 
-    It aims at `to` cases, or else at the families that prove `gain`. Falling short is a result.
-    At an interrupt, the cases so far are written before KeyboardInterrupt is raised again.
+    It aims at `to` cases, or else at the families that prove `gain`. With neither, it needs a cap.
+    Falling short is a result. At an interrupt, the cases so far are written before
+    KeyboardInterrupt is raised again.
     """
     within("--to", to, 1, outlook.MOST_CASES)
     within("--gain", gain, 0.001, 1)
     within("--near-misses", near_misses, 0, 1)
     arguments.check_pace(None, timeout)
-    options, root = arguments.interactive(options), path_of(skill)
+    options, root = arguments.interactive(options), places.skill_folder(path_of(skill))
     if writer is None:
         raise Refusal("usage_error", f"No writer is named. Give --writer: {FORMS}.")
-    root = root.parent if root.name == ENTRY_POINT and root.is_file() else root
     package = read_skill(root)
-    sealed = [] if workspace is None else Workspace(path_of(workspace)).registry.test.cases
-    seeds = Seeds.read(own_cases(root) if cases is None else path_of(cases), sealed)
+    seeds = Seeds.read(own_cases(root) if cases is None else path_of(cases))
     if grader and seeds.are_judged:
         raise Refusal("usage_error", "--grader cannot go with criteria for a judge. Leave it out.")
+    if to is None and gain is None and options.max_calls is None and options.max_minutes is None:
+        raise outlook.unsized(seeds)
+    gain = gain or REFERENCE_GAIN
+    name = installed_name(package, root.resolve().name) + "-triggers" * seeds.are_triggers
+    experiment = optional_path(workspace) or _started(places.default_workspace(root, name))
+    if experiment:
+        seeds = replace(seeds, sealed=Workspace(experiment).registry.test.cases)
     target = outlook.target_for(seeds, to, gain, near_misses)
     destination = Destination.of(path_of(output), root, seeds)
     author = _reader(writer, "--writer")
     referee = None if judge is None else _reader(judge, "--judge")
     prose = prose_of(package, root, seeds)
     suite = GrowingSuite(Grading(seeds, author, grader), prose, target, destination.folder)
+    harvest = Harvest(
+        suite=suite,
+        destination=destination,
+        budget=Budget(caps_of(options)),
+        gain=gain,
+        start=_start_command(root, suite.grading, referee, experiment),
+    )
     folders = (seeds.path.absolute().parent, root.absolute(), Path.cwd())
     try:
-        with open_runner(options, _POLICY) as runner:
+        with open_runner(options, _POLICY, budget=harvest.budget) as runner:
             empty = EmptyAnswer(
                 runner=runner, judge=referee, folders=folders, timeout_s=timeout or _TIMEOUT_S
             )
@@ -84,12 +101,34 @@ def grow_cases(
             )
             stop = loop.run()
     except KeyboardInterrupt:
-        raise KeyboardInterrupt(results.at_an_interrupt(suite, destination)) from None
+        raise KeyboardInterrupt(harvest.interrupted()) from None
     if not suite.kept and not (loop.offered and stop.reason == "writer_stalled"):
-        raise results.nothing_written(stop, suite, runner.budget)
-    result = results.result_of(suite, destination, stop, gain, runner.budget, root)
-    doubts = results.doubts(empty, destination, seeds, runner.budget)
-    return result.model_copy(update={"warnings": [*result.warnings, *doubts]})
+        raise harvest.nothing_written(stop)
+    return harvest.result(stop, empty.judge_failure)
+
+
+def _started(workspace: Path) -> Path | None:
+    """The latest of the workspaces that `start` made here, one after another."""
+    latest = None
+    while (workspace / ledger.FILE).is_file():
+        latest, workspace = workspace, places.successor_of(workspace, is_first=latest is None)
+    return latest
+
+
+def _start_command(
+    skill: Path, grading: Grading, judge: NamedAgent | None, experiment: Path | None
+) -> list[str]:
+    """Up to the flag that takes the grown file. A writer that is a model may be the agent too."""
+    writer = grading.writer
+    flags = {
+        "--agent": writer.name if writer.is_a_model else "AGENT",
+        "--judge": judge and grading.seeds.are_judged and judge.name,
+        "--grader": grading.chosen,
+        "--from": experiment,
+    }
+    given = [str(word) for pair in flags.items() if pair[1] for word in pair]
+    last = "--triggers" if grading.seeds.are_triggers else "--cases"
+    return ["optimize-skill", "start", str(skill), *given, last]
 
 
 def _reader(name: PathLike, flag: str) -> NamedAgent:

@@ -20,22 +20,21 @@ def cases() -> None:
 @click.argument("skill")
 @click.option("--to", type=int, metavar="N", help="The cases wanted, seeds included.")
 @click.option(
-    "--gain",
-    type=float,
-    default=0.10,
-    show_default=True,
-    help="With no --to: grow until a true gain of this size can be proven.",
+    "--gain", type=float, help="Or enough to prove a true gain of this size, such as 0.2."
 )
 @click.option("--writer", metavar="AGENT", help=f"What drafts the cases: {AGENT_FORMS}.")
 @click.option("--output", required=True, metavar="FILE", help="A new .yaml, .json or .jsonl file.")
 @click.option("--cases", metavar="FILE", help="The seeds. Default: the skill's own, under evals/.")
-@click.option("--workspace", metavar="DIR", help="Hide its sealed test cases from the writer.")
+@click.option(
+    "--workspace",
+    metavar="DIR",
+    help="The writer is not shown its sealed test cases. Default: the one that `start` made.",
+)
 @click.option(
     "--near-misses",
     type=float,
     metavar="SHARE",
-    help="Of the new cases, those that must not trigger the skill. Default: 0.1. Give 0 if the "
-    "cases will run on openai:MODEL.",
+    help="Of the new cases, those that must not trigger the skill. Default: 0.1.",
 )
 @click.option("--judge", metavar="AGENT", help="Tries criteria in words on an empty answer.")
 @click.option(

@@ -39,7 +39,8 @@ class GrowResult(Output):
     variants: int = Field(description="New cases that add no family.")
     near_misses: int = Field(description="New cases that must not trigger the skill.")
     model_labelled: int = Field(description="With any seeds that a model wrote earlier.")
-    dropped: dict[DropReason, int] = Field(description="How many, for each reason that occurred.")
+    dropped: int = Field(description="The drafts that failed the vetting.")
+    dropped_by_reason: dict[DropReason, int]
     dropped_cases: list[DroppedCase] = Field(description="The first 200.")
     target: int
     target_unit: Literal["cases", "families"] = Field(description="`cases` with `--to`.")

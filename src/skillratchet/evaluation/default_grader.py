@@ -32,7 +32,7 @@ def default_grader(
     Criteria in words go to the judge, which is the agent's own model unless another is named.
     """
     judged = [case for case in cases if wants_a_judge(case)]
-    bare = [case for case in cases if _has_only_an_answer(case)]
+    bare = [case for case in cases if has_only_an_answer(case)]
     if chosen and (judged or judge):
         cause = f"case {clip(judged[0].id)} has criteria for a judge" if judged else "--judge"
         raise Refusal("usage_error", f"--grader {chosen} cannot go with {cause}. Leave it out.")
@@ -50,7 +50,7 @@ def default_grader(
     return JudgeGrader(kind="judge", judge=settings, **({"rubric": [_AGREES]} if bare else {}))
 
 
-def _has_only_an_answer(case: Case) -> bool:
+def has_only_an_answer(case: Case) -> bool:
     return bool(case.expected.strip()) and not case.checks and not wants_a_judge(case)
 
 

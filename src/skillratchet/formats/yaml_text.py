@@ -126,8 +126,10 @@ _Dumper.add_implicit_resolver(f"{_TAG}int", re.compile(r"^0o?[0-9]+$"), ["0"])
 
 class _BlockDumper(_Dumper):
     def represent_str(self, data: str) -> yaml.ScalarNode:
-        """Outside double quotes, YAML would read Unicode's other line breaks as its own."""
-        style = '"' if re.search("[\x85\u2028\u2029]", data) else "|" if "\n" in data else None
+        """Outside double quotes, YAML would read Unicode's other line breaks as its own, and a
+        block that ends in a blank line would take in any blank line that follows it."""
+        is_fragile = re.search(r"[\x85\u2028\u2029]|(?:^|\n)\n\Z", data)
+        style = '"' if is_fragile else "|" if "\n" in data else None
         return self.represent_scalar(f"{_TAG}str", data, style)
 
 

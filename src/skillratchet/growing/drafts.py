@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
@@ -14,10 +14,10 @@ from skillratchet.contracts.errors import Refusal, clip
 from skillratchet.evaluation.redaction import scrubbed
 from skillratchet.formats.tables import column_key
 from skillratchet.growing.dropping import Dropped
-from skillratchet.growing.input_files import InputFiles, require_apart, with_files_in
+from skillratchet.growing.input_files import InputFiles, moved_to, require_apart, with_files_in
 from skillratchet.growing.seeds import Seeds
 from skillratchet.importers.case_records import SEED_INPUT, Entry, Source, cases_of, has_input
-from skillratchet.importers.interface import tags_of, text_of
+from skillratchet.importers.interface import dig, tags_of, text_of
 
 LONGEST_CASE, MOST_CRITERIA = 20_000, 20
 HARMLESS_CHECKS = (
@@ -25,11 +25,16 @@ HARMLESS_CHECKS = (
     *("file_exists", "file_contains", "tool_used", "skill_used"),
 )
 """They start no program and reach no address. Any other check must be a seed's."""
-_CLAIMS = ("variant_of", "paraphrase_of", "based_on", "seed", "seed_id", "family")
+_CLAIMS = (
+    *("variant_of", "variation_of", "paraphrase_of", "based_on", "derived_from", "parent"),
+    *("parent_id", "seed", "seed_id", "seed_case", "source_seed", "family"),
+)
 _NO_CLAIM = ("", "none", "null", "new", "false", "n/a")
-_FILES = ("files", "input_files", "hidden_files", "file_contents")
+_INPUT_FILES = ("files", "input_files", "attachments")
+_FILES = (*_INPUT_FILES, "hidden_files", "file_contents")
 _ID = re.compile(r"[A-Za-z][A-Za-z0-9_-]{2,59}")
-_TAG = re.compile(r"\w[\w -]{0,39}")
+_TAG = re.compile(r"(?!.*label+ed)\w[\w -]{0,39}", re.IGNORECASE)
+"""Who labelled a case is not for the writer to say."""
 _MOST_TAGS = 4
 
 
@@ -51,10 +56,10 @@ def draft_of(record: Any, seeds: Seeds, place: str, taken: Container[str]) -> Dr
     values = {column_key(key): value for key, value in record.items()}
     lent = seeds.paths_of(name for case in seeds.shown for name in case.files)
     contents = values.get("file_contents")
-    files = InputFiles.of(values.get("files") or values.get("input_files"), contents, lent)
+    files = InputFiles.of(next(filter(None, map(values.get, _INPUT_FILES)), None), contents, lent)
     lent = seeds.paths_of(name for case in seeds.shown for name in case.hidden_files)
     hidden = InputFiles.of(values.get("hidden_files"), contents, lent)
-    require_apart([*files.made, *hidden.made])
+    require_apart([moved_to(place, path) for path in (*files.made, *hidden.made)])
     case = _read(record)
     for check in case.checks:
         if check.get("kind") not in HARMLESS_CHECKS:
@@ -62,7 +67,7 @@ def draft_of(record: Any, seeds: Seeds, place: str, taken: Container[str]) -> Dr
     made = files.made | hidden.made
     _require_no_secret([json.dumps(record, ensure_ascii=False), *map(bytes.decode, made.values())])
     labels = (*tags_of(values.get("kind") or values.get("category")), *case.tags)
-    tags = [tag for tag in labels if _TAG.fullmatch(tag) and label_key(tag) != MODEL_LABELLED]
+    tags = filter(_TAG.fullmatch, labels)
     case = replace(
         case,
         id=_free_id(case.id, taken),
@@ -71,13 +76,19 @@ def draft_of(record: Any, seeds: Seeds, place: str, taken: Container[str]) -> Dr
         family=None,
         tags=(MODEL_LABELLED, *list(dict.fromkeys(tags))[:_MOST_TAGS]),
     )
-    claims = (label_key(text_of(values.get(key))) for key in _CLAIMS)
     return Draft(
         case=with_files_in(place, case, made),
-        made={f"{place}/{path}": content for path, content in made.items()},
-        claims=tuple(claim for claim in claims if claim not in _NO_CLAIM),
+        made={moved_to(place, path): content for path, content in made.items()},
+        claims=tuple(claim for claim in _claims(values) if claim not in _NO_CLAIM),
         alias=label_key(text_of(values.get("id"))),
     )
+
+
+def _claims(values: dict[str, Any]) -> Iterator[str]:
+    """Each may be an id, a family, an input, a whole case, or a list of those."""
+    for value in map(values.get, _CLAIMS):
+        for item in value if isinstance(value, list) else [value]:
+            yield label_key(text_of(dig(item, "id") or dig(item, "input") or item))
 
 
 def _read(record: dict[str, Any]) -> Case:
@@ -88,7 +99,7 @@ def _read(record: dict[str, Any]) -> Case:
     if len(json.dumps(own, ensure_ascii=False)) > LONGEST_CASE:
         raise Dropped("too_large", f"it is over {LONGEST_CASE:,} characters")
     try:
-        [case] = cases_of([Entry("", own)], Source(Path(), document=[]))
+        [case] = cases_of([Entry("", _with_our_checks(own))], Source(Path(), document=[]))
     except Refusal as refusal:
         raise Dropped("malformed", refusal.message.strip(": .")) from None
     if not case.input.strip() or not isinstance(case.written[0], str | dict | list):
@@ -99,6 +110,17 @@ def _read(record: dict[str, Any]) -> Case:
         raise Dropped("too_large", f"it has over {MOST_CRITERIA} checks or criteria")
     has_an_id = any(column_key(key) in ("id", "name") for key in own)
     return case if has_an_id else replace(case, id="")
+
+
+def _with_our_checks(record: dict[str, Any]) -> dict[str, Any]:
+    """Among its `checks`, one with a `type` or a `value` is an assertion of skill-creator's."""
+    checks, assertions = record.get("checks"), record.get("assertions") or []
+    if not isinstance(checks, list) or not isinstance(assertions, list):
+        return record
+    theirs = [c for c in checks if isinstance(c, dict) and ("value" in c or "kind" not in c)]
+    typed = [{"type" if key == "kind" else key: value for key, value in c.items()} for c in theirs]
+    ours = [check for check in checks if check not in theirs]
+    return {**record, "checks": ours, "assertions": assertions + typed} if theirs else record
 
 
 def _seed_with(check: dict[str, Any], seeds: Seeds) -> Case:

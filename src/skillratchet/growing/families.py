@@ -20,7 +20,8 @@ class Families:
         self._seeds = seeds
         self._first = {case.id: group[0].id for group in groups_of(list(seeds)) for case in group}
         self._of_seeds = set(self._first.values())
-        self._named = {label_key(case.family): case.id for case in seeds if case.family}
+        self._named = {label_key(case.input): case.id for case in seeds}
+        self._named |= {label_key(case.family): case.id for case in seeds if case.family}
         self._named |= {label_key(case.id): case.id for case in seeds}
 
     def __len__(self) -> int:

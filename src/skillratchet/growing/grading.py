@@ -5,30 +5,30 @@ another sort than the seeds' gets a check of its own.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.evaluation import Grader, JudgeGrader
 from skillratchet.evaluation.checks import Check, checks_of, wants_a_judge
-from skillratchet.evaluation.default_grader import GraderName, default_grader
+from skillratchet.evaluation.default_grader import GraderName, default_grader, has_only_an_answer
 from skillratchet.evaluation.graders import GRADERS
 from skillratchet.evaluation.named_agents import NamedAgent
 from skillratchet.growing.dropping import Dropped
-from skillratchet.growing.seeds import (
-    Seeds,
-    asks_for_a_skill,
-    has_only_an_answer,
-    is_graded,
-    rubric_of,
-)
+from skillratchet.growing.seeds import Seeds, asks_for_a_skill, is_graded, rubric_of
 
 
 @dataclass(frozen=True)
 class Grading:
     seeds: Seeds
-    judge: NamedAgent
-    """It only stands for whichever judge will be used. Nothing here calls it."""
+    writer: NamedAgent
+    """Here it only stands for whichever judge will be used, and is not called."""
     chosen: GraderName | None
+
+    @cached_property
+    def usual(self) -> Grader | None:
+        """Of the seeds that have only an answer."""
+        return self._main([])
 
     def fitted(self, case: Case) -> Case:
         """In our own format."""
@@ -49,7 +49,7 @@ class Grading:
                 return []
             raise Dropped("malformed", "it has no `expected`, `rubric` or `checks` to grade it by")
         try:
-            main = self._main([*self.seeds.bare, case])
+            main = self._main([case])
             return checks_of(case, GRADERS.create(main) if main else None, GRADERS.create)
         except (Refusal, ValueError) as problem:
             raise Dropped("malformed", str(problem).rstrip(".")) from None
@@ -65,14 +65,16 @@ class Grading:
         return () if case.checks or has_an_answer else rubric_of(case)
 
     def _with_its_own_check(self, case: Case) -> Case:
-        usual, own = self._main(self.seeds.bare), self._main([case])
-        fits = usual is not None and usual == self._main([*self.seeds.bare, case])
-        if own is None or fits:
+        own = self._grader_of([case])
+        if own is None or self.usual == self._main([case]):
             return case
         check = {"kind": own.kind, "expected": case.wanted}
         return replace(case, expected="", written=(case.written[0], None), checks=(check,))
 
-    def _main(self, cases: list[Case]) -> Grader | None:
+    def _main(self, new: list[Case]) -> Grader | None:
+        return self._grader_of([*self.seeds.bare, *new])
+
+    def _grader_of(self, cases: list[Case]) -> Grader | None:
         if not self.chosen and (self.seeds.are_judged or any(map(wants_a_judge, cases[-1:]))):
-            return JudgeGrader(kind="judge", judge=self.judge.settings)
-        return default_grader(cases, self.judge, None, self.judge.folder, self.chosen)
+            return JudgeGrader(kind="judge", judge=self.writer.settings)
+        return default_grader(cases, self.writer, None, self.writer.folder, self.chosen)

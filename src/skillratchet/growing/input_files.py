@@ -21,8 +21,9 @@ from skillratchet.skill.paths import places_down_to
 MOST_FILES, LARGEST_FILE = 10, 100_000
 LISTING = "\n\nInput files: "
 _LONGEST_PATH = 120
-_PATHS = ("path", "name", "filename", "file")
-_CONTENTS = ("content", "contents", "text", "body", "data")
+_PATHS = ("path", "file_path", "filepath", "name", "filename", "file_name", "file")
+_CONTENTS = ("content", "contents", "text", "body", "data", "lines")
+_SEEDS_FOLDER = re.compile(r"^evals/(?:files/)?")
 _SAFE_NAME = re.compile(r"(?![-. ])[\w .,()+@=-]+(?<![. ])")
 _INSTRUCTIONS = ("skill.md", "claude.md", "claude.local.md", "agents.md", "agents.override.md")
 _BINARY = (
@@ -54,14 +55,19 @@ class InputFiles:
             raise Dropped("malformed", f"it names {path}, which is no seed's, and gives no content")
         if path.lower().endswith(_BINARY):
             raise Dropped("malformed", f"it gives {path} as text, which that format is not")
-        text = content if isinstance(content, str) else json.dumps(content, indent=2) + "\n"
+        text = _text_of(path, content)
         if len(text.encode()) > LARGEST_FILE or len(self.made) == MOST_FILES:
             limit = f"{MOST_FILES} files of {LARGEST_FILE:,} bytes"
             raise Dropped("too_large", f"its files are over the limit of {limit}")
         self.made[path] = text.encode()
 
     def names(self, folder: str) -> tuple[str, ...]:
-        return (*dict.fromkeys(self.borrowed), *(f"{folder}/{path}" for path in self.made))
+        return (*dict.fromkeys(self.borrowed), *(moved_to(folder, path) for path in self.made))
+
+
+def moved_to(folder: str, path: str) -> str:
+    """A writer imitates the seeds' `evals/files/`, which means nothing under another folder."""
+    return f"{folder}/{_SEEDS_FOLDER.sub('', path)}"
 
 
 def _listed(value: Any) -> Iterator[tuple[str, Any]]:
@@ -71,9 +77,28 @@ def _listed(value: Any) -> Iterator[tuple[str, Any]]:
         elif not isinstance(item, dict):
             raise Dropped("malformed", f"its file {clip(repr(item), 40)} has no path")
         elif key := next((key for key in _PATHS if isinstance(item.get(key), str)), None):
-            yield item[key], next((item[name] for name in _CONTENTS if name in item), None)
+            yield item[key], _content_in(item)
         else:
-            yield from item.items()
+            for path, content in item.items():
+                is_wrapped = isinstance(content, dict) and bool(content.keys() & {"content"})
+                yield path, _content_in(content) if is_wrapped else content
+
+
+def _content_in(file: dict[str, Any]) -> Any:
+    if "base64" in str(file.get("encoding")).lower():
+        raise Dropped("malformed", "it gives a file in base64, which nobody could review")
+    return next((file[name] for name in _CONTENTS if name in file), None)
+
+
+def _text_of(path: str, content: Any) -> str:
+    """A JSON or YAML file may be given as its value, and any other as a list of its lines."""
+    if isinstance(content, str):
+        return content
+    if path.lower().endswith((".json", ".yaml", ".yml")):
+        return json.dumps(content, indent=2, ensure_ascii=False) + "\n"
+    if isinstance(content, list) and all(isinstance(line, str) for line in content):
+        return "".join(f"{line}\n" for line in content)
+    raise Dropped("malformed", f"the content of {path} is not text")
 
 
 def _checked(written: str) -> str:
@@ -111,12 +136,12 @@ def with_files_in(folder: str, case: Case, moved: Collection[str]) -> Case:
 
     def placed(found: re.Match[str]) -> str:
         """A file named `notes` is not every use of that word."""
-        return f"{folder}/{found[1]}" if re.search(r"[./]", found[1]) else found[0]
+        return moved_to(folder, found[1]) if re.search(r"[./]", found[1]) else found[0]
 
     def on_its_file(check: dict[str, Any]) -> dict[str, Any]:
         path = check.get("path")
         is_moved = isinstance(path, str) and not leads_outside(path) and place_of(path) in moved
-        return {**check, "path": f"{folder}/{place_of(check['path'])}"} if is_moved else check
+        return {**check, "path": moved_to(folder, place_of(check["path"]))} if is_moved else check
 
     given = renamed(case.written[0])
     if isinstance(given, str):

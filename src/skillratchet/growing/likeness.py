@@ -21,6 +21,7 @@ from skillratchet.importers.interface import text_of
 from skillratchet.skill.words import words
 
 SAME_CHARACTERS, SAME_TEMPLATE, SAME_TERMS = 0.9, 0.7, 0.65
+SAME_CRITERIA = 0.5
 _TYPO = 75
 _SHORTEST_QUOTE = 4
 _SLOT = "0"
@@ -77,6 +78,8 @@ class Wording:
     """Its words, with a slot for each number, name and file."""
     terms: frozenset[str]
     """The stems of the template's words without fillers."""
+    criteria: frozenset[str]
+    """The same, of its criteria in words."""
     files: frozenset[bytes]
     grading: bytes
 
@@ -91,7 +94,8 @@ class Wording:
             figures=tuple(_FIGURE.findall(asked)),
             content=tuple(word for word in said if word not in _FILLERS),
             template=template,
-            terms=frozenset(_stem(w) for w in template if w != _SLOT and w not in _FILLERS),
+            terms=_terms(template),
+            criteria=_terms(word for line in rubric_of(case) for word in _template(line)),
             files=frozenset(contents),
             grading=canonical(
                 [words(case.expected), rubric_of(case), repr(checks), case.should_trigger]
@@ -116,13 +120,20 @@ class Wording:
 
     def kinship(self, other: "Wording") -> float:
         """How alike they are, up to 1. It is 0 unless they are variants of one task."""
+        if self._tests_other_files_for_other_things(other):
+            return self._alike(other)
         template = Indel.normalized_similarity(
             self.template, other.template, score_cutoff=SAME_TEMPLATE - 1e-6
         )
-        shared = len(self.terms & other.terms)
-        terms = 2 * shared / (len(self.terms) + len(other.terms)) if shared else 0
+        shared, terms = len(self.terms & other.terms), _overlap(self.terms, other.terms)
         score = max(self._alike(other), template, terms if terms >= SAME_TERMS else 0)
         return score or (SAME_TERMS if shared and self._holds_or_is_in(other, shared) else 0)
+
+    def _tests_other_files_for_other_things(self, other: "Wording") -> bool:
+        """Requests to work on a file all sound alike. The task is in the file and the criteria."""
+        has_both = all((self.files, other.files, self.criteria, other.criteria))
+        is_apart = has_both and self.files.isdisjoint(other.files)
+        return is_apart and _overlap(self.criteria, other.criteria) < SAME_CRITERIA
 
     def _holds_or_is_in(self, other: "Wording", shared: int) -> bool:
         """Whether one is the other with more text around it."""
@@ -153,6 +164,15 @@ def _template(asked: str) -> tuple[str, ...]:
     slotted = [_SLOT if word.isdigit() else word for word in words(text)] or [asked]
     pairs = zip(slotted, ["", *slotted], strict=False)
     return tuple(word for word, before in pairs if not word == before == _SLOT)
+
+
+def _terms(template: Iterable[str]) -> frozenset[str]:
+    return frozenset(_stem(word) for word in template if word != _SLOT and word not in _FILLERS)
+
+
+def _overlap(one: frozenset[str], other: frozenset[str]) -> float:
+    """Dice's coefficient."""
+    return 2 * len(one & other) / max(1, len(one) + len(other))
 
 
 def _stem(word: str) -> str:

@@ -59,7 +59,9 @@ class GrowthLoop:
             return self._until_done()
         except OutOfBudgetError as spent:
             flag = spent.cap.rule.replace("_", "-")
-            return Stop(cast("StopReason", spent.cap.rule), f"--{flag} was reached")
+            self._read()
+            fault = f", and {self._fault}" if self._fault and not self.offered else ""
+            return Stop(cast("StopReason", spent.cap.rule), f"--{flag} was reached{fault}")
         except Refusal as refusal:
             cause = refusal.message.partition(" That is no evidence")[0].rstrip(".")
             return Stop("writer_unavailable", cause[:1].lower() + cause[1:])

@@ -11,7 +11,19 @@ from skillratchet.growing.suite import Target
 from skillratchet.stats import power
 
 MOST_CASES = 5_000
+_LARGE_GAIN = 0.3
 NEAR_MISSES, NEAR_MISSES_AMONG_TRIGGERS = 0.1, 0.5
+
+
+def unsized(seeds: Seeds) -> Refusal:
+    """The usual gain takes hundreds of cases, which nobody should pay for unawares."""
+    usual, large = (sizing.units_needed(gain) for gain in (power.REFERENCE_GAIN, _LARGE_GAIN))
+    return Refusal(
+        "usage_error",
+        f"Say how far to grow the {count(len(seeds.cases), 'seed')}: --to N cases, or enough to "
+        f"prove a --gain. `--gain {_LARGE_GAIN}` takes {large} families, and `--gain "
+        f"{power.REFERENCE_GAIN}` takes {usual}, at one call for every 5 to 10.",
+    )
 
 
 def target_for(seeds: Seeds, to: int | None, gain: float, near_misses: float | None) -> Target:
@@ -36,7 +48,7 @@ def target_for(seeds: Seeds, to: int | None, gain: float, near_misses: float | N
     if needed <= families:
         raise Refusal(
             "usage_error",
-            f"{seeds.path} has {_families(families)}, and a gain of {points(gain)} takes only "
+            f"{seeds.path} has {independent(families)}, and a gain of {points(gain)} takes only "
             f"{needed:,}. To grow it all the same, give a smaller --gain, or --to.",
         )
     return Target(needed, "families", near_misses)
@@ -63,12 +75,12 @@ def can_prove(cases: list[Case], gain: float) -> str:
     if needed and needed > families:
         more = f" A gain of {points(gain)} takes {needed:,} families."
     noise = f"if {sizing.FLIP_RATE:.0%} of verdicts flip on a rerun"
-    return f"With {_families(families)}, {split}, {what}, {noise}.{more}"
+    return f"With {independent(families)}, {split}, {what}, {noise}.{more}"
 
 
 def points(share: float) -> str:
     return f"{round(100 * share, 1):g} points"
 
 
-def _families(number: int) -> str:
+def independent(number: int) -> str:
     return count(number, "independent family", "independent families")

@@ -61,7 +61,9 @@ class Destination:
         folder = _free(path.parent / f"{stem}-files", used).name
         return Destination(path, folder, copies, renamed, moved)
 
-    def write(self, cases: list[Case], made: dict[str, bytes]) -> tuple[Path, list[Path]]:
+    def write(
+        self, cases: list[Case], seeds: int, made: dict[str, bytes]
+    ) -> tuple[Path, list[Path]]:
         """The file, and what went beside it. A name that was taken meanwhile is left alone."""
         beside, written = self.path.parent, []
         for place, attachment in self.copies.items():
@@ -74,7 +76,7 @@ class Destination:
             outputs.write_folder(beside / self.folder, Package.of(inside))
             written.append(beside / self.folder)
         path, moved = _free(self.path, set()), list(map(self._with_its_files, cases))
-        disk.write_file(path, records.render(moved, path.suffix.lower()))
+        disk.write_file(path, records.render(moved, seeds, path.suffix.lower()))
         return path, written
 
     def _with_its_files(self, case: Case) -> Case:

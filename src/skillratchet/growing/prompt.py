@@ -11,6 +11,7 @@ from skillratchet.contracts.cases import Case
 from skillratchet.contracts.errors import clip, count
 from skillratchet.evaluation.attachments import placed
 from skillratchet.formats.text import as_text
+from skillratchet.growing.grading import Grading
 from skillratchet.growing.input_files import MOST_FILES
 from skillratchet.growing.seeds import Seeds, rubric_of
 from skillratchet.growing.suite import GrowingSuite
@@ -30,11 +31,20 @@ _ANGLES = (
 )
 _RULES = """\
 - Make each one a different task, and spread them over different kinds of task. Other wording, \
-names or numbers do not make a new task. If one is a variant of an example all the same, give that \
-example's id in "variant_of".
-- Write what a real user would type. Copy no sentence from the skill.
-- Ask only what has a right answer that you are sure of, from the skill and the case itself.
+names or numbers do not make a new task.
+- Write what a real user would type. The agent gets that one message, and cannot ask for more.
+- Use your own words throughout. A case that repeats a phrase of the skill is thrown away."""
+_RULES_FOR_ANSWERS = """
+- Ask only what has a right answer that you are sure of, from the skill and the case itself. Work \
+out each figure twice.
 - An empty or evasive answer must fail. So each case must demand something, and not only forbid."""
+_MATCHING = {
+    "contains": "A reply passes if it has this very text anywhere in it. So give words that every "
+    "right reply has and no wrong one does: never yes or no, or a choice that the input lists",
+    "exact": "A reply passes only if it is exactly this",
+    "numeric": "It is one number, with no unit",
+    "regex": "It is a regular expression that every right reply matches, and no wrong one",
+}
 _KEYS = {
     "id": "a short name, such as late-return",
     "kind": "the kind of task, in one to three words",
@@ -68,14 +78,15 @@ def _parts(batch: Batch, suite: GrowingSuite, prose: Mapping[str, str]) -> Itera
     headings = re.findall(r"^#{2,3} +(.+)", prose[ENTRY_POINT], re.MULTILINE)
     part = f" Include the part on {clip(_turned(headings, batch.number)[0])!r}." if headings else ""
     angle = _turned(_ANGLES, batch.number)[0]
-    yield f"This is batch {batch.number + 1}. Lean towards {angle}.{part}\n{_RULES}"
+    rules = _RULES if seeds.are_triggers else _RULES + _RULES_FOR_ANSWERS
+    yield f"This is batch {batch.number + 1}. Lean towards {angle}.{part}\n{rules}"
     if batch.near_misses:
         yield (
             f"Make {batch.near_misses} of them near misses: requests that share words or a topic "
             'with the skill, but that it is not meant for. Give those "should_trigger": false, and '
             "nothing to grade them by."
         )
-    keys = "\n".join(f'- "{key}": {meaning}' for key, meaning in _keys(seeds).items())
+    keys = "\n".join(f'- "{key}": {meaning}' for key, meaning in _keys(suite.grading).items())
     yield f'Reply with JSON only, as {{"cases": [...]}}. Each case has these keys:\n{keys}'
 
 
@@ -106,7 +117,8 @@ def _example(case: Case, seeds: Seeds) -> dict[str, Any]:
     files = list(placed(case.files, seeds.attachments).items())[:MOST_FILES]
     keys = {
         "id": case.id,
-        "input": case.given,
+        # The line that lists an eval's files is ours, and a writer would imitate it.
+        "input": case.input if case.format == "skill-creator" else case.given,
         "expected": case.wanted if case.expected else None,
         "rubric": list(rubric_of(case)),
         "checks": list(case.checks),
@@ -135,13 +147,19 @@ def _covered(suite: GrowingSuite) -> Iterator[str]:
         yield "Kinds so far: " + ", ".join(f"{kind} ({number})" for kind, number in kinds) + "."
 
 
-def _keys(seeds: Seeds) -> dict[str, str]:
+def _keys(grading: Grading) -> dict[str, str]:
     """Only the ways of grading that the seeds use."""
+    seeds = grading.seeds
     keys, checks = dict(_KEYS), [check for case in seeds.cases for check in case.checks]
     if seeds.bare:
         keys["expected"] = "the right answer, as short and in the same form as the examples'"
+        if (grader := grading.usual) and grader.kind in _MATCHING:
+            keys["expected"] += f". {_MATCHING[grader.kind]}"
     if seeds.are_judged or any(map(rubric_of, seeds.cases)):
-        keys["rubric"] = "a list of sentences, each one thing that is true of a good result"
+        keys["rubric"] = (
+            "a list of sentences, each one thing that is true of a good result. Their judge sees "
+            "the reply, the files and the tool calls but not the skill, so spell each one out"
+        )
     if checks:
         kinds = ", ".join(sorted({text_of(check.get("kind")) for check in checks}))
         keys["checks"] = (
@@ -152,10 +170,11 @@ def _keys(seeds: Seeds) -> dict[str, str]:
     if any(case.files for case in seeds.cases):
         keys["files"] = (
             'a list of small text files that you make up, each as {"path": "name.csv", "content": '
-            '"..."}. Name each in the input. To use an example\'s file, give only its path'
+            '"..."}. To use an example\'s file, give only its path'
         )
     if seeds.demand_the_skill:
         keys["should_trigger"] = "true if the skill is meant for this request"
     if any(case.expected_skill for case in seeds.cases):
         keys["expected_skill"] = "the name of the skill that must be used"
+    keys["variant_of"] = "only if it is an example's task again with other details: that one's id"
     return keys

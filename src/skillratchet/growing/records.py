@@ -21,6 +21,7 @@ _HEADER = """\
 # A model wrote each case that is tagged model-labelled. Read them, mend or delete what is wrong,
 # and give one `family` to any that are variants of one task.
 """
+_NEW = "\n# The seeds end here. The cases below are new.\n"
 
 
 def with_splits(cases: list[Case], seeds: int) -> list[Case]:
@@ -43,10 +44,12 @@ def _split_of(group: list[Case]) -> Split | None:
     return next((case.split for case in group if case.split), None)
 
 
-def render(cases: Sequence[Case], suffix: str) -> bytes:
+def render(cases: Sequence[Case], seeds: int, suffix: str) -> bytes:
+    """The first `seeds` cases are the seeds."""
     records = [storable(_record(case, in_lines=suffix in LINES)) for case in cases]
     if suffix in YAML:
-        return (_HEADER + dump_yaml(records, blocks=True)).encode()
+        parts = ["\n" + dump_yaml([record], blocks=True) for record in records]
+        return "".join([_HEADER, *parts[:seeds], _NEW, *parts[seeds:]]).encode()
     if suffix in LINES:
         return "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in records).encode()
     return (json.dumps({"cases": records}, ensure_ascii=False, indent=2) + "\n").encode()

@@ -12,6 +12,7 @@ from skillratchet.contracts.errors import Refusal, clip
 from skillratchet.evaluation.attachments import Attachment, read_attachments
 from skillratchet.evaluation.checks import wants_a_judge, with_its_rubric
 from skillratchet.evaluation.commands import scripts_in
+from skillratchet.evaluation.default_grader import has_only_an_answer
 from skillratchet.importers.attached import place_of, source_of
 from skillratchet.importers.case_files import read_case_file
 from skillratchet.rules.matching import CaseIndex
@@ -26,11 +27,11 @@ class Seeds:
     """Those that their commands name, and that are found as an attached file would be."""
     linked: list[str]
     """The files that promptfoo's tests take their text from."""
-    sealed: Sequence[CaseEntry]
+    sealed: Sequence[CaseEntry] = ()
     """An experiment's test cases, which their file need not mark."""
 
     @staticmethod
-    def read(path: Path, sealed: Sequence[CaseEntry]) -> "Seeds":
+    def read(path: Path) -> "Seeds":
         """Refuses a seed that would lose some of its meaning in the grown file."""
         file = read_case_file(path)
         cases = file.cases
@@ -47,7 +48,7 @@ class Seeds:
                 )
         named = [replace(c, files=tuple(_scripts_of(c, path)), hidden_files=()) for c in cases]
         attachments, scripts = (read_attachments(each, [path]) for each in (cases, named))
-        return Seeds(path, cases, attachments, scripts, file.linked_files(), sealed)
+        return Seeds(path, cases, attachments, scripts, file.linked_files())
 
     def paths_of(self, names: Iterable[str]) -> dict[str, str]:
         """From each path that means an attached file, or is in an attached folder, to its name."""
@@ -115,10 +116,6 @@ def rubric_of(case: Case) -> tuple[str, ...]:
 
 def is_graded(case: Case) -> bool:
     return bool(case.expected.strip() or case.checks or rubric_of(case))
-
-
-def has_only_an_answer(case: Case) -> bool:
-    return bool(case.expected.strip()) and not case.checks and not wants_a_judge(case)
 
 
 def asks_for_a_skill(case: Case) -> bool:

@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from skillratchet.contracts.canonical import label_key
@@ -42,7 +42,7 @@ class GrowingSuite:
         self.kept: list[Draft] = []
         self.dropped: Counter[DropReason] = Counter()
         self.dropped_cases: list[DroppedCase] = []
-        self._grading, self._folder, self.wanted = grading, folder, self.missing
+        self.grading, self._folder, self.wanted = grading, folder, self.missing
         self._skill = SkillText(prose.values(), seeds.cases)
         self._boilerplate = Boilerplate.of(seeds.cases)
         self._wordings = {case.id: self._wording(case, {}) for case in seeds.cases}
@@ -73,8 +73,8 @@ class GrowingSuite:
         try:
             place = f"{self._folder}/{len(self.kept) + 1:03d}"
             draft = draft_of(record, self.seeds, place, self._taken)
-            case = self._grading.fitted(draft.case)
-            checks = self._grading.checks(case)
+            case = self.grading.fitted(draft.case)
+            checks = self.grading.checks(case)
             wording = self._wording(case, draft.made)
             self._require_new(wording)
             self._skill.require_own_words(case, draft.made.values())
@@ -88,7 +88,7 @@ class GrowingSuite:
             self._note(record, dropped)
             return
         if self.missing:
-            self._keep(Draft(case, draft.made, draft.claims, draft.alias), wording)
+            self._keep(replace(draft, case=case), wording)
 
     def cases(self) -> list[Case]:
         return self.families.applied([draft.case for draft in self.kept])

@@ -22,7 +22,7 @@ def grow(result: GrowResult) -> Lines:
             [reason.replace("_", " "), number, ""]
             if (case := examples.get(reason)) is None
             else [reason.replace("_", " "), number, f"{clip(case.input, 50)!r}: {case.detail}"]
-            for reason, number in result.dropped.items()
+            for reason, number in result.dropped_by_reason.items()
         ]
         yield ""
         yield table(["dropped", "cases", "for example"], rows, [1])
