@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 _AS_WITH_NO_KEY = ("agent_unavailable", "no_signal")
+_UNCHECKED = ("no_cases", "faulty")
 _LONGEST_CAUSE = 4000
 
 
@@ -21,14 +22,12 @@ class Outcome:
 
 def finished(result: dict[str, Any], markdown: str, *, is_strict: bool) -> Outcome:
     """`is_strict` says that a changed skill which was not checked fails the job."""
-    has_unchecked = any(skill["reason"] == "no_cases" for skill in result["skipped"])
+    has_unchecked = any(skill["reason"] in _UNCHECKED for skill in result["skipped"])
     verdict, markdown = result["verdict"] or "nothing_to_run", markdown.partition("\n")[2]
     if not result["passed"]:
         return Outcome(verdict, result["summary"], markdown, "error")
     if has_unchecked and is_strict:
-        lead = (
-            "**The job fails, because a changed skill has no cases and `fail-unchecked` is set.**"
-        )
+        lead = "**The job fails, because a skill was not checked and `fail-unchecked` is set.**"
         return Outcome(verdict, result["summary"], f"{lead}\n\n{markdown}", "error")
     return Outcome(verdict, result["summary"], markdown, "warning" if has_unchecked else "notice")
 

@@ -203,6 +203,7 @@ def test_each_fault_in_the_request_gets_one_line_with_its_fix(shop, monkeypatch)
     assert "Give --agent" in cli_text("check", "--base", "main")[1]
     outside = shutil.copytree(shop.skill, shop.root / "outside")
     assert "--against" in shop.refused("usage_error", outside)
+    assert "--siblings nope" in shop.refused("file_not_found", "--siblings", "nope")
     shop.write_cases(cases(rubric="Is polite"))
     assert "--judge" in shop.refused("usage_error")
     shutil.rmtree(shop.skill / "evals")

@@ -36,11 +36,16 @@ class Setup:
         if agent is None:
             raise Refusal("usage_error", f"No agent is named. Give --agent: {FORMS}.")
         check_pace(None, timeout)
+        if (others := optional_path(siblings)) and not others.is_dir():
+            raise Refusal(
+                "file_not_found",
+                f"--siblings {others} is not a folder. Give one that holds skills.",
+            )
         return Setup(
             agent=agent_named(agent),
             judge=None if judge is None else agent_named(judge, "--judge"),
             grader=grader,
-            siblings=optional_path(siblings),
+            siblings=others,
             sandbox=sandbox,
             timeout=timeout,
         )

@@ -5,21 +5,19 @@ trials are read by number and never looked at beforehand, so the test treats the
 """
 
 import os
-import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pydantic import ValidationError
 
+from skillratchet.checking.conditions import conditions_of
 from skillratchet.contracts.canonical import canonical, sha256
 from skillratchet.contracts.errors import Refusal
-from skillratchet.contracts.evaluation import ClientAgent, Settings
-from skillratchet.contracts.model import Model
+from skillratchet.contracts.model import Model, Notice
 from skillratchet.evaluation.cache import CallCache
-from skillratchet.evaluation.freezing import freeze
 from skillratchet.evaluation.suite import EvalSuite
 from skillratchet.evaluation.trials import Arm
 from skillratchet.workspace import disk
@@ -29,7 +27,6 @@ FOLDER = "checks"
 KEPT_S = 24 * 3600
 """A hosted model can change under one name, and nothing here would show it."""
 _ABOUT = "about.json"
-_PROVIDER_VARIABLES = ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "ANTHROPIC_MODEL", "CODEX_HOME")
 
 
 class About(Model):
@@ -49,6 +46,7 @@ class CheckCache:
     """Why earlier results are not used, if there were any."""
     has_other_edits: bool = False
     """Whether the parent's trials may have been run beside another candidate's."""
+    notices: list[Notice] = field(default_factory=list)
 
     @property
     def age_s(self) -> float:
@@ -72,17 +70,18 @@ def open_cache(
     root: Path, skill: str, suite: EvalSuite, arms: list[Arm], *, fresh: bool
 ) -> Iterator[CheckCache]:
     """`skill` tells it from others. One command at a time checks a skill."""
-    home, parts = root / FOLDER / sha256(os.fsencode(skill))[:16], _parts(suite, arms)
-    try:
-        home.mkdir(parents=True, exist_ok=True)
-        disk.write_file(home.parent / ".gitignore", b"*\n")
-    except OSError as error:
-        raise Refusal(
-            "io_error",
-            f"The cache cannot be kept in {root} ({error.strerror}). Name a folder that you can "
-            "write in with --workspace.",
-        ) from None
-    with only_caller(home):
+    home, parts = root / FOLDER / sha256(os.fsencode(skill))[:16], conditions_of(suite, arms)
+    home.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(only_caller(home))
+        except Refusal as refusal:
+            message = (
+                f"Another check of {suite.skill_name} is running. Run this one when that ends, and "
+                "it can reuse its trials, or give it a --workspace of its own."
+            )
+            raise Refusal(refusal.code, message) from None
+        disk.write_file(home / ".gitignore", b"*\n")
         earlier = dict(_kept_in(home))
         folder = home / sha256(canonical(parts))[:16]
         about = earlier.get(folder) or About(began=time.time(), parts=parts)
@@ -128,31 +127,3 @@ def _what_changed(parts: dict[str, str], earlier: list[About]) -> str | None:
     changed = [name for name, value in parts.items() if last.parts.get(name) != value]
     listed = " and ".join(filter(None, [", ".join(changed[:-1]), *changed[-1:]]))
     return f"{listed} changed" if changed else None
-
-
-def _parts(suite: EvalSuite, arms: list[Arm]) -> dict[str, str]:
-    frozen, evaluation, guest = freeze(suite, suite.folder), suite.evaluation, arms[0].guest
-    own = set(suite.agents[0].scripts(suite.folder))
-    agents = [agent.settings for agent in suite.agents] + ([guest.settings] if guest else [])
-    parts = {
-        "the cases": frozen.cases,
-        "the agent": [
-            evaluation.agent_or_suite.identity(),
-            guest and [guest.settings.identity(), guest.scripts],
-            {name: value for name, value in frozen.files.items() if name in own},
-        ],
-        "the grader": evaluation.grader and evaluation.grader.identity(),
-        "a script or a sibling skill": {n: v for n, v in frozen.files.items() if n not in own},
-        "the time-out or the sandbox": [evaluation.timeout_s, evaluation.sandbox],
-        "the installed client": sorted({*filter(None, map(_installation, agents))}),
-        "the provider's settings": [os.environ.get(name) for name in _PROVIDER_VARIABLES],
-    }
-    return {name: sha256(canonical(value)) for name, value in parts.items()}
-
-
-def _installation(agent: Settings) -> str | None:
-    """It differs after an upgrade."""
-    if not isinstance(agent, ClientAgent):
-        return None
-    program = shutil.which((agent.command or [agent.kind])[0])
-    return program and f"{os.stat(program).st_size} {os.stat(program).st_mtime_ns}"

@@ -1,34 +1,107 @@
 """Which of a skill's cases a check runs, so that it is fair to both sides and spends no test."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from skillratchet.contracts.cases import Case, CaseEntry
-from skillratchet.contracts.errors import Refusal, count, join_truncated
+from skillratchet.contracts.cases import Case
+from skillratchet.contracts.errors import Refusal, clip, count, join_truncated
+from skillratchet.contracts.evaluation import Settings
 from skillratchet.contracts.model import Notice
+from skillratchet.evaluation.agents import AGENTS
 from skillratchet.evaluation.checks import wants_a_judge
+from skillratchet.evaluation.default_grader import has_an_answer
+from skillratchet.evaluation.graders import GRADERS
+from skillratchet.evaluation.graders.routing import is_routing
+from skillratchet.evaluation.named_agents import NamedAgent
 from skillratchet.rules.matching import CaseIndex
+from skillratchet.workspace.handle import Workspace
+
+Chosen = tuple[list[Case], list[Notice]]
+_AGREES = "The response agrees with the reference answer."
 
 
-def unsealed(
-    cases: Sequence[Case], sealed: Sequence[CaseEntry], source: Path
-) -> tuple[list[Case], list[Notice]]:
+def unsealed(cases: Sequence[Case], experiments: Sequence[Workspace], source: Path) -> Chosen:
     """Without those that are marked `split: test`, or that an experiment has sealed."""
-    index = CaseIndex(sealed, sealed=True)
-    kept = [case for case in cases if case.split != "test" and not index.find(case.entry())]
+    kept, holders = [case for case in cases if case.split != "test"], []
+    for experiment in experiments:
+        index = CaseIndex(experiment.registry.test.cases, sealed=True)
+        rest = [case for case in kept if not index.find(case.entry())]
+        holders += [experiment.root] * (len(rest) < len(kept))
+        kept = rest
+    test = f"the final test of {join_truncated(holders)}" if holders else "a final test"
     if not kept:
         raise Refusal(
-            "invalid_cases",
-            f"Every case in {source} is kept for a final test. Name others with --cases.",
+            "invalid_cases", f"Every case in {source} is kept for {test}. Name others with --cases."
         )
     if len(kept) == len(cases):
         return kept, []
-    message = f"Left out {count(len(cases) - len(kept), 'case')} that a final test needs unseen."
+    message = f"Left out {count(len(cases) - len(kept), 'case')} that {test} needs unseen."
     return kept, [Notice(code="test_cases_left_out", message=message)]
 
 
-def fair_without_the_skill(cases: Sequence[Case], skill: str) -> tuple[list[Case], list[Notice]]:
+def runnable(cases: Sequence[Case], agents: Sequence[NamedAgent], source: Path) -> Chosen:
+    """Without those that ask for more than we or an agent can do. None is run in part."""
+    plain = next((a for a in agents if not AGENTS.load(a.settings.kind).has_tools), None)
+    lost = {case.id: cause for case in cases if (cause := _obstacle(case, plain))}
+    if not lost:
+        return list(cases), []
+    first = "{} {}.".format(*next((clip(name), cause) for name, cause in lost.items()))
+    if len(lost) == len(cases):
+        raise Refusal("invalid_cases", f"No case in {source} can be run. Case {first}")
+    message = f"Left out {count(len(lost), 'case')} ({join_truncated(lost)}). Case {first}"
+    kept = [case for case in cases if case.id not in lost]
+    return kept, [Notice(code="cases_left_out", message=message)]
+
+
+def _obstacle(case: Case, without_tools: NamedAgent | None) -> str | None:
+    if case.unsupported:
+        return f"has {', '.join(case.unsupported)}, which we cannot run. Take that out"
+    if _is_empty(case) and not is_routing(case):
+        return "has nothing to grade it by. Give it `expectations`, `expected` or `checks`"
+    kinds = [str(check.get("kind")) for check in case.checks]
+    asked = [kind for kind in kinds if kind in GRADERS.built_in and GRADERS.load(kind).needs_tools]
+    asked += ["should_trigger"] * (case.should_trigger is not None)
+    if asked and without_tools:
+        return (
+            f"has `{asked[0]}`, which needs tools, and {without_tools.name} has none. Use an agent "
+            "such as claude or codex"
+        )
+    return None
+
+
+def graded_apart(cases: Sequence[Case], grader: Settings | None) -> list[Case]:
+    """In a mixed file, what one case's answer calls for is asked of that case and no other."""
+    kind = grader and grader.kind
+    has_text = any(has_an_answer(case) and not isinstance(case.wanted, dict) for case in cases)
+
+    def apart(case: Case) -> Case:
+        if kind == "judge" and has_an_answer(case):
+            return replace(case, rubric=(_AGREES,))
+        if kind == "exact" and has_text and has_an_answer(case) and isinstance(case.wanted, dict):
+            checks = (*case.checks, {"kind": "exact", "expected": case.wanted})
+            return replace(case, expected="", written=(case.written[0], None), checks=checks)
+        return case
+
+    return list(map(apart, cases))
+
+
+def under_either_name(case: Case, names: Collection[str]) -> Case:
+    """For a renamed skill: a demand to use it, or not to, is about whichever name a side has."""
+    about_it = [c for c in case.checks if c.get("kind") == "skill_used" and c.get("name") in names]
+    demands = [not check.get("negate") for check in about_it]
+    demands += [True] * (case.expected_skill in names)
+    demands += [False for name in case.forbidden_skills if name in names]
+    return replace(
+        case,
+        should_trigger=demands[0] if demands else case.should_trigger,
+        expected_skill=None if case.expected_skill in names else case.expected_skill,
+        forbidden_skills=tuple(name for name in case.forbidden_skills if name not in names),
+        checks=tuple(check for check in case.checks if check not in about_it),
+    )
+
+
+def fair_without_the_skill(cases: Sequence[Case], skill: str) -> Chosen:
     """A side with no skill cannot load it, so neither side is asked to."""
     eased = [_eased(case, skill) for case in cases]
     lost = [
@@ -41,7 +114,17 @@ def fair_without_the_skill(cases: Sequence[Case], skill: str) -> tuple[list[Case
         "that is asked there, and a side with no skill could never do that."
     )
     kept = [case for case in eased if case.id not in lost]
+    if all(map(_is_empty, kept)):
+        kept = []  # only near misses are left, and having no skill is sure to win those
     return kept, [Notice(code="trigger_cases_left_out", message=message)]
+
+
+def only_triggers(skill: Path) -> Refusal:
+    return Refusal(
+        "invalid_cases",
+        f"The cases of {skill} ask only whether it is loaded, and a side with no skill has none to "
+        "load. Add some that check the work, or compare with another version.",
+    )
 
 
 def _eased(case: Case, skill: str) -> Case:

@@ -1,20 +1,17 @@
 """Which skills a check runs, and what each is set against."""
 
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from skillratchet.checking.discovery import find_skills, is_skill
-from skillratchet.checking.history import BaseCommit
 from skillratchet.contracts.canonical import well_formed
-from skillratchet.contracts.checks import SkippedSkill, SkipReason
+from skillratchet.contracts.checks import SkipReason
 from skillratchet.contracts.errors import Refusal, join_truncated
 from skillratchet.evaluation.attachments import installed_name
 from skillratchet.evaluation.named_agents import NamedAgent
 from skillratchet.skill.folder import read_skill
-from skillratchet.skill.frontmatter import declared_name
-from skillratchet.skill.tree import File
+from skillratchet.skill.tree import ENTRY_POINT, File, Package
 
 NO_SKILL = "no skill"
 
@@ -42,68 +39,29 @@ class Comparison:
     only_if_changed: bool = False
 
 
-Found = Comparison | SkippedSkill
+@dataclass(frozen=True)
+class Unchecked:
+    """A skill that is not run. `refusal` says why, if it should have been."""
+
+    folder: Path
+    reason: SkipReason
+    refusal: Refusal | None = None
+
+    @property
+    def path(self) -> str:
+        return well_formed(str(self.folder))
 
 
-def skipped(folder: Path, reason: SkipReason) -> SkippedSkill:
-    return SkippedSkill(path=well_formed(str(folder)), reason=reason)
+Found = Comparison | Unchecked
 
 
-def since(paths: Sequence[Path], ref: str) -> Iterator[Found]:
-    """Each skill against what it was at a commit. A new one is set against no skill."""
-    skills, named = find_skills(paths), [path.resolve() for path in paths]
-    bases: list[BaseCommit] = []
-    for folder in (*(path if path.is_dir() else path.parent for path in paths), *skills):
-        if not any(_is_in(base, folder.resolve()) for base in bases):
-            bases.append(BaseCommit.of(folder, ref))
-    moved = set()
+def for_each(skills: Iterable[Path], compare: Callable[[Path], Found | None]) -> Iterator[Found]:
+    """One skill's fault is kept to that skill."""
     for folder in skills:
-        place = folder.resolve()
-        base = next(base for base in bases if _is_in(base, place))
-        if place not in base.skills and place not in named and base.is_ignored(place):
-            continue
-        if place in base.skills and not base.has_changed(place):
-            yield skipped(folder, "unchanged")
-            continue
-        earlier = base.earlier_place(place, declared_name(read_skill(folder)))
-        moved.add(earlier)
-        yield _since(base, ref, folder, earlier)
-    removed = [
-        old
-        for base in bases
-        for old in base.removed
-        if old not in moved and any(map(old.is_relative_to, named))
-        if not any(map(is_skill, old.parents))
-    ]
-    if not skills and not removed:
-        raise _no_skills(paths)
-    yield from (skipped(Path(os.path.relpath(old)), "removed") for old in removed)
-
-
-def _is_in(base: BaseCommit, place: Path) -> bool:
-    """A repository inside another has its own history."""
-    tops = (folder for folder in (place, *place.parents) if (folder / ".git").exists())
-    return next(tops, base.top) == base.top and place.is_relative_to(base.top)
-
-
-def _since(base: BaseCommit, ref: str, folder: Path, earlier: Path | None) -> Comparison:
-    candidate = Side.of(folder)
-    if earlier is None:
-        against = f"{NO_SKILL}, as it is new since {ref}"
-        return Comparison(
-            folder=folder, candidate=candidate, parent=Side(candidate.name), against=against
-        )
-    package = base.read(earlier, folder)
-    # Files that git ignores are no part of the change, so both sides get them.
-    ignored = {n: candidate.files[n] for n in base.ignored_in(folder) if n in candidate.files}
-    short = base.commit[:10]
-    return Comparison(
-        folder=folder,
-        candidate=candidate,
-        parent=Side(installed_name(package, candidate.name), ignored | package.files()),
-        against=short if ref.startswith(short[:7]) else f"{ref} ({short})",
-        only_if_changed=True,
-    )
+        try:
+            yield from filter(None, [compare(folder)])
+        except Refusal as refusal:
+            yield Unchecked(folder, "faulty", refusal)
 
 
 def against_folder(paths: Sequence[Path], other: Path) -> Iterator[Found]:
@@ -118,47 +76,63 @@ def against_folder(paths: Sequence[Path], other: Path) -> Iterator[Found]:
     copies = {folder.resolve() for folder in others}.difference(named)
     skills = _skills_in(paths)
     skills = [folder for folder in skills if folder.resolve() not in copies] or skills
-    parents = {folder: Side.of(folder) for folder in others}
-    for folder in skills:
-        candidate = Side.of(folder)
-        found = [place for place, side in parents.items() if side.name == candidate.name]
-        if len(skills) == len(others) == 1:
-            found = others
+    names = {folder: name_of(folder) for folder in others}
+
+    def partner(folder: Path) -> Path | None:
+        name = name_of(folder)
+        found = [place for place in others if names[place] == name or len(skills + others) == 2]
         if len(found) > 1 or (not found and is_skill(other)):
-            names = join_truncated(found or skills)
+            listed = join_truncated(found or skills)
             raise Refusal(
-                "usage_error", f"It is not clear which skills to pair ({names}). Give one of each."
+                "usage_error", f"It is not clear which skills to pair ({listed}). Give one of each."
             )
-        yield Comparison(
+        return next(iter(found), None)
+
+    def compare(folder: Path) -> Comparison:
+        candidate, found = Side.of(folder), partners[folder]
+        return Comparison(
             folder=folder,
             candidate=candidate,
-            parent=parents[found[0]] if found else Side(candidate.name),
-            against=str(found[0]) if found else f"{NO_SKILL}, as {other} has none of that name",
+            parent=Side.of(found) if found else Side(candidate.name),
+            against=str(found) if found else f"{NO_SKILL}, as {other} has none of that name",
             only_if_changed=len(skills) > 1,
         )
 
+    partners = {folder: partner(folder) for folder in skills}
+    return for_each(skills, compare)
+
 
 def against_nothing(paths: Sequence[Path]) -> Iterator[Found]:
-    for folder in _skills_in(paths):
+    def compare(folder: Path) -> Comparison:
         side = Side.of(folder)
-        yield Comparison(folder=folder, candidate=side, parent=Side(side.name), against=NO_SKILL)
+        return Comparison(folder=folder, candidate=side, parent=Side(side.name), against=NO_SKILL)
+
+    return for_each(_skills_in(paths), compare)
 
 
 def against_agent(paths: Sequence[Path], agent: NamedAgent) -> Iterator[Found]:
-    for folder in _skills_in(paths):
+    def compare(folder: Path) -> Comparison:
         side, against = Side.of(folder), f"the same skill under {agent.name}"
-        yield Comparison(
+        return Comparison(
             folder=folder, candidate=side, parent=side, against=against, parent_agent=agent
         )
+
+    return for_each(_skills_in(paths), compare)
+
+
+def name_of(folder: Path) -> str:
+    """From its SKILL.md alone, so that a fault in another file does not matter."""
+    package = Package.of({ENTRY_POINT: File((folder / ENTRY_POINT).read_bytes())})
+    return installed_name(package, well_formed(folder.resolve().name))
 
 
 def _skills_in(paths: Sequence[Path]) -> list[Path]:
     if skills := find_skills(paths):
         return skills
-    raise _no_skills(paths)
+    raise no_skills(paths)
 
 
-def _no_skills(paths: Sequence[Path]) -> Refusal:
+def no_skills(paths: Sequence[Path]) -> Refusal:
     return Refusal(
         "invalid_skill_root",
         f"There is no SKILL.md in or under {join_truncated(paths)}. Give a skill's folder, or one "

@@ -18,8 +18,8 @@ def find_skills(paths: Iterable[Path]) -> list[Path]:
         if not path.exists():
             raise Refusal("file_not_found", f"{path} does not exist. Give a skill's folder.")
         is_data = "evals" in path.resolve().parts and not is_skill(path)
-        for skill in (is_data and _around(path)) or list(_under(path)) or _around(path):
-            if skill.resolve() not in found or not skill.is_symlink():
+        for skill in (is_data and skill_around(path)) or list(_under(path)) or skill_around(path):
+            if skill.resolve() not in found or skill.resolve() == skill.absolute():
                 found[skill.resolve()] = skill
     return sorted(found.values())
 
@@ -36,12 +36,18 @@ def _under(path: Path) -> Iterator[Path]:
             yield folder
         if is_skill(folder) or ledger.FILE in files or _is_skill_creators(folder):
             folders.clear()
-        folders[:] = [each for each in folders if each not in _NOT_SEARCHED]
-        yield from (folder / each for each in folders if _is_linked_skill(folder / each))
+        folders[:] = [n for n in folders if n not in _NOT_SEARCHED and not _is_worktree(folder / n)]
+        for link in filter(Path.is_symlink, (folder / each for each in folders)):
+            inside = link.glob("*") if link.name == "skills" else ()
+            yield from filter(is_skill, (link, *inside))
 
 
-def _is_linked_skill(folder: Path) -> bool:
-    return folder.is_symlink() and is_skill(folder)
+def _is_worktree(folder: Path) -> bool:
+    """Another checkout that lies inside a repository, as those in `.claude/worktrees` do."""
+    if not os.path.isfile(mark := folder / ".git") or b"/worktrees/" not in mark.read_bytes():
+        return False
+    is_submodule = b"/modules/" in mark.read_bytes().rpartition(b"/worktrees/")[2]
+    return not is_submodule and any((up / ".git").exists() for up in folder.absolute().parents)
 
 
 def _is_skill_creators(folder: Path) -> bool:
@@ -50,6 +56,6 @@ def _is_skill_creators(folder: Path) -> bool:
     return skill != folder.name and is_skill(folder.parent / skill)
 
 
-def _around(path: Path) -> list[Path]:
+def skill_around(path: Path) -> list[Path]:
     above = [folder for folder in Path(os.path.abspath(path)).parents if is_skill(folder)][:1]
     return above if path.is_absolute() else [Path(os.path.relpath(folder)) for folder in above]

@@ -3,6 +3,7 @@
 import os
 import shutil
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
@@ -12,6 +13,10 @@ from skillratchet.skill.folder import read_skill
 from skillratchet.skill.frontmatter import declared_name
 from skillratchet.skill.tree import ENTRY_POINT, File, Package
 from skillratchet.workspace.git import git, git_line, names_in
+
+_RENAMED = 0.5
+"""The likeness from which git, too, takes a file for a renamed one."""
+_AS_COMMITTED = ("-c", "core.autocrlf=false")
 
 
 @dataclass(frozen=True)
@@ -33,13 +38,11 @@ class BaseCommit:
                 f"{folder} is not in a git repository that git will open, so --base has nothing to "
                 "compare with. Use --against DIR or --against none.",
             )
+        if commit := _pinned_commit(Path(top), ref):
+            return BaseCommit(Path(top), commit)
         named = git_line(folder, "rev-parse", "--verify", "--end-of-options", ref + "^{commit}")
         if named is None or named.startswith("^"):
-            raise Refusal(
-                "usage_error",
-                f"--base {clip(ref)!r} is no branch, tag or commit in {top}. Check the name with "
-                "`git branch --all`, or fetch it first.",
-            )
+            raise _unknown(ref, Path(top))
         return BaseCommit(Path(top), git_line(folder, "merge-base", named, "HEAD") or named)
 
     @cached_property
@@ -51,41 +54,57 @@ class BaseCommit:
 
     @cached_property
     def removed(self) -> list[Path]:
-        return [skill for skill in self.skills if not os.path.lexists(skill / ENTRY_POINT)]
+        """Not those that a sparse checkout leaves out."""
+        absent = [skill for skill in self.skills if not os.path.lexists(skill / ENTRY_POINT)]
+        listed = names_in(git(self.top, "ls-files", "-z", "-t")) if absent else []
+        sparse = {self.top / line[2:] for line in listed if line.startswith("S")}
+        return [skill for skill in absent if skill / ENTRY_POINT not in sparse]
 
-    def has_changed(self, skill: Path) -> bool:
-        """In a commit since, or in the working tree. Files that git ignores do not count."""
-        edited = git(skill, "diff", "--no-ext-diff", "--name-only", self.commit, "--", ".")
-        return edited != b"" or bool(git(skill, "ls-files", "--others", "--exclude-standard"))
+    def had(self, path: Path) -> bool:
+        return git(self.top, "rev-parse", f"{self.commit}:{self._path_of(path)}") is not None
 
-    def is_ignored(self, skill: Path) -> bool:
-        return git(skill, "check-ignore", "--quiet", ENTRY_POINT) is not None
+    def changes_in(self, skill: Path) -> set[str]:
+        """The paths that differ, in a commit since or in the working tree, as git sees them.
 
-    def earlier_place(self, skill: Path, name: str | None) -> Path | None:
-        """Its own folder, or that of a removed skill with its name. None for a new skill."""
+        So what it ignores does not count, nor line ends or modes that it is told not to mind.
+        """
+        options = ("--no-ext-diff", "--no-renames", "--relative", "--numstat", "-z")
+        if (edited := git(skill, "diff", *options, self.commit, "--", ".")) is None:
+            raise self._unreadable(skill)
+        added = git(skill, "ls-files", "-z", "--others", "--exclude-standard")
+        return {*(line.split("\t", 2)[2] for line in names_in(edited)), *names_in(added)}
+
+    def is_ignored(self, path: Path) -> bool:
+        return git(self.top, "check-ignore", "--quiet", "--", self._path_of(path)) is not None
+
+    def earlier_place(self, skill: Path) -> Path | None:
+        """Its own folder, or a removed skill's with its name or its text. None for a new skill."""
         if skill in self.skills:
             return skill
-        return next((old for old in self.removed if name and self._name_of(old) == name), None)
+        text = (skill / ENTRY_POINT).read_bytes()
+        likeness = {old: _likeness(self._text_of(old), text) for old in self.removed}
+        alike = [old for old in likeness if likeness[old] >= _RENAMED]
+        return max(alike, key=likeness.__getitem__, default=None)
 
     def read(self, place: Path, skill: Path) -> Package:
-        """As a checkout gives it. `skill` is its name in messages."""
+        """As it was committed. `skill` is its name in messages."""
         with temporary_folder("base-") as scratch:
             index, copy = scratch / "index", scratch / "tree" / place.relative_to(self.top)
             own = (":(literal)" + self._path_of(place),) if place != self.top else ()
             git(self.top, "read-tree", self.commit, index=index)
             names = git(self.top, "ls-files", "-z", "--", *own, index=index) or b""
             writing = ("checkout-index", "-z", "--stdin", f"--prefix={scratch}/tree/")
-            if git(self.top, *writing, given=names, index=index) is None:
-                raise Refusal(
-                    "io_error",
-                    f"git could not check {skill} out at {self.commit[:10]}. Fetch that commit "
-                    "whole, or use --against DIR.",
-                )
+            if git(self.top, *_AS_COMMITTED, *writing, given=names, index=index) is None:
+                raise self._unreadable(skill)
             try:
                 return read_skill(copy)
             except Refusal as refusal:
-                message = refusal.message.replace(str(copy), str(skill))
-                raise Refusal(refusal.code, f"At {self.commit[:10]}, {message}") from None
+                cause = refusal.message.replace(str(copy), str(skill)).partition(". ")[0]
+                message = (
+                    f"At {self.commit[:10]}, {cause.rstrip('.')}. Give another --base, or use "
+                    "--against."
+                )
+                raise Refusal(refusal.code, message) from None
 
     def ignored_in(self, skill: Path) -> list[str]:
         listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard")
@@ -94,6 +113,44 @@ class BaseCommit:
     def _path_of(self, place: Path) -> str:
         return place.relative_to(self.top).as_posix()
 
-    def _name_of(self, place: Path) -> str | None:
-        text = git(self.top, "show", f"{self.commit}:{self._path_of(place / ENTRY_POINT)}")
-        return declared_name(Package.of({ENTRY_POINT: File(text or b"")}))
+    def _text_of(self, place: Path) -> bytes:
+        return git(self.top, "show", f"{self.commit}:{self._path_of(place / ENTRY_POINT)}") or b""
+
+    def _unreadable(self, skill: Path) -> Refusal:
+        return Refusal(
+            "io_error",
+            f"git could not read {skill} at {self.commit[:10]}. Fetch that commit whole, or use "
+            "--against DIR.",
+        )
+
+
+def _pinned_commit(top: Path, ref: str) -> str | None:
+    """Seen from the repository that has `top` as a submodule, `ref` is that one's."""
+    outer = git_line(top, "rev-parse", "--show-superproject-working-tree")
+    if not outer or not Path.cwd().is_relative_to(outer) or Path.cwd().is_relative_to(top):
+        return None
+    pin = f"{BaseCommit.of(Path(outer), ref).commit}:{top.relative_to(outer).as_posix()}"
+    empty_tree = git_line(top, "hash-object", "-t", "tree", "--stdin")
+    return git_line(Path(outer), "rev-parse", "--verify", pin) or empty_tree
+
+
+def _unknown(ref: str, top: Path) -> Refusal:
+    if not git(top, "rev-list", "--all", "--max-count=1"):
+        message = f"{top} has no commit yet. Commit the skill first, or use --against none."
+    elif ".." in ref:
+        message = f"--base takes one commit, and {clip(ref)!r} is a range. Give its first half."
+    else:
+        message = (
+            f"--base {clip(ref)!r} is no branch, tag or commit in {top}. Check the name with "
+            "`git branch --all`, or fetch it first."
+        )
+    return Refusal("usage_error", message)
+
+
+def _likeness(old: bytes, new: bytes) -> float:
+    """The share of their lines that two SKILL.md files have in common. One name counts for more."""
+    names = {declared_name(Package.of({ENTRY_POINT: File(text)})) for text in (old, new)}
+    if len(names) == 1 and None not in names:
+        return 2
+    before, now = ([x for x in text.splitlines() if x.strip(b"- ")] for text in (old, new))
+    return SequenceMatcher(None, before, now).quick_ratio()

@@ -1,20 +1,24 @@
-"""What `check --workspace` means: a folder for the cache, or an experiment to be kept honest."""
+"""Where a check keeps its cache, and which experiments it must keep honest."""
 
-from contextlib import AbstractContextManager
+import os
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from skillratchet.checking.cache import FOLDER, CheckCache, default_root, open_cache
-from skillratchet.checking.comparisons import Comparison
 from skillratchet.checking.running import PlannedCheck
-from skillratchet.contracts.cases import CaseEntry
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.model import Notice
 from skillratchet.controller.looks import record_shown_cases
+from skillratchet.evaluation.attachments import installed_name
+from skillratchet.evaluation.jobs import temporary_folder
 from skillratchet.evaluation.suite import EvalSuite
 from skillratchet.rules.matching import CaseIndex
 from skillratchet.workspace import ledger
 from skillratchet.workspace.handle import Workspace
+
+_USUAL_FOLDER = "workspaces"
 
 
 @dataclass(frozen=True)
@@ -22,44 +26,86 @@ class Places:
     cache: Path
     is_shared: bool
     """Whether other repositories' skills use the same cache."""
-    experiment: Workspace | None = None
+    named: Workspace | None = None
 
     @staticmethod
     def of(workspace: Path | None) -> "Places":
+        """`--workspace` is an experiment, or else a folder for the cache."""
         if workspace is None:
             return Places(default_root(), is_shared=True)
         if (workspace / ledger.FILE).is_file():
-            return Places(default_root(), is_shared=True, experiment=Workspace(workspace))
+            return Places(default_root(), is_shared=True, named=Workspace(workspace))
         return Places(workspace, is_shared=False)
 
-    def apart_from(self, comparison: Comparison) -> Comparison:
-        if self.cache.resolve().is_relative_to(comparison.folder.resolve()):
+    def require_outside(self, skill: Path) -> None:
+        if self.cache.resolve().is_relative_to(skill.resolve()):
             raise Refusal(
                 "overlapping_roots",
-                f"The cache {self.cache} is inside the skill {comparison.folder}, so it would "
-                "become part of it. Give --workspace a folder outside.",
+                f"The cache {self.cache} is inside the skill {skill}, so it would become part of "
+                "it. Give --workspace a folder outside.",
             )
-        return comparison
 
-    def sealed_cases(self) -> list[CaseEntry]:
-        return self.experiment.registry.test.cases if self.experiment else []
+    def experiments_on(self, skill: Path, names: Collection[str]) -> list[Workspace]:
+        """The one that was named, and those where `start` puts them whose test is yet to come."""
+        named = [self.named] if self.named else []
+        above = (Path.cwd(), *Path.cwd().parents, *skill.resolve().parents)
+        roots = {
+            path.parent.resolve()
+            for folder in above
+            for path in folder.glob(f"{_USUAL_FOLDER}/*/{ledger.FILE}")
+        }.difference(each.root.resolve() for each in named)
+        found = (_if_open_on(Path(os.path.relpath(root)), names) for root in sorted(roots))
+        return [*named, *filter(None, found)]
 
-    def hidden_from(self, suite: EvalSuite) -> EvalSuite:
-        suite = suite.hiding(self.cache / FOLDER)
-        return suite.hiding(self.experiment.root) if self.experiment else suite
+    def hidden_from(self, suite: EvalSuite, experiments: Sequence[Workspace]) -> EvalSuite:
+        for folder in (self.cache / FOLDER, *(each.root for each in experiments)):
+            suite = suite.hiding(folder)
+        return suite
 
-    def cache_for(self, check: PlannedCheck, *, fresh: bool) -> AbstractContextManager[CheckCache]:
+    @contextmanager
+    def cache_for(self, check: PlannedCheck, *, fresh: bool) -> Iterator[CheckCache]:
+        """Where the usual place cannot be written, the check goes ahead and keeps nothing."""
         skill = str(check.folder.resolve()) if self.is_shared else check.name
-        return open_cache(self.cache, skill, check.suite, check.arms, fresh=fresh)
+        with ExitStack() as stack:
 
-    def record_look(self, check: PlannedCheck) -> list[Notice]:
-        """A check shows how each case went, and the experiment's audit must be able to say so."""
-        if self.experiment is None:
-            return []
-        index = CaseIndex(self.experiment.registry.validation)
-        seen = [entry.id for case in check.cases if (entry := index.find(case.entry()))]
-        return (
-            record_shown_cases(self.experiment, "check", seen, fingerprint=check.fingerprint)
-            if seen
-            else []
-        )
+            def opened(root: Path) -> CheckCache:
+                return stack.enter_context(
+                    open_cache(root, skill, check.suite, check.arms, fresh=fresh)
+                )
+
+            try:
+                cache = opened(self.cache)
+            except OSError as error:
+                message = (
+                    f"The cache cannot be kept in {self.cache} ({error.strerror}). Name a folder "
+                    "that you can write in with --workspace."
+                )
+                if not self.is_shared:
+                    raise Refusal("io_error", message) from None
+                cache = opened(stack.enter_context(temporary_folder("check-")))
+                cache.notices.append(Notice(code="cache_not_kept", message=message))
+            yield cache
+
+
+def _if_open_on(root: Path, names: Collection[str]) -> Workspace | None:
+    """One that cannot be read is in the way only if it is named after this skill."""
+    try:
+        experiment = Workspace(root)
+        start = experiment.state.start
+        name = installed_name(experiment.package(start.baseline), start.folder)
+    except (Refusal, OSError):
+        if root.name in names:
+            raise
+        return None
+    return experiment if name in names and not experiment.state.verdict else None
+
+
+def record_look(check: PlannedCheck) -> Iterator[Notice]:
+    """A check shows how each case went, and an experiment's audit must be able to say so."""
+    for experiment in check.experiments:
+        index = CaseIndex(experiment.registry.validation)
+        if seen := [entry.id for case in check.cases if (entry := index.find(case.entry()))]:
+            for each in record_shown_cases(
+                experiment, "check", seen, fingerprint=check.fingerprint
+            ):
+                yield Notice(code=each.code, message=f"{experiment.root}: {each.message}")

@@ -1,92 +1,140 @@
 """Reading a comparison's cases and arms, so that every fault in them is found before any call."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from skillratchet.checking.cases import fair_without_the_skill, unsealed
-from skillratchet.checking.comparisons import Comparison, Side, skipped
+from skillratchet.checking import cases as choosing
+from skillratchet.checking.answers import Answers, Files, paths_in
+from skillratchet.checking.comparisons import Comparison, Side, Unchecked
+from skillratchet.checking.places import Places
 from skillratchet.checking.running import PlannedCheck
-from skillratchet.contracts.cases import Case, CaseEntry
-from skillratchet.contracts.checks import SkippedSkill
+from skillratchet.contracts.cases import Case
+from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.evaluation import Evaluation
 from skillratchet.contracts.model import Notice
 from skillratchet.evaluation.loading import suite_of
+from skillratchet.evaluation.named_agents import NamedAgent
 from skillratchet.evaluation.own_scripts import with_scripts_found
+from skillratchet.evaluation.suite import EvalSuite
 from skillratchet.evaluation.trials import Arm, GuestAgent
 from skillratchet.importers.case_files import read_case_file
-from skillratchet.importers.own_cases import find_own_cases
-from skillratchet.skill.paths import is_evaluation_data
-from skillratchet.skill.tree import File, Package
+from skillratchet.importers.own_cases import find_own_cases, no_cases
+from skillratchet.skill.frontmatter import frontmatter_findings
+from skillratchet.skill.tree import ENTRY_POINT, Package
 
 
 @dataclass(frozen=True, kw_only=True)
 class Preparer:
     evaluation_for: Callable[[Sequence[Case], Path, Path], Evaluation]
     """From some cases, their file, and the folder that paths resolve from."""
-    folder: Path
+    agent: NamedAgent
     case_file: Path | None
     comment: Path | None
-    sealed: Sequence[CaseEntry]
+    places: Places
 
-    def prepare(self, comparison: Comparison) -> PlannedCheck | SkippedSkill:
-        skill, name = comparison.folder, comparison.candidate.name
-        sides = comparison.parent, comparison.candidate
+    def prepare(self, comparison: Comparison) -> PlannedCheck | Unchecked:
+        self.places.require_outside(comparison.folder)
+        try:
+            return self._prepare(comparison)
+        except Refusal as refusal:
+            return Unchecked(comparison.folder, "faulty", refusal)
+
+    def _prepare(self, comparison: Comparison) -> PlannedCheck | Unchecked:
+        skill, sides = comparison.folder, (comparison.parent, comparison.candidate)
         if comparison.only_if_changed and sides[0].files == sides[1].files:
-            return skipped(skill, "unchanged")
+            return Unchecked(skill, "unchanged")
         source = self.case_file or find_own_cases(skill)
-        (parent, old_cases), (candidate, new_cases) = (
-            self._parts(side, skill, source) for side in sides
-        )
-        if comparison.only_if_changed and parent == candidate:
-            return skipped(skill, "unchanged" if old_cases == new_cases else "only_cases_changed")
+        answers = Answers().and_file(skill, source)
+        if unchanged := self._unchanged(comparison, answers):
+            return unchanged
         if source is None:
-            return skipped(skill, "no_cases")
-        cases, notices = unsealed(read_case_file(source).cases, self.sealed, source)
-        if not parent:
-            cases, left_out = fair_without_the_skill(cases, name)
-            notices += left_out
+            return Unchecked(skill, "no_cases", no_cases(skill))
+        read = read_case_file(source)
+        text = b"".join(side.files[ENTRY_POINT].content for side in sides if side.files)
+        answers = answers.and_linked(skill, source, read, text)
+        if unchanged := self._unchanged(comparison, answers):
+            return unchanged
+
+        experiments = self.places.experiments_on(skill, {side.name for side in sides})
+        cases, notices = choosing.unsealed(read.cases, experiments, source)
+        cases, left_out = self._for_both_sides(cases, comparison, source)
         if not cases:
-            return skipped(skill, "no_cases")
+            return Unchecked(skill, "no_cases", choosing.only_triggers(skill))
+        (parent, old_cases), (candidate, new_cases) = self._parts(comparison, answers)
+        notices += [*left_out, *_about_the_sides(comparison, parent, candidate)]
         if comparison.only_if_changed and old_cases and old_cases != new_cases:
             message = "The cases changed too. Both sides ran the new ones, so review those."
             notices.append(Notice(code="cases_changed", message=message))
-        if parent == candidate and not comparison.parent_agent:
-            message = "The two sides have the same files, so this shows only the noise."
-            notices.append(Notice(code="same_skill", message=message))
-        cases = [with_scripts_found(case, source, self.folder) for case in cases]
-        evaluation, place = self.evaluation_for(cases, source, self.folder), self.folder / "check"
-        arms = [_arm(sides[0], parent, "parent"), _arm(sides[1], candidate, "candidate")]
-        if guest := comparison.parent_agent:
-            # This refuses a case that the other agent could not run, such as one that needs tools.
-            theirs = evaluation.model_copy(update={"agent": guest.seen_from(self.folder)})
-            suite_of(theirs, cases, [source], place, name)
-            arms[0] = replace(arms[0], guest=GuestAgent.of(guest.settings, guest.folder))
         return PlannedCheck(
             folder=skill,
             against=comparison.against,
             fingerprint=Package.of(sides[1].files).fingerprint(),
-            suite=suite_of(evaluation, cases, [source], place, name),
-            arms=arms,
+            suite=self.places.hidden_from(self._suite(cases, source, comparison), experiments),
+            arms=[
+                _arm(sides[0], parent, "parent", comparison.parent_agent),
+                _arm(sides[1], candidate, "candidate"),
+            ],
+            experiments=experiments,
             notices=notices,
         )
 
-    def _parts(
-        self, side: Side, skill: Path, source: Path | None
-    ) -> tuple[dict[str, File], dict[str, File]]:
-        """What the agent gets, and the files that hold cases. Our own comment is in neither."""
-        answers, comment = (_inside(skill, path) for path in (source, self.comment))
-        files = {path: file for path, file in side.files.items() if path != comment}
-        cases = {p: file for p, file in files.items() if p == answers or is_evaluation_data(p)}
-        return {path: file for path, file in files.items() if path not in cases}, cases
+    def _parts(self, comparison: Comparison, answers: Answers) -> list[tuple[Files, Files]]:
+        """For each side: what the agent gets, and the cases' files. Our comment is in neither."""
+        ours = set(paths_in(comparison.folder, [self.comment]))
+        return [
+            answers.split({path: file for path, file in side.files.items() if path not in ours})
+            for side in (comparison.parent, comparison.candidate)
+        ]
+
+    def _unchanged(self, comparison: Comparison, answers: Answers) -> Unchecked | None:
+        (parent, old_cases), (candidate, new_cases) = self._parts(comparison, answers)
+        if not comparison.only_if_changed or parent != candidate:
+            return None
+        is_same = old_cases == new_cases
+        return Unchecked(comparison.folder, "unchanged" if is_same else "only_cases_changed")
+
+    def _for_both_sides(
+        self, cases: list[Case], comparison: Comparison, source: Path
+    ) -> tuple[list[Case], list[Notice]]:
+        parent, candidate = comparison.parent, comparison.candidate
+        agents = [self.agent, *filter(None, [comparison.parent_agent])]
+        cases, notices = choosing.runnable(cases, agents, source)
+        if parent.name != candidate.name:
+            cases = [choosing.under_either_name(c, {parent.name, candidate.name}) for c in cases]
+        if not parent.files:
+            cases, left_out = choosing.fair_without_the_skill(cases, candidate.name)
+            notices += left_out
+        return cases, notices
+
+    def _suite(self, cases: list[Case], source: Path, comparison: Comparison) -> EvalSuite:
+        folder = self.agent.folder
+        cases = [with_scripts_found(case, source, folder) for case in cases]
+        evaluation = self.evaluation_for(cases, source, folder)
+        if (apart := choosing.graded_apart(cases, evaluation.grader)) != cases:
+            cases, evaluation = apart, self.evaluation_for(apart, source, folder)
+        suite = suite_of(evaluation, cases, [source], folder / "check", comparison.candidate.name)
+        # A copy of the old side, under its old name, is no sibling.
+        siblings = {n: f for n, f in suite.siblings.items() if n != comparison.parent.name}
+        return replace(suite, siblings=siblings)
 
 
-def _inside(skill: Path, path: Path | None) -> str | None:
-    if path is None or not path.resolve().is_relative_to(skill.resolve()):
-        return None
-    return path.resolve().relative_to(skill.resolve()).as_posix()
+def _about_the_sides(comparison: Comparison, parent: Files, candidate: Files) -> Iterator[Notice]:
+    if parent == candidate and not comparison.parent_agent:
+        message = "The two sides have the same files, so this shows only the noise."
+        yield Notice(code="same_skill", message=message)
+    if parent:
+        before, now = (
+            {f.subject: f for f in frontmatter_findings(files[ENTRY_POINT].content, side.name)}
+            for side, files in ((comparison.parent, parent), (comparison.candidate, candidate))
+        )
+        if faults := [finding.message for subject, finding in now.items() if subject not in before]:
+            message = f"The new side has a fault that the old one lacks. {faults[0]}."
+            yield Notice(code="frontmatter_broken", message=message)
 
 
-def _arm(side: Side, files: dict[str, File], label: str) -> Arm:
+def _arm(side: Side, files: Files, label: str, agent: NamedAgent | None = None) -> Arm:
     """The label keeps a candidate's trials from serving as a later parent's. They were selected."""
-    return Arm(name=side.name, version=Package.of(files).version(), files=files, label=label)
+    guest = GuestAgent.of(agent.settings, agent.folder) if agent else None
+    version = Package.of(files).version()
+    return Arm(name=side.name, version=version, files=files, label=label, guest=guest)

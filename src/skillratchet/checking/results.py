@@ -72,7 +72,7 @@ def check_skill(
         cache=cache_sentence(trials.reused, cache.age_s, cache.why_not),
         failures=list(outcomes.failures(sample, trials)) if show_failures else [],
     )
-    notices = [*check.notices, *_notices(result, trials, cache)]
+    notices = [*check.notices, *cache.notices, *_notices(result, trials, cache)]
     if silence:
         # The likely cause is the set-up, and mending that must not pass for a better skill.
         cache.clear()
@@ -98,9 +98,9 @@ def _notices(result: SkillCheck, trials: Trials, cache: CheckCache) -> Iterator[
     if cache.why_not:
         message = f"Earlier results were not used, because {cache.why_not}."
         yield Notice(code="cache_not_reused", message=message)
-    if trials.reused[0] and cache.has_other_edits and (result.scope or harmed):
+    if any(trials.reused) and cache.has_other_edits and (result.scope or harmed):
         message = (
-            "The old side's trials are from an earlier check, so a change since then in the model "
+            "Some trials are from an earlier check, so a change since then in the model "
             "or this machine would pass for the edit's doing. Confirm with --fresh before you "
             "quote this."
         )

@@ -16,6 +16,7 @@ from skillratchet.evaluation.budget import Cap, OutOfBudgetError
 from skillratchet.evaluation.runner import Runner
 from skillratchet.evaluation.suite import EvalSuite
 from skillratchet.evaluation.trials import Arm, TrialPair, TrialSpec
+from skillratchet.workspace.handle import Workspace
 
 PURPOSE = "check"
 
@@ -30,6 +31,8 @@ class PlannedCheck:
     """The candidate's, with its cases, as an experiment would name it."""
     suite: EvalSuite
     arms: list[Arm]
+    experiments: list[Workspace]
+    """Those whose cases it may show."""
     notices: list[Notice]
 
     @property

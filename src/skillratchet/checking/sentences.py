@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from skillratchet.checking.claims import Claim
 from skillratchet.contracts.checks import (
+    UNCHECKED,
     FailOn,
     SkillCheck,
     SkippedSkill,
@@ -18,6 +19,7 @@ SKIPPED: dict[SkipReason, str] = {
     "only_cases_changed": "only its cases changed",
     "removed": "it was removed",
     "no_cases": "it has no cases to run",
+    "faulty": "it has a fault, which a warning names",
 }
 _SIDES = ("old side", "new side")
 _WORST_FIRST: tuple[Verdict, ...] = ("worse", "inconclusive", "better")
@@ -85,15 +87,13 @@ def passes(fail_on: FailOn, skills: Sequence[SkillCheck], skipped: Sequence[Skip
         return False
     if fail_on != "harm" and any(skill.harmed_cases for skill in skills):
         return False
-    is_unchecked = any(skill.reason == "no_cases" for skill in skipped)
+    is_unchecked = any(skill.reason in UNCHECKED for skill in skipped)
     return fail_on != "unproven" or not (is_unchecked or worst_verdict(skills) == "inconclusive")
 
 
 def overall_sentence(skills: Sequence[SkillCheck], skipped: Sequence[SkippedSkill]) -> str:
-    unchecked = sum(skill.reason == "no_cases" for skill in skipped)
-    rest = f" {count(unchecked, 'skill')} could not be checked, for want of cases." * bool(
-        unchecked
-    )
+    unchecked = sum(skill.reason in UNCHECKED for skill in skipped)
+    rest = f" {count(unchecked, 'skill')} could not be checked." * bool(unchecked)
     if not skills:
         return (
             "No skill has a change to run, so no call was made. `--against none` checks a skill as "

@@ -12,7 +12,9 @@ Verdict = Literal["better", "worse", "inconclusive"]
 Scope = Literal["cases_like_these", "these_cases"]
 FailOn = Literal["harm", "case-harm", "unproven"]
 StopReason = Literal["clear", "futility", "trials_spent", "cap"]
-SkipReason = Literal["unchanged", "only_cases_changed", "removed", "no_cases"]
+SkipReason = Literal["unchanged", "only_cases_changed", "removed", "no_cases", "faulty"]
+UNCHECKED: tuple[SkipReason, ...] = ("no_cases", "faulty")
+"""The reasons for which a skill that should have been run was not."""
 
 
 class MovedCriterion(Model):

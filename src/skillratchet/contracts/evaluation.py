@@ -154,6 +154,7 @@ Agent = Annotated[
 class TextGrader(Settings):
     kind: Literal["exact", "contains", "regex"]
     ignore_case: bool = False
+    whole_words: bool = _default(False, "For `contains`: not inside a longer word or number.")
 
 
 class NumericGrader(Settings):

@@ -1,6 +1,8 @@
 """The grader for cases that come with no objective, as in `check` and `start`."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -18,6 +20,8 @@ from skillratchet.evaluation.named_agents import NamedAgent
 
 GraderName = Literal["exact", "contains", "regex", "numeric", "json_schema"]
 _AGREES = "If a reference answer is given, the response agrees with it."
+_NO_EXPECTED = ("file_exists", "tool_used", "skill_used")
+_WORDS_IN_AN_ANSWER = 4
 
 
 def default_grader(
@@ -31,15 +35,17 @@ def default_grader(
 
     Criteria in words go to the judge, which is the agent's own model unless another is named.
     """
+    if chosen or not (judge or agent.is_a_model):
+        cases = [_taken_literally(case, is_asked=bool(chosen)) for case in cases]
     judged = [case for case in cases if wants_a_judge(case)]
-    bare = [case for case in cases if has_only_an_answer(case)]
+    bare = [case for case in cases if has_an_answer(case)]
     if chosen and (judged or judge):
-        cause = f"case {clip(judged[0].id)} has criteria for a judge" if judged else "--judge"
+        cause = f"the criteria of case {clip(judged[0].id)}" if judged else "--judge"
         raise Refusal("usage_error", f"--grader {chosen} cannot go with {cause}. Leave it out.")
     if chosen:
         return _computed(chosen)
     if not judged and not (judge and bare):
-        return _computed(_kind_for(bare)) if bare else None
+        return _fitting(bare) if bare else None
     if judge is None and not agent.is_a_model:
         raise Refusal(
             "usage_error",
@@ -50,18 +56,34 @@ def default_grader(
     return JudgeGrader(kind="judge", judge=settings, **({"rubric": [_AGREES]} if bare else {}))
 
 
+def has_an_answer(case: Case) -> bool:
+    """Whether it has an `expected` that none of its own checks or criteria would look at."""
+    if not case.expected.strip() or wants_a_judge(case):
+        return False
+    if case.format == "skill-creator":
+        return not case.checks  # beside assertions, `expected_output` only describes the result
+    return all("expected" in check or check.get("kind") in _NO_EXPECTED for check in case.checks)
+
+
 def has_only_an_answer(case: Case) -> bool:
-    return bool(case.expected.strip()) and not case.checks and not wants_a_judge(case)
+    return has_an_answer(case) and not case.checks
 
 
-def _kind_for(cases: Sequence[Case]) -> GraderName:
+def _taken_literally(case: Case, *, is_asked: bool) -> Case:
+    """With no judge, an `expected_output` of a few words is the answer, and not a description."""
+    is_short = len(case.expected.split()) <= _WORDS_IN_AN_ANSWER
+    if case.format == "skill-creator" and not case.checks and (is_asked or is_short):
+        return replace(case, format=None)
+    return case
+
+
+def _fitting(cases: Sequence[Case]) -> Grader:
     """An agent wraps its answer in sentences, so text is looked for and not compared whole."""
     if any(isinstance(case.wanted, dict) for case in cases):
-        return "exact"
-    is_a_number = (
-        case.expected.strip().lstrip("-").replace(".", "", 1).isdigit() for case in cases
-    )
-    return "numeric" if all(is_a_number) else "contains"
+        return _computed("exact")
+    if all(re.fullmatch(r"-?[0-9]*\.?[0-9]+", case.expected.strip()) for case in cases):
+        return _computed("numeric")
+    return TextGrader(kind="contains", whole_words=True)
 
 
 def _computed(kind: GraderName) -> Grader:

@@ -68,7 +68,7 @@ class Grading:
         own = self._grader_of([case])
         if own is None or self.usual == self._main([case]):
             return case
-        check = {"kind": own.kind, "expected": case.wanted}
+        check = {**own.to_json(), "expected": case.wanted}
         return replace(case, expected="", written=(case.written[0], None), checks=(check,))
 
     def _main(self, new: list[Case]) -> Grader | None:

@@ -27,6 +27,7 @@ from skillratchet.importers.case_records import (
 from skillratchet.importers.interface import dig
 from skillratchet.importers.promptfoo.references import (
     files_named,
+    name_in,
     positions_in,
     reference_in,
     references_in,
@@ -67,6 +68,12 @@ class CaseFile:
             return []
         named = [*references_in(written), *self._source.promptfoo.linked.files_read()]
         return list(dict.fromkeys(named))
+
+    def test_files(self) -> list[str]:
+        """The paths and patterns that a promptfoo config takes its tests from."""
+        tests = dig(self._listing.document, "tests")
+        references = map(reference_in, tests if isinstance(tests, list) else [tests])
+        return [name_in(reference) for reference in references if reference]
 
     def links_by_position(self) -> list[str]:
         return list(dict.fromkeys(positions_in(self._promptfoo_parts())))

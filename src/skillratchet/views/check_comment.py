@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import get_args
 
-from skillratchet.contracts.checks import CheckedCase, CheckResult, SkillCheck
+from skillratchet.contracts.checks import UNCHECKED, CheckedCase, CheckResult, SkillCheck
 from skillratchet.contracts.errors import count
 from skillratchet.evaluation.signal import Silence
 from skillratchet.views import checks
@@ -42,6 +42,8 @@ def _title(result: CheckResult) -> str:
         return "Skill check: nothing to run"
     if result.passed and any(notice.code in get_args(Silence) for notice in result.warnings):
         return "Skill check: the set-up may be broken"
+    if result.passed and (rest := sum(each.reason in UNCHECKED for each in result.skipped)):
+        return f"Skill check passed, with {count(rest, 'skill')} not checked"
     return f"Skill check {'passed' if result.passed else 'failed'}"
 
 

@@ -11,6 +11,9 @@ from skillratchet.formats.model_output import json_in
 from skillratchet.importers.interface import text_of
 from skillratchet.skill.words import folded
 
+_LETTER = r"[^\W_\u0e00-\u109f\u1780-\u17ff\u2e80-\ud7ff]"
+"""Or a digit. Not of a script, such as Thai or Chinese, whose words have no spaces between them."""
+
 
 class ExactMatch(ExpectedAnswer):
     settings: TextGrader
@@ -29,7 +32,10 @@ class Contains(ExpectedAnswer):
     def matches(self, case: Case, text: str) -> bool:
         parts = case.wanted if isinstance(case.wanted, list) else [case.expected]
         said = _plain(self.settings, text)
-        return all(_plain(self.settings, text_of(part)) in said for part in parts)
+        wanted = [_plain(self.settings, text_of(part)) for part in parts]
+        if self.settings.whole_words:
+            return all(re.search(_on_its_own(part), said) for part in wanted)
+        return all(part in said for part in wanted)
 
 
 class RegexMatch(ExpectedAnswer):
@@ -48,6 +54,18 @@ class RegexMatch(ExpectedAnswer):
         except (re.error, OverflowError, RecursionError) as error:
             raise ValueError(f"its `expected` is not a regular expression ({error})") from None
         return matching.search(case.expected, flags, text.strip())
+
+
+def _on_its_own(text: str) -> str:
+    """It finds `no` in `no.` but not `know`, and `5` in `$5.00` but not `-5` or `5.2`."""
+    before = after = ""
+    if re.match(r"\d", text):
+        before = r"(?<!\d[.,])(?<!(?<!\w)[-.\u2212])"
+    if re.match(r"\d", text[-1:]):
+        after = ("0*" if re.search(r"\.\d+$", text) else r"(?:\.0+)?") + r"(?![.,]\d)"
+    before += f"(?<!{_LETTER})" * bool(re.match(_LETTER, text))
+    after += f"(?!{_LETTER})" * bool(re.match(_LETTER, text[-1:]))
+    return before + re.escape(text) + after
 
 
 def _plain(settings: TextGrader, text: str) -> str:

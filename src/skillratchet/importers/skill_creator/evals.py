@@ -47,6 +47,8 @@ def is_eval(values: dict[str, Any], document: object) -> bool:
         return True
     if any(_listed(values.get(key)) for key in ("expectations", "assertions")):
         return True
+    if values.keys() >= {"query", "expected_behavior"} and "expected" not in values:
+        return True
     has_marks = any(key in values for key in ("expected_output", "expectations", "assertions"))
     is_listed = dig(document, "evals") is not None
     return document is not None and "prompt" in values and (has_marks or is_listed)

@@ -1,0 +1,59 @@
+"""What a whole check will run and may spend, and what to say of that before it starts."""
+
+from collections.abc import Iterator, Sequence
+
+from skillratchet.checking.comparisons import Unchecked
+from skillratchet.checking.design import Design, design_for, designs_within
+from skillratchet.checking.running import PlannedCheck
+from skillratchet.contracts.calls import Options
+from skillratchet.contracts.errors import Refusal, count, join_truncated
+from skillratchet.contracts.model import Notice
+
+
+def unchecked_notices(
+    planned: Sequence[PlannedCheck], unchecked: Sequence[Unchecked], *, has_cases: bool
+) -> list[Notice]:
+    """A skill that cannot be run stops no other. With nothing else to run, it is a refusal."""
+    if has_cases and len(planned) > 1:
+        names = join_truncated(each.folder for each in planned)
+        raise Refusal("usage_error", f"--cases is for one skill, and there are more: {names}.")
+    faults = [(each, each.refusal) for each in unchecked if each.refusal]
+    if faults and not planned:
+        raise min(faults, key=lambda fault: fault[0].reason != "faulty")[1]
+    return [
+        Notice(code="no_cases", message=refusal.message)
+        if each.reason == "no_cases"
+        else Notice(code="skill_not_checked", message=f"{each.path} was not checked. {refusal}")
+        for each, refusal in faults
+    ]
+
+
+def designs_for(
+    planned: Sequence[PlannedCheck], trials: int | None, max_calls: int | None
+) -> list[Design]:
+    suites = [(len(each.cases), each.calls_per_pair) for each in planned]
+    if designs := designs_within(suites, trials, max_calls):
+        return designs
+    least = sum(cases * calls for cases, calls in suites)
+    raise Refusal(
+        "budget_exhausted",
+        f"One trial of each case, on both sides, takes {least:,} calls. Raise --max-calls, or "
+        "name fewer cases with --cases.",
+        rule="max_calls",
+    )
+
+
+def cap_notices(
+    check: PlannedCheck, design: Design, trials: int | None, options: Options
+) -> Iterator[Notice]:
+    if design.trials < (wanted := design_for(design.cases, trials).trials):
+        message = (
+            f"--max-calls leaves room for {count(design.trials, 'trial')} of each case of "
+            f"{check.name}, not {wanted}, so a change must be larger to show."
+        )
+        yield Notice(code="fewer_trials", message=message)
+    if options.max_cost is not None and not all(a.reports_cost() for a in check.suite.agents):
+        message = "Some calls report no cost, so --max-cost cannot limit them. Cap calls too."
+        yield Notice(code="cost_unknown", message=message)
+        if options.listener:
+            options.listener.log(message)
