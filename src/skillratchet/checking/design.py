@@ -12,7 +12,6 @@ ALPHA = 0.05
 _SPENDING_POWER = 1.5
 _PAIRS_WANTED = 60
 _MOST_TRIALS = 10
-_TRIALS_WITH_ROOM_TO_RECHECK = 5
 _FEWEST_RECHECKS = 12
 _UNSEEN_VARIANCE = 0.25
 """Counted as one more value of each case, since a case that has not varied yet still may."""
@@ -24,7 +23,7 @@ class Design:
     rounds: tuple[int, ...]
     """The trials of the average case, on each side, in each round."""
     most_pairs: int
-    """What the rounds leave of this is for rechecking cases that look harmed."""
+    """What the rounds leave of this is for rechecking cases that seem to have moved."""
 
     @property
     def trials(self) -> int:
@@ -46,7 +45,7 @@ def design_for(
     trials = min(most_trials, _MOST_TRIALS, math.ceil(_PAIRS_WANTED / cases))
     looks = 3 if trials >= 6 else min(2, trials)
     rounds = tuple((trials + look) // looks for look in range(looks))
-    rechecks = max(_FEWEST_RECHECKS, cases // 2) if trials < _TRIALS_WITH_ROOM_TO_RECHECK else 0
+    rechecks = max(_FEWEST_RECHECKS, cases // 2) if trials < _MOST_TRIALS else 0
     return Design(cases, rounds, cases * trials + min(rechecks, spare_pairs))
 
 

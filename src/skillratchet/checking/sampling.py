@@ -11,16 +11,16 @@ from statistics import NormalDist, fmean
 from skillratchet.checking.design import ALPHA, Design, allocate
 from skillratchet.contracts.checks import StopReason
 from skillratchet.contracts.runs import Trial
-from skillratchet.stats.sequential import Block, Look, e_value, group_sequential
+from skillratchet.rules.versions import current_rules
+from skillratchet.stats.sequential import Block, Look, e_value, group_sequential, one_look
 
 Pair = tuple[Trial, Trial]
 """The parent's trial and the candidate's."""
 RunTrials = Callable[[Mapping[int, range]], Mapping[int, list[Pair]] | None]
 """Runs the trials with these numbers, for the cases at these positions. None at a cap."""
 
-_STEPS = (2520, 840, 420, 60, 12)
-"""From a score of 0 to 1. The first holds the share of up to ten criteria exactly. Rounding to
-fewer keeps a large check quick, and treats both sides alike, so the tests stay exact."""
+_STEPS = 840
+"""From a score of 0 to 1. Rounding treats both sides alike, so the tests stay exact."""
 _FUTILE_CHANCE = 0.1
 _PAIRS_TO_CALL_IT_EQUAL = 18
 _RECHECK_PAIRS = 3
@@ -30,8 +30,9 @@ _STEADY_MOVE = 10
 
 
 def score_of(trial: Trial) -> float:
-    """The share of its criteria that it met."""
-    return min(1.0, max(0.0, trial.values.get("score", float(bool(trial.passed)))))
+    """The share of its criteria that it met. A grader's score on another scale is no share."""
+    score = trial.values.get("score", 0.0)
+    return score if 0 < score < 1 else float(bool(trial.passed))
 
 
 @dataclass
@@ -51,21 +52,28 @@ class Sample:
         return sum(len(block) for blocks in self.blocks for block in blocks)
 
     def evidence(self, case: int, direction: int) -> float:
-        blocks = [_whole(block, _steps(25_200 / len(block))) for block in self.blocks[case]]
-        return e_value(blocks, direction)
+        return e_value([_whole(block, _STEPS) for block in self.blocks[case]], direction)
 
     def is_clear(self, case: int, direction: int) -> bool:
         """Whether this case moved this way, allowing for how many cases there are."""
         return self.evidence(case, direction) >= self.design.cases / ALPHA
 
-    def movement(self, case: int) -> int:
-        """1 or -1 for a case that is worth naming: it moved far, or the same way each time."""
+    def leaning(self, case: int) -> int:
+        """1 or -1 if it moved far, or the same way each time. Lost passes outweigh a gain."""
         pairs = self.pairs_of(case)
         gain = fmean(score_of(new) - score_of(old) for old, new in pairs)
         passes = fmean(bool(new.passed) - bool(old.passed) for old, new in pairs)
-        way = 1 if (round(gain, 9) or passes) > 0 else -1
+        way = 1 if (round(gain, 9) or passes) > 0 and passes > -_LARGE_MOVE else -1
         is_large = max(way * gain, way * passes) >= _LARGE_MOVE - 1e-9
         return way if is_large or self.evidence(case, way) >= _STEADY_MOVE else 0
+
+    def movement(self, case: int) -> int:
+        """Its leaning, if that is worth naming. One trial in two is what any flaky case does."""
+        pairs = self.pairs_of(case)
+        changes = sum(
+            (old.passed, score_of(old)) != (new.passed, score_of(new)) for old, new in pairs
+        )
+        return self.leaning(case) if changes >= min(2, len(pairs)) else 0
 
     def extend(self, wanted: Mapping[int, int], run: RunTrials) -> bool:
         """Add a block of so many pairs to each of these cases. False if a cap came first."""
@@ -87,7 +95,7 @@ def take_sample(design: Design, run: RunTrials) -> Sample:
             sample.stop = "cap"
             return sample
         sample.rounds += 1
-        sample.look = group_sequential(_weighted_rounds(sample), design.spent)
+        sample.look = _look(sample)
         if sample.look.direction:
             sample.stop = "clear"
             break
@@ -99,18 +107,20 @@ def take_sample(design: Design, run: RunTrials) -> Sample:
     return sample
 
 
+def _look(sample: Sample) -> Look:
+    """Only a small design has several rounds, so counting every arrangement stays quick."""
+    rounds = _weighted_rounds(sample)
+    if len(sample.design.rounds) == 1:
+        return one_look(rounds[0], ALPHA, current_rules().resampling)
+    return group_sequential(rounds, sample.design.spent)
+
+
 def _weighted_rounds(sample: Sample) -> list[list[Block]]:
     """Each case weighs the same in a round, however many pairs it got."""
-    design = sample.design
-    steps = _steps(600_000 / (design.cases * design.trials * max(10, design.trials)))
     return [
-        [_whole(blocks[n], steps * trials / len(blocks[n])) for blocks in sample.blocks]
-        for n, trials in enumerate(design.rounds[: sample.rounds])
+        [_whole(blocks[n], _STEPS * trials / len(blocks[n])) for blocks in sample.blocks]
+        for n, trials in enumerate(sample.design.rounds[: sample.rounds])
     ]
-
-
-def _steps(most: float) -> int:
-    return next((steps for steps in _STEPS if steps <= most), _STEPS[-1])
 
 
 def _whole(block: Sequence[Pair], scale: float) -> Block:
@@ -130,12 +140,19 @@ def _is_futile(sample: Sample) -> bool:
 
 
 def _rechecks(sample: Sample) -> dict[int, int]:
-    """More pairs for the cases that fell, the likeliest first, until each is cleared or clear."""
+    """More pairs for the cases that fell, the likeliest first, until each is cleared or clear.
+
+    Then for those that rose on little evidence, unless the verdict bears them out. Otherwise an
+    edit that changes nothing would seem to repair some cases and break none.
+    """
     left, cases = sample.design.most_pairs - sample.pairs, range(sample.design.cases)
     if left <= 0:
         return {}
-    fallen = [c for c in cases if sample.movement(c) < 0 and not sample.is_clear(c, -1)]
-    fallen.sort(key=lambda case: -sample.evidence(case, -1))
-    # Half of what is left is kept back, to settle those that still look harmed afterwards.
+    doubted = [c for c in cases if sample.leaning(c) < 0 and not sample.is_clear(c, -1)]
+    doubted.sort(key=lambda case: -sample.evidence(case, -1))
+    if not doubted and sample.look.direction <= 0:
+        risen = (case for case in cases if sample.movement(case) > 0)
+        doubted = [case for case in risen if sample.evidence(case, 1) < _STEADY_MOVE]
+    # Half of what is left is kept back, to settle those that are still in doubt afterwards.
     room = max(1, left // (2 * _RECHECK_PAIRS))
-    return dict.fromkeys(fallen[:room], min(_RECHECK_PAIRS, left))
+    return dict.fromkeys(doubted[:room], min(_RECHECK_PAIRS, left))

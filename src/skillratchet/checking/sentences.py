@@ -21,6 +21,8 @@ SKIPPED: dict[SkipReason, str] = {
     "no_cases": "it has no cases to run",
     "faulty": "it has a fault, which a warning names",
 }
+_HIDDEN_FALL = 0.1
+"""How much further than the score the pass rate must fall, to be mentioned."""
 _SIDES = ("old side", "new side")
 _WORST_FIRST: tuple[Verdict, ...] = ("worse", "inconclusive", "better")
 
@@ -35,10 +37,17 @@ def points(difference: float) -> str:
     return "0" if abs(value) < 0.05 else f"{value:+.1f}" if abs(value) < 1 else f"{value:+.0f}"
 
 
+def _from_to(before: float, after: float) -> str:
+    """With decimals only where rounding would hide the change."""
+    for digits in range(3):
+        if (one := f"{before:.{digits}%}") != (other := f"{after:.{digits}%}"):
+            return f"went from {one} to {other}"
+    return f"stayed at {percent(after)}"
+
+
 def claim_sentence(claim: Claim, cases: int, harmed: int) -> str:
     these = "this case" if cases == 1 else f"these {cases:,} cases"
-    before, after = percent(claim.parent), percent(claim.candidate)
-    moved = f"stayed at {after}" if not claim.difference else f"went from {before} to {after}"
+    moved = _from_to(claim.parent, claim.candidate)
     size = f"95% interval for the change: {' to '.join(map(points, claim.interval))} points"
     score, verdict = f"the score {moved} ({size})", claim.verdict.capitalize()
     if claim.scope == "cases_like_these":
@@ -59,10 +68,17 @@ def claim_sentence(claim: Claim, cases: int, harmed: int) -> str:
             f"No clear change on {these}: {score}. A change inside that interval may have been "
             "missed."
         )
+    if claim.verdict != "worse" and _hides_lost_passes(claim):
+        sentence += f" But the share of trials that passed {_from_to(*claim.pass_rates)}."
     if not harmed:
         return sentence
     opening = "" if claim.verdict == "worse" else "Even so, "
     return f"{sentence} {opening}{count(harmed, 'case')} clearly got worse."
+
+
+def _hides_lost_passes(claim: Claim) -> bool:
+    before, after = claim.pass_rates
+    return after - before <= min(0.0, claim.difference) - _HIDDEN_FALL + 1e-9
 
 
 def cache_sentence(reused: Sequence[int], age_s: float, why_not: str | None) -> str:

@@ -12,10 +12,12 @@ from functools import lru_cache
 import numpy as np
 
 from skillratchet.stats.binomial import Floats, Ints
+from skillratchet.stats.permutation import within_case
+from skillratchet.stats.tails import ResamplingLimits
 
 Block = tuple[Sequence[int], Sequence[int]]
 """The parent's values and the candidate's, as whole numbers."""
-_ODDS_RATIOS = (5, 50)
+_ODDS_RATIOS = np.array([5.0, 50.0])
 """What `e_value` bets on, in equal shares: a moderate change in the odds, and a drastic one."""
 
 
@@ -26,6 +28,14 @@ class Look:
     p_value: float
     """Two-sided. Crossing at an earlier look counts as more extreme."""
     z: float
+
+
+def one_look(blocks: Sequence[Block], alpha: float, limits: ResamplingLimits) -> Look:
+    """The plain test, for blocks of one size. It samples what is too large to count."""
+    way = 1 if sum(sum(candidate) - sum(parent) for parent, candidate in blocks) > 0 else -1
+    tail = within_case(blocks if way > 0 else [(c, p) for p, c in blocks], limits)
+    p_value = min(1.0, 2 * tail.at_or_above)
+    return Look(way if p_value <= alpha + 1e-12 else 0, p_value, way * tail.z)
 
 
 def group_sequential(rounds: Sequence[Sequence[Block]], spent: Sequence[float]) -> Look:
@@ -70,11 +80,23 @@ def e_value(blocks: Sequence[Block], direction: int) -> float:
     logs = np.zeros(len(_ODDS_RATIOS))
     for pool, taken in map(_from_zero, blocks):
         if pool[-1]:
-            step = math.gcd(*pool)
-            sums, chances = _half_sums(tuple(value // step for value in pool))
-            gaps = direction * (sums * step - taken) / pool[-1]
-            logs -= np.log(np.power.outer(np.array(_ODDS_RATIOS, dtype=float), gaps) @ chances)
+            excess = (taken - sum(pool) / 2) / pool[-1]
+            logs += direction * excess * np.log(_ODDS_RATIOS) - _log_mean_odds(pool)
     return float(np.mean(np.exp(np.minimum(logs, 700))))
+
+
+@lru_cache(maxsize=4096)
+def _log_mean_odds(pool: tuple[int, ...]) -> Floats:
+    """The mean, over every half of the pool, of each odds ratio to the power of its excess.
+
+    A half and the rest have opposite excesses, so a bet on a fall has the same mean.
+    """
+    half, mean = len(pool) // 2, sum(pool) / len(pool)
+    sums = np.zeros((half + 1, len(_ODDS_RATIOS)))
+    sums[0] = 1
+    for value in pool:
+        sums[1:] += sums[:-1] * _ODDS_RATIOS ** ((value - mean) / pool[-1])
+    return np.log(sums[half] / float(math.comb(len(pool), half)))
 
 
 def _from_zero(block: Block) -> tuple[tuple[int, ...], int]:
