@@ -76,6 +76,8 @@ class World:
     cases: int = 6
     max_calls: int | None = 120
     calls_per_pair: int = 2
+    wider_truth: float | None = None
+    """The gain on cases like these, where it is not the gain on these."""
 
 
 FALL, RISE = (0.9, 0.1), (0.1, 0.9)
@@ -93,7 +95,12 @@ WORLDS = [
     World("Takes every case from 90% to 70%", moving(*[(0.9, 0.7)] * 6)),
     World("Changes nothing, on 40 cases", moving(), 40, None),
     World("Mends 12 of 40", moving(*[RISE] * 12), 40, None),
-    World("Mends or breaks half of 40, at random", helping_or_hurting, 40, None),
+    World("Mends or breaks half of 40, at random", helping_or_hurting, 40, None, wider_truth=0),
+    World("Breaks two, and the others pass 90%", moving(FALL, FALL, *[(0.9, 0.9)] * 4)),
+    World("Takes one case from 100% to 50%", moving((1, 0.5))),
+    World("Breaks one of 12 and mends four", moving(FALL, *[RISE] * 4), 12, None),
+    World("Breaks one of 40", moving(FALL), 40, None),
+    World("Takes one of 40 from always to never", moving((1, 0)), 40, None),
 ]
 
 
@@ -115,6 +122,9 @@ def one_check(world: World, noise: Noise, random: np.random.Generator) -> dict[s
     claim = claim_of(sample, [CaseEntry(str(case)) for case in range(world.cases)])
     truth, (low, high) = np.mean(chances[1] - chances[0]), claim.interval
     is_wide = claim.scope == "cases_like_these"
+    if is_wide and world.wider_truth is not None:
+        truth = world.wider_truth
+    moves = [sample.movement(case) for case in range(world.cases)]
     falls = {runs: int(parent[:runs].sum() - candidate[:runs].sum()) for runs in (1, 3)}
     harmed = [case for case in range(world.cases) if sample.is_clear(case, -1)]
     return {
@@ -122,6 +132,8 @@ def one_check(world: World, noise: Noise, random: np.random.Generator) -> dict[s
         "wide": is_wide,
         "harm shown": any(chances[1][case] < chances[0][case] for case in harmed),
         "false harm": any(chances[1][case] >= chances[0][case] for case in harmed),
+        "named up": 1 in moves,
+        "named down": -1 in moves,
         "covered": low - 1e-9 <= truth <= high + 1e-9,
         "calls": sample.pairs * world.calls_per_pair,
         **{f"fell in {runs}": fall > 0 for runs, fall in falls.items()},
@@ -147,8 +159,8 @@ def main() -> None:
         sys.exit(f"{TERMINAL_BENCH} is not in the folder that SKILLRATCHET_TEST_DATA names.")
     noise = Noise(path)
     print(f"Verdicts that flip between two runs: {noise.flip_rate:.1%}\n")
-    shares = ["worse", "better", "wide", "harm shown", "false harm", "covered"]
-    shares += [f"{way} in {runs}" for runs in (1, 3) for way in ("fell", "rose")]
+    shares = ["worse", "better", "wide", "harm shown", "false harm", "named up", "named down"]
+    shares += ["covered", *(f"{way} in {runs}" for runs in (1, 3) for way in ("fell", "rose"))]
     print("| The edit |", " | ".join([*shares, "mean calls", "most calls"]), "|")
     for world in WORLDS:
         found = measure(world, noise, options.draws, options.seed)

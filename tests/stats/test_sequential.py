@@ -9,7 +9,8 @@ import pytest
 from benchmarks import small_suites
 from benchmarks.data import TERMINAL_BENCH
 from skillratchet.checking.design import allocate, designs_within
-from skillratchet.stats.sequential import e_value, group_sequential
+from skillratchet.rules.versions import current_rules
+from skillratchet.stats.sequential import e_value, group_sequential, one_look
 from tests.support import reference_data
 
 
@@ -43,6 +44,9 @@ def test_one_look_is_the_plain_permutation_test():
     assert look.p_value == pytest.approx(sum(abs(total) >= 4 for total in sums) / len(sums))
     mirrored = group_sequential([[(c, p) for p, c in blocks]], [0.05])
     assert (mirrored.p_value, mirrored.direction) == (look.p_value, -look.direction)
+    for sides, way in ((blocks, 1), ([(c, p) for p, c in blocks], -1)):
+        plain = one_look(sides, 0.1, current_rules().resampling)
+        assert (plain.direction, plain.p_value) == (way, pytest.approx(look.p_value))
 
 
 @pytest.mark.parametrize("direction", [1, -1])
@@ -50,6 +54,11 @@ def test_an_e_value_averages_one_over_the_arrangements(direction):
     every = list(itertools.product(arrangements([0, 0, 2, 5, 5, 9]), arrangements([3, 4])))
     assert math.fsum(e_value(blocks, direction) for blocks in every) == pytest.approx(len(every))
     assert (e_value([([5, 5, 5], [0, 0, 0])], direction) > 10) == (direction < 0)
+
+
+def test_an_e_value_of_the_largest_block_is_finite():
+    falling = [([840] * 100, [0] * 99 + [1])]
+    assert 0 <= e_value(falling, 1) < 1e-9 < 1e9 < e_value(falling, -1) < math.inf
 
 
 def test_allocation_spends_the_round_and_leaves_no_case_out():

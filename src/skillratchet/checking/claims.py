@@ -15,6 +15,7 @@ from skillratchet.rules.metrics import MetricSpec
 from skillratchet.rules.pairing import PairedCase
 from skillratchet.rules.units import count_units, unit_for
 from skillratchet.rules.versions import current_rules
+from skillratchet.stats.tails import round_p
 
 _VERDICTS: dict[int, Verdict] = {1: "better", -1: "worse", 0: "inconclusive"}
 _FEWEST_UNITS = 10
@@ -54,7 +55,7 @@ def claim_of(sample: Sample, cases: Sequence[CaseEntry]) -> Claim:
         parent=parent,
         candidate=candidate,
         interval=_agreeing(_interval(gains, sample.design.spent[sample.rounds - 1]), way),
-        p_value=round(sample.look.p_value, 12) if is_tested else None,
+        p_value=round_p(sample.look.p_value) if is_tested else None,
         units=count_units(current_rules(), cases, None),
         pass_rates=_means(pairs, lambda trial: bool(trial.passed)),
     )
@@ -130,7 +131,9 @@ def _widened(claim: Claim, sample: Sample, cases: Sequence[CaseEntry]) -> Claim:
     limits = (*effect.interval(1 - ALPHA), claim.difference)
     if effect.tail.at_or_above > alpha + 1e-12 or any(way * limit <= 0 for limit in limits):
         return claim
-    return replace(claim, scope="cases_like_these", interval=(min(limits), max(limits)))
+    return replace(
+        claim, scope="cases_like_these", interval=_agreeing((min(limits), max(limits)), way)
+    )
 
 
 def _scored(trial: Trial) -> Trial:

@@ -96,7 +96,8 @@ def _log_mean_odds(pool: tuple[int, ...]) -> Floats:
     sums[0] = 1
     for value in pool:
         sums[1:] += sums[:-1] * _ODDS_RATIOS ** ((value - mean) / pool[-1])
-    return np.log(sums[half] / float(math.comb(len(pool), half)))
+    means: Floats = sums[half] / float(math.comb(len(pool), half))
+    return np.log(means)
 
 
 def _from_zero(block: Block) -> tuple[tuple[int, ...], int]:

@@ -1,0 +1,102 @@
+"""What a check claims of trials whose truth is known. No agent is called."""
+
+import random
+
+import pytest
+
+from skillratchet.checking.claims import claim_of
+from skillratchet.checking.design import design_for
+from skillratchet.checking.sampling import score_of, take_sample
+from skillratchet.checking.sentences import claim_sentence
+from skillratchet.contracts.cases import CaseEntry
+from skillratchet.contracts.runs import Trial
+
+
+def checked(cases, scores, trials=None):
+    """`scores(case, number)` gives the parent's and the candidate's."""
+
+    def pair(case, number):
+        return tuple(Trial(s == 1, values={"score": float(s)}) for s in scores(case, number))
+
+    def run(wanted):
+        return {case: [pair(case, n) for n in numbers] for case, numbers in wanted.items()}
+
+    sample = take_sample(design_for(cases, trials), run)
+    return sample, claim_of(sample, [CaseEntry(str(case)) for case in range(cases)])
+
+
+def flipping(seed, before, after):
+    draw = random.Random(seed).random
+    return lambda case, number: (draw() < before, draw() < after)
+
+
+def named(sample, way):
+    return [case for case in range(sample.design.cases) if sample.movement(case) == way]
+
+
+def test_many_trials_do_not_turn_a_small_fall_into_a_gain():
+    _, claim = checked(6, lambda case, n: (0.54, 0.55) if case < 2 else (1, 0.96), trials=50)
+    assert claim.verdict == "worse"
+    assert claim.interval[0] < claim.difference < claim.interval[1] < 0
+
+
+def test_a_large_suite_sees_one_criterion_in_25():
+    _, claim = checked(1200, lambda case, n: (1, 0.96))
+    assert (claim.verdict, claim.scope) == ("worse", "cases_like_these")
+    assert 0 <= claim.p_value < 1e-9
+
+
+def test_a_verdict_that_only_rounding_gave_is_withheld():
+    sample, claim = checked(6, lambda case, n: (0.5005, 0.5007) if case < 3 else (0.5005, 0.4995))
+    assert (sample.look.direction, claim.difference < 0) == (1, True)
+    assert (claim.verdict, claim.p_value) == ("inconclusive", None)
+
+
+@pytest.mark.parametrize(
+    ("passed", "given", "score"),
+    [(False, 30, 0), (False, 1, 0), (True, 90, 1), (True, -2, 1), (True, 0, 1), (False, 0.4, 0.4)],
+)
+def test_a_score_on_another_scale_does_not_hide_the_verdict(passed, given, score):
+    assert score_of(Trial(passed, values={"score": given})) == score
+
+
+@pytest.mark.parametrize("cases", [6, 7, 10, 12, 14, 15, 40, 60, 200])
+def test_one_broken_case_is_clear_while_the_others_improve(cases):
+    sample, claim = checked(cases, lambda case, n: (1, 0) if case == 2 else (0, 1))
+    assert (claim.verdict, named(sample, -1), sample.is_clear(2, -1)) == ("better", [2], True)
+
+
+def test_luck_is_not_left_standing_as_a_repair():
+    def scores(case, number):
+        return (0, 1) if case == 0 or (case < 6 and number == 1) else (1, 1)
+
+    sample, claim = checked(200, lambda case, n: scores(case % 100, n)[:: 1 if case < 100 else -1])
+    assert (claim.verdict, named(sample, 1), named(sample, -1)) == ("inconclusive", [0], [100])
+
+
+def test_one_trial_in_two_names_no_case():
+    sample, _ = checked(2, lambda case, n: (1, case == 0 and n == 1), trials=2)
+    assert named(sample, -1) == [1]
+
+
+def test_a_better_score_does_not_hide_lost_passes():
+    sample, claim = checked(6, lambda case, n: (n % 2, 0.9), trials=10)
+    assert (claim.verdict, named(sample, 1), len(named(sample, -1))) == ("better", [], 6)
+    assert "trials that passed went from 50% to 0%" in claim_sentence(claim, 6, 0)
+    assert "passed" not in claim_sentence(checked(6, lambda case, n: (0, 1))[1], 6, 0)
+
+
+def test_a_small_change_is_not_rounded_away_in_words():
+    _, claim = checked(500, lambda case, n: (1, 0.9 if case < 12 else 1))
+    assert "went from 100.0% to 99.8%" in claim_sentence(claim, 500, 0)
+
+
+@pytest.mark.parametrize(("cases", "scope"), [(12, "these_cases"), (100, "cases_like_these")])
+def test_small_gains_speak_for_other_cases_only_if_rare_losses_would_have_shown(cases, scope):
+    """Were one case in ten to lose everything, 12 would all gain 28% of the time."""
+    assert checked(cases, lambda case, n: (0.9, 1))[1].scope == scope
+
+
+def test_the_interval_holds_the_truth_though_checks_stop_early():
+    intervals = [checked(6, flipping(seed, 1, 0.8))[1].interval for seed in range(400)]
+    assert sum(low <= -0.2 <= high for low, high in intervals) >= 0.94 * len(intervals)
