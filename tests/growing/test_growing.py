@@ -15,7 +15,7 @@ from skillratchet.contracts.cases import MODEL_LABELLED
 from skillratchet.growing import loop
 from tests.growing.garden import SEEDS, WRITER, Garden, task, tasks
 from tests.nights import completion, endpoint
-from tests.support import CHECKOUT, cli, cli_text, refused, tree, write
+from tests.support import CHECKOUT, cli, cli_text, codes, refused, tree, write
 
 BATCHES = [tasks(10 * n, 10 * n + 10) for n in range(12)]
 
@@ -222,23 +222,51 @@ def test_a_grown_file_grows_again(garden):
     assert (again.parent / "grown-files/002/data.csv").read_text() == "a,b\n1,2\n"
 
 
-def test_near_misses_are_asked_for_and_an_endpoint_agent_is_told_what_to_do(garden):
-    miss = {"input": "Write a poem on parcels.", "should_trigger": False, "expected": "no skill"}
-    result = garden.grow([miss, *BATCHES[0]], to=13)
+MISS = {"input": "Write a poem on parcels.", "should_trigger": False, "expected": "no skill"}
+
+
+def test_near_misses_are_asked_for_unless_none_is_wanted(garden):
+    result = garden.grow([MISS, *BATCHES[0]], to=13)
     assert "Make 1 of them near misses" in garden.prompts()[0]
     assert (result.near_misses, garden.cases()["grown-001"].expected) == (1, "")
+    result = garden.grow([MISS, *BATCHES[0]], to=13, near_misses=0, output=garden.root / "b.json")
+    assert result.dropped_by_reason == {"extra_near_miss": 1}
+    assert "near miss" not in garden.prompts()[0]
+
+
+def test_an_endpoint_runs_a_grown_file_without_its_near_misses(garden, monkeypatch):
+    garden.grow([MISS, *BATCHES[0], *BATCHES[1]], to=24)
+    monkeypatch.chdir(garden.root)
+    flags = garden.skill, "--agent", "openai:small", "--cases", garden.output
+    with endpoint(lambda request: completion("30 days")) as (url, requests):
+        monkeypatch.setenv("OPENAI_BASE_URL", url)
+        checked = run("check", *flags, "--against", "none", "--trials", 1)
+        started = run("start", *flags, "--yes")
+        run("evaluate", "--workspace", started["workspace"])
+    assert (started["cases"], "poem" in str(requests)) == (23, False)
+    assert "near_misses_left_out" in codes(started)
+    assert all("20 of 23 cases" in json.dumps(result) for result in (checked, started))
     init = "init", "--workspace", garden.root / "ws", "--skill-root", garden.skill, "--objective"
     settings = {"agent": {"kind": "openai", "model": "m"}, "grader": {"kind": "contains"}}
-    assert "--near-misses 0" in refused(
-        "invalid_cases", *init, garden.objective(garden.output, **settings)
-    )
-    plain = garden.root / "plain.json"
-    result = garden.grow([miss, *BATCHES[0]], to=13, near_misses=0, output=plain)
-    assert (result.dropped_by_reason, "near miss" in garden.prompts()[0]) == (
-        {"extra_near_miss": 1},
-        False,
-    )
-    cli(*init, garden.objective(plain, **settings))
+    objective = garden.objective(garden.output, **settings)
+    assert "skip_near_misses: true" in refused("invalid_cases", *init, objective)
+    cli(*init, garden.objective(garden.output, skip_near_misses=True, **settings))
+
+
+def test_an_authors_own_near_miss_is_not_left_out_unasked(tmp_path):
+    garden = Garden(tmp_path, [*SEEDS, MISS])
+    flags = "--agent", "openai:small", "--workspace", tmp_path / "ws"
+    assert "needs an agent with tools" in refused("invalid_cases", "start", garden.skill, *flags)
+
+
+def test_seeds_of_which_only_some_name_a_split_are_placed_by_split(tmp_path):
+    garden = Garden(tmp_path, [{**SEEDS[0], "split": "test"}, *SEEDS[1:]])
+    garden.grow(BATCHES[0], to=13)
+    objective = garden.objective(garden.output, grader={"kind": "contains"})
+    init = "--workspace", tmp_path / "ws", "--skill-root", garden.skill, "--objective", objective
+    assert "let `start` or `split` place them" in refused("invalid_cases", "init", *init)
+    cli("split", garden.output, "--output", tmp_path / "splits")
+    assert "lamp" in garden.cases(tmp_path / "splits/test.yaml")
 
 
 @pytest.mark.parametrize(

@@ -74,16 +74,21 @@ def test_made_up_files_go_beside_it_and_the_case_names_them(tmp_path):
     assert all(path in found["grown-001"][0][0] for path in given)
 
 
-def test_the_yaml_shows_where_the_new_cases_begin(garden):
-    garden.sift(task(1, input="Ends in blank lines\n\n"), task(2, expected="a\nb\n\n"))
-    seeds, new = garden.output.read_text().split("# The seeds end here.")
-    assert (seeds.count("\n\n- id: "), new.count("\n\n- id: ")) == (3, 3)
-
-
-def test_a_seed_that_ends_in_blank_lines_keeps_them(tmp_path):
+def test_the_yaml_shows_where_each_case_and_the_new_ones_begin(tmp_path):
     garden = Garden(tmp_path, [{"id": name, "input": "A\nb\n\n"} for name in "ab"])
     garden.sift()
+    seeds, new = garden.output.read_text().split("# The seeds end here.")
+    assert (seeds.count("\n\n- id: "), new.count("\n\n- id: ")) == (2, 1)
     assert [case.given for case in garden.cases().values()][:2] == ["A\nb\n\n"] * 2
+
+
+def test_a_copy_that_could_not_be_made_is_refused_before_any_call(tmp_path):
+    garden = Garden(tmp_path, [{**SEEDS[0], "files": ["files/a.csv"]}])
+    write(garden.skill / "evals/files/a.csv", "a,b")
+    write(tmp_path / "out/files", "not a folder")
+    with pytest.raises(Refusal, match="not a folder you can write in"):
+        garden.sift()
+    assert garden.prompts() == []
 
 
 def test_nothing_beside_it_is_overwritten(tmp_path):

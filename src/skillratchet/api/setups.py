@@ -1,14 +1,14 @@
 """The flags that stand in for an objective's `evaluation`, in `check` and `start`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from skillratchet.api.arguments import PathLike, check_pace, optional_path
-from skillratchet.contracts.cases import Case
+from skillratchet.contracts.cases import Case, is_model_labelled
 from skillratchet.contracts.errors import Refusal
-from skillratchet.contracts.evaluation import Evaluation, JudgeGrader
+from skillratchet.contracts.evaluation import EndpointAgent, Evaluation, JudgeGrader
 from skillratchet.contracts.model import Notice
 from skillratchet.evaluation.default_grader import GraderName, default_grader
 from skillratchet.evaluation.named_agents import FORMS, NamedAgent, agent_named
@@ -60,20 +60,32 @@ class Setup:
             "cases": _from(folder, case_file),
             "agent": self.agent.seen_from(folder),
             "grader": default_grader(cases, self.agent, self.judge, folder, self.grader),
+            "skip_near_misses": self._cannot_run_grown_near_misses(cases),
             "skills": self.siblings and [_from(folder, self.siblings)],
             "sandbox": "bubblewrap" if self.sandbox else None,
             "timeout_s": self.timeout and float(self.timeout),
         }
         return Evaluation.model_validate({key: value for key, value in keys.items() if value})
 
-    def notices(self, evaluation: Evaluation) -> list[Notice]:
-        if self.judge or not isinstance(evaluation.grader, JudgeGrader):
-            return []
-        message = (
-            f"{self.agent.name} judges its own work, and a model tends to favour itself. "
-            "--judge names another."
-        )
-        return [Notice(code="self_judged", message=message)]
+    def _cannot_run_grown_near_misses(self, cases: Sequence[Case]) -> bool:
+        """An author's own are never left out unasked, so those are still refused."""
+        misses = [case for case in cases if case.should_trigger is False]
+        are_grown = bool(misses) and all(is_model_labelled(case.tags) for case in misses)
+        return are_grown and isinstance(self.agent.settings, EndpointAgent)
+
+    def notices(self, evaluation: Evaluation) -> Iterator[Notice]:
+        if evaluation.skip_near_misses:
+            message = (
+                f"{self.agent.name} always has the skill in its prompt, so the near misses "
+                "(`should_trigger: false`) are left out."
+            )
+            yield Notice(code="near_misses_left_out", message=message)
+        if not self.judge and isinstance(evaluation.grader, JudgeGrader):
+            message = (
+                f"{self.agent.name} judges its own work, and a model tends to favour itself. "
+                "--judge names another."
+            )
+            yield Notice(code="self_judged", message=message)
 
 
 def _from(folder: Path, path: Path) -> str:

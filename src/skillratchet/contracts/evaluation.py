@@ -318,6 +318,7 @@ class Evaluation(Written):
     max_outage_s: Amount = _default(900, "How long to wait for a provider that is down or busy.")
     manifest: Text | None = _default(None, "A split manifest, which gives each case its split.")
     case_scripts: bool = _default(False, "Find the checks' scripts where the cases' files are.")
+    skip_near_misses: bool = _default(False, "Leave out the cases with `should_trigger: false`.")
     suite: SuiteCommand | None = _default(None, "In place of `agent` and `grader`.")
 
     @model_validator(mode="after")

@@ -87,6 +87,8 @@ def suite_of(
 ) -> EvalSuite:
     """For cases that are read already, from `paths`. The objective's file need not exist."""
     folder, graders = objective_file.parent, _Graders()
+    if evaluation.skip_near_misses:
+        cases = [case for case in cases if case.should_trigger is not False] or cases
     main = graders.get(evaluation.grader) if evaluation.grader else None
     agent = AGENTS.create(evaluation.agent_or_suite)
     attachments = read_attachments(cases, paths)
@@ -202,7 +204,8 @@ def _placed(
         if len(unplaced) < len(cases):
             raise Refusal(
                 "invalid_cases",
-                f"{path}: {join_truncated(unplaced)} have no `split`, and others do.",
+                f"{path}: {join_truncated(unplaced)} have no `split`, and others do. Give each "
+                "one, or let `start` or `split` place them.",
             )
         cases = {name: case.in_split("validation") for name, case in cases.items()}
     if test_file:
@@ -229,6 +232,6 @@ def _check_that_it_can_be_run(case: Case, checks: list[Check], agent: Agent) -> 
         raise ValueError(
             f"`{asked[0]}` needs an agent with tools, which the {agent.settings.kind} agent is "
             "not. Use another agent, such as claude or codex, or take such cases out"
-            + " (`cases grow --near-misses 0` writes no near miss)"
+            + " (`evaluation.skip_near_misses: true` does)"
             * (case.should_trigger is False)
         )

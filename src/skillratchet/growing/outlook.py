@@ -65,9 +65,9 @@ def provable_gain(cases: list[Case]) -> float | None:
 def can_prove(cases: list[Case], gain: float) -> str:
     families, provable = len(groups_of(cases)), provable_gain(cases)
     needed = sizing.units_needed(gain)
-    split = "in their splits" if all(case.split for case in cases) else "once they are split"
+    split = "in their splits" if all(case.split for case in cases) else "as `start` would use them"
     what = (
-        f"a true gain of {points(provable)} or more passes validation 4 times in 5"
+        f"a true gain of {points(round(provable, 2))} or more passes validation 4 times in 5"
         if provable
         else "no gain passes validation 4 times in 5"
     )

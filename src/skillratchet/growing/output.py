@@ -55,6 +55,7 @@ class Destination:
             if leads_outside(word) or not _can_copy(path, place_of(word), script, copies):
                 moved[word] = str(script.source.resolve())
         for place in copies:
+            outputs.check_output(path.parent / place, folder=False)
             _check_unseen(path.parent / place, skill)
         stem = re.sub(r"[^A-Za-z0-9_]+", "-", path.stem).strip("-") or "cases"
         used = {place.partition("/")[0] for place in (*copies, *map(place_of, seeds.attachments))}

@@ -40,7 +40,8 @@ out each figure twice.
 - An empty or evasive answer must fail. So each case must demand something, and not only forbid."""
 _MATCHING = {
     "contains": "A reply passes if it has this very text anywhere in it. So give words that every "
-    "right reply has and no wrong one does: never yes or no, or a choice that the input lists",
+    "right reply has and no wrong one does. Unless the examples do, use no yes or no, and no "
+    "choice that the input lists",
     "exact": "A reply passes only if it is exactly this",
     "numeric": "It is one number, with no unit",
     "regex": "It is a regular expression that every right reply matches, and no wrong one",
