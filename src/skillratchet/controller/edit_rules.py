@@ -6,7 +6,6 @@ from skillratchet.contracts.objective import Objective
 from skillratchet.rules.thresholds import changed_bytes_limit
 from skillratchet.rules.versions import Rules
 from skillratchet.skill.diff import FileChange, file_changes, summarise
-from skillratchet.skill.field_edits import changed_besides
 from skillratchet.skill.markdown import sections
 from skillratchet.skill.paths import forbidden_at_any_depth_by, forbidden_by, is_allowed
 from skillratchet.skill.tree import ENTRY_POINT, Package, changed_paths, edited_paths
@@ -43,6 +42,8 @@ def checked_edit(
 
 
 def _check_fields(fields: list[str], parent: Package, candidate: Package) -> None:
+    from skillratchet.skill.field_edits import changed_besides  # kept out of `stage`'s start-up
+
     names = " and ".join(f"`{field}`" for field in fields)
     rule = f"The objective lets an edit change only {names} in the frontmatter of {ENTRY_POINT}"
     own = {ENTRY_POINT, parent.origin(ENTRY_POINT)}

@@ -9,7 +9,6 @@ from skillratchet.contracts.cases import MODEL_LABELLED, CaseEntry, CaseSet, lab
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.model import Notice
 from skillratchet.contracts.runs import Split
-from skillratchet.controller.validation import validation_cases
 from skillratchet.rules.provenance import model_labelled_notices
 from skillratchet.workspace.handle import Workspace
 
@@ -39,6 +38,8 @@ def _may_have_any(workspace: Workspace) -> bool:
 
 
 def _cases(workspace: Workspace, split: Split) -> Sequence[CaseEntry]:
+    from skillratchet.controller.validation import validation_cases  # slow for `status` to load
+
     if split == "validation":
         return validation_cases(workspace)
     if split == "train":
