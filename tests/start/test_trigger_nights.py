@@ -72,6 +72,15 @@ def test_the_body_is_closed_to_people_and_proposers_and_the_audit_knows(routed, 
     assert "only `description`" in json.dumps(routed.do("audit", *where, status=3)["findings"])
 
 
+def test_a_night_goes_on_past_a_description_that_never_fires_either(project):
+    queries = [{"query": f"Route {noise(n)} topicown", "should_trigger": True} for n in range(5)]
+    started = project.start("--yes", "--triggers", write(project.root / "q.json", queries))
+    project.edited("orders", "things", "ideas/1")
+    project.edited("orders", "topicown", "ideas/2")
+    night = project.do("run", "--workspace", started["workspace"], "--candidates", "ideas")
+    assert [candidate["status"] for candidate in night["candidates"]] == ["rejected", "accepted"]
+
+
 def test_queries_must_say_whether_to_trigger(project):
     write(project.root / "q.json", [{"query": "Route topica", "should_trigger": True}])
     project.refused("usage_error", "--yes", "--triggers", "q.json", "--cases", "q.json")

@@ -122,6 +122,7 @@ class Evaluator:
             has_passed=cache.has_passed(),
             has_loaded=cache.has_loaded_the_skill(),
             counts_scores=self.workspace.objective.primary_metric != PASS_RATE,
+            tunes_description="description" in self.workspace.objective.only_frontmatter,
         )
 
     def hold_back_the_final_test(self) -> None:

@@ -37,20 +37,29 @@ class Signal:
     has_loaded: bool
     counts_scores: bool
     """Whether partial credit is signal too, since the objective is not about passing."""
+    tunes_description: bool = False
+    """Then a skill that is never loaded is the fault to mend, and an edit that leaves it fails."""
 
     def so_far(self, pairs: Sequence[TrialPair]) -> Silence | None:
         """For part of a run. That starts with the hard cases, so earlier passes count too."""
+        if self._is_about_loading(pairs):
+            return None
         if self._is_unloaded(pairs):
             return "skill_not_loaded"
         return "nothing_passed" if not self.has_passed and self._all_fail(pairs) else None
 
     def in_all(self, pairs: Sequence[TrialPair]) -> Silence | None:
+        if self._is_about_loading(pairs):
+            return None
         return self.so_far(pairs) or ("nothing_passed" if self._all_fail(pairs) else None)
 
     def is_new(self, silence: Silence | None) -> bool:
         """Whether the experiment has never seen what is missing."""
         seen = self.has_loaded if silence == "skill_not_loaded" else self.has_passed
         return silence is not None and not seen
+
+    def _is_about_loading(self, pairs: Sequence[TrialPair]) -> bool:
+        return self.tunes_description and all(p.routing_known and is_routing(p.case) for p in pairs)
 
     def _all_fail(self, pairs: Sequence[TrialPair]) -> bool:
         # Leaving the skill alone is what any agent does when it is broken.
