@@ -57,16 +57,18 @@ def test_a_baseline_that_leaves_too_little_to_mend_is_said(project):
     evaluated = project.paste(project.with_cases(cases).start("--yes")["next_step"])
     assert codes(evaluated) == ["objective_unreachable"]
     assert "`check`" in evaluated["warnings"][0]["message"]
+    shown = project.paste(evaluated["next_step"])
+    assert (shown["edit_steps"], "`check`" in shown["next_step"]) == ([], True)
 
 
 @pytest.mark.parametrize(
     ("wanted", "said"),
-    [(10, "too rarely passes only if all 4 fail now"), (15, "too often cannot pass by itself")],
+    [(10, "or too often passes only if all 4 fail now"), (15, "too often cannot pass by itself")],
 )
 def test_twenty_queries_are_told_how_little_they_can_prove(project, wanted, said):
     queries = [{"query": f"{noise(n)} topica", "should_trigger": n < wanted} for n in range(20)]
     started = project.start("--yes", "--triggers", write(project.root / "q.json", queries))
-    assert started["can_prove"].startswith("Proven: Only a drastic gain.")
+    assert started["can_prove"].startswith("Proven: Only a drastic gain")
     assert said in started["can_prove"]
     assert "--triggers workspaces/helper-triggers.grown.json" in started["grow_steps"][1]
 

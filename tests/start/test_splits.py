@@ -120,6 +120,14 @@ def test_a_case_that_is_added_later_is_refused_with_the_way_on(project):
     assert before.items() <= splits_in(project, "helper-2").items()
 
 
+def test_a_case_that_the_predecessor_sealed_is_never_the_trial(project):
+    started = project.with_cases(rows(20)).start("--yes")
+    assert splits_in(project)["case-0"] == "test"
+    project.with_cases([{**rows(1)[0], "split": "train"}, *rows(20)[1:]])
+    again = project.start("--yes", "--from", started["workspace"])
+    assert (codes(again), "case-0" in project.calls) == (["cases_unsealed"], False)
+
+
 def test_a_successor_keeps_the_settings_and_claims_no_power_for_another_metric(project):
     first = project.with_cases(rows(6)).start("--yes")
     text = (project.root / first["objective"]).read_text().replace("task_success_rate", "score")

@@ -17,9 +17,16 @@ from skillratchet.contracts.shown import ShownCase, ShowResult
 from skillratchet.controller.looks import record_shown_cases
 from skillratchet.controller.validation import validation_cases
 from skillratchet.evaluation.shown import shown_case
+from skillratchet.rules.effect import can_be_significant
+from skillratchet.rules.feasibility import is_modelled
+from skillratchet.rules.thresholds import validation_thresholds
 from skillratchet.workspace.handle import Workspace
 
 _SEALED = "Sealed test cases are never shown"
+_CHECK_INSTEAD = (
+    "Too few cases fail for any edit to pass the gate. Edit the skill and run `check`, which can "
+    "show that it helps on these cases, or draft more with `cases grow`."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +70,8 @@ def show(workspace: Workspace, request: ShowRequest) -> ShowResult:
     next_step = None if cases else _next_step(workspace, request, name, splits, was_run)
     is_open = evaluation and state.status == "optimizing" and request.path.is_dir()
     can_mend = is_open and version == state.best and any(c.passes < c.attempts for c in shown)
+    if can_mend and _too_few_fail(workspace, splits, cases):
+        can_mend, next_step = False, _CHECK_INSTEAD
     return ShowResult(
         event="shown",
         warnings=notices,
@@ -111,6 +120,18 @@ def _chosen(splits: Mapping[str, Split], request: ShowRequest) -> tuple[Split | 
             )
     first, *others = {splits[case_id] for case_id in request.case_ids}
     return None if others else first, request.case_ids
+
+
+def _too_few_fail(
+    workspace: Workspace, splits: Mapping[str, Split], cases: Iterable[ShownCase]
+) -> bool:
+    """Whether mending every validation case that is not seen to pass would still prove nothing."""
+    objective = workspace.objective
+    thresholds = validation_thresholds(workspace.rules, objective)
+    passing = {case.id for case in cases if case.passes == case.attempts}
+    others = sum(splits[name] == "validation" for name in splits.keys() - passing)
+    can_pass = can_be_significant(others, objective.statistics.test, thresholds.alpha)
+    return is_modelled(thresholds) and not objective.tie_breaker and not can_pass
 
 
 def _failures(cases: Iterable[ShownCase]) -> list[ShownCase]:

@@ -12,7 +12,11 @@ from skillratchet.contracts.outputs import Output
 def _confirm(question: str) -> bool:
     from skillratchet.views.pieces import visible
 
-    return click.confirm(visible(question), default=True, err=True)
+    try:
+        return click.confirm(visible(question), default=True, err=True)
+    except click.Abort:
+        click.echo(err=True)  # ends the question's line
+        raise
 
 
 @click.command(

@@ -60,7 +60,7 @@ class ShowResult(WorkspaceOutput):
     summary: str
     cases: list[ShownCase] = Field(description="Those that fail most come first.")
     in_full: bool = Field(description="Whether cases were named, so a terminal shows more.")
-    next_step: str | None = Field(description="If nothing has run: the command that runs it.")
+    next_step: str | None = Field(description="If nothing has run, or no edit could pass the gate.")
     edit_steps: list[str] = Field(
         description="If the best version failed: the commands that copy it, and try your edit."
     )

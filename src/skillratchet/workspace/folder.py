@@ -72,7 +72,7 @@ class WorkspaceFolder:
         what = f"has no {ledger.FILE}" if self.root.exists() else "does not exist"
         raise Refusal(
             "invalid_workspace",
-            f"{self.root} {what}. Check the path, or start an experiment there with `init`.",
+            f"{self.root} {what}. Check the path, or create it with `start` or `init`.",
         )
 
     def check_unused(self) -> None:

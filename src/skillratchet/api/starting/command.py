@@ -9,7 +9,7 @@ from skillratchet.api.init import read_request
 from skillratchet.api.setups import Setup
 from skillratchet.api.starting import next_steps, outlook, places
 from skillratchet.api.starting.draft import Draft, draft_of
-from skillratchet.api.starting.probe import probe_case, run_probe
+from skillratchet.api.starting.probe import run_probe
 from skillratchet.contracts.calls import Options
 from skillratchet.contracts.errors import Refusal, clip, count
 from skillratchet.contracts.runs import SPLITS, Selection
@@ -66,7 +66,7 @@ def start(
     with places.written_for(where.workspace, draft.files):
         request = _request(draft, old)
         suite = load_suite(request.objective, where.objective, draft.suite.skill_name)
-        probed = run_probe(suite, request.skill, setup.agent, options)
+        probed = run_probe(suite, suite.cases[draft.trial.id], request.skill, setup.agent, options)
         created = init.init(opened := Workspace(where.workspace), request)
 
     placed = list(suite.cases.values())
@@ -99,7 +99,7 @@ def start(
 
 
 def _ask(draft: Draft, setup: Setup, confirm: Callable[[str], bool] | None) -> None:
-    case = probe_case(draft.suite)
+    case = draft.trial
     calls = 1 + draft.suite.judge_calls(case)
     plan = (
         f"{draft.case_file} has {count(len(draft.suite.cases), 'case')}. `start` will run one "

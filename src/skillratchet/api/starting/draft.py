@@ -7,6 +7,7 @@ from pathlib import Path
 from skillratchet.analysis.near_duplicates import near_duplicates
 from skillratchet.api.setups import Setup
 from skillratchet.api.starting import next_steps, objective_text, places, splits
+from skillratchet.api.starting.probe import probe_case
 from skillratchet.contracts.canonical import well_formed
 from skillratchet.contracts.cases import Case, CaseSet
 from skillratchet.contracts.errors import Refusal, clip, count
@@ -30,6 +31,7 @@ class Draft:
     case_file: Path
     suite: EvalSuite
     """As seen from the current folder, because the objective's may not exist yet."""
+    trial: Case
     files: dict[Path, str]
     proposer: next_steps.Proposing | None
     skill_root: Path | None
@@ -60,6 +62,8 @@ def draft_of(
     notices = list(_check_triggers(written, case_file)) if triggers else []
     cases = splits.split_cases(written, earlier)
     splits.require_validation(cases, case_file)
+    unsealed = earlier.unsealed(cases) if earlier else []
+    notices += [_unsealing(len(unsealed))] if unsealed else []
     here = Path.cwd() / where.objective.name
     found = [with_scripts_found(case, case_file, here.parent) for case in cases]
     suite = suite_of(
@@ -90,6 +94,7 @@ def draft_of(
         places=where,
         case_file=case_file,
         suite=suite,
+        trial=probe_case(suite, unsealed),
         files=files,
         proposer=proposer,
         skill_root=None if old and _is_unchanged(package, old) else skill,
@@ -106,6 +111,14 @@ def _reads_as(written: list[Case], placed: list[Case]) -> bool:
 def _earlier_splits(old: Workspace) -> splits.EarlierSplits:
     train = CaseSet(cases=[entry.sealed() for entry in old.registry.train])
     return splits.EarlierSplits(succession.inheritance(old), train)
+
+
+def _unsealing(cases: int) -> Notice:
+    message = (
+        f"The earlier workspace has sealed {count(cases, 'case')} that a `split` or a `family` now "
+        "takes out of the test. Take the final test in the new workspace, and never in that one."
+    )
+    return Notice(code="cases_unsealed", message=message)
 
 
 def _is_unchanged(live: Package, old: Workspace) -> bool:

@@ -89,7 +89,7 @@ def _proven(found: SuitePower, cases: Sequence[Case]) -> Iterator[str]:
         yield f"Nothing. With {held_out}, even an edit that mends all fails the gate."
         return
     if gain is None or gain > _DRASTIC:
-        yield "Only a drastic gain."
+        yield "Only a drastic gain, and `evaluate` says whether enough cases fail for one."
     yield f"An edit must mend at least {fewest:,} of the {held_out}, and more if it breaks any."
     yield from _one_way_only(validation, fewest)
     if gain:
@@ -109,11 +109,11 @@ def _one_way_only(validation: Sequence[Case], fewest: int) -> Iterator[str]:
     if kinds[None] or min(kinds[True], kinds[False]) >= 2 * fewest:
         return
     yield f"Of the queries, {kinds[True]:,} should trigger the skill and {kinds[False]:,} not."
-    for should, fault in ((True, "too rarely"), (False, "too often")):
-        if kinds[should] < fewest:
-            yield f"A cure for firing {fault} cannot pass by itself."
-        elif kinds[should] == fewest:
-            yield f"A cure for firing {fault} passes only if all {fewest} fail now."
+    faults = {"too rarely": kinds[True], "too often": kinds[False]}
+    if hopeless := [fault for fault, size in faults.items() if size < fewest]:
+        yield f"A cure for firing {' or '.join(hopeless)} cannot pass by itself."
+    if barely := [fault for fault, size in faults.items() if size == fewest]:
+        yield f"A cure for firing {' or '.join(barely)} passes only if all {fewest} fail now."
 
 
 def _more_cases(found: SuitePower) -> Iterator[str]:

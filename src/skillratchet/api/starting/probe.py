@@ -1,7 +1,7 @@
 """One real trial, to show that the agent, the skill and the grader work together."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from skillratchet.contracts.calls import Options
@@ -37,17 +37,27 @@ class Probed:
     notices: list[Notice]
 
 
-def probe_case(suite: EvalSuite) -> Case:
-    """Never a test case. A train case if there is one, and then one that tries the most parts."""
-    return max(
-        suite.split("train") or suite.split("validation"),
-        key=lambda c: (calls_for(c, suite.skill_name), suite.judge_calls(c) > 0, bool(c.files)),
-    )
+def probe_case(suite: EvalSuite, unseen: Collection[str]) -> Case:
+    """Never a test case, or one of `unseen`. Train cases come first, then the most parts tried."""
+    free = [case for case in suite.cases.values() if case.split != "test" and case.id not in unseen]
+    if not free:
+        raise Refusal(
+            "invalid_cases",
+            "The earlier workspace has sealed every case that could be tried. Add a new one.",
+        )
+
+    def parts(case: Case) -> tuple[bool, ...]:
+        is_called_for = calls_for(case, suite.skill_name)
+        return case.split == "train", is_called_for, suite.judge_calls(case) > 0, bool(case.files)
+
+    return max(free, key=parts)
 
 
-def run_probe(suite: EvalSuite, skill: Package, agent: NamedAgent, options: Options) -> Probed:
+def run_probe(
+    suite: EvalSuite, case: Case, skill: Package, agent: NamedAgent, options: Options
+) -> Probed:
     """A failed task is a result. An error is a refusal."""
-    case, arm = probe_case(suite), Arm.of(suite.skill_name, skill, skill.version())
+    arm = Arm.of(suite.skill_name, skill, skill.version())
     if suite.sandbox:
         suite.sandbox.check()
     policy = RetryPolicy.of(suite.evaluation)

@@ -37,6 +37,10 @@ class EarlierSplits:
                 return split
         return None
 
+    def unsealed(self, cases: Sequence[Case]) -> list[str]:
+        """The ids of the predecessor's unspent test cases that are test cases no longer."""
+        return [case.id for case in cases if case.split != "test" and self.of([case]) == "test"]
+
 
 def split_cases(cases: list[Case], earlier: EarlierSplits | None) -> list[Case]:
     """Families are shared out, not cases, because the gate counts each family once."""
