@@ -1,8 +1,11 @@
 """When `check` uses an earlier check's trials, and what it says when it may not."""
 
+import sys
+
 import pytest
 
 from skillratchet.checking import cache
+from skillratchet.workspace.journal import only_caller
 from tests.checking.shop import AGENT, cases
 from tests.support import codes, write
 
@@ -76,3 +79,36 @@ def test_a_named_folder_holds_the_cache_and_stays_out_of_git(shop):
     assert [shop.check("--workspace", "kept")["calls"] for _ in range(2)] == [36, 0]
     assert not cache.default_root().exists()
     assert shop.git("status", "--porcelain") == " M skills/shop/SKILL.md\n"
+
+
+@pytest.mark.parametrize("name", ["helper.py", "deeper.py", "settings.json"])
+@pytest.mark.parametrize("flag", ["--agent", "--against-agent"])
+def test_a_file_that_an_agent_relies_on_is_noticed(shop, name, flag):
+    files = {"a.py": "import helper", "helper.py": "import deeper", "settings.json": "{}"}
+    for each, text in (files | {"deeper.py": "print('about topic0.')"}).items():
+        write(shop.root / "own" / each, text)
+    command = [sys.executable, "a.py", "settings.json"]
+    own = write(shop.root / "own/agent.json", {"kind": "command", "command": command})
+    shop.write_cases(cases(1))
+    shop.edit(FIRST)
+    assert [shop.check(flag, own, "--trials", 1)["calls"] for _ in range(2)] == [2, 0]
+    write(shop.root / "own" / name, (shop.root / "own" / name).read_text() + "\n")
+    assert "the agent changed" in shop.one(flag, own, "--trials", 1)["cache"]
+
+
+def test_a_check_goes_ahead_where_no_cache_can_be_kept(shop, monkeypatch):
+    file = write(shop.root / "file", "text")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(file))
+    shop.edit(FIRST)
+    assert codes(shop.check("--trials", 1)) == ["cache_not_kept"]
+    assert "--workspace" in shop.refused("io_error", "--workspace", file)
+
+
+def test_a_named_folder_keeps_its_own_files_and_serves_one_check_at_a_time(shop):
+    theirs = write(shop.root / "kept/checks/.gitignore", "theirs\n")
+    flags = "--trials", 1, "--workspace", shop.root / "kept"
+    shop.edit(FIRST)
+    shop.check(*flags)
+    assert theirs.read_text() == "theirs\n"
+    with only_caller(next(path for path in theirs.parent.iterdir() if path.is_dir())):
+        assert "Another check of shop" in shop.refused("workspace_busy", *flags)

@@ -16,6 +16,7 @@ from skillratchet.checking.comparisons import (
 )
 from skillratchet.checking.discovery import find_skills, is_skill, skill_around
 from skillratchet.checking.history import BaseCommit
+from skillratchet.contracts.errors import Refusal, join_truncated
 from skillratchet.evaluation.attachments import installed_name
 from skillratchet.skill.tree import ENTRY_POINT, File
 
@@ -29,11 +30,17 @@ def changed_since(paths: Sequence[Path], ref: str) -> Iterator[Found]:
     skills = find_skills([*present, *(skill for path in deleted for skill in skill_around(path))])
     for path in present:
         changes.base_of(path)
-    yield from for_each(skills, changes.compare)
-    removed = changes.removed()
-    if not skills and not removed and not deleted:
+    found = list(for_each(skills, changes.compare))
+    found += (Unchecked(Path(os.path.relpath(old)), "removed") for old in changes.removed())
+    if skills and not found:
+        raise Refusal(
+            "usage_error",
+            f"git ignores {join_truncated(skills)}, so --base has nothing to compare with. Use "
+            "--against DIR or --against none.",
+        )
+    if not found and not deleted:
         raise no_skills(paths)
-    yield from (Unchecked(Path(os.path.relpath(old)), "removed") for old in removed)
+    return iter(found)
 
 
 @dataclass

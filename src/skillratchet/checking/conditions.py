@@ -3,14 +3,13 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator
 from pathlib import Path
 
 from skillratchet.contracts.canonical import canonical, sha256
 from skillratchet.contracts.evaluation import ClientAgent, Settings
 from skillratchet.contracts.version import TOOL_VERSION
-from skillratchet.evaluation.agents import AGENTS
 from skillratchet.evaluation.commands import resolved
+from skillratchet.evaluation.companions import companions_of
 from skillratchet.evaluation.freezing import freeze
 from skillratchet.evaluation.suite import EvalSuite
 from skillratchet.evaluation.trials import Arm
@@ -23,8 +22,6 @@ _CLIENT_SETTINGS = {
     "claude": ("CLAUDE_CONFIG_DIR", "~/.claude", "settings.json"),
     "codex": ("CODEX_HOME", "~/.codex", "*config.toml"),
 }
-_SETTINGS_FILES = (".json", ".yaml", ".yml", ".toml", ".ini", ".md")
-"""Any other file in a command may be a log, which differs after every call."""
 
 
 def conditions_of(suite: EvalSuite, arms: list[Arm]) -> dict[str, str]:
@@ -61,24 +58,7 @@ def conditions_of(suite: EvalSuite, arms: list[Arm]) -> dict[str, str]:
 
 
 def _files_read_by(agent: Settings, base: Path) -> list[str]:
-    """Hashes of the settings files in its command, and of the modules beside its scripts."""
-    words = resolved(command, base)[1:] if (command := getattr(agent, "command", None)) else []
-    files = {Path(w) for w in words if w.endswith(_SETTINGS_FILES) and os.path.isfile(w)}
-    waiting = [base / name for name in AGENTS.create(agent).scripts(base)]
-    scripts = set(waiting)
-    while waiting:
-        found = set(_modules_named_in(waiting.pop())) - files - scripts
-        files |= found
-        waiting += found
-    return sorted(sha256(path.read_bytes()) for path in files)
-
-
-def _modules_named_in(script: Path) -> Iterator[Path]:
-    text = script.read_text(errors="replace") if script.is_file() else ""
-    names = set(re.findall(r"[\w-]+", text))
-    for path in script.parent.glob(f"*{script.suffix}") if script.suffix else ():
-        if path.stem in names and path.is_file():
-            yield path
+    return [sha256((base / name).read_bytes()) for name in companions_of(agent, base)]
 
 
 def _installation(client: ClientAgent, base: Path) -> str:

@@ -13,6 +13,7 @@ from skillratchet.contracts.cases import Case
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.evaluation import Evaluation
 from skillratchet.contracts.model import Notice
+from skillratchet.evaluation.companions import companions_of
 from skillratchet.evaluation.loading import suite_of
 from skillratchet.evaluation.named_agents import NamedAgent
 from skillratchet.evaluation.own_scripts import with_scripts_found
@@ -116,7 +117,10 @@ class Preparer:
         suite = suite_of(evaluation, cases, [source], folder / "check", comparison.candidate.name)
         # A copy of the old side, under its old name, is no sibling.
         siblings = {n: f for n, f in suite.siblings.items() if n != comparison.parent.name}
-        return replace(suite, siblings=siblings)
+        if sandbox := suite.sandbox:
+            more = companions_of(self.agent.settings, folder)
+            sandbox = replace(sandbox, scripts=(*sandbox.scripts, *more))
+        return replace(suite, siblings=siblings, sandbox=sandbox)
 
 
 def _about_the_sides(comparison: Comparison, parent: Files, candidate: Files) -> Iterator[Notice]:
@@ -135,6 +139,12 @@ def _about_the_sides(comparison: Comparison, parent: Files, candidate: Files) ->
 
 def _arm(side: Side, files: Files, label: str, agent: NamedAgent | None = None) -> Arm:
     """The label keeps a candidate's trials from serving as a later parent's. They were selected."""
-    guest = GuestAgent.of(agent.settings, agent.folder) if agent else None
+    guest = _guest(agent) if agent else None
     version = Package.of(files).version()
     return Arm(name=side.name, version=version, files=files, label=label, guest=guest)
+
+
+def _guest(agent: NamedAgent) -> GuestAgent:
+    guest = GuestAgent.of(agent.settings, agent.folder)
+    more = companions_of(agent.settings, agent.folder)
+    return replace(guest, script_names=(*guest.script_names, *more))

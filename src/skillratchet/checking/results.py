@@ -19,9 +19,10 @@ from skillratchet.evaluation.signal import Signal, described
 from skillratchet.rules.provenance import model_labelled_sentence
 
 _AS_FLAGS = {
-    "trials_timed_out": " In a check, --timeout sets the limit.",
-    "tools_denied": " In a check, that is --sandbox.",
+    "see `timeout_s` and `on_timeout`": "raise --timeout",
+    "set `sandbox: bubblewrap`": "give --sandbox",
 }
+"""A check has flags where an experiment has the keys of an objective."""
 
 
 def check_skill(
@@ -108,4 +109,7 @@ def _notices(result: SkillCheck, trials: Trials, cache: CheckCache) -> Iterator[
     cautions = Cautions()
     cautions.note(PURPOSE, trials.pairs)
     for notice in cautions.notices():
-        yield Notice(code=notice.code, message=notice.message + _AS_FLAGS.get(notice.code, ""))
+        message = notice.message
+        for keys, flag in _AS_FLAGS.items():
+            message = message.replace(keys, flag)
+        yield Notice(code=notice.code, message=message)

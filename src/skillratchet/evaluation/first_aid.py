@@ -25,6 +25,11 @@ def outage_refusal(outage: OutageError, agent: NamedAgent, advice: str | None = 
     if client:
         detail = error.removeprefix(client + _NOT_ACCEPTED).strip(": ")
         message = f"{client} is not logged in, or its key is wrong: {detail}. {_LOGINS[client]}."
+    elif is_grading and "HTTP 401" in error:
+        message = f"The judge's key was turned down ({error}). Check it, or name another --judge."
+    elif error.startswith("HTTP 404"):
+        whose = "The judge's" if is_grading else "The agent's"
+        message = f"{whose} model was not found ({error}). Check its name and the server's address."
     elif is_grading:
         message = f"Grading {broke}, {_NOT_THE_SKILL}"
     elif isinstance(agent.settings, EndpointAgent) and "HTTP 401" in error:

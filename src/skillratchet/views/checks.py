@@ -19,6 +19,7 @@ _EVERY_CASE = 12
 _MOST_CASES = 30
 _MOST_CRITERIA = 5
 _TASK_CHARACTERS = 28
+_ID_CHARACTERS = 16
 _GRADERS = {
     "checks": "each case's own checks",
     "judge": "a judge, and any checks",
@@ -124,16 +125,24 @@ def _movement(case: CheckedCase) -> Text:
 
 
 def _criteria(cases: list[CheckedCase]) -> Lines:
-    rows = []
-    for case in cases:
-        for number, criterion in enumerate(case.criteria[:_MOST_CRITERIA]):
-            text = f"{clip(criterion.text, 200)}: {criterion_change(case, criterion)}"
+    """A long id gets a line of its own, so that it is whole and leaves room for the rest."""
+    rows, is_long = [], any(len(case.id) > _ID_CHARACTERS for case in cases)
+    for case in (case for case in cases if case.criteria):
+        lines = []
+        for criterion in case.criteria[:_MOST_CRITERIA]:
+            lines.append(f"{clip(criterion.text, 200)}: {criterion_change(case, criterion)}")
             if criterion.candidate_met < criterion.parent_met and criterion.reason:
-                text += f"\n  {clip(' '.join(criterion.reason.split()), 300)}"
-            rows.append(("" if number else clip(case.id, 30), text))
+                lines.append(f"  {clip(' '.join(criterion.reason.split()), 300)}")
         if rest := len(case.criteria[_MOST_CRITERIA:]):
-            rows.append(("", f"and {rest:,} more"))
-    if rows:
-        yield ""
-        yield plain("Criteria that moved", "bold")
+            lines.append(f"and {rest:,} more")
+        rows.append((case.id, "\n".join(lines)))
+    if not rows:
+        return
+    yield ""
+    yield plain("Criteria that moved", "bold")
+    if not is_long:
         yield facts(*rows)
+        return
+    for name, text in rows:
+        yield plain(clip(name, 200), "dim")
+        yield facts((" ", text))
