@@ -190,6 +190,15 @@ def test_the_writer_sees_no_test_case_and_new_cases_get_a_split(tmp_path):
     assert sizes == pytest.approx([9, 9, 5], abs=1)
 
 
+def test_seeds_that_are_all_validation_grow_into_three_splits(tmp_path):
+    garden = Garden(tmp_path, [{**seed, "split": "validation"} for seed in SEEDS])
+    garden.grow(*BATCHES, to=40)
+    splits = [case.split for case in garden.cases().values()]
+    assert splits[:3] == ["validation"] * 3
+    sizes = [splits.count(name) for name in ("train", "validation", "test")]
+    assert sizes == pytest.approx([8, 16, 16], abs=1)
+
+
 def test_check_and_start_take_it_and_a_sealed_case_is_hidden(garden, monkeypatch):
     own = [task(n, files={"data.csv": f"a\n{n}\n"}) for n in range(17)]
     garden.grow([*own[:-1], {"input": "Write a poem.", "should_trigger": False}])

@@ -273,6 +273,14 @@ def test_like_requests_are_apart_if_their_files_and_criteria_are(garden):
     assert families[0] == families[1] != families[2]
 
 
+def test_one_figure_from_one_file_is_one_task(tmp_path):
+    garden = Garden(tmp_path, [task(9, id="trip", files=["a.csv"], expected="Total: 69.65")])
+    write(garden.skill / "evals/a.csv", "69.65")
+    garden.sift(*(task(n, files=["a.csv"], expected=x) for n, x in ((1, "69.65"), (2, "12 rows"))))
+    families = [case.family for case in garden.cases().values()]
+    assert families[:3] == ["trip", "trip", "grown-002"]
+
+
 def test_a_prompt_that_every_seed_shares_makes_no_family(tmp_path):
     opening = "You work at the help desk of a small shop, and answer briefly. A customer asks: "
     garden = Garden(tmp_path, [{**seed, "input": opening + seed["input"]} for seed in SEEDS])

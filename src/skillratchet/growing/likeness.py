@@ -28,6 +28,7 @@ _SLOT = "0"
 _FILE_NAME = re.compile(r"(?<![\w./-])[\w./-]+\.[A-Za-z]\w{1,4}\b", re.ASCII)
 _NAME = re.compile(r"(?<=[\w,] )[A-Z][a-z]+")
 _FIGURE = re.compile(r"\d+(?:[.,]\d+)*|[+*/=<>%^]|-(?=\s*\d)")
+_NUMBER = re.compile(r"\d[\d.,]*\d")
 _BREAK = re.compile(r"[.:?!]\s|\n")
 _FILLERS = frozenset(
     re.split(
@@ -80,6 +81,8 @@ class Wording:
     """The stems of the template's words without fillers."""
     criteria: frozenset[str]
     """The same, of its criteria in words."""
+    answers: frozenset[str]
+    """The numbers of two digits or more that it is graded on."""
     files: frozenset[bytes]
     grading: bytes
 
@@ -89,6 +92,7 @@ class Wording:
         asked = boilerplate.removed(_asked(case))
         said, template = words(asked), _template(asked)
         checks = [{**check, "path": None, "label": None} for check in case.checks]
+        wanted = [case.expected, *rubric_of(case), *(text_of(c.get("expected")) for c in checks)]
         return Wording(
             text=" ".join(said) or asked,
             figures=tuple(_FIGURE.findall(asked)),
@@ -96,6 +100,7 @@ class Wording:
             template=template,
             terms=_terms(template),
             criteria=_terms(word for line in rubric_of(case) for word in _template(line)),
+            answers=frozenset(_NUMBER.findall(" ".join(wanted))),
             files=frozenset(contents),
             grading=canonical(
                 [words(case.expected), rubric_of(case), repr(checks), case.should_trigger]
@@ -120,6 +125,8 @@ class Wording:
 
     def kinship(self, other: "Wording") -> float:
         """How alike they are, up to 1. It is 0 unless they are variants of one task."""
+        if self.files and self.files == other.files and self.answers & other.answers:
+            return 1  # however they ask, they want one figure from one file
         if self._tests_other_files_for_other_things(other):
             return self._alike(other)
         template = Indel.normalized_similarity(

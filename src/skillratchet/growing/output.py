@@ -75,7 +75,7 @@ class Destination:
         if made:
             inside = {name.partition("/")[2]: File(content) for name, content in made.items()}
             outputs.write_folder(beside / self.folder, Package.of(inside))
-            written.append(beside / self.folder)
+            written.insert(0, beside / self.folder)
         path, moved = _free(self.path, set()), list(map(self._with_its_files, cases))
         disk.write_file(path, records.render(moved, seeds, path.suffix.lower()))
         return path, written

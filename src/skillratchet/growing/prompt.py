@@ -164,9 +164,8 @@ def _keys(grading: Grading) -> dict[str, str]:
     if checks:
         kinds = ", ".join(sorted({text_of(check.get("kind")) for check in checks}))
         keys["checks"] = (
-            f'a list of checks like the examples\', such as {{"kind": "contains", "expected": '
-            f'"30 days"}}. The kinds in use are {kinds}. Write no command of your own: copy an '
-            "example's exactly, or use none"
+            f'a list of checks like the examples\', each an object whose "kind" is one of {kinds}. '
+            "Write no command of your own: copy an example's exactly, or use none"
         )
     if any(case.files for case in seeds.cases):
         keys["files"] = (

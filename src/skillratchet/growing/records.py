@@ -32,12 +32,19 @@ def with_splits(cases: list[Case], seeds: int) -> list[Case]:
     marked, groups = [case.split for case in cases[:seeds]], groups_of(cases)
     splits = {case.id: _split_of(group) for group in groups for case in group}
     if all(marked) and (free := [case for case in cases if splits[case.id] is None]):
-        shares = sizing.ratios_for(sizing.FEWEST_FOR_A_TEST)
-        ratios = {name: share for name, share in shares.items() if name in (*marked, "validation")}
+        ratios = _ratios(set(marked), len(groups))
         # Each stands alone here: seeds that share a family across splits are for `init` to report.
         placed = [Case(c.id, tags=c.tags, split=c.split or splits[c.id]) for c in cases]
         splits |= assign([*(case for case in placed if case.split), *free], ratios, seed=0)
     return [*cases[:seeds], *(replace(case, split=splits[case.id]) for case in cases[seeds:])]
+
+
+def _ratios(marked: set[Split | None], families: int) -> dict[Split, float]:
+    """The seeds' own splits. Validation alone is how a small suite starts, and not a choice."""
+    if marked == {"validation"}:
+        return dict(sizing.ratios_for(families))
+    shares = sizing.ratios_for(sizing.FEWEST_FOR_A_TEST)
+    return {name: share for name, share in shares.items() if name in (*marked, "validation")}
 
 
 def _split_of(group: list[Case]) -> Split | None:
