@@ -25,7 +25,9 @@ def start(result: StartResult) -> Lines:
     share = model_labelled_sentence(result.power.model_labelled_cases, result.cases)
     claims = (line.partition(": ") for line in result.can_prove.split("\n") if line != share)
     yield facts(*((label, text) for label, _, text in claims))
-    yield from commands("To check an edit that you make in the skill:", [result.check_step])
+    yield from commands(
+        "Once you have edited the skill, to see whether that helped:", [result.check_step]
+    )
     purpose = "To prove smaller gains" if result.splits["test"] else "For a night and a final test"
     writer = " (AGENT is a model, such as claude)" * ("--writer AGENT " in str(result.grow_steps))
     yield from commands(f"{purpose}, draft more cases and carry on{writer}:", result.grow_steps)

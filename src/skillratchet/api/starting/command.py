@@ -93,7 +93,7 @@ def start(
         power=power,
         night=night,
         check_step=steps.check(),
-        grow_steps=steps.grow(more[0].cases, has_test=sizes["test"] > 0) if more else [],
+        grow_steps=steps.grow(more[0].cases) if more else [],
         next_step=steps.first(draft.proposer, night, has_train=sizes["train"] > 0),
     )
 

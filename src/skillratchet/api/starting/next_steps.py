@@ -89,13 +89,12 @@ class Steps:
         flags = [*self._agent_flags(), *self._case_flags(), *against, "--workspace", workspace]
         return command("check", self.skill, *flags)
 
-    def grow(self, size: int, *, has_test: bool) -> list[str]:
-        """`cases grow`, and the `start` that carries on."""
+    def grow(self, size: int) -> list[str]:
+        """`cases grow`, which hides sealed cases, and the `start` that carries on."""
         setup, workspace, grown = self.setup, self.places.workspace, self.places.grown_cases
         models = (each.name for each in (setup.agent, setup.judge) if each and each.is_a_model)
         grow: list[Word] = ["--to", size, "--writer", next(models, "AGENT"), "--output", grown]
-        grow += self._case_flags()
-        grow += ["--workspace", workspace] if has_test else []
+        grow += [*self._case_flags(), "--workspace", workspace]
         grow += ["--grader", setup.grader] if setup.grader else []
         # An endpoint has no choice of skill, so it could not run a case that must not trigger one.
         grow += ["--near-misses", 0] if isinstance(setup.agent.settings, EndpointAgent) else []
