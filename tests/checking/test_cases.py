@@ -1,5 +1,6 @@
 """Which cases `check` runs, how it grades them, and what it keeps from the agent."""
 
+import shutil
 import sys
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from skillratchet.contracts.evaluation import TextGrader
 from skillratchet.evaluation.graders import GRADERS
 from tests.checking.shop import AGENT, cases
 from tests.nights import completion, endpoint
-from tests.support import cli, codes, write
+from tests.support import cli, codes, missing, write
 
 BETTER = [1] * 6
 ONCE = "--trials", 1
@@ -92,7 +93,7 @@ def test_a_trigger_set_is_not_set_against_no_skill(shop):
 @pytest.mark.parametrize(
     ("expected", "right", "wrong"),
     [
-        ("no", ["no.", "**no**", "_no_"], ["I know", "not"]),
+        ("no", ["no.", "**no**", "_no_", "\x1b[32mno", r"a\nno"], ["I know", "not"]),
         ("5", ["5.", "$5.00", "3-5", "1, 5"], ["15", "5.2", "-5", "0.5", ".5", "5,000", "5.01"]),
         ("4.5", ["4.50"], ["4.55", "14.5"]),
         ("30 days", ["in 30 days,"], ["130 days"]),
@@ -172,3 +173,15 @@ def test_a_long_id_is_shown_whole_above_its_criteria(shop):
     shop.write_cases([{"id": name, "input": "topic0 x", "checks": checks}])
     text = shop.text(Path("skills"), "--against", "none", *ONCE, "--format", "text")
     assert f"Criteria that moved\n{name}\n   contains: about: met 0/1, now 1/1" in text
+    assert "topic0 x" not in text
+
+
+def test_a_sandboxed_agent_can_import_the_module_beside_it(shop):
+    if not shutil.which("bwrap"):
+        missing("bwrap is not on PATH")
+    write(shop.root / "own/a.py", "import helper")
+    write(shop.root / "own/helper.py", "print('about topic0.')")
+    own = write(shop.root / "own/a.json", {"kind": "command", "command": [sys.executable, "a.py"]})
+    shop.write_cases(cases(1))
+    skill = shop.one("--agent", own, "--against-agent", own, "--sandbox", *ONCE)
+    assert (skill["parent_score"], skill["candidate_score"]) == (1, 1)

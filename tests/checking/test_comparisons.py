@@ -193,6 +193,8 @@ def test_each_fault_in_the_request_gets_one_line_with_its_fix(shop, monkeypatch)
     assert "fetch" in shop.refused("usage_error", "--base", "--output=x")
     assert "one of --base" in shop.refused("usage_error", "--base", "main", "--against", "none")
     assert "claude:MODEL" in shop.refused("usage_error", "--agent", "cluade")
+    kindless = write(shop.root / "kindless.yaml", "command: [cat]")
+    assert "kind` is missing" in shop.refused("invalid_objective", "--agent", kindless)
     assert "openai:MODEL" in shop.refused("usage_error", "--agent", "openai")
     assert "does not exist" in shop.refused("file_not_found", "skils")
     assert "SKILL.md" in shop.refused(

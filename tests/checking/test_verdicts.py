@@ -159,3 +159,14 @@ def test_the_library_gives_the_same_result(shop):
         False,
         "these_cases",
     )
+
+
+def test_a_cap_in_a_later_skill_does_not_hide_an_earlier_ones_harm(shop):
+    shop.set(reply={"cost": 1})
+    shop.edit([0] * 6)
+    shop.edit([1] * 6, "tail")
+    shop.write_cases(cases(), "tail")
+    message = shop.refused("budget_exhausted", "--trials", 2, "--max-cost", 25, status=4)
+    assert message.startswith("skills/tail: --max-cost")
+    assert message.endswith("to be worse: skills/shop.")
+    assert len(shop.calls()) == 25

@@ -86,6 +86,10 @@ def _explain(model: type[BaseModel], error: ErrorDetails) -> str:
         return f"unknown key `{place}` ({mend})"
     if error["type"] == "missing":
         return f"`{place}` is missing"
+    if error["type"] == "union_tag_not_found":
+        return f"`{place}.kind` is missing"
+    if error["type"] == "union_tag_invalid":
+        return f"`{place}.kind` should be one of {error['ctx']['expected_tags']}"
     if error["type"] == "value_error":
         reason = error["msg"].removeprefix("Value error, ")
         return f"`{place}`: {reason}" if place else reason

@@ -1,5 +1,6 @@
 """A check's result, for a terminal. The comment for a pull request shares its words."""
 
+from rich.table import Table
 from rich.text import Text
 
 from skillratchet.checking.sentences import SKIPPED, percent
@@ -99,11 +100,7 @@ def _skill(skill: SkillCheck) -> Lines:
     yield plain(skill.summary, DOUBT if skill.harmed_cases and style == GOOD else style)
     if cases := listed_cases(skill):
         yield ""
-        rows = [
-            [case.id, clip(case.task, _TASK_CHARACTERS), *side_cells(case), _movement(case)]
-            for case in cases[:_MOST_CASES]
-        ]
-        yield table(["case", "task", "passed before", "passed now", ""], rows)
+        yield _case_table(cases[:_MOST_CASES])
     if rest := len(cases[_MOST_CASES:]):
         yield plain(f"The other {rest:,} that moved are in --format json.", "dim")
     yield from _criteria(cases[:_MOST_CASES])
@@ -120,13 +117,27 @@ def _skill(skill: SkillCheck) -> Lines:
     )
 
 
+def _has_long_ids(cases: list[CheckedCase]) -> bool:
+    return any(len(case.id) > _ID_CHARACTERS for case in cases)
+
+
+def _case_table(cases: list[CheckedCase]) -> Table:
+    """A long id says what the task is, and there is no room for both."""
+    rows = [
+        [case.id, clip(case.task, _TASK_CHARACTERS), *side_cells(case), _movement(case)]
+        for case in cases
+    ]
+    header, rest = ["case", "task", "passed before", "passed now", ""], 1 + _has_long_ids(cases)
+    return table([header[0], *header[rest:]], [[row[0], *row[rest:]] for row in rows])
+
+
 def _movement(case: CheckedCase) -> Text:
     return plain(movement(case), {"up": GOOD, "down": BAD, None: ""}[case.moved] * case.clear)
 
 
 def _criteria(cases: list[CheckedCase]) -> Lines:
     """A long id gets a line of its own, so that it is whole and leaves room for the rest."""
-    rows, is_long = [], any(len(case.id) > _ID_CHARACTERS for case in cases)
+    rows = []
     for case in (case for case in cases if case.criteria):
         lines = []
         for criterion in case.criteria[:_MOST_CRITERIA]:
@@ -140,7 +151,7 @@ def _criteria(cases: list[CheckedCase]) -> Lines:
         return
     yield ""
     yield plain("Criteria that moved", "bold")
-    if not is_long:
+    if not _has_long_ids(cases):
         yield facts(*rows)
         return
     for name, text in rows:

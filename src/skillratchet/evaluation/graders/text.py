@@ -11,6 +11,7 @@ from skillratchet.formats.model_output import json_in
 from skillratchet.importers.interface import text_of
 from skillratchet.skill.words import folded
 
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _LETTER = r"[^\W_\u0e00-\u109f\u1780-\u17ff\u2e80-\ud7ff]"
 """Or a digit. Not of a script, such as Thai or Chinese, whose words have no spaces between them."""
 
@@ -34,6 +35,7 @@ class Contains(ExpectedAnswer):
         said = _plain(self.settings, text)
         wanted = [_plain(self.settings, text_of(part)) for part in parts]
         if self.settings.whole_words:
+            said = _COLOUR.sub("", said)
             return all(re.search(_on_its_own(part), said) for part in wanted)
         return all(part in said for part in wanted)
 
@@ -63,7 +65,7 @@ def _on_its_own(text: str) -> str:
         before = r"(?<!\d[.,])(?<!(?<!\w)[-.\u2212])"
     if re.match(r"\d", text[-1:]):
         after = ("0*" if re.search(r"\.\d+$", text) else r"(?:\.0+)?") + r"(?![.,]\d)"
-    before += f"(?<!{_LETTER})" * bool(re.match(_LETTER, text))
+    before += rf"(?:(?<!{_LETTER})|(?<=\\[nt]))" * bool(re.match(_LETTER, text))
     after += f"(?!{_LETTER})" * bool(re.match(_LETTER, text[-1:]))
     return before + re.escape(text) + after
 
