@@ -131,10 +131,25 @@ def test_awkward_names_stay_text(project, name):
     assert project.do(*subprocess.check_output(shell).decode().split("\0")[:-1])["cases"] == 1
 
 
-def test_cases_that_the_agent_could_read_are_said_and_closed_to_edits(project):
-    write(project.skill / "tests.yaml", json.dumps(rows(6)))
-    started = project.start("--yes", "--cases", project.skill / "tests.yaml")
-    assert "cases_in_the_skill" in codes(started)
+def test_cases_outside_evals_reach_no_agent_and_no_proposer(project):
+    tests = [
+        {"vars": {"prompt": row["input"]}, "assert": [{"type": "contains", "value": "."}]}
+        for row in rows(12)
+    ]
+    write(project.skill / "tests/all.json", tests)
+    write(project.skill / "promptfooconfig.yaml", "tests: file://tests/all.json\n")
+    seen = project.root / "seen"
+    lister = f"find . -path '*helper/*' -type f >>'{seen}'; echo '{{\"done\": true}}'"
+    write(project.root / "agent.json", {"kind": "command", "command": ["sh", "-c", lister]})
+    project.start("--yes")
+    proposer = write(project.root / "propose.sh", lister.replace(str(seen), f"{seen} too"))
+    project.do("run", "--workspace", project.workspace, "--proposer-command", f"sh '{proposer}'")
+    for listing in (seen.read_text(), (project.root / "seen too").read_text()):
+        assert ("SKILL.md" in listing, "promptfoo" in listing, "all.json" in listing) == (
+            True,
+            False,
+            False,
+        )
     objective = project.do("status", "--workspace", project.workspace)["objective"]
-    assert objective["forbidden_paths"] == ["tests.yaml"]
+    assert objective["forbidden_paths"] == ["promptfooconfig.*", "tests/all.json"]
     assert (project.skill / "SKILL.md").read_text() == SKILL

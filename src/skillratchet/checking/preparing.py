@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from skillratchet.checking import cases as choosing
-from skillratchet.checking.answers import Answers, Files, paths_in
 from skillratchet.checking.comparisons import Comparison, Side, Unchecked
 from skillratchet.checking.places import Places
 from skillratchet.checking.running import PlannedCheck
@@ -13,6 +12,7 @@ from skillratchet.contracts.cases import Case
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.evaluation import Evaluation
 from skillratchet.contracts.model import Notice
+from skillratchet.evaluation.answers import Answers, Files, paths_in
 from skillratchet.evaluation.companions import companions_of
 from skillratchet.evaluation.loading import suite_of
 from skillratchet.evaluation.named_agents import NamedAgent

@@ -319,6 +319,7 @@ class Evaluation(Written):
     manifest: Text | None = _default(None, "A split manifest, which gives each case its split.")
     case_scripts: bool = _default(False, "Find the checks' scripts where the cases' files are.")
     skip_near_misses: bool = _default(False, "Leave out the cases with `should_trigger: false`.")
+    withheld: list[Text] = _default([], "Files of the skill that hold answers, as `evals/` does.")
     suite: SuiteCommand | None = _default(None, "In place of `agent` and `grader`.")
 
     @model_validator(mode="after")

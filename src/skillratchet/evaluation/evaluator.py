@@ -49,7 +49,8 @@ class Evaluator:
         self.runner.listener.log(message)
 
     def arm(self, version: Version, label: str = "") -> Arm:
-        return Arm.of(self.skill_name, self.workspace.package(version), version, label)
+        package, withheld = self.workspace.package(version), self.suite.evaluation.withheld
+        return Arm.of(self.skill_name, package, version, label, withheld)
 
     def arms(self, parent: Version, candidate: Version) -> list[Arm]:
         return [self.arm(parent, "parent"), self.arm(candidate, "candidate")]

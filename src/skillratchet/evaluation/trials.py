@@ -12,7 +12,7 @@ from skillratchet.contracts.events import Version
 from skillratchet.contracts.nights import Dispute
 from skillratchet.contracts.runs import CaseResult, Run, Trial
 from skillratchet.evaluation.agents import AGENTS
-from skillratchet.evaluation.attachments import runnable
+from skillratchet.evaluation.answers import Answers
 from skillratchet.evaluation.calls import CallKey, CallResult, fingerprint_of
 from skillratchet.evaluation.checks import Check
 from skillratchet.evaluation.graders.actions import tool_name
@@ -61,8 +61,11 @@ class Arm:
     """For a pooled parent: the cases that need no call, and their trials."""
 
     @staticmethod
-    def of(name: str, package: Package, version: Version, label: str = "") -> "Arm":
-        return Arm(name=name, version=version, files=runnable(package), label=label)
+    def of(
+        name: str, package: Package, version: Version, label: str = "", withheld: Sequence[str] = ()
+    ) -> "Arm":
+        files, _ = Answers(tuple(withheld)).split(package.files())
+        return Arm(name=name, version=version, files=files, label=label)
 
 
 @dataclass(frozen=True, kw_only=True)

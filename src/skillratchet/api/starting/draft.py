@@ -13,15 +13,16 @@ from skillratchet.contracts.cases import Case, CaseSet
 from skillratchet.contracts.errors import Refusal, clip, count
 from skillratchet.contracts.model import Notice
 from skillratchet.controller.init import succession
+from skillratchet.evaluation.answers import Answers
 from skillratchet.evaluation.attachments import installed_name, runnable
 from skillratchet.evaluation.graders.routing import is_routing
 from skillratchet.evaluation.loading import suite_of
 from skillratchet.evaluation.own_scripts import with_scripts_found
 from skillratchet.evaluation.suite import EvalSuite
-from skillratchet.importers.case_files import read_case_file
+from skillratchet.importers.case_files import CaseFile, read_case_file
 from skillratchet.importers.own_cases import own_cases
 from skillratchet.skill.folder import read_skill
-from skillratchet.skill.tree import Package
+from skillratchet.skill.tree import ENTRY_POINT, Package
 from skillratchet.workspace.handle import Workspace
 
 
@@ -58,7 +59,8 @@ def draft_of(
     where = places.checked_places(workspace, skill, predecessor)
 
     case_file = case_file or own_cases(skill)
-    written = read_case_file(case_file).cases
+    read = read_case_file(case_file)
+    written, withheld = read.cases, _withheld(skill, package, case_file, read)
     notices = list(_check_triggers(written, case_file)) if triggers else []
     cases = splits.split_cases(written, earlier)
     splits.require_validation(cases, case_file)
@@ -66,23 +68,23 @@ def draft_of(
     notices += [_unsealing(len(unsealed))] if unsealed else []
     here = Path.cwd() / where.objective.name
     found = [with_scripts_found(case, case_file, here.parent) for case in cases]
-    suite = suite_of(
-        setup.evaluation(found, case_file, here.parent), found, [case_file], here, name
+    tried = setup.evaluation(found, case_file, here.parent).model_copy(
+        update={"withheld": withheld}
     )
+    suite = suite_of(tried, found, [case_file], here, name)
 
     files = {} if _reads_as(written, cases) else {where.manifest: splits.manifest_text(cases)}
     evaluation = setup.evaluation(cases, case_file, where.folder).model_copy(
         update={
             "manifest": where.manifest.name if files else None,
+            "withheld": withheld,
             "case_scripts": any(with_scripts_found(c, case_file, where.folder) != c for c in cases),
         }
     )
-    exposed = _path_in(skill, package, case_file)
     keys = objective_text.objective_keys(
         objective_text.stopping_early(evaluation, cases),
         old.objective if old else None,
         triggers=triggers,
-        case_file=exposed,
     )
     files[where.objective] = objective_text.objective_text(keys)
     # With no train case, a proposer would be guessing, so a night is not the next step.
@@ -98,7 +100,7 @@ def draft_of(
         files=files,
         proposer=proposer,
         skill_root=None if old and _is_unchanged(package, old) else skill,
-        notices=[*notices, *setup.notices(evaluation), *_case_notices(suite, exposed)],
+        notices=[*notices, *setup.notices(evaluation), *_case_notices(suite)],
     )
 
 
@@ -127,11 +129,10 @@ def _is_unchanged(live: Package, old: Workspace) -> bool:
     return any(runnable(live) == runnable(old.package(version)) for version in versions)
 
 
-def _path_in(skill: Path, package: Package, file: Path) -> str | None:
-    """The file's path in the skill, if the agent's copy would hold it."""
-    root, place = skill.resolve(), file.resolve()
-    path = place.relative_to(root).as_posix() if place.is_relative_to(root) else None
-    return path if path in runnable(package) else None
+def _withheld(skill: Path, package: Package, case_file: Path, read: CaseFile) -> list[str]:
+    answers = Answers().and_file(skill, case_file)
+    answers = answers.and_linked(skill, case_file, read, package.content(ENTRY_POINT))
+    return answers.in_use(package.files())
 
 
 def _check_triggers(cases: list[Case], source: Path) -> Iterator[Notice]:
@@ -150,13 +151,7 @@ def _check_triggers(cases: list[Case], source: Path) -> Iterator[Notice]:
         yield Notice(code="one_sided_triggers", message=message)
 
 
-def _case_notices(suite: EvalSuite, exposed: str | None) -> Iterator[Notice]:
-    if exposed:
-        message = (
-            f"{exposed} is part of the skill, so an agent or a proposer can read its answers. Move "
-            "it under evals/, which they never get, and carry on with `start --from`."
-        )
-        yield Notice(code="cases_in_the_skill", message=message)
+def _case_notices(suite: EvalSuite) -> Iterator[Notice]:
     if pairs := near_duplicates(list(suite.cases.values())).count_found:
         message = (
             f"{count(pairs, 'pair')} of cases in different splits have nearly the same input. If "

@@ -41,9 +41,9 @@ _ON_COLLISIONS = (
 
 
 def objective_keys(
-    evaluation: Evaluation, earlier: Objective | None, *, triggers: bool, case_file: str | None
+    evaluation: Evaluation, earlier: Objective | None, *, triggers: bool
 ) -> dict[str, Any]:
-    """A predecessor's own settings go on. `case_file` is given if an edit could reach it."""
+    """A predecessor's own settings go on."""
     kept = earlier.model_dump(mode="json", exclude_defaults=True) if earlier else {}
     for key, value in _FOR_TRIGGERS.items():
         if earlier and earlier.only_frontmatter and kept.get(key) == value:
@@ -65,8 +65,8 @@ def objective_keys(
         is_limited = any(rule["metric"] == "collision_rate" for rule in limits)
         limits = limits if is_limited else [*limits, _NO_MORE_COLLISIONS]
         keys |= {**_FOR_TRIGGERS, "hard_constraints": limits}
-    elif case_file:
-        keys["forbidden_paths"] = sorted({*kept.get("forbidden_paths", []), case_file})
+    elif evaluation.withheld:
+        keys["forbidden_paths"] = sorted({*kept.get("forbidden_paths", []), *evaluation.withheld})
     return keys
 
 

@@ -57,7 +57,7 @@ def run_probe(
     suite: EvalSuite, case: Case, skill: Package, agent: NamedAgent, options: Options
 ) -> Probed:
     """A failed task is a result. An error is a refusal."""
-    arm = Arm.of(suite.skill_name, skill, skill.version())
+    arm = Arm.of(suite.skill_name, skill, skill.version(), withheld=suite.evaluation.withheld)
     if suite.sandbox:
         suite.sandbox.check()
     policy = RetryPolicy.of(suite.evaluation)

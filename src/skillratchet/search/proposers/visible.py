@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from skillratchet.evaluation.answers import Answers
 from skillratchet.skill.leaks import leak_findings, without_leaks
 from skillratchet.skill.merge import merge
-from skillratchet.skill.paths import is_evaluation_data
 from skillratchet.skill.tree import File, Package
 from skillratchet.workspace.handle import Workspace
 
@@ -13,13 +13,14 @@ from skillratchet.workspace.handle import Workspace
 class VisibleSkill:
     whole: dict[str, File]
     shown: dict[str, File]
-    """Without `evals/`, and with a mark for each line that holds held-out text."""
+    """Without the files that hold answers, and with a mark for each line of held-out text."""
 
     @staticmethod
     def of_the_best(workspace: Workspace) -> "VisibleSkill":
         best, leaks = workspace.package(workspace.state.best), workspace.leak_index
         whole = best.files()
-        shown = {path: file for path, file in whole.items() if not is_evaluation_data(path)}
+        evaluation = workspace.objective.evaluation
+        shown, _ = Answers(tuple(evaluation.withheld if evaluation else ())).split(whole)
         for path, file in shown.items():
             if (text := best.text(path)) and any(leak_findings(path, text, leaks)):
                 shown[path] = File(without_leaks(text, leaks).encode(), file.executable)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from skillratchet.importers.attached import source_of
 from skillratchet.importers.case_files import CaseFile
-from skillratchet.skill.paths import forbidden_by
+from skillratchet.skill.paths import forbidden_by, is_evaluation_data
 from skillratchet.skill.tree import ENTRY_POINT, File
 
 Files = dict[str, File]
@@ -35,6 +35,11 @@ class Answers:
             *(glob.escape(p) for p in hidden if "/" not in p or p.encode() not in text),
         ]
         return Answers((*self.patterns, *found))
+
+    def in_use(self, files: Files) -> list[str]:
+        """The patterns that withhold one of these files, outside `evals/`."""
+        paths = [path for path in self.split(files)[1] if not is_evaluation_data(path)]
+        return sorted({forbidden_by(path, self.patterns) or path for path in paths})
 
     def split(self, files: Files) -> tuple[Files, Files]:
         """What the agent gets, and what it does not."""
