@@ -123,7 +123,7 @@ def test_a_plugin_that_changes_after_init_is_refused(make_world, example_plugin)
         ({"agent": {"kind": "Unrelated"}}, "is not a subclass of Agent"),
         ({"agent": {"kind": "Unfinished"}}, "does not define `run`"),
         ({"agent": {"kind": "command"}}, "`evaluation.agent.command.command` is missing"),
-        ({"agent": {"command": ["x"]}}, "'kind'"),
+        ({"agent": {"command": ["x"]}}, "`evaluation.agent.kind` is missing"),
         ({"objective": {"search": {"strategy": "one"}}}, "There is no search strategy 'one'"),
     ],
 )
