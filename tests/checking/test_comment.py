@@ -52,3 +52,14 @@ def test_a_later_check_replaces_the_comment(shop):
     shop.git("checkout", "--quiet", ".")
     assert shop.check("--comment", path)["comment"] == str(path)
     assert "nothing to run" in path.read_text()
+
+
+def test_a_criterion_that_fell_is_not_cut_off_behind_those_that_rose(shop):
+    rising = [{"kind": "contains", "expected": "about", "label": f"Rises {n}"} for n in range(20)]
+    falling = {"kind": "contains", "expected": "no idea", "label": "Falls"}
+    rows = [{"id": n, "input": f"topic{n} x", "checks": rising} for n in (4, 5)]
+    shop.write_cases([rows[0], {**rows[1], "checks": [*rising, falling]}])
+    shop.edit([1] * 6)
+    shown = shop.text("--comment", shop.root / "comment.md", "--format", "text")
+    for text in (shown, (shop.root / "comment.md").read_text()):
+        assert text.index("Falls") < text.index("Rises")

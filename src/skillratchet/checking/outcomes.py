@@ -44,7 +44,8 @@ def moved_criteria(
 ) -> list[MovedCriterion]:
     """Those that moved in half of the trials. Of a case that moved, at least the furthest one.
 
-    A trial that failed before it was graded, as at a time-out, meets none of the case's criteria.
+    Falls come first, so that no view cuts them off. A trial that failed before it was graded, as at
+    a time-out, meets none of the case's criteria.
     """
     sides = [[_by_text(trial) for trial in side] for side in (parent, candidate)]
     met_once = (text for side in sides for found in side for text in found if found[text].met)
@@ -59,7 +60,8 @@ def moved_criteria(
             )
     sizes = [abs(each.candidate_met - each.parent_met) for each in criteria]
     least = min(_LARGE_SHARE * len(parent), max(sizes, default=0) if has_moved else len(parent))
-    return [each for each, size in zip(criteria, sizes, strict=True) if size >= least]
+    moved = (each for each, size in zip(criteria, sizes, strict=True) if size >= least)
+    return sorted(moved, key=lambda each: each.candidate_met > each.parent_met)
 
 
 def failures(sample: Sample, trials: Trials) -> Iterator[ShownCase]:

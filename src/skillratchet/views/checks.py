@@ -38,8 +38,12 @@ _STOPS = {
 def listed_cases(skill: SkillCheck) -> list[CheckedCase]:
     """The worst first. Of a large suite, only those that moved."""
     cases = [c for c in skill.cases if c.moved or c.criteria or len(skill.cases) <= _EVERY_CASE]
-    order = {"down": 0, "up": 1, None: 2}
-    return sorted(cases, key=lambda case: (order[case.moved], not case.clear))
+
+    def rank(case: CheckedCase) -> tuple[bool, ...]:
+        has_a_fall = any(each.candidate_met < each.parent_met for each in case.criteria)
+        return case.moved != "down", not has_a_fall, case.moved is None, not case.clear
+
+    return sorted(cases, key=rank)
 
 
 def side_cells(case: CheckedCase) -> list[str]:
