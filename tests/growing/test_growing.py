@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -164,6 +165,16 @@ def test_an_outage_keeps_the_cases_so_far(garden, monkeypatch):
         result = garden.grow(to=20, writer="openai:small")
     assert (result.stop_reason, len(garden.cases())) == ("writer_unavailable", 13)
     assert "7 short of 20 cases, because the provider's limit" in result.warnings[0].message
+
+
+@pytest.mark.parametrize("name", ["-shop", "~shop"])
+def test_a_printed_path_passes_for_no_flag_or_home_folder(garden, monkeypatch, name):
+    garden.skill.rename(garden.root / name)
+    garden.skill = f"./{name}"
+    monkeypatch.chdir(garden.root)
+    printed = garden.grow(BATCHES[0], to=5, output=f"./{name}.json").next_step.split("`")[1]
+    words = shlex.split(printed)
+    assert (words[2], words[-1]) == (f"./{name}", f"./{name}.json")
 
 
 def test_a_trigger_set_stays_one(tmp_path):

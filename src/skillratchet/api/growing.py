@@ -18,6 +18,7 @@ from skillratchet.evaluation.default_grader import GraderName
 from skillratchet.evaluation.named_agents import FORMS, NamedAgent, agent_named
 from skillratchet.evaluation.retries import RetryPolicy
 from skillratchet.evaluation.runner import open_runner
+from skillratchet.formats.shell import Word
 from skillratchet.growing import outlook
 from skillratchet.growing.empty_answer import EmptyAnswer
 from skillratchet.growing.grading import Grading
@@ -117,18 +118,18 @@ def _started(workspace: Path) -> Path | None:
 
 def _start_command(
     skill: Path, grading: Grading, judge: NamedAgent | None, experiment: Path | None
-) -> list[str]:
+) -> list[Word]:
     """Up to the flag that takes the grown file. A writer that is a model may be the agent too."""
     writer = grading.writer
-    flags = {
+    flags: dict[str, Word | None] = {
         "--agent": writer.name if writer.is_a_model else "AGENT",
-        "--judge": judge and grading.seeds.are_judged and judge.name,
+        "--judge": judge.name if judge and grading.seeds.are_judged else None,
         "--grader": grading.chosen,
         "--from": experiment,
     }
-    given = [str(word) for pair in flags.items() if pair[1] for word in pair]
+    given = [word for flag, value in flags.items() if value for word in (flag, value)]
     last = "--triggers" if grading.seeds.are_triggers else "--cases"
-    return ["optimize-skill", "start", str(skill), *given, last]
+    return ["start", skill, *given, last]
 
 
 def _reader(name: PathLike, flag: str) -> NamedAgent:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from skillratchet.analysis.compare import compare_runs
-from skillratchet.api.printed_commands import command
 from skillratchet.contracts.analyses import CompareResult
 from skillratchet.contracts.calls import Options
 from skillratchet.contracts.canonical import sha256
@@ -33,6 +32,7 @@ from skillratchet.evaluation.outages import OutageError
 from skillratchet.evaluation.signal import described
 from skillratchet.evaluation.tables import results_table
 from skillratchet.evaluation.trials import GuestAgent
+from skillratchet.formats.shell import command
 from skillratchet.importers.documents import read_agent
 from skillratchet.rules import metrics
 from skillratchet.rules.feasibility import obstacles

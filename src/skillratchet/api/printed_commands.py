@@ -1,20 +1,9 @@
-"""Commands that a result offers as the next step. Each works when pasted into a POSIX shell."""
+"""Commands that a result offers as the next step."""
 
 import itertools
-import shlex
 from pathlib import Path
 
-Word = str | int | Path
-
-
-def command(*words: Word) -> str:
-    return shlex.join(["optimize-skill", *map(as_word, words)])
-
-
-def as_word(word: Word) -> str:
-    """A path that starts with a dash or a tilde must not pass for a flag or a home folder."""
-    is_doubtful = isinstance(word, Path) and str(word).startswith(("-", "~"))
-    return f"./{word}" if is_doubtful else str(word)
+from skillratchet.formats.shell import command
 
 
 def edit_steps(workspace: Path) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from skillratchet.api.printed_commands import Word, command, edit_steps
+from skillratchet.api.printed_commands import edit_steps
 from skillratchet.audit.trials.imported import imported_trials
 from skillratchet.audit.trials.measured import MeasuredTrials
 from skillratchet.audit.trials.texts import texts_of
@@ -17,6 +17,7 @@ from skillratchet.contracts.shown import ShownCase, ShowResult
 from skillratchet.controller.looks import record_shown_cases
 from skillratchet.controller.validation import validation_cases
 from skillratchet.evaluation.shown import shown_case
+from skillratchet.formats.shell import Word, command
 from skillratchet.rules.effect import can_be_significant
 from skillratchet.rules.feasibility import is_modelled
 from skillratchet.rules.thresholds import validation_thresholds

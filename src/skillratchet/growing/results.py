@@ -1,6 +1,5 @@
 """Saving what a run of the writer came to, and telling it."""
 
-import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +13,7 @@ from skillratchet.contracts.growing import GrowResult
 from skillratchet.contracts.model import Notice
 from skillratchet.evaluation.budget import Budget
 from skillratchet.evaluation.checks import wants_a_judge
+from skillratchet.formats.shell import Word, command, typed
 from skillratchet.growing import outlook
 from skillratchet.growing.loop import Stop
 from skillratchet.growing.output import Destination
@@ -31,7 +31,7 @@ class Harvest:
     destination: Destination
     budget: Budget
     gain: float
-    start: list[str]
+    start: list[Word]
     """The `start` command that comes next, up to the flag that names the grown file."""
 
     def interrupted(self) -> str:
@@ -65,8 +65,8 @@ class Harvest:
             f"{path} holds {count(len(seeds), 'seed')} and {count(written, 'new case')}, in "
             f"{outlook.independent(families)}."
         )
-        command = shlex.join([*self.start, str(path)])
-        review = f"Read the new cases, and mend or delete any that are wrong. Then run `{command}`."
+        start = command(*self.start, path)
+        review = f"Read the new cases, and mend or delete any that are wrong. Then run `{start}`."
         return GrowResult(
             event="cases_grown",
             warnings=list(self._notices(stop, path, judge_failure)),
@@ -141,4 +141,4 @@ class Harvest:
 
 
 def _carry_on(path: Path) -> str:
-    return f"To carry on, grow again with --cases {shlex.quote(str(path))} and a new --output."
+    return f"To carry on, grow again with --cases {typed(path)} and a new --output."

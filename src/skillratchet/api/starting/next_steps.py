@@ -5,11 +5,11 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from skillratchet.api.printed_commands import Word, as_word, command
 from skillratchet.api.setups import Setup
 from skillratchet.api.starting.places import Places
 from skillratchet.contracts.evaluation import ClientAgent, EndpointAgent
 from skillratchet.contracts.starts import NightCost
+from skillratchet.formats.shell import Word, command, typed
 
 _HEADLESS = {
     "claude": ["-p", "--no-session-persistence", "--permission-mode", "acceptEdits"],
@@ -38,7 +38,7 @@ def proposing(setup: Setup, places: Places) -> Proposing | None:
     for each in filter(None, (setup.agent, setup.judge)):
         settings = each.seen_from(places.folder)
         if isinstance(settings, ClientAgent):
-            flags = ["--proposer-command", shlex.join(["sh", as_word(places.proposer)])]
+            flags = ["--proposer-command", typed("sh", places.proposer)]
             return Proposing(flags, _PROPOSER + _client_line(settings, places.folder))
         if isinstance(settings, EndpointAgent) and each is setup.agent:
             return Proposing(["--proposer-model", settings.model])

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from skillratchet.contracts.errors import Refusal
 from skillratchet.controller.init.command import check_place
+from skillratchet.formats.shell import typed
 from skillratchet.skill.tree import ENTRY_POINT
 from skillratchet.workspace import disk, ledger, outputs
 
@@ -75,7 +75,7 @@ def checked_places(workspace: Path, skill: Path, predecessor: Path | None) -> Pl
     except Refusal as refusal:
         if refusal.code != "workspace_exists" or not (workspace / ledger.FILE).is_file():
             raise
-        quoted = shlex.quote(str(workspace))
+        quoted = typed(workspace)
         raise Refusal(
             "workspace_exists",
             f"{workspace} is started already, and `optimize-skill status --workspace {quoted}` "
