@@ -18,7 +18,7 @@ from skillratchet.evaluation.default_grader import GraderName
 from skillratchet.evaluation.named_agents import FORMS, NamedAgent, agent_named
 from skillratchet.evaluation.retries import RetryPolicy
 from skillratchet.evaluation.runner import open_runner
-from skillratchet.formats.shell import Word
+from skillratchet.formats.shell import Word, given
 from skillratchet.growing import outlook
 from skillratchet.growing.empty_answer import EmptyAnswer
 from skillratchet.growing.grading import Grading
@@ -127,9 +127,8 @@ def _start_command(
         "--grader": grading.chosen,
         "--from": experiment,
     }
-    given = [word for flag, value in flags.items() if value for word in (flag, value)]
     last = "--triggers" if grading.seeds.are_triggers else "--cases"
-    return ["start", skill, *given, last]
+    return ["start", skill, *given(flags), last]
 
 
 def _reader(name: PathLike, flag: str) -> NamedAgent:

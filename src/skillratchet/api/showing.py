@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from skillratchet.api.printed_commands import edit_steps
+from skillratchet.api.edit_steps import edit_steps
 from skillratchet.audit.trials.imported import imported_trials
 from skillratchet.audit.trials.measured import MeasuredTrials
 from skillratchet.audit.trials.texts import texts_of

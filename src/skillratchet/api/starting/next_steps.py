@@ -9,7 +9,7 @@ from skillratchet.api.setups import Setup
 from skillratchet.api.starting.places import Places
 from skillratchet.contracts.evaluation import ClientAgent, EndpointAgent
 from skillratchet.contracts.starts import NightCost
-from skillratchet.formats.shell import Word, command, typed
+from skillratchet.formats.shell import Word, command, given, typed
 
 _HEADLESS = {
     "claude": ["-p", "--no-session-persistence", "--permission-mode", "acceptEdits"],
@@ -116,5 +116,4 @@ class Steps:
             "--siblings": setup.siblings,
             "--timeout": f"{setup.timeout:g}" if setup.timeout else None,
         }
-        given = [word for flag, value in flags.items() if value for word in (flag, value)]
-        return [*given, *["--sandbox"] * setup.sandbox]
+        return [*given(flags), *["--sandbox"] * setup.sandbox]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from skillratchet.contracts.errors import Refusal
 from skillratchet.controller.init.command import check_place
-from skillratchet.formats.shell import typed
+from skillratchet.formats.shell import command, typed
 from skillratchet.skill.tree import ENTRY_POINT
 from skillratchet.workspace import disk, ledger, outputs
 
@@ -75,12 +75,12 @@ def checked_places(workspace: Path, skill: Path, predecessor: Path | None) -> Pl
     except Refusal as refusal:
         if refusal.code != "workspace_exists" or not (workspace / ledger.FILE).is_file():
             raise
-        quoted = typed(workspace)
+        status = command("status", "--workspace", workspace)
         raise Refusal(
             "workspace_exists",
-            f"{workspace} is started already, and `optimize-skill status --workspace {quoted}` "
+            f"{workspace} is started already, and `{status}` "
             "says what comes next. To carry on with other cases or another agent, start a new "
-            f"workspace with `--from {quoted}`.",
+            f"workspace with `--from {typed(workspace)}`.",
             workspace=str(workspace),
         ) from None
     if around := _skills_around(workspace.resolve()):

@@ -1,4 +1,4 @@
-"""Commands that a result offers as the next step."""
+"""The commands that `show` offers for trying an edit."""
 
 import itertools
 from pathlib import Path
