@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 CLIENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3
 
-.PHONY: demo demo-llm clients test lint wheel-check bench bench-statistics bench-controller bench-workspace bench-search clean
+.PHONY: demo demo-llm clients test lint wheel-check bench bench-statistics bench-controller bench-workspace bench-search bench-search-quick clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python demo/run.py
@@ -48,7 +48,10 @@ bench-workspace: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.workspace_size
 
 bench-search: $(VENV)/.installed-bench
-	$(BIN)/python -m benchmarks.search --plot docs/search.png
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.search --plot docs/search.png
+
+bench-search-quick: $(VENV)/.installed-bench
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.search --quick
 
 clean:
 	rm -rf $(VENV) .clients .tools workspaces/demo .mypy_cache .ruff_cache .pytest_cache .import_linter_cache

@@ -10,25 +10,35 @@ from pathlib import Path
 
 from benchmarks.data import TERMINAL_BENCH, data_file
 from benchmarks.search import futility, ours, peers, tables
-from benchmarks.search.worlds import SETTINGS, Outcome, World
+from benchmarks.search.outcomes import Outcome
+from benchmarks.search.plot import plot
+from benchmarks.search.worlds import SETTINGS, World
 
 REPORTED = 1000
 """The first seed to report on. Tune on those below it."""
 
-NIGHTS = {"design": 120, "null": 150, "drift": 60} | dict.fromkeys(
-    ("small", "large", "fitted", "families"), 40
-)
-VARIANT_NIGHTS, VALIDATIONS = 60, 2000
+NIGHTS = dict.fromkeys(SETTINGS, 20) | {
+    "design": 60,
+    "blind": 30,
+    "null": 200,
+    "60": 100,
+    "20": 100,
+    "real": 150,
+}
+SLOW_NIGHTS, QUICK_NIGHTS, VALIDATIONS = 20, 3, 2000
+"""`one_at_a_time` and its variants have no more than SLOW_NIGHTS, to keep within an hour."""
 METHODS = {
-    tables.OURS: ours.default,
-    tables.POOLED: ours.pooled,
+    tables.POOL: ours.pool,
+    tables.SINGLY: ours.one_at_a_time,
     tables.SKILLOPT: peers.skillopt,
     tables.GEPA: peers.gepa_default,
     tables.GREEDY: peers.gepa_greedy,
-    tables.FULL: peers.full_mcnemar,
+    tables.SCORE_ROSE: peers.score_rose,
     "Cases in plain random order": ours.unordered,
     "A screen that any net repair passes": ours.lenient_screen,
     "`alpha` 0.025": ours.stricter,
+    "No screen and no early stop": peers.full_mcnemar,
+    "`pool_parent`": ours.reused_parent,
 }
 Key = tuple[str, str, int]
 
@@ -38,14 +48,17 @@ def night(key: Key) -> tuple[Key, Outcome]:
     return key, METHODS[method](World(SETTINGS[world], seed))
 
 
-def planned(worlds: list[str], first: int, most: int) -> list[Key]:
+def planned(worlds: list[str], methods: list[str], first: int, most: int) -> list[Key]:
+    def nights(world: str, method: str) -> int:
+        if method in tables.COMPARED:
+            return min(NIGHTS[world], SLOW_NIGHTS if method == tables.SINGLY else most)
+        return SLOW_NIGHTS * (world == "design" or (world, method) == ("drift", "`pool_parent`"))
+
     return [
         (world, method, first + number)
         for world in worlds
-        for method in (METHODS if world == "design" else tables.COMPARED)
-        for number in range(
-            min(most, NIGHTS[world] if method in tables.COMPARED else VARIANT_NIGHTS)
-        )
+        for method in methods
+        for number in range(min(most, nights(world, method)))
     ]
 
 
@@ -75,6 +88,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.search", description=__doc__)
     parser.add_argument("--worlds", nargs="*", choices=SETTINGS, default=list(SETTINGS))
     parser.add_argument("--nights", type=int, default=10**6, help="at most this many for each")
+    parser.add_argument("--quick", action="store_true", help="a few nights, in about five minutes")
     parser.add_argument("--tuning", action="store_true", help="use the seeds kept for tuning")
     parser.add_argument("--keep", type=Path, help="a file of finished nights, to resume from")
     parser.add_argument("--plot", type=Path, help="where to write the plot")
@@ -85,18 +99,18 @@ def main() -> None:
         )
         flags.worlds.remove("fitted")
     first = 0 if flags.tuning else REPORTED
+    most = min(flags.nights, QUICK_NIGHTS) if flags.quick else flags.nights
+    methods = list(tables.COMPARED if flags.quick else METHODS)
     # The command line collects garbage as seldom.
     with Pool(initializer=gc.set_threshold, initargs=(1_000_000,)) as pool:
-        seeds = range(
-            first, first + min(20 * flags.nights, REPORTED if flags.tuning else VALIDATIONS)
-        )
+        seeds = range(first, first + min(20 * most, REPORTED if flags.tuning else VALIDATIONS))
         print(
             tables.table(["Earlier runs of the parent", "Power", "Lost"], power_lost(pool, seeds))
         )
-        nights = outcomes(pool, planned(flags.worlds, first, flags.nights), flags.keep)
+        nights = outcomes(pool, planned(flags.worlds, methods, first, most), flags.keep)
     print("", *tables.report(nights), sep="\n")
     if flags.plot and "design" in flags.worlds:
-        tables.plot(nights, flags.plot)
+        plot(nights, flags.plot)
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ GAIN = 0.10
 def validation(seed: int, earlier_runs: int) -> tuple[bool, bool]:
     """Whether the whole set passes an edit worth 10 points, and whether futility stops it first."""
     world, luck = World(SETTINGS["design"], seed), np.random.default_rng([seed, 4])
-    parent = world.logits(())[world.validation]
+    parent = world.logits((), np.array(world.validation))
     candidate = parent.copy()
     for case in luck.permutation(len(parent)):
         # Stop at the nearer side of the mark, so that the gain is right on average.

@@ -10,50 +10,47 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import lru_cache
 from pathlib import Path
 from unittest import mock
 
-from benchmarks.search.worlds import PROPOSAL_CALLS, Outcome, Skill, World
+from benchmarks.search.outcomes import Outcome
+from benchmarks.search.worlds import Skill, World
 from skillratchet import Experiment, Options
 from skillratchet.api import running
+from skillratchet.contracts.events import DraftChosen, RoundPlanned, Version
+from skillratchet.controller.pool.reading import Pool
 from skillratchet.controller.staging import Proposal
 from skillratchet.evaluation.agents.interface import AgentOutput
 from skillratchet.evaluation.calls import Call, CallKey
 from skillratchet.rules.checks import check
 from skillratchet.rules.versions import VERSIONS, current_rules
-from skillratchet.search.proposers.interface import Edit, Proposer
+from skillratchet.search.proposer_context import train_results
+from skillratchet.search.proposers.interface import Edit, Proposer, Several
 from skillratchet.skill.tree import File, Package
 from skillratchet.workspace.handle import Workspace
 
 HEAD = "---\nname: simulated\ndescription: A simulated skill.\n---\n"
+_RULE = re.compile(rb" r(\d+)")
 
 
-def package_of(skill: Skill) -> Package:
-    rules = "".join(f"Rule {n} is for {' '.join(map(str, targets))}.\n" for n, targets in skill)
-    return Package.of({"SKILL.md": File((HEAD + rules).encode())})
+def with_edits(world: World, package: Package, edits: Skill) -> Package:
+    """Each edit adds its number to the line that it rewrites."""
+    lines = package.content("SKILL.md").decode().splitlines()
+    for number in edits:
+        lines[HEAD.count("\n") + world.edits[number].place] += f" r{number}"
+    return Package.of({"SKILL.md": File("".join(f"{line}\n" for line in lines).encode())})
 
 
-@lru_cache(maxsize=64)
 def skill_in(content: bytes) -> Skill:
-    rules = re.findall(rb"Rule (\d+) is for ([\d ]+)", content)
-    return tuple((int(number), tuple(map(int, targets.split()))) for number, targets in rules)
+    return tuple(map(int, _RULE.findall(content)))
 
 
-def objective_for(world: World, **statistics) -> dict:
+def objective_for(world: World, strategy: str = "one_at_a_time", **statistics) -> dict:
+    """Every key that is left out has its default, as in the objective that `start` writes."""
     return {
-        "schema_version": 1,
-        "primary_metric": "task_success_rate",
-        "direction": "maximize",
-        "min_delta": 0.03,
-        "minimum_valid_pairs": len(world.validation),
         "plateau_limit": 10**6,
         "max_calls": world.setting.calls,
-        "edit_budget": dict.fromkeys(
-            ("max_changed_files", "max_added_lines", "max_deleted_lines", "max_total_line_changes"),
-            9,
-        ),
-        "allowed_paths": ["SKILL.md"],
+        "search": {"strategy": strategy},
         "statistics": statistics,
         "evaluation": {
             "cases": "cases.json",
@@ -64,7 +61,7 @@ def objective_for(world: World, **statistics) -> dict:
     }
 
 
-def begin(world: World, folder: Path, **statistics) -> Experiment:
+def begin(world: World, folder: Path, objective: dict) -> Experiment:
     size = world.setting.family
     splits = {"train": world.train, "validation": world.validation, "test": world.test}
     cases = [
@@ -74,9 +71,10 @@ def begin(world: World, folder: Path, **statistics) -> Experiment:
         for n in numbers
     ]
     (folder / "simulated").mkdir()
-    (folder / "simulated/SKILL.md").write_text(HEAD)
+    places = "".join(f"Place {n}:\n" for n in range(world.setting.places))
+    (folder / "simulated/SKILL.md").write_text(HEAD + places)
     (folder / "cases.json").write_text(json.dumps(cases))
-    (folder / "objective.json").write_text(json.dumps(objective_for(world, **statistics)))
+    (folder / "objective.json").write_text(json.dumps(objective))
     experiment = Experiment(folder / "workspace", folder / "simulated")
     experiment.init(folder / "objective.json")
     return Experiment(experiment.workspace)
@@ -101,54 +99,91 @@ def simulating(world: World) -> Iterator[Path]:
 
 @dataclass
 class SimulatedProposer(Proposer):
-    world: World
-    night: Outcome
+    """It aims at the failures that a real proposer would be shown, which the night pays for."""
 
-    def propose(self, evaluator) -> Edit:
+    world: World
+    _failures: tuple[object, list[int]] = None, []
+
+    def propose(self, evaluator) -> Edit | Several:
         world, workspace, suite = self.world, evaluator.workspace, evaluator.suite
-        job, number = suite.job(suite.evaluation.agent, {}), self.night.candidates
-        for step in range(PROPOSAL_CALLS):
-            slot = number, step
+        failed, job = self._failed(evaluator), suite.job(suite.evaluation.agent, {})
+        for step in range(world.setting.proposal_calls):
+            slot = len(world.edits), step
             key = CallKey(role="proposer", purpose="proposal", agent_fingerprint="", slot=slot)
             evaluator.runner.ask(Call(key, job))
-        parent = skill_in(workspace.package(workspace.state.best).content("SKILL.md"))
-        edit = world.propose(parent, number)
-        self.night.tried(world, (*parent, edit))
-        repairs = [f"case-{target}" for target in edit[1]]
-        return Edit(
-            package_of((*parent, edit)), Proposal(hypothesis=f"Rule {number}", repairs=repairs)
-        )
+        shown, edits = Pool.of(workspace).foundation(), world.propose(failed)
+
+        def offer(parts: Skill) -> Edit:
+            repairs = [f"case-{target}" for target in world.edits[parts[0]].targets]
+            proposal = Proposal(hypothesis=f"Rule {parts[0]}", repairs=repairs, source="simulated")
+            return Edit(with_edits(world, shown.package, parts), proposal, shown)
+
+        if workspace.objective.search.strategy == "pool":
+            return Several([offer((number,)) for number in edits])
+        return offer(edits)
+
+    def _failed(self, evaluator) -> list[int]:
+        """Read again only when there can be new results, to save time."""
+        state = evaluator.workspace.state
+        if (now := (state.best, len(state.pool.rounds))) != self._failures[0]:
+            results = train_results(evaluator)
+            self._failures = (
+                now,
+                [int(r.spec.case.input[1:]) for r in results if not r.trial.passed],
+            )
+        return self._failures[1]
 
 
-def _night(world: World, **statistics) -> Outcome:
-    night = Outcome([(0, 0)])
-    proposer = SimulatedProposer(world, night)
+def _night(world: World, strategy: str = "one_at_a_time", **statistics) -> Outcome:
+    night, proposer = Outcome(), SimulatedProposer(world)
     with simulating(world) as folder:
-        experiment = begin(world, folder, **statistics)
+        experiment = begin(world, folder, objective_for(world, strategy, **statistics))
         # A long run of failures at the screen ends one command, and the next carries on.
-        workspace, reason = Workspace(experiment.workspace), "screen_failures"
-        while reason == "screen_failures":
-            reason = running.run(workspace, lambda _: proposer, Options(), None, []).stop_reason
-        assert (reason, workspace.state.progress.calls) == (
-            "max_calls",
-            world.calls,
-        )
-        night.calls = world.calls
-        spent = {e.purpose.split()[0]: n for n, e in enumerate(workspace.journal().entries, 1)}
-        for staged in workspace.state.lineage:
-            skill = skill_in(workspace.package(staged.candidate).content("SKILL.md"))
-            night.promote(world, skill, spent[staged.candidate_id])
-        night.shipped = bool(night.promotions) and experiment.finalize(folder / "shipped").passed
+        workspace, result = Workspace(experiment.workspace), None
+        while result is None or result.stop_reason == "screen_failures":
+            result = running.run(workspace, lambda _: proposer, Options(), None, [])
+        state = workspace.state
+        assert (result.stop_reason, state.progress.calls) == ("max_calls", world.calls)
+
+        def skill(version: Version) -> Skill:
+            return skill_in(workspace.package(version).content("SKILL.md"))
+
+        spent = {e.purpose: n for n, e in enumerate(workspace.journal().entries, 1)}
+        for staged in state.lineage:
+            night.promote(world, skill(staged.candidate), spent[f"{staged.measured_as} validation"])
+        night.end(world, skill(state.best), skill(state.draft))
+        night.drafts = [
+            (calls, world.gain(skill(draft))) for calls, draft in _drafts(workspace, spent)
+        ]
+        if result.draft:
+            low, high = (100 * limit for limit in result.draft.interval)
+            night.estimate = 100 * result.draft.estimated_gain
+            night.covered = low <= night.draft_gain - night.gain <= high
+        night.shipped = bool(state.lineage) and experiment.finalize(folder / "shipped").passed
         assert world.calls <= world.setting.calls
         assert world.seed % 10 or experiment.audit().intact
     return night
 
 
-def default(world: World) -> Outcome:
+def _drafts(workspace: Workspace, spent: dict[str, int]) -> Iterator[tuple[int, Version]]:
+    """Each draft, and the calls that had been made when it was chosen."""
+    calls = 0
+    for record in workspace.records:
+        if isinstance(record.event, RoundPlanned):
+            calls = spent[record.event.purpose]
+        elif isinstance(record.event, DraftChosen):
+            yield calls, record.event.version
+
+
+def pool(world: World) -> Outcome:
+    return _night(world, "pool")
+
+
+def one_at_a_time(world: World) -> Outcome:
     return _night(world)
 
 
-def pooled(world: World) -> Outcome:
+def reused_parent(world: World) -> Outcome:
     return _night(world, pool_parent=True)
 
 

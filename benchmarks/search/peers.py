@@ -1,4 +1,4 @@
-"""The peers, by their own code, and a plain McNemar gate. No step starts unless it is paid for."""
+"""The peers, by their own code, and two plain rules. No step starts unless it is paid for."""
 
 import json
 from statistics import fmean
@@ -8,21 +8,28 @@ from gepa.core.adapter import EvaluationBatch
 from gepa.strategies.proposal_sampling import ProposalTask
 from skillopt.evaluation.gate import evaluate_gate
 
-from benchmarks.search.worlds import PROPOSAL_CALLS, Outcome, Skill, World
+from benchmarks.search.outcomes import Outcome
+from benchmarks.search.worlds import TARGETS, Skill, World
 from skillratchet.stats.mcnemar import mcnemar
 
 MIN_DELTA, ALPHA = 0.03, 0.05
+_SCREEN_ROUNDS = 3
 
 
-def _left(world: World) -> int:
-    return world.setting.calls - 2 * len(world.test) - world.calls
+def _can_afford(world: World, calls: int) -> bool:
+    """One more proposal, and these calls. Its diagnosis may overrun, in the peer's favour."""
+    left = world.setting.calls - 2 * len(world.test) - world.calls
+    return left >= world.setting.proposal_calls + calls
 
 
-def _proposal(world: World, night: Outcome, parent: Skill) -> Skill:
-    world.calls += PROPOSAL_CALLS
-    skill = (*parent, world.propose(parent, night.candidates))
-    night.tried(world, skill)
-    return skill
+def _proposal(world: World, parent: Skill) -> Skill:
+    edits = world.propose(world.failures(parent))
+    world.calls += world.setting.proposal_calls
+    return edits
+
+
+def _score(world: World, skill: Skill) -> float:
+    return fmean(world.passes(skill, case) for case in world.validation)
 
 
 def _mcnemar_passes(world: World, parent: Skill, skill: Skill, cases: range) -> bool:
@@ -32,35 +39,50 @@ def _mcnemar_passes(world: World, parent: Skill, skill: Skill, cases: range) -> 
 
 
 def full_mcnemar(world: World) -> Outcome:
-    night, best = Outcome([(0, 0)]), ()
-    while _left(world) >= PROPOSAL_CALLS + 2 * len(world.validation):
-        skill = _proposal(world, night, best)
+    night, best = Outcome(), ()
+    while _can_afford(world, 2 * len(world.validation)):
+        skill = best + _proposal(world, best)
         if _mcnemar_passes(world, best, skill, world.validation):
             night.promote(world, best := skill, world.calls)
-    night.calls = world.calls
-    night.shipped = bool(best) and _mcnemar_passes(world, (), best, world.test)
+    night.end(world, best).shipped &= _mcnemar_passes(world, (), best, world.test)
     return night
 
 
-def skillopt(world: World) -> Outcome:
-    def score(skill: Skill) -> float:
-        return fmean(world.passes(skill, case) for case in world.validation)
+def score_rose(world: World) -> Outcome:
+    """The screen of `one_at_a_time`, and then SkillOpt's rule: keep it if the score rose."""
 
-    night, best, bar, step = Outcome([(0, 0)]), (), score(()), 0
-    while _left(world) >= PROPOSAL_CALLS + len(world.validation):
-        skill = _proposal(world, night, best)
+    def is_screened_in(parent: Skill, edits: Skill) -> bool:
+        named, lead = world.edits[edits[0]].targets, 0
+        for number in range(1, _SCREEN_ROUNDS + 1):
+            lead += sum(world.passes(parent + edits, c) - world.passes(parent, c) for c in named)
+            if lead < number:
+                return False
+        return True
+
+    night, best, bar = Outcome(), (), _score(world, ())
+    while _can_afford(world, 2 * TARGETS * _SCREEN_ROUNDS + len(world.validation)):
+        edits = _proposal(world, best)
+        if is_screened_in(best, edits) and (score := _score(world, best + edits)) > bar:
+            best, bar = best + edits, score
+            night.promote(world, best, world.calls)
+    return night.end(world, best)
+
+
+def skillopt(world: World) -> Outcome:
+    night, best, bar, step = Outcome(), (), _score(world, ()), 0
+    while _can_afford(world, len(world.validation)):
+        skill = best + _proposal(world, best)
         result = evaluate_gate(
-            str(skill), score(skill), str(best), bar, str(best), bar, step, night.candidates
+            str(skill), _score(world, skill), str(best), bar, str(best), bar, step, len(world.edits)
         )
         if result.action != "reject":
             bar, step = result.best_score, result.best_step
             night.promote(world, best := skill, world.calls)
-    night.calls, night.shipped = world.calls, bool(best)
-    return night
+    return night.end(world, best)
 
 
 def _skill_in(candidate: dict[str, str]) -> Skill:
-    return tuple((number, tuple(targets)) for number, targets in json.loads(candidate["skill"]))
+    return tuple(json.loads(candidate["skill"]))
 
 
 class _Gepa:
@@ -69,7 +91,7 @@ class _Gepa:
     propose_new_texts = None
 
     def __init__(self, world: World) -> None:
-        self.world, self.night = world, Outcome([(0, 0)])
+        self.world, self.night, self.edits = world, Outcome(), ()
         self.scores: dict[Skill, float] = {}
 
     def evaluate(self, batch, candidate, capture_traces=False):
@@ -85,13 +107,16 @@ class _Gepa:
         return {"skill": [{"passed": score} for score in eval_batch.scores]}
 
     def sample_tasks(self, state, candidate_selector, batch_sampler, trainset):
-        position = candidate_selector.select_candidate_idx(state)
+        world, position = self.world, candidate_selector.select_candidate_idx(state)
         parent = state.program_candidates[position]
-        targets = list(self.world.propose(_skill_in(parent), self.night.candidates)[1])
+        self.edits = world.propose(world.failures(_skill_in(parent)))
+        targets = list(world.edits[self.edits[0]].targets or world.train[:TARGETS])
         return [ProposalTask(position, parent, targets, trainset.fetch(targets))]
 
     def propose(self, candidate, reflective_dataset, components_to_update):
-        return {"skill": json.dumps(_proposal(self.world, self.night, _skill_in(candidate)))}
+        """GEPA does not ask, or pay, if the parent has passed its whole minibatch."""
+        self.world.calls += self.world.setting.proposal_calls
+        return {"skill": json.dumps(_skill_in(candidate) + self.edits)}
 
     def log(self, message):
         pass
@@ -107,14 +132,13 @@ def _gepa(world: World, selection: str) -> Outcome:
         custom_candidate_proposer=parts.propose,
         sampling_strategy=parts,
         candidate_selection_strategy=selection,
-        stop_callbacks=lambda state: _left(world) < PROPOSAL_CALLS + 6 + len(world.validation),
+        stop_callbacks=lambda state: not _can_afford(world, 2 * TARGETS + len(world.validation)),
         logger=parts,
         seed=world.seed,
     )
     night, best = parts.night, _skill_in(result.best_candidate)
-    assert night.curve[-1][1] == world.truth(best) - world.truth(())
-    night.calls, night.shipped = world.calls, bool(best)
-    return night
+    assert night.gain == world.gain(best)
+    return night.end(world, best)
 
 
 def gepa_default(world: World) -> Outcome:

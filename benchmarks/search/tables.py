@@ -1,27 +1,24 @@
-"""Nights summed up as Markdown tables and a plot. Every interval is 95%."""
+"""Nights summed up as Markdown tables. Every interval is 95%."""
 
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
 
 import numpy as np
 from scipy.stats import binomtest
 
-from benchmarks.search.worlds import SETTINGS, Outcome
+from benchmarks.search.outcomes import Outcome
+from benchmarks.search.worlds import SETTINGS
 
 Nights = dict[tuple[str, str], list[Outcome]]
 """By world and method, in order of seed."""
 
-OURS, POOLED = "skillratchet", "skillratchet, pooled"
-SKILLOPT, GEPA, GREEDY, FULL = "SkillOpt's gate", "GEPA", "GEPA, greedy", "Full McNemar"
-COMPARED = OURS, POOLED, SKILLOPT, GEPA, GREEDY, FULL
+POOL, SINGLY, SCORE_ROSE = "Pool", "One at a time", "Screen, score rose"
+SKILLOPT, GEPA, GREEDY = PEERS = "SkillOpt's gate", "GEPA", "Greedy GEPA"
+COMPARED = POOL, SINGLY, *PEERS, SCORE_ROSE
 
 
-def gain(night: Outcome) -> float:
-    return night.curve[-1][1]
-
-
-def false(night: Outcome) -> float:
-    return night.false_promotions
+def column(nights: list[Outcome], name: str) -> np.ndarray:
+    return np.array(list(map(attrgetter(name), nights)), float)
 
 
 def mean(values, places: int = 1, sign: str = "") -> str:
@@ -30,119 +27,87 @@ def mean(values, places: int = 1, sign: str = "") -> str:
 
 
 def share(count: int, total: int) -> str:
+    if not total:
+        return "none"
     low, high = binomtest(count, total).proportion_ci(method="wilson")
     return f"{count / total:.1%} ({100 * low:.1f} to {100 * high:.1f})"
 
 
-def per_candidate(nights: list[Outcome]) -> float:
-    return sum(night.calls for night in nights) / sum(night.candidates for night in nights)
-
-
-def ratio(
-    above: list[Outcome], below: list[Outcome], measure: Callable[[list[Outcome]], float]
-) -> str:
-    """Seeds are resampled, with each one's two nights kept together."""
+def ratio(above: np.ndarray, below: np.ndarray) -> str:
+    """Of two means. Seeds are resampled, with each one's two nights kept together."""
     draws = np.random.default_rng(0).integers(len(above), size=(2000, len(above)))
-    ratios = [
-        measure([above[n] for n in draw]) / max(1e-9, measure([below[n] for n in draw]))
-        for draw in draws
-    ]
+    ratios = above[draws].mean(1) / np.maximum(1e-9, below[draws].mean(1))
     low, high = np.percentile(ratios, [2.5, 97.5])
-    return f"{measure(above) / max(1e-9, measure(below)):.2f}x ({low:.2f} to {high:.2f})"
+    return f"{above.mean() / max(1e-9, below.mean()):.2f}x ({low:.2f} to {high:.2f})"
 
 
-def table(header: list[str], rows: Iterator[list[object]]) -> str:
+def table(header: list[str], rows: Iterable[list[object]]) -> str:
     lines = [" | ".join(map(str, ["", *row, ""])).strip() for row in (header, *rows)]
     return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]]) + "\n"
 
 
-def headline(nights: Nights) -> Iterator[list[object]]:
-    design = {method: found for (world, method), found in nights.items() if world == "design"}
+def worlds_of(nights: Nights) -> list[str]:
+    return [world for world, method in nights if method == POOL]
 
-    def gains(found: list[Outcome]) -> float:
-        return sum(map(gain, found))
 
-    def falses(found: list[Outcome]) -> float:
-        return sum(map(false, found))
-
-    for ours, peer in ((OURS, SKILLOPT), (OURS, GEPA), (OURS, GREEDY), (POOLED, GREEDY)):
-        yield [f"True gain: {ours} over {peer}", ratio(design[ours], design[peer], gains)]
-    for peer in (SKILLOPT, GEPA, GREEDY):
-        yield [f"False promotions: {peer} over {OURS}", ratio(design[peer], design[OURS], falses)]
-    yield [
-        f"Calls per candidate: {FULL} over {OURS}",
-        ratio(design[FULL], design[OURS], per_candidate),
-    ]
+def against_the_best_peer(nights: Nights) -> Iterator[list[object]]:
+    for world in worlds_of(nights):
+        ours = nights[world, POOL]
+        peer = max(PEERS, key=lambda name: column(nights[world, name], "gain").mean())
+        theirs = column(nights[world, peer], "gain")
+        if SETTINGS[world].helping:
+            gains = (ratio(column(ours, name), theirs) for name in ("gain", "draft_gain"))
+            yield [SETTINGS[world].title, len(ours), peer, *gains]
 
 
 def by_world(nights: Nights, measure: Callable[[list[Outcome]], str]) -> str:
-    worlds = dict.fromkeys(world for world, _ in nights)
     rows = (
-        [
-            SETTINGS[w].title,
-            len(nights[w, OURS]),
-            *(measure(nights[w, method]) for method in COMPARED),
-        ]
-        for w in worlds
+        [SETTINGS[world].title, *(measure(nights[world, method]) for method in COMPARED)]
+        for world in worlds_of(nights)
     )
-    return table(["World", "Nights", *COMPARED], rows)
+    return table(["World", *COMPARED], rows)
+
+
+def drafts(nights: Nights) -> Iterator[list[object]]:
+    """Over the nights that end with a draft beyond the best."""
+    groups = {SETTINGS[world].title: nights[world, POOL] for world in worlds_of(nights)}
+    groups["All worlds"] = [night for found in groups.values() for night in found]
+    for title, found in groups.items():
+        if len(ended := [night for night in found if night.estimate is not None]) > 1:
+            truth = column(ended, "draft_gain") - column(ended, "gain")
+            covered = share(sum(night.covered for night in ended), len(ended))
+            yield [title, len(ended), mean(column(ended, "estimate")), mean(truth), covered]
 
 
 def variants(nights: Nights) -> Iterator[list[object]]:
+    """Each against `one_at_a_time`, on the same seeds."""
     for (world, method), found in nights.items():
         if method not in COMPARED:
-            pairs = list(zip(found, nights[world, OURS], strict=False))
-            changes = [
-                mean([f(a) - f(b) for a, b in pairs], n, "+") for f, n in ((gain, 1), (false, 2))
-            ]
-            yield [
-                method,
-                len(found),
-                *changes,
-                ratio(found, nights[world, OURS][: len(found)], per_candidate),
-            ]
+            plain = nights[world, SINGLY][: len(found)]
+            changes = (
+                mean(column(found[: len(plain)], name) - column(plain, name), places, "+")
+                for name, places in (("gain", 1), ("false_promotions", 2))
+            )
+            yield [method, SETTINGS[world].title, len(plain), *changes]
 
 
 def report(nights: Nights) -> Iterator[str]:
-    if ("design", OURS) in nights:
-        yield table(["Ratio", "Result"], headline(nights))
-        yield table(
-            ["Variant", "Nights", "True gain", "False promotions", "Calls per candidate"],
-            variants(nights),
-        )
+    header = ["World", "Nights", "Best peer", "Proven gain", "The draft's gain"]
+    yield f"The pool against the best peer:\n\n{table(header, against_the_best_peer(nights))}"
     measures: dict[str, Callable[[list[Outcome]], str]] = {
-        "True gain, in points": lambda found: mean([*map(gain, found)]),
-        "False promotions a night": lambda found: mean([*map(false, found)], 2),
-        "Calls per candidate": lambda found: f"{per_candidate(found):.0f}",
-        "Edits with no true gain that were promoted": lambda found: share(
-            sum(map(false, found)), sum(n.duds for n in found)
+        "True gain of the best, in points": lambda found: mean(column(found, "gain")),
+        "False promotions a night": lambda found: mean(column(found, "false_promotions"), 2),
+        "Useless edits in the best, of those kept": lambda found: (
+            f"{mean(column(found, 'useless'))} of {column(found, 'kept').mean():.1f}"
         ),
+        "Edits proposed": lambda found: f"{column(found, 'proposed').mean():.0f}",
         "Nights that shipped a change": lambda found: share(
-            sum(n.shipped for n in found), len(found)
+            sum(night.shipped for night in found), len(found)
         ),
     }
     for title, measure in measures.items():
         yield f"{title}:\n\n{by_world(nights, measure)}"
-
-
-def plot(nights: Nights, path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(8, 4.2), layout="constrained")
-    axes, calls = figure.subplots(), np.arange(0, 5601, 50)
-    colours = "#0072B2", "#56B4E9", "#D55E00", "#CC79A7", "#E69F00", "#666666"
-    for method, colour, dashes in zip(
-        COMPARED, colours, ("-", "--", "-.", ":", "--", "-"), strict=True
-    ):
-        curves = [np.array(night.curve) for night in nights["design", method]]
-        gains = np.array([c[np.searchsorted(c[:, 0], calls, "right") - 1, 1] for c in curves])
-        middle, margin = gains.mean(0), 1.96 * gains.std(0, ddof=1) / np.sqrt(len(gains))
-        axes.plot(calls, middle, dashes, color=colour, label=method, linewidth=2)
-        axes.fill_between(
-            calls, middle - margin, middle + margin, color=colour, alpha=0.12, linewidth=0
-        )
-    axes.set(xlabel="Calls", ylabel="True gain, in points", xlim=(0, calls[-1]), ylim=(0, None))
-    axes.set_title("Simulated agent, 200 validation cases; mean and 95% interval", loc="left")
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False)
-    figure.savefig(path, dpi=110, metadata={"Software": None})
+    header = ["World", "Drafts", "Estimated gain", "True gain", "Interval covers it"]
+    yield f"Drafts that were left unproven:\n\n{table(header, drafts(nights))}"
+    header = ["Change", "World", "Nights", "True gain", "False promotions"]
+    yield f"Changes to `one_at_a_time`:\n\n{table(header, variants(nights))}"

@@ -82,12 +82,12 @@ def test_pooling_needs_a_harness(lab):
     assert "`evaluation`" in lab.refused("invalid_objective", "init", *lab.init_flags(**POOLED))
 
 
-@pytest.mark.parametrize("method", [ours.default, ours.pooled])
+@pytest.mark.parametrize("method", [ours.pool, ours.one_at_a_time, ours.reused_parent])
 def test_the_benchmark_drives_the_real_loop_within_its_budget(method):
     """Seed 0 is also audited."""
     world = World(Setting("tiny", cases=40, calls=700, helping=0.35), seed=0)
     night = method(world)
-    assert night.candidates > 3
+    assert night.proposed > 3
     assert 700 - 2 * 80 - 30 < night.calls <= 700 - 80
 
 

@@ -77,6 +77,7 @@ def starter_objective(noise: Noise, question: Question, *, estimated: bool) -> d
         "min_delta": min_delta if question.min_delta is None else question.min_delta,
         "minimum_valid_pairs": pairs,
         "plateau_limit": 20,
+        "search": {"strategy": "pool"},
         "edit_budget": EditBudget().model_dump(exclude_none=True),
         "allowed_paths": list(ALLOWED_PATHS),
         "hard_constraints": [

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from skillratchet.api.release import FieldGate, LensReview
     from skillratchet.audit.tables import TableName
     from skillratchet.contracts import audits, nights, shown
+    from skillratchet.contracts.ablation import PartKind
 
 
 class Experiment:
@@ -229,7 +230,7 @@ class Experiment:
 
     @refusing
     def checkout(self, version: str, output: PathLike) -> outputs.CheckoutResult:
-        """Write an editable copy of `baseline`, `best`, a candidate or a fingerprint."""
+        """Write an editable copy of `baseline`, `best`, `draft`, a candidate or a fingerprint."""
         from skillratchet.controller import queries
 
         with self._open() as workspace:
@@ -343,6 +344,17 @@ class Experiment:
             return measuring.diagnose(workspace, self.options, version)
 
     @refusing
+    def ablate(
+        self, version: str = "best", *, by: PartKind = "heading", stage: bool = False
+    ) -> nights.AblateResult:
+        """What each part of a version is worth on the train cases. `stage` offers the best, without
+        its harmful and idle parts, to the gate."""
+        from skillratchet.api.ablating import ablate
+
+        with self._open() as workspace:
+            return ablate(workspace, self.options, version, by, stage=stage)
+
+    @refusing
     def show(
         self,
         version: str = "best",
@@ -390,16 +402,17 @@ class Experiment:
         self,
         objective: PathLike | None = None,
         *,
+        proposer: PathLike | None = None,
         candidates: PathLike | None = None,
         proposer_command: str | Sequence[str] | None = None,
         proposer_model: str | None = None,
         proposer_base_url: str | None = None,
     ) -> nights.RunResult:
-        """Propose, screen, validate and decide until a stop. Creates the workspace if needed."""
+        """Propose, test, validate and decide until a stop. Creates the workspace if needed."""
         from skillratchet.api import running
 
-        proposer = running.proposer_for(
-            optional_path(candidates), proposer_command, proposer_model, proposer_base_url
+        source = running.proposer_for(
+            optional_path(candidates), proposer_command, proposer_model, proposer_base_url, proposer
         )
         path = optional_path(objective) or self.options.objective_file
         notices = self.init(path).warnings if path and self._is_new(path) else []
@@ -408,7 +421,7 @@ class Experiment:
             for notice in notices:
                 options.listener.log(notice.message)
         with self._open() as workspace:
-            return running.run(workspace, proposer, options, self.skill_root, list(notices))
+            return running.run(workspace, source, options, self.skill_root, list(notices))
 
     def _is_new(self, objective: Path) -> bool:
         from skillratchet.evaluation.loading import load_suite

@@ -48,7 +48,7 @@ _Findings = tuple[Measurement, dict[str, Any]]
 
 
 @contextmanager
-def _measuring(
+def calling(
     workspace: Workspace, options: Options, candidate_id: str | None = None
 ) -> Iterator[Evaluator]:
     try:
@@ -65,7 +65,7 @@ def _measuring(
         ) from None
 
 
-def _spent(evaluator: Evaluator, warnings: Sequence[Notice] = ()) -> dict[str, Any]:
+def spent_by(evaluator: Evaluator, warnings: Sequence[Notice] = ()) -> dict[str, Any]:
     """The keys that every result of calls has."""
     return {
         "head": evaluator.workspace.head,
@@ -78,7 +78,7 @@ def _spent(evaluator: Evaluator, warnings: Sequence[Notice] = ()) -> dict[str, A
 def decide(
     workspace: Workspace, candidate_id: str, options: Options, live: Path | None
 ) -> DecideResult:
-    with _measuring(workspace, options, candidate_id) as evaluator:
+    with calling(workspace, options, candidate_id) as evaluator:
         evaluator.hold_back_the_final_test()
         staged = deciding.open_candidate(workspace.state, candidate_id)
         measured = measuring.failed_screen(evaluator, staged) or measuring.validate(
@@ -109,14 +109,14 @@ def finalize(
     workspace: Workspace, output: Path, options: Options, custody: finalizing.FinalizeOptions
 ) -> FinalizeResult:
     finalizing.preview(workspace, output, custody)
-    with _measuring(workspace, options) as evaluator:
+    with calling(workspace, options) as evaluator:
         runs = _take_final_test(evaluator, custody)
     result = finalizing.finalize(workspace, output, lambda: runs, custody)
     return result.model_copy(update={"warnings": [*result.warnings, *evaluator.warnings()]})
 
 
 def evaluate_final_test(workspace: Workspace, options: Options) -> EvaluateResult:
-    with _measuring(workspace, options) as evaluator:
+    with calling(workspace, options) as evaluator:
         results = _take_final_test(evaluator, finalizing.FinalizeOptions())
     message = "The calls are made. `finalize` gives the verdict."
     return EvaluateResult(
@@ -124,7 +124,7 @@ def evaluate_final_test(workspace: Workspace, options: Options) -> EvaluateResul
         kind="final_test",
         split="test",
         cases=len(results.runs[0].cases),
-        **_spent(evaluator, [Notice(code="final_test_opened", message=message)]),
+        **spent_by(evaluator, [Notice(code="final_test_opened", message=message)]),
     )
 
 
@@ -142,7 +142,7 @@ def evaluate(
 ) -> EvaluateResult:
     if output:
         outputs.check_output(output, folder=True, workspace=workspace.root)
-    with _measuring(workspace, options, candidate_id) as evaluator:
+    with calling(workspace, options, candidate_id) as evaluator:
         evaluator.hold_back_the_final_test()
         if candidate_id:
             measured, found = _candidate(evaluator, candidate_id)
@@ -167,7 +167,7 @@ def evaluate(
         cases=len(runs[0].cases),
         comparison=_comparison(workspace, named) if len(named) == 2 else None,
         files=[str(output / f"{name}.csv") for name in named] if output else [],
-        **_spent(evaluator, list(dict.fromkeys(notices))),
+        **spent_by(evaluator, list(dict.fromkeys(notices))),
         **found,
     )
 
@@ -286,7 +286,7 @@ def _lack_of_room(workspace: Workspace, run: Run, found: metrics.Metrics) -> Ite
 
 def diagnose(workspace: Workspace, options: Options, name: str) -> DiagnoseResult:
     """A candidate is contrasted with its parent, and any other version with the baseline."""
-    with _measuring(workspace, options) as evaluator:
+    with calling(workspace, options) as evaluator:
         evaluator.hold_back_the_final_test()
         state, suite = workspace.state, evaluator.suite
         version, candidate = state.version(name), state.candidates.get(name)
@@ -301,5 +301,5 @@ def diagnose(workspace: Workspace, options: Options, name: str) -> DiagnoseResul
         event="diagnosed",
         fingerprint=version.fingerprint,
         diagnosis=diagnosis.diagnose(seen, before, judged=not suite.is_pairwise),
-        **_spent(evaluator),
+        **spent_by(evaluator),
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from skillratchet.api.arguments import PathLike
 from skillratchet.contracts.calls import Options
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.events import ProposalRefused
@@ -14,10 +15,12 @@ from skillratchet.contracts.nights import RunResult
 from skillratchet.contracts.objective import Objective
 from skillratchet.controller.live_skill import live_notices
 from skillratchet.controller.looks import tuning_notices
+from skillratchet.controller.pool.summary import draft_summary, edit_summaries
 from skillratchet.controller.provenance import provenance_notices
 from skillratchet.controller.queries import candidate_summary
 from skillratchet.evaluation.budget import Budget
 from skillratchet.evaluation.evaluator import open_evaluator
+from skillratchet.evaluation.named_agents import agent_named
 from skillratchet.rules.stops import Stop
 from skillratchet.search.loop import SearchLoop
 from skillratchet.search.proposers.command import CommandProposer
@@ -37,11 +40,13 @@ class _Before:
 
     closed: set[str]
     refused_proposals: int
+    retired_edits: set[str]
 
     @staticmethod
     def of(state: State) -> "_Before":
         closed = {name for name, c in state.candidates.items() if not c.undecided}
-        return _Before(closed, len(state.noted(ProposalRefused)))
+        retired = state.pool.edits.keys() - state.pool.live.keys()
+        return _Before(closed, len(state.noted(ProposalRefused)), retired)
 
 
 def proposer_for(
@@ -49,11 +54,15 @@ def proposer_for(
     command: str | Sequence[str] | None,
     model: str | None,
     base_url: str | None,
+    agent: PathLike | None = None,
 ) -> ProposerFor:
-    if sum(choice is not None for choice in (candidates, command, model)) != 1:
+    if sum(choice is not None for choice in (agent, candidates, command, model)) != 1:
         raise Refusal(
-            "usage_error", "Give one of --candidates, --proposer-command and --proposer-model."
+            "usage_error",
+            "Give one of --proposer, --candidates, --proposer-command and --proposer-model.",
         )
+    if agent is not None:
+        return partial(ModelProposer.named, agent_named(agent, "--proposer"), base_url)
     if candidates is not None:
         if not candidates.is_dir():
             raise Refusal("file_not_found", f"{candidates} is not a folder of candidates.")
@@ -136,6 +145,11 @@ def _result(
         rejected_candidates=sum(candidate.status == "rejected" for candidate in touched),
         refused_proposals=len(state.noted(ProposalRefused)) - before.refused_proposals,
         candidates=touched,
+        edits=edit_summaries(
+            workspace, (name for name in state.pool.edits if name not in before.retired_edits)
+        ),
+        draft=draft_summary(workspace),
+        primary_metric=state.objective.primary_metric,
         baseline_fingerprint=state.baseline.fingerprint,
         best_fingerprint=state.best.fingerprint,
         best_candidate_id=state.best_id,

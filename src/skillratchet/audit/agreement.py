@@ -9,22 +9,29 @@ _PROSE = frozenset({"message", "reasons", "retry", "warnings", "cases_needed"})
 """Wording and advice. A later version may put these better without changing a decision."""
 
 
-def disagreements(recorded: object, computed: object, place: str = "") -> Iterator[str]:
+def disagreements(
+    recorded: object,
+    computed: object,
+    place: str = "",
+    relative: float = RELATIVE_TOLERANCE,
+    absolute: float = _ABSOLUTE_TOLERANCE,
+) -> Iterator[str]:
     if isinstance(recorded, dict) and isinstance(computed, dict):
         for key in sorted((recorded.keys() | computed.keys()) - _PROSE):
+            inner = f"{place}.{key}".lstrip(".")
             yield from disagreements(
-                recorded.get(key), computed.get(key), f"{place}.{key}".lstrip(".")
+                recorded.get(key), computed.get(key), inner, relative, absolute
             )
     elif isinstance(recorded, list) and isinstance(computed, list):
         if len(recorded) != len(computed):
             yield f"{place} has {len(recorded)} entries but should have {len(computed)}"
         for position, (one, other) in enumerate(zip(recorded, computed, strict=False)):
-            yield from disagreements(one, other, f"{place}[{position}]")
-    elif not _same(recorded, computed):
+            yield from disagreements(one, other, f"{place}[{position}]", relative, absolute)
+    elif not _same(recorded, computed, relative, absolute):
         yield f"{place} is recorded as {recorded!r} but works out as {computed!r}"
 
 
-def _same(one: object, other: object) -> bool:
+def _same(one: object, other: object, relative: float, absolute: float) -> bool:
     if isinstance(one, float) and isinstance(other, float):
-        return math.isclose(one, other, rel_tol=RELATIVE_TOLERANCE, abs_tol=_ABSOLUTE_TOLERANCE)
+        return math.isclose(one, other, rel_tol=relative, abs_tol=absolute)
     return one == other

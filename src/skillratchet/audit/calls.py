@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from skillratchet.audit import ablation, pool
 from skillratchet.audit.backing import Backing, Side
 from skillratchet.audit.call_log import Batch, CallLog
 from skillratchet.audit.conduct import TRANSFER, Conduct
@@ -56,6 +57,10 @@ class CallCheck:
         elif isinstance(event, events.Ruled):
             if event.dispute not in self._log.disputes:
                 yield "the journal holds no such dispute"
+        elif isinstance(event, events.RoundFitted):
+            yield from _not_borne_out(pool.unbacked_cases(workspace, event, self._log))
+        elif isinstance(event, events.Ablated):
+            yield from _not_borne_out(ablation.unbacked_cases(workspace, event, self._log))
         elif isinstance(evidence, Submission) and evidence.origin == "measured":
             if evidence.objects:
                 yield from self._results(workspace, event, evidence)
@@ -96,7 +101,7 @@ class CallCheck:
         self._log.advance(self._calls)
 
     def _check_calls(self, workspace: Workspace) -> None:
-        self._conduct = self._conduct or Conduct(workspace.state, harness_fingerprint(workspace))
+        self._conduct = self._conduct or Conduct(workspace, harness_fingerprint(workspace))
         for call, fault in self._conduct.faults(workspace.state, self._calls):
             self._faults.setdefault(fault, []).append(call)
 
@@ -166,6 +171,11 @@ class CallCheck:
         name = state.candidate(getattr(event, "candidate_id", "")).staged.measured_as
         stage = "screen" if getattr(event, "stage", None) == "screen" else "validation"
         return [Batch(purpose_of(name, stage), agent)]
+
+
+def _not_borne_out(cases: set[str]) -> Iterator[str]:
+    if cases:
+        yield f"the journal does not bear out its results for {join_truncated(sorted(cases))}"
 
 
 def _sides(workspace: Workspace, event: Event, evidence: Submission) -> list[Side]:

@@ -7,14 +7,18 @@ from collections.abc import Iterator
 from skillratchet.audit.call_log import GRADING_ROLES, key_of
 from skillratchet.contracts.calls import FINAL_TEST
 from skillratchet.contracts.evaluation import OtherGrader
+from skillratchet.contracts.events import AblationBegun
+from skillratchet.contracts.pool import Plan
 from skillratchet.evaluation.calls import OVERALL, fingerprint_of
 from skillratchet.evaluation.graders import GRADERS
 from skillratchet.evaluation.signal import NO_SIGNAL
 from skillratchet.workspace.call_index import IndexedCall
+from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.state import State
 
 TRANSFER = "transfer"
 _FOR_A_CANDIDATE = re.compile(r"(c[0-9]{4,}) .+")
+_FOR_MIXES = re.compile(r"((?:pool|draft|ablation) [0-9]+)(?: probe)?")
 _FOR_THE_TEST = (FINAL_TEST, "probe")
 """A probe runs the baseline again on a test case that broke the agent."""
 _MEASURING_ROLES = ("agent", *GRADING_ROLES)
@@ -23,8 +27,10 @@ _MEASURING_ROLES = ("agent", *GRADING_ROLES)
 class Conduct:
     """Is given the calls in order, each with the state at the charge that covers it."""
 
-    def __init__(self, state: State, harness_fingerprint: str) -> None:
+    def __init__(self, workspace: Workspace, harness_fingerprint: str) -> None:
+        self._workspace, state = workspace, workspace.state
         evaluation = state.objective.evaluation
+        self._train = {case.id for case in workspace.registry.train}
         self._harness = harness_fingerprint
         self._frozen: dict[str, set[str]] = {}
         """The fingerprints that each role may have, where the objective alone tells."""
@@ -80,6 +86,9 @@ class Conduct:
                 yield f"was made for {name} after the ledger had closed it"
             if call.skill_fingerprint not in own:
                 yield f"was made for {name}, but ran neither it nor its parent"
+        elif mixes := _FOR_MIXES.fullmatch(call.purpose):
+            if not self._was_planned(state, mixes[1], call):
+                yield "was made for a round or an ablation whose plan does not have it"
         elif call.skill_fingerprint not in versions:
             yield "ran a version of the skill that the ledger had not recorded"
         is_test = call.purpose in _FOR_THE_TEST
@@ -87,6 +96,18 @@ class Conduct:
             yield "belongs to a final test that the ledger had not opened"
         if self._is_test_case.setdefault(call.case_id, is_test) != is_test:
             yield "ran a case that was used both in the final test and outside it"
+
+    def _was_planned(self, state: State, purpose: str, call: IndexedCall) -> bool:
+        """A probe runs single edits, to find the one that breaks the agent on a planned case."""
+        if any(begun.purpose == purpose for begun in state.noted(AblationBegun)):
+            return call.case_id in self._train
+        plan = state.pool.plans.get(purpose)
+        return plan is not None and any(
+            call.purpose.endswith("probe")
+            or (pair.trial == call.trial and call.skill_fingerprint in (None, *pair.fingerprints))
+            for pair in self._workspace.read(Plan, plan).pairs
+            if pair.case_id == call.case_id
+        )
 
     def _unlike_the_frozen(self, call: IndexedCall) -> Iterator[str]:
         allowed = self._frozen.get(call.role)

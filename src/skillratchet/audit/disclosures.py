@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from skillratchet.audit.pool import disclose_pool
 from skillratchet.contracts import events
 from skillratchet.contracts.audits import Disclosure
 from skillratchet.contracts.errors import count
@@ -48,6 +49,7 @@ def disclose(state: State, history: list[Event]) -> list[Disclosure]:
     found = [
         *_evidence(verdicts, claims),
         *_search(state),
+        *disclose_pool(state),
         *_ancestors(state),
         *_overrides(state, history),
         *_test(state, history),
@@ -117,13 +119,18 @@ def _search(state: State) -> Iterator[Disclosure | None]:
         "withdrawn", message, (n for n, c in candidates.items() if c.status == "withdrawn")
     )
     message = "A proposal did not say which cases it should repair, so it was not screened on that."
-    yield _about("no_declared_repairs", message, (s.candidate_id for s in staged if not s.repairs))
+    unscreened = (s.candidate_id for s in staged if not s.repairs and not s.edits)
+    yield _about("no_declared_repairs", message, unscreened)
     message = "A proposer command ran with the user's access, so it could have read held-out files."
     yield _about(
         "command_proposer",
         message,
-        (s.candidate_id for s in staged if s.source == events.FROM_COMMAND),
+        (s.candidate_id for s in staged if events.FROM_COMMAND in _sources(state, s)),
     )
+
+
+def _sources(state: State, staged: events.Staged) -> list[str | None]:
+    return [staged.source, *(state.pool.edits[name].pooled.source for name in staged.edits or [])]
 
 
 def _ancestors(state: State) -> Iterator[Disclosure]:

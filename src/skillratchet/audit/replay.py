@@ -1,5 +1,6 @@
 """Each event worked out again from the state before it, under the rules that it names."""
 
+from skillratchet.audit import ablation, pool
 from skillratchet.contracts import events
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.events import Event
@@ -20,6 +21,7 @@ from skillratchet.rules.metrics import as_floats
 from skillratchet.rules.thresholds import validation_thresholds
 from skillratchet.rules.versions import rules_for
 from skillratchet.workspace.handle import Workspace
+from skillratchet.workspace.pool_state import POOL_EVENTS
 
 
 def recomputed(workspace: Workspace, event: Event) -> Event:
@@ -42,6 +44,10 @@ def _replayed(workspace: Workspace, event: events.Versioned) -> Event:
         return _staged(workspace, event)
     if isinstance(event, events.Judged | events.AttemptRefused):
         return _judged(workspace, event)
+    if isinstance(event, POOL_EVENTS):
+        return pool.replayed(workspace, event)
+    if isinstance(event, events.Ablated):
+        return ablation.replayed(workspace, event)
     if isinstance(event, events.Measured):
         workspace.state.require_open()
     if isinstance(event, events.TransferRecorded):
@@ -84,6 +90,9 @@ def _initialized(workspace: Workspace, event: events.Initialized) -> Event:
     for rejection in memory.inherited(workspace):
         workspace.objects.get(rejection.signature)
         workspace.objects.get(rejection.patch)
+    for edit, _ in memory.rejected_edits(workspace):
+        workspace.objects.get(edit.signature)
+        memory.patch_of(workspace, edit)
     if event.predecessor and event.predecessor.shown:
         workspace.objects.get(event.predecessor.shown)
     workspace.objects.get(event.registry)
@@ -95,6 +104,7 @@ def _staged(workspace: Workspace, event: events.Staged) -> Event:
     state = workspace.state
     staging.require_room(state)
     workspace.objects.get(event.signature)
+    pool.require_bundle(workspace, event)
     parent, candidate = workspace.package(state.best), workspace.package(event.candidate)
     _, diff = checked_edit(
         workspace.rules, workspace.objective, parent, candidate, state.first_best.bytes

@@ -13,13 +13,19 @@ from skillratchet.contracts.outputs import Output
 
 @click.command(
     epilog=example(
+        "optimize-skill run --workspace workspaces/mine --proposer claude --max-calls 2000",
         "optimize-skill run --workspace workspaces/mine --skill-root skills/mine \\",
         "  --objective objective.yaml --candidates ideas --jobs 8 --max-calls 2000",
     )
 )
 @options.workspace
 @click.option("--skill-root", metavar="DIR", help="The skill, to create the workspace from.")
-@click.option("--candidates", metavar="DIR", help="A folder of edited copies or patches.")
+@click.option(
+    "--proposer",
+    metavar="AGENT",
+    help="Who writes the edits: claude, codex, claude:MODEL, codex:MODEL, openai:MODEL or a file.",
+)
+@click.option("--candidates", metavar="DIR", help="Or a folder of edited copies or patches.")
 @click.option("--proposer-command", metavar="CMD", help="Or a program that edits a copy.")
 @click.option(
     "--proposer-model", metavar="NAME", help="Or a model at an OpenAI-compatible endpoint."
@@ -27,7 +33,7 @@ from skillratchet.contracts.outputs import Output
 @click.option("--proposer-base-url", metavar="URL", help="Its endpoint. Default: the agent's.")
 @options.calling
 def run(workspace: str, skill_root: str | None, calling: Options, **flags: Any) -> Output:
-    """Propose, screen, validate and promote edits, unattended.
+    """Propose, test, validate and promote edits, unattended.
 
     Creates the workspace if needed, and otherwise resumes it. It never spends the final test.
     """
@@ -71,6 +77,32 @@ def diagnose(workspace: str, version: str, calling: Options) -> Output:
 
 @click.command(
     epilog=example(
+        "optimize-skill ablate --workspace workspaces/mine --jobs 8",
+        "optimize-skill ablate --workspace workspaces/mine --by bullet --stage --max-calls 3000",
+    )
+)
+@click.argument("version", default="best")
+@options.workspace
+@click.option(
+    "--by",
+    type=click.Choice(["heading", "bullet", "file"], case_sensitive=False),
+    default="heading",
+    show_default=True,
+    help="What counts as a part.",
+)
+@click.option("--stage", is_flag=True, help="Stage the best without its harmful and idle parts.")
+@options.calling
+def ablate(workspace: str, calling: Options, **flags: Any) -> Output:
+    """Measure what each section, bullet or file of a skill is worth.
+
+    It runs train cases on mixes that lack some of the parts. With no cap, that takes about 600 to
+    2,000 calls. With one, it goes on up to the cap while any part is unclear.
+    """
+    return Experiment(workspace, options=calling).ablate(**flags)
+
+
+@click.command(
+    epilog=example(
         "optimize-skill disputes --workspace workspaces/mine",
         "optimize-skill disputes 4be1c07a9f --workspace workspaces/mine --winner b",
     )
@@ -86,4 +118,4 @@ def disputes(workspace: str, **flags: Any) -> Output:
     return Experiment(workspace).disputes(**flags)
 
 
-COMMANDS = [run, evaluate, diagnose, disputes]
+COMMANDS = [run, evaluate, diagnose, ablate, disputes]

@@ -4,8 +4,10 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
+from skillratchet.contracts.ablation import PartKind, Worth
 from skillratchet.contracts.decision import Decision, Origin
 from skillratchet.contracts.model import Hash, Model, Notice, is_none
+from skillratchet.contracts.pool import EditId, Estimate, RoundKind
 from skillratchet.contracts.runs import Source
 
 CandidateId = Annotated[str, Field(pattern=r"^c[0-9]{4,}$")]
@@ -82,6 +84,9 @@ class Predecessor(Model):
     shown: Hash | None = Field(
         None, exclude_if=is_none, description="The validation cases that they showed, as hashes."
     )
+    rejected_edits: list[Hash] | None = Field(
+        None, exclude_if=is_none, description="Those that their pools rejected."
+    )
 
 
 class Rejection(Model):
@@ -94,6 +99,16 @@ class Rejection(Model):
     signature: Hash
     patch: Hash
     decision: Decision
+
+
+class RejectedEdit(Model):
+    """An edit that a pool rejected, as a successor inherits it."""
+
+    edit_id: EditId
+    hypothesis: str
+    signature: Hash
+    patch: Hash
+    reason: str
 
 
 class Noise(Model):
@@ -173,6 +188,9 @@ class Staged(Versioned):
         exclude_if=is_none,
         description="The first candidate with these bytes and this parent. They share results.",
     )
+    edits: list[EditId] | None = Field(
+        None, exclude_if=is_none, description="The pool's edits that it bundles."
+    )
 
     @property
     def measured_as(self) -> str:
@@ -244,6 +262,98 @@ class ProposalRefused(Event):
     hypothesis: str
     code: str
     message: str
+
+
+class EditPooled(Versioned):
+    """An edit that passed its checks alone. It is tested on train cases, among the others."""
+
+    kind = "edit_pooled"
+
+    edit_id: EditId
+    hypothesis: str
+    base: Version
+    on: list[EditId] = Field(description="The pool's edits that `base` has.")
+    edited: Version
+    diff: DiffSummary
+    signature: Hash
+    repairs: list[str]
+    sits_out: list[str] = Field(description="The train cases that it was written from.")
+    in_sample: bool = Field(description="There were too few others for it to sit those out.")
+    source: str | None
+
+
+class EditClosed(Versioned):
+    edit_id: EditId
+    cause: Literal["loses", "breaks_agent", "fails_gate", "unpromising", "stale"]
+    reason: str
+    estimate: Estimate | None
+
+
+class EditRejected(EditClosed):
+    """It is remembered, as a rejected candidate is."""
+
+    kind = "edit_rejected"
+
+
+class EditShelved(EditClosed):
+    """It gave up its place, with no verdict."""
+
+    kind = "edit_shelved"
+
+
+class RoundPlanned(Versioned):
+    """Recorded before its calls are made, so that a killed night makes the same ones."""
+
+    kind = "round_planned"
+
+    number: int
+    tests: RoundKind
+    size: int = Field(description="The most pairs that it could have.")
+    plan: Hash
+
+    @property
+    def purpose(self) -> str:
+        return f"{self.tests} {self.number}"
+
+
+class RoundFitted(Versioned):
+    kind = "round_fitted"
+
+    number: int
+    results: Hash
+    fit: Hash | None = Field(description="Null for a round that ran the whole draft.")
+
+
+class DraftChosen(Versioned):
+    kind = "draft_chosen"
+
+    edits: list[EditId]
+    version: Version
+
+
+class AblationBegun(Event):
+    """Recorded before its calls are made."""
+
+    kind = "ablation_begun"
+
+    number: int
+    version: Version
+    by: PartKind
+    parts: Hash
+
+    @property
+    def purpose(self) -> str:
+        return f"ablation {self.number}"
+
+
+class Ablated(Versioned):
+    kind = "ablated"
+
+    number: int
+    at_once: int = Field(description="How many of the parts one pair tested.")
+    looks: int = Field(description="How many sizes it could have stopped at.")
+    results: Hash
+    worths: list[Worth]
 
 
 class SearchStopped(Event):
@@ -419,6 +529,14 @@ EVENTS: dict[str, type[Event]] = {
         Withdrawn,
         AttemptRefused,
         ProposalRefused,
+        EditPooled,
+        EditRejected,
+        EditShelved,
+        RoundPlanned,
+        RoundFitted,
+        DraftChosen,
+        AblationBegun,
+        Ablated,
         SearchStopped,
         CallsCharged,
         Ruled,

@@ -1,13 +1,16 @@
-"""What `evaluate`, `diagnose`, `disputes` and `run` return."""
+"""What `evaluate`, `diagnose`, `disputes`, `run` and `ablate` return."""
 
 from typing import Any, Literal
 
 from pydantic import Field
 
+from skillratchet.contracts.ablation import PartKind, PartWorth
 from skillratchet.contracts.analyses import CompareResult, PlanResult
 from skillratchet.contracts.calls import ChangedFile, Criterion, Later
 from skillratchet.contracts.model import Model
+from skillratchet.contracts.objective import PASS_RATE
 from skillratchet.contracts.outputs import CandidateSummary, Status, WorkspaceOutput
+from skillratchet.contracts.pool import DraftSummary, EditSummary
 
 
 class Metered(WorkspaceOutput):
@@ -88,8 +91,24 @@ class RunResult(Metered):
     rejected_candidates: int = Field(description="By this command, at the screen too.")
     refused_proposals: int
     candidates: list[CandidateSummary]
+    edits: list[EditSummary] = Field([], description="Those that were in the pool in this run.")
+    draft: DraftSummary | None = None
+    primary_metric: str = Field(PASS_RATE, description="What their effects are in.")
     baseline_fingerprint: str
     best_fingerprint: str
     best_candidate_id: str | None
     experiment_status: Status
     next_step: str
+
+
+class AblateResult(Metered):
+    fingerprint: str
+    by: PartKind
+    primary_metric: str
+    scope: Literal["these_cases"] = Field("these_cases", description="The train cases that ran.")
+    cases: int
+    pairs: int
+    parts_at_once: int = Field(description="How many of the parts one pair tested.")
+    parts: list[PartWorth]
+    candidate_id: str | None = Field(description="The shorter skill, if one was staged.")
+    next_step: str | None

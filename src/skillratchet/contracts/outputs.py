@@ -8,6 +8,7 @@ from skillratchet.contracts.decision import Decision
 from skillratchet.contracts.events import DiffSummary
 from skillratchet.contracts.model import Model, Notice
 from skillratchet.contracts.objective import Objective
+from skillratchet.contracts.pool import DraftSummary, EditSummary
 
 Status = Literal["optimizing", "plateau", "stopped", "test_failed", "finalized"]
 CandidateStatus = Literal["staged", "stale", "accepted", "rejected", "withdrawn"]
@@ -145,6 +146,8 @@ class StatusResult(WorkspaceOutput):
     identity: dict[str, str]
     state: StateSummary
     candidates: list[CandidateSummary]
+    edits: list[EditSummary] = Field([], description="Every edit that has been in the pool.")
+    draft: DraftSummary | None = None
     next_step: str
 
 

@@ -14,6 +14,7 @@ from skillratchet.contracts import (
     growing,
     nights,
     outputs,
+    pool,
     review,
     shown,
     starts,
@@ -47,6 +48,9 @@ _READ: dict[str, type[BaseModel]] = {
     "step-review-frozen": review.Round,
     "step-review-added": review.Adding,
     "step-finding-resolved": review.Resolution,
+    "pool-plan": pool.Plan,
+    "pool-results": pool.RoundResults,
+    "pool-fit": pool.Fit,
     **{f"event-{kind.replace('_', '-')}": model for kind, model in EVENTS.items()},
 }
 _PRINTED: dict[str, type[BaseModel]] = {
@@ -76,6 +80,7 @@ _PRINTED: dict[str, type[BaseModel]] = {
     "disputes-output": nights.DisputesResult,
     "show-output": shown.ShowResult,
     "run-output": nights.RunResult,
+    "ablate-output": nights.AblateResult,
     "field-output": field_steps.FieldResult,
     "field-record-output": field_steps.ReleaseRecord,
     "verify-output": criteria.VerifyResult,

@@ -40,7 +40,7 @@ class SuitePower(Model):
 
 
 class NightCost(Model):
-    """If every one of `edits` is validated in full. The proposer's money and time are extra."""
+    """A night that tries about this many edits. The proposer's money and time are extra."""
 
     edits: int
     calls: int

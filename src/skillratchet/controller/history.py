@@ -1,6 +1,7 @@
 """Listing and searching the ledger's events, for the `ledger` command."""
 
 import json
+from collections import Counter
 
 from skillratchet.contracts import events
 from skillratchet.contracts.decision import Decision
@@ -11,6 +12,7 @@ from skillratchet.controller import memory
 from skillratchet.rules.verdicts import final_sentence, verdict_of
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.ledger import Record
+from skillratchet.workspace.pool_state import POOL_EVENTS
 
 
 def history(
@@ -29,6 +31,11 @@ def history(
             "usage_error", f"There is no event {event!r}. Choose from {', '.join(events.EVENTS)}."
         )
     entries = [_inherited(workspace, rejection) for rejection in memory.inherited(workspace)]
+    entries += [
+        _inherited_edit(workspace, edit)
+        for edit, _ in memory.rejected_edits(workspace)
+        if isinstance(edit, events.RejectedEdit)
+    ]
     entries += [_entry(workspace, record) for record in workspace.records]
     wanted = (search or "").casefold().split()
     entries = [
@@ -75,20 +82,34 @@ def _inherited(workspace: Workspace, rejection: events.Rejection) -> LedgerEntry
     )
 
 
+def _inherited_edit(workspace: Workspace, edit: events.RejectedEdit) -> LedgerEntry:
+    return LedgerEntry(
+        seq=None,
+        time=None,
+        event=events.EditRejected.kind,
+        candidate_id=edit.edit_id,
+        hypothesis=edit.hypothesis,
+        summary=f"In an earlier experiment. {edit.reason}",
+        patch=memory.patch_of(workspace, edit),
+        data=edit.to_json(),
+    )
+
+
 def _entry(workspace: Workspace, record: Record) -> LedgerEntry:
     event = record.event
     candidate_id = getattr(event, "candidate_id", None)
     candidate = workspace.state.candidates.get(candidate_id or "")
-    staged = candidate.staged if candidate else None
-    rejected = staged and isinstance(event, events.Rejected)
+    edit = workspace.state.pool.edits.get(getattr(event, "edit_id", ""))
+    idea = candidate.staged if candidate else edit.pooled if edit else None
+    rejected = isinstance(event, events.Rejected | events.EditClosed)
     return LedgerEntry(
         seq=record.seq,
         time=record.time,
         event=event.kind,
-        candidate_id=candidate_id,
-        hypothesis=staged.hypothesis if staged else getattr(event, "hypothesis", None),
+        candidate_id=edit.pooled.edit_id if edit else candidate_id,
+        hypothesis=idea.hypothesis if idea else getattr(event, "hypothesis", None),
         summary=_summary(workspace.objective, event),
-        patch=memory.patch_of(workspace, staged) if staged and rejected else None,
+        patch=memory.patch_of(workspace, idea) if idea and rejected else None,
         data=event.to_json(),
         **_families(getattr(event, "decision", None)),
     )
@@ -105,9 +126,11 @@ def _summary(objective: Objective, event: events.Event) -> str:
         after = f", after {event.predecessor.name}" if event.predecessor else ""
         return f"Baseline {event.baseline.fingerprint[:12]}{after}."
     if isinstance(event, events.Staged):
-        diff = event.diff
         retest = f" Retests {event.retest_of}: {event.new_evidence}" if event.retest_of else ""
-        return f"+{diff.added_lines} -{diff.deleted_lines} in {', '.join(diff.paths)}.{retest}"
+        bundle = f" It bundles {join_truncated(event.edits, 30)}." if event.edits else ""
+        return f"{_size(event.diff)}{bundle}{retest}"
+    if isinstance(event, (*POOL_EVENTS, events.AblationBegun, events.Ablated)):
+        return _of_the_pool(event)
     if isinstance(event, events.TestJudged):
         return f"{final_sentence(objective, event)} {_counts(event.decision)}"
     if isinstance(event, events.Judged | events.TransferRecorded):
@@ -116,6 +139,30 @@ def _summary(objective: Objective, event: events.Event) -> str:
         return f"{verdict.sentence(against)} {_counts(event.decision)}"
     if isinstance(event, events.Measured):
         return "Its validation results were seen before any decision."
+    return _note(event)
+
+
+def _size(diff: events.DiffSummary) -> str:
+    return f"+{diff.added_lines} -{diff.deleted_lines} in {', '.join(diff.paths)}."
+
+
+def _of_the_pool(event: events.Event) -> str:
+    if isinstance(event, events.EditPooled):
+        return _size(event.diff)
+    if isinstance(event, events.RoundPlanned):
+        what = "mixes of the pool's edits" if event.tests == "pool" else "the draft and the best"
+        return f"Round {event.number} runs {what} on up to {count(event.size, 'train case')}."
+    if isinstance(event, events.RoundFitted):
+        return f"Round {event.number} has its results."
+    if isinstance(event, events.AblationBegun):
+        return (
+            f"Ablation {event.number} takes {event.version.fingerprint[:12]} apart by {event.by}."
+        )
+    if isinstance(event, events.Ablated):
+        verdicts = Counter(worth.verdict for worth in event.worths)
+        return f"Ablation {event.number}: {', '.join(f'{n} {v}' for v, n in verdicts.items())}."
+    if isinstance(event, events.DraftChosen):
+        return f"The draft has {join_truncated(sorted(event.edits), 30) or 'no edit'}."
     return _note(event)
 
 

@@ -5,7 +5,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from skillratchet.contracts.decision import Decision
 from skillratchet.contracts.errors import Refusal, clip
-from skillratchet.contracts.events import Rejection, Staged, Version
+from skillratchet.contracts.events import (
+    EditPooled,
+    EditRejected,
+    RejectedEdit,
+    Rejection,
+    Staged,
+    Version,
+)
 from skillratchet.skill.patch import git_patch
 from skillratchet.workspace.handle import Workspace
 
@@ -31,34 +38,53 @@ def rejections(workspace: Workspace) -> Iterator[RejectedIdea]:
             yield RejectedIdea(candidate.staged, candidate.decision)
 
 
-def patch_of(workspace: Workspace, idea: Staged | Rejection) -> str:
-    if isinstance(idea, Rejection):
+def rejected_edits(workspace: Workspace) -> Iterator[tuple[EditPooled | RejectedEdit, str]]:
+    """Those that a pool rejected, each with the reason."""
+    before = workspace.state.start.predecessor
+    for name in (before and before.rejected_edits) or []:
+        earlier = workspace.read(RejectedEdit, name)
+        yield earlier, earlier.reason
+    for edit in workspace.state.pool.edits.values():
+        if isinstance(edit.closed, EditRejected):
+            yield edit.pooled, edit.closed.reason
+
+
+def patch_of(workspace: Workspace, idea: Staged | Rejection | EditPooled | RejectedEdit) -> str:
+    if isinstance(idea, Rejection | RejectedEdit):
         return workspace.objects.get(idea.patch).decode()
+    if isinstance(idea, EditPooled):
+        return git_patch(workspace.package(idea.base), workspace.package(idea.edited))
     return git_patch(workspace.package(idea.parent), workspace.package(idea.candidate))
 
 
-def earlier_rejection(
+def earlier_refusal(
     workspace: Workspace, version: Version, signature: "Signature"
-) -> RejectedIdea | None:
-    """The latest rejection of this same package or this same change."""
+) -> Refusal | None:
+    """What to say, if this same package or this same change was rejected before."""
     from skillratchet.skill.signature import Signature, same_idea  # `decide` does without it
 
     for earlier in reversed(list(rejections(workspace))):
         if earlier.idea.candidate == version or same_idea(
             signature, workspace.read(Signature, earlier.idea.signature)
         ):
-            return earlier
+            return already_rejected(earlier)
+    for edit, reason in rejected_edits(workspace):
+        if same_idea(signature, workspace.read(Signature, edit.signature)):
+            return _refusal(edit.edit_id, edit.hypothesis, [reason], [])
     return None
 
 
 def already_rejected(earlier: RejectedIdea) -> Refusal:
     idea, decision = earlier
+    return _refusal(idea.candidate_id, idea.hypothesis, decision.reasons, decision.retry)
+
+
+def _refusal(name: str, hypothesis: str, reasons: list[str], retry: list[str]) -> Refusal:
     return Refusal(
         "already_rejected",
-        f"This change was rejected as {idea.candidate_id} ({clip(idea.hypothesis)!r}). "
-        f"{' '.join(decision.reasons)} To try it again, stage it with --new-evidence and say what "
-        "is different now.",
-        candidate_id=idea.candidate_id,
-        reasons=decision.reasons,
-        retry=decision.retry,
+        f"This change was rejected as {name} ({clip(hypothesis)!r}). {' '.join(reasons)} To try "
+        "it again, stage it with --new-evidence and say what is different now.",
+        candidate_id=name,
+        reasons=reasons,
+        retry=retry,
     )

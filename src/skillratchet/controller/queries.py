@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 from skillratchet.contracts.events import Spend
 from skillratchet.contracts.model import Notice
@@ -81,7 +82,19 @@ def status(workspace: Workspace, live: Path | None) -> StatusResult:
             candidate_summary(state.objective, candidate) for candidate in state.candidates.values()
         ],
         next_step=state.next_step(),
+        **_pool_summary(workspace),
     )
+
+
+def _pool_summary(workspace: Workspace) -> dict[str, Any]:
+    if not (edits := workspace.state.pool.edits):
+        return {}
+    from skillratchet.controller.pool import summary  # loads NumPy
+
+    return {
+        "edits": summary.edit_summaries(workspace, edits),
+        "draft": summary.draft_summary(workspace),
+    }
 
 
 def candidate_summary(objective: Objective, candidate: Candidate) -> CandidateSummary:

@@ -55,6 +55,8 @@ class Proposal:
     new_evidence: str | None = None
     base: str | None = None
     source: str | None = None
+    edits: list[str] | None = None
+    """The pool's edits that it bundles."""
 
 
 def require_room(state: State) -> None:
@@ -96,14 +98,14 @@ def stage(
         changes, diff = checked_edit(
             workspace.rules, workspace.objective, parent, candidate, state.first_best.bytes
         )
-        notices += _package_checks(workspace, proposal, parent, candidate, changes)
+        notices += package_checks(workspace, proposal, parent, candidate, changes)
         version, idea = (
             workspace.objects.add_package(candidate, parent),
             signature(changes, candidate),
         )
-        earlier = memory.earlier_rejection(workspace, version, idea)
+        earlier = memory.earlier_refusal(workspace, version, idea)
         if earlier and not proposal.new_evidence:
-            raise memory.already_rejected(earlier)
+            raise earlier
         event = Staged(
             rules=workspace.rules.version,
             candidate_id=state.next_id,
@@ -116,10 +118,11 @@ def stage(
             protects=proposal.protects,
             rollback_if=proposal.rollback_if,
             new_evidence=proposal.new_evidence,
-            retest_of=earlier.idea.candidate_id if earlier else None,
+            retest_of=earlier.details["candidate_id"] if earlier else None,
             base=base.fingerprint if base else None,
             source=proposal.source,
             same_as=state.staged_before(version),
+            edits=proposal.edits,
         )
         notices += [
             *_history_notices(workspace, event, candidate),
@@ -158,7 +161,7 @@ def _check_named_cases(workspace: Workspace, proposal: Proposal) -> list[Notice]
     return [Notice(code="unknown_cases", message=message)] if train else []
 
 
-def _package_checks(
+def package_checks(
     workspace: Workspace,
     proposal: Proposal,
     parent: Package,

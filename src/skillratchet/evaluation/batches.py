@@ -69,7 +69,7 @@ class Batches:
         if self.settings.takes_cases:
             most = 1 if self.budget.must_go_singly else BATCH_CASES
         batch, calls = list[_Row](), 0
-        for row in (row for row in rows if row[0].number == first.number):
+        for row in (row for row in rows if _runs_with(row, rows[0])):
             calls += sum(self._is_missing(spec, failures) for spec in row)
             cap = self.budget.blocking(calls)
             if cap and not (batch and self.settings.takes_cases):
@@ -139,6 +139,12 @@ class Batches:
             )
             self.cautions.add(Notice(code="cached_results", message=message))
         return imported
+
+
+def _runs_with(row: _Row, first: _Row) -> bool:
+    """One command runs one trial of one version."""
+    sides = zip(row, first, strict=True)
+    return all((a.number, a.arm.version) == (b.number, b.arm.version) for a, b in sides)
 
 
 def _by_case(run: Run, index: CaseIndex) -> dict[str | None, list[CaseResult]]:

@@ -105,6 +105,24 @@ class Budget:
         """Until one call has shown what a call costs, a cap on cost allows one at a time."""
         return self.dearest is None and any(cap.rule == "max_cost" for cap in self.caps)
 
+    def calls_left(self) -> tuple[float, Cap | None]:
+        """About how many more calls fit, at the cost and the pace so far, and under which cap."""
+        mean, elapsed = self._total / max(1, self._seen), time.monotonic() - self._start
+        found: list[tuple[float, Cap | None]] = [(math.inf, None)]
+        for cap in self.caps:
+            held = self.held_calls * cap.lifetime
+            if cap.rule == "max_calls":
+                found.append((cap.left - self.calls - held, cap))
+            elif cap.rule == "max_cost" and mean:
+                found.append(((cap.left - self._spent(cap)) / mean - held, cap))
+            elif cap.rule == "max_minutes" and self.calls:
+                found.append((self.seconds_left * self.calls / elapsed, cap))
+        return min(found, key=lambda each: (each[0], not (each[1] and each[1].lifetime)))
+
+    def _spent(self, cap: Cap) -> float:
+        earlier = self.unpriced.cost_of(self._unpriced_before) * cap.lifetime
+        return self.cost + self.unreported_cost + earlier
+
     def blocking(self, calls: int, planned: int = 0) -> Cap | None:
         """The cap that would break with `calls` in flight and `planned` more to come.
 
@@ -115,9 +133,7 @@ class Budget:
             later = planned + self.held_calls * cap.lifetime
             if cap.rule == "max_calls" and self.calls + calls + later > cap.left:
                 return cap
-            earlier = self.unpriced.cost_of(self._unpriced_before) * cap.lifetime
-            spent = self.cost + self.unreported_cost + earlier
-            expected = round(spent + calls * (self.dearest or 0) + later * mean, 9)
+            expected = round(self._spent(cap) + calls * (self.dearest or 0) + later * mean, 9)
             if (
                 cap.rule == "max_cost"
                 and calls + planned

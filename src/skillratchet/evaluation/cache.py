@@ -93,6 +93,10 @@ class CallCache:
     def calls_made(self, purpose: str) -> int:
         return self._calls_made[purpose]
 
+    def calls_in_hand(self, purpose: str) -> int:
+        """Those that were answered, and not taken back."""
+        return sum(call.metered for call in self._answers.values() if call.purpose == purpose)
+
     def has_passed(self) -> bool:
         """Whether any trial has passed with the skill, and was not taken back."""
         return bool(self._passes)

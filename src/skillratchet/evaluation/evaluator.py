@@ -14,6 +14,7 @@ from skillratchet.evaluation.budget import Budget, Cap, Unpriced, caps_of
 from skillratchet.evaluation.cache import CallCache
 from skillratchet.evaluation.cautions import Cautions
 from skillratchet.evaluation.freezing import harness_fingerprint, verified_suite
+from skillratchet.evaluation.graders.pairwise import Preference
 from skillratchet.evaluation.outages import OutageError
 from skillratchet.evaluation.retries import RetryPolicy
 from skillratchet.evaluation.runner import Runner, open_runner
@@ -66,9 +67,8 @@ class Evaluator:
         tolerated: int | None = None,
     ) -> list[TrialPair]:
         """As the runner's, with people's rulings and by default the objective's tolerance."""
-        state = self.workspace.state
         if tolerated is None:
-            tolerated = state.objective.max_infrastructure_failures
+            tolerated = self.workspace.objective.max_infrastructure_failures
         self.runner.cache.keep_cases(case for case in cases if case.split != "test")
         pairs = self.runner.run_cases(
             self.suite,
@@ -78,12 +78,26 @@ class Evaluator:
             numbers=numbers,
             enough=enough,
             tolerated=tolerated,
-            rulings={ruling.dispute: ruling.winner for ruling in state.noted(Ruled)},
+            rulings=self._rulings(),
         )
         if purpose == FINAL_TEST:  # only now is it spent, with every call made
             self.runner.cache.keep_cases(cases)
         self.cautions.note(purpose, pairs)
         return pairs
+
+    def run_pairs(
+        self, purpose: str, rows: Sequence[list[TrialSpec]], tolerated: int
+    ) -> list[TrialPair]:
+        """As the runner's, for train cases."""
+        self.runner.cache.keep_cases(row[0].case for row in rows)
+        pairs = self.runner.run_pairs(
+            self.suite, purpose, rows, tolerated=tolerated, rulings=self._rulings()
+        )
+        self.cautions.note(purpose, pairs)
+        return pairs
+
+    def _rulings(self) -> dict[str, Preference]:
+        return {ruling.dispute: ruling.winner for ruling in self.workspace.state.noted(Ruled)}
 
     def spec(self, purpose: str, arm: Arm, case: Case, number: int = 1) -> TrialSpec:
         return TrialSpec(suite=self.suite, purpose=purpose, arm=arm, case=case, number=number)

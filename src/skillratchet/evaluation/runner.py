@@ -109,13 +109,26 @@ class Runner:
         rulings: Mapping[str, Preference] | None = None,
     ) -> list[TrialPair]:
         """As `run_cases`, for these cases and trial numbers, in this order."""
-        total, gaps = len(wanted), []
+        rows = [
+            [TrialSpec(suite=suite, purpose=purpose, arm=arm, case=case, number=n) for arm in arms]
+            for case, n in wanted
+        ]
+        return self.run_pairs(
+            suite, purpose, rows, enough=enough, tolerated=tolerated, rulings=rulings
+        )
 
-        def specs(case: Case, number: int) -> list[TrialSpec]:
-            return [
-                TrialSpec(suite=suite, purpose=purpose, arm=arm, case=case, number=number)
-                for arm in arms
-            ]
+    def run_pairs(
+        self,
+        suite: EvalSuite,
+        purpose: str,
+        rows: Sequence[list[TrialSpec]],
+        *,
+        enough: Callable[[list[TrialPair]], bool] = lambda _: False,
+        tolerated: int = 0,
+        rulings: Mapping[str, Preference] | None = None,
+    ) -> list[TrialPair]:
+        """As `run_trials`, where each row is one case and trial, with arms of its own."""
+        total, gaps = len(rows), []
 
         def is_over(pairs: list[TrialPair]) -> bool:
             self.listener.progress(purpose, len(pairs), total, self.budget.calls, self.budget.cost)
@@ -124,14 +137,13 @@ class Runner:
             return len(gaps) > tolerated or bool(hung_pairs(pairs)) or enough(pairs)
 
         self.listener.note_step(purpose, total)
-        rows = (specs(*each) for each in wanted)
         if suite.evaluation.suite:
-            pairs = self._batches(suite.evaluation.suite).run(list(rows), is_over)
+            pairs = self._batches(suite.evaluation.suite).run(rows, is_over)
         else:
             pairs = self.run((self._pair(row, rulings or {}) for row in rows), is_over)
         if hung := hung_pairs(pairs):
             cause = "every call ran out of time, on both sides"
-            for spec in (spec for pair in hung for spec in specs(pair.case, pair.number)):
+            for spec in chain.from_iterable(rows[len(pairs) - len(hung) : len(pairs)]):
                 self.cache.take_back(spec.key, cause)
             raise OutageError([replace(pair, trials=[Trial(None, cause)] * 2) for pair in hung])
         if len(gaps) > tolerated or (pairs and len(gaps) == len(pairs)):

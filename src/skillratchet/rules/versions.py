@@ -13,6 +13,7 @@ from fractions import Fraction
 
 from skillratchet.contracts import version as tool
 from skillratchet.contracts.errors import Refusal
+from skillratchet.rules.pool.constants import POOL_1, PoolRules
 from skillratchet.stats.tails import ResamplingLimits
 
 
@@ -100,6 +101,8 @@ class Rules:
     pool_validations: int
     """How many validations after a promotion can add to the pool."""
 
+    pool: PoolRules
+
     # Stopping the search.
     counts_all_imported_calls: bool
     """Whether `status` counts the calls behind an imported baseline and final test."""
@@ -161,6 +164,7 @@ RULES_1 = Rules(
     history_prior=0.3,
     pool_runs=3,
     pool_validations=100,
+    pool=POOL_1,
     counts_all_imported_calls=False,
     stop_rules=("noise", "plateau", "budget", "family_share", "growth"),
     default_effect=0.10,

@@ -16,7 +16,10 @@ def attempt(evaluator: Evaluator, candidate_id: str) -> Decision | None:
     staged = deciding.open_candidate(workspace.state, candidate_id)
     try:
         measured = measuring.failed_screen(evaluator, staged)
-        measured = measured or measuring.validate(evaluator, staged, stop_if_futile=True)
+        # A draft is tried seldom, and a whole run gives the estimate that is quoted if it fails.
+        measured = measured or measuring.validate(
+            evaluator, staged, stop_if_futile=not staged.edits
+        )
     except OutageError as outage:
         _record_outage(evaluator, staged, outage)
         return None
@@ -48,6 +51,10 @@ def _record_outage(evaluator: Evaluator, staged: Staged, outage: OutageError) ->
 def carry_over(evaluator: Evaluator, staged: Staged) -> None:
     """Stage a stale candidate's edit on the new best, if it merges, and withdraw it."""
     workspace, source = evaluator.workspace, f"{staged.candidate_id} again"
+    if staged.edits:
+        reason = "Its parent was replaced. Its edits stay in the pool."
+        staging.withdraw(workspace, staged.candidate_id, reason)
+        return
     proposal = staging.Proposal(
         hypothesis=staged.hypothesis,
         repairs=staged.repairs,

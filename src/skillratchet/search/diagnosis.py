@@ -6,7 +6,7 @@ from typing import Any
 
 from rapidfuzz import fuzz
 
-from skillratchet.contracts.cases import LeakIndex
+from skillratchet.contracts.cases import Case, LeakIndex
 from skillratchet.contracts.events import Version
 from skillratchet.contracts.nights import Contrast, Diagnosis, Example
 from skillratchet.contracts.runs import Trial
@@ -73,9 +73,11 @@ class TrainResult:
         return self.trial.values.get("tokens", len(self.example.output)), self.example.id
 
 
-def run_train_cases(evaluator: Evaluator, version: Version) -> list[TrainResult]:
-    """One trial of each train case. A case with no verdict is left out."""
-    cases, objective = evaluator.suite.split("train"), evaluator.workspace.objective
+def run_train_cases(
+    evaluator: Evaluator, version: Version, some: list[Case] | None = None
+) -> list[TrainResult]:
+    """One trial of each train case, or of `some`. A case with no verdict is left out."""
+    cases, objective = some or evaluator.suite.split("train"), evaluator.workspace.objective
     tolerated = max(objective.max_infrastructure_failures, min(_DEAD_AFTER, len(cases) // 4))
     arm = evaluator.arm(version)
     pairs = run_past_breakages(evaluator, TRAIN, [arm], cases, numbers=[1], tolerated=tolerated)

@@ -1,14 +1,24 @@
 """All that a proposer is told. Nothing here holds held-out text, ids, families or outcomes."""
 
+from functools import partial
 from typing import Any
 
 from skillratchet.contracts.errors import clip
 from skillratchet.contracts.events import ProposalRefused
 from skillratchet.controller import memory
+from skillratchet.controller.pool.reading import Pool
+from skillratchet.controller.pool.summary import edit_summaries
 from skillratchet.evaluation.evaluator import Evaluator
 from skillratchet.evaluation.outages import TRIES
 from skillratchet.rules.thresholds import changed_bytes_limit
-from skillratchet.search.diagnosis import diagnose, has_run_train_cases, run_train_cases
+from skillratchet.search.diagnosis import (
+    TrainResult,
+    diagnose,
+    has_run_train_cases,
+    run_train_cases,
+)
+from skillratchet.search.pool.suitability import uses_the_pool
+from skillratchet.search.pool.train_results import results_to_show
 from skillratchet.skill.leaks import REPEATS, without_leaks
 from skillratchet.workspace.handle import Workspace
 
@@ -35,14 +45,17 @@ def proposer_context(evaluator: Evaluator) -> dict[str, Any]:
     """The baseline is contrasted only where its train results are in hand, and so cost nothing."""
     workspace = evaluator.workspace
     state, objective = workspace.state, workspace.objective
-    seen = run_train_cases(evaluator, state.best)
-    is_known = state.best_id and has_run_train_cases(evaluator, state.baseline)
+    seen, is_pooled = train_results(evaluator), uses_the_pool(evaluator)
+    has_changed = state.best_id or state.pool.rounds
+    is_known = has_changed and has_run_train_cases(evaluator, state.baseline)
     if not evaluator.suite.split("train"):
         evaluator.warn_once("no_train_cases", _NO_TRAIN_CASES)
     before = run_train_cases(evaluator, state.baseline) if is_known else []
+    goal = f"{objective.direction} {objective.primary_metric}"
     return {
         "diagnosis": diagnose(seen, before, judged=not evaluator.suite.is_pairwise).to_json(),
         "rejected": rejected_ideas(workspace),
+        **({"pool": _pooled_edits(workspace), "goal": goal} if is_pooled else {}),
         "edit_budget": {
             **objective.edit_budget.to_json(),
             "max_changed_bytes": changed_bytes_limit(state.rules, objective),
@@ -55,15 +68,42 @@ def proposer_context(evaluator: Evaluator) -> dict[str, Any]:
     }
 
 
+def train_results(evaluator: Evaluator) -> list[TrainResult]:
+    if uses_the_pool(evaluator):
+        return results_to_show(evaluator)
+    return run_train_cases(evaluator, evaluator.workspace.state.best)
+
+
+def _cleared(workspace: Workspace, text: str) -> str:
+    return clip(without_leaks(text[: 2 * _LONGEST_TEXT], workspace.leak_index), _LONGEST_TEXT)
+
+
+def _pooled_edits(workspace: Workspace) -> list[dict[str, Any]]:
+    """What the latest edits measured on train cases. The skill that is shown has `applied` ones."""
+    pool = Pool.of(workspace)
+    gone = (name for name, edit in pool.state.edits.items() if name not in pool.state.live)
+    others = [name for name in gone if pool.state.state_of(name) != "rejected"][-_LATEST:]
+    settled = pool.settled
+    return [
+        {
+            **edit.model_dump(mode="json", include={"id", "effect", "interval", "pairs"}),
+            "state": "testing" if edit.state == "in_draft" else edit.state,
+            "applied": edit.state == "promoted" or edit.id in settled,
+            "hypothesis": _cleared(workspace, edit.hypothesis),
+            "patch": _cleared(
+                workspace, memory.patch_of(workspace, pool.state.edits[edit.id].pooled)
+            ),
+        }
+        for edit in edit_summaries(workspace, [*others, *pool.state.live])
+    ]
+
+
 def rejected_ideas(workspace: Workspace) -> list[dict[str, Any]]:
     """Reasons are given by kind alone, because a check's own words can name held-out cases.
 
     So can a person's hypothesis, and a predecessor's patch that quotes what was a train case then.
     """
-
-    def cleared(text: str) -> str:
-        return clip(without_leaks(text[: 2 * _LONGEST_TEXT], workspace.leak_index), _LONGEST_TEXT)
-
+    cleared = partial(_cleared, workspace)
     rejected = [
         {
             "candidate_id": idea.candidate_id,
@@ -93,7 +133,16 @@ def rejected_ideas(workspace: Workspace) -> list[dict[str, Any]]:
         for name, candidate in workspace.state.candidates.items()
         if candidate.breakages >= TRIES
     ]
-    return [*rejected, *broken[-_LATEST:], *refused]
+    losers = [
+        {
+            "candidate_id": edit.edit_id,
+            "hypothesis": cleared(edit.hypothesis),
+            "patch": cleared(memory.patch_of(workspace, edit)),
+            "reasons": [reason],
+        }
+        for edit, reason in list(memory.rejected_edits(workspace))[-_LATEST:]
+    ]
+    return [*rejected, *losers, *broken[-_LATEST:], *refused]
 
 
 def _why(refused: ProposalRefused) -> str:

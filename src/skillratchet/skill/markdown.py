@@ -82,6 +82,22 @@ def blocks(lines: Sequence[str]) -> list[Block]:
     return [*found, Block(lines[start:end], level), Block(lines[end:], 0)]
 
 
+def headings(lines: list[str]) -> list[tuple[str, int, int]]:
+    """Each one's text, its first line and the line after it. Those in lists and quotes are not."""
+    tokens = _tokens(lines)
+    return [
+        (tokens[index + 1].content, token.map[0], token.map[1])
+        for index, token in enumerate(tokens)
+        if token.type == "heading_open" and token.map and token.level == 0
+    ]
+
+
+def list_items(lines: list[str]) -> list[tuple[int, int]]:
+    """Each outermost one's first line, and the line after it."""
+    items = (t.map for t in _tokens(lines) if (t.type, t.level) == ("list_item_open", 1))
+    return [(span[0], span[1]) for span in items if span]
+
+
 def heading_key(heading: str) -> str:
     return " ".join(re.sub(r"[*_`]", "", heading.strip().lstrip("#")).casefold().split())
 

@@ -7,7 +7,7 @@ from skillratchet.contracts.decision import Decision
 from skillratchet.contracts.errors import count
 from skillratchet.contracts.events import DiffSummary
 from skillratchet.rules.metrics import format_number
-from skillratchet.views import pieces
+from skillratchet.views import pieces, pool
 from skillratchet.views.pieces import BAD, DOUBT, GOOD, Lines, facts, plain, table
 
 _OUTCOMES = {"passed": GOOD, "harm": BAD, "inconclusive": DOUBT}
@@ -166,6 +166,8 @@ def status(result: outputs.StatusResult) -> Lines:
             f"{state.consecutive_rejections} of {objective.plateau_limit} rejections in a row",
         ),
         ("Final test", state.final_test),
+        ("Pool", pool.tally(result.edits) if result.edits else None),
+        ("Draft", result.draft and pool.draft_sentences(result.draft, objective.primary_metric)),
         ("Next", result.next_step),
     )
     if result.candidates:
@@ -186,6 +188,9 @@ def status(result: outputs.StatusResult) -> Lines:
         )
     if len(result.candidates) > _LATEST:
         yield plain(f"These are the latest {_LATEST}; `ledger` lists them all.", "dim")
+    if result.edits:
+        yield ""
+        yield from pool.edit_table(result.edits, objective.primary_metric)
 
 
 def patch_lines(patch: str) -> Lines:

@@ -1,9 +1,11 @@
 """Terminal views of the commands that make calls."""
 
+from collections import Counter
+
 from skillratchet.contracts import nights
 from skillratchet.contracts.errors import clip, count, join_truncated
 from skillratchet.rules.metrics import format_number
-from skillratchet.views import analyses
+from skillratchet.views import analyses, pool
 from skillratchet.views.pace import spend
 from skillratchet.views.pieces import DOUBT, GOOD, Lines, commands, facts, plain, table
 
@@ -74,8 +76,11 @@ def disputes(result: nights.DisputesResult) -> Lines:
 
 
 def run(result: nights.RunResult) -> Lines:
+    bundled = Counter(edit.candidate_id for edit in result.edits)
     if result.accepted_candidates:
-        accepted = count(result.accepted_candidates, "edit")
+        promoted = (c.candidate_id for c in result.candidates if c.status == "accepted")
+        accepted = count(sum(bundled[name] or 1 for name in promoted), "edit")
+        accepted += ", judged together" * any(n > 1 for name, n in bundled.items() if name)
         yield plain(f"Accepted {accepted}. The best version is {result.best_candidate_id}.", GOOD)
     else:
         yield plain("Nothing was proven in this run.", DOUBT)
@@ -86,6 +91,8 @@ def run(result: nights.RunResult) -> Lines:
             "Refused",
             count(result.refused_proposals, "proposal") if result.refused_proposals else None,
         ),
+        ("Pool", pool.tally(result.edits) if result.edits else None),
+        ("Draft", result.draft and pool.draft_sentences(result.draft, result.primary_metric)),
         ("Next", result.next_step),
     )
     if result.candidates:
@@ -103,3 +110,6 @@ def run(result: nights.RunResult) -> Lines:
             for c in result.candidates
         ]
         yield table(["id", "result", "change", "p", "hypothesis"], rows, (2, 3))
+    if result.edits:
+        yield ""
+        yield from pool.edit_table(result.edits, result.primary_metric)

@@ -12,10 +12,10 @@ from skillratchet.contracts.checks import CheckResult
 from skillratchet.contracts.growing import GrowResult
 from skillratchet.contracts.shown import ShowResult
 from skillratchet.contracts.starts import StartResult
+from skillratchet.views import ablation, controller, release
 from skillratchet.views import analyses as analysis_views
 from skillratchet.views import audits as audit_views
 from skillratchet.views import checks as check_views
-from skillratchet.views import controller, release
 from skillratchet.views import growing as growing_views
 from skillratchet.views import nights as night_views
 from skillratchet.views import shown as shown_views
@@ -46,6 +46,7 @@ _VIEWS: dict[type[outputs.Output], Callable[[Any], Lines]] = {
     analyses.SplitResult: analysis_views.split,
     GrowResult: growing_views.grow,
     nights.EvaluateResult: night_views.evaluate,
+    nights.AblateResult: ablation.ablate,
     nights.DiagnoseResult: night_views.diagnose,
     nights.DisputesResult: night_views.disputes,
     ShowResult: shown_views.show,

@@ -5,7 +5,7 @@ nothing. `state` is live: a commit or a `refresh` changes it, so note down whate
 compare with later.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar, cast
@@ -27,6 +27,7 @@ from skillratchet.workspace.ledger import Ledger, Record, damaged
 from skillratchet.workspace.state import State
 
 M = TypeVar("M", bound=Model)
+T = TypeVar("T")
 _KEPT_RUNS, _KEPT_RUN_BYTES = 128, 200_000
 """Each validation looks back at the runs before it, so the latest small ones stay parsed."""
 
@@ -43,6 +44,7 @@ class Workspace:
         self._folded: tuple[Ledger, State] | None = None
         self._in_transaction = False
         self._parsed: dict[tuple[type[Model], str], Model] = {}
+        self._derived: dict[object, object] = {}
         self._runs: dict[str, Run] = {}
         self._added_runs: dict[str, Run] = {}
 
@@ -136,6 +138,12 @@ class Workspace:
         if (model, name) not in self._parsed:
             self._parsed[model, name] = self.objects.read(model, name)
         return cast(M, self._parsed[model, name])
+
+    def derived(self, kind: Callable[["Workspace"], T]) -> T:
+        """One `kind` for this handle, to keep what is slow to work out. It must follow `state`."""
+        if kind not in self._derived:
+            self._derived[kind] = kind(self)
+        return cast(T, self._derived[kind])
 
     def package(self, version: Version) -> Package:
         return self.objects.package(version)

@@ -12,9 +12,17 @@ from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.outputs import CandidateStatus, Status
 from skillratchet.rules.stops import Progress, Stop, stop_for
 from skillratchet.rules.versions import Rules
+from skillratchet.workspace.pool_state import POOL_EVENTS, PoolState
 
 E = TypeVar("E", bound=Event)
-_AFTER_A_VERDICT = events.CallsCharged, events.Assured, events.QuestionLogged, events.CasesShown
+_AFTER_A_VERDICT = (
+    events.CallsCharged,
+    events.Assured,
+    events.QuestionLogged,
+    events.CasesShown,
+    events.AblationBegun,
+    events.Ablated,
+)
 
 WITHOUT_A_TEST = (
     "No case is sealed for a final test, so `finalize` has nothing to measure. `diff` gives the "
@@ -73,6 +81,7 @@ class State:
     """Those of them that were then withdrawn, which counts as their rejection."""
     shown: dict[str, None] = field(default_factory=dict)
     """The ids of the validation cases that were shown, in the order of their first showing."""
+    pool: PoolState = field(default_factory=PoolState)
     notes: list[Event] = field(default_factory=list)
     """Events that are kept for the record, and looked up by their type."""
 
@@ -97,6 +106,17 @@ class State:
     @property
     def best(self) -> Version:
         return self.lineage[-1].candidate if self.lineage else self.first_best
+
+    @property
+    def draft(self) -> Version:
+        """The best with the pool's likely edits, if there are any. It is not proven."""
+        return self.pool.draft.version if self.pool.draft else self.best
+
+    @property
+    def draft_tries(self) -> list[Candidate]:
+        """The bundles of the pool's edits that were staged on the present best."""
+        bundles = (candidate for candidate in self.candidates.values() if candidate.staged.edits)
+        return [candidate for candidate in bundles if candidate.staged.parent == self.best]
 
     @property
     def best_id(self) -> str | None:
@@ -135,6 +155,19 @@ class State:
         return "plateau" if self.stop.rule == "plateau" else "stopped"
 
     def next_step(self) -> str:
+        if self.pool.draft is None or self.opened:
+            return self._next_for_the_best()
+        if self.status == "optimizing":
+            return (
+                f"{self._next_for_the_best()} `diff draft --against best` shows the edits that are "
+                "not proven."
+            )
+        return (
+            f"{self._next_for_the_best()} To try the draft there, `checkout draft` here and "
+            "`stage` the copy there."
+        )
+
+    def _next_for_the_best(self) -> str:
         if self.verdict and not self.verdict.decision.accepted:
             return (
                 "Keep using the baseline. To go on, start a successor with `init --from` and a new "
@@ -227,6 +260,9 @@ class State:
             self._noted(event)
 
     def _noted(self, event: Event) -> None:
+        if isinstance(event, POOL_EVENTS):
+            self.pool.apply(event)
+            return
         self.notes.append(event)
         if isinstance(event, events.NoiseRecorded):
             self.progress.noise = event.noise
@@ -246,7 +282,9 @@ class State:
         """Where the proposals of this line of experiments came from."""
         earlier = self.start.predecessor.sources if self.start.predecessor else []
         staged = filter(None, (c.staged.source for c in self.candidates.values()))
-        return [*earlier, *staged, *(event.source for event in self.noted(events.ProposalRefused))]
+        pooled = filter(None, (edit.pooled.source for edit in self.pool.edits.values()))
+        refused = (event.source for event in self.noted(events.ProposalRefused))
+        return [*earlier, *staged, *pooled, *refused]
 
     def _close(self, candidate_id: str, status: CandidateStatus) -> Candidate:
         candidate = self.undecided(candidate_id)
@@ -277,6 +315,7 @@ class State:
             return
         progress.consecutive_rejections = 0
         self.lineage.append(candidate.staged)
+        self.pool.promote(candidate.staged)
         self.promoted_at = len(self.validations)
         for other in self.candidates.values():
             if other.status == "staged":
@@ -300,9 +339,9 @@ class State:
                 self.run_owners[run].add(version.fingerprint)
 
     def version(self, name: str) -> Version:
-        """`baseline`, `best`, a candidate's id, or the start of a fingerprint."""
-        if name in ("baseline", "best"):
-            return self.baseline if name == "baseline" else self.best
+        """`baseline`, `best`, `draft`, a candidate's id, or the start of a fingerprint."""
+        if name in ("baseline", "best", "draft"):
+            return {"baseline": self.baseline, "best": self.best, "draft": self.draft}[name]
         if name in self.candidates:
             return self.candidates[name].staged.candidate
         if self.carried and name == self.carried.candidate_id:
@@ -316,15 +355,21 @@ class State:
             raise Refusal(
                 "invalid_candidate_id",
                 f"{name!r} names {'several versions' if found else 'no version'} here. Give "
-                "`baseline`, `best`, a candidate's id, or 7 or more characters of a fingerprint.",
+                "`baseline`, `best`, `draft`, a candidate's id, or 7 or more characters of a "
+                "fingerprint.",
             )
         return next(iter(found.values()))
 
     def name_of(self, version: Version) -> str:
         names = (name for name, c in self.candidates.items() if c.staged.candidate == version)
-        is_carried = self.carried and self.carried.version == version
-        return next(names, self.carried.candidate_id if self.carried and is_carried else "baseline")
+        if name := next(names, None):
+            return name
+        if self.carried and self.carried.version == version:
+            return self.carried.candidate_id
+        if version != self.baseline and version in self.pool.drafts:
+            return "draft" if version == self.draft else version.fingerprint[:12]
+        return "baseline"
 
     def versions(self) -> list[Version]:
         staged = (candidate.staged.candidate for candidate in self.candidates.values())
-        return [*dict.fromkeys([self.baseline, self.first_best]), *staged]
+        return [*dict.fromkeys([self.baseline, self.first_best]), *staged, *self.pool.drafts]

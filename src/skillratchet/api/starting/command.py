@@ -72,7 +72,7 @@ def start(
     placed = list(suite.cases.values())
     sizes = Counter(case.split for case in placed)
     power = outlook.suite_power(request.objective, placed)
-    night = outlook.night_cost(suite, probed, options.jobs or 1)
+    night = outlook.night_cost(suite, probed, options.jobs or 1, request.objective.search.strategy)
     steps = next_steps.Steps(
         skill=root, case_file=named, triggers=is_triggers, setup=setup, places=where, yes=yes
     )
@@ -94,7 +94,7 @@ def start(
         night=night,
         check_step=steps.check(),
         grow_steps=steps.grow(more[0].cases) if more else [],
-        next_step=steps.first(draft.proposer, night, has_train=sizes["train"] > 0),
+        next_step=steps.first(night, has_train=sizes["train"] > 0),
     )
 
 

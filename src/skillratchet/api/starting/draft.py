@@ -6,7 +6,7 @@ from pathlib import Path
 
 from skillratchet.analysis.near_duplicates import near_duplicates
 from skillratchet.api.setups import Setup
-from skillratchet.api.starting import next_steps, objective_text, places, splits
+from skillratchet.api.starting import objective_text, places, splits
 from skillratchet.api.starting.probe import probe_case
 from skillratchet.contracts.canonical import well_formed
 from skillratchet.contracts.cases import Case, CaseSet
@@ -34,7 +34,6 @@ class Draft:
     """As seen from the current folder, because the objective's may not exist yet."""
     trial: Case
     files: dict[Path, str]
-    proposer: next_steps.Proposing | None
     skill_root: Path | None
     """For `init`. None if the skill is unchanged, so that a predecessor's best goes on."""
     notices: list[Notice]
@@ -87,10 +86,6 @@ def draft_of(
         triggers=triggers,
     )
     files[where.objective] = objective_text.objective_text(keys)
-    # With no train case, a proposer would be guessing, so a night is not the next step.
-    proposer = next_steps.proposing(setup, where) if suite.split("train") else None
-    if proposer and proposer.script:
-        files[where.proposer] = proposer.script
     places.unwritten(files)
     return Draft(
         places=where,
@@ -98,7 +93,6 @@ def draft_of(
         suite=suite,
         trial=probe_case(suite, unsealed),
         files=files,
-        proposer=proposer,
         skill_root=None if old and _is_unchanged(package, old) else skill,
         notices=[*notices, *setup.notices(evaluation), *_case_notices(suite)],
     )

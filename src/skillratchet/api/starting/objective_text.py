@@ -29,6 +29,7 @@ _COMMENTS = {
     "primary_metric": "The share of cases that pass is what an edit must raise.",
     "min_delta": "The gain must be above this (0.03 is 3 points), and pass a paired test.",
     "plateau_limit": "The search ends after this many rejections in a row.",
+    "search": "`pool` tests many edits in each call. `one_at_a_time` takes each to the gate alone.",
     "allowed_paths": "The files that an edit may touch. Nothing under evals/ ever is one.",
     "forbidden_paths": "No edit may touch these.",
     "only_frontmatter": "Only these fields of SKILL.md may change.",
@@ -56,6 +57,7 @@ def objective_keys(
         "primary_metric": PASS_RATE,
         "min_delta": MIN_DELTA,
         "plateau_limit": PLATEAU_LIMIT,
+        "search": {"strategy": earlier.search.strategy if earlier else "pool"},
         "allowed_paths": list(ALLOWED_PATHS),
         **kept,
     }

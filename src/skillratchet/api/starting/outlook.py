@@ -22,7 +22,8 @@ from skillratchet.rules.versions import current_rules
 from skillratchet.stats import power
 
 _GAINS = (0.3, 0.2, 0.1)
-_EDITS = 10
+_EDITS, _POOLED_EDITS, _EDITS_IN_A_PROPOSAL = 10, 40, 5
+_FEWEST_PAIRS, _MOST_PAIRS, _PAIRS_FOR_EACH_CASE = 200, 1000, 8
 _DRASTIC = 0.5
 _NOT_MODELLED = "What passes the gate. Its chance of that is worked out only for a pass rate."
 
@@ -125,18 +126,23 @@ def _more_cases(found: SuitePower) -> Iterator[str]:
         yield f"From {sizing.FEWEST_FOR_A_TEST} on, some are sealed for a final test."
 
 
-def night_cost(suite: EvalSuite, probed: Probed, jobs: int) -> NightCost:
-    """The train cases run once, and each edit takes a proposal and a whole validation."""
+def night_cost(suite: EvalSuite, probed: Probed, jobs: int, strategy: str) -> NightCost:
+    """One at a time, each edit takes a whole validation. A pool takes its pairs, and then one."""
 
     def calls(split: Split) -> int:
         return sum(1 + suite.judge_calls(case) for case in suite.split(split))
 
-    trials = len(suite.split("train")) + _EDITS * 2 * len(suite.split("validation"))
-    per_edit = 1 + 2 * calls("validation")
+    train, validation = len(suite.split("train")), len(suite.split("validation"))
+    edits, tries, proposals, on_train = _EDITS, _EDITS, _EDITS, train
+    if strategy == "pool" and train:
+        edits, tries, proposals = _POOLED_EDITS, 1, _POOLED_EDITS // _EDITS_IN_A_PROPOSAL
+        on_train = 2 * min(_MOST_PAIRS, max(_FEWEST_PAIRS, _PAIRS_FOR_EACH_CASE * train))
+    trials = on_train + tries * 2 * validation
+    total = on_train * calls("train") // max(1, train) + proposals + tries * 2 * calls("validation")
     return NightCost(
-        edits=_EDITS,
-        calls=calls("train") + _EDITS * per_edit,
-        calls_per_edit=per_edit,
+        edits=edits,
+        calls=total,
+        calls_per_edit=math.ceil(total / edits),
         cost=round(trials * probed.cost, 6) or None,
         minutes=round(trials * probed.probe.seconds / jobs / 60, 2),
         jobs=jobs,

@@ -35,10 +35,6 @@ class Places:
         return self._beside("split.json")
 
     @property
-    def proposer(self) -> Path:
-        return self._beside("propose.sh")
-
-    @property
     def grown_cases(self) -> Path:
         return self._beside("grown.json")
 
@@ -113,7 +109,7 @@ def unwritten(files: Mapping[Path, str]) -> dict[Path, bytes]:
     """Refuses a place that is taken, unless by these very bytes, as after a `start` was killed."""
     missing = {}
     for path, text in files.items():
-        data = os.fsencode(text) if path.suffix == ".sh" else text.encode()
+        data = text.encode()
         if not path.is_file():
             outputs.check_output(path, folder=False)
             missing[path] = data

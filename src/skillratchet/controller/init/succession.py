@@ -1,7 +1,13 @@
 """What a successor inherits: its baseline, an unproven best, the rejections and an unspent test."""
 
 from skillratchet.contracts.cases import CaseSet
-from skillratchet.contracts.events import Carried, Predecessor, Rejection, Version
+from skillratchet.contracts.events import (
+    Carried,
+    Predecessor,
+    RejectedEdit,
+    Rejection,
+    Version,
+)
 from skillratchet.contracts.model import Notice
 from skillratchet.controller import memory
 from skillratchet.controller.init.cases import Inheritance
@@ -83,8 +89,23 @@ def predecessor(old: Workspace, objects: Objects, kept: Carried | None) -> Prede
         )
         for idea, decision in memory.rejections(old)
     ]
-    before = old.state.start.predecessor
-    judged = (c.staged.source for c in old.state.candidates.values() if c.decision)
+    rejected_edits = [
+        RejectedEdit(
+            edit_id=edit.edit_id,
+            hypothesis=edit.hypothesis,
+            signature=objects.add(old.objects.get(edit.signature)),
+            patch=objects.add(memory.patch_of(old, edit).encode()),
+            reason=reason,
+        )
+        for edit, reason in memory.rejected_edits(old)
+    ]
+    before, pool = old.state.start.predecessor, old.state.pool
+    judged = [c.staged.source for c in old.state.candidates.values() if c.decision]
+    judged += [
+        edit.pooled.source
+        for name, edit in pool.edits.items()
+        if pool.state_of(name) in ("promoted", "rejected")
+    ]
     shown = sealed_shown_cases(old)
     return Predecessor(
         experiment=old.experiment_id,
@@ -100,4 +121,5 @@ def predecessor(old: Workspace, objects: Objects, kept: Carried | None) -> Prede
         shown=objects.add(shown.to_bytes()) if shown.cases else None,
         sources=sorted({*(before.sources if before else []), *filter(None, judged)}),
         rejections=[objects.add(rejection.to_bytes()) for rejection in rejections],
+        rejected_edits=[objects.add(edit.to_bytes()) for edit in rejected_edits] or None,
     )

@@ -16,7 +16,7 @@ from skillratchet.evaluation.evaluator import Evaluator
 from skillratchet.evaluation.process import Finished, Processes
 from skillratchet.formats.model_output import object_in
 from skillratchet.search.proposer_context import proposer_context
-from skillratchet.search.proposers import interface
+from skillratchet.search.proposers import answers, interface
 from skillratchet.search.proposers.interface import Edit, InvalidProposal, Offer, Proposer
 from skillratchet.search.proposers.visible import VisibleSkill
 
@@ -39,9 +39,12 @@ class CommandProposer(Proposer):
                 cause = "it ran out of time" if done.status is None else done.failure
                 return interface.silence(evaluator, FROM_COMMAND, cause)
             try:
+                if answers.has_several(answer):
+                    return answers.several_in(answer, skill, evaluator, FROM_COMMAND)
                 return interface.done_in(answer) or Edit(
                     skill.restored(interface.read_copy(copy)),
                     interface.proposal_in(answer, interface.train_ids(evaluator), FROM_COMMAND),
+                    skill.foundation,
                 )
             except Refusal as refusal:
                 return InvalidProposal(

@@ -1,8 +1,6 @@
 """A folder of prepared edits: whole copies of the skill, or patches. Each is tried once."""
 
 import os
-import shutil
-import subprocess
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,12 +9,14 @@ from skillratchet.contracts import limits
 from skillratchet.contracts.canonical import sha256, well_formed
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.events import Version
+from skillratchet.controller.pool.reading import Foundation
 from skillratchet.controller.staging import Proposal
 from skillratchet.evaluation.evaluator import Evaluator
 from skillratchet.formats.json_text import parse_json
 from skillratchet.formats.text import decode, read_bytes
 from skillratchet.search.proposers import interface
 from skillratchet.search.proposers.interface import Done, Edit, InvalidProposal, Offer, Proposer
+from skillratchet.search.proposers.patches import patched
 from skillratchet.skill.diff import file_changes, summarise
 from skillratchet.skill.folder import read_skill
 from skillratchet.skill.tree import Package
@@ -30,6 +30,7 @@ _NOTES = (".json", ".hypothesis", ".hypothesis.txt", ".txt", ".md")
 class FolderProposer(Proposer):
     folder: Path
     runs_out = True
+    reads_results = False
 
     def reports_cost(self) -> bool:
         return True
@@ -78,7 +79,11 @@ def _read_entry(
 
 def _as_an_edit(workspace: Workspace, content: bytes | Package, proposal: Proposal) -> Edit:
     package, base = _placed(workspace, content)
-    made_on = None if base == workspace.state.best else workspace.state.name_of(base)
+    state = workspace.state
+    if base == state.draft != state.best:
+        draft = Foundation(workspace.package(base), tuple(state.pool.draft_edits))
+        return Edit(package, proposal, draft)
+    made_on = None if base == state.best else state.name_of(base)
     return Edit(package, replace(proposal, base=made_on))
 
 
@@ -97,7 +102,8 @@ def _read_notes(files: dict[Path, bytes]) -> dict[str, Any]:
 def _placed(workspace: Workspace, content: bytes | Package) -> tuple[Package, Version]:
     """The edited skill and the version that it was made on: the nearest, or the latest it fits."""
     state = workspace.state
-    bests = [state.best, *(staged.parent for staged in reversed(state.lineage)), state.baseline]
+    earlier = (staged.parent for staged in reversed(state.lineage))
+    bests = list(dict.fromkeys([state.best, *earlier, state.baseline, state.draft]))
     if isinstance(content, Package):
 
         def distance(version: Version) -> tuple[int, int]:
@@ -106,26 +112,6 @@ def _placed(workspace: Workspace, content: bytes | Package) -> tuple[Package, Ve
 
         return content, min(bests, key=distance)
     for version in bests:
-        if patched := _patched(workspace, version, content):
-            return patched, version
+        if edited := patched(workspace.package(version), content):
+            return edited, version
     raise interface.malformed("The patch applies to neither the best version nor an earlier one")
-
-
-def _patched(workspace: Workspace, version: Version, patch: bytes) -> Package | None:
-    git = shutil.which("git")
-    if git is None:
-        raise OSError("git is needed to apply a patch, and is not on PATH")
-    with interface.scratch_copy("skill", workspace.package(version).files()) as skill:
-        env = {k: v for k, v in os.environ.items() if not k.startswith("GIT_")}
-        # A patch made in a repository has the skill's folder in its paths.
-        for strip in (1, 0, 2, 3, 4, 5):
-            result = subprocess.run(
-                [git, "-c", "core.autocrlf=false", "apply", "--whitespace=nowarn", f"-p{strip}"],
-                input=patch,
-                cwd=skill,
-                env={**env, "GIT_CEILING_DIRECTORIES": str(skill.parent)},
-                capture_output=True,
-            )
-            if result.returncode == 0:
-                return interface.read_copy(skill)
-    return None

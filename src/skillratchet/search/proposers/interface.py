@@ -1,7 +1,7 @@
 """What a proposer does, and reading the answers that they share.
 
-A proposer suggests an edit to the best version. It never stages or decides one, and it is told
-nothing of held-out cases.
+A proposer suggests edits to the skill that it is shown. It never stages or decides one, and it is
+told nothing of held-out cases.
 """
 
 from abc import abstractmethod
@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Protocol
 
 from skillratchet.contracts.errors import Refusal, clip, join_truncated
 from skillratchet.contracts.events import CallsCharged
+from skillratchet.controller.pool.reading import Foundation
 from skillratchet.controller.staging import Proposal
 from skillratchet.evaluation.budget import OutOfBudgetError
 from skillratchet.evaluation.calls import CallKey
@@ -30,6 +31,8 @@ _LONGEST_FIELD = 4000
 class Edit:
     package: Package
     proposal: Proposal
+    made_on: Foundation | None = None
+    """Where that may be more than the best. If not, `proposal.base` names the version."""
 
 
 @dataclass(frozen=True)
@@ -48,16 +51,29 @@ class Done:
     """Given when the remaining failures lie outside the skill. That stops the experiment."""
 
 
-Offer = Edit | InvalidProposal | Done
+@dataclass(frozen=True)
+class Several:
+    """Separate edits from one answer. Each stands or falls alone."""
+
+    edits: list[Edit | InvalidProposal]
+
+
+Offer = Edit | Several | InvalidProposal | Done
+
+
+def parts_of(offer: Edit | Several | InvalidProposal) -> list[Edit | InvalidProposal]:
+    return offer.edits if isinstance(offer, Several) else [offer]
 
 
 class Proposer(Protocol):
     runs_out: ClassVar[bool] = False
     """Whether it ends by itself. If not, many refused proposals in a row end the night."""
+    reads_results: ClassVar[bool] = True
+    """Whether it is shown how the skill does on train cases."""
 
     @abstractmethod
     def propose(self, evaluator: Evaluator) -> Offer:
-        """The next edit. A bad one is an `InvalidProposal`, and raises nothing."""
+        """The next edit or edits. A bad one is an `InvalidProposal`, and raises nothing."""
 
     def reports_cost(self) -> bool:
         """False unless it is known beforehand that all that it spends will be counted."""

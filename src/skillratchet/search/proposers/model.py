@@ -1,39 +1,46 @@
 """A model that is shown the skill and the diagnosis, and answers with edit operations."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from skillratchet.contracts.errors import Refusal, clip
-from skillratchet.contracts.evaluation import EndpointAgent, Settings
+from skillratchet.contracts.evaluation import Agent, EndpointAgent
 from skillratchet.contracts.model import parse
 from skillratchet.contracts.objective import Objective
 from skillratchet.evaluation.agents import AGENTS
 from skillratchet.evaluation.agents.interface import AgentOutput
 from skillratchet.evaluation.calls import Call, fingerprint_of
 from skillratchet.evaluation.evaluator import Evaluator
+from skillratchet.evaluation.jobs import Job
+from skillratchet.evaluation.named_agents import NamedAgent
 from skillratchet.formats.model_output import object_in
 from skillratchet.search.proposer_context import proposer_context
-from skillratchet.search.proposers import interface, prompt
-from skillratchet.search.proposers.edits import apply_edits
-from skillratchet.search.proposers.interface import Edit, InvalidProposal, Offer, Proposer
+from skillratchet.search.proposers import answers, interface, prompt
+from skillratchet.search.proposers.interface import InvalidProposal, Offer, Proposer
 from skillratchet.search.proposers.visible import VisibleSkill
 from skillratchet.skill.paths import is_allowed
 from skillratchet.skill.tree import ENTRY_POINT, Package
 
 SOURCE = "model"
+_TIMEOUT_S = 900
 _TOO_LONG = "context_length_exceeded"
 _PRICES = {name for name in EndpointAgent.model_fields if name.endswith("_price")}
 
 
 @dataclass
 class ModelProposer(Proposer):
-    agent: Settings
+    agent: Agent
+    folder: Path | None = None
+    """Where its own files are, if it was named by a file. By default, beside the objective."""
     _limit: int = field(default=prompt.LONGEST, init=False)
     """Falls whenever the provider says that a prompt is too long."""
 
     @staticmethod
-    def at_an_endpoint(model: str | None, base_url: str | None, objective: Objective) -> Proposer:
+    def at_an_endpoint(
+        model: str | None, base_url: str | None, objective: Objective
+    ) -> "ModelProposer":
         """By default, the agent's endpoint and key. The agent's own model has its prices too."""
         agent = objective.evaluation.agent if objective.evaluation else None
         settings: dict[str, Any] = {"kind": "openai", "model": model, "base_url": base_url}
@@ -43,6 +50,17 @@ class ModelProposer(Proposer):
             if model == agent.model and _address(settings["base_url"]) == _address(agent.base_url):
                 settings |= agent.model_dump(include=_PRICES)
         return ModelProposer(parse(EndpointAgent, settings, "The proposer", "usage_error"))
+
+    @staticmethod
+    def named(agent: NamedAgent, base_url: str | None, objective: Objective) -> Proposer:
+        """`openai:MODEL` goes where `at_an_endpoint` sends it. Any other runs as it is written."""
+        settings = agent.settings
+        if isinstance(settings, EndpointAgent) and settings.model_fields_set == {"kind", "model"}:
+            settings = ModelProposer.at_an_endpoint(settings.model, base_url, objective).agent
+        elif base_url:
+            raise Refusal("usage_error", "--proposer-base-url goes with openai:MODEL.")
+        replace(agent, settings=settings).require_installed()
+        return ModelProposer(settings, agent.folder)
 
     def reports_cost(self) -> bool:
         return AGENTS.create(self.agent).reports_cost()
@@ -57,11 +75,9 @@ class ModelProposer(Proposer):
         answer: dict[str, Any] = {}
         try:
             answer = _answer_in(reply)
-            if done := interface.done_in(answer):
-                return done
-            proposal = interface.proposal_in(answer, interface.train_ids(evaluator), SOURCE)
-            edited = _as_a_folder_would_be(apply_edits(shown, answer.get("edits")))
-            return Edit(skill.restored(edited), proposal)
+            if answers.has_several(answer):
+                return answers.several_in(answer, skill, evaluator, SOURCE)
+            return interface.done_in(answer) or answers.edit_in(answer, skill, evaluator, SOURCE)
         except Refusal as refusal:
             return InvalidProposal(
                 SOURCE, interface.text_field(answer, "hypothesis") or "", refusal
@@ -81,9 +97,7 @@ class ModelProposer(Proposer):
         key = interface.call_key(evaluator, fingerprint_of(unpriced))
         while True:
             text = prompt.prompt_for(context, files, turn, self._limit)
-            reply = evaluator.runner.ask(
-                Call(key, evaluator.suite.job(self.agent, {"input": text}))
-            )
+            reply = evaluator.runner.ask(Call(key, self._job(evaluator, text)))
             if not _was_too_long(reply) or self._limit == prompt.SHORTEST:
                 return reply
             evaluator.runner.cache.take_back(key, "the prompt was too long")
@@ -91,6 +105,14 @@ class ModelProposer(Proposer):
             evaluator.log(
                 f"The proposer's prompt was too long, so it is cut to {self._limit:,} characters."
             )
+
+    def _job(self, evaluator: Evaluator, text: str) -> Job:
+        """Writing edits can take far longer than one trial may."""
+        job = evaluator.suite.job(self.agent, {"input": text})
+        if self.folder is None:
+            return job
+        timeout_s = max(job.timeout_s, _TIMEOUT_S)
+        return replace(job, base=self.folder, scripts=None, timeout_s=timeout_s)
 
 
 def _address(base_url: str | None) -> str:
@@ -109,12 +131,3 @@ def _answer_in(reply: AgentOutput) -> dict[str, Any]:
     if len(reply.text) > interface.LONGEST_ANSWER:
         raise interface.malformed(f"The reply is over {interface.LONGEST_ANSWER:,} characters")
     return object_in(reply.text)
-
-
-def _as_a_folder_would_be(package: Package) -> Package:
-    """A trip through the disk applies the same rules on names as any other candidate meets."""
-    try:
-        with interface.scratch_copy("skill", package.files()) as copy:
-            return interface.read_copy(copy)
-    except (FileExistsError, NotADirectoryError, IsADirectoryError):
-        raise interface.malformed("A path is used for both a file and a folder") from None

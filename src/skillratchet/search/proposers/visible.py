@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from skillratchet.controller.pool.reading import Foundation, Pool
 from skillratchet.evaluation.answers import Answers
 from skillratchet.skill.leaks import leak_findings, without_leaks
 from skillratchet.skill.merge import merge
@@ -11,20 +12,23 @@ from skillratchet.workspace.handle import Workspace
 
 @dataclass(frozen=True)
 class VisibleSkill:
+    foundation: Foundation
     whole: dict[str, File]
     shown: dict[str, File]
     """Without the files that hold answers, and with a mark for each line of held-out text."""
 
     @staticmethod
     def of_the_best(workspace: Workspace) -> "VisibleSkill":
-        best, leaks = workspace.package(workspace.state.best), workspace.leak_index
+        """With the pool's clear winners, if there are any."""
+        foundation, leaks = Pool.of(workspace).foundation(), workspace.leak_index
+        best = foundation.package
         whole = best.files()
         evaluation = workspace.objective.evaluation
         shown, _ = Answers(tuple(evaluation.withheld if evaluation else ())).split(whole)
         for path, file in shown.items():
             if (text := best.text(path)) and any(leak_findings(path, text, leaks)):
                 shown[path] = File(without_leaks(text, leaks).encode(), file.executable)
-        return VisibleSkill(whole, shown)
+        return VisibleSkill(foundation, whole, shown)
 
     def restored(self, edited: Package) -> Package:
         """An edit to a marked line is refused, as a conflict."""

@@ -8,5 +8,6 @@ STRATEGIES = KindRegistry[Strategy](
     Strategy,
     {
         "one_at_a_time": f"{__name__}.one_at_a_time:OneAtATime",
+        "pool": f"{__name__}.pool:PoolStrategy",
     },
 )

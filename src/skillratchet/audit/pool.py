@@ -1,0 +1,161 @@
+"""The pool's events worked out again: each edit's limits, each round's mixes, and each fit."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from skillratchet.audit.agreement import disagreements
+from skillratchet.audit.backing import Backing, Side
+from skillratchet.audit.call_log import Batch, CallLog
+from skillratchet.contracts import events
+from skillratchet.contracts.audits import Disclosure
+from skillratchet.contracts.canonical import sha256
+from skillratchet.contracts.errors import Refusal, count, join_truncated
+from skillratchet.contracts.events import Event, Version
+from skillratchet.contracts.pool import ARMS, Fit, Plan, RoundResults
+from skillratchet.contracts.runs import CaseResult, Run, Trial
+from skillratchet.controller.pool import drafts, edits, rounds
+from skillratchet.controller.pool.reading import Foundation, Pool
+from skillratchet.evaluation.calls import fingerprint_of
+from skillratchet.rules.pool.rounds import version_on
+from skillratchet.workspace.handle import Workspace
+from skillratchet.workspace.state import State
+
+FIT_TOLERANCE = 1e-4
+"""A fit is stored to six digits, and machines differ in the last of them."""
+
+
+def replayed(workspace: Workspace, event: Event) -> Event:
+    """What should have been recorded. A refusal means that the rules allowed no such event."""
+    pool = Pool.of(workspace)
+    if isinstance(event, events.RoundFitted):
+        return _fitted(pool, event)
+    workspace.state.require_open()
+    if isinstance(event, events.EditPooled):
+        return _pooled(pool, event)
+    if isinstance(event, events.EditClosed):
+        if not edits.may_leave(pool, event.edit_id, event.cause):
+            raise _unfounded(f"The record does not show why {event.edit_id} should leave the pool")
+        due = edits.closing(pool, event.edit_id, event.cause)
+        return due.model_copy(update={"reason": event.reason})
+    if isinstance(event, events.RoundPlanned):
+        workspace.objects.get(event.plan)
+        plan = sha256(rounds.plan_for(pool, event.tests, event.size).to_bytes())
+        return event.model_copy(update={"number": pool.state.next_round, "plan": plan})
+    assert isinstance(event, events.DraftChosen)
+    if unlikely := {*event.edits} - {*drafts.likely_edits(pool)}:
+        raise _unfounded(f"The fit does not put {join_truncated(sorted(unlikely))} in the draft")
+    workspace.package(event.version).fingerprint()
+    return event.model_copy(update={"version": pool.weave.package(event.edits).version()})
+
+
+def require_bundle(workspace: Workspace, event: events.Staged) -> None:
+    """A candidate that says it bundles the draft's edits must be just those."""
+    pool = Pool.of(workspace)
+    if event.edits is not None and not (
+        {*event.edits} <= {*pool.state.draft_edits}
+        and pool.weave.package(event.edits).version() == event.candidate
+    ):
+        raise _unfounded("It is not the bundle of edits that it names")
+
+
+def _pooled(pool: Pool, event: events.EditPooled) -> Event:
+    workspace = pool.workspace
+    workspace.objects.get(event.signature)
+    base, edited = workspace.package(event.base), workspace.package(event.edited)
+    sits_out, in_sample = edits.sitting_out(pool, event.repairs)
+    return event.model_copy(
+        update={
+            "edit_id": pool.state.next_id,
+            "base": base.version(),
+            "edited": edited.version(),
+            "diff": edits.alone(pool, Foundation(base, tuple(event.on)), edited).diff,
+            "sits_out": sits_out,
+            "in_sample": in_sample,
+        }
+    )
+
+
+def _fitted(pool: Pool, event: events.RoundFitted) -> Event:
+    workspace, planned = pool.workspace, pool.state.open_round
+    results = workspace.read(RoundResults, event.results)
+    if planned is None or planned.tests == "draft":
+        return event.model_copy(update={"fit": None})
+    fit, recorded = rounds.fit_with(pool, planned, results), workspace.read(Fit, event.fit or "")
+    found = disagreements(
+        recorded.to_json(), fit.to_json(), "fit", FIT_TOLERANCE, FIT_TOLERANCE * fit.scale / 100
+    )
+    if problem := next(found, None):
+        raise _unfounded(f"Its {problem}")
+    return event
+
+
+def _unfounded(problem: str) -> Refusal:
+    return Refusal("ledger_damaged", f"{problem}.")
+
+
+class PairOfMixes(NamedTuple):
+    case_id: str
+    trial: int
+    versions: Sequence[Version]
+    trials: Sequence[Trial]
+
+
+def unbacked_cases(workspace: Workspace, event: events.RoundFitted, log: CallLog) -> set[str]:
+    if (planned := workspace.state.pool.open_round) is None:
+        return set()
+    plan, results = workspace.read(Plan, planned.plan), workspace.read(RoundResults, event.results)
+    pairs = (
+        PairOfMixes(pair.case_id, pair.trial, [version_on(pair, 0), version_on(pair, 1)], trials)
+        for pair, trials in zip(plan.pairs, results.pairs, strict=True)
+    )
+    return unbacked_pairs(workspace, planned.purpose, pairs, log)
+
+
+def unbacked_pairs(
+    workspace: Workspace, purpose: str, pairs: Iterable[PairOfMixes], log: CallLog
+) -> set[str]:
+    """The cases whose recorded results the journal's calls do not bear out."""
+    if (evaluation := workspace.objective.evaluation) is None:
+        return {pair.case_id for pair in pairs}
+    rulings = {ruling.dispute: ruling.winner for ruling in workspace.state.noted(events.Ruled)}
+    batch, wrong = Batch(purpose, fingerprint_of(evaluation.agent_or_suite)), set[str]()
+    for pair in pairs:
+        sides = [
+            Side(version, label, Run("harness", [CaseResult(pair.case_id, {pair.trial: trial})]))
+            for version, label, trial in zip(pair.versions, ARMS, pair.trials, strict=True)
+        ]
+        wrong |= Backing(
+            log=log,
+            batch=batch,
+            sides=sides,
+            grader=evaluation.grader,
+            rulings=rulings,
+            is_whole=False,
+            is_shared=True,
+        ).unbacked()
+    return wrong
+
+
+def disclose_pool(state: State) -> Iterator[Disclosure]:
+    pool, tries = state.pool, [c.staged for c in state.candidates.values() if c.staged.edits]
+    if not pool.edits:
+        return
+    bundles = [staged.candidate_id for staged in state.lineage if len(staged.edits or []) > 1]
+    together = " The gate judged each bundle as a whole, so no single edit in one is proven."
+    yield Disclosure(
+        code="edits_pooled",
+        message=f"The pool tested {count(len(pool.edits), 'edit')} on train cases."
+        + together * bool(bundles),
+        candidates=bundles,
+    )
+    again = [
+        staged.candidate_id
+        for position, staged in enumerate(tries)
+        if any({*(earlier.edits or [])} & {*(staged.edits or [])} for earlier in tries[:position])
+    ]
+    if again:
+        message = (
+            f"A draft went back to the same validation cases {count(len(again), 'time')}, with "
+            "edits that had failed there. Each try is another chance for noise to pass."
+        )
+        yield Disclosure(code="draft_tried_again", message=message, candidates=again)

@@ -1,0 +1,35 @@
+"""What `ablate` stores and returns."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from skillratchet.contracts.model import Model
+
+PartKind = Literal["heading", "bullet", "file"]
+PartVerdict = Literal["helps", "harms", "no_effect", "unclear"]
+
+
+class Part(Model):
+    """A piece of a skill that can be taken out alone."""
+
+    path: str
+    name: str = Field(description="The heading's text, the bullet's, or the file's path.")
+    bytes: int
+    lines: tuple[int, int] | None = Field(description="Its first and last. Null for a whole file.")
+
+
+class Parts(Model):
+    parts: list[Part]
+
+
+class Worth(Model):
+    effect: float = Field(description="What the part adds to the primary metric.")
+    interval: tuple[float, float] | None = Field(
+        description="Those of all the parts hold together, 95% of the time."
+    )
+    verdict: PartVerdict
+
+
+class PartWorth(Worth, Part):
+    pass

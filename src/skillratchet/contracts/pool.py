@@ -1,0 +1,89 @@
+"""What the pool stores about its rounds and fits, and what commands say of its edits and draft."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from skillratchet.contracts.model import Hash, Model
+from skillratchet.contracts.runs import Trial
+
+EditId = Annotated[str, Field(pattern=r"^e[0-9]{4,}$")]
+EditState = Literal["testing", "in_draft", "promoted", "rejected", "shelved"]
+RoundKind = Literal["pool", "draft"]
+"""A round tests mixes of edits, or else the whole draft against the best."""
+ARMS = ("first", "second")
+"""The labels of a pair's two calls."""
+
+
+class PlannedPair(Model):
+    """Two calls on one train case."""
+
+    case_id: str
+    trial: int
+    weight: float = Field(description="How much less often than the mean this case is drawn.")
+    sides: str = Field(
+        description="For each edit: in the first call (1), the second (2), both (=) or neither (.)."
+    )
+    fingerprints: tuple[Hash, Hash]
+    manifests: tuple[Hash, Hash]
+
+
+class Plan(Model):
+    edits: list[EditId]
+    pairs: list[PlannedPair]
+
+
+class RoundResults(Model):
+    pairs: list[tuple[Trial, Trial]]
+
+
+class Estimate(Model):
+    """What one edit gains, in the primary metric's units. Positive is better."""
+
+    pairs: int = Field(description="Those in which one call had the edit, and the other did not.")
+    measured: float = Field(description="By the regression alone, which flatters the winners.")
+    error: float = Field(description="The standard error of `measured`.")
+    effect: float = Field(description="Shrunk towards what the pool's edits usually do.")
+    spread: float = Field(description="The standard deviation of `effect`.")
+    chance: float = Field(description="That it helps at all.")
+    promise: float = Field(description="The gain to expect, if a loss would be found and dropped.")
+
+
+class Fit(Model):
+    estimates: dict[EditId, Estimate] = {}
+    promise: float = Field(0, description="Of an edit that has not been proposed yet.")
+    variance: float = Field(0, description="Of the difference between a pair's two results.")
+    scale: float = Field(1, description="The size of a very large effect. For a rate it is 1.")
+
+
+class EditSummary(Model):
+    id: str
+    hypothesis: str
+    state: EditState
+    effect: float | None = Field(
+        description="What it probably adds to the primary metric, on train cases among other edits."
+    )
+    interval: tuple[float, float] | None = Field(description="95%, for this edit alone.")
+    pairs: int
+    in_sample: bool = Field(description="It was also tested on the cases it was written from.")
+    reason: str | None = Field(description="Why it was rejected or shelved.")
+    candidate_id: str | None = Field(description="The candidate that promoted it.")
+
+
+class DraftSummary(Model):
+    """The best version with the edits that are likely to help. It is not proven."""
+
+    fingerprint: str
+    edits: list[str]
+    estimated_gain: float = Field(description="Over the best, corrected for having been selected.")
+    interval: tuple[float, float] = Field(description="95%.")
+    measured_on: Literal["train", "validation"] | None = Field(
+        description="Where the draft itself was run. If null, its edits' effects were added up."
+    )
+    in_sample: bool = Field(description="An edit in it was tested on the cases it came from.")
+    chance_of_passing: float = Field(description="If it went to the gate now.")
+    cases_needed: int | None = Field(
+        description="Validation cases that would prove the estimate 4 times in 5. Null if it is "
+        "not above `min_delta`."
+    )
+    tries: int = Field(description="How often a draft has gone to the gate against this best.")

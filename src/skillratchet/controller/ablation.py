@@ -1,0 +1,109 @@
+"""An ablation in the ledger: its parts, its fit, and the shorter skill that it suggests."""
+
+from collections.abc import Sequence
+
+from skillratchet.contracts.ablation import Part, PartKind, Parts, PartWorth, Worth
+from skillratchet.contracts.errors import Refusal, clip, count, join_truncated
+from skillratchet.contracts.events import Ablated, AblationBegun, Version
+from skillratchet.contracts.model import Notice
+from skillratchet.contracts.outputs import StageResult
+from skillratchet.contracts.pool import RoundResults
+from skillratchet.controller import staging
+from skillratchet.controller.edit_rules import checked_edit
+from skillratchet.controller.pool.reading import Pool
+from skillratchet.rules.ablation import Design, worth_of
+from skillratchet.rules.pool.rounds import signed_values
+from skillratchet.rules.thresholds import validation_thresholds
+from skillratchet.skill.parts import without
+from skillratchet.workspace.handle import Workspace
+
+
+def begin(workspace: Workspace, version: Version, by: PartKind, parts: list[Part]) -> AblationBegun:
+    """The same parts of the same version are the same ablation, so its calls are used again."""
+    with workspace.transaction():
+        name = workspace.objects.add(Parts(parts=parts).to_bytes())
+        earlier = workspace.state.noted(AblationBegun)
+        if same := next((e for e in earlier if (e.version, e.parts) == (version, name)), None):
+            return same
+        event = AblationBegun(number=len(earlier) + 1, version=version, by=by, parts=name)
+        workspace.commit(event)
+        return event
+
+
+def design_of(workspace: Workspace, begun: AblationBegun, at_once: int) -> Design:
+    evaluation = workspace.objective.evaluation
+    return Design(
+        seed=evaluation.seed if evaluation else 0,
+        cases=[case.id for case in workspace.registry.train],
+        parts=len(workspace.read(Parts, begun.parts).parts),
+        at_once=at_once,
+    )
+
+
+def fitted(workspace: Workspace, design: Design, results: RoundResults, looks: int) -> list[Worth]:
+    objective, (cases, _, trials) = workspace.objective, Pool.of(workspace).validation_size
+    values, is_rate = signed_values(objective, results, cases * trials)
+    thresholds, rows = validation_thresholds(workspace.rules, objective), design.rows(len(values))
+    return worth_of(thresholds, rows, values, is_rate=is_rate, looks=looks)
+
+
+def record(
+    workspace: Workspace, begun: AblationBegun, design: Design, results: RoundResults, looks: int
+) -> None:
+    with workspace.transaction():
+        event = Ablated(
+            rules=workspace.rules.version,
+            number=begun.number,
+            at_once=design.at_once,
+            looks=looks,
+            results=workspace.objects.add(results.to_bytes()),
+            worths=fitted(workspace, design, results, looks),
+        )
+        if event not in workspace.state.noted(Ablated):
+            workspace.commit(event)
+
+
+def stage_without(
+    workspace: Workspace, parts: Sequence[PartWorth]
+) -> tuple[StageResult | None, list[Notice]]:
+    """Stage the best without its harmful and idle parts, as far as the objective allows."""
+    best, notices = workspace.package(workspace.state.best), []
+    spare = [part for part in parts if part.verdict in ("harms", "no_effect")]
+    cut: list[PartWorth] = []
+    for part in sorted(spare, key=lambda part: (part.verdict != "harms", -part.bytes)):
+        if refusal := _obstacle(workspace, [*cut, part]):
+            message = f"{clip(part.name)!r} stays in. {refusal.message}"
+            notices.append(Notice(code="part_kept", message=message))
+        else:
+            cut.append(part)
+    if not cut:
+        cause = "can be taken out" if spare else "was shown to do harm or nothing"
+        message = f"No part {cause}, so nothing was staged."
+        return None, [*notices, Notice(code="nothing_staged", message=message)]
+    if not workspace.objective.tie_breaker and all(part.verdict != "harms" for part in cut):
+        message = (
+            "The gate asks for a gain, and this skill is only shorter. To let that pass, start a "
+            "successor whose objective has `tie_breaker: {metric: package_bytes, margin: 0.03}`."
+        )
+        notices.append(Notice(code="no_tie_breaker", message=message))
+    names = join_truncated((clip(part.name, 60) for part in cut), 12)
+    proposal = staging.Proposal(
+        hypothesis=f"It does as well without {count(len(cut), 'part')}: {names}"
+    )
+    return staging.stage(workspace, without(best, cut), proposal), notices
+
+
+def _obstacle(workspace: Workspace, cut: Sequence[Part]) -> Refusal | None:
+    state = workspace.state
+    best = workspace.package(state.best)
+    try:
+        shorter = without(best, cut)
+        changes, _ = checked_edit(
+            state.rules, state.objective, best, shorter, state.first_best.bytes
+        )
+        staging.package_checks(workspace, staging.Proposal(hypothesis=""), best, shorter, changes)
+    except Refusal as refusal:
+        if refusal.code not in staging.EDIT_FAULTS:
+            raise
+        return refusal
+    return None

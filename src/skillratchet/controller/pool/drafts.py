@@ -1,0 +1,193 @@
+"""The draft: which edits it has, what it probably gains, and the bundle that goes to the gate."""
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+
+from skillratchet.contracts.errors import Refusal, clip, count
+from skillratchet.contracts.events import DraftChosen
+from skillratchet.controller import staging
+from skillratchet.controller.edit_rules import checked_edit
+from skillratchet.controller.pool.reading import Pool
+from skillratchet.rules.pool import standing
+from skillratchet.rules.pool.outlook import DraftRun, Outlook
+from skillratchet.rules.thresholds import validation_thresholds
+from skillratchet.rules.verdicts import final_outcome
+from skillratchet.skill.diff import file_changes
+from skillratchet.skill.tree import Package
+from skillratchet.workspace.state import Candidate
+
+SOURCE = "draft"
+_NEW_SHARE = 0.25
+"""A draft that failed is tried again only once new edits make up this share of its gain."""
+
+
+def outlook(pool: Pool, edits: Collection[str] = ()) -> Outlook:
+    """With `edits`, it allows for the run of a whole draft that says most about them."""
+    workspace, (cases, units, trials) = pool.workspace, pool.validation_size
+    runs = [run for run in _runs(pool) if not run.edits.isdisjoint(edits)] if edits else []
+    same = [run for run in runs if run.edits == {*edits}]
+    return Outlook(
+        thresholds=validation_thresholds(workspace.rules, workspace.objective),
+        fit=pool.fit,
+        cases=cases,
+        units=units,
+        trials=trials,
+        latest=next(reversed(same or runs), None),
+    )
+
+
+def measured_on(pool: Pool, edits: Collection[str]) -> DraftRun | None:
+    run = outlook(pool, edits).latest
+    return run if run and run.edits == {*edits} else None
+
+
+def was_run(pool: Pool) -> bool:
+    """Whether the draft as it stands has been run whole, even if that gave no estimate."""
+    edits, rounds = sorted(pool.state.draft_edits), pool.state.rounds
+    is_latest = rounds and pool.round(*rounds[-1]).plan.edits == edits
+    return bool(measured_on(pool, edits) or (is_latest and rounds[-1][0].tests == "draft"))
+
+
+def _runs(pool: Pool) -> list[DraftRun]:
+    """Against the present best. Those at the gate come last, since they are on unseen cases."""
+    own = (each for each in pool.state.rounds[pool.state.rounds_before_best :])
+    rounds = (pool.round(*each) for each in own if each[0].tests == "draft")
+    found = [DraftRun.on_train(each, pool.train_units, pool.fit.scale) for each in rounds]
+    for each in pool.workspace.state.draft_tries:
+        if each.decision and each.decided_at == "validation":
+            found.append(DraftRun.at_the_gate(each.staged.edits or [], each.decision))
+    return [run for run in found if run]
+
+
+def likely_edits(pool: Pool) -> list[str]:
+    """By the fit alone, surest first. A doubtful edit waits for a round on the present best."""
+    rules, by_the_fit = pool.workspace.rules.pool, outlook(pool)
+    is_dated = len(pool.state.rounds) == pool.state.rounds_before_best
+
+    def is_enough(edits: list[str]) -> bool:
+        return is_dated or by_the_fit.chance(edits) >= rules.enough_chance
+
+    return standing.for_the_draft(rules, pool.contest, pool.fit, is_enough)
+
+
+def choose(pool: Pool) -> None:
+    """Bring the draft up to date with the fit and with the gate's verdicts."""
+    workspace, broken = pool.workspace, _broken_bundles(pool)
+
+    def is_apart(edits: Collection[str]) -> bool:
+        return all(len(bundle.intersection(edits)) <= max(1, len(bundle) // 2) for bundle in broken)
+
+    edits = _as_many_as(pool, likely_edits(pool), is_apart)
+    if {*edits} != {*pool.state.draft_edits}:
+        edits = _as_many_as(pool, edits, lambda some: _passes(pool, some, _check_package))
+    if edits and outlook(pool, edits).gain(edits).mean <= 0:
+        edits = []
+    if {*edits} == {*pool.state.draft_edits}:
+        return
+    best = workspace.state.best
+    with workspace.transaction():
+        if workspace.state.best == best and workspace.state.status == "optimizing":
+            version = workspace.objects.add_package(pool.weave.package(edits), pool.weave.origin)
+            workspace.commit(
+                DraftChosen(rules=workspace.rules.version, edits=edits, version=version)
+            )
+
+
+def bundle(pool: Pool) -> list[str]:
+    """As many of the draft's edits as one edit budget holds, surest first."""
+    edits = [name for name in likely_edits(pool) if name in pool.state.draft_edits]
+    if len(edits) == len(pool.state.draft_edits) and _passes(pool, edits, _check_limits):
+        return edits
+    return _as_many_as(pool, edits, lambda some: _passes(pool, some, _check_limits, _check_package))
+
+
+def is_new(pool: Pool, edits: Collection[str]) -> bool:
+    """Whether enough has changed since each try that failed for want of evidence."""
+    effects = {name: max(0, pool.fit.estimates[name].effect) for name in edits}
+    for earlier in pool.workspace.state.draft_tries:
+        tried = earlier.staged.edits or []
+        added = math.fsum(effect for name, effect in effects.items() if name not in tried)
+        if _did_harm(pool, earlier):
+            if {*tried} <= {*edits}:
+                return False
+        elif added <= _NEW_SHARE * math.fsum(effects.values()):
+            return False
+    return True
+
+
+def stage(pool: Pool, edits: Sequence[str]) -> str:
+    """An earlier try of the draft is the one rejection that does not bar a bundle."""
+    workspace, names = pool.workspace, sorted(edits)
+    ideas = [pool.state.edits[name].pooled.hypothesis for name in edits]
+    listing = "; ".join(clip(idea.rstrip("."), 100) for idea in ideas)
+    proposal = staging.Proposal(
+        hypothesis=clip(f"{count(len(edits), 'edit')}: {listing}", 2000) if ideas[1:] else ideas[0],
+        source=SOURCE,
+        edits=names,
+    )
+    try:
+        return staging.stage(workspace, pool.weave.package(edits), proposal).candidate_id
+    except Refusal as refusal:
+        earlier = workspace.state.candidates.get(refusal.details.get("candidate_id", ""))
+        if refusal.code != "already_rejected" or not (earlier and earlier.staged.edits):
+            raise
+        change = f"The draft has changed since {earlier.staged.candidate_id}, or its parent has."
+    again = replace(proposal, new_evidence=change)
+    return staging.stage(workspace, pool.weave.package(edits), again).candidate_id
+
+
+def culprits(pool: Pool) -> set[str]:
+    """The edits that did harm at the gate with no other beside them."""
+    tries = (each for each in pool.workspace.state.candidates.values() if _did_harm(pool, each))
+    return {edits[0] for each in tries if len(edits := each.staged.edits or []) == 1}
+
+
+def _broken_bundles(pool: Pool) -> list[set[str]]:
+    """The live edits of each bundle that did harm, until one of them is found to be the cause."""
+    live, known = pool.state.live.keys(), culprits(pool)
+    tries = (each for each in pool.workspace.state.candidates.values() if _did_harm(pool, each))
+    bundles = ({*(each.staged.edits or [])} for each in tries)
+    return [edits & live for edits in bundles if known.isdisjoint(edits)]
+
+
+def _did_harm(pool: Pool, candidate: Candidate) -> bool:
+    if not candidate.staged.edits or candidate.undecided:
+        return False
+    if candidate.decision is None:
+        return candidate.breakages > 0
+    thresholds = validation_thresholds(pool.workspace.rules, pool.workspace.objective)
+    return final_outcome(thresholds, candidate.decision) == "harm"
+
+
+def _as_many_as(pool: Pool, edits: list[str], allows: Callable[[list[str]], bool]) -> list[str]:
+    if not edits or allows(edits):
+        return edits
+    kept: list[str] = []
+    for name in edits:
+        if pool.weave.needs[name] <= {*kept} and allows([*kept, name]):
+            kept.append(name)
+    return kept
+
+
+def _passes(pool: Pool, edits: Collection[str], *checks: Callable[[Pool, Package], None]) -> bool:
+    try:
+        together = pool.weave.package(edits)
+        for check in checks:
+            check(pool, together)
+    except Refusal as refusal:
+        if refusal.code not in staging.EDIT_FAULTS:
+            raise
+        return False
+    return True
+
+
+def _check_limits(pool: Pool, together: Package) -> None:
+    """A draft may outgrow one edit budget. What goes to the gate may not."""
+    state = pool.workspace.state
+    checked_edit(state.rules, state.objective, pool.weave.origin, together, state.first_best.bytes)
+
+
+def _check_package(pool: Pool, together: Package) -> None:
+    best, proposal = pool.weave.origin, staging.Proposal(hypothesis="", source=SOURCE)
+    staging.package_checks(pool.workspace, proposal, best, together, file_changes(best, together))

@@ -1,0 +1,1 @@
+"""The pool: which mixes to run, what each edit is worth, and which edits make the draft."""

@@ -1,0 +1,65 @@
+"""The pool's constants. Effects are given for a rate, so 0.01 is one point."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class PoolRules:
+    # Which cases an edit is tested on.
+    fewest_other_cases: int
+    """An edit sits out the cases it was written from only if this many others remain."""
+    results_remembered: int
+    """How many of a case's latest results show whether it varies."""
+    rarest_draw: float
+    """A case that never varies is drawn this often, against 1 for one that does."""
+    recheck_share: float
+    """The share of pairs in which a settled edit is tested. In the rest, both calls have it."""
+
+    # The fit.
+    effect_sizes: tuple[float, ...]
+    size_weights: tuple[float, ...]
+    """How common each size is thought to be, among edits that do anything, before any is run."""
+    size_width: float
+    useless_share: float
+    harmful_share: float
+    prior_strength: float
+    """Those beliefs count as this many edits."""
+    patchiness: float
+    """The variance among cases of an edit's effect, for each unit of its mean."""
+
+    # What becomes of an edit.
+    settled_chance: float
+    """With this chance of helping, an edit becomes part of what the others are tested on."""
+    kept_chance: float
+    """With this chance it joins the draft."""
+    likely_chance: float
+    """With this chance it joins a draft that is not yet `enough_chance` sure to pass the gate,"""
+    enough_chance: float
+    least_effect: float
+    """but never with less than this effect."""
+    lost_chance: float
+    """With less than this chance, and no room for a gain above `min_delta`, it is rejected."""
+    misfit: float
+    """How far a draft's gain strays from the sum of its edits' effects, as a share of that sum."""
+
+
+POOL_1 = PoolRules(
+    fewest_other_cases=15,
+    results_remembered=12,
+    rarest_draw=0.1,
+    recheck_share=0.125,
+    effect_sizes=(0.006, 0.012, 0.022, 0.038, 0.062, 0.1, 0.16, 0.26, 0.42, 0.7),
+    size_weights=(0.18, 0.24, 0.23, 0.18, 0.1, 0.045, 0.015, 0.006, 0.003, 0.001),
+    size_width=0.25,
+    useless_share=0.4,
+    harmful_share=0.31,
+    prior_strength=10,
+    patchiness=0.4,
+    settled_chance=0.97,
+    kept_chance=0.8,
+    likely_chance=0.3,
+    enough_chance=0.97,
+    least_effect=0.003,
+    lost_chance=0.02,
+    misfit=0.3,
+)

@@ -1,0 +1,98 @@
+"""Which train cases a round runs, and which edits each of their two calls has.
+
+Every draw comes from a hash of the seed and the round's number, so an audit makes the same.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+from skillratchet.rules.pool.constants import PoolRules
+from skillratchet.rules.pool.rounds import Round
+from skillratchet.stats.sampling import Stream
+
+Sides = tuple[set[str], set[str]]
+_GOLDEN = 0.6180339887498949
+"""Steps of this size spread most evenly over a circle, so rounds take the cases in turn."""
+_KEYS = 2**32
+
+
+@dataclass(frozen=True, kw_only=True)
+class Contest:
+    """The live edits, oldest first, and what ties each to the others."""
+
+    edits: Sequence[str]
+    rivals: Mapping[str, frozenset[str]]
+    needs: Mapping[str, frozenset[str]]
+    sits_out: Mapping[str, Collection[str]]
+
+
+def draw_rates(rules: PoolRules, cases: Sequence[str], rounds: Sequence[Round]) -> list[float]:
+    """A case whose latest results are all alike tells little, so it is drawn less often."""
+    results = defaultdict[str, list[float]](list)
+    for each in reversed(rounds):
+        for pair, values in zip(each.plan.pairs, each.values.tolist(), strict=True):
+            if len(seen := results[pair.case_id]) < rules.results_remembered:
+                seen += [value if value == value else 0 for value in values]
+
+    def rate(seen: list[float]) -> float:
+        unusual = len(seen) - max(Counter(seen).values(), default=0)
+        share = min(0.5, (unusual + 0.4) / (len(seen) + 0.8))
+        return max(rules.rarest_draw, (4 * share * (1 - share)) ** 2)
+
+    return [rate(results[case]) for case in cases]
+
+
+def drawn_cases(
+    seed: int, number: int, size: int, rates: Sequence[float]
+) -> Iterator[tuple[int, float]]:
+    """Positions of `size` cases, by systematic sampling, each with the weight that undoes it."""
+    keys = Stream(["pool", seed]).keys(len(rates)).tolist()
+    order = sorted(range(len(rates)), key=keys.__getitem__)
+    ends, at = list(accumulate(rates[case] for case in order)), 0
+    for step in range(size):
+        while at + 1 < len(ends) and ends[at] <= (number * _GOLDEN % 1 + step) * ends[-1] / size:
+            at += 1
+        yield order[at], round(ends[-1] / len(rates) / rates[order[at]], 4)
+
+
+def mixes(
+    rules: PoolRules, contest: Contest, settled: Collection[str], case: str, stream: Stream
+) -> Sides:
+    """A random half of the edits under test, and the other half. Both have the settled ones.
+
+    Rivals take turns. In half of the pairs two of them may meet, and in the rest only one plays.
+    """
+    [[may_meet, *_], *draws] = stream.keys(len(contest.edits) + 1, 3).tolist()
+    sides: Sides = set(), set()
+    everywhere = []
+    for (_, coin, recheck), name in sorted(zip(draws, contest.edits, strict=True)):
+        sits_out = case in contest.sits_out[name]
+        if name in settled and (sits_out or recheck >= rules.recheck_share * _KEYS):
+            everywhere.append(name)
+        elif not sits_out:
+            free = [side for side in sides if side.isdisjoint(contest.rivals[name])]
+            if len(free) == 2 or (free and may_meet % 2):
+                free[coin % len(free)].add(name)
+    for name in everywhere:
+        for side in sides:
+            if side.isdisjoint(contest.rivals[name]):
+                side.add(name)
+    return _workable(contest, sides, case)
+
+
+def whole_draft(contest: Contest, draft: Collection[str], case: str) -> Sides:
+    return _workable(contest, (set(draft), set()), case)
+
+
+def _workable(contest: Contest, sides: Sides, case: str) -> Sides:
+    """Without an edit that lacks what it needs, or that would be tested on its own case."""
+    for name in contest.edits:
+        for side in sides if contest.needs[name] else ():
+            if not contest.needs[name] <= side:
+                side.discard(name)
+        if case in contest.sits_out[name] and (name in sides[0]) != (name in sides[1]):
+            for side in sides:
+                side.discard(name)
+    return sides

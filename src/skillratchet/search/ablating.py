@@ -1,0 +1,131 @@
+"""Making an ablation's calls: how many parts to test at once, and for how long."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from skillratchet.contracts.ablation import Parts, Worth
+from skillratchet.contracts.errors import Refusal, count
+from skillratchet.contracts.events import AblationBegun
+from skillratchet.contracts.pool import ARMS
+from skillratchet.controller import ablation
+from skillratchet.evaluation.evaluator import Evaluator
+from skillratchet.evaluation.outages import OutageError
+from skillratchet.evaluation.signal import NO_SIGNAL, described
+from skillratchet.evaluation.trials import Arm, TrialPair, TrialSpec
+from skillratchet.rules.ablation import Design, Row
+from skillratchet.search.diagnosis import run_train_cases
+from skillratchet.search.pool.running import TOLERATED_GAPS, results_of
+from skillratchet.skill.parts import without
+
+_PILOT_PAIRS = 20
+_STILL_WORKING = 0.35
+"""If the parts' effects add up, mixes pass at least half as often as the whole skill."""
+_FEWEST_PAIRS, _MOST_PAIRS = 300, 1000
+_PAIRS_AT_A_TIME = 100
+_SLACK = {"max_calls": 1, "max_cost": 0.85, "max_minutes": 0.75}
+
+
+@dataclass(frozen=True)
+class Ablating:
+    evaluator: Evaluator
+    begun: AblationBegun
+
+    def run(self) -> tuple[Design, int, list[Worth]]:
+        """Its design, how many pairs it ran, and each part's worth. It is recorded."""
+        workspace, design = self.evaluator.workspace, self._design()
+        sizes = self._sizes(design)
+        for size in sizes:
+            pairs = self._pairs(design.rows(size))
+            worths = ablation.fitted(workspace, design, results_of(pairs), len(sizes))
+            if all(worth.verdict != "unclear" for worth in worths):
+                break
+        ablation.record(workspace, self.begun, design, results_of(pairs), len(sizes))
+        return design, size, worths
+
+    def _design(self) -> Design:
+        """A skill that stops working without half its parts would show every part as idle."""
+        evaluator, workspace = self.evaluator, self.evaluator.workspace
+        at_once = len(workspace.read(Parts, self.begun.parts).parts)
+        self._require_room(at_once)
+        while True:
+            design = ablation.design_of(workspace, self.begun, at_once)
+            rows = design.rows(_PILOT_PAIRS)
+            cases = [evaluator.suite.cases[name] for name in dict.fromkeys(r.case_id for r in rows)]
+            whole = [
+                each.trial.passed for each in run_train_cases(evaluator, self.begun.version, cases)
+            ]
+            signal, pairs = evaluator.signal(), self._pairs(rows)
+            if signal.is_new(silence := signal.so_far(pairs)):
+                for row in rows:
+                    evaluator.runner.take_back(self._specs(row), NO_SIGNAL)
+                message = f"{described(silence or 'nothing_passed', pairs)} No part was judged."
+                raise Refusal("no_signal", message, cause=silence)
+            mixes = [trial.passed for pair in pairs for trial in pair.trials]
+            if at_once == 1 or _rate(mixes) >= _STILL_WORKING * _rate(whole):
+                return design
+            at_once = (at_once + 1) // 2
+
+    def _affordable(self) -> float:
+        """In pairs, with those that are in hand."""
+        evaluator = self.evaluator
+        left, cap = evaluator.budget.calls_left()
+        calls = left * _SLACK[cap.rule] if cap else left
+        calls += evaluator.runner.cache.calls_in_hand(self.begun.purpose)
+        return calls / (evaluator.suite.calls_for(1) / evaluator.suite.evaluation.trials)
+
+    def _require_room(self, parts: int) -> None:
+        pairs = 2 * (_PILOT_PAIRS + parts)
+        if self._affordable() < pairs:
+            suite = self.evaluator.suite
+            calls = count(suite.calls_for(pairs) // suite.evaluation.trials, "call")
+            raise Refusal(
+                "budget_exhausted",
+                f"Telling {count(parts, 'part')} apart takes at least {calls}, and the caps leave "
+                "fewer. Raise them, or choose larger parts with --by.",
+            )
+
+    def _sizes(self, design: Design) -> list[int]:
+        """The pairs after which to look. Under a flag's cap they double, up to that cap."""
+        block = len(design.cases) * design.block_size
+        usual = min(_MOST_PAIRS, block * math.ceil(_FEWEST_PAIRS / block))
+        most, has_a_flag = (
+            self._affordable(),
+            any(not c.lifetime for c in self.evaluator.budget.caps),
+        )
+        last = max(
+            _PILOT_PAIRS, int(most if has_a_flag and math.isfinite(most) else min(most, usual))
+        )
+        sizes = [usual * 2**n for n in range(last.bit_length()) if usual * 2**n * 1.5 <= last]
+        return list(dict.fromkeys(design.whole(size) for size in (*sizes, last)))
+
+    def _pairs(self, rows: Sequence[Row]) -> list[TrialPair]:
+        """A mix that breaks the agent fails its case, as long as the whole skill runs."""
+        evaluator, purpose, pairs = self.evaluator, self.begun.purpose, []
+        for start in range(0, len(rows), _PAIRS_AT_A_TIME):
+            specs = [self._specs(row) for row in rows[start : start + _PAIRS_AT_A_TIME]]
+            try:
+                pairs += evaluator.run_pairs(purpose, specs, TOLERATED_GAPS)
+            except OutageError as outage:
+                whole, case = evaluator.arm(self.begun.version), outage.gaps[-1].case
+                if not outage.pairs or not evaluator.answers(f"{purpose} probe", whole, case):
+                    raise
+                pairs += evaluator.run_pairs(purpose, specs, len(specs))
+        return pairs
+
+    def _specs(self, row: Row) -> list[TrialSpec]:
+        suite, workspace = self.evaluator.suite, self.evaluator.workspace
+        parts, specs = workspace.read(Parts, self.begun.parts).parts, []
+        for side, label in enumerate(ARMS):
+            mix = without(
+                workspace.package(self.begun.version), (parts[n] for n in row.lacking(side))
+            )
+            arm = Arm.of(suite.skill_name, mix, mix.version(), label, suite.evaluation.withheld)
+            specs.append(
+                self.evaluator.spec(self.begun.purpose, arm, suite.cases[row.case_id], row.trial)
+            )
+        return specs
+
+
+def _rate(verdicts: Sequence[bool | None]) -> float:
+    return sum(map(bool, verdicts)) / max(1, len(verdicts))

@@ -1,0 +1,137 @@
+"""How a night divides its calls among proposals, rounds and the gate. No audit replays this.
+
+A night works in stints. A stint ends at a cap or, if the caps are far off, after a fixed number of
+calls. It keeps enough back for one validation, and ends by trying or measuring the draft.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from skillratchet.contracts.pool import Fit
+from skillratchet.rules.pool.design import Contest
+from skillratchet.rules.pool.standing import promise_of
+
+ROUND_PAIRS = 32
+CAPACITY = 48
+"""The most edits in doubt at one time."""
+FAIR_CHANCE, GOOD_CHANCE = 0.25, 0.7
+"""Of passing the gate: for a try at the end of a stint, and for one that could as well wait."""
+
+_CAPPED_STINT, _UNCAPPED_STINT, _VALIDATIONS_IN_A_STINT = 8000, 600, 15
+_PROPOSING_SHARE = 0.35
+_MEASURING_SHARE = 0.1
+_PAIRS_FOR_A_NEW_EDIT = 100
+_LEAST_TURNS = 1 / 3
+"""No more is proposed while rivalry leaves an edit, on average, less than this share of pairs."""
+_PAIRS_BEFORE_SHELVING = 24
+_SHELVED_BELOW = 0.5
+"""As a share of what a new edit promises."""
+_LEAST_PROMISE = 0.002
+_MOST_PAIRS_FOR_EACH_CASE, _LEAST_LIMIT = 8, 64
+
+
+def longest_stint(validation: int, *, is_capped: bool) -> int:
+    least = _CAPPED_STINT if is_capped else _UNCAPPED_STINT
+    return max(least, _VALIDATIONS_IN_A_STINT * validation)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Purse:
+    """One stint's calls."""
+
+    spent: int
+    left: float
+    validation: int
+    """What one try at the gate takes,"""
+    slack: float
+    """and the share more to allow for it, for retries and for the error in `left`."""
+    pair: int
+    train_cases: int
+
+    @property
+    def total(self) -> float:
+        return self.spent + self.left
+
+    @property
+    def is_short(self) -> bool:
+        """Too short to search and to try the draft as well."""
+        return self.total < 2 * self.validation
+
+    @property
+    def pairs_to_measure(self) -> int:
+        """For a run of the whole draft on train cases."""
+        return int(min(self.train_cases, _MEASURING_SHARE * self.total / self.pair))
+
+    def pairs_before(self, calls: float) -> int:
+        """How many pairs can run before only this many calls are left."""
+        return max(0, int((self.left - calls * (1 + self.slack)) / self.pair))
+
+    @property
+    def pairs_to_search(self) -> int:
+        """Up to the calls for the gate and, if the draft does not go there, those for measuring."""
+        before_the_gate = self.pairs_before(self.validation)
+        return before_the_gate or self.pairs_before(self.pair * self.pairs_to_measure)
+
+    def proposals_left(self, spent: float, each: float) -> int:
+        """How many more, at `each` calls apiece, after `spent` on them so far."""
+        share = _PROPOSING_SHARE * max(self.total - self.validation, self.total / 2)
+        return int((share - spent) // max(1, each))
+
+    def can_test_a_new_edit(self, turns: float) -> bool:
+        """A short night leaves its new edits to the next."""
+        wanted = min(_PAIRS_FOR_A_NEW_EDIT, (self.total - self.validation) / 5)
+        return self.pairs_before(self.validation) * turns >= wanted or self.is_short
+
+
+@dataclass(frozen=True, kw_only=True)
+class Field:
+    """The edits that are still in doubt."""
+
+    contest: Contest
+    fit: Fit
+    settled: Collection[str]
+
+    @property
+    def edits(self) -> list[str]:
+        return [name for name in self.contest.edits if name not in self.settled]
+
+    @property
+    def turns(self) -> float:
+        """The share of pairs that an edit is tested in, on average, since rivals take turns."""
+        edits = set(self.edits)
+        shares = [1 / (1 + len(self.contest.rivals[name] & edits)) for name in sorted(edits)]
+        return sum(shares) / len(shares) if shares else 1
+
+    @property
+    def room(self) -> int:
+        return max(0, CAPACITY - len(self.edits)) if self.turns > _LEAST_TURNS else 0
+
+    def is_worth_testing(self, train_cases: int) -> bool:
+        """More pairs stop telling once the few cases that there are have been run over and over."""
+        most = max(_LEAST_LIMIT, _MOST_PAIRS_FOR_EACH_CASE * train_cases)
+        return any(
+            name not in self.fit.estimates
+            or (
+                self.fit.estimates[name].pairs < most
+                and self._promise(name) >= _LEAST_PROMISE * self.fit.scale
+            )
+            for name in self.edits
+        )
+
+    def weakest(self, most: int, *, at_any_promise: bool = False) -> list[str]:
+        """Those that promise much less than a new edit would, weakest first."""
+        estimates = self.fit.estimates
+        tested = [name for name in self.edits if name in estimates]
+        weak = [
+            name
+            for name in tested
+            if at_any_promise
+            or (
+                estimates[name].pairs >= _PAIRS_BEFORE_SHELVING
+                and self._promise(name) < _SHELVED_BELOW * self.fit.promise
+            )
+        ]
+        return sorted(weak, key=self._promise)[: max(0, most)]
+
+    def _promise(self, name: str) -> float:
+        return promise_of(name, self.contest, self.fit, self.settled)

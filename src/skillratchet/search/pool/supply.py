@@ -1,0 +1,107 @@
+"""Keeping the pool supplied: asking the proposer, admitting its edits, and making room for them."""
+
+from skillratchet.contracts.errors import Refusal
+from skillratchet.controller.pool import edits
+from skillratchet.controller.pool.reading import Foundation, Pool
+from skillratchet.evaluation.evaluator import Evaluator
+from skillratchet.rules.stops import Stop
+from skillratchet.search.pool.pacing import CAPACITY, Field, Purse
+from skillratchet.search.pool.train_results import latest_results
+from skillratchet.search.proposers.interface import Done, Edit, InvalidProposal, Proposer, parts_of
+from skillratchet.search.refusals import Refusals, as_invalid
+
+_REFUSED_BEFORE_A_ROUND = 2
+"""A proposer that repeats itself gets new results to look at before it is asked again."""
+
+
+class Supply:
+    def __init__(self, evaluator: Evaluator, proposer: Proposer) -> None:
+        self._evaluator, self._proposer = evaluator, proposer
+        self._pool, self._refusals = Pool.of(evaluator.workspace), Refusals(evaluator, proposer)
+        self._ending: Done | Stop | None = None
+        self._ended_at = 0
+        self._spent = self._last_cost = 0.0
+        self._last_size = 1
+        self._round = self._new = self._refused = 0
+        """The latest round, and the edits taken and proposals refused since then."""
+
+    @property
+    def has_ended(self) -> bool:
+        return self._ending is not None
+
+    def ending(self) -> Stop:
+        assert self._ending is not None
+        return self._refusals.end(self._ending) if isinstance(self._ending, Done) else self._ending
+
+    def begin_a_stint(self) -> None:
+        self._spent = 0
+
+    def top_up(self, purse: Purse, field: Field) -> bool:
+        """Take one proposal, if one is wanted. Whether it did."""
+        rounds, is_idle = (
+            len(self._pool.state.rounds),
+            not field.is_worth_testing(purse.train_cases),
+        )
+        if rounds != self._round:
+            self._round, self._new, self._refused = rounds, 0, 0
+        # A proposer that had nothing to say may find something in later results.
+        may_see_more = self._proposer.reads_results and rounds > self._ended_at
+        if is_idle and may_see_more and self._ending == Done("proposer_done"):
+            self._ending = None
+        if self._ending or not purse.pairs_to_search:
+            return False
+        affordable = purse.proposals_left(self._spent, self._last_cost)
+        is_a_round_due = self._new >= CAPACITY / 2 or self._refused >= _REFUSED_BEFORE_A_ROUND
+        if is_idle:
+            self._shelve(field.weakest(self._last_size - field.room, at_any_promise=True))
+        elif is_a_round_due or affordable <= 0 or not purse.can_test_a_new_edit(field.turns):
+            return False
+        elif field.room < min(self._last_size, CAPACITY / 2):
+            return self._shelve(field.weakest(min(CAPACITY // 2, affordable * self._last_size)))
+        self._propose()
+        return True
+
+    def _shelve(self, names: list[str]) -> bool:
+        """An edit that the draft has, or that another needs, stays."""
+        pool = self._pool
+        wanted = {*pool.state.draft_edits, *(n for e in pool.state.live for n in self._needs(e))}
+        spare = [name for name in names if name not in wanted]
+        edits.close(pool, [edits.closing(pool, name, "unpromising") for name in spare])
+        return bool(spare)
+
+    def _needs(self, name: str) -> frozenset[str]:
+        return self._pool.weave.needs.get(name, frozenset())
+
+    def _propose(self) -> None:
+        evaluator, budget = self._evaluator, self._evaluator.budget
+        if self._proposer.reads_results and not self._pool.state.rounds and not self._new:
+            latest_results(evaluator)  # so that its calls do not count as the proposal's
+        calls, left = budget.calls, budget.calls_left()[0]
+        evaluator.runner.listener.note_step("proposing", 0)
+        offer = self._proposer.propose(evaluator)
+        # Under a cap on cost or time, a proposal weighs as many calls as it leaves no room for.
+        lost = left - budget.calls_left()[0]
+        self._last_cost = max(budget.calls - calls, lost if lost < left else 0)
+        self._spent += self._last_cost
+        if isinstance(offer, Done):
+            self._ending, self._ended_at = offer, self._round
+            return
+        parts = parts_of(offer)
+        found = (self._admit(part) if isinstance(part, Edit) else part for part in parts)
+        refused = [each for each in found if each]
+        taken = len(parts) - len(refused)
+        self._new, self._last_size = self._new + taken, len(parts)
+        self._refused += not taken and not self._proposer.runs_out
+        self._ending = self._refusals.after_a_proposal(refused, any_taken=bool(taken))
+
+    def _admit(self, edit: Edit) -> InvalidProposal | None:
+        workspace = self._evaluator.workspace
+        base = edit.made_on or Foundation(
+            workspace.package(workspace.state.version(edit.proposal.base or "best"))
+        )
+        try:
+            pooled = edits.admit(self._pool, edit.package, edit.proposal, base)
+        except Refusal as refusal:
+            return as_invalid(edit, refusal)
+        self._evaluator.log(f"{pooled.edit_id}: in the pool. {pooled.hypothesis}")
+        return None

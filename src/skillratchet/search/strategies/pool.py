@@ -1,0 +1,165 @@
+"""The strategy that tests many edits in every call, and sends the winners to the gate together.
+
+All of its own testing is on train cases. So it can give the gate better candidates, but it cannot
+make the gate wrong.
+"""
+
+import math
+
+from skillratchet.contracts.errors import Refusal, count
+from skillratchet.controller import staging
+from skillratchet.controller.pool import drafts, edits, rounds
+from skillratchet.controller.pool.reading import Pool
+from skillratchet.evaluation.budget import Cap, OutOfBudgetError
+from skillratchet.evaluation.evaluator import Evaluator
+from skillratchet.rules.stops import Stop
+from skillratchet.search.pool import pacing
+from skillratchet.search.pool.pacing import Field, Purse
+from skillratchet.search.pool.running import RoundRun
+from skillratchet.search.pool.suitability import obstacle
+from skillratchet.search.pool.supply import Supply
+from skillratchet.search.proposers.interface import Proposer
+from skillratchet.search.strategies.interface import Strategy
+from skillratchet.search.strategies.one_at_a_time import OneAtATime
+from skillratchet.search.waiting import WaitingCandidates
+
+_SLACK = {"max_calls": 0.03, "max_cost": 0.15, "max_minutes": 0.25}
+_FEWEST_TO_MEASURE = 8
+
+
+class PoolStrategy(Strategy):
+    def __init__(self, evaluator: Evaluator, proposer: Proposer) -> None:
+        self.evaluator, self.proposer, self._workspace = evaluator, proposer, evaluator.workspace
+        self._pool, self._waiting = Pool.of(self._workspace), WaitingCandidates(evaluator)
+        self._supply = Supply(evaluator, proposer)
+        self._stint = 0, len(self._workspace.state.lineage)
+        """The calls and the promotions before this stint."""
+        self._seen: object = None
+        self._bundle: list[str] = []
+        self._instead: Strategy | None = None
+        if cause := obstacle(evaluator):
+            evaluator.warn("pool_not_used", f"{cause}. So edits are tried one at a time.")
+            self._instead = OneAtATime(evaluator, proposer)
+
+    def step(self) -> Stop | None:
+        if self._instead:
+            return self._instead.step()
+        if waiting := self._waiting.oldest:
+            return self._waiting.decide(waiting)
+        planned = self._pool.state.open_round
+        if planned and self.evaluator.runner.cache.calls_in_hand(planned.purpose):
+            RoundRun(self.evaluator, planned).finish()
+            return None
+        self._take_stock()
+        purse, cap = self._purse()
+        if self._tries_the_draft(purse, is_last=not purse.pairs_before(purse.validation)):
+            return None
+        field = Field(contest=self._pool.contest, fit=self._pool.fit, settled={*self._pool.settled})
+        if self._supply.top_up(purse, field) or self._runs_a_round(purse, field):
+            return None
+        if self._tries_the_draft(purse, is_last=True) or self._measures_the_draft(purse):
+            return None
+        return self._end_the_stint(purse, cap)
+
+    def _take_stock(self) -> None:
+        """After each fit or verdict: drop the losers, and choose the draft and its bundle."""
+        pool, state = self._pool, self._workspace.state
+        seen = len(pool.state.rounds), len(state.candidates), state.best, pool.state.draft
+        if seen == self._seen and not pool.stale:
+            return
+        while leaving := list(edits.due_to_leave(pool)):
+            edits.close(pool, leaving)
+            for event in leaving:
+                self.evaluator.log(
+                    f"{event.edit_id}: {pool.state.state_of(event.edit_id)}. {event.reason}"
+                )
+        drafts.choose(pool)
+        self._seen, self._bundle = (*seen[:-1], pool.state.draft), drafts.bundle(pool)
+
+    def _purse(self) -> tuple[Purse, Cap | None]:
+        """With the cap that ends this stint, if one does."""
+        budget, suite = self.evaluator.budget, self.evaluator.suite
+        (left, cap), validation = budget.calls_left(), self._waiting.calls_to_decide
+        spent = budget.calls - self._stint[0]
+        longest = pacing.longest_stint(validation, is_capped=math.isfinite(left))
+        if longest - spent < left:
+            left, cap = longest - spent, None
+        purse = Purse(
+            spent=spent,
+            left=left,
+            validation=validation,
+            slack=_SLACK[cap.rule] if cap else 0,
+            pair=suite.calls_for(1) // suite.evaluation.trials,
+            train_cases=len(self._pool.train_units),
+        )
+        return purse, cap
+
+    def _tries_the_draft(self, purse: Purse, *, is_last: bool) -> bool:
+        """It goes at the end of a stint, or as soon as it fills an edit budget with clear winners.
+
+        A night that is too short for a whole validation begins one, and the next finishes it.
+        """
+        pool, bundle = self._pool, self._bundle
+        if not bundle or not (is_last or {*pool.settled} & {*pool.state.draft_edits} - {*bundle}):
+            return False
+        cap = self.evaluator.budget.blocking(0, purse.validation)
+        if cap and (cap.lifetime or purse.total >= purse.validation):
+            return False
+        can_wait = not is_last or (
+            purse.is_short and not self._supply.has_ended and not self._is_final
+        )
+        chance = drafts.outlook(pool, bundle).chance(bundle)
+        wanted = pacing.GOOD_CHANCE if can_wait else pacing.FAIR_CHANCE
+        if chance < wanted or not drafts.is_new(pool, bundle):
+            return False
+        try:
+            name = drafts.stage(pool, bundle)
+        except Refusal as refusal:
+            if refusal.code not in staging.EDIT_FAULTS:
+                raise
+            self.evaluator.log(f"The draft could not be staged: {refusal.message}")
+            self._bundle = []
+            return False
+        self.evaluator.log(f"{name}: staged, with {count(len(bundle), 'edit')} from the draft.")
+        return True
+
+    @property
+    def _is_final(self) -> bool:
+        """Whether the objective's own cap is the nearest, so that no other night will follow."""
+        cap = self.evaluator.budget.calls_left()[1]
+        return bool(cap and cap.lifetime)
+
+    def _runs_a_round(self, purse: Purse, field: Field) -> bool:
+        size = min(pacing.ROUND_PAIRS, purse.pairs_to_search)
+        if not size or not field.is_worth_testing(purse.train_cases):
+            return False
+        if planned := rounds.plan(self._pool, "pool", size):
+            RoundRun(self.evaluator, planned).finish()
+        return planned is not None
+
+    def _measures_the_draft(self, purse: Purse) -> bool:
+        """Effects add up only roughly, so the draft itself is run before its gain is quoted."""
+        pool, size = self._pool, min(purse.pairs_to_measure, purse.pairs_before(0))
+        is_too_few = size < min(_FEWEST_TO_MEASURE, purse.train_cases)
+        if is_too_few or not pool.state.draft or drafts.was_run(pool):
+            return False
+        if planned := rounds.plan(pool, "draft", size):
+            RoundRun(self.evaluator, planned).finish()
+        return planned is not None
+
+    def _end_the_stint(self, purse: Purse, cap: Cap | None) -> Stop | None:
+        budget, promotions = self.evaluator.budget, len(self._workspace.state.lineage)
+        field = Field(contest=self._pool.contest, fit=self._pool.fit, settled={*self._pool.settled})
+        if self._supply.has_ended and not field.is_worth_testing(purse.train_cases):
+            return self._supply.ending()
+        if cap:
+            raise OutOfBudgetError(cap)
+        if promotions == self._stint[1] and math.isinf(budget.calls_left()[0]):
+            message = (
+                f"{count(purse.spent, 'call')} proved nothing new. Run it again to carry on, or "
+                "give it a cap to spend."
+            )
+            return Stop("no_progress", message)
+        self._stint = budget.calls, promotions
+        self._supply.begin_a_stint()
+        return None

@@ -1,0 +1,78 @@
+"""The pool's edits and its draft, in words. The draft is only ever called likely."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from skillratchet.contracts.errors import count
+from skillratchet.contracts.pool import DraftSummary, EditSummary
+from skillratchet.rules.verdicts import RATES, name_of, signed
+from skillratchet.views.pieces import Lines, plain, table
+
+_STATES = {
+    "promoted": "promoted",
+    "in_draft": "in the draft",
+    "testing": "still in doubt",
+    "rejected": "rejected",
+    "shelved": "shelved",
+}
+_MOST_ROWS = 25
+_BASIS = {
+    "validation": "That allows for its run on the validation cases.",
+    "train": "That allows for a fresh run on train cases.",
+    None: "That adds up its edits' effects; the draft itself has not been run.",
+}
+
+
+def _gain(value: float, metric: str) -> str:
+    return signed(value, metric) + (" points" if metric in RATES else f" in {name_of(metric)}")
+
+
+def draft_sentences(draft: DraftSummary, metric: str) -> str:
+    low, high = (signed(limit, metric) for limit in draft.interval)
+    proof = "To be proven it needs more edits that help, since that is not above `min_delta`."
+    if draft.cases_needed:
+        proof = (
+            f"Its chance at the gate is about {draft.chance_of_passing:.0%}. Proving a gain of "
+            f"that size takes about {count(draft.cases_needed, 'validation case')}."
+        )
+    sentences = [
+        f"Likely, but not proven: {count(len(draft.edits), 'more edit')}, for a gain of about "
+        f"{_gain(draft.estimated_gain, metric)} over the best (95% interval {low} to {high}).",
+        _BASIS[draft.measured_on],
+        "It may run high, as edits were tested on the cases they came from." * draft.in_sample,
+        proof,
+        f"The gate has seen {count(draft.tries, 'draft')} on this best." * bool(draft.tries),
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def tally(edits: Sequence[EditSummary]) -> str:
+    counts = Counter[str](edit.state for edit in edits)
+    fates = ", ".join(f"{counts[key]:,} {words}" for key, words in _STATES.items() if counts[key])
+    return f"{count(len(edits), 'edit')}: {fates}"
+
+
+def edit_table(edits: Sequence[EditSummary], metric: str) -> Lines:
+    """The kept edits first, and the largest effects first among those of one fate."""
+    order = list(_STATES)
+    ranked = sorted(edits, key=lambda edit: (order.index(edit.state), -abs(edit.effect or 0)))
+    kept = sum(edit.state in ("promoted", "in_draft") for edit in edits)
+    shown = ranked[: max(_MOST_ROWS, kept)]
+    rows = [
+        [
+            edit.id,
+            _STATES[edit.state],
+            "" if edit.effect is None else signed(edit.effect, metric) + "*" * edit.in_sample,
+            " to ".join(signed(limit, metric) for limit in edit.interval or ()),
+            edit.hypothesis,
+        ]
+        for edit in shown
+    ]
+    yield table(["edit", "fate", "effect", "95% interval", "hypothesis"], rows, (2, 3))
+    unit = "points" if metric in RATES else name_of(metric)
+    notes = [
+        f"Effects are estimates in {unit}, on train cases and among the other edits.",
+        "* It was also tested on the cases that it came from." * any(e.in_sample for e in shown),
+        f"`ledger` lists the other {len(edits) - len(shown):,}." * (len(shown) < len(edits)),
+    ]
+    yield plain(" ".join(filter(None, notes)), "dim")
