@@ -1,25 +1,30 @@
-"""A whole night on the example skill, whose script really runs. Usage: run.py [FOLDER]"""
+"""A whole night on the example skill, whose script really runs. Usage: run.py [FOLDER]
 
-from steps import enter, night, prepare
+Each rare layout mends three validation cases, which is too few to prove. The pool proves all six.
+"""
 
-SKILL, FORMATS = "date-normalizer", "references/formats.md"
-ISO, SLASHED = "- `%Y-%m-%d`\n", "- `%d/%m/%Y`\n"
-IDEAS = [
-    (
-        "1-layouts",
-        FORMATS,
-        ISO,
-        ISO + "- `%B %d, %Y`\n- `%d.%m.%Y`\n",
-        "Two layouts have no pattern",
-    ),
-    ("2-month-first", FORMATS, SLASHED, "- `%m/%d/%Y`\n", "Slashed dates put the month first"),
-    ("3-guess", "SKILL.md", "Never guess.", "Guess if you can.", "Guessing leaves fewer unknowns"),
-    ("4-again", FORMATS, SLASHED, "*  `%m/%d/%Y`\n", "Month first, tried again"),
-    ("5-careful", "SKILL.md", "Run `python", "Be careful. Run `python", "A reminder cuts slips"),
+from steps import both_nights, enter, morning, prepare
+
+SKILL, FORMATS, ISO = "date-normalizer", "references/formats.md", "- `%Y-%m-%d`\n"
+RARE_LAYOUTS = {
+    "slashes": ("%Y/%m/%d", "Spreadsheets write 2024/03/09"),
+    "dashes": ("%d-%b-%Y", "Databases write 09-Mar-2024"),
+    "year-first": ("%Y, %B %d", "Archives write 2024, March 9"),
+    "timestamp": ("%Y-%m-%dT%H:%M:%S", "Logs add the time of day"),
+    "dots": ("%Y.%m.%d", "Some forms write 2024.03.09"),
+    "mail": ("%a, %d %b %Y", "Mail headers shorten the day and the month"),
+}
+OTHER_IDEAS = [
+    ("short-months", FORMATS, "`%d %B %Y`", "`%d %b %Y`", "Months are usually shortened"),
+    ("guess", "SKILL.md", "Never guess.", "Guess if you can.", "Guessing leaves fewer unknowns"),
+    ("careful", "SKILL.md", "Run `python", "Be careful. Run `python", "A reminder cuts slips"),
 ]
 
 if __name__ == "__main__":
     enter(SKILL, "demo")
-    for idea in IDEAS:
+    for name, (layout, hypothesis) in RARE_LAYOUTS.items():
+        prepare(SKILL, name, FORMATS, ISO, f"{ISO}- `{layout}`\n", hypothesis)
+    for idea in OTHER_IDEAS:
         prepare(SKILL, *idea)
-    night(SKILL, jobs=4)
+    both_nights(SKILL, "--jobs 4")
+    morning(jobs=4)

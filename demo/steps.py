@@ -28,17 +28,25 @@ def prepare(skill: str, name: str, file: str, old: str, new: str, hypothesis: st
     Path("ideas", f"{name}.txt").write_text(hypothesis, encoding="utf-8")
 
 
-def tool(title: str, command: str) -> None:
-    words = [*shlex.split(command), "--workspace", "experiment"]
+def tool(title: str, command: str, workspace: str = "experiment") -> None:
+    words = [*shlex.split(command), "--workspace", workspace]
     print(f"\n==== {title}\n$ optimize-skill {shlex.join(words)}\n", flush=True)
     launch = [sys.executable, str(CHECKOUT / "optimize_skill.py"), *words, "--format", "text"]
     if status := subprocess.run(launch, stderr=subprocess.STDOUT).returncode:
         sys.exit(f"That command exited with status {status}.")
 
 
-def night(skill: str, jobs: int) -> None:
-    start = f"--skill-root {skill} --objective objective.yaml --candidates ideas"
-    tool("The night: each idea is staged, measured and decided", f"run {start} --jobs {jobs}")
+def both_nights(skill: str, flags: str) -> None:
+    """The same ideas under each strategy. The pool's workspace is `experiment`."""
+    pooled = Path("objective.yaml").read_text(encoding="utf-8")
+    singly = pooled.replace("strategy: pool", "strategy: one_at_a_time")
+    Path("one-at-a-time.yaml").write_text(singly, encoding="utf-8")
+    run = f"run --skill-root {skill} --candidates ideas {flags} --objective"
+    tool("Each idea alone, one at a time", f"{run} one-at-a-time.yaml", "one-at-a-time")
+    tool("The same ideas in a pool: every call tests many of them", f"{run} objective.yaml")
+
+
+def morning(jobs: int) -> None:
     tool("The morning: what changed", "diff")
     finalize = f"finalize --output improved --jobs {jobs} --exit-code"
     tool("The final test, once, on cases that no edit was chosen on", finalize)

@@ -17,7 +17,7 @@ from benchmarks.search.worlds import SETTINGS, World
 REPORTED = 1000
 """The first seed to report on. Tune on those below it."""
 
-NIGHTS = dict.fromkeys(SETTINGS, 20) | {
+NIGHTS = dict.fromkeys(SETTINGS, 16) | {
     "design": 60,
     "blind": 30,
     "null": 200,
@@ -25,7 +25,7 @@ NIGHTS = dict.fromkeys(SETTINGS, 20) | {
     "20": 100,
     "real": 150,
 }
-SLOW_NIGHTS, QUICK_NIGHTS, VALIDATIONS = 20, 3, 2000
+SLOW_NIGHTS, QUICK_NIGHTS, VALIDATIONS = 16, 3, 2000
 """`one_at_a_time` and its variants have no more than SLOW_NIGHTS, to keep within an hour."""
 METHODS = {
     tables.POOL: ours.pool,

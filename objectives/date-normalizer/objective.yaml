@@ -4,6 +4,7 @@ direction: maximize
 min_delta: 0.02
 minimum_valid_pairs: 150
 plateau_limit: 20
+search: {strategy: pool}
 
 edit_budget:
   max_changed_files: 2

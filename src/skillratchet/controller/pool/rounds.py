@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import cycle
 
 from skillratchet.contracts.events import RoundFitted, RoundPlanned
 from skillratchet.contracts.pool import Fit, Plan, PlannedPair, RoundKind, RoundResults
@@ -43,13 +44,20 @@ def _drawn(pool: Pool, tests: RoundKind, size: int) -> Iterator[tuple[str, float
     rules, number, settled = workspace.rules.pool, pool.state.next_round, set(pool.settled)
     seed = workspace.objective.evaluation.seed if workspace.objective.evaluation else 0
     is_draft, stream = tests == "draft", Stream(["mixes", seed, number])
-    rates = [1.0] * len(cases) if is_draft else design.draw_rates(rules, cases, pool.rounds())
+    earlier = pool.rounds()
+    rates = [1.0] * len(cases) if is_draft else design.draw_rates(rules, cases, earlier)
+    shares = cycle(design.shares_in_play(rules, earlier))
     for position, weight in design.drawn_cases(seed, number, size, rates):
         case = cases[position]
         if is_draft:
             yield case, weight, design.whole_draft(contest, pool.state.draft_edits, case)
         else:
-            yield case, weight, design.mixes(rules, contest, settled, case, stream)
+            share = next(shares)
+            yield (
+                case,
+                weight,
+                design.mixes(rules, contest, stream, settled=settled, case=case, share=share),
+            )
 
 
 def plan(pool: Pool, tests: RoundKind, size: int) -> RoundPlanned | None:

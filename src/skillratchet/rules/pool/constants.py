@@ -14,6 +14,10 @@ class PoolRules:
     """A case that never varies is drawn this often, against 1 for one that does."""
     recheck_share: float
     """The share of pairs in which a settled edit is tested. In the rest, both calls have it."""
+    swamped_rate: float
+    """If the fullest mixes pass less often than this, harmful edits may hide all the others."""
+    thinned_shares: tuple[float, ...]
+    """The next round's pairs then take turns at testing only these shares of the edits."""
 
     # The fit.
     effect_sizes: tuple[float, ...]
@@ -48,6 +52,8 @@ POOL_1 = PoolRules(
     results_remembered=12,
     rarest_draw=0.1,
     recheck_share=0.125,
+    swamped_rate=0.15,
+    thinned_shares=(1, 0.5, 0.25, 0.125),
     effect_sizes=(0.006, 0.012, 0.022, 0.038, 0.062, 0.1, 0.16, 0.26, 0.42, 0.7),
     size_weights=(0.18, 0.24, 0.23, 0.18, 0.1, 0.045, 0.015, 0.006, 0.003, 0.001),
     size_width=0.25,
@@ -58,7 +64,7 @@ POOL_1 = PoolRules(
     settled_chance=0.97,
     kept_chance=0.8,
     likely_chance=0.3,
-    enough_chance=0.97,
+    enough_chance=0.9,
     least_effect=0.003,
     lost_chance=0.02,
     misfit=0.3,

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from skillratchet.rules.pool.constants import PoolRules
-from skillratchet.rules.pool.rounds import Round
+from skillratchet.rules.pool.rounds import FIRST, SECOND, Round
 from skillratchet.stats.sampling import Stream
 
 Sides = tuple[set[str], set[str]]
 _GOLDEN = 0.6180339887498949
 """Steps of this size spread most evenly over a circle, so rounds take the cases in turn."""
 _KEYS = 2**32
+_FEW_EDITS = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,8 +58,26 @@ def drawn_cases(
         yield order[at], round(ends[-1] / len(rates) / rates[order[at]], 4)
 
 
+def shares_in_play(rules: PoolRules, rounds: Sequence[Round]) -> Sequence[float]:
+    """With a few ruinous edits in the pool, nearly every half has one, and pairs tell nothing."""
+    if not rounds:
+        return [1]
+    sizes = [pair.sides.count(FIRST) + pair.sides.count(SECOND) for pair in rounds[-1].plan.pairs]
+    fullest = [
+        n for n, size in zip(rounds[-1].passes, sizes, strict=True) if size >= 0.7 * max(sizes)
+    ]
+    is_swamped = max(sizes) >= _FEW_EDITS and sum(fullest) < rules.swamped_rate * 2 * len(fullest)
+    return rules.thinned_shares if is_swamped else [1]
+
+
 def mixes(
-    rules: PoolRules, contest: Contest, settled: Collection[str], case: str, stream: Stream
+    rules: PoolRules,
+    contest: Contest,
+    stream: Stream,
+    *,
+    settled: Collection[str],
+    case: str,
+    share: float,
 ) -> Sides:
     """A random half of the edits under test, and the other half. Both have the settled ones.
 
@@ -67,11 +86,12 @@ def mixes(
     [[may_meet, *_], *draws] = stream.keys(len(contest.edits) + 1, 3).tolist()
     sides: Sides = set(), set()
     everywhere = []
-    for (_, coin, recheck), name in sorted(zip(draws, contest.edits, strict=True)):
+    for (_, coin, turn), name in sorted(zip(draws, contest.edits, strict=True)):
         sits_out = case in contest.sits_out[name]
-        if name in settled and (sits_out or recheck >= rules.recheck_share * _KEYS):
+        plays = not sits_out and turn < (rules.recheck_share if name in settled else share) * _KEYS
+        if name in settled and not plays:
             everywhere.append(name)
-        elif not sits_out:
+        elif plays:
             free = [side for side in sides if side.isdisjoint(contest.rivals[name])]
             if len(free) == 2 or (free and may_meet % 2):
                 free[coin % len(free)].add(name)

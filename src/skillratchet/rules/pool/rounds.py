@@ -39,10 +39,13 @@ class Round:
     values: Floats
     """A row for each pair, in which higher is better. It is NaN where a side has no value."""
     is_rate: bool
+    passes: Sequence[int]
+    """How many of each pair's two calls passed."""
 
     @staticmethod
     def of(objective: Objective, plan: Plan, results: RoundResults, pairs: int) -> "Round":
-        return Round(plan, *signed_values(objective, results, pairs))
+        passes = [sum(bool(trial.passed) for trial in pair) for pair in results.pairs]
+        return Round(plan, *signed_values(objective, results, pairs), passes)
 
     @cached_property
     def usable(self) -> Sequence[int]:

@@ -10,7 +10,8 @@ from skillratchet.contracts.pool import ARMS, Plan, PlannedPair, RoundResults
 from skillratchet.contracts.runs import Trial
 from skillratchet.controller.pool import edits, rounds
 from skillratchet.controller.pool.reading import Pool
-from skillratchet.evaluation.evaluator import Evaluator
+from skillratchet.evaluation.dead_runs import look_for_a_pass
+from skillratchet.evaluation.evaluator import TRAIN, Evaluator
 from skillratchet.evaluation.outages import TRIES, OutageError
 from skillratchet.evaluation.signal import NO_SIGNAL, PAIRS_TO_TELL, described
 from skillratchet.evaluation.trials import Arm, TrialPair, TrialSpec
@@ -42,20 +43,30 @@ class RoundRun:
             if self._rejects_a_culprit(outage):
                 return
             pairs = self.evaluator.run_pairs(self.planned.purpose, rows, len(rows))
+        if signal.so_far(pairs) == "nothing_passed":  # the fault may be the mixes' own
+            look_for_a_pass(self.evaluator, self.evaluator.arm(self.evaluator.workspace.state.best))
+            signal = self.evaluator.signal()
         if len(pairs) >= PAIRS_TO_TELL and signal.is_new(silence := signal.so_far(pairs)):
             for specs in rows:
                 self.evaluator.runner.take_back(specs, NO_SIGNAL)
+            self._forget_the_best()
             raise Refusal(
                 "no_signal",
                 f"{described(silence or 'nothing_passed', pairs)} That is no evidence about any "
-                "edit, and these calls do not count. `show --split train` gives what the agent "
-                "said after `evaluate --split train`.",
+                "edit, and these calls do not count. `show --split train` gives the replies.",
                 cause=silence,
             )
         results = results_of(pairs)
         if not self._pool.round_with(self.planned, results).usable:
             self._refuse_blank(pairs)
         rounds.record(self._pool, self.planned, results)
+
+    def _forget_the_best(self) -> None:
+        """Its train calls met the same fault, and would hide that it was mended."""
+        evaluator = self.evaluator
+        best = evaluator.arm(evaluator.workspace.state.best)
+        for case in evaluator.suite.split("train"):
+            evaluator.runner.take_back([evaluator.spec(TRAIN, best, case)], NO_SIGNAL)
 
     def _specs(self, pair: PlannedPair) -> list[TrialSpec]:
         case, purpose = self.evaluator.suite.cases[pair.case_id], self.planned.purpose

@@ -95,12 +95,12 @@ class PoolStrategy(Strategy):
         return purse, cap
 
     def _tries_the_draft(self, purse: Purse, *, is_last: bool) -> bool:
-        """It goes at the end of a stint, or as soon as it fills an edit budget with clear winners.
+        """It goes at the end of a stint, or sooner if one edit budget cannot hold it.
 
         A night that is too short for a whole validation begins one, and the next finishes it.
         """
         pool, bundle = self._pool, self._bundle
-        if not bundle or not (is_last or {*pool.settled} & {*pool.state.draft_edits} - {*bundle}):
+        if not bundle or not (is_last or self._overflows(purse)):
             return False
         cap = self.evaluator.budget.blocking(0, purse.validation)
         if cap and (cap.lifetime or purse.total >= purse.validation):
@@ -122,6 +122,13 @@ class PoolStrategy(Strategy):
             return False
         self.evaluator.log(f"{name}: staged, with {count(len(bundle), 'edit')} from the draft.")
         return True
+
+    def _overflows(self, purse: Purse) -> bool:
+        """Whether a clear winner waits for room, or its bundles need all the calls left."""
+        draft = self._pool.state.draft_edits
+        waiting, bundles = {*draft} - {*self._bundle}, math.ceil(len(draft) / len(self._bundle))
+        is_late = not purse.pairs_before((bundles + 0.5) * purse.validation)
+        return bool(waiting) and (is_late or not waiting.isdisjoint(self._pool.settled))
 
     @property
     def _is_final(self) -> bool:
