@@ -1,4 +1,4 @@
-"""`make demo`. Its agent starts Python a thousand times, so the night here uses a quicker twin."""
+"""`make demo`. Its agent starts Python for every call, so the nights here use a quicker twin."""
 
 import json
 import runpy
@@ -38,12 +38,13 @@ def test_the_demo(tmp_path):
     write(tmp_path / OBJECTIVE / "agent.py", QUICK_AGENT)
     out = subprocess.check_output([sys.executable, tmp_path / "demo/run.py"], text=True)
     steps = [
-        "c0001: accepted",
-        "c0002: rejected",
         "is frozen",
-        "rejected as c0002",
+        "Nothing was proven",
+        "rejected. It does not help",
+        "Accepted 6 edits",
         "final test passed",
         "Intact.",
     ]
     assert sorted(steps, key=out.index) == steps
-    assert "%d.%m.%Y" in (tmp_path / "workspaces/demo/improved/references/formats.md").read_text()
+    assert out.count(": rejected. Against its parent") == 8
+    assert "%Y.%m.%d" in (tmp_path / "workspaces/demo/improved/references/formats.md").read_text()

@@ -17,16 +17,16 @@ from benchmarks.search.worlds import SETTINGS, World
 REPORTED = 1000
 """The first seed to report on. Tune on those below it."""
 
-NIGHTS = dict.fromkeys(SETTINGS, 16) | {
-    "design": 60,
-    "blind": 30,
-    "null": 200,
-    "60": 100,
+NIGHTS = dict.fromkeys(SETTINGS, 12) | {
+    "design": 48,
+    "blind": 24,
+    "null": 120,
+    "60": 60,
     "20": 100,
-    "real": 150,
+    "real": 120,
 }
-SLOW_NIGHTS, QUICK_NIGHTS, VALIDATIONS = 16, 3, 2000
-"""`one_at_a_time` and its variants have no more than SLOW_NIGHTS, to keep within an hour."""
+SLOW_NIGHTS, QUICK_NIGHTS, VALIDATIONS = 12, 3, 2000
+"""`one_at_a_time` and its variants have only SLOW_NIGHTS, to keep within an hour."""
 METHODS = {
     tables.POOL: ours.pool,
     tables.SINGLY: ours.one_at_a_time,
@@ -51,7 +51,7 @@ def night(key: Key) -> tuple[Key, Outcome]:
 def planned(worlds: list[str], methods: list[str], first: int, most: int) -> list[Key]:
     def nights(world: str, method: str) -> int:
         if method in tables.COMPARED:
-            return min(NIGHTS[world], SLOW_NIGHTS if method == tables.SINGLY else most)
+            return SLOW_NIGHTS if method == tables.SINGLY else NIGHTS[world]
         return SLOW_NIGHTS * (world == "design" or (world, method) == ("drift", "`pool_parent`"))
 
     return [

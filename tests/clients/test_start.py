@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from tests.clients.mock_api import Say, Shell, Use, script
+from tests.clients.mock_api import Say, Shell
 from tests.clients.offline import offline
 from tests.clients.reader import SKILL, follow_the_skill
 from tests.clients.trials import load
@@ -47,15 +47,18 @@ def test_a_trigger_trial_stops_early_and_the_next_step_gets_an_edit_from_claude(
     write(skill.parent / "q.json", [queries[0], {**queries[1], "split": "train"}])
 
     def model(request):
-        if "skill_dir" not in request.text:
+        if "You are improving" not in request.text:
             return Shell("ls") if request.results else load("claude", SKILL)
-        path = f"{SKILL}/SKILL.md"
-        edit = {"file_path": path, "old_string": "description: ", "new_string": "description: A "}
-        steps = Use("Read", {"file_path": path}), Use("Edit", edit), Say('{"hypothesis": "Wider"}')
-        return script(*steps)(request)
+        edit = {
+            "op": "replace",
+            "path": "SKILL.md",
+            "text": "description: ",
+            "with": "description: A ",
+        }
+        return Say(json.dumps({"edits": [{"hypothesis": "Wider", **edit}]}))
 
     with offline(tmp_path / "offline", model) as api:
         started = do("start", SKILL, "--agent", "claude", "--triggers", "q.json", "--yes")
         assert (started["probe"]["passed"], len(api.requests)) == (True, 3)
-        night = do(*shlex.split(started["next_step"])[1:], "--max-calls", 2)
-    assert [candidate["hypothesis"] for candidate in night["candidates"]] == ["Wider"]
+        night = do(*shlex.split(started["next_step"])[1:], "--max-calls", 3)
+    assert [edit["hypothesis"] for edit in night["edits"]] == ["Wider"]

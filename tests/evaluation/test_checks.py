@@ -374,3 +374,21 @@ def test_an_assertion_with_a_sentence_is_one_criterion_and_needs_no_judge(one_ca
     assertions = [{"text": "It does not say saved", "type": "not_contains", "value": "Saved"}]
     example = seen(one_case("true", assertions=assertions))
     assert [(c["text"], c["met"]) for c in example["criteria"]] == [(assertions[0]["text"], False)]
+
+
+def test_a_pool_learns_from_pairwise_judges(make_world):
+    code = """
+import json
+def prefer(request):
+    seen = json.loads(request["input"].split("\\n\\n", 1)[1])
+    a, b = ("Neatly" in seen[side] for side in "ab")
+    return {"winner": "tie" if a == b else "a" if a else "b"}
+"""
+    grader = {"kind": "pairwise", "judges": [judge("prefer")], "question": "Which is neater?"}
+    agent, pool = shell("cat skills/helper/SKILL.md"), {"search": {"strategy": "pool"}}
+    world = make_world(rows=cases()[4:20], objective=pool, agent=agent, grader=grader)
+    write(world.root / "judge.py", code)
+    world.offer("a", "Neatly.")
+    world.offer("b", "Be calm.")
+    assert [edit["state"] == "promoted" for edit in world.run()["edits"]] == [True, False]
+    assert world.do("audit")["intact"]

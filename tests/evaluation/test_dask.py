@@ -15,6 +15,7 @@ from distributed import Client
 from skillratchet.evaluation import cluster, shipping
 from skillratchet.evaluation.shipping import Shipment
 from tests.nights import cases, results
+from tests.pools import fates, offer_topics, pool_world
 from tests.support import CHECKOUT, write
 
 LOOPBACK = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
@@ -174,3 +175,10 @@ def test_a_folder_travels_without_its_pipes_and_what_does_not_fit(tmp_path, monk
     assert sorted(shipment.files) == [".git/x", "a/A", "a/a", "node_modules/z"]
     assert shipment.links == {"broken": "gone", "root": "/", "said.txt": ".git/x"}
     assert ((there / "said.txt").read_text(), os.access(there / "a/a", os.X_OK)) == ("\n", True)
+
+
+def test_a_pool_runs_on_a_cluster(make_world, machines):
+    world = pool_world(make_world, rows=cases())
+    offer_topics(world, 2, 3)
+    night = world.run("--scheduler", machines.start_cluster(1), "--jobs", 4)
+    assert (set(fates(night).values()), world.do("audit")["intact"]) == ({"promoted"}, True)

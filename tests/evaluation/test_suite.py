@@ -159,3 +159,11 @@ def test_with_real_promptfoo(make_world, monkeypatch):
     failures = world.do("diagnose", "baseline")["diagnosis"]["failures"]
     assert "topic2" in failures[0]["feedback"]
     assert world.do("audit")["intact"]
+
+
+@pytest.mark.parametrize(("command", "edits"), [(COMMAND, 1), (COMMAND[:-1], 0)])
+def test_a_pool_needs_a_command_that_can_run_single_cases(driven, command, edits):
+    world = driven(command, objective={"search": {"strategy": "pool"}})
+    night = world.run()
+    assert (night["accepted_candidates"], len(night["edits"])) == (1, edits)
+    assert world.do("audit")["intact"]

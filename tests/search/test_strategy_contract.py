@@ -47,7 +47,7 @@ def test_it_keeps_a_gain_drops_harm_and_leaves_the_test_and_the_live_skill_alone
 
 
 def test_it_keeps_to_a_cap_and_resumes_with_no_call_repeated(world):
-    spent = [world.run("--max-calls", 50)["calls"] for _ in range(5)]
+    spent = [world.run("--max-calls", 50)["calls"] for _ in range(12)]
     keys = [entry["key"] for entry in world.journal()]
     assert (max(spent), spent[-1], len(set(keys))) == (50, 0, len(keys))
     assert "topic3" in best(world)

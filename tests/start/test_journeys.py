@@ -15,7 +15,9 @@ def mend(folder):
     write(folder / "SKILL.md", (folder / "SKILL.md").read_text().replace("# Helper", KNOWING))
 
 
-@pytest.mark.parametrize(("size", "looks"), [(6, ["validation_cases_shown"]), (12, [])])
+@pytest.mark.parametrize(
+    ("size", "looks"), [(6, ["pool_not_used", "validation_cases_shown"]), (12, [])]
+)
 def test_each_result_names_the_next_command_up_to_a_promoted_edit(project, size, looks):
     started = project.with_cases(rows(size)).start("--yes", "--workspace", "it's é/w s")
     shown = project.paste(project.paste(started["next_step"])["next_step"])

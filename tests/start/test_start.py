@@ -23,8 +23,8 @@ def test_a_suite_goes_from_start_to_a_shipped_skill_even_if_it_moves(project, mo
     assert "'known' was expected" in started["probe"]["reason"]
     assert "20 of 20 cases (100%) are model-labelled" in started["can_prove"]
     night = started["night"]
-    assert (night["calls"], night["final_test_calls"]) == (4 + 10 * (1 + 16), 16)
-    assert night["cost"] == pytest.approx(0.02 * (4 + 10 * 16))
+    assert (night["calls"], night["final_test_calls"]) == (400 + 8 + 16, 16)
+    assert night["cost"] == pytest.approx(0.02 * (400 + 16))
     assert tree(project.skill) == before
     monkeypatch.chdir(moved := project.root.rename(project.root.with_name("moved")))
     project.root, project.skill = moved, moved / "skills/helper"

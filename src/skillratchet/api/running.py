@@ -15,7 +15,12 @@ from skillratchet.contracts.nights import RunResult
 from skillratchet.contracts.objective import Objective
 from skillratchet.controller.live_skill import live_notices
 from skillratchet.controller.looks import tuning_notices
-from skillratchet.controller.pool.summary import draft_summary, edit_summaries
+from skillratchet.controller.pool.summary import (
+    TRIED_AGAIN,
+    draft_summary,
+    edit_summaries,
+    tried_again,
+)
 from skillratchet.controller.provenance import provenance_notices
 from skillratchet.controller.queries import candidate_summary
 from skillratchet.evaluation.budget import Budget
@@ -133,6 +138,8 @@ def _result(
     promoted = (staged for staged in state.lineage if staged.candidate_id not in before.closed)
     tuning = [notice for staged in promoted for notice in tuning_notices(workspace, staged)]
     written = [each for each in provenance_notices(workspace, "validation") if each not in notices]
+    if any(name not in before.closed for name in state.draft_retries):
+        tuning.append(Notice(code=TRIED_AGAIN, message=tried_again(len(state.draft_retries))))
     return RunResult(
         event="run_finished",
         warnings=[*notices, *written, *tuning, *live_notices(workspace.state, live)],

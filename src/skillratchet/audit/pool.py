@@ -15,6 +15,7 @@ from skillratchet.contracts.pool import ARMS, Fit, Plan, RoundResults
 from skillratchet.contracts.runs import CaseResult, Run, Trial
 from skillratchet.controller.pool import drafts, edits, rounds
 from skillratchet.controller.pool.reading import Foundation, Pool
+from skillratchet.controller.pool.summary import TRIED_AGAIN, tried_again
 from skillratchet.evaluation.calls import fingerprint_of
 from skillratchet.rules.pool.rounds import version_on
 from skillratchet.workspace.handle import Workspace
@@ -137,8 +138,7 @@ def unbacked_pairs(
 
 
 def disclose_pool(state: State) -> Iterator[Disclosure]:
-    pool, tries = state.pool, [c.staged for c in state.candidates.values() if c.staged.edits]
-    if not pool.edits:
+    if not (pool := state.pool).edits:
         return
     bundles = [staged.candidate_id for staged in state.lineage if len(staged.edits or []) > 1]
     together = " The gate judged each bundle as a whole, so no single edit in one is proven."
@@ -148,14 +148,5 @@ def disclose_pool(state: State) -> Iterator[Disclosure]:
         + together * bool(bundles),
         candidates=bundles,
     )
-    again = [
-        staged.candidate_id
-        for position, staged in enumerate(tries)
-        if any({*(earlier.edits or [])} & {*(staged.edits or [])} for earlier in tries[:position])
-    ]
-    if again:
-        message = (
-            f"A draft went back to the same validation cases {count(len(again), 'time')}, with "
-            "edits that had failed there. Each try is another chance for noise to pass."
-        )
-        yield Disclosure(code="draft_tried_again", message=message, candidates=again)
+    if again := state.draft_retries:
+        yield Disclosure(code=TRIED_AGAIN, message=tried_again(len(again)), candidates=again)

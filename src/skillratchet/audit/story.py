@@ -10,9 +10,11 @@ from skillratchet.contracts.decision import Decision
 from skillratchet.contracts.errors import clip, count
 from skillratchet.contracts.events import Rejection
 from skillratchet.contracts.objective import Objective
+from skillratchet.contracts.pool import DraftSummary, EditSummary
 from skillratchet.contracts.runs import Trial
 from skillratchet.controller import memory
 from skillratchet.controller.evidence.stored import spend_around_the_search
+from skillratchet.controller.pool.summary import draft_summary, edit_summaries
 from skillratchet.controller.provenance import provenance_notices
 from skillratchet.rules.pairing import PairedCase
 from skillratchet.rules.verdicts import Verdict, final_sentence, verdict_of
@@ -65,6 +67,8 @@ class Story:
     patch: str
     inherited: list[Rejection]
     with_text: bool
+    edits: list[EditSummary]
+    draft: DraftSummary | None
 
     @property
     def objective(self) -> Objective:
@@ -194,4 +198,6 @@ def tell(workspace: Workspace, audit: AuditResult, *, with_text: bool) -> Story:
         patch=git_patch(workspace.package(state.baseline), workspace.package(state.best)),
         inherited=memory.inherited(workspace),
         with_text=with_text,
+        edits=edit_summaries(workspace, state.pool.edits) if audit.intact else [],
+        draft=draft_summary(workspace) if audit.intact else None,
     )

@@ -15,6 +15,7 @@ from scipy.special import stdtrit
 
 from skillratchet.contracts.ablation import PartVerdict, Worth
 from skillratchet.rules.thresholds import Thresholds
+from skillratchet.stats import hadamard
 from skillratchet.stats.binomial import Floats
 from skillratchet.stats.sampling import Stream
 
@@ -49,7 +50,7 @@ class Design:
 
     @property
     def block_size(self) -> int:
-        return max(4, 1 << self.at_once.bit_length())
+        return hadamard.block_size(self.at_once + 1)
 
     def whole(self, pairs: int) -> int:
         """The most, up to `pairs`, that gives every case whole blocks, or else the same number."""
@@ -62,15 +63,10 @@ class Design:
         return [self._row(order[n % len(order)], n // len(order)) for n in range(pairs)]
 
     def _row(self, case: str, sweep: int) -> Row:
-        block, row = divmod(sweep, self.block_size)
-        stream = Stream(["ablation", self.seed, self.at_once, case, block])
-        tested = np.argsort(stream.keys(self.parts), kind="stable")[: self.at_once].tolist()
-        columns = np.argsort(stream.keys(self.block_size), kind="stable").tolist()
-        flips = stream.bits(1, self.block_size)[0].tolist()
-        entries = [
-            1 - 2 * (((row & column).bit_count() + flip) % 2)
-            for column, flip in zip(columns, flips, strict=True)
-        ]
+        block, about = sweep // self.block_size, ["ablation", self.seed, self.at_once, case]
+        keys = Stream([about, block]).keys(self.parts)
+        tested = np.argsort(keys, kind="stable")[: self.at_once].tolist()
+        entries = hadamard.balanced_signs(about, self.block_size, sweep)
         signs = dict(zip(tested, entries, strict=False))
         own = tuple(signs.get(part, 0) for part in range(self.parts))
         return Row(case, sweep + 1, block, own, tuple(entries[self.at_once :]))

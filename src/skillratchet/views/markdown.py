@@ -11,6 +11,7 @@ from skillratchet.audit.story import CandidateStory, Story
 from skillratchet.contracts.audits import ReleaseEvidence
 from skillratchet.contracts.errors import clip, count, join_truncated
 from skillratchet.rules.metrics import format_number
+from skillratchet.views import pool
 from skillratchet.views.pieces import visible
 
 MARK = "<!-- skillratchet report -->"
@@ -55,6 +56,16 @@ def _evidence(item: ReleaseEvidence) -> Iterator[str]:
         yield f"  - {code(row.name, 100)} is {row.result.replace('_', ' ')}: {code(row.detail)}"
 
 
+def _pool(story: Story) -> Iterator[str]:
+    metric = story.objective.primary_metric
+    if story.draft:
+        yield f"### The draft\n\n{pool.draft_sentences(story.draft, metric)}"
+    if rows := pool.edit_rows(story.edits, metric):
+        lines = [pool.COLUMNS, ["---"] * 5, *([*row[:-1], cell(row[-1])] for row in rows)]
+        yield "### The pool\n\n" + "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        yield pool.edit_notes(story.edits, metric, len(rows))
+
+
 def _sections(story: Story) -> Iterator[str]:
     state, audit = story.state, story.audit
     yield f"{MARK}\n## {code(story.name)}: {state.status.replace('_', ' ')}"
@@ -86,6 +97,7 @@ def _sections(story: Story) -> Iterator[str]:
         yield "\n".join(["### Candidates on validation\n", head, *(_row(e, story) for e in listed)])
         if more := len(ranked) - len(listed):
             yield f"The HTML report has the other {more:,}."
+    yield from _pool(story)
     if audit.release_evidence:
         items = audit.release_evidence[-_FINDINGS:]
         yield "### Release evidence\n\n" + "\n".join(

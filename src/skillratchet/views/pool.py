@@ -16,6 +16,7 @@ _STATES = {
     "shelved": "shelved",
 }
 _MOST_ROWS = 25
+COLUMNS = ["edit", "fate", "effect", "95% interval", "hypothesis"]
 _BASIS = {
     "validation": "That allows for its run on the validation cases.",
     "train": "That allows for a fresh run on train cases.",
@@ -52,13 +53,12 @@ def tally(edits: Sequence[EditSummary]) -> str:
     return f"{count(len(edits), 'edit')}: {fates}"
 
 
-def edit_table(edits: Sequence[EditSummary], metric: str) -> Lines:
-    """The kept edits first, and the largest effects first among those of one fate."""
+def edit_rows(edits: Sequence[EditSummary], metric: str, most: int = _MOST_ROWS) -> list[list[str]]:
+    """Every kept edit, and then others up to `most`. Of one fate, the largest effects go first."""
     order = list(_STATES)
     ranked = sorted(edits, key=lambda edit: (order.index(edit.state), -abs(edit.effect or 0)))
     kept = sum(edit.state in ("promoted", "in_draft") for edit in edits)
-    shown = ranked[: max(_MOST_ROWS, kept)]
-    rows = [
+    return [
         [
             edit.id,
             _STATES[edit.state],
@@ -66,13 +66,22 @@ def edit_table(edits: Sequence[EditSummary], metric: str) -> Lines:
             " to ".join(signed(limit, metric) for limit in edit.interval or ()),
             edit.hypothesis,
         ]
-        for edit in shown
+        for edit in ranked[: max(most, kept)]
     ]
-    yield table(["edit", "fate", "effect", "95% interval", "hypothesis"], rows, (2, 3))
+
+
+def edit_notes(edits: Sequence[EditSummary], metric: str, shown: int) -> str:
     unit = "points" if metric in RATES else name_of(metric)
     notes = [
         f"Effects are estimates in {unit}, on train cases and among the other edits.",
-        "* It was also tested on the cases that it came from." * any(e.in_sample for e in shown),
-        f"`ledger` lists the other {len(edits) - len(shown):,}." * (len(shown) < len(edits)),
+        "A star marks one that was also tested on the cases it came from."
+        * any(edit.in_sample for edit in edits),
+        f"`status --format json` has the other {len(edits) - shown:,}." * (shown < len(edits)),
     ]
-    yield plain(" ".join(filter(None, notes)), "dim")
+    return " ".join(filter(None, notes))
+
+
+def edit_table(edits: Sequence[EditSummary], metric: str) -> Lines:
+    rows = edit_rows(edits, metric)
+    yield table(COLUMNS, rows, (2, 3))
+    yield plain(edit_notes(edits, metric, len(rows)), "dim")

@@ -119,6 +119,15 @@ class State:
         return [candidate for candidate in bundles if candidate.staged.parent == self.best]
 
     @property
+    def draft_retries(self) -> list[str]:
+        """The bundles that had an edit which had been to the gate before."""
+        seen, again = set[str](), []
+        for name, candidate in self.candidates.items():
+            again += [name] * (not seen.isdisjoint(candidate.staged.edits or []))
+            seen.update((candidate.decision and candidate.staged.edits) or [])
+        return again
+
+    @property
     def best_id(self) -> str | None:
         last = self.lineage[-1] if self.lineage else self.carried
         return last.candidate_id if last else None

@@ -64,11 +64,8 @@ def likely_edits(pool: Pool) -> list[str]:
     """By the fit alone, surest first. A doubtful edit waits for a round on the present best."""
     rules, by_the_fit = pool.workspace.rules.pool, outlook(pool)
     is_dated = len(pool.state.rounds) == pool.state.rounds_before_best
-
-    def is_enough(edits: list[str]) -> bool:
-        return is_dated or by_the_fit.chance(edits) >= rules.enough_chance
-
-    return standing.for_the_draft(rules, pool.contest, pool.fit, is_enough)
+    at_the_gate = (lambda edits: 1) if is_dated else by_the_fit.chance
+    return standing.for_the_draft(rules, pool.contest, pool.fit, at_the_gate)
 
 
 def choose(pool: Pool) -> None:

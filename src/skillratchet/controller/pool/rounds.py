@@ -1,6 +1,5 @@
 """Planning a round of the pool, and fitting its results. An audit does both again."""
 
-from collections import Counter
 from collections.abc import Iterator
 from itertools import cycle
 
@@ -8,6 +7,7 @@ from skillratchet.contracts.events import RoundFitted, RoundPlanned
 from skillratchet.contracts.pool import Fit, Plan, PlannedPair, RoundKind, RoundResults
 from skillratchet.controller.pool.reading import Pool
 from skillratchet.rules.pool import design, fitting
+from skillratchet.rules.pool.design import Sides
 from skillratchet.rules.pool.rounds import BOTH, FIRST, NEITHER, SECOND
 from skillratchet.stats.sampling import Stream
 
@@ -18,46 +18,40 @@ def plan_for(pool: Pool, tests: RoundKind, size: int) -> Plan:
     """The next round. A pair whose two calls would be alike is left out."""
     edits = pool.contest.edits if tests == "pool" else sorted(pool.state.draft_edits)
     weave, pairs = pool.weave, []
-    trials = Counter(
-        pair.case_id for each in pool.state.rounds for pair in pool.round(*each).plan.pairs
-    )
-    for case, weight, (first, second) in _drawn(pool, tests, size):
+    for case, trial, weight, (first, second) in _drawn(pool, tests, size):
         one, other = (weave.package(side).version() for side in (first, second))
-        if one == other:
-            continue
-        trials[case] += 1
         pair = PlannedPair(
             case_id=case,
-            trial=trials[case],
+            trial=trial,
             weight=weight,
             sides="".join([_MARKS[name in first, name in second] for name in edits]),
             fingerprints=(one.fingerprint, other.fingerprint),
             manifests=(one.manifest, other.manifest),
         )
-        pairs.append(pair)
+        pairs += [pair] * (one != other)
     return Plan(edits=list(edits), pairs=pairs)
 
 
-def _drawn(pool: Pool, tests: RoundKind, size: int) -> Iterator[tuple[str, float, design.Sides]]:
-    """A run of the whole draft takes every case alike, so that its mean needs no weights."""
-    workspace, contest, cases = pool.workspace, pool.contest, list(pool.train_units)
-    rules, number, settled = workspace.rules.pool, pool.state.next_round, set(pool.settled)
+def _drawn(pool: Pool, tests: RoundKind, size: int) -> Iterator[tuple[str, int, float, Sides]]:
+    """Each pair's case, trial, weight and sides. A run of the whole draft takes all cases alike."""
+    workspace, state, contest = pool.workspace, pool.state, pool.contest
+    rules, settled, cases = workspace.rules.pool, set(pool.settled), list(pool.train_units)
     seed = workspace.objective.evaluation.seed if workspace.objective.evaluation else 0
-    is_draft, stream = tests == "draft", Stream(["mixes", seed, number])
-    earlier = pool.rounds()
-    rates = [1.0] * len(cases) if is_draft else design.draw_rates(rules, cases, earlier)
-    shares = cycle(design.shares_in_play(rules, earlier))
-    for position, weight in design.drawn_cases(seed, number, size, rates):
+    earlier, stream = pool.rounds(), Stream(["mixes", seed, state.next_round])
+    rates = design.draw_rates(rules, cases, earlier if tests == "pool" else [])
+    shares, everyone = cycle(design.shares_in_play(rules, earlier)), list(state.edits)
+    trials = {p.case_id: p.trial for each in state.rounds for p in pool.round(*each).plan.pairs}
+    for position, weight in design.drawn_cases(seed, state.next_round, size, rates):
         case = cases[position]
-        if is_draft:
-            yield case, weight, design.whole_draft(contest, pool.state.draft_edits, case)
-        else:
-            share = next(shares)
-            yield (
-                case,
-                weight,
-                design.mixes(rules, contest, stream, settled=settled, case=case, share=share),
-            )
+        trial = trials[case] = trials.get(case, 0) + 1
+        if tests == "draft":
+            yield case, trial, weight, design.whole_draft(contest, state.draft_edits, case)
+            continue
+        coins = design.coins_for(seed, everyone, case, trial - 1)
+        sides = design.mixes(
+            rules, contest, stream, coins=coins, settled=settled, case=case, share=next(shares)
+        )
+        yield case, trial, weight, sides
 
 
 def plan(pool: Pool, tests: RoundKind, size: int) -> RoundPlanned | None:

@@ -2,12 +2,23 @@
 
 from collections.abc import Iterable
 
+from skillratchet.contracts.errors import count
 from skillratchet.contracts.pool import DraftSummary, EditSummary
 from skillratchet.controller.pool import drafts
 from skillratchet.controller.pool.reading import Pool
 from skillratchet.rules.pool.standing import interval_of
 from skillratchet.rules.thresholds import sign_of
 from skillratchet.workspace.handle import Workspace
+
+TRIED_AGAIN = "draft_tried_again"
+
+
+def tried_again(times: int) -> str:
+    return (
+        f"A draft went back to the same validation cases {count(times, 'time')}, with edits that "
+        "had failed there. Each try is another chance for noise to pass, and only the final test "
+        "is free of that."
+    )
 
 
 def edit_summaries(workspace: Workspace, names: Iterable[str]) -> list[EditSummary]:

@@ -34,13 +34,14 @@ class PoolRules:
     # What becomes of an edit.
     settled_chance: float
     """With this chance of helping, an edit becomes part of what the others are tested on."""
-    kept_chance: float
-    """With this chance it joins the draft."""
-    likely_chance: float
-    """With this chance it joins a draft that is not yet `enough_chance` sure to pass the gate,"""
-    enough_chance: float
+    kept_chances: tuple[float, float]
+    """The chance that it needs to join the draft rises from the first of these to the second,"""
+    gate_chances: tuple[float, float]
+    """as the draft's chance at the gate rises from the first of these to the second."""
     least_effect: float
-    """but never with less than this effect."""
+    """With less than this effect, it never joins."""
+    least_share: float
+    """Nor, while in doubt, with less than this share of the median effect in the draft."""
     lost_chance: float
     """With less than this chance, and no room for a gain above `min_delta`, it is rejected."""
     misfit: float
@@ -62,10 +63,10 @@ POOL_1 = PoolRules(
     prior_strength=10,
     patchiness=0.4,
     settled_chance=0.97,
-    kept_chance=0.8,
-    likely_chance=0.3,
-    enough_chance=0.9,
-    least_effect=0.003,
+    kept_chances=(0.25, 0.8),
+    gate_chances=(0.8, 0.92),
+    least_effect=0.002,
+    least_share=0.3,
     lost_chance=0.02,
     misfit=0.3,
 )

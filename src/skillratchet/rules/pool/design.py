@@ -10,6 +10,7 @@ from itertools import accumulate
 
 from skillratchet.rules.pool.constants import PoolRules
 from skillratchet.rules.pool.rounds import FIRST, SECOND, Round
+from skillratchet.stats import hadamard
 from skillratchet.stats.sampling import Stream
 
 Sides = tuple[set[str], set[str]]
@@ -70,11 +71,22 @@ def shares_in_play(rules: PoolRules, rounds: Sequence[Round]) -> Sequence[float]
     return rules.thinned_shares if is_swamped else [1]
 
 
+def coins_for(seed: int, edits: Sequence[str], case: str, trial: int) -> dict[str, int]:
+    """Each edit's side, as +1 or -1. `edits` are all that have been in the pool.
+
+    Over a case's trials, any two edits share a side as often as not. So what one does there is not
+    put down to the other.
+    """
+    signs = hadamard.balanced_signs(["pool", seed, case], hadamard.block_size(len(edits)), trial)
+    return dict(zip(edits, signs, strict=False))
+
+
 def mixes(
     rules: PoolRules,
     contest: Contest,
     stream: Stream,
     *,
+    coins: Mapping[str, int],
     settled: Collection[str],
     case: str,
     share: float,
@@ -83,10 +95,10 @@ def mixes(
 
     Rivals take turns. In half of the pairs two of them may meet, and in the rest only one plays.
     """
-    [[may_meet, *_], *draws] = stream.keys(len(contest.edits) + 1, 3).tolist()
+    [[may_meet, *_], *draws] = stream.keys(len(contest.edits) + 1, 2).tolist()
     sides: Sides = set(), set()
     everywhere = []
-    for (_, coin, turn), name in sorted(zip(draws, contest.edits, strict=True)):
+    for (_, turn), name in sorted(zip(draws, contest.edits, strict=True)):
         sits_out = case in contest.sits_out[name]
         plays = not sits_out and turn < (rules.recheck_share if name in settled else share) * _KEYS
         if name in settled and not plays:
@@ -94,7 +106,7 @@ def mixes(
         elif plays:
             free = [side for side in sides if side.isdisjoint(contest.rivals[name])]
             if len(free) == 2 or (free and may_meet % 2):
-                free[coin % len(free)].add(name)
+                free[(coins[name] < 0) % len(free)].add(name)
     for name in everywhere:
         for side in sides:
             if side.isdisjoint(contest.rivals[name]):

@@ -1,6 +1,9 @@
 """What a fit means for each edit: settled, in the draft, a clear loser, or still in doubt."""
 
 from collections.abc import Callable, Iterable
+from statistics import median
+
+import numpy as np
 
 from skillratchet.contracts.pool import Estimate, Fit
 from skillratchet.rules.pool.constants import PoolRules
@@ -20,22 +23,27 @@ def settled(rules: PoolRules, contest: Contest, fit: Fit) -> list[str]:
 
 
 def for_the_draft(
-    rules: PoolRules, contest: Contest, fit: Fit, is_enough: Callable[[list[str]], bool]
+    rules: PoolRules, contest: Contest, fit: Fit, at_the_gate: Callable[[list[str]], float]
 ) -> list[str]:
-    """The surest first. A doubtful edit joins only while the draft needs its gain to be proven.
+    """The surest first. The better the draft's chance `at_the_gate`, the surer the next must be.
 
     So a night that found plenty carries few passengers, and one that found little keeps its hopes.
     """
 
     def is_likely(estimate: Estimate) -> bool:
         is_worth_its_length = estimate.effect >= rules.least_effect * fit.scale
-        return is_worth_its_length and estimate.chance >= rules.likely_chance
+        return is_worth_its_length and estimate.chance >= rules.kept_chances[0]
 
     draft: list[str] = []
     likely = _winners(contest, fit, is_likely)
     for name in sorted(likely, key=lambda name: -fit.estimates[name].chance):
-        if fit.estimates[name].chance < rules.kept_chance and is_enough(draft):
+        needed = np.interp(at_the_gate(draft), rules.gate_chances, rules.kept_chances)
+        own, effects = fit.estimates[name], [fit.estimates[each].effect for each in draft]
+        if own.chance < needed:
             break
+        is_slight = bool(draft) and own.effect < rules.least_share * median(effects)
+        if is_slight and own.chance < rules.kept_chances[1]:
+            continue
         new = [each for each in (*sorted(contest.needs[name]), name) if each not in draft]
         if all(each in fit.estimates and contest.rivals[each].isdisjoint(draft) for each in new):
             is_a_gain = sum(fit.estimates[each].effect for each in new) > 0

@@ -12,7 +12,7 @@ from skillratchet.rules.pool.design import Contest
 from skillratchet.rules.pool.standing import promise_of
 
 ROUND_PAIRS = 32
-CAPACITY = 40
+CAPACITY = 48
 """The most edits in doubt at one time."""
 FAIR_CHANCE, GOOD_CHANCE = 0.25, 0.7
 """Of passing the gate: for a try at the end of a stint, and for one that could as well wait."""

@@ -6,7 +6,8 @@ make the gate wrong.
 
 import math
 
-from skillratchet.contracts.errors import Refusal, count
+from skillratchet.contracts.errors import Refusal, count, join_truncated
+from skillratchet.contracts.model import Notice
 from skillratchet.controller import staging
 from skillratchet.controller.pool import drafts, edits, rounds
 from skillratchet.controller.pool.reading import Pool
@@ -154,10 +155,22 @@ class PoolStrategy(Strategy):
             RoundRun(self.evaluator, planned).finish()
         return planned is not None
 
+    def _warn_of_unshown_edits(self, field: Field) -> None:
+        """Someone who prepared an edit may know that it helps where no train case looks."""
+        unshown = [name for name in field.edits if name not in self._pool.state.draft_edits]
+        if unshown and self.proposer.runs_out:
+            cases = count(len(self._pool.train_units), "train case")
+            message = (
+                f"The {cases} showed no gain from {join_truncated(unshown)}, so that never went to "
+                "the gate. To try an edit there all the same, `stage` it."
+            )
+            self.evaluator.cautions.add(Notice(code="edits_not_tried", message=message))
+
     def _end_the_stint(self, purse: Purse, cap: Cap | None) -> Stop | None:
         budget, promotions = self.evaluator.budget, len(self._workspace.state.lineage)
         field = Field(contest=self._pool.contest, fit=self._pool.fit, settled={*self._pool.settled})
         if self._supply.has_ended and not field.is_worth_testing(purse.train_cases):
+            self._warn_of_unshown_edits(field)
             return self._supply.ending()
         if cap:
             raise OutOfBudgetError(cap)

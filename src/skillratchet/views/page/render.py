@@ -15,6 +15,7 @@ from skillratchet.contracts.events import ProposalRefused
 from skillratchet.contracts.runs import Trial
 from skillratchet.rules.metrics import format_number
 from skillratchet.rules.verdicts import amount, level
+from skillratchet.views import pool
 from skillratchet.views.page import charts
 from skillratchet.views.pieces import METHODS, visible
 
@@ -95,6 +96,9 @@ def html(story: Story) -> str:
         state=story.state,
         audit=story.audit,
         refused=story.state.noted(ProposalRefused),
+        draft=story.draft and pool.draft_sentences(story.draft, metric).replace("`", ""),
+        edit_rows=pool.edit_rows(story.edits, metric, len(story.edits)),
+        edit_notes=pool.edit_notes(story.edits, metric, len(story.edits)),
         effects=charts.effects(story),
         curve=charts.curve(story),
         grid=_grid(story),
