@@ -10,7 +10,11 @@ from skillratchet.contracts.pool import Estimate, Fit, Plan, PlannedPair, RoundR
 from skillratchet.contracts.runs import Trial
 from skillratchet.rules.pool import design, fitting, standing
 from skillratchet.rules.pool.constants import POOL_1 as RULES
+from skillratchet.rules.pool.outlook import Outlook
 from skillratchet.rules.pool.rounds import Round
+from skillratchet.rules.thresholds import validation_thresholds
+from skillratchet.rules.versions import current_rules
+from skillratchet.stats.mcnemar import mcnemar
 from skillratchet.stats.sampling import Stream
 
 HASHES = ("0" * 64,) * 2
@@ -114,3 +118,19 @@ def test_at_most_one_rival_is_kept_and_it_is_the_strongest():
     field, fit = contest("ab", rivals=["ab"]), fit_of(a=(0.05, 1), b=(0.09, 0.98))
     assert standing.settled(RULES, field, fit) == ["b"]
     assert standing.for_the_draft(RULES, field, fit, lambda edits: 0) == ["b"]
+
+
+@pytest.mark.parametrize("gain", [0.04, 0.1])
+def test_the_cases_needed_would_prove_the_gain_four_times_in_five(gain):
+    thresholds = validation_thresholds(current_rules(), Objective())
+    fit = fit_of(a=(gain, 1), b=(0.02, 1)).model_copy(update={"variance": 0.2})
+    outlook = Outlook(thresholds=thresholds, fit=fit, cases=20, units=20, trials=1)
+    needed, source = outlook.cases_needed("a"), np.random.default_rng(0)
+    repairs, regressions, _ = source.multinomial(
+        needed, [0.1 + gain / 2, 0.1 - gain / 2, 0.8], 1000
+    ).T
+    passes = [
+        up - down > 0.03 * needed and mcnemar(int(up), int(down)).p_value("mid_p") <= 0.05
+        for up, down in zip(repairs, regressions, strict=True)
+    ]
+    assert (np.mean(passes), outlook.cases_needed("b")) == (pytest.approx(0.8, abs=0.05), None)

@@ -102,7 +102,9 @@ def test_a_draft_with_no_chance_at_the_gate_is_measured_on_train_cases(make_worl
     assert not any("held" in call for call in world.calls())
     world.do("evaluate", "draft", "--split", "train")
     assert len(world.do("show", "draft", "--failures", "--split", "train")["cases"]) >= 32
-    assert "edits_pooled" in disclosed(world)
+    assert "draft_evaluated" not in disclosed(world)
+    world.do("evaluate", "draft")
+    assert "draft_evaluated" in disclosed(world)
 
 
 def test_a_draft_that_someone_promotes_by_hand_takes_its_edits_along(make_world):

@@ -78,7 +78,7 @@ def audit(
     ):
         disclosures += disclose_looks(workspace)
         disclosures += disclose_provenance(workspace)
-        disclosures += tally.calls.disclosures() if tally.calls else []
+        disclosures += tally.calls.disclosures(workspace.state) if tally.calls else []
         disclosures += tally.release.disclosures(workspace)
         evidence = tally.release.evidence(workspace)
     if skill and folded and not tally.findings:

@@ -82,7 +82,8 @@ class CallCheck:
             )
             yield AuditFinding(code="journal_mismatch", place=place, message=message)
 
-    def disclosures(self) -> Iterator[Disclosure]:
+    def disclosures(self, state: State) -> Iterator[Disclosure]:
+        yield from pool.disclose_looks_at_drafts(state, self._journal.entries)
         ran = {
             (call.agent_fingerprint, call.skill_fingerprint)
             for call in self._journal.entries

@@ -18,6 +18,7 @@ from skillratchet.controller.pool.reading import Foundation, Pool
 from skillratchet.controller.pool.summary import TRIED_AGAIN, tried_again
 from skillratchet.evaluation.calls import fingerprint_of
 from skillratchet.rules.pool.rounds import version_on
+from skillratchet.workspace.call_index import IndexedCall
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.state import State
 
@@ -150,3 +151,17 @@ def disclose_pool(state: State) -> Iterator[Disclosure]:
     )
     if again := state.draft_retries:
         yield Disclosure(code=TRIED_AGAIN, message=tried_again(len(again)), candidates=again)
+
+
+def disclose_looks_at_drafts(state: State, calls: Iterable[IndexedCall]) -> Iterator[Disclosure]:
+    """`evaluate draft` shows a validation score, though no candidate was staged for it."""
+    known = state.baseline, state.first_best, *(staged.candidate for staged in state.lineage)
+    unproven = {version.fingerprint for version in state.pool.drafts if version not in known}
+    if seen := unproven & {
+        call.skill_fingerprint for call in calls if call.purpose == "validation"
+    }:
+        message = (
+            f"A person ran {count(len(seen), 'draft')} on the validation cases, outside the gate. "
+            "What they saw may have steered the search."
+        )
+        yield Disclosure(code="draft_evaluated", message=message)

@@ -45,8 +45,8 @@ def diff(
 ) -> Output:
     """Show a change as a patch that `git apply` takes.
 
-    A version is baseline, best, a candidate's id or the start of a fingerprint. NEW defaults to
-    best. OLD defaults to a candidate's parent, or else the baseline.
+    A version is baseline, best, draft, a candidate's id or the start of a fingerprint. NEW defaults
+    to best. OLD defaults to a candidate's parent, or else the baseline.
     """
     *old, new = [*versions, *([candidate_id] if candidate_id else [])] or ["best"]
     if len(old) > 1:
@@ -63,7 +63,7 @@ def diff(
 def checkout(workspace: str, version: str, output: str) -> Output:
     """Write an editable copy of any version.
 
-    VERSION is baseline, best (the default), a candidate's id or the start of a fingerprint.
+    VERSION is baseline, best (the default), draft, a candidate's id or the start of a fingerprint.
     """
     return Experiment(workspace).checkout(version, output)
 

@@ -81,7 +81,7 @@ class DraftSummary(Model):
         description="Where the draft itself was run. If null, its edits' effects were added up."
     )
     in_sample: bool = Field(description="An edit in it was tested on the cases it came from.")
-    chance_of_passing: float = Field(description="If it went to the gate now.")
+    chance_of_passing: float = Field(description="In a fresh validation of the present size.")
     cases_needed: int | None = Field(
         description="Validation cases that would prove the estimate 4 times in 5. Null if it is "
         "not above `min_delta`."

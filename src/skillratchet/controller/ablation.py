@@ -49,7 +49,7 @@ def fitted(workspace: Workspace, design: Design, results: RoundResults, looks: i
 
 def record(
     workspace: Workspace, begun: AblationBegun, design: Design, results: RoundResults, looks: int
-) -> None:
+) -> list[Worth]:
     with workspace.transaction():
         event = Ablated(
             rules=workspace.rules.version,
@@ -61,6 +61,7 @@ def record(
         )
         if event not in workspace.state.noted(Ablated):
             workspace.commit(event)
+        return event.worths
 
 
 def stage_without(

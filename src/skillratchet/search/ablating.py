@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from skillratchet.contracts.ablation import Parts, Worth
@@ -9,6 +10,7 @@ from skillratchet.contracts.errors import Refusal, count
 from skillratchet.contracts.events import AblationBegun
 from skillratchet.contracts.pool import ARMS
 from skillratchet.controller import ablation
+from skillratchet.evaluation.budget import OutOfBudgetError
 from skillratchet.evaluation.evaluator import Evaluator
 from skillratchet.evaluation.outages import OutageError
 from skillratchet.evaluation.signal import NO_SIGNAL, described
@@ -22,7 +24,7 @@ _PILOT_PAIRS = 20
 _STILL_WORKING = 0.35
 """If the parts' effects add up, mixes pass at least half as often as the whole skill."""
 _FEWEST_PAIRS, _MOST_PAIRS = 300, 1000
-_PAIRS_AT_A_TIME = 100
+_PAIRS_AT_A_TIME = 40
 _SLACK = {"max_calls": 1, "max_cost": 0.85, "max_minutes": 0.75}
 
 
@@ -33,17 +35,21 @@ class Ablating:
 
     def run(self) -> tuple[Design, int, list[Worth]]:
         """Its design, how many pairs it ran, and each part's worth. It is recorded."""
-        workspace, design = self.evaluator.workspace, self._design()
+        workspace, (design, pairs) = self.evaluator.workspace, self._piloted()
         sizes = self._sizes(design)
-        for size in sizes:
-            pairs = self._pairs(design.rows(size))
-            worths = ablation.fitted(workspace, design, results_of(pairs), len(sizes))
-            if all(worth.verdict != "unclear" for worth in worths):
-                break
-        ablation.record(workspace, self.begun, design, results_of(pairs), len(sizes))
-        return design, size, worths
+        # Retries, or a rough guess at cost or time, can meet a cap early. The pairs so far count.
+        with suppress(OutOfBudgetError):
+            for size in sizes:
+                rows = design.rows(size)
+                while len(pairs) < size:
+                    pairs += self._pairs(rows[len(pairs) :][:_PAIRS_AT_A_TIME])
+                worths = ablation.fitted(workspace, design, results_of(pairs), len(sizes))
+                if all(worth.verdict != "unclear" for worth in worths):
+                    break
+        worths = ablation.record(workspace, self.begun, design, results_of(pairs), len(sizes))
+        return design, len(pairs), worths
 
-    def _design(self) -> Design:
+    def _piloted(self) -> tuple[Design, list[TrialPair]]:
         """A skill that stops working without half its parts would show every part as idle."""
         evaluator, workspace = self.evaluator, self.evaluator.workspace
         at_once = len(workspace.read(Parts, self.begun.parts).parts)
@@ -63,7 +69,7 @@ class Ablating:
                 raise Refusal("no_signal", message, cause=silence)
             mixes = [trial.passed for pair in pairs for trial in pair.trials]
             if at_once == 1 or _rate(mixes) >= _STILL_WORKING * _rate(whole):
-                return design
+                return design, pairs
             at_once = (at_once + 1) // 2
 
     def _affordable(self) -> float:
@@ -101,17 +107,15 @@ class Ablating:
 
     def _pairs(self, rows: Sequence[Row]) -> list[TrialPair]:
         """A mix that breaks the agent fails its case, as long as the whole skill runs."""
-        evaluator, purpose, pairs = self.evaluator, self.begun.purpose, []
-        for start in range(0, len(rows), _PAIRS_AT_A_TIME):
-            specs = [self._specs(row) for row in rows[start : start + _PAIRS_AT_A_TIME]]
-            try:
-                pairs += evaluator.run_pairs(purpose, specs, TOLERATED_GAPS)
-            except OutageError as outage:
-                whole, case = evaluator.arm(self.begun.version), outage.gaps[-1].case
-                if not outage.pairs or not evaluator.answers(f"{purpose} probe", whole, case):
-                    raise
-                pairs += evaluator.run_pairs(purpose, specs, len(specs))
-        return pairs
+        evaluator, purpose = self.evaluator, self.begun.purpose
+        specs = [self._specs(row) for row in rows]
+        try:
+            return evaluator.run_pairs(purpose, specs, TOLERATED_GAPS)
+        except OutageError as outage:
+            whole, case = evaluator.arm(self.begun.version), outage.gaps[-1].case
+            if not outage.pairs or not evaluator.answers(f"{purpose} probe", whole, case):
+                raise
+            return evaluator.run_pairs(purpose, specs, len(specs))
 
     def _specs(self, row: Row) -> list[TrialSpec]:
         suite, workspace = self.evaluator.suite, self.evaluator.workspace

@@ -30,19 +30,20 @@ def _gain(value: float, metric: str) -> str:
 
 def draft_sentences(draft: DraftSummary, metric: str) -> str:
     low, high = (signed(limit, metric) for limit in draft.interval)
-    proof = "To be proven it needs more edits that help, since that is not above `min_delta`."
+    gate = f"Its chance at the gate is about {draft.chance_of_passing:.0%}."
+    if draft.measured_on == "validation":
+        gate = "The gate has turned it down, and it goes back there once it has grown."
+    proof = "To be proven it needs more edits that help, since that gain is not above `min_delta`."
     if draft.cases_needed:
-        proof = (
-            f"Its chance at the gate is about {draft.chance_of_passing:.0%}. Proving a gain of "
-            f"that size takes about {count(draft.cases_needed, 'validation case')}."
-        )
+        proof = f"Proving that gain takes about {count(draft.cases_needed, 'validation case')}."
     sentences = [
         f"Likely, but not proven: {count(len(draft.edits), 'more edit')}, for a gain of about "
         f"{_gain(draft.estimated_gain, metric)} over the best (95% interval {low} to {high}).",
         _BASIS[draft.measured_on],
         "It may run high, as edits were tested on the cases they came from." * draft.in_sample,
+        gate,
         proof,
-        f"The gate has seen {count(draft.tries, 'draft')} on this best." * bool(draft.tries),
+        f"The gate has seen {count(draft.tries, 'draft')} on this best." * (draft.tries > 1),
     ]
     return " ".join(filter(None, sentences))
 

@@ -206,6 +206,7 @@ class Workspace:
         if not isinstance(start, Initialized):
             raise damaged(1, "the first event is not `initialized`")
         objective = self.objects.read(Objective, start.objective, "objective_drift")
+        self._derived.clear()
         return State(start, objective, current_rules())
 
     def _update_copies(self, event: Event) -> None:

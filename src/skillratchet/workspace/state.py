@@ -167,10 +167,7 @@ class State:
         if self.pool.draft is None or self.opened:
             return self._next_for_the_best()
         if self.status == "optimizing":
-            return (
-                f"{self._next_for_the_best()} `diff draft --against best` shows the edits that are "
-                "not proven."
-            )
+            return f"{self._next_for_the_best()} `diff best draft` shows the unproven edits."
         return (
             f"{self._next_for_the_best()} To try the draft there, `checkout draft` here and "
             "`stage` the copy there."

@@ -15,7 +15,7 @@ from skillratchet.contracts.decision import Decision
 from skillratchet.contracts.pool import Fit
 from skillratchet.rules.pool.rounds import Round
 from skillratchet.rules.thresholds import Thresholds
-from skillratchet.stats.mcnemar import cases_to_confirm
+from skillratchet.stats.mcnemar import TARGET_POWER
 
 _NORMAL = NormalDist()
 _Z = 1.96
@@ -97,9 +97,10 @@ class Outlook:
         gain = self.gain(edits).mean
         if gain <= self.thresholds.min_delta:
             return None
-        z = gain / math.sqrt(self._noise(gain))
-        is_enough = z >= self._z + _NORMAL.inv_cdf(0.8)
-        return self.cases if is_enough else cases_to_confirm(self.cases, z, self.thresholds.alpha)
+        # It must be both significant and above `min_delta`. The harder of the two sets the size.
+        error, margin = math.sqrt(self._noise(gain)), _NORMAL.inv_cdf(TARGET_POWER)
+        ratio = max((self._z + margin) / gain, margin / (gain - self.thresholds.min_delta)) * error
+        return max(self.cases, int(float(f"{self.cases * ratio**2:.2g}")))
 
     @property
     def _z(self) -> float:

@@ -106,9 +106,7 @@ class PoolStrategy(Strategy):
         cap = self.evaluator.budget.blocking(0, purse.validation)
         if cap and (cap.lifetime or purse.total >= purse.validation):
             return False
-        can_wait = not is_last or (
-            purse.is_short and not self._supply.has_ended and not self._is_final
-        )
+        can_wait = not is_last or (purse.is_short and self._has_another_night(purse))
         chance = drafts.outlook(pool, bundle).chance(bundle)
         wanted = pacing.GOOD_CHANCE if can_wait else pacing.FAIR_CHANCE
         if chance < wanted or not drafts.is_new(pool, bundle):
@@ -131,11 +129,10 @@ class PoolStrategy(Strategy):
         is_late = not purse.pairs_before((bundles + 0.5) * purse.validation)
         return bool(waiting) and (is_late or not waiting.isdisjoint(self._pool.settled))
 
-    @property
-    def _is_final(self) -> bool:
-        """Whether the objective's own cap is the nearest, so that no other night will follow."""
-        cap = self.evaluator.budget.calls_left()[1]
-        return bool(cap and cap.lifetime)
+    def _has_another_night(self, purse: Purse) -> bool:
+        """Whether edits may still come, and the objective's caps hold a try after this stint."""
+        cap = self.evaluator.budget.blocking(0, max(0, int(purse.left)) + purse.validation)
+        return not self._supply.has_ended and not (cap and cap.lifetime)
 
     def _runs_a_round(self, purse: Purse, field: Field) -> bool:
         size = min(pacing.ROUND_PAIRS, purse.pairs_to_search)
@@ -174,7 +171,8 @@ class PoolStrategy(Strategy):
             return self._supply.ending()
         if cap:
             raise OutOfBudgetError(cap)
-        if promotions == self._stint[1] and math.isinf(budget.calls_left()[0]):
+        is_uncapped = math.isinf(budget.calls_left()[0])
+        if not purse.spent or (is_uncapped and promotions == self._stint[1]):
             message = (
                 f"{count(purse.spent, 'call')} proved nothing new. Run it again to carry on, or "
                 "give it a cap to spend."
