@@ -385,7 +385,7 @@ def prefer(request):
     return {"winner": "tie" if a == b else "a" if a else "b"}
 """
     grader = {"kind": "pairwise", "judges": [judge("prefer")], "question": "Which is neater?"}
-    agent, pool = shell("cat skills/helper/SKILL.md"), {"search": {"strategy": "pool"}}
+    agent, pool = shell("cp skills/helper/SKILL.md out.md"), {"search": {"strategy": "pool"}}
     world = make_world(rows=cases()[4:20], objective=pool, agent=agent, grader=grader)
     write(world.root / "judge.py", code)
     world.offer("a", "Neatly.")

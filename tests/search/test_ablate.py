@@ -137,7 +137,7 @@ def test_it_keeps_to_a_cap_and_a_larger_one_carries_on(make_world):
 def test_what_it_cannot_do_is_refused_before_any_call(make_world):
     world = started(make_world, "# Helper\n\nText.\n\n## Safety\n\nHush.\n")
     assert "no bullet" in world.do("ablate", "--by", "bullet", status=2)["error"]["message"]
-    world.stage("More.")
+    world.stage(files={"references/notes.md": "More.\n"})
     assert "Name no other" in world.refused("usage_error", "ablate", "c0001", "--stage")
     bare = make_world("bare", rows=cases()[10:]).begin()
     assert "cases grow" in bare.do("ablate", status=2)["error"]["message"]

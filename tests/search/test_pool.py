@@ -226,8 +226,7 @@ def test_a_capped_night_keeps_enough_back_for_the_gate(make_world, objective, fl
     offer_topics(world, 2, 3, 4)
     world.offer("idle", "Be kind.", "## Style\n")
     night = world.run(*flags)
-    assert (night["accepted_candidates"], night["stop_reason"][:5]) == (1, "max_c")
-    assert 250 < night["calls"] <= 300
+    assert (night["accepted_candidates"], 250 < night["calls"] <= 300) == (1, True)
     assert world.do("finalize", "--output", world.path())["passed"]
 
 

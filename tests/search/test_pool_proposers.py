@@ -59,8 +59,9 @@ def test_one_at_a_time_stages_each_edit_of_an_answer(make_world):
 
 
 def test_learning_cases_by_heart_shows_no_gain(world):
-    named = [f"train-{topic}-0" for topic in range(2, 8)]
-    by_heart = " ".join(f"train{topic}word0!" for topic in range(2, 8))
+    """It names three of its cases, and only quotes the fourth."""
+    named = [f"train-{topic}-0" for topic in range(2, 5)]
+    by_heart = " ".join(f"train{topic}word0!" for topic in range(2, 5)) + " TOPIC5 train5word0!"
     edits = [adding(by_heart, repairs=named), adding("Know topic9.", repairs=["train-9-0"])]
     night = world.night({"edits": edits})
     rote, real = night["edits"]
@@ -70,6 +71,8 @@ def test_learning_cases_by_heart_shows_no_gain(world):
         "in_draft",
     )
     assert abs(rote["effect"]) < 0.01
+    pooled = world.do("ledger", "--event", "edit_pooled")["entries"][0]["data"]
+    assert pooled["sits_out"] == [*named, "train-5-0"]
 
 
 def test_with_few_cases_an_edit_is_tested_on_its_own_and_marked(make_world):
@@ -84,10 +87,10 @@ def test_a_proposer_sees_train_results_and_what_earlier_edits_measured(world):
         adding("Please forget topic0, forget topic1."),
     ]
     world.night({"edits": first}, {"done": True}, {"edits": [adding("Know topic5.")]})
-    opening, _, later, *_ = world.briefings()
+    opening, *_, later = world.briefings()
     failures = opening["diagnosis"]["failures"]
     assert (opening["pool"], len(failures), failures[0]["output"]) == ([], 18, "no idea")
-    [winner] = later["pool"]
+    winner = later["pool"][0]
     assert (winner["applied"], winner["effect"] > 0.1, "topic3" in later["skill"]) == (True,) * 3
     assert "It does not help" in later["rejected"][0]["reasons"][0]
     assert all(

@@ -26,7 +26,7 @@ _LEAST_TURNS = 1 / 3
 _PAIRS_BEFORE_SHELVING = 24
 _SHELVED_BELOW = 0.5
 """As a share of what a new edit promises."""
-_LEAST_PROMISE = 0.002
+_LEAST_PROMISE, _LIKELY_LOSS = 0.002, 0.02
 _MOST_PAIRS_FOR_EACH_CASE, _LEAST_LIMIT = 8, 64
 
 
@@ -83,6 +83,11 @@ class Purse:
         return self.pairs_before(self.validation) * turns >= wanted or self.is_short
 
 
+def _most_pairs(train_cases: int) -> int:
+    """More stop telling, once the few cases that there are have been run over and over."""
+    return max(_LEAST_LIMIT, _MOST_PAIRS_FOR_EACH_CASE * train_cases)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Field:
     """The edits that are still in doubt."""
@@ -107,8 +112,7 @@ class Field:
         return max(0, CAPACITY - len(self.edits)) if self.turns > _LEAST_TURNS else 0
 
     def is_worth_testing(self, train_cases: int) -> bool:
-        """More pairs stop telling once the few cases that there are have been run over and over."""
-        most = max(_LEAST_LIMIT, _MOST_PAIRS_FOR_EACH_CASE * train_cases)
+        most = _most_pairs(train_cases)
         return any(
             name not in self.fit.estimates
             or (
@@ -116,6 +120,14 @@ class Field:
                 and self._promise(name) >= _LEAST_PROMISE * self.fit.scale
             )
             for name in self.edits
+        )
+
+    def has_a_likely_loser(self, train_cases: int) -> bool:
+        """Once no new edit will come, its rejection is worth a few more pairs."""
+        return any(
+            each.effect < -_LIKELY_LOSS * self.fit.scale and each.pairs < _most_pairs(train_cases)
+            for name, each in self.fit.estimates.items()
+            if name in self.edits
         )
 
     def weakest(self, most: int, *, at_any_promise: bool = False) -> list[str]:

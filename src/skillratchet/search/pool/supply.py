@@ -1,5 +1,8 @@
 """Keeping the pool supplied: asking the proposer, admitting its edits, and making room for them."""
 
+from dataclasses import replace
+from functools import cached_property
+
 from skillratchet.contracts.errors import Refusal
 from skillratchet.controller.pool import edits
 from skillratchet.controller.pool.reading import Foundation, Pool
@@ -9,7 +12,11 @@ from skillratchet.search.pool.pacing import CAPACITY, Field, Purse
 from skillratchet.search.pool.train_results import latest_results
 from skillratchet.search.proposers.interface import Done, Edit, InvalidProposal, Proposer, parts_of
 from skillratchet.search.refusals import Refusals, as_invalid
+from skillratchet.skill.diff import file_changes
+from skillratchet.skill.tree import Package
+from skillratchet.skill.words import words
 
+_SHORTEST_QUOTE = 12
 _REFUSED_BEFORE_A_ROUND = 2
 """A proposer that repeats itself gets new results to look at before it is asked again."""
 
@@ -100,8 +107,25 @@ class Supply:
             workspace.package(workspace.state.version(edit.proposal.base or "best"))
         )
         try:
-            pooled = edits.admit(self._pool, edit.package, edit.proposal, base)
+            own = [*edit.proposal.repairs, *self._quoted_cases(base.package, edit.package)]
+            proposal = replace(edit.proposal, repairs=list(dict.fromkeys(own)))
+            pooled = edits.admit(self._pool, edit.package, proposal, base)
         except Refusal as refusal:
             return as_invalid(edit, refusal)
         self._evaluator.log(f"{pooled.edit_id}: in the pool. {pooled.hypothesis}")
         return None
+
+    def _quoted_cases(self, base: Package, edited: Package) -> list[str]:
+        """An edit that quotes a train case was written from it, whether or not it says so."""
+        added = (line for change in file_changes(base, edited) for line in change.added)
+        text = _spaced("\n".join(added))
+        return [name for name, quote in self._quotes.items() if quote in text]
+
+    @cached_property
+    def _quotes(self) -> dict[str, str]:
+        inputs = ((case.id, _spaced(case.input)) for case in self._evaluator.suite.split("train"))
+        return {name: quote for name, quote in inputs if len(quote) >= _SHORTEST_QUOTE}
+
+
+def _spaced(text: str) -> str:
+    return f" {' '.join(words(text))} "

@@ -136,7 +136,8 @@ class PoolStrategy(Strategy):
 
     def _runs_a_round(self, purse: Purse, field: Field) -> bool:
         size = min(pacing.ROUND_PAIRS, purse.pairs_to_search)
-        if not size or not field.is_worth_testing(purse.train_cases):
+        has_a_loser = self._supply.has_ended and field.has_a_likely_loser(purse.train_cases)
+        if not size or not (has_a_loser or field.is_worth_testing(purse.train_cases)):
             return False
         if planned := rounds.plan(self._pool, "pool", size):
             RoundRun(self.evaluator, planned).finish()
