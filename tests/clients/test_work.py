@@ -214,7 +214,9 @@ def test_claude_runs_a_script_in_the_forms_that_models_write(trials):
         f"mkdir -p o && cd o && python3 ../{TALLY} 7 && cp 7 ..",
         f"bash -e ../{place}/scripts/tally.sh ../8",
     ]
-    output = trials.run("claude", *map(Shell, commands), DONE)
+    # Without this file, Python would prefer an installed package named `scripts`, as SkillOpt has.
+    files = {**skill("helper"), "scripts/__init__.py": File(b"")}
+    output = trials.run("claude", *map(Shell, commands), DONE, skill=("helper", files))
     assert (output.error, output.denials) == (None, None)
     assert [(trials.folder / str(n)).read_text().strip() for n in range(9)] == ["tallied"] * 9
 
