@@ -21,7 +21,7 @@ from tests.nights import cases
 from tests.plugins import install
 from tests.support import CHECKOUT, cli, write
 
-DOCS = CHECKOUT / "docs"
+DOCS = CHECKOUT / "docs/reference"
 AGENT = """
 import re, runpy
 
@@ -70,7 +70,7 @@ def test_every_command_and_error_code_is_listed():
 
 
 @pytest.mark.parametrize(
-    "page", [CHECKOUT / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda p: p.name
+    "page", [CHECKOUT / "README.md", *sorted(DOCS.parent.rglob("*.md"))], ids=lambda p: p.name
 )
 def test_links_and_flags(page):
     text = page.read_text()

@@ -1,4 +1,4 @@
-"""A checker written from docs/workspace.md alone. It imports nothing of the tool's."""
+"""A checker written from docs/reference/workspace.md alone. It imports nothing of the tool's."""
 
 import hashlib
 import json

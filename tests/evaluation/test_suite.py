@@ -63,7 +63,9 @@ def driven(make_world):
 
 def suite_in(page):
     """The `suite` of the manual's example."""
-    blocks = re.findall(r"```yaml\n(.*?)```", (CHECKOUT / "docs" / page).read_text(), re.DOTALL)
+    blocks = re.findall(
+        r"```yaml\n(.*?)```", (CHECKOUT / "docs/reference" / page).read_text(), re.DOTALL
+    )
     [block] = [block for block in blocks if "suite:" in block]
     return yaml.safe_load(block)["evaluation"]["suite"]
 

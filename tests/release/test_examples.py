@@ -25,7 +25,12 @@ def schema_of(words):
 
 def follow(page):
     """Runs each command in this process, which is quicker, and any rest of its line in a shell."""
-    text = (CHECKOUT / "docs" / page).read_text().split("## Worked example")[1].split("\n## ")[0]
+    text = (
+        (CHECKOUT / "docs/reference" / page)
+        .read_text()
+        .split("## Worked example")[1]
+        .split("\n## ")[0]
+    )
     results = []
     for line in "".join(re.findall("```sh\n(.*?)```", text, re.DOTALL)).splitlines():
         given = ""
