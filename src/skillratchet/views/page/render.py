@@ -1,30 +1,20 @@
-"""Filling the page's template. Jinja escapes all text; the script sets only `textContent`."""
+"""What goes into the report's page."""
 
-import base64
-import hashlib
 from collections import Counter
 from functools import partial
-from importlib.resources import files
 from typing import Any
 
-import jinja2
-
 from skillratchet.audit.story import Story
-from skillratchet.contracts.errors import count
 from skillratchet.contracts.events import ProposalRefused
 from skillratchet.contracts.runs import Trial
-from skillratchet.rules.metrics import format_number
 from skillratchet.rules.verdicts import amount, level
 from skillratchet.views import pool
 from skillratchet.views.page import charts
+from skillratchet.views.page.templates import Page, fill
 from skillratchet.views.pieces import METHODS, visible
 
 _CODES = {"repair": "+", "regression": "-", "preserved": "=", "unresolved": "x", "error": "!"}
 _DIFF_LINES = 400
-
-
-def _asset(name: str) -> str:
-    return (files("skillratchet.views.page") / name).read_text(encoding="utf-8")
 
 
 def _grid(story: Story) -> dict[str, Any]:
@@ -73,36 +63,31 @@ def _diff_lines(patch: str) -> list[tuple[str, str]]:
     )
 
 
+def report_page(story: Story) -> Page:
+    metric = story.objective.primary_metric
+    return Page(
+        template="report.html",
+        scripts=["grid.js"],
+        filters={
+            "change": partial(amount, metric=metric),
+            "score": partial(level, metric=metric),
+            "method_name": METHODS.__getitem__,
+            "diff_lines": _diff_lines,
+        },
+        values={
+            "story": story,
+            "state": story.state,
+            "audit": story.audit,
+            "refused": story.state.noted(ProposalRefused),
+            "draft": story.draft and pool.draft_sentences(story.draft, metric).replace("`", ""),
+            "edit_rows": pool.edit_rows(story.edits, metric, len(story.edits)),
+            "edit_notes": pool.edit_notes(story.edits, metric, len(story.edits)),
+            "effects": charts.effects(story),
+            "curve": charts.curve(story),
+            "grid": _grid(story),
+        },
+    )
+
+
 def html(story: Story) -> str:
-    metric, script = story.objective.primary_metric, _asset("grid.js")
-    environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(_asset),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: visible(value) if type(value) is str else value,
-    )
-    environment.globals["methods"] = METHODS
-    environment.filters.update(
-        change=partial(amount, metric=metric),
-        score=partial(level, metric=metric),
-        format_number=format_number,
-        count=count,
-        diff_lines=_diff_lines,
-    )
-    return environment.get_template("report.html").render(
-        story=story,
-        state=story.state,
-        audit=story.audit,
-        refused=story.state.noted(ProposalRefused),
-        draft=story.draft and pool.draft_sentences(story.draft, metric).replace("`", ""),
-        edit_rows=pool.edit_rows(story.edits, metric, len(story.edits)),
-        edit_notes=pool.edit_notes(story.edits, metric, len(story.edits)),
-        effects=charts.effects(story),
-        curve=charts.curve(story),
-        grid=_grid(story),
-        style=_asset("report.css"),
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-    )
+    return fill(report_page(story))
