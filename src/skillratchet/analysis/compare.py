@@ -20,9 +20,10 @@ from skillratchet.rules.pairing import (
     without_gaps,
 )
 from skillratchet.rules.provenance import model_labelled_notices
+from skillratchet.rules.sentences import comparison_sentence
 from skillratchet.rules.thresholds import sign_of
 from skillratchet.rules.units import copy_notices, unit_for, usable
-from skillratchet.rules.verdicts import Change, comparison_sentence, finding_of
+from skillratchet.rules.verdicts import Change, finding_of
 from skillratchet.rules.versions import Rules
 
 

@@ -17,7 +17,7 @@ from skillratchet.controller.evidence.stored import spend_around_the_search
 from skillratchet.controller.pool.summary import draft_summary, edit_summaries
 from skillratchet.controller.provenance import provenance_notices
 from skillratchet.rules.pairing import PairedCase
-from skillratchet.rules.verdicts import Verdict, final_sentence, verdict_of
+from skillratchet.rules.sentences import Verdict, final_sentence, verdict_of
 from skillratchet.skill.patch import git_patch
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.journal import Journal

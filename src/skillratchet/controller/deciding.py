@@ -35,8 +35,8 @@ from skillratchet.controller.validation import schedule_for
 from skillratchet.rules import early_rejection, gate
 from skillratchet.rules.evidence import Evidence
 from skillratchet.rules.pairing import changed_cases, pair_runs
+from skillratchet.rules.sentences import verdict_of
 from skillratchet.rules.thresholds import validation_thresholds
-from skillratchet.rules.verdicts import verdict_of
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.state import State
 

@@ -21,7 +21,7 @@ from skillratchet.controller.evidence.storing import Results, submit
 from skillratchet.controller.live_skill import live_notices
 from skillratchet.controller.provenance import provenance_notices
 from skillratchet.rules.identity import corpus_of, identity_of
-from skillratchet.rules.verdicts import final_sentence
+from skillratchet.rules.sentences import final_sentence
 from skillratchet.workspace import outputs
 from skillratchet.workspace.custody import Custody, CustodyEntry
 from skillratchet.workspace.folder import utc_now

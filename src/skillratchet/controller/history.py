@@ -9,7 +9,7 @@ from skillratchet.contracts.errors import Refusal, count, join_truncated
 from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.outputs import LedgerEntry, LedgerResult
 from skillratchet.controller import memory
-from skillratchet.rules.verdicts import final_sentence, verdict_of
+from skillratchet.rules.sentences import final_sentence, verdict_of
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.ledger import Record
 from skillratchet.workspace.pool_state import POOL_EVENTS
@@ -135,8 +135,8 @@ def _summary(objective: Objective, event: events.Event) -> str:
         return f"{final_sentence(objective, event)} {_counts(event.decision)}"
     if isinstance(event, events.Judged | events.TransferRecorded):
         against = "its parent" if isinstance(event, events.Judged) else "the baseline"
-        verdict = verdict_of(objective, event.decision)
-        return f"{verdict.sentence(against)} {_counts(event.decision)}"
+        verdict = verdict_of(objective, event.decision, against)
+        return f"{verdict.sentence()} {_counts(event.decision)}"
     if isinstance(event, events.Measured):
         return "Its validation results were seen before any decision."
     return _note(event)

@@ -21,7 +21,8 @@ from skillratchet.controller.evidence.stored import spend_around_the_search
 from skillratchet.controller.live_skill import live_notices
 from skillratchet.controller.provenance import provenance_notices
 from skillratchet.rules.identity import corpus_of, identity_of
-from skillratchet.rules.verdicts import amount, verdict_of
+from skillratchet.rules.sentences import verdict_of
+from skillratchet.rules.verdicts import amount
 from skillratchet.rules.versions import rules_for
 from skillratchet.workspace import disk, outputs, snapshots
 from skillratchet.workspace.handle import Workspace

@@ -1,4 +1,4 @@
-"""What a comparison or a decision comes to, and the sentences that every view says it in.
+"""What a comparison or a decision comes to, and how a metric moved.
 
 A change is always candidate minus parent, in the metric's own unit: 400 fewer tokens is -400.
 """
@@ -10,10 +10,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from skillratchet.contracts.decision import Check, Decision, Statistics
-from skillratchet.contracts.events import TestJudged
-from skillratchet.contracts.objective import PASS_RATE, REGRESSION_RATE, Objective
-from skillratchet.rules.metrics import OPERATORS, format_number
-from skillratchet.rules.thresholds import Thresholds, sign_of
+from skillratchet.contracts.objective import PASS_RATE, REGRESSION_RATE
+from skillratchet.rules.metrics import format_number
+from skillratchet.rules.thresholds import Thresholds
 
 Finding = Literal["better", "worse", "inconclusive"]
 Outcome = Literal["passed", "harm", "inconclusive"]
@@ -29,7 +28,7 @@ def finding_of(statistics: Statistics, sign: int, alpha: float) -> Finding:
     return "worse" if worse is not None and worse <= alpha and gain < 0 else "inconclusive"
 
 
-def _is_a_loss(statistics: Statistics, sign: int, alpha: float) -> bool:
+def is_a_loss(statistics: Statistics, sign: int, alpha: float) -> bool:
     """With no test of harm, as under rules 1 or `test: none`, the interval decides."""
     if statistics.p_worse is not None:
         return finding_of(statistics, sign, alpha) == "worse"
@@ -52,7 +51,7 @@ def final_outcome(thresholds: Thresholds, decision: Decision) -> Outcome:
     if decision.accepted:
         return "passed"
     broken = not all(map(_was_as_far_off, missed_limits(decision)))
-    is_loss = _is_a_loss(decision.statistics, thresholds.sign, thresholds.alpha)
+    is_loss = is_a_loss(decision.statistics, thresholds.sign, thresholds.alpha)
     return "harm" if is_loss or broken else "inconclusive"
 
 
@@ -78,6 +77,16 @@ def amount(difference: float, metric: str) -> str:
     """A change with its unit: "+2.5 points", or "-400 in median_tokens"."""
     points = " points" * (metric in RATES)
     return signed(difference, metric) + points + f" in {name_of(metric)}" * (metric != PASS_RATE)
+
+
+def size_of(difference: float, metric: str) -> str:
+    """The same with no sign, as a person says it: "25 points", "1 point", or "400 in tokens"."""
+    if metric not in RATES:
+        return amount(abs(difference), metric).removeprefix("+")
+    points = 100 * abs(difference)
+    number = f"{points:.1f}".removesuffix(".0") if points >= 0.1 else f"{points:.2g}"
+    unit = "point" if number == "1" else "points"
+    return f"{number} {unit}" + f" in {name_of(metric)}" * (metric != PASS_RATE)
 
 
 @dataclass(frozen=True)
@@ -128,110 +137,3 @@ class Change:
     def __str__(self) -> str:
         size = self.size().replace(f" in {name_of(self.metric)}", "", 1)
         return f"{self.movement}, a change of {size}"
-
-
-def comparison_sentence(finding: Finding, change: Change, statistics: Statistics) -> str:
-    size = amount(abs(change.difference), change.metric).removeprefix("+")
-    if finding != "inconclusive":
-        claim = f"The candidate is {finding} by {size}, which is more than noise would explain"
-    elif not change.difference:
-        return f"The two score the same on these cases: {change.movement}."
-    else:
-        way = "higher" if change.difference > 0 else "lower"
-        untested = statistics.p_value is None
-        doubt = "no test was run" if untested else "noise alone could explain that"
-        claim = f"The candidate is {way} by {size}, but {doubt}"
-    return f"{claim}. On these cases, {change.movement}."
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """A decision in words: how the primary metric moved, and the reason that decided it."""
-
-    change: Change
-    reason: str
-    lower_is_better: bool = False
-
-    @property
-    def direction(self) -> str:
-        return "; lower is better" * self.lower_is_better
-
-    def sentence(self, against: str = "its parent") -> str:
-        return f"Against {against}, {self.change}{self.direction}. {self.reason}"
-
-
-def verdict_of(objective: Objective, decision: Decision) -> Verdict:
-    sides = decision.parent_metrics, decision.candidate_metrics
-    screened = any(check.name.startswith("screen_") for check in decision.checks)
-    metric = PASS_RATE if screened else objective.primary_metric
-    change = Change.of(metric, *sides, decision.statistics)
-    if screened:
-        return Verdict(change, _screen_reason(decision))
-    reason = (
-        _why_it_passed(objective, decision) if decision.accepted else _why_not(objective, decision)
-    )
-    return Verdict(change, reason, lower_is_better=objective.direction == "minimize")
-
-
-def final_sentence(objective: Objective, test: TestJudged) -> str:
-    """It leads with the size of the change, unless something else decided the test."""
-    verdict = verdict_of(objective, test.decision)
-    if test.decision.route == "tie_breaker" or missed_limits(test.decision):
-        result = "passed" if test.decision.accepted else "failed"
-        against = f"Against the baseline, {verdict.change}{verdict.direction}."
-        return f"The best version {result} the final test. {verdict.reason} {against}"
-    opening = {
-        "passed": "The improved skill passed the final test",
-        "harm": "The best version failed the final test by doing harm",
-        "inconclusive": "The final test was inconclusive",
-    }[test.outcome]
-    size, movement = verdict.change.size(), verdict.change.movement + verdict.direction
-    return f"{opening}: {size} against the baseline. On its cases, {movement}. {verdict.reason}"
-
-
-def _screen_reason(decision: Decision) -> str:
-    if any(c.name == "screen_protects" and not c.passed for c in decision.checks):
-        return "It broke a train case that it should protect."
-    return "It did not repair the train cases that it named."
-
-
-def _why_it_passed(objective: Objective, decision: Decision) -> str:
-    if decision.route == "tie_breaker" and (tie := objective.tie_breaker):
-        moved = Change.of(tie.metric, decision.parent_metrics, decision.candidate_metrics).movement
-        margin = amount(tie.margin, objective.primary_metric).removeprefix("+")
-        return f"It won on the tie-breaker: {moved}, and any loss is under the margin of {margin}."
-    if decision.statistics.p_value is None:
-        return "No test was run, so the gain may be noise."
-    return "That is more than noise would explain."
-
-
-def _why_not(objective: Objective, decision: Decision) -> str:
-    failed = {check.kind: check for check in decision.checks if check.decisive and not check.passed}
-    alpha = failed["uncertainty"].limit if "uncertainty" in failed else objective.statistics.alpha
-    if limits := missed_limits(decision):
-        return _missed(limits[0])
-    if "early" in failed:
-        return "It was stopped early, with almost no chance left of passing."
-    if _is_a_loss(decision.statistics, sign_of(objective.direction), alpha):
-        return "That is a loss, and more than noise would explain."
-    if "primary" in failed:
-        needed = amount(failed["primary"].limit, objective.primary_metric).removeprefix("+")
-        return f"It had to gain more than {needed}."
-    p_value = decision.statistics.p_value
-    return f"Noise alone could explain that: p is {p_value:.3g}, and had to be at most {alpha:g}."
-
-
-def _missed(check: Check) -> str:
-    kind, _, metric = check.name.partition(":")
-    what = name_of(metric)
-    if check.kind == "protected":
-        what, metric = {
-            "protected_pass_rate": ("the pass rate of a protected group", PASS_RATE),
-            "protected_regressions": ("the count of regressions in a protected group", ""),
-            "min_retention": ("the share of earlier successes that it kept", PASS_RATE),
-        }[kind]
-    state = "could at best be" if check.message.startswith("The best ") else "is"
-    return (
-        f"It missed a limit: {what} {state} {level(check.observed or 0, metric)}, and had to be "
-        f"{OPERATORS[check.op][1]} {level(check.limit, metric)}."
-    )

@@ -8,8 +8,8 @@ from skillratchet.controller.validation import validation_cases
 from skillratchet.evaluation.budget import OutOfBudgetError
 from skillratchet.evaluation.evaluator import Evaluator
 from skillratchet.evaluation.outages import TRIES
+from skillratchet.rules.sentences import verdict_of
 from skillratchet.rules.stops import Stop
-from skillratchet.rules.verdicts import verdict_of
 from skillratchet.search.attempt import attempt, carry_over
 from skillratchet.workspace.state import Candidate
 
