@@ -24,6 +24,7 @@ from skillratchet.cli import (
     starting,
     tools,
 )
+from skillratchet.cli.help import ByJob, keep_summary_whole
 from skillratchet.cli.printing import print_error, print_result, wants_json
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.outputs import Output
@@ -34,14 +35,14 @@ _NO_EVIDENCE = ("agent_unavailable", "budget_exhausted", "no_signal", "rulings_n
 
 
 @click.group(
-    cls=options.InOrder,
+    cls=ByJob,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog=options.example("optimize-skill compare before.csv after.csv"),
+    epilog=options.example("optimize-skill check skills/mine --agent claude --base HEAD"),
 )
 @click.version_option(TOOL_VERSION, prog_name=PROGRAM, message="%(prog)s %(version)s")
 @options.output_format
 def program() -> None:
-    """Promote edits to an Agent Skill only when paired evidence supports them."""
+    """Find out whether edits to an Agent Skill help, and keep only those that do."""
 
 
 for _module in (
@@ -61,6 +62,7 @@ for _module in (
         program.add_command(options.output_format(_command))
         for _subcommand in getattr(_command, "commands", {}).values():
             options.output_format(_subcommand)
+            keep_summary_whole(_subcommand)
 
 
 def run(arguments: Sequence[str]) -> int:
