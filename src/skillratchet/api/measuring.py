@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from skillratchet.analysis.compare import compare_runs
+from skillratchet.api.watched import watched_evaluator
 from skillratchet.contracts.analyses import CompareResult
 from skillratchet.contracts.calls import Options
 from skillratchet.contracts.canonical import sha256
@@ -26,7 +27,7 @@ from skillratchet.controller.requirements import transfer_doubt
 from skillratchet.controller.validation import validation_cases
 from skillratchet.evaluation import disputes, measuring
 from skillratchet.evaluation.budget import OutOfBudgetError
-from skillratchet.evaluation.evaluator import Evaluator, open_evaluator
+from skillratchet.evaluation.evaluator import Evaluator
 from skillratchet.evaluation.measuring import Measurement
 from skillratchet.evaluation.outages import OutageError
 from skillratchet.evaluation.signal import described
@@ -52,7 +53,7 @@ def calling(
     workspace: Workspace, options: Options, candidate_id: str | None = None
 ) -> Iterator[Evaluator]:
     try:
-        with open_evaluator(workspace, options, candidate_id) as evaluator:
+        with watched_evaluator(workspace, options, candidate_id) as evaluator:
             yield evaluator
     except OutageError as outage:
         raise outage.refusal() from None

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from skillratchet.api.arguments import PathLike
+from skillratchet.api.watched import watched_evaluator
 from skillratchet.contracts.calls import Options
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.events import ProposalRefused
@@ -15,6 +16,7 @@ from skillratchet.contracts.nights import RunResult
 from skillratchet.contracts.objective import Objective
 from skillratchet.controller.live_skill import live_notices
 from skillratchet.controller.looks import tuning_notices
+from skillratchet.controller.next_steps import next_steps
 from skillratchet.controller.pool.summary import (
     TRIED_AGAIN,
     draft_summary,
@@ -24,7 +26,6 @@ from skillratchet.controller.pool.summary import (
 from skillratchet.controller.provenance import provenance_notices
 from skillratchet.controller.queries import candidate_summary
 from skillratchet.evaluation.budget import Budget
-from skillratchet.evaluation.evaluator import open_evaluator
 from skillratchet.evaluation.named_agents import agent_named
 from skillratchet.rules.stops import Stop
 from skillratchet.search.loop import SearchLoop
@@ -97,7 +98,7 @@ def run(
     stop = _closed(workspace)
     if stop is None:
         try:
-            with open_evaluator(workspace, options) as evaluator:
+            with watched_evaluator(workspace, options, is_a_night=True) as evaluator:
                 before, budget = _Before.of(workspace.state), evaluator.budget
                 objective = workspace.objective
                 source = proposer(objective)
@@ -162,4 +163,5 @@ def _result(
         best_candidate_id=state.best_id,
         experiment_status=state.status,
         next_step=state.next_step(),
+        next_steps=next_steps(workspace, workspace.root),
     )

@@ -5,7 +5,7 @@ import functools
 import os
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
@@ -13,6 +13,9 @@ from skillratchet.api.arguments import optional_path
 from skillratchet.contracts.calls import Listener, Options
 from skillratchet.contracts.outputs import Output
 from skillratchet.contracts.runs import SPLITS, Selection
+
+if TYPE_CHECKING:
+    from skillratchet.contracts.live import Allowance, Standing
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -142,6 +145,12 @@ class _Progress(Listener):
 
     def note_spending(self, calls: int, cost: float) -> None:
         self._display.note_spending(calls, cost)
+
+    def note_allowance(self, allowance: "Allowance") -> None:
+        self._display.note_allowance(allowance)
+
+    def note_standing(self, standing: "Standing") -> None:
+        self._display.note_standing(standing)
 
 
 def with_progress(command: Command) -> Command:

@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from pydantic import Field
 
 from skillratchet.contracts.model import Amount, Hash, Model, is_none
 from skillratchet.contracts.runs import Split
+
+if TYPE_CHECKING:
+    from skillratchet.contracts.live import Allowance, Standing
 
 Role = Literal["agent", "grader", "judge", "proposer", "dispute"]
 FINAL_TEST = "final test"
@@ -132,6 +135,12 @@ class Listener:
 
     def note_spending(self, calls: int, cost: float) -> None:
         """Calls are out or are waited for, and this much is spent."""
+
+    def note_allowance(self, allowance: "Allowance") -> None:
+        """Before each of an experiment's steps: the caps that bind this command."""
+
+    def note_standing(self, standing: "Standing") -> None:
+        """Before each of a night's steps: the best version, and how the pool's edits move."""
 
 
 @dataclass(frozen=True)

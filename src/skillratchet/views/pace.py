@@ -1,11 +1,16 @@
 """How far a step of work has come, and how long the rest will take. Time is given, never read."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from skillratchet.contracts.calls import Options
+from skillratchet.contracts.calls import Listener, Options
 from skillratchet.contracts.errors import count
+from skillratchet.contracts.live import Allowance, Reading
 from skillratchet.rules.metrics import format_number
+from skillratchet.views.activity import span
+
+Clock = Callable[[], float]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +46,10 @@ class Pace:
             _timed_from=now,
             _last_result=now,
         )
+
+    def within(self, now: float, allowance: Allowance) -> "Pace":
+        deadline = math.inf if allowance.seconds_left is None else now + allowance.seconds_left
+        return replace(self, deadline=deadline, max_calls=allowance.calls, max_cost=allowance.cost)
 
     def in_step(self, now: float, label: str, total: int) -> "Pace":
         return self._step(now, label, total, self.calls)
@@ -102,13 +111,13 @@ class Pace:
         left, allowed = self.seconds_left(now) or math.inf, max(0, self.deadline - now)
         afforded = self.seconds_to_a_cap(now)
         if left < min(allowed, afforded):
-            time = f"about {_span(left)} left"
+            time = f"about {span(left)} left"
         elif afforded < allowed:
-            time = f"about {_span(afforded)} to the cap"
+            time = f"about {span(afforded)} to the cap"
         elif allowed < math.inf:
-            time = f"at most {_span(allowed)} left"
+            time = f"at most {span(allowed)} left"
         else:
-            time = f"{_span(now - self.started)} so far"
+            time = f"{span(now - self.started)} so far"
         return f"{spend(self.calls, self.cost)}, {time}"
 
 
@@ -116,8 +125,47 @@ def spend(calls: int, cost: float) -> str:
     return count(calls, "call") + (f", costing {format_number(cost)}" if cost else "")
 
 
-def _span(seconds: float) -> str:
-    if seconds < 100:
-        return f"{math.ceil(seconds)} s"
-    minutes = round(seconds / 60)
-    return f"{minutes} min" if minutes < 100 else f"{minutes // 60:,} h {minutes % 60} min"
+def _finite(seconds: float) -> float | None:
+    return max(0, seconds) if math.isfinite(seconds) else None
+
+
+class Pacer(Listener):
+    """Keeps a `Pace` from what it hears. One thread may tell it while another reads it."""
+
+    def __init__(self, clock: Clock, caps: Options | None = None) -> None:
+        self.clock = clock
+        self.pace = Pace.starting(clock(), caps or Options())
+        self._moved_at = self.pace.started
+
+    def note_step(self, label: str, total: int) -> None:
+        self._moved_at = self.clock()
+        self.pace = self.pace.in_step(self._moved_at, label, total)
+
+    def note_spending(self, calls: int, cost: float) -> None:
+        if calls != self.pace.calls:
+            self._moved_at = self.clock()
+        self.pace = self.pace.with_spending(calls, cost)
+
+    def note_allowance(self, allowance: Allowance) -> None:
+        self.pace = self.pace.within(self.clock(), allowance)
+
+    def progress(self, label: str, done: int, total: int, calls: int, cost: float) -> None:
+        self._moved_at, pace = self.clock(), self.pace.with_spending(calls, cost)
+        self.pace = pace.with_results(self._moved_at, label, done, total)
+
+    def reading(self) -> Reading:
+        pace, moved_at, now = self.pace, self._moved_at, self.clock()
+        return Reading(
+            label=pace.label,
+            done=pace.done,
+            total=pace.total,
+            calls=pace.calls,
+            cost=pace.cost,
+            max_calls=pace.max_calls,
+            max_cost=pace.max_cost,
+            elapsed_s=now - pace.started,
+            quiet_s=now - moved_at,
+            step_left_s=pace.seconds_left(now),
+            cap_in_s=_finite(pace.seconds_to_a_cap(now)),
+            allowed_s=_finite(pace.deadline - now),
+        )

@@ -1,9 +1,9 @@
-"""Progress on standard error: a live bar on a terminal, and a plain line now and then in a log."""
+"""Progress on standard error: a live bar or panel on a terminal, and plain lines in a log."""
 
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from rich.console import Console, RenderableType
@@ -13,46 +13,52 @@ from rich.spinner import Spinner
 from rich.table import Table
 
 from skillratchet.contracts.calls import Listener, Options
-from skillratchet.views.pace import Pace
+from skillratchet.contracts.live import Standing
+from skillratchet.views.pace import Clock, Pacer
+from skillratchet.views.panel import log_line, panel
 from skillratchet.views.pieces import plain
 
 LOG_EVERY_S = 30
 _LEAST_BAR, _MOST_BAR, _LEAST_LABEL = 6, 30, 8
-Clock = Callable[[], float]
 
 
-class Display(Listener):
+class Display(Pacer):
     """The work's thread tells it what happens, and another thread draws it."""
 
     def __init__(self, console: Console, clock: Clock, caps: Options | None = None) -> None:
-        self._console, self._clock = console, clock
-        self._pace = Pace.starting(clock(), caps or Options())
-        self._logged_at = self._pace.started
+        super().__init__(clock, caps)
+        self._console = console
+        self._logged_at = self.pace.started
         self._spinner = Spinner("line")
+        self._standing: Standing | None = None
 
-    def note_step(self, label: str, total: int) -> None:
-        self._pace = self._pace.in_step(self._clock(), label, total)
-
-    def note_spending(self, calls: int, cost: float) -> None:
-        self._pace = self._pace.with_spending(calls, cost)
-
-    def progress(self, label: str, done: int, total: int, calls: int, cost: float) -> None:
-        pace = self._pace.with_spending(calls, cost)
-        self._pace = pace.with_results(self._clock(), label, done, total)
+    def note_standing(self, standing: Standing) -> None:
+        self._standing = standing
 
     def log(self, message: str) -> None:
         self._console.print(plain(message), soft_wrap=True)
 
     def log_if_due(self) -> None:
-        pace, now = self._pace, self._clock()
-        if now - self._logged_at >= LOG_EVERY_S:
-            self._logged_at = now
+        pace, now = self.pace, self.clock()
+        if now - self._logged_at < LOG_EVERY_S:
+            return
+        self._logged_at = now
+        if self._standing:
+            self.log(log_line(self.reading(), self._standing))
+        else:
             share = f"{pace.done:,} of {pace.total:,}, " * bool(pace.total)
             self.log(f"{_one_line(pace.label)}: {share}{pace.sentence(now)}.")
 
+    def drawing(self) -> RenderableType:
+        """A night gets a panel, and any other work a bar."""
+        if self._standing is None:
+            return self.bar()
+        spinner, console = self._spinner.render(self.clock()), self._console
+        return panel(self.reading(), self._standing, spinner, console.options)
+
     def bar(self) -> RenderableType:
         """One line. In a narrow terminal the bar gives way first, and then the label."""
-        pace, now = self._pace, self._clock()
+        pace, now = self.pace, self.clock()
         share = f"{pace.done:,}/{pace.total:,}  " * bool(pace.total)
         label, figures = plain(_one_line(pace.label)), plain(share + pace.sentence(now))
         room = self._console.width - figures.cell_len - len("-  ")
@@ -82,7 +88,7 @@ def progress_display(
     # A CI service may ask for colour, which rich takes for a terminal.
     if sys.stderr.isatty() and console.is_interactive:
         with Live(
-            console=console, get_renderable=display.bar, transient=True, redirect_stdout=False
+            console=console, get_renderable=display.drawing, transient=True, redirect_stdout=False
         ):
             yield display
         return
