@@ -209,7 +209,7 @@ class Experiment:
 
         if self.workspace.is_file():
             with unpacked(self.workspace) as root:
-                return queries.status(Workspace(root), self.skill_root)
+                return queries.status(Workspace(root), self.skill_root, self.workspace)
         with self._open() as workspace:
             return queries.status(workspace, self.skill_root)
 

@@ -33,6 +33,7 @@ from skillratchet.skill.folder import read_skill
 from skillratchet.stats.power import REFERENCE_GAIN
 from skillratchet.workspace import ledger
 from skillratchet.workspace.handle import Workspace
+from skillratchet.workspace.naming import successor_of
 
 _POLICY = RetryPolicy(retries=2, backoff_s=0.5, longest_wait_s=120)
 _TIMEOUT_S = 300
@@ -112,7 +113,7 @@ def _started(workspace: Path) -> Path | None:
     """The latest of the workspaces that `start` made here, one after another."""
     latest = None
     while (workspace / ledger.FILE).is_file():
-        latest, workspace = workspace, places.successor_of(workspace, is_first=latest is None)
+        latest, workspace = workspace, successor_of(workspace, is_first=latest is None)
     return latest
 
 

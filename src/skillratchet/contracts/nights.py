@@ -9,7 +9,13 @@ from skillratchet.contracts.analyses import CompareResult, PlanResult
 from skillratchet.contracts.calls import ChangedFile, Criterion, Later
 from skillratchet.contracts.model import Model
 from skillratchet.contracts.objective import PASS_RATE
-from skillratchet.contracts.outputs import CandidateSummary, Status, WorkspaceOutput
+from skillratchet.contracts.outputs import (
+    NEXT_STEPS,
+    CandidateSummary,
+    NextStep,
+    Status,
+    WorkspaceOutput,
+)
 from skillratchet.contracts.pool import DraftSummary, EditSummary
 
 
@@ -99,6 +105,7 @@ class RunResult(Metered):
     best_candidate_id: str | None
     experiment_status: Status
     next_step: str
+    next_steps: list[NextStep] = Field([], description=NEXT_STEPS)
 
 
 class AblateResult(Metered):

@@ -12,6 +12,7 @@ from skillratchet.contracts.pool import DraftSummary, EditSummary
 
 Status = Literal["optimizing", "plateau", "stopped", "test_failed", "finalized"]
 CandidateStatus = Literal["staged", "stale", "accepted", "rejected", "withdrawn"]
+NEXT_STEPS = "The first is the one to take, and the others are options."
 
 
 class Output(Model):
@@ -22,6 +23,13 @@ class Output(Model):
 
 class WorkspaceOutput(Output):
     head: str = Field(description="The hash of the ledger's last line.")
+
+
+class NextStep(Model):
+    """Something to do next."""
+
+    purpose: str = Field(description="It holds none of the user's text. Backticks mark code.")
+    commands: list[str] = Field(description="For a POSIX shell, in the same folder, in order.")
 
 
 class FingerprintResult(Output):
@@ -57,6 +65,7 @@ class InitResult(WorkspaceOutput):
     inherited_candidates: int
     inherited_rejections: int
     best_fingerprint: str = Field("", description="The baseline's, unless a best was carried over.")
+    next_steps: list[NextStep] = Field([], description=NEXT_STEPS)
 
 
 class StageResult(WorkspaceOutput):
@@ -66,6 +75,7 @@ class StageResult(WorkspaceOutput):
     diff: DiffSummary
     candidate_root: str = Field(description="The read-only copy to evaluate.")
     parent_root: str
+    next_steps: list[NextStep] = Field([], description=NEXT_STEPS)
 
 
 class DecideResult(Decision, WorkspaceOutput):
@@ -77,6 +87,7 @@ class DecideResult(Decision, WorkspaceOutput):
     best_fingerprint: str
     experiment_status: Status
     stop_reason: str | None
+    next_steps: list[NextStep] = Field([], description=NEXT_STEPS)
 
 
 class WithdrawResult(WorkspaceOutput):
@@ -99,6 +110,7 @@ class FinalizeResult(Decision, WorkspaceOutput):
     best_fingerprint: str
     baseline_fingerprint: str
     experiment_status: Status
+    next_steps: list[NextStep] = Field([], description=NEXT_STEPS)
 
 
 class FinalizePreview(WorkspaceOutput):
@@ -108,6 +120,7 @@ class FinalizePreview(WorkspaceOutput):
     candidates_tried: int
     stop_reason: str
     final_test_power: TestPower | None
+    next_steps: list[NextStep] = Field([], description=NEXT_STEPS)
 
 
 class CandidateSummary(Model):
@@ -149,6 +162,7 @@ class StatusResult(WorkspaceOutput):
     edits: list[EditSummary] = Field([], description="Every edit that has been in the pool.")
     draft: DraftSummary | None = None
     next_step: str
+    next_steps: list[NextStep] = Field([], description=NEXT_STEPS)
 
 
 class DiffResult(WorkspaceOutput):

@@ -30,6 +30,7 @@ from skillratchet.controller.evidence.stored import candidate_trials, spend_of
 from skillratchet.controller.evidence.storing import ImportedRuns, MeasuredRuns, Results, submit
 from skillratchet.controller.live_skill import live_notices
 from skillratchet.controller.looks import tuning_notices
+from skillratchet.controller.next_steps import next_steps
 from skillratchet.controller.provenance import provenance_notices
 from skillratchet.controller.validation import schedule_for
 from skillratchet.rules import early_rejection, gate
@@ -188,4 +189,5 @@ def decide(
             best_fingerprint=state.best.fingerprint,
             experiment_status=state.status,
             stop_reason=state.stop.rule if state.stop else None,
+            next_steps=next_steps(workspace, workspace.root),
         )

@@ -19,6 +19,7 @@ from skillratchet.controller.custody import check_unspent, custody_path, from_wo
 from skillratchet.controller.evidence.stored import report_behind
 from skillratchet.controller.evidence.storing import Results, submit
 from skillratchet.controller.live_skill import live_notices
+from skillratchet.controller.next_steps import next_steps
 from skillratchet.controller.provenance import provenance_notices
 from skillratchet.rules.identity import corpus_of, identity_of
 from skillratchet.rules.sentences import final_sentence
@@ -71,6 +72,7 @@ def preview(workspace: Workspace, output: Path | None, options: FinalizeOptions)
         candidates_tried=state.candidates_tried,
         stop_reason=final_test.stop_reason(state),
         final_test_power=final_test.final_test_power(workspace),
+        next_steps=next_steps(workspace, workspace.root),
     )
 
 
@@ -125,6 +127,7 @@ def finalize(
             best_fingerprint=state.best.fingerprint,
             baseline_fingerprint=state.baseline.fingerprint,
             experiment_status=state.status,
+            next_steps=next_steps(workspace, workspace.root),
         )
 
 

@@ -19,6 +19,7 @@ from skillratchet.contracts.outputs import (
 from skillratchet.contracts.reports import IDENTITY_KEYS
 from skillratchet.controller.evidence.stored import spend_around_the_search
 from skillratchet.controller.live_skill import live_notices
+from skillratchet.controller.next_steps import next_steps
 from skillratchet.controller.provenance import provenance_notices
 from skillratchet.rules.identity import corpus_of, identity_of
 from skillratchet.rules.sentences import verdict_of
@@ -55,7 +56,8 @@ def identity_summary(workspace: Workspace) -> dict[str, str]:
     return {"corpus_fingerprint": corpus_of(run), **identity_of(run)}
 
 
-def status(workspace: Workspace, live: Path | None) -> StatusResult:
+def status(workspace: Workspace, live: Path | None, archive: Path | None = None) -> StatusResult:
+    """`archive` is the zip that the workspace was unpacked from, if it was."""
     copies = _surveyed(workspace)
     snapshots.refuse_tampered(copies)
     state = workspace.state
@@ -83,6 +85,7 @@ def status(workspace: Workspace, live: Path | None) -> StatusResult:
             candidate_summary(state.objective, candidate) for candidate in state.candidates.values()
         ],
         next_step=state.next_step(),
+        next_steps=next_steps(workspace, archive or workspace.root),
         **_pool_summary(workspace),
     )
 

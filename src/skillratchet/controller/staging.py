@@ -12,6 +12,7 @@ from skillratchet.contracts.outputs import StageResult, WithdrawResult
 from skillratchet.controller import memory
 from skillratchet.controller.edit_rules import checked_edit
 from skillratchet.controller.live_skill import live_notices
+from skillratchet.controller.next_steps import next_steps
 from skillratchet.controller.validation import validation_cases
 from skillratchet.rules.matching import names_of
 from skillratchet.skill.checks import review
@@ -141,6 +142,7 @@ def stage(
             diff=diff,
             candidate_root=str(workspace.root / candidate_copy(event.candidate_id)),
             parent_root=str(workspace.root / BEST),
+            next_steps=next_steps(workspace, workspace.root),
         )
 
 

@@ -133,6 +133,13 @@ def format_number(value: float | Fraction, *, signed: bool = False) -> str:
     return f"{number:{sign},.0f}" if abs(number) >= 1000 else f"{number:{sign}.4g}"
 
 
+def dollars(cost: float) -> str:
+    """Such as $0.31. Under a cent it has two significant digits, so that it is never $0.00."""
+    if 0 < cost < 0.01:
+        return f"${Decimal(f'{cost:.2g}'):f}"
+    return f"${cost:,.2f}"
+
+
 def check_rates(stated: Metrics, place: str) -> None:
     for name in (PASS_RATE, REGRESSION_RATE):
         if not 0 <= stated.get(name, 0) <= 1:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from skillratchet.contracts import events
 from skillratchet.contracts.decision import Decision
@@ -15,6 +15,16 @@ from skillratchet.rules.versions import Rules
 from skillratchet.workspace.pool_state import POOL_EVENTS, PoolState
 
 E = TypeVar("E", bound=Event)
+Move = Literal[
+    "search",
+    "decide",
+    "test",
+    "add_a_test",
+    "start_again",
+    "finish_the_test",
+    "ship",
+    "keep_the_baseline",
+]
 _AFTER_A_VERDICT = (
     events.CallsCharged,
     events.Assured,
@@ -163,8 +173,37 @@ class State:
             return "optimizing"
         return "plateau" if self.stop.rule == "plateau" else "stopped"
 
+    @property
+    def waiting(self) -> list[str]:
+        """The candidates that await a decision, oldest first."""
+        return [name for name, c in self.candidates.items() if c.status == "staged"]
+
+    @property
+    def has_an_edit(self) -> bool:
+        return self.best_id is not None and self.best != self.baseline
+
+    @property
+    def lacks_a_test(self) -> bool:
+        return bool(self.start.harness and self.start.harness.no_test_cases)
+
+    @property
+    def move(self) -> Move:
+        """The one decision about what comes next. `controller.next_steps` gives its commands."""
+        if self.verdict:
+            return "ship" if self.verdict.decision.accepted else "keep_the_baseline"
+        if self.opened:
+            return "finish_the_test"
+        if not self.stop and self.waiting:
+            return "decide"
+        if not self.has_an_edit:
+            return "start_again" if self.stop else "search"
+        if not (self.stop or self.candidates or self.pool.edits):
+            return "search"  # a successor that has tried nothing yet
+        return "add_a_test" if self.lacks_a_test else "test"
+
     def next_step(self) -> str:
-        if self.pool.draft is None or self.opened:
+        """`move` in a sentence or two, for a message that cannot give whole commands."""
+        if self.pool.draft is None or self.opened or self.verdict:
             return self._next_for_the_best()
         if self.status == "optimizing":
             return f"{self._next_for_the_best()} `diff best draft` shows the unproven edits."
@@ -174,30 +213,27 @@ class State:
         )
 
     def _next_for_the_best(self) -> str:
-        if self.verdict and not self.verdict.decision.accepted:
-            return (
-                "Keep using the baseline. To go on, start a successor with `init --from` and a new "
-                "test set; it starts from the baseline."
-            )
-        if self.verdict:
-            return "To go on, start a successor with `init --from` and a new test set."
-        if self.opened:
-            return "Run `finalize` again to fill the gaps."
-        is_untestable = self.best_id and self.start.harness and self.start.harness.no_test_cases
-        if self.stop and is_untestable:
-            return WITHOUT_A_TEST
-        if self.stop and self.best_id:
-            return "Run `finalize`, or start a successor with `init --from`."
-        if self.stop:
-            return "Nothing was proven. Start a successor with `init --from`."
-        if waiting := [name for name, c in self.candidates.items() if c.status == "staged"]:
-            if self.objective.evaluation:
-                return f"Run `decide` or `run` to measure {join_truncated(waiting)}."
-            return f"Evaluate {join_truncated(waiting)} against the best, then run `decide`."
-        first = "Run `run`, or `stage`" if self.objective.evaluation else "Run `stage`"
-        if is_untestable:
-            return f"{first} with an edit. {WITHOUT_A_TEST}"
-        return f"{first} with an edit" + ", or `finalize`" * bool(self.best_id) + "."
+        is_measured, waiting = self.objective.evaluation, join_truncated(self.waiting)
+        search = "`run`, or `stage` with an edit" if is_measured else "`stage` with an edit"
+        more = "start a successor with `init --from`" if self.stop else f"run {search}"
+        once = " once the evidence that the objective requires is in" * bool(
+            self.objective.requires
+        )
+        sentences: dict[Move, str] = {
+            "ship": "Ship the best version. To go on, start a successor with `init --from` and a "
+            "new test set.",
+            "keep_the_baseline": "Keep using the baseline. To go on, start a successor with `init "
+            "--from` and a new test set; it starts from the baseline.",
+            "finish_the_test": "Run `finalize` again to fill the gaps.",
+            "decide": f"Run `decide` or `run` to measure {waiting}."
+            if is_measured
+            else f"Evaluate {waiting} against the best, then run `decide`.",
+            "test": f"Run `finalize`{once}. To try more edits first, {more}.",
+            "add_a_test": WITHOUT_A_TEST,
+            "start_again": "Nothing was proven. Start a successor with `init --from`.",
+            "search": f"Run {search}.",
+        }
+        return sentences[self.move]
 
     def require_open(self) -> None:
         if self.status != "optimizing":

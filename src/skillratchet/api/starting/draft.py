@@ -24,6 +24,7 @@ from skillratchet.importers.own_cases import own_cases
 from skillratchet.skill.folder import read_skill
 from skillratchet.skill.tree import ENTRY_POINT, Package
 from skillratchet.workspace.handle import Workspace
+from skillratchet.workspace.naming import successor_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +54,7 @@ def draft_of(
     old = Workspace(predecessor) if predecessor else None
     earlier = _earlier_splits(old) if old else None
     if old and not workspace:
-        workspace = places.successor_of(old.root, is_first=not old.state.start.predecessor)
+        workspace = successor_of(old.root, is_first=not old.state.start.predecessor)
     workspace = workspace or places.default_workspace(skill, name + "-triggers" * triggers)
     where = places.checked_places(workspace, skill, predecessor)
 

@@ -1,7 +1,6 @@
 """Where `start` writes: never in a skill, where a client looks for skills, or over a file."""
 
 import os
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from skillratchet.controller.init.command import check_place
 from skillratchet.formats.shell import command, typed
 from skillratchet.skill.tree import ENTRY_POINT
 from skillratchet.workspace import disk, ledger, outputs
+from skillratchet.workspace.naming import named
 
 _CLIENT_FOLDERS = (".claude", ".agents", ".codex")
 
@@ -56,16 +56,8 @@ def default_workspace(skill: Path, name: str) -> Path:
     return Path(os.path.relpath(home / "workspaces" / name))
 
 
-def successor_of(workspace: Path, *, is_first: bool) -> Path:
-    """`mine` is followed by `mine-2`, and that by `mine-3`. The first's own number stays."""
-    workspace = _named(workspace)
-    numbered = None if is_first else re.fullmatch(r"(.+)-(\d{1,3})", workspace.name)
-    stem, number = numbered.groups() if numbered else (workspace.name, "1")
-    return workspace.with_name(f"{stem}-{int(number) + 1}")
-
-
 def checked_places(workspace: Path, skill: Path, predecessor: Path | None) -> Places:
-    workspace = _named(workspace)
+    workspace = named(workspace)
     try:
         check_place(workspace, [skill, *filter(None, [predecessor])])
     except Refusal as refusal:
@@ -86,11 +78,6 @@ def checked_places(workspace: Path, skill: Path, predecessor: Path | None) -> Pl
             "ones. Give a --workspace outside that.",
         )
     return Places(workspace)
-
-
-def _named(folder: Path) -> Path:
-    """With its own name at the end, which `.` and `..` lack."""
-    return folder.resolve() if folder.name in ("", "..") else folder
 
 
 def _skills_around(folder: Path) -> Path | None:

@@ -16,6 +16,7 @@ from skillratchet.controller.evidence.storing import ReportFile, for_storage
 from skillratchet.controller.final_test import final_test_power
 from skillratchet.controller.init import baseline, succession
 from skillratchet.controller.init.cases import Inheritance, Registration, register
+from skillratchet.controller.next_steps import next_steps
 from skillratchet.controller.provenance import provenance_notices
 from skillratchet.controller.queries import identity_summary
 from skillratchet.importers.collect import Imported
@@ -150,6 +151,7 @@ def init(workspace: Workspace, given: InitRequest) -> InitResult:
         final_test_power=final_test_power(workspace),
         inherited_candidates=workspace.state.candidates_tried,
         inherited_rejections=len(event.predecessor.rejections) if event.predecessor else 0,
+        next_steps=next_steps(workspace, workspace.root),
     )
 
 

@@ -1,0 +1,1 @@
+"""The parts from which `controller.next_steps` builds commands to paste."""
