@@ -18,13 +18,13 @@ def cases() -> None:
     epilog=example("optimize-skill cases grow my-skill --to 60 --writer claude --output grown.yaml")
 )
 @click.argument("skill")
-@click.option("--to", type=int, metavar="N", help="The cases wanted, seeds included.")
+@click.option("--to", type=int, metavar="N", help="The cases wanted, with yours. Up to 5,000.")
 @click.option(
     "--gain", type=float, help="Or enough to prove a true gain of this size, such as 0.2."
 )
 @click.option("--writer", metavar="AGENT", help=f"What drafts the cases: {AGENT_FORMS}.")
 @click.option("--output", required=True, metavar="FILE", help="A new .yaml, .json or .jsonl file.")
-@click.option("--cases", metavar="FILE", help="The seeds. Default: the skill's own, under evals/.")
+@click.option("--cases", metavar="FILE", help="Your cases (the seeds). Default: the skill's own.")
 @click.option(
     "--workspace",
     metavar="DIR",
@@ -34,7 +34,8 @@ def cases() -> None:
     "--near-misses",
     type=float,
     metavar="SHARE",
-    help="Of the new cases, those that must not trigger the skill. Default: 0.1.",
+    help="Of the new cases, those that must not trigger the skill. Default: 0.1, or 0.5 if the "
+    "seeds are a trigger set.",
 )
 @click.option("--judge", metavar="AGENT", help="Tries criteria in words on an empty answer.")
 @click.option(

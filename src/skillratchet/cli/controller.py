@@ -96,7 +96,10 @@ def decide(
 @click.option("--reason", metavar="TEXT", help="Recorded in the ledger.")
 @options.live_skill
 def withdraw(workspace: str, skill_root: str | None, **flags: Any) -> Output:
-    """Drop a candidate without a verdict."""
+    """Drop a candidate without a verdict.
+
+    It counts as tried, and towards the plateau if it was measured.
+    """
     return Experiment(workspace, skill_root).withdraw(**flags)
 
 

@@ -48,7 +48,13 @@ def run(workspace: str, skill_root: str | None, calling: Options, **flags: Any) 
 )
 @click.argument("version", default="best")
 @options.workspace
-@click.option("--split", type=click.Choice(["train", "validation"]), default="validation")
+@click.option(
+    "--split",
+    type=click.Choice(["train", "validation"]),
+    default="validation",
+    show_default=True,
+    help="The cases to run.",
+)
 @click.option("--candidate-id", metavar="ID", help="Run it and its parent, without deciding.")
 @click.option(
     "--aa",

@@ -21,13 +21,29 @@ from skillratchet.contracts.outputs import Output
 @click.argument("candidate")
 @options.selection
 @options.unit
-@click.option("--test", type=click.Choice(get_args(TestName)), default="mid_p", show_default=True)
-@click.option("--alpha", type=float, default=0.05, show_default=True, help="One-sided.")
 @click.option(
-    "--metric", default=PASS_RATE, show_default=True, metavar="NAME", help="Or a numeric column."
+    "--test",
+    type=click.Choice(get_args(TestName)),
+    default="mid_p",
+    show_default=True,
+    help="The significance test.",
 )
 @click.option(
-    "--direction", type=click.Choice(get_args(Direction)), default="maximize", show_default=True
+    "--alpha", type=float, default=0.05, show_default=True, help="The test's one-sided level."
+)
+@click.option(
+    "--metric",
+    default=PASS_RATE,
+    show_default=True,
+    metavar="NAME",
+    help="What to compare: the pass rate, or a numeric column.",
+)
+@click.option(
+    "--direction",
+    type=click.Choice(get_args(Direction)),
+    default="maximize",
+    show_default=True,
+    help="Which way is better.",
 )
 @click.option(
     "--cases", "--manifest", metavar="FILE", help="Take families and splits from this file."
@@ -87,7 +103,7 @@ def plan(**flags: Any) -> Output:
 @click.argument("cases")
 @click.option("--output", required=True, metavar="DIR", help="A new folder for the splits.")
 @click.option("--ratios", default="20,40,40", show_default=True, help="Train, validation and test.")
-@click.option("--seed", type=int, default=0, show_default=True)
+@click.option("--seed", type=int, default=0, show_default=True, help="Another gives another split.")
 def split(ratios: str, **flags: Any) -> Output:
     """Divide cases into train, validation and test, keeping families whole.
 

@@ -15,27 +15,35 @@ MODEL_LABELLED = "model-labelled"
 """The tag of a case that a model wrote. A claim that rests on such cases gives their share."""
 
 
+def _key(description: str) -> Any:
+    return Field(description=description)
+
+
 @dataclass(frozen=True, slots=True)
 class Case:
-    """A case with its text."""
+    """A case with its text. The fields with a description are the keys of a case file."""
 
-    id: str
-    input: str = ""
-    expected: str = ""
-    rubric: tuple[str, ...] = ()
-    files: tuple[str, ...] = ()
-    family: str | None = None
-    tags: tuple[str, ...] = ()
-    split: Split | None = None
-    expected_skill: str | None = None
-    forbidden_skills: tuple[str, ...] = ()
+    id: Annotated[str, _key("The case's name. If it is left out, one is made from the input.")]
+    input: Annotated[str, _key("What the agent is asked. `prompt` and `query` work too.")] = ""
+    expected: Annotated[str, _key("The right answer, as text or any JSON value.")] = ""
+    rubric: Annotated[tuple[str, ...], _key("Criteria for a judge, one sentence each.")] = ()
+    files: Annotated[tuple[str, ...], _key("Files and folders that the agent gets.")] = ()
+    family: Annotated[str | None, _key("A name shared by the variants of one task.")] = None
+    tags: Annotated[tuple[str, ...], _key("Topics, or any other labels.")] = ()
+    split: Annotated[Split | None, _key("Which set the case belongs to.")] = None
+    expected_skill: Annotated[str | None, _key("A skill that the agent must use.")] = None
+    forbidden_skills: Annotated[tuple[str, ...], _key("Skills that it must not use.")] = ()
     written: tuple[Any, Any] = field(default=(None, None), compare=False)
     """`input` and `expected` as the file has them, where they are JSON values."""
-    hidden_files: tuple[str, ...] = ()
-    """Added to the trial's folder only for grading."""
-    checks: tuple[dict[str, Any], ...] = field(default=(), hash=False)
-    """Each holds a grader's settings, and may hold `expected` and `negate`."""
-    should_trigger: bool | None = None
+    hidden_files: Annotated[
+        tuple[str, ...], _key("Files and folders that are added only for grading.")
+    ] = ()
+    checks: Annotated[
+        tuple[dict[str, Any], ...], _key("The case's own graders, each with its settings.")
+    ] = field(default=(), hash=False)
+    should_trigger: Annotated[
+        bool | None, _key("Whether the skill must be used. Yes, no, 1, 0 and a blank work too.")
+    ] = None
     prompt: str | None = None
     """What the agent is asked, where the file's format builds that from `input`."""
     unsupported: tuple[str, ...] = ()

@@ -50,34 +50,50 @@ class Settings(Written):
 
 
 class CommandAgent(Settings):
-    """Gets a JSON request on stdin, and prints JSON or plain text."""
+    """A program of yours. It gets a JSON request on stdin, and prints plain text or a reply."""
 
     kind: Literal["command"]
-    command: Words
+    command: Words = Field(description="The program and its arguments.")
 
 
 class PythonAgent(Settings):
-    """A function that takes the same request, as `agent.py:answer` or `module:answer`."""
+    """A Python function of yours. It takes the request as a dict, and returns text or a reply."""
 
     kind: Literal["python"]
-    callable: str = Field(pattern=r"^.+:\w+$")
+    callable: str = Field(
+        pattern=r"^.+:\w+$", description="The function, as `agent.py:answer` or `module:answer`."
+    )
 
 
 class EndpointAgent(Settings):
     """An OpenAI-compatible chat endpoint. The skill is its system message."""
 
     kind: Literal["openai"]
-    model: Text
-    base_url: str | None = Field(None, pattern=r"^https?://[^@]*$")
-    api_key_env: Text = "OPENAI_API_KEY"
-    include: list[Text] = Field(["SKILL.md", "references/**"], description="The files to send.")
-    temperature: Amount | None = None
-    max_tokens: Positive | None = None
+    model: Text = Field(description="The model's name.")
+    base_url: str | None = Field(
+        None,
+        pattern=r"^https?://[^@]*$",
+        description="The endpoint. If unset, it is `OPENAI_BASE_URL`, or else OpenAI's.",
+    )
+    api_key_env: Text = Field(
+        "OPENAI_API_KEY",
+        description="The environment variable that holds the key. The key is never stored.",
+    )
+    include: list[Text] = Field(
+        ["SKILL.md", "references/**"],
+        description="Patterns for the skill's files that make up the system message.",
+    )
+    temperature: Amount | None = Field(None, description="Sent with each request.")
+    max_tokens: Positive | None = Field(None, description="The most tokens in a reply.")
     settings: dict[str, Any] = Field({}, description="Further fields of the request.")
-    input_price: Amount | None = Field(None, description="Per million tokens.")
-    output_price: Amount | None = None
-    cached_input_price: Amount | None = _default(None, "Default: `input_price`.")
-    max_completion_tokens: Positive | None = _default(None, "A reasoning model's `max_tokens`.")
+    input_price: Amount | None = Field(None, description="The price of a million input tokens.")
+    output_price: Amount | None = Field(None, description="The price of a million output tokens.")
+    cached_input_price: Amount | None = _default(
+        None, "The price of a million cached input tokens, if it is not `input_price`."
+    )
+    max_completion_tokens: Positive | None = _default(
+        None, "What a reasoning model takes in place of `max_tokens`."
+    )
 
     always_hashed = (
         "base_url",
@@ -95,10 +111,18 @@ class ClientAgent(Settings):
     """Claude Code or Codex, with the skill installed as a project skill."""
 
     kind: Literal["claude", "codex"]
-    model: Text | None = None
-    command: Words | None = Field(None, description="Default: the client's name.")
-    args: list[str] = []
-    stop_after_turns: Positive | None = _default(None, "Grade a trial as it stands by then.")
+    model: Text | None = Field(
+        None, description="Passed as `--model`. If unset, the client's own settings choose."
+    )
+    command: Words | None = Field(None, description="What to run in place of `claude` or `codex`.")
+    args: list[str] = Field(
+        [], description="More flags for the client. They win over the tool's own choices."
+    )
+    stop_after_turns: Positive | None = _default(
+        None,
+        "Claude Code only. End a trial after this many turns, and grade it as it stands, with "
+        "an empty reply. It is for cases that ask only which skill is used.",
+    )
 
     always_hashed = ("model", "command", "args")
 
@@ -152,32 +176,42 @@ Agent = Annotated[
 
 
 class TextGrader(Settings):
+    """Compares the output with `expected`. For `exact`, the trimmed output must equal it, as JSON
+    if it is not a string. For `contains`, the output must hold it, or each item of a list. For
+    `regex`, it must match somewhere."""
+
     kind: Literal["exact", "contains", "regex"]
-    ignore_case: bool = False
-    whole_words: bool = _default(False, "For `contains`: not inside a longer word or number.")
+    ignore_case: bool = Field(False, description="Whether to ignore letter case.")
+    whole_words: bool = _default(
+        False, "For `contains`: a match inside a longer word or number does not count."
+    )
 
 
 class NumericGrader(Settings):
-    """The last number in the output, against the expected one."""
+    """The last number in the output must be `expected`, within either tolerance."""
 
     kind: Literal["numeric"]
-    tolerance: Amount = 0
-    relative_tolerance: Amount = 0
+    tolerance: Amount = Field(0, description="How far off it may be.")
+    relative_tolerance: Amount = Field(0, description="The same, as a share of `expected`.")
 
 
 class SchemaGrader(Settings):
+    """The output must be JSON that fits a JSON Schema."""
+
     kind: Literal["json_schema"]
     json_schema: dict[str, Any] | None = Field(
-        None, alias="schema", description="Default: each case's `expected`."
+        None, alias="schema", description="The schema. If unset, it is each case's `expected`."
     )
 
 
 class CommandGrader(Settings):
-    """Gets the trial as JSON on stdin, and runs in a copy of its folder."""
+    """A program of yours gets the trial as JSON on stdin, and runs in a copy of its folder."""
 
     kind: Literal["command"]
-    command: Words
-    verdict: Literal["printed", "exit_status"] = _default("printed", "Where its verdict is.")
+    command: Words = Field(description="The program and its arguments.")
+    verdict: Literal["printed", "exit_status"] = _default(
+        "printed", "Whether it prints its verdict, or gives it as its exit status."
+    )
 
 
 class StatusCommand(Settings):
@@ -200,42 +234,54 @@ _TrialPath = Annotated[Text, AfterValidator(_inside_the_folder)]
 
 
 class FileExistsGrader(Settings):
+    """The agent must leave a file or folder at `path`."""
+
     kind: Literal["file_exists"]
-    path: _TrialPath
+    path: _TrialPath = Field(description="A path in the trial's folder.")
 
 
 class FileContainsGrader(Settings):
+    """The text file at `path`, of up to 32 MiB, must hold `expected`, or each item of a list."""
+
     kind: Literal["file_contains"]
-    path: _TrialPath
-    expected: JsonValue = Field(None, description="Default: each case's `expected`.")
-    ignore_case: bool = False
+    path: _TrialPath = Field(description="A path in the trial's folder.")
+    expected: JsonValue = Field(
+        None, description="What to look for. If unset, it is each case's `expected`."
+    )
+    ignore_case: bool = Field(False, description="Whether to ignore letter case.")
 
 
 class ToolUsedGrader(Settings):
+    """The agent must call a tool."""
+
     kind: Literal["tool_used"]
-    name: Text
+    name: Text = Field(description="The tool's name.")
     input: Text | None = Field(None, description="Text that the call's input must hold.")
 
 
 class SkillUsedGrader(Settings):
+    """The agent must use a skill."""
+
     kind: Literal["skill_used"]
-    name: Text
+    name: Text = Field(description="The skill's name.")
 
 
 class JudgeGrader(Settings):
     """A model answers yes or no to each criterion. A case passes when all are met."""
 
     kind: Literal["judge"]
-    judge: Agent
-    rubric: list[Text] = Field([], description="For every case, before its own `rubric`.")
+    judge: Agent = Field(description="The agent that judges.")
+    rubric: list[Text] = Field(
+        [], description="Criteria for every case, asked before the case's own `rubric`."
+    )
 
 
 class PairwiseGrader(Settings):
     """With no right answer: each judge compares the two outputs, blind, in both orders."""
 
     kind: Literal["pairwise"]
-    judges: list[Agent] = Field(min_length=1)
-    question: Text
+    judges: list[Agent] = Field(min_length=1, description="The agents that judge.")
+    question: Text = Field(description="What they are asked about the two outputs.")
 
 
 _BuiltInGrader = Annotated[
@@ -271,21 +317,26 @@ class CaseCheck(Written):
     OWN_KEYS: ClassVar = ("expected", "negate", "label")
 
     check: Grader
-    expected: JsonValue = None
-    negate: bool = False
-    label: Text | None = None
+    expected: JsonValue = Field(None, description="The answer for this check alone.")
+    negate: bool = Field(False, description="Whether the check is met when its grader fails.")
+    label: Text | None = Field(None, description="The name to show it by.")
 
 
 class SuiteCommand(Settings):
     """An evaluator that runs and grades the cases itself. Its results go through an importer."""
 
     kind: Literal["(suite)"] = "(suite)"
-    command: Words = Field(description="`{skill_dir}`, `{cases}` and `{output}` are filled in.")
-    arm: Text | None = Field(None, description="These five are as the flags of `compare`.")
-    scorer: Text | None = None
-    id_column: Text | None = None
-    pass_column: Text | None = None
-    pass_at: Number | None = None
+    command: Words = Field(
+        description="The evaluator and its arguments. `{skill_dir}`, `{cases}` and `{output}` "
+        "are filled in."
+    )
+    arm: Text | None = Field(None, description="Which arm to read, in results that have several.")
+    scorer: Text | None = Field(
+        None, description="Which scorer to read, in results that have several."
+    )
+    id_column: Text | None = Field(None, description="A table's column of case ids.")
+    pass_column: Text | None = Field(None, description="A table's column of verdicts or scores.")
+    pass_at: Number | None = Field(None, description="Scores of this or more pass.")
 
     @model_validator(mode="after")
     def _connected(self) -> Self:
@@ -303,24 +354,72 @@ class SuiteCommand(Settings):
 class Evaluation(Written):
     """Paths and commands resolve from the objective's folder."""
 
-    cases: Text
-    agent: Agent | None = _default(None, "Required, unless there is a `suite`.")
-    grader: Grader | None = _default(None, "It may be left out if every case has `checks`.")
-    trials: Annotated[Positive, Field(le=1000)] = 1
-    timeout_s: float = Field(300, gt=0, le=86_400)
-    retries: Annotated[Count, Field(le=20)] = 2
-    backoff_s: Amount = Field(0.5, description="The first wait before a retry. It then doubles.")
-    seed: Count = 0
-    on_timeout: Literal["fail", "infrastructure"] = "fail"
-    watch: list[Text] = Field([], description="Further files that the agent or grader relies on.")
-    skills: list[Text] = _default([], "Folders of other skills to install beside this one.")
-    sandbox: Literal["none", "bubblewrap"] = _default("none", "What confines each trial.")
-    max_outage_s: Amount = _default(900, "How long to wait for a provider that is down or busy.")
-    manifest: Text | None = _default(None, "A split manifest, which gives each case its split.")
-    case_scripts: bool = _default(False, "Find the checks' scripts where the cases' files are.")
-    skip_near_misses: bool = _default(False, "Leave out the cases with `should_trigger: false`.")
-    withheld: list[Text] = _default([], "Files of the skill that hold answers, as `evals/` does.")
-    suite: SuiteCommand | None = _default(None, "In place of `agent` and `grader`.")
+    cases: Text = Field(
+        description="A case file in which each case has a `split`. If none has, all are "
+        "validation cases."
+    )
+    agent: Agent | None = _default(
+        None, "What runs the cases. It is required unless there is a `suite`."
+    )
+    grader: Grader | None = _default(
+        None, "What grades them. It may be left out if every case has `checks` or `should_trigger`."
+    )
+    trials: Annotated[Positive, Field(le=1000)] = Field(
+        1, description="How often each case runs on each side."
+    )
+    timeout_s: float = Field(
+        300,
+        gt=0,
+        le=86_400,
+        description="The seconds allowed for one call. All that the call started is then killed.",
+    )
+    retries: Annotated[Count, Field(le=20)] = Field(
+        2, description="How often a call is retried after an infrastructure failure."
+    )
+    backoff_s: Amount = Field(
+        0.5,
+        description="The seconds before the first retry. The wait then doubles, and holds back "
+        "all calls.",
+    )
+    seed: Count = Field(0, description="Fixes the order of the cases and the sides.")
+    on_timeout: Literal["fail", "infrastructure"] = Field(
+        "fail",
+        description="`fail` fails a trial that runs out of time, since retrying slow runs would "
+        "bias the result. `infrastructure` retries it.",
+    )
+    watch: list[Text] = Field(
+        [], description="Further files to freeze, such as a module that the agent imports."
+    )
+    skills: list[Text] = _default(
+        [],
+        "Other skills to install beside this one. Each entry is a skill's folder, or a folder "
+        "of skills.",
+    )
+    sandbox: Literal["none", "bubblewrap"] = _default(
+        "none", "`bubblewrap` confines each trial to its folder."
+    )
+    max_outage_s: Amount = _default(900, "The seconds to wait for a provider that is down or busy.")
+    manifest: Text | None = _default(
+        None, "A split manifest that gives the cases their splits, so that their file need not."
+    )
+    case_scripts: bool = _default(
+        False,
+        "Look for the scripts in a case's `checks` beside the case file and in its skill, and "
+        "not beside the objective.",
+    )
+    skip_near_misses: bool = _default(
+        False,
+        "Leave out the cases with `should_trigger: false`, which an `openai` agent cannot run.",
+    )
+    withheld: list[Text] = _default(
+        [],
+        "Patterns for files of the skill that hold answers, such as `promptfooconfig.*`. Like "
+        "`evals/`, they are left out of the agent's copy and the proposer's. `start` fills this "
+        "in, and adds them to `forbidden_paths`.",
+    )
+    suite: SuiteCommand | None = _default(
+        None, "Your own evaluator, in place of `agent` and `grader`."
+    )
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:

@@ -49,13 +49,23 @@ PathPattern = Annotated[Text, AfterValidator(_inside_the_skill)]
 class EditBudget(Written):
     """How much one candidate may change."""
 
-    max_changed_files: Count = 5
-    max_added_lines: Count = 100
-    max_deleted_lines: Count = 100
-    max_total_line_changes: Count = 150
-    max_binary_bytes: Count = 0
-    max_changed_bytes: Count | None = Field(None, description="Default: 200 per allowed line.")
-    max_package_growth: Count | None = Field(None, description="Bytes over the baseline.")
+    max_changed_files: Count = Field(5, description="The files that one edit may change.")
+    max_added_lines: Count = Field(100, description="The lines that it may add.")
+    max_deleted_lines: Count = Field(100, description="The lines that it may delete.")
+    max_total_line_changes: Count = Field(
+        150, description="The lines that it may add and delete together."
+    )
+    max_binary_bytes: Count = Field(
+        0, description="The total size of the binary files that it may change."
+    )
+    max_changed_bytes: Count | None = Field(
+        None,
+        description="The bytes of text that it may remove and add. If unset, it is 200 times "
+        "`max_total_line_changes`.",
+    )
+    max_package_growth: Count | None = Field(
+        None, description="The bytes that the whole experiment may add to the baseline."
+    )
 
     @property
     def changed_bytes_limit(self) -> int:
@@ -68,9 +78,9 @@ class EditBudget(Written):
 class HardConstraint(Written):
     """A bound on one of the candidate's metrics."""
 
-    metric: Text
-    op: Operator
-    value: Number
+    metric: Text = Field(description="The name of a metric.")
+    op: Operator = Field(description="How the metric must compare with the bound.")
+    value: Number = Field(description="The bound.")
     relative_to: Literal["parent"] | None = Field(
         None, description="Makes the bound the parent's value plus `value`.", exclude_if=is_none
     )
@@ -79,30 +89,49 @@ class HardConstraint(Written):
 class SecondaryMetric(Written):
     """A cost that may worsen to parent x (1 + relative) + absolute."""
 
-    metric: Text
-    direction: Direction
-    max_relative_regression: Amount = 0
-    max_absolute_regression: Amount = 0
+    metric: Text = Field(description="The name of a metric.")
+    direction: Direction = Field(description="Which way is better.")
+    max_relative_regression: Amount = Field(
+        0, description="How much it may worsen, as a share of the parent's value."
+    )
+    max_absolute_regression: Amount = Field(
+        0, description="How much more it may worsen, in its own unit."
+    )
 
 
 class StatisticsRule(Written):
     """The registered one-sided test."""
 
-    test: TestName = "mid_p"
-    alpha: Alpha = 0.05
-    alpha_scope: Literal["candidate", "experiment"] = "candidate"
-    unit: Unit | None = Field(None, description="Default: family, where cases declare one.")
-    pool_parent: bool = Field(False, description="Reuse the parent's runs. Invalid under drift.")
+    test: TestName = Field("mid_p", description="The significance test. `none` turns it off.")
+    alpha: Alpha = Field(0.05, description="The one-sided level of the test.")
+    alpha_scope: Literal["candidate", "experiment"] = Field(
+        "candidate",
+        description="With `experiment`, each candidate gets `alpha` divided by `max_candidates`.",
+    )
+    unit: Unit | None = Field(
+        None,
+        description="What counts as one piece of evidence. If unset, it is the family, where "
+        "cases have one. `init --unit` also sets it.",
+    )
+    pool_parent: bool = Field(
+        False,
+        description="Reuse the parent's earlier runs. Use it only with a model that does not "
+        "drift.",
+    )
 
 
 class ProtectedGroup(Written):
     """Cases chosen by one of `tag`, `family` or `ids`, with a floor, a cap or both."""
 
-    tag: Text | None = None
-    family: Text | None = None
-    ids: list[Text] = []
-    min_pass_rate: Share | None = None
-    max_regressions: Count | None = None
+    tag: Text | None = Field(None, description="Protect the cases with this tag.")
+    family: Text | None = Field(None, description="Or the cases of this family.")
+    ids: list[Text] = Field([], description="Or the cases with these ids.")
+    min_pass_rate: Share | None = Field(
+        None, description="The lowest pass rate that the group may have."
+    )
+    max_regressions: Count | None = Field(
+        None, description="The most regressions that the group may have."
+    )
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -122,73 +151,143 @@ class ProtectedGroup(Written):
 class Protected(Written):
     """What a candidate must not break."""
 
-    groups: list[ProtectedGroup] = []
-    min_retention: Share | None = Field(None, description="Share of parent successes kept.")
+    groups: list[ProtectedGroup] = Field(
+        [],
+        description="Cases with limits of their own. Each group has one of `tag`, `family` and "
+        "`ids`, and one or both limits. It needs per-case results.",
+    )
+    min_retention: Share | None = Field(
+        None, description="The share of the parent's successes that an edit must keep."
+    )
 
 
 class TieBreaker(Written):
     """Admits a candidate that is no worse on the primary metric and better on `metric`."""
 
-    metric: Text
-    direction: Direction = "minimize"
-    min_relative_gain: Amount = 0
-    min_absolute_gain: Amount = 0
+    metric: Text = Field(description="The metric that must improve.")
+    direction: Direction = Field("minimize", description="Which way is better.")
+    min_relative_gain: Amount = Field(
+        0, description="The gain to exceed, as a share of the parent's value."
+    )
+    min_absolute_gain: Amount = Field(0, description="Added to that, in the metric's own unit.")
     margin: Amount = Field(description="The largest loss in the primary metric to put up with.")
 
 
 class FinalTest(Written):
     """The held-out set, and the thresholds that differ from validation's."""
 
-    cases: Text | None = Field(None, description="A case file, from the objective's folder.")
-    corpus_fingerprint: Text | None = Field(None, description="What the test report will state.")
-    min_delta: Amount | None = None
-    alpha: Alpha | None = None
-    minimum_valid_pairs: Positive | None = None
+    cases: Text | None = Field(
+        None, description="The file of test cases, from the objective's folder."
+    )
+    corpus_fingerprint: Text | None = Field(
+        None, description="Or the fingerprint that the test's report will state."
+    )
+    min_delta: Amount | None = Field(
+        None, description="In place of the objective's, for this test."
+    )
+    alpha: Alpha | None = Field(None, description="In place of `statistics.alpha`, for this test.")
+    minimum_valid_pairs: Positive | None = Field(
+        None, description="In place of the objective's, for this test."
+    )
 
 
 class Search(Written):
     """How `run` looks for edits."""
 
-    strategy: Text = "one_at_a_time"
+    strategy: Text = Field(
+        "one_at_a_time",
+        description="How `run` looks for edits: `pool` or `one_at_a_time`. `start` and `plan` "
+        "write `pool`.",
+    )
 
 
 class Objective(Written):
     """What counts as an improvement, and what an edit may touch."""
 
-    schema_version: SchemaVersion = 1
-    primary_metric: Text = PASS_RATE
-    direction: Direction = Field("maximize", description="For a cost, the default is minimize.")
-    min_delta: Amount = Field(MIN_DELTA, description="The gain must be strictly above this.")
-    minimum_valid_pairs: Positive = 1
-    plateau_limit: Positive = Field(3, description="Rejections in a row that end the search.")
+    schema_version: SchemaVersion = Field(1, description="The version of this format.")
+    primary_metric: Text = Field(PASS_RATE, description="The metric that an edit must improve.")
+    direction: Direction = Field(
+        "maximize",
+        description="Which way is better. The default is `minimize` for tokens, time, cost, tool "
+        "calls, size, collisions and regressions.",
+    )
+    min_delta: Amount = Field(
+        MIN_DELTA,
+        description="The gain must be strictly above this, in the metric's unit. For a pass "
+        "rate, 0.03 is 3 points.",
+    )
+    minimum_valid_pairs: Positive = Field(
+        1, description="Results with fewer (case, trial) pairs than this are refused."
+    )
+    plateau_limit: Positive = Field(
+        3,
+        description="Stop when this many candidates in a row were rejected on validation, or "
+        "were measured and then withdrawn.",
+    )
     edit_budget: EditBudget = Field(default_factory=EditBudget)
-    allowed_paths: list[PathPattern] = Field(list(ALLOWED_PATHS), min_length=1)
-    forbidden_paths: list[PathPattern] = []
-    hard_constraints: list[HardConstraint] = []
-    secondary_metrics: list[SecondaryMetric] = []
+    allowed_paths: list[PathPattern] = Field(
+        list(ALLOWED_PATHS),
+        min_length=1,
+        description="Patterns for the files that an edit may touch.",
+    )
+    forbidden_paths: list[PathPattern] = Field(
+        [], description="Patterns for files that it may not touch, even if they are allowed."
+    )
+    hard_constraints: list[HardConstraint] = Field(
+        [], description="Bounds that the candidate's metrics must keep to."
+    )
+    secondary_metrics: list[SecondaryMetric] = Field(
+        [], description="Costs that may worsen only so far beyond the parent's."
+    )
     statistics: StatisticsRule = Field(default_factory=StatisticsRule)
-    frozen_sections: list[Text] = Field([], description="Markdown headings, without the #.")
+    frozen_sections: list[Text] = Field(
+        [],
+        description="Markdown headings, without the #. Their text and subsections may not change.",
+    )
     only_frontmatter: list[Text] = Field(
         [],
-        description="Fields of SKILL.md. If there are any, an edit may change nothing else.",
+        description="Fields of SKILL.md, such as `description`. If there are any, an edit may "
+        "change nothing else.",
         exclude_if=lambda fields: not fields,
     )
     allow_wider_grants: bool = Field(
         False,
-        description="Whether an edit may let the agent do more without asking.",
+        description="Whether an edit may let the agent use more tools without asking.",
         exclude_if=lambda allowed: not allowed,
     )
     protected: Protected = Field(default_factory=Protected)
-    tie_breaker: TieBreaker | None = None
-    max_candidates: Positive | None = None
-    max_calls: Positive | None = None
-    max_cost: Amount | None = None
-    max_family_share: Share | None = None
-    max_growth_per_point: Amount | None = Field(None, description="Bytes per 0.01 of gain.")
-    max_infrastructure_failures: Count = 0
-    requires: list[Literal["field", "verify", "review", "transfer"]] = []
+    tie_breaker: TieBreaker | None = Field(
+        None,
+        description="A second way to pass, for an edit that is no worse on the primary metric "
+        "and better on another, such as size.",
+    )
+    max_candidates: Positive | None = Field(
+        None, description="Stop when this many candidates were staged, and none is left to decide."
+    )
+    max_calls: Positive | None = Field(
+        None, description="Stop when the experiment has spent this many calls."
+    )
+    max_cost: Amount | None = Field(None, description="Stop when it has spent this much `cost`.")
+    max_family_share: Share | None = Field(
+        None, description="Stop when one family gives more than this share of the accepted gain."
+    )
+    max_growth_per_point: Amount | None = Field(
+        None,
+        description="Stop when the skill has grown by more than this many bytes for each 0.01 of "
+        "accepted gain.",
+    )
+    max_infrastructure_failures: Count = Field(
+        0, description="How many pairs may lack a verdict. They count against the candidate."
+    )
+    requires: list[Literal["field", "verify", "review", "transfer"]] = Field(
+        [],
+        description="Further evidence that `finalize` needs, gathered on the best version's own "
+        "bytes.",
+    )
     final_test: FinalTest = Field(default_factory=FinalTest)
-    evaluation: Evaluation | None = None
+    evaluation: Evaluation | None = Field(
+        None, description="The cases, the agent and the grader, if the tool is to run them."
+    )
     # Left out at its default, so that an objective without it keeps its fingerprint.
     search: Search = Field(default_factory=Search, exclude_if=lambda search: search == Search())
 
