@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 CLIENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3
 
-.PHONY: demo demo-llm clients test lint wheel-check bench bench-statistics bench-controller bench-workspace bench-search bench-search-quick clean
+.PHONY: demo demo-llm clients docs test lint wheel-check bench bench-statistics bench-controller bench-workspace bench-search bench-search-quick clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python demo/run.py
@@ -18,6 +18,10 @@ clients: .clients/.installed
 .clients/.installed: Makefile
 	npm install --prefix .clients --no-save --no-package-lock --no-audit --no-fund --loglevel=error $(CLIENTS)
 	touch $@
+
+# The parts of docs/reference that come from the commands and the schemas.
+docs: $(VENV)/.installed
+	$(BIN)/python docs/generate.py
 
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -q -n auto

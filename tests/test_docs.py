@@ -6,15 +6,11 @@ import shutil
 import subprocess
 import sys
 import tomllib
-from typing import get_args
 
 import pytest
 
 from skillratchet.cli.app import program
 from skillratchet.contracts.cases import LeakIndex
-from skillratchet.contracts.errors import ErrorCode
-from skillratchet.contracts.objective import Objective
-from skillratchet.importers.documents import read_objective
 from skillratchet.skill.checks import findings
 from skillratchet.skill.folder import read_skill
 from tests.nights import cases
@@ -54,19 +50,6 @@ def test_the_pytest_recipe_from_split_to_finalize(tmp_path):
     assert cli("status", "--workspace", tmp_path / "ws")["state"]["status"] == "finalized"
     assert cli("audit", "--workspace", tmp_path / "ws")["intact"]
     assert "%B %d, %Y" in (tmp_path / "improved/references/formats.md").read_text()
-
-
-def test_the_example_objective_is_valid_and_every_key_is_described(tmp_path):
-    page = (DOCS / "objective.md").read_text()
-    assert read_objective(write(tmp_path / "o.yaml", blocks(page, "yaml")[0])).tie_breaker
-    assert [key for key in Objective.model_fields if key not in page] == []
-
-
-def test_every_command_and_error_code_is_listed():
-    page = (DOCS / "commands.md").read_text()
-    assert [
-        name for name in (*program.commands, *get_args(ErrorCode)) if f"`{name}`" not in page
-    ] == []
 
 
 @pytest.mark.parametrize(
