@@ -7,6 +7,7 @@ from skillratchet.audit.story import tell
 from skillratchet.contracts.audits import ReportResult
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.model import Notice
+from skillratchet.views.headline import headline
 from skillratchet.views.markdown import MARK, markdown
 from skillratchet.views.page import html
 from skillratchet.workspace import disk, outputs
@@ -22,15 +23,17 @@ def report(path: Path, output: Path, *, with_text: bool) -> ReportResult:
     with unpacked(path) as root:
         workspace = Workspace(root)
         workspace.refresh()  # before the audit, so that all that is shown has been audited
-        story = tell(workspace, audit(root), with_text=with_text)
-    disk.write_file(output, render(story).encode(errors="replace"))
+        audited = audit(root)
+        story = tell(workspace, audited, with_text=with_text, path=path)
+        text = render(story)
+    disk.write_file(output, text.encode(errors="replace"))
     return ReportResult(
         event="reported",
         warnings=[
-            Notice(code=finding.code, message=finding.message) for finding in story.audit.findings
+            Notice(code=finding.code, message=finding.message) for finding in audited.findings
         ],
         head=workspace.head,
         output=str(output),
-        verdict=story.verdict,
-        intact=story.audit.intact,
+        verdict=headline(story).sentence(),
+        intact=audited.intact,
     )

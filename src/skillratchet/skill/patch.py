@@ -26,6 +26,11 @@ class _Blob(NamedTuple):
 
 def git_patch(before: Package, after: Package, prefix: str = "") -> str:
     """`prefix` is the skill's folder within the repository that the patch is for."""
+    return "".join(patch for _, patch in file_patches(before, after, prefix))
+
+
+def file_patches(before: Package, after: Package, prefix: str = "") -> list[tuple[str, str]]:
+    """Each changed file's path, and its part of the patch."""
     folder = "".join(f"{part}/" for part in prefix.split("/") if part not in ("", "."))
     steps: list[tuple[str, _Blob | None, _Blob | None]] = []
     for path in changed_on_disk(before, after):
@@ -34,9 +39,7 @@ def git_patch(before: Package, after: Package, prefix: str = "") -> str:
         steps += [(path, old, None), (path, None, new)] if changes_kind else [(path, old, new)]
     # Deletions go first, so that a file can give way to a folder of the same name.
     steps.sort(key=lambda step: step[2] is not None)
-    return "".join(
-        line for path, old, new in steps for line in _file_patch(folder + path, old, new)
-    )
+    return [(path, "".join(_file_patch(folder + path, old, new))) for path, old, new in steps]
 
 
 def _blob(package: Package, path: str) -> _Blob | None:

@@ -7,7 +7,7 @@ from skillratchet.contracts.checks import UNCHECKED, CheckedCase, CheckResult, S
 from skillratchet.contracts.errors import count
 from skillratchet.evaluation.signal import Silence
 from skillratchet.views import checks
-from skillratchet.views.markdown import cell, code
+from skillratchet.views.markdown_text import cell, code
 
 MARK = "<!-- skillratchet check -->"
 _MOST_BYTES = 55_000

@@ -135,7 +135,7 @@ def _trial_rows(trial: ShownTrial, room: _Room) -> _Rows:
     yield from _files(trial.files, room)
     for label, calls in (("tools", trial.tool_calls), ("denied", trial.denials)):
         if calls:
-            lines = [shortened(_call(call), room.call_characters) for call in calls]
+            lines = [shortened(call_line(call), room.call_characters) for call in calls]
             yield label, plain("\n".join(_ends(lines, room.items, "calls")))
     if trial.tool_call_count and not trial.tool_calls:
         yield "tools", plain(count(trial.tool_call_count, "call"))
@@ -178,22 +178,22 @@ def _files(files: list[ChangedFile], room: _Room) -> _Rows:
         yield "file", plain(f"and {join_truncated(file.path for file in rest)}", "dim")
 
 
-def _call(call: Any) -> str:
+def call_line(call: Any) -> str:
     """Such as `Read {"file_path": "a.md"}`."""
     if isinstance(call, dict) and isinstance(call.get("name"), str):
         rest = {key: value for key, value in call.items() if key != "name"}
         given = rest["input"] if rest.keys() == {"input"} else rest
-        call = f"{call['name']} {_written(given) if given else ''}"
-    return " ".join(_written(call).split())
+        call = f"{call['name']} {written(given) if given else ''}"
+    return " ".join(written(call).split())
 
 
-def _written(value: Any) -> str:
+def written(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _text(value: Any, room: _Room) -> Text:
     """A long text keeps its start and its end."""
-    text = _written(value).replace("\r\n", "\n").strip("\n")
+    text = written(value).replace("\r\n", "\n").strip("\n")
     if not text.strip():
         return plain("(empty)", "dim")
     lines = _ends(text.split("\n"), room.lines, "lines")

@@ -36,7 +36,10 @@ def imported_trials(workspace: Workspace, fingerprint: str) -> dict[str, list[Sh
         seen.add(name)
         for case in _run(workspace, side).cases:
             if case.split != "test" and not sealed.find(case):
-                found[case.id] += (_shown(side, *each) for each in sorted(case.trials.items()))
+                found[case.id] += (
+                    shown_import(trial, number, f"{side.name} (imported)", side.arm)
+                    for number, trial in sorted(case.trials.items())
+                )
     return dict(found)
 
 
@@ -67,13 +70,13 @@ def _run(workspace: Workspace, side: _Side) -> Run:
     return workspace.run(side.evidence.objects[side.position])
 
 
-def _shown(side: _Side, number: int, trial: Trial) -> ShownTrial:
+def shown_import(trial: Trial, number: int, run: str = "", arm: str | None = None) -> ShownTrial:
     values, tools = trial.values, trial.values.get("tool_calls")
     error = kept_text(trial.error) if trial.error else None
     return ShownTrial(
         trial=number,
-        run=f"{side.name} (imported)",
-        arm=side.arm,
+        run=run,
+        arm=arm,
         passed=trial.passed,
         output=trial.output and kept_text(trial.output),
         error=error or ("The results give it no verdict." if trial.passed is None else None),

@@ -18,37 +18,30 @@ _NEED_AN_EXPECTED_ANSWER = ("exact", "contains", "regex", "numeric")
 _WITHHELD = "The evaluator failed. It runs sealed cases too, so what it said is not shown."
 
 
-class MeasuredTrials:
-    """Those of one version. An output is read from the disk only when its case is asked for."""
+class JournalTrials:
+    """Those of every version. An output is read from the disk only when it is asked for."""
 
-    def __init__(self, workspace: Workspace, evaluation: Evaluation, fingerprint: str) -> None:
+    def __init__(self, workspace: Workspace, evaluation: Evaluation) -> None:
         state, self._evaluation = workspace.state, evaluation
         self._rulings = {ruling.dispute: ruling.winner for ruling in state.noted(Ruled)}
+        self.stored = list(stored_trials(workspace.journal().entries, state.versions()))
         self._pairs = defaultdict[tuple[object, ...], list[StoredTrial]](list)
-        self._own = defaultdict[str, list[StoredTrial]](list)
-        for trial in stored_trials(workspace.journal().entries, state.versions()):
+        for trial in self.stored:
             self._pairs[trial.pair].append(trial)
-            if trial.answer.skill_fingerprint == fingerprint:
-                self._own[trial.answer.case_id or ""].append(trial)
         suite = evaluation.suite
         self._may_quote_the_test = bool(
             suite and not suite.takes_cases and workspace.registry.test.known
         )
 
-    @property
-    def by_case(self) -> Mapping[str, list[StoredTrial]]:
-        return self._own
-
-    def of(self, case: ShownCase) -> Iterator[ShownTrial]:
-        for stored in self._own.get(case.id, []):
-            trial = self._graded(stored, case)
-            if stored.taken_back:
-                why = (stored.taken_back.reply.error or "").rstrip(".")
-                note = f"It counts for nothing, and is run again when it is needed: {why}."
-                trial = trial.model_copy(update={"notes": [*trial.notes, note]})
-            if self._may_quote_the_test:
-                trial = trial.model_copy(update={"error": trial.error and _WITHHELD, "log": ""})
-            yield trial
+    def shown(self, stored: StoredTrial, case: ShownCase) -> ShownTrial:
+        trial = self._graded(stored, case)
+        if stored.taken_back:
+            why = (stored.taken_back.reply.error or "").rstrip(".")
+            note = f"It counts for nothing, and is run again when it is needed: {why}."
+            trial = trial.model_copy(update={"notes": [*trial.notes, note]})
+        if self._may_quote_the_test:
+            trial = trial.model_copy(update={"error": trial.error and _WITHHELD, "log": ""})
+        return trial
 
     def _graded(self, stored: StoredTrial, case: ShownCase) -> ShownTrial:
         answer, verdict, grader = stored.answer, stored.verdict(), self._evaluation.grader
@@ -83,6 +76,24 @@ class MeasuredTrials:
         if kind is None or is_idle or (kind == "judge" and not took_a_call):
             return CHOICE_OF_SKILL
         return f"the {kind} grader"
+
+
+class MeasuredTrials:
+    """Those of one version."""
+
+    def __init__(self, workspace: Workspace, evaluation: Evaluation, fingerprint: str) -> None:
+        self._all = JournalTrials(workspace, evaluation)
+        self._own = defaultdict[str, list[StoredTrial]](list)
+        for trial in self._all.stored:
+            if trial.answer.skill_fingerprint == fingerprint:
+                self._own[trial.answer.case_id or ""].append(trial)
+
+    @property
+    def by_case(self) -> Mapping[str, list[StoredTrial]]:
+        return self._own
+
+    def of(self, case: ShownCase) -> Iterator[ShownTrial]:
+        return (self._all.shown(stored, case) for stored in self._own.get(case.id, []))
 
 
 def _read_again(verdict: Reply, rubric: list[str]) -> Reply:

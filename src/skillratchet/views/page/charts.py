@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from skillratchet.audit.story import Story
-from skillratchet.contracts.decision import Decision
+from skillratchet.rules.sentences import final_verdict
 from skillratchet.rules.thresholds import sign_of
-from skillratchet.rules.verdicts import RATES, name_of
+from skillratchet.rules.verdicts import RATES, Change
+from skillratchet.views.report_words import effect_of, ranked
 
 
 @dataclass(frozen=True)
@@ -28,40 +29,54 @@ class Axis:
         return round(100 * (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0]), 2)
 
 
-def effects(story: Story) -> dict[str, Any] | None:
-    """Each validation's change and the final test's, with its interval."""
-    objective, verdict = story.objective, story.state.verdict
-    decided: list[tuple[str, str, Decision]] = [
-        (entry.id, entry.result, entry.candidate.decision)
+@dataclass(frozen=True)
+class Forest:
+    """Changes with their intervals, on one axis."""
+
+    axis: Axis
+    metric: str
+    threshold: float | None
+    rows: list[Any]
+
+    @staticmethod
+    def of(
+        metric: str, rows: list[tuple[Any, Change | None]], threshold: float | None = None
+    ) -> "Forest":
+        spans = [limit for _, change in rows if change for limit in _span(change)]
+        return Forest(Axis.over([0, threshold or 0, *spans], 1e-6), metric, threshold, rows)
+
+    @property
+    def ticks(self) -> list[tuple[float, str]]:
+        scale = 100 if self.metric in RATES else 1
+        return [(self.axis.at(tick), f"{round(scale * tick, 9):g}") for tick in self.axis.ticks]
+
+    def marks(self, change: Change) -> list[float]:
+        return [self.axis.at(value) for value in _span(change)]
+
+
+def _span(change: Change) -> tuple[float, float, float]:
+    low, high = change.interval or (change.difference, change.difference)
+    return low, change.difference, high
+
+
+def effects(story: Story) -> Forest | None:
+    """The final test and each whole validation. One that was cut short has no fair estimate."""
+    objective, test = story.objective, story.state.verdict
+    rows: list[tuple[Any, Change | None]] = [
+        ((entry.id, entry.result, entry.result == "accepted"), entry.verdict.change)
         for entry in story.entries
-        if entry.candidate.decision and entry.candidate.decided_at != "screen"
+        if entry.verdict and entry.candidate.decided_at == "validation"
     ]
-    if verdict:
-        decided.insert(0, ("Final test", verdict.outcome, verdict.decision))
-    if not decided:
-        return None
-    changes = [story.verdict_on(decision).change for _, _, decision in decided]
-    spans = [c.interval or (c.difference, c.difference) for c in changes]
+    if test:
+        about = "Final test", test.outcome, test.decision.accepted
+        rows.insert(0, (about, final_verdict(objective, test).change))
     needed = sign_of(objective.direction) * objective.min_delta
-    axis = Axis.over([0, needed, *(limit for span in spans for limit in span)], 1e-6)
-    scale = 100 if objective.primary_metric in RATES else 1
-    return {
-        "zero": axis.at(0),
-        "needed": needed,
-        "threshold": axis.at(needed),
-        "ticks": [(axis.at(tick), f"{round(scale * tick, 9):g}") for tick in axis.ticks],
-        "unit": name_of(objective.primary_metric) + ", in points," * (scale == 100),
-        "rows": [
-            {
-                "label": label,
-                "result": result,
-                "decision": decision,
-                "change": change,
-                "at": [axis.at(v) for v in (span[0], change.difference, span[1])],
-            }
-            for (label, result, decision), change, span in zip(decided, changes, spans, strict=True)
-        ],
-    }
+    return Forest.of(objective.primary_metric, rows, needed) if rows else None
+
+
+def edits(story: Story) -> Forest:
+    metric = story.objective.primary_metric
+    return Forest.of(metric, [(edit, effect_of(edit.summary, metric)) for edit in ranked(story)])
 
 
 def curve(story: Story) -> dict[str, Any] | None:

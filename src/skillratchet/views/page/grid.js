@@ -1,86 +1,87 @@
-"use strict";
 // The grid shows one page at a time, so its size does not depend on the experiment's.
 const ROWS = 20;
 const COLUMNS = 25;
-const OUTCOMES = {
-  "+": { name: "repair", mark: "+", sides: [false, true] },
-  "-": { name: "regression", mark: "\u2212", sides: [true, false] },
-  "=": { name: "preserved", mark: "=", sides: [true, true] },
-  x: { name: "unresolved", mark: "\u00d7", sides: [false, false] },
-  "!": { name: "error", mark: "!", sides: [null, null] },
-  ".": { name: "not run", mark: "\u00b7" },
-};
-const byId = (id) => document.getElementById(id);
-const data = JSON.parse(byId("data").textContent);
-const view = { top: 0, left: 0 };
-
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
+const FILTERS = ["search", "outcome", "column"];
+const PAGES = { up: [-ROWS, 0], down: [ROWS, 0], left: [0, -COLUMNS], right: [0, COLUMNS] };
+// The filters and the grid are both drawn from this, and the browser's history keeps it.
+const view = { search: "", outcome: "", column: "", top: 0, left: 0, ...history.state?.grid };
+let data;
+let lastCell;
 
 function filtered() {
-  const [words, outcome, wanted] = ["search", "outcome", "column"].map((id) => byId(id).value);
-  const columns = data.columns.filter((column) => ["", column.id, column.result].includes(wanted));
-  const rows = [...data.cases.keys()].filter(
-    (row) =>
-      data.cases[row].slice(0, 2).join(" ").toLowerCase().includes(words.trim().toLowerCase()) &&
-      (!outcome || columns.some((column) => column.cells[row] === outcome)),
-  );
-  const shows = (column) => !outcome || rows.some((row) => column.cells[row] === outcome);
-  return { rows, columns: columns.filter(shows) };
+  const words = view.search.trim().toLowerCase();
+  const columns = data.columns.filter((column) => ["", column.id, column.result].includes(view.column));
+  const fits = (column, row) => (view.outcome ? column.cells[row] === view.outcome : column.cells[row] !== ".");
+  const rows = [...data.cases.keys()].filter((row) => {
+    const { id, labels, train } = data.cases[row];
+    const names = [id, ...labels, train ? "train" : ""];
+    return names.some((name) => name.toLowerCase().includes(words)) && columns.some((column) => fits(column, row));
+  });
+  return { rows, columns: columns.filter((column) => rows.some((row) => fits(column, row))) };
 }
 
 function cell(row, column) {
-  const { name, mark } = OUTCOMES[column.cells[row]];
-  const label = `${data.cases[row][0]}, ${column.id}: ${name}`;
-  const properties = { className: `cell ${name}`, tabIndex: -1, ariaLabel: label, title: label };
-  return element("td", {}, element("button", { ...properties, onclick: () => showOutputs(row, column) }, mark));
+  const { name, style, mark, verdicts } = OUTCOMES[column.cells[row]];
+  const label = `${data.cases[row].id}, ${column.id}: ${name}`;
+  const className = `cell ${style}`;
+  if (!verdicts) return element("td", { ariaLabel: label }, element("span", { className, title: label }, mark));
+  const key = JSON.stringify([data.cases[row].id, column.id]);
+  const onclick = () => {
+    lastCell = key;
+    showCase(data, row, column);
+  };
+  return element("td", {}, element("button", { className, value: key, tabIndex: -1, ariaLabel: label, title: label, onclick }, mark));
+}
+
+function line(row, columns) {
+  const { id, labels, train } = data.cases[row];
+  const notes = [...(train ? ["train"] : []), ...labels].join(", ");
+  const head = element("th", { scope: "row" }, element("span", {}, id), element("small", { className: "quiet", title: notes }, notes));
+  return element("tr", {}, head, ...columns.map((column) => cell(row, column)));
+}
+
+function columnHead({ id, result }) {
+  const link = element("a", { href: id === "draft" ? "#pool" : `#${id}`, tabIndex: -1 }, id);
+  return element("th", { scope: "col", className: result === "accepted" ? result : "", title: result }, link);
+}
+
+function cellFor(key) {
+  return [...byId("grid").querySelectorAll("button")].find((button) => button.value === key);
 }
 
 function draw() {
   const all = filtered();
+  if (view.top >= all.rows.length) view.top = 0;
+  if (view.left >= all.columns.length) view.left = 0;
   const rows = all.rows.slice(view.top, view.top + ROWS);
   const columns = all.columns.slice(view.left, view.left + COLUMNS);
-  const heads = columns.map((c) => element("th", { scope: "col", className: c.result, title: c.result }, c.id));
-  const lines = rows.map((row) => {
-    const [id, family, train] = data.cases[row];
-    const note = element("span", { className: "quiet" }, ` ${train ? "(train)" : family}`);
-    const head = element("th", { scope: "row", title: `${id} ${family}` }, id, note);
-    return element("tr", {}, head, ...columns.map((column) => cell(row, column)));
-  });
-  const top = element("tr", {}, element("th", { scope: "col" }, "Case"), ...heads);
-  byId("grid").replaceChildren(element("thead", {}, top), element("tbody", {}, ...lines));
-  byId("grid").querySelector("button")?.setAttribute("tabindex", "0");
+  const focused = byId("grid").contains(document.activeElement) && document.activeElement.value;
+  const top = element("tr", {}, element("th", { scope: "col" }, "Case"), ...columns.map(columnHead));
+  byId("grid").replaceChildren(element("thead", {}, top), element("tbody", {}, ...rows.map((row) => line(row, columns))));
+  const current = cellFor(focused) ?? byId("grid").querySelector("button");
+  current?.setAttribute("tabindex", "0");
+  if (focused) current?.focus({ preventScroll: true });
   const span = (start, shown, total) => `${start + 1} to ${start + shown.length} of ${total.length}`;
   byId("range").textContent = rows.length
     ? `Cases ${span(view.top, rows, all.rows)}; candidates ${span(view.left, columns, all.columns)}.`
     : "No case matches.";
-  byId("up").disabled = view.top === 0;
-  byId("down").disabled = view.top + ROWS >= all.rows.length;
-  byId("left").disabled = view.left === 0;
-  byId("right").disabled = view.left + COLUMNS >= all.columns.length;
+  // A button that is really disabled would lose the keyboard's place.
+  byId("up").ariaDisabled = view.top === 0;
+  byId("down").ariaDisabled = view.top + ROWS >= all.rows.length;
+  byId("left").ariaDisabled = view.left === 0;
+  byId("right").ariaDisabled = view.left + COLUMNS >= all.columns.length;
   byId("left").hidden = byId("right").hidden = all.columns.length <= COLUMNS;
+  for (const id of FILTERS) if (byId(id).value !== view[id]) byId(id).value = view[id];
 }
 
-function showOutputs(row, column) {
-  const outcome = OUTCOMES[column.cells[row]];
-  const readable = data.withText || data.cases[row][2];
-  const absent = readable ? "No output was stored." : "Held-out text is left out. --include-text adds it.";
-  const side = (title, [passed, text]) =>
-    element(
-      "div",
-      {},
-      element("b", {}, `${title}: ${passed === null ? "no verdict" : passed ? "pass" : "fail"}`),
-      text === null ? element("p", { className: "quiet" }, absent) : element("pre", {}, data.texts[text]),
-    );
-  const trials = column.trials[row] ?? (outcome.sides ? [outcome.sides.map((passed) => [passed, null])] : []);
-  byId("outputs-title").textContent = `${data.cases[row][0]}, ${column.id}: ${outcome.name}`;
-  byId("outputs-body").replaceChildren(
-    ...trials.map(([a, b]) => element("div", { className: "sides" }, side("Parent", a), side("Candidate", b))),
-  );
-  byId("outputs").showModal();
+function change(parts) {
+  Object.assign(view, parts);
+  draw();
+  remember();
+}
+
+function remember() {
+  history.replaceState({ grid: view }, "");
 }
 
 function move(event) {
@@ -88,41 +89,46 @@ function move(event) {
   const from = event.target.closest("td");
   if (!step || !from) return;
   event.preventDefault();
-  const line = byId("grid").rows[from.parentElement.rowIndex + step[0]];
-  const to = line?.cells[from.cellIndex + step[1]]?.querySelector("button");
-  if (!to) return;
+  const beyond = (place) => byId("grid").rows[place.parentElement.rowIndex + step[0]]?.cells[place.cellIndex + step[1]];
+  let place = beyond(from);
+  while (place && !place.querySelector("button")) place = beyond(place);
+  if (!place) return;
   byId("grid").querySelector('[tabindex="0"]').tabIndex = -1;
-  to.tabIndex = 0;
-  to.focus();
+  place.firstChild.tabIndex = 0;
+  place.firstChild.focus();
 }
 
-function reveal() {
-  const target = byId(location.hash.slice(1));
-  if (target?.tagName === "DETAILS") target.open = true;
+function offer(id, choices) {
+  const had = [...byId(id).options].map((option) => option.value);
+  if (had.join() !== choices.map(([value]) => value).join()) {
+    byId(id).replaceChildren(...choices.map(([value, name]) => element("option", { value }, name)));
+  }
+  if (!choices.some(([value]) => value === view[id])) view[id] = "";
 }
 
-addEventListener("hashchange", reveal);
-reveal();
-if (data.columns.length) {
-  for (const [code, { name, mark }] of Object.entries(OUTCOMES)) {
-    byId("outcome").append(element("option", { value: code }, name));
-    byId("legend").append(element("span", {}, element("span", { className: `cell ${name}` }, mark), ` ${name}`), " ");
-  }
-  byId("column").append(...data.columns.map(({ id }) => element("option", { value: id }, id)));
-  for (const id of ["search", "outcome", "column"]) {
-    byId(id).oninput = () => {
-      view.top = view.left = 0;
-      draw();
-    };
-  }
-  const pages = { up: [-ROWS, 0], down: [ROWS, 0], left: [0, -COLUMNS], right: [0, COLUMNS] };
-  for (const [id, [down, right]] of Object.entries(pages)) {
-    byId(id).onclick = () => {
-      view.top += down;
-      view.left += right;
-      draw();
-    };
-  }
-  byId("grid").onkeydown = move;
+function load() {
+  data = JSON.parse(byId("data").textContent);
+  byId("case-grid").hidden = !data.columns.length;
+  offer("column", [["", "all"], ["accepted", "accepted"], ...data.columns.map(({ id }) => [id, id])]);
   draw();
 }
+
+const outcomes = Object.entries(OUTCOMES);
+offer("outcome", [["", "any"], ...outcomes.filter(([, each]) => each.verdicts).map(([code, { name }]) => [code, name])]);
+for (const [, { name, style, mark }] of outcomes) {
+  byId("legend").append(element("span", {}, element("span", { className: `cell ${style}` }, mark), ` ${name}`), " ");
+}
+for (const id of FILTERS) byId(id).oninput = () => change({ [id]: byId(id).value, top: 0, left: 0 });
+for (const [id, [down, right]] of Object.entries(PAGES)) {
+  byId(id).onclick = () => byId(id).ariaDisabled === "true" || change({ top: view.top + down, left: view.left + right });
+}
+byId("grid").onkeydown = move;
+byId("outputs").onclose = () => cellFor(lastCell)?.focus({ preventScroll: true });
+addEventListener("click", (event) => {
+  const column = event.target.closest("[data-column]")?.dataset.column;
+  if (column) change({ search: "", outcome: "", column, top: 0, left: 0 });
+});
+addEventListener("hashchange", remember);
+addEventListener("pageshow", draw);
+document.addEventListener("report-data", load);
+load();

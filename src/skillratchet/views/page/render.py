@@ -1,90 +1,59 @@
 """What goes into the report's page."""
 
-from collections import Counter
+import re
 from functools import partial
-from typing import Any
+
+from markupsafe import Markup, escape
 
 from skillratchet.audit.story import Story
 from skillratchet.contracts.events import ProposalRefused
-from skillratchet.contracts.runs import Trial
+from skillratchet.rules.check_words import worded
+from skillratchet.rules.metrics import dollars
+from skillratchet.rules.sentences import final_verdict
 from skillratchet.rules.verdicts import amount, level
-from skillratchet.views import pool
+from skillratchet.views import pool, report_words
+from skillratchet.views.headline import headline, spent_in_words
 from skillratchet.views.page import charts
+from skillratchet.views.page.grid import grid
 from skillratchet.views.page.templates import Page, fill
 from skillratchet.views.pieces import METHODS, visible
 
-_CODES = {"repair": "+", "regression": "-", "preserved": "=", "unresolved": "x", "error": "!"}
-_DIFF_LINES = 400
 
-
-def _grid(story: Story) -> dict[str, Any]:
-    """One character for each cell, and each distinct text once. Cases that changed go first."""
-    changes = Counter(
-        case
-        for entry in story.entries
-        for case, how in entry.outcomes.items()
-        if how in ("repair", "regression")
-    )
-    cases = sorted(story.families, key=lambda case: (case in story.train, -changes[case], case))
-    texts: dict[str, int] = {}
-
-    def side(trial: Trial) -> list[object]:
-        text = trial.output if trial.error is None else trial.error
-        return [trial.passed, None if text is None else texts.setdefault(visible(text), len(texts))]
-
-    columns = [
-        {
-            "id": entry.id,
-            "result": entry.result,
-            "cells": "".join(_CODES.get(entry.outcomes.get(case, ""), ".") for case in cases),
-            "trials": {
-                position: [[side(a), side(b)] for a, b in entry.trials[case]]
-                for position, case in enumerate(cases)
-                if case in entry.trials
-            },
-        }
-        for entry in story.entries
-        if entry.outcomes
-    ]
-    rows = [
-        [visible(case), visible(story.families[case] or ""), case in story.train] for case in cases
-    ]
-    return {"cases": rows, "columns": columns, "texts": list(texts), "withText": story.with_text}
-
-
-def _diff_lines(patch: str) -> list[tuple[str, str]]:
-    lines = [
-        line for line in patch.splitlines() if not line.startswith(("index ", "--- a/", "+++ b/"))
-    ]
-    kinds = {"+": "add", "-": "del", "@": "hunk", "d": "file"}
-    listed = [(kinds.get(line[:1], ""), line) for line in lines[:_DIFF_LINES]]
-    return listed + [("hunk", "The rest is left out; `diff` gives all of it.")] * (
-        len(lines) > _DIFF_LINES
-    )
+def _with_code(sentence: str) -> Markup:
+    """The product's own sentences mark code with backticks."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(visible(sentence))))
 
 
 def report_page(story: Story) -> Page:
-    metric = story.objective.primary_metric
+    objective, metric, test = story.objective, story.objective.primary_metric, story.state.verdict
     return Page(
         template="report.html",
-        scripts=["grid.js"],
+        scripts=["links.js", "dialog.js", "grid.js"],
         filters={
             "change": partial(amount, metric=metric),
             "score": partial(level, metric=metric),
+            "worded": partial(worded, objective=objective),
             "method_name": METHODS.__getitem__,
-            "diff_lines": _diff_lines,
+            "dollars": dollars,
+            "spent": spent_in_words,
+            "with_code": _with_code,
         },
         values={
             "story": story,
             "state": story.state,
             "audit": story.audit,
+            "top": headline(story),
+            "words": report_words,
+            "final": test and final_verdict(objective, test),
             "refused": story.state.noted(ProposalRefused),
-            "draft": story.draft and pool.draft_sentences(story.draft, metric).replace("`", ""),
-            "edit_rows": pool.edit_rows(story.edits, metric, len(story.edits)),
-            "edit_notes": pool.edit_notes(story.edits, metric, len(story.edits)),
+            "draft": story.draft and pool.draft_sentences(story.draft, metric),
+            "pool_tally": pool.tally(story.edits),
+            "pool_notes": pool.edit_notes(story.edits, metric, len(story.edits)),
+            "pool_chart": charts.edits(story),
             "effects": charts.effects(story),
             "curve": charts.curve(story),
-            "grid": _grid(story),
+            "compared": {each.id for each in story.cases.comparisons},
+            "grid": grid(story),
         },
     )
 

@@ -1,0 +1,95 @@
+"""When an experiment ran, with which agent and grader, and how its baseline scored."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from pathlib import PurePath
+from statistics import fmean
+
+from skillratchet.audit.trials.stored import stored_trials
+from skillratchet.contracts import evaluation as kinds
+from skillratchet.contracts import events
+from skillratchet.contracts.errors import join_truncated
+from skillratchet.contracts.objective import PASS_RATE
+from skillratchet.controller.queries import identity_summary
+from skillratchet.workspace.handle import Workspace
+
+_CLIENTS = {"claude": "Claude Code", "codex": "Codex"}
+_UNNAMED = "not named in the results"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conditions:
+    """The agent's and the grader's names hold users' text."""
+
+    agent: str = "unknown"
+    grader: str = "unknown"
+    score: tuple[float, str] | None = None
+    """That of the version that the search began from, and the split that it is of."""
+
+
+def conditions_of(workspace: Workspace) -> Conditions:
+    evaluation, score = workspace.objective.evaluation, _first_score(workspace)
+    if evaluation is None or workspace.state.first_report or workspace.state.first_run:
+        identity = identity_summary(workspace)
+        tool = identity.get("harness_fingerprint")
+        agent = (
+            f"{identity.get('model_fingerprint', _UNNAMED)} (imported{f': {tool}' * bool(tool)})"
+        )
+        return Conditions(
+            agent=agent, grader=identity.get("rubric_fingerprint", _UNNAMED), score=score
+        )
+    served = Counter(c.model for c in workspace.journal().entries if c.role == "agent" and c.model)
+    agent = _named(evaluation.agent_or_suite)
+    if others := [model for model, _ in served.most_common() if model not in agent]:
+        agent += f", served by {join_truncated(others, 3)}"
+    fallback = "the evaluator's own" if evaluation.suite else "each case's own checks"
+    grader = _named(evaluation.grader) if evaluation.grader else fallback
+    return Conditions(agent=agent, grader=grader, score=score)
+
+
+def _named(settings: kinds.Settings) -> str:
+    if isinstance(settings, kinds.ClientAgent):
+        return _CLIENTS[settings.kind] + f" ({settings.model})" * bool(settings.model)
+    if isinstance(settings, kinds.EndpointAgent):
+        return settings.model
+    if isinstance(settings, kinds.PythonAgent):
+        return PurePath(settings.callable).name
+    if isinstance(settings, kinds.CommandAgent | kinds.CommandGrader | kinds.SuiteCommand):
+        return _program(settings.command)
+    if isinstance(settings, kinds.JudgeGrader):
+        return f"{_named(settings.judge)}, as a judge"
+    if isinstance(settings, kinds.PairwiseGrader):
+        return f"{join_truncated(map(_named, settings.judges), 3)}, comparing pairs"
+    return "exact match" if settings.kind == "exact" else settings.kind
+
+
+def _program(words: list[str]) -> str:
+    """The program and its script. Other arguments may be secrets, and a report is passed around."""
+    program, *rest = map(PurePath, words[:2])
+    scripts = [word for word in rest if word.suffix in (".py", ".js", ".mjs", ".ts", ".sh", ".rb")]
+    return " ".join(word.name for word in (program, *scripts))
+
+
+def _first_score(workspace: Workspace) -> tuple[float, str] | None:
+    state, metric = workspace.state, workspace.objective.primary_metric
+    for candidate in state.candidates.values():
+        is_whole = candidate.decided_at == "validation"
+        if candidate.decision and is_whole and candidate.staged.parent == state.first_best:
+            return candidate.decision.parent_metrics[metric], "validation"
+    if metric in state.start.metrics:
+        return state.start.metrics[metric], "validation"
+    return _pass_rate_so_far(workspace, state.first_best) if metric == PASS_RATE else None
+
+
+def _pass_rate_so_far(workspace: Workspace, version: events.Version) -> tuple[float, str] | None:
+    """Only of a split that it has run in full, since the order of cases is not random."""
+    passes = defaultdict[str | None, list[bool]](list)
+    for trial in stored_trials(workspace.journal().entries, []):
+        is_own = trial.answer.skill_fingerprint == version.fingerprint and not trial.taken_back
+        if is_own and (verdict := trial.verdict()) and verdict.passed is not None:
+            passes[trial.answer.case_id].append(verdict.passed)
+    registry = workspace.registry
+    for split, cases in (("validation", registry.validation), ("train", registry.train)):
+        if cases and all(case.id in passes for case in cases):
+            return fmean(fmean(passes[case.id]) for case in cases), split
+    return None

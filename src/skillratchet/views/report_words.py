@@ -1,0 +1,100 @@
+"""What the report says in both HTML and Markdown, below its first screen."""
+
+from skillratchet.audit.story import CandidateStory, EditStory, Story
+from skillratchet.audit.story.ablations import AblationStory
+from skillratchet.contracts.ablation import PartWorth
+from skillratchet.contracts.errors import count
+from skillratchet.contracts.events import Rejection
+from skillratchet.contracts.pool import EditSummary
+from skillratchet.formats.shell import command
+from skillratchet.formats.shortening import shortened
+from skillratchet.rules.sentences import counted_in, fixed_and_broke, verdict_of
+from skillratchet.rules.verdicts import Change
+
+FATES = {
+    "promoted": "promoted",
+    "in_draft": "in the draft",
+    "testing": "still in doubt",
+    "rejected": "rejected",
+    "shelved": "set aside",
+}
+PART_VERDICTS = {"helps": "helps", "harms": "harms", "no_effect": "no effect", "unclear": "unclear"}
+WHY_KEEP_THE_HEAD = (
+    "Keep this command outside the workspace, such as in the pull request. Its hash is the head of "
+    "the record so far. Whoever can write the workspace can cut that record short or rewrite it "
+    "whole, and only a hash that was kept elsewhere shows it."
+)
+HOLDS_VALIDATION_TEXT = (
+    "This report shows validation text, and the ledger does not record that. An edit that is "
+    "written after reading it may fit these cases and no others."
+)
+_UNDECIDED = {
+    "staged": "It waits for a decision.",
+    "stale": "Another candidate became the best before it was decided.",
+    "withdrawn": "It was withdrawn, with no reason given.",
+}
+_PURPOSES = {
+    "pool": "Testing edits together",
+    "draft": "Trying the draft",
+    "screen": "Screening on train cases",
+    "train": "Running train cases",
+}
+
+
+def purpose(name: str) -> str:
+    return _PURPOSES.get(name, name.capitalize())
+
+
+def ranked(story: Story) -> list[EditStory]:
+    """Kept edits first. Of one fate, the largest effects go first."""
+    order = list(FATES)
+    return sorted(
+        story.pool,
+        key=lambda edit: (order.index(edit.summary.state), -abs(edit.summary.effect or 0)),
+    )
+
+
+def effect_of(edit: EditSummary, metric: str) -> Change | None:
+    return None if edit.effect is None else Change(metric, 0, edit.effect, edit.interval)
+
+
+def worth_of(part: PartWorth, metric: str) -> Change:
+    return Change(metric, 0, part.effect, part.interval)
+
+
+def about_ablation(ablation: AblationStory) -> str:
+    return (
+        f"On these cases: each figure is what one part of {ablation.version} adds on "
+        f"{count(ablation.cases, 'train case')}, while other parts come and go. All the intervals "
+        "hold together 95% of the time, and say nothing of other cases."
+    )
+
+
+def about_the_audit(story: Story) -> str:
+    if (audit := story.audit) is None:
+        return "Not audited yet, since a command is still writing to the workspace."
+    checked = f"{count(audit.events, 'event')} and {count(audit.objects, 'stored file')}"
+    decisions = count(audit.decisions_recomputed, "decision")
+    opening = "Intact" if audit.intact else "Not intact"
+    return f"{opening}. The audit checked {checked}, and worked out {decisions} again."
+
+
+def head_command(story: Story) -> str:
+    return command("audit", "--workspace", story.path, "--expect-head", story.head)
+
+
+def fate_of(entry: CandidateStory) -> str:
+    """For a withdrawn one that was given a reason, show that instead."""
+    return entry.verdict.plain if entry.verdict else _UNDECIDED[entry.candidate.status]
+
+
+def inherited_fate(story: Story, idea: Rejection) -> str:
+    """The earlier objective is not kept. If it had another metric, only the counts can be told."""
+    decision, outcomes = idea.decision, idea.decision.paired_outcomes
+    if decision.statistics.metric == story.objective.primary_metric:
+        return verdict_of(story.objective, decision).plain
+    return f"{fixed_and_broke(outcomes.repairs, outcomes.regressions, counted_in(decision))}."
+
+
+def passage_text(text: str, most: int = 6_000) -> str:
+    return shortened(text, most)
