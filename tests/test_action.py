@@ -12,7 +12,7 @@ import pytest
 from skillratchet.cli.app import program
 from tests.github import ACTION, BOT, TOKEN, GitHub
 from tests.support import CHECKOUT, missing, needs_git, write
-from tests.test_docs import DOCS, blocks
+from tests.test_docs import DOCS, HOW_TO, blocks
 
 pytestmark = needs_git
 
@@ -346,7 +346,7 @@ def actionlint(folder, workflow):
 
 
 def test_the_documented_workflow_passes_actionlint(tmp_path):
-    workflow = blocks(PAGE, "yaml")[0]
+    workflow = blocks((HOW_TO / "guard-pull-requests.md").read_text(), "yaml")[0]
     assert actionlint(tmp_path, workflow) == ""
     assert '"agnet" is not defined' in actionlint(tmp_path, workflow.replace("agent:", "agnet:"))
 

@@ -11,9 +11,9 @@ import pytest
 from skillratchet.formats.yaml_text import parse_yaml
 from tests.nights import cases, completion, endpoint
 from tests.support import missing, write
-from tests.test_docs import DOCS, blocks
+from tests.test_docs import HOW_TO, blocks
 
-[WORKFLOW] = blocks((DOCS / "nightly.md").read_text(), "yaml")
+[WORKFLOW] = blocks((HOW_TO / "improve-overnight.md").read_text(), "yaml")
 LINE = "Know topic2 and topic3."
 GH = """#!/bin/sh
 [ -n "$GH_TOKEN" ] || exit 4

@@ -1,0 +1,2 @@
+kind: python
+callable: agent.py:answer
