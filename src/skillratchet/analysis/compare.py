@@ -70,7 +70,9 @@ def compare_runs(
             *model_labelled_notices(case.tags for case in valid),
         ],
         verdict=verdict,
-        summary=comparison_sentence(verdict, Change.of(metric, before, after), statistics),
+        summary=comparison_sentence(
+            verdict, Change.of(metric, before, after), statistics, outcomes
+        ),
         paired_outcomes=outcomes,
         valid_pairs=outcomes.total,
         infrastructure_failures=pairing.infrastructure_failures,

@@ -1,5 +1,6 @@
 """Starting a night from what the caller chose, and telling what it did."""
 
+import os
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -27,6 +28,8 @@ from skillratchet.controller.provenance import provenance_notices
 from skillratchet.controller.queries import candidate_summary
 from skillratchet.evaluation.budget import Budget
 from skillratchet.evaluation.named_agents import agent_named
+from skillratchet.evaluation.redaction import without_secrets
+from skillratchet.formats.shell import Word, given
 from skillratchet.rules.stops import Stop
 from skillratchet.search.loop import SearchLoop
 from skillratchet.search.proposers.command import CommandProposer
@@ -38,6 +41,7 @@ from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.state import State
 
 ProposerFor = Callable[[Objective], Proposer]
+_SPENT_PROPOSER = ("candidates_exhausted", "proposer_done", "proposals_refused")
 
 
 @dataclass(frozen=True)
@@ -87,12 +91,32 @@ def proposer_for(
     return partial(ModelProposer.at_an_endpoint, model, base_url)
 
 
+def proposer_flags(
+    candidates: Path | None,
+    command: str | Sequence[str] | None,
+    model: str | None,
+    base_url: str | None,
+    agent: PathLike | None,
+) -> list[Word]:
+    """The same choice as `run` takes it, for the next step to repeat, unless it holds a secret."""
+    flags: dict[str, Word | None] = {
+        "--proposer": None if agent is None else os.fspath(agent),
+        "--candidates": candidates,
+        "--proposer-command": command if isinstance(command, str) else shlex.join(command or ()),
+        "--proposer-model": model,
+        "--proposer-base-url": base_url,
+    }
+    words = given(flags)
+    return words if all(without_secrets(str(word)) == str(word) for word in words) else []
+
+
 def run(
     workspace: Workspace,
     proposer: ProposerFor,
     options: Options,
     live: Path | None,
     notices: list[Notice],
+    flags: Sequence[Word] = (),
 ) -> RunResult:
     before, budget = _Before.of(workspace.state), Budget([])
     stop = _closed(workspace)
@@ -114,7 +138,9 @@ def run(
         if is_capped and budget.dearest == 0 and all(n.code != "cost_unknown" for n in notices):
             message = "No call reported a cost, so the cap on cost limits nothing."
             notices.append(Notice(code="cost_unknown", message=message))
-    return _result(before, workspace, stop, budget, notices, live)
+    result = _result(before, workspace, stop, budget, notices, live)
+    again = () if stop.rule in _SPENT_PROPOSER else flags
+    return result.model_copy(update={"next_steps": next_steps(workspace, workspace.root, again)})
 
 
 def _closed(workspace: Workspace) -> Stop | None:
@@ -163,5 +189,4 @@ def _result(
         best_candidate_id=state.best_id,
         experiment_status=state.status,
         next_step=state.next_step(),
-        next_steps=next_steps(workspace, workspace.root),
     )

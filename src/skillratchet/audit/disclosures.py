@@ -12,12 +12,12 @@ from skillratchet.rules.verdicts import amount
 from skillratchet.workspace.state import State
 
 _FROM_WARNINGS = {
-    "untested_gain": "A gain was taken on thresholds alone, with no significance test.",
+    "untested_gain": "A gain was accepted with no test of whether it is chance.",
     "gain_in_one_family": "A gain rests on one family of cases.",
     "families_unknown": "Some evidence did not show its families.",
-    "identity_unverified": "Some evidence could not be checked against the frozen identity.",
-    "parent_drift": "A parent scored far from its own earlier result.",
-    "gaps_charged": "Some pairs had no verdict, and were counted against the candidate.",
+    "identity_unverified": "Some results did not show that they are of the same cases and agent.",
+    "parent_drift": "A version scored far from its own earlier result.",
+    "gaps_charged": "Some trials had no result, and were counted against the candidate.",
     "unequal_trials": "The sides ran unequal trials, so a p-value speaks of those cases only.",
     "repeats_unknown": "Some evidence did not show its repeats.",
     "dominant_family": "One family holds much of the cases, so a gain says little of the others.",
@@ -194,4 +194,6 @@ def _test(state: State, history: list[Event]) -> Iterator[Disclosure]:
             yield Disclosure(code="validation_vs_test", message=message)
     else:
         gain = f" {total}, which flatters them." * bool(state.lineage)
-        yield Disclosure(code="final_test_unspent", message=f"The final test has no verdict.{gain}")
+        yield Disclosure(
+            code="final_test_unspent", message=f"The final test has no verdict yet.{gain}"
+        )

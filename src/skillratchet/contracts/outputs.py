@@ -32,6 +32,24 @@ class NextStep(Model):
     commands: list[str] = Field(description="For a POSIX shell, in the same folder, in order.")
 
 
+class CheckInWords(Model):
+    passed: bool
+    text: str
+
+
+class InWords(Model):
+    """A decision for people. Its wording may change; `reasons` and `checks` are for programs."""
+
+    opening: str = Field("", description="For a final test, its outcome.")
+    plain: str = Field(description="What happened to the cases, and why that decided it.")
+    figures: str = Field(description="The scores, the interval and the p-value.")
+    retry: list[str]
+    unit: Literal["case", "trial"] = Field(description="What `paired_outcomes` counts.")
+    checks: list[CheckInWords] = Field(
+        description="Those that `figures` leaves out, such as limits."
+    )
+
+
 class FingerprintResult(Output):
     fingerprint: str
     files: int
@@ -81,6 +99,7 @@ class StageResult(WorkspaceOutput):
 class DecideResult(Decision, WorkspaceOutput):
     candidate_id: str
     summary: str = Field("", description="How the metric moved, and the deciding reason.")
+    in_words: InWords | None = None
     repaired_cases: list[str]
     regressed_cases: list[str]
     best_candidate_id: str | None
@@ -98,6 +117,7 @@ class WithdrawResult(WorkspaceOutput):
 class FinalizeResult(Decision, WorkspaceOutput):
     schema_version: Literal[1] = 1
     summary: str = Field("", description="The verdict, its size and the deciding reason.")
+    in_words: InWords | None = None
     evaluated_at: str = Field("", description="When the verdict was recorded.")
     candidate_fingerprint: str = Field("", description="The same as `best_fingerprint`.")
     test_identity: dict[str, str] = Field({}, description="The fingerprints that are known.")
@@ -134,6 +154,7 @@ class CandidateSummary(Model):
     p_value: float | None
     refused_attempts: int
     decided_at: Literal["validation", "screen", "futility"] | None
+    result: str | None = Field(None, description="Why it was accepted, rejected or withdrawn.")
 
 
 class StateSummary(Model):
@@ -161,6 +182,9 @@ class StatusResult(WorkspaceOutput):
     candidates: list[CandidateSummary]
     edits: list[EditSummary] = Field([], description="Every edit that has been in the pool.")
     draft: DraftSummary | None = None
+    in_words: InWords | None = Field(
+        None, description="The final test's verdict, or else that on the latest accepted candidate."
+    )
     next_step: str
     next_steps: list[NextStep] = Field([], description=NEXT_STEPS)
 
@@ -185,6 +209,7 @@ class LedgerEntry(Model):
     candidate_id: str | None
     hypothesis: str | None
     summary: str
+    figures: str = Field("", description="For a decision, the statistics that end `summary`.")
     patch: str | None = Field(None, description="For rejections.")
     repaired_families: list[str] = []
     regressed_families: list[str] = []

@@ -33,10 +33,10 @@ from skillratchet.controller.looks import tuning_notices
 from skillratchet.controller.next_steps import next_steps
 from skillratchet.controller.provenance import provenance_notices
 from skillratchet.controller.validation import schedule_for
+from skillratchet.controller.wording import decision_in_words
 from skillratchet.rules import early_rejection, gate
 from skillratchet.rules.evidence import Evidence
 from skillratchet.rules.pairing import changed_cases, pair_runs
-from skillratchet.rules.sentences import verdict_of
 from skillratchet.rules.thresholds import validation_thresholds
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.state import State
@@ -58,7 +58,9 @@ def open_candidate(state: State, candidate_id: str) -> Staged:
         )
     for other in state.by_manifest[staged.candidate.manifest]:
         if other.status == "rejected" and other.decision and not staged.new_evidence:
-            raise memory.already_rejected(memory.RejectedIdea(other.staged, other.decision))
+            raise memory.already_rejected(
+                state.objective, memory.RejectedIdea(other.staged, other.decision)
+            )
     return staged
 
 
@@ -174,6 +176,7 @@ def decide(
             message = f"{state.stop.message} {state.next_step()}"
             notices.append(Notice(code="search_stopped", message=message))
         repaired, regressed = changed_cases(evidence.pairing.cases if evidence.pairing else [])
+        words = decision_in_words(workspace.objective, event.decision)
         return DecideResult(
             **{
                 **dict(event.decision),
@@ -182,7 +185,8 @@ def decide(
             event=event.kind,
             head=workspace.head,
             candidate_id=candidate_id,
-            summary=verdict_of(workspace.objective, event.decision).sentence(),
+            summary=f"{words.plain} {words.figures}",
+            in_words=words,
             repaired_cases=repaired,
             regressed_cases=regressed,
             best_candidate_id=state.best_id,

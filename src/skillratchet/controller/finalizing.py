@@ -21,6 +21,7 @@ from skillratchet.controller.evidence.storing import Results, submit
 from skillratchet.controller.live_skill import live_notices
 from skillratchet.controller.next_steps import next_steps
 from skillratchet.controller.provenance import provenance_notices
+from skillratchet.controller.wording import final_test_in_words
 from skillratchet.rules.identity import corpus_of, identity_of
 from skillratchet.rules.sentences import final_sentence
 from skillratchet.workspace import outputs
@@ -115,6 +116,7 @@ def finalize(
             event=verdict.kind,
             head=workspace.head,
             summary=final_sentence(state.objective, verdict),
+            in_words=final_test_in_words(state.objective, verdict),
             evaluated_at=next(r.time for r in workspace.records if r.event.kind == verdict.kind),
             candidate_fingerprint=state.best.fingerprint,
             test_identity=_identity(workspace, verdict),

@@ -9,7 +9,8 @@ from skillratchet.contracts.errors import Refusal, count, join_truncated
 from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.outputs import LedgerEntry, LedgerResult
 from skillratchet.controller import memory
-from skillratchet.rules.sentences import final_sentence, verdict_of
+from skillratchet.rules.metrics import dollars
+from skillratchet.rules.sentences import Verdict, final_sentence, plain_in_hindsight, verdict_of
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.ledger import Record
 from skillratchet.workspace.pool_state import POOL_EVENTS
@@ -52,6 +53,7 @@ def history(
 
 def _searchable(entry: LedgerEntry) -> str:
     notes = [entry.data.get(key) for key in ("new_evidence", "rollback_if", "repairs", "protects")]
+    notes.append(entry.data.get("decision", {}).get("reasons"))
     edited = [line for line in (entry.patch or "").splitlines() if line.startswith(("+", "-"))]
     parts = [entry.event, entry.candidate_id, entry.hypothesis, entry.summary, *edited]
     parts += [*entry.repaired_families, *entry.regressed_families]
@@ -69,13 +71,14 @@ def _families(decision: Decision | None) -> dict[str, list[str]]:
 
 
 def _inherited(workspace: Workspace, rejection: events.Rejection) -> LedgerEntry:
+    why = plain_in_hindsight(workspace.objective, rejection.decision)
     return LedgerEntry(
         seq=None,
         time=None,
         event=events.Rejected.kind,
         candidate_id=rejection.candidate_id,
         hypothesis=rejection.hypothesis,
-        summary=f"In an earlier experiment. {_counts(rejection.decision)}",
+        summary=f"In an earlier experiment. {why}",
         patch=memory.patch_of(workspace, rejection),
         data=rejection.to_json(),
         **_families(rejection.decision),
@@ -102,6 +105,7 @@ def _entry(workspace: Workspace, record: Record) -> LedgerEntry:
     edit = workspace.state.pool.edits.get(getattr(event, "edit_id", ""))
     idea = candidate.staged if candidate else edit.pooled if edit else None
     rejected = isinstance(event, events.Rejected | events.EditClosed)
+    verdict = _verdict(workspace.objective, event)
     return LedgerEntry(
         seq=record.seq,
         time=record.time,
@@ -109,16 +113,19 @@ def _entry(workspace: Workspace, record: Record) -> LedgerEntry:
         candidate_id=edit.pooled.edit_id if edit else candidate_id,
         hypothesis=idea.hypothesis if idea else getattr(event, "hypothesis", None),
         summary=_summary(workspace.objective, event),
+        figures=verdict.figures if verdict else "",
         patch=memory.patch_of(workspace, idea) if idea and rejected else None,
         data=event.to_json(),
         **_families(getattr(event, "decision", None)),
     )
 
 
-def _counts(decision: Decision) -> str:
-    outcomes = decision.paired_outcomes
-    counts = f"{count(outcomes.repairs, 'repair')}, {count(outcomes.regressions, 'regression')}."
-    return " ".join([counts, *decision.reasons])
+def _verdict(objective: Objective, event: events.Event) -> Verdict | None:
+    if isinstance(event, events.Judged):
+        return verdict_of(objective, event.decision)
+    if isinstance(event, events.TestJudged | events.TransferRecorded):
+        return verdict_of(objective, event.decision, "the baseline")
+    return None
 
 
 def _summary(objective: Objective, event: events.Event) -> str:
@@ -132,18 +139,16 @@ def _summary(objective: Objective, event: events.Event) -> str:
     if isinstance(event, (*POOL_EVENTS, events.AblationBegun, events.Ablated)):
         return _of_the_pool(event)
     if isinstance(event, events.TestJudged):
-        return f"{final_sentence(objective, event)} {_counts(event.decision)}"
-    if isinstance(event, events.Judged | events.TransferRecorded):
-        against = "its parent" if isinstance(event, events.Judged) else "the baseline"
-        verdict = verdict_of(objective, event.decision, against)
-        return f"{verdict.sentence()} {_counts(event.decision)}"
+        return final_sentence(objective, event)
+    if verdict := _verdict(objective, event):
+        return verdict.sentence()
     if isinstance(event, events.Measured):
         return "Its validation results were seen before any decision."
     return _note(event)
 
 
 def _size(diff: events.DiffSummary) -> str:
-    return f"+{diff.added_lines} -{diff.deleted_lines} in {', '.join(diff.paths)}."
+    return f"+{diff.added_lines} -{diff.deleted_lines} lines in {', '.join(diff.paths)}."
 
 
 def _of_the_pool(event: events.Event) -> str:
@@ -160,7 +165,8 @@ def _of_the_pool(event: events.Event) -> str:
         )
     if isinstance(event, events.Ablated):
         verdicts = Counter(worth.verdict for worth in event.worths)
-        return f"Ablation {event.number}: {', '.join(f'{n} {v}' for v, n in verdicts.items())}."
+        tally = ", ".join(f"{n} {word.replace('_', ' ')}" for word, n in verdicts.items())
+        return f"Ablation {event.number}: {tally}."
     if isinstance(event, events.DraftChosen):
         return f"The draft has {join_truncated(sorted(event.edits), 30) or 'no edit'}."
     return _note(event)
@@ -175,13 +181,15 @@ def _note(event: events.Event) -> str:
         shown = count(len(event.cases), "validation case")
         return f"`{event.command}` showed {shown}: {join_truncated(event.cases)}."
     if isinstance(event, events.CallsCharged):
-        return f"{count(event.calls, 'call')}, costing {event.cost:g}."
+        return (
+            count(event.calls, "call") + f", costing {dollars(event.cost)}" * bool(event.cost) + "."
+        )
     if isinstance(event, events.Ruled):
         return f"{event.dispute}: {event.winner}. {event.reason or ''}".strip()
     if isinstance(event, events.TestOpened) and not event.gaps:
-        return "The best version is pinned."
+        return "The final test began, so the best version can no longer change."
     if isinstance(event, events.AttemptRefused | events.TestOpened):
-        return f"{count(event.gaps, 'pair')} had no verdict."
+        return f"{count(event.gaps, 'trial')} had no result, which is too many for a decision."
     if isinstance(event, events.NoiseRecorded):
-        return f"{event.noise.flip_rate:.1%} of verdicts flip between runs."
+        return f"{event.noise.flip_rate:.1%} of results change when the same skill is run again."
     return getattr(event, "reason", None) or str(getattr(event, "message", ""))

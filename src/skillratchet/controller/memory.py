@@ -13,6 +13,8 @@ from skillratchet.contracts.events import (
     Staged,
     Version,
 )
+from skillratchet.contracts.objective import Objective
+from skillratchet.rules.sentences import plain_in_hindsight
 from skillratchet.skill.patch import git_patch
 from skillratchet.workspace.handle import Workspace
 
@@ -67,23 +69,24 @@ def earlier_refusal(
         if earlier.idea.candidate == version or same_idea(
             signature, workspace.read(Signature, earlier.idea.signature)
         ):
-            return already_rejected(earlier)
+            return already_rejected(workspace.objective, earlier)
     for edit, reason in rejected_edits(workspace):
         if same_idea(signature, workspace.read(Signature, edit.signature)):
-            return _refusal(edit.edit_id, edit.hypothesis, [reason], [])
+            return _refusal(edit.edit_id, edit.hypothesis, reason, [reason], [])
     return None
 
 
-def already_rejected(earlier: RejectedIdea) -> Refusal:
+def already_rejected(objective: Objective, earlier: RejectedIdea) -> Refusal:
     idea, decision = earlier
-    return _refusal(idea.candidate_id, idea.hypothesis, decision.reasons, decision.retry)
+    why = plain_in_hindsight(objective, decision)
+    return _refusal(idea.candidate_id, idea.hypothesis, why, decision.reasons, decision.retry)
 
 
-def _refusal(name: str, hypothesis: str, reasons: list[str], retry: list[str]) -> Refusal:
+def _refusal(name: str, hypothesis: str, why: str, reasons: list[str], retry: list[str]) -> Refusal:
     return Refusal(
         "already_rejected",
-        f"This change was rejected as {name} ({clip(hypothesis)!r}). {' '.join(reasons)} To try "
-        "it again, stage it with --new-evidence and say what is different now.",
+        f"This change was rejected as {name} ({clip(hypothesis)!r}). {why} To try it "
+        "again, stage it with --new-evidence and say what is different now.",
         candidate_id=name,
         reasons=reasons,
         retry=retry,

@@ -4,7 +4,7 @@ No purpose holds a user's text. Where a command needs a file that only the user 
 an obvious name, and the purpose says what that stands for.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from skillratchet.contracts.outputs import NextStep
@@ -12,7 +12,6 @@ from skillratchet.controller.steps import agents, successors
 from skillratchet.controller.steps.evidence import missing_evidence
 from skillratchet.controller.steps.places import SKILL, Places
 from skillratchet.formats.shell import Word, command, typed
-from skillratchet.skill.tree import ENTRY_POINT
 from skillratchet.workspace import ledger
 from skillratchet.workspace.folder import BASELINE, BEST, candidate_copy
 from skillratchet.workspace.handle import Workspace
@@ -23,9 +22,12 @@ _A_NIGHT = 2000
 """The most calls that a night is offered, unless three validations take more."""
 
 
-def next_steps(workspace: Workspace, path: Path) -> list[NextStep]:
-    """The first is the one to take. `path` is the workspace, or its zip, as the user named it."""
-    places = Places(workspace, path)
+def next_steps(workspace: Workspace, path: Path, proposer: Sequence[Word] = ()) -> list[NextStep]:
+    """The first is the one to take. `path` is the workspace, or its zip, as the user named it.
+
+    `proposer` has the flags of a night that has just ended, if its proposer has more to offer.
+    """
+    places = Places(workspace, path, proposer)
     if path.is_file():
         return list(_for_a_zip(places))
     return [*_MOVES[workspace.state.move](places), *_for_the_draft(places)]
@@ -61,8 +63,7 @@ def _ship(places: Places) -> _Steps:
     patch = command("diff", *places.flag, "--format", "text")
     stand_in = f" {successors.YOUR_SKILL}." * (skill == SKILL)
     changed = [name for name, entry in best.entries.items() if baseline.entries.get(name) != entry]
-    is_new = skill != SKILL and best.content(ENTRY_POINT) != baseline.content(ENTRY_POINT)
-    if is_new and (skill / ENTRY_POINT).read_bytes() == best.content(ENTRY_POINT):
+    if skill != SKILL and changed and all(_holds(skill / n, best.content(n)) for n in changed):
         yield NextStep(
             purpose="Your skill has the change. Check that it is the very version that passed.",
             commands=[check],
@@ -81,6 +82,13 @@ def _ship(places: Places) -> _Steps:
     yield successors.with_new_cases(
         places, "To improve it further, start a new experiment, which needs new test cases"
     )
+
+
+def _holds(file: Path, content: bytes | None) -> bool:
+    try:
+        return file.is_file() and file.read_bytes() == content
+    except OSError:
+        return False
 
 
 def _keep_the_baseline(places: Places) -> _Steps:
@@ -168,11 +176,11 @@ def _start_again(places: Places) -> _Steps:
 def _search(places: Places) -> _Steps:
     state = places.workspace.state
     yield _more_edits(places, "Try")
-    if state.objective.evaluation and not _proposer(places):
+    if state.objective.evaluation and places.workspace.registry.train and not _proposer(places):
         yield _calling(
             places,
             "Or have a model try edits overnight. This needs Claude Code; `codex` works too.",
-            *_night(places, "claude"),
+            *_night(places, ["--proposer", "claude"]),
         )
     if state.has_an_edit and not state.lacks_a_test:
         yield next(missing_evidence(places), None) or _final_test(places)
@@ -182,9 +190,7 @@ def _more_edits(places: Places, opening: str) -> NextStep:
     state = places.workspace.state
     has_tried = bool(state.candidates or state.pool.edits)
     if proposer := _proposer(places):
-        purpose = (
-            f"{opening} {'more ' * has_tried}edits, which a model writes, up to a cap on calls."
-        )
+        purpose = f"{opening} {'more ' * has_tried}edits unattended, up to a cap on calls."
         return _calling(places, purpose, *_night(places, proposer))
     copy = places.new("edit")
     return NextStep(
@@ -222,17 +228,17 @@ def _stage(workspace: Path, copy: Path, hypothesis: str) -> str:
     return command("stage", "--workspace", workspace, *flags)
 
 
-def _proposer(places: Places) -> str | None:
-    """With no train case, a proposer would be guessing."""
+def _proposer(places: Places) -> Sequence[Word]:
+    """With no train case, a model would be guessing."""
     workspace = places.workspace
-    proposer = agents.proposer_of(workspace.objective)
-    return proposer if proposer and workspace.registry.train else None
+    model = agents.proposer_of(workspace.objective)
+    return places.proposer or (["--proposer", model] if model and workspace.registry.train else [])
 
 
-def _night(places: Places, proposer: str) -> list[Word]:
+def _night(places: Places, proposer: Sequence[Word]) -> list[Word]:
     validation = 2 * places.workspace.state.start.valid_pairs
     calls = max(min(10 * validation, _A_NIGHT), 3 * validation)
-    return ["run", *places.flag, "--proposer", proposer, "--max-calls", calls]
+    return ["run", *places.flag, *proposer, "--max-calls", calls]
 
 
 def _finalize(places: Places) -> list[Word]:

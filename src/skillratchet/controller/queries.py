@@ -13,6 +13,7 @@ from skillratchet.contracts.outputs import (
     CandidateSummary,
     CheckoutResult,
     DiffResult,
+    InWords,
     StateSummary,
     StatusResult,
 )
@@ -21,6 +22,7 @@ from skillratchet.controller.evidence.stored import spend_around_the_search
 from skillratchet.controller.live_skill import live_notices
 from skillratchet.controller.next_steps import next_steps
 from skillratchet.controller.provenance import provenance_notices
+from skillratchet.controller.wording import decision_in_words, final_test_in_words
 from skillratchet.rules.identity import corpus_of, identity_of
 from skillratchet.rules.sentences import verdict_of
 from skillratchet.rules.verdicts import amount
@@ -84,10 +86,18 @@ def status(workspace: Workspace, live: Path | None, archive: Path | None = None)
         candidates=[
             candidate_summary(state.objective, candidate) for candidate in state.candidates.values()
         ],
+        in_words=_latest_word(state),
         next_step=state.next_step(),
         next_steps=next_steps(workspace, archive or workspace.root),
         **_pool_summary(workspace),
     )
+
+
+def _latest_word(state: State) -> InWords | None:
+    if state.verdict:
+        return final_test_in_words(state.objective, state.verdict)
+    promoted = state.candidates[state.lineage[-1].candidate_id].decision if state.lineage else None
+    return decision_in_words(state.objective, promoted) if promoted else None
 
 
 def _pool_summary(workspace: Workspace) -> dict[str, Any]:
@@ -103,7 +113,8 @@ def _pool_summary(workspace: Workspace) -> dict[str, Any]:
 
 def candidate_summary(objective: Objective, candidate: Candidate) -> CandidateSummary:
     staged, decision = candidate.staged, candidate.decision
-    change = verdict_of(objective, decision).change if decision else None
+    verdict = verdict_of(objective, decision) if decision else None
+    change = verdict.change if verdict else None
     return CandidateSummary(
         candidate_id=staged.candidate_id,
         status=candidate.status,
@@ -115,6 +126,7 @@ def candidate_summary(objective: Objective, candidate: Candidate) -> CandidateSu
         p_value=decision.statistics.p_value if decision else None,
         refused_attempts=candidate.refused_attempts,
         decided_at=candidate.decided_at,
+        result=verdict.plain if verdict else candidate.withdrawn_for,
     )
 
 

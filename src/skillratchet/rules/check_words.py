@@ -13,12 +13,12 @@ _Format = Callable[[float], str]
 _share: _Format = partial(level, metric=PASS_RATE)
 _p_value: _Format = "{:.3g}".format
 _SUBJECTS: dict[str, tuple[str, _Format]] = {
-    "valid_pairs": ("the number of trials with a result on both sides", format_number),
-    "infrastructure_failures": ("the number of trials with no result", format_number),
-    "significance": ("the p-value", _p_value),
-    "tie_breaker_significance": ("the tie-breaker's p-value", _p_value),
+    "valid_pairs": ("the number of {unit}s with a result on both sides", format_number),
+    "infrastructure_failures": ("the number of {unit}s with no result", format_number),
+    "significance": ("the one-sided p-value", _p_value),
+    "tie_breaker_significance": ("the tie-breaker's one-sided p-value", _p_value),
     "protected_pass_rate": ("the pass rate of a protected group", _share),
-    "protected_regressions": ("the number of trials broken in a protected group", format_number),
+    "protected_regressions": ("the number of {unit}s broken in a protected group", format_number),
     "min_retention": ("the share of earlier passes that it kept", _share),
     "screen_repairs": ("the net number of trials fixed on the cases it named", format_number),
     "screen_protects": ("the number of protected train cases broken", format_number),
@@ -44,7 +44,8 @@ class WordedCheck:
         return f"{self.subject} {verb} {self.observed}, and had to be {self.needed}"
 
 
-def worded(check: Check, objective: Objective) -> WordedCheck:
+def worded(check: Check, objective: Objective, unit: str = "trial") -> WordedCheck:
+    """`unit` is what the decision counts in: its `Verdict.unit`."""
     name, _, about = check.name.partition(":")
     subject, written = _SUBJECTS.get(name) or _about_a_metric(
         name, about or objective.primary_metric
@@ -54,11 +55,11 @@ def worded(check: Check, objective: Objective) -> WordedCheck:
     if observed is not None and observed != limit and shown == written(limit):
         shown = f"just {'over' if observed > limit else 'under'} {shown}"
     return WordedCheck(
-        subject=subject,
+        subject=subject.format(unit=unit),
         observed=shown,
         needed=f"{OPERATORS[check.op][1]} {written(limit)}",
         group=about if check.kind == "protected" else "",
-        is_at_best=check.message.startswith("The best "),
+        is_at_best=check.message.startswith(f"The best {about} still possible"),
     )
 
 

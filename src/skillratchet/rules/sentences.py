@@ -5,19 +5,20 @@ too close to tell from chance." The figures come second. No sentence holds a use
 can go into Markdown as it is. A stored decision's own `reasons` and `retry` are for programs.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from skillratchet.contracts.decision import Check, Decision, Statistics
 from skillratchet.contracts.errors import count
 from skillratchet.contracts.evaluation import PairwiseGrader
 from skillratchet.contracts.events import TestJudged
 from skillratchet.contracts.objective import PASS_RATE, Objective
+from skillratchet.contracts.reports import PairedOutcomes
 from skillratchet.rules.check_words import worded
+from skillratchet.rules.metrics import PACKAGE_BYTES
 from skillratchet.rules.thresholds import sign_of
 from skillratchet.rules.verdicts import (
     Change,
     Finding,
-    amount,
     is_a_loss,
     missed_limits,
     size_of,
@@ -56,14 +57,25 @@ class Verdict:
 def verdict_of(objective: Objective, decision: Decision, against: str = "its parent") -> Verdict:
     failed = [check for check in decision.checks if check.decisive and not check.passed]
     screened = any(check.name.startswith("screen_") for check in decision.checks)
-    metric = PASS_RATE if screened else objective.primary_metric
-    sign = 1 if screened else sign_of(objective.direction)
+    is_whole = any(check.kind == "primary" for check in decision.checks)
+    # A run that stopped early was chosen for its low score, so no interval holds for it.
     change = Change.of(
-        metric, decision.parent_metrics, decision.candidate_metrics, decision.statistics
+        PASS_RATE if screened else objective.primary_metric,
+        decision.parent_metrics,
+        decision.candidate_metrics,
+        decision.statistics if is_whole else None,
     )
-    told = _Telling(objective, decision, change, sign, {c.kind: c for c in failed}, screened)
+    told = _Telling(
+        objective=objective,
+        decision=decision,
+        change=change,
+        sign=1 if screened else sign_of(objective.direction),
+        failed={check.kind: check for check in failed},
+        is_screen=screened,
+        is_cut_short=not (is_whole or screened),
+    )
     return Verdict(
-        plain=" ".join(filter(None, [told.account(), told.gaps()])),
+        plain=told.account(),
         figures=told.figures(against),
         retry=[advice for check in failed if (advice := told.advice(check))],
         change=change,
@@ -71,8 +83,21 @@ def verdict_of(objective: Objective, decision: Decision, against: str = "its par
     )
 
 
+def plain_in_hindsight(objective: Objective, decision: Decision) -> str:
+    """For a decision that may be a predecessor's, whose objective can have been another."""
+    metric = objective.primary_metric
+    is_known = metric in decision.parent_metrics and metric in decision.candidate_metrics
+    if is_known and decision.statistics.metric == metric:
+        verdict = verdict_of(objective, decision)
+        if sign_of(objective.direction) * verdict.change.difference * decision.gain >= 0:
+            return verdict.plain
+    outcomes = decision.paired_outcomes
+    return f"{fixed_and_broke(outcomes.repairs, outcomes.regressions, counted_in(decision))}."
+
+
 def final_verdict(objective: Objective, test: TestJudged) -> Verdict:
-    return verdict_of(objective, test.decision, "the baseline")
+    """The test is spent, so there is no other try to advise on."""
+    return replace(verdict_of(objective, test.decision, "the baseline"), retry=[])
 
 
 def final_opening(test: TestJudged) -> str:
@@ -86,7 +111,14 @@ def final_sentence(objective: Objective, test: TestJudged) -> str:
 
 
 def counted_in(decision: Decision) -> str:
-    return "trial" if decision.paired_outcomes.total > decision.statistics.cases else "case"
+    """Pairs with no result are no part of the outcomes, but their cases are among the cases."""
+    pairs = decision.paired_outcomes.total + decision.charged_pairs
+    return "trial" if pairs > decision.statistics.cases or _is_of_repeats(decision) else "case"
+
+
+def _is_of_repeats(decision: Decision) -> bool:
+    """Totals of more pairs than there are cases. Their `statistics.cases` counts trials."""
+    return any(notice.code == "repeats_unknown" for notice in decision.warnings)
 
 
 def fixed_and_broke(repairs: int, regressions: int, unit: str) -> str:
@@ -97,7 +129,7 @@ def fixed_and_broke(repairs: int, regressions: int, unit: str) -> str:
     return f"Fixed {count(repairs, unit)} {broke}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _Telling:
     objective: Objective
     decision: Decision
@@ -106,6 +138,7 @@ class _Telling:
     failed: dict[str, Check]
     """By kind."""
     is_screen: bool
+    is_cut_short: bool
 
     @property
     def unit(self) -> str:
@@ -116,9 +149,9 @@ class _Telling:
         return self.sign * self.change.difference
 
     @property
-    def is_cut_short(self) -> bool:
-        """A whole validation always has the check of its gain."""
-        return not self.is_screen and all(c.kind != "primary" for c in self.decision.checks)
+    def is_counted(self) -> bool:
+        """Whether the aim is more passes, so that repairs and regressions tell the story."""
+        return self.change.metric == PASS_RATE and self.sign > 0
 
     def account(self) -> str:
         if self.is_screen:
@@ -126,42 +159,53 @@ class _Telling:
         if self.decision.accepted:
             return f"{self._what_happened()}. {self._why_it_passed()}"
         early = ", so it was stopped early" * self.is_cut_short
+        # A loss that gaps account for is only a way of counting, and not something that it did.
+        is_loss = self.gain < 0 and not self.decision.charged_pairs
+        what = self._loss() if is_loss else self._what_happened()
         if limits := missed_limits(self.decision):
-            check = worded(limits[0], self.objective)
-            opening = "But it" if self.gain > 0 else "It"
-            what = self._loss() if self.gain < 0 else self._what_happened()
-            return f"{what}. {opening} missed a limit{early}: {check.clause}."
-        if self.gain < 0:
-            return f"{self._loss()}{early or self._doubt_of_the_loss()}."
-        return f"{self._what_happened()}. {self._why_not()}{early}."
+            clause = worded(limits[0], self.objective, self.unit).clause
+            return f"{what}. {'But it' if self.gain > 0 else 'It'} missed a limit{early}: {clause}."
+        tie = " It did not win on the tie-breaker either." * ("tie_breaker" in self.failed)
+        return f"{what}{early}.{tie}" if is_loss else f"{what}. {self._why_not()}{early}.{tie}"
 
     def _at_the_screen(self) -> str:
-        fault = "It did not fix the train cases that it was written for"
-        if any(c.name == "screen_protects" and not c.passed for c in self.decision.checks):
+        failed = {check.name: check for check in self.decision.checks if not check.passed}
+        if "screen_protects" in failed:
             fault = "It broke a train case that it was to protect"
+        elif (failed["screen_repairs"].observed or 0) > 0:
+            fault = "It too seldom fixed the train cases that it was written for"
+        else:
+            fault = "It did no better on the train cases that it was written for"
         return f"{fault}, so it never went on to the validation cases."
 
     def _what_happened(self) -> str:
         outcomes, evaluation = self.decision.paired_outcomes, self.objective.evaluation
-        if self.change.metric != PASS_RATE:
+        if not self.is_counted:
             moved = self.change.movement
-            return moved.replace("the ", "The ", 1) if moved.startswith("the ") else f"Its {moved}"
-        if evaluation and isinstance(evaluation.grader, PairwiseGrader):
-            return f"Won {count(outcomes.repairs, self.unit)} and lost {outcomes.regressions:,}"
-        return fixed_and_broke(outcomes.repairs, outcomes.regressions, self.unit)
+            what = moved.replace("the ", "The ", 1) if moved.startswith("the ") else f"Its {moved}"
+        elif evaluation and isinstance(evaluation.grader, PairwiseGrader):
+            what = f"Won {count(outcomes.repairs, self.unit)} and lost {outcomes.regressions:,}"
+        else:
+            what = fixed_and_broke(outcomes.repairs, outcomes.regressions, self.unit)
+        if not (gaps := self.decision.charged_pairs):
+            return what
+        if self.is_counted:
+            return f"{what}. Another {count(gaps, self.unit)} had no result, and counted against it"
+        return f"{what}, with {count(gaps, self.unit)} that had no result counted against it"
 
     def _loss(self) -> str:
-        ran = count(self.decision.statistics.cases, "case")
-        where = f" on the {ran} that it ran" * self.is_cut_short
-        if self.change.metric != PASS_RATE:
-            return f"Made it worse{where}: {self.change.movement}"
-        return f"Made it {size_of(self.gain, PASS_RATE)} worse{where}"
+        if self.is_cut_short:
+            where = f" on the {count(self.decision.statistics.cases, 'case')} that it ran"
+        else:
+            where = " on these cases, though that may be chance" * (not self._is_a_sure_loss())
+        if self.is_counted:
+            return f"Made it {size_of(self.gain, PASS_RATE)} worse{where}"
+        return f"Made it worse{where}: {self.change.movement}"
 
-    def _doubt_of_the_loss(self) -> str:
+    def _is_a_sure_loss(self) -> bool:
         test = self.failed.get("uncertainty")
         alpha = test.limit if test else self.objective.statistics.alpha
-        is_sure = is_a_loss(self.decision.statistics, self.sign, alpha)
-        return "" if is_sure else " on these cases, though that may be chance"
+        return is_a_loss(self.decision.statistics, self.sign, alpha)
 
     def _why_it_passed(self) -> str:
         decision, tie = self.decision, self.objective.tie_breaker
@@ -169,72 +213,90 @@ class _Telling:
             moved = Change.of(tie.metric, decision.parent_metrics, decision.candidate_metrics)
             margin = size_of(tie.margin, self.objective.primary_metric)
             return (
-                f"It won on the tie-breaker: {moved.movement}, and any loss is under the margin "
-                f"of {margin}."
+                f"It won on the tie-breaker: {moved.movement}, and any loss is probably under the "
+                f"margin of {margin}."
             )
+        if self.change.metric == PACKAGE_BYTES:
+            return "That is enough to count."
         if decision.statistics.p_value is None:
             return "No test was run, so the gain may be chance."
+        if decision.statistics.method == "within_case_permutation":
+            return "On these very cases, that is more than chance would explain."
         return "That is more than chance would explain."
 
     def _why_not(self) -> str:
         statistics = self.decision.statistics
+        if self.gain < 0:
+            return "That is worse" if self._is_a_sure_loss() else "That leaves no gain"
         if not self.gain:
             return "That is no gain"
-        if "primary" in self.failed or self.gain <= self.objective.min_delta:
+        is_small = self.is_cut_short and self.gain <= self.objective.min_delta
+        if "primary" in self.failed or is_small:
             return "That is too small a gain to count"
-        if self.change.metric != PASS_RATE or self.decision.paired_outcomes.regressions:
-            return "That is too close to tell from chance"
-        if statistics.units < statistics.cases or self.unit == "trial":
-            related = "Related cases" if statistics.units < statistics.cases else "A case's trials"
-            return f"{related} count as one, and that leaves too few to tell from chance"
-        return "That is too few to tell from chance"
-
-    def gaps(self) -> str:
-        if not (gaps := self.decision.charged_pairs):
-            return ""
-        return f"Another {count(gaps, self.unit)} had no result, which counts against it."
+        if statistics.p_value is None:
+            return "That left it little chance of gaining enough"
+        is_mixed = self.decision.paired_outcomes.regressions or self.decision.charged_pairs
+        doubt = "too close" if is_mixed or not self.is_counted else "too few"
+        if self.is_counted and (statistics.units < statistics.cases or self.unit == "trial"):
+            are_related = statistics.units < statistics.cases and not _is_of_repeats(self.decision)
+            related = "Related cases" if are_related else "A case's trials"
+            return f"{related} count as one, and that makes it {doubt} to tell from chance"
+        return f"That is {doubt} to tell from chance"
 
     def figures(self, against: str) -> str:
-        """An early stop was chosen for its low score, so no interval or p-value holds for it."""
         statistics, change = self.decision.statistics, self.change
         lower = "; lower is better" * (self.sign < 0)
-        cases = count(statistics.cases, "train case" if self.is_screen else "case")
+        noun = "trial" if _is_of_repeats(self.decision) else "case"
+        cases = count(statistics.cases, "train case" if self.is_screen else noun)
         if self.is_screen or self.is_cut_short:
             return f"Against {against}, on only the {cases} that it ran, {change.movement}{lower}."
-        figures = f"Against {against}, on {cases}, {change}{lower}."
+        gaps = ", with missing results counted against it" * bool(self.decision.charged_pairs)
+        figures = f"Against {against}, on {cases}{gaps}, {change}{lower}."
         if check := self.failed.get("primary"):
-            return f"{figures} It had to gain more than {size_of(check.limit, change.metric)}."
+            return f"{figures} It had to gain{_more_than(check, change.metric) or ' something'}."
         if check := self.failed.get("uncertainty"):
-            p_value = f"{check.observed:.3g}"
-            return f"{figures} The p-value is {p_value}, and had to be at most {check.limit:g}."
+            return f"{figures} T{worded(check, self.objective).clause[1:]}."
         return figures
 
     def advice(self, check: Check) -> str:
         needed, statistics = self.decision.cases_needed, self.decision.statistics
         if check.kind == "uncertainty" and needed:
-            spread = ", in proportionally more families" * (statistics.units < statistics.cases)
+            noun = "trial" if _is_of_repeats(self.decision) else "case"
+            kind = "cases" if noun == "trial" else "families"
+            spread = f", in proportionally more {kind}" * (statistics.units < statistics.cases)
             return (
-                f"Get more cases. If the gain is real, about {needed:,} would show it 4 times in "
-                f"5{spread}; this had {statistics.cases:,}. New cases need a successor experiment."
+                f"Get more cases. If the gain is real, about {count(needed, noun)} would show it 4 "
+                f"times in 5{spread}; this had {statistics.cases:,}. New cases need a successor "
+                "experiment."
             )
         if check.kind == "primary":
-            gain = size_of(check.limit, self.change.metric)
-            return f"Try a stronger edit, which gains more than {gain}."
+            gain = _more_than(check, self.change.metric)
+            return f"Try a stronger edit{f', which gains{gain}' * bool(gain)}."
         if check in missed_limits(self.decision):
-            words = worded(check, self.objective)
+            words = worded(check, self.objective, self.unit)
             return f"Revise the edit so that {words.subject} is {words.needed}."
         return _RETRY.get(check.name, "")
 
 
-def comparison_sentence(finding: Finding, change: Change, statistics: Statistics) -> str:
-    size = amount(abs(change.difference), change.metric).removeprefix("+")
+def _more_than(check: Check, metric: str) -> str:
+    return f" more than {size_of(check.limit, metric)}" * bool(check.limit)
+
+
+def comparison_sentence(
+    finding: Finding, change: Change, statistics: Statistics, outcomes: PairedOutcomes
+) -> str:
+    """A comparison leaves out the pairs that have no result."""
+    unit = "trial" if outcomes.total > statistics.cases else "case"
+    counts = f"{fixed_and_broke(outcomes.repairs, outcomes.regressions, unit)}. "
+    counts *= change.metric == PASS_RATE
+    size = size_of(change.difference, change.metric)
     if finding != "inconclusive":
         claim = f"The candidate is {finding} by {size}, which is more than chance would explain"
     elif not change.difference:
-        return f"The two score the same on these cases: {change.movement}."
+        return f"{counts}The two score the same on these cases: {change.movement}."
     else:
         way = "higher" if change.difference > 0 else "lower"
         untested = statistics.p_value is None
         doubt = "no test was run" if untested else "chance alone could explain that"
         claim = f"The candidate is {way} by {size}, but {doubt}"
-    return f"{claim}. On these cases, {change.movement}."
+    return f"{counts}{claim}. On these cases, {change.movement}."

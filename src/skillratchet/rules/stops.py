@@ -3,8 +3,10 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from skillratchet.contracts.errors import count
 from skillratchet.contracts.events import Noise
 from skillratchet.contracts.objective import Objective
+from skillratchet.rules.metrics import dollars
 from skillratchet.rules.versions import Rules
 
 
@@ -60,18 +62,27 @@ def noise_stop(rules: Rules, min_delta: float, noise: Noise) -> Stop | None:
 def _plateau(objective: Objective, progress: Progress) -> Stop | None:
     if progress.consecutive_rejections < objective.plateau_limit:
         return None
-    return Stop("plateau", f"Rejections in a row reached the limit of {objective.plateau_limit}.")
+    limit = objective.plateau_limit
+    what = "A candidate was" if limit == 1 else f"{limit:,} candidates in a row were"
+    return Stop("plateau", f"{what} rejected, which is all that `plateau_limit` allows.")
 
 
 def _budget(objective: Objective, progress: Progress) -> Stop | None:
     decided = 0 if progress.undecided else progress.staged
+    calls, cost = progress.calls, round(progress.cost, 9)
     for rule, what, used, limit in (
-        ("max_candidates", "Candidates", decided, objective.max_candidates),
-        ("max_calls", "Calls", progress.calls, objective.max_calls),
-        ("max_cost", "Cost", round(progress.cost, 9), objective.max_cost),
+        (
+            "max_candidates",
+            f"tried {count(decided, 'candidate')}",
+            decided,
+            objective.max_candidates,
+        ),
+        ("max_calls", f"made {count(calls, 'call')}", calls, objective.max_calls),
+        ("max_cost", f"spent {dollars(cost)}", cost, objective.max_cost),
     ):
         if limit is not None and used and used >= limit:
-            return Stop(rule, f"{what} reached {used:,g}; the limit is {limit:,g}.")
+            allowed = dollars(limit) if rule == "max_cost" else f"{limit:,}"
+            return Stop(rule, f"The experiment has {what}, and its `{rule}` is {allowed}.")
     return None
 
 

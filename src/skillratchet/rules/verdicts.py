@@ -17,6 +17,7 @@ from skillratchet.rules.thresholds import Thresholds
 Finding = Literal["better", "worse", "inconclusive"]
 Outcome = Literal["passed", "harm", "inconclusive"]
 RATES = (PASS_RATE, REGRESSION_RATE, "collision_rate")
+_MONEY = ("cost", "mean_cost", "median_cost", "total_cost")
 _LIMITS = ("constraint", "protected", "cost")
 
 
@@ -63,14 +64,21 @@ def name_of(metric: str) -> str:
 
 
 def level(value: float, metric: str) -> str:
-    return f"{value:.1%}" if metric in RATES else format_number(value)
+    if metric in RATES:
+        return f"{value:.1%}"
+    return _with_currency(format_number(value), metric)
+
+
+def _with_currency(number: str, metric: str) -> str:
+    """The cost of one call is a matter of cents, so it keeps the digits that `dollars` drops."""
+    return re.sub(r"^[+-]?", r"\g<0>$", number, count=1) if metric in _MONEY else number
 
 
 def signed(difference: float, metric: str) -> str:
     """A change with no unit: +2.5 for a rate, in points."""
     if metric in RATES:
         return f"{100 * difference + 0:+.1f}"
-    return format_number(difference + 0, signed=True)
+    return _with_currency(format_number(difference + 0, signed=True), metric)
 
 
 def amount(difference: float, metric: str) -> str:

@@ -13,6 +13,7 @@ from skillratchet.evaluation.budget import Cap, OutOfBudgetError
 from skillratchet.evaluation.evaluator import Evaluator
 from skillratchet.evaluation.outages import OutageError
 from skillratchet.rules.gate import require_validity
+from skillratchet.rules.metrics import dollars
 from skillratchet.rules.stops import Stop
 from skillratchet.rules.thresholds import validation_thresholds
 from skillratchet.search.strategies.interface import Strategy
@@ -46,11 +47,12 @@ class SearchLoop:
         cap = budget.blocking(0, needed)
         if cap is None or cap.rule == "max_minutes":
             return
+        left = dollars(cap.left) if cap.rule == "max_cost" else f"{cap.left:,g}"
         held, then = "", " The work is kept, and the next run carries on from it."
         if cap.lifetime:
             held, then = f", with {budget.held_calls:,} held back for the final test", ""
         message = (
-            f"{cap.rule} leaves {cap.left:,g}{held}. That is too little for one whole decision, "
+            f"{cap.rule} leaves {left}{held}. That is too little for one whole decision, "
             f"which takes {count(needed, 'call')}.{then}"
         )
         self.evaluator.warn("budget_too_small", message)

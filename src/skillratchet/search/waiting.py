@@ -75,11 +75,11 @@ class WaitingCandidates:
         """Rejections at the screen are no part of the plateau either, and have their own limit."""
         verdict = "accepted" if decision.accepted else "rejected"
         self._evaluator.log(
-            f"{name}: {verdict}. {verdict_of(self._workspace.objective, decision).sentence()}"
+            f"{name}: {verdict}. {verdict_of(self._workspace.objective, decision).plain}"
         )
         at_the_screen = self._workspace.state.candidates[name].decided_at == "screen"
         self._broken, self._screened = 0, self._screened + 1 if at_the_screen else 0
         if self._screened < _SCREENED_IN_A_ROW:
             return None
-        message = f"{_SCREENED_IN_A_ROW} candidates in a row failed the screen."
+        message = f"{_SCREENED_IN_A_ROW} candidates in a row failed on their own train cases."
         return Stop("screen_failures", message)

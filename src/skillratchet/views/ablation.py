@@ -6,35 +6,45 @@ from skillratchet.contracts.errors import clip, count
 from skillratchet.contracts.nights import AblateResult
 from skillratchet.rules.verdicts import RATES, name_of, signed
 from skillratchet.views.pace import spend
-from skillratchet.views.pieces import Lines, commands, plain, table
+from skillratchet.views.pieces import Lines, commands, paragraph, table
 
-_VERDICTS = {"helps": "helps", "harms": "harms", "no_effect": "no effect", "unclear": "unclear"}
+_FINDINGS = {
+    "helps": ("helps", "help"),
+    "harms": ("does harm", "do harm"),
+    "no_effect": ("has no effect", "have no effect"),
+    "unclear": ("is unclear", "are unclear"),
+}
 
 
 def ablate(result: AblateResult) -> Lines:
     metric, counts = result.primary_metric, Counter[str](part.verdict for part in result.parts)
-    tally = ", ".join(f"{words}: {counts[key]}" for key, words in _VERDICTS.items() if counts[key])
-    cases = count(result.cases, "train case")
-    yield plain(f"{count(len(result.parts), 'part')}, on these {cases} ({tally}).", "bold")
+    found = [
+        f"{counts[key]:,} {one if counts[key] == 1 else several}"
+        for key, (one, several) in _FINDINGS.items()
+        if counts[key]
+    ]
+    tally = " and ".join(filter(None, [", ".join(found[:-1]), *found[-1:]]))
+    cases, parts = count(result.cases, "train case"), count(len(result.parts), "part")
+    yield paragraph(f"On these {cases}, of the skill's {parts}, {tally}.", "bold")
     rows = [
         [
-            f"{part.path}:{part.lines[0]}" if part.lines else part.path,
-            clip(part.name, 60) if part.lines else "",
-            f"{part.bytes:,}",
+            clip(part.name, 60) if part.lines else "the whole file",
+            part.verdict.replace("_", " "),
             signed(part.effect, metric),
             " to ".join(signed(limit, metric) for limit in part.interval or ()),
-            _VERDICTS[part.verdict],
+            f"{part.path}:{part.lines[0]}" if part.lines else part.path,
+            f"{part.bytes:,}",
         ]
         for part in result.parts
     ]
-    yield table(["where", "part", "bytes", "adds", "interval", "verdict"], rows, (2, 3, 4))
+    yield table(["part", "verdict", "adds", "interval", "where", "bytes"], rows, (2, 3, 5))
     unit = "points" if metric in RATES else name_of(metric)
-    yield plain(
+    yield paragraph(
         f"Figures are in {unit}, while other parts come and go. All the intervals hold together "
         "95% of the time, and say nothing of other cases. "
         f"That took {spend(result.calls, result.cost)}.",
         "dim",
     )
     if result.next_step:
-        title = f"The shorter skill is staged as {result.candidate_id}. To put it to the gate:"
+        title = f"The shorter skill is staged as {result.candidate_id}. To have it decided:"
         yield from commands(title, [result.next_step])

@@ -2,10 +2,22 @@
 
 from skillratchet.contracts.analyses import CompareResult, PlanResult, Sample, SplitResult
 from skillratchet.contracts.errors import count, join_truncated
+from skillratchet.contracts.objective import PASS_RATE
 from skillratchet.contracts.runs import Source
-from skillratchet.rules.metrics import format_number
+from skillratchet.rules.metrics import dollars, format_number
+from skillratchet.rules.verdicts import Change
 from skillratchet.views import pieces
-from skillratchet.views.pieces import BAD, DOUBT, GOOD, Lines, facts, plain, table
+from skillratchet.views.pieces import (
+    BAD,
+    DOUBT,
+    GOOD,
+    Lines,
+    details,
+    facts,
+    paragraph,
+    plain,
+    table,
+)
 
 
 def _source(source: Source) -> str:
@@ -13,24 +25,30 @@ def _source(source: Source) -> str:
 
 
 def compare(result: CompareResult) -> Lines:
-    yield plain(result.summary, {"better": GOOD, "worse": BAD}.get(result.verdict, DOUBT))
-    yield ""
-    yield pieces.two_by_two(result.paired_outcomes)
-    yield ""
+    statistics, outcomes = result.statistics, result.paired_outcomes
+    unit = "trial" if outcomes.total > statistics.cases else "case"
+    yield paragraph(result.summary, {"better": GOOD, "worse": BAD}.get(result.verdict, DOUBT))
     one_sided = {*result.parent_only_cases, *result.candidate_only_cases}
     yield facts(
-        ("Parent", _source(result.parent)),
-        ("Candidate", _source(result.candidate)),
-        *pieces.effect_facts(result.statistics, result.parent_metrics, result.candidate_metrics),
-        *pieces.case_facts(result.repaired_cases, result.regressed_cases),
+        *pieces.case_facts(result.repaired_cases, result.regressed_cases, unit),
         (
-            "No verdict",
+            "No result",
             join_truncated([name for name in result.incomplete_cases if name not in one_sided], 20),
         ),
         ("Parent only", join_truncated(result.parent_only_cases, 20)),
         ("Candidate only", join_truncated(result.candidate_only_cases, 20)),
     )
-    yield from pieces.family_table(result.families)
+    yield from pieces.family_table(result.families, unit)
+    yield ""
+    rates = (side[PASS_RATE] for side in (result.parent_metrics, result.candidate_metrics))
+    yield details(
+        ("Parent", _source(result.parent)),
+        ("Candidate", _source(result.candidate)),
+        ("Pass rate", " to ".join(f"{rate:.1%}" for rate in rates)),
+        ("Change", Change(statistics.metric, 0, statistics.difference, statistics.interval).size()),
+        pieces.unchanged(outcomes, unit),
+        pieces.test_fact(statistics),
+    )
 
 
 def _points(value: float) -> str:
@@ -58,7 +76,7 @@ def plan(result: PlanResult) -> Lines:
         )
     spend = [count(cost.calls, "call")]
     spend += [f"{format_number(cost.tokens)} tokens"] if cost.tokens is not None else []
-    spend += [f"a cost of {format_number(cost.cost)}"] if cost.cost is not None else []
+    spend += [dollars(cost.cost)] if cost.cost is not None else []
     yield facts(
         (
             "Noise",

@@ -2,7 +2,10 @@
 
 from skillratchet.contracts import audits
 from skillratchet.contracts.errors import count, join_truncated
-from skillratchet.views.pieces import BAD, GOOD, Lines, facts, plain, table
+from skillratchet.views.pieces import BAD, GOOD, Lines, details, facts, plain, table
+
+_SEARCH = {"optimizing": "open", "plateau": "ended", "stopped": "ended"}
+_TEST = {"unspent": "not taken", "opened": "begun", "harm": "did harm"}
 
 
 def _disclosure(item: audits.Disclosure) -> str:
@@ -12,27 +15,36 @@ def _disclosure(item: audits.Disclosure) -> str:
 
 def audit(result: audits.AuditResult) -> Lines:
     if result.intact:
-        checked = f"{count(result.events, 'event')} and {count(result.objects, 'object')}"
-        decisions = count(result.decisions_recomputed, "decision")
-        yield plain(f"Intact. Checked {checked}, and recomputed {decisions}.", GOOD)
+        follows = " Every decision follows from its results." * bool(result.decisions_recomputed)
+        yield plain(f"The record is intact.{follows}", GOOD)
     else:
-        yield plain(f"The audit failed, with {count(len(result.findings), 'finding')}.", BAD)
+        yield plain(f"The audit failed, with {count(len(result.findings), 'problem')}.", BAD)
     passed = result.skill and result.skill.passed_final_test
     yield facts(
-        *(("finding", finding.message) for finding in result.findings),
-        ("skill", "It is the version that passed the final test." if passed else None),
-        ("lineage", " > ".join(step.candidate_id or "baseline" for step in result.lineage)),
+        *(("Problem", finding.message) for finding in result.findings),
+        ("Your skill", "It is the version that passed the final test." if passed else None),
         *(
             (
-                e.kind,
+                e.kind.capitalize(),
                 f"{e.subject}: {e.outcome}, for {e.version}" + " (does not count)" * (not e.counts),
             )
             for e in result.release_evidence
         ),
-        *(("weakness", _disclosure(item)) for item in result.disclosures),
-        *(("harmless", finding.message) for finding in result.leftovers),
-        *(("repaired", text) for text in result.repaired),
+        *(("Harmless", finding.message) for finding in result.leftovers),
+        *(("Repaired", text) for text in result.repaired),
     )
+    if result.disclosures:
+        yield ""
+        yield plain("Before you rely on the result, bear in mind:")
+        yield facts(*(("-", _disclosure(item)) for item in result.disclosures))
+    if result.intact:
+        checked = f"{count(result.events, 'event')} and {count(result.objects, 'stored file')}"
+        yield ""
+        yield details(
+            ("Checked", checked),
+            ("Recomputed", count(result.decisions_recomputed, "decision")),
+            ("Versions", " > ".join(step.candidate_id or "baseline" for step in result.lineage)),
+        )
 
 
 def overview(result: audits.OverviewResult) -> Lines:
@@ -42,15 +54,15 @@ def overview(result: audits.OverviewResult) -> Lines:
         numbers = (row.candidates_tried, row.accepted_candidates, row.calls)
         cells: list[object] = [
             row.workspace,
-            row.status or "?",
+            _SEARCH.get(row.status, "over") if row.status else "?",
             row.best_candidate_id or "",
-            row.final_test or "",
+            _TEST.get(row.final_test or "", row.final_test or ""),
         ]
         cells += ["" if number is None else f"{number:,}" for number in numbers]
         verdict = plain("intact", GOOD) if row.intact else plain("FAILED", BAD)
         rows.append([*cells, *[verdict, len(row.disclosures)] * audited])
-    header = ["workspace", "status", "best", "final test", "tried", "accepted", "calls"]
-    yield table([*header, *["audit", "weaknesses"] * audited], rows, (4, 5, 6, 8))
+    header = ["workspace", "search", "best", "final test", "tried", "accepted", "calls"]
+    yield table([*header, *["audit", "caveats"] * audited], rows, (4, 5, 6, 8))
     for row in result.experiments:
         for finding in row.findings:
             yield plain(f"{row.workspace}: {finding.message}")

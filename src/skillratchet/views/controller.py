@@ -6,11 +6,28 @@ from skillratchet.contracts import outputs
 from skillratchet.contracts.decision import Decision
 from skillratchet.contracts.errors import count
 from skillratchet.contracts.events import DiffSummary
-from skillratchet.rules.metrics import format_number
+from skillratchet.contracts.objective import PASS_RATE, Objective
+from skillratchet.rules.verdicts import name_of, size_of
 from skillratchet.views import pieces, pool
-from skillratchet.views.pieces import BAD, DOUBT, GOOD, Lines, facts, plain, table
+from skillratchet.views.pace import spend
+from skillratchet.views.pieces import BAD, DOUBT, GOOD, Lines, details, facts, paragraph, plain
 
 _OUTCOMES = {"passed": GOOD, "harm": BAD, "inconclusive": DOUBT}
+_ORIGINS = {
+    "measured": "measured by this tool",
+    "imported": "imported from your files",
+    "declared": "totals from your report",
+}
+_ENDINGS = {
+    "plateau": "too many in a row were rejected",
+    "noise": "the results proved too noisy",
+    "max_candidates": "it reached its limit on those",
+    "max_calls": "it reached its limit on calls",
+    "max_cost": "it reached its limit on cost",
+    "max_family_share": "too much of the gain came from one family of cases",
+    "max_growth_per_point": "the skill had grown too much for its gain",
+    "proposer_done": "the proposer had nothing more to offer",
+}
 _LATEST = 30
 
 
@@ -28,36 +45,35 @@ def _power(power: outputs.TestPower | None) -> str | None:
     if power is None:
         return None
     cases = (
-        count(power.cases, "sealed case")
+        f"With its {count(power.cases, 'case')}"
         if power.sealed
-        else f"{power.cases:,} cases, if it has as many as validation"
+        else f"If it has {count(power.cases, 'case')}, as validation does"
     )
-    source = "as recorded" if power.flip_rate_measured else "assumed"
+    source = "as was measured" if power.flip_rate_measured else "which is a guess"
     return (
-        f"a true {100 * power.gain:g}-point gain passes {power.power:.0%} of the time ({cases}; "
-        f"flip rate {power.flip_rate:.0%}, {source})"
+        f"{cases}, the final test would pass a real gain of {100 * power.gain:g} points "
+        f"{power.power:.0%} of the time. That is if {power.flip_rate:.0%} of results change from "
+        f"run to run, {source}."
     )
 
 
 def init(result: outputs.InitResult) -> Lines:
     yield plain(f"Started an experiment in {result.workspace}.", GOOD)
-    inherited = (
-        f"{count(result.inherited_candidates, 'candidate')}, {result.inherited_rejections} rejected"
-    )
-    yield facts(
+    rate, tried = result.baseline_metrics.get(PASS_RATE), result.inherited_candidates
+    sentences = [
+        None if rate is None else f"The pass rate to beat is {rate:.1%}.",
+        f"Earlier experiments tried {count(tried, 'candidate')}, and rejected "
+        f"{result.inherited_rejections:,}." * bool(tried),
+        _power(result.final_test_power),
+    ]
+    yield from (paragraph(sentence) for sentence in sentences if sentence)
+    yield ""
+    is_carried = result.best_fingerprint != result.baseline_fingerprint
+    yield details(
+        ("Metrics", pieces.metric_list(result.baseline_metrics)),
         ("Baseline", result.baseline_fingerprint),
-        (
-            "Best",
-            result.best_fingerprint * (result.best_fingerprint != result.baseline_fingerprint),
-        ),
+        ("Best", result.best_fingerprint * is_carried),
         ("Objective", result.objective_fingerprint),
-        (
-            "Metrics",
-            ", ".join(f"{name} {format_number(v)}" for name, v in result.baseline_metrics.items()),
-        ),
-        ("Final test", _power(result.final_test_power)),
-        ("Inherited", inherited if result.inherited_candidates else None),
-        ("Next", "`checkout best`, edit the copy, then `stage` it."),
     )
 
 
@@ -67,50 +83,42 @@ def _size(diff: DiffSummary) -> str:
 
 
 def stage(result: outputs.StageResult) -> Lines:
-    yield plain(f"Staged {result.candidate_id}: {_size(result.diff)}.", GOOD)
-    yield facts(
+    yield paragraph(f"Staged {result.candidate_id}: {_size(result.diff)}.", GOOD)
+    yield details(
         ("Candidate", result.candidate_root),
         ("", result.candidate_fingerprint),
         ("Parent", result.parent_root),
         ("", result.parent_fingerprint),
-        ("Next", f"Evaluate both, then `decide --candidate-id {result.candidate_id}`."),
     )
 
 
-def _decision(decision: Decision, *more: tuple[str, object]) -> Lines:
+def _statistics(decision: Decision, words: outputs.InWords, *more: tuple[str, object]) -> Lines:
+    """No p-value holds for a run that stopped early, so it is given only for a whole one."""
+    is_whole = any(check.kind == "primary" for check in decision.checks)
     yield ""
-    yield pieces.two_by_two(decision.paired_outcomes)
-    yield ""
-    yield facts(
-        *pieces.effect_facts(
-            decision.statistics, decision.parent_metrics, decision.candidate_metrics
-        ),
-        ("Evidence", decision.evidence),
+    yield paragraph(words.figures, "dim")
+    yield details(
+        pieces.unchanged(decision.paired_outcomes, words.unit),
+        *[pieces.test_fact(decision.statistics)] * is_whole,
+        *(("Met" if check.passed else "Missed", check.text) for check in words.checks),
+        ("Results", _ORIGINS[decision.evidence]),
         *more,
-    )
-    yield ""
-    marks = {True: plain("pass", "green"), False: plain("FAIL", BAD)}
-    yield table(
-        ["", "check"],
-        [
-            [marks[c.passed] if c.decisive else plain("n/a", "dim"), f"{c.message}."]
-            for c in decision.checks
-        ],
     )
 
 
 def decide(result: outputs.DecideResult) -> Lines:
     if result.accepted:
-        how = " on the tie-breaker" if result.route == "tie_breaker" else ""
-        yield plain(f"Accepted {result.candidate_id}{how}. It is now the best version.", GOOD)
+        yield plain(f"Accepted {result.candidate_id}. It is now the best version.", GOOD)
     else:
         best = result.best_candidate_id or "the baseline"
         yield plain(f"Rejected {result.candidate_id}. The best version is still {best}.", BAD)
-    yield plain(result.summary)
-    yield from _decision(result, *pieces.case_facts(result.repaired_cases, result.regressed_cases))
-    if result.retry:
-        yield ""
-        yield facts(*(("To try again" * (n == 0), text) for n, text in enumerate(result.retry)))
+    if words := result.in_words:
+        yield paragraph(words.plain)
+        yield facts(
+            *pieces.case_facts(result.repaired_cases, result.regressed_cases, words.unit),
+            ("To try again", "\n".join(words.retry)),
+        )
+        yield from _statistics(result, words)
 
 
 def withdraw(result: outputs.WithdrawResult) -> Lines:
@@ -118,19 +126,24 @@ def withdraw(result: outputs.WithdrawResult) -> Lines:
 
 
 def _search(tried: int, stop_reason: str) -> tuple[str, object]:
-    return "Search", f"{count(tried, 'candidate')} tried; ended: {stop_reason.replace('_', ' ')}"
+    ending = _ENDINGS.get(stop_reason)
+    return "Search", f"It tried {count(tried, 'candidate')}{f', until {ending}' * bool(ending)}."
 
 
 def finalize(result: outputs.FinalizeResult) -> Lines:
-    yield plain(
-        f"The final test {'passed' if result.passed else 'failed'}.", _OUTCOMES[result.outcome]
-    )
-    yield plain(result.summary)
-    yield from _decision(
+    if not (words := result.in_words):
+        return
+    yield plain(words.opening, _OUTCOMES[result.outcome])
+    yield paragraph(words.plain)
+    if result.output:
+        yield plain(f"The improved skill is in {result.output}.")
+    else:
+        yield paragraph("Nothing was written out, though `checkout best` still gives the skill.")
+    yield from _statistics(
         result,
+        words,
         ("Tested", f"{result.best_candidate_id} against the baseline"),
         _search(result.candidates_tried, result.stop_reason),
-        ("Exported", result.output or "nothing; `checkout best` still gives the skill"),
     )
 
 
@@ -138,59 +151,88 @@ def preview(result: outputs.FinalizePreview) -> Lines:
     yield plain(
         f"The final test can be taken on {result.best_candidate_id}. Nothing was spent.", GOOD
     )
-    yield facts(
+    if power := _power(result.final_test_power):
+        yield paragraph(power)
+    yield ""
+    yield details(
+        _search(result.candidates_tried, result.stop_reason),
         ("Best", result.best_fingerprint),
         ("Baseline", result.baseline_fingerprint),
-        _search(result.candidates_tried, result.stop_reason),
-        ("Power", _power(result.final_test_power)),
     )
+
+
+def _standing(result: outputs.StatusResult) -> Lines:
+    state, words = result.state, result.in_words
+    if words and words.opening:
+        yield plain(words.opening, _OUTCOMES[state.final_test])
+    elif state.best_candidate_id:
+        test = "has begun" if state.final_test == "opened" else "has not taken"
+        yield paragraph(
+            f"The best version is {state.best_candidate_id}. It passed validation, and {test} the "
+            "final test.",
+            GOOD,
+        )
+    elif result.candidates or result.edits:
+        yield plain("Nothing is proven, so the best version is still the baseline.", DOUBT)
+    else:
+        yield plain("No edit has been tried in this experiment yet.", "bold")
+    if words:
+        # The latest accepted candidate was measured against the one before it.
+        is_one_of_several = (
+            not words.opening and state.accepted_candidates + state.accepted_earlier > 1
+        )
+        yield paragraph("Its latest edit: " * is_one_of_several + words.plain)
+        yield paragraph(words.figures, "dim")
+
+
+def _aim(objective: Objective) -> str:
+    metric, way = (
+        objective.primary_metric,
+        "Raise" if objective.direction == "maximize" else "Lower",
+    )
+    least = size_of(objective.min_delta, metric).removesuffix(f" in {name_of(metric)}")
+    name = name_of(metric) if metric == PASS_RATE else metric
+    return f"{way} {name}{f' by more than {least}' * bool(objective.min_delta)}."
+
+
+def _progress(result: outputs.StatusResult) -> str:
+    state = result.state
+    if state.status in ("finalized", "test_failed"):
+        return "It is over, because the final test is spent."
+    if state.stop_message:
+        return f"It has ended. {state.stop_message}"
+    limit, so_far = result.objective.plateau_limit, state.consecutive_rejections
+    ending = f"It ends after {count(limit, 'rejection')} in a row"
+    return f"It is open. {ending}{f', and has had {so_far:,}' * bool(so_far)}."
 
 
 def status(result: outputs.StatusResult) -> Lines:
-    state, objective = result.state, result.objective
-    decided = f"{state.accepted_candidates} accepted, {state.rejected_candidates} rejected"
+    state, metric = result.state, result.objective.primary_metric
+    yield from _standing(result)
+    yield ""
+    decided = f"{state.accepted_candidates:,} accepted, {state.rejected_candidates:,} rejected"
     if state.accepted_earlier:
         decided += f"; earlier experiments accepted {state.accepted_earlier}"
-    yield plain(f"Status: {state.status}. {state.stop_message or ''}".strip(), "bold")
     yield facts(
-        (
-            "Objective",
-            f"{objective.direction} {objective.primary_metric} by more than "
-            f"{objective.min_delta:g}",
-        ),
-        ("Baseline", state.baseline_fingerprint[:12]),
-        ("Best", f"{state.best_fingerprint[:12]} ({state.best_candidate_id or 'the baseline'})"),
-        ("Decided", decided),
-        (
-            "Plateau",
-            f"{state.consecutive_rejections} of {objective.plateau_limit} rejections in a row",
-        ),
-        ("Final test", state.final_test),
+        ("Draft", result.draft and pool.draft_sentences(result.draft, metric)),
+        ("Aim", _aim(result.objective)),
+        ("Search", _progress(result)),
+        ("Candidates", decided if state.candidates_tried else None),
         ("Pool", pool.tally(result.edits) if result.edits else None),
-        ("Draft", result.draft and pool.draft_sentences(result.draft, objective.primary_metric)),
-        ("Next", result.next_step),
+        ("Spent", spend(state.calls, state.cost) if state.calls else None),
+        (
+            "Versions",
+            f"baseline {state.baseline_fingerprint[:12]}, best {state.best_fingerprint[:12]}",
+        ),
     )
     if result.candidates:
         yield ""
-        yield table(
-            ["id", "status", "change", "p", "hypothesis"],
-            [
-                [
-                    c.candidate_id,
-                    c.status,
-                    c.change or "",
-                    "" if c.p_value is None else f"{c.p_value:.2g}",
-                    c.hypothesis,
-                ]
-                for c in result.candidates[-_LATEST:]
-            ],
-            (2, 3),
-        )
+        yield pieces.candidate_list(result.candidates[-_LATEST:])
     if len(result.candidates) > _LATEST:
         yield plain(f"These are the latest {_LATEST}; `ledger` lists them all.", "dim")
     if result.edits:
         yield ""
-        yield from pool.edit_table(result.edits, objective.primary_metric)
+        yield from pool.edit_table(result.edits, metric)
 
 
 def patch_lines(patch: str) -> Lines:
@@ -217,13 +259,17 @@ def ledger(result: outputs.LedgerResult) -> Lines:
         yield plain("No event matches.")
     one_candidate = len({entry.candidate_id for entry in result.entries}) == 1
     for entry in result.entries:
-        title = [entry.seq, entry.time, entry.event, entry.candidate_id]
-        yield plain("  ".join(str(part) for part in title if part), "bold")
+        what = entry.event.replace("_", " ").capitalize() + f": {entry.candidate_id}" * bool(
+            entry.candidate_id
+        )
+        when = f"  (event {entry.seq}, {entry.time})" * bool(entry.seq)
+        yield plain(what, "bold") + plain(when, "dim")
         yield facts(
-            ("  hypothesis", entry.hypothesis),
-            ("  result", entry.summary),
-            ("  repaired", ", ".join(entry.repaired_families)),
-            ("  regressed", ", ".join(entry.regressed_families)),
+            ("  idea", entry.hypothesis),
+            ("  result", entry.summary.removesuffix(entry.figures).strip()),
+            ("  fixed in", ", ".join(entry.repaired_families)),
+            ("  broke in", ", ".join(entry.regressed_families)),
+            ("  figures", entry.figures and plain(entry.figures, "dim")),
         )
         if entry.patch and one_candidate:
             yield from patch_lines(entry.patch)

@@ -4,13 +4,12 @@ from collections import Counter
 
 from skillratchet.contracts import nights
 from skillratchet.contracts.errors import clip, count, join_truncated
-from skillratchet.rules.metrics import format_number
-from skillratchet.views import analyses, pool
+from skillratchet.contracts.objective import PASS_RATE
+from skillratchet.views import analyses, pieces, pool
 from skillratchet.views.pace import spend
 from skillratchet.views.pieces import DOUBT, GOOD, Lines, commands, facts, plain, table
 
 _EXAMPLES = 10
-_STAGES = {"screen": " at the screen", "futility": " early"}
 
 
 def evaluate(result: nights.EvaluateResult) -> Lines:
@@ -18,15 +17,12 @@ def evaluate(result: nights.EvaluateResult) -> Lines:
         yield from analyses.plan(result.plan)
     elif result.comparison:
         yield from analyses.compare(result.comparison)
+    cases, metrics = count(result.cases, f"{result.split} case"), result.metrics or {}
+    if PASS_RATE in metrics:
+        yield plain(f"On {cases}, the pass rate is {metrics[PASS_RATE]:.1%}.", "bold")
     yield facts(
-        (
-            "Ran",
-            f"{count(result.cases, f'{result.split} case')}; {spend(result.calls, result.cost)}",
-        ),
-        (
-            "Metrics",
-            ", ".join(f"{name} {format_number(v)}" for name, v in (result.metrics or {}).items()),
-        ),
+        ("Ran", f"{cases}; {spend(result.calls, result.cost)}"),
+        ("Metrics", pieces.metric_list(metrics)),
         ("Disputes", f"{result.disputes}; see `disputes`" if result.disputes else None),
         ("Wrote", ", ".join(result.files)),
     )
@@ -84,32 +80,18 @@ def run(result: nights.RunResult) -> Lines:
         yield plain(f"Accepted {accepted}. The best version is {result.best_candidate_id}.", GOOD)
     else:
         yield plain("Nothing was proven in this run.", DOUBT)
-    yield facts(
-        ("Stopped", result.stop_message),
-        ("Spent", spend(result.calls, result.cost)),
-        (
-            "Refused",
-            count(result.refused_proposals, "proposal") if result.refused_proposals else None,
-        ),
-        ("Pool", pool.tally(result.edits) if result.edits else None),
-        ("Draft", result.draft and pool.draft_sentences(result.draft, result.primary_metric)),
-        ("Next", result.next_step),
-    )
     if result.candidates:
         yield ""
-        rows = [
-            [
-                c.candidate_id,
-                c.status + _STAGES.get(c.decided_at or "", ""),
-                c.change if c.change and c.decided_at != "screen" else "",
-                f"{c.p_value:.2g}"
-                if c.p_value is not None and c.decided_at == "validation"
-                else "",
-                c.hypothesis,
-            ]
-            for c in result.candidates
-        ]
-        yield table(["id", "result", "change", "p", "hypothesis"], rows, (2, 3))
+        yield pieces.candidate_list(result.candidates)
+    yield ""
+    refused = f"{count(result.refused_proposals, 'proposal')}; `ledger` says why"
+    yield facts(
+        ("Draft", result.draft and pool.draft_sentences(result.draft, result.primary_metric)),
+        ("Stopped", result.stop_message),
+        ("Spent", spend(result.calls, result.cost)),
+        ("Refused", refused if result.refused_proposals else None),
+        ("Pool", pool.tally(result.edits) if result.edits else None),
+    )
     if result.edits:
         yield ""
         yield from pool.edit_table(result.edits, result.primary_metric)

@@ -1,23 +1,32 @@
 """Parts that terminal views share. Users' text goes through `plain`, so it stays text."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from rich import box
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from skillratchet.contracts.decision import FamilyOutcome, Statistics
-from skillratchet.contracts.errors import count, join_truncated
+from skillratchet.contracts.errors import clip, count, join_truncated
 from skillratchet.contracts.objective import PASS_RATE
+from skillratchet.contracts.outputs import CandidateSummary, NextStep
 from skillratchet.contracts.reports import PairedOutcomes
-from skillratchet.rules.verdicts import Change
+from skillratchet.rules.verdicts import level
 
 Lines = Iterable[RenderableType]
 GOOD, BAD, DOUBT = "bold green", "bold red", "bold yellow"
 _MOST_ROWS = 30
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_FATES = {
+    "accepted": ("accepted", "green"),
+    "rejected": ("rejected", "red"),
+    "withdrawn": ("withdrawn", "dim"),
+    "staged": ("waiting", "yellow"),
+    "stale": ("outdated", "yellow"),
+}
+_UNDECIDED = {"stale": "The best version has changed since this was staged."}
 METHODS = {
     "mcnemar": "McNemar",
     "sign_flip": "sign-flip",
@@ -42,7 +51,7 @@ def facts(*rows: tuple[str, object]) -> Table:
     grid.add_column(overflow="fold")
     for label, value in rows:
         if value not in (None, ""):
-            grid.add_row(plain(label), plain(value))
+            grid.add_row(plain(label), value if isinstance(value, Text) else plain(value))
     return grid
 
 
@@ -68,48 +77,74 @@ def table(
     return result
 
 
-def two_by_two(outcomes: PairedOutcomes) -> Table:
-    return table(
-        ["", "candidate passes", "candidate fails"],
-        [
-            [
-                "parent passes",
-                f"{outcomes.preserved_successes:,} preserved",
-                count(outcomes.regressions, "regression"),
-            ],
-            [
-                "parent fails",
-                count(outcomes.repairs, "repair"),
-                f"{outcomes.unresolved_failures:,} unresolved",
-            ],
-        ],
+def paragraph(text: object, style: str = "") -> RenderableType:
+    """Sentences, broken between words at the terminal's width."""
+    return Group(plain(text, style))
+
+
+def next_steps(steps: Sequence[NextStep]) -> Lines:
+    for position, step in enumerate(steps):
+        yield ""
+        yield paragraph(step.purpose) if position else paragraph(f"Next: {step.purpose}", "bold")
+        yield from (plain(f"  {line}", "cyan") for line in step.commands)
+
+
+def details(*rows: tuple[str, object]) -> Table:
+    """`facts` for the second look: statistics and fingerprints."""
+    grid = facts(*rows)
+    grid.columns[1].style = "dim"
+    return grid
+
+
+def candidate_list(candidates: Sequence[CandidateSummary]) -> Table:
+    """Each idea, and under it what became of it."""
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(no_wrap=True)
+    grid.add_column(no_wrap=True)
+    grid.add_column(overflow="fold")
+    for each in candidates:
+        word, style = _FATES[each.status]
+        grid.add_row(each.candidate_id, plain(word, style), plain(clip(each.hypothesis, 240)))
+        if result := each.result or _UNDECIDED.get(each.status):
+            grid.add_row("", "", plain(result, "italic"))
+    return grid
+
+
+def metric_list(metrics: Mapping[str, float]) -> str:
+    """All but the pass rate, which a view states in a sentence."""
+    others = {name: value for name, value in metrics.items() if name != PASS_RATE}
+    return ", ".join(f"{name} {level(value, name)}" for name, value in others.items())
+
+
+def unchanged(outcomes: PairedOutcomes, unit: str) -> tuple[str, object]:
+    passing, failing = outcomes.preserved_successes, outcomes.unresolved_failures
+    return (
+        "Unchanged",
+        f"{count(passing, unit)} passed both times, and {failing:,} failed both times",
     )
 
 
-def effect_facts(
-    statistics: Statistics, parent: dict[str, float], candidate: dict[str, float]
-) -> list[tuple[str, object]]:
-    difference = Change(statistics.metric, 0, statistics.difference, statistics.interval).size()
-    test = "none"
-    if statistics.p_value is not None:
-        units = count(statistics.cases, "case")
-        if statistics.units < statistics.cases:
-            names = ("family", "families") if statistics.unit == "family" else ("independent unit",)
-            units += f" in {count(statistics.units, *names)}"
-        method = METHODS[statistics.method]
-        test = f"p = {statistics.p_value:.3g}, one-sided ({method}, {statistics.test}; {units})"
-    rates = f"{parent[PASS_RATE]:.1%} to {candidate[PASS_RATE]:.1%}"
-    return [("Pass rate", rates), ("Difference", difference), ("Test", test)]
+def test_fact(statistics: Statistics) -> tuple[str, object]:
+    if statistics.p_value is None:
+        return "Test", "none"
+    units = count(statistics.cases, "case")
+    if statistics.units < statistics.cases:
+        names = ("family", "families") if statistics.unit == "family" else ("independent unit",)
+        units += f" in {count(statistics.units, *names)}"
+    method = METHODS[statistics.method]
+    return "Test", f"p = {statistics.p_value:.3g}, one-sided ({method}, {statistics.test}; {units})"
 
 
-def case_facts(repaired: list[str], regressed: list[str]) -> list[tuple[str, object]]:
+def case_facts(repaired: list[str], regressed: list[str], unit: str) -> list[tuple[str, object]]:
+    """A case that has several trials can get better without being fixed."""
+    better, worse = ("fixed", "broken") if unit == "case" else ("better", "worse")
     return [
-        ("Repaired", join_truncated(repaired, 20)),
-        ("Regressed", join_truncated(regressed, 20)),
+        (f"Cases {better}", join_truncated(repaired, 20)),
+        (f"Cases {worse}", join_truncated(regressed, 20)),
     ]
 
 
-def family_table(families: list[FamilyOutcome]) -> Lines:
+def family_table(families: list[FamilyOutcome], unit: str) -> Lines:
     ranked = sorted(families, key=lambda family: -abs(family.gain))
     rows = [
         [f.family, f.cases, f.repairs, f.regressions, f.preserved_successes, f.unresolved_failures]
@@ -118,7 +153,7 @@ def family_table(families: list[FamilyOutcome]) -> Lines:
     if rows:
         yield ""
         yield table(
-            ["family", "cases", "repairs", "regressions", "preserved", "unresolved"],
+            ["family", "cases", f"{unit}s fixed", "broken", "still pass", "still fail"],
             rows,
             range(1, 6),
         )

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from skillratchet.contracts.errors import count
 from skillratchet.contracts.pool import DraftSummary, EditSummary
-from skillratchet.rules.verdicts import RATES, name_of, signed
-from skillratchet.views.pieces import Lines, plain, table
+from skillratchet.rules.verdicts import RATES, name_of, signed, size_of
+from skillratchet.views.pieces import Lines, paragraph, table
 
 _STATES = {
     "promoted": "promoted",
@@ -24,26 +24,24 @@ _BASIS = {
 }
 
 
-def _gain(value: float, metric: str) -> str:
-    return signed(value, metric) + (" points" if metric in RATES else f" in {name_of(metric)}")
-
-
 def draft_sentences(draft: DraftSummary, metric: str) -> str:
     low, high = (signed(limit, metric) for limit in draft.interval)
-    gate = f"Its chance at the gate is about {draft.chance_of_passing:.0%}."
+    way = "gain" if draft.estimated_gain >= 0 else "lose"
+    chance = f"Its chance of passing validation is about {draft.chance_of_passing:.0%}."
     if draft.measured_on == "validation":
-        gate = "The gate has turned it down, and it goes back there once it has grown."
-    proof = "To be proven it needs more edits that help, since that gain is not above `min_delta`."
+        chance = "It has failed validation, and is tried again once it has more edits."
+    proof = "That gain is too small to count, so it needs more edits that help."
     if draft.cases_needed:
         proof = f"Proving that gain takes about {count(draft.cases_needed, 'validation case')}."
     sentences = [
-        f"Likely, but not proven: {count(len(draft.edits), 'more edit')}, for a gain of about "
-        f"{_gain(draft.estimated_gain, metric)} over the best (95% interval {low} to {high}).",
+        f"Likely, but not proven: {count(len(draft.edits), 'more edit')} would {way} about "
+        f"{size_of(draft.estimated_gain, metric)} over the best version (95% interval {low} to "
+        f"{high}).",
         _BASIS[draft.measured_on],
         "It may run high, as edits were tested on the cases they came from." * draft.in_sample,
-        gate,
         proof,
-        f"The gate has seen {count(draft.tries, 'draft')} on this best." * (draft.tries > 1),
+        chance,
+        f"{count(draft.tries, 'draft')} have been tried against this best." * (draft.tries > 1),
     ]
     return " ".join(filter(None, sentences))
 
@@ -85,4 +83,4 @@ def edit_notes(edits: Sequence[EditSummary], metric: str, shown: int) -> str:
 def edit_table(edits: Sequence[EditSummary], metric: str) -> Lines:
     rows = edit_rows(edits, metric)
     yield table(COLUMNS, rows, (2, 3))
-    yield plain(edit_notes(edits, metric, len(rows)), "dim")
+    yield paragraph(edit_notes(edits, metric, len(rows)), "dim")

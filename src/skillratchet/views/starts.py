@@ -4,6 +4,7 @@ import math
 
 from skillratchet.contracts.errors import count
 from skillratchet.contracts.starts import NightCost, Probe, StartResult
+from skillratchet.rules.metrics import dollars
 from skillratchet.rules.provenance import model_labelled_sentence
 from skillratchet.views.pace import spend
 from skillratchet.views.pieces import GOOD, Lines, commands, facts, plain
@@ -41,7 +42,7 @@ def _trial(probe: Probe, spent: str) -> str:
 
 
 def _night(night: NightCost) -> str:
-    money = "" if night.cost is None else f", a cost of {night.cost:,.2f}"
+    money = "" if night.cost is None else f", {dollars(night.cost)}"
     minutes = count(max(1, math.ceil(night.minutes)), "minute")
     lines = [
         f"{night.edits} edits take about {count(night.calls, 'call')}{money} and {minutes} with "

@@ -54,6 +54,7 @@ class Candidate:
     """The evidence of refused attempts, where it was stored."""
     shown_before: int = 0
     """How many validation cases had been shown when it was staged."""
+    withdrawn_for: str | None = None
 
     @property
     def undecided(self) -> bool:
@@ -285,7 +286,7 @@ class State:
         elif isinstance(event, events.Judged):
             self._judged(event)
         elif isinstance(event, events.Withdrawn):
-            self._withdrawn(self.undecided(event.candidate_id))
+            self._withdrawn(self.undecided(event.candidate_id), event.reason)
         elif isinstance(event, events.Measured):
             self.looked_at.add(self.undecided(event.candidate_id).staged.measured_as)
         elif isinstance(event, events.AttemptRefused):
@@ -334,8 +335,8 @@ class State:
         candidate.status = status
         return candidate
 
-    def _withdrawn(self, candidate: Candidate) -> None:
-        name = candidate.staged.measured_as
+    def _withdrawn(self, candidate: Candidate, reason: str | None) -> None:
+        name, candidate.withdrawn_for = candidate.staged.measured_as, reason
         if candidate.status == "staged" and name in self.looked_at and name not in self.dropped:
             self.dropped.add(name)
             self.progress.consecutive_rejections += 1

@@ -17,7 +17,7 @@ from skillratchet.controller.pool import drafts
 from skillratchet.controller.pool.reading import Foundation, Pool
 from skillratchet.rules.pool.standing import has_lost, interval_of
 from skillratchet.rules.thresholds import sign_of
-from skillratchet.rules.verdicts import amount, signed
+from skillratchet.rules.verdicts import amount, signed, size_of
 from skillratchet.skill.diff import FileChange
 from skillratchet.skill.folder import check_length
 from skillratchet.skill.links import with_links_of
@@ -27,9 +27,9 @@ from skillratchet.skill.tree import Package
 _REASONS = {
     "breaks_agent": "It broke the agent, which ran without it.",
     "stale": "It no longer fits: the text that it changes is gone, or has this change already.",
-    "unpromising": "It promised less than a new edit would, and gave up its place.",
-    "fails_gate": "It went to the gate alone, and did harm or broke a limit there.",
-    "loses": "It does not help.",
+    "unpromising": "It looked less promising than a new edit, so it gave up its place.",
+    "fails_gate": "Tried alone on the validation cases, it did harm or missed a limit.",
+    "loses": "It does not help on the train cases.",
 }
 _REJECTIONS = ("loses", "breaks_agent", "fails_gate")
 
@@ -127,9 +127,11 @@ def closing(pool: Pool, name: str, cause: str) -> EditClosed:
     if estimate and cause == "loses":
         metric, sign = objective.primary_metric, sign_of(objective.direction)
         low, high = sorted(sign * limit for limit in interval_of(estimate))
+        if max(interval_of(estimate)) < 0:
+            reason = f"It makes the train cases about {size_of(estimate.effect, metric)} worse."
         reason += (
-            f" In {count(estimate.pairs, 'pair')} on train cases it gave "
-            f"{amount(sign * estimate.effect, metric)} ({signed(low, metric)} to "
+            f" Over {count(estimate.pairs, 'trial')} with and without it, its effect is put at "
+            f"{amount(sign * estimate.effect, metric)} (95% interval {signed(low, metric)} to "
             f"{signed(high, metric)})."
         )
     return (EditRejected if cause in _REJECTIONS else EditShelved).model_validate(

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,6 +24,8 @@ class Places:
     workspace: Workspace
     path: Path
     """The workspace as the user named it. Other paths are relative if this one is."""
+    proposer: Sequence[Word] = ()
+    """The flags that name the user's proposer, where they are known."""
 
     @property
     def flag(self) -> list[Word]:

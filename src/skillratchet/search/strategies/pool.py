@@ -119,7 +119,9 @@ class PoolStrategy(Strategy):
             self.evaluator.log(f"The draft could not be staged: {refusal.message}")
             self._bundle = []
             return False
-        self.evaluator.log(f"{name}: staged, with {count(len(bundle), 'edit')} from the draft.")
+        self.evaluator.log(
+            f"{name}: staged, to try {count(len(bundle), 'likely edit')} on the validation cases."
+        )
         return True
 
     def _overflows(self, purse: Purse) -> bool:
