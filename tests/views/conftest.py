@@ -8,6 +8,14 @@ import pytest
 from tests.support import missing
 
 PROGRAMS = {"chromium": ("chromium", "chromium-browser"), "firefox": ("firefox-esr", "firefox")}
+OPTIONS = {
+    "chromium": {},
+    "firefox": {
+        "channel": "moz-firefox",
+        # Playwright loses a page that Back brings out of memory, so Back loads it again.
+        "firefox_user_prefs": {"browser.sessionhistory.max_total_viewers": 0},
+    },
+}
 
 
 @pytest.fixture(scope="module")
@@ -19,8 +27,7 @@ def launch():
     def started(name):
         if not (path := next(filter(None, map(shutil.which, PROGRAMS[name])), None)):
             missing(f"{name} is not on PATH")
-        channel = "moz-firefox" if name == "firefox" else None
-        return getattr(playwright, name).launch(executable_path=path, channel=channel)
+        return getattr(playwright, name).launch(executable_path=path, **OPTIONS[name])
 
     with sync_playwright() as playwright:
         yield started

@@ -1,216 +1,229 @@
-"""The report as Markdown, and as a page in headless Chromium."""
+"""What the report says, in Markdown and in the page's source. `test_page.py` uses a browser."""
 
+import html
+import json
+import re
+import shlex
 import shutil
 
 import pytest
 from markdown_it import MarkdownIt
 
-from tests.nights import World, cases, idea
-from tests.support import EVALUATORS, HARM, NOISE, codes, missing, write
-
-AWKWARD = "</script><img src=x onerror=alert(1)> [a](b) @team `|` \\| *c* {{7*7}} \x1b"
+from tests.nights import cases
+from tests.support import HARM, NOISE, cli_text, codes, write
+from tests.views.reported import AWKWARD, draft_only, judged_night, report
 
 
 @pytest.fixture(scope="module")
 def night(tmp_path_factory):
-    rows = [{**row, "family": f"{row['id']} {AWKWARD}"} for row in cases()]
-    world = World(tmp_path_factory.mktemp("night"), rows)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("WORLD", str(world.root))
-        world.night(
-            {**idea("Be thorough.", repairs=["train-2-0"]), "hypothesis": AWKWARD},
-            idea(
-                "Know topic2 topic3 topic4, but forget topic0.\n```\n</pre><b>bold</b>\n```",
-                repairs=["train-2-0"],
-            ),
-            idea("x\n" * 50),
-        )
-        world.do("finalize", "--output", world.root / "shipped")
-    return world
+    return judged_night(tmp_path_factory.mktemp("night"))
 
 
-def report(lab, suffix, *flags):
-    path = lab.path(suffix)
-    lab.do("report", "--output", path, *flags)
-    return path
+def words_of(source):
+    return " ".join(html.unescape(re.sub("<[^>]+>", " ", source)).replace("`", " ").split())
 
 
-def test_markdown_keeps_users_text_as_text(night):
-    text = report(night, ".md").read_text()
-    assert "**The improved skill passed the final test: +20.0 points (95% interval" in text
-    tokens = MarkdownIt("commonmark").enable("table").parse(text.partition("\n")[2])
-    inline = [child for token in tokens for child in token.children or ()]
-    assert not {"html_block", "html_inline", "link_open", "image", "em_open"} & {
-        t.type for t in (*tokens, *inline)
-    }
-    assert any(
-        "onerror" in t.content and "{{7*7}}" in t.content for t in inline if t.type == "code_inline"
+def first_screens(lab):
+    """The page's and the Markdown's, as plain words."""
+    page, summary = (report(lab, suffix).read_text() for suffix in (".html", ".md"))
+    header = re.search("<header.*?</header>", page, re.DOTALL)[0].replace("&rarr;", "to")
+    opening = MarkdownIt().render(summary.partition("\n###")[0].partition("\n")[2])
+    return [words_of(header).lower(), words_of(opening).lower()]
+
+
+def assert_first_screens(lab, *phrases):
+    for screen in first_screens(lab):
+        labels = ["cost", "utc", "agent", "grader", "next."]
+        assert [each for each in (*phrases, *labels) if each.lower() not in screen] == [], screen
+
+
+def data_of(page):
+    return json.loads(re.search('type="application/json">(.*?)</script>', page.read_text())[1])
+
+
+def pasted(line):
+    return cli_text(*shlex.split(line)[1:])
+
+
+def test_the_first_screen_from_the_start_to_a_pass(lab):
+    lab.init()
+    assert_first_screens(lab, "Nothing proven", "50.0%", "No edit has been tried", "checkout best")
+    lab.attempt()
+    assert_first_screens(
+        lab,
+        *("Not yet proven", "50.0% to 68.0%", "on the validation cases", "they run high"),
+        *("Fixed 20 cases but broke 2", "95% interval +9.9 to +27.3", "optimize-skill finalize"),
     )
-    assert [t.content.count("</pre>") for t in tokens if t.type == "fence"] == [1]
-    assert sum(t.type == "td_open" for t in tokens) == 2 * 6
-    assert "\x1b" not in text
+    lab.do("finalize", "--output", lab.path(), *lab.final_report((30, 0, 40, 30)))
+    assert_first_screens(lab, "passed the final test", "40.0% to 70.0%", "100 held-out", "Ship it")
+    assert first_screens(lab)[0].startswith("proven ")
 
 
-def test_markdown_stays_small(started):
-    for _ in range(45):
-        started.do("stage", "--candidate-root", started.edit(), "--hypothesis", "long " * 2000)
-    text = report(started, ".md").read_text()
-    assert (len(text) < 20_000, "the other 5" in text) == (True, True)
+@pytest.mark.parametrize(
+    ("counts", "phrases"),
+    [
+        (NOISE, ["was inconclusive", "50.0% to 54.0%", "too close to tell", "+4.0 points"]),
+        (HARM, ["by doing harm", "50.0% to 32.0%", "Made it 18 points worse"]),
+    ],
+)
+def test_the_first_screen_of_a_failure_and_of_its_successor(improved, counts, phrases):
+    improved.do("finalize", "--output", improved.path(), *improved.final_report(counts))
+    assert_first_screens(improved, "Not proven", "optimize-skill init --from", *phrases)
+    later = improved.neighbour()
+    later.do("init", "--from", improved.workspace, *later.init_flags()[2:])
+    earlier = "tried 1 candidate and accepted 1. The last final test"
+    assert_first_screens(later, "Nothing new is proven", "50.0%", earlier)
+
+
+def test_a_pass_with_no_test_is_not_called_proven(lab):
+    lab.init(statistics={"test": "none"})
+    lab.attempt()
+    lab.do("finalize", "--output", lab.path(), *lab.final_report())
+    assert_first_screens(lab, "Passed, but not proven", "No test was run")
+
+
+def test_the_first_screen_says_what_release_evidence_is_missing(lab):
+    lab.init(requires=["review"])
+    lab.attempt()
+    assert_first_screens(lab, "Cannot ship", "requires review evidence", "optimize-skill review")
+
+
+def test_a_damaged_copy_gives_no_claim_and_the_command_that_mends_it(improved):
+    write(improved.workspace / "snapshots/best/SKILL.md", "x")
+    assert_first_screens(improved, "No claim", "snapshots/best was changed", "50.0% to 68.0%")
+    result = improved.do("report", "--output", summary := improved.path(".md"))
+    assert (codes(result), "found damage" in result["verdict"]) == (["snapshot_drift"], True)
+    assert pasted(re.search("```sh\n(.*)", summary.read_text())[1])[0] == 0
+    assert improved.do("audit")["intact"]
+
+
+@pytest.mark.parametrize("lost", ["calls.jsonl", "objects"])
+def test_what_damage_has_made_unreadable_is_left_out(night, lab, lost):
+    shutil.copytree(night.workspace, lab.workspace)
+    skill = (night.workspace / "snapshots/best/SKILL.md").read_bytes()
+    files = (path for path in (lab.workspace / "objects").rglob("*") if path.is_file())
+    holder = next(path for path in files if path.read_bytes() == skill)
+    write(holder if lost == "objects" else lab.workspace / lost, "{}\n")
+    assert_first_screens(lab, "No claim", "Restore the workspace", "20.0% to 60.0%")
+    assert "trainword" not in report(lab, ".html", "--include-text").read_text()
+
+
+def test_a_measured_night_names_its_cost_agent_and_grader(night):
+    calls = night.state()["calls"]
+    cost = sum(call["reply"]["cost"] or 0 for call in night.journal())
+    spent = f"${cost:.2f} for {calls} calls"
+    assert_first_screens(night, spent, "agent.py:answer", "agent.py:judge, as a judge", "30 trials")
+
+
+def test_a_draft_is_only_likely_and_each_edit_and_part_has_its_figures(make_world):
+    world = draft_only(make_world)
+    assert_first_screens(world, "Likely, not proven", "30.0% to about 40.0%", "estimated change")
+    edits, page = world.do("status")["edits"], report(world, ".html")
+    summary = report(world, ".md").read_text()
+    for edit, fate in zip(edits, ["rejected", "in the draft", "in the draft"], strict=True):
+        figures = "{:+.1f} points ({:+.1f} to {:+.1f})".format(
+            *(100 * value for value in (edit["effect"], *edit["interval"]))
+        )
+        assert f"{edit['id']} {fate} {figures}" in words_of(page.read_text())
+        assert re.search(rf"\| {edit['id']} .* \| {fate} \| {re.escape(figures)}", summary)
+    worth = r"too small to count \+\d+\.\d points \(\+.{,20}\) ## Topics Know topic5"
+    assert re.search(worth, words_of(page.read_text()))
+    assert re.search(r"## Topics Know topic5.* \| too small to count \| \+", summary)
+    assert ("<img" in page.read_text(), markup_in(summary)) == (False, set())
+    [column] = data_of(page)["columns"]
+    assert (column["id"], column["cells"].count("+"), len(column["trials"])) == ("draft", 4, 40)
+
+
+def markup_in(summary):
+    tokens = MarkdownIt("commonmark").enable("table").parse(summary.partition("\n")[2])
+    kinds = {each.type for token in tokens for each in (token, *(token.children or ()))}
+    return kinds & {"html_block", "html_inline", "link_open", "image", "em_open"}
+
+
+def test_markdown_shows_a_case_and_keeps_users_text_as_text(night):
+    text = report(night, ".md", "--include-text").read_text()
+    assert (markup_in(text), "\x1b" in text, "{{7*7}}" in text) == (set(), False, True)
+    case = text.split("\n#### ")[1]
+    for line in (
+        "held-0-0 `: broken",
+        "Trial 2 of 2: passed before (`-`), and failed after (`+`).",
+        "\n+ (not met)\n+ It never names the topic.",
+        "\n- Answer: about topic0\n",
+        "\n+ Answer: no idea\n",
+        "@@ File: <b>answer.md @@",
+        "\n- Grep topic0\n",
+    ):
+        assert line in case
+    assert "\n+++ b/new rule\n" in text
 
 
 def test_test_cases_never_appear_and_validation_text_only_if_asked(night):
-    plain, full = (
-        report(night, ".html").read_text(),
-        report(night, ".html", "--include-text").read_text(),
-    )
-    assert ("no idea" in plain, "about topic3" in plain, "about topic3" in full) == (
-        True,
-        False,
-        True,
-    )
-    assert not any(word in text for text in (plain, full) for word in ("final-", "finalword"))
+    for suffix in (".html", ".md"):
+        plain, full = (report(night, suffix, *f).read_text() for f in ((), ["--include-text"]))
+        assert ("heldword" in plain, "heldword" in full) == (False, True)
+        assert not any(word in plain for word in ("about topic3", "fell over", "Grep topic3"))
+        assert not any(word in plain + full for word in ("final-", "finalword"))
+
+
+def test_the_audit_section_has_the_command_that_checks_the_head(improved):
+    [line] = re.findall(".*--expect-head.*", text := report(improved, ".md").read_text())
+    assert line in html.unescape(report(improved, ".html").read_text())
+    assert (pasted(line)[0], "kept elsewhere" in text) == (0, True)
+    write(improved.ledger, b"".join(improved.ledger.read_bytes().splitlines(True)[:-1]))
+    assert pasted(line)[0] == 3
+
+
+def test_a_long_change_lists_every_file_and_gives_the_command_for_the_rest(lab):
+    budget = dict.fromkeys(["max_added_lines", "max_total_line_changes"], 9000)
+    budget |= {"max_changed_files": 3, "max_deleted_lines": 9, "max_binary_bytes": 0}
+    lab.init(edit_budget=budget)
+    long = "".join(f"Rule {n}\n" for n in range(3000))
+    files = {"references/a long one.md": long, "references/notes.md": "# Notes\r\n\r\nLast.\r\n"}
+    lab.decide(staged := lab.stage("Short.", files), *lab.report(staged))
+    for suffix in (".md", ".html"):
+        text = html.unescape(report(lab, suffix).read_text())
+        assert all(
+            each in text for each in ("a long one.md", "new, +3,000 -0", "+Last.", "+Short.")
+        )
+        assert ("Rule 100" in text, "Rule 2999" in text) == (True, False)
+        status, patch, _ = pasted(re.search("optimize-skill diff [^<\n]*", text)[0])
+        assert (status, "+Rule 2999" in patch) == (0, True)
+
+
+def test_markdown_fits_in_a_pull_request_and_says_why_an_idea_was_withdrawn(started):
+    for _ in range(35):
+        started.do("stage", "--candidate-root", started.edit(), "--hypothesis", "long " * 2000)
+    started.do("withdraw", "--candidate-id", "c0035", "--reason", AWKWARD)
+    text = report(started, ".md").read_text()
+    assert (len(text) < 20_000, "the other 5" in text, markup_in(text)) == (True, True, set())
+    assert re.search(r"\| withdrawn \| Withdrawn because: .*onerror", text)
 
 
 def test_only_a_report_is_overwritten(improved):
     path = report(improved, ".html")
     improved.do("report", "--output", path)
-    improved.refused(
-        "output_exists", "report", "--output", write(improved.path(".md"), "# My notes")
-    )
+    notes = write(improved.path(".md"), "# My notes")
+    improved.refused("output_exists", "report", "--output", notes)
     improved.refused("usage_error", "report", "--output", improved.path(".pdf"))
 
 
-@pytest.mark.parametrize(
-    ("final", "sentence"),
-    [
-        (None, "Not yet proven: 1 of 1 candidate"),
-        (NOISE, "was inconclusive: +4.0 points"),
-        (HARM, "by doing harm: -18.0 points"),
-    ],
-)
-def test_the_verdict(lab, final, sentence):
-    lab.init()
-    assert "Nothing is proven" in report(lab, ".html").read_text()
-    lab.attempt()
-    if final:
-        lab.do("finalize", "--output", lab.path(), *lab.final_report(final))
-    assert all(sentence in report(lab, suffix).read_text() for suffix in (".html", ".md"))
-    write(lab.workspace / "snapshots/best/SKILL.md", "x")
-    damaged = lab.do("report", "--output", lab.path(".html"))
-    assert (codes(damaged), "found damage" in damaged["verdict"]) == (["snapshot_drift"], True)
+def test_changed_cases_get_the_room_on_a_full_page(night, monkeypatch):
+    monkeypatch.setattr("skillratchet.views.page.grid.MOST_PAIRS", 38)
+    data = data_of(report(night, ".html", "--include-text"))
+    screened, accepted = data["columns"]
+    shown = sorted(accepted["cells"][int(row)] for row in accepted["trials"])
+    assert ("".join(shown), screened["trials"]) == ("!" + "+" * 15 + "---", {})
+    status, out, _ = pasted(f"{screened['show']} {data['cases'][-1]['word']}")
+    assert (status, len(json.loads(out)["cases"])) == (0, 1)
 
 
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        missing("chromium is not on PATH")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a page offline, and fails if it errs, fetches anything or opens an alert."""
-    contexts, trouble = [], []
-
-    def open_page(path, **options):
-        contexts.append(browser.new_context(offline=True, **options))
-        page = contexts[-1].new_page()
-        for event in ("pageerror", "dialog", "console"):
-            page.on(event, lambda detail: trouble.append(str(detail)))
-        page.on(
-            "request", lambda request: request.url == path.as_uri() or trouble.append(request.url)
-        )
-        page.goto(path.as_uri())
-        return page
-
-    yield open_page
-    for context in contexts:
-        context.close()
-    assert trouble == []
-
-
-def test_the_page_keeps_users_text_as_text(night, visit):
-    page = visit(report(night, ".html"))
-    assert (
-        page.locator("h1")
-        .inner_text()
-        .startswith("The improved skill passed the final test: +20.0 points")
+def test_a_pooled_parents_result_is_found_in_its_earlier_run(make_world):
+    rows = [row for row in cases() if row["id"].endswith("0")]
+    world = make_world(rows=rows, objective={"statistics": {"pool_parent": True}}).begin()
+    for _ in range(5):
+        world.do("decide", "--candidate-id", world.stage()["candidate_id"])
+    page = report(world, ".html", "--include-text")
+    assert ("from an earlier run" in page.read_text(), "not kept" in page.read_text()) == (
+        True,
+        False,
     )
-    assert AWKWARD[:-1] in page.locator("#c0001 summary").inner_text()
-    assert "onerror" in page.locator("#grid tbody th").first.inner_text()
-    assert page.locator("img, pre b").count() == 0
-    page.click("#lineage a")
-    assert "+</pre><b>bold</b>" in page.locator("#c0002 .add").all_inner_texts()
-    assert "15 repairs" in page.locator("#c0002").inner_text()
-    assert "over budget" in page.locator("#rejected").inner_text()
-
-
-def test_the_grid_by_keyboard(night, visit):
-    page = visit(report(night, ".html", "--include-text"))
-    assert page.locator("#range").inner_text().startswith("Cases 1 to 20 of 51")
-    page.focus("#search")
-    page.keyboard.type("held-0")
-    page.keyboard.press("Tab")
-    page.keyboard.type("reg")
-    assert page.locator("#grid button").count() == page.locator("#grid .regression").count() == 5
-    for key in ("Tab", "Tab", "ArrowDown", "ArrowDown", "ArrowRight", "Enter"):
-        page.keyboard.press(key)
-    assert page.locator("#outputs-title").inner_text() == "held-0-2, c0002: regression"
-    parent, candidate = page.locator("#outputs pre").all()
-    assert (parent.inner_text(), candidate.inner_text()) == ("about topic0", "no idea")
-    assert parent.bounding_box()["y"] == candidate.bounding_box()["y"]
-    page.keyboard.press("Escape")
-    assert page.evaluate("document.activeElement.ariaLabel") == "held-0-2, c0002: regression"
-
-
-def test_imported_outputs_errors_and_paging(lab, visit):
-    parent, candidate = (EVALUATORS / f"promptfoo/{side}.json" for side in ("parent", "candidate"))
-    lab.init("--baseline-results", parent, max_infrastructure_failures=1)
-    lab.decide(lab.stage(), "--parent-results", parent, "--candidate-results", candidate)
-    page = visit(report(lab, ".html", "--include-text"))
-    assert (page.locator("#grid .error").count(), page.is_disabled("#down")) == (1, True)
-    page.get_by_label("unit-km, c0001: repair").click()
-    assert page.locator("#outputs pre").all_inner_texts() == ["unsure", "2.5 km"]
-
-
-CONTRAST = """() => {
-  const light = (colour) => {
-    const [r, g, b] = colour.match(/[\\d.]+/g).map((v) => ((v / 255 + 0.055) / 1.055) ** 2.4);
-    return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
-  };
-  const behind = (node) => {
-    const colour = getComputedStyle(node).backgroundColor;
-    return colour.startsWith("rgba") ? behind(node.parentElement) : colour;
-  };
-  return Math.min(...[...document.querySelectorAll("main :not(option)")].map((node) => {
-    const ratio = light(getComputedStyle(node).color) / light(behind(node));
-    return Math.max(ratio, 1 / ratio);
-  }));
-}"""
-
-
-@pytest.mark.parametrize("scheme", ["light", "dark"])
-@pytest.mark.parametrize("width", [360, 1280])
-def test_it_fits_and_can_be_read(night, visit, scheme, width):
-    page = visit(
-        report(night, ".html"), color_scheme=scheme, viewport={"width": width, "height": 800}
-    )
-    page.evaluate("document.querySelectorAll('details').forEach((part) => (part.open = true))")
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
-    assert page.evaluate(CONTRAST) >= 4.5
-    assert len(set(page.locator("#legend .cell").all_inner_texts())) == 6
-
-
-def test_many_outputs_share_the_page(make_world, monkeypatch):
-    monkeypatch.setattr("skillratchet.audit.story._SHOWN_IN_ALL", 20 * 300)
-    world = make_world(rows=[{**row, "expected": "z" * 5000} for row in cases()[10:20]])
-    world.set(reply={"output": "z" * 5000})
-    world.begin()
-    staged = world.do("stage", *world.stage_flags())
-    world.do("decide", "--candidate-id", staged["candidate_id"])
-    page = report(world, ".html", "--include-text").read_text()
-    assert ("z" * 297 + "..." in page, "z" * 298 in page) == (True, False)

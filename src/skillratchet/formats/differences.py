@@ -24,7 +24,7 @@ class Piece(NamedTuple):
 
 
 def marked(one: str, other: str, most: int) -> tuple[list[Piece], list[Piece]]:
-    """Each keeps about `most` characters: its end, its start, and then where the two differ."""
+    """Each keeps its end, its start and where the two differ, in about `most` characters."""
     spans = _differing(one, other)
     return _pieces(one, [a for a, _ in spans], most), _pieces(other, [b for _, b in spans], most)
 
@@ -57,8 +57,8 @@ def _pieces(text: str, differing: Sequence[_Span], most: int) -> list[Piece]:
     for start, end in _kept(len(text), differing, most):
         if start > done:
             pieces.append(Piece("cut", mark(start - done, "characters")))
-        inside = [(max(a, start), min(b, end)) for a, b in differing if a < end and b > start]
-        edges = [start, *(edge for span in inside for edge in span), end]
+        inside = ((max(a, start), min(b, end)) for a, b in differing)
+        edges = [start, *(edge for a, b in inside if a < b for edge in (a, b)), end]
         for position, (a, b) in enumerate(pairwise(edges)):
             pieces += [Piece("differs" if position % 2 else "same", text[a:b])] * (a < b)
         done = end
@@ -68,15 +68,17 @@ def _pieces(text: str, differing: Sequence[_Span], most: int) -> list[Piece]:
 def _kept(size: int, differing: Sequence[_Span], most: int) -> list[_Span]:
     if size <= most + _LEAST_CUT:
         return [(0, size)]
-    start, end = most // 8, most // 4
+    start, end = most // 16, most // 8
     room, spans = most - start - end, []
     for a, b in _around(differing, longest=most // 4):
         a, b = max(a, start), min(b, size - end)
         if 0 < b - a <= room:
             spans.append((a, b))
             room -= b - a
+    # More of what is the same on both sides would only push the differences out of sight.
+    spare = 0 if differing else room // 2
     merged: list[_Span] = []
-    for a, b in sorted([(0, start + room // 2), *spans, (size - end - room // 2, size)]):
+    for a, b in sorted([(0, start + spare), *spans, (size - end - spare, size)]):
         if merged and a - merged[-1][1] < _LEAST_CUT:
             merged[-1] = merged[-1][0], max(b, merged[-1][1])
         else:

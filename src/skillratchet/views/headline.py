@@ -20,6 +20,8 @@ from skillratchet.rules.thresholds import sign_of
 from skillratchet.rules.verdicts import RATES, Change, level, name_of
 
 _DAMAGED = "The audit found damage, so nothing here can be relied on until it is mended."
+_NOT_HELD_OUT = ("test_reused", "test_cases_were_run", "splits_related")
+"""The audit's disclosures that undercut a final test. The rest are in its own section."""
 _FINAL_TESTS = {"passed": "passed", "harm": "showed harm", "inconclusive": "was inconclusive"}
 
 
@@ -240,6 +242,8 @@ def _warnings(story: Story) -> Iterator[Fact]:
             text += f" The last final test {_FINAL_TESTS[before.outcomes[-1]]}."
         yield Fact("Successor", f"This experiment follows another. {text}", before.name)
     yield from (Fact("Caveat", caveat) for caveat in story.caveats)
+    disclosures = story.audit.disclosures if story.audit and state.verdict else []
+    yield from (Fact("Caveat", each.message) for each in disclosures if each.code in _NOT_HELD_OUT)
 
 
 def _facts(story: Story, spent: str) -> Iterator[Fact]:

@@ -18,7 +18,6 @@ FATES = {
     "rejected": "rejected",
     "shelved": "set aside",
 }
-PART_VERDICTS = {"helps": "helps", "harms": "harms", "no_effect": "no effect", "unclear": "unclear"}
 WHY_KEEP_THE_HEAD = (
     "Keep this command outside the workspace, such as in the pull request. Its hash is the head of "
     "the record so far. Whoever can write the workspace can cut that record short or rewrite it "
@@ -60,6 +59,14 @@ def effect_of(edit: EditSummary, metric: str) -> Change | None:
 
 def worth_of(part: PartWorth, metric: str) -> Change:
     return Change(metric, 0, part.effect, part.interval)
+
+
+def verdict_on(part: PartWorth) -> str:
+    """An effect can be real, and still be less than the objective counts."""
+    is_real = part.interval and part.interval[0] * part.interval[1] > 0
+    if part.verdict == "no_effect":
+        return "too small to count" if is_real else "no effect that counts"
+    return part.verdict
 
 
 def about_ablation(ablation: AblationStory) -> str:

@@ -49,10 +49,10 @@ def rows_of(before: ShownTrial, after: ShownTrial, room: int) -> list[Row]:
 
     return [
         *row("Error", lambda trial: trial.error),
-        Row("Output", "", *_cells(before.output, after.output, room, absent="not kept")),
         *_criteria(before.criteria, after.criteria, less),
         *row("Grader's feedback", _feedback),
-        *row("Score", _score),
+        *row("Score", _score) * any(t.score not in (None, t.passed) for t in (before, after)),
+        Row("Output", "", *_cells(before.output, after.output, room, absent="not kept")),
         *_files(before.files, after.files, less),
         *row("Tool calls", _tools),
         *row("Denied tool calls", lambda trial: _calls(trial.denials)),
@@ -137,8 +137,7 @@ def _feedback(trial: ShownTrial) -> str:
 
 
 def _score(trial: ShownTrial) -> str:
-    """One that only repeats the verdict is left out."""
-    return "" if trial.score in (None, trial.passed) else format_number(trial.score)
+    return "" if trial.score is None else format_number(trial.score)
 
 
 def _calls(calls: list[object]) -> str:

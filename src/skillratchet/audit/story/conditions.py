@@ -1,7 +1,7 @@
 """When an experiment ran, with which agent and grader, and how its baseline scored."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePath
 from statistics import fmean
 
@@ -14,7 +14,7 @@ from skillratchet.controller.queries import identity_summary
 from skillratchet.workspace.handle import Workspace
 
 _CLIENTS = {"claude": "Claude Code", "codex": "Codex"}
-_UNNAMED = "not named in the results"
+_UNNAMED = "not named in the imported results"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,14 +30,7 @@ class Conditions:
 def conditions_of(workspace: Workspace) -> Conditions:
     evaluation, score = workspace.objective.evaluation, _first_score(workspace)
     if evaluation is None or workspace.state.first_report or workspace.state.first_run:
-        identity = identity_summary(workspace)
-        tool = identity.get("harness_fingerprint")
-        agent = (
-            f"{identity.get('model_fingerprint', _UNNAMED)} (imported{f': {tool}' * bool(tool)})"
-        )
-        return Conditions(
-            agent=agent, grader=identity.get("rubric_fingerprint", _UNNAMED), score=score
-        )
+        return replace(_imported(identity_summary(workspace)), score=score)
     served = Counter(c.model for c in workspace.journal().entries if c.role == "agent" and c.model)
     agent = _named(evaluation.agent_or_suite)
     if others := [model for model, _ in served.most_common() if model not in agent]:
@@ -45,6 +38,17 @@ def conditions_of(workspace: Workspace) -> Conditions:
     fallback = "the evaluator's own" if evaluation.suite else "each case's own checks"
     grader = _named(evaluation.grader) if evaluation.grader else fallback
     return Conditions(agent=agent, grader=grader, score=score)
+
+
+def _imported(identity: dict[str, str]) -> Conditions:
+    tool, model, grader = (identity.get(f"{k}_fingerprint") for k in ("harness", "model", "rubric"))
+    if tool == "table":
+        return Conditions(agent=model or _UNNAMED, grader="the imported table's own verdicts")
+    source = f"imported from {tool}" if tool else "imported"
+    return Conditions(
+        agent=f"{model} ({source})" if model else f"not named ({source})",
+        grader=grader or _UNNAMED,
+    )
 
 
 def _named(settings: kinds.Settings) -> str:

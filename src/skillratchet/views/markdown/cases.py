@@ -38,7 +38,7 @@ def case_sections(story: Story) -> Iterator[str]:
     yield "\n".join(lists)
     ids = [case for cases in changed.values() for case in cases]
     readable = [case for case in ids if story.cases.is_readable(case)]
-    if story.with_text and readable:
+    if any(not story.cases.rows[case].is_train for case in readable):
         yield report_words.HOLDS_VALIDATION_TEXT
     room, shown = _CHARACTERS, 0
     for case in readable[:_MOST_CASES]:

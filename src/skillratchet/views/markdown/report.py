@@ -79,7 +79,7 @@ def _candidate(entry: CandidateStory) -> list[str]:
 
 
 def _candidates(story: Story) -> Iterator[str]:
-    ranked = sorted(story.entries[::-1], key=lambda entry: entry.result != "accepted")
+    ranked = sorted(story.entries, key=lambda entry: entry.result == "accepted")[::-1]
     if listed := sorted(ranked[:_CANDIDATES], key=lambda entry: int(entry.id[1:])):
         yield "### Candidates"
         yield table(
@@ -114,7 +114,7 @@ def _ablation(story: Story) -> Iterator[str]:
             [
                 cell(path, 60),
                 cell(passage.text or passage.part.name, 160),
-                report_words.PART_VERDICTS[passage.part.verdict],
+                report_words.verdict_on(passage.part),
                 report_words.worth_of(passage.part, story.objective.primary_metric).size(label=""),
             ]
             for path, passages in ablation.files.items()

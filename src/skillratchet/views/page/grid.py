@@ -102,7 +102,7 @@ def _verdicts(comparison: Comparison) -> dict[str, str]:
 
 def _details(cases: Cases, shared: _Shared) -> dict[str, dict[str, list[int]]]:
     """Changed cases are read first. Among those, accepted candidates and then the latest."""
-    columns = sorted(cases.comparisons[::-1], key=lambda each: each.result != "accepted")
+    columns = sorted(cases.comparisons, key=lambda each: each.result == "accepted")[::-1]
     cells = [
         (_URGENCY[outcome], comparison, case)
         for comparison in columns

@@ -21,7 +21,7 @@ from skillratchet.views.pieces import METHODS, visible
 
 def _with_code(sentence: str) -> Markup:
     """The product's own sentences mark code with backticks."""
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(visible(sentence))))
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(visible(sentence)))))
 
 
 def report_page(story: Story) -> Page:
