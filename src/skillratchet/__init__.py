@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from skillratchet.api.starting.command import start
     from skillratchet.api.tools import compare, fingerprint, schema
     from skillratchet.api.verifying import questions, verify
+    from skillratchet.api.viewing.command import view
     from skillratchet.contracts.calls import Listener, Options
     from skillratchet.contracts.runs import Selection
 
@@ -41,6 +42,7 @@ __all__ = [
     "start",
     "table",
     "verify",
+    "view",
 ]
 
 _HOMES = {
@@ -62,6 +64,7 @@ _HOMES = {
     "lenses": "api.release",
     "questions": "api.verifying",
     "verify": "api.verifying",
+    "view": "api.viewing.command",
 }
 
 if not TYPE_CHECKING:

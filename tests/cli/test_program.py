@@ -51,6 +51,7 @@ def test_every_output_matches_its_schema(lab):
     seen |= {"check"}  # see tests/checking
     seen |= {"field", "verify", "questions", "review"}  # see tests/release
     seen |= {"start"}  # see tests/start
+    seen |= {"view"}  # see tests/views
     seen |= {"show"}  # see tests/audit
     seen |= {"cases"}  # see tests/growing
     for command in a_whole_experiment(lab):

@@ -25,7 +25,7 @@ from skillratchet.cli import (
     tools,
 )
 from skillratchet.cli.help import ByJob, keep_summary_whole
-from skillratchet.cli.printing import print_error, print_result, wants_json
+from skillratchet.cli.printing import Form, print_error, print_result, wants_json
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.outputs import Output
 from skillratchet.contracts.version import TOOL_VERSION
@@ -68,7 +68,7 @@ for _module in (
 def run(arguments: Sequence[str]) -> int:
     as_json = wants_json(arguments)
     try:
-        outcome = program.main(list(arguments), PROGRAM, standalone_mode=False)
+        outcome = program.main(list(arguments), PROGRAM, standalone_mode=False, obj=Form(as_json))
         result, failed = outcome if isinstance(outcome, options.Checked) else (outcome, False)
         if isinstance(result, Output):
             print_result(result, as_json=as_json)

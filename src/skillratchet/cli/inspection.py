@@ -1,5 +1,9 @@
 """The commands that read an experiment."""
 
+import os
+import sys
+import time
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -7,7 +11,10 @@ import click
 from skillratchet.api.experiment import Experiment
 from skillratchet.cli import options
 from skillratchet.cli.options import Checked, example
+from skillratchet.cli.printing import Form, print_result
 from skillratchet.contracts.outputs import Output
+
+_NICENESS = 10
 
 
 @click.command(
@@ -137,4 +144,33 @@ def export(table: Any, workspaces: list[str], several: bool, output: str) -> Out
     return overview.export(table, workspaces, output)
 
 
-COMMANDS = [status, diff, checkout, ledger, audit, report, export]
+@click.command(
+    epilog=example(
+        "optimize-skill view --workspace workspaces/mine",
+        "optimize-skill view workspaces/* --port 8000",
+    )
+)
+@options.workspaces
+@click.option("--port", type=int, default=0, metavar="N", help="Default: any that is free.")
+@click.option("--include-text", is_flag=True, help="Add the text of validation cases.")
+@click.option("--wait", is_flag=True, help="Serve even if `run` has yet to create the workspace.")
+@click.pass_obj
+def view(form: Form, /, workspaces: list[str], several: bool, **flags: Any) -> None:
+    """Watch an experiment live in a browser, or a table of several.
+
+    It prints an address on this machine, and serves the report there until you interrupt it. It
+    only reads, and a run never waits for it.
+    """
+    from skillratchet.api.viewing import command
+
+    # Before the server starts, since a thread takes its priority from the one that made it.
+    with suppress(AttributeError, OSError):
+        os.nice(_NICENESS)
+    with command.view(workspaces, **flags) as result, suppress(KeyboardInterrupt):
+        print_result(result, as_json=form.as_json)
+        sys.stdout.flush()
+        while True:
+            time.sleep(3600)
+
+
+COMMANDS = [status, diff, checkout, ledger, audit, report, view, export]

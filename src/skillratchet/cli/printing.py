@@ -4,9 +4,15 @@ import json
 import sys
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from skillratchet.contracts.outputs import Output
+
+
+class Form(NamedTuple):
+    """For a command that prints its result before it ends. `click.pass_obj` gives it."""
+
+    as_json: bool
 
 
 def wants_json(arguments: Sequence[str]) -> bool:

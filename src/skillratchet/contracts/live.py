@@ -50,11 +50,11 @@ class EditTrend(Model):
     id: str
     hypothesis: str
     state: EditState
-    effects: list[float] = Field(
-        description="What it adds to the primary metric, after each of its latest rounds."
+    effect: float = Field(description="What it probably adds to the primary metric.")
+    gains: list[float] = Field(
+        description="That after each of its latest rounds, signed so that more is better."
     )
-    gain: float = Field(description="The last effect, signed so that more is better.")
-    rise: float | None = Field(description="How the latest round changed `gain`, if it did.")
+    rise: float | None = Field(description="How the latest round changed its gain, if it did.")
 
 
 class Standing(Model):

@@ -30,7 +30,7 @@ def standing_of(workspace: Workspace) -> Standing:
         first_score=first,
         best_score=promoted.candidate_metrics.get(metric) if promoted else first,
         rounds=len(names),
-        edits=sorted(trends, key=lambda trend: -trend.gain),
+        edits=sorted(trends, key=lambda trend: -trend.gains[-1]),
         untested=len(pool.live.keys() - recent),
     )
 
@@ -43,7 +43,7 @@ def _trend(workspace: Workspace, name: str, fits: list[Fit]) -> EditTrend:
         id=name,
         hypothesis=pool.edits[name].pooled.hypothesis,
         state=pool.state_of(name),
-        effects=[sign * gain for gain in gains],
-        gain=gains[-1],
+        effect=sign * gains[-1],
+        gains=gains,
         rise=gains[-1] - gains[-2] if has_moved else None,
     )

@@ -2,11 +2,12 @@
 
 import math
 import re
-from typing import NamedTuple
+from datetime import datetime
+from typing import Literal, NamedTuple
 
 from skillratchet.contracts.errors import count
-from skillratchet.contracts.live import EditTrend, Reading, Standing
-from skillratchet.rules.metrics import format_number
+from skillratchet.contracts.live import EditTrend, Pulse, Reading, Standing
+from skillratchet.rules.metrics import dollars
 from skillratchet.rules.verdicts import RATES, level, name_of, signed
 
 _STEPS = {
@@ -32,6 +33,67 @@ _FATES = {
     "shelved": "shelved",
 }
 _LONG_QUIET_S = 120
+_FRESH_S, _SILENT_S = 5, 30
+"""A pulse is written every second. A fresh one is believed even if its process is out of sight, as
+it is in a container."""
+_PRESENCES = {
+    "idle": "No run is active",
+    "running": "Running",
+    "silent": "Not responding",
+    "died": "The last run died",
+    "failed": "The last run stopped early",
+}
+_FAILURES = {
+    "interrupted": "It was interrupted",
+    "agent_unavailable": "The agent stopped answering",
+    "budget_exhausted": "It reached a cap",
+}
+_CARRY_ON = "Finished work is kept: run the same command to carry on."
+
+
+class Presence(NamedTuple):
+    """Whether a command is making calls in a workspace."""
+
+    state: Literal["idle", "running", "silent", "died", "failed"]
+    pulse: Pulse | None = None
+
+    @property
+    def is_at_work(self) -> bool:
+        return self.state in ("running", "silent")
+
+    @property
+    def label(self) -> str:
+        return _PRESENCES[self.state]
+
+    @property
+    def detail(self) -> str:
+        if (pulse := self.pulse) is None:
+            return ""
+        if self.state == "running":
+            return f"{step_words(pulse.reading.label)}."
+        when = f"{moment(pulse.time)}, after {count(pulse.reading.calls, 'call')}"
+        if self.state == "silent":
+            return f"Its process is there, but was last heard on {when}. It may be suspended."
+        if pulse.failure is None:
+            return f"It was last heard on {when}, and did not finish. {_CARRY_ON}"
+        if cause := _FAILURES.get(pulse.failure):
+            return f"{cause} on {when}. {_CARRY_ON}"
+        return f"It ended on {when}, with the error {pulse.failure}. Its own output says more."
+
+
+def presence_of(pulse: Pulse | None, now: float, *, is_alive: bool) -> Presence:
+    """`is_alive` is whether the process that wrote it is there."""
+    if pulse is None or pulse.failure:
+        return Presence("failed" if pulse else "idle", pulse)
+    if abs(now - pulse.time) < (_SILENT_S if is_alive else _FRESH_S):
+        return Presence("running", pulse)
+    return Presence("silent" if is_alive else "died", pulse)
+
+
+def moment(seconds: float) -> str:
+    """In this machine's time zone."""
+    then = datetime.fromtimestamp(seconds).astimezone()
+    return f"{then.day} {then:%b %Y at %H:%M %Z}"
 
 
 class Meter(NamedTuple):
@@ -56,15 +118,26 @@ def span(seconds: float) -> str:
 
 def meters(reading: Reading) -> list[Meter]:
     """Calls, and then cost if there is any or it has a cap."""
-    calls, cost = reading.calls, format_number(reading.cost)
+    calls, cost = reading.calls, dollars(reading.cost)
     found = [Meter(count(calls, "call"), None)]
     if (most := reading.max_calls) is not None:
         found = [Meter(f"{calls:,} of {count(most, 'call')}", _share(calls, most))]
     if (cap := reading.max_cost) is not None:
-        found.append(Meter(f"cost {cost} of {format_number(cap)}", _share(reading.cost, cap)))
+        found.append(Meter(f"{cost} of {dollars(cap)}", _share(reading.cost, cap)))
     elif reading.cost:
-        found.append(Meter(f"cost {cost}", None))
+        found.append(Meter(f"{cost} spent", None))
     return found
+
+
+def step_meter(reading: Reading) -> Meter:
+    if not reading.total:
+        return Meter("", None)
+    words = f"This step: {reading.done:,} of {reading.total:,}"
+    return Meter(words, _share(reading.done, reading.total))
+
+
+def spending(reading: Reading) -> list[str]:
+    return [*(meter.words for meter in meters(reading)), time_left(reading)]
 
 
 def _share(spent: float, cap: float) -> float:
@@ -125,4 +198,4 @@ def edit_line(trend: EditTrend, metric: str) -> EditLine:
     way, move = "", ""
     if trend.rise and size.strip("0."):
         way, move = ("rising", f"▲ {size}") if trend.rise > 0 else ("falling", f"▼ {size}")
-    return EditLine(signed(trend.effects[-1], metric), way, move, _FATES[trend.state])
+    return EditLine(signed(trend.effect, metric), way, move, _FATES[trend.state])

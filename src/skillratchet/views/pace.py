@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from skillratchet.contracts.calls import Listener, Options
 from skillratchet.contracts.errors import count
 from skillratchet.contracts.live import Allowance, Reading
-from skillratchet.rules.metrics import format_number
+from skillratchet.rules.metrics import dollars
 from skillratchet.views.activity import span
 
 Clock = Callable[[], float]
@@ -122,7 +122,7 @@ class Pace:
 
 
 def spend(calls: int, cost: float) -> str:
-    return count(calls, "call") + (f", costing {format_number(cost)}" if cost else "")
+    return count(calls, "call") + (f", costing {dollars(cost)}" if cost else "")
 
 
 def _finite(seconds: float) -> float | None:

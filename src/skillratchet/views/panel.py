@@ -7,13 +7,13 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from skillratchet.contracts.errors import count
-from skillratchet.contracts.live import EditTrend, Reading, Standing
+from skillratchet.contracts.live import Reading, Standing
 from skillratchet.views import activity
 from skillratchet.views.pieces import plain
 
 _LEADING, _TRAILING = 3, 2
 _LEAST_BAR, _MOST_BAR = 6, 24
+_ROOMY = 70
 _INDENT = "  "
 _ASCII_ARROWS = str.maketrans("▲▼", "^v")
 _COLOURS = {"rising": "green", "falling": "red", "": ""}
@@ -24,7 +24,7 @@ def log_line(reading: Reading, standing: Standing) -> str:
     share = f": {reading.done:,} of {reading.total:,}" * bool(reading.total)
     sentences = [
         ", ".join(filter(None, [step + share, activity.step_time(reading)])),
-        ", ".join(_spending(reading)),
+        ", ".join(activity.spending(reading)),
         activity.best_so_far(standing),
     ]
     return ". ".join(sentences) + "."
@@ -37,10 +37,10 @@ def panel(
     width, height = screen.size
     best = activity.best_so_far(standing)
     lines = [
-        *(plain(line) for line in _packed(_spending(reading), width - len(_INDENT))),
+        *(plain(line) for line in _packed(activity.spending(reading), width - len(_INDENT))),
         *(plain(line) for line in _packed(best.split(", ", 1), width - len(_INDENT))),
     ]
-    edits = list(_edit_lines(standing))
+    edits = list(_edit_lines(standing, width))
     if len(lines) + len(edits) + 2 <= height:
         lines += edits
     if screen.ascii_only:
@@ -48,10 +48,6 @@ def panel(
             line.plain = line.plain.translate(_ASCII_ARROWS)
     cut = [Text(_INDENT, no_wrap=True, overflow="ellipsis") + line for line in lines]
     return Group(_step_line(reading, spinner, width), *cut)
-
-
-def _spending(reading: Reading) -> list[str]:
-    return [*(meter.words for meter in activity.meters(reading)), activity.time_left(reading)]
 
 
 def _packed(phrases: list[str], width: int) -> list[str]:
@@ -84,23 +80,19 @@ def _step_line(reading: Reading, spinner: RenderableType, width: int) -> Rendera
     return line
 
 
-def _edit_lines(standing: Standing) -> Iterator[Text]:
+def _edit_lines(standing: Standing, width: int) -> Iterator[Text]:
     shown = activity.extremes(standing, _LEADING, _TRAILING)
     if not shown:
         return
-    edits, unit = count(len(standing.edits), "edit"), activity.effect_unit(standing)
-    which = f"The first and last of {edits}" if len(shown) < len(standing.edits) else edits
-    yield plain(f"{which}, in {unit} (estimates):", "dim")
+    heading = f"Edits' estimated effects, in {activity.effect_unit(standing)}"
+    which = f" (the first and last of {len(standing.edits)})" * (len(shown) < len(standing.edits))
+    yield plain(f"{heading}{which * (width >= _ROOMY)}:", "dim")
     lines = [activity.edit_line(trend, standing.metric) for trend in shown]
-    widths = max(len(line.effect) for line in lines), max(len(line.move) for line in lines)
+    effects, moves = max(len(line.effect) for line in lines), max(len(line.move) for line in lines)
     for trend, line in zip(shown, lines, strict=True):
-        yield _edit_text(trend, line, widths)
-
-
-def _edit_text(trend: EditTrend, line: activity.EditLine, widths: tuple[int, int]) -> Text:
-    return Text.assemble(
-        f"{trend.id} {line.effect:>{widths[0]}} ",
-        (f"{line.move:<{widths[1]}} ", _COLOURS[line.way]),
-        (f"({line.fate}) " * bool(line.fate), "dim"),
-        plain(" ".join(trend.hypothesis[:400].split())),
-    )
+        yield Text.assemble(
+            f"{trend.id} {line.effect:>{effects}} ",
+            (f"{line.move:<{moves}} ", _COLOURS[line.way]),
+            (f"({line.fate}) " if line.fate and width >= _ROOMY else "", "dim"),
+            plain(" ".join(trend.hypothesis[:400].split())),
+        )

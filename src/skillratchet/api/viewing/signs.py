@@ -1,0 +1,64 @@
+"""Signs of life that can be read without a lock: the pulse, and the sizes and times of files."""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from skillratchet.contracts.live import Pulse
+from skillratchet.views.activity import Presence, presence_of
+from skillratchet.workspace import ledger
+from skillratchet.workspace.pulse import FOLDER, read_pulse
+from skillratchet.workspace.segments import Segment, later_segments
+
+_CLOCK_DRIFT_S = 5
+
+
+class Stamp(NamedTuple):
+    """Equal stamps mean that nothing has changed."""
+
+    digest: int
+    newest: float
+    """When a file last changed, in Unix seconds."""
+    is_at_rest: bool
+
+
+def presence_in(root: Path) -> Presence:
+    pulse = read_pulse(root)
+    return presence_of(pulse, time.time(), is_alive=pulse is not None and _is_alive(pulse))
+
+
+def _is_alive(pulse: Pulse) -> bool:
+    with suppress(psutil.Error):
+        process = psutil.Process(pulse.pid)
+        is_the_same = abs(process.create_time() - pulse.process_started) < _CLOCK_DRIFT_S
+        return is_the_same and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def stamp_of(root: Path, presence: Presence) -> Stamp:
+    """At rest it covers every file, since an audit does. At work the two logs are enough."""
+    is_at_rest = not presence.is_at_work
+    if not os.path.isfile(root / ledger.FILE):
+        paths = [root]
+    elif is_at_rest:
+        paths = _files_in(root)
+    else:
+        paths = [root / ledger.FILE, (later_segments(root) or [Segment(root)])[-1].path]
+    facts = set()
+    for path in paths:
+        with suppress(OSError):
+            found = path.lstat()
+            facts.add((path, found.st_size, found.st_mtime_ns, found.st_ctime))
+    return Stamp(hash(frozenset(facts)), max((each[-1] for each in facts), default=0), is_at_rest)
+
+
+def _files_in(root: Path) -> list[Path]:
+    paths = []
+    for folder, folders, names in os.walk(root):
+        folders[:] = [name for name in folders if name not in (FOLDER, ".git")]
+        paths += [Path(folder, name) for name in names]
+    return paths

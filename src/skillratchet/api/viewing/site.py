@@ -1,0 +1,76 @@
+"""The pages that `view` serves, as a WSGI application. No part of a request ever names a file."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from wsgiref.types import StartResponse, WSGIEnvironment
+
+from werkzeug.sansio.utils import host_is_trusted
+from werkzeug.wrappers import Request, Response
+
+from skillratchet.api.viewing.watch import Rebuilder, Watch
+from skillratchet.views.page import live
+
+_HOSTS = ("127.0.0.1", "localhost")
+"""With any port, so that a tunnel works. Another name is a foreign site that points at loopback."""
+_METHODS = ("GET", "HEAD")
+_HEADERS = {
+    "Cache-Control": "no-store",
+    # Each page states the rest of its policy itself, as the report's file does.
+    "Content-Security-Policy": "frame-ancestors 'none'; base-uri 'none'",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+}
+_PAGE_WAITS_S, _STRIP_WAITS_S = 10.0, 0.2
+"""For a rebuild. After that they give what there is, and the page's next poll gets the rest."""
+
+
+class Site:
+    def __init__(self, watches: Sequence[Watch], rebuilder: Rebuilder) -> None:
+        self._watches, self._rebuilder = watches, rebuilder
+        self._routes: dict[str, Callable[[], str]] = {}
+        self._has_table = len(watches) > 1
+        self._links = [f"/{n}/" for n in range(1, len(watches) + 1)] if self._has_table else ["/"]
+        if self._has_table:
+            self._routes = {"/": self._table_page, "/live": self._table}
+        for link, watch in zip(self._links, watches, strict=True):
+            self._routes[link] = partial(self._page, watch)
+            self._routes[f"{link}live"] = partial(self._strip, watch)
+
+    def __call__(self, environ: WSGIEnvironment, start: StartResponse) -> Iterable[bytes]:
+        response = self._answer(Request(environ))
+        response.headers.update(_HEADERS)
+        return response(environ, start)
+
+    def _answer(self, request: Request) -> Response:
+        if not host_is_trusted(request.headers.get("Host", "").lower(), _HOSTS):
+            return Response("This server answers only to 127.0.0.1 and localhost.\n", 403)
+        if request.method not in _METHODS:
+            return Response("This server is read-only.\n", 405, {"Allow": ", ".join(_METHODS)})
+        if request.path not in self._routes:
+            return Response("There is no such page.\n", 404)
+        body = self._routes[request.path]().encode(errors="replace")
+        return Response(body, mimetype="text/html")
+
+    def _page(self, watch: Watch) -> str:
+        self._rebuilder.look_at([watch], _PAGE_WAITS_S)
+        return live.page(watch.sight, watch.presence(), has_table=self._has_table)
+
+    def _strip(self, watch: Watch) -> str:
+        self._rebuilder.look_at([watch], _STRIP_WAITS_S)
+        return live.strip(watch.sight, watch.presence(), has_table=self._has_table)
+
+    def _table_page(self) -> str:
+        return live.table_page(self._rows(_PAGE_WAITS_S))
+
+    def _table(self) -> str:
+        return live.table(self._rows(_STRIP_WAITS_S))
+
+    def _rows(self, patience_s: float) -> list[live.Row]:
+        self._rebuilder.look_at(self._watches, patience_s)
+        return [
+            live.Row(link, watch.sight, watch.presence())
+            for link, watch in zip(self._links, self._watches, strict=True)
+        ]

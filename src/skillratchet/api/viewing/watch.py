@@ -1,0 +1,150 @@
+"""Keeping one workspace's page up to date, at little cost to a night that runs in it.
+
+Nothing is read until someone looks. One thread rebuilds every workspace's page in turn, and rests
+in proportion to the work. It takes no lock, so it may see a write half done: what looks like damage
+is believed only if no command is at work and the files then stay as they are.
+"""
+
+import threading
+import time
+import traceback
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from skillratchet.api.arguments import refusing
+from skillratchet.api.viewing.signs import Stamp, presence_in, stamp_of
+from skillratchet.audit.audit import audit
+from skillratchet.audit.story import tell
+from skillratchet.contracts.audits import AuditResult
+from skillratchet.contracts.errors import Refusal
+from skillratchet.controller.standing import standing_of
+from skillratchet.views.activity import Presence
+from skillratchet.views.page import live
+from skillratchet.views.page.live import Sight
+from skillratchet.workspace.handle import Workspace
+
+REST_PER_WORK = 9
+"""So rebuilding takes at most a tenth of one processor."""
+SETTLE_S = 2.0
+
+
+@dataclass(frozen=True)
+class Place:
+    path: Path
+    """As the user named it."""
+    root: Path
+    """Where its files are. For a zip, that is where it was unpacked."""
+    fault: str = ""
+    """Why a zip could not be unpacked."""
+    may_come: bool = False
+    """Whether it is no workspace yet, but could become one."""
+
+
+class Watch:
+    def __init__(self, place: Place, *, with_text: bool) -> None:
+        self._place, self._with_text = place, with_text
+        self._workspace = Workspace(place.root)
+        self._stamp: Stamp | None = None
+        self.sight = live.notice(str(place.path), "It is being read.")
+
+    def presence(self) -> Presence:
+        is_a_zip = self._place.root != self._place.path
+        return Presence("idle") if is_a_zip else presence_in(self._place.root)
+
+    def refresh(self) -> None:
+        try:
+            stamp = stamp_of(self._place.root, self.presence())
+            if stamp != self._stamp:
+                self._stamp = stamp
+                self._rebuild(stamp)
+        except Exception as error:  # so that one workspace hides no other
+            traceback.print_exc()
+            self._say(f"This is a bug in skillratchet: {type(error).__name__}: {error}")
+
+    def _rebuild(self, stamp: Stamp) -> None:
+        if self._place.fault:
+            self._say(self._place.fault)
+            return
+        try:
+            self.sight = self._read(stamp)
+        except Refusal as refusal:
+            if refusal.code == "invalid_workspace":
+                self._say(f"{refusal.message} It will show here once it is there.", "Not there yet")
+            elif self._has_settled(stamp):
+                self._say(refusal.message)
+            else:
+                self._stamp, self.sight = None, replace(self.sight, is_behind=True)
+
+    @refusing
+    def _read(self, stamp: Stamp) -> Sight:
+        if stamp.is_at_rest:  # what the last handle has parsed may since have been tampered with
+            self._workspace = Workspace(self._place.root)
+        workspace = self._workspace
+        workspace.refresh()  # before the audit, so that all that is shown has been audited
+        audited = self._audit(stamp)
+        story = tell(workspace, audited, with_text=self._with_text, path=self._place.path)
+        is_moot = workspace.state.verdict or (audited and not audited.intact)
+        standing = None if is_moot else standing_of(workspace)
+        return live.report(str(self._place.path), story, standing, workspace.records[-1].time)
+
+    def _audit(self, stamp: Stamp) -> AuditResult | None:
+        if not stamp.is_at_rest:
+            return None
+        found = audit(self._place.root)
+        if found.intact or self._has_settled(stamp):
+            return found
+        self._stamp = None
+        return None
+
+    def _has_settled(self, stamp: Stamp) -> bool:
+        """`stage` and older releases have no pulse, so a quiet spell has to show it."""
+        if not stamp.is_at_rest:
+            return False
+        time.sleep(min(SETTLE_S, max(0, stamp.newest + SETTLE_S - time.time())))
+        return stamp_of(self._place.root, self.presence()) == stamp
+
+    def _say(self, message: str, state: str = "Cannot be read") -> None:
+        self.sight = live.notice(str(self._place.path), message, state)
+
+
+class Rebuilder:
+    """Refreshes the watches that someone looks at, one at a time."""
+
+    def __init__(self) -> None:
+        self._worker = ThreadPoolExecutor(1, thread_name_prefix="rebuild")
+        self._lock = threading.Lock()
+        self._jobs: dict[Watch, Future[None]] = {}
+        self._not_before: dict[Watch, float] = {}
+        self._is_closed = False
+
+    def look_at(self, watches: Sequence[Watch], patience_s: float) -> None:
+        """Starts each refresh that is due, and waits a while for them."""
+        with self._lock:
+            for watch in watches:
+                is_due = time.monotonic() >= self._not_before.get(watch, 0)
+                is_idle = watch not in self._jobs or self._jobs[watch].done()
+                if is_due and is_idle and not self._is_closed:
+                    self._jobs[watch] = self._worker.submit(self._refresh, watch, len(watches))
+            jobs = [self._jobs[watch] for watch in watches if watch in self._jobs]
+        wait(jobs, patience_s)
+
+    def _refresh(self, watch: Watch, sharing: int) -> None:
+        """`sharing` is how many watches share the processor's time."""
+        before = time.thread_time()
+        watch.refresh()
+        work = time.thread_time() - before
+        self._not_before[watch] = time.monotonic() + rest_after(
+            work, sharing, is_at_work=watch.presence().is_at_work
+        )
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+        self._worker.shutdown(cancel_futures=True)
+
+
+def rest_after(work_s: float, sharing: int, *, is_at_work: bool) -> float:
+    """A workspace at rest seldom changes, and its next change should show soon."""
+    return work_s * REST_PER_WORK * sharing if is_at_work else work_s
