@@ -6,9 +6,9 @@ from tests.support import GAIN, HARM, NOISE, cli, cli_text, codes, refused, writ
 @pytest.mark.parametrize(
     ("counts", "verdict", "sentence"),
     [
-        (GAIN, "better", "The candidate is better by 18.0 points"),
-        (NOISE, "inconclusive", "noise alone could explain that"),
-        (HARM, "worse", "The candidate is worse by 18.0 points"),
+        (GAIN, "better", "Fixed 20 cases but broke 2. The candidate is better by 18 points"),
+        (NOISE, "inconclusive", "chance alone could explain that"),
+        (HARM, "worse", "The candidate is worse by 18 points"),
         ((0, 0, 5, 5), "inconclusive", "the same"),
     ],
 )
@@ -22,8 +22,8 @@ def test_the_view_has_the_table_cases_and_families(lab):
     files = lab.results(extra=lambda side, n: {"family": "dates" if n < 19 else f"f{n % 9}"})[1::2]
     _, text, _ = cli_text("compare", *files, "--format", "text")
     for part in (
-        "20 repairs",
-        "2 regressions",
+        "Fixed 20 cases but broke 2.",
+        "48 cases passed both times, and 30 failed both times",
         "+18.0 points (95% interval",
         "sign-flip",
         "v020, v021",

@@ -42,7 +42,7 @@ def test_decide_runs_the_screen(make_world):
     line = "Know topic2 topic3 topic4 topic5, but forget topic0."
     decision = world.decide(world.stage(line, None, "--protects", "train-0-0"))
     assert not decision["accepted"]
-    assert "broke a train case that it should protect" in decision["summary"]
+    assert "broke a train case that it was to protect" in decision["summary"]
     assert world.do("status")["candidates"][0]["decided_at"] == "screen"
     assert world.do("audit")["intact"]
 

@@ -1,5 +1,8 @@
 """Verdicts and their sentences, in the ordinary situations that are easy to get wrong."""
 
+import html
+import re
+
 import pytest
 
 from tests.support import GAIN, cli, codes, write_rows
@@ -23,9 +26,13 @@ def sides(parent, candidate):
 def finish(lab, *evidence):
     """The final test's result, once the reports are seen to say the same."""
     result = lab.do("finalize", "--output", lab.path(), *evidence)
+    words = result["in_words"]
+    assert result["summary"] == f"{words['opening']} {words['plain']} {words['figures']}"
+    size = re.search(r"a change of (\S+)", words["figures"])[1]
     for suffix in (".md", ".html"):
         lab.do("report", "--output", output := lab.path(suffix))
-        assert all(part in output.read_text() for part in result["summary"].split(". "))
+        text = html.unescape(output.read_text())
+        assert all(part in text for part in (words["opening"], words["plain"], size))
     assert result["summary"] in lab.do("ledger")["entries"][-1]["summary"]
     assert lab.do("audit")["intact"]
     return result
@@ -119,9 +126,9 @@ def test_gaps_never_show_harm(lab):
         (
             "total_cost",
             (2, 1),
-            ["-60 in total_cost (95% interval -63.61 to -52.78)", "from 120 to 60"],
+            ["-$60 (95% interval -$63.61 to -$52.78)", "total_cost fell from $120 to $60"],
         ),
-        ("median_tokens", (1000, 600), ["-400 in median_tokens", "fell from 1,000 to 600"]),
+        ("median_tokens", (1000, 600), ["-400", "median_tokens fell from 1,000 to 600"]),
     ],
 )
 def test_a_saving_is_stated_as_a_fall(lab, metric, values, words):
@@ -130,7 +137,7 @@ def test_a_saving_is_stated_as_a_fall(lab, metric, values, words):
 
     lab.init("--baseline-results", files("v")[0], primary_metric=metric, direction="minimize")
     lab.decide(lab.stage(), *sides(*files("v")))
-    assert words[0].startswith(lab.do("status")["candidates"][0]["change"])
+    assert lab.do("status")["candidates"][0]["change"] == f"{words[0].split()[0]} in {metric}"
     summary = finish(lab, *sides(*files("t")))["summary"]
     assert all(part in summary for part in [*words, "lower is better"])
 
@@ -161,7 +168,7 @@ def test_every_imported_call_is_counted(lab):
     finish(lab, *lab.results(GAIN, "t", lambda side, n: {"cost": 0.5}))
     assert (lab.state()["calls"], lab.state()["cost"]) == (400, 200)
     lab.do("report", "--output", output := lab.path(".md"))
-    assert "400 calls, costing 200" in output.read_text()
+    assert "$200.00 for 400 calls" in output.read_text()
 
 
 def test_a_metric_whose_name_is_markup_stays_out_of_sentences(lab):

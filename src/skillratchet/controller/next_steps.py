@@ -166,8 +166,9 @@ def _add_a_test(places: Places) -> _Steps:
 
 def _start_again(places: Places) -> _Steps:
     why = "This search has ended with nothing proven, so go on in a new experiment"
-    is_noisy = (stop := places.workspace.state.stop) and stop.rule == "noise"
-    if is_noisy:
+    state = places.workspace.state
+    # The same cases would be as noisy, and would turn the draft down again.
+    if state.pool.draft or (state.stop and state.stop.rule == "noise"):
         yield successors.with_new_cases(places, f"{why} with more cases")
     else:
         yield successors.on_the_same_cases(places, why)
@@ -214,18 +215,19 @@ def _for_the_draft(places: Places) -> _Steps:
         )
         return
     copy = places.new("draft")
+    retest = ["--new-evidence", "A new experiment"] * bool(state.draft_tries)
     yield NextStep(
         purpose="Once the new experiment has begun, you can try the unproven draft there.",
         commands=[
             command("checkout", "draft", *places.flag, "--output", copy),
-            _stage(places.successor, copy, "The earlier experiment's draft"),
+            _stage(places.successor, copy, "The earlier experiment's draft", *retest),
         ],
     )
 
 
-def _stage(workspace: Path, copy: Path, hypothesis: str) -> str:
+def _stage(workspace: Path, copy: Path, hypothesis: str, *more: Word) -> str:
     flags: list[Word] = ["--candidate-root", copy, "--hypothesis", hypothesis]
-    return command("stage", "--workspace", workspace, *flags)
+    return command("stage", "--workspace", workspace, *flags, *more)
 
 
 def _proposer(places: Places) -> Sequence[Word]:

@@ -35,11 +35,13 @@ def with_new_cases(places: Places, why: str) -> NextStep:
         return on_the_same_cases(places, why)
     if places.is_from_start:
         return _grown(places, evaluation, why)
+    state = places.workspace.state
+    wanted = "new test" if state.verdict or state.lacks_a_test else "more"
     copy = (places.objective or places.path).with_name("new-objective.yaml")
     words: list[Word] = ["--from", places.path, "--workspace", places.successor]
     return NextStep(
         purpose=f"{why}. First copy the objective to `new-objective.yaml` beside it, and have the "
-        "copy name a case file with new test cases.",
+        f"copy name a case file with {wanted} cases.",
         commands=[command("init", *words, "--objective", copy)],
     )
 
