@@ -46,6 +46,17 @@ def test_another_idea_is_staged(rejected, line):
     assert rejected.stage(line)["warnings"] == []
 
 
+def test_letter_case_matters_in_a_code_span_alone(started):
+    line = "Mail headers write the day and the month as `%a %b`."
+    started.attempt(NOISE, line)
+    flags = started.stage_flags(line.replace("Mail headers", "mail HEADERS"))
+    message = started.refused("already_rejected", "stage", *flags)
+    assert "Fixed 9 cases but broke 5. That is too close to tell from chance." in message
+    assert "significance" not in message
+    assert started.stage(line.replace("%a %b", "%A %B"))["warnings"] == []
+    assert started.do("audit")["intact"]
+
+
 def test_on_a_newer_parent_and_in_another_place(rejected):
     assert rejected.attempt(line="Greet the customer by name.")["accepted"]
     rejected.refused("already_rejected", "stage", *rejected.stage_flags(IDEA))

@@ -3,8 +3,10 @@
 import re
 from itertools import pairwise
 
+from pydantic import Field
+
 from skillratchet.contracts.canonical import canonical, sha256
-from skillratchet.contracts.model import Model
+from skillratchet.contracts.model import Model, is_none
 from skillratchet.skill.align import hunks
 from skillratchet.skill.diff import FileChange
 from skillratchet.skill.markdown import is_markdown
@@ -15,6 +17,7 @@ _ALIKE = 0.8
 _SHORT_EDIT = 3
 _CONTEXT = 3
 _LONGEST_REORDERED = 60
+_CODE_SPAN = re.compile(r"`([^`\n]+)`")
 
 
 class FileSignature(Model):
@@ -27,6 +30,9 @@ class FileSignature(Model):
     after: list[str] = []
     names: list[str] = []
     exact: str | None = None
+    code: list[str] | None = Field(
+        None, exclude_if=is_none, description="The code spans that it puts in, as they are written."
+    )
 
 
 class Signature(Model):
@@ -63,7 +69,12 @@ def _worded(change: FileChange) -> FileSignature:
         before=lead[-_CONTEXT:],
         after=trail[:_CONTEXT],
         names=[name for name in names_in("\n".join(change.added)) if name not in old],
+        code=sorted(_spans(change.added) - _spans(change.deleted)) or None,
     )
+
+
+def _spans(lines: list[str]) -> set[str]:
+    return {" ".join(span.split()) for span in _CODE_SPAN.findall("\n".join(lines))}
 
 
 def _exact(change: FileChange, candidate: Package) -> FileSignature:
@@ -95,6 +106,8 @@ def _same_edit(one: FileSignature, other: FileSignature) -> bool:
         return False
     if one.exact:
         return True
+    if _differ_in_case(one.code or [], other.code or []):
+        return False
     # A few words, or moved words, say little without the place where they went.
     needs_place = max(len(one.added), len(one.removed)) < _SHORT_EDIT or (
         sorted(one.added) == sorted(one.removed)
@@ -104,6 +117,12 @@ def _same_edit(one: FileSignature, other: FileSignature) -> bool:
     if not (set(one.names) <= set(other.added) and set(other.names) <= set(one.added)):
         return False
     return _alike(one.added, other.added) and _alike(one.removed, other.removed)
+
+
+def _differ_in_case(one: list[str], other: list[str]) -> bool:
+    """In code, `%A` is not `%a`. A signature from before spans were kept has none to compare."""
+    own, others = set(one) - set(other), set(other) - set(one)
+    return not set(map(str.casefold, own)).isdisjoint(map(str.casefold, others))
 
 
 def _alike(one: list[str], other: list[str]) -> bool:
