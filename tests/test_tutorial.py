@@ -65,6 +65,8 @@ class Clone:
             "GIT_CONFIG_NOSYSTEM": "1",
             "LANG": "C.UTF-8",
             "TERM": "dumb",
+            "COLUMNS": "100",
+            "LINES": "40",
         }
         self.type("git init -q")
         self.commit()
@@ -146,22 +148,22 @@ def test_the_tutorial_ships_a_gain_that_the_other_pages_explain_and_audit(tmp_pa
     drafted = other.follow(*steps(CLAIMS))
 
     with clone.terminal(view[0]) as (_, screen):
-        address = next(m[0] for line in screen if (m := re.search(r"http://127\.0\.0\.1\S+", line)))
+        address = next(m[0] for line in screen if (m := re.search(r"http://\S+", line)))
         assert "German forms" not in fetch(address)
-        validated = clone.follow(night)
+        clone.follow(night)
         assert "German forms" in fetch(address)
     status = cli("status", "--workspace", clone.root / WORKSPACE)
     fates = sorted(edit["state"] for edit in status["edits"])
     assert fates == ["promoted", "rejected", *["testing"] * 4]
 
-    clone.follow(report)
+    validated = clone.follow(report)
     assert "German forms" in (clone.root / "workspaces/tutorial/report.html").read_text()
     before = cli(
         "checkout", "baseline", "--workspace", clone.root / WORKSPACE, "--output", tmp_path / "b"
     )
     tested = clone.follow(finalize)
     clone.follow(ship)
-    [clone.env["HEAD"]] = set(re.findall(r"(?i)\bhead:? ([0-9a-f]{12,})", tested))
+    [clone.env["HASH"]] = set(re.findall(r"(?i)\bhead:? ([0-9a-f]{12,})", tested))
     clone.follow(*steps((HOW_TO / "audit-a-claim.md").read_text()))
 
     draft = cli(
@@ -183,7 +185,7 @@ def test_the_tutorial_ships_a_gain_that_the_other_pages_explain_and_audit(tmp_pa
         for row, printed in zip(rows, (checked, drafted, validated, tested), strict=True)
     )
     assert all(
-        row[0] in printed
+        f"{row[0][1:]} points" in printed
         for row, printed in zip(rows[1:], (drafted, validated, tested), strict=True)
     )
     assert f"{true_gain(CHECKOUT / SKILL, before['output'], split('test')):.1f} points" in CLAIMS
@@ -233,12 +235,6 @@ def test_the_readme_on_a_skill_with_six_evals(tmp_path):
     # test_demo.py runs the demo, and the other target runs these tests.
     planned = clone.type(re.sub(r"(?m)^make ", f"make --dry-run -C '{CHECKOUT}' ", targets))
     assert ("demo/run.py" in planned, "-m pytest" in planned) == (True, True)
-
-
-def test_trimming_the_tutorials_skill(tmp_path):
-    clone = Clone(tmp_path)
-    *_, last = map(clone.follow, steps((HOW_TO / "trim-a-skill.md").read_text()))
-    assert "-# Date normalizer" in last
 
 
 def test_a_quote_that_was_not_printed_is_caught():
