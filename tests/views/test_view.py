@@ -124,6 +124,15 @@ def test_it_rebuilds_only_after_a_change_and_for_someone_who_looks(started, audi
         assert audits == [True, True]
 
 
+def test_a_large_workspace_is_shown_before_it_is_audited(improved, audits, monkeypatch):
+    monkeypatch.setattr(watch, "QUICK_AUDIT_BYTES", 0)
+    with view(improved.workspace) as served:
+        assert "c0001" in ask(served.url).text
+        assert audits == [None]
+        until(lambda: ask(served.url, "/live") and True in audits)
+    assert audits == [None, True]
+
+
 def test_rebuilds_go_one_at_a_time_and_rest_while_a_night_runs(started, monkeypatch):
     begun, release = [], threading.Event()
 

@@ -23,6 +23,7 @@ class Stamp(NamedTuple):
     digest: int
     newest: float
     """When a file last changed, in Unix seconds."""
+    size: int
     is_at_rest: bool
 
 
@@ -48,12 +49,17 @@ def stamp_of(root: Path, presence: Presence) -> Stamp:
         paths = _files_in(root)
     else:
         paths = [root / ledger.FILE, (later_segments(root) or [Segment(root)])[-1].path]
-    facts = set()
+    found = {}
     for path in paths:
         with suppress(OSError):
-            found = path.lstat()
-            facts.add((path, found.st_size, found.st_mtime_ns, found.st_ctime))
-    return Stamp(hash(frozenset(facts)), max((each[-1] for each in facts), default=0), is_at_rest)
+            found[path] = path.lstat()
+    facts = ((path, file.st_size, file.st_mtime, file.st_ctime) for path, file in found.items())
+    return Stamp(
+        digest=hash(frozenset(facts)),
+        newest=max((file.st_ctime for file in found.values()), default=0),
+        size=sum(file.st_size for file in found.values()),
+        is_at_rest=is_at_rest,
+    )
 
 
 def _files_in(root: Path) -> list[Path]:

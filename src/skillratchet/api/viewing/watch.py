@@ -28,6 +28,9 @@ from skillratchet.workspace.handle import Workspace
 REST_PER_WORK = 9
 """So rebuilding takes at most a tenth of one processor."""
 SETTLE_S = 2.0
+QUICK_AUDIT_BYTES = 3_000_000
+"""A larger workspace takes seconds to audit, so it is first shown as not audited yet."""
+_LONGEST_IDLE_REST_S = 3.0
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,8 @@ class Watch:
         self._place, self._with_text = place, with_text
         self._workspace = Workspace(place.root)
         self._stamp: Stamp | None = None
+        """As it was for `sight`. None has the next refresh read the workspace again."""
+        self._audit_owed_for: Stamp | None = None
         self.sight = live.notice(str(place.path), "It is being read.")
 
     def presence(self) -> Presence:
@@ -84,13 +89,21 @@ class Watch:
         workspace = self._workspace
         workspace.refresh()  # before the audit, so that all that is shown has been audited
         audited = self._audit(stamp)
-        story = tell(workspace, audited, with_text=self._with_text, path=self._place.path)
-        is_moot = workspace.state.verdict or (audited and not audited.intact)
-        standing = None if is_moot else standing_of(workspace)
+        try:
+            story = tell(workspace, audited, with_text=self._with_text, path=self._place.path)
+            is_moot = workspace.state.verdict or (audited and not audited.intact)
+            standing = None if is_moot else standing_of(workspace)
+        except Refusal:
+            if audited is None and stamp.is_at_rest:  # the audit to come will say what is wrong
+                return self.sight
+            raise
         return live.report(str(self._place.path), story, standing, workspace.records[-1].time)
 
     def _audit(self, stamp: Stamp) -> AuditResult | None:
         if not stamp.is_at_rest:
+            return None
+        if stamp.size > QUICK_AUDIT_BYTES and stamp != self._audit_owed_for:
+            self._stamp, self._audit_owed_for = None, stamp
             return None
         found = audit(self._place.root)
         if found.intact or self._has_settled(stamp):
@@ -147,4 +160,4 @@ class Rebuilder:
 
 def rest_after(work_s: float, sharing: int, *, is_at_work: bool) -> float:
     """A workspace at rest seldom changes, and its next change should show soon."""
-    return work_s * REST_PER_WORK * sharing if is_at_work else work_s
+    return work_s * REST_PER_WORK * sharing if is_at_work else min(work_s, _LONGEST_IDLE_REST_S)
