@@ -1,7 +1,7 @@
 """The report on 200 candidates by 500 cases: the time to write it, and to use it in Chromium.
 
-Usage: report_size.py [FILE.html], to keep the page. It is measured without the outputs' text, and then
-with it. Every output is different, so the second page is as large as a page can get.
+Usage: report_size.py [FILE.html], to keep the page. It is measured without the outputs, and then
+with them. Every output is different, so the second page is as large as a page can get.
 """
 
 import random
