@@ -40,11 +40,11 @@ def test_the_demo(tmp_path):
     steps = [
         "is frozen",
         "Nothing was proven",
-        "rejected. It does not help",
+        "rejected. It makes the train cases about",
         "Accepted 6 edits",
-        "final test passed",
-        "Intact.",
+        "passed the final test",
+        "The record is intact.",
     ]
     assert sorted(steps, key=out.index) == steps
-    assert out.count(": rejected. Against its parent") == 8
+    assert out.count(": rejected. Fixed ") == 8
     assert "%Y.%m.%d" in (tmp_path / "workspaces/demo/improved/references/formats.md").read_text()

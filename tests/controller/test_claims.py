@@ -91,7 +91,7 @@ def test_a_successor_starts_from_what_last_passed(improved, counts, start):
     assert started["baseline_fingerprint"] == started["best_fingerprint"] == expected
     assert ("back_to_baseline" in codes(started)) == (start == "baseline")
     text = markdown(new)
-    assert "Earlier ones tried 1 and accepted 1" in text
+    assert "Earlier ones tried 1 candidate and accepted 1" in text
     assert ("by doing harm" in text) == (counts == HARM)
 
 
@@ -103,13 +103,14 @@ def test_an_unproven_best_goes_on_and_is_tested_against_what_it_replaces(improve
     assert "best_carried_over" in codes(started)
     assert started["baseline_fingerprint"] == first["baseline_fingerprint"]
     assert tree(third.workspace / "snapshots") == tree(second.workspace / "snapshots")
-    assert "2 of 2 candidates passed validation" in markdown(third)
+    assert "2 of 2 candidates passed the gate" in markdown(third)
     against_unproven = third.final_report(parent_fingerprint=first["best_fingerprint"])
     third.refused(
         "parent_fingerprint_mismatch", "finalize", "--output", third.path(), *against_unproven
     )
     assert finalize(third, *third.final_report())["best_candidate_id"] == "c0002"
-    assert "baseline > c0002" in markdown(third)
+    assert [step["candidate_id"] for step in third.do("audit")["lineage"]] == [None, "c0002"]
+    assert "includes 2 edits from earlier experiments" in markdown(third)
     assert "add up to" not in markdown(third)
     assert (third.state()["accepted_candidates"], third.state()["accepted_earlier"]) == (0, 2)
 

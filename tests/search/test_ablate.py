@@ -82,7 +82,7 @@ def test_bullets_and_files_through_the_library_and_as_text(make_world):
         ("Know topic5 and topic6.", 0.1),
     ]
     said = cli_text(*world.args("ablate", "--by", "file"), "--format", "text")[1]
-    assert ("scripts/tool.py" in said, "evals" in said, "no effect: 2" in said) == (
+    assert ("scripts/tool.py" in said, "evals" in said, "2 have no effect" in said) == (
         True,
         False,
         True,

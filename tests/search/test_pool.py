@@ -147,7 +147,7 @@ def test_a_bundle_that_breaks_a_limit_is_taken_apart(make_world):
     world.offer("b", "Know topic2 and topic3.", "## Style\n")
     night = world.run()
     assert fates(night) == {"a": "rejected", "b": "promoted"}
-    assert (night["candidates"][0]["status"], "gate alone" in night["edits"][0]["reason"]) == (
+    assert (night["candidates"][0]["status"], "Tried alone" in night["edits"][0]["reason"]) == (
         "rejected",
         True,
     )

@@ -92,7 +92,7 @@ def test_a_proposer_sees_train_results_and_what_earlier_edits_measured(world):
     assert (opening["pool"], len(failures), failures[0]["output"]) == ([], 18, "no idea")
     winner = later["pool"][0]
     assert (winner["applied"], winner["effect"] > 0.1, "topic3" in later["skill"]) == (True,) * 3
-    assert "It does not help" in later["rejected"][0]["reasons"][0]
+    assert "about 8 points worse" in later["rejected"][0]["reasons"][0]
     assert all(
         each["output"] for each in later["diagnosis"]["failures"] + later["diagnosis"]["successes"]
     )

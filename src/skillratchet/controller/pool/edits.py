@@ -130,7 +130,8 @@ def closing(pool: Pool, name: str, cause: str) -> EditClosed:
         if max(interval_of(estimate)) < 0:
             reason = f"It makes the train cases about {size_of(estimate.effect, metric)} worse."
         reason += (
-            f" Over {count(estimate.pairs, 'trial')} with and without it, its effect is put at "
+            f" Over {count(estimate.pairs, 'trial')} with it and as many without, its effect is "
+            f"put at "
             f"{amount(sign * estimate.effect, metric)} (95% interval {signed(low, metric)} to "
             f"{signed(high, metric)})."
         )
