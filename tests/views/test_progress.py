@@ -39,7 +39,7 @@ def test_time_left_follows_the_speed_and_counts_down():
     watch.now = 7
     assert watch.bar().endswith("0/10  0 calls, 7 s so far")
     watch.result(3, 1, 2, total=10)
-    assert watch.bar().endswith("1/10  2 calls, costing 0.02, about 90 s left")
+    assert watch.bar().endswith("1/10  2 calls, costing $0.02, about 90 s left")
     watch.now += 4
     assert watch.bar().endswith("about 86 s left")
     watch.now += 106
@@ -122,7 +122,7 @@ def test_a_log_gets_a_line_every_half_minute():
         watch.display.log_if_due()
     assert watch.stream.getvalue().splitlines() == [
         "train: 0 of 4, 0 calls, 30 s so far.",
-        "train: 1 of 4, 1 call, costing 0.01, about 2 min left.",
+        "train: 1 of 4, 1 call, costing $0.01, about 2 min left.",
     ]
 
 
