@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
     from skillratchet.api.release import FieldGate, LensReview
     from skillratchet.audit.tables import TableName
-    from skillratchet.contracts import audits, nights, shown
+    from skillratchet.contracts import audits, live, nights, shown
     from skillratchet.contracts.ablation import PartKind
 
 
@@ -272,6 +272,14 @@ class Experiment:
 
         return report(self.workspace, path_of(output), with_text=include_text)
 
+    def view(
+        self, *, port: int = 0, include_text: bool = False, wait: bool = False
+    ) -> AbstractContextManager[live.ViewResult]:
+        """Serve the live report at the result's `url`, on loopback, until the `with` block ends."""
+        from skillratchet.api.viewing.command import view
+
+        return view(self.workspace, port=port, include_text=include_text, wait=wait)
+
     def table(self, name: TableName) -> pandas.DataFrame:
         """The `candidates`, `decisions` or `observations`."""
         from skillratchet.api.overview import table
@@ -411,9 +419,9 @@ class Experiment:
         """Propose, test, validate and decide until a stop. Creates the workspace if needed."""
         from skillratchet.api import running
 
-        source = running.proposer_for(
-            optional_path(candidates), proposer_command, proposer_model, proposer_base_url, proposer
-        )
+        choice = (optional_path(candidates), proposer_command, proposer_model, proposer_base_url)
+        source = running.proposer_for(*choice, proposer)
+        flags = running.proposer_flags(*choice, proposer)
         path = optional_path(objective) or self.options.objective_file
         notices = self.init(path).warnings if path and self._is_new(path) else []
         options = replace(self.options, objective_file=path)
@@ -421,7 +429,7 @@ class Experiment:
             for notice in notices:
                 options.listener.log(notice.message)
         with self._open() as workspace:
-            return running.run(workspace, source, options, self.skill_root, list(notices))
+            return running.run(workspace, source, options, self.skill_root, list(notices), flags)
 
     def _is_new(self, objective: Path) -> bool:
         from skillratchet.evaluation.loading import load_suite

@@ -10,9 +10,10 @@ from rich.text import Text
 from skillratchet.contracts import analyses, audits, criteria, field_steps, nights, outputs, review
 from skillratchet.contracts.checks import CheckResult
 from skillratchet.contracts.growing import GrowResult
+from skillratchet.contracts.live import ViewResult
 from skillratchet.contracts.shown import ShowResult
 from skillratchet.contracts.starts import StartResult
-from skillratchet.views import ablation, controller, release
+from skillratchet.views import ablation, controller, release, serving
 from skillratchet.views import analyses as analysis_views
 from skillratchet.views import audits as audit_views
 from skillratchet.views import checks as check_views
@@ -20,7 +21,7 @@ from skillratchet.views import growing as growing_views
 from skillratchet.views import nights as night_views
 from skillratchet.views import shown as shown_views
 from skillratchet.views import starts as start_views
-from skillratchet.views.pieces import BAD, DOUBT, Lines, plain
+from skillratchet.views.pieces import BAD, DOUBT, Lines, next_steps, plain
 
 _VIEWS: dict[type[outputs.Output], Callable[[Any], Lines]] = {
     outputs.FingerprintResult: controller.fingerprint,
@@ -39,6 +40,7 @@ _VIEWS: dict[type[outputs.Output], Callable[[Any], Lines]] = {
     audits.AuditResult: audit_views.audit,
     audits.OverviewResult: audit_views.overview,
     audits.ReportResult: audit_views.report,
+    ViewResult: serving.view,
     audits.ExportResult: audit_views.export,
     CheckResult: check_views.check,
     analyses.CompareResult: analysis_views.compare,
@@ -76,6 +78,8 @@ def show(result: outputs.Output) -> None:
         console.print(line, soft_wrap=isinstance(line, Text))
     for notice in result.warnings:
         console.print(Text.assemble(("warning: ", DOUBT), plain(notice.message)), soft_wrap=True)
+    for line in next_steps(getattr(result, "next_steps", [])):
+        console.print(line, soft_wrap=isinstance(line, Text))
     if head := getattr(result, "head", None):
         console.print(plain(f"head {head}", "dim"), soft_wrap=True)
 
