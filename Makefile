@@ -47,6 +47,7 @@ bench-controller: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.controller
 	$(BIN)/python -m benchmarks.compare_scaling
 	$(BIN)/python -m benchmarks.report_size
+	$(BIN)/python -m benchmarks.watched_night
 
 bench-workspace: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.workspace_size

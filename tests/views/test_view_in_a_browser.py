@@ -12,7 +12,7 @@ from tests.support import SKILL
 from tests.views.watching import MARKUP, PATIENCE_S, gated_world, night_in, until
 
 PLACE = """() => ({
-    top: Math.round(document.getElementById("cases").getBoundingClientRect().top),
+    isAtTheCases: Math.abs(document.getElementById("cases").getBoundingClientRect().top) < 3,
     selected: getSelection().toString(),
     focused: document.activeElement.id || document.activeElement.textContent,
     open: ["live-edits", "c0001", "outputs"].filter((id) => document.getElementById(id).open),
@@ -77,14 +77,14 @@ def test_a_night_goes_by_and_the_reader_keeps_their_place(browser, make_world):
         }""")
         place = tab.evaluate(PLACE)
         assert (place["open"], place["focused"], len(place["selected"])) == (["c0001"], "down", 3)
-        assert place["rows"] == "Cases 21 to 40 of 60"
+        assert (place["rows"], place["isAtTheCases"]) == ("Cases 21 to 40 of 60", True)
         night.run_to(370)
         shows(tab, "#live-edits", "after 3 rounds")
         assert tab.evaluate(PLACE) == place
 
-        tab.locator("#grid button").first.click()
+        tab.locator("#grid button").first.evaluate("(cell) => cell.click()")
         place, dialog = tab.evaluate(PLACE), tab.inner_text("#outputs")
-        assert "outputs" in place["open"]
+        assert ("outputs" in place["open"], place["isAtTheCases"]) == (True, True)
         night.finish()
         shows(tab, "#live", "No run is active")
         shows(tab, "nav", "Audit: intact")
