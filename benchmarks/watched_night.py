@@ -1,4 +1,4 @@
-"""How much `view` slows a night: the demo's pool night, alone and with its page open in Chromium.
+"""How much `view` slows a night: a pool on the demo's skill, alone and with its page in Chromium.
 
 Usage: watched_night.py [PAIRS]. Each call is a process, so the night keeps the processors busy.
 """
