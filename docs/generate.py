@@ -263,7 +263,6 @@ class Keys:
 def number_type(value: Schema) -> str:
     """With its bounds, but for the ceiling on every number."""
     signs = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
-    value = {**value, "maximum": value["le"]} if "le" in value else value
     bounds = {
         sign: f"{value[word]:,g}"
         for word, sign in signs.items()

@@ -146,3 +146,8 @@ def test_the_library_raises_one_kind_of_error(lab):
         skillratchet.Experiment(lab.workspace).status()
     assert caught.value.code == "invalid_workspace"
     assert all(getattr(skillratchet, name) for name in skillratchet.__all__)
+
+
+def test_a_schema_states_the_limits_on_whole_numbers():
+    keys = cli("schema", "objective")["schema"]["$defs"]["Evaluation"]["properties"]
+    assert (keys["trials"]["maximum"], keys["retries"]["maximum"]) == (1000, 20)

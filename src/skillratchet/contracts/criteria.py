@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field
 
 from skillratchet.contracts.events import QuestionLogged
-from skillratchet.contracts.model import Count, Hash, Model, Text, Written
+from skillratchet.contracts.model import WHOLE, Hash, Model, Text, Written
 from skillratchet.contracts.outputs import Output
 
 Verdict = Literal["PASS", "FAIL", "UNCLEAR"]
@@ -18,7 +18,7 @@ class Project(Written):
 
     match_paths: list[Text] = Field(min_length=1)
     prefix: Text
-    number_digits: Annotated[Count, Field(le=20)] = 3
+    number_digits: Annotated[int, Field(ge=0, le=20), WHOLE] = 3
     task_dir: str = "."
     task_filename_template: Text = "task-{prefix_lower}-{nnn}.md"
     prefix_in_filename: Text | None = None

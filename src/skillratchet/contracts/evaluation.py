@@ -19,6 +19,7 @@ from pydantic import (
 from skillratchet.contracts.model import (
     BUILT_IN,
     OPEN_FORM,
+    WHOLE,
     Amount,
     Count,
     Number,
@@ -364,7 +365,7 @@ class Evaluation(Written):
     grader: Grader | None = _default(
         None, "What grades them. It may be left out if every case has `checks` or `should_trigger`."
     )
-    trials: Annotated[Positive, Field(le=1000)] = Field(
+    trials: Annotated[int, Field(ge=1, le=1000), WHOLE] = Field(
         1, description="How often each case runs on each side."
     )
     timeout_s: float = Field(
@@ -373,7 +374,7 @@ class Evaluation(Written):
         le=86_400,
         description="The seconds allowed for one call. All that the call started is then killed.",
     )
-    retries: Annotated[Count, Field(le=20)] = Field(
+    retries: Annotated[int, Field(ge=0, le=20), WHOLE] = Field(
         2, description="How often a call is retried after an infrastructure failure."
     )
     backoff_s: Amount = Field(

@@ -47,9 +47,11 @@ def _whole(value: object) -> object:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-Count = Annotated[int, Field(ge=0, le=int(limits.MAGNITUDE)), BeforeValidator(_whole)]
-Positive = Annotated[int, Field(ge=1, le=int(limits.MAGNITUDE)), BeforeValidator(_whole)]
-SchemaVersion = Annotated[int, Field(ge=1, le=1), BeforeValidator(_whole)]
+WHOLE = BeforeValidator(_whole)
+"""Put bounds before it. After it, they would be left out of the JSON schema."""
+Count = Annotated[int, Field(ge=0, le=int(limits.MAGNITUDE)), WHOLE]
+Positive = Annotated[int, Field(ge=1, le=int(limits.MAGNITUDE)), WHOLE]
+SchemaVersion = Annotated[int, Field(ge=1, le=1), WHOLE]
 Number = Annotated[float, Field(ge=-limits.MAGNITUDE, le=limits.MAGNITUDE)]
 Amount = Annotated[float, Field(ge=0, le=limits.MAGNITUDE)]
 Share = Annotated[float, Field(ge=0, le=1)]
