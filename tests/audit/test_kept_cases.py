@@ -105,7 +105,7 @@ def test_the_audit_finds_a_text_that_is_replaced_or_lost(world):
     assert f"{place_of(name)} is missing" in complaint(world)
 
 
-def test_no_report_or_export_shows_a_kept_text(world):
+def test_only_a_report_that_is_asked_shows_a_validation_text_and_nothing_a_test_text(world):
     world.offer("a", "Know topic2, topic3, topic4, topic5 and topic6.")
     world.run()
     world.do("finalize", "--output", world.path())
@@ -114,10 +114,12 @@ def test_no_report_or_export_shows_a_kept_text(world):
         "topic1 heldword0",
         "topic1 finalword0",
     ]
-    page, summary, table = map(world.path, (".html", ".md", ".csv"))
-    world.do("report", "--output", page, "--include-text")
-    world.do("report", "--output", summary, "--include-text")
+    page, summary, full, table = map(world.path, (".html", ".md", ".html", ".csv"))
+    world.do("report", "--output", page)
+    world.do("report", "--output", summary)
+    world.do("report", "--output", full, "--include-text")
     world.do("export", "observations", "--output", table)
     shown = [path.read_text() for path in (page, summary, table)]
     shown += [str(world.do(command)) for command in ("ledger", "status", "audit")]
     assert not any(word in text for text in shown for word in ("heldword", "finalword"))
+    assert ("heldword" in full.read_text(), "finalword" in full.read_text()) == (True, False)

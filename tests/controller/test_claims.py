@@ -109,7 +109,7 @@ def test_an_unproven_best_goes_on_and_is_tested_against_what_it_replaces(improve
         "parent_fingerprint_mismatch", "finalize", "--output", third.path(), *against_unproven
     )
     assert finalize(third, *third.final_report())["best_candidate_id"] == "c0002"
-    assert [step["candidate_id"] for step in third.do("audit")["lineage"]] == [None, "c0002"]
+    assert "baseline > c0002" in markdown(third)
     assert "includes 2 edits from earlier experiments" in markdown(third)
     assert "add up to" not in markdown(third)
     assert (third.state()["accepted_candidates"], third.state()["accepted_earlier"]) == (0, 2)

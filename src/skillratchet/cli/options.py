@@ -112,7 +112,7 @@ agent_and_cases = _all(
 _caps = _all(
     click.option("--max-calls", type=int, metavar="N", help="For this command, retries included."),
     click.option("--max-cost", type=float, metavar="X", help="For this command."),
-    click.option("--max-minutes", type=float, metavar="N", help="Start no call after this long."),
+    click.option("--max-minutes", type=float, metavar="N", help="Stop after this long."),
 )
 _calling_flags = _all(
     click.option("--jobs", type=int, metavar="N", help="Calls at a time. Default: 1."),

@@ -11,8 +11,8 @@ from skillratchet.contracts.checks import (
     SkillCheck,
     SkippedSkill,
 )
-from skillratchet.contracts.errors import clip, count, join_truncated
-from skillratchet.rules.metrics import format_number
+from skillratchet.contracts.errors import clip, join_truncated
+from skillratchet.views.pace import spend
 from skillratchet.views.pieces import BAD, DOUBT, GOOD, Lines, facts, plain, table
 from skillratchet.views.shown import shown_case
 
@@ -67,8 +67,7 @@ def criterion_change(case: CheckedCase, criterion: MovedCriterion) -> str:
 
 
 def spending(result: CheckResult) -> str:
-    cost = f", costing {format_number(result.cost)}" if result.cost else ""
-    return count(result.calls, "call") + cost
+    return spend(result.calls, result.cost)
 
 
 def not_run(skipped: list[SkippedSkill]) -> dict[str, list[str]]:

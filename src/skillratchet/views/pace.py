@@ -107,7 +107,7 @@ class Pace:
         return max(0, (now - self.started) * (1 / max(used) - 1)) if used else math.inf
 
     def sentence(self, now: float) -> str:
-        """Such as `24 calls, costing 0.31, about 4 min left`."""
+        """Such as `24 calls, costing $0.31, about 4 min left`."""
         left, allowed = self.seconds_left(now) or math.inf, max(0, self.deadline - now)
         afforded = self.seconds_to_a_cap(now)
         if left < min(allowed, afforded):

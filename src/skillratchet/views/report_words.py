@@ -4,11 +4,9 @@ from skillratchet.audit.story import CandidateStory, EditStory, Story
 from skillratchet.audit.story.ablations import AblationStory
 from skillratchet.contracts.ablation import PartWorth
 from skillratchet.contracts.errors import count
-from skillratchet.contracts.events import Rejection
 from skillratchet.contracts.pool import EditSummary
 from skillratchet.formats.shell import command
 from skillratchet.formats.shortening import shortened
-from skillratchet.rules.sentences import counted_in, fixed_and_broke, verdict_of
 from skillratchet.rules.verdicts import Change
 
 FATES = {
@@ -93,14 +91,6 @@ def head_command(story: Story) -> str:
 def fate_of(entry: CandidateStory) -> str:
     """For a withdrawn one that was given a reason, show that instead."""
     return entry.verdict.plain if entry.verdict else _UNDECIDED[entry.candidate.status]
-
-
-def inherited_fate(story: Story, idea: Rejection) -> str:
-    """The earlier objective is not kept. If it had another metric, only the counts can be told."""
-    decision, outcomes = idea.decision, idea.decision.paired_outcomes
-    if decision.statistics.metric == story.objective.primary_metric:
-        return verdict_of(story.objective, decision).plain
-    return f"{fixed_and_broke(outcomes.repairs, outcomes.regressions, counted_in(decision))}."
 
 
 def passage_text(text: str, most: int = 6_000) -> str:

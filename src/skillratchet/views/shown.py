@@ -13,7 +13,7 @@ from skillratchet.contracts.calls import ChangedFile
 from skillratchet.contracts.errors import clip, count, join_truncated
 from skillratchet.contracts.shown import ShownCase, ShownTrial, ShowResult
 from skillratchet.formats.shortening import mark, shortened
-from skillratchet.rules.metrics import format_number
+from skillratchet.rules.metrics import dollars, format_number
 from skillratchet.views.pieces import BAD, DOUBT, GOOD, Lines, commands, plain, table
 
 _CASES_IN_DETAIL, _CASES_LISTED = 8, 40
@@ -117,7 +117,7 @@ def _heading(trial: ShownTrial, twin: ShownTrial | None) -> Text:
         "timed out" if trial.timed_out else "",
         f"score {format_number(trial.score)}" if trial.score and trial.score != 1 else "",
         f"{seconds:.1f} s" if seconds >= 0.1 else "",
-        f"cost {format_number(trial.cost)}" if trial.cost else "",
+        f"cost {dollars(trial.cost)}" if trial.cost else "",
         "" if twin is None else f"the same as {_name(twin, beside=trial)}",
     ]
     rest = "".join(f", {detail}" for detail in details if detail)

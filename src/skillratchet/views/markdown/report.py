@@ -63,6 +63,10 @@ def _changes(story: Story) -> Iterator[str]:
     characters = _PATCH_CHARACTERS // (2 if story.change and story.draft_change else 1)
     if story.change:
         yield "### The whole change"
+        steps = (
+            [step.candidate_id or "baseline" for step in story.audit.lineage] if story.audit else []
+        )
+        yield from [f"Lineage: {join_truncated(steps, 30).replace(', ', ' > ')}"] * bool(steps)
         yield from _diff(story.change, characters)
     if story.draft and story.draft_change:
         yield "### What the draft would add"

@@ -9,7 +9,7 @@ from skillratchet.audit.story import Story
 from skillratchet.contracts.events import ProposalRefused
 from skillratchet.rules.check_words import worded
 from skillratchet.rules.metrics import dollars
-from skillratchet.rules.sentences import final_verdict
+from skillratchet.rules.sentences import final_verdict, plain_in_hindsight
 from skillratchet.rules.verdicts import amount, level
 from skillratchet.views import pool, report_words
 from skillratchet.views.headline import headline, spent_in_words
@@ -33,6 +33,7 @@ def report_page(story: Story) -> Page:
             "change": partial(amount, metric=metric),
             "score": partial(level, metric=metric),
             "worded": partial(worded, objective=objective),
+            "in_hindsight": partial(plain_in_hindsight, objective),
             "method_name": METHODS.__getitem__,
             "dollars": dollars,
             "spent": spent_in_words,
