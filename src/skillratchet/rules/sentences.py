@@ -24,6 +24,13 @@ from skillratchet.rules.verdicts import (
     size_of,
 )
 
+STATUS_WORDS = {"staged": "waiting", "stale": "outdated"}
+"""Any other status is called by its own name."""
+UNDECIDED = {
+    "staged": "It waits for a decision.",
+    "stale": "The best version has changed since this was staged.",
+    "withdrawn": "No reason was given.",
+}
 _FINAL = {
     "passed": "The improved skill passed the final test.",
     "harm": "The best version failed the final test by doing harm.",

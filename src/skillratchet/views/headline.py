@@ -98,15 +98,19 @@ def _measure(story: Story, where: str) -> str:
 
 def _tested(story: Story, test: TestJudged) -> Headline:
     verdict, decision = final_verdict(story.objective, test), test.decision
-    change, is_tested = verdict.change, decision.statistics.p_value is not None
-    claim = "Proven" if is_tested or decision.route == "tie_breaker" else "Passed, but not proven"
+    change, statistics = verdict.change, decision.statistics
+    # Rules 1 tested unequal trials within each case, which says nothing of other cases.
+    is_weak = statistics.method == "within_case_permutation" or any(
+        notice.code == "untested_gain" for notice in decision.warnings
+    )
+    claim = "Passed, but not proven" if is_weak else "Proven"
     return Headline(
         claim=claim if decision.accepted else "Not proven",
         tone="good" if decision.accepted else "bad",
         title=final_opening(test),
         before=level(change.parent, change.metric),
         after=level(change.candidate, change.metric),
-        measure=_measure(story, f"on {count(decision.statistics.cases, 'held-out test case')}"),
+        measure=_measure(story, f"on {count(statistics.cases, 'held-out test case')}"),
         sure=f"{verdict.plain} The change is {change.size()}.",
     )
 

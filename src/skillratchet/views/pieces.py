@@ -13,20 +13,14 @@ from skillratchet.contracts.errors import clip, count, join_truncated
 from skillratchet.contracts.objective import PASS_RATE
 from skillratchet.contracts.outputs import CandidateSummary, NextStep
 from skillratchet.contracts.reports import PairedOutcomes
+from skillratchet.rules.sentences import STATUS_WORDS, UNDECIDED
 from skillratchet.rules.verdicts import level
 
 Lines = Iterable[RenderableType]
 GOOD, BAD, DOUBT = "bold green", "bold red", "bold yellow"
 _MOST_ROWS = 30
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_FATES = {
-    "accepted": ("accepted", "green"),
-    "rejected": ("rejected", "red"),
-    "withdrawn": ("withdrawn", "dim"),
-    "staged": ("waiting", "yellow"),
-    "stale": ("outdated", "yellow"),
-}
-_UNDECIDED = {"stale": "The best version has changed since this was staged."}
+_STYLES = {"accepted": "green", "rejected": "red", "withdrawn": "dim"}
 METHODS = {
     "mcnemar": "McNemar",
     "sign_flip": "sign-flip",
@@ -103,9 +97,9 @@ def candidate_list(candidates: Sequence[CandidateSummary]) -> Table:
     grid.add_column(no_wrap=True)
     grid.add_column(overflow="fold")
     for each in candidates:
-        word, style = _FATES[each.status]
+        word, style = STATUS_WORDS.get(each.status, each.status), _STYLES.get(each.status, "yellow")
         grid.add_row(each.candidate_id, plain(word, style), plain(clip(each.hypothesis, 240)))
-        if result := each.result or _UNDECIDED.get(each.status):
+        if result := each.result or UNDECIDED.get(each.status):
             grid.add_row("", "", plain(result, "italic"))
     return grid
 

@@ -8,7 +8,7 @@ from skillratchet.contracts.pool import DraftSummary, EditSummary
 from skillratchet.rules.verdicts import RATES, name_of, signed, size_of
 from skillratchet.views.pieces import Lines, paragraph, table
 
-_STATES = {
+FATES = {
     "promoted": "promoted",
     "in_draft": "in the draft",
     "testing": "still in doubt",
@@ -48,19 +48,23 @@ def draft_sentences(draft: DraftSummary, metric: str) -> str:
 
 def tally(edits: Sequence[EditSummary]) -> str:
     counts = Counter[str](edit.state for edit in edits)
-    fates = ", ".join(f"{counts[key]:,} {words}" for key, words in _STATES.items() if counts[key])
+    fates = ", ".join(f"{counts[key]:,} {words}" for key, words in FATES.items() if counts[key])
     return f"{count(len(edits), 'edit')}: {fates}"
 
 
+def rank_of(edit: EditSummary) -> tuple[int, float]:
+    """Kept edits go first. Of one fate, the largest effects do."""
+    return list(FATES).index(edit.state), -abs(edit.effect or 0)
+
+
 def edit_rows(edits: Sequence[EditSummary], metric: str, most: int = _MOST_ROWS) -> list[list[str]]:
-    """Every kept edit, and then others up to `most`. Of one fate, the largest effects go first."""
-    order = list(_STATES)
-    ranked = sorted(edits, key=lambda edit: (order.index(edit.state), -abs(edit.effect or 0)))
+    """Every kept edit, and then others up to `most`."""
+    ranked = sorted(edits, key=rank_of)
     kept = sum(edit.state in ("promoted", "in_draft") for edit in edits)
     return [
         [
             edit.id,
-            _STATES[edit.state],
+            FATES[edit.state],
             "" if edit.effect is None else signed(edit.effect, metric) + "*" * edit.in_sample,
             " to ".join(signed(limit, metric) for limit in edit.interval or ()),
             edit.hypothesis,

@@ -7,15 +7,10 @@ from skillratchet.contracts.errors import count
 from skillratchet.contracts.pool import EditSummary
 from skillratchet.formats.shell import command
 from skillratchet.formats.shortening import shortened
+from skillratchet.rules.sentences import UNDECIDED
 from skillratchet.rules.verdicts import Change
+from skillratchet.views.pool import rank_of
 
-FATES = {
-    "promoted": "promoted",
-    "in_draft": "in the draft",
-    "testing": "still in doubt",
-    "rejected": "rejected",
-    "shelved": "set aside",
-}
 WHY_KEEP_THE_HEAD = (
     "Keep this command outside the workspace, such as in the pull request. Its hash is the head of "
     "the record so far. Whoever can write the workspace can cut that record short or rewrite it "
@@ -25,11 +20,6 @@ HOLDS_VALIDATION_TEXT = (
     "This report shows validation text, and the ledger does not record that. An edit that is "
     "written after reading it may fit these cases and no others."
 )
-_UNDECIDED = {
-    "staged": "It waits for a decision.",
-    "stale": "Another candidate became the best before it was decided.",
-    "withdrawn": "It was withdrawn, with no reason given.",
-}
 _PURPOSES = {
     "pool": "Testing edits together",
     "draft": "Trying the draft",
@@ -43,12 +33,7 @@ def purpose(name: str) -> str:
 
 
 def ranked(story: Story) -> list[EditStory]:
-    """Kept edits first. Of one fate, the largest effects go first."""
-    order = list(FATES)
-    return sorted(
-        story.pool,
-        key=lambda edit: (order.index(edit.summary.state), -abs(edit.summary.effect or 0)),
-    )
+    return sorted(story.pool, key=lambda edit: rank_of(edit.summary))
 
 
 def effect_of(edit: EditSummary, metric: str) -> Change | None:
@@ -90,7 +75,7 @@ def head_command(story: Story) -> str:
 
 def fate_of(entry: CandidateStory) -> str:
     """For a withdrawn one that was given a reason, show that instead."""
-    return entry.verdict.plain if entry.verdict else _UNDECIDED[entry.candidate.status]
+    return entry.verdict.plain if entry.verdict else UNDECIDED[entry.candidate.status]
 
 
 def passage_text(text: str, most: int = 6_000) -> str:

@@ -19,6 +19,7 @@ from skillratchet.contracts.shown import ShownCase, ShownTrial
 from skillratchet.controller.evidence.stored import runs_behind
 from skillratchet.evaluation.shown import shown_case
 from skillratchet.rules.pairing import pair_runs
+from skillratchet.rules.sentences import STATUS_WORDS
 from skillratchet.workspace.handle import Workspace
 
 Pair = tuple[Trial, Trial]
@@ -67,7 +68,7 @@ def _net_outcome(pairs: list[Pair]) -> str:
 
 def result_of(status: str, stage: events.Stage | None) -> str:
     early = {"screen": "rejected on train cases", "futility": "stopped early"}
-    return early.get(stage or "", "undecided" if status == "staged" else status)
+    return early.get(stage or "", STATUS_WORDS.get(status, status))
 
 
 class Cases:

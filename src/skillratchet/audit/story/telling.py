@@ -37,7 +37,6 @@ class CandidateStory:
     candidate: Candidate
     diff: Diff | None
     verdict: Verdict | None
-    withdrawn_because: str | None
 
     @property
     def id(self) -> str:
@@ -124,11 +123,6 @@ def tell(workspace: Workspace, audit: AuditResult | None, *, with_text: bool, pa
 
     spending = read(lambda: spending_of(workspace), None)
     shown: list[Split] = ["train", "validation"] if with_text else ["train"]
-    reasons = {
-        record.event.candidate_id: record.event.reason
-        for record in workspace.records
-        if isinstance(record.event, events.Withdrawn)
-    }
     written = provenance_notices(workspace, "test" if state.verdict else "validation")
     return Story(
         name=state.start.folder,
@@ -152,9 +146,8 @@ def tell(workspace: Workspace, audit: AuditResult | None, *, with_text: bool, pa
                 verdict=verdict_of(state.objective, decided)
                 if (decided := candidate.decision)
                 else None,
-                withdrawn_because=reasons.get(name),
             )
-            for name, candidate in state.candidates.items()
+            for candidate in state.candidates.values()
         ],
         pool=[] if is_damaged else list(_pool(workspace, path)),
         ablations=read(lambda: ablations_of(workspace), []),

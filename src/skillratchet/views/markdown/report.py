@@ -77,7 +77,7 @@ def _changes(story: Story) -> Iterator[str]:
 def _candidate(entry: CandidateStory) -> list[str]:
     is_whole = entry.candidate.decided_at == "validation"
     change = entry.verdict.change.size(label="") if entry.verdict and is_whole else ""
-    reason = entry.withdrawn_because
+    reason = entry.candidate.withdrawn_for
     why = f"Withdrawn because: {cell(reason)}" if reason else report_words.fate_of(entry)
     return [entry.id, cell(entry.candidate.staged.hypothesis, 120), entry.result, why, change]
 
@@ -104,7 +104,7 @@ def _pool(story: Story) -> Iterator[str]:
     for edit in (each.summary for each in report_words.ranked(story)[:_EDITS]):
         change = report_words.effect_of(edit, metric)
         size = change.size(label="") + "\\*" * edit.in_sample if change else "not tested yet"
-        rows.append([edit.id, cell(edit.hypothesis, 120), report_words.FATES[edit.state], size])
+        rows.append([edit.id, cell(edit.hypothesis, 120), pool.FATES[edit.state], size])
     if rows:
         yield "### Edits in the pool"
         yield table(["Edit", "Idea", "Fate", "Effect (95% interval)"], rows)

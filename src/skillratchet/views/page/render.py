@@ -48,6 +48,7 @@ def report_page(story: Story) -> Page:
             "final": test and final_verdict(objective, test),
             "refused": story.state.noted(ProposalRefused),
             "draft": story.draft and pool.draft_sentences(story.draft, metric),
+            "fates": pool.FATES,
             "pool_tally": pool.tally(story.edits),
             "pool_notes": pool.edit_notes(story.edits, metric, len(story.edits)),
             "pool_chart": charts.edits(story),
