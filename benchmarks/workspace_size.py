@@ -27,7 +27,9 @@ def words(number):
 
 def answer(request):
     edits = Path(request["skill_dir"], "SKILL.md").read_text().count("Follow rule")
-    is_right = int(request["case_id"].split("-")[1]) < MENDED_BY_AN_EDIT * edits
+    number = int(request["case_id"].split("-")[1])
+    # One case in eight always passes, since `run` stops if nothing does.
+    is_right = number % 8 == 7 or number - number // 8 < MENDED_BY_AN_EDIT * edits
     tools = [{"name": "Bash", "input": {"command": words(8)}} for _ in range(STEPS)]
     steps = [{"call": tool, "result": words(100)} for tool in tools]
     reply = {"output": words(250) + " SOLVED" * is_right, "tokens": 900, "cost": 0.001}
@@ -147,6 +149,6 @@ def main(sizes: list[int], steps: int) -> int:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sizes", type=int, nargs="+", default=SIZES, help="up to 120,000")
+    parser.add_argument("--sizes", type=int, nargs="+", default=SIZES, help="up to 100,000")
     parser.add_argument("--steps", type=int, default=0, help="of 1 KB, in each call's trajectory")
     sys.exit(main(**vars(parser.parse_args())))
