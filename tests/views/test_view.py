@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 from html import escape
+from unittest.mock import Mock
 from urllib.parse import urlsplit
 
 import jsonschema
@@ -18,6 +19,7 @@ import pytest
 
 from skillratchet import Experiment, Refusal, view
 from skillratchet.api.viewing import watch
+from skillratchet.api.viewing.watch import Rebuilder
 from skillratchet.contracts.live import Pulse
 from skillratchet.views.pace import Pacer
 from skillratchet.workspace.journal import only_caller
@@ -281,3 +283,13 @@ def test_held_out_text_needs_the_flag_and_users_text_stays_text(make_world):
         assert ("heldword" in page, "finalword" in page) == (include_text, False)
         assert ("&lt;img src=x" in page, "<img" in page) == (True, False)
         assert page.count('id="live"') == 1
+
+
+def test_the_rest_after_a_rebuild_ends_with_the_night(monkeypatch):
+    monkeypatch.setattr("skillratchet.api.viewing.watch.REST_PER_WORK", 1e12)
+    watch, rebuilder = Mock(), Rebuilder()
+    for is_at_work, refreshes in ((True, 1), (True, 1), (False, 2)):
+        watch.presence.return_value.is_at_work = is_at_work
+        rebuilder.look_at([watch], 60)
+        assert watch.refresh.call_count == refreshes
+    rebuilder.close()

@@ -129,28 +129,33 @@ class Rebuilder:
         self._worker = ThreadPoolExecutor(1, thread_name_prefix="rebuild")
         self._lock = threading.Lock()
         self._jobs: dict[Watch, Future[None]] = {}
-        self._not_before: dict[Watch, float] = {}
+        self._rests: dict[Watch, tuple[float, bool]] = {}
+        """When each one's rest ends, and whether a command was at work when it began."""
         self._is_closed = False
 
     def look_at(self, watches: Sequence[Watch], patience_s: float) -> None:
         """Starts each refresh that is due, and waits a while for them."""
         with self._lock:
             for watch in watches:
-                is_due = time.monotonic() >= self._not_before.get(watch, 0)
+                is_due = self._is_due(watch)
                 is_idle = watch not in self._jobs or self._jobs[watch].done()
                 if is_due and is_idle and not self._is_closed:
                     self._jobs[watch] = self._worker.submit(self._refresh, watch, len(watches))
             jobs = [self._jobs[watch] for watch in watches if watch in self._jobs]
         wait(jobs, patience_s)
 
+    def _is_due(self, watch: Watch) -> bool:
+        """The long rest is for the night's sake, so it ends with the night."""
+        end, was_at_work = self._rests.get(watch, (0, False))
+        return time.monotonic() >= end or (was_at_work and not watch.presence().is_at_work)
+
     def _refresh(self, watch: Watch, sharing: int) -> None:
         """`sharing` is how many watches share the processor's time."""
-        before = time.thread_time()
+        before, was_at_work = time.thread_time(), watch.presence().is_at_work
         watch.refresh()
-        work = time.thread_time() - before
-        self._not_before[watch] = time.monotonic() + rest_after(
-            work, sharing, is_at_work=watch.presence().is_at_work
-        )
+        is_at_work = was_at_work or watch.presence().is_at_work
+        rest = rest_after(time.thread_time() - before, sharing, is_at_work=is_at_work)
+        self._rests[watch] = time.monotonic() + rest, is_at_work
 
     def close(self) -> None:
         with self._lock:
