@@ -10,6 +10,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from tests.nights import cases
+from tests.pools import offer_topics, pool_world
 from tests.support import HARM, NOISE, cli_text, codes, write
 from tests.views.reported import AWKWARD, draft_only, judged_night, report
 
@@ -117,7 +118,7 @@ def test_a_measured_night_names_its_cost_agent_and_grader(night):
 
 def test_a_draft_is_only_likely_and_each_edit_and_part_has_its_figures(make_world):
     world = draft_only(make_world)
-    assert_first_screens(world, "Likely, not proven", "30.0% to about 40.0%", "estimated change")
+    assert_first_screens(world, "Likely, not proven", "30.0% to about 40%", "estimated change")
     edits, page = world.do("status")["edits"], report(world, ".html")
     summary = report(world, ".md").read_text()
     for edit, fate in zip(edits, ["rejected", "in the draft", "in the draft"], strict=True):
@@ -132,6 +133,16 @@ def test_a_draft_is_only_likely_and_each_edit_and_part_has_its_figures(make_worl
     assert ("<img" in page.read_text(), markup_in(summary)) == (False, set())
     [column] = data_of(page)["columns"]
     assert (column["id"], column["cells"].count("+"), len(column["trials"])) == ("draft", 4, 40)
+
+
+def test_a_pool_that_never_ran_the_baseline_alone_estimates_its_score(make_world):
+    world = pool_world(make_world)
+    offer_topics(world, *range(2, 10))
+    assert world.run("--max-calls", 130)["candidates"] == []
+    for screen in first_screens(world):
+        before, after = map(int, re.search(r"about (\d+)% to about (\d+)%", screen).groups())
+        assert ("both estimated" in screen, after > before) == (True, True)
+        assert before == pytest.approx(10, abs=8)  # it knows two topics in twenty
 
 
 def markup_in(summary):

@@ -165,25 +165,29 @@ def _likely(story: Story, draft: DraftSummary) -> Headline:
         measure=_measure(story, "has not been measured on the baseline alone"),
         sure=f"The estimated change is {change.size()}. An estimate can run high. {proof}",
     )
-    if story.conditions.score is None:
+    if (score := story.conditions.score) is None:
         return claim
-    before, split = story.conditions.score
-    after = before + change.difference
-    after = min(1, max(0, after)) if metric in RATES else after
+    estimated = "both estimated" if score.is_estimated else "and the draft's estimate"
     return replace(
         claim,
-        before=level(before, metric),
-        after=f"about {level(after, metric)}",
-        measure=_measure(story, f"on the {split} cases, and the draft's estimate"),
+        before=_first_score(story)[0],
+        after=_about(score.value + change.difference, metric),
+        measure=_measure(story, f"on the {score.split} cases, {estimated}"),
     )
+
+
+def _about(estimate: float, metric: str) -> str:
+    rate = min(1, max(0, estimate))
+    return f"about {f'{rate:.0%}' if metric in RATES else level(estimate, metric)}"
 
 
 def _first_score(story: Story) -> tuple[str, str]:
     """That of the version that the search began from, and what it is a score of."""
-    if story.conditions.score is None:
+    if (score := story.conditions.score) is None:
         return "", _measure(story, "has not been measured on all cases yet")
-    score, split = story.conditions.score
-    return level(score, story.objective.primary_metric), _measure(story, f"on the {split} cases")
+    written = _about if score.is_estimated else level
+    where = f"on the {score.split} cases" + ", estimated" * score.is_estimated
+    return written(score.value, story.objective.primary_metric), _measure(story, where)
 
 
 def _unchanged(story: Story) -> Headline:

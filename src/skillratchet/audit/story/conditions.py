@@ -4,17 +4,34 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 from statistics import fmean
+from typing import NamedTuple
 
 from skillratchet.audit.trials.stored import stored_trials
 from skillratchet.contracts import evaluation as kinds
 from skillratchet.contracts import events
 from skillratchet.contracts.errors import join_truncated
 from skillratchet.contracts.objective import PASS_RATE
+from skillratchet.controller.pool.reading import Pool
 from skillratchet.controller.queries import identity_summary
+from skillratchet.rules.pool.rounds import level_without_edits
+from skillratchet.rules.thresholds import sign_of
 from skillratchet.workspace.handle import Workspace
 
 _CLIENTS = {"claude": "Claude Code", "codex": "Codex"}
+_GRADERS = {
+    "exact": "exact match",
+    "contains": "holds the expected text",
+    "regex": "matches the expected pattern",
+    "numeric": "the expected number",
+    "json_schema": "fits the JSON schema",
+}
 _UNNAMED = "not named in the imported results"
+
+
+class Score(NamedTuple):
+    value: float
+    split: str
+    is_estimated: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,8 +40,8 @@ class Conditions:
 
     agent: str = "unknown"
     grader: str = "unknown"
-    score: tuple[float, str] | None = None
-    """That of the version that the search began from, and the split that it is of."""
+    score: Score | None = None
+    """That of the version that the search began from."""
 
 
 def conditions_of(workspace: Workspace) -> Conditions:
@@ -64,7 +81,7 @@ def _named(settings: kinds.Settings) -> str:
         return f"{_named(settings.judge)}, as a judge"
     if isinstance(settings, kinds.PairwiseGrader):
         return f"{join_truncated(map(_named, settings.judges), 3)}, comparing pairs"
-    return "exact match" if settings.kind == "exact" else settings.kind
+    return _GRADERS.get(settings.kind, settings.kind)
 
 
 def _program(words: list[str]) -> str:
@@ -74,18 +91,31 @@ def _program(words: list[str]) -> str:
     return " ".join(word.name for word in (program, *scripts))
 
 
-def _first_score(workspace: Workspace) -> tuple[float, str] | None:
+def _first_score(workspace: Workspace) -> Score | None:
     state, metric = workspace.state, workspace.objective.primary_metric
     for candidate in state.candidates.values():
         is_whole = candidate.decided_at == "validation"
         if candidate.decision and is_whole and candidate.staged.parent == state.first_best:
-            return candidate.decision.parent_metrics[metric], "validation"
+            return Score(candidate.decision.parent_metrics[metric], "validation")
     if metric in state.start.metrics:
-        return state.start.metrics[metric], "validation"
-    return _pass_rate_so_far(workspace, state.first_best) if metric == PASS_RATE else None
+        return Score(state.start.metrics[metric], "validation")
+    measured = _pass_rate_so_far(workspace, state.first_best) if metric == PASS_RATE else None
+    return measured or _from_the_mixes(workspace)
 
 
-def _pass_rate_so_far(workspace: Workspace, version: events.Version) -> tuple[float, str] | None:
+def _from_the_mixes(workspace: Workspace) -> Score | None:
+    """A pool may never run the best alone. The fit takes a median for a mean, so that has none."""
+    pool, objective = Pool.of(workspace), workspace.objective
+    if workspace.state.lineage or objective.primary_metric.startswith("median_"):
+        return None
+    estimates = {name: pool.estimate_of(name) for name in pool.state.edits}
+    effects = {name: estimate.measured for name, estimate in estimates.items() if estimate}
+    if (level := level_without_edits(pool.rounds(), effects)) is None:
+        return None
+    return Score(sign_of(objective.direction) * level, "train", is_estimated=True)
+
+
+def _pass_rate_so_far(workspace: Workspace, version: events.Version) -> Score | None:
     """Only of a split that it has run in full, since the order of cases is not random."""
     passes = defaultdict[str | None, list[bool]](list)
     for trial in stored_trials(workspace.journal().entries, []):
@@ -95,5 +125,5 @@ def _pass_rate_so_far(workspace: Workspace, version: events.Version) -> tuple[fl
     registry = workspace.registry
     for split, cases in (("validation", registry.validation), ("train", registry.train)):
         if cases and all(case.id in passes for case in cases):
-            return fmean(fmean(passes[case.id]) for case in cases), split
+            return Score(fmean(fmean(passes[case.id]) for case in cases), split)
     return None

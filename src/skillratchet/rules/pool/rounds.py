@@ -1,8 +1,11 @@
 """A finished round as numbers: which side had each edit, and how well each side did."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
+from statistics import fmean
 
 import numpy as np
 
@@ -67,6 +70,22 @@ class Round:
         marks = np.frombuffer(text, np.uint8).reshape(len(self.usable), len(self.plan.edits))
         found: Floats = (marks == ord(FIRST)).astype(float) - (marks == ord(SECOND))
         return found
+
+
+def level_without_edits(rounds: Sequence[Round], effects: Mapping[str, float]) -> float | None:
+    """What the best alone would score, where higher is better, though only mixes were run.
+
+    Each call's value loses the effects of the edits that it had, and each case weighs the same.
+    """
+    by_case = defaultdict[str, list[float]](list)
+    for each in rounds:
+        for row, side in product(each.usable, (0, 1)):
+            pair = each.plan.pairs[row]
+            if effects.keys() >= set(edits := edits_on(each.plan, pair, side)):
+                by_case[pair.case_id].append(
+                    each.values[row, side] - sum(effects[e] for e in edits)
+                )
+    return fmean(map(fmean, by_case.values())) if by_case else None
 
 
 def signed_values(objective: Objective, results: RoundResults, pairs: int) -> tuple[Floats, bool]:
