@@ -36,11 +36,12 @@ def answer(request):
     return reply | ({"tool_calls": tools, "trajectory": steps} if STEPS else {})
 """
 PROPOSER = """
-import json, sys
+import json, random, sys
 from pathlib import Path
 
 skill = Path(json.load(sys.stdin)["skill_dir"], "SKILL.md")
-rule = f"Follow rule {skill.read_text().count('Follow rule')}."
+# Fresh words each time, so that an edit which was stopped early can be tried in another form.
+rule = "Follow rule " + " ".join("".join(random.choices("abcdefgh", k=6)) for _ in range(12))
 skill.write_text(skill.read_text() + rule + "\\n")
 print(json.dumps({"hypothesis": rule}))
 """
