@@ -23,3 +23,14 @@ def test_workspaces_of_released_versions_open_whole(archive, tmp_path):
         written = cli("checkout", *flags, "--output", tmp_path / f"{name}-best")
         assert written["fingerprint"] == was["state"]["best_fingerprint"]
         assert tree(tmp_path / name) == before
+
+
+@pytest.mark.parametrize("archive", ARCHIVES, ids=lambda path: path.stem)
+@pytest.mark.parametrize("suffix", [".html", ".md"])
+def test_workspaces_of_released_versions_have_a_report(archive, suffix, tmp_path):
+    shutil.unpack_archive(archive, tmp_path)
+    for name, was in json.loads((tmp_path / "expected.json").read_text()).items():
+        report, before = tmp_path / f"{name}{suffix}", tree(tmp_path / name)
+        cli("report", "--workspace", tmp_path / name, "--output", report, "--include-text")
+        assert f"--expect-head {was['head']}" in report.read_text()
+        assert tree(tmp_path / name) == before

@@ -244,7 +244,7 @@ def _warnings(story: Story) -> Iterator[Fact]:
         )
         yield Fact("Likely, not proven", f"A draft with {edits} is estimated at {size} more.")
     if before:
-        accepted = f" and accepted {before.accepted:,}" * (before.accepted is not None)
+        accepted = "" if before.accepted is None else f" and accepted {before.accepted:,}"
         text = f"Earlier ones tried {count(before.candidates, 'candidate')}{accepted}."
         if before.outcomes:
             text += f" The last final test {_FINAL_TESTS[before.outcomes[-1]]}."
