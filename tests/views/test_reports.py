@@ -76,6 +76,14 @@ def test_the_first_screen_of_a_failure_and_of_its_successor(improved, counts, ph
     assert_first_screens(later, "Nothing new is proven", "50.0%", earlier)
 
 
+def test_a_candidate_that_waits_is_not_said_to_have_failed(lab):
+    lab.init()
+    lab.attempt(NOISE)
+    lab.stage("Another rule.")
+    tried = "It tried 1 candidate, and none passed the gate."
+    assert_first_screens(lab, f"{tried} 1 candidate waits for a decision.")
+
+
 def test_a_pass_with_no_test_is_not_called_proven(lab):
     lab.init(statistics={"test": "none"})
     lab.attempt()

@@ -192,17 +192,19 @@ def _first_score(story: Story) -> tuple[str, str]:
 
 def _unchanged(story: Story) -> Headline:
     state, edits = story.state, len(story.state.pool.edits)
-    tried = [count(len(state.candidates), "candidate"), *[count(edits, "edit")] * bool(edits)]
-    sure = f"It tried {' and '.join(tried)}, and none passed the gate."
-    if not state.candidates and not edits:
-        sure = "No edit has been tried yet."
+    waiting = sum(each.status == "staged" for each in state.candidates.values())
+    numbers = {"candidate": len(state.candidates) - waiting, "edit": edits}
+    tried = " and ".join(count(number, name) for name, number in numbers.items() if number)
+    said = [f"It tried {tried}, and none passed the gate."] if tried else []
+    if waiting:
+        said.append(f"{count(waiting, 'candidate waits', 'candidates wait')} for a decision.")
     before, measure = _first_score(story)
     return Headline(
         claim="Nothing proven",
         tone="open",
         title=f"Nothing {'new ' * bool(state.start.predecessor)}is proven, so the skill is "
         "unchanged.",
-        sure=sure,
+        sure=" ".join(said) or "No edit has been tried yet.",
         before=before,
         measure=measure,
     )
