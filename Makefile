@@ -24,7 +24,7 @@ docs: $(VENV)/.installed
 	$(BIN)/python docs/generate.py
 
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest -q -n auto
+	$(BIN)/python -m pytest -q -n auto --dist worksteal
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -14,6 +14,12 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(wrapper=True, optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since a worker that tests time-outs mostly waits."""
+    return (yield) + 1
+
+
 @pytest.fixture(autouse=True, scope="session")
 def _no_waiting_for_the_disk():
     """No test cuts the power, so a real fsync would only cost time. Fault tests still count it."""
