@@ -192,7 +192,7 @@ def _first_score(story: Story) -> tuple[str, str]:
 
 def _unchanged(story: Story) -> Headline:
     state, edits = story.state, len(story.state.pool.edits)
-    waiting = sum(each.status == "staged" for each in state.candidates.values())
+    waiting = len(state.waiting)
     numbers = {"candidate": len(state.candidates) - waiting, "edit": edits}
     tried = " and ".join(count(number, name) for name, number in numbers.items() if number)
     said = [f"It tried {tried}, and none passed the gate."] if tried else []
