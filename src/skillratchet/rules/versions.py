@@ -4,7 +4,7 @@ A ledger event names the version that made it, and an audit replays it under tha
 released version is never edited. To change a rule:
 
 1. If it is not a field of `Rules` yet, add one, and give version 1 the value that it always had.
-2. Add `replace(RULES_2, version=3, ...)` to `VERSIONS`, stating only what differs.
+2. Add `replace(RULES_3, version=4, ...)` to `VERSIONS`, stating only what differs.
 3. Raise `RULES_VERSION`, so that new events are made under it.
 """
 
@@ -191,7 +191,9 @@ RULES_2 = replace(
     release_needs_known_results=True,
 )
 
-VERSIONS = {rules.version: rules for rules in [RULES_1, RULES_2]}
+RULES_3 = replace(RULES_2, version=3)
+
+VERSIONS = {rules.version: rules for rules in [RULES_1, RULES_2, RULES_3]}
 
 
 def rules_for(version: int) -> Rules:
