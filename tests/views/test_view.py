@@ -99,6 +99,22 @@ def test_it_answers_only_reads_of_its_own_pages_under_its_own_name(started):
         ask(url)
 
 
+def test_nothing_answers_without_the_token(improved):
+    roots = [improved.workspace, improved.clone("other").workspace]
+    with view(roots) as served, view(roots[0]) as another:
+        server, token = served.url.removesuffix("/").rsplit("/", 1)
+        assert len(token) >= 32
+        wrong = ["", f"/{token[:-1]}", f"/{token}x", "/%ff", urlsplit(another.url).path[:-1]]
+        for start in wrong:
+            for page in ("/", "/live", "/1/", "/1/live", f"/?token={token}", "/favicon.ico"):
+                answer = ask(server, start + page)
+                assert answer[::2] == (403, "Open the whole address that `view` printed.\n")
+        assert ask(server, f"/{token}").headers["Location"] == f"/{token}/"
+        page = ask(served.url, "/1/")
+        assert (page.status, page.headers["Referrer-Policy"]) == (200, "no-referrer")
+        assert (token in page.text, "Set-Cookie" in page.headers) == (False, False)
+
+
 def test_it_writes_nothing_and_needs_no_lock(improved):
     root = improved.workspace
 
@@ -265,7 +281,7 @@ def test_a_table_has_a_row_for_each_workspace_whatever_its_state(improved):
         assert [words in row for words, row in zip(said, rows, strict=True)] == [True] * 5
         assert (escape(str(named)) in rows[0], "a<b>" in table) == (True, False)
         for number in (1, 2):
-            assert f'href="/{number}/"' in rows[number - 1]
+            assert f'href="{number}/"' in rows[number - 1]
             assert "All experiments" in page_with(served.url, "c0001", f"/{number}/")
         assert ask(served.url, "/6/").status == 404
 

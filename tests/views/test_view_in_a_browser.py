@@ -9,7 +9,7 @@ from skillratchet import view
 from skillratchet.api.viewing import watch
 from skillratchet.views import activity
 from tests.support import SKILL
-from tests.views.watching import MARKUP, PATIENCE_S, gated_world, night_in, until
+from tests.views.watching import MARKUP, PATIENCE_S, gated_world, night_in
 
 PLACE = """() => ({
     isAtTheCases: Math.abs(document.getElementById("cases").getBoundingClientRect().top) < 3,
@@ -119,8 +119,9 @@ def test_a_table_follows_a_night_from_before_its_start_to_its_death(launch, make
             assert "Testing the pool's edits, round 1" in tab.inner_text("#workspace-2")
         shows(tab, "#workspace-2", "The last run died")
     shows(tab, "#live-lost", "The server cannot be reached")
-    with view(roots, port=urlsplit(first.url).port):
-        until(lambda: not tab.text_content("#live-lost"))
+    with view(roots, port=urlsplit(first.url).port) as second:
+        assert tab.goto(first.url).status == 403
+        tab.goto(second.url)
         tab.click("#workspace-2 a")
         shows(tab, "#live", "after 4 calls, and did not finish")
     tab.close()

@@ -42,8 +42,8 @@ class Answer(NamedTuple):
 
 
 def ask(url, path="/", method="GET", host=None):
-    """`path` and `host` are sent as they are. An empty `host` sends none."""
-    address = urlsplit(url).netloc
+    """`path` follows the URL's own. It and `host` go as they are. An empty `host` sends none."""
+    address, path = urlsplit(url).netloc, urlsplit(url).path.removesuffix("/") + path
     connection = http.client.HTTPConnection(address, timeout=PATIENCE_S)
     connection.putrequest(method, path, skip_host=True)
     if host != "":

@@ -9,4 +9,4 @@ def view(result: ViewResult) -> Lines:
     names = result.workspaces
     yield plain(f"Watch {count(len(names), 'workspace') if names[1:] else names[0]} at")
     yield plain(f"  {result.url}", "cyan")
-    yield plain("Only this machine can open it. Ctrl-C stops the server, and never a run.", "dim")
+    yield plain("The address is its password. Ctrl-C stops the server, and never a run.", "dim")

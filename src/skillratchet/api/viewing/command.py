@@ -26,9 +26,9 @@ def view(
 ) -> Iterator[ViewResult]:
     """Serve the live report at the result's `url`, on loopback, until the `with` block ends.
 
-    Several workspaces get a table. Port 0 is any that is free. `include_text` adds the outputs on
-    validation cases. It refuses if no workspace can be read, unless one is not there yet and
-    `wait` is set.
+    The `url` holds a new token, without which nothing is served. Several workspaces get a table.
+    Port 0 is any that is free. `include_text` adds the outputs on validation cases. It refuses if
+    no workspace can be read, unless one is not there yet and `wait` is set.
     """
     within("--port", port, 0, 65535)
     given = [workspaces] if isinstance(workspaces, str | os.PathLike) else workspaces
@@ -44,10 +44,11 @@ def view(
         rebuilder = Rebuilder()
         stack.callback(rebuilder.close)
         watches = [Watch(place, with_text=include_text) for place, _ in opened]
+        site = Site(watches, rebuilder)
         yield ViewResult(
             event="serving",
             warnings=[Notice(code="unreadable_workspace", message=r.message) for _, r in problems],
-            url=stack.enter_context(serving(Site(watches, rebuilder), port)),
+            url=stack.enter_context(serving(site, port)) + site.home,
             workspaces=list(map(str, paths)),
         )
 

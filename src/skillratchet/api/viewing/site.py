@@ -1,5 +1,10 @@
-"""The pages that `view` serves, as a WSGI application. No part of a request ever names a file."""
+"""The pages that `view` serves, as a WSGI application. No part of a request ever names a file.
 
+Any user of the machine can reach a port, so every path starts with a random token. A cookie would
+not do, because a browser sends it to every port of the host.
+"""
+
+import secrets
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from wsgiref.types import StartResponse, WSGIEnvironment
@@ -30,14 +35,20 @@ _PAGE_WAITS_S, _STRIP_WAITS_S = 10.0, 0.2
 class Site:
     def __init__(self, watches: Sequence[Watch], rebuilder: Rebuilder) -> None:
         self._watches, self._rebuilder = watches, rebuilder
+        self._token = secrets.token_urlsafe(24)
         self._routes: dict[str, Callable[[], str]] = {}
         self._has_table = len(watches) > 1
-        self._links = [f"/{n}/" for n in range(1, len(watches) + 1)] if self._has_table else ["/"]
+        self._links = [f"{n}/" for n in range(1, len(watches) + 1)] if self._has_table else [""]
         if self._has_table:
-            self._routes = {"/": self._table_page, "/live": self._table}
+            self._routes = {"": self._table_page, "live": self._table}
         for link, watch in zip(self._links, watches, strict=True):
             self._routes[link] = partial(self._page, watch)
             self._routes[f"{link}live"] = partial(self._strip, watch)
+
+    @property
+    def home(self) -> str:
+        """The first page's path from the server's root."""
+        return f"{self._token}/"
 
     def __call__(self, environ: WSGIEnvironment, start: StartResponse) -> Iterable[bytes]:
         response = self._answer(Request(environ))
@@ -49,9 +60,14 @@ class Site:
             return Response("This server answers only to 127.0.0.1 and localhost.\n", 403)
         if request.method not in _METHODS:
             return Response("This server is read-only.\n", 405, {"Allow": ", ".join(_METHODS)})
-        if request.path not in self._routes:
+        token, slash, route = request.path.removeprefix("/").partition("/")
+        if not secrets.compare_digest(token.encode(), self._token.encode()):
+            return Response("Open the whole address that `view` printed.\n", 403)
+        if not slash:
+            return Response(status=307, headers={"Location": f"/{self.home}"})
+        if route not in self._routes:
             return Response("There is no such page.\n", 404)
-        body = self._routes[request.path]().encode(errors="replace")
+        body = self._routes[route]().encode(errors="replace")
         return Response(body, mimetype="text/html")
 
     def _page(self, watch: Watch) -> str:

@@ -61,7 +61,7 @@
     } catch {
       lost.textContent ||=
         `The server cannot be reached, so this page is as it was at ${heardAt.toLocaleTimeString()}. ` +
-        "That does not stop a run. The page carries on when the server is back.";
+        "That does not stop a run. If `view` has ended, start it again and open its new address.";
       return;
     }
     heardAt = new Date();
