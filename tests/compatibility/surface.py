@@ -4,16 +4,17 @@ A release saves what `python -m tests.compatibility.surface` prints in tests/fix
 """
 
 import dataclasses
-import importlib
 import inspect
-import pkgutil
+import json
+import re
+from pathlib import Path
 from typing import get_args
 
 import click
 from pydantic import BaseModel
 
 import skillratchet
-from skillratchet import contracts
+from skillratchet import plugins
 from skillratchet.cli.app import program
 from skillratchet.contracts.errors import ErrorCode
 
@@ -21,6 +22,8 @@ from skillratchet.contracts.errors import ErrorCode
 def command_facts(command, words):
     yield f"command {words}"
     for parameter in command.params:
+        if getattr(parameter, "hidden", False):
+            continue
         traits = [parameter.param_type_name, parameter.type.name, f"nargs={parameter.nargs}"]
         traits += [
             trait
@@ -38,7 +41,7 @@ def command_facts(command, words):
 
 
 def schema_facts(name):
-    """Each key's path, and each fixed value that it can hold."""
+    """Each key's path, each fixed value that it can hold, and an objective's defaults."""
     root = skillratchet.schema(name).json_schema
     waiting = [(root, "", frozenset())]
     while waiting:
@@ -50,18 +53,20 @@ def schema_facts(name):
         yield f"schema {name} {path}".strip()
         values = [node["const"]] if "const" in node else node.get("enum", [])
         yield from (f"schema {name} {path} can be {value}" for value in values)
+        if name == "objective" and "default" in node and not isinstance(node["default"], dict):
+            yield f"schema {name} {path} defaults to {json.dumps(node['default'])}"
         parts = [(part, path) for key in ("anyOf", "oneOf", "allOf") for part in node.get(key, [])]
         parts += [(part, f"{path}.{key}") for key, part in node.get("properties", {}).items()]
         parts += [(node.get("items"), f"{path}[]"), (node.get("additionalProperties"), f"{path}.*")]
         waiting += [(part, place, inside) for part, place in parts]
 
 
-def signature_facts(name, function):
-    yield f"python {name}()"
+def signature_facts(name, function, topic="python"):
+    yield f"{topic} {name}()"
     for position, parameter in enumerate(inspect.signature(function).parameters.values(), 1):
         place = position if parameter.kind is parameter.POSITIONAL_OR_KEYWORD else parameter.kind
         default = "" if parameter.default is parameter.empty else f" = {parameter.default!r}"
-        yield f"python {name}({parameter.name}{default}) at {place}"
+        yield f"{topic} {name}({parameter.name}{default}) at {place}"
 
 
 def class_facts(name, kind):
@@ -86,17 +91,19 @@ def library_facts():
     yield from class_facts("Experiment.review", type(experiment.review))
 
 
-def contract_facts():
-    """Where each model is imported from, and its fields."""
-    for found in pkgutil.iter_modules(contracts.__path__):
-        module = importlib.import_module(f"{contracts.__name__}.{found.name}")
-        for name, kind in inspect.getmembers(module, inspect.isclass):
-            if kind.__module__ != module.__name__ or name.startswith("_"):
+def plugin_facts():
+    for name in plugins.__all__:
+        kind = getattr(plugins, name)
+        yield f"plugin {name}"
+        if not inspect.isclass(kind):
+            continue
+        declared = {field for base in kind.__mro__ for field in inspect.get_annotations(base)}
+        for member in {*dir(kind), *declared} - set(dir(BaseModel)):
+            if member.startswith("_"):
                 continue
-            fields = kind.model_fields if issubclass(kind, BaseModel) else {}
-            yield f"contract {found.name}.{name}"
-            for field in fields or getattr(kind, "__dataclass_fields__", {}):
-                yield f"contract {found.name}.{name}.{field}"
+            yield f"plugin {name}.{member}"
+            if inspect.isfunction(value := getattr(kind, member, None)):
+                yield from signature_facts(f"{name}.{member}", value, "plugin")
 
 
 def facts():
@@ -105,9 +112,27 @@ def facts():
         *(fact for name in skillratchet.schema().names for fact in schema_facts(name)),
         *(f"error {code}" for code in get_args(ErrorCode)),
         *library_facts(),
-        *contract_facts(),
+        *plugin_facts(),
     }
 
 
+def names_in(page):
+    code = re.findall(r"```.*?```|`.*?`", page.read_text(), re.S)
+    return set(re.findall(r"[\w/-]+", " ".join(code)))
+
+
+def documented_facts():
+    """A member of a class counts only if the manual names it."""
+    pages = [page for page in Path("docs").rglob("*.md") if page.name != "development.md"]
+    shown = {
+        "plugin": names_in(Path("docs/reference/plugins.md")),
+        "python": {name for page in pages for name in names_in(page)},
+    }
+    for fact in facts():
+        member = re.match(r"(plugin|python) [\w.]+\.(\w+)", fact)
+        if not member or member[2] in shown[member[1]]:
+            yield fact
+
+
 if __name__ == "__main__":
-    print(*sorted(facts()), sep="\n")
+    print(*sorted(documented_facts()), sep="\n")

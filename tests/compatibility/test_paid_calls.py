@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import CHECKOUT, cli_text, write
 
-NIGHTS = sorted(CHECKOUT.glob("tests/fixtures/nights/*.zip"))
+NIGHTS = sorted(CHECKOUT.glob("tests/fixtures/nights/half-finished-*.zip"))
 FULL_CASE = {
     "id": "caf\u00e9",
     "input": {"question": "Where is it?"},

@@ -34,3 +34,17 @@ def test_workspaces_of_released_versions_have_a_report(archive, suffix, tmp_path
         cli("report", "--workspace", tmp_path / name, "--output", report, "--include-text")
         assert f"--expect-head {was['head']}" in report.read_text()
         assert tree(tmp_path / name) == before
+
+
+def test_a_released_pool_keeps_its_edits_its_ablation_and_its_look(tmp_path):
+    shutil.unpack_archive(CHECKOUT / "tests/fixtures/workspaces/rules-2-cf94b4a.zip", tmp_path)
+    flags = ("--workspace", tmp_path / "pool")
+    assert len(list(tmp_path.glob("pool/calls/*.jsonl"))) == 2
+    states = [edit["state"] for edit in cli("status", *flags)["edits"]]
+    assert states == ["testing", "rejected", "promoted", "promoted", "promoted"]
+    events = {entry["event"]: entry["data"] for entry in cli("ledger", *flags)["entries"]}
+    assert {events[name]["rules"] for name in ("round_fitted", "ablated", "finalized")} == {2}
+    assert events["cases_shown"]["cases"] == ["order-24"]
+    [case] = cli("show", *flags, "--case", "order-24")["cases"]
+    assert case["expected"] == "shelf0"
+    assert cli("audit", *flags)["intact"]
