@@ -49,7 +49,7 @@ def compared(sides, metric, direction="maximize", **rule):
 
 
 @pytest.mark.parametrize("metric", METRICS)
-def test_verdicts_mirror_and_agree_with_their_intervals(metric):
+def test_verdicts_intervals_and_bounds_mirror(metric):
     source, seen = random.Random(metric), set()
     for _ in range(60):
         sides, direction = sample(source), source.choice(["maximize", "minimize"])
@@ -72,11 +72,10 @@ def test_verdicts_mirror_and_agree_with_their_intervals(metric):
         low, high = found.interval
         assert swapped.interval == pytest.approx((-high, -low))
         assert low - 1e-9 <= found.difference <= high + 1e-9
-        if one.verdict == "inconclusive":
-            assert low <= 0 <= high
-        else:
-            rose = (one.verdict == "better") == (direction == "maximize")
-            assert low >= 0 if rose else high <= 0
+        assert swapped.bounds.at_least == pytest.approx(-found.bounds.at_most)
+        assert found.bounds.confidence == 1 - rule["alpha"]
+        # Neither the test nor its result moves the interval.
+        assert compared(sides, metric, direction, test="none").statistics.interval == (low, high)
     assert seen == set(MIRROR)
 
 

@@ -98,8 +98,9 @@ def test_the_figures_name_what_was_missed_and_the_advice_follows():
     doubtful, small = said(NOISE), said((1, 0, 50, 49))
     assert doubtful.figures == (
         "Against its parent, on 100 cases, the pass rate rose from 50.0% to 54.0%, a change of "
-        "+4.0 points (95% interval -3.7 to +12.1). The one-sided p-value is 0.151, and had to be "
-        "at most 0.05."
+        "+4.0 points (95% interval -3.7 to +12.1). The test is one-sided: with 95% confidence, "
+        "the change is at least -2.3 points. The one-sided p-value is 0.151, and had to be at "
+        "most 0.05."
     )
     assert "about 550 cases would show it 4 times in 5; this had 100" in doubtful.retry[0]
     assert small.figures.endswith("It had to gain more than 3 points.")

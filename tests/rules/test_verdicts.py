@@ -61,7 +61,7 @@ def test_scores_that_all_fall_are_worse(lab):
         cli("compare", *files, "--metric", "score") for files in ((high, low), (low, high))
     )
     assert (fell["verdict"], rose["verdict"]) == ("worse", "better")
-    assert fell["statistics"]["interval"][1] < 0 < rose["statistics"]["interval"][0]
+    assert fell["statistics"]["bounds"]["at_most"] < 0 < rose["statistics"]["bounds"]["at_least"]
     assert "worse by 0.1 in score" in fell["summary"]
 
 
@@ -126,7 +126,7 @@ def test_gaps_never_show_harm(lab):
         (
             "total_cost",
             (2, 1),
-            ["-$60 (95% interval -$63.61 to -$52.78)", "total_cost fell from $120 to $60"],
+            ["-$60 (95% interval -$63.61 to -$49.17)", "at most -$54.82", "fell from $120 to $60"],
         ),
         ("median_tokens", (1000, 600), ["-400", "median_tokens fell from 1,000 to 600"]),
     ],

@@ -13,7 +13,7 @@ from tests.support import CHECKOUT, NOISE, SKILL, cli, reseal, tree
 
 TRIAL = replace(
     RULES_1,
-    version=3,
+    version=4,
     bytes_per_line=1,
     confidence=0.9,
     permute_unequal_trials=False,
@@ -105,7 +105,7 @@ def test_a_released_night_carries_on_under_later_rules(upgrade, make_world, tmp_
     upgrade(replace(TRIAL, bytes_per_line=100))
     assert [c["status"] for c in world.run()["candidates"]] == ["accepted", "rejected"]
     assert world.do("finalize", "--output", world.path())["passed"]
-    assert versions_in(world) == [1] * 3 + [3] * 5
+    assert versions_in(world) == [1] * 3 + [4] * 5
     audit = world.do("audit")
     assert (audit["intact"], audit["decisions_recomputed"]) == (True, 6)
 
@@ -122,7 +122,7 @@ def test_staging_and_stopping_follow_each_events_rules(upgrade, lab):
     second = lab.attempt(NOISE, "Be kind.")
     wide, narrow = (result["statistics"]["interval"] for result in (first, second))
     assert wide[0] < narrow[0] < narrow[1] < wide[1]
-    assert (versions_in(lab), lab.do("audit")["intact"]) == ([2, 2, 2, 3, 3], True)
+    assert (versions_in(lab), lab.do("audit")["intact"]) == ([3, 3, 3, 4, 4], True)
 
 
 def test_a_ledger_never_goes_back_to_older_rules(upgrade, started):
@@ -130,7 +130,7 @@ def test_a_ledger_never_goes_back_to_older_rules(upgrade, started):
     started.stage("Be kind.")
     started.stage("Be brief.")
     reseal(started.ledger, lambda lines: lines[-1]["data"].pop("rules"))
-    assert "after rules 3" in started.do("audit", status=3)["findings"][0]["message"]
+    assert "after rules 4" in started.do("audit", status=3)["findings"][0]["message"]
 
 
 @pytest.mark.parametrize("command", [["audit"], ["withdraw", "--candidate-id", "c0001"]])

@@ -56,7 +56,7 @@ def compare_runs(
     if effect.levels:
         sides[0][metric], sides[1][metric] = effect.levels
     before, after = map(metrics.as_floats, sides)
-    statistics = effect.statistics(rule.test, rules.confidence, rule.alpha)
+    statistics = effect.statistics(rules, rule.test, rule.alpha)
     families = family_outcomes(cases, spec.column, sign)
     verdict = finding_of(statistics, sign, rule.alpha)
     repaired, regressed = changed_cases(valid)

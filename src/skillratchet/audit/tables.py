@@ -5,6 +5,7 @@ from typing import Literal
 
 from skillratchet.audit.observations import cases_behind, outcome_of, stage_of, verdicts
 from skillratchet.contracts.reports import SIDES
+from skillratchet.rules.verdicts import is_clipped
 from skillratchet.workspace.handle import Workspace
 
 TableName = Literal["candidates", "decisions", "observations"]
@@ -30,6 +31,7 @@ def _candidates(workspace: Workspace) -> Iterator[Row]:
 def _decisions(workspace: Workspace) -> Iterator[Row]:
     for event in verdicts(workspace):
         decision, statistics = event.decision, event.decision.statistics
+        bounds = statistics.bounds
         yield (
             *(
                 event.candidate_id,
@@ -42,6 +44,8 @@ def _decisions(workspace: Workspace) -> Iterator[Row]:
             *(statistics.p_value, statistics.method, statistics.cases, statistics.units),
             *decision.paired_outcomes.model_dump().values(),
             *(decision.charged_pairs, " ".join(decision.reasons), event.rules),
+            is_clipped(statistics),
+            *((bounds.confidence, bounds.at_least, bounds.at_most) if bounds else [None] * 3),
         )
 
 
@@ -74,6 +78,7 @@ TABLES: dict[str, tuple[list[str], Callable[[Workspace], Iterator[Row]]]] = {
             *("p_value", "method", "cases", "units"),
             *("repairs", "regressions", "preserved_successes", "unresolved_failures"),
             *("charged_pairs", "reasons", "rules"),
+            *("interval_clipped", "bound_confidence", "bound_at_least", "bound_at_most"),
         ],
         _decisions,
     ),

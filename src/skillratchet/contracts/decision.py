@@ -23,10 +23,23 @@ class TwoSided(Model):
     asymptotic: float
 
 
+class Bounds(Model):
+    """One-sided limits of the difference, at the test's own level. Each holds by itself."""
+
+    confidence: float = Field(description="One minus the test's `alpha`.")
+    at_least: float
+    at_most: float
+
+
 class Statistics(Model):
     metric: str
     difference: float = Field(description="Candidate minus parent.")
-    interval: tuple[float, float] | None = Field(description="95%; null where none holds.")
+    interval: tuple[float, float] | None = Field(
+        description="95%, two-sided; null where none holds. Rules 2 could move a limit to zero."
+    )
+    bounds: Bounds | None = Field(
+        None, exclude_if=is_none, description="From rules 3, if there is a test and an interval."
+    )
     test: TestName
     method: Method
     p_value: float | None = Field(description="One-sided, in the objective's direction.")

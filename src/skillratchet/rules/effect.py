@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
-from skillratchet.contracts.decision import FamilyOutcome, Method, Statistics, TwoSided
+from skillratchet.contracts.decision import Bounds, FamilyOutcome, Method, Statistics, TwoSided
 from skillratchet.contracts.model import Notice
 from skillratchet.contracts.objective import PASS_RATE, TestName, Unit
 from skillratchet.contracts.reports import PairedOutcomes
@@ -42,11 +42,20 @@ class Effect:
     """The interval if no unseen case moves further than a seen one did, as the test assumes."""
     has_interval: bool = True
 
-    def statistics(self, test: TestName, confidence: float, alpha: float) -> Statistics:
+    def statistics(self, rules: Rules, test: TestName, alpha: float) -> Statistics:
+        interval, bounds = None, None
+        if self.has_interval:
+            interval = self.interval(rules.confidence)
+        if interval and test != "none":
+            if rules.clips_intervals:
+                interval = self._clipped(interval, test, rules.confidence, alpha)
+            if rules.states_bounds:
+                bounds = self._bounds(test, alpha)
         return Statistics(
             metric=self.metric,
             difference=float(self.difference),
-            interval=self._stated(test, confidence, alpha) if self.has_interval else None,
+            interval=interval,
+            bounds=bounds,
             test=test,
             method="none" if test == "none" else self.method,
             p_value=self.tail.p_value(test),
@@ -58,10 +67,27 @@ class Effect:
             two_sided=self.two_sided,
         )
 
-    def _stated(self, test: TestName, confidence: float, alpha: float) -> tuple[float, float]:
-        """The interval, which crosses zero unless the test has shown a direction."""
-        low, high = self.interval(confidence)
-        if self.harm is None or test == "none":
+    def _bounds(self, test: TestName, alpha: float) -> Bounds:
+        """The limits of an interval that leaves out `alpha` at each end.
+
+        Where the test has shown a direction, the bound that faces zero shares its assumption.
+        """
+        level = 1 - 2 * alpha
+        low, high = self.interval(level)
+        if self.harm and self.interval_as_seen:
+            rise, fall = (tail.p_value(test) or 0 for tail in (self.tail, self.harm)[:: self.sign])
+            if rise <= alpha:
+                low = self.interval_as_seen(level)[0]
+            if fall <= alpha:
+                high = self.interval_as_seen(level)[1]
+        return Bounds(confidence=round(1 - alpha, 12), at_least=low, at_most=high)
+
+    def _clipped(
+        self, interval: tuple[float, float], test: TestName, confidence: float, alpha: float
+    ) -> tuple[float, float]:
+        """As rules 2 recorded it: it crosses zero unless the test has shown a direction."""
+        low, high = interval
+        if self.harm is None:
             return low, high
         rise, fall = (tail.p_value(test) or 0 for tail in (self.tail, self.harm)[:: self.sign])
         shown, as_seen = (

@@ -87,9 +87,7 @@ def decide(thresholds: Thresholds, evidence: Evidence, sizes: tuple[int, int]) -
         paired_outcomes=evidence.outcomes,
         valid_pairs=pairs,
         charged_pairs=evidence.gaps,
-        statistics=effect.statistics(
-            objective.statistics.test, thresholds.rules.confidence, thresholds.alpha
-        )
+        statistics=effect.statistics(thresholds.rules, objective.statistics.test, thresholds.alpha)
         if effect
         else _untested(thresholds, found),
         parent_metrics=as_floats(found.parent),

@@ -50,7 +50,7 @@ class Verdict:
     plain: str
     """What happened to the cases, and why that decided it."""
     figures: str
-    """The scores, the interval and the p-value."""
+    """The scores, the interval, the one-sided bound and the p-value."""
     retry: list[str]
     """What would justify another try."""
     change: Change
@@ -258,7 +258,7 @@ class _Telling:
         if self.is_screen or self.is_cut_short:
             return f"Against {against}, on only the {cases} that it ran, {change.movement}{lower}."
         gaps = ", with missing results counted against it" * bool(self.decision.charged_pairs)
-        figures = f"Against {against}, on {cases}{gaps}, {change}{lower}."
+        figures = f"Against {against}, on {cases}{gaps}, {change}{lower}. {change.bound}".strip()
         if check := self.failed.get("primary"):
             return f"{figures} It had to gain{_more_than(check, change.metric) or ' something'}."
         if check := self.failed.get("uncertainty"):

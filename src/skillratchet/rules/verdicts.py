@@ -97,6 +97,34 @@ def size_of(difference: float, metric: str) -> str:
     return f"{number} {unit}" + f" in {name_of(metric)}" * (metric != PASS_RATE)
 
 
+def is_clipped(statistics: Statistics) -> bool:
+    """Whether its interval ends at zero under rules 2, which alone test harm with no bounds."""
+    is_of_rules_2 = statistics.p_worse is not None and statistics.bounds is None
+    return is_of_rules_2 and 0 in (statistics.interval or ())
+
+
+def bound_sentence(statistics: Statistics) -> str:
+    """The one-sided bound on the side that faces zero. It is empty if there is none.
+
+    A bound is approximate and a p-value is exact, so near zero the two can disagree.
+    """
+    bounds, p_values = statistics.bounds, (statistics.p_value, statistics.p_worse)
+    if bounds is None:
+        return ""
+    if statistics.difference >= 0:
+        side, bound, clears_zero = "at least", bounds.at_least, bounds.at_least > 0
+    else:
+        side, bound, clears_zero = "at most", bounds.at_most, bounds.at_most < 0
+    size, confidence = amount(bound, statistics.metric), f"{100 * bounds.confidence:.6g}%"
+    p_value = min(p for p in p_values if p is not None)
+    if clears_zero == (p_value <= round(1 - bounds.confidence, 12)):
+        return f"The test is one-sided: with {confidence} confidence, the change is {side} {size}."
+    return (
+        f"The one-sided {confidence} bound is {size}, but it is approximate, and the test's "
+        f"p-value of {p_value:.3g} decides."
+    )
+
+
 @dataclass(frozen=True)
 class Change:
     """How one metric moved."""
@@ -105,6 +133,9 @@ class Change:
     parent: float
     candidate: float
     interval: tuple[float, float] | None = None
+    is_clipped: bool = False
+    bound: str = ""
+    """The one-sided bound, as a sentence."""
 
     @staticmethod
     def of(
@@ -114,11 +145,14 @@ class Change:
         statistics: Statistics | None = None,
     ) -> "Change":
         """Rules 1 gave a median or a total the interval of a mean. That one is not shown."""
-        fits = statistics and (
-            statistics.metric == metric or not metric.startswith(("median_", "total_"))
+        levels = metric, parent[metric], candidate[metric]
+        if statistics is None or (
+            statistics.metric != metric and metric.startswith(("median_", "total_"))
+        ):
+            return Change(*levels)
+        return Change(
+            *levels, statistics.interval, is_clipped(statistics), bound_sentence(statistics)
         )
-        interval = statistics.interval if statistics and fits else None
-        return Change(metric, parent[metric], candidate[metric], interval)
 
     @property
     def difference(self) -> float:
@@ -139,8 +173,17 @@ class Change:
 
     def size(self, label: str = "95% interval ") -> str:
         """For example, "+30.0 points (95% interval +19.9 to +42.5)"."""
-        limits = " to ".join(signed(limit, self.metric) for limit in self.interval or ())
-        return amount(self.difference, self.metric) + f" ({label}{limits})" * bool(limits)
+        size = amount(self.difference, self.metric)
+        if self.interval is None:
+            return size
+        limits = " to ".join(signed(limit, self.metric) for limit in self.interval)
+        if self.is_clipped:
+            return f"{size} ({limits}, which rules 2 cut at zero, so not a 95% interval)"
+        return f"{size} ({label}{limits})"
+
+    def sentences(self) -> str:
+        """Its size and interval, and then its one-sided bound."""
+        return f"The change is {self.size()}. {self.bound}".strip()
 
     def __str__(self) -> str:
         size = self.size().replace(f" in {name_of(self.metric)}", "", 1)

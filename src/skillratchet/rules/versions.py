@@ -44,6 +44,10 @@ class Rules:
     # The gate.
     confidence: float
     """The level of an interval."""
+    clips_intervals: bool
+    """Whether an interval's limit moves to zero where it disagrees with the one-sided test."""
+    states_bounds: bool
+    """Whether the test's one-sided bounds are given beside the interval."""
     permute_unequal_trials: bool
     """Whether sides with unequal trials are tested within each case, and not by sign flips."""
     estimation: Estimation | None
@@ -128,6 +132,8 @@ RULES_1 = Rules(
     forbidden_at_any_depth=False,
     same_bytes_share_results=False,
     confidence=0.95,
+    clips_intervals=False,
+    states_bounds=False,
     permute_unequal_trials=True,
     estimation=None,
     same_input_is_one_case=False,
@@ -179,6 +185,7 @@ RULES_2 = replace(
     version=2,
     forbidden_at_any_depth=True,
     same_bytes_share_results=True,
+    clips_intervals=True,
     permute_unequal_trials=False,
     estimation=Estimation(draws=1_999, min_units=6),
     same_input_is_one_case=True,
@@ -191,7 +198,12 @@ RULES_2 = replace(
     release_needs_known_results=True,
 )
 
-RULES_3 = replace(RULES_2, version=3)
+RULES_3 = replace(
+    RULES_2,
+    version=3,
+    clips_intervals=False,
+    states_bounds=True,
+)
 
 VERSIONS = {rules.version: rules for rules in [RULES_1, RULES_2, RULES_3]}
 

@@ -5,7 +5,7 @@ from skillratchet.contracts.errors import count, join_truncated
 from skillratchet.contracts.objective import PASS_RATE
 from skillratchet.contracts.runs import Source
 from skillratchet.rules.metrics import dollars, format_number
-from skillratchet.rules.verdicts import Change
+from skillratchet.rules.verdicts import Change, bound_sentence
 from skillratchet.views import pieces
 from skillratchet.views.pieces import (
     BAD,
@@ -46,6 +46,7 @@ def compare(result: CompareResult) -> Lines:
         ("Candidate", _source(result.candidate)),
         ("Pass rate", " to ".join(f"{rate:.1%}" for rate in rates)),
         ("Change", Change(statistics.metric, 0, statistics.difference, statistics.interval).size()),
+        ("Bound", bound_sentence(statistics)),
         pieces.unchanged(outcomes, unit),
         pieces.test_fact(statistics),
     )

@@ -111,7 +111,7 @@ def _tested(story: Story, test: TestJudged) -> Headline:
         before=level(change.parent, change.metric),
         after=level(change.candidate, change.metric),
         measure=_measure(story, f"on {count(statistics.cases, 'held-out test case')}"),
-        sure=f"{verdict.plain} The change is {change.size()}.",
+        sure=f"{verdict.plain} {change.sentences()}",
     )
 
 
@@ -132,7 +132,7 @@ def _promoted(story: Story) -> Headline:
         before, measure = _first_score(story)
         return replace(claim, sure=sure, before=before, measure=measure)
     if len(steps) == 1:
-        sure = f"{steps[0].plain} The change is {steps[0].change.size()}."
+        sure = f"{steps[0].plain} {steps[0].change.sentences()}"
     else:
         sure = f"Each of its {len(steps)} steps here passed the gate by itself."
     if state.carried:
