@@ -23,8 +23,9 @@ clients: .clients/.installed
 docs: $(VENV)/.installed
 	$(BIN)/python docs/generate.py
 
+# TESTS is for pytest, as in `make test TESTS=tests/stats`.
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest -q -n auto --dist worksteal
+	$(BIN)/python -m pytest -q -n auto --dist worksteal $(TESTS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

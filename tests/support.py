@@ -63,7 +63,7 @@ GAIN, NOISE, HARM = (20, 2, 48, 30), (9, 5, 45, 41), (2, 20, 30, 48)
 
 
 NO_SKIPS = bool(os.environ.get("SKILLRATCHET_NO_SKIPS"))
-"""Whether a test fails, and does not skip, when git, the browser or its data is missing."""
+"""Whether a test fails, and does not skip, when a program or its data is missing."""
 
 needs_git = pytest.mark.skipif(
     not shutil.which("git") and not NO_SKIPS, reason="git is not on PATH"
@@ -72,6 +72,12 @@ needs_git = pytest.mark.skipif(
 
 def missing(reason):
     (pytest.fail if NO_SKIPS else pytest.skip)(reason)
+
+
+def require(*programs):
+    for program in programs:
+        if not shutil.which(program):
+            missing(f"{program} is not on PATH")
 
 
 def reference_data(name):

@@ -14,9 +14,9 @@ from pathlib import Path
 from unittest import mock
 
 from tests.clients.mock_api import Say, script, serving
-from tests.support import CHECKOUT, missing, write
+from tests.support import CHECKOUT, missing, require, write
 
-INSTALLED = CHECKOUT / ".clients/node_modules"
+INSTALLED = Path(os.environ.get("SKILLRATCHET_TEST_CLIENTS", CHECKOUT / ".clients"), "node_modules")
 CLIENTS = ("claude", "codex")
 KEY = "dummy-key"
 _NEW_NETWORK = 0x40000000
@@ -54,10 +54,15 @@ def _programs():
     clients = {"claude": next(iter(builds), INSTALLED / "none"), "codex": INSTALLED / ".bin/codex"}
     if not all(path.exists() for path in clients.values()):
         missing("Claude Code and Codex are not installed for the tests: run `make clients`")
-    for name in ("node", "ip", "bwrap"):
-        if not shutil.which(name):
-            missing(f"{name} is not on PATH")
+    require("node", "ip", "bwrap")
     return {**clients, "node": shutil.which("node")}
+
+
+def require_clients():
+    """For a test that goes offline in another process, whose skip pytest would never see."""
+    _programs()
+    with _only_loopback():
+        pass
 
 
 @contextmanager

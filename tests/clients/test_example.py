@@ -7,7 +7,7 @@ import sys
 import time
 
 from tests.clients.mock_api import Fail
-from tests.clients.offline import offline
+from tests.clients.offline import offline, require_clients
 from tests.clients.reader import follow_the_skill
 from tests.clients.trials import both_clients
 from tests.support import CHECKOUT, cli, cli_text, write
@@ -31,6 +31,7 @@ def decisions(printed):
 
 @both_clients
 def test_the_good_edit_is_accepted_and_the_bad_one_rejected(tmp_path, kind):
+    require_clients()
     command = [sys.executable, "-m", "tests.clients", "optimize-skill", *night(tmp_path, kind)]
     done = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

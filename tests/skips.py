@@ -1,0 +1,13 @@
+"""A pytest plug-in that lists the skipped tests in a file, for `pytest @FILE` to run."""
+
+from pathlib import Path
+
+
+def pytest_addoption(parser):
+    parser.addoption("--record-skips", type=Path, help="write the ids of the skipped tests here")
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if path := config.getoption("--record-skips"):
+        skipped = {report.nodeid for report in terminalreporter.stats.get("skipped", [])}
+        path.write_text("".join(f"{test}\n" for test in sorted(skipped)), encoding="utf-8")
