@@ -86,15 +86,15 @@ def test_the_starter_objective_admits_ordinary_edits(lab):
 
 
 @pytest.mark.parametrize("counts", [LOUD, (8, 0, 46, 46)], ids=["flaky", "drifting"])
-def test_recorded_noise_above_the_effect_stops_the_experiment(lab, counts):
+def test_recorded_noise_above_the_effect_warns_and_stops_nothing(lab, counts):
     lab.init_with_results()
     files, before = lab.results(counts)[1::2], tree(lab.workspace)
     assert lab.do("plan", *files, "--dry-run")["too_noisy"]
     assert tree(lab.workspace) == before
-    assert lab.do("plan", *files)["experiment_status"] == "stopped"
-    assert lab.state()["stop_reason"] == "noise"
-    lab.refused("experiment_not_open", "stage", *lab.stage_flags())
-    lab.refused("experiment_not_open", "plan", "--flip-rate", 0)
+    recorded = lab.do("plan", *files)
+    assert (recorded["experiment_status"], "too_noisy" in codes(recorded)) == ("optimizing", True)
+    assert lab.do("plan", "--flip-rate", 0.5)["experiment_status"] == "optimizing"
+    assert lab.attempt_with_results()["accepted"]
     assert lab.do("audit")["intact"]
 
 

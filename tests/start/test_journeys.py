@@ -95,4 +95,4 @@ def test_noise_can_be_measured_without_stopping_the_experiment(project):
     tried = project.do(*words, "--aa", "--no-record")["plan"]
     assert (tried["too_noisy"], tried["experiment_status"]) == (True, "optimizing")
     recorded = project.do(*words, "--aa")
-    assert (recorded["calls"], "search_stopped" in codes(recorded)) == (0, True)
+    assert (recorded["calls"], recorded["plan"]["experiment_status"]) == (0, "optimizing")

@@ -12,7 +12,7 @@ from skillratchet.contracts.analyses import CompareResult
 from skillratchet.contracts.calls import Options
 from skillratchet.contracts.canonical import sha256
 from skillratchet.contracts.cases import Case
-from skillratchet.contracts.errors import Refusal
+from skillratchet.contracts.errors import Refusal, count
 from skillratchet.contracts.events import NoiseRecorded, TransferRecorded
 from skillratchet.contracts.model import Notice
 from skillratchet.contracts.nights import DiagnoseResult, EvaluateResult
@@ -217,9 +217,26 @@ def _best_twice(evaluator: Evaluator, *, record: bool) -> _Findings:
     state.require_open()
     arms = [evaluator.arm(state.best, label) for label in ("first", "second")]
     purpose = f"noise {len(state.noted(NoiseRecorded)) + 1}"
+    _hold_back_a_decision(evaluator, purpose, len(cases))
     measured = measuring.measure(evaluator, purpose, arms, cases)
     plan = in_workspace(evaluator.workspace, measured.runs(), None, Question(), dry_run=not record)
     return measured, {"kind": "aa", "plan": plan, "warnings": plan.warnings}
+
+
+def _hold_back_a_decision(evaluator: Evaluator, purpose: str, cases: int) -> None:
+    """Measuring noise must not use up the objective's caps, since that would end the search."""
+    budget, calls = evaluator.budget, evaluator.suite.calls_for(cases)
+    needed = calls - evaluator.runner.cache.calls_in_hand(purpose)
+    budget.held_calls += calls
+    cap = budget.blocking(0, needed) if needed > 0 else None
+    if cap and cap.lifetime:
+        raise Refusal(
+            "budget_exhausted",
+            f"Measuring the noise takes {count(needed, 'call')}. The objective's {cap.rule} would "
+            "then have no room to decide an edit, so none was made. `plan --flip-rate` needs no "
+            "calls.",
+            rule=cap.rule,
+        )
 
 
 def _transfer(evaluator: Evaluator, agent_file: Path) -> _Findings:

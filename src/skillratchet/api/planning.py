@@ -10,7 +10,6 @@ from skillratchet.contracts import limits
 from skillratchet.contracts.analyses import PlanResult
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.events import NoiseRecorded
-from skillratchet.contracts.model import Notice
 from skillratchet.contracts.objective import Objective, Unit
 from skillratchet.contracts.runs import Selection, Split
 from skillratchet.controller.evidence.reading import labelled, runs_at
@@ -49,7 +48,7 @@ def plan(
 ) -> PlanResult:
     """What a set of cases can detect, from two runs of one skill or from a stated flip rate.
 
-    With `workspace`, the noise is recorded there (unless `dry_run`), and may stop the experiment.
+    With `workspace`, the noise is recorded there, unless `dry_run`.
     """
 
     within("--flip-rate", flip_rate, 0, 0.5)
@@ -164,9 +163,6 @@ def in_workspace(
             workspace.commit(
                 NoiseRecorded(rules=workspace.rules.version, evidence=submission, noise=noise)
             )
-            if state.stop:
-                message = f"The experiment is stopped. {state.stop.message} {state.next_step()}"
-                notices.append(Notice(code="search_stopped", message=message))
         return result.model_copy(
             update={"warnings": notices, "head": workspace.head, "experiment_status": state.status}
         )

@@ -214,7 +214,6 @@ def _next_step(
         words: list[Word] = ["evaluate", name, "--split", split]
         if isinstance(evaluation.grader, PairwiseGrader):
             is_staged = candidate and candidate.status == "staged"
-            # Recorded noise could stop the experiment, which a look must never do.
             sides = ["--candidate-id", name] if is_staged else ["--aa", "--no-record"]
             words = ["diagnose", name] if split == "train" else ["evaluate", *sides]
         step = f"Run `{command(*words, '--workspace', request.path)}`, and then this again."

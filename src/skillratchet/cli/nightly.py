@@ -56,13 +56,8 @@ def run(workspace: str, skill_root: str | None, calling: Options, **flags: Any) 
     help="The cases to run.",
 )
 @click.option("--candidate-id", metavar="ID", help="Run it and its parent, without deciding.")
-@click.option(
-    "--aa",
-    is_flag=True,
-    help="Run the best twice, and record the noise. Noise above `min_delta`, which most small "
-    "suites have, stops the experiment for good: try it with --no-record first.",
-)
-@click.option("--no-record", is_flag=True, help="With --aa: give the noise, and stop nothing.")
+@click.option("--aa", is_flag=True, help="Run the best twice, and record the noise.")
+@click.option("--no-record", is_flag=True, help="With --aa: give the noise, and record none.")
 @click.option("--transfer", metavar="FILE", help="Run the baseline and best under this agent.")
 @click.option("--final-test", is_flag=True, help="Make its calls. This spends the test.")
 @click.option("--output", metavar="DIR", help="Write the results as CSV in a new folder.")

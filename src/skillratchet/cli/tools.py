@@ -81,9 +81,7 @@ def compare(**flags: Any) -> Output:
 @click.option(
     "--write-objective", metavar="FILE", help="Write the starter objective (.json, .yaml)."
 )
-@click.option(
-    "--workspace", metavar="DIR", help="Record the noise here. Too much stops the search."
-)
+@click.option("--workspace", metavar="DIR", help="Record the noise here.")
 @click.option("--dry-run", is_flag=True, help="With --workspace: record nothing.")
 @click.option("--manifest", metavar="FILE", help="Take families and splits from this file.")
 @options.split

@@ -167,8 +167,8 @@ def _add_a_test(places: Places) -> _Steps:
 def _start_again(places: Places) -> _Steps:
     why = "This search has ended with nothing proven, so go on in a new experiment"
     state = places.workspace.state
-    # The same cases would be as noisy, and would turn the draft down again.
-    if state.pool.draft or (state.stop and state.stop.rule == "noise"):
+    # The same cases would turn the draft down again.
+    if state.pool.draft:
         yield successors.with_new_cases(places, f"{why} with more cases")
     else:
         yield successors.on_the_same_cases(places, why)

@@ -203,6 +203,7 @@ RULES_3 = replace(
     version=3,
     clips_intervals=False,
     states_bounds=True,
+    stop_rules=("plateau", "budget", "family_share", "growth"),
 )
 
 VERSIONS = {rules.version: rules for rules in [RULES_1, RULES_2, RULES_3]}

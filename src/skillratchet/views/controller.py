@@ -20,7 +20,6 @@ _ORIGINS = {
 }
 _ENDINGS = {
     "plateau": "too many in a row were rejected",
-    "noise": "the results proved too noisy",
     "max_candidates": "it reached its limit on those",
     "max_calls": "it reached its limit on calls",
     "max_cost": "it reached its limit on cost",
