@@ -128,6 +128,80 @@ def test_a_variable_goes_though_it_was_clipped_or_starts_like_a_path(monkeypatch
 
 
 @pytest.mark.parametrize(
+    ("name", "form", "secret"),
+    [
+        *((name, "{}", "tiger77") for name in ("DB_PASS", "SMTP_PWD", "PGPASSWORD", "dbPassword")),
+        *((name, "{}", "blue-heron-walks") for name in ("GITLAB_PAT", "BASIC_AUTH", "APIKEY")),
+        ("KEYSTORE_PASSPHRASE", "{}", "blue heron walks"),
+        ("BASIC_AUTH", "ada:{}", "tiger77"),
+        ("PROXY_AUTHORIZATION", "Bearer {}", "tiger77-tiger"),
+        *(("WAREHOUSE", "{}", word(length, length)) for length in (16, 20, 40)),
+        ("WAREHOUSE", "{}", random.Random(0).randbytes(16).hex()),
+        ("WAREHOUSE", "{}", "0b9d6c1e-57aa-4f0e-9c53-1d2e8a7b6f40"),
+        ("WAREHOUSE", "{}", "K7QM-22XD-PLW9-80ZR"),
+        ("WAREHOUSE", "{}", "Autumn2031!"),
+        ("WAREHOUSE", "first,{}", word(24)),
+        ("DATABASE_URL", "postgres://ada:{}@localhost/shop", "tiger77"),
+        ("BROKER", "amqp://ada:{}@queue.test", "p@ss/word9"),
+        ("ALERTS_URL", "https://hooks.test/services/{}", word(24)),
+        ("ERRORS_URL", "https://{}@errors.test/1", word(32)),
+        ("FEED_URL", "https://feed.test/?a=1&access_token={}&b=2", "blue-heron-walks"),
+        ("STORAGE", "Server=db;Password={};Pooling=true", "tiger77"),
+        ("SERVICES", '{{"db": {{"password": "{}"}}}}', "tiger 77"),
+        ("JAVA_OPTS", "-Xmx1g -Dstore.password={}", "tiger77"),
+    ],
+)
+def test_a_variables_secret_goes_alone_too(monkeypatch, name, form, secret):
+    monkeypatch.setenv(name, value := form.format(secret))
+    assert scrubbed(f"It was {secret} today.") == "It was [secret] today."
+    assert secret not in scrubbed(value)
+
+
+def test_a_variables_secret_goes_when_it_is_encoded(monkeypatch):
+    monkeypatch.setenv("BASIC_AUTH", "ada:tiger 77?")
+    monkeypatch.setenv("CACHE_URL", "redis://ada:cat@localhost")
+    said = (
+        f"{base64.b64encode(b'ada:tiger 77?').decode()} tiger%2077%3F cat redis://ada:cat@localhost"
+    )
+    assert scrubbed(said) == "[secret]== [secret] cat redis://[secret]localhost"
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *(("PWD", path) for path in ("/srv/shop2", "/var/folders/zq/8k2h1x9d0f7g3b5n/T")),
+        *(("DB_PASS", text) for text in ("test", "postgres", "true", "1234")),
+        *(
+            (name, model)
+            for name in ("TOKENIZER", "WAREHOUSE")
+            for model in (
+                "claude-sonnet-4-5-20250929",
+                "Qwen/Qwen3-235B-A22B-Instruct-2507-FP8",
+                "us.anthropic.claude-3-7-sonnet-20250219-v1:0",
+                "mixtral:8x7b-instruct-v0.1-q4_K_M",
+            )
+        ),
+        ("JUDGE_MODEL", f"ft:gpt-4o:shop::{word(12)}"),
+        ("GITHUB_SHA", random.Random(0).randbytes(20).hex()),
+        ("REQUEST_ID", "0b9d6c1e-57aa-4f0e-9c53-1d2e8a7b6f40"),
+        ("GIT_AUTHOR_NAME", "Augusta Ada King"),
+        ("AUTH_METHOD", "client_credentials"),
+        ("AUTH_URL", "https://login.test/oauth2/authorize"),
+        ("KEY_FILE", "keys/shop1.pem"),
+        ("MAX_TOKENS", "10000000"),
+        ("BYPASS_CACHE", "sometimes"),
+        ("WAREHOUSE", "ada1815@shop.test"),
+        ("WAREHOUSE", "ReturnsAndRefundsDesk2"),
+        ("WAREHOUSE", "2031-03-09T10:00:00Z"),
+        ("WAREHOUSE", "x86_64-pc-linux-gnu"),
+    ],
+)
+def test_an_ordinary_value_stays(monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+    assert scrubbed(f"It was {value} today.") == f"It was {value} today."
+
+
+@pytest.mark.parametrize(
     ("start", "piece"),
     [("token", " "), ("", f"{BEGIN}a"), ("", f"{END}\n"), ("-----BEGIN ", "A "), ("", "://a:")],
 )

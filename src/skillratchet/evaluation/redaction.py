@@ -3,25 +3,30 @@
 import json
 import os
 import re
+from base64 import b64encode
 from collections.abc import Iterator
 from functools import lru_cache
+from urllib.parse import quote
 
 from skillratchet.contracts.canonical import well_formed
+from skillratchet.skill.secret_values import (
+    SHORTEST_SECRET,
+    could_be_secret,
+    is_named_secret,
+    known_secrets,
+)
 from skillratchet.skill.secrets import redacted
 
-_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
 _SECRET_SETTING = re.compile(
     r"(?:(?<!^env_)key|token|secret|password|credentials?|authorization|headers)\W*$", re.IGNORECASE
 )
-_BASE64 = re.compile(r"(?=.*[A-Z].*[A-Z].*[A-Z])(?=.*[0-9+=])[A-Za-z0-9+/=]+")
 _MOST_KEPT = 100_000
-_SHORTEST_SECRET = 8
 _SHORTEST_PIECE = 12
 
 
 def secret_variables() -> list[str]:
     """The environment's variables that are named like a credential, and could hold one."""
-    return [name for name in _secret_names(tuple(os.environ)) if _could_be_secret(os.environ[name])]
+    return [name for name, value in os.environ.items() if is_named_secret(name, value)]
 
 
 def secrets_among(settings: object, name: str = "") -> Iterator[str]:
@@ -31,14 +36,14 @@ def secrets_among(settings: object, name: str = "") -> Iterator[str]:
             yield from secrets_among(value, str(key))
     elif isinstance(settings, str) and _SECRET_SETTING.search(name):
         last_word = settings.strip().rpartition(" ")[2]  # as in `Bearer ...`
-        yield from filter(_could_be_secret, [last_word])
+        yield from filter(could_be_secret, [last_word])
 
 
 def scrubbed(text: str) -> str:
-    """Removes what looks like a credential, and the values of such variables."""
-    if len(text) < _SHORTEST_SECRET:
+    """Removes what looks like a credential, and the secrets in variables and credential files."""
+    if len(text) < SHORTEST_SECRET:
         return text
-    values = [os.environ[name] for name in secret_variables()]
+    values = known_secrets()
     known = (piece for value in values for piece in (*_forms(value), *_cut_off(value, text)))
     return redacted(text, known)
 
@@ -53,24 +58,14 @@ def without_secrets(text: str) -> str:
     return clean[:_MOST_KEPT]
 
 
-@lru_cache(maxsize=1)
-def _secret_names(names: tuple[str, ...]) -> list[str]:
-    return list(filter(_SECRET_NAME.search, names))
-
-
-def _could_be_secret(value: str) -> bool:
-    """A path to a key is no secret, but a key in base64 may start with a slash."""
-    is_long = len(value) >= (_SHORTEST_SECRET if any(map(str.isdigit, value)) else 12)
-    is_path = os.path.isabs(value) and (not _BASE64.fullmatch(value) or os.path.exists(value))
-    return is_long and not is_path
-
-
 @lru_cache(maxsize=256)
 def _forms(value: str) -> set[str]:
-    """As it is, as JSON escapes it, and line by line, since line ends and indentation change."""
+    """As it is, as JSON, a URL or base64 has it, and line by line, since line ends change."""
     lines = (line.strip() for line in re.split(r"\n|\\n", value))
-    telling = [line for line in lines if _could_be_secret(line) and not line.startswith("-----")]
+    telling = [line for line in lines if could_be_secret(line) and not line.startswith("-----")]
     forms = {value, value.replace("\n", "\r\n"), *telling}
+    raw = value.encode(errors="replace")
+    forms |= {quote(raw, safe=""), b64encode(raw).decode().rstrip("="), repr(value)[1:-1]}
     return forms | {json.dumps(form)[1:-1] for form in forms}
 
 

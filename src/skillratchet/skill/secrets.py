@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from skillratchet.contracts.canonical import text_digest
 from skillratchet.skill.findings import PackageFinding
 from skillratchet.skill.private_keys import key_bodies
+from skillratchet.skill.secret_values import known_secrets
 
 REDACTED = "[secret]"
 _PRIVATE_KEY, _ASSIGNED = "a private key", "a password or key"
@@ -85,8 +86,12 @@ def secrets_in(text: str) -> dict[str, tuple[str, int]]:
     return found
 
 
-def redacted(text: str, known: Iterable[str] = ()) -> str:
-    """Without what looks like a secret, wherever else that stands too, and the `known` values."""
+def redacted(text: str, known: Iterable[str] | None = None) -> str:
+    """Without what looks like a secret, wherever else that stands too, and the `known` values.
+
+    By default those are the secrets in variables and credential files.
+    """
+    known = known_secrets() if known is None else known
     spans = [(start, end) for _, start, end in _secrets(text)]
     values = list(dict.fromkeys(text[start:end] for start, end in spans))
     return _without(text, spans + _places(text, [*known, *values[:_MOST_SOUGHT]]))
