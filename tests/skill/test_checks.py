@@ -42,7 +42,10 @@ BREAKS = {
     ),
     "reference link": (skill("# Helper", "# Helper\n\n![a][b]\n\n[b]: pic.png"), "pic.png"),
     "secret": ({"references/keys.md": f"\nUse {KEY}.\n"}, "keys.md, line 2"),
-    "assigned secret": ({"a.env": "API_KEY=" + "f3k9Qz71" * 2 + "Lm40xTb8\n"}, "password or key"),
+    "assigned secret": (
+        {"setup.txt": "API_KEY=" + "f3k9Qz71" * 2 + "Lm40xTb8\n"},
+        "password or key",
+    ),
     "python": ({"scripts/tool.py": "def (\n"}, "line 1"),
     "shebang": ({"scripts/run": "#!/usr/bin/env python3\nif\n"}, "scripts/run"),
     "shell": ({"scripts/a.sh": "if true; then\n"}, "a.sh"),

@@ -2,6 +2,7 @@
 
 from skillratchet.api.arguments import PathLike, optional_path, path_of, refusing
 from skillratchet.contracts.analyses import CompareResult
+from skillratchet.contracts.errors import join_truncated
 from skillratchet.contracts.model import Notice, parse
 from skillratchet.contracts.objective import PASS_RATE, Direction, StatisticsRule, TestName, Unit
 from skillratchet.contracts.outputs import FingerprintResult, SchemaResult
@@ -12,14 +13,23 @@ from skillratchet.rules.versions import current_rules
 @refusing
 def fingerprint(folder: PathLike) -> FingerprintResult:
     """The hash by which reports name a version of a skill."""
+    from skillratchet.skill.credentials import credentials_in, without
     from skillratchet.skill.folder import read_folder
     from skillratchet.skill.tree import ENTRY_POINT
 
-    package = read_folder(path_of(folder))
-    notice = Notice(code="not_a_skill", message=f"{folder} has no {ENTRY_POINT}.")
+    whole, notices = read_folder(path_of(folder)), []
+    package = without(whole, private := credentials_in(whole, path_of(folder)))
+    if ENTRY_POINT not in package.entries:
+        notices.append(Notice(code="not_a_skill", message=f"{folder} has no {ENTRY_POINT}."))
+    if private:
+        message = (
+            f"This leaves out the credentials in {join_truncated(sorted(private))}. A workspace "
+            f"that release 0.1.0 began knows the folder as {whole.fingerprint()}."
+        )
+        notices.append(Notice(code="credentials_left_out", message=message))
     return FingerprintResult(
         event="fingerprint",
-        warnings=[] if ENTRY_POINT in package.entries else [notice],
+        warnings=notices,
         fingerprint=package.fingerprint(),
         files=len(package.entries),
         bytes=package.size,

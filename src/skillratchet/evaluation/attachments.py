@@ -11,7 +11,7 @@ from skillratchet.contracts.cases import Case
 from skillratchet.contracts.errors import Refusal
 from skillratchet.formats.text import read_bytes
 from skillratchet.importers.attached import place_of, source_of
-from skillratchet.skill.folder import read_folder, read_skill
+from skillratchet.skill.folder import read_folder, read_installed
 from skillratchet.skill.frontmatter import declared_name
 from skillratchet.skill.paths import is_evaluation_data
 from skillratchet.skill.tree import ENTRY_POINT, File, Package
@@ -100,7 +100,7 @@ def read_siblings(names: Iterable[str], folder: Path, tested: str) -> dict[str, 
         root = folder / entry.replace("\\", "/")
         inside = sorted(path.parent for path in root.glob(f"*/{ENTRY_POINT}"))
         for place in [root] if (root / ENTRY_POINT).exists() or not inside else inside:
-            package = read_skill(place)
+            package = read_installed(place)
             name, files = installed_name(package, place.resolve().name), runnable(package)
             if name != tested and siblings.setdefault(name, files) != files:
                 raise Refusal(

@@ -4,13 +4,14 @@ import errno
 import os
 import stat
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 from skillratchet.contracts import limits
 from skillratchet.contracts.canonical import well_formed
 from skillratchet.contracts.errors import Refusal, clip
 from skillratchet.formats.text import check_size
+from skillratchet.skill.credentials import credentials_in, with_credentials_of, without
 from skillratchet.skill.links import linked
 from skillratchet.skill.tree import ENTRY_POINT, File, Link, Package
 
@@ -30,7 +31,39 @@ def check_length(path: str) -> None:
         )
 
 
-def read_skill(root: Path) -> Package:
+def read_skill(root: Path, recorded: Container[str] = ()) -> Package:
+    """As a version holds it, which is without its credential files.
+
+    Release 0.1.0 stored those too, so they stay if the whole has a `recorded` fingerprint.
+    """
+    whole = _read_whole(root)
+    private = credentials_in(whole, root)
+    return whole if private and whole.fingerprint() in recorded else without(whole, private)
+
+
+def read_edit(edited: Path | Package, parent: Package) -> Package:
+    """An edited copy of `parent`, whose credential files are no part of the edit."""
+    if isinstance(edited, Package):
+        return with_credentials_of(parent, edited)
+    whole = _read_whole(edited)
+    return with_credentials_of(parent, whole, credentials_in(whole, edited))
+
+
+def read_installed(root: Path) -> Package:
+    """With its credential files, as a trial needs it. It must never be stored."""
+    whole = _read_whole(root)
+    credentials_in(whole, root)
+    return whole
+
+
+def read_credentials(root: Path) -> dict[str, File]:
+    """The files that `read_skill` leaves out."""
+    whole = _read_whole(root)
+    private = credentials_in(whole, root)
+    return {path: file for path, file in whole.files().items() if path in private}
+
+
+def _read_whole(root: Path) -> Package:
     package = read_folder(root)
     if ENTRY_POINT not in package.entries:
         near = [path for path in package.entries if path.casefold().endswith("skill.md")]

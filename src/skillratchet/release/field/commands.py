@@ -137,7 +137,7 @@ def approve(
         by=by,
         action=action,
         before={} if action else host.readings(probes),
-        skill=host.fingerprint(trial.contract.skill),
+        skill=host.fingerprint(trial.contract.skill, trial.version.fingerprint),
         head=workspace.head,
     )
     trial = log.append(workspace, Trials(), step, trial.version, trial.id).find(trial.id)
@@ -165,7 +165,7 @@ def verdict(
             attempt=attempt.id,
             report=text and without_credentials(text),
             secrets=[f"{kind}, in the report of {attempt.id}" for kind in found],
-            skill=host.fingerprint(trial.contract.skill),
+            skill=host.fingerprint(trial.contract.skill, trial.version.fingerprint),
             readings=host.readings(trial.to_read(attempt)),
         )
         trial = log.append(workspace, Trials(), step, trial.version, trial.id).find(trial.id)

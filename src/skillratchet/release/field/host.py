@@ -82,9 +82,9 @@ class Host:
             failure=without_credentials(done.failure) if done.status else None,
         )
 
-    def fingerprint(self, skill: str | None) -> str | None:
+    def fingerprint(self, skill: str | None, expected: str) -> str | None:
         try:
-            return read_skill(self.folder / skill).fingerprint() if skill else None
+            return read_skill(self.folder / skill, [expected]).fingerprint() if skill else None
         except (Refusal, OSError):
             return None
 

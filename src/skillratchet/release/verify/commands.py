@@ -64,7 +64,7 @@ def _version_in(copies: Copies, workspace: Workspace, skill_root: Path | None) -
     found = {}
     for folder in folders:
         with suppress(Refusal):
-            found[folder] = known.get(read_skill(copies.snapshot / folder).fingerprint())
+            found[folder] = known.get(read_skill(copies.snapshot / folder, known).fingerprint())
     versions = set(filter(None, found.values()))
     if len(versions) > 1:
         several = join_truncated(folder for folder, version in found.items() if version)

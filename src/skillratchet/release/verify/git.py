@@ -8,8 +8,8 @@ from pathlib import Path
 from skillratchet.contracts.errors import Refusal
 from skillratchet.formats.text import as_text, lines_of
 from skillratchet.release.verify.trivial import Change
+from skillratchet.skill.git import git, git_line, names_in
 from skillratchet.skill.tree import ENTRY_POINT
-from skillratchet.workspace.git import git, git_line, names_in
 
 _BASES = ("origin/HEAD", "main", "master", "HEAD")
 

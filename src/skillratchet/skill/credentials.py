@@ -1,0 +1,137 @@
+"""A skill's credential files, such as `.env`. A trial gets them, and no version holds them."""
+
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+from skillratchet.skill.git import git, names_in
+from skillratchet.skill.links import linked
+from skillratchet.skill.secret_values import (
+    is_named_secret,
+    looks_generated,
+    remember,
+    secrets_in_setting,
+    settings_in,
+)
+from skillratchet.skill.secrets import secrets_in
+from skillratchet.skill.tree import ENTRY_POINT, Package
+
+_ALWAYS = re.compile(
+    r"\.env(?:[._-].*)?|.*\.env|\.envrc|\.dev\.vars|[._]netrc|\.pgpass|\.git-credentials|\.htpasswd"
+    r"|id_(?:rsa|dsa|ecdsa|ed25519)|.*\.(?:p12|pfx|jks|keystore)"
+)
+_IF_SECRET = re.compile(
+    r"\.npmrc|\.pypirc|.*\.(?:pem|key|tfvars)|(?:.*[._-])?"
+    r"(?:credentials?|secrets?|token|auth|api[_-]?keys?|service[_-]?account)"
+    r"(?:(?:[._-].*)?\.(?:json|ya?ml|toml|ini|cfg|conf|txt|properties))?"
+)
+"""A certificate or a schema may have such a name too, so the content decides."""
+_SAMPLE = re.compile(r"(?<![a-z])(?:example|sample|template|tmpl|dist|defaults?|schema)(?![a-z])")
+_LARGEST = 100_000
+_LINE = re.compile(
+    r"(?m)^[ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*([^\s\"'].*?)(?:\s+#.*)?\r?$"
+)
+_NETRC = re.compile(r"\b(password)[ \t]+(\S+)")
+_PGPASS = re.compile(r"(?m)^(?:[^:\s]+:){4}(\S+)")
+
+
+def credentials_in(package: Package, root: Path | None = None) -> set[str]:
+    """The paths of its credential files, and of links to them. Their secrets become known.
+
+    `root` is the folder that it was read from, where git may ignore some of its files.
+    """
+    ignored = _ignored_in(root) if root else set()
+    remember_secrets_near([root] if root else [])
+    found = {
+        package.origin(path)
+        for path in package.entries
+        if _is_credential(package, path, is_ignored=path in ignored)
+    }
+    remember_secrets_in(map(package.content, found))
+    return {path for path in package.entries if package.origin(path) in found} if found else found
+
+
+def without(package: Package, paths: Collection[str]) -> Package:
+    if not paths:
+        return package
+    return linked({path: item for path, item in package.stored().items() if path not in paths})
+
+
+def with_credentials_of(parent: Package, edited: Package, also: Iterable[str] = ()) -> Package:
+    """The edit with the parent's credential files, so that no patch adds, changes or deletes one.
+
+    Only a version that release 0.1.0 stored has any. `also` names more paths to treat so.
+    """
+    paths = credentials_in(parent) | credentials_in(edited) | {*also}
+    if all(parent.entries.get(path) == edited.entries.get(path) for path in paths):
+        return edited
+    held = {path: item for path, item in parent.stored().items() if path in paths}
+    return linked(without(edited, paths).stored() | held)
+
+
+def remember_secrets_in(contents: Iterable[bytes]) -> None:
+    remember(secret for content in contents for secret in _secrets_of(content))
+
+
+def remember_secrets_near(folders: Iterable[Path]) -> None:
+    """Those in `.env` files from each folder up to its repository's top. An agent may load one."""
+    for folder in map(Path.resolve, folders):
+        for place in (folder, *folder.parents):
+            with suppress(OSError):
+                files = [
+                    p for p in place.glob(".env*") if p.is_file() and not _SAMPLE.search(p.name)
+                ]
+                remember_secrets_in(file.read_bytes() for file in files)
+            if os.path.exists(place / ".git"):
+                break
+
+
+def _ignored_in(root: Path) -> set[str]:
+    """Empty where git ignores the whole skill, since that says nothing of one file."""
+    place = root.resolve()
+    if not any(os.path.exists(folder / ".git") for folder in (place, *place.parents)):
+        return set()
+    listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard")
+    ignored = set(names_in(git(root, "-c", "core.fsmonitor=false", *listing)))
+    return set() if ENTRY_POINT in ignored else ignored
+
+
+def _is_credential(package: Package, path: str, *, is_ignored: bool) -> bool:
+    name = PurePosixPath(path).name.lower()
+    is_a_sample = bool(_SAMPLE.search(name)) or name.endswith(".md")
+    if _ALWAYS.fullmatch(name) and not is_a_sample:
+        return True
+    is_named = bool(_IF_SECRET.fullmatch(name)) and not is_a_sample
+    if not (is_named or is_ignored) or package.entries[path].size > _LARGEST:
+        return False
+    text = package.content(path).decode(errors="replace").strip()
+    is_a_bare_key = len(text.split()) == 1 and text.isascii() and looks_generated(text)
+    if is_a_bare_key or secrets_in(text):
+        return True
+    return any(
+        is_named_secret(key, value) and (looks_generated(value) or _is_plainly_secret(key, value))
+        for key, value in settings_in(text)
+    )
+
+
+def _is_plainly_secret(key: str, value: str) -> bool:
+    """As `"key": "first_column"` and `api_key = load(path)` are not."""
+    return key.lower() not in ("key", "keys", "token", "tokens") and "(" not in value
+
+
+def _secrets_of(content: bytes) -> Iterator[str]:
+    text = content[:_LARGEST].decode("utf-8-sig", errors="replace")
+    yield from secrets_in(text)
+    passwords = [("password", password) for password in _PGPASS.findall(text)]
+    for name, value in (
+        *_LINE.findall(text),
+        *settings_in(text),
+        *_NETRC.findall(text),
+        *passwords,
+    ):
+        yield from secrets_in_setting(name, value, is_private=True)
+    for line in text.splitlines():
+        if not any(settings_in(line)):
+            yield from filter(looks_generated, line.split())
