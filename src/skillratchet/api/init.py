@@ -13,6 +13,7 @@ from skillratchet.controller.init.succession import starting_point
 from skillratchet.evaluation.attachments import installed_name
 from skillratchet.evaluation.freezing import freeze, recorded_objective_file
 from skillratchet.evaluation.loading import load_suite
+from skillratchet.evaluation.skill_credentials import locate_credentials
 from skillratchet.evaluation.suite import EvalSuite
 from skillratchet.importers.collect import Imported
 from skillratchet.importers.documents import KnownCases, read_known_cases, read_objective
@@ -59,7 +60,9 @@ def read_request(
         custody=custody,
         reuse_test=reuse_test,
         predecessor=old,
-        harness=freeze(suite, workspace) if suite else None,
+        harness=locate_credentials(freeze(suite, workspace), suite, skill_root, old)
+        if suite
+        else None,
     )
 
 

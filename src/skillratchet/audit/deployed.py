@@ -10,7 +10,8 @@ from skillratchet.workspace.handle import Workspace
 
 
 def check_deployed(workspace: Workspace, folder: Path) -> tuple[DeployedSkill, AuditFinding | None]:
-    state, package = workspace.state, read_skill(folder)
+    state = workspace.state
+    package = read_skill(folder, {version.fingerprint for version in state.versions()})
     version, best = package.version(), workspace.package(state.best)
     if package.entries == best.entries:
         version = state.best  # An installer may have replaced its links with copies.

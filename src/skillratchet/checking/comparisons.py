@@ -10,7 +10,7 @@ from skillratchet.contracts.checks import SkipReason
 from skillratchet.contracts.errors import Refusal, join_truncated
 from skillratchet.evaluation.attachments import installed_name
 from skillratchet.evaluation.named_agents import NamedAgent
-from skillratchet.skill.folder import read_skill
+from skillratchet.skill.folder import read_credentials, read_installed
 from skillratchet.skill.tree import ENTRY_POINT, File, Package
 
 NO_SKILL = "no skill"
@@ -24,7 +24,7 @@ class Side:
 
     @staticmethod
     def of(folder: Path) -> "Side":
-        package = read_skill(folder)
+        package = read_installed(folder)
         return Side(installed_name(package, well_formed(folder.resolve().name)), package.files())
 
 
@@ -90,10 +90,13 @@ def against_folder(paths: Sequence[Path], other: Path) -> Iterator[Found]:
 
     def compare(folder: Path) -> Comparison:
         candidate, found = Side.of(folder), partners[folder]
+        parent = Side.of(found) if found else Side(candidate.name)
+        if found:  # a copy often lacks the skill's `.env`, and would fail for that alone
+            parent = Side(parent.name, read_credentials(folder) | parent.files)
         return Comparison(
             folder=folder,
             candidate=candidate,
-            parent=Side.of(found) if found else Side(candidate.name),
+            parent=parent,
             against=str(found) if found else f"{NO_SKILL}, as {other} has none of that name",
             only_if_changed=len(skills) > 1,
         )

@@ -9,10 +9,10 @@ from pathlib import Path, PurePosixPath
 
 from skillratchet.contracts.errors import Refusal, clip
 from skillratchet.evaluation.jobs import temporary_folder
-from skillratchet.skill.folder import read_skill
+from skillratchet.skill.folder import read_installed
 from skillratchet.skill.frontmatter import declared_name
+from skillratchet.skill.git import git, git_line, names_in
 from skillratchet.skill.tree import ENTRY_POINT, File, Package
-from skillratchet.workspace.git import git, git_line, names_in
 
 _RENAMED = 0.5
 """The likeness from which git, too, takes a file for a renamed one."""
@@ -97,7 +97,7 @@ class BaseCommit:
             if git(self.top, *_AS_COMMITTED, *writing, given=names, index=index) is None:
                 raise self._unreadable(skill)
             try:
-                return read_skill(copy)
+                return read_installed(copy)
             except Refusal as refusal:
                 cause = refusal.message.replace(str(copy), str(skill)).partition(". ")[0]
                 message = (

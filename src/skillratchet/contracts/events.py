@@ -136,6 +136,11 @@ class FrozenHarness(Model):
     drawn_test: bool | None = Field(
         None, exclude_if=is_none, description="Whether a manifest alone chose the test cases."
     )
+    credentials: dict[str, str] | None = Field(
+        None,
+        exclude_if=is_none,
+        description="Where the skill's credential files are, from the objective's folder.",
+    )
 
 
 class Event(Model):

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from skillratchet.contracts.cases import CaseSet
-from skillratchet.contracts.errors import Refusal, count
+from skillratchet.contracts.errors import Refusal, count, join_truncated
 from skillratchet.contracts.events import TestEvent, TestJudged, TestOpened
 from skillratchet.contracts.model import Notice
 from skillratchet.contracts.outputs import FinalizePreview, FinalizeResult
@@ -211,4 +211,11 @@ def _finish(
             head=workspace.head,
         ) from None
     workspace.folder.mark_export(pending=False)
-    return workspace.notices
+    harness = workspace.state.start.harness
+    if not (verdict.decision.accepted and harness and harness.credentials):
+        return workspace.notices
+    message = (
+        f"No version holds credential files, so {output} lacks the skill's "
+        f"{join_truncated(harness.credentials)}. Keep your own when you install it."
+    )
+    return [*workspace.notices, Notice(code="credentials_left_out", message=message)]

@@ -13,7 +13,7 @@ def live_notices(state: State, live: Path | None, *also: Version) -> list[Notice
     if live is None:
         return []
     known = {version.fingerprint for version in (*state.versions(), *also)}
-    if read_skill(live).fingerprint() in known:
+    if read_skill(live, known).fingerprint() in known:
         return []
     message = (
         f"{live} matches no recorded version, so it was edited by hand. Stage it with --base "

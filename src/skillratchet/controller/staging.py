@@ -18,7 +18,7 @@ from skillratchet.rules.matching import names_of
 from skillratchet.skill.checks import review
 from skillratchet.skill.diff import FileChange, file_changes, summarise
 from skillratchet.skill.findings import PackageFinding
-from skillratchet.skill.folder import check_length, read_skill
+from skillratchet.skill.folder import check_length, read_edit
 from skillratchet.skill.grants.widening import widenings
 from skillratchet.skill.leaks import mentioned_ids
 from skillratchet.skill.links import with_links_of
@@ -90,12 +90,10 @@ def stage(
             raise Refusal("merge_conflict", "The best was replaced while the draft was bundled.")
         notices = _check_named_cases(workspace, proposal)
         parent = workspace.package(state.best)
-        candidate = read_skill(edited) if isinstance(edited, Path) else edited
         base = state.version(proposal.base) if proposal.base else None
-        if base:
-            candidate = merge(workspace.package(base), parent, candidate)
-        else:
-            candidate = with_links_of(parent, candidate)
+        source = workspace.package(base) if base else parent
+        candidate = read_edit(edited, source)
+        candidate = merge(source, parent, candidate) if base else with_links_of(parent, candidate)
         for path in sorted(candidate.entries.keys() - parent.entries.keys()):
             check_length(path)
         changes, diff = checked_edit(

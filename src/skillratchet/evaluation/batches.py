@@ -111,7 +111,7 @@ class Batches:
             job = replace(
                 suite.job(self.settings, {"case_ids": [spec.case.id for spec in specs]}),
                 timeout_s=min(suite.evaluation.timeout_s * cases, self.budget.seconds_left),
-                skill=(arm.name, arm.files),
+                skill=(arm.name, suite.installed(arm.files)),
                 folder=folder,
                 is_prepared=True,
             )

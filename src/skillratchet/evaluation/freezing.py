@@ -13,9 +13,11 @@ from skillratchet.controller.custody import from_workspace
 from skillratchet.evaluation.attachments import installed_name
 from skillratchet.evaluation.calls import fingerprint_of
 from skillratchet.evaluation.loading import load_suite
+from skillratchet.evaluation.skill_credentials import with_credentials
 from skillratchet.evaluation.suite import EvalSuite
 from skillratchet.importers.documents import read_objective
 from skillratchet.rules.labels import changed_identity
+from skillratchet.skill.credentials import credentials_in
 from skillratchet.workspace.handle import Workspace
 
 _HASHED_IN_ORDER = (
@@ -107,4 +109,5 @@ def verified_suite(workspace: Workspace, objective_file: Path | None) -> EvalSui
     for name in sorted(now.files.keys() | frozen.files.keys()):
         if now.files.get(name) != frozen.files.get(name):
             raise changed_identity(name, "changed since `init`", "harness_fingerprint")
-    return suite
+    credentials_in(workspace.package(start.baseline))  # so that their secrets are known
+    return with_credentials(suite, frozen)

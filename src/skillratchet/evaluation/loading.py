@@ -33,6 +33,7 @@ from skillratchet.evaluation.sandbox import Sandbox
 from skillratchet.evaluation.suite import EvalSuite
 from skillratchet.importers.case_files import read_case_file
 from skillratchet.importers.documents import read_known_cases
+from skillratchet.skill.credentials import remember_secrets_near
 
 _READ_SINCE_THE_RELEASE = {
     "hidden_files": (),
@@ -87,6 +88,7 @@ def suite_of(
 ) -> EvalSuite:
     """For cases that are read already, from `paths`. The objective's file need not exist."""
     folder, graders = objective_file.parent, _Graders()
+    remember_secrets_near([folder])
     if evaluation.skip_near_misses:
         cases = [case for case in cases if case.should_trigger is not False] or cases
     main = graders.get(evaluation.grader) if evaluation.grader else None

@@ -1,6 +1,6 @@
 """An objective's `evaluation`, loaded: the cases and their files, the agent and the graders."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -47,6 +47,8 @@ class EvalSuite:
     counts_collisions: bool
     """On every case, and not only on those that name skills."""
     sandbox: Sandbox | None
+    credentials: Files = field(default_factory=dict, repr=False)
+    """The live skill's `.env` and the like, which every version gets in a trial."""
     ignored: tuple[str, ...] = ()
     """The keys in its cases that the release which froze them did not read."""
     drawn_test: bool = False
@@ -99,6 +101,10 @@ class EvalSuite:
             return self
         hidden = (*self.sandbox.hidden, folder.absolute())
         return replace(self, sandbox=replace(self.sandbox, hidden=hidden))
+
+    def installed(self, skill: Files) -> Files:
+        """A version's files as a trial gets them. With no skill, there are no credentials."""
+        return {**skill, **self.credentials} if skill else skill
 
     def split(self, name: Split) -> list[Case]:
         return [case for case in self.cases.values() if case.split == name]

@@ -109,7 +109,7 @@ class TrialSpec:
         request = {"case_id": case.id, "trial": self.number, "input": case.given}
         job = replace(
             suite.job(self.agent, request),
-            skill=(arm.name, arm.files),
+            skill=(arm.name, suite.installed(arm.files)),
             files=suite.files_of(case),
             siblings=suite.siblings,
             routing=is_routing(case),

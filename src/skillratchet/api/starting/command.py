@@ -17,6 +17,7 @@ from skillratchet.contracts.starts import StartResult
 from skillratchet.controller.init import command as init
 from skillratchet.evaluation.default_grader import GraderName
 from skillratchet.evaluation.loading import load_suite
+from skillratchet.evaluation.skill_credentials import with_credentials
 from skillratchet.workspace.handle import Workspace
 
 
@@ -66,6 +67,7 @@ def start(
     with places.written_for(where.workspace, draft.files):
         request = _request(draft, old)
         suite = load_suite(request.objective, where.objective, draft.suite.skill_name)
+        suite = with_credentials(suite, request.harness)
         probed = run_probe(suite, suite.cases[draft.trial.id], request.skill, setup.agent, options)
         created = init.init(opened := Workspace(where.workspace), request)
 

@@ -21,6 +21,7 @@ from skillratchet.evaluation.own_scripts import with_scripts_found
 from skillratchet.evaluation.suite import EvalSuite
 from skillratchet.importers.case_files import CaseFile, read_case_file
 from skillratchet.importers.own_cases import own_cases
+from skillratchet.skill.credentials import with_credentials_of
 from skillratchet.skill.folder import read_skill
 from skillratchet.skill.tree import ENTRY_POINT, Package
 from skillratchet.workspace.handle import Workspace
@@ -121,7 +122,8 @@ def _unsealing(cases: int) -> Notice:
 def _is_unchanged(live: Package, old: Workspace) -> bool:
     """New cases under evals/ are no change to the skill."""
     versions = old.state.baseline, succession.starting_point(old.state)
-    return any(runnable(live) == runnable(old.package(version)) for version in versions)
+    packages = map(old.package, versions)
+    return any(runnable(with_credentials_of(each, live)) == runnable(each) for each in packages)
 
 
 def _withheld(skill: Path, package: Package, case_file: Path, read: CaseFile) -> list[str]:

@@ -19,7 +19,7 @@ from skillratchet.rules.pool.standing import has_lost, interval_of
 from skillratchet.rules.thresholds import sign_of
 from skillratchet.rules.verdicts import amount, signed, size_of
 from skillratchet.skill.diff import FileChange
-from skillratchet.skill.folder import check_length
+from skillratchet.skill.folder import check_length, read_edit
 from skillratchet.skill.links import with_links_of
 from skillratchet.skill.signature import Signature, same_idea, signature
 from skillratchet.skill.tree import Package
@@ -47,7 +47,7 @@ def admit(pool: Pool, edited: Package, proposal: staging.Proposal, base: Foundat
     workspace = pool.workspace
     with workspace.transaction():
         workspace.state.require_open()
-        edited = with_links_of(base.package, edited)
+        edited = with_links_of(base.package, read_edit(edited, base.package))
         for path in sorted(edited.entries.keys() - base.package.entries.keys()):
             check_length(path)
         own = alone(pool, base, edited)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from skillratchet.controller.pool.reading import Foundation, Pool
 from skillratchet.evaluation.answers import Answers
+from skillratchet.skill.credentials import credentials_in
 from skillratchet.skill.leaks import leak_findings, without_leaks
 from skillratchet.skill.merge import merge
 from skillratchet.skill.tree import File, Package
@@ -25,6 +26,8 @@ class VisibleSkill:
         whole = best.files()
         evaluation = workspace.objective.evaluation
         shown, _ = Answers(tuple(evaluation.withheld if evaluation else ())).split(whole)
+        private = credentials_in(best)
+        shown = {path: file for path, file in shown.items() if path not in private}
         for path, file in shown.items():
             if (text := best.text(path)) and any(leak_findings(path, text, leaks)):
                 shown[path] = File(without_leaks(text, leaks).encode(), file.executable)
