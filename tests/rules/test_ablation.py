@@ -7,7 +7,8 @@ from scipy.special import expit
 from skillratchet.contracts.objective import Objective
 from skillratchet.rules.ablation import Design, worth_of
 from skillratchet.rules.thresholds import validation_thresholds
-from skillratchet.rules.versions import current_rules
+from skillratchet.rules.verdicts import worth_in_words
+from skillratchet.rules.versions import RULES_2, current_rules
 
 THRESHOLDS = validation_thresholds(current_rules(), Objective())
 
@@ -16,9 +17,9 @@ def design_for(cases, parts, at_once=None, seed=0):
     return Design(seed=seed, cases=[*map(str, range(cases))], parts=parts, at_once=at_once or parts)
 
 
-def worths(rows, result):
+def worths(rows, result, thresholds=THRESHOLDS):
     values = [[result(int(row.case_id), row.lacking(side)) for side in (0, 1)] for row in rows]
-    return worth_of(THRESHOLDS, rows, np.array(values, float), is_rate=True, looks=1)
+    return worth_of(thresholds, rows, np.array(values, float), is_rate=True, looks=1)
 
 
 def test_whole_blocks_give_a_steady_agents_effects_exactly():
@@ -31,6 +32,15 @@ def test_whole_blocks_give_a_steady_agents_effects_exactly():
         (-0.1, "harms"),
         *[(0, "no_effect")] * 3,
     ]
+
+
+def test_a_part_that_one_case_in_sixty_needs_helps():
+    rows = design_for(60, 10).rows(960)
+    found = worths(rows, lambda case, lacking: case not in lacking)
+    assert {(w.effect, w.verdict) for w in found} == {(0.016667, "helps")}
+    released = validation_thresholds(RULES_2, Objective())
+    recorded = worths(rows, lambda case, lacking: case not in lacking, released)
+    assert {(w.verdict, worth_in_words(w)) for w in recorded} == {("no_effect", "a small effect")}
 
 
 def test_a_longer_run_carries_on_from_a_shorter():

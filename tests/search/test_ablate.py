@@ -65,7 +65,9 @@ def test_each_section_gets_its_worth_and_the_shorter_skill_goes_to_the_gate(make
     assert all("train" in call for call in world.calls())
 
     again = world.do("ablate", "--stage")
-    assert (again["calls"], again["parts"], again["candidate_id"]) == (0, result["parts"], "c0001")
+    assert (again["parts"], again["candidate_id"]) == (result["parts"], "c0001")
+    assert [(len(cut["parts"]), cut["effect"]) for cut in again["cuts"]] == [(2, 0), (3, -0.1)]
+    assert again["calls"] == 2 * sum(cut["pairs"] for cut in again["cuts"])
     assert world.do("decide", "--candidate-id", "c0001")["accepted"]
     assert (
         text_of(world, "best")
@@ -82,7 +84,7 @@ def test_bullets_and_files_through_the_library_and_as_text(make_world):
         ("Know topic5 and topic6.", 0.1),
     ]
     said = cli_text(*world.args("ablate", "--by", "file"), "--format", "text")[1]
-    assert ("scripts/tool.py" in said, "evals" in said, "2 have no effect" in said) == (
+    assert ("scripts/tool.py" in said, "evals" in said, "2 have little or no effect" in said) == (
         True,
         False,
         True,
@@ -97,6 +99,36 @@ def test_a_skill_that_is_only_shorter_needs_a_tie_breaker(make_world, objective,
     result = world.do("ablate", "--by", "bullet", "--stage")
     assert ("no_tie_breaker" in codes(result)) != accepted
     assert world.do("decide", "--candidate-id", "c0001")["accepted"] == accepted
+
+
+def test_idle_parts_that_lose_together_stay_though_a_harmful_one_would_hide_it(make_world):
+    """Any one of five reminders is enough, so each seems idle. They are worth 5 points."""
+    advice = "- Please forget topic0 and forget topic1.\n"
+    reminders = "".join(f"- Know topic2, reminder {n}.\n" for n in range(5))
+    world = started(make_world, f"{advice}{reminders}\n## Safety\n\nHush.\n")
+    result = world.do("ablate", "--by", "bullet", "--stage")
+    assert [part["verdict"] for part in result["parts"]] == ["harms", *["no_effect"] * 5]
+    assert [(cut["effect"], cut["verdict"]) for cut in result["cuts"]] == [
+        (0.05, "helps"),
+        (-0.1, "harms"),
+    ]
+    assert "cut_loses" in codes(result)
+    assert text_of(world, "c0001") == f"{HEAD}{reminders}\n## Safety\n\nHush.\n"
+    world.do("report", "--output", report := world.path(".md"))
+    assert "Taken out together, 5 parts turned out to add +5.0 points" in report.read_text()
+    assert world.do("audit")["intact"]
+
+
+def test_a_cut_that_the_cap_leaves_unclear_is_not_staged_until_it_has_run(make_world):
+    world = started(make_world, "- Be kind.\n- Know topic2.\n\n## Safety\n\nHush.\n")
+    flags = "ablate", "--by", "bullet"
+    assert world.do(*flags)["parts"][0]["verdict"] == "no_effect"
+    for calls in (10, 90):
+        short = world.do(*flags, "--stage", "--max-calls", calls)
+        assert (short["candidate_id"], codes(short)) == (None, ["cut_unclear", "nothing_staged"])
+    assert world.do(*flags, "--stage", "--max-calls", 700)["candidate_id"] == "c0001"
+    keys = [entry["key"] for entry in world.journal()]
+    assert (len(set(keys)), world.do("audit")["intact"]) == (len(keys), True)
 
 
 def test_a_part_that_no_edit_may_remove_is_measured_and_stays(make_world):

@@ -14,12 +14,14 @@ from skillratchet.evaluation.answers import Answers
 from skillratchet.evaluation.evaluator import Evaluator
 from skillratchet.formats.shell import command
 from skillratchet.search.ablating import Ablating
+from skillratchet.search.cutting import CutSearch
 from skillratchet.search.pool.suitability import obstacle
 from skillratchet.skill.markdown import sections
 from skillratchet.skill.parts import parts_of, without
 from skillratchet.workspace.handle import Workspace
 
 _MOST_PARTS = 200
+_SHARE_BEFORE_A_CUT = 0.6
 _NOUNS = {"heading": "section with text", "bullet": "bullet", "file": "file besides SKILL.md"}
 
 
@@ -34,9 +36,13 @@ def ablate(
         _require_ready(evaluator, version, stage=stage)
         parts = _parts(evaluator, version, by)
         begun = ablation.begin(workspace, version, by, parts)
-        design, pairs, worths = Ablating(evaluator, begun).run()
-    found = [PartWorth(**dict(p), **dict(w)) for p, w in zip(parts, worths, strict=True)]
-    staged, notices = ablation.stage_without(workspace, found) if stage else (None, [])
+        design, pairs, worths = Ablating(
+            evaluator, begun, _SHARE_BEFORE_A_CUT if stage else 1
+        ).run()
+        found = [PartWorth(**dict(p), **dict(w)) for p, w in zip(parts, worths, strict=True)]
+        search = CutSearch(evaluator, begun)
+        cut = search.safe_cut(found) if stage else []
+    staged, notices = ablation.stage_without(workspace, version, cut) if stage else (None, [])
     if unclear := sum(part.verdict == "unclear" for part in found):
         message = (
             f"{count(pairs, 'pair')} left {count(unclear, 'part')} unclear. Run it again with a "
@@ -53,9 +59,10 @@ def ablate(
         pairs=pairs,
         parts_at_once=design.at_once,
         parts=found,
+        cuts=search.cuts,
         candidate_id=staged.candidate_id if staged else None,
         next_step=staged and command("decide", *where, "--candidate-id", staged.candidate_id),
-        **spent_by(evaluator, [*notices, *(staged.warnings if staged else [])]),
+        **spent_by(evaluator, [*search.notices, *notices, *(staged.warnings if staged else [])]),
     )
 
 

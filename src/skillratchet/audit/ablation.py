@@ -5,11 +5,9 @@ from collections.abc import Iterator
 from skillratchet.audit.agreement import disagreements
 from skillratchet.audit.call_log import CallLog
 from skillratchet.audit.pool import FIT_TOLERANCE, PairOfMixes, unbacked_pairs
-from skillratchet.contracts.ablation import Parts
 from skillratchet.contracts.events import Ablated, AblationBegun, Event
 from skillratchet.contracts.pool import RoundResults
 from skillratchet.controller import ablation
-from skillratchet.skill.parts import without
 from skillratchet.workspace.handle import Workspace
 
 
@@ -29,12 +27,11 @@ def replayed(workspace: Workspace, event: Ablated) -> Event:
 
 def unbacked_cases(workspace: Workspace, event: Ablated, log: CallLog) -> set[str]:
     begun, results = _begun(workspace, event), workspace.read(RoundResults, event.results)
-    package, parts = workspace.package(begun.version), workspace.read(Parts, begun.parts).parts
     rows = ablation.design_of(workspace, begun, event.at_once).rows(len(results.pairs))
 
     def pairs() -> Iterator[PairOfMixes]:
         for row, trials in zip(rows, results.pairs, strict=True):
-            mixes = [without(package, (parts[n] for n in row.lacking(side))) for side in (0, 1)]
+            mixes = ablation.mixes_of(workspace, begun, row)
             yield PairOfMixes(row.case_id, row.trial, [mix.version() for mix in mixes], trials)
 
     return unbacked_pairs(workspace, begun.purpose, pairs(), log)

@@ -91,7 +91,11 @@ def diagnose(workspace: str, version: str, calling: Options) -> Output:
     show_default=True,
     help="What counts as a part.",
 )
-@click.option("--stage", is_flag=True, help="Stage the best without its harmful and idle parts.")
+@click.option(
+    "--stage",
+    is_flag=True,
+    help="Run the best without all its harmful and idle parts, and stage that if it holds up.",
+)
 @options.calling
 def ablate(workspace: str, calling: Options, **flags: Any) -> Output:
     """Measure what each section, bullet or file of a skill is worth.

@@ -28,8 +28,17 @@ class Worth(Model):
     interval: tuple[float, float] | None = Field(
         description="Those of all the parts hold together, 95% of the time."
     )
-    verdict: PartVerdict
+    verdict: PartVerdict = Field(
+        description="`no_effect`: the interval holds zero, and stays within `min_delta` of it."
+    )
 
 
 class PartWorth(Worth, Part):
     pass
+
+
+class Cut(Worth):
+    """Parts that were taken out all at once, and what they add together."""
+
+    parts: list[str] = Field(description="Their names.")
+    pairs: int

@@ -345,6 +345,11 @@ class AblationBegun(Event):
     version: Version
     by: PartKind
     parts: Hash
+    cut_of: int | None = Field(
+        None,
+        exclude_if=is_none,
+        description="The ablation that found these parts spare. Here they come and go as one.",
+    )
 
     @property
     def purpose(self) -> str:

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from skillratchet.contracts.ablation import PartKind, PartWorth
+from skillratchet.contracts.ablation import Cut, PartKind, PartWorth
 from skillratchet.contracts.analyses import CompareResult, PlanResult
 from skillratchet.contracts.calls import ChangedFile, Criterion, Later
 from skillratchet.contracts.model import Model
@@ -117,5 +117,6 @@ class AblateResult(Metered):
     pairs: int
     parts_at_once: int = Field(description="How many of the parts one pair tested.")
     parts: list[PartWorth]
+    cuts: list[Cut] = Field([], description="Those that `--stage` ran against the whole skill.")
     candidate_id: str | None = Field(description="The shorter skill, if one was staged.")
     next_step: str | None

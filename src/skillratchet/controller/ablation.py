@@ -11,23 +11,48 @@ from skillratchet.contracts.pool import RoundResults
 from skillratchet.controller import staging
 from skillratchet.controller.edit_rules import checked_edit
 from skillratchet.controller.pool.reading import Pool
-from skillratchet.rules.ablation import Design, worth_of
+from skillratchet.rules.ablation import Design, Row, worth_of
 from skillratchet.rules.pool.rounds import signed_values
 from skillratchet.rules.thresholds import validation_thresholds
 from skillratchet.skill.parts import without
+from skillratchet.skill.tree import Package
 from skillratchet.workspace.handle import Workspace
 
 
-def begin(workspace: Workspace, version: Version, by: PartKind, parts: list[Part]) -> AblationBegun:
+def begin(
+    workspace: Workspace,
+    version: Version,
+    by: PartKind,
+    parts: Sequence[Part],
+    cut_of: int | None = None,
+) -> AblationBegun:
     """The same parts of the same version are the same ablation, so its calls are used again."""
     with workspace.transaction():
-        name = workspace.objects.add(Parts(parts=parts).to_bytes())
+        name = workspace.objects.add(Parts(parts=list(parts)).to_bytes())
         earlier = workspace.state.noted(AblationBegun)
-        if same := next((e for e in earlier if (e.version, e.parts) == (version, name)), None):
-            return same
-        event = AblationBegun(number=len(earlier) + 1, version=version, by=by, parts=name)
+        for event in earlier:
+            if (event.version, event.parts, event.cut_of) == (version, name, cut_of):
+                return event
+        event = AblationBegun(
+            number=len(earlier) + 1, version=version, by=by, parts=name, cut_of=cut_of
+        )
         workspace.commit(event)
         return event
+
+
+def factors_of(workspace: Workspace, begun: AblationBegun) -> list[list[Part]]:
+    """The groups of parts that come and go: each part alone or, for a cut, all as one."""
+    parts = workspace.read(Parts, begun.parts).parts
+    return [parts] if begun.cut_of else [[part] for part in parts]
+
+
+def mixes_of(workspace: Workspace, begun: AblationBegun, row: Row) -> list[Package]:
+    """The skill on each side of a pair."""
+    package, factors = workspace.package(begun.version), factors_of(workspace, begun)
+    return [
+        without(package, (part for n in row.lacking(side) for part in factors[n]))
+        for side in (0, 1)
+    ]
 
 
 def design_of(workspace: Workspace, begun: AblationBegun, at_once: int) -> Design:
@@ -35,7 +60,7 @@ def design_of(workspace: Workspace, begun: AblationBegun, at_once: int) -> Desig
     return Design(
         seed=evaluation.seed if evaluation else 0,
         cases=[case.id for case in workspace.registry.train],
-        parts=len(workspace.read(Parts, begun.parts).parts),
+        parts=len(factors_of(workspace, begun)),
         at_once=at_once,
     )
 
@@ -64,23 +89,33 @@ def record(
         return event.worths
 
 
-def stage_without(
+def spare_parts(
     workspace: Workspace, parts: Sequence[PartWorth]
-) -> tuple[StageResult | None, list[Notice]]:
-    """Stage the best without its harmful and idle parts, as far as the objective allows."""
-    best, notices = workspace.package(workspace.state.best), []
+) -> tuple[list[PartWorth], list[Notice]]:
+    """The best's harmful and idle parts, as far as the objective lets an edit take them out."""
     spare = [part for part in parts if part.verdict in ("harms", "no_effect")]
     cut: list[PartWorth] = []
+    notices = []
     for part in sorted(spare, key=lambda part: (part.verdict != "harms", -part.bytes)):
         if refusal := _obstacle(workspace, [*cut, part]):
             message = f"{clip(part.name)!r} stays in. {refusal.message}"
             notices.append(Notice(code="part_kept", message=message))
         else:
             cut.append(part)
+    return cut, notices
+
+
+def stage_without(
+    workspace: Workspace, version: Version, cut: Sequence[PartWorth]
+) -> tuple[StageResult | None, list[Notice]]:
+    """`cut` has been run whole on `version`. It is empty if no part was shown to be safe to cut."""
     if not cut:
-        cause = "can be taken out" if spare else "was shown to do harm or nothing"
-        message = f"No part {cause}, so nothing was staged."
-        return None, [*notices, Notice(code="nothing_staged", message=message)]
+        message = "No part was shown to be safe to take out, so nothing was staged."
+        return None, [Notice(code="nothing_staged", message=message)]
+    if version != workspace.state.best:
+        message = "Another version became the best while this ran, so nothing was staged."
+        return None, [Notice(code="nothing_staged", message=message)]
+    notices = []
     if not workspace.objective.tie_breaker and all(part.verdict != "harms" for part in cut):
         message = (
             "The gate asks for a gain, and this skill is only shorter. To let that pass, start a "
@@ -89,9 +124,9 @@ def stage_without(
         notices.append(Notice(code="no_tie_breaker", message=message))
     names = join_truncated((clip(part.name, 60) for part in cut), 12)
     proposal = staging.Proposal(
-        hypothesis=f"It does as well without {count(len(cut), 'part')}: {names}"
+        hypothesis=f"It loses little or nothing without {count(len(cut), 'part')}: {names}"
     )
-    return staging.stage(workspace, without(best, cut), proposal), notices
+    return staging.stage(workspace, without(workspace.package(version), cut), proposal), notices
 
 
 def _obstacle(workspace: Workspace, cut: Sequence[Part]) -> Refusal | None:

@@ -11,6 +11,7 @@ from skillratchet.contracts.outputs import LedgerEntry, LedgerResult
 from skillratchet.controller import memory
 from skillratchet.rules.metrics import dollars
 from skillratchet.rules.sentences import Verdict, final_sentence, plain_in_hindsight, verdict_of
+from skillratchet.rules.verdicts import worth_in_words
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.ledger import Record
 from skillratchet.workspace.pool_state import POOL_EVENTS
@@ -159,13 +160,15 @@ def _of_the_pool(event: events.Event) -> str:
         return f"Round {event.number} runs {what} on up to {count(event.size, 'train case')}."
     if isinstance(event, events.RoundFitted):
         return f"Round {event.number} has its results."
+    if isinstance(event, events.AblationBegun) and event.cut_of:
+        return f"Ablation {event.number} takes out spare parts of ablation {event.cut_of} together."
     if isinstance(event, events.AblationBegun):
         return (
             f"Ablation {event.number} takes {event.version.fingerprint[:12]} apart by {event.by}."
         )
     if isinstance(event, events.Ablated):
-        verdicts = Counter(worth.verdict for worth in event.worths)
-        tally = ", ".join(f"{n} {word.replace('_', ' ')}" for word, n in verdicts.items())
+        verdicts = Counter(map(worth_in_words, event.worths))
+        tally = ", ".join(f"{n} {word}" for word, n in verdicts.items())
         return f"Ablation {event.number}: {tally}."
     if isinstance(event, events.DraftChosen):
         return f"The draft has {join_truncated(sorted(event.edits), 30) or 'no edit'}."

@@ -14,7 +14,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from skillratchet.contracts.ablation import PartVerdict, Worth
-from skillratchet.rules.thresholds import Thresholds
+from skillratchet.contracts.objective import Objective
+from skillratchet.rules.thresholds import Thresholds, sign_of
 from skillratchet.stats import hadamard
 from skillratchet.stats.binomial import Floats
 from skillratchet.stats.sampling import Stream
@@ -115,14 +116,28 @@ def _block_noise(rows: Sequence[Row], residuals: Floats, parts: int) -> Floats:
 
 
 def _worth(thresholds: Thresholds, gain: float, margin: float | None) -> Worth:
-    """A part whose whole interval lies within `min_delta` of zero does nothing that matters."""
+    """`no_effect` is for an interval that holds zero, and stays within `min_delta` of it."""
     effect = round(thresholds.sign * gain, 6) + 0
     if margin is None:
         return Worth(effect=effect, interval=None, verdict="unclear")
     verdict: PartVerdict = "unclear"
-    if abs(gain) + margin <= thresholds.min_delta:
-        verdict = "no_effect"
-    elif abs(gain) > margin:
+    is_small = abs(gain) + margin <= thresholds.min_delta
+    if abs(gain) > margin and (thresholds.rules.small_effects_count or not is_small):
         verdict = "helps" if gain > 0 else "harms"
+    elif is_small:
+        verdict = "no_effect"
     interval = round(effect - margin, 6), round(effect + margin, 6)
     return Worth(effect=effect, interval=interval, verdict=verdict)
+
+
+def tolerated_loss(objective: Objective) -> float:
+    """What a cut must be shown not to lose."""
+    return max(objective.min_delta, objective.tie_breaker.margin if objective.tie_breaker else 0)
+
+
+def is_safe_cut(objective: Objective, worth: Worth) -> bool:
+    """`worth` is that of all its parts together. No loss was shown, and a large one ruled out."""
+    if worth.interval is None or worth.verdict == "helps":
+        return False
+    sign = sign_of(objective.direction)
+    return max(sign * limit for limit in worth.interval) <= tolerated_loss(objective)

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from skillratchet.contracts.ablation import Cut, Worth
 from skillratchet.contracts.decision import Check, Decision, Statistics
 from skillratchet.contracts.objective import PASS_RATE, REGRESSION_RATE
 from skillratchet.rules.metrics import format_number
@@ -188,3 +189,18 @@ class Change:
     def __str__(self) -> str:
         size = self.size().replace(f" in {name_of(self.metric)}", "", 1)
         return f"{self.movement}, a change of {size}"
+
+
+def worth_in_words(worth: Worth) -> str:
+    """Rules 2 also recorded `no_effect` for an effect that was shown, but was small."""
+    if worth.verdict != "no_effect":
+        return worth.verdict
+    is_shown = worth.interval and worth.interval[0] * worth.interval[1] > 0
+    return "a small effect" if is_shown else "little or no effect"
+
+
+def cut_sentence(cut: Cut, metric: str) -> str:
+    size = Change(metric, 0, cut.effect, cut.interval).size()
+    if len(cut.parts) == 1:
+        return f"With all else in place, the part that could go adds {size}."
+    return f"Taken out together, {len(cut.parts):,} parts turned out to add {size}."

@@ -107,6 +107,10 @@ class Rules:
 
     pool: PoolRules
 
+    # Ablation.
+    small_effects_count: bool
+    """Whether a part whose interval clears zero helps or harms, even by less than `min_delta`."""
+
     # Stopping the search.
     counts_all_imported_calls: bool
     """Whether `status` counts the calls behind an imported baseline and final test."""
@@ -171,6 +175,7 @@ RULES_1 = Rules(
     pool_runs=3,
     pool_validations=100,
     pool=POOL_1,
+    small_effects_count=False,
     counts_all_imported_calls=False,
     stop_rules=("noise", "plateau", "budget", "family_share", "growth"),
     default_effect=0.10,
@@ -203,6 +208,7 @@ RULES_3 = replace(
     version=3,
     clips_intervals=False,
     states_bounds=True,
+    small_effects_count=True,
     stop_rules=("plateau", "budget", "family_share", "growth"),
 )
 

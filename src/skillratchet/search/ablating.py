@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from skillratchet.contracts.ablation import Parts, Worth
+from skillratchet.contracts.ablation import Worth
 from skillratchet.contracts.errors import Refusal, count
 from skillratchet.contracts.events import AblationBegun
 from skillratchet.contracts.pool import ARMS
@@ -15,10 +15,9 @@ from skillratchet.evaluation.evaluator import Evaluator
 from skillratchet.evaluation.outages import OutageError
 from skillratchet.evaluation.signal import NO_SIGNAL, described
 from skillratchet.evaluation.trials import Arm, TrialPair, TrialSpec
-from skillratchet.rules.ablation import Design, Row
+from skillratchet.rules.ablation import Design, Row, is_safe_cut
 from skillratchet.search.diagnosis import run_train_cases
 from skillratchet.search.pool.running import TOLERATED_GAPS, results_of
-from skillratchet.skill.parts import without
 
 _PILOT_PAIRS = 20
 _STILL_WORKING = 0.35
@@ -32,6 +31,8 @@ _SLACK = {"max_calls": 1, "max_cost": 0.85, "max_minutes": 0.75}
 class Ablating:
     evaluator: Evaluator
     begun: AblationBegun
+    share: float = 1
+    """How much it may spend of what the caps leave. The rest is for the cuts that follow."""
 
     def run(self) -> tuple[Design, int, list[Worth]]:
         """Its design, how many pairs it ran, and each part's worth. It is recorded."""
@@ -44,15 +45,20 @@ class Ablating:
                 while len(pairs) < size:
                     pairs += self._pairs(rows[len(pairs) :][:_PAIRS_AT_A_TIME])
                 worths = ablation.fitted(workspace, design, results_of(pairs), len(sizes))
-                if all(worth.verdict != "unclear" for worth in worths):
+                if all(map(self._is_settled, worths)):
                     break
         worths = ablation.record(workspace, self.begun, design, results_of(pairs), len(sizes))
         return design, len(pairs), worths
 
+    def _is_settled(self, worth: Worth) -> bool:
+        if self.begun.cut_of and is_safe_cut(self.evaluator.workspace.objective, worth):
+            return True
+        return worth.verdict != "unclear"
+
     def _piloted(self) -> tuple[Design, list[TrialPair]]:
         """A skill that stops working without half its parts would show every part as idle."""
         evaluator, workspace = self.evaluator, self.evaluator.workspace
-        at_once = len(workspace.read(Parts, self.begun.parts).parts)
+        at_once = len(ablation.factors_of(workspace, self.begun))
         self._require_room(at_once)
         while True:
             design = ablation.design_of(workspace, self.begun, at_once)
@@ -72,11 +78,11 @@ class Ablating:
                 return design, pairs
             at_once = (at_once + 1) // 2
 
-    def _affordable(self) -> float:
+    def _affordable(self, share: float = 1) -> float:
         """In pairs, with those that are in hand."""
         evaluator = self.evaluator
         left, cap = evaluator.budget.calls_left()
-        calls = left * _SLACK[cap.rule] if cap else left
+        calls = left * share * _SLACK[cap.rule] if cap else left
         calls += evaluator.runner.cache.calls_in_hand(self.begun.purpose)
         return calls / (evaluator.suite.calls_for(1) / evaluator.suite.evaluation.trials)
 
@@ -96,12 +102,12 @@ class Ablating:
         block = len(design.cases) * design.block_size
         usual = min(_MOST_PAIRS, block * math.ceil(_FEWEST_PAIRS / block))
         most, has_a_flag = (
-            self._affordable(),
+            self._affordable(self.share),
             any(not c.lifetime for c in self.evaluator.budget.caps),
         )
-        last = max(
-            _PILOT_PAIRS, int(most if has_a_flag and math.isfinite(most) else min(most, usual))
-        )
+        if not (has_a_flag and math.isfinite(most)):
+            most = min(most, _MOST_PAIRS if self.begun.cut_of else usual)
+        last = max(_PILOT_PAIRS, int(most))
         sizes = [usual * 2**n for n in range(last.bit_length()) if usual * 2**n * 1.5 <= last]
         return list(dict.fromkeys(design.whole(size) for size in (*sizes, last)))
 
@@ -119,11 +125,8 @@ class Ablating:
 
     def _specs(self, row: Row) -> list[TrialSpec]:
         suite, workspace = self.evaluator.suite, self.evaluator.workspace
-        parts, specs = workspace.read(Parts, self.begun.parts).parts, []
-        for side, label in enumerate(ARMS):
-            mix = without(
-                workspace.package(self.begun.version), (parts[n] for n in row.lacking(side))
-            )
+        specs = []
+        for mix, label in zip(ablation.mixes_of(workspace, self.begun, row), ARMS, strict=True):
             arm = Arm.of(suite.skill_name, mix, mix.version(), label, suite.evaluation.withheld)
             specs.append(
                 self.evaluator.spec(self.begun.purpose, arm, suite.cases[row.case_id], row.trial)

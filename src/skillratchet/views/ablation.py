@@ -4,14 +4,14 @@ from collections import Counter
 
 from skillratchet.contracts.errors import clip, count
 from skillratchet.contracts.nights import AblateResult
-from skillratchet.rules.verdicts import RATES, name_of, signed
+from skillratchet.rules.verdicts import RATES, cut_sentence, name_of, signed, worth_in_words
 from skillratchet.views.pace import spend
 from skillratchet.views.pieces import Lines, commands, paragraph, table
 
 _FINDINGS = {
     "helps": ("helps", "help"),
     "harms": ("does harm", "do harm"),
-    "no_effect": ("has no effect", "have no effect"),
+    "no_effect": ("has little or no effect", "have little or no effect"),
     "unclear": ("is unclear", "are unclear"),
 }
 
@@ -29,7 +29,7 @@ def ablate(result: AblateResult) -> Lines:
     rows = [
         [
             clip(part.name, 60) if part.lines else "the whole file",
-            part.verdict.replace("_", " "),
+            worth_in_words(part),
             signed(part.effect, metric),
             " to ".join(signed(limit, metric) for limit in part.interval or ()),
             f"{part.path}:{part.lines[0]}" if part.lines else part.path,
@@ -38,6 +38,12 @@ def ablate(result: AblateResult) -> Lines:
         for part in result.parts
     ]
     yield table(["part", "verdict", "adds", "interval", "where", "bytes"], rows, (2, 3, 5))
+    yield from (paragraph(cut_sentence(cut, metric)) for cut in result.cuts)
+    if counts["no_effect"] > 1 and not result.cuts:
+        yield paragraph(
+            "Each verdict is about one part, and small effects add up. Before you take out "
+            "several, have --stage run the skill without them all."
+        )
     unit = "points" if metric in RATES else name_of(metric)
     yield paragraph(
         f"Figures are in {unit}, while other parts come and go. All the intervals hold together "

@@ -8,7 +8,7 @@ from skillratchet.contracts.pool import EditSummary
 from skillratchet.formats.shell import command
 from skillratchet.formats.shortening import shortened
 from skillratchet.rules.sentences import UNDECIDED
-from skillratchet.rules.verdicts import Change
+from skillratchet.rules.verdicts import Change, cut_sentence, worth_in_words
 from skillratchet.views.pool import rank_of
 
 WHY_KEEP_THE_HEAD = (
@@ -45,19 +45,16 @@ def worth_of(part: PartWorth, metric: str) -> Change:
 
 
 def verdict_on(part: PartWorth) -> str:
-    """An effect can be real, and still be less than the objective counts."""
-    is_real = part.interval and part.interval[0] * part.interval[1] > 0
-    if part.verdict == "no_effect":
-        return "too small to count" if is_real else "no effect that counts"
-    return part.verdict
+    return worth_in_words(part)
 
 
 def about_ablation(ablation: AblationStory) -> str:
-    return (
+    about = (
         f"On these cases: each figure is what one part of {ablation.version} adds on "
         f"{count(ablation.cases, 'train case')}, while other parts come and go. All the intervals "
-        "hold together 95% of the time, and say nothing of other cases."
+        "hold together 95% of the time, and say nothing of other cases. Small effects add up."
     )
+    return " ".join([about, *(cut_sentence(cut, ablation.metric) for cut in ablation.cuts)])
 
 
 def about_the_audit(story: Story) -> str:

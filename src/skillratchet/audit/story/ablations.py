@@ -1,9 +1,10 @@
 """An ablation laid over the skill's own text."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from skillratchet.contracts.ablation import PartKind, Parts, PartWorth
+from skillratchet.contracts.ablation import Cut, PartKind, Parts, PartWorth
 from skillratchet.contracts.events import Ablated, AblationBegun
 from skillratchet.contracts.pool import RoundResults
 from skillratchet.formats.text import lines_of
@@ -24,7 +25,9 @@ class AblationStory:
     version: str
     by: PartKind
     cases: int
+    metric: str
     files: dict[str, list[Passage]]
+    cuts: list[Cut]
 
     @property
     def parts(self) -> list[PartWorth]:
@@ -35,10 +38,28 @@ def ablations_of(workspace: Workspace) -> list[AblationStory]:
     """The newest first. One that was run again with more calls has only its last result."""
     begun = {event.number: event for event in workspace.state.noted(AblationBegun)}
     latest = {event.number: event for event in workspace.state.noted(Ablated)}
-    return [_laid_out(workspace, begun[n], latest[n]) for n in sorted(latest, reverse=True)]
+    cuts = defaultdict[int, list[Cut]](list)
+    for number, ablated in latest.items():
+        if origin := begun[number].cut_of:
+            cuts[origin].append(_cut(workspace, begun[number], ablated))
+    return [
+        _laid_out(workspace, begun[number], latest[number], cuts[number])
+        for number in sorted(latest, reverse=True)
+        if not begun[number].cut_of
+    ]
 
 
-def _laid_out(workspace: Workspace, begun: AblationBegun, ablated: Ablated) -> AblationStory:
+def _cut(workspace: Workspace, begun: AblationBegun, ablated: Ablated) -> Cut:
+    return Cut(
+        parts=[part.name for part in workspace.read(Parts, begun.parts).parts],
+        pairs=len(workspace.read(RoundResults, ablated.results).pairs),
+        **dict(ablated.worths[0]),
+    )
+
+
+def _laid_out(
+    workspace: Workspace, begun: AblationBegun, ablated: Ablated, cuts: list[Cut]
+) -> AblationStory:
     package, parts = workspace.package(begun.version), workspace.read(Parts, begun.parts).parts
     worths = [PartWorth(**dict(p), **dict(w)) for p, w in zip(parts, ablated.worths, strict=True)]
     pairs = len(workspace.read(RoundResults, ablated.results).pairs)
@@ -47,6 +68,8 @@ def _laid_out(workspace: Workspace, begun: AblationBegun, ablated: Ablated) -> A
         version=workspace.state.name_of(begun.version),
         by=begun.by,
         cases=min(pairs, len(workspace.registry.train)),
+        metric=workspace.objective.primary_metric,
+        cuts=cuts,
         files={
             path: list(_passages(package.text(path), [w for w in worths if w.path == path]))
             for path in dict.fromkeys(part.path for part in parts)
