@@ -333,4 +333,4 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, name):
 
 
 def test_a_folder_of_nothing(tmp_path):
-    assert "neither" in refused("invalid_report", "compare", tmp_path, tmp_path)
+    assert "holds no" in refused("invalid_report", "compare", tmp_path, tmp_path)

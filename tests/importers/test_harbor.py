@@ -3,7 +3,7 @@
 import pytest
 
 from tests.importers.test_evaluators import harbor_job
-from tests.support import Lab, cli, codes
+from tests.support import Lab, cli, codes, write
 
 BY_NAME = "--id-column", "task_name"
 
@@ -45,6 +45,28 @@ def test_compare_pairs_by_name_when_every_checksum_differs(tmp_path):
         "compare", job_holding(tmp_path / "p", "v1", 0), job_holding(tmp_path / "c", "v2", 1)
     )
     assert (result["valid_pairs"], codes(result).count("paired_by_name")) == (12, 1)
+
+
+@pytest.mark.parametrize(("copy", "pairs"), [("with-skill", 4), ("tasks", 2)])
+def test_only_its_own_copy_explains_a_few_changed_checksums(tmp_path, copy, pairs):
+    def job(name, folder, changed):
+        def about(task):
+            checksum = task + name if task in changed else task
+            return {"task_checksum": checksum, "config": {"task": {"path": f"{folder}/{task}"}}}
+
+        return harbor_job(tmp_path / name, [(task, 1, about(task)) for task in "abcd"])
+
+    result = cli("compare", job("p", "tasks", ""), job("c", copy, "bd"))
+    named = [w["message"][:10] for w in result["warnings"] if w["code"] == "paired_by_name"]
+    assert (result["valid_pairs"], named) == (pairs, ["Tasks b, d"] if pairs == 4 else [])
+
+
+def test_a_trial_killed_while_it_wrote_its_result_is_unfinished(tmp_path):
+    job = harbor_job(tmp_path / "j", [("a", 1, {}), ("b", 1, {})])
+    write(job / "a__j0/config.json", {})
+    write(job / "a__j0/result.json", "")
+    result = cli("compare", job, job)
+    assert (result["valid_pairs"], result["infrastructure_failures"]) == (1, 1)
 
 
 def test_a_decision_pairs_by_name_only_when_told_to(tmp_path):

@@ -42,6 +42,8 @@ def cases_of(path, arm=NEW):
         ("1. Dates are in ISO form", "dates should be in ISO form"),
         ("Doesn't invent a price", "Does not invent a price"),
         ("Lists the owners \u2014 one on each line", "Listed the owners"),
+        ("Names the carrier, in full", "Names the carrier"),
+        ("Is short, as required.", "Is short, throughout"),
         ("Correctly states the refund period in days", "States the refund period in days"),
     ],
 )
@@ -60,6 +62,7 @@ def test_a_retyped_expectation_is_the_same(one, other):
         ("Names the carrier of the late parcel and date", "Names the carrier of the late parcel"),
         ("Puts the date before the price", "Puts the price before the date"),
         ("Word count is < 100", "Word count is > 100"),
+        ("Gives the date, in French", "Gives the date"),
         ("Is polite", "Is polite to every angry buyer"),
     ],
 )

@@ -30,6 +30,8 @@ class Imported:
     """Each column that is above zero on a row that was left out as skipped, and one such place."""
     reasons: dict[str, str] = field(default_factory=dict)
     """Why a case failed or had no verdict, by its id. Evidence does not store these."""
+    task_folders: dict[str, str] = field(default_factory=dict)
+    """Where the evaluator read each case from, by its id."""
 
 
 def is_given_twice(runs: list[Imported]) -> bool:
@@ -90,6 +92,7 @@ def collect(results: Results, source: Source, place: str) -> Imported:
         cached=results.cached,
         seen_when_skipped=results.seen_when_skipped,
         reasons={names[key]: reason for key, reason in reasons.items()},
+        task_folders={name_of(name): folder for name, folder in results.task_folders.items()},
     )
 
 

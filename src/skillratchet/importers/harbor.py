@@ -51,7 +51,14 @@ _VOIDING = frozenset({
 
 
 def is_folder(root: Path) -> bool:
-    return any(root.glob(f"*/{_RESULT}"))
+    """A job's own summary is a `result.json` too, so a folder of jobs must be told from a job."""
+    own = root / _RESULT
+    paths = [own, *sorted(root.glob(f"*/{_RESULT}"))]
+    return any(
+        is_job_summary(Folder(root).json(path)) == (path == own)
+        for path in paths
+        if path.is_file() and path.stat().st_size
+    )
 
 
 def is_job_summary(document: object) -> bool:
@@ -61,8 +68,8 @@ def is_job_summary(document: object) -> bool:
 def read_folder(folder: Folder, request: Request) -> Results:
     trials, unfinished = [], []
     for path in sorted(path for path in folder.root.iterdir() if path.is_dir()):
-        if (trial := folder.json(path / _RESULT)) is not None:
-            trials.append(trial)
+        if (result := path / _RESULT).exists() and result.stat().st_size:
+            trials.append(folder.json(result))
         elif (path / "config.json").exists():
             unfinished.append(path.name)
     arms = _arms(trials)
@@ -76,7 +83,7 @@ def read_folder(folder: Folder, request: Request) -> Results:
     notices = list(_crash_notices(own, rows, request.source))
     if request.selection.id_column == _BY_NAME:
         rows = [row._replace(input="") for row in rows]
-        notices.append(_by_name_notice(f"--id-column {_BY_NAME} was given"))
+        notices.append(_by_name_notice("Tasks", f"--id-column {_BY_NAME} was given"))
     if len(own) == len(trials):
         names = {text_of(t.get("trial_name")).rpartition("__")[0]: t["task_name"] for t in own}
         stems = [name.rpartition("__")[0] or name for name in unfinished]
@@ -91,37 +98,50 @@ def read_folder(folder: Folder, request: Request) -> Results:
         stamp=text_of(own[0].get("id")) or None,
         repeats_unnumbered=True,
         notices=notices,
+        task_folders={
+            text_of(trial["task_name"]): text_of(dig(trial, "config", "task", "path"))
+            for trial in own
+        },
     )
 
 
 def paired_by_name(runs: list[Imported]) -> list[Imported]:
-    """Two jobs without their checksums, if every task's differs. Any other runs as they are.
+    """Two jobs without the checksums that a skill inside a task explains. Others as they are.
 
-    A checksum covers the task's folder, so a skill that is kept there changes every one. Where only
-    some differ, those tasks were edited, and they stay unpaired.
+    A checksum covers the task's folder. So a skill that is kept there changes every checksum, or
+    those of tasks that each job read from its own copy. Any other change is an edit to the task,
+    which stays unpaired.
     """
     if [imported.run.tool for imported in runs] != ["harbor", "harbor"]:
         return runs
     one, other = ({c.id: c.input for c in imported.run.cases if c.input} for imported in runs)
-    if not one.keys() & other.keys() or set(one.values()) & set(other.values()):
+    known = set(other.values())
+    changed = {name for name in one.keys() & other.keys() if one[name] not in known}
+    cause = "every checksum differs between the jobs"
+    if not known.isdisjoint(one.values()):
+        here, there = (imported.task_folders for imported in runs)
+        changed = {name for name in changed if here[name] != there[name]}
+        cause = "each job has its own copy of them, with another checksum"
+    if not changed:
         return runs
     notice = _by_name_notice(
-        "every task's checksum differs between the jobs, as it does when the skill is inside the "
-        f"task (`init`, `decide` and `finalize` then need --id-column {_BY_NAME})"
+        f"Tasks {join_truncated(sorted(changed))}",
+        f"{cause}, as when the skill is inside the task (`init`, `decide` and `finalize` then "
+        f"need --id-column {_BY_NAME})",
     )
-    return [
-        replace(
-            imported,
-            run=replace(imported.run, cases=[replace(c, input=None) for c in imported.run.cases]),
-            notices=[*imported.notices, notice],
-        )
-        for imported in runs
-    ]
+    return [_without_checksums(imported, changed, notice) for imported in runs]
 
 
-def _by_name_notice(cause: str) -> Notice:
+def _without_checksums(imported: Imported, names: set[str], notice: Notice) -> Imported:
+    cases = [replace(case, input=None) if case.id in names else case for case in imported.run.cases]
+    return replace(
+        imported, run=replace(imported.run, cases=cases), notices=[*imported.notices, notice]
+    )
+
+
+def _by_name_notice(tasks: str, cause: str) -> Notice:
     message = (
-        f"Tasks are paired by name alone, because {cause}. A change to a task's instruction or "
+        f"{tasks} are paired by name alone, because {cause}. A change to a task's instruction or "
         "tests would not show, so check that only the skill differs."
     )
     return Notice(code="paired_by_name", message=message)

@@ -64,6 +64,8 @@ class Results:
     seen_when_skipped: dict[str, str] = field(default_factory=dict)
     """Each column that is above zero on a row that was left out as skipped, and one such place."""
     notices: list[Notice] = field(default_factory=list)
+    task_folders: dict[str, str] = field(default_factory=dict)
+    """Where the evaluator read each case from, by its id."""
 
 
 def choose(kind: str, choices: Iterable[str], wanted: str | None, source: str, flag: str) -> str:

@@ -22,7 +22,8 @@ from skillratchet.importers.interface import (
 )
 
 _FILES = "samples_*.jsonl"
-_TASK = re.compile(r"samples_(.+?)(?:_\d{4}-\d\d-\d\dT[\d.-]+)?")
+_STAMP = r"_\d{4}-\d\d-\d\dT[\d.-]+"
+_TASK = re.compile(rf"samples_(.+?)(?:{_STAMP})?")
 _FIELDS = ("doc_id", "doc", "target", "arguments", "resps", "filtered_resps")
 Record = dict[str, Any]
 
@@ -47,15 +48,32 @@ def read_samples(records: list[Record], request: Request) -> Results:
     return _results({"": records}, request)
 
 
+def read_summary(path: Path, request: Request) -> Results:
+    """The samples beside a run's summary, whose names end with the same time."""
+    stamp = re.search(f"{_STAMP}$", path.stem)
+    files = list(path.parent.glob(f"samples_*{stamp[0]}.jsonl")) if stamp else []
+    if not files:
+        raise invalid(
+            request.source,
+            "this is lm-eval's summary, and its samples_*.jsonl files are not beside it. Run "
+            "lm-eval with --log_samples",
+        )
+    return _read_files(files, Folder(path.parent), request)
+
+
 def read_folder(folder: Folder, request: Request) -> Results:
+    return _read_files(list(folder.root.glob(_FILES)), folder, request)
+
+
+def _read_files(files: list[Path], folder: Folder, request: Request) -> Results:
     """A group of tasks has a file for each. Their documents are numbered alike."""
     tasks = {}
-    for path in sorted(folder.root.glob(_FILES)):
+    for path in sorted(files):
         task = found[1] if (found := _TASK.fullmatch(path.stem)) else path.stem
         if f"{task}/" in tasks:
             raise invalid(
                 request.source,
-                f"it holds more than one run of {task}. Give one file, or a folder with one run",
+                f"it holds more than one run of {task}. Give one run's results_*.json",
             )
         tasks[f"{task}/"] = folder.json_lines(path)
     return _results(tasks, request)

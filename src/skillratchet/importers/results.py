@@ -16,10 +16,10 @@ from skillratchet.importers.archive import Archive
 from skillratchet.importers.collect import Imported, collect
 from skillratchet.importers.folders import Folder
 from skillratchet.importers.interface import Request, Results, dig, invalid
+from skillratchet.importers.output_folders import find_run, folder_reader
 from skillratchet.importers.promptfoo import results as promptfoo
 from skillratchet.importers.promptfoo import table as promptfoo_csv
 from skillratchet.importers.skill_creator import benchmark
-from skillratchet.importers.skill_creator import folder as iteration
 
 _FORMATS = (
     "promptfoo, Inspect, JUnit XML, skill-creator, Harbor, DeepEval, SWE-bench, lm-eval, or a "
@@ -32,40 +32,22 @@ def read_results(path: Path, arm: str | None, selection: Selection) -> Imported:
         raise Refusal("usage_error", "--pass-at must be a finite number.")
     request = Request(str(path), arm, selection)
     try:
-        if path.is_dir():
-            folder = Folder(path)
-            results, digest = _from_folder(folder, request), folder.sha256
+        run = find_run(path) if path.is_dir() else path
+        if read_folder := folder_reader(run):
+            folder = Folder(run)
+            results, digest = read_folder(folder, request), folder.sha256
         else:
-            data = read_bytes(path, "invalid_report")
-            results, digest = _from_bytes(data, path, request), sha256(data)
+            data = read_bytes(run, "invalid_report")
+            results, digest = _from_bytes(data, run, request), sha256(data)
         name = well_formed(path.resolve().name)
         source = Source(name=name, sha256=digest, format=results.format, arm=results.arm or None)
-        return replace(collect(results, source, str(path)), path=path.resolve())
+        return replace(collect(results, source, str(path)), path=run.resolve())
     except (KeyError, TypeError, AttributeError, ValueError, OverflowError) as error:
         # Importers read foreign structures directly; a wrong shape anywhere in one ends here.
         what = f"the key {error} is missing" if isinstance(error, KeyError) else clip(str(error))
         raise invalid(
             str(path), f"it is not laid out as its evaluator writes it ({what})"
         ) from None
-
-
-def _from_folder(folder: Folder, request: Request) -> Results:
-    if iteration.is_folder(folder.root):
-        return iteration.read_folder(folder, request)
-    if benchmark.is_document(document := folder.json(folder.root / "benchmark.json")):
-        return benchmark.read_document(document, folder, request)
-    if harbor.is_folder(folder.root):
-        return harbor.read_folder(folder, request)
-    if swe_bench.is_folder(folder.root):
-        return swe_bench.read_folder(folder, request)
-    if lm_eval.is_folder(folder.root):
-        return lm_eval.read_folder(folder, request)
-    raise invalid(
-        request.source,
-        "this folder is neither a skill-creator iteration (*/<configuration>/run-*/grading.json), "
-        "a Harbor job (*/result.json), a SWE-bench run (*/report.json) nor an lm-eval run "
-        "(samples_*.jsonl)",
-    )
 
 
 def _from_bytes(data: bytes, path: Path, request: Request) -> Results:
@@ -119,14 +101,11 @@ def _from_document(document: Any, path: Path, request: Request) -> Results:
     if deepeval.is_document(document) and not _names_columns(request):
         return deepeval.read_document(document, request)
     if swe_bench.is_run_report(document):
-        return swe_bench.read_run_report(document, request)
+        return swe_bench.read_run_report(document, path, request)
     if swe_bench.is_instance_report(document):
         return swe_bench.read_instance_reports(document, request)
     if lm_eval.is_summary(document):
-        raise invalid(
-            request.source,
-            "this is lm-eval's summary. Run it with --log_samples, and give a samples_*.jsonl file",
-        )
+        return lm_eval.read_summary(path, request)
     if harbor.is_job_summary(document):
         raise invalid(request.source, "this is a Harbor job's summary. Give the job's folder")
     if dig(document, "report_type") is not None:

@@ -14,6 +14,14 @@ _NUMBERING = re.compile(r"^\W*(?:[A-Za-z]?\d{1,2}[.):\]]\s+)?")
 _ASIDE = re.compile(
     r"\s\([^()]*\)|\s[\u2014\u2013]\s.*|,?\s(?:e\.g\.|i\.e\.|such as\s).*", re.DOTALL
 )
+# A closing remark that stresses the expectation and asks for nothing new.
+_EMPHASIS = re.compile(
+    r",\s(?:in full|fully|completely|entirely|throughout|correctly|properly|clearly|indeed"
+    r"|in the (?:output|response|reply|answer)"
+    r"|as (?:asked|described|expected|instructed|intended|requested|required|specified|stated)"
+    r")\W*$",
+    re.IGNORECASE,
+)
 _WORD = re.compile(r"\d+(?:[.,]\d+)*|[^\W\d_]+|[<>=\u2264\u2265]+")
 _FILLER = frozenset(
     {"a", "an", "the", "is", "are", "be", "was", "do", "does", "should", "must", "that", "s"}
@@ -59,6 +67,7 @@ def is_rewording(one: Wording, other: Wording) -> bool:
 
 def _says_the_same(one: str, other: str) -> bool:
     """An aside may be left out or added, but not exchanged for another."""
+    one, other = _EMPHASIS.sub("", one), _EMPHASIS.sub("", other)
     forms = (one, other), (_ASIDE.sub("", one), other), (one, _ASIDE.sub("", other))
     return any(_abridges(*sorted(map(_words, pair), key=len)) for pair in forms)
 
