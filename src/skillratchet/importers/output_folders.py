@@ -25,10 +25,11 @@ def folder_reader(path: Path) -> Callable[[Folder, Request], Results] | None:
         return iteration.read_folder
     if benchmark.is_document(Folder(path).json(path / _BENCHMARK)):
         return _read_benchmark
-    for importer in (harbor, swe_bench, lm_eval):
-        if importer.is_folder(path):
-            return importer.read_folder
-    return None
+    if harbor.is_folder(path):
+        return harbor.read_folder
+    if swe_bench.is_folder(path):
+        return swe_bench.read_folder
+    return lm_eval.read_folder if lm_eval.is_folder(path) else None
 
 
 def find_run(root: Path) -> Path:
