@@ -65,6 +65,18 @@ def write_file(path: Path, data: bytes) -> None:
     sync_folders([path.parent])
 
 
+def require_room(folder: Path, size: int) -> None:
+    """Raises OSError unless a file of this size can be written in `folder` now."""
+    trial = scratch_name(folder)
+    try:
+        _create(trial, os.urandom(size), 0o600)  # zeros may take no room
+    except OSError as error:
+        error.filename = str(folder)
+        raise
+    finally:
+        remove(trial)
+
+
 def append(path: Path, data: bytes, keep: int) -> None:
     """Cut `path` to `keep` bytes and add `data`. A failed write is taken back."""
     with _opened(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND) as descriptor:

@@ -5,7 +5,7 @@ In order: snapshot the tree, inquire, record the verdicts, log questions, and la
 
 import os
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +16,8 @@ from skillratchet.contracts.criteria import CriterionResult, Verifying, VerifyRe
 from skillratchet.contracts.errors import Refusal, count, join_truncated
 from skillratchet.contracts.events import Version
 from skillratchet.contracts.model import Notice
+from skillratchet.evaluation.cache import CallCache
+from skillratchet.evaluation.checkpoints import open_checkpoint
 from skillratchet.evaluation.redaction import scrubbed
 from skillratchet.formats.text import read_bytes
 from skillratchet.release import log
@@ -144,6 +146,18 @@ def _remarks(
         yield Notice(code="not_ticked", message=message)
 
 
+@contextmanager
+def _kept_opinions(request: VerifyRequest, copies: Copies, task: bytes) -> Iterator[CallCache]:
+    """They go once every criterion has been asked about."""
+    if not (request.verifier or request.refuter):
+        yield CallCache()
+        return
+    inputs = os.fsencode(copies.root) + copies.digest().encode() + task
+    with open_checkpoint("verify", inputs, copies.scratch) as checkpoint:
+        yield checkpoint.calls
+        checkpoint.is_finished = True
+
+
 def verify(request: VerifyRequest) -> VerifyResult:
     path, root, workspace = request.task, request.root, request.workspace
     data = read_bytes(path, "invalid_task", limits.OBJECTIVE_BYTES)
@@ -171,17 +185,19 @@ def verify(request: VerifyRequest) -> VerifyResult:
             if not c.ticked or request.recheck or (proven is not None and c.key not in proven)
         ]
         change = triviality(changes, [criterion.text for criterion in due])
-        inquirer = Inquirer(
-            runner=runner,
-            copies=copies,
-            verifier=request.verifier,
-            refuter=request.refuter,
-            task_text=task.text,
-            task_path=inside,
-            answers=answers,
-            timeout_s=request.timeout_s,
-        )
-        inquiries = inquirer.inquire(due, together=change.trivial)
+        with _kept_opinions(request, copies, data) as kept:
+            inquirer = Inquirer(
+                runner=runner,
+                kept=kept,
+                copies=copies,
+                verifier=request.verifier,
+                refuter=request.refuter,
+                task_text=task.text,
+                task_path=inside,
+                answers=answers,
+                timeout_s=request.timeout_s,
+            )
+            inquiries = inquirer.inquire(due, together=change.trivial)
     panel = list({id(p): p for p in (request.verifier, request.refuter) if p}.values())
     pairs = [(criterion, outcome(inquiries[criterion.key])) for criterion in due]
     notices, met = [*task.notices, *_remarks(request, copies, pairs)], None

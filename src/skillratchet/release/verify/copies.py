@@ -1,5 +1,6 @@
 """Throwaway copies of a working tree. All are of one snapshot, which nothing is run in."""
 
+import hashlib
 import os
 import queue
 import shutil
@@ -47,7 +48,7 @@ class Loan:
 
 class Copies:
     def __init__(self, root: Path, scratch: Path, left_out: set[Path]) -> None:
-        self.root, self._scratch = root, scratch
+        self.root, self.scratch = root, scratch
         self.dropped: list[str] = []
         """What could not be copied."""
         self._top = scratch / "snapshot"
@@ -71,7 +72,7 @@ class Copies:
                 if path.is_symlink() and real.is_relative_to(self.root):
                     place.symlink_to(os.path.relpath(real, source))
                 elif path.is_symlink() and not real.exists():
-                    place.symlink_to(self._scratch / "nowhere" / path.name)
+                    place.symlink_to(self.scratch / "nowhere" / path.name)
                 elif path.is_dir() and not path.is_symlink():
                     self._copy(path, place, left_out)
                 elif path.is_file():
@@ -87,7 +88,7 @@ class Copies:
         try:
             top = self._idle.get_nowait()
         except queue.Empty:
-            top = Path(tempfile.mkdtemp(dir=self._scratch)) / self.root.name
+            top = Path(tempfile.mkdtemp(dir=self.scratch)) / self.root.name
             shutil.copytree(self._top, top, symlinks=True)
         copy = top / self.snapshot.relative_to(self._top)
         before, loan = _marks(copy), Loan(copy)
@@ -103,8 +104,8 @@ class Copies:
         """A path in the tree or any copy of it, from the root. None if it leads elsewhere."""
         path, depth = Path(cited), len(self.snapshot.relative_to(self._top).parts)
         try:
-            if path.is_relative_to(self._scratch):
-                path = Path(*path.relative_to(self._scratch).parts[2 + depth :])
+            if path.is_relative_to(self.scratch):
+                path = Path(*path.relative_to(self.scratch).parts[2 + depth :])
             elif path.is_relative_to(self.root):
                 path = path.relative_to(self.root)
             return (self.snapshot / path).resolve().relative_to(self.snapshot).as_posix()
@@ -120,6 +121,14 @@ class Copies:
         """Whether it is a file with content that `lines` cannot show: binary, or too large."""
         place = self.snapshot / path
         return os.path.isfile(place) and place.stat().st_size > 0 and not self.lines(path)
+
+    def digest(self) -> str:
+        """Of the tree's files, so that no opinion outlives what it was of."""
+        whole = hashlib.sha256()
+        for path in sorted(self.paths()):
+            with (self.snapshot / path).open("rb") as file:
+                whole.update(os.fsencode(path) + hashlib.file_digest(file, "sha256").digest())
+        return whole.hexdigest()
 
     def paths(self) -> list[str]:
         files = (e.path for e in _entries(self.snapshot) if e.is_file(follow_symlinks=False))

@@ -10,7 +10,10 @@ from typing import Any, TypeVar
 
 from skillratchet.contracts.criteria import Citation, Enumeration, Inquiry, Opinion, Refutation
 from skillratchet.contracts.errors import join_truncated
-from skillratchet.contracts.model import M
+from skillratchet.contracts.model import M, Model
+from skillratchet.evaluation.agents.interface import AgentOutput
+from skillratchet.evaluation.cache import CallCache
+from skillratchet.evaluation.calls import CallKey, fingerprint_of
 from skillratchet.evaluation.process import Processes
 from skillratchet.evaluation.redaction import scrubbed, without_secrets
 from skillratchet.evaluation.runner import Runner
@@ -40,6 +43,8 @@ def _cleaned(found: M) -> M:
 @dataclass(frozen=True, kw_only=True)
 class Inquirer:
     runner: Runner
+    kept: CallCache
+    """The opinions on this very tree that an unfinished run paid for."""
     copies: Copies
     verifier: Panelist | None
     refuter: Panelist | None
@@ -124,9 +129,15 @@ class Inquirer:
         return scrubbed("\n".join(f"{number}: {line}" for number, line in lines))
 
     def _verify(self, who: Panelist, group: list[Criterion]) -> Routine[dict[str, Opinion]]:
+        keys = {c.key: self._key(who, "verifier", c) for c in group}
+        earlier = {name: o for name, key in keys.items() if (o := self._recalled(key, Opinion))}
+        if len(earlier) == len(group):
+            return earlier
         opinions = replies.Opinions(len(group))
         try:
             found = yield from self._ask(who, "verifier", group, opinions.read)
+            for criterion, opinion in zip(group, found, strict=True):
+                self._keep(keys[criterion.key], _cleaned(opinion))
         except NoAnswerError as cause:
             evidence = f"The verifier gave no answer: {cause}."
             found = [Opinion(verdict="UNCLEAR", evidence=evidence)] * len(group)
@@ -134,6 +145,33 @@ class Inquirer:
         return {c.key: _cleaned(opinion) for c, opinion in zip(group, found, strict=True)}
 
     def _refute(self, who: Panelist, criterion: Criterion) -> Routine[Refutation]:
+        key = self._key(who, "refuter", criterion)
+        if earlier := self._recalled(key, Refutation):
+            return earlier
+        refutation = yield from self._seek_refutation(who, criterion)
+        if refutation.error is None:
+            self._keep(key, refutation)
+        return refutation
+
+    def _key(self, who: Panelist, role: str, criterion: Criterion) -> CallKey:
+        return CallKey(
+            role="judge",
+            purpose=role,
+            agent_fingerprint=fingerprint_of(who.agent),
+            slot=(criterion.key, replies.request_for(role, [criterion], self.answers, {})),
+        )
+
+    def _keep(self, key: CallKey, found: Model) -> None:
+        """Only now is it known that the agent left its copy alone, and so that its reply counts."""
+        self.kept.put(key, AgentOutput(text=found.model_dump_json()), attempt=1)
+
+    def _recalled(self, key: CallKey, shape: type[M]) -> M | None:
+        result = self.kept.get(key)
+        return (
+            shape.model_validate_json(result.original.text) if result and result.original else None
+        )
+
+    def _seek_refutation(self, who: Panelist, criterion: Criterion) -> Routine[Refutation]:
         """Its places are checked in the snapshot, so one that stands does whatever else failed."""
         places, error = replies.Places(), None
         try:
