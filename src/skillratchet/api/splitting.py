@@ -90,7 +90,9 @@ def _notices(
         )
         yield Notice(code="near_duplicates", message=message)
     if not near.exhaustive:
-        message = "The file is large, so only inputs that start or end alike were compared."
+        message = (
+            "The file is large, so only inputs that start, end or are worded alike were compared."
+        )
         yield Notice(code="near_duplicates_sampled", message=message)
     total = sum(part.cases for part in parts.values())
     for name, part in parts.items():
