@@ -39,7 +39,7 @@ def test_a_grown_file_is_split_and_frozen_as_it_is(garden):
         before,
     )
     assert result["detectable_gain"] == sizing.provable_gain(40)
-    assert "40 independent families" in result["can_prove"]
+    assert result["can_prove"].startswith("If the families are all different tasks")
     assert "37 of 40 cases (92%) are model-labelled" in result["warnings"][0]["message"]
     cases = list(garden.cases().values())
     assert [MODEL_LABELLED in case.tags for case in cases] == [False] * 3 + [True] * 37
@@ -314,4 +314,4 @@ def test_the_view_keeps_the_writers_text_as_text(garden):
     garden.replies([{"input": "[bold]x[/nope] \x1b[2J"}, *BATCHES[0]])
     status, out, _ = cli_text(*garden.flags("--to", 9, "--format", "text"))
     assert (status, "\x1b" in out, "[bold]x[/nope]" in out) == (0, False, True)
-    assert "3 seeds and 6 new cases, in 9 independent families" in out
+    assert "3 seeds and 6 new cases, in 9 families" in out

@@ -51,7 +51,7 @@ def test_seeds_keep_their_meaning(tmp_path, name, output):
     write(garden.skill / "evals/files/a.csv", "a,b")
     write(tmp_path / "data/b.csv", "c,d")
     before, files = meaning(garden.seeds), tree(garden.skill)
-    drafts = [task(1, expected={"a": 1}), task(2, expected="12"), task(3, rubric=["Is right"])]
+    drafts = [task(1, expected={"a": 1}), task(2, expected="13"), task(3, rubric=["Is right"])]
     result = garden.sift(*drafts, output=tmp_path / output)
     after = meaning(tmp_path / output)
     assert (result.written, {name: after[name] for name in before}) == (4, before)

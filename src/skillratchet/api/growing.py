@@ -8,12 +8,14 @@ from skillratchet.api import arguments
 from skillratchet.api.arguments import PathLike, optional_path, path_of, refusing, within
 from skillratchet.api.starting import places
 from skillratchet.contracts.calls import Options
-from skillratchet.contracts.errors import Refusal
+from skillratchet.contracts.canonical import canonical
+from skillratchet.contracts.errors import Refusal, count
 from skillratchet.contracts.evaluation import Agent
 from skillratchet.contracts.growing import GrowResult
 from skillratchet.evaluation.agents import AGENTS
 from skillratchet.evaluation.attachments import installed_name
 from skillratchet.evaluation.budget import Budget, caps_of
+from skillratchet.evaluation.checkpoints import open_checkpoint
 from skillratchet.evaluation.default_grader import GraderName
 from skillratchet.evaluation.named_agents import FORMS, NamedAgent, agent_named
 from skillratchet.evaluation.retries import RetryPolicy
@@ -23,7 +25,7 @@ from skillratchet.growing import outlook
 from skillratchet.growing.empty_answer import EmptyAnswer
 from skillratchet.growing.grading import Grading
 from skillratchet.growing.loop import GrowthLoop
-from skillratchet.growing.output import Destination
+from skillratchet.growing.output import Destination, nearest_folder
 from skillratchet.growing.results import Harvest
 from skillratchet.growing.seeds import Seeds
 from skillratchet.growing.skill_text import prose_of
@@ -59,7 +61,7 @@ def grow_cases(
 
     It aims at `to` cases, or else at the families that prove `gain`. With neither, it needs a cap.
     Falling short is a result. At an interrupt, the cases so far are written before
-    KeyboardInterrupt is raised again.
+    KeyboardInterrupt is raised again. After any early end, the same call carries on.
     """
     within("--to", to, 1, outlook.MOST_CASES)
     within("--gain", gain, 0.001, 1)
@@ -80,33 +82,43 @@ def grow_cases(
     if experiment:
         seeds = replace(seeds, sealed=Workspace(experiment).registry.test.cases)
     target = outlook.target_for(seeds, to, gain, near_misses)
-    destination = Destination.of(path_of(output), root, seeds)
     author = _reader(writer, "--writer")
     referee = None if judge is None else _reader(judge, "--judge")
-    prose = prose_of(package, root, seeds)
-    suite = GrowingSuite(Grading(seeds, author, grader), prose, target, destination.folder)
-    harvest = Harvest(
-        suite=suite,
-        destination=destination,
-        budget=Budget(caps_of(options)),
-        gain=gain,
-        start=_start_command(root, suite.grading, referee, experiment),
-    )
+    prose, path = prose_of(package, root, seeds), path_of(output)
     folders = (seeds.path.absolute().parent, root.absolute(), Path.cwd())
-    try:
-        with open_runner(options, _POLICY, budget=harvest.budget) as runner:
-            empty = EmptyAnswer(
-                runner=runner, judge=referee, folders=folders, timeout_s=timeout or _TIMEOUT_S
-            )
-            loop = GrowthLoop(
-                suite=suite, writer=author, prose=prose, runner=runner, empty_answer=empty
-            )
-            stop = loop.run()
-    except KeyboardInterrupt:
-        raise KeyboardInterrupt(harvest.interrupted()) from None
-    if not suite.kept and not (loop.offered and stop.reason == "writer_stalled"):
-        raise harvest.nothing_written(stop)
-    return harvest.result(stop, empty.judge_failure)
+    inputs = canonical([str(path.resolve()), prose, repr(seeds.cases)])
+    with open_checkpoint("cases grow", inputs, nearest_folder(path)) as checkpoint:
+        destination = Destination.of(path, root, seeds, checkpoint)
+        destination.require_room(seeds, target.size)
+        suite = GrowingSuite(Grading(seeds, author, grader), prose, target, destination.folder)
+        harvest = Harvest(
+            suite=suite,
+            destination=destination,
+            budget=Budget(caps_of(options)),
+            gain=gain,
+            start=_start_command(root, suite.grading, referee, experiment),
+        )
+        try:
+            with open_runner(options, _POLICY, checkpoint.calls, harvest.budget) as runner:
+                empty = EmptyAnswer(
+                    runner=runner, judge=referee, folders=folders, timeout_s=timeout or _TIMEOUT_S
+                )
+                loop = GrowthLoop(
+                    suite=suite, writer=author, prose=prose, runner=runner, empty_answer=empty
+                )
+                if kept := loop.resume(checkpoint.journal.entries):
+                    runner.listener.log(
+                        f"Carrying on from {count(kept, 'kept reply', 'kept replies')}."
+                    )
+                stop = loop.run()
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt(harvest.interrupted()) from None
+        if not suite.kept and not (loop.offered and stop.reason == "writer_stalled"):
+            checkpoint.is_finished = stop.is_final
+            raise harvest.nothing_written(stop)
+        result = harvest.result(stop, empty.judge_failure)
+        checkpoint.is_finished = stop.is_final or not result.shortfall
+        return result
 
 
 def _started(workspace: Path) -> Path | None:

@@ -18,6 +18,7 @@ from skillratchet.growing.input_files import InputFiles, moved_to, require_apart
 from skillratchet.growing.seeds import Seeds
 from skillratchet.importers.case_records import SEED_INPUT, Entry, Source, cases_of, has_input
 from skillratchet.importers.interface import dig, tags_of, text_of
+from skillratchet.skill.secrets import REDACTED
 
 LONGEST_CASE, MOST_CRITERIA = 20_000, 20
 HARMLESS_CHECKS = (
@@ -137,7 +138,8 @@ def _seed_with(check: dict[str, Any], seeds: Seeds) -> Case:
 
 
 def _require_no_secret(texts: list[str]) -> None:
-    if any(scrubbed(text) != text for text in texts):
+    """A reply that comes from the journal has a mark in its place."""
+    if any(REDACTED in text or scrubbed(text) != text for text in texts):
         raise Dropped("unsafe", "it holds what looks like a credential")
 
 

@@ -1,7 +1,7 @@
 """Whether two cases are one case, variants of one task, or two tasks, judged by their words.
 
 It errs towards one family, since too few families only understate what a suite can prove. A
-paraphrase that shares few words with its source is not seen.
+paraphrase that shares few words with its source is left to `analysis.shared_answers`.
 """
 
 import re

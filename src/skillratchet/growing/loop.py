@@ -1,8 +1,11 @@
 """Asking the writer for batches of cases until there are enough, or there is a reason to stop."""
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import count as numbers
+from itertools import islice
 from typing import Any, cast
 
 from skillratchet.contracts.errors import Refusal, clip, count
@@ -19,10 +22,13 @@ from skillratchet.growing.empty_answer import EmptyAnswer
 from skillratchet.growing.prompt import Batch, prompt_for
 from skillratchet.growing.replies import records_in
 from skillratchet.growing.suite import GrowingSuite
+from skillratchet.workspace.call_index import IndexedCall
 
 BATCH, BATCH_WITH_FILES = 10, 5
 PATIENCE = 4
 """The batches in a row that may add nothing."""
+_PURPOSE = "grow"
+_CUT = re.compile(r"\[\.\.\. [\d,]+ characters cut \.\.\.\]")
 _SPARE = 2
 """Asked for beyond what is missing, since some will be dropped."""
 
@@ -32,6 +38,11 @@ class Stop:
     reason: StopReason
     cause: str = ""
     """Why it fell short, as the end of a sentence."""
+
+    @property
+    def is_final(self) -> bool:
+        """Whether the same command has nothing left to do."""
+        return self.reason in ("reached", "writer_stalled")
 
 
 @dataclass(kw_only=True)
@@ -43,7 +54,8 @@ class GrowthLoop:
     empty_answer: EmptyAnswer
     offered: int = 0
     """The drafts that the writer's replies held, sound or not."""
-    _batches: int = 0
+    _numbers: Iterator[int] = field(default_factory=numbers)
+    """Of the batches that are still to be asked for."""
     _size: int = BATCH
     _fault: str = ""
     """What was wrong with the latest reply that held no draft."""
@@ -52,6 +64,16 @@ class GrowthLoop:
     def __post_init__(self) -> None:
         if any(case.files for case in self.suite.seeds.cases):
             self._size = BATCH_WITH_FILES
+
+    def resume(self, calls: Iterable[IndexedCall]) -> int:
+        """Take in the replies that an earlier run paid for, and give their number."""
+        answered = {
+            c.trial - 1: c for c in calls if c.purpose == _PURPOSE and c.trial and not c.failed
+        }
+        for number, call in answered.items():
+            self._unread[number] = records_in(_before_any_cut(call.reply.output))
+        self._numbers = (number for number in numbers() if number not in answered)
+        return len(answered)
 
     def run(self) -> Stop:
         """At an interrupt too, `suite` holds every sound case that had arrived."""
@@ -72,7 +94,8 @@ class GrowthLoop:
             self._read()
 
     def _until_done(self) -> Stop:
-        suite, barren, offered, most = self.suite, 0, 0, self.suite.size
+        self._read()
+        suite, barren, offered, most = self.suite, 0, self.offered, self.suite.size
         while suite.missing:
             self._show_progress()
             round_ = self._next_round()
@@ -96,17 +119,17 @@ class GrowthLoop:
         width = self.runner.executor.jobs if self.suite.kept else 1
         size = min(self._size, missing + _SPARE)
         each = min(size, math.ceil(near_misses * min(1, size / missing)))
-        first = self._batches
-        self._batches += min(width, math.ceil(missing / size))
-        return [Batch(number, size, each) for number in range(first, self._batches)]
+        batches = min(width, math.ceil(missing / size))
+        return [Batch(number, size, each) for number in islice(self._numbers, batches)]
 
     def _ask(self, batch: Batch) -> Routine[AgentOutput]:
         settings = self.writer.settings
         key = CallKey(
             role="proposer",
-            purpose="grow",
+            purpose=_PURPOSE,
             agent_fingerprint=fingerprint_of(settings),
-            slot=(batch.number,),
+            slot=(),
+            trial=batch.number + 1,
         )
         job = Job(
             agent=settings,
@@ -142,6 +165,11 @@ class GrowthLoop:
         done = max(0, suite.wanted - suite.missing)
         label = f"new {suite.target.unit}"
         self.runner.listener.progress(label, done, suite.wanted, budget.calls, budget.cost)
+
+
+def _before_any_cut(stored: str) -> str:
+    """The journal takes the middle out of a very long reply, which could join two cases."""
+    return _CUT.split(stored, maxsplit=1)[0]
 
 
 def _fault_of(output: AgentOutput) -> str:

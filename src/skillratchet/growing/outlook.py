@@ -48,7 +48,7 @@ def target_for(seeds: Seeds, to: int | None, gain: float, near_misses: float | N
     if needed <= families:
         raise Refusal(
             "usage_error",
-            f"{seeds.path} has {independent(families)}, and a gain of {points(gain)} takes only "
+            f"{seeds.path} has {in_families(families)}, and a gain of {points(gain)} takes only "
             f"{needed:,}. To grow it all the same, give a smaller --gain, or --to.",
         )
     return Target(needed, "families", near_misses)
@@ -75,12 +75,12 @@ def can_prove(cases: list[Case], gain: float) -> str:
     if needed and needed > families:
         more = f" A gain of {points(gain)} takes {needed:,} families."
     noise = f"if {sizing.FLIP_RATE:.0%} of verdicts flip on a rerun"
-    return f"With {independent(families)}, {split}, {what}, {noise}.{more}"
+    return f"If the families are all different tasks, then {split}, {what}, {noise}.{more}"
 
 
 def points(share: float) -> str:
     return f"{round(100 * share, 1):g} points"
 
 
-def independent(number: int) -> str:
-    return count(number, "independent family", "independent families")
+def in_families(number: int) -> str:
+    return count(number, "family", "families")

@@ -6,16 +6,21 @@ from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
+from skillratchet.contracts.canonical import sha256
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.errors import Refusal
 from skillratchet.evaluation.attachments import Attachment, read_attachments
+from skillratchet.evaluation.checkpoints import Checkpoint
 from skillratchet.growing import records
 from skillratchet.growing.seeds import Seeds
 from skillratchet.importers.attached import leads_outside, place_of, source_of
 from skillratchet.importers.own_cases import displaced_by
+from skillratchet.skill.folder import read_folder
 from skillratchet.skill.paths import is_evaluation_data
 from skillratchet.skill.tree import ENTRY_POINT, File, Package
 from skillratchet.workspace import disk, outputs
+
+_MOST_ROOM = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -29,9 +34,13 @@ class Destination:
     """The seeds' paths that lead outside their folder, and what takes their place."""
     scripts: dict[str, str]
     """The same, for the words of their commands."""
+    checkpoint: Checkpoint
+    """It knows what an unfinished run wrote, which is replaced unless it was edited since."""
 
     @staticmethod
-    def of(path: Path, skill: Path, seeds: Seeds) -> "Destination":
+    def of(path: Path, skill: Path, seeds: Seeds, checkpoint: Checkpoint) -> "Destination":
+        if not _is_unfinished(path, checkpoint):
+            outputs.check_output(path, folder=False, in_skill=True)
         _check(path, skill, seeds)
         copies, renamed, moved = dict[str, Attachment](), dict[str, str](), dict[str, str]()
         for name in sorted(seeds.attachments, key=leads_outside):
@@ -59,8 +68,15 @@ class Destination:
             _check_unseen(path.parent / place, skill)
         stem = re.sub(r"[^A-Za-z0-9_]+", "-", path.stem).strip("-") or "cases"
         used = {place.partition("/")[0] for place in (*copies, *map(place_of, seeds.attachments))}
-        folder = _free(path.parent / f"{stem}-files", used).name
-        return Destination(path, folder, copies, renamed, moved)
+        folder = _free(path.parent / f"{stem}-files", used, checkpoint).name
+        return Destination(path, folder, copies, renamed, moved, checkpoint)
+
+    def require_room(self, seeds: Seeds, cases: int) -> None:
+        """For that many cases, which are taken to be twice the seeds' size, and for the copies."""
+        rendered = records.render(seeds.cases, len(seeds.cases), self.path.suffix.lower())
+        copied = (file.content for each in self.copies.values() for file in each.files.values())
+        size = 2 * cases * len(rendered) // len(seeds.cases) + sum(map(len, copied))
+        disk.require_room(nearest_folder(self.path), min(size, _MOST_ROOM))
 
     def write(
         self, cases: list[Case], seeds: int, made: dict[str, bytes]
@@ -74,10 +90,15 @@ class Destination:
                     _write_new(beside / name, file)
         if made:
             inside = {name.partition("/")[2]: File(content) for name, content in made.items()}
-            outputs.write_folder(beside / self.folder, Package.of(inside))
+            self.checkpoint.note_output((files := Package.of(inside)).fingerprint())
+            if _is_unfinished(beside / self.folder, self.checkpoint):
+                disk.remove(beside / self.folder)
+            outputs.write_folder(beside / self.folder, files)
             written.insert(0, beside / self.folder)
-        path, moved = _free(self.path, set()), list(map(self._with_its_files, cases))
-        disk.write_file(path, records.render(moved, seeds, path.suffix.lower()))
+        path = _free(self.path, set(), self.checkpoint)
+        content = records.render(list(map(self._with_its_files, cases)), seeds, path.suffix.lower())
+        self.checkpoint.note_output(sha256(content))
+        disk.write_file(path, content)
         return path, written
 
     def _with_its_files(self, case: Case) -> Case:
@@ -95,7 +116,6 @@ class Destination:
 
 
 def _check(path: Path, skill: Path, seeds: Seeds) -> None:
-    outputs.check_output(path, folder=False, in_skill=True)
     if path.suffix.lower() not in records.SUFFIXES:
         raise Refusal("usage_error", f"--output {path} must end in .yaml, .json or .jsonl.")
     _check_unseen(path, skill)
@@ -140,9 +160,26 @@ def _finds(path: Path, name: str, attachment: Attachment) -> bool:
         return False
 
 
-def _free(path: Path, used: set[str]) -> Path:
+def nearest_folder(path: Path) -> Path:
+    return next(folder for folder in path.resolve().parents if folder.is_dir())
+
+
+def _is_unfinished(path: Path, checkpoint: Checkpoint) -> bool:
+    """Whether it is a file or a folder just as an earlier run of this command left it."""
+    if path.is_symlink() or not checkpoint.journal.entries:
+        return False
+    try:
+        if path.is_dir():
+            return checkpoint.wrote(read_folder(path).fingerprint())
+        return path.is_file() and checkpoint.wrote(sha256(path.read_bytes()))
+    except (OSError, Refusal):
+        return False
+
+
+def _free(path: Path, used: set[str], checkpoint: Checkpoint) -> Path:
     names = (path if n == 1 else path.with_stem(f"{path.stem}-{n}") for n in count(1))
-    return next(name for name in names if not os.path.lexists(name) and name.name not in used)
+    unused = (name for name in names if name.name not in used)
+    return next(n for n in unused if not os.path.lexists(n) or _is_unfinished(n, checkpoint))
 
 
 def _write_new(path: Path, file: File) -> None:

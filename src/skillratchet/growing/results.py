@@ -22,6 +22,8 @@ from skillratchet.growing.suite import GrowingSuite
 from skillratchet.importers.attached import place_of
 from skillratchet.rules.provenance import model_labelled_notices
 
+_RESUME = "The same command carries on from here, and pays for no reply again."
+
 
 @dataclass(frozen=True, kw_only=True)
 class Harvest:
@@ -40,7 +42,7 @@ class Harvest:
         path, _ = self._save()
         return (
             f"Interrupted {self._short()}. {path} holds the seeds and "
-            f"{count(len(self.suite.kept), 'new case')}. {_carry_on(path)}"
+            f"{count(len(self.suite.kept), 'new case')}. {_RESUME}"
         )
 
     def nothing_written(self, stop: Stop) -> Refusal:
@@ -63,7 +65,7 @@ class Harvest:
         written, families = len(suite.kept), len(groups_of(cases))
         summary = (
             f"{path} holds {count(len(seeds), 'seed')} and {count(written, 'new case')}, in "
-            f"{outlook.independent(families)}."
+            f"{outlook.in_families(families)}."
         )
         start = command(*self.start, path)
         review = f"Read the new cases, and mend or delete any that are wrong. Then run `{start}`."
@@ -103,13 +105,21 @@ class Harvest:
 
     def _save(self) -> tuple[Path, list[Path]]:
         made = {path: content for draft in self.suite.kept for path, content in draft.made.items()}
-        return self.destination.write(self._cases, len(self.suite.seeds.cases), made)
+        try:
+            return self.destination.write(self._cases, len(self.suite.seeds.cases), made)
+        except OSError as error:
+            raise Refusal(
+                "io_error",
+                f"{self.destination.path} could not be written ({error.strerror}). The writer's "
+                "replies are kept, so mend that and run the same command again.",
+                errno=error.errno,
+            ) from None
 
     def _notices(self, stop: Stop, path: Path, judge_failure: str | None) -> Iterator[Notice]:
         seeds, budget = self.suite.seeds, self.budget
         if self.suite.missing:
-            message = f"It stopped {self._short()}, because {stop.cause}. {_carry_on(path)}"
-            message += " Another --writer may find more." * (stop.reason == "writer_stalled")
+            message = f"It stopped {self._short()}, because {stop.cause}. "
+            message += _with_another_writer(path) if stop.is_final else _RESUME
             yield Notice(code="fell_short", message=message)
         yield from model_labelled_notices(case.tags for case in self._cases)
         judged = [case.id for case in self._cases if wants_a_judge(case)]
@@ -140,5 +150,5 @@ class Harvest:
         return f"{self.suite.missing:,} short of {target.size:,} {target.unit}"
 
 
-def _carry_on(path: Path) -> str:
-    return f"To carry on, grow again with --cases {typed(path)} and a new --output."
+def _with_another_writer(path: Path) -> str:
+    return f"Another --writer may find more, with --cases {typed(path)} and a new --output."

@@ -74,6 +74,11 @@ class Seeds:
         return [case for case in self.shown if not is_model_labelled(case.tags)] or self.shown
 
     @cached_property
+    def own(self) -> list[Case]:
+        """The author's, if any are. A writer's repeated answers must not pass for labels."""
+        return [case for case in self.cases if not is_model_labelled(case.tags)] or self.cases
+
+    @cached_property
     def are_judged(self) -> bool:
         return any(map(wants_a_judge, self.cases))
 

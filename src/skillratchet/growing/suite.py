@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from skillratchet.analysis.shared_answers import Labels
 from skillratchet.contracts.canonical import label_key
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.errors import clip
@@ -20,7 +21,7 @@ from skillratchet.growing.grading import Grading
 from skillratchet.growing.likeness import Boilerplate, Wording
 from skillratchet.growing.skill_text import SkillText
 from skillratchet.importers.interface import dig, text_of
-from skillratchet.skill.tree import File
+from skillratchet.skill.tree import ENTRY_POINT, File
 
 _LISTED = 200
 _MOST_NEAR_MISSES = 0.5
@@ -46,6 +47,11 @@ class GrowingSuite:
         self._skill = SkillText(prose.values(), seeds.cases)
         self._boilerplate = Boilerplate.of(seeds.cases)
         self._wordings = {case.id: self._wording(case, {}) for case in seeds.cases}
+        self._labels = Labels.of(seeds.own, prose[ENTRY_POINT])
+        self._tasks = {
+            case.id: self._labels.task_of(case, self._wordings[case.id].files)
+            for case in seeds.cases
+        }
         self._taken = {label_key(n) for case in seeds.cases for n in (case.id, case.family) if n}
 
     @property
@@ -118,6 +124,9 @@ class GrowingSuite:
     def _keep(self, draft: Draft, wording: Wording) -> None:
         scores = {name: wording.kinship(other) for name, other in self._wordings.items()}
         kin = sorted(filter(scores.get, scores), key=lambda name: -scores[name])
+        if task := self._labels.task_of(draft.case, wording.files):
+            kin += [name for name, other in self._tasks.items() if other and task.is_like(other)]
+        self._tasks[draft.case.id] = task
         self.families.add(draft.case.id, kin, draft.claims, draft.alias)
         self.kept.append(draft)
         self._wordings[draft.case.id] = wording

@@ -1,12 +1,13 @@
 """Giving each case a split. They go into a manifest, so the author's file stays as it is."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from skillratchet.analysis import sizing
 from skillratchet.analysis.split import assign, groups_of, pinned_split
 from skillratchet.contracts.cases import Case, CaseSet, Manifest
-from skillratchet.contracts.errors import Refusal
+from skillratchet.contracts.errors import Refusal, count, join_truncated
+from skillratchet.contracts.model import Notice
 from skillratchet.contracts.runs import SPLITS, Split
 from skillratchet.controller.init.cases import Inheritance
 from skillratchet.importers.documents import manifest_fingerprint
@@ -56,6 +57,19 @@ def split_cases(cases: list[Case], earlier: EarlierSplits | None) -> list[Case]:
     pairs = zip(units, groups, strict=True)
     splits = {case.id: assigned[unit.id] for unit, group in pairs for case in group}
     return [case.in_split(splits[case.id]) for case in cases]
+
+
+def joining(written: Sequence[Case], joined: Sequence[Case]) -> Iterator[Notice]:
+    """Says which cases were given a family for sharing an answer."""
+    given = [new for old, new in zip(written, joined, strict=True) if old.family != new.family]
+    if given:
+        families = count(len({case.family for case in given}), "family", "families")
+        message = (
+            f"{len(given):,} cases count as {families}, because cases with the same answer are "
+            f"taken for one task ({join_truncated(case.id for case in given)}). If they are "
+            "different tasks, give each a `family` of its own."
+        )
+        yield Notice(code="same_answer", message=message)
 
 
 def require_validation(cases: Sequence[Case], source: object) -> None:
