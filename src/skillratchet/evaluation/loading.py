@@ -182,7 +182,8 @@ def _outside(paths: Iterable[Path], folders: list[Path]) -> Iterator[Path]:
 
 
 def _as_in_manifest(cases: dict[str, Case], path: Path, manifest: Path) -> dict[str, Case]:
-    listed = {entry.id: entry.split for entry in read_known_cases(manifest).entries if entry.split}
+    entries = {entry.id: entry for entry in read_known_cases(manifest).entries}
+    listed = {name: entry.split for name, entry in entries.items() if entry.split}
     if strangers := [
         n for n, c in cases.items() if n not in listed or c.split not in (None, listed[n])
     ]:
@@ -192,7 +193,10 @@ def _as_in_manifest(cases: dict[str, Case], path: Path, manifest: Path) -> dict[
             f"({join_truncated(strangers)}). Put the file back as it was, or carry on with the new "
             "cases by `start --from`.",
         )
-    return {name: case.in_split(listed[name]) for name, case in cases.items()}
+    return {
+        name: replace(case, split=listed[name], family=case.family or entries[name].family)
+        for name, case in cases.items()
+    }
 
 
 def _placed(

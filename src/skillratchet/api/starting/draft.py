@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from skillratchet.analysis.near_duplicates import near_duplicates
+from skillratchet.analysis.shared_answers import with_shared_answers_joined
 from skillratchet.api.setups import Setup
 from skillratchet.api.starting import objective_text, places, splits
 from skillratchet.api.starting.probe import probe_case
@@ -63,7 +64,8 @@ def draft_of(
     read = read_case_file(case_file)
     written, withheld = read.cases, _withheld(skill, package, case_file, read)
     notices = list(_check_triggers(written, case_file)) if triggers else []
-    cases = splits.split_cases(written, earlier)
+    cases = splits.split_cases(with_shared_answers_joined(written), earlier)
+    notices += splits.joining(written, cases)
     splits.require_validation(cases, case_file)
     unsealed = earlier.unsealed(cases) if earlier else []
     notices += [_unsealing(len(unsealed))] if unsealed else []
@@ -101,7 +103,9 @@ def draft_of(
 
 
 def _reads_as(written: list[Case], placed: list[Case]) -> bool:
-    """Whether the file gives these splits by itself. One that names none is all validation."""
+    """Whether the file gives these splits and families. With no split, all is validation."""
+    if any(one.family != other.family for one, other in zip(written, placed, strict=True)):
+        return False
     named = {case.split for case in written}
     return None not in named or (named == {None} and all(c.split == "validation" for c in placed))
 
