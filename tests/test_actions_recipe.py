@@ -37,6 +37,15 @@ def test_it_passes_actionlint():
     assert result.returncode == 0, result.stdout + result.stderr
 
 
+def test_the_search_has_no_token_of_the_repository():
+    checkout, *steps = parse_yaml(WORKFLOW, "workflow", "usage_error")["jobs"]["night"]["steps"]
+    [search] = [step for step in steps if step.get("name") == "Search"]
+    assert (checkout["with"], list(search["env"])) == (
+        {"persist-credentials": False},
+        ["OPENAI_API_KEY"],
+    )
+
+
 class Repository:
     """A bare repository that holds a world, and a runner for its workflow."""
 

@@ -62,6 +62,7 @@ def test_a_private_key_goes_whole(writing, before, after):
         "Authorization: Bearer ya29.{}",
         '{{\\"api_key\\": \\"{}==\\"}}',
         "postgres://:{}@db.example.com",
+        "AUTHORIZATION: basic {}",
         "AIza{}",
         "sk-{}",
         "secret={0} and later just {0}",

@@ -32,6 +32,7 @@ _PATTERNS = {
 }
 """What package checks find. Workspaces record those findings, so what these match stays."""
 _WHOLE = {
+    "a login": r"(?i:authorization)\W{1,8}(?i:basic) (?P<value>[A-Za-z0-9+/]{12,}+={0,2})",
     "a Google API key": r"\b(?P<value>AIza[\w-]{35,})",
     "a password in an address": r"://[^\s:/@]*+:(?P<value>[^\s:/@]{8,}+)@(?!localhost|127\.)[\w.-]",
     _ASSIGNED: (
@@ -40,8 +41,9 @@ _WHOLE = {
         + r"(?![\w(])"
     ),
 }
-"""For removal, these take the place of the patterns that stop short of a long secret's end."""
+"""For removal, these add to those, or replace one that stops short of a long secret's end."""
 _HINTS = {
+    "a login": ("authorization",),
     "an AWS access key": ("akia", "asia"),
     "a GitHub token": ("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"),
     "a GitLab token": ("glpat-",),
