@@ -1,7 +1,8 @@
 """How often the real gate passes an edit that gains nothing, and how often its interval holds.
 
 Each simulated edit helps 15% of the units and hurts 15% by as much. Exits 1 if a cell's false
-positives are more than 3 standard errors over alpha, or its coverage that far under 95%.
+positives are more than 3 standard errors over alpha, or if its interval or a one-sided bound holds
+that much less often than 95% of the time.
 """
 
 import argparse
@@ -111,17 +112,22 @@ def simulate(cell: Cell, draws: int, rules: Rules | None = None) -> dict[str, fl
         if interval := decision.statistics.interval:
             seen["intervals"] += 1
             seen["covered"] += interval[0] <= cell.truth <= interval[1]
+        if bounds := decision.statistics.bounds:
+            seen["too_high"] += bounds.at_least > cell.truth
+            seen["too_low"] += bounds.at_most < cell.truth
     return {
         "passed": seen["passed"] / draws,
         "harm": seen["harm"] / draws,
         "coverage": seen["covered"] / seen["intervals"],
+        "bound": 1 - max(seen["too_high"], seen["too_low"]) / seen["intervals"],
         "declined": 1 - seen["intervals"] / draws,
     }
 
 
 def is_calibrated(found: dict[str, float], draws: int) -> bool:
     error = 3 * math.sqrt(ALPHA * (1 - ALPHA) / draws)
-    return max(found["passed"], found["harm"], 1 - found["coverage"]) <= ALPHA + error
+    misses = found["passed"], found["harm"], 1 - found["coverage"], 1 - found["bound"]
+    return max(misses) <= ALPHA + error
 
 
 def _print_table(results: dict[Cell, dict[str, float]]) -> None:
@@ -131,7 +137,8 @@ def _print_table(results: dict[Cell, dict[str, float]]) -> None:
         row = [results[Cell(trials, families, metric, gaps)] for metric in METRICS]
         figures = (f"{100 * r['passed']:.1f} / {100 * r['coverage']:.1f}" for r in row)
         print(f"| {trials} | {families} | {gaps} | " + " | ".join(figures) + " |")
-    for key, worst in (("passed", max), ("harm", max), ("coverage", min), ("declined", max)):
+    worsts = {"passed": max, "harm": max, "coverage": min, "bound": min, "declined": max}
+    for key, worst in worsts.items():
         cell = worst(results, key=lambda cell: results[cell][key])
         print(f"Worst for {key}: {results[cell][key]:.1%}, in {cell}")
 

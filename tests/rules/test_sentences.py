@@ -84,8 +84,8 @@ def stopped(counts, cases, **keys):
         (NOISE, "Fixed 9 cases but broke 5. That is too close to tell from chance."),
         ((0, 25, 50, 25), "Made it 25 points worse."),
         ((2, 3, 50, 45), "Made it 1 point worse on these cases, though that may be chance."),
-        ((0, 0, 50, 50), "Fixed no case and broke none. That is no gain."),
-        ((4, 4, 50, 42), "Fixed 4 cases but broke 4. That is no gain."),
+        ((0, 0, 50, 50), "Fixed no case and broke none. That shows no gain."),
+        ((4, 4, 50, 42), "Fixed 4 cases but broke 4. That shows no gain."),
         ((1, 0, 50, 49), "Fixed 1 case and broke none. That is too small a gain to count."),
         ((3, 0, 3, 0), "Fixed 3 cases and broke none. That is too few to tell from chance."),
     ],
@@ -183,7 +183,7 @@ def test_missing_results_are_not_passed_off_as_a_loss():
     verdict = said((0, 0, 15, 15), [(1, None)] * 10)
     assert verdict.plain == (
         "Fixed no case and broke none. Another 10 cases had no result, and counted against it. "
-        "That leaves no gain."
+        "That shows no gain."
     )
     assert "on 40 cases, with missing results counted against it," in verdict.figures
 

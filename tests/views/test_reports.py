@@ -135,9 +135,9 @@ def test_a_draft_is_only_likely_and_each_edit_and_part_has_its_figures(make_worl
         )
         assert f"{edit['id']} {fate} {figures}" in words_of(page.read_text())
         assert re.search(rf"\| {edit['id']} .* \| {fate} \| {re.escape(figures)}", summary)
-    worth = r"too small to count \+\d+\.\d points \(\+.{,20}\) ## Topics Know topic5"
+    worth = r"helps \+\d+\.\d points \(\+.{,20}\) ## Topics Know topic5"
     assert re.search(worth, words_of(page.read_text()))
-    assert re.search(r"## Topics Know topic5.* \| too small to count \| \+", summary)
+    assert re.search(r"## Topics Know topic5.* \| helps \| \+", summary)
     assert ("<img" in page.read_text(), markup_in(summary)) == (False, set())
     [column] = data_of(page)["columns"]
     assert (column["id"], column["cells"].count("+"), len(column["trials"])) == ("draft", 4, 40)

@@ -12,6 +12,7 @@ from skillratchet.audit.deployed import check_deployed
 from skillratchet.audit.disclosures import disclose
 from skillratchet.audit.kept_cases import KeptCaseCheck
 from skillratchet.audit.looks import disclose_looks
+from skillratchet.audit.near_duplicates import disclose_near_duplicates
 from skillratchet.audit.provenance import disclose_provenance
 from skillratchet.audit.release import ReleaseCheck
 from skillratchet.audit.replay import recomputed
@@ -77,6 +78,7 @@ def audit(
         and all(f.code != "replay_mismatch" for f in tally.findings)
     ):
         disclosures += disclose_looks(workspace)
+        disclosures += disclose_near_duplicates(workspace)
         disclosures += disclose_provenance(workspace)
         disclosures += tally.calls.disclosures(workspace.state) if tally.calls else []
         disclosures += tally.release.disclosures(workspace)

@@ -28,6 +28,7 @@ _FROM_WARNINGS = {
     "protects_unchecked": "The train cases that a proposal said it would protect were not run.",
     "protected_group_absent": "The final test has no case of a protected group.",
     "declared_independent": "Validation had families. That the test has none is the user's word.",
+    "answers_in_skill": "An edit spells out held-out cases with their answers.",
     "test_has_own_rubric": "The final test was graded by its own rubric.",
 }
 _FROM_NOTES = {

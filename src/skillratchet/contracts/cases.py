@@ -172,3 +172,7 @@ class LeakIndex(Model):
     lengths: list[int] = []
     phrases: dict[str, str] = {}
     ids: list[str] = []
+    short_inputs: list[str] = Field([], exclude_if=lambda found: not found)
+    """Inputs that are too short to be a leak by themselves."""
+    answered: dict[str, str] = Field({}, exclude_if=lambda found: not found)
+    """Each of those together with its expected answer, and its case's split."""

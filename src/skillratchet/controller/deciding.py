@@ -28,6 +28,7 @@ from skillratchet.controller import memory
 from skillratchet.controller.evidence.checking import evidence_of
 from skillratchet.controller.evidence.stored import candidate_trials, spend_of
 from skillratchet.controller.evidence.storing import ImportedRuns, MeasuredRuns, Results, submit
+from skillratchet.controller.held_out import pasted_answer_notices
 from skillratchet.controller.live_skill import live_notices
 from skillratchet.controller.looks import tuning_notices
 from skillratchet.controller.next_steps import next_steps
@@ -118,6 +119,7 @@ def _decision(workspace: Workspace, staged: Staged, stage: Stage, evidence: Evid
     decision = gate.decide(thresholds, evidence, staged.sizes)
     notices = [*decision.warnings, *_parent_drift(state, decision)]
     notices += tuning_notices(workspace, staged)
+    notices += pasted_answer_notices(workspace, staged.parent, staged.candidate, "validation")
     if refused := state.candidates[staged.candidate_id].refused_attempts:
         message = f"This evidence came after {count(refused, 'refused attempt')}."
         notices.append(Notice(code="after_refused_attempts", message=message))

@@ -17,6 +17,7 @@ from skillratchet.contracts.runs import Trial
 from skillratchet.controller.evidence.checking import evidence_of
 from skillratchet.controller.evidence.stored import candidate_trials
 from skillratchet.controller.final_labels import require_labels
+from skillratchet.controller.held_out import exposure_notices
 from skillratchet.controller.looks import final_test_notices
 from skillratchet.controller.requirements import shortfall
 from skillratchet.rules import gate
@@ -149,7 +150,7 @@ def judge_test(
             gaps=evidence.gaps,
         )
     decision = gate.decide(thresholds, evidence, (state.baseline.bytes, state.best.bytes))
-    notices = [*decision.warnings, *final_test_notices(workspace)]
+    notices = [*decision.warnings, *final_test_notices(workspace), *exposure_notices(workspace)]
     if _is_declared(state, submission):
         message = "Validation had families. The test's cases were declared to be independent."
         notices.append(Notice(code="declared_independent", message=message))

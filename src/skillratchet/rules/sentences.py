@@ -36,6 +36,17 @@ _FINAL = {
     "harm": "The best version failed the final test by doing harm.",
     "inconclusive": "The final test was inconclusive.",
 }
+FEWEST_UNITS = 10
+"""A handful of cases were picked and not sampled, so they speak for no others."""
+_NOT_HELD_OUT = {
+    "answers_in_skill": "the skill spells out some of these cases with their answers",
+    "test_reused": "these cases were used before",
+    "test_cases_were_run": "these cases were run during the search",
+    "validation_cases_shown": "the edit came after a look at these cases or their families",
+    "test_shares_families": "the edit was chosen on cases of the same families",
+    "families_unknown": "the results do not show which cases are related",
+}
+"""By the code of a decision's warning."""
 _RETRY = {
     "screen_repairs": "Revise the edit until it fixes the train cases that it names.",
     "screen_protects": "Revise the edit so that it keeps the train cases that it protects.",
@@ -110,11 +121,23 @@ def final_verdict(objective: Objective, test: TestJudged) -> Verdict:
 def final_opening(test: TestJudged) -> str:
     if missed_limits(test.decision):
         return "The best version failed the final test."
+    if test.outcome == "passed" and limit_of_claim(test.decision):
+        return "The best version passed the final test."
     return _FINAL[test.outcome]
 
 
 def final_sentence(objective: Objective, test: TestJudged) -> str:
     return f"{final_opening(test)} {final_verdict(objective, test).sentence()}"
+
+
+def limit_of_claim(decision: Decision) -> str:
+    """Why a pass speaks only of the cases that ran, as a clause. It is empty if nothing says so."""
+    codes = {notice.code for notice in decision.warnings}
+    if reason := next((why for code, why in _NOT_HELD_OUT.items() if code in codes), None):
+        return reason
+    if (units := decision.statistics.units) < FEWEST_UNITS:
+        return f"it rests on only {count(units, 'independent case')}"
+    return ""
 
 
 def counted_in(decision: Decision) -> str:
@@ -164,7 +187,10 @@ class _Telling:
         if self.is_screen:
             return self._at_the_screen()
         if self.decision.accepted:
-            return f"{self._what_happened()}. {self._why_it_passed()}"
+            passed, limit = self._why_it_passed(), limit_of_claim(self.decision)
+            if limit and self.change.metric != PACKAGE_BYTES:
+                passed += f" It says little of other cases, because {limit}."
+            return f"{self._what_happened()}. {passed}"
         early = ", so it was stopped early" * self.is_cut_short
         # A loss that gaps account for is only a way of counting, and not something that it did.
         is_loss = self.gain < 0 and not self.decision.charged_pairs
@@ -234,9 +260,9 @@ class _Telling:
     def _why_not(self) -> str:
         statistics = self.decision.statistics
         if self.gain < 0:
-            return "That is worse" if self._is_a_sure_loss() else "That leaves no gain"
+            return "That is worse" if self._is_a_sure_loss() else "That shows no gain"
         if not self.gain:
-            return "That is no gain"
+            return "That shows no gain"
         is_small = self.is_cut_short and self.gain <= self.objective.min_delta
         if "primary" in self.failed or is_small:
             return "That is too small a gain to count"

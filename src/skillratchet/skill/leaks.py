@@ -18,6 +18,7 @@ _SHORTEST = {"input": (4, 20), "rubric": (5, 30), "expected answer": (12, 60)}
 """Words and characters. Anything shorter turns up in honest skills by chance."""
 
 _BOILERPLATE = 3
+_WORDS_BEFORE_AN_ANSWER = 6
 _ID = re.compile(r"\w[\w.-]*\w")
 
 
@@ -69,11 +70,46 @@ def build_leak_index(held_out: list[Case], train: list[Case], earlier: LeakIndex
     for text in {text for case in train for _, text in _texts(case)}:
         shared.update(phrase for phrase, _, _ in _phrases(text, lengths))
     ids = {_digest([case.id]) for case in held_out if _is_distinctive(case.id)}
+    taught = {pair for case in train for _, pair in _short_answers(case)}
+    short = [
+        (asked, pair, case.split or "validation")
+        for case in held_out
+        for asked, pair in _short_answers(case)
+        if pair not in taught
+    ]
     return LeakIndex(
+        short_inputs=sorted({*earlier.short_inputs, *(asked for asked, _, _ in short)}),
+        answered=earlier.answered | {pair: split for _, pair, split in short},
         lengths=sorted(lengths),
         phrases={phrase: kind for phrase, kind in phrases.items() if phrase not in shared},
         ids=sorted(ids | set(earlier.ids)),
     )
+
+
+def _short_answers(case: Case) -> Iterator[tuple[str, str]]:
+    """The hashes of an input that `_windows` leaves out, and of it with the start of its answer.
+
+    One plain word and its answer are a rule, such as "refund: billing", and not a copy.
+    """
+    asked, answer = words(case.input), words(case.expected)[:_WINDOW]
+    is_particular = len(asked) > 1 or not "".join(asked).isalpha()
+    if asked and answer and is_particular and not _windows("input", case.input):
+        yield _digest(asked), _digest([*asked, "=", *answer])
+
+
+def answered_cases(text: str, index: LeakIndex) -> set[str]:
+    """The keys of `index.answered` whose input the text gives, soon followed by its answer."""
+    known, parts, found = set(index.short_inputs), words(text), set[str]()
+    longest = (_SHORTEST["input"][1] + 1) // 2  # words of one letter
+    for phrase, start, size in _phrases(text, range(1, longest + 1) if known else ()):
+        if phrase in known:
+            end = start + size
+            found.update(
+                _digest([*parts[start:end], "=", *parts[first : first + length]])
+                for first in range(end, end + _WORDS_BEFORE_AN_ANSWER + 1)
+                for length in range(1, _WINDOW + 1)
+            )
+    return found & index.answered.keys()
 
 
 def _is_distinctive(case_id: str) -> bool:

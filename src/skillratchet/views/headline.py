@@ -15,13 +15,15 @@ from skillratchet.contracts.outputs import NextStep
 from skillratchet.contracts.pool import DraftSummary
 from skillratchet.formats.shell import command
 from skillratchet.rules.metrics import dollars
-from skillratchet.rules.sentences import final_opening, final_verdict
+from skillratchet.rules.sentences import final_opening, final_verdict, limit_of_claim
 from skillratchet.rules.thresholds import sign_of
 from skillratchet.rules.verdicts import RATES, Change, level, name_of
 
 _DAMAGED = "The audit found damage, so nothing here can be relied on until it is mended."
-_NOT_HELD_OUT = ("test_reused", "test_cases_were_run", "splits_related")
+_NOT_HELD_OUT = ("test_reused", "test_cases_were_run", "splits_related", "near_duplicates")
 """The audit's disclosures that undercut a final test. The rest are in its own section."""
+_NARROW = ("gain_in_one_family", "dominant_family")
+"""The final test's warnings that its gain is of few families. They name one, so they are quoted."""
 _FINAL_TESTS = {"passed": "passed", "harm": "showed harm", "inconclusive": "was inconclusive"}
 
 
@@ -103,7 +105,9 @@ def _tested(story: Story, test: TestJudged) -> Headline:
     is_weak = statistics.method == "within_case_permutation" or any(
         notice.code == "untested_gain" for notice in decision.warnings
     )
-    claim = "Passed, but not proven" if is_weak else "Proven"
+    claim = "Proven within the margin" if decision.route == "tie_breaker" else "Proven"
+    if is_weak or limit_of_claim(decision):
+        claim = "Passed, but not proven"
     return Headline(
         claim=claim if decision.accepted else "Not proven",
         tone="good" if decision.accepted else "bad",
@@ -252,6 +256,8 @@ def _warnings(story: Story) -> Iterator[Fact]:
             text += f" The last final test {_FINAL_TESTS[before.outcomes[-1]]}."
         yield Fact("Successor", f"This experiment follows another. {text}", before.name)
     yield from (Fact("Caveat", caveat) for caveat in story.caveats)
+    notices = state.verdict.decision.warnings if state.verdict else []
+    yield from (Fact("Caveat", quoted=each.message) for each in notices if each.code in _NARROW)
     disclosures = story.audit.disclosures if story.audit and state.verdict else []
     yield from (Fact("Caveat", each.message) for each in disclosures if each.code in _NOT_HELD_OUT)
 

@@ -1,6 +1,7 @@
 """Working out an experiment's cases at `init`: which are validation, and which are sealed."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from skillratchet.analysis.split import same_task
@@ -31,6 +32,8 @@ class Registration:
     leaks: LeakIndex
     run: Run | None
     notices: list[Notice]
+    texts: list[Case]
+    """The cases whose inputs are known."""
 
 
 def register(
@@ -81,7 +84,7 @@ def register(
         spent=earlier.spent,
     )
     leaks = build_leak_index(held_out, [c for c in texts if c.split == "train"], earlier.leaks)
-    return Registration(registry, leaks, run, notices)
+    return Registration(registry, leaks, run, notices, texts)
 
 
 def _test_part(file: KnownCases) -> KnownCases:
@@ -162,6 +165,24 @@ def _kinship(validation: list[CaseEntry], train: list[CaseEntry], sealed: CaseSe
         )
         for problem in problems
     ]
+
+
+def near_duplicate_notices(texts: Iterable[Case]) -> list[Notice]:
+    """A case with no split is validation's."""
+    cases = {
+        (c.id, c.split == "test"): c.in_split(c.split or "validation") for c in texts if c.input
+    }
+    if len({case.split for case in cases.values()}) < 2:
+        return []
+    from skillratchet.analysis.near_duplicates import near_duplicates
+
+    if not (pairs := near_duplicates(list(cases.values())).count_found):
+        return []
+    message = (
+        f"{count(pairs, 'pair')} of cases in different splits have nearly the same input. If "
+        "they are variants of one task, give them one `family`, or gains will run high."
+    )
+    return [Notice(code="near_duplicates", message=message)]
 
 
 def _leakage(problem: str) -> Refusal:

@@ -15,7 +15,12 @@ from skillratchet.controller.custody import check_unspent, custody_path, from_wo
 from skillratchet.controller.evidence.storing import ReportFile, for_storage
 from skillratchet.controller.final_test import final_test_power
 from skillratchet.controller.init import baseline, succession
-from skillratchet.controller.init.cases import Inheritance, Registration, register
+from skillratchet.controller.init.cases import (
+    Inheritance,
+    Registration,
+    near_duplicate_notices,
+    register,
+)
 from skillratchet.controller.next_steps import next_steps
 from skillratchet.controller.provenance import provenance_notices
 from skillratchet.controller.queries import identity_summary
@@ -121,7 +126,7 @@ def init(workspace: Workspace, given: InitRequest) -> InitResult:
         reuse_test=reuse,
         predecessor=succession.predecessor(old, objects, kept) if old else None,
         harness=given.harness,
-        notes=cases.notices,
+        notes=[*cases.notices, *near_duplicate_notices(cases.texts)],
     )
     problems = findings(skill, skill.entries, given.folder, cases.leaks)
     notices = [

@@ -29,7 +29,7 @@ _REASONS = {
     "stale": "It no longer fits: the text that it changes is gone, or has this change already.",
     "unpromising": "It looked less promising than a new edit, so it gave up its place.",
     "fails_gate": "Tried alone on the validation cases, it did harm or missed a limit.",
-    "loses": "It does not help on the train cases.",
+    "loses": "It is unlikely to help on the train cases.",
 }
 _REJECTIONS = ("loses", "breaks_agent", "fails_gate")
 
