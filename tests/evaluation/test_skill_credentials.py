@@ -2,10 +2,11 @@
 
 import json
 import shutil
+import subprocess
 import sys
 
 from tests.nights import idea
-from tests.support import cli, cli_text, tree, write
+from tests.support import cli, cli_text, require, tree, write
 
 KEY = "j3Vn58Qa1cRu60Ty"
 _NEEDS_THE_KEY = """
@@ -54,6 +55,17 @@ def test_it_may_be_replaced_but_not_missing(make_world):
     refusal = world.run(status=2)["error"]
     assert (refusal["code"], world.calls()) == ("file_not_found", [])
     write(world.skill / ".env", "CARRIER=another\n")
+    assert world.run()["best_candidate_id"] == "c0001"
+    assert holders(world.workspace) == []
+
+
+def test_an_ignored_file_is_no_edit_in_a_copy_where_git_does_not_ignore_it(make_world):
+    require("git")
+    world = make_world()
+    subprocess.run(["git", "init", "-q", world.root], check=True)
+    write(world.root / ".gitignore", f"/{world.skill.name}/config.json\n")
+    write(world.skill / "config.json", {"api_key": KEY})
+    world.offer("more", "topic2 topic3 topic4 topic5")
     assert world.run()["best_candidate_id"] == "c0001"
     assert holders(world.workspace) == []
 

@@ -98,6 +98,6 @@ def test_a_version_that_was_stored_with_one_keeps_it_through_any_edit(skill):
     assert read_skill(skill, [stored.fingerprint()]).version() == stored.version()
     write(skill / "SKILL.md", SKILL + "More.\n")
     write(skill / ".env", "CARRIER=another\n")
-    assert changed_paths(stored, read_edit(skill, stored)) == ["SKILL.md"]
+    assert changed_paths(stored, read_edit(skill, stored, ())) == ["SKILL.md"]
     (skill / ".env").rename(skill / ".env.local")
-    assert changed_paths(stored, read_edit(skill, stored)) == ["SKILL.md"]
+    assert changed_paths(stored, read_edit(skill, stored, ())) == ["SKILL.md"]

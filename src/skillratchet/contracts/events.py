@@ -171,6 +171,11 @@ class Initialized(Versioned):
     harness: FrozenHarness | None = None
     notes: list[Notice] = Field([], description="What was noticed about the cases.")
 
+    @property
+    def credential_files(self) -> list[str]:
+        """Their paths in the skill."""
+        return list((self.harness and self.harness.credentials) or ())
+
 
 class Staged(Versioned):
     kind = "candidate_staged"

@@ -92,7 +92,7 @@ def stage(
         parent = workspace.package(state.best)
         base = state.version(proposal.base) if proposal.base else None
         source = workspace.package(base) if base else parent
-        candidate = read_edit(edited, source)
+        candidate = read_edit(edited, source, state.start.credential_files)
         candidate = merge(source, parent, candidate) if base else with_links_of(parent, candidate)
         for path in sorted(candidate.entries.keys() - parent.entries.keys()):
             check_length(path)

@@ -4,7 +4,7 @@ import errno
 import os
 import stat
 import unicodedata
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
 from skillratchet.contracts import limits
@@ -41,12 +41,15 @@ def read_skill(root: Path, recorded: Container[str] = ()) -> Package:
     return whole if private and whole.fingerprint() in recorded else without(whole, private)
 
 
-def read_edit(edited: Path | Package, parent: Package) -> Package:
-    """An edited copy of `parent`, whose credential files are no part of the edit."""
+def read_edit(edited: Path | Package, parent: Package, private: Iterable[str]) -> Package:
+    """An edited copy of `parent`, whose credential files are no part of the edit.
+
+    `private` names the live skill's, since git may not ignore them where the copy lies.
+    """
     if isinstance(edited, Package):
-        return with_credentials_of(parent, edited)
+        return with_credentials_of(parent, edited, private)
     whole = _read_whole(edited)
-    return with_credentials_of(parent, whole, credentials_in(whole, edited))
+    return with_credentials_of(parent, whole, {*private, *credentials_in(whole, edited)})
 
 
 def read_installed(root: Path) -> Package:

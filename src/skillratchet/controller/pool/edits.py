@@ -47,7 +47,8 @@ def admit(pool: Pool, edited: Package, proposal: staging.Proposal, base: Foundat
     workspace = pool.workspace
     with workspace.transaction():
         workspace.state.require_open()
-        edited = with_links_of(base.package, read_edit(edited, base.package))
+        edited = read_edit(edited, base.package, workspace.state.start.credential_files)
+        edited = with_links_of(base.package, edited)
         for path in sorted(edited.entries.keys() - base.package.entries.keys()):
             check_length(path)
         own = alone(pool, base, edited)

@@ -18,7 +18,7 @@ from skillratchet.search.proposers import interface
 from skillratchet.search.proposers.interface import Done, Edit, InvalidProposal, Offer, Proposer
 from skillratchet.search.proposers.patches import patched
 from skillratchet.skill.diff import file_changes, summarise
-from skillratchet.skill.folder import read_skill
+from skillratchet.skill.folder import read_installed
 from skillratchet.skill.tree import Package
 from skillratchet.workspace.handle import Workspace
 
@@ -68,7 +68,7 @@ def _read_entry(
     """A patch or a copy of the skill, and the notes that lie beside it."""
     files = dict.fromkeys(path.parent / f"{n}{end}" for n in (name, path.name) for end in _NOTES)
     try:
-        content = read_bytes(path, "invalid_proposal") if is_patch else read_skill(path)
+        content = read_bytes(path, "invalid_proposal") if is_patch else read_installed(path)
         return content, {
             file: read_bytes(file, "invalid_proposal", limits.MIB)
             for file in filter(os.path.isfile, files)
