@@ -18,6 +18,8 @@ def test_workspaces_of_released_versions_open_whole(archive, tmp_path):
     for name, was in expected.items():
         flags, before = ("--workspace", tmp_path / name), tree(tmp_path / name)
         assert cli("audit", *flags, "--expect-head", was["head"])["intact"]
+        if was["state"].get("stop_reason") == "noise":  # which ends no search under rules 3
+            was["state"] |= {"status": "optimizing", "stop_reason": None}
         assert was["state"].items() <= cli("status", *flags)["state"].items()
         assert cli("ledger", *flags)["entries"]
         written = cli("checkout", *flags, "--output", tmp_path / f"{name}-best")

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from skillratchet.analysis.near_duplicates import near_duplicates
 from skillratchet.analysis.shared_answers import with_shared_answers_joined
 from skillratchet.api.setups import Setup
 from skillratchet.api.starting import objective_text, places, splits
@@ -98,7 +97,7 @@ def draft_of(
         trial=probe_case(suite, unsealed),
         files=files,
         skill_root=None if old and _is_unchanged(package, old) else skill,
-        notices=[*notices, *setup.notices(evaluation), *_case_notices(suite)],
+        notices=[*notices, *setup.notices(evaluation)],
     )
 
 
@@ -150,12 +149,3 @@ def _check_triggers(cases: list[Case], source: Path) -> Iterator[Notice]:
             f"score best. Add {lacking} with the other answer."
         )
         yield Notice(code="one_sided_triggers", message=message)
-
-
-def _case_notices(suite: EvalSuite) -> Iterator[Notice]:
-    if pairs := near_duplicates(list(suite.cases.values())).count_found:
-        message = (
-            f"{count(pairs, 'pair')} of cases in different splits have nearly the same input. If "
-            "they are variants of one task, give them one `family`, or gains will run high."
-        )
-        yield Notice(code="near_duplicates", message=message)
