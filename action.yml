@@ -19,7 +19,9 @@ inputs:
     description: Another agent to compare with, on the same skill.
   fail-on:
     description: What fails the job. One of harm, case-harm and unproven.
-    default: harm
+    default: case-harm
+  margin:
+    description: The loss, such as 0.1 for 10 points, that must be ruled out for no_worse.
   fail-unchecked:
     description: Whether the job fails if a changed skill could not be checked, as on a fork.
     default: "false"
@@ -47,9 +49,9 @@ inputs:
   max-minutes:
     description: A cap on time.
   workspace:
-    description: The folder in which results are cached.
+    description: The folder in which an unfinished check is kept.
   fresh:
-    description: Whether to ignore cached results.
+    description: Whether to start an unfinished check again.
     default: "false"
   comment:
     description: Whether to keep a comment on the pull request.
@@ -70,7 +72,7 @@ inputs:
 
 outputs:
   verdict:
-    description: better, worse, inconclusive, nothing_to_run or not_checked.
+    description: better, no_worse, worse, inconclusive, nothing_to_run or not_checked.
     value: ${{ steps.report.outputs.verdict }}
   json:
     description: The path of the result as JSON.
@@ -124,6 +126,7 @@ runs:
         INPUT_AGAINST: ${{ inputs.against }}
         INPUT_AGAINST_AGENT: ${{ inputs.against-agent }}
         INPUT_FAIL_ON: ${{ inputs.fail-on }}
+        INPUT_MARGIN: ${{ inputs.margin }}
         INPUT_JUDGE: ${{ inputs.judge }}
         INPUT_CASES: ${{ inputs.cases }}
         INPUT_GRADER: ${{ inputs.grader }}

@@ -19,7 +19,7 @@ from urllib.error import HTTPError
 from base_commit import find_base
 from comments import Thread, marker
 from events import Event
-from outcome import Outcome, broken, finished, shows_nothing
+from outcome import Outcome, broken, finished
 from runner import (
     Refusal,
     add_summary,
@@ -34,6 +34,7 @@ from runner import (
 _FLAGS = (
     *("base", "against", "against-agent", "fail-on", "judge", "cases", "grader", "siblings"),
     *("timeout", "trials", "jobs", "max-calls", "max-cost", "max-minutes", "workspace", "agent"),
+    "margin",
 )
 _SWITCHES = ("sandbox", "fresh")
 
@@ -116,18 +117,13 @@ def _outcome(folder: Path, event: Event) -> Outcome:
     is_strict = is_on("fail-unchecked") or text_input("fail-on") == "unproven"
     try:
         result = json.loads((folder / "result.json").read_bytes())
-        if not _has_finished():
-            error = result["error"]
-        elif event.lacks_secrets and result["passed"] and shows_nothing(result):
-            error = {"code": "no_signal", "message": "No trial passed on either side."}
-        else:
+        if _has_finished():
             return finished(result, (folder / "check.md").read_text("utf-8"), is_strict=is_strict)
+        error = result["error"]
     except (OSError, ValueError, KeyError):
         cause = "The run was cancelled, or broke before it had a result. See its log."
         error = _record(folder, Refusal("io_error", cause))
-    return broken(
-        error["code"], error["message"], lacks_secrets=event.lacks_secrets, is_strict=is_strict
-    )
+    return broken(error, lacks_secrets=event.lacks_secrets, is_strict=is_strict)
 
 
 def _record(folder: Path, refusal: Refusal) -> dict[str, Any]:

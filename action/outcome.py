@@ -6,7 +6,6 @@ import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
-_AS_WITH_NO_KEY = ("agent_unavailable", "no_signal")
 _UNCHECKED = ("no_cases", "faulty")
 _LONGEST_CAUSE = 4000
 
@@ -32,26 +31,18 @@ def finished(result: dict[str, Any], markdown: str, *, is_strict: bool) -> Outco
     return Outcome(verdict, result["summary"], markdown, "warning" if has_unchecked else "notice")
 
 
-def shows_nothing(result: dict[str, Any]) -> bool:
-    """As when an agent gives "no key" for its answer, which `check` takes for no clear change."""
-    return result["verdict"] == "inconclusive" and not any(
-        skill["difference"] or case["parent_passes"] or case["candidate_passes"]
-        for skill in result["skills"]
-        for case in skill["cases"]
-    )
-
-
-def broken(code: str, cause: str, *, lacks_secrets: bool, is_strict: bool) -> Outcome:
-    """It fails the job, unless it is what a missing key looks like where GitHub gives none."""
-    is_expected = lacks_secrets and code in _AS_WITH_NO_KEY
+def broken(error: dict[str, Any], *, lacks_secrets: bool, is_strict: bool) -> Outcome:
+    """It fails the job, unless all that is wrong is a key that GitHub keeps from this run."""
+    details = error.get("details") or {}
+    is_expected = lacks_secrets and "missing_secret" in details and "faults" not in details
     lead = "Nothing was checked, so this is not a pass."
     if is_expected:
         lead += (
-            " GitHub keeps the repository's secrets from forks and Dependabot, and the agent did "
-            "not work here. To get a verdict, a maintainer can read the change and push it to a "
-            "branch of this repository."
+            " GitHub keeps the repository's secrets from forks and Dependabot, so the agent had no "
+            "key. To get a verdict, a maintainer can read the change and push it to a branch of "
+            "this repository."
         )
-    cause = cause[:_LONGEST_CAUSE]
+    cause = error["message"][:_LONGEST_CAUSE]
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", cause))])
     markdown = f"## Skill check: not checked\n\n{lead}\n\n{fence}text\n{cause}\n{fence}\n"
     fails = is_strict or not is_expected

@@ -22,7 +22,7 @@ from skillratchet.checking.sampling import take_sample
 from skillratchet.contracts.cases import CaseEntry
 from skillratchet.contracts.runs import Trial
 
-MOST_TRIALS = 100
+MOST_TRIALS = 200
 TRIALS = Trial(False), Trial(True)
 
 

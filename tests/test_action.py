@@ -128,19 +128,30 @@ def test_a_fork_is_checked_if_the_agent_needs_no_key(github):
 def test_a_fork_with_no_key_is_not_passed_and_not_failed(github):
     github.commit("change", WORSE)
     write(github.root / "needs a key", "")
-    job = github.job(github.pull_request("stranger/skills")).use()
+    job = github.job(github.pull_request("stranger/skills"), SHOP_API_KEY="").use()
     assert job.ending == ("not_checked", False, ["warning"]), job.log
+    assert job.result["error"]["details"]["missing_secret"] == "SHOP_API_KEY"
     assert all(text in job.summary for text in ("not a pass", "forks", "No key."))
     assert github.requests == []
     for strict in ({"fail_unchecked": "true"}, {"fail_on": "unproven"}):
         assert job.report_again(**strict).ending == ("not_checked", True, ["error"])
 
 
-def test_a_fork_is_not_passed_because_the_agent_hides_its_lack_of_a_key(github):
-    github.commit("change", WORSE | {"agent.sh": "echo Please log in."})
-    job = github.job(github.pull_request("stranger/skills")).use(trials="1")
-    assert job.ending == ("not_checked", False, ["warning"]), job.log
-    assert "No trial passed on either side" in job.summary
+@pytest.mark.parametrize(
+    ("change", "env"),
+    [
+        ({"agent.sh": "echo No key. >&2; exit 1"}, {}),
+        ({"agent.sh": "echo Please log in."}, {"SHOP_API_KEY": ""}),
+        ({"agent.sh": f"({AGENT}) | grep postage"}, {"SHOP_API_KEY": ""}),
+        ({"agent.sh": "exit 1", "skills/shop/more.md": "[a](gone.md)"}, {"SHOP_API_KEY": ""}),
+    ],
+    ids=["no secret is missing", "nothing passes", "the new side crashes", "a link is broken"],
+)
+def test_a_fork_is_excused_for_nothing_but_a_missing_secret(github, change, env):
+    github.commit("change", WORSE | change)
+    job = github.job(github.pull_request("stranger/skills"), **env).use()
+    assert job.ending[1:] == (True, ["error"]), job.log
+    assert "secrets" not in job.summary
 
 
 def test_dependabot_and_a_deleted_fork_get_no_secrets_either(github):

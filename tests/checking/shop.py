@@ -84,7 +84,7 @@ class Shop:
     def text(self, *flags, status=0):
         flags += () if {"--base", "--against", "--against-agent"} & {*flags} else ("--base", "main")
         found, out, err = cli_text("check", "--agent", self.agent, *flags)
-        assert found == status, out + err
+        assert found == status, (out + err)[:1500]
         return out
 
     def check(self, *flags, status=0):

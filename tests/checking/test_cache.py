@@ -1,6 +1,7 @@
-"""When `check` uses an earlier check's trials, and what it says when it may not."""
+"""What `check` keeps: enough to resume an unfinished check and to show the last one."""
 
 import sys
+from collections import Counter
 
 import pytest
 
@@ -9,106 +10,127 @@ from skillratchet.workspace.journal import only_caller
 from tests.checking.shop import AGENT, cases
 from tests.support import codes, write
 
-FIRST, SECOND = [1] * 6, [0, 0, 1, 1, 0, 0]
+BETTER = [1] * 6
+TWICE = "--trials", 2
+GRADER = """
+import json, os, sys
+wanted = open(os.environ["WORLD"] + "/key.txt").read()
+print(json.dumps({"passed": wanted in json.load(sys.stdin)["output"]}))
+"""
 
 
-def old_side(calls):
-    return [call for call in calls if "topic0 1\n" in call["skill"] and "topic5 0" in call["skill"]]
+def break_off(shop, calls, *flags):
+    shop.refused("budget_exhausted", "--max-cost", calls, *flags, status=4)
+    assert len(shop.calls()) == calls
 
 
 @pytest.fixture
-def checked(shop):
-    shop.set(reply={"model": "m1"})
-    shop.edit(FIRST)
-    assert shop.one("--trials", 3)["cache"] == "Both sides were run afresh."
-    shop.calls()
-    shop.edit(SECOND)
+def edited(shop):
+    shop.set(reply={"model": "m1", "cost": 1})
+    shop.edit(BETTER)
     return shop
 
 
-def test_a_second_edit_does_not_pay_for_the_base_again(checked):
-    result = checked.check("--trials", 3, status=3)
-    assert (result["calls"], old_side(checked.calls())) == (18, [])
-    assert "Reused 18 trials of the old side" in result["skills"][0]["cache"]
-    assert codes(result) == ["parent_reused"]
-    again = checked.check("--trials", 3, status=3)
-    assert (again["calls"], again["summary"], codes(again)) == (0, result["summary"], codes(result))
-    fresh = checked.check("--trials", 3, "--fresh", status=3)
-    assert (fresh["calls"], codes(fresh)) == (36, [])
+def test_a_finished_check_lends_no_trial_to_the_next(edited):
+    assert edited.one(*TWICE)["candidate_score"] == 1
+    edited.set(reply={"output": "about topic0."})
+    again = edited.one(*TWICE)
+    assert (again["calls"], again["reused_trials"], again["difference"]) == (24, 0, 0)
+    edited.edit(BETTER, more="Another edit.\n")
+    assert edited.one(*TWICE)["calls"] == 24
 
 
-def test_an_edit_that_was_kept_is_run_again_as_the_base(checked):
-    checked.edit(FIRST)
-    checked.commit()
-    checked.edit(SECOND)
-    assert checked.one("--trials", 3, status=3)["reused_trials"] == 0
+def test_the_last_check_is_shown_once_and_says_so(shop):
+    shop.edit([1, 1, 1, 1, 1, 0])
+    first, shown = shop.one(*TWICE), shop.one(*TWICE, "--show-failures")
+    assert (shown["calls"], [case["id"] for case in shown["failures"]]) == (0, ["case5"])
+    assert shown["summary"].endswith(f"is no new verdict. {first['summary']}")
+    assert shop.one(*TWICE, "--show-failures")["calls"] == 24
+
+
+def test_other_trials_are_another_check_and_not_the_last_one(edited):
+    edited.one("--trials", 1)
+    assert edited.one(*TWICE, "--show-failures")["calls"] == 24
+
+
+def test_an_unfinished_check_keeps_its_whole_pairs_only(edited):
+    break_off(edited, 7, *TWICE)
+    skill = edited.one(*TWICE)
+    assert (skill["reused_trials"], skill["calls"]) == (6, 18)
+    assert "Resumed a check" in skill["cache"]
+    old, new = Counter(call["skill"] for call in edited.calls()).values()
+    assert old == new
+
+
+def test_a_skill_that_was_finished_is_not_paid_for_again(edited):
+    edited.edit(BETTER, "tail")
+    edited.write_cases(cases(), "tail")
+    break_off(edited, 14, "--trials", 1)
+    assert edited.check("--trials", 1)["skills"][0]["calls"] == 0
+
+
+def test_a_resumed_check_is_graded_by_todays_key(edited):
+    write(edited.skill / "evals/grade.py", GRADER)
+    check = {"kind": "command", "command": [sys.executable, "-S", "grade.py"]}
+    edited.write_cases([{"id": n, "input": f"topic{n} x", "checks": [check]} for n in (4, 5)])
+    write(edited.root / "key.txt", "about")
+    break_off(edited, 6, *TWICE)
+    write(edited.root / "key.txt", "no idea")
+    skill = edited.one(*TWICE)
+    assert (skill["reused_trials"], skill["parent_score"], skill["candidate_score"]) == (6, 1, 0)
 
 
 CHANGES = {
-    "the cases changed": lambda shop, _: shop.write_cases(cases(tags="new")),
-    "the agent changed": lambda shop, _: write(shop.root / "agent/agent.py", AGENT + "\n"),
-    "now reports the model 'm2'": lambda shop, _: shop.set(reply={"model": "m2"}),
-    "the provider's settings": lambda _, patch: patch.setenv("ANTHROPIC_MODEL", "other"),
-    "over a day old": lambda _, patch: patch.setattr(cache, "KEPT_S", 0),
-    "damaged": lambda *_: write(next(cache.default_root().rglob("calls.jsonl")), "nonsense\n"),
+    "cases": lambda shop, _: shop.write_cases(cases(tags="new")),
+    "answer key": lambda shop, _: write(shop.skill / "evals/key.json", {}),
+    "skill": lambda shop, _: shop.edit(BETTER, more="More.\n"),
+    "agent": lambda shop, _: write(shop.root / "agent/agent.py", AGENT + "\n"),
+    "model": lambda shop, _: shop.set(reply={"model": "m2"}),
+    "day": lambda _, patch: patch.setattr(cache, "KEPT_S", 0),
+    "damage": lambda *_: write(next(cache.default_root().rglob("calls.jsonl")), "nonsense\n"),
 }
 
 
-@pytest.mark.parametrize("why", CHANGES)
-def test_the_base_is_run_again_when_reuse_is_not_sound(checked, monkeypatch, why):
-    CHANGES[why](checked, monkeypatch)
-    result = checked.check("--trials", 3, status=3)
-    assert len(old_side(checked.calls())) == 18
-    assert why in result["skills"][0]["cache"]
-    assert ("cache_not_reused" in codes(result), "parent_reused" in codes(result)) == (True, False)
+@pytest.mark.parametrize("what", CHANGES)
+def test_a_check_starts_again_after_a_change(edited, monkeypatch, what):
+    break_off(edited, 4, "--trials", 1)
+    CHANGES[what](edited, monkeypatch)
+    result = edited.check("--trials", 1)
+    assert result["skills"][0]["reused_trials"] == 0
+    assert ("cache_not_reused" in codes(result)) == (what in ("model", "damage"))
 
 
-def test_a_base_that_ran_out_of_time_is_not_set_against_another_edit(shop):
-    nap = "    __import__('time').sleep(9 * ('topic5 0' in text))\n"
-    write(shop.root / "agent/agent.py", AGENT.replace("    topic =", nap + "    topic ="))
-    shop.write_cases(cases(1))
-    shop.edit(FIRST)
-    flags = "--trials", 1, "--timeout", 0.5
-    assert "trials_timed_out" in codes(shop.check(*flags))
-    shop.edit(FIRST, more="More.\n")
-    assert "ran out of time" in shop.one(*flags)["cache"]
+def test_fresh_starts_again(edited):
+    break_off(edited, 4, "--trials", 1)
+    assert edited.one("--trials", 1, "--fresh")["calls"] == 12
 
 
-def test_a_named_folder_holds_the_cache_and_stays_out_of_git(shop):
-    shop.edit(FIRST)
-    assert [shop.check("--workspace", "kept")["calls"] for _ in range(2)] == [36, 0]
+def test_old_checks_are_removed(edited, monkeypatch):
+    edited.check("--trials", 1)
+    monkeypatch.setattr(cache, "KEPT_S", 0)
+    edited.edit(BETTER, more="More.\n")
+    edited.check("--trials", 1)
+    assert len(list((cache.default_root() / cache.FOLDER).iterdir())) == 1
+
+
+def test_a_named_folder_holds_the_cache_and_stays_out_of_git(edited):
+    break_off(edited, 4, "--trials", 1, "--workspace", "kept")
+    assert edited.check("--trials", 1, "--workspace", "kept")["calls"] == 8
     assert not cache.default_root().exists()
-    assert shop.git("status", "--porcelain") == " M skills/shop/SKILL.md\n"
+    assert edited.git("status", "--porcelain") == " M skills/shop/SKILL.md\n"
 
 
-@pytest.mark.parametrize("name", ["helper.py", "deeper.py", "settings.json"])
-@pytest.mark.parametrize("flag", ["--agent", "--against-agent"])
-def test_a_file_that_an_agent_relies_on_is_noticed(shop, name, flag):
-    files = {"a.py": "import helper", "helper.py": "import deeper", "settings.json": "{}"}
-    for each, text in (files | {"deeper.py": "print('about topic0.')"}).items():
-        write(shop.root / "own" / each, text)
-    command = [sys.executable, "a.py", "settings.json"]
-    own = write(shop.root / "own/agent.json", {"kind": "command", "command": command})
-    shop.write_cases(cases(1))
-    shop.edit(FIRST)
-    assert [shop.check(flag, own, "--trials", 1)["calls"] for _ in range(2)] == [2, 0]
-    write(shop.root / "own" / name, (shop.root / "own" / name).read_text() + "\n")
-    assert "the agent changed" in shop.one(flag, own, "--trials", 1)["cache"]
-
-
-def test_a_check_goes_ahead_where_no_cache_can_be_kept(shop, monkeypatch):
-    file = write(shop.root / "file", "text")
+def test_a_check_goes_ahead_where_no_cache_can_be_kept(edited, monkeypatch):
+    file = write(edited.root / "file", "text")
     monkeypatch.setenv("XDG_CACHE_HOME", str(file))
-    shop.edit(FIRST)
-    assert codes(shop.check("--trials", 1)) == ["cache_not_kept"]
-    assert "--workspace" in shop.refused("io_error", "--workspace", file)
+    assert codes(edited.check("--trials", 1)) == ["cache_not_kept"]
+    assert "--workspace" in edited.refused("io_error", "--workspace", file)
 
 
-def test_a_named_folder_keeps_its_own_files_and_serves_one_check_at_a_time(shop):
-    theirs = write(shop.root / "kept/checks/.gitignore", "theirs\n")
-    flags = "--trials", 1, "--workspace", shop.root / "kept"
-    shop.edit(FIRST)
-    shop.check(*flags)
+def test_a_named_folder_keeps_its_own_files_and_serves_a_check_once_at_a_time(edited):
+    theirs = write(edited.root / "kept/checks/.gitignore", "theirs\n")
+    flags = "--trials", 1, "--workspace", edited.root / "kept"
+    edited.check(*flags)
     assert theirs.read_text() == "theirs\n"
     with only_caller(next(path for path in theirs.parent.iterdir() if path.is_dir())):
-        assert "Another check of shop" in shop.refused("workspace_busy", *flags)
+        assert "already running" in edited.refused("workspace_busy", *flags)

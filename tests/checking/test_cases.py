@@ -24,8 +24,8 @@ print(json.dumps({"output": json.dumps({"criteria": criteria})}))
 """
 
 
-def passes(shop, *flags):
-    skill = shop.one("--against", "none", *ONCE, *flags)
+def passes(shop, *flags, status=0):
+    skill = shop.one("--against", "none", *ONCE, *flags, status=status)
     return {case["id"]: case["candidate_passes"] for case in skill["cases"]}
 
 
@@ -83,6 +83,17 @@ def test_a_case_that_cannot_be_run_is_left_out_and_named(shop, monkeypatch):
         shop.write_cases(odd[2:])
         assert "needs tools" in shop.refused("invalid_cases", *flags)
     assert len(requests) == 2
+
+
+@pytest.mark.parametrize("key", ["files", "hidden_files"])
+def test_a_case_with_a_missing_file_is_left_out_and_the_rest_run(shop, key):
+    first, second = cases(2)
+    shop.write_cases([first, {**second, key: ["data/gone.csv"]}])
+    result = shop.check("--against", "none", *ONCE)
+    [skill], [warning] = result["skills"], result["warnings"]
+    assert [case["id"] for case in skill["cases"]] == ["case0"]
+    assert [case["id"] for case in skill["left_out"]] == ["case1"]
+    assert "Case case1 names data/gone.csv, which does not exist" in warning["message"]
 
 
 def test_a_trigger_set_is_not_set_against_no_skill(shop):
@@ -143,7 +154,7 @@ def test_an_expected_output_is_an_answer_if_it_is_short_or_a_grader_is_named(sho
     assert passes(shop) == {"1": 1}
     evals("It explains the topic, with an example.")
     assert "--judge" in shop.refused("usage_error", "--against", "none")
-    assert passes(shop, "--grader", "contains") == {"1": 0}
+    assert passes(shop, "--grader", "contains", status=3) == {"1": 0}
 
 
 def test_a_crash_on_one_side_says_which(shop):

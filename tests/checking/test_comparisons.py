@@ -44,7 +44,7 @@ def test_only_the_skills_that_changed_are_run(shop):
         "skills/same": "unchanged",
     }
     assert "no_cases" in codes(result)
-    assert shop.check("--fail-on", "unproven", status=3)["calls"] == 0
+    assert shop.check("--fail-on", "unproven", status=3)["verdict"] == "better"
     assert "one skill" in shop.refused("usage_error", "--cases", "skills/shop/evals/cases.json")
 
 
@@ -127,7 +127,7 @@ def test_against_no_skill_nobody_is_asked_to_load_it(shop):
         {"id": "unwanted", "input": "topic0 leave", "should_trigger": False},
     ]
     shop.write_cases([*cases(4, should_trigger=True), *triggers])
-    result = shop.check("--against", "none")
+    result = shop.check("--against", "none", status=3)
     [skill] = result["skills"]
     assert (skill["verdict"], skill["regressed_cases"]) == ("better", ["unwanted"])
     assert "trigger_cases_left_out" in codes(result)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.checking.shop import Shop, cases, skill_text
-from tests.support import codes, write
+from tests.support import write
 
 BETTER = [1] * 6
 
@@ -86,23 +86,6 @@ def test_a_linked_folder_of_skills_is_followed(shop):
     shop.edit(BETTER)
     assert outcome(shop, ".claude") == {".claude/skills/shop": 0.33}
     assert outcome(shop) == {"skills/shop": 0.33}
-
-
-def test_one_faulty_skill_stops_no_other(shop):
-    shop.edit(BETTER)
-    shop.edit(BETTER, "bad")
-    write(Path("skills/bad/evals/evals.json"), '{"evals": [')
-    comment = shop.root / "comment.md"
-    assert outcome(shop, "--comment", comment) == {"skills/bad": "faulty", "skills/shop": 0.33}
-    assert "1 skill not checked" in comment.read_text()
-    assert "JSON is cut short" in comment.read_text()
-    assert shop.check("--fail-on", "unproven", status=3)["verdict"] == "better"
-    assert "cut short" in shop.check("skills/bad", status=2)["error"]["message"]
-
-
-def test_a_change_that_breaks_the_frontmatter_is_pointed_out(shop):
-    write(shop.skill / "SKILL.md", skill_text(BETTER).replace("Knows", "Use: knows"))
-    assert codes(shop.check("--trials", 1)) == ["frontmatter_broken"]
 
 
 def test_a_base_that_cannot_be_used_says_what_can(shop):

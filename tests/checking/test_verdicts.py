@@ -24,7 +24,7 @@ def test_two_broken_cases_are_worse_on_these_cases_and_fail(shop):
     assert skill["interval"][1] < 0
     assert "these 6 cases" in skill["summary"]
     assert "says nothing of other cases" in skill["summary"]
-    assert result["calls"] == len(shop.calls()) == 48, "one round, and a recheck of two cases"
+    assert result["calls"] == len(shop.calls()) == 60, "one round, and six more pairs of two cases"
     assert tree(shop.repository) == before
 
 
@@ -51,12 +51,12 @@ def test_harm_to_one_case_is_shown_though_the_others_improve(shop):
     shop.edit([1, 0, 0, 0, 0, 0])
     shop.commit()
     shop.edit([0, 1, 1, 1, 1, 1])
-    result = shop.check()
+    result = shop.check(status=3)
     [skill] = result["skills"]
     assert (skill["verdict"], skill["harmed_cases"]) == ("better", ["case0"])
     assert "1 case clearly got worse" in skill["summary"]
     assert "case_harmed" in codes(result)
-    assert "clearly worse" in shop.text("--format", "text", "--fail-on", "case-harm", status=3)
+    assert "clearly worse" in shop.text("--format", "text", "--fail-on", "harm")
 
 
 @pytest.mark.parametrize(("families", "scope"), [(40, "cases_like_these"), (10, "these_cases")])
@@ -129,19 +129,8 @@ def test_a_cap_on_cost_keeps_the_calls_and_the_same_command_carries_on(shop):
 
 def test_the_number_of_jobs_changes_nothing(shop):
     shop.edit([0.6, 0.4, 1, 0.9, 0.5, 0.7])
-    one, four = (shop.one("--jobs", jobs, "--fresh") for jobs in (1, 4))
+    one, four = (shop.one("--jobs", jobs, "--fail-on", "harm") for jobs in (1, 4))
     assert one == four
-
-
-def test_a_set_up_in_which_nothing_passes_is_said_and_not_kept(shop):
-    shop.edit([0] * 6)
-    shop.commit()
-    shop.edit([0] * 6, more="Be kind.\n")
-    for _ in range(2):
-        result = shop.check("--comment", shop.root / "comment.md")
-        assert (codes(result), result["calls"]) == (["nothing_passed"], 36)
-        assert "set-up may be broken" in (shop.root / "comment.md").read_text()
-        assert "Check the grader" in result["summary"]
 
 
 def test_the_model_labelled_share_is_in_the_claim(shop):

@@ -16,13 +16,13 @@ from skillratchet.api.arguments import (
 from skillratchet.api.setups import Setup
 from skillratchet.checking import comparisons, planning, sentences
 from skillratchet.checking.changes import changed_since
-from skillratchet.checking.checker import Checker
+from skillratchet.checking.checker import Checker, Findings
 from skillratchet.checking.comparisons import Unchecked
 from skillratchet.checking.places import Places
 from skillratchet.checking.preparing import Preparer
 from skillratchet.checking.running import PlannedCheck
 from skillratchet.contracts.calls import Options
-from skillratchet.contracts.checks import CheckResult, FailOn, SkillCheck, SkippedSkill
+from skillratchet.contracts.checks import CheckResult, FailOn, SkippedSkill
 from skillratchet.contracts.errors import Refusal
 from skillratchet.evaluation.budget import Budget, caps_of
 from skillratchet.evaluation.default_grader import GraderName
@@ -51,7 +51,8 @@ def check(
     sandbox: bool = False,
     timeout: float | None = None,
     trials: int | None = None,
-    fail_on: FailOn = "harm",
+    margin: float | None = None,
+    fail_on: FailOn = "case-harm",
     comment: PathLike | None = None,
     show_failures: bool = False,
     workspace: PathLike | None = None,
@@ -65,6 +66,9 @@ def check(
     """
     options, target = interactive(options), _comment_file(comment)
     within("--trials", trials, 1, _MOST_TRIALS)
+    if margin is not None and not 0 < margin < 1:
+        message = f"--margin must lie between 0 and 1, not {margin:g}. For 5 points, give 0.05."
+        raise Refusal("usage_error", message)
     if fail_on not in get_args(FailOn):
         raise Refusal("usage_error", f"--fail-on takes {', '.join(get_args(FailOn))}.")
     setup = Setup.of(
@@ -86,28 +90,37 @@ def check(
     ]
     planned = [each for each in found if isinstance(each, PlannedCheck)]
     unchecked = [each for each in found if isinstance(each, Unchecked)]
-    notices = planning.unchecked_notices(planned, unchecked, has_cases=cases is not None)
-    skills, budget = list[SkillCheck](), Budget(caps_of(options))
+    faults = list(planning.faults_of(found))
+    notices = [notice for each in found for notice in each.breakage]
+    notices += planning.unchecked_notices(planned, unchecked, has_cases=cases is not None)
+    ran, budget = Findings(), Budget(caps_of(options))
     if planned:
-        designs = planning.designs_for(planned, trials, options.max_calls)
+        designs = planning.designs_for(planned, trials, options.max_calls, margin)
         plans = list(zip(planned, designs, strict=True))
-        _require_ready(planned, setup, other)
-        for each, design in plans:
-            notices += setup.notices(each.suite.evaluation)
-            notices += planning.cap_notices(each, design, trials, options)
-        with open_runner(options, _POLICY, budget=budget) as runner:
-            agents = other or setup.agent, setup.agent
-            checker = Checker(runner, places, agents, fresh=fresh, show_failures=show_failures)
-            skills, own = checker.run_all(plans)
-        notices += own
+        with planning.recalling(faults):
+            _require_ready(planned, setup, other)
+            for each, design in plans:
+                notices += setup.notices(each.suite.evaluation)
+                notices += planning.cap_notices(each, design, trials, options)
+            with open_runner(options, _POLICY, budget=budget) as runner:
+                ran = Checker(
+                    runner,
+                    places,
+                    (other or setup.agent, setup.agent),
+                    fresh=fresh,
+                    show_failures=show_failures,
+                    max_calls=options.max_calls,
+                ).run_all(plans)
+    skills, faults = ran.skills, faults + ran.faults
     skipped = [SkippedSkill(path=each.path, reason=each.reason) for each in unchecked]
     result = CheckResult(
         event="checked",
-        warnings=list(dict.fromkeys(notices)),
+        warnings=list(dict.fromkeys([*notices, *ran.notices])),
         verdict=sentences.worst_verdict(skills),
-        passed=sentences.passes(fail_on, skills, skipped),
-        summary=sentences.overall_sentence(skills, skipped),
+        passed=sentences.passes(fail_on, skills, skipped, faults),
+        summary=sentences.overall_sentence(skills, skipped, faults),
         skills=skills,
+        faults=faults,
         skipped=skipped,
         calls=budget.calls,
         cost=round(budget.cost, 9),

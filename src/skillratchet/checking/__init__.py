@@ -1,4 +1,4 @@
 """`check`: whether a change made a skill's own cases better or worse, with no experiment.
 
-`design`, `sampling`, `claims` and `sentences` are pure. Nothing here can promote an edit.
+`design`, `sampling`, `estimates`, `claims` and `sentences` are pure. Nothing here promotes an edit.
 """

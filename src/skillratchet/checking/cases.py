@@ -1,10 +1,12 @@
 """Which of a skill's cases a check runs, so that it is fair to both sides and spends no test."""
 
+import os
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from skillratchet.contracts.cases import Case
+from skillratchet.contracts.checks import LeftOutCase
 from skillratchet.contracts.errors import Refusal, clip, count, join_truncated
 from skillratchet.contracts.evaluation import Settings
 from skillratchet.contracts.model import Notice
@@ -14,6 +16,7 @@ from skillratchet.evaluation.default_grader import has_an_answer
 from skillratchet.evaluation.graders import GRADERS
 from skillratchet.evaluation.graders.routing import is_routing
 from skillratchet.evaluation.named_agents import NamedAgent
+from skillratchet.importers.attached import source_of
 from skillratchet.rules.matching import CaseIndex
 from skillratchet.workspace.handle import Workspace
 
@@ -40,21 +43,34 @@ def unsealed(cases: Sequence[Case], experiments: Sequence[Workspace], source: Pa
     return kept, [Notice(code="test_cases_left_out", message=message)]
 
 
-def runnable(cases: Sequence[Case], agents: Sequence[NamedAgent], source: Path) -> Chosen:
-    """Without those that ask for more than we or an agent can do. None is run in part."""
+def runnable(
+    cases: Sequence[Case], agents: Sequence[NamedAgent], source: Path
+) -> tuple[list[Case], list[LeftOutCase]]:
+    """Apart from those that ask for more than we or an agent can do. None is run in part."""
     plain = next((a for a in agents if not AGENTS.load(a.settings.kind).has_tools), None)
-    lost = {case.id: cause for case in cases if (cause := _obstacle(case, plain))}
-    if not lost:
-        return list(cases), []
-    first = "{} {}.".format(*next((clip(name), cause) for name, cause in lost.items()))
+    lost = {case.id: cause for case in cases if (cause := _obstacle(case, plain, source))}
+    left_out = [LeftOutCase(id=name, reason=f"It {cause}.") for name, cause in lost.items()]
     if len(lost) == len(cases):
-        raise Refusal("invalid_cases", f"No case in {source} can be run. Case {first}")
-    message = f"Left out {count(len(lost), 'case')} ({join_truncated(lost)}). Case {first}"
-    kept = [case for case in cases if case.id not in lost]
-    return kept, [Notice(code="cases_left_out", message=message)]
+        raise Refusal("invalid_cases", f"No case in {source} can be run. {_first(left_out)}")
+    return [case for case in cases if case.id not in lost], left_out
 
 
-def _obstacle(case: Case, without_tools: NamedAgent | None) -> str | None:
+def left_out_notices(left_out: Sequence[LeftOutCase]) -> list[Notice]:
+    if not left_out:
+        return []
+    names = join_truncated(case.id for case in left_out)
+    message = f"Left out {count(len(left_out), 'case')} ({names}). {_first(left_out)}"
+    return [Notice(code="cases_left_out", message=message)]
+
+
+def _first(left_out: Sequence[LeftOutCase]) -> str:
+    return f"Case {clip(left_out[0].id)} {left_out[0].reason.removeprefix('It ')}"
+
+
+def _obstacle(case: Case, without_tools: NamedAgent | None, source: Path) -> str | None:
+    names = (*case.files, *case.hidden_files)
+    if absent := [name for name in names if not os.path.exists(source_of(name, source))]:
+        return f"names {clip(absent[0])}, which does not exist. Add that, or correct its path"
     if case.unsupported:
         return f"has {', '.join(case.unsupported)}, which we cannot run. Take that out"
     if _is_empty(case) and not is_routing(case):

@@ -74,7 +74,12 @@ class _Changes:
         if (earlier := base.earlier_place(place)) is None:
             against = f"{NO_SKILL}, as it is new since {self.ref}"
             return Comparison(
-                folder=folder, candidate=candidate, parent=Side(candidate.name), against=against
+                folder=folder,
+                candidate=candidate,
+                parent=Side(candidate.name),
+                against=against,
+                only_if_changed=True,
+                base=base,
             )
         self.moved.add(earlier)
         package, now = base.read(earlier, folder), candidate.files
@@ -91,6 +96,7 @@ class _Changes:
             parent=Side(installed_name(package, candidate.name), files),
             against=against + f", where it was {os.path.relpath(earlier)}" * (earlier != place),
             only_if_changed=True,
+            base=base,
         )
 
     def removed(self) -> list[Path]:

@@ -1,19 +1,34 @@
-"""Running the planned checks in turn, each with its cache, and saying why if one breaks off."""
+"""Running the planned checks in turn, and saying why if one breaks off."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field, replace
 
+from skillratchet.checking.cache import CheckCache
 from skillratchet.checking.design import Design
+from skillratchet.checking.missing_keys import missing_key
 from skillratchet.checking.places import Places, record_look
-from skillratchet.checking.results import check_skill
-from skillratchet.checking.running import PlannedCheck
-from skillratchet.contracts.checks import SkillCheck
+from skillratchet.checking.results import skill_result
+from skillratchet.checking.resuming import resumed
+from skillratchet.checking.running import PlannedCheck, Trials
+from skillratchet.checking.sampling import Sample, take_sample
+from skillratchet.contracts.canonical import canonical, sha256
+from skillratchet.contracts.checks import Fault, SkillCheck
 from skillratchet.contracts.errors import Refusal, count, join_truncated
 from skillratchet.contracts.model import Notice
+from skillratchet.evaluation.cache import CallCache
 from skillratchet.evaluation.first_aid import outage_refusal
 from skillratchet.evaluation.named_agents import NamedAgent
 from skillratchet.evaluation.outages import OutageError
 from skillratchet.evaluation.runner import Runner
+
+Plan = tuple[PlannedCheck, Design]
+
+
+@dataclass
+class Findings:
+    skills: list[SkillCheck] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -25,39 +40,97 @@ class Checker:
     _: KW_ONLY
     fresh: bool
     show_failures: bool
+    max_calls: int | None
 
-    def run_all(
-        self, plans: Sequence[tuple[PlannedCheck, Design]]
-    ) -> tuple[list[SkillCheck], list[Notice]]:
-        skills, notices, budget = list[SkillCheck](), list[Notice](), self.runner.budget
-        for check, design in plans:
-            about = f"{check.folder}: " * (len(plans) > 1)
+    def run_all(self, plans: Sequence[Plan]) -> Findings:
+        plan = sha256(canonical([self.max_calls, [repr(design) for _, design in plans]]))
+        checks, to_show = [check for check, _ in plans], plan if self.show_failures else None
+        with self.places.cache_for(checks, fresh=self.fresh, plan_to_show=to_show) as cache:
+            found, is_finished = self._run_in_turn(plans, cache)
+            if is_finished:
+                cache.mark("shown" if self.show_failures else "finished", plan)
+        found.notices += cache.notices
+        return found
+
+    def _run_in_turn(self, plans: Sequence[Plan], cache: CheckCache) -> tuple[Findings, bool]:
+        found, budget, is_finished, used = Findings(), self.runner.budget, True, 0
+        for position, (check, design) in enumerate(plans):
+            about, calls_before = f"{check.folder}: " if len(plans) > 1 else "", budget.calls
+            design = self._with_room(design, plans[position:], used)
             try:
-                skill, own = self._run(check, design)
+                sample, trials = self._run(check.with_siblings(), design, cache, position)
+                calls = budget.calls - calls_before
+                skill, notices = skill_result(
+                    sample, trials, cache, calls=calls, show_failures=self.show_failures
+                )
             except Refusal as refusal:
-                worse = join_truncated(each.path for each in skills if each.verdict == "worse")
-                known = f" Already found to be worse: {worse}." * bool(worse)
+                message = about + refusal.message + _already_found(found.skills)
                 details = refusal.details | {"calls": budget.calls, "cost": budget.cost}
-                raise Refusal(refusal.code, about + refusal.message + known, **details) from None
-            skills.append(skill)
-            notices += (Notice(code=each.code, message=about + each.message) for each in own)
-        return skills, notices
+                raise Refusal(refusal.code, message, **details) from None
+            used += sample.pairs * check.calls_per_pair
+            is_finished &= trials.cap is None
+            found.skills.append(skill)
+            notices += record_look(check)
+            found.notices += (Notice(code=n.code, message=about + n.message) for n in notices)
+            if any(notice.code == "nothing_passed" for notice in notices):
+                found.faults.append(Fault(path=skill.path, reason="nothing_passed"))
+        return found, is_finished
 
-    def _run(self, check: PlannedCheck, design: Design) -> tuple[SkillCheck, list[Notice]]:
+    def _with_room(self, design: Design, rest: Sequence[Plan], used: int) -> Design:
+        """A confirmation may take all that the cap leaves beyond the later skills' first rounds."""
+        if self.max_calls is None:
+            return design
+        (check, _), *later = rest
+        kept = sum(d.cases * d.rounds[0] * each.calls_per_pair for each, d in later)
+        return replace(design, room=(self.max_calls - used - kept) // check.calls_per_pair)
+
+    def _run(
+        self, check: PlannedCheck, design: Design, cache: CheckCache, position: int
+    ) -> tuple[Sample, Trials]:
+        """Trials from before a pause are dropped if the model turns out to be another one now."""
         self.runner.listener.log(
             f"Checking {check.name} against {check.against}: {count(design.cases, 'case')}, at "
-            f"most {count(design.most_pairs * check.calls_per_pair, 'call')}."
+            f"most {count(design.most_pairs * check.calls_per_pair, 'call')}{_more(design)}."
         )
+        journal = cache.journal(position)
+        has_earlier_calls = bool(journal.entries)
+        while True:
+            calls = CallCache(journal) if cache.is_replay else resumed(check, journal)
+            try:
+                return self._sample(Trials(check, design, replace(self.runner, cache=calls)))
+            except Refusal as refusal:
+                is_first_outage = refusal.code == "agent_unavailable" and not position
+                if is_first_outage and (key := missing_key(check, journal.entries)):
+                    refusal.details["missing_secret"] = key
+                if refusal.code != "evaluation_identity_mismatch":
+                    raise
+                journal = cache.emptied(position, "the provider now reports another model")
+                if not has_earlier_calls:
+                    raise Refusal(
+                        refusal.code,
+                        "The provider reported two models in this check, so the sides cannot be "
+                        "compared. Name one model, as in `--agent claude:MODEL`.",
+                    ) from None
+                has_earlier_calls = False
+
+    def _sample(self, trials: Trials) -> tuple[Sample, Trials]:
+        self.runner.listener.note_step(trials.check.name, trials.design.most_pairs)
         try:
-            with self.places.cache_for(check, fresh=self.fresh) as cache:
-                skill, notices = check_skill(
-                    check, design, self.runner, cache, show_failures=self.show_failures
-                )
+            return take_sample(trials.design, trials.run), trials
         except OutageError as outage:
             old, new = (trial.passed is None for trial in outage.gaps[0].trials)
-            advice = _advice(check, is_old=old) if old != new else None
+            advice = _advice(trials.check, is_old=old) if old != new else None
             raise outage_refusal(outage, self.agents[not old], advice) from None
-        return skill, [*notices, *record_look(check)]
+
+
+def _already_found(skills: Sequence[SkillCheck]) -> str:
+    worse = [skill.path for skill in skills if skill.verdict == "worse" or skill.harmed_cases]
+    return f" Already found to be worse: {join_truncated(worse)}." if worse else ""
+
+
+def _more(design: Design) -> str:
+    may_confirm = design.limit > design.most_pairs and not (design.is_fixed and design.skills == 1)
+    return ", and more only to confirm a change" if may_confirm else ""
 
 
 def _advice(check: PlannedCheck, *, is_old: bool) -> str:

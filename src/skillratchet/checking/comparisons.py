@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from skillratchet.checking.discovery import find_skills, is_skill
+from skillratchet.checking.history import BaseCommit
 from skillratchet.contracts.canonical import well_formed
 from skillratchet.contracts.checks import SkipReason
 from skillratchet.contracts.errors import Refusal, join_truncated
+from skillratchet.contracts.model import Notice
 from skillratchet.evaluation.attachments import installed_name
 from skillratchet.evaluation.named_agents import NamedAgent
 from skillratchet.skill.folder import read_credentials, read_installed
@@ -37,6 +39,7 @@ class Comparison:
     """The parent, in words."""
     parent_agent: NamedAgent | None = None
     only_if_changed: bool = False
+    base: BaseCommit | None = None
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,8 @@ class Unchecked:
     folder: Path
     reason: SkipReason
     refusal: Refusal | None = None
+    breakage: Sequence[Notice] = ()
+    """The package checks that the change newly fails."""
 
     @property
     def path(self) -> str:

@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from statistics import pvariance
 
@@ -11,6 +11,7 @@ ALPHA = 0.05
 """The chance of calling an edit that changes nothing better or worse, over all rounds."""
 _SPENDING_POWER = 1.5
 _PAIRS_WANTED = 60
+_MOST_PAIRS_FOR_A_MARGIN = 400
 _MOST_TRIALS = 10
 _FEWEST_RECHECKS = 12
 _UNSEEN_VARIANCE = 0.25
@@ -24,6 +25,24 @@ class Design:
     """The trials of the average case, on each side, in each round."""
     most_pairs: int
     """What the rounds leave of this is for rechecking cases that seem to have moved."""
+    is_fixed: bool = False
+    """Whether the user chose the trials, so that no more are run than a verdict needs."""
+    skills: int = 1
+    """How many the whole check runs. They share its chance of a false failure."""
+    margin: float | None = None
+    room: int = 10**9
+    """The pairs that a cap on calls can pay for."""
+
+    @property
+    def limit(self) -> int:
+        """The most pairs, with those that confirm a verdict or a harmed case."""
+        wanted = self.most_pairs + max(_PAIRS_WANTED, self.cases * self.trials)
+        return max(self.most_pairs, min(wanted, self.room))
+
+    @property
+    def error(self) -> float:
+        """This skill's chance of a false `worse`. Those of `better` and of harm are the same."""
+        return ALPHA / 2 / self.skills
 
     @property
     def trials(self) -> int:
@@ -36,37 +55,49 @@ class Design:
 
 
 def design_for(
-    cases: int, trials: int | None = None, *, most_trials: int = 1000, spare_pairs: int = 10**9
+    cases: int,
+    trials: int | None = None,
+    margin: float | None = None,
+    *,
+    most_trials: int = 1000,
+    spare_pairs: int = 10**9,
 ) -> Design:
     """With `trials`, every case runs just that often, and there is one look at the end."""
     if trials is not None:
         trials = min(trials, most_trials)
-        return Design(cases, (trials,), cases * trials)
-    trials = min(most_trials, _MOST_TRIALS, math.ceil(_PAIRS_WANTED / cases))
+        return Design(cases, (trials,), cases * trials, is_fixed=True, margin=margin)
+    # With the usual noise, 1 / margin² pairs rule that loss out four times in five.
+    pairs = max(_PAIRS_WANTED, min(1 / margin / margin, _MOST_PAIRS_FOR_A_MARGIN) if margin else 0)
+    trials = min(most_trials, _MOST_TRIALS, math.ceil(pairs / cases))
     looks = 3 if trials >= 6 else min(2, trials)
     rounds = tuple((trials + look) // looks for look in range(looks))
     rechecks = max(_FEWEST_RECHECKS, cases // 2) if trials < _MOST_TRIALS else 0
-    return Design(cases, rounds, cases * trials + min(rechecks, spare_pairs))
+    return Design(cases, rounds, cases * trials + min(rechecks, spare_pairs), margin=margin)
 
 
 def designs_within(
-    suites: Sequence[tuple[int, int]], trials: int | None, max_calls: int | None
+    suites: Sequence[tuple[int, int]],
+    trials: int | None,
+    max_calls: int | None,
+    margin: float | None = None,
 ) -> list[Design] | None:
     """One for each suite, given as its cases and the calls that one pair can take.
 
     A cap lowers the trials of the most repeated suites first. None if it cannot pay for one trial.
     """
-    wanted = [design_for(cases, trials) for cases, _ in suites]
+    wanted = [replace(design_for(n, trials, margin), skills=len(suites)) for n, _ in suites]
     if max_calls is None:
         return wanted
     for most in range(max((design.trials for design in wanted), default=1), 0, -1):
         sizes = zip(suites, wanted, strict=True)
         left = max_calls - sum(n * calls * min(most, d.trials) for (n, calls), d in sizes)
         if left >= 0:
-            return [
-                design_for(n, trials, most_trials=most, spare_pairs=left // len(suites) // calls)
-                for n, calls in suites
-            ]
+            designs = []
+            for n, calls in suites:
+                spare = left // len(suites) // calls
+                design = design_for(n, trials, margin, most_trials=most, spare_pairs=spare)
+                designs.append(replace(design, skills=len(suites), room=n * design.trials + spare))
+            return designs
     return None
 
 

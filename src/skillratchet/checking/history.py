@@ -106,6 +106,12 @@ class BaseCommit:
                 )
                 raise Refusal(refusal.code, message) from None
 
+    def content_of(self, path: Path) -> bytes | None:
+        """A file as it was, or empty if it is new. None if this repository has no part in it."""
+        if not path.is_relative_to(self.top) or self.is_ignored(path):
+            return None
+        return git(self.top, "show", f"{self.commit}:{self._path_of(path)}") or b""
+
     def ignored_in(self, skill: Path) -> list[str]:
         listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard")
         return names_in(git(skill, *listing))

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
+from skillratchet.checking.estimates import score_of
 from skillratchet.checking.running import Trials
-from skillratchet.checking.sampling import Sample, score_of
+from skillratchet.checking.sampling import Sample
 from skillratchet.contracts.calls import Criterion
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.checks import CheckedCase, MovedCriterion

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from skillratchet.checking.cache import FOLDER, CheckCache, default_root, open_cache
+from skillratchet.checking.resuming import identity_of
 from skillratchet.checking.running import PlannedCheck
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.model import Notice
@@ -63,14 +64,16 @@ class Places:
         return suite
 
     @contextmanager
-    def cache_for(self, check: PlannedCheck, *, fresh: bool) -> Iterator[CheckCache]:
+    def cache_for(
+        self, checks: Sequence[PlannedCheck], *, fresh: bool, plan_to_show: str | None
+    ) -> Iterator[CheckCache]:
         """Where the usual place cannot be written, the check goes ahead and keeps nothing."""
-        skill = str(check.folder.resolve()) if self.is_shared else check.name
+        identity = identity_of(checks, with_paths=self.is_shared)
         with ExitStack() as stack:
 
             def opened(root: Path) -> CheckCache:
                 return stack.enter_context(
-                    open_cache(root, skill, check.suite, check.arms, fresh=fresh)
+                    open_cache(root, identity, fresh=fresh, plan_to_show=plan_to_show)
                 )
 
             try:

@@ -1,13 +1,41 @@
 """What a whole check will run and may spend, and what to say of that before it starts."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from skillratchet.checking.comparisons import Unchecked
 from skillratchet.checking.design import Design, design_for, designs_within
 from skillratchet.checking.running import PlannedCheck
+from skillratchet.checking.sentences import faults_sentence
 from skillratchet.contracts.calls import Options
+from skillratchet.contracts.canonical import well_formed
+from skillratchet.contracts.checks import Fault
 from skillratchet.contracts.errors import Refusal, count, join_truncated
 from skillratchet.contracts.model import Notice
+
+
+def faults_of(found: Sequence[PlannedCheck | Unchecked]) -> Iterator[Fault]:
+    """Those that are known before any call."""
+    for each in found:
+        path = well_formed(str(each.folder))
+        if each.breakage:
+            yield Fault(path=path, reason="broken_package")
+        if isinstance(each, Unchecked) and each.reason == "faulty":
+            yield Fault(path=path, reason="not_checked")
+
+
+@contextmanager
+def recalling(faults: Sequence[Fault]) -> Iterator[None]:
+    """A check that breaks off still reports the faults that were found before it began."""
+    try:
+        yield
+    except Refusal as refusal:
+        if not faults:
+            raise
+        paths = join_truncated(dict.fromkeys(fault.path for fault in faults))
+        message = f"{refusal.message} {faults_sentence(faults)} See {paths}."
+        details = refusal.details | {"faults": [fault.model_dump() for fault in faults]}
+        raise Refusal(refusal.code, message, **details) from None
 
 
 def unchecked_notices(
@@ -29,10 +57,10 @@ def unchecked_notices(
 
 
 def designs_for(
-    planned: Sequence[PlannedCheck], trials: int | None, max_calls: int | None
+    planned: Sequence[PlannedCheck], trials: int | None, max_calls: int | None, margin: float | None
 ) -> list[Design]:
     suites = [(len(each.cases), each.calls_per_pair) for each in planned]
-    if designs := designs_within(suites, trials, max_calls):
+    if designs := designs_within(suites, trials, max_calls, margin):
         return designs
     least = sum(cases * calls for cases, calls in suites)
     raise Refusal(
@@ -46,7 +74,7 @@ def designs_for(
 def cap_notices(
     check: PlannedCheck, design: Design, trials: int | None, options: Options
 ) -> Iterator[Notice]:
-    if design.trials < (wanted := design_for(design.cases, trials).trials):
+    if design.trials < (wanted := design_for(design.cases, trials, design.margin).trials):
         message = (
             f"--max-calls leaves room for {count(design.trials, 'trial')} of each case of "
             f"{check.name}, not {wanted}, so a change must be larger to show."

@@ -1,14 +1,17 @@
 """Reading a comparison's cases and arms, so that every fault in them is found before any call."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from skillratchet.checking import cases as choosing
+from skillratchet.checking import tuning
+from skillratchet.checking.breakage import broken_by_the_change
 from skillratchet.checking.comparisons import Comparison, Side, Unchecked
 from skillratchet.checking.places import Places
 from skillratchet.checking.running import PlannedCheck
 from skillratchet.contracts.cases import Case
+from skillratchet.contracts.checks import SkipReason
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.evaluation import Evaluation
 from skillratchet.contracts.model import Notice
@@ -21,7 +24,6 @@ from skillratchet.evaluation.suite import EvalSuite
 from skillratchet.evaluation.trials import Arm, GuestAgent
 from skillratchet.importers.case_files import read_case_file
 from skillratchet.importers.own_cases import find_own_cases, no_cases
-from skillratchet.skill.frontmatter import frontmatter_findings
 from skillratchet.skill.tree import ENTRY_POINT, Package
 
 
@@ -33,6 +35,8 @@ class Preparer:
     case_file: Path | None
     comment: Path | None
     places: Places
+    siblings: dict[str, Files] = field(default_factory=dict)
+    """One copy of each, for all the skills that are checked."""
 
     def prepare(self, comparison: Comparison) -> PlannedCheck | Unchecked:
         self.places.require_outside(comparison.folder)
@@ -47,10 +51,14 @@ class Preparer:
             return Unchecked(skill, "unchanged")
         source = self.case_file or find_own_cases(skill)
         answers = Answers().and_file(skill, source)
-        if unchanged := self._unchanged(comparison, answers):
+        unchanged = self._unchanged(comparison, answers)
+        # Cases that changed are read even if nothing is run, since the change may have broken them.
+        if unchanged and (source is None or unchanged.reason == "unchanged"):
             return unchanged
         if source is None:
-            return Unchecked(skill, "no_cases", no_cases(skill))
+            lost_them = comparison.base and tuning.had_cases(comparison)
+            reason: SkipReason = "faulty" if lost_them else "no_cases"
+            return Unchecked(skill, reason, no_cases(skill), self._breakage(comparison, answers))
         read = read_case_file(source)
         text = b"".join(side.files[ENTRY_POINT].content for side in sides if side.files)
         answers = answers.and_linked(skill, source, read, text)
@@ -59,11 +67,19 @@ class Preparer:
 
         experiments = self.places.experiments_on(skill, {side.name for side in sides})
         cases, notices = choosing.unsealed(read.cases, experiments, source)
-        cases, left_out = self._for_both_sides(cases, comparison, source)
-        if not cases:
-            return Unchecked(skill, "no_cases", choosing.only_triggers(skill))
+        agents = [self.agent, *filter(None, [comparison.parent_agent])]
+        cases, left_out = choosing.runnable(cases, agents, source)
         (parent, old_cases), (candidate, new_cases) = self._parts(comparison, answers)
-        notices += [*left_out, *_about_the_sides(comparison, parent, candidate)]
+        tuned = tuning.brought_by(comparison, cases, source)
+        tuned |= tuning.quoted_by(cases, parent, candidate)
+        cases, unfair = _for_both_sides(cases, comparison)
+        breakage = broken_by_the_change(comparison, parent, candidate)
+        if not cases:
+            return Unchecked(skill, "no_cases", choosing.only_triggers(skill), breakage)
+        notices += [*choosing.left_out_notices(left_out), *unfair]
+        if parent == candidate and not comparison.parent_agent:
+            message = "The two sides have the same files, so this shows only the noise."
+            notices.append(Notice(code="same_skill", message=message))
         if comparison.only_if_changed and old_cases and old_cases != new_cases:
             message = "The cases changed too. Both sides ran the new ones, so review those."
             notices.append(Notice(code="cases_changed", message=message))
@@ -78,6 +94,11 @@ class Preparer:
             ],
             experiments=experiments,
             notices=notices,
+            answer_files=Package.of(new_cases).fingerprint(),
+            siblings=self.siblings,
+            left_out=left_out,
+            tuned=tuned,
+            breakage=breakage,
         )
 
     def _parts(self, comparison: Comparison, answers: Answers) -> list[tuple[Files, Files]]:
@@ -95,18 +116,9 @@ class Preparer:
         is_same = old_cases == new_cases
         return Unchecked(comparison.folder, "unchanged" if is_same else "only_cases_changed")
 
-    def _for_both_sides(
-        self, cases: list[Case], comparison: Comparison, source: Path
-    ) -> tuple[list[Case], list[Notice]]:
-        parent, candidate = comparison.parent, comparison.candidate
-        agents = [self.agent, *filter(None, [comparison.parent_agent])]
-        cases, notices = choosing.runnable(cases, agents, source)
-        if parent.name != candidate.name:
-            cases = [choosing.under_either_name(c, {parent.name, candidate.name}) for c in cases]
-        if not parent.files:
-            cases, left_out = choosing.fair_without_the_skill(cases, candidate.name)
-            notices += left_out
-        return cases, notices
+    def _breakage(self, comparison: Comparison, answers: Answers) -> list[Notice]:
+        (parent, _), (candidate, _) = self._parts(comparison, answers)
+        return broken_by_the_change(comparison, parent, candidate)
 
     def _suite(self, cases: list[Case], source: Path, comparison: Comparison) -> EvalSuite:
         folder = self.agent.folder
@@ -115,30 +127,22 @@ class Preparer:
         if (apart := choosing.graded_apart(cases, evaluation.grader)) != cases:
             cases, evaluation = apart, self.evaluation_for(apart, source, folder)
         suite = suite_of(evaluation, cases, [source], folder / "check", comparison.candidate.name)
-        # A copy of the old side, under its old name, is no sibling.
-        siblings = {n: f for n, f in suite.siblings.items() if n != comparison.parent.name}
+        self.siblings.update(suite.siblings)
         if sandbox := suite.sandbox:
             more = companions_of(self.agent.settings, folder)
             sandbox = replace(sandbox, scripts=(*sandbox.scripts, *more))
-        return replace(suite, siblings=siblings, sandbox=sandbox)
+        return replace(suite, siblings={}, sandbox=sandbox)
 
 
-def _about_the_sides(comparison: Comparison, parent: Files, candidate: Files) -> Iterator[Notice]:
-    if parent == candidate and not comparison.parent_agent:
-        message = "The two sides have the same files, so this shows only the noise."
-        yield Notice(code="same_skill", message=message)
-    if parent:
-        before, now = (
-            {f.subject: f for f in frontmatter_findings(files[ENTRY_POINT].content, side.name)}
-            for side, files in ((comparison.parent, parent), (comparison.candidate, candidate))
-        )
-        if faults := [finding.message for subject, finding in now.items() if subject not in before]:
-            message = f"The new side has a fault that the old one lacks. {faults[0]}."
-            yield Notice(code="frontmatter_broken", message=message)
+def _for_both_sides(cases: list[Case], comparison: Comparison) -> choosing.Chosen:
+    parent, candidate = comparison.parent, comparison.candidate
+    if parent.name != candidate.name:
+        cases = [choosing.under_either_name(c, {parent.name, candidate.name}) for c in cases]
+    return (cases, []) if parent.files else choosing.fair_without_the_skill(cases, candidate.name)
 
 
 def _arm(side: Side, files: Files, label: str, agent: NamedAgent | None = None) -> Arm:
-    """The label keeps a candidate's trials from serving as a later parent's. They were selected."""
+    """The label keeps the sides' calls apart where their files are the same."""
     guest = _guest(agent) if agent else None
     version = Package.of(files).version()
     return Arm(name=side.name, version=version, files=files, label=label, guest=guest)

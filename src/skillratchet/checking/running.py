@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from skillratchet.checking.cache import CheckCache
 from skillratchet.checking.design import Design
-from skillratchet.checking.sampling import Pair, Sample, take_sample
+from skillratchet.checking.estimates import Pair
 from skillratchet.contracts.calls import Listener
 from skillratchet.contracts.cases import Case
-from skillratchet.contracts.errors import Refusal
+from skillratchet.contracts.checks import LeftOutCase
 from skillratchet.contracts.model import Notice
+from skillratchet.evaluation.answers import Files
 from skillratchet.evaluation.budget import Cap, OutOfBudgetError
 from skillratchet.evaluation.runner import Runner
 from skillratchet.evaluation.suite import EvalSuite
@@ -34,6 +34,21 @@ class PlannedCheck:
     experiments: list[Workspace]
     """Those whose cases it may show."""
     notices: list[Notice]
+    answer_files: str
+    """A hash of the skill's files that belong to its cases."""
+    siblings: Mapping[str, Files]
+    """Shared with the other skills' checks. `suite` gets them only while it is run."""
+    left_out: list[LeftOutCase]
+    tuned: set[str]
+    """The ids of the cases that the change brought or quotes."""
+    breakage: list[Notice]
+    """The package checks that the change newly fails."""
+
+    def with_siblings(self) -> "PlannedCheck":
+        """A copy of either side, under its old name or its new one, is no sibling."""
+        own = {arm.name for arm in self.arms}
+        siblings = {name: files for name, files in self.siblings.items() if name not in own}
+        return replace(self, suite=replace(self.suite, siblings=siblings))
 
     @property
     def name(self) -> str:
@@ -60,8 +75,8 @@ class Trials(Listener):
     design: Design
     runner: Runner
     pairs: list[TrialPair] = field(default_factory=list)
-    reused: list[int] = field(default_factory=lambda: [0, 0])
-    """The parent's trials that came from the cache, and the candidate's."""
+    reused: int = 0
+    """The trials that came from the cache."""
     cap: Cap | None = None
 
     def run(self, wanted: Mapping[int, range]) -> dict[int, list[Pair]] | None:
@@ -69,10 +84,8 @@ class Trials(Listener):
         # The cases take turns, so that a slow hour falls on all of them.
         order = sorted((n - span.start, case, n) for case, span in wanted.items() for n in span)
         rows = [(cases[case], number) for _, case, number in order]
-        kept = [
-            sum(self.runner.cache.get(check.spec(side, *row).key) is not None for row in rows)
-            for side in (0, 1)
-        ]
+        keys = (check.spec(side, *row).key for row in rows for side in (0, 1))
+        kept = sum(self.runner.cache.get(key) is not None for key in keys)
         try:
             runner = replace(self.runner, listener=self)
             pairs = runner.run_trials(check.suite, PURPOSE, check.arms, rows)
@@ -80,14 +93,14 @@ class Trials(Listener):
             self.cap = spent.cap
             return None
         self.pairs += pairs
-        self.reused = [before + now for before, now in zip(self.reused, kept, strict=True)]
+        self.reused += kept
         blocks = defaultdict(list)
         for (_, case, _), pair in zip(order, pairs, strict=True):
             blocks[case].append((pair.trials[0], pair.trials[1]))
         return blocks
 
     def progress(self, label: str, done: int, total: int, calls: int, cost: float) -> None:
-        done, total = len(self.pairs) + done, self.design.most_pairs
+        done, total = len(self.pairs) + done, max(self.design.most_pairs, len(self.pairs) + total)
         self.runner.listener.progress(self.check.name, done, total, calls, cost)
 
     def note_spending(self, calls: int, cost: float) -> None:
@@ -95,26 +108,3 @@ class Trials(Listener):
 
     def log(self, message: str) -> None:
         self.runner.listener.log(message)
-
-
-def run_check(
-    check: PlannedCheck, design: Design, runner: Runner, cache: CheckCache
-) -> tuple[Sample, Trials]:
-    """Earlier results are dropped as soon as a call shows that the model is another one now."""
-    has_earlier_calls = cache.calls.size > 0
-    trials = Trials(check, design, replace(runner, cache=cache.calls))
-    runner.listener.note_step(check.name, design.most_pairs)
-    try:
-        return take_sample(design, trials.run), trials
-    except Refusal as refusal:
-        if refusal.code != "evaluation_identity_mismatch":
-            raise
-        cause = refusal.message.partition(" before.")[0]
-        cache.clear(cause[0].lower() + cause[1:])
-        if has_earlier_calls:
-            return run_check(check, design, runner, cache)
-        raise Refusal(
-            refusal.code,
-            f"{cause} earlier in this check, so the sides cannot be compared. Name one model, as "
-            "in `--agent claude:MODEL`.",
-        ) from None

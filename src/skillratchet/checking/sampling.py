@@ -6,16 +6,23 @@ Calls are made by the function that is passed in, so a benchmark runs this very 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
 from statistics import NormalDist, fmean
 
+from skillratchet.checking import estimates
 from skillratchet.checking.design import ALPHA, Design, allocate
+from skillratchet.checking.estimates import Pair, score_of
 from skillratchet.contracts.checks import StopReason
-from skillratchet.contracts.runs import Trial
 from skillratchet.rules.versions import current_rules
-from skillratchet.stats.sequential import Block, Look, e_value, group_sequential, one_look
+from skillratchet.stats.sequential import (
+    Block,
+    Look,
+    e_value,
+    group_sequential,
+    one_look,
+    second_level,
+)
 
-Pair = tuple[Trial, Trial]
-"""The parent's trial and the candidate's."""
 RunTrials = Callable[[Mapping[int, range]], Mapping[int, list[Pair]] | None]
 """Runs the trials with these numbers, for the cases at these positions. None at a cap."""
 
@@ -27,22 +34,33 @@ _RECHECK_PAIRS = 3
 _LARGE_MOVE = 0.5
 _STEADY_MOVE = 10
 """The e-value at which a smaller move is named too. Three trials that all agree give 12."""
-
-
-def score_of(trial: Trial) -> float:
-    """The share of its criteria that it met. A grader's score on another scale is no share."""
-    score = trial.values.get("score", 0.0)
-    return score if 0 < score < 1 else float(bool(trial.passed))
+_MOST_CONFIRMING_TRIALS = 15
+_MOST_CASES_IN_ROUNDS = 60
 
 
 @dataclass
 class Sample:
     design: Design
     blocks: list[list[list[Pair]]]
-    """For each case: its pairs in each round, and then in each recheck."""
+    """For each case: its pairs in each round, and then those that confirm or recheck it."""
     rounds: int = 0
     look: Look = field(default_factory=lambda: Look(0, 1.0, 0.0))
     stop: StopReason = "trials_spent"
+    direction: int = 0
+    """That of `look`, once it is confirmed."""
+
+    def weighted(self) -> estimates.Weighted:
+        return estimates.weighted(self.design, self.blocks, self.rounds)
+
+    def interval(self) -> tuple[float, float]:
+        return estimates.interval(self.weighted(), self.design.spent[self.rounds - 1])
+
+    def is_within_margin(self) -> bool:
+        """Whether a loss as large as the margin is ruled out."""
+        return self.design.margin is not None and self.interval()[0] > -self.design.margin
+
+    def gain(self, case: int) -> float:
+        return round(fmean(score_of(new) - score_of(old) for old, new in self.pairs_of(case)), 9)
 
     def pairs_of(self, case: int) -> list[Pair]:
         return [pair for block in self.blocks[case] for pair in block]
@@ -55,15 +73,14 @@ class Sample:
         return e_value([_whole(block, _STEPS) for block in self.blocks[case]], direction)
 
     def is_clear(self, case: int, direction: int) -> bool:
-        """Whether this case moved this way, allowing for how many cases there are."""
-        return self.evidence(case, direction) >= self.design.cases / ALPHA
+        """Whether this case moved this way, allowing for how many cases and skills there are."""
+        return self.evidence(case, direction) >= self.design.cases / self.design.error
 
     def leaning(self, case: int) -> int:
         """1 or -1 if it moved far, or the same way each time. Lost passes outweigh a gain."""
-        pairs = self.pairs_of(case)
-        gain = fmean(score_of(new) - score_of(old) for old, new in pairs)
+        pairs, gain = self.pairs_of(case), self.gain(case)
         passes = fmean(bool(new.passed) - bool(old.passed) for old, new in pairs)
-        way = 1 if (round(gain, 9) or passes) > 0 and passes > -_LARGE_MOVE else -1
+        way = 1 if (gain or passes) > 0 and passes > -_LARGE_MOVE else -1
         is_large = max(way * gain, way * passes) >= _LARGE_MOVE - 1e-9
         return way if is_large or self.evidence(case, way) >= _STEADY_MOVE else 0
 
@@ -98,6 +115,7 @@ def take_sample(design: Design, run: RunTrials) -> Sample:
         sample.look = _look(sample)
         if sample.look.direction:
             sample.stop = "clear"
+            sample.direction = sample.look.direction if _is_confirmed(sample, run) else 0
             break
         if sample.rounds < len(design.rounds) and _is_futile(sample):
             sample.stop = "futility"
@@ -108,11 +126,55 @@ def take_sample(design: Design, run: RunTrials) -> Sample:
 
 
 def _look(sample: Sample) -> Look:
+    return _test(_weighted_rounds(sample), sample.design.spent)
+
+
+def _test(rounds: Sequence[Sequence[Block]], spent: Sequence[float]) -> Look:
     """Only a small design has several rounds, so counting every arrangement stays quick."""
-    rounds = _weighted_rounds(sample)
-    if len(sample.design.rounds) == 1:
-        return one_look(rounds[0], ALPHA, current_rules().resampling)
-    return group_sequential(rounds, sample.design.spent)
+    if len(spent) == 1:
+        return one_look(rounds[0], spent[0], current_rules().resampling)
+    return group_sequential(rounds, spent)
+
+
+def _is_confirmed(sample: Sample, run: RunTrials) -> bool:
+    """Whether fresh trials of the cases that moved bear the verdict out.
+
+    The weaker the first evidence and the more skills there are, the stronger theirs must be. Where
+    the first is enough by itself, a fall must only show again, if there is room to try.
+    """
+    design, way = sample.design, sample.look.direction
+    level = second_level(sample.look.p_value / 2, ALPHA / 2, design.error)
+    stands_alone = level >= 1
+    if stands_alone and (way > 0 or design.is_fixed):
+        return True
+    cases, sizes = _confirming_plan(sample)
+    if stands_alone and sum(sizes) < _RECHECK_PAIRS:
+        return True
+    rounds = list[list[Block]]()
+    spent = [min(1.0, 2 * level) * done / sum(sizes) for done in accumulate(sizes)]
+    for size in sizes:
+        if not sample.extend(dict.fromkeys(cases, size), run):
+            sample.stop = sample.stop if stands_alone else "cap"
+            return stands_alone
+        rounds.append([_whole(sample.blocks[case][-1], _STEPS) for case in cases])
+        lead = way * sum(sum(new) - sum(old) for blocks in rounds for old, new in blocks)
+        if lead > 0 and (stands_alone or _test(rounds, spent).direction == way):
+            return True
+    return False
+
+
+def _confirming_plan(sample: Sample) -> tuple[list[int], list[int]]:
+    """The cases that moved the verdict's way, and the pairs that each gets in each round."""
+    way, left = sample.look.direction, sample.design.limit - sample.pairs
+    moves = {case: way * sample.gain(case) for case in range(sample.design.cases)}
+    cases = sorted((case for case in moves if moves[case] > 0), key=lambda case: -moves[case])
+    if not (cases := cases[:left]):
+        return [], []
+    trials = min(left // len(cases), _MOST_CONFIRMING_TRIALS)
+    if len(cases) > _MOST_CASES_IN_ROUNDS:
+        return cases, [min(trials, _RECHECK_PAIRS)]
+    ends = sorted({0, math.ceil(trials / 5), math.ceil(trials / 2), trials})
+    return cases, [end - start for start, end in pairwise(ends)]
 
 
 def _weighted_rounds(sample: Sample) -> list[list[Block]]:
@@ -130,6 +192,8 @@ def _whole(block: Sequence[Pair], scale: float) -> Block:
 
 def _is_futile(sample: Sample) -> bool:
     """Stopping for this can only withhold a verdict, so it adds no false one."""
+    if sample.design.margin is not None and not sample.is_within_margin():
+        return False
     blocks = (block for blocks in _weighted_rounds(sample) for block in blocks)
     if sample.pairs >= _PAIRS_TO_CALL_IT_EQUAL and all(sum(p) == sum(c) for p, c in blocks):
         return True
@@ -145,12 +209,17 @@ def _rechecks(sample: Sample) -> dict[int, int]:
     Then for those that rose on little evidence, unless the verdict bears them out. Otherwise an
     edit that changes nothing would seem to repair some cases and break none.
     """
-    left, cases = sample.design.most_pairs - sample.pairs, range(sample.design.cases)
+    design, cases = sample.design, range(sample.design.cases)
+    if design.is_fixed:
+        return {}
+    fallen = [case for case in cases if sample.leaning(case) < 0]
+    doubted = [case for case in fallen if not sample.is_clear(case, -1)]
+    doubted.sort(key=lambda case: -sample.evidence(case, -1))
+    decides_the_build = 0 < len(doubted) == len(fallen) and sample.direction >= 0
+    left = (design.limit if decides_the_build else design.most_pairs) - sample.pairs
     if left <= 0:
         return {}
-    doubted = [c for c in cases if sample.leaning(c) < 0 and not sample.is_clear(c, -1)]
-    doubted.sort(key=lambda case: -sample.evidence(case, -1))
-    if not doubted and sample.look.direction <= 0:
+    if not doubted and sample.direction <= 0:
         risen = (case for case in cases if sample.movement(case) > 0)
         doubted = [case for case in risen if sample.evidence(case, 1) < _STEADY_MOVE]
     # Half of what is left is kept back, to settle those that are still in doubt afterwards.

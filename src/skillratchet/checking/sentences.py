@@ -1,5 +1,6 @@
 """A check's verdict in words. They hold no user's text, so any view can show them as they are."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -7,6 +8,8 @@ from skillratchet.checking.claims import Claim
 from skillratchet.contracts.checks import (
     UNCHECKED,
     FailOn,
+    Fault,
+    FaultReason,
     SkillCheck,
     SkippedSkill,
     SkipReason,
@@ -21,10 +24,21 @@ SKIPPED: dict[SkipReason, str] = {
     "no_cases": "it has no cases to run",
     "faulty": "it has a fault, which a warning names",
 }
+TITLES: dict[Verdict, str] = {
+    "better": "better",
+    "worse": "worse",
+    "inconclusive": "no clear change",
+    "no_worse": "no worse",
+}
+REPLAYED = "This shows the last check again, and is no new verdict."
+_FAULTS: dict[FaultReason, str] = {
+    "broken_package": "the change broke the files of {}",
+    "not_checked": "a fault kept {} from being checked",
+    "nothing_passed": "nothing passed on either side of {}",
+}
 _HIDDEN_FALL = 0.1
 """How much further than the score the pass rate must fall, to be mentioned."""
-_SIDES = ("old side", "new side")
-_WORST_FIRST: tuple[Verdict, ...] = ("worse", "inconclusive", "better")
+_WORST_FIRST: tuple[Verdict, ...] = ("worse", "inconclusive", "no_worse", "better")
 
 
 def percent(score: float) -> str:
@@ -46,28 +60,13 @@ def _from_to(before: float, after: float) -> str:
 
 
 def claim_sentence(claim: Claim, cases: int, harmed: int) -> str:
-    these = "this case" if cases == 1 else f"these {cases:,} cases"
-    moved = _from_to(claim.parent, claim.candidate)
-    size = f"95% interval for the change: {' to '.join(map(points, claim.interval))} points"
-    score, verdict = f"the score {moved} ({size})", claim.verdict.capitalize()
     if claim.scope == "cases_like_these":
-        units = count(
-            claim.units, "independent case" if claim.units == cases else "independent task"
-        )
-        sentence = (
-            f"{verdict} on cases like these: {score}. Across {units}, that is more than chance "
-            "would explain."
-        )
-    elif claim.scope:
-        sentence = (
-            f"{verdict} on {these}: {score}. That is more than chance would explain, but it says "
-            "nothing of other cases."
-        )
+        sentence = _on_cases_like_these(claim, cases)
     else:
-        sentence = (
-            f"No clear change on {these}: {score}. A change inside that interval may have been "
-            "missed."
-        )
+        these = "this case" if cases == 1 else f"these {cases:,} cases"
+        score = f"the score {_from_to(claim.parent, claim.candidate)} ({_size(claim)})"
+        meaning = _shown(claim) if claim.verdict in ("better", "worse") else _not_shown(claim)
+        sentence = f"{TITLES[claim.verdict].capitalize()} on {these}: {score}. {meaning}"
     if claim.verdict != "worse" and _hides_lost_passes(claim):
         sentence += f" But the share of trials that passed {_from_to(*claim.pass_rates)}."
     if not harmed:
@@ -76,30 +75,96 @@ def claim_sentence(claim: Claim, cases: int, harmed: int) -> str:
     return f"{sentence} {opening}{count(harmed, 'case')} clearly got worse."
 
 
+def _size(claim: Claim) -> str:
+    return f"95% interval for the change: {' to '.join(map(points, claim.interval))} points"
+
+
+def _on_cases_like_these(claim: Claim, cases: int) -> str:
+    opening = f"{claim.verdict.capitalize()} on cases like these"
+    score = f"the score {_from_to(claim.parent, claim.candidate)}"
+    is_plain = claim.units == cases - claim.tuned
+    units = count(claim.units, "independent case" if is_plain else "independent task")
+    if not claim.tuned:
+        return (
+            f"{opening}: {score} ({_size(claim)}). Across {units}, that is more than chance would "
+            "explain."
+        )
+    return (
+        f"{opening}: {score}. Without {count(claim.tuned, 'case')} that the change brought or "
+        f"quotes, {units} still moved by more than chance would explain ({_size(claim)})."
+    )
+
+
+def _shown(claim: Claim) -> str:
+    """The exact test shows that the sides differ, and which leads. The interval sizes the mean."""
+    low, high = claim.interval
+    if low > 0 or high < 0:
+        sentence = "That is more than chance would explain, but it says nothing of other cases."
+    else:
+        leader, other = ("new", "loss") if claim.verdict == "better" else ("old", "gain")
+        sentence = (
+            f"The {leader} side led by more than chance would explain, but the interval leaves "
+            f"room for a {other} on average, and it says nothing of other cases."
+        )
+    if claim.tuned and claim.verdict == "better":
+        sentence += f" The change brought or quotes {count(claim.tuned, 'case')}."
+    return sentence
+
+
+def _not_shown(claim: Claim) -> str:
+    (low, high), parts = claim.interval, []
+    if claim.unconfirmed:
+        move = "gain" if claim.unconfirmed > 0 else "loss"
+        parts.append(f"The first trials showed a {move}, but fresh ones did not confirm it.")
+    elif low > 0 or high < 0:
+        parts.append("The interval is approximate, and the exact test showed no change.")
+    if claim.verdict == "no_worse":
+        parts.append(
+            f"A loss of {_in_points(claim.margin or 0)} or more is ruled out, but that says "
+            "nothing of other cases."
+        )
+    elif low < 0:
+        loss = _in_points(max(0.001, round(-low, 3 if low > -0.01 else 2)))
+        parts.append(f"A loss of up to {loss} is not ruled out.")
+    if claim.verdict == "inconclusive" and claim.margin and low <= -claim.margin < high:
+        parts.append("More --trials would narrow that towards the margin.")
+    return " ".join(parts) or "A gain inside that interval may have been missed."
+
+
+def _in_points(share: float) -> str:
+    return "1 point" if math.isclose(share, 0.01) else f"{100 * share:g} points"
+
+
 def _hides_lost_passes(claim: Claim) -> bool:
     before, after = claim.pass_rates
     return after - before <= min(0.0, claim.difference) - _HIDDEN_FALL + 1e-9
 
 
-def cache_sentence(reused: Sequence[int], age_s: float, why_not: str | None) -> str:
-    if not any(reused):
-        reason = f" Earlier results were not used, because {why_not}." if why_not else ""
-        return f"Both sides were run afresh.{reason}"
+def cache_sentence(reused: int, age_s: float, *, is_replay: bool) -> str:
+    if not reused:
+        return "Both sides were run afresh."
     minutes = max(1, round(age_s / 60))
     age = count(minutes, "minute") if minutes < 90 else count(round(minutes / 60), "hour")
-    sides = [
-        f"{count(n, 'trial')} of the {side}" for n, side in zip(reused, _SIDES, strict=True) if n
-    ]
-    return f"Reused {' and '.join(sides)}, up to {age} old. --fresh runs them again."
+    if is_replay:
+        return f"These are the trials of the last check, which began {age} ago."
+    return (
+        f"Resumed a check that began {age} ago, and kept {count(reused, 'trial')}. --fresh starts "
+        "it again."
+    )
 
 
 def worst_verdict(skills: Sequence[SkillCheck]) -> Verdict | None:
     return next((v for v in _WORST_FIRST if any(skill.verdict == v for skill in skills)), None)
 
 
-def passes(fail_on: FailOn, skills: Sequence[SkillCheck], skipped: Sequence[SkippedSkill]) -> bool:
+def passes(
+    fail_on: FailOn,
+    skills: Sequence[SkillCheck],
+    skipped: Sequence[SkippedSkill],
+    faults: Sequence[Fault],
+) -> bool:
     """Each setting fails on all that the one before it does."""
-    if worst_verdict(skills) == "worse":
+    if faults or worst_verdict(skills) == "worse":
         return False
     if fail_on != "harm" and any(skill.harmed_cases for skill in skills):
         return False
@@ -107,24 +172,42 @@ def passes(fail_on: FailOn, skills: Sequence[SkillCheck], skipped: Sequence[Skip
     return fail_on != "unproven" or not (is_unchecked or worst_verdict(skills) == "inconclusive")
 
 
-def overall_sentence(skills: Sequence[SkillCheck], skipped: Sequence[SkippedSkill]) -> str:
-    unchecked = sum(skill.reason in UNCHECKED for skill in skipped)
-    rest = f" {count(unchecked, 'skill')} could not be checked." * bool(unchecked)
+def faults_sentence(faults: Sequence[Fault]) -> str:
+    found = Counter(fault.reason for fault in faults)
+    causes = [
+        text.format(count(found[why], "skill")) for why, text in _FAULTS.items() if found[why]
+    ]
+    return f"The check fails, because {' and '.join(causes)}."
+
+
+def overall_sentence(
+    skills: Sequence[SkillCheck], skipped: Sequence[SkippedSkill], faults: Sequence[Fault]
+) -> str:
+    sentences = [faults_sentence(faults)] if faults else []
+    sentences.append(_verdicts_sentence(skills))
+    if without := sum(skill.reason == "no_cases" for skill in skipped):
+        sentences.append(f"{count(without, 'skill')} could not be checked.")
+    return " ".join(sentences)
+
+
+def _verdicts_sentence(skills: Sequence[SkillCheck]) -> str:
     if not skills:
         return (
             "No skill has a change to run, so no call was made. `--against none` checks a skill as "
             "it is."
         )
     if len(skills) == 1:
-        return skills[0].summary + rest
+        return skills[0].summary
     found = Counter((skill.verdict, skill.scope) for skill in skills)
     scopes = {"these_cases": "on their own cases", "cases_like_these": "on cases like their own"}
     parts = [
-        f"{number:,} {verdict} {scopes[scope]}" if scope else f"{number:,} with no clear change"
+        f"{number:,} {TITLES[verdict]} {scopes[scope]}"
+        if scope
+        else f"{number:,} with no clear change"
         for worst in _WORST_FIRST
         for (verdict, scope), number in found.items()
         if verdict == worst
     ]
     harmed = sum(len(skill.harmed_cases) for skill in skills)
-    harm = f" {count(harmed, 'case')} clearly got worse." * bool(harmed)
-    return f"Checked {len(skills):,} skills: {', '.join(parts)}.{harm}{rest}"
+    harm = f" {count(harmed, 'case')} clearly got worse." if harmed else ""
+    return f"Checked {len(skills):,} skills: {', '.join(parts)}.{harm}"

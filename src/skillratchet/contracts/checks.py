@@ -8,11 +8,12 @@ from skillratchet.contracts.model import Model
 from skillratchet.contracts.outputs import Output
 from skillratchet.contracts.shown import ShownCase
 
-Verdict = Literal["better", "worse", "inconclusive"]
+Verdict = Literal["better", "worse", "inconclusive", "no_worse"]
 Scope = Literal["cases_like_these", "these_cases"]
 FailOn = Literal["harm", "case-harm", "unproven"]
 StopReason = Literal["clear", "futility", "trials_spent", "cap"]
 SkipReason = Literal["unchanged", "only_cases_changed", "removed", "no_cases", "faulty"]
+FaultReason = Literal["broken_package", "not_checked", "nothing_passed"]
 UNCHECKED: tuple[SkipReason, ...] = ("no_cases", "faulty")
 """The reasons for which a skill that should have been run was not."""
 
@@ -37,6 +38,11 @@ class CheckedCase(Model):
     criteria: list[MovedCriterion] = Field(description="Those that moved.")
 
 
+class LeftOutCase(Model):
+    id: str
+    reason: str
+
+
 class SkillCheck(Model):
     path: str
     name: str
@@ -46,19 +52,23 @@ class SkillCheck(Model):
     summary: str
     difference: float = Field(description="`candidate_score` less `parent_score`.")
     interval: tuple[float, float] = Field(description="95%, for these cases or else for `scope`.")
-    p_value: float | None = Field(description="Two-sided, for these cases. Null at a cap.")
+    p_value: float | None = Field(description="Two-sided, for these cases. Null if unsettled.")
     parent_score: float = Field(description="The share of criteria met, averaged over cases.")
     candidate_score: float
     repaired_cases: list[str]
     regressed_cases: list[str]
     harmed_cases: list[str] = Field(description="Those whose fall is clear, whatever the verdict.")
     cases: list[CheckedCase]
+    left_out: list[LeftOutCase] = Field([], description="The cases that could not be run.")
+    tuned_cases: list[str] = Field(
+        [], description="Those that the change brought or quotes. They speak for no others."
+    )
     model_labelled_cases: int
     grader: str
     stop_reason: StopReason
     calls: int
-    reused_trials: int = Field(description="Of either side, from the cache.")
-    cache: str = Field(description="What was reused, or why nothing was.")
+    reused_trials: int = Field(description="Of either side, from before a pause.")
+    cache: str = Field(description="Whether it was run afresh, resumed or only shown.")
     failures: list[ShownCase] = Field([], description="With `--show-failures`.")
 
 
@@ -67,12 +77,18 @@ class SkippedSkill(Model):
     reason: SkipReason
 
 
+class Fault(Model):
+    path: str
+    reason: FaultReason
+
+
 class CheckResult(Output):
     verdict: Verdict | None = Field(description="The worst of the skills'. Null if none was run.")
     passed: bool = Field(description="Under `--fail-on`. If false, the exit status is 3.")
     summary: str
     skills: list[SkillCheck]
     skipped: list[SkippedSkill]
+    faults: list[Fault] = Field([], description="Each fails the check, and a warning says more.")
     calls: int = Field(description="Model calls made by this command, retries included.")
     cost: float
     comment: str | None = Field(None, description="The Markdown file that was written.")

@@ -73,6 +73,7 @@ class NamedAgent:
                     "agent_unavailable",
                     f"{self.name} has no key. Set {settings.api_key_env}, or OPENAI_BASE_URL for "
                     "a server that needs none.",
+                    missing_secret=settings.api_key_env,
                 )
         elif isinstance(settings, CommandAgent | ClientAgent):
             program = resolved(settings.command or [settings.kind], self.folder)[0]

@@ -46,12 +46,12 @@ class Signal:
             return None
         if self._is_unloaded(pairs):
             return "skill_not_loaded"
-        return "nothing_passed" if not self.has_passed and self._all_fail(pairs) else None
+        return "nothing_passed" if not self.has_passed and self.all_fail(pairs) else None
 
     def in_all(self, pairs: Sequence[TrialPair]) -> Silence | None:
         if self._is_about_loading(pairs):
             return None
-        return self.so_far(pairs) or ("nothing_passed" if self._all_fail(pairs) else None)
+        return self.so_far(pairs) or ("nothing_passed" if self.all_fail(pairs) else None)
 
     def is_new(self, silence: Silence | None) -> bool:
         """Whether the experiment has never seen what is missing."""
@@ -61,7 +61,7 @@ class Signal:
     def _is_about_loading(self, pairs: Sequence[TrialPair]) -> bool:
         return self.tunes_description and all(p.routing_known and is_routing(p.case) for p in pairs)
 
-    def _all_fail(self, pairs: Sequence[TrialPair]) -> bool:
+    def all_fail(self, pairs: Sequence[TrialPair]) -> bool:
         # Leaving the skill alone is what any agent does when it is broken.
         telling = [
             pair

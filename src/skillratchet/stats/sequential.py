@@ -71,6 +71,22 @@ def group_sequential(rounds: Sequence[Sequence[Block]], spent: Sequence[float]) 
     return look
 
 
+def second_level(p_value: float, first_level: float, error: float) -> float:
+    """The level for a test on fresh data, after a first test passed at `first_level`.
+
+    It is Fisher's product rule: both pass if their p-values multiply to at most c. By chance that
+    happens c + c ln(first_level / c) of the time, which is solved here for `error`. At 1, the first
+    test is enough.
+    """
+    if error >= first_level:
+        return 1.0
+    low, high = 0.0, error
+    for _ in range(60):
+        c = (low + high) / 2
+        low, high = (c, high) if c * (1 + math.log(first_level / c)) <= error else (low, c)
+    return low / p_value if p_value > low else 1.0
+
+
 def e_value(blocks: Sequence[Block], direction: int) -> float:
     """The evidence that one case moved this way. By chance it ever reaches x at most 1 time in x.
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import get_args
 
+from skillratchet.checking.sentences import TITLES, faults_sentence
 from skillratchet.contracts.checks import UNCHECKED, CheckedCase, CheckResult, SkillCheck
 from skillratchet.contracts.errors import count
 from skillratchet.evaluation.signal import Silence
@@ -15,7 +16,6 @@ _MOST_BYTES = 55_000
 _MOST_CASES = 25
 _MOST_CRITERIA = 15
 _MOST_NOTES = 15
-_TITLES = {"better": "better", "worse": "worse", "inconclusive": "no clear change"}
 _SCOPES = {"these_cases": " on these cases", "cases_like_these": " on cases like these", None: ""}
 
 
@@ -23,6 +23,8 @@ def comment(result: CheckResult) -> str:
     opening = [f"{MARK}\n## {_title(result)}"]
     if len(result.skills) != 1:
         opening.append(f"**{result.summary}**")
+    elif result.faults:
+        opening.append(f"**{faults_sentence(result.faults)}**")
     ending = list(_ending(result))
     sections, room = [], _MOST_BYTES - len("".join(opening + ending).encode())
     skills = sorted(result.skills, key=lambda s: (s.verdict != "worse", not s.harmed_cases))
@@ -38,7 +40,7 @@ def comment(result: CheckResult) -> str:
 
 
 def _title(result: CheckResult) -> str:
-    if not result.skills:
+    if not result.skills and result.passed:
         return "Skill check: nothing to run"
     if result.passed and any(notice.code in get_args(Silence) for notice in result.warnings):
         return "Skill check: the set-up may be broken"
@@ -49,7 +51,7 @@ def _title(result: CheckResult) -> str:
 
 def _verdict(skill: SkillCheck) -> Iterator[str]:
     harm = f", but {count(len(skill.harmed_cases), 'case')} got worse"
-    title = _TITLES[skill.verdict] + _SCOPES[skill.scope]
+    title = TITLES[skill.verdict] + _SCOPES[skill.scope]
     yield f"### {code(skill.path)}: {title}" + harm * bool(
         skill.harmed_cases and skill.verdict != "worse"
     )

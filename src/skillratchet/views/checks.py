@@ -3,7 +3,7 @@
 from rich.table import Table
 from rich.text import Text
 
-from skillratchet.checking.sentences import SKIPPED, percent
+from skillratchet.checking.sentences import SKIPPED, faults_sentence, percent
 from skillratchet.contracts.checks import (
     CheckedCase,
     CheckResult,
@@ -81,6 +81,8 @@ def not_run(skipped: list[SkippedSkill]) -> dict[str, list[str]]:
 def check(result: CheckResult) -> Lines:
     if len(result.skills) != 1:
         yield plain(result.summary, "bold")
+    elif result.faults:
+        yield plain(faults_sentence(result.faults), BAD)
     for skill in result.skills:
         if len(result.skills) > 1:
             yield ""
@@ -99,7 +101,7 @@ def check(result: CheckResult) -> Lines:
 
 def _skill(skill: SkillCheck) -> Lines:
     yield plain(f"{skill.path}, against {skill.against}", "dim")
-    style = {"better": GOOD, "worse": BAD}.get(skill.verdict, DOUBT)
+    style = {"better": GOOD, "no_worse": GOOD, "worse": BAD}.get(skill.verdict, DOUBT)
     yield plain(skill.summary, DOUBT if skill.harmed_cases and style == GOOD else style)
     if cases := listed_cases(skill):
         yield ""
@@ -114,10 +116,16 @@ def _skill(skill: SkillCheck) -> Lines:
     yield ""
     yield facts(
         ("Grader", _GRADERS.get(skill.grader, skill.grader)),
-        ("Ended", _STOPS[skill.stop_reason]),
+        ("Ended", _ending(skill)),
         ("Cache", skill.cache if skill.reused_trials else None),
         ("Why", "Add --show-failures to see what failed." * (has_failures and not skill.failures)),
     )
+
+
+def _ending(skill: SkillCheck) -> str:
+    if skill.stop_reason == "clear" and skill.verdict not in ("better", "worse"):
+        return "when a change was not confirmed"
+    return _STOPS[skill.stop_reason]
 
 
 def _has_long_ids(cases: list[CheckedCase]) -> bool:

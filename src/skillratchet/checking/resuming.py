@@ -1,0 +1,76 @@
+"""What makes two commands the same check, and which stored trials a resumed one may keep."""
+
+import os
+from collections.abc import Sequence
+
+from skillratchet.checking.running import PlannedCheck
+from skillratchet.contracts.canonical import canonical, sha256
+from skillratchet.contracts.version import TOOL_VERSION
+from skillratchet.evaluation.cache import CallCache
+from skillratchet.evaluation.calls import CallKey, CallResult
+from skillratchet.evaluation.checks import is_plain
+from skillratchet.evaluation.freezing import freeze
+from skillratchet.evaluation.grading import grading_keys
+from skillratchet.evaluation.trials import TrialSpec
+from skillratchet.workspace.journal import Journal
+
+_HALF_A_PAIR = "the check broke off before the other side of its pair had a result"
+_GRADED_AGAIN = "a program gave this grade before the check broke off"
+
+
+def identity_of(checks: Sequence[PlannedCheck], *, with_paths: bool) -> str:
+    """A hash of all that the command reads: both sides, the cases, their files and the agents."""
+    rows = []
+    for check in map(PlannedCheck.with_siblings, checks):
+        frozen, guest = freeze(check.suite, check.suite.folder), check.arms[0].guest
+        row = [
+            os.fsencode(check.folder.resolve()).hex() if with_paths else None,
+            [[arm.name, arm.version.manifest] for arm in check.arms],
+            guest and [guest.settings.identity(), guest.scripts],
+            check.suite.evaluation.to_bytes().hex(),
+            [check.answer_files, frozen.cases, frozen.files],
+        ]
+        rows.append(sha256(canonical(row)))
+    return sha256(canonical([TOOL_VERSION, rows]))
+
+
+def resumed(check: PlannedCheck, journal: Journal) -> CallCache:
+    """The pairs whose two sides ran together. Programs grade them again, as that costs no call."""
+    cache, cases = CallCache(journal), check.suite.cases
+    begun = {(call.case_id, call.trial) for call in journal.entries if call.role == "agent"}
+    for case_id, number in begun:
+        specs = [check.spec(side, cases[str(case_id)], number or 0) for side in (0, 1)]
+        if all(_is_usable(spec, cache) for spec in specs):
+            keys = [key for spec in specs for key in _program_grades(spec, cache)]
+            why = _GRADED_AGAIN
+        else:
+            keys = [key for spec in specs for key in (*grading_keys(spec), spec.key)]
+            why = _HALF_A_PAIR
+        for key in keys:
+            if cache.get(key):
+                cache.take_back(key, why)
+    return cache
+
+
+def _is_usable(spec: TrialSpec, cache: CallCache) -> bool:
+    """Whether it has a grade, or can get one without the agent."""
+    if (answer := cache.get(spec.key)) is None:
+        return False
+    if answer.grade or _is_whole(spec, answer) or cache.get(spec.key.overall):
+        return True
+    return is_plain(spec.checks) and any(map(cache.get, grading_keys(spec)))
+
+
+def _program_grades(spec: TrialSpec, cache: CallCache) -> list[CallKey]:
+    answer = cache.get(spec.key)
+    if answer is None or answer.grade or not _is_whole(spec, answer):
+        return []
+    return [key for key in grading_keys(spec) if not key.metered]
+
+
+def _is_whole(spec: TrialSpec, answer: CallResult) -> bool:
+    """Whether all that its graders see was stored as it was."""
+    if answer.original is None:
+        return False
+    changes = answer.original.files if spec.suite.reads_files(spec.case) else None
+    return all(change.whole for change in changes or [])

@@ -1,0 +1,112 @@
+"""The cases that a change was written around. They say nothing of other cases."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from skillratchet.checking.comparisons import Comparison
+from skillratchet.contracts.cases import Case
+from skillratchet.contracts.errors import Refusal
+from skillratchet.evaluation.answers import Files, paths_in
+from skillratchet.evaluation.changes import put_file
+from skillratchet.evaluation.jobs import temporary_folder
+from skillratchet.formats.text import as_text
+from skillratchet.importers.attached import source_of
+from skillratchet.importers.case_files import parse_case_file, read_case_file
+from skillratchet.importers.own_cases import find_own_cases
+from skillratchet.skill.leaks import _texts
+from skillratchet.skill.words import words
+
+_WINDOW = 8
+_STRIDE = 2
+_COMMON = 3
+"""What this many inputs share is a template or a label, which an honest skill may well hold."""
+
+
+def quoted_by(cases: Sequence[Case], parent: Files, candidate: Files) -> set[str]:
+    """Those whose input, answer or criterion the new side holds more often than the old one."""
+    before, after = _changed_text(parent, candidate), _changed_text(candidate, parent)
+    owners: dict[str, list[Case]] = defaultdict(list)
+    for case in cases:
+        for phrase in {phrase for _, text in _texts(case) for phrase in _phrases(text)}:
+            owners[phrase].append(case)
+    return {
+        case.id
+        for phrase, own in owners.items()
+        if len({case.input for case in own}) < _COMMON
+        if after.count(phrase) > before.count(phrase)
+        for case in own
+    }
+
+
+def _changed_text(files: Files, other: Files) -> str:
+    """The words of the files that differ. In a script's strings, they may be escaped."""
+    text = " ".join(as_text(f.content) or "" for path, f in files.items() if other.get(path) != f)
+    text = re.sub(r"\\u([0-9a-fA-F]{4})", lambda found: chr(int(found[1], 16)), text)
+    return _spaced(words(re.sub(r"\\[nrt]", " ", text)))
+
+
+def _phrases(text: str) -> Iterator[str]:
+    if parts := words(text):
+        last = max(0, len(parts) - _WINDOW)
+        for start in (*range(0, last, _STRIDE), last):
+            yield _spaced(parts[start : start + _WINDOW])
+
+
+def _spaced(parts: Sequence[str]) -> str:
+    return "".join(f" {part} " for part in parts)
+
+
+def brought_by(comparison: Comparison, cases: Sequence[Case], source: Path) -> set[str]:
+    """Those that the old side lacked, or had with another answer or other files."""
+    try:
+        earlier = _earlier_cases(comparison, source)
+    except Refusal:
+        earlier = []
+    if earlier is None:
+        return set()
+    known = set(map(_task, earlier))
+    old, new = comparison.parent.files, comparison.candidate.files
+    changed = [Path(path) for path in {*old, *new} if old.get(path) != new.get(path)]
+
+    def has_other_files(case: Case) -> bool:
+        sources = (source_of(name, source) for name in (*case.files, *case.hidden_files))
+        places = list(paths_in(comparison.folder, sources))
+        return any(path.is_relative_to(place) for place in places for path in changed)
+
+    return {case.id for case in cases if _task(case) not in known or has_other_files(case)}
+
+
+def had_cases(comparison: Comparison) -> bool:
+    with _old_copy(comparison) as copy:
+        return find_own_cases(copy) is not None
+
+
+def _earlier_cases(comparison: Comparison, source: Path) -> list[Case] | None:
+    """None if nothing tells what they were, as with a copy of the skill that has no cases."""
+    base = comparison.base
+    if not (inside := next(paths_in(comparison.folder, [source]), None)):
+        content = base and base.content_of(source.resolve())
+        if content is None:
+            return None
+        return parse_case_file(as_text(content) or "", source).cases if content else []
+    with _old_copy(comparison) as copy:
+        if path := copy / inside if (copy / inside).is_file() else find_own_cases(copy):
+            return read_case_file(path).cases
+    return [] if base else None
+
+
+@contextmanager
+def _old_copy(comparison: Comparison) -> Iterator[Path]:
+    """On the disk, since a case file may refer to others."""
+    with temporary_folder("base-") as copy:
+        for path, file in comparison.parent.files.items():
+            put_file(copy, path, file)
+        yield copy
+
+
+def _task(case: Case) -> Case:
+    return replace(case, id="", family=None, tags=(), split=None)

@@ -1,0 +1,93 @@
+"""What fails a check whatever the scores say."""
+
+import shutil
+
+import pytest
+
+from tests.checking.shop import cases, skill_text
+from tests.support import codes, write
+
+SAME, ONCE = [1, 1, 1, 1, 0, 0], ("--trials", 1)
+LINK = "See [the notes](references/notes.md), and run scripts/run.py.\n"
+BREAKS = {
+    "deleted": ("link_broken", lambda skill: (skill / "references/notes.md").unlink()),
+    "named": ("link_broken", lambda skill: (skill / "scripts/run.py").unlink()),
+    "linked": ("link_broken", lambda skill: write(skill / "references/notes.md", "[a](b.md)")),
+    "script": ("package_broken", lambda skill: write(skill / "scripts/run.py", "def (")),
+    "yaml": (
+        "frontmatter_broken",
+        lambda skill: write(skill / "SKILL.md", skill_text(SAME).replace("Knows", "Use: knows")),
+    ),
+    "name": ("frontmatter_broken", lambda skill: write(skill / "SKILL.md", skill_text(SAME, "b"))),
+}
+
+
+def faults(result):
+    return {fault["path"]: fault["reason"] for fault in result["faults"]}
+
+
+@pytest.mark.parametrize("what", BREAKS)
+def test_a_package_check_that_the_old_side_passed_fails_the_build(shop, what):
+    shop.edit(SAME, more=LINK)
+    write(shop.skill / "references/notes.md", "Notes.")
+    write(shop.skill / "scripts/run.py", "pass")
+    shop.commit()
+    code, damage = BREAKS[what]
+    damage(shop.skill)
+    result = shop.check(*ONCE, "--fail-on", "harm", "--comment", shop.root / "c.md", status=3)
+    assert (faults(result), codes(result)) == ({"skills/shop": "broken_package"}, [code])
+    assert "**The check fails, because the change broke" in (shop.root / "c.md").read_text()
+
+
+def test_old_faults_templates_and_broken_fixtures_fail_nothing(shop):
+    shop.edit(SAME, more=LINK)
+    shop.commit()
+    shop.edit(SAME, more=f"{LINK}[Its cases](evals/cases.json) are here.\n")
+    write(shop.skill / "assets/template.json", "{{ body }}")
+    write(shop.skill / "evals/files/broken.md", "[a](b.md)")
+    assert shop.check(*ONCE)["faults"] == []
+    assert shop.check(*ONCE, "--against", "none")["faults"] == []
+
+
+def test_a_new_skill_with_a_broken_link_fails_though_it_has_no_cases(shop):
+    shop.edit(SAME, more="More.\n")
+    shop.edit(SAME, "new", more=LINK)
+    assert faults(shop.check(*ONCE, status=3)) == {"skills/new": "broken_package"}
+
+
+@pytest.mark.parametrize("what", ["with its skill", "alone", "deleted"])
+def test_a_broken_case_file_fails_beside_another_skill(shop, what):
+    shop.edit(SAME, "bad")
+    path = shop.write_cases(cases(), "bad")
+    shop.commit()
+    write(path, '{"evals": [')
+    if what != "alone":
+        shop.edit(SAME, "bad", more="More.\n")
+    if what == "deleted":
+        shutil.rmtree(path.parent)
+    shop.check(status=2)
+    shop.edit([1] * 6)
+    result = shop.check(*ONCE, status=3)
+    assert faults(result) == {"skills/bad": "not_checked"}
+    assert [skill["path"] for skill in result["skills"]] == ["skills/shop"]
+
+
+@pytest.mark.parametrize("checks", [[], [{"kind": "file_exists", "path": "note.md"}]])
+def test_nothing_passing_on_either_side_fails(shop, checks):
+    shop.write_cases(cases(checks=checks))
+    shop.edit([0] * 6)
+    shop.commit()
+    shop.edit([0] * 6, more="Be kind.\n")
+    result = shop.check("--margin", 0.5, status=3)
+    assert (faults(result), result["verdict"]) == (
+        {"skills/shop": "nothing_passed"},
+        "inconclusive",
+    )
+    assert "Check the grader" in result["summary"]
+
+
+def test_an_outage_does_not_hide_a_fault(shop):
+    shop.edit(SAME, more=LINK)
+    shop.set(error="Down")
+    error = shop.check(status=4)["error"]
+    assert error["details"]["faults"] == [{"path": "skills/shop", "reason": "broken_package"}]
