@@ -23,6 +23,7 @@ def skill(tmp_path):
     ("name", "form", "secret"),
     [
         (".env", "export CARRIER={} # the live one\r\n", "slow-green-tortoise"),
+        (".env", 'CARRIER="{}"\n', "fastbrownbeetle"),
         (".env.local", "DB_PASS={}\n", "two words; and more"),
         ("scripts/live.env", "DB_PASS='{}'\n", "otter#88"),
         ("evals/.env", "JUDGE_KEY={}\n", "quiet-amber-lantern"),
@@ -63,7 +64,7 @@ def test_a_file_that_only_sounds_like_one_stays(skill, name, text):
 
 
 def test_ordinary_settings_beside_a_secret_are_not_blanked(skill):
-    values = {"MODEL": "claude-sonnet-4-5", "STAGE": "production", "OUT": "./build/reports/daily"}
+    values = {"LLM": "claude-sonnet-4-5", "STAGE": "production", "OUT": "build/reports/daily"}
     write(skill / ".env", "".join(f"{name}={value}\n" for name, value in values.items()))
     read_skill(skill)
     assert scrubbed(said := " ".join(values.values())) == said

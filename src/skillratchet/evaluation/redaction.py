@@ -58,7 +58,7 @@ def without_secrets(text: str) -> str:
     return clean[:_MOST_KEPT]
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=4096)
 def _forms(value: str) -> set[str]:
     """As it is, as JSON, a URL or base64 has it, and line by line, since line ends change."""
     lines = (line.strip() for line in re.split(r"\n|\\n", value))

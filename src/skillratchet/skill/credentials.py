@@ -29,11 +29,12 @@ _IF_SECRET = re.compile(
 )
 """A certificate or a schema may have such a name too, so the content decides."""
 _SAMPLE = re.compile(r"(?<![a-z])(?:example|sample|template|tmpl|dist|defaults?|schema)(?![a-z])")
-_LARGEST = 100_000
+_LOADED = (".env", ".env.local", ".env.development", ".env.production", ".env.test", ".envrc")
+_LARGEST = 50_000
 _LINE = re.compile(
-    r"(?m)^[ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*([^\s\"'].*?)(?:\s+#.*)?\r?$"
+    r"""(?m)^[ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*(["']?)(.+?)\2(?:[ \t]+#.*)?[ \t\r]*$"""
 )
-_NETRC = re.compile(r"\b(password)[ \t]+(\S+)")
+_NETRC = re.compile(r"\bpassword[ \t]+(\S+)")
 _PGPASS = re.compile(r"(?m)^(?:[^:\s]+:){4}(\S+)")
 
 
@@ -80,9 +81,7 @@ def remember_secrets_near(folders: Iterable[Path]) -> None:
     for folder in map(Path.resolve, folders):
         for place in (folder, *folder.parents):
             with suppress(OSError):
-                files = [
-                    p for p in place.glob(".env*") if p.is_file() and not _SAMPLE.search(p.name)
-                ]
+                files = filter(Path.is_file, map(place.joinpath, _LOADED))
                 remember_secrets_in(file.read_bytes() for file in files)
             if os.path.exists(place / ".git"):
                 break
@@ -124,14 +123,11 @@ def _is_plainly_secret(key: str, value: str) -> bool:
 def _secrets_of(content: bytes) -> Iterator[str]:
     text = content[:_LARGEST].decode("utf-8-sig", errors="replace")
     yield from secrets_in(text)
-    passwords = [("password", password) for password in _PGPASS.findall(text)]
-    for name, value in (
-        *_LINE.findall(text),
-        *settings_in(text),
-        *_NETRC.findall(text),
-        *passwords,
-    ):
+    for name, _, value in _LINE.findall(text):
         yield from secrets_in_setting(name, value, is_private=True)
+    passwords = [("password", word) for word in (*_NETRC.findall(text), *_PGPASS.findall(text))]
+    for name, value in (*settings_in(text), *passwords):
+        yield from secrets_in_setting(name, value)
     for line in text.splitlines():
         if not any(settings_in(line)):
             yield from filter(looks_generated, line.split())

@@ -41,6 +41,9 @@ _IN_GROUPS = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z])(?:[A-Za-z0-9]{4,6}-){3,}[A-Z
 _CHOSEN = re.compile(r"(?=.*[A-Za-z])(?=.*[0-9])(?=.*[!#$%&*?^@])(?!.*@.*\.[a-z]{2})[^\s\\<>|]{8,}")
 """A password as people make one up, such as Summer2024!"""
 
+_PASSPHRASE = re.compile(r"[A-Za-z_-]{12,}|[A-Za-z0-9]{12,}")
+"""Not a path, a host or a model's name, which have dots, slashes, or both dashes and digits."""
+
 _remembered: frozenset[str] = frozenset()
 
 
@@ -58,7 +61,7 @@ def known_secrets() -> frozenset[str]:
 def secrets_in_setting(name: str, value: str, *, is_private: bool = False) -> Iterator[str]:
     """The value, if it is a secret, and each secret inside it, such as an address's password.
 
-    A setting `is_private` if it comes from a credential file, where any long value is suspect.
+    A setting `is_private` if it comes from a `.env` file, where a long word is suspect too.
     """
     value = value.strip()
     for address in _ADDRESS.finditer(value):
@@ -72,7 +75,7 @@ def secrets_in_setting(name: str, value: str, *, is_private: bool = False) -> It
         if _UUID.fullmatch(value) and _words(name)[-1:] == ["ID"] and not _says_secret(name):
             return
         for word in value.split():
-            is_suspect = is_private and word == value and len(word) >= 12
+            is_suspect = is_private and word == value and _PASSPHRASE.fullmatch(word)
             if is_suspect or (looks_generated(word) and not _is_path(word)):
                 yield from _with_its_parts(word)
 
