@@ -4,6 +4,7 @@ import signal
 import pytest
 from hypothesis import settings
 
+from tests.confinement import stand_in_if_needed
 from tests.nights import World
 from tests.plugins import install_example
 from tests.support import Lab
@@ -25,6 +26,14 @@ def _no_waiting_for_the_disk():
     """No test cuts the power, so a real fsync would only cost time. Fault tests still count it."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "fsync", lambda descriptor: None)
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _a_sandbox_on_any_machine(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        stand_in_if_needed(tmp_path_factory.mktemp("stand-in"), patch)
         yield
 
 

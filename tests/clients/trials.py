@@ -8,7 +8,7 @@ import pytest
 
 from skillratchet.contracts.evaluation import AgentFile
 from skillratchet.evaluation.jobs import Job, Worker
-from skillratchet.evaluation.sandbox import Sandbox
+from skillratchet.evaluation.sandbox import Hiding, Sandbox
 from skillratchet.skill.tree import File
 from tests.clients.mock_api import Shell, Use, script
 from tests.clients.offline import CLIENTS, offline
@@ -69,6 +69,7 @@ class Trials:
             "skill": ("helper", skill("helper")),
             "folder": self.folder,
             "sandbox": Sandbox() if confined else None,
+            "hiding": None if confined else Hiding(),
         }
         return self._worker.perform(Job(**defaults | job))
 

@@ -304,7 +304,7 @@ def test_skill_creators_evals_run_as_written(make_world):
 
 
 def test_held_out_text_that_an_agent_came_across_stays_out_of_the_diagnosis(one_case):
-    script = 'cp "$WORLD/cases.jsonl" found.txt'
+    script = "printf 'Do the %s task\\n' train validation >found.txt"
     reply = {"trajectory": [{"read": "Do the validation task"}], "observations": ["Sorted"]}
     example = seen(one_case(script, reply=reply, checks=[{"kind": "file_exists", "path": "a"}]))
     assert "validation task" not in json.dumps(example)

@@ -89,7 +89,7 @@ def test_an_evaluator_that_cannot_choose_its_cases_runs_once_for_each_side(drive
     night = world.run()
     assert (results(night), codes(night)) == (
         [("accepted", "validation")],
-        ["suite_runs_every_case"],
+        ["answers_in_sight", "suite_runs_every_case"],
     )
     assert world.calls() == ["110", "110"]
     assert not any("final" in call["case_id"] for call in world.journal())

@@ -49,6 +49,7 @@ def check(
     grader: GraderName | None = None,
     siblings: PathLike | None = None,
     sandbox: bool = False,
+    no_sandbox: bool = False,
     timeout: float | None = None,
     trials: int | None = None,
     margin: float | None = None,
@@ -72,7 +73,13 @@ def check(
     if fail_on not in get_args(FailOn):
         raise Refusal("usage_error", f"--fail-on takes {', '.join(get_args(FailOn))}.")
     setup = Setup.of(
-        agent, judge=judge, grader=grader, siblings=siblings, sandbox=sandbox, timeout=timeout
+        agent,
+        judge=judge,
+        grader=grader,
+        siblings=siblings,
+        sandbox=sandbox,
+        no_sandbox=no_sandbox,
+        timeout=timeout,
     )
     other = None if against_agent is None else agent_named(against_agent, "--against-agent")
     listed = [paths] if isinstance(paths, str | os.PathLike) else list(paths) or ["."]
@@ -162,5 +169,5 @@ def _require_ready(planned: Sequence[PlannedCheck], setup: Setup, other: NamedAg
     setup.require_installed()
     if other:
         other.require_installed()
-    if sandbox := planned[0].suite.sandbox:
-        sandbox.check()
+    for each in planned:
+        each.suite.check_sandbox()

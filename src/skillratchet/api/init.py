@@ -4,23 +4,27 @@ from pathlib import Path
 
 from skillratchet.contracts.canonical import well_formed
 from skillratchet.contracts.errors import Refusal
+from skillratchet.contracts.events import FrozenHarness
 from skillratchet.contracts.objective import Objective, Unit
 from skillratchet.contracts.runs import Selection
+from skillratchet.controller.custody import from_workspace
 from skillratchet.controller.evidence.reading import report_at
 from skillratchet.controller.evidence.storing import ReportFile
 from skillratchet.controller.init.command import InitRequest, check_place
 from skillratchet.controller.init.succession import starting_point
+from skillratchet.evaluation.answers import Answers
 from skillratchet.evaluation.attachments import installed_name
-from skillratchet.evaluation.freezing import freeze, recorded_objective_file
+from skillratchet.evaluation.freezing import freeze, recorded_answer_places, recorded_objective_file
 from skillratchet.evaluation.loading import load_suite
 from skillratchet.evaluation.skill_credentials import locate_credentials
 from skillratchet.evaluation.suite import EvalSuite
+from skillratchet.importers.case_files import read_case_file
 from skillratchet.importers.collect import Imported
 from skillratchet.importers.documents import KnownCases, read_known_cases, read_objective
 from skillratchet.importers.results import read_results
 from skillratchet.search.strategies import STRATEGIES
 from skillratchet.skill.folder import read_skill
-from skillratchet.skill.tree import Package
+from skillratchet.skill.tree import ENTRY_POINT, Package
 from skillratchet.workspace.handle import Workspace
 
 _NONE = KnownCases([], [])
@@ -60,10 +64,23 @@ def read_request(
         custody=custody,
         reuse_test=reuse_test,
         predecessor=old,
-        harness=locate_credentials(freeze(suite, workspace), suite, skill_root, old)
-        if suite
-        else None,
+        harness=_harness(suite, workspace, skill, skill_root, old) if suite else None,
     )
+
+
+def _harness(
+    suite: EvalSuite, workspace: Path, skill: Package, root: Path | None, old: Workspace | None
+) -> FrozenHarness:
+    """With where the answers are. What a predecessor kept from its agent stays hidden."""
+    places = [*(recorded_answer_places(old) if old else []), *filter(None, [root])]
+    answers, files = Answers().and_patterns(old.state.withheld if old else ()), skill.files()
+    for folder in (place for place in places if (place / ENTRY_POINT).is_file()):
+        for path in suite.case_files:
+            read, graders = read_case_file(path), suite.grading_scripts
+            answers = answers.and_cases(folder, path, read, files, files, graders)
+    names = dict.fromkeys(from_workspace(workspace, place) for place in places)
+    found = {"withheld": answers.in_use(files) or None, "answers_in": list(names) or None}
+    return locate_credentials(freeze(suite, workspace), suite, root, old).model_copy(update=found)
 
 
 def _skill_of(root: Path | None, old: Workspace | None) -> tuple[Package, str]:

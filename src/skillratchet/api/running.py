@@ -126,6 +126,8 @@ def run(
                 before, budget = _Before.of(workspace.state), evaluator.budget
                 objective = workspace.objective
                 source = proposer(objective)
+                if evaluator.suite.hiding:
+                    source.check_hiding(evaluator.suite.hiding)
                 if not source.reports_cost():
                     evaluator.warn_if_uncapped("The proposer")
                 strategy = STRATEGIES.load(objective.search.strategy)(evaluator, source)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from skillratchet.api.arguments import PathLike, check_pace, optional_path
 from skillratchet.contracts.cases import Case, is_model_labelled
@@ -12,6 +13,7 @@ from skillratchet.contracts.evaluation import EndpointAgent, Evaluation, JudgeGr
 from skillratchet.contracts.model import Notice
 from skillratchet.evaluation.default_grader import GraderName, default_grader
 from skillratchet.evaluation.named_agents import FORMS, NamedAgent, agent_named
+from skillratchet.rules.provenance import exposure_notices
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,7 +22,7 @@ class Setup:
     judge: NamedAgent | None
     grader: GraderName | None
     siblings: Path | None
-    sandbox: bool
+    sandbox: Literal["answers", "bubblewrap", "none"]
     timeout: float | None
 
     @staticmethod
@@ -31,10 +33,13 @@ class Setup:
         grader: GraderName | None = None,
         siblings: PathLike | None = None,
         sandbox: bool = False,
+        no_sandbox: bool = False,
         timeout: float | None = None,
     ) -> "Setup":
         if agent is None:
             raise Refusal("usage_error", f"No agent is named. Give --agent: {FORMS}.")
+        if sandbox and no_sandbox:
+            raise Refusal("usage_error", "Give --sandbox or --no-sandbox, and not both.")
         check_pace(None, timeout)
         if (others := optional_path(siblings)) and not others.is_dir():
             raise Refusal(
@@ -46,7 +51,7 @@ class Setup:
             judge=None if judge is None else agent_named(judge, "--judge"),
             grader=grader,
             siblings=others,
-            sandbox=sandbox,
+            sandbox="bubblewrap" if sandbox else "none" if no_sandbox else "answers",
             timeout=timeout,
         )
 
@@ -62,7 +67,7 @@ class Setup:
             "grader": default_grader(cases, self.agent, self.judge, folder, self.grader),
             "skip_near_misses": self._cannot_run_grown_near_misses(cases),
             "skills": self.siblings and [_from(folder, self.siblings)],
-            "sandbox": "bubblewrap" if self.sandbox else None,
+            "sandbox": None if self.sandbox == "answers" else self.sandbox,
             "timeout_s": self.timeout and float(self.timeout),
         }
         return Evaluation.model_validate({key: value for key, value in keys.items() if value})
@@ -74,6 +79,8 @@ class Setup:
         return are_grown and isinstance(self.agent.settings, EndpointAgent)
 
     def notices(self, evaluation: Evaluation) -> Iterator[Notice]:
+        if self.sandbox == "none":
+            yield from exposure_notices(evaluation, hides_answers=False)
         if evaluation.skip_near_misses:
             message = (
                 f"{self.agent.name} always has the skill in its prompt, so the near misses "

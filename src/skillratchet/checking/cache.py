@@ -3,7 +3,6 @@
 No other check reads them. A verdict then needs no guess about what has changed between two checks.
 """
 
-import os
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -70,10 +69,6 @@ class CheckCache:
     def mark(self, state: State, plan: str = "") -> None:
         self.about = About(began=self.about.began, state=state, plan=plan)
         disk.write_file(self.folder / _ABOUT, self.about.to_bytes())
-
-
-def default_root() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "skillratchet"
 
 
 @contextmanager

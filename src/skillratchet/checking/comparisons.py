@@ -23,11 +23,13 @@ class Side:
     name: str
     files: dict[str, File] = field(default_factory=dict)
     """All of them, its cases too. None for no skill."""
+    folder: Path | None = None
 
     @staticmethod
     def of(folder: Path) -> "Side":
         package = read_installed(folder)
-        return Side(installed_name(package, well_formed(folder.resolve().name)), package.files())
+        name = installed_name(package, well_formed(folder.resolve().name))
+        return Side(name, package.files(), folder)
 
 
 @dataclass(frozen=True, kw_only=True)

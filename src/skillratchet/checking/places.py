@@ -3,10 +3,10 @@
 import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from skillratchet.checking.cache import FOLDER, CheckCache, default_root, open_cache
+from skillratchet.checking.cache import FOLDER, CheckCache, open_cache
 from skillratchet.checking.resuming import identity_of
 from skillratchet.checking.running import PlannedCheck
 from skillratchet.contracts.errors import Refusal
@@ -14,12 +14,11 @@ from skillratchet.contracts.model import Notice
 from skillratchet.controller.looks import record_shown_cases
 from skillratchet.evaluation.attachments import installed_name
 from skillratchet.evaluation.jobs import temporary_folder
-from skillratchet.evaluation.suite import EvalSuite
+from skillratchet.evaluation.sandbox.hiding import cache_root
 from skillratchet.rules.matching import CaseIndex
 from skillratchet.workspace import ledger
 from skillratchet.workspace.handle import Workspace
-
-_USUAL_FOLDER = "workspaces"
+from skillratchet.workspace.surroundings import Surroundings
 
 
 @dataclass(frozen=True)
@@ -28,14 +27,15 @@ class Places:
     is_shared: bool
     """Whether other repositories' skills use the same cache."""
     named: Workspace | None = None
+    around: Surroundings = field(default_factory=Surroundings)
 
     @staticmethod
     def of(workspace: Path | None) -> "Places":
         """`--workspace` is an experiment, or else a folder for the cache."""
         if workspace is None:
-            return Places(default_root(), is_shared=True)
+            return Places(cache_root(), is_shared=True)
         if (workspace / ledger.FILE).is_file():
-            return Places(default_root(), is_shared=True, named=Workspace(workspace))
+            return Places(cache_root(), is_shared=True, named=Workspace(workspace))
         return Places(workspace, is_shared=False)
 
     def require_outside(self, skill: Path) -> None:
@@ -47,21 +47,16 @@ class Places:
             )
 
     def experiments_on(self, skill: Path, names: Collection[str]) -> list[Workspace]:
-        """The one that was named, and those where `start` puts them whose test is yet to come."""
+        """The one that was named, and those in the project whose test is yet to come."""
         named = [self.named] if self.named else []
-        above = (Path.cwd(), *Path.cwd().parents, *skill.resolve().parents)
-        roots = {
-            path.parent.resolve()
-            for folder in above
-            for path in folder.glob(f"{_USUAL_FOLDER}/*/{ledger.FILE}")
-        }.difference(each.root.resolve() for each in named)
+        roots = {*self.around.survey([skill]).workspaces} - {e.root.resolve() for e in named}
         found = (_if_open_on(Path(os.path.relpath(root)), names) for root in sorted(roots))
         return [*named, *filter(None, found)]
 
-    def hidden_from(self, suite: EvalSuite, experiments: Sequence[Workspace]) -> EvalSuite:
-        for folder in (self.cache / FOLDER, *(each.root for each in experiments)):
-            suite = suite.hiding(folder)
-        return suite
+    @property
+    def own(self) -> list[Path]:
+        """Those that it was told of. No trial may read them."""
+        return [self.cache / FOLDER, *([self.named.root] if self.named else [])]
 
     @contextmanager
     def cache_for(

@@ -15,6 +15,7 @@ from skillratchet.contracts.checks import SkipReason
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.evaluation import Evaluation
 from skillratchet.contracts.model import Notice
+from skillratchet.evaluation.answer_places import with_answers_hidden
 from skillratchet.evaluation.answers import Answers, Files, paths_in
 from skillratchet.evaluation.companions import companions_of
 from skillratchet.evaluation.loading import suite_of
@@ -24,7 +25,7 @@ from skillratchet.evaluation.suite import EvalSuite
 from skillratchet.evaluation.trials import Arm, GuestAgent
 from skillratchet.importers.case_files import read_case_file
 from skillratchet.importers.own_cases import find_own_cases, no_cases
-from skillratchet.skill.tree import ENTRY_POINT, Package
+from skillratchet.skill.tree import Package
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +51,7 @@ class Preparer:
         if comparison.only_if_changed and sides[0].files == sides[1].files:
             return Unchecked(skill, "unchanged")
         source = self.case_file or find_own_cases(skill)
-        answers = Answers().and_file(skill, source)
+        answers = Answers().and_files(skill, [source])
         unchanged = self._unchanged(comparison, answers)
         # Cases that changed are read even if nothing is run, since the change may have broken them.
         if unchanged and (source is None or unchanged.reason == "unchanged"):
@@ -60,8 +61,8 @@ class Preparer:
             reason: SkipReason = "faulty" if lost_them else "no_cases"
             return Unchecked(skill, reason, no_cases(skill), self._breakage(comparison, answers))
         read = read_case_file(source)
-        text = b"".join(side.files[ENTRY_POINT].content for side in sides if side.files)
-        answers = answers.and_linked(skill, source, read, text)
+        old, new = (side.files for side in sides)
+        answers = answers.and_cases(skill, source, read, old or new, new)
         if unchanged := self._unchanged(comparison, answers):
             return unchanged
 
@@ -87,7 +88,7 @@ class Preparer:
             folder=skill,
             against=comparison.against,
             fingerprint=Package.of(sides[1].files).fingerprint(),
-            suite=self.places.hidden_from(self._suite(cases, source, comparison), experiments),
+            suite=self._guarded(self._suite(cases, source, comparison), comparison, answers),
             arms=[
                 _arm(sides[0], parent, "parent", comparison.parent_agent),
                 _arm(sides[1], candidate, "candidate"),
@@ -100,6 +101,13 @@ class Preparer:
             tuned=tuned,
             breakage=breakage,
         )
+
+    def _guarded(self, suite: EvalSuite, comparison: Comparison, answers: Answers) -> EvalSuite:
+        parent, other = comparison.parent, comparison.parent_agent
+        baseline, _ = answers.split(parent.files or comparison.candidate.files)
+        known = [comparison.folder, *filter(None, [parent.folder]), *self.places.own]
+        agents = [(other.settings, other.folder)] if other else []
+        return with_answers_hidden(suite, baseline, answers, known, self.places.around, agents)
 
     def _parts(self, comparison: Comparison, answers: Answers) -> list[tuple[Files, Files]]:
         """For each side: what the agent gets, and the cases' files. Our comment is in neither."""

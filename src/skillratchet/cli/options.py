@@ -106,7 +106,8 @@ agent_and_cases = _all(
         help="For cases that have only an `expected`. Default: chosen from those.",
     ),
     click.option("--siblings", metavar="DIR", help="Other skills, to install beside this one."),
-    click.option("--sandbox", is_flag=True, help="Confine each trial with bubblewrap."),
+    click.option("--sandbox", is_flag=True, help="Confine each trial to its own folder."),
+    click.option("--no-sandbox", is_flag=True, help="Let trials read the answers. Claims say so."),
     click.option("--timeout", type=float, metavar="S", help="For each call. Default: 300."),
 )
 _caps = _all(

@@ -396,8 +396,10 @@ class Evaluation(Written):
         "Other skills to install beside this one. Each entry is a skill's folder, or a folder "
         "of skills.",
     )
-    sandbox: Literal["none", "bubblewrap"] = _default(
-        "none", "`bubblewrap` confines each trial to its folder."
+    sandbox: Literal["answers", "bubblewrap", "none"] = _default(
+        "answers",
+        "`answers` hides cases, answers and workspaces from trials and proposers. `bubblewrap` "
+        "also confines each trial to its folder. `none` hides nothing, and every claim says so.",
     )
     max_outage_s: Amount = _default(900, "The seconds to wait for a provider that is down or busy.")
     manifest: Text | None = _default(
@@ -414,9 +416,8 @@ class Evaluation(Written):
     )
     withheld: list[Text] = _default(
         [],
-        "Patterns for files of the skill that hold answers, such as `promptfooconfig.*`. Like "
-        "`evals/`, they are left out of the agent's copy and the proposer's. `start` fills this "
-        "in, and adds them to `forbidden_paths`.",
+        "Patterns for further files of the skill that hold answers. Like `evals/` and the cases' "
+        "own files, they are left out of the agent's copy and the proposer's.",
     )
     suite: SuiteCommand | None = _default(
         None, "Your own evaluator, in place of `agent` and `grader`."
@@ -430,7 +431,7 @@ class Evaluation(Written):
             "agent": self.agent,
             "grader": self.grader,
             "skills": self.skills,
-            "sandbox": self.sandbox != "none",
+            "sandbox": self.sandbox == "bubblewrap",
         }
         if self.suite and (key := next(filter(beside.get, beside), None)):
             raise ValueError(f"a `suite` runs and grades the cases itself, so it takes no `{key}`")

@@ -141,6 +141,14 @@ class FrozenHarness(Model):
         exclude_if=is_none,
         description="Where the skill's credential files are, from the objective's folder.",
     )
+    withheld: list[str] | None = Field(
+        None, exclude_if=is_none, description="Patterns for the skill's files that hold answers."
+    )
+    answers_in: list[str] | None = Field(
+        None,
+        exclude_if=is_none,
+        description="From the workspace: the skill's folder, and any earlier workspace or cases.",
+    )
 
 
 class Event(Model):

@@ -1,4 +1,4 @@
-"""The share of an experiment's cases that a model wrote, for each claim that rests on them.
+"""What each claim must add: the share of cases that a model wrote, and any answers left in sight.
 
 It is worked out when it is shown, and is no part of a recorded decision.
 """
@@ -9,13 +9,19 @@ from skillratchet.contracts.cases import MODEL_LABELLED, CaseEntry, CaseSet, lab
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.model import Notice
 from skillratchet.contracts.runs import Split
-from skillratchet.rules.provenance import model_labelled_notices
+from skillratchet.rules.provenance import exposure_notices, model_labelled_notices
 from skillratchet.workspace.handle import Workspace
 
 _MARKS = MODEL_LABELLED.encode(), label_digest(MODEL_LABELLED).encode()
 
 
 def provenance_notices(workspace: Workspace, *splits: Split) -> list[Notice]:
+    evaluation = workspace.objective.evaluation
+    exposed = exposure_notices(evaluation, workspace.state.hides_answers) if evaluation else []
+    return [*_model_labelled(workspace, splits), *exposed]
+
+
+def _model_labelled(workspace: Workspace, splits: Sequence[Split]) -> list[Notice]:
     """One for each of these splits that has such cases. Damage is for `audit` to report."""
     try:
         return [

@@ -16,7 +16,15 @@ from skillratchet.contracts.canonical import well_formed
 from skillratchet.contracts.errors import Refusal, join_truncated
 from skillratchet.evaluation.agents.interface import AgentOutput
 from skillratchet.evaluation.executors import Deliver, Executor
-from skillratchet.evaluation.jobs import Files, Job, Worker, discard, temporary_folder, unpack
+from skillratchet.evaluation.jobs import (
+    Files,
+    Job,
+    Worker,
+    discard,
+    new_folder,
+    temporary_folder,
+    unpack,
+)
 from skillratchet.evaluation.shipping import Shipment
 
 try:
@@ -46,7 +54,7 @@ class _RemoteWorker(WorkerPlugin):  # type: ignore[misc]
     def perform(self, job: Job, given: Shipment) -> tuple[AgentOutput, Shipment | None]:
         """The output, and the folder as the agent left it if the job asks for that."""
         base = job.base if job.scripts is None else self._base(job.scripts)
-        with temporary_folder("task-") as folder:
+        with new_folder(is_for_grading=bool(given.folders)) as folder:
             given.unpack(folder)
             output = self._worker.perform(replace(job, base=base, folder=folder, is_prepared=True))
             if output.error or not job.sends_folder_back:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from skillratchet.contracts.calls import FINAL_TEST, Options
 from skillratchet.contracts.cases import Case
@@ -10,14 +11,21 @@ from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.events import Ruled, Version
 from skillratchet.contracts.model import Notice
 from skillratchet.contracts.objective import PASS_RATE
+from skillratchet.evaluation.answer_places import shared_answers, with_answers_hidden
+from skillratchet.evaluation.answers import Answers
 from skillratchet.evaluation.budget import Budget, Cap, Unpriced, caps_of
 from skillratchet.evaluation.cache import CallCache
 from skillratchet.evaluation.cautions import Cautions
-from skillratchet.evaluation.freezing import harness_fingerprint, verified_suite
+from skillratchet.evaluation.freezing import (
+    harness_fingerprint,
+    recorded_answer_places,
+    verified_suite,
+)
 from skillratchet.evaluation.graders.pairwise import Preference
 from skillratchet.evaluation.outages import OutageError
 from skillratchet.evaluation.retries import RetryPolicy
 from skillratchet.evaluation.runner import Runner, open_runner
+from skillratchet.evaluation.shared_answers import SharedAnswers
 from skillratchet.evaluation.signal import Signal
 from skillratchet.evaluation.suite import EvalSuite
 from skillratchet.evaluation.trials import Arm, TrialPair, TrialSpec
@@ -45,6 +53,10 @@ class Evaluator:
     @property
     def budget(self) -> Budget:
         return self.runner.budget
+
+    @cached_property
+    def shared_answers(self) -> SharedAnswers:
+        return shared_answers(self.suite)
 
     def log(self, message: str) -> None:
         self.runner.listener.log(message)
@@ -165,14 +177,16 @@ def open_evaluator(
         with workspace.transaction(candidate_id):
             pass  # which checks the copies, before any call is paid for
         suite, journal = verified_suite(workspace, options.objective_file), workspace.journal()
-        suite = suite.hiding(workspace.root)
+        answers = Answers(workspace.state.withheld)
+        baseline, _ = answers.split(workspace.package(workspace.state.baseline).files())
+        suite = with_answers_hidden(suite, baseline, answers, recorded_answer_places(workspace))
         evaluation, budget = suite.evaluation, _budget(workspace, journal, options)
         cache = CallCache(journal, harness_fingerprint(workspace))
         if evaluation.suite and options.scheduler:
             raise Refusal("usage_error", "A `suite` runs on this machine. Leave out --scheduler.")
         policy = RetryPolicy.of(evaluation)
-        if suite.sandbox and options.scheduler is None:
-            suite.sandbox.check()
+        if options.scheduler is None:
+            suite.check_sandbox()
         try:
             with open_runner(options, policy, cache, budget) as runner:
                 evaluator = Evaluator(workspace, suite, runner)

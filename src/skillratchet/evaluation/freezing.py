@@ -2,12 +2,13 @@
 
 import json
 import os
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 
 from skillratchet.contracts.canonical import canonical, sha256
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.errors import Refusal
+from skillratchet.contracts.evaluation import Evaluation
 from skillratchet.contracts.events import FrozenHarness
 from skillratchet.controller.custody import from_workspace
 from skillratchet.evaluation.attachments import installed_name
@@ -80,16 +81,27 @@ def recorded_objective_file(workspace: Workspace) -> Path | None:
     return Path(os.path.normpath(root / frozen.objective_file)) if frozen else None
 
 
+def recorded_answer_places(workspace: Workspace) -> list[Path]:
+    """The workspace, its case file, and the other places with answers that `init` knew of."""
+    frozen, root = workspace.state.start.harness, workspace.root.resolve()
+    if not frozen or not (evaluation := workspace.objective.evaluation):
+        return [root]
+    cases = os.path.join(os.path.dirname(frozen.objective_file), evaluation.cases)
+    names = [*(frozen.answers_in or []), cases]
+    return [*(Path(os.path.normpath(root / name)) for name in names), root]
+
+
 def verified_suite(workspace: Workspace, objective_file: Path | None) -> EvalSuite:
     """The suite as `init` froze it. `objective_file` says where it is, if it has moved."""
     frozen, objective = workspace.state.start.harness, workspace.objective
     path = objective_file or recorded_objective_file(workspace) or Path()
     if frozen and (objective_file or path.exists()):
         written = read_objective(path)
-        if written.evaluation != objective.evaluation:
+        if not _is_as_frozen(written.evaluation, objective.evaluation, workspace.state.start.rules):
             raise changed_identity(
                 str(path), "another `evaluation` than at `init`", "harness_fingerprint"
             )
+        written = written.model_copy(update={"evaluation": objective.evaluation})
         objective = objective.model_copy(update={"final_test": written.final_test})
         rule = written.statistics.model_copy(update={"unit": objective.statistics.unit})
         if objective_file and written.model_copy(update={"statistics": rule}) != objective:
@@ -110,4 +122,13 @@ def verified_suite(workspace: Workspace, objective_file: Path | None) -> EvalSui
         if now.files.get(name) != frozen.files.get(name):
             raise changed_identity(name, "changed since `init`", "harness_fingerprint")
     credentials_in(workspace.package(start.baseline))  # so that their secrets are known
-    return with_credentials(suite, frozen)
+    evaluation = suite.evaluation.model_copy(update={"withheld": list(workspace.state.withheld)})
+    hiding = suite.hiding if workspace.state.hides_answers else None
+    return with_credentials(replace(suite, evaluation=evaluation, hiding=hiding), frozen)
+
+
+def _is_as_frozen(written: Evaluation | None, frozen: Evaluation | None, rules: int) -> bool:
+    """Before rules 3, `sandbox: none` was the default, and so was not stored."""
+    if written and written.sandbox == "none" and rules < 3:
+        written = written.model_copy(update={"sandbox": "answers"})
+    return written == frozen

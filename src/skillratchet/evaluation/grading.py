@@ -21,7 +21,7 @@ from skillratchet.evaluation.changes import apply_changes, put_file
 from skillratchet.evaluation.checks import Check, is_plain
 from skillratchet.evaluation.graders import routing
 from skillratchet.evaluation.graders.interface import Grade, GradingCall, Work
-from skillratchet.evaluation.jobs import fill
+from skillratchet.evaluation.jobs import fill, seclude
 from skillratchet.evaluation.scheduler import Routine, make
 from skillratchet.evaluation.suite import EvalSuite
 from skillratchet.evaluation.trials import Remarks, TrialPair, TrialSpec
@@ -123,6 +123,8 @@ class TrialGrader:
         spec, answers = self.spec, []
         hidden = spec.suite.hidden_files_of(spec.case)
         if not is_gone and spec.suite.reads_files(spec.case):
+            if hidden:
+                _guarded(partial(seclude, self.folder))
             for name, file in hidden.items():
                 _guarded(partial(put_file, self.folder, name, file))
         files = {**spec.suite.files_of(spec.case), **hidden}

@@ -8,7 +8,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,8 @@ from skillratchet.evaluation.agents import AGENTS
 from skillratchet.evaluation.agents.interface import Agent, AgentOutput, AgentTask
 from skillratchet.evaluation.changes import changes_in
 from skillratchet.evaluation.process import Processes
-from skillratchet.evaluation.sandbox import Sandbox
+from skillratchet.evaluation.sandbox import Hiding, Sandbox
+from skillratchet.evaluation.sandbox.hiding import grading_area
 from skillratchet.skill.tree import File
 
 Files = Mapping[str, File]
@@ -43,6 +44,7 @@ class Job:
     asks_for_a_skill: bool = False
     """Whether its case fails unless a skill is named, so that naming none means using none."""
     sandbox: Sandbox | None = None
+    hiding: Hiding | None = None
     folder: Path | None = None
     """Where to work, if the caller wants the folder afterwards. Each attempt makes it afresh,"""
     is_prepared: bool = False
@@ -104,6 +106,7 @@ class Worker:
                 processes=self._processes,
                 routing=job.routing,
                 sandbox=job.sandbox,
+                hiding=job.hiding,
                 own_files=job.own_files,
             )
             secrets = set(agent.secrets())
@@ -158,13 +161,18 @@ def copy_folder(source: Path, folder: Path) -> None:
 @contextmanager
 def _working_folder(job: Job) -> Iterator[Path]:
     if job.folder is None:
-        with temporary_folder("task-") as folder:
+        with new_folder(is_for_grading=bool(job.copy_of)) as folder:
             yield folder
         return
     if not job.is_prepared:
         discard(job.folder)
         job.folder.mkdir()
     yield job.folder
+
+
+def new_folder(*, is_for_grading: bool) -> AbstractContextManager[Path]:
+    """A grader's may hold hidden files, so it lies where the trials beside it cannot look."""
+    return temporary_folder("task-", grading_area() if is_for_grading else None)
 
 
 @contextmanager
@@ -177,8 +185,22 @@ def temporary_folder(prefix: str, inside: Path | None = None) -> Iterator[Path]:
             folder.cleanup()
 
 
+def seclude(folder: Path) -> None:
+    """Move a trial's folder to where no other trial can look, and leave a link in its place."""
+    place = grading_area() / folder.name
+    if not place.exists():
+        try:
+            folder.rename(place)
+        except OSError:  # on another disk
+            copy_folder(folder, place)
+            discard(folder)
+        folder.symlink_to(place)
+
+
 def discard(folder: Path) -> None:
     """Remove a folder, even if an agent made parts of it read-only."""
+    if folder.is_symlink() and (target := folder.readlink()).parent == grading_area():
+        discard(target)
     if os.path.lexists(folder):
         with suppress(OSError), temporary_folder("old-", folder.parent) as trash:
             folder.rename(trash / "folder")

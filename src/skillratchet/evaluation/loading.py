@@ -29,7 +29,7 @@ from skillratchet.evaluation.checks import Check, checks_of
 from skillratchet.evaluation.graders import GRADERS
 from skillratchet.evaluation.graders.interface import Grader
 from skillratchet.evaluation.own_scripts import with_scripts_found
-from skillratchet.evaluation.sandbox import Sandbox
+from skillratchet.evaluation.sandbox import Hiding, Sandbox
 from skillratchet.evaluation.suite import EvalSuite
 from skillratchet.importers.case_files import read_case_file
 from skillratchet.importers.documents import read_known_cases
@@ -128,6 +128,8 @@ def suite_of(
         scripts={name: read_file(folder / name) for name in sorted(scripts)},
         plugins=graders.plugin_code() | _plugin_code(agents),
         counts_collisions=False,
+        case_files=tuple(paths),
+        hiding=None if evaluation.sandbox == "none" else Hiding() | paths,
         sandbox=sandbox,
     )
 

@@ -1,5 +1,6 @@
 """An objective's `evaluation`, loaded: the cases and their files, the agent and the graders."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -7,10 +8,12 @@ from typing import Any
 
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.evaluation import (
+    CommandGrader,
     Evaluation,
     Settings,
 )
 from skillratchet.contracts.runs import Split
+from skillratchet.evaluation.agents import AGENTS
 from skillratchet.evaluation.agents.interface import Agent
 from skillratchet.evaluation.attachments import (
     Attachment,
@@ -20,7 +23,7 @@ from skillratchet.evaluation.checks import Check
 from skillratchet.evaluation.graders.interface import Grader
 from skillratchet.evaluation.graders.pairwise import PairwiseJudges
 from skillratchet.evaluation.jobs import Files, Job
-from skillratchet.evaluation.sandbox import Sandbox
+from skillratchet.evaluation.sandbox import Hiding, Sandbox
 from skillratchet.skill.tree import File
 
 _TELLING_ANSWER = 12
@@ -46,7 +49,11 @@ class EvalSuite:
     """The source of each plug-in that they use, under a name for messages."""
     counts_collisions: bool
     """On every case, and not only on those that name skills."""
+    case_files: tuple[Path, ...]
+    hiding: Hiding | None
+    """What no trial or proposer may read. None under `sandbox: none`."""
     sandbox: Sandbox | None
+    """Under `sandbox: bubblewrap`, what confines a trial."""
     credentials: Files = field(default_factory=dict, repr=False)
     """The live skill's `.env` and the like, which every version gets in a trial."""
     ignored: tuple[str, ...] = ()
@@ -78,6 +85,19 @@ class EvalSuite:
             answers[case.split == "train"].update(map(str.strip, own))
         return {text for text in answers[False] - answers[True] if len(text) >= _TELLING_ANSWER}
 
+    @cached_property
+    def grading_scripts(self) -> list[Path]:
+        """The frozen scripts that its `command` graders run."""
+        graders = {id(check.grader): check.grader for own in self.checks.values() for check in own}
+        programs = (
+            program
+            for grader in graders.values()
+            if isinstance(grader.settings, CommandGrader)
+            for program in grader.agents()
+        )
+        names = {name for each in programs for name in AGENTS.create(each).scripts(self.folder)}
+        return [(self.folder / name).resolve() for name in sorted(names & self.scripts.keys())]
+
     def calls_for(self, cases: int) -> int:
         """The most calls that comparing two versions on this many cases can take."""
         return cases * self.evaluation.trials * 2 * (1 + self._most_judge_calls)
@@ -95,12 +115,20 @@ class EvalSuite:
     def folder(self) -> Path:
         return self.objective_file.parent
 
-    def hiding(self, folder: Path) -> "EvalSuite":
-        """With this folder out of a sandboxed agent's sight too."""
-        if self.sandbox is None:
+    def hiding_too(self, places: Iterable[Path]) -> "EvalSuite":
+        if self.hiding is None:
             return self
-        hidden = (*self.sandbox.hidden, folder.absolute())
-        return replace(self, sandbox=replace(self.sandbox, hidden=hidden))
+        hiding, sandbox = self.hiding | places, self.sandbox
+        if sandbox:
+            sandbox = replace(sandbox, hidden=(*sandbox.hidden, *hiding.present()))
+        return replace(self, hiding=hiding, sandbox=sandbox)
+
+    def check_sandbox(self) -> None:
+        """Refuses if its trials run programs, and those cannot be confined as it asks."""
+        if self.sandbox:
+            self.sandbox.check()
+        elif self.hiding and not self.evaluation.suite:
+            self.agents[0].check_hiding(self.hiding, self.folder)
 
     def installed(self, skill: Files) -> Files:
         """A version's files as a trial gets them. With no skill, there are no credentials."""

@@ -115,6 +115,7 @@ class TrialSpec:
             routing=is_routing(case),
             asks_for_a_skill=bool(case.should_trigger) or case.expected_skill == arm.name,
             sandbox=suite.sandbox,
+            hiding=None if suite.sandbox else suite.hiding,
             folder=folder,
             sends_folder_back=suite.reads_files(case),
         )

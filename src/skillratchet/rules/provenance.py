@@ -1,8 +1,9 @@
-"""How much of a claim rests on cases that a model wrote, in the one sentence that says so."""
+"""The sentences that say whether a model wrote a claim's cases, or its agent could read them."""
 
 from collections.abc import Iterable
 
 from skillratchet.contracts.cases import is_model_labelled
+from skillratchet.contracts.evaluation import Evaluation
 from skillratchet.contracts.model import Notice
 
 CODE = "model_labelled_cases"
@@ -26,3 +27,15 @@ def model_labelled_notices(tags: Iterable[Iterable[str]], cases: str = "cases") 
     marks = list(map(is_model_labelled, tags))
     message = model_labelled_sentence(sum(marks), len(marks), cases)
     return [Notice(code=CODE, message=message)] if message else []
+
+
+def exposure_notices(evaluation: Evaluation, hides_answers: bool) -> list[Notice]:
+    """Empty if the trials and the proposer were kept from the answers."""
+    if not hides_answers:
+        cause = "This ran with no sandbox"
+    elif evaluation.suite:
+        cause = "Your own evaluator runs the agent, outside the sandbox"
+    else:
+        return []
+    message = f"{cause}, so an edit that looks up the answers would pass for a gain."
+    return [Notice(code="answers_in_sight", message=message)]

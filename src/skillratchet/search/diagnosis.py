@@ -41,9 +41,9 @@ class TrainResult:
         case, (output, grade) = self.spec.case, self.evaluator.runner.result_of(self.spec)
         work = output.model_dump(mode="json", include=_WORK)
         if grade:
-            work["feedback"] = self._reason(grade.feedback)
+            work["feedback"] = self._reason(grade.feedback, output.text)
             work["criteria"] = [
-                {**criterion.to_json(), "reason": self._reason(criterion.reason)}
+                {**criterion.to_json(), "reason": self._reason(criterion.reason, output.text)}
                 for criterion in grade.criteria
             ]
         # An agent with no sandbox can come across the case file, and so quote held-out cases.
@@ -52,13 +52,17 @@ class TrainResult:
         text = _cleared(output.text, index)
         return Example(id=case.id, input=case.given, expected=case.wanted, output=text, **shown)
 
-    def _reason(self, text: str) -> str:
+    def _reason(self, text: str, reply: str) -> str:
         """A test's output can quote a file that serves many cases, with their short answers."""
         index, answers = self.evaluator.workspace.leak_index, self.evaluator.suite.held_out_answers
-        return "\n".join(
-            HELD_OUT if mentioned_ids(line, index) or any(a in line for a in answers) else line
-            for line in text.split("\n")
-        )
+        case, shared = self.spec.case, self.evaluator.shared_answers
+        own = "\n".join([case.id, case.input, case.expected, reply])
+
+        def tells(line: str) -> bool:
+            has_answer = any(answer in line for answer in answers) or shared.are_in(line, own)
+            return has_answer or bool(mentioned_ids(line, index))
+
+        return "\n".join(HELD_OUT if tells(line) else line for line in text.split("\n"))
 
     @property
     def closeness(self) -> float:

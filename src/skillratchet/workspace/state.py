@@ -106,6 +106,19 @@ class State:
         return self.start.baseline
 
     @property
+    def withheld(self) -> tuple[str, ...]:
+        """Patterns for the skill's files that hold answers, besides `evals/`."""
+        evaluation, frozen = self.objective.evaluation, self.start.harness
+        named = evaluation.withheld if evaluation else []
+        return (*named, *((frozen and frozen.withheld) or []))
+
+    @property
+    def hides_answers(self) -> bool:
+        """Before rules 3, an objective that named no sandbox had none. It keeps that."""
+        sandbox = self.objective.evaluation.sandbox if self.objective.evaluation else "none"
+        return sandbox == "bubblewrap" or (sandbox == "answers" and self.start.rules >= 3)
+
+    @property
     def carried(self) -> events.Carried | None:
         return self.start.predecessor.carried if self.start.predecessor else None
 

@@ -15,7 +15,10 @@ from skillratchet.contracts.errors import Refusal, clip, count
 from skillratchet.contracts.runs import SPLITS, Selection
 from skillratchet.contracts.starts import StartResult
 from skillratchet.controller.init import command as init
+from skillratchet.evaluation.answer_places import with_answers_hidden
+from skillratchet.evaluation.answers import Answers
 from skillratchet.evaluation.default_grader import GraderName
+from skillratchet.evaluation.freezing import recorded_answer_places
 from skillratchet.evaluation.loading import load_suite
 from skillratchet.evaluation.skill_credentials import with_credentials
 from skillratchet.workspace.handle import Workspace
@@ -34,6 +37,7 @@ def start(
     predecessor: PathLike | None = None,
     grader: GraderName | None = None,
     sandbox: bool = False,
+    no_sandbox: bool = False,
     timeout: float | None = None,
     yes: bool = False,
     confirm: Callable[[str], bool] | None = None,
@@ -49,7 +53,13 @@ def start(
     is_triggers = triggers is not None
     named = optional_path(triggers if is_triggers else cases)
     setup = Setup.of(
-        agent, judge=judge, grader=grader, siblings=siblings, sandbox=sandbox, timeout=timeout
+        agent,
+        judge=judge,
+        grader=grader,
+        siblings=siblings,
+        sandbox=sandbox,
+        no_sandbox=no_sandbox,
+        timeout=timeout,
     )
     old = optional_path(predecessor)
     draft = draft_of(
@@ -68,6 +78,12 @@ def start(
         request = _request(draft, old)
         suite = load_suite(request.objective, where.objective, draft.suite.skill_name)
         suite = with_credentials(suite, request.harness)
+        answers = Answers(tuple(suite.evaluation.withheld))
+        known = [
+            root,
+            *(recorded_answer_places(request.predecessor) if request.predecessor else []),
+        ]
+        suite = with_answers_hidden(suite, answers.split(request.skill.files())[0], answers, known)
         probed = run_probe(suite, suite.cases[draft.trial.id], request.skill, setup.agent, options)
         created = init.init(opened := Workspace(where.workspace), request)
 
@@ -81,7 +97,7 @@ def start(
     more = power.more_cases
     return StartResult(
         event="started",
-        warnings=[*probed.notices, *draft.notices, *created.warnings],
+        warnings=list(dict.fromkeys([*probed.notices, *draft.notices, *created.warnings])),
         head=opened.head,
         objective=str(where.objective),
         workspace=str(where.workspace),

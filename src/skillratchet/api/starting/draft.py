@@ -19,11 +19,11 @@ from skillratchet.evaluation.graders.routing import is_routing
 from skillratchet.evaluation.loading import suite_of
 from skillratchet.evaluation.own_scripts import with_scripts_found
 from skillratchet.evaluation.suite import EvalSuite
-from skillratchet.importers.case_files import CaseFile, read_case_file
+from skillratchet.importers.case_files import read_case_file
 from skillratchet.importers.own_cases import own_cases
 from skillratchet.skill.credentials import with_credentials_of
 from skillratchet.skill.folder import read_skill
-from skillratchet.skill.tree import ENTRY_POINT, Package
+from skillratchet.skill.tree import Package
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.naming import successor_of
 
@@ -61,7 +61,9 @@ def draft_of(
 
     case_file = case_file or own_cases(skill)
     read = read_case_file(case_file)
-    written, withheld = read.cases, _withheld(skill, package, case_file, read)
+    earlier_answers = Answers().and_patterns(old.state.withheld if old else ())
+    answers = earlier_answers.and_cases(skill, case_file, read, package.files(), package.files())
+    written, withheld = read.cases, answers.in_use(package.files())
     notices = list(_check_triggers(written, case_file)) if triggers else []
     cases = splits.split_cases(with_shared_answers_joined(written), earlier)
     notices += splits.joining(written, cases)
@@ -127,12 +129,6 @@ def _is_unchanged(live: Package, old: Workspace) -> bool:
     versions = old.state.baseline, succession.starting_point(old.state)
     packages = map(old.package, versions)
     return any(runnable(with_credentials_of(each, live)) == runnable(each) for each in packages)
-
-
-def _withheld(skill: Path, package: Package, case_file: Path, read: CaseFile) -> list[str]:
-    answers = Answers().and_file(skill, case_file)
-    answers = answers.and_linked(skill, case_file, read, package.content(ENTRY_POINT))
-    return answers.in_use(package.files())
 
 
 def _check_triggers(cases: list[Case], source: Path) -> Iterator[Notice]:

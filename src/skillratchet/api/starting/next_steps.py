@@ -7,6 +7,7 @@ from skillratchet.api.setups import Setup
 from skillratchet.api.starting.places import Places
 from skillratchet.contracts.evaluation import EndpointAgent
 from skillratchet.contracts.starts import NightCost
+from skillratchet.controller.steps.agents import SANDBOX_FLAGS
 from skillratchet.formats.shell import Word, command, given
 
 
@@ -73,4 +74,4 @@ class Steps:
             "--siblings": setup.siblings,
             "--timeout": f"{setup.timeout:g}" if setup.timeout else None,
         }
-        return [*given(flags), *["--sandbox"] * setup.sandbox]
+        return [*given(flags), *SANDBOX_FLAGS[setup.sandbox]]

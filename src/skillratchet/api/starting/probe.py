@@ -58,8 +58,7 @@ def run_probe(
 ) -> Probed:
     """A failed task is a result. An error is a refusal."""
     arm = Arm.of(suite.skill_name, skill, skill.version(), withheld=suite.evaluation.withheld)
-    if suite.sandbox:
-        suite.sandbox.check()
+    suite.check_sandbox()
     policy = RetryPolicy.of(suite.evaluation)
     with (
         temporary_folder("probe-") as scratch,

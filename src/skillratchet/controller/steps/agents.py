@@ -10,6 +10,7 @@ from skillratchet.contracts.evaluation import (
 from skillratchet.contracts.objective import Objective
 from skillratchet.formats.shell import Word
 
+SANDBOX_FLAGS = {"answers": [], "bubblewrap": ["--sandbox"], "none": ["--no-sandbox"]}
 _JOBS = 4
 
 

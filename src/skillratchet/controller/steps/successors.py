@@ -83,14 +83,15 @@ def _grown(places: Places, evaluation: Evaluation, why: str) -> NextStep:
         )
         if name in (*grow.values(), *start.values())
     ]
-    sandbox = ["--sandbox"] * (evaluation.sandbox != "none")
     return NextStep(
         purpose=f"{why}. Read the drafted cases before the second command"
         + "".join(f"; {each}" for each in stand_ins)
         + ".",
         commands=[
             command("cases", "grow", places.skill, *given(grow), *places.flag),
-            command("start", places.skill, *given(start), *sandbox),
+            command(
+                "start", places.skill, *given(start), *agents.SANDBOX_FLAGS[evaluation.sandbox]
+            ),
         ],
     )
 

@@ -11,7 +11,7 @@ import tempfile
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from skillratchet.contracts.evaluation import ClientAgent
@@ -20,6 +20,7 @@ from skillratchet.evaluation.agents.interface import Agent, AgentOutput, AgentTa
 from skillratchet.evaluation.agents.transcripts.failures import lasting
 from skillratchet.evaluation.agents.transcripts.steps import Events, Fields, events_in
 from skillratchet.evaluation.commands import scripts_in
+from skillratchet.evaluation.sandbox import Hiding
 from skillratchet.skill.tree import ENTRY_POINT
 
 _WIDENING = re.compile(
@@ -43,6 +44,8 @@ class Call:
     """The user's."""
     skills: dict[str, Path]
     """Each installed skill's folder, by every name that it answers to."""
+    unreadable: Sequence[Path] = ()
+    """What the client's own sandbox must hide, where ours does not."""
 
     @property
     def is_trial(self) -> bool:
@@ -80,15 +83,26 @@ class CodingClient(Agent):
         """Whether `stop_after_turns` ended it. Its exit status then tells of no failure."""
         return False
 
+    def hides_by_itself(self, hiding: Hiding, base: Path) -> bool:
+        """Whether its own sandbox keeps the answers from it, in place of ours."""
+        return False
+
     def run(self, task: AgentTask) -> AgentOutput:
-        settings, folder = self.settings, task.folder.resolve()
+        settings, folder, unreadable = self.settings, task.folder.resolve(), list[Path]()
+        if task.hiding and self.hides_by_itself(task.hiding, task.base):
+            unreadable, task = task.hiding.present(), replace(task, hiding=None)
         command = task.resolved(settings.command or [settings.kind])
         with tempfile.TemporaryDirectory(
             prefix="client-", dir=folder.parent, ignore_cleanup_errors=True
         ) as name:
             skills = _skills_in(folder / self.skills_folder) if _is_trial(task) else {}
             call = Call(
-                task=task, folder=folder, private=Path(name), flags=self._flags(), skills=skills
+                task=task,
+                folder=folder,
+                private=Path(name),
+                flags=self._flags(),
+                skills=skills,
+                unreadable=unreadable,
             )
             (scratch := call.private / "tmp").mkdir()
             # Git must not take the folder for a part of some repository around it.

@@ -3,7 +3,10 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
+from functools import lru_cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from skillratchet.contracts.errors import clip
 from skillratchet.evaluation.agents import codex_home
@@ -17,6 +20,9 @@ from skillratchet.evaluation.agents.transcripts.steps import (
     calls_in,
     record_of,
 )
+from skillratchet.evaluation.commands import resolved
+from skillratchet.evaluation.process import Finished, Processes
+from skillratchet.evaluation.sandbox import Hiding
 
 _SANDBOX_FLAGS = (
     *("--sandbox", "-s", "--full-auto", "--approve-for-me"),
@@ -24,6 +30,10 @@ _SANDBOX_FLAGS = (
 )
 # The private folder does the work of these two, and they would switch it off.
 _DROPPED = ("--ephemeral", "--ignore-user-config")
+_CHOOSES_A_SANDBOX = re.compile(
+    r"-[sp]|--(sandbox|profile|full-auto|approve-for-me|dangerously|yolo)|.*(sandbox_mode|permissions)"
+)
+_CANARY_S = 60
 _NO_SANDBOX = re.compile(r"^bwrap: .*", re.MULTILINE)
 _NO_WRITING = re.compile(r"patch rejected: .*read-only.*")
 # Shared by every agent of this process, as the login is. It holds nothing between calls.
@@ -36,11 +46,22 @@ class Codex(CodingClient):
     def reports_cost(self) -> bool:
         return False
 
+    def check_hiding(self, hiding: Hiding, base: Path) -> None:
+        if not self.hides_by_itself(hiding, base):
+            hiding.check()
+
+    def hides_by_itself(self, hiding: Hiding, base: Path) -> bool:
+        """Its own sandbox cannot start inside Landlock or Seatbelt, but can do their work."""
+        words = [*(self.settings.command or [])[1:], *self.settings.args]
+        if hiding.allows_nesting or any(_CHOOSES_A_SANDBOX.match(word) for word in words):
+            return False
+        return _passes_the_canary(hiding, tuple(resolved(self.settings.command or ["codex"], base)))
+
     @contextmanager
     def prepared(self, call: Call) -> Iterator[Launch]:
         words = [*(self.settings.command or []), *call.flags]
         ours = [flag for flag in ("--json", "--skip-git-repo-check") if flag not in words]
-        if not call.is_trial and not call.has_flag(*_SANDBOX_FLAGS):
+        if not (call.is_trial or call.unreadable or call.has_flag(*_SANDBOX_FLAGS)):
             ours += ["--sandbox", codex_home.sandbox_mode(call)]
         theirs = [flag for flag in call.flags if flag not in _DROPPED]
         env = {"HOME": str(codex_home.home(call)), "CODEX_HOME": str(codex_home.own(call))}
@@ -82,6 +103,21 @@ class Codex(CodingClient):
         if ending and ending.get("error"):
             return work, ending
         return work, _our_denial(call, calls_in(steps)) or ending
+
+
+@lru_cache(maxsize=32)
+def _passes_the_canary(hiding: Hiding, command: tuple[str, ...]) -> bool:
+    """`codex sandbox` runs a program as a trial's commands are run, and calls no model."""
+
+    def run(canary: list[str]) -> Finished:
+        with TemporaryDirectory() as home, TemporaryDirectory() as folder:
+            config = codex_home.hiding_config(hiding.present(), may_write=True)
+            codex_home.write_config(Path(home, codex_home.MAIN), config)
+            words = [*command, "sandbox", "-P", codex_home.PROFILE, "-C", folder, "--", *canary]
+            with closing(Processes()) as processes:
+                return processes.run(words, "", Path(folder), _CANARY_S, {"CODEX_HOME": home})
+
+    return hiding.canary_fault(run) is None
 
 
 def _our_denial(call: Call, calls: Sequence[ToolCall]) -> Fields | None:

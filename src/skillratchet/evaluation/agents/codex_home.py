@@ -3,7 +3,7 @@
 import json
 import os
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,8 @@ _FEATURES_OFF = (
     "omit_skill_descriptions",  # a description must reach the model to be measured
     "unbounded_connection_retries",
 )
-_MAIN = "config.toml"
+PROFILE = "skillratchet"
+MAIN = "config.toml"
 # Even with no sandbox of its own, Codex asks before `rm -f`, and here nobody can answer.
 _FREE_SHELL = """prefix_rule(pattern=["rm"], decision="allow")
 prefix_rule(pattern=[["bash", "zsh", "sh"], ["-c", "-lc"]], decision="allow")
@@ -67,14 +68,25 @@ def fill(call: Call, login: Path | None) -> list[Path]:
     linked += profiles if call.is_trial else []
     for path in (*shared, *linked):
         (ours / path.name).symlink_to(path)
-    provider = {} if call.has_flag("--ignore-user-config") else _provider_config(theirs / _MAIN)
-    for name, config in {**configs, _MAIN: provider | _our_config(call)}.items():
-        lines = (f"{_toml(key)} = {_toml(value)}\n" for key, value in config.items())
-        (ours / name).write_text("".join(lines), "utf-8")
+    provider = {} if call.has_flag("--ignore-user-config") else _provider_config(theirs / MAIN)
+    for name, config in {**configs, MAIN: provider | _our_config(call)}.items():
+        write_config(ours / name, config)
     if call.is_trial and call.task.sandbox:
         (ours / "rules").mkdir()
         (ours / "rules/default.rules").write_text(_FREE_SHELL)
     return [*linked, *files_named_in(_leaves(provider))]
+
+
+def write_config(path: Path, config: Config) -> None:
+    path.write_text("".join(f"{_toml(k)} = {_toml(v)}\n" for k, v in config.items()), "utf-8")
+
+
+def hiding_config(places: Sequence[Path], *, may_write: bool) -> Config:
+    profile = {
+        "extends": ":workspace" if may_write else ":read-only",
+        "filesystem": dict.fromkeys(map(str, places), "deny"),
+    }
+    return {"default_permissions": PROFILE, "permissions": {PROFILE: profile}}
 
 
 def sandbox_mode(call: Call) -> str:
@@ -84,7 +96,7 @@ def sandbox_mode(call: Call) -> str:
 
 
 def login_advice() -> str:
-    store = _provider_config(_theirs() / _MAIN).get("cli_auth_credentials_store")
+    store = _provider_config(_theirs() / MAIN).get("cli_auth_credentials_store")
     if store not in ("keyring", "auto"):
         return ""
     return (
@@ -115,6 +127,9 @@ def _our_config(call: Call) -> Config:
         "features": dict.fromkeys(_FEATURES_OFF, False),
         "cloud": {"skills": {"enabled": False}},
     }
+    if call.unreadable:
+        del config["sandbox_mode"]  # it would switch the profile off
+        config |= hiding_config(call.unreadable, may_write=call.is_trial)
     if call.is_trial:
         return config
     # Even a skill that is not listed is loaded by a `$name` in the material to be judged.

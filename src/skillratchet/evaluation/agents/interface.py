@@ -20,7 +20,7 @@ from skillratchet.contracts.model import Amount, Model, Number
 from skillratchet.evaluation.commands import resolved
 from skillratchet.evaluation.process import Finished, Processes
 from skillratchet.evaluation.registry import Configurable
-from skillratchet.evaluation.sandbox import Sandbox
+from skillratchet.evaluation.sandbox import Hiding, Sandbox
 from skillratchet.formats.storable import storable
 from skillratchet.importers.interface import numbers, text_of
 from skillratchet.skill.secrets import without_values
@@ -40,6 +40,8 @@ class AgentTask:
     """Whether the case asks which skill was selected."""
     sandbox: Sandbox | None = None
     """If there is one, `run` confines every program to `folder`."""
+    hiding: Hiding | None = None
+    """If there is one, `run` keeps every program from reading the answers."""
     own_files: frozenset[str] = frozenset()
     """Paths that mean the copy in `folder`, even if `base` has a file of that name."""
 
@@ -67,12 +69,28 @@ class AgentTask:
         A sandbox shows it the files and folders in `readable` and `writable` too, each at its
         own path. If the sandbox or the program in it cannot start, this raises a Refusal.
         """
+        command = self.confined(command, env, readable=readable, writable=writable)
+        done = self.processes.run(command, stdin, self.folder, self.timeout_s, env)
+        return self.confinement.explained(done) if self.confinement else done
+
+    @property
+    def confinement(self) -> Sandbox | Hiding | None:
+        return self.sandbox or self.hiding
+
+    def confined(
+        self,
+        command: Sequence[str],
+        env: Mapping[str, str] | None = None,
+        *,
+        readable: Sequence[Path] = (),
+        writable: Sequence[Path] = (),
+    ) -> Sequence[str]:
+        """The command that runs this one inside the task's confinement."""
         if self.sandbox:
-            command = self.sandbox.confined(
+            return self.sandbox.confined(
                 command, self.folder, self.base, env, readable=readable, writable=writable
             )
-        done = self.processes.run(command, stdin, self.folder, self.timeout_s, env)
-        return self.sandbox.explained(done) if self.sandbox else done
+        return self.hiding.confined(command) if self.hiding else command
 
     def resolved(self, command: Sequence[str]) -> list[str]:
         """The command with each word that names one of the agent's own files made absolute."""
@@ -158,6 +176,11 @@ class Agent(Configurable, Protocol):
     @abstractmethod
     def run(self, task: AgentTask) -> AgentOutput:
         """Do the task, within `task.timeout_s`. An exception is an infrastructure failure."""
+
+    def check_hiding(self, hiding: Hiding, base: Path) -> None:
+        """Refuses unless a canary shows that its programs cannot read the hidden places."""
+        if self.has_tools:
+            hiding.check()
 
     def scripts(self, base: Path) -> Iterable[str]:
         """The programs that its settings name, from `base`. `init` freezes them."""

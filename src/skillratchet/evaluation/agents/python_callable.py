@@ -29,15 +29,19 @@ class _Host:
 
     def __init__(self, task: AgentTask, target: str, load_timeout_s: float) -> None:
         command = [sys.executable, "-P", str(_SCRIPT), str(task.base), target, str(load_timeout_s)]
-        if sandbox := task.sandbox:
-            command = sandbox.confined(command, task.folder, task.base, readable=[_SCRIPT])
+        confined = task.confined(command, readable=[_SCRIPT])
         with ExitStack() as stack:
             self._log = stack.enter_context(tempfile.TemporaryFile(buffering=0))
             self._running = task.processes.start(
-                command, {}, self._log, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=task.base
+                confined,
+                {},
+                self._log,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                cwd=task.base,
             )
             stack.pop_all()
-        self._sandbox = sandbox
+        self._sandbox = task.confinement
         self._requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         threading.Thread(target=self._relay, daemon=True).start()

@@ -9,11 +9,12 @@ from typing import Any
 from skillratchet.contracts.canonical import canonical, sha256
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.events import FROM_COMMAND
-from skillratchet.evaluation.agents.interface import AgentOutput, usage
+from skillratchet.evaluation.agents.interface import AgentOutput, AgentTask, usage
 from skillratchet.evaluation.budget import OutOfBudgetError
 from skillratchet.evaluation.commands import resolved
 from skillratchet.evaluation.evaluator import Evaluator
 from skillratchet.evaluation.process import Finished, Processes
+from skillratchet.evaluation.sandbox import Hiding
 from skillratchet.formats.model_output import object_in
 from skillratchet.search.proposer_context import proposer_context
 from skillratchet.search.proposers import answers, interface
@@ -26,6 +27,9 @@ _TIMEOUT_S = 3600
 @dataclass(frozen=True)
 class CommandProposer(Proposer):
     command: list[str]
+
+    def check_hiding(self, hiding: Hiding) -> None:
+        hiding.check()
 
     def propose(self, evaluator: Evaluator) -> Offer:
         context, skill = proposer_context(evaluator), VisibleSkill.of_the_best(evaluator.workspace)
@@ -54,13 +58,21 @@ class CommandProposer(Proposer):
     def _run(self, evaluator: Evaluator, request: dict[str, Any], folder: Path) -> Finished:
         command = resolved(self.command, Path.cwd(), evaluator.suite.folder)
         timeout_s = min(_TIMEOUT_S, evaluator.budget.seconds_left)
-        try:
-            with closing(Processes()) as processes:
-                return processes.run(command, json.dumps(request) + "\n", folder, timeout_s)
-        except OSError as error:
-            raise Refusal(
-                "usage_error", f"The proposer {command[0]} cannot be run ({error.strerror})."
-            ) from None
+        with closing(Processes()) as processes:
+            task = AgentTask(
+                request=request,
+                folder=folder,
+                base=folder,
+                timeout_s=timeout_s,
+                processes=processes,
+                hiding=evaluator.suite.hiding,
+            )
+            try:
+                return task.run(command, json.dumps(request) + "\n")
+            except OSError as error:
+                raise Refusal(
+                    "usage_error", f"The proposer {command[0]} cannot be run ({error.strerror})."
+                ) from None
 
     def _charge(self, evaluator: Evaluator, answer: dict[str, Any]) -> None:
         """An answer that says what it spent is a call, whatever becomes of its edit."""

@@ -20,6 +20,7 @@ from skillratchet.evaluation.calls import CallKey
 from skillratchet.evaluation.evaluator import Evaluator
 from skillratchet.evaluation.jobs import Files, temporary_folder, unpack
 from skillratchet.evaluation.redaction import without_secrets
+from skillratchet.evaluation.sandbox import Hiding
 from skillratchet.skill.folder import read_skill
 from skillratchet.skill.tree import Package
 
@@ -78,6 +79,10 @@ class Proposer(Protocol):
     def reports_cost(self) -> bool:
         """False unless it is known beforehand that all that it spends will be counted."""
         return False
+
+    def check_hiding(self, hiding: Hiding) -> None:
+        """Refuses if it runs a program that cannot be kept from the answers."""
+        return
 
 
 def malformed(problem: str) -> Refusal:

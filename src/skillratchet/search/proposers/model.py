@@ -15,6 +15,7 @@ from skillratchet.evaluation.calls import Call, fingerprint_of
 from skillratchet.evaluation.evaluator import Evaluator
 from skillratchet.evaluation.jobs import Job
 from skillratchet.evaluation.named_agents import NamedAgent
+from skillratchet.evaluation.sandbox import Hiding
 from skillratchet.formats.model_output import object_in
 from skillratchet.search.proposer_context import proposer_context
 from skillratchet.search.proposers import answers, interface, prompt
@@ -65,6 +66,9 @@ class ModelProposer(Proposer):
     def reports_cost(self) -> bool:
         return AGENTS.create(self.agent).reports_cost()
 
+    def check_hiding(self, hiding: Hiding) -> None:
+        AGENTS.create(self.agent).check_hiding(hiding, self.folder or Path())
+
     def propose(self, evaluator: Evaluator) -> Offer:
         skill = VisibleSkill.of_the_best(evaluator.workspace)
         shown = Package.of(skill.shown)
@@ -108,7 +112,8 @@ class ModelProposer(Proposer):
 
     def _job(self, evaluator: Evaluator, text: str) -> Job:
         """Writing edits can take far longer than one trial may."""
-        job = evaluator.suite.job(self.agent, {"input": text})
+        suite = evaluator.suite
+        job = replace(suite.job(self.agent, {"input": text}), hiding=suite.hiding)
         if self.folder is None:
             return job
         timeout_s = max(job.timeout_s, _TIMEOUT_S)

@@ -24,8 +24,7 @@ class VisibleSkill:
         foundation, leaks = Pool.of(workspace).foundation(), workspace.leak_index
         best = foundation.package
         whole = best.files()
-        evaluation = workspace.objective.evaluation
-        shown, _ = Answers(tuple(evaluation.withheld if evaluation else ())).split(whole)
+        shown, _ = Answers(workspace.state.withheld).split(whole)
         private = credentials_in(best)
         shown = {path: file for path, file in shown.items() if path not in private}
         for path, file in shown.items():

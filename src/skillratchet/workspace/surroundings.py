@@ -1,0 +1,74 @@
+"""The workspaces, skills and data files in the projects around some paths."""
+
+import os
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from skillratchet.skill.tree import ENTRY_POINT
+from skillratchet.workspace import ledger, objects
+
+_MOST_FOLDERS = 5000
+"""From each starting point, nearest first. A home folder can hold millions."""
+_INSTALLED = (".git", "node_modules", "site-packages", "__pycache__", ".cache")
+_USUAL_FOLDER = "workspaces"
+_PERSONAL_SKILLS = (".claude/skills", ".agents/skills", ".codex/skills")
+
+
+@dataclass
+class Surroundings:
+    """It grows with each `survey`, and reads no folder twice."""
+
+    workspaces: list[Path] = field(default_factory=list)
+    skills: list[Path] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+    _seen: set[str] = field(default_factory=set)
+
+    def survey(self, paths: Iterable[Path]) -> "Surroundings":
+        """Looks beside each path, in its repository, and in each `workspaces` folder above it."""
+        here = Path.cwd()
+        folders = [*(Path(os.path.realpath(path)).parent for path in paths), here]
+        above = list(dict.fromkeys(f for folder in folders for f in (folder, *folder.parents)))
+        for start in (
+            *(folder / _USUAL_FOLDER for folder in above),
+            *(folder for folder in folders if folder != folder.parent),
+            *(folder for folder in above if os.path.lexists(folder / ".git")),
+            *(Path.home() / name for name in _PERSONAL_SKILLS),
+        ):
+            self._walk(os.path.realpath(start))
+        return self
+
+    def _walk(self, start: str) -> None:
+        waiting, limit = deque([start]), len(self._seen) + _MOST_FOLDERS
+        while waiting and len(self._seen) < limit:
+            if (folder := waiting.popleft()) in self._seen:
+                continue
+            self._seen.add(folder)
+            try:
+                entries = {entry.name: entry for entry in os.scandir(folder)}
+            except OSError:
+                continue
+            if ledger.FILE in entries and objects.FOLDER in entries:
+                self.workspaces.append(Path(folder))
+            elif "pyvenv.cfg" not in entries:
+                if ENTRY_POINT in entries:
+                    self.skills.append(Path(folder))
+                for name, entry in sorted(entries.items()):
+                    if entry.is_file(follow_symlinks=False):
+                        self.files.append(entry.path)
+                    elif name not in _INSTALLED and entry.is_dir(follow_symlinks=False):
+                        waiting.append(entry.path)
+
+
+def histories_of(places: Iterable[Path]) -> list[Path]:
+    """The `.git` of each repository that holds one of them. A work tree's is in two places."""
+    found = []
+    for folder in {folder for place in places for folder in place.parents}:
+        if (marker := folder / ".git").is_file():
+            own = folder / marker.read_text(errors="replace").removeprefix("gitdir:").strip()
+            common = own / "commondir"
+            found.append(own / common.read_text().strip() if common.is_file() else own)
+        elif marker.is_dir():
+            found.append(marker)
+    return sorted(found)
