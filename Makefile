@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 CLIENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3
 
-.PHONY: demo demo-llm clients docs test lint wheel-check bench bench-statistics bench-controller bench-workspace bench-search bench-search-quick clean
+.PHONY: demo demo-llm clients docs test lint wheel-check lowest-check bench bench-statistics bench-controller bench-workspace bench-search bench-search-quick clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python demo/run.py
@@ -35,6 +35,9 @@ lint: $(VENV)/.installed-dev
 
 wheel-check: $(VENV)/.installed-dev clients
 	bash .ci/check-wheel $(BIN)/python
+
+lowest-check: $(VENV)/.installed-dev
+	bash .ci/check-lowest $(BIN)/python
 
 bench: bench-statistics bench-controller bench-workspace bench-search
 
