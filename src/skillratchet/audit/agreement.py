@@ -5,6 +5,9 @@ from collections.abc import Iterator
 
 RELATIVE_TOLERANCE = 1e-9
 _ABSOLUTE_TOLERANCE = 1e-12
+_FROM_QUANTILES = frozenset({"interval", "bounds"})
+_QUANTILE_TOLERANCE = 1e-7
+"""SciPy's versions differ by up to 5e-9 in a quantile of t, and an interval may end near zero."""
 _PROSE = frozenset({"message", "reasons", "retry", "warnings", "cases_needed"})
 """Wording and advice. A later version may put these better without changing a decision."""
 
@@ -19,8 +22,13 @@ def disagreements(
     if isinstance(recorded, dict) and isinstance(computed, dict):
         for key in sorted((recorded.keys() | computed.keys()) - _PROSE):
             inner = f"{place}.{key}".lstrip(".")
+            least = _QUANTILE_TOLERANCE if key in _FROM_QUANTILES else 0.0
             yield from disagreements(
-                recorded.get(key), computed.get(key), inner, relative, absolute
+                recorded.get(key),
+                computed.get(key),
+                inner,
+                max(relative, least),
+                max(absolute, least),
             )
     elif isinstance(recorded, list) and isinstance(computed, list):
         if len(recorded) != len(computed):
