@@ -332,6 +332,7 @@ def test_a_killed_night_with_gaps_and_restaged_bytes_is_intact(make_world):
         "train",
         "c0001 validation",
         "c0001 probe",
+        "outage",
     }
     assert world.do("audit")["intact"]
 

@@ -157,11 +157,11 @@ def test_an_expected_output_is_an_answer_if_it_is_short_or_a_grader_is_named(sho
     assert passes(shop, "--grader", "contains", status=3) == {"1": 0}
 
 
-def test_a_crash_on_one_side_says_which(shop):
+def test_a_crash_on_the_new_side_only_is_worse(shop):
     crash = "    assert 'Crash' not in text\n    topic ="
     write(shop.root / "agent/agent.py", AGENT.replace("    topic =", crash))
     shop.edit(BETTER, more="Crash.\n")
-    assert "only on the new side" in shop.refused("agent_unavailable", status=4)
+    assert shop.one(status=3)["verdict"] == "worse"
 
 
 @pytest.mark.parametrize(

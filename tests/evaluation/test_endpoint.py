@@ -38,8 +38,6 @@ def served(make_world, url, **more):
         (429, {}, "slow down"),
         (500, {}, "oops"),
         (503, {}, "loading"),
-        None,
-        (200, {"Trickle": 1}, " " * 600),
         (200, {}, "<html>"),
         (200, {}, '{"choices": []}'),
         (200, {}, '{"choices": [{"message": {"content": 3}}]}'),
@@ -66,6 +64,27 @@ def test_a_passing_fault_is_retried_counted_and_never_scored(make_world, fault):
         assert result["cost"] == pytest.approx(0.07)
         assert [entry["attempt"] for entry in world.journal()[:3]] == [1, 1, 2]
         assert world.do("evaluate")["calls"] == 0
+
+
+@pytest.mark.parametrize(
+    ("fault", "on_timeout", "calls", "rate"),
+    [
+        (None, "fail", 10, 0.9),
+        ((200, {"Trickle": 1}, " " * 600), "infrastructure", 11, 1),
+        ((400, {}, '{"error": {"code": "json_validate_failed"}}'), "fail", 10, 0.9),
+    ],
+    ids=["hang", "excused trickle", "bad generation"],
+)
+def test_a_fault_that_the_model_may_have_caused_fails_the_trial(
+    make_world, fault, on_timeout, calls, rate
+):
+    def respond(request):
+        topic = request["messages"][1]["content"][:6]
+        return fault if len(requests) == 2 else completion(f"about {topic}")
+
+    with endpoint(respond) as (url, requests):
+        result = served(make_world, url, timeout_s=3, on_timeout=on_timeout).do("evaluate")
+    assert (len(requests), result["metrics"]["task_success_rate"]) == (calls, rate)
 
 
 def test_waits_double_and_honour_retry_after(make_world, monkeypatch):
@@ -100,7 +119,7 @@ def test_waits_double_and_honour_retry_after(make_world, monkeypatch):
     assert all(wait >= least for wait, least in zip(waits, (50, 100, 400), strict=True))
 
 
-@pytest.mark.parametrize("status", [400, 401])
+@pytest.mark.parametrize("status", [401, 404])
 def test_a_lasting_fault_is_not_retried_and_keys_are_not_stored(make_world, monkeypatch, status):
     monkeypatch.setenv("SHOP_AUTH", KEY)
     with endpoint(lambda request: (status, {}, f"Bad: {request['authorization']}")) as (

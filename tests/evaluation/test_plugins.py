@@ -165,7 +165,7 @@ def test_a_judge_of_files_never_sees_a_folder_that_is_gone(make_world, example_p
         rows=cases()[10:13],
         agent={
             "kind": "shell",
-            "script": "cat >>said.txt; test -e $WORLD/tried || ! touch $WORLD/tried",
+            "script": "cat >>said.txt; test -e $WORLD/tried || ! echo HTTP 503 | tee $WORLD/tried",
         },
         grader={
             "kind": "FileJudge",

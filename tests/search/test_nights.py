@@ -9,7 +9,7 @@ import jsonschema
 import pytest
 
 from skillratchet.workspace.journal import only_caller
-from tests.nights import AGENT, cases, idea, results
+from tests.nights import AGENT, cases, completion, endpoint, idea, results
 from tests.support import CHECKOUT, SKILL, cli, cli_text, codes, reseal, tree, write
 
 STYLE = "## Style\n"
@@ -147,7 +147,7 @@ def test_a_dead_agent_exits_4_and_rejects_nothing(world, lives_for):
     world.set(dies_after=lives_for)
     for _ in range(4):
         assert "Please log in" in world.run(status=4)["error"]["message"]
-    assert len(world.calls()) <= lives_for + 4 * 9  # three tries of each side, and of a probe
+    assert len(world.calls()) <= lives_for + 4 * 21  # 12 calls, a probe, and 4 spares for each
     assert (
         world.state()["rejected_candidates"],
         world.do("status")["candidates"][0]["status"],
@@ -158,8 +158,23 @@ def test_a_dead_agent_exits_4_and_rejects_nothing(world, lives_for):
     assert world.do("audit")["intact"]
 
 
-def test_a_candidate_that_alone_breaks_the_agent_is_withdrawn(world):
-    world.offer("a", "CRASH")
+@pytest.fixture
+def guarded(make_world):
+    """A world whose provider turns away any skill that says BANNED."""
+
+    def respond(request):
+        skill, question = (message["content"] for message in request["messages"])
+        topic = question.split()[0]
+        knows = topic in f"{skill} topic0 topic1"
+        return (403, {}, "No") if "BANNED" in skill else completion(f"about {topic}" * knows)
+
+    with endpoint(respond) as (url, _):
+        yield make_world(agent={"kind": "openai", "model": "m", "base_url": url})
+
+
+def test_a_candidate_that_alone_breaks_the_agent_is_withdrawn(guarded):
+    world = guarded
+    world.offer("a", "BANNED")
     world.offer("b", "Know topic2 and topic3.")
     night = world.run()
     assert results(night) == [("withdrawn", None), ("accepted", "validation")]
@@ -289,8 +304,9 @@ def test_outputs_match_their_schemas_and_have_views(world):
         jsonschema.validate(world.do(name, *flags), cli("schema", f"{name}-output")["schema"])
 
 
-def test_edits_that_break_the_agent_are_fed_back_and_end_the_run(world):
-    night = world.night(idea("CRASH"), *(idea(f"CRASH {n}" if n else "CRASH") for n in range(9)))
+def test_edits_that_break_the_agent_are_fed_back_and_end_the_run(guarded):
+    world = guarded
+    night = world.night(idea("BANNED"), *(idea(f"BANNED {n}" if n else "BANNED") for n in range(9)))
     assert (night["stop_reason"], night["refused_proposals"], len(night["candidates"])) == (
         "agent_breakages",
         1,

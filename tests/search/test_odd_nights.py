@@ -63,11 +63,11 @@ def test_a_baseline_that_fails_everything_can_still_be_improved(make_world):
 
 @pytest.mark.parametrize("case", ["held-5-1", "final-5-1"])
 @pytest.mark.parametrize("only", ["True", "'topic2' not in skill"], ids=["both", "parent"])
-def test_one_case_that_keeps_breaking_the_agent_is_failed(world, case, only):
+def test_one_case_that_crashes_the_agent_is_failed(world, case, only):
     breaking(world, f"request['case_id'] == '{case}' and {only}")
     night, final = world.run("--jobs", 2), world.do("finalize", "--output", world.path())
     assert (results(night), final["passed"]) == ([("accepted", "validation")], True)
-    assert "trials_given_up" in codes(night if "held" in case else final)
+    assert "trials_crashed" in codes(night if "held" in case else final)
     assert world.do("audit")["intact"]
 
 
@@ -82,8 +82,10 @@ def test_one_output_that_breaks_the_grader_is_failed(make_world):
     assert world.do("audit")["intact"]
 
 
-def test_many_such_cases_are_an_outage(world):
-    breaking(world, "request['input'].startswith(('topic5', 'topic6'))")
+def test_many_such_cases_are_an_outage(make_world):
+    script = """read r; case $r in *topic[56]*) echo Hmm;; *) echo '{"passed": true}';; esac"""
+    world = make_world(grader={"kind": "command", "command": ["sh", "-c", script]}, retries=0)
+    world.offer("a", GOOD)
     for _ in range(2):
         assert world.run(status=4)["error"]["code"] == "agent_unavailable"
     assert sum("kept breaking" in call["reply"]["log"] for call in world.journal()) == 2 * 5

@@ -169,7 +169,8 @@ def test_an_edit_that_breaks_the_agent_is_found_and_the_others_go_on(world):
     world.offer("crash", "CRASH")
     night = world.run()
     assert fates(night) == {"crash": "rejected", "topic2": "promoted", "topic3": "promoted"}
-    assert "broke the agent" in night["edits"][0]["reason"]
+    assert "worse" in night["edits"][0]["reason"]
+    assert "trials_crashed" in [warning["code"] for warning in night["warnings"]]
     assert world.do("audit")["intact"]
 
 

@@ -19,7 +19,7 @@ def answer(request):
     skill, topic = Path(request["skill_dir"], "SKILL.md").read_text(), request["input"].split()[0]
     knows = topic in skill + "topic0 topic1" and f"forget {{topic}}" not in skill
     if "heldword0" in request["input"] and topic == "topic9" and "topic2" in skill:
-        raise RuntimeError("The sandbox fell over: " + AWKWARD)
+        raise RuntimeError("HTTP 503: the sandbox fell over: " + AWKWARD)
     said = f"about {{topic}}" if knows else "no idea"
     Path("<b>answer.md").write_text(f"# Answer\\n\\n{{said}}\\n{{AWKWARD}}\\n")
     middle = THINKING.replace("200: I read", "200: I skipped" if not knows else "200: I read")

@@ -37,7 +37,8 @@ def identity_of(checks: Sequence[PlannedCheck], *, with_paths: bool) -> str:
 def resumed(check: PlannedCheck, journal: Journal) -> CallCache:
     """The pairs whose two sides ran together. Programs grade them again, as that costs no call."""
     cache, cases = CallCache(journal), check.suite.cases
-    begun = {(call.case_id, call.trial) for call in journal.entries if call.role == "agent"}
+    trials = (call for call in journal.entries if call.role == "agent" and call.case_id)
+    begun = {(call.case_id, call.trial) for call in trials}
     for case_id, number in begun:
         specs = [check.spec(side, cases[str(case_id)], number or 0) for side in (0, 1)]
         if all(_is_usable(spec, cache) for spec in specs):
@@ -47,7 +48,7 @@ def resumed(check: PlannedCheck, journal: Journal) -> CallCache:
             keys = [key for spec in specs for key in (*grading_keys(spec), spec.key)]
             why = _HALF_A_PAIR
         for key in keys:
-            if cache.get(key):
+            if (kept := cache.get(key)) and not kept.output.crashed:  # it gets no second try
                 cache.take_back(key, why)
     return cache
 

@@ -75,6 +75,9 @@ class Reply(Model):
     truncated: Later[bool] = Field(None, description="A limit on tokens cut the reply off.")
     refused: Later[str] = Field(None, description="Why the provider turned this request down.")
     outage: Later[bool] = Field(None, description="The error is the provider's, and should pass.")
+    crashed: Later[bool] = Field(
+        None, description="The agent crashed. That fails the trial, unless the agent was broken."
+    )
     values: Later[dict[str, float]] = Field(None, description="Further metrics, by name.")
     files: Later[list[ChangedFile]] = None
     criteria: Later[list[Criterion]] = None

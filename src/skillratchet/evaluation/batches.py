@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import cycle, islice
 from pathlib import Path
 
 from skillratchet.contracts.errors import Refusal, clip
@@ -19,6 +20,9 @@ from skillratchet.evaluation.budget import Budget, OutOfBudgetError
 from skillratchet.evaluation.cache import CallCache
 from skillratchet.evaluation.calls import CallResult
 from skillratchet.evaluation.cautions import Cautions
+from skillratchet.evaluation.crash_causes import triaged
+from skillratchet.evaluation.crashes import SPARE_CALLS
+from skillratchet.evaluation.downtime import spare_key, stripped
 from skillratchet.evaluation.graders.interface import Grade
 from skillratchet.evaluation.grading import pair_of
 from skillratchet.evaluation.jobs import Worker, temporary_folder
@@ -51,7 +55,9 @@ class Batches:
         for position, row in enumerate(rows):
             if any(self._is_missing(spec, failures) for spec in row):
                 for specs in self._next_batch(rows[position:], failures):
-                    failures |= self._fetch(specs)
+                    failed = self._fetch(specs)
+                    failures |= failed
+                    self._settle_crashes(specs, failed, rows)
             results = [self.cache.get(spec.key) or failures[spec.key.digest] for spec in row]
             pairs.append(pair_of(row, [(result, result) for result in results]))
             if enough(pairs):
@@ -59,7 +65,7 @@ class Batches:
         return pairs
 
     def _is_missing(self, spec: TrialSpec, failures: dict[str, CallResult]) -> bool:
-        return spec.key.digest not in failures and self.cache.get(spec.key) is None
+        return spec.key.digest not in failures and self.cache.trial(spec.key) is None
 
     def _next_batch(
         self, rows: Sequence[_Row], failures: dict[str, CallResult]
@@ -83,26 +89,53 @@ class Batches:
                 yield missing
 
     def _fetch(self, specs: list[TrialSpec]) -> dict[str, CallResult]:
-        """Stores each one's result, trying again where there is none. Gives those that failed."""
-        attempt = 0
+        """Stores each one's result, trying again after an outage. Gives those that failed."""
+        attempt, failed = 0, dict[str, CallResult]()
         while True:
             if cap := self.budget.blocking(len(specs)):
                 raise OutOfBudgetError(cap)
-            attempt, failed = attempt + 1, {}
+            attempt, waits = attempt + 1, dict[str, float]()
             for spec, (output, grade) in zip(specs, self._outputs(specs), strict=True):
                 if refusal := self.cache.model_change(spec.key, output):
                     raise refusal
                 result = self.cache.put(spec.key, output, grade, attempt=attempt)
+                failed.pop(spec.key.digest, None)
                 self.budget.charge_for(spec.key.metered, output)
                 if output.error is not None:
                     failed[spec.key.digest] = result
-            specs = [spec for spec in specs if spec.key.digest in failed]
-            if specs and (cap := self.budget.out_of_time()):
+                if (wait := self.policy.wait_s(output, attempt)) is not None:
+                    waits[spec.key.digest] = wait
+            if failed and (cap := self.budget.out_of_time()):
                 raise OutOfBudgetError(cap)
-            waits = [self.policy.wait_s(result.output, attempt) for result in failed.values()]
-            if not any(wait is not None for wait in waits):
+            if not (specs := [spec for spec in specs if spec.key.digest in waits]):
                 return failed
-            time.sleep(max(0, min(max(wait or 0 for wait in waits), self.budget.seconds_left)))
+            time.sleep(max(0, min(max(waits.values()), self.budget.seconds_left)))
+
+    def _settle_crashes(
+        self, specs: list[TrialSpec], failed: dict[str, CallResult], rows: Sequence[_Row]
+    ) -> None:
+        """They fail their trials if the evaluator can still run a case that it ran before."""
+        results = ((spec.key, failed.get(spec.key.digest)) for spec in specs)
+        if not (crashes := {key: r.output for key, r in results if r and r.output.crashed}):
+            return
+        # A whole batch that crashed is one event, which must not count as many failures.
+        others = specs if len(specs) > 1 else [spec for row in rows for spec in row]
+        answers = ((spec, self.cache.get(spec.key)) for spec in others)
+        witnesses = [spec for spec, kept in answers if kept and not kept.output.crashed]
+        is_working = any(map(self._still_runs, islice(cycle(witnesses), SPARE_CALLS)))
+        for key, crash in crashes.items():
+            if is_working:
+                self.cache.put_crash(key, crash)
+            else:
+                self.cache.excuse_crash(key)
+
+    def _still_runs(self, spec: TrialSpec) -> bool:
+        if cap := self.budget.blocking(1):
+            raise OutOfBudgetError(cap)
+        [(output, _)] = self._outputs([spec])
+        self.cache.put(spare_key(spec.key), stripped(output), attempt=1)
+        self.budget.charge_for(spec.key.metered, output)
+        return output.error is None
 
     def _outputs(self, specs: list[TrialSpec]) -> list[tuple[AgentOutput, Grade | None]]:
         suite, arm = specs[0].suite, specs[0].arm
@@ -118,7 +151,11 @@ class Batches:
             with closing(Worker()) as worker:
                 output = worker.perform(job)
             if output.error is not None:
-                return [(output.model_copy(update={"duration_ms": None}), None)] * len(specs)
+                # No case is known to be at fault, so none fails.
+                output = triaged(output, suite.evaluation.on_timeout)
+                retry = output.retry and not output.crashed
+                facts = {"duration_ms": None, "timed_out": False, "crashed": False, "retry": retry}
+                return [(output.model_copy(update=facts), None)] * len(specs)
             try:
                 imported = self._read(Path(output.text))
             except Refusal as refusal:
@@ -175,7 +212,8 @@ def _result(
     [trial], reason = trials, imported.reasons.get(results[0].id, "")
     used = usage(**{name: trial.values.get(name) for name in _USAGE})
     if trial.passed is None:
-        return AgentOutput(error=trial.error or "the evaluator gave no verdict", **used), None
+        error = trial.error or "the evaluator gave no verdict"
+        return triaged(AgentOutput(error=error, **used)), None
     others = {k: v for k, v in trial.values.items() if k not in (*_USAGE, "score", "tool_calls")}
     output = AgentOutput(
         text=trial.output or "",

@@ -1,4 +1,4 @@
-"""One case that keeps breaking the agent or a grader, told apart from an agent that is down.
+"""One case on which a provider or a grader keeps failing, told apart from one that is down.
 
 Such a case would otherwise stop every night at the same place. So once it has broken `TRIES` times
 running, and another call was answered after each, its trial is failed and the work goes on.

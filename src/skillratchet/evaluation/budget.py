@@ -31,24 +31,37 @@ class OutOfBudgetError(Exception):
 
 @dataclass
 class Unpriced:
-    """The cost of calls that were cut short, and so gave their tokens but no cost.
+    """The cost of calls that were cut short, and so gave none.
 
-    It is estimated at the mean price of a token in the calls that gave both.
+    It is estimated at the mean price of a token in the calls that gave both. A time-out or a crash
+    that gave no tokens either is taken to have cost as much as the mean call.
     """
 
     tokens: float = 0
+    calls: int = 0
+    priced_calls: int = 0
+    cost_of_calls: float = 0
     priced_tokens: float = 0
     priced_cost: float = 0
 
-    def note(self, cost: float | None, tokens: float | None, *, is_cut_short: bool) -> None:
+    def note(
+        self, cost: float | None, tokens: float | None, *, is_cut_short: bool, has_run: bool = False
+    ) -> None:
+        """`has_run` tells a call that worked for a while from one that was turned away."""
+        if cost is not None:
+            self.priced_calls += 1
+            self.cost_of_calls += cost
+        elif has_run and not tokens:
+            self.calls += 1
         if cost is not None and tokens:
             self.priced_tokens += tokens
             self.priced_cost += cost
         elif cost is None and is_cut_short:
             self.tokens += tokens or 0
 
-    def cost_of(self, tokens: float) -> float:
-        return tokens * self.priced_cost / self.priced_tokens if self.priced_tokens else 0
+    def cost_of(self, tokens: float, calls: int = 0) -> float:
+        by_tokens = tokens * self.priced_cost / self.priced_tokens if self.priced_tokens else 0
+        return by_tokens + calls * self.cost_of_calls / max(1, self.priced_calls)
 
 
 @dataclass
@@ -67,17 +80,19 @@ class Budget:
         self._start = time.monotonic()
         self._seen, self._total = len(self.costs), math.fsum(self.costs)
         self.dearest = max(self.costs, default=None)
-        self._unpriced_before = self.unpriced.tokens
+        self._unpriced_before = self.unpriced.tokens, self.unpriced.calls
 
     @property
     def unreported_cost(self) -> float:
         """The estimate for this command's calls that were cut short."""
-        return self.unpriced.cost_of(self.unpriced.tokens - self._unpriced_before)
+        tokens, calls = self._unpriced_before
+        return self.unpriced.cost_of(self.unpriced.tokens - tokens, self.unpriced.calls - calls)
 
     def charge_for(self, metered: bool, output: AgentOutput) -> None:
         self.charge(metered, output.cost, answered=output.error is None)
         is_cut_short = output.timed_out or output.error is not None
-        self.unpriced.note(output.cost, output.tokens, is_cut_short=is_cut_short)
+        has_run = metered and (output.timed_out or bool(output.crashed))
+        self.unpriced.note(output.cost, output.tokens, is_cut_short=is_cut_short, has_run=has_run)
         if is_cut_short and output.cost is None and self.dearest:
             self.dearest = max(self.dearest, self.unpriced.cost_of(output.tokens or 0))
 
@@ -120,7 +135,7 @@ class Budget:
         return min(found, key=lambda each: (each[0], not (each[1] and each[1].lifetime)))
 
     def _spent(self, cap: Cap) -> float:
-        earlier = self.unpriced.cost_of(self._unpriced_before) * cap.lifetime
+        earlier = self.unpriced.cost_of(*self._unpriced_before) * cap.lifetime
         return self.cost + self.unreported_cost + earlier
 
     def blocking(self, calls: int, planned: int = 0) -> Cap | None:

@@ -34,6 +34,10 @@ class CallCache:
         self._passes: set[str] = set()
         self._models: dict[str, str] = {}
         self._calls_made: Counter[str] = Counter()
+        self._open_crashes: dict[str, IndexedCall] = {}
+        """Those that have neither failed their trial nor been taken back."""
+        self._retries: Counter[tuple[str, str | None, int | None]] = Counter()
+        self._versions_that_crashed: set[str | None] = set()
         self._has_loaded_the_skill = False
         self.has_altered_outputs = False
         """Whether an agent has said something that could not be stored as it was."""
@@ -54,6 +58,22 @@ class CallCache:
         return CallResult(
             output=output, grade=grade_in(reply), original=None if call.altered else output
         )
+
+    def trial(self, key: CallKey) -> CallResult | None:
+        """As `get`. A working agent's crash that a kill left open fails its trial now."""
+        if crash := self._open_crashes.get(key.digest):
+            return self.put_crash(key, output_in(crash.reply))
+        return self.get(key)
+
+    def put_crash(self, key: CallKey, crash: AgentOutput) -> CallResult:
+        """Fail a trial. What the call spent stays with the entry that has its error."""
+        output = AgentOutput(crashed=True, log=crash.log, duration_ms=crash.duration_ms)
+        return self.put(key, output, Grade(passed=False, feedback=f"It crashed: {crash.error}"))
+
+    def excuse_crash(self, key: CallKey) -> None:
+        """The agent was broken, so the call is made again when it is next needed."""
+        if crash := self._open_crashes.get(key.digest):
+            self.take_back(key, str(crash.reply.error))
 
     def put(
         self, key: CallKey, output: AgentOutput, grade: Grade | None = None, *, attempt: int = 0
@@ -97,6 +117,13 @@ class CallCache:
         """Those that were answered, and not taken back."""
         return sum(call.metered for call in self._answers.values() if call.purpose == purpose)
 
+    def retries(self, key: CallKey) -> int:
+        """The repeated attempts on this case and trial, by either side or its graders."""
+        return self._retries[key.purpose, key.case_id, key.trial]
+
+    def has_crashed(self, skill_fingerprint: str) -> bool:
+        return skill_fingerprint in self._versions_that_crashed
+
     def has_passed(self) -> bool:
         """Whether any trial has passed with the skill, and was not taken back."""
         return bool(self._passes)
@@ -126,6 +153,13 @@ class CallCache:
     def _note(self, call: IndexedCall) -> None:
         self._has_loaded_the_skill |= bool(call.loaded_skill)
         self._passes.discard(call.key)
+        self._open_crashes.pop(call.key, None)
+        if call.attempt > 1:
+            self._retries[call.purpose, call.case_id, call.trial] += 1
+        if call.crashed and call.failed:
+            self._open_crashes[call.key] = call
+        elif call.crashed:
+            self._versions_that_crashed.add(call.skill_fingerprint)
         if call.failed:
             self._answers.pop(call.key, None)
             return

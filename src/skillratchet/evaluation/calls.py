@@ -68,6 +68,10 @@ class UnusableOutputError(Exception):
         self.retry = retry
 
 
+def _never_a_crash(output: AgentOutput) -> AgentOutput:
+    return output.model_copy(update={"crashed": False}) if output.crashed else output
+
+
 @dataclass(frozen=True)
 class Call:
     key: CallKey
@@ -76,6 +80,12 @@ class Call:
     """Sees the output before its secrets are removed. Any grade is stored with it, in one write."""
     follow_ups: int = 0
     """It starts only if the budget has room for this many more calls after it."""
+    triage: Callable[[AgentOutput], AgentOutput] = _never_a_crash
+    """For a trial: decides whether an error is a crash. Any other call may be tried again."""
+
+    def without_review(self) -> "Call":
+        """For making it again, only to see whether it is answered."""
+        return Call(self.key, self.job, triage=self.triage)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,8 +21,12 @@ _MESSAGES = {
         "The provider refused the request in {trials}, by a filter or as too long. Each counts as "
         "a failure."
     ),
+    "trials_crashed": (
+        "The agent crashed in {trials}, while other calls were answered. Each counts as a failure, "
+        "and none was tried again."
+    ),
     "trials_given_up": (
-        "The agent or a grader kept breaking on {trials}, while other calls were answered. Each "
+        "The provider or a grader kept failing on {trials}, while other calls were answered. Each "
         "counts as a failure, and the journal has the error."
     ),
     "tools_denied": (
@@ -37,6 +41,7 @@ class Cautions:
     """It names no case, since some are sealed."""
 
     _trials: dict[tuple[str, str, int, int], Remarks] = field(default_factory=dict)
+    _retries: dict[tuple[str, str, int], int] = field(default_factory=dict)
     _given: list[Notice] = field(default_factory=list)
 
     def add(self, notice: Notice) -> None:
@@ -46,6 +51,8 @@ class Cautions:
     def note(self, purpose: str, pairs: Iterable[TrialPair]) -> None:
         """A trial that is looked at again counts once."""
         for pair in pairs:
+            if pair.retries:
+                self._retries[purpose, pair.case.id, pair.number] = pair.retries
             for side, remarks in enumerate(pair.remarks):
                 if any(_codes(remarks)):
                     self._trials[purpose, pair.case.id, pair.number, side] = remarks
@@ -53,13 +60,23 @@ class Cautions:
     def notices(self) -> list[Notice]:
         found = Counter(code for remarks in self._trials.values() for code in _codes(remarks))
         tools = join_truncated(sorted({t for r in self._trials.values() for t in r.denied}))
-        return self._given + [
+        notices = self._given + [
             Notice(code=code, message=text.format(trials=count(found[code], "trial"), tools=tools))
             for code, text in _MESSAGES.items()
             if found[code]
         ]
+        if retries := sum(self._retries.values()):
+            message = (
+                f"{count(retries, 'call')} had to be retried, after an outage or another fault "
+                "outside the trial. The failed attempts are charged, but not scored."
+            )
+            notices.append(Notice(code="calls_retried", message=message))
+        return notices
 
 
 def _codes(remarks: Remarks) -> Iterator[str]:
-    facts = remarks.timed_out, remarks.truncated, remarks.refused, remarks.given_up, remarks.denied
+    facts = (
+        *(remarks.timed_out, remarks.truncated, remarks.refused),
+        *(remarks.crashed, remarks.given_up, remarks.denied),
+    )
     return (code for code, fact in zip(_MESSAGES, facts, strict=True) if fact)

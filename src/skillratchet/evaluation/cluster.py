@@ -143,7 +143,7 @@ class _Cluster:
             if self._client.status != "running":
                 return self._unavailable(_GONE)
             cause = f"the cluster lost the call ({type(error).__name__}: {error})"
-            return AgentOutput(error=cause, outage=isinstance(error, CancelledError))
+            return AgentOutput(error=cause, outage=isinstance(error, CancelledError), crashed=False)
         return output
 
     def _deliver(self, ticket: object, result: AgentOutput | Refusal) -> None:

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from skillratchet.contracts.errors import Refusal
+from skillratchet.evaluation.agents.interface import AgentOutput
 from skillratchet.evaluation.calls import Call, CallKey
 from skillratchet.evaluation.retries import RetryPolicy
 
@@ -106,13 +107,26 @@ def witness(suspect: Call, needed: list[Call], answered: Call | None, downtime: 
         others = (call for call in needed if call.key.agent_fingerprint == key.agent_fingerprint)
         if (best := min([*others, spare], key=likeness)) is not spare:
             return best
+    return spare_call(spare)
+
+
+def spare_call(like: Call) -> Call:
+    """The same job again, as a call that is counted but belongs to no case."""
+    job = replace(like.job, folder=None, is_prepared=False, sends_folder_back=False, copy_of=None)
+    return Call(spare_key(like.key), job, triage=like.triage)
+
+
+def spare_key(like: CallKey) -> CallKey:
     slot = (uuid.uuid4().hex,)  # to an audit, two answers under one key are a call that was redone
-    return Call(
-        CallKey(
-            role=key.role, purpose="outage", agent_fingerprint=key.agent_fingerprint, slot=slot
-        ),
-        replace(spare.job, folder=None, is_prepared=False, sends_folder_back=False, copy_of=None),
+    return CallKey(
+        role=like.role, purpose="outage", agent_fingerprint=like.agent_fingerprint, slot=slot
     )
+
+
+def stripped(output: AgentOutput) -> AgentOutput:
+    """What is kept of a spare call: how it ended and what it cost."""
+    kept = {"error", "outage", "retry_after_s", "timed_out", "tokens", "cost", "duration_ms"}
+    return AgentOutput(**output.model_dump(include=kept))
 
 
 def waiting_message(cause: str, wait_s: float, left_s: float, wall: datetime) -> str:
@@ -136,6 +150,15 @@ def unavailable(cause: str, waited_s: float, asked_s: float | None, wall: dateti
         f"The provider's limit lifts in {_span(asked_s)}, at {_time(wall, asked_s)}, which is "
         f"later than this command may wait ({cause}). {kept} Run the same command again then.",
         retry_after_s=asked_s,
+    )
+
+
+def broken_setup(cause: str) -> Refusal:
+    return Refusal(
+        "agent_unavailable",
+        f"The set-up is broken: {cause}. That is no evidence about any edit, and such a call is "
+        "never scored. Mend it and run the same command again; finished calls are kept.",
+        broken_setup=True,
     )
 
 

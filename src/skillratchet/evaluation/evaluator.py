@@ -137,7 +137,7 @@ class Evaluator:
         if not (cost := self.budget.unreported_cost):
             return self.cautions.notices()
         message = (
-            f"Calls that were cut short reported tokens but no cost. At the other calls' price "
+            f"Calls that were cut short reported no cost. At the other calls' price "
             f"they cost about {cost:.2f}. That counts towards the caps, but is not in `cost`."
         )
         return [*self.cautions.notices(), Notice(code="cost_estimated", message=message)]
@@ -226,5 +226,7 @@ def _budget(workspace: Workspace, journal: Journal, options: Options) -> Budget:
             caps.append(Cap(rule, round(limit - used, 9), lifetime=True))
     unpriced = Unpriced()
     for call in journal.entries:
-        unpriced.note(call.cost, call.tokens, is_cut_short=call.overran or call.failed)
+        is_cut_short = call.overran or call.failed
+        has_run = call.metered and (call.overran or call.crashed)
+        unpriced.note(call.cost, call.tokens, is_cut_short=is_cut_short, has_run=has_run)
     return Budget(caps, journal.costs(), unpriced=unpriced)

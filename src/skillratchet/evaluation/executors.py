@@ -9,6 +9,7 @@ from functools import partial
 from skillratchet.contracts.errors import Refusal
 from skillratchet.evaluation.agents.interface import AgentOutput
 from skillratchet.evaluation.calls import Call
+from skillratchet.evaluation.crashes import Witnesses
 from skillratchet.evaluation.jobs import Job, Worker
 
 Deliver = Callable[[AgentOutput | Refusal], None]
@@ -22,6 +23,7 @@ class Executor:
     jobs: int
     answered: dict[str, Call] = field(default_factory=dict)
     """Each agent's latest call that was answered, by fingerprint. It can test for an outage."""
+    witnesses: Witnesses = field(default_factory=Witnesses)
 
 
 @contextmanager

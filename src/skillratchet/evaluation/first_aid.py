@@ -7,7 +7,7 @@ from skillratchet.evaluation.outages import OutageError
 
 _LOGINS = {
     "claude": "Run `claude` and type /login, or set ANTHROPIC_API_KEY",
-    "codex": "Run `codex login`, or set the key that its provider needs",
+    "codex": "Run `codex login`, or set CODEX_API_KEY or the `env_key` of your own provider",
 }
 _NOT_ACCEPTED = "'s key or login was not accepted"
 _OF_A_GRADER = "grader: "
@@ -36,4 +36,4 @@ def outage_refusal(outage: OutageError, agent: NamedAgent, advice: str | None = 
         message = f"{agent.name} turned the key down ({error}). Check {agent.settings.api_key_env}."
     else:
         message = f"The agent {broke}, {advice or _NOT_THE_SKILL}"
-    return Refusal("agent_unavailable", message, case_id=first.case.id)
+    return Refusal("agent_unavailable", message, **outage.details)

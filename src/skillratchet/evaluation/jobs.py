@@ -66,7 +66,7 @@ class Worker:
         self._lock = threading.Lock()
 
     def perform(self, job: Job) -> AgentOutput:
-        """Never raises: whatever goes wrong around an agent is an infrastructure failure."""
+        """Never raises: whatever goes wrong around an agent is the output's `error`."""
         started = time.perf_counter()
         try:
             output = self._run(job)
@@ -75,7 +75,7 @@ class Worker:
         except OSError as error:
             missing = isinstance(error, FileNotFoundError | PermissionError)
             cause = f"{error.filename or ''}: {error.strerror}" if error.strerror else repr(error)
-            output = AgentOutput(error=cause, retry=not missing)
+            output = AgentOutput(error=cause, retry=not missing, crashed=False)
         except Exception as error:
             output = AgentOutput(error=f"{type(error).__name__}: {clip(str(error))}")
         duration_ms = round(1000 * (time.perf_counter() - started), 1)

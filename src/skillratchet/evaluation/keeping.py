@@ -14,7 +14,16 @@ from skillratchet.formats.storable import storable
 from skillratchet.importers.interface import text_of
 from skillratchet.workspace.call_index import looks_altered
 
-_AS_THEY_ARE = ("retry", "retry_after_s", "tokens", "cost", "duration_ms", "loaded_skill", "values")
+_AS_THEY_ARE = (
+    "retry",
+    "retry_after_s",
+    "tokens",
+    "cost",
+    "duration_ms",
+    "loaded_skill",
+    "values",
+    "crashed",
+)
 _NAMES = ("model", "selected_skill")
 _FLAGS = ("truncated", "outage")
 _SEEN_BY_GRADERS = ("tool_calls", "skills_used", "selected_skill", "files")

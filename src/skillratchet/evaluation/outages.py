@@ -15,9 +15,17 @@ class OutageError(Exception):
     """More calls failed, after their retries, than the objective tolerates."""
 
     def __init__(self, gaps: list[TrialPair], pairs: Sequence[TrialPair] = ()) -> None:
-        """`pairs` are all that were run until then. None are given if the agent hung on all."""
+        """`pairs` are all that were run until then. None are given if the agent itself is dead."""
         super().__init__()
         self.gaps, self.pairs = gaps, pairs
+
+    @property
+    def details(self) -> dict[str, object]:
+        """A refusal's fields. `sides` are those that had no verdict on the first such case."""
+        first = self.gaps[0]
+        named = zip(("old", "new")[-len(first.trials) :], first.trials, strict=True)
+        sides = [side for side, trial in named if trial.passed is None]
+        return {"case_id": first.case.id, "crashed": shows_a_broken_agent(first), "sides": sides}
 
     def refusal(self) -> Refusal:
         first = self.gaps[0]
@@ -28,8 +36,14 @@ class OutageError(Exception):
             "about any edit. Mend it and run the same command again; finished calls are kept. "
             "If the mend changes the objective or a frozen script, start a successor with "
             "`init --from`.",
-            case_id=first.case.id,
+            **self.details,
         )
+
+
+def shows_a_broken_agent(pair: TrialPair) -> bool:
+    """A crash is left without a verdict only if the agent answered nothing after it."""
+    sides = zip(reversed(pair.trials), reversed(pair.remarks), strict=False)
+    return any(trial.passed is None and remarks.crashed for trial, remarks in sides)
 
 
 def hung_pairs(pairs: list[TrialPair]) -> list[TrialPair]:

@@ -35,7 +35,7 @@ class RetryPolicy:
 
     def wait_s(self, output: AgentOutput, failures: int) -> float | None:
         """After a call's own failure, its `failures`th. None if it is not to be tried again."""
-        if output.error is None or not output.retry or failures > self.retries:
+        if output.error is None or output.crashed or not output.retry or failures > self.retries:
             return None
         wait = max(math.ldexp(self.backoff_s, failures - 1), output.retry_after_s or 0)
         return wait if wait <= min(self.longest_wait_s, _LONGEST_RETRY_WAIT_S) else None

@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain, count, product
 from pathlib import Path
 from typing import TypeVar
@@ -23,11 +24,12 @@ from skillratchet.evaluation.budget import Budget, caps_of
 from skillratchet.evaluation.cache import CallCache
 from skillratchet.evaluation.calls import Call, CallResult, UnusableOutputError
 from skillratchet.evaluation.cautions import Cautions
+from skillratchet.evaluation.crash_causes import triaged
 from skillratchet.evaluation.executors import Executor, on_threads
 from skillratchet.evaluation.graders.interface import Grade
 from skillratchet.evaluation.graders.pairwise import PairwiseJudges, Preference
 from skillratchet.evaluation.jobs import discard, temporary_folder
-from skillratchet.evaluation.outages import OutageError, hung_pairs
+from skillratchet.evaluation.outages import OutageError, hung_pairs, shows_a_broken_agent
 from skillratchet.evaluation.preference import Comparison
 from skillratchet.evaluation.retries import RetryPolicy
 from skillratchet.evaluation.scheduler import Routine, Scheduler, make, together
@@ -132,6 +134,8 @@ class Runner:
 
         def is_over(pairs: list[TrialPair]) -> bool:
             self.listener.progress(purpose, len(pairs), total, self.budget.calls, self.budget.cost)
+            if shows_a_broken_agent(pairs[-1]):
+                return True
             if pairs[-1].is_gap:
                 gaps.append(pairs[-1])
             return len(gaps) > tolerated or bool(hung_pairs(pairs)) or enough(pairs)
@@ -141,6 +145,8 @@ class Runner:
             pairs = self._batches(suite.evaluation.suite).run(rows, is_over)
         else:
             pairs = self.run((self._pair(row, rulings or {}) for row in rows), is_over)
+        if pairs and shows_a_broken_agent(pairs[-1]):
+            raise OutageError(pairs[-1:])
         if hung := hung_pairs(pairs):
             cause = "every call ran out of time, on both sides"
             for spec in chain.from_iterable(rows[len(pairs) - len(hung) : len(pairs)]):
@@ -148,7 +154,8 @@ class Runner:
             raise OutageError([replace(pair, trials=[Trial(None, cause)] * 2) for pair in hung])
         if len(gaps) > tolerated or (pairs and len(gaps) == len(pairs)):
             raise OutageError(gaps, pairs)
-        return pairs
+        retries = (self.cache.retries(row[-1].key) for row in rows)
+        return [replace(pair, retries=n) for pair, n in zip(pairs, retries, strict=False)]
 
     def result_of(self, spec: TrialSpec) -> tuple[AgentOutput, Grade | None]:
         """What is stored of a trial that has been run: its output, and its whole grade."""
@@ -217,11 +224,14 @@ class Runner:
         # 1. Take the call from the cache, or make it. A worker fills `folder` and runs the agent.
         #    Graders that need no call grade the output then, before it is stored.
         grader = grading.TrialGrader(spec, folder, self.cache)
-        answer = self.cache.get(spec.key) or (
-            yield from make(
-                Call(spec.key, spec.job(folder), grader.at_once, self._follow_ups(spec, later))
-            )
+        triage = partial(triaged, on_timeout=spec.suite.evaluation.on_timeout)
+        call = Call(
+            spec.key, spec.job(folder), grader.at_once, self._follow_ups(spec, later), triage
         )
+        if (answer := self.cache.trial(spec.key)) is None:
+            answer = yield from make(call)
+        elif not (answer.output.crashed or answer.output.timed_out):
+            self.executor.witnesses.note(call)
         if answer.output.error is not None or answer.grade:
             return answer, answer
         try:

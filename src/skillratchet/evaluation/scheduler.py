@@ -8,8 +8,9 @@ does not depend on how many jobs ran or which finished first.
 import heapq
 import queue
 import time
+from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 from typing import Any, Generic, TypeVar
@@ -20,7 +21,16 @@ from skillratchet.evaluation.agents.interface import AgentOutput
 from skillratchet.evaluation.budget import Budget, OutOfBudgetError
 from skillratchet.evaluation.cache import CallCache
 from skillratchet.evaluation.calls import Call, CallResult, UnusableOutputError
-from skillratchet.evaluation.downtime import Downtime, unavailable, waiting_message, witness
+from skillratchet.evaluation.crashes import SPARE_CALLS, HeldCrashes, Setup
+from skillratchet.evaluation.downtime import (
+    Downtime,
+    broken_setup,
+    spare_call,
+    stripped,
+    unavailable,
+    waiting_message,
+    witness,
+)
 from skillratchet.evaluation.executors import Executor
 from skillratchet.evaluation.graders.interface import Grade
 from skillratchet.evaluation.interrupts import Interrupts
@@ -33,7 +43,6 @@ _CUT_SHORT = "--max-minutes ended it in flight"
 _PROBE_ALONE_S = 30
 """A probe that has not failed by now is at work, and an agent's work can take many minutes."""
 _HICCUP_S = 10
-_KEPT_OF_A_WITNESS = {"error", "outage", "retry_after_s", "tokens", "cost", "duration_ms"}
 
 
 def make(call: Call) -> Routine[CallResult]:
@@ -53,11 +62,13 @@ class _Pending:
     """Its routine's position, and that of each routine inside that. The lowest goes first."""
     call: Call
     resume: Callable[[CallResult], None] | None
-    """None for a call that is made only to see whether the provider answers."""
+    """None for a call that is made only to see whether the provider or the agent answers."""
     attempt: int = 1
     failures: int = 0
     """The attempts that failed for another cause than an outage."""
     sent: float = 0
+    serial: int = 0
+    """How many calls had started with this attempt."""
     arrived: AgentOutput | Refusal | None = None
 
     def __lt__(self, other: "_Pending") -> bool:
@@ -67,6 +78,9 @@ class _Pending:
     def calls(self) -> int:
         """The room that it needs in the budget."""
         return self.call.key.metered + self.call.follow_ups
+
+
+_Crash = tuple[_Pending, CallResult]
 
 
 @dataclass
@@ -100,6 +114,8 @@ class Scheduler(Generic[T]):
         self._results: list[T] = []
         self._not_before = 0.0
         self._outage: _Outage | None = None
+        self._held: dict[Setup, HeldCrashes[_Crash]] = defaultdict(HeldCrashes)
+        self._started = 0
         self._stopped = False
         self._refusal: Refusal | None = None
 
@@ -116,6 +132,7 @@ class Scheduler(Generic[T]):
                     pass
             finally:
                 self._record_the_rest()
+                self._close_crashes()
                 for routine in self._open:
                     routine.close()
         if self._refusal:
@@ -126,7 +143,7 @@ class Scheduler(Generic[T]):
         """Start what may start, and wait a while for one output. False when all is done."""
         held = self._launch()
         if not self._flying and not held:
-            return False
+            return self._examine_crashes()
         self._listener.note_spending(self._budget.calls, self._budget.cost)
         if held and not self._flying and (cap := self._budget.blocking(held.calls)):
             raise OutOfBudgetError(cap)
@@ -153,7 +170,8 @@ class Scheduler(Generic[T]):
                 return pending
             if self._ready and self._ready[0] is pending:
                 heapq.heappop(self._ready)
-            pending.sent, pending.arrived = now, None
+            self._started += 1
+            pending.sent, pending.serial, pending.arrived = now, self._started, None
             with self._interrupts.deferred():
                 self._executor.submit(pending.call.job, partial(self._deliver, pending))
                 self._flying[pending] = pending.calls
@@ -165,6 +183,9 @@ class Scheduler(Generic[T]):
                 return probe
             if time.monotonic() < probe.sent + _PROBE_ALONE_S:
                 return None
+        is_spare_next = bool(self._ready) and self._ready[0].resume is None
+        if not is_spare_next and any(held.is_overdue for held in self._held.values()):
+            return None
         if not self._ready:
             self._start_routines()
         return self._ready[0] if self._ready and not self._stopped else None
@@ -185,10 +206,13 @@ class Scheduler(Generic[T]):
     def _receive(self, pending: _Pending) -> None:
         outage, call = self._outage, pending.call
         is_answered = isinstance(pending.arrived, AgentOutput) and pending.arrived.error is None
+        has_worked = is_answered and not getattr(pending.arrived, "timed_out", False)
         result = self._record(pending)
         output, is_down = result.output, _is_down(result.output)
         if is_answered and pending.resume:
-            self._executor.answered[call.key.agent_fingerprint] = Call(call.key, call.job)
+            self._executor.answered[call.key.agent_fingerprint] = call.without_review()
+        if pending.call.job.skill:
+            self._note_trial(pending, has_worked=has_worked, is_down=is_down)
         if self._stopped:
             return
         pending.attempt += 1
@@ -211,7 +235,18 @@ class Scheduler(Generic[T]):
         with self._interrupts.deferred():
             del self._flying[pending]
             self._budget.charge_for(key.metered, output)
+            if output.crashed:
+                return self._hold(pending, output)
             return self._cache.put(key, output, grade, attempt=pending.attempt)
+
+    def _hold(self, pending: _Pending, crash: AgentOutput) -> CallResult:
+        """If the agent is known to work, the crash is stored so that it outlasts a kill."""
+        call = pending.call
+        stored = crash.model_copy(update={"crashed": bool(self._executor.witnesses.of(call))})
+        result = self._cache.put(call.key, stored, None, attempt=pending.attempt)
+        result = replace(result, output=result.output.model_copy(update={"crashed": True}))
+        self._held[Setup.of(call)].crashes.append((self._started, (pending, result)))
+        return result
 
     def _output_of(self, pending: _Pending) -> AgentOutput:
         output, outage = pending.arrived, self._outage
@@ -220,13 +255,12 @@ class Scheduler(Generic[T]):
         if isinstance(output, Refusal):
             self._end(output)
             return AgentOutput(error=output.message, outage=True)
-        if pending.resume is None:
-            return AgentOutput(**output.model_dump(include=_KEPT_OF_A_WITNESS))
+        output = pending.call.triage(output)
         is_blamed = outage and pending is outage.suspect and outage.downtime.blames_the_suspect
         if is_blamed and _is_down(output):
             error = f"{output.error}, while other calls were answered"
-            return output.model_copy(update={"error": error, "outage": False, "retry": False})
-        return output
+            output = output.model_copy(update={"error": error, "outage": False, "retry": False})
+        return output if pending.resume else stripped(output)
 
     def _record_the_rest(self) -> None:
         """An output that has arrived is kept. A call that the cap ends is counted, not scored."""
@@ -242,20 +276,76 @@ class Scheduler(Generic[T]):
             )
 
     def _pass_on(self, pending: _Pending, result: CallResult) -> None:
-        """To the call's routine, or to another attempt."""
+        """To the call's routine, or to another attempt. A crash is held instead."""
         if pending.resume is None:
             return
         output = result.output
+        if output.crashed:
+            return
         if _is_down(output):
             wait: float | None = min(output.retry_after_s or 0, _PROBE_ALONE_S)
         else:
             pending.failures += 1
             wait = self._policy.wait_s(output, pending.failures)
-        if wait is None:
-            pending.resume(result)
-        else:
+        if wait is not None:
             self._hold_back(wait)
             heapq.heappush(self._ready, pending)
+        elif _was_set_up_wrongly(pending.call, result):
+            self._end(broken_setup(str(output.error or output.refused)))
+        else:
+            pending.resume(result)
+
+    def _note_trial(self, pending: _Pending, *, has_worked: bool, is_down: bool) -> None:
+        """An answer shows that the crashes before its start were their trials' own."""
+        held = self._held[Setup.of(pending.call)]
+        if has_worked:
+            if pending.resume:
+                self._executor.witnesses.note(pending.call)
+            self._fail(held.release_before(pending.serial))
+        elif not is_down:
+            held.note_no_answer(pending.call.key.case_id)
+
+    def _examine_crashes(self) -> bool:
+        """When no needed call is left to show that the agent works. False if none is held."""
+        waiting = [held for held in self._held.values() if held.crashes]
+        if self._stopped or not waiting:
+            return False
+        held = max(waiting, key=lambda held: held.is_overdue)
+        witnesses = self._witnesses_for(held)
+        if held.is_broken or not witnesses or held.spare_calls == SPARE_CALLS:
+            held.is_broken = True
+            self._excuse(held.release_all())
+        elif self._budget.blocking(1) and not held.is_doubtful:
+            self._fail(held.release_all())
+        else:
+            spare = spare_call(witnesses[held.spare_calls % len(witnesses)])
+            held.spare_calls += 1
+            heapq.heappush(self._ready, _Pending((), spare, None))
+        return True
+
+    def _fail(self, crashes: list[_Crash]) -> None:
+        for pending, result in crashes:
+            failure = self._cache.put_crash(pending.call.key, result.output)
+            if pending.resume and not self._stopped:
+                pending.resume(failure)
+
+    def _excuse(self, crashes: list[_Crash]) -> None:
+        for pending, result in crashes:
+            self._cache.excuse_crash(pending.call.key)
+            if pending.resume and not self._stopped:
+                pending.resume(result)
+
+    def _close_crashes(self) -> None:
+        """At a pause, a crash stands unless its agent looks broken."""
+        self._stopped = True
+        for held in self._held.values():
+            if held.crashes:
+                is_sound = bool(self._witnesses_for(held)) and not held.is_doubtful
+                (self._fail if is_sound else self._excuse)(held.release_all())
+
+    def _witnesses_for(self, held: HeldCrashes[_Crash]) -> list[Call]:
+        _, (latest, _) = held.crashes[-1]
+        return self._executor.witnesses.of(latest.call)
 
     def _hold_back(self, seconds: float) -> None:
         self._not_before = max(self._not_before, time.monotonic() + seconds)
@@ -338,6 +428,12 @@ class Scheduler(Generic[T]):
 
 def _is_down(output: AgentOutput) -> bool:
     return output.outage and output.error is not None
+
+
+def _was_set_up_wrongly(call: Call, result: CallResult) -> bool:
+    """A proposer's prompt is shortened instead."""
+    is_broken = result.original is not None and result.original.broken_setup
+    return is_broken and call.key.role in ("agent", "judge")
 
 
 def _reviewed(call: Call, output: AgentOutput) -> tuple[AgentOutput, Grade | None]:

@@ -133,6 +133,7 @@ class Remarks:
     timed_out: bool
     truncated: bool
     refused: bool
+    crashed: bool
     given_up: bool
     """It was failed because it kept breaking the agent or a grader."""
     denied: tuple[str, ...]
@@ -148,6 +149,7 @@ class Remarks:
             timed_out=output.timed_out,
             truncated=output.truncated,
             refused=bool(output.refused),
+            crashed=bool(output.crashed),
             given_up=verdict.output.log == GIVEN_UP,
             denied=tuple(dict.fromkeys(map(tool_name, output.denials or []))),
             loaded_skill=output.loaded_skill,
@@ -168,6 +170,8 @@ class TrialPair:
     dispute: Dispute | None = None
     routing_known: bool = False
     """Whether the agent showed that it reports which skill it used."""
+    retries: int = 0
+    """The attempts that were repeated, on any arm or by a grader."""
 
     @property
     def timed_out(self) -> bool:

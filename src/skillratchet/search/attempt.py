@@ -12,8 +12,21 @@ from skillratchet.evaluation.outages import TRIES, OutageError
 
 def attempt(evaluator: Evaluator, candidate_id: str) -> Decision | None:
     """None if the candidate broke the agent. Refuses if the agent is broken for the parent too."""
-    workspace = evaluator.workspace
-    staged = deciding.open_candidate(workspace.state, candidate_id)
+    staged = deciding.open_candidate(evaluator.workspace.state, candidate_id)
+    try:
+        return _decided(evaluator, staged)
+    except Refusal as refusal:
+        crashed = evaluator.runner.cache.has_crashed
+        is_alone = crashed(staged.candidate.fingerprint) and not crashed(staged.parent.fingerprint)
+        if refusal.code != "missing_metric" or not is_alone:
+            raise
+    reason = "It crashed the agent, so a metric that the objective needs could not be measured."
+    staging.withdraw(evaluator.workspace, candidate_id, reason)
+    return None
+
+
+def _decided(evaluator: Evaluator, staged: Staged) -> Decision | None:
+    workspace, candidate_id = evaluator.workspace, staged.candidate_id
     try:
         measured = measuring.failed_screen(evaluator, staged)
         # A draft is tried seldom, and a whole run gives the estimate that is quoted if it fails.

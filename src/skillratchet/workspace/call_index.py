@@ -30,6 +30,7 @@ class IndexedCall:
     """Whether it has an `error`."""
     refused: bool
     overran: bool
+    crashed: bool
     truncated: bool
     altered: bool
     passed: bool | None
@@ -77,6 +78,7 @@ class IndexedCall:
             failed=reply.error is not None,
             refused=reply.refused is not None,
             overran=reply.overran,
+            crashed=bool(reply.crashed),
             truncated=bool(reply.truncated),
             altered=looks_altered(reply) if reply.altered is None else reply.altered,
             passed=reply.passed,

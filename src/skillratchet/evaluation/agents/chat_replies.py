@@ -9,6 +9,7 @@ from typing import Any
 
 from skillratchet.contracts.errors import clip
 from skillratchet.contracts.evaluation import EndpointAgent
+from skillratchet.evaluation.agents.chat_usage import spent_by
 from skillratchet.evaluation.agents.interface import AgentOutput, usage
 from skillratchet.evaluation.redaction import without_secrets
 from skillratchet.importers.interface import dig, text_of
@@ -30,18 +31,23 @@ def read_reply(
     agent: EndpointAgent, status: int, headers: Mapping[str, str], body: str
 ) -> AgentOutput:
     document = _parsed(body)
+    spent = spent_by(agent, dig(document, "usage"))
     if status >= 300:
-        return AgentOutput(**_failure(status, body), retry_after_s=_stated_wait_s(headers))
+        return AgentOutput(**_failure(status, body), **spent, retry_after_s=_stated_wait_s(headers))
     choices = dig(document, "choices")
     choice = choices[0] if isinstance(choices, list) and choices else None
-    spent = _spent(agent, dig(document, "usage"))
     # A gateway that has already sent its 200 puts the provider's status into the body.
     if error := dig(document, "error") or dig(choice, "error"):
         code = dig(error, "code")
         status = code if isinstance(code, int) else status
         return AgentOutput(**_failure(status, text_of({"error": error})), **spent)
-    answer = _answer(choice) or {"error": f"the reply is not a chat completion: {_shown(body)!r}"}
+    garbled = f"the reply is not a chat completion: {_shown(body)!r}"
+    answer = _answer(choice) or {"error": garbled, "crashed": False}
     return AgentOutput(model=text_of(dig(document, "model")) or None, **answer, **spent)
+
+
+def usage_in(body: str) -> object:
+    return dig(_parsed(body), "usage")
 
 
 def wants_max_completion_tokens(status: int, body: str) -> bool:
@@ -53,7 +59,10 @@ def wants_max_completion_tokens(status: int, body: str) -> bool:
 def _answer(choice: object) -> dict[str, Any] | None:
     reason, text = dig(choice, "finish_reason"), _text(dig(choice, "message"))
     if reason == "error":
-        return {"error": "the provider broke off its reply (finish_reason: error)"}
+        return {
+            "error": "the provider broke off its reply (finish_reason: error)",
+            "crashed": False,
+        }
     if reason == "content_filter":
         return {"text": text or "", "refused": "content_filter: the provider withheld the reply"}
     if reason == "length" and not (text or "").strip():
@@ -61,7 +70,7 @@ def _answer(choice: object) -> dict[str, Any] | None:
             "the reply reached its limit on tokens before any answer. Raise `max_tokens` or "
             "`max_completion_tokens`, which a model's reasoning uses up too"
         )
-        return {"error": error, "retry": False, "truncated": True}
+        return {"error": error, "retry": False, "crashed": True, "truncated": True}
     return None if text is None else {"text": text, "truncated": reason == "length"}
 
 
@@ -90,7 +99,9 @@ def _failure(status: int, body: str) -> dict[str, Any]:
     if status in (400, 403, 422) and _FILTERED.search(complaint):
         return {"refused": f"content_filter: {cause}"}
     is_outage = status in _BUSY or (status >= 500 and status not in _NOT_IMPLEMENTED)
-    return {"error": cause, "outage": is_outage, "retry": is_outage or status in (200, 409)}
+    retry = is_outage or status in (200, 409)
+    # A provider may turn down what the model wrote, such as JSON that is not valid.
+    return {"error": cause, "outage": is_outage, "retry": retry, "crashed": status in (400, 422)}
 
 
 def _complaint(body: str) -> str:
@@ -101,25 +112,6 @@ def _complaint(body: str) -> str:
     if not isinstance(error, dict):
         return str(error)
     return " ".join(text_of(error.get(name)) for name in ("code", "type", "message"))
-
-
-def _spent(agent: EndpointAgent, reported: object) -> dict[str, Any]:
-    used = usage(
-        cached=dig(reported, "prompt_tokens_details", "cached_tokens"),
-        **{name: dig(reported, f"{name}_tokens") for name in ("prompt", "completion", "total")},
-    )
-    if agent.cached_input_price is not None and {"cached", "prompt"} <= set(used):
-        used["cached"] = min(used["cached"], used["prompt"])
-        used["prompt"] -= used["cached"]
-    prices = {
-        "prompt": agent.input_price,
-        "cached": agent.cached_input_price,
-        "completion": agent.output_price,
-    }
-    priced = [
-        used[k] * price / 1e6 for k, price in prices.items() if price is not None and k in used
-    ]
-    return usage(tokens=used.get("total"), cost=sum(priced) if priced else dig(reported, "cost"))
 
 
 def _stated_wait_s(headers: Mapping[str, str]) -> float | None:

@@ -99,6 +99,7 @@ class ClaudeCode(CodingClient):
             ending = claude.ending_of(events)
         else:
             ending = claude.retrying(events) or claude.silence(events, log, call.task.timeout_s)
+        ending = claude.setup_failure(events) or ending
         if not call.is_trial or (ending or {}).get("error"):
             return work, ending
         if self.stopped_as_asked(call, events):

@@ -87,6 +87,11 @@ class CodingClient(Agent):
         """Whether its own sandbox keeps the answers from it, in place of ours."""
         return False
 
+    def startup_failure(self, stderr: str) -> Fields | None:
+        """Why it ended before it printed any event, if the cause is in its set-up."""
+        misuse = _BAD_FLAG.search(stderr)
+        return lasting(f"{self.settings.kind}: {misuse[0]}") if misuse else None
+
     def run(self, task: AgentTask) -> AgentOutput:
         settings, folder, unreadable = self.settings, task.folder.resolve(), list[Path]()
         if task.hiding and self.hides_by_itself(task.hiding, task.base):
@@ -121,8 +126,8 @@ class CodingClient(Agent):
         if done.status is None:
             ending = ending or {"timed_out": True}
         elif has_failed and not _explains_failure(ending):
-            misuse = None if done.stdout else _BAD_FLAG.search(done.stderr)
-            ending = lasting(f"{settings.kind}: {misuse[0]}") if misuse else {"error": done.failure}
+            ending = None if done.stdout else self.startup_failure(done.stderr)
+            ending = ending or {"error": done.failure}
         ending = ending or {"error": f"{settings.kind} printed no result"}
         if done.cut:
             ending["truncated"] = True

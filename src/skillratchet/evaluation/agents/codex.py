@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from skillratchet.contracts.errors import clip
-from skillratchet.evaluation.agents import codex_home
+from skillratchet.evaluation.agents import codex_home, codex_mcp
 from skillratchet.evaluation.agents.client import Call, CodingClient, Launch
 from skillratchet.evaluation.agents.codex_login import LoginCopy
 from skillratchet.evaluation.agents.transcripts import codex, failures, reading, rollouts
@@ -72,12 +72,21 @@ class Codex(CodingClient):
         lending = _LOGIN_COPY.lent(original) if original and call.task.sandbox else nullcontext()
         with lending as copy:
             yield Launch(
-                arguments=["exec", *ours, *theirs, "-"],
+                arguments=[
+                    "exec",
+                    *ours,
+                    *theirs,
+                    *codex_mcp.requiring_flags(words, codex_home.users_folder()),
+                    "-",
+                ],
                 prompt=call.task.prompt,
                 env=env,
                 readable=codex_home.fill(call, copy or original),
                 writable=[copy.parent] if copy else [],
             )
+
+    def startup_failure(self, stderr: str) -> Fields | None:
+        return codex_mcp.failure_in(stderr) or super().startup_failure(stderr)
 
     def read(self, call: Call, events: Events, *, in_time: bool) -> tuple[Fields, Fields | None]:
         sessions = codex_home.own(call) / "sessions"

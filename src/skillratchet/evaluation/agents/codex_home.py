@@ -44,17 +44,17 @@ def own(call: Call) -> Path:
     return home(call) / ".codex"
 
 
-def _theirs() -> Path:
+def users_folder() -> Path:
     return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex").absolute()
 
 
 def login() -> Path | None:
-    return path if (path := _theirs() / "auth.json").is_file() else None
+    return path if (path := users_folder() / "auth.json").is_file() else None
 
 
 def fill(call: Call, login: Path | None) -> list[Path]:
     """Gives the user's files that Codex must be able to read."""
-    theirs, ours = _theirs(), own(call)
+    theirs, ours = users_folder(), own(call)
     ours.mkdir(parents=True)
     # It looks for skills under HOME whatever CODEX_HOME is. Other programs still find their files.
     for entry in () if call.task.sandbox else Path.home().glob("*"):
@@ -96,7 +96,7 @@ def sandbox_mode(call: Call) -> str:
 
 
 def login_advice() -> str:
-    store = _provider_config(_theirs() / MAIN).get("cli_auth_credentials_store")
+    store = _provider_config(users_folder() / MAIN).get("cli_auth_credentials_store")
     if store not in ("keyring", "auto"):
         return ""
     return (

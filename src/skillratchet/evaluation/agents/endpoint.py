@@ -8,7 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from skillratchet.contracts.evaluation import EndpointAgent
-from skillratchet.evaluation.agents.chat_replies import read_reply, wants_max_completion_tokens
+from skillratchet.evaluation.agents.chat_replies import (
+    read_reply,
+    usage_in,
+    wants_max_completion_tokens,
+)
+from skillratchet.evaluation.agents.chat_usage import Tokens
+from skillratchet.evaluation.agents.cut_prompts import CutPrompts, Messages, padded, with_probe
 from skillratchet.evaluation.agents.interface import Agent, AgentOutput, AgentTask
 from skillratchet.formats.text import as_text
 from skillratchet.skill.paths import is_allowed
@@ -20,6 +26,8 @@ if TYPE_CHECKING:
 
 _GRACE_S = 2
 _CONNECT_S = 5
+_Reply = tuple[AgentOutput, float]
+"""With the tokens of the prompt that the endpoint says it read, or 0."""
 
 
 class ChatEndpoint(Agent):
@@ -31,21 +39,21 @@ class ChatEndpoint(Agent):
         self._client: openai.OpenAI | None = None
         self._connecting = threading.Lock()
         self._was_reached = False
+        self._cut_prompts = CutPrompts()
         options = {"temperature", "max_tokens", "max_completion_tokens"}
         self._fields = settings.model_dump(include=options, exclude_none=True) | settings.settings
 
     def run(self, task: AgentTask) -> AgentOutput:
-        """The client's time-out is for each read, so a reply that trickles needs a deadline too."""
         client = self._connected()
         if client is None:
             return AgentOutput(error=f"{self.settings.api_key_env} is not set", retry=False)
-        outputs = queue.SimpleQueue[AgentOutput]()
-        arguments = client, _messages(self.settings, task), task.timeout_s
-        threading.Thread(target=lambda: outputs.put(self._ask(*arguments)), daemon=True).start()
-        try:
-            return outputs.get(timeout=task.timeout_s + _GRACE_S)
-        except queue.Empty:
-            return AgentOutput(error=f"no whole reply came within {task.timeout_s:g} s")
+        messages = _messages(self.settings, task)
+        output, read = self._ask_in_time(client, messages, task.timeout_s)
+        if not self._cut_prompts.is_suspect(messages, read):
+            return output
+        probe, read_padded = self._ask_in_time(client, padded(messages), task.timeout_s)
+        is_cut = self._cut_prompts.learn(messages, read, read_padded)
+        return with_probe(output, probe, read if is_cut else None, is_trial=bool(task.skill_dir))
 
     def reports_cost(self) -> bool:
         return self.settings.input_price is not None or self.settings.output_price is not None
@@ -66,7 +74,16 @@ class ChatEndpoint(Agent):
                 self._client = openai.OpenAI(base_url=base_url, api_key=key, max_retries=0)
         return self._client
 
-    def _ask(self, client: "openai.OpenAI", messages: Any, timeout_s: float) -> AgentOutput:
+    def _ask_in_time(self, client: "openai.OpenAI", messages: Messages, timeout_s: float) -> _Reply:
+        """The client's time-out is for each read, so a reply that trickles needs a deadline too."""
+        replies, arguments = queue.SimpleQueue[_Reply](), (client, messages, timeout_s)
+        threading.Thread(target=lambda: replies.put(self._ask(*arguments)), daemon=True).start()
+        try:
+            return replies.get(timeout=timeout_s + _GRACE_S)
+        except queue.Empty:
+            return _too_slow(timeout_s), 0
+
+    def _ask(self, client: "openai.OpenAI", messages: Any, timeout_s: float) -> _Reply:
         import openai
 
         fields = self._fields
@@ -80,12 +97,12 @@ class ChatEndpoint(Agent):
         except openai.APIStatusError as error:
             response = error.response
         except Exception as error:  # the connection, or the client itself
-            # An address that was never reached is likelier wrong than down. A slow reply may be
-            # this request's own fault, and each probe for it would take the whole time-out.
-            is_slow = type(error.__cause__).__name__ == "ReadTimeout"
-            is_down = isinstance(error, openai.APIConnectionError) and not is_slow
+            if type(error.__cause__).__name__ == "ReadTimeout":
+                return _too_slow(timeout_s), 0
+            # An address that was never reached is likelier wrong than down.
+            is_down = isinstance(error, openai.APIConnectionError) and self._was_reached
             cause = f"{client.base_url.netloc.decode()}: {error} {error.__cause__ or ''}".strip()
-            return AgentOutput(error=cause, outage=is_down and self._was_reached)
+            return AgentOutput(error=cause, outage=is_down, crashed=False), 0
         self._was_reached = True
         status, body = response.status_code, response.text
         if "max_tokens" in fields and wants_max_completion_tokens(status, body):
@@ -94,10 +111,17 @@ class ChatEndpoint(Agent):
             return self._ask(client, messages, timeout_s)
         if status >= 300:
             body = body.replace(os.environ.get(self.settings.api_key_env) or "\0", REDACTED)
-        return read_reply(self.settings, status, response.headers, body)
+        output = read_reply(self.settings, status, response.headers, body)
+        return output, Tokens.of(usage_in(body)).prompt or 0
 
 
-def _messages(agent: EndpointAgent, task: AgentTask) -> Any:
+def _too_slow(timeout_s: float) -> AgentOutput:
+    """The model may be rambling or its server dead, so other calls must tell, as for a crash."""
+    error = f"no whole reply came within {timeout_s:g} s"
+    return AgentOutput(error=error, timed_out=True, crashed=True)
+
+
+def _messages(agent: EndpointAgent, task: AgentTask) -> Messages:
     """An endpoint has no file tools, so the skill and the case's files go into the messages.
 
     It cannot choose among skills, so it is shown no other. With no skill, the request is all.

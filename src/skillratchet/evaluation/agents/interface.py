@@ -104,9 +104,13 @@ _Json = Annotated[Any, BeforeValidator(storable)]
 class AgentOutput(Model):
     text: _Text = ""
     error: _Text | None = None
-    """An infrastructure failure. It is retried, and never scored."""
+    """Why there is no answer. In a trial it is a crash, unless the next fields say otherwise."""
     retry: bool = True
-    """Whether trying again could help."""
+    """False for a fault that only the user can mend, such as a bad key."""
+    crashed: bool | None = None
+    """Whether the error fails its trial. With False, the call is retried. None leaves it open."""
+    broken_setup: bool = False
+    """The model lacked some of its prompt or tools. If that lasts, it ends the command."""
     retry_after_s: float | None = None
     """How long the provider says to wait, as when a usage limit lifts."""
     outage: bool = False
@@ -175,7 +179,7 @@ class Agent(Configurable, Protocol):
 
     @abstractmethod
     def run(self, task: AgentTask) -> AgentOutput:
-        """Do the task, within `task.timeout_s`. An exception is an infrastructure failure."""
+        """Do the task, within `task.timeout_s`. An exception counts as an `error`."""
 
     def check_hiding(self, hiding: Hiding, base: Path) -> None:
         """Refuses unless a canary shows that its programs cannot read the hidden places."""
@@ -211,8 +215,11 @@ def output_of(value: object, log: str = "") -> AgentOutput:
     """What a user's program answered. An object with `output` is a full reply; all else is text."""
     fields = value if isinstance(value, dict) and "output" in value else {"output": value}
     text = fields["output"]
+    outage = text_of(fields["outage"]) if fields.get("outage") else None
     return AgentOutput(
         text=text if isinstance(text, str) else json.dumps(text),
+        error=outage and f"the agent reported an outage: {outage}",
+        outage=bool(outage),
         model=text_of(fields.get("model")) or None,
         selected_skill=text_of(fields.get("selected_skill")) or None,
         skills_used=_names(fields.get("skills_used")),
@@ -222,7 +229,7 @@ def output_of(value: object, log: str = "") -> AgentOutput:
         trajectory=fields.get("trajectory"),
         truncated=fields.get("truncated") is True,
         log=log,
-        **usage(tokens=fields.get("tokens"), cost=fields.get("cost")),
+        **usage(**{name: fields.get(name) for name in ("tokens", "cost", "retry_after_s")}),
     )
 
 

@@ -143,7 +143,8 @@ class PythonFunction(Agent):
                 return host
             log = host.take_log()
         if "error" in failure:
-            return AgentOutput(error=f"{target} did not load ({failure['error']})", log=log)
+            error = f"{target} did not load ({failure['error']})"
+            return AgentOutput(error=error, crashed=False, log=log)
         error = (
             f"{target} did not load: importing it hung, printed without end or took over "
             f"{limit_s:g} s. If it needs longer, raise `evaluation.timeout_s` above that"

@@ -31,6 +31,7 @@ _LASTING = {
     "billing_error": "claude's account cannot pay",
     "model_not_found": "claude cannot use the model",
 }
+_NOT_STARTED = ("failed", "needs-auth")
 _OUTSIDE = (*_LASTING, "server_error", "rate_limit")
 BLOCKED_COMMAND = "Shell command permission check failed"
 """How a skill fails to load when a command in its own text is not allowed."""
@@ -141,6 +142,21 @@ def _is_same_model(one: str, other: str) -> bool:
     """A name may gain a date, a region or a context size on its way to the provider and back."""
     one, other = (name.partition("[")[0] for name in (one, other))
     return one in other or other in one
+
+
+def setup_failure(events: Events) -> Fields | None:
+    """It works on without an MCP server or a plug-in, and says so only in its first event."""
+    for start in _system(events, "init")[:1]:
+        faults = [
+            f"the MCP server {dig(server, 'name')} ({status})"
+            for server in start.get("mcp_servers") or []
+            if (status := dig(server, "status")) in _NOT_STARTED
+        ]
+        for key, part in (("mcp_server_errors", "an MCP server"), ("plugin_errors", "a plug-in")):
+            faults += [f"{part} ({dig(error, 'message')})" for error in start.get(key) or []]
+        if faults:
+            return failures.broken_setup(f"claude could not start {', '.join(faults)}")
+    return None
 
 
 def ending_of(events: Events) -> Fields | None:

@@ -35,6 +35,11 @@ def lasting(error: str) -> Fields:
     return {"error": error, "retry": False}
 
 
+def broken_setup(error: str) -> Fields:
+    """The client lacked a part of its set-up, which may yet start on another try."""
+    return {"error": error, "broken_setup": True}
+
+
 def by_status(client: str, said: str, status: int | None) -> Fields:
     if status in (401, 403):
         return lasting(f"{client}'s key or login was not accepted (HTTP {status}): {said}")
