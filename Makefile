@@ -46,6 +46,7 @@ bench-statistics: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.reruns
 	$(BIN)/python -m benchmarks.calibration
 	$(BIN)/python -m benchmarks.small_suites
+	$(BIN)/python -m benchmarks.length_control
 
 bench-controller: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.controller

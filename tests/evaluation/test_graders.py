@@ -125,8 +125,7 @@ def test_a_judges_verdict_is_computed_from_its_answers(make_world):
         [],
         [("c1", True, "x")] * 2,
         [("c1", True, "x"), ("c3", True, "x")],
-        [("c1", "yes", "x"), ("c2", True, "x")],
-        [("c1", True, " "), ("c2", True, "x")],
+        [("c1", "partly", "x"), ("c2", True, "x")],
     ],
 )
 def test_a_judge_that_strays_from_the_rubric_gives_no_verdict(answers):

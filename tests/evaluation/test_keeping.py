@@ -83,7 +83,9 @@ def test_an_ordinary_call_comes_back_as_it_was(kept):
         ({"files": [added("a", f"key = {SECRET}")]}, False),
         ({"files": [added(SECRET, "")]}, False),
         ({"files": [added(str(n), "") for n in range(201)]}, False),
-        ({"trajectory": [LONG * 2, SECRET], "observations": LONG, "log": SECRET}, True),
+        ({"trajectory": [SECRET]}, False),
+        ({"observations": LONG}, False),
+        ({"log": SECRET}, True),
     ],
 )
 def test_the_original_is_lost_only_if_a_grader_would_see_less(kept, tmp_path, fields, is_whole):

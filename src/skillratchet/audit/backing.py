@@ -11,7 +11,16 @@ from skillratchet.contracts.runs import Run, Trial
 from skillratchet.evaluation.calls import OVERALL, CallKey
 from skillratchet.evaluation.graders.interface import Grade
 from skillratchet.evaluation.graders.pairwise import SWAPPED, Preference, preference_in
-from skillratchet.evaluation.preference import dispute_id
+from skillratchet.evaluation.keeping import grade_in
+from skillratchet.evaluation.length_control import (
+    AT_THE_LONG_REPLY,
+    LENGTH,
+    LOOKS,
+    controlled,
+    longer_side,
+    look_slot,
+)
+from skillratchet.evaluation.preference import agreed, dispute_id
 from skillratchet.importers.interface import numbers
 from skillratchet.workspace.call_index import IndexedCall
 
@@ -84,10 +93,52 @@ class Backing:
             return False
         if isinstance(self.grader, PairwiseGrader):
             return self._is_compared_so(pair, keys, trials, len(self.grader.judges))
+        if grades := self._after_length_control(pair, keys):
+            return all(
+                self._is_gap(pair, key)
+                if trial.passed is None
+                else any(_is_so(trial, reply, grade) for reply in self.log.replies(key))
+                for key, trial, grade in zip(keys, trials, grades, strict=True)
+            )
         return all(
             pair[0] in side.reused or self._is_graded_so(pair, key, trial)
             for side, key, trial in zip(self.sides, keys, trials, strict=True)
         )
+
+    def _after_length_control(self, pair: Pair, keys: list[str]) -> Sequence[Grade]:
+        """Both grades, worked out again from the judges' calls. Empty if they were asked once."""
+        if len(keys) != 2 or len(self.log.grading_calls(self.batch.purpose, pair)) <= len(keys):
+            return ()
+        answers = [reply for key in keys for reply in self.log.replies(key)[-1:]]
+        grades = [grade for key in keys if (grade := self._first_grade(pair, key))]
+        if len(answers) != 2 or len(grades) != 2:
+            return ()
+        if (longer := longer_side([answer.reply.output for answer in answers])) is None:
+            return ()
+        looks = {
+            look: [
+                criterion
+                for check in range(len(grades[0].criteria))
+                for call in self._verdicts(pair, *look_slot(keys[side], look, check))[-1:]
+                if call.attempt
+                for criterion in call.reply.criteria or []
+            ]
+            for look in LOOKS
+            for side in [longer if look in AT_THE_LONG_REPLY else 1 - longer]
+        }
+        if not any(looks.values()):
+            return ()
+        step = 1 if longer == 0 else -1
+        return controlled(grades[longer], grades[1 - longer], looks)[::step]
+
+    def _first_grade(self, pair: Pair, key: str) -> Grade | None:
+        verdicts = self._grading_verdicts(pair, key)
+        return grade_in(verdicts[-1].reply) if verdicts else None
+
+    def _grading_verdicts(self, pair: Pair, key: str) -> list[IndexedCall]:
+        """A trial that has its verdict can still be given up, when a later look keeps breaking."""
+        verdicts = [verdict for verdict in self._verdicts(pair, key) if verdict.attempt]
+        return verdicts + self._overall_grades(pair, key)
 
     def _is_gap(self, pair: Pair, key: str) -> bool:
         """Whether this call, or one that was to grade the pair, failed for good."""
@@ -98,8 +149,7 @@ class Backing:
         if trial.passed is None:
             return self._is_gap(pair, key)
         return any(
-            grade.passed == trial.passed
-            and _has_values(trial, reply, grade.passed if grade.score is None else grade.score)
+            _is_so(trial, reply, grade)
             for reply in self.log.replies(key)
             for grade in self._grades(pair, key, reply, trial)
         )
@@ -107,8 +157,7 @@ class Backing:
     def _grades(self, pair: Pair, key: str, reply: IndexedCall, claimed: Trial) -> Iterator[Grade]:
         if not reply.attempt and not self.log.was_given_up(key):
             return
-        verdicts = [verdict for verdict in self._verdicts(pair, key) if verdict.attempt]
-        verdicts = verdicts or self._overall_grades(pair, key)
+        verdicts = self._grading_verdicts(pair, key)
         yield from filter(None, map(_grade_in, [reply] if reply.passed is not None else verdicts))
         if reply.passed is not None or verdicts:
             return
@@ -162,25 +211,28 @@ class Backing:
         )
         if not all(alone):
             return {alone}
-        ballots = [
-            self._votes(pair, keys, position, step)
-            for position in range(judges)
-            for step in (1, -1)
-        ]
+        ballots, again = (
+            [self._votes(pair, keys, n, step, *control) for n in range(judges) for step in (1, -1)]
+            for control in ((), (LENGTH,))
+        )
+        if all(again):
+            return {_PASSES[agreed(set.union(*again))]}
         outputs = [call.reply.output for call in replies]
-        winners: set[Preference] = {"tie"} if outputs[0] == outputs[1] else set()
+        are_alike = outputs[0] == outputs[1] or self._verdicts(pair, keys, "identical")
+        winners: set[Preference] = {"tie"} if are_alike else set()
         if all(ballots):
             winners |= set.intersection(*ballots)
             if len(set.union(*ballots)) > 1:
                 winners.update(self._after_a_dispute(keys, outputs))
         return {_PASSES[winner] for winner in winners}
 
-    def _votes(self, pair: Pair, keys: list[str], position: int, step: int) -> set[Preference]:
+    def _votes(
+        self, pair: Pair, keys: list[str], position: int, step: int, *control: str
+    ) -> set[Preference]:
         """What one judge said, with the outputs in order or swapped."""
         said = {
             preference_in(_grade_in(call), call.reply.output)
-            for key in self.log.grading_keys(self.batch.purpose, pair, keys, position, step)
-            for call in self.log.replies(key)
+            for call in self._verdicts(pair, keys, position, step, *control)
         }
         return said if step == 1 else {SWAPPED[vote] for vote in said}
 
@@ -201,6 +253,11 @@ class Backing:
 
 def _grade_in(reply: IndexedCall) -> Grade | None:
     return None if reply.passed is None else Grade(passed=reply.passed, score=reply.score)
+
+
+def _is_so(trial: Trial, reply: IndexedCall, grade: Grade) -> bool:
+    score = grade.passed if grade.score is None else grade.score
+    return grade.passed == trial.passed and _has_values(trial, reply, score)
 
 
 def _has_values(trial: Trial, reply: IndexedCall, score: float | None) -> bool:

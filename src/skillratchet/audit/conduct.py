@@ -1,7 +1,7 @@
 """Calls that the tool would never have made or kept, given the ledger and the calls before them."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from skillratchet.audit.call_log import GRADING_ROLES, key_of
@@ -46,6 +46,8 @@ class Conduct:
         self._graded_by: dict[tuple[object, ...], list[IndexedCall]] = {}
         self._passes, self._loads = Counter[str](), Counter[str]()
         """For each purpose, how many standing answers pass a trial, and loaded the skill."""
+        self._overruled = defaultdict[str, set[str]](set)
+        """For each purpose, the trials that the control for length left failing."""
         self._is_told_of_loads = False
         self._models: dict[str, str] = {}
         self._is_test_case: dict[str | None, bool] = {}
@@ -139,6 +141,8 @@ class Conduct:
                 self._loads[call.purpose] += step * bool(answer.loaded_skill)
         if not call.failed:
             self._answers[call.key] = call
+        if call.passed is False and not call.attempt and call.skill_fingerprint is None:
+            self._overruled[call.purpose].add(call.key)
         if not call.failed and call.role in GRADING_ROLES:
             self._graded_by.setdefault(_pair_of(call), []).append(call)
         # A trial's overall grade takes no call. It is held against the calls for its checks.
@@ -154,7 +158,8 @@ class Conduct:
     def _told_nothing(self, call: IndexedCall) -> bool:
         """Whether it goes with a whole run in which nothing passed, or the skill never loaded."""
         is_unloaded = self._is_told_of_loads and not self._loads[call.purpose]
-        return (is_unloaded or not self._passes[call.purpose]) and call.reply.error == NO_SIGNAL
+        has_passes = self._passes[call.purpose] > len(self._overruled[call.purpose])
+        return (is_unloaded or not has_passes) and call.reply.error == NO_SIGNAL
 
     def _is_final(self, answer: IndexedCall) -> bool:
         if answer.role != "agent":

@@ -4,6 +4,7 @@ All of it follows from the ledger, so an audit works out the same.
 """
 
 from skillratchet.contracts.cases import CaseEntry
+from skillratchet.contracts.evaluation import JudgeGrader
 from skillratchet.contracts.events import Staged
 from skillratchet.contracts.objective import PASS_RATE
 from skillratchet.rules import parent_history
@@ -35,9 +36,15 @@ def schedule_for(workspace: Workspace, staged: Staged) -> Schedule:
 
 
 def parent_pool(workspace: Workspace) -> ParentPool:
-    """Empty unless the objective sets `pool_parent`."""
-    state = workspace.state
-    if not workspace.objective.statistics.pool_parent:
+    """Empty unless the objective sets `pool_parent`.
+
+    The control for length needs the parent's reply beside the candidate's, so where a judge may
+    grade there is no pool. An experiment that began before rules 3 has no such control.
+    """
+    state, evaluation = workspace.state, workspace.objective.evaluation
+    is_judged = evaluation and isinstance(evaluation.grader, JudgeGrader)
+    may_be_judged = is_judged or (state.start.harness and state.start.harness.graders)
+    if not workspace.objective.statistics.pool_parent or (may_be_judged and state.start.rules >= 3):
         return ParentPool()
     names = parent_history.runs_to_pool(state.rules, state.validations, state.promoted_at)
     return ParentPool.of(state.rules, map(workspace.run, names))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from skillratchet.contracts.errors import count, join_truncated
 from skillratchet.contracts.model import Notice
+from skillratchet.evaluation.length_control import length_notices
 from skillratchet.evaluation.trials import Remarks, TrialPair
 
 _MESSAGES = {
@@ -42,6 +43,8 @@ class Cautions:
 
     _trials: dict[tuple[str, str, int, int], Remarks] = field(default_factory=dict)
     _retries: dict[tuple[str, str, int], int] = field(default_factory=dict)
+    _controls: dict[tuple[str, str, int], bool] = field(default_factory=dict)
+    """Whether each pass of a much longer reply survived the control for length."""
     _given: list[Notice] = field(default_factory=list)
 
     def add(self, notice: Notice) -> None:
@@ -53,6 +56,8 @@ class Cautions:
         for pair in pairs:
             if pair.retries:
                 self._retries[purpose, pair.case.id, pair.number] = pair.retries
+            if pair.survived_length is not None:
+                self._controls[purpose, pair.case.id, pair.number] = pair.survived_length
             for side, remarks in enumerate(pair.remarks):
                 if any(_codes(remarks)):
                     self._trials[purpose, pair.case.id, pair.number, side] = remarks
@@ -60,7 +65,8 @@ class Cautions:
     def notices(self) -> list[Notice]:
         found = Counter(code for remarks in self._trials.values() for code in _codes(remarks))
         tools = join_truncated(sorted({t for r in self._trials.values() for t in r.denied}))
-        notices = self._given + [
+        notices = [*self._given, *length_notices(self._controls.values())]
+        notices += [
             Notice(code=code, message=text.format(trials=count(found[code], "trial"), tools=tools))
             for code, text in _MESSAGES.items()
             if found[code]

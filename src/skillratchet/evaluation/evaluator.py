@@ -155,7 +155,8 @@ class Evaluator:
     def hold_back_the_final_test(self) -> None:
         """Keep its calls out of reach, under the objective's caps."""
         if not self.workspace.state.verdict:
-            self.budget.held_calls = self.suite.calls_for(len(self.workspace.registry.test.cases))
+            sealed = len(self.workspace.registry.test.cases)
+            self.budget.held_calls = self.suite.most_calls_for(sealed)
 
     def answers(self, purpose: str, arm: Arm, case: Case) -> bool:
         """Whether a fresh call gets a verdict. The agent may have died since its last one."""
@@ -205,6 +206,13 @@ def _warn_beforehand(evaluator: Evaluator) -> None:
             "suite_runs_every_case",
             "The suite's command has no {cases}, so it runs every case each time, sealed ones too. "
             "Only the wanted results are read, and only those count towards the caps.",
+        )
+    if suite.grades_as_released and any(map(suite.judge_calls, suite.cases.values())):
+        evaluator.warn(
+            "judged_as_released",
+            "This experiment began under a release whose judges were not blind and had no control "
+            "for length. It goes on so, as one comparison cannot mix two gradings. A successor "
+            "(`init --from`) has both.",
         )
     if suite.ignored:
         evaluator.warn(

@@ -113,6 +113,7 @@ def verified_suite(workspace: Workspace, objective_file: Path | None) -> EvalSui
     start = workspace.state.start
     name = installed_name(workspace.package(start.baseline), start.folder)
     suite = load_suite(objective, path, name, released=start.rules == 1)
+    suite = replace(suite, grades_as_released=start.rules < 3)
     now = freeze(suite, workspace.root)
     if frozen is None or now.cases != frozen.cases:
         raise changed_identity(

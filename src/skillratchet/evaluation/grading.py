@@ -17,18 +17,22 @@ from skillratchet.evaluation.agents import AGENTS
 from skillratchet.evaluation.agents.interface import AgentOutput
 from skillratchet.evaluation.cache import CallCache
 from skillratchet.evaluation.calls import Call, CallKey, CallResult, UnusableOutputError
-from skillratchet.evaluation.changes import apply_changes, put_file
+from skillratchet.evaluation.changes import apply_changes, files_left, put_file
 from skillratchet.evaluation.checks import Check, is_plain
 from skillratchet.evaluation.graders import routing
 from skillratchet.evaluation.graders.interface import Grade, GradingCall, Work
+from skillratchet.evaluation.graders.judge import RubricJudge
 from skillratchet.evaluation.jobs import fill, seclude
+from skillratchet.evaluation.length_control import LOOKS, Look, controlled_key, look_slot
 from skillratchet.evaluation.scheduler import Routine, make
 from skillratchet.evaluation.suite import EvalSuite
 from skillratchet.evaluation.trials import Remarks, TrialPair, TrialSpec
+from skillratchet.formats.reasoning import names_reasoning, without_reasoning
 from skillratchet.importers.interface import numbers
 
 T = TypeVar("T")
 TIMED_OUT = "it ran out of time"
+_CUT_OFF = "the judge's reply was cut off before it was final. Raise its limit on tokens"
 
 
 class NotKeptError(Exception):
@@ -77,6 +81,31 @@ class TrialGrader:
         key = spec.key.for_grading(asked.role, asked.agent, spec.key.digest)
         return (yield from make(self._call(key, spec.checks[0], asked)))
 
+    def judged_criteria(self, grade: Grade) -> dict[int, set[str]]:
+        """The texts of the criteria that a judge decided, by the position of their check."""
+        spec, texts = self.spec, {}
+        for position, check in enumerate(spec.checks):
+            if isinstance(judge := check.grader, RubricJudge):
+                part = self.cache.get(spec.key.for_check("judge", judge.settings.judge, position))
+                said = grade if is_plain(spec.checks) else part and part.grade
+                texts[position] = {each.text for each in said.criteria} if said else set()
+        return texts
+
+    def judge_again(
+        self, answer: CallResult, look: Look, position: int, shown: Callable[[str], str]
+    ) -> Routine[CallResult]:
+        """Asks one check's judge once more. `shown` gives the reply as it is to see that."""
+        check, output = self.spec.checks[position], answer.original or answer.output
+        if kept := self.cache.get(key := look_key(self.spec, look, position)):
+            return kept
+        self._seen(output)
+        work = self._work(check, output)
+        seen = work.output.model_copy(update={"text": shown(work.output.text)})
+        asked = check.grader.grade(replace(work, output=seen))
+        assert isinstance(asked, GradingCall)
+        asked = replace(asked, read=partial(_read_for, check, asked.read))
+        return (yield from make(self._call(key, check, asked)))
+
     def _combined(self, answer: CallResult) -> Routine[CallResult]:
         spec, criteria = self.spec, list[Criterion]()
         answers = zip(spec.checks, self._seen_whole(answer), strict=True)
@@ -98,11 +127,19 @@ class TrialGrader:
             spec, output = self.spec, answer.original
             if output is None:
                 raise NotKeptError
+            if spec.suite.reads_files(spec.case) and not all(c.whole for c in output.files or []):
+                raise NotKeptError
+        return self._seen(answer.original or answer.output)
+
+    def _seen(self, output: AgentOutput) -> list[Grade | GradingCall]:
+        """After a pause, the folder is first made again from what was kept."""
+        if self._asked is None:
+            spec = self.spec
             if spec.suite.reads_files(spec.case):
-                if not all(change.whole for change in output.files or []):
-                    raise NotKeptError
+                self.folder.mkdir(exist_ok=True)
                 fill(spec.job(self.folder), self.folder)
-                _guarded(partial(apply_changes, output.files or [], self.folder))
+                kept = [change for change in output.files or [] if change.whole]
+                _guarded(partial(apply_changes, kept, self.folder))
             self._asked = self._ask(output)
         return self._asked
 
@@ -127,21 +164,33 @@ class TrialGrader:
                 _guarded(partial(seclude, self.folder))
             for name, file in hidden.items():
                 _guarded(partial(put_file, self.folder, name, file))
-        files = {**spec.suite.files_of(spec.case), **hidden}
         for check in spec.checks:
-            work = Work(
-                case=check.case,
-                trial=spec.number,
-                output=output,
-                folder=self.folder,
-                case_files=files,
-            )
+            work = _guarded(partial(self._work, check, output))
             answer = _guarded(partial(check.grader.grade, work))
             if not isinstance(answer, Grade | GradingCall):
                 cause = f"grading failed: the grader gave a {type(answer).__name__}, not a Grade"
                 raise UnusableOutputError(cause, retry=False)
             answers.append(answer)
         return answers
+
+    def _work(self, check: Check, output: AgentOutput) -> Work:
+        spec, suite = self.spec, self.spec.suite
+        hidden = suite.hidden_files_of(spec.case)
+        if not suite.grades_as_released:
+            if not _is_about_reasoning(check):
+                output = answer_in(output)
+            if isinstance(check.grader, RubricJudge):
+                # A hidden file has by now replaced any that the agent left under its name.
+                own = [file for file in output.files or [] if file.path not in hidden]
+                output = spec.blindfold.output(output, files_left(own, self.folder))
+        return Work(
+            case=check.case,
+            trial=spec.number,
+            output=output,
+            folder=self.folder,
+            case_files={**suite.files_of(spec.case), **hidden},
+            as_released=suite.grades_as_released,
+        )
 
     def _overall(self, grades: list[Grade]) -> Grade:
         checks = self.spec.checks
@@ -163,7 +212,20 @@ class TrialGrader:
             own |= words - {name.removeprefix("./") for name in suite.scripts}
         request = {**call.job.request, "workdir": None}  # the worker knows where the copy is
         job = replace(call.job, request=request, copy_of=self.folder, own_files=own)
+        if grading.role == "judge" and not suite.grades_as_released:
+            job = replace(job, not_copied=self.spec.blindfold.places_in(self.folder))
         return replace(call, job=job)
+
+
+def answer_in(output: AgentOutput) -> AgentOutput:
+    return output.model_copy(update={"text": without_reasoning(output.text)})
+
+
+def _is_about_reasoning(check: Check) -> bool:
+    """A check that names such a tag, to demand it or to forbid it, has to see it."""
+    rubric = (*getattr(check.grader.settings, "rubric", ()), *check.case.rubric)
+    lines = rubric if isinstance(check.grader, RubricJudge) else [check.case.expected]
+    return any(map(names_reasoning, lines))
 
 
 def _read_for(check: Check, read: Callable[[str], Grade], reply: str) -> Grade:
@@ -174,6 +236,7 @@ def _read_for(check: Check, read: Callable[[str], Grade], reply: str) -> Grade:
 def grading_keys(spec: TrialSpec) -> Iterator[CallKey]:
     """Every key under which a grade of this trial, or part of one, can be stored."""
     key = spec.key
+    yield controlled_key(key)
     yield key.overall
     for position, check in enumerate(spec.checks):
         for agent in check.grader.agents():
@@ -182,10 +245,27 @@ def grading_keys(spec: TrialSpec) -> Iterator[CallKey]:
                 yield key.for_check(role, agent, position)
 
 
+def look_key(spec: TrialSpec, look: Look, position: int) -> CallKey:
+    """Like a vote on a pair, it names no version."""
+    [judge] = spec.checks[position].grader.agents()
+    key = spec.key.for_grading("judge", judge, *look_slot(spec.key.digest, look, position))
+    return replace(key, skill_fingerprint=None)
+
+
+def look_keys(spec: TrialSpec) -> Iterator[CallKey]:
+    """Every key under which the control for length can store a call about this trial."""
+    for position, check in enumerate(spec.checks):
+        if isinstance(check.grader, RubricJudge):
+            yield from (look_key(spec, look, position) for look in LOOKS)
+
+
 def call_for(suite: EvalSuite, key: CallKey, grading: GradingCall) -> Call:
     def review(output: AgentOutput) -> Grade:
         if output.refused:
             raise UnusableOutputError(f"the provider refused it: {output.refused}", retry=False)
+        is_cut_off = output.truncated or output.timed_out
+        if is_cut_off and grading.role == "judge" and not suite.grades_as_released:
+            raise UnusableOutputError(TIMED_OUT if output.timed_out else _CUT_OFF)
         try:
             return grading.read(output.text)
         except Exception as problem:

@@ -7,7 +7,7 @@ import stat
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -53,6 +53,8 @@ class Job:
     """Whether a worker on another machine must copy what the agent left to `folder`."""
     copy_of: Path | None = None
     """For a grader or judge: the trial's folder, of which its own starts as a copy."""
+    not_copied: frozenset[str] = frozenset()
+    """The paths in `copy_of` that it must not see."""
     own_files: frozenset[str] = frozenset()
     """Words of its command that mean the file in its folder, and not the one in `base`."""
 
@@ -90,7 +92,7 @@ class Worker:
         agent, request = self._agent(job.agent), dict(job.request)
         with _working_folder(job) as folder:
             if job.copy_of:
-                copy_folder(job.copy_of, folder)
+                copy_folder(job.copy_of, folder, job.not_copied)
             given = fill(job, folder)
             if job.skill:
                 request["skill_dir"] = str(place := folder / agent.skills_folder / job.skill[0])
@@ -142,15 +144,21 @@ def fill(job: Job, folder: Path) -> Files:
     return files
 
 
-def copy_folder(source: Path, folder: Path) -> None:
+def copy_folder(source: Path, folder: Path, but: Iterable[str] = ()) -> None:
     """Links stay links. A pipe, or a file that cannot be read, is left out."""
+    unwanted = {source / path for path in but}
+
+    def skipped(parent: str, names: list[str]) -> list[str]:
+        return [name for name in names if Path(parent, name) in unwanted]
 
     def copy(file: str, place: str) -> None:
         if stat.S_ISREG(os.lstat(file).st_mode):
             shutil.copy2(file, place)
 
     try:
-        shutil.copytree(source, folder, symlinks=True, copy_function=copy, dirs_exist_ok=True)
+        shutil.copytree(
+            source, folder, symlinks=True, ignore=skipped, copy_function=copy, dirs_exist_ok=True
+        )
     except shutil.Error as error:
         # Any other failure, such as a full disk, must not pass for work that was not done.
         for _, _, cause in error.args[0]:

@@ -26,7 +26,14 @@ _AS_THEY_ARE = (
 )
 _NAMES = ("model", "selected_skill")
 _FLAGS = ("truncated", "outage")
-_SEEN_BY_GRADERS = ("tool_calls", "skills_used", "selected_skill", "files")
+_SEEN_BY_GRADERS = (
+    "tool_calls",
+    "observations",
+    "trajectory",
+    "skills_used",
+    "selected_skill",
+    "files",
+)
 _CUT_TOOL_CALL = "[cut]"
 
 

@@ -13,6 +13,7 @@ from skillratchet.evaluation.agents.interface import AgentOutput
 from skillratchet.evaluation.cache import CallCache
 from skillratchet.evaluation.calls import CallKey, CallResult
 from skillratchet.evaluation.changes import files_left
+from skillratchet.evaluation.excerpts import excerpt
 from skillratchet.evaluation.graders.exhibits import as_one_text
 from skillratchet.evaluation.graders.interface import GradingCall
 from skillratchet.evaluation.graders.pairwise import (
@@ -22,6 +23,7 @@ from skillratchet.evaluation.graders.pairwise import (
     preference_in,
 )
 from skillratchet.evaluation.jobs import Files
+from skillratchet.evaluation.length_control import LENGTH, longer_side
 from skillratchet.evaluation.scheduler import Routine, make, together
 from skillratchet.evaluation.trials import TrialPair, TrialSpec, coin
 
@@ -35,10 +37,13 @@ class _Side:
     """Whether this is all that the agent gave."""
 
     @staticmethod
-    def of(answer: CallResult, folder: Path) -> "_Side":
+    def of(spec: TrialSpec, answer: CallResult, folder: Path) -> "_Side":
         output = answer.original or answer.output
-        files = files_left(output.files or [], folder)
+        files: Files = files_left(output.files or [], folder)
         has_all = all(change.whole or change.path in files for change in output.files or [])
+        output = _as_shown(spec, output, files)
+        if not spec.suite.grades_as_released:
+            files = spec.blindfold.files(files)
         return _Side(output, files, has_all and answer.original is not None)
 
 
@@ -48,6 +53,12 @@ _NOTHING = [_Side(AgentOutput(), {}, is_complete=True)] * 2
 def dispute_id(keys: Sequence[str]) -> str:
     """`keys` are those of the pair's two calls, in order."""
     return sha256(canonical(keys))[:10]
+
+
+def _as_shown(spec: TrialSpec, output: AgentOutput, left: Files) -> AgentOutput:
+    if spec.suite.grades_as_released:
+        return output.model_copy(update={"observations": None})
+    return spec.blindfold.output(grading.answer_in(output), left)
 
 
 def _is_whole(answer: CallResult) -> bool:
@@ -60,7 +71,7 @@ class Comparison:
     def __init__(
         self, grader: PairwiseJudges, cache: CallCache, specs: Sequence[TrialSpec]
     ) -> None:
-        self._grader, self._cache = grader, cache
+        self._grader, self._cache, self._specs = grader, cache, specs
         self._suite, self._case = specs[0].suite, specs[0].case
         self._keys = [spec.key for spec in specs]
         self._digests = [key.digest for key in self._keys]
@@ -82,7 +93,8 @@ class Comparison:
 
     def keys(self) -> list[CallKey]:
         """Every key under which something about this pair can be stored."""
-        return [self._identical, *(key for key, _, _ in self._questions(_NOTHING))]
+        questions = (*self._questions(_NOTHING, LENGTH), *self._questions(_NOTHING))
+        return [self._identical, *(key for key, _, _ in questions)]
 
     def decide(
         self,
@@ -92,41 +104,76 @@ class Comparison:
         rulings: Mapping[str, Preference],
     ) -> Routine[TrialPair]:
         """The pair with its loser failed or, if the judges disagree, with a dispute."""
-        sides = [_Side.of(*each) for each in zip(answers, folders, strict=True)]
+        sides = [_Side.of(*each) for each in zip(self._specs, answers, folders, strict=True)]
         if self._are_identical(sides):
             return pair
         replies = yield from together(self._vote(*each) for each in self._questions(sides))
-        if error := next((reply.output.error for reply in replies if reply.output.error), None):
-            return replace(pair, trials=[Trial(None, f"judge: {error}")] * 2)
-        said = [preference_in(reply.grade, reply.output.text) for reply in replies]
-        votes = {*said[0::2], *(SWAPPED[vote] for vote in said[1::2])}
+        if gap := _gap(pair, replies):
+            return gap
+        votes = _votes_in(replies)
+        if votes == {"b"} and self._is_candidate_much_longer(answers):
+            return (yield from self._after_control(pair, sides, replies))
         if len(votes) == 1:
             return pair.won_by(votes.pop())
         name, in_order = dispute_id(self._digests), coin(self._suite, "shown", self._digests)
         if ruling := rulings.get(name):
             return pair.won_by(ruling if in_order else SWAPPED[ruling])
-        a, b = (as_one_text(answer.output) for answer in answers[:: 1 if in_order else -1])
+        stored = [_as_shown(s, a.output, {}) for s, a in zip(self._specs, answers, strict=True)]
+        a, b = map(as_one_text, stored[:: 1 if in_order else -1])
         case = self._case
         return replace(pair, dispute=Dispute(id=name, case_id=case.id, input=case.input, a=a, b=b))
 
+    def _is_candidate_much_longer(self, answers: Sequence[CallResult]) -> bool:
+        replies = [answer.output.text for answer in answers]
+        return not self._suite.grades_as_released and longer_side(replies) == 1
+
+    def _after_control(
+        self, pair: TrialPair, sides: Sequence[_Side], first: Sequence[CallResult]
+    ) -> Routine[TrialPair]:
+        """The judges vote again with the candidate's reply cut down, and that vote counts.
+
+        It can be a loss, or else chance wins would have no chance losses to set against them. So
+        the parent's reply is never cut, as a poor cut could then pass for the candidate's gain.
+        """
+        parent, candidate = sides
+        evidence = [reply.grade.feedback for reply in first if reply.grade]
+        text = excerpt(candidate.output.text, parent.output.text, evidence)
+        cut = replace(candidate, output=candidate.output.model_copy(update={"text": text}))
+        questions = self._questions([parent, cut], LENGTH)
+        replies = yield from together(self._vote(*each) for each in questions)
+        if gap := _gap(pair, replies):
+            return gap
+        winner = agreed(_votes_in(replies))
+        return replace(pair.won_by(winner), survived_length=winner == "b")
+
     def _are_identical(self, sides: Sequence[_Side]) -> bool:
-        """Two outputs can be stored alike and yet differ in a secret, so equal ones are noted."""
+        """The stored outputs do not tell what the judges would see, so equal ones are noted."""
         if not all(side.is_complete for side in sides):
             return self._cache.get(self._identical) is not None
-        one, other = ((s.output.text, s.output.tool_calls, s.output.files, s.files) for s in sides)
+        one, other = (
+            (s.output.text, s.output.tool_calls, s.output.observations, s.output.files, s.files)
+            for s in sides
+        )
         are_kept_whole = all((kept := self._cache.get(k)) and _is_whole(kept) for k in self._keys)
-        if one == other and not are_kept_whole:
+        is_evident = are_kept_whole and self._suite.grades_as_released
+        if one == other and not is_evident and not self._cache.get(self._identical):
             self._cache.put(self._identical, AgentOutput(log="The two outputs are identical."))
         return one == other
 
-    def _questions(self, sides: Sequence[_Side]) -> Iterator[tuple[CallKey, GradingCall, Files]]:
+    def _questions(
+        self, sides: Sequence[_Side], *control: str
+    ) -> Iterator[tuple[CallKey, GradingCall, Files]]:
         """For each judge: the outputs in order, then swapped, with the files for its folder."""
         given = self._suite.files_of(self._case)
         for position, judge in enumerate(self._grader.agents()):
             for step in (1, -1):
                 a, b = sides[::step]
-                call = self._grader.comparison(judge, self._case, given, [a.output, b.output])
-                key = self._base.for_grading(call.role, judge, self._digests, position, step)
+                shown, as_released = [a.output, b.output], self._suite.grades_as_released
+                call = self._grader.comparison(
+                    judge, self._case, given, shown, as_released=as_released
+                )
+                slot = self._digests, position, step, *control
+                key = self._base.for_grading(call.role, judge, *slot)
                 named = (("a", a.files), ("b", b.files), ("task", given))
                 yield key, call, {f"{n}/{p}": file for n, fs in named for p, file in fs.items()}
 
@@ -137,3 +184,19 @@ class Comparison:
         if AGENTS.load(asked.agent.kind).has_tools:
             call = replace(call, job=replace(call.job, files=files))
         return (yield from make(call))
+
+
+def agreed(votes: set[Preference]) -> Preference:
+    """Of the votes on a reply that was cut down. Nobody is asked to rule on those."""
+    return next(iter(votes)) if len(votes) == 1 else "tie"
+
+
+def _gap(pair: TrialPair, replies: Sequence[CallResult]) -> TrialPair | None:
+    error = next((reply.output.error for reply in replies if reply.output.error), None)
+    return replace(pair, trials=[Trial(None, f"judge: {error}")] * 2) if error else None
+
+
+def _votes_in(replies: Sequence[CallResult]) -> set[Preference]:
+    """Every second one was cast with the outputs swapped."""
+    said = [preference_in(reply.grade, reply.output.text) for reply in replies]
+    return {*said[0::2], *(SWAPPED[vote] for vote in said[1::2])}

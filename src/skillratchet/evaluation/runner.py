@@ -31,6 +31,7 @@ from skillratchet.evaluation.graders.pairwise import PairwiseJudges, Preference
 from skillratchet.evaluation.jobs import discard, temporary_folder
 from skillratchet.evaluation.outages import OutageError, hung_pairs, shows_a_broken_agent
 from skillratchet.evaluation.preference import Comparison
+from skillratchet.evaluation.rejudging import pair_after_control
 from skillratchet.evaluation.retries import RetryPolicy
 from skillratchet.evaluation.scheduler import Routine, Scheduler, make, together
 from skillratchet.evaluation.suite import EvalSuite
@@ -166,7 +167,8 @@ class Runner:
 
     def take_back(self, specs: Sequence[TrialSpec], why: str) -> None:
         """Forget one pair's calls and grades, so that it is run afresh when it is next needed."""
-        keys = [key for spec in specs for key in (*grading.grading_keys(spec), spec.key)]
+        keys = [key for spec in specs for key in grading.look_keys(spec)]
+        keys += [key for spec in specs for key in (*grading.grading_keys(spec), spec.key)]
         if comparison := self._comparison(specs):
             keys[:0] = comparison.keys()
         for key in keys:
@@ -204,18 +206,22 @@ class Runner:
         step = 1 if coin(suite, "order", first.purpose, case.id, number) else -1
         with ExitStack() as stack:
             folders = [self._new_folder(stack) for _ in specs]
+            graders = [
+                grading.TrialGrader(spec, folder, self.cache)
+                for spec, folder in zip(specs, folders, strict=True)
+            ]
             results = yield from together(
-                self._trial(specs[side], folders[side], later=len(specs) - position)
+                self._trial(graders[side], later=len(specs) - position)
                 for position, side in enumerate(range(len(specs))[::step], 1)
             )
             answers = [answer for answer, _ in results[::step]]
-            pair = grading.pair_of(specs, results[::step])
+            pair = yield from pair_after_control(graders, results[::step])
             if comparison and all(trial.passed for trial in pair.trials):
                 return (yield from comparison.decide(pair, answers, folders, rulings))
             return pair
 
     def _trial(
-        self, spec: TrialSpec, folder: Path, later: int
+        self, grader: grading.TrialGrader, later: int
     ) -> Routine[tuple[CallResult, CallResult]]:
         """The whole flow of one agent call. It gives that call, and the result with its grade.
 
@@ -223,7 +229,7 @@ class Runner:
         """
         # 1. Take the call from the cache, or make it. A worker fills `folder` and runs the agent.
         #    Graders that need no call grade the output then, before it is stored.
-        grader = grading.TrialGrader(spec, folder, self.cache)
+        spec, folder = grader.spec, grader.folder
         triage = partial(triaged, on_timeout=spec.suite.evaluation.on_timeout)
         call = Call(
             spec.key, spec.job(folder), grader.at_once, self._follow_ups(spec, later), triage
@@ -240,7 +246,7 @@ class Runner:
         except grading.NotKeptError:
             # 3. If a pause lost some of what they must see, the trial starts again.
             self.take_back([spec], _NOT_KEPT)
-            return (yield from self._trial(spec, folder, later))
+            return (yield from self._trial(grader, later))
         except UnusableOutputError as problem:
             return answer, self.cache.put(spec.key.overall, AgentOutput(error=str(problem)))
 

@@ -23,6 +23,7 @@ from skillratchet.evaluation.checks import Check
 from skillratchet.evaluation.graders.interface import Grader
 from skillratchet.evaluation.graders.pairwise import PairwiseJudges
 from skillratchet.evaluation.jobs import Files, Job
+from skillratchet.evaluation.length_control import LOOKS
 from skillratchet.evaluation.sandbox import Hiding, Sandbox
 from skillratchet.skill.tree import File
 
@@ -60,6 +61,8 @@ class EvalSuite:
     """The keys in its cases that the release which froze them did not read."""
     drawn_test: bool = False
     """Whether a manifest alone chose the test cases, from the file that validation's are in."""
+    grades_as_released: bool = False
+    """Whether its experiment began under rules 1 or 2, and so keeps the grading that those had."""
 
     @property
     def is_pairwise(self) -> bool:
@@ -99,8 +102,14 @@ class EvalSuite:
         return [(self.folder / name).resolve() for name in sorted(names & self.scripts.keys())]
 
     def calls_for(self, cases: int) -> int:
-        """The most calls that comparing two versions on this many cases can take."""
+        """The calls that comparing two versions on this many cases takes, each judged once."""
         return cases * self.evaluation.trials * 2 * (1 + self._most_judge_calls)
+
+    def most_calls_for(self, cases: int) -> int:
+        """As `calls_for`, if every pair also needs all that the control for length can ask."""
+        looks = 0 if self.grades_as_released else 2 if self.is_pairwise else len(LOOKS)
+        rechecks = cases * self.evaluation.trials * looks * self._most_judge_calls
+        return self.calls_for(cases) + rechecks
 
     def job(self, agent: Settings, request: dict[str, Any]) -> Job:
         return Job(

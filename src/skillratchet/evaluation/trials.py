@@ -13,6 +13,7 @@ from skillratchet.contracts.nights import Dispute
 from skillratchet.contracts.runs import CaseResult, Run, Trial
 from skillratchet.evaluation.agents import AGENTS
 from skillratchet.evaluation.answers import Answers
+from skillratchet.evaluation.blinding import Blindfold
 from skillratchet.evaluation.calls import CallKey, CallResult, fingerprint_of
 from skillratchet.evaluation.checks import Check
 from skillratchet.evaluation.graders.actions import tool_name
@@ -104,6 +105,12 @@ class TrialSpec:
     def sees_skills(self) -> bool:
         return AGENTS.load(self.agent.kind).sees_skills
 
+    @cached_property
+    def blindfold(self) -> Blindfold:
+        skills = {**self.suite.siblings, self.arm.name: self.arm.files}
+        place = AGENTS.load(self.agent.kind).skills_folder
+        return Blindfold(place, skills, self.suite.files_of(self.case))
+
     def job(self, folder: Path) -> Job:
         suite, arm, case = self.suite, self.arm, self.case
         request = {"case_id": case.id, "trial": self.number, "input": case.given}
@@ -172,6 +179,8 @@ class TrialPair:
     """Whether the agent showed that it reports which skill it used."""
     retries: int = 0
     """The attempts that were repeated, on any arm or by a grader."""
+    survived_length: bool | None = None
+    """Where a judge favoured a much longer reply: whether it still did once that was cut down."""
 
     @property
     def timed_out(self) -> bool:

@@ -16,6 +16,7 @@ from skillratchet.evaluation.jobs import Job
 from skillratchet.evaluation.retries import RetryPolicy
 from skillratchet.evaluation.runner import Runner, open_runner
 from skillratchet.evaluation.scheduler import Routine, make
+from skillratchet.formats.reasoning import without_reasoning
 from skillratchet.importers.documents import read_agent
 
 T = TypeVar("T")
@@ -68,9 +69,12 @@ class Panelist:
             if output.timed_out:
                 raise UnusableOutputError("it ran out of time", retry=False)
             try:
-                answers.append(read(output.text))
+                answer = read(without_reasoning(output.text))
             except ValueError as fault:
                 raise UnusableOutputError(f"its reply {fault}") from None
+            if output.truncated:
+                raise UnusableOutputError("its reply was cut off")
+            answers.append(answer)
 
         key = CallKey(
             role="judge", purpose="opinion", agent_fingerprint=fingerprint_of(self.agent), slot=()

@@ -1,7 +1,7 @@
 """A trial under a pairwise grader: its verdict, with each judge's vote as a criterion."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from itertools import product
 
 from skillratchet.audit.trials.stored import ARMS, StoredTrial
 from skillratchet.contracts.calls import Criterion, Reply
@@ -9,13 +9,15 @@ from skillratchet.contracts.evaluation import Evaluation, PairwiseGrader
 from skillratchet.contracts.shown import ShownTrial
 from skillratchet.evaluation.graders.pairwise import SWAPPED, Preference, preference_in
 from skillratchet.evaluation.keeping import grade_in
-from skillratchet.evaluation.preference import dispute_id
+from skillratchet.evaluation.length_control import LENGTH
+from skillratchet.evaluation.preference import agreed, dispute_id
 from skillratchet.evaluation.trials import seeded_coin
 from skillratchet.formats.model_output import object_in
 from skillratchet.importers.interface import text_of
 
 _CRITERION = "no worse than the other output"
 _ALONE = "A pairwise grader needs two outputs, and this trial has no other."
+_CUT_DOWN = "The much longer reply won at first. These votes are on it cut to the other's length."
 
 
 def compared(
@@ -39,11 +41,10 @@ def compared(
     sides = sorted([own, other], key=lambda side: ARMS.index(side.arm))
     keys = [side.answer.key for side in sides]
     loss: Preference = "b" if sides[0] is own else "a"
-    ballots = {
-        (judge, step): own.graded_in(keys, judge, step)
-        for judge in range(len(evaluation.grader.judges))
-        for step in (1, -1)
-    }
+    voters = list(product(range(len(evaluation.grader.judges)), (1, -1)))
+    again = {voter: own.graded_in(keys, *voter, LENGTH) for voter in voters}
+    is_cut = any(again.values())
+    ballots = again if is_cut else {voter: own.graded_in(keys, *voter) for voter in voters}
     if not any(ballots.values()) and (own.graded_in(keys, "identical") or _are_alike(own, other)):
         return _passed(trial, "The two outputs are identical, so no judge was asked.")
     votes, criteria = set[Preference](), []
@@ -57,7 +58,9 @@ def compared(
         letter = "a" if (loss == "b") == (step == 1) else "b"
         text = f"{_CRITERION} (judge {judge + 1}, with this one as {letter})"
         criteria.append(Criterion(text=text, met=vote != loss, reason=_reason(reply, said)))
-    winner, notes = (votes.pop(), []) if len(votes) == 1 else _settled(keys, evaluation, rulings)
+    winner, notes = agreed(votes), [_CUT_DOWN] if is_cut else []
+    if len(votes) > 1 and not is_cut:
+        winner, notes = _settled(keys, evaluation, rulings)
     verdict_of_all = {"passed": winner != loss, "criteria": criteria, "error": None}
     return trial.model_copy(update={**verdict_of_all, "notes": [*trial.notes, *notes]})
 
@@ -75,9 +78,7 @@ def _are_alike(*sides: StoredTrial) -> bool:
 
 
 def _reason(reply: Reply, said: Preference) -> str:
-    evidence = ""
-    with suppress(ValueError):
-        evidence = text_of(object_in(reply.output).get("evidence"))
+    evidence = reply.feedback or text_of(object_in(reply.output).get("evidence"))
     return f"{'It is a tie' if said == 'tie' else f'It prefers {said}'}. {evidence}".strip()
 
 

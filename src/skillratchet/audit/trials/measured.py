@@ -9,7 +9,7 @@ from skillratchet.contracts.calls import Reply
 from skillratchet.contracts.evaluation import Evaluation, JudgeGrader, PairwiseGrader
 from skillratchet.contracts.events import Ruled
 from skillratchet.contracts.shown import ShownCase, ShownTrial
-from skillratchet.evaluation.graders.judge import rubric_verdict
+from skillratchet.evaluation.graders.judge import released_verdict
 from skillratchet.evaluation.shown import CHOICE_OF_SKILL, trial_in
 from skillratchet.workspace.handle import Workspace
 
@@ -100,7 +100,7 @@ def _read_again(verdict: Reply, rubric: list[str]) -> Reply:
     """Release 0.1.0 kept a judge's reply, but not the criteria that it gave."""
     criteria = {f"c{number}": text for number, text in enumerate(rubric, 1)}
     try:
-        grade = rubric_verdict(criteria, verdict.output)
+        grade = released_verdict(criteria, verdict.output)
     except ValueError:
         return verdict.model_copy(update={"feedback": verdict.feedback or verdict.output})
     return verdict.model_copy(update={"criteria": grade.criteria})

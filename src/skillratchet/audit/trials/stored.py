@@ -8,6 +8,7 @@ from skillratchet.audit.call_log import GRADING_ROLES, key_of
 from skillratchet.contracts.calls import FINAL_TEST
 from skillratchet.contracts.events import Version
 from skillratchet.evaluation.calls import OVERALL
+from skillratchet.evaluation.length_control import LENGTH
 from skillratchet.workspace.call_index import IndexedCall
 
 ARMS = ("", "parent", "candidate", "first", "second")
@@ -41,8 +42,9 @@ class StoredTrial:
         answer = self.answer
         if answer.failed or answer.passed is not None:
             return answer
-        if whole := self.graded_in(answer.key, OVERALL) or self.graded_in(answer.key):
-            return whole
+        for slot in ((LENGTH,), (OVERALL,), ()):
+            if whole := self.graded_in(answer.key, *slot):
+                return whole
         if not any(call.failed for call in self.grading):
             return None
         parts = (self.graded_in(answer.key, position) for position in range(_MOST_CHECKS))

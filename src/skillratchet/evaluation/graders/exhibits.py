@@ -1,4 +1,4 @@
-"""The files and tool calls that go into a judge's request, cut to a size that models take."""
+"""The files, tool calls and results in a judge's request, cut to a size that models take."""
 
 import json
 from collections.abc import Mapping
@@ -11,34 +11,38 @@ from skillratchet.skill.tree import File
 
 LEFT_CHARACTERS = 100_000
 INPUT_CHARACTERS = 40_000
-TOOL_CHARACTERS = 30_000
+TOOL_CHARACTERS = 60_000
+_RELEASED_TOOL_CHARACTERS = 30_000
 _MOST_CALLS = 200
 _MOST_INPUT_FILES = 100
 
 
-def exhibits_of(output: AgentOutput) -> dict[str, Any]:
-    """Empty for an agent that only wrote text."""
+def exhibits_of(output: AgentOutput, *, as_released: bool = False) -> dict[str, Any]:
+    """Empty for an agent that only wrote text. Releases showed the first calls, and no result."""
     exhibits: dict[str, Any] = {}
     if output.files:
         texts = {file.path: _described(file) for file in output.files}
         exhibits["files_left"] = _shared_out(texts, LEFT_CHARACTERS)
-    if calls := output.tool_calls:
-        calls = calls if isinstance(calls, list) else [calls]
-        texts = {str(n): json.dumps(call, ensure_ascii=False) for n, call in enumerate(calls)}
-        shown = _shared_out(dict(list(texts.items())[:_MOST_CALLS]), TOOL_CHARACTERS)
-        exhibits["tool_calls"] = [
-            calls[int(n)] if text == texts[n] else text for n, text in shown.items()
-        ] + [f"[and {len(calls) - _MOST_CALLS:,} more]"] * (len(calls) > _MOST_CALLS)
-    return exhibits
+    calls = output.tool_calls
+    calls = calls if isinstance(calls, list) else [calls] if calls else []
+    if as_released:
+        if len(calls) > _MOST_CALLS:
+            calls = [*calls[:_MOST_CALLS], f"[and {len(calls) - _MOST_CALLS:,} more]"]
+        exhibits["tool_calls"] = _fitted(calls, _RELEASED_TOOL_CHARACTERS)
+    else:
+        room = TOOL_CHARACTERS // 2 if calls and output.observations else TOOL_CHARACTERS
+        exhibits["tool_calls"] = _fitted(_ends_of(calls), room)
+        exhibits["tool_results"] = _fitted(_ends_of(output.observations or []), room)
+    return {name: exhibit for name, exhibit in exhibits.items() if exhibit}
 
 
-def as_one_text(output: AgentOutput) -> str:
-    """What it said, and then the files that it left and its tool calls."""
-    exhibits = exhibits_of(output)
-    files = exhibits.get("files_left", {})
+def as_one_text(output: AgentOutput, *, as_released: bool = False) -> str:
+    """What it said, and then the files that it left, its tool calls and their results."""
+    exhibits = exhibits_of(output, as_released=as_released)
+    files = exhibits.pop("files_left", {})
     parts = [f'<file name="{path}">\n{text}\n</file>' for path, text in files.items()]
-    if calls := exhibits.get("tool_calls"):
-        parts.append(f"<tool_calls>\n{json.dumps(calls, ensure_ascii=False)}\n</tool_calls>")
+    for name, items in exhibits.items():
+        parts.append(f"<{name}>\n{json.dumps(items, ensure_ascii=False)}\n</{name}>")
     return "\n\n".join([output.text, *parts])
 
 
@@ -58,6 +62,20 @@ def _described(file: ChangedFile) -> str:
     if file.text is None or (file.bytes and not file.text):
         return f"[{file.bytes:,} bytes, not shown]"
     return file.text if file.whole else f"{file.text}\n[{file.bytes:,} bytes in all]"
+
+
+def _ends_of(items: list[Any]) -> list[Any]:
+    if len(items) <= _MOST_CALLS:
+        return items
+    half = _MOST_CALLS // 2
+    return [*items[:half], f"[{len(items) - 2 * half:,} more left out]", *items[-half:]]
+
+
+def _fitted(items: list[Any], room: int) -> list[Any]:
+    """An item that has to be cut becomes text."""
+    texts = {str(n): json.dumps(item, ensure_ascii=False) for n, item in enumerate(items)}
+    shown = _shared_out(texts, room)
+    return [items[int(n)] if text == texts[n] else text for n, text in shown.items()]
 
 
 def _shared_out(texts: dict[str, str], room: int) -> dict[str, str]:

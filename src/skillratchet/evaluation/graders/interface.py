@@ -1,7 +1,8 @@
 """What a grader is given, and what it gives back.
 
-A grader sees what the agent really said, before any secret is removed, and the trial's folder as
-the agent left it. A grader that cannot decide gives an infrastructure failure, never a verdict.
+A grader sees the agent's answer, without its reasoning and before any secret is removed, and the
+trial's folder as the agent left it. A grader that cannot decide gives an infrastructure failure,
+never a verdict.
 """
 
 from abc import abstractmethod
@@ -30,6 +31,8 @@ class Work:
     """As the agent left it, with the case's `hidden_files` added."""
     case_files: Mapping[str, File] = field(default_factory=dict)
     """The case's `files` as the agent found them, and its `hidden_files`."""
+    as_released: bool = False
+    """Whether its experiment keeps the grading of the release that began it."""
 
 
 class Grade(Model):

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from skillratchet.contracts.errors import clip
 from skillratchet.evaluation.agents.transcripts.shell import Invocation
 from skillratchet.formats.model_output import json_values
+from skillratchet.formats.shortening import shortened
 
 Event = dict[str, Any]
 Events = list[Event]
@@ -75,7 +75,7 @@ def _asked(call: ToolCall) -> Event:
 
 
 def _answered(call: ToolCall) -> Event:
-    return {"name": call.name, "output": clip(call.result or "", _LONGEST_RESULT)}
+    return {"name": call.name, "output": shortened(call.result or "", _LONGEST_RESULT)}
 
 
 def _told(step: Step) -> Event:

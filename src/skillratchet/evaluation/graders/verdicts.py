@@ -1,0 +1,95 @@
+"""A judge's own final answers, told apart from its reasoning, its drafts and what it quotes."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from skillratchet.contracts.canonical import well_formed
+from skillratchet.formats.loose_json import Record, ends_inside_an_object, records_in
+from skillratchet.formats.reasoning import without_reasoning
+
+T = TypeVar("T")
+_OPENS_WITH_JSON = re.compile(r"\s*(?:```\w*\s*)?[\[{]")
+_DRAFT = re.compile(r"\b(?:draft|first|initial|tentative|preliminary)", re.IGNORECASE)
+_REVISION = re.compile(
+    r"\b(?:final|correct(?:ed|ion)|revis|reconsider|wait\b|actually|second thought|on reflection)",
+    re.IGNORECASE,
+)
+_WORD = re.compile(r"\w")
+
+
+@dataclass(frozen=True)
+class Answer(Generic[T]):
+    value: T
+    evidence: str
+
+
+def final_answers(
+    reply: str,
+    key: str,
+    meanings: Mapping[str, T],
+    material: Any,
+    question_of: Callable[[Mapping[str, str]], str] = lambda _: "",
+) -> dict[str, Answer[T]]:
+    """The answer to each question. It is an object whose `key` holds one of `meanings`.
+
+    `material` is the JSON value that the judge was shown. Raises ValueError for an unclear reply.
+    """
+    reply = without_reasoning(reply)
+    if ends_inside_an_object(reply):
+        raise ValueError("the judge did not finish its verdict")
+    shown = [record.fields for text in _texts_in(material) for record in records_in(text, key)]
+    records = defaultdict[str, list[Record]](list)
+    for record in records_in(reply, key):
+        records[question_of(record.fields)].append(record)
+    own = {
+        question: mine
+        for question, said in records.items()
+        if (mine := _without_quotations(said, shown, reply))
+    }
+    answers = {}
+    for question, said in own.items():
+        values = [meanings.get(record.fields[key].lower().strip(" .")) for record in said]
+        if (value := values[-1]) is None:
+            raise ValueError(f"the judge's `{key}` is not one of {', '.join(meanings)}")
+        if len(set(values)) > 1 and not _is_revised(said, reply):
+            raise ValueError("the judge gave two verdicts, and did not say which is final")
+        answers[question] = Answer(value, well_formed(said[-1].fields.get("evidence", "")))
+    return answers
+
+
+def _without_quotations(
+    said: list[Record], shown: Sequence[Mapping[str, str]], reply: str
+) -> list[Record]:
+    """A lone answer with no evidence is so short that it can match the work's by chance."""
+    if len(said) == 1 and "evidence" not in said[0].fields and _OPENS_WITH_JSON.match(reply):
+        return said
+    return [
+        record
+        for record in said
+        if not any(record.fields.items() <= fields.items() for fields in shown)
+    ]
+
+
+def _is_revised(said: Sequence[Record], reply: str) -> bool:
+    """Whether the words around them make the last of these answers replace the one before."""
+    earlier, last = said[-2:]
+    if _REVISION.search(_prose(reply[earlier.end : last.start])):
+        return True
+    is_a_draft = _DRAFT.search(_prose(reply[: earlier.start]))
+    return bool(is_a_draft) and not _WORD.search(_prose(reply[last.end :]))
+
+
+def _prose(text: str) -> str:
+    """Without the strings and objects of the JSON in it."""
+    return re.sub(r'\{[^{}]*+\}|"[^"\n]*+"', "", text)
+
+
+def _texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts_in(item)
