@@ -75,11 +75,12 @@ def test_pasted_answers_limit_the_claim_on_their_own_split(world, word, stage):
         ("Q: order 17\nA: shelf 3", 1),
         ("Order 17 is an example. Look each order up, and name its place, such as shelf 3.", 0),
         ("refund: billing", 0),
+        ("1. Greet. 2. Answer.", 0),
         ("order 18: shelf 4", 0),
     ],
 )
 def test_a_short_case_is_found_beside_its_answer(text, found):
-    pairs = ["order 17", "shelf 3"], ["sku9", "aisle 2"], ["refund", "billing"]
+    pairs = ["order 17", "shelf 3"], ["sku9", "aisle 2"], ["refund", "billing"], ["1", "2"]
     taught = Case("taught", "order 18", "shelf 4")
     held_out = [Case(str(n), *pair) for n, pair in enumerate(pairs)] + [taught]
     assert len(answered_cases(text, build_leak_index(held_out, [taught], LeakIndex()))) == found

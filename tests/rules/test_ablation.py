@@ -5,7 +5,7 @@ import pytest
 from scipy.special import expit
 
 from skillratchet.contracts.objective import Objective
-from skillratchet.rules.ablation import Design, worth_of
+from skillratchet.rules.ablation import Design, is_safe_cut, worth_of
 from skillratchet.rules.thresholds import validation_thresholds
 from skillratchet.rules.verdicts import worth_in_words
 from skillratchet.rules.versions import RULES_2, current_rules
@@ -73,3 +73,16 @@ def test_all_the_intervals_hold_together(cases, parts, at_once, pairs):
             not w.interval[0] <= true <= w.interval[1] for w, true in zip(found, truth, strict=True)
         )
     assert misses <= 8
+
+
+@pytest.mark.parametrize(("loss", "fewest", "most"), [(0, 55, 100), (0.035, 0, 5)])
+def test_a_noisy_cut_seldom_passes_if_it_loses_more_than_min_delta(loss, fewest, most):
+    rows, passed = design_for(50, 1).rows(1000), 0
+    for seed in range(100):
+        source = np.random.default_rng(seed)
+
+        def passes(case, lacking, source=source):
+            return source.random() < 0.92 - loss * len(lacking)
+
+        passed += is_safe_cut(Objective(), *worths(rows, passes))
+    assert fewest <= passed <= most

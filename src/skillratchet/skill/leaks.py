@@ -89,10 +89,10 @@ def build_leak_index(held_out: list[Case], train: list[Case], earlier: LeakIndex
 def _short_answers(case: Case) -> Iterator[tuple[str, str]]:
     """The hashes of an input that `_windows` leaves out, and of it with the start of its answer.
 
-    One plain word and its answer are a rule, such as "refund: billing", and not a copy.
+    One plain word or small number and its answer are a rule, such as "refund: billing".
     """
     asked, answer = words(case.input), words(case.expected)[:_WINDOW]
-    is_particular = len(asked) > 1 or not "".join(asked).isalpha()
+    is_particular = len(asked) > 1 or any(len(word) > 2 and not word.isalpha() for word in asked)
     if asked and answer and is_particular and not _windows("input", case.input):
         yield _digest(asked), _digest([*asked, "=", *answer])
 
