@@ -4,10 +4,13 @@ from pathlib import Path
 
 
 def pytest_addoption(parser):
-    parser.addoption("--record-skips", type=Path, help="write the ids of the skipped tests here")
+    parser.addoption(
+        "--record-skips", metavar="FILE", help="write the ids of the skipped tests here"
+    )
 
 
 def pytest_terminal_summary(terminalreporter, config):
-    if path := config.getoption("--record-skips"):
+    is_worker = hasattr(config, "workerinput")  # of xdist, which has seen only some of the tests
+    if (path := config.getoption("--record-skips")) and not is_worker:
         skipped = {report.nodeid for report in terminalreporter.stats.get("skipped", [])}
-        path.write_text("".join(f"{test}\n" for test in sorted(skipped)), encoding="utf-8")
+        Path(path).write_text("".join(f"{test}\n" for test in sorted(skipped)), encoding="utf-8")
