@@ -16,6 +16,7 @@ from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.model import Model, Notice
 from skillratchet.workspace import disk
 from skillratchet.workspace.journal import Journal, only_caller
+from skillratchet.workspace.user_cache import make_private
 
 FOLDER = "checks"
 KEPT_S = 24 * 3600
@@ -76,7 +77,7 @@ def open_cache(
     root: Path, identity: str, *, fresh: bool, plan_to_show: str | None
 ) -> Iterator[CheckCache]:
     """It is empty, unless this very check is unfinished, or finished by `plan_to_show`."""
-    folder = root / FOLDER / identity[:16]
+    make_private(folder := root / FOLDER / identity[:16])
     with ExitStack() as stack:
         try:
             stack.enter_context(only_caller(folder))

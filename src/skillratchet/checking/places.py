@@ -14,11 +14,11 @@ from skillratchet.contracts.model import Notice
 from skillratchet.controller.looks import record_shown_cases
 from skillratchet.evaluation.attachments import installed_name
 from skillratchet.evaluation.jobs import temporary_folder
-from skillratchet.evaluation.sandbox.hiding import cache_root
 from skillratchet.rules.matching import CaseIndex
 from skillratchet.workspace import ledger
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.surroundings import Surroundings
+from skillratchet.workspace.user_cache import cache_root
 
 
 @dataclass(frozen=True)

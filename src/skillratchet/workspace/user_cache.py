@@ -5,6 +5,7 @@ from pathlib import Path
 
 
 def cache_root() -> Path:
+    """Trials and proposers never see it."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "skillratchet"
 
 

@@ -20,6 +20,7 @@ from pathlib import Path
 from skillratchet.contracts.errors import Refusal, clip
 from skillratchet.evaluation.process import Finished, Processes
 from skillratchet.evaluation.sandbox import launcher
+from skillratchet.workspace.user_cache import cache_root
 
 Wrapper = Callable[[list[str]], list[str]]
 """From the hidden places to the words that go before a command."""
@@ -48,11 +49,6 @@ _LANDLOCK_HINT = (
     "under Landlock, it cannot read a new file in a folder above the cases or the workspace: keep "
     "such files in a folder of their own"
 )
-
-
-def cache_root() -> Path:
-    """The user's cache folder for this tool. It is always hidden."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "skillratchet"
 
 
 def grading_area() -> Path:
