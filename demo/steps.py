@@ -7,6 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+from skillratchet import Refusal
+from skillratchet.evaluation.sandbox import Hiding
+
 CHECKOUT = Path(__file__).resolve().parent.parent
 
 
@@ -19,6 +22,14 @@ def enter(example: str, default_folder: str) -> None:
     shutil.copytree(CHECKOUT / "skills" / example, folder / example)
     print(f"Working in {folder}")
     os.chdir(folder)
+    try:
+        Hiding().check()
+    except Refusal:
+        print("This machine can hide no files from an agent, so the demo sets `sandbox: none`.")
+        objective = Path("objective.yaml")
+        text = objective.read_text(encoding="utf-8")
+        unconfined = text.replace("\nevaluation:\n", "\nevaluation:\n  sandbox: none\n")
+        objective.write_text(unconfined, encoding="utf-8")
 
 
 def prepare(skill: str, name: str, file: str, old: str, new: str, hypothesis: str) -> None:
