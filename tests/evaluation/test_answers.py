@@ -106,6 +106,7 @@ def test_a_night_sees_no_cases_copies_workspaces_or_history_but_sees_the_rest(pr
     shutil.copytree(project.skill, project.root / "ideas/one")
     write(project.root / "ideas/one/evals/cases.json", SPLIT[:5])
     write(project.root / "backup/saved.json", SPLIT)
+    write(project.root / "splits/test.json", SPLIT[2::3])
     write(project.root / ".git/objects/pack", "answer-1")
     write(project.root / "data/rates.csv", "needed")
     project.start("--workspace", "elsewhere/earlier")

@@ -8,7 +8,14 @@ from pathlib import Path
 
 from skillratchet.contracts.evaluation import Settings
 from skillratchet.evaluation.agents import AGENTS
-from skillratchet.evaluation.answers import DATA_SUFFIXES, Answers, Files, is_answer_key, is_named
+from skillratchet.evaluation.answers import (
+    DATA_SUFFIXES,
+    Answers,
+    Files,
+    holds_answers,
+    is_answer_key,
+    is_named,
+)
 from skillratchet.evaluation.commands import resolved
 from skillratchet.evaluation.companions import companions_of
 from skillratchet.evaluation.shared_answers import SharedAnswers
@@ -19,7 +26,8 @@ from skillratchet.skill.tree import ENTRY_POINT, File, Package
 from skillratchet.workspace.surroundings import Surroundings, histories_of
 
 _FOLDERS_OF_CASES = ("evals", "eval", "evaluations", "evaluation")
-_LARGEST_KEY = 32 * 2**20
+_LARGEST_KEY = _MOST_SEARCHED = 32 * 2**20
+_TELLING_INPUT = 20
 
 
 def with_answers_hidden(
@@ -47,12 +55,13 @@ def with_answers_hidden(
     ]
     shown = {*needed, *(base.resolve() for _, base in agents), *map(Path.resolve, skills)}
     shown |= {folder / name for folder in shown for name in _names_in(folder, needed)}
+    keys = [*_keys(suite, case_files), *_excerpts(suite, around.files)]
     hidden = [
         *case_files,
         *_copies_of(case_files, around.files),
         *(suite.attachments[name].source for name in _hidden_names(suite)),
         *(place for folder in folders for place in _all_but(shown, folder.resolve())),
-        *(path for path in _keys(suite, case_files) if not _is_used(path, needed, texts)),
+        *(path for path in keys if not _is_used(path, needed, texts)),
         *(folder for folder in known if folder not in skills),
         *around.workspaces,
     ]
@@ -130,6 +139,19 @@ def _copies_of(originals: Sequence[Path], files: Iterable[str]) -> Iterator[Path
         with suppress(OSError):
             if name.endswith(suffixes) and any(filecmp.cmp(name, o, False) for o in originals):
                 yield Path(name)
+
+
+def _excerpts(suite: EvalSuite, files: Iterable[str]) -> Iterator[Path]:
+    """Files with some of the cases in them, such as a split, an older suite or a run's results."""
+    # A short input, such as a country, also stands beside its answer in data that the agent needs.
+    cases = [case for case in suite.cases.values() if len(case.input) >= _TELLING_INPUT]
+    room = _MOST_SEARCHED
+    for path in (Path(name) for name in files if name.lower().endswith(DATA_SUFFIXES)):
+        if not cases or room <= 0:
+            return
+        room -= len(content := _content(path))
+        if holds_answers(content, cases, by_id=False):
+            yield path
 
 
 def _name_of(skill: Path) -> str:

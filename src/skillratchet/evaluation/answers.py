@@ -1,6 +1,7 @@
 """Which files belong to a skill's cases. They hold answers, so no agent or proposer gets them."""
 
 import glob
+import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -107,17 +108,24 @@ def is_answer_key(
     """Whether a data file is read by a grader's script, or sets several cases beside answers."""
     if not name.lower().endswith(DATA_SUFFIXES):
         return False
-    if is_named(basename(name), graders):
-        return True
-    answered = [case for case in cases if case.expected.strip()]
-    tried = answered[:: max(1, len(answered) // _CASES_TRIED)]
-    text = content.decode(errors="replace")
-    found = sum(
-        case.expected.strip() in text
-        and (f'"{case.id}"' in text or case.input.strip().partition("\n")[0] in text)
-        for case in tried
-    )
-    return found >= min(_CASES_IN_A_KEY, max(1, len(tried)))
+    return is_named(basename(name), graders) or holds_answers(content, cases, by_id=True)
+
+
+def holds_answers(content: bytes, cases: Sequence[Case], *, by_id: bool) -> bool:
+    """Whether it has the inputs and answers of several cases. A sample of them is looked for."""
+    text, found, tried = content.decode(errors="replace"), 0, 0
+    for case in cases[:: max(1, len(cases) // _CASES_TRIED)]:
+        if answer := case.expected.strip() or next(iter(case.rubric), ""):
+            is_asked = _is_in(text, case.input) or (by_id and f'"{case.id}"' in text)
+            found, tried = found + (is_asked and _is_in(text, answer)), tried + 1
+    return found >= min(_CASES_IN_A_KEY, max(1, tried))
+
+
+def _is_in(text: str, passage: str) -> bool:
+    """Its first line, as it is or as JSON writes it."""
+    line = passage.strip().partition("\n")[0]
+    forms = {line, *(json.dumps(line, ensure_ascii=plain)[1:-1] for plain in (True, False))}
+    return bool(line) and any(form in text for form in forms)
 
 
 def is_named(name: str, texts: Iterable[bytes]) -> bool:
