@@ -3,6 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -33,7 +34,7 @@ class Surroundings:
         for start in (
             *(folder / _USUAL_FOLDER for folder in above),
             *(folder for folder in folders if folder != folder.parent),
-            *(folder for folder in above if os.path.lexists(folder / ".git")),
+            *(folder for folder in above if _history_of(folder)),
             *(Path.home() / name for name in _PERSONAL_SKILLS),
         ):
             self._walk(os.path.realpath(start))
@@ -62,13 +63,19 @@ class Surroundings:
 
 
 def histories_of(places: Iterable[Path]) -> list[Path]:
-    """The `.git` of each repository that holds one of them. A work tree's is in two places."""
-    found = []
-    for folder in {folder for place in places for folder in place.parents}:
-        if (marker := folder / ".git").is_file():
-            own = folder / marker.read_text(errors="replace").removeprefix("gitdir:").strip()
-            common = own / "commondir"
-            found.append(own / common.read_text().strip() if common.is_file() else own)
-        elif marker.is_dir():
-            found.append(marker)
-    return sorted(found)
+    """The `.git` of each repository that holds one of them."""
+    folders = {folder for place in places for folder in place.parents}
+    return sorted(filter(None, map(_history_of, folders)))
+
+
+def _history_of(folder: Path) -> Path | None:
+    """A work tree's `.git` is a file that points to it. An empty one is no repository's."""
+    history = folder / ".git"
+    with suppress(OSError):
+        if history.is_file():
+            history = folder / history.read_text(errors="replace").removeprefix("gitdir:").strip()
+        if (common := history / "commondir").is_file():
+            history /= common.read_text(errors="replace").strip()
+        if (history / "objects").is_dir():
+            return history
+    return None

@@ -161,7 +161,7 @@ def _bubblewrap(places: list[str]) -> list[str]:
     for name in launcher.ROOTS_WAYS_ROUND if os.geteuid() == 0 else ():
         words += ["--cap-drop", f"CAP_{name}"]
     for folder in launcher.folders_to_pin(places):  # a mount point cannot be renamed
-        words += ["--dev-bind", folder, folder]
+        words += ["--dev-bind-try", folder, folder]
     for place in places:
         if os.path.isdir(place):
             words += ["--tmpfs", place, "--remount-ro", place]

@@ -106,7 +106,7 @@ def main() -> None:
     (means, *hidden), command = sys.argv[1:split], sys.argv[split + 1 :]
     try:
         _call("prctl", _NO_NEW_PRIVILEGES, 1, 0, 0, 0)
-        (_landlock if means == "landlock" else _mount_over)(hidden)
+        (_landlock if means == "landlock" else _mount_over)(list(filter(os.path.exists, hidden)))
     except OSError as error:
         sys.exit(f"{means}: {error.strerror}")
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and that is inherited
