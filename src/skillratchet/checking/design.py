@@ -11,7 +11,7 @@ ALPHA = 0.05
 """The chance of calling an edit that changes nothing better or worse, over all rounds."""
 _SPENDING_POWER = 1.5
 _PAIRS_WANTED = 60
-_MOST_PAIRS_FOR_A_MARGIN = 400
+_MOST_PAIRS_FOR_A_MARGIN = 600
 _MOST_TRIALS = 10
 _FEWEST_RECHECKS = 12
 _UNSEEN_VARIANCE = 0.25
@@ -66,8 +66,10 @@ def design_for(
     if trials is not None:
         trials = min(trials, most_trials)
         return Design(cases, (trials,), cases * trials, is_fixed=True, margin=margin)
-    # With the usual noise, 1 / margin² pairs rule that loss out four times in five.
-    pairs = max(_PAIRS_WANTED, min(1 / margin / margin, _MOST_PAIRS_FOR_A_MARGIN) if margin else 0)
+    pairs: float = _PAIRS_WANTED
+    if margin:
+        # With the usual noise, this many rule that loss out for most edits that change nothing.
+        pairs = max(pairs, min(1.5 / margin / margin, _MOST_PAIRS_FOR_A_MARGIN))
     trials = min(most_trials, _MOST_TRIALS, math.ceil(pairs / cases))
     looks = 3 if trials >= 6 else min(2, trials)
     rounds = tuple((trials + look) // looks for look in range(looks))

@@ -48,6 +48,7 @@ class Sample:
     stop: StopReason = "trials_spent"
     direction: int = 0
     """That of `look`, once it is confirmed."""
+    confirming_pairs: int = 0
 
     def weighted(self) -> estimates.Weighted:
         return estimates.weighted(self.design, self.blocks, self.rounds)
@@ -104,11 +105,7 @@ class Sample:
 def take_sample(design: Design, run: RunTrials) -> Sample:
     sample = Sample(design, [[] for _ in range(design.cases)])
     for trials in design.rounds:
-        pooled = [
-            sorted(score_of(trial) for pair in sample.pairs_of(case) for trial in pair)
-            for case in range(design.cases)
-        ]
-        if not sample.extend(dict(enumerate(allocate(pooled, trials * design.cases))), run):
+        if not sample.extend(dict(enumerate(_shares(sample, trials))), run):
             sample.stop = "cap"
             return sample
         sample.rounds += 1
@@ -123,6 +120,17 @@ def take_sample(design: Design, run: RunTrials) -> Sample:
     while (wanted := _rechecks(sample)) and sample.extend(wanted, run):
         pass
     return sample
+
+
+def _shares(sample: Sample, trials: int) -> list[int]:
+    """A margin rests on the interval, which is too narrow if steady-looking cases get few pairs."""
+    cases = range(sample.design.cases)
+    if sample.design.margin is not None:
+        return [trials for _ in cases]
+    pooled = [
+        sorted(score_of(trial) for pair in sample.pairs_of(c) for trial in pair) for c in cases
+    ]
+    return allocate(pooled, trials * len(cases))
 
 
 def _look(sample: Sample) -> Look:
@@ -156,6 +164,7 @@ def _is_confirmed(sample: Sample, run: RunTrials) -> bool:
         if not sample.extend(dict.fromkeys(cases, size), run):
             sample.stop = sample.stop if stands_alone else "cap"
             return stands_alone
+        sample.confirming_pairs += size * len(cases)
         rounds.append([_whole(sample.blocks[case][-1], _STEPS) for case in cases])
         lead = way * sum(sum(new) - sum(old) for blocks in rounds for old, new in blocks)
         if lead > 0 and (stands_alone or _test(rounds, spent).direction == way):
@@ -194,6 +203,9 @@ def _is_futile(sample: Sample) -> bool:
     """Stopping for this can only withhold a verdict, so it adds no false one."""
     if sample.design.margin is not None and not sample.is_within_margin():
         return False
+    pairs = (pair for case in range(sample.design.cases) for pair in sample.pairs_of(case))
+    if not any(trial.passed for pair in pairs for trial in pair):
+        return False  # that fails the build, so hard cases get all their trials first
     blocks = (block for blocks in _weighted_rounds(sample) for block in blocks)
     if sample.pairs >= _PAIRS_TO_CALL_IT_EQUAL and all(sum(p) == sum(c) for p, c in blocks):
         return True
@@ -216,7 +228,8 @@ def _rechecks(sample: Sample) -> dict[int, int]:
     doubted = [case for case in fallen if not sample.is_clear(case, -1)]
     doubted.sort(key=lambda case: -sample.evidence(case, -1))
     decides_the_build = 0 < len(doubted) == len(fallen) and sample.direction >= 0
-    left = (design.limit if decides_the_build else design.most_pairs) - sample.pairs
+    planned = min(design.limit, design.most_pairs + sample.confirming_pairs)
+    left = (design.limit if decides_the_build else planned) - sample.pairs
     if left <= 0:
         return {}
     if not doubted and sample.direction <= 0:
