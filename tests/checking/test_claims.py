@@ -1,18 +1,23 @@
 """What a check claims of trials whose truth is known. No agent is called."""
 
+import math
 import random
+from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 
 from skillratchet.checking.claims import claim_of
 from skillratchet.checking.design import design_for
-from skillratchet.checking.sampling import score_of, take_sample
+from skillratchet.checking.estimates import score_of
+from skillratchet.checking.sampling import take_sample
 from skillratchet.checking.sentences import claim_sentence
 from skillratchet.contracts.cases import CaseEntry
 from skillratchet.contracts.runs import Trial
+from skillratchet.stats.sequential import second_level
 
 
-def checked(cases, scores, trials=None):
+def checked(cases, scores, trials=None, margin=None, tuned=(), **design):
     """`scores(case, number)` gives the parent's and the candidate's."""
 
     def pair(case, number):
@@ -21,8 +26,8 @@ def checked(cases, scores, trials=None):
     def run(wanted):
         return {case: [pair(case, n) for n in numbers] for case, numbers in wanted.items()}
 
-    sample = take_sample(design_for(cases, trials), run)
-    return sample, claim_of(sample, [CaseEntry(str(case)) for case in range(cases)])
+    sample = take_sample(replace(design_for(cases, trials, margin), **design), run)
+    return sample, claim_of(sample, [CaseEntry(str(case)) for case in range(cases)], tuned)
 
 
 def flipping(seed, before, after):
@@ -100,3 +105,86 @@ def test_small_gains_speak_for_other_cases_only_if_rare_losses_would_have_shown(
 def test_the_interval_holds_the_truth_though_checks_stop_early():
     intervals = [checked(6, flipping(seed, 1, 0.8))[1].interval for seed in range(400)]
     assert sum(low <= -0.2 <= high for low, high in intervals) >= 0.94 * len(intervals)
+
+
+def is_red(sample, claim):
+    cases = range(sample.design.cases)
+    return claim.verdict == "worse" or any(sample.is_clear(case, -1) for case in cases)
+
+
+@pytest.mark.parametrize("skills", [1, 10])
+def test_a_fall_that_fresh_trials_do_not_repeat_is_no_verdict(skills):
+    sample, claim = checked(6, lambda case, n: (1, n > 3 or case > 2), skills=skills)
+    assert (sample.look.direction, is_red(sample, claim), claim.p_value) == (-1, False, None)
+    assert "fresh ones did not confirm it" in claim_sentence(claim, 6, 0)
+
+
+def test_harmless_skills_share_one_chance_of_a_false_failure():
+    found = [checked(6, flipping(seed, 0.7, 0.7), skills=10) for seed in range(600)]
+    assert sum(sample.look.direction < 0 for sample, _ in found) > 0.005 * len(found)
+    assert sum(is_red(*each) for each in found) <= 0.005 * len(found)
+
+
+@pytest.mark.parametrize("skills", [2, 10, 1000])
+def test_the_two_tests_together_keep_to_a_skills_share_of_the_error(skills):
+    edges = [0.025 * math.exp(-n / 100) for n in range(1500)]
+    chance = edges[-1] + sum(
+        (high - low) * second_level((high + low) / 2, 0.025, 0.025 / skills)
+        for high, low in pairwise(edges)
+    )
+    assert chance == pytest.approx(0.025 / skills, rel=0.001)
+
+
+@pytest.mark.parametrize("skills", [1, 10, 1000])
+@pytest.mark.parametrize("cases", [1, 6, 20, 200])
+def test_a_case_that_always_passed_and_never_does_fails_among_any_skills(cases, skills):
+    assert is_red(*checked(cases, lambda case, n: (1, case > 0), skills=skills))
+
+
+def test_fixed_trials_are_added_to_only_where_the_number_of_skills_needs_it():
+    alone, among = (checked(6, lambda case, n: (1, case > 1), 3, skills=k) for k in (1, 10))
+    assert (alone[1].verdict, among[1].verdict) == ("worse", "worse")
+    assert alone[0].pairs == 18 < among[0].pairs
+
+
+def test_with_no_room_to_confirm_it_only_strong_evidence_stands():
+    weak, strong = (
+        checked(6, lambda case, n, last=last: (1, case > last), 3, skills=10, room=18)
+        for last in (1, 5)
+    )
+    assert (weak[1].verdict, strong[1].verdict, strong[0].pairs) == ("inconclusive", "worse", 18)
+
+
+def test_an_interval_is_not_cut_to_agree_with_the_test():
+    _, claim = checked(3, lambda case, n: (0.9, 1))
+    assert (claim.verdict, claim.interval[0] < 0) == ("better", True)
+    assert "leaves room for a loss on average" in claim_sentence(claim, 3, 0)
+
+
+def test_no_clear_change_says_what_loss_is_left_open():
+    _, claim = checked(6, lambda case, n: (1, 1))
+    assert claim.interval[0] == pytest.approx(-0.176, abs=0.001)
+    assert "A loss of up to 18 points is not ruled out" in claim_sentence(claim, 6, 0)
+
+
+@pytest.mark.parametrize(
+    ("margin", "verdict", "pairs"),
+    [(0.2, "no_worse", 18), (0.1, "no_worse", 36), (0.01, "inconclusive", 60)],
+)
+def test_a_check_goes_on_until_the_margin_is_ruled_out(margin, verdict, pairs):
+    sample, claim = checked(6, lambda case, n: (1, 1), margin=margin)
+    assert (claim.verdict, sample.pairs) == (verdict, pairs)
+    assert ("or more is ruled out" in claim_sentence(claim, 6, 0)) == (verdict == "no_worse")
+
+
+def test_a_harmed_case_is_not_called_no_worse():
+    _, claim = checked(40, lambda case, n: (case != 1, case != 0), margin=0.2)
+    assert (claim.verdict, claim.interval[0] > -0.2) == ("inconclusive", True)
+
+
+@pytest.mark.parametrize(("gaining", "scope"), [(20, "these_cases"), (40, "cases_like_these")])
+def test_only_untouched_cases_speak_for_others(gaining, scope):
+    tuned = [str(case) for case in range(20)]
+    _, claim = checked(40, lambda case, n: (case >= gaining, 1), tuned=tuned)
+    assert (claim.verdict, claim.scope) == ("better", scope)
+    assert "20 cases" in claim_sentence(claim, 40, 0)

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from skillratchet.checking.running import PlannedCheck
 from tests.checking.shop import AGENT, cases, skill_text
 from tests.nights import completion, endpoint
 from tests.support import cli, cli_text, codes, write
@@ -229,3 +230,23 @@ def test_a_shallow_clone_compares_with_the_ref_itself(shop, monkeypatch):
     subprocess.run([*clone, shop.root / "clone"], check=True)
     monkeypatch.chdir(shop.root / "clone")
     assert shop.one("--base", "origin/main")["verdict"] == "better"
+
+
+def test_siblings_are_held_once_however_many_skills_are_checked(shop, monkeypatch):
+    for name in ("a", "b"):
+        shop.edit(BETTER, name)
+        shop.write_cases(cases(1), name)
+    seen, spec = {}, PlannedCheck.spec
+
+    def watched(check, *rest):
+        seen[check.name] = check.suite.siblings
+        return spec(check, *rest)
+
+    monkeypatch.setattr(PlannedCheck, "spec", watched)
+    shop.check("--against", "none", "--siblings", "skills", "--trials", 1)
+    assert {name: sorted(others) for name, others in seen.items()} == {
+        "a": ["b", "shop"],
+        "b": ["a", "shop"],
+        "shop": ["a", "b"],
+    }
+    assert seen["a"]["shop"] is seen["b"]["shop"]

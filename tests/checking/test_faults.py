@@ -55,13 +55,13 @@ def test_a_new_skill_with_a_broken_link_fails_though_it_has_no_cases(shop):
     assert faults(shop.check(*ONCE, status=3)) == {"skills/new": "broken_package"}
 
 
-@pytest.mark.parametrize("what", ["with its skill", "alone", "deleted"])
+@pytest.mark.parametrize("what", ["with its skill", "alone", "unknown check", "deleted"])
 def test_a_broken_case_file_fails_beside_another_skill(shop, what):
     shop.edit(SAME, "bad")
     path = shop.write_cases(cases(), "bad")
     shop.commit()
-    write(path, '{"evals": [')
-    if what != "alone":
+    write(path, cases(checks=[{"kind": "regx"}]) if what == "unknown check" else '{"evals": [')
+    if what in ("with its skill", "deleted"):
         shop.edit(SAME, "bad", more="More.\n")
     if what == "deleted":
         shutil.rmtree(path.parent)

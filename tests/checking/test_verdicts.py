@@ -159,3 +159,24 @@ def test_a_cap_in_a_later_skill_does_not_hide_an_earlier_ones_harm(shop):
     assert message.startswith("skills/tail: --max-cost")
     assert message.endswith("to be worse: skills/shop.")
     assert len(shop.calls()) == 25
+
+
+def test_a_margin_can_show_that_a_change_is_no_worse(shop):
+    shop.edit([1, 1, 1, 1, 0, 0], more="Be kind.\n")
+    comment = shop.root / "comment.md"
+    result = shop.check("--margin", 0.2, "--fail-on", "unproven", "--comment", comment)
+    jsonschema.validate(result, cli("schema", "check-output")["schema"])
+    assert (result["verdict"], result["skills"][0]["scope"]) == ("no_worse", "these_cases")
+    assert "no worse on these cases" in comment.read_text()
+    for margin in (0, 5, "nan"):
+        assert "give 0.05" in shop.refused("usage_error", "--margin", margin)
+
+
+def test_a_confirmation_may_use_the_calls_that_later_skills_were_planned(shop):
+    shop.edit([1] * 6, "tail")
+    shop.write_cases(cases(), "tail")
+    shop.commit()
+    shop.edit([1] * 6, "tail", more="Be kind.\n")
+    shop.edit([0, 1, 1, 1, 0, 0])
+    result = shop.check("--max-calls", 144, status=3)
+    assert (result["verdict"], result["calls"] <= 144) == ("worse", True)

@@ -14,6 +14,7 @@ _PAIRS_WANTED = 60
 _MOST_PAIRS_FOR_A_MARGIN = 600
 _MOST_TRIALS = 10
 _FEWEST_RECHECKS = 12
+_PAIRS_TO_CONFIRM_HARM = 24
 _UNSEEN_VARIANCE = 0.25
 """Counted as one more value of each case, since a case that has not varied yet still may."""
 
@@ -34,9 +35,13 @@ class Design:
     """The pairs that a cap on calls can pay for."""
 
     @property
+    def most_confirming_pairs(self) -> int:
+        return max(_PAIRS_WANTED, self.cases * self.trials)
+
+    @property
     def limit(self) -> int:
         """The most pairs, with those that confirm a verdict or a harmed case."""
-        wanted = self.most_pairs + max(_PAIRS_WANTED, self.cases * self.trials)
+        wanted = self.most_pairs + self.most_confirming_pairs + _PAIRS_TO_CONFIRM_HARM
         return max(self.most_pairs, min(wanted, self.room))
 
     @property

@@ -64,6 +64,7 @@ class Preparer:
         old, new = (side.files for side in sides)
         answers = answers.and_cases(skill, source, read, old or new, new)
         if unchanged := self._unchanged(comparison, answers):
+            self._require_valid(read.cases, source, comparison)
             return unchanged
 
         experiments = self.places.experiments_on(skill, {side.name for side in sides})
@@ -71,8 +72,9 @@ class Preparer:
         agents = [self.agent, *filter(None, [comparison.parent_agent])]
         cases, left_out = choosing.runnable(cases, agents, source)
         (parent, old_cases), (candidate, new_cases) = self._parts(comparison, answers)
-        tuned = tuning.brought_by(comparison, cases, source)
-        tuned |= tuning.quoted_by(cases, parent, candidate)
+        tuned = tuning.quoted_by(cases, parent, candidate)
+        if old_cases != new_cases or not any(paths_in(skill, [source])):
+            tuned |= tuning.brought_by(comparison, cases, source)
         cases, unfair = _for_both_sides(cases, comparison)
         breakage = broken_by_the_change(comparison, parent, candidate)
         if not cases:
@@ -123,6 +125,14 @@ class Preparer:
             return None
         is_same = old_cases == new_cases
         return Unchecked(comparison.folder, "unchanged" if is_same else "only_cases_changed")
+
+    def _require_valid(self, cases: list[Case], source: Path, comparison: Comparison) -> None:
+        """For cases that changed alone. What only a run would need, such as a judge, can wait."""
+        try:
+            self._suite(choosing.runnable(cases, [self.agent], source)[0], source, comparison)
+        except Refusal as refusal:
+            if refusal.code == "invalid_cases":
+                raise
 
     def _breakage(self, comparison: Comparison, answers: Answers) -> list[Notice]:
         (parent, _), (candidate, _) = self._parts(comparison, answers)

@@ -174,8 +174,9 @@ def _is_confirmed(sample: Sample, run: RunTrials) -> bool:
 
 def _confirming_plan(sample: Sample) -> tuple[list[int], list[int]]:
     """The cases that moved the verdict's way, and the pairs that each gets in each round."""
-    way, left = sample.look.direction, sample.design.limit - sample.pairs
-    moves = {case: way * sample.gain(case) for case in range(sample.design.cases)}
+    design, way = sample.design, sample.look.direction
+    left = min(design.most_confirming_pairs, design.limit - sample.pairs)
+    moves = {case: way * sample.gain(case) for case in range(design.cases)}
     cases = sorted((case for case in moves if moves[case] > 0), key=lambda case: -moves[case])
     if not (cases := cases[:left]):
         return [], []

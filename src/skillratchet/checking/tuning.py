@@ -1,8 +1,8 @@
 """The cases that a change was written around. They say nothing of other cases."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +20,7 @@ from skillratchet.importers.own_cases import find_own_cases
 from skillratchet.skill.leaks import _texts
 from skillratchet.skill.words import words
 
+Phrase = tuple[str, ...]
 _WINDOW = 8
 _STRIDE = 2
 _COMMON = 3
@@ -28,36 +29,31 @@ _COMMON = 3
 
 def quoted_by(cases: Sequence[Case], parent: Files, candidate: Files) -> set[str]:
     """Those whose input, answer or criterion the new side holds more often than the old one."""
-    before, after = _changed_text(parent, candidate), _changed_text(candidate, parent)
-    owners: dict[str, list[Case]] = defaultdict(list)
+    owners: dict[Phrase, list[Case]] = defaultdict(list)
     for case in cases:
         for phrase in {phrase for _, text in _texts(case) for phrase in _phrases(text)}:
             owners[phrase].append(case)
-    return {
-        case.id
-        for phrase, own in owners.items()
-        if len({case.input for case in own}) < _COMMON
-        if after.count(phrase) > before.count(phrase)
-        for case in own
-    }
+    added = _counts(owners, candidate, parent) - _counts(owners, parent, candidate)
+    telling = (owners[p] for p in added if len({case.input for case in owners[p]}) < _COMMON)
+    return {case.id for own in telling for case in own}
 
 
-def _changed_text(files: Files, other: Files) -> str:
-    """The words of the files that differ. In a script's strings, they may be escaped."""
+def _counts(phrases: Collection[Phrase], files: Files, other: Files) -> Counter[Phrase]:
+    """In the files that differ from the other side's."""
     text = " ".join(as_text(f.content) or "" for path, f in files.items() if other.get(path) != f)
+    # In a script's strings, accents and line breaks may be escaped.
     text = re.sub(r"\\u([0-9a-fA-F]{4})", lambda found: chr(int(found[1], 16)), text)
-    return _spaced(words(re.sub(r"\\[nrt]", " ", text)))
+    parts = tuple(words(re.sub(r"\\[nrt]", " ", text)))
+    sizes = set(map(len, phrases))
+    runs = (parts[n : n + size] for size in sizes for n in range(len(parts) - size + 1))
+    return Counter(run for run in runs if run in phrases)
 
 
-def _phrases(text: str) -> Iterator[str]:
-    if parts := words(text):
+def _phrases(text: str) -> Iterator[Phrase]:
+    if parts := tuple(words(text)):
         last = max(0, len(parts) - _WINDOW)
         for start in (*range(0, last, _STRIDE), last):
-            yield _spaced(parts[start : start + _WINDOW])
-
-
-def _spaced(parts: Sequence[str]) -> str:
-    return "".join(f" {part} " for part in parts)
+            yield parts[start : start + _WINDOW]
 
 
 def brought_by(comparison: Comparison, cases: Sequence[Case], source: Path) -> set[str]:
