@@ -36,6 +36,9 @@ inputs:
   sandbox:
     description: Whether to confine each trial with bubblewrap.
     default: "false"
+  no-sandbox:
+    description: Whether to run with the answers in the agent's sight, where nothing can hide them.
+    default: "false"
   timeout:
     description: Seconds for one call.
   trials:
@@ -96,6 +99,7 @@ runs:
         INPUT_COMMENT: ${{ inputs.comment }}
         INPUT_FAIL_UNCHECKED: ${{ inputs.fail-unchecked }}
         INPUT_SANDBOX: ${{ inputs.sandbox }}
+        INPUT_NO_SANDBOX: ${{ inputs.no-sandbox }}
         INPUT_FRESH: ${{ inputs.fresh }}
         INPUT_WORKING_DIRECTORY: ${{ inputs.working-directory }}
       run: exec python3 -IB "$GITHUB_ACTION_PATH/action" prepare
@@ -132,6 +136,7 @@ runs:
         INPUT_GRADER: ${{ inputs.grader }}
         INPUT_SIBLINGS: ${{ inputs.siblings }}
         INPUT_SANDBOX: ${{ inputs.sandbox }}
+        INPUT_NO_SANDBOX: ${{ inputs.no-sandbox }}
         INPUT_TIMEOUT: ${{ inputs.timeout }}
         INPUT_TRIALS: ${{ inputs.trials }}
         INPUT_JOBS: ${{ inputs.jobs }}

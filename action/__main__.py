@@ -36,7 +36,7 @@ _FLAGS = (
     *("timeout", "trials", "jobs", "max-calls", "max-cost", "max-minutes", "workspace", "agent"),
     "margin",
 )
-_SWITCHES = ("sandbox", "fresh")
+_SWITCHES = ("sandbox", "fresh", "no-sandbox")
 
 
 def prepare(folder: Path) -> None:

@@ -337,12 +337,12 @@ def test_each_input_is_described_and_each_flag_reaches_check(github):
     ] == []
     flags = {flag[2:] for option in program.commands["check"].params for flag in option.opts}
     inputs = {name: f"the {name}" for name in flags & set(ACTION["inputs"]) - {"base", "comment"}}
-    switches = {name: "True" for name in ("sandbox", "fresh") if inputs.pop(name)}
+    switches = {name: "True" for name in ("sandbox", "fresh", "no-sandbox") if inputs.pop(name)}
     script = github.python.read_text().replace("*) exec", '*) printf "%s\\n" "$@" >&2 ;; x) exec')
     github.python.write_text(script)
     job = github.job(github.pull_request()).use(**inputs, **switches)
     assert len(inputs) >= 15
-    assert "\n--sandbox\n--fresh\n" in job.log
+    assert "\n--sandbox\n--fresh\n--no-sandbox\n" in job.log
     assert [name for name in inputs if f"\n--{name}=the {name}\n" not in job.log] == []
 
 

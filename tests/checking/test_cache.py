@@ -7,6 +7,7 @@ import pytest
 
 from skillratchet.checking import cache
 from skillratchet.workspace.journal import only_caller
+from skillratchet.workspace.user_cache import cache_root
 from tests.checking.shop import AGENT, cases
 from tests.support import codes, write
 
@@ -87,7 +88,7 @@ CHANGES = {
     "agent": lambda shop, _: write(shop.root / "agent/agent.py", AGENT + "\n"),
     "model": lambda shop, _: shop.set(reply={"model": "m2"}),
     "day": lambda _, patch: patch.setattr(cache, "KEPT_S", 0),
-    "damage": lambda *_: write(next(cache.default_root().rglob("calls.jsonl")), "nonsense\n"),
+    "damage": lambda *_: write(next(cache_root().rglob("calls.jsonl")), "nonsense\n"),
 }
 
 
@@ -110,13 +111,13 @@ def test_old_checks_are_removed(edited, monkeypatch):
     monkeypatch.setattr(cache, "KEPT_S", 0)
     edited.edit(BETTER, more="More.\n")
     edited.check("--trials", 1)
-    assert len(list((cache.default_root() / cache.FOLDER).iterdir())) == 1
+    assert len(list((cache_root() / cache.FOLDER).iterdir())) == 1
 
 
 def test_a_named_folder_holds_the_cache_and_stays_out_of_git(edited):
     break_off(edited, 4, "--trials", 1, "--workspace", "kept")
     assert edited.check("--trials", 1, "--workspace", "kept")["calls"] == 8
-    assert not cache.default_root().exists()
+    assert list(cache_root().rglob("calls.jsonl")) == []
     assert edited.git("status", "--porcelain") == " M skills/shop/SKILL.md\n"
 
 

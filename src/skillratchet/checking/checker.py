@@ -8,7 +8,7 @@ from skillratchet.checking.design import Design
 from skillratchet.checking.missing_keys import missing_key
 from skillratchet.checking.places import Places, record_look
 from skillratchet.checking.results import skill_result
-from skillratchet.checking.resuming import resumed
+from skillratchet.checking.resuming import keep_whole_pairs
 from skillratchet.checking.running import PlannedCheck, Trials
 from skillratchet.checking.sampling import Sample, take_sample
 from skillratchet.contracts.canonical import canonical, sha256
@@ -95,9 +95,11 @@ class Checker:
         journal = cache.journal(position)
         has_earlier_calls = bool(journal.entries)
         while True:
-            calls = CallCache(journal) if cache.is_replay else resumed(check, journal)
+            runner = replace(self.runner, cache=CallCache(journal))
+            if not cache.is_replay:
+                keep_whole_pairs(check, runner, journal.entries)
             try:
-                return self._sample(Trials(check, design, replace(self.runner, cache=calls)))
+                return self._sample(Trials(check, design, runner))
             except Refusal as refusal:
                 is_first_outage = refusal.code == "agent_unavailable" and not position
                 if is_first_outage and (key := missing_key(check, journal.entries)):

@@ -11,8 +11,9 @@ from skillratchet.evaluation.calls import CallKey, CallResult
 from skillratchet.evaluation.checks import is_plain
 from skillratchet.evaluation.freezing import freeze
 from skillratchet.evaluation.grading import grading_keys
+from skillratchet.evaluation.runner import Runner
 from skillratchet.evaluation.trials import TrialSpec
-from skillratchet.workspace.journal import Journal
+from skillratchet.workspace.call_index import IndexedCall
 
 _HALF_A_PAIR = "the check broke off before the other side of its pair had a result"
 _GRADED_AGAIN = "a program gave this grade before the check broke off"
@@ -34,28 +35,25 @@ def identity_of(checks: Sequence[PlannedCheck], *, with_paths: bool) -> str:
     return sha256(canonical([TOOL_VERSION, rows]))
 
 
-def resumed(check: PlannedCheck, journal: Journal) -> CallCache:
-    """The pairs whose two sides ran together. Programs grade them again, as that costs no call."""
-    cache, cases = CallCache(journal), check.suite.cases
-    trials = (call for call in journal.entries if call.role == "agent" and call.case_id)
-    begun = {(call.case_id, call.trial) for call in trials}
-    for case_id, number in begun:
-        specs = [check.spec(side, cases[str(case_id)], number or 0) for side in (0, 1)]
-        if all(_is_usable(spec, cache) for spec in specs):
-            keys = [key for spec in specs for key in _program_grades(spec, cache)]
-            why = _GRADED_AGAIN
-        else:
-            keys = [key for spec in specs for key in (*grading_keys(spec), spec.key)]
-            why = _HALF_A_PAIR
-        for key in keys:
-            if (kept := cache.get(key)) and not kept.output.crashed:  # it gets no second try
-                cache.take_back(key, why)
-    return cache
+def keep_whole_pairs(check: PlannedCheck, runner: Runner, calls: Sequence[IndexedCall]) -> None:
+    """Forget all but the pairs whose sides ran together. Programs grade those again, at no cost."""
+    cache, cases = runner.cache, check.suite.cases
+    begun = [(call.case_id, call.trial) for call in calls if call.role == "agent"]
+    for case_id, number in dict.fromkeys(begun):
+        if case_id not in cases or not number:
+            continue
+        specs = [check.spec(side, cases[case_id], number) for side in (0, 1)]
+        old, new = (_is_usable(spec, cache) for spec in specs)
+        if not (old and new):
+            runner.take_back(specs, _HALF_A_PAIR)
+            continue
+        for key in (key for spec in specs for key in _program_grades(spec, cache)):
+            cache.take_back(key, _GRADED_AGAIN)
 
 
 def _is_usable(spec: TrialSpec, cache: CallCache) -> bool:
     """Whether it has a grade, or can get one without the agent."""
-    if (answer := cache.get(spec.key)) is None:
+    if (answer := cache.trial(spec.key)) is None:
         return False
     if answer.grade or _is_whole(spec, answer) or cache.get(spec.key.overall):
         return True
@@ -66,7 +64,7 @@ def _program_grades(spec: TrialSpec, cache: CallCache) -> list[CallKey]:
     answer = cache.get(spec.key)
     if answer is None or answer.grade or not _is_whole(spec, answer):
         return []
-    return [key for key in grading_keys(spec) if not key.metered]
+    return [key for key in grading_keys(spec) if not key.metered and cache.get(key)]
 
 
 def _is_whole(spec: TrialSpec, answer: CallResult) -> bool:
