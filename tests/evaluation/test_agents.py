@@ -146,7 +146,7 @@ def is_held(lock):
 def test_a_time_out_ends_the_whole_process_group(ask, kind, tmp_path):
     lock = tmp_path / "lock"
     reply = ask(kind, f"hang {lock}", timeout_s=10 if kind in CLIENTS else 3)
-    assert (reply.timed_out, bool(reply.error)) == (kind != "openai", kind == "openai")
+    assert (reply.timed_out, bool(reply.error)) == (True, kind == "openai")
     if kind != "openai":
         deadline = time.monotonic() + 20
         while is_held(lock) and time.monotonic() < deadline:
