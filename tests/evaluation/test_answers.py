@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
+from skillratchet.evaluation.quoted_answers import SharedAnswers
 from skillratchet.evaluation.sandbox import hiding
-from skillratchet.evaluation.shared_answers import SharedAnswers
 from tests.confinement import require_hiding
 from tests.support import cli, cli_text, codes, write
 

@@ -18,7 +18,7 @@ from skillratchet.evaluation.answers import (
 )
 from skillratchet.evaluation.commands import resolved
 from skillratchet.evaluation.companions import companions_of
-from skillratchet.evaluation.shared_answers import SharedAnswers
+from skillratchet.evaluation.quoted_answers import SharedAnswers
 from skillratchet.evaluation.suite import EvalSuite
 from skillratchet.skill.frontmatter import declared_name
 from skillratchet.skill.paths import forbidden_by

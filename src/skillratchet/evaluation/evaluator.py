@@ -23,9 +23,9 @@ from skillratchet.evaluation.freezing import (
 )
 from skillratchet.evaluation.graders.pairwise import Preference
 from skillratchet.evaluation.outages import OutageError
+from skillratchet.evaluation.quoted_answers import SharedAnswers
 from skillratchet.evaluation.retries import RetryPolicy
 from skillratchet.evaluation.runner import Runner, open_runner
-from skillratchet.evaluation.shared_answers import SharedAnswers
 from skillratchet.evaluation.signal import Signal
 from skillratchet.evaluation.suite import EvalSuite
 from skillratchet.evaluation.trials import Arm, TrialPair, TrialSpec
