@@ -116,7 +116,7 @@ def is_red(sample, claim):
 def test_a_fall_that_fresh_trials_do_not_repeat_is_no_verdict(skills):
     sample, claim = checked(6, lambda case, n: (1, n > 3 or case > 2), skills=skills)
     assert (sample.look.direction, is_red(sample, claim), claim.p_value) == (-1, False, None)
-    assert "fresh ones did not confirm it" in claim_sentence(claim, 6, 0)
+    assert "no fresh ones confirmed it" in claim_sentence(claim, 6, 0)
 
 
 def test_harmless_skills_share_one_chance_of_a_false_failure():

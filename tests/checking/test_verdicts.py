@@ -180,3 +180,15 @@ def test_a_confirmation_may_use_the_calls_that_later_skills_were_planned(shop):
     shop.edit([0, 1, 1, 1, 0, 0])
     result = shop.check("--max-calls", 144, status=3)
     assert (result["verdict"], result["calls"] <= 144) == ("worse", True)
+
+
+def test_a_fall_that_a_cap_left_unconfirmed_is_no_pass(shop):
+    for name in ("a", "b"):
+        shop.write_cases(cases(1), name)
+        shop.edit([1], name)
+    flags = "--trials", 2, "--max-calls"
+    shop.write_cases(cases(3))
+    shop.edit([0, 0, 0])
+    message = shop.refused("budget_exhausted", *flags, 20, status=4)
+    assert "shop seems to be worse, and --max-calls came before" in message
+    assert shop.check(*flags, 60, status=3)["verdict"] == "worse"

@@ -32,12 +32,19 @@ def skill_result(
         raise Refusal(
             "budget_exhausted",
             f"{_flag(trials)} came before the first round of {check.name} was over. Raise it, or "
-            "run the same command again: finished calls are kept.",
-            rule=trials.cap and trials.cap.rule,
+            "run the same command again: finished pairs are kept.",
+            rule=_rule(trials),
         )
     claim = claim_of(sample, [case.entry() for case in cases], check.tuned)
     checked = list(outcomes.checked_cases(sample, trials))
     harmed = [case.id for case in checked if case.moved == "down" and case.clear]
+    if sample.stop == "cap" and claim.unconfirmed < 0 and not harmed:
+        raise Refusal(
+            "budget_exhausted",
+            f"{check.name} seems to be worse, and {_flag(trials)} came before fresh trials could "
+            "confirm that. Raise it and run the command again: finished pairs are kept.",
+            rule=_rule(trials),
+        )
     written = sum(is_model_labelled(case.tags) for case in cases)
     silences = _silences(trials, has_moved=bool(sample.direction))
     sentences = [
@@ -88,8 +95,13 @@ def _silences(trials: Trials, *, has_moved: bool) -> list[Silence]:
     return found
 
 
+def _rule(trials: Trials) -> str:
+    """The cap on calls is planned for, so it can end a check without being reached."""
+    return trials.cap.rule if trials.cap else "max_calls"
+
+
 def _flag(trials: Trials) -> str:
-    return "--" + trials.cap.rule.replace("_", "-") if trials.cap else "A cap"
+    return "--" + _rule(trials).replace("_", "-")
 
 
 def _notices(result: SkillCheck, sample: Sample, trials: Trials) -> Iterator[Notice]:

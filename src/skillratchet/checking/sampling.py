@@ -158,6 +158,8 @@ def _is_confirmed(sample: Sample, run: RunTrials) -> bool:
     cases, sizes = _confirming_plan(sample)
     if stands_alone and sum(sizes) < _RECHECK_PAIRS:
         return True
+    if not sizes:
+        sample.stop = "cap"
     rounds = list[list[Block]]()
     spent = [min(1.0, 2 * level) * done / sum(sizes) for done in accumulate(sizes)]
     for size in sizes:

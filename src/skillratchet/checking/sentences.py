@@ -115,7 +115,7 @@ def _not_shown(claim: Claim) -> str:
     (low, high), parts = claim.interval, []
     if claim.unconfirmed:
         move = "gain" if claim.unconfirmed > 0 else "loss"
-        parts.append(f"The first trials showed a {move}, but fresh ones did not confirm it.")
+        parts.append(f"The first trials showed a {move}, but no fresh ones confirmed it.")
     elif low > 0 or high < 0:
         parts.append("The interval is approximate, and the exact test showed no change.")
     if claim.verdict == "no_worse":
