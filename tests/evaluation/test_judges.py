@@ -122,6 +122,9 @@ def test_it_sees_both_ends_of_every_long_file(court, grader, rows):
         ({"name": "read_file", "input": {"path": "SKILL.md"}}, PAGE),
         (shell("cd skills/ledgers && sed -n 1,80p SKILL.md | head"), PAGE),
         (shell(f"ls -R {SKILL}"), "SKILL.md\nscripts"),
+        (shell("ls skills/"), "ledgers"),
+        ({"name": "Bash", "input": "cat skills/ledgers/scripts/add.py"}, "pass"),
+        ({"name": "editor", "input": {"command": "view", "path": f"{SKILL}/SKILL.md"}}, PAGE),
     ],
 )
 def test_a_side_that_loads_the_skill_looks_like_one_that_has_none(court, step):
@@ -150,6 +153,19 @@ def test_the_rest_of_a_call_stays_without_the_skills_text_and_place(court):
         ("find .", "./in.csv"),
         ("cat */*/*.md notes", "A note"),
     ]
+
+
+def test_results_that_match_no_call_lose_the_skill_too(court):
+    calls = [{"name": "Skill", "input": "ledgers"}, shell("mkdir out"), TESTS]
+    results = ["Launching skill: ledgers\n" + PAGE, OUTCOME]
+    court.run(lambda new, _: {"tool_calls": calls, "observations": results[not new :]}, passing)
+    assert [shown["tool_results"] for shown in court.shown] == [[OUTCOME]] * 2
+
+
+def test_a_call_that_only_speaks_of_the_skill_stays(court):
+    mail = {"name": "send_mail", "input": {"text": "As SKILL.md says"}}
+    court.run(lambda *_: told((mail, "Sent")), passing)
+    assert court.shown[0]["tool_calls"] == [{**mail, "result": "Sent"}]
 
 
 def test_a_skill_that_the_agent_writes_is_its_work(court):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,11 +17,12 @@ from skillratchet.formats.text import as_text
 from skillratchet.importers.interface import dig, text_of
 from skillratchet.skill.tree import ENTRY_POINT
 
-_READING_TOOL = re.compile(r"read|view|open|glob|grep|search|list|^ls$|^cat$|skill", re.IGNORECASE)
+_READING_TOOL = re.compile(r"read|view|open|glob|grep|search|list|^ls$|^cat$", re.IGNORECASE)
 _READING_COMMAND = re.compile(
-    r"[\s(]*(?:cat|sed|head|tail|nl|awk|less|more|bat|grep|rg|ls|find|tree|wc|stat|test|cd)\s"
+    r"(?i)[\s(]*(?:read|skill|cat|sed|head|tail|nl|awk|less|more|bat|grep|rg|ls|find|tree|wc|stat|test|cd)\s"
 )
 _BETWEEN_COMMANDS = re.compile(r"(&&|\|\||[;\n])")
+_SKILL = re.compile(r"\bskill\b", re.IGNORECASE)
 _LINE_NUMBER = re.compile(r"^\s*\d+[\t:\u2192-]")
 _TELLING_LINES = 3
 """A result with this many of a skill's lines has printed it, whatever the command was."""
@@ -43,9 +44,7 @@ class Blindfold:
         `left` holds the files that the agent left, of which `output` may have only the start.
         """
         files = [_whole(file, left) for file in output.files or [] if self._is_work(file)]
-        paths = (*self.case_files, *(file.path for file in files))
-        has_entry_point = any(PurePosixPath(path).name == ENTRY_POINT for path in paths)
-        reads = self._path if has_entry_point else self._path_or_entry_point
+        reads = self._mention([*self.case_files, *(file.path for file in files)])
         steps, unmatched = _steps(output)
         calls = [seen for step in steps if (seen := self._step(*step, reads)) is not None]
         others = (self._result(each, is_mixed=True) for each in unmatched if not _loads(each))
@@ -84,9 +83,15 @@ class Blindfold:
             rf"(?:{home}/(?:{names})(?![\w-])/?|(?:{names})/(?={re.escape(ENTRY_POINT)}))"
         )
 
-    @cached_property
-    def _path_or_entry_point(self) -> re.Pattern[str]:
-        return re.compile(rf"{self._path.pattern}|{re.escape(ENTRY_POINT)}")
+    def _mention(self, work: Sequence[str]) -> re.Pattern[str]:
+        """What names a skill. So do `SKILL.md` and `skills`, unless the `work` has its own."""
+        patterns, paths = [self._path.pattern], list(map(PurePosixPath, work))
+        if all(path.name != ENTRY_POINT for path in paths):
+            patterns.append(re.escape(ENTRY_POINT))
+        for parent in self._parents:
+            if not any(path.is_relative_to(parent) for path in paths):
+                patterns.append(rf"[ /\"]{re.escape(parent)}/?(?![\w./-])")
+        return re.compile("|".join(patterns))
 
     @cached_property
     def _listed(self) -> re.Pattern[str]:
@@ -111,22 +116,19 @@ class Blindfold:
 
     def _step(self, call: Any, result: Any, reads: re.Pattern[str]) -> Any:
         """None for a call that only loads or reads a skill. Running its script is work."""
-        written, name = text_of(call), tool_name(call)
-        is_of_a_skill = "skill" in name.lower() and any(each in written for each in self.skills)
-        command, is_mixed = dig(call, "input", "command"), False
-        if _loads(call) or is_of_a_skill:
+        written, name, command = text_of(call), tool_name(call), _command_of(call)
+        names_a_skill = "skill" in name.lower() and any(each in written for each in self.skills)
+        if _loads(call) or (names_a_skill and command is None):
             return None
-        if reads.search(written):
-            if _READING_TOOL.search(name):
+        if is_mixed := reads.search(written) is not None:
+            verb = text_of(dig(call, "input", "command"))
+            if command is None and _READING_TOOL.search(verb or name):
                 return None
-            if not isinstance(command, str):
-                is_mixed = True
-                if ENTRY_POINT in written:
+            if command is not None:
+                if not (rest := _without_reads(command, reads)):
                     return None
-            elif not (rest := _without_reads(command, reads)):
-                return None
-            elif is_mixed := rest != command:
-                call = {**call, "input": {"command": rest}}
+                is_mixed = rest != command or ENTRY_POINT in rest
+                call = rest if call == command else {"name": name, "input": {"command": rest}}
         call = self._unplaced(call)
         if result is None:
             return call
@@ -142,11 +144,17 @@ class Blindfold:
         if not isinstance(result, str):
             return result
         lines = [line for line in result.split("\n") if not self._listed.search(line)]
+        if is_mixed:
+            lines = [line for line in lines if not self._announces(line)]
         bare = [_LINE_NUMBER.sub("", line).strip() for line in lines]
         telling = {line for line in bare if len(line) >= _TELLING_CHARACTERS} & self._lines
         if len(telling) >= (1 if is_mixed else _TELLING_LINES):
             lines = [line for line, own in zip(lines, bare, strict=True) if own not in self._lines]
         return self._unplaced("\n".join(lines))
+
+    def _announces(self, line: str) -> bool:
+        """Such as `Launching skill: tea`."""
+        return bool(_SKILL.search(line)) and any(name in line for name in self.skills)
 
     def _unplaced(self, value: Any) -> Any:
         """With each path into a skill cut down to the part inside that skill."""
@@ -189,6 +197,17 @@ def _listed(value: Any) -> list[Any]:
     if isinstance(value, list):
         return value
     return [value] if value and isinstance(value, dict | str) else []
+
+
+def _command_of(call: Any) -> str | None:
+    """The shell line that it runs, if it is such a call."""
+    if isinstance(call, str):
+        return call if " " in call else None
+    given = dig(call, "input")
+    if isinstance(given, str):
+        return None if _READING_TOOL.search(tool_name(call)) else given
+    command = dig(given, "command")
+    return command if isinstance(command, str) and "path" not in given else None
 
 
 def _loads(step: Any) -> bool:

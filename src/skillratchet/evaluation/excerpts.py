@@ -55,8 +55,8 @@ def _pieces(reply: str, room: int) -> Iterator[tuple[int, int]]:
     for sentence in map(str.strip, _SENTENCE_END.split(reply)):
         parts = [sentence]
         if len(sentence) > _LONGEST_SENTENCE:
-            width = min(max(room, 1), _LONGEST_SENTENCE)
             is_spaced = max(map(len, sentence.split())) <= _LONGEST_SENTENCE
+            width = min(max(room, 1 if is_spaced else _SHORTEST_LOOSE_QUOTATION), _LONGEST_SENTENCE)
             parts = textwrap.wrap(
                 sentence,
                 width,
