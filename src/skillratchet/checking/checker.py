@@ -88,9 +88,11 @@ class Checker:
         self, check: PlannedCheck, design: Design, cache: CheckCache, position: int
     ) -> tuple[Sample, Trials]:
         """Trials from before a pause are dropped if the model turns out to be another one now."""
+        most = design.most_pairs * check.suite.most_calls_for(1)
+        calls = most if self.max_calls is None else min(most, self.max_calls)
         self.runner.listener.log(
             f"Checking {check.name} against {check.against}: {count(design.cases, 'case')}, at "
-            f"most {count(design.most_pairs * check.calls_per_pair, 'call')}{_more(design)}."
+            f"most {count(calls, 'call')}{_more(design)}."
         )
         journal = cache.journal(position)
         has_earlier_calls = bool(journal.entries)

@@ -38,7 +38,10 @@ def skill_result(
     claim = claim_of(sample, [case.entry() for case in cases], check.tuned)
     checked = list(outcomes.checked_cases(sample, trials))
     harmed = [case.id for case in checked if case.moved == "down" and case.clear]
-    if sample.stop == "cap" and claim.unconfirmed < 0 and not harmed:
+    # Retries and the control for length can use up the calls that the plan gave to a later round.
+    is_overdrawn = trials.cap is not None and trials.cap.rule == "max_calls"
+    seems_worse = claim.unconfirmed < 0 or (is_overdrawn and claim.difference < 0)
+    if sample.stop == "cap" and seems_worse and not harmed:
         raise Refusal(
             "budget_exhausted",
             f"{check.name} seems to be worse, and {_flag(trials)} came before fresh trials could "
