@@ -156,9 +156,19 @@ def test_with_no_room_to_confirm_it_only_strong_evidence_stands():
 
 
 def test_an_interval_is_not_cut_to_agree_with_the_test():
-    _, claim = checked(3, lambda case, n: (0.9, 1))
-    assert (claim.verdict, claim.interval[0] < 0) == ("better", True)
-    assert "leaves room for a loss on average" in claim_sentence(claim, 3, 0)
+    _, claim = checked(6, lambda case, n: (1, 0.96))
+    assert (claim.verdict, claim.interval[1] > 0) == ("worse", True)
+    assert "the approximate interval includes zero" in claim_sentence(claim, 6, 0)
+
+
+def test_full_marks_with_rare_zeros_are_no_better_than_a_steady_score():
+    def uneven(seed):
+        draw = random.Random(seed).random
+        return lambda case, n: (0.9, draw() < 0.9)
+
+    assert [seed for seed in range(50) if checked(3, uneven(seed))[1].verdict == "better"] == []
+    assert "rare failures" in claim_sentence(checked(3, lambda case, n: (0.9, 1))[1], 3, 0)
+    assert checked(3, lambda case, n: (0.8, 1))[1].verdict == "better"
 
 
 def test_no_clear_change_says_what_loss_is_left_open():

@@ -35,6 +35,7 @@ class Claim:
     """How many cases the change brought or quotes. No claim about other cases rests on them."""
     unconfirmed: int = 0
     """The direction of a change that the rounds showed, and fresh trials did not."""
+    is_lead_too_small: bool = False
     margin: float | None = None
     pass_rates: tuple[float, float]
     """The parent's and the candidate's. No test is made of these."""
@@ -51,6 +52,7 @@ def claim_of(sample: Sample, cases: Sequence[CaseEntry], tuned: Collection[str] 
     # The test sees rounded scores, so it could point the wrong way by under 0.2 points.
     way = sample.direction if sample.direction * (candidate - parent) > 0 else 0
     is_tested = sample.stop != "cap" and way == sample.look.direction
+    is_lead_too_small = sample.is_lead_too_small()
     claim = Claim(
         verdict=_VERDICTS[way],
         scope="these_cases" if way else None,
@@ -59,7 +61,8 @@ def claim_of(sample: Sample, cases: Sequence[CaseEntry], tuned: Collection[str] 
         interval=sample.interval(),
         p_value=round_p(sample.look.p_value) if is_tested else None,
         tuned=sum(case.id in tuned for case in cases),
-        unconfirmed=sample.look.direction - sample.direction,
+        unconfirmed=0 if is_lead_too_small else sample.look.direction - sample.direction,
+        is_lead_too_small=is_lead_too_small,
         margin=sample.design.margin,
         pass_rates=means(pairs, lambda trial: bool(trial.passed)),
     )

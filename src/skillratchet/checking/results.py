@@ -119,7 +119,7 @@ def _notices(result: SkillCheck, sample: Sample, trials: Trials) -> Iterator[Not
         message = f"{_flag(trials)} stopped the check before {left}. The same command carries on."
         yield Notice(code="stopped_at_cap", message=message)
     elif sample.look.direction != sample.direction and sample.design.room <= sample.design.limit:
-        message = "--max-calls limited the trials that could confirm the change. Raise it."
+        message = "--max-calls limited the trials that could confirm a change. Raise it."
         yield Notice(code="fewer_trials", message=message)
     cautions = Cautions()
     cautions.note(PURPOSE, trials.pairs)

@@ -60,6 +60,16 @@ class Sample:
         """Whether a loss as large as the margin is ruled out."""
         return self.design.margin is not None and self.interval()[0] > -self.design.margin
 
+    def is_lead_too_small(self) -> bool:
+        """Whether the new side leads on partial scores, by less than unseen failures could undo.
+
+        The test shows that the sides differ. Only of passes and failures does that fix the mean.
+        """
+        if self.look.direction <= 0:
+            return False
+        trials = (trial for own in self.weighted() for _, pair in own for trial in pair)
+        return any(0 < score_of(trial) < 1 for trial in trials) and self.interval()[0] <= 0
+
     def gain(self, case: int) -> float:
         return round(fmean(score_of(new) - score_of(old) for old, new in self.pairs_of(case)), 9)
 
@@ -110,6 +120,8 @@ def take_sample(design: Design, run: RunTrials) -> Sample:
             return sample
         sample.rounds += 1
         sample.look = _look(sample)
+        if sample.is_lead_too_small():
+            continue
         if sample.look.direction:
             sample.stop = "clear"
             sample.direction = sample.look.direction if _is_confirmed(sample, run) else 0

@@ -96,15 +96,13 @@ def _on_cases_like_these(claim: Claim, cases: int) -> str:
 
 
 def _shown(claim: Claim) -> str:
-    """The exact test shows that the sides differ, and which leads. The interval sizes the mean."""
     low, high = claim.interval
     if low > 0 or high < 0:
         sentence = "That is more than chance would explain, but it says nothing of other cases."
     else:
-        leader, other = ("new", "loss") if claim.verdict == "better" else ("old", "gain")
         sentence = (
-            f"The {leader} side led by more than chance would explain, but the interval leaves "
-            f"room for a {other} on average, and it says nothing of other cases."
+            "The exact test shows that direction, though the approximate interval includes zero. "
+            "It says nothing of other cases."
         )
     if claim.tuned and claim.verdict == "better":
         sentence += f" The change brought or quotes {count(claim.tuned, 'case')}."
@@ -116,6 +114,10 @@ def _not_shown(claim: Claim) -> str:
     if claim.unconfirmed:
         move = "gain" if claim.unconfirmed > 0 else "loss"
         parts.append(f"The first trials showed a {move}, but no fresh ones confirmed it.")
+    elif claim.is_lead_too_small:
+        parts.append(
+            "The new side led in many trials, but rare failures could undo so small a gain."
+        )
     elif low > 0 or high < 0:
         parts.append("The interval is approximate, and the exact test showed no change.")
     if claim.verdict == "no_worse":
