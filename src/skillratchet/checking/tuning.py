@@ -17,7 +17,7 @@ from skillratchet.formats.text import as_text
 from skillratchet.importers.attached import source_of
 from skillratchet.importers.case_files import parse_case_file, read_case_file
 from skillratchet.importers.own_cases import find_own_cases
-from skillratchet.skill.leaks import _texts
+from skillratchet.skill.leaks import texts_of
 from skillratchet.skill.words import words
 
 Phrase = tuple[str, ...]
@@ -31,7 +31,7 @@ def quoted_by(cases: Sequence[Case], parent: Files, candidate: Files) -> set[str
     """Those whose input, answer or criterion the new side holds more often than the old one."""
     owners: dict[Phrase, list[Case]] = defaultdict(list)
     for case in cases:
-        for phrase in {phrase for _, text in _texts(case) for phrase in _phrases(text)}:
+        for phrase in {phrase for _, text in texts_of(case) for phrase in _phrases(text)}:
             owners[phrase].append(case)
     added = _counts(owners, candidate, parent) - _counts(owners, parent, candidate)
     telling = (owners[p] for p in added if len({case.input for case in owners[p]}) < _COMMON)

@@ -26,7 +26,7 @@ def _digest(phrase: Iterable[str]) -> str:
     return hashlib.blake2b(" ".join(phrase).encode(errors="replace"), digest_size=8).hexdigest()
 
 
-def _texts(case: Case) -> Iterator[tuple[str, str]]:
+def texts_of(case: Case) -> Iterator[tuple[str, str]]:
     yield "input", case.input
     yield "expected answer", case.expected
     for criterion in case.rubric:
@@ -58,7 +58,7 @@ def _phrases(text: str, lengths: Iterable[int]) -> Iterator[tuple[str, int, int]
 def build_leak_index(held_out: list[Case], train: list[Case], earlier: LeakIndex) -> LeakIndex:
     """Text that train cases share, or that many inputs share as a template, is not held out."""
     phrases, lengths = dict(earlier.phrases), set(earlier.lengths)
-    texts = {(kind, text): case.split for case in held_out for kind, text in _texts(case)}
+    texts = {(kind, text): case.split for case in held_out for kind, text in texts_of(case)}
     templates: Counter[str] = Counter()
     for (kind, text), split in texts.items():
         windows = _windows(kind, text)
@@ -67,7 +67,7 @@ def build_leak_index(held_out: list[Case], train: list[Case], earlier: LeakIndex
         if kind == "input" and len(windows) > 1:
             templates.update(list(windows))
     shared = {phrase for phrase, uses in templates.items() if uses >= _BOILERPLATE}
-    for text in {text for case in train for _, text in _texts(case)}:
+    for text in {text for case in train for _, text in texts_of(case)}:
         shared.update(phrase for phrase, _, _ in _phrases(text, lengths))
     ids = {_digest([case.id]) for case in held_out if _is_distinctive(case.id)}
     taught = {pair for case in train for _, pair in _short_answers(case)}
