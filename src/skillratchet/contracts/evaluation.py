@@ -189,7 +189,8 @@ class TextGrader(Settings):
 
 
 class NumericGrader(Settings):
-    """The last number in the output must be `expected`, within either tolerance."""
+    """The number that the output gives as its answer, or else its last, must be
+    `expected`, within either tolerance."""
 
     kind: Literal["numeric"]
     tolerance: Amount = Field(0, description="How far off it may be.")
@@ -413,6 +414,9 @@ class Evaluation(Written):
     skip_near_misses: bool = _default(
         False,
         "Leave out the cases with `should_trigger: false`, which an `openai` agent cannot run.",
+    )
+    left_out: list[Text] = _default(
+        [], "The ids of cases that are not run. `start` lists here those that a decoy passes."
     )
     withheld: list[Text] = _default(
         [],

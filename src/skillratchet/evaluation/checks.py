@@ -10,9 +10,13 @@ from skillratchet.contracts.cases import Case
 from skillratchet.contracts.errors import Refusal, clip
 from skillratchet.contracts.evaluation import CaseCheck, JudgeGrader, Settings
 from skillratchet.contracts.model import parse
+from skillratchet.evaluation.graders.actions import forbidding
+from skillratchet.evaluation.graders.answer_sets import AnswerSet
 from skillratchet.evaluation.graders.interface import Grade, Grader
 from skillratchet.evaluation.graders.pairwise import PairwiseJudges
 from skillratchet.evaluation.graders.routing import is_routing
+from skillratchet.evaluation.graders.text import TextSearch
+from skillratchet.evaluation.graders.version_2 import earlier_form
 from skillratchet.importers.interface import text_of
 
 _RUBRIC = "rubric"
@@ -86,6 +90,42 @@ def checks_of(case: Case, main: Grader | None, grader_for: GraderFor) -> list[Ch
     return [Check(main, case), *own]
 
 
+def against_hedging(checks: dict[str, list[Check]]) -> dict[str, list[Check]]:
+    """Each case's checks, with the other cases' answers known to those that look for an answer."""
+    searches = {
+        name: {
+            place: check.grader
+            for place, check in enumerate(own)
+            if isinstance(check.grader, TextSearch) and not check.negate
+        }
+        for name, own in checks.items()
+    }
+    groups: dict[bool, list[tuple[str, int, TextSearch]]] = {True: [], False: []}
+    for name, graders in searches.items():
+        for place, grader in graders.items():
+            # A case's own checks often look for keywords, of which a sound reply has several.
+            if (is_main := not checks[name][place].label) or len(graders) == 1:
+                groups[is_main].append((name, place, grader))
+    aware = {name: list(own) for name, own in checks.items()}
+    for is_main, group in groups.items():
+        sought = [grader.answers_of(checks[name][place].case) for name, place, grader in group]
+        answers = AnswerSet.of(
+            [answer for each in sought for answer in each],
+            may_be_labels=is_main and all(len(each) == 1 for each in sought),
+        )
+        for name, place, grader in group:
+            aware[name][place] = replace(checks[name][place], grader=grader.among(answers))
+    return aware
+
+
+def as_under_rules_2(checks: dict[str, list[Check]]) -> dict[str, list[Check]]:
+    """For an experiment that began under those rules or earlier."""
+    return {
+        name: [replace(check, grader=earlier_form(check.grader)) for check in own]
+        for name, own in checks.items()
+    }
+
+
 def wants_a_judge(case: Case) -> bool:
     """Whether it has criteria in words, and names no judge of its own for them."""
     kinds = [check.get("kind") for check in case.checks]
@@ -134,6 +174,8 @@ def _own_check(
         # The grader's settings are parsed under `check`, but were not written under it.
         cause = re.sub(r"`check\.(?:\w+\.)?", "`", str(problem).strip(": ."))
         raise ValueError(f"check {number}: {cause}") from None
+    if check.negate:
+        grader = forbidding(grader)
     return Check(grader, case, check.label or label, check.negate)
 
 

@@ -129,7 +129,7 @@ class _Cluster:
 
     def _result(self, job: Job) -> AgentOutput | Refusal:
         try:
-            given = Shipment.of(job.copy_of) if job.copy_of else Shipment()
+            given = Shipment.of(job.copy_of, job.not_copied) if job.copy_of else Shipment()
             call = pickle.dumps(partial(_perform, self._plugin, replace(job, copy_of=None), given))
             # The scheduler unpickles each task, and may lack this package. So it is shown bytes and
             # a lambda, which travels by value. Unless impure, equal jobs would be merged into one.

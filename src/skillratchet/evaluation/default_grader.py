@@ -16,12 +16,14 @@ from skillratchet.contracts.evaluation import (
     TextGrader,
 )
 from skillratchet.evaluation.checks import wants_a_judge
+from skillratchet.evaluation.graders.answer_sets import WORDS_IN_AN_ANSWER
+from skillratchet.evaluation.graders.spelling import as_read
 from skillratchet.evaluation.named_agents import NamedAgent
+from skillratchet.skill.words import word_count
 
 GraderName = Literal["exact", "contains", "regex", "numeric", "json_schema"]
-_AGREES = "If a reference answer is given, the response agrees with it."
+AGREES = "If a reference answer is given, the response agrees with it."
 _NO_EXPECTED = ("file_exists", "tool_used", "skill_used")
-_WORDS_IN_AN_ANSWER = 4
 
 
 def default_grader(
@@ -53,7 +55,7 @@ def default_grader(
             "--judge, such as `--judge claude`.",
         )
     settings = (judge or agent).seen_from(folder)
-    return JudgeGrader(kind="judge", judge=settings, **({"rubric": [_AGREES]} if bare else {}))
+    return JudgeGrader(kind="judge", judge=settings, **({"rubric": [AGREES]} if bare else {}))
 
 
 def has_an_answer(case: Case) -> bool:
@@ -71,7 +73,7 @@ def has_only_an_answer(case: Case) -> bool:
 
 def _taken_literally(case: Case, *, is_asked: bool) -> Case:
     """With no judge, an `expected_output` of a few words is the answer, and not a description."""
-    is_short = len(case.expected.split()) <= _WORDS_IN_AN_ANSWER
+    is_short = word_count(case.expected) <= WORDS_IN_AN_ANSWER
     if case.format == "skill-creator" and not case.checks and (is_asked or is_short):
         return replace(case, format=None)
     return case
@@ -81,7 +83,7 @@ def _fitting(cases: Sequence[Case]) -> Grader:
     """An agent wraps its answer in sentences, so text is looked for and not compared whole."""
     if any(isinstance(case.wanted, dict) for case in cases):
         return _computed("exact")
-    if all(re.fullmatch(r"-?[0-9]*\.?[0-9]+", case.expected.strip()) for case in cases):
+    if all(re.fullmatch(r"-?[0-9]*\.?[0-9]+", as_read(case.expected).strip()) for case in cases):
         return _computed("numeric")
     return TextGrader(kind="contains", whole_words=True)
 

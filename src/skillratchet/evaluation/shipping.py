@@ -2,6 +2,7 @@
 
 import os
 import stat
+from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,12 +24,12 @@ class Shipment:
     """Pipes and sockets, what cannot be read, and the largest files if all do not fit."""
 
     @staticmethod
-    def of(root: Path) -> "Shipment":
-        """No link is followed."""
+    def of(root: Path, but: Container[str] = ()) -> "Shipment":
+        """No link is followed, and the paths in `but` stay behind."""
         shipment, sizes = Shipment(folders=[""]), list[tuple[int, str]]()
         for folder in shipment.folders:  # which grows meanwhile
             try:
-                sizes += shipment._list(root, folder)
+                sizes += shipment._list(root, folder, but)
             except OSError:
                 shipment.left_out.append(folder)
         room = _MOST_BYTES
@@ -50,10 +51,12 @@ class Shipment:
         for name, target in self.links.items():
             (root / name).symlink_to(target)
 
-    def _list(self, root: Path, folder: str) -> list[tuple[int, str]]:
+    def _list(self, root: Path, folder: str, but: Container[str]) -> list[tuple[int, str]]:
         """Notes what a folder holds, and gives its files with their sizes."""
         sizes = []
         for name in (os.path.join(folder, name) for name in os.listdir(root / folder)):
+            if name in but:
+                continue
             status = os.lstat(root / name)
             if stat.S_ISDIR(status.st_mode):
                 self.folders.append(name)

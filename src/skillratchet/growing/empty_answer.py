@@ -1,6 +1,5 @@
-"""Whether a case is passed by doing nothing: its graders are run on an empty answer."""
+"""Dropping a drafted case that a decoy passes. Its commands and its judge try the empty one."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,23 +10,19 @@ from skillratchet.evaluation.budget import OutOfBudgetError
 from skillratchet.evaluation.calls import Call, CallKey, UnusableOutputError, fingerprint_of
 from skillratchet.evaluation.checks import Check
 from skillratchet.evaluation.commands import resolved
-from skillratchet.evaluation.graders.interface import Grade, GradingCall, Work
+from skillratchet.evaluation.decoys import Attempt, Decoy, Decoys, is_met, only_forbids, rubric_of
+from skillratchet.evaluation.graders.interface import Grade, GradingCall
 from skillratchet.evaluation.jobs import Job, temporary_folder, unpack
 from skillratchet.evaluation.named_agents import NamedAgent
 from skillratchet.evaluation.runner import Runner
+from skillratchet.evaluation.runners.outcomes import CIRCUMSTANCES
 from skillratchet.evaluation.scheduler import make
 from skillratchet.growing.dropping import Dropped
 from skillratchet.skill.tree import File
 
 Files = Mapping[str, File]
-_NONSENSE = "Zqx " * 60
-"""A pattern such as `.+` fails on an empty answer, and on no other."""
-_ONLY_FORBIDS = re.compile(
-    r"(?!.*(?:\bbut\b|\binstead\b|\band\b|;))(?:(?:the|it|its|there)\s+)?(?:[\w.'-]+\s+){0,2}?"
-    r"(?:(?:does|do|did|must|should|will|is|are)(?:\s+not|n['\u2019]t)|never|avoids?|omits?"
-    r"|refrains|no|nothing|none)\b",
-    re.IGNORECASE | re.DOTALL,
-)
+_NONSENSE = Decoy("a reply that says nothing", "Zqx " * 60)
+"""A pattern such as `.{200}` fails the other decoys, which are shorter."""
 
 
 @dataclass(kw_only=True)
@@ -53,43 +48,29 @@ class EmptyAnswer:
             return
         with temporary_folder("empty-") as folder:
             unpack(files := {**lent, **made}, folder)
-            empty, nonsense = (self._ask(checks, text, folder, files) for text in ("", _NONSENSE))
-            for check, answer in zip(checks, nonsense, strict=True):
+            decoys = [*Decoys.for_cases(()).singly, _NONSENSE]
+            try:
+                empty, *others = (Attempt.of(decoy, checks, folder, files) for decoy in decoys)
+            except Exception as problem:  # in a trial, it would be an infrastructure failure
+                raise Dropped("malformed", f"grading it failed: {problem}") from None
+            for check, answer in others[-1].answers:
                 is_a_pattern = check.grader.settings.kind == "regex"
                 if is_a_pattern and isinstance(answer, Grade) and answer.undecided:
                     raise Dropped("malformed", "its pattern takes too long to match")
-            if all(map(_is_met, checks, nonsense)):
+            if any(attempt.has_passed for attempt in others):
                 raise Dropped("empty_answer_passes", "its checks pass an answer that says nothing")
-            # Those that take a call come last, and are reached only if the others are met.
-            answers = sorted(zip(checks, empty, strict=True), key=lambda p: type(p[1]) is not Grade)
-            if not is_wanted and isinstance(answers[-1][1], GradingCall):
+            if empty.has_failed or (empty.calls and not is_wanted):
                 return
-            if all(self._passes(check, answer, lent) for check, answer in answers):
+            if all(self._passes(check, call, lent) for check, call in empty.calls):
                 raise Dropped("empty_answer_passes", "an empty answer meets all that it asks")
 
-    def _ask(
-        self, checks: list[Check], text: str, folder: Path, files: Files
-    ) -> list[Grade | GradingCall]:
-        output = AgentOutput(text=text)
-        works = [
-            Work(case=check.case, trial=1, output=output, folder=folder, case_files=files)
-            for check in checks
-        ]
-        try:
-            return [check.grader.grade(work) for check, work in zip(checks, works, strict=True)]
-        except Exception as problem:  # as in a trial, where it would be an infrastructure failure
-            raise Dropped("malformed", f"grading it failed: {problem}") from None
-
-    def _passes(self, check: Check, answer: Grade | GradingCall, lent: Files) -> bool:
-        if isinstance(answer, Grade):
-            return _is_met(check, answer)
+    def _passes(self, check: Check, answer: GradingCall, lent: Files) -> bool:
         if answer.role == "grader":
             grade = self._call(answer, lent)
-            return grade is not None and _is_met(check, grade)
+            return grade is not None and is_met(check, grade)
         if self.judge and not self.judge_failure and (grade := self._call(answer, lent)):
-            return _is_met(check, grade)
-        lines = [*getattr(check.grader.settings, "rubric", ()), *check.case.rubric]
-        return all(bool(_ONLY_FORBIDS.match(line.strip())) != check.negate for line in lines)
+            return is_met(check, grade)
+        return all(only_forbids(line) != check.negate for line in rubric_of(check))
 
     def _call(self, asked: GradingCall, lent: Files) -> Grade | None:
         """None if it gave no verdict. A command gets no file of the writer's, as it may run one."""
@@ -100,6 +81,7 @@ class EmptyAnswer:
         elif command := getattr(agent, "command", None):
             agent = agent.model_copy(update={"command": resolved(command, *self.folders, but=lent)})
             request |= {"workdir": None}
+            request.pop(CIRCUMSTANCES, None)  # they are of a folder that it does not get
 
         def review(output: AgentOutput) -> Grade:
             try:
@@ -129,7 +111,3 @@ class EmptyAnswer:
         elif result is None:
             raise Dropped("unchecked", "the run ended before its command could be tried")
         return None
-
-
-def _is_met(check: Check, answer: Grade | GradingCall) -> bool:
-    return isinstance(answer, Grade) and all(each.met for each in check.criteria(answer))

@@ -7,7 +7,7 @@ from pathlib import Path
 from skillratchet.api.arguments import PathLike, interactive, optional_path, path_of, refusing
 from skillratchet.api.init import read_request
 from skillratchet.api.setups import Setup
-from skillratchet.api.starting import next_steps, outlook, places
+from skillratchet.api.starting import next_steps, outlook, places, weak_cases
 from skillratchet.api.starting.draft import Draft, draft_of
 from skillratchet.api.starting.probe import run_probe
 from skillratchet.contracts.calls import Options
@@ -17,9 +17,11 @@ from skillratchet.contracts.starts import StartResult
 from skillratchet.controller.init import command as init
 from skillratchet.evaluation.answer_places import with_answers_hidden
 from skillratchet.evaluation.answers import Answers
+from skillratchet.evaluation.budget import Budget, caps_of
 from skillratchet.evaluation.default_grader import GraderName
 from skillratchet.evaluation.freezing import recorded_answer_places
 from skillratchet.evaluation.loading import load_suite
+from skillratchet.evaluation.screening import Screening
 from skillratchet.evaluation.skill_credentials import with_credentials
 from skillratchet.workspace.handle import Workspace
 
@@ -45,7 +47,8 @@ def start(
 ) -> StartResult:
     """Try one case, write an objective and create a workspace, for the skill in a folder.
 
-    The trial costs a call or two. Agree to that with `yes`, or give `confirm`, which is asked.
+    The trial costs a call or two, and a judge is tried on decoys. Agree to that with `yes`, or give
+    `confirm`, which is asked.
     """
     if cases is not None and triggers is not None:
         raise Refusal("usage_error", "--triggers names the cases too. Give that or --cases.")
@@ -71,8 +74,10 @@ def start(
         predecessor=old,
     )
     setup.require_installed()
+    screening, budget = Screening.of(draft.suite), Budget(caps_of(options))
+    weak_cases.require_a_sound_case(screening)
     if not yes:
-        _ask(draft, setup, confirm)
+        _ask(draft, setup, screening.planned_calls, confirm)
     where = draft.places
     with places.written_for(where.workspace, draft.files):
         request = _request(draft, old)
@@ -84,7 +89,14 @@ def start(
             *(recorded_answer_places(request.predecessor) if request.predecessor else []),
         ]
         suite = with_answers_hidden(suite, answers.split(request.skill.files())[0], answers, known)
-        probed = run_probe(suite, suite.cases[draft.trial.id], request.skill, setup.agent, options)
+        trial = suite.cases[draft.trial.id]
+        probed = run_probe(suite, trial, request.skill, setup.agent, options, budget)
+        weak_cases.finish(screening, options, budget)
+        notices = [*probed.notices, *draft.notices]
+        if screening.weak:
+            notices.append(weak_cases.leave_out(screening.weak, where.objective))
+            request = _request(draft, old)
+            suite = load_suite(request.objective, where.objective, suite.skill_name)
         created = init.init(opened := Workspace(where.workspace), request)
 
     placed = list(suite.cases.values())
@@ -97,7 +109,7 @@ def start(
     more = power.more_cases
     return StartResult(
         event="started",
-        warnings=list(dict.fromkeys([*probed.notices, *draft.notices, *created.warnings])),
+        warnings=list(dict.fromkeys([*notices, *created.warnings])),
         head=opened.head,
         objective=str(where.objective),
         workspace=str(where.workspace),
@@ -105,8 +117,8 @@ def start(
         cases=len(placed),
         splits={split: sizes[split] for split in SPLITS},
         probe=probed.probe,
-        calls=probed.calls,
-        cost=probed.cost,
+        calls=budget.calls,
+        cost=budget.cost,
         can_prove=outlook.can_prove(request.objective, power, placed),
         power=power,
         night=night,
@@ -116,20 +128,28 @@ def start(
     )
 
 
-def _ask(draft: Draft, setup: Setup, confirm: Callable[[str], bool] | None) -> None:
+def _ask(
+    draft: Draft, setup: Setup, decoy_calls: int, confirm: Callable[[str], bool] | None
+) -> None:
     case = draft.trial
     calls = 1 + draft.suite.judge_calls(case)
+    decoys = ""
+    if decoy_calls:
+        decoys = (
+            f" try the judge on decoys, which takes {count(decoy_calls, 'call')} and more only if "
+            "one passes,"
+        )
     plan = (
         f"{draft.case_file} has {count(len(draft.suite.cases), 'case')}. `start` will run one "
-        f"({clip(case.id)}) with {setup.agent.name}, which takes {count(calls, 'call')}, and then "
-        f"create {draft.places.workspace}."
+        f"({clip(case.id)}) with {setup.agent.name}, which takes {count(calls, 'call')},"
+        f"{decoys} and then create {draft.places.workspace}."
     )
     if confirm is None:
         raise Refusal(
             "usage_error",
             f"{plan} It asks before it spends, and cannot ask here. Add --yes (in Python, "
             "`yes=True`).",
-            planned_calls=calls,
+            planned_calls=calls + decoy_calls,
         )
     if not confirm(f"{plan} Go ahead?"):
         raise Refusal("usage_error", "You said no, so nothing was spent or written.")

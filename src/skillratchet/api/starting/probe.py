@@ -10,7 +10,7 @@ from skillratchet.contracts.errors import Refusal, clip
 from skillratchet.contracts.model import Notice
 from skillratchet.contracts.starts import Probe
 from skillratchet.evaluation.agents.interface import AgentOutput
-from skillratchet.evaluation.budget import OutOfBudgetError
+from skillratchet.evaluation.budget import Budget, OutOfBudgetError
 from skillratchet.evaluation.cache import CallCache
 from skillratchet.evaluation.cautions import Cautions
 from skillratchet.evaluation.first_aid import outage_refusal
@@ -54,7 +54,12 @@ def probe_case(suite: EvalSuite, unseen: Collection[str]) -> Case:
 
 
 def run_probe(
-    suite: EvalSuite, case: Case, skill: Package, agent: NamedAgent, options: Options
+    suite: EvalSuite,
+    case: Case,
+    skill: Package,
+    agent: NamedAgent,
+    options: Options,
+    budget: Budget,
 ) -> Probed:
     """A failed task is a result. An error is a refusal."""
     arm = Arm.of(suite.skill_name, skill, skill.version(), withheld=suite.evaluation.withheld)
@@ -62,7 +67,7 @@ def run_probe(
     policy = RetryPolicy.of(suite.evaluation)
     with (
         temporary_folder("probe-") as scratch,
-        open_runner(options, policy, CallCache(Journal(scratch, None))) as runner,
+        open_runner(options, policy, CallCache(Journal(scratch, None)), budget) as runner,
     ):
         began = time.monotonic()
         try:

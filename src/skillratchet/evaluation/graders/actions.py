@@ -41,6 +41,40 @@ class SkillUsed(Grader):
         return Grade(passed=self.settings.name in used, feedback=skills_sentence(used))
 
 
+class ToolForbidden(ToolUsed):
+    """For a negated check. An agent that reports no calls has not shown that it made none."""
+
+    def grade(self, work: Work) -> Grade:
+        calls = work.output.tool_calls
+        if calls is None or (calls and not isinstance(calls, list)):
+            raise ValueError(_unreported(f"the tool {self.settings.name}", "tool_calls"))
+        return super().grade(work)
+
+
+class SkillForbidden(SkillUsed):
+    """For a negated check. An agent that reports no skills has not shown that it used none."""
+
+    def grade(self, work: Work) -> Grade:
+        output = work.output
+        if output.skills_used is None and not output.skills and output.loaded_skill is None:
+            raise ValueError(_unreported(f"the skill {self.settings.name}", "skills_used"))
+        return super().grade(work)
+
+
+def forbidding(grader: Grader) -> Grader:
+    """The grader for a check with `negate`."""
+    if isinstance(grader, ToolUsed):
+        return ToolForbidden(grader.settings)
+    return SkillForbidden(grader.settings) if isinstance(grader, SkillUsed) else grader
+
+
+def _unreported(what: str, key: str) -> str:
+    return (
+        f"a check forbids {what}, and the agent did not say what it used. Have it reply with "
+        f'{{"output": ..., "{key}": [...]}}, where the list may be empty'
+    )
+
+
 def skills_sentence(used: list[str]) -> str:
     return f"It used {join_truncated(used, 10) or 'no skill'}."
 

@@ -8,10 +8,10 @@ from skillratchet.contracts.cases import Case
 from skillratchet.contracts.errors import clip
 from skillratchet.contracts.evaluation import FileContainsGrader, FileExistsGrader
 from skillratchet.evaluation.graders.interface import Grade, Grader, Work
+from skillratchet.evaluation.graders.text import comparable
 from skillratchet.formats.text import as_text
 from skillratchet.importers.attached import place_of
 from skillratchet.importers.interface import text_of
-from skillratchet.skill.words import folded
 
 _LARGEST = 32 * limits.MIB
 
@@ -46,11 +46,11 @@ class FileContains(Grader):
     def grade(self, work: Work) -> Grade:
         path = self.settings.path
         try:
-            text = self._plain(text_at(work.folder, path))
+            text = text_at(work.folder, path)
         except ValueError as problem:
             return Grade(passed=False, feedback=f"{path} {problem}.", undecided=True)
         parts = self._parts(work.case)
-        lacking = [part for part in parts if self._plain(part) not in text]
+        lacking = self.lacking(work.case, parts, text)
         listing = clip(", ".join(map(repr, lacking or parts)), 300)
         feedback = f"{path} {'lacks' if lacking else 'holds'} {listing}."
         return Grade(passed=not lacking, feedback=feedback)
@@ -59,9 +59,12 @@ class FileContains(Grader):
         wanted = case.wanted if self.settings.expected is None else self.settings.expected
         return list(map(text_of, wanted if isinstance(wanted, list) else [wanted]))
 
-    def _plain(self, text: str) -> str:
-        text = text.replace("\r\n", "\n")
-        return folded(text) if self.settings.ignore_case else text
+    def lacking(self, case: Case, parts: list[str], content: str) -> list[str]:
+        def holds(part: str) -> bool:
+            wanted, text = comparable(part, content, case, self.settings.ignore_case)
+            return wanted in text
+
+        return [part for part in parts if not holds(part)]
 
 
 def place_in(folder: Path, path: str) -> Path | None:

@@ -1,12 +1,46 @@
 """Cases that ask which skills were used. That is computed, whatever the grader."""
 
+from collections.abc import Sequence
+
 from skillratchet.contracts.cases import Case
+from skillratchet.contracts.errors import Refusal, clip
+from skillratchet.contracts.evaluation import ClientAgent, Evaluation
 from skillratchet.evaluation.agents.interface import AgentOutput
 from skillratchet.evaluation.graders.actions import skills_sentence
+
+_TURNS_TO_CHOOSE = 3
 
 
 def is_routing(case: Case) -> bool:
     return bool(case.expected_skill or case.forbidden_skills) or case.should_trigger is not None
+
+
+def stopping_early(evaluation: Evaluation, cases: Sequence[Case]) -> Evaluation:
+    """Where all that counts is which skill Claude Code picks, it need not finish the task."""
+    agent = evaluation.agent
+    if not isinstance(agent, ClientAgent) or agent.kind != "claude" or agent.stop_after_turns:
+        return evaluation
+    if evaluation.grader or any(case.checks or not is_routing(case) for case in cases):
+        return evaluation
+    brief = agent.model_copy(update={"stop_after_turns": _TURNS_TO_CHOOSE})
+    return evaluation.model_copy(update={"agent": brief})
+
+
+def had_chosen(case: Case, skill: str, output: AgentOutput) -> bool:
+    """Whether an agent that ran out of time had by then shown which skills it picks."""
+    expected, _ = _demands(case, skill)
+    is_at_work = output.skills_used is not None and bool(output.tool_calls)
+    return bool(output.skills) if expected else is_at_work
+
+
+def require_no_forbidden_skills(cases: Sequence[Case], skill: str) -> None:
+    """For an agent that has never said which skills it used, and so would pass such a case."""
+    if case := next((case for case in cases if _demands(case, skill)[1]), None):
+        raise Refusal(
+            "agent_unavailable",
+            f"Case {clip(case.id)} forbids a skill, and the agent never said which it used. Have "
+            'it reply with {"output": ..., "skills_used": [...]}, where the list may be empty.',
+        )
 
 
 def calls_for(case: Case, skill: str) -> bool:

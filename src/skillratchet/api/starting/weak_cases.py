@@ -1,0 +1,63 @@
+"""Leaving the cases that a decoy passes out of the objective that `start` writes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from skillratchet.api.starting.objective_text import objective_text
+from skillratchet.contracts.calls import Options
+from skillratchet.contracts.canonical import canonical, sha256
+from skillratchet.contracts.model import Notice
+from skillratchet.evaluation.budget import Budget
+from skillratchet.evaluation.cache import CallCache
+from skillratchet.evaluation.freezing import freeze
+from skillratchet.evaluation.retries import RetryPolicy
+from skillratchet.evaluation.runner import open_runner
+from skillratchet.evaluation.screening import Screening, Weak, none_left, weak_sentence
+from skillratchet.evaluation.suite import EvalSuite
+from skillratchet.formats.yaml_text import parse_yaml
+from skillratchet.workspace import disk
+from skillratchet.workspace.journal import Journal
+from skillratchet.workspace.user_cache import cache_root, make_private
+
+
+def require_a_sound_case(screening: Screening) -> None:
+    if all(case.id in screening.weak for case in screening.suite.split("validation")):
+        raise none_left(screening.weak)
+
+
+def finish(screening: Screening, options: Options, budget: Budget) -> None:
+    policy = RetryPolicy.of(screening.suite.evaluation)
+    with _kept_calls(screening) as cache, open_runner(options, policy, cache, budget) as runner:
+        screening.finish(runner)
+    require_a_sound_case(screening)
+
+
+def leave_out(weak: Weak, objective: Path) -> Notice:
+    keys = parse_yaml(objective.read_text(encoding="utf-8"), str(objective), "invalid_objective")
+    keys["evaluation"]["left_out"] = sorted(weak)
+    disk.write_file(objective, objective_text(keys).encode())
+    message = f"{weak_sentence(weak)} Such cases are listed in `evaluation.left_out`, and not run."
+    return Notice(code="cases_left_out", message=message)
+
+
+@contextmanager
+def _kept_calls(screening: Screening) -> Iterator[CallCache]:
+    """The judges' calls outlast a cap or a kill, and go once all are made."""
+    if not screening.planned_calls:
+        yield CallCache()
+        return
+    folder = cache_root() / "decoys" / _identity(screening.suite)
+    try:
+        make_private(folder)
+    except OSError:
+        yield CallCache()
+        return
+    yield CallCache(Journal(folder, None))
+    disk.remove(folder)
+
+
+def _identity(suite: EvalSuite) -> str:
+    frozen = freeze(suite, suite.folder)
+    where = str(suite.objective_file).encode(errors="replace").hex()
+    return sha256(canonical([where, frozen.cases, frozen.files]))[:16]

@@ -1,0 +1,164 @@
+"""Finding a suite's weak cases, which a decoy passes, before any trial is paid for."""
+
+import uuid
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from skillratchet.contracts.cases import Case
+from skillratchet.contracts.errors import Refusal, clip, count, join_truncated
+from skillratchet.contracts.model import Notice
+from skillratchet.evaluation.budget import OutOfBudgetError
+from skillratchet.evaluation.cache import CallCache
+from skillratchet.evaluation.calls import CallResult, UnusableOutputError
+from skillratchet.evaluation.decoys import EMPTY, Attempt, Decoy, Decoys, asks_for_work, rubric_of
+from skillratchet.evaluation.grading import TrialGrader
+from skillratchet.evaluation.jobs import discard, new_folder, unpack
+from skillratchet.evaluation.runner import Runner
+from skillratchet.evaluation.scheduler import Routine
+from skillratchet.evaluation.suite import EvalSuite
+from skillratchet.evaluation.trials import Arm, TrialSpec
+from skillratchet.skill.tree import Package
+
+_PURPOSE = "trying decoys"
+Weak = dict[str, Decoy]
+"""The ids of cases, each with a decoy that passes it."""
+Tries = list[tuple[Case, list[Decoy]]]
+
+
+@dataclass
+class Screening:
+    suite: EvalSuite
+    weak: Weak = field(default_factory=dict)
+    judge_calls: int = 0
+    """Those that it has taken so far, whether they were made now or kept from before."""
+    _for_programs: Tries = field(default_factory=list)
+    _for_judges: dict[object, Tries] = field(default_factory=lambda: defaultdict(list))
+    """Cases with the same judges and criteria are together."""
+
+    @staticmethod
+    def of(suite: EvalSuite) -> "Screening":
+        """With all found that takes no call."""
+        screening, decoys = Screening(suite), Decoys.for_cases(suite.cases.values())
+        with new_folder(is_for_grading=True) as scratch:
+            for case in () if suite.is_pairwise else suite.cases.values():
+                if asks_for_work(case, suite.checks[case.id]):
+                    # A grader that breaks is left to the trials, which say how.
+                    with suppress(Exception):
+                        screening._sort(case, decoys, scratch)
+        return screening
+
+    @property
+    def planned_calls(self) -> int:
+        """The judges' calls that `finish` takes if no decoy passes."""
+        return sum(self.suite.judge_calls(group[0][0]) for group in self._for_judges.values())
+
+    def finish(self, runner: Runner) -> None:
+        """Judges' calls go into the runner's cache. Programs cost nothing, and are run afresh.
+
+        One case stands for all with its criteria, unless the decoy passes it.
+        """
+        policy = replace(runner.policy, retries=0)
+        try:
+            self._try(replace(runner, cache=CallCache(), policy=policy), self._for_programs)
+            groups = self._for_judges.values()
+            self._try(runner, [group[0] for group in groups])
+            doubtful = (group[1:] for group in groups if group[0][0].id in self.weak)
+            self._try(runner, [each for group in doubtful for each in group])
+        except OutOfBudgetError as spent:
+            flag = f"--{spent.cap.rule.replace('_', '-')}"
+            message = (
+                f"{flag} was reached while the graders were tried on decoys. Raise it, and run "
+                "the same command again: the calls so far are kept."
+            )
+            raise Refusal("budget_exhausted", message, rule=spent.cap.rule) from None
+
+    def _sort(self, case: Case, decoys: Decoys, scratch: Path) -> None:
+        checks = self.suite.checks[case.id]
+        attempts = list(self._attempts(case, [*decoys.singly, decoys.bluffing], scratch))
+        if passed := next((attempt for attempt in attempts if attempt.has_passed), None):
+            self.weak[case.id] = passed.decoy
+            return
+        still_open = [attempt.decoy for attempt in attempts if not attempt.has_failed]
+        if not still_open:
+            return
+        if self.suite.judge_calls(case):
+            asked = tuple((c.grader.settings.to_bytes(), c.negate, *rubric_of(c)) for c in checks)
+            self._for_judges[asked].append((case, still_open[-1:]))
+        elif case.hidden_files and EMPTY in still_open and _look_only_at_files(attempts[0]):
+            self._for_programs.append((case, [EMPTY]))
+        else:
+            self._for_programs.append((case, list(dict.fromkeys([still_open[0], still_open[-1]]))))
+
+    def _attempts(self, case: Case, decoys: list[Decoy], scratch: Path) -> Iterator[Attempt]:
+        suite, folder = self.suite, scratch
+        files = {**suite.files_of(case), **suite.hidden_files_of(case)}
+        if files and suite.reads_files(case):
+            unpack(files, folder := scratch / "case")
+        try:
+            yield from (Attempt.of(decoy, suite.checks[case.id], folder, files) for decoy in decoys)
+        finally:
+            if folder != scratch:
+                discard(folder)
+
+    def _try(self, runner: Runner, tries: Tries) -> None:
+        """It stops at a judge that gives no verdict, since the first trial will say why."""
+
+        def is_unanswered(results: list[bool]) -> bool:
+            return not results[-1] and bool(self.suite.judge_calls(tries[len(results) - 1][0]))
+
+        if tries:
+            runner.run((self._tried(runner, *each) for each in tries), is_unanswered)
+
+    def _tried(self, runner: Runner, case: Case, decoys: Sequence[Decoy]) -> Routine[bool]:
+        """Grades each as a trial is graded, and says whether each got a verdict."""
+        suite, is_answered = self.suite, True
+        for decoy in decoys:
+            arm = Arm.of(suite.skill_name, (none := Package.of({})), none.version(), decoy.name)
+            spec = TrialSpec(suite=suite, purpose=_PURPOSE, arm=arm, case=case, number=1)
+            folder = runner.scratch / f"task-{uuid.uuid4().hex[:12]}"
+            answer = CallResult(output=decoy.output, original=decoy.output)
+            try:
+                grade = (yield from TrialGrader(spec, folder, runner.cache).verdict(answer)).grade
+            except UnusableOutputError:
+                grade = None
+            finally:
+                discard(folder)
+            self.judge_calls += suite.judge_calls(case)
+            is_answered &= grade is not None
+            if grade and grade.passed:
+                self.weak[case.id] = decoy
+                break
+        return is_answered
+
+
+def _look_only_at_files(attempt: Attempt) -> bool:
+    verdicts = (getattr(check.grader.settings, "verdict", None) for check, _ in attempt.calls)
+    return all(verdict == "exit_status" for verdict in verdicts)
+
+
+def reason_for(decoy: Decoy) -> str:
+    return f"It is passed by {decoy.name}. Have it check something that only the work can give."
+
+
+def weak_sentence(weak: Mapping[str, Decoy]) -> str:
+    names = sorted(weak)
+    return (
+        f"A decoy passes {count(len(weak), 'case')} ({join_truncated(names)}). Case "
+        f"{clip(names[0])} {reason_for(weak[names[0]]).removeprefix('It ')}"
+    )
+
+
+def none_left(weak: Mapping[str, Decoy]) -> Refusal:
+    message = f"No case is left that could show a change. {weak_sentence(weak)}"
+    return Refusal("invalid_cases", message, cases=sorted(weak))
+
+
+def weak_case_notices(suite: EvalSuite) -> list[Notice]:
+    """For an objective that somebody wrote. It makes no call, and leaves the choice to them."""
+    if not (weak := Screening.of(suite).weak):
+        return []
+    message = f"{weak_sentence(weak)} Or list such cases in `evaluation.left_out`."
+    return [Notice(code="weak_cases", message=message)]
