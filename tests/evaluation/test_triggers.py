@@ -2,6 +2,13 @@
 
 import pytest
 
+from skillratchet.evaluation.agents.interface import AgentOutput
+from skillratchet.evaluation.cache import CallCache
+from skillratchet.evaluation.grading import TrialGrader
+from skillratchet.evaluation.loading import load_suite
+from skillratchet.evaluation.trials import Arm, TrialSpec
+from skillratchet.importers.documents import read_objective
+from skillratchet.skill.tree import Package
 from tests.nights import results
 from tests.support import SKILL, write
 
@@ -77,3 +84,25 @@ def test_cases_that_pass_by_leaving_the_skill_alone_are_no_signal(routed):
             True,
         )
     assert world.do("audit")["intact"]
+
+
+@pytest.mark.parametrize(
+    ("should_trigger", "did", "passed"),
+    [
+        (True, {"skills_used": ["helper"]}, True),
+        (True, {"skills_used": [], "tool_calls": ["Read"]}, False),
+        (False, {"skills_used": [], "tool_calls": ["Read"]}, True),
+        (False, {"skills_used": ["helper"], "tool_calls": ["Skill"]}, False),
+        (False, {"skills_used": [], "tool_calls": []}, False),
+    ],
+)
+def test_a_trial_that_runs_out_of_time_is_graded_on_the_skill_that_it_chose(
+    make_world, should_trigger, did, passed
+):
+    rows = [{"id": "a", "input": "q", "should_trigger": should_trigger}]
+    world = make_world(rows=rows, grader=None)
+    suite = load_suite(read_objective(world.objective), world.objective)
+    arm = Arm.of("helper", Package.of({}), Package.of({}).version())
+    spec = TrialSpec(suite=suite, purpose="test", arm=arm, case=suite.cases["a"], number=1)
+    grade = TrialGrader(spec, world.root, CallCache()).at_once(AgentOutput(timed_out=True, **did))
+    assert grade.passed is passed

@@ -18,6 +18,7 @@ from skillratchet.checking import comparisons, planning, sentences
 from skillratchet.checking.changes import changed_since
 from skillratchet.checking.checker import Checker, Findings
 from skillratchet.checking.comparisons import Unchecked
+from skillratchet.checking.design import Design
 from skillratchet.checking.places import Places
 from skillratchet.checking.preparing import Preparer
 from skillratchet.checking.running import PlannedCheck
@@ -29,6 +30,7 @@ from skillratchet.evaluation.default_grader import GraderName
 from skillratchet.evaluation.named_agents import NamedAgent, agent_named
 from skillratchet.evaluation.retries import RetryPolicy
 from skillratchet.evaluation.runner import open_runner
+from skillratchet.evaluation.screening import Screening
 from skillratchet.views import check_comment
 from skillratchet.workspace import disk, outputs
 
@@ -102,7 +104,12 @@ def check(
     notices += planning.unchecked_notices(planned, unchecked, has_cases=cases is not None)
     ran, budget = Findings(), Budget(caps_of(options))
     if planned:
-        designs = planning.designs_for(planned, trials, options.max_calls, margin)
+
+        def designs_for(checks: Sequence[PlannedCheck], decoy_calls: int) -> list[Design]:
+            return planning.designs_for(checks, trials, options.max_calls, margin, decoy_calls)
+
+        screenings = [Screening.of(each.suite) for each in planned]
+        designs = designs_for(planned, sum(each.planned_calls for each in screenings))
         plans = list(zip(planned, designs, strict=True))
         with planning.recalling(faults):
             _require_ready(planned, setup, other)
@@ -117,7 +124,8 @@ def check(
                     fresh=fresh,
                     show_failures=show_failures,
                     max_calls=options.max_calls,
-                ).run_all(plans)
+                    designs_for=designs_for,
+                ).run_all(plans, screenings)
     skills, faults = ran.skills, faults + ran.faults
     skipped = [SkippedSkill(path=each.path, reason=each.reason) for each in unchecked]
     result = CheckResult(

@@ -16,6 +16,7 @@ from skillratchet.evaluation.answers import Answers
 from skillratchet.evaluation.attachments import installed_name
 from skillratchet.evaluation.freezing import freeze, recorded_answer_places, recorded_objective_file
 from skillratchet.evaluation.loading import load_suite
+from skillratchet.evaluation.screening import weak_case_notices
 from skillratchet.evaluation.skill_credentials import locate_credentials
 from skillratchet.evaluation.suite import EvalSuite
 from skillratchet.importers.case_files import read_case_file
@@ -65,6 +66,7 @@ def read_request(
         reuse_test=reuse_test,
         predecessor=old,
         harness=_harness(suite, workspace, skill, skill_root, old) if suite else None,
+        notices=weak_case_notices(suite) if suite else (),
     )
 
 

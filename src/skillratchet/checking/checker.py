@@ -1,6 +1,6 @@
 """Running the planned checks in turn, and saying why if one breaks off."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 
 from skillratchet.checking.cache import CheckCache
@@ -11,15 +11,18 @@ from skillratchet.checking.results import skill_result
 from skillratchet.checking.resuming import keep_whole_pairs
 from skillratchet.checking.running import PlannedCheck, Trials
 from skillratchet.checking.sampling import Sample, take_sample
+from skillratchet.checking.weak_cases import screened
 from skillratchet.contracts.canonical import canonical, sha256
 from skillratchet.contracts.checks import Fault, SkillCheck
 from skillratchet.contracts.errors import Refusal, count, join_truncated
 from skillratchet.contracts.model import Notice
 from skillratchet.evaluation.cache import CallCache
 from skillratchet.evaluation.first_aid import outage_refusal
+from skillratchet.evaluation.graders.routing import require_no_forbidden_skills
 from skillratchet.evaluation.named_agents import NamedAgent
 from skillratchet.evaluation.outages import OutageError
 from skillratchet.evaluation.runner import Runner
+from skillratchet.evaluation.screening import Screening
 
 Plan = tuple[PlannedCheck, Design]
 
@@ -41,25 +44,35 @@ class Checker:
     fresh: bool
     show_failures: bool
     max_calls: int | None
+    designs_for: Callable[[Sequence[PlannedCheck], int], list[Design]]
+    """For the cases that no decoy passes, given the calls that the decoys took."""
 
-    def run_all(self, plans: Sequence[Plan]) -> Findings:
+    def run_all(self, plans: Sequence[Plan], screenings: Sequence[Screening]) -> Findings:
         plan = sha256(canonical([self.max_calls, [repr(design) for _, design in plans]]))
         checks, to_show = [check for check, _ in plans], plan if self.show_failures else None
         with self.places.cache_for(checks, fresh=self.fresh, plan_to_show=to_show) as cache:
-            found, is_finished = self._run_in_turn(plans, cache)
+            sound = screened(checks, screenings, self.runner, cache)
+            designs = self.designs_for(sound.checks, sound.judge_calls)
+            plans = list(zip(sound.checks, designs, strict=True))
+            found, is_finished = self._run_in_turn(plans, cache, sound.judge_calls)
             if is_finished:
                 cache.mark("shown" if self.show_failures else "finished", plan)
-        found.notices += cache.notices
+        found.notices += [*sound.notices, *cache.notices]
+        found.faults += sound.faults
         return found
 
-    def _run_in_turn(self, plans: Sequence[Plan], cache: CheckCache) -> tuple[Findings, bool]:
-        found, budget, is_finished, used = Findings(), self.runner.budget, True, 0
+    def _run_in_turn(
+        self, plans: Sequence[Plan], cache: CheckCache, used: int
+    ) -> tuple[Findings, bool]:
+        found, budget, is_finished = Findings(), self.runner.budget, True
         for position, (check, design) in enumerate(plans):
             about, calls_before = f"{check.folder}: " if len(plans) > 1 else "", budget.calls
             design = self._with_room(design, plans[position:], used)
             try:
                 sample, trials = self._run(check.with_siblings(), design, cache, position)
                 calls = budget.calls - calls_before
+                if not any(pair.routing_known for pair in trials.pairs):
+                    require_no_forbidden_skills(check.cases, check.name)
                 skill, notices = skill_result(
                     sample, trials, cache, calls=calls, show_failures=self.show_failures
                 )

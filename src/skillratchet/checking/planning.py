@@ -57,12 +57,17 @@ def unchecked_notices(
 
 
 def designs_for(
-    planned: Sequence[PlannedCheck], trials: int | None, max_calls: int | None, margin: float | None
+    planned: Sequence[PlannedCheck],
+    trials: int | None,
+    max_calls: int | None,
+    margin: float | None,
+    decoy_calls: int,
 ) -> list[Design]:
     suites = [(len(each.cases), each.calls_per_pair) for each in planned]
-    if designs := designs_within(suites, trials, max_calls, margin):
+    room = None if max_calls is None else max(0, max_calls - decoy_calls)
+    if designs := designs_within(suites, trials, room, margin):
         return designs
-    least = sum(cases * calls for cases, calls in suites)
+    least = decoy_calls + sum(cases * calls for cases, calls in suites)
     raise Refusal(
         "budget_exhausted",
         f"One trial of each case, on both sides, takes {least:,} calls. Raise --max-calls, or "

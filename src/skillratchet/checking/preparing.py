@@ -18,6 +18,7 @@ from skillratchet.contracts.model import Notice
 from skillratchet.evaluation.answer_places import with_answers_hidden
 from skillratchet.evaluation.answers import Answers, Files, paths_in
 from skillratchet.evaluation.companions import companions_of
+from skillratchet.evaluation.graders.routing import stopping_early
 from skillratchet.evaluation.loading import suite_of
 from skillratchet.evaluation.named_agents import NamedAgent
 from skillratchet.evaluation.own_scripts import with_scripts_found
@@ -144,6 +145,8 @@ class Preparer:
         evaluation = self.evaluation_for(cases, source, folder)
         if (apart := choosing.graded_apart(cases, evaluation.grader)) != cases:
             cases, evaluation = apart, self.evaluation_for(apart, source, folder)
+        if not comparison.parent_agent:
+            evaluation = stopping_early(evaluation, cases)
         suite = suite_of(evaluation, cases, [source], folder / "check", comparison.candidate.name)
         self.siblings.update(suite.siblings)
         if sandbox := suite.sandbox:

@@ -13,6 +13,7 @@ from skillratchet.contracts.events import FrozenHarness
 from skillratchet.controller.custody import from_workspace
 from skillratchet.evaluation.attachments import installed_name
 from skillratchet.evaluation.calls import fingerprint_of
+from skillratchet.evaluation.checks import as_under_rules_2
 from skillratchet.evaluation.loading import load_suite
 from skillratchet.evaluation.skill_credentials import with_credentials
 from skillratchet.evaluation.suite import EvalSuite
@@ -113,7 +114,8 @@ def verified_suite(workspace: Workspace, objective_file: Path | None) -> EvalSui
     start = workspace.state.start
     name = installed_name(workspace.package(start.baseline), start.folder)
     suite = load_suite(objective, path, name, released=start.rules == 1)
-    suite = replace(suite, grades_as_released=start.rules < 3)
+    if start.rules < 3:
+        suite = replace(suite, grades_as_released=True, checks=as_under_rules_2(suite.checks))
     now = freeze(suite, workspace.root)
     if frozen is None or now.cases != frozen.cases:
         raise changed_identity(

@@ -146,9 +146,13 @@ class TrialGrader:
     def _failure(self, output: AgentOutput) -> Grade | None:
         """A time-out, a refusal or the wrong skill fails a trial before any grader is asked."""
         spec = self.spec
-        if output.timed_out and spec.suite.evaluation.on_timeout == "infrastructure":
+        asks_only_which_skill = not spec.checks and not spec.suite.grades_as_released
+        is_cut_short = output.timed_out and not (
+            asks_only_which_skill and routing.had_chosen(spec.case, spec.arm.name, output)
+        )
+        if is_cut_short and spec.suite.evaluation.on_timeout == "infrastructure":
             raise UnusableOutputError(TIMED_OUT)
-        if output.timed_out:
+        if is_cut_short:
             return Grade(passed=False, feedback="It ran out of time or turns.")
         if output.refused:
             return Grade(passed=False, feedback=f"The provider refused it: {output.refused}")
@@ -212,6 +216,8 @@ class TrialGrader:
             own |= words - {name.removeprefix("./") for name in suite.scripts}
         request = {**call.job.request, "workdir": None}  # the worker knows where the copy is
         job = replace(call.job, request=request, copy_of=self.folder, own_files=own)
+        given = {path: file for path, file in grading.restored.items() if file}
+        job = replace(job, not_copied=frozenset(grading.restored), files=given)
         if grading.role == "judge" and not suite.grades_as_released:
             job = replace(job, not_copied=self.spec.blindfold.places_in(self.folder))
         return replace(call, job=job)

@@ -25,7 +25,7 @@ from skillratchet.evaluation.attachments import (
     read_file,
     read_siblings,
 )
-from skillratchet.evaluation.checks import Check, checks_of
+from skillratchet.evaluation.checks import Check, against_hedging, checks_of
 from skillratchet.evaluation.graders import GRADERS
 from skillratchet.evaluation.graders.interface import Grader
 from skillratchet.evaluation.own_scripts import with_scripts_found
@@ -91,6 +91,9 @@ def suite_of(
     remember_secrets_near([folder])
     if evaluation.skip_near_misses:
         cases = [case for case in cases if case.should_trigger is not False] or cases
+    left_out = set(evaluation.left_out)
+    if not (cases := [case for case in cases if case.id not in left_out]):
+        raise Refusal("invalid_cases", f"`evaluation.left_out` names every case in {paths[0]}.")
     main = graders.get(evaluation.grader) if evaluation.grader else None
     agent = AGENTS.create(evaluation.agent_or_suite)
     attachments = read_attachments(cases, paths)
@@ -120,7 +123,7 @@ def suite_of(
         objective_file=objective_file,
         skill_name=skill_name,
         cases={case.id: case for case in cases},
-        checks=checks,
+        checks=against_hedging(checks),
         attachments=attachments,
         siblings=read_siblings(evaluation.skills, folder, skill_name),
         grader=main,

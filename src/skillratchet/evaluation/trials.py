@@ -153,7 +153,7 @@ class Remarks:
     def of(answer: CallResult, verdict: CallResult) -> "Remarks":
         output = answer.output
         return Remarks(
-            timed_out=output.timed_out,
+            timed_out=output.timed_out and not (verdict.grade and verdict.grade.passed),
             truncated=output.truncated,
             refused=bool(output.refused),
             crashed=bool(output.crashed),

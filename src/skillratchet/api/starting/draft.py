@@ -15,7 +15,7 @@ from skillratchet.contracts.model import Notice
 from skillratchet.controller.init import succession
 from skillratchet.evaluation.answers import Answers
 from skillratchet.evaluation.attachments import installed_name, runnable
-from skillratchet.evaluation.graders.routing import is_routing
+from skillratchet.evaluation.graders.routing import is_routing, stopping_early
 from skillratchet.evaluation.loading import suite_of
 from skillratchet.evaluation.own_scripts import with_scripts_found
 from skillratchet.evaluation.suite import EvalSuite
@@ -86,7 +86,7 @@ def draft_of(
         }
     )
     keys = objective_text.objective_keys(
-        objective_text.stopping_early(evaluation, cases),
+        stopping_early(evaluation, cases),
         old.objective if old else None,
         triggers=triggers,
     )

@@ -1,18 +1,14 @@
 """The short objective that `start` writes. No comment holds any of the user's text."""
 
 import textwrap
-from collections.abc import Sequence
 from typing import Any
 
-from skillratchet.contracts.cases import Case
-from skillratchet.contracts.evaluation import ClientAgent, Evaluation
+from skillratchet.contracts.evaluation import Evaluation
 from skillratchet.contracts.objective import ALLOWED_PATHS, MIN_DELTA, PASS_RATE, Objective
-from skillratchet.evaluation.graders.routing import is_routing
 from skillratchet.formats.yaml_text import dump_yaml
 from skillratchet.skill.tree import ENTRY_POINT
 
 PLATEAU_LIMIT = 20
-_TURNS_TO_CHOOSE = 3
 _NO_MORE_COLLISIONS = {"metric": "collision_rate", "op": "<=", "value": 0, "relative_to": "parent"}
 _FOR_TRIGGERS = {
     "allowed_paths": [ENTRY_POINT],
@@ -70,17 +66,6 @@ def objective_keys(
     elif evaluation.withheld:
         keys["forbidden_paths"] = sorted({*kept.get("forbidden_paths", []), *evaluation.withheld})
     return keys
-
-
-def stopping_early(evaluation: Evaluation, cases: Sequence[Case]) -> Evaluation:
-    """Where all that counts is which skill Claude Code picks, it need not finish the task."""
-    agent = evaluation.agent
-    if not isinstance(agent, ClientAgent) or agent.kind != "claude" or agent.stop_after_turns:
-        return evaluation
-    if evaluation.grader or any(case.checks or not is_routing(case) for case in cases):
-        return evaluation
-    brief = agent.model_copy(update={"stop_after_turns": _TURNS_TO_CHOOSE})
-    return evaluation.model_copy(update={"agent": brief})
 
 
 def objective_text(keys: dict[str, Any]) -> str:

@@ -1,12 +1,14 @@
 """Starting an experiment: the baseline, the objective and the cases go into its first event."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from skillratchet.contracts.cases import CaseSet, LeakIndex
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.events import FrozenHarness, Initialized, Submission
+from skillratchet.contracts.model import Notice
 from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.outputs import InitResult
 from skillratchet.contracts.reports import BaselineReport
@@ -53,6 +55,8 @@ class InitRequest:
     reuse_test: str | None
     predecessor: Workspace | None
     harness: FrozenHarness | None
+    notices: Sequence[Notice] = ()
+    """What reading its `evaluation` showed."""
 
 
 def check_place(root: Path, others: list[Path]) -> None:
@@ -143,6 +147,7 @@ def init(workspace: Workspace, given: InitRequest) -> InitResult:
         event=event.kind,
         warnings=[
             *notices,
+            *given.notices,
             *provenance_notices(workspace, "validation", "test"),
             *workspace.notices,
         ],

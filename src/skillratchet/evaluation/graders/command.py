@@ -1,10 +1,19 @@
 """A program that gets a trial as JSON, in a copy of its folder, and gives the verdict."""
 
+from functools import partial
+from pathlib import PurePosixPath
+
+from skillratchet.contracts.errors import join_truncated
 from skillratchet.contracts.evaluation import CommandAgent, CommandGrader, Settings, StatusCommand
 from skillratchet.evaluation.graders.interface import Grade, Grader, GradingCall, Work
+from skillratchet.evaluation.runners.outcomes import CIRCUMSTANCES, Circumstances
+from skillratchet.evaluation.runners.recognition import tests_run_by
+from skillratchet.evaluation.runners.silencers import GradedFolder
 from skillratchet.formats.model_output import object_in
 from skillratchet.importers import columns
+from skillratchet.importers.attached import place_of
 from skillratchet.importers.interface import numbers, text_of
+from skillratchet.skill.tree import File
 
 _FEEDBACK = 2000
 
@@ -30,21 +39,56 @@ class GradingProgram(Grader):
             "tool_calls": output.tool_calls or [],
             "skills_used": output.skills,
         }
+        restored: dict[str, File | None] = {}
+        if not work.as_released:
+            graded = GradedFolder(
+                folder=work.folder,
+                supplied=work.case_files,
+                command=self.settings.command,
+                task=case.input,
+            )
+            restored = graded.restored()
+            if self.settings.verdict == "exit_status":
+                request[CIRCUMSTANCES] = _circumstances(work, graded).to_json()
         [program] = self.agents()
         return GradingCall(
-            role="grader", agent=program, request=lambda: request, read=_verdict, in_folder=True
+            role="grader",
+            agent=program,
+            request=lambda: request,
+            read=partial(_verdict, [path for path in restored if "__pycache__" not in path]),
+            in_folder=True,
+            restored=restored,
         )
 
 
-def _verdict(printed: str) -> Grade:
+def _circumstances(work: Work, graded: GradedFolder) -> Circumstances:
+    case, command = work.case, graded.command
+    places = list(map(place_of, case.hidden_files))
+    hidden = [p for p in work.case_files if any(map(PurePosixPath(p).is_relative_to, places))]
+    words = (word.removeprefix("./") for word in command[1:])
+    asked_for = [word for word in words if PurePosixPath(word).suffix and word in case.input]
+    changed = [file.path for file in work.output.files or []]
+    return Circumstances(
+        runs_tests=graded.runs_tests,
+        hidden=hidden,
+        work=[path for path in (*changed, *asked_for) if path not in hidden and "." in path],
+        tests=tests_run_by(command, work.case_files, graded.paths),
+    )
+
+
+def _verdict(restored: list[str], printed: str) -> Grade:
     found = object_in(printed)
     passed = found.get("passed")
     if not found and columns.is_verdict(printed):
         passed = columns.verdict(printed)
     if not isinstance(passed, bool):
         raise ValueError('the grader printed no {"passed": true or false}')
+    feedback = text_of(found.get("feedback"))[:_FEEDBACK]
+    if restored and not passed:
+        names = join_truncated(restored)
+        feedback = f"Changes to {names} could silence tests, and were undone first.\n{feedback}"
     return Grade(
         passed=passed,
         score=numbers(score=found.get("score")).get("score"),
-        feedback=text_of(found.get("feedback"))[:_FEEDBACK],
+        feedback=feedback,
     )

@@ -67,6 +67,8 @@ class GradingCall:
     """Gets the reply's text. Raises ValueError if it holds no verdict, and the call is retried."""
     in_folder: bool = False
     """Whether it runs in a copy of `work.folder`. Its request's `workdir` then names the copy."""
+    restored: Mapping[str, File | None] = field(default_factory=dict)
+    """What that copy has in the place of some of the agent's files. None is for nothing."""
 
 
 class Grader(Configurable, Protocol):
