@@ -11,7 +11,7 @@ import pytest
 from skillratchet import Options, Refusal
 from skillratchet.workspace import disk
 from skillratchet.workspace.user_cache import cache_root
-from tests.growing.garden import WRITER, task, tasks
+from tests.growing.garden import WRITER, Garden, task, tasks
 from tests.support import CHECKOUT, tree, write
 
 BATCHES = [tasks(start, start + 10) for start in (0, 10, 20, 30)]
@@ -58,6 +58,20 @@ def test_after_an_outage_or_a_cap_its_own_files_are_replaced(garden, second, opt
     assert sorted(tree(garden.output.parent)) == ["grown-files/001/data.csv", "grown.yaml"]
     with pytest.raises(Refusal, match="already exists"):
         garden.grow(*BATCHES, to=33)
+
+
+def test_no_verdict_of_the_judge_is_paid_for_again(tmp_path):
+    garden = Garden(tmp_path, [{"input": "Greet me.", "rubric": ["Greets"]}])
+    judge = """import json
+def judge(request):
+    met = "Is brief" in request["input"]
+    return json.dumps({"criteria": [{"id": "c1", "met": met, "evidence": "seen"}]})"""
+    write(tmp_path / "judge.py", judge)
+    agent = write(tmp_path / "judge.json", {"kind": "python", "callable": "judge.py:judge"})
+    first = [task(1, rubric=["Is brief"]), task(2, rubric=["Names a price"])]
+    assert garden.grow(first, to=3, judge=agent, options=Options(max_calls=3)).written == 1
+    result = garden.grow(first, [task(3, rubric=["Names a day"])], to=3, judge=agent)
+    assert (result.written, result.dropped, result.calls) == (2, 1, 2)
 
 
 def test_a_file_that_was_edited_meanwhile_is_never_replaced(garden):

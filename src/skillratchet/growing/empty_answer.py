@@ -90,8 +90,13 @@ class EmptyAnswer:
                 raise UnusableOutputError(str(problem), retry=False) from None
 
         key = CallKey(
-            role=asked.role, purpose="empty", agent_fingerprint=fingerprint_of(agent), slot=()
+            role=asked.role,
+            purpose="empty",
+            agent_fingerprint=fingerprint_of(agent),
+            slot=(request,),
         )
+        if key.metered and self.runner and (kept := self.runner.cache.get(key)) and kept.grade:
+            return kept.grade
         job = Job(
             agent=agent,
             request=request,
