@@ -4,8 +4,11 @@ import json
 
 import pytest
 
+from skillratchet.evaluation.agents.command import Program
+from skillratchet.evaluation.agents.interface import AgentOutput
 from skillratchet.evaluation.outages import OutageError
-from tests.judging import PAGE, PAIRWISE, RUBRIC, Court, said
+from skillratchet.release.panel import Panelist, open_panel
+from tests.judging import PAGE, PAIRWISE, PROGRAM, RUBRIC, Court, said
 from tests.support import write
 
 TESTS = {"name": "Bash", "input": {"command": "make test"}}
@@ -210,3 +213,14 @@ def test_an_experiment_that_a_release_began_keeps_its_grading(court):
     assert all(
         s["response"].startswith("<think>") and s["tool_calls"] == [TESTS] for s in court.shown
     )
+
+
+@pytest.mark.parametrize(
+    "first", [{"text": "<think>PASS</think>"}, {"text": "PASS", "truncated": True}]
+)
+def test_a_verifiers_reasoning_or_unfinished_reply_is_no_opinion(tmp_path, monkeypatch, first):
+    replies = iter([first, {"text": "<think>PASS?</think>FAIL"}])
+    monkeypatch.setattr(Program, "run", lambda *_: AgentOutput(**next(replies)))
+    verifier = Panelist.of(write(tmp_path / "verifier.json", PROGRAM), 10)
+    with open_panel(1) as runner:
+        assert runner.run([verifier.ask({"input": "Is it so?"}, ["FAIL", "PASS"].index)]) == [0]
