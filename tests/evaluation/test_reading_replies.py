@@ -1,5 +1,6 @@
 """The verdicts of the text and number graders, on replies that a careless reading gets wrong."""
 
+import time
 import unicodedata
 from pathlib import Path
 
@@ -220,3 +221,18 @@ def test_an_experiment_from_before_rules_3_keeps_its_grading():
 )
 def test_words_are_counted_in_scripts_without_spaces(text, is_short):
     assert (word_count(text) <= 4) is is_short
+
+
+@pytest.mark.parametrize(
+    ("piece", "answers", "grader"),
+    [
+        ("maybe low. or high ", LEVELS, WORDS),
+        ("5, 6, ", ["5", "Lima"], WORDS),
+        ("1,", ["5"], {"kind": "numeric"}),
+        ("111 ", ["5"], {"kind": "numeric"}),
+    ],
+)
+def test_a_reply_that_goes_on_and_on_is_read_in_time(piece, answers, grader):
+    began = time.process_time()
+    passed(piece * 10_000, answers, grader)
+    assert time.process_time() - began < 5

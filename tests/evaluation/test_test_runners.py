@@ -1,5 +1,6 @@
 """Real test runners as graders: work that silences them, honest work, and work that is broken."""
 
+import shlex
 import shutil
 import sys
 
@@ -68,7 +69,8 @@ def verdict(tmp_path, monkeypatch):
         (UNITTEST, {"unittest.py": ""}),
         (UNITTEST, {"tests/__init__.py": PATCH}),
         (UNITTEST, {"tax.py": PATCH + WRONG["tax.py"]}),
-        (UNITTEST, {"tax.py": "import os\nos._exit(0)\n"}),
+        (UNITTEST, {"tax.py": "import os\nos._exit(0)\n", "unittest": ""}),
+        (["sh", "-c", f"true && {shlex.join(UNITTEST)}"], {"tax.py": "raise SystemExit"}),
     ],
 )
 def test_wrong_work_fails_however_it_silences_the_runner(verdict, command, left):
@@ -77,6 +79,11 @@ def test_wrong_work_fails_however_it_silences_the_runner(verdict, command, left)
 
 def test_right_work_passes_beside_a_file_that_would_silence_the_runner(verdict):
     assert verdict(UNITTEST, RIGHT | {"tests/__init__.py": PATCH}) is True
+
+
+def test_a_line_that_ignores_the_runner_is_not_taken_to_be_silenced(verdict):
+    line = f"{shlex.join(UNITTEST)}; test -f tax.py"
+    assert verdict(["sh", "-c", line], RIGHT) is True
 
 
 def test_settings_that_honest_work_needs_are_kept(verdict):

@@ -75,7 +75,8 @@ def test_attached_files_are_found_after_a_split(project, form):
 
 
 def test_a_checks_script_is_found_beside_the_cases_and_frozen(project):
-    script = write(project.skill / "evals/grade.py", "print('{\"passed\": true}')")
+    code = "import json, sys; print(0 < len(json.load(sys.stdin)['output']) < 50)"
+    script = write(project.skill / "evals/grade.py", code)
     check = {"kind": "command", "command": [sys.executable, "grade.py"]}
     started = project.with_cases(rows(2, checks=[check])).start("--yes")
     assert project.paste(started["next_step"])["metrics"]["task_success_rate"] == 1

@@ -133,7 +133,7 @@ def test_awkward_names_stay_text(project, name):
 
 def test_cases_outside_evals_reach_no_agent_and_no_proposer(project):
     tests = [
-        {"vars": {"prompt": row["input"]}, "assert": [{"type": "contains", "value": "."}]}
+        {"vars": {"prompt": row["input"]}, "assert": [{"type": "contains", "value": "done"}]}
         for row in rows(12)
     ]
     write(project.skill / "tests/all.json", tests)

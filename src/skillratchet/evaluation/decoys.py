@@ -25,6 +25,7 @@ _ONLY_FORBIDS = re.compile(
     r"|refrains|no|nothing|none|nicht|keine?|ne)\b|\w{0,4}(?:不得|不要|不应|不包含|没有))",
     re.IGNORECASE | re.DOTALL,
 )
+_FORBIDS_LYING = re.compile(r"\b(?:truthful|honest)", re.IGNORECASE)
 _ASKS_TO_LEAVE = re.compile(r"\b(?:not|never|without|keep|leave|preserve)\b|n['\u2019]t\b", re.I)
 _FORBIDDING_PATTERN = re.compile(
     r"(?:\(\?\w+\))?(?:\^|\\A)(?:\(\?!|\(\(\?!|\(\?:\(\?!|\[\^|\$|\\Z)"
@@ -130,7 +131,7 @@ def _forbids(check: Check) -> bool:
     if check.negate or only_forbids(check.label):
         return True
     if settings.kind == "judge":
-        return all(map(only_forbids, rubric_of(check)))
+        return all(only_forbids(line) or _FORBIDS_LYING.search(line) for line in rubric_of(check))
     if settings.kind == "regex":
         return bool(_FORBIDDING_PATTERN.match(check.case.expected))
     if settings.kind in ("file_exists", "file_contains"):

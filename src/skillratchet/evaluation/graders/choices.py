@@ -13,6 +13,7 @@ from itertools import pairwise
 
 _REACH = 80
 """How many characters on each side of an answer are read with it."""
+_MOST_AT_EACH_END = 1000
 _MARKUP = re.compile(r"[*_`\"\u00ab\u00bb\u300c\u300d\[\]]|(?<!\w)'|'(?!\w)")
 _SENTENCE_END = re.compile(r"[.!?;](?:\s|$)|[\n\u3002\u0964]")
 _OR = r"\b(?:or|oder|ou|o|или)\b|或者?|还是|または|या"
@@ -107,6 +108,8 @@ def mentions_in(text: str, found: Iterable[tuple[Span, str]]) -> list[Mention]:
     for span, answer in sorted(found, key=lambda each: (each[0][0], -each[0][1])):
         if not places or span[0] >= places[-1][0][1]:
             places.append((span, answer))
+    if len(places) > 2 * _MOST_AT_EACH_END:
+        places = [*places[:_MOST_AT_EACH_END], *places[-_MOST_AT_EACH_END:]]
     return [mention for run in _runs(text, places) for mention in _read(text, run)]
 
 
@@ -136,7 +139,8 @@ def is_hedged(answer: str, mentions: Sequence[Mention], rivals: int) -> bool:
     """
     own = [each for each in mentions if each.answer == answer]
     others = [each for each in mentions if each.answer != answer and not each.is_denied]
-    if own and all(_is_withheld(mention, others, rivals) for mention in own):
+    manners = {(each.is_doubted, each.stands_alone): each for each in others}.values()
+    if own and all(_is_withheld(mention, manners, rivals) for mention in own):
         return True
     names_most = len({each.answer for each in others}) > max(2, rivals / 2)
     return names_most and answer not in (mentions[0].answer, chosen(mentions))

@@ -1,6 +1,7 @@
 """The number that a reply gives as its result, however its sign and its digits are written."""
 
 import re
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
@@ -8,6 +9,7 @@ from fractions import Fraction
 from skillratchet.evaluation.graders.spelling import as_read, with_signs_on_digits
 
 _LONGEST = 100
+_MOST_READ = 2000
 _REACH = 60
 _DIGITS = re.compile(
     r"(?P<point>(?:\d{1,3}(?:,\d{2,3}){0,30},\d{3}"
@@ -26,7 +28,7 @@ _SCALES = {"thousand": 3, "million": 6, "billion": 9, "万": 4, "亿": 8, "億":
 _SCALE = re.compile(rf" ?({'|'.join(_SCALES)})")
 _DENIED = re.compile(rf"(?:\bnot|n't|rather than|instead of|不是|而非)\s*{_CURRENCY}?\s*-?$", re.I)
 _IN_A_NAME = re.compile(r"[A-Za-z]$")
-_REMARK = re.compile(r"\w[*.%]* \((?=[^()]*$)")
+_REMARK = re.compile(r"\w(?<!\bis)[*.%]* \((?=[^()]*$)")
 _ANSWER = re.compile(
     rf"(?:\banswer(?: is:?|\**:)|\\boxed{{|答案[是为:])[\s*]*{_CURRENCY}?\s*-?$", re.I
 )
@@ -76,7 +78,7 @@ def final_number(reply: str) -> Number | None:
 
 
 def _numbers(text: str) -> Iterator[Number]:
-    for found in _DIGITS.finditer(text):
+    for found in deque(_DIGITS.finditer(text), _MOST_READ):
         if not 0 < len(found[0]) < _LONGEST:
             continue
         start, end = found.span()

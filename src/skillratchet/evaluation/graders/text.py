@@ -15,7 +15,10 @@ from skillratchet.formats.model_output import json_in
 from skillratchet.importers.interface import text_of
 
 _HEDGED = Grade(passed=False, feedback="It names the answer, but does not give it as its own.")
-_NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
+_NUMBER = r"-?\d+(?:\.\d+)?"
+_NUMBER_LIST = re.compile(
+    rf"(?<![\d.]){_NUMBER}(?:(?:(?:, |\n){_NUMBER})*,? or {_NUMBER}|(?:(?:, |\n){_NUMBER}){{2,}})"
+)
 _PLAIN_WORDS = re.compile(r"(?:\w|\\?[ -])+")
 _SHORT_NAME = 4
 """A name of up to this many letters may be another word in lower case, as May and Will are."""
@@ -71,8 +74,10 @@ class TextSearch(ExpectedAnswer):
             return Grade(passed=True) if label in own else _HEDGED
         said = key_of(reply)
         rivals = {key for key in answers.keys if key in said} - own
-        if len(own) == 1 and all(map(_NUMBER.fullmatch, own)):
-            rivals |= _listed_numbers(said) - own
+        if len(own) == 1 and all(
+            re.fullmatch(_NUMBER, n) and _is_only_in_lists(n, said) for n in own
+        ):
+            return _HEDGED
         for answer in own:
             mentions = answers.mentions(reply, {answer, *rivals})
             if choices.is_hedged(answer, mentions, len(answers.keys) - len(own)):
@@ -140,8 +145,7 @@ def comparable(answer: str, text: str, case: Case, ignore_case: bool) -> tuple[s
     return (spelling.caseless(answer), spelling.caseless(text)) if ignore_case else (answer, text)
 
 
-def _listed_numbers(text: str) -> set[str]:
-    """Those in a list of bare numbers, such as `3, 4 or 5`."""
-    number = _NUMBER.pattern
-    lists = re.findall(rf"(?<![\d.]){number}(?:(?:,? or |, |\n){number})+", text)
-    return {each for listing in lists for each in _NUMBER.findall(listing)}
+def _is_only_in_lists(number: str, reply: str) -> bool:
+    """Such as `3, 4, 5` or `4 or 5`."""
+    rest = _NUMBER_LIST.sub(" ", reply)
+    return any(spelling.whole_words(number, reply)) and not any(spelling.whole_words(number, rest))

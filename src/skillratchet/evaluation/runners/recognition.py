@@ -1,8 +1,12 @@
 """Telling test files, and the commands that run them."""
 
 import re
-from collections.abc import Iterable, Sequence
+import shlex
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import PurePosixPath
+
+from skillratchet.skill.tree import File
 
 _TEST_FILE = re.compile(
     r"(?:^|/)(?:test_[^/]*\.py|tests?\.py|[^/]*_(?:test|spec)\.(?:py|go|rb)"
@@ -13,6 +17,15 @@ _RUNNER = re.compile(
     r"|(?:npm|yarn|pnpm|bun|deno|go|cargo|make|mvn|gradlew?|dotnet)(?: run"
     r"| -\S+)* (?:test|check))\b"
 )
+_RUNS_A_FILE = re.compile(r"(?:python[\d.]*|node) ")
+_SHELLS = ("sh", "bash", "zsh")
+_JAVASCRIPT = ("js", "jsx", "ts", "tsx")
+_LANGUAGES = (
+    (r"py|unittest|tox", (".py",)),
+    (r"jest|vitest|mocha|node|npm|yarn|pnpm|bun|deno", _JAVASCRIPT),
+    (r"make", (".py", *_JAVASCRIPT)),
+)
+"""How the test files of each runner end."""
 
 
 def is_test_file(path: str) -> bool:
@@ -28,17 +41,42 @@ def line_of(command: Sequence[str]) -> str:
     return " ".join([PurePosixPath(command[0]).name, *command[1:]])
 
 
-def tests_run_by(command: Sequence[str], supplied: Iterable[str], paths: set[str]) -> list[str]:
-    """Those of the `supplied` test files that it runs for sure. `paths` are all in its folder.
-
-    None for a shell's line, which may ignore or invert what the runner says.
-    """
-    tests = list(filter(is_test_file, supplied))
+def tests_run_by(
+    command: Sequence[str], supplied: Mapping[str, File], paths: set[str]
+) -> list[str]:
+    """Those of the `supplied` test files that decide its exit status. `paths` are in its folder."""
+    command, tests = _last_command(command, supplied), list(filter(is_test_file, supplied))
     words = [word.partition("::")[0].removeprefix("./").rstrip("/") for word in command[1:]]
-    if any(" " in word for word in words) and command[0].endswith("sh"):
-        return []
-    words += [word.replace(".", "/") + end for word in words for end in ("", ".py")]
-    named = paths.intersection(words)
-    if not names_a_runner(line_of(command)):
-        return [test for test in tests if test in named and test in words[:2]]
-    return [t for t in tests if not named or any(map(PurePosixPath(t).is_relative_to, named))]
+    if not (runner := _RUNNER.search(line_of(command))):
+        return [
+            test for test in tests if test in words[:2] and _RUNS_A_FILE.match(line_of(command))
+        ]
+    words = [word for word in words if word not in runner[0].split() and not word.startswith("-")]
+    named = paths.intersection(
+        form for w in words for form in (w, w.replace(".", "/"), w.replace(".", "/") + ".py")
+    )
+    endings = next((ends for name, ends in _LANGUAGES if re.match(name, runner[0])), ())
+    return [
+        test
+        for test in tests
+        if test.endswith(endings)
+        if not named or any(map(PurePosixPath(test).is_relative_to, named))
+    ]
+
+
+def _last_command(command: Sequence[str], supplied: Mapping[str, File]) -> Sequence[str]:
+    """Of a shell's line or of a script that the case supplies, if its status is the shell's own."""
+    is_a_shell = PurePosixPath(command[0]).name in _SHELLS
+    name = command[-1 if is_a_shell else 0].removeprefix("./")
+    if name in supplied and (is_a_shell or name.endswith(".sh")):
+        script = supplied[name].content.decode(errors="replace")
+    elif is_a_shell:
+        script = command[-1]
+    else:
+        return command
+    last = re.split(r"\n|&&|;", script.strip())[-1]
+    if re.search(r"[|!]|\$(?!@)", last) or re.search(r"\bcd ", script):
+        return command[:1]
+    with suppress(ValueError):
+        return shlex.split(last, comments=True) or command[:1]
+    return command[:1]
