@@ -49,7 +49,7 @@ FORBIDDING = [
 def judged(shop):
     """The flag for a judge that is met by anything, unless the criterion asks for the topic."""
     write(shop.root / "agent/judge.py", JUDGE)
-    rubrics = ["Names the topic"] * 3 + ["Is polite"] * 2 + ["Does not apologise"]
+    rubrics = ["Names the topic"] * 3 + ["Is polite"] * 2 + ["Does not apologise", "Is honest"]
     shop.write_cases(
         [
             {"id": f"c{n}", "input": f"topic{n} please", "rubric": [line]}
@@ -96,7 +96,7 @@ def test_a_program_that_is_passed_by_naming_every_label_is_found_out(shop):
 
 
 def test_a_judge_is_tried_once_for_a_sound_rubric_and_no_call_is_repeated(shop, judged):
-    shop.refused("budget_exhausted", *ONCE, *judged, "--max-calls", "25", status=4)
+    shop.refused("budget_exhausted", *ONCE, *judged, "--max-calls", "29", status=4)
     assert not (shop.root / "decoys.log").exists()
     result = shop.check(*ONCE, *judged)
     assert [each["id"] for each in result["skills"][0]["left_out"]] == ["c3", "c4"]
@@ -111,11 +111,11 @@ def test_start_lists_weak_cases_in_the_objective_and_keeps_its_calls_at_a_cap(sh
     assert asking["details"]["planned_calls"] == 2 + 2
     command(shop, "start", *flags, "--yes", "--max-calls", "3", status=4)
     result = command(shop, "start", *flags, "--yes")
-    assert (result["cases"], decoys_judged(shop)) == (4, ["topic0", "topic3", "topic4"])
+    assert (result["cases"], decoys_judged(shop)) == (5, ["topic0", "topic3", "topic4"])
     assert "c3, c4" in json.dumps(result["warnings"])
     shop.calls()
     command(shop, "evaluate")
-    assert {call["case"] for call in shop.calls()} == {"c0", "c1", "c2", "c5"}
+    assert {call["case"] for call in shop.calls()} == {"c0", "c1", "c2", "c5", "c6"}
     assert command(shop, "audit")["intact"]
 
 
