@@ -27,14 +27,15 @@ README = (CHECKOUT / "README.md").read_text()
 TUTORIAL = (CHECKOUT / "docs/tutorial.md").read_text()
 CLAIMS = (CHECKOUT / "docs/claims.md").read_text()
 SKILL, WORKSPACE = "skills/date-normalizer", "workspaces/tutorial/dates"
-# Stands in for the client: it replies with the skill's text, or with an edit if it has no skill.
+# Stands in for the client: it names the colour if the skill does, and with no skill gives an edit.
 CLAUDE = r"""#!/bin/sh
-cat >/dev/null
+asked=$(cat)
 skill=.claude/skills/my-skill/SKILL.md
 if [ -e $skill ]; then
   echo '{"type": "assistant", "message": {"content":' \
     '[{"type": "tool_use", "name": "Skill", "input": {"skill": "my-skill"}}]}}'
-  reply=$(tr '\n' ' ' <$skill)
+  colour=$(echo red blue cyan teal plum rose | cut -d' ' -f$((${asked##* } + 1)))
+  reply=$(grep -ow $colour $skill || echo Unknown)
 else
   reply='{\"edits\": [{\"hypothesis\": \"More\", \"op\": \"add\", \"path\": \"SKILL.md\",'
   reply=$reply' \"text\": \"cyan teal plum rose\"}]}'
