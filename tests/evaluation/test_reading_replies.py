@@ -113,6 +113,19 @@ def test_answers_that_are_not_labels_may_stand_beside_others(reply, given):
     assert passed(reply, CITIES) == given
 
 
+@pytest.mark.parametrize(
+    ("words", "joint", "is_met"),
+    [(CITIES, ", ", True), (CITIES, " or ", False), (LEVELS, ", ", False)],
+)
+def test_checks_may_list_keywords_but_not_labels_or_options(words, joint, is_met):
+    cases = [
+        Case(str(n), checks=({"kind": "contains", "expected": word},))
+        for n, word in enumerate(words)
+    ]
+    [check] = against_hedging({c.id: checks_of(c, None, GRADERS.create) for c in cases})["1"]
+    assert check.grader.matches(check.case, joint.join(words[:3] + words[4:])) is is_met
+
+
 def test_a_number_among_many_is_not_given():
     assert passed("3, 4, 5, 6, 7", ["5", "Lima"]) == set()
     assert passed("2 plus 3 is 5", ["5", "Lima"]) == {"5"}

@@ -112,6 +112,7 @@ def against_hedging(checks: dict[str, list[Check]]) -> dict[str, list[Check]]:
         answers = AnswerSet.of(
             [answer for each in sought for answer in each],
             may_be_labels=is_main and all(len(each) == 1 for each in sought),
+            may_be_keywords=not is_main,
         )
         for name, place, grader in group:
             aware[name][place] = replace(checks[name][place], grader=grader.among(answers))

@@ -28,9 +28,13 @@ class AnswerSet:
     """Each once, as it is first written."""
     are_labels: bool = False
     """Whether the cases choose among a few short answers, so that a reply must give only one."""
+    are_keywords: bool = False
+    """Whether a sound reply may name most of them."""
 
     @staticmethod
-    def of(answers: Sequence[str], *, may_be_labels: bool) -> "AnswerSet":
+    def of(
+        answers: Sequence[str], *, may_be_labels: bool, may_be_keywords: bool = False
+    ) -> "AnswerSet":
         """From one answer for each case. Labels are used twice each on average, or more."""
         distinct = {key_of(answer): answer.strip() for answer in reversed(answers)}
         distinct.pop("", None)
@@ -39,7 +43,9 @@ class AnswerSet:
         # "30 days" and "receipt" are facts that several cases ask for, and a reply may have both.
         are_alike = len({any(map(str.isdigit, key)) for key in distinct}) == 1
         are_labels = may_be_labels and are_few and are_short and are_alike
-        return AnswerSet(tuple(sorted(distinct.values())), are_labels)
+        return AnswerSet(
+            tuple(sorted(distinct.values())), are_labels, may_be_keywords and not are_few
+        )
 
     @cached_property
     def keys(self) -> frozenset[str]:

@@ -132,24 +132,24 @@ def chosen(mentions: Sequence[Mention]) -> str | None:
     return firmest[0].answer if is_of_two_things else None
 
 
-def is_hedged(answer: str, mentions: Sequence[Mention], rivals: int) -> bool:
-    """For answers that are not labels, so that a sound reply may name some of its `rivals` too.
+def is_hedged(answer: str, mentions: Sequence[Mention], too_many: float) -> bool:
+    """For answers that are not labels, so that a sound reply may name some of the others too.
 
-    `mentions` are of it and of those.
+    `mentions` are of it and of those. Beside more than `too_many` of them, it is buried.
     """
     own = [each for each in mentions if each.answer == answer]
     others = [each for each in mentions if each.answer != answer and not each.is_denied]
     manners = {(each.is_doubted, each.stands_alone): each for each in others}.values()
-    if own and all(_is_withheld(mention, manners, rivals) for mention in own):
+    if own and all(_is_withheld(mention, manners, too_many) for mention in own):
         return True
-    names_most = len({each.answer for each in others}) > max(2, rivals / 2)
+    names_most = len({each.answer for each in others}) > max(2, too_many)
     return names_most and answer not in (mentions[0].answer, chosen(mentions))
 
 
-def _is_withheld(mention: Mention, others: Collection[Mention], rivals: int) -> bool:
+def _is_withheld(mention: Mention, others: Collection[Mention], too_many: float) -> bool:
     if _IS_NOT.search(mention.before) or (mention.is_denied and others):
         return True
-    if mention.is_one_option or mention.listed_with > max(1, rivals / 2):
+    if mention.is_one_option or mention.listed_with > max(1, too_many):
         return True
     if mention.is_doubted:
         is_beside_or = _BESIDE_OR[0].search(mention.before) or _BESIDE_OR[1].match(mention.after)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from skillratchet.contracts.cases import Case
+from skillratchet.contracts.cases import Case, is_model_labelled
 from skillratchet.contracts.errors import Refusal, clip
 from skillratchet.contracts.evaluation import ClientAgent, Evaluation
 from skillratchet.evaluation.agents.interface import AgentOutput
@@ -34,8 +34,12 @@ def had_chosen(case: Case, skill: str, output: AgentOutput) -> bool:
 
 
 def require_no_forbidden_skills(cases: Sequence[Case], skill: str) -> None:
-    """For an agent that has never said which skills it used, and so would pass such a case."""
-    if case := next((case for case in cases if _demands(case, skill)[1]), None):
+    """For an agent that has never said which skills it used, and so would pass such a case.
+
+    The near misses of `cases grow` stop no check, because the author did not ask for them.
+    """
+    own = (case for case in cases if not is_model_labelled(case.tags))
+    if case := next((case for case in own if _demands(case, skill)[1]), None):
         raise Refusal(
             "agent_unavailable",
             f"Case {clip(case.id)} forbids a skill, and the agent never said which it used. Have "

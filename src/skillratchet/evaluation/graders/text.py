@@ -1,5 +1,6 @@
 """Graders that compare text: the whole of it, parts of it, or a pattern."""
 
+import math
 import re
 from abc import abstractmethod
 from copy import copy
@@ -78,9 +79,10 @@ class TextSearch(ExpectedAnswer):
             re.fullmatch(_NUMBER, n) and _is_only_in_lists(n, said) for n in own
         ):
             return _HEDGED
+        too_many = math.inf if answers.are_keywords else (len(answers.keys) - len(own)) / 2
         for answer in own:
             mentions = answers.mentions(reply, {answer, *rivals})
-            if choices.is_hedged(answer, mentions, len(answers.keys) - len(own)):
+            if choices.is_hedged(answer, mentions, too_many):
                 return _HEDGED
         return Grade(passed=True)
 
