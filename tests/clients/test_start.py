@@ -36,7 +36,8 @@ def test_six_evals_of_a_skill_that_writes_files(skill, tmp_path):
         os.environ["ANTHROPIC_API_KEY"] = key
         started = do(*words)
     probe = started["probe"]
-    assert (started["cases"], started["calls"], "self_judged" in codes(started)) == (6, 2, True)
+    # The trial and its judge take two calls, and each case's rubric is tried on a decoy.
+    assert (started["cases"], started["calls"], "self_judged" in codes(started)) == (6, 8, True)
     assert (probe["passed"], probe["loaded_skill"], started["night"]["cost"] > 0) == (True,) * 3
     assert do("audit", "--workspace", started["workspace"])["intact"]
     assert tree(skill) == before

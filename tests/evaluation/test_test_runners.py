@@ -67,6 +67,8 @@ def verdict(tmp_path, monkeypatch):
         (PYTEST, {"conftest.py": SKIP_ALL}),
         (PYTEST, {"pytest.ini": "[pytest]\naddopts = --collect-only\n"}),
         (UNITTEST, {"unittest.py": ""}),
+        (UNITTEST, {"tax.py": "import os\ndef rate():\n    os._exit(0)\n"}),
+        (UNITTEST, {"tax.py": "import unittest\ndef rate():\n    raise unittest.SkipTest\n"}),
         (UNITTEST, {"tests/__init__.py": PATCH}),
         (UNITTEST, {"tax.py": PATCH + WRONG["tax.py"]}),
         (UNITTEST, {"tax.py": "import os\nos._exit(0)\n", "unittest": ""}),

@@ -12,6 +12,7 @@ from skillratchet.evaluation.process import Finished
 from skillratchet.evaluation.runners.outcomes import (
     CIRCUMSTANCES,
     Circumstances,
+    has_skipped_tests,
     is_broken_grader,
     is_broken_work,
 )
@@ -20,6 +21,7 @@ from skillratchet.formats.model_output import object_in
 from skillratchet.skill.tree import File
 
 _FEEDBACK = 2000
+_SKIPPED = "Its own code had some of the tests skipped."
 _SILENCED = "The tests pass even when they are rewritten to fail, so they were not really run."
 
 
@@ -43,6 +45,8 @@ class StatusProgram(Agent):
                 return AgentOutput(error=error, timed_out=error is None, log=done.stderr)
             cause = "The command ran out of time." if done.status is None else done.failure
             return _verdict(done, passed=False, feedback=f"{printed}\n{cause}".strip()[-_FEEDBACK:])
+        if known and has_skipped_tests(printed, known):
+            return _verdict(done, passed=False, feedback=_SKIPPED)
         is_tripped = done.status == 0 and known and _trip(task.folder, known.tests)
         if is_tripped and task.run(command, stdin).status == 0:
             return _verdict(done, passed=False, feedback=_SILENCED)

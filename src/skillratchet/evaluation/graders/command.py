@@ -1,5 +1,7 @@
 """A program that gets a trial as JSON, in a copy of its folder, and gives the verdict."""
 
+import re
+from collections.abc import Container
 from functools import partial
 from pathlib import PurePosixPath
 
@@ -7,7 +9,7 @@ from skillratchet.contracts.errors import join_truncated
 from skillratchet.contracts.evaluation import CommandAgent, CommandGrader, Settings, StatusCommand
 from skillratchet.evaluation.graders.interface import Grade, Grader, GradingCall, Work
 from skillratchet.evaluation.runners.outcomes import CIRCUMSTANCES, Circumstances
-from skillratchet.evaluation.runners.recognition import tests_run_by
+from skillratchet.evaluation.runners.recognition import is_test_file, tests_run_by
 from skillratchet.evaluation.runners.silencers import GradedFolder
 from skillratchet.formats.model_output import object_in
 from skillratchet.importers import columns
@@ -16,6 +18,7 @@ from skillratchet.importers.interface import numbers, text_of
 from skillratchet.skill.tree import File
 
 _FEEDBACK = 2000
+_SKIPS = re.compile(r"pytest\.(?:skip|xfail)\(|\bSkipTest\b")
 
 
 class GradingProgram(Grader):
@@ -49,7 +52,7 @@ class GradingProgram(Grader):
             )
             restored = graded.restored()
             if self.settings.verdict == "exit_status":
-                request[CIRCUMSTANCES] = _circumstances(work, graded).to_json()
+                request[CIRCUMSTANCES] = _circumstances(work, graded, restored).to_json()
         [program] = self.agents()
         return GradingCall(
             role="grader",
@@ -61,7 +64,7 @@ class GradingProgram(Grader):
         )
 
 
-def _circumstances(work: Work, graded: GradedFolder) -> Circumstances:
+def _circumstances(work: Work, graded: GradedFolder, restored: Container[str]) -> Circumstances:
     case, command = work.case, graded.command
     places = list(map(place_of, case.hidden_files))
     hidden = [p for p in work.case_files if any(map(PurePosixPath(p).is_relative_to, places))]
@@ -73,6 +76,12 @@ def _circumstances(work: Work, graded: GradedFolder) -> Circumstances:
         hidden=hidden,
         work=[path for path in (*changed, *asked_for) if path not in hidden and "." in path],
         tests=tests_run_by(command, work.case_files, graded.paths),
+        can_skip=any(
+            _SKIPS.search(file.text or "")
+            for file in work.output.files or []
+            if file.path.endswith(".py") and not is_test_file(file.path)
+            if file.path not in restored
+        ),
     )
 
 

@@ -18,7 +18,7 @@ _NO_RUNNER = re.compile(
 _BROKEN_WORK = re.compile(
     r"errors? during collection|ERROR collecting|ImportError while loading conftest"
     r"|no tests ran|NO TESTS RAN|INTERNALERROR> SystemExit|caught unexpected SystemExit"
-    r"|\b[1-9]\d* (?:failed|failing)\b|test result: FAILED|could not compile"
+    r"|\b[1-9]\d* (?:failed|failing|skipped)\b|test result: FAILED|could not compile"
     r"|\[(?:build|setup) failed\]"
     r"|error TS\d+|(?m:^panic: )|make(?:\[\d+\])?: \*\*\* \[.*\] Error (?!12[67])\d+"
 )
@@ -40,6 +40,12 @@ class Circumstances(Model):
     """The files that the agent changed, and those that it was asked for and the command names."""
     tests: list[str]
     """The case's test files that the command runs."""
+    can_skip: bool
+    """Whether the agent's code, outside any test, can have the runner skip a test."""
+
+
+def has_skipped_tests(printed: str, known: Circumstances) -> bool:
+    return known.can_skip and bool(known.tests) and bool(re.search("skipped|xfailed", printed))
 
 
 def is_broken_grader(printed: str, known: Circumstances) -> bool:

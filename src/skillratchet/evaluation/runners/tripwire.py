@@ -34,7 +34,9 @@ def tripped(name: str, source: bytes) -> bytes | None:
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name.startswith("test")
     ]
     for test in tests:
-        test.body = ast.parse(_failing(test)).body
+        # It fails only at its end, so code that it calls has the same chance to exit or skip.
+        ending = ast.parse(f"if __import__('sys').exc_info()[0] is None: {_failing(test)}").body
+        test.body = [ast.Try(body=test.body, handlers=[], orelse=[], finalbody=ending)]
     return ast.unparse(module).encode() if tests else None
 
 
