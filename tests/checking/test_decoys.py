@@ -119,12 +119,15 @@ def test_start_lists_weak_cases_in_the_objective_and_keeps_its_calls_at_a_cap(sh
     assert command(shop, "audit")["intact"]
 
 
-def test_init_names_the_weak_cases_of_an_objective_that_somebody_wrote(make_world):
+def test_init_leaves_out_the_weak_cases_of_an_objective_that_somebody_wrote(make_world):
     world = make_world(rows=[*cases(2), WEAK[0]])
     warnings = {
         each["code"]: each["message"] for each in world.do("init", *world.start)["warnings"]
     }
-    assert "(anything)" in warnings["weak_cases"]
+    assert "(anything)" in warnings["cases_left_out"]
+    world.do("evaluate")
+    assert {call["case_id"] for call in world.journal()} == {row["id"] for row in cases(2)}
+    assert world.do("audit")["intact"]
 
 
 @pytest.mark.parametrize(

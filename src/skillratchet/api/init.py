@@ -1,5 +1,6 @@
 """Reading everything that `init` is given, from the files that are named or from a predecessor."""
 
+from functools import partial
 from pathlib import Path
 
 from skillratchet.contracts.canonical import well_formed
@@ -16,7 +17,7 @@ from skillratchet.evaluation.answers import Answers
 from skillratchet.evaluation.attachments import installed_name
 from skillratchet.evaluation.freezing import freeze, recorded_answer_places, recorded_objective_file
 from skillratchet.evaluation.loading import load_suite
-from skillratchet.evaluation.screening import weak_case_notices
+from skillratchet.evaluation.screening import Screening, Weak, left_out_notice
 from skillratchet.evaluation.skill_credentials import locate_credentials
 from skillratchet.evaluation.suite import EvalSuite
 from skillratchet.importers.case_files import read_case_file
@@ -52,7 +53,7 @@ def read_request(
     skill, folder = _skill_of(skill_root, old)
     objective = _with_unit(_objective_of(objective_file, old), unit)
     STRATEGIES.load(objective.search.strategy)
-    suite = _suite_of(objective, objective_file, installed_name(skill, folder), old)
+    suite, weak = _suite_of(objective, objective_file, installed_name(skill, folder), old)
     known, test_cases = _cases_of(objective, objective_file, cases, suite)
     can_measure = bool(objective.evaluation and known.entries)
     return InitRequest(
@@ -65,13 +66,18 @@ def read_request(
         custody=custody,
         reuse_test=reuse_test,
         predecessor=old,
-        harness=_harness(suite, workspace, skill, skill_root, old) if suite else None,
-        notices=weak_case_notices(suite) if suite else (),
+        harness=_harness(suite, weak, workspace, skill, skill_root, old) if suite else None,
+        notices=[left_out_notice(weak)] if weak else (),
     )
 
 
 def _harness(
-    suite: EvalSuite, workspace: Path, skill: Package, root: Path | None, old: Workspace | None
+    suite: EvalSuite,
+    weak: Weak,
+    workspace: Path,
+    skill: Package,
+    root: Path | None,
+    old: Workspace | None,
 ) -> FrozenHarness:
     """With where the answers are. What a predecessor kept from its agent stays hidden."""
     places = [*(recorded_answer_places(old) if old else []), *filter(None, [root])]
@@ -81,7 +87,11 @@ def _harness(
             read, graders = read_case_file(path), suite.grading_scripts
             answers = answers.and_cases(folder, path, read, files, files, graders)
     names = dict.fromkeys(from_workspace(workspace, place) for place in places)
-    found = {"withheld": answers.in_use(files) or None, "answers_in": list(names) or None}
+    found = {
+        "weak_cases": sorted(weak) or None,
+        "withheld": answers.in_use(files) or None,
+        "answers_in": list(names) or None,
+    }
     return locate_credentials(freeze(suite, workspace), suite, root, old).model_copy(update=found)
 
 
@@ -111,12 +121,16 @@ def _with_unit(objective: Objective, unit: Unit | None) -> Objective:
 
 def _suite_of(
     objective: Objective, path: Path | None, name: str, old: Workspace | None
-) -> EvalSuite | None:
+) -> tuple[EvalSuite | None, Weak]:
+    """Without the cases that a decoy passes, as far as graders can tell that make no call."""
     if objective.evaluation is None:
-        return None
+        return None, {}
     if path is None and old and (path := recorded_objective_file(old)) and path.exists():
         objective = objective.model_copy(update={"final_test": read_objective(path).final_test})
-    return load_suite(objective, path or Path("objective"), name)
+    load = partial(load_suite, objective, path or Path("objective"), name)
+    screening = Screening.of(load())
+    screening.require_a_sound_case()
+    return load(weak=screening.weak) if screening.weak else screening.suite, screening.weak
 
 
 def _cases_of(

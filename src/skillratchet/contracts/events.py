@@ -134,12 +134,17 @@ class FrozenHarness(Model):
     )
     no_test_cases: bool | None = Field(None, exclude_if=is_none)
     drawn_test: bool | None = Field(
-        None, exclude_if=is_none, description="Whether a manifest alone chose the test cases."
+        None,
+        exclude_if=is_none,
+        description="Whether a manifest alone chose the test cases, or their families.",
     )
     credentials: dict[str, str] | None = Field(
         None,
         exclude_if=is_none,
         description="Where the skill's credential files are, from the objective's folder.",
+    )
+    weak_cases: list[str] | None = Field(
+        None, exclude_if=is_none, description="Those that a decoy passed, which are never run."
     )
     withheld: list[str] | None = Field(
         None, exclude_if=is_none, description="Patterns for the skill's files that hold answers."

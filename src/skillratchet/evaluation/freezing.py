@@ -113,7 +113,8 @@ def verified_suite(workspace: Workspace, objective_file: Path | None) -> EvalSui
             )
     start = workspace.state.start
     name = installed_name(workspace.package(start.baseline), start.folder)
-    suite = load_suite(objective, path, name, released=start.rules == 1)
+    weak = (frozen and frozen.weak_cases) or []
+    suite = load_suite(objective, path, name, released=start.rules == 1, weak=weak)
     if start.rules < 3:
         suite = replace(suite, grades_as_released=True, checks=as_under_rules_2(suite.checks))
     now = freeze(suite, workspace.root)

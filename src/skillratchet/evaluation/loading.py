@@ -45,9 +45,17 @@ _READ_SINCE_THE_RELEASE = {
 
 
 def load_suite(
-    objective: Objective, objective_file: Path, skill_name: str = "", *, released: bool = False
+    objective: Objective,
+    objective_file: Path,
+    skill_name: str = "",
+    *,
+    released: bool = False,
+    weak: Iterable[str] = (),
 ) -> EvalSuite:
-    """With `released`, cases are read as release 0.1.0 read them when it froze them."""
+    """With `released`, cases are read as release 0.1.0 read them when it froze them.
+
+    The `weak` cases are left out, as if `evaluation.left_out` named them.
+    """
     evaluation, objective_file = objective.evaluation, objective_file.absolute()
     if evaluation is None:
         raise Refusal(
@@ -55,6 +63,7 @@ def load_suite(
             "The objective has no `evaluation`, so there is no agent to run. Give evidence from "
             "your own evaluator, or start a successor whose objective has one.",
         )
+    evaluation = evaluation.model_copy(update={"left_out": [*evaluation.left_out, *weak]})
     folder = objective_file.parent
     names = filter(None, (evaluation.cases, objective.final_test.cases))
     paths = [folder / name.replace("\\", "/") for name in names]
@@ -68,7 +77,10 @@ def load_suite(
         ignored = tuple(key for key in blank if any(getattr(c, key) != blank[key] for c in cases))
         cases = [replace(case, **blank, format=None) for case in cases]
     suite = suite_of(evaluation, cases, paths, objective_file, skill_name, released=released)
-    is_chosen = objective.final_test.cases or any(case.split == "test" for case in written)
+    # Where every family is the manifest's, the author has labelled no split better than another.
+    is_labelled = not manifest or any(case.family for case in written)
+    is_placed = is_labelled and any(case.split == "test" for case in written)
+    is_chosen = objective.final_test.cases or is_placed
     return replace(
         suite,
         counts_collisions="collision_rate" in objective.metrics,

@@ -55,6 +55,10 @@ class Screening:
         """The judges' calls that `finish` takes if no decoy passes."""
         return sum(self.suite.judge_calls(group[0][0]) for group in self._for_judges.values())
 
+    def require_a_sound_case(self) -> None:
+        if self.weak and all(case.id in self.weak for case in self.suite.split("validation")):
+            raise none_left(self.weak)
+
     def finish(self, runner: Runner) -> None:
         """Judges' calls go into the runner's cache. Programs cost nothing, and are run afresh.
 
@@ -156,9 +160,6 @@ def none_left(weak: Mapping[str, Decoy]) -> Refusal:
     return Refusal("invalid_cases", message, cases=sorted(weak))
 
 
-def weak_case_notices(suite: EvalSuite) -> list[Notice]:
-    """For an objective that somebody wrote. It makes no call, and leaves the choice to them."""
-    if not (weak := Screening.of(suite).weak):
-        return []
-    message = f"{weak_sentence(weak)} Or list such cases in `evaluation.left_out`."
-    return [Notice(code="weak_cases", message=message)]
+def left_out_notice(weak: Mapping[str, Decoy]) -> Notice:
+    message = f"{weak_sentence(weak)} The experiment leaves such cases out."
+    return Notice(code="cases_left_out", message=message)

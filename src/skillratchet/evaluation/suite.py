@@ -60,7 +60,7 @@ class EvalSuite:
     ignored: tuple[str, ...] = ()
     """The keys in its cases that the release which froze them did not read."""
     drawn_test: bool = False
-    """Whether a manifest alone chose the test cases, from the file that validation's are in."""
+    """Whether a manifest alone chose the test cases or their families, as it did validation's."""
     grades_as_released: bool = False
     """Whether its experiment began under rules 1 or 2, and so keeps the grading that those had."""
 

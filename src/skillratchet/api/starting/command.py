@@ -75,7 +75,7 @@ def start(
     )
     setup.require_installed()
     screening, budget = Screening.of(draft.suite), Budget(caps_of(options))
-    weak_cases.require_a_sound_case(screening)
+    screening.require_a_sound_case()
     if not yes:
         _ask(draft, setup, screening.planned_calls, confirm)
     where = draft.places
@@ -84,11 +84,9 @@ def start(
         suite = load_suite(request.objective, where.objective, draft.suite.skill_name)
         suite = with_credentials(suite, request.harness)
         answers = Answers(tuple(suite.evaluation.withheld))
-        known = [
-            root,
-            *(recorded_answer_places(request.predecessor) if request.predecessor else []),
-        ]
-        suite = with_answers_hidden(suite, answers.split(request.skill.files())[0], answers, known)
+        earlier = recorded_answer_places(request.predecessor) if request.predecessor else []
+        baseline, _ = answers.split(request.skill.files())
+        suite = with_answers_hidden(suite, baseline, answers, [root, *earlier])
         trial = suite.cases[draft.trial.id]
         probed = run_probe(suite, trial, request.skill, setup.agent, options, budget)
         weak_cases.finish(screening, options, budget)

@@ -13,7 +13,7 @@ from skillratchet.evaluation.cache import CallCache
 from skillratchet.evaluation.freezing import freeze
 from skillratchet.evaluation.retries import RetryPolicy
 from skillratchet.evaluation.runner import open_runner
-from skillratchet.evaluation.screening import Screening, Weak, none_left, weak_sentence
+from skillratchet.evaluation.screening import Screening, Weak, left_out_notice
 from skillratchet.evaluation.suite import EvalSuite
 from skillratchet.formats.yaml_text import parse_yaml
 from skillratchet.workspace import disk
@@ -21,24 +21,18 @@ from skillratchet.workspace.journal import Journal
 from skillratchet.workspace.user_cache import cache_root, make_private
 
 
-def require_a_sound_case(screening: Screening) -> None:
-    if all(case.id in screening.weak for case in screening.suite.split("validation")):
-        raise none_left(screening.weak)
-
-
 def finish(screening: Screening, options: Options, budget: Budget) -> None:
     policy = RetryPolicy.of(screening.suite.evaluation)
     with _kept_calls(screening) as cache, open_runner(options, policy, cache, budget) as runner:
         screening.finish(runner)
-    require_a_sound_case(screening)
+    screening.require_a_sound_case()
 
 
 def leave_out(weak: Weak, objective: Path) -> Notice:
     keys = parse_yaml(objective.read_text(encoding="utf-8"), str(objective), "invalid_objective")
     keys["evaluation"]["left_out"] = sorted(weak)
     disk.write_file(objective, objective_text(keys).encode())
-    message = f"{weak_sentence(weak)} Such cases are listed in `evaluation.left_out`, and not run."
-    return Notice(code="cases_left_out", message=message)
+    return left_out_notice(weak)
 
 
 @contextmanager
