@@ -68,6 +68,8 @@ def test_a_skill_that_was_finished_is_not_paid_for_again(edited):
     edited.write_cases(cases(), "tail")
     break_off(edited, 14, "--trials", 1)
     assert edited.check("--trials", 1)["skills"][0]["calls"] == 0
+    shown = edited.check("--trials", 1, "--show-failures")
+    assert (shown["calls"], "is no new verdict" in shown["summary"]) == (0, True)
 
 
 def test_a_resumed_check_is_graded_by_todays_key(edited):

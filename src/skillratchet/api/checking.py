@@ -133,7 +133,7 @@ def check(
         warnings=list(dict.fromkeys([*notices, *ran.notices])),
         verdict=sentences.worst_verdict(skills),
         passed=sentences.passes(fail_on, skills, skipped, faults),
-        summary=sentences.overall_sentence(skills, skipped, faults),
+        summary=sentences.overall_sentence(skills, skipped, faults, is_replay=ran.is_replay),
         skills=skills,
         faults=faults,
         skipped=skipped,

@@ -32,6 +32,7 @@ class Findings:
     skills: list[SkillCheck] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
+    is_replay: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Checker:
     def _run_in_turn(
         self, plans: Sequence[Plan], cache: CheckCache, used: int
     ) -> tuple[Findings, bool]:
-        found, budget, is_finished = Findings(), self.runner.budget, True
+        found, budget, is_finished = Findings(is_replay=cache.is_replay), self.runner.budget, True
         for position, (check, design) in enumerate(plans):
             about, calls_before = f"{check.folder}: " if len(plans) > 1 else "", budget.calls
             design = self._with_room(design, plans[position:], used)

@@ -183,9 +183,15 @@ def faults_sentence(faults: Sequence[Fault]) -> str:
 
 
 def overall_sentence(
-    skills: Sequence[SkillCheck], skipped: Sequence[SkippedSkill], faults: Sequence[Fault]
+    skills: Sequence[SkillCheck],
+    skipped: Sequence[SkippedSkill],
+    faults: Sequence[Fault],
+    *,
+    is_replay: bool,
 ) -> str:
     sentences = [faults_sentence(faults)] if faults else []
+    if is_replay and len(skills) > 1:  # a single skill's own summary says so
+        sentences.append(REPLAYED)
     sentences.append(_verdicts_sentence(skills))
     if without := sum(skill.reason == "no_cases" for skill in skipped):
         sentences.append(f"{count(without, 'skill')} could not be checked.")
