@@ -96,7 +96,7 @@ def test_the_example_objective_is_valid(tmp_path):
 
 
 def test_the_example_graders_are_valid():
-    judged, _, paired = map(yaml.safe_load, yaml_blocks("graders.md"))
+    judged, paired = map(yaml.safe_load, yaml_blocks("judges.md"))
     graders = TypeAdapter(list[Grader]).validate_python(
         [judged["evaluation"]["grader"], paired["grader"]]
     )

@@ -8,6 +8,7 @@ import pytest
 
 from skillratchet.audit import audit as auditing
 from skillratchet.contracts.canonical import canonical, sha256
+from skillratchet.contracts.version import RULES_VERSION
 from skillratchet.evaluation.signal import NO_SIGNAL
 from tests.nights import World, cases, idea
 from tests.support import reseal, write
@@ -273,7 +274,12 @@ def test_a_collision_with_no_skill_named(books):
         ("dispute_ruled", {"dispute": "abc", "winner": "a", "reason": None}, "no such dispute"),
         (
             "attempt_refused",
-            {"rules": 2, "candidate_id": "c0001", "evidence": {"origin": "measured"}, "gaps": 3},
+            {
+                "rules": RULES_VERSION,
+                "candidate_id": "c0001",
+                "evidence": {"origin": "measured"},
+                "gaps": 3,
+            },
             "no failed call",
         ),
     ],

@@ -7,7 +7,7 @@ import pytest
 from skillratchet.search.proposers.prompt import SHORTEST, prompt_for
 from tests.nights import cases, completion, endpoint
 from tests.pools import POOL, SEVERAL, adding, fates, pool_world
-from tests.support import codes, write
+from tests.support import codes, needs_git, write
 
 PATCH = """\
 --- a/SKILL.md
@@ -23,6 +23,7 @@ def world(make_world):
     return pool_world(make_world)
 
 
+@needs_git
 def test_each_edit_of_an_answer_stands_or_falls_alone(world):
     inline = {"hypothesis": "Inline", "op": "add", "path": "SKILL.md", "text": "Know topic3."}
     deletion = {"op": "delete", "path": "SKILL.md", "text": "Answer in one short paragraph."}
