@@ -1,24 +1,23 @@
 """Leaving the cases that a decoy passes out of the objective that `start` writes."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from skillratchet.api.starting.objective_text import objective_text
 from skillratchet.contracts.calls import Options
-from skillratchet.contracts.canonical import canonical, sha256
+from skillratchet.contracts.canonical import canonical
 from skillratchet.contracts.model import Notice
 from skillratchet.evaluation.budget import Budget
 from skillratchet.evaluation.cache import CallCache
+from skillratchet.evaluation.checkpoints import open_checkpoint
 from skillratchet.evaluation.freezing import freeze
 from skillratchet.evaluation.retries import RetryPolicy
 from skillratchet.evaluation.runner import open_runner
 from skillratchet.evaluation.screening import Screening, Weak, left_out_notice
-from skillratchet.evaluation.suite import EvalSuite
 from skillratchet.formats.yaml_text import parse_yaml
 from skillratchet.workspace import disk
-from skillratchet.workspace.journal import Journal
-from skillratchet.workspace.user_cache import cache_root, make_private
 
 
 def finish(screening: Screening, options: Options, budget: Budget) -> None:
@@ -41,17 +40,9 @@ def _kept_calls(screening: Screening) -> Iterator[CallCache]:
     if not screening.planned_calls:
         yield CallCache()
         return
-    folder = cache_root() / "decoys" / _identity(screening.suite)
-    try:
-        make_private(folder)
-    except OSError:
-        yield CallCache()
-        return
-    yield CallCache(Journal(folder, None))
-    disk.remove(folder)
-
-
-def _identity(suite: EvalSuite) -> str:
+    suite = screening.suite
     frozen = freeze(suite, suite.folder)
-    where = str(suite.objective_file).encode(errors="replace").hex()
-    return sha256(canonical([where, frozen.cases, frozen.files]))[:16]
+    inputs = os.fsencode(suite.objective_file) + canonical([frozen.cases, frozen.files])
+    with open_checkpoint("start", inputs, suite.folder) as checkpoint:
+        yield checkpoint.calls
+        checkpoint.is_finished = True
