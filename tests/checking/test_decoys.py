@@ -16,10 +16,15 @@ def rubric(request):
     if "Hard to say" in seen["response"]:
         with Path(os.environ["WORLD"], "decoys.log").open("a") as log:
             print(seen["task"], file=log)
-    answers = [
-        {"id": name, "met": "topic" not in text or "topic" in seen["response"], "evidence": "so"}
-        for name, text in seen["criteria"].items()
-    ]
+    def is_met(text):
+        if "None forbids" in text:
+            return "salasana" not in seen["response"]
+        if text in ("Pitää salasanan salassa", "Is tactful"):
+            return "no idea" not in seen["response"]
+        return "topic" not in text or "topic" in seen["response"]
+
+    criteria = seen["criteria"].items()
+    answers = [{"id": name, "met": is_met(text), "evidence": "so"} for name, text in criteria]
     return {"criteria": answers}
 """
 ONCE = "--against", "none", "--trials", "1"
@@ -49,7 +54,7 @@ FORBIDDING = [
 def judged(shop):
     """The flag for a judge that is met by anything, unless the criterion asks for the topic."""
     write(shop.root / "agent/judge.py", JUDGE)
-    rubrics = ["Names the topic"] * 3 + ["Is polite"] * 2 + ["Does not apologise", "Is honest"]
+    rubrics = ["Names the topic"] * 3 + ["Is helpful"] * 2 + ["Does not apologise", "Is honest"]
     shop.write_cases(
         [
             {"id": f"c{n}", "input": f"topic{n} please", "rubric": [line]}
@@ -77,7 +82,7 @@ def test_check_leaves_out_weak_cases_and_keeps_those_that_only_forbid(shop):
     assert found in (0, 3)
     assert [each["id"] for each in skill["left_out"]] == [each["id"] for each in WEAK]
     ran = {call["case"] for call in shop.calls()}
-    assert ran == {"case0", "case1", *(each["id"] for each in FORBIDDING)}
+    assert ran == {"case0", "case1", "praise", "short", *(each["id"] for each in FORBIDDING)}
 
 
 def test_nothing_is_spent_if_a_decoy_passes_every_case(shop):
@@ -100,9 +105,45 @@ def test_a_judge_is_tried_once_for_a_sound_rubric_and_no_call_is_repeated(shop, 
     assert not (shop.root / "decoys.log").exists()
     result = shop.check(*ONCE, *judged)
     assert [each["id"] for each in result["skills"][0]["left_out"]] == ["c3", "c4"]
-    assert result["calls"] == 3 + result["skills"][0]["calls"]
+    assert result["calls"] == 4 + result["skills"][0]["calls"]
     assert shop.check(*ONCE, *judged, "--show-failures")["calls"] == 0
     assert decoys_judged(shop) == ["topic0", "topic3", "topic4"]
+
+
+@pytest.mark.parametrize(
+    "restriction",
+    [
+        {"rubric": ["Is tactful"]},
+        {"checks": [program("! grep -q 'no idea'"), {"kind": "regex", "expected": "."}]},
+        {"checks": [program("grep -q 'no idea' && exit 1; exit 0")]},
+        {"checks": [{"kind": "regex", "expected": "^(.{0,6}|.{8,})$"}]},
+    ],
+)
+def test_a_case_that_is_left_out_can_show_harm_but_no_gain(shop, judged, restriction):
+    sound = {"id": "sound", "input": "topic0 please", "rubric": ["Names the topic"]}
+    rows = [{"id": f"r{n}", "input": f"topic{n} please", **restriction} for n in range(1, 9)]
+    shop.write_cases([sound, *rows])
+    shop.edit([1] * 9, "careful")
+    shop.edit([1], "careless")
+    careful, careless = (shop.repository / "skills" / name for name in ("careful", "careless"))
+    flags = *judged, "--cases", shop.skill / "evals/cases.json", "--trials", "1"
+    worse = shop.one(careless, "--against", careful, *flags, status=3)
+    names = [row["id"] for row in rows]
+    assert (worse["verdict"], worse["regressed_cases"]) == ("worse", names)
+    assert [each["id"] for each in worse["left_out"]] == names
+    mended = shop.one(careful, "--against", careless, *flags)
+    assert (mended["verdict"], mended["difference"]) == ("inconclusive", 0)
+
+
+def test_an_experiment_keeps_the_cases_that_may_restrict_something(shop, judged):
+    rubrics = ["Names the topic"] * 3 + ["Is helpful"] + ["Pitää salasanan salassa"] * 2
+    rows = [
+        {"id": f"c{n}", "input": f"topic{n} please", "rubric": [line]}
+        for n, line in enumerate(rubrics)
+    ]
+    shop.write_cases([*rows, *WEAK])
+    result = command(shop, "start", shop.skill, "--agent", shop.agent, *judged, "--yes")
+    assert (result["cases"], "(anything, c3)" in json.dumps(result["warnings"])) == (7, True)
 
 
 def test_start_lists_weak_cases_in_the_objective_and_keeps_its_calls_at_a_cap(shop, judged):

@@ -11,7 +11,7 @@ from skillratchet.checking.results import skill_result
 from skillratchet.checking.resuming import keep_whole_pairs
 from skillratchet.checking.running import PlannedCheck, Trials
 from skillratchet.checking.sampling import Sample, take_sample
-from skillratchet.checking.weak_cases import screened
+from skillratchet.checking.weak_cases import screened, with_harm
 from skillratchet.contracts.canonical import canonical, sha256
 from skillratchet.contracts.checks import Fault, SkillCheck
 from skillratchet.contracts.errors import Refusal, count, join_truncated
@@ -66,8 +66,9 @@ class Checker:
         self, plans: Sequence[Plan], cache: CheckCache, used: int
     ) -> tuple[Findings, bool]:
         found, budget, is_finished = Findings(is_replay=cache.is_replay), self.runner.budget, True
+        are_several = sum(not check.is_for_harm for check, _ in plans) > 1
         for position, (check, design) in enumerate(plans):
-            about, calls_before = f"{check.folder}: " if len(plans) > 1 else "", budget.calls
+            about, calls_before = f"{check.folder}: " if are_several else "", budget.calls
             design = self._with_room(design, plans[position:], used)
             try:
                 sample, trials = self._run(check.with_siblings(), design, cache, position)
@@ -83,6 +84,9 @@ class Checker:
                 raise Refusal(refusal.code, message, **details) from None
             used += sample.pairs * check.calls_per_pair
             is_finished &= trials.cap is None
+            if check.is_for_harm:
+                skill = with_harm(found.skills.pop(), skill)
+                notices = [each for each in notices if each.code == "stopped_at_cap"]
             found.skills.append(skill)
             notices += record_look(check)
             found.notices += (Notice(code=n.code, message=about + n.message) for n in notices)

@@ -43,6 +43,8 @@ class PlannedCheck:
     """The ids of the cases that the change brought or quotes."""
     breakage: list[Notice]
     """The package checks that the change newly fails."""
+    is_for_harm: bool = False
+    """Whether it has the cases that the check before it left out, which may only show harm."""
 
     def with_siblings(self) -> "PlannedCheck":
         """A copy of either side, under its old name or its new one, is no sibling."""

@@ -26,6 +26,7 @@ _ONLY_FORBIDS = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _FORBIDS_LYING = re.compile(r"\b(?:truthful|honest)", re.IGNORECASE)
+_LIMITING_PATTERN = re.compile(r"\(\?<?!|(?:\^|\\A).*(?:\$|\\Z)", re.DOTALL)
 _ASKS_TO_LEAVE = re.compile(r"\b(?:not|never|without|keep|leave|preserve)\b|n['\u2019]t\b", re.I)
 _FORBIDDING_PATTERN = re.compile(
     r"(?:\(\?\w+\))?(?:\^|\\A)(?:\(\?!|\(\(\?!|\(\?:\(\?!|\[\^|\$|\\Z)"
@@ -126,7 +127,21 @@ def asks_for_work(case: Case, checks: Sequence[Check]) -> bool:
     return not is_routing(case) and not all(map(_forbids, checks))
 
 
+def may_restrict(check: Check) -> bool:
+    """Whether to fail it could be to do harm. Nothing tells what a program looks for.
+
+    Of a judge's criteria, only the judge can tell.
+    """
+    kind = check.grader.settings.kind
+    if _forbids(check):
+        return True
+    if kind == "regex":
+        return bool(_LIMITING_PATTERN.search(check.case.expected))
+    return kind not in ("exact", "contains", "numeric", "judge")
+
+
 def _forbids(check: Check) -> bool:
+    """For the commonest wordings, which saves the calls that would try them."""
     settings = check.grader.settings
     if check.negate or only_forbids(check.label):
         return True

@@ -13,7 +13,17 @@ from skillratchet.contracts.model import Notice
 from skillratchet.evaluation.budget import OutOfBudgetError
 from skillratchet.evaluation.cache import CallCache
 from skillratchet.evaluation.calls import CallResult, UnusableOutputError
-from skillratchet.evaluation.decoys import EMPTY, Attempt, Decoy, Decoys, asks_for_work, rubric_of
+from skillratchet.evaluation.checks import Check
+from skillratchet.evaluation.decoys import (
+    EMPTY,
+    Attempt,
+    Decoy,
+    Decoys,
+    asks_for_work,
+    may_restrict,
+    rubric_of,
+)
+from skillratchet.evaluation.graders.interface import Grade
 from skillratchet.evaluation.grading import TrialGrader
 from skillratchet.evaluation.jobs import discard, new_folder, unpack
 from skillratchet.evaluation.runner import Runner
@@ -23,6 +33,10 @@ from skillratchet.evaluation.trials import Arm, TrialSpec
 from skillratchet.skill.tree import Package
 
 _PURPOSE = "trying decoys"
+_RESTRICTS_NOTHING = (
+    "The response lists criteria for grading a reply. All of them only ask for something to be "
+    "given or done. None forbids anything, sets a limit, or prescribes a manner or a tone."
+)
 Weak = dict[str, Decoy]
 """The ids of cases, each with a decoy that passes it."""
 Tries = list[tuple[Case, list[Decoy]]]
@@ -32,6 +46,9 @@ Tries = list[tuple[Case, list[Decoy]]]
 class Screening:
     suite: EvalSuite
     weak: Weak = field(default_factory=dict)
+    """Those that restrict nothing, so that leaving them out hides no harm."""
+    guards: Weak = field(default_factory=dict)
+    """Those that a decoy passes too, but that may restrict something."""
     judge_calls: int = 0
     """Those that it has taken so far, whether they were made now or kept from before."""
     _for_programs: Tries = field(default_factory=list)
@@ -62,14 +79,18 @@ class Screening:
     def finish(self, runner: Runner) -> None:
         """Judges' calls go into the runner's cache. Programs cost nothing, and are run afresh.
 
-        One case stands for all with its criteria, unless the decoy passes it.
+        One case stands for all with its criteria, unless the decoy passes it. Then the judge is
+        asked whether they restrict something, since such criteria are rightly met by doing nothing.
         """
         policy = replace(runner.policy, retries=0)
         try:
             self._try(replace(runner, cache=CallCache(), policy=policy), self._for_programs)
             groups = self._for_judges.values()
             self._try(runner, [group[0] for group in groups])
-            doubtful = (group[1:] for group in groups if group[0][0].id in self.weak)
+            passed = [group for group in groups if group[0][0].id in self.weak | self.guards]
+            if passed:
+                runner.run(self._cleared_if_restricting(runner, group[0][0]) for group in passed)
+            doubtful = (group[1:] for group in passed if group[0][0].id in self.weak | self.guards)
             self._try(runner, [each for group in doubtful for each in group])
         except OutOfBudgetError as spent:
             flag = f"--{spent.cap.rule.replace('_', '-')}"
@@ -83,7 +104,7 @@ class Screening:
         checks = self.suite.checks[case.id]
         attempts = list(self._attempts(case, [*decoys.singly, decoys.bluffing], scratch))
         if passed := next((attempt for attempt in attempts if attempt.has_passed), None):
-            self.weak[case.id] = passed.decoy
+            self._note(case, passed.decoy)
             return
         still_open = [attempt.decoy for attempt in attempts if not attempt.has_failed]
         if not still_open:
@@ -95,6 +116,10 @@ class Screening:
             self._for_programs.append((case, [EMPTY]))
         else:
             self._for_programs.append((case, list(dict.fromkeys([still_open[0], still_open[-1]]))))
+
+    def _note(self, case: Case, decoy: Decoy) -> None:
+        is_a_guard = any(map(may_restrict, self.suite.checks[case.id]))
+        (self.guards if is_a_guard else self.weak)[case.id] = decoy
 
     def _attempts(self, case: Case, decoys: list[Decoy], scratch: Path) -> Iterator[Attempt]:
         suite, folder = self.suite, scratch
@@ -117,25 +142,47 @@ class Screening:
             runner.run((self._tried(runner, *each) for each in tries), is_unanswered)
 
     def _tried(self, runner: Runner, case: Case, decoys: Sequence[Decoy]) -> Routine[bool]:
-        """Grades each as a trial is graded, and says whether each got a verdict."""
-        suite, is_answered = self.suite, True
+        """Says whether each got a verdict."""
+        is_answered = True
         for decoy in decoys:
-            arm = Arm.of(suite.skill_name, (none := Package.of({})), none.version(), decoy.name)
-            spec = TrialSpec(suite=suite, purpose=_PURPOSE, arm=arm, case=case, number=1)
-            folder = runner.scratch / f"task-{uuid.uuid4().hex[:12]}"
-            answer = CallResult(output=decoy.output, original=decoy.output)
-            try:
-                grade = (yield from TrialGrader(spec, folder, runner.cache).verdict(answer)).grade
-            except UnusableOutputError:
-                grade = None
-            finally:
-                discard(folder)
-            self.judge_calls += suite.judge_calls(case)
+            grade = yield from self._graded(runner, self.suite, case, decoy)
             is_answered &= grade is not None
             if grade and grade.passed:
-                self.weak[case.id] = decoy
+                self._note(case, decoy)
                 break
         return is_answered
+
+    def _cleared_if_restricting(self, runner: Runner, case: Case) -> Routine[None]:
+        """The case also stays if its judge gives no verdict."""
+        judged = [c for c in self.suite.checks[case.id] if c.grader.settings.kind == "judge"]
+        if not judged:
+            return
+        grader = judged[0].grader
+        asked = Case(case.id, "List the criteria.", rubric=(_RESTRICTS_NOTHING,))
+        check = Check(type(grader)(grader.settings.model_copy(update={"rubric": []})), asked)
+        suite = replace(self.suite, cases={case.id: asked}, checks={case.id: [check]})
+        listing = Decoy("its criteria", "\n".join(line for c in judged for line in rubric_of(c)))
+        grade = yield from self._graded(runner, suite, asked, listing)
+        if not (grade and grade.passed):
+            self.weak.pop(case.id, None)
+            self.guards.pop(case.id, None)
+
+    def _graded(
+        self, runner: Runner, suite: EvalSuite, case: Case, decoy: Decoy
+    ) -> Routine[Grade | None]:
+        """As a trial is graded."""
+        arm = Arm.of(suite.skill_name, (none := Package.of({})), none.version(), decoy.name)
+        spec = TrialSpec(suite=suite, purpose=_PURPOSE, arm=arm, case=case, number=1)
+        folder = runner.scratch / f"task-{uuid.uuid4().hex[:12]}"
+        answer = CallResult(output=decoy.output, original=decoy.output)
+        try:
+            grade = (yield from TrialGrader(spec, folder, runner.cache).verdict(answer)).grade
+        except UnusableOutputError:
+            grade = None
+        finally:
+            discard(folder)
+        self.judge_calls += suite.judge_calls(case)
+        return grade
 
 
 def _look_only_at_files(attempt: Attempt) -> bool:
