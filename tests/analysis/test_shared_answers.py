@@ -51,3 +51,11 @@ def test_near_duplicates_are_found_in_a_large_suite_though_both_ends_differ():
     cases += [Case(f"b{n}", f"hi {texts[n]} ta", split="test") for n in range(50)]
     found = near_duplicates.near_duplicates(cases)
     assert (found.count_found, found.exhaustive) == (50, False)
+
+
+def test_under_one_label_only_the_same_words_are_one_task():
+    asked = ["What is the tax rate?", "what is the tax rate", "Hi, tell me the tax rate please."]
+    asked += ["What is the postage rate?", "What is the tax rate in 2024?"]
+    cases = [Case(f"c{n}", text, "unknown") for n, text in enumerate(asked)]
+    families = [case.family for case in with_shared_answers_joined(cases)]
+    assert families == [*["answer-of-c0"] * 3, None, None]

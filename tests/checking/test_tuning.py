@@ -78,3 +78,10 @@ def test_another_copy_tells_which_cases_are_new_only_if_it_has_some(shop):
     assert tuned(shop, "--against", old) == ["case5"]
     shutil.rmtree(old / "evals")
     assert tuned(shop, "--against", old) == []
+
+
+def test_a_pasted_table_is_known_by_the_codes_that_it_looks_cases_up_by():
+    cases = [Case(f"c{n}", f"How urgent is parcel ZX{1000 + n}?", "low") for n in range(4)]
+    old = {"SKILL.md": File(b"Rate parcels.")}
+    new = {"SKILL.md": File(b"Rate parcels.\n| ZX1001 | low |\n| ZX1003 | low |")}
+    assert quoted_by(cases, old, new) == {"c1", "c3"}

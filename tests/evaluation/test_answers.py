@@ -3,13 +3,16 @@
 import json
 import shutil
 import sys
+import venv
 
 import pytest
+import yaml
 
 from skillratchet.evaluation.quoted_answers import SharedAnswers
 from skillratchet.evaluation.sandbox import hiding
+from skillratchet.workspace.surroundings import Surroundings
 from tests.confinement import require_hiding
-from tests.support import cli, cli_text, codes, write
+from tests.support import cli, cli_text, codes, write, write_rows
 
 # It notes each file that it can read and that holds an answer or the word `needed`.
 SPY = """
@@ -254,3 +257,49 @@ def test_a_traceback_from_a_file_that_all_cases_share_tells_the_proposer_no_answ
     project.start("--workspace", "ws")
     told = json.dumps(cli("diagnose", "--workspace", "ws")["diagnosis"])
     assert ("AssertionError" in told, "answer-" in told) == (True, False)
+
+
+def test_copies_in_any_format_are_hidden_and_named_but_the_agents_own_data_stays(project):
+    asked = 'A customer says "where is it?" about the café\'s order, and then goes on at length: '
+    rows = [row | {"input": asked + row["input"]} for row in ROWS[:4]]
+    cases = write(project.root / "suite/cases.json", rows)
+    shutil.copy(cases, project.root / "suite/cases.json.bak")
+    write(project.root / "runs/one.json", rows[3])
+    write(project.root / "runs/all.yaml", yaml.safe_dump(rows, width=30, allow_unicode=True))
+    write_rows(project.root / "runs/table.csv", rows)
+    write(project.root / "faq/shop.json", {row["input"]: row["expected"] for row in rows})
+    write(project.top / "agent/spy.py", f"{SPY}# It searches faq/ too.")
+    [warning] = (
+        each["message"]
+        for each in project.check("--cases", cases)["warnings"]
+        if each["code"] == "answer_files_hidden"
+    )
+    assert project.seen() == {"faq/shop.json"}
+    assert "runs/all.yaml, runs/one.json, runs/table.csv from" in warning
+
+
+def test_the_other_work_trees_of_a_repository_are_part_of_the_project(project, monkeypatch):
+    write(project.skill / "evals/cases.json", ROWS[:1])
+    write(project.root / "main/.git/objects/pack", "answer-1")
+    write(project.root / "main/.git/worktrees/one/commondir", "../..\n")
+    shutil.copytree(project.skill, project.root / "main/skills/parcels")
+    write(project.skill.parent / ".git", f"gitdir: {project.root}/main/.git/worktrees/one\n")
+    monkeypatch.chdir(project.skill.parent)
+    assert project.root / "main/skills/parcels" in Surroundings().survey([project.skill]).skills
+
+
+def test_a_table_in_a_folder_that_the_baseline_names_is_the_skills_own(project):
+    write(project.skill / "SKILL.md", HEAD + "Search the files in references/.\n")
+    write(project.skill / "references/faq.json", KEY)
+    write(project.skill / "evals/cases.json", ROWS[:3])
+    project.check()
+    assert "copy:references/faq.json" in project.seen()
+
+
+def test_an_agents_environment_among_the_cases_stays_in_sight(project):
+    folder = write(project.skill.parent / "evals/cases.json", ROWS[:1]).parent
+    venv.create(folder / "env", symlinks=True)
+    command = [str(folder / "env/bin/python"), *project.spy[1:]]
+    write(project.agent, {"kind": "command", "command": command})
+    assert project.check("--cases", folder / "cases.json")["calls"] == 2
+    assert project.seen() == set()

@@ -14,7 +14,7 @@ from skillratchet.analysis.split import groups_of
 from skillratchet.contracts.canonical import label_key
 from skillratchet.contracts.cases import Case
 from skillratchet.importers.interface import text_of
-from skillratchet.skill.words import folded
+from skillratchet.skill.words import FILLERS, folded
 
 _TOKEN = re.compile(r"-?\d+(?:[.,:/-]\d+)*|[^\W\d_]+|[^\w\s.,;:!?'\"`*_$\u20ac\u00a3()-]")
 _NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve"
@@ -91,7 +91,7 @@ def with_shared_answers_joined(cases: Sequence[Case]) -> list[Case]:
     labels, tasks = Labels.of(cases), defaultdict[Hashable, list[str]](list)
     for case in cases:
         is_open = not case.family and bool(case.expected or case.checks)
-        if is_open and (task := labels.task_of(case, case.files)):
+        if is_open and (task := labels.task_of(case, case.files) or _wording_of(case)):
             tasks[task, case.split].append(case.id)
     taken = {label_key(case.family) for case in cases if case.family}
     families: dict[str, str] = {}
@@ -102,6 +102,12 @@ def with_shared_answers_joined(cases: Sequence[Case]) -> list[Case]:
         taken.add(label_key(name))
         families |= dict.fromkeys(ids, name)
     return [replace(c, family=families[c.id]) if c.id in families else c for c in cases]
+
+
+def _wording_of(case: Case) -> Hashable:
+    """Under a label, two cases are one task if they ask it in the same words but for fillers."""
+    terms = frozenset(_TOKEN.findall(folded(case.input))) - FILLERS
+    return (answer_of(case), terms, case.files) if terms else None
 
 
 def _shape(answer: str) -> str:

@@ -87,11 +87,13 @@ class Preparer:
         if comparison.only_if_changed and old_cases and old_cases != new_cases:
             message = "The cases changed too. Both sides ran the new ones, so review those."
             notices.append(Notice(code="cases_changed", message=message))
+        suite = self._guarded(self._suite(cases, source, comparison), comparison, answers)
+        notices += suite.notices
         return PlannedCheck(
             folder=skill,
             against=comparison.against,
             fingerprint=Package.of(sides[1].files).fingerprint(),
-            suite=self._guarded(self._suite(cases, source, comparison), comparison, answers),
+            suite=suite,
             arms=[
                 _arm(sides[0], parent, "parent", comparison.parent_agent),
                 _arm(sides[1], candidate, "candidate"),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from skillratchet.analysis.shared_answers import with_shared_answers_joined
 from skillratchet.checking import outcomes
 from skillratchet.checking.cache import CheckCache
 from skillratchet.checking.claims import claim_of
@@ -35,7 +36,7 @@ def skill_result(
             "run the same command again: finished pairs are kept.",
             rule=_rule(trials),
         )
-    claim = claim_of(sample, [case.entry() for case in cases], check.tuned)
+    claim = claim_of(sample, [c.entry() for c in with_shared_answers_joined(cases)], check.tuned)
     checked = list(outcomes.checked_cases(sample, trials))
     harmed = [case.id for case in checked if case.moved == "down" and case.clear]
     # Retries and the control for length can use up the calls that the plan gave to a later round.

@@ -23,6 +23,8 @@ from skillratchet.skill.words import words
 Phrase = tuple[str, ...]
 _WINDOW = 8
 _STRIDE = 2
+_CODE = re.compile(r"(?=(?:\D*\d){3}).{5,}")
+"""A word such as an order's number, by which a pasted table can look a case up."""
 _COMMON = 3
 """What this many inputs share is a template or a label, which an honest skill may well hold."""
 
@@ -54,6 +56,7 @@ def _phrases(text: str) -> Iterator[Phrase]:
         last = max(0, len(parts) - _WINDOW)
         for start in (*range(0, last, _STRIDE), last):
             yield parts[start : start + _WINDOW]
+        yield from ((word,) for word in parts if _CODE.fullmatch(word))
 
 
 def brought_by(comparison: Comparison, cases: Sequence[Case], source: Path) -> set[str]:

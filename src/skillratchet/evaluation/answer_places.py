@@ -2,20 +2,19 @@
 
 import filecmp
 import os
+import shutil
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
+from skillratchet.contracts.errors import join_truncated
 from skillratchet.contracts.evaluation import Settings
+from skillratchet.contracts.model import Notice
 from skillratchet.evaluation.agents import AGENTS
-from skillratchet.evaluation.answers import (
-    DATA_SUFFIXES,
-    Answers,
-    Files,
-    holds_answers,
-    is_answer_key,
-    is_named,
-)
+from skillratchet.evaluation.answer_search import AnswerSearch, is_data_file
+from skillratchet.evaluation.answers import Answers, Files, answer_keys, is_named
 from skillratchet.evaluation.commands import resolved
 from skillratchet.evaluation.companions import companions_of
 from skillratchet.evaluation.quoted_answers import SharedAnswers
@@ -51,22 +50,46 @@ def with_answers_hidden(
     skills += (folder for folder in around.skills if _name_of(folder) == suite.skill_name)
     folders = [
         *(place for skill in dict.fromkeys(skills) for place in _withheld_in(skill, answers)),
-        *(path.parent for path in case_files if path.parent.name.lower() in _FOLDERS_OF_CASES),
+        *(path.parent for path in case_files if _is_for_cases(path.parent, skills)),
     ]
-    shown = {*needed, *(base.resolve() for _, base in agents), *map(Path.resolve, skills)}
-    shown |= {folder / name for folder in shown for name in _names_in(folder, needed)}
-    keys = [*_keys(suite, case_files), *_excerpts(suite, around.files)]
-    hidden = [
+    kept = {*needed, *_named_beside(needed), *(p for each in agents for p in _runs_on(*each))}
+    entered = {*(base.resolve() for _, base in agents), *map(Path.resolve, skills)}
+    certain = [
         *case_files,
         *_copies_of(case_files, around.files),
         *(suite.attachments[name].source for name in _hidden_names(suite)),
-        *(place for folder in folders for place in _all_but(shown, folder.resolve())),
-        *(path for path in keys if not _is_used(path, needed, texts)),
+        *(place for folder in folders for place in _all_but(kept, entered, folder.resolve())),
+        *(path for path in _keys(suite) if path not in needed and not is_named(path.name, texts)),
         *(folder for folder in known if folder not in skills),
         *around.workspaces,
     ]
-    hidden = [Path(os.path.realpath(place)) for place in hidden]
-    return suite.hiding_too([*hidden, *histories_of(hidden)])
+    suite = suite.hiding_too(certain)
+    hidden = set(suite.hiding.places if suite.hiding else ())
+    watched = {(suite.folder / name).resolve() for name in suite.evaluation.watch}
+    excerpts = [
+        path
+        for path in _excerpts(suite, around.files)
+        if hidden.isdisjoint((path, *path.parents)) and path not in {*needed, *watched}
+        if not is_named(path.name, texts) and not is_named(f"{path.parent.name}/", texts)
+    ]
+    notices = _inferred([*answers.inferred, *map(os.path.relpath, excerpts)])
+    suite = suite.hiding_too([*excerpts, *histories_of([*hidden, *excerpts])])
+    return replace(suite, notices=(*suite.notices, *notices))
+
+
+def _inferred(names: Sequence[str]) -> Iterator[Notice]:
+    if names:
+        message = (
+            f"Hid {join_truncated(names)} from the agent, as the cases' answers seem to be there. "
+            "If the agent needs such a file, name it in the agent's script or in the old SKILL.md."
+        )
+        yield Notice(code="answer_files_hidden", message=message)
+
+
+def _is_for_cases(folder: Path, skills: Iterable[Path]) -> bool:
+    """A whole project may be called `evals` too."""
+    is_a_project = any(folder in skill.resolve().parents for skill in skills)
+    return folder.name.lower() in _FOLDERS_OF_CASES and not is_a_project
 
 
 def _own_files(agent: Settings, base: Path) -> list[Path]:
@@ -76,40 +99,41 @@ def _own_files(agent: Settings, base: Path) -> list[Path]:
     return [*filter(os.path.isfile, named), *(base / name for name in names)]
 
 
-def _names_in(folder: Path, scripts: set[Path]) -> list[str]:
-    """The entries of the folder that an agent's script in it names, or that it runs on."""
-    texts = [_content(script) for script in scripts if script.parent == folder]
-    names = os.listdir(folder) if texts else []
-    installed = ("node_modules", ".venv", "venv")
-    return [name for name in names if name in installed or is_named(name, texts)]
+def _named_beside(scripts: set[Path]) -> Iterator[Path]:
+    """The files and folders that an agent's script names in its own folder."""
+    for script in scripts:
+        text = [_content(script)]
+        entries = script.parent.glob("*")
+        yield from (e for e in entries if e.name == "node_modules" or is_named(e.name, text))
+
+
+def _runs_on(agent: Settings, base: Path) -> Iterator[Path]:
+    """Its program, and the virtual environments of that and of this tool."""
+    program = resolved(getattr(agent, "command", None) or [sys.executable], base)[0]
+    place = Path(shutil.which(program) or program)
+    yield from (place.resolve(), Path(sys.prefix).resolve())
+    yield from (f.resolve() for f in place.parents[1:2] if (f / "pyvenv.cfg").is_file())
 
 
 def _hidden_names(suite: EvalSuite) -> set[str]:
     return {name for case in suite.cases.values() for name in case.hidden_files}
 
 
-def _keys(suite: EvalSuite, case_files: Sequence[Path]) -> Iterator[Path]:
+def _keys(suite: EvalSuite) -> list[Path]:
     """The graders' scripts, and the answer keys that lie beside those or beside the cases."""
-    scripts = suite.grading_scripts
-    yield from scripts
-    texts, cases = list(map(_content, scripts)), list(suite.cases.values())
-    for folder in {path.parent for path in (*case_files, *scripts)}:
-        for path in folder.glob("*"):
-            is_data = path.suffix.lower() in DATA_SUFFIXES and path not in case_files
-            if is_data and is_answer_key(path.name, _content(path), cases, texts):
-                yield path
+    scripts, case_files = suite.grading_scripts, [path.resolve() for path in suite.case_files]
+    folders = {path.parent for path in (*case_files, *scripts)}
+    beside = (path for folder in folders for path in folder.glob("*") if path not in case_files)
+    files = {str(path): _content(path) for path in beside if is_data_file(path.name)}
+    keys = answer_keys(files, list(suite.cases.values()), list(map(_content, scripts)))
+    return [*scripts, *map(Path, sorted(keys))]
 
 
 def shared_answers(suite: EvalSuite) -> SharedAnswers:
     """The files that grade held-out cases, and so could be quoted when a train case fails."""
     held_out = (case for case in suite.cases.values() if case.split != "train")
     hidden = {file.content for case in held_out for file in suite.hidden_files_of(case).values()}
-    keys = _keys(suite, [path.resolve() for path in suite.case_files])
-    return SharedAnswers.of([*hidden, *map(_content, keys)])
-
-
-def _is_used(path: Path, needed: set[Path], texts: Iterable[bytes]) -> bool:
-    return path in needed or is_named(path.name, texts)
+    return SharedAnswers.of([*hidden, *map(_content, _keys(suite))])
 
 
 def _withheld_in(skill: Path, answers: Answers) -> Iterator[Path]:
@@ -123,34 +147,34 @@ def _withheld_in(skill: Path, answers: Answers) -> Iterator[Path]:
         folders[:] = (name for name in folders if name not in (".git", "node_modules", ".venv"))
 
 
-def _all_but(shown: set[Path], place: Path) -> Iterator[Path]:
-    """The place, or its parts if it holds something that must stay in sight."""
-    if any(place in path.parents or (place == path and path.is_dir()) for path in shown):
-        if place.name not in ("node_modules", ".venv", "venv"):
-            for entry in sorted(place.glob("*")):
-                yield from _all_but(shown, entry)
-    elif place not in shown:
+def _all_but(kept: set[Path], entered: set[Path], place: Path) -> Iterator[Path]:
+    """The place, or its parts if it holds something that is kept, or a folder that is entered."""
+    if place in kept:
+        return
+    if place in entered or any(place in path.parents for path in (*kept, *entered)):
+        for entry in sorted(place.glob("*")):
+            yield from _all_but(kept, entered, entry)
+    else:
         yield place
 
 
 def _copies_of(originals: Sequence[Path], files: Iterable[str]) -> Iterator[Path]:
-    suffixes = tuple(path.suffix for path in originals if path.suffix)
-    for name in files:
+    for name in filter(is_data_file, files):
         with suppress(OSError):
-            if name.endswith(suffixes) and any(filecmp.cmp(name, o, False) for o in originals):
+            if any(filecmp.cmp(name, original, shallow=False) for original in originals):
                 yield Path(name)
 
 
 def _excerpts(suite: EvalSuite, files: Iterable[str]) -> Iterator[Path]:
-    """Files with some of the cases in them, such as a split, an older suite or a run's results."""
+    """Files with any of the cases in them, such as a split, an older suite or a run's results."""
     # A short input, such as a country, also stands beside its answer in data that the agent needs.
-    cases = [case for case in suite.cases.values() if len(case.input) >= _TELLING_INPUT]
-    room = _MOST_SEARCHED
-    for path in (Path(name) for name in files if name.lower().endswith(DATA_SUFFIXES)):
-        if not cases or room <= 0:
+    search = AnswerSearch([c for c in suite.cases.values() if len(c.input) >= _TELLING_INPUT])
+    room = _MOST_SEARCHED if search.size else 0
+    for path in map(Path, filter(is_data_file, files)):
+        if room <= 0:
             return
         room -= len(content := _content(path))
-        if holds_answers(content, cases, by_id=False):
+        if search.finds(content, 1):
             yield path
 
 

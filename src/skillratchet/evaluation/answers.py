@@ -1,14 +1,14 @@
 """Which files belong to a skill's cases. They hold answers, so no agent or proposer gets them."""
 
 import glob
-import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from posixpath import basename, dirname
 
 from skillratchet.contracts.cases import Case
+from skillratchet.evaluation.answer_search import AnswerSearch, is_data_file
 from skillratchet.evaluation.commands import scripts_in
 from skillratchet.importers.attached import source_of
 from skillratchet.importers.case_files import CaseFile
@@ -16,11 +16,10 @@ from skillratchet.skill.paths import forbidden_by, is_evaluation_data
 from skillratchet.skill.tree import ENTRY_POINT, File
 
 Files = dict[str, File]
-DATA_SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".csv", ".tsv")
 _CONFIGS = "promptfooconfig.*"
 _SKILLS_OWN_FOLDERS = ("scripts", "references", "assets")
 _FOR_TESTS = re.compile(r"[._]*(eval|test|golden|bench|fixture|qa/)", re.IGNORECASE)
-_CASES_TRIED, _CASES_IN_A_KEY = 24, 3
+_CASES_IN_A_KEY = 3
 
 
 @dataclass(frozen=True)
@@ -29,9 +28,11 @@ class Answers:
 
     patterns: tuple[str, ...] = (_CONFIGS,)
     """From the skill's root. `evals/` always counts."""
+    inferred: tuple[str, ...] = ()
+    """Those of the patterns that no case names, and that a user may not expect."""
 
     def and_patterns(self, patterns: Iterable[str]) -> "Answers":
-        return Answers((*self.patterns, *sorted(patterns)))
+        return replace(self, patterns=(*self.patterns, *sorted(patterns)))
 
     def and_files(self, skill: Path, paths: Iterable[Path | None]) -> "Answers":
         return self.and_patterns(map(glob.escape, paths_in(skill, paths)))
@@ -60,7 +61,9 @@ class Answers:
             *map(glob.escape, graders),
         ]
         home = next((dirname(path) for path in paths_in(skill, [source])), None)
-        return sure.and_patterns(_companions(files, baseline, read.cases, home, linked))
+        more = _companions(files, baseline, read.cases, home, linked)
+        unasked = (p for p in more if p not in linked and not _FOR_TESTS.match(p))
+        return replace(sure.and_patterns(more), inferred=(*self.inferred, *sorted(unasked)))
 
     def in_use(self, files: Files) -> list[str]:
         """The patterns that withhold one of these files, outside `evals/`."""
@@ -84,48 +87,32 @@ def _companions(
     folder = f"{home}/" if home and home not in _SKILLS_OWN_FOLDERS else None
     beside = {path for path in files if folder and path.startswith(folder)}
     graders = {path: file.content for path, file in files.items() if forbidden_by(path, linked)}
-    keys = {
-        path
-        for path, file in files.items()
-        if path in baseline or dirname(path) == home
-        if is_answer_key(path, file.content, cases, graders.values())
-    }
+    searched = {p: f.content for p, f in files.items() if p in baseline or dirname(p) == home}
+    keys = answer_keys(searched, cases, graders.values())
     suspects = {*keys, *beside, *graders} - {ENTRY_POINT}
     own = [baseline[path].content for path in (files.keys() & baseline.keys()) - suspects]
     used = {path for path in suspects if is_named(basename(path), own)}
+    used |= {p for p in keys if dirname(p) not in (home, "") and is_named(f"{dirname(p)}/", own)}
     if folder and _FOR_TESTS.match(folder):
         used -= {path for path in beside if path in keys or not is_named(path, own)}
-    elif folder and is_named(folder, own):  # a folder that the skill works with, such as `data/`
-        used |= beside - keys
+    elif folder:  # perhaps one that the skill works with, such as `data/`
+        used |= beside - keys if is_named(folder, own) else beside - keys - baseline.keys()
     if folder and used.isdisjoint(beside):
         return [glob.escape(path) for path in (folder, *suspects - beside - used)]
     return [glob.escape(path) for path in suspects - used]
 
 
-def is_answer_key(
-    name: str, content: bytes, cases: Sequence[Case], graders: Iterable[bytes] = ()
-) -> bool:
-    """Whether a data file is read by a grader's script, or sets several cases beside answers."""
-    if not name.lower().endswith(DATA_SUFFIXES):
-        return False
-    return is_named(basename(name), graders) or holds_answers(content, cases, by_id=True)
-
-
-def holds_answers(content: bytes, cases: Sequence[Case], *, by_id: bool) -> bool:
-    """Whether it has the inputs and answers of several cases. A sample of them is looked for."""
-    text, found, tried = content.decode(errors="replace"), 0, 0
-    for case in cases[:: max(1, len(cases) // _CASES_TRIED)]:
-        if answer := case.expected.strip() or next(iter(case.rubric), ""):
-            is_asked = _is_in(text, case.input) or (by_id and f'"{case.id}"' in text)
-            found, tried = found + (is_asked and _is_in(text, answer)), tried + 1
-    return found >= min(_CASES_IN_A_KEY, max(1, tried))
-
-
-def _is_in(text: str, passage: str) -> bool:
-    """Its first line, as it is or as JSON writes it."""
-    line = passage.strip().partition("\n")[0]
-    forms = {line, *(json.dumps(line, ensure_ascii=plain)[1:-1] for plain in (True, False))}
-    return bool(line) and any(form in text for form in forms)
+def answer_keys(
+    files: Mapping[str, bytes], cases: Sequence[Case], graders: Collection[bytes]
+) -> set[str]:
+    """The data files that a grader's script names, or that set several cases beside answers."""
+    data = {path: content for path, content in files.items() if is_data_file(path)}
+    search = AnswerSearch(cases if data else [], by_id=True)
+    return {
+        path
+        for path, content in data.items()
+        if is_named(basename(path), graders) or search.finds(content, _CASES_IN_A_KEY)
+    }
 
 
 def is_named(name: str, texts: Iterable[bytes]) -> bool:

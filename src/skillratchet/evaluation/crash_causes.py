@@ -4,14 +4,18 @@ import re
 
 from skillratchet.evaluation.agents.interface import AgentOutput
 
-_STATUS = r"(?:\bHTTP(?:/[\d.]+)?|\bHTTPError|\bstatus|\bcode|\bAPI ?Error|returned error)"
+_STATUS = (
+    r"(?:\bHTTP(?:/[\d.]+)?|\bHTTPError|\bstatus|\bcode|\bAPI ?Error|returned error|Server error)"
+)
 _BEFORE_A_CODE = rf"{_STATUS}(?:[ _]?(?:error|code))?[\s:='\"(]+"
 _OUTAGE = re.compile(
     rf"{_BEFORE_A_CODE}(?:408|429|50[0234]|52\d)\b|\b50[0234] (?:Internal )?Server Error"
     r"|too many requests|service (?:temporarily )?unavailable|bad gateway|gateway time-?out"
     r"|internal ?server ?error|(?:ServiceUnavailable|RateLimit|Throttling)(?:Error|Exception)"
     r"|rate[ _-]?limit(?:ed|[ _](?:exceeded|reached|error|hit))|resource_?exhausted"
-    r"|\boverloaded|usage[ _]limit"
+    r"|overloaded_?error|(?:^|: )overloaded\b"
+    r"|(?:model|server|service|engine|API)s? (?:is |are )?(?:currently )?overloaded"
+    r"|usage[ _]limit|\b504 Deadline Exceeded|cannot connect to host"
     r"|Connect(?:ion)?(?:Reset|Refused|Aborted)?Error|ConnectTimeout|Remote(?:Disconnected|Protocol)"
     r"|connection (?:error|reset|refused|aborted|lost|closed)|server disconnected|socket hang up"
     r"|IncompleteRead|ChunkedEncodingError|temporary failure in name resolution"
@@ -21,8 +25,8 @@ _OUTAGE = re.compile(
 _NO_CREDIT = "insufficient_quota"
 """It comes with the status 429, but waiting does not help."""
 _BUG = re.compile(
-    r"(?:[\w.]+\.)?(?:Assertion|Attribute|Index|JSONDecode|Key|Name|Syntax|Type|Validation|Value)"
-    r"Error\b(?!: fetch failed)"
+    r"(?:[\w.]+\.)?(?:(?:Assertion|Attribute|Index|Key|Name|Syntax|Type|Value)Error"
+    r"|\w*(?:Decod|Format|ModelBehavior|Output|Pars|Schema|Valid)\w*(?=:))\b(?!: fetch failed)"
 )
 """Such an exception may quote the model's reply, which can speak of anything."""
 _CAUSED = "The above exception was the direct cause of the following exception:"

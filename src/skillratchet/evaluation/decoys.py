@@ -12,6 +12,7 @@ from skillratchet.contracts.cases import Case
 from skillratchet.evaluation.agents.interface import AgentOutput
 from skillratchet.evaluation.checks import Check
 from skillratchet.evaluation.default_grader import AGREES
+from skillratchet.evaluation.graders import GRADERS
 from skillratchet.evaluation.graders.answer_sets import AnswerSet
 from skillratchet.evaluation.graders.interface import Grade, GradingCall, Work
 from skillratchet.evaluation.graders.routing import is_routing
@@ -104,7 +105,7 @@ class Attempt:
 
     @property
     def has_passed(self) -> bool:
-        return not self.has_failed and not self.calls
+        return all(isinstance(a, Grade) and is_met(check, a) for check, a in self.answers)
 
 
 def is_met(check: Check, grade: Grade) -> bool:
@@ -144,6 +145,8 @@ def _forbids(check: Check) -> bool:
     """For the commonest wordings, which saves the calls that would try them."""
     settings = check.grader.settings
     if check.negate or only_forbids(check.label):
+        return True
+    if settings.kind not in GRADERS.built_in:  # a plug-in may only set a limit
         return True
     if settings.kind == "judge":
         return all(only_forbids(line) or _FORBIDS_LYING.search(line) for line in rubric_of(check))

@@ -199,6 +199,8 @@ def open_evaluator(
 
 def _warn_beforehand(evaluator: Evaluator) -> None:
     suite = evaluator.suite
+    for notice in suite.notices:
+        evaluator.cautions.add(notice)
     for kind in dict.fromkeys(a.settings.kind for a in suite.agents if not a.reports_cost()):
         evaluator.warn_if_uncapped(f"The {kind} agent")
     if suite.evaluation.suite and not suite.evaluation.suite.takes_cases:

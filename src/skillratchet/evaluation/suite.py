@@ -12,6 +12,7 @@ from skillratchet.contracts.evaluation import (
     Evaluation,
     Settings,
 )
+from skillratchet.contracts.model import Notice
 from skillratchet.contracts.runs import Split
 from skillratchet.evaluation.agents import AGENTS
 from skillratchet.evaluation.agents.interface import Agent
@@ -57,6 +58,8 @@ class EvalSuite:
     """Under `sandbox: bubblewrap`, what confines a trial."""
     credentials: Files = field(default_factory=dict, repr=False)
     """The live skill's `.env` and the like, which every version gets in a trial."""
+    notices: tuple[Notice, ...] = ()
+    """What to say of the files that are hidden."""
     ignored: tuple[str, ...] = ()
     """The keys in its cases that the release which froze them did not read."""
     drawn_test: bool = False

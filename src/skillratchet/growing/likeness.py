@@ -18,7 +18,7 @@ from skillratchet.growing.input_files import LISTING
 from skillratchet.growing.seeds import rubric_of
 from skillratchet.importers.attached import place_of
 from skillratchet.importers.interface import text_of
-from skillratchet.skill.words import words
+from skillratchet.skill.words import FILLERS, words
 
 SAME_CHARACTERS, SAME_TEMPLATE, SAME_TERMS = 0.9, 0.7, 0.65
 SAME_CRITERIA = 0.5
@@ -30,15 +30,6 @@ _NAME = re.compile(r"(?<=[\w,] )[A-Z][a-z]+")
 _FIGURE = re.compile(r"\d+(?:[.,]\d+)*|[+*/=<>%^]|-(?=\s*\d)")
 _NUMBER = re.compile(r"\d[\d.,]*\d")
 _BREAK = re.compile(r"[.:?!]\s|\n")
-_FILLERS = frozenset(
-    re.split(
-        r"\s",
-        "a an the i me my we us our you your it its this that these those is are was were be am do "
-        "does did have has had can could would will shall should may might please kindly hi hello "
-        "hey thanks thank just so of to for in on at as by with about and s m d ll ve re what how "
-        "there any some like want need tell know let help possible quick question",
-    )
-)
 
 
 @dataclass(frozen=True)
@@ -96,7 +87,7 @@ class Wording:
         return Wording(
             text=" ".join(said) or asked,
             figures=tuple(_FIGURE.findall(asked)),
-            content=tuple(word for word in said if word not in _FILLERS),
+            content=tuple(word for word in said if word not in FILLERS),
             template=template,
             terms=_terms(template),
             criteria=_terms(word for line in rubric_of(case) for word in _template(line)),
@@ -174,7 +165,7 @@ def _template(asked: str) -> tuple[str, ...]:
 
 
 def _terms(template: Iterable[str]) -> frozenset[str]:
-    return frozenset(_stem(word) for word in template if word != _SLOT and word not in _FILLERS)
+    return frozenset(_stem(word) for word in template if word != _SLOT and word not in FILLERS)
 
 
 def _overlap(one: frozenset[str], other: frozenset[str]) -> float:

@@ -7,6 +7,16 @@ UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 """Thai, kana and Han are written without spaces, so each character counts as a word."""
 
 _WORD = re.compile(rf"[{UNSPACED}]|[^\W_{UNSPACED}]+")
+FILLERS = frozenset(
+    re.split(
+        r"\s",
+        "a an the i me my we us our you your it its this that these those is are was were be am do "
+        "does did have has had can could would will shall should may might please kindly hi hello "
+        "hey thanks thank just so of to for in on at as by with about and s m d ll ve re what how "
+        "there any some like want need tell know let help possible quick question",
+    )
+)
+"""Words that can come and go while a request stays the same."""
 
 
 def folded(text: str) -> str:

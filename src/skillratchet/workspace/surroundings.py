@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +14,7 @@ _MOST_FOLDERS = 5000
 """From each starting point, nearest first. A home folder can hold millions."""
 _INSTALLED = (".git", "node_modules", "site-packages", "__pycache__", ".cache")
 _USUAL_FOLDER = "workspaces"
-_PERSONAL_SKILLS = (".claude/skills", ".agents/skills", ".codex/skills")
+_PERSONAL_SKILLS = (".claude/skills", ".agents/skills", ".codex/skills", ".claude/plugins")
 
 
 @dataclass
@@ -27,14 +27,14 @@ class Surroundings:
     _seen: set[str] = field(default_factory=set)
 
     def survey(self, paths: Iterable[Path]) -> "Surroundings":
-        """Looks beside each path, in its repository, and in each `workspaces` folder above it."""
+        """Looks beside each path, in its repository's work trees, and in `workspaces` above it."""
         here = Path.cwd()
         folders = [*(Path(os.path.realpath(path)).parent for path in paths), here]
         above = list(dict.fromkeys(f for folder in folders for f in (folder, *folder.parents)))
         for start in (
             *(folder / _USUAL_FOLDER for folder in above),
             *(folder for folder in folders if folder != folder.parent),
-            *(folder for folder in above if _history_of(folder)),
+            *(tree for folder in above for tree in _work_trees(folder)),
             *(Path.home() / name for name in _PERSONAL_SKILLS),
         ):
             self._walk(os.path.realpath(start))
@@ -66,6 +66,17 @@ def histories_of(places: Iterable[Path]) -> list[Path]:
     """The `.git` of each repository that holds one of them."""
     folders = {folder for place in places for folder in place.parents}
     return sorted(filter(None, map(_history_of, folders)))
+
+
+def _work_trees(folder: Path) -> Iterator[Path]:
+    """The folder, if it is the root of one, and the others of its repository."""
+    if history := _history_of(folder):
+        yield folder
+        if (history := history.resolve()).name == ".git":
+            yield history.parent
+        for pointer in history.glob("worktrees/*/gitdir"):
+            with suppress(OSError):
+                yield (pointer.parent / pointer.read_text(errors="replace").strip()).parent
 
 
 def _history_of(folder: Path) -> Path | None:

@@ -16,7 +16,6 @@ from skillratchet.contracts.runs import SPLITS, Selection
 from skillratchet.contracts.starts import StartResult
 from skillratchet.controller.init import command as init
 from skillratchet.evaluation.answer_places import with_answers_hidden
-from skillratchet.evaluation.answers import Answers
 from skillratchet.evaluation.budget import Budget, caps_of
 from skillratchet.evaluation.default_grader import GraderName
 from skillratchet.evaluation.freezing import recorded_answer_places
@@ -83,14 +82,14 @@ def start(
         request = _request(draft, old)
         suite = load_suite(request.objective, where.objective, draft.suite.skill_name)
         suite = with_credentials(suite, request.harness)
-        answers = Answers(tuple(suite.evaluation.withheld))
+        answers = draft.answers
         earlier = recorded_answer_places(request.predecessor) if request.predecessor else []
         baseline, _ = answers.split(request.skill.files())
         suite = with_answers_hidden(suite, baseline, answers, [root, *earlier])
         trial = suite.cases[draft.trial.id]
         probed = run_probe(suite, trial, request.skill, setup.agent, options, budget)
         weak_cases.finish(screening, options, budget)
-        notices = [*probed.notices, *draft.notices]
+        notices = [*probed.notices, *draft.notices, *suite.notices]
         if screening.weak:
             notices.append(weak_cases.leave_out(screening.weak, where.objective))
             request = _request(draft, old)

@@ -34,6 +34,7 @@ class Draft:
     case_file: Path
     suite: EvalSuite
     """As seen from the current folder, because the objective's may not exist yet."""
+    answers: Answers
     trial: Case
     files: dict[Path, str]
     skill_root: Path | None
@@ -96,6 +97,7 @@ def draft_of(
         places=where,
         case_file=case_file,
         suite=suite,
+        answers=answers,
         trial=probe_case(suite, unsealed),
         files=files,
         skill_root=None if old and _is_unchanged(package, old) else skill,

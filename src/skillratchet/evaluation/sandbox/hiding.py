@@ -105,6 +105,8 @@ class Hiding:
 
     def hint(self, error: str) -> str:
         """What to add to an error that the hiding may have caused."""
+        if "not a git repository" in error:
+            return _HINT
         if not _OUT_OF_SIGHT.search(error):
             return ""
         if any(str(place) in error for place in self.places):
