@@ -26,6 +26,7 @@ from skillratchet.importers.documents import KnownCases, read_known_cases, read_
 from skillratchet.importers.results import read_results
 from skillratchet.search.strategies import STRATEGIES
 from skillratchet.skill.folder import read_skill
+from skillratchet.skill.literal_secrets import require_no_secret
 from skillratchet.skill.tree import ENTRY_POINT, Package
 from skillratchet.workspace.handle import Workspace
 
@@ -106,7 +107,9 @@ def _skill_of(root: Path | None, old: Workspace | None) -> tuple[Package, str]:
 
 def _objective_of(path: Path | None, old: Workspace | None) -> Objective:
     if path is not None:
-        return read_objective(path)
+        objective = read_objective(path)
+        require_no_secret(objective.model_dump(mode="json"), str(path))
+        return objective
     if old is None:
         raise Refusal("usage_error", "Give an objective with --objective; `plan` can write one.")
     # The test set is inherited, if it is unspent, from the workspace and not from a file.

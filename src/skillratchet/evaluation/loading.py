@@ -34,6 +34,8 @@ from skillratchet.evaluation.suite import EvalSuite
 from skillratchet.importers.case_files import read_case_file
 from skillratchet.importers.documents import read_known_cases
 from skillratchet.skill.credentials import remember_secrets_near
+from skillratchet.skill.literal_secrets import literal_secrets
+from skillratchet.skill.secret_values import remember
 
 _READ_SINCE_THE_RELEASE = {
     "hidden_files": (),
@@ -101,6 +103,7 @@ def suite_of(
     """For cases that are read already, from `paths`. The objective's file need not exist."""
     folder, graders = objective_file.parent, _Graders()
     remember_secrets_near([folder])
+    remember(secret for _, secret in literal_secrets(evaluation.model_dump(mode="json")))
     if evaluation.skip_near_misses:
         cases = [case for case in cases if case.should_trigger is not False] or cases
     left_out = set(evaluation.left_out)

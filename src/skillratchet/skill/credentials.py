@@ -29,7 +29,6 @@ _IF_SECRET = re.compile(
 )
 """A certificate or a schema may have such a name too, so the content decides."""
 _SAMPLE = re.compile(r"(?<![a-z])(?:example|sample|template|tmpl|dist|defaults?|schema)(?![a-z])")
-_LOADED = (".env", ".env.local", ".env.development", ".env.production", ".env.test", ".envrc")
 _LARGEST = 50_000
 _LINE = re.compile(
     r"""(?m)^[ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*(["']?)(.+?)\2(?:[ \t]+#.*)?[ \t\r]*$"""
@@ -77,14 +76,23 @@ def remember_secrets_in(contents: Iterable[bytes]) -> None:
 
 
 def remember_secrets_near(folders: Iterable[Path]) -> None:
-    """Those in `.env` files from each folder up to its repository's top. An agent may load one."""
-    for folder in map(Path.resolve, folders):
-        for place in (folder, *folder.parents):
+    remember_secrets_in(content for folder in folders for content in _credentials_near(folder))
+
+
+def _credentials_near(folder: Path) -> Iterator[bytes]:
+    """The credential files from the folder up to its repository's top. An agent may load one."""
+    for place in (folder.resolve(), *folder.resolve().parents):
+        names: list[str] = []
+        with suppress(OSError):
+            names = sorted(filter(_may_be_credential, os.listdir(place)))
+        for name in names:
             with suppress(OSError):
-                files = filter(Path.is_file, map(place.joinpath, _LOADED))
-                remember_secrets_in(file.read_bytes() for file in files)
-            if os.path.exists(place / ".git"):
-                break
+                if (place / name).is_file():
+                    content = (place / name).read_bytes()
+                    if _ALWAYS.fullmatch(name.lower()) or _holds_a_secret(content):
+                        yield content
+        if os.path.exists(place / ".git"):
+            break
 
 
 def _ignored_in(root: Path) -> set[str]:
@@ -99,13 +107,22 @@ def _ignored_in(root: Path) -> set[str]:
 
 def _is_credential(package: Package, path: str, *, is_ignored: bool) -> bool:
     name = PurePosixPath(path).name.lower()
-    is_a_sample = bool(_SAMPLE.search(name)) or name.endswith(".md")
-    if _ALWAYS.fullmatch(name) and not is_a_sample:
+    is_named = _may_be_credential(name)
+    if is_named and _ALWAYS.fullmatch(name):
         return True
-    is_named = bool(_IF_SECRET.fullmatch(name)) and not is_a_sample
-    if not (is_named or is_ignored) or package.entries[path].size > _LARGEST:
+    return (is_named or is_ignored) and _holds_a_secret(package.content(path))
+
+
+def _may_be_credential(name: str) -> bool:
+    name = name.lower()
+    is_named = _ALWAYS.fullmatch(name) or _IF_SECRET.fullmatch(name)
+    return bool(is_named) and not (_SAMPLE.search(name) or name.endswith(".md"))
+
+
+def _holds_a_secret(content: bytes) -> bool:
+    if len(content) > _LARGEST:
         return False
-    text = package.content(path).decode(errors="replace").strip()
+    text = content.decode(errors="replace").strip()
     is_a_bare_key = len(text.split()) == 1 and text.isascii() and looks_generated(text)
     if is_a_bare_key or secrets_in(text):
         return True

@@ -88,6 +88,11 @@ def secrets_in(text: str) -> dict[str, tuple[str, int]]:
     return found
 
 
+def is_documented_example(value: str) -> bool:
+    """AWS marks the keys in its manuals, and the usual sample JWT has the subject 1234567890."""
+    return "EXAMPLE" in value or ".eyJzdWIiOiIxMjM0NTY3ODkw" in value
+
+
 def redacted(text: str, known: Iterable[str] | None = None) -> str:
     """Without what looks like a secret, wherever else that stands too, and the `known` values.
 

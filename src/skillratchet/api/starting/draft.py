@@ -23,6 +23,7 @@ from skillratchet.importers.case_files import read_case_file
 from skillratchet.importers.own_cases import own_cases
 from skillratchet.skill.credentials import with_credentials_of
 from skillratchet.skill.folder import read_skill
+from skillratchet.skill.literal_secrets import require_no_secret
 from skillratchet.skill.tree import Package
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.naming import successor_of
@@ -51,6 +52,8 @@ def draft_of(
     workspace: Path | None,
     predecessor: Path | None,
 ) -> Draft:
+    for agent in filter(None, (setup.agent, setup.judge)):
+        require_no_secret(agent.settings.model_dump(mode="json"), agent.name)
     package = read_skill(skill)
     name = installed_name(package, well_formed(skill.resolve().name))
     old = Workspace(predecessor) if predecessor else None
