@@ -60,6 +60,13 @@ def test_after_an_outage_or_a_cap_its_own_files_are_replaced(garden, second, opt
         garden.grow(*BATCHES, to=33)
 
 
+def test_a_project_that_was_moved_keeps_its_replies(tmp_path):
+    Garden(tmp_path / "old").grow(*BATCHES, to=23, options=Options(max_calls=1))
+    moved = Garden((tmp_path / "old").rename(tmp_path / "new"))
+    assert asked(moved) == [0]
+    assert (moved.grow(*BATCHES, to=23).written, asked(moved)) == (20, [1])
+
+
 def test_no_verdict_of_the_judge_is_paid_for_again(tmp_path):
     garden = Garden(tmp_path, [{"input": "Greet me.", "rubric": ["Greets"]}])
     judge = """import json

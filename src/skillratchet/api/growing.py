@@ -86,7 +86,7 @@ def grow_cases(
     referee = None if judge is None else _reader(judge, "--judge")
     prose, path = prose_of(package, root, seeds), path_of(output)
     folders = (seeds.path.absolute().parent, root.absolute(), Path.cwd())
-    inputs = canonical([str(path.resolve()), prose, repr(seeds.cases)])
+    inputs = canonical([path.name, prose, repr(seeds.cases)])
     with open_checkpoint("cases grow", inputs, nearest_folder(path)) as checkpoint:
         destination = Destination.of(path, root, seeds, checkpoint)
         destination.require_room(seeds, target.size)

@@ -41,7 +41,10 @@ class Checkpoint:
 
 @contextmanager
 def open_checkpoint(command: str, inputs: bytes, otherwise: Path) -> Iterator[Checkpoint]:
-    """`inputs` tell this run from others. With no cache to write in, it goes in `otherwise`."""
+    """`inputs` tell this run from others. They name no folder, since a project may be moved.
+
+    With no cache to write in, it goes in `otherwise`.
+    """
     name = sha256(command.encode() + inputs)[:24]
     try:
         make_private(folder := cache_root() / _FOLDER / name)

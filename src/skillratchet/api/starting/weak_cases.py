@@ -42,7 +42,7 @@ def _kept_calls(screening: Screening) -> Iterator[CallCache]:
         return
     suite = screening.suite
     frozen = freeze(suite, suite.folder)
-    inputs = os.fsencode(suite.objective_file) + canonical([frozen.cases, frozen.files])
+    inputs = os.fsencode(suite.objective_file.name) + canonical([frozen.cases, frozen.files])
     with open_checkpoint("start", inputs, suite.folder) as checkpoint:
         yield checkpoint.calls
         checkpoint.is_finished = True
