@@ -89,6 +89,11 @@ CHANGES = {
     "skill": lambda shop, _: shop.edit(BETTER, more="More.\n"),
     "agent": lambda shop, _: write(shop.root / "agent/agent.py", AGENT + "\n"),
     "model": lambda shop, _: shop.set(reply={"model": "m2"}),
+    "variable": lambda _, patch: patch.setenv("LLM", "another"),
+    "limit": lambda _, patch: patch.setenv("MAX_TOKENS", "100"),
+    "dotenv": lambda shop, _: write(shop.root / "agent/.env", "MODEL=another\n"),
+    "prompt": lambda _, patch: patch.setenv("SYSTEM_PROMPT", "Be brief."),
+    "module": lambda shop, _: write(shop.root / "agent/settings.py", "MODEL = 'another'\n"),
     "day": lambda _, patch: patch.setattr(cache, "KEPT_S", 0),
     "damage": lambda *_: write(next(cache_root().rglob("calls.jsonl")), "nonsense\n"),
 }
@@ -101,6 +106,22 @@ def test_a_check_starts_again_after_a_change(edited, monkeypatch, what):
     result = edited.check("--trials", 1)
     assert result["skills"][0]["reused_trials"] == 0
     assert ("cache_not_reused" in codes(result)) == (what in ("model", "damage"))
+
+
+def test_another_terminal_and_a_renewed_key_resume_and_say_so(edited, monkeypatch):
+    names = "TMUX_PANE", "SSH_TTY", "GITHUB_RUN_ID", "CI_JOB_ID", "LLM_API_KEY", "HTTPS_PROXY"
+    for name in names:
+        monkeypatch.setenv(name, "")
+    write(edited.root / "agent/.env", "MODEL=same\nDB_PASS=stoat2291\n")
+    write(edited.skill / ".env", "SHOP_TOKEN=expired-4471\n")
+    break_off(edited, 4, "--trials", 1)
+    for name in names:
+        monkeypatch.setenv(name, "second-7Kd93mWq2x")
+    write(edited.root / "agent/.env", "MODEL=same\nDB_PASS=shrew8014\n")
+    write(edited.skill / ".env", "SHOP_TOKEN=renewed-9026\n")
+    result = edited.check("--trials", 1)
+    assert result["calls"] == 8
+    assert result["summary"].endswith("This check was resumed, with 4 earlier trials.")
 
 
 def test_fresh_starts_again(edited):

@@ -26,6 +26,7 @@ from skillratchet.evaluation.suite import EvalSuite
 from skillratchet.evaluation.trials import Arm, GuestAgent
 from skillratchet.importers.case_files import read_case_file
 from skillratchet.importers.own_cases import find_own_cases, no_cases
+from skillratchet.skill.credentials import with_secrets_blanked
 from skillratchet.skill.tree import Package
 
 
@@ -167,7 +168,7 @@ def _for_both_sides(cases: list[Case], comparison: Comparison) -> choosing.Chose
 def _arm(side: Side, files: Files, label: str, agent: NamedAgent | None = None) -> Arm:
     """The label keeps the sides' calls apart where their files are the same."""
     guest = _guest(agent) if agent else None
-    version = Package.of(files).version()
+    version = with_secrets_blanked(Package.of(files)).version()
     return Arm(name=side.name, version=version, files=files, label=label, guest=guest)
 
 

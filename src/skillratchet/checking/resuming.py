@@ -2,13 +2,17 @@
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 
+from skillratchet.checking.environment import agent_environment
 from skillratchet.checking.running import PlannedCheck
 from skillratchet.contracts.canonical import canonical, sha256
+from skillratchet.contracts.evaluation import Settings
 from skillratchet.contracts.version import TOOL_VERSION
 from skillratchet.evaluation.cache import CallCache
 from skillratchet.evaluation.calls import CallKey, CallResult
 from skillratchet.evaluation.checks import is_plain
+from skillratchet.evaluation.companions import companions_of
 from skillratchet.evaluation.freezing import freeze
 from skillratchet.evaluation.grading import grading_keys
 from skillratchet.evaluation.runner import Runner
@@ -20,7 +24,7 @@ _GRADED_AGAIN = "a program gave this grade before the check broke off"
 
 
 def identity_of(checks: Sequence[PlannedCheck], *, with_paths: bool) -> str:
-    """A hash of all that the command reads: both sides, the cases, their files and the agents."""
+    """A hash of both sides, the cases, their files, and the agents with their environment."""
     rows = []
     for check in map(PlannedCheck.with_siblings, checks):
         frozen, guest = freeze(check.suite, check.suite.folder), check.arms[0].guest
@@ -30,9 +34,17 @@ def identity_of(checks: Sequence[PlannedCheck], *, with_paths: bool) -> str:
             guest and [guest.settings.identity(), guest.scripts],
             check.suite.evaluation.to_bytes().hex(),
             [check.answer_files, frozen.cases, frozen.files],
+            _companions(check.suite.evaluation.agent_or_suite, check.suite.folder),
+            guest and _companions(guest.settings, guest.base),
+            agent_environment([check.folder, check.suite.folder, *([guest.base] if guest else [])]),
         ]
         rows.append(sha256(canonical(row)))
     return sha256(canonical([TOOL_VERSION, rows]))
+
+
+def _companions(agent: Settings, folder: Path) -> list[str]:
+    """Hashes of the modules and settings files that the agent names. One may choose its model."""
+    return [sha256((folder / name).read_bytes()) for name in companions_of(agent, folder)]
 
 
 def keep_whole_pairs(check: PlannedCheck, runner: Runner, calls: Sequence[IndexedCall]) -> None:

@@ -193,6 +193,8 @@ def overall_sentence(
     if is_replay and len(skills) > 1:  # a single skill's own summary says so
         sentences.append(REPLAYED)
     sentences.append(_verdicts_sentence(skills))
+    if not is_replay and (kept := sum(skill.reused_trials for skill in skills)):
+        sentences.append(f"This check was resumed, with {count(kept, 'earlier trial')}.")
     if without := sum(skill.reason == "no_cases" for skill in skipped):
         sentences.append(f"{count(without, 'skill')} could not be checked.")
     return " ".join(sentences)

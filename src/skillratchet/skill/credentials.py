@@ -15,8 +15,8 @@ from skillratchet.skill.secret_values import (
     secrets_in_setting,
     settings_in,
 )
-from skillratchet.skill.secrets import secrets_in
-from skillratchet.skill.tree import ENTRY_POINT, Package
+from skillratchet.skill.secrets import redacted, secrets_in
+from skillratchet.skill.tree import ENTRY_POINT, File, Package
 
 _ALWAYS = re.compile(
     r"\.env(?:[._-].*)?|.*\.env|\.envrc|\.dev\.vars|[._]netrc|\.pgpass|\.git-credentials|\.htpasswd"
@@ -59,6 +59,14 @@ def without(package: Package, paths: Collection[str]) -> Package:
     return linked({path: item for path, item in package.stored().items() if path not in paths})
 
 
+def with_secrets_blanked(package: Package) -> Package:
+    """In its credential files, so that it is the same package after a key is renewed."""
+    files = package.files()
+    for path in credentials_in(package):
+        files[path] = File(redacted(files[path].content.decode(errors="replace")).encode())
+    return Package.of(files)
+
+
 def with_credentials_of(parent: Package, edited: Package, also: Iterable[str] = ()) -> Package:
     """The edit with the parent's credential files, so that no patch adds, changes or deletes one.
 
@@ -77,6 +85,13 @@ def remember_secrets_in(contents: Iterable[bytes]) -> None:
 
 def remember_secrets_near(folders: Iterable[Path]) -> None:
     remember_secrets_in(content for folder in folders for content in _credentials_near(folder))
+
+
+def settings_near(folder: Path) -> Iterator[tuple[str, str]]:
+    """The names and values in the `.env` files from the folder up, secret or not."""
+    for content in _credentials_near(folder):
+        for name, _, value in _LINE.findall(content.decode("utf-8-sig", errors="replace")):
+            yield name, value
 
 
 def _credentials_near(folder: Path) -> Iterator[bytes]:
