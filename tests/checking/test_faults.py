@@ -14,6 +14,11 @@ BREAKS = {
     "named": ("link_broken", lambda skill: (skill / "scripts/run.py").unlink()),
     "linked": ("link_broken", lambda skill: write(skill / "references/notes.md", "[a](b.md)")),
     "script": ("package_broken", lambda skill: write(skill / "scripts/run.py", "def (")),
+    "new script": ("package_broken", lambda skill: write(skill / "scripts/new.py", "def (")),
+    "newer script": (
+        "package_broken",
+        lambda skill: write(skill / "scripts/run.py", "type Row = dict\nprint(f'{Row')"),
+    ),
     "yaml": (
         "frontmatter_broken",
         lambda skill: write(skill / "SKILL.md", skill_text(SAME).replace("Knows", "Use: knows")),
@@ -47,6 +52,89 @@ def test_old_faults_templates_and_broken_fixtures_fail_nothing(shop):
     write(shop.skill / "evals/files/broken.md", "[a](b.md)")
     assert shop.check(*ONCE)["faults"] == []
     assert shop.check(*ONCE, "--against", "none")["faults"] == []
+
+
+HARMLESS = {
+    "fields": ("frontmatter", skill_text(SAME).replace("name:", "version: 2\ntags: [a]\nname:")),
+    "placeholder": ("link", skill_text(SAME, more="Write ![a chart](path/to/chart.png).\n")),
+    "example key": ("secret", skill_text(SAME, more="A key looks like AKIAI44QH8DHBEXAMPLE.\n")),
+}
+
+
+@pytest.mark.parametrize("what", HARMLESS)
+def test_what_is_likely_harmless_only_warns(shop, what):
+    rule, text = HARMLESS[what]
+    write(shop.skill / "SKILL.md", text)
+    result = shop.check(*ONCE)
+    assert (result["faults"], set(codes(result))) == ([], {f"package_{rule}"})
+
+
+def test_scripts_for_a_newer_python_fail_nothing(shop):
+    scripts = [
+        "type Pair[T] = tuple[T, T]",
+        "def first[T: (int, str)](rows: list[T]) -> T: ...\nclass Box[T]: ...",
+        'print(f"{row["name"]} and {"\\n".join(row)}")',
+        'print(f"total: {\n    sum(rows)\n}")',
+        'try:\n    page = t"Hello {name}"\nexcept OSError, ValueError:\n    page = "t"',
+    ]
+    for number, script in enumerate(scripts):
+        write(shop.skill / f"scripts/s{number}.py", script)
+    assert shop.check(*ONCE)["faults"] == []
+
+
+@pytest.mark.parametrize("with_an_edit", [False, True])
+@pytest.mark.parametrize("what", ["answer", "file"])
+def test_a_case_that_ran_before_and_cannot_now_fails(shop, what, with_an_edit):
+    rows, data = cases(), write(shop.skill / "evals/data.txt", "Data.")
+    rows[1]["files"] = ["data.txt"]
+    shop.write_cases(rows)
+    shop.commit()
+    if what == "file":
+        data.unlink()
+    else:
+        del rows[1]["expected"]
+        shop.write_cases(rows)
+    if with_an_edit:
+        shop.edit(SAME, more="More.\n")
+    result = shop.check(*ONCE, status=3)
+    assert faults(result) == {"skills/shop": "broken_package"}
+    assert "1 case that ran before cannot be run now (case1)" in result["warnings"][0]["message"]
+
+
+def test_a_case_that_never_ran_is_only_left_out(shop):
+    rows = [{"input": row["input"], "expected": row["expected"]} for row in cases()]
+    rows[3]["files"] = ["absent.txt"]
+    shop.write_cases(rows)
+    shop.commit()
+    shop.write_cases([{"input": "A draft with no answer yet"}, *rows])
+    shop.edit(SAME, more="More.\n")
+    result = shop.check(*ONCE)
+    assert (result["faults"], len(result["skills"][0]["left_out"])) == ([], 2)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "code"),
+    [
+        ("evals/cases.json", "evals/case.json", "invalid_cases"),
+        ("evals", "tests", "invalid_cases"),
+        ("SKILL.md", "skill.md", "invalid_skill_root"),
+        ("SKILL.md", "README.md", "invalid_skill_root"),
+    ],
+)
+def test_a_rename_that_hides_a_skill_or_its_cases_fails(shop, old, new, code):
+    (shop.skill / old).rename(shop.skill / new)
+    shop.refused(code)
+    shop.edit([1.0] * 5, "other")
+    shop.write_cases(cases(), "other")
+    assert faults(shop.check(*ONCE, status=3)) == {"skills/shop": "not_checked"}
+
+
+def test_deleting_the_target_of_a_symbolic_link_fails(shop):
+    target = write(shop.repository / "common/rules.md", "Rules.")
+    (shop.skill / "rules.md").symlink_to("../../common/rules.md")
+    shop.commit()
+    target.unlink()
+    assert "which does not exist" in shop.refused("symlink_not_allowed")
 
 
 def test_a_new_skill_with_a_broken_link_fails_though_it_has_no_cases(shop):

@@ -1,7 +1,7 @@
 """Which of a skill's cases a check runs, so that it is fair to both sides and spends no test."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -47,8 +47,7 @@ def runnable(
     cases: Sequence[Case], agents: Sequence[NamedAgent], source: Path
 ) -> tuple[list[Case], list[LeftOutCase]]:
     """Apart from those that ask for more than we or an agent can do. None is run in part."""
-    plain = next((a for a in agents if not AGENTS.load(a.settings.kind).has_tools), None)
-    lost = {case.id: cause for case in cases if (cause := _obstacle(case, plain, source))}
+    lost = {case.id: cause for case in cases if (cause := obstacle(case, agents, source))}
     left_out = [LeftOutCase(id=name, reason=f"It {cause}.") for name, cause in lost.items()]
     if len(lost) == len(cases):
         raise Refusal("invalid_cases", f"No case in {source} can be run. {_first(left_out)}")
@@ -67,9 +66,15 @@ def _first(left_out: Sequence[LeftOutCase]) -> str:
     return f"Case {clip(left_out[0].id)} {left_out[0].reason.removeprefix('It ')}"
 
 
-def _obstacle(case: Case, without_tools: NamedAgent | None, source: Path) -> str | None:
+def obstacle(
+    case: Case,
+    agents: Sequence[NamedAgent],
+    source: Path,
+    exists: Callable[[Path], bool] = os.path.exists,
+) -> str | None:
+    """Why the case cannot be run, in words that follow "It"."""
     names = (*case.files, *case.hidden_files)
-    if absent := [name for name in names if not os.path.exists(source_of(name, source))]:
+    if absent := [name for name in names if not exists(source_of(name, source))]:
         return f"names {clip(absent[0])}, which does not exist. Add that, or correct its path"
     if case.unsupported:
         return f"has {', '.join(case.unsupported)}, which we cannot run. Take that out"
@@ -78,6 +83,7 @@ def _obstacle(case: Case, without_tools: NamedAgent | None, source: Path) -> str
     kinds = [str(check.get("kind")) for check in case.checks]
     asked = [kind for kind in kinds if kind in GRADERS.built_in and GRADERS.load(kind).needs_tools]
     asked += ["should_trigger"] * (case.should_trigger is not None)
+    without_tools = next((a for a in agents if not AGENTS.load(a.settings.kind).has_tools), None)
     if asked and without_tools:
         return (
             f"has `{asked[0]}`, which needs tools, and {without_tools.name} has none. Use an agent "

@@ -18,6 +18,7 @@ from skillratchet.checking.discovery import find_skills, is_skill, skill_around
 from skillratchet.checking.history import BaseCommit
 from skillratchet.contracts.errors import Refusal, join_truncated
 from skillratchet.evaluation.attachments import installed_name
+from skillratchet.importers.own_cases import own_case_files
 from skillratchet.skill.tree import ENTRY_POINT, File
 
 
@@ -31,7 +32,7 @@ def changed_since(paths: Sequence[Path], ref: str) -> Iterator[Found]:
     for path in present:
         changes.base_of(path)
     found = list(for_each(skills, changes.compare))
-    found += (Unchecked(Path(os.path.relpath(old)), "removed") for old in changes.removed())
+    found += changes.removed()
     if skills and not found:
         raise Refusal(
             "usage_error",
@@ -68,7 +69,7 @@ class _Changes:
             return None
         base = self.base_of(folder)
         changed = base.changes_in(place) if place in base.skills else None
-        if changed == set():
+        if changed == set() and not base.lost_a_target(place):
             return Unchecked(folder, "unchanged")
         candidate = Side.of(folder)
         if (earlier := base.earlier_place(place)) is None:
@@ -99,9 +100,9 @@ class _Changes:
             base=base,
         )
 
-    def removed(self) -> list[Path]:
+    def removed(self) -> list[Unchecked]:
         return [
-            old
+            _removed(old, base)
             for base in self.bases.values()
             for old in base.removed
             if old not in self.moved and not any(map(is_skill, old.parents))
@@ -116,6 +117,20 @@ class _Changes:
             for base in self.bases.values()
             if place.is_relative_to(base.top) and place not in base.skills
         )
+
+
+def _removed(place: Path, base: BaseCommit) -> Unchecked:
+    """A skill that leaves its cases or a misnamed SKILL.md behind was not removed on purpose."""
+    folder = Path(os.path.relpath(place))
+    misnamed = [path for path in place.glob("*") if path.stem.casefold() in ("skill", "skills")]
+    left = (path for path in (*misnamed, *own_case_files(place)) if path.is_file())
+    if (kept := next((path for path in left if not base.is_ignored(path)), None)) is None:
+        return Unchecked(folder, "removed")
+    message = (
+        f"{folder} has lost its {ENTRY_POINT}, so no client will load it, but still holds "
+        f"{kept.relative_to(place)}. Put {ENTRY_POINT} back, or remove the rest."
+    )
+    return Unchecked(folder, "faulty", Refusal("invalid_skill_root", message))
 
 
 def _is_alike(one: File, other: File) -> bool:

@@ -52,7 +52,7 @@ class Unchecked:
     reason: SkipReason
     refusal: Refusal | None = None
     breakage: Sequence[Notice] = ()
-    """The package checks that the change newly fails."""
+    """What the change broke, and what it may have."""
 
     @property
     def path(self) -> str:

@@ -16,6 +16,7 @@ from skillratchet.skill.tree import ENTRY_POINT, File, Package
 
 _RENAMED = 0.5
 """The likeness from which git, too, takes a file for a renamed one."""
+_LINK_MODE = "120000"
 _AS_COMMITTED = ("-c", "core.autocrlf=false")
 
 
@@ -73,6 +74,13 @@ class BaseCommit:
             raise self._unreadable(skill)
         added = git(skill, "ls-files", "-z", "--others", "--exclude-standard")
         return {*(line.split("\t", 2)[2] for line in names_in(edited)), *names_in(added)}
+
+    def lost_a_target(self, skill: Path) -> bool:
+        """Whether one of its symbolic links leads to something that has been deleted since."""
+        listed = names_in(git(skill, "ls-files", "-z", "--stage"))
+        links = (skill / line.split("\t", 1)[1] for line in listed if line.startswith(_LINK_MODE))
+        ends = (Path(os.path.realpath(link)) for link in links if not os.path.exists(link))
+        return any(end.is_relative_to(self.top) and self.had(end) for end in ends)
 
     def is_ignored(self, path: Path) -> bool:
         return git(self.top, "check-ignore", "--quiet", "--", self._path_of(path)) is not None

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from skillratchet.checking.breakage import FAULT_CODES
 from skillratchet.checking.comparisons import Unchecked
 from skillratchet.checking.design import Design, design_for, designs_within
 from skillratchet.checking.running import PlannedCheck
@@ -18,7 +19,7 @@ def faults_of(found: Sequence[PlannedCheck | Unchecked]) -> Iterator[Fault]:
     """Those that are known before any call."""
     for each in found:
         path = well_formed(str(each.folder))
-        if each.breakage:
+        if any(notice.code in FAULT_CODES for notice in each.breakage):
             yield Fault(path=path, reason="broken_package")
         if isinstance(each, Unchecked) and each.reason == "faulty":
             yield Fault(path=path, reason="not_checked")

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from skillratchet.checking import cases as choosing
 from skillratchet.checking import tuning
-from skillratchet.checking.breakage import broken_by_the_change
+from skillratchet.checking.breakage import broken_by_the_change, broken_cases
 from skillratchet.checking.comparisons import Comparison, Side, Unchecked
+from skillratchet.checking.old_cases import had_cases, lost_cases
 from skillratchet.checking.places import Places
 from skillratchet.checking.running import PlannedCheck
 from skillratchet.contracts.cases import Case
@@ -56,18 +57,21 @@ class Preparer:
         answers = Answers().and_files(skill, [source])
         unchanged = self._unchanged(comparison, answers)
         # Cases that changed are read even if nothing is run, since the change may have broken them.
-        if unchanged and (source is None or unchanged.reason == "unchanged"):
+        if unchanged and unchanged.reason == "unchanged":
             return unchanged
         if source is None:
-            lost_them = comparison.base and tuning.had_cases(comparison)
+            lost_them = comparison.base and had_cases(comparison)
+            if unchanged and not lost_them:
+                return unchanged
             reason: SkipReason = "faulty" if lost_them else "no_cases"
             return Unchecked(skill, reason, no_cases(skill), self._breakage(comparison, answers))
         read = read_case_file(source)
         old, new = (side.files for side in sides)
         answers = answers.and_cases(skill, source, read, old or new, new)
+        lost = broken_cases(skill, lost_cases(comparison, read.cases, source, [self.agent]))
         if unchanged := self._unchanged(comparison, answers):
             self._require_valid(read.cases, source, comparison)
-            return unchanged
+            return replace(unchanged, breakage=lost)
 
         experiments = self.places.experiments_on(skill, {side.name for side in sides})
         cases, notices = choosing.unsealed(read.cases, experiments, source)
@@ -78,7 +82,7 @@ class Preparer:
         if old_cases != new_cases or not any(paths_in(skill, [source])):
             tuned |= tuning.brought_by(comparison, cases, source)
         cases, unfair = _for_both_sides(cases, comparison)
-        breakage = broken_by_the_change(comparison, parent, candidate)
+        breakage = [*broken_by_the_change(comparison, parent, candidate), *lost]
         if not cases:
             return Unchecked(skill, "no_cases", choosing.only_triggers(skill), breakage)
         notices += [*choosing.left_out_notices(left_out), *unfair]

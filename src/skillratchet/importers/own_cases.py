@@ -28,6 +28,10 @@ def find_own_cases(skill: Path) -> Path | None:
     return None
 
 
+def own_case_files(skill: Path) -> list[Path]:
+    return [path for folder, stem in _PLACES for path in _files_at(skill / folder, stem)]
+
+
 def displaced_by(path: Path, skill: Path) -> Path | None:
     """The skill's own cases that a new file at `path` would be used in place of, or clash with."""
     places = [((skill / folder).resolve(), stem) for folder, stem in _PLACES]
