@@ -3,20 +3,15 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from skillratchet.checking.comparisons import Comparison
+from skillratchet.checking.old_cases import earlier_cases
 from skillratchet.contracts.cases import Case
-from skillratchet.contracts.errors import Refusal
 from skillratchet.evaluation.answers import Files, paths_in
-from skillratchet.evaluation.changes import put_file
-from skillratchet.evaluation.jobs import temporary_folder
 from skillratchet.formats.text import as_text
 from skillratchet.importers.attached import source_of
-from skillratchet.importers.case_files import parse_case_file, read_case_file
-from skillratchet.importers.own_cases import find_own_cases
 from skillratchet.skill.leaks import texts_of
 from skillratchet.skill.words import words
 
@@ -61,11 +56,7 @@ def _phrases(text: str) -> Iterator[Phrase]:
 
 def brought_by(comparison: Comparison, cases: Sequence[Case], source: Path) -> set[str]:
     """Those that the old side lacked, or had with another answer or other files."""
-    try:
-        earlier = _earlier_cases(comparison, source)
-    except Refusal:
-        earlier = []
-    if earlier is None:
+    if (earlier := earlier_cases(comparison, source)) is None:
         return set()
     known = set(map(_task, earlier))
     old, new = comparison.parent.files, comparison.candidate.files
@@ -77,34 +68,6 @@ def brought_by(comparison: Comparison, cases: Sequence[Case], source: Path) -> s
         return any(path.is_relative_to(place) for place in places for path in changed)
 
     return {case.id for case in cases if _task(case) not in known or has_other_files(case)}
-
-
-def had_cases(comparison: Comparison) -> bool:
-    with _old_copy(comparison) as copy:
-        return find_own_cases(copy) is not None
-
-
-def _earlier_cases(comparison: Comparison, source: Path) -> list[Case] | None:
-    """None if nothing tells what they were, as with a copy of the skill that has no cases."""
-    base = comparison.base
-    if not (inside := next(paths_in(comparison.folder, [source]), None)):
-        content = base and base.content_of(source.resolve())
-        if content is None:
-            return None
-        return parse_case_file(as_text(content) or "", source).cases if content else []
-    with _old_copy(comparison) as copy:
-        if path := copy / inside if (copy / inside).is_file() else find_own_cases(copy):
-            return read_case_file(path).cases
-    return [] if base else None
-
-
-@contextmanager
-def _old_copy(comparison: Comparison) -> Iterator[Path]:
-    """On the disk, since a case file may refer to others."""
-    with temporary_folder("base-") as copy:
-        for path, file in comparison.parent.files.items():
-            put_file(copy, path, file)
-        yield copy
 
 
 def _task(case: Case) -> Case:
