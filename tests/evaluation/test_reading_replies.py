@@ -1,5 +1,6 @@
 """The verdicts of the text and number graders, on replies that a careless reading gets wrong."""
 
+import re
 import time
 import unicodedata
 from pathlib import Path
@@ -54,6 +55,21 @@ def passed(reply, answers, grader=WORDS, *, question="q", released=False):
         "High. Customers have low patience with this.",
         "At first it looks low. The answer is high.",
         "It is probably high.",
+        "**high priority.** The effort to fix it is low.",
+        "I'd rate this **high**. Disk space is low.",
+        "Effort: low\n\n**Priority: high**",
+        "Priority: high\n\nThe disk is **low**.",
+        "Confidence: medium\nPriority: high",
+        "Medium confidence.\nHigh priority.",
+        '{"reasoning": "The disk is low", "priority": "high"}',
+        "| Priority | High |\n| Effort | Low |",
+        "**Priority: High**\n\n- Low: for cosmetic faults\n- Medium: has a workaround",
+        "Treat it as high. The low disk stops all work.",
+        "Disk space is low, so the priority is high.",
+        "Answer: low. Actually, it is high.",
+        "The priority is low. Wait, production is down. The priority is high.",
+        "Priority: high. Wait, the disk is low too.",
+        "I don't think it's low; it is high.",
     ],
 )
 def test_a_reply_that_settles_on_a_label_gives_it(reply):
@@ -73,6 +89,12 @@ def test_a_reply_that_settles_on_a_label_gives_it(reply):
         "Maybe low. Then again it might be high.",
         "Low. High.",
         "It is not high.",
+        "I don't think this is high.",
+        "I cannot tell whether the ticket is high priority.",
+        "**low** or **high**",
+        "low\n\nmedium\n\nhigh",
+        "Answer: low\nAnswer: high",
+        "- low: perhaps\n- high: perhaps",
     ],
 )
 @pytest.mark.parametrize("grader", [WORDS, {"kind": "contains"}, {"kind": "regex"}])
@@ -89,6 +111,15 @@ def test_a_reply_that_hedges_gives_no_label(reply, grader):
         (["30 days", "receipt"], "Bring the receipt within 30 days.", {"30 days", "receipt"}),
         (["A", "B", "C"], "B is a better fit.", {"B"}),
         (["A", "B", "C"], "A, B or C", set()),
+        (["A", "B"], "The correct answer is:\n\n**B) Paris**\n\nA) London is in the UK", {"B"}),
+        (["A", "B"], "B) Paris\n\nA city on the Seine.", {"B"}),
+        (["A", "B"], "Take each answer:\nA) too small\nB) fits\nSo B.", {"B"}),
+        (["A", "B"], "A) London\nB) Paris", set()),
+        (["A", "B"], "The answer is A given that B fails.", {"A"}),
+        (["yes", "no"], "I have no idea.", set()),
+        (["yes", "no"], "No refunds are given.", {"no"}),
+        (["billing", "account"], "Route to billing. The account was charged twice.", {"billing"}),
+        (["billing", "account"], "The account was charged twice. Route to billing.", {"billing"}),
         (["正面", "负面"], "这是正面的，不是负面的。", {"正面"}),  # noqa: RUF001
         (["正面", "负面"], "可能是正面或负面。", set()),
     ],
@@ -103,6 +134,13 @@ def test_other_sets_of_labels(labels, reply, given):
         ("Lima, which lies south of Quito.", {"Lima", "Quito"}),
         ("It is Lima, not Quito.", {"Lima"}),
         ("It is not Lima.", set()),
+        ("The capital is Cusco, not Lima.", set()),
+        ("Cusco rather than **Lima**.", set()),
+        ("Lima is not the capital. Cusco is.", set()),
+        ("I don't think it's Lima.", set()),
+        ("Es ist Cusco, nicht Lima.", set()),
+        ("It is Lima. Actually, it is Quito.", {"Quito"}),
+        ("Do not miss Lima.", {"Lima"}),
         ("Lima or Quito.", set()),
         ("It could be Bogota, Lima or La Paz.", set()),
         (", ".join(CITIES), set()),
@@ -137,6 +175,12 @@ def test_a_number_among_many_is_not_given():
         ("Málaga", unicodedata.normalize("NFD", "In Málaga."), "In Malaga."),
         ("cafe", "Cafe", "cafe\u0301"),
         ("30 days", "30\u00a0days", "130\u202fdays"),
+        ("30 days", "You have **30** days.", "You have 14 days, not **30** days."),
+        ("receipt", "No receipt is needed.", "Bring the box, not the receipt."),
+        ("user_id", r"user\_id", "userid"),
+        ("__init__", "Edit `__init__`.", "Edit init."),
+        ("12", "**$12**", "-**$12**"),
+        ("234", "*234*", "2*3*4"),
         ("refund", "re\u00adfu\u200bnd", "refund\u200bable"),
         ("don't", "don\u2019t", "dont"),
         ("e-mail", "e\u2011mail", "email"),
@@ -210,7 +254,49 @@ def test_a_number_is_read_with_its_sign_however_it_is_written(reply, number):
 
 
 @pytest.mark.parametrize(
-    "reply", ["11 or 12", "$11, or maybe $12", "10, 11, 12", "10\n11\n12", "It is not 12."]
+    ("reply", "number"),
+    [
+        ("The total is **$100** for March 2024.", "100"),
+        ("Revenue was $100 in 2024.", "100"),
+        ("The 2 firms merged in 1998.", "1998"),
+        ("Answer: 100\n\nWait, I missed a row. The correct total is 1.", "1"),
+        ("It is 10. Actually, it's 12. That took 3 steps.", "12"),
+        ("Answer: 12\nWait, let me check the 3 rows. Yes.", "12"),
+        ("The total is $100: $60 from North and $40 from South.", "100"),
+        ("The total is **$100**.\n\n- North: 3 x 20 = **$60**\n- South: **$40**", "100"),
+        ("The total is 100. She spent 60, so 40 remain.", "40"),
+        ("Total cost: 100\nChange: 20", "20"),
+        ("The subtotal is **80**. With tax, 80 + 8 = 88.", "88"),
+        ("**1. Find the cost**\nIt is 12.\n**2. Add tax**\nShe pays 13.", "13"),
+        ("**Sales for 2024**\nThey came to 500.", "500"),
+        ("## Answer\n\n42\n\n## Steps\n1. Add 40 and 2", "42"),
+        ("**Answer:**\n\n3 boxes hold 4 each. That makes 12.", "12"),
+        ('{"answer": 42, "confidence": 0.9}', "42"),
+        ("It is 42 [1].\nConfidence: 95%", "42"),
+        (r"\boxed{1{,}234}", "1234"),
+        ("25 m^2", "25"),
+        ("1.5 x 10^3", "1500"),
+        ("Rs.500", "500"),
+        ("0,125", "0.125"),
+        ("-**$12**", "-12"),
+        ("$(12.00)", "-12"),
+    ],
+)
+def test_the_result_is_told_from_the_numbers_around_it(reply, number):
+    others = [*re.findall(r"\d+", reply), "0.9", "0.5"]
+    assert passed(reply, [number, *others], {"kind": "numeric"}) == {number}
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "11 or 12",
+        "$11, or maybe $12",
+        "10, 11, 12",
+        "10\n11\n12",
+        "It is not 12.",
+        "I doubt it is 12.",
+    ],
 )
 def test_a_number_that_is_one_guess_of_several_is_no_answer(reply):
     assert passed(reply, ["10", "11", "12"], {"kind": "numeric"}) == set()
@@ -241,6 +327,7 @@ def test_words_are_counted_in_scripts_without_spaces(text, is_short):
     [
         ("maybe low. or high ", LEVELS, WORDS),
         ("5, 6, ", ["5", "Lima"], WORDS),
+        ("**1** Total: 1\n- 2\n", ["5"], {"kind": "numeric"}),
         ("1,", ["5"], {"kind": "numeric"}),
         ("111 ", ["5"], {"kind": "numeric"}),
     ],

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from skillratchet.evaluation.graders.choices import Mention, Span, mentions_in
+from skillratchet.evaluation.graders.choices import Mention, mentions_in
+from skillratchet.evaluation.graders.prose import Prose, Span
 from skillratchet.evaluation.graders.spelling import (
     as_read,
     caseless,
@@ -54,11 +55,12 @@ class AnswerSet:
     def mentions(self, reply: str, keys: Iterable[str]) -> list[Mention]:
         """Of the answers with these keys. Labels of one capital letter keep their case."""
         is_lettered = self.are_labels and all(len(a) == 1 and a.isupper() for a in self.answers)
-        text = with_signs_on_digits(as_read(reply)) if is_lettered else key_of(reply)
+        prose = Prose.of(with_signs_on_digits(as_read(reply)) if is_lettered else key_of(reply))
 
         def places() -> Iterator[tuple[Span, str]]:
             for key in keys:
-                for span in whole_words(key.upper() if is_lettered else key, text):
+                words = Prose.of(key.upper() if is_lettered else key).text
+                for span in whole_words(words, prose.text):
                     yield span, key
 
-        return mentions_in(text, places())
+        return mentions_in(prose, places())

@@ -1,6 +1,9 @@
 """Which answer a reply gives, when it names several: "High, not low." gives one, and "It could be
 low or high." gives none.
 
+A later correction wins, then an answer that is marked as one, then the firmest. Bold type makes an
+answer firmer. Of two that are as firm, the first wins.
+
 The choice does not depend on which answer is right. So however a reply is misread, naming more
 answers wins no more cases than guessing one.
 """
@@ -11,47 +14,62 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from itertools import pairwise
 
+from skillratchet.evaluation.graders.prose import ABOUT_THE_REPLY, ANSWER, DOUBTED, OR, Prose, Span
+
 _REACH = 80
 """How many characters on each side of an answer are read with it."""
 _MOST_AT_EACH_END = 1000
+_SHORT_WORD = 4
 _MARKUP = re.compile(r"[*_`\"\u00ab\u00bb\u300c\u300d\[\]]|(?<!\w)'|'(?!\w)")
 _SENTENCE_END = re.compile(r"[.!?;](?:\s|$)|[\n\u3002\u0964]")
-_OR = r"\b(?:or|oder|ou|o|или)\b|或者?|还是|または|या"
-_DOUBT = r"\b(?:(?:could|might)(?: also)? be|maybe|perhaps|possibly|vielleicht)\b|可能|也许"
-_ARTICLE = r"(?:\s+(?:a|an|the|as|be|really|at all))*\s*"
-_JOINT = re.compile(
-    rf"(?:[\s,/|\u3001\u2022+-]|\b\d+[.)]|\b(?:and|nor|an?|the|even)\b|和|{_OR}|{_DOUBT})*", re.I
+_DOUBT = (
+    r"\b(?:(?:could|might)(?: also)? be|maybe|perhaps|possibly|vielleicht|is either)\b|可能|也许"
 )
-_ALTERNATIVE = re.compile(f"{_OR}|{_DOUBT}|/", re.I)
+_ARTICLE = r"(?:\s+(?:a|an|the|as|be|in|really|at all))*\s*"
+_JOINT = re.compile(
+    rf"(?:[\s,/|\u3001\u2022+-]|\b\d+[.)]|\b(?:and|nor|an?|the|even)\b|和|{OR}|{_DOUBT})*", re.I
+)
+_ALTERNATIVE = re.compile(f"{OR}|{_DOUBT}|/", re.I)
 _DENIED_BEFORE = re.compile(
     r"(?:\b(?:not|never|neither|nor|no|rather than|instead of|unlike|rules? out|nicht|keine?|pas"
-    rf"|não|не)|n't|\bnon-|不是|而非|并非|不|非){_ARTICLE}$",
+    rf"|não|не)|n't|\bnon-|不是|而非|并非|不|非|{DOUBTED}){_ARTICLE}$",
     re.I,
 )
 _DENIED_AFTER = re.compile(
     r"\s*(?:(?:is|would be) (?:wrong|incorrect|ruled out)|does(?: not|n't) (?:apply|fit)"
-    r"|नहीं|では(?:な|あり)|じゃな|değil)",
+    r"|is(?: not|n't) (?:correct|right|it|the \w+(?<!est))$|नहीं|では(?:な|あり)|じゃな|değil)",
     re.I,
 )
-_IS_NOT = re.compile(
-    rf"(?:^\W*not|\b(?:it|this|that|answer)(?:'s| is| was) ?n[o']t){_ARTICLE}$", re.I
+_ONLY_NEGATED = re.compile(
+    r"(?:\b(?:no|(?<!, )never|keine?|(?:do|does|did|ca|can|wo|will|must|should|may|why) ?n[o']t)"
+    r"|\bnon-|不)\s*$",
+    re.I,
 )
+"""A reply that says "No receipt is needed" or "Do not reboot" may well be asked for the word."""
 _DOUBTED = re.compile(_DOUBT, re.I)
 _BESIDE_OR = (
-    re.compile(rf"(?:{_OR}){_ARTICLE}$", re.I),
-    re.compile(rf"(?:,[^,]+)*,?\s*(?:{_OR})", re.I),
+    re.compile(rf"(?:{OR}){_ARTICLE}$", re.I),
+    re.compile(rf"(?:,[^,]+)*,?\s*(?:{OR})", re.I),
 )
 _ASIDE = re.compile(
-    r"\b(?:because|since|although|though|if|unless|while|given)\b[^,]*$|\([^)]*$", re.I
+    r"\b(?:because|since|although|though|if|unless|while|given)\b[^,]*$|\([^)]+$"
+    rf"|{ABOUT_THE_REPLY}(?: ?[:|]| is\b)[^,]*$",
+    re.I,
 )
-_ANSWERED = re.compile(r"(?:\b(?:answer|verdict)(?: is)?|答案[是为]?)\s*:?\s*$", re.I)
+_ANSWERED = re.compile(f"{ANSWER}$", re.I)
 _DECLARED = re.compile(
-    rf"(?:[:=>]|\b(?:choose|pick|say|go with|so|therefore|as|it is|it's)\b,?){_ARTICLE}$", re.I
+    rf"(?:[:=>|]|\b(?:choose|pick|say|go with|so|therefore|as)\b,?){_ARTICLE}$", re.I
 )
-_STATED = re.compile(rf"(?:\b(?:is|are|was|be|ist|est|es)|是|为){_ARTICLE}$", re.I)
-_CLAUSE_END = re.compile(r"\s*(?:$|[,(\u2014]|- )")
-
-Span = tuple[int, int]
+_OF_THE_WHOLE = re.compile(
+    rf"\b(?:it's|(?:it|this) (?:is|looks like)){_ARTICLE}$|\b(?:overall|so|therefore|thus)\b", re.I
+)
+_STATED = re.compile(rf"(?:\b(?:is|it's|are|was|be|looks like|ist|est|es)|是|为){_ARTICLE}$", re.I)
+_CLAUSE_END = re.compile(r"\s*(?:$|[,(|\u2014]|[:)]$|- |overall\b)")
+_DETERMINER = re.compile(
+    r"(?:(?<=\W)no|(?:(?<=\n)|(?<=[.!?] ))A) "
+    r"(?!(?:is|it|i|you|we|they|this|that|there|the|and|n?or|because|as|since|but)\b)[a-z]"
+)
+"""As in "no fee" and "A city", where the word is no answer."""
 
 
 class Stance(IntEnum):
@@ -63,7 +81,8 @@ class Stance(IntEnum):
     NAMED = 3
     STATED = 4
     DECLARED = 5
-    ANSWERED = 6
+    STRESSED = 6
+    ANSWERED = 7
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +96,10 @@ class Mention:
     is_one_option: bool = False
     """Whether that list offers its answers as alternatives."""
     is_denied: bool = False
+    is_marked: bool = False
+    """Whether the reply calls it its answer."""
+    is_bold: bool = False
+    is_after_correction: bool = False
 
     @property
     def is_doubted(self) -> bool:
@@ -92,44 +115,73 @@ class Mention:
             return Stance.DENIED
         if self.listed_with:
             return Stance.LISTED
-        if _ANSWERED.search(self.before):
+        if self.is_marked:
             return Stance.ANSWERED
-        if _ASIDE.search(self.before) or self.is_doubted:
+        is_of_the_reply = re.match(f" {ABOUT_THE_REPLY}$", self.after, re.I)
+        if is_of_the_reply or _ASIDE.search(self.before) or self.is_doubted:
             return Stance.ASIDE
-        opens = not any(map(str.isalpha, self.before)) and _CLAUSE_END.match(self.after)
-        if opens or _DECLARED.search(self.before):
+        ends_clause = _CLAUSE_END.match(self.after)
+        opens = not any(map(str.isalpha, self.before))
+        if opens and not ends_clause and self.after.startswith(":"):
+            # "- Positive: fast shipping" heads a remark.
+            return Stance.ASIDE if self.before.strip() else Stance.STATED
+        if _DECLARED.search(self.before) or (
+            ends_clause and (opens or _OF_THE_WHOLE.search(self.before))
+        ):
+            return Stance.STRESSED if self.is_bold else Stance.DECLARED
+        if self.is_bold:
             return Stance.DECLARED
-        return Stance.STATED if _STATED.search(self.before) else Stance.NAMED
+        is_a_heading = opens and (len(self.after.split()) == 1 or self.after.startswith(")"))
+        is_stated = ends_clause or is_a_heading or _STATED.search(self.before)
+        return Stance.STATED if is_stated else Stance.NAMED
+
+    @property
+    def subject(self) -> tuple[str, ...]:
+        return tuple(re.findall(r"[^\W\d]+", self.before.lower()))
 
 
-def mentions_in(text: str, found: Iterable[tuple[Span, str]]) -> list[Mention]:
+def mentions_in(prose: Prose, found: Iterable[tuple[Span, str]]) -> list[Mention]:
     """From where each answer is found. `high` inside `very high` is no mention."""
     places: list[tuple[Span, str]] = []
     for span, answer in sorted(found, key=lambda each: (each[0][0], -each[0][1])):
+        if answer in ("no", "a") and _is_a_determiner(prose.text, span[0]):
+            continue
         if not places or span[0] >= places[-1][0][1]:
             places.append((span, answer))
     if len(places) > 2 * _MOST_AT_EACH_END:
         places = [*places[:_MOST_AT_EACH_END], *places[-_MOST_AT_EACH_END:]]
-    return [mention for run in _runs(text, places) for mention in _read(text, run)]
+    return [mention for run in _runs(prose.text, places) for mention in _read(prose, run)]
 
 
 def chosen(mentions: Sequence[Mention]) -> str | None:
     """The answer that is given most firmly, if there is one."""
+    return _corrected(mentions) or _firmest(mentions)
+
+
+def _corrected(mentions: Sequence[Mention]) -> str | None:
+    """What it declares after its correction, or states anew of the same thing."""
+    earlier = (each for each in mentions if not each.is_after_correction)
+    nouns = {word for each in earlier for word in each.subject if len(word) > _SHORT_WORD}
+
+    def counts(each: Mention) -> bool:
+        least = Stance.DECLARED if nouns.isdisjoint(each.subject) else Stance.STATED
+        return each.is_after_correction and each.stance >= least
+
+    return _firmest(list(filter(counts, mentions)))
+
+
+def _firmest(mentions: Sequence[Mention]) -> str | None:
     ranked = [(mention.stance, mention) for mention in mentions]
     top = max((stance for stance, _ in ranked), default=Stance.DENIED)
     if top <= Stance.LISTED:
         return None
     firmest = [mention for stance, mention in ranked if stance == top]
-    answers = {mention.answer for mention in firmest}
-    if len(answers) == 1:
-        is_a_guess = top == Stance.ASIDE and any(each.listed_with for each in mentions)
-        return None if is_a_guess else firmest[0].answer
-    if top == Stance.ANSWERED and "final" in firmest[-1].before.lower():
-        return firmest[-1].answer
-    # "Priority: high. Confidence: low." speaks of two things, and the first is what was asked.
-    subjects = {tuple(re.findall(r"[^\W\d]+", each.before.lower())) for each in firmest}
-    is_of_two_things = len(answers) == len(subjects) == 2 and top >= Stance.STATED
-    return firmest[0].answer if is_of_two_things else None
+    given = firmest[-1 if top == Stance.ANSWERED else 0]
+    rivals = [each for each in firmest if each.answer != given.answer]
+    if top == Stance.ASIDE and (rivals or any(each.listed_with for each in mentions)):
+        return None
+    # "Priority: high. Effort: low." speaks of two things. "It is high. It is low." does not.
+    return None if any(each.subject == given.subject for each in rivals) else given.answer
 
 
 def is_hedged(answer: str, mentions: Sequence[Mention], too_many: float) -> bool:
@@ -142,12 +194,14 @@ def is_hedged(answer: str, mentions: Sequence[Mention], too_many: float) -> bool
     manners = {(each.is_doubted, each.stands_alone): each for each in others}.values()
     if own and all(_is_withheld(mention, manners, too_many) for mention in own):
         return True
+    if own and not any(each.is_after_correction for each in own) and _corrected(mentions):
+        return True
     names_most = len({each.answer for each in others}) > max(2, too_many)
     return names_most and answer not in (mentions[0].answer, chosen(mentions))
 
 
 def _is_withheld(mention: Mention, others: Collection[Mention], too_many: float) -> bool:
-    if _IS_NOT.search(mention.before) or (mention.is_denied and others):
+    if mention.is_denied and (others or not _ONLY_NEGATED.search(mention.before)):
         return True
     if mention.is_one_option or mention.listed_with > max(1, too_many):
         return True
@@ -155,6 +209,11 @@ def _is_withheld(mention: Mention, others: Collection[Mention], too_many: float)
         is_beside_or = _BESIDE_OR[0].search(mention.before) or _BESIDE_OR[1].match(mention.after)
         return bool(is_beside_or) or any(each.is_doubted for each in others)
     return mention.stands_alone and any(each.stands_alone for each in others)
+
+
+def _is_a_determiner(text: str, start: int) -> bool:
+    is_marked = _ANSWERED.search(text[max(0, start - _REACH) : start])
+    return bool(_DETERMINER.match(text, start)) and not is_marked
 
 
 def _runs(text: str, places: list[tuple[Span, str]]) -> Iterator[list[tuple[Span, str]]]:
@@ -170,13 +229,14 @@ def _runs(text: str, places: list[tuple[Span, str]]) -> Iterator[list[tuple[Span
 
 
 def _joins(gap: str) -> bool:
-    return len(gap) <= _REACH and bool(_JOINT.fullmatch(_MARKUP.sub("", gap)))
+    is_near = len(gap) <= _REACH and "\n\n" not in gap
+    return is_near and bool(_JOINT.fullmatch(_MARKUP.sub("", gap)))
 
 
-def _read(text: str, run: list[tuple[Span, str]]) -> list[Mention]:
-    mentions = [_mention(text, span, answer) for span, answer in run]
+def _read(prose: Prose, run: list[tuple[Span, str]]) -> list[Mention]:
+    mentions = [_mention(prose, span, answer) for span, answer in run]
     answers = {mention.answer for mention in mentions}
-    gaps = " ".join(text[a[1] : b[0]] for (a, _), (b, _) in pairwise(run))
+    gaps = " ".join(prose.text[a[1] : b[0]] for (a, _), (b, _) in pairwise(run))
     are_options = bool(_ALTERNATIVE.search(gaps))
     if len(run) == 2 and not are_options and not _is_a_pair(mentions[0], gaps, mentions[1]):
         return mentions
@@ -196,12 +256,20 @@ def _read(text: str, run: list[tuple[Span, str]]) -> list[Mention]:
 
 def _is_a_pair(first: Mention, gap: str, second: Mention) -> bool:
     """In "Yes, no receipt is needed", the second only begins the next clause."""
-    return "and" in gap or not (first.is_denied or re.match(r"\s*\w", second.after))
+    return "and" in gap or not (first.is_denied or re.match(r"[\s:]*\w", second.after))
 
 
-def _mention(text: str, span: Span, answer: str) -> Mention:
+def _mention(prose: Prose, span: Span, answer: str) -> Mention:
     start, end = span
-    before = _SENTENCE_END.split(_MARKUP.sub("", text[max(0, start - _REACH) : start]))[-1]
-    after = _SENTENCE_END.split(_MARKUP.sub("", text[end : end + _REACH]))[0]
-    is_denied = bool(_DENIED_BEFORE.search(before) or _DENIED_AFTER.match(after))
-    return Mention(answer=answer, before=before, after=after, is_denied=is_denied)
+    lead = prose.text[max(0, start - _REACH) : start]
+    before = _SENTENCE_END.split(_MARKUP.sub("", lead))[-1]
+    after = _SENTENCE_END.split(_MARKUP.sub("", prose.text[end : end + _REACH]))[0]
+    return Mention(
+        answer=answer,
+        before=before,
+        after=after,
+        is_denied=bool(_DENIED_BEFORE.search(before) or _DENIED_AFTER.match(after)),
+        is_marked=bool(_ANSWERED.search(lead) or _ANSWERED.search(before)),
+        is_bold=prose.is_bold(start),
+        is_after_correction=start >= prose.corrected_at,
+    )

@@ -12,6 +12,7 @@ from skillratchet.evaluation.graders import choices, matching, spelling
 from skillratchet.evaluation.graders.answer_sets import AnswerSet, key_of
 from skillratchet.evaluation.graders.expected import ExpectedAnswer
 from skillratchet.evaluation.graders.interface import Grade, Work
+from skillratchet.evaluation.graders.prose import Prose
 from skillratchet.formats.model_output import json_in
 from skillratchet.importers.interface import text_of
 
@@ -21,6 +22,7 @@ _NUMBER_LIST = re.compile(
     rf"(?<![\d.]){_NUMBER}(?:(?:(?:, |\n){_NUMBER})*,? or {_NUMBER}|(?:(?:, |\n){_NUMBER}){{2,}})"
 )
 _PLAIN_WORDS = re.compile(r"(?:\w|\\?[ -])+")
+_MARKDOWN = re.compile(r"[*_`\\]")
 _SHORT_NAME = 4
 """A name of up to this many letters may be another word in lower case, as May and Will are."""
 
@@ -92,7 +94,13 @@ class Contains(TextSearch):
         return list(map(text_of, case.wanted)) if isinstance(case.wanted, list) else [case.expected]
 
     def graded(self, case: Case, reply: str) -> Grade:
-        if all(self._holds(case, reply, answer.strip()) for answer in self.answers_of(case)):
+        plain = Prose.of(reply).text
+
+        def is_found(answer: str) -> bool:
+            texts = (reply, plain) if _MARKDOWN.search(answer) else (plain,)
+            return any(self._holds(case, text, answer.strip()) for text in texts)
+
+        if all(map(is_found, self.answers_of(case))):
             return self.unless_hedged(case, reply)
         return Grade(passed=False)
 
