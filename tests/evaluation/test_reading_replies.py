@@ -274,6 +274,7 @@ def test_a_number_is_read_with_its_sign_however_it_is_written(reply, number):
         ('{"answer": 42, "confidence": 0.9}', "42"),
         ("It is 42 [1].\nConfidence: 95%", "42"),
         (r"\boxed{1{,}234}", "1234"),
+        (r"The chance is \frac{1}{4}.", "0.25"),
         ("25 m^2", "25"),
         ("1.5 x 10^3", "1500"),
         ("Rs.500", "500"),
@@ -291,6 +292,7 @@ def test_the_result_is_told_from_the_numbers_around_it(reply, number):
     "reply",
     [
         "11 or 12",
+        "Somewhere between 10 and 12",
         "$11, or maybe $12",
         "10, 11, 12",
         "10\n11\n12",

@@ -21,6 +21,7 @@ _DIGITS = re.compile(
     r"|(?:\d+|(?<![A-Za-z.])(?=\.\d))(?:\.\d+)?(?:[eE][-+]?\d{1,2})?"
 )
 _LATEX_COMMA = re.compile(r"(?<=\d)(?:\{,\}|\\,|,\\!)(?=\d)")
+_LATEX_FRACTION = re.compile(r"(?<!\d)\\[dt]?frac\{(-?\d{1,15})\}\{([1-9]\d{0,14})\}")
 _POWER_OF_TEN = re.compile(r"(?<=\d) ?(?:[x*\u00d7]|\\times) ?10\^\{?(-?\d{1,2})\b\}?")
 _CURRENCY = r"(?:(?-i:[A-Z]{0,2}[$\u00a2-\u00a5\u0e3f\u20a0-\u20c0]|[A-Z]{3}|Rs\.?) ?)"
 _UP_TO_IT = rf"{_CURRENCY}?[\s(]*-?{_CURRENCY}?$"
@@ -63,6 +64,7 @@ _OR = re.compile(
 )
 _NEXT_IN_A_LIST = re.compile(rf"%?(?:[,;\u3001]|,? and|\s)\s*(?:[-*] )?{_CURRENCY}?-?")
 _IN_A_LIST = 3
+_BETWEEN = re.compile(rf"(?<!difference )\bbetween {_UP_TO_IT}", re.I)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,6 +114,7 @@ def final_number(reply: str) -> Number | None:
     """
     # A Chinese comma between ordinary digits parts two numbers.
     text = as_read(re.sub("(?<=[0-9])\uff0c", "\u3001", reply))
+    text = _LATEX_FRACTION.sub(lambda found: f"{int(found[1]) / int(found[2]):.12g}", text)
     prose = Prose.of(_POWER_OF_TEN.sub(r"e\1", _LATEX_COMMA.sub(",", text)))
     numbers = [number for number in _numbers(prose) if not _DENIED.search(number.before)]
     if not (results := [n for n in numbers if not n.is_aside] or numbers):
@@ -212,6 +215,8 @@ def _is_a_guess(text: str, numbers: list[Number], place: int) -> bool:
         gap = text[a.end : b.start]
         return not is_restated and len(gap) < _REACH and bool(joint.fullmatch(gap))
 
+    if are_joined(place - 1, _NEXT_IN_A_LIST) and _BETWEEN.search(numbers[place - 1].before):
+        return True
     if are_joined(place - 1, _OR) or are_joined(place, _OR):
         return True
     return any(
