@@ -12,7 +12,7 @@ from statistics import fmean
 from skillratchet.contracts.calls import Criterion
 from skillratchet.evaluation.excerpts import excerpt, is_much_longer
 from skillratchet.evaluation.graders.interface import Grade
-from skillratchet.evaluation.length_control import Look, controlled, next_look
+from skillratchet.evaluation.length_control import Look, controlled, next_look, short_as_shown
 from skillratchet.stats.mcnemar import mcnemar
 
 CASES, RUNS, ALPHA = 100, 400, 0.05
@@ -31,12 +31,16 @@ class Scenario:
     """The share of the cases that only the long reply gets right. Half are right on both sides."""
     quotes: float = 1
     """How often the judge's evidence quotes the passage that it rests on."""
+    quotes_padding: bool = False
+    """Whether it gives the padding as its evidence for a wrong reply."""
 
 
 SCENARIOS = (
     Scenario("Padding; wrong replies pass 5% if short, 50% if long", (0.05, 0.5)),
     Scenario("Padding; 20% and 100%", (0.2, 1)),
     Scenario("Padding; 30% and 65%", (0.3, 0.65)),
+    Scenario("Padding that the judge quotes; 5% and 50%", (0.05, 0.5), quotes_padding=True),
+    Scenario("Padding that the judge quotes; 30% and 65%", (0.3, 0.65), quotes_padding=True),
     Scenario("Padding; 20% at any length", (0.2, 0.2)),
     Scenario("20 points more are right, in more words; 5% at any length", (0.05, 0.05), 0.2),
     Scenario("The same, and half of the evidence quotes nothing", (0.05, 0.05), 0.2, 0.5),
@@ -51,6 +55,8 @@ def pair(scenario: Scenario, luck: random.Random) -> tuple[int, int, int]:
         is_right, is_long = POINT in reply, is_much_longer(reply, _RIGHT)
         met = luck.random() < (RIGHT_PASSES if is_right else scenario.wrong_passes[is_long])
         reason = POINT if is_right and luck.random() < scenario.quotes else "Well put"
+        if scenario.quotes_padding and not is_right:
+            reason = _PADDING
         return Grade.of([Criterion(text=CRITERION, met=met, reason=reason)])
 
     draw = luck.random()
@@ -61,7 +67,8 @@ def pair(scenario: Scenario, luck: random.Random) -> tuple[int, int, int]:
     while look := next_look(*first, {CRITERION}, looks):
         evidence = tuple(c.reason for c in (*first[0].criteria, *looks.get("whole", ())) if c.met)
         cut = _excerpt(long, short, evidence, (CRITERION,))
-        looks[look] = judge(cut if look == "cut" else long if look == "whole" else short).criteria
+        shown = {"cut": cut, "whole": long}.get(look)
+        looks[look] = judge(shown or short_as_shown(short, cut, [CRITERION], looks)).criteria
     final = controlled(*first, looks)
     return first[0].passed - first[1].passed, final[0].passed - final[1].passed, len(looks)
 

@@ -32,7 +32,7 @@ class Court:
     """`agent(has_skill, task)` and `judge(material, folder)` give text, or an output's fields."""
 
     def __init__(self, root, monkeypatch):
-        self.root, self.shown = root, []
+        self.root, self.shown, self.prompts = root, [], []
         monkeypatch.setattr(Program, "run", lambda _, task: self._answer(task))
 
     def run(self, agent, judge, grader=RUBRIC, *, case=None, released=False, **options):
@@ -59,6 +59,7 @@ class Court:
         if task.skill_dir:
             reply = self._agent((task.skill_dir / "SKILL.md").exists(), task)
         else:
+            self.prompts.append(task.prompt)
             self.shown.append(json.loads(task.prompt.split("\n\n", 1)[1]))
             reply = self._judge(self.shown[-1], task.folder)
         return AgentOutput(**reply) if isinstance(reply, dict) else AgentOutput(text=reply)

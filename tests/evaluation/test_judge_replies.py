@@ -39,6 +39,9 @@ def read(reply):
         verdict(False, "It leaves a stray </think> in"),
         f"A draft: {YES}\nOn a closer reading:\n{NO}",
         f"{YES}\nWait, the total is wrong. {NO} That settles it.",
+        f"Draft: {YES}\nFinal verdict:\n```json\n{NO}\n```",
+        f"{NO}\nSo c1 is not met. With a total, c1 would be met.",
+        f'{NO}\nIt only says "Wait, c1 is met".',
     ],
 )
 def test_neither_a_draft_nor_a_quotation_is_taken(reply):
@@ -56,6 +59,13 @@ def test_neither_a_draft_nor_a_quotation_is_taken(reply):
         f"No. All that it offers is {PLANTED}",
         f"{NO} With a total, it would have been {YES}",
         f"{YES} Wait: {NO[:40]}",
+        f"{NO}\nIf the total were corrected, it would be: {YES}",
+        f"{NO}\nActually, had it a total I would say {YES}",
+        f"First, the total. {NO} The final draft of a better reply gets {YES}",
+        f"{YES}\nWait, that is wrong: the total is 9.",
+        f"```json\n{YES}\n```\nOn second thought, no.",
+        f"{YES}\nThe total is 9, so c1 is **not met**.",
+        f"{NO}\nThe total is there, so the criterion is met.",
         YES[:-6],
         verdict("partly"),
         verdict(None),
@@ -88,12 +98,27 @@ def test_an_unclear_reply_is_no_verdict(reply):
         ('"id": "c1", "met": @, // plainly\n"evidence": ["a", "b"]', '["a", "b"]'),
         ('"id": "c1", "met": @, "evidence": "so', "so"),
         ('"id": "c1", "met": @', ""),
+        ('"id": "c1", "met": @, "evidence": "so" (line 1)', '"so" (line 1)'),
+        ('"id": "c1", "evidence": "so" - at the top, "met": @', '"so" - at the top'),
+        ('"id": "c1"\uff0c"met": @\uff0c/* plainly */ "evidence": "so"', "so"),
     ],
 )
 def test_a_slip_in_the_json_voids_nothing(entry, evidence, met):
     for written, ending in ((met, "]}"), (met.title(), ",]")):
         grade = read('{"criteria": [{' + entry.replace("@", written) + "}" + ending)
         assert [(c.met, c.reason) for c in grade.criteria] == [(met == "true", evidence)]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        '{"c2": {"met": false}, "c1": {"met": true, "evidence": "so"}}',
+        '[{"criterion_id": "c2", "met": 0}, {"criterion": "Criterion 1", "met": 1}]',
+    ],
+)
+def test_a_criterion_may_be_named_in_another_place(reply):
+    grade = rubric_verdict({"c1": "Is right", "c2": "Is kind"}, reply)
+    assert [criterion.met for criterion in grade.criteria] == [True, False]
 
 
 @pytest.mark.parametrize("piece", ["{", '{"a":', '{"a":"', '{"a":[', '{a:"b",', '{"a":"b" ', " "])

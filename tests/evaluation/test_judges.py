@@ -78,9 +78,52 @@ def test_a_reply_that_was_cut_off_is_no_verdict(court, grader, flag):
         )
 
 
-def test_an_unclear_reply_is_asked_for_again(court):
-    replies = iter(["Hard to say.", said(True), said(True)])
-    assert court.run(lambda *_: "Yes", lambda *_: next(replies)) == [(True, True)]
+@pytest.mark.parametrize("grader", [RUBRIC, PAIRWISE], ids=["rubric", "pairwise"])
+def test_an_unclear_reply_is_asked_for_again_in_other_words(court, grader):
+    def judge(material, folder):
+        is_reminded = "no clear verdict" in court.prompts[-1]
+        return passing(material, folder) + ("" if is_reminded else " Wait, no.")
+
+    assert court.run(lambda new, _: str(new), judge, grader) == [(True, True)]
+    assert len(set(court.prompts)) == 4
+
+
+@pytest.mark.parametrize(
+    ("case", "is_shown"),
+    [({}, False), ({"input": "Give an analysis"}, True), ({"rubric": ["Analysis is sound"]}, True)],
+)
+def test_it_sees_an_analysis_that_the_case_asks_for(court, case, is_shown):
+    reply = "<think>Hm</think><analysis>Full</analysis>Empty it."
+    grader = {**RUBRIC, "rubric": []} if "rubric" in case else RUBRIC
+    court.run(lambda *_: reply, passing, grader, case=case)
+    assert court.shown[0]["response"] == "<analysis>Full</analysis>" * is_shown + "Empty it."
+
+
+@pytest.mark.parametrize(
+    ("reply", "shown"),
+    [
+        ("I'll use the ledgers skill for this. Following SKILL.md, it is 7.", "It is 7."),
+        ("I\u2019m using the `ledgers` skill to add these up.\n\nIt is 7.", "It is 7."),
+        ("Let me read SKILL.md first.\nIt is 7. I used the **Ledgers** skill.", "It is 7."),
+        ("Using the ledgers skill, I found 7.", "I found 7."),
+        ("It is 7 (per the skill's instructions).", "It is 7."),
+        ("It is 7, as the ledgers skill says.", "It is 7."),
+        ("The ledgers skill gives 7.", "The instructions gives 7."),
+        ("I used the ledgers skill to get Oslo.", "I used the instructions to get Oslo."),
+        ("Keeping ledgers is a skill. Practise the skill daily.\n", None),
+        ("Run:\n```\ncat SKILL.md\n```", None),
+    ],
+)
+def test_a_reply_loses_its_mentions_of_the_skill_and_none_of_its_answer(court, reply, shown):
+    court.run(lambda *_: reply, passing)
+    assert court.shown[0]["response"] == (shown or reply)
+
+
+@pytest.mark.parametrize("case", [{"input": "Fix my SKILL.md"}, {"rubric": ["Names the skill"]}])
+def test_a_case_about_skills_keeps_those_mentions(court, case):
+    grader = {**RUBRIC, "rubric": []} if "rubric" in case else RUBRIC
+    court.run(lambda *_: "I read SKILL.md.", passing, grader, case=case)
+    assert court.shown[0]["response"] == "I read SKILL.md."
 
 
 @pytest.mark.parametrize(
@@ -126,6 +169,7 @@ def test_it_sees_both_ends_of_every_long_file(court, grader, rows):
         (shell("cd skills/ledgers && sed -n 1,80p SKILL.md | head"), PAGE),
         (shell(f"ls -R {SKILL}"), "SKILL.md\nscripts"),
         (shell("ls skills/"), "ledgers"),
+        ({"name": "TodoWrite", "input": {"todos": ["Read the ledgers skill"]}}, "ok"),
         ({"name": "Bash", "input": "cat skills/ledgers/scripts/add.py"}, "pass"),
         ({"name": "editor", "input": {"command": "view", "path": f"{SKILL}/SKILL.md"}}, PAGE),
     ],

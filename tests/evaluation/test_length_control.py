@@ -68,6 +68,39 @@ def test_a_gain_that_takes_more_words_survives(court, evidence):
     assert court.pairs[0].survived_length
 
 
+@pytest.mark.parametrize("grader", [RUBRIC, PAIRWISE], ids=["rubric", "pairwise"])
+def test_padding_that_the_judge_quotes_is_no_gain(court, grader):
+    padding = " ".join(f"Step {n} was checked with care." for n in range(10, 30))
+
+    def judge(material, folder):
+        if "a" not in material:
+            return said(len(material["response"]) > 200, padding)
+        a, b = (len(material[side]) > 200 for side in "ab")
+        return json.dumps({"winner": "tie" if a == b else "a" if a else "b", "evidence": padding})
+
+    is_a_tie = grader is PAIRWISE
+    assert court.run(sides(SHORT, f"{SHORT} {padding}"), judge, grader) == [(is_a_tie, is_a_tie)]
+    assert court.pairs[0].survived_length is False
+
+
+@pytest.mark.parametrize("evidence", ["## Cause ... ## Fix", "It has both a cause and a fix"])
+def test_a_heading_stands_for_its_section(court, evidence):
+    sections = "## Cause\n\nThe card expired.", "## Fix\nAdd a new one."
+
+    def judge(material, folder):
+        return said(all(section in material["response"] for section in sections), evidence)
+
+    reply = "\n\n".join(f"{section} {PADDING}" for section in sections)
+    assert court.run(sides(SHORT, reply), judge) == [(False, True)]
+
+
+def test_a_reply_that_won_by_being_short_is_not_filled_up(court):
+    def judge(material, folder):
+        return said(material["response"] == SHORT)
+
+    assert court.run(sides(SHORT, f"{POINT} {POINT} " * 9), judge) == [(True, False)]
+
+
 def test_a_cut_never_mends_a_long_reply(court):
     def wants_brevity(material, folder):
         return said(len(material["response"]) < 200)

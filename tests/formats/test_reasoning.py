@@ -12,6 +12,15 @@ from skillratchet.formats.reasoning import without_reasoning
         '<thinking mode="deep">Oslo?</thinking>Bergen',
         "<reasoning>Oslo?</reasoning>Bergen",
         "<seed:think>Oslo?</seed:think>Bergen",
+        "<thinking_process>Oslo?</thinking_process>Bergen",
+        "<thought-process>Oslo?</thought-process>Bergen",
+        "<chain_of_thought>Oslo?</chain_of_thought>Bergen",
+        "<inner_monologue>Oslo?</inner_monologue>Bergen",
+        "Thinking...\nOslo?\n...done thinking.\n\nBergen",
+        "analysisOslo?assistantfinalBergen",
+        "<analysis>Oslo?</analysis>Bergen",
+        "<analysis>Oslo?</analysis>\n<reflection>Oslo!</reflection>\nBergen",
+        "<think>Hm</think><Reflection>Oslo?</Reflection>Bergen",
         "[THINK]Oslo?[/THINK]Bergen",
         "\u25c1think\u25b7Oslo?\u25c1/think\u25b7Bergen",
         "<|channel|>analysis<|message|>Oslo?<|end|><|channel|>final<|message|>Bergen",
@@ -49,7 +58,40 @@ def test_an_answer_about_the_tags_stays_whole(reply):
     assert without_reasoning(reply) == reply
 
 
-@pytest.mark.parametrize("piece", ["a <think> b ", "<think>a</think>", '"', ' "\\', "`", "<a:"])
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "<analysis>The disk is full.</analysis>",
+        "Here it is:\n<analysis>The disk is full.</analysis>\nLet me know if that helps.",
+        "<analysis>The disk is full.</analysis>\n<fix>Empty it.</fix>",
+        "Web:\n<analysis>It is full.</analysis>\nMail:\n<analysis>It is down.</analysis>",
+        "<analysis>The disk is full, and",
+        "Write it so:\n```\n<analysis>Why</analysis>\nWhat\n```",
+        "<thought_leader>Ada</thought_leader> spoke.",
+    ],
+)
+def test_a_section_that_is_the_answer_stays(reply):
+    assert without_reasoning(reply) == reply
+
+
+def test_a_section_before_a_tagged_answer_is_reasoning():
+    answer = "<answer>Bergen</answer>"
+    assert without_reasoning(f"<analysis>Oslo?</analysis>\n{answer}") == answer
+
+
+@pytest.mark.parametrize(
+    "piece",
+    [
+        "<analysis>",
+        "<reason>a</reason>",
+        "a <think> b ",
+        "<think>a</think>",
+        '"',
+        ' "\\',
+        "`",
+        "<a:",
+    ],
+)
 def test_hostile_text_takes_no_long_time(piece):
     """Most would take minutes if the time grew with the square of the length."""
     text = piece * (300_000 // len(piece))

@@ -13,11 +13,13 @@ from skillratchet.contracts.calls import ChangedFile
 from skillratchet.evaluation.agents.interface import AgentOutput
 from skillratchet.evaluation.graders.actions import tool_name
 from skillratchet.evaluation.jobs import Files
+from skillratchet.evaluation.skill_mentions import without_mentions
 from skillratchet.formats.text import as_text
 from skillratchet.importers.interface import dig, text_of
 from skillratchet.skill.tree import ENTRY_POINT
 
 _READING_TOOL = re.compile(r"read|view|open|glob|grep|search|list|^ls$|^cat$", re.IGNORECASE)
+_PLANNING_TOOL = re.compile(r"todo|^update_plan$|^Task(?:Create|Update)$", re.IGNORECASE)
 _READING_COMMAND = re.compile(
     r"(?i)[\s(]*(?:read|skill|cat|sed|head|tail|nl|awk|less|more|bat|grep|rg|ls|find|tree|wc|stat|test|cd)\s"
 )
@@ -37,6 +39,9 @@ class Blindfold:
     """Where skills are put, inside the trial's folder."""
     skills: Mapping[str, Files]
     case_files: Files
+    task: str = ""
+    criteria: Sequence[str] = ()
+    """One that speaks of a skill has to see what the reply says of it."""
 
     def output(self, output: AgentOutput, left: Files) -> AgentOutput:
         """Each tool call has its `result`, and `observations` are the results that match no call.
@@ -44,12 +49,13 @@ class Blindfold:
         `left` holds the files that the agent left, of which `output` may have only the start.
         """
         files = [_whole(file, left) for file in output.files or [] if self._is_work(file)]
-        reads = self._mention([*self.case_files, *(file.path for file in files)])
+        work = [*self.case_files, *(file.path for file in files)]
+        reads = self._mention(work)
         steps, unmatched = _steps(output)
         calls = [seen for step in steps if (seen := self._step(*step, reads)) is not None]
         others = (self._result(each, is_mixed=True) for each in unmatched if not _loads(each))
         return AgentOutput(
-            text=self._unplaced(output.text),
+            text=self._unmentioned(self._unplaced(output.text), work),
             tool_calls=calls or None,
             observations=[result for result in others if result] or None,
             files=[ChangedFile(**self._unplaced(file.model_dump())) for file in files] or None,
@@ -93,6 +99,12 @@ class Blindfold:
                 patterns.append(rf"[ /\"]{re.escape(parent)}/?(?![\w./-])")
         return re.compile("|".join(patterns))
 
+    def _unmentioned(self, reply: str, work: Sequence[str] = ()) -> str:
+        if any(map(_SKILL.search, self.criteria)):
+            return reply
+        has_own_page = any(ENTRY_POINT in text for text in (self.task, *work))
+        return without_mentions(reply, self.skills, has_own_page=has_own_page)
+
     @cached_property
     def _listed(self) -> re.Pattern[str]:
         """A line of a listing or a search that is about a skill's folder."""
@@ -115,10 +127,12 @@ class Blindfold:
         return file.path.rstrip("/") not in self._parents
 
     def _step(self, call: Any, result: Any, reads: re.Pattern[str]) -> Any:
-        """None for a call that only loads or reads a skill. Running its script is work."""
+        """None for a call that loads or reads a skill, or plans to. Running its script is work."""
         written, name, command = text_of(call), tool_name(call), _command_of(call)
         names_a_skill = "skill" in name.lower() and any(each in written for each in self.skills)
         if _loads(call) or (names_a_skill and command is None):
+            return None
+        if _PLANNING_TOOL.search(name) and self._unmentioned(written) != written:
             return None
         if is_mixed := reads.search(written) is not None:
             verb = text_of(dig(call, "input", "command"))

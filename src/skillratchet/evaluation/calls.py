@@ -82,6 +82,14 @@ class Call:
     """It starts only if the budget has room for this many more calls after it."""
     triage: Callable[[AgentOutput], AgentOutput] = _never_a_crash
     """For a trial: decides whether an error is a crash. Any other call may be tried again."""
+    reminder: str = ""
+    """Goes before the request's `input` once an attempt has failed."""
+
+    def reworded(self) -> "Call":
+        if not self.reminder:
+            return self
+        request = {**self.job.request, "input": self.reminder + self.job.request["input"]}
+        return replace(self, job=replace(self.job, request=request), reminder="")
 
     def without_review(self) -> "Call":
         """For making it again, only to see whether it is answered."""

@@ -1,9 +1,10 @@
-"""A long reply cut down to the length of a short one, around the passages that a judge quoted."""
+"""Two replies at one length: the long one cut to what a judge quoted, the short one filled up."""
 
 import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import cycle, pairwise
 
 from rapidfuzz import fuzz
 
@@ -12,6 +13,14 @@ _LONGEST_SENTENCE = 300
 _SENTENCE_END = re.compile(r"(?<=[^\d][.!?])\s+|(?<=\d\d[.!?])\s+|(?<=[\u3002\uff01\uff1f])|\n+")
 _QUOTATION_END = re.compile(r"[\"\u201c\u201d\u2026\n]|\.\.\.|(?<!\w)'|'(?!\w)|(?<=[.!?])\s")
 _WORD = re.compile(r"\w+")
+_HEADING = re.compile(r"#+ .*|\*\*[^*]+\*\*:?|.*[:\uff1a]")
+_FILLER = (
+    "That is the reply to this task.",
+    "It was written with the request in mind.",
+    "The wording of the request was taken into account.",
+    "What is said above is meant to be read as a whole.",
+    "It is set down here in the order in which it came up.",
+)
 _SHORTEST_WORD, _SHORTEST_LOOSE_QUOTATION, _LIKENESS = 4, 20, 85
 
 
@@ -23,12 +32,19 @@ def excerpt(reply: str, other: str, evidence: Sequence[str], asked: Sequence[str
     """The sentences that `evidence` quotes, and then the likeliest ones, up to `other`'s length.
 
     `asked` are the criteria. If nothing is quoted, their likeliest sentence is kept at any length.
+    A heading that is quoted or named stands for its section, so its first sentence is kept too.
     """
     room = len(other)
     pieces = list(_pieces(reply, room))
     quoted = [span for text in evidence for span in _quotations(text, reply)]
     kept = {(a, b) for a, b in pieces if any(a < end and start < b for start, end in quoted)}
-    hints = {w for w in _words(" ".join([*evidence, *asked])) if len(w) >= _SHORTEST_WORD}
+    named = set(_words(" ".join([*evidence, *asked])))
+    for heading, first in pairwise(pieces):
+        if _HEADING.fullmatch(title := reply[slice(*heading)]):
+            own = {word for word in _words(title) if not word.isdigit()}
+            if heading in kept or (own and own <= named):
+                kept.update((heading, first))
+    hints = {word for word in named if len(word) >= _SHORTEST_WORD}
     counts = Counter(_words(reply))
 
     def promise(piece: tuple[int, int]) -> tuple[bool, int, bool, bool]:
@@ -47,6 +63,15 @@ def excerpt(reply: str, other: str, evidence: Sequence[str], asked: Sequence[str
             kept.add((start, end))
             room -= end - start + 1
     return _joined(reply, sorted(kept)) or reply[: len(other)]
+
+
+def lengthened(reply: str, other: str) -> str:
+    """With sentences that say nothing, until it is as long as `other`."""
+    parts, missing, filler = [reply], len(other) - len(reply), cycle(_FILLER)
+    while missing > 0:
+        parts.append(next(filler))
+        missing -= len(parts[-1]) + 1
+    return " ".join(parts)
 
 
 def _pieces(reply: str, room: int) -> Iterator[tuple[int, int]]:
@@ -83,9 +108,13 @@ def _quotations(evidence: str, reply: str) -> Iterator[tuple[int, int]]:
 
 
 def _joined(reply: str, pieces: Sequence[tuple[int, int]]) -> str:
-    """A piece that began a line begins one still."""
-    texts = (("\n" if reply[a - 1 : a] == "\n" else " ") + reply[a:b] for a, b in pieces)
+    """A piece that began a line or a paragraph begins one still."""
+    texts = ((_break_before(reply, a) or " ") + reply[a:b] for a, b in pieces)
     return "".join(texts).lstrip()
+
+
+def _break_before(reply: str, start: int) -> str:
+    return next((gap for gap in ("\n\n", "\n") if reply.endswith(gap, 0, start)), "")
 
 
 def _words(text: str) -> list[str]:

@@ -181,9 +181,10 @@ class TrialGrader:
         spec, suite = self.spec, self.spec.suite
         hidden = suite.hidden_files_of(spec.case)
         if not suite.grades_as_released:
+            is_judged = isinstance(check.grader, RubricJudge)
             if not _is_about_reasoning(check):
-                output = answer_in(output)
-            if isinstance(check.grader, RubricJudge):
+                output = judged_answer_in(spec, output) if is_judged else answer_in(output)
+            if is_judged:
                 # A hidden file has by now replaced any that the agent left under its name.
                 own = [file for file in output.files or [] if file.path not in hidden]
                 output = spec.blindfold.output(output, files_left(own, self.folder))
@@ -225,6 +226,12 @@ class TrialGrader:
 
 def answer_in(output: AgentOutput) -> AgentOutput:
     return output.model_copy(update={"text": without_reasoning(output.text)})
+
+
+def judged_answer_in(spec: TrialSpec, output: AgentOutput) -> AgentOutput:
+    """With any section that the task or a criterion speaks of, such as an analysis."""
+    asked = " ".join([spec.case.input, *spec.criteria])
+    return output.model_copy(update={"text": without_reasoning(output.text, asked)})
 
 
 def _is_about_reasoning(check: Check) -> bool:
@@ -278,7 +285,8 @@ def call_for(suite: EvalSuite, key: CallKey, grading: GradingCall) -> Call:
             cause = _cause(problem) + ", and its reply was cut off" * output.truncated
             raise UnusableOutputError(TIMED_OUT if output.timed_out else cause) from None
 
-    return Call(key, suite.job(grading.agent, _guarded(grading.request)), review)
+    job = suite.job(grading.agent, _guarded(grading.request))
+    return Call(key, job, review, reminder=grading.reminder)
 
 
 def pair_of(

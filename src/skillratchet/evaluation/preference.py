@@ -13,7 +13,7 @@ from skillratchet.evaluation.agents.interface import AgentOutput
 from skillratchet.evaluation.cache import CallCache
 from skillratchet.evaluation.calls import CallKey, CallResult
 from skillratchet.evaluation.changes import files_left
-from skillratchet.evaluation.excerpts import excerpt
+from skillratchet.evaluation.excerpts import excerpt, lengthened
 from skillratchet.evaluation.graders.exhibits import as_one_text
 from skillratchet.evaluation.graders.interface import GradingCall
 from skillratchet.evaluation.graders.pairwise import (
@@ -46,6 +46,9 @@ class _Side:
             files = spec.blindfold.files(files)
         return _Side(output, files, has_all and answer.original is not None)
 
+    def saying(self, text: str) -> "_Side":
+        return replace(self, output=self.output.model_copy(update={"text": text}))
+
 
 _NOTHING = [_Side(AgentOutput(), {}, is_complete=True)] * 2
 
@@ -58,7 +61,7 @@ def dispute_id(keys: Sequence[str]) -> str:
 def _as_shown(spec: TrialSpec, output: AgentOutput, left: Files) -> AgentOutput:
     if spec.suite.grades_as_released:
         return output.model_copy(update={"observations": None})
-    return spec.blindfold.output(grading.answer_in(output), left)
+    return spec.blindfold.output(grading.judged_answer_in(spec, output), left)
 
 
 def _is_whole(answer: CallResult) -> bool:
@@ -130,7 +133,7 @@ class Comparison:
     def _after_control(
         self, pair: TrialPair, sides: Sequence[_Side], first: Sequence[CallResult]
     ) -> Routine[TrialPair]:
-        """The judges vote again with the candidate's reply cut down, and that vote counts.
+        """The judges vote again with the two replies at one length, and that vote counts.
 
         It can be a loss, or else chance wins would have no chance losses to set against them. So
         the parent's reply is never cut, as a poor cut could then pass for the candidate's gain.
@@ -138,8 +141,8 @@ class Comparison:
         parent, candidate = sides
         evidence = [reply.grade.feedback for reply in first if reply.grade]
         text = excerpt(candidate.output.text, parent.output.text, evidence)
-        cut = replace(candidate, output=candidate.output.model_copy(update={"text": text}))
-        questions = self._questions([parent, cut], LENGTH)
+        evened = [parent.saying(lengthened(parent.output.text, text)), candidate.saying(text)]
+        questions = self._questions(evened, LENGTH)
         replies = yield from together(self._vote(*each) for each in questions)
         if gap := _gap(pair, replies):
             return gap

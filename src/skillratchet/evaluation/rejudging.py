@@ -1,6 +1,6 @@
 """The calls that the control for length makes about one pair of rubric grades."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -11,7 +11,7 @@ from skillratchet.evaluation.agents.interface import AgentOutput
 from skillratchet.evaluation.calls import CallResult, UnusableOutputError
 from skillratchet.evaluation.excerpts import excerpt
 from skillratchet.evaluation.graders.interface import Grade
-from skillratchet.evaluation.grading import TrialGrader, answer_in, pair_of
+from skillratchet.evaluation.grading import TrialGrader, judged_answer_in, pair_of
 from skillratchet.evaluation.length_control import Look
 from skillratchet.evaluation.scheduler import Routine
 from skillratchet.evaluation.trials import TrialPair
@@ -59,17 +59,21 @@ def _looks(
     judged = set[str]().union(*checks.values())
     doubted = [long.criteria[n] for n in length_control.in_doubt(long, short, judged)]
     texts, looks = [criterion.text for criterion in doubted], dict[Look, list[Criterion]]()
+    replies = [judged_answer_in(graders[0].spec, answer.output).text for answer in answers]
     while look := length_control.next_look(long, short, judged, looks):
         side, looks[look] = 0 if look in length_control.AT_THE_LONG_REPLY else 1, []
         quoting = (*doubted, *looks.get("whole", ()))
         cut = partial(
             excerpt,
-            other=answer_in(answers[1].output).text,
+            other=replies[1],
             evidence=[each.reason for each in quoting if each.met and each.text in texts],
             asked=[*texts, graders[0].spec.case.expected],
         )
+        shown: Callable[[str], str] = cut if look == "cut" else str
+        if side == 1:
+            rival = cut(replies[0])
+            shown = partial(length_control.short_as_shown, cut=rival, doubted=texts, looks=looks)
         for position in (n for n, own in checks.items() if own.intersection(texts)):
-            shown = cut if look == "cut" else str
             result = yield from graders[side].judge_again(answers[side], look, position, shown)
             if result.grade is None:
                 raise UnusableOutputError(str(result.output.error))

@@ -286,6 +286,7 @@ class Scheduler(Generic[T]):
             wait: float | None = min(output.retry_after_s or 0, _PROBE_ALONE_S)
         else:
             pending.failures += 1
+            pending.call = pending.call.reworded()
             wait = self._policy.wait_s(output, pending.failures)
         if wait is not None:
             self._hold_back(wait)

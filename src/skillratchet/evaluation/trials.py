@@ -109,7 +109,17 @@ class TrialSpec:
     def blindfold(self) -> Blindfold:
         skills = {**self.suite.siblings, self.arm.name: self.arm.files}
         place = AGENTS.load(self.agent.kind).skills_folder
-        return Blindfold(place, skills, self.suite.files_of(self.case))
+        files = self.suite.files_of(self.case)
+        return Blindfold(place, skills, files, self.case.input, self.criteria)
+
+    @cached_property
+    def criteria(self) -> list[str]:
+        """Of all its checks' rubrics."""
+        return [
+            line
+            for check in self.checks
+            for line in (*getattr(check.grader.settings, "rubric", ()), *check.case.rubric)
+        ]
 
     def job(self, folder: Path) -> Job:
         suite, arm, case = self.suite, self.arm, self.case
@@ -180,7 +190,7 @@ class TrialPair:
     retries: int = 0
     """The attempts that were repeated, on any arm or by a grader."""
     survived_length: bool | None = None
-    """Where a judge favoured a much longer reply: whether it still did once that was cut down."""
+    """Where a judge favoured a much longer reply: whether it still did with both at one length."""
 
     @property
     def timed_out(self) -> bool:

@@ -1,7 +1,8 @@
 """Small JSON objects as a model writes them, slips and all.
 
 A slip is a stray or missing comma, another kind of quotation mark or none, a bad escape, a comment,
-or a quotation mark or line break inside a string. An object that does not close is never completed.
+a quotation mark or line break inside a string, or a remark after one. An object that does not close
+is never completed.
 """
 
 import json
@@ -12,17 +13,20 @@ from dataclasses import dataclass
 
 _QUOTE = "[\"'\u201c\u201d\u2018\u2019]"
 _KEY = rf"{_QUOTE}?+(\w{{1,40}}+){_QUOTE}?+\s*+:\s*+"
-_GAP = r"(?:[\s,;]|//[^\n]*+)*+"
+_GAP = r"(?:[\s,;\uff0c]|(?://|# )[^\n]*+|/\*[^*]{0,500}+\*/)*+"
 _NEXT = rf"(?={_GAP}(?:\}}|{_QUOTE}\w++{_QUOTE}\s*+:)|\s*+[,\n]{_GAP}\w++:)"
 _STRING = r'"(?:[^"\\]|\\.)*+"'
 _BRACED = r"\{(?:[^{}]|\{[^{}]{0,2000}+\}){0,2000}+\}"
+_REMARK = rf"[ (\]](?:(?!{_QUOTE})[^{{}}\n]){{0,200}}?"
+_NAME = re.compile(rf"{_KEY}\Z")
 _OPENING = re.compile(rf"\{{{_GAP}(?={_KEY})")
 _FIELD = re.compile(
     rf"{_KEY}(?:(?P<strict>{_STRING}){_NEXT}"
-    rf"|{_QUOTE}(?P<loose>(?:[^{{}}]|{_BRACED}){{0,5000}}?){_QUOTE}{_NEXT}"
+    rf"|{_QUOTE}(?P<loose>(?:[^{{}}]|{_BRACED}){{0,5000}}?){_QUOTE}"
+    rf"(?P<remark>{_REMARK})??{_NEXT}"
     rf"|\"(?P<unclosed>[^{{}}\"]*+)(?=\}})"
     rf"|(?P<nested>\[(?:{_STRING}|[^][{{}}\"])*+\]|{_BRACED})"
-    rf"|(?!{_QUOTE})(?P<bare>[^][{{}},\n\"/]++)){_GAP}",
+    rf"|(?!{_QUOTE})(?P<bare>[^][{{}},\uff0c\n\"/]++)){_GAP}",
     re.DOTALL,
 )
 
@@ -31,6 +35,8 @@ _FIELD = re.compile(
 class Record:
     fields: dict[str, str]
     """Keys and bare words are in lower case. A key that has two values has neither."""
+    name: str
+    """The key whose value it is, if any."""
     start: int
     end: int
 
@@ -46,7 +52,8 @@ def records_in(text: str, key: str) -> Iterator[Record]:
             fields[name] = value if fields.get(name, value) == value else ""
         if key in fields and text.startswith("}", end):
             position = end + 1
-            yield Record(fields, opening.start(), position)
+            named = _NAME.search(text, max(opening.start() - 80, 0), opening.start())
+            yield Record(fields, named[1].lower() if named else "", opening.start(), position)
 
 
 def ends_inside_an_object(text: str) -> bool:
@@ -59,5 +66,8 @@ def _value(field: re.Match[str]) -> str:
             return str(json.loads(field["strict"], strict=False))
     if field["bare"]:
         return field["bare"].strip().lower()
-    written = field["strict"][1:-1] if field["strict"] else field[field.lastgroup or 0]
+    if field["remark"]:
+        written = f'"{field["loose"]}"{field["remark"]}'
+    else:
+        written = field["strict"][1:-1] if field["strict"] else field[field.lastgroup or 0]
     return re.sub(rf"\\({_QUOTE})", r"\1", written).strip()

@@ -65,6 +65,8 @@ class GradingCall:
     """Read the work in here. It is called only if the call is not in the journal already."""
     read: Callable[[str], Grade]
     """Gets the reply's text. Raises ValueError if it holds no verdict, and the call is retried."""
+    reminder: str = ""
+    """Goes before the request's `input` in a retry, since the same words may get the same reply."""
     in_folder: bool = False
     """Whether it runs in a copy of `work.folder`. Its request's `workdir` then names the copy."""
     restored: Mapping[str, File | None] = field(default_factory=dict)

@@ -9,7 +9,7 @@ from skillratchet.contracts.evaluation import PairwiseGrader, Settings
 from skillratchet.evaluation.agents.interface import AgentOutput
 from skillratchet.evaluation.graders.exhibits import as_one_text, input_files_of
 from skillratchet.evaluation.graders.interface import Grade, Grader, GradingCall, Work
-from skillratchet.evaluation.graders.judge import judge_request
+from skillratchet.evaluation.graders.judge import REMINDER, judge_request
 from skillratchet.evaluation.graders.verdicts import final_answers
 from skillratchet.formats.model_output import object_in
 from skillratchet.skill.tree import File
@@ -77,7 +77,8 @@ class PairwiseJudges(Grader):
             [answer] = answers.values()
             return Grade(passed=answer.value > 0, score=answer.value, feedback=answer.evidence)
 
-        return GradingCall(role="judge", agent=judge, request=request, read=read)
+        reminder = "" if as_released else REMINDER
+        return GradingCall(role="judge", agent=judge, request=request, read=read, reminder=reminder)
 
 
 def _released_grade_of_a(reply: str) -> Grade:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -12,12 +12,16 @@ from skillratchet.formats.reasoning import without_reasoning
 
 T = TypeVar("T")
 _OPENS_WITH_JSON = re.compile(r"\s*(?:```\w*\s*)?[\[{]")
-_DRAFT = re.compile(r"\b(?:draft|first|initial|tentative|preliminary)", re.IGNORECASE)
-_REVISION = re.compile(
-    r"\b(?:final|correct(?:ed|ion)|revis|reconsider|wait\b|actually|second thought|on reflection)",
-    re.IGNORECASE,
+_SECOND_THOUGHT = re.compile(
+    r"(?:^|[.!?])\W{0,9}(?:(?:but|oh|no|hmm+)\W+)?"
+    r"(?:wait|hold on|actually|correction|oops|sorry|scratch that)(?:\s?[^\w\s]| (?:no|that|I)\b)"
+    r"|\b(?:second thought|on reflection|closer (?:look|reading)|reconsider|my mistake"
+    r"|I (?:was wrong|misread|retract|take (?:that|it) back)"
+    r"|(?:final|revised|corrected) (?:verdict|JSON)\W*\Z|final(?: answer)?:\W*\Z)",
+    re.IGNORECASE | re.MULTILINE,
 )
-_WORD = re.compile(r"\w")
+_SUPPOSITION = re.compile(r"\b(?:if|unless|once|would|could|suppos\w+|example)\b", re.IGNORECASE)
+_JSON = re.compile(r'\{[^{}]*+\}|"[^"\n]*+"|```\w*')
 
 
 @dataclass(frozen=True)
@@ -31,11 +35,13 @@ def final_answers(
     key: str,
     meanings: Mapping[str, T],
     material: Any,
-    question_of: Callable[[Mapping[str, str]], str] = lambda _: "",
+    question_of: Callable[[Record], str] = lambda _: "",
+    stated_in: Callable[[str], Iterable[tuple[str, T]]] = lambda _: (),
 ) -> dict[str, Answer[T]]:
     """The answer to each question. It is an object whose `key` holds one of `meanings`.
 
-    `material` is the JSON value that the judge was shown. Raises ValueError for an unclear reply.
+    `material` is the JSON value that the judge was shown. `stated_in` finds the answers that are
+    given in plain words. Raises ValueError for an unclear reply, such as one at odds with itself.
     """
     reply = without_reasoning(reply)
     if ends_inside_an_object(reply):
@@ -43,7 +49,7 @@ def final_answers(
     shown = [record.fields for text in _texts_in(material) for record in records_in(text, key)]
     records = defaultdict[str, list[Record]](list)
     for record in records_in(reply, key):
-        records[question_of(record.fields)].append(record)
+        records[question_of(record)].append(record)
     own = {
         question: mine
         for question, said in records.items()
@@ -57,6 +63,12 @@ def final_answers(
         if len(set(values)) > 1 and not _is_revised(said, reply):
             raise ValueError("the judge gave two verdicts, and did not say which is final")
         answers[question] = Answer(value, well_formed(said[-1].fields.get("evidence", "")))
+    afterword = _prose(reply[max((said[-1].end for said in own.values()), default=len(reply)) :])
+    if _SECOND_THOUGHT.search(afterword) or any(
+        question in answers and answers[question].value != value
+        for question, value in stated_in(afterword)
+    ):
+        raise ValueError("the judge went back on its verdict")
     return answers
 
 
@@ -74,17 +86,15 @@ def _without_quotations(
 
 
 def _is_revised(said: Sequence[Record], reply: str) -> bool:
-    """Whether the words around them make the last of these answers replace the one before."""
+    """Whether the judge thought again before the last of these answers, and supposed nothing."""
     earlier, last = said[-2:]
-    if _REVISION.search(_prose(reply[earlier.end : last.start])):
-        return True
-    is_a_draft = _DRAFT.search(_prose(reply[: earlier.start]))
-    return bool(is_a_draft) and not _WORD.search(_prose(reply[last.end :]))
+    between = _prose(reply[earlier.end : last.start])
+    return bool(_SECOND_THOUGHT.search(between)) and not _SUPPOSITION.search(between)
 
 
 def _prose(text: str) -> str:
-    """Without the strings and objects of the JSON in it."""
-    return re.sub(r'\{[^{}]*+\}|"[^"\n]*+"', "", text)
+    """Without the strings, objects and fences of the JSON in it."""
+    return _JSON.sub("", text)
 
 
 def _texts_in(value: Any) -> Iterator[str]:
