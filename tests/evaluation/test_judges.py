@@ -115,7 +115,7 @@ def test_it_sees_an_analysis_that_the_case_asks_for(court, case, is_shown):
     ],
 )
 def test_a_reply_loses_its_mentions_of_the_skill_and_none_of_its_answer(court, reply, shown):
-    court.run(lambda *_: reply, passing)
+    court.run(lambda *_: reply, passing, {**RUBRIC, "rubric": ["Follows the skill's format"]})
     assert court.shown[0]["response"] == (shown or reply)
 
 

@@ -25,6 +25,9 @@ _READING_COMMAND = re.compile(
 )
 _BETWEEN_COMMANDS = re.compile(r"(&&|\|\||[;\n])")
 _SKILL = re.compile(r"\bskill\b", re.IGNORECASE)
+_ABOUT_MENTIONS = re.compile(
+    r"(?i)\b(?:mention|name|cite|refer|say|state|tell|announce|reveal|quote).{0,40}\bskill\b"
+)
 _LINE_NUMBER = re.compile(r"^\s*\d+[\t:\u2192-]")
 _TELLING_LINES = 3
 """A result with this many of a skill's lines has printed it, whatever the command was."""
@@ -41,7 +44,7 @@ class Blindfold:
     case_files: Files
     task: str = ""
     criteria: Sequence[str] = ()
-    """One that speaks of a skill has to see what the reply says of it."""
+    """One that demands or forbids a mention of a skill has to see the reply as it is."""
 
     def output(self, output: AgentOutput, left: Files) -> AgentOutput:
         """Each tool call has its `result`, and `observations` are the results that match no call.
@@ -100,7 +103,7 @@ class Blindfold:
         return re.compile("|".join(patterns))
 
     def _unmentioned(self, reply: str, work: Sequence[str] = ()) -> str:
-        if any(map(_SKILL.search, self.criteria)):
+        if any(map(_ABOUT_MENTIONS.search, self.criteria)):
             return reply
         has_own_page = any(ENTRY_POINT in text for text in (self.task, *work))
         return without_mentions(reply, self.skills, has_own_page=has_own_page)
