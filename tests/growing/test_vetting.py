@@ -59,7 +59,9 @@ VALUES = st.recursive(
 @given(st.lists(st.dictionaries(st.sampled_from(KEYS), VALUES, max_size=3), min_size=30))
 def test_whatever_is_kept_is_taken_by_init(tmp_path_factory, oddities):
     garden = Garden(tmp_path_factory.mktemp("odd"))
-    result = garden.sift(*(task(number, **odd) for number, odd in enumerate(oddities, 1)))
+    with pytest.MonkeyPatch.context() as patch:  # or it would carry on from the last example
+        patch.setenv("XDG_CACHE_HOME", str(garden.root / "cache"))
+        result = garden.sift(*(task(number, **odd) for number, odd in enumerate(oddities, 1)))
     assert result.written + sum(result.dropped_by_reason.values()) == len(oddities) + 1
     assert len(meaning(garden.output)) == result.cases
 

@@ -102,7 +102,7 @@ def test_a_case_shows_both_sides_work_with_the_differences_marked(night, visit):
     page.select_option("#outcome", label="no verdict")
     page.click("#grid .error")
     assert texts(page, ".verdicts b")[:2] == ["failed", "no verdict"]
-    assert "The sandbox fell over: </script>" in page.inner_text("#outputs")
+    assert "the sandbox fell over: </script>" in page.inner_text("#outputs")
 
 
 def test_the_filters_and_links_lead_where_they_say(night, visit):
