@@ -12,12 +12,12 @@ from skillratchet.checking.running import PlannedCheck
 from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.model import Notice
 from skillratchet.controller.looks import record_shown_cases
+from skillratchet.evaluation.answer_places import Project
 from skillratchet.evaluation.attachments import installed_name
 from skillratchet.evaluation.jobs import temporary_folder
 from skillratchet.rules.matching import CaseIndex
 from skillratchet.workspace import ledger
 from skillratchet.workspace.handle import Workspace
-from skillratchet.workspace.surroundings import Surroundings
 from skillratchet.workspace.user_cache import cache_root
 
 
@@ -27,7 +27,7 @@ class Places:
     is_shared: bool
     """Whether other repositories' skills use the same cache."""
     named: Workspace | None = None
-    around: Surroundings = field(default_factory=Surroundings)
+    around: Project = field(default_factory=Project)
 
     @staticmethod
     def of(workspace: Path | None) -> "Places":

@@ -1,19 +1,19 @@
 """Where on the disk a suite's answers lie, and so what its trials and proposers may not read."""
 
-import filecmp
 import os
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from skillratchet.contracts.cases import Case
 from skillratchet.contracts.errors import join_truncated
 from skillratchet.contracts.evaluation import Settings
 from skillratchet.contracts.model import Notice
 from skillratchet.evaluation.agents import AGENTS
-from skillratchet.evaluation.answer_search import AnswerSearch, is_data_file
+from skillratchet.evaluation.answer_search import AnswerSearch, is_data_file, vocabulary_of
 from skillratchet.evaluation.answers import Answers, Files, answer_keys, is_named
 from skillratchet.evaluation.commands import resolved
 from skillratchet.evaluation.companions import companions_of
@@ -29,25 +29,68 @@ _LARGEST_KEY = _MOST_SEARCHED = 32 * 2**20
 _TELLING_INPUT = 20
 
 
+@dataclass
+class Project(Surroundings):
+    """Surroundings that are searched for one suite after another, and read only once."""
+
+    _names: dict[Path, str] = field(default_factory=dict)
+    _sizes: dict[str, int] = field(default_factory=dict)
+    """Of the data files."""
+    _vocabularies: dict[str, Sequence[int]] = field(default_factory=dict)
+    _listed: int = 0
+
+    def skills_named(self, name: str) -> list[Path]:
+        for skill in self.skills[len(self._names) :]:
+            page = File(_content(skill / ENTRY_POINT), False)
+            self._names[skill] = declared_name(Package.of({ENTRY_POINT: page})) or skill.name
+        return [skill for skill in self.skills if self._names[skill] == name]
+
+    def copies_of(self, originals: Iterable[Path]) -> Iterator[Path]:
+        for original in filter(None, map(_content, originals)):
+            alike = (Path(name) for name, size in self._data_files() if size == len(original))
+            yield from (path for path in alike if _content(path) == original)
+
+    def excerpts_of(self, cases: Iterable[Case]) -> Iterator[Path]:
+        """Files with any of the cases in them, such as a split, an older suite or results."""
+        # A short input, such as a country, also stands beside its answer in the agent's own data.
+        search = AnswerSearch([case for case in cases if len(case.input) >= _TELLING_INPUT])
+        room = _MOST_SEARCHED if search.size else 0
+        for name, size in self._data_files():
+            if size <= room:
+                room -= size
+                if name not in self._vocabularies:
+                    self._vocabularies[name] = vocabulary_of(_content(Path(name)))
+                is_possible = search.may_find(self._vocabularies[name])
+                if is_possible and search.finds(_content(Path(name)), 1):
+                    yield Path(name)
+
+    def _data_files(self) -> Iterable[tuple[str, int]]:
+        for name in filter(is_data_file, self.files[self._listed :]):
+            with suppress(OSError):
+                self._sizes[name] = os.path.getsize(name)
+        self._listed = len(self.files)
+        return self._sizes.items()
+
+
 def with_answers_hidden(
     suite: EvalSuite,
     baseline: Files,
     answers: Answers,
     known: Sequence[Path],
-    surroundings: Surroundings | None = None,
+    project: Project | None = None,
     other_agents: Iterable[tuple[Settings, Path]] = (),
 ) -> EvalSuite:
     """`known` has the skill's folders and any workspace. Their copies nearby are found too."""
     if suite.hiding is None:
         return suite
     case_files = [path.resolve() for path in suite.case_files]
-    around = (surroundings or Surroundings()).survey([*known, *case_files])
+    around = (project or Project()).survey([*known, *case_files])
     agents = [(suite.evaluation.agent_or_suite, suite.folder), *other_agents]
     needed = {path.resolve() for agent, base in agents for path in _own_files(agent, base)}
     # What the agent or the skill names is theirs to read, unless it is a case's file.
     texts = [*map(_content, needed), *(file.content for file in baseline.values())]
     skills = [folder for folder in known if (folder / ENTRY_POINT).is_file()]
-    skills += (folder for folder in around.skills if _name_of(folder) == suite.skill_name)
+    skills += around.skills_named(suite.skill_name)
     folders = [
         *(place for skill in dict.fromkeys(skills) for place in _withheld_in(skill, answers)),
         *(path.parent for path in case_files if _is_for_cases(path.parent, skills)),
@@ -56,7 +99,7 @@ def with_answers_hidden(
     entered = {*(base.resolve() for _, base in agents), *map(Path.resolve, skills)}
     certain = [
         *case_files,
-        *_copies_of(case_files, around.files),
+        *around.copies_of(case_files),
         *(suite.attachments[name].source for name in _hidden_names(suite)),
         *(place for folder in folders for place in _all_but(kept, entered, folder.resolve())),
         *(path for path in _keys(suite) if path not in needed and not is_named(path.name, texts)),
@@ -68,7 +111,7 @@ def with_answers_hidden(
     watched = {(suite.folder / name).resolve() for name in suite.evaluation.watch}
     excerpts = [
         path
-        for path in _excerpts(suite, around.files)
+        for path in around.excerpts_of(suite.cases.values())
         if hidden.isdisjoint((path, *path.parents)) and path not in {*needed, *watched}
         if not is_named(path.name, texts) and not is_named(f"{path.parent.name}/", texts)
     ]
@@ -156,31 +199,6 @@ def _all_but(kept: set[Path], entered: set[Path], place: Path) -> Iterator[Path]
             yield from _all_but(kept, entered, entry)
     else:
         yield place
-
-
-def _copies_of(originals: Sequence[Path], files: Iterable[str]) -> Iterator[Path]:
-    for name in filter(is_data_file, files):
-        with suppress(OSError):
-            if any(filecmp.cmp(name, original, shallow=False) for original in originals):
-                yield Path(name)
-
-
-def _excerpts(suite: EvalSuite, files: Iterable[str]) -> Iterator[Path]:
-    """Files with any of the cases in them, such as a split, an older suite or a run's results."""
-    # A short input, such as a country, also stands beside its answer in data that the agent needs.
-    search = AnswerSearch([c for c in suite.cases.values() if len(c.input) >= _TELLING_INPUT])
-    room = _MOST_SEARCHED if search.size else 0
-    for path in map(Path, filter(is_data_file, files)):
-        if room <= 0:
-            return
-        room -= len(content := _content(path))
-        if search.finds(content, 1):
-            yield path
-
-
-def _name_of(skill: Path) -> str:
-    page = File(_content(skill / ENTRY_POINT), False)
-    return declared_name(Package.of({ENTRY_POINT: page})) or skill.name
 
 
 def _content(path: Path) -> bytes:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -17,6 +18,11 @@ _WORDS_COMPARED = 40
 def is_data_file(name: str) -> bool:
     """A backup of one, such as `cases.json.bak`, is one too."""
     return bool(_DATA_FILE.search(name))
+
+
+def vocabulary_of(content: bytes) -> Sequence[int]:
+    """The hashes of its words, which are small enough to keep for the next search."""
+    return array("q", map(hash, set(_words(content))))
 
 
 class AnswerSearch:
@@ -35,7 +41,12 @@ class AnswerSearch:
         uses = Counter(word for _, question, _ in asked for word in set(question.split()))
         self._by_word: dict[bytes, list[tuple[str, bytes, set[bytes]]]] = defaultdict(list)
         for entry in asked:
-            self._by_word[min(entry[1].split(), key=uses.__getitem__)].append(entry)
+            rarest = min(entry[1].split(), key=lambda word: (uses[word], -len(word)))
+            self._by_word[rarest].append(entry)
+        self._hashes = set(map(hash, self._by_word))
+
+    def may_find(self, vocabulary: Iterable[int]) -> bool:
+        return not self._hashes.isdisjoint(vocabulary)
 
     def finds(self, content: bytes, least: int) -> bool:
         """Whether it sets that many of the cases, or else all of them, beside their answers."""

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 from skillratchet.skill.tree import ENTRY_POINT
 from skillratchet.workspace import ledger, objects
@@ -26,7 +27,7 @@ class Surroundings:
     files: list[str] = field(default_factory=list)
     _seen: set[str] = field(default_factory=set)
 
-    def survey(self, paths: Iterable[Path]) -> "Surroundings":
+    def survey(self, paths: Iterable[Path]) -> Self:
         """Looks beside each path, in its repository's work trees, and in `workspaces` above it."""
         here = Path.cwd()
         folders = [*(Path(os.path.realpath(path)).parent for path in paths), here]
