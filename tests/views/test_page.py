@@ -152,7 +152,7 @@ def test_many_candidates_are_paged_and_the_reader_keeps_their_place(many, visit,
     page.select_option("#outcome", label="broken")
     (tmp_path / "other.html").write_text("<!doctype html><meta charset=utf-8><title>Other</title>")
     page.goto((tmp_path / "other.html").as_uri())
-    page.evaluate("history.back()")
+    page.evaluate("setTimeout(() => history.back())")  # so that the call returns first
     expect(page.locator("#range")).to_have_text("Cases 1 to 2 of 2; candidates 1 to 1 of 1.")
     assert (page.input_value("#column"), page.input_value("#outcome")) == ("accepted", "-")
 
