@@ -39,6 +39,10 @@ if reply is None:
     sys.exit("no credit")
 print(json.dumps({"output": reply, "cost": 1}))
 """
+JUDGE = """import json
+def judge(request):
+    met = "Is brief" in request["input"]
+    return json.dumps({"criteria": [{"id": "c1", "met": met, "evidence": "seen"}]})"""
 
 
 def task(number, **more):
@@ -83,6 +87,11 @@ class Garden:
     def replies(self, *replies):
         """One for each batch. The last is given again and again."""
         write(self.root / "writer/replies.json", list(replies))
+
+    def judge(self):
+        """The agent file of a judge for which any answer meets "Is brief", and nothing else."""
+        write(self.root / "judge.py", JUDGE)
+        return write(self.root / "judge.json", {"kind": "python", "callable": "judge.py:judge"})
 
     def grow(self, *replies, to=20, options=None, **more):
         self.replies(*replies)

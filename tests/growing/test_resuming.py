@@ -69,12 +69,7 @@ def test_a_project_that_was_moved_keeps_its_replies(tmp_path):
 
 def test_no_verdict_of_the_judge_is_paid_for_again(tmp_path):
     garden = Garden(tmp_path, [{"input": "Greet me.", "rubric": ["Greets"]}])
-    judge = """import json
-def judge(request):
-    met = "Is brief" in request["input"]
-    return json.dumps({"criteria": [{"id": "c1", "met": met, "evidence": "seen"}]})"""
-    write(tmp_path / "judge.py", judge)
-    agent = write(tmp_path / "judge.json", {"kind": "python", "callable": "judge.py:judge"})
+    agent = garden.judge()
     first = [task(1, rubric=["Is brief"]), task(2, rubric=["Names a price"])]
     assert garden.grow(first, to=3, judge=agent, options=Options(max_calls=3)).written == 1
     result = garden.grow(first, [task(3, rubric=["Names a day"])], to=3, judge=agent)

@@ -211,12 +211,7 @@ def test_only_a_seeds_command_is_run_and_never_on_the_writers_files(tmp_path):
 
 def test_a_judge_tries_criteria_on_an_empty_answer(tmp_path):
     garden = Garden(tmp_path, [{"input": "Greet me.", "rubric": ["Greets"]}])
-    judge = """import json
-def judge(request):
-    met = "Is brief" in request["input"]
-    return json.dumps({"criteria": [{"id": "c1", "met": met, "evidence": "seen"}]})"""
-    write(tmp_path / "judge.py", judge)
-    agent = write(tmp_path / "judge.json", {"kind": "python", "callable": "judge.py:judge"})
+    agent = garden.judge()
     drafts = [task(1, rubric=["Is brief"]), task(2, rubric=["Names a price"])]
     result = garden.grow(drafts, to=2, judge=agent)
     assert (result.written, result.dropped_by_reason, result.calls) == (

@@ -12,13 +12,12 @@ from skillratchet.contracts.runs import Trial
 from skillratchet.rules.estimating import effect_of_cases
 from skillratchet.rules.metrics import MetricSpec
 from skillratchet.rules.pairing import PairedCase
+from skillratchet.rules.sentences import FEWEST_UNITS
 from skillratchet.rules.units import count_units, unit_for
 from skillratchet.rules.versions import current_rules
 from skillratchet.stats.tails import round_p
 
 _VERDICTS: dict[int, Verdict] = {1: "better", -1: "worse", 0: "inconclusive"}
-_FEWEST_UNITS = 10
-"""A handful of evals were picked and not sampled, so they speak for no others."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +88,7 @@ def _widened(claim: Claim, sample: Sample, cases: dict[int, CaseEntry]) -> Claim
     for unseen ones, must clear zero too.
     """
     design, rules, way = sample.design, current_rules(), sample.direction
-    if (units := count_units(rules, list(cases.values()), None)) < _FEWEST_UNITS:
+    if (units := count_units(rules, list(cases.values()), None)) < FEWEST_UNITS:
         return claim
     paired = []
     for position, case in cases.items():

@@ -109,10 +109,11 @@ def with_answers_hidden(
     suite = suite.hiding_too(certain)
     hidden = set(suite.hiding.places if suite.hiding else ())
     watched = {(suite.folder / name).resolve() for name in suite.evaluation.watch}
+    in_use = {*needed, *watched}
     excerpts = [
         path
         for path in around.excerpts_of(suite.cases.values())
-        if hidden.isdisjoint((path, *path.parents)) and path not in {*needed, *watched}
+        if hidden.isdisjoint((path, *path.parents)) and path not in in_use
         if not is_named(path.name, texts) and not is_named(f"{path.parent.name}/", texts)
     ]
     notices = _inferred([*answers.inferred, *map(os.path.relpath, excerpts)])

@@ -35,6 +35,11 @@ class Check:
     negate: bool = False
 
     @property
+    def rubric(self) -> tuple[str, ...]:
+        """The grader's lines, then the case's."""
+        return (*getattr(self.grader.settings, "rubric", ()), *self.case.rubric)
+
+    @property
     def names_the_agents_files(self) -> bool:
         """Whether its command's words mean the trial's files, unless they name frozen ones.
 

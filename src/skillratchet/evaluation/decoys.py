@@ -118,7 +118,7 @@ def only_forbids(sentence: str) -> bool:
 
 def rubric_of(check: Check) -> Iterator[str]:
     """Without the line about a reference answer, where there is none."""
-    for line in (*getattr(check.grader.settings, "rubric", ()), *check.case.rubric):
+    for line in check.rubric:
         if line != AGREES or check.case.expected.strip():
             yield line
 

@@ -236,8 +236,7 @@ def judged_answer_in(spec: TrialSpec, output: AgentOutput) -> AgentOutput:
 
 def _is_about_reasoning(check: Check) -> bool:
     """A check that names such a tag, to demand it or to forbid it, has to see it."""
-    rubric = (*getattr(check.grader.settings, "rubric", ()), *check.case.rubric)
-    lines = rubric if isinstance(check.grader, RubricJudge) else [check.case.expected]
+    lines = check.rubric if isinstance(check.grader, RubricJudge) else [check.case.expected]
     return any(map(names_reasoning, lines))
 
 

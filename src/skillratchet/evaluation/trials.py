@@ -115,11 +115,7 @@ class TrialSpec:
     @cached_property
     def criteria(self) -> list[str]:
         """Of all its checks' rubrics."""
-        return [
-            line
-            for check in self.checks
-            for line in (*getattr(check.grader.settings, "rubric", ()), *check.case.rubric)
-        ]
+        return [line for check in self.checks for line in check.rubric]
 
     def job(self, folder: Path) -> Job:
         suite, arm, case = self.suite, self.arm, self.case
