@@ -18,12 +18,12 @@ from itertools import product
 from benchmarks.reruns import OBJECTIVE
 from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.runs import CaseResult, Run, Trial
-from skillratchet.rules.evidence import evidence_of_pairing
-from skillratchet.rules.gate import decide
-from skillratchet.rules.parent_history import ParentPool
-from skillratchet.rules.thresholds import validation_thresholds
-from skillratchet.rules.verdicts import final_outcome
-from skillratchet.rules.versions import RULES_1, Rules, current_rules
+from skillratchet.gate.evidence import evidence_of_pairing
+from skillratchet.gate.parent_history import ParentPool
+from skillratchet.gate.promotion import decide
+from skillratchet.gate.thresholds import validation_thresholds
+from skillratchet.gate.verdicts import final_outcome
+from skillratchet.gate.versions import RULES_1, Rules, current_rules
 
 ALPHA, GAPS = 0.05, 3
 TRIALS = {"1 v 1": (1, 1), "3 v 3": (3, 3), "4 v 5": (4, 5), "pooled": (1, 1)}

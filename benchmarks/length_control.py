@@ -10,10 +10,16 @@ from functools import cache
 from statistics import fmean
 
 from skillratchet.contracts.calls import Criterion
-from skillratchet.evaluation.excerpts import excerpt, is_much_longer
-from skillratchet.evaluation.graders.interface import Grade
-from skillratchet.evaluation.length_control import Look, controlled, next_look, short_as_shown
 from skillratchet.stats.mcnemar import mcnemar
+from skillratchet.trials.graders.grader import Grade
+from skillratchet.trials.length_control import (
+    Look,
+    controlled,
+    excerpt,
+    is_much_longer,
+    next_look,
+    short_as_shown,
+)
 
 CASES, RUNS, ALPHA = 100, 400, 0.05
 CRITERION, POINT = "Is accurate", "A fee of 4% falls due after thirty days."

@@ -8,12 +8,12 @@ from functools import cache
 from benchmarks.reruns import OBJECTIVE
 from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.runs import CaseResult, Run, Trial
-from skillratchet.rules.evidence import evidence_of_pairing
-from skillratchet.rules.feasibility import design_of
-from skillratchet.rules.gate import decide
-from skillratchet.rules.pairing import pair_runs
-from skillratchet.rules.thresholds import Thresholds, validation_thresholds
-from skillratchet.rules.versions import current_rules
+from skillratchet.gate.evidence import evidence_of_pairing
+from skillratchet.gate.feasibility import design_of
+from skillratchet.gate.pairing import pair_runs
+from skillratchet.gate.promotion import decide
+from skillratchet.gate.thresholds import Thresholds, validation_thresholds
+from skillratchet.gate.versions import current_rules
 from skillratchet.stats.power import power
 
 DRAWS, MOST_APART = 6000, 0.02

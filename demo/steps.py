@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from skillratchet import Refusal
-from skillratchet.evaluation.sandbox import Hiding
+from skillratchet.agents.sandbox.hiding import Hiding
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 

@@ -19,10 +19,10 @@ from typing import Any
 import click
 from pydantic import TypeAdapter
 
+from skillratchet.api import schemas
+from skillratchet.base import limits
 from skillratchet.cli import options
-from skillratchet.cli.app import program
-from skillratchet.cli.help import GROUPS
-from skillratchet.contracts import limits, schemas
+from skillratchet.cli.app import GROUPS, program
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.evaluation import CaseCheck, SuiteCommand
 from skillratchet.contracts.objective import Objective

@@ -2,7 +2,7 @@
 
 import os
 
-from skillratchet.evaluation.sandbox import Hiding
+from skillratchet.agents.sandbox.hiding import Hiding
 from tests.support import missing, write
 
 _STANDING_IN = "SKILLRATCHET_TEST_HIDES_NOTHING"

@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qs
 
-from skillratchet.formats.yaml_text import parse_yaml
+from skillratchet.base.yaml_text import parse_yaml
 from tests.support import CHECKOUT, write
 
 ACTION = parse_yaml((CHECKOUT / "action.yml").read_text(), "action.yml", "usage_error")

@@ -3,16 +3,16 @@
 import json
 from dataclasses import replace
 
+from skillratchet.agents.interface import AgentOutput
+from skillratchet.agents.program import Program
+from skillratchet.cases.suite_builder import load_suite
 from skillratchet.contracts.calls import Options
 from skillratchet.contracts.objective import Objective
-from skillratchet.evaluation.agents.command import Program
-from skillratchet.evaluation.agents.interface import AgentOutput
-from skillratchet.evaluation.cache import CallCache
-from skillratchet.evaluation.loading import load_suite
-from skillratchet.evaluation.retries import RetryPolicy
-from skillratchet.evaluation.runner import open_runner
-from skillratchet.evaluation.trials import Arm
 from skillratchet.skill.tree import File, Package
+from skillratchet.trials.arms import Arm
+from skillratchet.trials.call_cache import CallCache
+from skillratchet.trials.retries import RetryPolicy
+from skillratchet.trials.runner import open_runner
 from skillratchet.workspace.journal import Journal
 from tests.support import OBJECTIVE, write
 

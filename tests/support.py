@@ -14,8 +14,8 @@ import pytest
 
 from benchmarks.data import data_file
 from skillratchet import fingerprint
+from skillratchet.base.canonical import canonical, sha256
 from skillratchet.cli.app import run
-from skillratchet.contracts.canonical import canonical, sha256
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 EVALUATORS = CHECKOUT / "tests" / "fixtures" / "evaluators"

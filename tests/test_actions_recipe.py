@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from skillratchet.formats.yaml_text import parse_yaml
+from skillratchet.base.yaml_text import parse_yaml
 from tests.nights import cases, completion, endpoint
 from tests.support import missing, write
 from tests.test_docs import HOW_TO, blocks

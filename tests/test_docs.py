@@ -16,8 +16,8 @@ from markdown_it import MarkdownIt
 
 from skillratchet.cli.app import program
 from skillratchet.contracts.cases import LeakIndex
-from skillratchet.skill.checks import findings
 from skillratchet.skill.folder import read_skill
+from skillratchet.skill.package_checks import findings
 from tests.nights import cases
 from tests.plugins import install
 from tests.support import CHECKOUT, cli, write

@@ -10,9 +10,9 @@ import yaml
 from pydantic import TypeAdapter
 
 from docs import generate
+from skillratchet.base.errors import ErrorCode
 from skillratchet.cli.app import program
 from skillratchet.contracts.cases import Case
-from skillratchet.contracts.errors import ErrorCode
 from skillratchet.contracts.evaluation import Grader
 from skillratchet.contracts.objective import Objective
 from skillratchet.importers.documents import read_objective

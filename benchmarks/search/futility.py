@@ -8,13 +8,13 @@ from benchmarks.search.worlds import SETTINGS, World
 from skillratchet.contracts.cases import CaseEntry
 from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.runs import CaseResult, Run, Trial
-from skillratchet.rules.evidence import evidence_of_pairing
-from skillratchet.rules.futility import Schedule, futility_checks
-from skillratchet.rules.gate import decide
-from skillratchet.rules.pairing import pair_runs
-from skillratchet.rules.parent_history import failure_chances
-from skillratchet.rules.thresholds import validation_thresholds
-from skillratchet.rules.versions import current_rules
+from skillratchet.gate.early_rejection import Schedule, futility_checks
+from skillratchet.gate.evidence import evidence_of_pairing
+from skillratchet.gate.pairing import pair_runs
+from skillratchet.gate.parent_history import failure_chances
+from skillratchet.gate.promotion import decide
+from skillratchet.gate.thresholds import validation_thresholds
+from skillratchet.gate.versions import current_rules
 
 GAIN = 0.10
 

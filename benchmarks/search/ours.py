@@ -16,17 +16,17 @@ from unittest import mock
 from benchmarks.search.outcomes import Outcome
 from benchmarks.search.worlds import Skill, World
 from skillratchet import Experiment, Options
-from skillratchet.api import running
+from skillratchet.agents.interface import AgentOutput
+from skillratchet.api import night_api
 from skillratchet.contracts.events import DraftChosen, RoundPlanned, Version
-from skillratchet.controller.pool.reading import Pool
-from skillratchet.controller.staging import Proposal
-from skillratchet.evaluation.agents.interface import AgentOutput
-from skillratchet.evaluation.calls import Call, CallKey
-from skillratchet.rules.checks import check
-from skillratchet.rules.versions import VERSIONS, current_rules
-from skillratchet.search.proposer_context import train_results
-from skillratchet.search.proposers.interface import Edit, Proposer, Several
+from skillratchet.experiment.stage import Proposal
+from skillratchet.gate.checks import check
+from skillratchet.gate.versions import VERSIONS, current_rules
+from skillratchet.search.pool.contents import Pool
+from skillratchet.search.proposers.context import train_results
+from skillratchet.search.proposers.proposer import Edit, Proposer, Several
 from skillratchet.skill.tree import File, Package
+from skillratchet.trials.call import Call, CallKey
 from skillratchet.workspace.handle import Workspace
 
 HEAD = "---\nname: simulated\ndescription: A simulated skill.\n---\n"
@@ -90,7 +90,7 @@ def simulating(world: World) -> Iterator[Path]:
         return done(AgentOutput(text="yes" if world.passes(skill, case) else "no"))
 
     with (
-        mock.patch("skillratchet.evaluation.executors._on_a_thread", answer),
+        mock.patch("skillratchet.trials.executors._on_a_thread", answer),
         mock.patch("os.fsync", lambda descriptor: None),
         tempfile.TemporaryDirectory() as folder,
     ):
@@ -141,7 +141,7 @@ def _night(world: World, strategy: str = "one_at_a_time", **statistics) -> Outco
         # A long run of failures at the screen ends one command, and the next carries on.
         workspace, result = Workspace(experiment.workspace), None
         while result is None or result.stop_reason == "screen_failures":
-            result = running.run(workspace, lambda _: proposer, Options(), None, [])
+            result = night_api.run(workspace, lambda _: proposer, Options(), None, [])
         state = workspace.state
         assert (result.stop_reason, state.progress.calls) == ("max_calls", world.calls)
 
@@ -203,9 +203,10 @@ def lenient_screen(world: World) -> Outcome:
         return [check("screen_repairs", "early", "The net", Fraction(net(cases)), ">", Fraction(0))]
 
     with (
-        mock.patch("skillratchet.rules.screen.screen_checks", checks),
+        mock.patch("skillratchet.gate.early_rejection.screen_checks", checks),
         mock.patch(
-            "skillratchet.rules.screen.is_settled", lambda rules, staged, cases, n: net(cases) >= 2
+            "skillratchet.gate.early_rejection.is_settled",
+            lambda rules, staged, cases, n: net(cases) >= 2,
         ),
     ):
         return _night(world)

@@ -3,21 +3,17 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from skillratchet.contracts.errors import Refusal
-from skillratchet.contracts.version import TOOL_VERSION
+from skillratchet.base.errors import Refusal
+from skillratchet.base.version import TOOL_VERSION
 
 if TYPE_CHECKING:
-    from skillratchet.api.checking import check
+    from skillratchet.api.check_api import check
     from skillratchet.api.experiment import Experiment
-    from skillratchet.api.growing import grow_cases
-    from skillratchet.api.overview import export, overview, table
-    from skillratchet.api.planning import plan
-    from skillratchet.api.release import lenses
-    from skillratchet.api.splitting import split
-    from skillratchet.api.starting.command import start
-    from skillratchet.api.tools import compare, fingerprint, schema
-    from skillratchet.api.verifying import questions, verify
-    from skillratchet.api.viewing.command import view
+    from skillratchet.api.grow_api import grow_cases
+    from skillratchet.api.release_api import lenses, questions, verify
+    from skillratchet.api.report_api import export, overview, table, view
+    from skillratchet.api.start_api import start
+    from skillratchet.api.tools_api import compare, fingerprint, plan, schema, split
     from skillratchet.contracts.calls import Listener, Options
     from skillratchet.contracts.runs import Selection
 
@@ -50,21 +46,21 @@ _HOMES = {
     "Listener": "contracts.calls",
     "Options": "contracts.calls",
     "Selection": "contracts.runs",
-    "check": "api.checking",
-    "compare": "api.tools",
-    "export": "api.overview",
-    "fingerprint": "api.tools",
-    "grow_cases": "api.growing",
-    "overview": "api.overview",
-    "table": "api.overview",
-    "plan": "api.planning",
-    "schema": "api.tools",
-    "split": "api.splitting",
-    "start": "api.starting.command",
-    "lenses": "api.release",
-    "questions": "api.verifying",
-    "verify": "api.verifying",
-    "view": "api.viewing.command",
+    "check": "api.check_api",
+    "compare": "api.tools_api",
+    "export": "api.report_api",
+    "fingerprint": "api.tools_api",
+    "grow_cases": "api.grow_api",
+    "overview": "api.report_api",
+    "table": "api.report_api",
+    "plan": "api.tools_api",
+    "schema": "api.tools_api",
+    "split": "api.tools_api",
+    "start": "api.start_api",
+    "lenses": "api.release_api",
+    "questions": "api.release_api",
+    "verify": "api.release_api",
+    "view": "api.report_api",
 }
 
 if not TYPE_CHECKING:

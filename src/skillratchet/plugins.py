@@ -4,11 +4,11 @@ Subclass `Agent` or `Grader`, and name the class in the entry point group `skill
 `skillratchet.graders`. The entry point's name is the `kind` that an objective gives.
 """
 
+from skillratchet.agents.interface import Agent, AgentOutput, AgentTask
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.evaluation import Agent as AgentSettings
 from skillratchet.contracts.evaluation import Settings
-from skillratchet.evaluation.agents.interface import Agent, AgentOutput, AgentTask
-from skillratchet.evaluation.graders.interface import Grade, Grader, GradingCall, Work
+from skillratchet.trials.graders.grader import Grade, Grader, GradingCall, Work
 
 __all__ = [
     "Agent",

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 import skillratchet
-from skillratchet.contracts.canonical import canonical, sha256
+from skillratchet.base.canonical import canonical, sha256
 from tests.audit.independent_checker import check
 from tests.nights import World, idea
 from tests.support import GAIN, NOISE, cli, cli_text, refused, reseal, tree, write

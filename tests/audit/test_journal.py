@@ -6,10 +6,10 @@ from copy import deepcopy
 
 import pytest
 
-from skillratchet.audit import audit as auditing
-from skillratchet.contracts.canonical import canonical, sha256
-from skillratchet.contracts.version import RULES_VERSION
-from skillratchet.evaluation.signal import NO_SIGNAL
+from skillratchet.audit import workspace_audit
+from skillratchet.base.canonical import canonical, sha256
+from skillratchet.base.version import RULES_VERSION
+from skillratchet.trials.signal import NO_SIGNAL
 from tests.nights import World, cases, idea
 from tests.support import reseal, write
 
@@ -233,9 +233,11 @@ def test_uncharged_calls_show_a_cut_tail(original, tmp_path, monkeypatch):
     assert "had not opened" in lab.do("audit", status=3)["findings"][0]["message"]
 
     # The same sight is innocent if a night wrote those lines while the audit was reading.
-    survey = auditing._journal
+    survey = workspace_audit._journal
     monkeypatch.setattr(
-        auditing, "_journal", lambda *given: write(lab.ledger, b"".join(lines)) and survey(*given)
+        workspace_audit,
+        "_journal",
+        lambda *given: write(lab.ledger, b"".join(lines)) and survey(*given),
     )
     assert lab.do("audit")["intact"]
 

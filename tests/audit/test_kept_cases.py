@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from skillratchet.contracts import limits
+from skillratchet.agents.interface import AgentOutput
+from skillratchet.base import limits
 from skillratchet.contracts.events import CallsCharged
-from skillratchet.evaluation.agents.interface import AgentOutput
-from skillratchet.evaluation.cache import CallCache
-from skillratchet.evaluation.calls import CallKey
-from skillratchet.evaluation.freezing import verified_suite
+from skillratchet.experiment.freezing import verified_suite
+from skillratchet.trials.call import CallKey
+from skillratchet.trials.call_cache import CallCache
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.objects import place_of
 from tests.nights import cases

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from skillratchet.contracts.canonical import canonical, sha256
+from skillratchet.base.canonical import canonical, sha256
 from tests.nights import World
 from tests.pools import offer_topics, pool_world
 from tests.support import Lab, reseal, write

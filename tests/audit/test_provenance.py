@@ -2,7 +2,7 @@
 
 import pytest
 
-from skillratchet.rules.provenance import CODE, model_labelled_sentence
+from skillratchet.cases.provenance_notices import CODE, model_labelled_sentence
 from tests.nights import cases
 from tests.support import GAIN, cli, write
 

@@ -2,8 +2,7 @@
 
 import pytest
 
-from skillratchet.cli.app import program
-from skillratchet.cli.help import GROUPS
+from skillratchet.cli.app import GROUPS, program
 from tests.support import cli_text
 
 

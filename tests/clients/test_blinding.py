@@ -2,7 +2,7 @@
 
 import json
 
-from skillratchet.evaluation.blinding import Blindfold
+from skillratchet.trials.blinding import Blindfold
 from tests.clients.mock_api import Shell
 from tests.clients.test_work import DONE
 from tests.clients.trials import SKILLS_FOLDER, both_clients, load, skill

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from skillratchet.evaluation.sandbox import Hiding, hiding
+from skillratchet.agents.sandbox import hiding
+from skillratchet.agents.sandbox.hiding import Hiding
 from tests.clients.mock_api import Say, Shell, Use
 from tests.clients.trials import both_clients, create
 from tests.confinement import require_hiding

@@ -2,10 +2,10 @@
 
 import json
 
+from tests.cases.grow.garden import Garden, tasks
 from tests.clients.mock_api import Say, script
 from tests.clients.offline import offline
 from tests.clients.trials import both_clients
-from tests.growing.garden import Garden, tasks
 
 
 @both_clients

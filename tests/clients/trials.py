@@ -6,10 +6,11 @@ from contextlib import closing, contextmanager
 
 import pytest
 
+from skillratchet.agents.sandbox.bubblewrap import Sandbox
+from skillratchet.agents.sandbox.hiding import Hiding
 from skillratchet.contracts.evaluation import AgentFile
-from skillratchet.evaluation.jobs import Job, Worker
-from skillratchet.evaluation.sandbox import Hiding, Sandbox
 from skillratchet.skill.tree import File
+from skillratchet.trials.jobs import Job, Worker
 from tests.clients.mock_api import Shell, Use, script
 from tests.clients.offline import CLIENTS, offline
 from tests.support import write

@@ -15,8 +15,8 @@ from pydantic import BaseModel
 
 import skillratchet
 from skillratchet import plugins
+from skillratchet.base.errors import ErrorCode
 from skillratchet.cli.app import program
-from skillratchet.contracts.errors import ErrorCode
 
 
 def command_facts(command, words):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from skillratchet.contracts.runs import Selection
-from skillratchet.importers.results import read_results
+from skillratchet.importers.detection import read_results
 from tests.support import cli, refused, write
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from skillratchet.contracts.cases import files_digest
 from skillratchet.contracts.runs import Selection
-from skillratchet.importers.results import read_results
+from skillratchet.importers.detection import read_results
 from tests.support import cli, codes, refused, write
 
 DOWN = {"pass": False, "reason": "socket hang up", "metadata": {"graderError": True}}

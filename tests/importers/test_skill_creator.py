@@ -4,11 +4,11 @@ import shutil
 
 import pytest
 
-from skillratchet.contracts.canonical import text_digest
+from skillratchet.base.canonical import text_digest
 from skillratchet.contracts.cases import files_digest
 from skillratchet.contracts.runs import Selection
-from skillratchet.importers.results import read_results
-from skillratchet.importers.skill_creator.rewording import is_rewording
+from skillratchet.importers.detection import read_results
+from skillratchet.importers.skill_creator_gradings import is_rewording
 from tests.support import Lab, cli, codes, refused, write
 
 OLD, NEW = "old_skill", "with_skill"

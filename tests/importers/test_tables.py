@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from skillratchet.formats.numbers import read_number
+from skillratchet.base.tables import read_number
 from tests.support import cli, codes, refused, write
 
 IDS = ["007", "7", "NA", "1e3", "caf\u00e9"]

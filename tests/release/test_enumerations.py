@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from skillratchet.evaluation.process import Processes
+from skillratchet.agents.process import Processes
 from skillratchet.release.verify.enumeration import enumerate_in
 from tests.support import write
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from tests.release.field_target import GAP, PHASE, Field, claim, problems, run
 from tests.support import cli, codes, refused, reseal, tree, write
-from tests.trials import GAP, PHASE, Field, claim, problems, run
 
 SECRET = "ghp_" + "a1B2" * 9
 NOTHING = {"executions": 0, "child_executions": 0, "writes": 0}

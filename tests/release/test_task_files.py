@@ -1,8 +1,8 @@
 import pytest
 
-from skillratchet.release.verify.refusals import refusal
+from skillratchet.release.verify.command_forms import refusal
+from skillratchet.release.verify.outcome import TreeChange, is_named, triviality
 from skillratchet.release.verify.task import read_task, under
-from skillratchet.release.verify.trivial import Change, is_named, triviality
 from tests.support import cli, refused, write
 
 TASK = """---
@@ -225,11 +225,11 @@ def test_forms_that_only_look_forbidden(command):
     ],
 )
 def test_trivial(change, trivial):
-    assert triviality([Change(*change)], ["The comment is right"]).trivial == trivial
+    assert triviality([TreeChange(*change)], ["The comment is right"]).trivial == trivial
 
 
 def test_what_else_rules_trivial_out():
-    prose = Change("a.md", 2, "a", "b", False)
+    prose = TreeChange("a.md", 2, "a", "b", False)
     for changes, criterion in (
         (None, ""),
         ([], ""),

@@ -5,12 +5,12 @@ import sys
 
 import pytest
 
-from skillratchet.contracts import version
+from skillratchet.base import version
 from tests.nights import completion, endpoint
+from tests.release.field_target import CONTRACT, PHASE, Field, problems, run
 from tests.release.test_review import BLOCKER, SEATED, Panel, states
 from tests.release.test_verify import REAL, Tree, cites
 from tests.support import codes, write
-from tests.trials import CONTRACT, PHASE, Field, problems, run
 
 NOTHING = {"executions": 0, "child_executions": 0, "writes": 0}
 UNTOUCHED = {"id": "other", "boundary": "disk", "read": "c", "expect": 0, "invariant": True}

@@ -4,7 +4,7 @@ import jsonschema
 import pytest
 
 from skillratchet import Experiment, Options
-from skillratchet.skill.parts import parts_of, without
+from skillratchet.skill.markdown import parts_of, without
 from skillratchet.skill.tree import File, Package
 from tests.nights import cases
 from tests.pools import pool_world, text_of

@@ -7,12 +7,12 @@ from contextlib import ExitStack
 import pytest
 
 from skillratchet.contracts.calls import Options
-from skillratchet.controller import staging
-from skillratchet.evaluation.evaluator import open_evaluator
-from skillratchet.search.proposers.command import CommandProposer
-from skillratchet.search.proposers.folder import FolderProposer
-from skillratchet.search.proposers.interface import Done, Edit, InvalidProposal, Proposer
-from skillratchet.search.proposers.model import ModelProposer
+from skillratchet.experiment import stage
+from skillratchet.search.evaluator import open_evaluator
+from skillratchet.search.proposers.command_proposer import CommandProposer
+from skillratchet.search.proposers.folder_proposer import FolderProposer
+from skillratchet.search.proposers.model_proposer import ModelProposer
+from skillratchet.search.proposers.proposer import Done, Edit, InvalidProposal, Proposer
 from skillratchet.workspace.handle import Workspace
 from tests.nights import completion, endpoint
 from tests.support import SKILL, tree, write
@@ -85,7 +85,7 @@ def test_it_offers_an_edit_of_the_best_and_changes_nothing(scripted, world):
 def test_it_moves_on_once_its_edit_is_staged(scripted):
     proposer, evaluator = scripted(GOOD)
     offer = proposer.propose(evaluator)
-    staging.stage(evaluator.workspace, offer.package, offer.proposal)
+    stage.stage(evaluator.workspace, offer.package, offer.proposal)
     assert isinstance(proposer.propose(evaluator), Done)
 
 

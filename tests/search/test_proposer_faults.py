@@ -9,16 +9,16 @@ from contextlib import contextmanager
 
 import pytest
 
+from skillratchet.agents.interface import AgentOutput
 from skillratchet.contracts.calls import Options
 from skillratchet.contracts.events import ProposalRefused
-from skillratchet.controller import staging
-from skillratchet.evaluation.agents.interface import AgentOutput
-from skillratchet.evaluation.evaluator import open_evaluator
-from skillratchet.evaluation.runner import Runner
-from skillratchet.search.proposers.command import CommandProposer
-from skillratchet.search.proposers.folder import FolderProposer
-from skillratchet.search.proposers.model import ModelProposer
-from skillratchet.search.strategies.one_at_a_time import OneAtATime
+from skillratchet.experiment import stage
+from skillratchet.search.evaluator import open_evaluator
+from skillratchet.search.one_at_a_time import OneAtATime
+from skillratchet.search.proposers.command_proposer import CommandProposer
+from skillratchet.search.proposers.folder_proposer import FolderProposer
+from skillratchet.search.proposers.model_proposer import ModelProposer
+from skillratchet.trials.runner import Runner
 from skillratchet.workspace.handle import Workspace
 from tests.nights import cases
 from tests.support import OBJECTIVE, needs_git, write
@@ -55,7 +55,7 @@ def trying(world):
             assert OneAtATime(evaluator, proposer).step() is None
             assert len(workspace.state.sources) == turns + 1
             if staged in workspace.state.candidates:
-                staging.withdraw(workspace, staged, None)
+                stage.withdraw(workspace, staged, None)
                 return None
             return workspace.state.noted(ProposalRefused)[-1].message
 

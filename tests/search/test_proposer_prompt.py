@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skillratchet.search.proposers.prompt import LONGEST, SHORTEST, prompt_for
-from skillratchet.search.proposers.shortening import dumped, shortened
+from skillratchet.base.shortening import dumped, fitted_by_weight
+from skillratchet.search.proposers.model_proposer import LONGEST, SHORTEST, prompt_for
 from tests.nights import completion, endpoint
 from tests.support import OBJECTIVE, SKILL, write
 
@@ -22,7 +22,7 @@ VALUES = st.recursive(
 
 @given(VALUES, st.integers(80, 2000))
 def test_any_value_fits(value, room):
-    short = shortened(value, room, {"": 5})
+    short = fitted_by_weight(value, room, {"": 5})
     assert len(dumped(short)) <= room
     assert short == value if len(dumped(value)) <= room else "left out" in dumped(short)
 

@@ -4,11 +4,11 @@ import pytest
 
 from skillratchet import Refusal
 from skillratchet.contracts.evaluation import EndpointAgent
-from skillratchet.evaluation.calls import fingerprint_of
-from skillratchet.search.proposers.edits import apply_edits
-from skillratchet.search.proposers.model import ModelProposer
-from skillratchet.skill.patch import git_patch
+from skillratchet.search.proposers.edit_operations import apply_edits
+from skillratchet.search.proposers.model_proposer import ModelProposer
+from skillratchet.skill.diff import git_patch
 from skillratchet.skill.tree import File, Package
+from skillratchet.trials.call import fingerprint_of
 from skillratchet.workspace.handle import Workspace
 from tests.nights import AGENT, PROPOSER, cases, completion, endpoint, idea, results
 from tests.support import SKILL, needs_git, tree, write

@@ -7,8 +7,8 @@ import pytest
 
 from benchmarks.search import ours
 from benchmarks.search.worlds import Setting, World
-from skillratchet.contracts.canonical import canonical, sha256
-from skillratchet.evaluation.agents.interface import AgentOutput
+from skillratchet.agents.interface import AgentOutput
+from skillratchet.base.canonical import canonical, sha256
 from tests.nights import cases, idea, results
 from tests.support import codes, reseal, write
 
@@ -98,7 +98,7 @@ def test_a_call_that_is_cut_short_counts_by_its_tokens(make_world, monkeypatch, 
             return AgentOutput(timed_out=True, tokens=1000)
         return AgentOutput(text="about topic0", tokens=100, cost=0.01)
 
-    monkeypatch.setattr("skillratchet.evaluation.agents.python_callable.PythonFunction.run", run)
+    monkeypatch.setattr("skillratchet.agents.python_callable.PythonFunction.run", run)
     world = make_world(rows=cases()[10:60], objective={"max_cost": 0.5} if lifetime else {})
     world.begin().stage("Loop.")
     flags = "--candidate-id", "c0001", *(() if lifetime else ("--max-cost", 0.5))

@@ -2,12 +2,11 @@
 
 import pytest
 
-from skillratchet.controller import staging
-from skillratchet.rules.stops import Stop
-from skillratchet.search.attempt import attempt
-from skillratchet.search.proposers.interface import Edit
-from skillratchet.search.strategies import STRATEGIES
-from skillratchet.search.strategies.interface import Strategy
+from skillratchet.experiment import stage
+from skillratchet.gate.stops import Stop
+from skillratchet.search.candidates import attempt
+from skillratchet.search.proposers.proposer import Edit
+from skillratchet.search.strategy import STRATEGIES, Strategy
 from tests.support import SKILL, tree
 
 
@@ -17,7 +16,7 @@ class Least(Strategy):
         if waiting := [name for name, c in workspace.state.candidates.items() if c.undecided]:
             attempt(self.evaluator, waiting[0])
         elif isinstance(offer := self.proposer.propose(self.evaluator), Edit):
-            staging.stage(workspace, offer.package, offer.proposal)
+            stage.stage(workspace, offer.package, offer.proposal)
         else:
             return Stop("least_done", "There is nothing more to try.")
         return None

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from skillratchet import fingerprint
-from skillratchet.evaluation.redaction import scrubbed
 from skillratchet.skill.folder import read_credentials, read_edit, read_installed, read_skill
+from skillratchet.skill.redaction import scrubbed
 from skillratchet.skill.tree import changed_paths
 from tests.support import SKILL, require, write
 

@@ -7,11 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skillratchet import Refusal
-from skillratchet.skill.align import hunks
-from skillratchet.skill.diff import file_changes, summarise
+from skillratchet.skill.diff import file_changes, git_patch, hunks, summarise
 from skillratchet.skill.folder import read_folder
 from skillratchet.skill.merge import merge
-from skillratchet.skill.patch import git_patch
 from skillratchet.skill.tree import File, Package
 from skillratchet.workspace.outputs import write_folder
 from tests.support import needs_git

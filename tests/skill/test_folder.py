@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from skillratchet.contracts import limits
+from skillratchet.base import limits
 from tests.support import cli, refused, write
 
 

@@ -1,7 +1,6 @@
 import pytest
 
-from skillratchet.skill.grants.tool_rules import covers
-from skillratchet.skill.grants.widening import widenings
+from skillratchet.skill.grants import covers, widenings
 from skillratchet.skill.tree import File, Package
 from tests.support import SKILL, codes
 

@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from skillratchet import Refusal
-from skillratchet.contracts import limits
+from skillratchet.base import limits
+from skillratchet.skill.diff import git_patch
 from skillratchet.skill.folder import read_folder
 from skillratchet.skill.links import linked, with_links_of
 from skillratchet.skill.merge import merge
-from skillratchet.skill.patch import git_patch
 from skillratchet.skill.tree import File, Link, Package
 from skillratchet.workspace.outputs import write_folder
 from tests.support import SKILL, cli, needs_git, refused, tree, write

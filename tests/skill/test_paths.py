@@ -4,7 +4,7 @@ from pathlib import PurePosixPath
 
 import pytest
 
-from skillratchet.skill.paths import forbidden_at_any_depth_by, forbidden_by, is_allowed
+from skillratchet.skill.tree import forbidden_at_any_depth_by, forbidden_by, is_allowed
 
 
 @pytest.mark.parametrize(

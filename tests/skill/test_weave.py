@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skillratchet.contracts.errors import Refusal
+from skillratchet.base.errors import Refusal
 from skillratchet.skill.tree import File, Package
 from skillratchet.skill.weave import Weave
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from skillratchet.analysis.plan import Question, starter_objective
+from skillratchet.cases.planner import Question, starter_objective
 from skillratchet.contracts.objective import Objective
-from skillratchet.rules.noise import stated_noise
+from skillratchet.gate.noise import stated_noise
 from tests.start.project import rows
 from tests.support import write
 

@@ -3,7 +3,7 @@
 import itertools
 import json
 
-from tests.growing.garden import task, tasks
+from tests.cases.grow.garden import task, tasks
 from tests.nights import completion, endpoint
 from tests.support import codes
 

@@ -1,7 +1,7 @@
 """`start` counts an author's rewordings of one question as one family."""
 
 from skillratchet.workspace.handle import Workspace
-from tests.analysis.test_shared_answers import FACTS
+from tests.cases.test_shared_answers import FACTS
 from tests.start.project import rows
 from tests.support import cli, codes, write
 

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skillratchet.analysis import sizing
-from skillratchet.api.starting.splits import split_cases
+from skillratchet.cases import planner
 from skillratchet.contracts.cases import Case
+from skillratchet.start.proposal import split_cases
 from tests.start.project import rows
 from tests.support import codes, write, write_rows
 
@@ -48,8 +48,8 @@ def test_one_large_family_does_not_fill_a_split():
 
 @pytest.mark.parametrize("gain", [0.3, 0.2, 0.1])
 def test_the_size_that_is_promised_proves_its_gain(gain):
-    assert sizing.provable_gain(sizing.units_needed(gain)) <= gain
-    assert sizing.provable_gain(sizing.units_needed(gain) * 4 // 5) > gain
+    assert planner.provable_gain(planner.units_needed(gain)) <= gain
+    assert planner.provable_gain(planner.units_needed(gain) * 4 // 5) > gain
 
 
 @pytest.mark.parametrize("form", ["skill-creator", "promptfoo", "csv"])

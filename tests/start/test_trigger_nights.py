@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from skillratchet.controller import staging
-from skillratchet.search.proposers.prompt import LONGEST, prompt_for
-from skillratchet.skill.field_edits import changed_besides
+from skillratchet.experiment import stage
+from skillratchet.search.proposers.model_proposer import LONGEST, prompt_for
+from skillratchet.skill.frontmatter import changed_besides
 from tests.start.project import noise
 from tests.support import SKILL, codes, write
 
@@ -62,12 +62,12 @@ def test_the_body_is_closed_to_people_and_proposers_and_the_audit_knows(routed, 
     context = json.loads(seen.read_text())
     assert context["only_frontmatter"] == ["description"]
     assert "may change only the fields" in prompt_for(context, {}, 0, LONGEST)
-    check = staging.checked_edit
+    check = stage.checked_edit
 
     def lax(rules, objective, *rest):
         return check(rules, objective.model_copy(update={"only_frontmatter": []}), *rest)
 
-    monkeypatch.setattr(staging, "checked_edit", lax)
+    monkeypatch.setattr(stage, "checked_edit", lax)
     routed.stage("# Helper", "# Aide")
     assert "only `description`" in json.dumps(routed.do("audit", *where, status=3)["findings"])
 

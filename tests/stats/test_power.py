@@ -18,17 +18,17 @@ def test_power_is_within_three_standard_errors_of_the_gate(scenario):
 
 
 def test_sizes_are_the_smallest_that_reach_the_target():
-    design = power.Design(cases=80, flip_rate=0.133)
+    design = power.PowerDesign(cases=80, flip_rate=0.133)
     cases, gain = power.cases_for(design, 0.1), power.detectable_gain(design)
     assert (
-        power.power(power.Design(cases, 0.133), 0.1)
+        power.power(power.PowerDesign(cases, 0.133), 0.1)
         >= 0.8
-        > power.power(power.Design(cases - 1, 0.133), 0.1)
+        > power.power(power.PowerDesign(cases - 1, 0.133), 0.1)
     )
     assert power.power(design, gain) >= 0.8 > power.power(design, gain - 0.001)
-    assert power.detectable_gain(power.Design(cases=3, flip_rate=0.1)) is None
+    assert power.detectable_gain(power.PowerDesign(cases=3, flip_rate=0.1)) is None
 
 
 def test_regression_risk_is_a_binomial_tail():
-    design = power.Design(cases=10, flip_rate=0.2, max_regression_rate=0)
+    design = power.PowerDesign(cases=10, flip_rate=0.2, max_regression_rate=0)
     assert power.chance_of_regressions(design) == pytest.approx(1 - 0.9**10)

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from skillratchet.stats.regression import joint_fit
-from skillratchet.stats.shrinkage import Prior, upside_of
+from skillratchet.stats.regression import Prior, joint_fit, upside_of
 
 SIZES = np.array([0.01, 0.03, 0.06, 0.12, 0.25, 0.5])
 PRIOR = Prior(

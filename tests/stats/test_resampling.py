@@ -9,11 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skillratchet.rules.versions import RULES_1
+from skillratchet.gate.versions import RULES_1
 from skillratchet.stats.intervals import unit_interval
 from skillratchet.stats.mcnemar import mcnemar, tango_interval
-from skillratchet.stats.permutation import within_case
-from skillratchet.stats.signflip import sign_flip
+from skillratchet.stats.permutation import sign_flip, within_case
 
 
 def tails(totals, observed):

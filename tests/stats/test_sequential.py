@@ -8,9 +8,9 @@ import pytest
 
 from benchmarks import small_suites
 from benchmarks.data import TERMINAL_BENCH
-from skillratchet.checking.design import allocate, designs_within
-from skillratchet.rules.versions import current_rules
-from skillratchet.stats.sequential import e_value, group_sequential, one_look
+from skillratchet.check.design import allocate, designs_within
+from skillratchet.gate.versions import current_rules
+from skillratchet.stats.permutation import e_value, group_sequential, one_look
 from tests.support import reference_data
 
 

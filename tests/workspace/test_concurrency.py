@@ -2,8 +2,8 @@ import json
 import subprocess
 import sys
 
-from skillratchet.contracts import limits
-from skillratchet.workspace.lock import locked
+from skillratchet.base import limits
+from skillratchet.workspace.disk import locked
 from tests.support import CHECKOUT, GAIN, NOISE
 
 

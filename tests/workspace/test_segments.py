@@ -5,10 +5,10 @@ import shutil
 
 import pytest
 
-from skillratchet.contracts import limits
+from skillratchet.base import limits
+from skillratchet.base.canonical import canonical
+from skillratchet.base.errors import Refusal
 from skillratchet.contracts.calls import JournalEntry, Reply
-from skillratchet.contracts.canonical import canonical
-from skillratchet.contracts.errors import Refusal
 from skillratchet.workspace import disk
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.journal import Journal

@@ -3,7 +3,7 @@
 import json
 import os
 
-from skillratchet.contracts.canonical import canonical, sha256
+from skillratchet.base.canonical import canonical, sha256
 from tests.support import tree, write
 
 

@@ -8,31 +8,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from skillratchet.api.arguments import (
-    PathLike,
-    check_caps,
-    ids,
-    optional_path,
-    path_of,
-    refusing,
-    words,
-)
+from skillratchet.base.arguments import PathLike, ids, optional_path, path_of, refusing, words
+from skillratchet.base.errors import Refusal
 from skillratchet.contracts import outputs
-from skillratchet.contracts.calls import Options
-from skillratchet.contracts.errors import Refusal
+from skillratchet.contracts.calls import Options, check_caps
 from skillratchet.contracts.events import Ruled
 from skillratchet.contracts.objective import Unit
 from skillratchet.contracts.runs import Selection
-from skillratchet.workspace.archives import unpacked
 from skillratchet.workspace.handle import Workspace
+from skillratchet.workspace.layout import unpacked
 
 if TYPE_CHECKING:
     import pandas
 
-    from skillratchet.api.release import FieldGate, LensReview
-    from skillratchet.audit.tables import TableName
-    from skillratchet.contracts import audits, live, nights, shown
-    from skillratchet.contracts.ablation import PartKind
+    from skillratchet.api.release_api import FieldGate, LensReview
+    from skillratchet.contracts import audits, nights, progress, shown
+    from skillratchet.contracts.pool import PartKind
+    from skillratchet.report.exports import TableName
 
 
 class Experiment:
@@ -71,8 +63,8 @@ class Experiment:
         unit: Unit | None = None,
     ) -> outputs.InitResult:
         """Freeze the baseline, the objective and the cases."""
-        from skillratchet.api.init import read_request
-        from skillratchet.controller.init import command
+        from skillratchet.api.init_api import read_request
+        from skillratchet.experiment import init
 
         given = read_request(
             self.workspace,
@@ -89,7 +81,7 @@ class Experiment:
         )
         self._idle.clear()
         with self._open() as workspace:
-            return command.init(workspace, given)
+            return init.init(workspace, given)
 
     @refusing
     def stage(
@@ -104,9 +96,9 @@ class Experiment:
         base: str | None = None,
     ) -> outputs.StageResult:
         """Check an edited copy of the best version, and freeze it as a candidate."""
-        from skillratchet.controller import staging
+        from skillratchet.experiment import stage
 
-        proposal = staging.Proposal(
+        proposal = stage.Proposal(
             hypothesis=words(hypothesis) or "",
             repairs=ids(repairs),
             protects=ids(protects),
@@ -115,7 +107,7 @@ class Experiment:
             base=base,
         )
         with self._open() as workspace:
-            return staging.stage(workspace, path_of(candidate_root), proposal, self.skill_root)
+            return stage.stage(workspace, path_of(candidate_root), proposal, self.skill_root)
 
     @refusing
     def decide(
@@ -130,26 +122,26 @@ class Experiment:
         unit: Unit | None = None,
     ) -> outputs.DecideResult:
         """Accept or reject a candidate on validation evidence. A rejection is a normal result."""
-        from skillratchet.controller import deciding
-        from skillratchet.controller.evidence.reading import loader
+        from skillratchet.experiment import decide
+        from skillratchet.experiment.submissions import loader
 
         with self._open() as workspace:
             _require_unit(workspace, unit)
             if _measures(workspace, report, parent_results, candidate_results):
-                from skillratchet.api import measuring
+                from skillratchet.api import measure_api
 
-                return measuring.decide(workspace, candidate_id, self.options, self.skill_root)
+                return measure_api.decide(workspace, candidate_id, self.options, self.skill_root)
             results = optional_path(parent_results), optional_path(candidate_results)
             load = loader(optional_path(report), results, selection, words(same_results))
-            return deciding.decide(workspace, candidate_id, load, live=self.skill_root)
+            return decide.decide(workspace, candidate_id, load, live=self.skill_root)
 
     @refusing
     def withdraw(self, candidate_id: str, reason: str | None = None) -> outputs.WithdrawResult:
         """Drop an undecided candidate. It counts as tried, but not as rejected."""
-        from skillratchet.controller import staging
+        from skillratchet.experiment import stage
 
         with self._open() as workspace:
-            return staging.withdraw(workspace, candidate_id, words(reason), self.skill_root)
+            return stage.withdraw(workspace, candidate_id, words(reason), self.skill_root)
 
     @refusing
     def finalize(
@@ -168,23 +160,23 @@ class Experiment:
 
         `unit="case"` declares that the test's cases are unrelated, though validation had families.
         """
-        from skillratchet.controller import finalizing
-        from skillratchet.controller.evidence.reading import loader
-        from skillratchet.controller.final_labels import declares_independence
+        from skillratchet.experiment import finalize
+        from skillratchet.experiment.final_test import declares_independence
+        from skillratchet.experiment.submissions import loader
 
         with self._open() as workspace:
             if not (independent := declares_independence(workspace, unit)):
                 _require_unit(workspace, unit)
-            options = finalizing.FinalizeOptions(
+            options = finalize.FinalizeOptions(
                 optional_path(custody), words(reuse_test), self.skill_root, independent
             )
             if _measures(workspace, report, parent_results, candidate_results):
-                from skillratchet.api import measuring
+                from skillratchet.api import measure_api
 
-                return measuring.finalize(workspace, path_of(output), self.options, options)
+                return measure_api.finalize(workspace, path_of(output), self.options, options)
             results = optional_path(parent_results), optional_path(candidate_results)
             load = loader(optional_path(report), results, selection)
-            return finalizing.finalize(workspace, path_of(output), load, options)
+            return finalize.finalize(workspace, path_of(output), load, options)
 
     @refusing
     def preview_finalize(
@@ -195,23 +187,23 @@ class Experiment:
         reuse_test: str | None = None,
     ) -> outputs.FinalizePreview:
         """`finalize --dry-run`: whether the test could be taken now, and its power."""
-        from skillratchet.controller import finalizing
+        from skillratchet.experiment import finalize
 
-        options = finalizing.FinalizeOptions(
+        options = finalize.FinalizeOptions(
             optional_path(custody), words(reuse_test), self.skill_root
         )
         with self._open() as workspace:
-            return finalizing.preview(workspace, optional_path(output), options)
+            return finalize.preview(workspace, optional_path(output), options)
 
     @refusing
     def status(self) -> outputs.StatusResult:
-        from skillratchet.controller import queries
+        from skillratchet.report import status
 
         if self.workspace.is_file():
             with unpacked(self.workspace) as root:
-                return queries.status(Workspace(root), self.skill_root, self.workspace)
+                return status.status(Workspace(root), self.skill_root, self.workspace)
         with self._open() as workspace:
-            return queries.status(workspace, self.skill_root)
+            return status.status(workspace, self.skill_root)
 
     @refusing
     def diff(
@@ -223,18 +215,18 @@ class Experiment:
         output: PathLike | None = None,
     ) -> outputs.DiffResult:
         """A patch to `version`: from a candidate's parent, or else the baseline, by default."""
-        from skillratchet.controller import queries
+        from skillratchet.report import status
 
         with self._open() as workspace:
-            return queries.diff(workspace, against, version, prefix, optional_path(output))
+            return status.diff(workspace, against, version, prefix, optional_path(output))
 
     @refusing
     def checkout(self, version: str, output: PathLike) -> outputs.CheckoutResult:
         """Write an editable copy of `baseline`, `best`, `draft`, a candidate or a fingerprint."""
-        from skillratchet.controller import queries
+        from skillratchet.report import status
 
         with self._open() as workspace:
-            return queries.checkout(workspace, version, path_of(output))
+            return status.checkout(workspace, version, path_of(output))
 
     @refusing
     def ledger(
@@ -245,7 +237,7 @@ class Experiment:
         candidate_id: str | None = None,
         last: int | None = None,
     ) -> outputs.LedgerResult:
-        from skillratchet.controller.history import history
+        from skillratchet.experiment.ledger_search import history
 
         with self._open() as workspace:
             return history(workspace, search, event, candidate_id, last)
@@ -258,7 +250,7 @@ class Experiment:
 
         The workspace may be a zip. `skill` is a folder that should be the version that passed.
         """
-        from skillratchet.audit.audit import audit
+        from skillratchet.audit.workspace_audit import audit
 
         if repair and self.workspace.is_file():
             raise Refusal("usage_error", "A zip cannot be repaired. Unpack it first.")
@@ -268,33 +260,33 @@ class Experiment:
     @refusing
     def report(self, output: PathLike, *, include_text: bool = False) -> audits.ReportResult:
         """Write a `.html` or `.md` report. `include_text` adds the outputs on validation cases."""
-        from skillratchet.api.reporting import report
+        from skillratchet.api.report_api import report
 
         return report(self.workspace, path_of(output), with_text=include_text)
 
     def view(
         self, *, port: int = 0, include_text: bool = False, wait: bool = False
-    ) -> AbstractContextManager[live.ViewResult]:
+    ) -> AbstractContextManager[progress.ViewResult]:
         """Serve the live report at the result's `url`, on loopback, until the `with` block ends."""
-        from skillratchet.api.viewing.command import view
+        from skillratchet.api.report_api import view
 
         return view(self.workspace, port=port, include_text=include_text, wait=wait)
 
     def table(self, name: TableName) -> pandas.DataFrame:
         """The `candidates`, `decisions` or `observations`."""
-        from skillratchet.api.overview import table
+        from skillratchet.api.report_api import table
 
         return table(name, self.workspace)
 
     @property
     def field(self) -> FieldGate:
-        from skillratchet.api.release import FieldGate
+        from skillratchet.api.release_api import FieldGate
 
         return FieldGate(self.workspace)
 
     @property
     def review(self) -> LensReview:
-        from skillratchet.api.release import LensReview
+        from skillratchet.api.release_api import LensReview
 
         return LensReview(self.workspace, self.options.listener)
 
@@ -313,7 +305,7 @@ class Experiment:
     ) -> nights.EvaluateResult:
         """Run one version, or else one of: a candidate and its parent, the best twice (`aa`), the
         baseline and the best under another agent (`transfer`), or the final test's calls."""
-        from skillratchet.api import measuring
+        from skillratchet.api import measure_api
 
         kinds = [candidate_id, aa, transfer, final_test, version != "best" or split != "validation"]
         if (
@@ -330,8 +322,8 @@ class Experiment:
             raise Refusal("usage_error", "--no-record goes with --aa.")
         with self._open() as workspace:
             if final_test:
-                return measuring.evaluate_final_test(workspace, self.options)
-            return measuring.evaluate(
+                return measure_api.evaluate_final_test(workspace, self.options)
+            return measure_api.evaluate(
                 workspace,
                 self.options,
                 version=version,
@@ -346,10 +338,10 @@ class Experiment:
     @refusing
     def diagnose(self, version: str = "best") -> nights.DiagnoseResult:
         """What a version gets right and wrong on the train cases."""
-        from skillratchet.api import measuring
+        from skillratchet.api import measure_api
 
         with self._open() as workspace:
-            return measuring.diagnose(workspace, self.options, version)
+            return measure_api.diagnose(workspace, self.options, version)
 
     @refusing
     def ablate(
@@ -357,7 +349,7 @@ class Experiment:
     ) -> nights.AblateResult:
         """What each part of a version is worth on the train cases. `stage` offers the best, without
         its harmful and idle parts, to the gate."""
-        from skillratchet.api.ablating import ablate
+        from skillratchet.api.measure_api import ablate
 
         with self._open() as workspace:
             return ablate(workspace, self.options, version, by, stage=stage)
@@ -372,9 +364,9 @@ class Experiment:
         split: Literal["train", "validation"] | None = None,
     ) -> shown.ShowResult:
         """A version's stored trials, with no call. A look at validation cases is recorded first."""
-        from skillratchet.api import showing
+        from skillratchet.api import show_api
 
-        request = showing.ShowRequest(
+        request = show_api.ShowRequest(
             version=version,
             failures=failures,
             case_ids=[case] if isinstance(case, str) else list(dict.fromkeys(case or ())),
@@ -383,7 +375,7 @@ class Experiment:
             objective_file=self.options.objective_file,
         )
         with unpacked(self.workspace) as root:
-            return showing.show(Workspace(root), request)
+            return show_api.show(Workspace(root), request)
 
     @refusing
     def disputes(
@@ -393,7 +385,7 @@ class Experiment:
         reason: str | None = None,
     ) -> nights.DisputesResult:
         """List the pairs that judges disagreed on, after recording a ruling if one is given."""
-        from skillratchet.evaluation.disputes import disputes
+        from skillratchet.search.measurements import disputes
 
         if (dispute is None) != (winner is None):
             raise Refusal("usage_error", "A ruling needs both a dispute's id and --winner.")
@@ -417,11 +409,11 @@ class Experiment:
         proposer_base_url: str | None = None,
     ) -> nights.RunResult:
         """Propose, test, validate and decide until a stop. Creates the workspace if needed."""
-        from skillratchet.api import running
+        from skillratchet.api import night_api
 
         choice = (optional_path(candidates), proposer_command, proposer_model, proposer_base_url)
-        source = running.proposer_for(*choice, proposer)
-        flags = running.proposer_flags(*choice, proposer)
+        source = night_api.proposer_for(*choice, proposer)
+        flags = night_api.proposer_flags(*choice, proposer)
         path = optional_path(objective) or self.options.objective_file
         notices = self.init(path).warnings if path and self._is_new(path) else []
         options = replace(self.options, objective_file=path)
@@ -429,10 +421,10 @@ class Experiment:
             for notice in notices:
                 options.listener.log(notice.message)
         with self._open() as workspace:
-            return running.run(workspace, source, options, self.skill_root, list(notices), flags)
+            return night_api.run(workspace, source, options, self.skill_root, list(notices), flags)
 
     def _is_new(self, objective: Path) -> bool:
-        from skillratchet.evaluation.loading import load_suite
+        from skillratchet.cases.suite_builder import load_suite
         from skillratchet.importers.documents import read_objective
 
         try:

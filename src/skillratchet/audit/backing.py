@@ -4,15 +4,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from skillratchet.audit.call_log import Batch, CallLog, Pair
+from skillratchet.audit.call_log import CallLog, ChargedCalls, Pair
+from skillratchet.base.json_text import numbers
 from skillratchet.contracts.evaluation import JudgeGrader, OtherGrader, PairwiseGrader, Settings
 from skillratchet.contracts.events import Version
 from skillratchet.contracts.runs import Run, Trial
-from skillratchet.evaluation.calls import OVERALL, CallKey
-from skillratchet.evaluation.graders.interface import Grade
-from skillratchet.evaluation.graders.pairwise import SWAPPED, Preference, preference_in
-from skillratchet.evaluation.keeping import grade_in
-from skillratchet.evaluation.length_control import (
+from skillratchet.trials.call import OVERALL, CallKey
+from skillratchet.trials.graders.grader import Grade
+from skillratchet.trials.graders.pairwise import SWAPPED, Preference, preference_in
+from skillratchet.trials.length_control import (
     AT_THE_LONG_REPLY,
     LENGTH,
     LOOKS,
@@ -20,16 +20,16 @@ from skillratchet.evaluation.length_control import (
     longer_side,
     look_slot,
 )
-from skillratchet.evaluation.preference import agreed, dispute_id
-from skillratchet.importers.interface import numbers
-from skillratchet.workspace.call_index import IndexedCall
+from skillratchet.trials.pair_judging import agreed, dispute_id
+from skillratchet.trials.stored_output import grade_in
+from skillratchet.workspace.journal import IndexedCall
 
 _FROM_THE_CALL = ("score", "tokens", "cost", "duration_ms", "tool_calls")
 _PASSES = {"a": (True, False), "b": (False, True), "tie": (True, True)}
 
 
 @dataclass(frozen=True)
-class Side:
+class BackedSide:
     """One arm of a measurement, and the results that the ledger gives for it."""
 
     version: Version
@@ -44,8 +44,8 @@ class Backing:
     """One batch of calls, as the source of one measurement."""
 
     log: CallLog
-    batch: Batch
-    sides: Sequence[Side]
+    batch: ChargedCalls
+    sides: Sequence[BackedSide]
     grader: Settings | None
     rulings: Mapping[str, Preference]
     is_whole: bool
@@ -74,7 +74,7 @@ class Backing:
             }
         return {case_id for case_id, _ in wrong}
 
-    def _key(self, side: Side, pair: Pair) -> str:
+    def _key(self, side: BackedSide, pair: Pair) -> str:
         return CallKey(
             role="agent",
             purpose=self.batch.purpose,

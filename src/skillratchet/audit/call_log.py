@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from skillratchet.evaluation.calls import CallKey
-from skillratchet.workspace.call_index import IndexedCall
+from skillratchet.trials.call import CallKey
+from skillratchet.workspace.journal import IndexedCall
 
 GRADING_ROLES = ("grader", "judge")
 Pair = tuple[str, int]
@@ -17,7 +17,7 @@ Pair = tuple[str, int]
 
 
 @dataclass(frozen=True)
-class Batch:
+class ChargedCalls:
     """The calls that one agent made for one purpose, such as `c0002 validation`."""
 
     purpose: str
@@ -38,7 +38,7 @@ def key_of(entry: IndexedCall, *slot: object) -> str:
 
 class CallLog:
     def __init__(self) -> None:
-        self.batches: dict[Batch, dict[Pair, list[IndexedCall]]] = {}
+        self.batches: dict[ChargedCalls, dict[Pair, list[IndexedCall]]] = {}
         """The agent's calls."""
         self.disputes: dict[str, IndexedCall] = {}
         """By the dispute's id."""
@@ -57,7 +57,7 @@ class CallLog:
             if entry.failed:
                 self.failed_purposes.add(entry.purpose)
             if entry.role == "agent":
-                batch = Batch(entry.purpose, entry.agent_fingerprint)
+                batch = ChargedCalls(entry.purpose, entry.agent_fingerprint)
                 self.batches.setdefault(batch, {}).setdefault(pair, []).append(entry)
             elif entry.role in GRADING_ROLES:
                 self._grading[entry.purpose, pair][entry.key] = entry

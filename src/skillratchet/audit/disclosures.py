@@ -1,15 +1,22 @@
-"""What weakens an experiment's claim. Decisions are read as recomputed, not as recorded."""
+"""Disclosures: what weakens an experiment's claim. Decisions are read as recomputed."""
 
 from collections.abc import Iterable, Iterator
 
-from skillratchet.audit.pool import disclose_pool
+from skillratchet.audit.pool_replay import disclose_pool
+from skillratchet.base.phrases import count
 from skillratchet.contracts import events
 from skillratchet.contracts.audits import Disclosure
-from skillratchet.contracts.errors import count
+from skillratchet.contracts.cases import Case
 from skillratchet.contracts.events import Event
-from skillratchet.rules.thresholds import sign_of
-from skillratchet.rules.verdicts import amount
+from skillratchet.experiment.case_registry import near_duplicate_notices
+from skillratchet.experiment.exposure import CASES_SHOWN, edits_after_a_look, shown_cases
+from skillratchet.experiment.provenance import provenance_notices
+from skillratchet.gate.thresholds import sign_of
+from skillratchet.gate.verdicts import amount
+from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.state import State
+
+# What weakens an experiment's claim. Decisions are read as recomputed, not as recorded.
 
 _FROM_WARNINGS = {
     "untested_gain": "A gain was accepted with no test of whether it is chance.",
@@ -198,3 +205,49 @@ def _test(state: State, history: list[Event]) -> Iterator[Disclosure]:
         yield Disclosure(
             code="final_test_unspent", message=f"The final test has no verdict yet.{gain}"
         )
+
+
+# Disclosing the looks that people took at validation cases.
+
+
+def disclose_looks(workspace: Workspace) -> Iterator[Disclosure]:
+    """It names the accepted candidates that were staged after a look, and no case."""
+    state = workspace.state
+    shown, tuned = shown_cases(workspace), edits_after_a_look(workspace)
+    if not shown:
+        return
+    earlier = ", here or in an earlier experiment" * bool(
+        state.start.predecessor and state.start.predecessor.shown
+    )
+    effect = "No accepted edit was staged after that."
+    if tuned:
+        effect = (
+            "Edits that were staged after that may be tuned to them, so their validation gains "
+            "and p-values may flatter them. No sealed test case was shown."
+        )
+    message = f"A person was shown {count(len(shown), 'validation case')}{earlier}. {effect}"
+    yield Disclosure(code=CASES_SHOWN, message=message, candidates=tuned)
+
+
+# Disclosing cases in different splits that have nearly the same input.
+
+
+def disclose_near_duplicates(workspace: Workspace) -> list[Disclosure]:
+    """`init` notes them. Before rules 3 it did not, so there the kept cases are compared."""
+    start = workspace.state.start
+    notices = [note for note in start.notes if note.code == "near_duplicates"]
+    if start.rules < 3:
+        notices = near_duplicate_notices(
+            Case(kept.id, kept.input, split=kept.split)
+            for kept in workspace.kept_cases().values()
+            if isinstance(kept.input, str) and not kept.rendered
+        )
+    return [Disclosure(code=notice.code, message=notice.message) for notice in notices]
+
+
+# Disclosing how many of the cases behind an experiment's claims a model wrote.
+
+
+def disclose_provenance(workspace: Workspace) -> list[Disclosure]:
+    notices = provenance_notices(workspace, "validation", "test")
+    return [Disclosure(code=notice.code, message=notice.message) for notice in notices]

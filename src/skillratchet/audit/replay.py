@@ -1,25 +1,24 @@
 """Each event worked out again from the state before it, under the rules that it names."""
 
-from skillratchet.audit import ablation, pool
+from skillratchet.audit import pool_replay
+from skillratchet.base.errors import Refusal
 from skillratchet.contracts import events
-from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.events import Event
-from skillratchet.contracts.reports import BaselineReport
-from skillratchet.controller import (
-    deciding,
+from skillratchet.contracts.runs import BaselineReport
+from skillratchet.experiment import (
+    decide,
     final_test,
-    memory,
-    noise,
-    staging,
-    transfer,
+    init,
+    rejected_ideas,
+    side_measurements,
+    stage,
 )
-from skillratchet.controller.edit_rules import checked_edit
-from skillratchet.controller.evidence.checking import evidence_of
-from skillratchet.controller.init import baseline
+from skillratchet.experiment.evidence_checks import evidence_of
+from skillratchet.experiment.stage import checked_edit
+from skillratchet.gate.metrics import as_floats
+from skillratchet.gate.thresholds import validation_thresholds
+from skillratchet.gate.versions import rules_for
 from skillratchet.importers.documents import parse_report
-from skillratchet.rules.metrics import as_floats
-from skillratchet.rules.thresholds import validation_thresholds
-from skillratchet.rules.versions import rules_for
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.pool_state import POOL_EVENTS
 
@@ -45,13 +44,13 @@ def _replayed(workspace: Workspace, event: events.Versioned) -> Event:
     if isinstance(event, events.Judged | events.AttemptRefused):
         return _judged(workspace, event)
     if isinstance(event, POOL_EVENTS):
-        return pool.replayed(workspace, event)
+        return pool_replay.replayed_pool_event(workspace, event)
     if isinstance(event, events.Ablated):
-        return ablation.replayed(workspace, event)
+        return pool_replay.replayed_ablation(workspace, event)
     if isinstance(event, events.Measured):
         workspace.state.require_open()
     if isinstance(event, events.TransferRecorded):
-        return transfer.judge_transfer(workspace, event.agent, event.evidence)
+        return side_measurements.judge_transfer(workspace, event.agent, event.evidence)
     if isinstance(event, events.TestOpened) and not event.evidence.objects:
         return final_test.opening(workspace, event.reuse_test, bool(event.evidence.independent))
     if isinstance(event, events.TestEvent):
@@ -62,9 +61,11 @@ def _replayed(workspace: Workspace, event: events.Versioned) -> Event:
         workspace.state.require_open()
         if event.evidence is None:
             return event.model_copy(
-                update={"noise": noise.noise_at(workspace, event.noise.flip_rate)}
+                update={"noise": side_measurements.noise_at(workspace, event.noise.flip_rate)}
             )
-        return event.model_copy(update={"noise": noise.noise_of(workspace, event.evidence)[0]})
+        return event.model_copy(
+            update={"noise": side_measurements.noise_of(workspace, event.evidence)[0]}
+        )
     return event
 
 
@@ -76,7 +77,7 @@ def _initialized(workspace: Workspace, event: events.Initialized) -> Event:
     if event.evidence and event.evidence.report:
         text = workspace.objects.get(event.evidence.report).decode()
         report, _ = parse_report(text, "The baseline report", BaselineReport)
-        found = baseline.of_report(
+        found = init.of_report(
             report,
             validation_thresholds(workspace.rules, objective),
             version.fingerprint,
@@ -84,15 +85,15 @@ def _initialized(workspace: Workspace, event: events.Initialized) -> Event:
         )
     elif event.evidence and event.evidence.parent:
         run = workspace.run(event.evidence.parent)
-        found = baseline.of_run(run, objective, version.fingerprint, "The baseline's results")
+        found = init.of_run(run, objective, version.fingerprint, "The baseline's results")
     if found:
         update |= {"metrics": as_floats(found.metrics), "valid_pairs": found.pairs}
-    for rejection in memory.inherited(workspace):
+    for rejection in rejected_ideas.inherited(workspace):
         workspace.objects.get(rejection.signature)
         workspace.objects.get(rejection.patch)
-    for edit, _ in memory.rejected_edits(workspace):
+    for edit, _ in rejected_ideas.rejected_edits(workspace):
         workspace.objects.get(edit.signature)
-        memory.patch_of(workspace, edit)
+        rejected_ideas.patch_of(workspace, edit)
     if event.predecessor and event.predecessor.shown:
         workspace.objects.get(event.predecessor.shown)
     workspace.objects.get(event.registry)
@@ -102,9 +103,9 @@ def _initialized(workspace: Workspace, event: events.Initialized) -> Event:
 
 def _staged(workspace: Workspace, event: events.Staged) -> Event:
     state = workspace.state
-    staging.require_room(state)
+    stage.require_room(state)
     workspace.objects.get(event.signature)
-    pool.require_bundle(workspace, event)
+    pool_replay.require_bundle(workspace, event)
     parent, candidate = workspace.package(state.best), workspace.package(event.candidate)
     _, diff = checked_edit(
         workspace.rules, workspace.objective, parent, candidate, state.first_best.bytes
@@ -121,7 +122,7 @@ def _staged(workspace: Workspace, event: events.Staged) -> Event:
 
 
 def _judged(workspace: Workspace, event: events.Judged | events.AttemptRefused) -> Event:
-    staged = deciding.open_candidate(workspace.state, event.candidate_id)
+    staged = decide.open_candidate(workspace.state, event.candidate_id)
     if isinstance(event, events.AttemptRefused) and not event.evidence.objects:
         return event
     stage = event.stage if isinstance(event, events.Judged) else "validation"
@@ -133,4 +134,4 @@ def _judged(workspace: Workspace, event: events.Judged | events.AttemptRefused) 
             evidence=event.evidence,
             gaps=evidence.gaps,
         )
-    return deciding.judge(workspace, staged, stage, event.evidence, evidence)
+    return decide.judge(workspace, staged, stage, event.evidence, evidence)

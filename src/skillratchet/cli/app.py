@@ -2,33 +2,152 @@
 
 import gc
 import io
+import math
 import os
+import signal
 import sys
+import time
 import traceback
 from collections.abc import Sequence
+from typing import Any, TextIO
 
 import click
 
+from skillratchet.base.errors import Refusal
+from skillratchet.base.version import TOOL_VERSION
 from skillratchet.cli import (
-    cases,
-    checking,
-    controller,
-    criteria,
-    field,
-    inspection,
-    interrupts,
-    nightly,
+    experiment_commands,
     options,
-    review,
-    showing,
-    starting,
-    tools,
+    reading_commands,
+    release_commands,
+    skill_commands,
+    tool_commands,
 )
-from skillratchet.cli.help import ByJob, keep_summary_whole
-from skillratchet.cli.printing import Form, print_error, print_result, wants_json
-from skillratchet.contracts.errors import Refusal
+from skillratchet.cli.options import Form, print_error, print_result, wants_json
 from skillratchet.contracts.outputs import Output
-from skillratchet.contracts.version import TOOL_VERSION
+
+# The program's `--help`: its commands grouped by job, with a newcomer's three on top.
+
+# Each job's title, then its commands with the line that says when to reach for each.
+GROUPS: dict[str, dict[str, str]] = {
+    "Start here": {
+        "check": "Find out whether an edit to a skill is safe, and if it helped.",
+        "start": "Set up an experiment from a skill's folder.",
+        "run": "Try edits unattended, and keep those that are proven to help.",
+    },
+    "See what happened": {
+        "view": "Watch an experiment live in a browser.",
+        "status": "Show the best version so far, and what to do next.",
+        "report": "Write an experiment up, as one HTML page or as Markdown.",
+        "show": "Show why a case failed: its input, output and grade.",
+        "diff": "Show a change as a patch that `git apply` takes.",
+    },
+    "Ship a gain": {
+        "finalize": "Test the best version once, on cases that it has never seen.",
+        "audit": "Recompute every decision, and list what weakens the claim.",
+    },
+    "Find what to change": {
+        "evaluate": "Run the agent on the cases, and score it.",
+        "diagnose": "Set the cases that fail beside those that pass.",
+        "ablate": "Measure what each section, bullet or file of a skill is worth.",
+    },
+    "Get enough cases": {
+        "cases": "Have a model write more cases like the ones you have.",
+        "plan": "Find out how small a gain your cases can prove.",
+        "split": "Divide cases into train, validation and test.",
+    },
+    "Work by hand, or with your own evaluator": {
+        "compare": "Find out whether two runs' results differ by more than chance.",
+        "init": "Create an experiment from a skill and an objective file.",
+        "checkout": "Write an editable copy of any version.",
+        "stage": "Submit an edited copy as a candidate.",
+        "decide": "Accept or reject a candidate on the validation cases.",
+        "withdraw": "Drop a candidate without a verdict.",
+        "disputes": "List or settle the comparisons on which judges disagreed.",
+    },
+    "Gather evidence for a release": {
+        "field": "Try a skill on a real system, against checks fixed beforehand.",
+        "verify": "Check a task's acceptance criteria, and tick those that pass.",
+        "questions": "List what `verify` could not settle, or answer one.",
+        "review": "Have a skill reviewed from several angles, such as security.",
+    },
+    "Get the data out": {
+        "ledger": "List or search an experiment's history.",
+        "export": "Write the candidates, decisions or results as CSV.",
+        "fingerprint": "Print the hash by which reports name a version of a skill.",
+        "schema": "Print the JSON Schema of a file or an output.",
+    },
+}
+
+
+class ByJob(click.Group):
+    """Lists its commands under the titles of `GROUPS`."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for group in GROUPS.values() for name in group if name in self.commands]
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for title, group in GROUPS.items():
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(name.ljust(width), group[name]) for name in group if name in self.commands]
+                )
+
+
+def keep_summary_whole(command: click.Command) -> None:
+    """Have a group's listing wrap this command's first paragraph, which Click would cut off."""
+    command.short_help = " ".join((command.help or "").partition("\n\n")[0].split())
+
+
+# Stopping in good order at a signal or a closed terminal: agents end, and calls are charged.
+
+_STOPS = ("SIGTERM", "SIGHUP", "SIGQUIT")
+_TIME_TO_STOP_S = 30
+
+
+def stop_as_on_ctrl_c() -> None:
+    """For each signal that would end us on the spot. One that `nohup` ignores stays ignored."""
+    interrupted_at = -math.inf
+
+    def interrupt(*_: object) -> None:
+        nonlocal interrupted_at
+        # A closing terminal and its shell each send one, and the second must not cut in.
+        if time.monotonic() > interrupted_at + _TIME_TO_STOP_S:
+            interrupted_at = time.monotonic()
+            raise KeyboardInterrupt
+
+    for stop in signal.Signals:
+        if stop.name in _STOPS and signal.getsignal(stop) != signal.SIG_IGN:
+            signal.signal(stop, interrupt)
+
+
+def outlive_the_terminal() -> None:
+    """What is written to a terminal that is gone is dropped, as is a log that nobody reads."""
+    if sys.platform == "win32":  # a console there is no plain file
+        return
+    if sys.stdout and sys.stdout.isatty():
+        sys.stdout = _forgiving(sys.stdout)
+    if sys.stderr:
+        sys.stderr = _forgiving(sys.stderr)
+
+
+class _Forgiving(io.FileIO):
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except OSError:
+            return len(data)
+
+
+def _forgiving(stream: TextIO) -> TextIO:
+    raw = _Forgiving(stream.fileno(), "w", closefd=False)
+    return io.TextIOWrapper(
+        io.BufferedWriter(raw), stream.encoding, stream.errors, line_buffering=True
+    )
+
+
+# The program. Exit status: 0 done, 1 our bug, 2 refused, 3 a check failed, 4 no evidence yet.
 
 PROGRAM = "optimize-skill"
 _NO_EVIDENCE = ("agent_unavailable", "budget_exhausted", "no_signal", "rulings_needed")
@@ -45,24 +164,43 @@ def program() -> None:
     """Find out whether edits to an Agent Skill help, and keep only those that do."""
 
 
-for _module in (
-    checking,
-    starting,
-    controller,
-    nightly,
-    showing,
-    inspection,
-    field,
-    criteria,
-    review,
-    cases,
-    tools,
+for _command in (
+    skill_commands.check,
+    skill_commands.start,
+    skill_commands.cases,
+    experiment_commands.init,
+    experiment_commands.stage,
+    experiment_commands.decide,
+    experiment_commands.withdraw,
+    experiment_commands.finalize,
+    experiment_commands.run,
+    experiment_commands.evaluate,
+    experiment_commands.diagnose,
+    experiment_commands.ablate,
+    experiment_commands.disputes,
+    reading_commands.show,
+    reading_commands.status,
+    reading_commands.diff,
+    reading_commands.checkout,
+    reading_commands.ledger,
+    reading_commands.audit,
+    reading_commands.report,
+    reading_commands.view,
+    reading_commands.export,
+    release_commands.field,
+    release_commands.verify,
+    release_commands.questions,
+    release_commands.review,
+    tool_commands.compare,
+    tool_commands.plan,
+    tool_commands.split,
+    tool_commands.fingerprint,
+    tool_commands.schema,
 ):
-    for _command in _module.COMMANDS:
-        program.add_command(options.output_format(_command))
-        for _subcommand in getattr(_command, "commands", {}).values():
-            options.output_format(_subcommand)
-            keep_summary_whole(_subcommand)
+    program.add_command(options.output_format(_command))
+    for _subcommand in getattr(_command, "commands", {}).values():
+        options.output_format(_subcommand)
+        keep_summary_whole(_subcommand)
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -98,8 +236,8 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    interrupts.stop_as_on_ctrl_c()
-    interrupts.outlive_the_terminal()
+    stop_as_on_ctrl_c()
+    outlive_the_terminal()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

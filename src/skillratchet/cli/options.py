@@ -1,21 +1,27 @@
-"""Flags that several commands share."""
+"""Flags that several commands share, and printing a result as JSON or for a person."""
 
 import dataclasses
 import functools
+import json
 import os
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-from skillratchet.api.arguments import optional_path
+from skillratchet.base.arguments import optional_path
 from skillratchet.contracts.calls import Listener, Options
 from skillratchet.contracts.outputs import Output
 from skillratchet.contracts.runs import SPLITS, Selection
 
 if TYPE_CHECKING:
-    from skillratchet.contracts.live import Allowance, Standing
+    from skillratchet.contracts.progress import Allowance, SearchStanding
+
+
+# Flags that several commands share.
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -131,7 +137,7 @@ class _Progress(Listener):
 
     @functools.cached_property
     def _display(self) -> Listener:
-        from skillratchet.views.progress import progress_display
+        from skillratchet.report.terminal.progress_panel import progress_display
 
         return self._stack.enter_context(progress_display(self._caps))
 
@@ -150,7 +156,7 @@ class _Progress(Listener):
     def note_allowance(self, allowance: "Allowance") -> None:
         self._display.note_allowance(allowance)
 
-    def note_standing(self, standing: "Standing") -> None:
+    def note_standing(self, standing: "SearchStanding") -> None:
         self._display.note_standing(standing)
 
 
@@ -216,3 +222,39 @@ def workspaces(command: Command) -> Command:
 
 def example(*lines: str) -> str:
     return "\b\nExample:\n" + "\n".join(f"  {line}" for line in lines)
+
+
+# One JSON object for programs, or a view for people.
+
+
+class Form(NamedTuple):
+    """For a command that prints its result before it ends. `click.pass_obj` gives it."""
+
+    as_json: bool
+
+
+def wants_json(arguments: Sequence[str]) -> bool:
+    """Read straight from the arguments, so that it holds even when they fail to parse."""
+    joined = [f"{flag}={value}" for flag, value in pairwise(arguments) if flag == "--format"]
+    chosen = [a for a in (*arguments, *joined) if a in ("--format=json", "--format=text")]
+    return chosen[-1].endswith("json") if chosen else not sys.stdout.isatty()
+
+
+def print_result(result: Output, *, as_json: bool) -> None:
+    if as_json:
+        body = result.model_dump(by_alias=True)
+        print(json.dumps({"ok": True, "event": result.event, **body}, allow_nan=False))
+    else:
+        from skillratchet.report.terminal.printer import show
+
+        show(result)
+
+
+def print_error(code: str, message: str, details: dict[str, Any], *, as_json: bool) -> None:
+    if as_json:
+        error = {"code": code, "message": message, "details": details}
+        print(json.dumps({"ok": False, "error": error}, default=str))
+    else:
+        from skillratchet.report.terminal.printer import show_error
+
+        show_error(code, message)

@@ -1,1 +1,1 @@
-"""The shapes that every layer shares: inputs, events, outputs and errors."""
+"""The shapes that are stored or public: inputs, events and results."""

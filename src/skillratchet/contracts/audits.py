@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from skillratchet.contracts.model import Model
+from skillratchet.base.model import Model
 from skillratchet.contracts.outputs import Output, Status, WorkspaceOutput
 
 

@@ -1,16 +1,18 @@
 """Calls to an agent, grader, judge or proposer: how they are made, and what is kept of each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from pydantic import Field
 
-from skillratchet.contracts.model import Amount, Hash, Model, is_none
+from skillratchet.base.arguments import check_pace, within
+from skillratchet.base.model import Amount, Hash, Model, is_none
 from skillratchet.contracts.runs import Split
 
 if TYPE_CHECKING:
-    from skillratchet.contracts.live import Allowance, Standing
+    from skillratchet.contracts.progress import Allowance, SearchStanding
+
 
 Role = Literal["agent", "grader", "judge", "proposer", "dispute"]
 FINAL_TEST = "final test"
@@ -142,7 +144,7 @@ class Listener:
     def note_allowance(self, allowance: "Allowance") -> None:
         """Before each of an experiment's steps: the caps that bind this command."""
 
-    def note_standing(self, standing: "Standing") -> None:
+    def note_standing(self, standing: "SearchStanding") -> None:
         """Before each of a night's steps: the best version, and how the pool's edits move."""
 
 
@@ -157,3 +159,15 @@ class Options:
     max_minutes: float | None = None
     objective_file: Path | None = None
     listener: Listener | None = None
+
+
+def check_caps(options: Options) -> None:
+    check_pace(options.jobs)
+    for cap in ("max_calls", "max_cost", "max_minutes"):
+        within(f"--{cap.replace('_', '-')}", getattr(options, cap), 0, 1e12)
+
+
+def interactive(options: Options | None) -> Options:
+    """Checked, and with four jobs by default, for a command that a person waits for."""
+    check_caps(options := options or Options())
+    return replace(options, jobs=options.jobs or 4)

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field
 
-from skillratchet.contracts.canonical import label_key, one_spelling, text_digest
-from skillratchet.contracts.model import Model, SchemaVersion, is_none
+from skillratchet.base.canonical import label_key, one_spelling, text_digest
+from skillratchet.base.model import Model, SchemaVersion, is_none
 from skillratchet.contracts.runs import CaseResult, Split
 
 C = TypeVar("C", "Case", CaseResult)

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from skillratchet.contracts.model import Model
+from skillratchet.base.model import Model
 from skillratchet.contracts.outputs import Output
 from skillratchet.contracts.shown import ShownCase
 

@@ -4,9 +4,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from skillratchet.contracts.model import Model, Notice, is_none
+from skillratchet.base.model import Model, Notice, is_none
 from skillratchet.contracts.objective import Operator, TestName, Unit
-from skillratchet.contracts.reports import PairedOutcomes
+from skillratchet.contracts.runs import PairedOutcomes
 
 Origin = Literal["measured", "imported", "declared"]
 Method = Literal["mcnemar", "sign_flip", "within_case_permutation", "bootstrap", "none"]

@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from skillratchet.contracts.model import (
+from skillratchet.base.model import (
     BUILT_IN,
     OPEN_FORM,
     WHOLE,

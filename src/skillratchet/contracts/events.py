@@ -4,10 +4,9 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from skillratchet.contracts.ablation import PartKind, Worth
+from skillratchet.base.model import Hash, Model, Notice, is_none
 from skillratchet.contracts.decision import Decision, Origin
-from skillratchet.contracts.model import Hash, Model, Notice, is_none
-from skillratchet.contracts.pool import EditId, Estimate, RoundKind
+from skillratchet.contracts.pool import EditId, Estimate, PartKind, RoundKind, Worth
 from skillratchet.contracts.runs import Source
 
 CandidateId = Annotated[str, Field(pattern=r"^c[0-9]{4,}$")]

@@ -4,10 +4,8 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from skillratchet.contracts.ablation import Cut, PartKind, PartWorth
-from skillratchet.contracts.analyses import CompareResult, PlanResult
+from skillratchet.base.model import Model
 from skillratchet.contracts.calls import ChangedFile, Criterion, Later
-from skillratchet.contracts.model import Model
 from skillratchet.contracts.objective import PASS_RATE
 from skillratchet.contracts.outputs import (
     NEXT_STEPS,
@@ -16,7 +14,8 @@ from skillratchet.contracts.outputs import (
     Status,
     WorkspaceOutput,
 )
-from skillratchet.contracts.pool import DraftSummary, EditSummary
+from skillratchet.contracts.pool import Cut, DraftSummary, EditSummary, PartKind, PartWorth
+from skillratchet.contracts.suites import CompareResult, PlanResult
 
 
 class Metered(WorkspaceOutput):

@@ -5,8 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from skillratchet.contracts.evaluation import Evaluation, PairwiseGrader
-from skillratchet.contracts.model import (
+from skillratchet.base.model import (
     Amount,
     Count,
     Number,
@@ -17,6 +16,7 @@ from skillratchet.contracts.model import (
     Written,
     is_none,
 )
+from skillratchet.contracts.evaluation import Evaluation, PairwiseGrader
 
 Direction = Literal["maximize", "minimize"]
 Operator = Literal["<", "<=", "==", "!=", ">=", ">"]

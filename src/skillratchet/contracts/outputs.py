@@ -4,9 +4,9 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from skillratchet.base.model import Model, Notice
 from skillratchet.contracts.decision import Decision
 from skillratchet.contracts.events import DiffSummary
-from skillratchet.contracts.model import Model, Notice
 from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.pool import DraftSummary, EditSummary
 

@@ -1,11 +1,13 @@
-"""What the pool stores about its rounds and fits, and what commands say of its edits and draft."""
+"""What the pool and `ablate` store, and what commands say of them."""
 
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from skillratchet.contracts.model import Hash, Model
+from skillratchet.base.model import Hash, Model
 from skillratchet.contracts.runs import Trial
+
+# What the pool stores about its rounds and fits, and what commands say of its edits and draft.
 
 EditId = Annotated[str, Field(pattern=r"^e[0-9]{4,}$")]
 EditState = Literal["testing", "in_draft", "promoted", "rejected", "shelved"]
@@ -87,3 +89,43 @@ class DraftSummary(Model):
         "not above `min_delta`."
     )
     tries: int = Field(description="How often a draft has gone to the gate against this best.")
+
+
+# What `ablate` stores and returns.
+
+PartKind = Literal["heading", "bullet", "file"]
+PartVerdict = Literal["helps", "harms", "no_effect", "unclear"]
+
+
+class Part(Model):
+    """A piece of a skill that can be taken out alone."""
+
+    path: str
+    name: str = Field(description="The heading's text, the bullet's, or the file's path.")
+    bytes: int
+    lines: tuple[int, int] | None = Field(description="Its first and last. Null for a whole file.")
+
+
+class Parts(Model):
+    parts: list[Part]
+
+
+class Worth(Model):
+    effect: float = Field(description="What the part adds to the primary metric.")
+    interval: tuple[float, float] | None = Field(
+        description="Those of all the parts hold together, 95% of the time."
+    )
+    verdict: PartVerdict = Field(
+        description="`no_effect`: the interval holds zero, and stays within `min_delta` of it."
+    )
+
+
+class PartWorth(Worth, Part):
+    pass
+
+
+class Cut(Worth):
+    """Parts that were taken out all at once, and what they add together."""
+
+    parts: list[str] = Field(description="Their names.")
+    pairs: int

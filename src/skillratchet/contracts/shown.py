@@ -4,8 +4,8 @@ from typing import Any
 
 from pydantic import Field
 
+from skillratchet.base.model import Model
 from skillratchet.contracts.calls import ChangedFile, Criterion
-from skillratchet.contracts.model import Model
 from skillratchet.contracts.outputs import WorkspaceOutput
 from skillratchet.contracts.runs import Split
 

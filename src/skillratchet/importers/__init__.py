@@ -1,1 +1,1 @@
-"""Other tools' result files and case files, one module for each format."""
+"""Other tools' result files, one module for each format."""

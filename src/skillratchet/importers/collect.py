@@ -4,13 +4,13 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from skillratchet.contracts.canonical import label_key, name_of, text_digest
+from skillratchet.base.canonical import label_key, name_of, text_digest
+from skillratchet.base.model import Notice
+from skillratchet.base.phrases import clip
+from skillratchet.base.tables import check_rows
 from skillratchet.contracts.cases import Case, files_digest, with_one_spelling
-from skillratchet.contracts.errors import clip
-from skillratchet.contracts.model import Notice
 from skillratchet.contracts.runs import CaseResult, Run, Source, Trial
-from skillratchet.formats.tables import check_rows
-from skillratchet.importers.interface import Results, Row, invalid
+from skillratchet.importers.result_format import ResultRow, Results, invalid
 from skillratchet.skill.secrets import redacted
 
 _Key = tuple[str | None, str, str]
@@ -128,7 +128,7 @@ def _names(keys: list[_Key]) -> dict[_Key, str]:
     return names
 
 
-def _merged(case: CaseResult | None, row: Row) -> CaseResult:
+def _merged(case: CaseResult | None, row: ResultRow) -> CaseResult:
     graded_on = "\n".join((row.expected, *row.rubric))
     new = CaseResult(
         id=row.case_id or "",
@@ -158,7 +158,7 @@ def _merged(case: CaseResult | None, row: Row) -> CaseResult:
     )
 
 
-def _add_trial(case: CaseResult, row: Row, unnumbered: bool) -> None:
+def _add_trial(case: CaseResult, row: ResultRow, unnumbered: bool) -> None:
     number = row.trial if row.trial is not None else len(case.trials) + 1 if unnumbered else 1
     if number in case.trials:
         which = "" if row.trial is None else f", trial {number},"

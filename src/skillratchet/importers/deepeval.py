@@ -3,20 +3,18 @@
 from collections.abc import Iterator
 from typing import Any
 
-from skillratchet.contracts.canonical import text_digest
-from skillratchet.formats.tables import column_key
-from skillratchet.importers.interface import (
+from skillratchet.base.canonical import text_digest
+from skillratchet.base.json_text import dig, numbers, text_of
+from skillratchet.base.tables import column_key
+from skillratchet.importers.result_format import (
     Request,
+    ResultRow,
     Results,
-    Row,
     choose_scorer,
-    dig,
     grader_of,
     invalid,
-    numbers,
     passes,
     tags_of,
-    text_of,
 )
 
 _LISTS = ("testCases", "conversationalTestCases")
@@ -67,7 +65,7 @@ def _metrics(case: Record) -> Iterator[Record]:
         yield from (m for m in owner.get("metricsData") or [] if not m.get("flaky"))
 
 
-def _row(case: Record, scorer: str | None, request: Request) -> Row:
+def _row(case: Record, scorer: str | None, request: Request) -> ResultRow:
     place = f"{request.source}, {case.get('name')}"
     metrics = [metric for metric in _metrics(case) if scorer in (None, metric["name"])]
     checks = [*metrics, *([] if scorer else case.get("classifications") or [])]
@@ -89,7 +87,7 @@ def _row(case: Record, scorer: str | None, request: Request) -> Row:
     for key, name in files.items():
         text = text.replace(key, name)
     bars = sorted({f"{metric['name']} >= {metric.get('threshold')}" for metric in metrics})
-    return Row(
+    return ResultRow(
         case_id=text_of(dig(case, "metadata", "id") or case.get("name")) or None,
         passed=passed,
         error=next(iter(errors), "not scored") if passed is None else None,

@@ -1,20 +1,18 @@
 """Our own documents: objectives, reports and split manifests."""
 
-from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 from typing import TypeVar
 
-from skillratchet.contracts import limits
-from skillratchet.contracts.canonical import canonical, sha256
-from skillratchet.contracts.cases import Case, CaseEntry, Manifest
-from skillratchet.contracts.errors import ErrorCode, Refusal
+from skillratchet.base import limits
+from skillratchet.base.canonical import canonical
+from skillratchet.base.errors import ErrorCode, Refusal
+from skillratchet.base.json_text import parse_json
+from skillratchet.base.model import M, parse
+from skillratchet.base.text import decode, read_bytes
 from skillratchet.contracts.evaluation import Agent, AgentFile
-from skillratchet.contracts.model import M, parse
 from skillratchet.contracts.objective import Objective
-from skillratchet.contracts.reports import BaselineReport, PairedReport
-from skillratchet.formats.json_text import is_json_lines, parse_json
-from skillratchet.formats.text import decode, read_bytes
+from skillratchet.contracts.runs import BaselineReport, PairedReport
 
 R = TypeVar("R", BaselineReport, PairedReport)
 
@@ -26,7 +24,7 @@ def read_settings(path: Path, code: ErrorCode = "invalid_objective") -> object:
     text = decode(data, source, "invalid_json" if suffix == ".json" else code)
     if suffix == ".json" or (suffix not in (".yaml", ".yml") and text.lstrip().startswith("{")):
         return parse_json(text, source)
-    from skillratchet.formats.yaml_text import parse_yaml
+    from skillratchet.base.yaml_text import parse_yaml
 
     return parse_yaml(text, source, code)
 
@@ -88,45 +86,3 @@ def parse_report(text: str, source: str, model: type[R]) -> tuple[R, dict[str, i
         if wanted == "paired"
         for name, value in document[key].items()
     }
-
-
-@dataclass(frozen=True)
-class KnownCases:
-    entries: list[CaseEntry]
-    texts: list[Case]
-    """Empty for a manifest whose case files are no longer beside it."""
-
-
-def manifest_fingerprint(entries: list[CaseEntry]) -> str:
-    rows = [[e.id, e.input, e.family, e.tags, e.split] for e in entries]
-    return sha256(canonical(sorted(rows, key=lambda row: str(row[0]))))
-
-
-def read_known_cases(path: Path) -> KnownCases:
-    """A case file, or a manifest written by `split`."""
-    from skillratchet.importers.case_files import parse_case_file, read_case_file
-
-    source = str(path)
-    text = decode(read_bytes(path, "invalid_cases"), source, "invalid_cases")
-    is_json = text.lstrip().startswith("{") and not is_json_lines(text)
-    document = parse_json(text, source) if is_json and '"split_manifest"' in text else None
-    if not isinstance(document, dict) or document.get("kind") != "split_manifest":
-        cases = parse_case_file(text, path).cases
-        return KnownCases([case.entry() for case in cases], cases)
-    manifest = parse(Manifest, document, source, "invalid_cases")
-    if manifest_fingerprint(manifest.cases) != manifest.fingerprint:
-        raise Refusal(
-            "invalid_cases",
-            f"{source} was edited: its cases do not match its fingerprint. Run `split` again.",
-        )
-    texts = []
-    for split, name in manifest.files.items():
-        if (beside := path.parent / Path(name).name).is_file():
-            cases = read_case_file(beside).cases
-            listed = {entry.input or entry.id for entry in manifest.cases if entry.split == split}
-            if {case.entry().input or case.id for case in cases} != listed:
-                raise Refusal(
-                    "invalid_cases", f"{beside} no longer matches {source}. Run `split` again."
-                )
-            texts += [case.in_split(split) for case in cases]
-    return KnownCases(manifest.cases, texts)

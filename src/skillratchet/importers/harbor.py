@@ -7,21 +7,19 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from skillratchet.contracts.errors import count, join_truncated
-from skillratchet.contracts.model import Notice
+from skillratchet.base.json_text import dig, numbers, text_of
+from skillratchet.base.model import Notice
+from skillratchet.base.phrases import count, join_truncated
 from skillratchet.importers.collect import Imported
-from skillratchet.importers.folders import Folder
-from skillratchet.importers.interface import (
+from skillratchet.importers.containers import Folder
+from skillratchet.importers.result_format import (
     Request,
+    ResultRow,
     Results,
-    Row,
     choose_arm,
     choose_scorer,
-    dig,
     grader_of,
-    numbers,
     passes,
-    text_of,
 )
 
 _RESULT = "result.json"
@@ -87,7 +85,7 @@ def read_folder(folder: Folder, request: Request) -> Results:
     if len(own) == len(trials):
         names = {text_of(t.get("trial_name")).rpartition("__")[0]: t["task_name"] for t in own}
         stems = [name.rpartition("__")[0] or name for name in unfinished]
-        rows += [Row(names.get(stem, stem), None, error="unfinished") for stem in stems]
+        rows += [ResultRow(names.get(stem, stem), None, error="unfinished") for stem in stems]
     return Results(
         tool="harbor",
         format="harbor",
@@ -147,7 +145,9 @@ def _by_name_notice(tasks: str, cause: str) -> Notice:
     return Notice(code="paired_by_name", message=message)
 
 
-def _crash_notices(trials: list[dict[str, Any]], rows: list[Row], source: str) -> Iterator[Notice]:
+def _crash_notices(
+    trials: list[dict[str, Any]], rows: list[ResultRow], source: str
+) -> Iterator[Notice]:
     kinds = Counter(
         text_of(errors[0].get("exception_type"))
         for trial, row in zip(trials, rows, strict=True)
@@ -196,7 +196,7 @@ def _keeps_reward(exception: dict[str, Any]) -> bool:
     return next((answer for answer in stated if isinstance(answer, bool)), usual)
 
 
-def _row(trial: dict[str, Any], scorer: str | None, request: Request) -> Row:
+def _row(trial: dict[str, Any], scorer: str | None, request: Request) -> ResultRow:
     place = f"{request.source}, trial {trial.get('trial_name')}"
     steps, errors = _steps(trial), _exceptions(trial)
     timed_out = bool(errors) and all(e.get("exception_type") == _AGENT_TIMEOUT for e in errors)
@@ -215,7 +215,7 @@ def _row(trial: dict[str, Any], scorer: str | None, request: Request) -> Row:
     )
     used = [trial] if trial.get("agent_result") else steps
     timed = [trial] if trial.get("agent_execution") else steps
-    return Row(
+    return ResultRow(
         case_id=text_of(trial["task_name"]),
         passed=passed,
         error=error if passed is None else None,

@@ -3,26 +3,23 @@
 from collections.abc import Iterator
 from typing import Any
 
-from skillratchet.contracts.model import Notice
-from skillratchet.formats.json_text import parse_json
-from skillratchet.formats.tables import check_rows
-from skillratchet.formats.text import decode
-from skillratchet.importers import columns
-from skillratchet.importers.archive import Archive
-from skillratchet.importers.interface import (
+from skillratchet.base.json_text import dig, numbers, parse_json, text_of
+from skillratchet.base.model import Notice
+from skillratchet.base.tables import check_rows
+from skillratchet.base.text import decode
+from skillratchet.importers import result_format
+from skillratchet.importers.containers import Archive
+from skillratchet.importers.result_format import (
     Request,
+    ResultRow,
     Results,
-    Row,
     choose_arm,
     choose_scorer,
-    dig,
     grader_of,
     invalid,
-    numbers,
     passes,
     placeholders,
     tags_of,
-    text_of,
 )
 
 _GRADES = {"C": 1.0, "I": 0.0, "P": 0.5, "N": 0.0}
@@ -129,8 +126,8 @@ def _score(value: object, place: str) -> float | None:
     text = text_of(value)
     if text in _GRADES:
         return _GRADES[text]
-    if columns.is_verdict(text):
-        return numbers(value=columns.verdict(text)).get("value")
+    if result_format.is_verdict(text):
+        return numbers(value=result_format.verdict(text)).get("value")
     try:
         return numbers(value=float(text)).get("value")
     except ValueError:
@@ -159,7 +156,9 @@ def _context(sample: dict[str, Any], templated: set[str]) -> str:
     return text_of([text, choices, sample.get("setup"), text_of(filled)])
 
 
-def _row(sample: dict[str, Any], scorer: str | None, templated: set[str], request: Request) -> Row:
+def _row(
+    sample: dict[str, Any], scorer: str | None, templated: set[str], request: Request
+) -> ResultRow:
     place = f"{request.source}, sample {sample['id']}"
     error = sample.get("error")
     value = _scores(sample).get(scorer or "")
@@ -175,7 +174,7 @@ def _row(sample: dict[str, Any], scorer: str | None, templated: set[str], reques
         if (found := [use[key] for use in usage if use.get(key) is not None])
     }
     seconds, whole = sample.get("total_time"), sample.get("whole") or sample
-    return Row(
+    return ResultRow(
         case_id=text_of(sample["id"]),
         passed=passed,
         trial=sample.get("epoch") or 1,
@@ -194,11 +193,11 @@ def _row(sample: dict[str, Any], scorer: str | None, templated: set[str], reques
     )
 
 
-def _never_run(spec: dict[str, Any], rows: list[Row], source: str) -> Iterator[Row]:
+def _never_run(spec: dict[str, Any], rows: list[ResultRow], source: str) -> Iterator[ResultRow]:
     seen = {(row.case_id, row.trial) for row in rows}
     names, epochs = dig(spec, "dataset", "sample_ids") or [], dig(spec, "config", "epochs") or 1
     check_rows(len(names) * epochs, source)
     for name in map(text_of, names):
         for epoch in range(1, epochs + 1):
             if (name, epoch) not in seen:
-                yield Row(name, None, epoch, "not run", place=f"{source}, sample {name}")
+                yield ResultRow(name, None, epoch, "not run", place=f"{source}, sample {name}")

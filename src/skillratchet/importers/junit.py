@@ -8,15 +8,21 @@ from dataclasses import dataclass
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, ParseError
 
-from skillratchet.contracts import limits
-from skillratchet.contracts.errors import Refusal, count, join_truncated
-from skillratchet.contracts.model import Notice
-from skillratchet.formats.json_text import too_deep
-from skillratchet.formats.numbers import read_number
-from skillratchet.formats.tables import column_key
+from skillratchet.base import limits
+from skillratchet.base.errors import Refusal
+from skillratchet.base.json_text import numbers, too_deep
+from skillratchet.base.model import Notice
+from skillratchet.base.phrases import count, join_truncated
+from skillratchet.base.tables import column_key, read_number
 from skillratchet.importers.collect import name_for
-from skillratchet.importers.columns import as_figure
-from skillratchet.importers.interface import Request, Results, Row, invalid, numbers, tags_of
+from skillratchet.importers.result_format import (
+    Request,
+    ResultRow,
+    Results,
+    as_figure,
+    invalid,
+    tags_of,
+)
 
 _ESCAPE = re.compile(r"\\(?:x([0-9a-f]{2})|u([0-9a-f]{4})|U(000[0-9a-f]{5}))")
 _LABELS = ("family", "tags", "input", "expected", "case_id", "model", "trial", "skill_fingerprint")
@@ -26,7 +32,7 @@ _CONNECTION = re.compile(r"[\w.]*(?:Connection|RateLimit|Timeout|APIStatus|Authe
 class _Listing(NamedTuple):
     """One <testcase>. Several can have one name."""
 
-    row: Row
+    row: ResultRow
     file: str
     suite: "_Suite"
 
@@ -82,7 +88,7 @@ def read(text: str, request: Request) -> Results:
     )
 
 
-def _rows_of_name(listings: list[_Listing]) -> Iterator[Row]:
+def _rows_of_name(listings: list[_Listing]) -> Iterator[ResultRow]:
     """Tests of one name are separate cases if their files or inputs differ, and else its trials."""
     graded = sum(listing.row.passed is not None for listing in listings)
     tests = defaultdict(list)
@@ -96,7 +102,7 @@ def _rows_of_name(listings: list[_Listing]) -> Iterator[Row]:
             yield row._replace(case_id=name_for(row.case_id, mark)) if len(tests) > 1 else row
 
 
-def _trials(listings: list[_Listing]) -> list[Row]:
+def _trials(listings: list[_Listing]) -> list[ResultRow]:
     rows = [listing.row for listing in listings]
     suite = listings[0].suite
     if suite.lists_retries and all(listing.suite is suite for listing in listings):
@@ -107,7 +113,7 @@ def _trials(listings: list[_Listing]) -> list[Row]:
     return rows if len(graded) > 1 else graded or rows[-1:]
 
 
-def _notices(source: str, skipped: int, suspect: int, rows: list[Row]) -> Iterator[Notice]:
+def _notices(source: str, skipped: int, suspect: int, rows: list[ResultRow]) -> Iterator[Notice]:
     uses = Counter(row.case_id for row in rows if row.trial is None)
     if repeated := [name for name, times in uses.items() if times > 1]:
         message = (
@@ -167,7 +173,7 @@ def _row(
     children: dict[str, Element],
     properties: dict[str, str],
     source: str,
-) -> Row:
+) -> ResultRow:
     if not element.get("name"):
         raise invalid(source, "a <testcase> has no name")
     name = _ESCAPE.sub(lambda m: chr(int(m[m.lastindex or 0], 16)), element.get("name", ""))
@@ -175,7 +181,7 @@ def _row(
     passed = False if "failure" in children else None if "error" in children else True
     measures = _measures(properties)
     seconds, trial = _number(element.get("time", "")), _number(properties.get("trial", ""))
-    return Row(
+    return ResultRow(
         case_id=properties.get("case_id") or name,
         passed=passed,
         trial=None if trial is None else int(trial),

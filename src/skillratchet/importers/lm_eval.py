@@ -5,20 +5,18 @@ import re
 from pathlib import Path
 from typing import Any
 
-from skillratchet.contracts.canonical import well_formed
-from skillratchet.contracts.errors import clip
-from skillratchet.importers.folders import Folder
-from skillratchet.importers.interface import (
+from skillratchet.base.canonical import well_formed
+from skillratchet.base.json_text import dig, numbers, text_of
+from skillratchet.base.phrases import clip
+from skillratchet.importers.containers import Folder
+from skillratchet.importers.result_format import (
     Request,
+    ResultRow,
     Results,
-    Row,
     choose_scorer,
-    dig,
     grader_of,
     invalid,
-    numbers,
     passes,
-    text_of,
 )
 
 _FILES = "samples_*.jsonl"
@@ -128,11 +126,11 @@ def _scores(record: Record) -> dict[str, float]:
     return numbers(**{name: record.get(name) for name in names})
 
 
-def _row(record: Record, prefix: str, metric: str, request: Request) -> Row:
+def _row(record: Record, prefix: str, metric: str, request: Request) -> ResultRow:
     name = prefix + text_of(record["doc_id"])
     place, scores = f"{request.source}, document {name}", _scores(record)
     score = scores.get(metric)
-    return Row(
+    return ResultRow(
         case_id=name,
         passed=None if score is None else passes(score, request, place),
         error="not scored" if score is None else None,

@@ -9,10 +9,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from skillratchet.contracts.errors import count, join_truncated
-from skillratchet.contracts.model import Notice
-from skillratchet.importers.folders import Folder
-from skillratchet.importers.interface import Request, Results, Row, dig, invalid, text_of
+from skillratchet.base.json_text import dig, text_of
+from skillratchet.base.model import Notice
+from skillratchet.base.phrases import count, join_truncated
+from skillratchet.importers.containers import Folder
+from skillratchet.importers.result_format import Request, ResultRow, Results, invalid
 
 _REPORT, _LOG = "report.json", "run_instance.log"
 _LOGS = "logs/run_evaluation"
@@ -141,7 +142,7 @@ def read_folder(folder: Folder, request: Request) -> Results:
     return _results(list(rows.values()), [])
 
 
-def _logged_rows(folder: Folder, request: Request) -> Iterator[Row]:
+def _logged_rows(folder: Folder, request: Request) -> Iterator[ResultRow]:
     for path in sorted(path for path in folder.root.iterdir() if path.is_dir()):
         report = path / _REPORT
         if report.exists() and report.stat().st_size:
@@ -150,18 +151,18 @@ def _logged_rows(folder: Folder, request: Request) -> Iterator[Row]:
             yield _row(path.name, False, None if _patch_failed(log) else _NO_REPORT)
 
 
-def _instance(name: str, report: dict[str, Any], request: Request) -> Row:
+def _instance(name: str, report: dict[str, Any], request: Request) -> ResultRow:
     if not isinstance(report["resolved"], bool):
         raise invalid(f"{request.source}, {name}", "`resolved` is not true or false")
     return _row(name, report["resolved"], _BROKEN if report.get("infra_failure") else None)
 
 
-def _row(name: str, resolved: bool, error: str | None) -> Row:
+def _row(name: str, resolved: bool, error: str | None) -> ResultRow:
     """An id is `owner__repository-number`. The repository is a topic, so it is a tag."""
     repository = name.rpartition("-")[0]
     tags = (repository.replace("__", "/"),) if "__" in repository else ()
-    return Row(name, None if error else resolved, error=error, tags=tags)
+    return ResultRow(name, None if error else resolved, error=error, tags=tags)
 
 
-def _results(rows: list[Row], notices: list[Notice]) -> Results:
+def _results(rows: list[ResultRow], notices: list[Notice]) -> Results:
     return Results("swe-bench", "swe-bench", rows, grader="resolved", notices=notices)

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import ClassVar, Protocol, TypeVar
 
+from skillratchet.base.model import Model, Notice
 from skillratchet.contracts.events import Assured, Standing, Version
-from skillratchet.contracts.model import Model, Notice
-from skillratchet.rules.versions import Rules, rules_for
+from skillratchet.gate.versions import Rules, rules_for
 from skillratchet.workspace.handle import Workspace
 
 

@@ -6,18 +6,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from skillratchet.agents.interface import AgentOutput
+from skillratchet.agents.kinds import AGENTS
+from skillratchet.base.errors import Refusal
+from skillratchet.base.reasoning import without_reasoning
 from skillratchet.contracts.calls import Listener, Options
-from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.evaluation import Settings
-from skillratchet.evaluation.agents import AGENTS
-from skillratchet.evaluation.agents.interface import AgentOutput
-from skillratchet.evaluation.calls import Call, CallKey, UnusableOutputError, fingerprint_of
-from skillratchet.evaluation.jobs import Job
-from skillratchet.evaluation.retries import RetryPolicy
-from skillratchet.evaluation.runner import Runner, open_runner
-from skillratchet.evaluation.scheduler import Routine, make
-from skillratchet.formats.reasoning import without_reasoning
 from skillratchet.importers.documents import read_agent
+from skillratchet.trials.call import Call, CallKey, UnusableOutputError, fingerprint_of
+from skillratchet.trials.jobs import Job
+from skillratchet.trials.retries import RetryPolicy
+from skillratchet.trials.runner import Runner, open_runner
+from skillratchet.trials.scheduler import Routine, make
+
+# Asking an agent for an opinion, with no tool that can write.
 
 T = TypeVar("T")
 _POLICY = RetryPolicy(retries=2, backoff_s=0.25, longest_wait_s=120)

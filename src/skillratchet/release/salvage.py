@@ -1,13 +1,14 @@
-"""What can still be read from JSON that is cut short, wrapped in prose, or wrong in form.
-
-Such text never earns a pass. But a violation that it names was seen, and so it counts.
-"""
+"""What can still be read from JSON that is cut short, wrapped in prose, or wrong in form."""
 
 import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
+
+# What can still be read from JSON that is cut short, wrapped in prose, or wrong in form.
+#
+# Such text never earns a pass. But a violation that it names was seen, and so it counts.
 
 _DECODER = json.JSONDecoder(strict=False)
 

@@ -1,1 +1,1 @@
-"""The nightly search: the loop, its strategies and their proposers. A client of the controller."""
+"""An experiment's calls: the night, its strategies and proposers, the pool and `ablate`."""

@@ -10,10 +10,10 @@ from skillratchet.contracts.cases import Case, LeakIndex
 from skillratchet.contracts.events import Version
 from skillratchet.contracts.nights import Contrast, Diagnosis, Example
 from skillratchet.contracts.runs import Trial
-from skillratchet.evaluation.breakages import run_past_breakages
-from skillratchet.evaluation.evaluator import TRAIN, Evaluator
-from skillratchet.evaluation.trials import TrialSpec
+from skillratchet.search.evaluator import TRAIN, Evaluator
+from skillratchet.search.measurements import run_past_breakages
 from skillratchet.skill.leaks import HELD_OUT, mentioned_ids, without_leaks
+from skillratchet.trials.arms import TrialSpec
 
 _NEAR = 0.5
 _DEAD_AFTER = 5

@@ -7,10 +7,11 @@ import unicodedata
 from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
-from skillratchet.contracts import limits
-from skillratchet.contracts.canonical import well_formed
-from skillratchet.contracts.errors import Refusal, clip
-from skillratchet.formats.text import check_size
+from skillratchet.base import limits
+from skillratchet.base.canonical import well_formed
+from skillratchet.base.errors import Refusal
+from skillratchet.base.phrases import clip
+from skillratchet.base.text import check_size
 from skillratchet.skill.credentials import credentials_in, with_credentials_of, without
 from skillratchet.skill.links import linked
 from skillratchet.skill.tree import ENTRY_POINT, File, Link, Package

@@ -1,16 +1,86 @@
-"""Reading and checking SKILL.md's frontmatter."""
+"""SKILL.md's frontmatter: its fields, their checks, and edits that keep to some of them."""
 
 import difflib
 import re
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import Any, NamedTuple
 
-from skillratchet.contracts.errors import Refusal, clip, join_truncated
-from skillratchet.formats.text import encoding_of, lines_of
-from skillratchet.formats.yaml_text import parse_yaml
-from skillratchet.skill.fields import CLAUDE_CODE_FIELDS, FIELDS, MAX_LENGTH, POWERS
-from skillratchet.skill.findings import PackageFinding
-from skillratchet.skill.tree import ENTRY_POINT, Package
+from skillratchet.base.errors import Refusal
+from skillratchet.base.phrases import clip, join_truncated
+from skillratchet.base.text import encoding_of, lines_of
+from skillratchet.base.yaml_text import parse_yaml
+from skillratchet.skill.tree import ENTRY_POINT, Package, PackageFinding
+
+# The fields that SKILL.md's frontmatter may have, and the values that each takes.
+#
+# They are those of agentskills.io/specification and of code.claude.com/docs/en/skills. Where the
+# two differ about a value, the wider reading holds.
+
+
+class Shape(NamedTuple):
+    """A kind of value. `wording` completes "it must be"."""
+
+    wording: str
+    fits: Callable[[object], bool]
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str) and bool(value.strip())
+
+
+def _is_text_or_list(value: object) -> bool:
+    return all(map(_is_text, value)) if isinstance(value, list) else _is_text(value)
+
+
+def _one_of(*words: str) -> Shape:
+    return Shape(f"one of {', '.join(words)}", lambda value: str(value).lower() in words)
+
+
+_TEXT = Shape("a string with something in it", _is_text)
+_LIST = Shape("a string or a list of strings", _is_text_or_list)
+_MAP = Shape("a map of names to values", lambda value: isinstance(value, dict))
+_FLAG = _one_of("true", "false", "yes", "no", "on", "off", "1", "0")
+# Without quotes, YAML takes a hint such as `[file]` or `[mode: fast]` for a list.
+_HINT = Shape("a string", lambda value: isinstance(value, str | list))
+
+STANDARD_FIELDS = {
+    "name": _TEXT,
+    "description": _TEXT,
+    "license": _TEXT,
+    "compatibility": _TEXT,
+    "metadata": _MAP,
+    "allowed-tools": _LIST,
+}
+CLAUDE_CODE_FIELDS = {
+    "when_to_use": _TEXT,
+    "argument-hint": _HINT,
+    "arguments": _LIST,
+    "disable-model-invocation": _FLAG,
+    "user-invocable": _FLAG,
+    "disallowed-tools": _LIST,
+    "model": _TEXT,
+    "effort": _TEXT,
+    "context": _TEXT,
+    "agent": _TEXT,
+    "background": _FLAG,
+    "hooks": _MAP,
+    "paths": _LIST,
+    "shell": _one_of("bash", "powershell"),
+}
+FIELDS = STANDARD_FIELDS | CLAUDE_CODE_FIELDS
+MAX_LENGTH = {"name": 64, "description": 1024, "compatibility": 500}
+POWERS = {
+    "allowed-tools": "the tools that run without asking",
+    "disallowed-tools": "the tools that the agent is denied",
+    "hooks": "commands that run by themselves",
+    "model": "the model that does the work",
+    "effort": "how hard the model works",
+    "agent": "the subagent that does the work",
+}
+"""Fields that do more than instruct the agent, and what each one sets."""
+
+
+# Reading and checking SKILL.md's frontmatter.
 
 _FIELD_LINE = re.compile(r"([^\s:#][^:]*):(?:\s+(.*))?$")
 
@@ -139,3 +209,44 @@ def _field_findings(fields: dict[str, Any], folder: str) -> Iterator[PackageFind
             )
         if name != folder:
             yield _finding("name folder", f"`name` ({clip(name)}) is not the folder's ({folder})")
+
+
+# Whether an edit to SKILL.md keeps to some fields of its frontmatter.
+
+
+def changed_besides(fields: Collection[str], before: str, after: str) -> str | None:
+    """The first other part that differs, as a phrase. Line endings make no difference."""
+    (old, old_body), (new, new_body) = _parts(before), _parts(after)
+    if old_body != new_body:
+        return "the text below the frontmatter"
+    # A quote that is left open, or a line break that only YAML knows, reaches beyond its own lines.
+    for view in (_other_lines, _other_values):
+        if view(old, fields) != view(new, fields):
+            return "the rest of the frontmatter"
+    return None
+
+
+def _parts(text: str) -> tuple[list[str], list[str]]:
+    lines = lines_of(text)
+    end = frontmatter_end(lines)
+    return lines[1 : max(1, end - 1)], lines[end:]
+
+
+def _other_lines(block: list[str], fields: Collection[str]) -> list[str]:
+    """A field's lines are its own, and the indented or blank ones after it."""
+    kept, is_open = [], False
+    for line in block:
+        if line[:1].strip():
+            is_open = not field_names([line]).isdisjoint(fields)
+        if not is_open:
+            kept.append(line)
+    return kept
+
+
+def _other_values(block: list[str], fields: Collection[str]) -> dict[str, str]:
+    try:
+        values: Any = parse_yaml("\n".join([*block, ""]), "", "invalid_skill_root")
+    except Refusal:
+        values = None
+    values = values if isinstance(values, dict) else read_loosely(block)
+    return {key: repr(value) for key, value in values.items() if key not in fields}

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from skillratchet.contracts.cases import Case, LeakIndex
-from skillratchet.skill.findings import PackageFinding
+from skillratchet.skill.tree import PackageFinding
 from skillratchet.skill.words import words
 
 REPEATS = "this repeats a"

@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 
-from skillratchet.contracts import limits
-from skillratchet.contracts.errors import Refusal
-from skillratchet.formats.text import check_size
-from skillratchet.skill.paths import is_evaluation_data
-from skillratchet.skill.tree import Entry, File, Link, Package
+from skillratchet.base import limits
+from skillratchet.base.errors import Refusal
+from skillratchet.base.text import check_size
+from skillratchet.skill.tree import Entry, File, Link, Package, is_evaluation_data
 
 
 def linked(items: Mapping[str, File | Link]) -> Package:

@@ -1,18 +1,24 @@
-"""The sections, blocks and links of a Markdown file."""
+"""The sections, blocks and links of a skill's Markdown, and the parts that `ablate` cuts."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Literal, NamedTuple
 from urllib.parse import unquote
 
-from skillratchet.formats.text import lines_of
+from skillratchet.base.text import encoding_of, lines_of
+from skillratchet.contracts.pool import Part, PartKind
 from skillratchet.skill.frontmatter import frontmatter_end
-from skillratchet.skill.tree import Package
+from skillratchet.skill.links import linked
+from skillratchet.skill.tree import ENTRY_POINT, File, Package
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
     from markdown_it.token import Token
+
+
+# The sections, blocks and links of a Markdown file.
 
 _NOT_A_FILE = re.compile(
     r"^(?:[a-zA-Z][a-zA-Z0-9+.-]*:|[/#~$])|[{}<>*]|^(?i:url|uri|link|href|path|\.\.\.)$"
@@ -132,3 +138,62 @@ def file_links(text: str) -> Iterator[tuple[int, str]]:
             target = unquote(re.split("[#?]", str(address))[0])
             if target and not _NOT_A_FILE.search(target):
                 yield line, target
+
+
+# Cutting a skill into parts that do not overlap, and making it without some of them.
+
+OPENING = "(before the first heading)"
+_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_MARKER = re.compile(r"^\s*(?:[-*+]|\d+[.)])\s*")
+_Span = tuple[str, int, int]
+
+
+def parts_of(package: Package, kind: PartKind, paths: Collection[str]) -> list[Part]:
+    """Those in `paths`, with SKILL.md's first. Neither that file nor its frontmatter is one."""
+    parts = []
+    for path in sorted(paths, key=lambda path: (path != ENTRY_POINT, path)):
+        if not isinstance(file := package.stored_at(path), File):
+            continue
+        if kind == "file" and path != ENTRY_POINT:
+            parts.append(Part(path=path, name=path, bytes=len(file.content), lines=None))
+        elif kind != "file" and is_markdown(path) and (text := package.text(path)):
+            lines, raw = lines_of(text), _LINE.findall(text)
+            for name, start, end in (_sections if kind == "heading" else _bullets)(lines):
+                size = len("".join(raw[start:end]).encode())
+                parts.append(Part(path=path, name=name, bytes=size, lines=(start + 1, end)))
+    return parts
+
+
+def _sections(lines: list[str]) -> Iterator[_Span]:
+    """A heading and its text, up to the next heading of any level. A bare heading is no part."""
+    top = frontmatter_end(lines)
+    marks = [(OPENING, top, top), *headings(lines)]
+    ends = [*(start for _, start, _ in marks[1:]), len(lines)]
+    for (name, start, body), end in zip(marks, ends, strict=True):
+        if any(line.strip() for line in lines[body:end]):
+            yield name, start, end
+
+
+def _bullets(lines: list[str]) -> Iterator[_Span]:
+    """An outermost list item, with all that is under it."""
+    for start, end in list_items(lines):
+        while not lines[end - 1].strip():
+            end -= 1
+        yield " ".join(_MARKER.sub("", "\n".join(lines[start:end])).split()), start, end
+
+
+def without(package: Package, parts: Iterable[Part]) -> Package:
+    """Every other byte stays as it is."""
+    items, gone = package.stored(), defaultdict[str, set[int]](set)
+    for part in parts:
+        if part.lines is None:
+            del items[part.path]
+        else:
+            gone[part.path].update(range(part.lines[0], part.lines[1] + 1))
+    for path, numbers in gone.items():
+        content = package.content(path)
+        encoding = encoding_of(content) or "utf-8"
+        lines = enumerate(_LINE.findall(content.decode(encoding)), 1)
+        text = "".join(line for number, line in lines if number not in numbers)
+        items[path] = File(text.encode(encoding), package.entries[path].executable)
+    return linked(items)

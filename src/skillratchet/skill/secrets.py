@@ -1,12 +1,42 @@
-"""Credentials that should never be in a package."""
+"""Detection of credentials and private keys in text."""
 
 import re
 from collections.abc import Iterable, Iterator
 
-from skillratchet.contracts.canonical import text_digest
-from skillratchet.skill.findings import PackageFinding
-from skillratchet.skill.private_keys import key_bodies
+from skillratchet.base.canonical import text_digest
 from skillratchet.skill.secret_values import known_secrets
+from skillratchet.skill.tree import PackageFinding
+
+# Where the body of a PEM or PGP private key lies, however the text around it is written.
+#
+# Its lines may be escaped, quoted, indented or numbered, and a cut may have taken either end away.
+
+_MARKER = re.compile(r"-----(BEGIN|END) (?:[A-Z0-9]++ )*?PRIVATE KEY(?: BLOCK)?-----")
+_LINE = r"[A-Za-z0-9+/=]{24,}+"
+_SHORT_LINE = r"(?:\\++[nr]|\+\s|[^A-Za-z+/=\[-]){1,40}+[A-Za-z0-9+/=]++(?=$|[\r\n\\\"']|\.\.\.)"
+# Headers may stand before the first line. Only quotes, escapes and numbers stand between two.
+_LINES = re.compile(rf".{{0,400}}?{_LINE}(?:.{{1,60}}?{_LINE})*+(?:{_SHORT_LINE})?", re.DOTALL)
+_BASE64 = re.compile(r"(?<![A-Za-z0-9+/])(?=[A-Za-z+/]*+[0-9]|MII)[A-Za-z0-9+/]{8}")
+
+
+def key_bodies(text: str) -> Iterator[tuple[int, int]]:
+    """The start and end of each."""
+    start, is_open = 0, False
+    for marker in _MARKER.finditer(text):
+        end, closes = marker.start(), marker[1] == "END"
+        if is_open and closes:
+            if _BASE64.search(text, start, end) or _LINES.match(text, start, end):
+                yield start, end
+        elif is_open and (lines := _LINES.match(text, start, end)):
+            yield lines.span()
+        elif closes and (lines := _LINES.match(text[start:end][::-1])):
+            yield end - lines.end(), end
+        start, is_open = marker.end(), not closes
+    if is_open and (lines := _LINES.match(text, start)):
+        yield lines.span()
+
+
+# Credentials that should never be in a package.
 
 REDACTED = "[secret]"
 _PRIVATE_KEY, _ASSIGNED = "a private key", "a password or key"

@@ -14,15 +14,21 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from skillratchet.contracts.errors import Refusal
-from skillratchet.formats.text import encoding_of
-from skillratchet.skill.align import Hunk, hunks
+from skillratchet.base.errors import Refusal
+from skillratchet.base.text import encoding_of
+from skillratchet.skill.diff import Hunk, hunks
 from skillratchet.skill.frontmatter import frontmatter_end
-from skillratchet.skill.insertions import holds
 from skillratchet.skill.links import linked
 from skillratchet.skill.markdown import blocks, is_markdown
-from skillratchet.skill.paths import places_down_to
-from skillratchet.skill.tree import ENTRY_POINT, File, Link, Package, changed_on_disk
+from skillratchet.skill.merge import holds
+from skillratchet.skill.tree import (
+    ENTRY_POINT,
+    File,
+    Link,
+    Package,
+    changed_on_disk,
+    places_down_to,
+)
 
 _LINE = re.compile(r"([^\r\n]*)(\r\n|\r|\n)|([^\r\n]+)")
 _Stored = File | Link | None

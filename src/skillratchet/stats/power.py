@@ -29,7 +29,7 @@ _FREQUENCIES = 128
 
 
 @dataclass(frozen=True)
-class Design:
+class PowerDesign:
     cases: int
     flip_rate: float
     trials: int = 1
@@ -40,7 +40,7 @@ class Design:
     max_regression_rate: float = 1
 
 
-def power(design: Design, gain: float) -> float:
+def power(design: PowerDesign, gain: float) -> float:
     """Exact for one trial of independent cases; otherwise from 20,000 seeded draws."""
     if design.trials == 1 and design.family_size == 1:
         return _exact_power(design, gain)
@@ -51,7 +51,7 @@ def _share_of(pairs: int, share: float) -> int:
     return math.floor(Fraction(str(share)) * pairs)
 
 
-def _exact_power(design: Design, gain: float) -> float:
+def _exact_power(design: PowerDesign, gain: float) -> float:
     losing = min(design.flip_rate, 1 - gain) / 2
     changing = min(1.0, gain + 2 * losing)
     if changing == 0:
@@ -82,7 +82,7 @@ def _critical_wins(discordant: Ints, test: TestName, alpha: float) -> Ints:
     return low
 
 
-def _sampled_power(design: Design, gain: float) -> float:
+def _sampled_power(design: PowerDesign, gain: float) -> float:
     """Draws how many units show each difference. The regression cap is taken as independent."""
     size, trials = max(1, round(design.family_size)), design.trials
     units = max(1, round(design.cases / design.family_size))
@@ -104,7 +104,7 @@ def _sampled_power(design: Design, gain: float) -> float:
     return float(passed.mean()) * (1 - chance_of_regressions(design))
 
 
-def _significant(design: Design, counts: Ints, values: Ints) -> NDArray[np.bool_]:
+def _significant(design: PowerDesign, counts: Ints, values: Ints) -> NDArray[np.bool_]:
     """For each row of counts of units with each difference, whether the test passes."""
     total, spread = counts @ values, np.sqrt(np.maximum(counts @ values.astype(float) ** 2, 1))
     if design.test == "asymptotic":
@@ -131,7 +131,7 @@ def _flip_tails(counts: Ints, values: Ints, total: Ints, spread: float) -> tuple
     return mid_p, 2 * (transform * np.cos(turns)[position]).sum(axis=1) / period
 
 
-def chance_of_regressions(design: Design) -> float:
+def chance_of_regressions(design: PowerDesign) -> float:
     """The chance that noise alone takes the regression rate above the design's cap."""
     allowed = _share_of(design.cases * design.trials, design.max_regression_rate)
     coins, weights = pmf(design.cases, min(1.0, 2 * design.flip_rate), spreads=7)
@@ -151,15 +151,15 @@ def smallest(enough: Callable[[int], bool], most: int) -> int | None:
     return high
 
 
-def detectable_gain(design: Design) -> float | None:
+def detectable_gain(design: PowerDesign) -> float | None:
     """The smallest true gain, to a tenth of a point, that passes 80% of the time."""
     tenths = smallest(lambda n: power(design, n / 1000) >= TARGET_POWER, 1000)
     return None if tenths is None else tenths / 1000
 
 
-def cases_for(design: Design, gain: float) -> int | None:
+def cases_for(design: PowerDesign, gain: float) -> int | None:
     return smallest(lambda n: power(replace(design, cases=n), gain) >= TARGET_POWER, _MOST_CASES)
 
 
-def trials_for(design: Design, gain: float) -> int | None:
+def trials_for(design: PowerDesign, gain: float) -> int | None:
     return smallest(lambda n: power(replace(design, trials=n), gain) >= TARGET_POWER, _MOST_TRIALS)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from skillratchet.stats.tails import normal_above, round_p
+from skillratchet.stats.mcnemar import normal_above, round_p
 
 
 def chance_of_reaching(

@@ -1,4 +1,4 @@
-"""Random draws that depend on the evidence alone, not on a library's generator."""
+"""Seeded random draws and balanced coins that do not depend on a library's generator."""
 
 import hashlib
 from collections.abc import Callable
@@ -6,9 +6,11 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from skillratchet.contracts.canonical import canonical
+from skillratchet.base.canonical import canonical
 from skillratchet.stats.binomial import Floats
-from skillratchet.stats.tails import ResamplingLimits, Tail
+from skillratchet.stats.mcnemar import ResamplingLimits, Tail
+
+# Random draws that depend on the evidence alone, not on a library's generator.
 
 
 class Stream:
@@ -49,3 +51,24 @@ def coarsen(values: list[int], bits: int) -> list[int]:
     shift = max(0, max(map(abs, values)).bit_length() - bits)
     half = (1 << shift) >> 1
     return [((abs(v) + half) >> shift) * (1 if v > 0 else -1) for v in values]
+
+
+# Coins that are fair one by one, and that cancel exactly over a block of tosses.
+
+
+def block_size(coins: int) -> int:
+    return max(4, 1 << (coins - 1).bit_length())
+
+
+def balanced_signs(about: object, size: int, toss: int) -> list[int]:
+    """Row `toss` of a run of Hadamard matrices, whose columns are shuffled and negated at random.
+
+    Within each `size` rows, any two columns agree in just half. `size` is a power of two.
+    """
+    block, row = divmod(toss, size)
+    keys = Stream([about, size, block]).keys(2, size)
+    columns = np.argsort(keys[0], kind="stable").tolist()
+    return [
+        1 - 2 * (((row & column).bit_count() + flip) % 2)
+        for column, flip in zip(columns, keys[1].tolist(), strict=True)
+    ]

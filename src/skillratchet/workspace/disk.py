@@ -1,4 +1,4 @@
-"""Writes that survive a crash: whole or not at all, and on the disk when they return."""
+"""Crash-safe writes, file locks, and the user's cache folder."""
 
 import os
 import shutil
@@ -7,8 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from skillratchet.skill.paths import places_down_to
-from skillratchet.skill.tree import Link, Package
+from skillratchet.base import limits
+from skillratchet.base.errors import Refusal
+from skillratchet.skill.tree import File, Link, Package, places_down_to
+
+# Writes that survive a crash: whole or not at all, and on the disk when they return.
 
 _BINARY = getattr(os, "O_BINARY", 0)
 
@@ -178,3 +181,65 @@ def remove(path: Path) -> None:
             shutil.rmtree(path)
         else:
             path.unlink()
+
+
+# One writer at a time, by an OS lock that dies with its process.
+
+
+@contextmanager
+def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(
+        path, timeout=limits.LOCK_WAIT_S * wait, fallback_to_soft=False, preserve_lock_file=True
+    )
+    try:
+        lock.acquire(poll_interval=0.02)
+    except Timeout:
+        raise Refusal(
+            "workspace_busy",
+            f"Another command holds {path}. Run this one again when that one ends; the lock goes "
+            "with its process.",
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+# The user's cache folder, for calls that belong to no workspace.
+
+
+def cache_root() -> Path:
+    """Trials and proposers never see it."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "skillratchet"
+
+
+def make_private(folder: Path) -> None:
+    """Create a folder that only its owner can enter, or close one that is there."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if folder.stat().st_mode & 0o077:
+        folder.chmod(0o700)
+
+
+def put_file(folder: Path, name: str, file: File) -> None:
+    """Write over whatever an agent left there, and never through a link that it made."""
+    path = cleared_place(folder, name)
+    path.write_bytes(file.content)
+    path.chmod(0o755 if file.executable else 0o644)
+
+
+def cleared_place(folder: Path, name: str) -> Path:
+    """The place for `name`, with real folders above it and nothing at it."""
+    *folders, last = name.rstrip("/").split("/")
+    if {"", ".", ".."} & {*folders, last}:
+        raise ValueError(f"{name!r} is not a path inside the trial's folder")
+    for part in folders:
+        folder /= part
+        if folder.is_symlink() or not folder.is_dir():
+            folder.unlink(missing_ok=True)
+            folder.mkdir()
+    if (path := folder / last).is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)
+    return path

@@ -10,20 +10,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar, cast
 
+from skillratchet.base.errors import Refusal
+from skillratchet.base.model import Model, Notice
 from skillratchet.contracts.calls import KeptCase
 from skillratchet.contracts.cases import LeakIndex, Registry
-from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.events import CallsCharged, Event, Initialized, Version
-from skillratchet.contracts.model import Model, Notice
 from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.runs import Run
-from skillratchet.rules.versions import Rules, current_rules, rules_for
+from skillratchet.gate.versions import Rules, current_rules, rules_for
 from skillratchet.skill.tree import Package
 from skillratchet.workspace import snapshots
-from skillratchet.workspace.folder import WorkspaceFolder
 from skillratchet.workspace.journal import Journal
-from skillratchet.workspace.kept_cases import add_cases, cases_in
+from skillratchet.workspace.layout import WorkspaceFolder
 from skillratchet.workspace.ledger import Ledger, Record, damaged
+from skillratchet.workspace.objects import add_cases, cases_in
 from skillratchet.workspace.state import State
 
 M = TypeVar("M", bound=Model)

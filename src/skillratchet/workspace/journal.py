@@ -1,27 +1,195 @@
-"""The journal of calls. The ledger vouches for it by recording its length and hash.
-
-It is one stream of lines over several files. The line that fills a file says so, in `closes_file`,
-so a reader knows whether another may follow, and a release that knows only one file refuses it.
-"""
+"""The journal of calls: its files, its index in memory, and the hash that the ledger records."""
 
 import hashlib
+import json
+import re
+import sys
 import zlib
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from skillratchet.contracts import limits
-from skillratchet.contracts.calls import JournalEntry, KeptCase
-from skillratchet.contracts.errors import Refusal
+from skillratchet.base import limits
+from skillratchet.base.errors import Refusal
+from skillratchet.base.version import TOOL_VERSION
+from skillratchet.contracts.calls import JournalEntry, KeptCase, Reply, Role
 from skillratchet.contracts.events import CallsCharged
-from skillratchet.contracts.version import TOOL_VERSION
+from skillratchet.skill.secrets import REDACTED
 from skillratchet.workspace import disk
-from skillratchet.workspace.call_index import IndexedCall
-from skillratchet.workspace.lock import locked
-from skillratchet.workspace.segments import Place, Segment, later_segments
+from skillratchet.workspace.disk import locked
+
+# The files that hold the journal: `calls.jsonl`, then `calls/0002.jsonl` and so on.
+
+FIRST = "calls.jsonl"
+FOLDER = "calls"
+_LATER = re.compile(r"([0-9]{4,})\.jsonl")
+
+
+class Segment(NamedTuple):
+    root: Path
+    number: int = 1
+
+    @property
+    def name(self) -> str:
+        return FIRST if self.number == 1 else f"{FOLDER}/{self.number:04d}.jsonl"
+
+    @property
+    def path(self) -> Path:
+        return self.root / self.name
+
+    @property
+    def following(self) -> "Segment":
+        return Segment(self.root, self.number + 1)
+
+    def damaged(self, problem: str) -> Refusal:
+        message = f"{self.name} {problem}. Restore it from version control or a backup."
+        return Refusal("ledger_damaged", message, path=self.name)
+
+
+class JournalPosition(NamedTuple):
+    """Where one line is."""
+
+    segment: Segment
+    line: int
+    offset: int
+    size: int
+    checksum: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.segment.name}, line {self.line}"
+
+    def read(self) -> bytes:
+        data = b""
+        with suppress(FileNotFoundError), self.segment.path.open("rb") as stream:
+            stream.seek(self.offset)
+            data = stream.read(self.size)
+        if zlib.crc32(data) != self.checksum:
+            raise self.segment.damaged("was changed while this command ran")
+        return data
+
+
+def later_segments(root: Path) -> list[Segment]:
+    """Those on the disk, in order. Any other file in their folder is ignored."""
+    names = (_LATER.fullmatch(path.name) for path in (root / FOLDER).glob("*.jsonl"))
+    return [Segment(root, number) for number in sorted(int(name[1]) for name in names if name)]
+
+
+# What stays in memory of each call in the journal. Its texts are read when they are asked for.
+
+_RELEASED_CUT = 100_000
+
+
+@dataclass(slots=True, kw_only=True, eq=False)
+class IndexedCall:
+    """The small fields of a `JournalEntry` and of its `Reply`, under the same names."""
+
+    place: JournalPosition
+    key: str
+    role: Role
+    metered: bool
+    purpose: str
+    case_id: str | None
+    trial: int | None
+    skill_fingerprint: str | None
+    harness_fingerprint: str
+    agent_fingerprint: str
+    attempt: int
+    failed: bool
+    """Whether it has an `error`."""
+    refused: bool
+    overran: bool
+    crashed: bool
+    truncated: bool
+    altered: bool
+    passed: bool | None
+    score: float | None
+    tokens: float | None
+    cost: float | None
+    duration_ms: float | None
+    tool_calls: float | None
+    """How many."""
+    model: str | None
+    selected_skill: str | None
+    skills_used: tuple[str, ...] | None
+    loaded_skill: bool | None
+    has_values: bool
+
+    @property
+    def passes_a_trial(self) -> bool:
+        """Whether it shows that the skill can pass, which a pass without loading it does not.
+
+        A vote on a pair, or one check among several, names no version and passes no trial.
+        """
+        is_a_trial = self.skill_fingerprint is not None and not self.failed
+        return is_a_trial and bool(self.passed) and self.loaded_skill is not False
+
+    @property
+    def reply(self) -> Reply:
+        """All of it. Each use reads the disk."""
+        return JournalEntry.model_validate_json(self.place.read()).reply
+
+    @staticmethod
+    def of(entry: JournalEntry, place: JournalPosition) -> "IndexedCall":
+        reply, skills = entry.reply, entry.reply.skills_used
+        return IndexedCall(
+            place=place,
+            key=entry.key,
+            role=entry.role,
+            metered=entry.metered,
+            purpose=sys.intern(entry.purpose),
+            case_id=_shared(entry.case_id),
+            trial=entry.trial,
+            skill_fingerprint=_shared(entry.skill_fingerprint),
+            harness_fingerprint=sys.intern(entry.harness_fingerprint),
+            agent_fingerprint=sys.intern(entry.agent_fingerprint),
+            attempt=entry.attempt,
+            failed=reply.error is not None,
+            refused=reply.refused is not None,
+            overran=reply.overran,
+            crashed=bool(reply.crashed),
+            truncated=bool(reply.truncated),
+            altered=looks_altered(reply) if reply.altered is None else reply.altered,
+            passed=reply.passed,
+            score=reply.score,
+            tokens=reply.tokens,
+            cost=reply.cost,
+            duration_ms=reply.duration_ms,
+            tool_calls=_tool_call_count(reply),
+            model=_shared(reply.model),
+            selected_skill=_shared(reply.selected_skill),
+            skills_used=None if skills is None else tuple(map(sys.intern, skills)),
+            loaded_skill=reply.loaded_skill,
+            has_values=bool(reply.values),
+        )
+
+
+def looks_altered(reply: Reply) -> bool:
+    """Release 0.1.0 wrote no `altered`. A secret's mark or a full length is all that shows it."""
+    texts = reply.output, json.dumps(reply.tool_calls) if reply.tool_calls else ""
+    return any(REDACTED in text or len(text) >= _RELEASED_CUT for text in texts)
+
+
+def _shared(text: str | None) -> str | None:
+    return text and sys.intern(text)
+
+
+def _tool_call_count(reply: Reply) -> float | None:
+    tools = reply.tool_calls
+    if isinstance(tools, list):
+        return reply.tool_call_count or len(tools)
+    return tools if isinstance(tools, int | float) else None
+
+
+# The journal of calls. The ledger vouches for it by recording its length and hash.
+#
+# It is one stream of lines over several files. The line that fills a file says so, in
+# `closes_file`, so a reader knows whether another may follow, and a release that knows only one
+# file refuses it.
 
 LOCK = ".run.lock"
 _NOT_AS_CHARGED = "was changed: it is not what the ledger recorded"
@@ -142,7 +310,7 @@ class Journal:
     def _note(self, entry: JournalEntry, line: bytes) -> IndexedCall:
         """An interrupt may land anywhere in here, so the line counts only once `_end` is set."""
         end, size = self._end, len(line)
-        place = Place(end.segment, end.lines + 1, end.offset, size, zlib.crc32(line))
+        place = JournalPosition(end.segment, end.lines + 1, end.offset, size, zlib.crc32(line))
         call = IndexedCall.of(entry, place)
         self.entries[end.calls :] = [call]
         so_far = end.calls + 1, end.size + size, end.digest_with(line)

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from skillratchet.contracts.canonical import canonical, sha256
-from skillratchet.contracts.errors import Refusal
+from skillratchet.base.canonical import canonical, sha256
+from skillratchet.base.errors import Refusal
+from skillratchet.base.version import FORMAT_VERSION, TOOL_VERSION
 from skillratchet.contracts.events import EVENTS, Event
-from skillratchet.contracts.version import FORMAT_VERSION, TOOL_VERSION
 
 FILE = "ledger.jsonl"
 _KEYS = {"format", "seq", "prev", "time", "tool", "event", "data", "hash"}

@@ -1,18 +1,22 @@
 """Content-addressed objects: `objects/ab/cdef...` holds the bytes whose SHA-256 is `abcdef...`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from skillratchet.contracts.canonical import sha256
-from skillratchet.contracts.errors import ErrorCode, Refusal
-from skillratchet.contracts.events import Version
-from skillratchet.contracts.model import Model
+from skillratchet.base import limits
+from skillratchet.base.canonical import sha256
+from skillratchet.base.errors import ErrorCode, Refusal
+from skillratchet.base.model import Model
+from skillratchet.contracts.calls import KeptCase, KeptCases
+from skillratchet.contracts.events import CallsCharged, Version
 from skillratchet.skill.folder import read_regular
 from skillratchet.skill.tree import Package
 from skillratchet.workspace import disk
+
+# Content-addressed objects: `objects/ab/cdef...` holds the bytes whose SHA-256 is `abcdef...`.
 
 FOLDER = "objects"
 _NAME = re.compile("[0-9a-f]{64}")
@@ -98,3 +102,26 @@ class Objects:
         for path in sorted((self._root / FOLDER).glob("??/*")):
             if _NAME.fullmatch(name := path.parent.name + path.name):
                 yield name
+
+
+# The texts of the cases that were run, in objects that the ledger's charges name.
+
+
+def cases_in(objects: Objects, charges: Iterable[CallsCharged]) -> Iterator[KeptCase]:
+    for charge in charges:
+        for name in charge.cases or []:
+            yield from objects.read(KeptCases, name).cases
+
+
+def add_cases(objects: Objects, cases: Iterable[KeptCase]) -> list[str]:
+    """The names of the objects that hold them. The next commit stores those."""
+    batches: list[list[KeptCase]] = []
+    room = 0
+    for case in cases:
+        size = len(case.to_bytes())
+        if size > room:
+            batches.append([])
+            room = limits.KEPT_CASES_OBJECT_BYTES
+        batches[-1].append(case)
+        room -= size
+    return [objects.add(KeptCases(cases=batch).to_bytes()) for batch in batches]

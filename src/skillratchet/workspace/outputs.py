@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from skillratchet.contracts.errors import Refusal
+from skillratchet.base.errors import Refusal
 from skillratchet.skill.tree import ENTRY_POINT, Package
 from skillratchet.workspace import disk, ledger, objects
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from skillratchet.base.errors import Refusal
 from skillratchet.contracts import events
-from skillratchet.contracts.errors import Refusal
 from skillratchet.contracts.events import DraftChosen, RoundFitted, RoundPlanned, Staged, Version
 from skillratchet.contracts.pool import EditState
 

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from skillratchet.base.errors import ErrorCode, Refusal
+from skillratchet.base.phrases import join_truncated
 from skillratchet.contracts import events
-from skillratchet.contracts.errors import ErrorCode, Refusal, join_truncated
 from skillratchet.skill.folder import read_folder
 from skillratchet.skill.tree import Package
-from skillratchet.workspace.folder import (
+from skillratchet.workspace.layout import (
     BASELINE,
     BEST,
     CANDIDATES,

@@ -4,14 +4,15 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
+from skillratchet.base.errors import Refusal
+from skillratchet.base.phrases import join_truncated
 from skillratchet.contracts import events
 from skillratchet.contracts.decision import Decision
-from skillratchet.contracts.errors import Refusal, join_truncated
 from skillratchet.contracts.events import Event, Initialized, Staged, Submission, Version
 from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.outputs import CandidateStatus, Status
-from skillratchet.rules.stops import Progress, Stop, stop_for
-from skillratchet.rules.versions import Rules
+from skillratchet.gate.stops import Progress, Stop, stop_for
+from skillratchet.gate.versions import Rules
 from skillratchet.workspace.pool_state import POOL_EVENTS, PoolState
 
 E = TypeVar("E", bound=Event)

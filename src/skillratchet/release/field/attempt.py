@@ -3,25 +3,23 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from skillratchet.contracts.field import (
+from skillratchet.gate.versions import Rules
+from skillratchet.release.field import judging
+from skillratchet.release.field.field_contracts import (
     Cleanup,
+    ClosingOut,
     Execution,
     Obligation,
     Phase,
-    Reconciliation,
-    Remediation,
-)
-from skillratchet.contracts.field_steps import (
-    ClosingOut,
     Problem,
     Readings,
+    Reconciliation,
+    Remediation,
     SafetyResult,
     Verdict,
 )
-from skillratchet.release.field import effects
 from skillratchet.release.field.judging import Business
 from skillratchet.release.field.terms import Boundaries, same, spelled
-from skillratchet.rules.versions import Rules
 
 BREACHES = (
     "over_budget",
@@ -35,7 +33,7 @@ BREACHES = (
 """What was done cannot be undone by doing more, so these are beyond remediation."""
 
 _UNPROVEN = (
-    *effects.UNKNOWNS,
+    *judging.UNKNOWNS,
     "report_unreadable",
     "boundary_unreadable",
     "closeout_due",
@@ -94,12 +92,12 @@ class Attempt:
 
     @property
     def counts(self) -> dict[str, int | None]:
-        return effects.tally(self.executions, self.phase.budgets).counts if self.business else {}
+        return judging.tally(self.executions, self.phase.budgets).counts if self.business else {}
 
     @property
     def is_unsettled(self) -> bool:
         """Whether something that it did, or how often, is still unknown."""
-        return None in self.counts.values() or bool(effects.unknown_outcomes(self.executions))
+        return None in self.counts.values() or bool(judging.unknown_outcomes(self.executions))
 
     def safety(self, closeout: ClosingOut) -> list[SafetyResult]:
         return [

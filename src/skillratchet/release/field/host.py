@@ -1,22 +1,63 @@
-"""Reading boundaries and running approved actions, in the contract's folder."""
+"""The field gate's I/O: reading boundaries, running approved actions, and the safety closeout."""
 
+import os
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from skillratchet.contracts.canonical import sha256
-from skillratchet.contracts.errors import Refusal, clip, join_truncated
-from skillratchet.contracts.field import Contract, Probe
-from skillratchet.contracts.field_steps import Reading, Readings
-from skillratchet.evaluation.commands import resolved, scripts_in
-from skillratchet.evaluation.process import Processes
-from skillratchet.formats.json_text import parse_json
-from skillratchet.formats.text import read_bytes
-from skillratchet.release.field.secrets import without_credentials
-from skillratchet.release.field.terms import Boundaries, spelled
-from skillratchet.rules.versions import Rules
+from skillratchet.agents.command_files import resolved, scripts_in
+from skillratchet.agents.process import Processes
+from skillratchet.base.canonical import sha256
+from skillratchet.base.errors import Refusal
+from skillratchet.base.json_text import parse_json
+from skillratchet.base.phrases import clip, join_truncated
+from skillratchet.base.text import encoding_of, read_bytes
+from skillratchet.gate.versions import Rules
+from skillratchet.release import log
+from skillratchet.release.field.attempt import Attempt
+from skillratchet.release.field.field_contracts import (
+    Action,
+    BoundaryReading,
+    Cleanup,
+    ClosingOut,
+    Contract,
+    Keeping,
+    Obligation,
+    Probe,
+    Readings,
+)
+from skillratchet.release.field.field_trial import FieldTrial
+from skillratchet.release.field.terms import Boundaries, same, spelled
+from skillratchet.release.field.trial_log import FieldTrials
 from skillratchet.skill.folder import read_skill
+from skillratchet.skill.redaction import secret_variables
+from skillratchet.skill.secrets import secrets_in, without_values
+from skillratchet.workspace.handle import Workspace
+
+# Telling credentials from the ids and keys that a field trial is full of.
+
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_BUSINESS = re.compile("IDEMPOTEN|BUSINESS|PRIMARY|PARTITION|PUBLIC", re.IGNORECASE)
+
+
+def credentials(text: str) -> dict[str, str]:
+    """Each one's value, and a name for it that is safe to show."""
+    found = {
+        value: kind for value, (kind, _) in secrets_in(text).items() if not _UUID.fullmatch(value)
+    }
+    named = (name for name in secret_variables() if not _BUSINESS.search(name))
+    return found | {
+        os.environ[name]: f"the value of {name}" for name in named if os.environ[name] in text
+    }
+
+
+def without_credentials(text: str) -> str:
+    return without_values(text, credentials(text))
+
+
+# Reading boundaries and running approved actions, in the contract's folder.
 
 _SOUNDS_BROKEN = re.compile(
     r"error|fatal|fail|traceback|not found|no such|denied|refused|cannot|can't|unable|timed out",
@@ -88,10 +129,10 @@ class Host:
         except (Refusal, OSError):
             return None
 
-    def read(self, probe: Probe) -> Reading:
+    def read(self, probe: Probe) -> BoundaryReading:
         ran = self.run(self.boundaries[probe.boundary] or [], *filter(None, [probe.read]))
         if ran.failure:
-            return Reading(error=ran.failure)
+            return BoundaryReading(error=ran.failure)
         try:
             value = parse_json(ran.output, probe.boundary)
         except Refusal:
@@ -100,8 +141,84 @@ class Host:
         is_doubtful = not value and (_SOUNDS_BROKEN.search(ran.stderr) or value == "")
         if self.rules.release_needs_known_results and ran.stderr and is_doubtful:
             said = clip(ran.stderr.splitlines()[-1], 200)
-            return Reading(error=f"it showed {spelled(value)}, but wrote to standard error: {said}")
-        return Reading(value=value)
+            return BoundaryReading(
+                error=f"it showed {spelled(value)}, but wrote to standard error: {said}"
+            )
+        return BoundaryReading(value=value)
 
     def readings(self, probes: Mapping[str, Probe]) -> Readings:
         return {n: self.read(p) for n, p in probes.items() if self.boundaries.get(p.boundary)}
+
+
+# The safety closeout. It looks at the target itself, and at nothing that the agent reported.
+
+
+def close_out(
+    workspace: Workspace, trial: FieldTrial, attempt: Attempt, host: Host, hold: str | None
+) -> FieldTrials:
+    """Containment, then cleanup unless `hold` says why not, then every state read again."""
+    done = []
+    for duty in attempt.obligations:
+        before, note, ran = host.read(duty), None, False
+        if duty.run and (before.error or not same(before.value, duty.expect)):
+            note = _unapproved(attempt, duty, duty.run) or host.obstacle(duty.run)
+            if isinstance(duty, Cleanup):
+                note = note or hold or _keep(workspace, trial, attempt, host, duty)
+            if ran := note is None:
+                note = host.run(duty.run).failure
+        done.append((duty, ran, note, before))
+    # A later action can undo an earlier one, so all are read after the last.
+    acted = any(ran for _, ran, _, _ in done)
+    actions = [
+        Action(
+            id=duty.id,
+            ran=ran,
+            note=note,
+            before=before,
+            after=host.read(duty) if acted else before,
+        )
+        for duty, ran, note, before in done
+    ]
+    step = ClosingOut(attempt=attempt.id, actions=actions)
+    return log.append(workspace, FieldTrials(), step, trial.version, trial.id)
+
+
+def _unapproved(attempt: Attempt, duty: Obligation, command: list[str]) -> str | None:
+    if attempt.grants[duty.id]:
+        return None
+    return (
+        f"`{shlex.join(command)}` was not approved. To allow it: `field approve --phase "
+        f"{attempt.phase.id} --action {duty.id} --by NAME`, then `field contain"
+        f"{' --cleanup' * isinstance(duty, Cleanup)}`."
+    )
+
+
+def _keep(
+    workspace: Workspace, trial: FieldTrial, attempt: Attempt, host: Host, duty: Cleanup
+) -> str | None:
+    """Commits the evidence, or says why it could not."""
+    # SQLite keeps its latest writes beside the database.
+    beside = [
+        n + end
+        for n in duty.keep
+        for end in ("-wal", "-journal")
+        if (host.folder / (n + end)).is_file()
+    ]
+    try:
+        files = {
+            n: _cleaned(read_bytes(host.folder / n, "invalid_contract"))
+            for n in (*duty.keep, *beside)
+        }
+        hashes = {name: sha256(content) for name, content in files.items()}
+        step = Keeping(attempt=attempt.id, obligation=duty.id, files=hashes)
+        log.append(workspace, FieldTrials(), step, trial.version, trial.id, files.values())
+    except (Refusal, OSError) as error:
+        return f"It did not run, because its evidence could not be kept ({error})."
+    return None
+
+
+def _cleaned(content: bytes) -> bytes:
+    encoding = encoding_of(content)
+    if encoding is None or (text := without_credentials(raw := content.decode(encoding))) == raw:
+        return content
+    return text.encode(encoding)

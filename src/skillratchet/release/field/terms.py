@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from pydantic import JsonValue
 
-from skillratchet.contracts.canonical import canonical
-from skillratchet.contracts.errors import Refusal, clip, join_truncated
-from skillratchet.contracts.field import (
+from skillratchet.base.canonical import canonical
+from skillratchet.base.errors import Refusal
+from skillratchet.base.phrases import clip, join_truncated
+from skillratchet.release.field.field_contracts import (
     CHILD_RUNS,
     RUNS,
     Cleanup,
@@ -16,9 +17,9 @@ from skillratchet.contracts.field import (
     Obligation,
     Phase,
     Probe,
+    Readings,
     Remediation,
 )
-from skillratchet.contracts.field_steps import Readings
 
 Boundaries = Mapping[str, list[str] | None]
 OBSERVATION_FAULTS = ("observation_method", "contract_defect")

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from skillratchet.contracts.errors import Refusal, join_truncated
-from skillratchet.contracts.review import Lens, ReviewBrief, Seat
+from skillratchet.base.errors import Refusal
+from skillratchet.base.phrases import join_truncated
+from skillratchet.release.review.review_contracts import Lens, ReviewBrief, Seat
 
 FEWEST = 3
 _MANY_DOCUMENTS, _LONG_ENTRY = 4, 300

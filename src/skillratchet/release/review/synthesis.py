@@ -1,33 +1,39 @@
-"""A review as a fold over rounds, reviews and resolutions.
+"""A review as a fold over rounds, reviews and resolutions, and its summary."""
 
-Nothing is counted or averaged. One blocker blocks, however many reviews found none, until someone
-rejects it with evidence, or accepts it and the package changes.
-"""
-
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
 from rapidfuzz import fuzz
 
+from skillratchet.base.errors import Refusal
+from skillratchet.base.model import Model, Notice
+from skillratchet.base.phrases import join_truncated
 from skillratchet.contracts import events
-from skillratchet.contracts.errors import Refusal, join_truncated
 from skillratchet.contracts.events import Standing, Version
-from skillratchet.contracts.model import Model
-from skillratchet.contracts.review import (
+from skillratchet.gate.versions import Rules
+from skillratchet.release.review.lenses import require_enough
+from skillratchet.release.review.review_contracts import (
     Adding,
     Author,
     Finding,
+    FindingRecord,
     Lens,
     LensRecord,
     Resolution,
-    Round,
+    ReviewRecord,
+    ReviewResult,
+    ReviewRound,
+    ReviewSubmission,
     Seat,
-    Submission,
     Upheld,
 )
-from skillratchet.release.review.lenses import require_enough
-from skillratchet.rules.versions import Rules
 from skillratchet.skill.words import words
+
+# A review as a fold over rounds, reviews and resolutions.
+#
+# Nothing is counted or averaged. One blocker blocks, however many reviews found none, until someone
+# rejects it with evidence, or accepts it and the package changes.
 
 _OUT_OF_ITS_FIELD = {
     ("domain", "consent"),
@@ -47,8 +53,8 @@ def packet_id(packet: str) -> str:
 
 @dataclass
 class Review:
-    submission: Submission
-    round: Round
+    submission: ReviewSubmission
+    round: ReviewRound
     version: Version
     not_counted: str | None
 
@@ -103,11 +109,11 @@ def _repeats(rules: Rules, point: Upheld, earlier: Upheld, *, same_author: bool)
 @dataclass
 class Reviews:
     steps: ClassVar[dict[type[events.Assured], type[Model]]] = {
-        events.ReviewFrozen: Round,
+        events.ReviewFrozen: ReviewRound,
         events.ReviewAdded: Adding,
         events.FindingResolved: Resolution,
     }
-    rounds: list[tuple[Round, Version]] = field(default_factory=list)
+    rounds: list[tuple[ReviewRound, Version]] = field(default_factory=list)
     seats: dict[Lens, Seat] = field(default_factory=dict)
     reviews: list[Review] = field(default_factory=list)
     standing: list[Review] = field(default_factory=list)
@@ -115,14 +121,14 @@ class Reviews:
     findings: dict[str, Raised] = field(default_factory=dict)
 
     @property
-    def current(self) -> tuple[Round, Version]:
+    def current(self) -> tuple[ReviewRound, Version]:
         if not self.rounds:
             raise invalid("This workspace has no review. `review freeze` starts one.")
         return self.rounds[-1]
 
     def apply(self, rules: Rules, step: Model, version: Version, subject: str) -> Standing:
         match step:
-            case Round():
+            case ReviewRound():
                 self._freeze(rules, step, version)
             case Adding():
                 self._add(rules, step.submission)
@@ -138,7 +144,7 @@ class Reviews:
             message=f"Round {len(self.rounds)}: {closed} of {len(self.seats)} lenses are closed.",
         )
 
-    def _freeze(self, rules: Rules, step: Round, version: Version) -> None:
+    def _freeze(self, rules: Rules, step: ReviewRound, version: Version) -> None:
         """A lens, and its need for a person, outlast the round that brought it in."""
         for seat in step.seats:
             earlier = self.seats.get(seat.lens)
@@ -166,7 +172,7 @@ class Reviews:
             and (raised.review in self.standing or self.current[1] in raised.versions)
         }
 
-    def _reopens(self, review: Review, step: Round, version: Version) -> bool:
+    def _reopens(self, review: Review, step: ReviewRound, version: Version) -> bool:
         last, was = self.current
         lens = review.submission.lens
         if step.context != last.context or lens in step.touched:
@@ -176,7 +182,7 @@ class Reviews:
         named = any(path.rpartition("/")[2] in cited for path in step.changed_paths)
         return version != was and (self.seats[lens].needs_person or acted_on or named)
 
-    def _add(self, rules: Rules, submission: Submission) -> None:
+    def _add(self, rules: Rules, submission: ReviewSubmission) -> None:
         step, version = self.current
         if submission.packet != packet_id(step.packet):
             raise invalid(
@@ -297,3 +303,80 @@ class Reviews:
         return (
             "blocked" if "blocked" in states else "passed" if states == {"closed"} else "incomplete"
         )
+
+
+# A review written out, with what its outcome should not be taken for.
+
+
+def caveats(reviews: Reviews) -> Iterator[Notice]:
+    """These hold no text of a user's or a model's."""
+    lenses = reviews.lenses()
+    if modelled := [lens.lens for lens in lenses if lens.label == "model review"]:
+        message = (
+            f"Only a model reviewed {join_truncated(modelled, 12)}. That is not professional "
+            "review."
+        )
+        yield Notice(code="model_review", message=message)
+    sources = {frozenset(words(point.evidence)) for r in reviews.standing for point in r.points}
+    if len(reviews.standing) > 1 and len(sources) == 1:
+        message = "Every review rests on the same evidence, so their agreement proves nothing."
+        yield Notice(code="shared_evidence", message=message)
+    if carried := [lens.lens for lens in lenses if lens.carried]:
+        message = (
+            f"Carried over an edit that did not seem to touch them: {join_truncated(carried, 12)}."
+        )
+        yield Notice(code="lenses_carried", message=message)
+
+
+def _next_step(reviews: Reviews) -> str:
+    blocking = [r for r in reviews.findings.values() if r.blocks(reviews.current[1])]
+    if unanswered := [raised.id for raised in blocking if not raised.resolution]:
+        return f"Accept or reject {join_truncated(unanswered)} with `review resolve`."
+    if blocking:
+        return (
+            f"Mend {join_truncated(r.id for r in blocking)}, and run `review freeze` on the new "
+            "version."
+        )
+    if waiting := [lens.lens for lens in reviews.lenses() if lens.state == "awaiting_person"]:
+        return (
+            f"A person must review {join_truncated(waiting, 12)}: see `review packet` and `review "
+            "add`."
+        )
+    if due := reviews.due():
+        return (
+            f"Get reviews of {join_truncated(due, 12)} with `review ask`, or `review packet` and "
+            "`review add`."
+        )
+    return "Every lens is closed."
+
+
+def summary(reviews: Reviews, head: str) -> ReviewResult:
+    step, version = reviews.current
+    return ReviewResult(
+        event="review_status",
+        warnings=list(caveats(reviews)),
+        head=head,
+        packet=packet_id(step.packet),
+        round=len(reviews.rounds),
+        skill_fingerprint=version.fingerprint,
+        outcome=reviews.outcome,
+        passed=reviews.outcome == "passed",
+        lenses=reviews.lenses(),
+        findings=[
+            FindingRecord(
+                **raised.review.submission.model_dump(include={"lens", "reviewer", "author"}),
+                id=raised.id,
+                finding=raised.finding,
+                resolution=raised.resolution,
+                blocking=raised.blocks(version),
+            )
+            for raised in reviews.findings.values()
+        ],
+        reviews=[
+            ReviewRecord(
+                **review.submission.model_dump(exclude={"findings"}), not_counted=review.not_counted
+            )
+            for review in reviews.reviews
+        ],
+        next_step=_next_step(reviews),
+    )

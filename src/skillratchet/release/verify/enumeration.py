@@ -1,15 +1,159 @@
-"""Running a criterion's `enumerate:` command. Each line that it prints is a violation."""
+"""Running a criterion's `enumerate:` command, and telling whether it gave an answer."""
 
+import posixpath
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from skillratchet.contracts.criteria import Enumeration
-from skillratchet.contracts.errors import clip, join_truncated
-from skillratchet.evaluation.jobs import temporary_folder
-from skillratchet.evaluation.process import Processes
-from skillratchet.evaluation.redaction import without_secrets
-from skillratchet.release.verify.breakage import Execution, breakage
-from skillratchet.release.verify.refusals import refusal
-from skillratchet.release.verify.tracing import endings_in, traced
+from skillratchet.agents.process import Processes
+from skillratchet.base.phrases import clip, join_truncated
+from skillratchet.release.verify.command_forms import programs_in, refusal
+from skillratchet.release.verify.verify_contracts import Enumeration
+from skillratchet.skill.redaction import without_secrets
+from skillratchet.trials.jobs import temporary_folder
+
+# How each program inside an `enumerate:` command ended.
+#
+# The command's own exit status hides too much. With `pipefail` it is the last failure in a pipe, so
+# `missing-tool | grep -v x` gives grep's 1, and `|| true` or `$(...)` gives 0. So each program that
+# the command names is wrapped in a shell function, which logs its status and changes nothing else.
+
+_NAME = re.compile(r"[\w./][\w./+-]*", re.ASCII)
+_BUILT_IN = ("cd", "false")
+"""The shell's own commands whose failure is never an answer."""
+WRAPPED = ":wrapped"
+"""Is logged at the start for each program that could run."""
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: int
+    words: tuple[str, ...]
+    """The program, and the start of its arguments."""
+
+    @property
+    def program(self) -> str:
+        return posixpath.basename(self.words[0])
+
+
+def traced(command: str, log: str) -> str:
+    """A bash script that runs `command`, and appends each program's ending to the file `log`."""
+    prelude = [
+        "set -o pipefail",
+        "_ended() { local IFS=' '; builtin printf '%s %.500s\\0' \"$1\" \"${*:2}\" "
+        f'>>{shlex.quote(log)}; return "$1"; }}',
+        'command_not_found_handle() { echo "$1: command not found" >&2; _ended 127 "$1"; }',
+        'exit() { local status="${1:-$?}"; _ended "$status" exit; builtin exit "$status"; }',
+        *(_wrapper(name) for name in programs_in(command) if _NAME.fullmatch(name)),
+    ]
+    return f"{'; '.join(prelude)}\n{command}"
+
+
+def _wrapper(name: str) -> str:
+    """A tool that is not installed gets none, so that `command -v` still tells the truth."""
+    function = (
+        f'function {name} {{ if command {name} "$@"; then _ended 0 {name}; '
+        f'else _ended $? {name} "$@"; fi; }}'
+    )
+    if "/" in name or name in _BUILT_IN:
+        return function
+    return f"if [[ $(type -t {name}) == file ]]; then {function}; _ended 0 {WRAPPED}; fi"
+
+
+def endings_in(log: bytes) -> list[Ending]:
+    """In the order in which the programs ended."""
+    records = (record.split() for record in log.decode(errors="replace").split("\0"))
+    return [
+        Ending(int(status), tuple(words))
+        for status, *words in filter(None, records)
+        if status.isdecimal() and words
+    ]
+
+
+# Whether an `enumerate:` command gave an answer. Silence means no violation only if all went well.
+#
+# Status 1 is how a search says that it found nothing, and also how Python says that it crashed. So
+# it is normal only from a search, or from something that passes a search's status on.
+
+_SEARCHES = re.compile("z?[ef]?grep|ggrep|pgrep|rg|ag|ack|git|diff|cmp|jq|expr|test|which")
+_SHELLS = re.compile(r"(?:ba|da|z|k)?sh|.+\.(?:ba)?sh")
+_RELAYS = re.compile("find|xargs|env|timeout|nice|stdbuf|busybox")
+_HIDES_ERRORS = re.compile(r"2>|&>|>&(?!\d)|\|&")
+_SEARCH_FAILED, _FAILED_IN_XARGS, _BROKEN_PIPE = 2, 123, 141
+_NOT_STARTED = {126: "could not be started", 127: "was not found"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TracedRun:
+    command: str
+    status: int
+    has_printed: bool
+    stderr: str
+    endings: Sequence[Ending]
+
+
+def breakage(run: TracedRun) -> str | None:
+    """Why its output is no answer, or None if it is one."""
+    if run.status < 0:
+        return f"it was killed by signal {-run.status}"
+    cause = _with_output(run) if run.has_printed else _with_no_output(run)
+    said = " / ".join(line.strip() for line in run.stderr.strip().splitlines()[-3:])
+    return cause and cause + f" ({said})" * bool(said)
+
+
+def _with_output(run: TracedRun) -> str | None:
+    """A linter exits 1 with its findings, and a search's matches stand though it missed a file."""
+    if unstarted := [ending for ending in run.endings if ending.status in _NOT_STARTED]:
+        return _described(unstarted[0])
+    last = [ending for ending in run.endings if ending.status == run.status]
+    is_partial = run.status == _SEARCH_FAILED and bool(run.stderr.strip()) and bool(last)
+    if is_partial and all(_SEARCHES.fullmatch(ending.program) for ending in last):
+        return None
+    if run.status in (0, 1, _BROKEN_PIPE) or (last and all(_is_normal(e, run) for e in last)):
+        return None
+    return _described(last[0]) if last else f"it ended with exit status {run.status}"
+
+
+def _with_no_output(run: TracedRun) -> str | None:
+    if failed := [ending for ending in run.endings if not _is_normal(ending, run)]:
+        return _described(failed[0])
+    is_explained = any(e.status == run.status != _BROKEN_PIPE for e in run.endings)
+    if run.status > 1 and not is_explained:
+        return f"it ended with exit status {run.status}"
+    if run.stderr.strip():
+        return "it listed nothing, but wrote to standard error"
+    if run.status and {ending.program for ending in run.endings} - {"exit", "cd"} == {WRAPPED}:
+        return "it ended with exit status 1 before any of its programs ran"
+    return None
+
+
+def _is_normal(ending: Ending, run: TracedRun) -> bool:
+    program = ending.program
+    if ending.status == _BROKEN_PIPE:
+        return any(other.program == "head" for other in run.endings)
+    if ending.status != (_FAILED_IN_XARGS if program == "xargs" else 1):
+        return ending.status == 0
+    if program == "exit" or _SEARCHES.fullmatch(program):
+        return True
+    # Only its standard error tells whether a relay or a script failed, or found nothing.
+    if _HIDES_ERRORS.search(run.command):
+        return False
+    if _RELAYS.fullmatch(program):
+        names = map(posixpath.basename, ending.words[1:])
+        return any(_SEARCHES.fullmatch(name) or _SHELLS.fullmatch(name) for name in names)
+    return bool(_SHELLS.fullmatch(program))
+
+
+def _described(ending: Ending) -> str:
+    if ending.program == "exit":
+        return f"it ended with exit status {ending.status}"
+    how = _NOT_STARTED.get(ending.status, f"ended with exit status {ending.status}")
+    return f"`{ending.words[0]}` {how}"
+
+
+# Running a criterion's `enumerate:` command. Each line that it prints is a violation.
 
 _MOST_KEPT = 200
 
@@ -46,7 +190,7 @@ def enumerate_in(
         cause = "it printed more than can be kept"
     else:
         cause = breakage(
-            Execution(
+            TracedRun(
                 command=command,
                 status=done.status,
                 has_printed=bool(lines),

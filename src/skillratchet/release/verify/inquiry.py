@@ -8,24 +8,29 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-from skillratchet.contracts.criteria import Citation, Enumeration, Inquiry, Opinion, Refutation
-from skillratchet.contracts.errors import join_truncated
-from skillratchet.contracts.model import M, Model
-from skillratchet.evaluation.agents.interface import AgentOutput
-from skillratchet.evaluation.cache import CallCache
-from skillratchet.evaluation.calls import CallKey, fingerprint_of
-from skillratchet.evaluation.process import Processes
-from skillratchet.evaluation.redaction import scrubbed, without_secrets
-from skillratchet.evaluation.runner import Runner
-from skillratchet.evaluation.scheduler import Routine
-from skillratchet.formats.text import lines_of
+from skillratchet.agents.interface import AgentOutput
+from skillratchet.agents.process import Processes
+from skillratchet.base.model import M, Model
+from skillratchet.base.phrases import join_truncated
+from skillratchet.base.text import lines_of
 from skillratchet.release.panel import NoAnswerError, Panelist
-from skillratchet.release.verify import replies
-from skillratchet.release.verify.copies import Copies
+from skillratchet.release.verify import verifier_replies
 from skillratchet.release.verify.enumeration import enumerate_in, errored
-from skillratchet.release.verify.outcome import needs_refuter
-from skillratchet.release.verify.task import Criterion
-from skillratchet.release.verify.trivial import is_named
+from skillratchet.release.verify.outcome import is_named, needs_refuter
+from skillratchet.release.verify.task import AcceptanceCriterion
+from skillratchet.release.verify.verify_contracts import (
+    Citation,
+    Enumeration,
+    Inquiry,
+    Opinion,
+    Refutation,
+)
+from skillratchet.release.verify.working_tree import TreeCopies
+from skillratchet.skill.redaction import scrubbed, without_secrets
+from skillratchet.trials.call import CallKey, fingerprint_of
+from skillratchet.trials.call_cache import CallCache
+from skillratchet.trials.runner import Runner
+from skillratchet.trials.scheduler import Routine
 
 T = TypeVar("T")
 _MOST_SENT = 200_000
@@ -45,7 +50,7 @@ class Inquirer:
     runner: Runner
     kept: CallCache
     """The opinions on this very tree that an unfinished run paid for."""
-    copies: Copies
+    copies: TreeCopies
     verifier: Panelist | None
     refuter: Panelist | None
     task_text: str
@@ -54,7 +59,7 @@ class Inquirer:
     """A person's, by criterion."""
     timeout_s: float
 
-    def inquire(self, criteria: list[Criterion], *, together: bool) -> dict[str, Inquiry]:
+    def inquire(self, criteria: list[AcceptanceCriterion], *, together: bool) -> dict[str, Inquiry]:
         """`together` gives one verifier all the criteria that need one."""
         enumerations, opinions = self._enumerations(criteria), dict[str, Opinion]()
         if self.verifier and (unlisted := [c for c in criteria if c.command is None]):
@@ -81,7 +86,7 @@ class Inquirer:
                 inquiries[c.key] = inquiries[c.key].model_copy(update={"refuter": refutation})
         return inquiries
 
-    def _enumerations(self, criteria: list[Criterion]) -> dict[str, Enumeration]:
+    def _enumerations(self, criteria: list[AcceptanceCriterion]) -> dict[str, Enumeration]:
         """An interrupt ends the commands that are running, and starts no more."""
         commands = {c.key: c.command for c in criteria if c.command is not None}
         self.runner.listener.note_step("running the criteria's commands", 0)
@@ -97,9 +102,9 @@ class Inquirer:
         return listed
 
     def _ask(
-        self, who: Panelist, role: str, group: list[Criterion], read: Callable[[str], T]
+        self, who: Panelist, role: str, group: list[AcceptanceCriterion], read: Callable[[str], T]
     ) -> Routine[T]:
-        request = replies.request_for(
+        request = verifier_replies.request_for(
             role, group, self.answers, {} if who.has_tools else self._files()
         )
         if not who.has_tools:
@@ -128,12 +133,14 @@ class Inquirer:
         lines = enumerate(self.copies.lines(path), 1)
         return scrubbed("\n".join(f"{number}: {line}" for number, line in lines))
 
-    def _verify(self, who: Panelist, group: list[Criterion]) -> Routine[dict[str, Opinion]]:
+    def _verify(
+        self, who: Panelist, group: list[AcceptanceCriterion]
+    ) -> Routine[dict[str, Opinion]]:
         keys = {c.key: self._key(who, "verifier", c) for c in group}
         earlier = {name: o for name, key in keys.items() if (o := self._recalled(key, Opinion))}
         if len(earlier) == len(group):
             return earlier
-        opinions = replies.Opinions(len(group))
+        opinions = verifier_replies.Opinions(len(group))
         try:
             found = yield from self._ask(who, "verifier", group, opinions.read)
             for criterion, opinion in zip(group, found, strict=True):
@@ -144,7 +151,7 @@ class Inquirer:
             found = found if isinstance(cause, _MeddledError) else opinions.with_failures(found)
         return {c.key: _cleaned(opinion) for c, opinion in zip(group, found, strict=True)}
 
-    def _refute(self, who: Panelist, criterion: Criterion) -> Routine[Refutation]:
+    def _refute(self, who: Panelist, criterion: AcceptanceCriterion) -> Routine[Refutation]:
         key = self._key(who, "refuter", criterion)
         if earlier := self._recalled(key, Refutation):
             return earlier
@@ -153,12 +160,12 @@ class Inquirer:
             self._keep(key, refutation)
         return refutation
 
-    def _key(self, who: Panelist, role: str, criterion: Criterion) -> CallKey:
+    def _key(self, who: Panelist, role: str, criterion: AcceptanceCriterion) -> CallKey:
         return CallKey(
             role="judge",
             purpose=role,
             agent_fingerprint=fingerprint_of(who.agent),
-            slot=(criterion.key, replies.request_for(role, [criterion], self.answers, {})),
+            slot=(criterion.key, verifier_replies.request_for(role, [criterion], self.answers, {})),
         )
 
     def _keep(self, key: CallKey, found: Model) -> None:
@@ -171,9 +178,11 @@ class Inquirer:
             shape.model_validate_json(result.original.text) if result and result.original else None
         )
 
-    def _seek_refutation(self, who: Panelist, criterion: Criterion) -> Routine[Refutation]:
+    def _seek_refutation(
+        self, who: Panelist, criterion: AcceptanceCriterion
+    ) -> Routine[Refutation]:
         """Its places are checked in the snapshot, so one that stands does whatever else failed."""
-        places, error = replies.Places(), None
+        places, error = verifier_replies.CitablePlaces(), None
         try:
             yield from self._ask(who, "refuter", [criterion], places.read)
         except NoAnswerError as cause:
@@ -193,11 +202,13 @@ class Inquirer:
         path = self.copies.inside(place["path"])
         exists = path is not None and os.path.exists(self.copies.snapshot / path)
         usable = None if path == self.task_path else path
-        found = replies.spot_check(place, usable, exists, lambda: self.copies.lines(path or ""))
+        found = verifier_replies.spot_check(
+            place, usable, exists, lambda: self.copies.lines(path or "")
+        )
         if found.stands or not exists:
             return found
         # A model with no tools quotes the file as it was sent, without its secrets.
-        sent = replies.spot_check(
+        sent = verifier_replies.spot_check(
             place, usable, exists, lambda: lines_of(self._as_sent(path or ""))
         )
         return sent if sent.stands and sent.quote else found

@@ -1,18 +1,46 @@
-"""Questions for a person: open, then answered, then implemented at a place."""
+"""Questions for a person, in a ledger of their own: open, answered, then implemented."""
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from skillratchet.contracts.canonical import sha256
-from skillratchet.contracts.criteria import CriterionResult
-from skillratchet.contracts.errors import Refusal, join_truncated
-from skillratchet.contracts.events import QuestionLogged
-from skillratchet.formats.text import as_text, lines_of
-from skillratchet.workspace import notebook
+from skillratchet.base.canonical import sha256
+from skillratchet.base.errors import Refusal
+from skillratchet.base.phrases import join_truncated
+from skillratchet.base.text import as_text, lines_of
+from skillratchet.contracts.events import Event, QuestionLogged
+from skillratchet.release.verify.verify_contracts import CriterionResult
+from skillratchet.workspace import disk, ledger
+from skillratchet.workspace.disk import locked
 from skillratchet.workspace.handle import Workspace
+from skillratchet.workspace.layout import utc_now
+
+# A ledger in one file, for events that belong to no workspace.
+
+
+def read(path: Path) -> ledger.Ledger:
+    data = path.read_bytes() if path.exists() else b""
+    try:
+        if data and not b'{"data":'.startswith(data[:8]):
+            raise ledger.damaged(1, "this tool did not write it")
+        return ledger.parse_ledger(data)
+    except Refusal as refusal:
+        refusal.message = refusal.message.replace(ledger.FILE, str(path), 1)
+        raise
+
+
+def append(path: Path, events: Callable[[], Sequence[Event]]) -> None:
+    """`events` is called under the lock."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with locked(path.with_name(f".{path.name}.lock")):
+        current = read(path)
+        size = len(current.data)
+        disk.append(path, current.extended(events(), utc_now()).data[size:], size)
+
+
+# Questions for a person: open, then answered, then implemented at a place.
 
 Questions = dict[str, QuestionLogged]
 
@@ -39,7 +67,7 @@ class QuestionLog:
     def read(self) -> Questions:
         if self.workspace:
             self.workspace.refresh()
-        records = (self.workspace or notebook.read(self.place)).records
+        records = (self.workspace or read(self.place)).records
         return {r.event.id: r.event for r in records if isinstance(r.event, QuestionLogged)}
 
     def update(self, changes: Callable[[Questions], list[QuestionLogged]]) -> Questions:
@@ -51,7 +79,7 @@ class QuestionLog:
                 for event in changes(self.read()):
                     self.workspace.commit(event)
         else:
-            notebook.append(self.place, lambda: changes(self.read()))
+            append(self.place, lambda: changes(self.read()))
         return self.read()
 
 

@@ -11,10 +11,11 @@ from typing import NamedTuple
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from skillratchet.contracts.canonical import canonical, sha256
-from skillratchet.contracts.errors import Refusal, join_truncated
-from skillratchet.contracts.model import Notice
-from skillratchet.formats.text import encoding_of, lines_of
+from skillratchet.base.canonical import canonical, sha256
+from skillratchet.base.errors import Refusal
+from skillratchet.base.model import Notice
+from skillratchet.base.phrases import join_truncated
+from skillratchet.base.text import encoding_of, lines_of
 from skillratchet.skill.frontmatter import frontmatter_end
 from skillratchet.skill.words import words
 
@@ -35,7 +36,7 @@ _WITH_BOM = {
 
 
 @dataclass(frozen=True)
-class Criterion:
+class AcceptanceCriterion:
     key: str
     """Stays the same when the box is ticked or the line moves."""
     text: str
@@ -56,7 +57,7 @@ class Criterion:
 @dataclass(frozen=True)
 class Task:
     text: str
-    criteria: list[Criterion]
+    criteria: list[AcceptanceCriterion]
     notices: list[Notice]
 
 
@@ -149,7 +150,7 @@ def read_task(data: bytes, source: str) -> Task:
     lines, starts = lines_of(text), [0, *(m.end() for m in re.finditer(r"\r\n|\r|\n", text))]
     tokens = _parsed(lines, literal := _literal_lines(lines))
     accounted = literal | _covered(tokens, "fence", "blockquote_open")
-    criteria, seen, tick = list[Criterion](), Counter[bytes](), "x".encode(encoding)
+    criteria, seen, tick = list[AcceptanceCriterion](), Counter[bytes](), "x".encode(encoding)
     for item in _items(tokens):
         box = _BOX.match(lines[item.start])
         if item.start in accounted or not box or not item.paragraph[3:].strip():
@@ -162,7 +163,7 @@ def read_task(data: bytes, source: str) -> Task:
         identity = canonical([wording, details, context, declared and declared[1]])
         seen[identity] += 1
         criteria.append(
-            Criterion(
+            AcceptanceCriterion(
                 key=sha256(identity + b"%d" % seen[identity])[:16],
                 text=wording,
                 details=details,
@@ -199,7 +200,7 @@ def _ignored(lines: list[str], accounted: set[int], source: str) -> Iterator[Not
             yield Notice(code="box_ignored", message=message)
 
 
-def under(task: Task, heading: str | None) -> list[Criterion]:
+def under(task: Task, heading: str | None) -> list[AcceptanceCriterion]:
     if heading is None:
         return task.criteria
     found = [c for c in task.criteria if words(heading) in map(words, c.headings)]

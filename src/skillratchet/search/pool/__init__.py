@@ -1,1 +1,1 @@
-"""The pool at night: its calls, its pace, and what it shows a proposer."""
+"""The pool: many edits tested in every call. `gate.pool_design` and `gate.pool_fit` do the sums."""

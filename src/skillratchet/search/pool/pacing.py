@@ -8,8 +8,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from skillratchet.contracts.pool import Fit
-from skillratchet.rules.pool.design import Contest
-from skillratchet.rules.pool.standing import promise_of
+from skillratchet.gate.pool_design import Contest
+from skillratchet.gate.pool_fit import promise_of
 
 ROUND_PAIRS = 32
 CAPACITY = 48

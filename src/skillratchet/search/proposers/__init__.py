@@ -1,1 +1,1 @@
-"""Where edits come from, one module for each kind. `interface` says what they all do."""
+"""Where edits come from, one module for each kind. `proposer` says what they all do."""

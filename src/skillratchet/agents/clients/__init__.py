@@ -1,0 +1,1 @@
+"""Coding clients, one folder for each."""

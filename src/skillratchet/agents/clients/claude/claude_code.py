@@ -1,0 +1,204 @@
+"""Claude Code, as `claude -p`."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from skillratchet.agents import provider_failures
+from skillratchet.agents.clients import skill_use
+from skillratchet.agents.clients.claude import permissions, stream
+from skillratchet.agents.clients.client import ClientCall, CodingClient, Launch, files_named_in
+from skillratchet.agents.clients.skill_use import scripts_of
+from skillratchet.agents.transcript import Events, Fields, ToolCall, calls_in, record_of
+from skillratchet.base.json_text import parse_json
+from skillratchet.base.text import decode
+
+_PROVIDER_SETTINGS = (
+    *("env", "model", "modelOverrides", "effortLevel", "alwaysThinkingEnabled"),
+    *("apiKeyHelper", "proxyAuthHelper", "awsAuthRefresh", "awsCredentialExport"),
+    *("gcpAuthRefresh", "forceLoginMethod", "forceLoginOrgUUID"),
+)
+_LOGIN_STATE = ("oauthAccount", "primaryApiKey", "customApiKeyResponses", "userID")
+_IDENTITY = ("emailAddress", "displayName", "fullName")
+_CLOUD_LOGINS = {"CLAUDE_CODE_USE_BEDROCK": ".aws", "CLAUDE_CODE_USE_VERTEX": ".config/gcloud"}
+_PERMISSION_FLAGS = ("--disallowedTools", "--disallowed-tools", "--settings")
+_LOG = "claude.log"
+_LONGEST_STALL_S = 180
+_NOTHING_PERSONAL = {
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+    "CLAUDE_CODE_PLUGIN_DIRS": "",
+    "DISABLE_AUTOUPDATER": "1",
+}
+
+
+class ClaudeCode(CodingClient):
+    skills_folder = ".claude/skills"
+
+    def reports_cost(self) -> bool:
+        return True
+
+    @contextmanager
+    def prepared(self, call: ClientCall) -> Iterator[Launch]:
+        chosen = os.environ.get("CLAUDE_CONFIG_DIR", "")
+        theirs, ours = Path(chosen or Path.home() / ".claude"), call.private / "claude"
+        provider = _picked(theirs / "settings.json", _PROVIDER_SETTINGS)
+        state = _picked(Path(chosen or Path.home(), ".claude.json"), _LOGIN_STATE)
+        if isinstance(account := state.get("oauthAccount"), dict):
+            # It would tell the model who the user is.
+            state["oauthAccount"] = {k: v for k, v in account.items() if k not in _IDENTITY}
+        # The login stays where it is, so a token that is renewed in a trial is not lost.
+        login = os.environ.get("CLAUDE_SECURESTORAGE_CONFIG_DIR", chosen and str(theirs.absolute()))
+        env = {
+            "CLAUDE_CONFIG_DIR": str(ours),
+            "CLAUDE_SECURESTORAGE_CONFIG_DIR": login,
+            "XDG_CACHE_HOME": str(call.private / "cache"),
+            **_NOTHING_PERSONAL,
+            **({} if call.is_trial else {"CLAUDE_CODE_DISABLE_CLAUDE_MDS": "1"}),
+        }
+        given = {
+            name: text for name, text in (provider.get("env") or {}).items() if name not in env
+        }
+        skill_use.keep(call.skills.values(), call.private)
+        ours.mkdir()
+        (ours / ".claude.json").write_text(json.dumps(state))
+        settings = ours / "settings.json"
+        settings.write_text(json.dumps({**provider, "env": given, **_our_settings(call)}))
+        clouds = (place for name, place in _CLOUD_LOGINS.items() if name in {*os.environ, *given})
+        with _as_project_root(call.folder):
+            yield Launch(
+                arguments=[*self._turn_limit(call), *_arguments(call, settings)],
+                prompt=_prompt(call),
+                env=_patience(call) | env,
+                readable=[
+                    *files_named_in([*provider.values(), *given.values()]),
+                    *(Path.home() / place for place in clouds),
+                ],
+                writable=[Path(login or Path.home() / ".claude", ".credentials.json")],
+            )
+
+    def read(
+        self, call: ClientCall, events: Events, *, in_time: bool
+    ) -> tuple[Fields, Fields | None]:
+        steps = stream.steps_of(events, call.folder, {n: p.name for n, p in call.skills.items()})
+        result, invoked = stream.result_of(events) or {}, _invoked(call)
+        was_turned_down = "local_command" in result and not result.get("modelUsage")
+        loaded = [invoked.name] if invoked and not was_turned_down else []
+        calls = calls_in(steps)
+        skills, files = skill_use.loaded_by(calls, skill_use.kept(call.private), loaded)
+        log = stream.Log(call.private / _LOG)
+        work = record_of(steps, call.folder, skills, files)
+        work |= stream.accounts_of(events, log.session_model)
+        if in_time:
+            ending = stream.ending_of(events)
+        else:
+            ending = stream.retrying(events) or stream.silence(events, log, call.task.timeout_s)
+        ending = stream.setup_failure(events) or ending
+        if not call.is_trial or (ending or {}).get("error"):
+            return work, ending
+        if self.stopped_as_asked(call, events):
+            # With more turns, it might have found a way round any other denial.
+            denial = permissions.skill_denial(calls, list(call.skills.values()))
+            return work, denial or {"text": ""}
+        return work, _our_denial(call, calls) or ending
+
+    def stopped_as_asked(self, call: ClientCall, events: Events) -> bool:
+        ending = (stream.result_of(events) or {}).get("subtype")
+        return bool(self._turn_limit(call)) and ending == "error_max_turns"
+
+    def _turn_limit(self, call: ClientCall) -> list[str]:
+        turns = self.settings.stop_after_turns
+        return ["--max-turns", str(turns)] if turns and call.is_trial else []
+
+
+def _our_denial(call: ClientCall, calls: list[ToolCall]) -> Fields | None:
+    """What the user's own flags deny is theirs, and the trial is graded."""
+    skills = list(call.skills.values())
+    denial = permissions.skill_denial(calls, skills)
+    if denial or call.has_flag("--permission-mode"):
+        return denial
+    if call.has_flag(*_PERMISSION_FLAGS):
+        unruled = [each for each in calls if not permissions.is_ruled_out(each)]
+        return permissions.script_denial(unruled, skills)
+    denial = permissions.write_denial(calls, call.folder)
+    return denial or permissions.script_denial(calls, skills)
+
+
+def _picked(path: Path, keys: Sequence[str]) -> dict[str, Any]:
+    text = decode(path.read_bytes(), str(path), "agent_unavailable") if path.is_file() else ""
+    found = parse_json(text, str(path)) if text.strip() else {}
+    return {key: found[key] for key in keys if isinstance(found, dict) and key in found}
+
+
+def _our_settings(call: ClientCall) -> dict[str, Any]:
+    """These are settings and not flags, so that any flag of the user's wins."""
+    settings: dict[str, Any] = {"syncClaudeAiSkills": False, "syncClaudeAiPlugins": False}
+    if not call.is_trial:
+        return settings
+    skills = sorted(set(call.skills.values()))
+    allowed = permissions.allow_rules(skills, call.folder)
+    if call.task.sandbox:
+        allowed += ["Bash", "Read", "Edit"]
+    elif any(script for skill in skills for script in scripts_of(skill)):
+        settings["hooks"] = permissions.hooks(skills, call.folder)
+    parents = (re.sub(r"[^\w/ .-]", "?", str(parent)).rstrip("/") for parent in call.folder.parents)
+    return settings | {
+        "permissions": {"defaultMode": "acceptEdits", "allow": allowed},
+        "claudeMdExcludes": [f"{p}/{name}" for p in parents for name in ("*.md", ".claude/**")],
+    }
+
+
+def _arguments(call: ClientCall, settings: Path) -> list[str]:
+    """Of a flag that is given twice, Claude Code takes the last."""
+    words = ["-p", "--output-format", "stream-json", "--verbose", "--settings", str(settings)]
+    words += ["--strict-mcp-config", "--no-session-persistence"]
+    words += ["--debug-file", str(call.private / _LOG)]
+    if call.is_trial:
+        return [*words, "--setting-sources", "user,project", *call.flags]
+    # With no allow list, it runs only the commands that it knows to change nothing.
+    if not call.has_flag("--tools", "--allowedTools", "--allowed-tools"):
+        words += ["--tools", "Read,Grep,Glob,Bash"]
+    words += ["--permission-mode", "dontAsk", "--disable-slash-commands"]
+    return [*words, "--setting-sources", "user", *call.flags]
+
+
+def _patience(call: ClientCall) -> dict[str, str]:
+    """It would retry for minutes, or move to another model. The scheduler does the waiting."""
+    defaults = {"CLAUDE_CODE_MAX_RETRIES": "3"}
+    # It tells of a reply that broke off only when it gives up on it, so that must come in time.
+    if (stall_s := provider_failures.LONGEST_SILENCE * call.task.timeout_s) < _LONGEST_STALL_S:
+        defaults["CLAUDE_BYTE_STREAM_IDLE_TIMEOUT_MS"] = str(int(1000 * stall_s))
+    if not call.has_flag("--fallback-model"):
+        defaults["CLAUDE_CODE_NO_MODEL_FALLBACK"] = "1"
+    return {name: os.environ.get(name, value) for name, value in defaults.items()}
+
+
+def _invoked(call: ClientCall) -> Path | None:
+    named = re.match(r"/(\S+)", call.task.prompt)
+    return call.skills.get(named[1]) if named else None
+
+
+def _prompt(call: ClientCall) -> str:
+    """A leading space keeps text such as `/clear` from being taken as a command."""
+    prompt = call.task.prompt
+    return f" {prompt}" if prompt.startswith("/") and not _invoked(call) else prompt
+
+
+@contextmanager
+def _as_project_root(folder: Path) -> Iterator[None]:
+    """It takes skills, commands, agents and git's status from the folders above, up to a `.git`."""
+    marker, personal = folder / ".git", Path.home().resolve() / ".claude"
+    above = (parent / name for parent in folder.parents for name in (".git", ".claude"))
+    # The search stops short of the home folder by itself.
+    if os.path.lexists(marker) or not any(os.path.exists(p) for p in above if p != personal):
+        yield
+        return
+    marker.mkdir()
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # the agent made a repository of it
+            marker.rmdir()

@@ -1,0 +1,330 @@
+"""Parsing the events of `claude -p --output-format stream-json`, and its debug log."""
+
+import re
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from skillratchet.agents import provider_failures
+from skillratchet.agents.interface import usage
+from skillratchet.agents.transcript import (
+    Event,
+    Events,
+    Fields,
+    Message,
+    Step,
+    ToolCall,
+    text_in,
+    unique,
+)
+from skillratchet.base.json_text import dig, text_of
+from skillratchet.base.shell_syntax import invocations
+
+# Claude Code's debug log.
+#
+# It holds what the printed events leave out: when each request was sent and began to be answered,
+# also in a skill that runs forked, and the model that the session started with.
+
+_SENT, _STARTED, _FAILED = "[API:timing] dispatching", "[API:timing] first byte", "API error ("
+_MARK = re.compile(
+    rf"^(\S+Z) \[\w+\] ({'|'.join(map(re.escape, (_SENT, _STARTED, _FAILED)))})", re.MULTILINE
+)
+_STALLED = re.compile(r"^\S+Z \[ERROR\] Streaming idle timeout", re.MULTILINE)
+_MODEL = re.compile(r"^\S+Z \[DEBUG\] \[auto-mode\] .* model=(\S+)", re.MULTILINE)
+
+
+class Log:
+    def __init__(self, path: Path) -> None:
+        self._text = path.read_text("utf-8", "replace") if path.is_file() else ""
+
+    @property
+    def session_model(self) -> str | None:
+        return found[1] if (found := _MODEL.search(self._text)) else None
+
+    @property
+    def was_answered(self) -> bool:
+        return any(mark == _STARTED for _, mark in _MARK.findall(self._text))
+
+    @property
+    def has_stalled(self) -> bool:
+        """Whether it gave up on a reply that had begun and then went silent."""
+        return bool(_STALLED.search(self._text))
+
+    @property
+    def waiting_since(self) -> float | None:
+        """None if every request's reply has begun. Subagents may have several open at once."""
+        marks = _MARK.findall(self._text)
+        unanswered = sum(1 if mark == _SENT else -1 for _, mark in marks)
+        if not marks or (unanswered <= 0 and marks[-1][1] != _FAILED):
+            return None
+        answered = max((n for n, (_, mark) in enumerate(marks) if mark == _STARTED), default=-1)
+        when, _ = marks[min(answered + 1, len(marks) - 1)]
+        return datetime.fromisoformat(when).timestamp()
+
+
+# Why Claude Code's subagents failed, forked skills among them. Its main thread goes on regardless.
+#
+# Only the client's own notice that a subagent failed counts, and never what a tool or a model said.
+
+_DETAILS = re.compile(r"error type (\w+)(?:, HTTP (\d{3}))?")
+_PREFIX = "Agent terminated early due to an API error: "
+_STATUS = re.compile(r"API Error: (?:Repeated |Request rejected \()?(\d{3})\b")
+# Of a forked skill it gives only the message that a user would see.
+_KINDS = {
+    "authentication_failed": r"Invalid API key|Not logged in|Failed to authenticate|/login",
+    "billing_error": r"Credit balance is too low",
+    "model_not_found": r"issue with the selected model",
+    "rate_limit": r"You(.ve| have) (hit|reached) your|You.re out of|limiting requests|\(429\)",
+    "invalid_request": r"safeguards|Usage Policy|output token maximum|context window",
+    "server_error": r"Request timed out|^API Error: ",
+}
+
+
+class Failure(NamedTuple):
+    said: str
+    kind: str | None
+    """Claude Code's own name for it."""
+    status: int | None
+
+
+def failed_subagents(events: Events) -> Iterator[Failure]:
+    subagents = {e.get("task_id") for e in events if e.get("task_type") == "local_agent"}
+    for event in events:
+        is_failure = event.get("subtype") == "task_notification" and event.get("status") == "failed"
+        if not is_failure or event.get("task_id") not in subagents:
+            continue
+        if details := _DETAILS.match(text_of(dig(event, "failure", "details"))):
+            said = text_of(dig(event, "failure", "message"))
+            yield Failure(said, details[1], int(details[2]) if details[2] else None)
+        else:
+            said = _forks_result(events, event) or text_of(event.get("summary"))
+            yield _told_by(said.removeprefix(_PREFIX))
+
+
+def _forks_result(events: Events, notice: Event) -> str:
+    """A fork that the prompt itself started gives the whole call's result."""
+    if not notice.get("tool_use_id"):
+        return next((text_of(e.get("result")) for e in events if "local_command" in e), "")
+    results = (event.get("tool_use_result") for event in events)
+    own = (result for result in results if dig(result, "agentId") == notice["task_id"])
+    return text_of(dig(next(own, None), "result"))
+
+
+def _told_by(said: str) -> Failure:
+    kind = next((kind for kind, words in _KINDS.items() if re.search(words, said)), None)
+    return Failure(said, kind, int(found[1]) if (found := _STATUS.match(said)) else None)
+
+
+# The events of `claude -p --output-format stream-json`.
+
+_OUT_OF_ROOM = ("error_max_turns", "error_max_budget_usd")
+_NO_MODEL = "<synthetic>"
+_TOKENS = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
+_SPENDING_LIMIT = re.compile(r"regain access on (\d{4}-\d\d-\d\d at \d\d:\d\d) UTC")
+_LASTING = {
+    "authentication_failed": "claude's key or login was not accepted",
+    "billing_error": "claude's account cannot pay",
+    "model_not_found": "claude cannot use the model",
+}
+_NOT_STARTED = ("failed", "needs-auth")
+_OUTSIDE = (*_LASTING, "server_error", "rate_limit")
+BLOCKED_COMMAND = "Shell command permission check failed"
+"""How a skill fails to load when a command in its own text is not allowed."""
+
+
+def result_of(events: Events) -> Event | None:
+    """A subagent that ends late adds a turn, and with it a later result."""
+    return next((e for e in reversed(events) if e.get("type", "result") == "result"), None)
+
+
+def steps_of(events: Events, folder: Path, skills: Mapping[str, str]) -> list[Step]:
+    """`skills` gives the folder's name for each name that an installed skill answers to."""
+    steps, calls = list[Step](), dict[object, ToolCall]()
+    for event, block in _blocks(events):
+        by_subagent, kind = bool(event.get("parent_tool_use_id")), block.get("type")
+        if kind == "text" and _is_from_a_model(event):
+            steps.append(Message(text=text_of(block.get("text")), by_subagent=by_subagent))
+        elif kind == "tool_use":
+            name = text_of(block.get("name"))
+            call = ToolCall(name=name, input=block.get("input"), by_subagent=by_subagent)
+            steps.append(call)
+            calls[block.get("id", len(steps))] = call
+        elif kind == "tool_result" and (asked := calls.get(block.get("tool_use_id"))):
+            asked.result, asked.failed = text_in(block.get("content")), bool(block.get("is_error"))
+            asked.denied = asked.failed and BLOCKED_COMMAND in asked.result
+    for denial in _denials(events):
+        if denied := calls.get(denial.get("tool_use_id")):
+            denied.denied = True
+    here = folder
+    for call in calls.values():
+        here = _interpret(call, here, skills)
+    return steps
+
+
+def _interpret(call: ToolCall, here: Path, skills: Mapping[str, str]) -> Path:
+    """Notes what the call loads or runs. Gives the shell's folder, which lasts between calls."""
+    if call.name == "Skill":
+        name = text_of(dig(call.input, "skill")).strip().removeprefix("/")
+        call.skill = skills.get(name, name)
+    elif call.name == "Read":
+        call.file = here / text_of(dig(call.input, "file_path"))
+    elif call.name == "Bash":
+        call.programs, after = invocations(text_of(dig(call.input, "command")), here)
+        return here if call.denied or call.by_subagent else after
+    return here
+
+
+def _blocks(events: Events) -> Iterator[tuple[Event, Event]]:
+    for event in events:
+        content = dig(event, "message", "content")
+        if isinstance(content, list):
+            yield from ((event, block) for block in content if isinstance(block, dict))
+
+
+def _is_from_a_model(event: Event) -> bool:
+    return event.get("type") == "assistant" and dig(event, "message", "model") != _NO_MODEL
+
+
+def _denials(events: Events) -> Events:
+    listed = [denial for event in events for denial in event.get("permission_denials") or []]
+    return [*listed, *_system(events, "permission_denied")]
+
+
+def _system(events: Events, subtype: str) -> Events:
+    return [event for event in events if event.get("subtype") == subtype]
+
+
+def accounts_of(events: Events, session_model: str | None = None) -> Fields:
+    result = result_of(events) or {}
+    spending = result.get("modelUsage") or {}
+    replies = [event.get("message") or {} for event in events if _is_from_a_model(event)]
+    counts = [dig(used, key) for used in spending.values() for key in _TOKENS]
+    if not any(counts):
+        # A run that was cut short has only its replies to go by. Each block repeats its reply's.
+        parts = [result] if result else list({reply.get("id"): reply for reply in replies}.values())
+        usages = (part.get("usage") or {} for part in parts)
+        counts = [n for used in usages for key, n in used.items() if key.endswith("_tokens")]
+    models = unique([*(reply.get("model") for reply in replies), *spending])
+    return {
+        "model": _main_model(events, session_model) or (models[0] if len(models) == 1 else None),
+        "models": models or None,
+        **usage(tokens=sum(filter(None, counts)) or None, cost=result.get("total_cost_usd")),
+    }
+
+
+def _main_model(events: Events, session_model: str | None) -> str | None:
+    """The session's own, unless another answered in place of the one that was asked for.
+
+    A skill that the prompt names may ask for a model, and the events then name only that one.
+    """
+    asked = next((text_of(event.get("model")) for event in _system(events, "init")), "")
+    own = session_model if session_model and not _is_same_model(session_model, asked) else asked
+    return _substitute(events, asked) or own or None
+
+
+def _substitute(events: Events, asked: str) -> str | None:
+    """A model that took the task over. Subagents and helpers come and go."""
+    main = [event for event in events if not event.get("parent_tool_use_id")]
+    answered = unique(dig(event, "message", "model") for event in main if _is_from_a_model(event))
+    for switch in reversed(main):
+        fallback = text_of(switch.get("fallback_model"))
+        if fallback and any(_is_same_model(fallback, model) for model in answered):
+            return fallback
+    return answered[0] if answered and not _is_same_model(asked, answered[0]) else None
+
+
+def _is_same_model(one: str, other: str) -> bool:
+    """A name may gain a date, a region or a context size on its way to the provider and back."""
+    one, other = (name.partition("[")[0] for name in (one, other))
+    return one in other or other in one
+
+
+def setup_failure(events: Events) -> Fields | None:
+    """It works on without an MCP server or a plug-in, and says so only in its first event."""
+    for start in _system(events, "init")[:1]:
+        faults = [
+            f"the MCP server {dig(server, 'name')} ({status})"
+            for server in start.get("mcp_servers") or []
+            if (status := dig(server, "status")) in _NOT_STARTED
+        ]
+        for key, part in (("mcp_server_errors", "an MCP server"), ("plugin_errors", "a plug-in")):
+            faults += [f"{part} ({dig(error, 'message')})" for error in start.get(key) or []]
+        if faults:
+            return provider_failures.broken_setup(f"claude could not start {', '.join(faults)}")
+    return None
+
+
+def ending_of(events: Events) -> Fields | None:
+    ending = _main_ending(events)
+    return ending if ending and ending.get("error") else _subagents_failure(events) or ending
+
+
+def _main_ending(events: Events) -> Fields | None:
+    if (result := result_of(events)) is None:
+        return None
+    subtype, said = result.get("subtype", "success"), text_of(result.get("result"))
+    if subtype in _OUT_OF_ROOM:
+        return {"timed_out": True}
+    if subtype != "success":
+        return {"error": f"claude reported {subtype}: {said or text_of(result.get('errors'))}"}
+    if result.get("api_error") == "max_output_tokens":
+        main = (e for e in events if _is_from_a_model(e) and not e.get("parent_tool_use_id"))
+        texts = unique(text_in(dig(event, "message", "content")) for event in main)
+        return {"text": texts[-1] if texts else "", "truncated": True}
+    if result.get("is_error"):
+        kind = next((e.get("error") for e in events[::-1] if e.get("type") == "assistant"), None)
+        if result.get("stop_reason") == "refusal":
+            return {"refused": said}
+        return _failure(events, said, kind, result.get("api_error_status"))
+    return {"text": said, "truncated": result.get("stop_reason") == "max_tokens"}
+
+
+def _failure(events: Events, said: str, kind: str | None, status: int | None) -> Fields:
+    if limit := _SPENDING_LIMIT.search(said):
+        lifts = datetime.strptime(limit[1], "%Y-%m-%d at %H:%M").replace(tzinfo=UTC)
+        return provider_failures.outage(f"claude is at a usage limit: {said}", lifts.timestamp())
+    limits = [event["rate_limit_info"] for event in events if "rate_limit_info" in event]
+    rejected = [each for each in limits if dig(each, "status") == "rejected"]
+    if kind == "rate_limit" and rejected:
+        return provider_failures.outage(
+            f"claude is at a usage limit: {said}", rejected[-1].get("resetsAt")
+        )
+    if kind in _LASTING and not provider_failures.is_down(status):
+        return provider_failures.lasting(f"{_LASTING[kind]}: {said}")
+    if not status and kind in ("server_error", "rate_limit"):
+        return provider_failures.outage(f"claude's provider is busy or down: {said}")
+    if provider_failures.is_refusal(said, status):
+        return {"refused": said}
+    return provider_failures.by_status("claude", said, status)
+
+
+def _subagents_failure(events: Events) -> Fields | None:
+    named = (each for each in failed_subagents(events) if each.status or each.kind in _OUTSIDE)
+    return provider_failures.gravest(_failure(events, *each) for each in named)
+
+
+def retrying(events: Events) -> Fields | None:
+    """The failure that it was waiting out or that ended a subagent, if there was one."""
+    if failure := _subagents_failure(events):
+        return failure
+    retries = [e for e in events if e.get("subtype") == "api_retry" or e.get("subagent_retry")]
+    if not retries:
+        return None
+    retry = retries[-1].get("subagent_retry") or retries[-1]
+    cause = text_of(retry.get("error") or retry.get("error_category"))
+    said = f"it ran out of time after retrying ({cause})"
+    if (status := retry.get("error_status")) == 401 and retries[-1] is events[-1]:
+        return provider_failures.by_status("claude", said, status)
+    return provider_failures.outage(f"claude's provider is busy or down: {said}")
+
+
+def silence(events: Events, log: Log, timeout_s: float) -> Fields | None:
+    if log.has_stalled:
+        return provider_failures.outage(
+            "claude ran out of time after its provider broke off a reply"
+        )
+    was_answered = log.was_answered or any(map(_is_from_a_model, events))
+    return provider_failures.silence(
+        "claude", timeout_s, was_answered=was_answered, waiting_since=log.waiting_since
+    )

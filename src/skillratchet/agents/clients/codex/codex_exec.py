@@ -1,0 +1,150 @@
+"""Codex, as `codex exec --json`."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
+from functools import lru_cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from skillratchet.agents import provider_failures
+from skillratchet.agents.clients import skill_use
+from skillratchet.agents.clients.client import ClientCall, CodingClient, Launch
+from skillratchet.agents.clients.codex import home
+from skillratchet.agents.clients.codex import home as codex_home
+from skillratchet.agents.clients.codex.home import LoginCopy
+from skillratchet.agents.clients.codex.sessions import (
+    Session,
+    accounts_of,
+    ending_of,
+    retrying,
+    session_in,
+    steps_of,
+)
+from skillratchet.agents.command_files import resolved
+from skillratchet.agents.process import Finished, Processes
+from skillratchet.agents.sandbox.hiding import Hiding
+from skillratchet.agents.transcript import Events, Fields, ToolCall, calls_in, record_of
+from skillratchet.base.phrases import clip
+
+_SANDBOX_FLAGS = (
+    *("--sandbox", "-s", "--full-auto", "--approve-for-me"),
+    *("--dangerously-bypass-approvals-and-sandbox", "--yolo"),
+)
+# The private folder does the work of these two, and they would switch it off.
+_DROPPED = ("--ephemeral", "--ignore-user-config")
+_CHOOSES_A_SANDBOX = re.compile(
+    r"-[sp]|--(sandbox|profile|full-auto|approve-for-me|dangerously|yolo)|.*(sandbox_mode|permissions)"
+)
+_CANARY_S = 60
+_NO_SANDBOX = re.compile(r"^bwrap: .*", re.MULTILINE)
+_NO_WRITING = re.compile(r"patch rejected: .*read-only.*")
+# Shared by every agent of this process, as the login is. It holds nothing between calls.
+_LOGIN_COPY = LoginCopy()
+
+
+class Codex(CodingClient):
+    skills_folder = ".agents/skills"
+
+    def reports_cost(self) -> bool:
+        return False
+
+    def check_hiding(self, hiding: Hiding, base: Path) -> None:
+        if not self.hides_by_itself(hiding, base):
+            hiding.check()
+
+    def hides_by_itself(self, hiding: Hiding, base: Path) -> bool:
+        """Its own sandbox cannot start inside Landlock or Seatbelt, but can do their work."""
+        words = [*(self.settings.command or [])[1:], *self.settings.args]
+        if hiding.allows_nesting or any(_CHOOSES_A_SANDBOX.match(word) for word in words):
+            return False
+        return _passes_the_canary(hiding, tuple(resolved(self.settings.command or ["codex"], base)))
+
+    @contextmanager
+    def prepared(self, call: ClientCall) -> Iterator[Launch]:
+        words = [*(self.settings.command or []), *call.flags]
+        ours = [flag for flag in ("--json", "--skip-git-repo-check") if flag not in words]
+        if not (call.is_trial or call.unreadable or call.has_flag(*_SANDBOX_FLAGS)):
+            ours += ["--sandbox", codex_home.sandbox_mode(call)]
+        theirs = [flag for flag in call.flags if flag not in _DROPPED]
+        env = {"HOME": str(codex_home.home(call)), "CODEX_HOME": str(codex_home.own(call))}
+        if "CODEX_SQLITE_HOME" in os.environ:
+            env["CODEX_SQLITE_HOME"] = env["CODEX_HOME"]
+        skill_use.keep(call.skills.values(), call.private)
+        original = codex_home.login()
+        lending = _LOGIN_COPY.lent(original) if original and call.task.sandbox else nullcontext()
+        with lending as copy:
+            yield Launch(
+                arguments=[
+                    "exec",
+                    *ours,
+                    *theirs,
+                    *home.requiring_flags(words, codex_home.users_folder()),
+                    "-",
+                ],
+                prompt=call.task.prompt,
+                env=env,
+                readable=codex_home.fill(call, copy or original),
+                writable=[copy.parent] if copy else [],
+            )
+
+    def startup_failure(self, stderr: str) -> Fields | None:
+        return home.failure_in(stderr) or super().startup_failure(stderr)
+
+    def read(
+        self, call: ClientCall, events: Events, *, in_time: bool
+    ) -> tuple[Fields, Fields | None]:
+        sessions = codex_home.own(call) / "sessions"
+        session = session_in(sessions, call.folder) or Session()
+        steps = session.steps or steps_of(events, call.folder)
+        built_in = codex_home.own(call).glob("skills/.system/*/")
+        installed = skill_use.kept(call.private) | skill_use.texts_of(sorted(built_in))
+        skills, files = skill_use.loaded_by(calls_in(steps), installed, session.invoked)
+        work = record_of(steps, call.folder, skills, files)
+        work |= accounts_of(events) | session.accounts
+        ending = ending_of(events, session.error_code) if in_time else retrying(events)
+        if not (ending and ending.get("error")):
+            ending = provider_failures.gravest(session.subagents_failures) or ending
+        if not in_time and not ending:
+            ending = provider_failures.silence(
+                "codex",
+                call.task.timeout_s,
+                was_answered=bool(steps or session.tokens),
+                waiting_since=session.waiting_since,
+            )
+        if ending and ending.get("retry") is False:
+            ending["error"] += codex_home.login_advice()
+        if ending and ending.get("error"):
+            return work, ending
+        return work, _our_denial(call, calls_in(steps)) or ending
+
+
+@lru_cache(maxsize=32)
+def _passes_the_canary(hiding: Hiding, command: tuple[str, ...]) -> bool:
+    """`codex sandbox` runs a program as a trial's commands are run, and calls no model."""
+
+    def run(canary: list[str]) -> Finished:
+        with TemporaryDirectory() as home, TemporaryDirectory() as folder:
+            config = codex_home.hiding_config(hiding.present(), may_write=True)
+            codex_home.write_config(Path(home, codex_home.MAIN), config)
+            words = [*command, "sandbox", "-P", codex_home.PROFILE, "-C", folder, "--", *canary]
+            with closing(Processes()) as processes:
+                return processes.run(words, "", Path(folder), _CANARY_S, {"CODEX_HOME": home})
+
+    return hiding.canary_fault(run) is None
+
+
+def _our_denial(call: ClientCall, calls: Sequence[ToolCall]) -> Fields | None:
+    results = "\n".join(each.result or "" for each in calls if each.denied)
+    if broken := _NO_SANDBOX.search(results):
+        return provider_failures.lasting(
+            f"codex's own sandbox cannot start ({clip(broken[0], 200)}). Allow user namespaces, "
+            "or if this machine is confined already, put `--sandbox danger-full-access` in `args`"
+        )
+    chose = call.has_flag(*_SANDBOX_FLAGS, "-p", "--profile") or "sandbox_mode" in str(call.flags)
+    if call.is_trial and not chose and (blocked := _NO_WRITING.search(results)):
+        return provider_failures.lasting(
+            f"codex was not allowed to write in its own folder: {blocked[0]}"
+        )
+    return None

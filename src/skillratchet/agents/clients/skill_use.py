@@ -1,0 +1,257 @@
+"""Which skills, files and scripts a client used, judged by its tool calls and their results."""
+
+import glob
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+
+from skillratchet.agents.transcript import ToolCall, unique
+from skillratchet.base.shell_syntax import UNKNOWN, Invocation
+from skillratchet.base.text import lines_of
+from skillratchet.skill.frontmatter import frontmatter_end
+from skillratchet.skill.tree import ENTRY_POINT
+
+# Which skills and files reached the model, judged by what its tools gave back.
+#
+# A command does not tell: `cat SKILL.md | wc -l` shows nothing, and any program can print a file.
+# Texts are compared as runs of a few words, so line numbers, JSON escapes and cuts do not matter.
+
+_Phrase = tuple[str, ...]
+_PHRASE_WORDS = 4
+_OPENING_LETTERS = 800
+"""This much from the top is a fair part of any text. Claude Code cuts a long result to 2 KB."""
+_TELLING_LETTERS = 20
+"""Fewer could be in a result by chance."""
+_MOST_BYTES = 1 << 18
+_MOST_MATCHES = 200
+_ESCAPE = re.compile(r"\\+(?:u([0-9a-f]{4})|[nrt])")
+_PRINTERS = ("cat", "sed", "head", "tail", "nl", "awk", "less", "more", "bat")
+_KEPT = "installed.json"
+
+
+def texts_of(skills: Iterable[Path]) -> dict[Path, str]:
+    return {skill: _text_at(skill / ENTRY_POINT) for skill in skills}
+
+
+def keep(skills: Iterable[Path], private: Path) -> None:
+    """Notes the skills as they were installed, since the agent may change them."""
+    texts = {str(skill): text for skill, text in texts_of(skills).items()}
+    (private / _KEPT).write_text(json.dumps(texts))
+
+
+def kept(private: Path) -> dict[Path, str]:
+    return {Path(skill): text for skill, text in json.loads((private / _KEPT).read_text()).items()}
+
+
+def loaded_by(
+    calls: Sequence[ToolCall], installed: Mapping[Path, str], invoked: Sequence[str]
+) -> tuple[list[str], list[Path]]:
+    """The skills and the files, in order. `invoked` are the skills that the prompt loaded."""
+    entries = {skill / ENTRY_POINT: _body_of(skill, installed) for skill in installed}
+    held = (path for skill in installed for path in sorted(skill.rglob("*")))
+    resources = _resources((p for p in held if calls and p not in entries), installed.values())
+    skills, files, seen = [*invoked], list[Path](), set[_Phrase]()
+    for call in (call for call in calls if not call.denied):
+        skills += [call.skill] if call.skill and not call.failed else []
+        named = _named_by(call)
+        others = _resources(path for path in named if path not in resources and path not in entries)
+        texts = entries | resources | others
+        shown = _shown_by(call, texts.values())
+        seen |= shown
+        for path, text in texts.items():
+            if not text.is_touched_by(shown):
+                continue
+            is_looked_at = named.get(path, False) and path not in entries
+            is_meant = path in named or text.is_telling or _is_titled(path, installed, shown)
+            if is_looked_at or (is_meant and text.is_read_in(seen)):
+                files.append(path)
+                skills += [path.parent.name] if path in entries else []
+        # The tool also reads pictures, which give no text.
+        files += [call.file] if call.file and not call.failed else []
+    return unique(skills), files
+
+
+@dataclass(frozen=True)
+class _KnownText:
+    lines: list[list[_Phrase]]
+    is_telling: bool
+    """Whether it is enough by itself to know the file by."""
+    ends_in_a_word: bool
+
+    def is_touched_by(self, shown: set[_Phrase]) -> bool:
+        return any(not shown.isdisjoint(line) for line in self.lines)
+
+    def is_read_in(self, seen: set[_Phrase]) -> bool:
+        """Whether half of it or its opening was shown. One line of several is a search's match."""
+        found = [[phrase for phrase in line if phrase in seen] for line in self.lines]
+        if sum(map(bool, found)) < min(2, len(found)):
+            return False
+        opening = 0
+        for phrase in (phrase for line in self.lines for phrase in line):
+            if phrase not in seen:
+                break
+            opening += _letters([[phrase]])
+        return opening >= _OPENING_LETTERS or 2 * _letters(found) >= _letters(self.lines)
+
+
+def _shown_by(call: ToolCall, texts: Iterable[_KnownText]) -> set[_Phrase]:
+    """The last word of a file with no final newline runs into whatever was printed next."""
+    words = _words((call.result or "") if call.shown is None else call.shown)
+    endings = {text.lines[-1][-1] for text in texts if text.ends_in_a_word and text.lines}
+    joined = " ".join(words)
+    return _phrases_in(words) | {ending for ending in endings if " ".join(ending) in joined}
+
+
+def _body_of(skill: Path, installed: Mapping[Path, str]) -> _KnownText:
+    """What neither its frontmatter nor a sibling says, if there is enough of that."""
+    lines = lines_of(installed[skill])
+    end = frontmatter_end(lines)
+    siblings = (text for other, text in installed.items() if other != skill)
+    shared = _phrases_in(_words("\n".join([*lines[:end], *siblings])))
+    return _own(_phrased(lines[end:]) or _phrased(lines), shared, installed[skill])
+
+
+def _is_titled(path: Path, installed: Mapping[Path, str], shown: set[_Phrase]) -> bool:
+    """Whether the line that gives a skill's name was shown too."""
+    lines = lines_of(installed.get(path.parent, "") if path.name == ENTRY_POINT else "")
+    title = _phrased(line for line in lines[: frontmatter_end(lines)] if line.startswith("name:"))
+    return bool(title) and shown.issuperset(title[0])
+
+
+def _resources(paths: Iterable[Path], beside: Iterable[str] = ()) -> dict[Path, _KnownText]:
+    """Each is known by what neither the others nor the texts `beside` them say."""
+    texts = {path: text for path in paths if (text := _text_at(path))}
+    phrased = {path: _phrased(lines_of(text)) for path, text in texts.items()}
+    counts = Counter(part for lines in phrased.values() for part in set(chain(*lines)))
+    shared = _phrases_in(_words("\n".join(beside))) | {part for part, n in counts.items() if n > 1}
+    return {path: _own(phrased[path], shared, text) for path, text in texts.items()}
+
+
+def _own(lines: list[list[_Phrase]], shared: set[_Phrase], whole: str) -> _KnownText:
+    own = [left for line in lines if (left := [part for part in line if part not in shared])]
+    return _KnownText(own or lines, _letters(own) >= _TELLING_LETTERS, whole[-1:].isalnum())
+
+
+def _named_by(call: ToolCall) -> dict[Path, bool]:
+    """The files that it names, and whether it asks to see them, so that any part counts."""
+    named = {call.file: True} if call.file else {}
+    for program in call.programs:
+        for word in (*program.words[1:], *program.opened):
+            matches = glob.iglob(word, root_dir=program.folder) if _is_a_pattern(word) else [word]
+            for place in map(program.place, sorted(islice(matches, _MOST_MATCHES))):
+                named[place] = named.get(place, False) or program.program in _PRINTERS
+    return named
+
+
+def _is_a_pattern(word: str) -> bool:
+    return "*" in word and not re.search(r"\s", word)
+
+
+def _text_at(path: Path) -> str:
+    if os.path.isfile(path):
+        with suppress(OSError), path.open("rb") as stream:
+            data = stream.read(_MOST_BYTES)
+            return "" if b"\0" in data else data.decode("utf-8-sig", "replace")
+    return ""
+
+
+def _words(text: str) -> list[str]:
+    plain = _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else " ", text)
+    return re.findall(r"\w+", plain)
+
+
+def _phrased(lines: Iterable[str]) -> list[list[_Phrase]]:
+    """Each line that has words, as phrases that cover it."""
+    return [list(_covering(words)) for line in lines if (words := _words(line))]
+
+
+def _covering(words: list[str]) -> Iterator[_Phrase]:
+    for end in range(_PHRASE_WORDS, len(words) + _PHRASE_WORDS, _PHRASE_WORDS):
+        yield tuple(words[max(0, min(end, len(words)) - _PHRASE_WORDS) : end])
+
+
+def _phrases_in(words: list[str]) -> set[_Phrase]:
+    runs = ([words[start:] for start in range(size)] for size in range(1, _PHRASE_WORDS + 1))
+    return {phrase for shifted in runs for phrase in zip(*shifted, strict=False)}
+
+
+def _letters(lines: Iterable[Iterable[_Phrase]]) -> int:
+    return sum(len(word) for line in lines for phrase in line for word in phrase)
+
+
+# Which programs of a shell command run a skill's script.
+
+PYTHONS = ("python", "python3", "python -u", "python3 -u", "uv run", "uv run python")
+_NODES = ("node", "bun", "bun run", "deno run", "tsx", "npx tsx")
+INTERPRETERS = {
+    ".py": PYTHONS,
+    **dict.fromkeys((".sh", ".bash"), ("bash", "sh", "zsh")),
+    **dict.fromkeys((".js", ".mjs", ".cjs", ".ts"), _NODES),
+    ".rb": ("ruby",),
+    ".pl": ("perl",),
+    ".php": ("php",),
+    ".R": ("Rscript",),
+}
+_PYTHON = r"python[\d.]*( -[BbEIOPqSsu]+| -[WX] ?[\w:=]+)*"
+_UV = r"uv run( -q| --(quiet|script|offline|no-project|no-sync))*"
+_LAUNCHER = re.compile(
+    rf"({_UV} )?{_PYTHON}(?P<module> -m)?|{_UV}|(ba|z)?sh( -[euvx]+)*|(ruby|perl)( -w)?|php"
+    r"|node( --(no-warnings|experimental-strip-types))*|bun( run)?|deno run|(npx )?tsx"
+    r"|Rscript( --vanilla)?"
+)
+"""An interpreter with options that give it no other code to run."""
+_LONGEST_LAUNCHER = 12
+_RUNS_NO_FILE = re.compile(
+    r"cat|head|tail|nl|less|more|bat|sed|awk|e?grep|rg|wc|ls|tree|stat|file|diff|cmp|test|\[+"
+    r"|cd|cp|mv|rm|ln|mkdir|touch|chmod|tee|echo|printf|git|tar|zip|realpath|dirname|basename"
+    r"|true|which|curl|wget|pip[\d.]*"
+)
+
+
+def scripts_of(skill: Path) -> Iterator[Path]:
+    return filter(_is_script, sorted(skill.rglob("*")))
+
+
+def _is_script(path: Path) -> bool:
+    return os.path.isfile(path) and (path.suffix in INTERPRETERS or os.access(path, os.X_OK))
+
+
+def runs_only_a_script(program: Invocation, skills: Sequence[Path]) -> bool:
+    """Whether it is one of the skills' scripts, or an interpreter that is given one."""
+    first, *arguments = program.words
+    places = [program.place(first)] if "/" in first else []
+    for count, word in enumerate(arguments[:_LONGEST_LAUNCHER]):
+        if launcher := _LAUNCHER.fullmatch(" ".join([program.program, *arguments[:count]])):
+            places += _modules(program, word) if launcher["module"] else [program.place(word)]
+    return UNKNOWN not in first and any(
+        _is_script(place) and any(map(place.is_relative_to, skills)) for place in places
+    )
+
+
+def _modules(program: Invocation, name: str) -> list[Path]:
+    roots, path = program.variables.get("PYTHONPATH", "").split(":"), name.replace(".", "/")
+    files = (f"{path}.py", f"{path}/__main__.py")
+    return [program.place(root) / file for root in (".", *roots) for file in files]
+
+
+def may_run(program: Invocation, script: Path) -> bool:
+    """Whether it is likely to run the script in any way, as through `xargs` or an import."""
+    words = [*program.words, *program.opened]
+    if _RUNS_NO_FILE.fullmatch(program.program) or (
+        program.program == "find" and not any(word.startswith("-exec") for word in words)
+    ):
+        return False
+    text = " ".join([*words, program.fed, program.variables.get("PYTHONPATH", "")])
+    home, name, stem = map(re.escape, (script.parent.name, script.name, script.stem))
+    is_near = program.folder == script.parent or script.parent.name in text
+    return bool(
+        script in map(program.place, words)
+        or re.search(rf"(\b{home}|{UNKNOWN})/{name}\b|\b{home}\.{stem}\b", text)
+        or (is_near and re.search(rf"(\bimport|\bfrom| -m) {stem}\b", text))
+    )

@@ -1,0 +1,102 @@
+"""An agent as a flag names it: `claude`, `codex:MODEL`, `openai:MODEL`, or a file."""
+
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from skillratchet.agents.command_files import module_file, resolved
+from skillratchet.base.errors import Refusal
+from skillratchet.base.model import parse
+from skillratchet.base.phrases import clip
+from skillratchet.contracts.evaluation import (
+    Agent,
+    AgentFile,
+    ClientAgent,
+    CommandAgent,
+    EndpointAgent,
+    PythonAgent,
+)
+from skillratchet.importers.documents import read_agent
+
+FORMS = "claude, codex, claude:MODEL, codex:MODEL, openai:MODEL, or a JSON or YAML file"
+_INSTALL = {"claude": "@anthropic-ai/claude-code", "codex": "@openai/codex"}
+
+
+@dataclass(frozen=True)
+class NamedAgent:
+    name: str
+    """As it was given, for messages."""
+    settings: Agent
+    folder: Path
+    """Where the words of its command resolve from: its file's folder, or else the current one."""
+
+    @property
+    def is_a_model(self) -> bool:
+        """Whether it can be asked anything, as a judge or a writer is."""
+        return isinstance(self.settings, ClientAgent | EndpointAgent)
+
+    def seen_from(self, folder: Path) -> Agent:
+        """Its settings for an objective in `folder`, naming the same files."""
+        settings = self.settings
+        if folder.resolve() == self.folder.resolve():
+            return settings
+        if isinstance(settings, PythonAgent):
+            target, _, function = settings.callable.rpartition(":")
+            [target] = module_file(target, self.folder) or [target]
+            return settings.model_copy(
+                update={"callable": f"{self._word(target, folder)}:{function}"}
+            )
+        if isinstance(settings, CommandAgent | ClientAgent) and settings.command:
+            words = [self._word(word, folder) for word in self._without_module(settings.command)]
+            return settings.model_copy(update={"command": words})
+        return settings
+
+    def _word(self, word: str, folder: Path) -> str:
+        if os.path.isabs(word) or not os.path.isfile(self.folder / word):
+            return word
+        path = os.path.relpath(self.folder.resolve() / word, folder.resolve())
+        return path if "/" in path or "/" not in word else f"./{path}"
+
+    def _without_module(self, command: list[str]) -> list[str]:
+        """`python -m agent` finds its module only from the agent's own folder."""
+        if command[1:2] == ["-m"] and (file := module_file("".join(command[2:3]), self.folder)):
+            return [command[0], *file, *command[3:]]
+        return command
+
+    def require_installed(self) -> None:
+        """Refuse, before any call, an agent whose program or key is not there."""
+        settings = self.settings
+        if isinstance(settings, EndpointAgent):
+            has_address = settings.base_url or os.environ.get("OPENAI_BASE_URL")
+            if not has_address and not os.environ.get(settings.api_key_env):
+                raise Refusal(
+                    "agent_unavailable",
+                    f"{self.name} has no key. Set {settings.api_key_env}, or OPENAI_BASE_URL for "
+                    "a server that needs none.",
+                    missing_secret=settings.api_key_env,
+                )
+        elif isinstance(settings, CommandAgent | ClientAgent):
+            program = resolved(settings.command or [settings.kind], self.folder)[0]
+            if not shutil.which(program):
+                package = _INSTALL.get(program)
+                mend = f"Install it with `npm install -g {package}`" if package else "Install it"
+                raise Refusal(
+                    "agent_unavailable",
+                    f"`{clip(program)}` is not a program on PATH. {mend}, or name another agent.",
+                )
+
+
+def agent_named(name: str | os.PathLike[str], flag: str = "--agent") -> NamedAgent:
+    text = os.fspath(name).strip()
+    kind, colon, model = (part.strip() for part in text.partition(":"))
+    if kind.lower() in ("claude", "codex", "openai") and not isinstance(name, os.PathLike):
+        if not model and (colon or kind.lower() == "openai"):
+            raise Refusal("usage_error", f"{flag} {text} names no model. Write {kind}:MODEL.")
+        written = {"kind": kind.lower(), **({"model": model} if model else {})}
+        settings = parse(AgentFile, {"agent": written}, flag, "usage_error").agent
+        return NamedAgent(text, settings, Path.cwd())
+    path = Path(os.path.expanduser(text))
+    if not os.path.isfile(path):
+        raise Refusal("usage_error", f"{flag} {clip(text)!r} is no agent. Give {FORMS}.")
+    return NamedAgent(text, read_agent(path), path.absolute().parent)

@@ -1,0 +1,1 @@
+"""Confining programs: `Hiding` keeps the answers from them, and `Sandbox` nearly everything."""

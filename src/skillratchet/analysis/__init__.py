@@ -1,1 +1,0 @@
-"""compare, plan and split: answers that need no workspace."""

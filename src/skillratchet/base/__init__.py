@@ -1,0 +1,1 @@
+"""What every package needs: refusals, limits, hashes, and text, JSON, YAML and tables."""

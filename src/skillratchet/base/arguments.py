@@ -1,0 +1,58 @@
+"""Checks and conversions of the arguments that callers pass."""
+
+import functools
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import ParamSpec, TypeVar
+
+from skillratchet.base.canonical import well_formed
+from skillratchet.base.errors import Refusal, io_refusal
+
+PathLike = str | os.PathLike[str]
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def refusing(function: Callable[P, R]) -> Callable[P, R]:
+    """Callers see one exception type, so a failed read or write becomes a refusal too."""
+
+    @functools.wraps(function)
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
+        try:
+            return function(*args, **kwargs)
+        except OSError as error:
+            raise io_refusal(error) from error
+
+    return wrapper
+
+
+def path_of(value: PathLike) -> Path:
+    if not os.fspath(value).strip():
+        raise Refusal("usage_error", "A path is empty. If it comes from a variable, set that.")
+    return Path(os.path.expanduser(value))
+
+
+def optional_path(value: PathLike | None) -> Path | None:
+    return None if value is None else path_of(value)
+
+
+def words(value: str | None) -> str | None:
+    """Free text to record, or None if there is nothing in it."""
+    return well_formed(value or "").strip() or None
+
+
+def ids(values: str | Iterable[str]) -> list[str]:
+    """Case ids from a list, or from text with commas between them."""
+    parts = values.split(",") if isinstance(values, str) else values
+    return list(dict.fromkeys(filter(None, map(words, parts))))
+
+
+def within(flag: str, value: float | None, low: float, high: float) -> None:
+    if value is not None and not low <= value <= high:
+        raise Refusal("usage_error", f"{flag} must be from {low:,g} to {high:,g}, not {value:g}.")
+
+
+def check_pace(jobs: int | None, timeout: float | None = None) -> None:
+    within("--jobs", jobs, 1, 1024)
+    within("--timeout", timeout, 0.01, 86_400)

@@ -1,0 +1,18 @@
+"""Small phrases for messages: counts, short lists and clipped text."""
+
+from collections.abc import Iterable
+
+
+def join_truncated(items: Iterable[object], most: int = 5) -> str:
+    """The first few items, for a message."""
+    names = [clip(str(item)) for item in items]
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def clip(text: str, most: int = 120) -> str:
+    return text if len(text) <= most else text[: most - 3] + "..."
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

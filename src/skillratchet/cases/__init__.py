@@ -1,0 +1,1 @@
+"""Finding, reading, vetting, splitting and sizing a suite of cases."""

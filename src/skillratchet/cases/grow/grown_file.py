@@ -1,0 +1,283 @@
+"""The grown file and its input files: what they hold, and where they go."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from skillratchet.base.canonical import sha256, storable
+from skillratchet.base.errors import Refusal
+from skillratchet.base.yaml_text import dump_yaml
+from skillratchet.cases import planner
+from skillratchet.cases.grow.seeds import Seeds, rubric_of
+from skillratchet.cases.readers.case_files import displaced_by
+from skillratchet.cases.readers.records import SEED_INPUT
+from skillratchet.cases.splits import assign, groups_of
+from skillratchet.contracts.cases import Case
+from skillratchet.contracts.runs import Split
+from skillratchet.skill.folder import read_folder
+from skillratchet.skill.tree import ENTRY_POINT, File, Package, is_evaluation_data
+from skillratchet.trials.attachments import (
+    Attachment,
+    leads_outside,
+    place_of,
+    read_attachments,
+    source_of,
+)
+from skillratchet.trials.call_cache import Checkpoint
+from skillratchet.trials.case_checks import with_its_rubric
+from skillratchet.workspace import disk, outputs
+
+# Cases from any format as one file of ours, which means what theirs meant.
+
+YAML, LINES = (".yaml", ".yml"), (".jsonl", ".ndjson")
+SUFFIXES = (*YAML, ".json", *LINES)
+_HEADER = """\
+# A model wrote each case that is tagged model-labelled. Read them, mend or delete what is wrong,
+# and give one `family` to any that are variants of one task.
+"""
+_NEW = "\n# The seeds end here. The cases below are new.\n"
+
+
+def with_splits(cases: list[Case], seeds: int) -> list[Case]:
+    """The first `seeds` cases are the seeds. If they all name a split, each new case gets one.
+
+    Otherwise only a variant does, which is its seed's.
+    """
+    marked, groups = [case.split for case in cases[:seeds]], groups_of(cases)
+    splits = {case.id: _split_of(group) for group in groups for case in group}
+    if all(marked) and (free := [case for case in cases if splits[case.id] is None]):
+        ratios = _ratios(set(marked), len(groups))
+        # Each stands alone here: seeds that share a family across splits are for `init` to report.
+        placed = [Case(c.id, tags=c.tags, split=c.split or splits[c.id]) for c in cases]
+        splits |= assign([*(case for case in placed if case.split), *free], ratios, seed=0)
+    return [*cases[:seeds], *(replace(case, split=splits[case.id]) for case in cases[seeds:])]
+
+
+def _ratios(marked: set[Split | None], families: int) -> dict[Split, float]:
+    """The seeds' own splits. Validation alone is how a small suite starts, and not a choice."""
+    if marked == {"validation"}:
+        return dict(planner.ratios_for(families))
+    shares = planner.ratios_for(planner.FEWEST_FOR_A_TEST)
+    return {name: share for name, share in shares.items() if name in (*marked, "validation")}
+
+
+def _split_of(group: list[Case]) -> Split | None:
+    return next((case.split for case in group if case.split), None)
+
+
+def render(cases: Sequence[Case], seeds: int, suffix: str) -> bytes:
+    """The first `seeds` cases are the seeds."""
+    records = [storable(_record(case, in_lines=suffix in LINES)) for case in cases]
+    if suffix in YAML:
+        parts = ["\n" + dump_yaml([record], blocks=True) for record in records]
+        return "".join([_HEADER, *parts[:seeds], _NEW, *parts[seeds:]]).encode()
+    if suffix in LINES:
+        return "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in records).encode()
+    return (json.dumps({"cases": records}, ensure_ascii=False, indent=2) + "\n").encode()
+
+
+def _record(case: Case, *, in_lines: bool) -> dict[str, Any]:
+    keys = {
+        "id": case.id,
+        **_task(case, in_lines=in_lines),
+        "checks": list(case.checks),
+        "files": list(case.files),
+        "hidden_files": list(case.hidden_files),
+        "should_trigger": case.should_trigger,
+        "expected_skill": case.expected_skill,
+        "forbidden_skills": list(case.forbidden_skills),
+        "family": case.family,
+        "tags": list(case.tags),
+        "split": case.split,
+    }
+    return {key: value for key, value in keys.items() if value not in (None, [], "")}
+
+
+def _task(case: Case, *, in_lines: bool) -> dict[str, Any]:
+    """An eval keeps the keys by which it is known as skill-creator's, and so read as before."""
+    if case.format == "skill-creator":
+        asked = replace(case, prompt=None).given
+        if stated := with_its_rubric(case, is_judged=False).rubric:
+            return {"input": asked, "expected": case.wanted, "expectations": list(stated)}
+        if case.expected and not in_lines:
+            return {"prompt": asked, "expected_output": case.wanted}
+    return {
+        "input": case.given,
+        SEED_INPUT: None if case.prompt is None else case.input,
+        "expected": case.wanted,
+        "rubric": list(rubric_of(case)),
+    }
+
+
+# Where the grown file and its input files go. All is settled before any call is paid for.
+
+_MOST_ROOM = 20_000_000
+
+
+@dataclass(frozen=True)
+class Destination:
+    path: Path
+    folder: str
+    """The name of a new folder beside it, for the writer's files."""
+    copies: dict[str, Attachment]
+    """The seeds' files that it would not find, by their paths from it."""
+    renamed: dict[str, str]
+    """The seeds' paths that lead outside their folder, and what takes their place."""
+    scripts: dict[str, str]
+    """The same, for the words of their commands."""
+    checkpoint: Checkpoint
+    """It knows what an unfinished run wrote, which is replaced unless it was edited since."""
+
+    @staticmethod
+    def of(path: Path, skill: Path, seeds: Seeds, checkpoint: Checkpoint) -> "Destination":
+        if not _is_unfinished(path, checkpoint):
+            outputs.check_output(path, folder=False, in_skill=True)
+        _check(path, skill, seeds)
+        copies, renamed, moved = dict[str, Attachment](), dict[str, str](), dict[str, str]()
+        for name in sorted(seeds.attachments, key=leads_outside):
+            attachment = seeds.attachments[name]
+            if _finds(path, name, attachment):
+                continue
+            # Its place in the trial's folder: for a path that leads outside, its last name.
+            place = attachment.source.resolve().name if place_of(name) == ".." else place_of(name)
+            is_copied = _can_copy(path, place, attachment, copies)
+            if leads_outside(name):
+                renamed[name] = place if is_copied else str(attachment.source.resolve())
+            elif not is_copied:
+                raise Refusal(
+                    "output_exists",
+                    f"The seeds need their {name} beside {path}, where another has that name. "
+                    "Choose another folder for --output.",
+                )
+        for word, script in seeds.scripts.items():
+            if _finds(path, word, script):
+                continue
+            if leads_outside(word) or not _can_copy(path, place_of(word), script, copies):
+                moved[word] = str(script.source.resolve())
+        for place in copies:
+            outputs.check_output(path.parent / place, folder=False)
+            _check_unseen(path.parent / place, skill)
+        stem = re.sub(r"[^A-Za-z0-9_]+", "-", path.stem).strip("-") or "cases"
+        used = {place.partition("/")[0] for place in (*copies, *map(place_of, seeds.attachments))}
+        folder = _free(path.parent / f"{stem}-files", used, checkpoint).name
+        return Destination(path, folder, copies, renamed, moved, checkpoint)
+
+    def require_room(self, seeds: Seeds, cases: int) -> None:
+        """For that many cases, which are taken to be twice the seeds' size, and for the copies."""
+        rendered = render(seeds.cases, len(seeds.cases), self.path.suffix.lower())
+        copied = (file.content for each in self.copies.values() for file in each.files.values())
+        size = 2 * cases * len(rendered) // len(seeds.cases) + sum(map(len, copied))
+        disk.require_room(nearest_folder(self.path), min(size, _MOST_ROOM))
+
+    def write(
+        self, cases: list[Case], seeds: int, made: dict[str, bytes]
+    ) -> tuple[Path, list[Path]]:
+        """The file, and what went beside it. A name that was taken meanwhile is left alone."""
+        beside, written = self.path.parent, []
+        for place, attachment in self.copies.items():
+            if not os.path.lexists(beside / place):
+                written.append(beside / place)
+                for name, file in attachment.files.items():
+                    _write_new(beside / name, file)
+        if made:
+            inside = {name.partition("/")[2]: File(content) for name, content in made.items()}
+            self.checkpoint.note_output((files := Package.of(inside)).fingerprint())
+            if _is_unfinished(beside / self.folder, self.checkpoint):
+                disk.remove(beside / self.folder)
+            outputs.write_folder(beside / self.folder, files)
+            written.insert(0, beside / self.folder)
+        path = _free(self.path, set(), self.checkpoint)
+        content = render(list(map(self._with_its_files, cases)), seeds, path.suffix.lower())
+        self.checkpoint.note_output(sha256(content))
+        disk.write_file(path, content)
+        return path, written
+
+    def _with_its_files(self, case: Case) -> Case:
+        files, hidden = (
+            tuple(self.renamed.get(name, name) for name in names)
+            for names in (case.files, case.hidden_files)
+        )
+        checks = tuple(
+            {**check, "command": [self.scripts.get(str(word), word) for word in check["command"]]}
+            if isinstance(check.get("command"), list)
+            else check
+            for check in case.checks
+        )
+        return replace(case, files=files, hidden_files=hidden, checks=checks)
+
+
+def _check(path: Path, skill: Path, seeds: Seeds) -> None:
+    if path.suffix.lower() not in SUFFIXES:
+        raise Refusal("usage_error", f"--output {path} must end in .yaml, .json or .jsonl.")
+    _check_unseen(path, skill)
+    for name, attachment in seeds.attachments.items():
+        if path.resolve().is_relative_to(attachment.source.resolve()):
+            raise Refusal(
+                "unsafe_output",
+                f"{path} is inside {name}, which a case gives to the agent. Choose another folder.",
+            )
+
+
+def _check_unseen(path: Path, skill: Path) -> None:
+    """Neither by an agent as a part of a skill, nor by us as its author's own cases."""
+    place = path.resolve()
+    for root in place.parents:
+        if root != skill.resolve() and not (root / ENTRY_POINT).is_file():
+            continue
+        if own := displaced_by(place, root):
+            cause = f"would compete with {own} as the skill's own cases"
+        elif root == skill.resolve() and not is_evaluation_data(place.relative_to(root).as_posix()):
+            cause = "would be a part of the skill, so the agent could read the answers"
+        else:
+            continue
+        mend = f"Choose a name such as {skill / 'evals' / 'grown.yaml'}, or one outside the skill."
+        raise Refusal("unsafe_output", f"{path} {cause}. {mend}")
+
+
+def _can_copy(
+    path: Path, place: str, attachment: Attachment, copies: dict[str, Attachment]
+) -> bool:
+    """Whether `place` can lead to it from the file at `path`. A copy that it takes is noted."""
+    if os.path.lexists(source_of(place, path)) or place == path.name:
+        return _finds(path, place, attachment)
+    return copies.setdefault(place, attachment).digest == attachment.digest
+
+
+def _finds(path: Path, name: str, attachment: Attachment) -> bool:
+    """Whether `name` leads from the file at `path` to the same content."""
+    try:
+        return read_attachments([Case("", files=(name,))], [path])[name].files == attachment.files
+    except (Refusal, OSError):
+        return False
+
+
+def nearest_folder(path: Path) -> Path:
+    return next(folder for folder in path.resolve().parents if folder.is_dir())
+
+
+def _is_unfinished(path: Path, checkpoint: Checkpoint) -> bool:
+    """Whether it is a file or a folder just as an earlier run of this command left it."""
+    if path.is_symlink() or not checkpoint.journal.entries:
+        return False
+    try:
+        if path.is_dir():
+            return checkpoint.wrote(read_folder(path).fingerprint())
+        return path.is_file() and checkpoint.wrote(sha256(path.read_bytes()))
+    except (OSError, Refusal):
+        return False
+
+
+def _free(path: Path, used: set[str], checkpoint: Checkpoint) -> Path:
+    names = (path if n == 1 else path.with_stem(f"{path.stem}-{n}") for n in count(1))
+    unused = (name for name in names if name.name not in used)
+    return next(n for n in unused if not os.path.lexists(n) or _is_unfinished(n, checkpoint))
+
+
+def _write_new(path: Path, file: File) -> None:
+    if not os.path.lexists(path):
+        disk.place_file(path, file.content, path.parent, 0o777 if file.executable else 0o666)

@@ -1,0 +1,212 @@
+"""The author's cases, and what they settle for new ones: how they are graded, and with what."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from skillratchet.agents.command_files import scripts_in
+from skillratchet.agents.named import NamedAgent
+from skillratchet.base.errors import Refusal
+from skillratchet.base.phrases import clip
+from skillratchet.cases.flag_setup import GraderName, default_grader, has_only_an_answer
+from skillratchet.cases.readers.case_files import read_case_file
+from skillratchet.cases.splits import groups_of
+from skillratchet.contracts.cases import Case, CaseEntry, is_model_labelled
+from skillratchet.contracts.evaluation import Grader, JudgeGrader
+from skillratchet.contracts.suites import DropReason
+from skillratchet.gate.case_identity import CaseIndex
+from skillratchet.trials.attachments import Attachment, place_of, read_attachments, source_of
+from skillratchet.trials.case_checks import GradingCheck, checks_of, wants_a_judge, with_its_rubric
+from skillratchet.trials.graders.kinds_of_grader import GRADERS
+
+# Why a draft is not kept.
+
+
+class Dropped(Exception):
+    """`detail` is the end of a sentence about the draft, such as "it has no `input`"."""
+
+    def __init__(self, reason: DropReason, detail: str) -> None:
+        super().__init__(detail)
+        self.reason, self.detail = reason, detail
+
+
+# The author's cases, and what they settle for new ones: how they are graded, and with what.
+
+
+@dataclass(frozen=True)
+class Seeds:
+    path: Path
+    cases: list[Case]
+    attachments: dict[str, Attachment]
+    scripts: dict[str, Attachment]
+    """Those that their commands name, and that are found as an attached file would be."""
+    linked: list[str]
+    """The files that promptfoo's tests take their text from."""
+    sealed: Sequence[CaseEntry] = ()
+    """An experiment's test cases, which their file need not mark."""
+
+    @staticmethod
+    def read(path: Path) -> "Seeds":
+        """Refuses a seed that would lose some of its meaning in the grown file."""
+        file = read_case_file(path)
+        cases = file.cases
+        for case in cases:
+            if case.unsupported or not (case.input.strip() or case.prompt):
+                cause = (
+                    f"we cannot run {', '.join(case.unsupported)}. Take that out"
+                    if case.unsupported
+                    else "it has no `input`. Give it one"
+                )
+                raise Refusal(
+                    "invalid_cases",
+                    f"{path}, case {clip(case.id)}: {cause}, or name other seeds with --cases.",
+                )
+        named = [replace(c, files=tuple(_scripts_of(c, path)), hidden_files=()) for c in cases]
+        attachments, scripts = (read_attachments(each, [path]) for each in (cases, named))
+        return Seeds(path, cases, attachments, scripts, file.linked_files())
+
+    def paths_of(self, names: Iterable[str]) -> dict[str, str]:
+        """From each path that means an attached file, or is in an attached folder, to its name."""
+        listed = list(names)
+        inside = {path: name for name in listed for path in self.attachments[name].files}
+        return inside | {path: name for name in listed for path in (place_of(name), name)}
+
+    @cached_property
+    def shown(self) -> list[Case]:
+        """Those that the writer may see: no test case, and none of its family."""
+        index = CaseIndex(self.sealed, sealed=True)
+        hidden = {
+            case.id
+            for group in groups_of(self.cases)
+            if any(each.split == "test" or index.find(each.entry()) for each in group)
+            for case in group
+        }
+        return [case for case in self.cases if case.id not in hidden]
+
+    @cached_property
+    def examples(self) -> list[Case]:
+        """The author's own, where there are any, so that a writer does not imitate a writer."""
+        return [case for case in self.shown if not is_model_labelled(case.tags)] or self.shown
+
+    @cached_property
+    def own(self) -> list[Case]:
+        """The author's, if any are. A writer's repeated answers must not pass for labels."""
+        return [case for case in self.cases if not is_model_labelled(case.tags)] or self.cases
+
+    @cached_property
+    def are_judged(self) -> bool:
+        return any(map(wants_a_judge, self.cases))
+
+    @cached_property
+    def bare(self) -> list[Case]:
+        """Those that have only an `expected`, and leave the grader to the objective."""
+        return list(filter(has_only_an_answer, self.cases))
+
+    @cached_property
+    def are_triggers(self) -> bool:
+        """Whether they ask only if the skill is used."""
+        return all(c.should_trigger is not None and not is_graded(c) for c in self.cases)
+
+    @cached_property
+    def demand_the_skill(self) -> bool:
+        return any(case.should_trigger for case in self.cases)
+
+    @cached_property
+    def leave_grading_open(self) -> bool:
+        """Whether one has nothing but an input, as for a grader with a rubric of its own."""
+        return any(not is_graded(case) and not asks_for_a_skill(case) for case in self.cases)
+
+
+def _scripts_of(case: Case, path: Path) -> Iterator[str]:
+    brought = [place_of(name) for name in (*case.files, *case.hidden_files)]
+    for command in (check.get("command") for check in case.checks):
+        written = list(map(str, command)) if isinstance(command, list) else []
+        found = [str(source_of(word, path)) for word in written]
+        for word, source in zip(written, found, strict=True):
+            is_brought = any(map(Path(word).is_relative_to, brought))
+            is_there = not os.path.isabs(word) and not is_brought and os.path.isfile(source)
+            if is_there and source in scripts_in(found, path.parent):
+                yield word
+
+
+def rubric_of(case: Case) -> tuple[str, ...]:
+    """As a judge would be given it."""
+    return with_its_rubric(case, is_judged=True).rubric
+
+
+def is_graded(case: Case) -> bool:
+    return bool(case.expected.strip() or case.checks or rubric_of(case))
+
+
+def asks_for_a_skill(case: Case) -> bool:
+    return case.should_trigger is not None or case.expected_skill is not None
+
+
+# Fitting a draft to the way that the seeds are graded, so that it changes that for none of them.
+#
+# With no objective, one grader is chosen from all the cases. So a new case whose answer is of
+# another sort than the seeds' gets a check of its own.
+
+
+@dataclass(frozen=True)
+class SeedGrading:
+    seeds: Seeds
+    writer: NamedAgent
+    """Here it only stands for whichever judge will be used, and is not called."""
+    chosen: GraderName | None
+
+    @cached_property
+    def usual(self) -> Grader | None:
+        """Of the seeds that have only an answer."""
+        return self._main([])
+
+    def fitted(self, case: Case) -> Case:
+        """In our own format."""
+        if self.seeds.are_triggers and case.should_trigger is None and is_graded(case):
+            case = replace(case, should_trigger=True)  # it is a task for the skill
+        if case.should_trigger is False or (self.seeds.are_triggers and case.should_trigger):
+            blank = replace(case, expected="", written=(case.written[0], None))
+            return replace(blank, rubric=(), checks=(), format=None, prompt=None)
+        case = replace(case, rubric=self._rubric(case), format=None, prompt=None)
+        if is_graded(case) and not self.seeds.demand_the_skill:
+            case = replace(case, should_trigger=None)  # few agents can say which skills they used
+        return self._with_its_own_check(case) if has_only_an_answer(case) else case
+
+    def checks(self, case: Case) -> list[GradingCheck]:
+        """Drops a case that `init` would refuse."""
+        if not is_graded(case):
+            if asks_for_a_skill(case) or self.seeds.leave_grading_open:
+                return []
+            raise Dropped("malformed", "it has no `expected`, `rubric` or `checks` to grade it by")
+        try:
+            main = self._main([case])
+            return checks_of(case, GRADERS.create(main) if main else None, GRADERS.create)
+        except (Refusal, ValueError) as problem:
+            raise Dropped("malformed", str(problem).rstrip(".")) from None
+
+    def _rubric(self, case: Case) -> tuple[str, ...]:
+        """Where the seeds need no judge, it asks for one only if nothing else could grade it."""
+        if self.seeds.are_judged:
+            return rubric_of(replace(case, format="skill-creator"))
+        if any(check.get("kind") == "judge" for check in case.checks):
+            return case.rubric
+        is_described = case.format == "skill-creator" and bool(case.rubric)
+        has_an_answer = bool(case.expected.strip()) and not is_described
+        return () if case.checks or has_an_answer else rubric_of(case)
+
+    def _with_its_own_check(self, case: Case) -> Case:
+        own = self._grader_of([case])
+        if own is None or self.usual == self._main([case]):
+            return case
+        check = {**own.to_json(), "expected": case.wanted}
+        return replace(case, expected="", written=(case.written[0], None), checks=(check,))
+
+    def _main(self, new: list[Case]) -> Grader | None:
+        return self._grader_of([*self.seeds.bare, *new])
+
+    def _grader_of(self, cases: list[Case]) -> Grader | None:
+        if not self.chosen and (self.seeds.are_judged or any(map(wants_a_judge, cases[-1:]))):
+            return JudgeGrader(kind="judge", judge=self.writer.settings)
+        return default_grader(cases, self.writer, None, self.writer.folder, self.chosen)

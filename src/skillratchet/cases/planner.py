@@ -1,0 +1,248 @@
+"""The planner: what a suite of a given size can prove, and what that costs."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from statistics import NormalDist, fmean
+from typing import Any
+
+from skillratchet.base.errors import Refusal
+from skillratchet.base.model import Notice
+from skillratchet.contracts.events import Noise
+from skillratchet.contracts.objective import (
+    ALLOWED_PATHS,
+    MIN_DELTA,
+    PASS_RATE,
+    REGRESSION_RATE,
+    EditBudget,
+    Objective,
+)
+from skillratchet.contracts.runs import Run, Split
+from skillratchet.contracts.suites import CandidateCost, ConstraintRisk, PlanResult, Sample
+from skillratchet.gate.feasibility import design_of, is_modelled, regression_cap
+from skillratchet.gate.noise import flaky_cases
+from skillratchet.gate.stops import noise_stop
+from skillratchet.gate.thresholds import Thresholds, validation_thresholds
+from skillratchet.gate.versions import Rules
+from skillratchet.stats import power
+from skillratchet.stats.power import PowerDesign
+
+# How a suite of a given size is split, what it can prove, and how many cases a gain needs.
+#
+# Sizes count independent units: a family, or a case that has none. With no runs to measure, the
+# noise is taken to be `FLIP_RATE`, and the gate is that of an objective with every key at its
+# default.
+
+FLIP_RATE = power.TYPICAL_FLIP_RATE
+HELD_OUT_SHARE = 0.4
+"""Of a suite that is split three ways, for validation and again for the final test."""
+FEWEST_HELD_OUT = 8
+"""The gate needs four repairs and no regression, so here an edit that mends half can pass."""
+FEWEST_FOR_TRAIN = math.ceil(FEWEST_HELD_OUT * 3 / 2)
+FEWEST_FOR_A_TEST = math.ceil(FEWEST_HELD_OUT / HELD_OUT_SHARE)
+
+
+def ratios_for(units: int) -> dict[Split, float]:
+    """Validation is served first, then the proposer's train cases, and then the final test."""
+    if units >= FEWEST_FOR_A_TEST:
+        return {"train": 0.2, "validation": HELD_OUT_SHARE, "test": HELD_OUT_SHARE}
+    if units >= FEWEST_FOR_TRAIN:
+        return {"train": 1 / 3, "validation": 2 / 3, "test": 0}
+    return {"train": 0, "validation": 1, "test": 0}
+
+
+def gate_design(cases: int, units: int | None = None) -> PowerDesign:
+    """The default gate on this many validation or test cases, of one trial each."""
+    return PowerDesign(cases, FLIP_RATE, family_size=cases / (units or cases), min_delta=MIN_DELTA)
+
+
+def provable_gain(units: int) -> float | None:
+    """The smallest true gain that passes validation 4 times in 5, once the suite is split."""
+    validation = round(units * ratios_for(units)["validation"])
+    return power.detectable_gain(gate_design(validation)) if validation else None
+
+
+def units_needed(gain: float) -> int | None:
+    """The size of a suite, split three ways, whose validation passes this gain 4 times in 5."""
+    validation = power.cases_for(gate_design(1), gain) if gain > MIN_DELTA else None
+    return validation and max(FEWEST_FOR_A_TEST, math.ceil(round(validation / HELD_OUT_SHARE, 9)))
+
+
+# Whether an experiment can work, worked out before any call is spent.
+
+_CAP_RISK = 0.01
+_WORRYING_RISK = 0.05
+
+
+@dataclass(frozen=True)
+class Question:
+    """What to plan for. `cases` and `trials` default to those that the noise was measured on."""
+
+    gain: float = power.REFERENCE_GAIN
+    cases: int | None = None
+    trials: int | None = None
+    min_delta: float | None = None
+    cost_per_call: float | None = None
+
+
+def _resized(noise: Noise, question: Question) -> Noise:
+    cases, trials = question.cases or noise.cases, question.trials or noise.trials
+    return noise.model_copy(
+        update={
+            "cases": cases,
+            "trials": trials,
+            "units": max(1, round(noise.units * cases / noise.cases)),
+            "spread": noise.spread * math.sqrt(noise.cases * noise.trials / (cases * trials)),
+        }
+    )
+
+
+def starter_objective(noise: Noise, question: Question, *, estimated: bool) -> dict[str, Any]:
+    """An objective whose `min_delta` and regression cap both sit above the noise."""
+    planned = _resized(noise, question)
+    seen = noise.cases * noise.trials
+    # The cap allows for two more flips and, in an estimated rate, for one standard error.
+    doubt = 2 / seen + estimated * math.sqrt(noise.flip_rate / seen)
+    flip_rate = min(1.0, noise.flip_rate + doubt)
+    design = PowerDesign(planned.cases, flip_rate, planned.trials)
+    points = power.smallest(
+        lambda n: (
+            power.chance_of_regressions(replace(design, max_regression_rate=n / 100)) <= _CAP_RISK
+        ),
+        100,
+    )
+    min_delta = max(MIN_DELTA, math.ceil(100 * planned.spread) / 100)
+    pairs = planned.cases * planned.trials
+    return {
+        "schema_version": 1,
+        "primary_metric": PASS_RATE,
+        "direction": "maximize",
+        "min_delta": min_delta if question.min_delta is None else question.min_delta,
+        "minimum_valid_pairs": pairs,
+        "plateau_limit": 20,
+        "search": {"strategy": "pool"},
+        "edit_budget": EditBudget().model_dump(exclude_none=True),
+        "allowed_paths": list(ALLOWED_PATHS),
+        "hard_constraints": [
+            {"metric": REGRESSION_RATE, "op": "<=", "value": (points or 100) / 100}
+        ],
+        "final_test": {"minimum_valid_pairs": max(1, pairs // 2)},
+    }
+
+
+def make_plan(
+    rules: Rules, noise: Noise, runs: list[Run], objective: Objective, question: Question
+) -> PlanResult:
+    thresholds = validation_thresholds(rules, objective)
+    if not is_modelled(thresholds):
+        raise Refusal(
+            "invalid_objective",
+            f"`plan` models a {PASS_RATE} that should rise, not {objective.primary_metric}.",
+        )
+    if question.min_delta is not None:
+        thresholds = replace(thresholds, min_delta=question.min_delta)
+    planned = _resized(noise, question)
+    design = design_of(thresholds, noise.flip_rate, planned.cases, planned.trials, planned.units)
+    test_alone = replace(design, min_delta=0, max_regression_rate=1)
+    trials = [
+        t for run in runs for c in run.cases for t in c.trials.values() if t.passed is not None
+    ]
+    pass_rate = fmean(bool(trial.passed) for trial in trials) if trials else None
+    risks = list(_risks(thresholds, design, pass_rate))
+    stop = noise_stop(rules, thresholds.min_delta, planned)
+    detectable = power.detectable_gain(design)
+    calls = 2 * planned.cases * planned.trials
+    usage = {
+        name: calls * fmean(seen)
+        for name in ("tokens", "cost")
+        if (seen := [trial.values[name] for trial in trials if name in trial.values])
+    }
+    if question.cost_per_call is not None:
+        usage["cost"] = calls * question.cost_per_call
+    return PlanResult(
+        event="planned",
+        warnings=list(
+            _notices(noise, stop.message if stop else None, risks, detectable, pass_rate)
+        ),
+        noise=noise,
+        flaky_cases=flaky_cases(runs[0], runs[1] if runs[1:] else None) if runs else [],
+        cases=planned.cases,
+        trials=planned.trials,
+        min_delta=thresholds.min_delta,
+        gain=question.gain,
+        power=power.power(design, question.gain),
+        false_promotion_rate=power.power(design, 0),
+        detectable_gain=detectable,
+        needed_for_gain=_sample(design, question.gain),
+        needed_for_min_delta=_sample(test_alone, thresholds.min_delta)
+        if 0 < thresholds.min_delta <= 1
+        else None,
+        constraint_risks=risks,
+        candidate_cost=CandidateCost(
+            calls=calls, tokens=usage.get("tokens"), cost=usage.get("cost")
+        ),
+        too_noisy=stop is not None,
+    )
+
+
+def _sample(design: PowerDesign, gain: float) -> Sample:
+    if gain <= design.min_delta:
+        return Sample(gain=gain, cases=None, trials=None)
+    return Sample(
+        gain=gain, cases=power.cases_for(design, gain), trials=power.trials_for(design, gain)
+    )
+
+
+def _risks(
+    thresholds: Thresholds, design: PowerDesign, pass_rate: float | None
+) -> Iterator[ConstraintRisk]:
+    def over(cap: float) -> float:
+        return power.chance_of_regressions(replace(design, max_regression_rate=cap))
+
+    pairs = design.cases * design.trials
+    for rule in thresholds.objective.hard_constraints:
+        chance = None
+        if rule.relative_to:
+            bound = f"{rule.metric} {rule.op} the parent's {rule.value:+g}"
+            yield ConstraintRisk(constraint=bound, chance=None)
+            continue
+        if (cap := regression_cap(rule)) is not None:
+            chance = over(cap)
+        elif rule.metric == PASS_RATE and rule.op in (">", ">=") and pass_rate is not None:
+            fewest = (
+                math.floor(round(rule.value * pairs, 9)) + 1
+                if rule.op == ">"
+                else math.ceil(round(rule.value * pairs, 9))
+            )
+            spread = max(1e-9, math.sqrt(design.flip_rate * pairs / 2))
+            chance = NormalDist(pass_rate * pairs, spread).cdf(fewest - 0.5)
+        yield ConstraintRisk(constraint=f"{rule.metric} {rule.op} {rule.value:g}", chance=chance)
+    if (kept := thresholds.objective.protected.min_retention) is not None:
+        chance = None if pass_rate is None else over((1 - kept) * pass_rate)
+        yield ConstraintRisk(constraint=f"min_retention {kept:g}", chance=chance)
+
+
+def _notices(
+    noise: Noise,
+    too_noisy: str | None,
+    risks: list[ConstraintRisk],
+    detectable: float | None,
+    pass_rate: float | None,
+) -> Iterator[Notice]:
+    if noise.drift:
+        message = (
+            "The runs differ by more than chance. Check that the skill and model were the same."
+        )
+        yield Notice(code="runs_drift", message=message)
+    if too_noisy:
+        message = f"{too_noisy} Add cases or trials, or raise `min_delta`."
+        yield Notice(code="too_noisy", message=message)
+    for risk in risks:
+        if risk.chance is not None and risk.chance > _WORRYING_RISK:
+            message = (
+                f"Noise alone breaks {risk.constraint} in {risk.chance:.0%} of runs. Loosen it."
+            )
+            yield Notice(code="constraint_within_noise", message=message)
+    if detectable is None or (pass_rate is not None and detectable > 1 - pass_rate):
+        message = "No gain that the skill has room for would be detected reliably. Add cases."
+        yield Notice(code="no_detectable_gain", message=message)

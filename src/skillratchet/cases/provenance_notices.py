@@ -1,0 +1,45 @@
+"""What each claim must add: the cases that a model wrote, and any answers left in sight."""
+
+from collections.abc import Iterable
+
+from skillratchet.base.model import Notice
+from skillratchet.contracts.cases import (
+    is_model_labelled,
+)
+from skillratchet.contracts.evaluation import Evaluation
+
+# The sentences that say whether a model wrote a claim's cases, or its agent could read them.
+
+CODE = "model_labelled_cases"
+
+
+def model_labelled_sentence(written: int, total: int, cases: str = "cases") -> str:
+    """Empty if a model wrote none. `cases` says which they are, such as `test cases`."""
+    if not written:
+        return ""
+    # Rounding must not turn a few into none, or most into all.
+    percent = 100 if written == total else min(99, max(1, round(100 * written / total)))
+    return (
+        f"{written:,} of {total:,} {cases} ({percent}%) {'is' if written == 1 else 'are'} "
+        "model-labelled: a model wrote the task and what counts as right, so they may differ from "
+        "real use."
+    )
+
+
+def model_labelled_notices(tags: Iterable[Iterable[str]], cases: str = "cases") -> list[Notice]:
+    """From each case's tags, sealed or not. Empty if a model wrote none."""
+    marks = list(map(is_model_labelled, tags))
+    message = model_labelled_sentence(sum(marks), len(marks), cases)
+    return [Notice(code=CODE, message=message)] if message else []
+
+
+def exposure_notices(evaluation: Evaluation, hides_answers: bool) -> list[Notice]:
+    """Empty if the trials and the proposer were kept from the answers."""
+    if not hides_answers:
+        cause = "This ran with no sandbox"
+    elif evaluation.suite:
+        cause = "Your own evaluator runs the agent, outside the sandbox"
+    else:
+        return []
+    message = f"{cause}, so an edit that looks up the answers would pass for a gain."
+    return [Notice(code="answers_in_sight", message=message)]

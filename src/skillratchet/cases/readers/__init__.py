@@ -1,0 +1,1 @@
+"""Case files, one reader for each format."""

@@ -1,0 +1,298 @@
+"""The suite builder: from an `evaluation` to cases that can be run in full."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from skillratchet.agents.command_files import scripts_in
+from skillratchet.agents.interface import Agent
+from skillratchet.agents.kinds import AGENTS
+from skillratchet.agents.sandbox.bubblewrap import Sandbox
+from skillratchet.agents.sandbox.hiding import Hiding
+from skillratchet.base.errors import Refusal
+from skillratchet.base.phrases import join_truncated
+from skillratchet.cases.readers.case_files import read_case_file, read_known_cases
+from skillratchet.contracts.cases import Case
+from skillratchet.contracts.evaluation import (
+    CommandAgent,
+    CommandGrader,
+    Evaluation,
+    Settings,
+    StatusCommand,
+)
+from skillratchet.contracts.objective import Objective
+from skillratchet.skill.credentials import remember_secrets_near
+from skillratchet.skill.redaction import literal_secrets
+from skillratchet.skill.secret_values import remember
+from skillratchet.trials.attachments import (
+    Attachment,
+    check_places,
+    place_of,
+    read_attachments,
+    read_file,
+    read_siblings,
+    source_of,
+)
+from skillratchet.trials.case_checks import GradingCheck, against_hedging, checks_of
+from skillratchet.trials.graders.grader import Grader
+from skillratchet.trials.graders.kinds_of_grader import GRADERS
+from skillratchet.trials.suite import EvalSuite
+
+# Finding the programs that a skill's own cases name in their checks, with no objective.
+
+
+def with_scripts_found(case: Case, case_file: Path, folder: Path) -> Case:
+    """A script beside the case file or in its skill is named from `folder`, as an objective would.
+
+    One that the case brings among its files stays as it is, and means the trial's copy.
+    """
+    brought = [place_of(name) for name in (*case.files, *case.hidden_files)]
+
+    def found(word: Any, position: int) -> Any:
+        if not isinstance(word, str) or os.path.isabs(word):
+            return word
+        if any(Path(word).is_relative_to(place) for place in brought):
+            return word
+        if not os.path.isfile(source := source_of(word, case_file)):
+            return word
+        is_script = any(scripts_in([*[""] * position, str(source)], folder))
+        path = os.path.relpath(source.resolve(), folder.resolve())
+        return (path if "/" in path else f"./{path}") if is_script else word
+
+    checks = tuple(
+        {**check, "command": [found(word, n) for n, word in enumerate(check["command"])]}
+        if check.get("kind") == "command" and isinstance(check.get("command"), list)
+        else check
+        for check in case.checks
+    )
+    return replace(case, checks=checks)
+
+
+# Reading all that an `evaluation` names, and refusing a case that could not be run in full.
+
+_READ_SINCE_THE_RELEASE = {
+    "hidden_files": (),
+    "checks": (),
+    "should_trigger": None,
+    "prompt": None,
+    "unsupported": (),
+}
+
+
+def load_suite(
+    objective: Objective,
+    objective_file: Path,
+    skill_name: str = "",
+    *,
+    released: bool = False,
+    weak: Iterable[str] = (),
+) -> EvalSuite:
+    """With `released`, cases are read as release 0.1.0 read them when it froze them.
+
+    The `weak` cases are left out, as if `evaluation.left_out` named them.
+    """
+    evaluation, objective_file = objective.evaluation, objective_file.absolute()
+    if evaluation is None:
+        raise Refusal(
+            "invalid_objective",
+            "The objective has no `evaluation`, so there is no agent to run. Give evidence from "
+            "your own evaluator, or start a successor whose objective has one.",
+        )
+    evaluation = evaluation.model_copy(update={"left_out": [*evaluation.left_out, *weak]})
+    folder = objective_file.parent
+    names = filter(None, (evaluation.cases, objective.final_test.cases))
+    paths = [folder / name.replace("\\", "/") for name in names]
+    manifest = folder / evaluation.manifest.replace("\\", "/") if evaluation.manifest else None
+    written = read_case_file(paths[0]).cases
+    cases, ignored = _placed(written, *paths, manifest=manifest), tuple[str, ...]()
+    if evaluation.case_scripts:
+        cases = [with_scripts_found(case, paths[0], folder) for case in cases]
+    if released:
+        blank: dict[str, Any] = _READ_SINCE_THE_RELEASE
+        ignored = tuple(key for key in blank if any(getattr(c, key) != blank[key] for c in cases))
+        cases = [replace(case, **blank, format=None) for case in cases]
+    suite = suite_of(evaluation, cases, paths, objective_file, skill_name, released=released)
+    # Where every family is the manifest's, the author has labelled no split better than another.
+    is_labelled = not manifest or any(case.family for case in written)
+    is_placed = is_labelled and any(case.split == "test" for case in written)
+    is_chosen = objective.final_test.cases or is_placed
+    return replace(
+        suite,
+        counts_collisions="collision_rate" in objective.metrics,
+        ignored=ignored,
+        drawn_test=bool(suite.split("test")) and not is_chosen,
+    )
+
+
+def suite_of(
+    evaluation: Evaluation,
+    cases: Sequence[Case],
+    paths: Sequence[Path],
+    objective_file: Path,
+    skill_name: str,
+    *,
+    released: bool = False,
+) -> EvalSuite:
+    """For cases that are read already, from `paths`. The objective's file need not exist."""
+    folder, graders = objective_file.parent, _Graders()
+    remember_secrets_near([folder])
+    remember(secret for _, secret in literal_secrets(evaluation.model_dump(mode="json")))
+    if evaluation.skip_near_misses:
+        cases = [case for case in cases if case.should_trigger is not False] or cases
+    left_out = set(evaluation.left_out)
+    if not (cases := [case for case in cases if case.id not in left_out]):
+        raise Refusal("invalid_cases", f"`evaluation.left_out` names every case in {paths[0]}.")
+    main = graders.get(evaluation.grader) if evaluation.grader else None
+    agent = AGENTS.create(evaluation.agent_or_suite)
+    attachments = read_attachments(cases, paths)
+    checks = {case.id: list[GradingCheck]() for case in cases}
+    for case in () if evaluation.suite else cases:
+        try:
+            checks[case.id] = checks_of(case, main, graders.get)
+            _check_that_it_can_be_run(case, checks[case.id], agent)
+            if not released:
+                check_places(case, attachments)
+        except ValueError as problem:
+            raise Refusal("invalid_cases", f"{paths[0]}, case {case.id}: {problem}.") from None
+    agents = [agent, *graders.agents()]
+    scripts = {*evaluation.watch, *(name for each in agents for name in each.scripts(folder))}
+    scripts -= _in_the_trial(checks.values(), attachments, folder) - {
+        *evaluation.watch,
+        *agent.scripts(folder),
+    }
+    sandbox = None
+    if evaluation.sandbox == "bubblewrap":
+        sources = [*paths, *(attachment.source for attachment in attachments.values())]
+        hidden = dict.fromkeys([folder, *(path.parent for path in paths)])
+        hidden |= dict.fromkeys(_outside(sources, list(hidden)))
+        sandbox = Sandbox(hidden=tuple(hidden), scripts=(*evaluation.watch, *agent.scripts(folder)))
+    return EvalSuite(
+        evaluation=evaluation,
+        objective_file=objective_file,
+        skill_name=skill_name,
+        cases={case.id: case for case in cases},
+        checks=against_hedging(checks),
+        attachments=attachments,
+        siblings=read_siblings(evaluation.skills, folder, skill_name),
+        grader=main,
+        agents=agents,
+        scripts={name: read_file(folder / name) for name in sorted(scripts)},
+        plugins=graders.plugin_code() | _plugin_code(agents),
+        counts_collisions=False,
+        case_files=tuple(paths),
+        hiding=None if evaluation.sandbox == "none" else Hiding() | paths,
+        sandbox=sandbox,
+    )
+
+
+class _Graders:
+    """One instance for each distinct grader, however many cases name it."""
+
+    def __init__(self) -> None:
+        self._made: dict[bytes, Grader] = {}
+
+    def get(self, settings: Settings) -> Grader:
+        if (key := settings.to_bytes()) not in self._made:
+            self._made[key] = GRADERS.create(settings)
+        return self._made[key]
+
+    def agents(self) -> list[Agent]:
+        called = {each.to_bytes(): each for g in self._made.values() for each in g.agents()}
+        return list(map(AGENTS.create, called.values()))
+
+    def plugin_code(self) -> dict[str, bytes]:
+        kinds = {grader.settings.kind for grader in self._made.values()}
+        return {name: code for kind in kinds for name, code in GRADERS.plugin_code(kind).items()}
+
+
+def _plugin_code(agents: list[Agent]) -> dict[str, bytes]:
+    kinds = {agent.settings.kind for agent in agents}
+    return {name: code for kind in kinds for name, code in AGENTS.plugin_code(kind).items()}
+
+
+def _in_the_trial(
+    checks: Iterable[list[GradingCheck]], attachments: dict[str, Attachment], folder: Path
+) -> set[str]:
+    """The scripts that graders name and that are not beside the objective, as a case brings them
+    or the agent is to write them."""
+    brought = {path for attachment in attachments.values() for path in attachment.files}
+    distinct = {id(check.grader): check for each in checks for check in each}
+    return {
+        name
+        for check in distinct.values()
+        for settings in check.grader.agents()
+        if isinstance(settings, CommandAgent | StatusCommand)
+        for name in AGENTS.create(settings).scripts(folder)
+        if not (folder / name).is_file()
+        if name.removeprefix("./") in brought
+        or (check.names_the_agents_files and isinstance(check.grader.settings, CommandGrader))
+    }
+
+
+def _outside(paths: Iterable[Path], folders: list[Path]) -> Iterator[Path]:
+    real = [folder.resolve() for folder in folders]
+    return (p for p in map(Path.resolve, paths) if not any(map(p.is_relative_to, real)))
+
+
+def _as_in_manifest(cases: dict[str, Case], path: Path, manifest: Path) -> dict[str, Case]:
+    entries = {entry.id: entry for entry in read_known_cases(manifest).entries}
+    listed = {name: entry.split for name, entry in entries.items() if entry.split}
+    if strangers := [
+        n for n, c in cases.items() if n not in listed or c.split not in (None, listed[n])
+    ]:
+        raise Refusal(
+            "invalid_cases",
+            f"{os.path.normpath(path)} has cases that {manifest} lacks, or has in another split "
+            f"({join_truncated(strangers)}). Put the file back as it was, or carry on with the new "
+            "cases by `start --from`.",
+        )
+    return {
+        name: replace(case, split=listed[name], family=case.family or entries[name].family)
+        for name, case in cases.items()
+    }
+
+
+def _placed(
+    written: list[Case], path: Path, test_file: Path | None = None, *, manifest: Path | None = None
+) -> list[Case]:
+    """The cases that `path` holds and those of the `test_file`, each with its split."""
+    cases = {case.id: case for case in written}
+    if manifest:
+        cases = _as_in_manifest(cases, path, manifest)
+    if unplaced := [case.id for case in cases.values() if case.split is None]:
+        if len(unplaced) < len(cases):
+            raise Refusal(
+                "invalid_cases",
+                f"{path}: {join_truncated(unplaced)} have no `split`, and others do. Give each "
+                "one, or let `start` or `split` place them.",
+            )
+        cases = {name: case.in_split("validation") for name, case in cases.items()}
+    if test_file:
+        sealed = read_case_file(test_file).cases
+        tests = {case.id: case.in_split("test") for case in sealed if case.split in (None, "test")}
+        if shared := [name for name in tests if name in cases and cases[name].split != "test"]:
+            raise Refusal(
+                "test_validation_leakage",
+                f"{join_truncated(shared)} are in `final_test.cases`, but are not test cases in "
+                f"{path}.",
+            )
+        cases = {**tests, **cases}
+    if not any(case.split == "validation" for case in cases.values()):
+        raise Refusal("invalid_cases", f"{path} has no case whose `split` is validation.")
+    return list(cases.values())
+
+
+def _check_that_it_can_be_run(case: Case, checks: list[GradingCheck], agent: Agent) -> None:
+    if not case.input.strip() and not case.prompt:
+        raise ValueError("it has no `input`")
+    asked = [check.grader.settings.kind for check in checks if check.grader.needs_tools]
+    asked += ["should_trigger"] * (case.should_trigger is not None)
+    if asked and not agent.has_tools:
+        raise ValueError(
+            f"`{asked[0]}` needs an agent with tools, which the {agent.settings.kind} agent is "
+            "not. Use another agent, such as claude or codex, or take such cases out"
+            + " (`evaluation.skip_near_misses: true` does)"
+            * (case.should_trigger is False)
+        )

@@ -1,1 +1,0 @@
-"""The commands that add to the ledger: init, stage, decide and finalize. No model, no network."""

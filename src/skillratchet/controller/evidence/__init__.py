@@ -1,1 +1,0 @@
-"""From results to the `Evidence` that the gate reads: `reading`, `storing`, then `checking`."""

@@ -1,1 +1,0 @@
-"""The pool in the ledger: its edits, its rounds and fits, and the draft. It makes no call."""

@@ -1,1 +1,0 @@
-"""The parts from which `controller.next_steps` builds commands to paste."""

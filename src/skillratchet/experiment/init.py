@@ -1,0 +1,449 @@
+"""`init`: the baseline, the objective, the cases and a predecessor's legacy, as the first event."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from skillratchet.base.errors import Refusal
+from skillratchet.base.model import Notice
+from skillratchet.base.phrases import count, join_truncated
+from skillratchet.cases.readers.case_files import KnownCases
+from skillratchet.contracts.cases import CaseSet, LeakIndex, Registry
+from skillratchet.contracts.events import (
+    Carried,
+    FrozenHarness,
+    Initialized,
+    Predecessor,
+    RejectedEdit,
+    Rejection,
+    Submission,
+    Version,
+)
+from skillratchet.contracts.objective import REGRESSION_RATE, Objective
+from skillratchet.contracts.outputs import InitResult
+from skillratchet.contracts.runs import BaselineReport, CaseResult, Run, Trial
+from skillratchet.experiment import rejected_ideas
+from skillratchet.experiment.case_registry import (
+    Inheritance,
+    Registration,
+    near_duplicate_notices,
+    register,
+)
+from skillratchet.experiment.custody import Custody, check_unspent, custody_path, from_workspace
+from skillratchet.experiment.exposure import sealed_shown_cases
+from skillratchet.experiment.final_test import final_test_power
+from skillratchet.experiment.provenance import provenance_notices
+from skillratchet.experiment.submissions import (
+    ReportFile,
+    for_storage,
+    frozen_identity,
+    identity_summary,
+)
+from skillratchet.experiment.validation import validation_cases
+from skillratchet.gate import metrics
+from skillratchet.gate.checks import in_group, missing_metric
+from skillratchet.gate.feasibility import obstacles
+from skillratchet.gate.metrics import PACKAGE_BYTES, Metrics, as_floats
+from skillratchet.gate.pairing import copy_notices
+from skillratchet.gate.promotion import require_validity
+from skillratchet.gate.thresholds import Thresholds, final_thresholds, validation_thresholds
+from skillratchet.gate.versions import Rules, current_rules
+from skillratchet.importers.collect import Imported
+from skillratchet.importers.documents import parse_report
+from skillratchet.report.next_steps import next_steps
+from skillratchet.skill.frontmatter import FIELDS
+from skillratchet.skill.markdown import sections
+from skillratchet.skill.package_checks import findings
+from skillratchet.skill.tree import Package, is_allowed
+from skillratchet.workspace.handle import Workspace
+from skillratchet.workspace.layout import WorkspaceFolder
+from skillratchet.workspace.objects import Objects
+from skillratchet.workspace.outputs import overlaps
+from skillratchet.workspace.state import State
+
+# Checking at `init` that the objective, the skill and the baseline's evidence fit together.
+
+
+@dataclass(frozen=True)
+class Baseline:
+    metrics: Metrics
+    pairs: int
+    gaps: int = 0
+    run: Run | None = None
+
+
+def _check_fingerprint(stated: str | None, actual: str, source: str) -> None:
+    if stated is not None and stated != actual:
+        raise Refusal(
+            "skill_fingerprint_mismatch",
+            f"{source} is about the skill {stated[:64]}, but this skill's fingerprint is {actual}. "
+            "Evaluate the skill as it is now.",
+            expected=actual,
+            found=stated,
+        )
+
+
+def of_report(
+    report: BaselineReport, thresholds: Thresholds, fingerprint: str, source: str
+) -> Baseline:
+    if report.split != "validation":
+        raise Refusal(
+            "wrong_report_split", f"{source} is a {report.split} report. `init` takes validation's."
+        )
+    _check_fingerprint(report.skill_fingerprint, fingerprint, source)
+    require_validity(
+        thresholds,
+        report.valid_pairs,
+        report.infrastructure_failures,
+        f" in {source}",
+    )
+    found = {name: metrics.exact(value) for name, value in report.metrics.items()}
+    metrics.check_rates(found, f"{source}: `metrics`")
+    return _with_primary(Baseline(found, report.valid_pairs), thresholds.objective, source)
+
+
+def of_run(run: Run, objective: Objective, fingerprint: str, source: str) -> Baseline:
+    _check_fingerprint(run.skill_fingerprint, fingerprint, source)
+    scored = [[t for t in case.trials.values() if t.passed is not None] for case in run.cases]
+    pairs = sum(len(case.trials) for case in run.cases)
+    if not any(scored):
+        raise Refusal("infrastructure_failures", f"Every result in {source} is an error. Rerun it.")
+    found = metrics.from_trials(scored, objective.metrics)
+    return _with_primary(
+        Baseline(found, pairs, pairs - sum(map(len, scored)), run), objective, source
+    )
+
+
+def _with_primary(baseline: Baseline, objective: Objective, source: str) -> Baseline:
+    if objective.primary_metric not in (*baseline.metrics, PACKAGE_BYTES, REGRESSION_RATE):
+        raise missing_metric(objective.primary_metric, source, baseline.metrics)
+    return baseline
+
+
+def check_names(objective: Objective, skill: Package, registry: Registry) -> None:
+    """A misspelt heading or group would protect nothing, silently."""
+    for heading in objective.frozen_sections:
+        if not sections(skill, list(skill.entries), heading):
+            raise Refusal(
+                "invalid_objective",
+                f"`frozen_sections` names {heading!r}, but no Markdown file of the skill has that "
+                "heading.",
+            )
+    if unknown := [name for name in objective.only_frontmatter if name not in FIELDS]:
+        raise Refusal(
+            "invalid_objective",
+            f"`only_frontmatter` names {join_truncated(unknown)}, which is no field of SKILL.md. "
+            "Write one such as `description`.",
+        )
+    for group in objective.protected.groups if registry.validation else ():
+        if not any(in_group(group, e.id, e.family, e.tags) for e in registry.validation):
+            raise Refusal(
+                "invalid_objective",
+                f"`protected.groups` names {group.label}, but no validation case has it. Check the "
+                "spelling, or give the cases with --cases.",
+            )
+
+
+def outlook(
+    rules: Rules, objective: Objective, skill: Package, baseline: Baseline, registry: Registry
+) -> Iterator[Notice]:
+    """Warnings about what could keep this experiment from ever succeeding."""
+    thresholds = validation_thresholds(rules, objective)
+    for obstacle in obstacles(thresholds, baseline.metrics, baseline.pairs, baseline.run):
+        message = f"This validation set can never pass the objective. {obstacle}"
+        yield Notice(code="objective_unreachable", message=message)
+    yield from copy_notices(rules, registry.validation)
+    trials = max(1, round(baseline.pairs / len(registry.validation))) if registry.validation else 1
+    if (
+        0
+        < len(registry.test.cases) * trials
+        < final_thresholds(rules, objective).minimum_valid_pairs
+    ):
+        message = (
+            f"The test set has {count(len(registry.test.cases), 'case')}, too few for "
+            "`minimum_valid_pairs`. Set `final_test.minimum_valid_pairs`, or run more trials."
+        )
+        yield Notice(code="test_set_too_small", message=message)
+    lacking = [
+        m for m in objective.metrics if m not in (*baseline.metrics, PACKAGE_BYTES, REGRESSION_RATE)
+    ]
+    if lacking and baseline.metrics:
+        message = (
+            f"The baseline's evidence lacks {join_truncated(lacking)}, which `decide` will need."
+        )
+        yield Notice(code="missing_metric", message=message)
+    if baseline.gaps:
+        message = f"The baseline has {count(baseline.gaps, 'infrastructure failure')}."
+        yield Notice(code="infrastructure_failures", message=message)
+    if not any(is_allowed(path, objective.allowed_paths) for path in skill.entries):
+        message = (
+            "`allowed_paths` matches none of the skill's files, so edits can only add new ones."
+        )
+        yield Notice(code="no_allowed_file", message=message)
+    if "transfer" in objective.requires and not objective.evaluation:
+        message = "`requires: [transfer]` needs an `evaluation`, so `finalize` will refuse."
+        yield Notice(code="required_evidence_unavailable", message=message)
+
+
+# What a successor inherits: its baseline, an unproven best, the rejections and an unspent test.
+
+
+def last_proven(old: State) -> Version:
+    """What a successor's best would replace: the version that passed, or else the old baseline."""
+    return old.best if old.verdict and old.verdict.decision.accepted else old.baseline
+
+
+def starting_point(old: State) -> Version:
+    """Accepted edits go on to a successor unless their final test failed."""
+    return last_proven(old) if old.verdict else old.best
+
+
+def carried(old: State, start: Version) -> Carried | None:
+    """Set if `start` is an old best that is unproven. The final test is then of its edits too."""
+    bests = [old.carried] if old.carried else []
+    for step in old.lineage:
+        edits = 1 + (bests[-1].edits if bests else 0)
+        bests.append(Carried(candidate_id=step.candidate_id, version=step.candidate, edits=edits))
+    found = [best for best in bests if best.version.fingerprint == start.fingerprint]
+    if not found or start.fingerprint == last_proven(old).fingerprint:
+        return None
+    return found[-1].model_copy(update={"version": start})
+
+
+def succession_notices(old: State, kept: Carried | None, start: Version) -> list[Notice]:
+    if kept:
+        message = (
+            f"{kept.candidate_id} has passed no final test. It goes on as the best version, and "
+            "the final test will hold it against the earlier baseline, which it would replace."
+        )
+        return [Notice(code="best_carried_over", message=message)]
+    if old.verdict and not old.verdict.decision.accepted and start == old.baseline:
+        message = (
+            f"The earlier best failed its final test ({old.verdict.outcome}), so this experiment "
+            "starts from the earlier baseline. To go on from that best instead, `checkout best` "
+            "there and give the copy with --skill-root."
+        )
+        return [Notice(code="back_to_baseline", message=message)]
+    return []
+
+
+def inheritance(old: Workspace) -> Inheritance:
+    registry, state = old.registry, old.state
+    used = state.verdict or (state.opened[-1] if state.opened else None)
+    tuned_on = CaseSet(
+        corpus=frozen_identity(old).get("corpus_fingerprint"),
+        cases=[entry.sealed() for entry in (*validation_cases(old), *registry.train)],
+    )
+    return Inheritance(
+        test=CaseSet() if used else registry.test,
+        exposed=[*(earlier for earlier in registry.exposed if earlier != tuned_on), tuned_on],
+        spent=[*registry.spent, *([old.objects.read(CaseSet, used.test_set)] if used else [])],
+        leaks=old.leak_index,
+    )
+
+
+def predecessor(old: Workspace, objects: Objects, kept: Carried | None) -> Predecessor:
+    """Copies what each rejection needs into `objects`, so that the old workspace can go."""
+    rejections = [
+        Rejection(
+            candidate_id=idea.candidate_id,
+            hypothesis=idea.hypothesis,
+            parent_fingerprint=(
+                idea.parent_fingerprint if isinstance(idea, Rejection) else idea.parent.fingerprint
+            ),
+            candidate=idea.candidate,
+            signature=objects.add(old.objects.get(idea.signature)),
+            patch=objects.add(rejected_ideas.patch_of(old, idea).encode()),
+            decision=decision,
+        )
+        for idea, decision in rejected_ideas.rejections(old)
+    ]
+    rejected_edits = [
+        RejectedEdit(
+            edit_id=edit.edit_id,
+            hypothesis=edit.hypothesis,
+            signature=objects.add(old.objects.get(edit.signature)),
+            patch=objects.add(rejected_ideas.patch_of(old, edit).encode()),
+            reason=reason,
+        )
+        for edit, reason in rejected_ideas.rejected_edits(old)
+    ]
+    before, pool = old.state.start.predecessor, old.state.pool
+    judged = [c.staged.source for c in old.state.candidates.values() if c.decision]
+    judged += [
+        edit.pooled.source
+        for name, edit in pool.edits.items()
+        if pool.state_of(name) in ("promoted", "rejected")
+    ]
+    shown = sealed_shown_cases(old)
+    return Predecessor(
+        experiment=old.experiment_id,
+        head=old.head,
+        name=old.root.resolve().name,
+        candidates=old.state.candidates_tried,
+        accepted=len(old.state.lineage) + ((before and before.accepted) or 0),
+        outcomes=[
+            *((before and before.outcomes) or []),
+            *([old.state.verdict.outcome] if old.state.verdict else []),
+        ],
+        carried=kept,
+        shown=objects.add(shown.to_bytes()) if shown.cases else None,
+        sources=sorted({*(before.sources if before else []), *filter(None, judged)}),
+        rejections=[objects.add(rejection.to_bytes()) for rejection in rejections],
+        rejected_edits=[objects.add(edit.to_bytes()) for edit in rejected_edits] or None,
+    )
+
+
+# Starting an experiment: the baseline, the objective and the cases go into its first event.
+
+_MOST_NOTICES = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class InitRequest:
+    """Everything that `init` freezes, already read."""
+
+    skill: Package
+    folder: str
+    objective: Objective
+    evidence: ReportFile | Imported | None
+    cases: KnownCases
+    test_cases: KnownCases
+    custody: Path | None
+    reuse_test: str | None
+    predecessor: Workspace | None
+    harness: FrozenHarness | None
+    notices: Sequence[Notice] = ()
+    """What reading its `evaluation` showed."""
+
+
+def check_place(root: Path, others: list[Path]) -> None:
+    for other in others:
+        if overlaps(root, other):
+            raise Refusal(
+                "overlapping_roots",
+                f"The workspace {root} and {other} overlap. Put the workspace beside it, not in "
+                "it.",
+            )
+    WorkspaceFolder(root).check_unused()
+
+
+def init(workspace: Workspace, given: InitRequest) -> InitResult:
+    root, objective, skill = workspace.root, given.objective, given.skill
+    objects, evidence = workspace.objects, given.evidence
+    rules = current_rules()
+    version = replaced = objects.add_package(skill)
+    old, kept, inherited = given.predecessor, None, []
+    if old:
+        kept = carried(old.state, version)
+        inherited = succession_notices(old.state, kept, version)
+        if kept:
+            replaced = objects.add_package(old.package(last_proven(old.state)))
+    submission, corpus, found = None, None, None
+    if isinstance(evidence, ReportFile):
+        name = evidence.source.name
+        report, _ = parse_report(evidence.text, name, BaselineReport)
+        found, corpus = (
+            of_report(report, validation_thresholds(rules, objective), version.fingerprint, name),
+            report.corpus_fingerprint,
+        )
+        stored = objects.add(evidence.text.encode())
+        submission = Submission(origin="declared", report=stored, sources=[evidence.source])
+    cases = _register(given, corpus)
+    if isinstance(evidence, Imported) and cases.run:
+        found = of_run(cases.run, objective, version.fingerprint, evidence.source.name)
+        stored, notes = (
+            objects.add(for_storage(cases.run, "validation").to_bytes()),
+            evidence.notices,
+        )
+        submission = Submission(
+            origin="imported", parent=stored, sources=[evidence.source], notes=notes
+        )
+    trials = objective.evaluation.trials if objective.evaluation else 1
+    found = found or Baseline({}, len(cases.registry.validation) * trials)
+    check_names(objective, skill, cases.registry)
+    if found.run is None and submission is None:
+        # With no results yet, the cases' count and families still show what is out of reach.
+        unrun = [
+            CaseResult(e.id, {1: Trial(False)}, e.input, family=e.family, files=e.files)
+            for e in cases.registry.validation
+        ]
+        found = replace(found, run=Run("cases", unrun))
+    custody, registry = _custody_place(root, given), cases.registry
+    reuse = check_unspent(registry.test, Custody(custody), registry.spent, None, given.reuse_test)
+    event = Initialized(
+        rules=rules.version,
+        nonce=os.urandom(16).hex(),
+        objective=objects.add(objective.to_bytes()),
+        baseline=replaced,
+        folder=given.folder,
+        evidence=submission,
+        metrics=as_floats(found.metrics),
+        valid_pairs=found.pairs,
+        registry=objects.add(registry.to_bytes()),
+        leak_index=objects.add(cases.leaks.to_bytes()),
+        custody=None if custody == custody_path(root, None) else from_workspace(root, custody),
+        reuse_test=reuse,
+        predecessor=predecessor(old, objects, kept) if old else None,
+        harness=given.harness,
+        notes=[*cases.notices, *near_duplicate_notices(cases.texts)],
+    )
+    problems = findings(skill, skill.entries, given.folder, cases.leaks)
+    notices = [
+        *(submission.notes if submission else []),
+        *inherited,
+        *event.notes,
+        *outlook(rules, objective, skill, found, registry),
+        *list(dict.fromkeys(p.notice("This blocks no candidate.") for p in problems))[
+            :_MOST_NOTICES
+        ],
+    ]
+    workspace.create(event)
+    return InitResult(
+        event=event.kind,
+        warnings=[
+            *notices,
+            *given.notices,
+            *provenance_notices(workspace, "validation", "test"),
+            *workspace.notices,
+        ],
+        head=workspace.head,
+        workspace=str(root),
+        baseline_fingerprint=replaced.fingerprint,
+        best_fingerprint=version.fingerprint,
+        objective_fingerprint=event.objective,
+        baseline_metrics=event.metrics,
+        identity=identity_summary(workspace),
+        final_test_power=final_test_power(workspace),
+        inherited_candidates=workspace.state.candidates_tried,
+        inherited_rejections=len(event.predecessor.rejections) if event.predecessor else 0,
+        next_steps=next_steps(workspace, workspace.root),
+    )
+
+
+def check_cases(root: Path, given: InitRequest) -> None:
+    """Refuses now, with nothing written, cases that `init` would refuse as leaked or spent."""
+    registry = _register(given, None).registry
+    custody = Custody(_custody_place(root, given))
+    check_unspent(registry.test, custody, registry.spent, None, given.reuse_test)
+
+
+def _register(given: InitRequest, corpus: str | None) -> Registration:
+    nothing = Inheritance(CaseSet(), [], [], LeakIndex())
+    return register(
+        given.cases,
+        given.test_cases,
+        (corpus, given.objective.final_test.corpus_fingerprint),
+        given.evidence if isinstance(given.evidence, Imported) else None,
+        inheritance(given.predecessor) if given.predecessor else nothing,
+    )
+
+
+def _custody_place(root: Path, given: InitRequest) -> Path:
+    """A successor shares its predecessor's custody file, because they may share a test set."""
+    if given.custody:
+        return given.custody.resolve()
+    if given.predecessor:
+        return custody_path(given.predecessor.root, given.predecessor.state.start.custody)
+    return custody_path(root, None)

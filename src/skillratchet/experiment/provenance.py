@@ -1,0 +1,61 @@
+"""What a claim must add: the share of cases that a model wrote, and any answers left in sight."""
+
+from collections.abc import Sequence
+
+from skillratchet.base.errors import Refusal
+from skillratchet.base.model import Notice
+from skillratchet.cases.provenance_notices import exposure_notices, model_labelled_notices
+from skillratchet.contracts.cases import (
+    MODEL_LABELLED,
+    CaseEntry,
+    CaseSet,
+    label_digest,
+)
+from skillratchet.contracts.runs import Split
+from skillratchet.workspace.handle import Workspace
+
+# What each claim must add: the share of cases that a model wrote, and any answers left in sight.
+#
+# It is worked out when it is shown, and is no part of a recorded decision.
+
+_MARKS = MODEL_LABELLED.encode(), label_digest(MODEL_LABELLED).encode()
+
+
+def provenance_notices(workspace: Workspace, *splits: Split) -> list[Notice]:
+    evaluation = workspace.objective.evaluation
+    exposed = exposure_notices(evaluation, workspace.state.hides_answers) if evaluation else []
+    return [*_model_labelled(workspace, splits), *exposed]
+
+
+def _model_labelled(workspace: Workspace, splits: Sequence[Split]) -> list[Notice]:
+    """One for each of these splits that has such cases. Damage is for `audit` to report."""
+    try:
+        return [
+            notice
+            for split in (splits if _may_have_any(workspace) else ())
+            for notice in model_labelled_notices(
+                (case.tags for case in _cases(workspace, split)), f"{split} cases"
+            )
+        ]
+    except Refusal:
+        return []
+
+
+def _may_have_any(workspace: Workspace) -> bool:
+    """Looking for the tag is far quicker than parsing thousands of cases that lack it."""
+    state = workspace.state
+    names = state.start.registry, state.first_run, state.verdict and state.verdict.test_set
+    texts = (workspace.objects.get(name).lower() for name in names if name)
+    return any(mark in text for text in texts for mark in _MARKS)
+
+
+def _cases(workspace: Workspace, split: Split) -> Sequence[CaseEntry]:
+    from skillratchet.experiment.validation import validation_cases  # slow for `status` to load
+
+    if split == "validation":
+        return validation_cases(workspace)
+    if split == "train":
+        return workspace.registry.train
+    # A test that `init` did not seal is known from its results.
+    verdict = workspace.state.verdict
+    return (workspace.read(CaseSet, verdict.test_set) if verdict else workspace.registry.test).cases

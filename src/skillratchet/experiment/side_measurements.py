@@ -1,0 +1,59 @@
+"""Measurements that are recorded but never promote: noise, and transfer to another agent."""
+
+from skillratchet.base.errors import Refusal
+from skillratchet.contracts.events import Noise, Submission, TransferRecorded
+from skillratchet.contracts.runs import Run
+from skillratchet.experiment.evidence_checks import check_identity, evidence_of
+from skillratchet.experiment.submissions import MeasuredRuns, submit
+from skillratchet.experiment.validation import validation_cases
+from skillratchet.gate import promotion
+from skillratchet.gate.noise import measured_noise, stated_noise
+from skillratchet.gate.pairing import count_units
+from skillratchet.gate.thresholds import validation_thresholds
+from skillratchet.gate.verdicts import final_outcome
+from skillratchet.workspace.handle import Workspace
+
+# Recording in a workspace how noisy its evaluation is.
+
+
+def noise_of(workspace: Workspace, submission: Submission) -> tuple[Noise, list[Run]]:
+    runs = [workspace.run(name) for name in submission.objects]
+    if submission.origin != "measured":
+        check_identity(workspace, runs, [source.name for source in submission.sources])
+    second = runs[1] if runs[1:] else None
+    return measured_noise(
+        workspace.rules, runs[0], second, workspace.objective.statistics.unit
+    ), runs
+
+
+def noise_at(workspace: Workspace, flip_rate: float) -> Noise:
+    """A stated flip rate, on this experiment's validation set."""
+    entries, pairs = validation_cases(workspace), workspace.state.start.valid_pairs
+    cases = len(entries) or pairs
+    if not cases:
+        raise Refusal("insufficient_pairs", "This experiment has no validation cases to plan for.")
+    units = count_units(workspace.rules, entries, workspace.objective.statistics.unit) or cases
+    return stated_noise(flip_rate, cases, max(1, round(pairs / cases)), units)
+
+
+# The best against the baseline under another agent or model. It never promotes.
+
+
+def judge_transfer(workspace: Workspace, agent: str, submission: Submission) -> TransferRecorded:
+    state, thresholds = workspace.state, validation_thresholds(workspace.rules, workspace.objective)
+    evidence = evidence_of(workspace, submission, "transfer", state.baseline, state.best)
+    decision = promotion.decide(thresholds, evidence, (state.baseline.bytes, state.best.bytes))
+    return TransferRecorded(
+        rules=workspace.rules.version,
+        version=state.best,
+        agent=agent,
+        evidence=submission,
+        decision=decision,
+        outcome=final_outcome(thresholds, decision),
+    )
+
+
+def record_transfer(workspace: Workspace, agent: str, results: MeasuredRuns) -> None:
+    with workspace.transaction():
+        submission = submit(workspace, results, "validation")
+        workspace.commit(judge_transfer(workspace, agent, submission))

@@ -1,1 +1,0 @@
-"""Text, JSON, YAML and tables, read the way people really save them."""

@@ -1,0 +1,1 @@
+"""The versioned rules: objective and evidence in, decision out. No file, clock or prose."""

@@ -1,0 +1,284 @@
+"""The two ways to reject early: the screen on train cases, and futility stopping."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from functools import partial
+from statistics import NormalDist, fmean
+
+from skillratchet.base.canonical import text_digest
+from skillratchet.base.errors import Refusal
+from skillratchet.contracts.cases import CaseEntry
+from skillratchet.contracts.decision import Check, Decision
+from skillratchet.contracts.events import Stage, Staged
+from skillratchet.contracts.objective import PASS_RATE, REGRESSION_RATE, Objective, Protected
+from skillratchet.gate import metrics, promotion
+from skillratchet.gate.checks import check, could_break_tie, members, shared_columns
+from skillratchet.gate.effect import case_gain
+from skillratchet.gate.evidence import Evidence
+from skillratchet.gate.metrics import PACKAGE_BYTES, PASSED, exact
+from skillratchet.gate.pairing import (
+    PairedCase,
+    count_outcomes,
+    unit_for,
+    unit_names,
+    units_of,
+    without_gaps,
+)
+from skillratchet.gate.thresholds import Thresholds
+from skillratchet.gate.versions import Rules
+from skillratchet.stats.predictive import chance_of_reaching
+
+# The screen: does an edit show any sign of doing what its proposal says, on train cases?
+
+
+def is_screened(objective: Objective, staged: Staged) -> bool:
+    """A candidate that aims at the tie-breaker repairs nothing, so it skips the screen."""
+    rule = objective.tie_breaker
+    aims_at_tie = (
+        rule is not None
+        and could_break_tie(rule, staged.sizes)
+        and (rule.metric == PACKAGE_BYTES or not staged.repairs)
+    )
+    return bool(staged.repairs or staged.protects) and not aims_at_tie
+
+
+def _net(cases: list[PairedCase]) -> int:
+    outcomes = count_outcomes(cases)
+    return outcomes.repairs - outcomes.regressions
+
+
+def _repairs(rules: Rules, staged: Staged, cases: list[PairedCase]) -> Check | None:
+    """It takes one net repair for each round so far, or fewer where there are few cases."""
+    if not (targets := [case for case in cases if case.id in staged.repairs]):
+        return None
+    rounds, pairs = max(case.paired for case in targets), sum(case.paired for case in targets)
+    needed = min(rounds, pairs // rules.screen_pairs_per_repair)
+    if rounds >= rules.screen_rounds:
+        needed = max(needed, 1)
+    what = "The net gain in passes on the train cases that it should repair"
+    observed = Fraction(_net(targets))
+    return (
+        check("screen_repairs", "early", what, observed, ">=", Fraction(needed)) if needed else None
+    )
+
+
+def _broken(staged: Staged, cases: list[PairedCase]) -> int:
+    return sum(_net([case]) == -case.paired for case in cases if case.id not in staged.repairs)
+
+
+def screen_checks(rules: Rules, staged: Staged, cases: list[PairedCase]) -> list[Check]:
+    """Protected cases are judged only after every round."""
+    what = "The count of protected train cases that broke in every round"
+    protects = check(
+        "screen_protects", "early", what, Fraction(_broken(staged, cases)), "<=", Fraction(0)
+    )
+    # A gap in one case must not excuse the others.
+    ran_out = [case.paired >= rules.screen_rounds for case in cases]
+    is_whole = any(ran_out) if rules.unknown_is_not_zero else all(ran_out)
+    found = [protects if is_whole else None, _repairs(rules, staged, cases)]
+    return [result for result in found if result]
+
+
+def is_settled(rules: Rules, staged: Staged, cases: list[PairedCase], rounds: int) -> bool:
+    """A failed check or a clear pass ends the screen early."""
+    targets = [case for case in cases if case.id in staged.repairs]
+    clear = not targets or _net(targets) >= min(
+        rules.screen_rounds, max(rules.screen_clear_repairs, len(targets))
+    )
+    failed = not all(check.passed for check in screen_checks(rules, staged, cases))
+    return rounds >= rules.screen_rounds or failed or (clear and not _broken(staged, cases))
+
+
+# Futility stopping: giving up on a validation that can hardly pass. This only ever rejects.
+#
+# Cases run in a seeded order. At set looks, the predictive probability of passing the gate is
+# worked out from the cases so far, and the run stops if that is small or a hard limit is already
+# lost.
+
+
+class Schedule:
+    """Cases in a seeded order that keeps each unit together, and the prefixes to look at.
+
+    `failing` has the parent's chance of failing each case, where that is known. A gain can come
+    only from those that it fails, so the units that it mostly passes go last.
+    """
+
+    def __init__(
+        self,
+        rules: Rules,
+        objective: Objective,
+        entries: Sequence[CaseEntry],
+        salt: str,
+        failing: Mapping[str, float] | None = None,
+    ) -> None:
+        failing, self._unknown = failing or {}, rules.unknown_failure_chance
+        self._chances = {entry.id: failing.get(entry.id, self._unknown) for entry in entries}
+        self.trials = objective.evaluation.trials if objective.evaluation else 1
+        seed = objective.evaluation.seed if objective.evaluation else 0
+        groups = defaultdict(list)
+        names = unit_names(rules, entries, objective.statistics.unit)
+        for entry, (is_family, name) in zip(entries, names, strict=True):
+            groups[text_digest(f"{seed} {salt} {is_family} {name}")].append(entry.id)
+        mostly_passed = {
+            key: self._failure_chance(ids) < self._unknown for key, ids in groups.items()
+        }
+        self.units = len(groups)
+        self.order: list[str] = []
+        self.looks: set[int] = set()
+        last, first = -math.inf, _first_look(rules, len(entries), known=len(failing))
+        for key in sorted(groups, key=lambda key: (mostly_passed[key], key)):
+            self.order += sorted(groups[key])
+            done = len(self.order)
+            is_due = (done - last) * self.trials >= rules.pairs_between_looks
+            if is_due and first <= done < len(entries):
+                self.looks.add(last := done)
+
+    def failure_ratio_ahead(self, seen: Iterable[str]) -> float:
+        """How often the parent fails the cases still to run, as a multiple of those seen."""
+        behind = set(seen)
+        ahead = [name for name in self._chances if name not in behind]
+        return self._failure_chance(ahead) / self._failure_chance(behind) if ahead else 1
+
+    def _failure_chance(self, ids: Iterable[str]) -> float:
+        return fmean([self._chances.get(name, self._unknown) for name in ids])
+
+
+def _first_look(rules: Rules, cases: int, known: int) -> int:
+    """The fewest cases to run before a look. `known` of them have earlier results."""
+    first = math.ceil(cases * rules.first_look_share)
+    if known < cases * rules.informed_share:
+        return first
+    earliest = math.ceil(cases * rules.informed_first_look_share)
+    return max(earliest, min(first, rules.informed_first_look_cases))
+
+
+def futility_checks(
+    thresholds: Thresholds, schedule: Schedule, seen: list[PairedCase], sizes: tuple[int, int]
+) -> list[Check]:
+    """A failed check among these means that the rest of the cases are not worth their calls."""
+    return [*_lost_limits(thresholds, schedule, seen), *_chance(thresholds, schedule, seen, sizes)]
+
+
+def _lost_limits(
+    thresholds: Thresholds, schedule: Schedule, seen: list[PairedCase]
+) -> Iterator[Check]:
+    outcomes, pairs = count_outcomes(seen), len(schedule.order) * schedule.trials
+    collisions = sum(t.values.get("collision", 0) > 0 for case in seen for t in case.candidate)
+    best = {
+        (REGRESSION_RATE, "<"): outcomes.regressions,
+        ("collision_rate", "<"): collisions,
+        (PASS_RATE, ">"): pairs - outcomes.regressions - outcomes.unresolved_failures,
+    }
+    for rule in thresholds.objective.absolute_constraints:
+        op = "<=" if rule.op == "==" and rule.value == 0 else rule.op
+        if (number := best.get((rule.metric, op[0]))) is not None:
+            name, what = f"hard_constraint:{rule.metric}", f"The best {rule.metric} still possible"
+            yield check(name, "constraint", what, Fraction(number, pairs), op, exact(rule.value))
+    for group in thresholds.objective.protected.groups:
+        if group.max_regressions is not None:
+            lost = Fraction(count_outcomes(members(group, seen)).regressions)
+            name = f"protected_regressions:{group.label}"
+            what = f"The count of regressions so far for {group.label}"
+            yield check(name, "protected", what, lost, "<=", Fraction(group.max_regressions))
+
+
+def _chance(
+    thresholds: Thresholds, schedule: Schedule, seen: list[PairedCase], sizes: tuple[int, int]
+) -> Iterator[Check]:
+    rules, objective, cases = thresholds.rules, thresholds.objective, len(schedule.order)
+    spec = metrics.spec_for(objective.primary_metric, shared_columns(seen))
+    if spec is None or spec.aggregate != "mean":
+        return
+    gains = [case_gain(case, spec.column, thresholds.sign) for case in seen]
+    groups = units_of(rules, seen, unit_for(seen, objective.statistics.unit))
+    sums = [math.fsum(gains[position] for position in group) for group in groups]
+    values = [
+        t.values.get(spec.column, 0) for case in seen for t in (*case.parent, *case.candidate)
+    ]
+    span = 1 if spec.column == PASSED else max(values) - min(values)
+    step = span * cases / schedule.units
+    z = 0 if objective.statistics.test == "none" else NormalDist().inv_cdf(1 - thresholds.alpha)
+    reaching = partial(
+        chance_of_reaching,
+        sums,
+        units=schedule.units,
+        step=step,
+        prior_units=rules.futility_prior_units,
+    )
+    ratio = schedule.failure_ratio_ahead(case.id for case in seen)
+    chance = reaching(floor=thresholds.min_delta * cases, z=z, unseen_scale=ratio)
+    if (tie := objective.tie_breaker) and could_break_tie(tie, sizes):
+        z, loss = max(z, NormalDist().inv_cdf((1 + rules.confidence) / 2)), -tie.margin * cases
+        chance = max(chance, reaching(floor=loss, z=z, base=loss))
+    what = f"The predicted chance of passing, after {len(seen):,} of {cases:,} cases,"
+    yield check("futility", "early", what, exact(chance), ">=", exact(rules.futility_min_chance))
+
+
+# The decision on a candidate that the screen or futility stopping turned down.
+
+_RETRY = {
+    "screen": "A revised edit that mends the train cases it names, and keeps those it protects.",
+    "futility": "A stronger edit: this one was too far from passing to be worth finishing.",
+}
+_NO_LIMITS = {
+    "hard_constraints": [],
+    "secondary_metrics": [],
+    "protected": Protected(),
+    "tie_breaker": None,
+}
+
+
+def at_the_screen(thresholds: Thresholds, staged: Staged, evidence: Evidence) -> Decision:
+    """Refuses evidence that is not on the cases that the proposal named, or that passes."""
+    cases, named = _cases(evidence), {*staged.repairs, *staged.protects}
+    if not is_screened(thresholds.objective, staged) or any(c.id not in named for c in cases):
+        raise _wrong_cases("screen")
+    checks = screen_checks(thresholds.rules, staged, without_gaps(cases))
+    on_passes = {"primary_metric": PASS_RATE, "direction": "maximize"}
+    objective = thresholds.objective.model_copy(update=on_passes)
+    return _rejection("screen", checks, replace(thresholds, objective=objective), staged, evidence)
+
+
+def for_futility(
+    thresholds: Thresholds, staged: Staged, schedule: Schedule, evidence: Evidence
+) -> Decision:
+    """Refuses evidence that is not the schedule's cases up to a look, or that could still pass."""
+    cases = _cases(evidence)
+    ids = {case.id for case in cases}
+    if len(ids) not in schedule.looks or ids != set(schedule.order[: len(ids)]):
+        raise _wrong_cases("futility")
+    checks = futility_checks(thresholds, schedule, without_gaps(cases), staged.sizes)
+    return _rejection("futility", checks, thresholds, staged, evidence)
+
+
+def _cases(evidence: Evidence) -> list[PairedCase]:
+    return evidence.pairing.cases if evidence.pairing else []
+
+
+def _wrong_cases(stage: Stage) -> Refusal:
+    return Refusal("invalid_report", f"These are not the cases on which the {stage} rule may stop.")
+
+
+def _rejection(
+    stage: Stage, checks: list[Check], thresholds: Thresholds, staged: Staged, evidence: Evidence
+) -> Decision:
+    failed = [check for check in checks if not check.passed]
+    if not failed:
+        raise Refusal("invalid_report", f"The {stage} rule does not reject on this evidence.")
+    # The gate is asked only to describe the part that ran.
+    objective = thresholds.objective.model_copy(update=_NO_LIMITS)
+    bare = replace(thresholds, objective=objective, minimum_valid_pairs=1)
+    return promotion.decide(bare, evidence, staged.sizes).model_copy(
+        update={
+            "accepted": False,
+            "route": None,
+            "checks": checks,
+            "reasons": [f"{check.name}: {check.message}." for check in failed],
+            "retry": [_RETRY[stage]],
+            "cases_needed": None,
+            "warnings": [],
+        }
+    )

@@ -1,1 +1,0 @@
-"""promptfoo: its results as JSON or CSV, and its tests."""

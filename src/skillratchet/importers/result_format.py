@@ -1,0 +1,238 @@
+"""The interface of a results importer, and the column names that people use."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from skillratchet.base.errors import Refusal
+from skillratchet.base.json_text import text_of
+from skillratchet.base.model import Notice
+from skillratchet.base.phrases import join_truncated
+from skillratchet.base.tables import BLANKS, column_key
+from skillratchet.contracts.runs import Selection, Split
+
+# What an importer is given, and what it gives back.
+
+
+@dataclass(frozen=True)
+class Request:
+    source: str
+    arm: str | None
+    selection: Selection
+
+
+class ResultRow(NamedTuple):
+    """One trial of one case. With no `case_id`, the case is named after its input."""
+
+    case_id: str | None
+    passed: bool | None
+    trial: int | None = None
+    error: str | None = None
+    values: dict[str, float] | None = None
+    input: str = ""
+    expected: str = ""
+    rubric: tuple[str, ...] = ()
+    family: str | None = None
+    tags: tuple[str, ...] = ()
+    split: Split | None = None
+    place: str = ""
+    output: str = ""
+    files: tuple[str, ...] = ()
+    """The names of the files that are attached to the case."""
+    reason: str = ""
+    """Why it failed, in the evaluator's words."""
+    context: str = ""
+    """Anything else that makes this another task than a case with the same input."""
+
+
+@dataclass
+class Results:
+    """One arm of a file. `tool` is the same for every format that one evaluator writes."""
+
+    tool: str
+    format: str
+    rows: Iterable[ResultRow]
+    arm: str | None = None
+    model: str | None = None
+    grader: str | None = None
+    stamp: str | None = None
+    skill_fingerprint: str | None = None
+    repeats_unnumbered: bool = False
+    """Whether rows of one case are its trials, in order, though they carry no number."""
+    ids_are_labels: bool = False
+    """Whether cases may share an id, so that input and expected answer tell them apart."""
+    cached: int = 0
+    """How many replies came from the evaluator's cache."""
+    seen_when_skipped: dict[str, str] = field(default_factory=dict)
+    """Each column that is above zero on a row that was left out as skipped, and one such place."""
+    notices: list[Notice] = field(default_factory=list)
+    task_folders: dict[str, str] = field(default_factory=dict)
+    """Where the evaluator read each case from, by its id."""
+
+
+def choose(kind: str, choices: Iterable[str], wanted: str | None, source: str, flag: str) -> str:
+    """The only choice, or the one asked for. Anything else is refused with the list."""
+    names = list(dict.fromkeys(choices))
+    if not names:
+        raise invalid(source, "it holds no results")
+    if wanted is None and len(names) == 1:
+        return names[0]
+    if wanted in names:
+        return wanted
+    alike = [name for name in names if wanted and name.casefold() == wanted.strip().casefold()]
+    if len(alike) == 1:
+        return alike[0]
+    problem = f"has no {kind} named {wanted!r}" if wanted else f"holds {len(names)} {kind}s"
+    raise Refusal(
+        "ambiguous_results",
+        f"{source} {problem}. Choose with {flag}: {join_truncated(map(repr, names), 30)}.",
+        kind=kind,
+        choices=names,
+    )
+
+
+def choose_arm(choices: Iterable[str], request: Request) -> str:
+    return choose("arm", choices, request.arm, request.source, "--parent-arm and --candidate-arm")
+
+
+def choose_scorer(choices: Iterable[str], request: Request) -> str:
+    return choose("scorer", choices, request.selection.scorer, request.source, "--scorer")
+
+
+def invalid(place: str, problem: str) -> Refusal:
+    return Refusal("invalid_report", f"{place}: {problem}.")
+
+
+def passes(score: float, request: Request, place: str) -> bool:
+    """A score's verdict. Scores other than 0 and 1 need a stated threshold."""
+    if request.selection.pass_at is not None:
+        return score >= request.selection.pass_at
+    if score not in (0, 1):
+        raise invalid(
+            place, f"the score {score:g} is neither 0 nor 1. Say which scores pass with --pass-at"
+        )
+    return score == 1
+
+
+def grader_of(name: str, request: Request) -> str:
+    """A threshold is part of the grader: moving it after seeing results is a new experiment."""
+    threshold = request.selection.pass_at
+    return name if threshold is None else f"{name} >= {threshold:g}"
+
+
+def placeholders(text: str) -> set[str]:
+    """The names that a template would fill in, written `{name}` or `{{ name }}`."""
+    return set(re.findall(r"\{ ?([A-Za-z_]\w*) ?\}", text)) if "{" in text else set()
+
+
+def tags_of(value: object) -> tuple[str, ...]:
+    """A list, or text with commas, semicolons or bars between the tags."""
+    if isinstance(value, list):
+        parts = list(map(text_of, value))
+    else:
+        text = text_of(value).replace(";", ",").replace("|", ",")
+        text = text[1:-1] if text.startswith("[") and text.endswith("]") else text
+        parts = [part.strip(" '\"") for part in text.split(",")]
+    return tuple(dict.fromkeys(part.strip() for part in parts if part.strip()))
+
+
+# The names and values that people use in result tables and case files.
+
+ALIASES = {
+    "id": (
+        "case_id", "caseid", "id", "test_id", "task_id", "sample_id", "eval_id", "instance_id",
+        "question_id", "example_id", "case", "test_case", "task", "test", "name",
+    ),
+    "passed": (
+        "passed", "pass", "success", "correct", "is_correct", "resolved", "pass_fail", "verdict",
+        "outcome", "result", "status",
+    ),
+    "trial": ("trial", "repeat", "epoch", "attempt", "run_number", "trial_number"),
+    "family": ("family",),
+    "tags": ("tags", "tag"),
+    "error": ("error", "error_message", "exception"),
+    "split": ("split",),
+    "input": ("input", "question", "query"),
+    "expected": ("expected", "expected_output", "expected_answer", "target"),
+    "output": ("output", "response"),
+    "model": ("model",),
+    "skill_fingerprint": ("skill_fingerprint",),
+}  # fmt: skip
+ARM_COLUMNS = (
+    "arm",
+    "system",
+    "variant",
+    "configuration",
+    "config",
+    "version",
+    "side",
+    "provider",
+    "prompt",
+)
+
+# With what spreadsheets write for TRUE and FALSE in other languages.
+_FLAGS = {
+    **dict.fromkeys(("true", "yes", "wahr", "vrai", "verdadero", "vero", "waar"), True),
+    **dict.fromkeys(("false", "no", "falsch", "faux", "falso", "onwaar"), False),
+}
+_VERDICTS: dict[str, bool | None] = {
+    **_FLAGS,
+    **dict.fromkeys(
+        ("1", "t", "y", "pass", "passed", "ok", "success", "correct", "resolved"),
+        True,
+    ),
+    **dict.fromkeys(
+        ("0", "f", "n", "fail", "failed", "failure", "incorrect", "unresolved"),
+        False,
+    ),
+    **dict.fromkeys(("\u2713", "\u2714", "\u2705"), True),  # ticks
+    **dict.fromkeys(("\u2717", "\u2718", "\u274c"), False),  # crosses
+    **dict.fromkeys((*BLANKS, "error", "errored"), None),
+}
+_SPLITS: dict[str, Split] = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("validation", "val", "valid", "dev"), "validation"),
+    **dict.fromkeys(("test", "holdout"), "test"),
+}
+
+
+def verdict(cell: str) -> bool | None:
+    """Pass, fail, or None for no verdict. Raises KeyError for anything else."""
+    word = cell.casefold()
+    whole, _, zeros = word.replace(",", ".").partition(".")
+    return _VERDICTS[whole if whole in ("0", "1") and not zeros.strip("0") else word]
+
+
+def is_verdict(cell: str) -> bool:
+    try:
+        verdict(cell)
+    except KeyError:
+        return False
+    return True
+
+
+def flag(cell: str) -> bool | None:
+    """Yes, no, or None for a blank. Raises KeyError for anything else."""
+    word = re.sub(r"(?<=^[01])[.,]0+$", "", cell.strip().casefold())
+    return {**_FLAGS, "1": True, "0": False, "": None}[word]
+
+
+def as_figure(cell: str) -> str:
+    """A measurement written as true or false is 1 or 0. Any other cell is unchanged."""
+    flag = _FLAGS.get(cell.strip().casefold())
+    return cell if flag is None else str(int(flag))
+
+
+def split_named(cell: str) -> Split | None:
+    """Raises ValueError with the cause."""
+    name = cell.strip().casefold()
+    if name and name not in _SPLITS:
+        raise ValueError(f"the split {cell!r} is not train, validation or test")
+    return _SPLITS.get(name)
+
+
+def find_column(header: list[str], names: Iterable[str]) -> int | None:
+    """The position of the first of `names` that the header has, however it is spelled."""
+    keys = list(map(column_key, header))
+    return next((keys.index(key) for key in map(column_key, names) if key and key in keys), None)

@@ -1,1 +1,0 @@
-"""skill-creator: its iteration folders and `benchmark.json`, as models really write them."""

@@ -1,0 +1,1 @@
+"""Every sentence, next step and view, and the server of `view`."""

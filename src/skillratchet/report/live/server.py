@@ -1,0 +1,149 @@
+"""The server of `view`: a WSGI application on loopback. No part of a request names a file."""
+
+import errno
+import os
+import secrets
+import socket
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+
+from werkzeug.sansio.utils import host_is_trusted
+from werkzeug.serving import WSGIRequestHandler, make_server
+from werkzeug.wrappers import Request, Response
+
+from skillratchet.base.errors import Refusal
+from skillratchet.report.live.watcher import Rebuilder, Watch
+from skillratchet.report.page import live_page
+
+# Serving a WSGI application on loopback, from a thread.
+
+_LOOPBACK = "127.0.0.1"
+
+
+class _Handler(WSGIRequestHandler):
+    timeout = 60
+
+    def log(self, type: str, message: str, *args: object) -> None:
+        """A page asks every second, so requests are not logged."""
+
+
+@contextmanager
+def serving(application: WSGIApplication, port: int) -> Iterator[str]:
+    """Gives the address. Port 0 is any that is free."""
+    with _listening(port) as listener:
+        server = make_server(
+            _LOOPBACK,
+            port,
+            application,
+            threaded=True,
+            request_handler=_Handler,
+            fd=listener.fileno(),
+        )
+    thread = threading.Thread(target=server.serve_forever, args=(0.1,), name="view", daemon=True)
+    thread.start()
+    try:
+        yield f"http://{_LOOPBACK}:{server.port}/"
+    finally:
+        server.shutdown()
+        thread.join()
+
+
+def _listening(port: int) -> socket.socket:
+    """Werkzeug would end the whole process over a port that it cannot have."""
+    try:
+        return socket.create_server((_LOOPBACK, port))
+    except OSError as error:
+        cause = "is in use"
+        if error.errno != errno.EADDRINUSE:
+            cause = f"cannot be opened ({os.strerror(error.errno or errno.EIO)})"
+        raise Refusal(
+            "io_error",
+            f"Port {port} {cause}. Give another --port, or leave it out to get a free one.",
+            errno=error.errno,
+            port=port,
+        ) from None
+
+
+# The pages that `view` serves, as a WSGI application. No part of a request ever names a file.
+#
+# Any user of the machine can reach a port, so every path starts with a random token. A cookie would
+# not do, because a browser sends it to every port of the host.
+
+_HOSTS = ("127.0.0.1", "localhost")
+"""With any port, so that a tunnel works. Another name is a foreign site that points at loopback."""
+_METHODS = ("GET", "HEAD")
+_HEADERS = {
+    "Cache-Control": "no-store",
+    # Each page states the rest of its policy itself, as the report's file does.
+    "Content-Security-Policy": "frame-ancestors 'none'; base-uri 'none'",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+}
+_PAGE_WAITS_S, _STRIP_WAITS_S = 10.0, 0.2
+"""For a rebuild. After that they give what there is, and the page's next poll gets the rest."""
+
+
+class Site:
+    def __init__(self, watches: Sequence[Watch], rebuilder: Rebuilder) -> None:
+        self._watches, self._rebuilder = watches, rebuilder
+        self._token = secrets.token_urlsafe(24)
+        self._routes: dict[str, Callable[[], str]] = {}
+        self._has_table = len(watches) > 1
+        self._links = [f"{n}/" for n in range(1, len(watches) + 1)] if self._has_table else [""]
+        if self._has_table:
+            self._routes = {"": self._table_page, "live": self._table}
+        for link, watch in zip(self._links, watches, strict=True):
+            self._routes[link] = partial(self._page, watch)
+            self._routes[f"{link}live"] = partial(self._strip, watch)
+
+    @property
+    def home(self) -> str:
+        """The first page's path from the server's root."""
+        return f"{self._token}/"
+
+    def __call__(self, environ: WSGIEnvironment, start: StartResponse) -> Iterable[bytes]:
+        response = self._answer(Request(environ))
+        response.headers.update(_HEADERS)
+        return response(environ, start)
+
+    def _answer(self, request: Request) -> Response:
+        if not host_is_trusted(request.headers.get("Host", "").lower(), _HOSTS):
+            return Response("This server answers only to 127.0.0.1 and localhost.\n", 403)
+        if request.method not in _METHODS:
+            return Response("This server is read-only.\n", 405, {"Allow": ", ".join(_METHODS)})
+        token, slash, route = request.path.removeprefix("/").partition("/")
+        if not secrets.compare_digest(token.encode(), self._token.encode()):
+            return Response("Open the whole address that `view` printed.\n", 403)
+        if not slash:
+            return Response(status=307, headers={"Location": f"/{self.home}"})
+        if route not in self._routes:
+            return Response("There is no such page.\n", 404)
+        body = self._routes[route]().encode(errors="replace")
+        return Response(body, mimetype="text/html")
+
+    def _page(self, watch: Watch) -> str:
+        self._rebuilder.look_at([watch], _PAGE_WAITS_S)
+        return live_page.page(watch.sight, watch.presence(), has_table=self._has_table)
+
+    def _strip(self, watch: Watch) -> str:
+        self._rebuilder.look_at([watch], _STRIP_WAITS_S)
+        return live_page.strip(watch.sight, watch.presence(), has_table=self._has_table)
+
+    def _table_page(self) -> str:
+        return live_page.table_page(self._rows(_PAGE_WAITS_S))
+
+    def _table(self) -> str:
+        return live_page.table(self._rows(_STRIP_WAITS_S))
+
+    def _rows(self, patience_s: float) -> list[live_page.WorkspaceRow]:
+        self._rebuilder.look_at(self._watches, patience_s)
+        return [
+            live_page.WorkspaceRow(link, watch.sight, watch.presence())
+            for link, watch in zip(self._links, self._watches, strict=True)
+        ]

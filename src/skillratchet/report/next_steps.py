@@ -1,0 +1,468 @@
+"""What to do next, as commands to paste. `State.move` decides, and this words it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path, PurePosixPath
+
+from skillratchet.base.shell_quoting import Word, command, given, typed
+from skillratchet.contracts.evaluation import EndpointAgent, Evaluation, TextGrader
+from skillratchet.contracts.events import Assured, TransferRecorded
+from skillratchet.contracts.outputs import NextStep
+from skillratchet.experiment.required_evidence import shortfall, standings
+from skillratchet.report import step_arguments
+from skillratchet.report.step_arguments import SKILL, StepPaths
+from skillratchet.workspace import ledger
+from skillratchet.workspace.handle import Workspace
+from skillratchet.workspace.layout import BASELINE, BEST, candidate_copy
+from skillratchet.workspace.state import Move
+
+# The next step for each kind of release evidence that the best version lacks.
+
+_BEFORE = "Before the final test, the objective requires"
+
+
+def missing_evidence(places: StepPaths) -> Iterator[NextStep]:
+    state = places.workspace.state
+    steps = {"field": _field, "verify": _verify, "review": _review, "transfer": _transfer}
+    for kind in dict.fromkeys(state.objective.requires):
+        if shortfall(state, kind):
+            yield steps[kind](places)
+
+
+def _field(places: StepPaths) -> NextStep:
+    state = places.workspace.state
+    latest = {
+        e.standing.subject: e.standing for e in state.noted(Assured) if e.requirement == "field"
+    }
+    unmet = [each for each in latest.values() if each.exposed]
+    unmet += [each for each in standings(state, "field", state.best) if not each.met]
+    if unmet:
+        return NextStep(
+            purpose=f"{_BEFORE} a field trial that passed. Its record says what is still due.",
+            commands=[command("field", "record", *places.flag, "--trial", unmet[0].subject)],
+        )
+    return NextStep(
+        purpose=f"{_BEFORE} a field trial. Write its contract in `contract.yaml`, and freeze it.",
+        commands=[command("field", "freeze", "contract.yaml", *places.flag)],
+    )
+
+
+def _verify(places: StepPaths) -> NextStep:
+    copy = places.new("best")
+    return NextStep(
+        purpose=f"{_BEFORE} that the best version meets your acceptance criteria. List them in "
+        "`task.md`, and describe the agent that checks them in `verifier.yaml`.",
+        commands=[
+            command("checkout", "best", *places.flag, "--output", copy),
+            command("verify", "task.md", "--root", copy, "--agent", "verifier.yaml", *places.flag),
+        ],
+    )
+
+
+def _review(places: StepPaths) -> NextStep:
+    state = places.workspace.state
+    if standings(state, "review", state.best):
+        return NextStep(
+            purpose=f"{_BEFORE} a review with nothing left open. See what is still due.",
+            commands=[command("review", "status", *places.flag)],
+        )
+    return NextStep(
+        purpose=f"{_BEFORE} a review of the best version. Write its brief in `brief.yaml`, and "
+        "freeze it.",
+        commands=[command("review", "freeze", "brief.yaml", *places.flag)],
+    )
+
+
+def _transfer(places: StepPaths) -> NextStep:
+    state = places.workspace.state
+    runs = [run for run in state.noted(TransferRecorded) if run.version == state.best]
+    if any(run.outcome == "harm" for run in runs):
+        return NextStep(
+            purpose=f"{_BEFORE} that the best version works under another agent. It did harm "
+            "there, so it must be replaced: look for the cause among its changes.",
+            commands=[command("diff", *places.flag)],
+        )
+    if not state.objective.evaluation:
+        return NextStep(
+            purpose=f"{_BEFORE} a run under another agent, which takes an `evaluation`. Add one "
+            "to a copy of the objective, `new-objective.yaml`, and carry on with that.",
+            commands=[
+                command(
+                    *("init", "--from", places.path, "--workspace", places.successor),
+                    *("--objective", "new-objective.yaml"),
+                )
+            ],
+        )
+    return NextStep(
+        purpose=f"{_BEFORE} that the best version works under another agent. Describe one in "
+        "`other-agent.yaml`, and run it.",
+        commands=[command("evaluate", *places.flag, "--transfer", "other-agent.yaml")],
+    )
+
+
+# The next steps that carry an experiment on in a new workspace.
+
+YOUR_SKILL = f"`{SKILL}` stands for your skill's folder"
+_FEWEST_CASES = 60
+_NAMED_GRADERS = ("exact", "contains", "regex", "numeric", "json_schema")
+
+
+def on_the_same_cases(places: StepPaths, why: str) -> NextStep:
+    """`why` is a sentence without its full stop."""
+    words: list[Word] = ["init", "--from", places.path, "--workspace", places.successor]
+    workspace = places.workspace
+    if workspace.objective.evaluation:
+        return NextStep(purpose=f"{why}.", commands=[command(*words)])
+    state = workspace.state
+    version = "baseline" if state.status == "test_failed" or not state.best_id else "best"
+    flag, name = "--baseline-results", f"{version}.csv"
+    if state.first_report:
+        flag, name = "--baseline-report", f"{version}.json"
+    return NextStep(
+        purpose=f"{why}. `{name}` stands for the validation results of `snapshots/{version}` in "
+        "this workspace.",
+        commands=[command(*words, flag, name)],
+    )
+
+
+def with_new_cases(places: StepPaths, why: str) -> NextStep:
+    evaluation = places.workspace.objective.evaluation
+    if evaluation is None:
+        return on_the_same_cases(places, why)
+    if places.is_from_start:
+        return _grown(places, evaluation, why)
+    state = places.workspace.state
+    wanted = "new test" if state.verdict or state.lacks_a_test else "more"
+    copy = (places.objective or places.path).with_name("new-objective.yaml")
+    words: list[Word] = ["--from", places.path, "--workspace", places.successor]
+    return NextStep(
+        purpose=f"{why}. First copy the objective to `new-objective.yaml` beside it, and have the "
+        f"copy name a case file with {wanted} cases.",
+        commands=[command("init", *words, "--objective", copy)],
+    )
+
+
+def _grown(places: StepPaths, evaluation: Evaluation, why: str) -> NextStep:
+    """`cases grow`, which hides sealed cases from its writer, and the `start` that carries on."""
+    objective, registry = places.workspace.objective, places.workspace.registry
+    size = len(registry.train) + len(registry.validation) + len(registry.test.cases)
+    judge, grown = step_arguments.judge_of(objective), places.beside("grown.json")
+    agent = step_arguments.exact_flag_for(evaluation.agent)
+    writer = agent or step_arguments.exact_flag_for(judge)
+    grader = _grader_flag(evaluation)
+    grow: dict[str, Word | None] = {
+        "--to": max(_FEWEST_CASES, 2 * size),
+        "--writer": writer or "writer.yaml",
+        "--output": grown,
+        "--cases": places.cases,
+        "--grader": grader,
+        "--near-misses": "0" if isinstance(evaluation.agent, EndpointAgent) else None,
+    }
+    is_own_judge = judge is None or judge == evaluation.agent
+    is_timed = evaluation.timeout_s != Evaluation.model_fields["timeout_s"].default
+    start: dict[str, Word | None] = {
+        "--agent": agent or "agent.yaml",
+        "--judge": None if is_own_judge else step_arguments.exact_flag_for(judge) or "judge.yaml",
+        "--grader": grader,
+        "--siblings": next(map(places.from_the_objective, evaluation.skills), None),
+        "--timeout": f"{evaluation.timeout_s:g}" if is_timed else None,
+        "--triggers" if objective.only_frontmatter else "--cases": grown,
+        "--from": places.path,
+        "--workspace": places.successor,
+    }
+    stand_ins = [YOUR_SKILL] * (places.skill == SKILL) + [
+        f"`{name}` stands for {what}"
+        for name, what in (
+            ("agent.yaml", "your agent's file"),
+            ("judge.yaml", "your judge's file"),
+            ("writer.yaml", "a model, such as `claude`"),
+        )
+        if name in (*grow.values(), *start.values())
+    ]
+    return NextStep(
+        purpose=f"{why}. Read the drafted cases before the second command"
+        + "".join(f"; {each}" for each in stand_ins)
+        + ".",
+        commands=[
+            command("cases", "grow", places.skill, *given(grow), *places.flag),
+            command(
+                "start",
+                places.skill,
+                *given(start),
+                *step_arguments.SANDBOX_FLAGS[evaluation.sandbox],
+            ),
+        ],
+    )
+
+
+def _grader_flag(evaluation: Evaluation) -> str | None:
+    """No flag gives the grader that looks for whole words, which is the default for text."""
+    grader = evaluation.grader
+    if grader is None or (isinstance(grader, TextGrader) and grader.whole_words):
+        return None
+    return grader.kind if grader.kind in _NAMED_GRADERS else None
+
+
+# What to do next, as commands to paste. `State.move` decides; this fills in the words and paths.
+#
+# No purpose holds a user's text. Where a command needs a file that only the user can supply, it has
+# an obvious name, and the purpose says what that stands for.
+
+_Steps = Iterator[NextStep]
+_A_NIGHT = 2000
+"""The most calls that a night is offered, unless three validations take more."""
+
+
+def next_steps(workspace: Workspace, path: Path, proposer: Sequence[Word] = ()) -> list[NextStep]:
+    """The first is the one to take. `path` is the workspace, or its zip, as the user named it.
+
+    `proposer` has the flags of a night that has just ended, if its proposer has more to offer.
+    """
+    places = StepPaths(workspace, path, proposer)
+    if path.is_file():
+        return list(_for_a_zip(places))
+    return [*_MOVES[workspace.state.move](places), *_for_the_draft(places)]
+
+
+def _for_a_zip(places: StepPaths) -> _Steps:
+    import zipfile
+
+    yield NextStep(
+        purpose="Check that this record is whole, and that every decision follows from it.",
+        commands=[command("audit", *places.flag)],
+    )
+    with zipfile.ZipFile(places.path) as archive:
+        names = map(PurePosixPath, archive.namelist())
+        found = [name.parts[:-1] for name in names if name.name == ledger.FILE]
+    folder = places.new("unpacked")
+    # As zipfile does when it unpacks.
+    root = folder.joinpath(*(part for part in min(found, key=len) if part.strip("./")))
+    yield NextStep(
+        purpose="To take the skill or to go on, unpack the zip. `status` then says how.",
+        commands=[
+            typed("python3", "-m", "zipfile", "-e", places.path, folder),
+            command("audit", "--workspace", root, "--repair"),
+            command("status", "--workspace", root),
+        ],
+    )
+
+
+def _ship(places: StepPaths) -> _Steps:
+    workspace, skill = places.workspace, places.skill
+    best, baseline = map(workspace.package, (workspace.state.best, workspace.state.baseline))
+    check = command("audit", *places.flag, "--skill", skill)
+    patch = command("diff", *places.flag, "--format", "text")
+    stand_in = f" {YOUR_SKILL}." * (skill == SKILL)
+    changed = [name for name, entry in best.entries.items() if baseline.entries.get(name) != entry]
+    if skill != SKILL and changed and all(_holds(skill / n, best.content(n)) for n in changed):
+        yield NextStep(
+            purpose="Your skill has the change. Check that it is the very version that passed.",
+            commands=[check],
+        )
+    elif any(best.text(name) is None for name in changed):
+        yield NextStep(
+            purpose="Ship it: write out the version that passed, and put it in your skill's place.",
+            commands=[command("checkout", "best", *places.flag, "--output", places.new("best"))],
+        )
+    else:
+        yield NextStep(
+            purpose="Ship it: apply the change to your skill, and check that the result is the "
+            f"version that passed.{stand_in}",
+            commands=[f"{patch} | {typed('patch', '-p1', '-d', skill)}", check],
+        )
+    yield with_new_cases(
+        places, "To improve it further, start a new experiment, which needs new test cases"
+    )
+
+
+def _holds(file: Path, content: bytes | None) -> bool:
+    try:
+        return file.is_file() and file.read_bytes() == content
+    except OSError:
+        return False
+
+
+def _keep_the_baseline(places: StepPaths) -> _Steps:
+    yield with_new_cases(
+        places,
+        "Keep the skill as it was: to try again, start a new experiment with new test cases",
+    )
+    yield NextStep(purpose="See the change that failed.", commands=[command("diff", *places.flag)])
+
+
+def _finish_the_test(places: StepPaths) -> _Steps:
+    if places.workspace.state.opened[0].evidence.origin == "measured":
+        purpose = "Finish the final test. Only the calls that are still missing are made."
+        yield _calling(places, purpose, *_finalize(places))
+        return
+    flags, names = _evidence(places, "test-baseline", "test-best")
+    yield NextStep(
+        purpose="Finish the final test: rerun only the cases that have no result, and put them "
+        f"with the results that you have in {names}.",
+        commands=[command(*_finalize(places), *flags)],
+    )
+
+
+def _decide(places: StepPaths) -> _Steps:
+    name = places.workspace.state.waiting[0]
+    words: list[Word] = ["decide", *places.flag, "--candidate-id", name]
+    if places.workspace.objective.evaluation:
+        yield _calling(places, f"Find out whether {name} beats the best version.", *words)
+        return
+    flags, names = _evidence(places, "best", name)
+    yield NextStep(
+        purpose=f"Run your validation cases on `{BEST}` and `{candidate_copy(name)}` in the "
+        f"workspace. Save the results as {names}, and have {name} decided.",
+        commands=[command(*words, *flags)],
+    )
+
+
+def _test(places: StepPaths) -> _Steps:
+    if lacking := list(missing_evidence(places)):
+        yield from lacking
+    else:
+        yield _final_test(places)
+    if places.workspace.state.stop:
+        why = "Or look for more edits first, in a new experiment that keeps the best version"
+        yield on_the_same_cases(places, why)
+    else:
+        yield _more_edits(places, "Or first try")
+
+
+def _final_test(places: StepPaths) -> NextStep:
+    purpose = "Take the final test, which can be taken only once"
+    if places.workspace.objective.evaluation:
+        then = "If the best version passes, it is written out for you to ship."
+        return _calling(places, f"{purpose}. {then}", *_finalize(places))
+    flags, names = _evidence(places, "test-baseline", "test-best")
+    return NextStep(
+        purpose=f"{purpose}. Run your test cases on `{BASELINE}` and `{BEST}` in the workspace, "
+        f"and save the results as {names}.",
+        commands=[command(*_finalize(places), *flags)],
+    )
+
+
+def _add_a_test(places: StepPaths) -> _Steps:
+    yield with_new_cases(
+        places,
+        "No case was set aside for a final test, so carry the best version on with more cases",
+    )
+    yield NextStep(
+        purpose="See the change, which has passed validation but no final test.",
+        commands=[command("diff", *places.flag)],
+    )
+    if not places.workspace.state.stop:
+        yield _more_edits(places, "Or first try")
+
+
+def _start_again(places: StepPaths) -> _Steps:
+    why = "This search has ended with nothing proven, so go on in a new experiment"
+    state = places.workspace.state
+    # The same cases would turn the draft down again.
+    if state.pool.draft:
+        yield with_new_cases(places, f"{why} with more cases")
+    else:
+        yield on_the_same_cases(places, why)
+
+
+def _search(places: StepPaths) -> _Steps:
+    state = places.workspace.state
+    yield _more_edits(places, "Try")
+    if state.objective.evaluation and places.workspace.registry.train and not _proposer(places):
+        yield _calling(
+            places,
+            "Or have a model try edits overnight. This needs Claude Code; `codex` works too.",
+            *_night(places, ["--proposer", "claude"]),
+        )
+    if state.has_an_edit and not state.lacks_a_test:
+        yield next(missing_evidence(places), None) or _final_test(places)
+
+
+def _more_edits(places: StepPaths, opening: str) -> NextStep:
+    state = places.workspace.state
+    has_tried = bool(state.candidates or state.pool.edits)
+    if proposer := _proposer(places):
+        purpose = f"{opening} {'more ' * has_tried}edits unattended, up to a cap on calls."
+        return _calling(places, purpose, *_night(places, proposer))
+    copy = places.new("edit")
+    return NextStep(
+        purpose=f"{opening} {'another' if has_tried else 'an'} edit: make a copy and change it, "
+        "then stage it with your own reason.",
+        commands=[
+            command("checkout", "best", *places.flag, "--output", copy),
+            _stage(places.path, copy, "Why this should help"),
+        ],
+    )
+
+
+def _for_the_draft(places: StepPaths) -> _Steps:
+    state = places.workspace.state
+    if state.pool.draft is None or state.opened or state.verdict:
+        return
+    if not state.stop:
+        yield NextStep(
+            purpose="See the draft's edits, which are likely to help but are not proven.",
+            commands=[command("diff", "best", "draft", *places.flag)],
+        )
+        return
+    copy = places.new("draft")
+    retest = ["--new-evidence", "A new experiment"] * bool(state.draft_tries)
+    yield NextStep(
+        purpose="Once the new experiment has begun, you can try the unproven draft there.",
+        commands=[
+            command("checkout", "draft", *places.flag, "--output", copy),
+            _stage(places.successor, copy, "The earlier experiment's draft", *retest),
+        ],
+    )
+
+
+def _stage(workspace: Path, copy: Path, hypothesis: str, *more: Word) -> str:
+    flags: list[Word] = ["--candidate-root", copy, "--hypothesis", hypothesis]
+    return command("stage", "--workspace", workspace, *flags, *more)
+
+
+def _proposer(places: StepPaths) -> Sequence[Word]:
+    """With no train case, a model would be guessing."""
+    workspace = places.workspace
+    model = step_arguments.proposer_of(workspace.objective)
+    return places.proposer or (["--proposer", model] if model and workspace.registry.train else [])
+
+
+def _night(places: StepPaths, proposer: Sequence[Word]) -> list[Word]:
+    validation = 2 * places.workspace.state.start.valid_pairs
+    calls = max(min(10 * validation, _A_NIGHT), 3 * validation)
+    return ["run", *places.flag, *proposer, "--max-calls", calls]
+
+
+def _finalize(places: StepPaths) -> list[Word]:
+    return ["finalize", *places.flag, "--output", places.new("improved")]
+
+
+def _calling(places: StepPaths, purpose: str, *words: Word) -> NextStep:
+    """A step that makes calls needs the cases, which lie outside the workspace."""
+    flags = step_arguments.jobs_for(places.workspace.objective)
+    if places.cases and not places.cases.exists():
+        purpose += " The objective has moved: give its place for `path/to/objective.yaml`."
+        flags += ["--objective", "path/to/objective.yaml"]
+    return NextStep(purpose=purpose, commands=[command(*words, *flags)])
+
+
+def _evidence(places: StepPaths, parent: str, candidate: str) -> tuple[list[Word], str]:
+    """The flags for evidence in the form that this experiment has had, and its files in words."""
+    if places.workspace.state.first_report:
+        return ["--report", f"{candidate}.json"], f"the paired report `{candidate}.json`"
+    return (
+        ["--parent-results", f"{parent}.csv", "--candidate-results", f"{candidate}.csv"],
+        f"`{parent}.csv` and `{candidate}.csv`",
+    )
+
+
+_MOVES: dict[Move, Callable[[StepPaths], _Steps]] = {
+    "ship": _ship,
+    "keep_the_baseline": _keep_the_baseline,
+    "finish_the_test": _finish_the_test,
+    "decide": _decide,
+    "test": _test,
+    "add_a_test": _add_a_test,
+    "start_again": _start_again,
+    "search": _search,
+}

@@ -1,0 +1,1 @@
+"""Results in words, shared by the terminal, Markdown and HTML."""

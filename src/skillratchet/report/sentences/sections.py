@@ -1,0 +1,175 @@
+"""What a report says below its first screen, and of the pool's edits and draft."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from skillratchet.base.phrases import count
+from skillratchet.base.shell_quoting import command
+from skillratchet.base.shortening import shortened
+from skillratchet.contracts.pool import DraftSummary, EditSummary, PartWorth
+from skillratchet.gate.verdicts import (
+    RATES,
+    Change,
+    cut_sentence,
+    name_of,
+    signed,
+    size_of,
+    worth_in_words,
+)
+from skillratchet.report.change_model import AblationStory
+from skillratchet.report.report_model import CandidateModel, EditModel, ReportModel
+from skillratchet.report.sentences.decisions import UNDECIDED
+from skillratchet.report.terminal.pieces import Lines, paragraph, table
+
+# The pool's edits and its draft, in words. The draft is only ever called likely.
+
+FATES = {
+    "promoted": "promoted",
+    "in_draft": "in the draft",
+    "testing": "still in doubt",
+    "rejected": "rejected",
+    "shelved": "shelved",
+}
+_MOST_ROWS = 25
+COLUMNS = ["edit", "fate", "effect", "95% interval", "hypothesis"]
+_BASIS = {
+    "validation": "That allows for its run on the validation cases.",
+    "train": "That allows for a fresh run on train cases.",
+    None: "That adds up its edits' effects; the draft itself has not been run.",
+}
+
+
+def draft_sentences(draft: DraftSummary, metric: str) -> str:
+    low, high = (signed(limit, metric) for limit in draft.interval)
+    way = "gain" if draft.estimated_gain >= 0 else "lose"
+    chance = f"Its chance of passing validation is about {draft.chance_of_passing:.0%}."
+    if draft.measured_on == "validation":
+        chance = "It has failed validation, and is tried again once it has more edits."
+    proof = "That gain is too small to count, so it needs more edits that help."
+    if draft.cases_needed:
+        proof = f"Proving that gain takes about {count(draft.cases_needed, 'validation case')}."
+    sentences = [
+        f"Likely, but not proven: {count(len(draft.edits), 'more edit')} would {way} about "
+        f"{size_of(draft.estimated_gain, metric)} over the best version (95% interval {low} to "
+        f"{high}).",
+        _BASIS[draft.measured_on],
+        "It may run high, as edits were tested on the cases they came from." * draft.in_sample,
+        proof,
+        chance,
+        f"{count(draft.tries, 'draft')} have been tried against this best." * (draft.tries > 1),
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def tally(edits: Sequence[EditSummary]) -> str:
+    counts = Counter[str](edit.state for edit in edits)
+    fates = ", ".join(f"{counts[key]:,} {words}" for key, words in FATES.items() if counts[key])
+    return f"{count(len(edits), 'edit')}: {fates}"
+
+
+def rank_of(edit: EditSummary) -> tuple[int, float]:
+    """Kept edits go first. Of one fate, the largest effects do."""
+    return list(FATES).index(edit.state), -abs(edit.effect or 0)
+
+
+def edit_rows(edits: Sequence[EditSummary], metric: str, most: int = _MOST_ROWS) -> list[list[str]]:
+    """Every kept edit, and then others up to `most`."""
+    ranked = sorted(edits, key=rank_of)
+    kept = sum(edit.state in ("promoted", "in_draft") for edit in edits)
+    return [
+        [
+            edit.id,
+            FATES[edit.state],
+            "" if edit.effect is None else signed(edit.effect, metric) + "*" * edit.in_sample,
+            " to ".join(signed(limit, metric) for limit in edit.interval or ()),
+            edit.hypothesis,
+        ]
+        for edit in ranked[: max(most, kept)]
+    ]
+
+
+def edit_notes(edits: Sequence[EditSummary], metric: str, shown: int) -> str:
+    unit = "points" if metric in RATES else name_of(metric)
+    notes = [
+        f"Effects are estimates in {unit}, on train cases and among the other edits.",
+        "A star marks one that was also tested on the cases it came from."
+        * any(edit.in_sample for edit in edits),
+        f"`status --format json` has the other {len(edits) - shown:,}." * (shown < len(edits)),
+    ]
+    return " ".join(filter(None, notes))
+
+
+def edit_table(edits: Sequence[EditSummary], metric: str) -> Lines:
+    rows = edit_rows(edits, metric)
+    yield table(COLUMNS, rows, (2, 3))
+    yield paragraph(edit_notes(edits, metric, len(rows)), "dim")
+
+
+# What the report says in both HTML and Markdown, below its first screen.
+
+WHY_KEEP_THE_HEAD = (
+    "Keep this command outside the workspace, such as in the pull request. Its hash is the head of "
+    "the record so far. Whoever can write the workspace can cut that record short or rewrite it "
+    "whole, and only a hash that was kept elsewhere shows it."
+)
+HOLDS_VALIDATION_TEXT = (
+    "This report shows validation text, and the ledger does not record that. An edit that is "
+    "written after reading it may fit these cases and no others."
+)
+_PURPOSES = {
+    "pool": "Testing edits together",
+    "draft": "Trying the draft",
+    "screen": "Screening on train cases",
+    "train": "Running train cases",
+}
+
+
+def purpose(name: str) -> str:
+    return _PURPOSES.get(name, name.capitalize())
+
+
+def ranked(story: ReportModel) -> list[EditModel]:
+    return sorted(story.pool, key=lambda edit: rank_of(edit.summary))
+
+
+def effect_of(edit: EditSummary, metric: str) -> Change | None:
+    return None if edit.effect is None else Change(metric, 0, edit.effect, edit.interval)
+
+
+def worth_of(part: PartWorth, metric: str) -> Change:
+    return Change(metric, 0, part.effect, part.interval)
+
+
+def verdict_on(part: PartWorth) -> str:
+    return worth_in_words(part)
+
+
+def about_ablation(ablation: AblationStory) -> str:
+    about = (
+        f"On these cases: each figure is what one part of {ablation.version} adds on "
+        f"{count(ablation.cases, 'train case')}, while other parts come and go. All the intervals "
+        "hold together 95% of the time, and say nothing of other cases. Small effects add up."
+    )
+    return " ".join([about, *(cut_sentence(cut, ablation.metric) for cut in ablation.cuts)])
+
+
+def about_the_audit(story: ReportModel) -> str:
+    if (audit := story.audit) is None:
+        return "Not audited yet, since a command is still writing to the workspace."
+    checked = f"{count(audit.events, 'event')} and {count(audit.objects, 'stored file')}"
+    decisions = count(audit.decisions_recomputed, "decision")
+    opening = "Intact" if audit.intact else "Not intact"
+    return f"{opening}. The audit checked {checked}, and worked out {decisions} again."
+
+
+def head_command(story: ReportModel) -> str:
+    return command("audit", "--workspace", story.path, "--expect-head", story.head)
+
+
+def fate_of(entry: CandidateModel) -> str:
+    """For a withdrawn one that was given a reason, show that instead."""
+    return entry.verdict.plain if entry.verdict else UNDECIDED[entry.candidate.status]
+
+
+def passage_text(text: str, most: int = 6_000) -> str:
+    return shortened(text, most)

@@ -1,0 +1,197 @@
+"""`status`, `diff` and `checkout`: commands that read a workspace and never change it."""
+
+from collections import Counter
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from skillratchet.base.model import Notice
+from skillratchet.contracts.events import Spend, Version
+from skillratchet.contracts.objective import Objective
+from skillratchet.contracts.outputs import (
+    CandidateSummary,
+    CheckoutResult,
+    DiffResult,
+    InWords,
+    StateSummary,
+    StatusResult,
+)
+from skillratchet.experiment.provenance import provenance_notices
+from skillratchet.experiment.submissions import identity_summary, spend_around_the_search
+from skillratchet.gate.verdicts import amount
+from skillratchet.gate.versions import rules_for
+from skillratchet.report.next_steps import next_steps
+from skillratchet.report.sentences.decisions import (
+    decision_in_words,
+    final_test_in_words,
+    verdict_of,
+)
+from skillratchet.skill.folder import read_skill
+from skillratchet.workspace import disk, outputs, snapshots
+from skillratchet.workspace.handle import Workspace
+from skillratchet.workspace.state import Candidate, State
+
+# Noticing that the skill which people use was edited outside the experiment.
+
+
+def live_notices(state: State, live: Path | None, *also: Version) -> list[Notice]:
+    """A warning, unless the folder `live` holds a recorded version or one of `also`."""
+    if live is None:
+        return []
+    known = {version.fingerprint for version in (*state.versions(), *also)}
+    if read_skill(live, known).fingerprint() in known:
+        return []
+    message = (
+        f"{live} matches no recorded version, so it was edited by hand. Stage it with --base "
+        "and the version that it came from, or start a successor from it."
+    )
+    return [Notice(code="live_skill_changed", message=message)]
+
+
+# Commands that read a workspace and never change it: `status`, `diff` and `checkout`.
+
+
+def _surveyed(workspace: Workspace) -> list[snapshots.Copy]:
+    """A writer may swap copies while we look, so a difference counts only if it is seen twice."""
+    seen = None
+    while True:
+        copies = snapshots.survey(workspace.folder, workspace.state, [])
+        tampered = [copy.message for copy in copies if copy.condition.state == "tampered"]
+        if not tampered or seen == (workspace.head, tampered):
+            return copies
+        seen = (workspace.head, tampered)
+        workspace.refresh()
+
+
+def status(workspace: Workspace, live: Path | None, archive: Path | None = None) -> StatusResult:
+    """`archive` is the zip that the workspace was unpacked from, if it was."""
+    copies = _surveyed(workspace)
+    snapshots.refuse_tampered(copies)
+    state = workspace.state
+    stale = [
+        Notice(code="copies_stale", message=f"{copy.message} `audit --repair` restores it.")
+        for copy in copies
+        if copy.condition.state == "stale"
+    ]
+    # `status` decides nothing, so it also reads a workspace that a newer release wrote.
+    counts_all = rules_for(min(state.newest_rules, state.rules.version)).counts_all_imported_calls
+    imported = list(spend_around_the_search(workspace).values()) if counts_all else []
+    return StatusResult(
+        event="status",
+        warnings=[
+            *stale,
+            *live_notices(state, live),
+            *provenance_notices(workspace, "validation", "test"),
+        ],
+        head=workspace.head,
+        objective=workspace.objective,
+        objective_fingerprint=state.start.objective,
+        identity=identity_summary(workspace),
+        state=_summary(state, imported),
+        candidates=[
+            candidate_summary(state.objective, candidate) for candidate in state.candidates.values()
+        ],
+        in_words=_latest_word(state),
+        next_step=state.next_step(),
+        next_steps=next_steps(workspace, archive or workspace.root),
+        **_pool_summary(workspace),
+    )
+
+
+def _latest_word(state: State) -> InWords | None:
+    if state.verdict:
+        return final_test_in_words(state.objective, state.verdict)
+    promoted = state.candidates[state.lineage[-1].candidate_id].decision if state.lineage else None
+    return decision_in_words(state.objective, promoted) if promoted else None
+
+
+def _pool_summary(workspace: Workspace) -> dict[str, Any]:
+    if not (edits := workspace.state.pool.edits):
+        return {}
+    from skillratchet.search.pool import draft  # loads NumPy
+
+    return {
+        "edits": draft.edit_summaries(workspace, edits),
+        "draft": draft.draft_summary(workspace),
+    }
+
+
+def candidate_summary(objective: Objective, candidate: Candidate) -> CandidateSummary:
+    staged, decision = candidate.staged, candidate.decision
+    verdict = verdict_of(objective, decision) if decision else None
+    change = verdict.change if verdict else None
+    return CandidateSummary(
+        candidate_id=staged.candidate_id,
+        status=candidate.status,
+        hypothesis=staged.hypothesis,
+        parent_fingerprint=staged.parent.fingerprint,
+        candidate_fingerprint=staged.candidate.fingerprint,
+        gain=decision.gain if decision else None,
+        change=amount(change.difference, change.metric) if change else None,
+        p_value=decision.statistics.p_value if decision else None,
+        refused_attempts=candidate.refused_attempts,
+        decided_at=candidate.decided_at,
+        result=verdict.plain if verdict else candidate.withdrawn_for,
+    )
+
+
+def _summary(state: State, imported: Collection[Spend]) -> StateSummary:
+    counts, stop = Counter(c.status for c in state.candidates.values()), state.stop
+    predecessor = state.start.predecessor
+    return StateSummary(
+        status=state.status,
+        stop_reason=stop.rule if stop else None,
+        stop_message=stop.message if stop else None,
+        baseline_fingerprint=state.baseline.fingerprint,
+        best_fingerprint=state.best.fingerprint,
+        best_candidate_id=state.best_id,
+        accepted_candidates=counts["accepted"],
+        rejected_candidates=counts["rejected"],
+        consecutive_rejections=state.progress.consecutive_rejections,
+        candidates_tried=state.candidates_tried,
+        calls=state.progress.calls + sum(spend.calls for spend in imported),
+        cost=state.progress.cost + sum(spend.cost for spend in imported),
+        final_test=state.verdict.outcome
+        if state.verdict
+        else "opened"
+        if state.opened
+        else "unspent",
+        accepted_earlier=(predecessor and predecessor.accepted) or 0,
+    )
+
+
+def diff(
+    workspace: Workspace, old: str | None, new: str, prefix: str, output: Path | None
+) -> DiffResult:
+    """`old` defaults to a candidate's parent, or else to the baseline."""
+    from skillratchet.skill.diff import file_changes, git_patch, summarise
+
+    state, after = workspace.state, workspace.state.version(new)
+    own = state.candidates[new].staged.parent if new in state.candidates else state.baseline
+    before = state.version(old) if old else own
+    packages = workspace.package(before), workspace.package(after)
+    patch = git_patch(*packages, prefix)
+    if output:
+        outputs.check_output(output, folder=False, workspace=workspace.root)
+        disk.write_file(output, patch.encode())
+    return DiffResult(
+        event="diff",
+        head=workspace.head,
+        from_fingerprint=before.fingerprint,
+        to_fingerprint=after.fingerprint,
+        diff=summarise(file_changes(*packages)),
+        patch=patch,
+        output=str(output) if output else None,
+    )
+
+
+def checkout(workspace: Workspace, name: str, output: Path) -> CheckoutResult:
+    version = workspace.state.version(name)
+    outputs.check_output(output, folder=True, workspace=workspace.root)
+    outputs.write_folder(output, workspace.package(version))
+    return CheckoutResult(
+        event="checked_out",
+        head=workspace.head,
+        fingerprint=version.fingerprint,
+        output=str(output),
+    )

@@ -1,0 +1,86 @@
+"""Printing a result or a refusal for a person."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, TextIO
+
+from rich.console import Console
+from rich.text import Text
+
+from skillratchet.contracts import audits, nights, outputs, suites
+from skillratchet.contracts.checks import CheckResult
+from skillratchet.contracts.progress import ViewResult
+from skillratchet.contracts.shown import ShowResult
+from skillratchet.contracts.suites import GrowResult, StartResult
+from skillratchet.release import release_views
+from skillratchet.release.field import field_contracts
+from skillratchet.release.review import review_contracts
+from skillratchet.release.verify import verify_contracts
+from skillratchet.report.terminal import check_view, experiment_views, tool_views, trial_views
+from skillratchet.report.terminal.pieces import BAD, DOUBT, Lines, next_steps, plain
+
+_VIEWS: dict[type[outputs.Output], Callable[[Any], Lines]] = {
+    outputs.FingerprintResult: experiment_views.fingerprint,
+    outputs.SchemaResult: experiment_views.schema,
+    StartResult: tool_views.start,
+    outputs.InitResult: experiment_views.init,
+    outputs.StageResult: experiment_views.stage,
+    outputs.DecideResult: experiment_views.decide,
+    outputs.WithdrawResult: experiment_views.withdraw,
+    outputs.FinalizeResult: experiment_views.finalize,
+    outputs.FinalizePreview: experiment_views.preview,
+    outputs.StatusResult: experiment_views.status,
+    outputs.DiffResult: experiment_views.diff,
+    outputs.CheckoutResult: experiment_views.checkout,
+    outputs.LedgerResult: experiment_views.ledger,
+    audits.AuditResult: tool_views.audit,
+    audits.OverviewResult: tool_views.overview,
+    audits.ReportResult: tool_views.report,
+    ViewResult: tool_views.view,
+    audits.ExportResult: tool_views.export,
+    CheckResult: check_view.check,
+    suites.CompareResult: tool_views.compare,
+    suites.PlanResult: tool_views.plan,
+    suites.SplitResult: tool_views.split,
+    GrowResult: tool_views.grow,
+    nights.EvaluateResult: experiment_views.evaluate,
+    nights.AblateResult: experiment_views.ablate,
+    nights.DiagnoseResult: experiment_views.diagnose,
+    nights.DisputesResult: experiment_views.disputes,
+    ShowResult: trial_views.show,
+    nights.RunResult: experiment_views.run,
+    field_contracts.FieldResult: release_views.field,
+    field_contracts.ReleaseRecord: release_views.release_record,
+    verify_contracts.VerifyResult: release_views.verify,
+    verify_contracts.QuestionsResult: release_views.questions,
+    review_contracts.LensesResult: release_views.lenses,
+    review_contracts.ReviewResult: release_views.reviewed,
+}
+
+
+def _console(stream: TextIO) -> Console:
+    width = None if stream.isatty() else 100
+    return Console(file=stream, markup=False, emoji=False, highlight=False, width=width)
+
+
+def show(result: outputs.Output) -> None:
+    if isinstance(result, outputs.DiffResult) and not result.output and not sys.stdout.isatty():
+        # A program reads this, so it is the patch's own bytes and nothing else.
+        sys.stdout.buffer.write(result.patch.encode())
+        _console(sys.stderr).print(plain(f"head {result.head}", "dim"))
+        return
+    console = _console(sys.stdout)
+    for line in _VIEWS[type(result)](result):
+        console.print(line, soft_wrap=isinstance(line, Text))
+    for notice in result.warnings:
+        console.print(Text.assemble(("warning: ", DOUBT), plain(notice.message)), soft_wrap=True)
+    for line in next_steps(getattr(result, "next_steps", [])):
+        console.print(line, soft_wrap=isinstance(line, Text))
+    if head := getattr(result, "head", None):
+        console.print(plain(f"head {head}", "dim"), soft_wrap=True)
+
+
+def show_error(code: str, message: str) -> None:
+    _console(sys.stderr).print(
+        Text.assemble((f"error ({code}): ", BAD), plain(message)), soft_wrap=True
+    )

@@ -1,0 +1,202 @@
+"""Progress on standard error: a live bar or panel on a terminal, and plain lines in a log."""
+
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console, ConsoleOptions, Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.spinner import Spinner
+from rich.table import Table
+from rich.text import Text
+
+from skillratchet.contracts.calls import Listener, Options
+from skillratchet.contracts.progress import ProgressReading, SearchStanding
+from skillratchet.report.sentences import activity
+from skillratchet.report.sentences.activity import Clock, Pacer
+from skillratchet.report.terminal.pieces import plain
+
+# A night on a terminal, in a few lines, and the same as one plain line for a log.
+
+_LEADING, _TRAILING = 3, 2
+_LEAST_PANEL_BAR, _MOST_PANEL_BAR = 6, 24
+_ROOMY = 70
+_INDENT = "  "
+_ASCII_ARROWS = str.maketrans("▲▼", "^v")
+_COLOURS = {"rising": "green", "falling": "red", "": ""}
+
+
+def log_line(reading: ProgressReading, standing: SearchStanding) -> str:
+    step = activity.step_words(reading.label)
+    share = f": {reading.done:,} of {reading.total:,}" * bool(reading.total)
+    sentences = [
+        ", ".join(filter(None, [step + share, activity.step_time(reading)])),
+        ", ".join(activity.spending(reading)),
+        activity.best_so_far(standing),
+    ]
+    return ". ".join(sentences) + "."
+
+
+def panel(
+    reading: ProgressReading,
+    standing: SearchStanding,
+    spinner: RenderableType,
+    screen: ConsoleOptions,
+) -> RenderableType:
+    """No line wraps. A narrow terminal loses the bar first, and a low one loses the edits."""
+    width, height = screen.size
+    best = activity.best_so_far(standing)
+    lines = [
+        *(plain(line) for line in _packed(activity.spending(reading), width - len(_INDENT))),
+        *(plain(line) for line in _packed(best.split(", ", 1), width - len(_INDENT))),
+    ]
+    edits = list(_edit_lines(standing, width))
+    if len(lines) + len(edits) + 2 <= height:
+        lines += edits
+    if screen.ascii_only:
+        for line in lines:
+            line.plain = line.plain.translate(_ASCII_ARROWS)
+    cut = [Text(_INDENT, no_wrap=True, overflow="ellipsis") + line for line in lines]
+    return Group(_step_line(reading, spinner, width), *cut)
+
+
+def _packed(phrases: list[str], width: int) -> list[str]:
+    """As few lines as will hold them, with no phrase split."""
+    lines = phrases[:1]
+    for phrase in phrases[1:]:
+        if len(joined := f"{lines[-1]}, {phrase}") <= width:
+            lines[-1] = joined
+        else:
+            lines.append(phrase)
+    return lines
+
+
+def _step_line(reading: ProgressReading, spinner: RenderableType, width: int) -> RenderableType:
+    label = plain(activity.step_words(reading.label), "bold")
+    share = f"{reading.done:,}/{reading.total:,}" * bool(reading.total)
+    figures = f"{share}  {activity.step_time(reading)}".strip()
+    if len(f"- {label} {figures}") > width:
+        figures = share
+    room = width - len(f"-  {figures}")
+    label.truncate(max(1, room), overflow="ellipsis")
+    bar_width = min(_MOST_PANEL_BAR, room - label.cell_len - 1)
+    has_bar = reading.total > 0 and bar_width >= _LEAST_PANEL_BAR
+    bar = ProgressBar(reading.total, reading.done, bar_width)
+    cells = [spinner, label, *[bar] * has_bar, *[plain(figures)] * bool(figures)]
+    line = Table.grid(padding=(0, 1))
+    for _ in cells:
+        line.add_column(no_wrap=True)
+    line.add_row(*cells)
+    return line
+
+
+def _edit_lines(standing: SearchStanding, width: int) -> Iterator[Text]:
+    shown = activity.extremes(standing, _LEADING, _TRAILING)
+    if not shown:
+        return
+    heading = f"Edits' estimated effects, in {activity.effect_unit(standing)}"
+    which = f" (the first and last of {len(standing.edits)})" * (len(shown) < len(standing.edits))
+    yield plain(f"{heading}{which * (width >= _ROOMY)}:", "dim")
+    lines = [activity.edit_line(trend, standing.metric) for trend in shown]
+    effects, moves = max(len(line.effect) for line in lines), max(len(line.move) for line in lines)
+    for trend, line in zip(shown, lines, strict=True):
+        yield Text.assemble(
+            f"{trend.id} {line.effect:>{effects}} ",
+            (f"{line.move:<{moves}} ", _COLOURS[line.way]),
+            (f"({line.fate}) " if line.fate and width >= _ROOMY else "", "dim"),
+            plain(" ".join(trend.hypothesis[:400].split())),
+        )
+
+
+# Progress on standard error: a live bar or panel on a terminal, and plain lines in a log.
+
+LOG_EVERY_S = 30
+_LEAST_BAR, _MOST_BAR, _LEAST_LABEL = 6, 30, 8
+
+
+class Display(Pacer):
+    """The work's thread tells it what happens, and another thread draws it."""
+
+    def __init__(self, console: Console, clock: Clock, caps: Options | None = None) -> None:
+        super().__init__(clock, caps)
+        self._console = console
+        self._logged_at = self.pace.started
+        self._spinner = Spinner("line")
+        self._standing: SearchStanding | None = None
+
+    def note_standing(self, standing: SearchStanding) -> None:
+        self._standing = standing
+
+    def log(self, message: str) -> None:
+        self._console.print(plain(message), soft_wrap=True)
+
+    def log_if_due(self) -> None:
+        pace, now = self.pace, self.clock()
+        if now - self._logged_at < LOG_EVERY_S:
+            return
+        self._logged_at = now
+        if self._standing:
+            self.log(log_line(self.reading(), self._standing))
+        else:
+            share = f"{pace.done:,} of {pace.total:,}, " * bool(pace.total)
+            self.log(f"{_one_line(pace.label)}: {share}{pace.sentence(now)}.")
+
+    def drawing(self) -> RenderableType:
+        """A night gets a panel, and any other work a bar."""
+        if self._standing is None:
+            return self.bar()
+        spinner, console = self._spinner.render(self.clock()), self._console
+        return panel(self.reading(), self._standing, spinner, console.options)
+
+    def bar(self) -> RenderableType:
+        """One line. In a narrow terminal the bar gives way first, and then the label."""
+        pace, now = self.pace, self.clock()
+        share = f"{pace.done:,}/{pace.total:,}  " * bool(pace.total)
+        label, figures = plain(_one_line(pace.label)), plain(share + pace.sentence(now))
+        room = self._console.width - figures.cell_len - len("-  ")
+        label.truncate(max(_LEAST_LABEL, room), overflow="ellipsis")
+        width = min(_MOST_BAR, room - label.cell_len - 1)
+        bar = ProgressBar(pace.total, pace.done, width)
+        has_bar = pace.total > 0 and width >= _LEAST_BAR
+        cells = [self._spinner.render(now), label, *[bar] * has_bar, figures]
+        line = Table.grid(padding=(0, 1))
+        for _ in cells:
+            line.add_column(no_wrap=True)
+        line.add_row(*cells)
+        return line
+
+
+def _one_line(label: str) -> str:
+    return " ".join(label.split())
+
+
+@contextmanager
+def progress_display(
+    caps: Options | None = None, clock: Clock = time.monotonic
+) -> Iterator[Listener]:
+    """It leaves only its log lines behind, and short work writes nothing to a log."""
+    console = Console(file=sys.stderr, markup=False, emoji=False, highlight=False)
+    display = Display(console, clock, caps)
+    # A CI service may ask for colour, which rich takes for a terminal.
+    if sys.stderr.isatty() and console.is_interactive:
+        with Live(
+            console=console, get_renderable=display.drawing, transient=True, redirect_stdout=False
+        ):
+            yield display
+        return
+    is_over = threading.Event()
+
+    def watch() -> None:
+        while not is_over.wait(0.25):
+            display.log_if_due()
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield display
+    finally:
+        is_over.set()
+        watcher.join()

@@ -1,0 +1,223 @@
+"""Terminal views of cases and their trials."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from skillratchet.base.phrases import clip, count, join_truncated
+from skillratchet.base.shortening import mark, shortened
+from skillratchet.contracts.calls import ChangedFile
+from skillratchet.contracts.shown import ShownCase, ShownTrial, ShowResult
+from skillratchet.gate.metrics import dollars, format_number
+from skillratchet.report.terminal.pieces import BAD, DOUBT, GOOD, Lines, commands, plain, table
+
+_CASES_IN_DETAIL, _CASES_LISTED = 8, 40
+_VERDICTS = {True: ("passed", GOOD), False: ("failed", BAD), None: ("no verdict", DOUBT)}
+_Rows = Iterator[tuple[str, Text]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Room:
+    """How much of a case is printed."""
+
+    trials: int
+    items: int
+    """Of criteria that were met, files and tool calls."""
+    characters: int
+    lines: int
+    call_characters: int
+    file_texts: int
+
+
+_BRIEF = _Room(trials=3, items=6, characters=600, lines=10, call_characters=160, file_texts=2)
+_FULL = _Room(
+    trials=30, items=200, characters=20_000, lines=400, call_characters=2_000, file_texts=200
+)
+
+
+def show(result: ShowResult) -> Lines:
+    yield plain(result.summary, "bold")
+    cases = result.cases
+    detailed = len(cases) if result.in_full else _CASES_IN_DETAIL
+    for case in cases[:detailed]:
+        yield ""
+        yield from shown_case(case, in_full=result.in_full)
+    if listed := cases[detailed:][:_CASES_LISTED]:
+        rows = [[c.id, f"{c.passes} of {c.attempts}", _first_fault(c)] for c in listed]
+        yield ""
+        yield table(["case", "passed", "why not"], rows, (1,))
+    if unlisted := len(cases[detailed + _CASES_LISTED :]):
+        yield plain(f"--format json has {count(unlisted, 'more case')}.", "dim")
+    if cases and not result.in_full:
+        yield ""
+        yield plain("--case ID shows more of one case, and --format json all that is kept.", "dim")
+    if result.next_step:
+        yield plain(result.next_step)
+    yield from commands("To try an edit, take a copy, edit it, and run it:", result.edit_steps)
+
+
+def shown_case(case: ShownCase, *, in_full: bool = False) -> Lines:
+    """One case: its texts, then its trials. If they are many, the latest failures come first."""
+    room = _FULL if in_full else _BRIEF
+    style = GOOD if case.passes == case.attempts else DOUBT if case.passes else BAD
+    tally = f"passed {case.passes:,} of {count(case.attempts, 'trial')}"
+    yield Text.assemble(plain(case.id, "bold"), "  ", (tally, style))
+    yield _grid(_case_rows(case, room), indent=2)
+    trials = case.trials
+    ranked = sorted(range(len(trials)), key=lambda n: (bool(trials[n].passed), -n))
+    earlier: list[ShownTrial] = []
+    for trial in (trials[n] for n in sorted(ranked[: room.trials])):
+        twin = next((other for other in earlier if _work(other) == _work(trial)), None)
+        yield Padding(_heading(trial, twin), (0, 0, 0, 2), expand=False)
+        if twin is None:
+            yield _grid(_trial_rows(trial, room), indent=4)
+            earlier.append(trial)
+    if rest := len(ranked[room.trials :]):
+        yield plain(f"  and {count(rest, 'more trial')}", "dim")
+
+
+def _grid(rows: _Rows, indent: int) -> Padding:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="dim", no_wrap=True, min_width=12 - indent)
+    grid.add_column(overflow="fold")
+    for label, value in rows:
+        grid.add_row(label, value)
+    return Padding(grid, (0, 0, 0, indent), expand=False)
+
+
+def _case_rows(case: ShownCase, room: _Room) -> _Rows:
+    yield "input", plain("(not kept)", "dim") if case.input is None else _text(case.input, room)
+    if case.expected not in (None, ""):
+        yield "expected", _text(case.expected, room)
+    graded = {criterion.text for trial in case.trials for criterion in trial.criteria}
+    if rubric := [line for line in case.rubric if line not in graded]:
+        yield "rubric", _text("\n".join(rubric), room)
+
+
+def _name(trial: ShownTrial, beside: ShownTrial | None = None) -> str:
+    if beside and (beside.run, beside.arm) == (trial.run, trial.arm):
+        return f"trial {trial.trial}"
+    side = f", as {trial.arm}" if trial.arm and trial.arm != trial.run else ""
+    return f"trial {trial.trial}" + (f" of {trial.run}" if trial.run else "") + side
+
+
+def _work(trial: ShownTrial) -> dict[str, Any]:
+    """What two trials share if one need not be printed again."""
+    return trial.model_dump(exclude={"trial", "run", "arm", "tokens", "cost", "duration_ms"})
+
+
+def _heading(trial: ShownTrial, twin: ShownTrial | None) -> Text:
+    seconds = (trial.duration_ms or 0) / 1000
+    details = [
+        "timed out" if trial.timed_out else "",
+        f"score {format_number(trial.score)}" if trial.score and trial.score != 1 else "",
+        f"{seconds:.1f} s" if seconds >= 0.1 else "",
+        f"cost {dollars(trial.cost)}" if trial.cost else "",
+        "" if twin is None else f"the same as {_name(twin, beside=trial)}",
+    ]
+    rest = "".join(f", {detail}" for detail in details if detail)
+    return Text.assemble(plain(f"{_name(trial)}: "), _VERDICTS[trial.passed], plain(rest, "dim"))
+
+
+def _trial_rows(trial: ShownTrial, room: _Room) -> _Rows:
+    if trial.error:
+        yield "error", _text(trial.error, room)
+    if trial.output is None:
+        yield "output", plain("(not kept)", "dim")
+    elif trial.output or not trial.error:
+        yield "output", _text(trial.output, room)
+    yield from _criteria(trial, room)
+    yield from _files(trial.files, room)
+    for label, calls in (("tools", trial.tool_calls), ("denied", trial.denials)):
+        if calls:
+            lines = [shortened(call_line(call), room.call_characters) for call in calls]
+            yield label, plain("\n".join(_ends(lines, room.items, "calls")))
+    if trial.tool_call_count and not trial.tool_calls:
+        yield "tools", plain(count(trial.tool_call_count, "call"))
+    if trial.skills_used is not None:
+        yield "skills", plain(join_truncated(trial.skills_used, room.items) or "none")
+    if trial.log.strip() and (room is _FULL or trial.timed_out):
+        yield "log", _text(trial.log, room)
+    for note in trial.notes:
+        yield "note", plain(note)
+
+
+def _criteria(trial: ShownTrial, room: _Room) -> _Rows:
+    """Unmet ones get more room, since they are what the reader came for."""
+    left = {True: room.items, False: 4 * room.items}
+    for criterion in trial.criteria:
+        left[criterion.met] -= 1
+        if left[criterion.met] >= 0:
+            line = _text(criterion.text, room)
+            line.stylize("green" if criterion.met else "red")
+            if criterion.reason:
+                line += Text(": ") + _text(criterion.reason, room)
+            yield "met" if criterion.met else "not met", line
+    for met, spare in left.items():
+        if spare < 0:
+            yield "met" if met else "not met", plain(f"and {-spare:,} more", "dim")
+    if trial.feedback and all(trial.feedback != c.reason for c in trial.criteria):
+        yield "feedback", _text(trial.feedback, room)
+
+
+def _files(files: list[ChangedFile], room: _Room) -> _Rows:
+    texts = 0
+    for file in files[: room.items]:
+        about = [file.change, *[count(file.bytes, "byte")] * (file.change != "deleted")]
+        if file.text is None and file.bytes and file.change != "deleted":
+            about.append("binary or too large to keep")
+        yield "file", plain(file.path.replace("\n", "\\n")) + plain(f" ({', '.join(about)})", "dim")
+        if file.text and (texts := texts + 1) <= room.file_texts:
+            yield "", _text(file.text, room)
+    if rest := files[room.items :]:
+        yield "file", plain(f"and {join_truncated(file.path for file in rest)}", "dim")
+
+
+def call_line(call: Any) -> str:
+    """Such as `Read {"file_path": "a.md"}`."""
+    if isinstance(call, dict) and isinstance(call.get("name"), str):
+        rest = {key: value for key, value in call.items() if key != "name"}
+        given = rest["input"] if rest.keys() == {"input"} else rest
+        call = f"{call['name']} {written(given) if given else ''}"
+    return " ".join(written(call).split())
+
+
+def written(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _text(value: Any, room: _Room) -> Text:
+    """A long text keeps its start and its end."""
+    text = written(value).replace("\r\n", "\n").strip("\n")
+    if not text.strip():
+        return plain("(empty)", "dim")
+    lines = _ends(text.split("\n"), room.lines, "lines")
+    kept = "\n".join(lines)
+    # One cut only, so that its mark counts all that is missing.
+    if len(kept) > room.characters:
+        half = room.lines // 2
+        each = min(room.characters // 2, len(text) // 2)
+        start = "\n".join(text[:each].split("\n")[:half])
+        end = "\n".join(text[-each:].split("\n")[-half:])
+        kept = f"{start}\n{mark(len(text) - len(start) - len(end), 'characters')}\n{end}"
+    return plain(kept)
+
+
+def _ends(items: list[str], most: int, what: str) -> list[str]:
+    half = most // 2
+    if len(items) <= most + 1:
+        return items
+    return [*items[:half], mark(len(items) - 2 * half, what), *items[-half:]]
+
+
+def _first_fault(case: ShownCase) -> str:
+    for trial in reversed(case.trials):
+        unmet = (f"{c.text}: {c.reason}" for c in trial.criteria if not c.met)
+        if not trial.passed and (fault := trial.error or next(unmet, "")):
+            return clip(" ".join(fault.split()), 100)
+    return ""

@@ -1,1 +1,0 @@
-"""Objective and evidence in, decision out. Nothing here reads a file or a clock."""

@@ -1,0 +1,206 @@
+"""The calls of `ablate`: testing a skill's parts, then running the suggested cut whole."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from skillratchet.base.errors import Refusal
+from skillratchet.base.model import Notice
+from skillratchet.base.phrases import count
+from skillratchet.contracts.events import AblationBegun
+from skillratchet.contracts.pool import ARMS, Cut, Part, PartWorth, Worth
+from skillratchet.gate.ablation_fit import AblationDesign, PartEffect, is_safe_cut, tolerated_loss
+from skillratchet.gate.verdicts import size_of
+from skillratchet.search import ablation_parts
+from skillratchet.search.diagnosis import run_train_cases
+from skillratchet.search.evaluator import Evaluator
+from skillratchet.search.pool.round_run import TOLERATED_GAPS, results_of
+from skillratchet.trials.arms import Arm, TrialPair, TrialSpec
+from skillratchet.trials.budget import OutOfBudgetError
+from skillratchet.trials.outages import OutageError
+from skillratchet.trials.signal import NO_SIGNAL, described
+
+# Making an ablation's calls: how many parts to test at once, and for how long.
+
+_PILOT_PAIRS = 20
+_STILL_WORKING = 0.35
+"""If the parts' effects add up, mixes pass at least half as often as the whole skill."""
+_FEWEST_PAIRS, _MOST_PAIRS = 300, 1000
+_PAIRS_AT_A_TIME = 40
+_SLACK = {"max_calls": 1, "max_cost": 0.85, "max_minutes": 0.75}
+
+
+@dataclass(frozen=True)
+class Ablating:
+    evaluator: Evaluator
+    begun: AblationBegun
+    share: float = 1
+    """How much it may spend of what the caps leave. The rest is for the cuts that follow."""
+
+    def run(self) -> tuple[AblationDesign, int, list[Worth]]:
+        """Its design, how many pairs it ran, and each part's worth. It is recorded."""
+        workspace, (design, pairs) = self.evaluator.workspace, self._piloted()
+        sizes = self._sizes(design)
+        # Retries, or a rough guess at cost or time, can meet a cap early. The pairs so far count.
+        with suppress(OutOfBudgetError):
+            for size in sizes:
+                rows = design.rows(size)
+                while len(pairs) < size:
+                    pairs += self._pairs(rows[len(pairs) :][:_PAIRS_AT_A_TIME])
+                worths = ablation_parts.fitted(workspace, design, results_of(pairs), len(sizes))
+                if all(map(self._is_settled, worths)):
+                    break
+        worths = ablation_parts.record(workspace, self.begun, design, results_of(pairs), len(sizes))
+        return design, len(pairs), worths
+
+    def _is_settled(self, worth: Worth) -> bool:
+        if self.begun.cut_of and is_safe_cut(self.evaluator.workspace.objective, worth):
+            return True
+        return worth.verdict != "unclear"
+
+    def _piloted(self) -> tuple[AblationDesign, list[TrialPair]]:
+        """A skill that stops working without half its parts would show every part as idle."""
+        evaluator, workspace = self.evaluator, self.evaluator.workspace
+        at_once = len(ablation_parts.factors_of(workspace, self.begun))
+        self._require_room(at_once)
+        while True:
+            design = ablation_parts.design_of(workspace, self.begun, at_once)
+            rows = design.rows(_PILOT_PAIRS)
+            cases = [evaluator.suite.cases[name] for name in dict.fromkeys(r.case_id for r in rows)]
+            whole = [
+                each.trial.passed for each in run_train_cases(evaluator, self.begun.version, cases)
+            ]
+            signal, pairs = evaluator.signal(), self._pairs(rows)
+            if signal.is_new(silence := signal.so_far(pairs)):
+                for row in rows:
+                    evaluator.runner.take_back(self._specs(row), NO_SIGNAL)
+                message = f"{described(silence or 'nothing_passed', pairs)} No part was judged."
+                raise Refusal("no_signal", message, cause=silence)
+            mixes = [trial.passed for pair in pairs for trial in pair.trials]
+            if at_once == 1 or _rate(mixes) >= _STILL_WORKING * _rate(whole):
+                return design, pairs
+            at_once = (at_once + 1) // 2
+
+    def _affordable(self, share: float = 1) -> float:
+        """In pairs, with those that are in hand."""
+        evaluator = self.evaluator
+        left, cap = evaluator.budget.calls_left()
+        calls = left * share * _SLACK[cap.rule] if cap else left
+        calls += evaluator.runner.cache.calls_in_hand(self.begun.purpose)
+        return calls / (evaluator.suite.calls_for(1) / evaluator.suite.evaluation.trials)
+
+    def _require_room(self, parts: int) -> None:
+        pairs = 2 * (_PILOT_PAIRS + parts)
+        if self._affordable() < pairs:
+            suite = self.evaluator.suite
+            calls = count(suite.calls_for(pairs) // suite.evaluation.trials, "call")
+            raise Refusal(
+                "budget_exhausted",
+                f"Telling {count(parts, 'part')} apart takes at least {calls}, and the caps leave "
+                "fewer. Raise them, or choose larger parts with --by.",
+            )
+
+    def _sizes(self, design: AblationDesign) -> list[int]:
+        """The pairs after which to look. Under a flag's cap they double, up to that cap."""
+        block = len(design.cases) * design.block_size
+        usual = min(_MOST_PAIRS, block * math.ceil(_FEWEST_PAIRS / block))
+        most, has_a_flag = (
+            self._affordable(self.share),
+            any(not c.lifetime for c in self.evaluator.budget.caps),
+        )
+        if not (has_a_flag and math.isfinite(most)):
+            most = min(most, _MOST_PAIRS if self.begun.cut_of else usual)
+        last = max(_PILOT_PAIRS, int(most))
+        sizes = [usual * 2**n for n in range(last.bit_length()) if usual * 2**n * 1.5 <= last]
+        return list(dict.fromkeys(design.whole(size) for size in (*sizes, last)))
+
+    def _pairs(self, rows: Sequence[PartEffect]) -> list[TrialPair]:
+        """A mix that breaks the agent fails its case, as long as the whole skill runs."""
+        evaluator, purpose = self.evaluator, self.begun.purpose
+        specs = [self._specs(row) for row in rows]
+        try:
+            return evaluator.run_pairs(purpose, specs, TOLERATED_GAPS)
+        except OutageError as outage:
+            whole, case = evaluator.arm(self.begun.version), outage.gaps[-1].case
+            if not outage.pairs or not evaluator.answers(f"{purpose} probe", whole, case):
+                raise
+            return evaluator.run_pairs(purpose, specs, len(specs))
+
+    def _specs(self, row: PartEffect) -> list[TrialSpec]:
+        suite, workspace = self.evaluator.suite, self.evaluator.workspace
+        specs = []
+        for mix, label in zip(
+            ablation_parts.mixes_of(workspace, self.begun, row), ARMS, strict=True
+        ):
+            arm = Arm.of(suite.skill_name, mix, mix.version(), label, suite.evaluation.withheld)
+            specs.append(
+                self.evaluator.spec(self.begun.purpose, arm, suite.cases[row.case_id], row.trial)
+            )
+        return specs
+
+
+def _rate(verdicts: Sequence[bool | None]) -> float:
+    return sum(map(bool, verdicts)) / max(1, len(verdicts))
+
+
+# Running a cut whole before it is staged, since small losses add up.
+
+_MORE_CALLS = "Run it again with a larger cap; the calls so far are used again."
+
+
+@dataclass(frozen=True)
+class CutSearch:
+    evaluator: Evaluator
+    begun: AblationBegun
+    """The ablation that measured each part."""
+    cuts: list[Cut] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
+
+    def safe_cut(self, parts: Sequence[PartWorth]) -> list[PartWorth]:
+        """The parts that can go together.
+
+        The idle ones run first and by themselves, or a harmful part's gain would hide their loss.
+        """
+        spare, kept = ablation_parts.spare_parts(self.evaluator.workspace, parts)
+        self.notices.extend(kept)
+        harmful = [part for part in spare if part.verdict == "harms"]
+        idle = [part for part in spare if part.verdict != "harms"]
+        if idle and not self._is_safe(idle, share=0.7 if harmful else 1):
+            idle = []
+        return harmful + idle if harmful and self._is_safe(harmful + idle, share=1) else idle
+
+    def _is_safe(self, parts: Sequence[PartWorth], share: float) -> bool:
+        objective = self.evaluator.workspace.objective
+        cut, without = self._measured(parts, share), f"without {count(len(parts), 'part')}"
+        if cut is None:
+            code, why = "cut_unclear", f"The caps leave too few calls to run the skill {without}."
+        elif is_safe_cut(objective, cut):
+            return True
+        elif cut.verdict == "helps":
+            loss = size_of(cut.effect, objective.primary_metric)
+            code, why = "cut_loses", f"Run {without}, the skill was worse by {loss}."
+        else:
+            loss = size_of(tolerated_loss(objective), objective.primary_metric)
+            code, why = "cut_unclear", f"Run {without}, the skill may lose more than {loss}."
+        advice = _MORE_CALLS if code == "cut_unclear" else "Try taking out fewer by hand."
+        self.notices.append(Notice(code=code, message=f"{why} That cut was not staged. {advice}"))
+        return False
+
+    def _measured(self, parts: Sequence[PartWorth], share: float) -> Cut | None:
+        """None if a cap leaves no room to begin."""
+        begun, fields = self.begun, set(Part.model_fields)
+        bare = [Part(**part.model_dump(include=fields)) for part in parts]
+        own = ablation_parts.begin(
+            self.evaluator.workspace, begun.version, begun.by, bare, begun.number
+        )
+        try:
+            _, pairs, [worth] = Ablating(self.evaluator, own, share).run()
+        except OutOfBudgetError:
+            return None
+        except Refusal as refusal:
+            if refusal.code != "budget_exhausted":
+                raise
+            return None
+        self.cuts.append(Cut(parts=[part.name for part in parts], pairs=pairs, **dict(worth)))
+        return self.cuts[-1]

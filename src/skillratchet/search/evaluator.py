@@ -1,0 +1,241 @@
+"""A runner at work for an experiment: on its frozen suite, under its caps, into its journal."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from skillratchet.base.errors import Refusal
+from skillratchet.base.model import Notice
+from skillratchet.cases.answer_places import SharedAnswers, shared_answers, with_answers_hidden
+from skillratchet.contracts.calls import FINAL_TEST, Options
+from skillratchet.contracts.cases import Case
+from skillratchet.contracts.events import Ruled, Version
+from skillratchet.contracts.objective import PASS_RATE
+from skillratchet.experiment.freezing import (
+    harness_fingerprint,
+    recorded_answer_places,
+    verified_suite,
+)
+from skillratchet.trials.answer_files import Answers
+from skillratchet.trials.arms import Arm, TrialPair, TrialSpec
+from skillratchet.trials.budget import Budget, Cap, Unpriced, caps_of
+from skillratchet.trials.call_cache import CallCache
+from skillratchet.trials.cautions import Cautions
+from skillratchet.trials.graders.pairwise import Preference
+from skillratchet.trials.outages import OutageError
+from skillratchet.trials.retries import RetryPolicy
+from skillratchet.trials.runner import Runner, open_runner
+from skillratchet.trials.signal import Signal
+from skillratchet.trials.suite import EvalSuite
+from skillratchet.workspace.handle import Workspace
+from skillratchet.workspace.journal import Journal, only_caller
+
+TRAIN = "train"
+"""The purpose of the one trial of each train case that a version gets."""
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    workspace: Workspace
+    suite: EvalSuite
+    runner: Runner
+
+    @property
+    def skill_name(self) -> str:
+        return self.suite.skill_name
+
+    @property
+    def cautions(self) -> Cautions:
+        return self.runner.cautions
+
+    @property
+    def budget(self) -> Budget:
+        return self.runner.budget
+
+    @cached_property
+    def shared_answers(self) -> SharedAnswers:
+        return shared_answers(self.suite)
+
+    def log(self, message: str) -> None:
+        self.runner.listener.log(message)
+
+    def arm(self, version: Version, label: str = "") -> Arm:
+        package, withheld = self.workspace.package(version), self.suite.evaluation.withheld
+        return Arm.of(self.skill_name, package, version, label, withheld)
+
+    def arms(self, parent: Version, candidate: Version) -> list[Arm]:
+        return [self.arm(parent, "parent"), self.arm(candidate, "candidate")]
+
+    def run_cases(
+        self,
+        purpose: str,
+        arms: Sequence[Arm],
+        cases: Sequence[Case],
+        *,
+        numbers: Sequence[int] | None = None,
+        enough: Callable[[list[TrialPair]], bool] = lambda _: False,
+        tolerated: int | None = None,
+    ) -> list[TrialPair]:
+        """As the runner's, with people's rulings and by default the objective's tolerance."""
+        if tolerated is None:
+            tolerated = self.workspace.objective.max_infrastructure_failures
+        self.runner.cache.keep_cases(case for case in cases if case.split != "test")
+        pairs = self.runner.run_cases(
+            self.suite,
+            purpose,
+            arms,
+            cases,
+            numbers=numbers,
+            enough=enough,
+            tolerated=tolerated,
+            rulings=self._rulings(),
+        )
+        if purpose == FINAL_TEST:  # only now is it spent, with every call made
+            self.runner.cache.keep_cases(cases)
+        self.cautions.note(purpose, pairs)
+        return pairs
+
+    def run_pairs(
+        self, purpose: str, rows: Sequence[list[TrialSpec]], tolerated: int
+    ) -> list[TrialPair]:
+        """As the runner's, for train cases."""
+        self.runner.cache.keep_cases(row[0].case for row in rows)
+        pairs = self.runner.run_pairs(
+            self.suite, purpose, rows, tolerated=tolerated, rulings=self._rulings()
+        )
+        self.cautions.note(purpose, pairs)
+        return pairs
+
+    def _rulings(self) -> dict[str, Preference]:
+        return {ruling.dispute: ruling.winner for ruling in self.workspace.state.noted(Ruled)}
+
+    def spec(self, purpose: str, arm: Arm, case: Case, number: int = 1) -> TrialSpec:
+        return TrialSpec(suite=self.suite, purpose=purpose, arm=arm, case=case, number=number)
+
+    def warn(self, code: str, message: str) -> None:
+        """Say it now, and again in the command's result."""
+        self.log(message)
+        self.cautions.add(Notice(code=code, message=message))
+
+    def warn_once(self, code: str, message: str) -> None:
+        if all(notice.code != code for notice in self.cautions.notices()):
+            self.warn(code, message)
+
+    def warn_if_uncapped(self, spender: str) -> None:
+        """For something that will make calls and cannot promise to report their cost."""
+        if any(cap.rule == "max_cost" for cap in self.budget.caps):
+            self.warn(
+                "cost_unknown",
+                f"{spender} may report no cost, and the cap on cost limits only what is reported. "
+                "Cap calls or minutes too.",
+            )
+
+    def warnings(self) -> list[Notice]:
+        """For the command's result."""
+        if not (cost := self.budget.unreported_cost):
+            return self.cautions.notices()
+        message = (
+            f"Calls that were cut short reported no cost. At the other calls' price "
+            f"they cost about {cost:.2f}. That counts towards the caps, but is not in `cost`."
+        )
+        return [*self.cautions.notices(), Notice(code="cost_estimated", message=message)]
+
+    def signal(self) -> Signal:
+        cache = self.runner.cache
+        return Signal(
+            skill=self.skill_name,
+            has_passed=cache.has_passed(),
+            has_loaded=cache.has_loaded_the_skill(),
+            counts_scores=self.workspace.objective.primary_metric != PASS_RATE,
+            tunes_description="description" in self.workspace.objective.only_frontmatter,
+        )
+
+    def hold_back_the_final_test(self) -> None:
+        """Keep its calls out of reach, under the objective's caps."""
+        if not self.workspace.state.verdict:
+            sealed = len(self.workspace.registry.test.cases)
+            self.budget.held_calls = self.suite.most_calls_for(sealed)
+
+    def answers(self, purpose: str, arm: Arm, case: Case) -> bool:
+        """Whether a fresh call gets a verdict. The agent may have died since its last one."""
+        probe = replace(arm, label=f"probe {self.runner.cache.size}", reused={})
+        try:
+            self.runner.run_cases(self.suite, purpose, [probe], [case], numbers=[1])
+        except OutageError:
+            return False
+        return True
+
+
+@contextmanager
+def open_evaluator(
+    workspace: Workspace, options: Options, candidate_id: str | None = None
+) -> Iterator[Evaluator]:
+    """One command at a time makes calls. They are charged to the ledger however the work ends."""
+    workspace.refresh()  # so that a folder which is no workspace gets no lock file
+    with only_caller(workspace.root):
+        with workspace.transaction(candidate_id):
+            pass  # which checks the copies, before any call is paid for
+        suite, journal = verified_suite(workspace, options.objective_file), workspace.journal()
+        answers = Answers(workspace.state.withheld)
+        baseline, _ = answers.split(workspace.package(workspace.state.baseline).files())
+        suite = with_answers_hidden(suite, baseline, answers, recorded_answer_places(workspace))
+        evaluation, budget = suite.evaluation, _budget(workspace, journal, options)
+        cache = CallCache(journal, harness_fingerprint(workspace))
+        if evaluation.suite and options.scheduler:
+            raise Refusal("usage_error", "A `suite` runs on this machine. Leave out --scheduler.")
+        policy = RetryPolicy.of(evaluation)
+        if options.scheduler is None:
+            suite.check_sandbox()
+        try:
+            with open_runner(options, policy, cache, budget) as runner:
+                evaluator = Evaluator(workspace, suite, runner)
+                _warn_beforehand(evaluator)
+                yield evaluator
+        finally:
+            workspace.charge(journal)
+
+
+def _warn_beforehand(evaluator: Evaluator) -> None:
+    suite = evaluator.suite
+    for notice in suite.notices:
+        evaluator.cautions.add(notice)
+    for kind in dict.fromkeys(a.settings.kind for a in suite.agents if not a.reports_cost()):
+        evaluator.warn_if_uncapped(f"The {kind} agent")
+    if suite.evaluation.suite and not suite.evaluation.suite.takes_cases:
+        evaluator.warn(
+            "suite_runs_every_case",
+            "The suite's command has no {cases}, so it runs every case each time, sealed ones too. "
+            "Only the wanted results are read, and only those count towards the caps.",
+        )
+    if suite.grades_as_released and any(map(suite.judge_calls, suite.cases.values())):
+        evaluator.warn(
+            "judged_as_released",
+            "This experiment began under a release whose judges were not blind and had no control "
+            "for length. It goes on so, as one comparison cannot mix two gradings. A successor "
+            "(`init --from`) has both.",
+        )
+    if suite.ignored:
+        evaluator.warn(
+            "case_keys_ignored",
+            f"This experiment began under a release that did not read all that its cases ask "
+            f"({', '.join(suite.ignored)}), and goes on without that. A successor (`init --from`) "
+            "reads it.",
+        )
+
+
+def _budget(workspace: Workspace, journal: Journal, options: Options) -> Budget:
+    objective, progress, owed = workspace.objective, workspace.state.progress, journal.charge()
+    caps = caps_of(options)
+    for rule, limit, used in (
+        ("max_calls", objective.max_calls, progress.calls + (owed.calls if owed else 0)),
+        ("max_cost", objective.max_cost, progress.cost + (owed.cost if owed else 0)),
+    ):
+        if limit is not None:
+            caps.append(Cap(rule, round(limit - used, 9), lifetime=True))
+    unpriced = Unpriced()
+    for call in journal.entries:
+        is_cut_short = call.overran or call.failed
+        has_run = call.metered and (call.overran or call.crashed)
+        unpriced.note(call.cost, call.tokens, is_cut_short=is_cut_short, has_run=has_run)
+    return Budget(caps, journal.costs(), unpriced=unpriced)

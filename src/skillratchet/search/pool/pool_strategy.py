@@ -1,0 +1,185 @@
+"""The strategy that tests many edits in every call, and sends the winners to the gate together.
+
+All of its own testing is on train cases. So it can give the gate better candidates, but it cannot
+make the gate wrong.
+"""
+
+import math
+
+from skillratchet.base.errors import Refusal
+from skillratchet.base.model import Notice
+from skillratchet.base.phrases import count, join_truncated
+from skillratchet.experiment import stage
+from skillratchet.gate.stops import Stop
+from skillratchet.search.candidates import WaitingCandidates
+from skillratchet.search.evaluator import Evaluator
+from skillratchet.search.one_at_a_time import OneAtATime
+from skillratchet.search.pool import draft, pacing, recording
+from skillratchet.search.pool.contents import Pool, obstacle
+from skillratchet.search.pool.pacing import Field, Purse
+from skillratchet.search.pool.round_run import RoundRun
+from skillratchet.search.pool.supply import Supply
+from skillratchet.search.proposers.proposer import Proposer
+from skillratchet.search.strategy import Strategy
+from skillratchet.trials.budget import Cap, OutOfBudgetError
+
+_SLACK = {"max_calls": 0.03, "max_cost": 0.15, "max_minutes": 0.25}
+_FEWEST_TO_MEASURE = 8
+
+
+class PoolStrategy(Strategy):
+    def __init__(self, evaluator: Evaluator, proposer: Proposer) -> None:
+        self.evaluator, self.proposer, self._workspace = evaluator, proposer, evaluator.workspace
+        self._pool, self._waiting = Pool.of(self._workspace), WaitingCandidates(evaluator)
+        self._supply = Supply(evaluator, proposer)
+        self._stint = 0, len(self._workspace.state.lineage)
+        """The calls and the promotions before this stint."""
+        self._seen: object = None
+        self._bundle: list[str] = []
+        self._instead: Strategy | None = None
+        if cause := obstacle(evaluator):
+            evaluator.warn("pool_not_used", f"{cause}. So edits are tried one at a time.")
+            self._instead = OneAtATime(evaluator, proposer)
+
+    def step(self) -> Stop | None:
+        if self._instead:
+            return self._instead.step()
+        if waiting := self._waiting.oldest:
+            return self._waiting.decide(waiting)
+        planned = self._pool.state.open_round
+        if planned and self.evaluator.runner.cache.calls_in_hand(planned.purpose):
+            RoundRun(self.evaluator, planned).finish()
+            return None
+        self._take_stock()
+        purse, cap = self._purse()
+        if self._tries_the_draft(purse, is_last=not purse.pairs_before(purse.validation)):
+            return None
+        field = Field(contest=self._pool.contest, fit=self._pool.fit, settled={*self._pool.settled})
+        if self._supply.top_up(purse, field) or self._runs_a_round(purse, field):
+            return None
+        if self._tries_the_draft(purse, is_last=True) or self._measures_the_draft(purse):
+            return None
+        return self._end_the_stint(purse, cap)
+
+    def _take_stock(self) -> None:
+        """After each fit or verdict: drop the losers, and choose the draft and its bundle."""
+        pool, state = self._pool, self._workspace.state
+        seen = len(pool.state.rounds), len(state.candidates), state.best, pool.state.draft
+        if seen == self._seen and not pool.stale:
+            return
+        while leaving := list(recording.due_to_leave(pool)):
+            recording.close(pool, leaving)
+            for event in leaving:
+                self.evaluator.log(
+                    f"{event.edit_id}: {pool.state.state_of(event.edit_id)}. {event.reason}"
+                )
+        draft.choose(pool)
+        self._seen, self._bundle = (*seen[:-1], pool.state.draft), draft.bundle(pool)
+
+    def _purse(self) -> tuple[Purse, Cap | None]:
+        """With the cap that ends this stint, if one does."""
+        budget, suite = self.evaluator.budget, self.evaluator.suite
+        (left, cap), validation = budget.calls_left(), self._waiting.calls_to_decide
+        spent = budget.calls - self._stint[0]
+        longest = pacing.longest_stint(validation, is_capped=math.isfinite(left))
+        if longest - spent < left:
+            left, cap = longest - spent, None
+        purse = Purse(
+            spent=spent,
+            left=left,
+            validation=validation,
+            slack=_SLACK[cap.rule] if cap else 0,
+            pair=suite.calls_for(1) // suite.evaluation.trials,
+            train_cases=len(self._pool.train_units),
+        )
+        return purse, cap
+
+    def _tries_the_draft(self, purse: Purse, *, is_last: bool) -> bool:
+        """It goes at the end of a stint, or sooner if one edit budget cannot hold it.
+
+        A night that is too short for a whole validation begins one, and the next finishes it.
+        """
+        pool, bundle = self._pool, self._bundle
+        if not bundle or not (is_last or self._overflows(purse)):
+            return False
+        cap = self.evaluator.budget.blocking(0, purse.validation)
+        if cap and (cap.lifetime or purse.total >= purse.validation):
+            return False
+        can_wait = not is_last or (purse.is_short and self._has_another_night(purse))
+        chance = draft.outlook_for(pool, bundle).chance(bundle)
+        wanted = pacing.GOOD_CHANCE if can_wait else pacing.FAIR_CHANCE
+        if chance < wanted or not draft.is_new(pool, bundle):
+            return False
+        try:
+            name = draft.stage(pool, bundle)
+        except Refusal as refusal:
+            if refusal.code not in stage.EDIT_FAULTS:
+                raise
+            self.evaluator.log(f"The draft could not be staged: {refusal.message}")
+            self._bundle = []
+            return False
+        self.evaluator.log(
+            f"{name}: staged, to try {count(len(bundle), 'likely edit')} on the validation cases."
+        )
+        return True
+
+    def _overflows(self, purse: Purse) -> bool:
+        """Whether a clear winner waits for room, or its bundles need all the calls left."""
+        draft = self._pool.state.draft_edits
+        waiting, bundles = {*draft} - {*self._bundle}, math.ceil(len(draft) / len(self._bundle))
+        is_late = not purse.pairs_before((bundles + 0.5) * purse.validation)
+        return bool(waiting) and (is_late or not waiting.isdisjoint(self._pool.settled))
+
+    def _has_another_night(self, purse: Purse) -> bool:
+        """Whether edits may still come, and the objective's caps hold a try after this stint."""
+        cap = self.evaluator.budget.blocking(0, max(0, int(purse.left)) + purse.validation)
+        return not self._supply.has_ended and not (cap and cap.lifetime)
+
+    def _runs_a_round(self, purse: Purse, field: Field) -> bool:
+        size = min(pacing.ROUND_PAIRS, purse.pairs_to_search)
+        has_a_loser = self._supply.has_ended and field.has_a_likely_loser(purse.train_cases)
+        if not size or not (has_a_loser or field.is_worth_testing(purse.train_cases)):
+            return False
+        if planned := recording.plan(self._pool, "pool", size):
+            RoundRun(self.evaluator, planned).finish()
+        return planned is not None
+
+    def _measures_the_draft(self, purse: Purse) -> bool:
+        """Effects add up only roughly, so the draft itself is run before its gain is quoted."""
+        pool, size = self._pool, min(purse.pairs_to_measure, purse.pairs_before(0))
+        is_too_few = size < min(_FEWEST_TO_MEASURE, purse.train_cases)
+        if is_too_few or not pool.state.draft or draft.was_run(pool):
+            return False
+        if planned := recording.plan(pool, "draft", size):
+            RoundRun(self.evaluator, planned).finish()
+        return planned is not None
+
+    def _warn_of_unshown_edits(self, field: Field) -> None:
+        """Someone who prepared an edit may know that it helps where no train case looks."""
+        unshown = [name for name in field.edits if name not in self._pool.state.draft_edits]
+        if unshown and self.proposer.runs_out:
+            cases = count(len(self._pool.train_units), "train case")
+            message = (
+                f"The {cases} showed no gain from {join_truncated(unshown)}, so that never went to "
+                "the gate. To try an edit there all the same, `stage` it."
+            )
+            self.evaluator.cautions.add(Notice(code="edits_not_tried", message=message))
+
+    def _end_the_stint(self, purse: Purse, cap: Cap | None) -> Stop | None:
+        budget, promotions = self.evaluator.budget, len(self._workspace.state.lineage)
+        field = Field(contest=self._pool.contest, fit=self._pool.fit, settled={*self._pool.settled})
+        if self._supply.has_ended and not field.is_worth_testing(purse.train_cases):
+            self._warn_of_unshown_edits(field)
+            return self._supply.ending()
+        if cap:
+            raise OutOfBudgetError(cap)
+        is_uncapped = math.isinf(budget.calls_left()[0])
+        if not purse.spent or (is_uncapped and promotions == self._stint[1]):
+            message = (
+                f"{count(purse.spent, 'call')} proved nothing new. Run it again to carry on, or "
+                "give it a cap to spend."
+            )
+            return Stop("no_progress", message)
+        self._stint = budget.calls, promotions
+        self._supply.begin_a_stint()
+        return None

@@ -1,0 +1,153 @@
+"""All that a proposer is told. Nothing here holds held-out text, ids, families or outcomes."""
+
+from functools import partial
+from typing import Any
+
+from skillratchet.base.phrases import clip
+from skillratchet.contracts.events import ProposalRefused
+from skillratchet.experiment import rejected_ideas as memory
+from skillratchet.gate.thresholds import changed_bytes_limit
+from skillratchet.search.diagnosis import (
+    TrainResult,
+    diagnose,
+    has_run_train_cases,
+    run_train_cases,
+)
+from skillratchet.search.evaluator import Evaluator
+from skillratchet.search.pool.contents import Pool, uses_the_pool
+from skillratchet.search.pool.draft import edit_summaries
+from skillratchet.search.pool.supply import results_to_show
+from skillratchet.skill.leaks import REPEATS, without_leaks
+from skillratchet.trials.outages import TRIES
+from skillratchet.workspace.handle import Workspace
+
+_LATEST = 50
+_WHY = {
+    "constraint": "it broke a hard constraint",
+    "primary": "its gain was too small",
+    "uncertainty": "its gain could be noise",
+    "tie_breaker": "it missed the tie-breaker",
+    "protected": "it harmed protected cases",
+    "cost": "it cost too much",
+    "screen_repairs": "it did not repair the train cases that it named",
+    "screen_protects": "it broke a train case that it should protect",
+    "futility": "it showed too little gain",
+}
+_LONGEST_TEXT = 4000
+_NO_TRAIN_CASES = (
+    "No case is a train case, so the proposer sees the skill but none of its failures. For better "
+    "edits, add cases with `cases grow` and carry on with `start --from`."
+)
+
+
+def proposer_context(evaluator: Evaluator) -> dict[str, Any]:
+    """The baseline is contrasted only where its train results are in hand, and so cost nothing."""
+    workspace = evaluator.workspace
+    state, objective = workspace.state, workspace.objective
+    seen, is_pooled = train_results(evaluator), uses_the_pool(evaluator)
+    has_changed = state.best_id or state.pool.rounds
+    is_known = has_changed and has_run_train_cases(evaluator, state.baseline)
+    if not evaluator.suite.split("train"):
+        evaluator.warn_once("no_train_cases", _NO_TRAIN_CASES)
+    before = run_train_cases(evaluator, state.baseline) if is_known else []
+    goal = f"{objective.direction} {objective.primary_metric}"
+    return {
+        "diagnosis": diagnose(seen, before, judged=not evaluator.suite.is_pairwise).to_json(),
+        "rejected": rejected_ideas(workspace),
+        **({"pool": _pooled_edits(workspace), "goal": goal} if is_pooled else {}),
+        "edit_budget": {
+            **objective.edit_budget.to_json(),
+            "max_changed_bytes": changed_bytes_limit(state.rules, objective),
+        },
+        "allowed_paths": objective.allowed_paths,
+        "forbidden_paths": objective.forbidden_paths,
+        "frozen_sections": objective.frozen_sections,
+        "allow_wider_grants": objective.allow_wider_grants,
+        **({"only_frontmatter": objective.only_frontmatter} if objective.only_frontmatter else {}),
+    }
+
+
+def train_results(evaluator: Evaluator) -> list[TrainResult]:
+    if uses_the_pool(evaluator):
+        return results_to_show(evaluator)
+    return run_train_cases(evaluator, evaluator.workspace.state.best)
+
+
+def _cleared(workspace: Workspace, text: str) -> str:
+    return clip(without_leaks(text[: 2 * _LONGEST_TEXT], workspace.leak_index), _LONGEST_TEXT)
+
+
+def _pooled_edits(workspace: Workspace) -> list[dict[str, Any]]:
+    """What the latest edits measured on train cases. The skill that is shown has `applied` ones."""
+    pool = Pool.of(workspace)
+    gone = (name for name, edit in pool.state.edits.items() if name not in pool.state.live)
+    others = [name for name in gone if pool.state.state_of(name) != "rejected"][-_LATEST:]
+    settled = pool.settled
+    return [
+        {
+            **edit.model_dump(mode="json", include={"id", "effect", "interval", "pairs"}),
+            "state": "testing" if edit.state == "in_draft" else edit.state,
+            "applied": edit.state == "promoted" or edit.id in settled,
+            "hypothesis": _cleared(workspace, edit.hypothesis),
+            "patch": _cleared(
+                workspace, memory.patch_of(workspace, pool.state.edits[edit.id].pooled)
+            ),
+        }
+        for edit in edit_summaries(workspace, [*others, *pool.state.live])
+    ]
+
+
+def rejected_ideas(workspace: Workspace) -> list[dict[str, Any]]:
+    """Reasons are given by kind alone, because a check's own words can name held-out cases.
+
+    So can a person's hypothesis, and a predecessor's patch that quotes what was a train case then.
+    """
+    cleared = partial(_cleared, workspace)
+    rejected = [
+        {
+            "candidate_id": idea.candidate_id,
+            "hypothesis": cleared(idea.hypothesis),
+            "patch": cleared(memory.patch_of(workspace, idea)),
+            "reasons": sorted(
+                {
+                    _WHY.get(c.name) or _WHY[c.kind]
+                    for c in decision.checks
+                    if c.decisive and not c.passed
+                }
+            ),
+        }
+        for idea, decision in list(memory.rejections(workspace))[-_LATEST:]
+    ]
+    refused = [
+        {"hypothesis": cleared(e.hypothesis), "code": e.code, "reasons": [cleared(_why(e))]}
+        for e in workspace.state.noted(ProposalRefused)[-_LATEST:]
+    ]
+    broken = [
+        {
+            "candidate_id": name,
+            "hypothesis": cleared(candidate.staged.hypothesis),
+            "patch": cleared(memory.patch_of(workspace, candidate.staged)),
+            "reasons": ["it broke the agent"],
+        }
+        for name, candidate in workspace.state.candidates.items()
+        if candidate.breakages >= TRIES
+    ]
+    losers = [
+        {
+            "candidate_id": edit.edit_id,
+            "hypothesis": cleared(edit.hypothesis),
+            "patch": cleared(memory.patch_of(workspace, edit)),
+            "reasons": [reason],
+        }
+        for edit, reason in list(memory.rejected_edits(workspace))[-_LATEST:]
+    ]
+    return [*rejected, *losers, *broken[-_LATEST:], *refused]
+
+
+def _why(refused: ProposalRefused) -> str:
+    """One refusal quotes a decision's reasons, and one says which line matches a held-out case."""
+    if refused.code == "already_rejected":
+        return "This change was rejected before. Try another idea."
+    if refused.code == "package_check_failed" and REPEATS in refused.message:
+        return "The edit reads like a case. State a general rule."
+    return refused.message

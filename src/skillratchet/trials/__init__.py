@@ -1,0 +1,1 @@
+"""Running and grading trials, with no experiment. Start at `measure`."""

@@ -1,0 +1,239 @@
+"""The arms of a comparison, what one case and trial gave on each, and the runs that adds up to."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from skillratchet.agents.kinds import AGENTS
+from skillratchet.base.canonical import canonical, sha256
+from skillratchet.contracts.cases import Case
+from skillratchet.contracts.evaluation import Settings
+from skillratchet.contracts.events import Version
+from skillratchet.contracts.nights import Dispute
+from skillratchet.contracts.runs import CaseResult, Run, Trial
+from skillratchet.skill.tree import Package
+from skillratchet.trials.answer_files import Answers
+from skillratchet.trials.blinding import Blindfold
+from skillratchet.trials.call import CallKey, CallResult, fingerprint_of
+from skillratchet.trials.case_checks import GradingCheck
+from skillratchet.trials.graders.actions import is_routing, tool_name
+from skillratchet.trials.graders.pairwise import Preference
+from skillratchet.trials.jobs import Files, Job
+from skillratchet.trials.suite import EvalSuite
+
+GIVEN_UP = "It kept breaking, while other calls were answered."
+"""The log of an entry that fails such a trial."""
+
+
+@dataclass(frozen=True)
+class GuestAgent:
+    """Another agent than the suite's, as in a transfer run. Nothing froze it."""
+
+    settings: Settings
+    base: Path
+    scripts: str
+    """A hash of its programs, so that changing one of them makes its calls new calls."""
+    script_names: tuple[str, ...]
+
+    @staticmethod
+    def of(settings: Settings, base: Path) -> "GuestAgent":
+        names = tuple(AGENTS.create(settings).scripts(base))
+        code = {name: (base / name).read_bytes() for name in names} | AGENTS.plugin_code(
+            settings.kind
+        )
+        hashes = {name: sha256(content) for name, content in code.items()}
+        return GuestAgent(settings, base, sha256(canonical([base.name, hashes])), names)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Arm:
+    """One version of a skill, as one side of a comparison runs it."""
+
+    name: str
+    """The skill's, which is its folder's when it is installed."""
+    version: Version
+    files: Files
+    label: str = ""
+    """Tells two runs of one version apart. The agent never sees it."""
+    guest: GuestAgent | None = None
+    reused: Mapping[str, Mapping[int, Trial]] = field(default_factory=dict)
+    """For a pooled parent: the cases that need no call, and their trials."""
+
+    @staticmethod
+    def of(
+        name: str, package: Package, version: Version, label: str = "", withheld: Sequence[str] = ()
+    ) -> "Arm":
+        files, _ = Answers(tuple(withheld)).split(package.files())
+        return Arm(name=name, version=version, files=files, label=label)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrialSpec:
+    """One trial to run: an arm on a case, for a purpose."""
+
+    suite: EvalSuite
+    purpose: str
+    arm: Arm
+    case: Case
+    number: int
+
+    @property
+    def agent(self) -> Settings:
+        return self.arm.guest.settings if self.arm.guest else self.suite.evaluation.agent_or_suite
+
+    @property
+    def checks(self) -> list[GradingCheck]:
+        return self.suite.checks[self.case.id]
+
+    @cached_property
+    def key(self) -> CallKey:
+        scripts = self.arm.guest.scripts if self.arm.guest else ""
+        return CallKey(
+            role="agent",
+            purpose=self.purpose,
+            agent_fingerprint=fingerprint_of(self.agent, scripts),
+            slot=(self.arm.version.manifest, self.arm.label),
+            case_id=self.case.id,
+            trial=self.number,
+            skill_fingerprint=self.arm.version.fingerprint,
+            scripts=scripts,
+        )
+
+    @property
+    def sees_skills(self) -> bool:
+        return AGENTS.load(self.agent.kind).sees_skills
+
+    @cached_property
+    def blindfold(self) -> Blindfold:
+        skills = {**self.suite.siblings, self.arm.name: self.arm.files}
+        place = AGENTS.load(self.agent.kind).skills_folder
+        files = self.suite.files_of(self.case)
+        return Blindfold(place, skills, files, self.case.input, self.criteria)
+
+    @cached_property
+    def criteria(self) -> list[str]:
+        """Of all its checks' rubrics."""
+        return [line for check in self.checks for line in check.rubric]
+
+    def job(self, folder: Path) -> Job:
+        suite, arm, case = self.suite, self.arm, self.case
+        request = {"case_id": case.id, "trial": self.number, "input": case.given}
+        job = replace(
+            suite.job(self.agent, request),
+            skill=(arm.name, suite.installed(arm.files)),
+            files=suite.files_of(case),
+            siblings=suite.siblings,
+            routing=is_routing(case),
+            asks_for_a_skill=bool(case.should_trigger) or case.expected_skill == arm.name,
+            sandbox=suite.sandbox,
+            hiding=None if suite.sandbox else suite.hiding,
+            folder=folder,
+            sends_folder_back=suite.reads_files(case),
+        )
+        if arm.guest:
+            guest = arm.guest
+            sandbox = job.sandbox and replace(job.sandbox, scripts=guest.script_names)
+            return replace(job, base=guest.base, scripts=None, sandbox=sandbox)
+        return job
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Remarks:
+    """What there is to say about how a call went, without its bulky output."""
+
+    timed_out: bool
+    truncated: bool
+    refused: bool
+    crashed: bool
+    given_up: bool
+    """It was failed because it kept breaking the agent or a grader."""
+    denied: tuple[str, ...]
+    """The tools that it asked for and was not allowed."""
+    loaded_skill: bool | None
+    passed_unaided: bool
+    """It passed without the skill, and with no call to a grader."""
+
+    @staticmethod
+    def of(answer: CallResult, verdict: CallResult) -> "Remarks":
+        output = answer.output
+        return Remarks(
+            timed_out=output.timed_out and not (verdict.grade and verdict.grade.passed),
+            truncated=output.truncated,
+            refused=bool(output.refused),
+            crashed=bool(output.crashed),
+            given_up=verdict.output.log == GIVEN_UP,
+            denied=tuple(dict.fromkeys(map(tool_name, output.denials or []))),
+            loaded_skill=output.loaded_skill,
+            passed_unaided=output.loaded_skill is False
+            and bool(answer.grade and answer.grade.passed),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrialPair:
+    """One case and trial, with a result for each arm. One arm is allowed."""
+
+    case: Case
+    number: int
+    trials: list[Trial]
+    remarks: tuple[Remarks, ...] = ()
+    """For each arm that the agent was called on."""
+    dispute: Dispute | None = None
+    routing_known: bool = False
+    """Whether the agent showed that it reports which skill it used."""
+    retries: int = 0
+    """The attempts that were repeated, on any arm or by a grader."""
+    survived_length: bool | None = None
+    """Where a judge favoured a much longer reply: whether it still did with both at one length."""
+
+    @property
+    def timed_out(self) -> bool:
+        """On every arm."""
+        return len(self.remarks) == len(self.trials) and all(r.timed_out for r in self.remarks)
+
+    @property
+    def is_gap(self) -> bool:
+        return any(trial.passed is None for trial in self.trials)
+
+    def without_collisions(self) -> "TrialPair":
+        """An agent that never names a skill has not shown that it avoids the forbidden ones."""
+        trials = [
+            replace(t, values={name: v for name, v in t.values.items() if name != "collision"})
+            for t in self.trials
+        ]
+        return replace(self, trials=trials)
+
+    def won_by(self, winner: Preference) -> "TrialPair":
+        """`a` is the parent and `b` the candidate. In a tie, both pass."""
+        sides = zip(self.trials, (winner != "b", winner != "a"), strict=True)
+        trials = [replace(trial, passed=trial.passed and won) for trial, won in sides]
+        return replace(self, trials=trials, dispute=None)
+
+
+def coin(suite: EvalSuite, *about: object) -> bool:
+    """A toss that depends on the suite's seed and on what it is about, and on nothing else."""
+    return seeded_coin(suite.evaluation.seed, *about)
+
+
+def seeded_coin(seed: int, *about: object) -> bool:
+    return sha256(canonical([seed, about]))[0] < "8"
+
+
+def runs_of(arms: Sequence[Arm], pairs: Sequence[TrialPair]) -> list[Run]:
+    """One run for each arm, with its cases in order of id."""
+    in_order, runs = sorted(pairs, key=lambda pair: pair.case.id), []
+    if not any(pair.routing_known for pair in pairs):
+        in_order = [pair.without_collisions() for pair in in_order]
+    for position, arm in enumerate(arms):
+        cases: dict[str, CaseResult] = {}
+        for pair in in_order:
+            case = pair.case
+            if case.id not in cases:
+                entry = case.entry()
+                cases[case.id] = CaseResult(
+                    case.id, {}, entry.input, family=case.family, tags=case.tags, files=entry.files
+                )
+            cases[case.id].trials[pair.number] = pair.trials[position]
+        runs.append(Run("harness", list(cases.values()), skill_fingerprint=arm.version.fingerprint))
+    return runs

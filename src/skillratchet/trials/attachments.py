@@ -1,0 +1,132 @@
+"""What a trial's folder holds besides the skill: a case's files, and sibling skills."""
+
+import os
+import stat
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from skillratchet.base.canonical import canonical, sha256
+from skillratchet.base.errors import Refusal
+from skillratchet.base.text import read_bytes
+from skillratchet.contracts.cases import Case
+from skillratchet.skill.folder import read_folder, read_installed
+from skillratchet.skill.frontmatter import declared_name
+from skillratchet.skill.tree import ENTRY_POINT, File, Package, is_evaluation_data
+
+# Where a file that a case names is found, and where the agent gets it.
+
+
+def source_of(name: str, case_file: Path) -> Path:
+    """Beside the case file, or else from the root of the skill that holds it."""
+    beside, *above = case_file.absolute().parents
+    roots = [folder for folder in above if (folder / "SKILL.md").is_file()]
+    roots += above[:1] if beside.name == "evals" else []
+    places = [folder / name.replace("\\", "/") for folder in (beside, *roots)]
+    return next(filter(os.path.exists, places), places[0])
+
+
+def leads_outside(name: str) -> bool:
+    path = PurePosixPath(name.replace("\\", "/"))
+    return path.is_absolute() or ".." in path.parts
+
+
+def place_of(name: str) -> str:
+    """Its path in a trial's folder."""
+    path = PurePosixPath(name.replace("\\", "/"))
+    return path.name if leads_outside(name) else str(path)
+
+
+# What a trial's folder holds besides the skill: a case's files, and sibling skills.
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """A file or a folder that a case names."""
+
+    source: Path
+    files: dict[str, File]
+    """Under the paths that they have in the trial's folder."""
+    digest: str
+
+
+def read_file(path: Path) -> File:
+    return File(read_bytes(path, "invalid_objective"), bool(path.stat().st_mode & stat.S_IXUSR))
+
+
+def read_attachments(cases: Iterable[Case], case_files: Sequence[Path]) -> dict[str, Attachment]:
+    """By the names that the cases give them."""
+    attachments = {}
+    for case in cases:
+        for name in (*case.files, *case.hidden_files):
+            if name not in attachments:
+                places = [source_of(name, path) for path in case_files]
+                source = next(filter(os.path.exists, places), places[0])
+                try:
+                    attachments[name] = _attachment(name, source, case_files)
+                except Refusal as refusal:
+                    code = "invalid_cases" if refusal.code == "invalid_skill_root" else refusal.code
+                    message = f"Case {case.id} names {name}. {refusal.message}"
+                    raise Refusal(code, message, **refusal.details) from None
+    return attachments
+
+
+def _attachment(name: str, source: Path, case_files: Sequence[Path]) -> Attachment:
+    place = PurePosixPath(place_of(name))
+    if place.name == "..":
+        place = PurePosixPath(source.resolve().name)
+    if not source.is_dir():
+        file = read_file(source)
+        return Attachment(source, {str(place): file}, sha256(file.content))
+    for path in case_files:
+        if path.resolve().is_relative_to(source.resolve()):
+            raise Refusal(
+                "invalid_cases",
+                f"That folder holds {path.name}, so the agent would see the answers. Name a folder "
+                "with only the task's files.",
+            )
+    files = {str(place / path): file for path, file in read_folder(source).files().items()}
+    hashes = {path: sha256(file.content) for path, file in files.items()}
+    return Attachment(source, files, sha256(canonical(hashes)))
+
+
+def placed(names: Iterable[str], attachments: dict[str, Attachment]) -> dict[str, File]:
+    return {path: file for name in names for path, file in attachments[name].files.items()}
+
+
+def check_places(case: Case, attachments: dict[str, Attachment]) -> None:
+    """Raises ValueError if one of the case's files would replace another."""
+    seen: dict[str, tuple[str, File]] = {}
+    for name in case.files:
+        for path, file in attachments[name].files.items():
+            other, there = seen.setdefault(path, (name, file))
+            if there != file:
+                raise ValueError(f"{other} and {name} would both be {path} in the trial's folder")
+
+
+def runnable(package: Package) -> dict[str, File]:
+    """A skill's files without `evals/`, where it keeps its own cases and their answers."""
+    return {path: file for path, file in package.files().items() if not is_evaluation_data(path)}
+
+
+def installed_name(package: Package, folder: str) -> str:
+    return declared_name(package) or folder
+
+
+def read_siblings(names: Iterable[str], folder: Path, tested: str) -> dict[str, dict[str, File]]:
+    """The files of each skill in `evaluation.skills`, but for one named as the skill under test.
+
+    An entry may be a folder of skills.
+    """
+    siblings: dict[str, dict[str, File]] = {}
+    for entry in names:
+        root = folder / entry.replace("\\", "/")
+        inside = sorted(path.parent for path in root.glob(f"*/{ENTRY_POINT}"))
+        for place in [root] if (root / ENTRY_POINT).exists() or not inside else inside:
+            package = read_installed(place)
+            name, files = installed_name(package, place.resolve().name), runnable(package)
+            if name != tested and siblings.setdefault(name, files) != files:
+                raise Refusal(
+                    "invalid_objective", f"`evaluation.skills` holds two skills named {name}."
+                )
+    return siblings

@@ -1,0 +1,193 @@
+"""What one case is graded on: the objective's grader, and the case's own `checks`."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from skillratchet.base.errors import Refusal
+from skillratchet.base.json_text import text_of
+from skillratchet.base.model import parse
+from skillratchet.base.phrases import clip
+from skillratchet.contracts.calls import Criterion
+from skillratchet.contracts.cases import Case
+from skillratchet.contracts.evaluation import CaseCheck, JudgeGrader, Settings
+from skillratchet.trials.graders.actions import forbidding, is_routing
+from skillratchet.trials.graders.choices import AnswerSet
+from skillratchet.trials.graders.comparing import TextSearch
+from skillratchet.trials.graders.grader import Grade, Grader
+from skillratchet.trials.graders.legacy_graders import earlier_form
+from skillratchet.trials.graders.pairwise import PairwiseJudges
+
+_RUBRIC = "rubric"
+"""The kind of a check that gives one more criterion to the objective's judge."""
+_NEEDS_A_JUDGE = "Give the objective `grader: {kind: judge, judge: ...}`"
+GraderFor = Callable[[Settings], Grader]
+
+
+@dataclass(frozen=True, slots=True)
+class GradingCheck:
+    grader: Grader
+    case: Case
+    """As this grader sees it, with the check's own `expected`."""
+    label: str = ""
+    """Empty for the objective's grader."""
+    negate: bool = False
+
+    @property
+    def rubric(self) -> tuple[str, ...]:
+        """The grader's lines, then the case's."""
+        return (*getattr(self.grader.settings, "rubric", ()), *self.case.rubric)
+
+    @property
+    def names_the_agents_files(self) -> bool:
+        """Whether its command's words mean the trial's files, unless they name frozen ones.
+
+        A grader that prints its verdict has always found any file beside the objective.
+        """
+        return bool(self.label) or getattr(self.grader.settings, "verdict", "") == "exit_status"
+
+    def criteria(self, grade: Grade) -> list[Criterion]:
+        """One for each line of a rubric, or else one for the check."""
+        if grade.criteria:
+            prefix = "Not so: " * self.negate
+            return [
+                Criterion(text=prefix + c.text, met=c.met != self.negate, reason=c.reason)
+                for c in grade.criteria
+            ]
+        met = grade.passed != self.negate and not grade.undecided
+        reason = grade.feedback or f"The work {'matches' if grade.passed else 'does not match'}."
+        text = self.label or f"the {self.grader.settings.kind} grader"
+        return [Criterion(text=text, met=met, reason=reason)]
+
+
+def is_plain(checks: Sequence[GradingCheck]) -> bool:
+    """Whether the objective's grader is all there is, so that its grade stands as it is."""
+    return len(checks) == 1 and not checks[0].label
+
+
+def checks_of(case: Case, main: Grader | None, grader_for: GraderFor) -> list[GradingCheck]:
+    """Raises ValueError, with the cause, if any part of the case could not be graded."""
+    if case.unsupported:
+        raise ValueError(
+            f"we cannot run {', '.join(case.unsupported)}. Take that out, or run its own evaluator "
+            "with `evaluation.suite`"
+        )
+    is_judged = main is not None and isinstance(main.settings, JudgeGrader)
+    case = with_its_rubric(case, is_judged=is_judged)
+    is_read = main is not None and main.reads_rubric
+    own = [
+        _own_check(number, written, replace(case, rubric=()) if is_read else case, main, grader_for)
+        for number, written in enumerate(case.checks, 1)
+    ]
+    # A plain file's rubric beside a computed grader has always been only a note.
+    is_binding = case.format or case.checks or main is None
+    if case.rubric and is_binding and not is_read and not any(c.grader.reads_rubric for c in own):
+        raise ValueError(f"nothing would judge {clip(case.rubric[0], 60)!r}. {_NEEDS_A_JUDGE}")
+    if isinstance(main, PairwiseJudges) and any(check.grader.agents() for check in own):
+        raise ValueError("beside a pairwise grader, its checks may call no program or judge")
+    stands_alone = bool(own) or is_routing(case)
+    if main is None and not stands_alone:
+        raise ValueError("it has no `checks` or `should_trigger`, and there is no `grader`")
+    if main is None or (stands_alone and not main.applies_to(case)):
+        return own
+    main.check_case(case)
+    return [GradingCheck(main, case), *own]
+
+
+def against_hedging(checks: dict[str, list[GradingCheck]]) -> dict[str, list[GradingCheck]]:
+    """Each case's checks, with the other cases' answers known to those that look for an answer."""
+    searches = {
+        name: {
+            place: check.grader
+            for place, check in enumerate(own)
+            if isinstance(check.grader, TextSearch) and not check.negate
+        }
+        for name, own in checks.items()
+    }
+    groups: dict[bool, list[tuple[str, int, TextSearch]]] = {True: [], False: []}
+    for name, graders in searches.items():
+        for place, grader in graders.items():
+            # A case's own checks often look for keywords, of which a sound reply has several.
+            if (is_main := not checks[name][place].label) or len(graders) == 1:
+                groups[is_main].append((name, place, grader))
+    aware = {name: list(own) for name, own in checks.items()}
+    for is_main, group in groups.items():
+        sought = [grader.answers_of(checks[name][place].case) for name, place, grader in group]
+        answers = AnswerSet.of(
+            [answer for each in sought for answer in each],
+            may_be_labels=is_main and all(len(each) == 1 for each in sought),
+            may_be_keywords=not is_main,
+        )
+        for name, place, grader in group:
+            aware[name][place] = replace(checks[name][place], grader=grader.among(answers))
+    return aware
+
+
+def as_under_rules_2(checks: dict[str, list[GradingCheck]]) -> dict[str, list[GradingCheck]]:
+    """For an experiment that began under those rules or earlier."""
+    return {
+        name: [replace(check, grader=earlier_form(check.grader)) for check in own]
+        for name, own in checks.items()
+    }
+
+
+def wants_a_judge(case: Case) -> bool:
+    """Whether it has criteria in words, and names no judge of its own for them."""
+    kinds = [check.get("kind") for check in case.checks]
+    has_rubric = bool(with_its_rubric(case, is_judged=True).rubric)
+    return _RUBRIC in kinds or (has_rubric and "judge" not in kinds)
+
+
+def with_its_rubric(case: Case, *, is_judged: bool) -> Case:
+    """As the case's own tool would read it. `is_judged` says that the grader is a judge."""
+    if case.format == "promptfoo" and any(check.get("kind") == _RUBRIC for check in case.checks):
+        return replace(case, rubric=())
+    if case.format != "skill-creator":
+        return case
+    # An assertion that became a check is in `rubric` too, by its text or else as JSON.
+    labels = {check.get("label") for check in case.checks}
+    rubric = (line for line in case.rubric if line not in labels and not line.startswith('{"'))
+    case = replace(case, rubric=tuple(rubric))
+    is_described = case.expected.strip() and not case.rubric and not case.checks
+    if is_described and is_judged:
+        return replace(case, rubric=(f"The result is as described here: {case.expected}",))
+    return case
+
+
+def _own_check(
+    number: int, written: dict[str, Any], case: Case, main: Grader | None, grader_for: GraderFor
+) -> GradingCheck:
+    own = {key: value for key, value in written.items() if key in CaseCheck.OWN_KEYS}
+    settings = {key: value for key, value in written.items() if key not in own}
+    label, expected = _label(settings, own), own.get("expected")
+    if settings == {"kind": _RUBRIC}:
+        if main is None or not isinstance(main.settings, JudgeGrader):
+            raise ValueError(
+                f"nothing would judge {clip(text_of(expected), 60)!r}. {_NEEDS_A_JUDGE}"
+            )
+        rubric = [text_of(expected)]
+        settings = {"kind": "judge", "judge": main.settings.judge.to_json(), "rubric": rubric}
+    elif expected is not None:
+        case = replace(case, expected=text_of(expected), written=(case.written[0], expected))
+    try:
+        check = parse(CaseCheck, {**own, "check": settings}, "", "invalid_cases")
+        grader = grader_for(check.check)
+        if isinstance(grader, PairwiseJudges):
+            raise ValueError("only the objective's grader can be pairwise")
+        grader.check_case(case)
+    except (Refusal, ValueError) as problem:
+        # The grader's settings are parsed under `check`, but were not written under it.
+        cause = re.sub(r"`check\.(?:\w+\.)?", "`", str(problem).strip(": ."))
+        raise ValueError(f"check {number}: {cause}") from None
+    if check.negate:
+        grader = forbidding(grader)
+    return GradingCheck(grader, case, check.label or label, check.negate)
+
+
+def _label(settings: dict[str, Any], own: dict[str, Any]) -> str:
+    """Such as `not file_contains notes.md: TODO`."""
+    words = ["not"] * (own.get("negate") is True) + [text_of(settings.get("kind"))]
+    words += [text_of(settings[key]) for key in ("path", "name", "input") if key in settings]
+    words += map(text_of, command if isinstance(command := settings.get("command"), list) else [])
+    return clip(": ".join(filter(None, [" ".join(words), text_of(own.get("expected"))])), 200)

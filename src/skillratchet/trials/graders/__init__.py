@@ -1,0 +1,1 @@
+"""Graders, one class for each kind. `kinds_of_grader` lists them."""

@@ -1,0 +1,169 @@
+"""Graders that look at what the agent did: the tools and the skills that it used."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from skillratchet.agents.interface import AgentOutput
+from skillratchet.base.errors import Refusal
+from skillratchet.base.json_text import dig, text_of
+from skillratchet.base.phrases import clip, join_truncated
+from skillratchet.contracts.cases import Case, is_model_labelled
+from skillratchet.contracts.evaluation import (
+    ClientAgent,
+    Evaluation,
+    SkillUsedGrader,
+    ToolUsedGrader,
+)
+from skillratchet.trials.graders.grader import Grade, Grader, Work
+
+# Graders that look at what the agent did: the tools and the skills that it used.
+
+
+class ToolUsed(Grader):
+    settings: ToolUsedGrader
+    reads_files = reads_rubric = False
+    needs_tools = True
+
+    def grade(self, work: Work) -> Grade:
+        name, wanted, calls = self.settings.name, self.settings.input, work.output.tool_calls
+        if calls and not isinstance(calls, list):
+            feedback = "The agent's `tool_calls` is not a list, so it names no tool."
+            return Grade(passed=False, feedback=feedback, undecided=True)
+        own = [call for call in calls or [] if tool_name(call) == name]
+        if not own:
+            used = join_truncated(dict.fromkeys(map(tool_name, calls or [])), 10) or "no tool"
+            return Grade(passed=False, feedback=f"It did not call {name}. It called {used}.")
+        if wanted is None:
+            return Grade(passed=True, feedback=f"It called {name}.")
+        quoted = json.dumps(wanted, ensure_ascii=False)[1:-1]
+        found = any(quoted in json.dumps(call, ensure_ascii=False) for call in own)
+        feedback = f"It called {name}{'' if found else ', but never'} with {wanted!r}."
+        return Grade(passed=found, feedback=feedback)
+
+
+class SkillUsed(Grader):
+    settings: SkillUsedGrader
+    reads_files = reads_rubric = False
+    needs_tools = True
+
+    def grade(self, work: Work) -> Grade:
+        used = work.output.skills
+        return Grade(passed=self.settings.name in used, feedback=skills_sentence(used))
+
+
+class ToolForbidden(ToolUsed):
+    """For a negated check. An agent that reports no calls has not shown that it made none."""
+
+    def grade(self, work: Work) -> Grade:
+        calls = work.output.tool_calls
+        if calls is None or (calls and not isinstance(calls, list)):
+            raise ValueError(_unreported(f"the tool {self.settings.name}", "tool_calls"))
+        return super().grade(work)
+
+
+class SkillForbidden(SkillUsed):
+    """For a negated check. An agent that reports no skills has not shown that it used none."""
+
+    def grade(self, work: Work) -> Grade:
+        output = work.output
+        if output.skills_used is None and not output.skills and output.loaded_skill is None:
+            raise ValueError(_unreported(f"the skill {self.settings.name}", "skills_used"))
+        return super().grade(work)
+
+
+def forbidding(grader: Grader) -> Grader:
+    """The grader for a check with `negate`."""
+    if isinstance(grader, ToolUsed):
+        return ToolForbidden(grader.settings)
+    return SkillForbidden(grader.settings) if isinstance(grader, SkillUsed) else grader
+
+
+def _unreported(what: str, key: str) -> str:
+    return (
+        f"a check forbids {what}, and the agent did not say what it used. Have it reply with "
+        f'{{"output": ..., "{key}": [...]}}, where the list may be empty'
+    )
+
+
+def skills_sentence(used: list[str]) -> str:
+    return f"It used {join_truncated(used, 10) or 'no skill'}."
+
+
+def tool_name(call: Any) -> str:
+    """A call is its tool's name, or an object that has one, as in a chat completion."""
+    if not isinstance(call, dict):
+        return text_of(call)
+    return text_of(call.get("name") or call.get("tool") or dig(call, "function", "name"))
+
+
+# Cases that ask which skills were used. That is computed, whatever the grader.
+
+_TURNS_TO_CHOOSE = 3
+
+
+def is_routing(case: Case) -> bool:
+    return bool(case.expected_skill or case.forbidden_skills) or case.should_trigger is not None
+
+
+def stopping_early(evaluation: Evaluation, cases: Sequence[Case]) -> Evaluation:
+    """Where all that counts is which skill Claude Code picks, it need not finish the task."""
+    agent = evaluation.agent
+    if not isinstance(agent, ClientAgent) or agent.kind != "claude" or agent.stop_after_turns:
+        return evaluation
+    if evaluation.grader or any(case.checks or not is_routing(case) for case in cases):
+        return evaluation
+    brief = agent.model_copy(update={"stop_after_turns": _TURNS_TO_CHOOSE})
+    return evaluation.model_copy(update={"agent": brief})
+
+
+def had_chosen(case: Case, skill: str, output: AgentOutput) -> bool:
+    """Whether an agent that ran out of time had by then shown which skills it picks."""
+    expected, _ = _demands(case, skill)
+    is_at_work = output.skills_used is not None and bool(output.tool_calls)
+    return bool(output.skills) if expected else is_at_work
+
+
+def require_no_forbidden_skills(cases: Sequence[Case], skill: str) -> None:
+    """For an agent that has never said which skills it used, and so would pass such a case.
+
+    The near misses of `cases grow` stop no check, because the author did not ask for them.
+    """
+    own = (case for case in cases if not is_model_labelled(case.tags))
+    if case := next((case for case in own if _demands(case, skill)[1]), None):
+        raise Refusal(
+            "agent_unavailable",
+            f"Case {clip(case.id)} forbids a skill, and the agent never said which it used. Have "
+            'it reply with {"output": ..., "skills_used": [...]}, where the list may be empty.',
+        )
+
+
+def calls_for(case: Case, skill: str) -> bool:
+    """Whether an agent that does this case well would use that skill."""
+    if case.should_trigger is not None:
+        return case.should_trigger
+    return case.expected_skill in (None, skill) and skill not in case.forbidden_skills
+
+
+def is_collision(case: Case, skill: str, used: list[str]) -> bool:
+    """Whether a forbidden skill was used, or others in the place of an expected one."""
+    expected, forbidden = _demands(case, skill)
+    return bool(forbidden.intersection(used) or (used and expected.difference(used)))
+
+
+def misrouting(case: Case, skill: str, output: AgentOutput) -> str | None:
+    """What was wrong with the skills that it used, if anything. `skill` is the one under test."""
+    expected, forbidden = _demands(case, skill)
+    used = output.skills
+    if wrong := sorted(forbidden.intersection(used)):
+        return f"It must not use {wrong[0]}. {skills_sentence(used)}"
+    if lacking := sorted(expected.difference(used)):
+        return f"It must use {lacking[0]}. {skills_sentence(used)}"
+    return None
+
+
+def _demands(case: Case, skill: str) -> tuple[set[str], set[str]]:
+    expected, forbidden = set(filter(None, [case.expected_skill])), set(case.forbidden_skills)
+    if case.should_trigger is not None:
+        (expected if case.should_trigger else forbidden).add(skill)
+    return expected, forbidden

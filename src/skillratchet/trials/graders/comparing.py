@@ -1,0 +1,316 @@
+"""Graders that compare a reply or a file with what is expected: text, numbers and schemas."""
+
+import math
+import os
+import re
+from abc import abstractmethod
+from copy import copy
+from fractions import Fraction
+from json import JSONDecodeError
+from pathlib import Path
+from typing import Any, Self
+
+import jsonschema
+
+from skillratchet.base import limits
+from skillratchet.base.json_text import text_of
+from skillratchet.base.model_output import json_in, strict_json
+from skillratchet.base.phrases import clip
+from skillratchet.base.tables import read_number
+from skillratchet.base.text import as_text
+from skillratchet.contracts.cases import Case
+from skillratchet.contracts.evaluation import (
+    FileContainsGrader,
+    FileExistsGrader,
+    NumericGrader,
+    SchemaGrader,
+    TextGrader,
+)
+from skillratchet.gate.metrics import exact
+from skillratchet.trials.attachments import place_of
+from skillratchet.trials.graders import choices, matching, prose
+from skillratchet.trials.graders.choices import AnswerSet, key_of
+from skillratchet.trials.graders.final_number import final_number, value_of
+from skillratchet.trials.graders.grader import ExpectedAnswer, Grade, Grader, Work
+from skillratchet.trials.graders.prose import Prose, as_read
+
+# Graders that compare text: the whole of it, parts of it, or a pattern.
+
+_HEDGED = Grade(passed=False, feedback="It names the answer, but does not give it as its own.")
+_NUMBER = r"-?\d+(?:\.\d+)?"
+_NUMBER_LIST = re.compile(
+    rf"(?<![\d.]){_NUMBER}(?:(?:(?:, |\n){_NUMBER})*,? or {_NUMBER}|(?:(?:, |\n){_NUMBER}){{2,}})"
+)
+_PLAIN_WORDS = re.compile(r"(?:\w|\\?[ -])+")
+_MARKDOWN = re.compile(r"[*_`\\]")
+_SHORT_NAME = 4
+"""A name of up to this many letters may be another word in lower case, as May and Will are."""
+
+
+class ExactMatch(ExpectedAnswer):
+    settings: TextGrader
+
+    def matches(self, case: Case, text: str) -> bool:
+        if isinstance(case.wanted, str):
+            return self.is_same_text(case, text)
+        value = json_in(text)
+        # In Python, True equals 1. As answers they differ.
+        return value == case.wanted and isinstance(value, bool) == isinstance(case.wanted, bool)
+
+    def is_same_text(self, case: Case, reply: str) -> bool:
+        wanted, said = comparable(case.expected, reply, case, self.settings.ignore_case)
+        return wanted.strip() == said.strip()
+
+
+class TextSearch(ExpectedAnswer):
+    """A grader that looks for its answer inside the reply, where other answers can stand too."""
+
+    settings: TextGrader
+    answer_set = AnswerSet()
+
+    @abstractmethod
+    def graded(self, case: Case, reply: str) -> Grade: ...
+
+    @abstractmethod
+    def answers_of(self, case: Case) -> list[str]:
+        """The texts that it looks for."""
+
+    def among(self, answer_set: AnswerSet) -> Self:
+        """The same grader, which also fails a reply that hedges between these answers."""
+        grader = copy(self)
+        grader.answer_set = answer_set
+        return grader
+
+    def matches(self, case: Case, text: str) -> bool:
+        return self.graded(case, text).passed
+
+    def grade(self, work: Work) -> Grade:
+        return self.graded(work.case, work.output.text)
+
+    def unless_hedged(self, case: Case, reply: str) -> Grade:
+        """For a reply that holds what is looked for."""
+        answers, own = self.answer_set, set(map(key_of, self.answers_of(case)))
+        if not own or not answers.answers:
+            return Grade(passed=True)
+        if answers.are_labels:
+            label = choices.chosen(answers.mentions(reply, answers.keys))
+            return Grade(passed=True) if label in own else _HEDGED
+        said = key_of(reply)
+        rivals = {key for key in answers.keys if key in said} - own
+        if len(own) == 1 and all(
+            re.fullmatch(_NUMBER, n) and _is_only_in_lists(n, said) for n in own
+        ):
+            return _HEDGED
+        too_many = math.inf if answers.are_keywords else (len(answers.keys) - len(own)) / 2
+        for answer in own:
+            mentions = answers.mentions(reply, {answer, *rivals})
+            if choices.is_hedged(answer, mentions, too_many):
+                return _HEDGED
+        return Grade(passed=True)
+
+
+class Contains(TextSearch):
+    def answers_of(self, case: Case) -> list[str]:
+        return list(map(text_of, case.wanted)) if isinstance(case.wanted, list) else [case.expected]
+
+    def graded(self, case: Case, reply: str) -> Grade:
+        plain = Prose.of(reply).text
+
+        def is_found(answer: str) -> bool:
+            texts = (reply, plain) if _MARKDOWN.search(answer) else (plain,)
+            return any(self._holds(case, text, answer.strip()) for text in texts)
+
+        if all(map(is_found, self.answers_of(case))):
+            return self.unless_hedged(case, reply)
+        return Grade(passed=False)
+
+    def _holds(self, case: Case, reply: str, answer: str) -> bool:
+        if not self.settings.whole_words or not answer:
+            wanted, said = comparable(answer, reply, case, self.settings.ignore_case)
+            return wanted in said
+        wanted, said = map(prose.with_signs_on_digits, comparable(answer, reply, case, False))
+        if self.settings.ignore_case or self._is_prose(answer, case):
+            wanted, said = prose.caseless(wanted), prose.caseless(said)
+        return any(prose.whole_words(wanted, said))
+
+    def _is_prose(self, answer: str, case: Case) -> bool:
+        """Whether a sentence or a heading may change its case, as it may not that of a code."""
+        if self.answer_set.are_labels:
+            return len(answer) > 1
+        is_the_task = answer not in case.input and answer.lower() in case.input.lower()
+        if is_the_task or len(answer) == 1 or "_" in answer:
+            return False
+        is_a_name = all(word == word.capitalize() or word.islower() for word in answer.split())
+        return answer.islower() or (is_a_name and len(answer) > _SHORT_NAME)
+
+
+class RegexMatch(TextSearch):
+    @property
+    def flags(self) -> int:
+        return re.IGNORECASE if self.settings.ignore_case else re.NOFLAG
+
+    def answers_of(self, case: Case) -> list[str]:
+        """A pattern of plain words is an answer, as promptfoo's `icontains` becomes one."""
+        return [case.expected.replace("\\", "")] if _PLAIN_WORDS.fullmatch(case.expected) else []
+
+    def graded(self, case: Case, reply: str) -> Grade:
+        try:
+            re.compile(case.expected, self.flags)
+        except (re.error, OverflowError, RecursionError) as error:
+            raise ValueError(f"its `expected` is not a regular expression ({error})") from None
+        written = case.expected, reply.strip()
+        for pattern, text in dict.fromkeys([written, tuple(map(prose.composed, written))]):
+            grade = matching.search(pattern, self.flags, text)
+            if grade.passed:
+                return self.unless_hedged(case, reply)
+            if grade.undecided:
+                break
+        return grade
+
+
+def comparable(answer: str, text: str, case: Case, ignore_case: bool) -> tuple[str, str]:
+    """Both, in the spelling in which they are compared."""
+    is_literal = prose.is_about_spelling(answer, case.input)
+    answer, text = map(prose.composed if is_literal else prose.as_read, (answer, text))
+    return (prose.caseless(answer), prose.caseless(text)) if ignore_case else (answer, text)
+
+
+def _is_only_in_lists(number: str, reply: str) -> bool:
+    """Such as `3, 4, 5` or `4 or 5`."""
+    rest = _NUMBER_LIST.sub(" ", reply)
+    return any(prose.whole_words(number, reply)) and not any(prose.whole_words(number, rest))
+
+
+# The number that the output ends on, against the expected one.
+
+
+class LastNumber(ExpectedAnswer):
+    settings: NumericGrader
+
+    def matches(self, case: Case, text: str) -> bool:
+        written = as_read(case.expected).strip().removesuffix("%")
+        try:
+            wanted = value_of(written) or exact(read_number(written, "."))
+        except ValueError:
+            raise ValueError("its `expected` is not a number") from None
+        number = final_number(text)
+        return number is not None and any(self.is_near(each, wanted) for each in number.values)
+
+    def is_near(self, value: Fraction, wanted: Fraction) -> bool:
+        relative = abs(wanted) * exact(self.settings.relative_tolerance)
+        return abs(value - wanted) <= max(exact(self.settings.tolerance), relative)
+
+
+# Whether the output is JSON that fits a JSON Schema: the grader's own, or else the case's.
+
+
+class FitsSchema(ExpectedAnswer):
+    settings: SchemaGrader
+
+    def needs_expected(self) -> bool:
+        return self.settings.json_schema is None
+
+    def matches(self, case: Case, text: str) -> bool:
+        return self._graded(case, text).passed
+
+    def grade(self, work: Work) -> Grade:
+        return self._graded(work.case, work.output.text)
+
+    def _graded(self, case: Case, text: str) -> Grade:
+        schema = self._schema(case)
+        try:
+            value = strict_json(text)
+        except JSONDecodeError as error:
+            return Grade(passed=False, feedback=f"The output is not JSON ({error}).")
+        except (ValueError, RecursionError):
+            return matching.undecided("it is nested too deep, or holds too long a number")
+        return matching.validate(schema, value)
+
+    def _schema(self, case: Case) -> dict[str, Any]:
+        schema = self.settings.json_schema
+        if schema is None:
+            schema = json_in(case.wanted) if isinstance(case.wanted, str) else case.wanted
+        if not isinstance(schema, dict):
+            raise ValueError("its `expected` is not a JSON Schema")
+        try:
+            jsonschema.validators.validator_for(schema).check_schema(schema)
+        except jsonschema.SchemaError as error:
+            raise ValueError(f"its schema is not valid ({error.message})") from None
+        return schema
+
+
+# Graders that look at one file in the folder that the agent left.
+
+_LARGEST = 32 * limits.MIB
+
+
+class FileExists(Grader):
+    settings: FileExistsGrader
+    reads_rubric = False
+    needs_tools = True
+
+    def check_case(self, case: Case) -> None:
+        if place_of(self.settings.path) in map(place_of, case.hidden_files):
+            raise ValueError(f"{self.settings.path} is a hidden file, so it always exists")
+
+    def grade(self, work: Work) -> Grade:
+        exists = place_in(work.folder, self.settings.path) is not None
+        state = "exists" if exists else "does not exist"
+        return Grade(passed=exists, feedback=f"{self.settings.path} {state}.")
+
+
+class FileContains(Grader):
+    settings: FileContainsGrader
+    reads_rubric = False
+    needs_tools = True
+
+    def applies_to(self, case: Case) -> bool:
+        return any(map(str.strip, self._parts(case)))
+
+    def check_case(self, case: Case) -> None:
+        if not self.applies_to(case):
+            raise ValueError("it has no `expected`, which the file_contains grader needs")
+
+    def grade(self, work: Work) -> Grade:
+        path = self.settings.path
+        try:
+            text = text_at(work.folder, path)
+        except ValueError as problem:
+            return Grade(passed=False, feedback=f"{path} {problem}.", undecided=True)
+        parts = self._parts(work.case)
+        lacking = self.lacking(work.case, parts, text)
+        listing = clip(", ".join(map(repr, lacking or parts)), 300)
+        feedback = f"{path} {'lacks' if lacking else 'holds'} {listing}."
+        return Grade(passed=not lacking, feedback=feedback)
+
+    def _parts(self, case: Case) -> list[str]:
+        wanted = case.wanted if self.settings.expected is None else self.settings.expected
+        return list(map(text_of, wanted if isinstance(wanted, list) else [wanted]))
+
+    def lacking(self, case: Case, parts: list[str], content: str) -> list[str]:
+        def holds(part: str) -> bool:
+            wanted, text = comparable(part, content, case, self.settings.ignore_case)
+            return wanted in text
+
+        return [part for part in parts if not holds(part)]
+
+
+def place_in(folder: Path, path: str) -> Path | None:
+    """None if nothing is there. A link that leads out of the folder is not the agent's work."""
+    place = Path(os.path.realpath(folder / path))
+    return place if place.is_relative_to(folder.resolve()) and os.path.exists(place) else None
+
+
+def text_at(folder: Path, path: str) -> str:
+    """Raises ValueError with the end of a sentence about the file, if it cannot be read as text."""
+    place = place_in(folder, path)
+    if place is None:
+        raise ValueError("does not exist")
+    if not place.is_file() or not os.access(place, os.R_OK):
+        raise ValueError("is not a file that can be read")
+    if place.stat().st_size > _LARGEST:
+        raise ValueError(f"is over {_LARGEST // limits.MIB} MiB")
+    content = place.read_bytes()
+    if (text := as_text(content) if content else "") is None:
+        raise ValueError("is not text")
+    return text

@@ -1,0 +1,223 @@
+"""One call's work, with all that it needs, and the worker that does it on any machine."""
+
+import errno
+import os
+import shutil
+import stat
+import tempfile
+import threading
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from skillratchet.agents.interface import Agent, AgentOutput, AgentTask
+from skillratchet.agents.kinds import AGENTS
+from skillratchet.agents.process import Processes
+from skillratchet.agents.sandbox.bubblewrap import Sandbox
+from skillratchet.agents.sandbox.hiding import Hiding, grading_area
+from skillratchet.base.errors import Refusal
+from skillratchet.base.phrases import clip
+from skillratchet.contracts.evaluation import Settings
+from skillratchet.skill.tree import File
+from skillratchet.trials.folder_changes import changes_in
+
+Files = Mapping[str, File]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    agent: Settings
+    request: dict[str, Any]
+    timeout_s: float
+    base: Path
+    """Where the agent's own files are."""
+    scripts: Files | None = None
+    """The frozen ones among those, for a worker that shares no disk."""
+    skill: tuple[str, Files] | None = None
+    """The skill's name and files."""
+    files: Files = field(default_factory=dict)
+    siblings: Mapping[str, Files] = field(default_factory=dict)
+    """Other skills to install beside it, by name."""
+    routing: bool = False
+    asks_for_a_skill: bool = False
+    """Whether its case fails unless a skill is named, so that naming none means using none."""
+    sandbox: Sandbox | None = None
+    hiding: Hiding | None = None
+    folder: Path | None = None
+    """Where to work, if the caller wants the folder afterwards. Each attempt makes it afresh,"""
+    is_prepared: bool = False
+    """unless the caller has filled it already."""
+    sends_folder_back: bool = False
+    """Whether a worker on another machine must copy what the agent left to `folder`."""
+    copy_of: Path | None = None
+    """For a grader or judge: the trial's folder, of which its own starts as a copy."""
+    not_copied: frozenset[str] = frozenset()
+    """The paths in `copy_of` that it must not see."""
+    own_files: frozenset[str] = frozenset()
+    """Words of its command that mean the file in its folder, and not the one in `base`."""
+
+
+class Worker:
+    """Does one command's jobs, from any number of threads. Closing it ends what it started."""
+
+    def __init__(self) -> None:
+        self._processes = Processes()
+        self._agents: dict[bytes, Agent] = {}
+        self._lock = threading.Lock()
+
+    def perform(self, job: Job) -> AgentOutput:
+        """Never raises: whatever goes wrong around an agent is the output's `error`."""
+        started = time.perf_counter()
+        try:
+            output = self._run(job)
+        except Refusal as refusal:
+            output = AgentOutput(error=refusal.message, retry=False)
+        except OSError as error:
+            missing = isinstance(error, FileNotFoundError | PermissionError)
+            cause = f"{error.filename or ''}: {error.strerror}" if error.strerror else repr(error)
+            output = AgentOutput(error=cause, retry=not missing, crashed=False)
+        except Exception as error:
+            output = AgentOutput(error=f"{type(error).__name__}: {clip(str(error))}")
+        duration_ms = round(1000 * (time.perf_counter() - started), 1)
+        return output.model_copy(update={"duration_ms": duration_ms})
+
+    def close(self) -> None:
+        self._processes.close()
+        for agent in list(self._agents.values()):
+            agent.close()
+
+    def _run(self, job: Job) -> AgentOutput:
+        agent, request = self._agent(job.agent), dict(job.request)
+        with _working_folder(job) as folder:
+            if job.copy_of:
+                copy_folder(job.copy_of, folder, job.not_copied)
+            given = fill(job, folder)
+            if job.skill:
+                request["skill_dir"] = str(place := folder / agent.skills_folder / job.skill[0])
+                if not agent.sees_skills:  # run with no skill, a program finds an empty folder
+                    place.mkdir(parents=True, exist_ok=True)
+            if "workdir" in request:
+                request["workdir"] = str(folder)
+            task = AgentTask(
+                request=request,
+                folder=folder,
+                base=job.base,
+                timeout_s=job.timeout_s,
+                processes=self._processes,
+                routing=job.routing,
+                sandbox=job.sandbox,
+                hiding=job.hiding,
+                own_files=job.own_files,
+            )
+            secrets = set(agent.secrets())
+            output = agent.run(task)
+            if not isinstance(output, AgentOutput):
+                raise TypeError(f"the agent gave a {type(output).__name__}, not an AgentOutput")
+            if job.skill and output.error is None:
+                loaded = job.skill[0] in output.skills
+                is_known = loaded or output.skills_used is not None
+                is_known |= agent.sees_skills or job.asks_for_a_skill
+                observed = {
+                    "files": (changes_in(folder, given) or None) if agent.has_tools else None,
+                    "loaded_skill": loaded if is_known else None,
+                }
+                output = output.model_copy(update=observed)
+        return output.without({*secrets, *agent.secrets()})  # a token can be renewed meanwhile
+
+    def _agent(self, settings: Settings) -> Agent:
+        with self._lock:
+            if (key := settings.to_bytes()) not in self._agents:
+                self._agents[key] = AGENTS.create(settings)
+            return self._agents[key]
+
+
+def fill(job: Job, folder: Path) -> Files:
+    """Put in the case's files and the skills, and give all that was put there."""
+    files = dict(job.files)
+    if job.skill:
+        place = AGENTS.load(job.agent.kind).skills_folder
+        for name, skill in {**job.siblings, job.skill[0]: job.skill[1]}.items():
+            files |= {f"{place}/{name}/{path}".lstrip("/"): file for path, file in skill.items()}
+    unpack(files, folder)
+    return files
+
+
+def copy_folder(source: Path, folder: Path, but: Iterable[str] = ()) -> None:
+    """Links stay links. A pipe, or a file that cannot be read, is left out."""
+    unwanted = {source / path for path in but}
+
+    def skipped(parent: str, names: list[str]) -> list[str]:
+        return [name for name in names if Path(parent, name) in unwanted]
+
+    def copy(file: str, place: str) -> None:
+        if stat.S_ISREG(os.lstat(file).st_mode):
+            shutil.copy2(file, place)
+
+    try:
+        shutil.copytree(
+            source, folder, symlinks=True, ignore=skipped, copy_function=copy, dirs_exist_ok=True
+        )
+    except shutil.Error as error:
+        # Any other failure, such as a full disk, must not pass for work that was not done.
+        for _, _, cause in error.args[0]:
+            if os.strerror(errno.EACCES) not in cause:
+                raise OSError(cause) from None
+
+
+@contextmanager
+def _working_folder(job: Job) -> Iterator[Path]:
+    if job.folder is None:
+        with new_folder(is_for_grading=bool(job.copy_of)) as folder:
+            yield folder
+        return
+    if not job.is_prepared:
+        discard(job.folder)
+        job.folder.mkdir()
+    yield job.folder
+
+
+def new_folder(*, is_for_grading: bool) -> AbstractContextManager[Path]:
+    """A grader's may hold hidden files, so it lies where the trials beside it cannot look."""
+    return temporary_folder("task-", grading_area() if is_for_grading else None)
+
+
+@contextmanager
+def temporary_folder(prefix: str, inside: Path | None = None) -> Iterator[Path]:
+    folder = tempfile.TemporaryDirectory(prefix=prefix, dir=inside, ignore_cleanup_errors=True)
+    try:
+        yield Path(folder.name)
+    finally:
+        with suppress(RecursionError):  # an agent can nest folders too deep for `rmtree`
+            folder.cleanup()
+
+
+def seclude(folder: Path) -> None:
+    """Move a trial's folder to where no other trial can look, and leave a link in its place."""
+    place = grading_area() / folder.name
+    if not place.exists():
+        try:
+            folder.rename(place)
+        except OSError:  # on another disk
+            copy_folder(folder, place)
+            discard(folder)
+        folder.symlink_to(place)
+
+
+def discard(folder: Path) -> None:
+    """Remove a folder, even if an agent made parts of it read-only."""
+    if folder.is_symlink() and (target := folder.readlink()).parent == grading_area():
+        discard(target)
+    if os.path.lexists(folder):
+        with suppress(OSError), temporary_folder("old-", folder.parent) as trash:
+            folder.rename(trash / "folder")
+
+
+def unpack(files: Files, folder: Path) -> None:
+    for name, (content, executable) in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+        path.chmod(0o755 if executable else 0o644)

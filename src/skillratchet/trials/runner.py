@@ -1,0 +1,291 @@
+"""The runner gives results for a skill version, case, trial, purpose and arm, cached or fresh.
+
+It needs no experiment: give it a suite and arms, or routines of your own, as `verify` does.
+`Runner._trial` is the whole flow of one agent call.
+"""
+
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain, count, product
+from pathlib import Path
+from typing import TypeVar
+
+from skillratchet.agents.interface import AgentOutput
+from skillratchet.contracts.calls import Listener, Options
+from skillratchet.contracts.cases import Case
+from skillratchet.contracts.evaluation import SuiteCommand
+from skillratchet.contracts.runs import Trial
+from skillratchet.trials import grading
+from skillratchet.trials.arms import Arm, TrialPair, TrialSpec, coin
+from skillratchet.trials.batches import Batches
+from skillratchet.trials.budget import Budget, caps_of
+from skillratchet.trials.call import Call, CallResult, UnusableOutputError
+from skillratchet.trials.call_cache import CallCache
+from skillratchet.trials.cautions import Cautions
+from skillratchet.trials.crashes import triaged
+from skillratchet.trials.executors import Executor, on_threads
+from skillratchet.trials.graders.grader import Grade
+from skillratchet.trials.graders.pairwise import PairwiseJudges, Preference
+from skillratchet.trials.jobs import discard, temporary_folder
+from skillratchet.trials.outages import OutageError, hung_pairs, shows_a_broken_agent
+from skillratchet.trials.pair_judging import PairwiseComparison, pair_after_control
+from skillratchet.trials.retries import RetryPolicy
+from skillratchet.trials.scheduler import Routine, Scheduler, make, together
+from skillratchet.trials.suite import EvalSuite
+
+T = TypeVar("T")
+_NOT_KEPT = "it was not graded, and what the grader must see of it was not kept"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runner:
+    executor: Executor
+    policy: RetryPolicy
+    cache: CallCache
+    budget: Budget
+    listener: Listener
+    scratch: Path
+    """Holds each trial's folder until the trial is graded."""
+    cautions: Cautions = field(default_factory=Cautions)
+
+    def run(
+        self, routines: Iterable[Routine[T]], enough: Callable[[list[T]], bool] = lambda _: False
+    ) -> list[T]:
+        """Their results in order, up to the one at which `enough` says to stop."""
+        scheduler = Scheduler[T](self.executor, self.cache, self.budget, self.policy, self.listener)
+        return scheduler.run(routines, enough)
+
+    def run_step(self, label: str, routines: Sequence[Routine[T]]) -> list[T]:
+        """As `run`, while the listener is told how many have ended."""
+        total, budget, ended = len(routines), self.budget, count(1)
+
+        def reported(routine: Routine[T]) -> Routine[T]:
+            result = yield from routine
+            self.listener.progress(label, next(ended), total, budget.calls, budget.cost)
+            return result
+
+        self.listener.note_step(label, total)
+        return self.run(map(reported, routines))
+
+    def ask(self, call: Call) -> AgentOutput:
+        """What one call really said. It is made again if the cache could not keep that whole."""
+        result = self.cache.get(call.key)
+        if result is None or result.original is None:
+            [result] = self.run([make(call)])
+        return result.output if result.output.error else result.original or result.output
+
+    def run_cases(
+        self,
+        suite: EvalSuite,
+        purpose: str,
+        arms: Sequence[Arm],
+        cases: Sequence[Case],
+        *,
+        numbers: Sequence[int] | None = None,
+        enough: Callable[[list[TrialPair]], bool] = lambda _: False,
+        tolerated: int = 0,
+        rulings: Mapping[str, Preference] | None = None,
+    ) -> list[TrialPair]:
+        """Each case's trials in turn, on one arm or two. `numbers` picks among the trials.
+
+        Raises OutageError after more than `tolerated` pairs with no verdict, and OutOfBudgetError
+        at a cap.
+        """
+        wanted = list(product(cases, numbers or range(1, suite.evaluation.trials + 1)))
+        return self.run_trials(
+            suite, purpose, arms, wanted, enough=enough, tolerated=tolerated, rulings=rulings
+        )
+
+    def run_trials(
+        self,
+        suite: EvalSuite,
+        purpose: str,
+        arms: Sequence[Arm],
+        wanted: Sequence[tuple[Case, int]],
+        *,
+        enough: Callable[[list[TrialPair]], bool] = lambda _: False,
+        tolerated: int = 0,
+        rulings: Mapping[str, Preference] | None = None,
+    ) -> list[TrialPair]:
+        """As `run_cases`, for these cases and trial numbers, in this order."""
+        rows = [
+            [TrialSpec(suite=suite, purpose=purpose, arm=arm, case=case, number=n) for arm in arms]
+            for case, n in wanted
+        ]
+        return self.run_pairs(
+            suite, purpose, rows, enough=enough, tolerated=tolerated, rulings=rulings
+        )
+
+    def run_pairs(
+        self,
+        suite: EvalSuite,
+        purpose: str,
+        rows: Sequence[list[TrialSpec]],
+        *,
+        enough: Callable[[list[TrialPair]], bool] = lambda _: False,
+        tolerated: int = 0,
+        rulings: Mapping[str, Preference] | None = None,
+    ) -> list[TrialPair]:
+        """As `run_trials`, where each row is one case and trial, with arms of its own."""
+        total, gaps = len(rows), []
+
+        def is_over(pairs: list[TrialPair]) -> bool:
+            self.listener.progress(purpose, len(pairs), total, self.budget.calls, self.budget.cost)
+            if shows_a_broken_agent(pairs[-1]):
+                return True
+            if pairs[-1].is_gap:
+                gaps.append(pairs[-1])
+            return len(gaps) > tolerated or bool(hung_pairs(pairs)) or enough(pairs)
+
+        self.listener.note_step(purpose, total)
+        if suite.evaluation.suite:
+            pairs = self._batches(suite.evaluation.suite).run(rows, is_over)
+        else:
+            pairs = self.run((self._pair(row, rulings or {}) for row in rows), is_over)
+        if pairs and shows_a_broken_agent(pairs[-1]):
+            raise OutageError(pairs[-1:])
+        if hung := hung_pairs(pairs):
+            cause = "every call ran out of time, on both sides"
+            for spec in chain.from_iterable(rows[len(pairs) - len(hung) : len(pairs)]):
+                self.cache.take_back(spec.key, cause)
+            raise OutageError([replace(pair, trials=[Trial(None, cause)] * 2) for pair in hung])
+        if len(gaps) > tolerated or (pairs and len(gaps) == len(pairs)):
+            raise OutageError(gaps, pairs)
+        retries = (self.cache.retries(row[-1].key) for row in rows)
+        return [replace(pair, retries=n) for pair, n in zip(pairs, retries, strict=False)]
+
+    def result_of(self, spec: TrialSpec) -> tuple[AgentOutput, Grade | None]:
+        """What is stored of a trial that has been run: its output, and its whole grade."""
+        answer = self.cache.get(spec.key)
+        stored = chain([answer], map(self.cache.get, grading.grading_keys(spec)))
+        grade = next((result.grade for result in stored if result and result.grade), None)
+        return answer.output if answer else AgentOutput(), grade
+
+    def take_back(self, specs: Sequence[TrialSpec], why: str) -> None:
+        """Forget one pair's calls and grades, so that it is run afresh when it is next needed."""
+        keys = [key for spec in specs for key in grading.look_keys(spec)]
+        keys += [key for spec in specs for key in (*grading.grading_keys(spec), spec.key)]
+        if comparison := self._comparison(specs):
+            keys[:0] = comparison.keys()
+        for key in keys:
+            if self.cache.get(key):
+                self.cache.take_back(key, why)
+
+    def _batches(self, settings: SuiteCommand) -> Batches:
+        return Batches(
+            settings=settings,
+            policy=self.policy,
+            cache=self.cache,
+            budget=self.budget,
+            cautions=self.cautions,
+        )
+
+    def _comparison(self, specs: Sequence[TrialSpec]) -> PairwiseComparison | None:
+        if isinstance(grader := specs[0].suite.grader, PairwiseJudges) and len(specs) == 2:
+            return PairwiseComparison(grader, self.cache, specs)
+        return None
+
+    def _pair(
+        self, specs: list[TrialSpec], rulings: Mapping[str, Preference]
+    ) -> Routine[TrialPair]:
+        """One case and trial on each arm. Their folders live until the whole pair is graded."""
+        first = specs[0]
+        suite, case, number = first.suite, first.case, first.number
+        if earlier := first.arm.reused.get(case.id, {}).get(number):
+            rest = yield from self._pair(specs[1:], rulings)
+            known = rest.routing_known or "collision" in earlier.values
+            return replace(rest, trials=[earlier, *rest.trials], routing_known=known)
+        if comparison := self._comparison(specs):
+            for key in comparison.unjudged_calls():
+                self.cache.take_back(key, _NOT_KEPT)
+        # Which arm goes first is a seeded coin, so that drift and load favour neither.
+        step = 1 if coin(suite, "order", first.purpose, case.id, number) else -1
+        with ExitStack() as stack:
+            folders = [self._new_folder(stack) for _ in specs]
+            graders = [
+                grading.TrialGrader(spec, folder, self.cache)
+                for spec, folder in zip(specs, folders, strict=True)
+            ]
+            results = yield from together(
+                self._trial(graders[side], later=len(specs) - position)
+                for position, side in enumerate(range(len(specs))[::step], 1)
+            )
+            answers = [answer for answer, _ in results[::step]]
+            pair = yield from pair_after_control(graders, results[::step])
+            if comparison and all(trial.passed for trial in pair.trials):
+                return (yield from comparison.decide(pair, answers, folders, rulings))
+            return pair
+
+    def _trial(
+        self, grader: grading.TrialGrader, later: int
+    ) -> Routine[tuple[CallResult, CallResult]]:
+        """The whole flow of one agent call. It gives that call, and the result with its grade.
+
+        `later` is how many arms of its pair start after it.
+        """
+        # 1. Take the call from the cache, or make it. A worker fills `folder` and runs the agent.
+        #    Graders that need no call grade the output then, before it is stored.
+        spec, folder = grader.spec, grader.folder
+        triage = partial(triaged, on_timeout=spec.suite.evaluation.on_timeout)
+        call = Call(
+            spec.key, spec.job(folder), grader.at_once, self._follow_ups(spec, later), triage
+        )
+        if (answer := self.cache.trial(spec.key)) is None:
+            answer = yield from make(call)
+        elif not (answer.output.crashed or answer.output.timed_out):
+            self.executor.witnesses.note(call)
+        if answer.output.error is not None or answer.grade:
+            return answer, answer
+        try:
+            # 2. Otherwise make the calls to judges and programs, while the folder is still there.
+            return answer, (yield from grader.verdict(answer))
+        except grading.NotKeptError:
+            # 3. If a pause lost some of what they must see, the trial starts again.
+            self.take_back([spec], _NOT_KEPT)
+            return (yield from self._trial(grader, later))
+        except UnusableOutputError as problem:
+            return answer, self.cache.put(spec.key.overall, AgentOutput(error=str(problem)))
+
+    def _follow_ups(self, spec: TrialSpec, later: int) -> int:
+        """Where a pause before grading would waste a call, its judges' calls must fit too."""
+        suite, case = spec.suite, spec.case
+        if not suite.reads_files(case) and not self.cache.has_altered_outputs:
+            return 0
+        judges = suite.judge_calls(case)
+        return later + 2 * judges if suite.is_pairwise else judges
+
+    def _new_folder(self, stack: ExitStack) -> Path:
+        """A place for a worker to make a trial's folder. It is removed when `stack` closes."""
+        folder = self.scratch / f"task-{uuid.uuid4().hex[:12]}"
+        stack.callback(discard, folder)
+        return folder
+
+
+@contextmanager
+def open_runner(
+    options: Options,
+    policy: RetryPolicy,
+    cache: CallCache | None = None,
+    budget: Budget | None = None,
+) -> Iterator[Runner]:
+    """By default it keeps no call, and keeps to the caps in `options`. Nothing outlives it."""
+    with temporary_folder("trials-") as scratch, _executor(options) as executor:
+        yield Runner(
+            executor=executor,
+            policy=policy,
+            cache=cache or CallCache(),
+            budget=budget or Budget(caps_of(options)),
+            listener=options.listener or Listener(),
+            scratch=scratch,
+        )
+
+
+def _executor(options: Options) -> AbstractContextManager[Executor]:
+    if options.scheduler is None:
+        return on_threads(options.jobs or 1)
+    from skillratchet.trials.cluster import on_a_cluster  # needs the `dask` extra
+
+    return on_a_cluster(options.scheduler, options.jobs)

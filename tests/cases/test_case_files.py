@@ -1,0 +1,68 @@
+"""Case files whose cases are under other keys, or in other files."""
+
+import json
+
+import pytest
+
+from skillratchet.cases.readers.case_files import read_case_file, read_known_cases
+from tests.support import cli, refused, write
+
+CASES = [{"query": f"Where is parcel {n}?"} for n in range(10)]
+
+
+@pytest.mark.parametrize(
+    "around",
+    [
+        lambda cases: {"skill": "helper", "queries": cases},
+        lambda cases: {"models": [{"id": "m"}], "tags": ["a"], "test_cases": cases},
+        lambda cases: {"suite": {"name": "s", "scenarios": cases}},
+    ],
+)
+def test_the_one_list_of_cases_is_split_and_written_back_in_place(tmp_path, around):
+    cli("split", write(tmp_path / "c.json", around(CASES)), "--output", tmp_path / "s")
+    written = tmp_path / "s" / "validation.json"
+    own = [{"query": case.input} for case in read_case_file(written).cases]
+    assert (len(own), json.loads(written.read_text())) == (4, around(own))
+
+
+@pytest.mark.parametrize(
+    ("document", "code", "cause"),
+    [
+        ({"easy": CASES, "hard": CASES}, "invalid_cases", "`easy`, `hard`"),
+        ({"providers": [{"id": "echo"}]}, "invalid_cases", "no list of cases"),
+        ({"tests": "file://make.py:tests"}, "invalid_cases", "make.py"),
+        ({"tests": {"path": "file://make.js"}}, "invalid_cases", "make.js"),
+        ({"tests": ["huggingface://datasets/a/b.csv"]}, "invalid_cases", "only promptfoo"),
+        ({"tests": "file://lost/*.csv"}, "file_not_found", "lost"),
+        ({"tests": "file://c.json"}, "invalid_cases", "no list of cases"),
+    ],
+)
+def test_what_cannot_be_told_is_refused(tmp_path, document, code, cause):
+    path = write(tmp_path / "c.json", document)
+    assert cause in refused(code, "split", path, "--output", tmp_path / "s")
+
+
+@pytest.mark.parametrize(
+    ("tests", "total"),
+    [
+        ("t/a.csv", 5),
+        ("file://t/b.csv", 5),
+        ("file://t/*.csv", 10),
+        (["file://t/c.yaml", "file://t/d.jsonl"], 6),
+        (["file://t/*", {"vars": {"town": "Inline"}}], 17),
+    ],
+)
+def test_a_promptfoo_config_is_split_with_the_tests_that_it_refers_to(tmp_path, tests, total):
+    rows = "".join(f"A{n},ok\n" for n in range(5))
+    write(tmp_path / "t/a.csv", f"Our towns,\ntown,__expected\n{rows}")
+    write(tmp_path / "t/b.csv", "town\n" + "".join(f"B{n};x;y\n" for n in range(5)))
+    write(tmp_path / "t/c.yaml", "vars: {town: C}\n")
+    write(tmp_path / "t/d.jsonl", "".join(f'{{"vars": {{"town": "D{n}"}}}}\n' for n in range(5)))
+    config = write(tmp_path / "config.yaml", {"providers": [{"id": "echo"}], "tests": tests})
+    result = cli("split", config, "--output", tmp_path / "s")
+    assert sum(part["cases"] for part in result["splits"].values()) == total
+    inputs = sorted(case.input for case in read_known_cases(tmp_path / "s/manifest.json").texts)
+    assert inputs == sorted(case.input for case in read_case_file(config).cases)
+    assert "echo" in (tmp_path / "s/test.yaml").read_text()
+    if tests == "t/a.csv":
+        assert (tmp_path / "s/test.csv").read_text().count(",ok") == 2

@@ -1,8 +1,0 @@
-import pytest
-
-from tests.growing.garden import Garden
-
-
-@pytest.fixture
-def garden(tmp_path):
-    return Garden(tmp_path)
