@@ -16,9 +16,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.data import TERMINAL_BENCH, data_file
-from skillratchet.check.claims import claim_of
-from skillratchet.check.design import designs_within
-from skillratchet.check.rounds import take_sample
+from skillratchet.checking.claims import claim_of
+from skillratchet.checking.design import designs_within
+from skillratchet.checking.rounds import take_sample
 from skillratchet.contracts.cases import CaseEntry
 from skillratchet.contracts.runs import Trial
 

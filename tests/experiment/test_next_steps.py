@@ -13,7 +13,7 @@ from skillratchet.contracts.evaluation import ClientAgent
 from skillratchet.report import step_arguments
 from tests.nights import cases, completion, endpoint
 from tests.pools import offer_topics, pool_world, topics
-from tests.start.project import Project, rows
+from tests.starting.project import Project, rows
 from tests.support import CHECKOUT, GAIN, HARM, NOISE, Lab, cli, cli_text, missing, tree, write
 
 

@@ -9,7 +9,7 @@ import pytest
 from skillratchet.agents.interface import AgentOutput
 from skillratchet.trials.budget import Budget, Cap
 from skillratchet.trials.crashes import triaged
-from tests.check.shop import Shop
+from tests.checking.shop import Shop
 from tests.nights import AGENT, cases, results
 from tests.support import cli_text, codes, write
 

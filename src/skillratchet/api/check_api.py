@@ -10,13 +10,13 @@ from skillratchet.base.arguments import PathLike, optional_path, path_of, refusi
 from skillratchet.base.errors import Refusal
 from skillratchet.cases.decoys import Screening
 from skillratchet.cases.flag_setup import FlagSetup, GraderName
-from skillratchet.check import comparisons, spending
-from skillratchet.check.checker import Checker, Findings
-from skillratchet.check.comparisons import Unchecked, changed_since
-from skillratchet.check.design import CheckDesign
-from skillratchet.check.planned import PlannedCheck
-from skillratchet.check.prepare import Preparer
-from skillratchet.check.resuming import CheckStorage
+from skillratchet.checking import comparisons, spending
+from skillratchet.checking.checker import Checker, Findings
+from skillratchet.checking.comparisons import Unchecked, changed_since
+from skillratchet.checking.design import CheckDesign
+from skillratchet.checking.planned import PlannedCheck
+from skillratchet.checking.prepare import Preparer
+from skillratchet.checking.resuming import CheckStorage
 from skillratchet.contracts.calls import Options, interactive
 from skillratchet.contracts.checks import CheckResult, FailOn, SkippedSkill
 from skillratchet.report import check_comment

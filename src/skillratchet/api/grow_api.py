@@ -25,7 +25,7 @@ from skillratchet.contracts.calls import Options, interactive
 from skillratchet.contracts.evaluation import Agent
 from skillratchet.contracts.suites import GrowResult
 from skillratchet.skill.folder import read_skill
-from skillratchet.start import destinations
+from skillratchet.starting import destinations
 from skillratchet.stats.power import REFERENCE_GAIN
 from skillratchet.trials.attachments import installed_name
 from skillratchet.trials.budget import Budget, caps_of

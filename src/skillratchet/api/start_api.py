@@ -18,9 +18,9 @@ from skillratchet.contracts.suites import StartResult
 from skillratchet.experiment import init
 from skillratchet.experiment.freezing import recorded_answer_places, with_credentials
 from skillratchet.report import offered_steps
-from skillratchet.start import destinations, outlook, proposal
-from skillratchet.start.first_trial import run_probe
-from skillratchet.start.proposal import StartProposal, draft_of
+from skillratchet.starting import destinations, outlook, proposal
+from skillratchet.starting.first_trial import run_probe
+from skillratchet.starting.proposal import StartProposal, draft_of
 from skillratchet.trials.budget import Budget, caps_of
 from skillratchet.workspace.handle import Workspace
 

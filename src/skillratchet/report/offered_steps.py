@@ -9,7 +9,7 @@ from skillratchet.cases.flag_setup import FlagSetup
 from skillratchet.contracts.evaluation import EndpointAgent
 from skillratchet.contracts.suites import NightCost
 from skillratchet.report.step_arguments import SANDBOX_FLAGS
-from skillratchet.start.destinations import Destinations
+from skillratchet.starting.destinations import Destinations
 
 # The commands that `show` offers for trying an edit.
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from skillratchet.base.phrases import count
-from skillratchet.check.claims import Claim
+from skillratchet.checking.claims import Claim
 from skillratchet.contracts.checks import (
     UNCHECKED,
     FailOn,

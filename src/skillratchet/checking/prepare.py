@@ -1,0 +1,281 @@
+"""Reading a comparison's cases and arms, so that every fault is found before any call."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePosixPath
+
+from skillratchet.agents.named import NamedAgent
+from skillratchet.base.canonical import text_digest
+from skillratchet.base.errors import Refusal
+from skillratchet.base.model import Notice
+from skillratchet.base.phrases import clip, count, join_truncated
+from skillratchet.cases.answer_places import companions_of, with_answers_hidden
+from skillratchet.cases.readers.case_files import find_own_cases, no_cases, read_case_file
+from skillratchet.cases.suite_builder import suite_of, with_scripts_found
+from skillratchet.checking import case_selection
+from skillratchet.checking.case_selection import had_cases, lost_cases
+from skillratchet.checking.comparisons import Comparison, Side, Unchecked
+from skillratchet.checking.planned import PlannedCheck
+from skillratchet.checking.resuming import CheckStorage
+from skillratchet.contracts.cases import Case, LeakIndex
+from skillratchet.contracts.checks import LeftOutCase, SkipReason
+from skillratchet.contracts.evaluation import Evaluation
+from skillratchet.skill.credentials import with_secrets_blanked
+from skillratchet.skill.package_checks import findings, is_newer_python, review
+from skillratchet.skill.secrets import is_documented_example, secrets_in
+from skillratchet.skill.tree import File, Package, PackageFinding
+from skillratchet.trials.answer_files import Answers, Files, paths_in
+from skillratchet.trials.arms import Arm, GuestAgent
+from skillratchet.trials.graders.actions import stopping_early
+from skillratchet.trials.suite import EvalSuite
+
+# The package checks that a change newly fails. They need no trial.
+#
+# Each fails the build, unless it may well be harmless. Then it is a warning.
+
+_CODES = {"frontmatter": "frontmatter_broken", "link": "link_broken"}
+FAULT_CODES = frozenset({*_CODES.values(), "package_broken", "cases_broken"})
+_PLACEHOLDER = re.compile(
+    r"(?i)[ /](?:path[/_-]to[/_-]|your[/_-]|www\.|example\.com|\.\.\.)"
+    r"|[ _-](?:url|link|path|here)$| (?:\./)?(?:image|file(?:name)?|foo)\.\w+$"
+)
+_TEMPLATE = re.compile(r"(?i)templat|tmpl|snippet|example|sample|fixture")
+_BLANK = re.compile(rb"\{\{|\{%|<%|\$\{|<[A-Za-z_-]+>")
+
+
+def broken_by_the_change(comparison: Comparison, parent: Files, candidate: Files) -> list[Notice]:
+    """`parent` and `candidate` are what the agent gets on each side."""
+    if parent:
+        old, new = _package(comparison.parent, parent), _package(comparison.candidate, candidate)
+        found = review(old, new, comparison.folder.resolve().name, LeakIndex()).new
+    elif comparison.only_if_changed:
+        new = _package(comparison.candidate, candidate)
+        found = findings(new, candidate, comparison.candidate.name, LeakIndex())
+    else:
+        return []
+    return [
+        finding.notice(f"{doubt}, so it does not fail the check of {comparison.folder}.")
+        if (doubt := _doubt(finding, parent, candidate))
+        else _fault(_CODES.get(finding.rule, "package_broken"), comparison.folder, finding.message)
+        for finding in found
+        if not finding.advice and (finding.rule != "syntax" or finding.subject in candidate)
+    ]
+
+
+def broken_cases(skill: Path, lost: Sequence[LeftOutCase]) -> list[Notice]:
+    if not lost:
+        return []
+    names = join_truncated(case.id for case in lost)
+    cause = (
+        f"{count(len(lost), 'case')} that ran before cannot be run now ({names}). "
+        f"Case {clip(lost[0].id)} {lost[0].reason.removeprefix('It ')}"
+    )
+    return [_fault("cases_broken", skill, cause)]
+
+
+def _fault(code: str, skill: Path, cause: str) -> Notice:
+    return Notice(code=code, message=f"The change broke {skill}. {cause.rstrip('.')}.")
+
+
+def _package(side: Side, given: Files) -> Package:
+    """The cases' files are there to be linked to, but blank: a fixture may be broken on purpose."""
+    return Package.of(dict.fromkeys(side.files, File(b"")) | given)
+
+
+def _doubt(finding: PackageFinding, parent: Files, candidate: Files) -> str | None:
+    """Why a finding may be harmless. None for a fault."""
+    subject = finding.subject
+    match finding.rule:
+        case "frontmatter" if subject.startswith("field "):
+            return "The skill loads with it"
+        case "link" if _is_placeholder(subject, parent):
+            return "It looks like a placeholder"
+        case "secret" if subject in _example_keys(candidate):
+            return "It is an example from a manual"
+        case "syntax":
+            if is_newer_python(candidate[subject].content):
+                return "It seems to be for a newer Python than the one that runs this tool"
+            if subject not in parent and not _is_in_use(subject, candidate):
+                return "It is new, and may be a template"
+    return None
+
+
+def _is_placeholder(link: str, parent: Files) -> bool:
+    """`link` is a file's path and then the target. One that led to a file was no placeholder."""
+    was_real = any(link.endswith((f" {path}", f"/{path}")) for path in parent)
+    return bool(_PLACEHOLDER.search(link)) and not was_real
+
+
+def _example_keys(files: Files) -> set[str]:
+    texts = (file.content.decode(errors="replace") for file in files.values())
+    return {text_digest(key) for t in texts for key in secrets_in(t) if is_documented_example(key)}
+
+
+def _is_in_use(path: str, files: Files) -> bool:
+    """Whether it is among the scripts, or another file names it and it has no blanks to fill."""
+    if _TEMPLATE.search(path):
+        return False
+    if path.startswith("scripts/"):
+        return True
+    name = PurePosixPath(path).name.encode()
+    is_named = any(name in file.content for other, file in files.items() if other != path)
+    return is_named and not _BLANK.search(files[path].content)
+
+
+# Reading a comparison's cases and arms, so that every fault in them is found before any call.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preparer:
+    evaluation_for: Callable[[Sequence[Case], Path, Path], Evaluation]
+    """From some cases, their file, and the folder that paths resolve from."""
+    agent: NamedAgent
+    case_file: Path | None
+    comment: Path | None
+    places: CheckStorage
+    siblings: dict[str, Files] = field(default_factory=dict)
+    """One copy of each, for all the skills that are checked."""
+
+    def prepare(self, comparison: Comparison) -> PlannedCheck | Unchecked:
+        self.places.require_outside(comparison.folder)
+        try:
+            return self._prepare(comparison)
+        except Refusal as refusal:
+            return Unchecked(comparison.folder, "faulty", refusal)
+
+    def _prepare(self, comparison: Comparison) -> PlannedCheck | Unchecked:
+        skill, sides = comparison.folder, (comparison.parent, comparison.candidate)
+        if comparison.only_if_changed and sides[0].files == sides[1].files:
+            return Unchecked(skill, "unchanged")
+        source = self.case_file or find_own_cases(skill)
+        answers = Answers().and_files(skill, [source])
+        unchanged = self._unchanged(comparison, answers)
+        # Cases that changed are read even if nothing is run, since the change may have broken them.
+        if unchanged and unchanged.reason == "unchanged":
+            return unchanged
+        if source is None:
+            lost_them = comparison.base and had_cases(comparison)
+            if unchanged and not lost_them:
+                return unchanged
+            reason: SkipReason = "faulty" if lost_them else "no_cases"
+            return Unchecked(skill, reason, no_cases(skill), self._breakage(comparison, answers))
+        read = read_case_file(source)
+        old, new = (side.files for side in sides)
+        answers = answers.and_cases(skill, source, read, old or new, new)
+        lost = broken_cases(skill, lost_cases(comparison, read.cases, source, [self.agent]))
+        if unchanged := self._unchanged(comparison, answers):
+            self._require_valid(read.cases, source, comparison)
+            return replace(unchanged, breakage=lost)
+
+        experiments = self.places.experiments_on(skill, {side.name for side in sides})
+        cases, notices = case_selection.unsealed(read.cases, experiments, source)
+        agents = [self.agent, *filter(None, [comparison.parent_agent])]
+        cases, left_out = case_selection.runnable(cases, agents, source)
+        (parent, old_cases), (candidate, new_cases) = self._parts(comparison, answers)
+        tuned = case_selection.quoted_by(cases, parent, candidate)
+        if old_cases != new_cases or not any(paths_in(skill, [source])):
+            tuned |= case_selection.brought_by(comparison, cases, source)
+        cases, unfair = _for_both_sides(cases, comparison)
+        breakage = [*broken_by_the_change(comparison, parent, candidate), *lost]
+        if not cases:
+            return Unchecked(skill, "no_cases", case_selection.only_triggers(skill), breakage)
+        notices += [*case_selection.left_out_notices(left_out), *unfair]
+        if parent == candidate and not comparison.parent_agent:
+            message = "The two sides have the same files, so this shows only the noise."
+            notices.append(Notice(code="same_skill", message=message))
+        if comparison.only_if_changed and old_cases and old_cases != new_cases:
+            message = "The cases changed too. Both sides ran the new ones, so review those."
+            notices.append(Notice(code="cases_changed", message=message))
+        suite = self._guarded(self._suite(cases, source, comparison), comparison, answers)
+        notices += suite.notices
+        return PlannedCheck(
+            folder=skill,
+            against=comparison.against,
+            fingerprint=Package.of(sides[1].files).fingerprint(),
+            suite=suite,
+            arms=[
+                _arm(sides[0], parent, "parent", comparison.parent_agent),
+                _arm(sides[1], candidate, "candidate"),
+            ],
+            experiments=experiments,
+            notices=notices,
+            answer_files=Package.of(new_cases).fingerprint(),
+            siblings=self.siblings,
+            left_out=left_out,
+            tuned=tuned,
+            breakage=breakage,
+        )
+
+    def _guarded(self, suite: EvalSuite, comparison: Comparison, answers: Answers) -> EvalSuite:
+        parent, other = comparison.parent, comparison.parent_agent
+        baseline, _ = answers.split(parent.files or comparison.candidate.files)
+        known = [comparison.folder, *filter(None, [parent.folder]), *self.places.own]
+        agents = [(other.settings, other.folder)] if other else []
+        return with_answers_hidden(suite, baseline, answers, known, self.places.around, agents)
+
+    def _parts(self, comparison: Comparison, answers: Answers) -> list[tuple[Files, Files]]:
+        """For each side: what the agent gets, and the cases' files. Our comment is in neither."""
+        ours = set(paths_in(comparison.folder, [self.comment]))
+        return [
+            answers.split({path: file for path, file in side.files.items() if path not in ours})
+            for side in (comparison.parent, comparison.candidate)
+        ]
+
+    def _unchanged(self, comparison: Comparison, answers: Answers) -> Unchecked | None:
+        (parent, old_cases), (candidate, new_cases) = self._parts(comparison, answers)
+        if not comparison.only_if_changed or parent != candidate:
+            return None
+        is_same = old_cases == new_cases
+        return Unchecked(comparison.folder, "unchanged" if is_same else "only_cases_changed")
+
+    def _require_valid(self, cases: list[Case], source: Path, comparison: Comparison) -> None:
+        """For cases that changed alone. What only a run would need, such as a judge, can wait."""
+        try:
+            self._suite(case_selection.runnable(cases, [self.agent], source)[0], source, comparison)
+        except Refusal as refusal:
+            if refusal.code == "invalid_cases":
+                raise
+
+    def _breakage(self, comparison: Comparison, answers: Answers) -> list[Notice]:
+        (parent, _), (candidate, _) = self._parts(comparison, answers)
+        return broken_by_the_change(comparison, parent, candidate)
+
+    def _suite(self, cases: list[Case], source: Path, comparison: Comparison) -> EvalSuite:
+        folder = self.agent.folder
+        cases = [with_scripts_found(case, source, folder) for case in cases]
+        evaluation = self.evaluation_for(cases, source, folder)
+        if (apart := case_selection.graded_apart(cases, evaluation.grader)) != cases:
+            cases, evaluation = apart, self.evaluation_for(apart, source, folder)
+        if not comparison.parent_agent:
+            evaluation = stopping_early(evaluation, cases)
+        suite = suite_of(evaluation, cases, [source], folder / "check", comparison.candidate.name)
+        self.siblings.update(suite.siblings)
+        if sandbox := suite.sandbox:
+            more = companions_of(self.agent.settings, folder)
+            sandbox = replace(sandbox, scripts=(*sandbox.scripts, *more))
+        return replace(suite, siblings={}, sandbox=sandbox)
+
+
+def _for_both_sides(cases: list[Case], comparison: Comparison) -> case_selection.Chosen:
+    parent, candidate = comparison.parent, comparison.candidate
+    if parent.name != candidate.name:
+        cases = [case_selection.under_either_name(c, {parent.name, candidate.name}) for c in cases]
+    return (
+        (cases, [])
+        if parent.files
+        else case_selection.fair_without_the_skill(cases, candidate.name)
+    )
+
+
+def _arm(side: Side, files: Files, label: str, agent: NamedAgent | None = None) -> Arm:
+    """The label keeps the sides' calls apart where their files are the same."""
+    guest = _guest(agent) if agent else None
+    version = with_secrets_blanked(Package.of(files)).version()
+    return Arm(name=side.name, version=version, files=files, label=label, guest=guest)
+
+
+def _guest(agent: NamedAgent) -> GuestAgent:
+    guest = GuestAgent.of(agent.settings, agent.folder)
+    more = companions_of(agent.settings, agent.folder)
+    return replace(guest, script_names=(*guest.script_names, *more))
