@@ -200,5 +200,5 @@ def _open(path: Path, stack: ExitStack) -> tuple[WatchedFolder, Refusal | None]:
 
 def _with_a_hint(place: WatchedFolder, refusal: Refusal) -> Refusal:
     if place.may_come:
-        refusal.message += " If `run` is about to create it, add --wait."
+        refusal.add_advice("If `run` is about to create it, add --wait.")
     return refusal

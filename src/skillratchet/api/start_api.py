@@ -172,7 +172,6 @@ def _request(draft: StartProposal, predecessor: Path | None) -> init.InitRequest
     except Refusal as refusal:
         if refusal.code != "test_already_used":
             raise
-        cause = refusal.message.partition(" Use fresh cases")[0]
-        message = f"{cause} Give that workspace as --from, and they become train cases."
-        raise Refusal(refusal.code, message) from None
+        advice = "Give that workspace as --from, and they become train cases."
+        raise Refusal(refusal.code, refusal.cause, advice) from None
     return request

@@ -69,13 +69,25 @@ ErrorCode = Literal[
 
 
 class Refusal(Exception):
-    """A request that was not carried out. `code` is stable; `message` is for people."""
+    """A request that was not carried out. `code` and `details` are for programs.
 
-    def __init__(self, code: ErrorCode, message: str, /, **details: Any) -> None:
+    `message` is for people, and no code reads it. Where a caller may have better advice to give,
+    pass the advice apart from the cause, so that the caller can keep `cause` alone.
+    """
+
+    def __init__(self, code: ErrorCode, message: str, advice: str = "", /, **details: Any) -> None:
         super().__init__(code, message)
         self.code = code
-        self.message = message
+        self.cause = message
+        self.advice = advice
         self.details = details
+
+    @property
+    def message(self) -> str:
+        return f"{self.cause} {self.advice}" if self.advice else self.cause
+
+    def add_advice(self, advice: str) -> None:
+        self.advice = f"{self.advice} {advice}".strip()
 
     def __str__(self) -> str:
         return self.message

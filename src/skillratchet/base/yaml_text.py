@@ -96,10 +96,11 @@ def parse_yaml(text: str, source: str, code: ErrorCode) -> Any:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         cause = ", ".join(filter(None, (error.context, error.problem)))
         raise Refusal(
-            code, f"{source}, line {line}: not valid YAML ({cause}).", line=line
+            code, f"{source}, line {line}: not valid YAML ({cause}).", line=line, syntax="yaml"
         ) from None
     except (yaml.YAMLError, ValueError, KeyError) as error:
-        raise Refusal(code, f"{source}: not valid YAML ({str(error).splitlines()[0]}).") from None
+        message = f"{source}: not valid YAML ({str(error).splitlines()[0]})."
+        raise Refusal(code, message, syntax="yaml") from None
 
 
 def is_yaml(text: str) -> bool:

@@ -108,12 +108,9 @@ class BaseCommit:
             try:
                 return read_installed(copy)
             except Refusal as refusal:
-                cause = refusal.message.replace(str(copy), str(skill)).partition(". ")[0]
-                message = (
-                    f"At {self.commit[:10]}, {cause.rstrip('.')}. Give another --base, or use "
-                    "--against."
-                )
-                raise Refusal(refusal.code, message) from None
+                cause = refusal.cause.replace(str(copy), str(skill))
+                advice = "Give another --base, or use --against."
+                raise Refusal(refusal.code, f"At {self.commit[:10]}, {cause}", advice) from None
 
     def content_of(self, path: Path) -> bytes | None:
         """A file as it was, or empty if it is new. None if this repository has no part in it."""

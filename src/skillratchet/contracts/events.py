@@ -284,6 +284,8 @@ class ProposalRefused(Event):
     hypothesis: str
     code: str
     message: str
+    failed_rules: list[str] | None = Field(None, exclude_if=is_none)
+    """The package checks that it failed, if that is why."""
 
 
 class EditPooled(Versioned):

@@ -100,7 +100,7 @@ def check_unspent(
             what = f"{shared:,} of these test cases were" if shared > 1 else "This test set was"
             raise Refusal(
                 "test_already_used",
-                f"{what} spent by {who}. Use fresh cases, or go ahead with --reuse-test REASON, "
-                "which is recorded.",
+                f"{what} spent by {who}.",
+                "Use fresh cases, or go ahead with --reuse-test REASON, which is recorded.",
             )
     return None

@@ -201,9 +201,14 @@ class Refusals:
 
     def record(self, offer: InvalidProposal) -> None:
         code, message = offer.refusal.code, fit_to_keep(offer.refusal.message)
+        rules = sorted({finding["rule"] for finding in offer.refusal.details.get("findings", [])})
         self._evaluator.workspace.record(
             ProposalRefused(
-                source=offer.source, hypothesis=offer.hypothesis, code=code, message=message
+                source=offer.source,
+                hypothesis=offer.hypothesis,
+                code=code,
+                message=message,
+                failed_rules=rules or None,
             )
         )
         self._evaluator.log(f"A proposal ({offer.source}) was refused: {message}")

@@ -72,7 +72,9 @@ def _read_whole(root: Path) -> Package:
     if ENTRY_POINT not in package.entries:
         near = [path for path in package.entries if path.casefold().endswith("skill.md")]
         mend = f"It holds {near[0]}; the name and place must match" if near else "Check the path"
-        raise Refusal("invalid_skill_root", f"{root} has no {ENTRY_POINT}. {mend}.", path=str(root))
+        raise Refusal(
+            "invalid_skill_root", f"{root} has no {ENTRY_POINT}.", f"{mend}.", path=str(root)
+        )
     return package
 
 
@@ -81,7 +83,8 @@ def read_folder(root: Path) -> Package:
         what = "is a file" if root.exists() else "does not exist"
         raise Refusal(
             "invalid_skill_root",
-            f"{root} {what}. Give the folder that holds {ENTRY_POINT}.",
+            f"{root} {what}.",
+            f"Give the folder that holds {ENTRY_POINT}.",
             path=str(root),
         )
     found, size = [], 0
@@ -92,7 +95,8 @@ def read_folder(root: Path) -> Package:
         if len(found) > limits.PACKAGE_FILES:
             raise Refusal(
                 "limit_exceeded",
-                f"{root} holds more than {limits.PACKAGE_FILES:,} files. Is it the skill's folder?",
+                f"{root} holds more than {limits.PACKAGE_FILES:,} files.",
+                "Is it the skill's folder?",
             )
     return linked(
         {path: _link(root, path) if e.is_symlink() else _read(e.path) for path, e in found}
@@ -121,14 +125,17 @@ def _check_name(entry: os.DirEntry[str], path: str, seen: dict[str, str]) -> Non
         path.encode()
     except UnicodeEncodeError:
         raise Refusal(
-            "invalid_skill_root", f"The name {os.fsencode(entry.path)!r} is not UTF-8. Rename it."
+            "invalid_skill_root",
+            f"The name {os.fsencode(entry.path)!r} is not UTF-8.",
+            "Rename it.",
         ) from None
     twin = seen.setdefault(unicodedata.normalize("NFC", entry.name).casefold(), path)
     if twin != path:
         raise Refusal(
             "invalid_skill_root",
             f"{entry.path}: {twin} and {path} differ only in letter case or accent encoding, so "
-            "they are one path on macOS and Windows. Rename one.",
+            "they are one path on macOS and Windows.",
+            "Rename one.",
             paths=[twin, path],
         )
 
@@ -136,24 +143,25 @@ def _check_name(entry: os.DirEntry[str], path: str, seen: dict[str, str]) -> Non
 def _link(root: Path, path: str) -> Link:
     """Where the link at `path` ends, if that is in the skill. Its target is not opened."""
 
-    def refusal(fault: str) -> Refusal:
+    def refusal(fault: str, advice: str) -> Refusal:
         message = f"{root / path} is a symbolic link to {os.readlink(root / path)}, which {fault}."
-        return Refusal("symlink_not_allowed", well_formed(message), path=path)
+        return Refusal("symlink_not_allowed", well_formed(message), advice, path=path)
 
     try:
         end = Path(os.path.realpath(root / path, strict=True))
     except OSError as error:
         faults = {errno.ELOOP: "leads round in a loop", errno.ENOENT: "does not exist"}
         fault = faults.get(error.errno or 0, f"cannot be reached ({error.strerror})")
-        raise refusal(f"{fault}. Mend the link or remove it") from None
+        raise refusal(fault, "Mend the link or remove it.") from None
     if not end.is_relative_to(root.resolve()):
         raise refusal(
-            "is outside the skill and so cannot be frozen with it. Replace the link with a copy of "
-            "its target, or give a copy of the skill that `cp -RL` made"
+            "is outside the skill and so cannot be frozen with it",
+            "Replace the link with a copy of its target, or give a copy of the skill that `cp -RL` "
+            "made.",
         )
     target = end.relative_to(root.resolve())
     if _LEFT_OUT.intersection(target.parts) or target.suffix == ".pyc":
-        raise refusal("is left out of a skill. Remove the link, or replace it with a copy")
+        raise refusal("is left out of a skill", "Remove the link, or replace it with a copy.")
     return Link(target.as_posix())
 
 
@@ -182,6 +190,7 @@ def read_regular(place: str, flags: int = 0) -> File | None:
 def _not_regular(place: str) -> Refusal:
     return Refusal(
         "invalid_skill_root",
-        f"{place} is a pipe (FIFO), socket or device. A skill holds only regular files: remove it.",
+        f"{place} is a pipe (FIFO), socket or device.",
+        "A skill holds only regular files: remove it.",
         path=place,
     )

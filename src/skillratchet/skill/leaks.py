@@ -9,7 +9,6 @@ from skillratchet.contracts.cases import Case, LeakIndex
 from skillratchet.skill.tree import PackageFinding
 from skillratchet.skill.words import words
 
-REPEATS = "this repeats a"
 """The words that mark a leak in a stored message."""
 HELD_OUT = "[held-out text]"
 _WINDOW = 12
@@ -127,7 +126,7 @@ def leak_findings(path: str, text: str, index: LeakIndex) -> Iterator[PackageFin
                 found[phrase] = PackageFinding(
                     "leak",
                     phrase,
-                    f"{path}, line {_line_of_word(reading, start)}: {REPEATS} "
+                    f"{path}, line {_line_of_word(reading, start)}: this repeats a "
                     f"{index.phrases[phrase]}. State the rule, or use a train case as the example",
                 )
     yield from found.values()

@@ -23,7 +23,8 @@ def linked(items: Mapping[str, File | Link]) -> Package:
             raise Refusal(
                 "symlink_not_allowed",
                 f"{path} is {origin} through a symbolic link, which would show evaluation data to "
-                "the agent. Remove the link, or move its target out of evals/.",
+                "the agent.",
+                "Remove the link, or move its target out of evals/.",
                 path=path,
             )
     return package
@@ -43,7 +44,8 @@ class _Follower:
             raise Refusal(
                 "symlink_not_allowed",
                 f"{link} is a symbolic link that leads back to a folder that holds it, so the "
-                "skill has no end. Remove it.",
+                "skill has no end.",
+                "Remove it.",
                 path=link,
             )
         if len(trail) > limits.PACKAGE_DEPTH:

@@ -187,13 +187,14 @@ def unavailable(cause: str, waited_s: float, asked_s: float | None, wall: dateti
     if not asked_s:
         return Refusal(
             "agent_unavailable",
-            f"The provider gave no answer for {_span(waited_s)} ({cause}). {kept} Run the same "
-            "command again once it answers.",
+            f"The provider gave no answer for {_span(waited_s)} ({cause}).",
+            f"{kept} Run the same command again once it answers.",
         )
     return Refusal(
         "agent_unavailable",
         f"The provider's limit lifts in {_span(asked_s)}, at {_time(wall, asked_s)}, which is "
-        f"later than this command may wait ({cause}). {kept} Run the same command again then.",
+        f"later than this command may wait ({cause}).",
+        f"{kept} Run the same command again then.",
         retry_after_s=asked_s,
     )
 
@@ -201,8 +202,9 @@ def unavailable(cause: str, waited_s: float, asked_s: float | None, wall: dateti
 def broken_setup(cause: str) -> Refusal:
     return Refusal(
         "agent_unavailable",
-        f"The set-up is broken: {cause}. That is no evidence about any edit, and such a call is "
-        "never scored. Mend it and run the same command again; finished calls are kept.",
+        f"The set-up is broken: {cause}.",
+        "That is no evidence about any edit, and such a call is never scored. Mend it and run the "
+        "same command again; finished calls are kept.",
         broken_setup=True,
     )
 

@@ -42,7 +42,7 @@ def inspect_copy(path: Path, wanted: Package, earlier: Iterable[Package] = ()) -
     except FileNotFoundError:
         return Condition("stale", "is being replaced")
     except Refusal as refusal:
-        return Condition("tampered", f"was changed ({refusal.message.split('. ')[0]})")
+        return Condition("tampered", f"was changed ({refusal.cause.rstrip('.')})")
     if strangers := sorted(path for path, _ in found.links.items() - wanted.links.items()):
         return Condition("tampered", f"was given a link ({join_truncated(strangers)})")
     if not found.entries:

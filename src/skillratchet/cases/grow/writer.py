@@ -158,7 +158,7 @@ class GrowthLoop:
             fault = f", and {self._fault}" if self._fault and not self.offered else ""
             return WriterStop(cast("StopReason", spent.cap.rule), f"--{flag} was reached{fault}")
         except Refusal as refusal:
-            cause = refusal.message.partition(" That is no evidence")[0].rstrip(".")
+            cause = refusal.cause.rstrip(".")
             return WriterStop("writer_unavailable", cause[:1].lower() + cause[1:])
         except KeyboardInterrupt:
             self.empty_answer.runner = None

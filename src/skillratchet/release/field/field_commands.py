@@ -182,8 +182,9 @@ def verdict(
             states = after.attempts[attempt.id].problems
             note = " ".join(["Only the closeout was recorded.", *(p.message for p in states)])
         if isinstance(error, Refusal):
-            mend = " If the agent wrote none, give --no-report." * (error.code == "file_not_found")
-            error.message += f"{mend} {note}"
+            if error.code == "file_not_found":
+                error.add_advice("If the agent wrote none, give --no-report.")
+            error.add_advice(note)
         raise
     attempt = trial.attempts[attempt.id]
     checks = attempt.business.checks if attempt.business else []

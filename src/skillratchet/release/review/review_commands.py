@@ -139,7 +139,8 @@ def _written(path: Path) -> Any:
     try:
         document = read_settings(path, "invalid_review")
     except Refusal as refusal:
-        refusal.message += f" {mend}" * ("YAML" in refusal.message)
+        if refusal.details.get("syntax") == "yaml":
+            refusal.add_advice(mend)
         raise
     for number, line in enumerate(lines_of(as_text(path.read_bytes()) or ""), 1):
         if _CUT_SHORT.match(line):

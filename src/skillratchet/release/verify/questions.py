@@ -27,7 +27,7 @@ def read(path: Path) -> ledger.Ledger:
             raise ledger.damaged(1, "this tool did not write it")
         return ledger.parse_ledger(data)
     except Refusal as refusal:
-        refusal.message = refusal.message.replace(ledger.FILE, str(path), 1)
+        refusal.cause = refusal.cause.replace(ledger.FILE, str(path), 1)
         raise
 
 

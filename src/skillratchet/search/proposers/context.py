@@ -17,7 +17,7 @@ from skillratchet.search.evaluator import Evaluator
 from skillratchet.search.pool.contents import Pool, uses_the_pool
 from skillratchet.search.pool.draft import edit_summaries
 from skillratchet.search.pool.supply import results_to_show
-from skillratchet.skill.leaks import REPEATS, without_leaks
+from skillratchet.skill.leaks import without_leaks
 from skillratchet.trials.outages import TRIES
 from skillratchet.workspace.handle import Workspace
 
@@ -148,6 +148,8 @@ def _why(refused: ProposalRefused) -> str:
     """One refusal quotes a decision's reasons, and one says which line matches a held-out case."""
     if refused.code == "already_rejected":
         return "This change was rejected before. Try another idea."
-    if refused.code == "package_check_failed" and REPEATS in refused.message:
+    if refused.code == "package_check_failed" and refused.failed_rules is None:
+        return "The edit failed a package check."  # an older record, which may be of a leak
+    if "leak" in (refused.failed_rules or ()):
         return "The edit reads like a case. State a general rule."
     return refused.message
