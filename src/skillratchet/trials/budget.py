@@ -16,6 +16,16 @@ class Cap(NamedTuple):
     left: float
     lifetime: bool = False
 
+    @property
+    def flag(self) -> str:
+        """Such as `--max-calls`."""
+        return "--" + self.rule.replace("_", "-")
+
+    @property
+    def slack(self) -> float:
+        """The share of what is left that a plan should not count on. Cost and time are guesses."""
+        return {"max_cost": 0.15, "max_minutes": 0.25}.get(self.rule, 0)
+
 
 def caps_of(options: Options) -> list[Cap]:
     """The caps on one command."""
