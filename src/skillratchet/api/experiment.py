@@ -65,6 +65,7 @@ class Experiment:
         """Freeze the baseline, the objective and the cases."""
         from skillratchet.api.init_api import read_request
         from skillratchet.experiment import init
+        from skillratchet.report.results import with_words
 
         given = read_request(
             self.workspace,
@@ -81,7 +82,7 @@ class Experiment:
         )
         self._idle.clear()
         with self._open() as workspace:
-            return init.init(workspace, given)
+            return with_words(workspace, init.init(workspace, given))
 
     @refusing
     def stage(
@@ -97,6 +98,7 @@ class Experiment:
     ) -> outputs.StageResult:
         """Check an edited copy of the best version, and freeze it as a candidate."""
         from skillratchet.experiment import stage
+        from skillratchet.report.results import with_words
 
         proposal = stage.Proposal(
             hypothesis=words(hypothesis) or "",
@@ -107,7 +109,10 @@ class Experiment:
             base=base,
         )
         with self._open() as workspace:
-            return stage.stage(workspace, path_of(candidate_root), proposal, self.skill_root)
+            return with_words(
+                workspace,
+                stage.stage(workspace, path_of(candidate_root), proposal, self.skill_root),
+            )
 
     @refusing
     def decide(
@@ -124,6 +129,7 @@ class Experiment:
         """Accept or reject a candidate on validation evidence. A rejection is a normal result."""
         from skillratchet.experiment import decide
         from skillratchet.experiment.submissions import loader
+        from skillratchet.report.results import with_words
 
         with self._open() as workspace:
             _require_unit(workspace, unit)
@@ -133,7 +139,9 @@ class Experiment:
                 return measure_api.decide(workspace, candidate_id, self.options, self.skill_root)
             results = optional_path(parent_results), optional_path(candidate_results)
             load = loader(optional_path(report), results, selection, words(same_results))
-            return decide.decide(workspace, candidate_id, load, live=self.skill_root)
+            return with_words(
+                workspace, decide.decide(workspace, candidate_id, load, live=self.skill_root)
+            )
 
     @refusing
     def withdraw(self, candidate_id: str, reason: str | None = None) -> outputs.WithdrawResult:
@@ -163,6 +171,7 @@ class Experiment:
         from skillratchet.experiment import finalize
         from skillratchet.experiment.final_test import declares_independence
         from skillratchet.experiment.submissions import loader
+        from skillratchet.report.results import with_words
 
         with self._open() as workspace:
             if not (independent := declares_independence(workspace, unit)):
@@ -176,7 +185,9 @@ class Experiment:
                 return measure_api.finalize(workspace, path_of(output), self.options, options)
             results = optional_path(parent_results), optional_path(candidate_results)
             load = loader(optional_path(report), results, selection)
-            return finalize.finalize(workspace, path_of(output), load, options)
+            return with_words(
+                workspace, finalize.finalize(workspace, path_of(output), load, options)
+            )
 
     @refusing
     def preview_finalize(
@@ -188,12 +199,15 @@ class Experiment:
     ) -> outputs.FinalizePreview:
         """`finalize --dry-run`: whether the test could be taken now, and its power."""
         from skillratchet.experiment import finalize
+        from skillratchet.report.results import with_words
 
         options = finalize.FinalizeOptions(
             optional_path(custody), words(reuse_test), self.skill_root
         )
         with self._open() as workspace:
-            return finalize.preview(workspace, optional_path(output), options)
+            return with_words(
+                workspace, finalize.preview(workspace, optional_path(output), options)
+            )
 
     @refusing
     def status(self) -> outputs.StatusResult:
@@ -237,7 +251,7 @@ class Experiment:
         candidate_id: str | None = None,
         last: int | None = None,
     ) -> outputs.LedgerResult:
-        from skillratchet.experiment.ledger_search import history
+        from skillratchet.report.ledger_search import history
 
         with self._open() as workspace:
             return history(workspace, search, event, candidate_id, last)
@@ -443,7 +457,14 @@ class Experiment:
         if workspace := self._idle.pop(self.workspace, None):
             workspace.refresh()
         workspace = workspace or Workspace(self.workspace)
-        yield workspace
+        try:
+            yield workspace
+        except Refusal as refusal:
+            if refusal.code == "already_rejected":
+                from skillratchet.report.results import explain_rejection
+
+                explain_rejection(workspace, refusal)
+            raise
         self._idle = {workspace.root: workspace}
 
 

@@ -36,6 +36,7 @@ from skillratchet.gate.feasibility import obstacles
 from skillratchet.gate.thresholds import validation_thresholds
 from skillratchet.importers.documents import read_agent
 from skillratchet.report.live.publisher import watched_evaluator
+from skillratchet.report.results import with_words
 from skillratchet.search import ablation_parts, diagnosis, measurements
 from skillratchet.search.ablation_runs import Ablating, CutSearch
 from skillratchet.search.evaluator import Evaluator
@@ -98,6 +99,7 @@ def decide(
         result = deciding.decide(
             workspace, candidate_id, measured.runs, stage=measured.stage, live=live
         )
+        result = with_words(workspace, result)
     warnings = [*result.warnings, *evaluator.warnings()]
     return result.model_copy(update={"head": workspace.head, "warnings": warnings})
 
@@ -121,7 +123,7 @@ def finalize(
     finalizing.preview(workspace, output, custody)
     with calling(workspace, options) as evaluator:
         runs = _take_final_test(evaluator, custody)
-    result = finalizing.finalize(workspace, output, lambda: runs, custody)
+    result = with_words(workspace, finalizing.finalize(workspace, output, lambda: runs, custody))
     return result.model_copy(update={"warnings": [*result.warnings, *evaluator.warnings()]})
 
 

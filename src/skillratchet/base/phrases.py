@@ -1,4 +1,4 @@
-"""Small phrases for messages: counts, short lists and clipped text."""
+"""Small phrases for messages: counts, amounts, short lists and clipped text."""
 
 from collections.abc import Iterable
 
@@ -16,3 +16,9 @@ def clip(text: str, most: int = 120) -> str:
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def points(share: float, digits: int = 1) -> str:
+    """A share in percentage points, to at most `digits` decimals: "2.5 points", or "1 point"."""
+    number = f"{round(100 * share, digits):g}"
+    return f"{number} {'point' if number == '1' else 'points'}"

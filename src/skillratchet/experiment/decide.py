@@ -28,6 +28,7 @@ from skillratchet.contracts.outputs import DecideResult
 from skillratchet.experiment import rejected_ideas
 from skillratchet.experiment.evidence_checks import evidence_of
 from skillratchet.experiment.exposure import pasted_answer_notices, tuning_notices
+from skillratchet.experiment.live_skill import live_notices
 from skillratchet.experiment.provenance import provenance_notices
 from skillratchet.experiment.submissions import (
     ImportedRuns,
@@ -42,9 +43,6 @@ from skillratchet.gate import early_rejection, promotion
 from skillratchet.gate.evidence import Evidence
 from skillratchet.gate.pairing import changed_cases, pair_runs
 from skillratchet.gate.thresholds import validation_thresholds
-from skillratchet.report.next_steps import next_steps
-from skillratchet.report.sentences.decisions import decision_in_words
-from skillratchet.report.status import live_notices
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.state import State
 
@@ -65,9 +63,7 @@ def open_candidate(state: State, candidate_id: str) -> Staged:
         )
     for other in state.by_manifest[staged.candidate.manifest]:
         if other.status == "rejected" and other.decision and not staged.new_evidence:
-            raise rejected_ideas.already_rejected(
-                state.objective, rejected_ideas.RejectedIdea(other.staged, other.decision)
-            )
+            raise rejected_ideas.already_rejected(other.staged, other.decision)
     return staged
 
 
@@ -184,7 +180,6 @@ def decide(
             message = f"{state.stop.message} {state.next_step()}"
             notices.append(Notice(code="search_stopped", message=message))
         repaired, regressed = changed_cases(evidence.pairing.cases if evidence.pairing else [])
-        words = decision_in_words(workspace.objective, event.decision)
         return DecideResult(
             **{
                 **dict(event.decision),
@@ -193,13 +188,10 @@ def decide(
             event=event.kind,
             head=workspace.head,
             candidate_id=candidate_id,
-            summary=f"{words.plain} {words.figures}",
-            in_words=words,
             repaired_cases=repaired,
             regressed_cases=regressed,
             best_candidate_id=state.best_id,
             best_fingerprint=state.best.fingerprint,
             experiment_status=state.status,
             stop_reason=state.stop.rule if state.stop else None,
-            next_steps=next_steps(workspace, workspace.root),
         )

@@ -23,12 +23,10 @@ from skillratchet.experiment.custody import (
     custody_path,
     from_workspace,
 )
+from skillratchet.experiment.live_skill import live_notices
 from skillratchet.experiment.provenance import provenance_notices
 from skillratchet.experiment.submissions import Results, report_behind, submit
 from skillratchet.gate.evidence import corpus_of, identity_of
-from skillratchet.report.next_steps import next_steps
-from skillratchet.report.sentences.decisions import final_sentence, final_test_in_words
-from skillratchet.report.status import live_notices
 from skillratchet.workspace import outputs
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.layout import utc_now
@@ -77,7 +75,6 @@ def preview(workspace: Workspace, output: Path | None, options: FinalizeOptions)
         candidates_tried=state.candidates_tried,
         stop_reason=final_test.stop_reason(state),
         final_test_power=final_test.final_test_power(workspace),
-        next_steps=next_steps(workspace, workspace.root),
     )
 
 
@@ -119,8 +116,6 @@ def finalize(
             **{**dict(verdict.decision), "warnings": [*verdict.decision.warnings, *notices]},
             event=verdict.kind,
             head=workspace.head,
-            summary=final_sentence(state.objective, verdict),
-            in_words=final_test_in_words(state.objective, verdict),
             evaluated_at=next(r.time for r in workspace.records if r.event.kind == verdict.kind),
             candidate_fingerprint=state.best.fingerprint,
             test_identity=_identity(workspace, verdict),
@@ -133,7 +128,6 @@ def finalize(
             best_fingerprint=state.best.fingerprint,
             baseline_fingerprint=state.baseline.fingerprint,
             experiment_status=state.status,
-            next_steps=next_steps(workspace, workspace.root),
         )
 
 

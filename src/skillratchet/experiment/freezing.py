@@ -14,6 +14,7 @@ from skillratchet.contracts.evaluation import Evaluation
 from skillratchet.contracts.events import FrozenHarness
 from skillratchet.experiment.custody import from_workspace
 from skillratchet.gate.case_identity import changed_identity
+from skillratchet.gate.versions import Rules, nearest_rules
 from skillratchet.importers.documents import read_objective
 from skillratchet.skill.credentials import credentials_in, remember_secrets_in
 from skillratchet.skill.folder import read_credentials
@@ -132,11 +133,12 @@ def recorded_answer_places(workspace: Workspace) -> list[Path]:
 
 def verified_suite(workspace: Workspace, objective_file: Path | None) -> EvalSuite:
     """The suite as `init` froze it. `objective_file` says where it is, if it has moved."""
-    frozen, objective = workspace.state.start.harness, workspace.objective
+    start, objective = workspace.state.start, workspace.objective
+    frozen, rules = start.harness, nearest_rules(start.rules)
     path = objective_file or recorded_objective_file(workspace) or Path()
     if frozen and (objective_file or path.exists()):
         written = read_objective(path)
-        if not _is_as_frozen(written.evaluation, objective.evaluation, workspace.state.start.rules):
+        if not _is_as_frozen(written.evaluation, objective.evaluation, rules):
             raise changed_identity(
                 str(path), "another `evaluation` than at `init`", "harness_fingerprint"
             )
@@ -149,11 +151,10 @@ def verified_suite(workspace: Workspace, objective_file: Path | None) -> EvalSui
                 f"{path} is not the objective that `init` froze. Another one needs a successor "
                 "(`init --from`).",
             )
-    start = workspace.state.start
     name = installed_name(workspace.package(start.baseline), start.folder)
     weak = (frozen and frozen.weak_cases) or []
-    suite = load_suite(objective, path, name, released=start.rules == 1, weak=weak)
-    if start.rules < 3:
+    suite = load_suite(objective, path, name, released=rules.reads_cases_as_released, weak=weak)
+    if rules.grades_as_released:
         suite = replace(suite, grades_as_released=True, checks=as_under_rules_2(suite.checks))
     now = freeze(suite, workspace.root)
     if frozen is None or now.cases != frozen.cases:
@@ -169,8 +170,8 @@ def verified_suite(workspace: Workspace, objective_file: Path | None) -> EvalSui
     return with_credentials(replace(suite, evaluation=evaluation, hiding=hiding), frozen)
 
 
-def _is_as_frozen(written: Evaluation | None, frozen: Evaluation | None, rules: int) -> bool:
-    """Before rules 3, `sandbox: none` was the default, and so was not stored."""
-    if written and written.sandbox == "none" and rules < 3:
+def _is_as_frozen(written: Evaluation | None, frozen: Evaluation | None, rules: Rules) -> bool:
+    """Where `sandbox: none` was the default, it was not stored."""
+    if written and written.sandbox == "none" and not rules.hides_answers_by_default:
         written = written.model_copy(update={"sandbox": "answers"})
     return written == frozen

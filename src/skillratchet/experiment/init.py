@@ -51,7 +51,6 @@ from skillratchet.gate.thresholds import Thresholds, final_thresholds, validatio
 from skillratchet.gate.versions import Rules, current_rules
 from skillratchet.importers.collect import Imported
 from skillratchet.importers.documents import parse_report
-from skillratchet.report.next_steps import next_steps
 from skillratchet.skill.frontmatter import FIELDS
 from skillratchet.skill.markdown import sections
 from skillratchet.skill.package_checks import findings
@@ -418,7 +417,6 @@ def init(workspace: Workspace, given: InitRequest) -> InitResult:
         final_test_power=final_test_power(workspace),
         inherited_candidates=workspace.state.candidates_tried,
         inherited_rejections=len(event.predecessor.rejections) if event.predecessor else 0,
-        next_steps=next_steps(workspace, workspace.root),
     )
 
 

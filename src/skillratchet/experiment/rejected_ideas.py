@@ -1,6 +1,6 @@
 """Rejected ideas: this experiment's and its predecessors'."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from skillratchet.base.errors import Refusal
@@ -14,8 +14,6 @@ from skillratchet.contracts.events import (
     Staged,
     Version,
 )
-from skillratchet.contracts.objective import Objective
-from skillratchet.report.sentences.decisions import plain_in_hindsight
 from skillratchet.skill.diff import git_patch
 from skillratchet.workspace.handle import Workspace
 
@@ -26,6 +24,12 @@ if TYPE_CHECKING:
 class RejectedIdea(NamedTuple):
     idea: Staged | Rejection
     decision: Decision
+
+
+class _AlreadyRejectedError(Refusal):
+    """A refusal whose cause lacks the earlier decision's sentence until `explain` adds it."""
+
+    decision: Decision | None = None
 
 
 def inherited(workspace: Workspace) -> list[Rejection]:
@@ -70,24 +74,35 @@ def earlier_refusal(
         if earlier.idea.candidate == version or same_idea(
             signature, workspace.read(Signature, earlier.idea.signature)
         ):
-            return already_rejected(workspace.objective, earlier)
+            return already_rejected(*earlier)
     for edit, reason in rejected_edits(workspace):
         if same_idea(signature, workspace.read(Signature, edit.signature)):
-            return _refusal(edit.edit_id, edit.hypothesis, reason, [reason], [])
+            refusal = _refusal(edit.edit_id, edit.hypothesis, [reason], [])
+            refusal.cause += f" {reason}"
+            return refusal
     return None
 
 
-def already_rejected(objective: Objective, earlier: RejectedIdea) -> Refusal:
-    idea, decision = earlier
-    why = plain_in_hindsight(objective, decision)
-    return _refusal(idea.candidate_id, idea.hypothesis, why, decision.reasons, decision.retry)
+def already_rejected(idea: Staged | Rejection, decision: Decision) -> Refusal:
+    refusal = _refusal(idea.candidate_id, idea.hypothesis, decision.reasons, decision.retry)
+    refusal.decision = decision
+    return refusal
 
 
-def _refusal(name: str, hypothesis: str, why: str, reasons: list[str], retry: list[str]) -> Refusal:
-    return Refusal(
+def explain(refusal: Refusal, describe: Callable[[Decision], str]) -> None:
+    """Add why the change was rejected before, if that is what `refusal` is about."""
+    if isinstance(refusal, _AlreadyRejectedError) and refusal.decision:
+        refusal.cause += f" {describe(refusal.decision)}"
+        refusal.decision = None
+
+
+def _refusal(
+    name: str, hypothesis: str, reasons: list[str], retry: list[str]
+) -> _AlreadyRejectedError:
+    return _AlreadyRejectedError(
         "already_rejected",
-        f"This change was rejected as {name} ({clip(hypothesis)!r}). {why} To try it "
-        "again, stage it with --new-evidence and say what is different now.",
+        f"This change was rejected as {name} ({clip(hypothesis)!r}).",
+        "To try it again, stage it with --new-evidence and say what is different now.",
         candidate_id=name,
         reasons=reasons,
         retry=retry,

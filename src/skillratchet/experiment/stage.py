@@ -12,12 +12,11 @@ from skillratchet.contracts.events import DiffSummary, Staged, Withdrawn
 from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.outputs import StageResult, WithdrawResult
 from skillratchet.experiment import rejected_ideas
+from skillratchet.experiment.live_skill import live_notices
 from skillratchet.experiment.validation import validation_cases
 from skillratchet.gate.case_identity import names_of
 from skillratchet.gate.thresholds import changed_bytes_limit
 from skillratchet.gate.versions import Rules
-from skillratchet.report.next_steps import next_steps
-from skillratchet.report.status import live_notices
 from skillratchet.skill.diff import FileChange, file_changes, summarise
 from skillratchet.skill.folder import check_length, read_edit
 from skillratchet.skill.grants import widenings
@@ -269,7 +268,6 @@ def stage(
             diff=diff,
             candidate_root=str(workspace.root / candidate_copy(event.candidate_id)),
             parent_root=str(workspace.root / BEST),
-            next_steps=next_steps(workspace, workspace.root),
         )
 
 

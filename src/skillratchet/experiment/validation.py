@@ -12,6 +12,7 @@ from skillratchet.gate.case_identity import entry_of
 from skillratchet.gate.checks import could_break_tie
 from skillratchet.gate.early_rejection import Schedule
 from skillratchet.gate.parent_history import ParentPool
+from skillratchet.gate.versions import nearest_rules
 from skillratchet.workspace.handle import Workspace
 
 
@@ -44,7 +45,8 @@ def parent_pool(workspace: Workspace) -> ParentPool:
     state, evaluation = workspace.state, workspace.objective.evaluation
     is_judged = evaluation and isinstance(evaluation.grader, JudgeGrader)
     may_be_judged = is_judged or (state.start.harness and state.start.harness.graders)
-    if not workspace.objective.statistics.pool_parent or (may_be_judged and state.start.rules >= 3):
+    controls_length = may_be_judged and not nearest_rules(state.start.rules).grades_as_released
+    if not workspace.objective.statistics.pool_parent or controls_length:
         return ParentPool()
     names = parent_history.runs_to_pool(state.rules, state.validations, state.promoted_at)
     return ParentPool.of(state.rules, map(workspace.run, names))

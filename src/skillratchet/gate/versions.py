@@ -105,6 +105,16 @@ class Rules:
 
     version: int
 
+    # The harness. An experiment keeps the choices of the rules that it began under.
+    reads_cases_as_released: bool
+    """Whether case files are read as the first release read them."""
+    grades_as_released: bool
+    """Whether grading is as under rules 1 and 2, which have no control for a reply's length."""
+    hides_answers_by_default: bool
+    """Whether an objective that names no sandbox has its answers hidden from the agent."""
+    notes_near_duplicates: bool
+    """Whether `init` records that cases in different splits are nearly the same."""
+
     # Staging.
     bytes_per_line: int
     """The bytes that an edit may change for each line in its budget, where that names none."""
@@ -204,6 +214,10 @@ class Rules:
 
 RULES_1 = Rules(
     version=1,
+    reads_cases_as_released=True,
+    grades_as_released=True,
+    hides_answers_by_default=False,
+    notes_near_duplicates=False,
     bytes_per_line=200,
     forbidden_at_any_depth=False,
     same_bytes_share_results=False,
@@ -260,6 +274,7 @@ RULES_1 = Rules(
 RULES_2 = replace(
     RULES_1,
     version=2,
+    reads_cases_as_released=False,
     forbidden_at_any_depth=True,
     same_bytes_share_results=True,
     clips_intervals=True,
@@ -278,6 +293,9 @@ RULES_2 = replace(
 RULES_3 = replace(
     RULES_2,
     version=3,
+    grades_as_released=False,
+    hides_answers_by_default=True,
+    notes_near_duplicates=True,
     clips_intervals=False,
     states_bounds=True,
     small_effects_count=True,
@@ -296,6 +314,11 @@ def rules_for(version: int) -> Rules:
     if version not in VERSIONS:
         raise Refusal("ledger_damaged", f"There were never any rules {version}.")
     return VERSIONS[version]
+
+
+def nearest_rules(version: int) -> Rules:
+    """Those rules, or the latest that are known, so that a newer workspace can still be read."""
+    return rules_for(min(version, max(VERSIONS)))
 
 
 def current_rules() -> Rules:

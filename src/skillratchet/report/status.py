@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from skillratchet.base.model import Notice
-from skillratchet.contracts.events import Spend, Version
+from skillratchet.contracts.events import Spend
 from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.outputs import (
     CandidateSummary,
@@ -16,6 +16,7 @@ from skillratchet.contracts.outputs import (
     StateSummary,
     StatusResult,
 )
+from skillratchet.experiment.live_skill import live_notices as live_notices
 from skillratchet.experiment.provenance import provenance_notices
 from skillratchet.experiment.submissions import identity_summary, spend_around_the_search
 from skillratchet.gate.verdicts import amount
@@ -26,29 +27,9 @@ from skillratchet.report.sentences.decisions import (
     final_test_in_words,
     verdict_of,
 )
-from skillratchet.skill.folder import read_skill
 from skillratchet.workspace import disk, outputs, snapshots
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.state import Candidate, State
-
-# Noticing that the skill which people use was edited outside the experiment.
-
-
-def live_notices(state: State, live: Path | None, *also: Version) -> list[Notice]:
-    """A warning, unless the folder `live` holds a recorded version or one of `also`."""
-    if live is None:
-        return []
-    known = {version.fingerprint for version in (*state.versions(), *also)}
-    if read_skill(live, known).fingerprint() in known:
-        return []
-    message = (
-        f"{live} matches no recorded version, so it was edited by hand. Stage it with --base "
-        "and the version that it came from, or start a successor from it."
-    )
-    return [Notice(code="live_skill_changed", message=message)]
-
-
-# Commands that read a workspace and never change it: `status`, `diff` and `checkout`.
 
 
 def _surveyed(workspace: Workspace) -> list[snapshots.Copy]:

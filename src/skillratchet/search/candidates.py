@@ -1,5 +1,7 @@
 """Taking candidates through the screen, validation and the gate, for any strategy."""
 
+from functools import partial
+
 from skillratchet.base.errors import Refusal
 from skillratchet.contracts.calls import purpose_of
 from skillratchet.contracts.decision import Decision
@@ -10,11 +12,11 @@ from skillratchet.contracts.events import (
     Staged,
     Submission,
 )
-from skillratchet.experiment import decide, stage
+from skillratchet.experiment import decide, rejected_ideas, stage
 from skillratchet.experiment.stage import EDIT_FAULTS
 from skillratchet.experiment.validation import validation_cases
 from skillratchet.gate.stops import Stop
-from skillratchet.report.sentences.decisions import verdict_of
+from skillratchet.report.sentences.decisions import plain_in_hindsight
 from skillratchet.search import measurements
 from skillratchet.search.evaluator import Evaluator
 from skillratchet.search.proposers.proposer import (
@@ -44,6 +46,10 @@ def attempt(evaluator: Evaluator, candidate_id: str) -> Decision | None:
     reason = "It crashed the agent, so a metric that the objective needs could not be measured."
     stage.withdraw(evaluator.workspace, candidate_id, reason)
     return None
+
+
+def _describe(evaluator: Evaluator, decision: Decision) -> str:
+    return plain_in_hindsight(evaluator.workspace.objective, decision)
 
 
 def _decided(evaluator: Evaluator, staged: Staged) -> Decision | None:
@@ -105,6 +111,7 @@ def carry_over(evaluator: Evaluator, staged: Staged) -> None:
     except Refusal as refusal:
         if refusal.code not in (*stage.EDIT_FAULTS, "experiment_not_open", "invalid_proposal"):
             raise
+        rejected_ideas.explain(refusal, partial(_describe, evaluator))
         reason = f"Its parent was replaced, and it could not be carried over. {refusal.message}"
     stage.withdraw(workspace, staged.candidate_id, reason)
     evaluator.log(f"{staged.candidate_id}: {reason}")
@@ -173,9 +180,7 @@ class WaitingCandidates:
     def _tally(self, name: str, decision: Decision) -> Stop | None:
         """Rejections at the screen are no part of the plateau either, and have their own limit."""
         verdict = "accepted" if decision.accepted else "rejected"
-        self._evaluator.log(
-            f"{name}: {verdict}. {verdict_of(self._workspace.objective, decision).plain}"
-        )
+        self._evaluator.log(f"{name}: {verdict}. {_describe(self._evaluator, decision)}")
         at_the_screen = self._workspace.state.candidates[name].decided_at == "screen"
         self._broken, self._screened = 0, self._screened + 1 if at_the_screen else 0
         if self._screened < _SCREENED_IN_A_ROW:
@@ -200,6 +205,7 @@ class Refusals:
         self._in_a_row: list[InvalidProposal] = []
 
     def record(self, offer: InvalidProposal) -> None:
+        rejected_ideas.explain(offer.refusal, partial(_describe, self._evaluator))
         code, message = offer.refusal.code, fit_to_keep(offer.refusal.message)
         rules = sorted({finding["rule"] for finding in offer.refusal.details.get("findings", [])})
         self._evaluator.workspace.record(
