@@ -1,20 +1,16 @@
-"""What each claim must add: the cases that a model wrote, and any answers left in sight."""
+"""Notices that go with a claim: that a model wrote its cases, or that answers were in sight."""
 
 from collections.abc import Iterable
 
 from skillratchet.base.model import Notice
-from skillratchet.contracts.cases import (
-    is_model_labelled,
-)
+from skillratchet.contracts.cases import is_model_labelled
 from skillratchet.contracts.evaluation import Evaluation
-
-# The sentences that say whether a model wrote a claim's cases, or its agent could read them.
 
 CODE = "model_labelled_cases"
 
 
 def model_labelled_sentence(written: int, total: int, cases: str = "cases") -> str:
-    """Empty if a model wrote none. `cases` says which they are, such as `test cases`."""
+    """Says how many of the `cases`, such as `test cases`, a model wrote. Empty if it wrote none."""
     if not written:
         return ""
     # Rounding must not turn a few into none, or most into all.
@@ -27,14 +23,14 @@ def model_labelled_sentence(written: int, total: int, cases: str = "cases") -> s
 
 
 def model_labelled_notices(tags: Iterable[Iterable[str]], cases: str = "cases") -> list[Notice]:
-    """From each case's tags, sealed or not. Empty if a model wrote none."""
+    """The same as a notice, if one is needed, from each case's tags, sealed or not."""
     marks = list(map(is_model_labelled, tags))
     message = model_labelled_sentence(sum(marks), len(marks), cases)
     return [Notice(code=CODE, message=message)] if message else []
 
 
 def exposure_notices(evaluation: Evaluation, hides_answers: bool) -> list[Notice]:
-    """Empty if the trials and the proposer were kept from the answers."""
+    """A notice, unless the trials and the proposer were kept from the answers."""
     if not hides_answers:
         cause = "This ran with no sandbox"
     elif evaluation.suite:

@@ -1,4 +1,8 @@
-"""Cases that are not independent: nearly the same input, or one answer that settles several."""
+"""Cases that are not independent: nearly the same input, or one answer that settles several.
+
+Five questions whose answer is "30 days" are one task, since a line in the skill mends them all.
+Five reviews whose answer is "positive" are five tasks, because that answer is a label.
+"""
 
 import heapq
 import re
@@ -19,17 +23,29 @@ from skillratchet.contracts.cases import Case
 from skillratchet.contracts.runs import SPLITS
 from skillratchet.contracts.suites import NearDuplicate
 from skillratchet.skill.words import FILLERS, folded, words
-
-# Cases in different splits whose inputs are nearly the same.
+from skillratchet.trials.graders.choices import WORDS_IN_AN_ANSWER
 
 _SIMILAR = 90
 _LISTED = 100
 _MAX_WORK = 10**11
-"""Characters times characters. Past this, only neighbours in a few sorted orders are compared."""
+"""The square of all inputs' length, past which only neighbours in sorted orders are compared."""
 
 _NEIGHBOURS, _SKETCH = 8, 4
 _HASH_FACTORS = (1, 0x9E3779B1, 0x85EBCA6B, 0xC2B2AE35, 0x27D4EB2F)
 _BLOCK = 256
+
+
+_TOKEN = re.compile(r"-?\d+(?:[.,:/-]\d+)*|[^\W\d_]+|[^\w\s.,;:!?'\"`*_$\u20ac\u00a3()-]")
+_NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve"
+_AS_DIGITS = {word: str(number) for number, word in enumerate(_NUMBERS.split())}
+_FILLERS = frozenset(("the", "within", "in", "at", "for", "from", "up", "to", "it", "is", "only"))
+_ALWAYS_LABELS = frozenset(("yes", "no", "true", "false", "none", "null", "unknown", "n / a", "ok"))
+_ASKS_FOR_A_LABEL = re.compile(
+    r"(?i)\b(?:classif|categori[sz]|sentiment|triage|one of:|(?:one|the) (?:label|category)\b)"
+)
+_WORDS = "words"
+_FEW_LABELS, _MOST_LABELS, _MOST_REWORDINGS = 5, 12, 8
+_ONE_SHAPE, _MORE_WORDS = 0.8, 3
 
 
 class NearDuplicates(NamedTuple):
@@ -39,6 +55,7 @@ class NearDuplicates(NamedTuple):
 
 
 def near_duplicates(cases: list[Case]) -> NearDuplicates:
+    """The pairs of cases in different splits whose inputs are nearly the same."""
     said = {case.id: " ".join(words(case.input)) for case in cases}
     cases = sorted((case for case in cases if said[case.id]), key=lambda case: case.id)
     texts = [said[case.id] for case in cases]
@@ -97,31 +114,13 @@ def _sort_keys(texts: list[str]) -> Iterator[Sequence[Any]]:
         yield [sorted(each * factor % 2**32 for each in own)[:_SKETCH] for own in shingles]
 
 
-# Cases that one answer settles, however they are worded.
-#
-# Five questions whose answer is "30 days" are one task: a line in the skill mends them all. Five
-# reviews whose answer is "positive" are five tasks, because that answer is a label.
-
-_TOKEN = re.compile(r"-?\d+(?:[.,:/-]\d+)*|[^\W\d_]+|[^\w\s.,;:!?'\"`*_$\u20ac\u00a3()-]")
-_NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve"
-_AS_DIGITS = {word: str(number) for number, word in enumerate(_NUMBERS.split())}
-_FILLERS = frozenset(("the", "within", "in", "at", "for", "from", "up", "to", "it", "is", "only"))
-_ALWAYS_LABELS = frozenset(("yes", "no", "true", "false", "none", "null", "unknown", "n / a", "ok"))
-_ASKS_FOR_A_LABEL = re.compile(
-    r"(?i)\b(?:classif|categori[sz]|sentiment|triage|one of:|(?:one|the) (?:label|category)\b)"
-)
-_WORDS = "words"
-_LONGEST_LABEL, _FEW_LABELS, _MOST_LABELS, _MOST_REWORDINGS = 4, 5, 12, 8
-_ONE_SHAPE, _MORE_WORDS = 0.8, 3
-
-
 class AskedTask(NamedTuple):
-    """Equal for cases that one answer settles."""
+    """A case's task, as far as its answer tells. It is equal for cases that one answer settles."""
 
     answer: str
     files: Hashable
     figures: frozenset[str]
-    """The input's, if the answer is a figure. From other data, it is the same only by chance."""
+    """The input's figures, if the answer is one. From other data, it is equal only by chance."""
 
     def is_like(self, other: "AskedTask") -> bool:
         """Whether it is the same but for a few more words, as in "30 days of delivery"."""
@@ -132,18 +131,22 @@ class AskedTask(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Labels:
-    """The answers that many different tasks of a suite have."""
+class CommonAnswers:
+    """The answers that many different tasks of a suite have, and which so join no family.
 
-    are_all: bool
+    The graders' `AnswerSet` also tells labels from facts, but by a stricter rule, since there a
+    label makes a reply fail for naming two.
+    """
+
+    are_all_labels: bool
     common: frozenset[str]
 
     @staticmethod
-    def of(cases: Sequence[Case], skill_text: str = "") -> "Labels":
-        """From an author's cases, each family of which counts once."""
-        answers = [answer for group in groups_of(list(cases)) if (answer := answer_of(group[0]))]
+    def of(cases: Sequence[Case], skill_text: str = "") -> "CommonAnswers":
+        """Finds them among an author's cases, each family of which counts once."""
+        answers = [answer for group in groups_of(list(cases)) if (answer := _answer_of(group[0]))]
         counts = Counter(answers)
-        are_all = _have_one_shape(answers) and (
+        are_all_labels = _have_one_shape(answers) and (
             _are_reused(len(answers), len(counts)) or _are_offered(counts, skill_text)
         )
         common = (
@@ -152,20 +155,20 @@ class Labels:
             if times > max(1, len(answers) / 2)
             or (times > _MOST_REWORDINGS and _shape(answer) == _WORDS)
         )
-        return Labels(are_all, _ALWAYS_LABELS.union(common))
+        return CommonAnswers(are_all_labels, _ALWAYS_LABELS.union(common))
 
     def task_of(self, case: Case, files: Hashable) -> AskedTask | None:
-        """None if its answer tells nothing of its task. `files` stands for the case's files."""
-        answer = answer_of(case)
-        if not answer or self.are_all or answer in self.common:
+        """The case's task, or None if its answer tells nothing. `files` stands for its files."""
+        answer = _answer_of(case)
+        if not answer or self.are_all_labels or answer in self.common:
             return None
         is_a_figure = not any(map(str.isalpha, answer))
         figures = frozenset(re.findall(r"\d+", case.input) if is_a_figure else ())
         return AskedTask(answer, files, figures)
 
 
-def answer_of(case: Case) -> str:
-    """What it is graded on, without case, punctuation or fillers. Empty if there is nothing."""
+def _answer_of(case: Case) -> str:
+    """What a case is graded on, without letter case, punctuation or fillers. It may be empty."""
     parts = [case.expected, *(text_of(check.get("expected")) for check in case.checks)]
     wanted = [part for part in parts if part.strip()] or case.rubric
     tokens = [_AS_DIGITS.get(token, token) for token in _TOKEN.findall(folded(" ".join(wanted)))]
@@ -174,7 +177,7 @@ def answer_of(case: Case) -> str:
 
 def with_shared_answers_joined(cases: Sequence[Case]) -> list[Case]:
     """Cases that name no family get one if they share an answer, and any `split` too."""
-    labels, tasks = Labels.of(cases), defaultdict[Hashable, list[str]](list)
+    labels, tasks = CommonAnswers.of(cases), defaultdict[Hashable, list[str]](list)
     for case in cases:
         is_open = not case.family and bool(case.expected or case.checks)
         if is_open and (task := labels.task_of(case, case.files) or _wording_of(case)):
@@ -193,13 +196,13 @@ def with_shared_answers_joined(cases: Sequence[Case]) -> list[Case]:
 def _wording_of(case: Case) -> Hashable:
     """Under a label, two cases are one task if they ask it in the same words but for fillers."""
     terms = frozenset(_TOKEN.findall(folded(case.input))) - FILLERS
-    return (answer_of(case), terms, case.files) if terms else None
+    return (_answer_of(case), terms, case.files) if terms else None
 
 
 def _shape(answer: str) -> str:
     """Labels are a few words each, or codes of one pattern, such as P1 and P2, or 200 and 404."""
     if not any(map(str.isdigit, answer)):
-        return _WORDS if len(answer.split()) <= _LONGEST_LABEL else answer
+        return _WORDS if len(answer.split()) <= WORDS_IN_AN_ANSWER else answer
     return re.sub(r"\d+" if any(map(str.isalpha, answer)) else r"\d", "0", answer)
 
 

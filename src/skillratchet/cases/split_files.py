@@ -29,7 +29,7 @@ class SplitFiles:
 
 
 def copies_for(cases: CaseFile, path: Path, folder: Path, taken: Collection[str]) -> SplitFiles:
-    """`cases` were read from `path`. Their splits go in `folder`, under the names in `taken`."""
+    """The files to copy for the cases at `path`, whose splits go in `folder` as `taken`."""
     attached = {name for case in cases.cases for name in (*case.files, *case.hidden_files)}
     linked = set(_linked(cases, path))
     copies, lost, room = SplitFiles(), cases.links_by_position(), limits.PACKAGE_BYTES
@@ -46,7 +46,8 @@ def copies_for(cases: CaseFile, path: Path, folder: Path, taken: Collection[str]
         files = {} if stays or is_taken else _files_at(source, place_of(name), path, room)
         room -= sum(len(file.content) for file in files.values())
         copies.files |= files
-        lost += [] if files else [name]
+        if not files:
+            lost.append(name)
     if lost:
         message = (
             f"The files in {folder} name {join_truncated(lost)}, which they will not find from "
@@ -59,7 +60,8 @@ def copies_for(cases: CaseFile, path: Path, folder: Path, taken: Collection[str]
 def _linked(cases: CaseFile, path: Path) -> Iterator[str]:
     for name in cases.linked_files():
         is_pattern = "*" in name and not leads_outside(name)
-        yield from (is_pattern and glob.glob(name, root_dir=path.parent, recursive=True)) or [name]
+        matches = glob.glob(name, root_dir=path.parent, recursive=True) if is_pattern else []
+        yield from matches or [name]
 
 
 def _real(path: Path) -> Path:
@@ -67,7 +69,7 @@ def _real(path: Path) -> Path:
 
 
 def _files_at(source: Path, place: str, case_file: Path, room: int) -> dict[str, File]:
-    """Nothing, if it is missing, is too large, or holds the cases of every split."""
+    """The files to copy. None are, if they are missing, too large, or hold the case file."""
     try:
         if _real(case_file).is_relative_to(_real(source)):
             return {}

@@ -20,7 +20,7 @@ def _labels(case: Case) -> tuple[_Label, ...]:
 
 
 def same_task(case: Case) -> Hashable:
-    """Equal for cases that put the same question, whatever their ids."""
+    """A key that is equal for cases that put the same question, whatever their ids."""
     text = " ".join(case.input.casefold().split())
     return (text, case.files) if text else case.id
 
@@ -85,6 +85,7 @@ def assign(cases: list[Case], ratios: Mapping[Split, float], seed: int) -> dict[
 
 
 def pinned_split(group: list[Case]) -> Split | None:
+    """The split that a group's cases name, if any. Refuses a group that names two."""
     named = {case.split for case in group if case.split}
     if len(named) > 1:
         raise Refusal(

@@ -1,4 +1,5 @@
 """`cases grow`: a writer model drafts cases, and each one is vetted.
 
-Nothing that the writer says is trusted. It is parsed, bounded and compared, and never run.
+`growing.grow_suite` is the whole command. Nothing that the writer says is trusted: it is parsed,
+bounded and compared, and never run.
 """

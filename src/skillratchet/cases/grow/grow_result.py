@@ -1,4 +1,4 @@
-"""Saving what the writer made, and saying what the suite can prove at its new size."""
+"""The size that `cases grow` aims at, and its result: what was saved, and what that can prove."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -24,11 +24,10 @@ from skillratchet.trials.attachments import place_of
 from skillratchet.trials.budget import Budget
 from skillratchet.trials.case_checks import wants_a_judge
 
-# How large the suite should be, and what it can prove at the size that it reached.
-
 MOST_CASES = 5_000
 _LARGE_GAIN = 0.3
 NEAR_MISSES, NEAR_MISSES_AMONG_TRIGGERS = 0.1, 0.5
+_RESUME = "The same command carries on from here, and pays for no reply again."
 
 
 def unsized(seeds: Seeds) -> Refusal:
@@ -102,14 +101,9 @@ def in_families(number: int) -> str:
     return count(number, "family", "families")
 
 
-# Saving what a run of the writer came to, and telling it.
-
-_RESUME = "The same command carries on from here, and pays for no reply again."
-
-
 @dataclass(frozen=True, kw_only=True)
-class Harvest:
-    """Each public method ends a run in its own way, and saves the file at most once."""
+class GrowOutcome:
+    """The ways in which a run can end. Each public method saves the file at most once."""
 
     suite: GrowingSuite
     destination: Destination
@@ -119,11 +113,12 @@ class Harvest:
     """The `start` command that comes next, up to the flag that names the grown file."""
 
     def interrupted(self) -> str:
+        """Saves the cases so far, and gives the message for an interrupt."""
         if not self.suite.kept:
             return "Interrupted before any case was kept. Nothing was written."
         path, _ = self._save()
         return (
-            f"Interrupted {self._short()}. {path} holds the seeds and "
+            f"Interrupted {self._shortfall()}. {path} holds the seeds and "
             f"{count(len(self.suite.kept), 'new case')}. {_RESUME}"
         )
 
@@ -200,8 +195,11 @@ class Harvest:
     def _notices(self, stop: WriterStop, path: Path, judge_failure: str | None) -> Iterator[Notice]:
         seeds, budget = self.suite.seeds, self.budget
         if self.suite.missing:
-            message = f"It stopped {self._short()}, because {stop.cause}. "
-            message += _with_another_writer(path) if stop.is_final else _RESUME
+            message = f"It stopped {self._shortfall()}, because {stop.cause}. "
+            another = (
+                f"Another --writer may find more, with --cases {typed(path)} and a new --output."
+            )
+            message += another if stop.is_final else _RESUME
             yield Notice(code="fell_short", message=message)
         yield from model_labelled_notices(case.tags for case in self._cases)
         judged = [case.id for case in self._cases if wants_a_judge(case)]
@@ -227,10 +225,6 @@ class Harvest:
             message = "No call reported a cost, so --max-cost limited nothing."
             yield Notice(code="cost_unknown", message=message)
 
-    def _short(self) -> str:
+    def _shortfall(self) -> str:
         target = self.suite.target
         return f"{self.suite.missing:,} short of {target.size:,} {target.unit}"
-
-
-def _with_another_writer(path: Path) -> str:
-    return f"Another --writer may find more, with --cases {typed(path)} and a new --output."

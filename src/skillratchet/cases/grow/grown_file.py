@@ -1,4 +1,8 @@
-"""The grown file and its input files: what they hold, and where they go."""
+"""The grown file and its input files: what they hold, and where they go.
+
+Seeds of any format are written in ours, with the meaning that they had. Every path is settled
+before any call is paid for.
+"""
 
 import json
 import os
@@ -13,9 +17,9 @@ from skillratchet.base.canonical import sha256, storable
 from skillratchet.base.errors import Refusal
 from skillratchet.base.yaml_text import dump_yaml
 from skillratchet.cases import planner
-from skillratchet.cases.grow.seeds import Seeds, rubric_of
+from skillratchet.cases.grow.seeds import Seeds, judged_rubric
 from skillratchet.cases.readers.case_files import displaced_by
-from skillratchet.cases.readers.records import SEED_INPUT
+from skillratchet.cases.readers.own_format import SEED_INPUT
 from skillratchet.cases.splits import assign, groups_of
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.runs import Split
@@ -32,10 +36,8 @@ from skillratchet.trials.call_cache import Checkpoint
 from skillratchet.trials.case_checks import with_its_rubric
 from skillratchet.workspace import disk, outputs
 
-# Cases from any format as one file of ours, which means what theirs meant.
-
-YAML, LINES = (".yaml", ".yml"), (".jsonl", ".ndjson")
-SUFFIXES = (*YAML, ".json", *LINES)
+_YAML, _LINES = (".yaml", ".yml"), (".jsonl", ".ndjson")
+_SUFFIXES = (*_YAML, ".json", *_LINES)
 _HEADER = """\
 # A model wrote each case that is tagged model-labelled. Read them, mend or delete what is wrong,
 # and give one `family` to any that are variants of one task.
@@ -43,10 +45,111 @@ _HEADER = """\
 _NEW = "\n# The seeds end here. The cases below are new.\n"
 
 
-def with_splits(cases: list[Case], seeds: int) -> list[Case]:
-    """The first `seeds` cases are the seeds. If they all name a split, each new case gets one.
+_MOST_ROOM = 20_000_000
 
-    Otherwise only a variant does, which is its seed's.
+
+@dataclass(frozen=True)
+class Destination:
+    """Where the grown file goes, and how the seeds' files will be found from there."""
+
+    path: Path
+    folder: str
+    """The name of a new folder beside it, for the writer's files."""
+    copies: dict[str, Attachment]
+    """The seeds' files that must be copied beside it, by their paths from it."""
+    renamed: dict[str, str]
+    """The seeds' paths that lead outside their folder, and what takes their place."""
+    scripts: dict[str, str]
+    """The same, for the words of their commands."""
+    checkpoint: Checkpoint
+    """Knows what an unfinished run wrote, which is replaced unless it was edited since."""
+
+    @staticmethod
+    def of(path: Path, skill: Path, seeds: Seeds, checkpoint: Checkpoint) -> "Destination":
+        if not _is_unfinished(path, checkpoint):
+            outputs.check_output(path, folder=False, in_skill=True)
+        _check_output(path, skill, seeds)
+        copies, renamed, moved = dict[str, Attachment](), dict[str, str](), dict[str, str]()
+        for name in sorted(seeds.attachments, key=leads_outside):
+            attachment = seeds.attachments[name]
+            if _finds(path, name, attachment):
+                continue
+            # Its place in the trial's folder: for a path that leads outside, its last name.
+            place = attachment.source.resolve().name if place_of(name) == ".." else place_of(name)
+            is_copied = _can_copy(path, place, attachment, copies)
+            if leads_outside(name):
+                renamed[name] = place if is_copied else str(attachment.source.resolve())
+            elif not is_copied:
+                raise Refusal(
+                    "output_exists",
+                    f"The seeds need their {name} beside {path}, where another has that name. "
+                    "Choose another folder for --output.",
+                )
+        for word, script in seeds.scripts.items():
+            if _finds(path, word, script):
+                continue
+            if leads_outside(word) or not _can_copy(path, place_of(word), script, copies):
+                moved[word] = str(script.source.resolve())
+        for place in copies:
+            outputs.check_output(path.parent / place, folder=False)
+            _check_unseen(path.parent / place, skill)
+        stem = re.sub(r"[^A-Za-z0-9_]+", "-", path.stem).strip("-") or "cases"
+        used = {place.partition("/")[0] for place in (*copies, *map(place_of, seeds.attachments))}
+        folder = _free_path(path.parent / f"{stem}-files", used, checkpoint).name
+        return Destination(path, folder, copies, renamed, moved, checkpoint)
+
+    def require_room(self, seeds: Seeds, cases: int) -> None:
+        """Refuses a disk with no room for the copies and `cases` cases of twice the seeds' size."""
+        rendered = _render(seeds.cases, len(seeds.cases), self.path.suffix.lower())
+        copied = (file.content for each in self.copies.values() for file in each.files.values())
+        size = 2 * cases * len(rendered) // len(seeds.cases) + sum(map(len, copied))
+        disk.require_room(nearest_folder(self.path), min(size, _MOST_ROOM))
+
+    def write(
+        self, cases: list[Case], seeds: int, made: dict[str, bytes]
+    ) -> tuple[Path, list[Path]]:
+        """Writes the file, and gives its path and what went beside it.
+
+        The first `seeds` cases are the seeds. A name that was taken meanwhile is left alone.
+        """
+        beside, written = self.path.parent, []
+        for place, attachment in self.copies.items():
+            if not os.path.lexists(beside / place):
+                written.append(beside / place)
+                for name, file in attachment.files.items():
+                    _write_new(beside / name, file)
+        if made:
+            inside = {name.partition("/")[2]: File(content) for name, content in made.items()}
+            self.checkpoint.note_output((files := Package.of(inside)).fingerprint())
+            if _is_unfinished(beside / self.folder, self.checkpoint):
+                disk.remove(beside / self.folder)
+            outputs.write_folder(beside / self.folder, files)
+            written.insert(0, beside / self.folder)
+        path = _free_path(self.path, set(), self.checkpoint)
+        content = _render(list(map(self._with_its_files, cases)), seeds, path.suffix.lower())
+        self.checkpoint.note_output(sha256(content))
+        disk.write_file(path, content)
+        return path, written
+
+    def _with_its_files(self, case: Case) -> Case:
+        files, hidden = (
+            tuple(self.renamed.get(name, name) for name in names)
+            for names in (case.files, case.hidden_files)
+        )
+        checks = tuple(
+            {**check, "command": [self.scripts.get(str(word), word) for word in check["command"]]}
+            if isinstance(check.get("command"), list)
+            else check
+            for check in case.checks
+        )
+        return replace(case, files=files, hidden_files=hidden, checks=checks)
+
+
+def with_splits(cases: list[Case], seeds: int) -> list[Case]:
+    """The cases with splits for the new ones, which follow the first `seeds`.
+
+    If the seeds all name a split, each new case gets one. Otherwise only a variant does, which is
+    its seed's.
     """
     marked, groups = [case.split for case in cases[:seeds]], groups_of(cases)
     splits = {case.id: _split_of(group) for group in groups for case in group}
@@ -70,13 +173,13 @@ def _split_of(group: list[Case]) -> Split | None:
     return next((case.split for case in group if case.split), None)
 
 
-def render(cases: Sequence[Case], seeds: int, suffix: str) -> bytes:
-    """The first `seeds` cases are the seeds."""
-    records = [storable(_record(case, in_lines=suffix in LINES)) for case in cases]
-    if suffix in YAML:
+def _render(cases: Sequence[Case], seeds: int, suffix: str) -> bytes:
+    """The file's content. The first `seeds` cases are the seeds."""
+    records = [storable(_record(case, in_lines=suffix in _LINES)) for case in cases]
+    if suffix in _YAML:
         parts = ["\n" + dump_yaml([record], blocks=True) for record in records]
         return "".join([_HEADER, *parts[:seeds], _NEW, *parts[seeds:]]).encode()
-    if suffix in LINES:
+    if suffix in _LINES:
         return "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in records).encode()
     return (json.dumps({"cases": records}, ensure_ascii=False, indent=2) + "\n").encode()
 
@@ -110,109 +213,16 @@ def _task(case: Case, *, in_lines: bool) -> dict[str, Any]:
         "input": case.given,
         SEED_INPUT: None if case.prompt is None else case.input,
         "expected": case.wanted,
-        "rubric": list(rubric_of(case)),
+        "rubric": list(judged_rubric(case)),
     }
 
 
-# Where the grown file and its input files go. All is settled before any call is paid for.
-
-_MOST_ROOM = 20_000_000
-
-
-@dataclass(frozen=True)
-class Destination:
-    path: Path
-    folder: str
-    """The name of a new folder beside it, for the writer's files."""
-    copies: dict[str, Attachment]
-    """The seeds' files that it would not find, by their paths from it."""
-    renamed: dict[str, str]
-    """The seeds' paths that lead outside their folder, and what takes their place."""
-    scripts: dict[str, str]
-    """The same, for the words of their commands."""
-    checkpoint: Checkpoint
-    """It knows what an unfinished run wrote, which is replaced unless it was edited since."""
-
-    @staticmethod
-    def of(path: Path, skill: Path, seeds: Seeds, checkpoint: Checkpoint) -> "Destination":
-        if not _is_unfinished(path, checkpoint):
-            outputs.check_output(path, folder=False, in_skill=True)
-        _check(path, skill, seeds)
-        copies, renamed, moved = dict[str, Attachment](), dict[str, str](), dict[str, str]()
-        for name in sorted(seeds.attachments, key=leads_outside):
-            attachment = seeds.attachments[name]
-            if _finds(path, name, attachment):
-                continue
-            # Its place in the trial's folder: for a path that leads outside, its last name.
-            place = attachment.source.resolve().name if place_of(name) == ".." else place_of(name)
-            is_copied = _can_copy(path, place, attachment, copies)
-            if leads_outside(name):
-                renamed[name] = place if is_copied else str(attachment.source.resolve())
-            elif not is_copied:
-                raise Refusal(
-                    "output_exists",
-                    f"The seeds need their {name} beside {path}, where another has that name. "
-                    "Choose another folder for --output.",
-                )
-        for word, script in seeds.scripts.items():
-            if _finds(path, word, script):
-                continue
-            if leads_outside(word) or not _can_copy(path, place_of(word), script, copies):
-                moved[word] = str(script.source.resolve())
-        for place in copies:
-            outputs.check_output(path.parent / place, folder=False)
-            _check_unseen(path.parent / place, skill)
-        stem = re.sub(r"[^A-Za-z0-9_]+", "-", path.stem).strip("-") or "cases"
-        used = {place.partition("/")[0] for place in (*copies, *map(place_of, seeds.attachments))}
-        folder = _free(path.parent / f"{stem}-files", used, checkpoint).name
-        return Destination(path, folder, copies, renamed, moved, checkpoint)
-
-    def require_room(self, seeds: Seeds, cases: int) -> None:
-        """For that many cases, which are taken to be twice the seeds' size, and for the copies."""
-        rendered = render(seeds.cases, len(seeds.cases), self.path.suffix.lower())
-        copied = (file.content for each in self.copies.values() for file in each.files.values())
-        size = 2 * cases * len(rendered) // len(seeds.cases) + sum(map(len, copied))
-        disk.require_room(nearest_folder(self.path), min(size, _MOST_ROOM))
-
-    def write(
-        self, cases: list[Case], seeds: int, made: dict[str, bytes]
-    ) -> tuple[Path, list[Path]]:
-        """The file, and what went beside it. A name that was taken meanwhile is left alone."""
-        beside, written = self.path.parent, []
-        for place, attachment in self.copies.items():
-            if not os.path.lexists(beside / place):
-                written.append(beside / place)
-                for name, file in attachment.files.items():
-                    _write_new(beside / name, file)
-        if made:
-            inside = {name.partition("/")[2]: File(content) for name, content in made.items()}
-            self.checkpoint.note_output((files := Package.of(inside)).fingerprint())
-            if _is_unfinished(beside / self.folder, self.checkpoint):
-                disk.remove(beside / self.folder)
-            outputs.write_folder(beside / self.folder, files)
-            written.insert(0, beside / self.folder)
-        path = _free(self.path, set(), self.checkpoint)
-        content = render(list(map(self._with_its_files, cases)), seeds, path.suffix.lower())
-        self.checkpoint.note_output(sha256(content))
-        disk.write_file(path, content)
-        return path, written
-
-    def _with_its_files(self, case: Case) -> Case:
-        files, hidden = (
-            tuple(self.renamed.get(name, name) for name in names)
-            for names in (case.files, case.hidden_files)
-        )
-        checks = tuple(
-            {**check, "command": [self.scripts.get(str(word), word) for word in check["command"]]}
-            if isinstance(check.get("command"), list)
-            else check
-            for check in case.checks
-        )
-        return replace(case, files=files, hidden_files=hidden, checks=checks)
+def nearest_folder(path: Path) -> Path:
+    return next(folder for folder in path.resolve().parents if folder.is_dir())
 
 
-def _check(path: Path, skill: Path, seeds: Seeds) -> None:
-    if path.suffix.lower() not in SUFFIXES:
+def _check_output(path: Path, skill: Path, seeds: Seeds) -> None:
+    if path.suffix.lower() not in _SUFFIXES:
         raise Refusal("usage_error", f"--output {path} must end in .yaml, .json or .jsonl.")
     _check_unseen(path, skill)
     for name, attachment in seeds.attachments.items():
@@ -224,7 +234,7 @@ def _check(path: Path, skill: Path, seeds: Seeds) -> None:
 
 
 def _check_unseen(path: Path, skill: Path) -> None:
-    """Neither by an agent as a part of a skill, nor by us as its author's own cases."""
+    """Refuses a path that an agent would see in a skill, or that would pass for its cases."""
     place = path.resolve()
     for root in place.parents:
         if root != skill.resolve() and not (root / ENTRY_POINT).is_file():
@@ -256,10 +266,6 @@ def _finds(path: Path, name: str, attachment: Attachment) -> bool:
         return False
 
 
-def nearest_folder(path: Path) -> Path:
-    return next(folder for folder in path.resolve().parents if folder.is_dir())
-
-
 def _is_unfinished(path: Path, checkpoint: Checkpoint) -> bool:
     """Whether it is a file or a folder just as an earlier run of this command left it."""
     if path.is_symlink() or not checkpoint.journal.entries:
@@ -272,7 +278,7 @@ def _is_unfinished(path: Path, checkpoint: Checkpoint) -> bool:
         return False
 
 
-def _free(path: Path, used: set[str], checkpoint: Checkpoint) -> Path:
+def _free_path(path: Path, used: set[str], checkpoint: Checkpoint) -> Path:
     names = (path if n == 1 else path.with_stem(f"{path.stem}-{n}") for n in count(1))
     unused = (name for name in names if name.name not in used)
     return next(n for n in unused if not os.path.lexists(n) or _is_unfinished(n, checkpoint))

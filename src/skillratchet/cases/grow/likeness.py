@@ -1,4 +1,9 @@
-"""Whether a draft repeats another case, varies it, or copies the skill's own words."""
+"""Whether a draft repeats another case, varies it, or copies the skill's own words.
+
+Cases are compared by their words, erring towards one family, since too few families only understate
+what a suite can prove. A paraphrase that shares few words with its source is left to
+`cases.similarity`, which goes by the answer.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,19 +18,14 @@ from skillratchet.base.json_text import text_of
 from skillratchet.base.phrases import clip
 from skillratchet.base.text import as_text
 from skillratchet.cases.grow.drafts import LISTING
-from skillratchet.cases.grow.seeds import Dropped, Seeds, rubric_of
+from skillratchet.cases.grow.seeds import Dropped, Seeds, judged_rubric
 from skillratchet.contracts.cases import Case
 from skillratchet.skill.tree import ENTRY_POINT, Package
 from skillratchet.skill.words import FILLERS, words
 from skillratchet.trials.attachments import place_of, runnable
 
-# Whether two cases are one case, variants of one task, or two tasks, judged by their words.
-#
-# It errs towards one family, since too few families only understate what a suite can prove. A
-# paraphrase that shares few words with its source is left to `analysis.shared_answers`.
-
-SAME_CHARACTERS, SAME_TEMPLATE, SAME_TERMS = 0.9, 0.7, 0.65
-SAME_CRITERIA = 0.5
+_SAME_CHARACTERS, _SAME_TEMPLATE, _SAME_TERMS = 0.9, 0.7, 0.65
+_SAME_CRITERIA = 0.5
 _TYPO = 75
 _SHORTEST_QUOTE = 4
 _SLOT = "0"
@@ -34,6 +34,13 @@ _NAME = re.compile(r"(?<=[\w,] )[A-Z][a-z]+")
 _FIGURE = re.compile(r"\d+(?:[.,]\d+)*|[+*/=<>%^]|-(?=\s*\d)")
 _NUMBER = re.compile(r"\d[\d.,]*\d")
 _BREAK = re.compile(r"[.:?!]\s|\n")
+
+
+_PROSE = (".md", ".markdown", ".txt", ".rst")
+_COPIES = {"input": (4, 10), "criterion": (5, 12), "expected answer": (12, 12), "file": (30, 30)}
+"""The fewest words that count as copied: as the whole of such a text, and as a run inside it."""
+_SHORTEST_WORD = 2
+"""The mean length of a word, below which text is Thai, kana or Han, and a copy takes more."""
 
 
 @dataclass(frozen=True)
@@ -87,18 +94,22 @@ class Wording:
         asked = boilerplate.removed(_asked(case))
         said, template = words(asked), _template(asked)
         checks = [{**check, "path": None, "label": None} for check in case.checks]
-        wanted = [case.expected, *rubric_of(case), *(text_of(c.get("expected")) for c in checks)]
+        wanted = [
+            case.expected,
+            *judged_rubric(case),
+            *(text_of(c.get("expected")) for c in checks),
+        ]
         return Wording(
             text=" ".join(said) or asked,
             figures=tuple(_FIGURE.findall(asked)),
             content=tuple(word for word in said if word not in FILLERS),
             template=template,
             terms=_terms(template),
-            criteria=_terms(word for line in rubric_of(case) for word in _template(line)),
+            criteria=_terms(word for line in judged_rubric(case) for word in _template(line)),
             answers=frozenset(_NUMBER.findall(" ".join(wanted))),
             files=frozenset(contents),
             grading=canonical(
-                [words(case.expected), rubric_of(case), repr(checks), case.should_trigger]
+                [words(case.expected), judged_rubric(case), repr(checks), case.should_trigger]
             ),
         )
 
@@ -106,7 +117,7 @@ class Wording:
         return self.text == other.text and self._has_the_data_of(other)
 
     def is_near_duplicate_of(self, other: "Wording") -> bool:
-        """It differs by fillers, typing errors or a few more words, and so asks nothing new."""
+        """Whether it differs only by fillers, typing errors or a few more words."""
         if not self._has_the_data_of(other):
             return False
         if self.grading != other.grading:
@@ -116,43 +127,43 @@ class Wording:
         if not added and not lost:
             return bool(own)
         is_swapped = added and lost and fuzz.ratio(" ".join(added), " ".join(lost)) < _TYPO
-        return not is_swapped and self._alike(other) > 0
+        return not is_swapped and self._text_likeness(other) > 0
 
     def kinship(self, other: "Wording") -> float:
         """How alike they are, up to 1. It is 0 unless they are variants of one task."""
         if self.files and self.files == other.files and self.answers & other.answers:
             return 1  # however they ask, they want one figure from one file
         if self._tests_other_files_for_other_things(other):
-            return self._alike(other)
+            return self._text_likeness(other)
         template = Indel.normalized_similarity(
-            self.template, other.template, score_cutoff=SAME_TEMPLATE - 1e-6
+            self.template, other.template, score_cutoff=_SAME_TEMPLATE - 1e-6
         )
         shared, terms = len(self.terms & other.terms), _overlap(self.terms, other.terms)
-        score = max(self._alike(other), template, terms if terms >= SAME_TERMS else 0)
-        return score or (SAME_TERMS if shared and self._holds_or_is_in(other, shared) else 0)
+        score = max(self._text_likeness(other), template, terms if terms >= _SAME_TERMS else 0)
+        return score or (_SAME_TERMS if shared and self._holds_or_is_in(other, shared) else 0)
 
     def _tests_other_files_for_other_things(self, other: "Wording") -> bool:
         """Requests to work on a file all sound alike. The task is in the file and the criteria."""
         has_both = all((self.files, other.files, self.criteria, other.criteria))
         is_apart = has_both and self.files.isdisjoint(other.files)
-        return is_apart and _overlap(self.criteria, other.criteria) < SAME_CRITERIA
+        return is_apart and _overlap(self.criteria, other.criteria) < _SAME_CRITERIA
 
     def _holds_or_is_in(self, other: "Wording", shared: int) -> bool:
         """Whether one is the other with more text around it."""
         short, long = sorted((self, other), key=lambda wording: len(wording.text))
-        if len(short.template) < _SHORTEST_QUOTE or shared < SAME_TERMS * len(short.terms):
+        if len(short.template) < _SHORTEST_QUOTE or shared < _SAME_TERMS * len(short.terms):
             return False
-        return fuzz.partial_ratio(short.text, long.text, score_cutoff=100 * SAME_CHARACTERS) > 0
+        return fuzz.partial_ratio(short.text, long.text, score_cutoff=100 * _SAME_CHARACTERS) > 0
 
-    def _alike(self, other: "Wording") -> float:
-        return fuzz.ratio(self.text, other.text, score_cutoff=100 * SAME_CHARACTERS) / 100
+    def _text_likeness(self, other: "Wording") -> float:
+        return fuzz.ratio(self.text, other.text, score_cutoff=100 * _SAME_CHARACTERS) / 100
 
     def _has_the_data_of(self, other: "Wording") -> bool:
         return (self.figures, self.files) == (other.figures, other.files)
 
 
 def _asked(case: Case) -> str:
-    """Without the folders of its files, or the line that lists them."""
+    """The case's input without the folders of its files, or the line that lists them."""
     text = text_of(case.given).partition(LISTING)[0]
     for place in map(place_of, case.files):
         text = text.replace(place, PurePosixPath(place).name)
@@ -181,17 +192,6 @@ def _stem(word: str) -> str:
     return re.sub(r"(?<=\w{3})(?:ing|ed|es|e|s)$", "", word)
 
 
-# The skill's own words: what the writer is shown of them, and whether a case copies them.
-#
-# A case that quotes the skill rewards keeping that wording, and not doing the task.
-
-_PROSE = (".md", ".markdown", ".txt", ".rst")
-_COPIES = {"input": (4, 10), "criterion": (5, 12), "expected answer": (12, 12), "file": (30, 30)}
-"""The fewest words that count as copied: as the whole of such a text, and as a run inside it."""
-_SHORTEST_WORD = 2
-"""Characters, on average. Thai, kana and Han have a word for each, so a copy there takes more."""
-
-
 def prose_of(skill: Package, root: Path, seeds: Seeds) -> dict[str, str]:
     """SKILL.md and then its other documents, without any that belong to the cases."""
     own = [seeds.path.resolve(), *(each.source.resolve() for each in seeds.attachments.values())]
@@ -207,13 +207,15 @@ def prose_of(skill: Package, root: Path, seeds: Seeds) -> dict[str, str]:
 
 
 class SkillText:
+    """The skill's own words. A case that quotes them rewards the wording, and not the task."""
+
     def __init__(self, prose: Iterable[str], seeds: Iterable[Case]) -> None:
         self._skill = _joined(prose)
         self._seeds = _joined(text for case in seeds for _, text in _texts(case))
         self._words = set(self._skill.split())
 
     def require_own_words(self, case: Case, files: Iterable[bytes]) -> None:
-        """What the seeds say too is the author's way to put a case, and may be used again."""
+        """Drops a case that quotes the skill, unless the seeds use that phrase too."""
         for kind, text in (*_texts(case), *(("file", file.decode()) for file in files)):
             for phrase in self._phrases(words(text), *_COPIES[kind]):
                 if phrase in self._skill and phrase not in self._seeds:
@@ -236,7 +238,7 @@ def _joined(texts: Iterable[str]) -> str:
 def _texts(case: Case) -> Iterator[tuple[str, str]]:
     yield "input", text_of(case.given)
     yield "expected answer", case.expected
-    yield from (("criterion", line) for line in rubric_of(case))
+    yield from (("criterion", line) for line in judged_rubric(case))
     for check in case.checks:
         kind = "criterion" if check.get("kind") == "rubric" else "expected answer"
         yield kind, text_of(check.get("expected"))

@@ -1,4 +1,4 @@
-"""The author's cases, and what they settle for new ones: how they are graded, and with what."""
+"""The seeds: the author's cases, which settle how new ones are graded and with what files."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,18 +21,13 @@ from skillratchet.trials.attachments import Attachment, place_of, read_attachmen
 from skillratchet.trials.case_checks import GradingCheck, checks_of, wants_a_judge, with_its_rubric
 from skillratchet.trials.graders.kinds_of_grader import GRADERS
 
-# Why a draft is not kept.
-
 
 class Dropped(Exception):
-    """`detail` is the end of a sentence about the draft, such as "it has no `input`"."""
+    """Why a draft is not kept. `detail` ends a sentence about it, as "it has no `input`" does."""
 
     def __init__(self, reason: DropReason, detail: str) -> None:
         super().__init__(detail)
         self.reason, self.detail = reason, detail
-
-
-# The author's cases, and what they settle for new ones: how they are graded, and with what.
 
 
 @dataclass(frozen=True)
@@ -41,7 +36,7 @@ class Seeds:
     cases: list[Case]
     attachments: dict[str, Attachment]
     scripts: dict[str, Attachment]
-    """Those that their commands name, and that are found as an attached file would be."""
+    """The scripts that their commands name, which are found as an attached file would be."""
     linked: list[str]
     """The files that promptfoo's tests take their text from."""
     sealed: Sequence[CaseEntry] = ()
@@ -75,7 +70,7 @@ class Seeds:
 
     @cached_property
     def shown(self) -> list[Case]:
-        """Those that the writer may see: no test case, and none of its family."""
+        """The seeds that the writer may see: no test case, and none of a test case's family."""
         index = CaseIndex(self.sealed, sealed=True)
         hidden = {
             case.id
@@ -87,12 +82,12 @@ class Seeds:
 
     @cached_property
     def examples(self) -> list[Case]:
-        """The author's own, where there are any, so that a writer does not imitate a writer."""
+        """The shown seeds that no model wrote, if any, so that a writer does not imitate one."""
         return [case for case in self.shown if not is_model_labelled(case.tags)] or self.shown
 
     @cached_property
     def own(self) -> list[Case]:
-        """The author's, if any are. A writer's repeated answers must not pass for labels."""
+        """The seeds that no model wrote, if any, as a writer's repeated answers are no labels."""
         return [case for case in self.cases if not is_model_labelled(case.tags)] or self.cases
 
     @cached_property
@@ -100,14 +95,14 @@ class Seeds:
         return any(map(wants_a_judge, self.cases))
 
     @cached_property
-    def bare(self) -> list[Case]:
-        """Those that have only an `expected`, and leave the grader to the objective."""
+    def with_only_an_answer(self) -> list[Case]:
+        """The seeds that have only an `expected`, and leave the grader to the objective."""
         return list(filter(has_only_an_answer, self.cases))
 
     @cached_property
     def are_triggers(self) -> bool:
         """Whether they ask only if the skill is used."""
-        return all(c.should_trigger is not None and not is_graded(c) for c in self.cases)
+        return all(c.should_trigger is not None and not _is_graded(c) for c in self.cases)
 
     @cached_property
     def demand_the_skill(self) -> bool:
@@ -116,7 +111,7 @@ class Seeds:
     @cached_property
     def leave_grading_open(self) -> bool:
         """Whether one has nothing but an input, as for a grader with a rubric of its own."""
-        return any(not is_graded(case) and not asks_for_a_skill(case) for case in self.cases)
+        return any(not _is_graded(case) and not _asks_for_a_skill(case) for case in self.cases)
 
 
 def _scripts_of(case: Case, path: Path) -> Iterator[str]:
@@ -131,53 +126,53 @@ def _scripts_of(case: Case, path: Path) -> Iterator[str]:
                 yield word
 
 
-def rubric_of(case: Case) -> tuple[str, ...]:
-    """As a judge would be given it."""
+def judged_rubric(case: Case) -> tuple[str, ...]:
+    """The case's criteria as a judge would be given them."""
     return with_its_rubric(case, is_judged=True).rubric
 
 
-def is_graded(case: Case) -> bool:
-    return bool(case.expected.strip() or case.checks or rubric_of(case))
+def _is_graded(case: Case) -> bool:
+    return bool(case.expected.strip() or case.checks or judged_rubric(case))
 
 
-def asks_for_a_skill(case: Case) -> bool:
+def _asks_for_a_skill(case: Case) -> bool:
     return case.should_trigger is not None or case.expected_skill is not None
-
-
-# Fitting a draft to the way that the seeds are graded, so that it changes that for none of them.
-#
-# With no objective, one grader is chosen from all the cases. So a new case whose answer is of
-# another sort than the seeds' gets a check of its own.
 
 
 @dataclass(frozen=True)
 class SeedGrading:
+    """Fits a draft to the way that the seeds are graded, without changing that for any seed.
+
+    With no objective, one grader is chosen from all the cases. So a new case whose answer is of
+    another sort than the seeds' gets a check of its own.
+    """
+
     seeds: Seeds
     writer: NamedAgent
-    """Here it only stands for whichever judge will be used, and is not called."""
+    """In a grader's settings it only stands for whichever judge will be used."""
     chosen: GraderName | None
 
     @cached_property
     def usual(self) -> Grader | None:
-        """Of the seeds that have only an answer."""
+        """The grader of the seeds that have only an answer."""
         return self._main([])
 
     def fitted(self, case: Case) -> Case:
-        """In our own format."""
-        if self.seeds.are_triggers and case.should_trigger is None and is_graded(case):
+        """The draft in our own format, graded as the seeds are."""
+        if self.seeds.are_triggers and case.should_trigger is None and _is_graded(case):
             case = replace(case, should_trigger=True)  # it is a task for the skill
         if case.should_trigger is False or (self.seeds.are_triggers and case.should_trigger):
             blank = replace(case, expected="", written=(case.written[0], None))
             return replace(blank, rubric=(), checks=(), format=None, prompt=None)
         case = replace(case, rubric=self._rubric(case), format=None, prompt=None)
-        if is_graded(case) and not self.seeds.demand_the_skill:
+        if _is_graded(case) and not self.seeds.demand_the_skill:
             case = replace(case, should_trigger=None)  # few agents can say which skills they used
         return self._with_its_own_check(case) if has_only_an_answer(case) else case
 
     def checks(self, case: Case) -> list[GradingCheck]:
-        """Drops a case that `init` would refuse."""
-        if not is_graded(case):
-            if asks_for_a_skill(case) or self.seeds.leave_grading_open:
+        """The checks that would grade the case. Drops one that `init` would refuse."""
+        if not _is_graded(case):
+            if _asks_for_a_skill(case) or self.seeds.leave_grading_open:
                 return []
             raise Dropped("malformed", "it has no `expected`, `rubric` or `checks` to grade it by")
         try:
@@ -187,14 +182,14 @@ class SeedGrading:
             raise Dropped("malformed", str(problem).rstrip(".")) from None
 
     def _rubric(self, case: Case) -> tuple[str, ...]:
-        """Where the seeds need no judge, it asks for one only if nothing else could grade it."""
+        """The draft's criteria. If the seeds need no judge, it has them only as a last resort."""
         if self.seeds.are_judged:
-            return rubric_of(replace(case, format="skill-creator"))
+            return judged_rubric(replace(case, format="skill-creator"))
         if any(check.get("kind") == "judge" for check in case.checks):
             return case.rubric
         is_described = case.format == "skill-creator" and bool(case.rubric)
         has_an_answer = bool(case.expected.strip()) and not is_described
-        return () if case.checks or has_an_answer else rubric_of(case)
+        return () if case.checks or has_an_answer else judged_rubric(case)
 
     def _with_its_own_check(self, case: Case) -> Case:
         own = self._grader_of([case])
@@ -204,7 +199,7 @@ class SeedGrading:
         return replace(case, expected="", written=(case.written[0], None), checks=(check,))
 
     def _main(self, new: list[Case]) -> Grader | None:
-        return self._grader_of([*self.seeds.bare, *new])
+        return self._grader_of([*self.seeds.with_only_an_answer, *new])
 
     def _grader_of(self, cases: list[Case]) -> Grader | None:
         if not self.chosen and (self.seeds.are_judged or any(map(wants_a_judge, cases[-1:]))):

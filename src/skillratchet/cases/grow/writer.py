@@ -1,25 +1,20 @@
 """The writer's loop: batches of drafts, until there are enough or there is a reason to stop."""
 
-import json
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import count as numbers
 from itertools import islice
 from typing import Any, cast
 
 from skillratchet.agents.interface import AgentOutput
-from skillratchet.agents.named import NamedAgent
-from skillratchet.base.canonical import storable
 from skillratchet.base.errors import Refusal
-from skillratchet.base.model_output import objects_in
 from skillratchet.base.phrases import clip, count
-from skillratchet.base.yaml_text import parse_yaml
-from skillratchet.cases.grow.vetting import EmptyAnswer, GrowingSuite
+from skillratchet.cases.grow.empty_answer import EmptyAnswerCheck
+from skillratchet.cases.grow.vetting import GrowingSuite
 from skillratchet.cases.grow.writer_prompt import WriterBatch, prompt_for
-from skillratchet.cases.readers.records import has_input
+from skillratchet.cases.grow.writer_reply import records_in
 from skillratchet.contracts.suites import StopReason
 from skillratchet.skill.redaction import scrubbed
 from skillratchet.trials.budget import OutOfBudgetError
@@ -29,81 +24,13 @@ from skillratchet.trials.runner import Runner
 from skillratchet.trials.scheduler import Routine, make
 from skillratchet.workspace.journal import IndexedCall
 
-# Finding the cases in a writer's reply, in whichever shape it chose.
-
-LONGEST_REPLY = 2_000_000
-_LONGEST_YAML = 200_000
-_MOST_CASES = 2_000
-_FENCE = re.compile(r"^```[\w-]*[ \t\r]*$", re.MULTILINE)
-_LISTS = ("cases", "evals", "tests")
-_OTHER_INPUTS = ("request", "task", "message", "user")
-
-
-def records_in(reply: str) -> list[Any]:
-    """Whatever stands where a case should. Of a reply that was cut off, the whole cases."""
-    text = reply[:LONGEST_REPLY].lstrip("\ufeff")
-    blocks = _FENCE.split(text)[1::2]
-    found = (
-        _from_json([text])
-        or _from_json(blocks)
-        or [record for value in objects_in(text) for record in _cases_in(value, listed=False)]
-        or _from_yaml(blocks or [text])
-    )
-    return [_with_an_input(storable(record)) for record in found[:_MOST_CASES]]
-
-
-def _from_json(texts: list[str]) -> list[Any]:
-    """Nothing unless each is JSON. A model may leave a line break inside a string."""
-    try:
-        return [r for text in texts for r in _cases_in(json.loads(text, strict=False))]
-    except (ValueError, RecursionError):
-        return []
-
-
-def _from_yaml(texts: list[str]) -> list[Any]:
-    """A list in prose is YAML too, so it counts only if it has a case in it."""
-    found: list[Any] = []
-    for text in texts:
-        with suppress(Refusal):
-            found += _cases_in(parse_yaml(text[:_LONGEST_YAML], "the reply", "invalid_cases"))
-    return found if any(map(_is_a_case, found)) else []
-
-
-def _cases_in(value: Any, *, listed: bool = True) -> Iterator[Any]:
-    """Every item of a list of cases counts, so that a broken one is reported."""
-    if isinstance(value, list):
-        yield from value if listed or any(map(_is_a_case, value)) else ()
-    elif isinstance(value, dict):
-        if _is_a_case(value) and not any(isinstance(value.get(key), list) for key in _LISTS):
-            yield value
-            return
-        for key, inner in value.items():
-            if key != "checks":
-                yield from _cases_in(inner, listed=key in _LISTS)
-
-
-def _is_a_case(value: Any) -> bool:
-    """A `tool_used` check has an `input` too."""
-    is_a_check = isinstance(value, dict) and value.get("kind") == "tool_used"
-    return has_input(_with_an_input(value)) and not is_a_check
-
-
-def _with_an_input(record: Any) -> Any:
-    if not isinstance(record, dict) or has_input(record):
-        return record
-    key = next((key for key in _OTHER_INPUTS if isinstance(record.get(key), str)), None)
-    return {"input" if name == key else name: value for name, value in record.items()}
-
-
-# Asking the writer for batches of cases until there are enough, or there is a reason to stop.
-
-BATCH, BATCH_WITH_FILES = 10, 5
+_BATCH, _BATCH_WITH_FILES = 10, 5
 PATIENCE = 4
 """The batches in a row that may add nothing."""
 _PURPOSE = "grow"
 _CUT = re.compile(r"\[\.\.\. [\d,]+ characters cut \.\.\.\]")
 _SPARE = 2
-"""Asked for beyond what is missing, since some will be dropped."""
+"""How many more drafts are asked for than are missing, since some will be dropped."""
 
 
 @dataclass(frozen=True)
@@ -118,45 +45,41 @@ class WriterStop:
         return self.reason in ("reached", "writer_stalled")
 
 
-@dataclass(kw_only=True)
 class GrowthLoop:
-    suite: GrowingSuite
-    writer: NamedAgent
-    prose: Mapping[str, str]
-    runner: Runner
-    empty_answer: EmptyAnswer
-    offered: int = 0
-    """The drafts that the writer's replies held, sound or not."""
-    _numbers: Iterator[int] = field(default_factory=numbers)
-    """Of the batches that are still to be asked for."""
-    _size: int = BATCH
-    _fault: str = ""
-    """What was wrong with the latest reply that held no draft."""
-    _unread: dict[int, list[Any]] = field(default_factory=dict)
+    """Asks the writer for batches of drafts, and offers each draft to the suite."""
 
-    def __post_init__(self) -> None:
-        if any(case.files for case in self.suite.seeds.cases):
-            self._size = BATCH_WITH_FILES
+    def __init__(self, suite: GrowingSuite, runner: Runner, empty_answer: EmptyAnswerCheck) -> None:
+        self.suite, self.runner, self.empty_answer = suite, runner, empty_answer
+        self.offered = 0
+        """The drafts that the writer's replies held, sound or not."""
+        self._numbers: Iterator[int] = numbers()
+        """The numbers of the batches that are still to be asked for."""
+        self._size = _BATCH_WITH_FILES if any(c.files for c in suite.seeds.cases) else _BATCH
+        self._fault = ""
+        """What was wrong with the latest reply that held no draft."""
+        self._unread: dict[int, list[Any]] = {}
 
-    def resume(self, calls: Iterable[IndexedCall]) -> int:
-        """Take in the replies that an earlier run paid for, and give their number."""
+    def resume(self, calls: Iterable[IndexedCall]) -> None:
+        """Takes in the replies that an earlier run paid for."""
         answered = {
             c.trial - 1: c for c in calls if c.purpose == _PURPOSE and c.trial and not c.failed
         }
         for number, call in answered.items():
             self._unread[number] = records_in(_before_any_cut(call.reply.output))
         self._numbers = (number for number in numbers() if number not in answered)
-        return len(answered)
+        if answered:
+            kept = count(len(answered), "kept reply", "kept replies")
+            self.runner.listener.log(f"Carrying on from {kept}.")
 
     def run(self) -> WriterStop:
-        """At an interrupt too, `suite` holds every sound case that had arrived."""
+        """Runs until there is a reason to stop. At an interrupt too, every reply is vetted."""
         try:
             return self._until_done()
         except OutOfBudgetError as spent:
-            flag = spent.cap.rule.replace("_", "-")
-            self._read()
+            self._offer_unread()
             fault = f", and {self._fault}" if self._fault and not self.offered else ""
-            return WriterStop(cast("StopReason", spent.cap.rule), f"--{flag} was reached{fault}")
+            cause = f"{spent.cap.flag} was reached{fault}"
+            return WriterStop(cast("StopReason", spent.cap.rule), cause)
         except Refusal as refusal:
             cause = refusal.cause.rstrip(".")
             return WriterStop("writer_unavailable", cause[:1].lower() + cause[1:])
@@ -164,25 +87,25 @@ class GrowthLoop:
             self.empty_answer.runner = None
             raise
         finally:
-            self._read()
+            self._offer_unread()
 
     def _until_done(self) -> WriterStop:
-        self._read()
-        suite, barren, offered, most = self.suite, 0, self.offered, self.suite.size
+        self._offer_unread()
+        suite, fruitless, offered, most = self.suite, 0, self.offered, self.suite.size
         while suite.missing:
             self._show_progress()
             round_ = self._next_round()
             outputs = self.runner.run(map(self._ask, round_))
-            self._read()
+            self._offer_unread()
             if all(output.error for output in outputs):
                 return WriterStop("writer_unavailable", self._fault)
-            barren += len(round_)
+            fruitless += len(round_)
             # A case that joins two families lowers their number, so only a new high is progress.
             if suite.size > most:
-                barren, offered, most = 0, self.offered, suite.size
-            if barren >= PATIENCE:
+                fruitless, offered, most = 0, self.offered, suite.size
+            if fruitless >= PATIENCE:
                 unit = "case" if suite.target.unit == "cases" else "family"
-                cause = f"the writer's last {count(barren, 'reply', 'replies')} added no {unit}"
+                cause = f"the writer's last {count(fruitless, 'reply', 'replies')} added no {unit}"
                 return WriterStop(
                     "writer_stalled", cause if self.offered > offered else self._fault
                 )
@@ -198,23 +121,23 @@ class GrowthLoop:
         return [WriterBatch(number, size, each) for number in islice(self._numbers, batches)]
 
     def _ask(self, batch: WriterBatch) -> Routine[AgentOutput]:
-        settings = self.writer.settings
+        writer = self.suite.grading.writer
         key = CallKey(
             role="proposer",
             purpose=_PURPOSE,
-            agent_fingerprint=fingerprint_of(settings),
+            agent_fingerprint=fingerprint_of(writer.settings),
             slot=(),
             trial=batch.number + 1,
         )
         job = Job(
-            agent=settings,
-            request={"input": prompt_for(batch, self.suite, self.prose)},
+            agent=writer.settings,
+            request={"input": prompt_for(batch, self.suite)},
             timeout_s=self.empty_answer.timeout_s,
-            base=self.writer.folder,
+            base=writer.folder,
         )
 
         def keep(output: AgentOutput) -> None:
-            """It sees the whole reply, and also one that arrives as the run is ending."""
+            """As the call's review, this sees a reply uncut, even as the run is ending."""
             self._unread[batch.number] = records = records_in(output.text)
             if output.truncated or output.timed_out:
                 self._size = min(self._size, max(1, batch.size // 2))
@@ -226,8 +149,8 @@ class GrowthLoop:
             self._fault = f"the writer failed ({clip(' '.join(output.error.split()), 300)})"
         return output
 
-    def _read(self) -> None:
-        """In the order of the batches, whichever came first."""
+    def _offer_unread(self) -> None:
+        """Offers the drafts in the order of their batches, whichever reply came first."""
         for number in sorted(self._unread):
             while self._unread[number]:
                 self.offered += 1

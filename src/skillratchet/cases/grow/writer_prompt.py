@@ -1,4 +1,4 @@
-"""What the writer is asked. Each batch sees other seeds, and leans towards another sort of task."""
+"""The writer's prompt. Each batch sees other seeds, and leans towards another sort of task."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from skillratchet.base.json_text import text_of
 from skillratchet.base.phrases import clip, count
 from skillratchet.base.text import as_text
 from skillratchet.cases.grow.drafts import MOST_FILES
-from skillratchet.cases.grow.seeds import SeedGrading, Seeds, rubric_of
+from skillratchet.cases.grow.seeds import SeedGrading, Seeds, judged_rubric
 from skillratchet.cases.grow.vetting import GrowingSuite
 from skillratchet.contracts.cases import Case
 from skillratchet.skill.tree import ENTRY_POINT
@@ -60,12 +60,12 @@ class WriterBatch:
     near_misses: int
 
 
-def prompt_for(batch: WriterBatch, suite: GrowingSuite, prose: Mapping[str, str]) -> str:
-    return "\n\n".join(_parts(batch, suite, prose))
+def prompt_for(batch: WriterBatch, suite: GrowingSuite) -> str:
+    return "\n\n".join(_parts(batch, suite))
 
 
-def _parts(batch: WriterBatch, suite: GrowingSuite, prose: Mapping[str, str]) -> Iterator[str]:
-    seeds = suite.seeds
+def _parts(batch: WriterBatch, suite: GrowingSuite) -> Iterator[str]:
+    seeds, prose = suite.seeds, suite.prose
     yield (
         f"Write {count(batch.size, 'new test case')} for the Agent Skill below. An agent that has "
         "the skill will be given each case's input, and its work will be graded. The skill and the "
@@ -76,8 +76,10 @@ def _parts(batch: WriterBatch, suite: GrowingSuite, prose: Mapping[str, str]) ->
         yield "Examples of its cases, one on each line:\n" + "\n".join(examples)
     yield from _covered(suite)
     headings = re.findall(r"^#{2,3} +(.+)", prose[ENTRY_POINT], re.MULTILINE)
-    part = f" Include the part on {clip(_turned(headings, batch.number)[0])!r}." if headings else ""
-    angle = _turned(_ANGLES, batch.number)[0]
+    part = (
+        f" Include the part on {clip(_rotated(headings, batch.number)[0])!r}." if headings else ""
+    )
+    angle = _rotated(_ANGLES, batch.number)[0]
     rules = _RULES if seeds.are_triggers else _RULES + _RULES_FOR_ANSWERS
     yield f"This is batch {batch.number + 1}. Lean towards {angle}.{part}\n{rules}"
     if batch.near_misses:
@@ -90,15 +92,15 @@ def _parts(batch: WriterBatch, suite: GrowingSuite, prose: Mapping[str, str]) ->
     yield f'Reply with JSON only, as {{"cases": [...]}}. Each case has these keys:\n{keys}'
 
 
-def _turned(items: Sequence[T], steps: int) -> list[T]:
+def _rotated(items: Sequence[T], steps: int) -> list[T]:
     start = steps % max(1, len(items))
     return [*items[start:], *items[:start]]
 
 
 def _documents(prose: Mapping[str, str], number: int) -> Iterator[str]:
-    """Where they do not all fit, each batch sees others."""
+    """The skill's documents. Where they do not all fit, each batch sees others."""
     room = _SKILL_CHARACTERS
-    for path in (ENTRY_POINT, *_turned([path for path in prose if path != ENTRY_POINT], number)):
+    for path in (ENTRY_POINT, *_rotated([path for path in prose if path != ENTRY_POINT], number)):
         if room > _FILE_CHARACTERS:
             yield f'<file name="{path}">\n{clip(prose[path], room)}\n</file>'
             room -= len(prose[path]) + len(path)
@@ -106,7 +108,7 @@ def _documents(prose: Mapping[str, str], number: int) -> Iterator[str]:
 
 def _examples(seeds: Seeds, number: int) -> Iterator[str]:
     room = _SEED_CHARACTERS
-    for case in _turned(seeds.examples, number * _EXAMPLES)[:_EXAMPLES]:
+    for case in _rotated(seeds.examples, number * _EXAMPLES)[:_EXAMPLES]:
         line = json.dumps(_example(case, seeds), ensure_ascii=False)
         if room > _FILE_CHARACTERS:
             yield clip(line, room)
@@ -120,7 +122,7 @@ def _example(case: Case, seeds: Seeds) -> dict[str, Any]:
         # The line that lists an eval's files is ours, and a writer would imitate it.
         "input": case.input if case.format == "skill-creator" else case.given,
         "expected": case.wanted if case.expected else None,
-        "rubric": list(rubric_of(case)),
+        "rubric": list(judged_rubric(case)),
         "checks": list(case.checks),
         "files": [
             {"path": path, "content": clip(text, _FILE_CHARACTERS)}
@@ -135,7 +137,7 @@ def _example(case: Case, seeds: Seeds) -> dict[str, Any]:
 
 
 def _covered(suite: GrowingSuite) -> Iterator[str]:
-    """A variant of a test case would give that case away, so it is left out as that is."""
+    """The cases so far, but for test cases and their variants, which would give them away."""
     shown = {case.id for case in suite.seeds.shown}
     sealed = {suite.families.of(case.id) for case in suite.seeds.cases if case.id not in shown}
     new = [draft.case for draft in suite.kept if suite.families.of(draft.case.id) not in sealed]
@@ -148,14 +150,14 @@ def _covered(suite: GrowingSuite) -> Iterator[str]:
 
 
 def _keys(grading: SeedGrading) -> dict[str, str]:
-    """Only the ways of grading that the seeds use."""
+    """The keys that the writer should give, for only the ways of grading that the seeds use."""
     seeds = grading.seeds
     keys, checks = dict(_KEYS), [check for case in seeds.cases for check in case.checks]
-    if seeds.bare:
+    if seeds.with_only_an_answer:
         keys["expected"] = "the right answer, as short and in the same form as the examples'"
         if (grader := grading.usual) and grader.kind in _MATCHING:
             keys["expected"] += f". {_MATCHING[grader.kind]}"
-    if seeds.are_judged or any(map(rubric_of, seeds.cases)):
+    if seeds.are_judged or any(map(judged_rubric, seeds.cases)):
         keys["rubric"] = (
             "a list of sentences, each one thing that is true of a good result. Their judge sees "
             "the reply, the files and the tool calls but not the skill, so spell each one out"

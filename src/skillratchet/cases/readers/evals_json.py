@@ -1,15 +1,20 @@
-"""An eval of skill-creator's `evals.json`, as the prompt and the checks that run it here.
+"""The reader of skill-creator's `evals.json`.
 
-Its schema has only sentences for expectations. Models and people write objects there too.
+Its schema has only sentences for expectations. Models and people write objects there too, and those
+become checks where their meaning is sure.
 """
 
 import re
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from skillratchet.base.json_text import dig, text_of
 from skillratchet.base.phrases import clip
 from skillratchet.base.tables import column_key
+from skillratchet.cases.readers.own_format import foreign_checks, misspelled_keys, own_case
+from skillratchet.cases.readers.reader import CaseReader
+from skillratchet.cases.readers.records import CaseRecord, as_list
 from skillratchet.contracts.cases import Case
 from skillratchet.trials.attachments import place_of
 
@@ -22,7 +27,7 @@ _LISTS = (
 _UNSUPPORTED = re.compile(
     r"input_files|setup|setup_script|turns|fixtures?|(must|should|forbidden|required)_\w+"
 )
-_READ = ("should_trigger", "forbidden_skills")
+_SUPPORTED = ("should_trigger", "forbidden_skills")
 _SENTENCES = ("description", "criterion", "assertion", "expectation", "statement", "check")
 _VALUES = ("value", "values", "pattern", "expected")
 _PATHS = ("path", "file")
@@ -41,50 +46,55 @@ _KINDS = {
 }
 
 
-def is_eval(values: dict[str, Any], document: object) -> bool:
-    """Told by what `split` keeps, so not by the file's name."""
-    if dig(document, "skill_name") is not None:
-        return True
-    if any(_listed(values.get(key)) for key in ("expectations", "assertions")):
-        return True
-    if values.keys() >= {"query", "expected_behavior"} and "expected" not in values:
-        return True
-    has_marks = any(key in values for key in ("expected_output", "expectations", "assertions"))
-    is_listed = dig(document, "evals") is not None
-    return document is not None and "prompt" in values and (has_marks or is_listed)
+class SkillCreatorReader(CaseReader):
+    @staticmethod
+    def places(skill: Path) -> list[Path]:
+        return [skill / "evals" / "evals"]
 
+    def recognises(self, entry: CaseRecord) -> bool:
+        values, document = entry.values, self.document
+        if dig(document, "skill_name") is not None:
+            return True
+        if any(_listed(values.get(key)) for key in ("expectations", "assertions")):
+            return True
+        if values.keys() >= {"query", "expected_behavior"} and "expected" not in values:
+            return True
+        has_marks = any(key in values for key in ("expected_output", "expectations", "assertions"))
+        is_listed = dig(document, "evals") is not None
+        return document is not None and "prompt" in values and (has_marks or is_listed)
 
-def complete(case: Case, values: dict[str, Any], other_checks: list[Any]) -> Case:
-    """`other_checks` are the items of its `checks` that are not in our form."""
-    checks = list(case.checks)
-    problems = [
-        f"the key `{key}`"
-        for key, value in values.items()
-        if value and key not in _READ and _UNSUPPORTED.fullmatch(key)
-    ]
-    if not all(isinstance(name, str) for name in _listed(values.get("files"))):
-        problems.append("`files` that are not paths")
-    for item in [*(item for key in _LISTS for item in _listed(values.get(key))), *other_checks]:
-        try:
-            check = _check(item)
-        except ValueError:  # a number that JSON does not have
-            check = None
-        if check is None:
-            problems.append(f"the assertion {clip(repr(item))}")
-        elif check not in checks and not _is_in_rubric(check, case):
-            checks.append(check)
-    return replace(
-        case,
-        checks=tuple(checks),
-        prompt=_prompt(case),
-        unsupported=tuple(problems),
-        format="skill-creator",
-    )
+    def case_of(self, entry: CaseRecord) -> Case:
+        values = entry.values
+        case = own_case(values)
+        checks = list(case.checks)
+        problems = [
+            f"the key `{key}`"
+            for key, value in values.items()
+            if value and key not in _SUPPORTED and _UNSUPPORTED.fullmatch(key)
+        ]
+        if not all(isinstance(name, str) for name in _listed(values.get("files"))):
+            problems.append("`files` that are not paths")
+        stated = [item for key in _LISTS for item in _listed(values.get(key))]
+        for item in [*stated, *foreign_checks(values)]:
+            try:
+                check = _check(item)
+            except ValueError:  # a number that JSON does not have
+                check = None
+            if check is None:
+                problems.append(f"the assertion {clip(repr(item))}")
+            elif check not in checks and not _is_in_rubric(check, case):
+                checks.append(check)
+        return replace(
+            case,
+            checks=tuple(checks),
+            prompt=_prompt(case),
+            unsupported=(*problems, *misspelled_keys(values)),
+            format="skill-creator",
+        )
 
 
 def _listed(value: Any) -> list[Any]:
-    items = value if isinstance(value, list) else [value]
-    return [item for item in items if item not in (None, "", [], {})]
+    return [item for item in as_list(value) if item not in (None, "", [], {})]
 
 
 def _is_in_rubric(check: Check, case: Case) -> bool:
@@ -92,7 +102,7 @@ def _is_in_rubric(check: Check, case: Case) -> bool:
 
 
 def _prompt(case: Case) -> str | None:
-    """skill-creator lists the input files under the task, so a prompt need not name them."""
+    """The input with its files listed beneath, as skill-creator does. None if it names them."""
     places = list(dict.fromkeys(map(place_of, case.files)))
     named = (rf"(?<![\w/\\.-])(?:\./)?{re.escape(place)}(?![\w-]|\.\w)" for place in places)
     if not case.input.strip() or all(re.search(name, case.input, re.ASCII) for name in named):
@@ -101,7 +111,7 @@ def _prompt(case: Case) -> str | None:
 
 
 def _check(item: object) -> Check | None:
-    """None where its meaning is not sure."""
+    """An expectation as a check, or None if its meaning is not sure."""
     if not isinstance(item, dict):
         return {"kind": "rubric", "expected": text_of(item)}
     kind = column_key(text_of(item.get("type")))
@@ -130,6 +140,7 @@ def _sentence(item: dict[str, Any]) -> str:
 
 
 def _programmatic(kind: str, operands: dict[str, Any]) -> Check | None:
+    """A check that needs no judge, or None if the operands do not fit its kind."""
     names = {**dict.fromkeys(_VALUES, "expected"), **dict.fromkeys(_PATHS, "path")}
     if kind == "file_exists":
         names["value"] = "path"

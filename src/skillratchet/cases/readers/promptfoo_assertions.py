@@ -1,4 +1,7 @@
-"""promptfoo's assertions as checks that give the same verdicts."""
+"""promptfoo's assertions as checks that give the same verdicts.
+
+Its tables write assertions and lists in short notations, which are read here too.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -7,16 +10,8 @@ from typing import Any
 
 from skillratchet.base.json_text import dig, text_of
 from skillratchet.base.phrases import clip
-from skillratchet.cases.readers.promptfoo_references import (
-    FILE,
-    Unsupported,
-    compact_json,
-    is_script,
-    javascript_text,
-    parsed,
-)
-
-# promptfoo's short notations: a table's row as a test, and a list written with commas.
+from skillratchet.cases.readers.javascript import compact_json, javascript_text, python_pattern
+from skillratchet.cases.readers.promptfoo_references import FILE, Unsupported, is_script, parsed
 
 # A cell that opens with none of these is the whole expected answer, even if it has a colon.
 _TYPES = (
@@ -35,7 +30,51 @@ _THRESHOLD = re.compile(r"__config:__expected([0-9]{0,6}):threshold")
 _FIELD = re.compile(r'[\s,]*+(?:"((?:\\.|""|[^"\\])*+)"\s*(?=,|\Z)|([^",][^,]*)|\Z)', re.DOTALL)
 
 
+Check = dict[str, Any]
+_FACTUAL = "The response is factually consistent with this reference answer: "
+_JUDGED = {
+    **dict.fromkeys(("llm-rubric", "agent-rubric", "model-graded-closedqa", "g-eval"), ""),
+    **dict.fromkeys(("factuality", "model-graded-factuality"), _FACTUAL),
+}
+"""Each type that a model grades, with the words that make its value a criterion."""
+_CONTAINS = re.compile("(i?)contains(?:-(all|any))?")
+_DRAFT_7 = "http://json-schema.org/draft-07/schema#"
+_UNFENCED = {"kind": "regex", "expected": r"\A```", "negate": True, "label": "has no code fence"}
+
+
+def checks_of(assertion: object, filled: Callable[[dict[str, Any]], Any]) -> list[Check]:
+    """The checks for one assertion. `filled` gives its value, with files and variables read."""
+    if not isinstance(assertion, dict) or not isinstance(name := assertion.get("type"), str):
+        raise Unsupported(f"the assertion {clip(repr(assertion))}, which has no `type`")
+    kind, negate = name.removeprefix("not-"), name.startswith("not-")
+    if kind not in (*_JUDGED, *_MAPPINGS, "skill-used") and not _CONTAINS.fullmatch(kind):
+        raise Unsupported(f"the `{clip(name)}` assertion")
+    for key in ("transform", *(("threshold", "rubricPrompt") if kind in _JUDGED else ())):
+        if assertion.get(key) is not None:
+            raise Unsupported(f"the `{key}` of the `{name}` assertion")
+    value = filled(assertion)
+    shown = compact_json(value) if isinstance(value, dict | list) else javascript_text(value)
+    try:
+        if kind == "skill-used":
+            return _skills_used(value, negate)
+        if kind in _JUDGED:
+            return [_negated({"kind": "rubric", "expected": _JUDGED[kind] + _text(value)}, negate)]
+        check = _MAPPINGS[kind](value) if kind in _MAPPINGS else _contains(kind, value)
+    except ValueError:
+        what = f"the value {clip(shown)}" if shown else "no value"
+        raise Unsupported(f"the `{name}` assertion with {what}") from None
+    label = clip(f"{name}: {shown}", 200) if shown else name
+    # Our grader reads JSON inside a Markdown fence too. promptfoo does not.
+    unfenced = [dict(_UNFENCED)] if check["kind"] == "json_schema" and not negate else []
+    return [{**_negated(check, negate), "label": label}, *unfenced]
+
+
+def is_judged(assertion: object) -> bool:
+    return str(dig(assertion, "type")).removeprefix("not-") in _JUDGED
+
+
 def row_as_test(row: dict[str, Any]) -> dict[str, Any]:
+    """A table's row as a test, as promptfoo's YAML has it."""
     named = {key.strip(): value for key, value in row.items()}
     special = [(key.lower(), text_of(value)) for key, value in named.items() if key[:2] == "__"]
     cells = {key: cell.strip() for key, cell in special if cell.strip()}
@@ -67,12 +106,12 @@ def _assertion(cell: str) -> dict[str, Any]:
     kind, value = found[1], found[2] and found[2].strip()
     if value and kind.endswith(("-all", "-any")):
         with suppress(Unsupported):  # left as text, it is named with the other assertions
-            value = comma_separated(value)
+            value = _comma_separated(value)
     return {"type": kind, "value": value}
 
 
-def comma_separated(text: str) -> list[str]:
-    """An item in double quotes may hold commas. In it, a quote is doubled or has a backslash."""
+def _comma_separated(text: str) -> list[str]:
+    """The items of a list. One in double quotes may hold commas, and quotes that are escaped."""
     items, position = [], 0
     while position < len(text):
         if not (field := _FIELD.match(text, position)):
@@ -83,132 +122,6 @@ def comma_separated(text: str) -> list[str]:
             items.append(field[2].strip())
         position = field.end()
     return items
-
-
-# A JavaScript regular expression with no flags, as a Python one that matches the same text.
-
-_ESCAPE = r"\\(?:x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|c[A-Za-z]|0[0-7]{0,2}|[1-9][0-9]*|.)"
-_TOKEN = re.compile(
-    rf"""(?P<set>\[(?:\\.|[^\]\\])*\])
-    | \\k<(?P<back>\w+)> | (?P<escape>{_ESCAPE})
-    | \(\?<(?P<name>\w+)> | (?P<group>\(\?(?:[:=!]|<[=!])?)
-    | (?P<repeat>(?:[*+?]|\{{[0-9]+(?:,[0-9]*)?\}})[?+]?) | .""",
-    re.VERBOSE | re.DOTALL,
-)
-_MEMBER = re.compile(rf"({_ESCAPE}|.)(?:-({_ESCAPE}|.))?", re.DOTALL)
-# JavaScript's digits and words are ASCII.
-_CLASSES = {
-    r"\d": "0-9",
-    r"\D": r"\x00-/:-\U0010ffff",
-    r"\w": "0-9A-Za-z_",
-    r"\W": r"\x00-/:-@\[-^`{-\U0010ffff",
-    r"\s": r"\s",
-    r"\S": r"\S",
-}
-_OUTSIDE_SETS = {
-    ".": r"[^\n\r\u2028\u2029]",
-    "$": r"\Z",
-    "{": r"\{",
-    " ": r"\ ",
-    "[]": r"[^\s\S]",
-    "[^]": r"[\s\S]",
-    r"\b": r"(?a:\b)",
-    r"\B": r"(?a:\B)",
-    **{name: f"[{members}]" for name, members in _CLASSES.items()},
-}
-
-
-def python_pattern(source: str) -> str:
-    try:
-        pattern = "".join(map(_translated, _TOKEN.finditer(source)))
-        re.compile(pattern)
-    except (re.error, OverflowError, RecursionError) as error:
-        cause = error.msg if isinstance(error, re.error) else "it is too large"
-        raise Unsupported(f"the pattern `{clip(source)}` ({cause})") from None
-    return pattern
-
-
-def _translated(token: re.Match[str]) -> str:
-    text = token[0]
-    if text in _OUTSIDE_SETS:
-        return _OUTSIDE_SETS[text]
-    if text == "(?" or (token["repeat"] and text[1:].endswith("+")):
-        raise re.error(f"JavaScript has no such `{text}`")
-    if text == "[":
-        raise re.error("a `[` is never closed")
-    if token["set"]:
-        opening = "[^" if text[1] == "^" else "["
-        return opening + _MEMBER.sub(_members, text[len(opening) : -1]) + "]"
-    if token["name"]:
-        return f"(?P<{token['name']}>"
-    # A reference to a group that took no part matches the empty text.
-    if name := token["back"]:
-        return f"(?({name})(?P={name}))"
-    if token["escape"] and text[1] in "123456789":
-        return f"(?({text[1:]}){text})"
-    return _character(text) if token["escape"] else text
-
-
-def _members(found: re.Match[str]) -> str:
-    ends = [end for end in found.groups() if end]
-    dash = r"\-" if any(end in _CLASSES for end in ends) else "-"
-    return dash.join(_CLASSES.get(end) or _character(end) for end in ends)
-
-
-def _character(text: str) -> str:
-    if re.fullmatch(r"\\u[dD][89a-fA-F]..", text):
-        raise re.error("it matches half of a UTF-16 pair")
-    if text[:2] == r"\c":
-        return rf"\x{ord(text[2]) % 32:02x}" if text[2:] else r"\\c"
-    if len(text) > 2 or text[1:] in tuple("bfnrtv01234567"):
-        return text
-    return re.escape(text[-1])  # any other escape, `\A` and `\p` too, is the character itself
-
-
-# One promptfoo assertion as checks that give the same verdict.
-
-Check = dict[str, Any]
-
-_FACTUAL = "The response is factually consistent with this reference answer: "
-_JUDGED = {
-    **dict.fromkeys(("llm-rubric", "agent-rubric", "model-graded-closedqa", "g-eval"), ""),
-    **dict.fromkeys(("factuality", "model-graded-factuality"), _FACTUAL),
-}
-"""Each type that a model grades, with the words that make its value a criterion."""
-_CONTAINS = re.compile("(i?)contains(?:-(all|any))?")
-_DRAFT_7 = "http://json-schema.org/draft-07/schema#"
-_UNFENCED = {"kind": "regex", "expected": r"\A```", "negate": True, "label": "has no code fence"}
-
-
-def is_judged(assertion: object) -> bool:
-    return str(dig(assertion, "type")).removeprefix("not-") in _JUDGED
-
-
-def checks_of(assertion: object, filled: Callable[[dict[str, Any]], Any]) -> list[Check]:
-    """`filled` gives an assertion's value with its files and variables filled in."""
-    if not isinstance(assertion, dict) or not isinstance(name := assertion.get("type"), str):
-        raise Unsupported(f"the assertion {clip(repr(assertion))}, which has no `type`")
-    kind, negate = name.removeprefix("not-"), name.startswith("not-")
-    if kind not in (*_JUDGED, *_MAPPINGS, "skill-used") and not _CONTAINS.fullmatch(kind):
-        raise Unsupported(f"the `{clip(name)}` assertion")
-    for key in ("transform", *(("threshold", "rubricPrompt") if kind in _JUDGED else ())):
-        if assertion.get(key) is not None:
-            raise Unsupported(f"the `{key}` of the `{name}` assertion")
-    value = filled(assertion)
-    shown = compact_json(value) if isinstance(value, dict | list) else javascript_text(value)
-    try:
-        if kind == "skill-used":
-            return _skills_used(value, negate)
-        if kind in _JUDGED:
-            return [_negated({"kind": "rubric", "expected": _JUDGED[kind] + _text(value)}, negate)]
-        check = _MAPPINGS[kind](value) if kind in _MAPPINGS else _contains(kind, value)
-    except ValueError:
-        what = f"the value {clip(shown)}" if shown else "no value"
-        raise Unsupported(f"the `{name}` assertion with {what}") from None
-    label = clip(f"{name}: {shown}", 200) if shown else name
-    # Our grader reads JSON inside a Markdown fence too. promptfoo does not.
-    unfenced = [dict(_UNFENCED)] if check["kind"] == "json_schema" and not negate else []
-    return [{**_negated(check, negate), "label": label}, *unfenced]
 
 
 def _negated(check: Check, negate: bool) -> Check:
@@ -234,10 +147,10 @@ def _equals(value: object) -> Check:
 
 
 def _contains(kind: str, value: object) -> Check:
-    """A pattern, where our `contains` would be laxer: it trims its text, and folds look-alikes."""
+    """A `contains` check, or a pattern where ours would be laxer by trimming and folding text."""
     ignore_case, many = kind.startswith("i"), "-" in kind
     if many and isinstance(value, str):
-        value = comma_separated(value)
+        value = _comma_separated(value)
     parts = list(map(_text, value)) if many and isinstance(value, list) else [_text(value)]
     if not parts:
         raise ValueError
@@ -262,7 +175,7 @@ def _is_json(value: object) -> Check:
 
 
 def _unchecked_keywords(schema: object) -> Iterator[str]:
-    """Those that promptfoo's validator acts on, and ours does not."""
+    """The keywords of a schema that promptfoo's validator acts on, and ours does not."""
     if isinstance(schema, dict):
         if isinstance(schema.get("format"), str):
             yield "format"

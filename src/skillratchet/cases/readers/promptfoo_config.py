@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -10,22 +10,19 @@ from typing import Any
 
 from skillratchet.base.json_text import dig, text_of
 from skillratchet.base.phrases import clip
+from skillratchet.cases.readers.javascript import compact_json
 from skillratchet.cases.readers.promptfoo_assertions import Check, checks_of, is_judged, row_as_test
 from skillratchet.cases.readers.promptfoo_references import (
-    Linked,
+    LinkedFiles,
     Unsupported,
-    compact_json,
-    has_tags,
     is_reference,
     is_skill,
-    is_template,
     noting,
-    render,
     suffix_of,
 )
+from skillratchet.cases.readers.promptfoo_templates import has_tags, is_template, render
+from skillratchet.cases.readers.records import as_list, map_strings
 from skillratchet.contracts.cases import Case
-
-# What a promptfoo test asks: its variables, and the config's prompt with them filled in.
 
 _FRONT_MATTER = re.compile(r"\s*---\s*\n(?:.*\n){0,20}?description:")
 _PLACEHOLDER = re.compile(r"\{\{\s*([A-Za-z_]\w*)")
@@ -34,11 +31,140 @@ _SERVICES = ("exec:", "portkey://", "langfuse://", "helicone://")
 _BUILT_IN = ("env", "_conversation")
 
 
-class Variables:
+_UNSUPPORTED_IN_CONFIG = ("scenarios", "extensions")
+_UNSUPPORTED_IN_TEST = ("provider", "providerOutput", "prompts", "assertScoringFunction")
+_NOT_PROMPTFOOS = ("assertions", "checks", "files", "hidden_files", "should_trigger")
+# The objective's judge and `trials` stand in for `provider` and `repeat`.
+_OPTIONS = (
+    *("prefix", "suffix", "disableDefaultAsserts", "disableVarExpansion"),
+    *("provider", "repeat", "runSerially", "disableConversationVar"),
+)
+
+
+class Config:
+    """The settings in the `document` that holds the tests. A bare list of tests has none."""
+
+    def __init__(self, document: object, folder: Path) -> None:
+        self._document = document
+        self.linked = LinkedFiles(document, folder)
+
+    def complete(self, case: Case, record: dict[str, Any], *, is_row: bool) -> Case:
+        """The case with the test's prompt and checks, and with what only promptfoo can run."""
+        problems = [
+            f"the config's `{key}`" for key in _UNSUPPORTED_IN_CONFIG if dig(self._document, key)
+        ]
+        try:
+            with noting(problems):
+                test = row_as_test(record) if is_row else self.linked.without_refs(record)
+                case = self._with_test(case, test, problems)
+        except (RecursionError, ValueError) as problem:
+            problems.append(f"a value in this test ({problem})")
+        return replace(case, unsupported=tuple(dict.fromkeys(problems)), format="promptfoo")
+
+    @cached_property
+    def _default(self) -> dict[str, Any]:
+        return self._mapping(self._document, "defaultTest")
+
+    @cached_property
+    def _template(self) -> str | None:
+        return _template_of(self.linked.without_refs(dig(self._document, "prompts")), self.linked)
+
+    def _mapping(self, holder: object, key: str) -> dict[str, Any]:
+        value = self.linked.inline(dig(holder, key)) or {}
+        if not isinstance(value, dict):
+            raise Unsupported(f"`{key}` written as {clip(repr(value))}")
+        return value
+
+    def _with_test(self, case: Case, test: dict[str, Any], problems: list[str]) -> Case:
+        default = self._default
+        settings = _merged(default, test)
+        options = _merged(self._mapping(default, "options"), self._mapping(test, "options"))
+        problems += [f"a test's `{key}`" for key in _UNSUPPORTED_IN_TEST if settings.get(key)]
+        problems += [f"`{key}` in a promptfoo test" for key in _NOT_PROMPTFOOS if key in settings]
+        problems += [f"the option `{clip(key)}`" for key in options if key not in _OPTIONS]
+        variables = _Variables(
+            self._mapping(default, "vars"),
+            test.get("vars") or {},
+            self.linked,
+            expand=not options.get("disableVarExpansion"),
+        )
+        inherited = [] if options.get("disableDefaultAsserts") else self._assertions(default)
+        assertions = inherited + self._assertions(test)
+        checks: list[Check] = []
+        for assertion in self._flattened(assertions, settings.get("threshold"), problems):
+            with noting(problems):
+                checks += checks_of(assertion, partial(self._value, variables))
+        criteria = [check for check in checks if check["kind"] == "rubric"]
+        if criteria == [{"kind": "rubric", "expected": line} for line in case.rubric]:
+            checks = [check for check in checks if check not in criteria]  # `rubric` says it all
+        with noting(problems):
+            prompt = self._prompt(variables, options)
+            case = replace(case, prompt=None if prompt == case.input else prompt)
+        return replace(case, checks=tuple(checks))
+
+    def _prompt(self, variables: "_Variables", options: dict[str, Any]) -> str:
+        before, after = (text_of(options.get(key)) for key in ("prefix", "suffix"))
+        if self._template is None:
+            before, after = (render(text, variables.for_prompt) for text in (before, after))
+            return before + _prompt_without_template(variables) + after
+        if not (prompt := _prompt_of(before + self._template + after, variables)).strip():
+            raise Unsupported("a prompt that is empty once its variables are filled in")
+        return prompt
+
+    def _assertions(self, holder: dict[str, Any]) -> list[Any]:
+        """The holder's assertions. A file or a `$ref` may stand for some or all of them."""
+        items = as_list(holder.get("assert"))
+        loaded = (self.linked.inline(item) if is_reference(item) else item for item in items)
+        return [assertion for item in loaded for assertion in as_list(item)]
+
+    def _flattened(
+        self, assertions: list[Any], threshold: object, problems: list[str]
+    ) -> Iterator[Any]:
+        """Every assertion, with those of sets. Each must hold, so any other rule is noted."""
+        weights = [1 if (weight := dig(item, "weight")) is None else weight for item in assertions]
+        if odd := [w for w in weights if not (isinstance(w, int | float) and w > 0)]:
+            problems.append(f"an assertion with `weight: {clip(str(odd[0]))}`")
+        elif threshold is not None and not _needs_all(threshold, assertions, weights):
+            problems.append(f"the `threshold` of {clip(str(threshold))} on a total score")
+        for item in assertions:
+            if dig(item, "type") == "assert-set":
+                yield from self._flattened(self._assertions(item), item.get("threshold"), problems)
+            else:
+                yield item
+
+    def _value(self, variables: "_Variables", assertion: dict[str, Any]) -> Any:
+        def filled(item: Any) -> Any:
+            if is_reference(item):
+                file, item = item, self.linked.value(item)
+                # promptfoo fills these in for some tests only, by where the tests are kept.
+                if isinstance(item, str) and has_tags(item) and not is_judged(assertion):
+                    raise Unsupported(f"the template in `{clip(file)}`")
+            return render(item, variables.for_assertion) if isinstance(item, str) else item
+
+        value = assertion.get("value")
+        return list(map(filled, value)) if isinstance(value, list) else filled(value)
+
+
+def _merged(default: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    return {k: v for part in (default, own) for k, v in part.items() if v not in (None, "")}
+
+
+def _needs_all(threshold: object, assertions: list[Any], weights: list[float]) -> bool:
+    """Whether the weighted score reaches `threshold` when every assertion holds, and only then."""
+    if not assertions or threshold == 1:
+        return True
+    # A judge or a set gives part marks.
+    if any(is_judged(item) or dig(item, "type") == "assert-set" for item in assertions):
+        return False
+    one_failed = (sum(weights) - min(weights)) / sum(weights)
+    return isinstance(threshold, int | float) and one_failed < threshold <= 1
+
+
+class _Variables:
     """One test's variables. The agent has the skill installed, so one that carries it is blank."""
 
     def __init__(
-        self, shared: dict[str, Any], own: dict[str, Any], linked: Linked, *, expand: bool
+        self, shared: dict[str, Any], own: dict[str, Any], linked: LinkedFiles, *, expand: bool
     ) -> None:
         self._linked = linked
         self._written = {
@@ -87,8 +213,8 @@ class Variables:
         return render(text, self.for_prompt) if is_template(text) and known != {False} else text
 
 
-def _only_value(name: str, value: Any, linked: Linked) -> Any:
-    """promptfoo makes a test for each text in a list, and for each file that a pattern matches."""
+def _only_value(name: str, value: Any, linked: LinkedFiles) -> Any:
+    """A variable's one value. Of a list or a pattern, promptfoo would make several tests."""
     if is_reference(value):
         value = linked.matches(value)
     if not (isinstance(value, list) and value and isinstance(value[0], str)):
@@ -109,9 +235,9 @@ def _carries_skill(name: str, value: object, *, is_shared: bool) -> bool:
     return is_named and is_shared and len(value.split()) > 1  # one word is the skill's name
 
 
-def template_of(prompts: object, linked: Linked) -> str | None:
+def _template_of(prompts: object, linked: LinkedFiles) -> str | None:
     """The text of a config's only prompt."""
-    items = list(prompts) if isinstance(prompts, list | dict) else [prompts] * bool(prompts)
+    items = list(prompts) if isinstance(prompts, dict) else as_list(prompts or None)
     sources = [dig(item, "raw") or dig(item, "id") or item for item in items]
     texts = [text for source in sources for text in _texts(text_of(source), linked)]
     if len(texts) > 1:
@@ -119,7 +245,7 @@ def template_of(prompts: object, linked: Linked) -> str | None:
     return texts[0] if texts else None
 
 
-def _texts(source: str, linked: Linked) -> list[str]:
+def _texts(source: str, linked: LinkedFiles) -> list[str]:
     if source.startswith(_SERVICES):
         raise Unsupported(f"the prompt `{clip(source)}`")
     if not is_reference(source) and not _FILE_NAME.fullmatch(source):
@@ -132,30 +258,19 @@ def _texts(source: str, linked: Linked) -> list[str]:
         elif suffix in (".md", ".j2"):
             texts.append(text)
         elif suffix in (".json", ".yaml", ".yml"):
-            texts.append(compact_json(_with_texts(linked.value(file), _loader(linked))))
+            texts.append(compact_json(map_strings(linked.value(file), partial(_loaded, linked))))
         else:
             raise Unsupported(f"the prompt `{clip(file)}`")
     return texts
 
 
-def _loader(linked: Linked) -> Callable[[str], str]:
-    def load(text: str) -> str:
-        if not is_reference(text):
-            return text
-        return "" if is_skill(text) else linked.text(text)
-
-    return load
+def _loaded(linked: LinkedFiles, text: str) -> str:
+    if not is_reference(text):
+        return text
+    return "" if is_skill(text) else linked.text(text)
 
 
-def _with_texts(value: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(value, dict):
-        return {key: _with_texts(item, change) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_with_texts(item, change) for item in value]
-    return change(value) if isinstance(value, str) else value
-
-
-def prompt_of(template: str, variables: Variables) -> str:
+def _prompt_of(template: str, variables: _Variables) -> str:
     try:
         document = json.loads(template) if template.lstrip().startswith(("[", "{")) else None
     except ValueError:
@@ -163,7 +278,7 @@ def prompt_of(template: str, variables: Variables) -> str:
     if document is None:
         text = render(template, variables.for_prompt) if is_template(template) else template
         return text.strip() if variables.carriers else text
-    document = _with_texts(document, lambda text: render(text, variables.for_prompt))
+    document = map_strings(document, lambda text: render(text, variables.for_prompt))
     if not (isinstance(document, list) and any(dig(message, "role") for message in document)):
         return json.dumps(document, ensure_ascii=False, indent=2)
     match [message for message in document if text_of(dig(message, "content")).strip()]:
@@ -172,144 +287,10 @@ def prompt_of(template: str, variables: Variables) -> str:
     raise Unsupported("a chat prompt that holds more than the skill and one user's message")
 
 
-def prompt_without_template(variables: Variables) -> str:
-    """promptfoo's default is the variable `prompt`. With none, the agent is given them all."""
+def _prompt_without_template(variables: _Variables) -> str:
+    """The variable `prompt`, which is promptfoo's default, or else all the variables."""
     names = ["prompt"] if "prompt" in variables.names else variables.names
     texts = {name: text for name in names if (text := text_of(variables.for_prompt(name)).strip())}
     if len(texts) > 1 and variables.used_by_assertions:
         raise Unsupported("variables in assertions, with no `prompts` to say which the agent sees")
     return text_of(list(texts.values()) if len(texts) == 1 else texts)
-
-
-# A promptfoo test within its config, as the prompt and the checks that run it here.
-
-_UNSUPPORTED_IN_CONFIG = ("scenarios", "extensions")
-_UNSUPPORTED_IN_TEST = ("provider", "providerOutput", "prompts", "assertScoringFunction")
-_NOT_PROMPTFOOS = ("assertions", "checks", "files", "hidden_files", "should_trigger")
-# The objective's judge and `trials` stand in for `provider` and `repeat`.
-_OPTIONS = (
-    *("prefix", "suffix", "disableDefaultAsserts", "disableVarExpansion"),
-    *("provider", "repeat", "runSerially", "disableConversationVar"),
-)
-
-
-class Config:
-    """`document` is the file that holds the tests. A bare list of them has no settings."""
-
-    def __init__(self, document: object, folder: Path) -> None:
-        self._document = document
-        self.linked = Linked(document, folder)
-
-    def complete(self, case: Case, record: dict[str, Any], *, is_row: bool) -> Case:
-        problems = [
-            f"the config's `{key}`" for key in _UNSUPPORTED_IN_CONFIG if dig(self._document, key)
-        ]
-        try:
-            with noting(problems):
-                test = row_as_test(record) if is_row else self.linked.without_refs(record)
-                case = self._with_test(case, test, problems)
-        except (RecursionError, ValueError) as problem:
-            problems.append(f"a value in this test ({problem})")
-        return replace(case, unsupported=tuple(dict.fromkeys(problems)), format="promptfoo")
-
-    @cached_property
-    def _default(self) -> dict[str, Any]:
-        return self._mapping(self._document, "defaultTest")
-
-    @cached_property
-    def _template(self) -> str | None:
-        return template_of(self.linked.without_refs(dig(self._document, "prompts")), self.linked)
-
-    def _mapping(self, holder: object, key: str) -> dict[str, Any]:
-        value = self.linked.inline(dig(holder, key)) or {}
-        if not isinstance(value, dict):
-            raise Unsupported(f"`{key}` written as {clip(repr(value))}")
-        return value
-
-    def _with_test(self, case: Case, test: dict[str, Any], problems: list[str]) -> Case:
-        default = self._default
-        settings = _merged(default, test)
-        options = _merged(self._mapping(default, "options"), self._mapping(test, "options"))
-        problems += [f"a test's `{key}`" for key in _UNSUPPORTED_IN_TEST if settings.get(key)]
-        problems += [f"`{key}` in a promptfoo test" for key in _NOT_PROMPTFOOS if key in settings]
-        problems += [f"the option `{clip(key)}`" for key in options if key not in _OPTIONS]
-        variables = Variables(
-            self._mapping(default, "vars"),
-            test.get("vars") or {},
-            self.linked,
-            expand=not options.get("disableVarExpansion"),
-        )
-        inherited = [] if options.get("disableDefaultAsserts") else self._assertions(default)
-        assertions = inherited + self._assertions(test)
-        checks: list[Check] = []
-        for assertion in self._flattened(assertions, settings.get("threshold"), problems):
-            with noting(problems):
-                checks += checks_of(assertion, partial(self._value, variables))
-        criteria = [check for check in checks if check["kind"] == "rubric"]
-        if criteria == [{"kind": "rubric", "expected": line} for line in case.rubric]:
-            checks = [check for check in checks if check not in criteria]  # `rubric` says it all
-        with noting(problems):
-            prompt = self._prompt(variables, options)
-            case = replace(case, prompt=None if prompt == case.input else prompt)
-        return replace(case, checks=tuple(checks))
-
-    def _prompt(self, variables: Variables, options: dict[str, Any]) -> str:
-        before, after = (text_of(options.get(key)) for key in ("prefix", "suffix"))
-        if self._template is None:
-            before, after = (render(text, variables.for_prompt) for text in (before, after))
-            return before + prompt_without_template(variables) + after
-        if not (prompt := prompt_of(before + self._template + after, variables)).strip():
-            raise Unsupported("a prompt that is empty once its variables are filled in")
-        return prompt
-
-    def _assertions(self, holder: dict[str, Any]) -> list[Any]:
-        """A file or a `$ref` may stand for the list, or for some of it."""
-        items = _listed(holder.get("assert"))
-        loaded = (self.linked.inline(item) if is_reference(item) else item for item in items)
-        return [assertion for item in loaded for assertion in _listed(item)]
-
-    def _flattened(
-        self, assertions: list[Any], threshold: object, problems: list[str]
-    ) -> Iterator[Any]:
-        """Every assertion, with those of sets. Each must hold, so any other rule is noted."""
-        weights = [1 if (weight := dig(item, "weight")) is None else weight for item in assertions]
-        if odd := [w for w in weights if not (isinstance(w, int | float) and w > 0)]:
-            problems.append(f"an assertion with `weight: {clip(str(odd[0]))}`")
-        elif threshold is not None and not _needs_all(threshold, assertions, weights):
-            problems.append(f"the `threshold` of {clip(str(threshold))} on a total score")
-        for item in assertions:
-            if dig(item, "type") == "assert-set":
-                yield from self._flattened(self._assertions(item), item.get("threshold"), problems)
-            else:
-                yield item
-
-    def _value(self, variables: Variables, assertion: dict[str, Any]) -> Any:
-        def filled(item: Any) -> Any:
-            if is_reference(item):
-                file, item = item, self.linked.value(item)
-                # promptfoo fills these in for some tests only, by where the tests are kept.
-                if isinstance(item, str) and has_tags(item) and not is_judged(assertion):
-                    raise Unsupported(f"the template in `{clip(file)}`")
-            return render(item, variables.for_assertion) if isinstance(item, str) else item
-
-        value = assertion.get("value")
-        return list(map(filled, value)) if isinstance(value, list) else filled(value)
-
-
-def _merged(default: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-    return {k: v for part in (default, own) for k, v in part.items() if v not in (None, "")}
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
-
-
-def _needs_all(threshold: object, assertions: list[Any], weights: list[float]) -> bool:
-    """Whether the weighted score reaches `threshold` when every assertion holds, and only then."""
-    if not assertions or threshold == 1:
-        return True
-    # A judge or a set gives part marks.
-    if any(is_judged(item) or dig(item, "type") == "assert-set" for item in assertions):
-        return False
-    one_failed = (sum(weights) - min(weights)) / sum(weights)
-    return isinstance(threshold, int | float) and one_failed < threshold <= 1

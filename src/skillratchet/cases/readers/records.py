@@ -1,204 +1,239 @@
-"""The records of a case file as cases, whether they are ours, skill-creator's or promptfoo's."""
+"""The records in a case file, which may be a table, JSON Lines, JSON or YAML.
 
+What a record means is left to the reader of its format.
+"""
+
+import json
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from skillratchet.base.canonical import name_of, well_formed
 from skillratchet.base.errors import Refusal
-from skillratchet.base.json_text import dig, looks_like_json, parse_json, text_of
-from skillratchet.base.phrases import clip, join_truncated
-from skillratchet.base.tables import check_rows, column_key
-from skillratchet.cases.readers import evals_json
-from skillratchet.contracts.cases import Case, with_one_spelling
-from skillratchet.importers.collect import name_for
-from skillratchet.importers.promptfoo import inputs_of, rubric_of
-from skillratchet.importers.result_format import ALIASES, find_column, flag, split_named, tags_of
+from skillratchet.base.json_text import (
+    dig,
+    is_json_lines,
+    json_lines,
+    looks_like_json,
+    parse_json,
+)
+from skillratchet.base.phrases import join_truncated
+from skillratchet.base.tables import Table, column_key, read_table, write_table
+from skillratchet.base.text import decode, encoding_of, read_bytes
+from skillratchet.importers.result_format import ALIASES, find_column
 
-if TYPE_CHECKING:
-    from skillratchet.cases.readers.promptfoo_config import Config
-
-
-_FIELDS = {
+FIELDS = {
     **{role: ALIASES[role] for role in ("id", "family", "tags", "split")},
     "input": (*ALIASES["input"], "prompt"),
     "expected": (*ALIASES["expected"], "answer"),
     "rubric": ("rubric", "expectations", "assertions"),
     "files": ("files",),
 }
-SEED_INPUT = "seed_input"
-"""In a grown file, the text that `input` was built from. Earlier results know the case by it."""
+"""The keys under which a record may give each field of a case."""
+_LISTS = ("evals", "tests", "cases")
+_YAML = (".yaml", ".yml")
+
 Record = dict[str, Any]
 
 
-class CaseRecord(NamedTuple):
+class InvalidCases(Refusal):
+    """A fault at a place in a case file."""
+
+    def __init__(self, place: str, problem: str) -> None:
+        super().__init__("invalid_cases", f"{place}: {problem}.")
+        self.problem = problem
+
+
+@dataclass(frozen=True)
+class CaseRecord:
+    """One case as its file writes it."""
+
     place: str
+    """The file and the line or position, for messages."""
     record: Any
     is_test_row: bool = False
     """Whether it is a row of a promptfoo config's table, where every column is a variable."""
 
+    @cached_property
+    def values(self) -> Record:
+        """The record with its keys in one spelling."""
+        return {column_key(key): value for key, value in self.record.items()}
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The records of a file, and a way to write any of them back in the same layout."""
+
+    entries: list[CaseRecord]
+    suffix: str
+    write: Callable[[str, list[CaseRecord]], dict[str, bytes]]
+    """From a name with no suffix and some of the entries, to the files that hold them."""
+    document: Any = None
+    """All that the file holds, if it is one JSON or YAML document."""
+
+
+class Document(NamedTuple):
+    """A JSON or YAML file, parsed."""
+
+    value: Any
+    suffix: str
+    dump: Callable[[Any], str]
+
 
 @dataclass
 class CaseSource:
-    """A case file, and all that it holds if it is one JSON or YAML document."""
+    """A path that holds cases. Nothing is read until a reader asks for the content."""
 
     path: Path
-    document: Any = None
+    text: str | None = None
+    """The content, if it is not to be read from `path`."""
+    is_referred: bool = False
+    """Whether a promptfoo config takes its tests from this file."""
 
     @cached_property
-    def promptfoo(self) -> "Config":
-        from skillratchet.cases.readers.promptfoo_config import Config
+    def content(self) -> Listing | Document:
+        """The records of a table or of JSON Lines, or else the parsed document."""
+        name, suffix = str(self.path), self.path.suffix.lower()
+        text, encoding = self.text, "utf-8"
+        if text is None:
+            data = read_bytes(self.path, "invalid_cases")
+            text, encoding = decode(data, name, "invalid_cases"), encoding_of(data) or encoding
+        if is_json_lines(text) or (suffix in (".jsonl", ".ndjson") and text.lstrip()[0] != "["):
+            entries = [CaseRecord(f"{name}, line {n}", item) for n, item in json_lines(text, name)]
+            return _one_file(entries, ".jsonl", lambda records: "".join(map(_json, records)))
+        if suffix not in _YAML:
+            if looks_like_json(text):
+                return Document(parse_json(text, name), ".json", lambda value: _json(value, 2))
+            table = _test_table(text, name) if self.is_referred else None
+            table = table or read_table(text, name, "invalid_cases", _names_a_case, trim=False)
+            if table is not None:
+                return self._from_table(table, encoding)
+        if suffix in (".csv", ".tsv"):
+            raise InvalidCases(name, "found no header row with `id` or `input`")
+        from skillratchet.base.yaml_text import dump_yaml, parse_yaml
 
-        return Config(self.document, self.path.parent)
+        return Document(parse_yaml(text, name, "invalid_cases"), ".yaml", dump_yaml)
 
+    def listing(self) -> Listing:
+        """The file's rows, its lines, or the one list of cases in its document."""
+        if isinstance(self.content, Listing):
+            return self.content
+        document, suffix, dump = self.content
+        if self.is_referred and has_input(document):
+            document = [document]
+        keys = () if isinstance(document, list) else _keys_of_cases(document, str(self.path))
+        items = enumerate(dig(document, *keys), 1)
+        entries = [CaseRecord(f"{self.path}, case {n}", item) for n, item in items]
+        listing = _one_file(entries, suffix, lambda kept: dump(_with_list(document, keys, kept)))
+        return replace(listing, document=document)
 
-def invalid_cases(place: str, problem: str) -> Refusal:
-    return Refusal("invalid_cases", f"{place}: {problem}.")
+    def _from_table(self, table: Table, encoding: str) -> Listing:
+        names = [name or f"column {n + 1}" for n, name in enumerate(table.header)]
+        keys = names if self.is_referred else map(column_key, names)
+        if twice := [key for key, n in Counter(keys).items() if n > 1]:
+            raise InvalidCases(
+                str(self.path), f"two columns are named {twice[0]!r}. Rename or remove one"
+            )
+        entries = [
+            CaseRecord(
+                f"{self.path}, line {line}", dict(zip(names, row, strict=True)), self.is_referred
+            )
+            for line, row in zip(table.lines, table.rows, strict=True)
+        ]
 
+        def render(records: list[Record]) -> str:
+            return write_table(table.header, [list(r.values()) for r in records], table.delimiter)
 
-def names_a_case(keys: list[str]) -> bool:
-    """Whether a record with these keys can be a case."""
-    named = find_column(keys, (*_FIELDS["id"], *_FIELDS["input"])) is not None
-    return named or any(key.startswith("__expected") for key in keys)
+        # The spreadsheet that saved a table expects its own encoding back.
+        return _one_file(entries, ".tsv" if table.delimiter == "\t" else ".csv", render, encoding)
 
 
 def has_input(record: object) -> bool:
     keys = list(map(str, record)) if isinstance(record, dict) else []
-    return find_column(keys, (*_FIELDS["input"], "vars")) is not None
+    return find_column(keys, (*FIELDS["input"], "vars")) is not None
 
 
-def cases_of(entries: list[CaseRecord], source: CaseSource) -> list[Case]:
-    if not entries:
-        raise invalid_cases(str(source.path), "it holds no cases")
-    check_rows(len(entries), str(source.path))
-    cases, labels_only = [], False
-    for place, record, is_test_row in entries:
-        if not isinstance(record, dict):
-            raise invalid_cases(
-                place, f"expected a case with `id` and `input`, not {clip(repr(record), 40)}"
-            )
-        try:
-            test = _as_promptfoo_test(record, is_test_row)
-            labels_only |= test is not None
-            case = _plain_case(record, source.document) if test is None else _promptfoo_case(test)
-        except (ValueError, KeyError, TypeError) as problem:
-            raise invalid_cases(place, str(problem)) from None
-        if not case.id and not case.input.strip():
-            raise invalid_cases(place, "this case has neither an `id` nor an `input`")
-        if test is not None:
-            case = source.promptfoo.complete(case, record, is_row=test is not record)
-        cases.append(replace(case, id=name_of(case.id)))
-    return with_one_spelling(_named(cases, str(source.path), labels_only))
+def as_list(value: Any) -> list[Any]:
+    """The list itself, or a list of the one item that stands in its place."""
+    if isinstance(value, list):
+        return value
+    return [] if value is None else [value]
 
 
-def _plain_case(record: Record, document: object) -> Case:
-    values = {column_key(key): value for key, value in record.items()}
-    field = {
-        role: next((values[n] for n in names if n in values), None)
-        for role, names in _FIELDS.items()
-    }
-    rubric = field["rubric"] if isinstance(field["rubric"], list) else [field["rubric"]]
-    files = field["files"] if isinstance(field["files"], list) else _items(field["files"])
-    checks = _items(values.get("checks"))
-    others = [check for check in checks if dig(check, "kind") is None]
-    case = Case(
-        id=text_of(field["id"]).strip(),
-        input=text_of(field["input"]),
-        expected=text_of(field["expected"]),
-        rubric=tuple(filter(None, (text_of(dig(item, "text") or item) for item in rubric))),
-        files=tuple(filter(None, map(text_of, files))),
-        family=text_of(field["family"]).strip() or None,
-        tags=tags_of(field["tags"]),
-        split=split_named(text_of(field["split"])),
-        expected_skill=text_of(values.get("expected_skill")).strip() or None,
-        forbidden_skills=tags_of(values.get("forbidden_skills")),
-        written=(field["input"], field["expected"]),
-        hidden_files=_names(values.get("hidden_files")),
-        checks=tuple(check for check in checks if check not in others),
-        should_trigger=_should_trigger(values.get("should_trigger")),
-        unsupported=tuple(
-            f"the check {clip(repr(check), 60)}, which is not a JSON object with a `kind`"
-            for check in others
-        ),
-    )
-    if isinstance(known_by := values.get(SEED_INPUT), str) and known_by and case.input.strip():
-        case = replace(case, input=text_of(known_by), prompt=case.input)
-    case = (
-        evals_json.complete(case, values, others) if evals_json.is_eval(values, document) else case
-    )
-    if any(dig(item, "kind") for item in _items(values.get("check"))):
-        slip = "the key `check` (did you mean `checks`?)"
-        return replace(case, unsupported=(*case.unsupported, slip))
-    return case
+def map_strings(value: Any, change: Callable[[str], str]) -> Any:
+    """A JSON value with each string changed, but for the keys."""
+    if isinstance(value, dict):
+        return {key: map_strings(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [map_strings(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
 
 
-def _items(value: object) -> list[Any]:
-    """A list, or one item alone. A table's cell holds either as JSON."""
-    if isinstance(value, str) and looks_like_json(value):
-        with suppress(Refusal):
-            value = parse_json(value, "a cell")
-    items = value if isinstance(value, list) else [value]
-    return [item for item in items if item not in (None, {}) and str(item).strip()]
+def _names_a_case(keys: list[str]) -> bool:
+    """Whether a record with these keys can be a case."""
+    named = find_column(keys, (*FIELDS["id"], *FIELDS["input"])) is not None
+    return named or any(key.startswith("__expected") for key in keys)
 
 
-def _names(value: object) -> tuple[str, ...]:
-    return tuple(well_formed(str(item)).strip() for item in _items(value))
+def _one_file(
+    entries: list[CaseRecord],
+    suffix: str,
+    render: Callable[[list[Record]], str],
+    encoding: str = "utf-8",
+) -> Listing:
+    def write(stem: str, chosen: list[CaseRecord]) -> dict[str, bytes]:
+        return {stem + suffix: render([entry.record for entry in chosen]).encode(encoding)}
+
+    return Listing(entries, suffix, write)
 
 
-def _should_trigger(value: object) -> bool | None:
-    try:
-        return flag(text_of(value))
-    except KeyError:
-        raise ValueError(
-            f"its `should_trigger` is {clip(repr(value), 40)}. Write true or false"
-        ) from None
+def _json(value: object, indent: int | None = None) -> str:
+    text = json.dumps(value, ensure_ascii=False, indent=indent) + "\n"
+    return text.encode(errors="backslashreplace").decode()
 
 
-def _as_promptfoo_test(record: Record, is_test_row: bool) -> Record | None:
-    """A test as promptfoo's YAML has it. In its CSV, a name with `__` is not a variable."""
-    if not is_test_row and ("vars" in record or "assert" in record):
-        return record
-    if not is_test_row and not any(key.startswith("__") for key in record):
-        return None
-    return {
-        "description": record.get("__description"),
-        "vars": {key: value for key, value in record.items() if not key.startswith("__")},
-        "metadata": {
-            key.removeprefix("__metadata:").removesuffix("[]"): value
-            for key, value in record.items()
-            if key.startswith("__metadata:")
-        },
-    }
+def _test_table(text: str, source: str) -> Table | None:
+    """A promptfoo table. Its header is the row with `__expected`, or else the first row."""
 
+    def has_assertions(cells: list[str]) -> bool:
+        return any(cell.startswith("__expected") for cell in cells)
 
-def _promptfoo_case(test: Record) -> Case:
-    variables = test.get("vars") or {}
-    if not isinstance(variables, dict):
-        raise ValueError("its `vars` are in another file. Write them in the test")
-    return Case(
-        id=text_of(dig(test, "metadata", "id") or test.get("description")).strip(),
-        input=inputs_of([variables])[0],
-        rubric=rubric_of(test.get("assert")),
-        family=text_of(dig(test, "metadata", "family")).strip() or None,
-        tags=tags_of(dig(test, "metadata", "tags")),
-        split=split_named(text_of(dig(test, "metadata", "split"))),
+    return read_table(text, source, "invalid_cases", has_assertions, trim=False) or read_table(
+        text, source, "invalid_cases", any, trim=False, title_rows=0
     )
 
 
-def _named(cases: list[Case], source: str, labels_only: bool) -> list[Case]:
-    """promptfoo's descriptions need not be unique. Any other id must be."""
-    uses = Counter(case.id for case in cases)
-    if not labels_only and (twice := [name for name, n in uses.items() if name and n > 1]):
-        raise invalid_cases(
-            source, f"more than one case has the id {join_truncated(twice)}. Give each its own"
-        )
-    named = []
-    copies: Counter[str] = Counter()
-    for case in cases:
-        name = case.id if case.id and uses[case.id] == 1 else name_for(case.id, case.input)
-        copies[name] += 1
-        named.append(replace(case, id=name if copies[name] == 1 else f"{name}-{copies[name]}"))
-    return named
+def _keys_of_cases(document: object, source: str) -> tuple[str, ...]:
+    """The keys that lead to the cases: a usual one, or those of the one list with inputs."""
+    if key := next((key for key in _LISTS if isinstance(dig(document, key), list)), None):
+        return (key,)
+    lists = dict(_lists_in(document))
+    found = [keys for keys, items in lists.items() if any(map(has_input, items))]
+    # A promptfoo config's providers have ids, and are no cases.
+    if not found and len(lists) == 1 and dig(document, "providers") is None:
+        found = list(lists)
+    if len(found) == 1:
+        return found[0]
+    if found:
+        names = join_truncated(f"`{'.'.join(keys)}`" for keys in found)
+        raise InvalidCases(source, f"{names} each look like cases. Put them all under `cases`")
+    raise InvalidCases(
+        source, "found no list of cases with an `input`. Put one under `cases`, or at the top"
+    )
+
+
+def _lists_in(value: object) -> Iterator[tuple[tuple[str, ...], list[Any]]]:
+    """Each list of objects that no other list holds, with the keys that lead to it."""
+    if isinstance(value, list) and any(isinstance(item, dict) for item in value):
+        yield (), value
+    elif isinstance(value, dict):
+        for key, inner in value.items():
+            yield from (((key, *keys), items) for keys, items in _lists_in(inner))
+
+
+def _with_list(document: Any, keys: tuple[str, ...], records: list[Record]) -> Any:
+    if not keys:
+        return records
+    return {**document, keys[0]: _with_list(document[keys[0]], keys[1:], records)}
