@@ -1,6 +1,6 @@
 """How closely an audit must repeat a recorded number."""
 
-from skillratchet.audit.pool_replay import disagreements
+from skillratchet.audit.agreement import disagreements
 
 RECORDED, BY_AN_OLDER_SCIPY = 0.08516712930690061, 0.08516712945775949
 

@@ -233,10 +233,10 @@ def test_uncharged_calls_show_a_cut_tail(original, tmp_path, monkeypatch):
     assert "had not opened" in lab.do("audit", status=3)["findings"][0]["message"]
 
     # The same sight is innocent if a night wrote those lines while the audit was reading.
-    survey = workspace_audit._journal
+    survey = workspace_audit._Audit._read_journal
     monkeypatch.setattr(
-        workspace_audit,
-        "_journal",
+        workspace_audit._Audit,
+        "_read_journal",
         lambda *given: write(lab.ledger, b"".join(lines)) and survey(*given),
     )
     assert lab.do("audit")["intact"]

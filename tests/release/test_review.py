@@ -4,8 +4,9 @@ import sys
 import pytest
 import yaml
 
-from skillratchet import Experiment, Listener, Options
+from skillratchet import Experiment, Listener, Options, overview
 from skillratchet.release.review.lenses import LENSES, implied
+from tests.report.watching import page_with
 from tests.support import CHECKOUT, SKILL, Lab, cli, codes, refused, reseal, tree, write
 
 BRIEF = {
@@ -355,6 +356,16 @@ def test_the_audit_notices_a_review_that_was_taken_out(panel):
     panel.close_all()
     reseal(panel.ledger, lambda lines: lines.pop(-4))
     assert panel.do("audit", status=3)["findings"][0]["code"] == "replay_mismatch"
+
+
+def test_every_route_to_an_audit_replays_release_evidence(panel, tmp_path):
+    reseal(panel.ledger, lambda lines: lines[-1]["data"]["standing"].update(outcome="blocked"))
+    experiment, complaint = Experiment(panel.workspace), "standing.outcome is recorded as"
+    assert complaint in experiment.audit().findings[0].message
+    assert complaint in experiment.report(tmp_path / "report.md").warnings[0].message
+    assert complaint in overview([panel.workspace], audit=True).experiments[0].findings[0].message
+    with experiment.view() as served:
+        page_with(served.url, complaint)
 
 
 def test_a_blocker_is_no_repeat_of_a_rejected_one_or_of_one_elsewhere(panel):

@@ -18,6 +18,7 @@ import psutil
 import pytest
 
 from skillratchet import Experiment, Refusal, view
+from skillratchet.api import report_api
 from skillratchet.contracts.progress import Pulse
 from skillratchet.report.live import watcher
 from skillratchet.report.live.publisher import write_pulse
@@ -38,13 +39,13 @@ def _short_quiet_spell(monkeypatch):
 @pytest.fixture
 def audits(monkeypatch):
     """The audit that each rebuild of a page was given: True if intact, and None if it had none."""
-    seen, tell = [], watcher.tell
+    seen, build = [], watcher.build_report
 
-    def telling(workspace, audit, **more):
+    def recording(workspace, audit, **more):
         seen.append(audit and audit.intact)
-        return tell(workspace, audit, **more)
+        return build(workspace, audit, **more)
 
-    monkeypatch.setattr(watcher, "tell", telling)
+    monkeypatch.setattr(watcher, "build_report", recording)
     return seen
 
 
@@ -192,7 +193,7 @@ def test_what_a_night_has_half_written_is_never_called_damage(improved, audits):
 
 
 def test_a_writer_with_no_pulse_gets_time_to_finish(improved, audits, monkeypatch):
-    copy, audit = improved.workspace / "snapshots/best/SKILL.md", watcher.audit
+    copy, audit = improved.workspace / "snapshots/best/SKILL.md", report_api.audit
     whole = copy.read_bytes()
     write(copy, "half")
 
@@ -202,7 +203,7 @@ def test_a_writer_with_no_pulse_gets_time_to_finish(improved, audits, monkeypatc
             write(copy, whole)
         return found
 
-    monkeypatch.setattr(watcher, "audit", overtaken)
+    monkeypatch.setattr(report_api, "audit", overtaken)
     with view(improved.workspace) as served:
         until(lambda: ask(served.url) and True in audits)
     assert audits == [None, True]

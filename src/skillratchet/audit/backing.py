@@ -1,4 +1,4 @@
-"""Whether the journal's calls bear out measured results: each verdict, gap and number."""
+"""Checks that the journal's calls support measured results: each verdict, gap and number."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ from skillratchet.trials.pair_judging import agreed, dispute_id
 from skillratchet.trials.stored_output import grade_in
 from skillratchet.workspace.journal import IndexedCall
 
-_FROM_THE_CALL = ("score", "tokens", "cost", "duration_ms", "tool_calls")
+_CALL_METRICS = ("score", "tokens", "cost", "duration_ms", "tool_calls")
 _PASSES = {"a": (True, False), "b": (False, True), "tie": (True, True)}
 
 
@@ -92,25 +92,26 @@ class Backing:
         if any(versions.get(call.key) != call.skill_fingerprint for call in own):
             return False
         if isinstance(self.grader, PairwiseGrader):
-            return self._is_compared_so(pair, keys, trials, len(self.grader.judges))
+            return self._matches_comparison(pair, keys, trials, len(self.grader.judges))
         if grades := self._after_length_control(pair, keys):
             return all(
                 self._is_gap(pair, key)
                 if trial.passed is None
-                else any(_is_so(trial, reply, grade) for reply in self.log.replies(key))
+                else any(_matches(trial, reply, grade) for reply in self.log.replies(key))
                 for key, trial, grade in zip(keys, trials, grades, strict=True)
             )
         return all(
-            pair[0] in side.reused or self._is_graded_so(pair, key, trial)
+            pair[0] in side.reused or self._matches_grade(pair, key, trial)
             for side, key, trial in zip(self.sides, keys, trials, strict=True)
         )
 
     def _after_length_control(self, pair: Pair, keys: list[str]) -> Sequence[Grade]:
-        """Both grades, worked out again from the judges' calls. Empty if they were asked once."""
+        """Both grades, recomputed from the judges' calls. Empty if the control did not apply."""
         if len(keys) != 2 or len(self.log.grading_calls(self.batch.purpose, pair)) <= len(keys):
             return ()
         answers = [reply for key in keys for reply in self.log.replies(key)[-1:]]
-        grades = [grade for key in keys if (grade := self._first_grade(pair, key))]
+        verdicts = [call for key in keys for call in self._grading_verdicts(pair, key)[-1:]]
+        grades = [grade for call in verdicts if (grade := grade_in(call.reply))]
         if len(answers) != 2 or len(grades) != 2:
             return ()
         if (longer := longer_side([answer.reply.output for answer in answers])) is None:
@@ -131,12 +132,11 @@ class Backing:
         step = 1 if longer == 0 else -1
         return controlled(grades[longer], grades[1 - longer], looks)[::step]
 
-    def _first_grade(self, pair: Pair, key: str) -> Grade | None:
-        verdicts = self._grading_verdicts(pair, key)
-        return grade_in(verdicts[-1].reply) if verdicts else None
-
     def _grading_verdicts(self, pair: Pair, key: str) -> list[IndexedCall]:
-        """A trial that has its verdict can still be given up, when a later look keeps breaking."""
+        """The calls that graded the agent's call `key`.
+
+        A trial that has its verdict can still be given up, when a later look keeps breaking.
+        """
         verdicts = [verdict for verdict in self._verdicts(pair, key) if verdict.attempt]
         return verdicts + self._overall_grades(pair, key)
 
@@ -145,16 +145,17 @@ class Backing:
         grading = self.log.grading_calls(self.batch.purpose, pair)
         return any(map(self.log.was_given_up, (key, *(entry.key for entry in grading))))
 
-    def _is_graded_so(self, pair: Pair, key: str, trial: Trial) -> bool:
+    def _matches_grade(self, pair: Pair, key: str, trial: Trial) -> bool:
         if trial.passed is None:
             return self._is_gap(pair, key)
         return any(
-            _is_so(trial, reply, grade)
+            _matches(trial, reply, grade)
             for reply in self.log.replies(key)
             for grade in self._grades(pair, key, reply, trial)
         )
 
     def _grades(self, pair: Pair, key: str, reply: IndexedCall, claimed: Trial) -> Iterator[Grade]:
+        """Each grade that the journal allows for this reply of the agent's."""
         if not reply.attempt and not self.log.was_given_up(key):
             return
         verdicts = self._grading_verdicts(pair, key)
@@ -164,16 +165,20 @@ class Backing:
         if isinstance(self.grader, OtherGrader):
             # On a resumed night, a plug-in may grade a stored output with no call to show for it.
             yield Grade(passed=bool(claimed.passed), score=claimed.values.get("score"))
-        elif isinstance(self.grader, JudgeGrader) and not self.grader.rubric:
+        elif (
+            isinstance(self.grader, JudgeGrader)
+            and not self.grader.rubric
+            and not self.log.grading_calls(self.batch.purpose, pair)
+        ):
             # Release 0.1.0 could keep no grade for a case with no rubric, which has no judge.
-            yield from [Grade(passed=True)] * (not self.log.grading_calls(self.batch.purpose, pair))
+            yield Grade(passed=True)
 
     def _verdicts(self, pair: Pair, *slot: object) -> list[IndexedCall]:
         keys = self.log.grading_keys(self.batch.purpose, pair, *slot)
         return [verdict for key in keys for verdict in self.log.replies(key)]
 
     def _overall_grades(self, pair: Pair, key: str) -> list[IndexedCall]:
-        """Those that the calls for its checks bear out, or that fail it after grading broke."""
+        """The overall grades that their checks' calls support, or that fail a broken grading."""
         grades = []
         for overall in self._verdicts(pair, key, OVERALL):
             met = [criterion.met for criterion in overall.reply.criteria or []]
@@ -185,10 +190,11 @@ class Backing:
                 is_sound = all(met) and bool(said) and all(True in each for each in said)
             else:
                 is_sound = not all(met)
-            grades += [overall] * is_sound
+            if is_sound:
+                grades.append(overall)
         return grades
 
-    def _is_compared_so(
+    def _matches_comparison(
         self, pair: Pair, keys: list[str], trials: list[Trial], judges: int
     ) -> bool:
         sides = list(zip(keys, trials, strict=True))
@@ -237,7 +243,10 @@ class Backing:
         return said if step == 1 else {SWAPPED[vote] for vote in said}
 
     def _after_a_dispute(self, keys: list[str], outputs: list[str]) -> Iterator[Preference]:
-        """An open dispute is a tie, or in an early stop the candidate's. A ruling settles it."""
+        """The possible winners where the judges disagreed.
+
+        An open dispute is a tie, or in an early stop a win for the candidate. A ruling settles it.
+        """
         yield "tie"
         if not self.is_whole:
             yield "b"
@@ -255,13 +264,16 @@ def _grade_in(reply: IndexedCall) -> Grade | None:
     return None if reply.passed is None else Grade(passed=reply.passed, score=reply.score)
 
 
-def _is_so(trial: Trial, reply: IndexedCall, grade: Grade) -> bool:
+def _matches(trial: Trial, reply: IndexedCall, grade: Grade) -> bool:
     score = grade.passed if grade.score is None else grade.score
     return grade.passed == trial.passed and _has_values(trial, reply, score)
 
 
 def _has_values(trial: Trial, reply: IndexedCall, score: float | None) -> bool:
-    """Which skills a case forbids is not stored, so a collision only needs some skill named."""
+    """Whether the trial's metrics are those of the call.
+
+    Which skills a case forbids is not stored, so a collision only needs some skill named.
+    """
     expected = numbers(
         score=score,
         tokens=reply.tokens,
@@ -274,4 +286,4 @@ def _has_values(trial: Trial, reply: IndexedCall, score: float | None) -> bool:
     further = reply.reply.values or {} if reply.has_values else {}
     if any(trial.values.get(name) != value for name, value in further.items()):
         return False
-    return all(trial.values.get(name) == expected.get(name) for name in _FROM_THE_CALL)
+    return all(trial.values.get(name) == expected.get(name) for name in _CALL_METRICS)

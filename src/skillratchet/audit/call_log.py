@@ -1,4 +1,4 @@
-"""The journal's calls, indexed as they stood while one command ran.
+"""An index of the journal's calls, as they stood while one command ran.
 
 The ledger does not say which call came just before an event. It does say which calls each charge
 covers, so an event can rest on any reply that stood between the charges on either side of it.
@@ -36,7 +36,14 @@ def key_of(entry: IndexedCall, *slot: object) -> str:
     ).digest
 
 
+def pair_of(call: IndexedCall) -> tuple[object, ...]:
+    """What the calls of one paired trial share, on both arms and in every role."""
+    return call.purpose, call.case_id, call.trial
+
+
 class CallLog:
+    """The calls up to the ledger's next charge, by batch, by pair and by key."""
+
     def __init__(self) -> None:
         self.batches: dict[ChargedCalls, dict[Pair, list[IndexedCall]]] = {}
         """The agent's calls."""
@@ -72,7 +79,7 @@ class CallLog:
         return [entry for entry in standing if not entry.failed]
 
     def was_given_up(self, key: str) -> bool:
-        """Whether it ever failed with no retry after that."""
+        """Whether the call ever failed with no retry after that."""
         history = [entry for _, entry in self._by_key.get(key, [])]
         following = [*(entry.attempt for entry in history[1:]), 0]
         return any(
@@ -85,5 +92,5 @@ class CallLog:
         return list(self._grading.get((purpose, pair), {}).values())
 
     def grading_keys(self, purpose: str, pair: Pair, *slot: object) -> Iterator[str]:
-        """Those among them that fill this slot."""
+        """The keys of the grading calls about this pair that fill this slot."""
         return (e.key for e in self.grading_calls(purpose, pair) if e.key == key_of(e, *slot))

@@ -1,22 +1,23 @@
-"""Disclosures: what weakens an experiment's claim. Decisions are read as recomputed."""
+"""Disclosures: what weakens an experiment's claim, though nothing is damaged.
+
+Decisions are read as the audit recomputed them, not as they were recorded.
+"""
 
 from collections.abc import Iterable, Iterator
 
-from skillratchet.audit.pool_replay import disclose_pool
+from skillratchet.audit.legacy_disclosures import unrecorded_near_duplicates
 from skillratchet.base.phrases import count
 from skillratchet.contracts import events
 from skillratchet.contracts.audits import Disclosure
-from skillratchet.contracts.cases import Case
 from skillratchet.contracts.events import Event
-from skillratchet.experiment.case_registry import near_duplicate_notices
 from skillratchet.experiment.exposure import CASES_SHOWN, edits_after_a_look, shown_cases
 from skillratchet.experiment.provenance import provenance_notices
 from skillratchet.gate.thresholds import sign_of
 from skillratchet.gate.verdicts import amount
+from skillratchet.search.pool.draft import TRIED_AGAIN, tried_again
 from skillratchet.workspace.handle import Workspace
+from skillratchet.workspace.journal import IndexedCall
 from skillratchet.workspace.state import State
-
-# What weakens an experiment's claim. Decisions are read as recomputed, not as recorded.
 
 _FROM_WARNINGS = {
     "untested_gain": "A gain was accepted with no test of whether it is chance.",
@@ -47,17 +48,18 @@ _ORIGINS = {
     "imported": "Some evidence was imported. Which skill it is of, and that it is the only run, "
     "is the user's word.",
 }
-Verdict = events.Judged | events.TestJudged
+_Verdict = events.Judged | events.TestJudged
 
 
 def disclose(state: State, history: list[Event]) -> list[Disclosure]:
-    verdicts = [event for event in history if isinstance(event, Verdict)]
+    """The disclosures that follow from the ledger alone. `history` holds the recomputed events."""
+    verdicts = [event for event in history if isinstance(event, _Verdict)]
     # A weak rejection costs an idea. Only what was promoted or shipped can mislead.
     claims = [v for v in verdicts if v.decision.accepted or isinstance(v, events.TestJudged)]
     found = [
         *_evidence(verdicts, claims),
         *_search(state),
-        *disclose_pool(state),
+        *_pool(state),
         *_ancestors(state),
         *_overrides(state, history),
         *_test(state, history),
@@ -65,26 +67,49 @@ def disclose(state: State, history: list[Event]) -> list[Disclosure]:
     return [disclosure for disclosure in found if disclosure]
 
 
-def _about(
+def disclose_cases(workspace: Workspace) -> Iterator[Disclosure]:
+    """Disclosures about the cases: looks at them, near-duplicates, and those a model wrote."""
+    yield from _looks(workspace)
+    duplicates = unrecorded_near_duplicates(workspace)
+    if duplicates is None:
+        duplicates = [n for n in workspace.state.start.notes if n.code == "near_duplicates"]
+    for notice in (*duplicates, *provenance_notices(workspace, "validation", "test")):
+        yield Disclosure(code=notice.code, message=notice.message)
+
+
+def disclose_looks_at_drafts(state: State, calls: Iterable[IndexedCall]) -> Iterator[Disclosure]:
+    """`evaluate draft` shows a validation score, though no candidate was staged for it."""
+    known = state.baseline, state.first_best, *(staged.candidate for staged in state.lineage)
+    unproven = {version.fingerprint for version in state.pool.drafts if version not in known}
+    if seen := unproven & {
+        call.skill_fingerprint for call in calls if call.purpose == "validation"
+    }:
+        message = (
+            f"A person ran {count(len(seen), 'draft')} on the validation cases, outside the gate. "
+            "What they saw may have steered the search."
+        )
+        yield Disclosure(code="draft_evaluated", message=message)
+
+
+def _disclosure(
     code: str, message: str, ids: Iterable[str], quotes: Iterable[str | None] = ()
 ) -> Disclosure | None:
-    names, said = list(dict.fromkeys(ids)), list(dict.fromkeys(filter(None, quotes)))
-    return (
-        Disclosure(code=code, message=message, candidates=names, quotes=said)
-        if names or said
-        else None
-    )
+    """None if it would name no candidate and quote nothing."""
+    names, quoted = list(dict.fromkeys(ids)), list(dict.fromkeys(filter(None, quotes)))
+    if not names and not quoted:
+        return None
+    return Disclosure(code=code, message=message, candidates=names, quotes=quoted)
 
 
-def _evidence(verdicts: list[Verdict], claims: list[Verdict]) -> Iterator[Disclosure | None]:
+def _evidence(verdicts: list[_Verdict], claims: list[_Verdict]) -> Iterator[Disclosure | None]:
     for origin, message in _ORIGINS.items():
-        yield _about(
+        yield _disclosure(
             f"{origin}_evidence",
             message,
             (v.candidate_id for v in verdicts if v.decision.evidence == origin),
         )
     for code, message in _FROM_WARNINGS.items():
-        yield _about(
+        yield _disclosure(
             code,
             message,
             (v.candidate_id for v in claims if any(w.code == code for w in v.decision.warnings)),
@@ -95,11 +120,10 @@ def _search(state: State) -> Iterator[Disclosure | None]:
     candidates, objective = state.candidates, state.objective
     staged = [candidate.staged for candidate in candidates.values()]
     if tried := state.candidates_tried:
-        earlier = f", {tried - len(staged):,} of them in earlier experiments" * (
-            tried > len(staged)
-        )
+        inherited = tried - len(staged)
+        earlier = f", {inherited:,} of them in earlier experiments" if inherited > 0 else ""
         each = objective.statistics.alpha_scope == "candidate" and tried > 1
-        risk = " Each was a chance for noise to pass validation." * each
+        risk = " Each was a chance for noise to pass validation." if each else ""
         yield Disclosure(
             code="candidates_tried",
             message=f"The search tried {count(tried, 'candidate')}{earlier}.{risk}",
@@ -109,28 +133,30 @@ def _search(state: State) -> Iterator[Disclosure | None]:
         "invalid if the provider drifted. The final test is not affected."
     )
     pooled = state.validations if objective.statistics.pool_parent else []
-    yield _about("parent_pooled", message, (e.candidate_id for e in pooled if e.decision.accepted))
+    yield _disclosure(
+        "parent_pooled", message, (e.candidate_id for e in pooled if e.decision.accepted)
+    )
     retests = [s for s in staged if s.retest_of]
     message = "A rejected idea was tried again."
-    yield _about(
+    yield _disclosure(
         "retest", message, (s.candidate_id for s in retests), (s.new_evidence for s in retests)
     )
     refused = sum(candidate.refused_attempts for candidate in candidates.values())
     message = f"{count(refused, 'attempt')} had too many infrastructure failures to be decided."
-    yield _about(
+    yield _disclosure(
         "refused_attempts", message, (n for n, c in candidates.items() if c.refused_attempts)
     )
     message = "A candidate was measured and then withdrawn. That counted as its rejection."
-    yield _about("withdrawn_after_look", message, sorted(state.dropped))
+    yield _disclosure("withdrawn_after_look", message, sorted(state.dropped))
     message = "A candidate was withdrawn with no verdict. Its results may have been seen."
-    yield _about(
+    yield _disclosure(
         "withdrawn", message, (n for n, c in candidates.items() if c.status == "withdrawn")
     )
     message = "A proposal did not say which cases it should repair, so it was not screened on that."
     unscreened = (s.candidate_id for s in staged if not s.repairs and not s.edits)
-    yield _about("no_declared_repairs", message, unscreened)
+    yield _disclosure("no_declared_repairs", message, unscreened)
     message = "A proposer command ran with the user's access, so it could have read held-out files."
-    yield _about(
+    yield _disclosure(
         "command_proposer",
         message,
         (s.candidate_id for s in staged if events.FROM_COMMAND in _sources(state, s)),
@@ -144,7 +170,7 @@ def _sources(state: State, staged: events.Staged) -> list[str | None]:
 def _ancestors(state: State) -> Iterator[Disclosure]:
     outcomes = (state.start.predecessor and state.start.predecessor.outcomes) or []
     if failed := [outcome for outcome in outcomes if outcome != "passed"]:
-        harm = f", {failed.count('harm')} of them by doing harm" * ("harm" in failed)
+        harm = f", {failed.count('harm')} of them by doing harm" if "harm" in failed else ""
         message = (
             f"Earlier experiments in this line failed {count(len(failed), 'final test')}{harm}."
         )
@@ -167,7 +193,7 @@ def _overrides(state: State, history: list[Event]) -> Iterator[Disclosure | None
         and any(w.code == "same_results" for w in e.decision.warnings)
     ]
     message = "Results that were given for another version were let in by an override."
-    yield _about(
+    yield _disclosure(
         "same_results",
         message,
         (e.candidate_id for e in repeated),
@@ -176,7 +202,9 @@ def _overrides(state: State, history: list[Event]) -> Iterator[Disclosure | None
     reasons = (
         e.reuse_test for e in history if isinstance(e, events.Initialized | events.TestEvent)
     )
-    yield _about("test_reused", "A spent test set was used again, by an override.", (), reasons)
+    yield _disclosure(
+        "test_reused", "A spent test set was used again, by an override.", (), reasons
+    )
     if rulings := len(state.noted(events.Ruled)):
         message = f"A person ruled on {count(rulings, 'pair')} that the judges disagreed on."
         yield Disclosure(code="rulings", message=message)
@@ -196,29 +224,25 @@ def _test(state: State, history: list[Event]) -> Iterator[Disclosure]:
     total = f"{edits} add up to {amount(sign * state.progress.gain, metric)}"
     if state.verdict:
         tested = amount(sign * state.verdict.decision.gain, metric)
-        whole = ", for the earlier edits too" * bool(state.carried)
+        whole = ", for the earlier edits too" if state.carried else ""
         message = f"{total}. The final test measured {tested}{whole}."
         if state.lineage:
             yield Disclosure(code="validation_vs_test", message=message)
     else:
-        gain = f" {total}, which flatters them." * bool(state.lineage)
+        gain = f" {total}, which flatters them." if state.lineage else ""
         yield Disclosure(
             code="final_test_unspent", message=f"The final test has no verdict yet.{gain}"
         )
 
 
-# Disclosing the looks that people took at validation cases.
-
-
-def disclose_looks(workspace: Workspace) -> Iterator[Disclosure]:
-    """It names the accepted candidates that were staged after a look, and no case."""
+def _looks(workspace: Workspace) -> Iterator[Disclosure]:
+    """Looks at validation cases. Names the accepted candidates staged after one, and no case."""
     state = workspace.state
     shown, tuned = shown_cases(workspace), edits_after_a_look(workspace)
     if not shown:
         return
-    earlier = ", here or in an earlier experiment" * bool(
-        state.start.predecessor and state.start.predecessor.shown
-    )
+    predecessor = state.start.predecessor
+    earlier = ", here or in an earlier experiment" if predecessor and predecessor.shown else ""
     effect = "No accepted edit was staged after that."
     if tuned:
         effect = (
@@ -229,25 +253,13 @@ def disclose_looks(workspace: Workspace) -> Iterator[Disclosure]:
     yield Disclosure(code=CASES_SHOWN, message=message, candidates=tuned)
 
 
-# Disclosing cases in different splits that have nearly the same input.
-
-
-def disclose_near_duplicates(workspace: Workspace) -> list[Disclosure]:
-    """`init` notes them. Before rules 3 it did not, so there the kept cases are compared."""
-    start = workspace.state.start
-    notices = [note for note in start.notes if note.code == "near_duplicates"]
-    if start.rules < 3:
-        notices = near_duplicate_notices(
-            Case(kept.id, kept.input, split=kept.split)
-            for kept in workspace.kept_cases().values()
-            if isinstance(kept.input, str) and not kept.rendered
-        )
-    return [Disclosure(code=notice.code, message=notice.message) for notice in notices]
-
-
-# Disclosing how many of the cases behind an experiment's claims a model wrote.
-
-
-def disclose_provenance(workspace: Workspace) -> list[Disclosure]:
-    notices = provenance_notices(workspace, "validation", "test")
-    return [Disclosure(code=notice.code, message=notice.message) for notice in notices]
+def _pool(state: State) -> Iterator[Disclosure]:
+    if not (pool := state.pool).edits:
+        return
+    bundles = [staged.candidate_id for staged in state.lineage if len(staged.edits or []) > 1]
+    message = f"The pool tested {count(len(pool.edits), 'edit')} on train cases."
+    if bundles:
+        message += " The gate judged each bundle as a whole, so no single edit in one is proven."
+    yield Disclosure(code="edits_pooled", message=message, candidates=bundles)
+    if again := state.draft_retries:
+        yield Disclosure(code=TRIED_AGAIN, message=tried_again(len(again)), candidates=again)

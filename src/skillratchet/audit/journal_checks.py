@@ -1,4 +1,8 @@
-"""The ledger and the journal held against each other, and against what the tool would do."""
+"""Checks of the ledger against the journal of calls, and of the journal against the ledger.
+
+Every measured result and every charge must rest on calls in the journal. Every call must be one
+that the tool would have made, given the ledger and the calls before it.
+"""
 
 import math
 import re
@@ -7,7 +11,8 @@ from collections.abc import Iterator, Sequence
 
 from skillratchet.audit import pool_replay
 from skillratchet.audit.backing import BackedSide, Backing
-from skillratchet.audit.call_log import GRADING_ROLES, CallLog, ChargedCalls, key_of
+from skillratchet.audit.call_log import GRADING_ROLES, CallLog, ChargedCalls, key_of, pair_of
+from skillratchet.audit.disclosures import disclose_looks_at_drafts
 from skillratchet.base.phrases import count, join_truncated
 from skillratchet.contracts import events
 from skillratchet.contracts.audits import AuditFinding, Disclosure
@@ -24,189 +29,25 @@ from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.journal import IndexedCall, Journal
 from skillratchet.workspace.state import State
 
-# Calls that the tool would never have made or kept, given the ledger and the calls before them.
-
-TRANSFER = "transfer"
+_TRANSFER = "transfer"
 _FOR_A_CANDIDATE = re.compile(r"(c[0-9]{4,}) .+")
 _FOR_MIXES = re.compile(r"((?:pool|draft|ablation) [0-9]+)(?: probe)?")
 _FOR_THE_TEST = (FINAL_TEST, "probe")
 """A probe runs the baseline again on a test case that broke the agent."""
 _MEASURING_ROLES = ("agent", *GRADING_ROLES)
-
-
-class Conduct:
-    """Is given the calls in order, each with the state at the charge that covers it."""
-
-    def __init__(self, workspace: Workspace, harness_fingerprint: str) -> None:
-        self._workspace, state = workspace, workspace.state
-        evaluation = state.objective.evaluation
-        self._train = {case.id for case in workspace.registry.train}
-        self._harness = harness_fingerprint
-        self._frozen: dict[str, set[str]] = {}
-        """The fingerprints that each role may have, where the objective alone tells."""
-        if evaluation:
-            self._frozen["agent"] = {fingerprint_of(evaluation.agent_or_suite)}
-        # An audit loads no plug-in, so it cannot ask one which judges it calls.
-        if evaluation and not isinstance(evaluation.grader, OtherGrader):
-            called = GRADERS.create(evaluation.grader).agents() if evaluation.grader else ()
-            by_cases = state.start.harness and state.start.harness.graders
-            graders = {*map(fingerprint_of, called), *(by_cases or ())}
-            self._frozen |= dict.fromkeys(GRADING_ROLES, graders)
-        self._answers: dict[str, IndexedCall] = {}
-        self._graded_by: dict[tuple[object, ...], list[IndexedCall]] = {}
-        self._passes, self._loads = Counter[str](), Counter[str]()
-        """For each purpose, how many standing answers pass a trial, and loaded the skill."""
-        self._overruled = defaultdict[str, set[str]](set)
-        """For each purpose, the trials that the control for length left failing."""
-        self._is_told_of_loads = False
-        self._models: dict[str, str] = {}
-        self._is_test_case: dict[str | None, bool] = {}
-        self._closed: set[str] = set()
-        """Candidates that were decided or withdrawn before the last charge."""
-
-    def faults(self, state: State, calls: list[IndexedCall]) -> Iterator[tuple[IndexedCall, str]]:
-        """Each fault's call, and the end of a sentence about that call."""
-        versions = {None, *(version.fingerprint for version in state.versions())}
-        open_names = {
-            name
-            for candidate_id, candidate in state.candidates.items()
-            if candidate_id not in self._closed
-            for name in (candidate_id, candidate.staged.measured_as)
-        }
-        for call in calls:
-            if call.role not in _MEASURING_ROLES:
-                continue
-            found = [
-                *self._unaccounted(state, call, versions, open_names),
-                *self._unlike_the_frozen(call),
-                *self._second_chances(call),
-            ]
-            yield from ((call, fault) for fault in found)
-        self._closed = {name for name, c in state.candidates.items() if not c.undecided}
-
-    def _unaccounted(
-        self, state: State, call: IndexedCall, versions: set[str | None], open_names: set[str]
-    ) -> Iterator[str]:
-        if named := _FOR_A_CANDIDATE.fullmatch(call.purpose):
-            name = named[1]
-            if name not in state.candidates:
-                yield f"was made for {name}, which the ledger had not staged"
-                return
-            staged = state.candidates[name].staged
-            own = None, staged.parent.fingerprint, staged.candidate.fingerprint
-            if name not in open_names:
-                yield f"was made for {name} after the ledger had closed it"
-            if call.skill_fingerprint not in own:
-                yield f"was made for {name}, but ran neither it nor its parent"
-        elif mixes := _FOR_MIXES.fullmatch(call.purpose):
-            if not self._was_planned(state, mixes[1], call):
-                yield "was made for a round or an ablation whose plan does not have it"
-        elif call.skill_fingerprint not in versions:
-            yield "ran a version of the skill that the ledger had not recorded"
-        is_test = call.purpose in _FOR_THE_TEST
-        if is_test and not any(opened.evidence.origin == "measured" for opened in state.opened):
-            yield "belongs to a final test that the ledger had not opened"
-        if self._is_test_case.setdefault(call.case_id, is_test) != is_test:
-            yield "ran a case that was used both in the final test and outside it"
-
-    def _was_planned(self, state: State, purpose: str, call: IndexedCall) -> bool:
-        """A probe runs single edits, to find the one that breaks the agent on a planned case."""
-        if any(begun.purpose == purpose for begun in state.noted(AblationBegun)):
-            return call.case_id in self._train
-        plan = state.pool.plans.get(purpose)
-        return plan is not None and any(
-            call.purpose.endswith("probe")
-            or (pair.trial == call.trial and call.skill_fingerprint in (None, *pair.fingerprints))
-            for pair in self._workspace.read(Plan, plan).pairs
-            if pair.case_id == call.case_id
-        )
-
-    def _unlike_the_frozen(self, call: IndexedCall) -> Iterator[str]:
-        allowed = self._frozen.get(call.role)
-        # A transfer run names its own agent, and its graders' fingerprints cover that one's code.
-        is_frozen = allowed is not None and call.purpose != TRANSFER
-        if is_frozen and call.attempt and call.agent_fingerprint not in (allowed or ()):
-            yield f"went to another {call.role} than the objective's"
-        if call.harness_fingerprint != self._harness:
-            yield "was made with other settings, cases or scripts than `init` froze"
-        if call.role == "grader":
-            return
-        if call.attempt and not call.metered:
-            yield "is left out of the count of calls"
-        if (
-            call.model
-            and not call.failed
-            and self._models.setdefault(call.agent_fingerprint, call.model) != call.model
-        ):
-            yield f"was answered by another model than the same {call.role}'s earlier calls"
-
-    def _second_chances(self, call: IndexedCall) -> Iterator[str]:
-        """An answer stands. It is taken back only if it hung, had no grade, or told nothing."""
-        earlier = self._answers.pop(call.key, None)
-        is_excused = earlier is not None and call.failed and self._told_nothing(call)
-        self._is_told_of_loads |= call.loaded_skill is not None
-        for answer, step in ((earlier, -1), (call, 1)):
-            if answer and not answer.failed:
-                self._passes[call.purpose] += step * answer.passes_a_trial
-                self._loads[call.purpose] += step * bool(answer.loaded_skill)
-        if not call.failed:
-            self._answers[call.key] = call
-        if call.passed is False and not call.attempt and call.skill_fingerprint is None:
-            self._overruled[call.purpose].add(call.key)
-        if not call.failed and call.role in GRADING_ROLES:
-            self._graded_by.setdefault(_pair_of(call), []).append(call)
-        # A trial's overall grade takes no call. It is held against the calls for its checks.
-        if call.attempt == 0 and call.passed and call.role != "grader":
-            yield "is a pass for which no call was made"
-        if earlier is None:
-            return
-        if call.attempt or (not call.failed and call.role == "agent"):
-            yield "repeats a call that had its answer"
-        elif call.failed and not is_excused and self._is_final(earlier):
-            yield "takes back a result that had its grade"
-
-    def _told_nothing(self, call: IndexedCall) -> bool:
-        """Whether it goes with a whole run in which nothing passed, or the skill never loaded."""
-        is_unloaded = self._is_told_of_loads and not self._loads[call.purpose]
-        has_passes = self._passes[call.purpose] > len(self._overruled[call.purpose])
-        return (is_unloaded or not has_passes) and call.reply.error == NO_SIGNAL
-
-    def _is_final(self, answer: IndexedCall) -> bool:
-        if answer.role != "agent":
-            # Votes on a pair are cast again with its outputs. Those name no version.
-            return answer.skill_fingerprint is not None
-        grading = self._graded_by.get(_pair_of(answer), [])
-        is_graded = answer.passed is not None or any(
-            entry.key in (key_of(entry, answer.key), key_of(entry, answer.key, OVERALL))
-            for entry in grading
-            if entry.key in self._answers
-        )
-        return is_graded and not answer.overran
-
-
-def _pair_of(call: IndexedCall) -> tuple[object, ...]:
-    return call.purpose, call.case_id, call.trial
-
-
-# The ledger held against the journal of calls, and the journal against the ledger.
-
 _MOST_FINDINGS = 20
 
 
-def purpose_behind(state: State, event: events.Judged | events.TestJudged) -> str:
-    if isinstance(event, events.TestJudged):
-        return FINAL_TEST
-    name = state.candidate(event.candidate_id).staged.measured_as
-    return purpose_of(name, "screen" if event.stage == "screen" else "validation")
-
-
 class CallCheck:
-    """Is given the events in order. `sizes` are the journal's at each of the ledger's charges."""
+    """Checks each event against the journal. The events must be given in order.
+
+    `sizes` are the journal's sizes at each of the ledger's charges.
+    """
 
     def __init__(self, journal: Journal, sizes: Sequence[int]) -> None:
         self._journal, self._sizes = journal, iter(sizes)
         self._log = CallLog()
-        self._conduct: Conduct | None = None
+        self._rules: _CallRules | None = None
         self._covered = 0
         self._calls: list[IndexedCall] = []
         """What the next charge should cover or, after the last, what is still uncharged."""
@@ -228,9 +69,9 @@ class CallCheck:
             if event.dispute not in self._log.disputes:
                 yield "the journal holds no such dispute"
         elif isinstance(event, events.RoundFitted):
-            yield from _not_borne_out(pool_replay.unbacked_round_cases(workspace, event, self._log))
+            yield from _unsupported(pool_replay.unbacked_round_cases(workspace, event, self._log))
         elif isinstance(event, events.Ablated):
-            yield from _not_borne_out(
+            yield from _unsupported(
                 pool_replay.unbacked_ablation_cases(workspace, event, self._log)
             )
         elif isinstance(evidence, Submission) and evidence.origin == "measured":
@@ -239,15 +80,13 @@ class CallCheck:
             elif isinstance(event, events.AttemptRefused):
                 yield from self._outage(workspace.state, event)
 
-    def check_uncharged(self, workspace: Workspace) -> None:
-        """Call it after the last event."""
-        self._check_calls(workspace)
-
     def findings(self) -> Iterator[AuditFinding]:
         """The calls that the ledger cannot account for, with one finding for each fault."""
         for fault, calls in list(self._faults.items())[:_MOST_FINDINGS]:
             place = calls[0].place.name
-            more = f" The same holds for {count(len(calls) - 1, 'later call')}." * bool(calls[1:])
+            more = (
+                f" The same holds for {count(len(calls) - 1, 'later call')}." if calls[1:] else ""
+            )
             message = (
                 f"{place}: this call {fault}.{more} Restore the ledger and the journal from a "
                 "copy that you trust."
@@ -255,34 +94,35 @@ class CallCheck:
             yield AuditFinding(code="journal_mismatch", place=place, message=message)
 
     def disclosures(self, state: State) -> Iterator[Disclosure]:
-        yield from pool_replay.disclose_looks_at_drafts(state, self._journal.entries)
+        yield from disclose_looks_at_drafts(state, self._journal.entries)
         ran = {
             (call.agent_fingerprint, call.skill_fingerprint)
             for call in self._journal.entries
-            if (call.role, call.purpose) == ("agent", TRANSFER) and not call.failed
+            if (call.role, call.purpose) == ("agent", _TRANSFER) and not call.failed
         }
         if ran - self._transfers:
             message = "A transfer run made calls, but has no verdict. They may have shown harm."
             yield Disclosure(code="transfer_unrecorded", message=message)
 
     def _advance(self) -> None:
-        """A charge that ends inside a line covers nothing."""
+        """Move on to the next charge's calls. A charge that ends inside a line covers nothing."""
         prefixes, size = self._journal.prefixes, next(self._sizes, None)
         end = None if size is None else prefixes.get(size, prefixes[0]).calls
         self._calls = self._journal.entries[self._covered : end]
         self._covered += len(self._calls)
         self._log.advance(self._calls)
 
-    def _check_calls(self, workspace: Workspace) -> None:
-        self._conduct = self._conduct or Conduct(workspace, harness_fingerprint(workspace))
-        for call, fault in self._conduct.faults(workspace.state, self._calls):
+    def check_calls(self, workspace: Workspace) -> None:
+        """Check the calls of the next charge or, after the last event, the uncharged ones."""
+        self._rules = self._rules or _CallRules(workspace)
+        for call, fault in self._rules.faults(workspace.state, self._calls):
             self._faults.setdefault(fault, []).append(call)
 
     def _charge(self, workspace: Workspace, event: events.CallsCharged) -> Iterator[str]:
         calls, prefix = self._calls, self._journal.prefixes.get(event.journal_bytes)
         is_in_order = prefix is not None and prefix.calls == self._covered
         try:
-            self._check_calls(workspace)
+            self.check_calls(workspace)
         finally:
             self._advance()
         cost = sum(call.cost or 0 for call in calls)
@@ -334,19 +174,23 @@ class CallCheck:
             yield f"the journal does not bear out its results for {which}"
 
     def _batches(self, state: State, event: Event, agent: str) -> list[ChargedCalls]:
-        """Where its calls can be. The event does not say which transfer or noise run it was."""
+        """The batches that may hold the event's calls. Transfer and noise events name none."""
         if isinstance(event, events.TransferRecorded):
-            return [batch for batch in self._log.batches if batch.purpose == TRANSFER]
+            return [batch for batch in self._log.batches if batch.purpose == _TRANSFER]
         if isinstance(event, events.NoiseRecorded):
             return [batch for batch in self._log.batches if batch.purpose.startswith("noise ")]
-        if isinstance(event, events.TestEvent):
-            return [ChargedCalls(FINAL_TEST, agent)]
-        name = state.candidate(getattr(event, "candidate_id", "")).staged.measured_as
-        stage = "screen" if getattr(event, "stage", None) == "screen" else "validation"
-        return [ChargedCalls(purpose_of(name, stage), agent)]
+        return [ChargedCalls(purpose_behind(state, event), agent)]
 
 
-def _not_borne_out(cases: set[str]) -> Iterator[str]:
+def purpose_behind(state: State, event: Event) -> str:
+    """The purpose of the calls behind a candidate's results, or behind the final test's."""
+    if isinstance(event, events.TestEvent):
+        return FINAL_TEST
+    name = state.candidate(getattr(event, "candidate_id", "")).staged.measured_as
+    return purpose_of(name, "screen" if getattr(event, "stage", None) == "screen" else "validation")
+
+
+def _unsupported(cases: set[str]) -> Iterator[str]:
     if cases:
         yield f"the journal does not bear out its results for {join_truncated(sorted(cases))}"
 
@@ -356,14 +200,8 @@ def _sides(workspace: Workspace, event: Event, evidence: Submission) -> list[Bac
     first, second = map(workspace.run, evidence.objects)
     if isinstance(event, events.NoiseRecorded):
         # A person may have promoted another version while the two runs were made.
-        ran = next(
-            (
-                v
-                for v in (state.best, *state.versions())
-                if v.fingerprint == first.skill_fingerprint
-            ),
-            state.best,
-        )
+        known = state.best, *state.versions()
+        ran = next((v for v in known if v.fingerprint == first.skill_fingerprint), state.best)
         return [BackedSide(ran, "first", first), BackedSide(ran, "second", second)]
     if isinstance(event, events.TransferRecorded | events.TestEvent):
         return [
@@ -376,3 +214,156 @@ def _sides(workspace: Workspace, event: Event, evidence: Submission) -> list[Bac
         BackedSide(staged.parent, "parent", first, frozenset(pooled)),
         BackedSide(staged.candidate, "candidate", second),
     ]
+
+
+class _CallRules:
+    """Finds calls that the tool would never have made or kept.
+
+    The calls must be given in order, each with the state at the charge that covers it.
+    """
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, state = workspace, workspace.state
+        evaluation = state.objective.evaluation
+        self._train = {case.id for case in workspace.registry.train}
+        self._harness = harness_fingerprint(workspace)
+        self._frozen: dict[str, set[str]] = {}
+        """The fingerprints that each role may have, where the objective alone tells."""
+        if evaluation:
+            self._frozen["agent"] = {fingerprint_of(evaluation.agent_or_suite)}
+        # An audit loads no plug-in, so it cannot ask one which judges it calls.
+        if evaluation and not isinstance(evaluation.grader, OtherGrader):
+            called = GRADERS.create(evaluation.grader).agents() if evaluation.grader else ()
+            by_cases = state.start.harness and state.start.harness.graders
+            graders = {*map(fingerprint_of, called), *(by_cases or ())}
+            self._frozen |= dict.fromkeys(GRADING_ROLES, graders)
+        self._answers: dict[str, IndexedCall] = {}
+        self._graded_by: dict[tuple[object, ...], list[IndexedCall]] = {}
+        self._passes, self._loads = Counter[str](), Counter[str]()
+        """For each purpose, how many standing answers pass a trial, and loaded the skill."""
+        self._overruled = defaultdict[str, set[str]](set)
+        """For each purpose, the trials that the control for length left failing."""
+        self._reports_loads = False
+        self._models: dict[str, str] = {}
+        self._is_test_case: dict[str | None, bool] = {}
+        self._closed: set[str] = set()
+        """Candidates that were decided or withdrawn before the last charge."""
+
+    def faults(self, state: State, calls: list[IndexedCall]) -> Iterator[tuple[IndexedCall, str]]:
+        """Each fault's call, and the end of a sentence about that call."""
+        versions = {None, *(version.fingerprint for version in state.versions())}
+        open_names = {
+            name
+            for candidate_id, candidate in state.candidates.items()
+            if candidate_id not in self._closed
+            for name in (candidate_id, candidate.staged.measured_as)
+        }
+        for call in calls:
+            if call.role not in _MEASURING_ROLES:
+                continue
+            found = [
+                *self._ledger_faults(state, call, versions, open_names),
+                *self._setting_faults(call),
+                *self._repeat_faults(call),
+            ]
+            yield from ((call, fault) for fault in found)
+        self._closed = {name for name, c in state.candidates.items() if not c.undecided}
+
+    def _ledger_faults(
+        self, state: State, call: IndexedCall, versions: set[str | None], open_names: set[str]
+    ) -> Iterator[str]:
+        if named := _FOR_A_CANDIDATE.fullmatch(call.purpose):
+            name = named[1]
+            if name not in state.candidates:
+                yield f"was made for {name}, which the ledger had not staged"
+                return
+            staged = state.candidates[name].staged
+            own = None, staged.parent.fingerprint, staged.candidate.fingerprint
+            if name not in open_names:
+                yield f"was made for {name} after the ledger had closed it"
+            if call.skill_fingerprint not in own:
+                yield f"was made for {name}, but ran neither it nor its parent"
+        elif mixes := _FOR_MIXES.fullmatch(call.purpose):
+            if not self._was_planned(state, mixes[1], call):
+                yield "was made for a round or an ablation whose plan does not have it"
+        elif call.skill_fingerprint not in versions:
+            yield "ran a version of the skill that the ledger had not recorded"
+        is_test = call.purpose in _FOR_THE_TEST
+        if is_test and not any(opened.evidence.origin == "measured" for opened in state.opened):
+            yield "belongs to a final test that the ledger had not opened"
+        if self._is_test_case.setdefault(call.case_id, is_test) != is_test:
+            yield "ran a case that was used both in the final test and outside it"
+
+    def _was_planned(self, state: State, purpose: str, call: IndexedCall) -> bool:
+        """A probe runs single edits, to find the one that breaks the agent on a planned case."""
+        if any(begun.purpose == purpose for begun in state.noted(AblationBegun)):
+            return call.case_id in self._train
+        plan = state.pool.plans.get(purpose)
+        return plan is not None and any(
+            call.purpose.endswith("probe")
+            or (pair.trial == call.trial and call.skill_fingerprint in (None, *pair.fingerprints))
+            for pair in self._workspace.read(Plan, plan).pairs
+            if pair.case_id == call.case_id
+        )
+
+    def _setting_faults(self, call: IndexedCall) -> Iterator[str]:
+        allowed = self._frozen.get(call.role)
+        # A transfer run names its own agent, and its graders' fingerprints cover that one's code.
+        is_frozen = allowed is not None and call.purpose != _TRANSFER
+        if is_frozen and call.attempt and call.agent_fingerprint not in (allowed or ()):
+            yield f"went to another {call.role} than the objective's"
+        if call.harness_fingerprint != self._harness:
+            yield "was made with other settings, cases or scripts than `init` froze"
+        if call.role == "grader":
+            return
+        if call.attempt and not call.metered:
+            yield "is left out of the count of calls"
+        if (
+            call.model
+            and not call.failed
+            and self._models.setdefault(call.agent_fingerprint, call.model) != call.model
+        ):
+            yield f"was answered by another model than the same {call.role}'s earlier calls"
+
+    def _repeat_faults(self, call: IndexedCall) -> Iterator[str]:
+        """An answer stands, unless it hung, had no grade, or was in a run with no signal."""
+        earlier = self._answers.pop(call.key, None)
+        is_excused = earlier is not None and call.failed and self._had_no_signal(call)
+        self._reports_loads |= call.loaded_skill is not None
+        for answer, step in ((earlier, -1), (call, 1)):
+            if answer and not answer.failed:
+                self._passes[call.purpose] += step * answer.passes_a_trial
+                self._loads[call.purpose] += step * bool(answer.loaded_skill)
+        if not call.failed:
+            self._answers[call.key] = call
+        if call.passed is False and not call.attempt and call.skill_fingerprint is None:
+            self._overruled[call.purpose].add(call.key)
+        if not call.failed and call.role in GRADING_ROLES:
+            self._graded_by.setdefault(pair_of(call), []).append(call)
+        # A trial's overall grade takes no call. It is held against the calls for its checks.
+        if call.attempt == 0 and call.passed and call.role != "grader":
+            yield "is a pass for which no call was made"
+        if earlier is None:
+            return
+        if call.attempt or (not call.failed and call.role == "agent"):
+            yield "repeats a call that had its answer"
+        elif call.failed and not is_excused and self._is_final(earlier):
+            yield "takes back a result that had its grade"
+
+    def _had_no_signal(self, call: IndexedCall) -> bool:
+        """Whether the call is of a run in which nothing passed, or the skill never loaded."""
+        is_unloaded = self._reports_loads and not self._loads[call.purpose]
+        has_passes = self._passes[call.purpose] > len(self._overruled[call.purpose])
+        return (is_unloaded or not has_passes) and call.reply.error == NO_SIGNAL
+
+    def _is_final(self, answer: IndexedCall) -> bool:
+        if answer.role != "agent":
+            # Votes on a pair are cast again with its outputs. Those name no version.
+            return answer.skill_fingerprint is not None
+        grading = self._graded_by.get(pair_of(answer), [])
+        is_graded = answer.passed is not None or any(
+            entry.key in (key_of(entry, answer.key), key_of(entry, answer.key, OVERALL))
+            for entry in grading
+            if entry.key in self._answers
+        )
+        return is_graded and not answer.overran

@@ -1,16 +1,15 @@
-"""The pool's events and ablations worked out again: each edit's limits, each mix and each fit."""
+"""Replay of the pool's events and of ablations: each edit's limits, each mix and each fit."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from skillratchet.audit.agreement import disagreements
 from skillratchet.audit.backing import BackedSide, Backing
 from skillratchet.audit.call_log import CallLog, ChargedCalls
 from skillratchet.base.canonical import sha256
 from skillratchet.base.errors import Refusal
-from skillratchet.base.phrases import count, join_truncated
+from skillratchet.base.phrases import join_truncated
 from skillratchet.contracts import events
-from skillratchet.contracts.audits import Disclosure
 from skillratchet.contracts.events import Ablated, AblationBegun, Event, Version
 from skillratchet.contracts.pool import ARMS, Fit, Plan, RoundResults
 from skillratchet.contracts.runs import CaseResult, Run, Trial
@@ -18,60 +17,18 @@ from skillratchet.gate.pool_design import version_on
 from skillratchet.search import ablation_parts
 from skillratchet.search.pool import draft, recording
 from skillratchet.search.pool.contents import Foundation, Pool
-from skillratchet.search.pool.draft import TRIED_AGAIN, tried_again
 from skillratchet.trials.call import fingerprint_of
 from skillratchet.workspace.handle import Workspace
-from skillratchet.workspace.journal import IndexedCall
-from skillratchet.workspace.state import State
 
-# Whether a recorded value agrees with its recomputation.
-
-RELATIVE_TOLERANCE = 1e-9
-_ABSOLUTE_TOLERANCE = 1e-12
-_FROM_QUANTILES = frozenset({"interval", "bounds"})
-_QUANTILE_TOLERANCE = 1e-7
-"""SciPy's versions differ by up to 5e-9 in a quantile of t, and an interval may end near zero."""
-_PROSE = frozenset({"message", "reasons", "retry", "warnings", "cases_needed"})
-"""Wording and advice. A later version may put these better without changing a decision."""
-
-
-def disagreements(
-    recorded: object,
-    computed: object,
-    place: str = "",
-    relative: float = RELATIVE_TOLERANCE,
-    absolute: float = _ABSOLUTE_TOLERANCE,
-) -> Iterator[str]:
-    if isinstance(recorded, dict) and isinstance(computed, dict):
-        for key in sorted((recorded.keys() | computed.keys()) - _PROSE):
-            inner = f"{place}.{key}".lstrip(".")
-            least = _QUANTILE_TOLERANCE if key in _FROM_QUANTILES else 0.0
-            yield from disagreements(
-                recorded.get(key),
-                computed.get(key),
-                inner,
-                max(relative, least),
-                max(absolute, least),
-            )
-    elif isinstance(recorded, list) and isinstance(computed, list):
-        if len(recorded) != len(computed):
-            yield f"{place} has {len(recorded)} entries but should have {len(computed)}"
-        for position, (one, other) in enumerate(zip(recorded, computed, strict=False)):
-            yield from disagreements(one, other, f"{place}[{position}]", relative, absolute)
-    elif not _same(recorded, computed, relative, absolute):
-        yield f"{place} is recorded as {recorded!r} but works out as {computed!r}"
-
-
-def _same(one: object, other: object, relative: float, absolute: float) -> bool:
-    if isinstance(one, float) and isinstance(other, float):
-        return math.isclose(one, other, rel_tol=relative, abs_tol=absolute)
-    return one == other
-
-
-# The pool's events worked out again: each edit's limits, each round's mixes, and each fit.
-
-FIT_TOLERANCE = 1e-4
+_FIT_TOLERANCE = 1e-4
 """A fit is stored to six digits, and machines differ in the last of them."""
+
+
+class _PairOfMixes(NamedTuple):
+    case_id: str
+    trial: int
+    versions: Sequence[Version]
+    trials: Sequence[Trial]
 
 
 def replayed_pool_event(workspace: Workspace, event: Event) -> Event:
@@ -98,6 +55,17 @@ def replayed_pool_event(workspace: Workspace, event: Event) -> Event:
     return event.model_copy(update={"version": pool.weave.package(event.edits).version()})
 
 
+def replayed_ablation(workspace: Workspace, event: Ablated) -> Event:
+    """The event with its fit computed again from its stored results."""
+    design = ablation_parts.design_of(workspace, _begun(workspace, event), event.at_once)
+    results = workspace.read(RoundResults, event.results)
+    again = event.model_copy(
+        update={"worths": ablation_parts.fitted(workspace, design, results, event.looks)}
+    )
+    differences = disagreements(event.to_json(), again.to_json(), "", _FIT_TOLERANCE, 2e-6)
+    return again if any(differences) else event
+
+
 def require_bundle(workspace: Workspace, event: events.Staged) -> None:
     """A candidate that says it bundles the draft's edits must be just those."""
     pool = Pool.of(workspace)
@@ -106,6 +74,31 @@ def require_bundle(workspace: Workspace, event: events.Staged) -> None:
         and pool.weave.package(event.edits).version() == event.candidate
     ):
         raise _unfounded("It is not the bundle of edits that it names")
+
+
+def unbacked_round_cases(workspace: Workspace, event: events.RoundFitted, log: CallLog) -> set[str]:
+    """The round's cases whose recorded results the journal's calls do not support."""
+    if (planned := workspace.state.pool.open_round) is None:
+        return set()
+    plan, results = workspace.read(Plan, planned.plan), workspace.read(RoundResults, event.results)
+    pairs = (
+        _PairOfMixes(pair.case_id, pair.trial, [version_on(pair, 0), version_on(pair, 1)], trials)
+        for pair, trials in zip(plan.pairs, results.pairs, strict=True)
+    )
+    return _unbacked_cases(workspace, planned.purpose, pairs, log)
+
+
+def unbacked_ablation_cases(workspace: Workspace, event: Ablated, log: CallLog) -> set[str]:
+    """The ablation's cases whose recorded results the journal's calls do not support."""
+    begun, results = _begun(workspace, event), workspace.read(RoundResults, event.results)
+    rows = ablation_parts.design_of(workspace, begun, event.at_once).rows(len(results.pairs))
+
+    def pairs() -> Iterator[_PairOfMixes]:
+        for row, trials in zip(rows, results.pairs, strict=True):
+            mixes = ablation_parts.mixes_of(workspace, begun, row)
+            yield _PairOfMixes(row.case_id, row.trial, [mix.version() for mix in mixes], trials)
+
+    return _unbacked_cases(workspace, begun.purpose, pairs(), log)
 
 
 def _pooled(pool: Pool, event: events.EditPooled) -> Event:
@@ -132,7 +125,7 @@ def _fitted(pool: Pool, event: events.RoundFitted) -> Event:
         return event.model_copy(update={"fit": None})
     fit, recorded = recording.fit_with(pool, planned, results), workspace.read(Fit, event.fit or "")
     found = disagreements(
-        recorded.to_json(), fit.to_json(), "fit", FIT_TOLERANCE, FIT_TOLERANCE * fit.scale / 100
+        recorded.to_json(), fit.to_json(), "fit", _FIT_TOLERANCE, _FIT_TOLERANCE * fit.scale / 100
     )
     if problem := next(found, None):
         raise _unfounded(f"Its {problem}")
@@ -143,28 +136,10 @@ def _unfounded(problem: str) -> Refusal:
     return Refusal("ledger_damaged", f"{problem}.")
 
 
-class PairOfMixes(NamedTuple):
-    case_id: str
-    trial: int
-    versions: Sequence[Version]
-    trials: Sequence[Trial]
-
-
-def unbacked_round_cases(workspace: Workspace, event: events.RoundFitted, log: CallLog) -> set[str]:
-    if (planned := workspace.state.pool.open_round) is None:
-        return set()
-    plan, results = workspace.read(Plan, planned.plan), workspace.read(RoundResults, event.results)
-    pairs = (
-        PairOfMixes(pair.case_id, pair.trial, [version_on(pair, 0), version_on(pair, 1)], trials)
-        for pair, trials in zip(plan.pairs, results.pairs, strict=True)
-    )
-    return unbacked_pairs(workspace, planned.purpose, pairs, log)
-
-
-def unbacked_pairs(
-    workspace: Workspace, purpose: str, pairs: Iterable[PairOfMixes], log: CallLog
+def _unbacked_cases(
+    workspace: Workspace, purpose: str, pairs: Iterable[_PairOfMixes], log: CallLog
 ) -> set[str]:
-    """The cases whose recorded results the journal's calls do not bear out."""
+    """Checks each pair by itself, since each one ran its own two mixes."""
     if (evaluation := workspace.objective.evaluation) is None:
         return {pair.case_id for pair in pairs}
     rulings = {ruling.dispute: ruling.winner for ruling in workspace.state.noted(events.Ruled)}
@@ -188,59 +163,5 @@ def unbacked_pairs(
     return wrong
 
 
-def disclose_pool(state: State) -> Iterator[Disclosure]:
-    if not (pool := state.pool).edits:
-        return
-    bundles = [staged.candidate_id for staged in state.lineage if len(staged.edits or []) > 1]
-    together = " The gate judged each bundle as a whole, so no single edit in one is proven."
-    yield Disclosure(
-        code="edits_pooled",
-        message=f"The pool tested {count(len(pool.edits), 'edit')} on train cases."
-        + together * bool(bundles),
-        candidates=bundles,
-    )
-    if again := state.draft_retries:
-        yield Disclosure(code=TRIED_AGAIN, message=tried_again(len(again)), candidates=again)
-
-
-def disclose_looks_at_drafts(state: State, calls: Iterable[IndexedCall]) -> Iterator[Disclosure]:
-    """`evaluate draft` shows a validation score, though no candidate was staged for it."""
-    known = state.baseline, state.first_best, *(staged.candidate for staged in state.lineage)
-    unproven = {version.fingerprint for version in state.pool.drafts if version not in known}
-    if seen := unproven & {
-        call.skill_fingerprint for call in calls if call.purpose == "validation"
-    }:
-        message = (
-            f"A person ran {count(len(seen), 'draft')} on the validation cases, outside the gate. "
-            "What they saw may have steered the search."
-        )
-        yield Disclosure(code="draft_evaluated", message=message)
-
-
-# An ablation worked out again: its fit from its results, and its results from the journal.
-
-
 def _begun(workspace: Workspace, event: Ablated) -> AblationBegun:
     return workspace.state.noted(AblationBegun)[event.number - 1]
-
-
-def replayed_ablation(workspace: Workspace, event: Ablated) -> Event:
-    design = ablation_parts.design_of(workspace, _begun(workspace, event), event.at_once)
-    results = workspace.read(RoundResults, event.results)
-    again = event.model_copy(
-        update={"worths": ablation_parts.fitted(workspace, design, results, event.looks)}
-    )
-    differences = disagreements(event.to_json(), again.to_json(), "", FIT_TOLERANCE, 2e-6)
-    return again if any(differences) else event
-
-
-def unbacked_ablation_cases(workspace: Workspace, event: Ablated, log: CallLog) -> set[str]:
-    begun, results = _begun(workspace, event), workspace.read(RoundResults, event.results)
-    rows = ablation_parts.design_of(workspace, begun, event.at_once).rows(len(results.pairs))
-
-    def pairs() -> Iterator[PairOfMixes]:
-        for row, trials in zip(rows, results.pairs, strict=True):
-            mixes = ablation_parts.mixes_of(workspace, begun, row)
-            yield PairOfMixes(row.case_id, row.trial, [mix.version() for mix in mixes], trials)
-
-    return unbacked_pairs(workspace, begun.purpose, pairs(), log)

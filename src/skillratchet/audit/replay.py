@@ -1,4 +1,4 @@
-"""Each event worked out again from the state before it, under the rules that it names."""
+"""Replay of each event from the state before it, under the rules that it names."""
 
 from skillratchet.audit import pool_replay
 from skillratchet.base.errors import Refusal
@@ -60,29 +60,22 @@ def _replayed(workspace: Workspace, event: events.Versioned) -> Event:
     if isinstance(event, events.NoiseRecorded):
         workspace.state.require_open()
         if event.evidence is None:
-            return event.model_copy(
-                update={"noise": side_measurements.noise_at(workspace, event.noise.flip_rate)}
-            )
-        return event.model_copy(
-            update={"noise": side_measurements.noise_of(workspace, event.evidence)[0]}
-        )
+            noise = side_measurements.noise_at(workspace, event.noise.flip_rate)
+        else:
+            noise, _ = side_measurements.noise_of(workspace, event.evidence)
+        return event.model_copy(update={"noise": noise})
     return event
 
 
 def _initialized(workspace: Workspace, event: events.Initialized) -> Event:
-    version = workspace.package(event.baseline).version()
-    update: dict[str, object] = {"baseline": version}
+    update: dict[str, object] = {"baseline": workspace.package(event.baseline).version()}
     version = workspace.package(workspace.state.first_best).version()
     found, objective = None, workspace.objective
     if event.evidence and event.evidence.report:
         text = workspace.objects.get(event.evidence.report).decode()
         report, _ = parse_report(text, "The baseline report", BaselineReport)
-        found = init.of_report(
-            report,
-            validation_thresholds(workspace.rules, objective),
-            version.fingerprint,
-            "The baseline report",
-        )
+        thresholds = validation_thresholds(workspace.rules, objective)
+        found = init.of_report(report, thresholds, version.fingerprint, "The baseline report")
     elif event.evidence and event.evidence.parent:
         run = workspace.run(event.evidence.parent)
         found = init.of_run(run, objective, version.fingerprint, "The baseline's results")

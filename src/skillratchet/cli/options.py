@@ -245,9 +245,10 @@ def print_result(result: Output, *, as_json: bool) -> None:
         body = result.model_dump(by_alias=True)
         print(json.dumps({"ok": True, "event": result.event, **body}, allow_nan=False))
     else:
+        from skillratchet.release import release_views
         from skillratchet.report.terminal.printer import show
 
-        show(result)
+        show(result, release_views.VIEWS)
 
 
 def print_error(code: str, message: str, details: dict[str, Any], *, as_json: bool) -> None:

@@ -12,6 +12,7 @@ from skillratchet.release.field.terms import spelled
 from skillratchet.release.review import review_contracts
 from skillratchet.release.verify import verify_contracts
 from skillratchet.report.terminal.pieces import BAD, DOUBT, GOOD, Lines, facts, plain, table
+from skillratchet.report.terminal.printer import Views
 
 _STYLES = {
     **dict.fromkeys(("passed", "PASS", "closed", "safe", "implemented"), GOOD),
@@ -86,7 +87,7 @@ def _attempt(attempt: field_contracts.AttemptRecord) -> Lines:
     )
 
 
-def field(result: field_contracts.FieldResult) -> Lines:
+def _field(result: field_contracts.FieldResult) -> Lines:
     yield from _attempt(result.attempt)
     yield from _brief(result.brief)
     yield Text.assemble(
@@ -99,7 +100,7 @@ def field(result: field_contracts.FieldResult) -> Lines:
     yield plain(result.next_step)
 
 
-def release_record(result: field_contracts.ReleaseRecord) -> Lines:
+def _release_record(result: field_contracts.ReleaseRecord) -> Lines:
     contract = result.contract
     yield Text.assemble(
         plain(f"Trial {result.trial}, {result.name}: ", "bold"), _word(result.aggregate)
@@ -125,7 +126,7 @@ def release_record(result: field_contracts.ReleaseRecord) -> Lines:
     yield from _brief(result.brief)
 
 
-def verify(result: verify_contracts.VerifyResult) -> Lines:
+def _verify(result: verify_contracts.VerifyResult) -> Lines:
     for item in result.criteria:
         notes = " (ticked)" * item.ticked + f" (question {item.question})" * bool(item.question)
         yield Text.assemble(_word(item.verdict), plain(f" line {item.line}: {item.text}{notes}"))
@@ -151,7 +152,7 @@ def verify(result: verify_contracts.VerifyResult) -> Lines:
         yield plain(f"List and answer the questions with `questions {where}`.")
 
 
-def questions(result: verify_contracts.QuestionsResult) -> Lines:
+def _questions(result: verify_contracts.QuestionsResult) -> Lines:
     for question in result.questions:
         yield Text.assemble(
             plain(f"{question.id} ", "bold"),
@@ -167,14 +168,14 @@ def questions(result: verify_contracts.QuestionsResult) -> Lines:
         yield plain(f"{result.log} has no questions.")
 
 
-def lenses(result: review_contracts.LensesResult) -> Lines:
+def _lenses(result: review_contracts.LensesResult) -> Lines:
     yield table(
         ["lens", "reviewer", "implied because"],
         ([e.lens, e.title, e.implied_by or ""] for e in result.lenses),
     )
 
 
-def reviewed(result: review_contracts.ReviewResult) -> Lines:
+def _reviewed(result: review_contracts.ReviewResult) -> Lines:
     yield Text.assemble(
         plain(f"Review, round {result.round} (packet {result.packet}): ", "bold"),
         _word(result.outcome),
@@ -210,3 +211,13 @@ def reviewed(result: review_contracts.ReviewResult) -> Lines:
     if result.output:
         yield plain(f"Wrote {result.output}.")
     yield plain(result.next_step)
+
+
+VIEWS: Views = {
+    field_contracts.FieldResult: _field,
+    field_contracts.ReleaseRecord: _release_record,
+    verify_contracts.VerifyResult: _verify,
+    verify_contracts.QuestionsResult: _questions,
+    review_contracts.LensesResult: _lenses,
+    review_contracts.ReviewResult: _reviewed,
+}

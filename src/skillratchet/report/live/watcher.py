@@ -4,7 +4,7 @@ import os
 import threading
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 import psutil
 
-from skillratchet.audit.workspace_audit import audit
 from skillratchet.base.arguments import refusing
 from skillratchet.base.errors import Refusal
 from skillratchet.contracts.audits import AuditResult
@@ -112,8 +111,10 @@ class WatchedFolder:
 
 
 class Watch:
-    def __init__(self, place: WatchedFolder, *, with_text: bool) -> None:
-        self._place, self._with_text = place, with_text
+    def __init__(
+        self, place: WatchedFolder, audit: Callable[[Path], AuditResult], *, with_text: bool
+    ) -> None:
+        self._place, self._run_audit, self._with_text = place, audit, with_text
         self._workspace = Workspace(place.root)
         self._stamp: Stamp | None = None
         """As it was for `sight`. None has the next refresh read the workspace again."""
@@ -173,7 +174,7 @@ class Watch:
         if stamp.size > QUICK_AUDIT_BYTES and stamp != self._audit_owed_for:
             self._stamp, self._audit_owed_for = None, stamp
             return None
-        found = audit(self._place.root)
+        found = self._run_audit(self._place.root)
         if found.intact or self._has_settled(stamp):
             return found
         self._stamp = None

@@ -1,7 +1,7 @@
-"""Printing a result or a refusal for a person."""
+"""Terminal output of a result or a refusal, for a person."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TextIO
 
 from rich.console import Console
@@ -12,14 +12,12 @@ from skillratchet.contracts.checks import CheckResult
 from skillratchet.contracts.progress import ViewResult
 from skillratchet.contracts.shown import ShowResult
 from skillratchet.contracts.suites import GrowResult, StartResult
-from skillratchet.release import release_views
-from skillratchet.release.field import field_contracts
-from skillratchet.release.review import review_contracts
-from skillratchet.release.verify import verify_contracts
 from skillratchet.report.terminal import check_view, experiment_views, tool_views, trial_views
 from skillratchet.report.terminal.pieces import BAD, DOUBT, Lines, next_steps, plain
 
-_VIEWS: dict[type[outputs.Output], Callable[[Any], Lines]] = {
+Views = Mapping[type[outputs.Output], Callable[[Any], Lines]]
+"""For each kind of result, the function that gives its lines."""
+_VIEWS: Views = {
     outputs.FingerprintResult: experiment_views.fingerprint,
     outputs.SchemaResult: experiment_views.schema,
     StartResult: tool_views.start,
@@ -49,28 +47,18 @@ _VIEWS: dict[type[outputs.Output], Callable[[Any], Lines]] = {
     nights.DisputesResult: experiment_views.disputes,
     ShowResult: trial_views.show,
     nights.RunResult: experiment_views.run,
-    field_contracts.FieldResult: release_views.field,
-    field_contracts.ReleaseRecord: release_views.release_record,
-    verify_contracts.VerifyResult: release_views.verify,
-    verify_contracts.QuestionsResult: release_views.questions,
-    review_contracts.LensesResult: release_views.lenses,
-    review_contracts.ReviewResult: release_views.reviewed,
 }
 
 
-def _console(stream: TextIO) -> Console:
-    width = None if stream.isatty() else 100
-    return Console(file=stream, markup=False, emoji=False, highlight=False, width=width)
-
-
-def show(result: outputs.Output) -> None:
+def show(result: outputs.Output, more_views: Views) -> None:
+    """Print a result. `more_views` are for the results of packages above this one."""
     if isinstance(result, outputs.DiffResult) and not result.output and not sys.stdout.isatty():
         # A program reads this, so it is the patch's own bytes and nothing else.
         sys.stdout.buffer.write(result.patch.encode())
         _console(sys.stderr).print(plain(f"head {result.head}", "dim"))
         return
     console = _console(sys.stdout)
-    for line in _VIEWS[type(result)](result):
+    for line in {**_VIEWS, **more_views}[type(result)](result):
         console.print(line, soft_wrap=isinstance(line, Text))
     for notice in result.warnings:
         console.print(Text.assemble(("warning: ", DOUBT), plain(notice.message)), soft_wrap=True)
@@ -84,3 +72,8 @@ def show_error(code: str, message: str) -> None:
     _console(sys.stderr).print(
         Text.assemble((f"error ({code}): ", BAD), plain(message)), soft_wrap=True
     )
+
+
+def _console(stream: TextIO) -> Console:
+    width = None if stream.isatty() else 100
+    return Console(file=stream, markup=False, emoji=False, highlight=False, width=width)
