@@ -1,10 +1,15 @@
 """Case files whose cases are under other keys, or in other files."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
+from skillratchet.cases.readers import case_files
 from skillratchet.cases.readers.case_files import read_case_file, read_known_cases
+from skillratchet.cases.readers.own_format import OwnReader
+from skillratchet.cases.readers.records import CaseRecord, Listing
 from tests.support import cli, refused, write
 
 CASES = [{"query": f"Where is parcel {n}?"} for n in range(10)]
@@ -66,3 +71,39 @@ def test_a_promptfoo_config_is_split_with_the_tests_that_it_refers_to(tmp_path, 
     assert "echo" in (tmp_path / "s/test.yaml").read_text()
     if tests == "t/a.csv":
         assert (tmp_path / "s/test.csv").read_text().count(",ok") == 2
+
+
+def test_a_format_kept_as_a_folder_needs_only_a_reader(tmp_path, monkeypatch):
+    class FolderReader(OwnReader):
+        @staticmethod
+        def places(skill):
+            return [skill / "prompts"]
+
+        @staticmethod
+        def suites_at(place):
+            return [place] if place.is_dir() else []
+
+        @staticmethod
+        def listing_of(source):
+            files = sorted(source.path.glob("*.md"))
+            records = [CaseRecord(str(f), {"id": f.stem, "input": f.read_text()}) for f in files]
+            return Listing(records, "", lambda stem, chosen: {}) if files else None
+
+    monkeypatch.setattr(case_files, "READERS", (*case_files.READERS, FolderReader))
+    (tmp_path / "prompts").mkdir()
+    (tmp_path / "prompts/green.md").write_text("How long for green tea?")
+
+    [case] = case_files.read_case_file(case_files.own_cases(tmp_path)).cases
+
+    assert (case.id, case.input) == ("green", "How long for green tea?")
+
+
+def test_a_json_file_is_read_without_jinja_or_yaml(tmp_path):
+    (path := tmp_path / "cases.json").write_text('[{"input": "a"}]')
+    script = (
+        "import pathlib, sys\n"
+        "from skillratchet.cases.readers.case_files import read_case_file\n"
+        "read_case_file(pathlib.Path(sys.argv[1]))\n"
+        "assert not {'jinja2', 'yaml'} & sys.modules.keys()"
+    )
+    subprocess.run([sys.executable, "-c", script, path], check=True)

@@ -53,16 +53,16 @@ class TrainResult:
         return Example(id=case.id, input=case.given, expected=case.wanted, output=text, **shown)
 
     def _reason(self, text: str, reply: str) -> str:
-        """A test's output can quote a file that serves many cases, with their short answers."""
+        """A grader's words, less any line with a held-out answer from a file that cases share."""
         index, answers = self.evaluator.workspace.leak_index, self.evaluator.suite.held_out_answers
         case, shared = self.spec.case, self.evaluator.shared_answers
         own = "\n".join([case.id, case.input, case.expected, reply])
 
-        def tells(line: str) -> bool:
+        def gives_away(line: str) -> bool:
             has_answer = any(answer in line for answer in answers) or shared.are_in(line, own)
             return has_answer or bool(mentioned_ids(line, index))
 
-        return "\n".join(HELD_OUT if tells(line) else line for line in text.split("\n"))
+        return "\n".join(HELD_OUT if gives_away(line) else line for line in text.split("\n"))
 
     @property
     def closeness(self) -> float:
@@ -98,7 +98,7 @@ def has_run_train_cases(evaluator: Evaluator, version: Version) -> bool:
 
 
 def diagnose(seen: list[TrainResult], before: list[TrainResult], *, judged: bool) -> Diagnosis:
-    """`before` is an earlier version's results, which two of the contrasts need."""
+    """Sets out the results `seen`. Two contrasts need an earlier version's results, `before`."""
     if not judged:
         return Diagnosis(failures=[], successes=[], unjudged=_examples(seen), contrasts=[])
     earlier = {each.spec.case.id: each.trial.passed for each in before}

@@ -14,13 +14,21 @@ from skillratchet.skill.folder import read_folder, read_installed
 from skillratchet.skill.frontmatter import declared_name
 from skillratchet.skill.tree import ENTRY_POINT, File, Package, is_evaluation_data
 
-# Where a file that a case names is found, and where the agent gets it.
+
+@dataclass(frozen=True)
+class Attachment:
+    """A file or a folder that a case names."""
+
+    source: Path
+    files: dict[str, File]
+    """Its files, under the paths that they have in the trial's folder."""
+    digest: str
 
 
 def source_of(name: str, case_file: Path) -> Path:
-    """Beside the case file, or else from the root of the skill that holds it."""
+    """Where a file that a case names is: beside the case file, or else from its skill's root."""
     beside, *above = case_file.absolute().parents
-    roots = [folder for folder in above if (folder / "SKILL.md").is_file()]
+    roots = [folder for folder in above if (folder / ENTRY_POINT).is_file()]
     roots += above[:1] if beside.name == "evals" else []
     places = [folder / name.replace("\\", "/") for folder in (beside, *roots)]
     return next(filter(os.path.exists, places), places[0])
@@ -32,22 +40,9 @@ def leads_outside(name: str) -> bool:
 
 
 def place_of(name: str) -> str:
-    """Its path in a trial's folder."""
+    """The path that a file which a case names has in a trial's folder."""
     path = PurePosixPath(name.replace("\\", "/"))
     return path.name if leads_outside(name) else str(path)
-
-
-# What a trial's folder holds besides the skill: a case's files, and sibling skills.
-
-
-@dataclass(frozen=True)
-class Attachment:
-    """A file or a folder that a case names."""
-
-    source: Path
-    files: dict[str, File]
-    """Under the paths that they have in the trial's folder."""
-    digest: str
 
 
 def read_file(path: Path) -> File:
@@ -55,7 +50,7 @@ def read_file(path: Path) -> File:
 
 
 def read_attachments(cases: Iterable[Case], case_files: Sequence[Path]) -> dict[str, Attachment]:
-    """By the names that the cases give them."""
+    """The cases' files and folders, by the names that the cases give them."""
     attachments = {}
     for case in cases:
         for name in (*case.files, *case.hidden_files):

@@ -1,4 +1,4 @@
-"""Getting trials from `evaluation.suite`, which runs and grades many cases in one command.
+"""Trials from `evaluation.suite`, a command that runs and grades many cases at once.
 
 Each case's result goes into the journal as one call, so caps, resuming and audits work as they do
 with an agent. The two arms take turns, a batch at a time.
@@ -31,7 +31,7 @@ from skillratchet.trials.grading import pair_of
 from skillratchet.trials.jobs import Worker, temporary_folder
 from skillratchet.trials.retries import RetryPolicy, spare_key, stripped
 
-BATCH_CASES = 40
+_BATCH_CASES = 40
 _USAGE = ("tokens", "cost", "duration_ms")
 _Row = Sequence[TrialSpec]
 """One case and trial, on each arm."""
@@ -72,7 +72,7 @@ class Batches:
         """What to ask each arm for: the same trial of the next cases, as many as the caps allow."""
         first, most = rows[0][0], len(rows)
         if self.settings.takes_cases:
-            most = 1 if self.budget.must_go_singly else BATCH_CASES
+            most = 1 if self.budget.must_go_singly else _BATCH_CASES
         batch, calls = list[_Row](), 0
         for row in (row for row in rows if _runs_with(row, rows[0])):
             calls += sum(self._is_missing(spec, failures) for spec in row)
@@ -88,7 +88,7 @@ class Batches:
                 yield missing
 
     def _fetch(self, specs: list[TrialSpec]) -> dict[str, CallResult]:
-        """Stores each one's result, trying again after an outage. Gives those that failed."""
+        """Stores each trial's result, trying again after an outage. Gives those that failed."""
         attempt, failed = 0, dict[str, CallResult]()
         while True:
             if cap := self.budget.blocking(len(specs)):
@@ -113,7 +113,7 @@ class Batches:
     def _settle_crashes(
         self, specs: list[TrialSpec], failed: dict[str, CallResult], rows: Sequence[_Row]
     ) -> None:
-        """They fail their trials if the evaluator can still run a case that it ran before."""
+        """Crashes fail their trials if the evaluator can still run a case that it ran before."""
         results = ((spec.key, failed.get(spec.key.digest)) for spec in specs)
         if not (crashes := {key: r.output for key, r in results if r and r.output.crashed}):
             return
@@ -178,13 +178,13 @@ class Batches:
 
 
 def _runs_with(row: _Row, first: _Row) -> bool:
-    """One command runs one trial of one version."""
+    """Whether two rows can share a command, which runs one trial of one version."""
     sides = zip(row, first, strict=True)
     return all((a.number, a.arm.version) == (b.number, b.arm.version) for a, b in sides)
 
 
 def _by_case(run: Run, index: CaseIndex) -> dict[str | None, list[CaseResult]]:
-    """Results that are about no known case are under None."""
+    """The results by case id. Those that are about no known case are under None."""
     found: dict[str | None, list[CaseResult]] = {}
     for result in run.cases:
         entry = index.find(result)

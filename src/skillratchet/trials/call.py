@@ -12,10 +12,11 @@ from skillratchet.trials.graders.grader import Grade
 from skillratchet.trials.jobs import Job
 
 OVERALL = "overall"
+"""In a key's slot, marks the grade that sums up a call's checks."""
 
 
 def fingerprint_of(agent: Settings, scripts: str = "") -> str:
-    """`scripts` is a hash of the programs of an agent that `init` did not freeze."""
+    """Identifies an agent. `scripts` is a hash of its programs, if `init` did not freeze them."""
     return sha256(canonical(agent.identity()) + scripts.encode())[:16]
 
 
@@ -51,7 +52,7 @@ class CallKey:
         return replace(self, role=role, agent_fingerprint=fingerprint, slot=slot)
 
     def for_check(self, role: Role, agent: Settings, position: int) -> "CallKey":
-        """For one of several checks on this call. Like a vote on a pair, it names no version."""
+        """The key of one of several checks on this call. Like a vote's, it names no version."""
         return replace(self.for_grading(role, agent, self.digest, position), skill_fingerprint=None)
 
     @property
@@ -92,7 +93,7 @@ class Call:
         return replace(self, job=replace(self.job, request=request), reminder="")
 
     def without_review(self) -> "Call":
-        """For making it again, only to see whether it is answered."""
+        """The same call, to be made again only to see whether it is answered."""
         return Call(self.key, self.job, triage=self.triage)
 
 

@@ -32,13 +32,39 @@ from skillratchet.trials.jobs import (
     unpack,
 )
 
-# A trial's folder as a value that can go to another machine, whatever an agent left in it.
+try:
+    from distributed import Client, WorkerPlugin, get_worker
+except ImportError:
+    raise Refusal(
+        "usage_error", '--scheduler needs the `dask` extra: pip install ".[dask]".'
+    ) from None
 
 _MOST_BYTES = 512 * limits.MIB
 
 
+_PATIENCE_S: float = 30
+"""The wait for the scheduler to answer, and for a worker to join or to be restarted."""
+_LEAVING_S = 5
+_GONE = "has gone"
+
+
+@contextmanager
+def on_a_cluster(address: str, jobs: int | None) -> Iterator[Executor]:
+    try:
+        client = Client(address, timeout=_PATIENCE_S, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise Refusal(
+            "agent_unavailable", f"No Dask scheduler answers at {address} ({error})."
+        ) from None
+    with closing(_Cluster(client, address)) as cluster:
+        cluster.open()
+        yield Executor(cluster.submit, jobs or sum(client.nthreads().values()) or 1)
+
+
 @dataclass(frozen=True)
 class Shipment:
+    """A trial's folder as a value that can go to another machine, whatever an agent left in it."""
+
     folders: list[str] = field(default_factory=list)
     files: dict[str, File] = field(default_factory=dict)
     links: dict[str, str] = field(default_factory=dict)
@@ -47,7 +73,7 @@ class Shipment:
 
     @staticmethod
     def of(root: Path, but: Container[str] = ()) -> "Shipment":
-        """No link is followed, and the paths in `but` stay behind."""
+        """Packs a folder. No link is followed, and the paths in `but` stay behind."""
         shipment, sizes = Shipment(folders=[""]), list[tuple[int, str]]()
         for folder in shipment.folders:  # which grows meanwhile
             try:
@@ -92,27 +118,12 @@ class Shipment:
 
 
 def _portable(link: Path, root: Path) -> str:
-    """Its target. One that names a place in the folder in full is made relative."""
+    """A link's target. One that names a place in the folder in full is made relative."""
     target = os.readlink(link)
     for home in (root, root.resolve()):
         if Path(target).is_relative_to(home):
             return os.path.relpath(root / Path(target).relative_to(home), link.parent)
     return target
-
-
-# The executor that runs jobs on a Dask cluster, whose workers share no disk with us.
-
-try:
-    from distributed import Client, WorkerPlugin, get_worker
-except ImportError:
-    raise Refusal(
-        "usage_error", '--scheduler needs the `dask` extra: pip install ".[dask]".'
-    ) from None
-
-_PATIENCE_S: float = 30
-"""For the scheduler to answer, and for a worker to join or to be restarted."""
-_LEAVING_S = 5
-_GONE = "has gone"
 
 
 class _RemoteWorker(WorkerPlugin):  # type: ignore[misc]
@@ -158,7 +169,7 @@ def _perform(plugin: str, job: Job, given: Shipment) -> bytes:
 
 
 class _Cluster:
-    """Each job waits for its result on a thread, and one more watches that there can be one."""
+    """Dask's client. Each job waits on a thread, and one more thread watches the cluster."""
 
     def __init__(self, client: Any, address: str) -> None:
         self._client, self._address = client, address
@@ -226,7 +237,7 @@ class _Cluster:
             deliver(result)
 
     def _watch(self) -> None:
-        """Dask keeps a call for ever, until some worker comes to take it."""
+        """Ends the waiting jobs once the cluster is lost, since Dask would keep them for ever."""
         last_well = time.monotonic()
         while not self._lost and not self._closed.wait(1):
             try:
@@ -247,16 +258,3 @@ class _Cluster:
             f"The Dask scheduler at {self._address} {fault}. Finished calls are kept: mend the "
             "cluster, and run the same command again.",
         )
-
-
-@contextmanager
-def on_a_cluster(address: str, jobs: int | None) -> Iterator[Executor]:
-    try:
-        client = Client(address, timeout=_PATIENCE_S, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise Refusal(
-            "agent_unavailable", f"No Dask scheduler answers at {address} ({error})."
-        ) from None
-    with closing(_Cluster(client, address)) as cluster:
-        cluster.open()
-        yield Executor(cluster.submit, jobs or sum(client.nthreads().values()) or 1)

@@ -1,4 +1,9 @@
-"""Crashed trials: told from outages, and held until the agent is seen to work."""
+"""Crashed trials: told from outages, and held until the agent is seen to work.
+
+No crash is tried again. It fails its trial once the same set-up answers a call that started after
+it. The calls that are needed anyway usually show that. Otherwise a spare call repeats one that was
+answered before. If nothing is answered, the agent is broken, and the crashes are no evidence.
+"""
 
 import re
 from collections import defaultdict
@@ -7,8 +12,6 @@ from typing import Generic, NamedTuple, TypeVar
 
 from skillratchet.agents.interface import AgentOutput
 from skillratchet.trials.call import Call
-
-# Triage of a trial's error: an outage, or a crash that counts against the trial.
 
 _STATUS = (
     r"(?:\bHTTP(?:/[\d.]+)?|\bHTTPError|\bstatus|\bcode|\bAPI ?Error|returned error|Server error)"
@@ -29,17 +32,23 @@ _OUTAGE = re.compile(
     re.IGNORECASE,
 )
 _NO_CREDIT = "insufficient_quota"
-"""It comes with the status 429, but waiting does not help."""
+"""An error that comes with the status 429, but which waiting does not mend."""
 _BUG = re.compile(
     r"(?:[\w.]+\.)?(?:(?:Assertion|Attribute|Index|Key|Name|Syntax|Type|Value)Error"
     r"|\w*(?:Decod|Format|ModelBehavior|Output|Pars|Schema|Valid)\w*(?=:))\b(?!: fetch failed)"
 )
-"""Such an exception may quote the model's reply, which can speak of anything."""
+"""An exception that is no outage, though it may quote a reply that speaks of one."""
 _CAUSED = "The above exception was the direct cause of the following exception:"
 _PYTHON_FRAMES = re.compile(r'.*^  File "[^\n]*\n(?: [^\n]*\n)*', re.DOTALL | re.MULTILINE)
 _NODE_NOISE = re.compile(r"^(?:\s+at .*|Node\.js v.*|\})$", re.MULTILINE)
 _LAST_MESSAGE = re.compile(r"^\S.*(?:\n(?:\s.*)?)*\Z", re.MULTILINE)
 _READ_CHARACTERS = 10_000
+
+
+T = TypeVar("T")
+SPARE_CALLS = 4
+"""So many that an agent which crashes at random is hardly ever taken for a broken one."""
+_CALLS_TO_TELL, _CASES_TO_TELL = 12, 4
 
 
 def triaged(output: AgentOutput, on_timeout: str = "fail") -> AgentOutput:
@@ -53,35 +62,6 @@ def triaged(output: AgentOutput, on_timeout: str = "fail") -> AgentOutput:
         return output
     is_outage = _names_an_outage([output.error, *_last_errors(output.log)])
     return output.model_copy(update={"outage": is_outage, "crashed": not is_outage})
-
-
-def _names_an_outage(errors: list[str]) -> bool:
-    if any(_BUG.match(error) or _NO_CREDIT in error for error in errors):
-        return False
-    return any(map(_OUTAGE.search, errors))
-
-
-def _last_errors(log: str) -> list[str]:
-    """What a program died of, with its direct causes. What it logged and survived is left out."""
-    errors = []
-    for part in log[-_READ_CHARACTERS:].split(_CAUSED):
-        if frames := _PYTHON_FRAMES.match(part):
-            errors.append(part[frames.end() :])
-        elif message := _LAST_MESSAGE.search(_NODE_NOISE.sub("", part).rstrip()):
-            errors.append(message[0])
-    return errors
-
-
-# Crashed trials, held until it is known whether the agent still works. None is tried again.
-#
-# A crash fails its trial once the same set-up answers a call that started after it. The calls that
-# are needed anyway usually show that. Otherwise a spare call repeats one that was answered before.
-# If nothing is answered, the agent is broken, and the crashes are no evidence.
-
-T = TypeVar("T")
-SPARE_CALLS = 4
-"""So many that an agent which crashes at random is hardly ever taken for a broken one."""
-_CALLS_TO_TELL, _CASES_TO_TELL = 12, 4
 
 
 class AgentSetup(NamedTuple):
@@ -111,7 +91,7 @@ class Witnesses:
             del calls[next(iter(calls))]
 
     def of(self, crashed: Call) -> list[Call]:
-        """Other versions come first, since the one that crashed may do so often."""
+        """The calls that could vouch for the agent. The version that crashed comes last."""
         version = crashed.key.skill_fingerprint
         latest = reversed(self._calls[AgentSetup.of(crashed)].values())
         return sorted(latest, key=lambda call: call.key.skill_fingerprint == version)
@@ -119,7 +99,7 @@ class Witnesses:
 
 @dataclass
 class HeldCrashes(Generic[T]):
-    """Those of one set-up. A moment is the number of calls that had started by then."""
+    """The crashes of one set-up, each with the number of calls that had started by then."""
 
     crashes: list[tuple[int, T]] = field(default_factory=list)
     spare_calls: int = 0
@@ -153,3 +133,20 @@ class HeldCrashes(Generic[T]):
     def release_all(self) -> list[T]:
         released, self.crashes = [crash for _, crash in self.crashes], []
         return released
+
+
+def _names_an_outage(errors: list[str]) -> bool:
+    if any(_BUG.match(error) or _NO_CREDIT in error for error in errors):
+        return False
+    return any(map(_OUTAGE.search, errors))
+
+
+def _last_errors(log: str) -> list[str]:
+    """What a program died of, with its direct causes. What it logged and survived is left out."""
+    errors = []
+    for part in log[-_READ_CHARACTERS:].split(_CAUSED):
+        if frames := _PYTHON_FRAMES.match(part):
+            errors.append(part[frames.end() :])
+        elif message := _LAST_MESSAGE.search(_NODE_NOISE.sub("", part).rstrip()):
+            errors.append(message[0])
+    return errors

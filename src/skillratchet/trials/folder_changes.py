@@ -23,7 +23,7 @@ _MORE = "(more files)"
 
 
 def changes_in(folder: Path, before: Mapping[str, File]) -> list[ChangedFile]:
-    """`before` is what the folder was filled with. No link is followed and no pipe is read."""
+    """How the folder differs from the files `before`. No link is followed and no pipe is read."""
     found = dict(islice(_entries(str(folder)), _MOST_ENTRIES))
     gone = [path for path in before if not os.path.lexists(folder / path)]
     changes, room = list[ChangedFile](), limits.KEPT_CHARACTERS_OF_FILES
@@ -33,11 +33,12 @@ def changes_in(folder: Path, before: Mapping[str, File]) -> list[ChangedFile]:
             if path in found
             else ChangedFile(path=path, change="deleted")
         )
-        if change and len(changes) == limits.KEPT_FILES - 1:
+        if change is None:
+            continue
+        if len(changes) == limits.KEPT_FILES - 1:
             break
-        if change:
-            changes.append(change)
-            room -= len(change.text or "")
+        changes.append(change)
+        room -= len(change.text or "")
     else:
         if len(found) < _MOST_ENTRIES:
             return changes
@@ -77,7 +78,9 @@ def _change(path: str, entry: os.DirEntry[str], old: File | None, room: int) -> 
         return change.model_copy(update={"bytes": size})
     if file == old:
         return None
-    text = as_text(file.content) if 0 < size <= _MOST_BYTES_READ else None if size else ""
+    text = None
+    if size <= _MOST_BYTES_READ:
+        text = as_text(file.content) if size else ""
     kept = None if text is None else text[: min(room, limits.KEPT_CHARACTERS)]
     whole = kept is not None and kept.encode() == file.content and change.path == path
     return change.model_copy(
@@ -99,7 +102,7 @@ def files_left(changes: Sequence[ChangedFile], folder: Path) -> dict[str, File]:
 
 
 def apply_changes(changes: Sequence[ChangedFile], folder: Path) -> None:
-    """Each must be whole. `folder` is as the agent found it."""
+    """Makes the changes again in a folder as the agent found it. Each must be whole."""
     for change in sorted(changes, key=lambda change: change.change != "deleted"):
         if change.change == "deleted":
             cleared_place(folder, change.path)

@@ -10,8 +10,6 @@ from skillratchet.base.errors import Refusal
 from skillratchet.contracts.evaluation import Evaluation
 from skillratchet.trials.call import Call, CallKey
 
-# When a call that failed is tried again, and for how long a provider is waited for.
-
 _LONGEST_RETRY_WAIT_S = 900
 _LONGEST_PROBE_WAIT_S = 30
 _SHORTEST_PROBE_WAIT_S = 0.05
@@ -19,16 +17,29 @@ _LONGEST_PAUSE_S = 6 * 3600
 """Enough for a usage limit that is counted over five hours."""
 
 
+_WITNESSES = 5
+"""So many that a provider which fails calls at random is hardly ever taken for a bad request."""
+_UNPROVEN_S = 20
+"""The wait for an agent that has never answered, whose settings are the likelier fault."""
+_AFTER_A_PAUSE_S = 60
+"""A limit may lift a little later than was said."""
+_GREETING = {"input": "Reply with OK."}
+_YEAR_S = 365 * 86_400
+
+
 @dataclass(frozen=True, kw_only=True)
 class RetryPolicy:
-    """For infrastructure failures. The wait doubles, and is at least what the server asks for."""
+    """When a call that failed is tried again.
+
+    The wait doubles with each failure, and is at least what the server asks for.
+    """
 
     retries: int
     backoff_s: float
     longest_wait_s: float = 900
     """The longest wait that a provider may ask for."""
     max_outage_s: float = 120
-    """The default is for commands with no objective, which a person waits for."""
+    """How long a provider is waited for. The default suits a command that a person waits for."""
 
     @staticmethod
     def of(evaluation: Evaluation) -> "RetryPolicy":
@@ -40,41 +51,32 @@ class RetryPolicy:
         )
 
     def wait_s(self, output: AgentOutput, failures: int) -> float | None:
-        """After a call's own failure, its `failures`th. None if it is not to be tried again."""
+        """The wait after a call's own `failures`th failure, or None if it is not tried again."""
         if output.error is None or output.crashed or not output.retry or failures > self.retries:
             return None
         wait = max(math.ldexp(self.backoff_s, failures - 1), output.retry_after_s or 0)
         return wait if wait <= min(self.longest_wait_s, _LONGEST_RETRY_WAIT_S) else None
 
     def probe_wait_s(self, failures: int) -> float:
-        """After this many failures in an outage. Its ceiling is never below a retry's wait."""
+        """The wait after this many failures in an outage. Its ceiling is never below a retry's."""
         first = max(self.backoff_s, _SHORTEST_PROBE_WAIT_S)
         ceiling = max(_LONGEST_PROBE_WAIT_S, math.ldexp(first, self.retries - 1))
         return min(math.ldexp(first, min(failures - 1, 64)), ceiling)
 
 
-# Waiting for a provider that is down, busy or at a usage limit. Time is given, never read.
-#
-# The call that failed first is the suspect, since the fault may lie in that one request. It takes
-# turns as the probe with other calls, the witnesses. The wait ends in one of three ways:
-#
-# - The suspect is answered, and all calls go on.
-# - Several witnesses in a row are answered while the suspect fails in between. That is no outage,
-# so   the suspect fails as any broken call does.
-# - Time runs out, which ends the command.
-
-_WITNESSES = 5
-"""So many that a provider which fails calls at random is hardly ever taken for a bad request."""
-_UNPROVEN_S = 20
-"""For an agent that has never answered. Its settings are likelier wrong than its provider down."""
-_AFTER_A_PAUSE_S = 60
-"""A limit may lift a little later than was said."""
-_GREETING = {"input": "Reply with OK."}
-_YEAR_S = 365 * 86_400
-
-
 @dataclass
 class Downtime:
+    """The wait for a provider that is down, busy or at a limit. It is given the time.
+
+    The call that failed first is the suspect, since the fault may lie in that one request. It takes
+    turns as the probe with other calls, the witnesses. The wait ends in one of three ways:
+
+    - The suspect is answered, and all calls go on.
+    - Several witnesses in a row are answered while the suspect fails in between. That is no outage,
+      so the suspect fails as any broken call does.
+    - Time runs out, which ends the command.
+    """
+
     policy: RetryPolicy
     since: float
     """When it began, or when a witness was last answered."""

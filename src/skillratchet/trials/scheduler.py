@@ -1,4 +1,11 @@
-"""The scheduler: calls made in order and in parallel, within a budget, with retries."""
+"""The scheduler: calls made in order and in parallel, within a budget, with retries.
+
+A routine is a generator. It yields a `Call` and is sent its result, or yields several routines and
+is sent theirs. Results are handed on in the routines' order, so what a caller decides from them
+does not depend on how many jobs ran or which finished first.
+
+`retries` has the rules for waiting out an outage, and `crashes` those for holding a crash.
+"""
 
 import heapq
 import queue
@@ -35,55 +42,11 @@ from skillratchet.trials.retries import (
     witness,
 )
 
-# Putting off Ctrl-C and its kin for the moment that it takes to record a call.
-
 _ENDINGS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
-class Interrupts:
-    def __init__(self) -> None:
-        self._is_deferring = False
-        self._deferred: Callable[[], object] | None = None
-
-    @contextmanager
-    def watched(self) -> Iterator[None]:
-        """Stand in front of the program's handlers. Only the main thread is ever interrupted."""
-        with ExitStack() as handlers:
-            if threading.current_thread() is threading.main_thread():
-                for number in _ENDINGS:
-                    if callable(handler := signal.getsignal(number)):
-                        handlers.callback(signal.signal, number, handler)
-                        signal.signal(number, partial(self._handle, handler))
-            yield
-
-    @contextmanager
-    def deferred(self) -> Iterator[None]:
-        """Inside `watched`: a signal takes effect when this block ends."""
-        self._is_deferring = True
-        try:
-            yield
-        finally:
-            self._is_deferring = False
-            handle, self._deferred = self._deferred, None
-            if handle:
-                handle()
-
-    def _handle(self, handler: Callable[..., Any], number: int, frame: FrameType | None) -> None:
-        if self._is_deferring:
-            self._deferred = partial(handler, number, frame)
-        else:
-            handler(number, frame)
-
-
-# Making calls in order and in parallel, within a budget, with retries.
-#
-# A routine is a generator. It yields a `Call` and is sent its result, or yields several routines
-# and is sent theirs. Results are handed on in the routines' order, so what a caller decides from
-# them does not depend on how many jobs ran or which finished first.
-
 T = TypeVar("T")
 Routine = Generator[Call | list[Any], Any, T]
-
 _CUT_SHORT = "--max-minutes ended it in flight"
 _PROBE_ALONE_S = 30
 """A probe that has not failed by now is at work, and an agent's work can take many minutes."""
@@ -91,6 +54,7 @@ _HICCUP_S = 10
 
 
 def make(call: Call) -> Routine[CallResult]:
+    """The routine that makes one call."""
     result: CallResult = yield call
     return result
 
@@ -103,6 +67,8 @@ def together(routines: Iterable[Routine[T]]) -> Routine[list[T]]:
 
 @dataclass(eq=False)
 class _Pending:
+    """A call that a routine is waiting for, over all its attempts."""
+
     place: tuple[int, ...]
     """Its routine's position, and that of each routine inside that. The lowest goes first."""
     call: Call
@@ -113,7 +79,7 @@ class _Pending:
     """The attempts that failed for another cause than an outage."""
     sent: float = 0
     serial: int = 0
-    """How many calls had started with this attempt."""
+    """How many calls had started when this attempt did, itself included."""
     arrived: AgentOutput | Refusal | None = None
 
     def __lt__(self, other: "_Pending") -> bool:
@@ -132,6 +98,7 @@ _Crash = tuple[_Pending, CallResult]
 class _Outage:
     downtime: Downtime
     suspect: _Pending
+    """The call that failed first."""
     probe: _Pending
     """In flight, or the next call to start. Neither this nor the suspect is among the ready."""
 
@@ -149,10 +116,10 @@ class Scheduler(Generic[T]):
     ) -> None:
         self._listener = listener
         self._executor, self._cache, self._budget, self._policy = executor, cache, budget, policy
-        self._interrupts = Interrupts()
+        self._interrupts = _Interrupts()
         self._open: set[Routine[Any]] = set()
         self._ready: list[_Pending] = []
-        self._flying: dict[_Pending, int] = {}
+        self._in_flight: dict[_Pending, int] = {}
         """Each call that is started and not yet recorded, with its room in the budget."""
         self._arrivals: queue.SimpleQueue[_Pending] = queue.SimpleQueue()
         self._finished: dict[int, T] = {}
@@ -187,17 +154,18 @@ class Scheduler(Generic[T]):
     def _turn(self) -> bool:
         """Start what may start, and wait a while for one output. False when all is done."""
         held = self._launch()
-        if not self._flying and not held:
+        if not self._in_flight and not held:
             return self._examine_crashes()
         self._listener.note_spending(self._budget.calls, self._budget.cost)
-        if held and not self._flying and (cap := self._budget.blocking(held.calls)):
+        if held and not self._in_flight and (cap := self._budget.blocking(held.calls)):
             raise OutOfBudgetError(cap)
         if cap := self._budget.out_of_time():
             if self._stopped:
                 return False
             raise OutOfBudgetError(cap)
         pause = self._not_before - time.monotonic() if held else 0
-        pause = pause if pause > 0 else 1.0 if self._flying else 0
+        if pause <= 0:
+            pause = 1.0 if self._in_flight else 0
         try:
             pending = self._arrivals.get(timeout=max(0, min(pause, self._budget.seconds_left)))
         except queue.Empty:
@@ -206,10 +174,10 @@ class Scheduler(Generic[T]):
         return True
 
     def _launch(self) -> _Pending | None:
-        """Gives the call that a wait or the budget holds back, if there is one."""
+        """Starts what may start, and gives any call that a wait or the budget holds back."""
         width = 1 if self._budget.must_go_singly else self._executor.jobs
-        while len(self._flying) < width and (pending := self._next()):
-            wanted = sum(self._flying.values()) + pending.calls
+        while len(self._in_flight) < width and (pending := self._next()):
+            wanted = sum(self._in_flight.values()) + pending.calls
             # While one call backs off, all do: a rate limit or an outage applies to them too.
             if (now := time.monotonic()) < self._not_before or self._budget.blocking(wanted):
                 return pending
@@ -219,12 +187,12 @@ class Scheduler(Generic[T]):
             pending.sent, pending.serial, pending.arrived = now, self._started, None
             with self._interrupts.deferred():
                 self._executor.submit(pending.call.job, partial(self._deliver, pending))
-                self._flying[pending] = pending.calls
+                self._in_flight[pending] = pending.calls
         return None
 
     def _next(self) -> _Pending | None:
         if self._outage and not self._stopped:
-            if (probe := self._outage.probe) not in self._flying:
+            if (probe := self._outage.probe) not in self._in_flight:
                 return probe
             if time.monotonic() < probe.sent + _PROBE_ALONE_S:
                 return None
@@ -236,7 +204,7 @@ class Scheduler(Generic[T]):
         return self._ready[0] if self._ready and not self._stopped else None
 
     def _start_routines(self) -> None:
-        """Until one of them wants a call."""
+        """Starts routines until one of them wants a call."""
         before = len(self._ready)
         while not self._stopped and len(self._ready) == before:
             if (new := next(self._unstarted, None)) is None:
@@ -256,7 +224,7 @@ class Scheduler(Generic[T]):
         output, is_down = result.output, _is_down(result.output)
         if is_answered and pending.resume:
             self._executor.answered[call.key.agent_fingerprint] = call.without_review()
-        if pending.call.job.skill:
+        if call.job.skill:
             self._note_trial(pending, has_worked=has_worked, is_down=is_down)
         if self._stopped:
             return
@@ -276,16 +244,16 @@ class Scheduler(Generic[T]):
         output, grade = _reviewed(pending.call, output)
         if refusal := self._cache.model_change(key, output):
             output = output.model_copy(update={"error": refusal.message, "retry": False})
-            self._end(refusal)
+            self._stop_with(refusal)
         with self._interrupts.deferred():
-            del self._flying[pending]
+            del self._in_flight[pending]
             self._budget.charge_for(key.metered, output)
             if output.crashed:
-                return self._hold(pending, output)
+                return self._hold_crash(pending, output)
             return self._cache.put(key, output, grade, attempt=pending.attempt)
 
-    def _hold(self, pending: _Pending, crash: AgentOutput) -> CallResult:
-        """If the agent is known to work, the crash is stored so that it outlasts a kill."""
+    def _hold_crash(self, pending: _Pending, crash: AgentOutput) -> CallResult:
+        """Holds a crash. If the agent is known to work, it is stored as one, to outlast a kill."""
         call = pending.call
         stored = crash.model_copy(update={"crashed": bool(self._executor.witnesses.of(call))})
         result = self._cache.put(call.key, stored, None, attempt=pending.attempt)
@@ -298,7 +266,7 @@ class Scheduler(Generic[T]):
         if output is None:
             return AgentOutput(error=_CUT_SHORT)
         if isinstance(output, Refusal):
-            self._end(output)
+            self._stop_with(output)
             return AgentOutput(error=output.message, outage=True)
         output = pending.call.triage(output)
         is_blamed = outage and pending is outage.suspect and outage.downtime.blames_the_suspect
@@ -310,8 +278,8 @@ class Scheduler(Generic[T]):
     def _record_the_rest(self) -> None:
         """An output that has arrived is kept. A call that the cap ends is counted, not scored."""
         is_capped = self._budget.out_of_time() is not None
-        unfinished = [pending for pending in self._flying if pending.arrived is None]
-        for pending in list(self._flying):
+        unfinished = [pending for pending in self._in_flight if pending.arrived is None]
+        for pending in list(self._in_flight):
             if is_capped or pending.arrived is not None:
                 self._record(pending)
         if is_capped and unfinished:
@@ -321,11 +289,9 @@ class Scheduler(Generic[T]):
             )
 
     def _pass_on(self, pending: _Pending, result: CallResult) -> None:
-        """To the call's routine, or to another attempt. A crash is held instead."""
-        if pending.resume is None:
-            return
+        """Gives a result to its routine, or queues another attempt. A crash stays held."""
         output = result.output
-        if output.crashed:
+        if pending.resume is None or output.crashed:
             return
         if _is_down(output):
             wait: float | None = min(output.retry_after_s or 0, _PROBE_ALONE_S)
@@ -334,10 +300,10 @@ class Scheduler(Generic[T]):
             pending.call = pending.call.reworded()
             wait = self._policy.wait_s(output, pending.failures)
         if wait is not None:
-            self._hold_back(wait)
+            self._delay_calls(wait)
             heapq.heappush(self._ready, pending)
         elif _was_set_up_wrongly(pending.call, result):
-            self._end(broken_setup(str(output.error or output.refused)))
+            self._stop_with(broken_setup(str(output.error or output.refused)))
         else:
             pending.resume(result)
 
@@ -352,7 +318,7 @@ class Scheduler(Generic[T]):
             held.note_no_answer(pending.call.key.case_id)
 
     def _examine_crashes(self) -> bool:
-        """When no needed call is left to show that the agent works. False if none is held."""
+        """Settles held crashes when no needed call is left to do so. False if none is held."""
         waiting = [held for held in self._held.values() if held.crashes]
         if self._stopped or not waiting:
             return False
@@ -393,10 +359,10 @@ class Scheduler(Generic[T]):
         _, (latest, _) = held.crashes[-1]
         return self._executor.witnesses.of(latest.call)
 
-    def _hold_back(self, seconds: float) -> None:
+    def _delay_calls(self, seconds: float) -> None:
         self._not_before = max(self._not_before, time.monotonic() + seconds)
 
-    def _end(self, refusal: Refusal) -> None:
+    def _stop_with(self, refusal: Refusal) -> None:
         self._refusal, self._stopped = self._refusal or refusal, True
 
     def _downtime(self, call: Call) -> Downtime:
@@ -404,10 +370,10 @@ class Scheduler(Generic[T]):
         return Downtime(self._policy, time.monotonic(), is_proven or bool(self._budget.costs))
 
     def _probe_again(self, outage: _Outage, failure: AgentOutput | None) -> None:
-        """After a probe that failed, or a witness that was answered."""
+        """Chooses the next probe, after one that failed or a witness that was answered."""
         downtime, now = outage.downtime, time.monotonic()
         if failure is None:
-            self._hold_back(downtime.witness_answered(now))
+            self._delay_calls(downtime.witness_answered(now))
         else:
             self._wait_out(downtime, failure, now)
         outage.probe = outage.suspect if downtime.is_suspects_turn else self._witness(outage)
@@ -419,11 +385,11 @@ class Scheduler(Generic[T]):
         # A hiccup in a night's last seconds is no reason to call the whole night a failure.
         is_hiccup = downtime.is_proven and waited + (wait or 0) <= _HICCUP_S
         if wait is None or (wait >= left and not is_hiccup):
-            self._end(unavailable(cause, waited, failure.retry_after_s, wall))
+            self._stop_with(unavailable(cause, waited, failure.retry_after_s, wall))
         elif wait:
             left = min(left, downtime.deadline - now)
             self._listener.log(waiting_message(cause, wait, left, wall))
-            self._hold_back(wait)
+            self._delay_calls(wait)
 
     def _witness(self, outage: _Outage) -> _Pending:
         self._start_routines()
@@ -472,12 +438,49 @@ class Scheduler(Generic[T]):
             self._stopped = self._enough(self._results)
 
 
+class _Interrupts:
+    """Puts off Ctrl-C and its kin for the moment that it takes to record a call."""
+
+    def __init__(self) -> None:
+        self._is_deferring = False
+        self._deferred: Callable[[], object] | None = None
+
+    @contextmanager
+    def watched(self) -> Iterator[None]:
+        """Stand in front of the program's handlers. Only the main thread is ever interrupted."""
+        with ExitStack() as handlers:
+            if threading.current_thread() is threading.main_thread():
+                for number in _ENDINGS:
+                    if callable(handler := signal.getsignal(number)):
+                        handlers.callback(signal.signal, number, handler)
+                        signal.signal(number, partial(self._handle, handler))
+            yield
+
+    @contextmanager
+    def deferred(self) -> Iterator[None]:
+        """Inside `watched`: a signal takes effect when this block ends."""
+        self._is_deferring = True
+        try:
+            yield
+        finally:
+            self._is_deferring = False
+            handle, self._deferred = self._deferred, None
+            if handle:
+                handle()
+
+    def _handle(self, handler: Callable[..., Any], number: int, frame: FrameType | None) -> None:
+        if self._is_deferring:
+            self._deferred = partial(handler, number, frame)
+        else:
+            handler(number, frame)
+
+
 def _is_down(output: AgentOutput) -> bool:
     return output.outage and output.error is not None
 
 
 def _was_set_up_wrongly(call: Call, result: CallResult) -> bool:
-    """A proposer's prompt is shortened instead."""
+    """Whether the command must end. A proposer is left out, as its prompt is shortened instead."""
     is_broken = result.original is not None and result.original.broken_setup
     return is_broken and call.key.role in ("agent", "judge")
 

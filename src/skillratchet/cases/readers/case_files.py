@@ -1,6 +1,7 @@
 """Finding and reading case files, in any of the formats in `READERS`."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from skillratchet.base.text import decode, read_bytes
 from skillratchet.cases.readers.evals_json import SkillCreatorReader
 from skillratchet.cases.readers.own_format import OwnReader
 from skillratchet.cases.readers.promptfoo import PromptfooReader
-from skillratchet.cases.readers.reader import CaseReader
+from skillratchet.cases.readers.reader import SUFFIXES, CaseReader
 from skillratchet.cases.readers.records import CaseRecord, CaseSource, InvalidCases, Listing
 from skillratchet.contracts.cases import Case, CaseEntry, Manifest, with_one_spelling
 from skillratchet.importers.collect import name_for
@@ -29,8 +30,6 @@ READERS: tuple[type[CaseReader], ...] = (SkillCreatorReader, OwnReader, Promptfo
 A skill's own cases are looked for in this order, so a new format goes last. A file or a record is
 offered to the formats from the last, and to `OwnReader` only if no other takes it.
 """
-_BY_PRECEDENCE = [kind for kind in reversed(READERS) if kind is not OwnReader] + [OwnReader]
-_SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".csv", ".tsv")
 
 
 class CaseFile:
@@ -38,7 +37,7 @@ class CaseFile:
 
     def __init__(self, path: Path, listing: Listing) -> None:
         self._listing, self.suffix = listing, listing.suffix
-        self._readers = [kind(path, listing.document) for kind in _BY_PRECEDENCE]
+        self._readers = [kind(path, listing.document) for kind in _by_precedence()]
         self.cases = _cases_of(listing.entries, self._readers, str(path))
 
     def subset(self, stem: str, ids: set[str]) -> dict[str, bytes]:
@@ -67,14 +66,18 @@ def read_case_file(path: Path) -> CaseFile:
 def parse_case_file(text: str | None, path: Path) -> CaseFile:
     """Reads `text` as if it were at `path`. With no text, reads what is there."""
     source = CaseSource(path, text)
-    listings = (kind.listing_of(source) for kind in _BY_PRECEDENCE)
+    listings = (kind.listing_of(source) for kind in _by_precedence())
     return CaseFile(path, next(filter(None, listings), None) or source.listing())
 
 
 def read_record(record: dict[str, Any]) -> Case:
     """Reads one record as if it were alone in a JSON list."""
-    readers = [kind(Path(), []) for kind in _BY_PRECEDENCE]
+    readers = [kind(Path(), []) for kind in _by_precedence()]
     return _cases_of([CaseRecord("", record)], readers, "")[0]
+
+
+def _by_precedence() -> list[type[CaseReader]]:
+    return [kind for kind in reversed(READERS) if kind is not OwnReader] + [OwnReader]
 
 
 def _cases_of(entries: list[CaseRecord], readers: list[CaseReader], source: str) -> list[Case]:
@@ -116,8 +119,7 @@ def _named(cases: list[Case], source: str, must_be_unique: bool) -> list[Case]:
 
 def find_own_cases(skill: Path) -> Path | None:
     """The file of cases that a skill's author keeps with it, if there is one."""
-    for place in _places(skill):
-        found = _files_at(place)
+    for place, found in _found_by_place(skill):
         if len(found) > 1:
             raise Refusal(
                 "invalid_cases",
@@ -145,30 +147,23 @@ def no_cases(skill: Path) -> Refusal:
 
 def own_case_files(skill: Path) -> list[Path]:
     """Every file that could be taken for the skill's own cases."""
-    return [path for place in _places(skill) for path in _files_at(place)]
+    return [path for _, found in _found_by_place(skill) for path in found]
 
 
 def displaced_by(path: Path, skill: Path) -> Path | None:
     """The skill's own cases that a new file at `path` would be used in place of, or clash with."""
-    places = [place.parent.resolve() / place.name for place in _places(skill)]
-    place = path.parent.resolve() / path.stem.lower()
-    if place not in places or path.suffix.lower() not in _SUFFIXES:
+    if path.suffix.lower() not in SUFFIXES:
         return None
-    found = list(map(_files_at, places))
-    first = next((position for position, files in enumerate(found) if files), -1)
-    return found[first][0] if first >= places.index(place) else None
+    own_place, is_passed = (path.parent.resolve(), path.stem.lower()), False
+    for place, found in _found_by_place(skill):
+        is_passed |= (place.parent.resolve(), place.name) == own_place
+        if found:
+            return place.parent.resolve() / found[0].name if is_passed else None
+    return None
 
 
-def _places(skill: Path) -> list[Path]:
-    return [place for kind in READERS for place in kind.places(skill)]
-
-
-def _files_at(place: Path) -> list[Path]:
-    return [
-        path
-        for path in sorted(place.parent.glob("*"))
-        if path.stem.lower() == place.name and path.suffix.lower() in _SUFFIXES and path.is_file()
-    ]
+def _found_by_place(skill: Path) -> Iterator[tuple[Path, list[Path]]]:
+    return ((place, kind.suites_at(place)) for kind in READERS for place in kind.places(skill))
 
 
 @dataclass(frozen=True)

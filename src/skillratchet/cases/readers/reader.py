@@ -8,6 +8,8 @@ from typing import Any, ClassVar, NamedTuple
 from skillratchet.cases.readers.records import CaseRecord, CaseSource, Listing
 from skillratchet.contracts.cases import Case
 
+SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".csv", ".tsv")
+
 
 class Links(NamedTuple):
     """What a case file refers to. Paths and patterns start from its folder."""
@@ -37,6 +39,12 @@ class CaseReader(ABC):
     def places(skill: Path) -> list[Path]:
         """Where a skill keeps cases of this format, as paths without their suffixes."""
         return []
+
+    @staticmethod
+    def suites_at(place: Path) -> list[Path]:
+        """What is there to read at one of the `places`: by default, the files of that name."""
+        named = (path for path in sorted(place.parent.glob("*")) if path.stem.lower() == place.name)
+        return [path for path in named if path.suffix.lower() in SUFFIXES and path.is_file()]
 
     @staticmethod
     def listing_of(source: CaseSource) -> Listing | None:

@@ -1,4 +1,4 @@
-"""Any program that edits a copy of the best version, such as a coding agent."""
+"""The command proposer: any program that edits a copy of the skill, such as a coding agent."""
 
 import json
 from contextlib import closing
@@ -41,19 +41,17 @@ class CommandProposer(Proposer):
             self._charge(evaluator, answer)
             if done.status != 0:
                 cause = "it ran out of time" if done.status is None else done.failure
-                return proposer.silence(evaluator, FROM_COMMAND, cause)
+                return proposer.no_answer(evaluator, FROM_COMMAND, cause)
             try:
                 if edit_operations.has_several(answer):
                     return edit_operations.several_in(answer, skill, evaluator, FROM_COMMAND)
                 return proposer.done_in(answer) or Edit(
                     skill.restored(proposer.read_copy(copy)),
-                    proposer.proposal_in(answer, proposer.train_ids(evaluator), FROM_COMMAND),
+                    proposer.proposal_in(answer, evaluator, FROM_COMMAND),
                     skill.foundation,
                 )
             except Refusal as refusal:
-                return InvalidProposal(
-                    FROM_COMMAND, proposer.text_field(answer, "hypothesis") or "", refusal
-                )
+                return InvalidProposal.of(answer, FROM_COMMAND, refusal)
 
     def _run(self, evaluator: Evaluator, request: dict[str, Any], folder: Path) -> Finished:
         command = resolved(self.command, Path.cwd(), evaluator.suite.folder)

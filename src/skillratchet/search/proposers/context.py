@@ -1,10 +1,14 @@
 """All that a proposer is told. Nothing here holds held-out text, ids, families or outcomes."""
 
-from functools import partial
 from typing import Any
 
 from skillratchet.base.phrases import clip
-from skillratchet.contracts.events import ProposalRefused
+from skillratchet.contracts.events import (
+    ProposalRefused,
+    RejectedEdit,
+    Rejection,
+    Staged,
+)
 from skillratchet.experiment import rejected_ideas as memory
 from skillratchet.gate.thresholds import changed_bytes_limit
 from skillratchet.search.diagnosis import (
@@ -20,6 +24,8 @@ from skillratchet.search.pool.supply import results_to_show
 from skillratchet.skill.leaks import without_leaks
 from skillratchet.trials.outages import TRIES
 from skillratchet.workspace.handle import Workspace
+
+_Idea = Staged | Rejection | RejectedEdit
 
 _LATEST = 50
 _WHY = {
@@ -41,7 +47,10 @@ _NO_TRAIN_CASES = (
 
 
 def proposer_context(evaluator: Evaluator) -> dict[str, Any]:
-    """The baseline is contrasted only where its train results are in hand, and so cost nothing."""
+    """The diagnosis, the ideas that failed, and the limits on an edit.
+
+    The baseline is contrasted only where its train results are in hand, and so cost nothing.
+    """
     workspace = evaluator.workspace
     state, objective = workspace.state, workspace.objective
     seen, is_pooled = train_results(evaluator), uses_the_pool(evaluator)
@@ -53,7 +62,7 @@ def proposer_context(evaluator: Evaluator) -> dict[str, Any]:
     goal = f"{objective.direction} {objective.primary_metric}"
     return {
         "diagnosis": diagnose(seen, before, judged=not evaluator.suite.is_pairwise).to_json(),
-        "rejected": rejected_ideas(workspace),
+        "rejected": _rejected_ideas(workspace),
         **({"pool": _pooled_edits(workspace), "goal": goal} if is_pooled else {}),
         "edit_budget": {
             **objective.edit_budget.to_json(),
@@ -97,55 +106,48 @@ def _pooled_edits(workspace: Workspace) -> list[dict[str, Any]]:
     ]
 
 
-def rejected_ideas(workspace: Workspace) -> list[dict[str, Any]]:
-    """Reasons are given by kind alone, because a check's own words can name held-out cases.
+def _rejected_ideas(workspace: Workspace) -> list[dict[str, Any]]:
+    """The latest ideas that failed, with reasons by kind alone.
 
-    So can a person's hypothesis, and a predecessor's patch that quotes what was a train case then.
+    A check's own words can name held-out cases. So can a person's hypothesis, and a predecessor's
+    patch that quotes what was a train case then, so those are cleared.
     """
-    cleared = partial(_cleared, workspace)
-    rejected = [
-        {
-            "candidate_id": idea.candidate_id,
-            "hypothesis": cleared(idea.hypothesis),
-            "patch": cleared(memory.patch_of(workspace, idea)),
-            "reasons": sorted(
-                {
-                    _WHY.get(c.name) or _WHY[c.kind]
-                    for c in decision.checks
-                    if c.decisive and not c.passed
-                }
-            ),
+
+    def described(name: str, idea: _Idea, reasons: list[str]) -> dict[str, Any]:
+        return {
+            "candidate_id": name,
+            "hypothesis": _cleared(workspace, idea.hypothesis),
+            "patch": _cleared(workspace, memory.patch_of(workspace, idea)),
+            "reasons": reasons,
         }
-        for idea, decision in list(memory.rejections(workspace))[-_LATEST:]
-    ]
-    refused = [
-        {"hypothesis": cleared(e.hypothesis), "code": e.code, "reasons": [cleared(_why(e))]}
-        for e in workspace.state.noted(ProposalRefused)[-_LATEST:]
+
+    rejected = []
+    for idea, decision in list(memory.rejections(workspace))[-_LATEST:]:
+        failed = (check for check in decision.checks if check.decisive and not check.passed)
+        reasons = {_WHY.get(check.name) or _WHY[check.kind] for check in failed}
+        rejected.append(described(idea.candidate_id, idea, sorted(reasons)))
+    losers = [
+        described(edit.edit_id, edit, [reason])
+        for edit, reason in list(memory.rejected_edits(workspace))[-_LATEST:]
     ]
     broken = [
-        {
-            "candidate_id": name,
-            "hypothesis": cleared(candidate.staged.hypothesis),
-            "patch": cleared(memory.patch_of(workspace, candidate.staged)),
-            "reasons": ["it broke the agent"],
-        }
+        described(name, candidate.staged, ["it broke the agent"])
         for name, candidate in workspace.state.candidates.items()
         if candidate.breakages >= TRIES
     ]
-    losers = [
+    refused = [
         {
-            "candidate_id": edit.edit_id,
-            "hypothesis": cleared(edit.hypothesis),
-            "patch": cleared(memory.patch_of(workspace, edit)),
-            "reasons": [reason],
+            "hypothesis": _cleared(workspace, event.hypothesis),
+            "code": event.code,
+            "reasons": [_cleared(workspace, _why(event))],
         }
-        for edit, reason in list(memory.rejected_edits(workspace))[-_LATEST:]
+        for event in workspace.state.noted(ProposalRefused)[-_LATEST:]
     ]
     return [*rejected, *losers, *broken[-_LATEST:], *refused]
 
 
 def _why(refused: ProposalRefused) -> str:
-    """One refusal quotes a decision's reasons, and one says which line matches a held-out case."""
+    """Why a proposal was refused, without any decision's reasons or line of a held-out case."""
     if refused.code == "already_rejected":
         return "This change was rejected before. Try another idea."
     if refused.code == "package_check_failed" and refused.failed_rules is None:

@@ -22,11 +22,95 @@ from skillratchet.skill.tree import ENTRY_POINT, File, Package, is_evaluation_da
 from skillratchet.trials.answer_files import Answers
 from skillratchet.workspace.handle import Workspace
 
-# Applying a unified diff to a package, with git.
+FORMS = """\
+{"op": "add", "path": "SKILL.md", "text": "new lines", "after": "existing text (omit to append)"}
+{"op": "delete", "path": "SKILL.md", "text": "existing text"}
+{"op": "replace", "path": "SKILL.md", "text": "existing text", "with": "new text"}
+{"op": "move", "path": "SKILL.md", "text": "existing text", "to": "references/detail.md"}"""
+_MOST_OPERATIONS = 200
+_MOST_EDITS = 50
+
+
+@dataclass(frozen=True)
+class VisibleSkill:
+    """The part of a skill that a proposer may see."""
+
+    foundation: Foundation
+    whole: dict[str, File]
+    shown: dict[str, File]
+    """Without the files that hold answers, and with a mark for each line of held-out text."""
+
+    @staticmethod
+    def of_the_best(workspace: Workspace) -> "VisibleSkill":
+        """The best version, with the pool's clear winners if there are any."""
+        foundation, leaks = Pool.of(workspace).foundation(), workspace.leak_index
+        best = foundation.package
+        whole = best.files()
+        shown, _ = Answers(workspace.state.withheld).split(whole)
+        private = credentials_in(best)
+        shown = {path: file for path, file in shown.items() if path not in private}
+        for path, file in shown.items():
+            if (text := best.text(path)) and any(leak_findings(path, text, leaks)):
+                shown[path] = File(without_leaks(text, leaks).encode(), file.executable)
+        return VisibleSkill(foundation, whole, shown)
+
+    def restored(self, edited: Package) -> Package:
+        """The edit put back into the whole skill. An edit to a marked line is a conflict."""
+        files = edited.files()
+        hidden = {path: file for path, file in self.whole.items() if path not in self.shown}
+        marked = [path for path, file in self.shown.items() if file != self.whole[path]]
+        sides = (
+            Package.of({path: side[path] for path in marked if path in side})
+            for side in (self.shown, self.whole, files)
+        )
+        return Package.of({**hidden, **files, **merge(*sides).files()})
+
+
+def has_several(answer: dict[str, Any]) -> bool:
+    """Whether `edits` lists separate edits, and not the operations of one."""
+    listed = answer.get("edits")
+    return isinstance(listed, list) and any(
+        isinstance(each, dict) and "hypothesis" in each for each in listed
+    )
+
+
+def several_in(
+    answer: dict[str, Any], skill: VisibleSkill, evaluator: Evaluator, source: str
+) -> Several:
+    """Separate edits, each made on the skill as shown. A bad one is refused alone."""
+    if len(answer["edits"]) > _MOST_EDITS:
+        raise malformed(f"`edits` has over {_MOST_EDITS} edits")
+    return Several([edit_in(each, skill, evaluator, source) for each in answer["edits"]])
+
+
+def edit_in(
+    answer: object, skill: VisibleSkill, evaluator: Evaluator, source: str
+) -> Edit | InvalidProposal:
+    stated = answer if isinstance(answer, dict) else {}
+    try:
+        proposal = proposer.proposal_in(stated, evaluator, source)
+        edited = _edited(Package.of(skill.shown), stated)
+        return Edit(skill.restored(edited), proposal, skill.foundation)
+    except Refusal as refusal:
+        return InvalidProposal.of(stated, source, refusal)
+
+
+def _edited(shown: Package, edit: dict[str, Any]) -> Package:
+    """The skill after one edit. A trip through the disk applies the usual rules on names."""
+    if isinstance(patch := edit.get("patch"), str):
+        if found := patched(shown, (patch.removesuffix("\n") + "\n").encode(errors="replace")):
+            return found
+        raise malformed("The patch does not apply to the skill")
+    operations = [edit] if "op" in edit else edit.get("operations", edit.get("edits"))
+    try:
+        with proposer.scratch_copy("skill", apply_edits(shown, operations).files()) as copy:
+            return proposer.read_copy(copy)
+    except (FileExistsError, NotADirectoryError, IsADirectoryError):
+        raise malformed("A path is used for both a file and a folder") from None
 
 
 def patched(package: Package, patch: bytes) -> Package | None:
-    """None if the patch does not apply."""
+    """The package with a unified diff applied by git, or None if it does not apply."""
     git = shutil.which("git")
     if git is None:
         raise OSError("git is needed to apply a patch, and is not on PATH")
@@ -46,18 +130,11 @@ def patched(package: Package, patch: bytes) -> Package | None:
     return None
 
 
-# Applying a model's add, delete, replace and move operations to a package.
-
-FORMS = """\
-{"op": "add", "path": "SKILL.md", "text": "new lines", "after": "existing text (omit to append)"}
-{"op": "delete", "path": "SKILL.md", "text": "existing text"}
-{"op": "replace", "path": "SKILL.md", "text": "existing text", "with": "new text"}
-{"op": "move", "path": "SKILL.md", "text": "existing text", "to": "references/detail.md"}"""
-_MOST_OPERATIONS = 200
-
-
 def apply_edits(package: Package, edits: object) -> Package:
-    """Each changed file keeps its line endings and run bit, and its encoding if it can."""
+    """The package after add, delete, replace and move operations.
+
+    Each changed file keeps its line endings and run bit, and its encoding if it can.
+    """
     if not isinstance(edits, list) or not edits or not all(isinstance(e, dict) for e in edits):
         raise malformed("`edits` must be a list of operations")
     if len(edits) > _MOST_OPERATIONS:
@@ -69,12 +146,9 @@ def apply_edits(package: Package, edits: object) -> Package:
         if op == "add":
             texts[path] = _added(now, text, edit, path)
         elif op in ("delete", "replace", "move"):
-            start = _only(now, text, path)
-            end, new = start + len(text), _text(edit, "with", empty=True) if op == "replace" else ""
-            whole_lines = (
-                not new and now[start - 1 : start] in ("", "\n") and now[end : end + 1] == "\n"
-            )
-            texts[path] = now[:start] + new + now[end + (whole_lines and not text.endswith("\n")) :]
+            start = _only_place(now, text, path)
+            new = _text(edit, "with", empty=True) if op == "replace" else ""
+            texts[path] = _replaced(now, start, text, new)
             if op == "move":
                 to = _path(edit, "to")
                 texts[to] = _added(_current(package, texts, to), text, edit, to)
@@ -122,100 +196,25 @@ def _current(package: Package, texts: dict[str, str], path: str) -> str:
     return text.replace("\r\n", "\n")
 
 
-def _only(text: str, wanted: str, path: str) -> int:
+def _only_place(text: str, wanted: str, path: str) -> int:
     if (found := text.count(wanted)) != 1:
         raise malformed(f"{clip(wanted, 60)!r} occurs {found} times in {path}, and must occur once")
     return text.index(wanted)
 
 
 def _added(now: str, text: str, edit: dict[str, Any], path: str) -> str:
-    now += "\n" * (bool(now) and not now.endswith("\n"))
+    if now and not now.endswith("\n"):
+        now += "\n"
     position = len(now)
     if edit.get("after"):
         anchor = _text(edit, "after")
-        position = now.index("\n", _only(now, anchor, path) + len(anchor) - 1) + 1
+        position = now.index("\n", _only_place(now, anchor, path) + len(anchor) - 1) + 1
     return now[:position] + text.removesuffix("\n") + "\n" + now[position:]
 
 
-# The part of a skill that a proposer may see, and putting its edit back into the whole.
-
-
-@dataclass(frozen=True)
-class VisibleSkill:
-    foundation: Foundation
-    whole: dict[str, File]
-    shown: dict[str, File]
-    """Without the files that hold answers, and with a mark for each line of held-out text."""
-
-    @staticmethod
-    def of_the_best(workspace: Workspace) -> "VisibleSkill":
-        """With the pool's clear winners, if there are any."""
-        foundation, leaks = Pool.of(workspace).foundation(), workspace.leak_index
-        best = foundation.package
-        whole = best.files()
-        shown, _ = Answers(workspace.state.withheld).split(whole)
-        private = credentials_in(best)
-        shown = {path: file for path, file in shown.items() if path not in private}
-        for path, file in shown.items():
-            if (text := best.text(path)) and any(leak_findings(path, text, leaks)):
-                shown[path] = File(without_leaks(text, leaks).encode(), file.executable)
-        return VisibleSkill(foundation, whole, shown)
-
-    def restored(self, edited: Package) -> Package:
-        """An edit to a marked line is refused, as a conflict."""
-        files = edited.files()
-        hidden = {path: file for path, file in self.whole.items() if path not in self.shown}
-        marked = [path for path, file in self.shown.items() if file != self.whole[path]]
-        sides = (
-            Package.of({path: side[path] for path in marked if path in side})
-            for side in (self.shown, self.whole, files)
-        )
-        return Package.of({**hidden, **files, **merge(*sides).files()})
-
-
-# Reading a proposer's answer that gives edits as operations: one edit, or several apart.
-
-MOST_EDITS = 50
-
-
-def has_several(answer: dict[str, Any]) -> bool:
-    """Whether `edits` lists separate edits, and not the operations of one."""
-    listed = answer.get("edits")
-    return isinstance(listed, list) and any(
-        isinstance(each, dict) and "hypothesis" in each for each in listed
-    )
-
-
-def several_in(
-    answer: dict[str, Any], skill: VisibleSkill, evaluator: Evaluator, source: str
-) -> Several:
-    """Each is made on the skill as it was shown. A bad one is refused, and the others stand."""
-    if len(answer["edits"]) > MOST_EDITS:
-        raise proposer.malformed(f"`edits` has over {MOST_EDITS} edits")
-    return Several([edit_in(each, skill, evaluator, source) for each in answer["edits"]])
-
-
-def edit_in(
-    answer: object, skill: VisibleSkill, evaluator: Evaluator, source: str
-) -> Edit | InvalidProposal:
-    stated = answer if isinstance(answer, dict) else {}
-    try:
-        proposal = proposer.proposal_in(stated, proposer.train_ids(evaluator), source)
-        edited = _edited(Package.of(skill.shown), stated)
-        return Edit(skill.restored(edited), proposal, skill.foundation)
-    except Refusal as refusal:
-        return InvalidProposal(source, proposer.text_field(stated, "hypothesis") or "", refusal)
-
-
-def _edited(shown: Package, edit: dict[str, Any]) -> Package:
-    """A trip through the disk applies the same rules on names as any other candidate meets."""
-    if isinstance(patch := edit.get("patch"), str):
-        if found := patched(shown, (patch.removesuffix("\n") + "\n").encode(errors="replace")):
-            return found
-        raise proposer.malformed("The patch does not apply to the skill")
-    operations = [edit] if "op" in edit else edit.get("operations", edit.get("edits"))
-    try:
-        with proposer.scratch_copy("skill", apply_edits(shown, operations).files()) as copy:
-            return proposer.read_copy(copy)
-    except (FileExistsError, NotADirectoryError, IsADirectoryError):
-        raise proposer.malformed("A path is used for both a file and a folder") from None
+def _replaced(now: str, start: int, old: str, new: str) -> str:
+    """Deleting whole lines takes their last line break too."""
+    before, after = now[:start], now[start + len(old) :]
+    if not new and before[-1:] in ("", "\n") and not old.endswith("\n"):
+        after = after.removeprefix("\n")
+    return before + new + after

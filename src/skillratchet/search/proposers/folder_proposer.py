@@ -1,4 +1,4 @@
-"""A folder of prepared edits: whole copies of the skill, or patches. Each is tried once."""
+"""The folder proposer: prepared copies of the skill, or patches, each of which is tried once."""
 
 import os
 from dataclasses import dataclass, replace
@@ -54,7 +54,7 @@ class FolderProposer(Proposer):
                 source += f" {sha256(b''.join([stated, *notes.values()]))[:12]}"
                 if source not in tried:
                     answer = {"hypothesis": name, **_read_notes(notes)}
-                    proposal = proposer.proposal_in(answer, proposer.train_ids(evaluator), source)
+                    proposal = proposer.proposal_in(answer, evaluator, source)
                     return _as_an_edit(evaluator.workspace, content, proposal)
             except Refusal as refusal:
                 if source not in tried:

@@ -1,4 +1,4 @@
-"""What a proposer does, and reading the answers that they share.
+"""The proposer interface, and the reading of answers that all kinds of proposer share.
 
 A proposer suggests edits to the skill that it is shown. It never stages or decides one, and it is
 told nothing of held-out cases.
@@ -34,7 +34,7 @@ class Edit:
     package: Package
     proposal: Proposal
     made_on: Foundation | None = None
-    """Where that may be more than the best. If not, `proposal.base` names the version."""
+    """What was edited, if that may be more than the best. Otherwise `proposal.base` names it."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,10 @@ class InvalidProposal:
     source: str
     hypothesis: str
     refusal: Refusal
+
+    @staticmethod
+    def of(answer: dict[str, Any], source: str, refusal: Refusal) -> "InvalidProposal":
+        return InvalidProposal(source, _text_field(answer, "hypothesis") or "", refusal)
 
 
 @dataclass(frozen=True)
@@ -90,7 +94,7 @@ def malformed(problem: str) -> Refusal:
     return Refusal("invalid_proposal", f"{problem}.")
 
 
-def silence(evaluator: Evaluator, source: str, cause: str) -> InvalidProposal:
+def no_answer(evaluator: Evaluator, source: str, cause: str) -> InvalidProposal:
     """A proposer that did not answer. If the night's minutes ran out, that is the cap instead."""
     if cap := evaluator.budget.out_of_time():
         raise OutOfBudgetError(cap)
@@ -99,7 +103,7 @@ def silence(evaluator: Evaluator, source: str, cause: str) -> InvalidProposal:
 
 
 def call_key(evaluator: Evaluator, fingerprint: str) -> CallKey:
-    """A run that was killed finds the reply it paid for. A later run asks afresh."""
+    """The key of the next proposal. A killed run finds its reply, and a later run asks afresh."""
     state = evaluator.workspace.state
     return CallKey(
         role="proposer",
@@ -137,41 +141,38 @@ def fit_to_keep(text: str) -> str:
     return clip(without_secrets(text).replace("\0", "").strip(), _LONGEST_FIELD)
 
 
-def text_field(answer: dict[str, Any], key: str) -> str | None:
-    value = answer.get(key)
-    return (fit_to_keep(value) or None) if isinstance(value, str) else None
-
-
 def done_in(answer: dict[str, Any]) -> Done | None:
-    return (
-        Done("proposer_done", text_field(answer, "reason")) if answer.get("done") is True else None
-    )
+    if answer.get("done") is True:
+        return Done("proposer_done", _text_field(answer, "reason"))
+    return None
 
 
-def proposal_in(answer: dict[str, Any], train: Collection[str], source: str) -> Proposal:
-    hypothesis = text_field(answer, "hypothesis")
+def proposal_in(answer: dict[str, Any], evaluator: Evaluator, source: str) -> Proposal:
+    hypothesis = _text_field(answer, "hypothesis")
     if hypothesis is None:
         raise malformed('The reply must be a JSON object with a "hypothesis", or {"done": true}')
-    lists = []
-    for key in ("repairs", "protects"):
-        ids = answer.get(key) or []
-        if not isinstance(ids, list) or any(isinstance(name, dict | list) for name in ids):
-            raise malformed(f"`{key}` must be a list of train ids")
-        if ids and not train:
-            raise malformed(f"There are no train cases, so leave `{key}` empty")
-        if any(str(name) not in train for name in ids):
-            raise malformed(
-                f"`{key}` may name only train cases, such as {join_truncated(sorted(train), 3)}"
-            )
-        lists.append(list(dict.fromkeys(map(str, ids))))
+    train = {case.id for case in evaluator.suite.split("train")}
     return Proposal(
         hypothesis=hypothesis,
-        repairs=lists[0],
-        protects=lists[1],
-        rollback_if=text_field(answer, "rollback_if"),
+        repairs=_train_ids(answer, "repairs", train),
+        protects=_train_ids(answer, "protects", train),
+        rollback_if=_text_field(answer, "rollback_if"),
         source=source,
     )
 
 
-def train_ids(evaluator: Evaluator) -> set[str]:
-    return {case.id for case in evaluator.suite.split("train")}
+def _train_ids(answer: dict[str, Any], key: str, train: Collection[str]) -> list[str]:
+    ids = answer.get(key) or []
+    if not isinstance(ids, list) or any(isinstance(name, dict | list) for name in ids):
+        raise malformed(f"`{key}` must be a list of train ids")
+    if ids and not train:
+        raise malformed(f"There are no train cases, so leave `{key}` empty")
+    if any(str(name) not in train for name in ids):
+        examples = join_truncated(sorted(train), 3)
+        raise malformed(f"`{key}` may name only train cases, such as {examples}")
+    return list(dict.fromkeys(map(str, ids)))
+
+
+def _text_field(answer: dict[str, Any], key: str) -> str | None:
+    value = answer.get(key)
+    return (fit_to_keep(value) or None) if isinstance(value, str) else None

@@ -1,4 +1,12 @@
-"""Which of a suite's answers a reply gives, when it names several."""
+"""Which of a suite's answers a reply gives, when it names several.
+
+"High, not low." gives one, and "It could be low or high." gives none. A later correction wins, then
+an answer that is marked as one, then the firmest. Bold type makes an answer firmer. Of two that are
+as firm, the first wins.
+
+The choice does not depend on which answer is right. So however a reply is misread, naming more
+answers wins no more cases than guessing one.
+"""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -20,15 +28,6 @@ from skillratchet.trials.graders.prose import (
     whole_words,
     with_signs_on_digits,
 )
-
-# Which answer a reply gives, when it names several: "High, not low." gives one, and "It could be
-# low or high." gives none.
-#
-# A later correction wins, then an answer that is marked as one, then the firmest. Bold type makes
-# an answer firmer. Of two that are as firm, the first wins.
-#
-# The choice does not depend on which answer is right. So however a reply is misread, naming more
-# answers wins no more cases than guessing one.
 
 _REACH = 80
 """How many characters on each side of an answer are read with it."""
@@ -61,10 +60,8 @@ _ONLY_NEGATED = re.compile(
 )
 """A reply that says "No receipt is needed" or "Do not reboot" may well be asked for the word."""
 _DOUBTED = re.compile(_DOUBT, re.I)
-_BESIDE_OR = (
-    re.compile(rf"(?:{OR}){_ARTICLE}$", re.I),
-    re.compile(rf"(?:,[^,]+)*,?\s*(?:{OR})", re.I),
-)
+_OR_BEFORE = re.compile(rf"(?:{OR}){_ARTICLE}$", re.I)
+_OR_AFTER = re.compile(rf"(?:,[^,]+)*,?\s*(?:{OR})", re.I)
 _ASIDE = re.compile(
     r"\b(?:because|since|although|though|if|unless|while|given)\b[^,]*$|\([^)]+$"
     rf"|{ABOUT_THE_REPLY}(?: ?[:|]| is\b)[^,]*$",
@@ -86,6 +83,10 @@ _DETERMINER = re.compile(
 """As in "no fee" and "A city", where the word is no answer."""
 
 
+WORDS_IN_AN_ANSWER = 4
+"""The most words in an answer or a label. A longer text describes one."""
+
+
 class Stance(IntEnum):
     """How firmly a reply gives an answer, from the least."""
 
@@ -101,6 +102,8 @@ class Stance(IntEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Mention:
+    """One place where a reply names an answer."""
+
     answer: str
     before: str
     """Its sentence up to it, without markup."""
@@ -154,8 +157,78 @@ class Mention:
         return tuple(re.findall(r"[^\W\d]+", self.before.lower()))
 
 
-def mentions_in(prose: Prose, found: Iterable[tuple[Span, str]]) -> list[Mention]:
-    """From where each answer is found. `high` inside `very high` is no mention."""
+@dataclass(frozen=True)
+class AnswerSet:
+    """The answers of a suite's cases, against which a reply that names several is read."""
+
+    answers: tuple[str, ...] = ()
+    """Each answer once, as it is first written."""
+    are_labels: bool = False
+    """Whether the cases choose among a few short answers, so that a reply must give only one."""
+    are_keywords: bool = False
+    """Whether a sound reply may name most of them."""
+
+    @staticmethod
+    def of(
+        answers: Sequence[str], *, may_be_labels: bool, may_be_keywords: bool = False
+    ) -> "AnswerSet":
+        """Takes one answer for each case. They are labels only if used twice each on average."""
+        distinct = {key_of(answer): answer.strip() for answer in reversed(answers)}
+        distinct.pop("", None)
+        are_few = 2 <= len(distinct) <= len(answers) / 2
+        are_short = all(word_count(key) <= WORDS_IN_AN_ANSWER for key in distinct)
+        # "30 days" and "receipt" are facts that several cases ask for, and a reply may have both.
+        are_alike = len({any(map(str.isdigit, key)) for key in distinct}) == 1
+        are_labels = may_be_labels and are_few and are_short and are_alike
+        return AnswerSet(
+            tuple(sorted(distinct.values())), are_labels, may_be_keywords and not are_few
+        )
+
+    @cached_property
+    def keys(self) -> frozenset[str]:
+        return frozenset(map(key_of, self.answers))
+
+    def mentions(self, reply: str, keys: Iterable[str]) -> list[Mention]:
+        """Where the reply names answers with these keys. Labels of one capital keep their case."""
+        is_lettered = self.are_labels and all(len(a) == 1 and a.isupper() for a in self.answers)
+        prose = Prose.of(with_signs_on_digits(as_read(reply)) if is_lettered else key_of(reply))
+        found = (
+            (span, key)
+            for key in keys
+            for span in whole_words(Prose.of(key.upper() if is_lettered else key).text, prose.text)
+        )
+        return _mentions_in(prose, found)
+
+
+def key_of(text: str) -> str:
+    """What an answer is known by, whatever its spelling and case."""
+    return caseless(with_signs_on_digits(as_read(text))).strip()
+
+
+def chosen(mentions: Sequence[Mention]) -> str | None:
+    """The answer that is given most firmly, if there is one."""
+    return _corrected(mentions) or _firmest(mentions)
+
+
+def is_hedged(answer: str, mentions: Sequence[Mention], too_many: float) -> bool:
+    """Whether the reply denies the answer, doubts it, or buries it among `too_many` others.
+
+    This is for answers that are not labels, so a sound reply may name some of the others too.
+    `mentions` are of the answer and of those others.
+    """
+    own = [each for each in mentions if each.answer == answer]
+    others = [each for each in mentions if each.answer != answer and not each.is_denied]
+    manners = {(each.is_doubted, each.stands_alone): each for each in others}.values()
+    if own and all(_is_withheld(mention, manners, too_many) for mention in own):
+        return True
+    if own and not any(each.is_after_correction for each in own) and _corrected(mentions):
+        return True
+    names_most = len({each.answer for each in others}) > max(2, too_many)
+    return names_most and answer not in (mentions[0].answer, chosen(mentions))
+
+
+def _mentions_in(prose: Prose, found: Iterable[tuple[Span, str]]) -> list[Mention]:
+    """A mention for each place where an answer is found, but not for `high` in `very high`."""
     places: list[tuple[Span, str]] = []
     for span, answer in sorted(found, key=lambda each: (each[0][0], -each[0][1])):
         if answer in ("no", "a") and _is_a_determiner(prose.text, span[0]):
@@ -164,16 +237,13 @@ def mentions_in(prose: Prose, found: Iterable[tuple[Span, str]]) -> list[Mention
             places.append((span, answer))
     if len(places) > 2 * _MOST_AT_EACH_END:
         places = [*places[:_MOST_AT_EACH_END], *places[-_MOST_AT_EACH_END:]]
-    return [mention for run in _runs(prose.text, places) for mention in _read(prose, run)]
-
-
-def chosen(mentions: Sequence[Mention]) -> str | None:
-    """The answer that is given most firmly, if there is one."""
-    return _corrected(mentions) or _firmest(mentions)
+    return [
+        mention for run in _runs(prose.text, places) for mention in _mentions_of_run(prose, run)
+    ]
 
 
 def _corrected(mentions: Sequence[Mention]) -> str | None:
-    """What it declares after its correction, or states anew of the same thing."""
+    """The answer that a reply declares after its correction, or states anew of the same thing."""
     earlier = (each for each in mentions if not each.is_after_correction)
     nouns = {word for each in earlier for word in each.subject if len(word) > _SHORT_WORD}
 
@@ -198,29 +268,13 @@ def _firmest(mentions: Sequence[Mention]) -> str | None:
     return None if any(each.subject == given.subject for each in rivals) else given.answer
 
 
-def is_hedged(answer: str, mentions: Sequence[Mention], too_many: float) -> bool:
-    """For answers that are not labels, so that a sound reply may name some of the others too.
-
-    `mentions` are of it and of those. Beside more than `too_many` of them, it is buried.
-    """
-    own = [each for each in mentions if each.answer == answer]
-    others = [each for each in mentions if each.answer != answer and not each.is_denied]
-    manners = {(each.is_doubted, each.stands_alone): each for each in others}.values()
-    if own and all(_is_withheld(mention, manners, too_many) for mention in own):
-        return True
-    if own and not any(each.is_after_correction for each in own) and _corrected(mentions):
-        return True
-    names_most = len({each.answer for each in others}) > max(2, too_many)
-    return names_most and answer not in (mentions[0].answer, chosen(mentions))
-
-
 def _is_withheld(mention: Mention, others: Collection[Mention], too_many: float) -> bool:
     if mention.is_denied and (others or not _ONLY_NEGATED.search(mention.before)):
         return True
     if mention.is_one_option or mention.listed_with > max(1, too_many):
         return True
     if mention.is_doubted:
-        is_beside_or = _BESIDE_OR[0].search(mention.before) or _BESIDE_OR[1].match(mention.after)
+        is_beside_or = _OR_BEFORE.search(mention.before) or _OR_AFTER.match(mention.after)
         return bool(is_beside_or) or any(each.is_doubted for each in others)
     return mention.stands_alone and any(each.stands_alone for each in others)
 
@@ -247,14 +301,13 @@ def _joins(gap: str) -> bool:
     return is_near and bool(_JOINT.fullmatch(_MARKUP.sub("", gap)))
 
 
-def _read(prose: Prose, run: list[tuple[Span, str]]) -> list[Mention]:
+def _mentions_of_run(prose: Prose, run: list[tuple[Span, str]]) -> list[Mention]:
     mentions = [_mention(prose, span, answer) for span, answer in run]
     answers = {mention.answer for mention in mentions}
     gaps = " ".join(prose.text[a[1] : b[0]] for (a, _), (b, _) in pairwise(run))
     are_options = bool(_ALTERNATIVE.search(gaps))
-    if len(run) == 2 and not are_options and not _is_a_pair(mentions[0], gaps, mentions[1]):
-        return mentions
-    if len(answers) == 1:
+    are_apart = len(run) == 2 and not are_options and not _is_a_pair(mentions[0], gaps, mentions[1])
+    if are_apart or len(answers) == 1:
         return mentions
     is_denied = mentions[0].is_denied or mentions[-1].is_denied
     return [
@@ -269,7 +322,7 @@ def _read(prose: Prose, run: list[tuple[Span, str]]) -> list[Mention]:
 
 
 def _is_a_pair(first: Mention, gap: str, second: Mention) -> bool:
-    """In "Yes, no receipt is needed", the second only begins the next clause."""
+    """Whether two answers form a list, as they do not in "Yes, no receipt is needed"."""
     return "and" in gap or not (first.is_denied or re.match(r"[\s:]*\w", second.after))
 
 
@@ -287,57 +340,3 @@ def _mention(prose: Prose, span: Span, answer: str) -> Mention:
         is_bold=prose.is_bold(start),
         is_after_correction=start >= prose.corrected_at,
     )
-
-
-# The answers of a suite's cases, against which a reply that names several is read.
-
-WORDS_IN_AN_ANSWER = 4
-"""A longer text describes an answer."""
-
-
-def key_of(text: str) -> str:
-    """What an answer is known by, whatever its spelling and case."""
-    return caseless(with_signs_on_digits(as_read(text))).strip()
-
-
-@dataclass(frozen=True)
-class AnswerSet:
-    answers: tuple[str, ...] = ()
-    """Each once, as it is first written."""
-    are_labels: bool = False
-    """Whether the cases choose among a few short answers, so that a reply must give only one."""
-    are_keywords: bool = False
-    """Whether a sound reply may name most of them."""
-
-    @staticmethod
-    def of(
-        answers: Sequence[str], *, may_be_labels: bool, may_be_keywords: bool = False
-    ) -> "AnswerSet":
-        """From one answer for each case. Labels are used twice each on average, or more."""
-        distinct = {key_of(answer): answer.strip() for answer in reversed(answers)}
-        distinct.pop("", None)
-        are_few = 2 <= len(distinct) <= len(answers) / 2
-        are_short = all(word_count(key) <= WORDS_IN_AN_ANSWER for key in distinct)
-        # "30 days" and "receipt" are facts that several cases ask for, and a reply may have both.
-        are_alike = len({any(map(str.isdigit, key)) for key in distinct}) == 1
-        are_labels = may_be_labels and are_few and are_short and are_alike
-        return AnswerSet(
-            tuple(sorted(distinct.values())), are_labels, may_be_keywords and not are_few
-        )
-
-    @cached_property
-    def keys(self) -> frozenset[str]:
-        return frozenset(map(key_of, self.answers))
-
-    def mentions(self, reply: str, keys: Iterable[str]) -> list[Mention]:
-        """Of the answers with these keys. Labels of one capital letter keep their case."""
-        is_lettered = self.are_labels and all(len(a) == 1 and a.isupper() for a in self.answers)
-        prose = Prose.of(with_signs_on_digits(as_read(reply)) if is_lettered else key_of(reply))
-
-        def places() -> Iterator[tuple[Span, str]]:
-            for key in keys:
-                words = Prose.of(key.upper() if is_lettered else key).text
-                for span in whole_words(words, prose.text):
-                    yield span, key
-
-        return mentions_in(prose, places())

@@ -10,8 +10,6 @@ from json import JSONDecodeError
 from pathlib import Path
 from typing import Any, Self
 
-import jsonschema
-
 from skillratchet.base import limits
 from skillratchet.base.json_text import text_of
 from skillratchet.base.model_output import json_in, strict_json
@@ -32,9 +30,6 @@ from skillratchet.trials.graders import choices, matching, prose
 from skillratchet.trials.graders.choices import AnswerSet, key_of
 from skillratchet.trials.graders.final_number import final_number, value_of
 from skillratchet.trials.graders.grader import ExpectedAnswer, Grade, Grader, Work
-from skillratchet.trials.graders.prose import Prose, as_read
-
-# Graders that compare text: the whole of it, parts of it, or a pattern.
 
 _HEDGED = Grade(passed=False, feedback="It names the answer, but does not give it as its own.")
 _NUMBER = r"-?\d+(?:\.\d+)?"
@@ -47,7 +42,12 @@ _SHORT_NAME = 4
 """A name of up to this many letters may be another word in lower case, as May and Will are."""
 
 
+_LARGEST_FILE = 32 * limits.MIB
+
+
 class ExactMatch(ExpectedAnswer):
+    """Passes a reply that is the expected text or JSON value, and no more."""
+
     settings: TextGrader
 
     def matches(self, case: Case, text: str) -> bool:
@@ -58,18 +58,28 @@ class ExactMatch(ExpectedAnswer):
         return value == case.wanted and isinstance(value, bool) == isinstance(case.wanted, bool)
 
     def is_same_text(self, case: Case, reply: str) -> bool:
-        wanted, said = comparable(case.expected, reply, case, self.settings.ignore_case)
+        wanted, said = _comparable(case.expected, reply, case, self.settings.ignore_case)
         return wanted.strip() == said.strip()
 
 
-class TextSearch(ExpectedAnswer):
+class _WithFeedback(ExpectedAnswer):
+    """A grader that can say why a reply fails."""
+
+    @abstractmethod
+    def graded(self, case: Case, reply: str) -> Grade: ...
+
+    def matches(self, case: Case, text: str) -> bool:
+        return self.graded(case, text).passed
+
+    def grade(self, work: Work) -> Grade:
+        return self.graded(work.case, work.output.text)
+
+
+class TextSearch(_WithFeedback):
     """A grader that looks for its answer inside the reply, where other answers can stand too."""
 
     settings: TextGrader
     answer_set = AnswerSet()
-
-    @abstractmethod
-    def graded(self, case: Case, reply: str) -> Grade: ...
 
     @abstractmethod
     def answers_of(self, case: Case) -> list[str]:
@@ -81,14 +91,8 @@ class TextSearch(ExpectedAnswer):
         grader.answer_set = answer_set
         return grader
 
-    def matches(self, case: Case, text: str) -> bool:
-        return self.graded(case, text).passed
-
-    def grade(self, work: Work) -> Grade:
-        return self.graded(work.case, work.output.text)
-
     def unless_hedged(self, case: Case, reply: str) -> Grade:
-        """For a reply that holds what is looked for."""
+        """The grade of a reply that holds the answer: a pass, unless it is one guess of several."""
         answers, own = self.answer_set, set(map(key_of, self.answers_of(case)))
         if not own or not answers.answers:
             return Grade(passed=True)
@@ -110,11 +114,13 @@ class TextSearch(ExpectedAnswer):
 
 
 class Contains(TextSearch):
+    """Passes a reply that holds the expected text, or each of a list."""
+
     def answers_of(self, case: Case) -> list[str]:
         return list(map(text_of, case.wanted)) if isinstance(case.wanted, list) else [case.expected]
 
     def graded(self, case: Case, reply: str) -> Grade:
-        plain = Prose.of(reply).text
+        plain = prose.Prose.of(reply).text
 
         def is_found(answer: str) -> bool:
             texts = (reply, plain) if _MARKDOWN.search(answer) else (plain,)
@@ -126,9 +132,9 @@ class Contains(TextSearch):
 
     def _holds(self, case: Case, reply: str, answer: str) -> bool:
         if not self.settings.whole_words or not answer:
-            wanted, said = comparable(answer, reply, case, self.settings.ignore_case)
+            wanted, said = _comparable(answer, reply, case, self.settings.ignore_case)
             return wanted in said
-        wanted, said = map(prose.with_signs_on_digits, comparable(answer, reply, case, False))
+        wanted, said = map(prose.with_signs_on_digits, _comparable(answer, reply, case, False))
         if self.settings.ignore_case or self._is_prose(answer, case):
             wanted, said = prose.caseless(wanted), prose.caseless(said)
         return any(prose.whole_words(wanted, said))
@@ -145,6 +151,8 @@ class Contains(TextSearch):
 
 
 class RegexMatch(TextSearch):
+    """Passes a reply that the expected pattern matches."""
+
     @property
     def flags(self) -> int:
         return re.IGNORECASE if self.settings.ignore_case else re.NOFLAG
@@ -168,27 +176,13 @@ class RegexMatch(TextSearch):
         return grade
 
 
-def comparable(answer: str, text: str, case: Case, ignore_case: bool) -> tuple[str, str]:
-    """Both, in the spelling in which they are compared."""
-    is_literal = prose.is_about_spelling(answer, case.input)
-    answer, text = map(prose.composed if is_literal else prose.as_read, (answer, text))
-    return (prose.caseless(answer), prose.caseless(text)) if ignore_case else (answer, text)
-
-
-def _is_only_in_lists(number: str, reply: str) -> bool:
-    """Such as `3, 4, 5` or `4 or 5`."""
-    rest = _NUMBER_LIST.sub(" ", reply)
-    return any(prose.whole_words(number, reply)) and not any(prose.whole_words(number, rest))
-
-
-# The number that the output ends on, against the expected one.
-
-
 class LastNumber(ExpectedAnswer):
+    """Passes a reply whose result is the expected number, within the tolerance."""
+
     settings: NumericGrader
 
     def matches(self, case: Case, text: str) -> bool:
-        written = as_read(case.expected).strip().removesuffix("%")
+        written = prose.as_read(case.expected).strip().removesuffix("%")
         try:
             wanted = value_of(written) or exact(read_number(written, "."))
         except ValueError:
@@ -201,25 +195,18 @@ class LastNumber(ExpectedAnswer):
         return abs(value - wanted) <= max(exact(self.settings.tolerance), relative)
 
 
-# Whether the output is JSON that fits a JSON Schema: the grader's own, or else the case's.
+class FitsSchema(_WithFeedback):
+    """Passes JSON that fits a JSON Schema: the grader's own, or else the case's."""
 
-
-class FitsSchema(ExpectedAnswer):
     settings: SchemaGrader
 
     def needs_expected(self) -> bool:
         return self.settings.json_schema is None
 
-    def matches(self, case: Case, text: str) -> bool:
-        return self._graded(case, text).passed
-
-    def grade(self, work: Work) -> Grade:
-        return self._graded(work.case, work.output.text)
-
-    def _graded(self, case: Case, text: str) -> Grade:
+    def graded(self, case: Case, reply: str) -> Grade:
         schema = self._schema(case)
         try:
-            value = strict_json(text)
+            value = strict_json(reply)
         except JSONDecodeError as error:
             return Grade(passed=False, feedback=f"The output is not JSON ({error}).")
         except (ValueError, RecursionError):
@@ -227,6 +214,8 @@ class FitsSchema(ExpectedAnswer):
         return matching.validate(schema, value)
 
     def _schema(self, case: Case) -> dict[str, Any]:
+        import jsonschema  # slow to load, and no other grader needs it
+
         schema = self.settings.json_schema
         if schema is None:
             schema = json_in(case.wanted) if isinstance(case.wanted, str) else case.wanted
@@ -239,12 +228,9 @@ class FitsSchema(ExpectedAnswer):
         return schema
 
 
-# Graders that look at one file in the folder that the agent left.
-
-_LARGEST = 32 * limits.MIB
-
-
 class FileExists(Grader):
+    """Passes if the agent left a file at the path."""
+
     settings: FileExistsGrader
     reads_rubric = False
     needs_tools = True
@@ -254,12 +240,14 @@ class FileExists(Grader):
             raise ValueError(f"{self.settings.path} is a hidden file, so it always exists")
 
     def grade(self, work: Work) -> Grade:
-        exists = place_in(work.folder, self.settings.path) is not None
+        exists = _place_in(work.folder, self.settings.path) is not None
         state = "exists" if exists else "does not exist"
         return Grade(passed=exists, feedback=f"{self.settings.path} {state}.")
 
 
 class FileContains(Grader):
+    """Passes if a file that the agent left holds the expected text, or each of a list."""
+
     settings: FileContainsGrader
     reads_rubric = False
     needs_tools = True
@@ -274,7 +262,7 @@ class FileContains(Grader):
     def grade(self, work: Work) -> Grade:
         path = self.settings.path
         try:
-            text = text_at(work.folder, path)
+            text = _text_at(work.folder, path)
         except ValueError as problem:
             return Grade(passed=False, feedback=f"{path} {problem}.", undecided=True)
         parts = self._parts(work.case)
@@ -289,27 +277,40 @@ class FileContains(Grader):
 
     def lacking(self, case: Case, parts: list[str], content: str) -> list[str]:
         def holds(part: str) -> bool:
-            wanted, text = comparable(part, content, case, self.settings.ignore_case)
+            wanted, text = _comparable(part, content, case, self.settings.ignore_case)
             return wanted in text
 
         return [part for part in parts if not holds(part)]
 
 
-def place_in(folder: Path, path: str) -> Path | None:
-    """None if nothing is there. A link that leads out of the folder is not the agent's work."""
+def _comparable(answer: str, text: str, case: Case, ignore_case: bool) -> tuple[str, str]:
+    """The answer and the text, in the spelling in which they are compared."""
+    is_literal = prose.is_about_spelling(answer, case.input)
+    answer, text = map(prose.composed if is_literal else prose.as_read, (answer, text))
+    return (prose.caseless(answer), prose.caseless(text)) if ignore_case else (answer, text)
+
+
+def _is_only_in_lists(number: str, reply: str) -> bool:
+    """Whether the reply has the number only in lists such as `3, 4, 5` or `4 or 5`."""
+    rest = _NUMBER_LIST.sub(" ", reply)
+    return any(prose.whole_words(number, reply)) and not any(prose.whole_words(number, rest))
+
+
+def _place_in(folder: Path, path: str) -> Path | None:
+    """The real path, if anything is there. A link out of the folder is not the agent's work."""
     place = Path(os.path.realpath(folder / path))
     return place if place.is_relative_to(folder.resolve()) and os.path.exists(place) else None
 
 
-def text_at(folder: Path, path: str) -> str:
-    """Raises ValueError with the end of a sentence about the file, if it cannot be read as text."""
-    place = place_in(folder, path)
+def _text_at(folder: Path, path: str) -> str:
+    """The file's text. Raises ValueError with the end of a sentence about why there is none."""
+    place = _place_in(folder, path)
     if place is None:
         raise ValueError("does not exist")
     if not place.is_file() or not os.access(place, os.R_OK):
         raise ValueError("is not a file that can be read")
-    if place.stat().st_size > _LARGEST:
-        raise ValueError(f"is over {_LARGEST // limits.MIB} MiB")
+    if place.stat().st_size > _LARGEST_FILE:
+        raise ValueError(f"is over {_LARGEST_FILE // limits.MIB} MiB")
     content = place.read_bytes()
     if (text := as_text(content) if content else "") is None:
         raise ValueError("is not text")

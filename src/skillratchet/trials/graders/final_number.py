@@ -7,7 +7,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 
-from skillratchet.trials.graders.prose import ABOUT_THE_REPLY, ANSWER, DOUBTED, OR, Prose, as_read
+from skillratchet.trials.graders.prose import (
+    ABOUT_THE_REPLY,
+    ANSWER,
+    CURRENCY,
+    DOUBTED,
+    OR,
+    Prose,
+    as_read,
+)
 
 _LONGEST = 100
 _MOST_READ = 2000
@@ -22,14 +30,13 @@ _DIGITS = re.compile(
 _LATEX_COMMA = re.compile(r"(?<=\d)(?:\{,\}|\\,|,\\!)(?=\d)")
 _LATEX_FRACTION = re.compile(r"(?<!\d)\\[dt]?frac\{(-?\d{1,15})\}\{([1-9]\d{0,14})\}")
 _POWER_OF_TEN = re.compile(r"(?<=\d) ?(?:[x*\u00d7]|\\times) ?10\^\{?(-?\d{1,2})\b\}?")
-_CURRENCY = r"(?:(?-i:[A-Z]{0,2}[$\u00a2-\u00a5\u0e3f\u20a0-\u20c0]|[A-Z]{3}|Rs\.?) ?)"
-_UP_TO_IT = rf"{_CURRENCY}?[\s(]*-?{_CURRENCY}?$"
+_UP_TO_IT = rf"{CURRENCY}?[\s(]*-?{CURRENCY}?$"
 _MINUS = re.compile(
     r"(?:(?<![0-9A-Za-z)%-])-|(?<![\d%] )\b(?:minus|negative|moins|menos|минус) |[负負]|マイナス)"
-    rf"{_CURRENCY}?$",
+    rf"{CURRENCY}?$",
     re.I,
 )
-_IN_ACCOUNTS = re.compile(rf"(?:^|[:|]|\bis|\bof)\s*\({_CURRENCY}$|[$\u00a3\u20ac]\($")
+_IN_ACCOUNTS = re.compile(rf"(?:^|[:|]|\bis|\bof)\s*\({CURRENCY}$|[$\u00a3\u20ac]\($")
 _SCALES = {"thousand": 3, "k": 3, "M": 6, "million": 6, "billion": 9, "万": 4, "亿": 8, "億": 8}
 _SCALE = re.compile(rf"(?: (?![kM]))?({'|'.join(_SCALES)})s?(?![A-Za-z])")
 _DENIED = re.compile(
@@ -61,13 +68,15 @@ _OR = re.compile(
     r"(?: (?:maybe|perhaps|possibly|it could be))?\W*",
     re.I,
 )
-_NEXT_IN_A_LIST = re.compile(rf"%?(?:[,;\u3001]|,? and|\s)\s*(?:[-*] )?{_CURRENCY}?-?")
+_NEXT_IN_A_LIST = re.compile(rf"%?(?:[,;\u3001]|,? and|\s)\s*(?:[-*] )?{CURRENCY}?-?")
 _IN_A_LIST = 3
 _BETWEEN = re.compile(rf"(?<!difference )\bbetween {_UP_TO_IT}", re.I)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Number:
+    """One number in a reply, with the text around it."""
+
     values: tuple[Fraction, ...]
     """As written, and then in full if a word such as `million` follows."""
     start: int
@@ -80,7 +89,7 @@ class Number:
 
     @property
     def is_answer(self) -> bool:
-        """Beneath the heading "Answer", a line with more numbers is the working."""
+        """Whether it is marked as the answer. Under a heading, a line of numbers is working."""
         if not (marker := _ANSWER.search(self.before)) or _GOES_ON.match(self.after):
             return False
         return "\n" not in marker[0] or not re.match(r".*\d", self.after)
@@ -98,18 +107,10 @@ class Number:
         return self.numbers_an_item or (bool(_ASIDE.search(self.before)) and not self.is_answer)
 
 
-def value_of(text: str) -> Fraction | None:
-    """Of a text that is one number and no more."""
-    found = _DIGITS.fullmatch(text.removeprefix("-"))
-    if not found or not 0 < len(text) < _LONGEST or not found[0]:
-        return None
-    return -_magnitude(found) if text.startswith("-") else _magnitude(found)
-
-
 def final_number(reply: str) -> Number | None:
-    """The one that it gives as its result. None if that is one guess of several.
+    """The number that a reply gives as its result, or None if that is one guess of several.
 
-    A number that it denies is passed over. So is one in an aside, if another is left.
+    A number that the reply denies is passed over. So is one in an aside, if another is left.
     """
     # A Chinese comma between ordinary digits parts two numbers.
     text = as_read(re.sub("(?<=[0-9])\uff0c", "\u3001", reply))
@@ -122,9 +123,20 @@ def final_number(reply: str) -> Number | None:
     return None if _is_a_guess(prose.text, numbers, numbers.index(given)) else given
 
 
+def value_of(text: str) -> Fraction | None:
+    """The value of a text that is one number and no more, or else None."""
+    found = _DIGITS.fullmatch(text.removeprefix("-"))
+    if not found or not 0 < len(text) < _LONGEST or not found[0]:
+        return None
+    return -_magnitude(found) if text.startswith("-") else _magnitude(found)
+
+
 def _given(prose: Prose, numbers: list[Number]) -> Number:
-    """A correction wins, then what it calls its answer, a total that it breaks down, a bold number
-    from which it concludes no other, and else the last."""
+    """Chooses the result among a reply's numbers.
+
+    A correction wins, then what the reply calls its answer, a total that it breaks down, a bold
+    number from which it concludes no other, and else the last.
+    """
     later = [number for number in numbers if number.start >= prose.corrected_at]
     corrections = [n for n in later if n.is_answer or n.is_total or n.is_bold or n.is_restated]
     if corrections:

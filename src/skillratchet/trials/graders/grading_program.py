@@ -1,4 +1,4 @@
-"""A program that gets a trial as JSON, in a copy of its folder, and gives the verdict."""
+"""The `command` grader: a program that gets a trial as JSON, in a copy of its folder."""
 
 import re
 from collections.abc import Container
@@ -13,8 +13,9 @@ from skillratchet.contracts.evaluation import CommandAgent, CommandGrader, Setti
 from skillratchet.importers import result_format
 from skillratchet.skill.tree import File
 from skillratchet.trials.attachments import place_of
+from skillratchet.trials.graders.graded_folder import GradedFolder
 from skillratchet.trials.graders.grader import Grade, Grader, GradingCall, Work
-from skillratchet.trials.graders.test_runners import GradedFolder, is_test_file, tests_run_by
+from skillratchet.trials.graders.test_runners import is_test_file, tests_run_by
 
 _FEEDBACK = 2000
 _SKIPS = re.compile(r"pytest\.(?:skip|xfail)\(|\bSkipTest\b")

@@ -1,4 +1,4 @@
-"""The kinds of grader. To add one, subclass `interface.Grader` in a new file and name it below."""
+"""The kinds of grader. To add one, subclass `grader.Grader` in a new file and name it below."""
 
 from skillratchet.agents.registry import KindRegistry
 from skillratchet.trials.graders.grader import Grader

@@ -1,5 +1,8 @@
-"""Graders as they were under rules 1 and 2. An experiment that began then goes on with these, so
-that no comparison mixes two gradings. Never change what they pass."""
+"""The graders of rules 1 and 2, for experiments that began under them.
+
+Such an experiment goes on with these, so that no comparison mixes two gradings. Never change what
+they pass.
+"""
 
 import re
 from fractions import Fraction
@@ -68,6 +71,7 @@ _GRADERS: dict[str, type[Grader]] = {
 
 
 def earlier_form(grader: Grader) -> Grader:
+    """The same grader as it was under those rules."""
     kind = _GRADERS.get(grader.settings.kind)
     return kind(grader.settings) if kind else grader
 

@@ -21,20 +21,21 @@ _idle: list["subprocess.Popen[bytes]"] = []
 
 
 def search(pattern: str, flags: int, text: str) -> Grade:
-    return _matched("regex", pattern, int(flags), text)
+    return _grade_in_host("regex", pattern, int(flags), text)
 
 
 def validate(schema: dict[str, Any], value: Any) -> Grade:
-    """Raises ValueError for a fault of the schema's."""
-    return _matched("schema", schema, value)
+    """Checks a value against a schema. Raises ValueError if the schema itself is at fault."""
+    return _grade_in_host("schema", schema, value)
 
 
 def undecided(cause: object) -> Grade:
+    """The failing grade of an output that could not be checked."""
     feedback = f"The output could not be checked: {cause}."
     return Grade(passed=False, feedback=feedback, undecided=True)
 
 
-def _matched(*request: object) -> Grade:
+def _grade_in_host(*request: object) -> Grade:
     try:
         verdict, detail = _exchange(pickle.dumps((LIMIT_S, *request)))
     except RecursionError:

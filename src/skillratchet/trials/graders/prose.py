@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
-# Text as a reader sees it, and whole words in it. Code points that look alike are one spelling.
-
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _UNSPACED = re.compile(r"[\u0e00-\u109f\u1780-\u17ff\u2e80-\ud7ff\U00020000-\U0003ffff]")
 """Scripts, such as Thai or Chinese, whose words have no spaces between them."""
@@ -23,10 +21,65 @@ _LOOK_ALIKES = {
     "\u066b": ".",
     "\u066c": ",",
 }
-_SIGN_THEN_CURRENCY = re.compile(
-    r"(?<![0-9A-Za-z])-((?:[A-Z]{0,2}[$\u00a2-\u00a5\u0e3f\u20a0-\u20c0]|[A-Z]{3}"
-    r"|Rs\.?) ?)(?=\.?\d)"
+CURRENCY = r"(?:(?-i:[A-Z]{0,2}[$\u00a2-\u00a5\u0e3f\u20a0-\u20c0]|[A-Z]{3}|Rs\.?) ?)"
+"""A currency's sign or code, as it stands before an amount."""
+_SIGN_THEN_CURRENCY = re.compile(rf"(?<![0-9A-Za-z])-({CURRENCY})(?=\.?\d)")
+
+
+Span = tuple[int, int]
+OR = r"\b(?:or|oder|ou|o|или)\b|或者?|还是|または|या"
+ANSWER = (
+    r"(?:(?<!each )(?<!wrong )\b(?:answer|verdict|antwort|respuesta|réponse|resposta|ответ)"
+    r"(?: (?:is|ist|es|est|é)\b|\"?[:>\n])|\bcorrect(?:ed)? \w+ is\b|\\boxed\{|答案[是为:])"
+    r"[\s:\"(]*"
 )
+"""What comes just before the answer, as in `"answer": ` or `The correct total is `."""
+DOUBTED = (
+    r"(?:(?:\bnot|n't|\bcannot|\bnever) (?:\w+ly )?(?:think|believe|say|call|consider|rate|seem"
+    r"|look|appear|sure|tell|determine|classify|label)|\bI doubt)\b"
+    r"(?: (?:whether|if|that))?(?: (?:it|this|that|(?:the|this) \w+(?: \w+)?))?"
+    r"(?:'s| is| are| was|(?: \w+)? (?:as|be))?"
+)
+"""What comes before something that the reply disbelieves, as in `I don't think this is `."""
+ABOUT_THE_REPLY = r"\b(?:confidence|certainty|reason(?:ing)?|explanation|note)(?: \w+)?"
+"""The names of fields that go with an answer."""
+_CORRECTION = re.compile(
+    r"\b(?:(?:wait|correction|oops)(?= ?[,.:!\u2014-])|actually(?=,)|it(?:'s| is) actually"
+    r"|on (?:reflection|second thoughts?)|I was wrong|my mistake|scratch that)",
+    re.I,
+)
+_MARKUP = re.compile(
+    r"\\(?P<escaped>[*_$#%])"
+    r"|(?<![0-9A-Za-z*_])(?P<mark>\*{1,3}|_{1,3}|`)(?P<inner>[^\s*_`][^\n]{0,200}?)"
+    r"(?<!\s)(?P=mark)(?![0-9A-Za-z*_])"
+)
+
+
+@dataclass(frozen=True)
+class Prose:
+    """A reply without its Markdown."""
+
+    text: str
+    bold: list[Span]
+    corrected_at: int
+    """Where its last correction, such as "Wait,", ends. Without one, where the text does."""
+
+    @staticmethod
+    def of(reply: str) -> "Prose":
+        text, bold, read = "", [], 0
+        for found in _MARKUP.finditer(reply):
+            text += reply[read : found.start()]
+            inner = found["escaped"] or Prose.of(found["inner"]).text
+            if len(found["mark"] or "") > 1:
+                bold.append((len(text), len(text) + len(inner)))
+            text, read = text + inner, found.end()
+        text += reply[read:]
+        corrections = (found.end() for found in _CORRECTION.finditer(text))
+        return Prose(text, bold, max(corrections, default=len(text)))
+
+    def is_bold(self, place: int) -> bool:
+        begun = bisect_right(self.bold, place, key=lambda span: span[0])
+        return begun > 0 and place < self.bold[begun - 1][1]
 
 
 def composed(text: str) -> str:
@@ -34,13 +87,13 @@ def composed(text: str) -> str:
 
 
 def as_read(text: str) -> str:
-    """With one form of each accent, digit, space, quote and hyphen, and nothing invisible."""
+    """The text with one form of each accent, digit, space, quote and hyphen, and nothing unseen."""
     text = _COLOUR.sub("", text)
     return composed(text if text.isascii() else "".join(map(_usual_form, text)))
 
 
 def caseless(text: str) -> str:
-    """A Turkish capital I with a dot folds to an i with a second dot, which nobody writes."""
+    """The text with its case folded. A Turkish dotted capital I becomes a plain i."""
     return composed(text.casefold().replace("i\u0307", "i"))
 
 
@@ -50,15 +103,17 @@ def with_signs_on_digits(text: str) -> str:
 
 
 def is_about_spelling(answer: str, question: str) -> bool:
-    """Whether its very code points count: it is only a sign, or it respells the question's text."""
+    """Whether an answer's code points count: it is only a sign, or it respells the question."""
     if not any(char.isalnum() for char in answer):
         return True
     return composed(answer) not in composed(question) and as_read(answer) in as_read(question)
 
 
-def whole_words(words: str, text: str) -> Iterator[tuple[int, int]]:
-    """Where `words` stand on their own: `no` in `no.` but not `know`, and `5` in `$5.00` but not in
-    `-5` or `5.2`."""
+def whole_words(words: str, text: str) -> Iterator[Span]:
+    """Where `words` stand on their own in the text.
+
+    So `no` is in `no.` but not in `know`, and `5` is in `$5.00` but not in `-5` or `5.2`.
+    """
     if not words or words not in text:
         return
     before = after = ""
@@ -94,61 +149,3 @@ def _usual_form(char: str) -> str:
     if unicodedata.decomposition(char).startswith(_OTHER_MEANINGS):
         return char
     return "".join(_LOOK_ALIKES.get(part, part) for part in unicodedata.normalize("NFKC", char))
-
-
-# A reply without its Markdown, and the cues by which it marks its answer or corrects itself.
-
-Span = tuple[int, int]
-
-OR = r"\b(?:or|oder|ou|o|или)\b|或者?|还是|または|या"
-ANSWER = (
-    r"(?:(?<!each )(?<!wrong )\b(?:answer|verdict|antwort|respuesta|réponse|resposta|ответ)"
-    r"(?: (?:is|ist|es|est|é)\b|\"?[:>\n])|\bcorrect(?:ed)? \w+ is\b|\\boxed\{|答案[是为:])"
-    r"[\s:\"(]*"
-)
-"""What comes just before the answer, as in `"answer": ` or `The correct total is `."""
-DOUBTED = (
-    r"(?:(?:\bnot|n't|\bcannot|\bnever) (?:\w+ly )?(?:think|believe|say|call|consider|rate|seem"
-    r"|look|appear|sure|tell|determine|classify|label)|\bI doubt)\b"
-    r"(?: (?:whether|if|that))?(?: (?:it|this|that|(?:the|this) \w+(?: \w+)?))?"
-    r"(?:'s| is| are| was|(?: \w+)? (?:as|be))?"
-)
-"""What comes before something that the reply disbelieves, as in `I don't think this is `."""
-ABOUT_THE_REPLY = r"\b(?:confidence|certainty|reason(?:ing)?|explanation|note)(?: \w+)?"
-"""The names of fields that go with an answer."""
-
-_CORRECTION = re.compile(
-    r"\b(?:(?:wait|correction|oops)(?= ?[,.:!\u2014-])|actually(?=,)|it(?:'s| is) actually"
-    r"|on (?:reflection|second thoughts?)|I was wrong|my mistake|scratch that)",
-    re.I,
-)
-_MARKUP = re.compile(
-    r"\\(?P<escaped>[*_$#%])"
-    r"|(?<![0-9A-Za-z*_])(?P<mark>\*{1,3}|_{1,3}|`)(?P<inner>[^\s*_`][^\n]{0,200}?)"
-    r"(?<!\s)(?P=mark)(?![0-9A-Za-z*_])"
-)
-
-
-@dataclass(frozen=True)
-class Prose:
-    text: str
-    bold: list[Span]
-    corrected_at: int
-    """Where its last correction, such as "Wait,", ends. Without one, where the text does."""
-
-    @staticmethod
-    def of(reply: str) -> "Prose":
-        text, bold, read = "", [], 0
-        for found in _MARKUP.finditer(reply):
-            text += reply[read : found.start()]
-            inner = found["escaped"] or Prose.of(found["inner"]).text
-            if len(found["mark"] or "") > 1:
-                bold.append((len(text), len(text) + len(inner)))
-            text, read = text + inner, found.end()
-        text += reply[read:]
-        corrections = (found.end() for found in _CORRECTION.finditer(text))
-        return Prose(text, bold, max(corrections, default=len(text)))
-
-    def is_bold(self, place: int) -> bool:
-        begun = bisect_right(self.bold, place, key=lambda span: span[0])
-        return begun > 0 and place < self.bold[begun - 1][1]
