@@ -34,7 +34,6 @@ _NEIGHBOURS, _SKETCH = 8, 4
 _HASH_FACTORS = (1, 0x9E3779B1, 0x85EBCA6B, 0xC2B2AE35, 0x27D4EB2F)
 _BLOCK = 256
 
-
 _TOKEN = re.compile(r"-?\d+(?:[.,:/-]\d+)*|[^\W\d_]+|[^\w\s.,;:!?'\"`*_$\u20ac\u00a3()-]")
 _NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve"
 _AS_DIGITS = {word: str(number) for number, word in enumerate(_NUMBERS.split())}

@@ -11,7 +11,6 @@ from skillratchet.base.errors import Refusal
 from skillratchet.base.text import read_bytes
 from skillratchet.contracts.cases import Case
 from skillratchet.skill.folder import read_folder, read_installed
-from skillratchet.skill.frontmatter import declared_name
 from skillratchet.skill.tree import ENTRY_POINT, File, Package, is_evaluation_data
 
 
@@ -105,6 +104,8 @@ def runnable(package: Package) -> dict[str, File]:
 
 
 def installed_name(package: Package, folder: str) -> str:
+    from skillratchet.skill.frontmatter import declared_name  # it loads YAML
+
     return declared_name(package) or folder
 
 

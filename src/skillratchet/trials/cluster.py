@@ -41,7 +41,6 @@ except ImportError:
 
 _MOST_BYTES = 512 * limits.MIB
 
-
 _PATIENCE_S: float = 30
 """The wait for the scheduler to answer, and for a worker to join or to be restarted."""
 _LEAVING_S = 5

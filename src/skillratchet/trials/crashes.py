@@ -44,7 +44,6 @@ _NODE_NOISE = re.compile(r"^(?:\s+at .*|Node\.js v.*|\})$", re.MULTILINE)
 _LAST_MESSAGE = re.compile(r"^\S.*(?:\n(?:\s.*)?)*\Z", re.MULTILINE)
 _READ_CHARACTERS = 10_000
 
-
 T = TypeVar("T")
 SPARE_CALLS = 4
 """So many that an agent which crashes at random is hardly ever taken for a broken one."""

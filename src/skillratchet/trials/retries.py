@@ -16,7 +16,6 @@ _SHORTEST_PROBE_WAIT_S = 0.05
 _LONGEST_PAUSE_S = 6 * 3600
 """Enough for a usage limit that is counted over five hours."""
 
-
 _WITNESSES = 5
 """So many that a provider which fails calls at random is hardly ever taken for a bad request."""
 _UNPROVEN_S = 20

@@ -44,7 +44,6 @@ from skillratchet.trials.retries import (
 
 _ENDINGS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
-
 T = TypeVar("T")
 Routine = Generator[Call | list[Any], Any, T]
 _CUT_SHORT = "--max-minutes ended it in flight"

@@ -41,7 +41,6 @@ _BINARY = (
     *(".png", ".jpg", ".jpeg", ".gif", ".webp", ".mp3", ".mp4", ".wav", ".parquet", ".sqlite"),
 )
 
-
 _LONGEST_CASE, _MOST_CRITERIA = 20_000, 20
 _HARMLESS_CHECKS = (
     *("exact", "contains", "regex", "numeric", "json_schema", "rubric"),

@@ -44,7 +44,6 @@ _HEADER = """\
 """
 _NEW = "\n# The seeds end here. The cases below are new.\n"
 
-
 _MOST_ROOM = 20_000_000
 
 

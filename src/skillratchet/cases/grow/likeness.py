@@ -35,7 +35,6 @@ _FIGURE = re.compile(r"\d+(?:[.,]\d+)*|[+*/=<>%^]|-(?=\s*\d)")
 _NUMBER = re.compile(r"\d[\d.,]*\d")
 _BREAK = re.compile(r"[.:?!]\s|\n")
 
-
 _PROSE = (".md", ".markdown", ".txt", ".rst")
 _COPIES = {"input": (4, 10), "criterion": (5, 12), "expected answer": (12, 12), "file": (30, 30)}
 """The fewest words that count as copied: as the whole of such a text, and as a run inside it."""

@@ -8,10 +8,7 @@ from typing import Any
 
 from skillratchet.base.canonical import canonical, name_of, sha256
 from skillratchet.base.errors import Refusal
-from skillratchet.base.json_text import (
-    is_json_lines,
-    parse_json,
-)
+from skillratchet.base.json_text import is_json_lines, parse_json
 from skillratchet.base.model import parse
 from skillratchet.base.phrases import clip, join_truncated
 from skillratchet.base.tables import check_rows

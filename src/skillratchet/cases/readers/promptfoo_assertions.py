@@ -29,7 +29,6 @@ _SHORT_TYPES = {"fn": "javascript", "eval": "javascript", "grade": "llm-rubric"}
 _THRESHOLD = re.compile(r"__config:__expected([0-9]{0,6}):threshold")
 _FIELD = re.compile(r'[\s,]*+(?:"((?:\\.|""|[^"\\])*+)"\s*(?=,|\Z)|([^",][^,]*)|\Z)', re.DOTALL)
 
-
 Check = dict[str, Any]
 _FACTUAL = "The response is factually consistent with this reference answer: "
 _JUDGED = {

@@ -30,7 +30,6 @@ _FILE_NAME = re.compile(r"[^\s{]+\.(?:txt|md|j2|jsonl?|ya?ml|csv|py|[cm]?[jt]s|s
 _SERVICES = ("exec:", "portkey://", "langfuse://", "helicone://")
 _BUILT_IN = ("env", "_conversation")
 
-
 _UNSUPPORTED_IN_CONFIG = ("scenarios", "extensions")
 _UNSUPPORTED_IN_TEST = ("provider", "providerOutput", "prompts", "assertScoringFunction")
 _NOT_PROMPTFOOS = ("assertions", "checks", "files", "hidden_files", "should_trigger")

@@ -12,13 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from skillratchet.base.errors import Refusal
-from skillratchet.base.json_text import (
-    dig,
-    is_json_lines,
-    json_lines,
-    looks_like_json,
-    parse_json,
-)
+from skillratchet.base.json_text import dig, is_json_lines, json_lines, looks_like_json, parse_json
 from skillratchet.base.phrases import join_truncated
 from skillratchet.base.tables import Table, column_key, read_table, write_table
 from skillratchet.base.text import decode, encoding_of, read_bytes

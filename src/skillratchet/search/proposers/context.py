@@ -4,6 +4,7 @@ from typing import Any
 
 from skillratchet.base.phrases import clip
 from skillratchet.contracts.events import (
+    EditPooled,
     ProposalRefused,
     RejectedEdit,
     Rejection,
@@ -25,7 +26,7 @@ from skillratchet.skill.leaks import without_leaks
 from skillratchet.trials.outages import TRIES
 from skillratchet.workspace.handle import Workspace
 
-_Idea = Staged | Rejection | RejectedEdit
+_Idea = Staged | Rejection | EditPooled | RejectedEdit
 
 _LATEST = 50
 _WHY = {

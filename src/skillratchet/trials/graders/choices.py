@@ -82,7 +82,6 @@ _DETERMINER = re.compile(
 )
 """As in "no fee" and "A city", where the word is no answer."""
 
-
 WORDS_IN_AN_ANSWER = 4
 """The most words in an answer or a label. A longer text describes one."""
 

@@ -41,7 +41,6 @@ _MARKDOWN = re.compile(r"[*_`\\]")
 _SHORT_NAME = 4
 """A name of up to this many letters may be another word in lower case, as May and Will are."""
 
-
 _LARGEST_FILE = 32 * limits.MIB
 
 

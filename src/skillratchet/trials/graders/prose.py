@@ -25,7 +25,6 @@ CURRENCY = r"(?:(?-i:[A-Z]{0,2}[$\u00a2-\u00a5\u0e3f\u20a0-\u20c0]|[A-Z]{3}|Rs\.
 """A currency's sign or code, as it stands before an amount."""
 _SIGN_THEN_CURRENCY = re.compile(rf"(?<![0-9A-Za-z])-({CURRENCY})(?=\.?\d)")
 
-
 Span = tuple[int, int]
 OR = r"\b(?:or|oder|ou|o|или)\b|或者?|还是|または|या"
 ANSWER = (
