@@ -10,15 +10,15 @@ from skillratchet.base.canonical import well_formed
 from skillratchet.base.errors import Refusal, io_refusal
 
 PathLike = str | os.PathLike[str]
-P = ParamSpec("P")
-R = TypeVar("R")
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 
 
-def refusing(function: Callable[P, R]) -> Callable[P, R]:
-    """Callers see one exception type, so a failed read or write becomes a refusal too."""
+def refusing(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Turn an OSError from `function` into a Refusal, so that callers see one exception type."""
 
     @functools.wraps(function)
-    def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
+    def wrapper(*args: _P.args, **kwargs: _P.kwargs) -> _R:
         try:
             return function(*args, **kwargs)
         except OSError as error:
@@ -28,6 +28,7 @@ def refusing(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def path_of(value: PathLike) -> Path:
+    """The path with `~` expanded. An empty one is refused."""
     if not os.fspath(value).strip():
         raise Refusal("usage_error", "A path is empty. If it comes from a variable, set that.")
     return Path(os.path.expanduser(value))
@@ -38,7 +39,7 @@ def optional_path(value: PathLike | None) -> Path | None:
 
 
 def words(value: str | None) -> str | None:
-    """Free text to record, or None if there is nothing in it."""
+    """Free text as it is recorded, or None if it is blank."""
     return well_formed(value or "").strip() or None
 
 
@@ -49,10 +50,12 @@ def ids(values: str | Iterable[str]) -> list[str]:
 
 
 def within(flag: str, value: float | None, low: float, high: float) -> None:
+    """Refuse a flag's value that is not between `low` and `high`."""
     if value is not None and not low <= value <= high:
         raise Refusal("usage_error", f"{flag} must be from {low:,g} to {high:,g}, not {value:g}.")
 
 
 def check_pace(jobs: int | None, timeout: float | None = None) -> None:
+    """Refuse a `--jobs` or `--timeout` that is out of range."""
     within("--jobs", jobs, 1, 1024)
     within("--timeout", timeout, 0.01, 86_400)

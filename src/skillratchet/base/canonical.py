@@ -1,4 +1,4 @@
-"""Canonical JSON: one byte form for each value, and the hashes taken of it."""
+"""Canonical JSON, its hashes, and one spelling for each name and label."""
 
 import hashlib
 import json
@@ -8,11 +8,31 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-# One byte form for each JSON value, and the hashes taken of it.
+_DEEPEST = 50
+_LARGEST_INTEGER = 10**300
 
 
 def canonical(value: object) -> bytes:
+    """The one byte form of a JSON value, which is what gets hashed and stored."""
     return json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False).encode()
+
+
+def storable(value: Any, depth: int = _DEEPEST) -> Any:
+    """Whatever a program reported, as JSON that can be written and read back.
+
+    Lone surrogates are replaced, NaN becomes text, and what is nested too deep becomes a note.
+    """
+    if isinstance(value, dict | list | tuple) and depth == 0:
+        return "[nested too deep]"
+    if isinstance(value, dict):
+        return {well_formed(str(key)): storable(item, depth - 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [storable(item, depth - 1) for item in value]
+    if isinstance(value, int):
+        return value if abs(value) < _LARGEST_INTEGER else "[a number too large]"
+    if value is None or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    return well_formed(str(value))
 
 
 def sha256(data: bytes) -> str:
@@ -46,24 +66,3 @@ def one_spelling(labels: Iterable[str | None]) -> dict[str, str]:
 def well_formed(text: str) -> str:
     """Replace lone surrogates, which cut-off JSON strings and undecodable arguments carry."""
     return text if text.isascii() else text.encode(errors="replace").decode()
-
-
-# Making whatever a program reported into JSON that can be written, and read back.
-
-_DEEPEST = 50
-_LARGEST_INTEGER = 10**300
-
-
-def storable(value: Any, depth: int = _DEEPEST) -> Any:
-    """Half an emoji is replaced, NaN becomes text, and what is nested too deep becomes a note."""
-    if isinstance(value, dict | list | tuple) and depth == 0:
-        return "[nested too deep]"
-    if isinstance(value, dict):
-        return {well_formed(str(key)): storable(item, depth - 1) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [storable(item, depth - 1) for item in value]
-    if isinstance(value, int):
-        return value if abs(value) < _LARGEST_INTEGER else "[a number too large]"
-    if value is None or (isinstance(value, float) and math.isfinite(value)):
-        return value
-    return well_formed(str(value))

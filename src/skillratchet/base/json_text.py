@@ -1,4 +1,7 @@
-"""Strict JSON parsing, and reading values out of JSON of unknown shape."""
+"""Strict JSON parsing, and reading values out of JSON of unknown shape.
+
+Strict means no duplicate keys, no NaN and no runaway nesting.
+"""
 
 import json
 import re
@@ -11,10 +14,10 @@ from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import clip
 from skillratchet.base.text import lines_of
 
-# Strict JSON: no duplicate keys, no NaN, no runaway nesting.
+_OPENING = re.compile(r'\s*(?:(?://|#)[^\n]*\n\s*)*(?:\{|\[\s*(?:[\[\]{"\d]|$))')
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     result = dict(pairs)
     if len(result) != len(pairs):
         seen: set[str] = set()
@@ -25,13 +28,12 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return result
 
 
-def _no_constant(name: str) -> float:
+def _refuse_constant(name: str) -> float:
     raise ValueError(f"{name} is not a JSON number. Write a finite number, or leave the value out")
 
 
-_OPENING = re.compile(r'\s*(?:(?://|#)[^\n]*\n\s*)*(?:\{|\[\s*(?:[\[\]{"\d]|$))')
-_STRICT = json.JSONDecoder(object_pairs_hook=_unique, parse_constant=_no_constant)
-_WITH_NAN = json.JSONDecoder(object_pairs_hook=_unique)
+_STRICT = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_constant=_refuse_constant)
+_WITH_NAN = json.JSONDecoder(object_pairs_hook=_unique_keys)
 
 
 def parse_json(
@@ -46,7 +48,7 @@ def parse_json(
     decoder = _WITH_NAN if allow_nan else _STRICT
     if parse_float:
         decoder = json.JSONDecoder(
-            object_pairs_hook=_unique, parse_constant=_no_constant, parse_float=parse_float
+            object_pairs_hook=_unique_keys, parse_constant=_refuse_constant, parse_float=parse_float
         )
     try:
         value = decoder.decode(text)
@@ -66,7 +68,16 @@ def parse_json(
     return value
 
 
+def json_lines(text: str, source: str, *, allow_nan: bool = False) -> Iterator[tuple[int, Any]]:
+    """The line number and the value of each line that is not blank."""
+    for number, line in enumerate(lines_of(text), 1):
+        # Files joined with `cat` keep a BOM at each seam.
+        if content := line.strip().lstrip("\ufeff"):
+            yield number, parse_json(content, source, allow_nan=allow_nan, line=number)
+
+
 def _cause(error: json.JSONDecodeError) -> str:
+    """What is wrong with the JSON and how to mend it, for the file's author."""
     rest = error.doc[error.pos :].lstrip()
     if not rest or (error.msg.startswith("Unterminated") and "\n" not in rest.rstrip()):
         return "the JSON is cut short. Write or copy the file again"
@@ -79,15 +90,11 @@ def _cause(error: json.JSONDecodeError) -> str:
     return f"not valid JSON ({error.msg.removesuffix(' at')})"
 
 
-def json_lines(text: str, source: str, *, allow_nan: bool = False) -> Iterator[tuple[int, Any]]:
-    for number, line in enumerate(lines_of(text), 1):
-        # Files joined with `cat` keep a BOM at each seam.
-        if content := line.strip().lstrip("\ufeff"):
-            yield number, parse_json(content, source, allow_nan=allow_nan, line=number)
-
-
 def looks_like_json(text: str) -> bool:
-    """A table's title can open with a bracket too. Comments count, so that they are named."""
+    """Whether the text opens as JSON does, as a table's title in brackets does not.
+
+    Comments may come first, so that the parser gets to name them as the fault.
+    """
     return bool(_OPENING.match(text[:4096]))
 
 
@@ -126,11 +133,8 @@ def too_deep(source: str) -> Refusal:
     )
 
 
-# What an importer is given, and what it gives back.
-
-
 def numbers(**values: object) -> dict[str, float]:
-    """The values that are finite numbers."""
+    """Those of the values that are finite numbers, by name."""
     return {
         name: float(value)
         for name, value in values.items()

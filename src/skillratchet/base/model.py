@@ -12,6 +12,8 @@ from skillratchet.base.errors import ErrorCode, Refusal
 
 
 class Model(BaseModel):
+    """A frozen record that refuses unknown keys."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     def to_json(self) -> dict[str, Any]:
@@ -21,7 +23,7 @@ class Model(BaseModel):
         return canonical(self.to_json())
 
     def as_stated(self) -> bytes:
-        """Without defaults, so that a key added by a later version leaves these bytes alone."""
+        """Canonical JSON without defaults, so that a key added later leaves these bytes alone."""
         return canonical(self.model_dump(mode="json", exclude_unset=True))
 
 
@@ -39,7 +41,7 @@ class Notice(Model):
 
 
 def is_none(value: object) -> bool:
-    """As a later field's `exclude_if`, this keeps the bytes of a value that does not set it."""
+    """The `exclude_if` of a field added later, so that values without it keep their bytes."""
     return value is None
 
 
@@ -102,7 +104,10 @@ def _explain(model: type[BaseModel], error: ErrorDetails) -> str:
 
 
 def _keys_at(model: type[BaseModel], location: tuple[int | str, ...]) -> list[str]:
-    """A part of `location` is a field, a list position, or the `kind` that picks from a union."""
+    """The keys that `model` accepts at `location`.
+
+    Each part of `location` is a field, a list position, or the `kind` that picks from a union.
+    """
     models = [model]
     for part in map(str, location):
         if len(models) > 1:

@@ -35,14 +35,15 @@ _ANSWER = re.compile(rf"\s*+(?:{_ANSWER_TAG}|(?!{_SIGN_OFF})[^<])", re.IGNORECAS
 
 
 def names_reasoning(text: str) -> bool:
-    """Whether one of the tags is anywhere in it."""
+    """Whether the text holds any tag that could mark reasoning."""
     return bool(_TAG.search(text) or re.search(rf"</?{_SECTION_NAME}>", text, re.IGNORECASE))
 
 
 def without_reasoning(text: str, asked: str = "") -> str:
-    """A section such as `<analysis>` is reasoning only where an answer follows it.
+    """The reply without its thinking, and without sections such as `<analysis>`.
 
-    It stays if the words in `asked` name it, or if the reply ends in another of its kind.
+    Such a section is reasoning only where an answer follows it. It stays if the words in `asked`
+    name it, or if the reply ends in another of its kind.
     """
     text, wanted = without_thinking(text), set(re.findall(r"\w+", asked.lower()))
     kept, end = list[str](), len(text)
@@ -58,10 +59,11 @@ def without_reasoning(text: str, asked: str = "") -> str:
 
 
 def without_thinking(text: str) -> str:
-    """A tag in code or in quotation marks is text, and so is one that a sentence only names.
+    """The reply without what stands between tags such as `<think>`.
 
-    Reasoning that is never closed runs to the end. Some chat templates put the opening tag into
-    the prompt, so reasoning that is never opened runs from the start.
+    A tag in code or in quotation marks is text, and so is one that a sentence only names. Reasoning
+    that is never closed runs to the end. Some chat templates put the opening tag into the prompt,
+    so reasoning that is never opened runs from the start.
     """
     kept, start, position = list[str](), 0, 0
     is_never_closed = False
@@ -86,7 +88,7 @@ def without_thinking(text: str) -> str:
 
 
 def _closing(text: str, start: int) -> re.Match[str] | None:
-    """The first one. If a later one has no opening, the reasoning ran on to there."""
+    """The first closing tag after `start`."""
     return next((tag for tag in _TAG.finditer(text, start) if tag.lastgroup == "closing"), None)
 
 

@@ -8,6 +8,7 @@ Word = str | int | Path
 
 
 def command(*words: Word) -> str:
+    """An `optimize-skill` command line with these arguments."""
     return typed("optimize-skill", *words)
 
 
@@ -17,6 +18,7 @@ def given(flags: Mapping[str, Word | None]) -> list[Word]:
 
 
 def typed(*words: Word) -> str:
+    """The words, quoted and joined as a person would type them."""
     return shlex.join(map(_as_word, words))
 
 

@@ -1,4 +1,7 @@
-"""Shortening text and JSON to a size, with a mark wherever something is cut."""
+"""Shortening text and JSON to a size, with a mark wherever something is cut.
+
+`shortened` and `fitted` cut in the middle and keep the shape. The journal stores their results.
+"""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -6,8 +9,6 @@ from functools import cache
 from typing import Any
 
 from skillratchet.base.canonical import canonical
-
-# Cutting text and JSON down to size: in the middle, with a mark, and keeping the shape.
 
 Clean = Callable[[str], str]
 _CLEANED_END, _EDGE = 200_000, 10_000
@@ -22,11 +23,12 @@ _STEPS = (
 
 
 def mark(number: int, what: str) -> str:
+    """The note that stands in for what was cut."""
     return f"[... {number:,} {what} cut ...]"
 
 
 def shortened(text: str, most: int, clean: Clean = str) -> str:
-    """At most `most` characters. It is cleaned first, so that no cut leaves half a secret."""
+    """The text in at most `most` characters. `clean` runs first, so no cut splits a secret."""
     if len(text) > 2 * _CLEANED_END:
         start, end = clean(text[:_CLEANED_END])[:-_EDGE], clean(text[-_CLEANED_END:])[_EDGE:]
     else:
@@ -74,8 +76,6 @@ def _within(value: Any, characters: int, items: int, clean: Clean) -> Any:
     return value
 
 
-# Fitting any JSON value into a number of characters, with a note wherever something is cut.
-
 _NOTE_KEY = "..."
 _NOTE_ROOM = 40
 _USEFUL_TEXT, _USEFUL_GROUP = 80, 240
@@ -120,7 +120,7 @@ def fitted_by_weight(value: Any, room: int, weights: Mapping[str, float]) -> Any
 
 
 def shares(wants: Sequence[int], weights: Sequence[float], room: int) -> list[int]:
-    """Divides the room by weight. What one does not want goes to the others."""
+    """Divide the room by weight. What one item does not want goes to the others."""
     given, weight_left = [0] * len(wants), sum(weights)
     for n in sorted(range(len(wants)), key=lambda n: wants[n] / weights[n]):
         given[n] = min(wants[n], room, int(room * weights[n] / weight_left))
@@ -129,6 +129,7 @@ def shares(wants: Sequence[int], weights: Sequence[float], room: int) -> list[in
 
 
 def _cut(text: str, room: int) -> str:
+    """The start and end of the text, so that its JSON takes at most `room` characters."""
     keep = min(len(text), room)
     while True:
         head, tail = text[: keep - keep // 4], text[len(text) - keep // 4 :]

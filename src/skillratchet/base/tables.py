@@ -1,4 +1,8 @@
-"""CSV and TSV as spreadsheets save them, and the numbers in their cells."""
+"""CSV and TSV as spreadsheets save them, and the numbers in their cells.
+
+Every cell stays text until `read_number` reads it, with whichever decimal and grouping marks its
+column uses.
+"""
 
 import csv
 import io
@@ -8,12 +12,11 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import islice
+from typing import Any
 
 from skillratchet.base import limits
 from skillratchet.base.errors import ErrorCode, Refusal
 from skillratchet.base.phrases import clip
-
-# Numbers in table cells, whichever decimal and grouping marks they use.
 
 _SPACING = re.compile(r"[\s'\u2019$\u20ac\u00a3\u00a5]")
 _PLAIN = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?")
@@ -22,57 +25,6 @@ _GROUPED = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d*)?"),
 }
 BLANKS = frozenset({"", "-", "--", "\u2013", "\u2014", "na", "n/a", "#n/a", "null", "none"})
-
-
-def _reading(text: str, mark: str) -> float | None:
-    """The value of `text` if `mark` is the decimal mark."""
-    text = _SPACING.sub("", unicodedata.normalize("NFKC", text)).replace("\u2212", "-")
-    scale = 100 if text.endswith("%") else 1
-    text = text.removesuffix("%")
-    if text.startswith("(") and text.endswith(")"):
-        text = "-" + text[1:-1]
-    group = "," if mark == "." else "."
-    if group in text:
-        if not _GROUPED[group].fullmatch(text):
-            return None
-        text = text.replace(group, "")
-    text = text.replace(mark, ".")
-    return float(Decimal(text) / scale) if _PLAIN.fullmatch(text) else None
-
-
-def decimal_mark(cells: Iterable[str]) -> str | None:
-    """The decimal mark of the first cell that can be read only one way."""
-    for cell in cells:
-        if "." in cell or "," in cell:
-            marks = [mark for mark in ".," if _reading(cell, mark) is not None]
-            if len(marks) == 1:
-                return marks[0]
-    return None
-
-
-def read_number(cell: str, mark: str | None, *, whole: bool = False) -> float:
-    """Read a cell, given its column's or file's decimal mark if that is known.
-
-    Raises ValueError with the cause. `whole` settles `1,234` in a column of counts.
-    """
-    if cell.isascii() and cell.isdigit():
-        return float(cell)
-    if mark == "." and not whole and _PLAIN.fullmatch(cell):
-        return float(cell)
-    point, comma = _reading(cell, "."), _reading(cell, ",")
-    if point is None or comma is None or point == comma:
-        value = comma if point is None else point
-        if value is None:
-            raise ValueError("is not a finite number")
-        return value
-    if whole and point.is_integer() != comma.is_integer():
-        return point if point.is_integer() else comma
-    if mark is None and "," in cell:
-        raise ValueError(f"could mean {point:g} or {comma:g}. Write the column with decimal points")
-    return comma if mark == "," else point
-
-
-# Delimited text as spreadsheets save it. Every cell stays text.
 
 _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 29
@@ -88,12 +40,6 @@ class Table:
     lines: list[int]
     """The line on which each row starts."""
     delimiter: str
-
-
-def column_key(name: str) -> str:
-    """A column's name without its case, spacing or punctuation: `Case ID` is `case_id`."""
-    name = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", "_", name.strip())
-    return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
 
 
 def read_table(
@@ -116,7 +62,7 @@ def read_table(
     named = max(index for index, name in enumerate(header) if name) + 1
     rows, lines = [], []
     for line, row in islice(_rows(text, delimiter, source, code), position + 1, None):
-        cells = [cell.strip() for cell in row]
+        cells = list(map(str.strip, row))
         if not any(cells) or cells[:named] == header[:named]:
             continue
         if any(cells[width:]):
@@ -139,8 +85,16 @@ def read_table(
     return Table(header, rows, lines, delimiter)
 
 
-def _is_last(text: str, line: int) -> bool:
-    return line > max(text.count("\n"), text.count("\r"))
+def write_table(header: list[str], rows: list[list[str]], delimiter: str) -> str:
+    out = io.StringIO()
+    csv.writer(out, delimiter=delimiter).writerows([header, *rows])
+    return out.getvalue()
+
+
+def column_key(name: str) -> str:
+    """A column's name without its case, spacing or punctuation: `Case ID` is `case_id`."""
+    name = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", "_", name.strip())
+    return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
 
 
 def check_rows(rows: int, source: str) -> None:
@@ -148,15 +102,75 @@ def check_rows(rows: int, source: str) -> None:
         raise Refusal("limit_exceeded", f"{source} has more than {limits.ROWS:,} rows.")
 
 
+def escape_formula(text: str) -> str:
+    """A cell that a spreadsheet will not take for a formula. `plain_text` undoes this."""
+    return f"'{text}" if text.lstrip().startswith(_FORMULA) else text
+
+
+def plain_text(cell: str) -> str:
+    """A cell without the apostrophe that `escape_formula` adds."""
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA) else cell
+
+
+def read_number(cell: str, mark: str | None, *, whole: bool = False) -> float:
+    """Read a cell, given its column's or file's decimal mark if that is known.
+
+    Raises ValueError with the cause. `whole` settles `1,234` in a column of counts.
+    """
+    if (cell.isascii() and cell.isdigit()) or (
+        mark == "." and not whole and _PLAIN.fullmatch(cell)
+    ):
+        return float(cell)
+    point, comma = _reading(cell, "."), _reading(cell, ",")
+    if point is None or comma is None or point == comma:
+        value = comma if point is None else point
+        if value is None:
+            raise ValueError("is not a finite number")
+        return value
+    if whole and point.is_integer() != comma.is_integer():
+        return point if point.is_integer() else comma
+    if mark is None and "," in cell:
+        raise ValueError(f"could mean {point:g} or {comma:g}. Write the column with decimal points")
+    return comma if mark == "," else point
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The decimal mark of the first cell that can be read only one way."""
+    for cell in cells:
+        if "." in cell or "," in cell:
+            marks = [mark for mark in ".," if _reading(cell, mark) is not None]
+            if len(marks) == 1:
+                return marks[0]
+    return None
+
+
+def _reading(text: str, mark: str) -> float | None:
+    """The value of `text` if `mark` is the decimal mark."""
+    text = _SPACING.sub("", unicodedata.normalize("NFKC", text)).replace("\u2212", "-")
+    scale = 100 if text.endswith("%") else 1
+    text = text.removesuffix("%")
+    if text.startswith("(") and text.endswith(")"):
+        text = "-" + text[1:-1]
+    group = "," if mark == "." else "."
+    if group in text:
+        if not _GROUPED[group].fullmatch(text):
+            return None
+        text = text.replace(group, "")
+    text = text.replace(mark, ".")
+    return float(Decimal(text) / scale) if _PLAIN.fullmatch(text) else None
+
+
+def _is_last(text: str, line: int) -> bool:
+    return line > max(text.count("\n"), text.count("\r"))
+
+
 def _find_header(
     sample: str, delimiters: str, is_header: Callable[[list[str]], bool], title_rows: int
 ) -> tuple[str, int, list[str]] | None:
+    """The delimiter, the row number and the cells of the header."""
     found = []
     for delimiter in delimiters:
-        reader = csv.reader(
-            io.StringIO(sample, newline=""), delimiter=delimiter, skipinitialspace=True
-        )
-        for position, row in enumerate(islice(reader, title_rows + 1)):
+        for position, row in enumerate(islice(_reader(sample, delimiter), title_rows + 1)):
             cells = [cell.strip() for cell in row]
             if is_header(cells):
                 found.append((delimiter, position, cells))
@@ -167,11 +181,10 @@ def _find_header(
 def _rows(
     text: str, delimiter: str, source: str, code: ErrorCode
 ) -> Iterator[tuple[int, list[str]]]:
+    """Each row, with the line on which it starts."""
     # Left to itself, csv closes an open quote at the end of the file and swallows the rows between.
     end = "\0"
-    reader = csv.reader(
-        io.StringIO(f"{text}\n{end}", newline=""), delimiter=delimiter, skipinitialspace=True
-    )
+    reader = _reader(f"{text}\n{end}", delimiter)
     line = 1
     for row in reader:
         if row == [end]:
@@ -187,16 +200,5 @@ def _rows(
         line = reader.line_num + 1
 
 
-def escape_formula(text: str) -> str:
-    """A cell that a spreadsheet will not take for a formula. `plain_text` undoes this."""
-    return f"'{text}" if text.lstrip().startswith(_FORMULA) else text
-
-
-def plain_text(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA) else cell
-
-
-def write_table(header: list[str], rows: list[list[str]], delimiter: str) -> str:
-    out = io.StringIO()
-    csv.writer(out, delimiter=delimiter).writerows([header, *rows])
-    return out.getvalue()
+def _reader(text: str, delimiter: str) -> Any:
+    return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)

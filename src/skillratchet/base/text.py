@@ -14,6 +14,7 @@ _CERTAIN = ("utf_8", "utf_16", "utf_32")
 _UNMARKED = {"cp1252": (1, 0.7), "utf_16_le": (4, 0.4), "utf_16_be": (4, 0.4)}
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _NEWLINE = re.compile(r"\r\n|\r|\n")
+_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
 
 def read_bytes(path: Path, code: ErrorCode, limit: int = limits.DATA_BYTES) -> bytes:
@@ -87,6 +88,11 @@ def decode(data: bytes, source: str, code: ErrorCode) -> str:
             f"{source} is not text in UTF-8, UTF-16 or Windows-1252: it is binary, holds NUL "
             "bytes, is cut short or is in another encoding. Save it as UTF-8.",
         )
+    return unwrapped(text, source, code)
+
+
+def unwrapped(text: str, source: str, code: ErrorCode) -> str:
+    """An input's text without the marks and the fence that tools put around it."""
     # A DOS end-of-file mark and a doubled BOM are left by older Windows tools.
     text = text.lstrip("\ufeff").rstrip("\x1a")
     if text.startswith("```") and text.rstrip().endswith("\n```"):  # pasted from a chat
@@ -100,3 +106,16 @@ def lines_of(text: str) -> list[str]:
     """Lines without their endings. Unlike `splitlines`, a form feed or U+2028 ends none."""
     lines = _NEWLINE.split(text) if "\r" in text else text.split("\n")
     return lines[:-1] if lines[-1] == "" else lines
+
+
+def lines_with_endings(text: str) -> list[str]:
+    """The lines that `lines_of` gives, each with its own ending."""
+    return _LINE.findall(text)
+
+
+def encode(text: str, encoding: str) -> bytes:
+    """Edited text in its file's encoding, or in UTF-8 if that encoding lacks a character."""
+    try:
+        return text.encode(encoding)
+    except UnicodeEncodeError:
+        return text.encode()

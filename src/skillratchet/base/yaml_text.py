@@ -25,7 +25,41 @@ _SCALARS = (
 )
 
 
+def parse_yaml(text: str, source: str, code: ErrorCode) -> Any:
+    """The value of one YAML document. A syntax error is refused with its line."""
+    check_size(len(text), limits.YAML_BYTES, source)
+    try:
+        return _Loader(text, source).get_single_data()
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        cause = ", ".join(filter(None, (error.context, error.problem)))
+        raise Refusal(
+            code, f"{source}, line {line}: not valid YAML ({cause}).", line=line, syntax="yaml"
+        ) from None
+    except (yaml.YAMLError, ValueError, KeyError) as error:
+        message = f"{source}: not valid YAML ({str(error).splitlines()[0]})."
+        raise Refusal(code, message, syntax="yaml") from None
+
+
+def is_yaml(text: str) -> bool:
+    """Whether `text` is well-formed, whatever its tags and however many documents it holds."""
+    try:
+        for _ in yaml.parse(text, yaml.SafeLoader):
+            pass
+    except yaml.YAMLError:
+        return False
+    return True
+
+
+def dump_yaml(value: object, *, blocks: bool = False) -> str:
+    """The value as YAML. With `blocks`, a text of several lines is written as those lines."""
+    dumper = _BlockDumper if blocks else _Dumper
+    return yaml.dump(value, Dumper=dumper, sort_keys=False, allow_unicode=True, width=100)
+
+
 class _Loader(yaml.SafeLoader):
+    """A safe loader that bounds nesting and the expansion of aliases."""
+
     yaml_implicit_resolvers: dict[Any, Any] = {}
 
     def __init__(self, text: str, source: str) -> None:
@@ -64,6 +98,7 @@ class _Loader(yaml.SafeLoader):
 
 
 def _check_mapping(node: yaml.MappingNode) -> None:
+    """Refuse a repeated key, and mark every key as text."""
     seen = set()
     for key, value in node.value:
         if not isinstance(key, yaml.ScalarNode) or key.tag == f"{_TAG}merge":
@@ -78,39 +113,12 @@ def _check_mapping(node: yaml.MappingNode) -> None:
             value.tag = f"{_TAG}str"  # 1e3 and 1.10 are names here, not numbers
 
 
-for _name, _pattern, _first in _SCALARS:
-    _Loader.add_implicit_resolver(_TAG + _name, re.compile(f"^(?:{_pattern})$"), _first)
 _Loader.yaml_constructors = {
     tag: build
     for tag, build in yaml.SafeLoader.yaml_constructors.items()
     if tag is None
     or tag.removeprefix(_TAG) in ("null", "bool", "int", "float", "str", "seq", "map")
 }
-
-
-def parse_yaml(text: str, source: str, code: ErrorCode) -> Any:
-    check_size(len(text), limits.YAML_BYTES, source)
-    try:
-        return _Loader(text, source).get_single_data()
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        cause = ", ".join(filter(None, (error.context, error.problem)))
-        raise Refusal(
-            code, f"{source}, line {line}: not valid YAML ({cause}).", line=line, syntax="yaml"
-        ) from None
-    except (yaml.YAMLError, ValueError, KeyError) as error:
-        message = f"{source}: not valid YAML ({str(error).splitlines()[0]})."
-        raise Refusal(code, message, syntax="yaml") from None
-
-
-def is_yaml(text: str) -> bool:
-    """Whether `text` is well-formed, whatever its tags and however many documents it holds."""
-    try:
-        for _ in yaml.parse(text, yaml.SafeLoader):
-            pass
-    except yaml.YAMLError:
-        return False
-    return True
 
 
 class _Dumper(yaml.SafeDumper):
@@ -121,23 +129,21 @@ class _Dumper(yaml.SafeDumper):
 
 
 for _name, _pattern, _first in _SCALARS:
+    _Loader.add_implicit_resolver(_TAG + _name, re.compile(f"^(?:{_pattern})$"), _first)
     _Dumper.add_implicit_resolver(_TAG + _name, re.compile(f"^(?:{_pattern})$"), _first)
 _Dumper.add_implicit_resolver(f"{_TAG}int", re.compile(r"^0o?[0-9]+$"), ["0"])
 
 
 class _BlockDumper(_Dumper):
     def represent_str(self, data: str) -> yaml.ScalarNode:
-        """Outside double quotes, YAML would read Unicode's other line breaks as its own, and a
-        block that ends in a blank line would take in any blank line that follows it."""
+        """Write several lines as a block, unless only double quotes keep them intact.
+
+        YAML reads Unicode's other line breaks as its own, and a block that ends in a blank line
+        takes in any blank line that follows it.
+        """
         is_fragile = re.search(r"[\x85\u2028\u2029]|(?:^|\n)\n\Z", data)
         style = '"' if is_fragile else "|" if "\n" in data else None
         return self.represent_scalar(f"{_TAG}str", data, style)
 
 
 _BlockDumper.add_representer(str, _BlockDumper.represent_str)
-
-
-def dump_yaml(value: object, *, blocks: bool = False) -> str:
-    """With `blocks`, a text of several lines is written as those lines."""
-    dumper = _BlockDumper if blocks else _Dumper
-    return yaml.dump(value, Dumper=dumper, sort_keys=False, allow_unicode=True, width=100)

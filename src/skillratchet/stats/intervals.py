@@ -1,4 +1,7 @@
-"""Intervals for a paired difference of means or of medians."""
+"""Intervals for a paired difference of means or of medians.
+
+Each takes units, which are cases or whole families, as its independent draws.
+"""
 
 import math
 from collections import Counter
@@ -14,9 +17,10 @@ from skillratchet.stats.binomial import Floats, Ints
 from skillratchet.stats.mcnemar import Tail
 from skillratchet.stats.sampling import Stream
 
-# The interval for a mean difference over repeats, scores or families.
-
 _BLOCK_CELLS = 2 * 10**6
+
+Weighted = list[tuple[int, Fraction]]
+"""Distinct values in order, each with its weight."""
 
 
 def unit_interval(
@@ -72,14 +76,8 @@ def sign_flip_interval(
     return float(means[left_out]), float(means[-1 - left_out])
 
 
-# The difference between two paired medians, with a bootstrap over the independent units.
-
-Weighted = list[tuple[int, Fraction]]
-"""Distinct values in order, each with its weight."""
-
-
 def weighted(cases: Sequence[Sequence[int]]) -> Weighted:
-    """Each case weighs 1, however many trials share that."""
+    """The values of all trials, weighted so that each case weighs 1 however many trials it has."""
     common = math.lcm(*{len(values) for values in cases})
     weights: Counter[int] = Counter()
     for values in cases:
@@ -89,6 +87,7 @@ def weighted(cases: Sequence[Sequence[int]]) -> Weighted:
 
 
 def median(cases: Sequence[Sequence[int]]) -> Fraction:
+    """The median of all trials, weighted as in `weighted`."""
     half, reached, middle = Fraction(len(cases), 2), Fraction(), []
     for value, weight in weighted(cases):
         reached += weight
@@ -116,7 +115,7 @@ class Bootstrap:
         return float(self.differences[left_out]), float(self.differences[-1 - left_out])
 
     def tail(self, sign: int) -> Tail:
-        """For a difference of this sign. A resample that shows no difference counts against it."""
+        """The tail for a difference of this sign. A resample of zero counts against it."""
         draws = len(self.differences)
         share = (int((sign * self.differences <= 0).sum()) + 1) / (draws + 2)
         p = float(stdtr(self.units - 1, ndtri(share) * math.sqrt((self.units - 1) / self.units)))
@@ -124,7 +123,7 @@ class Bootstrap:
 
 
 def bootstrap(units: Sequence[tuple[Weighted, Weighted]], draws: int) -> Bootstrap:
-    """Of the second side's median minus the first's. It takes two units or more."""
+    """Resample the second side's median minus the first's. It takes two units or more."""
     ordered, mirrored = sorted(units), sorted((other, one) for one, other in units)
     if ordered < mirrored:  # so that swapping the sides gives exactly the mirror image
         return Bootstrap(-bootstrap(mirrored, draws).differences[::-1], len(units))
@@ -140,6 +139,8 @@ def bootstrap(units: Sequence[tuple[Weighted, Weighted]], draws: int) -> Bootstr
 
 
 class _Side:
+    """One side's weighted values in order, from which each resample's median is read."""
+
     def __init__(self, units: Sequence[Weighted]) -> None:
         rows = sorted((v, n, float(weight)) for n, unit in enumerate(units) for v, weight in unit)
         self._values = np.array([value for value, _, _ in rows], dtype=float)
@@ -147,7 +148,7 @@ class _Side:
         self._weights = np.array([weight for _, _, weight in rows])
 
     def medians(self, times: Ints) -> Floats:
-        """`times` has a row for each resample, which says how often it drew each unit."""
+        """The median of each resample. Its row of `times` says how often it drew each unit."""
         step, found = max(1, _BLOCK_CELLS // len(self._values)), []
         for start in range(0, len(times), step):
             reached = np.cumsum(times[start : start + step, self._units] * self._weights, axis=1)

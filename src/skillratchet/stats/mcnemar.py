@@ -1,4 +1,4 @@
-"""McNemar's test, Tango's score interval, and the p-value that each named test takes."""
+"""McNemar's test and Tango's score interval, and the p-values that any test's tail gives."""
 
 import math
 from dataclasses import dataclass
@@ -7,7 +7,10 @@ from statistics import NormalDist
 from skillratchet.contracts.decision import TwoSided
 from skillratchet.contracts.objective import TestName
 
-# One-sided tail probabilities, and the p-value that each named test takes from them.
+TARGET_POWER = 0.8
+_COUNTED = 2000
+"""Up to this many discordant pairs, the tail is counted exactly. Ledgers record those p-values,
+and the beta function, which larger counts need, can differ from them in the twelfth digit."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +43,7 @@ class Tail:
     """How many random draws estimated the tail, if it is not exact."""
 
     def p_value(self, test: TestName) -> float | None:
+        """The one-sided p-value that the named test takes from this tail."""
         if test == "none":
             return None
         if test == "asymptotic":
@@ -60,22 +64,6 @@ class Tail:
             min(self.z, other.z),
             self.draws or other.draws,
         )
-
-
-def normal_above(z: float) -> float:
-    return math.erfc(z / math.sqrt(2)) / 2
-
-
-def round_p(p: float) -> float:
-    """Round to 12 digits, so that a p-value equal to alpha compares alike on every machine."""
-    return min(1.0, float(f"{p:.12g}"))
-
-
-# McNemar's test and Tango's score interval, for one binary trial per case.
-
-TARGET_POWER = 0.8
-_COUNTED = 2000
-"""Up to this many discordant pairs, counting is quicker than loading SciPy."""
 
 
 def mcnemar(wins: int, losses: int) -> Tail:
@@ -108,6 +96,25 @@ def tango_interval(wins: int, losses: int, pairs: int, level: float = 0.95) -> t
     return _lower_limit(wins, losses, pairs, z), -_lower_limit(losses, wins, pairs, z)
 
 
+def cases_to_confirm(cases: int, z: float, alpha: float) -> int:
+    """About how many cases would show, 80% of the time, a gain that `cases` gave this z for."""
+    normal = NormalDist()
+    needed = cases * ((normal.inv_cdf(1 - alpha) + normal.inv_cdf(TARGET_POWER)) / z) ** 2
+    needed = max(needed, cases * 1.25, cases + 1)
+    step = 10 ** max(0, int(math.log10(needed)) - 1)
+    return int(math.ceil(needed / step) * step)
+
+
+def normal_above(z: float) -> float:
+    """P(Z > z) for a standard normal Z."""
+    return math.erfc(z / math.sqrt(2)) / 2
+
+
+def round_p(p: float) -> float:
+    """Round to 12 digits, so that a p-value equal to alpha compares alike on every machine."""
+    return min(1.0, float(f"{p:.12g}"))
+
+
 def _lower_limit(wins: int, losses: int, pairs: int, z: float) -> float:
     rejected, kept = -1.0, (wins - losses) / pairs
     for _ in range(60):
@@ -122,12 +129,3 @@ def _lower_limit(wins: int, losses: int, pairs: int, z: float) -> float:
         else:
             kept = delta
     return kept
-
-
-def cases_to_confirm(cases: int, z: float, alpha: float) -> int:
-    """About how many cases would show, 80% of the time, a gain that `cases` gave this z for."""
-    normal = NormalDist()
-    needed = cases * ((normal.inv_cdf(1 - alpha) + normal.inv_cdf(TARGET_POWER)) / z) ** 2
-    needed = max(needed, cases * 1.25, cases + 1)
-    step = 10 ** max(0, int(math.log10(needed)) - 1)
-    return int(math.ceil(needed / step) * step)

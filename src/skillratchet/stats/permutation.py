@@ -1,8 +1,14 @@
-"""Permutation tests: sign flips, unequal trials, and repeated looks."""
+"""Permutation tests of paired trials.
+
+- `sign_flip` takes one difference for each unit. Under the null, each is as likely to be negative.
+- `within_case` allows unequal trials. Under the null, a case's trials could belong to either side.
+- `group_sequential` and `e_value` stay exact when the results are looked at more than once. Each
+  of their blocks is one case's trials in one round, as many on each side.
+"""
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -12,7 +18,21 @@ from skillratchet.stats.binomial import Floats, Ints, pmf
 from skillratchet.stats.mcnemar import ResamplingLimits, Tail, mcnemar
 from skillratchet.stats.sampling import Stream, coarsen, sampled_tail
 
-# The sign-flip test: under the null, each unit's difference is as likely to be negative.
+Block = tuple[Sequence[int], Sequence[int]]
+"""One case's values as whole numbers: the parent's trials, then the candidate's."""
+_ODDS_RATIOS = np.array([5.0, 50.0])
+"""What `e_value` bets on, in equal shares: a moderate change in the odds, and a drastic one."""
+
+
+@dataclass(frozen=True)
+class Look:
+    """The outcome of one look at the results so far."""
+
+    direction: int
+    """1 or -1 if the candidate's sum has crossed the upper or the lower boundary, and else 0."""
+    p_value: float
+    """Two-sided. Crossing at an earlier look counts as more extreme."""
+    z: float
 
 
 def sign_flip(differences: Sequence[int], limits: ResamplingLimits) -> Tail:
@@ -40,44 +60,7 @@ def sign_flip(differences: Sequence[int], limits: ResamplingLimits) -> Tail:
     )
 
 
-def _positive_part(values: list[int]) -> int:
-    """The sum of the positive differences, which orders arrangements as the whole sum does."""
-    return sum(value for value in values if value > 0)
-
-
-def _sign_flip_tail(sizes: Counter[int], observed: int, z: float) -> Tail:
-    distribution = np.ones(1)
-    for size, units in sorted(sizes.items()):
-        wider = np.zeros(len(distribution) + size * units)
-        for positives, weight in zip(*pmf(units, 0.5, spreads=38), strict=True):
-            wider[positives * size : positives * size + len(distribution)] += weight * distribution
-        distribution = wider
-    return Tail(float(distribution[observed + 1 :].sum()), float(distribution[observed:].sum()), z)
-
-
-def _enumerated(values: list[int], z: float) -> Tail:
-    """Count every arrangement, by matching the subset sums of one half against the other's."""
-    halves = []
-    for half in (values[0::2], values[1::2]):
-        sums = np.zeros(1, dtype=np.int64)
-        for value in half:
-            sums = np.concatenate([sums, sums + abs(value)])
-        halves.append(np.sort(sums))
-    left, right = halves
-    needed = _positive_part(values) - left
-    total = len(left) * len(right)
-    above = total - int(np.searchsorted(right, needed, side="right").sum())
-    at_or_above = total - int(np.searchsorted(right, needed, side="left").sum())
-    return Tail(above / total, at_or_above / total, z)
-
-
-# The test for unequal trials: under the null, a case's trials could belong to either side.
-
-CaseValues = tuple[Sequence[int], Sequence[int]]
-"""One case's values: the parent's trials, then the candidate's."""
-
-
-def within_case(cases: Sequence[CaseValues], limits: ResamplingLimits) -> Tail:
+def within_case(cases: Sequence[Block], limits: ResamplingLimits) -> Tail:
     """The tail of the sum, over cases, of the candidate's mean minus the parent's."""
     varied = sorted(
         (sorted(parent), sorted(candidate))
@@ -108,72 +91,8 @@ def within_case(cases: Sequence[CaseValues], limits: ResamplingLimits) -> Tail:
     return _sampled(pools, takes, observed, z, limits)
 
 
-def _standardised(observed: int, pools: list[list[int]], takes: list[int]) -> float:
-    mean = variance = 0.0
-    for pool, take in zip(pools, takes, strict=True):
-        size, total = len(pool), sum(pool)
-        mean += take * total / size
-        squares = (size * sum(value * value for value in pool) - total * total) / size
-        variance += take * (size - take) * squares / (size * (size - 1))
-    return (observed - mean) / math.sqrt(variance)
-
-
-def _hypergeometric_tail(pools: list[list[int]], takes: list[int], observed: int, z: float) -> Tail:
-    """With two distinct values in a case, the candidate's share of them is hypergeometric."""
-    distribution = np.ones(1)
-    for pool, take in zip(pools, takes, strict=True):
-        step, lows = max(pool), pool.count(0)
-        highs = len(pool) - lows
-        wider = np.zeros(len(distribution) + step * min(take, highs))
-        for taken in range(min(take, highs) + 1):
-            ways = math.comb(highs, taken) * math.comb(lows, take - taken)
-            chance = ways / math.comb(len(pool), take)
-            wider[taken * step : taken * step + len(distribution)] += chance * distribution
-        distribution = wider
-    return Tail(float(distribution[observed + 1 :].sum()), float(distribution[observed:].sum()), z)
-
-
-def _sampled(
-    pools: list[list[int]], takes: list[int], observed: int, z: float, limits: ResamplingLimits
-) -> Tail:
-    shapes: dict[tuple[int, int], list[list[int]]] = defaultdict(list)
-    for pool, take in zip(pools, takes, strict=True):
-        shapes[len(pool), take].append(pool)
-    blocks = [(take, np.array(rows, dtype=float)) for (_, take), rows in sorted(shapes.items())]
-    stream = Stream([pools, takes])
-
-    def draw(draws: int) -> Floats:
-        totals = np.zeros(draws)
-        for take, block in blocks:
-            order = np.argsort(stream.keys(draws, *block.shape), axis=2, kind="stable")
-            totals += np.take_along_axis(block[None], order[:, :, :take], axis=2).sum(axis=(1, 2))
-        return totals
-
-    return sampled_tail(draw, 20 * sum(map(len, pools)), observed, z, limits)
-
-
-# Permutation tests that stay exact when they are looked at more than once.
-#
-# A block is one case's trials in one round, as many on each side. If the sides do not differ, any
-# half of a block's values could have been the candidate's.
-
-Block = tuple[Sequence[int], Sequence[int]]
-"""The parent's values and the candidate's, as whole numbers."""
-_ODDS_RATIOS = np.array([5.0, 50.0])
-"""What `e_value` bets on, in equal shares: a moderate change in the odds, and a drastic one."""
-
-
-@dataclass(frozen=True)
-class Look:
-    direction: int
-    """1 or -1 if the candidate's sum has crossed the upper or the lower boundary, and else 0."""
-    p_value: float
-    """Two-sided. Crossing at an earlier look counts as more extreme."""
-    z: float
-
-
 def one_look(blocks: Sequence[Block], alpha: float, limits: ResamplingLimits) -> Look:
-    """The plain test, for blocks of one size. It samples what is too large to count."""
+    """The two-sided test for a single look, with blocks of one size."""
     way = 1 if sum(sum(candidate) - sum(parent) for parent, candidate in blocks) > 0 else -1
     tail = within_case(blocks if way > 0 else [(c, p) for p, c in blocks], limits)
     p_value = min(1.0, 2 * tail.at_or_above)
@@ -196,7 +115,7 @@ def group_sequential(rounds: Sequence[Sequence[Block]], spent: Sequence[float]) 
         for pool, taken in blocks:
             pool = tuple(value // step for value in pool)
             sums, chances = _half_sums(pool)
-            alive = _convolved(alive, sums, chances)
+            alive = _convolved(alive, sums, chances, sum(pool))
             observed, total = observed + taken // step, total + sum(pool)
             variance += float(chances @ (sums - sum(pool) / 2) ** 2)
         # The distribution is symmetric, so the lower tail speaks for both.
@@ -243,6 +162,80 @@ def e_value(blocks: Sequence[Block], direction: int) -> float:
     return float(np.mean(np.exp(np.minimum(logs, 700))))
 
 
+def _positive_part(values: list[int]) -> int:
+    """The sum of the positive differences, which orders arrangements as the whole sum does."""
+    return sum(value for value in values if value > 0)
+
+
+def _sign_flip_tail(sizes: Counter[int], observed: int, z: float) -> Tail:
+    """Among the units whose difference has one size, the number of positive ones is binomial."""
+    distribution = np.ones(1)
+    for size, units in sorted(sizes.items()):
+        positives, chances = pmf(units, 0.5, spreads=38)
+        distribution = _convolved(distribution, positives * size, chances, size * units)
+    return _tail_of(distribution, observed, z)
+
+
+def _enumerated(values: list[int], z: float) -> Tail:
+    """Count every arrangement, by matching the subset sums of one half against the other's."""
+    halves = []
+    for half in (values[0::2], values[1::2]):
+        sums = np.zeros(1, dtype=np.int64)
+        for value in half:
+            sums = np.concatenate([sums, sums + abs(value)])
+        halves.append(np.sort(sums))
+    left, right = halves
+    needed = _positive_part(values) - left
+    total = len(left) * len(right)
+    above = total - int(np.searchsorted(right, needed, side="right").sum())
+    at_or_above = total - int(np.searchsorted(right, needed, side="left").sum())
+    return Tail(above / total, at_or_above / total, z)
+
+
+def _standardised(observed: int, pools: list[list[int]], takes: list[int]) -> float:
+    mean = variance = 0.0
+    for pool, take in zip(pools, takes, strict=True):
+        size, total = len(pool), sum(pool)
+        mean += take * total / size
+        squares = (size * sum(value * value for value in pool) - total * total) / size
+        variance += take * (size - take) * squares / (size * (size - 1))
+    return (observed - mean) / math.sqrt(variance)
+
+
+def _hypergeometric_tail(pools: list[list[int]], takes: list[int], observed: int, z: float) -> Tail:
+    """With two distinct values in a case, the candidate's share of them is hypergeometric."""
+    distribution = np.ones(1)
+    for pool, take in zip(pools, takes, strict=True):
+        step, lows = max(pool), pool.count(0)
+        highs, ways = len(pool) - lows, math.comb(len(pool), take)
+        taken = range(min(take, highs) + 1)
+        chances = [math.comb(highs, n) * math.comb(lows, take - n) / ways for n in taken]
+        distribution = _convolved(
+            distribution, [n * step for n in taken], chances, taken[-1] * step
+        )
+    return _tail_of(distribution, observed, z)
+
+
+def _sampled(
+    pools: list[list[int]], takes: list[int], observed: int, z: float, limits: ResamplingLimits
+) -> Tail:
+    """Estimate the tail by dealing each case's values to the two sides at random."""
+    shapes: dict[tuple[int, int], list[list[int]]] = defaultdict(list)
+    for pool, take in zip(pools, takes, strict=True):
+        shapes[len(pool), take].append(pool)
+    blocks = [(take, np.array(rows, dtype=float)) for (_, take), rows in sorted(shapes.items())]
+    stream = Stream([pools, takes])
+
+    def draw(draws: int) -> Floats:
+        totals = np.zeros(draws)
+        for take, block in blocks:
+            order = np.argsort(stream.keys(draws, *block.shape), axis=2, kind="stable")
+            totals += np.take_along_axis(block[None], order[:, :, :take], axis=2).sum(axis=(1, 2))
+        return totals
+
+    return sampled_tail(draw, 20 * sum(map(len, pools)), observed, z, limits)
+
+
 @lru_cache(maxsize=4096)
 def _log_mean_odds(pool: tuple[int, ...]) -> Floats:
     """The mean, over every half of the pool, of each odds ratio to the power of its excess.
@@ -259,7 +252,7 @@ def _log_mean_odds(pool: tuple[int, ...]) -> Floats:
 
 
 def _from_zero(block: Block) -> tuple[tuple[int, ...], int]:
-    """Its pooled values in order, less the lowest, and the candidate's sum of them."""
+    """A block's pooled values in order, less the lowest, and the candidate's sum of them."""
     parent, candidate = block
     lowest = min(*parent, *candidate)
     pool = tuple(sorted(value - lowest for value in (*parent, *candidate)))
@@ -278,8 +271,15 @@ def _half_sums(pool: tuple[int, ...]) -> tuple[Ints, Floats]:
     return sums, ways[half, sums] / ways[half].sum()
 
 
-def _convolved(distribution: Floats, sums: Ints, chances: Floats) -> Floats:
-    wider = np.zeros(len(distribution) + sums[0] + sums[-1])
-    for shift, chance in zip(sums, chances, strict=True):
-        wider[shift : shift + len(distribution)] += chance * distribution
+def _convolved(
+    distribution: Floats, values: Iterable[int], chances: Iterable[float], top: int
+) -> Floats:
+    """The distribution of a sum after one more term, which has these values, from 0 to `top`."""
+    wider = np.zeros(len(distribution) + top)
+    for value, chance in zip(values, chances, strict=True):
+        wider[value : value + len(distribution)] += chance * distribution
     return wider
+
+
+def _tail_of(distribution: Floats, observed: int, z: float) -> Tail:
+    return Tail(float(distribution[observed + 1 :].sum()), float(distribution[observed:].sum()), z)

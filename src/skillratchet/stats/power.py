@@ -41,7 +41,7 @@ class PowerDesign:
 
 
 def power(design: PowerDesign, gain: float) -> float:
-    """Exact for one trial of independent cases; otherwise from 20,000 seeded draws."""
+    """The chance of a pass: exact for one trial of independent cases, and else simulated."""
     if design.trials == 1 and design.family_size == 1:
         return _exact_power(design, gain)
     return _sampled_power(design, gain)
@@ -83,7 +83,7 @@ def _critical_wins(discordant: Ints, test: TestName, alpha: float) -> Ints:
 
 
 def _sampled_power(design: PowerDesign, gain: float) -> float:
-    """Draws how many units show each difference. The regression cap is taken as independent."""
+    """Draw how many units show each difference. The regression cap is taken as independent."""
     size, trials = max(1, round(design.family_size)), design.trials
     units = max(1, round(design.cases / design.family_size))
     flaky = min(1.0, 2 * design.flip_rate / (1 - gain)) if gain < 1 else 0.0
@@ -158,8 +158,10 @@ def detectable_gain(design: PowerDesign) -> float | None:
 
 
 def cases_for(design: PowerDesign, gain: float) -> int | None:
+    """The fewest cases with which this gain passes 80% of the time."""
     return smallest(lambda n: power(replace(design, cases=n), gain) >= TARGET_POWER, _MOST_CASES)
 
 
 def trials_for(design: PowerDesign, gain: float) -> int | None:
+    """The fewest trials with which this gain passes 80% of the time."""
     return smallest(lambda n: power(replace(design, trials=n), gain) >= TARGET_POWER, _MOST_TRIALS)

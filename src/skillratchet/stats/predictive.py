@@ -17,7 +17,7 @@ def chance_of_reaching(
     base: float = 0,
     unseen_scale: float = 1,
 ) -> float:
-    """That the sum over all `units` exceeds both `floor` and `base` plus `z` null deviations.
+    """The chance that the sum over all `units` exceeds `floor`, and `base` + `z` null deviations.
 
     The prior is `prior_units` units, of which half a unit is at `step`, half at minus `step` and
     the rest at zero. With 1.5 that is Jeffreys' prior for pass/fail pairs. The predictive

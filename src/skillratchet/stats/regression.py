@@ -1,4 +1,14 @@
-"""Regression on paired differences, with empirical Bayes shrinkage of the effects."""
+"""Regression on paired differences, with empirical Bayes shrinkage of the effects.
+
+A row of `signs` has +1 where only the first side of a pair had the factor, -1 where only the second
+did, and 0 where the sides agreed. If every factor is on exactly one side, the difference cancels
+the case's difficulty, any drift, and every interaction of two factors. That is a fold-over design.
+
+Each noisy effect is pulled towards what such effects usually are. The prior is a spike at zero and
+a ladder of narrow normals on either side, whose weights are learnt from all the effects together,
+as in Stephens, "False discovery rates: a new deal" (2017). Picking the largest flatters a raw
+estimate, but not a posterior.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -7,13 +17,13 @@ from scipy.special import ndtr
 
 from skillratchet.stats.binomial import Floats
 
-# Empirical Bayes for many noisy effects: each is pulled towards what such effects usually are.
-#
-# The prior is a spike at zero and a ladder of narrow normals on either side, whose weights are
-# learnt from all the effects together, as in Stephens, "False discovery rates: a new deal" (2017).
-# A posterior is not flattered by picking the largest, which a raw estimate is.
-
 _EM_STEPS = 25
+
+_PASSES = 2
+_LEAST_NOISE = 0.1
+"""However well the fit explains the differences, this share of their variance counts as noise."""
+_LEAST_PULL = 0.3
+"""Each effect is held with at least this share of the prior's precision, which keeps it stable."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +54,7 @@ class Prior:
         return float(self.weights @ np.maximum(self.centres, 0))
 
     def learnt(self, estimates: Floats, variances: Floats, strength: float) -> "Prior":
-        """The present weights count as `strength` effects among these."""
+        """The prior refitted by EM. Its present weights count as `strength` more effects."""
         likelihoods, weights = self._likelihoods(estimates, variances), self.weights
         for _ in range(_EM_STEPS):
             counts = weights * ((1 / (likelihoods @ weights)) @ likelihoods)
@@ -73,27 +83,6 @@ class Prior:
         logs = -((estimates[:, None] - self.centres) ** 2 / total + np.log(total)) / 2
         found: Floats = np.exp(logs - logs.max(axis=1, keepdims=True))
         return found
-
-
-def upside_of(mean: float, spread: float) -> float:
-    """The mean of a normal, with every value below zero counted as zero."""
-    if spread <= 0:
-        return max(mean, 0)
-    z = mean / spread
-    return float(mean * ndtr(z) + spread * np.exp(-z * z / 2) / np.sqrt(2 * np.pi))
-
-
-# Effects from paired differences: a regression on which side of each pair had each factor.
-#
-# A row of `signs` has +1 where only the first side had the factor, -1 where only the second did,
-# and 0 where the sides agreed. If every factor is on exactly one side, the difference cancels the
-# case's difficulty, any drift, and every interaction of two factors. That is a fold-over design.
-
-_PASSES = 2
-_LEAST_NOISE = 0.1
-"""However well the fit explains the differences, this share of their variance counts as noise."""
-_LEAST_PULL = 0.3
-"""Each effect is held with at least this share of the prior's precision, which keeps it stable."""
 
 
 @dataclass(frozen=True)
@@ -140,3 +129,11 @@ def joint_fit(
         pull = np.maximum(pull, _LEAST_PULL / prior.variance)
         target = posterior.mean * (pull + precision) - estimates * precision
     return JointFit(estimates, variances, learnt or prior, posterior)
+
+
+def upside_of(mean: float, spread: float) -> float:
+    """The mean of a normal, with every value below zero counted as zero."""
+    if spread <= 0:
+        return max(mean, 0)
+    z = mean / spread
+    return float(mean * ndtr(z) + spread * np.exp(-z * z / 2) / np.sqrt(2 * np.pi))

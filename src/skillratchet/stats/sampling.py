@@ -1,4 +1,7 @@
-"""Seeded random draws and balanced coins that do not depend on a library's generator."""
+"""Seeded random draws and balanced coins.
+
+They depend on the evidence alone and not on a library's generator, so an audit can replay them.
+"""
 
 import hashlib
 from collections.abc import Callable
@@ -10,11 +13,9 @@ from skillratchet.base.canonical import canonical
 from skillratchet.stats.binomial import Floats
 from skillratchet.stats.mcnemar import ResamplingLimits, Tail
 
-# Random draws that depend on the evidence alone, not on a library's generator.
-
 
 class Stream:
-    """SHAKE-256 of the evidence's hash and a block counter."""
+    """Random numbers from SHAKE-256 of the evidence's hash and a block counter."""
 
     def __init__(self, evidence: object) -> None:
         self._seed = hashlib.sha256(canonical(evidence)).digest()
@@ -53,10 +54,8 @@ def coarsen(values: list[int], bits: int) -> list[int]:
     return [((abs(v) + half) >> shift) * (1 if v > 0 else -1) for v in values]
 
 
-# Coins that are fair one by one, and that cancel exactly over a block of tosses.
-
-
 def block_size(coins: int) -> int:
+    """The tosses over which `balanced_signs` makes this many fair coins cancel exactly."""
     return max(4, 1 << (coins - 1).bit_length())
 
 
