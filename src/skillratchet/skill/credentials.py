@@ -38,9 +38,10 @@ _PGPASS = re.compile(r"(?m)^(?:[^:\s]+:){4}(\S+)")
 
 
 def credentials_in(package: Package, root: Path | None = None) -> set[str]:
-    """The paths of its credential files, and of links to them. Their secrets become known.
+    """The paths of a package's credential files and of links to them.
 
-    `root` is the folder that it was read from, where git may ignore some of its files.
+    Their secrets are remembered. `root` is the folder that the package was read from, where git may
+    ignore some of its files.
     """
     ignored = _ignored_in(root) if root else set()
     remember_secrets_near([root] if root else [])
@@ -54,13 +55,14 @@ def credentials_in(package: Package, root: Path | None = None) -> set[str]:
 
 
 def without(package: Package, paths: Collection[str]) -> Package:
+    """The package without these paths."""
     if not paths:
         return package
     return linked({path: item for path, item in package.stored().items() if path not in paths})
 
 
 def with_secrets_blanked(package: Package) -> Package:
-    """In its credential files, so that it is the same package after a key is renewed."""
+    """The package with its credential files redacted, so that renewing a key changes nothing."""
     files = package.files()
     for path in credentials_in(package):
         files[path] = File(redacted(files[path].content.decode(errors="replace")).encode())
@@ -80,6 +82,7 @@ def with_credentials_of(parent: Package, edited: Package, also: Iterable[str] = 
 
 
 def remember_secrets_in(contents: Iterable[bytes]) -> None:
+    """Count the secrets in these credential files among the known ones."""
     remember(secret for content in contents for secret in _secrets_of(content))
 
 
@@ -111,7 +114,7 @@ def _credentials_near(folder: Path) -> Iterator[bytes]:
 
 
 def _ignored_in(root: Path) -> set[str]:
-    """Empty where git ignores the whole skill, since that says nothing of one file."""
+    """The paths that git ignores, or none if it ignores the whole skill."""
     place = root.resolve()
     if not any(os.path.exists(folder / ".git") for folder in (place, *place.parents)):
         return set()
@@ -148,7 +151,7 @@ def _holds_a_secret(content: bytes) -> bool:
 
 
 def _is_plainly_secret(key: str, value: str) -> bool:
-    """As `"key": "first_column"` and `api_key = load(path)` are not."""
+    """False for settings such as `"key": "first_column"` and `api_key = load(path)`."""
     return key.lower() not in ("key", "keys", "token", "tokens") and "(" not in value
 
 

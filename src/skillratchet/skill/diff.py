@@ -1,4 +1,7 @@
-"""Diffs between versions: their size for the edit budget, and patches in git's format."""
+"""Diffs between versions: their size for the edit budget, and patches in git's format.
+
+A patch reproduces bytes exactly, and is itself always UTF-8.
+"""
 
 import base64
 import hashlib
@@ -14,7 +17,10 @@ from skillratchet.base.text import encoding_of, lines_of
 from skillratchet.contracts.events import DiffSummary
 from skillratchet.skill.tree import Link, Package, changed_on_disk, edited_paths
 
-# A minimal diff of two sequences.
+_CONTEXT = 3
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+_BINARY_ROW = 52
+_LINK_MODE = "120000"
 
 
 class Hunk(NamedTuple):
@@ -24,45 +30,6 @@ class Hunk(NamedTuple):
     old_end: int
     new_start: int
     new_end: int
-
-
-def hunks(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Hunk]:
-    start, tail = common_ends(old, new)
-    # An item that only one side has can never match, so leaving it out keeps the diff minimal.
-    shared = set(old[start : len(old) - tail]) & set(new[start : len(new) - tail])
-    numbers = {item: number for number, item in enumerate(shared)}
-    old_at = [i for i in range(start, len(old) - tail) if old[i] in shared]
-    new_at = [j for j in range(start, len(new) - tail) if new[j] in shared]
-    if len(old_at) * len(new_at) > limits.DIFF_CELLS:
-        raise Refusal(
-            "limit_exceeded",
-            f"Changes in one file lie more than {min(len(old_at), len(new_at)):,} lines apart, "
-            "too far to align. Stage them as separate candidates.",
-        )
-    kept = []
-    if shared:
-        from rapidfuzz.distance import Indel
-
-        edits = Indel.editops([numbers[old[i]] for i in old_at], [numbers[new[j]] for j in new_at])
-        blocks = edits.as_matching_blocks()
-        kept = [(old_at[b.a + k], new_at[b.b + k]) for b in blocks for k in range(b.size)]
-    found, i, j = [], start, start
-    for next_i, next_j in (*kept, (len(old) - tail, len(new) - tail)):
-        if next_i > i or next_j > j:
-            found.append(Hunk(i, next_i, j, next_j))
-        i, j = next_i + 1, next_j + 1
-    return found
-
-
-def common_ends(old: Sequence[Hashable], new: Sequence[Hashable]) -> tuple[int, int]:
-    """How many items the two share at the start, and then at the end."""
-    most = min(len(old), len(new))
-    start = next((i for i in range(most) if old[i] != new[i]), most)
-    rest = most - start
-    return start, next((i for i in range(rest) if old[-1 - i] != new[-1 - i]), rest)
-
-
-# What an edit changes, measured for the edit budget.
 
 
 @dataclass(frozen=True)
@@ -90,11 +57,19 @@ class FileChange:
         for hunk in self.hunks:
             old = "\n".join(self.old[hunk.old_start : hunk.old_end]).encode()
             new = "\n".join(self.new[hunk.new_start : hunk.new_end]).encode()
-            total += len(old) + len(new) - 2 * sum(common_ends(old, new))
+            total += len(old) + len(new) - 2 * sum(_common_ends(old, new))
         return total
 
 
+class _Blob(NamedTuple):
+    """A file or a link, as git stores it."""
+
+    mode: str
+    content: bytes
+
+
 def file_changes(before: Package, after: Package) -> list[FileChange]:
+    """The changed lines of each edited file."""
     changes = []
     for path in edited_paths(before, after):
         if before.content(path) == after.content(path):
@@ -125,23 +100,8 @@ def summarise(changes: list[FileChange]) -> DiffSummary:
     )
 
 
-# Patches in git's format. They reproduce bytes exactly, and are themselves always UTF-8.
-
-_CONTEXT = 3
-_LINE = re.compile(r"[^\n]*\n|[^\n]+")
-_BINARY_ROW = 52
-_LINK_MODE = "120000"
-
-
-class _Blob(NamedTuple):
-    """A file or a link, as git stores it."""
-
-    mode: str
-    content: bytes
-
-
 def git_patch(before: Package, after: Package, prefix: str = "") -> str:
-    """`prefix` is the skill's folder within the repository that the patch is for."""
+    """The whole patch. `prefix` is the skill's folder in the repository that the patch is for."""
     return "".join(patch for _, patch in file_patches(before, after, prefix))
 
 
@@ -156,6 +116,43 @@ def file_patches(before: Package, after: Package, prefix: str = "") -> list[tupl
     # Deletions go first, so that a file can give way to a folder of the same name.
     steps.sort(key=lambda step: step[2] is not None)
     return [(path, "".join(_file_patch(folder + path, old, new))) for path, old, new in steps]
+
+
+def hunks(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Hunk]:
+    """A minimal diff of two sequences."""
+    start, tail = _common_ends(old, new)
+    # An item that only one side has can never match, so leaving it out keeps the diff minimal.
+    shared = set(old[start : len(old) - tail]) & set(new[start : len(new) - tail])
+    numbers = {item: number for number, item in enumerate(shared)}
+    old_at = [i for i in range(start, len(old) - tail) if old[i] in shared]
+    new_at = [j for j in range(start, len(new) - tail) if new[j] in shared]
+    if len(old_at) * len(new_at) > limits.DIFF_CELLS:
+        raise Refusal(
+            "limit_exceeded",
+            f"Changes in one file lie more than {min(len(old_at), len(new_at)):,} lines apart, "
+            "too far to align. Stage them as separate candidates.",
+        )
+    kept = []
+    if shared:
+        from rapidfuzz.distance import Indel
+
+        edits = Indel.editops([numbers[old[i]] for i in old_at], [numbers[new[j]] for j in new_at])
+        blocks = edits.as_matching_blocks()
+        kept = [(old_at[b.a + k], new_at[b.b + k]) for b in blocks for k in range(b.size)]
+    found, i, j = [], start, start
+    for next_i, next_j in (*kept, (len(old) - tail, len(new) - tail)):
+        if next_i > i or next_j > j:
+            found.append(Hunk(i, next_i, j, next_j))
+        i, j = next_i + 1, next_j + 1
+    return found
+
+
+def _common_ends(old: Sequence[Hashable], new: Sequence[Hashable]) -> tuple[int, int]:
+    """How many items the two share at the start, and then at the end."""
+    most = min(len(old), len(new))
+    start = next((i for i in range(most) if old[i] != new[i]), most)
+    rest = most - start
+    return start, next((i for i in range(rest) if old[-1 - i] != new[-1 - i]), rest)
 
 
 def _blob(package: Package, path: str) -> _Blob | None:
@@ -179,8 +176,8 @@ def _file_patch(path: str, old: _Blob | None, new: _Blob | None) -> Iterator[str
     yield f"index {_blob_id(old)}..{_blob_id(new)}\n"
     if not {encoding_of(was), encoding_of(now)} <= {"utf-8", "utf-8-sig"}:
         yield "GIT binary patch\n"
-        yield from _literal(now)
-        yield from _literal(was)
+        yield from _binary_literal(now)
+        yield from _binary_literal(was)
     elif was != now:
         end = "\t\n" if " " in path else "\n"
         yield f"--- {old_name}{end}" if old else "--- /dev/null\n"
@@ -220,7 +217,7 @@ def _span(start: int, end: int) -> str:
     return f"{start + (end > start)},{end - start}"
 
 
-def _literal(content: bytes) -> Iterator[str]:
+def _binary_literal(content: bytes) -> Iterator[str]:
     yield f"literal {len(content)}\n"
     packed = zlib.compress(content)
     for start in range(0, len(packed), _BINARY_ROW):
@@ -238,6 +235,7 @@ def _blob_id(file: _Blob | None) -> str:
 
 
 def _quoted(name: str) -> str:
+    """A path as git writes it, in quotes and with octal escapes if it needs them."""
     escaped = "".join(
         chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:03o}"
         for byte in name.encode()

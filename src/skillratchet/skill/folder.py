@@ -21,24 +21,12 @@ _OPEN = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 _NAME_BYTES, _PATH_BYTES = 255, 512
 
 
-def check_length(path: str) -> None:
-    """A new path must fit on any disk, under the folders of a workspace or a trial."""
-    encoded = path.encode()
-    if len(encoded) > _PATH_BYTES or max(map(len, encoded.split(b"/"))) > _NAME_BYTES:
-        raise Refusal(
-            "limit_exceeded",
-            f"The path {clip(path, 60)} is too long. The limit is {_PATH_BYTES} bytes, and "
-            f"{_NAME_BYTES} for each name in it.",
-        )
-
-
 def read_skill(root: Path, recorded: Container[str] = ()) -> Package:
-    """As a version holds it, which is without its credential files.
+    """The skill as a version holds it, which is without its credential files.
 
     Release 0.1.0 stored those too, so they stay if the whole has a `recorded` fingerprint.
     """
-    whole = _read_whole(root)
-    private = credentials_in(whole, root)
+    whole, private = _read_whole(root)
     return whole if private and whole.fingerprint() in recorded else without(whole, private)
 
 
@@ -49,36 +37,23 @@ def read_edit(edited: Path | Package, parent: Package, private: Iterable[str]) -
     """
     if isinstance(edited, Package):
         return with_credentials_of(parent, edited, private)
-    whole = _read_whole(edited)
-    return with_credentials_of(parent, whole, {*private, *credentials_in(whole, edited)})
+    whole, own = _read_whole(edited)
+    return with_credentials_of(parent, whole, {*private, *own})
 
 
 def read_installed(root: Path) -> Package:
-    """With its credential files, as a trial needs it. It must never be stored."""
-    whole = _read_whole(root)
-    credentials_in(whole, root)
-    return whole
+    """The skill with its credential files, as a trial needs it. The result must never be stored."""
+    return _read_whole(root)[0]
 
 
 def read_credentials(root: Path) -> dict[str, File]:
     """The files that `read_skill` leaves out."""
-    whole = _read_whole(root)
-    private = credentials_in(whole, root)
+    whole, private = _read_whole(root)
     return {path: file for path, file in whole.files().items() if path in private}
 
 
-def _read_whole(root: Path) -> Package:
-    package = read_folder(root)
-    if ENTRY_POINT not in package.entries:
-        near = [path for path in package.entries if path.casefold().endswith("skill.md")]
-        mend = f"It holds {near[0]}; the name and place must match" if near else "Check the path"
-        raise Refusal(
-            "invalid_skill_root", f"{root} has no {ENTRY_POINT}.", f"{mend}.", path=str(root)
-        )
-    return package
-
-
 def read_folder(root: Path) -> Package:
+    """The files and links under `root`, which need not be a skill."""
     if not root.is_dir():
         what = "is a file" if root.exists() else "does not exist"
         raise Refusal(
@@ -101,6 +76,44 @@ def read_folder(root: Path) -> Package:
     return linked(
         {path: _link(root, path) if e.is_symlink() else _read(e.path) for path, e in found}
     )
+
+
+def read_regular(place: str, flags: int = 0) -> File | None:
+    """The file at `place`, or None if that is not a regular file. A pipe is not waited for."""
+    descriptor = os.open(place, _OPEN | flags)
+    try:
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            return None
+        content = os.read(descriptor, status.st_size + 1)
+        while len(content) != status.st_size and (more := os.read(descriptor, limits.MIB)):
+            content += more
+        return File(content, bool(status.st_mode & stat.S_IXUSR))
+    finally:
+        os.close(descriptor)
+
+
+def check_length(path: str) -> None:
+    """Refuse a new path that might not fit under a workspace or a trial on some disk."""
+    encoded = path.encode()
+    if len(encoded) > _PATH_BYTES or max(map(len, encoded.split(b"/"))) > _NAME_BYTES:
+        raise Refusal(
+            "limit_exceeded",
+            f"The path {clip(path, 60)} is too long. The limit is {_PATH_BYTES} bytes, and "
+            f"{_NAME_BYTES} for each name in it.",
+        )
+
+
+def _read_whole(root: Path) -> tuple[Package, set[str]]:
+    """All of a skill's files, and the paths of the credential files among them."""
+    package = read_folder(root)
+    if ENTRY_POINT not in package.entries:
+        near = [path for path in package.entries if path.casefold().endswith("skill.md")]
+        mend = f"It holds {near[0]}; the name and place must match" if near else "Check the path"
+        raise Refusal(
+            "invalid_skill_root", f"{root} has no {ENTRY_POINT}.", f"{mend}.", path=str(root)
+        )
+    return package, credentials_in(package, root)
 
 
 def _walk(folder: str, prefix: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
@@ -170,21 +183,6 @@ def _read(place: str) -> File:
     if (file := read_regular(place, getattr(os, "O_NOFOLLOW", 0))) is None:
         raise _not_regular(place)
     return file
-
-
-def read_regular(place: str, flags: int = 0) -> File | None:
-    """None if `place` is not a regular file. A pipe there is not waited for."""
-    descriptor = os.open(place, _OPEN | flags)
-    try:
-        status = os.fstat(descriptor)
-        if not stat.S_ISREG(status.st_mode):
-            return None
-        content = os.read(descriptor, status.st_size + 1)
-        while len(content) != status.st_size and (more := os.read(descriptor, limits.MIB)):
-            content += more
-        return File(content, bool(status.st_mode & stat.S_IXUSR))
-    finally:
-        os.close(descriptor)
 
 
 def _not_regular(place: str) -> Refusal:

@@ -1,4 +1,8 @@
-"""SKILL.md's frontmatter: its fields, their checks, and edits that keep to some of them."""
+"""SKILL.md's frontmatter: its fields, their checks, and edits that keep to some of them.
+
+The fields are those of agentskills.io/specification and of code.claude.com/docs/en/skills. Where
+the two differ about a value, the wider reading holds.
+"""
 
 import difflib
 import re
@@ -11,13 +15,21 @@ from skillratchet.base.text import encoding_of, lines_of
 from skillratchet.base.yaml_text import parse_yaml
 from skillratchet.skill.tree import ENTRY_POINT, Package, PackageFinding
 
-# The fields that SKILL.md's frontmatter may have, and the values that each takes.
-#
-# They are those of agentskills.io/specification and of code.claude.com/docs/en/skills. Where the
-# two differ about a value, the wider reading holds.
+_MAX_LENGTH = {"name": 64, "description": 1024, "compatibility": 500}
+_POWERS = {
+    "allowed-tools": "the tools that run without asking",
+    "disallowed-tools": "the tools that the agent is denied",
+    "hooks": "commands that run by themselves",
+    "model": "the model that does the work",
+    "effort": "how hard the model works",
+    "agent": "the subagent that does the work",
+}
+"""Fields that do more than instruct the agent, and what each one sets."""
+
+_FIELD_LINE = re.compile(r"([^\s:#][^:]*):(?:\s+(.*))?$")
 
 
-class Shape(NamedTuple):
+class _Shape(NamedTuple):
     """A kind of value. `wording` completes "it must be"."""
 
     wording: str
@@ -32,18 +44,18 @@ def _is_text_or_list(value: object) -> bool:
     return all(map(_is_text, value)) if isinstance(value, list) else _is_text(value)
 
 
-def _one_of(*words: str) -> Shape:
-    return Shape(f"one of {', '.join(words)}", lambda value: str(value).lower() in words)
+def _one_of(*words: str) -> _Shape:
+    return _Shape(f"one of {', '.join(words)}", lambda value: str(value).lower() in words)
 
 
-_TEXT = Shape("a string with something in it", _is_text)
-_LIST = Shape("a string or a list of strings", _is_text_or_list)
-_MAP = Shape("a map of names to values", lambda value: isinstance(value, dict))
+_TEXT = _Shape("a string with something in it", _is_text)
+_LIST = _Shape("a string or a list of strings", _is_text_or_list)
+_MAP = _Shape("a map of names to values", lambda value: isinstance(value, dict))
 _FLAG = _one_of("true", "false", "yes", "no", "on", "off", "1", "0")
 # Without quotes, YAML takes a hint such as `[file]` or `[mode: fast]` for a list.
-_HINT = Shape("a string", lambda value: isinstance(value, str | list))
+_HINT = _Shape("a string", lambda value: isinstance(value, str | list))
 
-STANDARD_FIELDS = {
+_STANDARD_FIELDS = {
     "name": _TEXT,
     "description": _TEXT,
     "license": _TEXT,
@@ -51,7 +63,7 @@ STANDARD_FIELDS = {
     "metadata": _MAP,
     "allowed-tools": _LIST,
 }
-CLAUDE_CODE_FIELDS = {
+_CLAUDE_CODE_FIELDS = {
     "when_to_use": _TEXT,
     "argument-hint": _HINT,
     "arguments": _LIST,
@@ -67,40 +79,11 @@ CLAUDE_CODE_FIELDS = {
     "paths": _LIST,
     "shell": _one_of("bash", "powershell"),
 }
-FIELDS = STANDARD_FIELDS | CLAUDE_CODE_FIELDS
-MAX_LENGTH = {"name": 64, "description": 1024, "compatibility": 500}
-POWERS = {
-    "allowed-tools": "the tools that run without asking",
-    "disallowed-tools": "the tools that the agent is denied",
-    "hooks": "commands that run by themselves",
-    "model": "the model that does the work",
-    "effort": "how hard the model works",
-    "agent": "the subagent that does the work",
-}
-"""Fields that do more than instruct the agent, and what each one sets."""
-
-
-# Reading and checking SKILL.md's frontmatter.
-
-_FIELD_LINE = re.compile(r"([^\s:#][^:]*):(?:\s+(.*))?$")
-
-
-def frontmatter_end(lines: list[str]) -> int:
-    """How many lines the frontmatter takes, fences included; 0 if there is none."""
-    if not lines or lines[0].rstrip() != "---":
-        return 0
-    return next((n + 1 for n in range(1, len(lines)) if lines[n].rstrip() == "---"), 0)
-
-
-def field_names(lines: Iterable[str]) -> set[str]:
-    return {found[1].strip("\"' ") for line in lines if (found := _FIELD_LINE.match(line))}
-
-
-def _finding(subject: str, message: str, advice: str | None = None) -> PackageFinding:
-    return PackageFinding("frontmatter", subject, f"SKILL.md: {message}", advice)
+FIELDS = _STANDARD_FIELDS | _CLAUDE_CODE_FIELDS
 
 
 def frontmatter_findings(content: bytes, folder: str) -> Iterator[PackageFinding]:
+    """The faults in the frontmatter of a SKILL.md that lies in a folder of this name."""
     encoding = encoding_of(content)
     if encoding != "utf-8":
         what = "starts with a byte-order mark" if encoding == "utf-8-sig" else "is not UTF-8"
@@ -119,32 +102,18 @@ def frontmatter_findings(content: bytes, folder: str) -> Iterator[PackageFinding
     yield from _field_findings(fields if isinstance(fields, dict) else {}, folder)
 
 
-def _yaml_finding(block: list[str], refusal: Refusal) -> PackageFinding:
-    """A hint such as `[file] [format]` is not YAML, but Claude Code's manual writes it so."""
-    rest = [line for line in block if not line.startswith("argument-hint:")]
-    try:
-        parse_yaml("\n".join(rest), "", "invalid_skill_root")
-    except Refusal:
-        return _finding("yaml", f"{refusal.message} Quote any value that holds `: `")
-    return _finding(
-        "hint yaml",
-        "the `argument-hint` line is not valid YAML",
-        "Put its value in quotes, or a strict client will read none of the fields.",
-    )
-
-
 def frontmatter_cautions(parent: Package, candidate: Package) -> Iterator[PackageFinding]:
     """Changes that are valid, but that a person should see before the skill ships."""
     before, after = _fields_of(parent), _fields_of(candidate)
-    added = [f"`{key}`" for key in after if key in CLAUDE_CODE_FIELDS]
-    if added and before.keys().isdisjoint(CLAUDE_CODE_FIELDS):
+    added = [f"`{key}`" for key in after if key in _CLAUDE_CODE_FIELDS]
+    if added and before.keys().isdisjoint(_CLAUDE_CODE_FIELDS):
         yield _finding(
             "portability",
             f"the edit adds {join_truncated(added)}, which Claude Code defines and the Agent "
             "Skills format does not",
             "An upload to claude.ai or the Skills API will now be refused.",
         )
-    for key, power in POWERS.items():
+    for key, power in _POWERS.items():
         if before.get(key) != after.get(key):
             yield _finding(
                 f"power {key}",
@@ -153,15 +122,33 @@ def frontmatter_cautions(parent: Package, candidate: Package) -> Iterator[Packag
             )
 
 
-def _fields_of(package: Package) -> dict[str, Any]:
-    lines = lines_of(package.text(ENTRY_POINT) or "")
-    return read_loosely(lines[1 : max(1, frontmatter_end(lines) - 1)])
+def changed_besides(fields: Collection[str], before: str, after: str) -> str | None:
+    """The first part other than `fields` that differs, as a phrase. Line endings do not count."""
+    (old, old_body), (new, new_body) = _parts(before), _parts(after)
+    if old_body != new_body:
+        return "the text below the frontmatter"
+    # A quote that is left open, or a line break that only YAML knows, reaches beyond its own lines.
+    for view in (_other_lines, _other_values):
+        if view(old, fields) != view(new, fields):
+            return "the rest of the frontmatter"
+    return None
 
 
 def declared_name(package: Package) -> str | None:
     """The skill's `name`, if it can serve as a folder's."""
     name = _fields_of(package).get("name")
     return name if isinstance(name, str) and re.fullmatch(r"\w[\w-]{0,63}", name) else None
+
+
+def frontmatter_end(lines: list[str]) -> int:
+    """How many lines the frontmatter takes, fences included; 0 if there is none."""
+    if not lines or lines[0].rstrip() != "---":
+        return 0
+    return next((n + 1 for n in range(1, len(lines)) if lines[n].rstrip() == "---"), 0)
+
+
+def field_names(lines: Iterable[str]) -> set[str]:
+    return {found[1].strip("\"' ") for line in lines if (found := _FIELD_LINE.match(line))}
 
 
 def read_loosely(block: list[str]) -> dict[str, Any]:
@@ -182,6 +169,28 @@ def read_loosely(block: list[str]) -> dict[str, Any]:
     return fields
 
 
+def _finding(subject: str, message: str, advice: str | None = None) -> PackageFinding:
+    return PackageFinding("frontmatter", subject, f"SKILL.md: {message}", advice)
+
+
+def _yaml_finding(block: list[str], refusal: Refusal) -> PackageFinding:
+    """A hint such as `[file] [format]` is not YAML, but Claude Code's manual writes it so."""
+    rest = [line for line in block if not line.startswith("argument-hint:")]
+    try:
+        parse_yaml("\n".join(rest), "", "invalid_skill_root")
+    except Refusal:
+        return _finding("yaml", f"{refusal.message} Quote any value that holds `: `")
+    return _finding(
+        "hint yaml",
+        "the `argument-hint` line is not valid YAML",
+        "Put its value in quotes, or a strict client will read none of the fields.",
+    )
+
+
+def _fields_of(package: Package) -> dict[str, Any]:
+    return read_loosely(_parts(package.text(ENTRY_POINT) or "")[0])
+
+
 def _field_findings(fields: dict[str, Any], folder: str) -> Iterator[PackageFinding]:
     for key in ("name", "description"):
         if key not in fields:
@@ -196,10 +205,10 @@ def _field_findings(fields: dict[str, Any], folder: str) -> Iterator[PackageFind
             )
         elif not FIELDS[key].fits(value):
             yield _finding(f"{key} value", f"`{key}` must be {FIELDS[key].wording}")
-        elif key in MAX_LENGTH and len(value.strip()) > MAX_LENGTH[key]:
+        elif key in _MAX_LENGTH and len(value.strip()) > _MAX_LENGTH[key]:
             yield _finding(
                 f"{key} length",
-                f"`{key}` has {len(value.strip()):,} characters; the limit is {MAX_LENGTH[key]:,}",
+                f"`{key}` has {len(value.strip()):,} characters; the limit is {_MAX_LENGTH[key]:,}",
             )
     name = fields.get("name")
     if isinstance(name, str) and name.strip():
@@ -211,29 +220,15 @@ def _field_findings(fields: dict[str, Any], folder: str) -> Iterator[PackageFind
             yield _finding("name folder", f"`name` ({clip(name)}) is not the folder's ({folder})")
 
 
-# Whether an edit to SKILL.md keeps to some fields of its frontmatter.
-
-
-def changed_besides(fields: Collection[str], before: str, after: str) -> str | None:
-    """The first other part that differs, as a phrase. Line endings make no difference."""
-    (old, old_body), (new, new_body) = _parts(before), _parts(after)
-    if old_body != new_body:
-        return "the text below the frontmatter"
-    # A quote that is left open, or a line break that only YAML knows, reaches beyond its own lines.
-    for view in (_other_lines, _other_values):
-        if view(old, fields) != view(new, fields):
-            return "the rest of the frontmatter"
-    return None
-
-
 def _parts(text: str) -> tuple[list[str], list[str]]:
+    """The lines between the frontmatter's fences, and the lines after them."""
     lines = lines_of(text)
     end = frontmatter_end(lines)
     return lines[1 : max(1, end - 1)], lines[end:]
 
 
 def _other_lines(block: list[str], fields: Collection[str]) -> list[str]:
-    """A field's lines are its own, and the indented or blank ones after it."""
+    """The lines outside `fields`. A field includes the indented or blank lines after its own."""
     kept, is_open = [], False
     for line in block:
         if line[:1].strip():

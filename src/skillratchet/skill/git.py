@@ -9,7 +9,7 @@ _OF_A_HOOK = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_C
 
 
 def git(folder: Path, *words: str, given: bytes = b"", index: Path | None = None) -> bytes | None:
-    """What it prints, or None if it fails. `index` stands in for the repository's own."""
+    """What git prints, or None if it fails. `index` stands in for the repository's own."""
     environment = {name: value for name, value in os.environ.items() if name not in _OF_A_HOOK}
     environment |= {"GIT_INDEX_FILE": str(index)} if index else {}
     command = ["git", "--no-optional-locks", "-c", "diff.autoRefreshIndex=false"]
@@ -23,10 +23,11 @@ def git(folder: Path, *words: str, given: bytes = b"", index: Path | None = None
 
 
 def git_line(folder: Path, *words: str) -> str | None:
+    """The one line that git prints, or None if it fails."""
     output = git(folder, *words)
     return None if output is None else os.fsdecode(output).removesuffix("\n")
 
 
 def names_in(output: bytes | None) -> list[str]:
-    """From a command that was given `-z`."""
+    """The names in the output of a command that was given `-z`."""
     return [os.fsdecode(name) for name in (output or b"").split(b"\0") if name]

@@ -14,7 +14,7 @@ def linked(items: Mapping[str, File | Link]) -> Package:
     links = {path: item.target for path, item in items.items() if isinstance(item, Link)}
     if not links:
         return plain
-    follower = _Follower(plain.entries, links)
+    follower = _LinkResolver(plain.entries, links)
     kept = {path: links[path] for path in sorted(links) if follower.follow(path)}
     package = Package(dict(sorted(follower.entries.items())), plain.load, kept)
     check_size(package.size, limits.PACKAGE_BYTES, "The skill, with its links followed,")
@@ -30,7 +30,24 @@ def linked(items: Mapping[str, File | Link]) -> Package:
     return package
 
 
-class _Follower:
+def with_links_of(parent: Package, copy: Package) -> Package:
+    """Put the links of `parent` back into an edited copy that has plain files in their place.
+
+    An edit to a link's target then shows through the link, as it does in the original folder. A
+    link stays a plain file where that file was given content of its own.
+    """
+    if copy.links or not parent.links:
+        return copy
+    items = copy.stored()
+    for link, target in parent.links.items():
+        standing_in, wanted = _contents(copy, link), _contents(copy, target)
+        if wanted and standing_in in (_contents(parent, link), wanted):
+            items = {path: item for path, item in items.items() if not _is_within(path, link)}
+            items[link] = Link(target)
+    return linked(items)
+
+
+class _LinkResolver:
     """Adds to `entries` the files that each link leads to, under the link's own name."""
 
     def __init__(self, files: Mapping[str, Entry], links: Mapping[str, str]) -> None:
@@ -70,23 +87,6 @@ class _Follower:
             if _is_within(inner, target):
                 found |= self.follow(inner, (*trail, link))
         return {link + path.removeprefix(target): entry for path, entry in found.items()}
-
-
-def with_links_of(parent: Package, copy: Package) -> Package:
-    """Put the links of `parent` back into an edited copy that has plain files in their place.
-
-    An edit to a link's target then shows through the link, as it does in the original folder. A
-    link stays a plain file where that file was given content of its own.
-    """
-    if copy.links or not parent.links:
-        return copy
-    items = copy.stored()
-    for link, target in parent.links.items():
-        standing_in, wanted = _contents(copy, link), _contents(copy, target)
-        if wanted and standing_in in (_contents(parent, link), wanted):
-            items = {path: item for path, item in items.items() if not _is_within(path, link)}
-            items[link] = Link(target)
-    return linked(items)
 
 
 def _contents(package: Package, place: str) -> dict[str, Entry]:

@@ -4,10 +4,11 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
+from itertools import pairwise
 from typing import TYPE_CHECKING, Literal, NamedTuple
 from urllib.parse import unquote
 
-from skillratchet.base.text import encoding_of, lines_of
+from skillratchet.base.text import encoding_of, lines_of, lines_with_endings
 from skillratchet.contracts.pool import Part, PartKind
 from skillratchet.skill.frontmatter import frontmatter_end
 from skillratchet.skill.links import linked
@@ -17,14 +18,15 @@ if TYPE_CHECKING:
     from markdown_it import MarkdownIt
     from markdown_it.token import Token
 
-
-# The sections, blocks and links of a Markdown file.
-
 _NOT_A_FILE = re.compile(
     r"^(?:[a-zA-Z][a-zA-Z0-9+.-]*:|[/#~$])|[{}<>*]|^(?i:url|uri|link|href|path|\.\.\.)$"
 )
 _TABLE_RULE = re.compile(r"^(?=.*\|)(?=.*-)[ |:-]+$", re.MULTILINE)
 Zone = Literal["frontmatter", "code", "prose"]
+
+_OPENING = "(before the first heading)"
+_MARKER = re.compile(r"^\s*(?:[-*+]|\d+[.)])\s*")
+_Span = tuple[str, int, int]
 
 
 class Block(NamedTuple):
@@ -41,19 +43,6 @@ class Block(NamedTuple):
 
 def is_markdown(path: str) -> bool:
     return path.lower().endswith((".md", ".markdown", ".mdx"))
-
-
-@cache
-def _parser() -> "MarkdownIt":
-    from markdown_it import MarkdownIt
-
-    # Skills often wrap Markdown in XML-style tags, which CommonMark would take for raw HTML.
-    return MarkdownIt("commonmark", {"html": False})
-
-
-def _tokens(lines: list[str]) -> list["Token"]:
-    start = frontmatter_end(lines)
-    return _parser().parse("\n" * start + "\n".join(lines[start:]))
 
 
 def zones(lines: list[str]) -> list[Zone]:
@@ -89,23 +78,8 @@ def blocks(lines: Sequence[str]) -> list[Block]:
 
 
 def headings(lines: list[str]) -> list[tuple[str, int, int]]:
-    """Each one's text, its first line and the line after it. Those in lists and quotes are not."""
-    tokens = _tokens(lines)
-    return [
-        (tokens[index + 1].content, token.map[0], token.map[1])
-        for index, token in enumerate(tokens)
-        if token.type == "heading_open" and token.map and token.level == 0
-    ]
-
-
-def list_items(lines: list[str]) -> list[tuple[int, int]]:
-    """Each outermost one's first line, and the line after it."""
-    items = (t.map for t in _tokens(lines) if (t.type, t.level) == ("list_item_open", 1))
-    return [(span[0], span[1]) for span in items if span]
-
-
-def heading_key(heading: str) -> str:
-    return " ".join(re.sub(r"[*_`]", "", heading.strip().lstrip("#")).casefold().split())
+    """Each heading's text, its first line and the line after it."""
+    return [(text, start, end) for text, _, start, end in _tagged_headings(lines)]
 
 
 def sections(package: Package, paths: list[str], heading: str) -> list[tuple[str, str]]:
@@ -113,15 +87,11 @@ def sections(package: Package, paths: list[str], heading: str) -> list[tuple[str
     found = []
     for path in filter(is_markdown, paths):
         lines = lines_of(package.text(path) or "")
-        tokens = _tokens(lines)
-        marks = [
-            (token.map[0], token.tag, heading_key(tokens[index + 1].content))
-            for index, token in enumerate(tokens)
-            if token.type == "heading_open" and token.map and token.level == 0
-        ]
-        for index, (start, level, key) in enumerate(marks):
-            if key == heading_key(heading):
-                end = next((m[0] for m in marks[index + 1 :] if m[1] <= level), len(lines))
+        marks = _tagged_headings(lines)
+        for index, (text, tag, start, _) in enumerate(marks):
+            if _heading_key(text) == _heading_key(heading):
+                later = (line for _, other, line, _ in marks[index + 1 :] if other <= tag)
+                end = next(later, len(lines))
                 found.append((path, "\n".join(lines[start:end]).rstrip()))
     return found
 
@@ -140,16 +110,11 @@ def file_links(text: str) -> Iterator[tuple[int, str]]:
                 yield line, target
 
 
-# Cutting a skill into parts that do not overlap, and making it without some of them.
-
-OPENING = "(before the first heading)"
-_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
-_MARKER = re.compile(r"^\s*(?:[-*+]|\d+[.)])\s*")
-_Span = tuple[str, int, int]
-
-
 def parts_of(package: Package, kind: PartKind, paths: Collection[str]) -> list[Part]:
-    """Those in `paths`, with SKILL.md's first. Neither that file nor its frontmatter is one."""
+    """The parts of the files in `paths`, with SKILL.md's first. No two overlap.
+
+    SKILL.md as a whole is never a part, and nor is its frontmatter.
+    """
     parts = []
     for path in sorted(paths, key=lambda path: (path != ENTRY_POINT, path)):
         if not isinstance(file := package.stored_at(path), File):
@@ -157,33 +122,15 @@ def parts_of(package: Package, kind: PartKind, paths: Collection[str]) -> list[P
         if kind == "file" and path != ENTRY_POINT:
             parts.append(Part(path=path, name=path, bytes=len(file.content), lines=None))
         elif kind != "file" and is_markdown(path) and (text := package.text(path)):
-            lines, raw = lines_of(text), _LINE.findall(text)
-            for name, start, end in (_sections if kind == "heading" else _bullets)(lines):
+            lines, raw = lines_of(text), lines_with_endings(text)
+            for name, start, end in (_section_spans if kind == "heading" else _bullet_spans)(lines):
                 size = len("".join(raw[start:end]).encode())
                 parts.append(Part(path=path, name=name, bytes=size, lines=(start + 1, end)))
     return parts
 
 
-def _sections(lines: list[str]) -> Iterator[_Span]:
-    """A heading and its text, up to the next heading of any level. A bare heading is no part."""
-    top = frontmatter_end(lines)
-    marks = [(OPENING, top, top), *headings(lines)]
-    ends = [*(start for _, start, _ in marks[1:]), len(lines)]
-    for (name, start, body), end in zip(marks, ends, strict=True):
-        if any(line.strip() for line in lines[body:end]):
-            yield name, start, end
-
-
-def _bullets(lines: list[str]) -> Iterator[_Span]:
-    """An outermost list item, with all that is under it."""
-    for start, end in list_items(lines):
-        while not lines[end - 1].strip():
-            end -= 1
-        yield " ".join(_MARKER.sub("", "\n".join(lines[start:end])).split()), start, end
-
-
 def without(package: Package, parts: Iterable[Part]) -> Package:
-    """Every other byte stays as it is."""
+    """The package without these parts. Every other byte stays as it is."""
     items, gone = package.stored(), defaultdict[str, set[int]](set)
     for part in parts:
         if part.lines is None:
@@ -193,7 +140,52 @@ def without(package: Package, parts: Iterable[Part]) -> Package:
     for path, numbers in gone.items():
         content = package.content(path)
         encoding = encoding_of(content) or "utf-8"
-        lines = enumerate(_LINE.findall(content.decode(encoding)), 1)
+        lines = enumerate(lines_with_endings(content.decode(encoding)), 1)
         text = "".join(line for number, line in lines if number not in numbers)
         items[path] = File(text.encode(encoding), package.entries[path].executable)
     return linked(items)
+
+
+@cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    # Skills often wrap Markdown in XML-style tags, which CommonMark would take for raw HTML.
+    return MarkdownIt("commonmark", {"html": False})
+
+
+def _tokens(lines: list[str]) -> list["Token"]:
+    start = frontmatter_end(lines)
+    return _parser().parse("\n" * start + "\n".join(lines[start:]))
+
+
+def _tagged_headings(lines: list[str]) -> list[tuple[str, str, int, int]]:
+    """As `headings`, with a tag such as `h2` after the text. Lists and quotes are skipped."""
+    return [
+        (inline.content, token.tag, token.map[0], token.map[1])
+        for token, inline in pairwise(_tokens(lines))
+        if token.type == "heading_open" and token.map and token.level == 0
+    ]
+
+
+def _heading_key(heading: str) -> str:
+    return " ".join(re.sub(r"[*_`]", "", heading.strip().lstrip("#")).casefold().split())
+
+
+def _section_spans(lines: list[str]) -> Iterator[_Span]:
+    """A heading and its text, up to the next heading of any level. A bare heading is no part."""
+    top = frontmatter_end(lines)
+    marks = [(_OPENING, top, top), *headings(lines)]
+    ends = [*(start for _, start, _ in marks[1:]), len(lines)]
+    for (name, start, body), end in zip(marks, ends, strict=True):
+        if any(line.strip() for line in lines[body:end]):
+            yield name, start, end
+
+
+def _bullet_spans(lines: list[str]) -> Iterator[_Span]:
+    """An outermost list item, with all that is under it."""
+    items = (t.map for t in _tokens(lines) if (t.type, t.level) == ("list_item_open", 1))
+    for start, end in filter(None, items):
+        while not lines[end - 1].strip():
+            end -= 1
+        yield " ".join(_MARKER.sub("", "\n".join(lines[start:end])).split()), start, end

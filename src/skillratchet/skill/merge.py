@@ -6,78 +6,15 @@ from typing import NamedTuple
 
 from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import join_truncated
-from skillratchet.base.text import encoding_of
+from skillratchet.base.text import encode, encoding_of, lines_with_endings
 from skillratchet.skill.diff import hunks
 from skillratchet.skill.frontmatter import field_names
 from skillratchet.skill.links import linked, with_links_of
 from skillratchet.skill.markdown import Block, Zone, blocks, is_markdown, zones
 from skillratchet.skill.tree import File, Link, Package, changed_on_disk, places_down_to
 
-# Joining two runs of lines that were inserted at one place.
+_Lines = Sequence[str]
 
-Lines = Sequence[str]
-
-
-def joined(first: Lines, second: Lines, *, as_prose: bool) -> list[str]:
-    """Both, in that order, unless the second carries on from the text above and the first does not.
-
-    In prose, what both add goes in once. Code has lines that must repeat, so it stays whole.
-    """
-    if holds(first, second):
-        return list(first)
-    if holds(second, first):
-        return list(second)
-    if _indent(second) > _indent(first):
-        first, second = second, first
-    if not as_prose:
-        return [*first, *second]
-    return [line for block in _united(blocks(first), blocks(second)) for line in block.lines]
-
-
-def holds(whole: Lines, part: Lines) -> bool:
-    """Whether `part` stands in `whole` unbroken, blank lines apart."""
-    whole_text, part_text = (
-        "".join(f"\n{line.rstrip()}" for line in lines if line.strip()) + "\n"
-        for lines in (whole, part)
-    )
-    return part_text in whole_text
-
-
-def _indent(lines: Lines) -> int:
-    return next(len(line) - len(line.lstrip()) for line in lines if line.strip())
-
-
-def _united(first: list[Block], second: list[Block]) -> list[Block]:
-    """Each block stays under the heading that its author put it under."""
-    (lead, sections), (more, others) = _outline(first), _outline(second)
-    known = {block.text for block in lead if any(map(str.isalnum, block.text))}
-    new = [block for block in more if block.text not in known]
-    if not lead or any(block.text for block in new):
-        lead += new
-    headings = {heading.text: body for heading, body in sections}
-    for heading, body in others:
-        if heading.text in headings:
-            headings[heading.text][:] = _united(headings[heading.text], body)
-        else:
-            sections.append((heading, body))
-    sections.sort(key=lambda section: -section[0].level)
-    return [*lead, *(block for heading, body in sections for block in (heading, *body))]
-
-
-def _outline(run: list[Block]) -> tuple[list[Block], list[tuple[Block, list[Block]]]]:
-    """What stands before any heading, and each outermost heading with all that is under it."""
-    lead, sections = list[Block](), list[tuple[Block, list[Block]]]()
-    for block in run:
-        if block.level and (not sections or block.level <= sections[-1][0].level):
-            sections.append((block, []))
-        else:
-            (sections[-1][1] if sections else lead).append(block)
-    return lead, sections
-
-
-# Carrying an edit made on an older version over to the best one.
-
-_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _Stored = File | Link | None
 
 
@@ -153,11 +90,13 @@ def _merge_file(path: str, base: _Stored, best: _Stored, edited: _Stored) -> _St
 
 
 def _merge_text(path: str, *sides: bytes) -> bytes:
-    """Merges by line, ignoring endings. The result keeps the best's encoding and endings."""
+    """Merge by line, ignoring endings. The result keeps the best's encoding and endings."""
     encodings = [encoding for side in sides if (encoding := encoding_of(side))]
     if len(encodings) < len(sides):
         raise _ConflictError("a binary file")
-    raw = [_LINE.findall(side.decode(name)) for side, name in zip(sides, encodings, strict=True)]
+    raw = [
+        lines_with_endings(side.decode(name)) for side, name in zip(sides, encodings, strict=True)
+    ]
     base, best, edited = ([line.rstrip("\r\n") for line in lines] for lines in raw)
     ours = _edits(base, best)
     theirs = [edit for edit in _edits(base, edited) if edit not in ours]
@@ -170,7 +109,9 @@ def _merge_text(path: str, *sides: bytes) -> bytes:
         start, end, lines = edit.start + shift, edit.end + shift, list(edit.lines)
         other = ending_at.get(edit.end)
         if other and other.inserts and edit.inserts:
-            lines = _both(other, edit, _zone_at(base, edit.start) if is_markdown(path) else "code")
+            lines = _both_insertions(
+                other, edit, _zone_at(base, edit.start) if is_markdown(path) else "code"
+            )
             start -= len(other.lines)
             shared.append(edit.start + 1)
         elif other and _repeats(edit, other):
@@ -190,11 +131,7 @@ def _merge_text(path: str, *sides: bytes) -> bytes:
             "frontmatter or a code fence"
         )
     body = [line if line.endswith(("\r", "\n")) else line + ending for line in merged[:-1]]
-    text = "".join(body + merged[-1:])
-    try:
-        return text.encode(encodings[1])
-    except UnicodeEncodeError:
-        return text.encode()
+    return encode("".join(body + merged[-1:]), encodings[1])
 
 
 def _edits(old: list[str], new: list[str]) -> list[_Edit]:
@@ -211,7 +148,7 @@ def _clash(one: _Edit, other: _Edit) -> bool:
 
 
 def _repeats(insertion: _Edit, above: _Edit) -> bool:
-    """Whether it only adds what the rewritten lines above it end with."""
+    """Whether an insertion only adds what the rewritten lines above it end with."""
     has_words = any(map(str.isalnum, "".join(insertion.lines)))
     last = above.lines[-len(insertion.lines) :]
     return insertion.inserts and has_words and holds(last, insertion.lines)
@@ -222,16 +159,74 @@ def _zone_at(lines: list[str], position: int) -> Zone:
     return zones([*lines[:position], "text", *lines[position:]])[position]
 
 
-def _both(ours: _Edit, theirs: _Edit, zone: Zone) -> list[str]:
-    lines = joined(ours.lines, theirs.lines, as_prose=zone == "prose")
+def _reads_as_in(side: list[str], base: list[str], merged: list[str]) -> bool:
+    """Whether each line that one side added is still frontmatter, code or prose, as it was."""
+    was, now = zones(side), set(zip(map(str.rstrip, merged), zones(merged), strict=True))
+    added = (n for hunk in hunks(base, side) for n in range(hunk.new_start, hunk.new_end))
+    return all((side[n].rstrip(), was[n]) in now for n in added if side[n].strip())
+
+
+def _both_insertions(ours: _Edit, theirs: _Edit, zone: Zone) -> list[str]:
+    lines = _joined(ours.lines, theirs.lines, as_prose=zone == "prose")
     twice = field_names(ours.lines) & field_names(theirs.lines)
     if zone == "frontmatter" and twice and tuple(lines) not in (ours.lines, theirs.lines):
         raise _ConflictError(f"the field {join_truncated(sorted(twice))}")
     return lines
 
 
-def _reads_as_in(side: list[str], base: list[str], merged: list[str]) -> bool:
-    """Whether each line that one side added is still frontmatter, code or prose, as it was."""
-    was, now = zones(side), set(zip(map(str.rstrip, merged), zones(merged), strict=True))
-    added = (n for hunk in hunks(base, side) for n in range(hunk.new_start, hunk.new_end))
-    return all((side[n].rstrip(), was[n]) in now for n in added if side[n].strip())
+def _joined(first: _Lines, second: _Lines, *, as_prose: bool) -> list[str]:
+    """Join two runs of lines that were inserted at one place.
+
+    They keep their order, unless only the second carries on from the text above. In prose, what
+    both add goes in once. Code has lines that must repeat, so it stays whole.
+    """
+    if holds(first, second):
+        return list(first)
+    if holds(second, first):
+        return list(second)
+    if _indent(second) > _indent(first):
+        first, second = second, first
+    if not as_prose:
+        return [*first, *second]
+    return [line for block in _united_blocks(blocks(first), blocks(second)) for line in block.lines]
+
+
+def holds(whole: _Lines, part: _Lines) -> bool:
+    """Whether `part` stands in `whole` unbroken, blank lines apart."""
+    whole_text, part_text = (
+        "".join(f"\n{line.rstrip()}" for line in lines if line.strip()) + "\n"
+        for lines in (whole, part)
+    )
+    return part_text in whole_text
+
+
+def _indent(lines: _Lines) -> int:
+    return next(len(line) - len(line.lstrip()) for line in lines if line.strip())
+
+
+def _united_blocks(first: list[Block], second: list[Block]) -> list[Block]:
+    """The blocks of both runs, each under the heading that its author put it under."""
+    (lead, sections), (more, others) = _outline(first), _outline(second)
+    known = {block.text for block in lead if any(map(str.isalnum, block.text))}
+    new = [block for block in more if block.text not in known]
+    if not lead or any(block.text for block in new):
+        lead += new
+    headings = {heading.text: body for heading, body in sections}
+    for heading, body in others:
+        if heading.text in headings:
+            headings[heading.text][:] = _united_blocks(headings[heading.text], body)
+        else:
+            sections.append((heading, body))
+    sections.sort(key=lambda section: -section[0].level)
+    return [*lead, *(block for heading, body in sections for block in (heading, *body))]
+
+
+def _outline(run: list[Block]) -> tuple[list[Block], list[tuple[Block, list[Block]]]]:
+    """What stands before any heading, and each outermost heading with all that is under it."""
+    lead, sections = list[Block](), list[tuple[Block, list[Block]]]()
+    for block in run:
+        if block.level and (not sections or block.level <= sections[-1][0].level):
+            sections.append((block, []))
+        else:
+            (sections[-1][1] if sections else lead).append(block)
+    return lead, sections

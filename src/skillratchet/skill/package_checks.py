@@ -1,4 +1,7 @@
-"""Package checks: links, syntax and secrets. Only what a candidate newly breaks blocks it."""
+"""Package checks: frontmatter, links, syntax, secrets and leaks.
+
+Only what a candidate newly breaks blocks it. Scripts are parsed, and never run.
+"""
 
 import ast
 import json
@@ -31,103 +34,10 @@ from skillratchet.skill.tree import (
     line_at,
 )
 
-# Whether scripts and data files parse. Nothing here runs them.
-
 _TIMEOUT_S = 20
 _ALLOWS_COMMENTS = re.compile(r"(?:[jt]sconfig[\w.]*|devcontainer|\.eslintrc|\.vscode/\w+)\.json$")
 
-
-def syntax_findings(path: str, content: bytes) -> Iterator[PackageFinding]:
-    if _ALLOWS_COMMENTS.search(path):
-        return
-    check = _CHECKS.get(PurePosixPath(path).suffix.lower()) or _by_shebang(content)
-    try:
-        problem = check(content) if check else None
-    except SyntaxError as error:
-        problem = f"line {error.lineno}: {error.msg}"
-    except (ValueError, RecursionError, MemoryError) as error:
-        problem = str(error) or "it is nested too deeply"
-    if problem:
-        yield PackageFinding("syntax", path, f"{path} does not parse ({clip(problem)})")
-
-
-def _python(content: bytes) -> None:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        ast.parse(content)
-
-
-def _json(content: bytes) -> None:
-    json.loads(as_text(content) or "")
-
-
-def _toml(content: bytes) -> None:
-    import tomllib
-
-    tomllib.loads(as_text(content) or "\0")
-
-
-def _yaml(content: bytes) -> str | None:
-    return None if is_yaml(as_text(content) or "") else "it is not valid YAML"
-
-
-def _shell(content: bytes) -> str | None:
-    return _ask("bash", ["-O", "extglob", "-n"], "script.sh", content)
-
-
-def _javascript(content: bytes) -> str | None:
-    as_module = _ask("node", ["--check"], "script.mjs", content)
-    return as_module and _ask("node", ["--check"], "script.cjs", content)
-
-
-def _ask(program: str, flags: list[str], name: str, content: bytes) -> str | None:
-    """A language's own syntax check, where its program is installed."""
-    executable = shutil.which(program)
-    if executable is None:
-        return None
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, name).write_bytes(content)
-        try:
-            result = subprocess.run(
-                [executable, *flags, name],
-                cwd=folder,
-                env={k: v for k, v in os.environ.items() if k not in ("BASH_ENV", "NODE_OPTIONS")},
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=_TIMEOUT_S,
-            )
-        except subprocess.TimeoutExpired:
-            return f"{program} took over {_TIMEOUT_S} s to read it"
-    if result.returncode == 0:
-        return None
-    lines = result.stderr.decode(errors="replace").splitlines()
-    cause = next((line for line in lines if "error" in line.lower()), f"{program} rejects it")
-    return cause.removeprefix(f"{name}: ")
-
-
 _Check = Callable[[bytes], str | None]
-_CHECKS: dict[str, _Check] = {
-    ".py": _python,
-    ".json": _json,
-    ".toml": _toml,
-    **dict.fromkeys((".yaml", ".yml"), _yaml),
-    **dict.fromkeys((".sh", ".bash"), _shell),
-    **dict.fromkeys((".js", ".mjs", ".cjs"), _javascript),
-}
-
-
-def _by_shebang(content: bytes) -> _Check | None:
-    if not content.startswith(b"#!"):
-        return None
-    words = content[:200].splitlines()[0].replace(b"/", b" ").split()
-    if any(word.startswith(b"python") for word in words):
-        return _python
-    if b"node" in words:
-        return _javascript
-    return _shell if b"bash" in words or b"sh" in words else None
-
-
-# Python syntax that is newer than the Python that runs this tool, which cannot parse it.
 
 _F_STRING = re.compile(rb"""(?i)\b(?:fr?|rf)["'].*""")
 _NEWER_FIELD = re.compile(rb"""\{[^{}]*["'\\][^{}]*\}""")
@@ -140,19 +50,6 @@ _OLDER_FORMS = (
     ((3, 12), rb"""(\bf["'][^\n{]*)\{[ \t]*\r?\n[^{}]*\}""", rb"\1{0}"),
 )
 
-
-def is_newer_python(content: bytes) -> bool:
-    """Whether it parses once each newer construct is put in an older form."""
-    older = content
-    for since, pattern, form in _OLDER_FORMS:
-        if sys.version_info < since:
-            older = re.sub(pattern, form, older)
-    older = _F_STRING.sub(lambda line: _NEWER_FIELD.sub(b"{0}", line[0]), older)
-    return older != content and not any(syntax_findings("older.py", older))
-
-
-# Package checks. Only what a candidate newly breaks blocks it.
-
 _NO_FRONTMATTER = PackageFinding("frontmatter", "absent", "")
 
 
@@ -164,26 +61,8 @@ class PackageFindings:
     """The faults that were there already, and new findings that only give advice."""
 
 
-def findings(
-    package: Package, paths: Iterable[str], folder: str, leaks: LeakIndex
-) -> list[PackageFinding]:
-    """Problems in the frontmatter and in the given files."""
-    found = list(frontmatter_findings(package.content(ENTRY_POINT), folder))
-    for path in dict.fromkeys(map(package.origin, paths)):
-        if path not in package.entries:
-            continue
-        text = package.text(path)
-        found += syntax_findings(path, package.content(path))
-        if text is not None:
-            found += secret_findings(path, text)
-        if text is not None and not is_evaluation_data(path):
-            found += leak_findings(path, text, leaks)
-        if text is not None and is_markdown(path):
-            found += _link_findings(package, folder, path, text)
-    return list(dict.fromkeys(found))
-
-
 def review(parent: Package, candidate: Package, folder: str, leaks: LeakIndex) -> PackageFindings:
+    """Sort the findings in the changed files into new faults and warnings."""
     paths = changed_paths(parent, candidate)
     deleted = [path for path in paths if path not in candidate.entries]
     if deleted:
@@ -203,6 +82,26 @@ def review(parent: Package, candidate: Package, folder: str, leaks: LeakIndex) -
             *(finding for finding in after if finding in before and not finding.advice),
         ],
     )
+
+
+def findings(
+    package: Package, paths: Iterable[str], folder: str, leaks: LeakIndex
+) -> list[PackageFinding]:
+    """Problems in the frontmatter and in the given files."""
+    found = list(frontmatter_findings(package.content(ENTRY_POINT), folder))
+    for path in dict.fromkeys(map(package.origin, paths)):
+        if path not in package.entries:
+            continue
+        text = package.text(path)
+        found += _syntax_findings(path, package.content(path))
+        if text is None:
+            continue
+        found += secret_findings(path, text)
+        if not is_evaluation_data(path):
+            found += leak_findings(path, text, leaks)
+        if is_markdown(path):
+            found += _link_findings(package, folder, path, text)
+    return list(dict.fromkeys(found))
 
 
 def _link_findings(package: Package, folder: str, path: str, text: str) -> Iterator[PackageFinding]:
@@ -231,7 +130,7 @@ def _exists(package: Package, place: str) -> bool:
 
 
 def _dangling_mentions(package: Package, deleted: list[str]) -> Iterator[PackageFinding]:
-    """Skills name their scripts by bare path as often as by link."""
+    """Each mention of a deleted file. Skills name scripts by bare path as often as by link."""
     for path in filter(is_markdown, package.entries if deleted else ()):
         text = package.text(path) or ""
         for gone in (name for name in deleted if "/" in name):
@@ -242,3 +141,105 @@ def _dangling_mentions(package: Package, deleted: list[str]) -> Iterator[Package
                     f"{path}, line {line_at(text, match.start())}: it still names {gone}, which "
                     "this edit deletes",
                 )
+
+
+def is_newer_python(content: bytes) -> bool:
+    """Whether a script fails to parse only because its syntax is newer than this Python.
+
+    Each newer construct is put in an older form, and the result is parsed.
+    """
+    older = content
+    for since, pattern, form in _OLDER_FORMS:
+        if sys.version_info < since:
+            older = re.sub(pattern, form, older)
+    older = _F_STRING.sub(lambda line: _NEWER_FIELD.sub(b"{0}", line[0]), older)
+    return older != content and not any(_syntax_findings("older.py", older))
+
+
+def _syntax_findings(path: str, content: bytes) -> Iterator[PackageFinding]:
+    if _ALLOWS_COMMENTS.search(path):
+        return
+    check = _CHECKS.get(PurePosixPath(path).suffix.lower()) or _by_shebang(content)
+    try:
+        problem = check(content) if check else None
+    except SyntaxError as error:
+        problem = f"line {error.lineno}: {error.msg}"
+    except (ValueError, RecursionError, MemoryError) as error:
+        problem = str(error) or "it is nested too deeply"
+    if problem:
+        yield PackageFinding("syntax", path, f"{path} does not parse ({clip(problem)})")
+
+
+def _check_python(content: bytes) -> None:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        ast.parse(content)
+
+
+def _check_json(content: bytes) -> None:
+    json.loads(as_text(content) or "")
+
+
+def _check_toml(content: bytes) -> None:
+    import tomllib
+
+    tomllib.loads(as_text(content) or "\0")
+
+
+def _check_yaml(content: bytes) -> str | None:
+    return None if is_yaml(as_text(content) or "") else "it is not valid YAML"
+
+
+def _check_shell(content: bytes) -> str | None:
+    return _check_with("bash", ["-O", "extglob", "-n"], "script.sh", content)
+
+
+def _check_javascript(content: bytes) -> str | None:
+    as_module = _check_with("node", ["--check"], "script.mjs", content)
+    return as_module and _check_with("node", ["--check"], "script.cjs", content)
+
+
+def _check_with(program: str, flags: list[str], name: str, content: bytes) -> str | None:
+    """A language's own syntax check, where its program is installed."""
+    executable = shutil.which(program)
+    if executable is None:
+        return None
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, name).write_bytes(content)
+        try:
+            result = subprocess.run(
+                [executable, *flags, name],
+                cwd=folder,
+                env={k: v for k, v in os.environ.items() if k not in ("BASH_ENV", "NODE_OPTIONS")},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=_TIMEOUT_S,
+            )
+        except subprocess.TimeoutExpired:
+            return f"{program} took over {_TIMEOUT_S} s to read it"
+    if result.returncode == 0:
+        return None
+    lines = result.stderr.decode(errors="replace").splitlines()
+    cause = next((line for line in lines if "error" in line.lower()), f"{program} rejects it")
+    return cause.removeprefix(f"{name}: ")
+
+
+_CHECKS: dict[str, _Check] = {
+    ".py": _check_python,
+    ".json": _check_json,
+    ".toml": _check_toml,
+    **dict.fromkeys((".yaml", ".yml"), _check_yaml),
+    **dict.fromkeys((".sh", ".bash"), _check_shell),
+    **dict.fromkeys((".js", ".mjs", ".cjs"), _check_javascript),
+}
+
+
+def _by_shebang(content: bytes) -> _Check | None:
+    if not content.startswith(b"#!"):
+        return None
+    words = content[:200].splitlines()[0].replace(b"/", b" ").split()
+    if any(word.startswith(b"python") for word in words):
+        return _check_python
+    if b"node" in words:
+        return _check_javascript
+    return _check_shell if b"bash" in words or b"sh" in words else None

@@ -9,9 +9,7 @@ from functools import lru_cache
 from itertools import pairwise
 from urllib.parse import quote
 
-from skillratchet.base.arguments import (
-    words,
-)
+from skillratchet.base.arguments import words
 from skillratchet.base.canonical import well_formed
 from skillratchet.base.errors import Refusal
 from skillratchet.skill.secret_values import (
@@ -24,8 +22,6 @@ from skillratchet.skill.secret_values import (
 )
 from skillratchet.skill.secrets import is_documented_example, redacted, secrets_in
 
-# Keys and passwords that are written out in settings, such as `--api-key VALUE` in a command.
-
 _SURELY_SECRET = re.compile(
     r"(?i).*(?:password|passwd|passphrase|secret|(?:api|access|auth)[_-]?(?:key|token)|[_-]pass)"
 )
@@ -36,9 +32,52 @@ _STANDS_FOR_ONE = re.compile(
 """A variable's or a file's name, the next flag, or a filler for a server that needs no key."""
 _FLAG_AND_VALUE = re.compile(r"""(?<!\S)(--?[\w-]+)[ \t]+["']?([^\s"'-][^\s"']*)""")
 
+_SECRET_SETTING = re.compile(
+    r"(?:(?<!^env_)key|token|secret|password|credentials?|authorization|headers)\W*$", re.IGNORECASE
+)
+_MOST_KEPT = 100_000
+_SHORTEST_PIECE = 12
+
+
+def scrubbed(text: str) -> str:
+    """The text without what looks like a credential, and without the known secrets."""
+    if len(text) < SHORTEST_SECRET:
+        return text
+    values = known_secrets()
+    known = (
+        piece for value in values for piece in (*_spellings(value), *_clipped_pieces(value, text))
+    )
+    return redacted(text, known)
+
+
+def without_secrets(text: str) -> str:
+    """The scrubbed text, cut to a size worth keeping."""
+    text = well_formed(text)
+    clean = scrubbed(text[: 3 * _MOST_KEPT])
+    # So much went that the first cut, and half a secret with it, could come into what is kept.
+    if len(text) > 3 * _MOST_KEPT and len(clean) < 2 * _MOST_KEPT:
+        clean = scrubbed(text)
+    return clean[:_MOST_KEPT]
+
+
+def public_words(value: str | None) -> str | None:
+    """Free text to record, with any credential taken out. None if there is nothing in it."""
+    return words(scrubbed(value or ""))
+
+
+def require_no_secret(settings: object, source: str) -> None:
+    """Refuse settings that hold a secret, such as `--api-key VALUE`, before they are stored."""
+    for key, _ in literal_secrets(settings):
+        raise Refusal(
+            "invalid_objective",
+            f"{source} has a key or password in `{key}`, and the workspace would store it. Take it "
+            "out, and have the program read it from an environment variable.",
+            key=key,
+        )
+
 
 def literal_secrets(settings: object, key: str = "") -> Iterator[tuple[str, str]]:
-    """Each one in a JSON value, after the dotted key that holds it."""
+    """Each secret that is written out in a JSON value, after the dotted key that holds it."""
     if isinstance(settings, dict):
         for name, value in settings.items():
             yield from literal_secrets(value, f"{key}.{name}".removeprefix("."))
@@ -53,33 +92,6 @@ def literal_secrets(settings: object, key: str = "") -> Iterator[tuple[str, str]
         named += _FLAG_AND_VALUE.findall(settings)
         found = [*secrets_in(settings), *(text for name, text in named if _is_secret(name, text))]
         yield from ((key, value) for value in found if not is_documented_example(value))
-
-
-def require_no_secret(settings: object, source: str) -> None:
-    """For settings that a workspace is about to store."""
-    for key, _ in literal_secrets(settings):
-        raise Refusal(
-            "invalid_objective",
-            f"{source} has a key or password in `{key}`, and the workspace would store it. Take it "
-            "out, and have the program read it from an environment variable.",
-            key=key,
-        )
-
-
-def _is_secret(name: str, value: str) -> bool:
-    """Surer than what is blanked in a log, since `--sort-key created_at` must not be refused."""
-    if not is_named_secret(name, value) or _STANDS_FOR_ONE.fullmatch(value):
-        return False
-    return looks_generated(value) or bool(_SURELY_SECRET.fullmatch(name))
-
-
-# Taking secrets out of text before it is stored or shown.
-
-_SECRET_SETTING = re.compile(
-    r"(?:(?<!^env_)key|token|secret|password|credentials?|authorization|headers)\W*$", re.IGNORECASE
-)
-_MOST_KEPT = 100_000
-_SHORTEST_PIECE = 12
 
 
 def secret_variables() -> list[str]:
@@ -97,37 +109,25 @@ def secrets_among(settings: object, name: str = "") -> Iterator[str]:
         yield from filter(could_be_secret, [last_word])
 
 
-def scrubbed(text: str) -> str:
-    """Removes what looks like a credential, and the secrets in variables and credential files."""
-    if len(text) < SHORTEST_SECRET:
-        return text
-    values = known_secrets()
-    known = (piece for value in values for piece in (*_forms(value), *_cut_off(value, text)))
-    return redacted(text, known)
-
-
-def without_secrets(text: str) -> str:
-    """Scrubbed, and cut to a size worth keeping."""
-    text = well_formed(text)
-    clean = scrubbed(text[: 3 * _MOST_KEPT])
-    # So much went that the first cut, and half a secret with it, could come into what is kept.
-    if len(text) > 3 * _MOST_KEPT and len(clean) < 2 * _MOST_KEPT:
-        clean = scrubbed(text)
-    return clean[:_MOST_KEPT]
+def _is_secret(name: str, value: str) -> bool:
+    """A stricter test than logs get, since `--sort-key created_at` must not be refused."""
+    if not is_named_secret(name, value) or _STANDS_FOR_ONE.fullmatch(value):
+        return False
+    return looks_generated(value) or bool(_SURELY_SECRET.fullmatch(name))
 
 
 @lru_cache(maxsize=4096)
-def _forms(value: str) -> set[str]:
-    """As it is, as JSON, a URL or base64 has it, and line by line, since line ends change."""
+def _spellings(value: str) -> set[str]:
+    """A secret as it is, in JSON, in a URL, in base64, and line by line, since line ends change."""
     lines = (line.strip() for line in re.split(r"\n|\\n", value))
-    telling = [line for line in lines if could_be_secret(line) and not line.startswith("-----")]
-    forms = {value, value.replace("\n", "\r\n"), *telling}
+    long_lines = [line for line in lines if could_be_secret(line) and not line.startswith("-----")]
+    forms = {value, value.replace("\n", "\r\n"), *long_lines}
     raw = value.encode(errors="replace")
     forms |= {quote(raw, safe=""), b64encode(raw).decode().rstrip("="), repr(value)[1:-1]}
     return forms | {json.dumps(form)[1:-1] for form in forms}
 
 
-def _cut_off(value: str, text: str) -> Iterator[str]:
+def _clipped_pieces(value: str, text: str) -> Iterator[str]:
     """What is left of the value in the tail of a log, or in a message that was clipped."""
     if len(value) <= _SHORTEST_PIECE:
         return
@@ -136,8 +136,3 @@ def _cut_off(value: str, text: str) -> Iterator[str]:
     if (start := text.rfind(value[:_SHORTEST_PIECE])) >= 0:
         piece, dots, _ = text[start : start + len(value) + 2].partition("...")
         yield piece if dots and value.startswith(piece) else ""
-
-
-def public_words(value: str | None) -> str | None:
-    """Free text to record, with any credential taken out. None if there is nothing in it."""
-    return words(scrubbed(value or ""))

@@ -54,8 +54,8 @@ def remember(secrets: Iterable[str]) -> None:
 
 
 def known_secrets() -> frozenset[str]:
-    """Those in the environment, and in each credential file that has been read."""
-    return _in_variables(tuple(os.environ.items())) | _remembered
+    """The secrets in the environment, and in each credential file that has been read."""
+    return _secrets_in_variables(tuple(os.environ.items())) | _remembered
 
 
 def secrets_in_setting(name: str, value: str, *, is_private: bool = False) -> Iterator[str]:
@@ -65,7 +65,7 @@ def secrets_in_setting(name: str, value: str, *, is_private: bool = False) -> It
     """
     value = value.strip()
     for address in _ADDRESS.finditer(value):
-        yield from _in_address(address["login"] or "", address["rest"])
+        yield from _secrets_in_address(address["login"] or "", address["rest"])
     for inner, text in settings_in(value):
         if is_named_secret(inner, text):
             yield from _with_its_parts(text)
@@ -104,7 +104,7 @@ def could_be_secret(value: str) -> bool:
 
 
 def looks_generated(word: str) -> bool:
-    """A key changes between capitals, small letters and digits far more often than a name does."""
+    """Whether a word looks like a key, which mixes case and digits more than a name does."""
     if _UUID.fullmatch(word) or _IN_GROUPS.fullmatch(word) or _CHOSEN.fullmatch(word):
         return True
     joined = re.sub("[+/_-]", "", word)
@@ -120,14 +120,14 @@ def _is_random(run: str) -> bool:
 
 
 @lru_cache(maxsize=1)
-def _in_variables(variables: tuple[tuple[str, str], ...]) -> frozenset[str]:
+def _secrets_in_variables(variables: tuple[tuple[str, str], ...]) -> frozenset[str]:
     return frozenset(
         secret for name, value in variables for secret in secrets_in_setting(name, value)
     )
 
 
-def _in_address(login: str, rest: str) -> Iterator[str]:
-    """A webhook has its key in the path, and some services take one in place of the user."""
+def _secrets_in_address(login: str, rest: str) -> Iterator[str]:
+    """The secrets in a URL. A webhook has its key in the path, and some services as the user."""
     user, _, password = login.partition(":")
     if _could_be_a_password(password) and not _NOT_A_PASSWORD.fullmatch(password):
         yield from (password, unquote(password))
@@ -137,7 +137,7 @@ def _in_address(login: str, rest: str) -> Iterator[str]:
 
 
 def _with_its_parts(secret: str) -> Iterator[str]:
-    """The part after `user:` or `Bearer` may be printed alone, and so may one key of a list."""
+    """The secret and the parts that may be printed alone, such as what follows `Bearer`."""
     yield secret
     last = re.split(r"^(?:Bearer|Basic|Token) |:(?!//)", secret, maxsplit=1)[-1]
     if not last.isalpha() and _could_be_a_password(last):

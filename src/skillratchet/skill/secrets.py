@@ -7,36 +7,13 @@ from skillratchet.base.canonical import text_digest
 from skillratchet.skill.secret_values import known_secrets
 from skillratchet.skill.tree import PackageFinding
 
-# Where the body of a PEM or PGP private key lies, however the text around it is written.
-#
-# Its lines may be escaped, quoted, indented or numbered, and a cut may have taken either end away.
-
+# The parts of a PEM or PGP private key.
 _MARKER = re.compile(r"-----(BEGIN|END) (?:[A-Z0-9]++ )*?PRIVATE KEY(?: BLOCK)?-----")
 _LINE = r"[A-Za-z0-9+/=]{24,}+"
 _SHORT_LINE = r"(?:\\++[nr]|\+\s|[^A-Za-z+/=\[-]){1,40}+[A-Za-z0-9+/=]++(?=$|[\r\n\\\"']|\.\.\.)"
 # Headers may stand before the first line. Only quotes, escapes and numbers stand between two.
 _LINES = re.compile(rf".{{0,400}}?{_LINE}(?:.{{1,60}}?{_LINE})*+(?:{_SHORT_LINE})?", re.DOTALL)
 _BASE64 = re.compile(r"(?<![A-Za-z0-9+/])(?=[A-Za-z+/]*+[0-9]|MII)[A-Za-z0-9+/]{8}")
-
-
-def key_bodies(text: str) -> Iterator[tuple[int, int]]:
-    """The start and end of each."""
-    start, is_open = 0, False
-    for marker in _MARKER.finditer(text):
-        end, closes = marker.start(), marker[1] == "END"
-        if is_open and closes:
-            if _BASE64.search(text, start, end) or _LINES.match(text, start, end):
-                yield start, end
-        elif is_open and (lines := _LINES.match(text, start, end)):
-            yield lines.span()
-        elif closes and (lines := _LINES.match(text[start:end][::-1])):
-            yield end - lines.end(), end
-        start, is_open = marker.end(), not closes
-    if is_open and (lines := _LINES.match(text, start)):
-        yield lines.span()
-
-
-# Credentials that should never be in a package.
 
 REDACTED = "[secret]"
 _PRIVATE_KEY, _ASSIGNED = "a private key", "a password or key"
@@ -93,7 +70,7 @@ _PLACEHOLDER = re.compile(r"(?i)x{8}|your[-_]|placeholder|changeme|password|reda
 
 
 def secret_findings(path: str, text: str) -> Iterator[PackageFinding]:
-    """A finding is known by its pattern's `value`, which may be only the start of the secret."""
+    """The secrets in a file, each known by its pattern's `value`, which may be only its start."""
     found: dict[str, tuple[str, int]] = {}
     for kind, pattern in _PATTERNS.items():
         line, counted = 1, 0
@@ -113,7 +90,7 @@ def secret_findings(path: str, text: str) -> Iterator[PackageFinding]:
 def secrets_in(text: str) -> dict[str, tuple[str, int]]:
     """Each secret's whole value, with its kind and position."""
     found: dict[str, tuple[str, int]] = {}
-    for kind, start, end in _secrets(text):
+    for kind, start, end in _secret_spans(text):
         found.setdefault(text[start:end], (kind, start))
     return found
 
@@ -124,23 +101,23 @@ def is_documented_example(value: str) -> bool:
 
 
 def redacted(text: str, known: Iterable[str] | None = None) -> str:
-    """Without what looks like a secret, wherever else that stands too, and the `known` values.
+    """The text without what looks like a secret, wherever it stands, and the `known` values.
 
     By default those are the secrets in variables and credential files.
     """
     known = known_secrets() if known is None else known
-    spans = [(start, end) for _, start, end in _secrets(text)]
+    spans = [(start, end) for _, start, end in _secret_spans(text)]
     values = list(dict.fromkeys(text[start:end] for start, end in spans))
-    return _without(text, spans + _places(text, [*known, *values[:_MOST_SOUGHT]]))
+    return _blanked(text, spans + _spans_of(text, [*known, *values[:_MOST_SOUGHT]]))
 
 
 def without_values(text: str, values: Iterable[str]) -> str:
-    return _without(text, _places(text, values))
+    return _blanked(text, _spans_of(text, values))
 
 
-def _secrets(text: str) -> Iterator[tuple[str, int, int]]:
+def _secret_spans(text: str) -> Iterator[tuple[str, int, int]]:
     if "PRIVATE KEY" in text:
-        yield from ((_PRIVATE_KEY, *span) for span in key_bodies(text))
+        yield from ((_PRIVATE_KEY, *span) for span in _key_bodies(text))
     lower = text.lower()
     for kind, pattern in (_PATTERNS | _WHOLE).items():
         if kind == _PRIVATE_KEY or not any(map(lower.__contains__, _HINTS[kind])):
@@ -150,7 +127,28 @@ def _secrets(text: str) -> Iterator[tuple[str, int, int]]:
                 yield kind, *match.span("value")
 
 
-def _places(text: str, values: Iterable[str]) -> list[tuple[int, int]]:
+def _key_bodies(text: str) -> Iterator[tuple[int, int]]:
+    """The start and end of each private key's body, however the text around it is written.
+
+    Its lines may be escaped, quoted, indented or numbered, and a cut may have taken either end
+    away.
+    """
+    start, is_open = 0, False
+    for marker in _MARKER.finditer(text):
+        end, closes = marker.start(), marker[1] == "END"
+        if is_open and closes:
+            if _BASE64.search(text, start, end) or _LINES.match(text, start, end):
+                yield start, end
+        elif is_open and (lines := _LINES.match(text, start, end)):
+            yield lines.span()
+        elif closes and (lines := _LINES.match(text[start:end][::-1])):
+            yield end - lines.end(), end
+        start, is_open = marker.end(), not closes
+    if is_open and (lines := _LINES.match(text, start)):
+        yield lines.span()
+
+
+def _spans_of(text: str, values: Iterable[str]) -> list[tuple[int, int]]:
     spans = []
     for value in filter(str.strip, values):
         end = 0
@@ -159,8 +157,8 @@ def _places(text: str, values: Iterable[str]) -> list[tuple[int, int]]:
     return spans
 
 
-def _without(text: str, spans: list[tuple[int, int]]) -> str:
-    """Spans that overlap go as one, so that no part of either is left."""
+def _blanked(text: str, spans: list[tuple[int, int]]) -> str:
+    """The text with a mark for each span. Spans that overlap go as one, so that no part is left."""
     parts, kept_from = [], 0
     for start, end in sorted(spans):
         if start >= kept_from:

@@ -1,4 +1,4 @@
-"""A skill's files in memory: their paths, fingerprint and manifest."""
+"""A skill's files in memory: their fingerprint and manifest, and what differs between two."""
 
 import hashlib
 import json
@@ -16,114 +16,16 @@ from skillratchet.base.model import Notice
 from skillratchet.base.text import as_text
 from skillratchet.contracts.events import Version
 
-# Which paths an edit may touch.
-#
-# A pattern is anchored at the skill's root, `*` stays in a folder, and `**` crosses folders. A
-# forbidden pattern can also be read in its widest sense, so that a doubt counts for protection.
-
 _EVALS = "evals"
-ALWAYS_FORBIDDEN = f"{_EVALS}/**"
+_ALWAYS_FORBIDDEN = f"{_EVALS}/**"
 _TOKEN = re.compile(r"(?:\*\*/)+|\*{2,}|\*|\?|\[!?[^\]/]+\]|.", re.DOTALL)
-
-
-@cache
-def _compiled(pattern: str, flags: int = 0) -> re.Pattern[str]:
-    if pattern.endswith("/"):
-        pattern += "**"
-    return re.compile("".join(map(_translate, _TOKEN.findall(pattern))), flags | re.DOTALL)
-
-
-def _translate(token: str) -> str:
-    if token.startswith("**"):
-        return "(?:.*/)?" if token.endswith("/") else ".*"
-    if len(token) > 2:
-        members = re.sub(r"[^\w-]", lambda m: "\\" + m[0], token[1:-1].removeprefix("!"))
-        group = f"[^/{members}]" if token[1] == "!" else f"[{members}]"
-        try:
-            return f"(?:{re.compile(group).pattern}|{re.escape(token)})"
-        except re.error:
-            return re.escape(token)
-    return {"*": "[^/]*", "?": "[^/]"}.get(token, re.escape(token))
-
-
-def places_down_to(path: str) -> list[str]:
-    """The folders above `path`, outermost first, and then `path` itself."""
-    parts = path.split("/")
-    return ["/".join(parts[:depth]) for depth in range(1, len(parts) + 1)]
-
-
-def is_allowed(path: str, patterns: Iterable[str]) -> bool:
-    return any(_compiled(pattern).fullmatch(path) for pattern in patterns)
-
-
-def is_evaluation_data(path: str) -> bool:
-    return forbidden_by(path, ()) is not None
-
-
-def forbidden_by(path: str, patterns: Iterable[str]) -> str | None:
-    """The pattern that covers `path` or a folder above it, in any letter case."""
-    places = places_down_to(path)
-    for pattern in (ALWAYS_FORBIDDEN, *patterns):
-        if any(map(_compiled(pattern, re.IGNORECASE).fullmatch, places)):
-            return pattern
-    return None
-
-
-def forbidden_at_any_depth_by(path: str, patterns: Iterable[str]) -> str | None:
-    """Like `forbidden_by`, but a match may start in any folder, and `*` may cross folders."""
-    parts = path.split("/")
-    stretches = [parts[start:end] for start, end in combinations(range(len(parts) + 1), 2)]
-    for pattern in (ALWAYS_FORBIDDEN, _EVALS, *patterns):
-        if any(_could_mean(pattern, stretch) for stretch in stretches):
-            return pattern
-    return None
-
-
-def _could_mean(pattern: str, names: list[str]) -> bool:
-    """Whether `pattern` matches by our rules, as one shell pattern, or one name at a time."""
-    path = "/".join(names)
-    steps = [step for step in pattern.split("/") if step not in ("", ".")]
-    return bool(
-        _compiled(pattern, re.IGNORECASE).fullmatch(path)
-        or _shell_match(path, pattern)
-        or (len(steps) == len(names) and all(map(_shell_match, names, steps)))
-    )
-
-
-def _shell_match(text: str, pattern: str) -> bool:
-    # Both are tried, because `[!a]` matches `A` only as it is written.
-    return fnmatchcase(text, pattern) or fnmatchcase(text.lower(), pattern.lower())
-
-
-# A problem in a package.
-
-
-@dataclass(frozen=True)
-class PackageFinding:
-    """Two findings are equal when they are the same problem, wherever it has moved."""
-
-    rule: str
-    subject: str
-    message: str = field(compare=False)
-    advice: str | None = field(default=None, compare=False)
-    """What to do about a finding that is only ever a warning. A fault has none."""
-
-    def notice(self, remark: str) -> Notice:
-        """`remark` says why a fault blocks nothing this time."""
-        message = f"{self.message}. {self.advice or remark}"
-        return Notice(code=f"package_{self.rule}", message=message)
-
-
-def line_at(text: str, position: int) -> int:
-    return text.count("\n", 0, position) + 1
-
-
-# A skill's files in memory, with the fingerprint and the manifest that name them.
 
 ENTRY_POINT = "SKILL.md"
 
 
 class Entry(NamedTuple):
+    """A file as the manifest lists it."""
+
     sha256: str
     size: int
     executable: bool
@@ -203,6 +105,7 @@ class Package:
         return self.file(path) if self.origin(path) == path else None
 
     def stored(self) -> dict[str, File | Link]:
+        """Every file and link that the folder itself holds."""
         paths = (*self.entries, *self.links)
         return {path: item for path in paths if (item := self.stored_at(path))}
 
@@ -233,6 +136,22 @@ class Package:
         )
 
 
+@dataclass(frozen=True)
+class PackageFinding:
+    """A problem in a package. Two are equal if they are one problem, wherever it has moved."""
+
+    rule: str
+    subject: str
+    message: str = field(compare=False)
+    advice: str | None = field(default=None, compare=False)
+    """What to do about a finding that is only ever a warning. A fault has none."""
+
+    def notice(self, remark: str) -> Notice:
+        """`remark` says why a fault blocks nothing this time."""
+        message = f"{self.message}. {self.advice or remark}"
+        return Notice(code=f"package_{self.rule}", message=message)
+
+
 def changed_paths(before: Package, after: Package) -> list[str]:
     """Every path that reads differently, through a link or not."""
     paths = before.entries.keys() | after.entries.keys()
@@ -257,3 +176,83 @@ def changed_on_disk(before: Package, after: Package) -> list[str]:
     behind = {p for p in (*before.entries, *after.entries) if links.intersection(places_down_to(p))}
     paths = sorted({*changed_paths(before, after), *links, *behind})
     return [path for path in paths if before.stored_at(path) != after.stored_at(path)]
+
+
+def line_at(text: str, position: int) -> int:
+    return text.count("\n", 0, position) + 1
+
+
+@cache
+def _compiled(pattern: str, flags: int = 0) -> re.Pattern[str]:
+    if pattern.endswith("/"):
+        pattern += "**"
+    return re.compile("".join(map(_translate, _TOKEN.findall(pattern))), flags | re.DOTALL)
+
+
+def _translate(token: str) -> str:
+    if token.startswith("**"):
+        return "(?:.*/)?" if token.endswith("/") else ".*"
+    if len(token) > 2:
+        members = re.sub(r"[^\w-]", lambda m: "\\" + m[0], token[1:-1].removeprefix("!"))
+        group = f"[^/{members}]" if token[1] == "!" else f"[{members}]"
+        try:
+            return f"(?:{re.compile(group).pattern}|{re.escape(token)})"
+        except re.error:
+            return re.escape(token)
+    return {"*": "[^/]*", "?": "[^/]"}.get(token, re.escape(token))
+
+
+def places_down_to(path: str) -> list[str]:
+    """The folders above `path`, outermost first, and then `path` itself."""
+    parts = path.split("/")
+    return ["/".join(parts[:depth]) for depth in range(1, len(parts) + 1)]
+
+
+def is_allowed(path: str, patterns: Iterable[str]) -> bool:
+    """Whether one of the patterns matches the whole path.
+
+    A pattern is anchored at the skill's root, `*` stays in a folder, and `**` crosses folders.
+    """
+    return any(_compiled(pattern).fullmatch(path) for pattern in patterns)
+
+
+def is_evaluation_data(path: str) -> bool:
+    return forbidden_by(path, ()) is not None
+
+
+def forbidden_by(path: str, patterns: Iterable[str]) -> str | None:
+    """The pattern that covers `path` or a folder above it, in any letter case."""
+    places = places_down_to(path)
+    for pattern in (_ALWAYS_FORBIDDEN, *patterns):
+        if any(map(_compiled(pattern, re.IGNORECASE).fullmatch, places)):
+            return pattern
+    return None
+
+
+def forbidden_at_any_depth_by(path: str, patterns: Iterable[str]) -> str | None:
+    """Like `forbidden_by`, but in the widest sense, so that a doubt counts for protection.
+
+    A match may start in any folder, and `*` may cross folders.
+    """
+    parts = path.split("/")
+    stretches = [parts[start:end] for start, end in combinations(range(len(parts) + 1), 2)]
+    for pattern in (_ALWAYS_FORBIDDEN, _EVALS, *patterns):
+        if any(_could_mean(pattern, stretch) for stretch in stretches):
+            return pattern
+    return None
+
+
+def _could_mean(pattern: str, names: list[str]) -> bool:
+    """Whether `pattern` matches by our rules, as one shell pattern, or one name at a time."""
+    path = "/".join(names)
+    steps = [step for step in pattern.split("/") if step not in ("", ".")]
+    return bool(
+        _compiled(pattern, re.IGNORECASE).fullmatch(path)
+        or _shell_match(path, pattern)
+        or (len(steps) == len(names) and all(map(_shell_match, names, steps)))
+    )
+
+
+def _shell_match(text: str, pattern: str) -> bool:
+    # Both are tried, because `[!a]` matches `A` only as it is written.
+    return fnmatchcase(text, pattern) or fnmatchcase(text.lower(), pattern.lower())

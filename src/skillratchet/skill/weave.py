@@ -8,14 +8,13 @@ edits add, and leaves out those that they remove. Three things follow:
 - An edit that rewrites another's lines needs that one.
 """
 
-import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 from skillratchet.base.errors import Refusal
-from skillratchet.base.text import encoding_of
+from skillratchet.base.text import encode, encoding_of, lines_with_endings
 from skillratchet.skill.diff import Hunk, hunks
 from skillratchet.skill.frontmatter import frontmatter_end
 from skillratchet.skill.links import linked
@@ -30,7 +29,6 @@ from skillratchet.skill.tree import (
     places_down_to,
 )
 
-_LINE = re.compile(r"([^\r\n]*)(\r\n|\r|\n)|([^\r\n]+)")
 _Stored = File | Link | None
 _Key = tuple[str, str | None, int]
 """A line's path, the edit that added it, and its number among that edit's or the origin's."""
@@ -53,7 +51,7 @@ class _Text(NamedTuple):
 
 
 @dataclass
-class _Strand:
+class _WovenEdit:
     """What one edit does."""
 
     paths: set[str] = field(default_factory=set)
@@ -65,7 +63,7 @@ class _Strand:
     in_frontmatter: bool = False
     needs: set[str] = field(default_factory=set)
 
-    def clashes_with(self, other: "_Strand") -> bool:
+    def clashes_with(self, other: "_WovenEdit") -> bool:
         """Fields can undo or repeat one another, so the frontmatter counts as one line."""
         return (
             (self.in_frontmatter and other.in_frontmatter)
@@ -74,7 +72,7 @@ class _Strand:
             or other._displaces(self)
         )
 
-    def _displaces(self, other: "_Strand") -> bool:
+    def _displaces(self, other: "_WovenEdit") -> bool:
         if self.removes and any(self.removes.issuperset(gap) for gap in other.gaps):
             return True
         return any(
@@ -87,19 +85,21 @@ class _Strand:
 
 @dataclass(frozen=True)
 class Weave:
+    """An origin and the edits that were woven into it, by name."""
+
     origin: Package
     rivals: Mapping[str, frozenset[str]] = field(default_factory=dict)
     """Every edit is a key."""
-    _strands: Mapping[str, _Strand] = field(default_factory=dict)
+    _edits: Mapping[str, _WovenEdit] = field(default_factory=dict)
     _texts: Mapping[str, _Text] = field(default_factory=dict)
 
     def __contains__(self, name: str) -> bool:
-        return name in self._strands
+        return name in self._edits
 
     @cached_property
     def needs(self) -> Mapping[str, frozenset[str]]:
         """What each edit cannot go in without, directly or through another."""
-        return {name: frozenset(strand.needs) for name, strand in self._strands.items()}
+        return {name: frozenset(edit.needs) for name, edit in self._edits.items()}
 
     def package(self, names: Collection[str]) -> Package:
         """The origin with these edits. They must hold what they need, and no two rivals."""
@@ -112,37 +112,37 @@ class Weave:
         The origin may differ from the base, but not in the text that the edit rewrites.
         """
         under = {other for other in on if other in self}
-        strand, texts, now = _Strand(), dict(self._texts), self._changed(under)
+        edit, texts, now = _WovenEdit(), dict(self._texts), self._changed(under)
         for path in changed_on_disk(base, edited):
             old, new = base.stored_at(path), edited.stored_at(path)
             present = now[path] if path in now else self._stored.get(path)
-            is_whole = any(path in self._strands[other].files for other in under)
+            is_whole = any(path in self._edits[other].files for other in under)
             text = None if is_whole else texts.get(path) or _text_of(path, self._stored.get(path))
             before, after = (_text_of(path, item) for item in (old, new))
-            if text and before and after and _runs(old) == _runs(new):
+            if text and before and after and _is_executable(old) == _is_executable(new):
                 shown = self._shown(text, under)
-                texts[path] = _Threading(name, path, strand, text, shown).weave(before, after)
+                texts[path] = _FileWeaver(name, path, edit, text, shown).weave(before, after)
             elif present not in (old, new):
                 raise _conflict(path)
             elif present != new:
-                strand.files[path] = new
-                strand.paths.add(path)
-        clashing = {other for other, each in self._strands.items() if each.clashes_with(strand)}
-        strand.needs |= clashing & under
-        strand.needs |= {need for other in strand.needs for need in self._strands[other].needs}
-        own = frozenset(clashing - strand.needs)
+                edit.files[path] = new
+                edit.paths.add(path)
+        clashing = {other for other, each in self._edits.items() if each.clashes_with(edit)}
+        edit.needs |= clashing & under
+        edit.needs |= {need for other in edit.needs for need in self._edits[other].needs}
+        own = frozenset(clashing - edit.needs)
         rivals = {**self.rivals, **{other: self.rivals[other] | {name} for other in own}, name: own}
-        return replace(self, rivals=rivals, _strands={**self._strands, name: strand}, _texts=texts)
+        return replace(self, rivals=rivals, _edits={**self._edits, name: edit}, _texts=texts)
 
     def changes_nothing(self, name: str) -> bool:
-        return not self._strands[name].paths
+        return not self._edits[name].paths
 
     @cached_property
     def _stored(self) -> dict[str, File | Link]:
         return self.origin.stored()
 
     def _shown(self, text: _Text, names: set[str]) -> list[_Line]:
-        gone = {key for name in names for key in self._strands[name].removes}
+        gone = {key for name in names for key in self._edits[name].removes}
         return [
             line
             for line in text.lines
@@ -150,9 +150,9 @@ class Weave:
         ]
 
     def _changed(self, names: set[str]) -> dict[str, _Stored]:
-        strands = [strand for name, strand in self._strands.items() if name in names]
-        whole = {path: item for strand in strands for path, item in strand.files.items()}
-        paths = {path for strand in strands for path in strand.paths} - whole.keys()
+        edits = [edit for name, edit in self._edits.items() if name in names]
+        whole = {path: item for edit in edits for path, item in edit.files.items()}
+        paths = {path for edit in edits for path in edit.paths} - whole.keys()
         return {**{path: self._file(path, names) for path in paths}, **whole}
 
     def _file(self, path: str, names: set[str]) -> File:
@@ -160,17 +160,14 @@ class Weave:
         lines = self._shown(text, names)
         body = [line.text + (line.ending or text.ending) for line in lines[:-1]]
         content = "".join([*body, *(line.text + line.ending for line in lines[-1:])])
-        try:
-            return File(content.encode(text.encoding), _runs(self._stored[path]))
-        except UnicodeEncodeError:
-            return File(content.encode(), _runs(self._stored[path]))
+        return File(encode(content, text.encoding), _is_executable(self._stored[path]))
 
 
-class _Threading:
-    """Puts one edit's changes to one file among that file's lines, and notes them in its strand."""
+class _FileWeaver:
+    """Puts one edit's changes to a file among that file's lines, and records them."""
 
-    def __init__(self, name: str, path: str, strand: _Strand, text: _Text, shown: list[_Line]):
-        self._name, self._path, self._strand, self._text = name, path, strand, text
+    def __init__(self, name: str, path: str, edit: _WovenEdit, text: _Text, shown: list[_Line]):
+        self._name, self._path, self._edit, self._text = name, path, edit, text
         self._shown, self._lines = shown, list(text.lines)
 
     def weave(self, before: _Text, after: _Text) -> _Text:
@@ -187,20 +184,20 @@ class _Threading:
                 _Line((self._path, self._name, n), new[n], self._text.ending, rank)
                 for n in range(hunk.new_start, hunk.new_end)
             ]
-            self._strand.paths.add(self._path)
+            self._edit.paths.add(self._path)
             if self._path == ENTRY_POINT:
-                self._strand.in_frontmatter |= hunk.old_start < frontmatter_end(old)
-                self._strand.in_frontmatter |= hunk.new_start < frontmatter_end(new)
+                self._edit.in_frontmatter |= hunk.old_start < frontmatter_end(old)
+                self._edit.in_frontmatter |= hunk.new_start < frontmatter_end(new)
         return self._text._replace(lines=tuple(self._lines))
 
     def _remove(self, places: Sequence[int | None]) -> int:
-        """Gives where the lines that replace these go."""
+        """Record the removal of these lines, and return where their replacement goes."""
         known = [place for place in places if place is not None]
         if len(known) < len(places) or known[-1] - known[0] >= len(known):
             raise _conflict(self._path)
         lines = [self._shown[place] for place in known]
-        self._strand.removes.update(line.key for line in lines)
-        self._strand.needs.update(filter(None, (line.key[1] for line in lines)))
+        self._edit.removes.update(line.key for line in lines)
+        self._edit.needs.update(filter(None, (line.key[1] for line in lines)))
         return self._lines.index(lines[-1]) + 1
 
     def _gap(
@@ -218,9 +215,9 @@ class _Threading:
         rank = _rank(self._path, added)
         if above >= 0 and below is not None:
             first, second = self._shown[above], self._shown[below]
-            self._strand.gaps.add((first.key, second.key))
+            self._edit.gaps.add((first.key, second.key))
             if (host := first.key[1]) and host == second.key[1]:
-                self._strand.needs.add(host)
+                self._edit.needs.add(host)
                 return at, first.rank
         while at > start and self._lines[at - 1].rank > rank:
             at -= 1
@@ -239,7 +236,7 @@ def _places(old: Sequence[str], shown: Sequence[str]) -> list[int | None]:
 
 
 def _rank(path: str, lines: Sequence[str]) -> _Rank:
-    """What carries on from the text above goes first, so that it stays under its own heading."""
+    """An insertion's rank. What continues the text above goes first, under its own heading."""
     has_heading = is_markdown(path) and any(line.lstrip().startswith("#") for line in lines)
     levels = [block.level for block in blocks(lines) if block.level] if has_heading else []
     first = next((line for line in lines if line.strip()), "")
@@ -250,13 +247,13 @@ def _text_of(path: str, item: _Stored) -> _Text | None:
     if not isinstance(item, File) or not (encoding := encoding_of(item.content)):
         return None
     lines = tuple(
-        _Line((path, None, number), text or last, ending, _FIRST)
-        for number, (text, ending, last) in enumerate(_LINE.findall(item.content.decode(encoding)))
+        _Line((path, None, number), text := line.rstrip("\r\n"), line[len(text) :], _FIRST)
+        for number, line in enumerate(lines_with_endings(item.content.decode(encoding)))
     )
     return _Text(lines, encoding, (lines[0].ending if lines else "") or "\n")
 
 
-def _runs(item: _Stored) -> bool:
+def _is_executable(item: _Stored) -> bool:
     return isinstance(item, File) and item.executable
 
 
