@@ -1,4 +1,8 @@
-"""Crash-safe writes, file locks, and the user's cache folder."""
+"""Crash-safe writes, file locks, and the user's cache folder.
+
+A write that uses a `scratch` folder is built there and renamed into place, so it happens whole or
+not at all.
+"""
 
 import os
 import shutil
@@ -11,49 +15,18 @@ from skillratchet.base import limits
 from skillratchet.base.errors import Refusal
 from skillratchet.skill.tree import File, Link, Package, places_down_to
 
-# Writes that survive a crash: whole or not at all, and on the disk when they return.
-
 _BINARY = getattr(os, "O_BINARY", 0)
 
 
-def scratch_name(folder: Path, stem: str = "") -> Path:
-    return folder / f".{stem}.{os.urandom(6).hex()}.tmp"
-
-
-@contextmanager
-def _opened(path: Path, flags: int, mode: int = 0o666) -> Iterator[int]:
-    descriptor = os.open(path, flags | _BINARY, mode)
-    try:
-        yield descriptor
-    except OSError as error:
-        error.filename = error.filename or str(path)
-        raise
-    finally:
-        os.close(descriptor)
-
-
-def _write_all(descriptor: int, data: bytes) -> None:
-    rest = memoryview(data)
-    while rest:
-        rest = rest[os.write(descriptor, rest) :]
-    os.fsync(descriptor)
-
-
-def _create(path: Path, data: bytes, mode: int) -> None:
-    with _opened(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode) as descriptor:
-        _write_all(descriptor, data)
-
-
-def sync_folders(folders: Iterable[Path]) -> None:
-    if os.name == "posix":
-        for folder in sorted(set(folders)):
-            with _opened(folder, os.O_RDONLY) as descriptor:
-                os.fsync(descriptor)
+def write_file(path: Path, data: bytes) -> None:
+    """Write a whole file, which is on the disk when this returns."""
+    place_file(path, data, path.parent)
+    sync_folders([path.parent])
 
 
 def place_file(path: Path, data: bytes, scratch: Path, mode: int = 0o666) -> None:
     """Put a whole file in place by rename. The caller syncs its folder."""
-    temporary = scratch_name(scratch, path.name[:40])
+    temporary = _scratch_name(scratch, path.name[:40])
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         _create(temporary, data, mode)
@@ -61,23 +34,6 @@ def place_file(path: Path, data: bytes, scratch: Path, mode: int = 0o666) -> Non
     except OSError:
         remove(temporary)
         raise
-
-
-def write_file(path: Path, data: bytes) -> None:
-    place_file(path, data, path.parent)
-    sync_folders([path.parent])
-
-
-def require_room(folder: Path, size: int) -> None:
-    """Raises OSError unless a file of this size can be written in `folder` now."""
-    trial = scratch_name(folder)
-    try:
-        _create(trial, os.urandom(size), 0o600)  # zeros may take no room
-    except OSError as error:
-        error.filename = str(folder)
-        raise
-    finally:
-        remove(trial)
 
 
 def append(path: Path, data: bytes, keep: int) -> None:
@@ -93,28 +49,6 @@ def append(path: Path, data: bytes, keep: int) -> None:
             raise
 
 
-def _linked(source: str, place: str) -> bool:
-    try:
-        os.link(source, place)
-    except OSError:
-        return False
-    return True
-
-
-def _make_links(root: Path, package: Package) -> set[str]:
-    """The package's symbolic links that this disk was able to make."""
-    # With every folder made first, no link can be made through another.
-    for name in package.links:
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-    made = set()
-    for name, target in package.links.items():
-        with suppress(OSError):
-            text = Path(Link(target).text_at(name))
-            (root / name).symlink_to(text, target_is_directory=target not in package.entries)
-            made.add(name)
-    return made
-
-
 def place_tree(
     target: Path,
     package: Package,
@@ -128,7 +62,7 @@ def place_tree(
     `twins` names files that hold the same already. They are linked, where the disk allows it.
     A read-only folder has plain files in place of symbolic links, so that it survives a zip.
     """
-    temporary = scratch_name(scratch, target.name[:40])
+    temporary = _scratch_name(scratch, target.name[:40])
     try:
         folders, made = {temporary}, {""}
         temporary.mkdir(parents=True)
@@ -142,7 +76,7 @@ def place_tree(
                 made.add(parent)
                 (temporary / parent).mkdir(parents=True, exist_ok=True)
                 folders.update((temporary / name).parents[: name.count("/")])
-            if not (twins and name in twins and _linked(twins[name], f"{temporary}/{name}")):
+            if not (twins and name in twins and _try_hard_link(twins[name], f"{temporary}/{name}")):
                 mode = (0o777 if entry.executable else 0o666) & (0o555 if read_only else 0o777)
                 _create(temporary / name, package.content(name), mode)
         sync_folders(folders)
@@ -159,7 +93,7 @@ def replace_tree(
     path: Path, package: Package | None, scratch: Path, twins: Mapping[str, str] | None = None
 ) -> None:
     """Swap in a fresh copy by rename, or take the copy away."""
-    fresh, old = scratch_name(scratch), scratch_name(scratch)
+    fresh, old = _scratch_name(scratch), _scratch_name(scratch)
     scratch.mkdir(exist_ok=True)
     if package is not None:
         place_tree(fresh, package, scratch, read_only=True, twins=twins)
@@ -169,6 +103,25 @@ def replace_tree(
         path.parent.mkdir(parents=True, exist_ok=True)
         os.rename(fresh, path)
     remove(old)
+
+
+def sync_folders(folders: Iterable[Path]) -> None:
+    if os.name == "posix":
+        for folder in sorted(set(folders)):
+            with _opened(folder, os.O_RDONLY) as descriptor:
+                os.fsync(descriptor)
+
+
+def require_room(folder: Path, size: int) -> None:
+    """Raises OSError unless a file of this size can be written in `folder` now."""
+    trial = _scratch_name(folder)
+    try:
+        _create(trial, os.urandom(size), 0o600)  # zeros may take no room
+    except OSError as error:
+        error.filename = str(folder)
+        raise
+    finally:
+        remove(trial)
 
 
 def remove(path: Path) -> None:
@@ -183,16 +136,13 @@ def remove(path: Path) -> None:
             path.unlink()
 
 
-# One writer at a time, by an OS lock that dies with its process.
-
-
 @contextmanager
 def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
+    """Admit one writer at a time, by an OS lock that dies with its process."""
     from filelock import FileLock, Timeout
 
-    lock = FileLock(
-        path, timeout=limits.LOCK_WAIT_S * wait, fallback_to_soft=False, preserve_lock_file=True
-    )
+    timeout = limits.LOCK_WAIT_S if wait else 0
+    lock = FileLock(path, timeout=timeout, fallback_to_soft=False, preserve_lock_file=True)
     try:
         lock.acquire(poll_interval=0.02)
     except Timeout:
@@ -207,11 +157,8 @@ def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
         lock.release()
 
 
-# The user's cache folder, for calls that belong to no workspace.
-
-
 def cache_root() -> Path:
-    """Trials and proposers never see it."""
+    """The cache for calls that belong to no workspace. Trials and proposers never see it."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "skillratchet"
 
 
@@ -243,3 +190,53 @@ def cleared_place(folder: Path, name: str) -> Path:
         shutil.rmtree(path)
     path.unlink(missing_ok=True)
     return path
+
+
+def _scratch_name(folder: Path, stem: str = "") -> Path:
+    return folder / f".{stem}.{os.urandom(6).hex()}.tmp"
+
+
+@contextmanager
+def _opened(path: Path, flags: int, mode: int = 0o666) -> Iterator[int]:
+    descriptor = os.open(path, flags | _BINARY, mode)
+    try:
+        yield descriptor
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        raise
+    finally:
+        os.close(descriptor)
+
+
+def _write_all(descriptor: int, data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        rest = rest[os.write(descriptor, rest) :]
+    os.fsync(descriptor)
+
+
+def _create(path: Path, data: bytes, mode: int) -> None:
+    with _opened(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode) as descriptor:
+        _write_all(descriptor, data)
+
+
+def _try_hard_link(source: str, place: str) -> bool:
+    try:
+        os.link(source, place)
+    except OSError:
+        return False
+    return True
+
+
+def _make_links(root: Path, package: Package) -> set[str]:
+    """Make the package's symbolic links, and return those that this disk allowed."""
+    # With every folder made first, no link can be made through another.
+    for name in package.links:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+    made = set()
+    for name, target in package.links.items():
+        with suppress(OSError):
+            text = Path(Link(target).text_at(name))
+            (root / name).symlink_to(text, target_is_directory=target not in package.entries)
+            made.add(name)
+    return made

@@ -26,14 +26,14 @@ from skillratchet.workspace.ledger import Ledger, Record, damaged
 from skillratchet.workspace.objects import add_cases, cases_in
 from skillratchet.workspace.state import State
 
-M = TypeVar("M", bound=Model)
-T = TypeVar("T")
+_M = TypeVar("_M", bound=Model)
+_T = TypeVar("_T")
 _KEPT_RUNS, _KEPT_RUN_BYTES = 128, 200_000
 """Each validation looks back at the runs before it, so the latest small ones stay parsed."""
 
 
 class Workspace:
-    """For one thread at a time. Any number of handles and processes can share the folder."""
+    """An open workspace, for one thread at a time. Many handles can share a folder."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -85,7 +85,7 @@ class Workspace:
         self._fold()
 
     def replay(self, ledger: Ledger) -> Iterator[Record]:
-        """Each record, while `state` is as it was just before it. The first sees its own."""
+        """Yield each record, with `state` as it was just before. The first sees its own."""
         state = self._first_state(ledger)
         self._folded = ledger, state
         yield ledger.records[0]
@@ -119,6 +119,7 @@ class Workspace:
                 self._added_runs.clear()
 
     def commit(self, event: Event) -> None:
+        """Apply an event, append it to the ledger and update the copies. It needs a transaction."""
         assert self._in_transaction, "commit needs a transaction"
         ledger, state = self._folded or self._fold()
         # The state runs ahead of the disk until the write is done. If that fails, the next use
@@ -133,17 +134,17 @@ class Workspace:
         with self.transaction():
             self.commit(event)
 
-    def read(self, model: type[M], name: str) -> M:
+    def read(self, model: type[_M], name: str) -> _M:
         """A stored object, parsed once. Its name is its hash, so it cannot go stale."""
         if (model, name) not in self._parsed:
             self._parsed[model, name] = self.objects.read(model, name)
-        return cast(M, self._parsed[model, name])
+        return cast(_M, self._parsed[model, name])
 
-    def derived(self, kind: Callable[["Workspace"], T]) -> T:
-        """One `kind` for this handle, to keep what is slow to work out. It must follow `state`."""
+    def derived(self, kind: Callable[["Workspace"], _T]) -> _T:
+        """This handle's one `kind`, which caches slow results and must follow `state`."""
         if kind not in self._derived:
             self._derived[kind] = kind(self)
-        return cast(T, self._derived[kind])
+        return cast(_T, self._derived[kind])
 
     def package(self, version: Version) -> Package:
         return self.objects.package(version)
@@ -181,13 +182,14 @@ class Workspace:
         journal.settle()
 
     def kept_cases(self) -> dict[str, KeptCase]:
-        """By id. Held-out cases are among them, so look at `split` before you show one."""
+        """The stored cases by id. Some are held out, so look at `split` before you show one."""
         return {case.id: case for case in self._kept_cases()}
 
     def _kept_cases(self) -> Iterator[KeptCase]:
         return cases_in(self.objects, self.state.noted(CallsCharged))
 
     def _fold(self) -> tuple[Ledger, State]:
+        """Read the ledger, and apply the records that the state does not have yet."""
         known, state = self._folded or (Ledger(), None)
         self._folded = None
         ledger, done = self.folder.read_ledger(known), len(known.records)

@@ -1,4 +1,10 @@
-"""The journal of calls: its files, its index in memory, and the hash that the ledger records."""
+"""The journal of calls: its files, its index in memory, and the hash that the ledger records.
+
+The journal is one stream of lines over several files: `calls.jsonl`, then `calls/0002.jsonl` and so
+on. The line that fills a file says so, in `closes_file`. So a reader knows whether another file may
+follow, and a release that knows only one file refuses the workspace. The ledger vouches for the
+journal by recording its length and hash.
+"""
 
 import hashlib
 import json
@@ -20,16 +26,20 @@ from skillratchet.contracts.calls import JournalEntry, KeptCase, Reply, Role
 from skillratchet.contracts.events import CallsCharged
 from skillratchet.skill.secrets import REDACTED
 from skillratchet.workspace import disk
-from skillratchet.workspace.disk import locked
-
-# The files that hold the journal: `calls.jsonl`, then `calls/0002.jsonl` and so on.
 
 FIRST = "calls.jsonl"
 FOLDER = "calls"
 _LATER = re.compile(r"([0-9]{4,})\.jsonl")
 
+_RELEASED_CUT = 100_000
+
+LOCK = ".run.lock"
+_NOT_AS_CHARGED = "was changed: it is not what the ledger recorded"
+
 
 class Segment(NamedTuple):
+    """One of the journal's files."""
+
     root: Path
     number: int = 1
 
@@ -73,20 +83,9 @@ class JournalPosition(NamedTuple):
         return data
 
 
-def later_segments(root: Path) -> list[Segment]:
-    """Those on the disk, in order. Any other file in their folder is ignored."""
-    names = (_LATER.fullmatch(path.name) for path in (root / FOLDER).glob("*.jsonl"))
-    return [Segment(root, number) for number in sorted(int(name[1]) for name in names if name)]
-
-
-# What stays in memory of each call in the journal. Its texts are read when they are asked for.
-
-_RELEASED_CUT = 100_000
-
-
 @dataclass(slots=True, kw_only=True, eq=False)
 class IndexedCall:
-    """The small fields of a `JournalEntry` and of its `Reply`, under the same names."""
+    """What stays in memory of a call: the small fields of its `JournalEntry` and `Reply`."""
 
     place: JournalPosition
     key: str
@@ -130,7 +129,7 @@ class IndexedCall:
 
     @property
     def reply(self) -> Reply:
-        """All of it. Each use reads the disk."""
+        """The whole reply. Each use reads the disk."""
         return JournalEntry.model_validate_json(self.place.read()).reply
 
     @staticmethod
@@ -142,9 +141,9 @@ class IndexedCall:
             role=entry.role,
             metered=entry.metered,
             purpose=sys.intern(entry.purpose),
-            case_id=_shared(entry.case_id),
+            case_id=_interned(entry.case_id),
             trial=entry.trial,
-            skill_fingerprint=_shared(entry.skill_fingerprint),
+            skill_fingerprint=_interned(entry.skill_fingerprint),
             harness_fingerprint=sys.intern(entry.harness_fingerprint),
             agent_fingerprint=sys.intern(entry.agent_fingerprint),
             attempt=entry.attempt,
@@ -160,47 +159,12 @@ class IndexedCall:
             cost=reply.cost,
             duration_ms=reply.duration_ms,
             tool_calls=_tool_call_count(reply),
-            model=_shared(reply.model),
-            selected_skill=_shared(reply.selected_skill),
+            model=_interned(reply.model),
+            selected_skill=_interned(reply.selected_skill),
             skills_used=None if skills is None else tuple(map(sys.intern, skills)),
             loaded_skill=reply.loaded_skill,
             has_values=bool(reply.values),
         )
-
-
-def looks_altered(reply: Reply) -> bool:
-    """Release 0.1.0 wrote no `altered`. A secret's mark or a full length is all that shows it."""
-    texts = reply.output, json.dumps(reply.tool_calls) if reply.tool_calls else ""
-    return any(REDACTED in text or len(text) >= _RELEASED_CUT for text in texts)
-
-
-def _shared(text: str | None) -> str | None:
-    return text and sys.intern(text)
-
-
-def _tool_call_count(reply: Reply) -> float | None:
-    tools = reply.tool_calls
-    if isinstance(tools, list):
-        return reply.tool_call_count or len(tools)
-    return tools if isinstance(tools, int | float) else None
-
-
-# The journal of calls. The ledger vouches for it by recording its length and hash.
-#
-# It is one stream of lines over several files. The line that fills a file says so, in
-# `closes_file`, so a reader knows whether another may follow, and a release that knows only one
-# file refuses it.
-
-LOCK = ".run.lock"
-_NOT_AS_CHARGED = "was changed: it is not what the ledger recorded"
-
-
-@contextmanager
-def only_caller(root: Path) -> Iterator[None]:
-    """One process at a time makes calls for a workspace. A second is refused at once."""
-    root.mkdir(parents=True, exist_ok=True)
-    with locked(root / LOCK, wait=False):
-        yield
 
 
 class Prefix(NamedTuple):
@@ -217,7 +181,7 @@ class Prefix(NamedTuple):
 
     @property
     def later_file(self) -> int | None:
-        """As a charge records it. A release that knows one file then asks for an upgrade."""
+        """The file's number as a charge records it. An older release then asks to upgrade."""
         return self.segment.number if self.segment.number > 1 else None
 
     def digest_with(self, line: bytes) -> "hashlib._Hash":
@@ -231,10 +195,10 @@ class Prefix(NamedTuple):
 
 
 class Journal:
-    """Opening it checks every line, and keeps an index of them.
+    """The index of a workspace's calls. Opening it checks every line.
 
-    `charged` is the ledger's last charge. `prefixes` gets an item for its length and for each of
-    `sizes`, if a line ends there.
+    `charged` is the ledger's last charge. `prefixes` gets an item for that charge's length and for
+    each of `sizes`, if a line ends there.
     """
 
     def __init__(
@@ -274,7 +238,7 @@ class Journal:
                 return
 
     def append(self, entry: JournalEntry) -> IndexedCall:
-        """It takes the place of any torn line."""
+        """Write a call's line, in the place of any torn line."""
         end, line = self._end, entry.to_bytes() + b"\n"
         if end.offset + len(line) >= limits.JOURNAL_FILE_BYTES:
             entry = entry.model_copy(update={"closes_file": end.digest_with(line).hexdigest()})
@@ -286,7 +250,7 @@ class Journal:
         return self._note(entry, line)
 
     def costs(self) -> list[float]:
-        """Of every counted call that was answered."""
+        """The cost of every counted call that was answered."""
         return [call.cost or 0 for call in self.entries if call.metered and not call.failed]
 
     def charge(self) -> CallsCharged | None:
@@ -308,7 +272,7 @@ class Journal:
         self._first_uncharged = self._end.calls
 
     def _note(self, entry: JournalEntry, line: bytes) -> IndexedCall:
-        """An interrupt may land anywhere in here, so the line counts only once `_end` is set."""
+        """Index a line. It counts only once `_end` is set, as an interrupt may land anywhere."""
         end, size = self._end, len(line)
         place = JournalPosition(end.segment, end.lines + 1, end.offset, size, zlib.crc32(line))
         call = IndexedCall.of(entry, place)
@@ -345,6 +309,37 @@ class Journal:
         # Each file before the last has matched its closing line.
         suspect = Segment(last.root, min(last.number, charged.journal_file or 1))
         raise suspect.damaged(_NOT_AS_CHARGED)
+
+
+@contextmanager
+def only_caller(root: Path) -> Iterator[None]:
+    """One process at a time makes calls for a workspace. A second is refused at once."""
+    root.mkdir(parents=True, exist_ok=True)
+    with disk.locked(root / LOCK, wait=False):
+        yield
+
+
+def later_segments(root: Path) -> list[Segment]:
+    """The files after the first that are on the disk, in order. Other names are ignored."""
+    names = (_LATER.fullmatch(path.name) for path in (root / FOLDER).glob("*.jsonl"))
+    return [Segment(root, number) for number in sorted(int(name[1]) for name in names if name)]
+
+
+def looks_altered(reply: Reply) -> bool:
+    """Whether a reply was redacted or cut, for release 0.1.0, which wrote no `altered`."""
+    texts = reply.output, json.dumps(reply.tool_calls) if reply.tool_calls else ""
+    return any(REDACTED in text or len(text) >= _RELEASED_CUT for text in texts)
+
+
+def _interned(text: str | None) -> str | None:
+    return text and sys.intern(text)
+
+
+def _tool_call_count(reply: Reply) -> float | None:
+    tools = reply.tool_calls
+    if isinstance(tools, list):
+        return reply.tool_call_count or len(tools)
+    return tools if isinstance(tools, int | float) else None
 
 
 def _is_intact(root: Path, charged: CallsCharged) -> bool:

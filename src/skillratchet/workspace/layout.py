@@ -1,4 +1,11 @@
-"""The files of a workspace, in a folder or a zip, and the order in which they are written."""
+"""The files of a workspace, in a folder or a zip, and the order in which they are written.
+
+That order makes a crash at any point leave the state before or after:
+
+1. Objects. Until a ledger line names one, it means nothing.
+2. One ledger line. This is the commit.
+3. Copies, swapped in by rename. The next writer finishes any that a crash left undone.
+"""
 
 import os
 import re
@@ -14,66 +21,28 @@ from skillratchet.base.text import check_size
 from skillratchet.contracts.events import Event
 from skillratchet.skill.tree import Package
 from skillratchet.workspace import disk, journal, ledger, objects
-from skillratchet.workspace.disk import locked
-
-# How workspaces are named.
-
-
-def named(folder: Path) -> Path:
-    """With its own name at the end, which `.` and `..` lack."""
-    return folder.resolve() if folder.name in ("", "..") else folder
-
-
-def successor_of(workspace: Path, *, is_first: bool) -> Path:
-    """`mine` is followed by `mine-2`, and that by `mine-3`. The first's own number stays."""
-    workspace = named(workspace)
-    numbered = None if is_first else re.fullmatch(r"(.+)-(\d{1,3})", workspace.name)
-    stem, number = numbered.groups() if numbered else (workspace.name, "1")
-    return workspace.with_name(f"{stem}-{int(number) + 1}")
-
-
-# The files of a workspace, and the order in which they are written.
-#
-# That order makes a crash at any point leave the state before or after:
-#
-# 1. Objects. Until a ledger line names one, it means nothing. 2. One ledger line. This is the
-# commit. 3. Copies, swapped in by rename. The next writer finishes any that a crash left undone.
 
 OBJECTIVE = "objective.json"
 BASELINE = "snapshots/baseline"
 BEST = "snapshots/best"
 CANDIDATES = "candidates"
-QUARANTINE = "quarantine"
+_QUARANTINE = "quarantine"
 _SCRATCH = ".scratch"
 _LOCK = ".lock"
 _EXPORT_MARK = ".export-pending"
 _LARGE_BYTES, _LARGE_FILES = 10**6, 100
 _GIT_FILES = {
     ".gitattributes": "* -text\n",
-    ".gitignore": "".join(
-        f"/{name}\n"
-        for name in (
-            "snapshots/",
-            f"{CANDIDATES}/",
-            f"{QUARANTINE}/",
-            f"{_SCRATCH}/",
-            _LOCK,
-            journal.LOCK,
-            _EXPORT_MARK,
-        )
+    ".gitignore": (
+        f"/snapshots/\n/{CANDIDATES}/\n/{_QUARANTINE}/\n/{_SCRATCH}/\n"
+        f"/{_LOCK}\n/{journal.LOCK}\n/{_EXPORT_MARK}\n"
     ),
 }
 
 
-def candidate_copy(candidate_id: str) -> str:
-    return f"{CANDIDATES}/{candidate_id}/skill"
-
-
-def utc_now() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
 class WorkspaceFolder:
+    """The reads and writes of one workspace's folder."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
         self.objects = objects.Objects(root)
@@ -122,9 +91,10 @@ class WorkspaceFolder:
 
     @contextmanager
     def creating(self) -> Iterator[None]:
+        """Hold the lock of a new workspace, after making its folder."""
         self.check_unused()
         self.root.mkdir(parents=True, exist_ok=True)
-        with locked(self.root / _LOCK):
+        with disk.locked(self.root / _LOCK):
             self.check_unused()
             self._scratch.mkdir(exist_ok=True)
             for name, text in _GIT_FILES.items():
@@ -134,10 +104,10 @@ class WorkspaceFolder:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Holds the lock. A folder with no ledger is refused, and gets no lock file."""
+        """Hold the lock. A folder with no ledger is refused, and gets no lock file."""
         if not (self.root / ledger.FILE).is_file():
             self.read_ledger()
-        with locked(self.root / _LOCK):
+        with disk.locked(self.root / _LOCK):
             disk.remove(self._scratch)
             self._scratch.mkdir(exist_ok=True)
             yield
@@ -150,6 +120,7 @@ class WorkspaceFolder:
         return extended
 
     def trim(self, current: ledger.Ledger) -> None:
+        """Cut a torn line off the ledger."""
         disk.append(self.root / ledger.FILE, b"", len(current.data))
 
     def write_copy(self, name: str, content: Package | bytes) -> None:
@@ -172,8 +143,8 @@ class WorkspaceFolder:
 
     def quarantine(self, name: str) -> str:
         """Move a changed copy aside, because the change may be somebody's work."""
-        place = f"{QUARANTINE}/{name.replace('/', '-')}-{os.urandom(3).hex()}"
-        (self.root / QUARANTINE).mkdir(exist_ok=True)
+        place = f"{_QUARANTINE}/{name.replace('/', '-')}-{os.urandom(3).hex()}"
+        (self.root / _QUARANTINE).mkdir(exist_ok=True)
         os.rename(self.root / name, self.root / place)
         return place
 
@@ -189,12 +160,9 @@ class WorkspaceFolder:
             disk.remove(self.root / _EXPORT_MARK)
 
 
-# Opening a zipped workspace for reading.
-
-
 @contextmanager
 def unpacked(path: Path) -> Iterator[Path]:
-    """A folder is itself. A zip is the one workspace in it, unpacked until the block ends."""
+    """The workspace at `path`: a folder as it is, or a zip unpacked until the block ends."""
     if not path.is_file():
         yield path
         return
@@ -218,3 +186,24 @@ def unpacked(path: Path) -> Iterator[Path]:
             what = "several workspaces. Unpack it, and name them" if found else f"no {ledger.FILE}"
             raise Refusal("invalid_workspace", f"{path} holds {what}.")
         yield found[0].parent
+
+
+def named(folder: Path) -> Path:
+    """The path with the folder's own name at its end, which `.` and `..` lack."""
+    return folder.resolve() if folder.name in ("", "..") else folder
+
+
+def successor_of(workspace: Path, *, is_first: bool) -> Path:
+    """`mine` is followed by `mine-2`, and that by `mine-3`. The first's own number stays."""
+    workspace = named(workspace)
+    numbered = None if is_first else re.fullmatch(r"(.+)-(\d{1,3})", workspace.name)
+    stem, number = numbered.groups() if numbered else (workspace.name, "1")
+    return workspace.with_name(f"{stem}-{int(number) + 1}")
+
+
+def candidate_copy(candidate_id: str) -> str:
+    return f"{CANDIDATES}/{candidate_id}/skill"
+
+
+def utc_now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

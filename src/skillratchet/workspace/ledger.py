@@ -44,7 +44,7 @@ class Ledger:
         return not self.data or self.data.endswith(b"\n")
 
     def extended(self, events: Iterable[Event], time: str) -> "Ledger":
-        """With a line for each event, in the place of any torn line."""
+        """The ledger with a line for each event, in the place of any torn line."""
         records, lines = list(self.records), [] if self.ends_line else [b"\n"]
         for event in events:
             record, line = _next_line(records[-1] if records else None, event, time)
@@ -54,7 +54,7 @@ class Ledger:
 
 
 def parse_ledger(data: bytes, known: Ledger | None = None, *, strict: bool = False) -> Ledger:
-    """Lines that `known` holds are not parsed again, as long as the file still starts with them.
+    """Parse and verify a ledger. The lines of `known` are skipped if the file starts with them.
 
     `strict` also refuses a line that matches its hash but is not canonical JSON.
     """
@@ -96,7 +96,7 @@ def _loads(line: bytes) -> Any:
 
 
 def _sound_record(line: bytes, last: Record) -> Record | None:
-    """A line as `_next_line` writes it can be hashed as it stands. `_record` takes any other."""
+    """Read a line as `_next_line` writes it, hashing it as it stands. None for any other line."""
     start = line.rfind(_AFTER_DATA)
     if not line.startswith(_OPENING) or not (found := _ENVELOPE.fullmatch(line, start)):
         return None
@@ -112,6 +112,7 @@ def _sound_record(line: bytes, last: Record) -> Record | None:
 
 
 def _record(line: bytes, number: int, last: Record | None) -> Record:
+    """Read any line, or refuse with what is wrong with it."""
     body = _loads(line)
     if not isinstance(body, dict):
         raise damaged(number, "it is not a JSON object")

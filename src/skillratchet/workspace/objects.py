@@ -16,11 +16,9 @@ from skillratchet.skill.folder import read_regular
 from skillratchet.skill.tree import Package
 from skillratchet.workspace import disk
 
-# Content-addressed objects: `objects/ab/cdef...` holds the bytes whose SHA-256 is `abcdef...`.
-
 FOLDER = "objects"
 _NAME = re.compile("[0-9a-f]{64}")
-M = TypeVar("M", bound=Model)
+_M = TypeVar("_M", bound=Model)
 
 
 def place_of(name: str) -> str:
@@ -28,7 +26,7 @@ def place_of(name: str) -> str:
 
 
 class Objects:
-    """`add` holds new objects in memory until `flush`, so a refusal leaves none behind."""
+    """The object store. `add` holds objects in memory until `flush`, so a refusal leaves none."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
@@ -40,7 +38,7 @@ class Objects:
         return name
 
     def add_package(self, package: Package, stored: Package | None = None) -> Version:
-        """The files that it shares with `stored` are here already."""
+        """Add a package's manifest, and those of its files that `stored` does not have."""
         for path, entry in package.entries.items():
             if stored is None or stored.entries.get(path) != entry:
                 self.add(package.content(path), entry.sha256)
@@ -62,6 +60,7 @@ class Objects:
         self._held.clear()
 
     def get(self, name: str, code: ErrorCode = "ledger_damaged") -> bytes:
+        """An object's bytes, checked against its name."""
         if name in self._held:
             return self._held[name]
         file = None
@@ -76,7 +75,7 @@ class Objects:
             )
         return file.content
 
-    def read(self, model: type[M], name: str, code: ErrorCode = "ledger_damaged") -> M:
+    def read(self, model: type[_M], name: str, code: ErrorCode = "ledger_damaged") -> _M:
         try:
             return model.model_validate_json(self.get(name, code))
         except ValueError:
@@ -104,17 +103,15 @@ class Objects:
                 yield name
 
 
-# The texts of the cases that were run, in objects that the ledger's charges name.
-
-
 def cases_in(objects: Objects, charges: Iterable[CallsCharged]) -> Iterator[KeptCase]:
+    """The texts of the cases that were run, from the objects that these charges name."""
     for charge in charges:
         for name in charge.cases or []:
             yield from objects.read(KeptCases, name).cases
 
 
 def add_cases(objects: Objects, cases: Iterable[KeptCase]) -> list[str]:
-    """The names of the objects that hold them. The next commit stores those."""
+    """Add the cases in batches, and return the objects' names. The next commit stores them."""
     batches: list[list[KeptCase]] = []
     room = 0
     for case in cases:

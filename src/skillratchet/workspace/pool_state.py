@@ -59,7 +59,7 @@ class PoolState:
         return "in_draft" if name in self.draft_edits else "testing"
 
     def apply(self, event: events.Event) -> None:
-        """Raises a refusal if the event cannot follow this state."""
+        """Fold in one event. It is refused if it cannot follow this state."""
         if isinstance(event, events.EditPooled):
             self.edits[event.edit_id] = self.live[event.edit_id] = PoolEdit(event, len(self.rounds))
             self.woven.append(event.edit_id)

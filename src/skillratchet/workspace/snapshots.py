@@ -1,5 +1,6 @@
-"""The workspace's read-only copies: telling one that was changed from one that a crash left
-behind, and restoring either.
+"""The workspace's read-only copies of the objective, the baseline, the best and the candidates.
+
+A copy that somebody changed is told from one that a crash left behind, and either can be restored.
 """
 
 import json
@@ -24,11 +25,78 @@ from skillratchet.workspace.layout import (
 )
 from skillratchet.workspace.state import State
 
+_ADVICE = {
+    "objective_drift": "The objective is frozen; another one needs a successor (`init --from`).",
+    "snapshot_drift": "Snapshots are never edited: use `checkout`, and stage the edit.",
+    "candidate_drift": "A staged candidate is never edited: stage the change as a new one.",
+}
+
 
 @dataclass(frozen=True)
 class Condition:
     state: Literal["current", "stale", "tampered"]
     detail: str = ""
+
+
+@dataclass(frozen=True)
+class Copy:
+    name: str
+    code: ErrorCode
+    condition: Condition
+    content: Package | bytes | None
+    """What belongs there; None for a decided candidate's copy, which should be gone."""
+
+    @property
+    def message(self) -> str:
+        return f"{self.name} {self.condition.detail}."
+
+
+def update(folder: WorkspaceFolder, state: State, event: events.Event) -> None:
+    """Bring the copies up to date with an event that was just committed."""
+    package = folder.objects.package
+    if isinstance(event, events.Initialized):
+        folder.write_copy(OBJECTIVE, _frozen_objective(folder, state))
+        folder.write_copy(BASELINE, package(state.baseline))
+    if isinstance(event, events.Initialized | events.Accepted):
+        folder.write_copy(BEST, package(state.best))
+    if isinstance(event, events.Staged):
+        name = candidate_copy(event.candidate_id)
+        folder.write_candidate(name, package(event.candidate), package(event.parent))
+    if isinstance(event, events.Judged | events.Withdrawn):
+        folder.remove_copy(candidate_copy(event.candidate_id))
+
+
+def prepare_for_writing(folder: WorkspaceFolder, state: State, candidate_id: str | None) -> None:
+    """Refuse copies that were changed, and finish those that a crash left undone."""
+    copies = survey(folder, state, _candidates_to_check(folder, state, candidate_id))
+    refuse_tampered(copies)
+    for copy in copies:
+        if copy.condition.state == "stale":
+            restore(folder, copy)
+
+
+def survey(folder: WorkspaceFolder, state: State, candidate_ids: list[str]) -> list[Copy]:
+    """The condition of the objective's copy, of both snapshots, and of these candidates' copies."""
+    root, package = folder.root, folder.objects.package
+    baseline, best = package(state.baseline), package(state.best)
+    earlier = (package(staged.parent) for staged in reversed(state.lineage))
+    objective = _frozen_objective(folder, state)
+    copies = [
+        Copy(OBJECTIVE, "objective_drift", _inspect_objective(folder, objective), objective),
+        Copy(BASELINE, "snapshot_drift", inspect_copy(root / BASELINE, baseline), baseline),
+        Copy(BEST, "snapshot_drift", inspect_copy(root / BEST, best, earlier), best),
+    ]
+    for candidate_id in candidate_ids:
+        candidate, name = state.candidates[candidate_id], candidate_copy(candidate_id)
+        if not candidate.undecided and not os.path.lexists(root / name):
+            continue
+        content = package(candidate.staged.candidate)
+        condition = inspect_copy(root / name, content)
+        if candidate.undecided:
+            copies.append(Copy(name, "candidate_drift", condition, content))
+        elif condition.state != "tampered":
+            copies.append(Copy(name, "candidate_drift", Condition("stale", "is left over"), None))
+    return copies
 
 
 def inspect_copy(path: Path, wanted: Package, earlier: Iterable[Package] = ()) -> Condition:
@@ -60,21 +128,29 @@ def inspect_copy(path: Path, wanted: Package, earlier: Iterable[Package] = ()) -
     return Condition("tampered", f"was changed ({join_truncated(differing)})")
 
 
+def refuse_tampered(copies: list[Copy]) -> None:
+    for copy in copies:
+        if copy.condition.state == "tampered":
+            raise Refusal(
+                copy.code,
+                f"{copy.message} {_ADVICE[copy.code]} `audit --repair` restores this copy, and "
+                "keeps the changed one aside.",
+                path=copy.name,
+            )
+
+
+def restore(folder: WorkspaceFolder, copy: Copy) -> str:
+    """Put a copy right, and say what was done."""
+    if copy.content is None:
+        folder.remove_copy(copy.name)
+        return f"Removed {copy.name}."
+    kept = folder.quarantine(copy.name) if copy.condition.state == "tampered" else None
+    folder.write_copy(copy.name, copy.content)
+    return f"Restored {copy.name}" + (f"; the changed one is in {kept}." if kept else ".")
+
+
 def _contents(package: Package) -> dict[str, str]:
     return {path: entry.sha256 for path, entry in package.entries.items()}
-
-
-@dataclass(frozen=True)
-class Copy:
-    name: str
-    code: ErrorCode
-    condition: Condition
-    content: Package | bytes | None
-    """What belongs there; None for a decided candidate's copy, which should be gone."""
-
-    @property
-    def message(self) -> str:
-        return f"{self.name} {self.condition.detail}."
 
 
 def _objective_copy(objective: object) -> bytes:
@@ -85,31 +161,9 @@ def _frozen_objective(folder: WorkspaceFolder, state: State) -> bytes:
     return _objective_copy(json.loads(folder.objects.get(state.start.objective, "objective_drift")))
 
 
-def update(folder: WorkspaceFolder, state: State, event: events.Event) -> None:
-    """Bring the copies up to date with an event that was just committed."""
-    package = folder.objects.package
-    if isinstance(event, events.Initialized):
-        folder.write_copy(OBJECTIVE, _frozen_objective(folder, state))
-        folder.write_copy(BASELINE, package(state.baseline))
-    if isinstance(event, events.Initialized | events.Accepted):
-        folder.write_copy(BEST, package(state.best))
-    if isinstance(event, events.Staged):
-        name = candidate_copy(event.candidate_id)
-        folder.write_candidate(name, package(event.candidate), package(event.parent))
-    if isinstance(event, events.Judged | events.Withdrawn):
-        folder.remove_copy(candidate_copy(event.candidate_id))
-
-
-def prepare_for_writing(folder: WorkspaceFolder, state: State, candidate_id: str | None) -> None:
-    """Refuse copies that were changed, and finish those that a crash left undone."""
-    copies = survey(folder, state, _due_for_a_look(folder, state, candidate_id))
-    refuse_tampered(copies)
-    for copy in copies:
-        if copy.condition.state == "stale":
-            restore(folder, copy)
-
-
-def _due_for_a_look(folder: WorkspaceFolder, state: State, candidate_id: str | None) -> list[str]:
+def _candidates_to_check(
+    folder: WorkspaceFolder, state: State, candidate_id: str | None
+) -> list[str]:
     """The candidate in hand, and any whose copy is wrongly absent or wrongly present."""
     copies = folder.root / CANDIDATES
     listed = os.listdir(copies) if copies.is_dir() else []
@@ -121,30 +175,7 @@ def _due_for_a_look(folder: WorkspaceFolder, state: State, candidate_id: str | N
     ]
 
 
-def survey(folder: WorkspaceFolder, state: State, candidate_ids: list[str]) -> list[Copy]:
-    root, package = folder.root, folder.objects.package
-    baseline, best = package(state.baseline), package(state.best)
-    earlier = (package(staged.parent) for staged in reversed(state.lineage))
-    objective = _frozen_objective(folder, state)
-    copies = [
-        Copy(OBJECTIVE, "objective_drift", _objective(folder, objective), objective),
-        Copy(BASELINE, "snapshot_drift", inspect_copy(root / BASELINE, baseline), baseline),
-        Copy(BEST, "snapshot_drift", inspect_copy(root / BEST, best, earlier), best),
-    ]
-    for candidate_id in candidate_ids:
-        candidate, name = state.candidates[candidate_id], candidate_copy(candidate_id)
-        if not candidate.undecided and not os.path.lexists(root / name):
-            continue
-        content = package(candidate.staged.candidate)
-        condition = inspect_copy(root / name, content)
-        if candidate.undecided:
-            copies.append(Copy(name, "candidate_drift", condition, content))
-        elif condition.state != "tampered":
-            copies.append(Copy(name, "candidate_drift", Condition("stale", "is left over"), None))
-    return copies
-
-
-def _objective(folder: WorkspaceFolder, objective: bytes) -> Condition:
+def _inspect_objective(folder: WorkspaceFolder, objective: bytes) -> Condition:
     path = folder.root / OBJECTIVE
     if not os.path.lexists(path):
         return Condition("stale", "is missing")
@@ -153,31 +184,3 @@ def _objective(folder: WorkspaceFolder, objective: bytes) -> Condition:
     except (ValueError, RecursionError):
         same = False
     return Condition("current") if same else Condition("tampered", "was changed")
-
-
-_MENDS = {
-    "objective_drift": "The objective is frozen; another one needs a successor (`init --from`).",
-    "snapshot_drift": "Snapshots are never edited: use `checkout`, and stage the edit.",
-    "candidate_drift": "A staged candidate is never edited: stage the change as a new one.",
-}
-
-
-def refuse_tampered(copies: list[Copy]) -> None:
-    for copy in copies:
-        if copy.condition.state == "tampered":
-            raise Refusal(
-                copy.code,
-                f"{copy.message} {_MENDS[copy.code]} `audit --repair` restores this copy, and "
-                "keeps the changed one aside.",
-                path=copy.name,
-            )
-
-
-def restore(folder: WorkspaceFolder, copy: Copy) -> str:
-    """Returns what was done."""
-    if copy.content is None:
-        folder.remove_copy(copy.name)
-        return f"Removed {copy.name}."
-    kept = folder.quarantine(copy.name) if copy.condition.state == "tampered" else None
-    folder.write_copy(copy.name, copy.content)
-    return f"Restored {copy.name}" + (f"; the changed one is in {kept}." if kept else ".")

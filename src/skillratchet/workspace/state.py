@@ -15,7 +15,7 @@ from skillratchet.gate.stops import Progress, Stop, stop_for
 from skillratchet.gate.versions import Rules
 from skillratchet.workspace.pool_state import POOL_EVENTS, PoolState
 
-E = TypeVar("E", bound=Event)
+_E = TypeVar("_E", bound=Event)
 Move = Literal[
     "search",
     "decide",
@@ -100,7 +100,7 @@ class State:
     def __post_init__(self) -> None:
         self.newest_rules = self.start.rules
         if self.start.evidence:
-            self._note(self.start.evidence, self.first_best, self.first_best)
+            self._record_evidence(self.start.evidence, self.first_best, self.first_best)
 
     @property
     def baseline(self) -> Version:
@@ -148,7 +148,8 @@ class State:
         """The bundles that had an edit which had been to the gate before."""
         seen, again = set[str](), []
         for name, candidate in self.candidates.items():
-            again += [name] * (not seen.isdisjoint(candidate.staged.edits or []))
+            if not seen.isdisjoint(candidate.staged.edits or []):
+                again.append(name)
             seen.update((candidate.decision and candidate.staged.edits) or [])
         return again
 
@@ -203,7 +204,7 @@ class State:
 
     @property
     def move(self) -> Move:
-        """The one decision about what comes next. `controller.next_steps` gives its commands."""
+        """The one decision about what comes next."""
         if self.verdict:
             return "ship" if self.verdict.decision.accepted else "keep_the_baseline"
         if self.opened:
@@ -231,9 +232,8 @@ class State:
         is_measured, waiting = self.objective.evaluation, join_truncated(self.waiting)
         search = "`run`, or `stage` with an edit" if is_measured else "`stage` with an edit"
         more = "start a successor with `init --from`" if self.stop else f"run {search}"
-        once = " once the evidence that the objective requires is in" * bool(
-            self.objective.requires
-        )
+        requires = self.objective.requires
+        once = " once the evidence that the objective requires is in" if requires else ""
         sentences: dict[Move, str] = {
             "ship": "Ship the best version. To go on, start a successor with `init --from` and a "
             "new test set.",
@@ -269,6 +269,7 @@ class State:
         return self.candidates[candidate_id]
 
     def undecided(self, candidate_id: str) -> Candidate:
+        """The candidate with this id. One that is already decided is refused."""
         candidate = self.candidate(candidate_id)
         if not candidate.undecided:
             raise Refusal(
@@ -285,7 +286,7 @@ class State:
         return first.candidate_id if first and self.rules.same_bytes_share_results else None
 
     def apply(self, event: Event) -> None:
-        """Raises a refusal if the event cannot follow this state."""
+        """Fold in one event. It is refused if it cannot follow this state."""
         too_late = self.verdict and not isinstance(event, _AFTER_A_VERDICT)
         if too_late or isinstance(event, Initialized):
             raise Refusal("experiment_not_open", f"{event.kind} cannot come at this point.")
@@ -298,9 +299,9 @@ class State:
             self.progress.staged += 1
             self.progress.undecided += 1
         elif isinstance(event, events.Judged):
-            self._judged(event)
+            self._apply_judgment(event)
         elif isinstance(event, events.Withdrawn):
-            self._withdrawn(self.undecided(event.candidate_id), event.reason)
+            self._apply_withdrawal(self.undecided(event.candidate_id), event.reason)
         elif isinstance(event, events.Measured):
             self.looked_at.add(self.undecided(event.candidate_id).staged.measured_as)
         elif isinstance(event, events.AttemptRefused):
@@ -308,15 +309,16 @@ class State:
             candidate = self.undecided(event.candidate_id)
             candidate.refused_attempts += 1
             candidate.breakages += event.candidate_alone
-            candidate.gapped += [event.evidence] * bool(event.evidence.objects)
+            if event.evidence.objects:
+                candidate.gapped.append(event.evidence)
         elif isinstance(event, events.TestOpened):
             self.opened.append(event)
         elif isinstance(event, events.TestJudged):
             self.verdict = event
         else:
-            self._noted(event)
+            self._apply_other(event)
 
-    def _noted(self, event: Event) -> None:
+    def _apply_other(self, event: Event) -> None:
         if isinstance(event, POOL_EVENTS):
             self.pool.apply(event)
             return
@@ -331,7 +333,8 @@ class State:
             self.progress.calls += event.calls
             self.progress.cost += event.cost
 
-    def noted(self, kind: type[E]) -> list[E]:
+    def noted(self, kind: type[_E]) -> list[_E]:
+        """The events of this kind among `notes`, oldest first."""
         return [event for event in self.notes if isinstance(event, kind)]
 
     @property
@@ -349,19 +352,19 @@ class State:
         candidate.status = status
         return candidate
 
-    def _withdrawn(self, candidate: Candidate, reason: str | None) -> None:
+    def _apply_withdrawal(self, candidate: Candidate, reason: str | None) -> None:
         name, candidate.withdrawn_for = candidate.staged.measured_as, reason
         if candidate.status == "staged" and name in self.looked_at and name not in self.dropped:
             self.dropped.add(name)
             self.progress.consecutive_rejections += 1
         self._close(candidate.staged.candidate_id, "withdrawn")
 
-    def _judged(self, event: events.Judged) -> None:
+    def _apply_judgment(self, event: events.Judged) -> None:
         accepted, progress = isinstance(event, events.Accepted), self.progress
         candidate = self._close(event.candidate_id, "accepted" if accepted else "rejected")
         candidate.decision = decision = event.decision
         candidate.decided_at = event.stage
-        self._note(event.evidence, candidate.staged.parent, candidate.staged.candidate)
+        self._record_evidence(event.evidence, candidate.staged.parent, candidate.staged.candidate)
         progress.calls += event.spend.calls
         progress.cost += event.spend.cost
         if event.evidence.origin == "measured" and event.stage != "screen":
@@ -386,7 +389,7 @@ class State:
                 progress.family_gains.get(family.family, 0) + family.gain
             )
 
-    def _note(self, evidence: Submission, parent: Version, candidate: Version) -> None:
+    def _record_evidence(self, evidence: Submission, parent: Version, candidate: Version) -> None:
         if evidence.origin == "measured":
             return
         self.first_report = self.first_report or evidence.report
@@ -396,7 +399,7 @@ class State:
                 self.run_owners[run].add(version.fingerprint)
 
     def version(self, name: str) -> Version:
-        """`baseline`, `best`, `draft`, a candidate's id, or the start of a fingerprint."""
+        """The version that `baseline`, `best`, `draft`, an id or a fingerprint's start names."""
         if name in ("baseline", "best", "draft"):
             return {"baseline": self.baseline, "best": self.best, "draft": self.draft}[name]
         if name in self.candidates:
