@@ -1,6 +1,6 @@
 """An importer's rows, gathered into a run of cases with unique ids."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -18,6 +18,8 @@ _Key = tuple[str | None, str, str]
 
 @dataclass(frozen=True)
 class Imported:
+    """A run that was read from another tool's results, with what else the file told."""
+
     run: Run
     source: Source
     texts: list[Case]
@@ -34,19 +36,8 @@ class Imported:
     """Where the evaluator read each case from, by its id."""
 
 
-def is_given_twice(runs: list[Imported]) -> bool:
-    """Whether both sides are one arm of one file."""
-    return (
-        len(runs) == 2 and runs[0].path is not None and len({(r.path, r.source) for r in runs}) == 1
-    )
-
-
-def name_for(case_id: str | None, text: str) -> str:
-    """An id for a case that has none, or shares one. It depends on the case alone."""
-    return f"{case_id or clip(' '.join(text.split()), 40)} #{text_digest(text)[:6]}"
-
-
 def collect(results: Results, source: Source, place: str) -> Imported:
+    """Gather the rows into cases. `place` names the file in refusals."""
     cases: dict[_Key, CaseResult] = {}
     texts: dict[_Key, Case] = {}
     contexts: dict[_Key, str] = {}
@@ -96,6 +87,18 @@ def collect(results: Results, source: Source, place: str) -> Imported:
     )
 
 
+def is_given_twice(runs: list[Imported]) -> bool:
+    """Whether both sides are one arm of one file."""
+    return (
+        len(runs) == 2 and runs[0].path is not None and len({(r.path, r.source) for r in runs}) == 1
+    )
+
+
+def name_for(case_id: str | None, text: str) -> str:
+    """An id for a case that has none, or shares one. It depends on the case alone."""
+    return f"{case_id or clip(' '.join(text.split()), 40)} #{text_digest(text)[:6]}"
+
+
 def _tell_apart(cases: dict[_Key, CaseResult], contexts: dict[_Key, str]) -> None:
     """Where only their contexts tell cases apart, each counts as one more attached file.
 
@@ -113,22 +116,24 @@ def _tell_apart(cases: dict[_Key, CaseResult], contexts: dict[_Key, str]) -> Non
 
 
 def _names(keys: list[_Key]) -> dict[_Key, str]:
-    sharing = defaultdict(list)
+    """Each case's id: its label if no other case has that, and else one made from its text."""
+    uses = Counter(label for label, _, _ in keys)
+    names, sharing = {}, defaultdict(list)
     for key in keys:
-        sharing[key[0] or (key[1],)].append(key)
-    names = {}
+        if key[0] and uses[key[0]] == 1:
+            names[key] = key[0]
+        else:
+            sharing[key[0] or (key[1],)].append(key)
     for group in sharing.values():
         same_input = len({text for _, text, _ in group}) < len(group)
         for key in group:
             label, text, expected = key
-            if label and len(group) == 1:
-                names[key] = label
-            else:
-                names[key] = name_of(name_for(label, f"{text} {expected}" if same_input else text))
+            names[key] = name_of(name_for(label, f"{text} {expected}" if same_input else text))
     return names
 
 
 def _merged(case: CaseResult | None, row: ResultRow) -> CaseResult:
+    """The case with whatever this row adds to its description. A contradiction is refused."""
     graded_on = "\n".join((row.expected, *row.rubric))
     new = CaseResult(
         id=row.case_id or "",

@@ -14,8 +14,6 @@ from skillratchet.base.json_text import json_lines, parse_json
 from skillratchet.base.text import check_size, decode, read_bytes
 from skillratchet.importers.result_format import invalid
 
-# Members of a zip, stored, deflated or in Zstandard, within the limit on unpacked bytes.
-
 _ZSTANDARD = 93
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _MAX_RATIO = 200
@@ -23,6 +21,8 @@ _SMALL = 16 * limits.MIB
 
 
 class Archive:
+    """A zip's members, stored, deflated or in Zstandard, within the limit on unpacked bytes."""
+
     def __init__(self, data: bytes, source: str) -> None:
         self._data, self._source, self._unpacked = data, source, 0
         try:
@@ -47,7 +47,7 @@ class Archive:
         return content
 
     def _unpack(self, info: zipfile.ZipInfo) -> bytes | None:
-        """Never yields more than one byte past the stated size, whatever the stream holds."""
+        """A member's content, never more than one byte past its stated size. None if damaged."""
         import zstandard
 
         try:
@@ -64,10 +64,9 @@ class Archive:
         return packed if info.compress_type == zipfile.ZIP_STORED else None
 
 
-# Reading the files of a result folder, and hashing all that is read.
-
-
 class Folder:
+    """Reads the files of a result folder, and hashes all that it reads."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
         self._digest = hashlib.sha256()

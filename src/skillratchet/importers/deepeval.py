@@ -19,7 +19,7 @@ from skillratchet.importers.result_format import (
 
 _LISTS = ("testCases", "conversationalTestCases")
 _SPANS = ("agentSpans", "llmSpans", "retrieverSpans", "toolSpans", "baseSpans")
-Record = dict[str, Any]
+_Record = dict[str, Any]
 
 
 def is_document(document: object) -> bool:
@@ -27,7 +27,7 @@ def is_document(document: object) -> bool:
     return any(dig(document, key) is not None for key in keys)
 
 
-def read_document(document: Record, request: Request) -> Results:
+def read_document(document: _Record, request: Request) -> Results:
     run = document.get("testRunData") or document
     cases = [case for key in _LISTS for case in run.get(key) or []]
     if not cases and "testRunLink" in document:
@@ -57,7 +57,7 @@ def read_document(document: Record, request: Request) -> Results:
     )
 
 
-def _metrics(case: Record) -> Iterator[Record]:
+def _metrics(case: _Record) -> Iterator[_Record]:
     """The metrics that decide a case: its own and its trace's. One marked flaky decides nothing."""
     trace = case.get("trace") or {}
     owners = [case, trace, *(span for key in _SPANS for span in trace.get(key) or [])]
@@ -65,7 +65,7 @@ def _metrics(case: Record) -> Iterator[Record]:
         yield from (m for m in owner.get("metricsData") or [] if not m.get("flaky"))
 
 
-def _row(case: Record, scorer: str | None, request: Request) -> ResultRow:
+def _row(case: _Record, scorer: str | None, request: Request) -> ResultRow:
     place = f"{request.source}, {case.get('name')}"
     metrics = [metric for metric in _metrics(case) if scorer in (None, metric["name"])]
     checks = [*metrics, *([] if scorer else case.get("classifications") or [])]
@@ -83,7 +83,7 @@ def _row(case: Record, scorer: str | None, request: Request) -> ResultRow:
         "duration_ms": seconds and round(1000 * seconds, 3),
     }
     files = _files(case)
-    text = text_of(case.get("input") or case.get("scenario")) or _said(case, "user")
+    text = text_of(case.get("input") or case.get("scenario")) or _turns_of(case, "user")
     for key, name in files.items():
         text = text.replace(key, name)
     bars = sorted({f"{metric['name']} >= {metric.get('threshold')}" for metric in metrics})
@@ -98,7 +98,7 @@ def _row(case: Record, scorer: str | None, request: Request) -> ResultRow:
         expected="\n".join(
             [text_of(case.get("expectedOutput") or case.get("expectedOutcome")), *bars]
         ).strip(),
-        output=text_of(case.get("actualOutput")) or _said(case, "assistant"),
+        output=text_of(case.get("actualOutput")) or _turns_of(case, "assistant"),
         family=text_of(dig(case, "metadata", "family")) or None,
         tags=tags_of(case.get("tags")),
         place=place,
@@ -106,7 +106,7 @@ def _row(case: Record, scorer: str | None, request: Request) -> ResultRow:
 
 
 def _verdict(
-    case: Record, chosen: list[Record] | None, request: Request, place: str
+    case: _Record, chosen: list[_Record] | None, request: Request, place: str
 ) -> bool | None:
     if chosen is None:
         verdicts = [case.get("success")]
@@ -120,14 +120,14 @@ def _verdict(
     return all(verdicts) if verdicts and None not in verdicts else None
 
 
-def _said(case: Record, role: str) -> str:
+def _turns_of(case: _Record, role: str) -> str:
     turns = case.get("turns") or []
     return "\n".join(text_of(turn.get("content")) for turn in turns if turn.get("role") == role)
 
 
-def _files(case: Record) -> dict[str, str]:
+def _files(case: _Record) -> dict[str, str]:
     """A name for each image in the input. Its key there is random, and differs in every run."""
-    asked = text_of(case.get("input")) + _said(case, "user")
+    asked = text_of(case.get("input")) + _turns_of(case, "user")
     return {
         key: text_of(dig(image, "url")) or text_digest(text_of(dig(image, "dataBase64")))
         for key, image in (case.get("imagesMapping") or {}).items()

@@ -28,31 +28,44 @@ from skillratchet.importers.collect import Imported, collect
 from skillratchet.importers.containers import Archive, Folder
 from skillratchet.importers.result_format import Request, Results, invalid
 
-# Finding the run in an evaluator's output folder.
-#
-# People give the folder that they named to the evaluator, and it writes some levels below that.
-
 _DEPTH = 4  # SWE-bench's logs/run_evaluation/RUN/MODEL lies deepest
 _BENCHMARK = "benchmark.json"
 
-
-def folder_reader(path: Path) -> Callable[[Folder, Request], Results] | None:
-    """The importer for a run's own folder. None for any other path."""
-    if not path.is_dir():
-        return None
-    if skill_creator.is_folder(path):
-        return skill_creator.read_folder
-    if skill_creator.is_document(Folder(path).json(path / _BENCHMARK)):
-        return _read_benchmark
-    if harbor.is_folder(path):
-        return harbor.read_folder
-    if swe_bench.is_folder(path):
-        return swe_bench.read_folder
-    return lm_eval.read_folder if lm_eval.is_folder(path) else None
+_FORMATS = (
+    "promptfoo, Inspect, JUnit XML, skill-creator, Harbor, DeepEval, SWE-bench, lm-eval, or a "
+    "table of `case_id` and `passed`"
+)
 
 
-def find_run(root: Path) -> Path:
-    """The folder or file of the only run in `root`. Several are refused, with their paths."""
+def read_results(path: Path, arm: str | None, selection: Selection) -> Imported:
+    """Read one arm of the results in a file or a folder."""
+    if selection.pass_at is not None and not math.isfinite(selection.pass_at):
+        raise Refusal("usage_error", "--pass-at must be a finite number.")
+    request = Request(str(path), arm, selection)
+    try:
+        run = _find_run(path) if path.is_dir() else path
+        if read_folder := _folder_reader(run):
+            folder = Folder(run)
+            results, digest = read_folder(folder, request), folder.sha256
+        else:
+            data = read_bytes(run, "invalid_report")
+            results, digest = _from_bytes(data, run, request), sha256(data)
+        name = well_formed(path.resolve().name)
+        source = Source(name=name, sha256=digest, format=results.format, arm=results.arm or None)
+        return replace(collect(results, source, str(path)), path=run.resolve())
+    except (KeyError, TypeError, AttributeError, ValueError, OverflowError) as error:
+        # Importers read foreign structures directly; a wrong shape anywhere in one ends here.
+        what = f"the key {error} is missing" if isinstance(error, KeyError) else clip(str(error))
+        raise invalid(
+            str(path), f"it is not laid out as its evaluator writes it ({what})"
+        ) from None
+
+
+def _find_run(root: Path) -> Path:
+    """The folder or file of the only run in `root`. Several are refused, with their paths.
+
+    People give the folder that they named to the evaluator, which writes some levels below that.
+    """
     found = list(_run_folders(root, _DEPTH))
     if found != [root]:
         found += swe_bench.reports_without_logs(root)
@@ -76,46 +89,30 @@ def find_run(root: Path) -> Path:
 
 
 def _run_folders(folder: Path, depth: int) -> Iterator[Path]:
-    if folder_reader(folder):
+    if _folder_reader(folder):
         yield folder
     elif depth:
         for inner in sorted(folder.glob("[!.]*/")):
             yield from _run_folders(inner, depth - 1)
 
 
+def _folder_reader(path: Path) -> Callable[[Folder, Request], Results] | None:
+    """The importer for a run's own folder. None for any other path."""
+    if not path.is_dir():
+        return None
+    if skill_creator.is_folder(path):
+        return skill_creator.read_folder
+    if skill_creator.is_document(Folder(path).json(path / _BENCHMARK)):
+        return _read_benchmark
+    if harbor.is_folder(path):
+        return harbor.read_folder
+    if swe_bench.is_folder(path):
+        return swe_bench.read_folder
+    return lm_eval.read_folder if lm_eval.is_folder(path) else None
+
+
 def _read_benchmark(folder: Folder, request: Request) -> Results:
     return skill_creator.read_document(folder.json(folder.root / _BENCHMARK), folder, request)
-
-
-# Reading results of any kind. The format is told from the content, never from the name.
-
-_FORMATS = (
-    "promptfoo, Inspect, JUnit XML, skill-creator, Harbor, DeepEval, SWE-bench, lm-eval, or a "
-    "table of `case_id` and `passed`"
-)
-
-
-def read_results(path: Path, arm: str | None, selection: Selection) -> Imported:
-    if selection.pass_at is not None and not math.isfinite(selection.pass_at):
-        raise Refusal("usage_error", "--pass-at must be a finite number.")
-    request = Request(str(path), arm, selection)
-    try:
-        run = find_run(path) if path.is_dir() else path
-        if read_folder := folder_reader(run):
-            folder = Folder(run)
-            results, digest = read_folder(folder, request), folder.sha256
-        else:
-            data = read_bytes(run, "invalid_report")
-            results, digest = _from_bytes(data, run, request), sha256(data)
-        name = well_formed(path.resolve().name)
-        source = Source(name=name, sha256=digest, format=results.format, arm=results.arm or None)
-        return replace(collect(results, source, str(path)), path=run.resolve())
-    except (KeyError, TypeError, AttributeError, ValueError, OverflowError) as error:
-        # Importers read foreign structures directly; a wrong shape anywhere in one ends here.
-        what = f"the key {error} is missing" if isinstance(error, KeyError) else clip(str(error))
-        raise invalid(
-            str(path), f"it is not laid out as its evaluator writes it ({what})"
-        ) from None
 
 
 def _from_bytes(data: bytes, path: Path, request: Request) -> Results:

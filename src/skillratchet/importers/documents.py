@@ -14,7 +14,7 @@ from skillratchet.contracts.evaluation import Agent, AgentFile
 from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.runs import BaselineReport, PairedReport
 
-R = TypeVar("R", BaselineReport, PairedReport)
+_R = TypeVar("_R", BaselineReport, PairedReport)
 
 
 def read_settings(path: Path, code: ErrorCode = "invalid_objective") -> object:
@@ -30,6 +30,7 @@ def read_settings(path: Path, code: ErrorCode = "invalid_objective") -> object:
 
 
 def read_document(model: type[M], path: Path, code: ErrorCode) -> M:
+    """A settings file as a `model` that can be stored."""
     document = parse(model, read_settings(path, code), str(path), code)
     try:
         canonical(document.model_dump())
@@ -66,7 +67,7 @@ class _Figure(float):
         return figure
 
 
-def parse_report(text: str, source: str, model: type[R]) -> tuple[R, dict[str, int]]:
+def parse_report(text: str, source: str, model: type[_R]) -> tuple[_R, dict[str, int]]:
     """The report, and the decimal places of each metric that it states."""
     try:
         document = parse_json(text, source, parse_float=_Figure.read)

@@ -49,7 +49,7 @@ _VOIDING = frozenset({
 
 
 def is_folder(root: Path) -> bool:
-    """A job's own summary is a `result.json` too, so a folder of jobs must be told from a job."""
+    """Whether `root` is a job, and not a folder of jobs, whose summaries are `result.json` too."""
     own = root / _RESULT
     paths = [own, *sorted(root.glob(f"*/{_RESULT}"))]
     return any(
@@ -104,11 +104,11 @@ def read_folder(folder: Folder, request: Request) -> Results:
 
 
 def paired_by_name(runs: list[Imported]) -> list[Imported]:
-    """Two jobs without the checksums that a skill inside a task explains. Others as they are.
+    """Take from two Harbor jobs the checksums that a skill inside a task explains.
 
     A checksum covers the task's folder. So a skill that is kept there changes every checksum, or
     those of tasks that each job read from its own copy. Any other change is an edit to the task,
-    which stays unpaired.
+    which stays unpaired. Runs of other tools come back as they are.
     """
     if [imported.run.tool for imported in runs] != ["harbor", "harbor"]:
         return runs

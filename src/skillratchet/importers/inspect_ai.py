@@ -7,7 +7,6 @@ from skillratchet.base.json_text import dig, numbers, parse_json, text_of
 from skillratchet.base.model import Notice
 from skillratchet.base.tables import check_rows
 from skillratchet.base.text import decode
-from skillratchet.importers import result_format
 from skillratchet.importers.containers import Archive
 from skillratchet.importers.result_format import (
     Request,
@@ -17,9 +16,11 @@ from skillratchet.importers.result_format import (
     choose_scorer,
     grader_of,
     invalid,
+    is_verdict,
     passes,
     placeholders,
     tags_of,
+    verdict,
 )
 
 _GRADES = {"C": 1.0, "I": 0.0, "P": 0.5, "N": 0.0}
@@ -55,20 +56,6 @@ def read_archive(archive: Archive, request: Request) -> Results:
         whole = {text_of(s["id"]): s for s in (_slim(member(name)) for name in names)}
         samples = [{**sample, "whole": whole.get(text_of(sample["id"]))} for sample in samples]
     return read_document({**header, "samples": samples}, request)
-
-
-def _is_abridged(sample: dict[str, Any]) -> bool:
-    texts = (_input(sample.get("input")), text_of(sample.get("target")))
-    return any(len(text) >= 1000 or "..." in text or "removed" in text for text in texts)
-
-
-def _slim(sample: dict[str, Any]) -> dict[str, Any]:
-    return {key: sample.get(key) for key in (*_KEPT, *_TASK, "total_time")}
-
-
-def _share_inputs(samples: list[dict[str, Any]]) -> bool:
-    inputs = {text_of(sample["id"]): _input(sample.get("input")) for sample in samples}
-    return len(set(inputs.values())) < len(inputs)
 
 
 def read_document(log: dict[str, Any], request: Request) -> Results:
@@ -108,6 +95,20 @@ def read_document(log: dict[str, Any], request: Request) -> Results:
     )
 
 
+def _is_abridged(sample: dict[str, Any]) -> bool:
+    texts = (_input(sample.get("input")), text_of(sample.get("target")))
+    return any(len(text) >= 1000 or "..." in text or "removed" in text for text in texts)
+
+
+def _slim(sample: dict[str, Any]) -> dict[str, Any]:
+    return {key: sample.get(key) for key in (*_KEPT, *_TASK, "total_time")}
+
+
+def _share_inputs(samples: list[dict[str, Any]]) -> bool:
+    inputs = {text_of(sample["id"]): _input(sample.get("input")) for sample in samples}
+    return len(set(inputs.values())) < len(inputs)
+
+
 def _scores(sample: dict[str, Any]) -> dict[str, Any]:
     """Values by scorer. A scorer that gives several values offers each as `scorer.key`."""
     found = {}
@@ -126,8 +127,8 @@ def _score(value: object, place: str) -> float | None:
     text = text_of(value)
     if text in _GRADES:
         return _GRADES[text]
-    if result_format.is_verdict(text):
-        return numbers(value=result_format.verdict(text)).get("value")
+    if is_verdict(text):
+        return numbers(value=verdict(text)).get("value")
     try:
         return numbers(value=float(text)).get("value")
     except ValueError:
@@ -135,7 +136,10 @@ def _score(value: object, place: str) -> float | None:
 
 
 def _input(value: object) -> str:
-    """Messages carry random ids, and a system message may be the skill: both are left out."""
+    """A sample's input as text, without the messages' random ids or a system message.
+
+    The system message may be the skill itself.
+    """
     if not isinstance(value, list):
         return text_of(value)
     contents = [dig(message, "content") for message in value if dig(message, "role") != "system"]

@@ -193,16 +193,15 @@ def _row(
         family=properties.get("family") or None,
         tags=tags_of(properties.get("tags")),
         place=f"{source}, {name}",
-        reason=""
-        if passed
-        else _reason(children["error" if passed is None else "failure"], passed),
+        reason="" if passed else _reason(children),
     )
 
 
-def _reason(fault: Element, passed: bool | None) -> str:
-    """An error's message can be as bare as "collection failure", so its last line is added."""
+def _reason(children: dict[str, Element]) -> str:
+    """Why a test did not pass. An error's message can be bare, so its last line is added."""
+    fault = children["failure" if "failure" in children else "error"]
     message, last = fault.get("message", ""), (fault.text or "").strip().rpartition("\n")[2]
-    return message if message and passed is False else f"{message} {last}".strip()
+    return message if message and "failure" in children else f"{message} {last}".strip()
 
 
 def _measures(properties: dict[str, str]) -> dict[str, float | None]:

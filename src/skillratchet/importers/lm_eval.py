@@ -23,7 +23,7 @@ _FILES = "samples_*.jsonl"
 _STAMP = r"_\d{4}-\d\d-\d\dT[\d.-]+"
 _TASK = re.compile(rf"samples_(.+?)(?:{_STAMP})?")
 _FIELDS = ("doc_id", "doc", "target", "arguments", "resps", "filtered_resps")
-Record = dict[str, Any]
+_Record = dict[str, Any]
 
 
 def is_sample(record: object) -> bool:
@@ -42,7 +42,7 @@ def is_folder(root: Path) -> bool:
     return any(root.glob(_FILES))
 
 
-def read_samples(records: list[Record], request: Request) -> Results:
+def read_samples(records: list[_Record], request: Request) -> Results:
     return _results({"": records}, request)
 
 
@@ -77,7 +77,7 @@ def _read_files(files: list[Path], folder: Folder, request: Request) -> Results:
     return _results(tasks, request)
 
 
-def _results(tasks: dict[str, list[Record]], request: Request) -> Results:
+def _results(tasks: dict[str, list[_Record]], request: Request) -> Results:
     """`tasks` are keyed by what their ids start with."""
     scorers = dict.fromkeys(
         (metric, _filter(record))
@@ -116,17 +116,17 @@ def _results(tasks: dict[str, list[Record]], request: Request) -> Results:
     )
 
 
-def _filter(record: Record) -> str:
+def _filter(record: _Record) -> str:
     return text_of(record.get("filter")) or "none"
 
 
-def _scores(record: Record) -> dict[str, float]:
-    """A metric of the whole corpus, such as BLEU, logs a list here, and is no score."""
+def _scores(record: _Record) -> dict[str, float]:
+    """A sample's scores. A whole-corpus metric, such as BLEU, logs a list and is left out."""
     names = record.get("metrics") or [key for key in record if key not in _FIELDS]
     return numbers(**{name: record.get(name) for name in names})
 
 
-def _row(record: Record, prefix: str, metric: str, request: Request) -> ResultRow:
+def _row(record: _Record, prefix: str, metric: str, request: Request) -> ResultRow:
     name = prefix + text_of(record["doc_id"])
     place, scores = f"{request.source}, document {name}", _scores(record)
     score = scores.get(metric)

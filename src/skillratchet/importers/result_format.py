@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from skillratchet.base.errors import Refusal
@@ -12,11 +13,56 @@ from skillratchet.base.phrases import join_truncated
 from skillratchet.base.tables import BLANKS, column_key
 from skillratchet.contracts.runs import Selection, Split
 
-# What an importer is given, and what it gives back.
+ALIASES = {
+    "id": (
+        "case_id", "caseid", "id", "test_id", "task_id", "sample_id", "eval_id", "instance_id",
+        "question_id", "example_id", "case", "test_case", "task", "test", "name",
+    ),
+    "passed": (
+        "passed", "pass", "success", "correct", "is_correct", "resolved", "pass_fail", "verdict",
+        "outcome", "result", "status",
+    ),
+    "trial": ("trial", "repeat", "epoch", "attempt", "run_number", "trial_number"),
+    "family": ("family",),
+    "tags": ("tags", "tag"),
+    "error": ("error", "error_message", "exception"),
+    "split": ("split",),
+    "input": ("input", "question", "query"),
+    "expected": ("expected", "expected_output", "expected_answer", "target"),
+    "output": ("output", "response"),
+    "model": ("model",),
+    "skill_fingerprint": ("skill_fingerprint",),
+}  # fmt: skip
+ARM_COLUMNS = (
+    "arm", "system", "variant", "configuration", "config", "version", "side", "provider", "prompt",
+)  # fmt: skip
+
+# With what spreadsheets write for TRUE and FALSE in other languages.
+_FLAGS = {
+    **dict.fromkeys(("true", "yes", "wahr", "vrai", "verdadero", "vero", "waar"), True),
+    **dict.fromkeys(("false", "no", "falsch", "faux", "falso", "onwaar"), False),
+}
+_VERDICTS: dict[str, bool | None] = {
+    **_FLAGS,
+    **dict.fromkeys(
+        ("1", "t", "y", "pass", "passed", "ok", "success", "correct", "resolved"), True
+    ),
+    **dict.fromkeys(("0", "f", "n", "fail", "failed", "failure", "incorrect", "unresolved"), False),
+    **dict.fromkeys(("\u2713", "\u2714", "\u2705"), True),  # ticks
+    **dict.fromkeys(("\u2717", "\u2718", "\u274c"), False),  # crosses
+    **dict.fromkeys((*BLANKS, "error", "errored"), None),
+}
+_SPLITS: dict[str, Split] = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("validation", "val", "valid", "dev"), "validation"),
+    **dict.fromkeys(("test", "holdout"), "test"),
+}
 
 
 @dataclass(frozen=True)
 class Request:
+    """What an importer is asked to read. `source` names the file in messages."""
+
     source: str
     arm: str | None
     selection: Selection
@@ -116,7 +162,7 @@ def passes(score: float, request: Request, place: str) -> bool:
 
 
 def grader_of(name: str, request: Request) -> str:
-    """A threshold is part of the grader: moving it after seeing results is a new experiment."""
+    """The grader's name with its threshold, since moving that after a look is a new experiment."""
     threshold = request.selection.pass_at
     return name if threshold is None else f"{name} >= {threshold:g}"
 
@@ -137,66 +183,7 @@ def tags_of(value: object) -> tuple[str, ...]:
     return tuple(dict.fromkeys(part.strip() for part in parts if part.strip()))
 
 
-# The names and values that people use in result tables and case files.
-
-ALIASES = {
-    "id": (
-        "case_id", "caseid", "id", "test_id", "task_id", "sample_id", "eval_id", "instance_id",
-        "question_id", "example_id", "case", "test_case", "task", "test", "name",
-    ),
-    "passed": (
-        "passed", "pass", "success", "correct", "is_correct", "resolved", "pass_fail", "verdict",
-        "outcome", "result", "status",
-    ),
-    "trial": ("trial", "repeat", "epoch", "attempt", "run_number", "trial_number"),
-    "family": ("family",),
-    "tags": ("tags", "tag"),
-    "error": ("error", "error_message", "exception"),
-    "split": ("split",),
-    "input": ("input", "question", "query"),
-    "expected": ("expected", "expected_output", "expected_answer", "target"),
-    "output": ("output", "response"),
-    "model": ("model",),
-    "skill_fingerprint": ("skill_fingerprint",),
-}  # fmt: skip
-ARM_COLUMNS = (
-    "arm",
-    "system",
-    "variant",
-    "configuration",
-    "config",
-    "version",
-    "side",
-    "provider",
-    "prompt",
-)
-
-# With what spreadsheets write for TRUE and FALSE in other languages.
-_FLAGS = {
-    **dict.fromkeys(("true", "yes", "wahr", "vrai", "verdadero", "vero", "waar"), True),
-    **dict.fromkeys(("false", "no", "falsch", "faux", "falso", "onwaar"), False),
-}
-_VERDICTS: dict[str, bool | None] = {
-    **_FLAGS,
-    **dict.fromkeys(
-        ("1", "t", "y", "pass", "passed", "ok", "success", "correct", "resolved"),
-        True,
-    ),
-    **dict.fromkeys(
-        ("0", "f", "n", "fail", "failed", "failure", "incorrect", "unresolved"),
-        False,
-    ),
-    **dict.fromkeys(("\u2713", "\u2714", "\u2705"), True),  # ticks
-    **dict.fromkeys(("\u2717", "\u2718", "\u274c"), False),  # crosses
-    **dict.fromkeys((*BLANKS, "error", "errored"), None),
-}
-_SPLITS: dict[str, Split] = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("validation", "val", "valid", "dev"), "validation"),
-    **dict.fromkeys(("test", "holdout"), "test"),
-}
-
-
+@lru_cache(maxsize=256)
 def verdict(cell: str) -> bool | None:
     """Pass, fail, or None for no verdict. Raises KeyError for anything else."""
     word = cell.casefold()
@@ -212,6 +199,10 @@ def is_verdict(cell: str) -> bool:
     return True
 
 
+def is_pass_or_fail(cell: str) -> bool:
+    return is_verdict(cell) and verdict(cell) is not None
+
+
 def flag(cell: str) -> bool | None:
     """Yes, no, or None for a blank. Raises KeyError for anything else."""
     word = re.sub(r"(?<=^[01])[.,]0+$", "", cell.strip().casefold())
@@ -224,8 +215,9 @@ def as_figure(cell: str) -> str:
     return cell if flag is None else str(int(flag))
 
 
+@lru_cache(maxsize=256)
 def split_named(cell: str) -> Split | None:
-    """Raises ValueError with the cause."""
+    """The split that a cell names, or None for a blank. Raises ValueError with the cause."""
     name = cell.strip().casefold()
     if name and name not in _SPLITS:
         raise ValueError(f"the split {cell!r} is not train, validation or test")

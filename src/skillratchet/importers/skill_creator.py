@@ -1,4 +1,8 @@
-"""skill-creator's results: iteration folders and `benchmark.json`."""
+"""skill-creator's results: iteration folders, and the `benchmark.json` that is made from one.
+
+Each eval counts once, though models often leave copies of its folder. A run passes when all its
+expectations do, and a run with no grading counts as broken.
+"""
 
 import json
 import os
@@ -32,16 +36,17 @@ from skillratchet.importers.skill_creator_gradings import (
     wording_of,
 )
 
-# The evals in an iteration's folder, each once, though models often leave copies of them.
-
 _GRADINGS = ("grading.json", "outputs/grading.json")
 _METADATA = "eval_metadata.json"
 _RUN = re.compile(r"run[-_]?([0-9]+)")
 _NUMBERED = re.compile(r"eval-[0-9]+")
 
+_RunKey = tuple[str, str, int]
+"""A run's eval, configuration and number."""
+
 
 @dataclass(frozen=True)
-class RunFiles:
+class _RunFiles:
     grading: Any = None
     timing: Any = None
     fault: Refusal | None = None
@@ -49,11 +54,11 @@ class RunFiles:
 
 
 @dataclass(frozen=True)
-class Eval:
+class _Eval:
     id: str
     path: Path
     about: dict[str, Any]
-    runs: dict[tuple[str, int], RunFiles]
+    runs: dict[tuple[str, int], _RunFiles]
     """By configuration and run number."""
     copies: tuple[str, ...] = ()
     """The other folders that hold this eval."""
@@ -67,7 +72,80 @@ class Eval:
         return {key: run.grading for key, run in self.runs.items() if run.grading is not None}
 
 
-def eval_folders(root: Path) -> list[Path]:
+@dataclass(frozen=True)
+class _GradedRun:
+    graded: tuple[object, ...] = ()
+    """What holds the run's grading: the first of these that has one."""
+    usage: dict[str, float] | None = None
+
+
+def is_folder(root: Path) -> bool:
+    return bool(_eval_folders(root))
+
+
+def read_folder(folder: Folder, request: Request) -> Results:
+    evals = {found.id: found for found in _read_evals(folder)}
+    files = {(e.id, *key): run for e in evals.values() for key, run in e.runs.items()}
+    arms = {arm for (_, arm, _), run in files.items() if run.grading is not None or run.fault}
+    arm = choose_arm(sorted(arms), request)
+    reached = {name for name, configuration, _ in files if configuration == arm}
+    runs = {(name, arm, 1): _GradedRun() for name in evals if name not in reached}
+    for key, run in files.items():
+        if run.fault and key[1] == arm:
+            raise run.fault
+        usage = numbers(
+            duration_ms=dig(run.timing, "duration_ms"),
+            tokens=dig(run.timing, "total_tokens"),
+            tool_calls=dig(run.grading, "execution_metrics", "total_tool_calls"),
+        )
+        runs[key] = _GradedRun((run.grading,), usage)
+    results = _results_of(runs, arm, evals, request)
+    if copies := [name for found in evals.values() for name in found.copies]:
+        message = (
+            f"{request.source}: another folder holds the same eval as {join_truncated(copies)}. "
+            "Each run counts once."
+        )
+        results.notices.append(Notice(code="copies_ignored", message=message))
+    return results
+
+
+def is_document(document: object) -> bool:
+    runs = dig(document, "runs")
+    return isinstance(runs, list) and (
+        dig(document, "run_summary") is not None or any(dig(run, "configuration") for run in runs)
+    )
+
+
+def read_document(document: dict[str, Any], folder: Folder, request: Request) -> Results:
+    arm = choose_arm((text_of(run["configuration"]) for run in document["runs"]), request)
+    # The file holds no prompts. Where its folder is still around it, that does.
+    evals = {found.id: found for found in _read_evals(folder, strict=False)}
+    listed: dict[_RunKey, dict[str, Any]] = {}
+    for run in document["runs"]:
+        name = (
+            text_of(run.get("eval_id")) or text_of(run.get("eval_name")) or text_of(run["eval_id"])
+        )
+        key = name, text_of(run["configuration"]), run.get("run_number") or 1
+        if listed.setdefault(key, run) != run and key[1] == arm:
+            raise invalid(
+                request.source,
+                f"{arm} lists run {key[2]} of eval {key[0]} twice, with other results",
+            )
+    runs = {key: _listed_run(run, evals.get(key[0]), key) for key, run in listed.items()}
+    planned = {(name, number) for name, _, number in listed}
+    planned |= {(name, 1) for name in _never_run(document, listed, evals)}
+    # A run number that this arm never reached is a smaller design, not a run that broke.
+    reached = {number for _, configuration, number in listed if configuration == arm}
+    for name, number in planned:
+        if number in reached:
+            runs.setdefault((name, arm, number), _GradedRun())
+    results = _results_of(dict(sorted(runs.items())), arm, evals, request)
+    model = text_of(dig(document, "metadata", "executor_model"))
+    results.model = None if model.startswith("<") else model or None
+    return results
+
+
+def _eval_folders(root: Path) -> list[Path]:
     """Each eval's folder holds a folder per configuration, with or without a `run-N` level.
 
     `root` can be any folder that holds a `benchmark.json`, so what cannot be opened is passed over.
@@ -84,10 +162,15 @@ def eval_folders(root: Path) -> list[Path]:
     return found
 
 
-def read_evals(folder: Folder, *, strict: bool = True) -> list[Eval]:
-    """Copies of an eval that disagree are refused. Unless `strict`, the first one is used."""
+def _read_evals(folder: Folder, *, strict: bool = True) -> list[_Eval]:
+    """The evals in a folder.
+
+    Copies of an eval that disagree are refused. Unless `strict`, the first one is used.
+    """
     by_id = defaultdict(list)
-    for found in _with_copies_renamed([_read(folder, path) for path in eval_folders(folder.root)]):
+    for found in _with_copies_renamed(
+        [_read_eval(folder, path) for path in _eval_folders(folder.root)]
+    ):
         by_id[found.id].append(found)
     evals = []
     for sharing in by_id.values():
@@ -114,7 +197,7 @@ def _run_folders(arm: Path) -> dict[int, Path]:
     return numbered or {1: arm}
 
 
-def _read(folder: Folder, path: Path) -> Eval:
+def _read_eval(folder: Folder, path: Path) -> _Eval:
     about = folder.json(path / _METADATA) or {}
     runs = {
         (arm.name, number): _run_files(folder, run)
@@ -122,18 +205,20 @@ def _read(folder: Folder, path: Path) -> Eval:
         if arm.is_dir()
         for number, run in _run_folders(arm).items()
     }
-    return Eval(text_of(about.get("eval_id")) or path.name.removeprefix("eval-"), path, about, runs)
+    return _Eval(
+        text_of(about.get("eval_id")) or path.name.removeprefix("eval-"), path, about, runs
+    )
 
 
-def _run_files(folder: Folder, run: Path) -> RunFiles:
+def _run_files(folder: Folder, run: Path) -> _RunFiles:
     try:
         grading = _grading_in(run)
-        return RunFiles(grading and folder.json(grading), folder.json(run / "timing.json"))
+        return _RunFiles(grading and folder.json(grading), folder.json(run / "timing.json"))
     except Refusal as fault:
-        return RunFiles(fault=fault)
+        return _RunFiles(fault=fault)
 
 
-def _with_copies_renamed(evals: list[Eval]) -> list[Eval]:
+def _with_copies_renamed(evals: list[_Eval]) -> list[_Eval]:
     """Gives a folder with no `eval_id` the id of the one folder that it is a copy of.
 
     The aggregator reads only `eval-N`, so models copy each named folder to one. Two evals can have
@@ -156,7 +241,7 @@ def _with_copies_renamed(evals: list[Eval]) -> list[Eval]:
     return [replace(found, id=ids.get(found.path, found.id)) for found in evals]
 
 
-def _merged(sharing: list[Eval], strict: bool) -> Eval:
+def _merged(sharing: list[_Eval], strict: bool) -> _Eval:
     first, *others = sharing
     runs, about = dict(first.runs), first.about
     for other in others:
@@ -171,33 +256,21 @@ def _merged(sharing: list[Eval], strict: bool) -> Eval:
                     f"run {number} of {arm} differently. Remove the folder that is out of date",
                 )
             grading = run.grading if kept.grading is None else kept.grading
-            runs[arm, number] = RunFiles(
+            runs[arm, number] = _RunFiles(
                 grading, kept.timing or run.timing, kept.fault or run.fault
             )
-    return Eval(first.id, first.path, about, runs, tuple(other.path.name for other in others))
+    return _Eval(first.id, first.path, about, runs, tuple(other.path.name for other in others))
 
 
-def _outcome(grading: object, owner: Eval) -> object:
+def _outcome(grading: object, owner: _Eval) -> object:
     read = read_grading(grading, dig(grading, "summary"), str(owner.path))
     return read.score, read.wording
 
 
-# Graded runs as rows. A run passes when all its expectations do, and one with no grading broke.
-
-RunKey = tuple[str, str, int]
-"""A run's eval, configuration and number."""
-
-
-@dataclass(frozen=True)
-class GradedRun:
-    graded: tuple[object, ...] = ()
-    """What holds the run's grading: the first of these that has one."""
-    usage: dict[str, float] | None = None
-
-
-def results_of(
-    runs: dict[RunKey, GradedRun], arm: str, evals: dict[str, Eval], request: Request
+def _results_of(
+    runs: dict[_RunKey, _GradedRun], arm: str, evals: dict[str, _Eval], request: Request
 ) -> Results:
+    """The rows of one arm. Other arms' runs help to settle each eval's wording."""
     gradings: dict[str, dict[tuple[str, int], Grading]] = defaultdict(dict)
     for (name, configuration, number), run in runs.items():
         try:
@@ -231,7 +304,7 @@ def _place(request: Request, name: str, number: int) -> str:
     return f"{request.source}, eval {name}, run {number}"
 
 
-def _grading(run: GradedRun, place: str) -> Grading:
+def _grading(run: _GradedRun, place: str) -> Grading:
     for document in run.graded:
         grading = read_grading(document, dig(document, "summary"), place)
         if grading.score is not None or grading.wording:
@@ -291,47 +364,8 @@ def _row(
     )
 
 
-# `benchmark.json`, which the aggregator or a model makes from an iteration's folder.
-
-
-def is_document(document: object) -> bool:
-    runs = dig(document, "runs")
-    return isinstance(runs, list) and (
-        dig(document, "run_summary") is not None or any(dig(run, "configuration") for run in runs)
-    )
-
-
-def read_document(document: dict[str, Any], folder: Folder, request: Request) -> Results:
-    arm = choose_arm((text_of(run["configuration"]) for run in document["runs"]), request)
-    # The file holds no prompts. Where its folder is still around it, that does.
-    evals = {found.id: found for found in read_evals(folder, strict=False)}
-    listed: dict[RunKey, dict[str, Any]] = {}
-    for run in document["runs"]:
-        name = (
-            text_of(run.get("eval_id")) or text_of(run.get("eval_name")) or text_of(run["eval_id"])
-        )
-        key = name, text_of(run["configuration"]), run.get("run_number") or 1
-        if listed.setdefault(key, run) != run and key[1] == arm:
-            raise invalid(
-                request.source,
-                f"{arm} lists run {key[2]} of eval {key[0]} twice, with other results",
-            )
-    runs = {key: _listed_run(run, evals.get(key[0]), key) for key, run in listed.items()}
-    planned = {(name, number) for name, _, number in listed}
-    planned |= {(name, 1) for name in _never_run(document, listed, evals)}
-    # A run number that this arm never reached is a smaller design, not a run that broke.
-    reached = {number for _, configuration, number in listed if configuration == arm}
-    for name, number in planned:
-        if number in reached:
-            runs.setdefault((name, arm, number), GradedRun())
-    results = results_of(dict(sorted(runs.items())), arm, evals, request)
-    model = text_of(dig(document, "metadata", "executor_model"))
-    results.model = None if model.startswith("<") else model or None
-    return results
-
-
-def _listed_run(run: dict[str, Any], found: Eval | None, key: RunKey) -> GradedRun:
-    files = found.runs.get(key[1:], RunFiles()) if found else RunFiles()
+def _listed_run(run: dict[str, Any], found: _Eval | None, key: _RunKey) -> _GradedRun:
+    files = found.runs.get(key[1:], _RunFiles()) if found else _RunFiles()
     seconds = dig(run, "result", "time_seconds")
     # `result.tokens` is left out: the aggregator puts a character count there in some runs.
     usage = numbers(
@@ -340,11 +374,11 @@ def _listed_run(run: dict[str, Any], found: Eval | None, key: RunKey) -> GradedR
         tokens=dig(files.timing, "total_tokens"),
     )
     # The aggregator finds nothing in a grading with other keys, so the grading's file is tried too.
-    return GradedRun(({**run, "summary": run.get("result"), "result": None}, files.grading), usage)
+    return _GradedRun(({**run, "summary": run.get("result"), "result": None}, files.grading), usage)
 
 
 def _never_run(
-    document: dict[str, Any], listed: dict[RunKey, dict[str, Any]], evals: dict[str, Eval]
+    document: dict[str, Any], listed: dict[_RunKey, dict[str, Any]], evals: dict[str, _Eval]
 ) -> list[str]:
     """The entries of `evals_run` that have no run. An entry may be an id, a name or a folder."""
     stated = dig(document, "metadata", "evals_run")
@@ -356,8 +390,8 @@ def _never_run(
         known |= {title, f"{name} {title}"}
     for found in (evals[name] for name in ids & evals.keys()):
         known |= {found.path.name, text_of(found.about.get("eval_name"))}
-    known = set(map(_plain, known))
-    unknown = sorted(entry for entry in entries if _plain(entry) not in known)
+    known = set(map(_name_key, known))
+    unknown = sorted(entry for entry in entries if _name_key(entry) not in known)
     unmatched = len(ids) - (len(entries) - len(unknown))
     if unmatched <= 0:
         return unknown
@@ -370,38 +404,5 @@ def _entry(entry: object) -> str:
     return next(filter(None, (text_of(dig(entry, key)) for key in keys)), text_of(entry))
 
 
-def _plain(name: str) -> str:
+def _name_key(name: str) -> str:
     return re.sub(r"[\W_]+", " ", name.casefold()).strip().removeprefix("eval ")
-
-
-# The results in an iteration's folder.
-
-
-def is_folder(root: Path) -> bool:
-    return bool(eval_folders(root))
-
-
-def read_folder(folder: Folder, request: Request) -> Results:
-    evals = {found.id: found for found in read_evals(folder)}
-    files = {(e.id, *key): run for e in evals.values() for key, run in e.runs.items()}
-    arms = {arm for (_, arm, _), run in files.items() if run.grading is not None or run.fault}
-    arm = choose_arm(sorted(arms), request)
-    reached = {name for name, configuration, _ in files if configuration == arm}
-    runs = {(name, arm, 1): GradedRun() for name in evals if name not in reached}
-    for key, run in files.items():
-        if run.fault and key[1] == arm:
-            raise run.fault
-        usage = numbers(
-            duration_ms=dig(run.timing, "duration_ms"),
-            tokens=dig(run.timing, "total_tokens"),
-            tool_calls=dig(run.grading, "execution_metrics", "total_tool_calls"),
-        )
-        runs[key] = GradedRun((run.grading,), usage)
-    results = results_of(runs, arm, evals, request)
-    if copies := [name for found in evals.values() for name in found.copies]:
-        message = (
-            f"{request.source}: another folder holds the same eval as {join_truncated(copies)}. "
-            "Each run counts once."
-        )
-        results.notices.append(Notice(code="copies_ignored", message=message))
-    return results

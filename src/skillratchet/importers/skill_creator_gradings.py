@@ -1,4 +1,9 @@
-"""skill-creator's gradings. A model writes them, so their keys and wording vary."""
+"""skill-creator's gradings. A model writes them, so their keys and wording vary.
+
+A grader that retyped its expectations is told from one that was given others. That test is narrow
+on purpose: a word that was replaced, a number that changed, or a lost `not` makes another
+expectation.
+"""
 
 import re
 from collections import Counter
@@ -8,117 +13,13 @@ from typing import Any
 
 from skillratchet.base.json_text import dig, numbers, text_of
 from skillratchet.base.phrases import join_truncated
-from skillratchet.importers import result_format
-from skillratchet.importers.result_format import invalid
-
-# One run's grading. A model writes the file, so its keys vary.
+from skillratchet.importers.result_format import invalid, is_pass_or_fail, is_verdict, verdict
 
 _LISTS = ("expectations", "assertion_results", "assertions")
 _VERDICTS = ("passed", "pass", "met", "verdict", "result", "status", "success")
 _TEXTS = ("text", "assertion", "expectation", "criterion", "check", "description", "name", "id")
 # The grader's remarks on the reply and on the eval. They decide nothing.
 _REMARKS = ("claims", "eval_feedback", "user_notes_summary", "summary", "timing")
-
-
-@dataclass(frozen=True)
-class Grading:
-    score: float | None = None
-    """The share of expectations that were met, or None if the run has no verdict."""
-    wording: tuple[str, ...] = ()
-    """The expectations' texts, sorted."""
-    binding: bool = True
-    """Whether later runs must repeat the wording. Totals beside a list of another form need not."""
-
-
-def read_grading(document: object, totals: object, place: str) -> Grading:
-    """The listed expectations decide. Where there are none, the totals do."""
-    stated, standard = _share(totals), dig(document, "expectations")
-    if (
-        isinstance(standard, list)
-        and standard
-        and all(dig(i, "passed") is not None for i in standard)
-    ):
-        items, binding = standard, all("text" in item for item in standard)
-    else:
-        items, binding = _listed(document, stated is not None, place), stated is None
-    if not items:
-        return Grading(stated)
-    verdicts = [_verdict(item, place) for item in items]
-    score = None if None in verdicts else verdicts.count(True) / len(verdicts)
-    return Grading(score, wording_of(items), binding)
-
-
-def wording_of(items: object) -> tuple[str, ...]:
-    """The sorted texts of a list of expectations, each plain text or an object."""
-    texts = (
-        next((item[key] for key in _TEXTS if key in item), "") if isinstance(item, dict) else item
-        for item in (items if isinstance(items, list) else [])
-    )
-    return tuple(sorted(map(text_of, texts)))
-
-
-def _share(totals: object) -> float | None:
-    stated = numbers(**{key: dig(totals, key) for key in ("passed", "total", "pass_rate")})
-    if "total" in stated:
-        # The aggregator writes a total of 0, and a rate of 0, for a grading that it could not read.
-        return stated.get("passed", 0) / stated["total"] if stated["total"] else None
-    return rate if 0 <= (rate := stated.get("pass_rate", -1)) <= 1 else None
-
-
-def _listed(document: object, has_totals: bool, place: str) -> list[dict[str, Any]]:
-    """The items of the one list of verdicts, whatever it is called."""
-    if not isinstance(document, dict):
-        return _items(document)
-    lists = {
-        key: items
-        for key, value in document.items()
-        if key not in _REMARKS and (items := _items(value, named=key in _LISTS))
-    }
-    if known := next((key for key in _LISTS if key in lists), None):
-        lists = {known: lists[known]}
-    readable = all(_is_readable(item) for items in lists.values() for item in items)
-    if has_totals and (len(lists) > 1 or not readable):
-        return []
-    if len(lists) > 1:
-        raise invalid(
-            place,
-            f"{join_truncated(map(repr, lists))} each hold verdicts. Put those that count under "
-            "`expectations`",
-        )
-    return next(iter(lists.values()), [])
-
-
-def _items(value: object, *, named: bool = False) -> list[dict[str, Any]]:
-    """A list of verdicts. An object keyed by expectation is one too."""
-    if isinstance(value, dict):
-        value = [
-            {"text": key, **item} if isinstance(item, dict) else {"text": key, "passed": item}
-            for key, item in value.items()
-            if named or isinstance(item, dict)
-        ]
-    items = value if isinstance(value, list) else []
-    graded = any(isinstance(item, dict) and item.keys() & _VERDICTS for item in items)
-    return items if graded and all(isinstance(item, dict) for item in items) else []
-
-
-def _word(item: dict[str, Any]) -> str:
-    return text_of(next((item[key] for key in _VERDICTS if key in item), None)).strip()
-
-
-def _is_readable(item: dict[str, Any]) -> bool:
-    return result_format.is_verdict(_word(item)) and result_format.verdict(_word(item)) is not None
-
-
-def _verdict(item: dict[str, Any], place: str) -> bool | None:
-    if not result_format.is_verdict(word := _word(item)):
-        raise invalid(place, f"an expectation's verdict is {word[:40]!r}, not true or false")
-    return result_format.verdict(word)
-
-
-# Telling a grader that retyped its expectations from one that was given others.
-#
-# The test is narrow on purpose. A word that was replaced, a number that changed, or a lost `not`
-# makes another expectation.
 
 Wording = tuple[str, ...]
 
@@ -149,6 +50,43 @@ _MAY_DROP = 0.25
 _BASELINE = re.compile("without|old|base|parent|before", re.IGNORECASE)
 
 
+@dataclass(frozen=True)
+class Grading:
+    score: float | None = None
+    """The share of expectations that were met, or None if the run has no verdict."""
+    wording: Wording = ()
+    """The expectations' texts, sorted."""
+    binding: bool = True
+    """Whether later runs must repeat the wording. Totals beside a list of another form need not."""
+
+
+def read_grading(document: object, totals: object, place: str) -> Grading:
+    """One run's grading. The listed expectations decide, or else the totals do."""
+    stated, standard = _share(totals), dig(document, "expectations")
+    if (
+        isinstance(standard, list)
+        and standard
+        and all(dig(i, "passed") is not None for i in standard)
+    ):
+        items, binding = standard, all("text" in item for item in standard)
+    else:
+        items, binding = _listed(document, stated is not None, place), stated is None
+    if not items:
+        return Grading(stated)
+    verdicts = [_verdict(item, place) for item in items]
+    score = None if None in verdicts else verdicts.count(True) / len(verdicts)
+    return Grading(score, wording_of(items), binding)
+
+
+def wording_of(items: object) -> Wording:
+    """The sorted texts of a list of expectations, each plain text or an object."""
+    texts = (
+        next((item[key] for key in _TEXTS if key in item), "") if isinstance(item, dict) else item
+        for item in (items if isinstance(items, list) else [])
+    )
+    return tuple(sorted(map(text_of, texts)))
+
+
 def usual_wording(first_runs: Mapping[str, Wording], declared: Wording) -> Wording:
     """The wording that stands for an eval, given each arm's and the one in its metadata.
 
@@ -175,6 +113,62 @@ def is_rewording(one: Wording, other: Wording) -> bool:
             return False
         waiting.remove(min(alike, key=lambda candidate: abs(len(candidate) - len(text))))
     return True
+
+
+def _share(totals: object) -> float | None:
+    stated = numbers(**{key: dig(totals, key) for key in ("passed", "total", "pass_rate")})
+    if "total" in stated:
+        # The aggregator writes a total of 0, and a rate of 0, for a grading that it could not read.
+        return stated.get("passed", 0) / stated["total"] if stated["total"] else None
+    return rate if 0 <= (rate := stated.get("pass_rate", -1)) <= 1 else None
+
+
+def _listed(document: object, has_totals: bool, place: str) -> list[dict[str, Any]]:
+    """The items of the one list of verdicts, whatever it is called."""
+    if not isinstance(document, dict):
+        return _items(document)
+    lists = {
+        key: items
+        for key, value in document.items()
+        if key not in _REMARKS and (items := _items(value, named=key in _LISTS))
+    }
+    if known := next((key for key in _LISTS if key in lists), None):
+        lists = {known: lists[known]}
+    readable = all(
+        is_pass_or_fail(_verdict_word(item)) for items in lists.values() for item in items
+    )
+    if has_totals and (len(lists) > 1 or not readable):
+        return []
+    if len(lists) > 1:
+        raise invalid(
+            place,
+            f"{join_truncated(map(repr, lists))} each hold verdicts. Put those that count under "
+            "`expectations`",
+        )
+    return next(iter(lists.values()), [])
+
+
+def _items(value: object, *, named: bool = False) -> list[dict[str, Any]]:
+    """A list of verdicts. An object keyed by expectation is one too."""
+    if isinstance(value, dict):
+        value = [
+            {"text": key, **item} if isinstance(item, dict) else {"text": key, "passed": item}
+            for key, item in value.items()
+            if named or isinstance(item, dict)
+        ]
+    items = value if isinstance(value, list) else []
+    graded = any(isinstance(item, dict) and item.keys() & _VERDICTS for item in items)
+    return items if graded and all(isinstance(item, dict) for item in items) else []
+
+
+def _verdict_word(item: dict[str, Any]) -> str:
+    return text_of(next((item[key] for key in _VERDICTS if key in item), None)).strip()
+
+
+def _verdict(item: dict[str, Any], place: str) -> bool | None:
+    if not is_verdict(word := _verdict_word(item)):
+        raise invalid(place, f"an expectation's verdict is {word[:40]!r}, not true or false")
+    return verdict(word)
 
 
 def _says_the_same(one: str, other: str) -> bool:

@@ -6,6 +6,7 @@ empty patch, and only the logs show one that did not apply. So each is read with
 
 import glob
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -45,9 +46,7 @@ def reports_without_logs(root: Path) -> list[Path]:
 
 
 def read_run_report(report: dict[str, Any], path: Path, request: Request) -> Results:
-    def ids(kind: str) -> set[str]:
-        return _ids(report, kind)
-
+    ids = partial(_ids, report)
     if not {"unresolved_ids", "submitted_ids", "completed_ids"} & report.keys():
         raise invalid(request.source, "it lists the resolved instances, but not those that failed")
     resolved = ids("resolved")
@@ -73,6 +72,29 @@ def read_run_report(report: dict[str, Any], path: Path, request: Request) -> Res
         _row(name, name in resolved, errors.get(name)) for name in sorted(graded | errors.keys())
     ]
     return _results(rows, list(_notices(request.source, ids("incomplete"), unexplained)))
+
+
+def read_instance_reports(reports: dict[str, Any], request: Request) -> Results:
+    return _results([_instance(name, report, request) for name, report in reports.items()], [])
+
+
+def read_folder(folder: Folder, request: Request) -> Results:
+    rows = {row.case_id: row for row in _logged_rows(folder, request)}
+    if (path := _report_of(folder.root)) is None:
+        message = (
+            f"{request.source}: only the run's report lists empty patches, so any are missing "
+            f"here. Keep it as MODEL.RUN.json, beside the run's {_LOGS}."
+        )
+        return _results(list(rows.values()), [Notice(code="empty_patches_unseen", message=message)])
+    report = folder.json(path)
+    for name in sorted(_ids(report, "error") - rows.keys()):
+        rows[name] = _row(name, False, _NO_REPORT)
+    for name in sorted(_ids(report, "empty_patch")):
+        rows[name] = _row(name, False, None)
+    for name in sorted(_ids(report, "infra_failure")):
+        if name not in rows or not rows[name].passed:
+            rows[name] = _row(name, False, _BROKEN)
+    return _results(list(rows.values()), [])
 
 
 def _ids(report: dict[str, Any], kind: str) -> set[str]:
@@ -115,31 +137,8 @@ def _report_of(logs: Path) -> Path | None:
 
 
 def _patch_failed(log: bytes | None) -> bool:
-    """Whether it did not apply, or its tests never ended. The harness then writes no report."""
+    """Whether the patch did not apply, or its tests never ended. There is then no report."""
     return log is not None and any(mark in log for mark in _PATCH_FAILED)
-
-
-def read_instance_reports(reports: dict[str, Any], request: Request) -> Results:
-    return _results([_instance(name, report, request) for name, report in reports.items()], [])
-
-
-def read_folder(folder: Folder, request: Request) -> Results:
-    rows = {row.case_id: row for row in _logged_rows(folder, request)}
-    if (path := _report_of(folder.root)) is None:
-        message = (
-            f"{request.source}: only the run's report lists empty patches, so any are missing "
-            f"here. Keep it as MODEL.RUN.json, beside the run's {_LOGS}."
-        )
-        return _results(list(rows.values()), [Notice(code="empty_patches_unseen", message=message)])
-    report = folder.json(path)
-    for name in sorted(_ids(report, "error") - rows.keys()):
-        rows[name] = _row(name, False, _NO_REPORT)
-    for name in sorted(_ids(report, "empty_patch")):
-        rows[name] = _row(name, False, None)
-    for name in sorted(_ids(report, "infra_failure")):
-        if name not in rows or not rows[name].passed:
-            rows[name] = _row(name, False, _BROKEN)
-    return _results(list(rows.values()), [])
 
 
 def _logged_rows(folder: Folder, request: Request) -> Iterator[ResultRow]:
