@@ -1,4 +1,4 @@
-"""`verify`, `questions`, `lenses`, `Experiment.field` and `Experiment.review`."""
+"""Release evidence in the library: `verify`, `questions`, `lenses`, `field` and `review`."""
 
 import os
 from collections.abc import Iterable
@@ -37,28 +37,10 @@ from skillratchet.skill.redaction import public_words
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.layout import unpacked
 
-# `Experiment.field` and `Experiment.review`. Each method is the subcommand of the same name.
-
-
-def _name(by: str) -> str:
-    if (name := public_words(by)) is None:
-        raise Refusal("usage_error", "--by is empty. Say who answers for this.")
-    return name
-
-
-def _lenses(names: str | Iterable[str]) -> list[Lens]:
-    given = ids(names)
-    if strays := [name for name in given if name not in LENSES]:
-        raise Refusal(
-            "usage_error",
-            f"There is no lens {join_truncated(strays)}. There are: {join_truncated(LENSES, 12)}.",
-        )
-    return [lens for lens in LENSES if lens in given]
-
 
 @dataclass(frozen=True)
 class FieldGate:
-    """`trial` is an id or a contract's name, and by default the latest."""
+    """The subcommands of `field`. `trial` is an id or a contract's name, by default the latest."""
 
     workspace: Path
 
@@ -99,6 +81,8 @@ class FieldGate:
 
 @dataclass(frozen=True)
 class LensReview:
+    """The subcommands of `review`, each as the method of the same name."""
+
     workspace: Path
     listener: Listener | None = None
 
@@ -168,48 +152,18 @@ class LensReview:
 @refusing
 def lenses(skill_root: PathLike | None = None) -> LensesResult:
     """The twelve lenses, and which of them a skill's contents imply."""
-    signs = (
-        {}
-        if skill_root is None
-        else implied(review_commands.lines_in(read_skill(path_of(skill_root))))
-    )
+    files = {} if skill_root is None else review_commands.lines_in(read_skill(path_of(skill_root)))
+    reasons = implied(files)
     entries = [
         LensEntry(
             lens=lens,
             title=about.title,
             questions=list(about.questions),
-            implied_by=signs.get(lens),
+            implied_by=reasons.get(lens),
         )
         for lens, about in LENSES.items()
     ]
     return LensesResult(event="lenses", lenses=entries)
-
-
-# Finding a task's file and tree for `verify`, and the `questions` that it leaves for a person.
-
-
-def _folder(root: PathLike | None) -> Path:
-    folder = optional_path(root) or Path.cwd()
-    if not folder.is_dir():
-        raise Refusal("file_not_found", f"--root {folder} is not a folder.")
-    return folder.resolve()
-
-
-def _optional_workspace(path: PathLike | None) -> Workspace | None:
-    return None if path is None else Workspace(path_of(path))
-
-
-def _locate(task: PathLike, root: PathLike | None, projects: Path | None) -> tuple[Path, Path]:
-    given, start = path_of(task), _folder(root)
-    for path in (given, start / given):
-        if path.is_file():
-            return path, start
-    is_id = len(given.parts) == 1 and not given.suffix
-    listing = (projects or verify_commands.default_projects(start)) if is_id else None
-    if listing is None:
-        mend = " For a task id, give --projects FILE." * is_id
-        raise Refusal("file_not_found", f"{given} is not a task file.{mend}")
-    return verify_commands.find_task(str(given), start, listing)
 
 
 @refusing
@@ -287,3 +241,44 @@ def questions(
         lambda known: [moved_on(known, question, said, implemented)] if question else []
     )
     return QuestionsResult(event="questions", questions=list(known.values()), log=str(logged.place))
+
+
+def _name(by: str) -> str:
+    if (name := public_words(by)) is None:
+        raise Refusal("usage_error", "--by is empty. Say who answers for this.")
+    return name
+
+
+def _lenses(names: str | Iterable[str]) -> list[Lens]:
+    given = ids(names)
+    if strays := [name for name in given if name not in LENSES]:
+        raise Refusal(
+            "usage_error",
+            f"There is no lens {join_truncated(strays)}. There are: {join_truncated(LENSES, 12)}.",
+        )
+    return [lens for lens in LENSES if lens in given]
+
+
+def _folder(root: PathLike | None) -> Path:
+    folder = optional_path(root) or Path.cwd()
+    if not folder.is_dir():
+        raise Refusal("file_not_found", f"--root {folder} is not a folder.")
+    return folder.resolve()
+
+
+def _optional_workspace(path: PathLike | None) -> Workspace | None:
+    return None if path is None else Workspace(path_of(path))
+
+
+def _locate(task: PathLike, root: PathLike | None, projects: Path | None) -> tuple[Path, Path]:
+    """The task's file and its tree. `task` is a path, or an id that a projects file resolves."""
+    given, start = path_of(task), _folder(root)
+    for path in (given, start / given):
+        if path.is_file():
+            return path, start
+    is_id = len(given.parts) == 1 and not given.suffix
+    listing = (projects or verify_commands.default_projects(start)) if is_id else None
+    if listing is None:
+        mend = " For a task id, give --projects FILE." if is_id else ""
+        raise Refusal("file_not_found", f"{given} is not a task file.{mend}")
+    return verify_commands.find_task(str(given), start, listing)

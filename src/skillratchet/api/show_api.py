@@ -1,9 +1,10 @@
-"""`show`: choosing a version's cases, and recording the look before they are handed over."""
+"""`show`: one version's cases and trials. A look at validation cases is recorded first."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from skillratchet.api.gc_pause import gc_paused
 from skillratchet.base.canonical import text_digest
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
@@ -18,11 +19,15 @@ from skillratchet.gate.effect import can_be_significant
 from skillratchet.gate.feasibility import is_modelled
 from skillratchet.gate.thresholds import validation_thresholds
 from skillratchet.report.offered_steps import edit_steps
-from skillratchet.report.stored_trials import MeasuredTrials, imported_trials, texts_of
+from skillratchet.report.stored_trials import JournalTrials, imported_trials, texts_of
 from skillratchet.trials.shown_trials import shown_case
 from skillratchet.workspace.handle import Workspace
 
 _SEALED = "Sealed test cases are never shown"
+_ABOUT_IMPORTS = (
+    "Of imported results, a workspace keeps each verdict, and the output if the file had it. "
+    "Reasons, files and tool calls are in the evaluator's own logs."
+)
 _CHECK_INSTEAD = (
     "Too few cases fail for any edit to pass the gate. Edit the skill and run `check`, which can "
     "show that it helps on these cases, or draft more with `cases grow`."
@@ -40,6 +45,7 @@ class ShowRequest:
     objective_file: Path | None
 
 
+@gc_paused()
 def show(workspace: Workspace, request: ShowRequest) -> ShowResult:
     if request.split not in (None, "train", "validation"):
         message = f"--split takes train or validation. {_SEALED}, even after the final test."
@@ -49,10 +55,11 @@ def show(workspace: Workspace, request: ShowRequest) -> ShowResult:
     name = (state.best_id or "baseline") if request.version == "best" else request.version
     name = name if name == "baseline" or name in state.candidates else state.name_of(version)
     imported = imported_trials(workspace, version.fingerprint)
-    measured = MeasuredTrials(workspace, evaluation, version.fingerprint) if evaluation else None
+    journal = JournalTrials(workspace, evaluation) if evaluation else None
+    measured = journal.of_version(version.fingerprint) if journal else {}
     splits = _splits(workspace, imported)
     split, wanted = _chosen(splits, request)
-    was_run = {*imported, *(measured.by_case if measured else ())}
+    was_run = {*imported, *measured}
     ids = [case_id for case_id in wanted if case_id in was_run]
 
     texts, notices = texts_of(workspace, ids, request.objective_file)
@@ -60,13 +67,16 @@ def show(workspace: Workspace, request: ShowRequest) -> ShowResult:
     for case_id in ids:
         case = ShownCase(id=case_id, input=None, trials=[])
         case = shown_case(texts[case_id], []) if case_id in texts else case
-        trials = [*imported.get(case_id, []), *(measured.of(case) if measured else ())]
+        trials = [trial.shown() for trial in imported.get(case_id, [])]
+        if journal:
+            trials += (journal.shown(stored, case) for stored in measured.get(case_id, []))
         cases.append(case.model_copy(update={"split": splits[case_id], "trials": trials}))
     cases.sort(key=lambda case: case.passes / case.attempts)
     shown = _failures(cases) if request.failures else cases
 
-    notices += _about_imports(imported, shown)
-    notices += _record(workspace, request, version.fingerprint, cases, shown)
+    if any(case.id in imported for case in shown):
+        notices.append(Notice(code="imported_results", message=_ABOUT_IMPORTS))
+    notices += _record_look(workspace, request, version.fingerprint, cases, shown)
     next_step = None if cases else _next_step(workspace, request, name, splits, was_run)
     is_open = evaluation and state.status == "optimizing" and request.path.is_dir()
     can_mend = is_open and version == state.best and any(c.passes < c.attempts for c in shown)
@@ -143,14 +153,14 @@ def _failures(cases: Iterable[ShownCase]) -> list[ShownCase]:
     ]
 
 
-def _record(
+def _record_look(
     workspace: Workspace,
     request: ShowRequest,
     fingerprint: str,
     cases: Sequence[ShownCase],
     shown: Sequence[ShownCase],
 ) -> list[Notice]:
-    """Even with no failure to show, the count of `cases` tells how a candidate did."""
+    """Record a look at validation cases. Even their count shows how a candidate did."""
     held_out = [case for case in cases if case.split == "validation"]
     if not held_out:
         return []
@@ -169,15 +179,6 @@ def _record(
     )
 
 
-def _about_imports(imported: Mapping[str, object], shown: Iterable[ShownCase]) -> list[Notice]:
-    message = (
-        "Of imported results, a workspace keeps each verdict, and the output if the file had it. "
-        "Reasons, files and tool calls are in the evaluator's own logs."
-    )
-    is_imported = any(case.id in imported for case in shown)
-    return [Notice(code="imported_results", message=message)] * is_imported
-
-
 def _summary(name: str, split: Split | None, cases: Sequence[ShownCase], wanted: int) -> str:
     noun = f"{split} case" if split else "case"
     if not cases:
@@ -187,8 +188,10 @@ def _summary(name: str, split: Split | None, cases: Sequence[ShownCase], wanted:
     parts = [f"{name} failed a trial on {failing:,} of {count(len(cases), noun)}."]
     if not failing and not gaps:
         parts = [f"{name} passed every trial on {count(len(cases), noun)}."]
-    parts += [f"A trial has no verdict on {count(gaps, 'case')}."] * bool(gaps)
-    parts += [f"It has not run on {wanted - len(cases):,} more."] * (wanted > len(cases))
+    if gaps:
+        parts.append(f"A trial has no verdict on {count(gaps, 'case')}.")
+    if wanted > len(cases):
+        parts.append(f"It has not run on {wanted - len(cases):,} more.")
     return " ".join(parts)
 
 
@@ -217,6 +220,6 @@ def _next_step(
             words = ["diagnose", name] if split == "train" else ["evaluate", *sides]
         step = f"Run `{command(*words, '--workspace', request.path)}`, and then this again."
     for other in {splits[case_id] for case_id in was_run & splits.keys()} - {split}:
-        recorded = ", and that look is recorded" * (other == "validation")
+        recorded = ", and that look is recorded" if other == "validation" else ""
         step += f" `--split {other}` shows the results that it has{recorded}."
     return step

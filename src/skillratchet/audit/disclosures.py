@@ -14,6 +14,7 @@ from skillratchet.experiment.exposure import CASES_SHOWN, edits_after_a_look, sh
 from skillratchet.experiment.provenance import provenance_notices
 from skillratchet.gate.thresholds import sign_of
 from skillratchet.gate.verdicts import amount
+from skillratchet.gate.versions import nearest_rules
 from skillratchet.search.pool.draft import TRIED_AGAIN, tried_again
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.journal import IndexedCall
@@ -70,9 +71,11 @@ def disclose(state: State, history: list[Event]) -> list[Disclosure]:
 def disclose_cases(workspace: Workspace) -> Iterator[Disclosure]:
     """Disclosures about the cases: looks at them, near-duplicates, and those a model wrote."""
     yield from _looks(workspace)
-    duplicates = unrecorded_near_duplicates(workspace)
-    if duplicates is None:
-        duplicates = [n for n in workspace.state.start.notes if n.code == "near_duplicates"]
+    start = workspace.state.start
+    if nearest_rules(start.rules).notes_near_duplicates:
+        duplicates = [note for note in start.notes if note.code == "near_duplicates"]
+    else:
+        duplicates = unrecorded_near_duplicates(workspace)
     for notice in (*duplicates, *provenance_notices(workspace, "validation", "test")):
         yield Disclosure(code=notice.code, message=notice.message)
 

@@ -6,10 +6,8 @@ from skillratchet.experiment.case_registry import near_duplicate_notices
 from skillratchet.workspace.handle import Workspace
 
 
-def unrecorded_near_duplicates(workspace: Workspace) -> list[Notice] | None:
-    """Near-duplicates among the stored cases, or None if `init` looked for them itself."""
-    if workspace.state.start.rules >= 3:
-        return None
+def unrecorded_near_duplicates(workspace: Workspace) -> list[Notice]:
+    """Near-duplicates among the stored cases, for rules under which `init` did not note them."""
     return near_duplicate_notices(
         Case(kept.id, kept.input, split=kept.split)
         for kept in workspace.kept_cases().values()

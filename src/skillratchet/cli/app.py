@@ -1,15 +1,15 @@
-"""The program. Exit status: 0 done, 1 our bug, 2 refused, 3 a check failed, 4 no evidence yet."""
+"""The `optimize-skill` program: its help, its commands and its exit status.
+
+The status is 0 for done, 1 for our bug, 2 for refused, 3 for a failed check, and 4 for no evidence
+yet.
+"""
 
 import gc
 import io
-import math
 import os
-import signal
 import sys
-import time
 import traceback
 from collections.abc import Sequence
-from typing import Any, TextIO
 
 import click
 
@@ -23,10 +23,9 @@ from skillratchet.cli import (
     skill_commands,
     tool_commands,
 )
-from skillratchet.cli.options import Form, print_error, print_result, wants_json
+from skillratchet.cli.output import print_error, print_result, wants_json
+from skillratchet.cli.signals import ignore_lost_terminal, interrupt_on_stop_signals
 from skillratchet.contracts.outputs import Output
-
-# The program's `--help`: its commands grouped by job, with a newcomer's three on top.
 
 # Each job's title, then its commands with the line that says when to reach for each.
 GROUPS: dict[str, dict[str, str]] = {
@@ -78,9 +77,11 @@ GROUPS: dict[str, dict[str, str]] = {
         "schema": "Print the JSON Schema of a file or an output.",
     },
 }
+_PROGRAM = "optimize-skill"
+_NO_EVIDENCE = ("agent_unavailable", "budget_exhausted", "no_signal", "rulings_needed")
 
 
-class ByJob(click.Group):
+class _GroupedByJob(click.Group):
     """Lists its commands under the titles of `GROUPS`."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -95,118 +96,35 @@ class ByJob(click.Group):
                 )
 
 
-def keep_summary_whole(command: click.Command) -> None:
-    """Have a group's listing wrap this command's first paragraph, which Click would cut off."""
-    command.short_help = " ".join((command.help or "").partition("\n\n")[0].split())
-
-
-# Stopping in good order at a signal or a closed terminal: agents end, and calls are charged.
-
-_STOPS = ("SIGTERM", "SIGHUP", "SIGQUIT")
-_TIME_TO_STOP_S = 30
-
-
-def stop_as_on_ctrl_c() -> None:
-    """For each signal that would end us on the spot. One that `nohup` ignores stays ignored."""
-    interrupted_at = -math.inf
-
-    def interrupt(*_: object) -> None:
-        nonlocal interrupted_at
-        # A closing terminal and its shell each send one, and the second must not cut in.
-        if time.monotonic() > interrupted_at + _TIME_TO_STOP_S:
-            interrupted_at = time.monotonic()
-            raise KeyboardInterrupt
-
-    for stop in signal.Signals:
-        if stop.name in _STOPS and signal.getsignal(stop) != signal.SIG_IGN:
-            signal.signal(stop, interrupt)
-
-
-def outlive_the_terminal() -> None:
-    """What is written to a terminal that is gone is dropped, as is a log that nobody reads."""
-    if sys.platform == "win32":  # a console there is no plain file
-        return
-    if sys.stdout and sys.stdout.isatty():
-        sys.stdout = _forgiving(sys.stdout)
-    if sys.stderr:
-        sys.stderr = _forgiving(sys.stderr)
-
-
-class _Forgiving(io.FileIO):
-    def write(self, data: Any, /) -> int:
-        try:
-            return super().write(data)
-        except OSError:
-            return len(data)
-
-
-def _forgiving(stream: TextIO) -> TextIO:
-    raw = _Forgiving(stream.fileno(), "w", closefd=False)
-    return io.TextIOWrapper(
-        io.BufferedWriter(raw), stream.encoding, stream.errors, line_buffering=True
-    )
-
-
-# The program. Exit status: 0 done, 1 our bug, 2 refused, 3 a check failed, 4 no evidence yet.
-
-PROGRAM = "optimize-skill"
-_NO_EVIDENCE = ("agent_unavailable", "budget_exhausted", "no_signal", "rulings_needed")
-
-
 @click.group(
-    cls=ByJob,
+    cls=_GroupedByJob,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog=options.example("optimize-skill check skills/mine --agent claude --base HEAD"),
 )
-@click.version_option(TOOL_VERSION, prog_name=PROGRAM, message="%(prog)s %(version)s")
+@click.version_option(TOOL_VERSION, prog_name=_PROGRAM, message="%(prog)s %(version)s")
 @options.output_format
 def program() -> None:
     """Find out whether edits to an Agent Skill help, and keep only those that do."""
 
 
 for _command in (
-    skill_commands.check,
-    skill_commands.start,
-    skill_commands.cases,
-    experiment_commands.init,
-    experiment_commands.stage,
-    experiment_commands.decide,
-    experiment_commands.withdraw,
-    experiment_commands.finalize,
-    experiment_commands.run,
-    experiment_commands.evaluate,
-    experiment_commands.diagnose,
-    experiment_commands.ablate,
-    experiment_commands.disputes,
-    reading_commands.show,
-    reading_commands.status,
-    reading_commands.diff,
-    reading_commands.checkout,
-    reading_commands.ledger,
-    reading_commands.audit,
-    reading_commands.report,
-    reading_commands.view,
-    reading_commands.export,
-    release_commands.field,
-    release_commands.verify,
-    release_commands.questions,
-    release_commands.review,
-    tool_commands.compare,
-    tool_commands.plan,
-    tool_commands.split,
-    tool_commands.fingerprint,
-    tool_commands.schema,
+    *skill_commands.COMMANDS,
+    *experiment_commands.COMMANDS,
+    *reading_commands.COMMANDS,
+    *release_commands.COMMANDS,
+    *tool_commands.COMMANDS,
 ):
     program.add_command(options.output_format(_command))
     for _subcommand in getattr(_command, "commands", {}).values():
         options.output_format(_subcommand)
-        keep_summary_whole(_subcommand)
+        # A group's listing then wraps the first paragraph, which Click would cut off.
+        _subcommand.short_help = " ".join((_subcommand.help or "").partition("\n\n")[0].split())
 
 
 def run(arguments: Sequence[str]) -> int:
     as_json = wants_json(arguments)
     try:
-        outcome = program.main(list(arguments), PROGRAM, standalone_mode=False, obj=Form(as_json))
+        outcome = program.main(list(arguments), _PROGRAM, standalone_mode=False, obj=as_json)
         result, failed = outcome if isinstance(outcome, options.Checked) else (outcome, False)
         if isinstance(result, Output):
             print_result(result, as_json=as_json)
@@ -218,7 +136,7 @@ def run(arguments: Sequence[str]) -> int:
         print(error.format_message())
         return 0
     except click.UsageError as error:
-        command = error.ctx.command_path if error.ctx else PROGRAM
+        command = error.ctx.command_path if error.ctx else _PROGRAM
         message = f"{error.format_message()} See `{command} --help`."
         print_error("usage_error", message, {}, as_json=as_json)
         return 2
@@ -236,8 +154,8 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    stop_as_on_ctrl_c()
-    outlive_the_terminal()
+    interrupt_on_stop_signals()
+    ignore_lost_terminal()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

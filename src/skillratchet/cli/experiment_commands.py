@@ -11,12 +11,6 @@ from skillratchet.cli.options import Checked, example
 from skillratchet.contracts.calls import Options
 from skillratchet.contracts.outputs import Output
 
-# The commands that change an experiment.
-
-_unit_check = click.option(
-    "--unit", type=click.Choice(["case", "family"]), help="Must agree with the objective's unit."
-)
-
 
 @click.command(
     epilog=example(
@@ -74,7 +68,9 @@ def stage(
 @click.option("--candidate-id", required=True, metavar="ID", help="From `stage`, such as c0001.")
 @options.evidence
 @click.option("--same-results", metavar="REASON", help="Let in results seen before. Recorded.")
-@_unit_check
+@click.option(
+    "--unit", type=click.Choice(["case", "family"]), help="Must agree with the objective's unit."
+)
 @options.selection
 @options.live_skill
 @options.calling
@@ -149,9 +145,6 @@ def finalize(
         )
     result = experiment.finalize(output, **flags)
     return Checked(result, exit_code and not result.passed)
-
-
-# The commands that make calls.
 
 
 @click.command(
@@ -264,3 +257,6 @@ def ablate(workspace: str, calling: Options, **flags: Any) -> Output:
 def disputes(workspace: str, **flags: Any) -> Output:
     """List the pairs that pairwise judges disagreed on, or rule on one."""
     return Experiment(workspace).disputes(**flags)
+
+
+COMMANDS = init, stage, decide, withdraw, finalize, run, evaluate, diagnose, ablate, disputes

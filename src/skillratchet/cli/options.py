@@ -1,13 +1,10 @@
-"""Flags that several commands share, and printing a result as JSON or for a person."""
+"""Flags and decorators that several commands share."""
 
 import dataclasses
 import functools
-import json
 import os
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
@@ -21,28 +18,8 @@ if TYPE_CHECKING:
     from skillratchet.contracts.progress import Allowance, SearchStanding
 
 
-# Flags that several commands share.
-
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
-
-
-class Checked(NamedTuple):
-    """A result whose check may have failed, which is exit status 3."""
-
-    result: Output
-    failed: bool
-
-
-class InOrder(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
-
-
-def _all(*decorators: Decorator) -> Decorator:
-    return lambda command: functools.reduce(lambda c, d: d(c), reversed(decorators), command)
-
-
 output_format = click.option(
     "--format",
     type=click.Choice(["json", "text"]),
@@ -62,6 +39,35 @@ unit = click.option(
     help="The independent unit. Default: family, where cases have one.",
 )
 split = click.option("--split", type=click.Choice(SPLITS), help="Use only this split's cases.")
+AGENT_FORMS = "claude, codex, claude:MODEL, codex:MODEL, openai:MODEL or a file"
+grader = click.option(
+    "--grader",
+    type=click.Choice(["exact", "contains", "regex", "numeric", "json_schema"]),
+    help="For cases that have only an `expected`. Default: chosen from those.",
+)
+call_timeout = click.option(
+    "--timeout", type=float, metavar="S", help="For each call. Default: 300."
+)
+
+
+class Checked(NamedTuple):
+    """A result whose check may have failed, which is exit status 3."""
+
+    result: Output
+    failed: bool
+
+
+class InOrder(click.Group):
+    """A group that lists its subcommands in the order in which they were defined."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+def _all(*decorators: Decorator) -> Decorator:
+    return lambda command: functools.reduce(lambda c, d: d(c), reversed(decorators), command)
+
+
 custody = _all(
     click.option(
         "--custody",
@@ -78,6 +84,29 @@ evidence = _all(
 asking = _all(
     click.option("--jobs", type=int, default=4, metavar="N", help="Calls at a time. Default: 4."),
     click.option("--timeout", type=float, default=300, metavar="S", help="For each. Default: 300."),
+)
+
+
+agent_and_cases = _all(
+    click.option("--agent", metavar="AGENT", help=f"What runs the cases: {AGENT_FORMS}."),
+    click.option("--judge", metavar="AGENT", help="Grades criteria in words. Default: the agent."),
+    click.option("--cases", metavar="FILE", help="Default: the skill's own, under evals/."),
+    grader,
+    click.option("--siblings", metavar="DIR", help="Other skills, to install beside this one."),
+    click.option("--sandbox", is_flag=True, help="Confine each trial to its own folder."),
+    click.option("--no-sandbox", is_flag=True, help="Let trials read the answers. Claims say so."),
+    call_timeout,
+)
+_caps = _all(
+    click.option("--max-calls", type=int, metavar="N", help="For this command, retries included."),
+    click.option("--max-cost", type=float, metavar="X", help="For this command."),
+    click.option("--max-minutes", type=float, metavar="N", help="Stop after this long."),
+)
+_calling_flags = _all(
+    click.option("--jobs", type=int, metavar="N", help="Calls at a time. Default: 1."),
+    _caps,
+    click.option("--scheduler", metavar="ADDRESS", help="Send the calls to this Dask scheduler."),
+    click.option("--objective", metavar="FILE", help="The objective, if it is new or has moved."),
 )
 _selection_flags = _all(
     click.option("--parent-arm", metavar="NAME", help="The parent's arm, in a file with several."),
@@ -99,34 +128,6 @@ def selection(command: Command) -> Command:
         return command(selection=Selection(**chosen), **flags)
 
     return _selection_flags(gathered)
-
-
-AGENT_FORMS = "claude, codex, claude:MODEL, codex:MODEL, openai:MODEL or a file"
-agent_and_cases = _all(
-    click.option("--agent", metavar="AGENT", help=f"What runs the cases: {AGENT_FORMS}."),
-    click.option("--judge", metavar="AGENT", help="Grades criteria in words. Default: the agent."),
-    click.option("--cases", metavar="FILE", help="Default: the skill's own, under evals/."),
-    click.option(
-        "--grader",
-        type=click.Choice(["exact", "contains", "regex", "numeric", "json_schema"]),
-        help="For cases that have only an `expected`. Default: chosen from those.",
-    ),
-    click.option("--siblings", metavar="DIR", help="Other skills, to install beside this one."),
-    click.option("--sandbox", is_flag=True, help="Confine each trial to its own folder."),
-    click.option("--no-sandbox", is_flag=True, help="Let trials read the answers. Claims say so."),
-    click.option("--timeout", type=float, metavar="S", help="For each call. Default: 300."),
-)
-_caps = _all(
-    click.option("--max-calls", type=int, metavar="N", help="For this command, retries included."),
-    click.option("--max-cost", type=float, metavar="X", help="For this command."),
-    click.option("--max-minutes", type=float, metavar="N", help="Stop after this long."),
-)
-_calling_flags = _all(
-    click.option("--jobs", type=int, metavar="N", help="Calls at a time. Default: 1."),
-    _caps,
-    click.option("--scheduler", metavar="ADDRESS", help="Send the calls to this Dask scheduler."),
-    click.option("--objective", metavar="FILE", help="The objective, if it is new or has moved."),
-)
 
 
 class _Progress(Listener):
@@ -171,34 +172,30 @@ def with_progress(command: Command) -> Command:
     return displayed
 
 
-def calling(command: Command) -> Command:
-    """Adds the flags that say how to make calls, and passes them on as one `calling`."""
+def _passing_options(command: Command, parameter: str) -> Command:
+    """Gathers the flags about calls, and a progress display, into one `Options` for `parameter`."""
 
     @functools.wraps(command)
-    def gathered(objective: str | None, **flags: Any) -> Any:
+    def gathered(objective: str | None = None, **flags: Any) -> Any:
         names = ("jobs", "max_calls", "max_cost", "max_minutes", "scheduler")
-        chosen = {name: flags.pop(name) for name in names}
+        chosen = {name: flags.pop(name) for name in names if name in flags}
         with ExitStack() as stack:
             listener = _Progress(stack, Options(**chosen))
             given = Options(objective_file=optional_path(objective), listener=listener, **chosen)
-            return command(calling=given, **flags)
+            return command(**{parameter: given}, **flags)
 
-    return _calling_flags(gathered)
+    return gathered
+
+
+def calling(command: Command) -> Command:
+    """Adds the flags that say how to make calls, and passes them on as one `calling`."""
+    return _calling_flags(_passing_options(command, "calling"))
 
 
 def capped(command: Command) -> Command:
-    """As `calling`, for a command that has no objective and that a person waits for."""
-
-    @functools.wraps(command)
-    def gathered(**flags: Any) -> Any:
-        names = ("jobs", "max_calls", "max_cost", "max_minutes")
-        chosen = {name: flags.pop(name) for name in names}
-        with ExitStack() as stack:
-            listener = _Progress(stack, Options(**chosen))
-            return command(options=Options(listener=listener, **chosen), **flags)
-
+    """As `calling`, for a command with no objective that a person waits for. Passes `options`."""
     jobs = click.option("--jobs", type=int, metavar="N", help="Calls at a time. Default: 4.")
-    return _all(jobs, _caps)(gathered)
+    return _all(jobs, _caps)(_passing_options(command, "options"))
 
 
 def workspaces(command: Command) -> Command:
@@ -222,40 +219,3 @@ def workspaces(command: Command) -> Command:
 
 def example(*lines: str) -> str:
     return "\b\nExample:\n" + "\n".join(f"  {line}" for line in lines)
-
-
-# One JSON object for programs, or a view for people.
-
-
-class Form(NamedTuple):
-    """For a command that prints its result before it ends. `click.pass_obj` gives it."""
-
-    as_json: bool
-
-
-def wants_json(arguments: Sequence[str]) -> bool:
-    """Read straight from the arguments, so that it holds even when they fail to parse."""
-    joined = [f"{flag}={value}" for flag, value in pairwise(arguments) if flag == "--format"]
-    chosen = [a for a in (*arguments, *joined) if a in ("--format=json", "--format=text")]
-    return chosen[-1].endswith("json") if chosen else not sys.stdout.isatty()
-
-
-def print_result(result: Output, *, as_json: bool) -> None:
-    if as_json:
-        body = result.model_dump(by_alias=True)
-        print(json.dumps({"ok": True, "event": result.event, **body}, allow_nan=False))
-    else:
-        from skillratchet.release import release_views
-        from skillratchet.report.terminal.printer import show
-
-        show(result, release_views.VIEWS)
-
-
-def print_error(code: str, message: str, details: dict[str, Any], *, as_json: bool) -> None:
-    if as_json:
-        error = {"code": code, "message": message, "details": details}
-        print(json.dumps({"ok": False, "error": error}, default=str))
-    else:
-        from skillratchet.report.terminal.printer import show_error
-
-        show_error(code, message)

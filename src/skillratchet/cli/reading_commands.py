@@ -11,11 +11,12 @@ import click
 from skillratchet.api.experiment import Experiment
 from skillratchet.base.arguments import optional_path
 from skillratchet.cli import options
-from skillratchet.cli.options import Checked, Form, example, print_result
+from skillratchet.cli.options import Checked, example
+from skillratchet.cli.output import print_result
 from skillratchet.contracts.calls import Options
 from skillratchet.contracts.outputs import Output
 
-# The command that shows why cases failed.
+_NICENESS = 10
 
 
 @click.command(
@@ -40,11 +41,6 @@ def show(workspace: str, objective: str | None, **flags: Any) -> Output:
     """
     calling = Options(objective_file=optional_path(objective))
     return Experiment(workspace, options=calling).show(**flags)
-
-
-# The commands that read an experiment.
-
-_NICENESS = 10
 
 
 @click.command(
@@ -185,7 +181,7 @@ def export(table: Any, workspaces: list[str], several: bool, output: str) -> Out
 @click.option("--include-text", is_flag=True, help="Add the text of validation cases.")
 @click.option("--wait", is_flag=True, help="Serve even if `run` has yet to create the workspace.")
 @click.pass_obj
-def view(form: Form, /, workspaces: list[str], several: bool, **flags: Any) -> None:
+def view(as_json: bool, /, workspaces: list[str], several: bool, **flags: Any) -> None:
     """Watch an experiment live in a browser, or a table of several.
 
     It prints an address on this machine, and serves the report there until you interrupt it. It
@@ -197,7 +193,10 @@ def view(form: Form, /, workspaces: list[str], several: bool, **flags: Any) -> N
     with suppress(AttributeError, OSError):
         os.nice(_NICENESS)
     with report_api.view(workspaces, **flags) as result, suppress(KeyboardInterrupt):
-        print_result(result, as_json=form.as_json)
+        print_result(result, as_json=as_json)
         sys.stdout.flush()
         while True:
             time.sleep(3600)
+
+
+COMMANDS = show, status, diff, checkout, ledger, audit, report, view, export

@@ -10,10 +10,13 @@ from skillratchet.cli.options import Checked, example
 from skillratchet.contracts.calls import Listener, Options
 from skillratchet.contracts.outputs import Output
 
-# The subcommands of `field`, one for each step of a field trial.
-
+_version = click.option(
+    "--version", default="best", metavar="VERSION", help="The skill's. Default: best."
+)
 _trial = click.option("--trial", metavar="ID", help="Its id or name. Default: the latest.")
 _phase = click.option("--phase", metavar="ID", help="Default: the one that is under way.")
+_root = click.option("--root", metavar="DIR", help="The working tree. Default: this folder.")
+_log = click.option("--log", metavar="FILE", help="Where questions go, with no workspace.")
 
 
 @click.group(cls=options.InOrder, epilog=example("optimize-skill field freeze --help"))
@@ -24,7 +27,7 @@ def field() -> None:
 @field.command(epilog=example("optimize-skill field freeze contract.yaml --workspace ws"))
 @click.argument("contract")
 @options.workspace
-@click.option("--version", default="best", metavar="VERSION", help="The skill's. Default: best.")
+@_version
 def freeze(workspace: str, **flags: Any) -> Output:
     """Freeze a contract, before anything is changed."""
     return Experiment(workspace).field.freeze(**flags)
@@ -86,12 +89,6 @@ def record(workspace: str, **flags: Any) -> Output:
     return Experiment(workspace).field.record(**flags)
 
 
-# The commands that check acceptance criteria: `verify` and `questions`.
-
-_root = click.option("--root", metavar="DIR", help="The working tree. Default: this folder.")
-_log = click.option("--log", metavar="FILE", help="Where questions go, with no workspace.")
-
-
 @click.command(
     epilog=example(
         "optimize-skill verify task.md --root .",
@@ -142,9 +139,6 @@ def questions(**flags: Any) -> Output:
     return release_api.questions(**flags)
 
 
-# The subcommands of `review`, from freezing a packet to resolving its findings.
-
-
 @click.group(cls=options.InOrder, epilog=example("optimize-skill review lenses skills/mine"))
 def review() -> None:
     """Have a skill reviewed through independent expert lenses."""
@@ -162,7 +156,7 @@ def lenses(skill_root: str | None) -> Output:
 @review.command("freeze", epilog=example("optimize-skill review freeze brief.yaml --workspace ws"))
 @click.argument("brief")
 @options.workspace
-@click.option("--version", default="best", metavar="VERSION", help="The skill's. Default: best.")
+@_version
 @click.option("--against", default="", metavar="VERSIONS", help="Show these too, unnamed.")
 @click.option("--reopen", default="", metavar="LENSES", help="Have these reviewed again.")
 def freeze_packet(workspace: str, **flags: Any) -> Output:
@@ -222,3 +216,6 @@ def status(workspace: str, exit_code: bool) -> Checked:
     """Show the lenses, the findings and the outcome."""
     result = Experiment(workspace).review.status()
     return Checked(result, exit_code and not result.passed)
+
+
+COMMANDS = field, verify, questions, review

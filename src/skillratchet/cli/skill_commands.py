@@ -9,8 +9,6 @@ from skillratchet.cli import options
 from skillratchet.cli.options import AGENT_FORMS, Checked, example
 from skillratchet.contracts.outputs import Output
 
-# `check`, which needs no objective, split or workspace.
-
 
 @click.command(
     epilog=example(
@@ -60,9 +58,6 @@ def check(**flags: Any) -> Checked:
     return Checked(result, failed=not result.passed)
 
 
-# The command that takes a skill's folder to its first night.
-
-
 def _confirm(question: str) -> bool:
     from skillratchet.report.terminal.pieces import visible
 
@@ -74,7 +69,7 @@ def _confirm(question: str) -> bool:
 
 
 @click.command(
-    epilog=options.example(
+    epilog=example(
         "optimize-skill start skills/mine --agent claude",
         "optimize-skill start skills/mine --agent claude --triggers queries.json --siblings skills",
     )
@@ -96,9 +91,6 @@ def start(**flags: Any) -> Output:
 
     can_ask = sys.stdin is not None and sys.stdin.isatty()
     return start_api.start(confirm=_confirm if can_ask else None, **flags)
-
-
-# The commands that work on a skill's cases.
 
 
 @click.group(cls=options.InOrder, epilog=example("optimize-skill cases grow --help"))
@@ -130,12 +122,8 @@ def cases() -> None:
     "seeds are a trigger set.",
 )
 @click.option("--judge", metavar="AGENT", help="Tries criteria in words on an empty answer.")
-@click.option(
-    "--grader",
-    type=click.Choice(["exact", "contains", "regex", "numeric", "json_schema"]),
-    help="For cases that have only an `expected`. Default: chosen from those.",
-)
-@click.option("--timeout", type=float, metavar="S", help="For each call. Default: 300.")
+@options.grader
+@options.call_timeout
 @options.capped
 def grow(**flags: Any) -> Output:
     """Have a model draft more cases, vet them, and write them with the seeds to a new file.
@@ -146,3 +134,6 @@ def grow(**flags: Any) -> Output:
     from skillratchet.api import grow_api
 
     return grow_api.grow_cases(**flags)
+
+
+COMMANDS = check, start, cases

@@ -134,3 +134,6 @@ def schema(name: str | None) -> Output:
     from skillratchet.api import tools_api
 
     return tools_api.schema(name)
+
+
+COMMANDS = compare, plan, split, fingerprint, schema

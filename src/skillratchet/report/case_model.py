@@ -15,11 +15,11 @@ from skillratchet.experiment.submissions import runs_behind
 from skillratchet.gate.pairing import pair_runs
 from skillratchet.report.exports import outcome_of, verdicts
 from skillratchet.report.sentences.decisions import STATUS_WORDS
-from skillratchet.report.stored_trials import JournalTrials, StoredTrial, shown_import, texts_of
+from skillratchet.report.stored_trials import ImportedTrial, JournalTrials, StoredTrial, texts_of
 from skillratchet.trials.shown_trials import shown_case
 from skillratchet.workspace.handle import Workspace
 
-Pair = tuple[Trial, Trial]
+_Pair = tuple[Trial, Trial]
 _REUSED = "This result is from an earlier run of the same version."
 
 
@@ -41,7 +41,7 @@ class CaseComparison:
     """What to call them, the older one first."""
     purpose: str | None
     """That of its calls. None if the results were imported."""
-    pairs: dict[str, list[Pair]] = field(default_factory=dict)
+    pairs: dict[str, list[_Pair]] = field(default_factory=dict)
     """By case id."""
     calls: dict[str, list[tuple[int, str, str]]] = field(default_factory=dict)
     """For each of a case's pairs: its trial's number, and the two versions' fingerprints."""
@@ -52,7 +52,7 @@ class CaseComparison:
         return {case: _net_outcome(pairs) for case, pairs in self.pairs.items() if pairs}
 
 
-def _net_outcome(pairs: list[Pair]) -> str:
+def _net_outcome(pairs: list[_Pair]) -> str:
     if len(pairs) == 1:
         return outcome_of(*pairs[0])
     seen = Counter(outcome_of(*pair) for pair in pairs)
@@ -69,7 +69,10 @@ def result_of(status: str, stage: events.Stage | None) -> str:
 
 
 class Cases:
-    """Texts are read from the workspace when they are asked for, so it must still be there."""
+    """The cases and comparisons of a report.
+
+    Texts are read from the workspace when they are asked for, so it must still be there.
+    """
 
     def __init__(self, workspace: Workspace, readable: Collection[Split]) -> None:
         """`readable` are the splits whose text may be shown."""
@@ -107,7 +110,7 @@ class Cases:
         return comparison
 
     def _of_the_draft(self) -> Iterator[CaseComparison]:
-        """Its latest run against the best, on train cases. The draft made each first call."""
+        """The draft's latest run against the best, on train cases. The draft was each first arm."""
         workspace, pool = self._workspace, self._workspace.state.pool
         rounds = [r for r in pool.rounds[pool.rounds_before_best :] if r[0].tests == "draft"]
         train = {case.id: case for case in workspace.registry.train}
@@ -142,17 +145,17 @@ class Cases:
         return self._texts[1]
 
     def case(self, case_id: str) -> ShownCase:
-        """Without trials. Its input is None if it may not be shown, or was not kept."""
+        """The case without trials. Its input is None if it may not be shown, or was not kept."""
         kept = self._texts[0].get(case_id) if self.is_readable(case_id) else None
         return shown_case(kept, []) if kept else ShownCase(id=case_id, input=None, trials=[])
 
     def trials(
         self, comparison: CaseComparison, case_id: str
     ) -> list[tuple[ShownTrial, ShownTrial]]:
-        """Of a case that `is_readable`."""
+        """Each pair of trials, older side first. The case must be one that `is_readable`."""
         case, calls, shown = self.case(case_id), comparison.calls.get(case_id, []), []
         for position, pair in enumerate(comparison.pairs[case_id]):
-            sides = [shown_import(trial, position + 1) for trial in pair]
+            sides = [ImportedTrial(trial, position + 1).shown() for trial in pair]
             for number, *versions in calls[position : position + 1]:
                 sides = [
                     self._measured(comparison, case, number, version, side) or side
@@ -186,7 +189,7 @@ class Cases:
         if not (found := own or _same_result(stored, side)):
             return None
         trial = trials.shown(found[-1], case)
-        notes = [*trial.notes, *[_REUSED] * (not own)]
+        notes = trial.notes if own else [*trial.notes, _REUSED]
         return trial.model_copy(update={"passed": side.passed, "notes": notes})
 
 

@@ -1,4 +1,4 @@
-"""A report's texts: the change between two versions, and an ablation laid over the skill."""
+"""The skill's text in a report: the diff between two versions, and ablations laid over it."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -13,8 +13,6 @@ from skillratchet.contracts.events import Ablated, AblationBegun, Version
 from skillratchet.contracts.pool import Cut, PartKind, Parts, PartWorth, RoundResults
 from skillratchet.skill.diff import file_patches
 from skillratchet.workspace.handle import Workspace
-
-# The change between two versions, file by file.
 
 LineKind = Literal["add", "del", "hunk", "same"]
 _KINDS: dict[str, LineKind] = {"+": "add", "-": "del", "@": "hunk", "\\": "hunk"}
@@ -68,42 +66,6 @@ class Diff:
         return replace(self, files=[kept[position] for position in sorted(kept)])
 
 
-def diff_between(workspace: Workspace, path: Path, old: Version, new: Version) -> Diff:
-    patches = file_patches(workspace.package(old), workspace.package(new))
-    names = (_name(workspace, version) for version in (old, new))
-    return Diff(
-        [file_diff(*each) for each in patches],
-        command("diff", *names, "--workspace", path, "--format", "text"),
-    )
-
-
-def _name(workspace: Workspace, version: Version) -> str:
-    """One that still means this version after the best or the draft has moved on."""
-    name = workspace.state.name_of(version)
-    is_lasting = name != "draft" and (name != "baseline" or version == workspace.state.baseline)
-    return name if is_lasting else version.fingerprint[:12]
-
-
-def file_diff(path: str, patch: str) -> FileDiff:
-    header, found, body = patch.partition("\n@@ ")
-    said = header.split("\n")
-    notes = [note for start, note in _NOTES.items() if any(s.startswith(start) for s in said)]
-    lines = list(_lines(f"@@ {body}")) if found else []
-    added, deleted = (sum(kind == wanted for kind, _ in lines) for wanted in ("add", "del"))
-    notes += [f"+{added:,} -{deleted:,}"] * bool(lines)
-    return FileDiff(path=path, size=", ".join(notes), lines=lines)
-
-
-def _lines(body: str) -> Iterator[tuple[LineKind, str]]:
-    """Carriage returns are left out where every line has one, and so none is the change."""
-    lines = [(_KINDS.get(line[:1], "same"), line) for line in body.removesuffix("\n").split("\n")]
-    is_crlf = all(line.endswith("\r") for kind, line in lines if kind != "hunk")
-    return ((kind, line.removesuffix("\r") if is_crlf else line) for kind, line in lines)
-
-
-# An ablation laid over the skill's own text.
-
-
 @dataclass(frozen=True)
 class Passage:
     text: str | None
@@ -127,6 +89,15 @@ class AblationStory:
         return [each.part for passages in self.files.values() for each in passages if each.part]
 
 
+def diff_between(workspace: Workspace, path: Path, old: Version, new: Version) -> Diff:
+    patches = file_patches(workspace.package(old), workspace.package(new))
+    names = (_lasting_name(workspace, version) for version in (old, new))
+    return Diff(
+        [_file_diff(*each) for each in patches],
+        command("diff", *names, "--workspace", path, "--format", "text"),
+    )
+
+
 def ablations_of(workspace: Workspace) -> list[AblationStory]:
     """The newest first. One that was run again with more calls has only its last result."""
     begun = {event.number: event for event in workspace.state.noted(AblationBegun)}
@@ -140,6 +111,31 @@ def ablations_of(workspace: Workspace) -> list[AblationStory]:
         for number in sorted(latest, reverse=True)
         if not begun[number].cut_of
     ]
+
+
+def _lasting_name(workspace: Workspace, version: Version) -> str:
+    """A name that still means this version after the best or the draft has moved on."""
+    name = workspace.state.name_of(version)
+    is_lasting = name != "draft" and (name != "baseline" or version == workspace.state.baseline)
+    return name if is_lasting else version.fingerprint[:12]
+
+
+def _file_diff(path: str, patch: str) -> FileDiff:
+    header, found, body = patch.partition("\n@@ ")
+    said = header.split("\n")
+    notes = [note for start, note in _NOTES.items() if any(s.startswith(start) for s in said)]
+    lines = list(_lines(f"@@ {body}")) if found else []
+    added, deleted = (sum(kind == wanted for kind, _ in lines) for wanted in ("add", "del"))
+    if lines:
+        notes.append(f"+{added:,} -{deleted:,}")
+    return FileDiff(path=path, size=", ".join(notes), lines=lines)
+
+
+def _lines(body: str) -> Iterator[tuple[LineKind, str]]:
+    """Carriage returns are left out where every line has one, and so none is the change."""
+    lines = [(_KINDS.get(line[:1], "same"), line) for line in body.removesuffix("\n").split("\n")]
+    is_crlf = all(line.endswith("\r") for kind, line in lines if kind != "hunk")
+    return ((kind, line.removesuffix("\r") if is_crlf else line) for kind, line in lines)
 
 
 def _cut(workspace: Workspace, begun: AblationBegun, ablated: Ablated) -> Cut:
@@ -177,12 +173,12 @@ def _passages(text: str | None, parts: list[PartWorth]) -> Iterator[Passage]:
             yield Passage(text, part)
             return
         first, last = part.lines
-        yield from _kept(lines[done : first - 1])
+        yield from _untested(lines[done : first - 1])
         yield Passage("\n".join(lines[first - 1 : last]).rstrip(), part)
         done = last
-    yield from _kept(lines[done:])
+    yield from _untested(lines[done:])
 
 
-def _kept(lines: list[str]) -> Iterator[Passage]:
+def _untested(lines: list[str]) -> Iterator[Passage]:
     if text := "\n".join(lines).strip("\n").rstrip():
         yield Passage(text)

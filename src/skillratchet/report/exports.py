@@ -10,42 +10,36 @@ from skillratchet.gate.pairing import PairedCase, pair_runs
 from skillratchet.gate.verdicts import is_clipped
 from skillratchet.workspace.handle import Workspace
 
-# The per-case results behind each decision, from wherever they are stored.
-
-Verdict = events.Judged | events.TestJudged
-OUTCOMES = {
+_Verdict = events.Judged | events.TestJudged
+_OUTCOMES = {
     (False, True): "repair",
     (True, False): "regression",
     (True, True): "preserved",
     (False, False): "unresolved",
 }
+TableName = Literal["candidates", "decisions", "observations"]
+Row = tuple[object, ...]
+_MEASURES = ("score", "tokens", "duration_ms", "cost")
 
 
-def verdicts(workspace: Workspace) -> Iterator[Verdict]:
-    return (record.event for record in workspace.records if isinstance(record.event, Verdict))
+def verdicts(workspace: Workspace) -> Iterator[_Verdict]:
+    return (record.event for record in workspace.records if isinstance(record.event, _Verdict))
 
 
-def stage_of(event: Verdict) -> str:
+def _stage_of(event: _Verdict) -> str:
     return event.stage if isinstance(event, events.Judged) else "final_test"
 
 
 def outcome_of(parent: Trial, candidate: Trial) -> str:
     if parent.passed is None or candidate.passed is None:
         return "error"
-    return OUTCOMES[parent.passed, candidate.passed]
+    return _OUTCOMES[parent.passed, candidate.passed]
 
 
-def cases_behind(workspace: Workspace, event: Verdict) -> list[PairedCase]:
-    """Empty where the evidence was totals."""
+def cases_behind(workspace: Workspace, event: _Verdict) -> list[PairedCase]:
+    """The paired cases behind a decision. Empty where the evidence was totals."""
     runs = runs_behind(workspace, event.evidence)
     return pair_runs(*runs).cases if runs else []
-
-
-# An experiment as flat tables: candidates, decisions and observations.
-
-TableName = Literal["candidates", "decisions", "observations"]
-Row = tuple[object, ...]
-_MEASURES = ("score", "tokens", "duration_ms", "cost")
 
 
 def _candidates(workspace: Workspace) -> Iterator[Row]:
@@ -53,12 +47,8 @@ def _candidates(workspace: Workspace) -> Iterator[Row]:
         staged, diff = candidate.staged, candidate.staged.diff
         yield (
             *(name, candidate.status, staged.hypothesis, staged.parent.fingerprint),
-            *(
-                staged.candidate.fingerprint,
-                ", ".join(diff.paths),
-                diff.added_lines,
-                diff.deleted_lines,
-            ),
+            *(staged.candidate.fingerprint, ", ".join(diff.paths)),
+            *(diff.added_lines, diff.deleted_lines),
             *(staged.source, staged.retest_of, staged.new_evidence, candidate.refused_attempts),
         )
 
@@ -68,13 +58,8 @@ def _decisions(workspace: Workspace) -> Iterator[Row]:
         decision, statistics = event.decision, event.decision.statistics
         bounds = statistics.bounds
         yield (
-            *(
-                event.candidate_id,
-                stage_of(event),
-                decision.accepted,
-                decision.route,
-                decision.evidence,
-            ),
+            *(event.candidate_id, _stage_of(event), decision.accepted),
+            *(decision.route, decision.evidence),
             *(decision.gain, statistics.difference, *(statistics.interval or (None, None))),
             *(statistics.p_value, statistics.method, statistics.cases, statistics.units),
             *decision.paired_outcomes.model_dump().values(),
@@ -87,13 +72,16 @@ def _decisions(workspace: Workspace) -> Iterator[Row]:
 def _observations(workspace: Workspace) -> Iterator[Row]:
     for event in verdicts(workspace):
         for case in cases_behind(workspace, event):
-            for number, pair in enumerate(case.pairs(), 1):
+            for number, (parent, candidate) in enumerate(case.pairs(), 1):
                 yield (
-                    *(event.candidate_id, stage_of(event), case.id, number, case.family),
-                    outcome_of(*pair),
-                    *(trial.passed for trial in pair),
-                    *(trial.error for trial in pair),
-                    *(trial.values.get(name) for name in _MEASURES for trial in pair),
+                    *(event.candidate_id, _stage_of(event), case.id, number, case.family),
+                    outcome_of(parent, candidate),
+                    *(parent.passed, candidate.passed, parent.error, candidate.error),
+                    *[
+                        trial.values.get(name)
+                        for name in _MEASURES
+                        for trial in (parent, candidate)
+                    ],
                 )
 
 

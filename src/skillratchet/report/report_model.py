@@ -1,154 +1,40 @@
-"""All that a report shows, gathered from a workspace. Test cases appear only as totals."""
+"""The model of a report: all that it shows, gathered from a workspace.
+
+Test cases appear only as totals. What damage has made unreadable is left out.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path, PurePath
-from statistics import fmean
-from typing import NamedTuple, TypeVar
+from pathlib import Path
+from typing import TypeVar
 
 from skillratchet.base.errors import Refusal
-from skillratchet.base.phrases import join_truncated
-from skillratchet.contracts import evaluation as kinds
 from skillratchet.contracts import events
 from skillratchet.contracts.audits import AuditResult
-from skillratchet.contracts.objective import PASS_RATE, Objective
+from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.outputs import NextStep
 from skillratchet.contracts.pool import DraftSummary, EditSummary
 from skillratchet.contracts.runs import Split
 from skillratchet.experiment import rejected_ideas
 from skillratchet.experiment.provenance import provenance_notices
 from skillratchet.experiment.required_evidence import shortfall
-from skillratchet.experiment.submissions import identity_summary, spend_around_the_search
-from skillratchet.gate.pool_design import level_without_edits
-from skillratchet.gate.thresholds import sign_of
+from skillratchet.experiment.submissions import spend_around_the_search
 from skillratchet.report.case_model import Cases, result_of
 from skillratchet.report.change_model import AblationStory, Diff, ablations_of, diff_between
+from skillratchet.report.conditions import (
+    Conditions,
+    conditions_of,
+)
 from skillratchet.report.exports import verdicts
 from skillratchet.report.next_steps import next_steps
 from skillratchet.report.sentences.decisions import Verdict, verdict_of
-from skillratchet.report.stored_trials import stored_trials
-from skillratchet.search.pool.contents import Pool
 from skillratchet.search.pool.draft import draft_summary, edit_summaries
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.state import Candidate, State
 
-# When an experiment ran, with which agent and grader, and how its baseline scored.
-
-_CLIENTS = {"claude": "Claude Code", "codex": "Codex"}
-_GRADERS = {
-    "exact": "exact match",
-    "contains": "holds the expected text",
-    "regex": "matches the expected pattern",
-    "numeric": "the expected number",
-    "json_schema": "fits the JSON schema",
-}
-_UNNAMED = "not named in the imported results"
-
-
-class Score(NamedTuple):
-    value: float
-    split: str
-    is_estimated: bool = False
-
-
-@dataclass(frozen=True, kw_only=True)
-class Conditions:
-    """The agent's and the grader's names hold users' text."""
-
-    agent: str = "unknown"
-    grader: str = "unknown"
-    score: Score | None = None
-    """That of the version that the search began from."""
-
-
-def conditions_of(workspace: Workspace) -> Conditions:
-    evaluation, score = workspace.objective.evaluation, _first_score(workspace)
-    if evaluation is None or workspace.state.first_report or workspace.state.first_run:
-        return replace(_imported_conditions(identity_summary(workspace)), score=score)
-    served = Counter(c.model for c in workspace.journal().entries if c.role == "agent" and c.model)
-    agent = _named(evaluation.agent_or_suite)
-    if others := [model for model, _ in served.most_common() if model not in agent]:
-        agent += f", served by {join_truncated(others, 3)}"
-    fallback = "the evaluator's own" if evaluation.suite else "each case's own checks"
-    grader = _named(evaluation.grader) if evaluation.grader else fallback
-    return Conditions(agent=agent, grader=grader, score=score)
-
-
-def _imported_conditions(identity: dict[str, str]) -> Conditions:
-    tool, model, grader = (identity.get(f"{k}_fingerprint") for k in ("harness", "model", "rubric"))
-    if tool == "table":
-        return Conditions(agent=model or _UNNAMED, grader="the imported table's own verdicts")
-    source = f"imported from {tool}" if tool else "imported"
-    return Conditions(
-        agent=f"{model} ({source})" if model else f"not named ({source})",
-        grader=grader or _UNNAMED,
-    )
-
-
-def _named(settings: kinds.Settings) -> str:
-    if isinstance(settings, kinds.ClientAgent):
-        return _CLIENTS[settings.kind] + f" ({settings.model})" * bool(settings.model)
-    if isinstance(settings, kinds.EndpointAgent):
-        return settings.model
-    if isinstance(settings, kinds.PythonAgent):
-        return PurePath(settings.callable).name
-    if isinstance(settings, kinds.CommandAgent | kinds.CommandGrader | kinds.SuiteCommand):
-        return _program(settings.command)
-    if isinstance(settings, kinds.JudgeGrader):
-        return f"{_named(settings.judge)}, as a judge"
-    if isinstance(settings, kinds.PairwiseGrader):
-        return f"{join_truncated(map(_named, settings.judges), 3)}, comparing pairs"
-    return _GRADERS.get(settings.kind, settings.kind)
-
-
-def _program(words: list[str]) -> str:
-    """The program and its script. Other arguments may be secrets, and a report is passed around."""
-    program, *rest = map(PurePath, words[:2])
-    scripts = [word for word in rest if word.suffix in (".py", ".js", ".mjs", ".ts", ".sh", ".rb")]
-    return " ".join(word.name for word in (program, *scripts))
-
-
-def _first_score(workspace: Workspace) -> Score | None:
-    state, metric = workspace.state, workspace.objective.primary_metric
-    for candidate in state.candidates.values():
-        is_whole = candidate.decided_at == "validation"
-        if candidate.decision and is_whole and candidate.staged.parent == state.first_best:
-            return Score(candidate.decision.parent_metrics[metric], "validation")
-    if metric in state.start.metrics:
-        return Score(state.start.metrics[metric], "validation")
-    measured = _pass_rate_so_far(workspace, state.first_best) if metric == PASS_RATE else None
-    return measured or _from_the_mixes(workspace)
-
-
-def _from_the_mixes(workspace: Workspace) -> Score | None:
-    """A pool may never run the best alone. The fit takes a median for a mean, so that has none."""
-    pool, objective = Pool.of(workspace), workspace.objective
-    if workspace.state.lineage or objective.primary_metric.startswith("median_"):
-        return None
-    estimates = {name: pool.estimate_of(name) for name in pool.state.edits}
-    effects = {name: estimate.measured for name, estimate in estimates.items() if estimate}
-    if (level := level_without_edits(pool.rounds(), effects)) is None:
-        return None
-    return Score(sign_of(objective.direction) * level, "train", is_estimated=True)
-
-
-def _pass_rate_so_far(workspace: Workspace, version: events.Version) -> Score | None:
-    """Only of a split that it has run in full, since the order of cases is not random."""
-    passes = defaultdict[str | None, list[bool]](list)
-    for trial in stored_trials(workspace.journal().entries, []):
-        is_own = trial.answer.skill_fingerprint == version.fingerprint and not trial.taken_back
-        if is_own and (verdict := trial.verdict()) and verdict.passed is not None:
-            passes[trial.answer.case_id].append(verdict.passed)
-    registry = workspace.registry
-    for split, cases in (("validation", registry.validation), ("train", registry.train)):
-        if cases and all(case.id in passes for case in cases):
-            return Score(fmean(fmean(passes[case.id]) for case in cases), split)
-    return None
-
-
-# What an experiment spent, in all, by purpose and by candidate.
+T = TypeVar("T")
 
 
 @dataclass
@@ -161,6 +47,8 @@ class Spent:
 
 @dataclass
 class Spending:
+    """What an experiment spent: in all, by purpose and by candidate."""
+
     total: Spent = field(default_factory=Spent)
     by_purpose: dict[str, Spent] = field(default_factory=lambda: defaultdict(Spent))
     by_candidate: dict[str, Spent] = field(default_factory=lambda: defaultdict(Spent))
@@ -173,34 +61,6 @@ class Spending:
             spent.calls += more.calls
             spent.cost += more.cost
             spent.unpriced += more.unpriced
-
-
-def spending_of(workspace: Workspace) -> Spending:
-    spending, candidates = Spending(), workspace.state.candidates
-    for call in workspace.journal().entries:
-        owner, _, stage = call.purpose.partition(" ")
-        is_unpriced = call.metered and call.cost is None and not call.failed
-        spent = Spent(call.metered, call.cost or 0, is_unpriced)
-        if owner in candidates:
-            spending.add(stage, owner, spent)
-            spending.reached[owner] = spending.total.calls
-        else:
-            spending.add(call.purpose.rstrip(" 0123456789"), None, spent)
-    for purpose, spend in spend_around_the_search(workspace).items():
-        spending.add(purpose, None, _imported_spend(spend))
-    for event in verdicts(workspace):
-        if isinstance(event, events.Judged) and event.spend.calls:
-            spending.add("imported results", event.candidate_id, _imported_spend(event.spend))
-    return spending
-
-
-def _imported_spend(spend: events.Spend) -> Spent:
-    return Spent(spend.calls, spend.cost, 0 if spend.cost else spend.calls)
-
-
-# Gathering a report's parts from a workspace. What damage has made unreadable is left out.
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -281,6 +141,7 @@ class ReportModel:
 def build_report(
     workspace: Workspace, audit: AuditResult | None, *, with_text: bool, path: Path
 ) -> ReportModel:
+    """The model of a workspace's report. `with_text` adds the outputs on validation cases."""
     state, is_damaged = workspace.state, audit is not None and not audit.intact
 
     def read(part: Callable[[], T], instead: T) -> T:
@@ -294,7 +155,7 @@ def build_report(
     def diff(old: events.Version, new: events.Version) -> Diff | None:
         return read(partial(diff_between, workspace, path, old, new), None) if old != new else None
 
-    spending = read(lambda: spending_of(workspace), None)
+    spending = read(lambda: _spending_of(workspace), None)
     shown: list[Split] = ["train", "validation"] if with_text else ["train"]
     written = provenance_notices(workspace, "test" if state.verdict else "validation")
     return ReportModel(
@@ -329,6 +190,29 @@ def build_report(
         curve=_curve(workspace, spending) if spending else [],
         inherited=read(lambda: rejected_ideas.inherited(workspace), []),
     )
+
+
+def _spending_of(workspace: Workspace) -> Spending:
+    spending, candidates = Spending(), workspace.state.candidates
+    for call in workspace.journal().entries:
+        owner, _, stage = call.purpose.partition(" ")
+        is_unpriced = call.metered and call.cost is None and not call.failed
+        spent = Spent(call.metered, call.cost or 0, is_unpriced)
+        if owner in candidates:
+            spending.add(stage, owner, spent)
+            spending.reached[owner] = spending.total.calls
+        else:
+            spending.add(call.purpose.rstrip(" 0123456789"), None, spent)
+    for purpose, spend in spend_around_the_search(workspace).items():
+        spending.add(purpose, None, _imported_spend(spend))
+    for event in verdicts(workspace):
+        if isinstance(event, events.Judged) and event.spend.calls:
+            spending.add("imported results", event.candidate_id, _imported_spend(event.spend))
+    return spending
+
+
+def _imported_spend(spend: events.Spend) -> Spent:
+    return Spent(spend.calls, spend.cost, 0 if spend.cost else spend.calls)
 
 
 def _missing_evidence(state: State) -> Iterator[tuple[str, str]]:

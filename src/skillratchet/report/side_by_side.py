@@ -1,4 +1,7 @@
-"""Two trials of one case side by side, with their differences marked."""
+"""Two trials of one case side by side, as rows that a page or Markdown can lay out.
+
+Differences are marked by whole words. A long text is cut to size around those and its ends.
+"""
 
 import re
 from collections import Counter
@@ -15,8 +18,6 @@ from skillratchet.contracts.shown import ShownCase, ShownTrial
 from skillratchet.gate.metrics import format_number
 from skillratchet.report.terminal.trial_views import call_line, written
 
-# Two texts with their differences marked, each cut to size around those and its ends.
-
 _Span = tuple[int, int]
 _WORD = re.compile(r"\w+|\s+|.")
 _CONTEXT = 60
@@ -24,6 +25,8 @@ _CONTEXT = 60
 _LEAST_SAME = 4
 """A shorter match between two differences, such as a space, is part of them."""
 _LEAST_CUT = 40
+VERDICTS = {True: "passed", False: "failed", None: "no verdict"}
+_MOST_FILES, _MOST_CRITERIA, _LONGEST_CALL = 12, 40, 600
 
 
 class Piece(NamedTuple):
@@ -31,8 +34,54 @@ class Piece(NamedTuple):
     text: str
 
 
+class Cell(NamedTuple):
+    status: str = ""
+    """A few words of ours, such as `met` or `no such file`."""
+    pieces: tuple[Piece, ...] = ()
+
+
+class SideRow(NamedTuple):
+    label: str
+    about: str
+    """The criterion's text or the file's path."""
+    before: Cell
+    after: Cell
+
+    @property
+    def differs(self) -> bool:
+        return self.before != self.after
+
+
+def rows_of(before: ShownTrial, after: ShownTrial, room: int) -> list[SideRow]:
+    """`room` is how many characters an output keeps. Other texts keep fewer."""
+    less = room // 2
+    has_score = any(trial.score not in (None, trial.passed) for trial in (before, after))
+
+    def row(label: str, text_of: Callable[[ShownTrial], str | None]) -> list[SideRow]:
+        one, other = text_of(before), text_of(after)
+        return [SideRow(label, "", *_cells(one, other, less))] if one or other else []
+
+    return [
+        *row("Error", lambda trial: trial.error),
+        *_criteria(before.criteria, after.criteria, less),
+        *row("Grader's feedback", _feedback),
+        *(row("Score", _score) if has_score else []),
+        SideRow("Output", "", *_cells(before.output, after.output, room, absent="not kept")),
+        *_files(before.files, after.files, less),
+        *row("Tool calls", _tools),
+        *row("Denied tool calls", lambda trial: _calls(trial.denials)),
+        *row("Skills used", lambda trial: ", ".join(trial.skills_used or [])),
+        *row("Note", _notes),
+    ]
+
+
+def case_texts(case: ShownCase, room: int) -> list[tuple[str, list[Piece]]]:
+    texts = {"Input": case.input, "Expected": case.expected, "Rubric": "\n".join(case.rubric)}
+    return [(k, unmarked(_text(v), room)) for k, v in texts.items() if v not in (None, "")]
+
+
 def marked(one: str, other: str, most: int) -> tuple[list[Piece], list[Piece]]:
-    """Each keeps its end, its start and where the two differ, in about `most` characters."""
+    """Both texts in about `most` characters each: their starts, their ends and the differences."""
     spans = _differing(one, other)
     return _pieces(one, [a for a, _ in spans], most), _pieces(other, [b for _, b in spans], most)
 
@@ -42,7 +91,7 @@ def unmarked(text: str, most: int) -> list[Piece]:
 
 
 def _differing(one: str, other: str) -> list[tuple[_Span, _Span]]:
-    """By whole words. Where one text only adds, the other has an empty span at that place."""
+    """The spans that differ. Where one text only adds, the other has an empty span there."""
     if one == other:
         return []
     words = _WORD.findall(one), _WORD.findall(other)
@@ -68,12 +117,14 @@ def _pieces(text: str, differing: Sequence[_Span], most: int) -> list[Piece]:
         inside = ((max(a, start), min(b, end)) for a, b in differing)
         edges = [start, *(edge for a, b in inside if a < b for edge in (a, b)), end]
         for position, (a, b) in enumerate(pairwise(edges)):
-            pieces += [Piece("differs" if position % 2 else "same", text[a:b])] * (a < b)
+            if a < b:
+                pieces.append(Piece("differs" if position % 2 else "same", text[a:b]))
         done = end
     return pieces
 
 
 def _kept(size: int, differing: Sequence[_Span], most: int) -> list[_Span]:
+    """The spans of a text of this size that fit in `most` characters."""
     if size <= most + _LEAST_CUT:
         return [(0, size)]
     start, end = most // 16, most // 8
@@ -103,57 +154,6 @@ def _around(differing: Sequence[_Span], longest: int) -> Iterator[_Span]:
             yield start, end
         else:
             yield from ((start, start + longest // 2), (end - longest // 2, end))
-
-
-# Two trials of one case side by side, as rows that a page or Markdown can lay out.
-
-VERDICTS = {True: "passed", False: "failed", None: "no verdict"}
-_MOST_FILES, _MOST_CRITERIA, _LONGEST_CALL = 12, 40, 600
-
-
-class Cell(NamedTuple):
-    status: str = ""
-    """A few words of ours, such as `met` or `no such file`."""
-    pieces: tuple[Piece, ...] = ()
-
-
-class SideRow(NamedTuple):
-    label: str
-    about: str
-    """The criterion's text or the file's path."""
-    before: Cell
-    after: Cell
-
-    @property
-    def differs(self) -> bool:
-        return self.before != self.after
-
-
-def case_texts(case: ShownCase, room: int) -> list[tuple[str, list[Piece]]]:
-    texts = {"Input": case.input, "Expected": case.expected, "Rubric": "\n".join(case.rubric)}
-    return [(k, unmarked(_text(v), room)) for k, v in texts.items() if v not in (None, "")]
-
-
-def rows_of(before: ShownTrial, after: ShownTrial, room: int) -> list[SideRow]:
-    """`room` is how many characters an output keeps. Other texts keep fewer."""
-    less = room // 2
-
-    def row(label: str, text_of: Callable[[ShownTrial], str | None]) -> list[SideRow]:
-        one, other = text_of(before), text_of(after)
-        return [SideRow(label, "", *_cells(one, other, less))] * bool(one or other)
-
-    return [
-        *row("Error", lambda trial: trial.error),
-        *_criteria(before.criteria, after.criteria, less),
-        *row("Grader's feedback", _feedback),
-        *row("Score", _score) * any(t.score not in (None, t.passed) for t in (before, after)),
-        SideRow("Output", "", *_cells(before.output, after.output, room, absent="not kept")),
-        *_files(before.files, after.files, less),
-        *row("Tool calls", _tools),
-        *row("Denied tool calls", lambda trial: _calls(trial.denials)),
-        *row("Skills used", lambda trial: ", ".join(trial.skills_used or [])),
-        *row("Note", _notes),
-    ]
 
 
 def _text(value: object) -> str:
@@ -219,16 +219,16 @@ def _files(before: list[ChangedFile], after: list[ChangedFile], most: int) -> It
 def _about(file: ChangedFile | None) -> str:
     if file is None or file.change == "deleted":
         return "deleted" if file else "not written"
-    unkept = ", binary or too large to keep" * (file.text is None and file.bytes > 0)
+    unkept = ", binary or too large to keep" if file.text is None and file.bytes > 0 else ""
     return f"{file.change}, {count(file.bytes, 'byte')}{unkept}"
 
 
 def _rest(number: int, *names: str) -> list[SideRow]:
-    return [SideRow(f"And {count(number, *names)}", "", Cell(), Cell())] * (number > 0)
+    return [SideRow(f"And {count(number, *names)}", "", Cell(), Cell())] if number > 0 else []
 
 
 def _feedback(trial: ShownTrial) -> str:
-    return trial.feedback * all(trial.feedback != each.reason for each in trial.criteria)
+    return trial.feedback if all(trial.feedback != each.reason for each in trial.criteria) else ""
 
 
 def _score(trial: ShownTrial) -> str:
@@ -245,4 +245,5 @@ def _tools(trial: ShownTrial) -> str:
 
 
 def _notes(trial: ShownTrial) -> str:
-    return " ".join([*["It ran out of time or turns."] * trial.timed_out, *trial.notes])
+    timed_out = ["It ran out of time or turns."] if trial.timed_out else []
+    return " ".join([*timed_out, *trial.notes])

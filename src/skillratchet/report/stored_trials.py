@@ -1,4 +1,4 @@
-"""A version's trials, read back from a workspace. None is of a sealed test case."""
+"""Trials and cases' texts, read back from a workspace. None is of a sealed test case."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -7,7 +7,7 @@ from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
-from skillratchet.audit.call_log import GRADING_ROLES, key_of
+from skillratchet.audit.call_log import GRADING_ROLES, key_of, pair_of
 from skillratchet.base.errors import Refusal
 from skillratchet.base.json_text import text_of
 from skillratchet.base.model import Notice
@@ -20,10 +20,10 @@ from skillratchet.contracts.runs import Run, Trial
 from skillratchet.contracts.shown import ShownCase, ShownTrial
 from skillratchet.experiment.submissions import runs_behind
 from skillratchet.gate.case_identity import CaseIndex
+from skillratchet.report.legacy_trials import with_criteria
 from skillratchet.trials.arms import seeded_coin
 from skillratchet.trials.call import OVERALL
 from skillratchet.trials.graders.pairwise import SWAPPED, Preference, preference_in
-from skillratchet.trials.graders.rubric_judge import released_verdict
 from skillratchet.trials.length_control import LENGTH
 from skillratchet.trials.pair_judging import agreed, dispute_id
 from skillratchet.trials.shown_trials import CHOICE_OF_SKILL, trial_in
@@ -31,25 +31,28 @@ from skillratchet.trials.stored_output import grade_in, kept_case, kept_text
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.journal import IndexedCall
 
-# The journal's calls, sorted into trials: each agent's answer, with the calls that graded it.
-
-ARMS = ("", "parent", "candidate", "first", "second")
+_ARMS = ("", "parent", "candidate", "first", "second")
 """The labels that runs give their arms. Of a pair, the earlier one is the judges' `a`."""
 _MOST_CHECKS = 1000
+_CRITERION = "no worse than the other output"
+_ALONE = "A pairwise grader needs two outputs, and this trial has no other."
+_CUT_DOWN = "The much longer reply won at first. These votes are on it cut to the other's length."
+_VERDICT = ("passed", "score", "criteria", "feedback")
+_NEED_AN_EXPECTED_ANSWER = ("exact", "contains", "regex", "numeric")
+_WITHHELD = "The evaluator failed. It runs sealed cases too, so what it said is not shown."
+_ABOUT_CASES = ("invalid_cases", "test_validation_leakage")
 
 
 @dataclass(frozen=True)
 class StoredTrial:
+    """One answer of the agent's in the journal, with the calls that graded it."""
+
     answer: IndexedCall
     arm: str
     grading: Sequence[IndexedCall]
     """The calls to graders and judges about its pair, on either arm, oldest first."""
     taken_back: IndexedCall | None
     """The entry that set this answer aside, if one did."""
-
-    @property
-    def pair(self) -> tuple[object, ...]:
-        return _pair_of(self.answer)
 
     def graded_in(self, *slot: object) -> IndexedCall | None:
         """The latest grading call in this slot. It may have failed."""
@@ -76,7 +79,7 @@ class StoredTrial:
 def stored_trials(
     calls: Iterable[IndexedCall], versions: Iterable[Version]
 ) -> Iterator[StoredTrial]:
-    """In the order in which they were first tried, without the final test's and any probes."""
+    """The trials in the order in which they were first tried, without the final test and probes."""
     answers, grading = defaultdict[str, list[IndexedCall]](list), defaultdict(list)
     for call in calls:
         if call.case_id is None or call.purpose == FINAL_TEST or call.purpose.endswith("probe"):
@@ -84,18 +87,82 @@ def stored_trials(
         if call.role == "agent":
             answers[call.key].append(call)
         elif call.role in GRADING_ROLES:
-            grading[_pair_of(call)].append(call)
+            grading[pair_of(call)].append(call)
     manifests = defaultdict[str | None, set[str]](set)
     for version in versions:
         manifests[version.fingerprint].add(version.manifest)
     for history in answers.values():
         answer, taken_back = _latest(history)
         arm = _arm_of(answer, manifests[answer.skill_fingerprint])
-        yield StoredTrial(answer, arm, grading[_pair_of(answer)], taken_back)
+        yield StoredTrial(answer, arm, grading[pair_of(answer)], taken_back)
 
 
-def _pair_of(call: IndexedCall) -> tuple[object, ...]:
-    return call.purpose, call.case_id, call.trial
+class JournalTrials:
+    """The trials that the tool ran itself. An output is read from the disk when it is shown."""
+
+    def __init__(self, workspace: Workspace, evaluation: Evaluation) -> None:
+        state, self._evaluation = workspace.state, evaluation
+        self._rulings = {ruling.dispute: ruling.winner for ruling in state.noted(Ruled)}
+        self.stored = list(stored_trials(workspace.journal().entries, state.versions()))
+        self._pairs = defaultdict[tuple[object, ...], list[StoredTrial]](list)
+        for trial in self.stored:
+            self._pairs[pair_of(trial.answer)].append(trial)
+        suite = evaluation.suite
+        self._may_quote_the_test = bool(
+            suite and not suite.takes_cases and workspace.registry.test.known
+        )
+
+    def of_version(self, fingerprint: str) -> dict[str, list[StoredTrial]]:
+        """One version's trials, by case id."""
+        found = defaultdict[str, list[StoredTrial]](list)
+        for trial in self.stored:
+            if trial.answer.skill_fingerprint == fingerprint:
+                found[trial.answer.case_id or ""].append(trial)
+        return dict(found)
+
+    def shown(self, stored: StoredTrial, case: ShownCase) -> ShownTrial:
+        trial = self._graded(stored, case)
+        if stored.taken_back:
+            why = (stored.taken_back.reply.error or "").rstrip(".")
+            note = f"It counts for nothing, and is run again when it is needed: {why}."
+            trial = trial.model_copy(update={"notes": [*trial.notes, note]})
+        if self._may_quote_the_test:
+            trial = trial.model_copy(update={"error": trial.error and _WITHHELD, "log": ""})
+        return trial
+
+    def _graded(self, stored: StoredTrial, case: ShownCase) -> ShownTrial:
+        answer, verdict, grader = stored.answer, stored.verdict(), self._evaluation.grader
+        reply = answer.reply
+        if verdict and verdict is not answer:
+            said = verdict.reply
+            if isinstance(grader, JudgeGrader) and not (said.criteria or verdict.failed):
+                said = with_criteria(said, [*grader.rubric, *case.rubric])
+            error = said.error and f"The grader gave no verdict: {said.error}"
+            reply = reply.model_copy(
+                update={"error": error, **{name: getattr(said, name) for name in _VERDICT}}
+            )
+        trial = trial_in(
+            reply,
+            trial=answer.trial or 1,
+            run=answer.purpose,
+            arm=stored.arm or None,
+            grader=self._grader_of(case, took_a_call=verdict is not answer),
+        )
+        if verdict is None and isinstance(grader, PairwiseGrader):
+            return _compared(
+                trial, stored, self._pairs[pair_of(stored.answer)], self._evaluation, self._rulings
+            )
+        return trial
+
+    def _grader_of(self, case: ShownCase, *, took_a_call: bool) -> str:
+        """What gave a grade that has no criteria. With nothing else to grade, it was routing."""
+        if self._evaluation.suite:
+            return "the evaluator"
+        kind = self._evaluation.grader and self._evaluation.grader.kind
+        is_idle = kind in _NEED_AN_EXPECTED_ANSWER and case.expected == ""
+        if kind is None or is_idle or (kind == "judge" and not took_a_call):
+            return CHOICE_OF_SKILL
+        return f"the {kind} grader"
 
 
 def _latest(history: Sequence[IndexedCall]) -> tuple[IndexedCall, IndexedCall | None]:
@@ -108,25 +175,21 @@ def _latest(history: Sequence[IndexedCall]) -> tuple[IndexedCall, IndexedCall | 
 
 def _arm_of(answer: IndexedCall, manifests: set[str]) -> str:
     """The journal holds an arm's label only inside the call's key."""
-    keys = ((arm, key_of(answer, manifest, arm)) for arm in ARMS for manifest in manifests)
+    keys = ((arm, key_of(answer, manifest, arm)) for arm in _ARMS for manifest in manifests)
     return next((arm for arm, key in keys if key == answer.key), "")
 
 
-# A trial under a pairwise grader: its verdict, with each judge's vote as a criterion.
-
-_CRITERION = "no worse than the other output"
-_ALONE = "A pairwise grader needs two outputs, and this trial has no other."
-_CUT_DOWN = "The much longer reply won at first. These votes are on it cut to the other's length."
-
-
-def compared(
+def _compared(
     trial: ShownTrial,
     own: StoredTrial,
     pair: Sequence[StoredTrial],
     evaluation: Evaluation,
     rulings: Mapping[str, Preference],
 ) -> ShownTrial:
-    """`own` has no fault of its own. As in the run, it passes unless it lost to the other."""
+    """The trial with its pairwise verdict, and each judge's vote as a criterion.
+
+    `own` has no fault of its own. As in the run, it passes unless it lost to the other.
+    """
     assert isinstance(evaluation.grader, PairwiseGrader)
     agent = own.answer.agent_fingerprint
     others = [t for t in pair if t.arm != own.arm and t.answer.agent_fingerprint == agent]
@@ -137,7 +200,7 @@ def compared(
     if verdict := other.verdict():
         fault = "got no verdict" if verdict.failed else "failed before any judge was asked"
         return _passed(trial, f"The other output {fault}.")
-    sides = sorted([own, other], key=lambda side: ARMS.index(side.arm))
+    sides = sorted([own, other], key=lambda side: _ARMS.index(side.arm))
     keys = [side.answer.key for side in sides]
     loss: Preference = "b" if sides[0] is own else "a"
     voters = list(product(range(len(evaluation.grader.judges)), (1, -1)))
@@ -191,102 +254,31 @@ def _settled(
     return winner, [f"The votes disagree, and a person's ruling on dispute {name} settled it."]
 
 
-# The trials that the tool ran itself, with their grades, from the journal alone.
+class ImportedTrial(NamedTuple):
+    """A trial of imported results. It holds a verdict, and an output where the file had one."""
 
-_VERDICT = ("passed", "score", "criteria", "feedback")
-_NEED_AN_EXPECTED_ANSWER = ("exact", "contains", "regex", "numeric")
-_WITHHELD = "The evaluator failed. It runs sealed cases too, so what it said is not shown."
+    trial: Trial
+    number: int
+    run: str = ""
+    arm: str | None = None
 
-
-class JournalTrials:
-    """Those of every version. An output is read from the disk only when it is asked for."""
-
-    def __init__(self, workspace: Workspace, evaluation: Evaluation) -> None:
-        state, self._evaluation = workspace.state, evaluation
-        self._rulings = {ruling.dispute: ruling.winner for ruling in state.noted(Ruled)}
-        self.stored = list(stored_trials(workspace.journal().entries, state.versions()))
-        self._pairs = defaultdict[tuple[object, ...], list[StoredTrial]](list)
-        for trial in self.stored:
-            self._pairs[trial.pair].append(trial)
-        suite = evaluation.suite
-        self._may_quote_the_test = bool(
-            suite and not suite.takes_cases and workspace.registry.test.known
+    def shown(self) -> ShownTrial:
+        """The trial without secrets. Taking those out is slow, so ask only for what is shown."""
+        trial, values = self.trial, self.trial.values
+        error, tools = kept_text(trial.error) if trial.error else None, values.get("tool_calls")
+        return ShownTrial(
+            trial=self.number,
+            run=self.run,
+            arm=self.arm,
+            passed=trial.passed,
+            output=trial.output and kept_text(trial.output),
+            error=error or ("The results give it no verdict." if trial.passed is None else None),
+            tool_call_count=None if tools is None else int(tools),
+            score=values.get("score"),
+            tokens=values.get("tokens"),
+            cost=values.get("cost"),
+            duration_ms=values.get("duration_ms"),
         )
-
-    def shown(self, stored: StoredTrial, case: ShownCase) -> ShownTrial:
-        trial = self._graded(stored, case)
-        if stored.taken_back:
-            why = (stored.taken_back.reply.error or "").rstrip(".")
-            note = f"It counts for nothing, and is run again when it is needed: {why}."
-            trial = trial.model_copy(update={"notes": [*trial.notes, note]})
-        if self._may_quote_the_test:
-            trial = trial.model_copy(update={"error": trial.error and _WITHHELD, "log": ""})
-        return trial
-
-    def _graded(self, stored: StoredTrial, case: ShownCase) -> ShownTrial:
-        answer, verdict, grader = stored.answer, stored.verdict(), self._evaluation.grader
-        reply = answer.reply
-        if verdict and verdict is not answer:
-            said = verdict.reply
-            if isinstance(grader, JudgeGrader) and not (said.criteria or verdict.failed):
-                said = _read_again(said, [*grader.rubric, *case.rubric])
-            error = said.error and f"The grader gave no verdict: {said.error}"
-            reply = reply.model_copy(
-                update={"error": error, **{name: getattr(said, name) for name in _VERDICT}}
-            )
-        trial = trial_in(
-            reply,
-            trial=answer.trial or 1,
-            run=answer.purpose,
-            arm=stored.arm or None,
-            grader=self._grader_of(case, took_a_call=verdict is not answer),
-        )
-        if verdict is None and isinstance(grader, PairwiseGrader):
-            return compared(
-                trial, stored, self._pairs[stored.pair], self._evaluation, self._rulings
-            )
-        return trial
-
-    def _grader_of(self, case: ShownCase, *, took_a_call: bool) -> str:
-        """What gave a grade that has no criteria. With nothing else to grade, it was routing."""
-        if self._evaluation.suite:
-            return "the evaluator"
-        kind = self._evaluation.grader and self._evaluation.grader.kind
-        is_idle = kind in _NEED_AN_EXPECTED_ANSWER and case.expected == ""
-        if kind is None or is_idle or (kind == "judge" and not took_a_call):
-            return CHOICE_OF_SKILL
-        return f"the {kind} grader"
-
-
-class MeasuredTrials:
-    """Those of one version."""
-
-    def __init__(self, workspace: Workspace, evaluation: Evaluation, fingerprint: str) -> None:
-        self._all = JournalTrials(workspace, evaluation)
-        self._own = defaultdict[str, list[StoredTrial]](list)
-        for trial in self._all.stored:
-            if trial.answer.skill_fingerprint == fingerprint:
-                self._own[trial.answer.case_id or ""].append(trial)
-
-    @property
-    def by_case(self) -> Mapping[str, list[StoredTrial]]:
-        return self._own
-
-    def of(self, case: ShownCase) -> Iterator[ShownTrial]:
-        return (self._all.shown(stored, case) for stored in self._own.get(case.id, []))
-
-
-def _read_again(verdict: Reply, rubric: list[str]) -> Reply:
-    """Release 0.1.0 kept a judge's reply, but not the criteria that it gave."""
-    criteria = {f"c{number}": text for number, text in enumerate(rubric, 1)}
-    try:
-        grade = released_verdict(criteria, verdict.output)
-    except ValueError:
-        return verdict.model_copy(update={"feedback": verdict.feedback or verdict.output})
-    return verdict.model_copy(update={"criteria": grade.criteria})
-
-
-# The trials in imported results. They hold verdicts, and outputs where the file had them.
 
 
 class _ImportedSide(NamedTuple):
@@ -297,10 +289,10 @@ class _ImportedSide(NamedTuple):
     position: int
 
 
-def imported_trials(workspace: Workspace, fingerprint: str) -> dict[str, list[ShownTrial]]:
-    """By case id. A run that was given for several decisions is listed once."""
+def imported_trials(workspace: Workspace, fingerprint: str) -> dict[str, list[ImportedTrial]]:
+    """A version's imported trials by case id. A run given for several decisions is listed once."""
     sealed, seen = CaseIndex(workspace.registry.test.cases, sealed=True), set()
-    found = defaultdict[str, list[ShownTrial]](list)
+    found = defaultdict[str, list[ImportedTrial]](list)
     for side in _sides(workspace):
         evidence = side.evidence
         if evidence.origin != "imported" or side.version.fingerprint != fingerprint:
@@ -312,14 +304,14 @@ def imported_trials(workspace: Workspace, fingerprint: str) -> dict[str, list[Sh
         for case in _run(workspace, side).cases:
             if case.split != "test" and not sealed.find(case):
                 found[case.id] += (
-                    shown_import(trial, number, f"{side.name} (imported)", side.arm)
+                    ImportedTrial(trial, number, f"{side.name} (imported)", side.arm)
                     for number, trial in sorted(case.trials.items())
                 )
     return dict(found)
 
 
 def _sides(workspace: Workspace) -> Iterator[_ImportedSide]:
-    """Of every event with evidence, but for the final test's."""
+    """The sides of every event with evidence, but for the final test's."""
     state = workspace.state
     best = state.first_best
     for event in (record.event for record in workspace.records):
@@ -345,33 +337,13 @@ def _run(workspace: Workspace, side: _ImportedSide) -> Run:
     return workspace.run(side.evidence.objects[side.position])
 
 
-def shown_import(trial: Trial, number: int, run: str = "", arm: str | None = None) -> ShownTrial:
-    values, tools = trial.values, trial.values.get("tool_calls")
-    error = kept_text(trial.error) if trial.error else None
-    return ShownTrial(
-        trial=number,
-        run=run,
-        arm=arm,
-        passed=trial.passed,
-        output=trial.output and kept_text(trial.output),
-        error=error or ("The results give it no verdict." if trial.passed is None else None),
-        tool_call_count=None if tools is None else int(tools),
-        score=values.get("score"),
-        tokens=values.get("tokens"),
-        cost=values.get("cost"),
-        duration_ms=values.get("duration_ms"),
-    )
-
-
-# The texts of train and validation cases: as the workspace kept them, or from the frozen file.
-
-_ABOUT_CASES = ("invalid_cases", "test_validation_leakage")
-
-
 def texts_of(
     workspace: Workspace, ids: Collection[str], objective_file: Path | None
 ) -> tuple[dict[str, KeptCase], list[Notice]]:
-    """The texts of those that can be had, and a warning that says why any cannot."""
+    """The texts of train and validation cases, and a warning that says why any is lacking.
+
+    They are as the workspace kept them, or else from the frozen case file.
+    """
     kept = {name: case for name, case in workspace.kept_cases().items() if case.split != "test"}
     if all(name in kept for name in ids):
         return kept, []
@@ -395,8 +367,9 @@ def texts_of(
     wanted = (suite.cases[name] for name in ids if name in suite.cases and name not in kept)
     readable = (case for case in wanted if case.split != "test" and not sealed.find(case.entry()))
     kept |= {case.id: kept_case(case) for case in readable}
-    is_lacking = any(name not in kept for name in ids)
-    return kept, [_not_kept("The case file lacks some of the imported cases.")] * is_lacking
+    if any(name not in kept for name in ids):
+        return kept, [_not_kept("The case file lacks some of the imported cases.")]
+    return kept, []
 
 
 def _not_kept(why: str) -> Notice:

@@ -1,4 +1,8 @@
-"""The server of `view`: a WSGI application on loopback. No part of a request names a file."""
+"""The server of `view`: a WSGI application on loopback. No part of a request names a file.
+
+Any user of the machine can reach a port, so every path starts with a random token. A cookie would
+not do, because a browser sends it to every port of the host.
+"""
 
 import errno
 import os
@@ -18,60 +22,7 @@ from skillratchet.base.errors import Refusal
 from skillratchet.report.live.watcher import Rebuilder, Watch
 from skillratchet.report.page import live_page
 
-# Serving a WSGI application on loopback, from a thread.
-
 _LOOPBACK = "127.0.0.1"
-
-
-class _Handler(WSGIRequestHandler):
-    timeout = 60
-
-    def log(self, type: str, message: str, *args: object) -> None:
-        """A page asks every second, so requests are not logged."""
-
-
-@contextmanager
-def serving(application: WSGIApplication, port: int) -> Iterator[str]:
-    """Gives the address. Port 0 is any that is free."""
-    with _listening(port) as listener:
-        server = make_server(
-            _LOOPBACK,
-            port,
-            application,
-            threaded=True,
-            request_handler=_Handler,
-            fd=listener.fileno(),
-        )
-    thread = threading.Thread(target=server.serve_forever, args=(0.1,), name="view", daemon=True)
-    thread.start()
-    try:
-        yield f"http://{_LOOPBACK}:{server.port}/"
-    finally:
-        server.shutdown()
-        thread.join()
-
-
-def _listening(port: int) -> socket.socket:
-    """Werkzeug would end the whole process over a port that it cannot have."""
-    try:
-        return socket.create_server((_LOOPBACK, port))
-    except OSError as error:
-        cause = "is in use"
-        if error.errno != errno.EADDRINUSE:
-            cause = f"cannot be opened ({os.strerror(error.errno or errno.EIO)})"
-        raise Refusal(
-            "io_error",
-            f"Port {port} {cause}. Give another --port, or leave it out to get a free one.",
-            errno=error.errno,
-            port=port,
-        ) from None
-
-
-# The pages that `view` serves, as a WSGI application. No part of a request ever names a file.
-#
-# Any user of the machine can reach a port, so every path starts with a random token. A cookie would
-# not do, because a browser sends it to every port of the host.
-
 _HOSTS = ("127.0.0.1", "localhost")
 """With any port, so that a tunnel works. Another name is a foreign site that points at loopback."""
 _METHODS = ("GET", "HEAD")
@@ -90,6 +41,8 @@ _PAGE_WAITS_S, _STRIP_WAITS_S = 10.0, 0.2
 
 
 class Site:
+    """The WSGI application: each watched workspace's page and strip, and a table of several."""
+
     def __init__(self, watches: Sequence[Watch], rebuilder: Rebuilder) -> None:
         self._watches, self._rebuilder = watches, rebuilder
         self._token = secrets.token_urlsafe(24)
@@ -129,11 +82,11 @@ class Site:
 
     def _page(self, watch: Watch) -> str:
         self._rebuilder.look_at([watch], _PAGE_WAITS_S)
-        return live_page.page(watch.sight, watch.presence(), has_table=self._has_table)
+        return live_page.page(watch.snapshot, watch.presence(), has_table=self._has_table)
 
     def _strip(self, watch: Watch) -> str:
         self._rebuilder.look_at([watch], _STRIP_WAITS_S)
-        return live_page.strip(watch.sight, watch.presence(), has_table=self._has_table)
+        return live_page.strip(watch.snapshot, watch.presence(), has_table=self._has_table)
 
     def _table_page(self) -> str:
         return live_page.table_page(self._rows(_PAGE_WAITS_S))
@@ -144,6 +97,50 @@ class Site:
     def _rows(self, patience_s: float) -> list[live_page.WorkspaceRow]:
         self._rebuilder.look_at(self._watches, patience_s)
         return [
-            live_page.WorkspaceRow(link, watch.sight, watch.presence())
+            live_page.WorkspaceRow(link, watch.snapshot, watch.presence())
             for link, watch in zip(self._links, self._watches, strict=True)
         ]
+
+
+@contextmanager
+def serving(application: WSGIApplication, port: int) -> Iterator[str]:
+    """Serve from a thread, and give the address. Port 0 is any that is free."""
+    with _listening(port) as listener:
+        server = make_server(
+            _LOOPBACK,
+            port,
+            application,
+            threaded=True,
+            request_handler=_Handler,
+            fd=listener.fileno(),
+        )
+    thread = threading.Thread(target=server.serve_forever, args=(0.1,), name="view", daemon=True)
+    thread.start()
+    try:
+        yield f"http://{_LOOPBACK}:{server.port}/"
+    finally:
+        server.shutdown()
+        thread.join()
+
+
+class _Handler(WSGIRequestHandler):
+    timeout = 60
+
+    def log(self, type: str, message: str, *args: object) -> None:
+        """A page asks every second, so requests are not logged."""
+
+
+def _listening(port: int) -> socket.socket:
+    """Werkzeug would end the whole process over a port that it cannot have."""
+    try:
+        return socket.create_server((_LOOPBACK, port))
+    except OSError as error:
+        cause = "is in use"
+        if error.errno != errno.EADDRINUSE:
+            cause = f"cannot be opened ({os.strerror(error.errno or errno.EIO)})"
+        raise Refusal(
+            "io_error",
+            f"Port {port} {cause}. Give another --port, or leave it out to get a free one.",
+            errno=error.errno,
+            port=port,
+        ) from None

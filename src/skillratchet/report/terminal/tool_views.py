@@ -2,7 +2,7 @@
 
 import math
 
-from skillratchet.base.phrases import clip, count, join_truncated
+from skillratchet.base.phrases import clip, count, join_truncated, points
 from skillratchet.cases.provenance_notices import model_labelled_sentence
 from skillratchet.contracts import audits
 from skillratchet.contracts.objective import PASS_RATE
@@ -35,7 +35,79 @@ from skillratchet.report.terminal.pieces import (
     table,
 )
 
-# Terminal views of compare, plan and split.
+_SEARCH = {"optimizing": "open", "plateau": "ended", "stopped": "ended"}
+_TEST = {"unspent": "not taken", "opened": "begun", "harm": "did harm"}
+
+
+def start(result: StartResult) -> Lines:
+    splits = ", ".join(f"{size:,} {name}" for name, size in result.splits.items() if size)
+    yield plain(f"Started {result.workspace}.", GOOD)
+    yield facts(
+        ("Cases", f"{result.case_file}: {splits}"),
+        ("Objective", result.objective),
+        ("Trial", _trial(result.probe, spend(result.calls, result.cost))),
+        ("Why", result.probe.reason),
+        ("A night", _night(result.night)),
+    )
+    yield ""
+    yield plain("What these cases can prove", "bold")
+    # A warning gives the share of model-labelled cases, split by split.
+    share = model_labelled_sentence(result.power.model_labelled_cases, result.cases)
+    claims = (line.partition(": ") for line in result.can_prove.split("\n") if line != share)
+    yield facts(*((label, text) for label, _, text in claims))
+    yield from commands(
+        "Once you have edited the skill, to see whether that helped:", [result.check_step]
+    )
+    purpose = "To prove smaller gains" if result.splits["test"] else "For a night and a final test"
+    has_placeholder = any("--writer AGENT " in step for step in result.grow_steps)
+    writer = " (AGENT is a model, such as claude)" if has_placeholder else ""
+    yield from commands(f"{purpose}, draft more cases and carry on{writer}:", result.grow_steps)
+    yield from commands("Next:", [result.next_step], "bold")
+
+
+def _trial(probe: FirstTrial, spent: str) -> str:
+    if probe.passed:
+        return f"Case {probe.case_id} passed ({spent})."
+    return f"Case {probe.case_id} was run and graded, and failed ({spent})."
+
+
+def _night(night: NightCost) -> str:
+    money = "" if night.cost is None else f", {dollars(night.cost)}"
+    unpriced = ", which gave no price" if night.cost is None else ""
+    minutes = count(max(1, math.ceil(night.minutes)), "minute")
+    lines = [
+        f"{night.edits} edits take about {count(night.calls, 'call')}{money} and {minutes} with "
+        f"--jobs {night.jobs}.",
+        f"That goes by this one trial{unpriced}, and leaves out the proposer.",
+    ]
+    if night.final_test_calls:
+        lines.append(f"The final test takes {count(night.final_test_calls, 'call')} more.")
+    return "\n".join(lines)
+
+
+def grow(result: GrowResult) -> Lines:
+    yield plain(result.summary, DOUBT if result.shortfall else GOOD)
+    yield plain(result.can_prove)
+    yield ""
+    cost = f", at a cost of {result.cost:.3g}" if result.cost else ""
+    yield facts(
+        ("Variants", f"{result.variants:,}, which add no family" if result.variants else None),
+        ("Near misses", result.near_misses or None),
+        ("Beside it", join_truncated(result.files)),
+        ("Spent", count(result.calls, "call") + cost),
+    )
+    if result.dropped:
+        examples = {case.reason: case for case in reversed(result.dropped_cases)}
+        rows = [
+            [reason.replace("_", " "), number, ""]
+            if (case := examples.get(reason)) is None
+            else [reason.replace("_", " "), number, f"{clip(case.input, 50)!r}: {case.detail}"]
+            for reason, number in result.dropped_by_reason.items()
+        ]
+        yield ""
+        yield table(["dropped", "cases", "for example"], rows, [1])
+    yield ""
+    yield plain(result.next_step)
 
 
 def _source(source: Source) -> str:
@@ -47,12 +119,10 @@ def compare(result: CompareResult) -> Lines:
     unit = "trial" if outcomes.total > statistics.cases else "case"
     yield paragraph(result.summary, {"better": GOOD, "worse": BAD}.get(result.verdict, DOUBT))
     one_sided = {*result.parent_only_cases, *result.candidate_only_cases}
+    gaps = [name for name in result.incomplete_cases if name not in one_sided]
     yield facts(
         *pieces.case_facts(result.repaired_cases, result.regressed_cases, unit),
-        (
-            "No result",
-            join_truncated([name for name in result.incomplete_cases if name not in one_sided], 20),
-        ),
+        ("No result", join_truncated(gaps, 20)),
         ("Parent only", join_truncated(result.parent_only_cases, 20)),
         ("Candidate only", join_truncated(result.candidate_only_cases, 20)),
     )
@@ -70,10 +140,6 @@ def compare(result: CompareResult) -> Lines:
     )
 
 
-def _points(value: float) -> str:
-    return f"{round(100 * value, 1):g} points"
-
-
 def _sample(sample: Sample, result: PlanResult) -> str:
     ways = []
     if sample.cases:
@@ -83,13 +149,17 @@ def _sample(sample: Sample, result: PlanResult) -> str:
     return ", or ".join(ways) or "no practical number of cases"
 
 
+def _risk(chance: float | None) -> str:
+    return "not modelled" if chance is None else f"noise alone breaks it {chance:.1%} of the time"
+
+
 def plan(result: PlanResult) -> Lines:
     noise, cost, least = result.noise, result.candidate_cost, result.needed_for_min_delta
     size = f"{count(result.cases, 'case')} of {count(result.trials, 'trial')}"
     if result.detectable_gain is None:
         yield plain(f"With {size}, no gain passes the gate 4 times in 5.", BAD)
     else:
-        gain = _points(result.detectable_gain)
+        gain = points(result.detectable_gain)
         yield plain(
             f"With {size}, a true gain of {gain} or more passes the gate 4 times in 5.", "bold"
         )
@@ -99,31 +169,20 @@ def plan(result: PlanResult) -> Lines:
     yield facts(
         (
             "Noise",
-            f"{noise.flip_rate:.1%} of verdicts flip; runs differ by about {_points(noise.spread)}",
+            f"{noise.flip_rate:.1%} of verdicts flip; runs differ by about {points(noise.spread)}",
         ),
         ("Flaky cases", join_truncated(result.flaky_cases, 20)),
         ("Neutral edit", f"passes {result.false_promotion_rate:.1%} of the time"),
         (
-            f"Gain of {_points(result.gain)}",
+            f"Gain of {points(result.gain)}",
             f"passes {result.power:.0%} of the time; 80% takes "
             f"{_sample(result.needed_for_gain, result)}",
         ),
         (
             "min_delta",
-            least and f"telling {_points(least.gain)} from zero takes {_sample(least, result)}",
+            least and f"telling {points(least.gain)} from zero takes {_sample(least, result)}",
         ),
-        *(
-            (
-                "Constraint",
-                f"{r.constraint}: "
-                + (
-                    "not modelled"
-                    if r.chance is None
-                    else f"noise alone breaks it {r.chance:.1%} of the time"
-                ),
-            )
-            for r in result.constraint_risks
-        ),
+        *(("Constraint", f"{r.constraint}: {_risk(r.chance)}") for r in result.constraint_risks),
         ("Per candidate", ", ".join(spend)),
         ("Wrote", result.objective_file),
         ("Experiment", result.experiment_status),
@@ -133,39 +192,18 @@ def plan(result: PlanResult) -> Lines:
 def split(result: SplitResult) -> Lines:
     yield plain(f"Wrote {result.manifest} ({result.fingerprint[:12]}).", GOOD)
     yield ""
-    yield table(
-        ["split", "cases", "families", "file", "tags"],
-        [
-            [
-                name,
-                part.cases,
-                part.families,
-                part.file,
-                join_truncated((f"{t} {n}" for t, n in part.tags.items()), 8),
-            ]
-            for name, part in result.splits.items()
-        ],
-        (1, 2),
-    )
+    rows: list[list[object]] = []
+    for name, part in result.splits.items():
+        tags = join_truncated((f"{tag} {number}" for tag, number in part.tags.items()), 8)
+        rows.append([name, part.cases, part.families, part.file, tags])
+    yield table(["split", "cases", "families", "file", "tags"], rows, (1, 2))
     if result.near_duplicates:
+        rows = [
+            [*map("{} ({})".format, pair.ids, pair.splits), f"{pair.similarity:.0%}"]
+            for pair in result.near_duplicates[:10]
+        ]
         yield ""
-        yield table(
-            ["near-duplicate", "of", "alike"],
-            [
-                [
-                    *(f"{name} ({part})" for name, part in zip(p.ids, p.splits, strict=True)),
-                    f"{p.similarity:.0%}",
-                ]
-                for p in result.near_duplicates[:10]
-            ],
-            (2,),
-        )
-
-
-# Terminal views of audits, tables of experiments, reports and exports.
-
-_SEARCH = {"optimizing": "open", "plateau": "ended", "stopped": "ended"}
-_TEST = {"unspent": "not taken", "opened": "begun", "harm": "did harm"}
+        yield table(["near-duplicate", "of", "alike"], rows, (2,))
 
 
 def _disclosure(item: audits.Disclosure) -> str:
@@ -173,9 +211,14 @@ def _disclosure(item: audits.Disclosure) -> str:
     return " ".join([item.message + names, *(f'"{quote}"' for quote in item.quotes)])
 
 
+def _evidence(item: audits.ReleaseEvidence) -> tuple[str, str]:
+    aside = "" if item.counts else " (does not count)"
+    return item.kind.capitalize(), f"{item.subject}: {item.outcome}, for {item.version}{aside}"
+
+
 def audit(result: audits.AuditResult) -> Lines:
     if result.intact:
-        follows = " Every decision follows from its results." * bool(result.decisions_recomputed)
+        follows = " Every decision follows from its results." if result.decisions_recomputed else ""
         yield plain(f"The record is intact.{follows}", GOOD)
     else:
         yield plain(f"The audit failed, with {count(len(result.findings), 'problem')}.", BAD)
@@ -183,13 +226,7 @@ def audit(result: audits.AuditResult) -> Lines:
     yield facts(
         *(("Problem", finding.message) for finding in result.findings),
         ("Your skill", "It is the version that passed the final test." if passed else None),
-        *(
-            (
-                e.kind.capitalize(),
-                f"{e.subject}: {e.outcome}, for {e.version}" + " (does not count)" * (not e.counts),
-            )
-            for e in result.release_evidence
-        ),
+        *map(_evidence, result.release_evidence),
         *(("Harmless", finding.message) for finding in result.leftovers),
         *(("Repaired", text) for text in result.repaired),
     )
@@ -220,9 +257,9 @@ def overview(result: audits.OverviewResult) -> Lines:
         ]
         cells += ["" if number is None else f"{number:,}" for number in numbers]
         verdict = plain("intact", GOOD) if row.intact else plain("FAILED", BAD)
-        rows.append([*cells, *[verdict, len(row.disclosures)] * audited])
+        rows.append([*cells, verdict, len(row.disclosures)] if audited else cells)
     header = ["workspace", "search", "best", "final test", "tried", "accepted", "calls"]
-    yield table([*header, *["audit", "caveats"] * audited], rows, (4, 5, 6, 8))
+    yield table([*header, "audit", "caveats"] if audited else header, rows, (4, 5, 6, 8))
     for row in result.experiments:
         for finding in row.findings:
             yield plain(f"{row.workspace}: {finding.message}")
@@ -235,85 +272,6 @@ def report(result: audits.ReportResult) -> Lines:
 
 def export(result: audits.ExportResult) -> Lines:
     yield plain(f"Wrote {count(result.rows, 'row')} of {result.table} to {result.output}.")
-
-
-# The terminal view of `cases grow`.
-
-
-def grow(result: GrowResult) -> Lines:
-    yield plain(result.summary, DOUBT if result.shortfall else GOOD)
-    yield plain(result.can_prove)
-    yield ""
-    cost = f", at a cost of {result.cost:.3g}" if result.cost else ""
-    yield facts(
-        ("Variants", f"{result.variants:,}, which add no family" if result.variants else None),
-        ("Near misses", result.near_misses or None),
-        ("Beside it", join_truncated(result.files)),
-        ("Spent", count(result.calls, "call") + cost),
-    )
-    if result.dropped:
-        examples = {case.reason: case for case in reversed(result.dropped_cases)}
-        rows = [
-            [reason.replace("_", " "), number, ""]
-            if (case := examples.get(reason)) is None
-            else [reason.replace("_", " "), number, f"{clip(case.input, 50)!r}: {case.detail}"]
-            for reason, number in result.dropped_by_reason.items()
-        ]
-        yield ""
-        yield table(["dropped", "cases", "for example"], rows, [1])
-    yield ""
-    yield plain(result.next_step)
-
-
-# The terminal view of `start`.
-
-
-def start(result: StartResult) -> Lines:
-    splits = ", ".join(f"{size:,} {name}" for name, size in result.splits.items() if size)
-    yield plain(f"Started {result.workspace}.", GOOD)
-    yield facts(
-        ("Cases", f"{result.case_file}: {splits}"),
-        ("Objective", result.objective),
-        ("Trial", _trial(result.probe, spend(result.calls, result.cost))),
-        ("Why", result.probe.reason),
-        ("A night", _night(result.night)),
-    )
-    yield ""
-    yield plain("What these cases can prove", "bold")
-    # A warning gives the share of model-labelled cases, split by split.
-    share = model_labelled_sentence(result.power.model_labelled_cases, result.cases)
-    claims = (line.partition(": ") for line in result.can_prove.split("\n") if line != share)
-    yield facts(*((label, text) for label, _, text in claims))
-    yield from commands(
-        "Once you have edited the skill, to see whether that helped:", [result.check_step]
-    )
-    purpose = "To prove smaller gains" if result.splits["test"] else "For a night and a final test"
-    writer = " (AGENT is a model, such as claude)" * ("--writer AGENT " in str(result.grow_steps))
-    yield from commands(f"{purpose}, draft more cases and carry on{writer}:", result.grow_steps)
-    yield from commands("Next:", [result.next_step], "bold")
-
-
-def _trial(probe: FirstTrial, spent: str) -> str:
-    if probe.passed:
-        return f"Case {probe.case_id} passed ({spent})."
-    return f"Case {probe.case_id} was run and graded, and failed ({spent})."
-
-
-def _night(night: NightCost) -> str:
-    money = "" if night.cost is None else f", {dollars(night.cost)}"
-    minutes = count(max(1, math.ceil(night.minutes)), "minute")
-    lines = [
-        f"{night.edits} edits take about {count(night.calls, 'call')}{money} and {minutes} with "
-        f"--jobs {night.jobs}.",
-        "That goes by this one trial"
-        + ", which gave no price" * (night.cost is None)
-        + ", and leaves out the proposer.",
-    ]
-    test = f"The final test takes {count(night.final_test_calls, 'call')} more."
-    return "\n".join(lines + [test] * bool(night.final_test_calls))
-
-
-# What `view` prints before it serves.
 
 
 def view(result: ViewResult) -> Lines:

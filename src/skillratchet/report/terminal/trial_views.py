@@ -22,7 +22,7 @@ _Rows = Iterator[tuple[str, Text]]
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Room:
+class _Limits:
     """How much of a case is printed."""
 
     trials: int
@@ -34,8 +34,8 @@ class _Room:
     file_texts: int
 
 
-_BRIEF = _Room(trials=3, items=6, characters=600, lines=10, call_characters=160, file_texts=2)
-_FULL = _Room(
+_BRIEF = _Limits(trials=3, items=6, characters=600, lines=10, call_characters=160, file_texts=2)
+_FULL = _Limits(
     trials=30, items=200, characters=20_000, lines=400, call_characters=2_000, file_texts=200
 )
 
@@ -63,21 +63,21 @@ def show(result: ShowResult) -> Lines:
 
 def shown_case(case: ShownCase, *, in_full: bool = False) -> Lines:
     """One case: its texts, then its trials. If they are many, the latest failures come first."""
-    room = _FULL if in_full else _BRIEF
+    limits = _FULL if in_full else _BRIEF
     style = GOOD if case.passes == case.attempts else DOUBT if case.passes else BAD
     tally = f"passed {case.passes:,} of {count(case.attempts, 'trial')}"
     yield Text.assemble(plain(case.id, "bold"), "  ", (tally, style))
-    yield _grid(_case_rows(case, room), indent=2)
+    yield _grid(_case_rows(case, limits), indent=2)
     trials = case.trials
     ranked = sorted(range(len(trials)), key=lambda n: (bool(trials[n].passed), -n))
     earlier: list[ShownTrial] = []
-    for trial in (trials[n] for n in sorted(ranked[: room.trials])):
-        twin = next((other for other in earlier if _work(other) == _work(trial)), None)
+    for trial in (trials[n] for n in sorted(ranked[: limits.trials])):
+        twin = next((other for other in earlier if _content(other) == _content(trial)), None)
         yield Padding(_heading(trial, twin), (0, 0, 0, 2), expand=False)
         if twin is None:
-            yield _grid(_trial_rows(trial, room), indent=4)
+            yield _grid(_trial_rows(trial, limits), indent=4)
             earlier.append(trial)
-    if rest := len(ranked[room.trials :]):
+    if rest := len(ranked[limits.trials :]):
         yield plain(f"  and {count(rest, 'more trial')}", "dim")
 
 
@@ -90,13 +90,13 @@ def _grid(rows: _Rows, indent: int) -> Padding:
     return Padding(grid, (0, 0, 0, indent), expand=False)
 
 
-def _case_rows(case: ShownCase, room: _Room) -> _Rows:
-    yield "input", plain("(not kept)", "dim") if case.input is None else _text(case.input, room)
+def _case_rows(case: ShownCase, limits: _Limits) -> _Rows:
+    yield "input", plain("(not kept)", "dim") if case.input is None else _text(case.input, limits)
     if case.expected not in (None, ""):
-        yield "expected", _text(case.expected, room)
+        yield "expected", _text(case.expected, limits)
     graded = {criterion.text for trial in case.trials for criterion in trial.criteria}
     if rubric := [line for line in case.rubric if line not in graded]:
-        yield "rubric", _text("\n".join(rubric), room)
+        yield "rubric", _text("\n".join(rubric), limits)
 
 
 def _name(trial: ShownTrial, beside: ShownTrial | None = None) -> str:
@@ -106,7 +106,7 @@ def _name(trial: ShownTrial, beside: ShownTrial | None = None) -> str:
     return f"trial {trial.trial}" + (f" of {trial.run}" if trial.run else "") + side
 
 
-def _work(trial: ShownTrial) -> dict[str, Any]:
+def _content(trial: ShownTrial) -> dict[str, Any]:
     """What two trials share if one need not be printed again."""
     return trial.model_dump(exclude={"trial", "run", "arm", "tokens", "cost", "duration_ms"})
 
@@ -124,62 +124,64 @@ def _heading(trial: ShownTrial, twin: ShownTrial | None) -> Text:
     return Text.assemble(plain(f"{_name(trial)}: "), _VERDICTS[trial.passed], plain(rest, "dim"))
 
 
-def _trial_rows(trial: ShownTrial, room: _Room) -> _Rows:
+def _trial_rows(trial: ShownTrial, limits: _Limits) -> _Rows:
     if trial.error:
-        yield "error", _text(trial.error, room)
+        yield "error", _text(trial.error, limits)
     if trial.output is None:
         yield "output", plain("(not kept)", "dim")
     elif trial.output or not trial.error:
-        yield "output", _text(trial.output, room)
-    yield from _criteria(trial, room)
-    yield from _files(trial.files, room)
+        yield "output", _text(trial.output, limits)
+    yield from _criteria(trial, limits)
+    yield from _files(trial.files, limits)
     for label, calls in (("tools", trial.tool_calls), ("denied", trial.denials)):
         if calls:
-            lines = [shortened(call_line(call), room.call_characters) for call in calls]
-            yield label, plain("\n".join(_ends(lines, room.items, "calls")))
+            lines = [shortened(call_line(call), limits.call_characters) for call in calls]
+            yield label, plain("\n".join(_ends(lines, limits.items, "calls")))
     if trial.tool_call_count and not trial.tool_calls:
         yield "tools", plain(count(trial.tool_call_count, "call"))
     if trial.skills_used is not None:
-        yield "skills", plain(join_truncated(trial.skills_used, room.items) or "none")
-    if trial.log.strip() and (room is _FULL or trial.timed_out):
-        yield "log", _text(trial.log, room)
+        yield "skills", plain(join_truncated(trial.skills_used, limits.items) or "none")
+    if trial.log.strip() and (limits is _FULL or trial.timed_out):
+        yield "log", _text(trial.log, limits)
     for note in trial.notes:
         yield "note", plain(note)
 
 
-def _criteria(trial: ShownTrial, room: _Room) -> _Rows:
+def _criteria(trial: ShownTrial, limits: _Limits) -> _Rows:
     """Unmet ones get more room, since they are what the reader came for."""
-    left = {True: room.items, False: 4 * room.items}
+    left = {True: limits.items, False: 4 * limits.items}
     for criterion in trial.criteria:
         left[criterion.met] -= 1
         if left[criterion.met] >= 0:
-            line = _text(criterion.text, room)
+            line = _text(criterion.text, limits)
             line.stylize("green" if criterion.met else "red")
             if criterion.reason:
-                line += Text(": ") + _text(criterion.reason, room)
+                line += Text(": ") + _text(criterion.reason, limits)
             yield "met" if criterion.met else "not met", line
     for met, spare in left.items():
         if spare < 0:
             yield "met" if met else "not met", plain(f"and {-spare:,} more", "dim")
     if trial.feedback and all(trial.feedback != c.reason for c in trial.criteria):
-        yield "feedback", _text(trial.feedback, room)
+        yield "feedback", _text(trial.feedback, limits)
 
 
-def _files(files: list[ChangedFile], room: _Room) -> _Rows:
+def _files(files: list[ChangedFile], limits: _Limits) -> _Rows:
     texts = 0
-    for file in files[: room.items]:
-        about = [file.change, *[count(file.bytes, "byte")] * (file.change != "deleted")]
-        if file.text is None and file.bytes and file.change != "deleted":
-            about.append("binary or too large to keep")
+    for file in files[: limits.items]:
+        about: list[str] = [file.change]
+        if file.change != "deleted":
+            about.append(count(file.bytes, "byte"))
+            if file.text is None and file.bytes:
+                about.append("binary or too large to keep")
         yield "file", plain(file.path.replace("\n", "\\n")) + plain(f" ({', '.join(about)})", "dim")
-        if file.text and (texts := texts + 1) <= room.file_texts:
-            yield "", _text(file.text, room)
-    if rest := files[room.items :]:
+        if file.text and (texts := texts + 1) <= limits.file_texts:
+            yield "", _text(file.text, limits)
+    if rest := files[limits.items :]:
         yield "file", plain(f"and {join_truncated(file.path for file in rest)}", "dim")
 
 
 def call_line(call: Any) -> str:
-    """Such as `Read {"file_path": "a.md"}`."""
+    """A tool call on one line, such as `Read {"file_path": "a.md"}`."""
     if isinstance(call, dict) and isinstance(call.get("name"), str):
         rest = {key: value for key, value in call.items() if key != "name"}
         given = rest["input"] if rest.keys() == {"input"} else rest
@@ -188,20 +190,21 @@ def call_line(call: Any) -> str:
 
 
 def written(value: Any) -> str:
+    """A string as it is, and any other value as JSON."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _text(value: Any, room: _Room) -> Text:
+def _text(value: Any, limits: _Limits) -> Text:
     """A long text keeps its start and its end."""
     text = written(value).replace("\r\n", "\n").strip("\n")
     if not text.strip():
         return plain("(empty)", "dim")
-    lines = _ends(text.split("\n"), room.lines, "lines")
+    lines = _ends(text.split("\n"), limits.lines, "lines")
     kept = "\n".join(lines)
     # One cut only, so that its mark counts all that is missing.
-    if len(kept) > room.characters:
-        half = room.lines // 2
-        each = min(room.characters // 2, len(text) // 2)
+    if len(kept) > limits.characters:
+        half = limits.lines // 2
+        each = min(limits.characters // 2, len(text) // 2)
         start = "\n".join(text[:each].split("\n")[:half])
         end = "\n".join(text[-each:].split("\n")[-half:])
         kept = f"{start}\n{mark(len(text) - len(start) - len(end), 'characters')}\n{end}"
