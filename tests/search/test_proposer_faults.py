@@ -5,8 +5,9 @@ import os
 import random
 import shutil
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+import psutil
 import pytest
 
 from skillratchet.agents.interface import AgentOutput
@@ -177,5 +178,6 @@ def test_the_nights_minutes_end_a_command_and_are_not_its_fault(world):
     command = f"'{sys.executable}' {write(world.root / 'slow.py', script)}"
     night = world.do("run", "--proposer-command", command, "--max-minutes", 0.03)
     assert (night["stop_reason"], night["refused_proposals"]) == ("max_minutes", 0)
-    with pytest.raises(ProcessLookupError):
-        os.kill(int((world.root / "pid").read_text()), 0)
+    with suppress(psutil.NoSuchProcess):  # an orphan stays a zombie until the system reaps it
+        process = psutil.Process(int((world.root / "pid").read_text()))
+        assert process.status() == psutil.STATUS_ZOMBIE

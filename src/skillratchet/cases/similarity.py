@@ -22,7 +22,7 @@ from skillratchet.cases.splits import groups_of
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.runs import SPLITS
 from skillratchet.contracts.suites import NearDuplicate
-from skillratchet.skill.words import FILLERS, folded, words
+from skillratchet.skill.words import FILLERS, NUMBER_WORDS, folded, normalized
 from skillratchet.trials.graders.choices import WORDS_IN_AN_ANSWER
 
 _SIMILAR = 90
@@ -35,9 +35,9 @@ _HASH_FACTORS = (1, 0x9E3779B1, 0x85EBCA6B, 0xC2B2AE35, 0x27D4EB2F)
 _BLOCK = 256
 
 _TOKEN = re.compile(r"-?\d+(?:[.,:/-]\d+)*|[^\W\d_]+|[^\w\s.,;:!?'\"`*_$\u20ac\u00a3()-]")
-_NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve"
-_AS_DIGITS = {word: str(number) for number, word in enumerate(_NUMBERS.split())}
-_FILLERS = frozenset(("the", "within", "in", "at", "for", "from", "up", "to", "it", "is", "only"))
+_ANSWER_FILLERS = frozenset(
+    ("the", "within", "in", "at", "for", "from", "up", "to", "it", "is", "only")
+)
 _ALWAYS_LABELS = frozenset(("yes", "no", "true", "false", "none", "null", "unknown", "n / a", "ok"))
 _ASKS_FOR_A_LABEL = re.compile(
     r"(?i)\b(?:classif|categori[sz]|sentiment|triage|one of:|(?:one|the) (?:label|category)\b)"
@@ -55,7 +55,7 @@ class NearDuplicates(NamedTuple):
 
 def near_duplicates(cases: list[Case]) -> NearDuplicates:
     """The pairs of cases in different splits whose inputs are nearly the same."""
-    said = {case.id: " ".join(words(case.input)) for case in cases}
+    said = {case.id: normalized(case.input) for case in cases}
     cases = sorted((case for case in cases if said[case.id]), key=lambda case: case.id)
     texts = [said[case.id] for case in cases]
     exhaustive = sum(map(len, texts)) ** 2 <= _MAX_WORK
@@ -170,8 +170,8 @@ def _answer_of(case: Case) -> str:
     """What a case is graded on, without letter case, punctuation or fillers. It may be empty."""
     parts = [case.expected, *(text_of(check.get("expected")) for check in case.checks)]
     wanted = [part for part in parts if part.strip()] or case.rubric
-    tokens = [_AS_DIGITS.get(token, token) for token in _TOKEN.findall(folded(" ".join(wanted)))]
-    return " ".join([token for token in tokens if token not in _FILLERS] or tokens)
+    tokens = [NUMBER_WORDS.get(token, token) for token in _TOKEN.findall(folded(" ".join(wanted)))]
+    return " ".join([token for token in tokens if token not in _ANSWER_FILLERS] or tokens)
 
 
 def with_shared_answers_joined(cases: Sequence[Case]) -> list[Case]:

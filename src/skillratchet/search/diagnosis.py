@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from rapidfuzz import fuzz
-
 from skillratchet.contracts.cases import Case, LeakIndex
 from skillratchet.contracts.events import Version
 from skillratchet.contracts.nights import Contrast, Diagnosis, Example
@@ -13,6 +11,7 @@ from skillratchet.contracts.runs import Trial
 from skillratchet.search.evaluator import TRAIN, Evaluator
 from skillratchet.search.measurements import run_past_breakages
 from skillratchet.skill.leaks import HELD_OUT, mentioned_ids, without_leaks
+from skillratchet.skill.words import similarity
 from skillratchet.trials.arms import TrialSpec
 
 _NEAR = 0.5
@@ -69,7 +68,7 @@ class TrainResult:
         """The grader's partial score, or else how alike the output and the expected text are."""
         expected = self.spec.case.expected
         return self.trial.values.get("score", 0) or (
-            fuzz.ratio(self.example.output, expected) / 100 if expected else 0
+            similarity(self.example.output, expected) if expected else 0
         )
 
     @property

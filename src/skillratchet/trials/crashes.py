@@ -64,11 +64,12 @@ def triaged(output: AgentOutput, on_timeout: str = "fail") -> AgentOutput:
 
 
 class AgentSetup(NamedTuple):
-    """Calls that can vouch for one another. An agent may work only when it has a skill."""
+    """What calls must share in order to vouch for one another."""
 
     agent_fingerprint: str
     skill_name: str
     has_skill: bool
+    """An agent may work only when it has a skill."""
 
     @staticmethod
     def of(call: Call) -> "AgentSetup":

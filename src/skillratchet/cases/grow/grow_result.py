@@ -7,7 +7,7 @@ from pathlib import Path
 
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
-from skillratchet.base.phrases import clip, count, join_truncated
+from skillratchet.base.phrases import clip, count, join_truncated, points
 from skillratchet.base.shell_quoting import Word, command, typed
 from skillratchet.cases import planner
 from skillratchet.cases.grow.grown_file import Destination, with_splits
@@ -91,10 +91,6 @@ def can_prove(cases: list[Case], gain: float) -> str:
         more = f" A gain of {points(gain)} takes {needed:,} families."
     noise = f"if {planner.FLIP_RATE:.0%} of verdicts flip on a rerun"
     return f"If the families are all different tasks, then {split}, {what}, {noise}.{more}"
-
-
-def points(share: float) -> str:
-    return f"{round(100 * share, 1):g} points"
 
 
 def in_families(number: int) -> str:

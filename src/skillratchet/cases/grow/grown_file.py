@@ -116,7 +116,9 @@ class Destination:
             if not os.path.lexists(beside / place):
                 written.append(beside / place)
                 for name, file in attachment.files.items():
-                    _write_new(beside / name, file)
+                    if not os.path.lexists(copy := beside / name):
+                        mode = 0o777 if file.executable else 0o666
+                        disk.place_file(copy, file.content, copy.parent, mode)
         if made:
             inside = {name.partition("/")[2]: File(content) for name, content in made.items()}
             self.checkpoint.note_output((files := Package.of(inside)).fingerprint())
@@ -151,7 +153,10 @@ def with_splits(cases: list[Case], seeds: int) -> list[Case]:
     its seed's.
     """
     marked, groups = [case.split for case in cases[:seeds]], groups_of(cases)
-    splits = {case.id: _split_of(group) for group in groups for case in group}
+    splits: dict[str, Split | None] = {}
+    for group in groups:
+        named = next((case.split for case in group if case.split), None)
+        splits |= {case.id: named for case in group}
     if all(marked) and (free := [case for case in cases if splits[case.id] is None]):
         ratios = _ratios(set(marked), len(groups))
         # Each stands alone here: seeds that share a family across splits are for `init` to report.
@@ -166,10 +171,6 @@ def _ratios(marked: set[Split | None], families: int) -> dict[Split, float]:
         return dict(planner.ratios_for(families))
     shares = planner.ratios_for(planner.FEWEST_FOR_A_TEST)
     return {name: share for name, share in shares.items() if name in (*marked, "validation")}
-
-
-def _split_of(group: list[Case]) -> Split | None:
-    return next((case.split for case in group if case.split), None)
 
 
 def _render(cases: Sequence[Case], seeds: int, suffix: str) -> bytes:
@@ -281,8 +282,3 @@ def _free_path(path: Path, used: set[str], checkpoint: Checkpoint) -> Path:
     names = (path if n == 1 else path.with_stem(f"{path.stem}-{n}") for n in count(1))
     unused = (name for name in names if name.name not in used)
     return next(n for n in unused if not os.path.lexists(n) or _is_unfinished(n, checkpoint))
-
-
-def _write_new(path: Path, file: File) -> None:
-    if not os.path.lexists(path):
-        disk.place_file(path, file.content, path.parent, 0o777 if file.executable else 0o666)

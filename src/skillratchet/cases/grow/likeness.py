@@ -21,7 +21,7 @@ from skillratchet.cases.grow.drafts import LISTING
 from skillratchet.cases.grow.seeds import Dropped, Seeds, judged_rubric
 from skillratchet.contracts.cases import Case
 from skillratchet.skill.tree import ENTRY_POINT, Package
-from skillratchet.skill.words import FILLERS, words
+from skillratchet.skill.words import FILLERS, normalized, similarity, words
 from skillratchet.trials.attachments import place_of, runnable
 
 _SAME_CHARACTERS, _SAME_TEMPLATE, _SAME_TERMS = 0.9, 0.7, 0.65
@@ -155,7 +155,7 @@ class Wording:
         return fuzz.partial_ratio(short.text, long.text, score_cutoff=100 * _SAME_CHARACTERS) > 0
 
     def _text_likeness(self, other: "Wording") -> float:
-        return fuzz.ratio(self.text, other.text, score_cutoff=100 * _SAME_CHARACTERS) / 100
+        return similarity(self.text, other.text, _SAME_CHARACTERS)
 
     def _has_the_data_of(self, other: "Wording") -> bool:
         return (self.figures, self.files) == (other.figures, other.files)
@@ -231,7 +231,7 @@ class SkillText:
 
 
 def _joined(texts: Iterable[str]) -> str:
-    return "|".join(f" {' '.join(words(text))} " for text in texts)
+    return "|".join(f" {normalized(text)} " for text in texts)
 
 
 def _texts(case: Case) -> Iterator[tuple[str, str]]:

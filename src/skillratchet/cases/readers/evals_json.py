@@ -67,6 +67,7 @@ class SkillCreatorReader(CaseReader):
         values = entry.values
         case = own_case(values)
         checks = list(case.checks)
+        in_rubric = [{"kind": "rubric", "expected": line} for line in case.rubric]
         problems = [
             f"the key `{key}`"
             for key, value in values.items()
@@ -82,7 +83,7 @@ class SkillCreatorReader(CaseReader):
                 check = None
             if check is None:
                 problems.append(f"the assertion {clip(repr(item))}")
-            elif check not in checks and not _is_in_rubric(check, case):
+            elif check not in checks and check not in in_rubric:
                 checks.append(check)
         return replace(
             case,
@@ -95,10 +96,6 @@ class SkillCreatorReader(CaseReader):
 
 def _listed(value: Any) -> list[Any]:
     return [item for item in as_list(value) if item not in (None, "", [], {})]
-
-
-def _is_in_rubric(check: Check, case: Case) -> bool:
-    return check["kind"] == "rubric" and check["expected"] in case.rubric
 
 
 def _prompt(case: Case) -> str | None:

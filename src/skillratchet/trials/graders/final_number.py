@@ -155,9 +155,11 @@ def _given(prose: Prose, numbers: list[Number]) -> Number:
 
 def _is_broken_down(text: str, whole: Number, rest: list[Number]) -> bool:
     """Whether the numbers after it add up to it, or are smaller ones in a list beneath it."""
-    if not rest or _CONCLUSION.search(
-        _LIST_ITEM.sub(_without_sums, text[whole.end : rest[-1].end])
-    ):
+    if not rest:
+        return False
+    # A sum inside an item of a list concludes nothing.
+    between = _LIST_ITEM.sub(lambda item: item[0].replace("=", ""), text[whole.end : rest[-1].end])
+    if _CONCLUSION.search(between):
         return False
     if sum(number.values[0] for number in rest) == whole.values[0]:
         return True
@@ -170,10 +172,6 @@ def _is_broken_down(text: str, whole: Number, rest: list[Number]) -> bool:
 
     is_a_part = abs(rest[-1].values[0]) < abs(whole.values[0]) and not rest[-1].is_total
     return is_a_part and not is_listed(whole) and all(map(is_listed, rest))
-
-
-def _without_sums(item: re.Match[str]) -> str:
-    return item[0].replace("=", "")
 
 
 def _numbers(prose: Prose) -> Iterator[Number]:

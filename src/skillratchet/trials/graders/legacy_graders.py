@@ -21,13 +21,13 @@ _NUMBER = re.compile(
 )
 
 
-class LegacyExactMatch(comparing.ExactMatch):
+class _ExactMatch(comparing.ExactMatch):
     def is_same_text(self, case: Case, reply: str) -> bool:
         ignore_case = self.settings.ignore_case
         return _plain(reply.strip(), ignore_case) == _plain(case.expected.strip(), ignore_case)
 
 
-class LegacyContains(comparing.Contains):
+class _Contains(comparing.Contains):
     def graded(self, case: Case, reply: str) -> Grade:
         said, *wanted = (
             _plain(each.strip(), self.settings.ignore_case)
@@ -39,12 +39,12 @@ class LegacyContains(comparing.Contains):
         return Grade(passed=all(part in said for part in wanted))
 
 
-class LegacyRegexMatch(comparing.RegexMatch):
+class _RegexMatch(comparing.RegexMatch):
     def graded(self, case: Case, reply: str) -> Grade:
         return matching.search(case.expected, self.flags, reply.strip())
 
 
-class LegacyLastNumber(comparing.LastNumber):
+class _LastNumber(comparing.LastNumber):
     def matches(self, case: Case, text: str) -> bool:
         found = [number for number in _NUMBER.findall(text) if 0 < len(number) < 100]
         if not found:
@@ -53,18 +53,18 @@ class LegacyLastNumber(comparing.LastNumber):
         return self.is_near(Fraction(found[-1].replace(",", "").replace("\u2212", "-")), wanted)
 
 
-class LegacyFileContains(comparing.FileContains):
+class _FileContains(comparing.FileContains):
     def lacking(self, case: Case, parts: list[str], content: str) -> list[str]:
         content = _plain(content, self.settings.ignore_case)
         return [part for part in parts if _plain(part, self.settings.ignore_case) not in content]
 
 
 _GRADERS: dict[str, type[Grader]] = {
-    "exact": LegacyExactMatch,
-    "contains": LegacyContains,
-    "regex": LegacyRegexMatch,
-    "numeric": LegacyLastNumber,
-    "file_contains": LegacyFileContains,
+    "exact": _ExactMatch,
+    "contains": _Contains,
+    "regex": _RegexMatch,
+    "numeric": _LastNumber,
+    "file_contains": _FileContains,
     "tool_used": actions.ToolUsed,
     "skill_used": actions.SkillUsed,
 }
