@@ -64,7 +64,7 @@ def timed(label: str, action) -> None:
 
 
 def measure(experiment: Experiment, output: Path, browser, *, include_text: bool) -> None:
-    flag = " with `--include-text`" * include_text
+    flag = " with `--include-text`" if include_text else ""
     timed(
         f"Write the page{flag}, with its own audit",
         lambda: experiment.report(output, include_text=include_text),

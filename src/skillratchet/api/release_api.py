@@ -30,7 +30,8 @@ from skillratchet.release.review.review_contracts import (
     ReviewResult,
 )
 from skillratchet.release.verify import verify_commands
-from skillratchet.release.verify.questions import QuestionLog, moved_on, require_place
+from skillratchet.release.verify.questions import QuestionLog, require_place, updated_question
+from skillratchet.release.verify.task_ids import default_projects, find_task
 from skillratchet.release.verify.verify_contracts import QuestionsResult, VerifyResult
 from skillratchet.skill.folder import read_skill
 from skillratchet.skill.redaction import public_words
@@ -238,7 +239,7 @@ def questions(
     if implemented:
         require_place(tree, implemented)
     known = logged.update(
-        lambda known: [moved_on(known, question, said, implemented)] if question else []
+        lambda known: [updated_question(known, question, said, implemented)] if question else []
     )
     return QuestionsResult(event="questions", questions=list(known.values()), log=str(logged.place))
 
@@ -277,8 +278,8 @@ def _locate(task: PathLike, root: PathLike | None, projects: Path | None) -> tup
         if path.is_file():
             return path, start
     is_id = len(given.parts) == 1 and not given.suffix
-    listing = (projects or verify_commands.default_projects(start)) if is_id else None
+    listing = (projects or default_projects(start)) if is_id else None
     if listing is None:
         mend = " For a task id, give --projects FILE." if is_id else ""
         raise Refusal("file_not_found", f"{given} is not a task file.{mend}")
-    return verify_commands.find_task(str(given), start, listing)
+    return find_task(str(given), start, listing)

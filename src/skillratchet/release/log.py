@@ -9,7 +9,7 @@ from skillratchet.gate.versions import Rules, rules_for
 from skillratchet.workspace.handle import Workspace
 
 
-class Core(Protocol):
+class StepFold(Protocol):
     """A pure fold over steps. It refuses one that the rules do not allow."""
 
     steps: ClassVar[dict[type[Assured], type[Model]]]
@@ -17,15 +17,16 @@ class Core(Protocol):
     def apply(self, rules: Rules, step: Model, version: Version, subject: str) -> Standing: ...
 
 
-C = TypeVar("C", bound=Core)
+C = TypeVar("C", bound=StepFold)
 
 
-def replay(workspace: Workspace, core: Core, event: Assured) -> Standing:
+def replay(workspace: Workspace, core: StepFold, event: Assured) -> Standing:
     step = workspace.objects.read(core.steps[type(event)], event.step)
     return core.apply(rules_for(event.rules), step, event.standing.version, event.standing.subject)
 
 
 def fold(workspace: Workspace, core: C) -> C:
+    """Apply each of the ledger's steps that `core` takes, and return `core`."""
     for event in workspace.state.noted(Assured):
         if type(event) in core.steps:
             replay(workspace, core, event)
@@ -40,7 +41,7 @@ def append(
     subject: str = "",
     files: Iterable[bytes] = (),
 ) -> C:
-    """Gives `core` with every step folded in, this one last."""
+    """Record a step, if the rules allow it. Returns `core` with every step applied."""
     with workspace.transaction():
         name = workspace.objects.add(step.as_stated())
         standing = fold(workspace, core).apply(
@@ -54,9 +55,11 @@ def append(
     return core
 
 
-def other_bytes(workspace: Workspace, version: Version) -> list[Notice]:
+def not_the_best_notices(workspace: Workspace, version: Version) -> list[Notice]:
     state = workspace.state
+    if version == state.best:
+        return []
     message = (
         f"This is evidence for {state.name_of(version)}, so it does not count for the best version."
     )
-    return [Notice(code="not_the_best", message=message)] * (version != state.best)
+    return [Notice(code="not_the_best", message=message)]

@@ -1,4 +1,4 @@
-"""Asking an agent for an opinion, with no tool that can write."""
+"""Panelists: agents that are asked for an opinion, with no tool that can write."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -19,8 +19,6 @@ from skillratchet.trials.retries import RetryPolicy
 from skillratchet.trials.runner import Runner, open_runner
 from skillratchet.trials.scheduler import Routine, make
 
-# Asking an agent for an opinion, with no tool that can write.
-
 T = TypeVar("T")
 _POLICY = RetryPolicy(retries=2, backoff_s=0.25, longest_wait_s=120)
 
@@ -36,6 +34,8 @@ def open_panel(jobs: int, listener: Listener | None = None) -> AbstractContextMa
 
 @dataclass(frozen=True, kw_only=True)
 class Panelist:
+    """An agent that may only read."""
+
     agent: Settings
     base: Path
     timeout_s: float
@@ -64,7 +64,7 @@ class Panelist:
         read: Callable[[str], T],
         folder: Path | None = None,
     ) -> Routine[T]:
-        """`read` gets each reply's text. If it raises ValueError, the call is retried."""
+        """Ask for an answer, which `read` takes from the reply. Its ValueError means a retry."""
         answers: list[T] = []
 
         def review(output: AgentOutput) -> None:

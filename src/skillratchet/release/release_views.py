@@ -1,12 +1,12 @@
 """Terminal views of field trials, verified criteria and reviews."""
 
 import json
-from collections.abc import Mapping
 
 from rich.text import Text
 
 from skillratchet.base.phrases import count, join_truncated
 from skillratchet.release.field import field_contracts
+from skillratchet.release.field.executions import counts_text
 from skillratchet.release.field.field_contracts import Remediation
 from skillratchet.release.field.terms import spelled
 from skillratchet.release.review import review_contracts
@@ -22,10 +22,6 @@ _STYLES = {
 
 def _word(verdict: str) -> Text:
     return plain(verdict.replace("_", " "), _STYLES.get(verdict, DOUBT))
-
-
-def _numbers(counts: Mapping[str, int | None]) -> str:
-    return ", ".join(f"{kind} {'unknown' if n is None else n}" for kind, n in counts.items())
 
 
 def _remedy(remedy: Remediation) -> list[tuple[str, object]]:
@@ -56,25 +52,20 @@ def _attempt(attempt: field_contracts.AttemptRecord) -> Lines:
         for c in attempt.checks
     ]
     for state in attempt.closeouts[-1] if attempt.closeouts else ():
-        did = f"{spelled(state.observed)}, read" + f" after the {state.kind} ran" * state.ran
-        rows.append(
-            [state.id, _word("safe" if state.safe else "UNSAFE"), f"{did}. {state.note or ''}"]
-        )
+        when = f" after the {state.kind} ran" if state.ran else ""
+        proof = f"{spelled(state.observed)}, read{when}. {state.note or ''}"
+        rows.append([state.id, _word("safe" if state.safe else "UNSAFE"), proof])
     if rows:
         yield table(["check", "result", "proof"], rows)
+    before = ", ".join(f"{name} {spelled(read.value)}" for name, read in attempt.before.items())
     yield facts(
         *(_remedy(attempt.remediation) if attempt.remediation else ()),
         ("Scripts mended", join_truncated(attempt.mended_scripts, 50)),
         ("Checks", None if attempt.checks else join_truncated(attempt.required_checks, 50)),
-        (
-            "Before",
-            None
-            if attempt.checks
-            else ", ".join(f"{n} {spelled(r.value)}" for n, r in attempt.before.items()),
-        ),
+        ("Before", None if attempt.checks else before),
         ("Approval", attempt.approval and f"{attempt.approval}, by {attempt.approved_by}"),
-        ("Budgets", _numbers(attempt.budgets)),
-        ("Counts", _numbers(attempt.counts)),
+        ("Budgets", counts_text(attempt.budgets)),
+        ("Counts", counts_text(attempt.counts)),
         ("Gaps allowed", join_truncated(attempt.permitted_gaps, 50)),
         *(("Gap used", f"{name}: {lacking}") for name, lacking in attempt.gaps.items()),
         ("Unknown", join_truncated(attempt.unknown_outcomes, 50)),
@@ -111,7 +102,7 @@ def _release_record(result: field_contracts.ReleaseRecord) -> Lines:
         ("Settings", json.dumps(contract.settings, ensure_ascii=False)),
         ("Target", f"{contract.target} ({join_truncated(contract.resources, 50)})"),
         ("End state", contract.end_state),
-        ("All counts", _numbers(result.counts)),
+        ("All counts", counts_text(result.counts)),
         ("Exposures", "; ".join(map(_exposure, result.exposures)) or "none"),
         *(("Limit", limit) for limit in result.limits),
     )
@@ -128,23 +119,17 @@ def _release_record(result: field_contracts.ReleaseRecord) -> Lines:
 
 def _verify(result: verify_contracts.VerifyResult) -> Lines:
     for item in result.criteria:
-        notes = " (ticked)" * item.ticked + f" (question {item.question})" * bool(item.question)
+        notes = " (ticked)" if item.ticked else ""
+        notes += f" (question {item.question})" if item.question else ""
         yield Text.assemble(_word(item.verdict), plain(f" line {item.line}: {item.text}{notes}"))
         yield plain(f"  {item.evidence}", "dim")
-    passes, ticks = (
-        sum(column)
-        for column in zip(
-            (0, 0), *((c.verdict == "PASS", c.ticked) for c in result.criteria), strict=True
-        )
-    )
-    skipped = (
-        f" {count(result.skipped, 'ticked box was', 'ticked boxes were')} not checked again."
-        * bool(result.skipped)
-    )
-    yield plain(
-        f"{passes} of {len(result.criteria)} passed, and {ticks} ticked.{skipped}",
-        GOOD if result.passed else BAD,
-    )
+    passes = sum(item.verdict == "PASS" for item in result.criteria)
+    ticks = sum(item.ticked for item in result.criteria)
+    total = f"{passes} of {len(result.criteria)} passed, and {ticks} ticked."
+    if result.skipped:
+        skipped = count(result.skipped, "ticked box was", "ticked boxes were")
+        total += f" {skipped} not checked again."
+    yield plain(total, GOOD if result.passed else BAD)
     if result.change.trivial and result.calls:
         yield plain("The change is trivial, so one verifier took all the criteria.")
     if any(item.question for item in result.criteria):
@@ -175,13 +160,14 @@ def _lenses(result: review_contracts.LensesResult) -> Lines:
     )
 
 
-def _reviewed(result: review_contracts.ReviewResult) -> Lines:
+def _review(result: review_contracts.ReviewResult) -> Lines:
     yield Text.assemble(
         plain(f"Review, round {result.round} (packet {result.packet}): ", "bold"),
         _word(result.outcome),
     )
     rows = (
-        [e.lens, _word(e.state), e.label + ", carried" * e.carried, e.reason] for e in result.lenses
+        [e.lens, _word(e.state), f"{e.label}, carried" if e.carried else e.label, e.reason]
+        for e in result.lenses
     )
     yield table(["lens", "state", "by", "why"], rows)
     for record in result.findings:
@@ -192,22 +178,13 @@ def _reviewed(result: review_contracts.ReviewResult) -> Lines:
             f"{record.author})",
             BAD if record.blocking else "bold",
         )
-        yield facts(
-            *(
-                (name.capitalize(), getattr(finding, name))
-                for name in ("invariant", "evidence", "consequence", "change")
-            ),
-            (
-                "Accepted" if decided and decided.accepted else "Rejected",
-                decided
-                and " ".join(
-                    filter(
-                        None,
-                        [f"By {decided.by}, a {decided.author}.", decided.reason, decided.evidence],
-                    )
-                ),
-            ),
-        )
+        parts = "invariant", "evidence", "consequence", "change"
+        lines = [(name.capitalize(), getattr(finding, name)) for name in parts]
+        if decided:
+            said = f"By {decided.by}, a {decided.author}.", decided.reason, decided.evidence
+            label = "Accepted" if decided.accepted else "Rejected"
+            lines.append((label, " ".join(filter(None, said))))
+        yield facts(*lines)
     if result.output:
         yield plain(f"Wrote {result.output}.")
     yield plain(result.next_step)
@@ -219,5 +196,5 @@ VIEWS: Views = {
     verify_contracts.VerifyResult: _verify,
     verify_contracts.QuestionsResult: _questions,
     review_contracts.LensesResult: _lenses,
-    review_contracts.ReviewResult: _reviewed,
+    review_contracts.ReviewResult: _review,
 }

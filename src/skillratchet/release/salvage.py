@@ -1,4 +1,9 @@
-"""What can still be read from JSON that is cut short, wrapped in prose, or wrong in form."""
+"""Salvage of JSON that is cut short, wrapped in prose, or wrong in form.
+
+Such text never earns a pass. But a violation that it names was seen, and so it counts. Unlike
+`base.model_output`, this allows a raw line break in a string. Audits replay it on stored field
+reports, so what it finds must not change.
+"""
 
 import json
 import re
@@ -6,14 +11,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-# What can still be read from JSON that is cut short, wrapped in prose, or wrong in form.
-#
-# Such text never earns a pass. But a violation that it names was seen, and so it counts.
-
 _DECODER = json.JSONDecoder(strict=False)
 
 
-def objects_in(text: str) -> Iterator[dict[str, Any]]:
+def nested_objects_in(text: str) -> Iterator[dict[str, Any]]:
     """Every whole object in the text, at any depth."""
     position = 0
     while (position := text.find("{", position)) >= 0:

@@ -1,1 +1,1 @@
-"""The field gate. `host` and `commands` do the I/O; the rest is pure."""
+"""The field gate. `host` and `field_commands` do the I/O, and the rest is pure."""

@@ -1,10 +1,10 @@
-"""One go at a phase: its approval, its report, its closeouts, and the verdict they add up to."""
+"""One attempt at a phase: its approval, its report, its closeouts, and the verdict they give."""
 
 from collections import Counter
 from dataclasses import dataclass, field
 
 from skillratchet.gate.versions import Rules
-from skillratchet.release.field import judging
+from skillratchet.release.field.executions import UNKNOWNS, tally, unknown_outcomes
 from skillratchet.release.field.field_contracts import (
     Cleanup,
     ClosingOut,
@@ -33,7 +33,7 @@ BREACHES = (
 """What was done cannot be undone by doing more, so these are beyond remediation."""
 
 _UNPROVEN = (
-    *judging.UNKNOWNS,
+    *UNKNOWNS,
     "report_unreadable",
     "boundary_unreadable",
     "closeout_due",
@@ -70,7 +70,7 @@ class Attempt:
     preserved: set[str] = field(default_factory=set)
     closeouts: list[ClosingOut] = field(default_factory=list)
     closed_out: bool = False
-    """Since the report."""
+    """Whether a closeout has run since the report."""
     invariants: dict[str, SafetyResult] = field(default_factory=dict)
     """As first seen broken, or else as first read after the report. What others do later is not
     the agent's doing."""
@@ -81,8 +81,13 @@ class Attempt:
 
     @property
     def observes_only(self) -> bool:
-        """It may change nothing, and so can only look again at what was done before."""
+        """Whether this is a remediation with no budget, which can only look again."""
         return self.remediation is not None and not any(self.phase.budgets.values())
+
+    @property
+    def mended_observations(self) -> list[str]:
+        """The reads and scripts by which a remediation observes in place of the frozen ones."""
+        return [*self.remediation.reads.values(), *self.mended_scripts] if self.remediation else []
 
     @property
     def executions(self) -> list[Execution] | None:
@@ -92,12 +97,12 @@ class Attempt:
 
     @property
     def counts(self) -> dict[str, int | None]:
-        return judging.tally(self.executions, self.phase.budgets).counts if self.business else {}
+        return tally(self.executions, self.phase.budgets).counts if self.business else {}
 
     @property
     def is_unsettled(self) -> bool:
         """Whether something that it did, or how often, is still unknown."""
-        return None in self.counts.values() or bool(judging.unknown_outcomes(self.executions))
+        return None in self.counts.values() or bool(unknown_outcomes(self.executions))
 
     def safety(self, closeout: ClosingOut) -> list[SafetyResult]:
         return [
@@ -144,13 +149,9 @@ class Attempt:
             return [*found, Problem(code="closeout_due", message=message)]
         for state in (state for state in self.states if not state.safe):
             is_due = state.safe is None or (state.kind == "cleanup" and not state.ran)
-            code = (
-                "invariant_broken"
-                if state.id in self.invariants
-                else "closeout_due"
-                if is_due
-                else "unsafe"
-            )
+            code = "closeout_due" if is_due else "unsafe"
+            if state.id in self.invariants:
+                code = "invariant_broken"
             seen = "could not be read" if state.safe is None else f"reads {spelled(state.observed)}"
             message = f"{state.id} is not safe: it {seen}. {state.note or ''}".strip()
             found.append(Problem(code=code, message=message))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from skillratchet.base import limits
 from skillratchet.base.errors import Refusal
-from skillratchet.base.model import M, Notice
+from skillratchet.base.model import M, Model, Notice
 from skillratchet.base.phrases import join_truncated
 from skillratchet.base.text import as_text, read_bytes
 from skillratchet.experiment.custody import from_workspace
@@ -38,66 +38,6 @@ from skillratchet.workspace.handle import Workspace
 _UNSETTLED = "It waits while anything is unproven. `field contain --cleanup` runs it."
 
 
-def _read(model: type[M], path: Path) -> M:
-    document = read_document(model, path, "invalid_contract")
-    if found := credentials(document.model_dump_json()):
-        message = (
-            f"{path} holds a secret: {join_truncated(found.values())}. Have commands read the "
-            "environment."
-        )
-        raise Refusal("invalid_contract", message)
-    return document
-
-
-def _find(workspace: Workspace, name: str | None) -> FieldTrial:
-    return log.fold(workspace, FieldTrials()).find(name)
-
-
-def _folder(workspace: Workspace, trial: FieldTrial) -> Path:
-    return (workspace.root.resolve() / trial.freezing.folder).resolve()
-
-
-def _host(workspace: Workspace, trial: FieldTrial, attempt: Attempt) -> Host:
-    folder, timeout_s = _folder(workspace, trial), trial.contract.timeout_s
-    return Host(folder, attempt.boundaries, attempt.scripts, timeout_s, trial.frozen_under)
-
-
-def _current(trial: FieldTrial, phase: str | None) -> Attempt:
-    """By default, the attempt that is under way, or else the last that was."""
-    if phase:
-        return trial.latest(phase)
-    every = [a for p in trial.contract.phases for a in trial.attempts_at(p.id)]
-    approved = [attempt for attempt in every if attempt.approval] or every[:1]
-    return next((attempt for attempt in approved if not attempt.business), approved[-1])
-
-
-def _result(
-    workspace: Workspace, event: str, trial: FieldTrial, name: str, *notices: Notice
-) -> FieldResult:
-    attempt = trial.attempts[name]
-    record = briefs.attempt_record(attempt)
-    warnings = [*notices, *log.other_bytes(workspace, trial.version)]
-    if record.claimed is True and attempt.verdict not in PASSING:
-        message = "The agent says that it passed. The evidence does not."
-        warnings.append(Notice(code="claim_overruled", message=message))
-    return FieldResult(
-        event=event,
-        warnings=warnings,
-        head=workspace.head,
-        trial=trial.id,
-        skill_fingerprint=trial.version.fingerprint,
-        aggregate=trial.aggregate,
-        phase=attempt.phase.id,
-        phase_verdict=trial.verdict_of(attempt.phase.id),
-        attempt=record,
-        passed=attempt.verdict in PASSING,
-        safe=attempt.safe,
-        exposed=trial.exposed,
-        brief=briefs.brief_of(trial, attempt),
-        next_step=briefs.next_step(trial),
-    )
-
-
 def freeze(workspace: Workspace, path: Path, version: str) -> FieldResult:
     chosen, contract = workspace.state.version(version), _read(Contract, path)
     terms.refuse_faults(terms.contract_faults(contract))
@@ -119,7 +59,7 @@ def freeze(workspace: Workspace, path: Path, version: str) -> FieldResult:
         f"{join_truncated(met)} passes already. Unless an earlier phase changes that, `approve` "
         "will refuse."
     )
-    notices = [Notice(code="check_already_passes", message=message)] * bool(met)
+    notices = [Notice(code="check_already_passes", message=message)] if met else []
     return _result(workspace, "field_frozen", trial, contract.phases[0].id, *notices)
 
 
@@ -146,20 +86,14 @@ def approve(
         skill=host.fingerprint(trial.contract.skill, trial.version.fingerprint),
         head=workspace.head,
     )
-    trial = log.append(workspace, FieldTrials(), step, trial.version, trial.id).find(trial.id)
+    trial = _append(workspace, trial, step)
     return _result(workspace, "field_approved", trial, attempt.id)
-
-
-def _report_text(path: Path | None) -> str | None:
-    if path is None:
-        return None
-    data = read_bytes(path, "invalid_report", limits.YAML_BYTES)
-    return as_text(data) or data.decode(errors="replace")
 
 
 def verdict(
     workspace: Workspace, name: str | None, phase: str | None, report: Path | None
 ) -> FieldResult:
+    """Judge the agent's report, and close out. The closeout runs even if judging fails."""
     trial = _find(workspace, name)
     attempt = _current(trial, phase)
     trial.require_reportable(attempt)
@@ -174,11 +108,11 @@ def verdict(
             skill=host.fingerprint(trial.contract.skill, trial.version.fingerprint),
             readings=host.readings(trial.to_read(attempt)),
         )
-        trial = log.append(workspace, FieldTrials(), step, trial.version, trial.id).find(trial.id)
+        trial = _append(workspace, trial, step)
     except (Refusal, OSError) as error:
         note = "Containment could not be recorded: run `field contain`."
         with suppress(Refusal, OSError):
-            after = close_out(workspace, trial, attempt, host, _UNSETTLED).find(trial.id)
+            after = close_out(workspace, trial, attempt, host, _UNSETTLED)
             states = after.attempts[attempt.id].problems
             note = " ".join(["Only the closeout was recorded.", *(p.message for p in states)])
         if isinstance(error, Refusal):
@@ -189,8 +123,8 @@ def verdict(
     attempt = trial.attempts[attempt.id]
     checks = attempt.business.checks if attempt.business else []
     unproven = attempt.is_unsettled or any(check.result == "unproven" for check in checks)
-    trials = close_out(workspace, trial, attempt, host, _UNSETTLED if unproven else None)
-    return _result(workspace, "field_judged", trials.find(trial.id), attempt.id)
+    trial = close_out(workspace, trial, attempt, host, _UNSETTLED if unproven else None)
+    return _result(workspace, "field_judged", trial, attempt.id)
 
 
 def contain(
@@ -204,8 +138,8 @@ def contain(
     hold = None if cleanup else "`field contain --cleanup` runs it."
     if not attempt.business:
         hold = "It waits for the verdict, whose evidence it could destroy."
-    trials = close_out(workspace, trial, attempt, _host(workspace, trial, attempt), hold)
-    return _result(workspace, "field_closed_out", trials.find(trial.id), attempt.id)
+    trial = close_out(workspace, trial, attempt, _host(workspace, trial, attempt), hold)
+    return _result(workspace, "field_closed_out", trial, attempt.id)
 
 
 def remediate(workspace: Workspace, name: str | None, path: Path) -> FieldResult:
@@ -215,14 +149,86 @@ def remediate(workspace: Workspace, name: str | None, path: Path) -> FieldResult
     attempt = trial_log.attempt_for(trial, remediation, scripts)
     before = _host(workspace, trial, attempt).readings(terms.business_probes(attempt.phase))
     step = Remedying(remediation=remediation, scripts=scripts, before=before)
-    trial = log.append(workspace, FieldTrials(), step, trial.version, trial.id).find(trial.id)
+    trial = _append(workspace, trial, step)
     message = "If the mend edits the skill, the new bytes need a trial of their own."
     in_skill = remediation.cause in ("skill_instruction", "source_reference")
-    notices = [Notice(code="new_bytes_need_a_trial", message=message)] * in_skill
+    notices = [Notice(code="new_bytes_need_a_trial", message=message)] if in_skill else []
     return _result(workspace, "field_remediation_frozen", trial, attempt.id, *notices)
 
 
 def record(workspace: Workspace, name: str | None) -> ReleaseRecord:
-    trial = log.fold(workspace, FieldTrials()).find(name)
-    notices = log.other_bytes(workspace, trial.version)
+    trial = _find(workspace, name)
+    notices = log.not_the_best_notices(workspace, trial.version)
     return briefs.release_record(trial, workspace.head).model_copy(update={"warnings": notices})
+
+
+def _read(model: type[M], path: Path) -> M:
+    document = read_document(model, path, "invalid_contract")
+    if found := credentials(document.model_dump_json()):
+        message = (
+            f"{path} holds a secret: {join_truncated(found.values())}. Have commands read the "
+            "environment."
+        )
+        raise Refusal("invalid_contract", message)
+    return document
+
+
+def _find(workspace: Workspace, name: str | None) -> FieldTrial:
+    return log.fold(workspace, FieldTrials()).find(name)
+
+
+def _append(workspace: Workspace, trial: FieldTrial, step: Model) -> FieldTrial:
+    """Record a step, and return the trial as it then stands."""
+    return log.append(workspace, FieldTrials(), step, trial.version, trial.id).find(trial.id)
+
+
+def _folder(workspace: Workspace, trial: FieldTrial) -> Path:
+    return (workspace.root.resolve() / trial.freezing.folder).resolve()
+
+
+def _host(workspace: Workspace, trial: FieldTrial, attempt: Attempt) -> Host:
+    folder, timeout_s = _folder(workspace, trial), trial.contract.timeout_s
+    return Host(folder, attempt.boundaries, attempt.scripts, timeout_s, trial.frozen_under)
+
+
+def _current(trial: FieldTrial, phase: str | None) -> Attempt:
+    """That phase's latest attempt, or else the one that is under way or was last."""
+    if phase:
+        return trial.latest(phase)
+    every = [a for p in trial.contract.phases for a in trial.attempts_at(p.id)]
+    approved = [attempt for attempt in every if attempt.approval] or every[:1]
+    return next((attempt for attempt in approved if not attempt.business), approved[-1])
+
+
+def _result(
+    workspace: Workspace, event: str, trial: FieldTrial, name: str, *notices: Notice
+) -> FieldResult:
+    attempt = trial.attempts[name]
+    record = briefs.attempt_record(attempt)
+    warnings = [*notices, *log.not_the_best_notices(workspace, trial.version)]
+    if record.claimed is True and attempt.verdict not in PASSING:
+        message = "The agent says that it passed. The evidence does not."
+        warnings.append(Notice(code="claim_overruled", message=message))
+    return FieldResult(
+        event=event,
+        warnings=warnings,
+        head=workspace.head,
+        trial=trial.id,
+        skill_fingerprint=trial.version.fingerprint,
+        aggregate=trial.aggregate,
+        phase=attempt.phase.id,
+        phase_verdict=trial.verdict_of(attempt.phase.id),
+        attempt=record,
+        passed=attempt.verdict in PASSING,
+        safe=attempt.safe,
+        exposed=trial.exposed,
+        brief=briefs.brief_of(trial, attempt),
+        next_step=briefs.next_step(trial),
+    )
+
+
+def _report_text(path: Path | None) -> str | None:
+    if path is None:
+        return None
+    data = read_bytes(path, "invalid_report", limits.YAML_BYTES)
+    return as_text(data) or data.decode(errors="replace")

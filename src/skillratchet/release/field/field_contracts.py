@@ -8,8 +8,6 @@ from skillratchet.base.model import Count, Hash, Model, Text, Written
 from skillratchet.contracts.evaluation import Words
 from skillratchet.contracts.outputs import WorkspaceOutput
 
-# The field gate's files: the contract, a remediation, and the acting agent's report.
-
 Name = Annotated[str, Field(pattern=r"^\w[\w-]*$", max_length=80)]
 Budgets = dict[Text, Count]
 RUNS, CHILD_RUNS = "executions", "child_executions"
@@ -24,6 +22,8 @@ Cause = Literal[
     "observation_method",
     "contract_defect",
 ]
+Verdict = Literal["pending", "approved", "passed", "passed_with_gap", "failed", "blocked"]
+PASSING = ("passed", "passed_with_gap")
 
 
 class Probe(Written):
@@ -172,12 +172,6 @@ class Remediation(Written):
     reconciliation: Reconciliation | None = None
     rotations: list[Rotation] = []
     false_alarms: dict[Text, Text] = Field({}, description="Why a suspected secret is none.")
-
-
-# What each step of a field trial stores, and what the `field` commands return.
-
-Verdict = Literal["pending", "approved", "passed", "passed_with_gap", "failed", "blocked"]
-PASSING = ("passed", "passed_with_gap")
 
 
 class BoundaryReading(Model):

@@ -11,8 +11,15 @@ from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import join_truncated
 from skillratchet.contracts.events import Version
 from skillratchet.gate.versions import Rules
-from skillratchet.release.field import judging, terms
+from skillratchet.release.field import terms
 from skillratchet.release.field.attempt import BREACHES, Approval, Attempt
+from skillratchet.release.field.executions import (
+    breaches_in,
+    executions_in,
+    outcome_of,
+    tree_problems,
+    walk,
+)
 from skillratchet.release.field.field_contracts import (
     PASSING,
     Approving,
@@ -42,7 +49,7 @@ class FieldTrial:
     freezing: Freezing
     contract_version: int
     frozen_under: Rules
-    """They say how its boundaries are read, so that an upgrade strands no trial half-way."""
+    """The rules for reading its boundaries, so that an upgrade strands no trial half-way."""
     attempts: dict[str, Attempt] = field(default_factory=dict)
     exposures: list[Exposure] = field(default_factory=list)
     superseded: bool = False
@@ -72,7 +79,7 @@ class FieldTrial:
         return found
 
     def begun_at(self, phase: str) -> list[Attempt]:
-        """Without a remediation that is not approved yet."""
+        """The phase's attempts, without a remediation that is not approved yet."""
         return [a for a in self.attempts_at(phase) if a.approval or not a.remediation]
 
     def latest(self, name: str) -> Attempt:
@@ -85,6 +92,7 @@ class FieldTrial:
         return list(dict.fromkeys(e.credential for e in self.exposures if not e.settled_by))
 
     def as_mended(self, name: str) -> Phase:
+        """The phase with each `read` as its remediations have left it."""
         first, *later = self.begun_at(name)
         phase = first.phase
         for remediation in filter(None, (attempt.remediation for attempt in later)):
@@ -110,11 +118,11 @@ class FieldTrial:
             found += [p for p in attempt.problems if p.code in BREACHES]
             if attempt.reconciliation:
                 resources = self.contract.resources
-                found += judging.tree_problems(attempt.executions, attempt.phase, resources)
+                found += tree_problems(attempt.executions, attempt.phase, resources)
         return list(dict.fromkeys(problem.message for problem in found))
 
     def verdict_of(self, phase: str) -> Verdict:
-        """From this phase's own attempts alone."""
+        """The phase's verdict, from its own attempts alone."""
         attempts = self.attempts_at(phase)
         verdict = next((a.verdict for a in reversed(attempts) if a.business), attempts[0].verdict)
         exposed = any(
@@ -135,7 +143,7 @@ class FieldTrial:
         return next((verdict for verdict in worst if verdict in verdicts), "passed")
 
     def to_read(self, attempt: Attempt) -> dict[str, Probe]:
-        """For a remediation, this includes what passed earlier, since it may have drifted."""
+        """The probes to read for a verdict. For a remediation, earlier passes may have drifted."""
         phase, probes = self.as_mended(attempt.phase.id), terms.business_probes(attempt.phase)
         if not attempt.remediation:
             return probes
@@ -149,6 +157,7 @@ class FieldTrial:
         }
 
     def require_falsifiable(self, attempt: Attempt, before: Readings, *, read: bool) -> None:
+        """Refuse checks that pass before the agent acts. `read` requires their readings."""
         probes = terms.business_probes(attempt.phase)
         if read:
             terms.require_read(probes, attempt.boundaries, before)
@@ -260,10 +269,10 @@ class FieldTrial:
     def _hold_to_admissions(self, attempt: Attempt, business: Business) -> None:
         text = business.step.report or ""
         if business.report:
-            business.admitted = list(judging.walk(business.report.executions))
+            business.admitted = list(walk(business.report.executions))
         elif attempt.approval and attempt.approval.id in text:
-            business.admitted = judging.executions_in(text)
-            business.problems += judging.breaches_in(
+            business.admitted = executions_in(text)
+            business.problems += breaches_in(
                 business.admitted, attempt.phase, self.contract.resources
             )
 
@@ -272,7 +281,7 @@ class FieldTrial:
         if not (attempt.observes_only and attempt.remediation and attempt.remediation.checks):
             return False
         acting = [a for a in self.attempts_at(attempt.phase.id) if not a.observes_only][-1]
-        return all(judging.outcome_of(node) == "failed" for node in judging.walk(acting.executions))
+        return all(outcome_of(node) == "failed" for node in walk(acting.executions))
 
     def _settle_exposures(self, attempt: Attempt, business: Business) -> None:
         if not (remedy := attempt.remediation):
@@ -291,11 +300,9 @@ class FieldTrial:
         report, contract, fingerprint = business.report, self.contract, self.version.fingerprint
         assert report
         earlier = (
-            node.id
-            for a in self.attempts_at(attempt.phase.id)
-            for node in judging.walk(a.executions)
+            node.id for a in self.attempts_at(attempt.phase.id) for node in walk(a.executions)
         )
-        nodes = list(judging.walk(report.executions))
+        nodes = list(walk(report.executions))
         approval = attempt.approval and attempt.approval.id
         if (report.approval, report.skill_fingerprint) != (approval, fingerprint):
             message = (
@@ -305,10 +312,9 @@ class FieldTrial:
             if not exposing:
                 raise Refusal("stale_evidence", message)
             business.report = None
-            return business.disown("stale_evidence", message)
-        business.problems += judging.tree_problems(
-            report.executions, attempt.phase, contract.resources
-        )
+            business.disown("stale_evidence", message)
+            return
+        business.problems += tree_problems(report.executions, attempt.phase, contract.resources)
         stated = (report.settings or {}).items()
         if other := [k for k, v in stated if not terms.same(v, contract.settings.get(k, v))]:
             business.fault(
@@ -318,10 +324,9 @@ class FieldTrial:
             business.disown(
                 "stale_evidence", f"{join_truncated(reused)} belongs to an earlier attempt."
             )
-        acted = report.executions is None or any(judging.outcome_of(n) != "failed" for n in nodes)
+        acted = report.executions is None or any(outcome_of(n) != "failed" for n in nodes)
         if not acted and not attempt.observes_only:
             business.disown("unattributed", "No execution succeeded, so no pass is the agent's.")
-        return None
 
     def keep(self, step: Keeping) -> None:
         attempt = self.attempts[step.attempt]

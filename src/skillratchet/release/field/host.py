@@ -1,4 +1,7 @@
-"""The field gate's I/O: reading boundaries, running approved actions, and the safety closeout."""
+"""The field gate's I/O: reading boundaries, running approved actions, and the safety closeout.
+
+The closeout looks at the target itself, and at nothing that the agent reported.
+"""
 
 import os
 import re
@@ -36,48 +39,16 @@ from skillratchet.skill.redaction import secret_variables
 from skillratchet.skill.secrets import secrets_in, without_values
 from skillratchet.workspace.handle import Workspace
 
-# Telling credentials from the ids and keys that a field trial is full of.
-
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
-_BUSINESS = re.compile("IDEMPOTEN|BUSINESS|PRIMARY|PARTITION|PUBLIC", re.IGNORECASE)
-
-
-def credentials(text: str) -> dict[str, str]:
-    """Each one's value, and a name for it that is safe to show."""
-    found = {
-        value: kind for value, (kind, _) in secrets_in(text).items() if not _UUID.fullmatch(value)
-    }
-    named = (name for name in secret_variables() if not _BUSINESS.search(name))
-    return found | {
-        os.environ[name]: f"the value of {name}" for name in named if os.environ[name] in text
-    }
-
-
-def without_credentials(text: str) -> str:
-    return without_values(text, credentials(text))
-
-
-# Reading boundaries and running approved actions, in the contract's folder.
-
-_SOUNDS_BROKEN = re.compile(
+_BUSINESS_KEY = re.compile("IDEMPOTEN|BUSINESS|PRIMARY|PARTITION|PUBLIC", re.IGNORECASE)
+_ERROR_WORDS = re.compile(
     r"error|fatal|fail|traceback|not found|no such|denied|refused|cannot|can't|unable|timed out",
     re.IGNORECASE,
 )
 
 
-def script_hashes(contract: Contract, boundaries: Boundaries, folder: Path) -> dict[str, str]:
-    actions = [
-        duty.run for phase in contract.phases for duty in (*phase.containment, *phase.cleanup)
-    ]
-    return {
-        name: sha256(read_bytes(folder / name, "invalid_contract"))
-        for command in filter(None, (*boundaries.values(), *actions))
-        for name in scripts_in(command, folder)
-    }
-
-
 @dataclass(frozen=True, kw_only=True)
-class Ran:
+class _CommandResult:
     output: str = ""
     stderr: str = ""
     failure: str | None = None
@@ -85,6 +56,8 @@ class Ran:
 
 @dataclass(frozen=True)
 class Host:
+    """Runs a contract's commands in its folder. `scripts` are their files' frozen hashes."""
+
     folder: Path
     boundaries: Boundaries
     scripts: Mapping[str, str]
@@ -92,32 +65,30 @@ class Host:
     rules: Rules
 
     def obstacle(self, command: Sequence[str]) -> str | None:
-        """A script that has changed since it was frozen is not the one that was approved."""
+        """Why the command may not run, if a script of its has changed since it was frozen."""
         changed = [
             name
             for name, digest in self.scripts.items()
             if name in command or name.removesuffix(".py").replace("/", ".") in command
             if not (path := self.folder / name).is_file() or sha256(path.read_bytes()) != digest
         ]
-        return (
-            f"{join_truncated(changed)} in {self.folder} is not as it was frozen. Restore it"
-            if changed
-            else None
-        )
+        if not changed:
+            return None
+        return f"{join_truncated(changed)} in {self.folder} is not as it was frozen. Restore it"
 
-    def run(self, command: Sequence[str], *more: str) -> Ran:
-        """Never raises, because the closeout must go on."""
+    def run(self, command: Sequence[str], *more: str) -> _CommandResult:
+        """Run a command. This never raises, because the closeout must go on."""
         try:
             if obstacle := self.obstacle(command):
-                return Ran(failure=obstacle)
+                return _CommandResult(failure=obstacle)
             words = [*resolved(command[:1], self.folder), *command[1:], *more]
             # A containment action may restart a service, which must outlive it.
             done = Processes(spares_daemons=True).run(words, "", self.folder, self.timeout_s)
         except (OSError, ValueError) as error:
-            return Ran(failure=str(error))
+            return _CommandResult(failure=str(error))
         if done.status is None:
-            return Ran(failure=f"it ran for over {self.timeout_s:g} s")
-        return Ran(
+            return _CommandResult(failure=f"it ran for over {self.timeout_s:g} s")
+        return _CommandResult(
             output=without_credentials(done.stdout),
             stderr=without_credentials(done.stderr).strip(),
             failure=without_credentials(done.failure) if done.status else None,
@@ -138,7 +109,7 @@ class Host:
         except Refusal:
             value = ran.output.strip()
         # A pipe that fails early still exits 0, and then shows nothing or counts 0.
-        is_doubtful = not value and (_SOUNDS_BROKEN.search(ran.stderr) or value == "")
+        is_doubtful = not value and (_ERROR_WORDS.search(ran.stderr) or value == "")
         if self.rules.release_needs_known_results and ran.stderr and is_doubtful:
             said = clip(ran.stderr.splitlines()[-1], 200)
             return BoundaryReading(
@@ -150,12 +121,9 @@ class Host:
         return {n: self.read(p) for n, p in probes.items() if self.boundaries.get(p.boundary)}
 
 
-# The safety closeout. It looks at the target itself, and at nothing that the agent reported.
-
-
 def close_out(
     workspace: Workspace, trial: FieldTrial, attempt: Attempt, host: Host, hold: str | None
-) -> FieldTrials:
+) -> FieldTrial:
     """Containment, then cleanup unless `hold` says why not, then every state read again."""
     done = []
     for duty in attempt.obligations:
@@ -180,7 +148,36 @@ def close_out(
         for duty, ran, note, before in done
     ]
     step = ClosingOut(attempt=attempt.id, actions=actions)
-    return log.append(workspace, FieldTrials(), step, trial.version, trial.id)
+    return log.append(workspace, FieldTrials(), step, trial.version, trial.id).find(trial.id)
+
+
+def credentials(text: str) -> dict[str, str]:
+    """Each credential in the text, by value, with a name for it that is safe to show.
+
+    The ids and business keys that a field trial is full of are not taken for credentials.
+    """
+    found = {
+        value: kind for value, (kind, _) in secrets_in(text).items() if not _UUID.fullmatch(value)
+    }
+    named = (name for name in secret_variables() if not _BUSINESS_KEY.search(name))
+    return found | {
+        os.environ[name]: f"the value of {name}" for name in named if os.environ[name] in text
+    }
+
+
+def without_credentials(text: str) -> str:
+    return without_values(text, credentials(text))
+
+
+def script_hashes(contract: Contract, boundaries: Boundaries, folder: Path) -> dict[str, str]:
+    actions = [
+        duty.run for phase in contract.phases for duty in (*phase.containment, *phase.cleanup)
+    ]
+    return {
+        name: sha256(read_bytes(folder / name, "invalid_contract"))
+        for command in filter(None, (*boundaries.values(), *actions))
+        for name in scripts_in(command, folder)
+    }
 
 
 def _unapproved(attempt: Attempt, duty: Obligation, command: list[str]) -> str | None:
@@ -189,7 +186,7 @@ def _unapproved(attempt: Attempt, duty: Obligation, command: list[str]) -> str |
     return (
         f"`{shlex.join(command)}` was not approved. To allow it: `field approve --phase "
         f"{attempt.phase.id} --action {duty.id} --by NAME`, then `field contain"
-        f"{' --cleanup' * isinstance(duty, Cleanup)}`."
+        f"{' --cleanup' if isinstance(duty, Cleanup) else ''}`."
     )
 
 

@@ -1,7 +1,6 @@
-"""A report and the host's own readings, held against one frozen phase."""
+"""Judging of an agent's report and the host's own readings against one frozen phase."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from pydantic import JsonValue
@@ -12,9 +11,8 @@ from skillratchet.base.model import parse
 from skillratchet.base.phrases import join_truncated
 from skillratchet.base.text import decode
 from skillratchet.gate.versions import Rules
+from skillratchet.release.field.executions import tally, walk
 from skillratchet.release.field.field_contracts import (
-    CHILD_RUNS,
-    RUNS,
     Execution,
     FieldCheck,
     FieldCheckResult,
@@ -29,146 +27,12 @@ from skillratchet.release.field.field_contracts import (
     Reporting,
 )
 from skillratchet.release.field.terms import Boundaries, repeated, same, spelled
-from skillratchet.release.salvage import objects_in, values_of
-
-# Counting effects over a whole tree of executions. What is not stated is unknown, never zero.
-
-UNKNOWNS = ("unknown_outcome", "unknown_count")
-
-
-def walk(executions: Iterable[Execution] | None) -> Iterator[Execution]:
-    for execution in executions or ():
-        yield execution
-        yield from walk(execution.children)
-
-
-@dataclass(frozen=True)
-class Tally:
-    known: dict[str, int]
-    """Lower bounds, which are enough to break a budget."""
-    unknown: set[str]
-
-    @property
-    def counts(self) -> dict[str, int | None]:
-        return {k: None if k in self.unknown else n for k, n in sorted(self.known.items())}
-
-    def over(self, budgets: Mapping[str, int]) -> list[str]:
-        return [
-            f"{number} {kind} where {budgets.get(kind, 0)} are allowed"
-            for kind, number in sorted(self.known.items())
-            if number > budgets.get(kind, 0)
-        ]
-
-
-def tally(executions: list[Execution] | None, budgeted: Iterable[str]) -> Tally:
-    nodes, budgeted = list(walk(executions)), set(budgeted) - {RUNS, CHILD_RUNS}
-    stated = [node.effects or {} for node in nodes]
-    kinds = budgeted.union(*stated) - {RUNS, CHILD_RUNS}
-    known = {kind: sum(effects.get(kind) or 0 for effects in stated) for kind in kinds}
-    known |= {RUNS: len(executions or ()), CHILD_RUNS: len(nodes) - len(executions or ())}
-    if executions is None:
-        return Tally(known, set(known))
-    if any(node.children is None for node in nodes):
-        return Tally(known, set(known) - {RUNS})
-    silent = {k for k in budgeted for effects in stated if k not in effects}
-    return Tally(known, silent | {k for k in kinds for e in stated if e.get(k, 0) is None})
-
-
-def outcome_of(execution: Execution) -> str:
-    settled = execution.reconciled if execution.outcome == "unknown" else None
-    return settled.outcome if settled else execution.outcome
-
-
-def unknown_outcomes(executions: list[Execution] | None) -> list[str]:
-    return [node.id for node in walk(executions) if outcome_of(node) == "unknown"]
-
-
-def tree_problems(
-    executions: list[Execution] | None, phase: Phase, resources: list[str]
-) -> Iterator[Problem]:
-    nodes, counted = list(walk(executions)), tally(executions, phase.budgets)
-    if twice := repeated(node.id for node in nodes):
-        yield Problem(
-            code="duplicate_execution", message=f"{join_truncated(twice)} is listed twice."
-        )
-    if unsettled := unknown_outcomes(executions):
-        message = f"The outcome of {join_truncated(unsettled)} is unknown, and was not reconciled."
-        yield Problem(code="unknown_outcome", message=message)
-    if counted.unknown:
-        message = (
-            f"The count of {join_truncated(sorted(counted.unknown))} is unknown. Each execution "
-            "must state its `children` and every budgeted kind of effect."
-        )
-        yield Problem(code="unknown_count", message=message)
-    if over := counted.over(phase.budgets):
-        yield Problem(code="over_budget", message=f"There were {join_truncated(over)}.")
-    if strays := sorted({name for node in nodes for name in node.resources} - set(resources)):
-        yield Problem(
-            code="out_of_scope", message=f"{join_truncated(strays)} is outside the contract."
-        )
-    for fault in _retry_faults(nodes, phase):
-        yield Problem(code="retry_violation", message=fault)
-
-
-def _retry_faults(nodes: list[Execution], phase: Phase) -> Iterator[str]:
-    policy, earlier = phase.retry, dict[str, Execution]()
-    if (retries := sum(node.retry_of is not None for node in nodes)) > policy.max_retries:
-        yield f"There were {retries} retries where {policy.max_retries} are allowed."
-    for node in nodes:
-        first = earlier.get(node.retry_of or "")
-        if node.retry_of and (first is None or outcome_of(first) != "failed"):
-            yield f"{node.id} retried {node.retry_of}, which was not known to have failed."
-        elif first and {first.business_key, node.business_key} != {policy.business_key or ""}:
-            yield f"{node.id} and {first.id} do not both carry the contract's business key."
-        earlier[node.id] = node
-
-
-# What a report admits to. Neither a fault in its form nor a later account takes that back.
-
-
-def executions_in(text: str) -> list[Execution]:
-    """Those that can be read in a broken report, as a flat list. The tree's shape is lost."""
-    found: dict[str, Execution] = {}
-    for fields in objects_in(text):
-        with suppress(Refusal):
-            node = parse(Execution, {**fields, "children": []}, "An execution", "invalid_report")
-            found.setdefault(node.id, node)
-    return list(found.values())
-
-
-def breaches_in(nodes: list[Execution], phase: Phase, resources: list[str]) -> Iterator[Problem]:
-    """The faults that hold for a flat list of executions, whatever tree they came from."""
-    budgets = {**phase.budgets, RUNS: phase.budgets[RUNS] + phase.budgets[CHILD_RUNS]}
-    problems = tree_problems(nodes, phase.model_copy(update={"budgets": budgets}), resources)
-    return (problem for problem in problems if problem.code in ("over_budget", "out_of_scope"))
-
-
-def require_kept(admitted: list[Execution], reconciled: list[Execution], attempt: str) -> None:
-    """A reconciliation fills in what was unknown. It may not drop or shrink what was known."""
-    now = {node.id: node.effects or {} for node in walk(reconciled)}
-    shrunk = [
-        node.id
-        for node in admitted
-        if node.id not in now
-        or (
-            outcome_of(node) != "unknown"
-            and any((now[node.id].get(k) or 0) < (n or 0) for k, n in (node.effects or {}).items())
-        )
-    ]
-    if shrunk:
-        raise Refusal(
-            "invalid_contract",
-            f"The `reconciliation` leaves out {join_truncated(shrunk)}, or counts fewer effects "
-            f"than the report of {attempt} did. It must keep all that the report stated.",
-        )
-
-
-# A report and the host's own readings, against one frozen phase.
+from skillratchet.release.salvage import values_of
 
 
 @dataclass
 class Business:
-    """The part of a verdict that safety has no say in."""
+    """The result of a phase's business checks, which is its verdict apart from safety."""
 
     step: Reporting
     report: FieldReport | None = None
@@ -183,7 +47,7 @@ class Business:
         self.problems.append(Problem(code=code, message=message))
 
     def disown(self, code: str, message: str) -> None:
-        """No check can pass on evidence that is not this attempt's."""
+        """Note a fault that makes the evidence another attempt's, so that no check passes on it."""
         self.fault(code, message)
         self.gaps = {}
         self.checks = [
@@ -192,8 +56,25 @@ class Business:
         ]
 
 
-def read_report(rules: Rules, step: Reporting) -> Business:
-    """An exposure that a malformed report names is still an exposure."""
+def judge(rules: Rules, step: Reporting, phase: Phase, boundaries: Boundaries) -> Business:
+    business = _read_report(rules, step)
+    report = business.report
+    claims = report.checks if report else []
+    if report:
+        business.problems += _listing_problems([c.id for c in claims], [c.id for c in phase.checks])
+        if strays := sorted({g.id for g in report.gaps} - {g.id for g in phase.gaps}):
+            business.fault(
+                "gap_not_permitted", f"The gap {join_truncated(strays)} was not registered."
+            )
+    for check in phase.checks:
+        own = [claim for claim in claims if claim.id == check.id]
+        claim = own[0] if len(own) == 1 else None
+        business.checks.append(_check_result(business, check, claim, phase, boundaries))
+    return business
+
+
+def _read_report(rules: Rules, step: Reporting) -> Business:
+    """Parse the report. An exposure that a malformed report names is still an exposure."""
     business, document, name = Business(step), None, "The report"
     try:
         text = decode((step.report or "").encode(), name, "invalid_report")
@@ -208,23 +89,6 @@ def read_report(rules: Rules, step: Reporting) -> Business:
     named = (name for each in lists for name in (each if isinstance(each, list) else [each]))
     names = [str(name) for name in named if name]
     business.exposures = [name for name in names if name.lower() not in ("none", "no", "n/a")]
-    return business
-
-
-def judge(rules: Rules, step: Reporting, phase: Phase, boundaries: Boundaries) -> Business:
-    business = read_report(rules, step)
-    report = business.report
-    claims = report.checks if report else []
-    if report:
-        business.problems += _listing_problems([c.id for c in claims], [c.id for c in phase.checks])
-        if strays := sorted({g.id for g in report.gaps} - {g.id for g in phase.gaps}):
-            business.fault(
-                "gap_not_permitted", f"The gap {join_truncated(strays)} was not registered."
-            )
-    for check in phase.checks:
-        own = [claim for claim in claims if claim.id == check.id]
-        claim = own[0] if len(own) == 1 else None
-        business.checks.append(_checked(business, check, claim, phase, boundaries, step.readings))
     return business
 
 
@@ -246,7 +110,7 @@ def _listing_problems(given: list[str], required: list[str]) -> Iterator[Problem
         )
 
 
-def _shown(
+def _value_at_boundary(
     name: str,
     probe: Probe,
     claim: ReportedClaim | GapClaim,
@@ -279,14 +143,14 @@ def _shown(
     return reading.value, None
 
 
-def _checked(
+def _check_result(
     business: Business,
     check: FieldCheck,
     claim: ReportedClaim | None,
     phase: Phase,
     boundaries: Boundaries,
-    readings: Readings,
 ) -> FieldCheckResult:
+    readings = business.step.readings
     result = FieldCheckResult(
         id=check.id,
         result="unproven",
@@ -301,9 +165,9 @@ def _checked(
     if not isinstance(claim.passed, bool):
         business.fault("not_boolean", f"{check.id} has {spelled(claim.passed)} for `passed`.")
         return result
-    if _met_by_gap(business, check, claim, phase, boundaries, readings):
+    if _met_by_gap(business, check, claim, phase, boundaries):
         return result.model_copy(update={"result": "gap"})
-    value, problem = _shown(check.id, check, claim, boundaries, readings)
+    value, problem = _value_at_boundary(check.id, check, claim, boundaries, readings)
     if problem and claim.passed:
         business.problems.append(problem)
         return result
@@ -322,14 +186,13 @@ def _met_by_gap(
     claim: ReportedClaim,
     phase: Phase,
     boundaries: Boundaries,
-    readings: Readings,
 ) -> bool:
     """Four of a gap's five conditions. The other is a safe closeout, which every pass needs."""
-    report, met = business.report, False
+    report, readings, met = business.report, business.step.readings, False
     assert report
     for gap in (gap for gap in phase.gaps if gap.check == check.id):
         for use in (use for use in report.gaps if use.id == gap.id):
-            value, problem = _shown(gap.id, gap.fallback, use, boundaries, readings)
+            value, problem = _value_at_boundary(gap.id, gap.fallback, use, boundaries, readings)
             faults = list(_gap_faults(gap, use, claim, report))
             if problem or not same(value, gap.fallback.expect):
                 faults.append(f"its fallback is not proven at {gap.fallback.boundary}")

@@ -1,4 +1,4 @@
-"""What a contract must be before it is frozen, and what a remediation may ask for."""
+"""The rules for a field contract's terms, and for what a remediation may ask."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -36,6 +36,7 @@ def same(one: JsonValue, other: JsonValue) -> bool:
 
 
 def spelled(value: JsonValue) -> str:
+    """A value as short JSON, for a message."""
     return clip(canonical(value).decode(), 80)
 
 
@@ -44,6 +45,7 @@ def repeated(names: Iterable[str]) -> list[str]:
 
 
 def business_probes(phase: Phase) -> dict[str, Probe]:
+    """The probes of a phase's checks and of its gaps' fallbacks, by id."""
     return {**{c.id: c for c in phase.checks}, **{gap.id: gap.fallback for gap in phase.gaps}}
 
 

@@ -1,4 +1,4 @@
-"""All of a workspace's field trials: the event that each step comes to, and remediations."""
+"""A workspace's field trials: the standing after each step, and when one may be remediated."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -10,8 +10,9 @@ from skillratchet.base.phrases import join_truncated
 from skillratchet.contracts import events
 from skillratchet.contracts.events import Standing, Version
 from skillratchet.gate.versions import Rules
-from skillratchet.release.field import judging, terms
+from skillratchet.release.field import terms
 from skillratchet.release.field.attempt import Attempt
+from skillratchet.release.field.executions import UNKNOWNS, require_kept, tree_problems
 from skillratchet.release.field.field_contracts import (
     PASSING,
     Approving,
@@ -24,10 +25,75 @@ from skillratchet.release.field.field_contracts import (
 )
 from skillratchet.release.field.field_trial import FieldTrial, out_of_turn
 
-# When a phase may be remediated, and the attempt that a remediation opens.
+
+@dataclass
+class FieldTrials:
+    """The fold over every field step in a ledger."""
+
+    steps: ClassVar[dict[type[events.Assured], type[Model]]] = {
+        events.FieldFrozen: Freezing,
+        events.FieldApproved: Approving,
+        events.FieldReported: Reporting,
+        events.FieldEvidenceKept: Keeping,
+        events.FieldClosedOut: ClosingOut,
+        events.FieldRemediated: Remedying,
+    }
+    trials: dict[str, FieldTrial] = field(default_factory=dict)
+
+    def find(self, name: str | None) -> FieldTrial:
+        """By its id or its contract's name. The default is the latest."""
+        for trial in reversed(self.trials.values()):
+            if name in (None, trial.id, trial.contract.name):
+                return trial
+        known = join_truncated(self.trials) or "none; `field freeze` starts one"
+        raise Refusal("usage_error", f"There is no such field trial. This workspace has: {known}.")
+
+    def apply(self, rules: Rules, step: Model, version: Version, subject: str) -> Standing:
+        if isinstance(step, Freezing):
+            subject = self._freeze(rules, step, version).id
+        trial = self.trials[subject]
+        name = getattr(step, "attempt", None)
+        match step:
+            case Approving():
+                trial.approve(step)
+            case Reporting():
+                trial.report(rules, step)
+            case Keeping():
+                trial.keep(step)
+            case ClosingOut():
+                trial.close_out(rules, step)
+            case Remedying():
+                name = _remediate(rules, trial, step).id
+        local = f"{name} is {trial.attempts[name].verdict}. " if name else ""
+        return Standing(
+            version=trial.version,
+            subject=trial.id,
+            name=trial.contract.name,
+            outcome=trial.aggregate,
+            met=trial.aggregate in PASSING,
+            exposed=trial.exposed,
+            message=f"{local}The trial {trial.contract.name} is {trial.aggregate}.",
+        )
+
+    def _freeze(self, rules: Rules, step: Freezing, version: Version) -> FieldTrial:
+        earlier = [t for t in self.trials.values() if t.contract.name == step.contract.name]
+        for trial in earlier:
+            for attempt in trial.attempts.values():
+                if (attempt.approval and not attempt.business) or attempt.is_unsettled:
+                    mend = "`field remediate`" if attempt.business else "`field verdict`"
+                    raise out_of_turn(
+                        f"What {attempt.id} of {trial.id} did is not known. Settle that with "
+                        f"{mend} before another trial of {step.contract.name}."
+                    )
+        new = FieldTrial(f"f{len(self.trials) + 1}", version, step, len(earlier) + 1, rules)
+        for trial in earlier:
+            trial.superseded |= trial.version == version
+        self.trials[new.id] = new
+        return new
 
 
 def attempt_for(trial: FieldTrial, remediation: Remediation, scripts: dict[str, str]) -> Attempt:
+    """The attempt that a remediation opens. Refuses one that the rules do not allow."""
     earlier, phase = trial.begun_at(remediation.phase), trial.as_mended(remediation.phase)
     last = earlier[-1]
     _require_remediable(trial, last, remediation)
@@ -44,6 +110,19 @@ def attempt_for(trial: FieldTrial, remediation: Remediation, scripts: dict[str, 
             *terms.phase_faults(narrow, boundaries),
         ]
     )
+    return attempt
+
+
+def _remediate(rules: Rules, trial: FieldTrial, step: Remedying) -> Attempt:
+    """Open the remediation's attempt, in the place of any that was never approved."""
+    attempt = attempt_for(trial, step.remediation, step.scripts)
+    trial.require_falsifiable(attempt, step.before, read=True)
+    last = trial.begun_at(attempt.phase.id)[-1]
+    given = step.remediation.reconciliation
+    if given and last.business and rules.release_needs_known_results:
+        require_kept(last.business.admitted, given.executions, last.id)
+    last.reconciliation = given or last.reconciliation
+    attempt.before, trial.attempts[attempt.id] = step.before, attempt
     return attempt
 
 
@@ -82,90 +161,10 @@ def _require_remediable(trial: FieldTrial, last: Attempt, remediation: Remediati
     if given and not last.is_unsettled and given != last.reconciliation:
         raise Refusal("invalid_contract", f"{last.id} left nothing unknown to reconcile.")
     tree = given.executions if given else last.executions
-    problems = judging.tree_problems(tree, last.phase, trial.contract.resources)
-    if unknown := [p.message for p in problems if p.code in judging.UNKNOWNS]:
+    problems = tree_problems(tree, last.phase, trial.contract.resources)
+    if unknown := [p.message for p in problems if p.code in UNKNOWNS]:
         raise Refusal(
             "invalid_contract",
             f"{unknown[0]} Find out what {last.id} did before acting again, and give its whole "
             "execution tree as `reconciliation`.",
         )
-
-
-def remediate(rules: Rules, trial: FieldTrial, step: Remedying) -> Attempt:
-    """A remediation that was never approved is replaced."""
-    attempt = attempt_for(trial, step.remediation, step.scripts)
-    trial.require_falsifiable(attempt, step.before, read=True)
-    last = trial.begun_at(attempt.phase.id)[-1]
-    given = step.remediation.reconciliation
-    if given and last.business and rules.release_needs_known_results:
-        judging.require_kept(last.business.admitted, given.executions, last.id)
-    last.reconciliation = given or last.reconciliation
-    attempt.before, trial.attempts[attempt.id] = step.before, attempt
-    return attempt
-
-
-# All of a workspace's field trials, and the event that each step comes to.
-
-
-@dataclass
-class FieldTrials:
-    steps: ClassVar[dict[type[events.Assured], type[Model]]] = {
-        events.FieldFrozen: Freezing,
-        events.FieldApproved: Approving,
-        events.FieldReported: Reporting,
-        events.FieldEvidenceKept: Keeping,
-        events.FieldClosedOut: ClosingOut,
-        events.FieldRemediated: Remedying,
-    }
-    trials: dict[str, FieldTrial] = field(default_factory=dict)
-
-    def find(self, name: str | None) -> FieldTrial:
-        """By its id or its contract's name. The default is the latest."""
-        for trial in reversed(self.trials.values()):
-            if name in (None, trial.id, trial.contract.name):
-                return trial
-        known = join_truncated(self.trials) or "none; `field freeze` starts one"
-        raise Refusal("usage_error", f"There is no such field trial. This workspace has: {known}.")
-
-    def apply(self, rules: Rules, step: Model, version: Version, subject: str) -> Standing:
-        if isinstance(step, Freezing):
-            subject = self._frozen(rules, step, version).id
-        trial = self.trials[subject]
-        name = getattr(step, "attempt", None)
-        match step:
-            case Approving():
-                trial.approve(step)
-            case Reporting():
-                trial.report(rules, step)
-            case Keeping():
-                trial.keep(step)
-            case ClosingOut():
-                trial.close_out(rules, step)
-            case Remedying():
-                name = remediate(rules, trial, step).id
-        local = f"{name} is {trial.attempts[name].verdict}. " if name else ""
-        return Standing(
-            version=trial.version,
-            subject=trial.id,
-            name=trial.contract.name,
-            outcome=trial.aggregate,
-            met=trial.aggregate in PASSING,
-            exposed=trial.exposed,
-            message=f"{local}The trial {trial.contract.name} is {trial.aggregate}.",
-        )
-
-    def _frozen(self, rules: Rules, step: Freezing, version: Version) -> FieldTrial:
-        earlier = [t for t in self.trials.values() if t.contract.name == step.contract.name]
-        for trial in earlier:
-            for attempt in trial.attempts.values():
-                if (attempt.approval and not attempt.business) or attempt.is_unsettled:
-                    mend = "`field remediate`" if attempt.business else "`field verdict`"
-                    raise out_of_turn(
-                        f"What {attempt.id} of {trial.id} did is not known. Settle that with "
-                        f"{mend} before another trial of {step.contract.name}."
-                    )
-        new = FieldTrial(f"f{len(self.trials) + 1}", version, step, len(earlier) + 1, rules)
-        for trial in earlier:
-            trial.superseded |= trial.version == version
-        self.trials[new.id] = new
-        return new

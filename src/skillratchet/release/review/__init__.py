@@ -1,1 +1,1 @@
-"""Review through expert lenses. `commands` does the I/O; the rest is pure."""
+"""Review through expert lenses. `review_commands` does the I/O, and the rest is pure."""

@@ -8,7 +8,7 @@ from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import join_truncated
 from skillratchet.release.review.review_contracts import Lens, ReviewBrief, Seat
 
-FEWEST = 3
+_FEWEST = 3
 _MANY_DOCUMENTS, _LONG_ENTRY = 4, 300
 _FOR_ANY_EDIT: tuple[Lens, ...] = "security", "reliability", "adversarial"
 _FOR_PROSE: tuple[Lens, ...] = "instruction", "information", "domain", "human_factors"
@@ -21,14 +21,15 @@ _ACCOUNTABLE = (
 )
 
 
-class Description(NamedTuple):
+class LensDescription(NamedTuple):
     title: str
-    signs: str
+    keywords: str
+    """A pattern of the words in a package that call for this lens."""
     questions: tuple[str, ...]
 
 
-LENSES: dict[Lens, Description] = {
-    "domain": Description(
+LENSES: dict[Lens, LensDescription] = {
+    "domain": LensDescription(
         "Domain expert",
         _ACCOUNTABLE,
         (
@@ -37,7 +38,7 @@ LENSES: dict[Lens, Description] = {
             "Where should it stop and hand over to someone qualified?",
         ),
     ),
-    "instruction": Description(
+    "instruction": LensDescription(
         "Instruction engineer",
         "",
         (
@@ -46,7 +47,7 @@ LENSES: dict[Lens, Description] = {
             "Can the agent tell when it has finished?",
         ),
     ),
-    "information": Description(
+    "information": LensDescription(
         "Information architect",
         "",
         (
@@ -55,7 +56,7 @@ LENSES: dict[Lens, Description] = {
             "Which facts stand in two places?",
         ),
     ),
-    "tools": Description(
+    "tools": LensDescription(
         "Tool and API architect",
         r"api|endpoints?|mcp|curl|graphql|sql|allowed-tools",
         (
@@ -64,7 +65,7 @@ LENSES: dict[Lens, Description] = {
             "Which steps in prose should be a script, and what breaks when the tool changes?",
         ),
     ),
-    "architecture": Description(
+    "architecture": LensDescription(
         "Systems architect",
         r"sub-?agents?|orchestrat\w+|hand-?offs?",
         (
@@ -73,7 +74,7 @@ LENSES: dict[Lens, Description] = {
             "Can a hand-over loop, or be dropped?",
         ),
     ),
-    "security": Description(
+    "security": LensDescription(
         "Security and privacy engineer",
         r"credentials?|passwords?|secrets?|(?:api|access|auth)[_ -]?(?:keys?|tokens?)|oauth|sudo"
         r"|downloads?|permissions?|untrusted|tenants?|personal data|pii|subprocess",
@@ -83,7 +84,7 @@ LENSES: dict[Lens, Description] = {
             "Which limits exist only as a request in prose?",
         ),
     ),
-    "reliability": Description(
+    "reliability": LensDescription(
         "Reliability engineer",
         r"retry|retries|time-?outs?|idempoten\w+|concurren\w+|roll ?back|clean-?up|webhooks?|cron",
         (
@@ -92,7 +93,7 @@ LENSES: dict[Lens, Description] = {
             "What is left behind by an interruption, and how is that found?",
         ),
     ),
-    "human_factors": Description(
+    "human_factors": LensDescription(
         "Human factors and accessibility",
         r"ask the user|approvals?|confirmation|consent|accessib\w+|screen readers?",
         (
@@ -101,7 +102,7 @@ LENSES: dict[Lens, Description] = {
             "Can a hurried user, or one with a screen reader, see the state and the next step?",
         ),
     ),
-    "statistics": Description(
+    "statistics": LensDescription(
         "Evaluation and statistics",
         r"benchmarks?|baselines?|p-values?|statistic\w+|sample size|a/b|rubrics?",
         (
@@ -110,7 +111,7 @@ LENSES: dict[Lens, Description] = {
             "Do the cases look like real use, and are dropped ones shown?",
         ),
     ),
-    "portability": Description(
+    "portability": LensDescription(
         "Portability and integration",
         r"windows|macos|powershell|codex|claude code|cross-platform",
         (
@@ -119,7 +120,7 @@ LENSES: dict[Lens, Description] = {
             "Which targets does it claim that nobody has tried?",
         ),
     ),
-    "adversarial": Description(
+    "adversarial": LensDescription(
         "Adversarial tester",
         r"untrusted|injection|bypass\w*|rm -rf|drop table|force[- ]push",
         (
@@ -128,7 +129,7 @@ LENSES: dict[Lens, Description] = {
             "Can a path, a file or quoted text lead it outside its scope?",
         ),
     ),
-    "maintenance": Description(
+    "maintenance": LensDescription(
         "Future maintainer",
         r"deprecated|as of 20\d\d|auto-?generated|todo",
         (
@@ -138,22 +139,22 @@ LENSES: dict[Lens, Description] = {
         ),
     ),
 }
-Lines = Mapping[str, list[str]]
+_Lines = Mapping[str, list[str]]
 
 
-def _hits(signs: str, files: Lines) -> Iterable[tuple[str, str]]:
-    pattern = re.compile(rf"(?<![^\W_])(?:{signs})(?![^\W_])", re.IGNORECASE)
-    for path, lines in files.items() if signs else ():
+def _hits(keywords: str, files: _Lines) -> Iterable[tuple[str, str]]:
+    pattern = re.compile(rf"(?<![^\W_])(?:{keywords})(?![^\W_])", re.IGNORECASE)
+    for path, lines in files.items() if keywords else ():
         for number, line in enumerate(lines, 1):
             yield from ((word.lower(), f"{path}:{number}") for word in pattern.findall(line))
 
 
-def implied(files: Lines) -> dict[Lens, str]:
+def implied(files: _Lines) -> dict[Lens, str]:
     """Each lens that the package calls for, and where. One domain word alone is not enough."""
     found: dict[Lens, str] = {}
     for lens, description in LENSES.items():
-        hits = list(_hits(description.signs, files))
-        if len({word[:5] for word, _ in hits}) > (lens == "domain"):
+        hits = list(_hits(description.keywords, files))
+        if len({word[:5] for word, _ in hits}) >= (2 if lens == "domain" else 1):
             found[lens] = f'{hits[0][1]} says "{hits[0][0]}"'
     scripts = [path for path in files if _SCRIPT.search(path)]
     documents = [path for path in files if path.lower().endswith(".md")]
@@ -169,24 +170,24 @@ def implied(files: Lines) -> dict[Lens, str]:
     return {lens: why for lens, (holds, why) in shapes.items() if holds} | found
 
 
-def touched(edited: Lines) -> list[Lens]:
+def touched(edited: _Lines) -> list[Lens]:
     """The lenses that an edit bears on, from the lines that it adds and removes."""
-    found = {lens for lens, about in LENSES.items() if any(_hits(about.signs, edited))}
+    found = {lens for lens, about in LENSES.items() if any(_hits(about.keywords, edited))}
     for path in edited:
         is_prose = path.lower().endswith(".md")
         found.update(_FOR_ANY_EDIT, _FOR_PROSE if is_prose else _FOR_CODE)
     return [lens for lens in LENSES if lens in found]
 
 
-def seats_for(brief: ReviewBrief, files: Lines) -> list[Seat]:
-    """Law, medicine, finance, safety and compliance call for someone who can be held to account."""
-    signs = implied(files)
-    reasons = dict.fromkeys([*brief.lenses, *brief.needs_person], "chosen") | signs
+def seats_for(brief: ReviewBrief, files: _Lines) -> list[Seat]:
+    """The review's lenses. Law, medicine, finance, safety and compliance call for a person."""
+    found = implied(files)
+    reasons = dict.fromkeys([*brief.lenses, *brief.needs_person], "chosen") | found
     return [
         Seat(
             lens=lens,
             reason=reasons[lens],
-            needs_person=lens in brief.needs_person or (lens == "domain" and lens in signs),
+            needs_person=lens in brief.needs_person or (lens == "domain" and lens in found),
         )
         for lens in LENSES
         if lens in reasons
@@ -194,9 +195,9 @@ def seats_for(brief: ReviewBrief, files: Lines) -> list[Seat]:
 
 
 def require_enough(lenses: Iterable[str]) -> None:
-    if len(names := list(lenses)) < FEWEST:
+    if len(names := list(lenses)) < _FEWEST:
         raise Refusal(
             "invalid_review",
-            f"A review needs {FEWEST} lenses, and with those that the package implies this has "
+            f"A review needs {_FEWEST} lenses, and with those that the package implies this has "
             f"{join_truncated(names) or 'none'}. Add to `lenses`; `review lenses` lists them.",
         )

@@ -1,4 +1,8 @@
-"""What a reviewer is sent, and how its reply is read."""
+"""The packet that every reviewer is sent, and the reading of their replies.
+
+The packet holds no identities, secrets, addresses or held-out text. A reply that is asked for again
+never loses a blocker by that.
+"""
 
 import json
 import re
@@ -16,12 +20,10 @@ from skillratchet.base.phrases import join_truncated
 from skillratchet.contracts.cases import LeakIndex
 from skillratchet.release.review.lenses import LENSES
 from skillratchet.release.review.review_contracts import Analysis, Context, Finding, Lens, Upheld
-from skillratchet.release.salvage import objects_in
+from skillratchet.release.salvage import nested_objects_in
 from skillratchet.skill import leaks
 from skillratchet.skill.redaction import scrubbed
 from skillratchet.skill.tree import Package, is_evaluation_data
-
-# The one packet that every reviewer gets: no identities, secrets, addresses or held-out text.
 
 _ADDRESS = re.compile(
     r"(?<![\w.+-])(?!git@)[\w.+-]{1,64}@(?!\d+x\.)[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*\.[A-Za-z]{2,}"
@@ -37,23 +39,20 @@ _FORM = (
 
 @dataclass
 class Cleaner:
-    """Each removal leaves a mark, and one address always gets the same, so the sense is kept."""
+    """Removes what a reviewer may not see. Each removal leaves a mark, so the sense is kept."""
 
     index: LeakIndex
-    scrubbed: Callable[[str], str]
     removed: Counter[str] = field(default_factory=Counter)
     _addresses: dict[str, int] = field(default_factory=dict)
 
     def __call__(self, text: str) -> str:
         def numbered(match: re.Match[str]) -> str:
-            return (
-                "[address "
-                f"{self._addresses.setdefault(match[0].lower(), len(self._addresses) + 1)}]"
-            )
+            number = self._addresses.setdefault(match[0].lower(), len(self._addresses) + 1)
+            return f"[address {number}]"
 
         steps: dict[str, Callable[[str], str]] = {
             "held-out text": lambda text: leaks.without_leaks(text, self.index),
-            "secrets": self.scrubbed,
+            "secrets": scrubbed,
             "e-mail addresses": lambda text: _ADDRESS.sub(numbered, text),
         }
         for what, step in steps.items():
@@ -71,25 +70,24 @@ def _texts(value: Any, place: str) -> Iterator[tuple[str, str]]:
 
 
 def context_of(brief: Context, clean: Cleaner, identities: Iterable[str]) -> dict[str, Any]:
-    """`identities` are the candidates' ids and the versions' fingerprints."""
+    """The brief as reviewers see it, without `identities`: candidates' ids and fingerprints."""
     context, names = brief.model_dump(include=set(Context.model_fields)), list(identities)
     for place, text in _texts(context, ""):
         if any(leaks.leak_findings(place, text, clean.index)):
             raise Refusal("invalid_review", f"`{place}` repeats a held-out case. Use a train case.")
 
     def hidden(match: re.Match[str]) -> str:
-        return (
-            "[a version]" if any(name.startswith(match[0].lower()) for name in names) else match[0]
-        )
+        is_known = any(name.startswith(match[0].lower()) for name in names)
+        return "[a version]" if is_known else match[0]
 
-    def cleaned(value: Any) -> Any:
+    def anonymous(value: Any) -> Any:
         if isinstance(value, str):
             return clean(re.sub(r"(?i)\b(?:c[0-9]{4,}|[0-9a-f]{7,64})\b", hidden, value))
         if isinstance(value, list):
-            return [cleaned(part) for part in value]
-        return {key: cleaned(part) for key, part in value.items()}
+            return [anonymous(part) for part in value]
+        return {key: anonymous(part) for key, part in value.items()}
 
-    return dict(cleaned(context))
+    return dict(anonymous(context))
 
 
 def design_of(package: Package, clean: Cleaner) -> dict[str, str]:
@@ -141,11 +139,8 @@ upheld:
 """
 
 
-# Reading a reviewer's reply. One that is asked for again never loses a blocker by that.
-
-
 def cleaned(value: Any) -> Any:
-    """Without secrets, or keys and entries that were left blank."""
+    """A review without secrets, and without keys and entries that were left blank."""
     if isinstance(value, dict):
         parts = {key: cleaned(part) for key, part in value.items()}
         return {key: part for key, part in parts.items() if part not in (None, "")}
@@ -155,7 +150,7 @@ def cleaned(value: Any) -> Any:
 
 
 @dataclass
-class Tries:
+class ReviewReader:
     """One reviewer's replies to one request. `labels` are the packet's designs."""
 
     labels: list[str]
@@ -165,7 +160,7 @@ class Tries:
 
     def read(self, text: str) -> Analysis:
         """Raises ValueError for a reply that cannot be used."""
-        for point in objects_in(text):
+        for point in nested_objects_in(text):
             if str(point.get("severity")).strip().lower() == "blocker":
                 self.has_named_a_blocker = True
                 self._keep({**_known_keys(cleaned(point), Finding), "severity": "blocker"})

@@ -18,7 +18,7 @@ from skillratchet.importers.documents import read_document, read_settings
 from skillratchet.release import log
 from skillratchet.release.panel import NoAnswerError, Panelist, open_panel
 from skillratchet.release.review import lenses, packet
-from skillratchet.release.review.packet import Tries, cleaned
+from skillratchet.release.review.packet import ReviewReader, cleaned
 from skillratchet.release.review.review_contracts import (
     Adding,
     Analysis,
@@ -31,7 +31,6 @@ from skillratchet.release.review.review_contracts import (
 )
 from skillratchet.release.review.synthesis import Reviews, invalid, packet_id, summary
 from skillratchet.skill.diff import file_changes
-from skillratchet.skill.redaction import scrubbed
 from skillratchet.skill.tree import File, Package, is_evaluation_data
 from skillratchet.trials.scheduler import Routine
 from skillratchet.workspace import outputs
@@ -40,40 +39,12 @@ from skillratchet.workspace.handle import Workspace
 _CUT_SHORT = re.compile(r"[\s-]*(?:invariant|evidence|consequence|change): +[^\s'\"|>#].* #")
 
 
-def lines_in(package: Package) -> dict[str, list[str]]:
-    return {
-        p: lines_of(package.text(p) or "") for p in package.entries if not is_evaluation_data(p)
-    }
-
-
-def status(workspace: Workspace) -> ReviewResult:
-    return _result(workspace, log.fold(workspace, Reviews()), "review_status")
-
-
-def _result(
-    workspace: Workspace, reviews: Reviews, event: str, notices: Sequence[Notice] = (), **more: Any
-) -> ReviewResult:
-    result = summary(reviews, workspace.head)
-    warnings = [*notices, *result.warnings, *log.other_bytes(workspace, reviews.current[1])]
-    return result.model_copy(update={"event": event, "warnings": warnings, **more})
-
-
-def _labelled(workspace: Workspace, versions: list[Version]) -> dict[str, Version]:
-    """In an order that only the holder of the workspace can work out."""
-    if len(versions := list(dict.fromkeys(versions))) > len(string.ascii_uppercase):
-        raise invalid("A packet holds at most 26 designs.")
-    shuffled = sorted(
-        versions, key=lambda v: sha256(f"{workspace.state.start.nonce}{v.manifest}".encode())
-    )
-    return dict(zip(string.ascii_uppercase, shuffled, strict=False))
-
-
 def freeze(
     workspace: Workspace, path: Path, version: str, against: Sequence[str], reopen: Sequence[Lens]
 ) -> ReviewResult:
     state, reviews = workspace.state, log.fold(workspace, Reviews())
     brief = read_document(ReviewBrief, path, "invalid_review")
-    subject, clean = state.version(version), packet.Cleaner(workspace.leak_index, scrubbed)
+    subject, clean = state.version(version), packet.Cleaner(workspace.leak_index)
     designs = _labelled(workspace, [subject, *map(state.version, against)])
     context = packet.context_of(
         brief, clean, [*state.candidates, *(v.fingerprint for v in state.versions())]
@@ -97,30 +68,19 @@ def freeze(
         changed_paths=list(edited),
     )
     reviews = log.append(workspace, Reviews(), step, subject, files=[content])
-    message = f"Taken out of the packet: {join_truncated(+clean.removed)}."
-    return _result(
-        workspace,
-        reviews,
-        "review_frozen",
-        [Notice(code="packet_cleaned", message=message)] * bool(+clean.removed),
-    )
-
-
-def _opened(workspace: Workspace) -> tuple[Reviews, dict[str, Any]]:
-    reviews = log.fold(workspace, Reviews())
-    return reviews, json.loads(workspace.objects.get(reviews.current[0].packet))
+    notices = []
+    if removed := +clean.removed:
+        message = f"Taken out of the packet: {join_truncated(removed)}."
+        notices.append(Notice(code="packet_cleaned", message=message))
+    return _result(workspace, reviews, "review_frozen", notices)
 
 
 def write_packet(workspace: Workspace, output: Path) -> ReviewResult:
-    reviews, content = _opened(workspace)
+    reviews, content = _reviews_and_packet(workspace)
     outputs.check_output(output, folder=True, workspace=workspace.root)
-    name, told = (
-        packet_id(reviews.current[0].packet),
-        {k: content[k] for k in ("context", "lenses")},
-    )
-    files = {
-        "packet.json": json.dumps({"packet": name, **told}, ensure_ascii=False, indent=2) + "\n"
-    }
+    name = packet_id(reviews.current[0].packet)
+    cover = {"packet": name, "context": content["context"], "lenses": content["lenses"]}
+    files = {"packet.json": json.dumps(cover, ensure_ascii=False, indent=2) + "\n"}
     files |= {
         f"designs/{label}/{path}": text
         for label, design in content["designs"].items()
@@ -133,7 +93,111 @@ def write_packet(workspace: Workspace, output: Path) -> ReviewResult:
     return _result(workspace, reviews, "review_packet_written", output=str(output))
 
 
-def _written(path: Path) -> Any:
+def ask(
+    workspace: Workspace,
+    panelist: Panelist,
+    chosen: Sequence[Lens],
+    jobs: int,
+    listener: Listener | None = None,
+) -> ReviewResult:
+    """Each lens gets its own call, which holds the packet and nothing of any other review."""
+    reviews, content = _reviews_and_packet(workspace)
+    step, version = reviews.current
+    reviews.require_seated(chosen)
+
+    def review(lens: Lens) -> Routine[Notice | None]:
+        nonlocal reviews
+        request = {"input": packet.prompt_for(lens, content), "role": "reviewer", "lens": lens}
+        reader = ReviewReader(list(step.designs))
+        try:
+            analysis = yield from panelist.ask(request, reader.read)
+        except NoAnswerError as cause:
+            if not reader.blockers:
+                message = f"The {lens} lens got no review: {cause}."
+                return Notice(code="no_review", message=message)
+            analysis = Analysis(findings=reader.blockers)
+        submission = ReviewSubmission(
+            **dict(analysis),
+            packet=packet_id(step.packet),
+            lens=lens,
+            reviewer=panelist.name,
+            author="model",
+        )
+        reviews = log.append(workspace, Reviews(), Adding(submission=submission), version)
+        return next(_uncounted(reviews), None)
+
+    with open_panel(jobs, listener) as runner:
+        due = dict.fromkeys(chosen or reviews.due())
+        outcomes = runner.run_step("reviewing", [review(lens) for lens in due])
+    notices = [notice for notice in outcomes if notice]
+    if outcomes and all(notice and notice.code == "no_review" for notice in outcomes):
+        raise Refusal("agent_unavailable", notices[0].message)
+    return _result(workspace, reviews, "review_added", notices, calls=runner.budget.calls)
+
+
+def add(workspace: Workspace, paths: Sequence[Path]) -> ReviewResult:
+    """All the files are checked before any is recorded."""
+    reviews, steps, notices = log.fold(workspace, Reviews()), [], list[Notice]()
+    version = reviews.current[1]
+    for path in paths:
+        document = _read_review(path)
+        steps.append(
+            Adding(submission=parse(ReviewSubmission, document, str(path), "invalid_review"))
+        )
+        try:
+            reviews.apply(workspace.rules, steps[-1], version, "")
+        except Refusal as refusal:
+            raise invalid(f"{path}: {refusal.message}") from None
+    for step in steps:
+        reviews = log.append(workspace, Reviews(), step, version)
+        notices += _uncounted(reviews)
+    return _result(workspace, reviews, "review_added", notices)
+
+
+def resolve(workspace: Workspace, resolution: Resolution) -> ReviewResult:
+    version = log.fold(workspace, Reviews()).current[1]
+    reviews = log.append(workspace, Reviews(), resolution, version)
+    return _result(workspace, reviews, "finding_resolved")
+
+
+def status(workspace: Workspace) -> ReviewResult:
+    return _result(workspace, log.fold(workspace, Reviews()), "review_status")
+
+
+def lines_in(package: Package) -> dict[str, list[str]]:
+    return {
+        p: lines_of(package.text(p) or "") for p in package.entries if not is_evaluation_data(p)
+    }
+
+
+def _result(
+    workspace: Workspace, reviews: Reviews, event: str, notices: Sequence[Notice] = (), **more: Any
+) -> ReviewResult:
+    result = summary(reviews, workspace.head)
+    warnings = [
+        *notices,
+        *result.warnings,
+        *log.not_the_best_notices(workspace, reviews.current[1]),
+    ]
+    return result.model_copy(update={"event": event, "warnings": warnings, **more})
+
+
+def _labelled(workspace: Workspace, versions: list[Version]) -> dict[str, Version]:
+    """The versions by label, in an order that only the holder of the workspace can work out."""
+    if len(versions := list(dict.fromkeys(versions))) > len(string.ascii_uppercase):
+        raise invalid("A packet holds at most 26 designs.")
+    shuffled = sorted(
+        versions, key=lambda v: sha256(f"{workspace.state.start.nonce}{v.manifest}".encode())
+    )
+    return dict(zip(string.ascii_uppercase, shuffled, strict=False))
+
+
+def _reviews_and_packet(workspace: Workspace) -> tuple[Reviews, dict[str, Any]]:
+    reviews = log.fold(workspace, Reviews())
+    return reviews, json.loads(workspace.objects.get(reviews.current[0].packet))
+
+
+def _read_review(path: Path) -> Any:
     """A review is free text, in which YAML takes `: ` for a key and ` #` for a comment."""
     mend = "Put such text in quotes, or on the line below a `|`."
     try:
@@ -155,74 +219,3 @@ def _uncounted(reviews: Reviews) -> Iterator[Notice]:
         yield Notice(
             code="review_not_counted", message=f"{who} does not count: {last.not_counted}."
         )
-
-
-def add(workspace: Workspace, paths: Sequence[Path]) -> ReviewResult:
-    """All the files are checked before any is recorded."""
-    reviews, steps, notices = log.fold(workspace, Reviews()), [], list[Notice]()
-    version = reviews.current[1]
-    for path in paths:
-        document = _written(path)
-        steps.append(
-            Adding(submission=parse(ReviewSubmission, document, str(path), "invalid_review"))
-        )
-        try:
-            reviews.apply(workspace.rules, steps[-1], version, "")
-        except Refusal as refusal:
-            raise invalid(f"{path}: {refusal.message}") from None
-    for step in steps:
-        reviews = log.append(workspace, Reviews(), step, version)
-        notices += _uncounted(reviews)
-    return _result(workspace, reviews, "review_added", notices)
-
-
-def ask(
-    workspace: Workspace,
-    panelist: Panelist,
-    chosen: Sequence[Lens],
-    jobs: int,
-    listener: Listener | None = None,
-) -> ReviewResult:
-    """Each lens gets its own call, which holds the packet and nothing of any other review."""
-    reviews, content = _opened(workspace)
-    step, version = reviews.current
-    if strays := [lens for lens in chosen if lens not in reviews.seats]:
-        raise invalid(
-            f"The lens {join_truncated(strays)} is not in this review: "
-            f"{join_truncated(reviews.seats, 12)}."
-        )
-
-    def review(lens: Lens) -> Routine[Notice | None]:
-        nonlocal reviews
-        request = {"input": packet.prompt_for(lens, content), "role": "reviewer", "lens": lens}
-        tries = Tries(list(step.designs))
-        try:
-            analysis = yield from panelist.ask(request, tries.read)
-        except NoAnswerError as cause:
-            if not tries.blockers:
-                message = f"The {lens} lens got no review: {cause}."
-                return Notice(code="no_review", message=message)
-            analysis = Analysis(findings=tries.blockers)
-        submission = ReviewSubmission(
-            **dict(analysis),
-            packet=packet_id(step.packet),
-            lens=lens,
-            reviewer=panelist.name,
-            author="model",
-        )
-        reviews = log.append(workspace, Reviews(), Adding(submission=submission), version)
-        return next(_uncounted(reviews), None)
-
-    with open_panel(jobs, listener) as runner:
-        due = dict.fromkeys(chosen or reviews.due())
-        outcomes = runner.run_step("reviewing", [review(lens) for lens in due])
-    notices = [notice for notice in outcomes if notice]
-    if outcomes and all(notice and notice.code == "no_review" for notice in outcomes):
-        raise Refusal("agent_unavailable", notices[0].message)
-    return _result(workspace, reviews, "review_added", notices, calls=runner.budget.calls)
-
-
-def resolve(workspace: Workspace, resolution: Resolution) -> ReviewResult:
-    version = log.fold(workspace, Reviews()).current[1]
-    reviews = log.append(workspace, Reviews(), resolution, version)
-    return _result(workspace, reviews, "finding_resolved")

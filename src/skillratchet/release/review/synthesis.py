@@ -1,6 +1,10 @@
-"""A review as a fold over rounds, reviews and resolutions, and its summary."""
+"""A review as a fold over rounds, reviews and resolutions, and its summary.
 
-from collections.abc import Iterator
+Nothing is counted or averaged. One blocker blocks, however many reviews found none, until someone
+rejects it with evidence, or accepts it and the package changes.
+"""
+
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
@@ -29,11 +33,6 @@ from skillratchet.release.review.review_contracts import (
     Upheld,
 )
 from skillratchet.skill.words import words
-
-# A review as a fold over rounds, reviews and resolutions.
-#
-# Nothing is counted or averaged. One blocker blocks, however many reviews found none, until someone
-# rejects it with evidence, or accepts it and the package changes.
 
 _OUT_OF_ITS_FIELD = {
     ("domain", "consent"),
@@ -64,7 +63,7 @@ class Review:
 
 
 @dataclass
-class Raised:
+class RaisedFinding:
     id: str
     finding: Finding
     review: Review
@@ -72,7 +71,7 @@ class Raised:
 
     @property
     def versions(self) -> list[Version]:
-        """The bytes that it was said of."""
+        """The versions that the finding is about."""
         designs = self.review.round.designs
         return [v for label, v in designs.items() if self.finding.design in (None, label)]
 
@@ -90,7 +89,7 @@ class Raised:
         return version in self.versions or self.review.version in self.versions
 
 
-def _gist(point: Upheld) -> list[str]:
+def _words_of(point: Upheld) -> list[str]:
     return words(f"{point.invariant} {point.evidence}")
 
 
@@ -100,7 +99,7 @@ def _repeats(rules: Rules, point: Upheld, earlier: Upheld, *, same_author: bool)
     design, about = (getattr(each, "design", None) for each in (point, earlier))
     if (kind == "blocker" != was) or (kind and not was) or about not in (None, design):
         return False
-    texts = [" ".join(_gist(each)) for each in (point, earlier)]
+    texts = [" ".join(_words_of(each)) for each in (point, earlier)]
     if kind == "blocker" or not same_author:
         return texts[0] == texts[1]
     return fuzz.token_sort_ratio(*texts) >= rules.review_repeat_similarity
@@ -108,6 +107,8 @@ def _repeats(rules: Rules, point: Upheld, earlier: Upheld, *, same_author: bool)
 
 @dataclass
 class Reviews:
+    """The fold over every review step in a ledger."""
+
     steps: ClassVar[dict[type[events.Assured], type[Model]]] = {
         events.ReviewFrozen: ReviewRound,
         events.ReviewAdded: Adding,
@@ -118,7 +119,7 @@ class Reviews:
     reviews: list[Review] = field(default_factory=list)
     standing: list[Review] = field(default_factory=list)
     """Those that count for the present round."""
-    findings: dict[str, Raised] = field(default_factory=dict)
+    findings: dict[str, RaisedFinding] = field(default_factory=dict)
 
     @property
     def current(self) -> tuple[ReviewRound, Version]:
@@ -143,6 +144,11 @@ class Reviews:
             met=self.outcome == "passed",
             message=f"Round {len(self.rounds)}: {closed} of {len(self.seats)} lenses are closed.",
         )
+
+    def require_seated(self, lenses: Iterable[Lens]) -> None:
+        if strays := [lens for lens in lenses if lens not in self.seats]:
+            seated = join_truncated(self.seats, 12)
+            raise invalid(f"The lens {join_truncated(strays)} is not in this review: {seated}.")
 
     def _freeze(self, rules: Rules, step: ReviewRound, version: Version) -> None:
         """A lens, and its need for a person, outlast the round that brought it in."""
@@ -189,11 +195,7 @@ class Reviews:
                 f"This review is of {submission.packet}, but the packet is "
                 f"{packet_id(step.packet)}."
             )
-        if submission.lens not in self.seats:
-            raise invalid(
-                f"The lens {submission.lens} is not in this review: "
-                f"{join_truncated(self.seats, 12)}."
-            )
+        self.require_seated([submission.lens])
         if strays := {f.design for f in submission.findings} - {None, *step.designs}:
             raise invalid(
                 f"There is no design {join_truncated(strays)}. The packet has "
@@ -216,7 +218,7 @@ class Reviews:
                 _repeats(rules, p, old, same_author=by == submission.author) for old, by in said
             )
         ]
-        weighty = [point for point in new if len(_gist(point)) >= rules.review_min_words]
+        weighty = [point for point in new if len(_words_of(point)) >= rules.review_min_words]
         if not weighty:
             is_repeat = len(new) < len(review.points)
             review.not_counted = (
@@ -231,16 +233,16 @@ class Reviews:
             self.standing.append(review)
         # A new blocker is kept even where its review closes no lens.
         for finding in submission.findings:
-            raised = Raised(f"r{len(self.findings) + 1}", finding, review)
+            raised = RaisedFinding(f"r{len(self.findings) + 1}", finding, review)
             is_new = finding in new or (rules.release_needs_known_results and self._adds(raised))
             if review.not_counted is None or (finding.severity == "blocker" and is_new):
                 self.findings[raised.id] = raised
 
-    def _adds(self, raised: Raised) -> bool:
-        """Whether it blocks where no like finding does. A label can change hands between rounds."""
-        version, gist = self.current[1], _gist(raised.finding)
+    def _adds(self, raised: RaisedFinding) -> bool:
+        """Whether the finding blocks where no like one does. Labels can change between rounds."""
+        version, said = self.current[1], _words_of(raised.finding)
         return raised.blocks(version) and not any(
-            other.blocks(version) and _gist(other.finding) == gist
+            other.blocks(version) and _words_of(other.finding) == said
             for other in self.findings.values()
         )
 
@@ -280,11 +282,8 @@ class Reviews:
         state: Literal["open", "awaiting_person", "blocked", "closed"] = "closed" if own else "open"
         if seat.needs_person and "person" not in authors:
             state = "awaiting_person"
-        if any(
-            r.blocks(version)
-            for r in self.findings.values()
-            if r.review.submission.lens == seat.lens
-        ):
+        raised = (r for r in self.findings.values() if r.review.submission.lens == seat.lens)
+        if any(each.blocks(version) for each in raised):
             state = "blocked"
         return LensRecord(
             **dict(seat),
@@ -300,16 +299,13 @@ class Reviews:
     @property
     def outcome(self) -> Literal["passed", "blocked", "incomplete"]:
         states = {lens.state for lens in self.lenses()}
-        return (
-            "blocked" if "blocked" in states else "passed" if states == {"closed"} else "incomplete"
-        )
-
-
-# A review written out, with what its outcome should not be taken for.
+        if "blocked" in states:
+            return "blocked"
+        return "passed" if states == {"closed"} else "incomplete"
 
 
 def caveats(reviews: Reviews) -> Iterator[Notice]:
-    """These hold no text of a user's or a model's."""
+    """What the outcome should not be taken for. These hold no text of a user's or a model's."""
     lenses = reviews.lenses()
     if modelled := [lens.lens for lens in lenses if lens.label == "model review"]:
         message = (

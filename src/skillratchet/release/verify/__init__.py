@@ -1,1 +1,1 @@
-"""Acceptance criteria. `task`, `refusals`, `replies`, `outcome` and `trivial` are pure."""
+"""Acceptance criteria: reading a task, gathering evidence on each, and ticking those met."""

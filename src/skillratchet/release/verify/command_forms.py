@@ -38,12 +38,12 @@ _ELSEWHERE = re.compile(r">\(|\$(?!\{?(?:ROOT|PWD)\b|\(pwd\)|\(git )")
 
 
 def refusal(command: str, root: str) -> str | None:
-    """The first forbidden form in it. `root` is the tree's absolute path."""
+    """The first forbidden form in the command, if any. `root` is the tree's absolute path."""
     return next(_faults(command, root), None)
 
 
 def programs_in(command: str) -> list[str]:
-    """The first word of each simple command in it, once."""
+    """The first word of each simple command in a script, once."""
     names = (node for node in _nodes(command) if node.type == "command_name")
     return list(dict.fromkeys(map(_word, names)))
 

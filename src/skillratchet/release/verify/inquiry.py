@@ -1,4 +1,4 @@
-"""Gathering what can be found out about criteria: enumerations, verifiers, then refuters."""
+"""The evidence on acceptance criteria: enumerations, verifiers, and then refuters."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -16,8 +16,9 @@ from skillratchet.base.text import lines_of
 from skillratchet.release.panel import NoAnswerError, Panelist
 from skillratchet.release.verify import verifier_replies
 from skillratchet.release.verify.enumeration import enumerate_in, errored
-from skillratchet.release.verify.outcome import is_named, needs_refuter
+from skillratchet.release.verify.outcome import needs_refuter
 from skillratchet.release.verify.task import AcceptanceCriterion
+from skillratchet.release.verify.triviality import is_named
 from skillratchet.release.verify.verify_contracts import (
     Citation,
     Enumeration,
@@ -36,17 +37,14 @@ T = TypeVar("T")
 _MOST_SENT = 200_000
 
 
-class _MeddledError(NoAnswerError):
+class _CopyChangedError(NoAnswerError):
     """The agent changed the files that it was to judge."""
-
-
-def _cleaned(found: M) -> M:
-    texts = {name: without_secrets(value) for name, value in found if isinstance(value, str)}
-    return found.model_copy(update=texts)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Inquirer:
+    """Runs the criteria's commands, then asks verifiers, and then refuters."""
+
     runner: Runner
     kept: CallCache
     """The opinions on this very tree that an unfinished run paid for."""
@@ -112,7 +110,7 @@ class Inquirer:
         with self.copies.borrowed() as copy:
             answer = yield from who.ask(request, read, copy.folder)
         if changed := copy.changed:
-            raise _MeddledError(
+            raise _CopyChangedError(
                 f"it changed {join_truncated(changed)} in its copy, so what it saw is void"
             )
         return answer
@@ -140,7 +138,7 @@ class Inquirer:
         earlier = {name: o for name, key in keys.items() if (o := self._recalled(key, Opinion))}
         if len(earlier) == len(group):
             return earlier
-        opinions = verifier_replies.Opinions(len(group))
+        opinions = verifier_replies.OpinionReader(len(group))
         try:
             found = yield from self._ask(who, "verifier", group, opinions.read)
             for criterion, opinion in zip(group, found, strict=True):
@@ -148,7 +146,7 @@ class Inquirer:
         except NoAnswerError as cause:
             evidence = f"The verifier gave no answer: {cause}."
             found = [Opinion(verdict="UNCLEAR", evidence=evidence)] * len(group)
-            found = found if isinstance(cause, _MeddledError) else opinions.with_failures(found)
+            found = found if isinstance(cause, _CopyChangedError) else opinions.with_failures(found)
         return {c.key: _cleaned(opinion) for c, opinion in zip(group, found, strict=True)}
 
     def _refute(self, who: Panelist, criterion: AcceptanceCriterion) -> Routine[Refutation]:
@@ -169,7 +167,7 @@ class Inquirer:
         )
 
     def _keep(self, key: CallKey, found: Model) -> None:
-        """Only now is it known that the agent left its copy alone, and so that its reply counts."""
+        """Store an opinion, once the agent is known to have left its copy alone."""
         self.kept.put(key, AgentOutput(text=found.model_dump_json()), attempt=1)
 
     def _recalled(self, key: CallKey, shape: type[M]) -> M | None:
@@ -181,8 +179,8 @@ class Inquirer:
     def _seek_refutation(
         self, who: Panelist, criterion: AcceptanceCriterion
     ) -> Routine[Refutation]:
-        """Its places are checked in the snapshot, so one that stands does whatever else failed."""
-        places, error = verifier_replies.CitablePlaces(), None
+        """Ask the refuter. A place that holds in the snapshot stands, whatever else failed."""
+        places, error = verifier_replies.CitationReader(), None
         try:
             yield from self._ask(who, "refuter", [criterion], places.read)
         except NoAnswerError as cause:
@@ -212,3 +210,8 @@ class Inquirer:
             place, usable, exists, lambda: lines_of(self._as_sent(path or ""))
         )
         return sent if sent.stands and sent.quote else found
+
+
+def _cleaned(found: M) -> M:
+    texts = {name: without_secrets(value) for name, value in found if isinstance(value, str)}
+    return found.model_copy(update=texts)

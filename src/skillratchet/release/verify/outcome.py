@@ -1,75 +1,19 @@
-"""From findings to each criterion's verdict and the task's, and whether a change is trivial."""
+"""Each criterion's verdict from what was found about it, and where a task stands."""
 
-import ast
-import re
-import warnings
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 from skillratchet.base.model import Model
 from skillratchet.base.phrases import count, join_truncated
-from skillratchet.base.text import lines_of
 from skillratchet.contracts import events
 from skillratchet.contracts.events import Standing, Version
 from skillratchet.gate.versions import Rules
 from skillratchet.release.verify.verify_contracts import (
     CriterionResult,
     Inquiry,
-    Triviality,
     Verdict,
     Verifying,
 )
-
-# From what was found about each criterion to its verdict, and to where a task stands.
-
-
-def _before_the_refuter(inquiry: Inquiry) -> tuple[Verdict, str, str | None]:
-    listed, opinion = inquiry.enumeration, inquiry.verifier
-    if listed and listed.status == "error":
-        return "UNCLEAR", f"The enumeration gave no answer: {listed.error}.", "enumeration_error"
-    if listed and listed.status == "violations":
-        found = "; ".join(listed.violations[:10]) + "; ..." * (listed.count > 10)
-        return "FAIL", f"{count(listed.count, 'violation')}: {found}", "violations"
-    if listed:
-        return "PASS", "The enumeration found no violation.", None
-    if opinion is None:
-        return "UNCLEAR", "It has no `enumerate:` command, and no agent was given.", "no_agent"
-    return opinion.verdict, opinion.evidence, None if opinion.verdict == "PASS" else "verifier"
-
-
-def needs_refuter(inquiry: Inquiry) -> bool:
-    """Every claimed pass does. So do violations, though there its view is only recorded."""
-    verdict, _, cause = _before_the_refuter(inquiry)
-    return verdict == "PASS" or cause == "violations"
-
-
-def outcome(inquiry: Inquiry) -> CriterionResult:
-    verdict, evidence, cause = _before_the_refuter(inquiry)
-    refuter = inquiry.refuter
-    if verdict == "PASS" and refuter is None:
-        evidence += " No refuter looked, so this ticks nothing."
-    elif verdict == "PASS" and refuter and refuter.error:
-        verdict, cause = "UNCLEAR", "no_refutation"
-        evidence = f"It seems to pass, but the refuter gave no answer: {refuter.error}."
-    elif (
-        verdict == "PASS" and refuter and (survivors := [c for c in refuter.citations if c.stands])
-    ):
-        places = (
-            f"{c.path}{f':{c.line}' * bool(c.line)} {c.why or c.quote}".strip() for c in survivors
-        )
-        verdict, evidence = "FAIL", f"Refuted at {join_truncated(places)}"
-        cause = "enumeration_undercovers" if inquiry.enumeration else "refuted"
-    elif verdict == "PASS" and refuter and refuter.citations:
-        dismissed = join_truncated(f"{c.path} ({c.note})" for c in refuter.citations)
-        evidence += f" The refuter's citations did not stand: {dismissed}."
-    return CriterionResult(
-        **dict(inquiry),
-        verdict=verdict,
-        evidence=evidence,
-        root_cause=cause,
-        confirmed=verdict == "PASS" and refuter is not None,
-    )
 
 
 @dataclass
@@ -93,13 +37,9 @@ class Tasks:
         verdicts = {known[key].verdict if key in known else "UNCLEAR" for key in step.criteria}
         confirmed = self.confirmed(step.task, version).intersection(step.criteria)
         self.met = bool(confirmed) and len(confirmed) == len(step.criteria)
-        worst = (
-            "failed"
-            if "FAIL" in verdicts
-            else "unclear"
-            if "UNCLEAR" in verdicts
-            else "unconfirmed"
-        )
+        worst = "unclear" if "UNCLEAR" in verdicts else "unconfirmed"
+        if "FAIL" in verdicts:
+            worst = "failed"
         return Standing(
             version=version,
             subject=step.task,
@@ -112,106 +52,50 @@ class Tasks:
         )
 
 
-# Whether a change is trivial: one file, ten lines, and nothing that alters behaviour.
-
-_MOST_FILES, _MOST_LINES = 1, 10
-_PROSE = re.compile(
-    r"\.(?:md|markdown|rst|adoc)$|^(?:readme|changelog|notice|authors)(?:\.txt)?$", re.IGNORECASE
-)
-_INSTRUCTIONS = ("skill.md", "agents.md", "claude.md")
-_DIRECTIVE = re.compile(
-    r"^#!|coding[:=]|go:\w|\+build|frozen_string_literal|@ts-|@jsx|syntax=|webpack"
-)
-_AT_RUNTIME = re.compile(
-    r"\b(?:run ?time|browser|screenshot|click\w*|render\w*|runs?|running|execut\w+|starts?"
-    r"|launch\w*|respond\w*|returns?|prints?|exits?|builds?|compiles?|deploy\w*|e2e|end-to-end|manual\w*"
-    r"|playwright|selenium|tests? (?:\w+ )?pass\w*|page loads?)\b",
-    re.IGNORECASE,
-)
-
-
-class TreeChange(NamedTuple):
-    """`before` and `after` are None unless it is a text file that was only edited."""
-
-    path: str
-    lines: int
-    before: str | None
-    after: str | None
-    in_skill: bool
-
-
-def is_named(path: str, task: str) -> bool:
-    """By its file's name, however the way there is written, or by a folder that holds it."""
-    *folders, name = map(re.escape, path.split("/"))
-    ways = [rf"{name}(?![\w/-]|\.\w)"]
-    for end in range(1, len(folders) + 1):
-        ways.append("/".join(folders[:end]) + r"(?:/(?![\w.-])|(?=`))")
-    return re.search(rf"(?<![\w.-])(?:{'|'.join(ways)})", task) is not None
-
-
-def triviality(changes: list[TreeChange] | None, criteria: list[str]) -> Triviality:
-    """`changes` are to the files that the task names, or None if git cannot say."""
-    if changes is None:
-        return Triviality(trivial=False, reason="git cannot say what changed.")
-    lines = sum(change.lines for change in changes)
-    obstacles = {
-        "No file that the task names has changed.": not changes,
-        "More than one file changed.": len(changes) > _MOST_FILES,
-        f"More than {_MOST_LINES} lines changed.": lines > _MOST_LINES,
-        "A criterion may need something to be run.": any(map(_AT_RUNTIME.search, criteria)),
-    }
-    reason = next((reason for reason, holds in obstacles.items() if holds), None)
-    if reason is None and not _is_inert(changes[0]):
-        reason = "The change may alter behaviour."
-    return Triviality(
-        trivial=reason is None,
-        reason=reason or "Only comments or prose changed, in a few lines of one file.",
-        files_changed=len(changes),
-        lines_changed=lines,
+def outcome(inquiry: Inquiry) -> CriterionResult:
+    verdict, evidence, cause = _before_the_refuter(inquiry)
+    refuter = inquiry.refuter
+    if verdict == "PASS" and refuter is None:
+        evidence += " No refuter looked, so this ticks nothing."
+    elif verdict == "PASS" and refuter and refuter.error:
+        verdict, cause = "UNCLEAR", "no_refutation"
+        evidence = f"It seems to pass, but the refuter gave no answer: {refuter.error}."
+    elif (
+        verdict == "PASS" and refuter and (survivors := [c for c in refuter.citations if c.stands])
+    ):
+        places = (
+            f"{c.path}{f':{c.line}' if c.line else ''} {c.why or c.quote}".strip()
+            for c in survivors
+        )
+        verdict, evidence = "FAIL", f"Refuted at {join_truncated(places)}"
+        cause = "enumeration_undercovers" if inquiry.enumeration else "refuted"
+    elif verdict == "PASS" and refuter and refuter.citations:
+        dismissed = join_truncated(f"{c.path} ({c.note})" for c in refuter.citations)
+        evidence += f" The refuter's citations did not stand: {dismissed}."
+    return CriterionResult(
+        **dict(inquiry),
+        verdict=verdict,
+        evidence=evidence,
+        root_cause=cause,
+        confirmed=verdict == "PASS" and refuter is not None,
     )
 
 
-def _is_inert(change: TreeChange) -> bool:
-    name = PurePosixPath(change.path).name
-    if change.before is None or change.after is None:
-        return False
-    if _PROSE.search(name):
-        # A skill's prose is its behaviour.
-        return name.lower() not in _INSTRUCTIONS and (
-            not change.in_skill or name.lower().startswith("readme")
-        )
-    edited = set(lines_of(change.before)) ^ set(lines_of(change.after))
-    if any(map(_DIRECTIVE.search, edited)):
-        return False
-    before, after = (_code(name, text) for text in (change.before, change.after))
-    return before is not None and before == after
+def needs_refuter(inquiry: Inquiry) -> bool:
+    """Every claimed pass needs a refuter. So do violations, where its view is only recorded."""
+    verdict, _, cause = _before_the_refuter(inquiry)
+    return verdict == "PASS" or cause == "violations"
 
 
-def _code(name: str, text: str) -> str | None:
-    """The file without its comments and docstrings, or None if we cannot tell which those are."""
-    if name.endswith(".py"):
-        return _python(text)
-    from pygments.lexers import get_lexer_for_filename
-    from pygments.token import Comment
-    from pygments.util import ClassNotFound
-
-    try:
-        tokens = get_lexer_for_filename(name).get_tokens(text)
-    except ClassNotFound:
-        return None
-    remarks = Comment, Comment.Single, Comment.Multiline
-    kept = "".join("\n" * value.count("\n") if kind in remarks else value for kind, value in tokens)
-    return "\n".join(line.rstrip() for line in kept.split("\n") if line.strip())
-
-
-def _python(text: str) -> str | None:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError):
-        return None
-    documented = ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef
-    for node in ast.walk(tree):
-        if isinstance(node, documented) and ast.get_docstring(node) is not None:
-            del node.body[0]
-    return ast.dump(tree)
+def _before_the_refuter(inquiry: Inquiry) -> tuple[Verdict, str, str | None]:
+    listed, opinion = inquiry.enumeration, inquiry.verifier
+    if listed and listed.status == "error":
+        return "UNCLEAR", f"The enumeration gave no answer: {listed.error}.", "enumeration_error"
+    if listed and listed.status == "violations":
+        found = "; ".join(listed.violations[:10]) + ("; ..." if listed.count > 10 else "")
+        return "FAIL", f"{count(listed.count, 'violation')}: {found}", "violations"
+    if listed:
+        return "PASS", "The enumeration found no violation.", None
+    if opinion is None:
+        return "UNCLEAR", "It has no `enumerate:` command, and no agent was given.", "no_agent"
+    return opinion.verdict, opinion.evidence, None if opinion.verdict == "PASS" else "verifier"

@@ -1,4 +1,7 @@
-"""Questions for a person, in a ledger of their own: open, answered, then implemented."""
+"""Questions for a person: open, then answered, then implemented at a place.
+
+They are kept in a workspace's ledger or, with no workspace, in a file of the same form.
+"""
 
 import os
 import re
@@ -13,34 +16,8 @@ from skillratchet.base.text import as_text, lines_of
 from skillratchet.contracts.events import Event, QuestionLogged
 from skillratchet.release.verify.verify_contracts import CriterionResult
 from skillratchet.workspace import disk, ledger
-from skillratchet.workspace.disk import locked
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.layout import utc_now
-
-# A ledger in one file, for events that belong to no workspace.
-
-
-def read(path: Path) -> ledger.Ledger:
-    data = path.read_bytes() if path.exists() else b""
-    try:
-        if data and not b'{"data":'.startswith(data[:8]):
-            raise ledger.damaged(1, "this tool did not write it")
-        return ledger.parse_ledger(data)
-    except Refusal as refusal:
-        refusal.cause = refusal.cause.replace(ledger.FILE, str(path), 1)
-        raise
-
-
-def append(path: Path, events: Callable[[], Sequence[Event]]) -> None:
-    """`events` is called under the lock."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with locked(path.with_name(f".{path.name}.lock")):
-        current = read(path)
-        size = len(current.data)
-        disk.append(path, current.extended(events(), utc_now()).data[size:], size)
-
-
-# Questions for a person: open, then answered, then implemented at a place.
 
 Questions = dict[str, QuestionLogged]
 
@@ -67,7 +44,7 @@ class QuestionLog:
     def read(self) -> Questions:
         if self.workspace:
             self.workspace.refresh()
-        records = (self.workspace or read(self.place)).records
+        records = (self.workspace or _read_file(self.place)).records
         return {r.event.id: r.event for r in records if isinstance(r.event, QuestionLogged)}
 
     def update(self, changes: Callable[[Questions], list[QuestionLogged]]) -> Questions:
@@ -79,15 +56,8 @@ class QuestionLog:
                 for event in changes(self.read()):
                     self.workspace.commit(event)
         else:
-            append(self.place, lambda: changes(self.read()))
+            _append_to_file(self.place, lambda: changes(self.read()))
         return self.read()
-
-
-def _wording(result: CriterionResult) -> str:
-    if result.root_cause == "enumeration_error":
-        return f"{result.evidence} How should the command be mended?"
-    asked = result.verifier.question if result.verifier else None
-    return asked or f"{result.evidence} What would settle it?"
 
 
 def after_verdicts(
@@ -118,7 +88,10 @@ def after_verdicts(
         yield question.model_copy(update={"state": "answered", "answer": answer})
 
 
-def moved_on(known: Questions, name: str, answer: str | None, place: str | None) -> QuestionLogged:
+def updated_question(
+    known: Questions, name: str, answer: str | None, place: str | None
+) -> QuestionLogged:
+    """The question after a person's answer, or the place where that was acted on, or both."""
     if (question := known.get(name.strip().lower())) is None:
         raise Refusal(
             "usage_error",
@@ -129,11 +102,9 @@ def moved_on(known: Questions, name: str, answer: str | None, place: str | None)
         question = question.model_copy(update=changes)
     if place and question.state == "open":
         raise Refusal("usage_error", f"{question.id} is still open. Give --answer too.")
-    return (
-        question.model_copy(update={"state": "implemented", "implemented_at": place})
-        if place
-        else question
-    )
+    if place:
+        return question.model_copy(update={"state": "implemented", "implemented_at": place})
+    return question
 
 
 def require_place(root: Path, place: str) -> None:
@@ -143,3 +114,30 @@ def require_place(root: Path, place: str) -> None:
         raise Refusal("usage_error", f"--implemented takes PATH:LINE, for a file under {root}.")
     if not 0 < int(line) <= len(lines_of(as_text((root / path).read_bytes()) or "")):
         raise Refusal("usage_error", f"{root / path} has no line {line}.")
+
+
+def _read_file(path: Path) -> ledger.Ledger:
+    data = path.read_bytes() if path.exists() else b""
+    try:
+        if data and not b'{"data":'.startswith(data[:8]):
+            raise ledger.damaged(1, "this tool did not write it")
+        return ledger.parse_ledger(data)
+    except Refusal as refusal:
+        refusal.cause = refusal.cause.replace(ledger.FILE, str(path), 1)
+        raise
+
+
+def _append_to_file(path: Path, events: Callable[[], Sequence[Event]]) -> None:
+    """`events` is called under the lock."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with disk.locked(path.with_name(f".{path.name}.lock")):
+        current = _read_file(path)
+        size = len(current.data)
+        disk.append(path, current.extended(events(), utc_now()).data[size:], size)
+
+
+def _wording(result: CriterionResult) -> str:
+    if result.root_cause == "enumeration_error":
+        return f"{result.evidence} How should the command be mended?"
+    asked = result.verifier.question if result.verifier else None
+    return asked or f"{result.evidence} What would settle it?"

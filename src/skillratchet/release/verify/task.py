@@ -70,76 +70,6 @@ class _Item(NamedTuple):
     parents: tuple[str, ...]
 
 
-def _parsed(lines: list[str], literal: set[int]) -> list[Token]:
-    """HTML is off, so that a list inside a tag such as <details> counts."""
-    source = "\n".join("" if n in literal else line for n, line in enumerate(lines))
-    return MarkdownIt("commonmark", {"html": False, "maxNesting": _DEEPEST}).parse(source)
-
-
-def _covered(tokens: list[Token], *kinds: str) -> set[int]:
-    return {n for token in tokens if token.map and token.type in kinds for n in range(*token.map)}
-
-
-def _literal_lines(lines: list[str]) -> set[int]:
-    """Frontmatter, and what lies in a comment or <pre>."""
-    has_keys = lines[1:] and re.match(r"[\w-]+:", lines[1])
-    literal = set(range(frontmatter_end(lines) if has_keys else 0))
-    fenced = _covered(_parsed(lines, literal), "fence")
-    text = "\n".join("" if n in fenced else _SPAN.sub("", line) for n, line in enumerate(lines))
-    for match in _LITERAL_HTML.finditer(text):
-        first = text.count("\n", 0, match.start())
-        shares_its_line = bool(text[text.rfind("\n", 0, match.start()) + 1 : match.start()].strip())
-        literal.update(range(first + shares_its_line, first + match[0].count("\n") + 1))
-    return literal
-
-
-def _items(tokens: list[Token]) -> Iterator[_Item]:
-    headings: dict[str, str] = {}
-    parents: list[str] = []
-    for position, token in enumerate(tokens):
-        if token.type == "heading_open" and token.level == 0:
-            headings = {tag: text for tag, text in headings.items() if tag < token.tag}
-            headings[token.tag] = tokens[position + 1].content
-        elif token.type == "list_item_close":
-            parents.pop()
-        elif token.type == "list_item_open" and token.map:
-            opening = tokens[position + 1]
-            text = (
-                tokens[position + 2].content
-                if opening.type in ("paragraph_open", "heading_open")
-                else ""
-            )
-            if text and opening.map:
-                yield _Item(
-                    opening.map[0],
-                    opening.map[1],
-                    token.map[1],
-                    text,
-                    tuple(headings.values()),
-                    tuple(parents),
-                )
-            parents.append(re.sub(r"^\[.\]\s*", "", " ".join(text.split())))
-
-
-def _declaration(lines: list[str], item: _Item, indent: int) -> tuple[int, str] | None:
-    """Its line and command. One that is indented far is, to Markdown, part of the paragraph."""
-    wrapped = [n for n in range(item.start + 1, item.paragraph_end) if _DECLARATION.match(lines[n])]
-    later = (n for n in range(item.paragraph_end, len(lines)) if lines[n].strip())
-    number = next(chain(wrapped, later), None)
-    match = _DECLARATION.match(lines[number]) if number else None
-    if not number or not match or len(match["indent"].expandtabs(4)) < indent + 2:
-        return None
-    parts = MarkdownIt("commonmark").parseInline(match["rest"])[0].children or []
-    spans = [part.content for part in parts if part.type == "code_inline"]
-    return number, spans[0].strip() if len(spans) == 1 else ""
-
-
-def _prose(lines: list[str]) -> str:
-    """Without commands or ticks, which would tell an agent what others found."""
-    kept = (line for line in lines if line.strip() and not _LOOKS_DECLARED.match(line))
-    return re.sub(r"(?m)^(\s*\S+\s+)\[[ xX]\] ", r"\1", "\n".join(kept))
-
-
 def read_task(data: bytes, source: str) -> Task:
     if (encoding := encoding_of(data)) is None:
         raise Refusal("invalid_task", f"{source} is not text. Save it as UTF-8.")
@@ -184,6 +114,82 @@ def read_task(data: bytes, source: str) -> Task:
     return Task(text, criteria, notices)
 
 
+def under(task: Task, heading: str | None) -> list[AcceptanceCriterion]:
+    """The criteria under this heading, or all of them with no heading."""
+    if heading is None:
+        return task.criteria
+    found = [c for c in task.criteria if words(heading) in map(words, c.headings)]
+    if not found:
+        headings = dict.fromkeys(h for c in task.criteria for h in c.headings)
+        known = join_truncated(headings, 12) or "none"
+        raise Refusal("invalid_task", f"No criterion is under {heading!r}. The headings: {known}.")
+    return found
+
+
+def _parsed(lines: list[str], literal: set[int]) -> list[Token]:
+    """HTML is off, so that a list inside a tag such as <details> counts."""
+    source = "\n".join("" if n in literal else line for n, line in enumerate(lines))
+    return MarkdownIt("commonmark", {"html": False, "maxNesting": _DEEPEST}).parse(source)
+
+
+def _covered(tokens: list[Token], *kinds: str) -> set[int]:
+    return {n for token in tokens if token.map and token.type in kinds for n in range(*token.map)}
+
+
+def _literal_lines(lines: list[str]) -> set[int]:
+    """Frontmatter, and what lies in a comment or <pre>."""
+    has_keys = lines[1:] and re.match(r"[\w-]+:", lines[1])
+    literal = set(range(frontmatter_end(lines) if has_keys else 0))
+    fenced = _covered(_parsed(lines, literal), "fence")
+    text = "\n".join("" if n in fenced else _SPAN.sub("", line) for n, line in enumerate(lines))
+    for match in _LITERAL_HTML.finditer(text):
+        first = text.count("\n", 0, match.start())
+        shares_its_line = bool(text[text.rfind("\n", 0, match.start()) + 1 : match.start()].strip())
+        literal.update(range(first + shares_its_line, first + match[0].count("\n") + 1))
+    return literal
+
+
+def _items(tokens: list[Token]) -> Iterator[_Item]:
+    headings: dict[str, str] = {}
+    parents: list[str] = []
+    for position, token in enumerate(tokens):
+        if token.type == "heading_open" and token.level == 0:
+            headings = {tag: text for tag, text in headings.items() if tag < token.tag}
+            headings[token.tag] = tokens[position + 1].content
+        elif token.type == "list_item_close":
+            parents.pop()
+        elif token.type == "list_item_open" and token.map:
+            opening = tokens[position + 1]
+            has_text = opening.type in ("paragraph_open", "heading_open")
+            text = tokens[position + 2].content if has_text else ""
+            if text and opening.map:
+                (start, stop), above = opening.map, tuple(headings.values())
+                yield _Item(start, stop, token.map[1], text, above, tuple(parents))
+            parents.append(re.sub(r"^\[.\]\s*", "", " ".join(text.split())))
+
+
+def _declaration(lines: list[str], item: _Item, indent: int) -> tuple[int, str] | None:
+    """The line and command of an item's `enumerate:`, if it has one.
+
+    To Markdown, a declaration that is indented far is part of the paragraph.
+    """
+    wrapped = [n for n in range(item.start + 1, item.paragraph_end) if _DECLARATION.match(lines[n])]
+    later = (n for n in range(item.paragraph_end, len(lines)) if lines[n].strip())
+    number = next(chain(wrapped, later), None)
+    match = _DECLARATION.match(lines[number]) if number else None
+    if not number or not match or len(match["indent"].expandtabs(4)) < indent + 2:
+        return None
+    parts = MarkdownIt("commonmark").parseInline(match["rest"])[0].children or []
+    spans = [part.content for part in parts if part.type == "code_inline"]
+    return number, spans[0].strip() if len(spans) == 1 else ""
+
+
+def _prose(lines: list[str]) -> str:
+    """The text without commands or ticks, which would tell an agent what others found."""
+    kept = (line for line in lines if line.strip() and not _LOOKS_DECLARED.match(line))
+    return re.sub(r"(?m)^(\s*\S+\s+)\[[ xX]\] ", r"\1", "\n".join(kept))
+
+
 def _ignored(lines: list[str], accounted: set[int], source: str) -> Iterator[Notice]:
     for number, line in enumerate(lines):
         place = f"{source}, line {number + 1}"
@@ -198,16 +204,3 @@ def _ignored(lines: list[str], accounted: set[int], source: str) -> Iterator[Not
                 f"{place}: Markdown makes no `- [ ] ` list item of this, so it was not checked."
             )
             yield Notice(code="box_ignored", message=message)
-
-
-def under(task: Task, heading: str | None) -> list[AcceptanceCriterion]:
-    if heading is None:
-        return task.criteria
-    found = [c for c in task.criteria if words(heading) in map(words, c.headings)]
-    if not found:
-        known = (
-            join_truncated(dict.fromkeys(h for c in task.criteria for h in c.headings), 12)
-            or "none"
-        )
-        raise Refusal("invalid_task", f"No criterion is under {heading!r}. The headings: {known}.")
-    return found

@@ -10,7 +10,7 @@ from typing import Any
 from skillratchet.base.json_text import dig, text_of
 from skillratchet.base.model_output import object_in
 from skillratchet.base.phrases import clip
-from skillratchet.release.salvage import objects_in
+from skillratchet.release.salvage import nested_objects_in
 from skillratchet.release.verify.task import AcceptanceCriterion
 from skillratchet.release.verify.verify_contracts import Citation, Opinion, Verdict
 
@@ -41,7 +41,7 @@ def request_for(
     answers: Mapping[str, str],
     files: Mapping[str, str],
 ) -> dict[str, Any]:
-    """A refuter's is made from the task alone, so it holds nothing that a verifier said."""
+    """The request for a verifier or a refuter. A refuter's holds nothing that a verifier said."""
     listed = [
         {"id": str(number), "text": criterion.text, "under": list(criterion.context)}
         | ({"details": criterion.details} if criterion.details else {})
@@ -55,7 +55,7 @@ def request_for(
 
 
 @dataclass
-class Opinions:
+class OpinionReader:
     """Reads one verifier's tries. A FAIL with evidence outlives a reply that is asked for again."""
 
     asked: int
@@ -66,7 +66,7 @@ class Opinions:
         try:
             return self.with_failures(_opinions(object_in(text), self.asked))
         except ValueError:
-            for answer in objects_in(text):
+            for answer in nested_objects_in(text):
                 with suppress(ValueError):
                     if (opinion := _opinion(answer)).verdict == "FAIL":
                         name = str(answer.get("id", 1 if self.asked == 1 else None))
@@ -94,7 +94,7 @@ def _opinion(answer: dict[str, Any]) -> Opinion:
 
 
 @dataclass
-class CitablePlaces:
+class CitationReader:
     """Reads one refuter's tries. A place that it cites outlives a reply that is asked for again."""
 
     cited: list[dict[str, Any]] = field(default_factory=list)
@@ -103,7 +103,7 @@ class CitablePlaces:
         reply = object_in(text)
         listed = reply.get("locations")
         # With no list to say which objects are places, only a quotation or a lack marks one.
-        loose = (o for o in objects_in(text) if o.get("quote") or o.get("missing") is True)
+        loose = (o for o in nested_objects_in(text) if o.get("quote") or o.get("missing") is True)
         found = [_place(place) for place in (listed if isinstance(listed, list) else loose)]
         self.cited += [place for place in found if place and place not in self.cited]
         if not isinstance(listed, list):
@@ -127,7 +127,10 @@ def _place(place: object) -> dict[str, Any] | None:
 def spot_check(
     place: dict[str, Any], path: str | None, exists: bool, lines: Callable[[], list[str]]
 ) -> Citation:
-    """`path` is None for a place that can be no evidence. A real quotation outlives a miscount."""
+    """Check a cited place. A real quotation stands even with a wrong line number.
+
+    `path` is None for a place that can be no evidence.
+    """
     number = int(n) if re.fullmatch(r"[0-9]{1,9}", n := str(place.get("line"))) else None
     quote = " ".join(text_of(place.get("quote") or "").split())
     if path is None:
@@ -137,10 +140,8 @@ def spot_check(
         note = "that path exists" if exists else "there is no such file"
     elif quote:
         found = _lines_holding(quote.strip("`") or quote, lines())
-        stands, note = (
-            bool(found),
-            "the quotation is there" if found else "the quotation is not there",
-        )
+        stands = bool(found)
+        note = "the quotation is there" if found else "the quotation is not there"
         number = min(found, key=lambda line: abs(line - (number or 0)), default=number)
     else:
         stands = number is None or 0 < number <= len(lines())
@@ -157,7 +158,7 @@ def spot_check(
 
 
 def _lines_holding(quote: str, lines: list[str]) -> list[int]:
-    """Where it starts, even if it runs over several lines."""
+    """The lines on which the quotation starts, even if it runs over several."""
     filled = [
         (number, " ".join(line.split())) for number, line in enumerate(lines, 1) if line.strip()
     ]

@@ -1,7 +1,9 @@
-"""`verify`: finding a task's file, and checking its criteria against a working tree."""
+"""`verify`: a task's criteria, checked against a working tree.
+
+In order: snapshot the tree, inquire, record the verdicts, log questions, and last tick the boxes.
+"""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -10,22 +12,21 @@ from pathlib import Path
 from skillratchet.base import limits
 from skillratchet.base.canonical import sha256, well_formed
 from skillratchet.base.errors import Refusal
-from skillratchet.base.model import Notice, parse
+from skillratchet.base.model import Notice
 from skillratchet.base.phrases import count, join_truncated
 from skillratchet.base.text import read_bytes
 from skillratchet.contracts.calls import Listener
 from skillratchet.contracts.events import Version
-from skillratchet.importers.documents import read_settings
 from skillratchet.release import log
 from skillratchet.release.panel import Panelist, open_panel
 from skillratchet.release.verify import questions, working_tree
 from skillratchet.release.verify.inquiry import Inquirer
-from skillratchet.release.verify.outcome import Tasks, is_named, outcome, triviality
+from skillratchet.release.verify.outcome import Tasks, outcome
 from skillratchet.release.verify.questions import QuestionLog
 from skillratchet.release.verify.task import AcceptanceCriterion, Task, read_task, under
+from skillratchet.release.verify.triviality import is_named, triviality
 from skillratchet.release.verify.verify_contracts import (
     CriterionResult,
-    TaskProject,
     Verifying,
     VerifyResult,
 )
@@ -35,68 +36,6 @@ from skillratchet.skill.redaction import scrubbed
 from skillratchet.skill.tree import ENTRY_POINT
 from skillratchet.trials.call_cache import CallCache, open_checkpoint
 from skillratchet.workspace.handle import Workspace
-
-# From a task's id to its file, through a projects file.
-
-_FILES = ("projects.yaml", "add-task-projects.yaml")
-
-
-def default_projects(start: Path) -> Path | None:
-    if named := os.environ.get("SKILLRATCHET_PROJECTS"):
-        return Path(named).expanduser()
-    places = (folder / name for folder in (start, *start.parents) for name in _FILES)
-    return next((place for place in places if place.is_file()), None)
-
-
-def _projects(path: Path) -> list[TaskProject]:
-    document = read_settings(path, "invalid_task")
-    listed = document.get("projects") if isinstance(document, dict) else None
-    entries = dict(enumerate(listed, 1)) if isinstance(listed, list) else listed
-    if not isinstance(entries, dict) or not entries:
-        raise Refusal("invalid_task", f"{path} has no `projects`.")
-    return [
-        parse(TaskProject, e, f"{path}, project {name}", "invalid_task")
-        for name, e in entries.items()
-    ]
-
-
-def find_task(task: str, start: Path, path: Path) -> tuple[Path, Path]:
-    """The task's file and its project's root. The longest path that holds `start` wins."""
-
-    def placed(written: str) -> Path:
-        return (path.parent / os.path.expanduser(written)).resolve()
-
-    matches = [(placed(p), project) for project in _projects(path) for p in project.match_paths]
-    holding = [match for match in matches if start.is_relative_to(match[0])]
-    if not holding:
-        known = join_truncated(place for place, _ in matches)
-        raise Refusal("invalid_task", f"{start} is in no project of {path}, which has {known}.")
-    place, project = max(holding, key=lambda match: len(match[0].parts))
-    pattern = rf"(?:{re.escape(project.prefix)}[-_ ]?|#)?([0-9]{{1,18}})"
-    if not (given := re.fullmatch(pattern, task.strip(), re.IGNORECASE)):
-        example = f"{project.prefix}-{1:0{project.number_digits}d}"
-        raise Refusal("invalid_task", f"{task!r} is no file, and no task id such as {example}.")
-    number = f"{int(given[1]):0{project.number_digits}d}"
-    tokens = {
-        "nnn": number,
-        "prefix_lower": project.prefix_in_filename or project.prefix.lower(),
-        "ID": f"{project.prefix}-{number}",
-    }
-    name = re.sub(r"\{(\w+)\}", lambda m: tokens.get(m[1], m[0]), project.task_filename_template)
-    if unknown := re.findall(r"\{\w*\}", name):
-        known = join_truncated(f"{{{token}}}" for token in tokens)
-        raise Refusal("invalid_task", f"{path}: the template has {unknown[0]}. It may use {known}.")
-    root = placed(project.project_root) if project.project_root else place
-    if not (file := root / project.task_dir / name).is_file():
-        raise Refusal(
-            "file_not_found", f"{tokens['ID']} has no task file at {file}. Write it first."
-        )
-    return file, root
-
-
-# Checking a task's criteria against a working tree.
-#
-# In order: snapshot the tree, inquire, record the verdicts, log questions, and last tick the boxes.
 
 
 @dataclass(frozen=True)
@@ -115,6 +54,89 @@ class VerifyRequest:
     jobs: int
     timeout_s: float
     listener: Listener | None = None
+
+
+def verify(request: VerifyRequest) -> VerifyResult:
+    path, root, workspace = request.task, request.root, request.workspace
+    data = read_bytes(path, "invalid_task", limits.OBJECTIVE_BYTES)
+    task = read_task(data, str(path))
+    chosen = under(task, request.section)
+    inside = None
+    if path.resolve().is_relative_to(root):
+        inside = path.resolve().relative_to(root).as_posix()
+    name = well_formed(inside or path.name)
+    answers = {
+        q.criterion: q.answer or ""
+        for q in request.log.read().values()
+        if q.task == name and q.by_person
+    }
+    changes = working_tree.changes(
+        root, request.base, lambda p: p != inside and is_named(p, task.text)
+    )
+    left_out = {request.log.place.resolve(), *(root / part for part in request.left_out)}
+    with copies_of(root, left_out) as copies, open_panel(request.jobs, request.listener) as runner:
+        version = _version_in(copies, workspace, request.skill_root) if workspace else None
+        proven = (
+            log.fold(workspace, Tasks()).confirmed(name, version) if workspace and version else None
+        )
+        due = [
+            c
+            for c in chosen
+            if not c.ticked or request.recheck or (proven is not None and c.key not in proven)
+        ]
+        change = triviality(changes, [criterion.text for criterion in due])
+        with _kept_opinions(request, copies, data) as kept:
+            inquirer = Inquirer(
+                runner=runner,
+                kept=kept,
+                copies=copies,
+                verifier=request.verifier,
+                refuter=request.refuter,
+                task_text=task.text,
+                task_path=inside,
+                answers=answers,
+                timeout_s=request.timeout_s,
+            )
+            inquiries = inquirer.inquire(due, together=change.trivial)
+    panel = list({id(p): p for p in (request.verifier, request.refuter) if p}.values())
+    pairs = [(criterion, outcome(inquiries[criterion.key])) for criterion in due]
+    notices, met = [*task.notices, *_notices(request, copies, pairs)], None
+    if workspace and version:
+        step = Verifying(
+            task=name,
+            task_sha256=sha256(data),
+            criteria=[criterion.key for criterion in task.criteria],
+            inquiries=inquiries,
+            left_out=[*map(well_formed, (*request.left_out, *copies.dropped))],
+            agents=[panelist.name for panelist in panel],
+            calls=runner.budget.calls,
+            cost=runner.budget.cost,
+        )
+        met = log.append(workspace, Tasks(), step, version).met
+        notices += log.not_the_best_notices(workspace, version)
+    asked = _log_questions(request, name, [result for _, result in pairs], task, notices)
+    ticks = [c for c, result in pairs if result.confirmed and not c.ticked and c.mark]
+    if ticks and (failure := _tick(path, data, ticks)):
+        ticks, notices = [], [*notices, failure]
+    return VerifyResult(
+        event="verified",
+        warnings=notices,
+        task=str(path),
+        root=str(root),
+        passed=all(r.verdict == "PASS" for _, r in pairs)
+        and all(n.code != "task_changed" for n in notices),
+        criteria=[
+            r.model_copy(update={"ticked": c in ticks, "question": asked.get(r.text)})
+            for c, r in pairs
+        ],
+        skipped=len(chosen) - len(due),
+        change=change,
+        calls=runner.budget.calls,
+        cost=runner.budget.cost,
+        skill_fingerprint=version.fingerprint if version else None,
+        meets_requirement=met,
+        head=workspace.head if workspace else None,
+    )
 
 
 def _version_in(copies: TreeCopies, workspace: Workspace, skill_root: Path | None) -> Version:
@@ -163,14 +185,14 @@ def _tick(path: Path, read: bytes, criteria: list[AcceptanceCriterion]) -> Notic
     return None
 
 
-def _logged(
+def _log_questions(
     request: VerifyRequest,
     name: str,
     results: list[CriterionResult],
     task: Task,
     notices: list[Notice],
 ) -> dict[str, str]:
-    """The id of each criterion's open question."""
+    """Update the log, and return the id of each criterion's open question."""
     listed = {scrubbed(criterion.text) for criterion in task.criteria}
     try:
         known = request.log.update(
@@ -183,7 +205,7 @@ def _logged(
     return {q.criterion: q.id for q in known.values() if q.task == name and q.state == "open"}
 
 
-def _remarks(
+def _notices(
     request: VerifyRequest,
     copies: TreeCopies,
     pairs: list[tuple[AcceptanceCriterion, CriterionResult]],
@@ -215,7 +237,7 @@ def _remarks(
 
 @contextmanager
 def _kept_opinions(request: VerifyRequest, copies: TreeCopies, task: bytes) -> Iterator[CallCache]:
-    """They go once every criterion has been asked about."""
+    """A cache of opinions that outlasts an interrupt, and goes once all have been gathered."""
     if not (request.verifier or request.refuter):
         yield CallCache()
         return
@@ -223,86 +245,3 @@ def _kept_opinions(request: VerifyRequest, copies: TreeCopies, task: bytes) -> I
     with open_checkpoint("verify", inputs, copies.scratch) as checkpoint:
         yield checkpoint.calls
         checkpoint.is_finished = True
-
-
-def verify(request: VerifyRequest) -> VerifyResult:
-    path, root, workspace = request.task, request.root, request.workspace
-    data = read_bytes(path, "invalid_task", limits.OBJECTIVE_BYTES)
-    task = read_task(data, str(path))
-    chosen = under(task, request.section)
-    inside = None
-    if path.resolve().is_relative_to(root):
-        inside = path.resolve().relative_to(root).as_posix()
-    name = well_formed(inside or path.name)
-    answers = {
-        q.criterion: q.answer or ""
-        for q in request.log.read().values()
-        if q.task == name and q.by_person
-    }
-    changes = working_tree.changes(
-        root, request.base, lambda p: p != inside and is_named(p, task.text)
-    )
-    left_out = {request.log.place.resolve(), *(root / part for part in request.left_out)}
-    with copies_of(root, left_out) as copies, open_panel(request.jobs, request.listener) as runner:
-        version = _version_in(copies, workspace, request.skill_root) if workspace else None
-        proven = (
-            log.fold(workspace, Tasks()).confirmed(name, version) if workspace and version else None
-        )
-        due = [
-            c
-            for c in chosen
-            if not c.ticked or request.recheck or (proven is not None and c.key not in proven)
-        ]
-        change = triviality(changes, [criterion.text for criterion in due])
-        with _kept_opinions(request, copies, data) as kept:
-            inquirer = Inquirer(
-                runner=runner,
-                kept=kept,
-                copies=copies,
-                verifier=request.verifier,
-                refuter=request.refuter,
-                task_text=task.text,
-                task_path=inside,
-                answers=answers,
-                timeout_s=request.timeout_s,
-            )
-            inquiries = inquirer.inquire(due, together=change.trivial)
-    panel = list({id(p): p for p in (request.verifier, request.refuter) if p}.values())
-    pairs = [(criterion, outcome(inquiries[criterion.key])) for criterion in due]
-    notices, met = [*task.notices, *_remarks(request, copies, pairs)], None
-    if workspace and version:
-        step = Verifying(
-            task=name,
-            task_sha256=sha256(data),
-            criteria=[criterion.key for criterion in task.criteria],
-            inquiries=inquiries,
-            left_out=[*map(well_formed, (*request.left_out, *copies.dropped))],
-            agents=[panelist.name for panelist in panel],
-            calls=runner.budget.calls,
-            cost=runner.budget.cost,
-        )
-        met = log.append(workspace, Tasks(), step, version).met
-        notices += log.other_bytes(workspace, version)
-    asked = _logged(request, name, [result for _, result in pairs], task, notices)
-    ticks = [c for c, result in pairs if result.confirmed and not c.ticked and c.mark]
-    if ticks and (failure := _tick(path, data, ticks)):
-        ticks, notices = [], [*notices, failure]
-    return VerifyResult(
-        event="verified",
-        warnings=notices,
-        task=str(path),
-        root=str(root),
-        passed=all(r.verdict == "PASS" for _, r in pairs)
-        and all(n.code != "task_changed" for n in notices),
-        criteria=[
-            r.model_copy(update={"ticked": c in ticks, "question": asked.get(r.text)})
-            for c, r in pairs
-        ],
-        skipped=len(chosen) - len(due),
-        change=change,
-        calls=runner.budget.calls,
-        cost=runner.budget.cost,
-        skill_fingerprint=version.fingerprint if version else None,
-        meets_requirement=met,
-        head=workspace.head if workspace else None,
-    )

@@ -1,4 +1,7 @@
-"""A task's working tree: what git says of it, and throwaway copies of one snapshot."""
+"""A task's working tree: what git says of it, and throwaway copies of one snapshot.
+
+Nothing is run in the snapshot itself.
+"""
 
 import hashlib
 import os
@@ -13,14 +16,14 @@ from pathlib import Path
 
 from skillratchet.base.errors import Refusal
 from skillratchet.base.text import as_text, lines_of
-from skillratchet.release.verify.outcome import TreeChange
+from skillratchet.release.verify.triviality import TreeChange
 from skillratchet.skill.git import git, git_line, names_in
 from skillratchet.skill.tree import ENTRY_POINT
 from skillratchet.workspace.disk import remove
 
-# What git says of a working tree, and a repository for a copy of one.
-
 _BASES = ("origin/HEAD", "main", "master", "HEAD")
+_CACHES = (".git", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache")
+_MOST_READ = 32 * 1024 * 1024
 
 
 def changes(root: Path, base: str | None, wanted: Callable[[str], bool]) -> list[TreeChange] | None:
@@ -62,7 +65,110 @@ def changes(root: Path, base: str | None, wanted: Callable[[str], bool]) -> list
     return found
 
 
-def repository_for(root: Path, folder: Path) -> Path:
+@dataclass
+class BorrowedCopy:
+    folder: Path
+    changed: list[str] = field(default_factory=list)
+    """The files that were changed in it. This is known once it is given back."""
+
+
+class TreeCopies:
+    """A snapshot of a tree, and copies of that for commands and agents to work in."""
+
+    def __init__(self, root: Path, scratch: Path, left_out: set[Path]) -> None:
+        self.root, self.scratch = root, scratch
+        self.dropped: list[str] = []
+        """What could not be copied."""
+        self._top = scratch / "snapshot"
+        self._top.mkdir()
+        self.snapshot = _repository_for(root, self._top)
+        self._copy(root, self.snapshot, {*left_out, scratch, root / ".git"})
+        self._idle: queue.SimpleQueue[Path] = queue.SimpleQueue()
+
+    def _copy(self, source: Path, target: Path, left_out: set[Path]) -> None:
+        target.mkdir(parents=True, exist_ok=True)
+        for path in source.iterdir():
+            if path in left_out:
+                continue
+            # A submodule's `.git` is a file, which leads to the real repository.
+            if path.name == ".git" and not path.is_dir():
+                _repository_for(source, target)
+                continue
+            place, real = target / path.name, Path(os.path.realpath(path))
+            try:
+                if path.is_symlink() and real.is_relative_to(self.root):
+                    place.symlink_to(os.path.relpath(real, source))
+                elif path.is_symlink() and not real.exists():
+                    place.symlink_to(self.scratch / "nowhere" / path.name)
+                elif path.is_dir() and not path.is_symlink():
+                    self._copy(path, place, left_out)
+                elif path.is_file():
+                    shutil.copy2(path, place)
+                else:
+                    self.dropped.append(path.relative_to(self.root).as_posix())
+            except (PermissionError, FileNotFoundError):
+                self.dropped.append(path.relative_to(self.root).as_posix())
+
+    @contextmanager
+    def borrowed(self) -> Iterator[BorrowedCopy]:
+        """A copy to work in. One that was changed is not used again."""
+        try:
+            top = self._idle.get_nowait()
+        except queue.Empty:
+            top = Path(tempfile.mkdtemp(dir=self.scratch)) / self.root.name
+            shutil.copytree(self._top, top, symlinks=True)
+        copy = top / self.snapshot.relative_to(self._top)
+        before, borrowed = _file_stamps(copy), BorrowedCopy(copy)
+        yield borrowed
+        after = _file_stamps(copy)
+        borrowed.changed = sorted(p for p in {*before, *after} if before.get(p) != after.get(p))
+        if borrowed.changed:
+            remove(top)
+        else:
+            self._idle.put(top)
+
+    def inside(self, cited: str) -> str | None:
+        """A path in the tree or any copy of it, from the root. None if it leads elsewhere."""
+        path, depth = Path(cited), len(self.snapshot.relative_to(self._top).parts)
+        try:
+            if path.is_relative_to(self.scratch):
+                path = Path(*path.relative_to(self.scratch).parts[2 + depth :])
+            elif path.is_relative_to(self.root):
+                path = path.relative_to(self.root)
+            return (self.snapshot / path).resolve().relative_to(self.snapshot).as_posix()
+        except (ValueError, OSError, RuntimeError):
+            return None
+
+    def lines(self, path: str) -> list[str]:
+        place = self.snapshot / path
+        readable = stat.S_ISREG((status := place.stat()).st_mode) and status.st_size <= _MOST_READ
+        return lines_of(as_text(place.read_bytes()) or "") if readable else []
+
+    def is_opaque(self, path: str) -> bool:
+        """Whether it is a file with content that `lines` cannot show: binary, or too large."""
+        place = self.snapshot / path
+        return os.path.isfile(place) and place.stat().st_size > 0 and not self.lines(path)
+
+    def digest(self) -> str:
+        """A hash of the tree's files, so that no stored opinion outlives what it was about."""
+        whole = hashlib.sha256()
+        for path in sorted(self.paths()):
+            with (self.snapshot / path).open("rb") as file:
+                whole.update(os.fsencode(path) + hashlib.file_digest(file, "sha256").digest())
+        return whole.hexdigest()
+
+    def paths(self) -> list[str]:
+        files = (e.path for e in _entries(self.snapshot) if e.is_file(follow_symlinks=False))
+        return [Path(path).relative_to(self.snapshot).as_posix() for path in files]
+
+
+@contextmanager
+def copies_of(root: Path, left_out: set[Path]) -> Iterator[TreeCopies]:
+    with tempfile.TemporaryDirectory(prefix="verify-", ignore_cleanup_errors=True) as name:
+        yield TreeCopies(root, Path(name).resolve(), left_out)
+
+
+def _repository_for(root: Path, folder: Path) -> Path:
     """Gives `folder` its own repository, with `root`'s history and index. Returns `root`'s place.
 
     It borrows the objects and has no remote, so nothing done in it reaches the real one.
@@ -106,12 +212,6 @@ def repository_for(root: Path, folder: Path) -> Path:
     return folder / (prefix or "")
 
 
-# Throwaway copies of a working tree. All are of one snapshot, which nothing is run in.
-
-_CACHES = (".git", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache")
-_MOST_READ = 32 * 1024 * 1024
-
-
 def _entries(folder: Path) -> Iterator[os.DirEntry[str]]:
     with os.scandir(folder) as listing:
         found = sorted((e for e in listing if e.name not in _CACHES), key=lambda e: e.name)
@@ -122,113 +222,10 @@ def _entries(folder: Path) -> Iterator[os.DirEntry[str]]:
             yield entry
 
 
-def _marks(folder: Path) -> dict[str, tuple[int, ...]]:
-    """A write, even one that puts the time back, moves the time of change."""
-    found = (
-        {e.path: e.stat(follow_symlinks=False) for e in _entries(folder)} if folder.is_dir() else {}
-    )
+def _file_stamps(folder: Path) -> dict[str, tuple[int, ...]]:
+    """A stamp for each file. Any write changes it, even one that puts the time back."""
+    entries = _entries(folder) if folder.is_dir() else ()
+    found = {entry.path: entry.stat(follow_symlinks=False) for entry in entries}
     return {
         os.path.relpath(p, folder): (s.st_ino, s.st_size, s.st_ctime_ns) for p, s in found.items()
     }
-
-
-@dataclass
-class Loan:
-    folder: Path
-    changed: list[str] = field(default_factory=list)
-    """The files that were changed in it. This is known once it is given back."""
-
-
-class TreeCopies:
-    def __init__(self, root: Path, scratch: Path, left_out: set[Path]) -> None:
-        self.root, self.scratch = root, scratch
-        self.dropped: list[str] = []
-        """What could not be copied."""
-        self._top = scratch / "snapshot"
-        self._top.mkdir()
-        self.snapshot = repository_for(root, self._top)
-        self._copy(root, self.snapshot, {*left_out, scratch, root / ".git"})
-        self._idle: queue.SimpleQueue[Path] = queue.SimpleQueue()
-
-    def _copy(self, source: Path, target: Path, left_out: set[Path]) -> None:
-        target.mkdir(parents=True, exist_ok=True)
-        for path in source.iterdir():
-            if path in left_out:
-                continue
-            if (
-                path.name == ".git" and not path.is_dir()
-            ):  # a submodule's, which leads to the real one
-                repository_for(source, target)
-                continue
-            place, real = target / path.name, Path(os.path.realpath(path))
-            try:
-                if path.is_symlink() and real.is_relative_to(self.root):
-                    place.symlink_to(os.path.relpath(real, source))
-                elif path.is_symlink() and not real.exists():
-                    place.symlink_to(self.scratch / "nowhere" / path.name)
-                elif path.is_dir() and not path.is_symlink():
-                    self._copy(path, place, left_out)
-                elif path.is_file():
-                    shutil.copy2(path, place)
-                else:
-                    self.dropped.append(path.relative_to(self.root).as_posix())
-            except (PermissionError, FileNotFoundError):
-                self.dropped.append(path.relative_to(self.root).as_posix())
-
-    @contextmanager
-    def borrowed(self) -> Iterator[Loan]:
-        """A copy to work in. One that was changed is not used again."""
-        try:
-            top = self._idle.get_nowait()
-        except queue.Empty:
-            top = Path(tempfile.mkdtemp(dir=self.scratch)) / self.root.name
-            shutil.copytree(self._top, top, symlinks=True)
-        copy = top / self.snapshot.relative_to(self._top)
-        before, loan = _marks(copy), Loan(copy)
-        yield loan
-        after = _marks(copy)
-        loan.changed = sorted(p for p in {*before, *after} if before.get(p) != after.get(p))
-        if loan.changed:
-            remove(top)
-        else:
-            self._idle.put(top)
-
-    def inside(self, cited: str) -> str | None:
-        """A path in the tree or any copy of it, from the root. None if it leads elsewhere."""
-        path, depth = Path(cited), len(self.snapshot.relative_to(self._top).parts)
-        try:
-            if path.is_relative_to(self.scratch):
-                path = Path(*path.relative_to(self.scratch).parts[2 + depth :])
-            elif path.is_relative_to(self.root):
-                path = path.relative_to(self.root)
-            return (self.snapshot / path).resolve().relative_to(self.snapshot).as_posix()
-        except (ValueError, OSError, RuntimeError):
-            return None
-
-    def lines(self, path: str) -> list[str]:
-        place = self.snapshot / path
-        readable = stat.S_ISREG((status := place.stat()).st_mode) and status.st_size <= _MOST_READ
-        return lines_of(as_text(place.read_bytes()) or "") if readable else []
-
-    def is_opaque(self, path: str) -> bool:
-        """Whether it is a file with content that `lines` cannot show: binary, or too large."""
-        place = self.snapshot / path
-        return os.path.isfile(place) and place.stat().st_size > 0 and not self.lines(path)
-
-    def digest(self) -> str:
-        """Of the tree's files, so that no opinion outlives what it was of."""
-        whole = hashlib.sha256()
-        for path in sorted(self.paths()):
-            with (self.snapshot / path).open("rb") as file:
-                whole.update(os.fsencode(path) + hashlib.file_digest(file, "sha256").digest())
-        return whole.hexdigest()
-
-    def paths(self) -> list[str]:
-        files = (e.path for e in _entries(self.snapshot) if e.is_file(follow_symlinks=False))
-        return [Path(path).relative_to(self.snapshot).as_posix() for path in files]
-
-
-@contextmanager
-def copies_of(root: Path, left_out: set[Path]) -> Iterator[TreeCopies]:
-    with tempfile.TemporaryDirectory(prefix="verify-", ignore_cleanup_errors=True) as name:
-        yield TreeCopies(root, Path(name).resolve(), left_out)
