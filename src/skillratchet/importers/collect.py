@@ -1,6 +1,7 @@
 """An importer's rows, gathered into a run of cases with unique ids."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -52,7 +53,7 @@ def collect(results: Results, source: Source, place: str) -> Imported:
         loose = results.ids_are_labels or not row.case_id
         name = row.case_id and name_of(row.case_id)
         key = (name, row.input, row.expected) if loose else (name, "", "")
-        case = cases[key] = _merged(cases.get(key), row)
+        case = cases[key] = _merged(cases.get(key), name or "", row)
         _add_trial(case, row, results.repeats_unnumbered)
         if key not in texts and (row.input or row.rubric):
             texts[key] = Case("", row.input, row.expected, row.rubric, row.files)
@@ -63,18 +64,18 @@ def collect(results: Results, source: Source, place: str) -> Imported:
     if not cases:
         raise invalid(place, "it holds no results")
     _tell_apart(cases, contexts)
-    names = _names(list(cases))
+    unsettled = [key for key in cases if results.ids_are_labels or not key[0]]
+    for key, name in _made_up_names(unsettled):
+        cases[key] = replace(cases[key], id=name)
     run = Run(
         tool=results.tool,
-        cases=with_one_spelling(
-            [c if c.id == names[key] else replace(c, id=names[key]) for key, c in cases.items()]
-        ),
+        cases=with_one_spelling(list(cases.values())),
         model=results.model,
         grader=results.grader,
         stamp=results.stamp,
         skill_fingerprint=results.skill_fingerprint,
     )
-    known = [replace(case, id=names[key]) for key, case in texts.items()]
+    known = [replace(case, id=cases[key].id) for key, case in texts.items()]
     return Imported(
         run,
         source,
@@ -82,7 +83,7 @@ def collect(results: Results, source: Source, place: str) -> Imported:
         results.notices,
         cached=results.cached,
         seen_when_skipped=results.seen_when_skipped,
-        reasons={names[key]: reason for key, reason in reasons.items()},
+        reasons={cases[key].id: reason for key, reason in reasons.items()},
         task_folders={name_of(name): folder for name, folder in results.task_folders.items()},
     )
 
@@ -115,28 +116,24 @@ def _tell_apart(cases: dict[_Key, CaseResult], contexts: dict[_Key, str]) -> Non
             cases[key] = replace(case, files=files_digest([case.files or "", text_digest(context)]))
 
 
-def _names(keys: list[_Key]) -> dict[_Key, str]:
-    """Each case's id: its label if no other case has that, and else one made from its text."""
-    uses = Counter(label for label, _, _ in keys)
-    names, sharing = {}, defaultdict(list)
+def _made_up_names(keys: Iterable[_Key]) -> Iterator[tuple[_Key, str]]:
+    """An id, made from its text, for each case that has no label or shares one."""
+    sharing = defaultdict(list)
     for key in keys:
-        if key[0] and uses[key[0]] == 1:
-            names[key] = key[0]
-        else:
-            sharing[key[0] or (key[1],)].append(key)
+        sharing[key[0] or (key[1],)].append(key)
     for group in sharing.values():
         same_input = len({text for _, text, _ in group}) < len(group)
         for key in group:
             label, text, expected = key
-            names[key] = name_of(name_for(label, f"{text} {expected}" if same_input else text))
-    return names
+            if not label or len(group) > 1:
+                yield key, name_of(name_for(label, f"{text} {expected}" if same_input else text))
 
 
-def _merged(case: CaseResult | None, row: ResultRow) -> CaseResult:
+def _merged(case: CaseResult | None, name: str, row: ResultRow) -> CaseResult:
     """The case with whatever this row adds to its description. A contradiction is refused."""
     graded_on = "\n".join((row.expected, *row.rubric))
     new = CaseResult(
-        id=row.case_id or "",
+        id=name,
         trials={},
         input=text_digest(row.input) if row.input.strip() else None,
         expected=text_digest(graded_on) if graded_on.strip() else None,
@@ -177,6 +174,5 @@ def _add_trial(case: CaseResult, row: ResultRow, unnumbered: bool) -> None:
         error = row.error and clip(redacted(row.error[:2000]), 200)
         case.trials[number] = Trial(None, error, row.values or {})
     else:
-        case.trials[number] = Trial(
-            row.passed, None, row.values or {}, clip(row.output, 4000) or None
-        )
+        output = clip(row.output, 4000) if row.output else None
+        case.trials[number] = Trial(row.passed, None, row.values or {}, output)

@@ -3,6 +3,7 @@
 Columns are recognised by their names and contents. What cannot be told safely is asked for.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -51,6 +52,7 @@ _NO_ERROR = BLANKS | {"false", "no", "0", "0.0", "0,0", "nan"}
 _FILES = ("files", "input_files", "attachments")
 _SKIPPED = ("skip", "skipped")
 _FOOTERS = ("total", "totals", "sum", "average", "mean", "grand total")
+_INTEGER, _DECIMAL = re.compile(r"[0-9]{1,15}"), re.compile(r"-?[0-9]{1,15}(?:\.[0-9]+)?")
 _NumberedRow = tuple[int, list[str]]
 
 
@@ -328,7 +330,8 @@ class _Reader:
     def rows(self) -> Iterator[ResultRow]:
         roles = ("id", "input", "expected", "output", "error", "family", "tags", "split", "trial")
         texts = zip(*map(self._texts, roles), strict=True)
-        for line, row, cells in zip(self._lines, self._rows, texts, strict=True):
+        plain = self._plain_values() or repeat({})
+        for line, row, cells, known in zip(self._lines, self._rows, texts, plain, strict=False):
             name, text, expected, output, error, family, tags, split, trial = cells
             place = f"{self._place} {line}"
             if not name and not text:
@@ -342,7 +345,7 @@ class _Reader:
                     split=split_named(split),
                     trial=_trial_number(trial),
                     error=error if failed else None,
-                    values=self._values(row, broke=passed is None) | score,
+                    values=(known or self._values(row, broke=passed is None)) | score,
                     input=text,
                     files=() if self._files_at is None else tags_of(row[self._files_at]),
                     context=self._context(row, name, text) if text else "",
@@ -405,6 +408,17 @@ class _Reader:
                 "--pass-at"
             ) from None
 
+    def _plain_values(self) -> Iterator[dict[str, float]] | None:
+        """Every row's values at once, which is far quicker, if each cell is a plain number."""
+        columns = []
+        for position, key in self._measures:
+            has_point = self._marks[position] == "." and key != "tokens"
+            cells = list(self._cells(position))
+            if not all(map((_DECIMAL if has_point else _INTEGER).fullmatch, cells)):
+                return None
+            columns.append(zip(repeat(key), map(float, cells)))
+        return map(dict, zip(*columns, strict=True)) if columns else None
+
     def _values(self, row: list[str], *, broke: bool) -> dict[str, float]:
         """A run that broke still cost what it cost, but may have a word in place of a number."""
         values, header = {}, self._table.header
@@ -422,7 +436,6 @@ class _Reader:
         return values
 
 
-@lru_cache(maxsize=2**15)
 def _number(cell: str, column: str, mark: str | None, whole: bool) -> float:
     """A measurement. Raises ValueError with the cause."""
     try:
