@@ -83,12 +83,16 @@ def decode(data: bytes, source: str, code: ErrorCode) -> str:
     """The text of an input file, which must hold something."""
     text = as_text(data)
     if text is None:
-        raise Refusal(
-            code,
-            f"{source} is not text in UTF-8, UTF-16 or Windows-1252: it is binary, holds NUL "
-            "bytes, is cut short or is in another encoding. Save it as UTF-8.",
-        )
+        raise not_text(source, code)
     return unwrapped(text, source, code)
+
+
+def not_text(source: str, code: ErrorCode) -> Refusal:
+    return Refusal(
+        code,
+        f"{source} is not text in UTF-8, UTF-16 or Windows-1252: it is binary, holds NUL "
+        "bytes, is cut short or is in another encoding. Save it as UTF-8.",
+    )
 
 
 def unwrapped(text: str, source: str, code: ErrorCode) -> str:

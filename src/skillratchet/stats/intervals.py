@@ -8,13 +8,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from statistics import NormalDist
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from skillratchet.stats.binomial import Floats, Ints
-from skillratchet.stats.mcnemar import Tail
+from skillratchet.stats.mcnemar import Tail, normal_quantile
 from skillratchet.stats.sampling import Stream
 
 _BLOCK_CELLS = 2 * 10**6
@@ -38,7 +37,7 @@ def unit_interval(
         return -span, span
     squares = math.fsum((s - mean * n) ** 2 for s, n in zip(sums, sizes, strict=True))
     half = float(stdtrit(units - 1, (1 + level) / 2)) * math.sqrt(squares * units / (units - 1))
-    z = NormalDist().inv_cdf((1 + level) / 2)
+    z = normal_quantile((1 + level) / 2)
     unseen = z * z / (units + z * z)
     low = mean - max(half / cases, unseen * (span + mean))
     high = mean + max(half / cases, unseen * (span - mean))

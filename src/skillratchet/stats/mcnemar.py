@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from statistics import NormalDist
 
 from skillratchet.contracts.decision import TwoSided
 from skillratchet.contracts.objective import TestName
@@ -92,14 +91,13 @@ def two_sided(wins: int, losses: int) -> TwoSided:
 
 def tango_interval(wins: int, losses: int, pairs: int, level: float = 0.95) -> tuple[float, float]:
     """The differences (wins - losses) / pairs that the score test does not reject."""
-    z = NormalDist().inv_cdf((1 + level) / 2)
+    z = normal_quantile((1 + level) / 2)
     return _lower_limit(wins, losses, pairs, z), -_lower_limit(losses, wins, pairs, z)
 
 
 def cases_to_confirm(cases: int, z: float, alpha: float) -> int:
     """About how many cases would show, 80% of the time, a gain that `cases` gave this z for."""
-    normal = NormalDist()
-    needed = cases * ((normal.inv_cdf(1 - alpha) + normal.inv_cdf(TARGET_POWER)) / z) ** 2
+    needed = cases * ((normal_quantile(1 - alpha) + normal_quantile(TARGET_POWER)) / z) ** 2
     needed = max(needed, cases * 1.25, cases + 1)
     step = 10 ** max(0, int(math.log10(needed)) - 1)
     return int(math.ceil(needed / step) * step)
@@ -108,6 +106,12 @@ def cases_to_confirm(cases: int, z: float, alpha: float) -> int:
 def normal_above(z: float) -> float:
     """P(Z > z) for a standard normal Z."""
     return math.erfc(z / math.sqrt(2)) / 2
+
+
+def normal_quantile(p: float) -> float:
+    from statistics import NormalDist
+
+    return NormalDist().inv_cdf(p)
 
 
 def round_p(p: float) -> float:

@@ -12,7 +12,7 @@ from skillratchet.contracts.events import Event, Initialized, Staged, Submission
 from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.outputs import CandidateStatus, Status
 from skillratchet.gate.stops import Progress, Stop, stop_for
-from skillratchet.gate.versions import Rules
+from skillratchet.gate.versions import Rules, nearest_rules
 from skillratchet.workspace.pool_state import POOL_EVENTS, PoolState
 
 _E = TypeVar("_E", bound=Event)
@@ -115,9 +115,10 @@ class State:
 
     @property
     def hides_answers(self) -> bool:
-        """Before rules 3, an objective that named no sandbox had none. It keeps that."""
+        """Whether trials hide the answers. An experiment keeps the default that it began with."""
         sandbox = self.objective.evaluation.sandbox if self.objective.evaluation else "none"
-        return sandbox == "bubblewrap" or (sandbox == "answers" and self.start.rules >= 3)
+        by_default = nearest_rules(self.start.rules).hides_answers_by_default
+        return sandbox == "bubblewrap" or (sandbox == "answers" and by_default)
 
     @property
     def carried(self) -> events.Carried | None:
