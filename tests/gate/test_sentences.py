@@ -9,7 +9,8 @@ import pytest
 from skillratchet.contracts.cases import CaseEntry
 from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.runs import CaseResult, Run, Trial
-from skillratchet.gate import early_rejection, promotion
+from skillratchet.experiment.record_text import gate_decision
+from skillratchet.gate import early_rejection
 from skillratchet.gate.early_rejection import Schedule
 from skillratchet.gate.evidence import evidence_of_pairing
 from skillratchet.gate.metrics import dollars
@@ -62,7 +63,7 @@ def thresholds(**keys):
 def decided(counts, gaps=(), runs=None, **keys):
     limits = thresholds(max_infrastructure_failures=100, **keys)
     found = evidence([*verdicts(counts), *gaps], **(runs or {}))
-    return limits.objective, promotion.decide(limits, found, SIZES)
+    return limits.objective, gate_decision(limits, found, SIZES)
 
 
 def said(*arguments, **keys):

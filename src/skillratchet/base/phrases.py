@@ -2,6 +2,15 @@
 
 from collections.abc import Iterable
 
+OPERATOR_WORDS = {
+    "<": "below",
+    "<=": "at most",
+    "==": "exactly",
+    "!=": "other than",
+    ">=": "at least",
+    ">": "above",
+}
+
 
 def join_truncated(items: Iterable[object], most: int = 5) -> str:
     """The first few items, for a message."""

@@ -9,15 +9,15 @@ from skillratchet.cases.provenance_notices import model_labelled_notices
 from skillratchet.contracts.objective import Direction, StatisticsRule
 from skillratchet.contracts.runs import Run, Source
 from skillratchet.contracts.suites import CompareResult
+from skillratchet.experiment.caveats import copy_notices, effect_notices, name_notices
 from skillratchet.gate import metrics
-from skillratchet.gate.checks import missing_metric, shared_columns
-from skillratchet.gate.effect import effect_notices, family_outcomes
+from skillratchet.gate.effect import family_outcomes
 from skillratchet.gate.estimating import effect_of_cases
-from skillratchet.gate.evidence import differences, identity_of, name_notices
+from skillratchet.gate.evidence import differences, identity_of
+from skillratchet.gate.measures import missing_metric, shared_columns
 from skillratchet.gate.pairing import (
     Pairing,
     changed_cases,
-    copy_notices,
     count_outcomes,
     pair_runs,
     unit_for,
@@ -25,12 +25,12 @@ from skillratchet.gate.pairing import (
     without_gaps,
 )
 from skillratchet.gate.thresholds import sign_of
-from skillratchet.gate.verdicts import Change, finding_of
+from skillratchet.gate.verdicts import finding_of
 from skillratchet.gate.versions import Rules
 from skillratchet.report.sentences.decisions import comparison_sentence
 
 
-def compare_runs(
+def paired_comparison(
     rules: Rules,
     runs: Sequence[Run],
     sources: Sequence[Source],
@@ -38,10 +38,10 @@ def compare_runs(
     metric: str,
     direction: Direction,
 ) -> CompareResult:
-    """`runs` and `sources` are the parent's, then the candidate's."""
+    """`runs` and `sources` are the parent's, then the candidate's. `summary` is left empty."""
     parent, candidate = runs
     pairing = pair_runs(parent, candidate)
-    valid = without_gaps(pairing.cases)
+    valid = without_gaps(pairing.cases) if pairing.gaps else pairing.cases
     if not valid:
         raise _nothing_to_compare(pairing)
     unit, sign = unit_for(valid, rule.unit), sign_of(direction)
@@ -58,10 +58,8 @@ def compare_runs(
     effect = effect_of_cases(rules, cases, metric, spec, sign, unit)
     if effect.levels:
         sides[0][metric], sides[1][metric] = effect.levels
-    before, after = map(metrics.as_floats, sides)
     statistics = effect.statistics(rules, rule.test, rule.alpha)
     families = family_outcomes(cases, spec.column, sign)
-    verdict = finding_of(statistics, sign, rule.alpha)
     repaired, regressed = changed_cases(valid)
     return CompareResult(
         event="compared",
@@ -72,17 +70,15 @@ def compare_runs(
             *effect_notices(effect, families, sign, rule.test, rule.alpha),
             *model_labelled_notices(case.tags for case in valid),
         ],
-        verdict=verdict,
-        summary=comparison_sentence(
-            verdict, Change.of(metric, before, after), statistics, outcomes
-        ),
+        verdict=finding_of(statistics, sign, rule.alpha),
+        summary="",
         paired_outcomes=outcomes,
         valid_pairs=outcomes.total,
         infrastructure_failures=pairing.infrastructure_failures,
         missing_pairs=pairing.missing_pairs,
         statistics=statistics,
-        parent_metrics=before,
-        candidate_metrics=after,
+        parent_metrics=metrics.as_floats(sides[0]),
+        candidate_metrics=metrics.as_floats(sides[1]),
         repaired_cases=repaired,
         regressed_cases=regressed,
         incomplete_cases=sorted(set(pairing.gap_ids())),
@@ -128,3 +124,16 @@ def _pairing_notices(parent: Run, candidate: Run, pairing: Pairing) -> Iterator[
     for key in differences(one, other):
         message = f"The {key.removesuffix('_fingerprint')} differs: {one[key]} and {other[key]}."
         yield Notice(code="identity_differs", message=message)
+
+
+def compare_runs(
+    rules: Rules,
+    runs: Sequence[Run],
+    sources: Sequence[Source],
+    rule: StatisticsRule,
+    metric: str,
+    direction: Direction,
+) -> CompareResult:
+    """The paired comparison, with its sentence."""
+    result = paired_comparison(rules, runs, sources, rule, metric, direction)
+    return result.model_copy(update={"summary": comparison_sentence(result, metric)})

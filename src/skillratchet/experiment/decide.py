@@ -25,7 +25,7 @@ from skillratchet.contracts.events import (
 )
 from skillratchet.contracts.objective import PASS_RATE
 from skillratchet.contracts.outputs import DecideResult
-from skillratchet.experiment import rejected_ideas
+from skillratchet.experiment import record_text, rejected_ideas
 from skillratchet.experiment.evidence_checks import evidence_of
 from skillratchet.experiment.exposure import pasted_answer_notices, tuning_notices
 from skillratchet.experiment.live_skill import live_notices
@@ -39,9 +39,9 @@ from skillratchet.experiment.submissions import (
     submit,
 )
 from skillratchet.experiment.validation import schedule_for
-from skillratchet.gate import early_rejection, promotion
+from skillratchet.gate import early_rejection
 from skillratchet.gate.evidence import Evidence
-from skillratchet.gate.pairing import changed_cases, pair_runs
+from skillratchet.gate.pairing import changed_cases, pair_runs, without_gaps
 from skillratchet.gate.thresholds import validation_thresholds
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.state import State
@@ -112,13 +112,17 @@ def _spend(state: State, submission: Submission, evidence: Evidence) -> Spend:
 def _decision(workspace: Workspace, staged: Staged, stage: Stage, evidence: Evidence) -> Decision:
     state, thresholds = workspace.state, validation_thresholds(workspace.rules, workspace.objective)
     if stage == "screen":
-        return early_rejection.at_the_screen(thresholds, staged, evidence)
+        return record_text.screen_rejection(
+            early_rejection.at_the_screen(thresholds, staged, evidence)
+        )
     if stage == "futility":
         schedule = schedule_for(workspace, staged)
-        return early_rejection.for_futility(thresholds, staged, schedule, evidence)
+        decision = early_rejection.for_futility(thresholds, staged, schedule, evidence)
+        seen = without_gaps(evidence.pairing.cases if evidence.pairing else [])
+        return record_text.futility_rejection(decision, len(seen), len(schedule.order))
     gapped = (s for c in state.by_manifest[staged.candidate.manifest] for s in c.gapped)
     evidence = replace(evidence, earlier=[candidate_trials(workspace, s) for s in gapped])
-    decision = promotion.decide(thresholds, evidence, staged.sizes)
+    decision = record_text.gate_decision(thresholds, evidence, staged.sizes)
     notices = [*decision.warnings, *_parent_drift(state, decision)]
     notices += tuning_notices(workspace, staged)
     notices += pasted_answer_notices(workspace, staged.parent, staged.candidate, "validation")

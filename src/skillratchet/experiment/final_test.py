@@ -18,6 +18,7 @@ from skillratchet.contracts.outputs import TestPower
 from skillratchet.contracts.runs import Trial
 from skillratchet.experiment.evidence_checks import evidence_of
 from skillratchet.experiment.exposure import exposure_notices, final_test_notices
+from skillratchet.experiment.record_text import gate_decision
 from skillratchet.experiment.required_evidence import shortfall
 from skillratchet.experiment.submissions import candidate_trials
 from skillratchet.experiment.validation import validation_cases
@@ -217,7 +218,7 @@ def judge_test(
             reuse_test=reuse_test,
             gaps=evidence.gaps,
         )
-    decision = promotion.decide(thresholds, evidence, (state.baseline.bytes, state.best.bytes))
+    decision = gate_decision(thresholds, evidence, (state.baseline.bytes, state.best.bytes))
     notices = [*decision.warnings, *final_test_notices(workspace), *exposure_notices(workspace)]
     if _is_declared(state, submission):
         message = "Validation had families. The test's cases were declared to be independent."

@@ -30,6 +30,7 @@ from skillratchet.experiment.case_registry import (
     near_duplicate_notices,
     register,
 )
+from skillratchet.experiment.caveats import copy_notices
 from skillratchet.experiment.custody import Custody, check_unspent, custody_path, from_workspace
 from skillratchet.experiment.exposure import sealed_shown_cases
 from skillratchet.experiment.final_test import final_test_power
@@ -42,10 +43,10 @@ from skillratchet.experiment.submissions import (
 )
 from skillratchet.experiment.validation import validation_cases
 from skillratchet.gate import metrics
-from skillratchet.gate.checks import in_group, missing_metric
+from skillratchet.gate.checks import in_group
 from skillratchet.gate.feasibility import obstacles
+from skillratchet.gate.measures import missing_metric
 from skillratchet.gate.metrics import PACKAGE_BYTES, Metrics, as_floats
-from skillratchet.gate.pairing import copy_notices
 from skillratchet.gate.promotion import require_validity
 from skillratchet.gate.thresholds import Thresholds, final_thresholds, validation_thresholds
 from skillratchet.gate.versions import Rules, current_rules

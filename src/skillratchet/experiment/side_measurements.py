@@ -4,9 +4,9 @@ from skillratchet.base.errors import Refusal
 from skillratchet.contracts.events import Noise, Submission, TransferRecorded
 from skillratchet.contracts.runs import Run
 from skillratchet.experiment.evidence_checks import check_identity, evidence_of
+from skillratchet.experiment.record_text import gate_decision
 from skillratchet.experiment.submissions import MeasuredRuns, submit
 from skillratchet.experiment.validation import validation_cases
-from skillratchet.gate import promotion
 from skillratchet.gate.noise import measured_noise, stated_noise
 from skillratchet.gate.pairing import count_units
 from skillratchet.gate.thresholds import validation_thresholds
@@ -42,7 +42,7 @@ def noise_at(workspace: Workspace, flip_rate: float) -> Noise:
 def judge_transfer(workspace: Workspace, agent: str, submission: Submission) -> TransferRecorded:
     state, thresholds = workspace.state, validation_thresholds(workspace.rules, workspace.objective)
     evidence = evidence_of(workspace, submission, "transfer", state.baseline, state.best)
-    decision = promotion.decide(thresholds, evidence, (state.baseline.bytes, state.best.bytes))
+    decision = gate_decision(thresholds, evidence, (state.baseline.bytes, state.best.bytes))
     return TransferRecorded(
         rules=workspace.rules.version,
         version=state.best,

@@ -22,10 +22,11 @@ from skillratchet.contracts.runs import (
     Split,
     Trial,
 )
+from skillratchet.experiment.caveats import name_notices
 from skillratchet.experiment.validation import validation_cases
-from skillratchet.gate import case_identity, evidence
+from skillratchet.gate import blanks, case_identity
 from skillratchet.gate.case_identity import CaseIndex
-from skillratchet.gate.evidence import corpus_of, identity_of, name_notices, runs_of_report
+from skillratchet.gate.evidence import corpus_of, identity_of, runs_of_report
 from skillratchet.importers.collect import Imported, is_given_twice
 from skillratchet.importers.detection import read_results
 from skillratchet.importers.documents import parse_report
@@ -81,7 +82,7 @@ def _submit_imported(workspace: Workspace, files: ImportedRuns, split: Split) ->
         raise Refusal(
             "usage_error", f"{name} was given for both sides. Give each side's own results."
         )
-    evidence.refuse_skipped_violations(workspace.objective, files.runs[-1].seen_when_skipped)
+    blanks.refuse_skipped_violations(workspace.objective, files.runs[-1].seen_when_skipped)
     names, notes = [], []
     for imported in files.runs:
         run, noticed = fitted(workspace, imported.run, split, imported.source.name)

@@ -26,7 +26,7 @@ _FEWEST_PAIRS = 8
 
 @dataclass(frozen=True)
 class PartEffect:
-    """One pair."""
+    """One pair of calls, and the parts that each side has."""
 
     case_id: str
     trial: int
@@ -76,8 +76,10 @@ class AblationDesign:
 def worth_of(
     thresholds: Thresholds, rows: Sequence[PartEffect], values: Floats, *, is_rate: bool, looks: int
 ) -> list[Worth]:
-    """`values` has each pair's two results, with higher better. The error rate is for all the parts
-    and all the `looks` together, by Bonferroni's rule."""
+    """Each part's worth. `values` has each pair's two results, with higher better.
+
+    The error rate is for all the parts and all the `looks` together, by Bonferroni's rule.
+    """
     usable = [n for n in range(len(rows)) if not np.isnan(values[n]).any()]
     parts = len(rows[0].signs)
     signs = np.array([rows[n].signs for n in usable], float).reshape(len(usable), parts)

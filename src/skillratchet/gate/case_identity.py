@@ -1,4 +1,7 @@
-"""Matching a run's cases to the registered ones, by id and input, and labelling them."""
+"""Matching a run's cases to the registered ones, and giving them their families and tags.
+
+Two cases are the same case by their id and input, never by their position.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -13,8 +16,6 @@ from skillratchet.base.phrases import count, join_truncated
 from skillratchet.contracts.cases import CaseEntry, CaseSet, label_digest
 from skillratchet.contracts.objective import Protected
 from skillratchet.contracts.runs import CaseResult, Run, Split
-
-# Telling when two cases are the same case: by id and input, never by position.
 
 _PARAMETER = re.compile(r"[^\[]*::[^\[]*\[(.+)\]", re.DOTALL)
 
@@ -96,9 +97,6 @@ def shared_cases(one: CaseSet, other: CaseSet) -> int:
     return max(shared, int(one.corpus is not None and one.corpus == other.corpus))
 
 
-# Fitting a run to the registered cases: which to keep, and their names, families and tags.
-
-
 def entry_of(case: CaseResult) -> CaseEntry:
     return CaseEntry(case.id, case.input, case.expected, case.family, case.tags, files=case.files)
 
@@ -165,14 +163,10 @@ def as_registered(run: Run, registered: Sequence[CaseEntry], source: str) -> Run
     if strangers:
         known = {entry.id for entry in registered}
         edited = [name for name in strangers if name in known]
-        what = (
-            f"other inputs than at `init` for {join_truncated(edited)}"
-            if edited
-            else (
-                f"{count(len(strangers), 'case')} that `init` did not register "
-                f"({join_truncated(strangers)})"
-            )
-        )
+        number = count(len(strangers), "case")
+        what = f"{number} that `init` did not register ({join_truncated(strangers)})"
+        if edited:
+            what = f"other inputs than at `init` for {join_truncated(edited)}"
         raise changed_identity(source, what, "corpus_fingerprint")
     cases = []
     for position, case in enumerate(run.cases):

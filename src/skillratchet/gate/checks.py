@@ -1,222 +1,39 @@
-"""Each check of the gate: the number that it reads, and how far that is from its limit."""
+"""The checks of the gate, each with how far its figure is from its limit."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from fractions import Fraction
 
 from skillratchet.base.canonical import label_key
 from skillratchet.base.errors import Refusal
-from skillratchet.base.model import Notice
-from skillratchet.base.phrases import count, join_truncated
 from skillratchet.contracts.decision import Check, CheckKind
 from skillratchet.contracts.objective import (
     PASS_RATE,
-    REGRESSION_RATE,
     Operator,
     ProtectedGroup,
     TieBreaker,
-    Unit,
 )
-from skillratchet.contracts.runs import SIDES, PairedOutcomes, Trial
-from skillratchet.gate import evidence as blanks
+from skillratchet.contracts.runs import SIDES
 from skillratchet.gate import metrics
 from skillratchet.gate.case_identity import names_of
 from skillratchet.gate.effect import Effect
-from skillratchet.gate.estimating import effect_of_cases, effect_of_totals
-from skillratchet.gate.evidence import Evidence
+from skillratchet.gate.measures import Measures
 from skillratchet.gate.metrics import (
-    OPERATORS,
-    PACKAGE_BYTES,
-    PASSED,
-    Metrics,
     bound_of,
     exact,
-    format_number,
     holds,
 )
 from skillratchet.gate.pairing import (
     PairedCase,
-    copy_notices,
     count_outcomes,
-    unit_for,
-    usable,
-    with_gaps_filled,
-    without_gaps,
 )
 from skillratchet.gate.thresholds import Thresholds, sign_of
 
-# The numbers that the checks read, with tolerated gaps counted against the candidate.
 
-
-@dataclass(frozen=True)
-class Measures:
-    parent: Metrics
-    candidate: Metrics
-    outcomes: PairedOutcomes
-    cases: list[PairedCase] | None
-    """None where the evidence has totals only."""
-    columns: set[str]
-    unit: Unit
-    notices: list[Notice]
-    effect: Effect | None
-    """On the primary metric. None where that has no per-case values or counts to test."""
-    tie_effect: Effect | None
-
-    def column_of(self, metric: str) -> str | None:
-        spec = metrics.spec_for(metric, self.columns)
-        return spec.column if spec else None
-
-
-def measure(thresholds: Thresholds, evidence: Evidence, sizes: tuple[int, int]) -> Measures:
-    """`sizes` are the parent's and the candidate's packages, in bytes."""
-    rules, objective = thresholds.rules, thresholds.objective
-    cases, columns, notices = None, set(), []
-    unit: Unit = "case"
-    if evidence.pairing:
-        valid = without_gaps(evidence.pairing.cases)
-        columns = shared_columns(valid)
-        notices += [*blanks.check(thresholds, evidence, columns), *copy_notices(rules, valid)]
-        unit = unit_for(valid, objective.statistics.unit)
-        cases = usable(rules, _filled(thresholds, evidence, valid, columns), unit)
-        cases = blanks.charged(thresholds, cases, columns)
-    outcomes = count_outcomes(cases) if cases else _with_gaps_as(evidence, "regressions")
-    sides = []
-    for side, stated, counted, size in zip(
-        SIDES, evidence.stated, metrics.from_counts(outcomes), sizes, strict=True
-    ):
-        computed = _side_metrics(cases, side, objective.metrics) if cases else {}
-        sides.append({**stated, **counted, **computed, PACKAGE_BYTES: Fraction(size)})
-    if evidence.gaps:
-        message = (
-            f"{count(evidence.gaps, 'pair')} had no verdict and counted against the candidate."
-        )
-        notices.append(Notice(code="gaps_charged", message=message))
-    _require_metrics(thresholds, *sides)
-
-    def effect_on(metric: str, sign: int, on: list[PairedCase] | None, gap: str) -> Effect | None:
-        spec = metrics.spec_for(metric, columns)
-        if spec and on:
-            return effect_of_cases(rules, on, metric, spec, sign, unit)
-        outcomes = _with_gaps_as(evidence, gap)
-        return effect_of_totals(rules, outcomes, evidence.known_units, sign) if spec else None
-
-    metric, sign, tie = objective.primary_metric, thresholds.sign, objective.tie_breaker
-    effect = effect_on(metric, sign, cases, "regressions")
-    if effect and evidence.gaps and rules.estimation:
-        favoured = cases and usable(rules, _filled(thresholds, evidence, valid, columns, -1), unit)
-        effect = effect.with_doubt(effect_on(metric, sign, favoured, "repairs") or effect)
-    second = effect_on(tie.metric, sign_of(tie.direction), cases, "regressions") if tie else None
-    for found in (effect, second):
-        if found and found.levels:
-            sides[0][found.metric], sides[1][found.metric] = found.levels
-    sides[1] |= blanks.seen_violations(thresholds, evidence, sides[0], sides[1])
-    return Measures(sides[0], sides[1], outcomes, cases, columns, unit, notices, effect, second)
-
-
-def _with_gaps_as(evidence: Evidence, outcome: str) -> PairedOutcomes:
-    total = getattr(evidence.outcomes, outcome) + evidence.gaps
-    return evidence.outcomes.model_copy(update={outcome: total})
-
-
-def shared_columns(cases: list[PairedCase]) -> set[str]:
-    return {
-        name
-        for case in cases
-        for one, other in case.pairs()
-        for name in one.values.keys() & other.values.keys()
-    }
-
-
-def _side_metrics(cases: list[PairedCase], side: str, wanted: list[str]) -> Metrics:
-    found = metrics.from_trials([getattr(case, side) for case in cases], wanted)
-    if any(len(case.parent) != len(case.candidate) for case in cases):
-        # Totals compare only over equally many trials.
-        even = metrics.from_trials([getattr(case, side)[: case.paired] for case in cases], wanted)
-        found.update({name: even[name] for name in even if name.startswith("total_")})
-    return found
-
-
-def _filled(
-    thresholds: Thresholds,
-    evidence: Evidence,
-    valid: list[PairedCase],
-    columns: set[str],
-    way: int = 1,
-) -> list[PairedCase]:
-    """A missing trial takes the best value for the parent, or the worst for the candidate.
-
-    With `way` -1 it is the other way round.
-    """
-    if not evidence.gaps or evidence.pairing is None:
-        return valid
-    spec = metrics.spec_for(thresholds.objective.primary_metric, columns)
-    best, worst = Trial(True), Trial(False)
-    if spec and spec.column != PASSED:
-        seen = [t.values[spec.column] for case in valid for t in (*case.parent, *case.candidate)]
-        low, high = (min(seen), max(seen))[:: thresholds.sign]
-        best, worst = (
-            Trial(True, values={spec.column: high}),
-            Trial(False, values={spec.column: low}),
-        )
-    elif spec and thresholds.sign < 0:
-        best, worst = worst, best
-    parent, candidate = (best, worst)[::way]
-    # A report may count failures that its observations leave out.
-    unlisted = min(
-        evidence.gaps - evidence.pairing.gaps, thresholds.rules.unlisted_gaps_per_case * len(valid)
-    )
-    return with_gaps_filled(evidence.pairing.cases, parent, candidate) + [
-        PairedCase(f"(no result {n})", None, (), [parent], [candidate], 1) for n in range(unlisted)
-    ]
-
-
-def _require_metrics(thresholds: Thresholds, parent: Metrics, candidate: Metrics) -> None:
-    objective = thresholds.objective
-    for metric in objective.metrics:
-        for side, found in (("candidate", candidate), ("parent", parent)):
-            if metric not in found and (
-                side == "candidate" or metric in objective.compared_metrics
-            ):
-                raise missing_metric(metric, f"the {side}'s evidence", found)
-
-
-def missing_metric(metric: str, where: str, found: Metrics) -> Refusal:
-    available = sorted({*found, PASS_RATE, REGRESSION_RATE} if PASS_RATE in found else found)
-    mend = (
-        "Collisions are unknown until the agent reports a `selected_skill` on a case that has "
-        "`expected_skill` or `forbidden_skills`, or the results have a `collision` column."
-        if metric == "collision_rate"
-        else "Add the metric, or its column, to the evidence. A column is read only if every cell "
-        "is a number, true, false or blank."
-    )
-    return Refusal(
-        "missing_metric",
-        f"The objective needs `{metric}`, which {where} does not give. It gives: "
-        f"{join_truncated(available, 12) or 'nothing'}. {mend}",
-        metric=metric,
-        available=available,
-    )
-
-
-# Each check of the gate, with how far it is from its limit.
-
-
-def check(
-    name: str, kind: CheckKind, what: str, observed: Fraction, op: Operator, limit: Fraction
+def limit_check(
+    name: str, kind: CheckKind, observed: Fraction | int, op: Operator, limit: Fraction | int
 ) -> Check:
-    passed = holds(observed, op, limit)
-    distance = abs(observed - limit)
-    if passed:
-        verdict = (
-            f"{what} is {format_number(observed)} ({OPERATORS[op][1]} {format_number(limit)} is "
-            "needed)"
-        )
-    else:
-        miss = f"misses by {format_number(distance)}" if distance else "only equals it"
-        verdict = (
-            f"{what} is {format_number(observed)}; it must be {OPERATORS[op][1]} "
-            f"{format_number(limit)}, and {miss}"
-        )
+    """A check with no `message` yet. That is written when the decision is recorded."""
+    passed, distance = holds(observed, op, limit), abs(observed - limit)
     return Check(
         name=name,
         kind=kind,
@@ -225,36 +42,21 @@ def check(
         op=op,
         limit=float(limit),
         margin=float(distance if passed else -distance),
-        message=verdict,
+        message="",
     )
 
 
 def validity(thresholds: Thresholds, pairs: int, gaps: int) -> Iterator[Check]:
-    least, most = thresholds.minimum_valid_pairs, thresholds.objective.max_infrastructure_failures
-    yield check(
-        "valid_pairs",
-        "validity",
-        "The count of valid pairs",
-        Fraction(pairs),
-        ">=",
-        Fraction(least),
-    )
-    yield check(
-        "infrastructure_failures",
-        "validity",
-        "The count of pairs with no verdict",
-        Fraction(gaps),
-        "<=",
-        Fraction(most),
-    )
+    allowed = thresholds.objective.max_infrastructure_failures
+    yield limit_check("valid_pairs", "validity", pairs, ">=", thresholds.minimum_valid_pairs)
+    yield limit_check("infrastructure_failures", "validity", gaps, "<=", allowed)
 
 
 def hard_constraints(thresholds: Thresholds, found: Measures) -> Iterator[Check]:
     for rule in thresholds.objective.hard_constraints:
         observed = found.candidate[rule.metric]
         name = f"hard_constraint:{rule.metric}"
-        what = f"Held to the parent's, {rule.metric}" if rule.relative_to else rule.metric
-        result = check(name, "constraint", what, observed, rule.op, bound_of(rule, found.parent))
+        result = limit_check(name, "constraint", observed, rule.op, bound_of(rule, found.parent))
         yield _beside_parent(thresholds, result, found.parent.get(rule.metric))
 
 
@@ -269,13 +71,11 @@ def gain_of(found: Measures, metric: str, sign: int) -> Fraction:
     return sign * (found.candidate[metric] - found.parent[metric])
 
 
-def primary(thresholds: Thresholds, found: Measures, effect: Effect | None) -> Iterator[Check]:
+def primary(thresholds: Thresholds, found: Measures) -> Iterator[Check]:
     metric = thresholds.objective.primary_metric
     gain = gain_of(found, metric, thresholds.sign)
-    yield check(
-        "min_delta", "primary", f"The gain in {metric}", gain, ">", exact(thresholds.min_delta)
-    )
-    yield from _significance("significance", "uncertainty", thresholds, effect)
+    yield limit_check("min_delta", "primary", gain, ">", exact(thresholds.min_delta))
+    yield from _significance("significance", "uncertainty", thresholds, found.effect)
 
 
 def _significance(
@@ -283,34 +83,27 @@ def _significance(
 ) -> Iterator[Check]:
     test = thresholds.objective.statistics.test
     if effect and (p_value := effect.tail.p_value(test)) is not None:
-        what = f"The one-sided p-value ({test}) for {effect.metric}"
-        yield check(name, kind, what, exact(p_value), "<=", exact(thresholds.alpha))
+        yield limit_check(name, kind, exact(p_value), "<=", exact(thresholds.alpha))
 
 
-def tie_breaker(
-    thresholds: Thresholds,
-    rule: TieBreaker,
-    found: Measures,
-    effect: Effect | None,
-    second: Effect | None,
-) -> Iterator[Check]:
+def tie_breaker(thresholds: Thresholds, rule: TieBreaker, found: Measures) -> Iterator[Check]:
     metric = thresholds.objective.primary_metric
-    what, bound = f"The gain in {metric}", gain_of(found, metric, thresholds.sign)
-    if effect:
+    bound = gain_of(found, metric, thresholds.sign)
+    if effect := found.effect:
         limits = effect.interval(max(thresholds.rules.confidence, 1 - 2 * thresholds.alpha))
-        what = f"The lower confidence bound of the gain in {metric}"
         bound = exact(round(min(thresholds.sign * limit for limit in limits), 12))
-    yield check("non_inferiority", "tie_breaker", what, bound, ">", -exact(rule.margin))
+    yield limit_check("non_inferiority", "tie_breaker", bound, ">", -exact(rule.margin))
     needed = abs(found.parent[rule.metric]) * exact(rule.min_relative_gain)
-    yield check(
+    yield limit_check(
         f"tie_breaker:{rule.metric}",
         "tie_breaker",
-        f"The gain in {rule.metric}",
         gain_of(found, rule.metric, sign_of(rule.direction)),
         ">",
         needed + exact(rule.min_absolute_gain),
     )
-    yield from _significance("tie_breaker_significance", "tie_breaker", thresholds, second)
+    yield from _significance(
+        "tie_breaker_significance", "tie_breaker", thresholds, found.tie_effect
+    )
 
 
 def could_break_tie(rule: TieBreaker, sizes: tuple[int, int]) -> bool:
@@ -351,31 +144,34 @@ def protected(thresholds: Thresholds, found: Measures) -> Iterator[Check]:
                 metrics.from_trials([getattr(case, side) for case in cases])[PASS_RATE]
                 for side in SIDES
             )
-            name, what = f"protected_pass_rate:{group.label}", f"The pass rate for {group.label}"
-            result = check(name, "protected", what, rate, ">=", exact(group.min_pass_rate))
+            name = f"protected_pass_rate:{group.label}"
+            result = limit_check(name, "protected", rate, ">=", exact(group.min_pass_rate))
             yield _beside_parent(thresholds, result, was)
         if cases and group.max_regressions is not None:
-            lost = Fraction(count_outcomes(cases).regressions)
+            lost = count_outcomes(cases).regressions
             name = f"protected_regressions:{group.label}"
-            what = f"The count of regressions for {group.label}"
-            yield check(name, "protected", what, lost, "<=", Fraction(group.max_regressions))
+            yield limit_check(name, "protected", lost, "<=", group.max_regressions)
     if protections.min_retention is not None:
         kept = found.outcomes.preserved_successes
         successes = kept + found.outcomes.regressions
         retention = Fraction(kept, successes) if successes else Fraction(1)
-        what = "The share of the parent's successes kept"
-        yield check(
-            "min_retention", "protected", what, retention, ">=", exact(protections.min_retention)
+        yield limit_check(
+            "min_retention", "protected", retention, ">=", exact(protections.min_retention)
         )
 
 
 def costs(thresholds: Thresholds, found: Measures) -> Iterator[Check]:
     for rule in thresholds.objective.secondary_metrics:
         parent = found.parent[rule.metric]
-        room = abs(parent) * exact(rule.max_relative_regression) + exact(
-            rule.max_absolute_regression
-        )
+        room = abs(parent) * exact(rule.max_relative_regression)
+        room += exact(rule.max_absolute_regression)
         op: Operator = "<=" if rule.direction == "minimize" else ">="
         limit = parent - sign_of(rule.direction) * room
         name = f"secondary:{rule.metric}"
-        yield check(name, "cost", rule.metric, found.candidate[rule.metric], op, limit)
+        yield limit_check(name, "cost", found.candidate[rule.metric], op, limit)
+
+
+def check(
+    name: str, kind: CheckKind, what: str, observed: Fraction, op: Operator, limit: Fraction
+) -> Check:
+    return limit_check(name, kind, observed, op, limit)

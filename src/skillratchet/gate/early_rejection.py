@@ -1,4 +1,11 @@
-"""The two ways to reject early: the screen on train cases, and futility stopping."""
+"""The two ways to reject a candidate early. Neither can accept one.
+
+The screen asks whether an edit shows any sign of doing what its proposal says, on train cases.
+
+Futility stopping gives up on a validation that can hardly pass. Cases run in a seeded order. At set
+looks, the predictive probability of passing the gate is worked out from the cases so far, and the
+run stops if that is small or a hard limit is already lost.
+"""
 
 import math
 from collections import defaultdict
@@ -15,9 +22,10 @@ from skillratchet.contracts.decision import Check, Decision
 from skillratchet.contracts.events import Stage, Staged
 from skillratchet.contracts.objective import PASS_RATE, REGRESSION_RATE, Objective, Protected
 from skillratchet.gate import metrics, promotion
-from skillratchet.gate.checks import check, could_break_tie, members, shared_columns
+from skillratchet.gate.checks import could_break_tie, limit_check, members
 from skillratchet.gate.effect import case_gain
 from skillratchet.gate.evidence import Evidence
+from skillratchet.gate.measures import shared_columns
 from skillratchet.gate.metrics import PACKAGE_BYTES, PASSED, exact
 from skillratchet.gate.pairing import (
     PairedCase,
@@ -31,7 +39,12 @@ from skillratchet.gate.thresholds import Thresholds
 from skillratchet.gate.versions import Rules
 from skillratchet.stats.predictive import chance_of_reaching
 
-# The screen: does an edit show any sign of doing what its proposal says, on train cases?
+_NO_LIMITS = {
+    "hard_constraints": [],
+    "secondary_metrics": [],
+    "protected": Protected(),
+    "tie_breaker": None,
+}
 
 
 def is_screened(objective: Objective, staged: Staged) -> bool:
@@ -45,36 +58,9 @@ def is_screened(objective: Objective, staged: Staged) -> bool:
     return bool(staged.repairs or staged.protects) and not aims_at_tie
 
 
-def _net(cases: list[PairedCase]) -> int:
-    outcomes = count_outcomes(cases)
-    return outcomes.repairs - outcomes.regressions
-
-
-def _repairs(rules: Rules, staged: Staged, cases: list[PairedCase]) -> Check | None:
-    """It takes one net repair for each round so far, or fewer where there are few cases."""
-    if not (targets := [case for case in cases if case.id in staged.repairs]):
-        return None
-    rounds, pairs = max(case.paired for case in targets), sum(case.paired for case in targets)
-    needed = min(rounds, pairs // rules.screen_pairs_per_repair)
-    if rounds >= rules.screen_rounds:
-        needed = max(needed, 1)
-    what = "The net gain in passes on the train cases that it should repair"
-    observed = Fraction(_net(targets))
-    return (
-        check("screen_repairs", "early", what, observed, ">=", Fraction(needed)) if needed else None
-    )
-
-
-def _broken(staged: Staged, cases: list[PairedCase]) -> int:
-    return sum(_net([case]) == -case.paired for case in cases if case.id not in staged.repairs)
-
-
 def screen_checks(rules: Rules, staged: Staged, cases: list[PairedCase]) -> list[Check]:
     """Protected cases are judged only after every round."""
-    what = "The count of protected train cases that broke in every round"
-    protects = check(
-        "screen_protects", "early", what, Fraction(_broken(staged, cases)), "<=", Fraction(0)
-    )
+    protects = limit_check("screen_protects", "early", _broken(staged, cases), "<=", 0)
     # A gap in one case must not excuse the others.
     ran_out = [case.paired >= rules.screen_rounds for case in cases]
     is_whole = any(ran_out) if rules.unknown_is_not_zero else all(ran_out)
@@ -92,11 +78,24 @@ def is_settled(rules: Rules, staged: Staged, cases: list[PairedCase], rounds: in
     return rounds >= rules.screen_rounds or failed or (clear and not _broken(staged, cases))
 
 
-# Futility stopping: giving up on a validation that can hardly pass. This only ever rejects.
-#
-# Cases run in a seeded order. At set looks, the predictive probability of passing the gate is
-# worked out from the cases so far, and the run stops if that is small or a hard limit is already
-# lost.
+def _net(cases: list[PairedCase]) -> int:
+    outcomes = count_outcomes(cases)
+    return outcomes.repairs - outcomes.regressions
+
+
+def _repairs(rules: Rules, staged: Staged, cases: list[PairedCase]) -> Check | None:
+    """The edit needs one net repair for each round so far, or fewer where there are few cases."""
+    if not (targets := [case for case in cases if case.id in staged.repairs]):
+        return None
+    rounds, pairs = max(case.paired for case in targets), sum(case.paired for case in targets)
+    needed = min(rounds, pairs // rules.screen_pairs_per_repair)
+    if rounds >= rules.screen_rounds:
+        needed = max(needed, 1)
+    return limit_check("screen_repairs", "early", _net(targets), ">=", needed) if needed else None
+
+
+def _broken(staged: Staged, cases: list[PairedCase]) -> int:
+    return sum(_net([case]) == -case.paired for case in cases if case.id not in staged.repairs)
 
 
 class Schedule:
@@ -175,14 +174,13 @@ def _lost_limits(
     for rule in thresholds.objective.absolute_constraints:
         op = "<=" if rule.op == "==" and rule.value == 0 else rule.op
         if (number := best.get((rule.metric, op[0]))) is not None:
-            name, what = f"hard_constraint:{rule.metric}", f"The best {rule.metric} still possible"
-            yield check(name, "constraint", what, Fraction(number, pairs), op, exact(rule.value))
+            name = f"hard_constraint:{rule.metric}"
+            yield limit_check(name, "constraint", Fraction(number, pairs), op, exact(rule.value))
     for group in thresholds.objective.protected.groups:
         if group.max_regressions is not None:
-            lost = Fraction(count_outcomes(members(group, seen)).regressions)
+            lost = count_outcomes(members(group, seen)).regressions
             name = f"protected_regressions:{group.label}"
-            what = f"The count of regressions so far for {group.label}"
-            yield check(name, "protected", what, lost, "<=", Fraction(group.max_regressions))
+            yield limit_check(name, "protected", lost, "<=", group.max_regressions)
 
 
 def _chance(
@@ -213,22 +211,7 @@ def _chance(
     if (tie := objective.tie_breaker) and could_break_tie(tie, sizes):
         z, loss = max(z, NormalDist().inv_cdf((1 + rules.confidence) / 2)), -tie.margin * cases
         chance = max(chance, reaching(floor=loss, z=z, base=loss))
-    what = f"The predicted chance of passing, after {len(seen):,} of {cases:,} cases,"
-    yield check("futility", "early", what, exact(chance), ">=", exact(rules.futility_min_chance))
-
-
-# The decision on a candidate that the screen or futility stopping turned down.
-
-_RETRY = {
-    "screen": "A revised edit that mends the train cases it names, and keeps those it protects.",
-    "futility": "A stronger edit: this one was too far from passing to be worth finishing.",
-}
-_NO_LIMITS = {
-    "hard_constraints": [],
-    "secondary_metrics": [],
-    "protected": Protected(),
-    "tie_breaker": None,
-}
+    yield limit_check("futility", "early", exact(chance), ">=", exact(rules.futility_min_chance))
 
 
 def at_the_screen(thresholds: Thresholds, staged: Staged, evidence: Evidence) -> Decision:
@@ -265,20 +248,10 @@ def _wrong_cases(stage: Stage) -> Refusal:
 def _rejection(
     stage: Stage, checks: list[Check], thresholds: Thresholds, staged: Staged, evidence: Evidence
 ) -> Decision:
-    failed = [check for check in checks if not check.passed]
-    if not failed:
+    if all(check.passed for check in checks):
         raise Refusal("invalid_report", f"The {stage} rule does not reject on this evidence.")
     # The gate is asked only to describe the part that ran.
     objective = thresholds.objective.model_copy(update=_NO_LIMITS)
     bare = replace(thresholds, objective=objective, minimum_valid_pairs=1)
-    return promotion.decide(bare, evidence, staged.sizes).model_copy(
-        update={
-            "accepted": False,
-            "route": None,
-            "checks": checks,
-            "reasons": [f"{check.name}: {check.message}." for check in failed],
-            "retry": [_RETRY[stage]],
-            "cases_needed": None,
-            "warnings": [],
-        }
-    )
+    rejected = {"accepted": False, "route": None, "checks": checks, "cases_needed": None}
+    return promotion.decide(bare, evidence, staged.sizes).model_copy(update=rejected)

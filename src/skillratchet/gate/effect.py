@@ -1,4 +1,4 @@
-"""The size and significance of a paired difference, and what a reader should know of it."""
+"""The size and significance of a paired difference, overall and by family."""
 
 import math
 from collections import defaultdict
@@ -6,12 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
-from skillratchet.base.model import Notice
 from skillratchet.contracts.decision import Bounds, FamilyOutcome, Method, Statistics, TwoSided
 from skillratchet.contracts.objective import PASS_RATE, TestName, Unit
 from skillratchet.contracts.runs import PairedOutcomes
 from skillratchet.gate.metrics import SCALE, column_values
-from skillratchet.gate.pairing import PairedCase, count_outcomes
+from skillratchet.gate.pairing import PairedCase
 from skillratchet.gate.versions import Rules
 from skillratchet.stats.mcnemar import Tail, mcnemar, tango_interval, two_sided
 
@@ -84,7 +83,7 @@ class Effect:
     def _clipped(
         self, interval: tuple[float, float], test: TestName, confidence: float, alpha: float
     ) -> tuple[float, float]:
-        """As rules 2 recorded it: it crosses zero unless the test has shown a direction."""
+        """The interval as rules 2 recorded it: across zero, unless a direction was shown."""
         low, high = interval
         if self.harm is None:
             return low, high
@@ -151,57 +150,20 @@ def family_outcomes(cases: list[PairedCase], column: str, sign: int) -> list[Fam
     for case in cases:
         if case.family:
             families[case.family].append(case)
-    return [
-        FamilyOutcome(
-            family=family,
-            cases=len(members),
-            gain=round(math.fsum(case_gain(case, column, sign) for case in members), 12),
-            **count_outcomes(members).model_dump(),
-        )
-        for family, members in sorted(families.items())
-    ]
+    return [_outcome(name, members, column, sign) for name, members in sorted(families.items())]
 
 
-def effect_notices(
-    effect: Effect, families: list[FamilyOutcome], sign: int, test: TestName, alpha: float
-) -> list[Notice]:
-    """What a reader should know before trusting this effect."""
-    notices = []
-    total = sign * float(effect.difference) * effect.cases
-    top = max(families, key=lambda family: family.gain, default=None)
-    if top and top.cases > 1 and top.gain > total / 2 > 0 and top.cases < effect.cases:
-        elsewhere = (total - top.gain) / (effect.cases - top.cases)
-        if elsewhere < total / effect.cases / 2:
-            share = "all" if top.gain >= total - 1e-9 else f"{top.gain / total:.0%}"
-            notices.append(
-                Notice(
-                    code="gain_in_one_family",
-                    message=f"The gain rests on one family: {top.family} gives {share} of it, "
-                    f"with {top.cases} of {effect.cases} cases.",
-                )
-            )
-    grouped = effect.unit == "family" and effect.units < effect.cases
-    largest = max(families, key=lambda family: family.cases, default=None)
-    if grouped and largest and largest.cases > effect.cases * max(1 / 4, 3 / effect.units):
-        message = (
-            f"Family {largest.family} has {largest.cases:,} of the {effect.cases:,} cases and is "
-            "one unit, so the estimate says little of other families. Add cases from those."
-        )
-        notices.append(Notice(code="dominant_family", message=message))
-    if not effect.has_interval:
-        message = f"No interval for {effect.metric} can be trusted with so few independent cases."
-        notices.append(Notice(code="no_interval", message=message))
-    if grouped and not can_be_significant(effect.units, test, alpha):
-        notices.append(Notice(code="too_few_families", message=too_few_families(effect.units)))
-    if effect.method == "within_case_permutation":
-        notices.append(
-            Notice(
-                code="unequal_trials",
-                message="The sides ran different numbers of trials, so the p-value speaks of "
-                "these cases only. Read the interval for cases like them.",
-            )
-        )
-    return notices
+def _outcome(family: str, cases: list[PairedCase], column: str, sign: int) -> FamilyOutcome:
+    verdicts = [(one.passed, other.passed) for case in cases for one, other in case.pairs()]
+    return FamilyOutcome(
+        family=family,
+        cases=len(cases),
+        gain=round(math.fsum([case_gain(case, column, sign) for case in cases]), 12),
+        repairs=verdicts.count((False, True)),
+        regressions=verdicts.count((True, False)),
+        preserved_successes=verdicts.count((True, True)),
+        unresolved_failures=verdicts.count((False, False)),
+    )
 
 
 def can_be_significant(units: int, test: TestName, alpha: float) -> bool:

@@ -14,8 +14,14 @@ from skillratchet.contracts.objective import Unit
 from skillratchet.contracts.runs import PairedOutcomes
 from skillratchet.gate.effect import Effect, effect_of_counts, sides_of
 from skillratchet.gate.legacy_estimates import effect_on_mean
-from skillratchet.gate.metrics import PASSED, SCALE, MetricSpec, scaled
-from skillratchet.gate.pairing import PairedCase, copies_of, count_outcomes, unit_names
+from skillratchet.gate.metrics import PASSED, SCALE, MetricSpec, column_values
+from skillratchet.gate.pairing import (
+    PairedCase,
+    copies_of,
+    count_outcomes,
+    repeated_inputs,
+    unit_names,
+)
 from skillratchet.gate.versions import Estimation, Rules
 from skillratchet.stats.mcnemar import Tail, mcnemar, tango_interval
 
@@ -28,7 +34,7 @@ class _Sample:
     """One entry for each distinct case, however many ids it has."""
 
     values: list[Sides]
-    weights: list[Fraction]
+    weights: list[Fraction | int]
     """What a case's mean is multiplied by: 1, or in a total its trials."""
     units: list[list[int]]
     """Positions of the cases in each unit."""
@@ -46,9 +52,13 @@ def effect_of_cases(
     """`cases` have no gaps, and at least one pair has the metric's column on both sides."""
     if rules.estimation is None:
         return effect_on_mean(rules, cases, spec.column, sign, unit)
+    counted = None
+    is_single = all(len(case.parent) == len(case.candidate) == 1 for case in cases)
+    if spec.column == PASSED and is_single and not repeated_inputs(rules, cases):
+        counted = effect_of_counts(rules, count_outcomes(cases), sign)
+    if counted and unit == "case":
+        return counted
     sample = _sample(rules, cases, spec, unit)
-    single = spec.column == PASSED and all(len(p) == len(c) == 1 for p, c in sample.values)
-    counted = effect_of_counts(rules, count_outcomes(cases), sign) if single else None
     if counted and len(sample.units) == len(cases):
         return replace(counted, unit=unit)
     estimate = _of_medians if spec.aggregate == "median" else partial(_of_means, rules, spec)
@@ -61,8 +71,11 @@ def effect_of_cases(
 def effect_of_totals(
     rules: Rules, outcomes: PairedOutcomes, units: int | None, sign: int
 ) -> Effect:
-    """Where the pairs are known to come from fewer `units`, each unit's pairs may all agree. So the
-    counts shrink to that many units, rounded towards a tie."""
+    """The effect on the pass rate, from counts alone.
+
+    Where the pairs are known to come from fewer `units`, each unit's pairs may all agree. So the
+    counts shrink to that many units, rounded towards a tie.
+    """
     whole = effect_of_counts(rules, outcomes, sign)
     if rules.estimation is None or units is None or units >= outcomes.total:
         return whole
@@ -88,9 +101,9 @@ def effect_of_totals(
 
 def _paired_values(case: PairedCase, column: str) -> Sides:
     """Totals compare only over the same trials."""
-    pairs = [(scaled(one, column), scaled(other, column)) for one, other in case.pairs()]
-    whole = [(one, other) for one, other in pairs if one is not None and other is not None]
-    return [one for one, _ in whole], [other for _, other in whole]
+    whole = [pair for pair in case.pairs() if len(column_values(pair, column)) == 2]
+    parent, candidate = (column_values([pair[side] for pair in whole], column) for side in (0, 1))
+    return parent, candidate
 
 
 def _sample(rules: Rules, cases: list[PairedCase], spec: MetricSpec, unit: Unit) -> _Sample:
@@ -100,12 +113,15 @@ def _sample(rules: Rules, cases: list[PairedCase], spec: MetricSpec, unit: Unit)
     cases = [case for case, _ in measured]
     names, units = unit_names(rules, cases, unit), defaultdict(list)
     values: list[Sides] = []
-    weights, one = [], Fraction(1)
+    weights: list[Fraction | int] = []
     for copies in copies_of(rules, cases):
-        parent, candidate = ([v for n in copies for v in measured[n][1][side]] for side in (0, 1))
+        parent, candidate = measured[copies[0]][1]
+        for position in copies[1:]:
+            parent += measured[position][1][0]
+            candidate += measured[position][1][1]
         units[names[copies[0]]].append(len(values))
         values.append((parent, candidate))
-        weights.append(Fraction(len(parent), len(copies)) if is_total else one)
+        weights.append(Fraction(len(parent), len(copies)) if is_total else 1)
     return _Sample(values, weights, list(units.values()), len(cases))
 
 

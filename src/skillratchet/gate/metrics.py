@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from decimal import Decimal
 from fractions import Fraction
+from itertools import chain
 from typing import Literal, NamedTuple
 
 from skillratchet.base.errors import Refusal
@@ -25,13 +26,13 @@ _USUAL = {
     "cost": "total_cost",
     "collision": "collision_rate",
 }
-OPERATORS = {
-    "<": (operator.lt, "below"),
-    "<=": (operator.le, "at most"),
-    "==": (operator.eq, "exactly"),
-    "!=": (operator.ne, "other than"),
-    ">=": (operator.ge, "at least"),
-    ">": (operator.gt, "above"),
+_OPERATORS = {
+    "<": operator.lt,
+    "<=": operator.le,
+    "==": operator.eq,
+    "!=": operator.ne,
+    ">=": operator.ge,
+    ">": operator.gt,
 }
 
 
@@ -45,25 +46,29 @@ def exact(number: float) -> Fraction:
     return Fraction(str(number))
 
 
-def holds(observed: Fraction, op: Operator, limit: Fraction) -> bool:
-    return bool(OPERATORS[op][0](observed, limit))
+def holds(observed: Fraction | int, op: Operator, limit: Fraction | int) -> bool:
+    return bool(_OPERATORS[op](observed, limit))
 
 
 def bound_of(rule: HardConstraint, parent: Metrics) -> Fraction:
     return exact(rule.value) + (parent[rule.metric] if rule.relative_to else 0)
 
 
-def scaled(trial: Trial, column: str) -> int | None:
-    if column == PASSED:
-        return None if trial.passed is None else trial.passed * SCALE
-    value = trial.values.get(column)
-    if value is None:
-        return None
-    return int(value) * SCALE if value == int(value) else round(Decimal(str(value)) * SCALE)
-
-
 def column_values(trials: Iterable[Trial], column: str) -> list[int]:
-    return [value for trial in trials if (value := scaled(trial, column)) is not None]
+    """The column's values as whole numbers of 1 / `SCALE`, without the blanks."""
+    if column == PASSED:
+        return [trial.passed * SCALE for trial in trials if trial.passed is not None]
+    return [_scaled(value) for trial in trials if (value := trial.values.get(column)) is not None]
+
+
+def _scaled(value: float) -> int:
+    """The decimal that was written, as a whole number of 1 / `SCALE`."""
+    if value == (whole := int(value)):
+        return whole * SCALE
+    # A decimal of up to 15 digits is the only such decimal that gives its float.
+    if abs(value) < 1000 and (near := round(value * SCALE)) / SCALE == value:
+        return near
+    return round(Decimal(str(value)) * SCALE)
 
 
 def columns_of(cases: Iterable[Sequence[Trial]]) -> set[str]:
@@ -88,29 +93,30 @@ def from_trials(cases: Sequence[Sequence[Trial]], also: Iterable[str] = ()) -> M
     """One side's usual metrics, and any of `also` that its columns allow. Means are per case."""
     columns = columns_of(cases)
     names = [PASS_RATE, *(_USUAL.get(column, column) for column in sorted(columns)), *also]
-    metrics = {}
-    for name in dict.fromkeys(names):
-        if spec := spec_for(name, columns):
-            values = [v for trials in cases if (v := column_values(trials, spec.column))]
-            if values:
-                metrics[name] = _aggregate(values, spec.aggregate) / SCALE
-    return metrics
+    specs = {name: spec_for(name, columns) for name in names}
+    found = {name: _aggregate(cases, spec) for name, spec in specs.items() if spec}
+    return {name: value / SCALE for name, value in found.items() if value is not None}
 
 
-def _aggregate(cases: list[list[int]], aggregate: Aggregate) -> Fraction:
-    if aggregate == "total":
-        return Fraction(sum(map(sum, cases)))
-    if aggregate == "median":
-        ordered = sorted(value for values in cases for value in values)
-        return Fraction(ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2], 2)
+def _aggregate(cases: Sequence[Sequence[Trial]], spec: MetricSpec) -> Fraction | None:
+    if not (values := column_values(chain.from_iterable(cases), spec.column)):
+        return None
+    if spec.aggregate == "total":
+        return Fraction(sum(values))
+    if spec.aggregate == "median":
+        values.sort()
+        return Fraction(values[len(values) // 2] + values[(len(values) - 1) // 2], 2)
+    if len(values) == len(cases) * max(map(len, cases)):  # every case has equally many
+        return Fraction(sum(values), len(values))
+    by_case = [own for trials in cases if (own := column_values(trials, spec.column))]
     sums: dict[int, int] = defaultdict(int)
-    for values in cases:
-        sums[len(values)] += sum(values)
-    return sum((Fraction(total, n) for n, total in sums.items()), Fraction()) / len(cases)
+    for own in by_case:
+        sums[len(own)] += sum(own)
+    return sum((Fraction(total, n) for n, total in sums.items()), Fraction()) / len(by_case)
 
 
 def from_counts(outcomes: PairedOutcomes) -> tuple[Metrics, Metrics]:
-    """The parent's and the candidate's."""
+    """The parent's rates and the candidate's."""
     kept, total = outcomes.preserved_successes, outcomes.total
     return (
         {PASS_RATE: Fraction(kept + outcomes.regressions, total), REGRESSION_RATE: Fraction()},

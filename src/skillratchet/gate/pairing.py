@@ -1,4 +1,7 @@
-"""Two runs paired by case and trial, and the independent units that the pairs form."""
+"""Two runs paired by case and trial, and the independent units that the pairs form.
+
+A unit is a family of related cases, or else one case. A claim about other cases counts only units.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,16 +10,14 @@ from typing import Protocol
 
 from skillratchet.base.canonical import label_key
 from skillratchet.base.errors import Refusal
-from skillratchet.base.model import Notice
-from skillratchet.base.phrases import count, join_truncated
 from skillratchet.contracts.objective import Unit
 from skillratchet.contracts.runs import CaseResult, PairedOutcomes, Run, Trial
 from skillratchet.gate.case_identity import match
 from skillratchet.gate.versions import Rules
 
-# Two runs set side by side, case by case and trial by trial.
-
-ABSENT = Trial(None, "no result")
+_ABSENT = Trial(None, "no result")
+UnitName = tuple[bool, str]
+"""Whether the unit is a family, and that family's name or else a case's id."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,11 +54,11 @@ class Pairing:
         return self.infrastructure_failures + self.missing_pairs
 
     def gap_ids(self) -> list[str]:
-        return [case.id for case in self.cases if not is_complete(case)]
+        return [case.id for case in self.cases if not _is_complete(case)] if self.gaps else []
 
 
-def is_complete(case: PairedCase) -> bool:
-    return all(trial.passed is not None for side in (case.parent, case.candidate) for trial in side)
+def _is_complete(case: PairedCase) -> bool:
+    return None not in [trial.passed for trial in case.parent + case.candidate]
 
 
 def pair_runs(parent: Run, candidate: Run) -> Pairing:
@@ -67,13 +68,13 @@ def pair_runs(parent: Run, candidate: Run) -> Pairing:
     taken = set(matched.values())
     parent_only = [case for i, case in enumerate(left) if i not in matched]
     candidate_only = [case for j, case in enumerate(right) if j not in taken]
-    extra = _extra_trials(left, right) | _extra_trials(right, left)
+    extra = _extra_trials(left, right)
     cases = [
         *(_paired(one, other, extra) for one, other in both),
         *(_paired(case, replace(case, trials={}), set()) for case in parent_only),
         *(_paired(replace(case, trials={}), case, set()) for case in candidate_only),
     ]
-    gaps = Counter(gap for case in cases if not is_complete(case) for gap in _gaps(case))
+    gaps = Counter(gap for case in cases if not _is_complete(case) for gap in _gaps(case))
     return Pairing(
         cases=cases,
         infrastructure_failures=gaps["failure"],
@@ -101,28 +102,35 @@ def _numbered_alike(*sides: list[CaseResult]) -> list[list[CaseResult]]:
     ]
 
 
-def _extra_trials(side: list[CaseResult], other: list[CaseResult]) -> set[int]:
-    """Trials that one side ran for every case. A rerun of chosen cases is a missing pair."""
-    own = _labels(side) - _labels(other)
-    return {label for label in own if all(label in case.trials for case in side)}
+def _extra_trials(left: list[CaseResult], right: list[CaseResult]) -> set[int]:
+    """Trials that one side alone ran, for every case. A rerun of chosen cases is a missing pair."""
+    in_left = _labels(left)
+    return {
+        label
+        for label in in_left ^ _labels(right)
+        if all(label in case.trials for case in (left if label in in_left else right))
+    }
 
 
 def _paired(one: CaseResult, other: CaseResult, extra: set[int]) -> PairedCase:
-    if one.family and other.family and label_key(one.family) != label_key(other.family):
+    own, others = one.family, other.family
+    if own != others and own and others and label_key(own) != label_key(others):
         raise Refusal(
             "invalid_report",
-            f"Case {one.id} is in family {one.family} in the parent's results and in "
-            f"{other.family} in the candidate's. Make the two agree.",
+            f"Case {one.id} is in family {own} in the parent's results and in "
+            f"{others} in the candidate's. Make the two agree.",
         )
     labels = sorted((one.trials.keys() | other.trials.keys()) - extra)
-    parent, candidate = (
-        [side.trials.get(label, ABSENT) for label in labels]
-        + [side.trials[label] for label in sorted(extra) if label in side.trials]
-        for side in (one, other)
-    )
+    parent, candidate = [], []
+    for label in labels:
+        parent.append(one.trials.get(label, _ABSENT))
+        candidate.append(other.trials.get(label, _ABSENT))
+    if extra:
+        for trials, side in ((parent, one), (candidate, other)):
+            trials += [side.trials[label] for label in sorted(extra & side.trials.keys())]
     return PairedCase(
         one.id,
-        one.family or other.family,
+        own or others,
         one.tags or other.tags,
         parent,
         candidate,
@@ -134,7 +142,7 @@ def _paired(one: CaseResult, other: CaseResult, extra: set[int]) -> PairedCase:
 
 def _gaps(case: PairedCase) -> Iterator[str]:
     for one, other in case.pairs():
-        if one is ABSENT or other is ABSENT:
+        if one is _ABSENT or other is _ABSENT:
             yield "missing"
         elif one.passed is None or other.passed is None:
             yield "failure"
@@ -147,7 +155,7 @@ def without_gaps(cases: Iterable[PairedCase]) -> list[PairedCase]:
     """Only the pairs that have a verdict on both sides."""
     kept = []
     for case in cases:
-        if is_complete(case):
+        if _is_complete(case):
             kept.append(case)
         elif pairs := [p for p in case.pairs() if None not in (p[0].passed, p[1].passed)]:
             parent, candidate = (
@@ -165,7 +173,7 @@ def with_gaps_filled(
     """Each trial with no verdict is replaced by its side's stand-in."""
     return [
         case
-        if is_complete(case)
+        if _is_complete(case)
         else replace(
             case,
             parent=[parent if t.passed is None else t for t in case.parent],
@@ -187,24 +195,19 @@ def count_outcomes(cases: Iterable[PairedCase]) -> PairedOutcomes:
 
 def changed_cases(cases: Iterable[PairedCase]) -> tuple[list[str], list[str]]:
     """The ids of the cases that passed more often, and of those that passed less often."""
-    net = {
-        case.id: sum(
-            other.passed - one.passed
-            for one, other in case.pairs()
-            if one.passed is not None and other.passed is not None
-        )
-        for case in cases
-    }
+    net = {}
+    for case in cases:
+        change = 0
+        for one, other in case.pairs():
+            if one.passed is not None and other.passed is not None:
+                change += other.passed - one.passed
+        net[case.id] = change
     return sorted(k for k, n in net.items() if n > 0), sorted(k for k, n in net.items() if n < 0)
 
 
-# Which cases are independent of one another. A claim about other cases counts only those.
-
-UnitName = tuple[bool, str]
-"""Whether the unit is a family, and that family's name or else a case's id."""
-
-
 class Grouped(Protocol):
+    """What decides the unit that a case belongs to."""
+
     @property
     def id(self) -> str: ...
     @property
@@ -224,6 +227,13 @@ def copies_of(rules: Rules, cases: Sequence[Grouped]) -> list[list[int]]:
     return list(groups.values())
 
 
+def repeated_inputs(rules: Rules, cases: Sequence[Grouped]) -> list[list[int]]:
+    """The groups of `copies_of` that have more than one case."""
+    if not any(case.input for case in cases):
+        return []
+    return [copies for copies in copies_of(rules, cases) if len(copies) > 1]
+
+
 def unit_names(rules: Rules, cases: Sequence[Grouped], unit: Unit | None) -> list[UnitName]:
     """Each case's unit. Families that share an input are one unit."""
     names: list[UnitName] = []
@@ -240,11 +250,10 @@ def unit_names(rules: Rules, cases: Sequence[Grouped], unit: Unit | None) -> lis
             name = joined[name]
         return name
 
-    for copies in copies_of(rules, cases):
-        if len(copies) > 1:
-            *others, kept = sorted({root(names[position]) for position in copies})
-            joined.update(dict.fromkeys(others, kept))
-    return [root(name) for name in names]
+    for copies in repeated_inputs(rules, cases):
+        *others, kept = sorted({root(names[position]) for position in copies})
+        joined.update(dict.fromkeys(others, kept))
+    return [root(name) for name in names] if joined else names
 
 
 def count_units(rules: Rules, cases: Sequence[Grouped], unit: Unit | None) -> int:
@@ -265,7 +274,9 @@ def unit_for(cases: Sequence[Grouped], registered: Unit | None) -> Unit:
 
 def usable(rules: Rules, cases: list[PairedCase], unit: Unit) -> list[PairedCase]:
     """A family's sides must be able to trade places, so its unpaired trials are left out."""
-    if unit == "case" or count_units(rules, cases, unit) == len(copies_of(rules, cases)):
+    if unit == "case" or all(len(case.parent) == len(case.candidate) for case in cases):
+        return cases
+    if count_units(rules, cases, unit) == len(copies_of(rules, cases)):
         return cases
     return [
         replace(case, parent=case.parent[: case.paired], candidate=case.candidate[: case.paired])
@@ -273,15 +284,3 @@ def usable(rules: Rules, cases: list[PairedCase], unit: Unit) -> list[PairedCase
         else case
         for case in cases
     ]
-
-
-def copy_notices(rules: Rules, cases: Sequence[Grouped]) -> list[Notice]:
-    repeated = [copies for copies in copies_of(rules, cases) if len(copies) > 1]
-    if not repeated:
-        return []
-    example = join_truncated((cases[position].id for position in repeated[0]), 3)
-    message = (
-        f"{sum(map(len, repeated)):,} cases share {count(len(repeated), 'input')} ({example}, for "
-        "one). Cases with the same input and files count as repeats of one case."
-    )
-    return [Notice(code="identical_inputs", message=message)]

@@ -1,4 +1,7 @@
-"""The pool's rounds: which cases and mixes each one runs, and its results as numbers."""
+"""The pool's rounds: which cases and mixes of edits each one runs, and its results as numbers.
+
+Every draw comes from a hash of the seed and the round's number, so an audit makes the same draws.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -20,10 +23,13 @@ from skillratchet.stats import sampling
 from skillratchet.stats.binomial import Floats
 from skillratchet.stats.sampling import Stream
 
-# A finished round as numbers: which side had each edit, and how well each side did.
-
 FIRST, SECOND, BOTH, NEITHER = "1", "2", "=", "."
 _RATES = (PASSED, "score", "collision")
+Sides = tuple[set[str], set[str]]
+_GOLDEN = 0.6180339887498949
+"""Steps of this size spread most evenly over a circle, so rounds take the cases in turn."""
+_KEYS = 2**32
+_FEW_EDITS = 4
 
 
 def has_values_by_case(objective: Objective) -> bool:
@@ -31,18 +37,20 @@ def has_values_by_case(objective: Objective) -> bool:
 
 
 def edits_on(plan: Plan, pair: PlannedPair, side: int) -> list[str]:
-    """Those in a pair's first call, for side 0, or in its second."""
+    """The edits in a pair's first call, for side 0, or in its second."""
     marks = (FIRST, SECOND)[side], BOTH
     return [name for name, mark in zip(plan.edits, pair.sides, strict=True) if mark in marks]
 
 
 def version_on(pair: PlannedPair, side: int) -> Version:
-    """Enough of it to find its call. A plan does not keep its size."""
+    """Enough of a side's version to find its call. A plan does not keep the size."""
     return Version(fingerprint=pair.fingerprints[side], manifest=pair.manifests[side], bytes=0)
 
 
 @dataclass(frozen=True)
 class Round:
+    """A finished round: which side had each edit, and how well each side did."""
+
     plan: Plan
     values: Floats
     """A row for each pair, in which higher is better. It is NaN where a side has no value."""
@@ -94,14 +102,13 @@ def level_without_edits(rounds: Sequence[Round], effects: Mapping[str, float]) -
 
 
 def signed_values(objective: Objective, results: RoundResults, pairs: int) -> tuple[Floats, bool]:
-    """As `Round` holds them, and whether they are of a rate. A total is taken over `pairs`."""
+    """`Round.values`, and whether they are of a rate. A total is taken over `pairs`."""
     spec = spec_for(objective.primary_metric, columns_of(results.pairs))
     values = np.array([_values_of(spec, pair) for pair in results.pairs], float).reshape(-1, 2)
     is_total = spec is not None and spec.aggregate == "total"
     is_rate = spec is not None and spec.column in _RATES and not (values > 1).any()
-    return sign_of(objective.direction) * (
-        pairs if is_total else 1
-    ) * values, is_rate and not is_total
+    scale = sign_of(objective.direction) * (pairs if is_total else 1)
+    return scale * values, is_rate and not is_total
 
 
 def _values_of(spec: MetricSpec | None, pair: Sequence[Trial]) -> list[float | None]:
@@ -112,17 +119,6 @@ def _values_of(spec: MetricSpec | None, pair: Sequence[Trial]) -> list[float | N
         return [float(bool(trial.passed)) for trial in pair]
     broken = 0.0 if spec.column == "score" else None
     return [broken if trial.passed is None else trial.values.get(spec.column) for trial in pair]
-
-
-# Which train cases a round runs, and which edits each of their two calls has.
-#
-# Every draw comes from a hash of the seed and the round's number, so an audit makes the same.
-
-Sides = tuple[set[str], set[str]]
-_GOLDEN = 0.6180339887498949
-"""Steps of this size spread most evenly over a circle, so rounds take the cases in turn."""
-_KEYS = 2**32
-_FEW_EDITS = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -224,7 +220,7 @@ def whole_draft(contest: Contest, draft: Collection[str], case: str) -> Sides:
 
 
 def _workable(contest: Contest, sides: Sides, case: str) -> Sides:
-    """Without an edit that lacks what it needs, or that would be tested on its own case."""
+    """Drop each edit that lacks what it needs, or that would be tested on its own case."""
     for name in contest.edits:
         for side in sides if contest.needs[name] else ():
             if not contest.needs[name] <= side:

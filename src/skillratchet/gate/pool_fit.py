@@ -1,4 +1,7 @@
-"""Each edit's effect, fitted from the pool's rounds, and what that means for the edit."""
+"""Each edit's effect, fitted from all the pairs that it was tested in.
+
+By its fit, an edit is settled, in the draft, a clear loser, or still in doubt.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from statistics import median
@@ -11,10 +14,9 @@ from skillratchet.gate.versions import PoolRules
 from skillratchet.stats.binomial import Floats
 from skillratchet.stats.regression import Prior, joint_fit, upside_of
 
-# Each edit's effect, from all the pairs that it was tested in.
-
 _IMAGINED_PAIRS, _IMAGINED_VARIANCE = 10, 0.3
 """A few pairs that never differ must not pass for an agent with no noise."""
+_Z = 1.96
 
 
 def fit(
@@ -104,17 +106,13 @@ def _rounded(number: float) -> float:
     return float(f"{number:.6g}")
 
 
-# What a fit means for each edit: settled, in the draft, a clear loser, or still in doubt.
-
-_Z = 1.96
-
-
 def settled(rules: PoolRules, contest: Contest, fit: Fit) -> list[str]:
     """The clear winners. Later edits are written for, and tested on, the best with these."""
     sure = _winners(contest, fit, lambda estimate: estimate.chance >= rules.settled_chance)
     kept: list[str] = []
     for name in contest.edits:
-        kept += [name] * (name in sure and contest.needs[name] <= {*kept})
+        if name in sure and contest.needs[name] <= {*kept}:
+            kept.append(name)
     return kept
 
 
@@ -123,7 +121,7 @@ def for_the_draft(
 ) -> list[str]:
     """The surest first. The better the draft's chance `at_the_gate`, the surer the next must be.
 
-    So a night that found plenty carries few passengers, and one that found little keeps its hopes.
+    So a night that found plenty carries few idle edits, and one that found little keeps its hopes.
     """
 
     def is_likely(estimate: Estimate) -> bool:
@@ -158,7 +156,7 @@ def _winners(contest: Contest, fit: Fit, qualifies: Callable[[Estimate], bool]) 
 
 
 def has_lost(rules: PoolRules, estimate: Estimate, min_delta: float) -> bool:
-    """It very likely does not help, and its own pairs rule out a gain worth having."""
+    """Whether an edit very likely does not help, and its own pairs rule out a worthwhile gain."""
     return estimate.chance < rules.lost_chance and (
         estimate.measured + _Z * estimate.error < min_delta
     )

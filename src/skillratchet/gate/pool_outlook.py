@@ -84,14 +84,14 @@ class Outlook:
         return Gain(own.mean + shared / total * surprise, max(0, own.variance - shared**2 / total))
 
     def chance(self, edits: Collection[str]) -> float:
-        """Of passing the gate's test of the primary metric. Its other limits are not foreseen."""
-        if not edits:
-            return 0
+        """The chance of passing the test of the primary metric. Other limits are not foreseen."""
+        is_possible = not self._z or 0.5 ** (self.units + 1) <= self.thresholds.alpha
+        if not edits or not is_possible:
+            return 0.0
         gain = self.gain(edits)
         noise = self._noise(gain.mean)
         bar = max(self.thresholds.min_delta, self._z * math.sqrt(noise))
-        is_possible = not self._z or 0.5 ** (self.units + 1) <= self.thresholds.alpha
-        return _NORMAL.cdf((gain.mean - bar) / math.sqrt(gain.variance + noise)) * is_possible
+        return _NORMAL.cdf((gain.mean - bar) / math.sqrt(gain.variance + noise))
 
     def cases_needed(self, edits: Collection[str]) -> int | None:
         gain = self.gain(edits).mean
@@ -105,7 +105,7 @@ class Outlook:
     @property
     def _z(self) -> float:
         is_tested = self.thresholds.objective.statistics.test != "none"
-        return _NORMAL.inv_cdf(1 - self.thresholds.alpha) * is_tested
+        return _NORMAL.inv_cdf(1 - self.thresholds.alpha) if is_tested else 0
 
     def _noise(self, gain: float) -> float:
         """The variance of a validation's result. A gain falls on whole units."""

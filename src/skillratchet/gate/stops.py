@@ -10,6 +10,13 @@ from skillratchet.gate.metrics import dollars
 from skillratchet.gate.versions import Rules
 
 
+class Stop(NamedTuple):
+    """Why a search has ended, as it is recorded and shown."""
+
+    rule: str
+    message: str
+
+
 @dataclass
 class Progress:
     """Running totals over one experiment."""
@@ -27,85 +34,109 @@ class Progress:
     case_gain: float = 0
     family_gains: dict[str, float] = field(default_factory=dict)
     noise: Noise | None = None
-    declared: "Stop | None" = None
+    declared: Stop | None = None
+    """A stop that the ledger records, because these totals cannot show it."""
+
+    @property
+    def points_gained(self) -> float:
+        return max(0.0, round(100 * self.gain, 9))
 
 
-class Stop(NamedTuple):
+class Overrun(NamedTuple):
+    """A stop rule that applies, with the figure that reached its limit."""
+
     rule: str
-    message: str
+    used: float
+    limit: float
+    family: str = ""
+    """For `max_family_share`: the family that gives most of the gain."""
 
 
-def stop_for(rules: Rules, objective: Objective, progress: Progress) -> Stop | None:
+def first_overrun(rules: Rules, objective: Objective, progress: Progress) -> Overrun | None:
     noise = progress.noise
     found = {
-        "noise": noise_stop(rules, objective.min_delta, noise) if noise else None,
+        "noise": noise_overrun(rules, objective.min_delta, noise) if noise else None,
         "plateau": _plateau(objective, progress),
         "budget": _budget(objective, progress),
         "family_share": _one_family(objective, progress),
         "growth": _growth(objective, progress),
     }
-    return progress.declared or next(filter(None, (found[name] for name in rules.stop_rules)), None)
+    return next(filter(None, (found[name] for name in rules.stop_rules)), None)
 
 
-def noise_stop(rules: Rules, min_delta: float, noise: Noise) -> Stop | None:
+def noise_overrun(rules: Rules, min_delta: float, noise: Noise) -> Overrun | None:
     effect = min_delta or rules.default_effect
     size = max(noise.spread, abs(noise.gap or 0) if noise.drift else 0)
-    if size <= effect:
-        return None
-    return Stop(
-        "noise",
-        f"Two runs of one skill differ by about {100 * size:.1f} points, which is more than the "
-        f"{100 * effect:g}-point effect to be detected.",
-    )
+    return Overrun("noise", size, effect) if size > effect else None
 
 
-def _plateau(objective: Objective, progress: Progress) -> Stop | None:
-    if progress.consecutive_rejections < objective.plateau_limit:
-        return None
-    limit = objective.plateau_limit
-    what = "A candidate was" if limit == 1 else f"{limit:,} candidates in a row were"
-    return Stop("plateau", f"{what} rejected, which is all that `plateau_limit` allows.")
+def _plateau(objective: Objective, progress: Progress) -> Overrun | None:
+    rejections, limit = progress.consecutive_rejections, objective.plateau_limit
+    return Overrun("plateau", rejections, limit) if rejections >= limit else None
 
 
-def _budget(objective: Objective, progress: Progress) -> Stop | None:
-    decided = 0 if progress.undecided else progress.staged
-    calls, cost = progress.calls, round(progress.cost, 9)
-    for rule, what, used, limit in (
-        (
-            "max_candidates",
-            f"tried {count(decided, 'candidate')}",
-            decided,
-            objective.max_candidates,
-        ),
-        ("max_calls", f"made {count(calls, 'call')}", calls, objective.max_calls),
-        ("max_cost", f"spent {dollars(cost)}", cost, objective.max_cost),
+def _budget(objective: Objective, progress: Progress) -> Overrun | None:
+    for rule, used, limit in (
+        ("max_candidates", 0 if progress.undecided else progress.staged, objective.max_candidates),
+        ("max_calls", progress.calls, objective.max_calls),
+        ("max_cost", round(progress.cost, 9), objective.max_cost),
     ):
         if limit is not None and used and used >= limit:
-            allowed = dollars(limit) if rule == "max_cost" else f"{limit:,}"
-            return Stop(rule, f"The experiment has {what}, and its `{rule}` is {allowed}.")
+            return Overrun(rule, used, limit)
     return None
 
 
-def _one_family(objective: Objective, progress: Progress) -> Stop | None:
-    if objective.max_family_share is None or progress.case_gain <= 0 or not progress.family_gains:
+def _one_family(objective: Objective, progress: Progress) -> Overrun | None:
+    limit = objective.max_family_share
+    if limit is None or progress.case_gain <= 0 or not progress.family_gains:
         return None
     family, gain = max(progress.family_gains.items(), key=lambda item: item[1])
     share = round(min(1.0, gain / progress.case_gain), 9)
-    if share <= objective.max_family_share:
-        return None
-    return Stop(
-        "max_family_share",
-        f"Family {family} gives {share:.0%} of the accepted gain; the limit is "
-        f"{objective.max_family_share:.0%}.",
-    )
+    return Overrun("max_family_share", share, limit, family) if share > limit else None
 
 
-def _growth(objective: Objective, progress: Progress) -> Stop | None:
-    limit, points = objective.max_growth_per_point, max(0.0, round(100 * progress.gain, 9))
-    if limit is None or progress.growth <= limit * points:
+def _growth(objective: Objective, progress: Progress) -> Overrun | None:
+    limit = objective.max_growth_per_point
+    if limit is None or progress.growth <= limit * progress.points_gained:
         return None
-    return Stop(
-        "max_growth_per_point",
-        f"The skill grew by {progress.growth:,} bytes for {points:.1f} points of gain; the limit "
-        f"is {limit:,g} bytes a point.",
-    )
+    return Overrun("max_growth_per_point", progress.growth, limit)
+
+
+def stop_for(rules: Rules, objective: Objective, progress: Progress) -> Stop | None:
+    if progress.declared or not (found := first_overrun(rules, objective, progress)):
+        return progress.declared
+    return Stop(found.rule, _stop_message(found, progress))
+
+
+def noise_stop(rules: Rules, min_delta: float, noise: Noise) -> Stop | None:
+    found = noise_overrun(rules, min_delta, noise)
+    return Stop(found.rule, _stop_message(found, Progress())) if found else None
+
+
+def _stop_message(overrun: Overrun, progress: Progress) -> str:
+    rule, used, limit, family = overrun
+    match rule:
+        case "noise":
+            return (
+                f"Two runs of one skill differ by about {100 * used:.1f} points, which is more "
+                f"than the {100 * limit:g}-point effect to be detected."
+            )
+        case "plateau":
+            what = "A candidate was" if limit == 1 else f"{limit:,} candidates in a row were"
+            return f"{what} rejected, which is all that `plateau_limit` allows."
+        case "max_family_share":
+            return (
+                f"Family {family} gives {used:.0%} of the accepted gain; the limit is {limit:.0%}."
+            )
+        case "max_growth_per_point":
+            return (
+                f"The skill grew by {used:,} bytes for {progress.points_gained:.1f} points of "
+                f"gain; the limit is {limit:,g} bytes a point."
+            )
+        case "max_cost":
+            what, allowed = f"spent {dollars(used)}", dollars(limit)
+        case "max_calls":
+            what, allowed = f"made {count(int(used), 'call')}", f"{limit:,}"
+        case _:
+            what, allowed = f"tried {count(int(used), 'candidate')}", f"{limit:,}"
+    return f"The experiment has {what}, and its `{rule}` is {allowed}."

@@ -1,7 +1,4 @@
-"""What a comparison or a decision comes to, and how a metric moved.
-
-A change is always candidate minus parent, in the metric's own unit: 400 fewer tokens is -400.
-"""
+"""What a comparison or a decision comes to."""
 
 import math
 import re
@@ -9,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from skillratchet.base.phrases import points
 from skillratchet.contracts.decision import Check, Decision, Statistics
 from skillratchet.contracts.objective import PASS_RATE, REGRESSION_RATE
 from skillratchet.contracts.pool import Cut, Worth
@@ -20,6 +18,8 @@ Outcome = Literal["passed", "harm", "inconclusive"]
 RATES = (PASS_RATE, REGRESSION_RATE, "collision_rate")
 _MONEY = ("cost", "mean_cost", "median_cost", "total_cost")
 _LIMITS = ("constraint", "protected", "cost")
+FEWEST_UNITS = 10
+"""A handful of cases were picked and not sampled, so they speak for no others."""
 
 
 def finding_of(statistics: Statistics, sign: int, alpha: float) -> Finding:
@@ -41,13 +41,6 @@ def missed_limits(decision: Decision) -> list[Check]:
     return [check for check in decision.checks if not check.passed and check.kind in _LIMITS]
 
 
-def _was_as_far_off(check: Check) -> bool:
-    if check.parent is None or check.observed is None:
-        return False
-    was, now = check.parent - check.limit, check.observed - check.limit
-    return was * now >= 0 and abs(was) >= abs(now) and (was == now or bool(was and now))
-
-
 def final_outcome(thresholds: Thresholds, decision: Decision) -> Outcome:
     """Harm is a loss that the test confirms, or a limit that the edit made worse and missed."""
     if decision.accepted:
@@ -55,6 +48,20 @@ def final_outcome(thresholds: Thresholds, decision: Decision) -> Outcome:
     broken = not all(map(_was_as_far_off, missed_limits(decision)))
     is_loss = is_a_loss(decision.statistics, thresholds.sign, thresholds.alpha)
     return "harm" if is_loss or broken else "inconclusive"
+
+
+def _was_as_far_off(check: Check) -> bool:
+    """Whether the parent missed this limit on the same side, and by at least as much."""
+    if check.parent is None or check.observed is None:
+        return False
+    was, now = check.parent - check.limit, check.observed - check.limit
+    return was * now >= 0 and abs(was) >= abs(now) and (was == now or bool(was and now))
+
+
+def is_clipped(statistics: Statistics) -> bool:
+    """Whether its interval ends at zero under rules 2, which alone test harm with no bounds."""
+    is_of_rules_2 = statistics.p_worse is not None and statistics.bounds is None
+    return is_of_rules_2 and 0 in (statistics.interval or ())
 
 
 def name_of(metric: str) -> str:
@@ -84,24 +91,21 @@ def signed(difference: float, metric: str) -> str:
 
 def amount(difference: float, metric: str) -> str:
     """A change with its unit: "+2.5 points", or "-400 in median_tokens"."""
-    points = " points" * (metric in RATES)
-    return signed(difference, metric) + points + f" in {name_of(metric)}" * (metric != PASS_RATE)
+    unit = " points" if metric in RATES else ""
+    return f"{signed(difference, metric)}{unit}{_in_metric(metric)}"
 
 
 def size_of(difference: float, metric: str) -> str:
-    """The same with no sign, as a person says it: "25 points", "1 point", or "400 in tokens"."""
+    """A change with no sign, as a person says it: "25 points", "1 point", or "400 in tokens"."""
     if metric not in RATES:
         return amount(abs(difference), metric).removeprefix("+")
-    points = 100 * abs(difference)
-    number = f"{points:.1f}".removesuffix(".0") if points >= 0.1 else f"{points:.2g}"
-    unit = "point" if number == "1" else "points"
-    return f"{number} {unit}" + f" in {name_of(metric)}" * (metric != PASS_RATE)
+    size = abs(difference)
+    words = points(size) if 100 * size >= 0.1 else f"{100 * size:.2g} points"
+    return words + _in_metric(metric)
 
 
-def is_clipped(statistics: Statistics) -> bool:
-    """Whether its interval ends at zero under rules 2, which alone test harm with no bounds."""
-    is_of_rules_2 = statistics.p_worse is not None and statistics.bounds is None
-    return is_of_rules_2 and 0 in (statistics.interval or ())
+def _in_metric(metric: str) -> str:
+    return "" if metric == PASS_RATE else f" in {name_of(metric)}"
 
 
 def bound_sentence(statistics: Statistics) -> str:
@@ -128,7 +132,7 @@ def bound_sentence(statistics: Statistics) -> str:
 
 @dataclass(frozen=True)
 class Change:
-    """How one metric moved."""
+    """How one metric moved: candidate minus parent, so that 400 fewer tokens is -400."""
 
     metric: str
     parent: float
@@ -157,11 +161,8 @@ class Change:
 
     @property
     def difference(self) -> float:
-        return (
-            0.0
-            if math.isclose(self.parent, self.candidate, rel_tol=1e-14)
-            else self.candidate - self.parent
-        )
+        is_same = math.isclose(self.parent, self.candidate, rel_tol=1e-14)
+        return 0.0 if is_same else self.candidate - self.parent
 
     @property
     def movement(self) -> str:
@@ -204,7 +205,3 @@ def cut_sentence(cut: Cut, metric: str) -> str:
     if len(cut.parts) == 1:
         return f"With all else in place, the part that could go adds {size}."
     return f"Taken out together, {len(cut.parts):,} parts turned out to add {size}."
-
-
-FEWEST_UNITS = 10
-"""A handful of cases were picked and not sampled, so they speak for no others."""

@@ -1,4 +1,12 @@
-"""Every version of the rules, as a value."""
+"""Every version of the rules, as a value.
+
+A ledger event names the version that made it, and an audit replays it under that version. So a
+released version is never edited. To change a rule:
+
+1. If it is not a field of `Rules` yet, add one, and give version 1 the value that it always had.
+2. Add `replace(RULES_3, version=4, ...)` to `VERSIONS`, stating only what differs.
+3. Raise `RULES_VERSION`, so that new events are made under it.
+"""
 
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -7,11 +15,11 @@ from skillratchet.base import version
 from skillratchet.base.errors import Refusal
 from skillratchet.stats.mcnemar import ResamplingLimits
 
-# The pool's constants. Effects are given for a rate, so 0.01 is one point.
-
 
 @dataclass(frozen=True, kw_only=True)
 class PoolRules:
+    """The pool's constants. Effects are given for a rate, so 0.01 is one point."""
+
     # Which cases an edit is tested on.
     fewest_other_cases: int
     """An edit sits out the cases it was written from only if this many others remain."""
@@ -55,43 +63,9 @@ class PoolRules:
     """How far a draft's gain strays from the sum of its edits' effects, as a share of that sum."""
 
 
-POOL_1 = PoolRules(
-    fewest_other_cases=15,
-    results_remembered=12,
-    rarest_draw=0.1,
-    recheck_share=0.125,
-    swamped_rate=0.15,
-    thinned_shares=(1, 0.5, 0.25, 0.125),
-    effect_sizes=(0.006, 0.012, 0.022, 0.038, 0.062, 0.1, 0.16, 0.26, 0.42, 0.7),
-    size_weights=(0.18, 0.24, 0.23, 0.18, 0.1, 0.045, 0.015, 0.006, 0.003, 0.001),
-    size_width=0.25,
-    useless_share=0.4,
-    harmful_share=0.31,
-    prior_strength=10,
-    patchiness=0.4,
-    settled_chance=0.97,
-    kept_chances=(0.25, 0.8),
-    gate_chances=(0.8, 0.92),
-    least_effect=0.002,
-    least_share=0.3,
-    lost_chance=0.02,
-    misfit=0.3,
-)
-
-
-# Every version of the rules, as a value.
-#
-# A ledger event names the version that made it, and an audit replays it under that version. So a
-# released version is never edited. To change a rule:
-#
-# 1. If it is not a field of `Rules` yet, add one, and give version 1 the value that it always had.
-# 2. Add `replace(RULES_3, version=4, ...)` to `VERSIONS`, stating only what differs. 3. Raise
-# `RULES_VERSION`, so that new events are made under it.
-
-
 @dataclass(frozen=True, kw_only=True)
 class Estimation:
-    """The constants of `rules.estimating`."""
+    """The constants of `gate.estimating`."""
 
     draws: int
     """Resamples behind a median's test and interval, and the interval for uneven families."""
@@ -211,6 +185,29 @@ class Rules:
     review_min_words: int
     """A review counts only if a new point in it has this many words."""
 
+
+POOL_1 = PoolRules(
+    fewest_other_cases=15,
+    results_remembered=12,
+    rarest_draw=0.1,
+    recheck_share=0.125,
+    swamped_rate=0.15,
+    thinned_shares=(1, 0.5, 0.25, 0.125),
+    effect_sizes=(0.006, 0.012, 0.022, 0.038, 0.062, 0.1, 0.16, 0.26, 0.42, 0.7),
+    size_weights=(0.18, 0.24, 0.23, 0.18, 0.1, 0.045, 0.015, 0.006, 0.003, 0.001),
+    size_width=0.25,
+    useless_share=0.4,
+    harmful_share=0.31,
+    prior_strength=10,
+    patchiness=0.4,
+    settled_chance=0.97,
+    kept_chances=(0.25, 0.8),
+    gate_chances=(0.8, 0.92),
+    least_effect=0.002,
+    least_share=0.3,
+    lost_chance=0.02,
+    misfit=0.3,
+)
 
 RULES_1 = Rules(
     version=1,

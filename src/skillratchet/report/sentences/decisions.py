@@ -3,21 +3,20 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
-from skillratchet.base.phrases import count
-from skillratchet.contracts.decision import Check, Decision, Statistics
+from skillratchet.base.phrases import OPERATOR_WORDS, count
+from skillratchet.contracts.decision import Check, Decision
 from skillratchet.contracts.evaluation import PairwiseGrader
 from skillratchet.contracts.events import TestJudged
 from skillratchet.contracts.objective import PASS_RATE, Objective
 from skillratchet.contracts.outputs import CheckInWords, InWords
-from skillratchet.contracts.runs import PairedOutcomes
-from skillratchet.gate.metrics import OPERATORS, PACKAGE_BYTES, format_number
+from skillratchet.gate.metrics import PACKAGE_BYTES, format_number
 from skillratchet.gate.thresholds import sign_of
 from skillratchet.gate.verdicts import (
     FEWEST_UNITS,
     RATES,
     Change,
-    Finding,
     is_a_loss,
     level,
     missed_limits,
@@ -27,6 +26,9 @@ from skillratchet.gate.verdicts import (
 )
 
 # Each check of the gate in plain words, with its two figures in one unit.
+
+if TYPE_CHECKING:
+    from skillratchet.contracts.suites import CompareResult
 
 _Format = Callable[[float], str]
 _share: _Format = partial(level, metric=PASS_RATE)
@@ -76,7 +78,7 @@ def worded(check: Check, objective: Objective, unit: str = "trial") -> WordedChe
     return WordedCheck(
         subject=subject.format(unit=unit),
         observed=shown,
-        needed=f"{OPERATORS[check.op][1]} {written(limit)}",
+        needed=f"{OPERATOR_WORDS[check.op]} {written(limit)}",
         group=about if check.kind == "protected" else "",
         is_at_best=check.message.startswith(f"The best {about} still possible"),
     )
@@ -388,13 +390,13 @@ def _more_than(check: Check, metric: str) -> str:
     return f" more than {size_of(check.limit, metric)}" * bool(check.limit)
 
 
-def comparison_sentence(
-    finding: Finding, change: Change, statistics: Statistics, outcomes: PairedOutcomes
-) -> str:
+def comparison_sentence(result: "CompareResult", metric: str) -> str:
     """A comparison leaves out the pairs that have no result."""
-    unit = "trial" if outcomes.total > statistics.cases else "case"
-    counts = f"{fixed_and_broke(outcomes.repairs, outcomes.regressions, unit)}. "
-    counts *= change.metric == PASS_RATE
+    finding, statistics, outcomes = result.verdict, result.statistics, result.paired_outcomes
+    change, counts = Change.of(metric, result.parent_metrics, result.candidate_metrics), ""
+    if metric == PASS_RATE:
+        unit = "trial" if outcomes.total > statistics.cases else "case"
+        counts = f"{fixed_and_broke(outcomes.repairs, outcomes.regressions, unit)}. "
     size = size_of(change.difference, change.metric)
     if finding != "inconclusive":
         claim = f"The candidate is {finding} by {size}, which is more than chance would explain"

@@ -1,0 +1,141 @@
+"""Warnings about a comparison: what a reader should know before trusting it.
+
+They are read off the gate's figures. None changes a decision, and an audit does not compare them.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from skillratchet.base.model import Notice
+from skillratchet.base.phrases import count, join_truncated
+from skillratchet.contracts.decision import FamilyOutcome
+from skillratchet.contracts.objective import Objective, TestName
+from skillratchet.contracts.runs import Source
+from skillratchet.gate.checks import members
+from skillratchet.gate.effect import Effect, can_be_significant, case_gain, too_few_families
+from skillratchet.gate.evidence import Evidence
+from skillratchet.gate.measures import Measures
+from skillratchet.gate.metrics import PACKAGE_BYTES
+from skillratchet.gate.pairing import Grouped, repeated_inputs, without_gaps
+from skillratchet.gate.promotion import Assessment
+from skillratchet.gate.thresholds import Thresholds
+from skillratchet.gate.versions import Rules
+
+_OLD_NAMES = {"parent", "baseline", "old", "before", "without"}
+_NEW_NAMES = {"candidate", "best", "new", "after", "with"}
+
+
+def decision_notices(
+    thresholds: Thresholds, evidence: Evidence, assessed: Assessment
+) -> Iterator[Notice]:
+    rules, objective, found = thresholds.rules, thresholds.objective, assessed.measures
+    yield from evidence.notices
+    for metric, column, ids in found.blanks:
+        message = f"`{column}` is empty for {count(len(ids), 'case')} ({join_truncated(ids)})"
+        if rules.unknown_is_not_zero:
+            message += ". A blank counts against the candidate."
+        else:
+            message += f"; {metric} leaves them out."
+        yield Notice(code="incomplete_metric", message=message)
+    if evidence.pairing:
+        yield from copy_notices(rules, without_gaps(evidence.pairing.cases))
+    if gaps := evidence.gaps:
+        message = f"{count(gaps, 'pair')} had no verdict and counted against the candidate."
+        yield Notice(code="gaps_charged", message=message)
+    if why := _why_untested(objective, assessed):
+        message = f"{why}, so thresholds alone decided. The difference may be noise."
+        yield Notice(code="untested_gain", message=message)
+    if found.effect:
+        test, alpha = objective.statistics.test, thresholds.alpha
+        yield from effect_notices(found.effect, assessed.families, thresholds.sign, test, alpha)
+    yield from _collision_notices(found)
+    if objective.statistics.unit == "family" and found.unit == "case":
+        message = (
+            "The objective's unit is the family, but the evidence names none. Cases were used."
+        )
+        yield Notice(code="families_unknown", message=message)
+    for group in objective.protected.groups:
+        if not members(group, found.cases or []):
+            yield Notice(code="protected_group_absent", message=f"No test case has {group.label}.")
+
+
+def _why_untested(objective: Objective, assessed: Assessment) -> str | None:
+    found, tie = assessed.measures, objective.tie_breaker
+    if objective.statistics.test == "none":
+        return "The objective turns the significance test off"
+    if found.effect is None and objective.primary_metric != PACKAGE_BYTES:
+        return f"{objective.primary_metric} has no per-case values to test"
+    by_tie = any(c.kind == "primary" and not c.decisive for c in assessed.decision.checks)
+    if by_tie and tie and found.tie_effect is None and tie.metric != PACKAGE_BYTES:
+        return f"{tie.metric} has no per-case values to test"
+    return None
+
+
+def _collision_notices(found: Measures) -> Iterator[Notice]:
+    """A collision is the agent's picking a skill that the case forbids."""
+    before, after = (side.get("collision_rate") for side in (found.parent, found.candidate))
+    if before is None or after is None:
+        return
+    fresh = sum(case_gain(case, "collision", 1) > 0 for case in found.cases or [])
+    if fresh or after > before:
+        where = f" in {count(fresh, 'case')}" if fresh else ""
+        message = (
+            f"The edit brings new routing collisions{where}: `collision_rate` went from "
+            f"{float(before):.1%} to {float(after):.1%}. A hard constraint on it can forbid that."
+        )
+        yield Notice(code="new_collisions", message=message)
+
+
+def effect_notices(
+    effect: Effect, families: list[FamilyOutcome], sign: int, test: TestName, alpha: float
+) -> Iterator[Notice]:
+    total = sign * float(effect.difference) * effect.cases
+    top = max(families, key=lambda family: family.gain, default=None)
+    if top and 1 < top.cases < effect.cases and top.gain > total / 2 > 0:
+        elsewhere = (total - top.gain) / (effect.cases - top.cases)
+        if elsewhere < total / effect.cases / 2:
+            share = "all" if top.gain >= total - 1e-9 else f"{top.gain / total:.0%}"
+            message = (
+                f"The gain rests on one family: {top.family} gives {share} of it, with "
+                f"{top.cases} of {effect.cases} cases."
+            )
+            yield Notice(code="gain_in_one_family", message=message)
+    grouped = effect.unit == "family" and effect.units < effect.cases
+    largest = max(families, key=lambda family: family.cases, default=None)
+    if grouped and largest and largest.cases > effect.cases * max(1 / 4, 3 / effect.units):
+        message = (
+            f"Family {largest.family} has {largest.cases:,} of the {effect.cases:,} cases and is "
+            "one unit, so the estimate says little of other families. Add cases from those."
+        )
+        yield Notice(code="dominant_family", message=message)
+    if not effect.has_interval:
+        message = f"No interval for {effect.metric} can be trusted with so few independent cases."
+        yield Notice(code="no_interval", message=message)
+    if grouped and not can_be_significant(effect.units, test, alpha):
+        yield Notice(code="too_few_families", message=too_few_families(effect.units))
+    if effect.method == "within_case_permutation":
+        message = (
+            "The sides ran different numbers of trials, so the p-value speaks of these cases only. "
+            "Read the interval for cases like them."
+        )
+        yield Notice(code="unequal_trials", message=message)
+
+
+def copy_notices(rules: Rules, cases: Sequence[Grouped]) -> Iterator[Notice]:
+    if repeated := repeated_inputs(rules, cases):
+        example = join_truncated((cases[position].id for position in repeated[0]), 3)
+        message = (
+            f"{sum(map(len, repeated)):,} cases share {count(len(repeated), 'input')} ({example}, "
+            "for one). Cases with the same input and files count as repeats of one case."
+        )
+        yield Notice(code="identical_inputs", message=message)
+
+
+def name_notices(parent: Source, candidate: Source) -> Iterator[Notice]:
+    """Nothing in most result files says which skill was run, but their names often hint at it."""
+    sides = parent, candidate
+    one, other = (set(re.findall("[a-z]+", f"{s.name} {s.arm}".lower())) for s in sides)
+    if (one - other) & _NEW_NAMES and (other - one) & _OLD_NAMES:
+        names = [side.name if parent.name != candidate.name else side.arm for side in sides]
+        message = f"The parent is {names[0]} and the candidate is {names[1]}. Are they swapped?"
+        yield Notice(code="arms_look_swapped", message=message)
