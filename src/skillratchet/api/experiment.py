@@ -129,10 +129,11 @@ class Experiment:
         """Accept or reject a candidate on validation evidence. A rejection is a normal result."""
         from skillratchet.experiment import decide
         from skillratchet.experiment.submissions import loader
+        from skillratchet.experiment.validation import require_frozen_unit
         from skillratchet.report.results import with_words
 
         with self._open() as workspace:
-            _require_unit(workspace, unit)
+            require_frozen_unit(workspace, unit)
             if _measures(workspace, report, parent_results, candidate_results):
                 from skillratchet.api import measure_api
 
@@ -171,11 +172,12 @@ class Experiment:
         from skillratchet.experiment import finalize
         from skillratchet.experiment.final_test import declares_independence
         from skillratchet.experiment.submissions import loader
+        from skillratchet.experiment.validation import require_frozen_unit
         from skillratchet.report.results import with_words
 
         with self._open() as workspace:
             if not (independent := declares_independence(workspace, unit)):
-                _require_unit(workspace, unit)
+                require_frozen_unit(workspace, unit)
             options = finalize.FinalizeOptions(
                 optional_path(custody), words(reuse_test), self.skill_root, independent
             )
@@ -229,18 +231,18 @@ class Experiment:
         output: PathLike | None = None,
     ) -> outputs.DiffResult:
         """A patch to `version`: from a candidate's parent, or else the baseline, by default."""
-        from skillratchet.report import status
+        from skillratchet.experiment.checkout import diff
 
         with self._open() as workspace:
-            return status.diff(workspace, against, version, prefix, optional_path(output))
+            return diff(workspace, against, version, prefix, optional_path(output))
 
     @refusing
     def checkout(self, version: str, output: PathLike) -> outputs.CheckoutResult:
         """Write an editable copy of `baseline`, `best`, `draft`, a candidate or a fingerprint."""
-        from skillratchet.report import status
+        from skillratchet.experiment.checkout import checkout
 
         with self._open() as workspace:
-            return status.checkout(workspace, version, path_of(output))
+            return checkout(workspace, version, path_of(output))
 
     @refusing
     def ledger(
@@ -429,15 +431,16 @@ class Experiment:
         source = night_api.proposer_for(*choice, proposer)
         flags = night_api.proposer_flags(*choice, proposer)
         path = optional_path(objective) or self.options.objective_file
-        notices = self.init(path).warnings if path and self._is_new(path) else []
+        notices = self.init(path).warnings if path and self._needs_init(path) else []
         options = replace(self.options, objective_file=path)
-        if notices and options.listener:
+        if options.listener:
             for notice in notices:
                 options.listener.log(notice.message)
         with self._open() as workspace:
             return night_api.run(workspace, source, options, self.skill_root, list(notices), flags)
 
-    def _is_new(self, objective: Path) -> bool:
+    def _needs_init(self, objective: Path) -> bool:
+        """Whether `run` must create the workspace. If so, the objective needs a suite to run."""
         from skillratchet.cases.suite_builder import load_suite
         from skillratchet.importers.documents import read_objective
 
@@ -453,7 +456,7 @@ class Experiment:
 
     @contextmanager
     def _open(self) -> Iterator[Workspace]:
-        """The last call's handle, which has only new lines to fold. One call at a time has it."""
+        """A handle for one call. The last call's is used again, as it has fewer lines to read."""
         if workspace := self._idle.pop(self.workspace, None):
             workspace.refresh()
         workspace = workspace or Workspace(self.workspace)
@@ -473,16 +476,3 @@ def _measures(workspace: Workspace, *evidence: PathLike | None) -> bool:
     if any(path is not None for path in evidence):
         return False
     return workspace.objective.evaluation is not None and workspace.state.verdict is None
-
-
-def _require_unit(workspace: Workspace, unit: Unit | None) -> None:
-    """Choosing the unit after seeing the results would be choosing the test."""
-    if unit is None:
-        return
-    frozen, cases = workspace.objective.statistics.unit or "family", workspace.registry.validation
-    if unit != frozen and (not cases or any(case.family for case in cases)):
-        raise Refusal(
-            "objective_drift",
-            f"The unit was frozen as `{frozen}` at `init`. Leave out --unit, or start a "
-            "successor with `init --from` and that unit.",
-        )

@@ -32,7 +32,7 @@ from skillratchet.trials.attachments import installed_name
 from skillratchet.trials.suite import EvalSuite
 from skillratchet.workspace.handle import Workspace
 
-_NONE = KnownCases([], [])
+_NO_CASES = KnownCases([], [])
 
 
 def read_request(
@@ -82,7 +82,7 @@ def _harness(
     root: Path | None,
     old: Workspace | None,
 ) -> FrozenHarness:
-    """With where the answers are. What a predecessor kept from its agent stays hidden."""
+    """The frozen suite, and where its answers are. What a predecessor hid stays hidden."""
     places = [*(recorded_answer_places(old) if old else []), *filter(None, [root])]
     answers, files = Answers().and_patterns(old.state.withheld if old else ()), skill.files()
     for folder in (place for place in places if (place / ENTRY_POINT).is_file()):
@@ -127,7 +127,7 @@ def _with_unit(objective: Objective, unit: Unit | None) -> Objective:
 def _suite_of(
     objective: Objective, path: Path | None, name: str, old: Workspace | None
 ) -> tuple[EvalSuite | None, Weak]:
-    """Without the cases that a decoy passes, as far as graders can tell that make no call."""
+    """The suite, without the cases that a decoy passes under graders that make no call."""
     if objective.evaluation is None:
         return None, {}
     if path is None and old and (path := recorded_objective_file(old)) and path.exists():
@@ -148,11 +148,11 @@ def _cases_of(
         )
     if suite:
         texts = list(suite.cases.values())
-        return KnownCases([case.entry() for case in texts], texts), _NONE
+        return KnownCases([case.entry() for case in texts], texts), _NO_CASES
     test = objective.final_test.cases
     return (
-        read_known_cases(cases) if cases else _NONE,
-        read_known_cases(path.parent / test.replace("\\", "/")) if path and test else _NONE,
+        read_known_cases(cases) if cases else _NO_CASES,
+        read_known_cases(path.parent / test.replace("\\", "/")) if path and test else _NO_CASES,
     )
 
 

@@ -9,6 +9,7 @@ from skillratchet.contracts.objective import Operator, TestName, Unit
 from skillratchet.contracts.runs import PairedOutcomes
 
 Origin = Literal["measured", "imported", "declared"]
+Outcome = Literal["passed", "harm", "inconclusive"]
 Method = Literal["mcnemar", "sign_flip", "within_case_permutation", "bootstrap", "none"]
 CheckKind = Literal[
     "validity", "constraint", "primary", "uncertainty", "tie_breaker", "protected", "cost", "early"

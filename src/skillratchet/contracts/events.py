@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from skillratchet.base.model import Hash, Model, Notice, is_none
-from skillratchet.contracts.decision import Decision, Origin
+from skillratchet.contracts.decision import Decision, Origin, Outcome
 from skillratchet.contracts.pool import EditId, Estimate, PartKind, RoundKind, Worth
 from skillratchet.contracts.runs import Source
 
@@ -76,7 +76,7 @@ class Predecessor(Model):
     rejections: list[Hash]
     sources: list[str] = Field([], description="The candidate files that they gave a verdict on.")
     accepted: int | None = Field(None, exclude_if=is_none, description="By all earlier ones.")
-    outcomes: list[Literal["passed", "harm", "inconclusive"]] | None = Field(
+    outcomes: list[Outcome] | None = Field(
         None, exclude_if=is_none, description="Of their final tests, oldest first."
     )
     carried: Carried | None = Field(None, exclude_if=is_none, description="The first best.")
@@ -428,7 +428,7 @@ class TransferRecorded(Versioned):
     agent: str
     evidence: Submission
     decision: Decision
-    outcome: Literal["passed", "harm", "inconclusive"]
+    outcome: Outcome
 
 
 class NoiseRecorded(Versioned):
@@ -532,7 +532,7 @@ class TestOpened(TestEvent):
 
 class TestJudged(TestEvent):
     decision: Decision
-    outcome: Literal["passed", "harm", "inconclusive"]
+    outcome: Outcome
     candidates_tried: int
     stop_reason: str
     output: str = Field(description="The export's place, from the workspace.")

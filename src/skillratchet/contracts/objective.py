@@ -26,7 +26,6 @@ Alpha = Annotated[float, Field(gt=0, lt=0.5)]
 
 PASS_RATE = "task_success_rate"
 REGRESSION_RATE = "regression_rate"
-BYTES_PER_LINE = 200
 MIN_DELTA = 0.03
 ALLOWED_PATHS = ("**/*.md", "**/*.py", "**/*.sh", "**/*.js", "**/*.ts", "agents/*.yaml")
 """Instructions and scripts, wherever the skill keeps them. Data and assets stay closed."""
@@ -66,13 +65,6 @@ class EditBudget(Written):
     max_package_growth: Count | None = Field(
         None, description="The bytes that the whole experiment may add to the baseline."
     )
-
-    @property
-    def changed_bytes_limit(self) -> int:
-        """The limit under rules 1. Staging asks the rules that are in force."""
-        if self.max_changed_bytes is None:
-            return BYTES_PER_LINE * self.max_total_line_changes
-        return self.max_changed_bytes
 
 
 class HardConstraint(Written):
@@ -322,7 +314,7 @@ class Objective(Written):
 
     @property
     def compared_metrics(self) -> set[str]:
-        """Those that it needs for the parent too."""
+        """The metrics that a decision needs for the parent too."""
         relative = (rule for rule in self.hard_constraints if rule.relative_to)
         rules = [*relative, *self.secondary_metrics, self.tie_breaker]
         return {self.primary_metric, *(getattr(r, "metric", self.primary_metric) for r in rules)}

@@ -1,11 +1,11 @@
-"""What the controller's commands return. The command line prints these as JSON."""
+"""What an experiment's commands return. The command line prints these as JSON."""
 
 from typing import Any, Literal
 
 from pydantic import Field
 
 from skillratchet.base.model import Model, Notice
-from skillratchet.contracts.decision import Decision
+from skillratchet.contracts.decision import Decision, Outcome
 from skillratchet.contracts.events import DiffSummary
 from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.pool import DraftSummary, EditSummary
@@ -122,7 +122,7 @@ class FinalizeResult(Decision, WorkspaceOutput):
     candidate_fingerprint: str = Field("", description="The same as `best_fingerprint`.")
     test_identity: dict[str, str] = Field({}, description="The fingerprints that are known.")
     passed: bool
-    outcome: Literal["passed", "harm", "inconclusive"]
+    outcome: Outcome
     output: str | None = Field(description="The exported skill; null if the test failed.")
     candidates_tried: int = Field(description="Earlier experiments in this line included.")
     stop_reason: str

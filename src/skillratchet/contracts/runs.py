@@ -1,4 +1,7 @@
-"""An evaluator's results: per-case runs, and summary reports."""
+"""An evaluator's results: one side's per-case runs, and summary reports as evaluators write them.
+
+Runs are dataclasses, and not models, because one can have millions of rows.
+"""
 
 from dataclasses import dataclass, field
 from functools import cache
@@ -10,10 +13,17 @@ from skillratchet.base import limits
 from skillratchet.base.canonical import canonical
 from skillratchet.base.model import Count, Model, Number, SchemaVersion, Text, Written
 
-# One side's per-case results. These are dataclasses because a run can have millions of rows.
-
 Split = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
+Pairs = Annotated[Count, Field(le=limits.PAIRS)]
+IDENTITY_KEYS = (
+    "corpus_fingerprint",
+    "rubric_fingerprint",
+    "model_fingerprint",
+    "harness_fingerprint",
+    "pairing_fingerprint",
+)
+SIDES = ("parent", "candidate")
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,19 +94,6 @@ class Selection:
     pass_column: str | None = None
     arm_column: str | None = None
     pass_at: float | None = None
-
-
-# Summary reports, as evaluators write them.
-
-Pairs = Annotated[Count, Field(le=limits.PAIRS)]
-IDENTITY_KEYS = (
-    "corpus_fingerprint",
-    "rubric_fingerprint",
-    "model_fingerprint",
-    "harness_fingerprint",
-    "pairing_fingerprint",
-)
-SIDES = ("parent", "candidate")
 
 
 class Open(Written):

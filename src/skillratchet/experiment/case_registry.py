@@ -69,13 +69,13 @@ def register(
             if c.split == "train"
         ]
         run, notices = case_identity.only_split(marked, "validation", baseline.source.name)
-        notices += _coverage(baseline, run, entries["validation"], known.entries)
+        notices += _coverage_notices(baseline, run, entries["validation"], known.entries)
         validation = [case_identity.entry_of(case) for case in run.cases]
         run = case_identity.as_registered(run, validation, baseline.source.name)
     _check_apart([*validation, *entries["validation"], *train], test, texts)
     if any(shared_cases(test, tuned) for tuned in (CaseSet(corpus=corpora[0]), *earlier.exposed)):
         raise _leakage("The test set is one that edits are, or were, chosen on")
-    notices += _kinship(validation, train, test)
+    notices += _related_split_notices(validation, train, test)
     held_out = [case for case in texts if case.split != "train"]
     held_out += [Case(entry.id) for entry in (*validation, *tests.values())]
     registry = Registry(
@@ -100,7 +100,7 @@ def _test_part(file: KnownCases) -> KnownCases:
     return KnownCases(entries, texts)
 
 
-def _coverage(
+def _coverage_notices(
     baseline: Imported, run: Run, listed: list[CaseEntry], known: list[CaseEntry]
 ) -> list[Notice]:
     index, name = CaseIndex(known), baseline.source.name
@@ -137,14 +137,13 @@ def _check_apart(tuned: list[CaseEntry], sealed: CaseSet, texts: list[Case]) -> 
         )
     }
     if shared:
-        what = (
-            f"{count(len(shared), 'case')} with validation or train "
-            f"({join_truncated(sorted(shared))})"
-        )
-        raise _leakage(f"The test set shares {what}")
+        number, names = count(len(shared), "case"), join_truncated(sorted(shared))
+        raise _leakage(f"The test set shares {number} with validation or train ({names})")
 
 
-def _kinship(validation: list[CaseEntry], train: list[CaseEntry], sealed: CaseSet) -> list[Notice]:
+def _related_split_notices(
+    validation: list[CaseEntry], train: list[CaseEntry], sealed: CaseSet
+) -> list[Notice]:
     """Splits that share no test case, but are still not independent of one another."""
     families = [
         {e.sealed().family: e.family for e in part if e.family} for part in (validation, train)
@@ -154,13 +153,12 @@ def _kinship(validation: list[CaseEntry], train: list[CaseEntry], sealed: CaseSe
     straddling |= {name for key, name in families[0].items() if key in families[1]}
     inputs = {entry.input for entry in train if entry.input}
     repeated = [entry.id for entry in validation if entry.input in inputs]
-    problems = [
-        f"Families lie in more than one split ({join_truncated(sorted(straddling))}); topics "
-        "belong in `tags`."
-    ] * bool(straddling)
-    problems += [f"Validation cases repeat train inputs ({join_truncated(repeated)})."] * bool(
-        repeated
-    )
+    problems = []
+    if straddling:
+        names = join_truncated(sorted(straddling))
+        problems.append(f"Families lie in more than one split ({names}); topics belong in `tags`.")
+    if repeated:
+        problems.append(f"Validation cases repeat train inputs ({join_truncated(repeated)}).")
     return [
         Notice(
             code="splits_related",

@@ -37,8 +37,7 @@ def decision_notices(
         else:
             message += f"; {metric} leaves them out."
         yield Notice(code="incomplete_metric", message=message)
-    if evidence.pairing:
-        yield from copy_notices(rules, without_gaps(evidence.pairing.cases))
+    yield from copy_notices(rules, without_gaps(evidence.cases))
     if gaps := evidence.gaps:
         message = f"{count(gaps, 'pair')} had no verdict and counted against the candidate."
         yield Notice(code="gaps_charged", message=message)

@@ -1,6 +1,7 @@
 """The custody file: which experiment has spent which test set. It holds hashes only."""
 
 import os
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,11 +12,8 @@ from skillratchet.base.model import Model
 from skillratchet.contracts.cases import CaseSet
 from skillratchet.gate.case_identity import shared_cases
 from skillratchet.workspace import disk
-from skillratchet.workspace.disk import locked
 
-# The custody file: which experiment has spent which test set. It holds hashes only.
-
-DEFAULT_NAME = "test-custody.jsonl"
+_DEFAULT_NAME = "test-custody.jsonl"
 
 
 class CustodyEntry(Model):
@@ -36,7 +34,7 @@ class Custody:
     @contextmanager
     def holding(self) -> Iterator[None]:
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        with locked(self.path.with_name(f".{self.path.name}.lock")):
+        with disk.locked(self.path.with_name(f".{self.path.name}.lock")):
             yield
 
     def _read(self) -> bytes:
@@ -47,9 +45,7 @@ class Custody:
         for number, line in enumerate(self._read().splitlines(), 1):
             try:
                 if line.strip():
-                    found.append(
-                        CustodyEntry.model_validate_json(line.removeprefix(b"\xef\xbb\xbf"))
-                    )
+                    found.append(CustodyEntry.model_validate_json(line.removeprefix(BOM_UTF8)))
             except ValueError:
                 raise Refusal(
                     "ledger_damaged",
@@ -59,15 +55,12 @@ class Custody:
         return found
 
     def add(self, entry: CustodyEntry) -> None:
-        earlier = self._read().rstrip()
-        disk.write_file(self.path, earlier + b"\n" * bool(earlier) + entry.to_bytes() + b"\n")
-
-
-# Refusing a test set that another experiment has spent.
+        lines = filter(None, [self._read().rstrip(), entry.to_bytes()])
+        disk.write_file(self.path, b"\n".join(lines) + b"\n")
 
 
 def custody_path(root: Path, recorded: str | None) -> Path:
-    return Path(os.path.normpath(root.resolve() / (recorded or f"../{DEFAULT_NAME}")))
+    return Path(os.path.normpath(root.resolve() / (recorded or f"../{_DEFAULT_NAME}")))
 
 
 def from_workspace(root: Path, place: Path) -> str:
@@ -85,7 +78,7 @@ def check_unspent(
     experiment: str | None,
     reuse_test: str | None,
 ) -> str | None:
-    """Returns the reason to record if the set was spent and the user overrides that."""
+    """Refuse a spent test set. If `reuse_test` overrides that, return it, to be recorded."""
     spenders = [("an earlier experiment in this line", earlier) for earlier in inherited]
     # An experiment's own claim does not block it; its own verdict does, even in a copy of it.
     spenders += [

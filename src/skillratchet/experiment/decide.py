@@ -67,21 +67,113 @@ def open_candidate(state: State, candidate_id: str) -> Staged:
     return staged
 
 
-def _parent_drift(state: State, decision: Decision) -> Iterator[Notice]:
+def decide(
+    workspace: Workspace,
+    candidate_id: str,
+    load: Callable[[], Results],
+    *,
+    stage: Stage = "validation",
+    live: Path | None = None,
+) -> DecideResult:
+    """`load` is called only once the candidate is known to be open."""
+    with workspace.transaction(candidate_id):
+        state = workspace.state
+        staged = open_candidate(state, candidate_id)
+        notices = live_notices(state, live)
+        results = load()
+        submission = submit(workspace, results, "validation")
+        notes = [*submission.notes, *_unscreened_notices(staged, results)]
+        submission = submission.model_copy(update={"notes": notes})
+        evidence = evidence_of(workspace, submission, stage, staged.parent, staged.candidate)
+        try:
+            event = judge(workspace, staged, stage, submission, evidence)
+        except Refusal as refusal:
+            if refusal.code == "infrastructure_failures":
+                workspace.commit(
+                    AttemptRefused(
+                        rules=workspace.rules.version,
+                        candidate_id=candidate_id,
+                        evidence=submission,
+                        gaps=evidence.gaps,
+                    )
+                )
+                refusal.details["head"] = workspace.head
+            raise
+        workspace.commit(event)
+        notices += provenance_notices(workspace, "train" if stage == "screen" else "validation")
+        if state.stop:
+            message = f"{state.stop.message} {state.next_step()}"
+            notices.append(Notice(code="search_stopped", message=message))
+        repaired, regressed = changed_cases(evidence.cases)
+        warnings = [*event.decision.warnings, *notices, *workspace.notices]
+        return DecideResult(
+            **{**dict(event.decision), "warnings": warnings},
+            event=event.kind,
+            head=workspace.head,
+            candidate_id=candidate_id,
+            repaired_cases=repaired,
+            regressed_cases=regressed,
+            best_candidate_id=state.best_id,
+            best_fingerprint=state.best.fingerprint,
+            experiment_status=state.status,
+            stop_reason=state.stop.rule if state.stop else None,
+        )
+
+
+def judge(
+    workspace: Workspace, staged: Staged, stage: Stage, submission: Submission, evidence: Evidence
+) -> Judged:
+    """The event that records this evidence's decision. An audit works it out again."""
+    decision = _decision(workspace, staged, stage, evidence)
+    return (Accepted if decision.accepted else Rejected)(
+        rules=workspace.rules.version,
+        candidate_id=staged.candidate_id,
+        stage=stage,
+        evidence=submission,
+        decision=decision,
+        spend=_spend(workspace.state, submission, evidence),
+    )
+
+
+def _decision(workspace: Workspace, staged: Staged, stage: Stage, evidence: Evidence) -> Decision:
+    state, thresholds = workspace.state, validation_thresholds(workspace.rules, workspace.objective)
+    if stage == "screen":
+        return record_text.screen_rejection(
+            early_rejection.at_the_screen(thresholds, staged, evidence)
+        )
+    if stage == "futility":
+        schedule = schedule_for(workspace, staged)
+        decision = early_rejection.for_futility(thresholds, staged, schedule, evidence)
+        seen = without_gaps(evidence.cases)
+        return record_text.futility_rejection(decision, len(seen), len(schedule.order))
+    gapped = (s for c in state.by_manifest[staged.candidate.manifest] for s in c.gapped)
+    evidence = replace(evidence, earlier=[candidate_trials(workspace, s) for s in gapped])
+    decision = record_text.gate_decision(thresholds, evidence, staged.sizes)
+    notices = [*decision.warnings, *_drift_notices(state, decision)]
+    notices += tuning_notices(workspace, staged)
+    notices += pasted_answer_notices(workspace, staged.parent, staged.candidate, "validation")
+    if refused := state.candidates[staged.candidate_id].refused_attempts:
+        message = f"This evidence came after {count(refused, 'refused attempt')}."
+        notices.append(Notice(code="after_refused_attempts", message=message))
+    return decision.model_copy(update={"warnings": notices})
+
+
+def _drift_notices(state: State, decision: Decision) -> Iterator[Notice]:
     """A parent's rate that is far from its earlier one points at a wrong or broken run."""
     promoted = state.candidates[state.lineage[-1].candidate_id].decision if state.lineage else None
     was = (promoted.candidate_metrics if promoted else state.start.metrics).get(PASS_RATE)
     now, units = decision.parent_metrics[PASS_RATE], decision.statistics.units
-    if was is not None and abs(now - was) > state.rules.parent_drift_sigmas * math.sqrt(
-        (was + now) * (2 - was - now) / 2 / units
-    ):
+    if was is None:
+        return
+    error = math.sqrt((was + now) * (2 - was - now) / 2 / units)
+    if abs(now - was) > state.rules.parent_drift_sigmas * error:
         message = (
             f"The parent passes {now:.0%} here, but passed {was:.0%} before. Is this run sound?"
         )
         yield Notice(code="parent_drift", message=message)
 
 
-def _unscreened(staged: Staged, results: Results) -> Iterator[Notice]:
+def _unscreened_notices(staged: Staged, results: Results) -> Iterator[Notice]:
     """The screen takes fresh calls. Result files can show only what they happen to hold."""
     if isinstance(results, MeasuredRuns) or not staged.protects:
         return
@@ -107,95 +199,3 @@ def _spend(state: State, submission: Submission, evidence: Evidence) -> Spend:
         cost = sum(side.get("total_cost", 0) for side in evidence.stated)
         return Spend(calls=2 * (evidence.outcomes.total + evidence.gaps), cost=float(cost))
     return spend_of(evidence.runs[1:] if submission.parent in state.run_owners else evidence.runs)
-
-
-def _decision(workspace: Workspace, staged: Staged, stage: Stage, evidence: Evidence) -> Decision:
-    state, thresholds = workspace.state, validation_thresholds(workspace.rules, workspace.objective)
-    if stage == "screen":
-        return record_text.screen_rejection(
-            early_rejection.at_the_screen(thresholds, staged, evidence)
-        )
-    if stage == "futility":
-        schedule = schedule_for(workspace, staged)
-        decision = early_rejection.for_futility(thresholds, staged, schedule, evidence)
-        seen = without_gaps(evidence.pairing.cases if evidence.pairing else [])
-        return record_text.futility_rejection(decision, len(seen), len(schedule.order))
-    gapped = (s for c in state.by_manifest[staged.candidate.manifest] for s in c.gapped)
-    evidence = replace(evidence, earlier=[candidate_trials(workspace, s) for s in gapped])
-    decision = record_text.gate_decision(thresholds, evidence, staged.sizes)
-    notices = [*decision.warnings, *_parent_drift(state, decision)]
-    notices += tuning_notices(workspace, staged)
-    notices += pasted_answer_notices(workspace, staged.parent, staged.candidate, "validation")
-    if refused := state.candidates[staged.candidate_id].refused_attempts:
-        message = f"This evidence came after {count(refused, 'refused attempt')}."
-        notices.append(Notice(code="after_refused_attempts", message=message))
-    return decision.model_copy(update={"warnings": notices})
-
-
-def judge(
-    workspace: Workspace, staged: Staged, stage: Stage, submission: Submission, evidence: Evidence
-) -> Judged:
-    decision = _decision(workspace, staged, stage, evidence)
-    return (Accepted if decision.accepted else Rejected)(
-        rules=workspace.rules.version,
-        candidate_id=staged.candidate_id,
-        stage=stage,
-        evidence=submission,
-        decision=decision,
-        spend=_spend(workspace.state, submission, evidence),
-    )
-
-
-def decide(
-    workspace: Workspace,
-    candidate_id: str,
-    load: Callable[[], Results],
-    *,
-    stage: Stage = "validation",
-    live: Path | None = None,
-) -> DecideResult:
-    """`load` is called only once the candidate is known to be open."""
-    with workspace.transaction(candidate_id):
-        state = workspace.state
-        staged = open_candidate(state, candidate_id)
-        notices = live_notices(state, live)
-        results = load()
-        submission = submit(workspace, results, "validation")
-        notes = [*submission.notes, *_unscreened(staged, results)]
-        submission = submission.model_copy(update={"notes": notes})
-        evidence = evidence_of(workspace, submission, stage, staged.parent, staged.candidate)
-        try:
-            event = judge(workspace, staged, stage, submission, evidence)
-        except Refusal as refusal:
-            if refusal.code == "infrastructure_failures":
-                workspace.commit(
-                    AttemptRefused(
-                        rules=workspace.rules.version,
-                        candidate_id=candidate_id,
-                        evidence=submission,
-                        gaps=evidence.gaps,
-                    )
-                )
-                refusal.details["head"] = workspace.head
-            raise
-        workspace.commit(event)
-        notices += provenance_notices(workspace, "train" if stage == "screen" else "validation")
-        if state.stop:
-            message = f"{state.stop.message} {state.next_step()}"
-            notices.append(Notice(code="search_stopped", message=message))
-        repaired, regressed = changed_cases(evidence.pairing.cases if evidence.pairing else [])
-        return DecideResult(
-            **{
-                **dict(event.decision),
-                "warnings": [*event.decision.warnings, *notices, *workspace.notices],
-            },
-            event=event.kind,
-            head=workspace.head,
-            candidate_id=candidate_id,
-            repaired_cases=repaired,
-            regressed_cases=regressed,
-            best_candidate_id=state.best_id,
-            best_fingerprint=state.best.fingerprint,
-            experiment_status=state.status,
-            stop_reason=state.stop.rule if state.stop else None,
-        )

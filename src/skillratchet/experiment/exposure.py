@@ -1,4 +1,9 @@
-"""Exposure of held-out cases: looks that people took, and edits that quote them."""
+"""Exposure of held-out cases: looks that people took, and edits that quote them.
+
+An edit that is written after its author read a validation case may fit that case and no other. The
+gate cannot tell, so a look changes no verdict. It is recorded before anything is shown, and every
+claim that it weakens says so.
+"""
 
 from collections.abc import Collection, Iterable, Iterator
 
@@ -14,12 +19,6 @@ from skillratchet.skill.diff import file_changes
 from skillratchet.skill.leaks import answered_cases
 from skillratchet.workspace.handle import Workspace
 
-# Looks at validation cases: recording one, and saying what it means for a later decision.
-#
-# An edit that is written after its author read a validation case may fit that case and no other.
-# The gate cannot tell, so a look changes no verdict. It is recorded before anything is shown, and
-# every claim that it weakens says so.
-
 CASES_SHOWN = "validation_cases_shown"
 
 
@@ -31,7 +30,7 @@ def record_shown_cases(
     fingerprint: str | None = None,
     candidates: Collection[str] = (),
 ) -> list[Notice]:
-    """Call it before `command` shows these validation cases. It gives that command's warnings.
+    """Record that `command` is about to show these validation cases, and return its warnings.
 
     `fingerprint` is the version whose results are shown. A staged candidate that is that version,
     or is among `candidates`, then counts as measured. If this refuses, show nothing.
@@ -51,7 +50,7 @@ def record_shown_cases(
             errno=error.errno,
         ) from None
     if event.cases:
-        notices.insert(0, _recorded(workspace, len(event.cases)))
+        notices.insert(0, _look_notice(workspace, len(event.cases)))
     if workspace.state.verdict and workspace.head != head:
         message = (
             f"That moved the ledger's head on from {head[:12]}. Give `audit --expect-head` the "
@@ -96,7 +95,7 @@ def _was_just_recorded(workspace: Workspace, event: CasesShown) -> bool:
     return not unseen
 
 
-def _recorded(workspace: Workspace, cases: int) -> Notice:
+def _look_notice(workspace: Workspace, cases: int) -> Notice:
     later = "a successor's" if workspace.state.verdict else "later"
     message = (
         f"This look at {count(cases, 'validation case')} is recorded. An edit that is written "
@@ -143,27 +142,10 @@ def tuning_notices(workspace: Workspace, staged: Staged) -> list[Notice]:
 
 
 def edits_after_a_look(workspace: Workspace) -> list[str]:
-    """In the best version. An earlier experiment's count if that experiment showed any case."""
+    """The best version's edits that followed a look. Carried ones do if any case was shown."""
     state = workspace.state
     carried = [state.carried.candidate_id] if state.carried and _inherited(workspace) else []
     return carried + [s.candidate_id for s in state.lineage if shown_cases(workspace, before=s)]
-
-
-def final_test_notices(workspace: Workspace) -> list[Notice]:
-    """A look weakens the final test only if it was at a case of a family that the test has too."""
-    if not edits_after_a_look(workspace):
-        return []
-    seen = {entry.family for entry in sealed_shown_cases(workspace).cases if entry.family}
-    if seen.isdisjoint(entry.family for entry in workspace.registry.test.cases):
-        return []
-    message = (
-        "Edits were staged after a look at validation cases that share a family with test cases. "
-        "If they were tuned to those, this result runs high."
-    )
-    return [Notice(code=CASES_SHOWN, message=message)]
-
-
-# Notices for a decision whose cases were not wholly held out from the edit.
 
 
 def pasted_answer_notices(
@@ -192,6 +174,7 @@ def pasted_answer_notices(
 def exposure_notices(workspace: Workspace) -> Iterator[Notice]:
     """What the search could have known of the final test's cases."""
     state, registry = workspace.state, workspace.registry
+    yield from _shown_family_notices(workspace)
     yield from pasted_answer_notices(workspace, state.baseline, state.best, "test")
     tuned = {entry.sealed().family for entry in (*registry.train, *registry.validation)}
     if related := sum(bool(case.family) and case.family in tuned for case in registry.test.cases):
@@ -206,3 +189,17 @@ def exposure_notices(workspace: Workspace) -> Iterator[Notice]:
         message = "Test cases were run before the final test, so the search may have seen them."
         yield Notice(code="test_cases_were_run", message=message)
     yield from (note for note in state.start.notes if note.code == "near_duplicates")
+
+
+def _shown_family_notices(workspace: Workspace) -> list[Notice]:
+    """A look weakens the final test only if it was at a case of a family that the test has too."""
+    if not edits_after_a_look(workspace):
+        return []
+    seen = {entry.family for entry in sealed_shown_cases(workspace).cases if entry.family}
+    if seen.isdisjoint(entry.family for entry in workspace.registry.test.cases):
+        return []
+    message = (
+        "Edits were staged after a look at validation cases that share a family with test cases. "
+        "If they were tuned to those, this result runs high."
+    )
+    return [Notice(code=CASES_SHOWN, message=message)]

@@ -17,7 +17,7 @@ from skillratchet.contracts.events import (
 from skillratchet.contracts.outputs import TestPower
 from skillratchet.contracts.runs import Trial
 from skillratchet.experiment.evidence_checks import evidence_of
-from skillratchet.experiment.exposure import exposure_notices, final_test_notices
+from skillratchet.experiment.exposure import exposure_notices
 from skillratchet.experiment.record_text import gate_decision
 from skillratchet.experiment.required_evidence import shortfall
 from skillratchet.experiment.submissions import candidate_trials
@@ -31,75 +31,8 @@ from skillratchet.gate.verdicts import final_outcome
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.state import State
 
-# The final test must be labelled as validation was, or a check would pass for want of labels.
-
-Cases = Sequence[CaseEntry] | Sequence[PairedCase]
-
-
-def _share_in_families(cases: Cases) -> float:
-    return sum(bool(case.family) for case in cases) / len(cases) if cases else 0
-
-
-def _validation_share(workspace: Workspace) -> float:
-    """The share of validation cases that have a family, or 0 if no family joined two cases."""
-    if workspace.objective.statistics.unit == "case":
-        return 0
-    entries = validation_cases(workspace)
-    if len(named := [entry.family for entry in entries if entry.family]) > len(set(named)):
-        return _share_in_families(entries)
-    tested = (c.decision.statistics for c in workspace.state.candidates.values() if c.decision)
-    return float(not named and any(s.unit == "family" and s.units < s.cases for s in tested))
-
-
-def require_labels(workspace: Workspace, cases: Cases, *, independent: bool) -> None:
-    """`cases` are empty for totals. A refusal here reads no result and spends nothing."""
-    if not workspace.rules.test_keeps_families:
-        return
-    expected, harness = _validation_share(workspace), workspace.state.start.harness
-    if harness and harness.drawn_test and not independent:
-        # One pool of cases gave both splits, so a test that drew few of its families lacks nothing.
-        expected = min(expected, _share_in_families(workspace.registry.test.cases))
-    lacks_families = _share_in_families(cases) < expected / 2
-    if lacks_families and not independent:
-        lack = "test's cases lack them" if cases else "test's totals cannot show them"
-        raise Refusal(
-            "families_missing",
-            f"Validation cases came in families, but the {lack}, so related cases would count as "
-            "separate evidence. Give per-case results with a `family` column. If the test cases "
-            "really are unrelated, say so with `finalize --unit case`, which is recorded. This "
-            "did not spend the test.",
-        )
-    # Sealed cases were labelled in the same file as validation's, so a blank there is meant.
-    is_due = _validation_share(workspace) == 1 and not workspace.registry.test.cases
-    if is_due and not lacks_families and (blank := sum(not case.family for case in cases)):
-        raise Refusal(
-            "families_missing",
-            f"Every validation case had a family, but it is blank for {count(blank, 'test case')}. "
-            "Fill it in. A case that is related to no other may have its own id there. This did "
-            "not spend the test.",
-        )
-    if independent and not lacks_families:
-        raise Refusal(
-            "objective_drift",
-            "The unit was frozen as `family` at `init`, and the test's cases have families. Leave "
-            "out --unit.",
-        )
-    tagged = [group.label for group in workspace.objective.protected.groups if group.tag]
-    if tagged and cases and not workspace.registry.test.cases and not any(c.tags for c in cases):
-        raise Refusal(
-            "missing_metric",
-            f"The objective protects {tagged[0]}, but no test result has any tag. Add a `tags` "
-            "column. This did not spend the test.",
-        )
-
-
-def declares_independence(workspace: Workspace, unit: str | None) -> bool:
-    return unit == "case" and _validation_share(workspace) > 0
-
-
-# The rules of the one-shot final test. The audit applies these again.
-
-_PLENTY = 100_000
+_Cases = Sequence[CaseEntry] | Sequence[PairedCase]
+_MOST_MODELLED_CASES = 100_000
 
 
 def require_ready(state: State) -> str:
@@ -136,8 +69,7 @@ def stop_reason(state: State) -> str:
 def final_evidence(workspace: Workspace, submission: Submission) -> Evidence:
     state = workspace.state
     evidence = evidence_of(workspace, submission, "test", state.baseline, state.best)
-    cases = evidence.pairing.cases if evidence.pairing else []
-    require_labels(workspace, cases, independent=_is_declared(state, submission))
+    _require_labels(workspace, evidence.cases, independent=_is_declared(state, submission))
     gapped = [opened.evidence for opened in state.opened]
     evidence = replace(evidence, earlier=[candidate_trials(workspace, s) for s in gapped])
     if state.opened and state.opened[0].evidence.origin == "measured":
@@ -219,7 +151,7 @@ def judge_test(
             gaps=evidence.gaps,
         )
     decision = gate_decision(thresholds, evidence, (state.baseline.bytes, state.best.bytes))
-    notices = [*decision.warnings, *final_test_notices(workspace), *exposure_notices(workspace)]
+    notices = [*decision.warnings, *exposure_notices(workspace)]
     if _is_declared(state, submission):
         message = "Validation had families. The test's cases were declared to be independent."
         notices.append(Notice(code="declared_independent", message=message))
@@ -242,7 +174,7 @@ def judge_test(
 
 def opening(workspace: Workspace, reuse_test: str | None, independent: bool) -> TestOpened:
     """The event that pins the best before the harness's first test call."""
-    require_labels(workspace, workspace.registry.test.cases, independent=independent)
+    _require_labels(workspace, workspace.registry.test.cases, independent=independent)
     return TestOpened(
         rules=workspace.rules.version,
         candidate_id=require_ready(workspace.state),
@@ -258,11 +190,8 @@ def final_test_power(workspace: Workspace) -> TestPower | None:
     from skillratchet.gate.feasibility import design_of, is_modelled
     from skillratchet.stats.power import REFERENCE_GAIN, TYPICAL_FLIP_RATE, power
 
-    thresholds, registry, start = (
-        final_thresholds(workspace.rules, workspace.objective),
-        workspace.registry,
-        workspace.state.start,
-    )
+    thresholds = final_thresholds(workspace.rules, workspace.objective)
+    registry, start = workspace.registry, workspace.state.start
     entries = registry.test.cases or registry.validation
     cases = len(entries) or start.valid_pairs
     if not is_modelled(thresholds) or not cases:
@@ -273,7 +202,7 @@ def final_test_power(workspace: Workspace) -> TestPower | None:
     trials = (
         max(1, round(start.valid_pairs / len(registry.validation))) if registry.validation else 1
     )
-    shrink = min(1.0, _PLENTY / cases)
+    shrink = min(1.0, _MOST_MODELLED_CASES / cases)
     design = design_of(
         thresholds, flip_rate, round(cases * shrink), trials, max(1, round(units * shrink))
     )
@@ -285,3 +214,67 @@ def final_test_power(workspace: Workspace) -> TestPower | None:
         flip_rate=flip_rate,
         flip_rate_measured=noise is not None,
     )
+
+
+def declares_independence(workspace: Workspace, unit: str | None) -> bool:
+    return unit == "case" and _validation_share(workspace) > 0
+
+
+def _require_labels(workspace: Workspace, cases: _Cases, *, independent: bool) -> None:
+    """The test must be labelled as validation was, or a check would pass for want of labels.
+
+    `cases` are empty for totals. A refusal here reads no result and spends nothing.
+    """
+    if not workspace.rules.test_keeps_families:
+        return
+    expected, harness = _validation_share(workspace), workspace.state.start.harness
+    if harness and harness.drawn_test and not independent:
+        # One pool of cases gave both splits, so a test that drew few of its families lacks nothing.
+        expected = min(expected, _share_in_families(workspace.registry.test.cases))
+    lacks_families = _share_in_families(cases) < expected / 2
+    if lacks_families and not independent:
+        lack = "test's cases lack them" if cases else "test's totals cannot show them"
+        raise Refusal(
+            "families_missing",
+            f"Validation cases came in families, but the {lack}, so related cases would count as "
+            "separate evidence. Give per-case results with a `family` column. If the test cases "
+            "really are unrelated, say so with `finalize --unit case`, which is recorded. This "
+            "did not spend the test.",
+        )
+    # Sealed cases were labelled in the same file as validation's, so a blank there is meant.
+    is_due = _validation_share(workspace) == 1 and not workspace.registry.test.cases
+    if is_due and not lacks_families and (blank := sum(not case.family for case in cases)):
+        raise Refusal(
+            "families_missing",
+            f"Every validation case had a family, but it is blank for {count(blank, 'test case')}. "
+            "Fill it in. A case that is related to no other may have its own id there. This did "
+            "not spend the test.",
+        )
+    if independent and not lacks_families:
+        raise Refusal(
+            "objective_drift",
+            "The unit was frozen as `family` at `init`, and the test's cases have families. Leave "
+            "out --unit.",
+        )
+    tagged = [group.label for group in workspace.objective.protected.groups if group.tag]
+    if tagged and cases and not workspace.registry.test.cases and not any(c.tags for c in cases):
+        raise Refusal(
+            "missing_metric",
+            f"The objective protects {tagged[0]}, but no test result has any tag. Add a `tags` "
+            "column. This did not spend the test.",
+        )
+
+
+def _validation_share(workspace: Workspace) -> float:
+    """The share of validation cases that have a family, or 0 if no family joined two cases."""
+    if workspace.objective.statistics.unit == "case":
+        return 0
+    entries = validation_cases(workspace)
+    if len(named := [entry.family for entry in entries if entry.family]) > len(set(named)):
+        return _share_in_families(entries)
+    tested = (c.decision.statistics for c in workspace.state.candidates.values() if c.decision)
+    return float(not named and any(s.unit == "family" and s.units < s.cases for s in tested))
+
+
+def _share_in_families(cases: _Cases) -> float:
+    return sum(bool(case.family) for case in cases) / len(cases) if cases else 0

@@ -43,17 +43,39 @@ class FinalizeOptions:
     """The user's word that the test's cases are unrelated, though validation had families."""
 
 
-def _custody(workspace: Workspace, options: FinalizeOptions) -> Custody:
-    return Custody(options.custody or custody_path(workspace.root, workspace.state.start.custody))
-
-
-def _check_unspent(workspace: Workspace, test_set: CaseSet, options: FinalizeOptions) -> str | None:
-    state = workspace.state
-    reason = options.reuse_test or (state.opened[-1] if state.opened else state.start).reuse_test
-    spent = workspace.registry.spent
-    return check_unspent(
-        test_set, _custody(workspace, options), spent, workspace.experiment_id, reason
-    )
+def finalize(
+    workspace: Workspace, output: Path, load: Callable[[], Results], options: FinalizeOptions
+) -> FinalizeResult:
+    with workspace.transaction():
+        notices = live_notices(workspace.state, options.live)
+        verdict = workspace.state.verdict
+        if verdict and _is_unfinished(workspace, verdict, output):
+            message = "The verdict was already recorded. No evidence was read this time."
+            notices.append(Notice(code="finalize_resumed", message=message))
+        else:
+            final_test.require_ready(workspace.state)
+            outputs.check_output(output, folder=True, workspace=workspace.root)
+            verdict = _take_test(workspace, output, load(), options)
+        notices += _export(workspace, verdict, output, options)
+        notices += provenance_notices(workspace, "test")
+        state = workspace.state
+        return FinalizeResult(
+            **{**dict(verdict.decision), "warnings": [*verdict.decision.warnings, *notices]},
+            event=verdict.kind,
+            head=workspace.head,
+            evaluated_at=next(r.time for r in workspace.records if r.event.kind == verdict.kind),
+            candidate_fingerprint=state.best.fingerprint,
+            test_identity=_identity(workspace, verdict),
+            passed=verdict.decision.accepted,
+            outcome=verdict.outcome,
+            output=str(output) if verdict.decision.accepted else None,
+            candidates_tried=verdict.candidates_tried,
+            stop_reason=verdict.stop_reason,
+            best_candidate_id=verdict.candidate_id,
+            best_fingerprint=state.best.fingerprint,
+            baseline_fingerprint=state.baseline.fingerprint,
+            experiment_status=state.status,
+        )
 
 
 def preview(workspace: Workspace, output: Path | None, options: FinalizeOptions) -> FinalizePreview:
@@ -92,43 +114,21 @@ def open_test(workspace: Workspace, options: FinalizeOptions) -> None:
             reuse_test = _check_unspent(workspace, workspace.registry.test, options)
             if not state.opened:
                 event = final_test.opening(workspace, reuse_test, options.independent)
-                _record(workspace, custody, event, "claimed")
+                _note_in_custody(workspace, custody, event, "claimed")
                 workspace.commit(event)
 
 
-def finalize(
-    workspace: Workspace, output: Path, load: Callable[[], Results], options: FinalizeOptions
-) -> FinalizeResult:
-    with workspace.transaction():
-        notices = live_notices(workspace.state, options.live)
-        verdict = workspace.state.verdict
-        if verdict and _is_unfinished(workspace, verdict, output):
-            message = "The verdict was already recorded. No evidence was read this time."
-            notices.append(Notice(code="finalize_resumed", message=message))
-        else:
-            final_test.require_ready(workspace.state)
-            outputs.check_output(output, folder=True, workspace=workspace.root)
-            verdict = _take_test(workspace, output, load(), options)
-        notices += _finish(workspace, verdict, output, options)
-        notices += provenance_notices(workspace, "test")
-        state = workspace.state
-        return FinalizeResult(
-            **{**dict(verdict.decision), "warnings": [*verdict.decision.warnings, *notices]},
-            event=verdict.kind,
-            head=workspace.head,
-            evaluated_at=next(r.time for r in workspace.records if r.event.kind == verdict.kind),
-            candidate_fingerprint=state.best.fingerprint,
-            test_identity=_identity(workspace, verdict),
-            passed=verdict.decision.accepted,
-            outcome=verdict.outcome,
-            output=str(output) if verdict.decision.accepted else None,
-            candidates_tried=verdict.candidates_tried,
-            stop_reason=verdict.stop_reason,
-            best_candidate_id=verdict.candidate_id,
-            best_fingerprint=state.best.fingerprint,
-            baseline_fingerprint=state.baseline.fingerprint,
-            experiment_status=state.status,
-        )
+def _custody(workspace: Workspace, options: FinalizeOptions) -> Custody:
+    return Custody(options.custody or custody_path(workspace.root, workspace.state.start.custody))
+
+
+def _check_unspent(workspace: Workspace, test_set: CaseSet, options: FinalizeOptions) -> str | None:
+    state = workspace.state
+    reason = options.reuse_test or (state.opened[-1] if state.opened else state.start).reuse_test
+    spent = workspace.registry.spent
+    return check_unspent(
+        test_set, _custody(workspace, options), spent, workspace.experiment_id, reason
+    )
 
 
 def _identity(workspace: Workspace, verdict: TestJudged) -> dict[str, str]:
@@ -155,7 +155,7 @@ def _take_test(
             workspace, final_test.tested_cases(workspace, evidence), options
         )
         event = final_test.judge_test(workspace, submission, evidence, reuse_test, place)
-        _record(workspace, custody, event, "claimed")
+        _note_in_custody(workspace, custody, event, "claimed")
         workspace.folder.mark_export(pending=isinstance(event, TestJudged))
         workspace.commit(event)
     if isinstance(event, TestOpened):
@@ -171,7 +171,7 @@ def _take_test(
     return event
 
 
-def _record(
+def _note_in_custody(
     workspace: Workspace, custody: Custody, event: TestEvent, state: Literal["claimed", "spent"]
 ) -> None:
     test_set, experiment = workspace.objects.read(CaseSet, event.test_set), workspace.experiment_id
@@ -191,13 +191,14 @@ def _record(
         )
 
 
-def _finish(
+def _export(
     workspace: Workspace, verdict: TestJudged, output: Path, options: FinalizeOptions
 ) -> list[Notice]:
+    """The steps after the commit. Each can be done again after a crash."""
     custody, best = _custody(workspace, options), workspace.package(workspace.state.best)
     try:
         with custody.holding():
-            _record(workspace, custody, verdict, "spent")
+            _note_in_custody(workspace, custody, verdict, "spent")
         if verdict.decision.accepted and inspect_copy(output, best).state != "current":
             outputs.check_output(output, folder=True, workspace=workspace.root)
             outputs.write_folder(output, best)

@@ -1,4 +1,7 @@
-"""What `init` freezes of an evaluation, and the check that none of it has changed since."""
+"""What `init` freezes of an evaluation, and the check that none of it has changed since.
+
+Trials also get the live skill's credential files. A workspace records only where those are.
+"""
 
 import json
 import os
@@ -24,42 +27,6 @@ from skillratchet.trials.call import fingerprint_of
 from skillratchet.trials.case_checks import as_under_rules_2
 from skillratchet.trials.suite import EvalSuite
 from skillratchet.workspace.handle import Workspace
-
-# Giving trials the live skill's credential files. A workspace records only where they are.
-
-
-def locate_credentials(
-    frozen: FrozenHarness, suite: EvalSuite, skill: Path | None, predecessor: Workspace | None
-) -> FrozenHarness:
-    """With the places of those in the folder `skill`, or else of the predecessor's."""
-    places: dict[str, Path] = {}
-    if skill:
-        files, _ = Answers(tuple(suite.evaluation.withheld)).split(read_credentials(skill))
-        places = {name: skill / name for name in files}
-    elif predecessor and (old := predecessor.state.start.harness):
-        folder = (predecessor.root.resolve() / old.objective_file).parent
-        places = {name: folder / place for name, place in (old.credentials or {}).items()}
-    found = {name: from_workspace(suite.folder, place) for name, place in places.items()}
-    return frozen.model_copy(update={"credentials": found or None})
-
-
-def with_credentials(suite: EvalSuite, frozen: FrozenHarness | None) -> EvalSuite:
-    """They are read afresh, so a key may be replaced in the middle of an experiment."""
-    recorded = (frozen and frozen.credentials) or {}
-    places = {name: suite.folder.resolve() / place for name, place in recorded.items()}
-    if missing := [os.path.normpath(place) for place in places.values() if not place.is_file()]:
-        raise Refusal(
-            "file_not_found",
-            f"The skill had {join_truncated(missing)} when the experiment began, and its trials "
-            "get a copy. Put it back. An empty file will do if the skill finds its keys elsewhere.",
-            paths=missing,
-        )
-    files = {name: read_file(place) for name, place in places.items()}
-    remember_secrets_in(file.content for file in files.values())
-    return replace(suite, credentials=files)
-
-
-# What `init` freezes of an evaluation, and the check that none of it has changed since.
 
 _HASHED_IN_ORDER = (
     "id",
@@ -108,7 +75,7 @@ def _row(suite: EvalSuite, case: Case) -> list[object]:
 
 
 def harness_fingerprint(workspace: Workspace) -> str:
-    """Every call carries it. It is of the objective as stored, so a new setting leaves it alone."""
+    """The hash in every call's key. It covers the objective as stored, not later defaults."""
     start = workspace.state.start
     evaluation = json.loads(workspace.objects.get(start.objective)).get("evaluation")
     frozen = start.harness and start.harness.model_dump(include={"cases", "files"})
@@ -175,3 +142,34 @@ def _is_as_frozen(written: Evaluation | None, frozen: Evaluation | None, rules: 
     if written and written.sandbox == "none" and not rules.hides_answers_by_default:
         written = written.model_copy(update={"sandbox": "answers"})
     return written == frozen
+
+
+def locate_credentials(
+    frozen: FrozenHarness, suite: EvalSuite, skill: Path | None, predecessor: Workspace | None
+) -> FrozenHarness:
+    """`frozen`, with the places of the credential files in `skill`, or else the predecessor's."""
+    places: dict[str, Path] = {}
+    if skill:
+        files, _ = Answers(tuple(suite.evaluation.withheld)).split(read_credentials(skill))
+        places = {name: skill / name for name in files}
+    elif predecessor and (old := predecessor.state.start.harness):
+        folder = (predecessor.root.resolve() / old.objective_file).parent
+        places = {name: folder / place for name, place in (old.credentials or {}).items()}
+    found = {name: from_workspace(suite.folder, place) for name, place in places.items()}
+    return frozen.model_copy(update={"credentials": found or None})
+
+
+def with_credentials(suite: EvalSuite, frozen: FrozenHarness | None) -> EvalSuite:
+    """Credential files are read afresh, so a key may be replaced during an experiment."""
+    recorded = (frozen and frozen.credentials) or {}
+    places = {name: suite.folder.resolve() / place for name, place in recorded.items()}
+    if missing := [os.path.normpath(place) for place in places.values() if not place.is_file()]:
+        raise Refusal(
+            "file_not_found",
+            f"The skill had {join_truncated(missing)} when the experiment began, and its trials "
+            "get a copy. Put it back. An empty file will do if the skill finds its keys elsewhere.",
+            paths=missing,
+        )
+    files = {name: read_file(place) for name, place in places.items()}
+    remember_secrets_in(file.content for file in files.values())
+    return replace(suite, credentials=files)

@@ -1,8 +1,8 @@
-"""`init`: the baseline, the objective, the cases and a predecessor's legacy, as the first event."""
+"""`init`: the baseline, the objective and the cases, frozen as an experiment's first event."""
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from skillratchet.base.errors import Refusal
@@ -62,26 +62,226 @@ from skillratchet.workspace.objects import Objects
 from skillratchet.workspace.outputs import overlaps
 from skillratchet.workspace.state import State
 
-# Checking at `init` that the objective, the skill and the baseline's evidence fit together.
+_MOST_NOTICES = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class InitRequest:
+    """Everything that `init` freezes, already read."""
+
+    skill: Package
+    folder: str
+    objective: Objective
+    evidence: ReportFile | Imported | None
+    cases: KnownCases
+    test_cases: KnownCases
+    custody: Path | None
+    reuse_test: str | None
+    predecessor: Workspace | None
+    harness: FrozenHarness | None
+    notices: Sequence[Notice] = ()
+    """What was noticed while reading the objective's `evaluation`."""
 
 
 @dataclass(frozen=True)
 class Baseline:
+    """What the evidence given to `init` shows of the skill."""
+
     metrics: Metrics
     pairs: int
     gaps: int = 0
     run: Run | None = None
 
 
-def _check_fingerprint(stated: str | None, actual: str, source: str) -> None:
-    if stated is not None and stated != actual:
-        raise Refusal(
-            "skill_fingerprint_mismatch",
-            f"{source} is about the skill {stated[:64]}, but this skill's fingerprint is {actual}. "
-            "Evaluate the skill as it is now.",
-            expected=actual,
-            found=stated,
+def init(workspace: Workspace, given: InitRequest) -> InitResult:
+    root, objective, skill = workspace.root, given.objective, given.skill
+    objects, rules = workspace.objects, current_rules()
+    version = replaced = objects.add_package(skill)
+    old, kept, inherited = given.predecessor, None, []
+    if old:
+        kept = carried_best(old.state, version)
+        inherited = succession_notices(old.state, kept, version)
+        if kept:
+            replaced = objects.add_package(old.package(last_proven(old.state)))
+    cases, found, submission = _read_baseline(rules, given, version, objects)
+    _check_names(objective, skill, cases.registry)
+    custody, registry = _custody_place(root, given), cases.registry
+    reuse = check_unspent(registry.test, Custody(custody), registry.spent, None, given.reuse_test)
+    event = Initialized(
+        rules=rules.version,
+        nonce=os.urandom(16).hex(),
+        objective=objects.add(objective.to_bytes()),
+        baseline=replaced,
+        folder=given.folder,
+        evidence=submission,
+        metrics=as_floats(found.metrics),
+        valid_pairs=found.pairs,
+        registry=objects.add(registry.to_bytes()),
+        leak_index=objects.add(cases.leaks.to_bytes()),
+        custody=None if custody == custody_path(root, None) else from_workspace(root, custody),
+        reuse_test=reuse,
+        predecessor=predecessor_record(old, objects, kept) if old else None,
+        harness=given.harness,
+        notes=[*cases.notices, *near_duplicate_notices(cases.texts)],
+    )
+    flaws = findings(skill, skill.entries, given.folder, cases.leaks)
+    problems = list(dict.fromkeys(flaw.notice("This blocks no candidate.") for flaw in flaws))
+    notices = [
+        *(submission.notes if submission else []),
+        *inherited,
+        *event.notes,
+        *_outlook_notices(rules, objective, skill, found, registry),
+        *problems[:_MOST_NOTICES],
+    ]
+    workspace.create(event)
+    return InitResult(
+        event=event.kind,
+        warnings=[
+            *notices,
+            *given.notices,
+            *provenance_notices(workspace, "validation", "test"),
+            *workspace.notices,
+        ],
+        head=workspace.head,
+        workspace=str(root),
+        baseline_fingerprint=replaced.fingerprint,
+        best_fingerprint=version.fingerprint,
+        objective_fingerprint=event.objective,
+        baseline_metrics=event.metrics,
+        identity=identity_summary(workspace),
+        final_test_power=final_test_power(workspace),
+        inherited_candidates=workspace.state.candidates_tried,
+        inherited_rejections=len(event.predecessor.rejections) if event.predecessor else 0,
+    )
+
+
+def check_place(root: Path, others: list[Path]) -> None:
+    for other in others:
+        if overlaps(root, other):
+            raise Refusal(
+                "overlapping_roots",
+                f"The workspace {root} and {other} overlap. Put the workspace beside it, not in "
+                "it.",
+            )
+    WorkspaceFolder(root).check_unused()
+
+
+def check_cases(root: Path, given: InitRequest) -> None:
+    """Refuses now, with nothing written, cases that `init` would refuse as leaked or spent."""
+    registry = _register(given, None).registry
+    custody = Custody(_custody_place(root, given))
+    check_unspent(registry.test, custody, registry.spent, None, given.reuse_test)
+
+
+def _read_baseline(
+    rules: Rules, given: InitRequest, version: Version, objects: Objects
+) -> tuple[Registration, Baseline, Submission | None]:
+    """The cases, the baseline's figures, and its evidence as it is stored."""
+    objective, evidence = given.objective, given.evidence
+    if isinstance(evidence, ReportFile):
+        name, thresholds = evidence.source.name, validation_thresholds(rules, objective)
+        report, _ = parse_report(evidence.text, name, BaselineReport)
+        found = of_report(report, thresholds, version.fingerprint, name)
+        stored = objects.add(evidence.text.encode())
+        submission = Submission(origin="declared", report=stored, sources=[evidence.source])
+        return _register(given, report.corpus_fingerprint), found, submission
+    cases = _register(given, None)
+    if evidence and cases.run:
+        found = of_run(cases.run, objective, version.fingerprint, evidence.source.name)
+        stored = objects.add(for_storage(cases.run, "validation").to_bytes())
+        submission = Submission(
+            origin="imported", parent=stored, sources=[evidence.source], notes=evidence.notices
         )
+        return cases, found, submission
+    # With no results yet, the cases' count and families still show what is out of reach.
+    unrun = [
+        CaseResult(e.id, {1: Trial(False)}, e.input, family=e.family, files=e.files)
+        for e in cases.registry.validation
+    ]
+    trials = objective.evaluation.trials if objective.evaluation else 1
+    return cases, Baseline({}, len(unrun) * trials, run=Run("cases", unrun)), None
+
+
+def _register(given: InitRequest, corpus: str | None) -> Registration:
+    nothing = Inheritance(CaseSet(), [], [], LeakIndex())
+    return register(
+        given.cases,
+        given.test_cases,
+        (corpus, given.objective.final_test.corpus_fingerprint),
+        given.evidence if isinstance(given.evidence, Imported) else None,
+        inheritance(given.predecessor) if given.predecessor else nothing,
+    )
+
+
+def _custody_place(root: Path, given: InitRequest) -> Path:
+    """A successor shares its predecessor's custody file, because they may share a test set."""
+    if given.custody:
+        return given.custody.resolve()
+    if given.predecessor:
+        return custody_path(given.predecessor.root, given.predecessor.state.start.custody)
+    return custody_path(root, None)
+
+
+def _check_names(objective: Objective, skill: Package, registry: Registry) -> None:
+    """A misspelt heading or group would protect nothing, silently."""
+    for heading in objective.frozen_sections:
+        if not sections(skill, list(skill.entries), heading):
+            raise Refusal(
+                "invalid_objective",
+                f"`frozen_sections` names {heading!r}, but no Markdown file of the skill has that "
+                "heading.",
+            )
+    if unknown := [name for name in objective.only_frontmatter if name not in FIELDS]:
+        raise Refusal(
+            "invalid_objective",
+            f"`only_frontmatter` names {join_truncated(unknown)}, which is no field of SKILL.md. "
+            "Write one such as `description`.",
+        )
+    for group in objective.protected.groups if registry.validation else ():
+        if not any(in_group(group, e.id, e.family, e.tags) for e in registry.validation):
+            raise Refusal(
+                "invalid_objective",
+                f"`protected.groups` names {group.label}, but no validation case has it. Check the "
+                "spelling, or give the cases with --cases.",
+            )
+
+
+def _outlook_notices(
+    rules: Rules, objective: Objective, skill: Package, baseline: Baseline, registry: Registry
+) -> Iterator[Notice]:
+    """Warnings about what could keep this experiment from ever succeeding."""
+    thresholds = validation_thresholds(rules, objective)
+    for obstacle in obstacles(thresholds, baseline.metrics, baseline.pairs, baseline.run):
+        message = f"This validation set can never pass the objective. {obstacle}"
+        yield Notice(code="objective_unreachable", message=message)
+    yield from copy_notices(rules, registry.validation)
+    trials = max(1, round(baseline.pairs / len(registry.validation))) if registry.validation else 1
+    test_pairs = len(registry.test.cases) * trials
+    if 0 < test_pairs < final_thresholds(rules, objective).minimum_valid_pairs:
+        message = (
+            f"The test set has {count(len(registry.test.cases), 'case')}, too few for "
+            "`minimum_valid_pairs`. Set `final_test.minimum_valid_pairs`, or run more trials."
+        )
+        yield Notice(code="test_set_too_small", message=message)
+    lacking = [
+        m for m in objective.metrics if m not in (*baseline.metrics, PACKAGE_BYTES, REGRESSION_RATE)
+    ]
+    if lacking and baseline.metrics:
+        message = (
+            f"The baseline's evidence lacks {join_truncated(lacking)}, which `decide` will need."
+        )
+        yield Notice(code="missing_metric", message=message)
+    if baseline.gaps:
+        message = f"The baseline has {count(baseline.gaps, 'infrastructure failure')}."
+        yield Notice(code="infrastructure_failures", message=message)
+    if not any(is_allowed(path, objective.allowed_paths) for path in skill.entries):
+        message = (
+            "`allowed_paths` matches none of the skill's files, so edits can only add new ones."
+        )
+        yield Notice(code="no_allowed_file", message=message)
+    if "transfer" in objective.requires and not objective.evaluation:
+        message = "`requires: [transfer]` needs an `evaluation`, so `finalize` will refuse."
+        yield Notice(code="required_evidence_unavailable", message=message)
 
 
 def of_report(
@@ -115,78 +315,21 @@ def of_run(run: Run, objective: Objective, fingerprint: str, source: str) -> Bas
     )
 
 
+def _check_fingerprint(stated: str | None, actual: str, source: str) -> None:
+    if stated is not None and stated != actual:
+        raise Refusal(
+            "skill_fingerprint_mismatch",
+            f"{source} is about the skill {stated[:64]}, but this skill's fingerprint is {actual}. "
+            "Evaluate the skill as it is now.",
+            expected=actual,
+            found=stated,
+        )
+
+
 def _with_primary(baseline: Baseline, objective: Objective, source: str) -> Baseline:
     if objective.primary_metric not in (*baseline.metrics, PACKAGE_BYTES, REGRESSION_RATE):
         raise missing_metric(objective.primary_metric, source, baseline.metrics)
     return baseline
-
-
-def check_names(objective: Objective, skill: Package, registry: Registry) -> None:
-    """A misspelt heading or group would protect nothing, silently."""
-    for heading in objective.frozen_sections:
-        if not sections(skill, list(skill.entries), heading):
-            raise Refusal(
-                "invalid_objective",
-                f"`frozen_sections` names {heading!r}, but no Markdown file of the skill has that "
-                "heading.",
-            )
-    if unknown := [name for name in objective.only_frontmatter if name not in FIELDS]:
-        raise Refusal(
-            "invalid_objective",
-            f"`only_frontmatter` names {join_truncated(unknown)}, which is no field of SKILL.md. "
-            "Write one such as `description`.",
-        )
-    for group in objective.protected.groups if registry.validation else ():
-        if not any(in_group(group, e.id, e.family, e.tags) for e in registry.validation):
-            raise Refusal(
-                "invalid_objective",
-                f"`protected.groups` names {group.label}, but no validation case has it. Check the "
-                "spelling, or give the cases with --cases.",
-            )
-
-
-def outlook(
-    rules: Rules, objective: Objective, skill: Package, baseline: Baseline, registry: Registry
-) -> Iterator[Notice]:
-    """Warnings about what could keep this experiment from ever succeeding."""
-    thresholds = validation_thresholds(rules, objective)
-    for obstacle in obstacles(thresholds, baseline.metrics, baseline.pairs, baseline.run):
-        message = f"This validation set can never pass the objective. {obstacle}"
-        yield Notice(code="objective_unreachable", message=message)
-    yield from copy_notices(rules, registry.validation)
-    trials = max(1, round(baseline.pairs / len(registry.validation))) if registry.validation else 1
-    if (
-        0
-        < len(registry.test.cases) * trials
-        < final_thresholds(rules, objective).minimum_valid_pairs
-    ):
-        message = (
-            f"The test set has {count(len(registry.test.cases), 'case')}, too few for "
-            "`minimum_valid_pairs`. Set `final_test.minimum_valid_pairs`, or run more trials."
-        )
-        yield Notice(code="test_set_too_small", message=message)
-    lacking = [
-        m for m in objective.metrics if m not in (*baseline.metrics, PACKAGE_BYTES, REGRESSION_RATE)
-    ]
-    if lacking and baseline.metrics:
-        message = (
-            f"The baseline's evidence lacks {join_truncated(lacking)}, which `decide` will need."
-        )
-        yield Notice(code="missing_metric", message=message)
-    if baseline.gaps:
-        message = f"The baseline has {count(baseline.gaps, 'infrastructure failure')}."
-        yield Notice(code="infrastructure_failures", message=message)
-    if not any(is_allowed(path, objective.allowed_paths) for path in skill.entries):
-        message = (
-            "`allowed_paths` matches none of the skill's files, so edits can only add new ones."
-        )
-        yield Notice(code="no_allowed_file", message=message)
-    if "transfer" in objective.requires and not objective.evaluation:
-        message = "`requires: [transfer]` needs an `evaluation`, so `finalize` will refuse."
-        yield Notice(code="required_evidence_unavailable", message=message)
-
-
-# What a successor inherits: its baseline, an unproven best, the rejections and an unspent test.
 
 
 def last_proven(old: State) -> Version:
@@ -199,8 +342,8 @@ def starting_point(old: State) -> Version:
     return last_proven(old) if old.verdict else old.best
 
 
-def carried(old: State, start: Version) -> Carried | None:
-    """Set if `start` is an old best that is unproven. The final test is then of its edits too."""
+def carried_best(old: State, start: Version) -> Carried | None:
+    """The unproven old best that `start` is, if any. The final test then covers its edits too."""
     bests = [old.carried] if old.carried else []
     for step in old.lineage:
         edits = 1 + (bests[-1].edits if bests else 0)
@@ -243,7 +386,7 @@ def inheritance(old: Workspace) -> Inheritance:
     )
 
 
-def predecessor(old: Workspace, objects: Objects, kept: Carried | None) -> Predecessor:
+def predecessor_record(old: Workspace, objects: Objects, kept: Carried | None) -> Predecessor:
     """Copies what each rejection needs into `objects`, so that the old workspace can go."""
     rejections = [
         Rejection(
@@ -293,156 +436,3 @@ def predecessor(old: Workspace, objects: Objects, kept: Carried | None) -> Prede
         rejections=[objects.add(rejection.to_bytes()) for rejection in rejections],
         rejected_edits=[objects.add(edit.to_bytes()) for edit in rejected_edits] or None,
     )
-
-
-# Starting an experiment: the baseline, the objective and the cases go into its first event.
-
-_MOST_NOTICES = 20
-
-
-@dataclass(frozen=True, kw_only=True)
-class InitRequest:
-    """Everything that `init` freezes, already read."""
-
-    skill: Package
-    folder: str
-    objective: Objective
-    evidence: ReportFile | Imported | None
-    cases: KnownCases
-    test_cases: KnownCases
-    custody: Path | None
-    reuse_test: str | None
-    predecessor: Workspace | None
-    harness: FrozenHarness | None
-    notices: Sequence[Notice] = ()
-    """What reading its `evaluation` showed."""
-
-
-def check_place(root: Path, others: list[Path]) -> None:
-    for other in others:
-        if overlaps(root, other):
-            raise Refusal(
-                "overlapping_roots",
-                f"The workspace {root} and {other} overlap. Put the workspace beside it, not in "
-                "it.",
-            )
-    WorkspaceFolder(root).check_unused()
-
-
-def init(workspace: Workspace, given: InitRequest) -> InitResult:
-    root, objective, skill = workspace.root, given.objective, given.skill
-    objects, evidence = workspace.objects, given.evidence
-    rules = current_rules()
-    version = replaced = objects.add_package(skill)
-    old, kept, inherited = given.predecessor, None, []
-    if old:
-        kept = carried(old.state, version)
-        inherited = succession_notices(old.state, kept, version)
-        if kept:
-            replaced = objects.add_package(old.package(last_proven(old.state)))
-    submission, corpus, found = None, None, None
-    if isinstance(evidence, ReportFile):
-        name = evidence.source.name
-        report, _ = parse_report(evidence.text, name, BaselineReport)
-        found, corpus = (
-            of_report(report, validation_thresholds(rules, objective), version.fingerprint, name),
-            report.corpus_fingerprint,
-        )
-        stored = objects.add(evidence.text.encode())
-        submission = Submission(origin="declared", report=stored, sources=[evidence.source])
-    cases = _register(given, corpus)
-    if isinstance(evidence, Imported) and cases.run:
-        found = of_run(cases.run, objective, version.fingerprint, evidence.source.name)
-        stored, notes = (
-            objects.add(for_storage(cases.run, "validation").to_bytes()),
-            evidence.notices,
-        )
-        submission = Submission(
-            origin="imported", parent=stored, sources=[evidence.source], notes=notes
-        )
-    trials = objective.evaluation.trials if objective.evaluation else 1
-    found = found or Baseline({}, len(cases.registry.validation) * trials)
-    check_names(objective, skill, cases.registry)
-    if found.run is None and submission is None:
-        # With no results yet, the cases' count and families still show what is out of reach.
-        unrun = [
-            CaseResult(e.id, {1: Trial(False)}, e.input, family=e.family, files=e.files)
-            for e in cases.registry.validation
-        ]
-        found = replace(found, run=Run("cases", unrun))
-    custody, registry = _custody_place(root, given), cases.registry
-    reuse = check_unspent(registry.test, Custody(custody), registry.spent, None, given.reuse_test)
-    event = Initialized(
-        rules=rules.version,
-        nonce=os.urandom(16).hex(),
-        objective=objects.add(objective.to_bytes()),
-        baseline=replaced,
-        folder=given.folder,
-        evidence=submission,
-        metrics=as_floats(found.metrics),
-        valid_pairs=found.pairs,
-        registry=objects.add(registry.to_bytes()),
-        leak_index=objects.add(cases.leaks.to_bytes()),
-        custody=None if custody == custody_path(root, None) else from_workspace(root, custody),
-        reuse_test=reuse,
-        predecessor=predecessor(old, objects, kept) if old else None,
-        harness=given.harness,
-        notes=[*cases.notices, *near_duplicate_notices(cases.texts)],
-    )
-    problems = findings(skill, skill.entries, given.folder, cases.leaks)
-    notices = [
-        *(submission.notes if submission else []),
-        *inherited,
-        *event.notes,
-        *outlook(rules, objective, skill, found, registry),
-        *list(dict.fromkeys(p.notice("This blocks no candidate.") for p in problems))[
-            :_MOST_NOTICES
-        ],
-    ]
-    workspace.create(event)
-    return InitResult(
-        event=event.kind,
-        warnings=[
-            *notices,
-            *given.notices,
-            *provenance_notices(workspace, "validation", "test"),
-            *workspace.notices,
-        ],
-        head=workspace.head,
-        workspace=str(root),
-        baseline_fingerprint=replaced.fingerprint,
-        best_fingerprint=version.fingerprint,
-        objective_fingerprint=event.objective,
-        baseline_metrics=event.metrics,
-        identity=identity_summary(workspace),
-        final_test_power=final_test_power(workspace),
-        inherited_candidates=workspace.state.candidates_tried,
-        inherited_rejections=len(event.predecessor.rejections) if event.predecessor else 0,
-    )
-
-
-def check_cases(root: Path, given: InitRequest) -> None:
-    """Refuses now, with nothing written, cases that `init` would refuse as leaked or spent."""
-    registry = _register(given, None).registry
-    custody = Custody(_custody_place(root, given))
-    check_unspent(registry.test, custody, registry.spent, None, given.reuse_test)
-
-
-def _register(given: InitRequest, corpus: str | None) -> Registration:
-    nothing = Inheritance(CaseSet(), [], [], LeakIndex())
-    return register(
-        given.cases,
-        given.test_cases,
-        (corpus, given.objective.final_test.corpus_fingerprint),
-        given.evidence if isinstance(given.evidence, Imported) else None,
-        inheritance(given.predecessor) if given.predecessor else nothing,
-    )
-
-
-def _custody_place(root: Path, given: InitRequest) -> Path:
-    """A successor shares its predecessor's custody file, because they may share a test set."""
-    if given.custody:
-        return given.custody.resolve()
-    if given.predecessor:
-        return custody_path(given.predecessor.root, given.predecessor.state.start.custody)
-    return custody_path(root, None)

@@ -1,22 +1,16 @@
-"""What a claim must add: the share of cases that a model wrote, and any answers left in sight."""
+"""What a claim must add: the share of cases that a model wrote, and any answers left in sight.
+
+These are worked out when they are shown, and are no part of a recorded decision.
+"""
 
 from collections.abc import Sequence
 
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
 from skillratchet.cases.provenance_notices import exposure_notices, model_labelled_notices
-from skillratchet.contracts.cases import (
-    MODEL_LABELLED,
-    CaseEntry,
-    CaseSet,
-    label_digest,
-)
+from skillratchet.contracts.cases import MODEL_LABELLED, CaseEntry, CaseSet, label_digest
 from skillratchet.contracts.runs import Split
 from skillratchet.workspace.handle import Workspace
-
-# What each claim must add: the share of cases that a model wrote, and any answers left in sight.
-#
-# It is worked out when it is shown, and is no part of a recorded decision.
 
 _MARKS = MODEL_LABELLED.encode(), label_digest(MODEL_LABELLED).encode()
 
@@ -28,7 +22,7 @@ def provenance_notices(workspace: Workspace, *splits: Split) -> list[Notice]:
 
 
 def _model_labelled(workspace: Workspace, splits: Sequence[Split]) -> list[Notice]:
-    """One for each of these splits that has such cases. Damage is for `audit` to report."""
+    """A notice for each of these splits that has such cases. Damage is for `audit` to report."""
     try:
         return [
             notice

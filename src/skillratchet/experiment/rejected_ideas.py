@@ -46,7 +46,7 @@ def rejections(workspace: Workspace) -> Iterator[RejectedIdea]:
 
 
 def rejected_edits(workspace: Workspace) -> Iterator[tuple[EditPooled | RejectedEdit, str]]:
-    """Those that a pool rejected, each with the reason."""
+    """The edits that a pool rejected, each with the reason."""
     before = workspace.state.start.predecessor
     for name in (before and before.rejected_edits) or []:
         earlier = workspace.read(RejectedEdit, name)
@@ -67,7 +67,7 @@ def patch_of(workspace: Workspace, idea: Staged | Rejection | EditPooled | Rejec
 def earlier_refusal(
     workspace: Workspace, version: Version, signature: "Signature"
 ) -> Refusal | None:
-    """What to say, if this same package or this same change was rejected before."""
+    """The refusal to give, if this same package or this same change was rejected before."""
     from skillratchet.skill.signature import Signature, same_idea  # `decide` does without it
 
     for earlier in reversed(list(rejections(workspace))):

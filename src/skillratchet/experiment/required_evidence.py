@@ -46,5 +46,7 @@ def shortfall(state: State, kind: str) -> str | None:
     if exposing := [subject for subject, standing in latest.items() if standing.exposed]:
         return f"{join_truncated(exposing)} exposed a credential whose rotation is not proven"
     found = standings(state, kind, state.best)
+    if not found:
+        return "none is recorded for these bytes"
     unmet = [f"{standing.name} is {standing.outcome}" for standing in found if not standing.met]
-    return join_truncated(unmet) or None if found else "none is recorded for these bytes"
+    return join_truncated(unmet) or None

@@ -13,17 +13,13 @@ from skillratchet.gate.thresholds import validation_thresholds
 from skillratchet.gate.verdicts import final_outcome
 from skillratchet.workspace.handle import Workspace
 
-# Recording in a workspace how noisy its evaluation is.
-
 
 def noise_of(workspace: Workspace, submission: Submission) -> tuple[Noise, list[Run]]:
     runs = [workspace.run(name) for name in submission.objects]
     if submission.origin != "measured":
         check_identity(workspace, runs, [source.name for source in submission.sources])
-    second = runs[1] if runs[1:] else None
-    return measured_noise(
-        workspace.rules, runs[0], second, workspace.objective.statistics.unit
-    ), runs
+    second, unit = runs[1] if runs[1:] else None, workspace.objective.statistics.unit
+    return measured_noise(workspace.rules, runs[0], second, unit), runs
 
 
 def noise_at(workspace: Workspace, flip_rate: float) -> Noise:
@@ -36,10 +32,8 @@ def noise_at(workspace: Workspace, flip_rate: float) -> Noise:
     return stated_noise(flip_rate, cases, max(1, round(pairs / cases)), units)
 
 
-# The best against the baseline under another agent or model. It never promotes.
-
-
 def judge_transfer(workspace: Workspace, agent: str, submission: Submission) -> TransferRecorded:
+    """The best against the baseline, under another agent or model."""
     state, thresholds = workspace.state, validation_thresholds(workspace.rules, workspace.objective)
     evidence = evidence_of(workspace, submission, "transfer", state.baseline, state.best)
     decision = gate_decision(thresholds, evidence, (state.baseline.bytes, state.best.bytes))

@@ -41,123 +41,6 @@ from skillratchet.workspace.layout import BEST, candidate_copy
 from skillratchet.workspace.outputs import overlaps
 from skillratchet.workspace.state import State
 
-# What the objective lets one edit touch. The audit applies these again.
-
-
-def checked_edit(
-    rules: Rules, objective: Objective, parent: Package, candidate: Package, baseline_bytes: int
-) -> tuple[list[FileChange], DiffSummary]:
-    paths = sorted({*changed_paths(parent, candidate), *edited_paths(parent, candidate)})
-    if not paths:
-        raise Refusal(
-            "no_candidate_change",
-            "The candidate is the same as the best version. Save the edit, and check the path.",
-        )
-    _check_forbidden(rules, objective, paths)
-    _check_allowed(objective, parent, candidate)
-    if objective.only_frontmatter:
-        _check_fields(objective.only_frontmatter, parent, candidate)
-    changes = file_changes(parent, candidate)
-    diff = summarise(changes)
-    _check_budget(rules, objective, diff, candidate.size - baseline_bytes)
-    for heading in objective.frozen_sections:
-        was, now = (sections(side, paths, heading) for side in (parent, candidate))
-        if was != now:
-            where = sorted({path for path, _ in {*was} ^ {*now}} or {path for path, _ in now})
-            raise Refusal(
-                "frozen_section_changed",
-                f"{join_truncated(where)}: the section {heading!r} is frozen, and this edit "
-                "changes it. Put it back as it was.",
-                section=heading,
-                paths=where,
-            )
-    return changes, diff
-
-
-def _check_fields(fields: list[str], parent: Package, candidate: Package) -> None:
-    from skillratchet.skill.frontmatter import changed_besides  # kept out of `stage`'s start-up
-
-    names = " and ".join(f"`{field}`" for field in fields)
-    rule = f"The objective lets an edit change only {names} in the frontmatter of {ENTRY_POINT}"
-    own = {ENTRY_POINT, parent.origin(ENTRY_POINT)}
-    if others := sorted(set(edited_paths(parent, candidate)) - own):
-        raise Refusal(
-            "path_not_allowed",
-            f"{rule}, and this one changes {join_truncated(others)}. Put that back as it was.",
-            paths=others,
-        )
-    before, after = (side.text(ENTRY_POINT) or "" for side in (parent, candidate))
-    if part := changed_besides(fields, before, after):
-        raise Refusal(
-            "frozen_section_changed",
-            f"{rule}, and this one changes {part}. Put that back as it was.",
-            paths=[ENTRY_POINT],
-        )
-
-
-def _check_forbidden(rules: Rules, objective: Objective, paths: list[str]) -> None:
-    rule_for = forbidden_at_any_depth_by if rules.forbidden_at_any_depth else forbidden_by
-    forbidden = {
-        path: rule for path in paths if (rule := rule_for(path, objective.forbidden_paths))
-    }
-    if forbidden:
-        listing = join_truncated(
-            f"{path} (forbidden by {rule})" for path, rule in forbidden.items()
-        )
-        raise Refusal(
-            "forbidden_path_changed",
-            f"The edit changes {listing}. Put that back as it is in the best version.",
-            paths=list(forbidden),
-        )
-
-
-def _check_allowed(objective: Objective, parent: Package, candidate: Package) -> None:
-    """A file may be edited under any of its names, so a new link needs both its ends allowed."""
-    patterns, edited = objective.allowed_paths, edited_paths(parent, candidate)
-    mirrors = set(changed_paths(parent, candidate)).difference(edited)
-    by_another_name = {parent.origin(path) for path in mirrors if is_allowed(path, patterns)}
-    touched = sorted({*edited, *map(candidate.origin, edited)} - by_another_name)
-    if outside := [path for path in touched if not is_allowed(path, patterns)]:
-        raise Refusal(
-            "path_not_allowed",
-            f"The edit changes {join_truncated(outside)}, but `allowed_paths` is "
-            f"{join_truncated(objective.allowed_paths, 12)}. Put that back as it is in the best "
-            "version; line endings and run bits count.",
-            paths=outside,
-        )
-
-
-def _check_budget(rules: Rules, objective: Objective, diff: DiffSummary, growth: int) -> None:
-    budget = objective.edit_budget
-    over = {
-        key: {"used": used, "limit": limit}
-        for key, used, limit in (
-            ("max_changed_files", diff.changed_files, budget.max_changed_files),
-            ("max_added_lines", diff.added_lines, budget.max_added_lines),
-            ("max_deleted_lines", diff.deleted_lines, budget.max_deleted_lines),
-            ("max_total_line_changes", diff.total_line_changes, budget.max_total_line_changes),
-            ("max_changed_bytes", diff.changed_bytes, changed_bytes_limit(rules, objective)),
-            ("max_binary_bytes", diff.binary_bytes, budget.max_binary_bytes),
-            ("max_package_growth", growth, budget.max_package_growth),
-        )
-        if limit is not None and used > limit
-    }
-    if over:
-        listing = "; ".join(
-            f"{key} is {v['limit']:,} and it uses {v['used']:,}" for key, v in over.items()
-        )
-        raise Refusal(
-            "edit_budget_exceeded",
-            f"The edit to {join_truncated(diff.paths)} is over budget: {listing}. Make it "
-            "smaller. An edit that cannot be smaller is a redesign: start a successor with it as "
-            "the baseline.",
-            exceeded=over,
-            diff=diff.to_json(),
-        )
-
-
-# Staging an edit as a candidate, if it keeps to the objective, and withdrawing one undecided.
-
 EDIT_FAULTS = (
     "already_rejected",
     "edit_budget_exceeded",
@@ -177,6 +60,8 @@ _NEEDS_A_PERSON = ("power hooks", "power model")
 
 @dataclass(frozen=True, kw_only=True)
 class Proposal:
+    """What an edit's author says of it."""
+
     hypothesis: str
     repairs: list[str] = field(default_factory=list)
     protects: list[str] = field(default_factory=list)
@@ -185,17 +70,7 @@ class Proposal:
     base: str | None = None
     source: str | None = None
     edits: list[str] | None = None
-    """The pool's edits that it bundles."""
-
-
-def require_room(state: State) -> None:
-    state.require_open()
-    limit = state.objective.max_candidates
-    if limit is not None and state.progress.staged >= limit:
-        raise Refusal(
-            "experiment_not_open",
-            f"All {limit} candidates that `max_candidates` allows are staged. {state.next_step()}",
-        )
+    """The pool's edits that the candidate bundles."""
 
 
 def stage(
@@ -228,10 +103,8 @@ def stage(
             workspace.rules, workspace.objective, parent, candidate, state.first_best.bytes
         )
         notices += package_checks(workspace, proposal, parent, candidate, changes)
-        version, idea = (
-            workspace.objects.add_package(candidate, parent),
-            signature(changes, candidate),
-        )
+        version = workspace.objects.add_package(candidate, parent)
+        idea = signature(changes, candidate)
         earlier = rejected_ideas.earlier_refusal(workspace, version, idea)
         if earlier and not proposal.new_evidence:
             raise earlier
@@ -253,10 +126,8 @@ def stage(
             same_as=state.staged_before(version),
             edits=proposal.edits,
         )
-        notices += [
-            *_history_notices(workspace, event, candidate),
-            *live_notices(workspace.state, live, version),
-        ]
+        notices += _history_notices(workspace, event, candidate)
+        notices += live_notices(workspace.state, live, version)
         workspace.commit(event)
         return StageResult(
             event=event.kind,
@@ -268,6 +139,43 @@ def stage(
             diff=diff,
             candidate_root=str(workspace.root / candidate_copy(event.candidate_id)),
             parent_root=str(workspace.root / BEST),
+        )
+
+
+def withdraw(
+    workspace: Workspace, candidate_id: str, reason: str | None, live: Path | None = None
+) -> WithdrawResult:
+    with workspace.transaction(candidate_id):
+        workspace.state.undecided(candidate_id)
+        if workspace.state.verdict:
+            workspace.state.require_open()
+        notices = live_notices(workspace.state, live)
+        event, state = Withdrawn(candidate_id=candidate_id, reason=reason), workspace.state
+        dropped = len(state.dropped)
+        workspace.commit(event)
+        if len(state.dropped) > dropped:
+            message = (
+                f"The results of {candidate_id} were seen, so this counts towards the plateau as a "
+                f"rejection does ({state.progress.consecutive_rejections} of "
+                f"{state.objective.plateau_limit})."
+            )
+            notices.append(Notice(code="look_counted", message=message))
+        return WithdrawResult(
+            event=event.kind,
+            warnings=[*notices, *workspace.notices],
+            head=workspace.head,
+            candidate_id=candidate_id,
+            experiment_status=workspace.state.status,
+        )
+
+
+def require_room(state: State) -> None:
+    state.require_open()
+    limit = state.objective.max_candidates
+    if limit is not None and state.progress.staged >= limit:
+        raise Refusal(
+            "experiment_not_open",
+            f"All {limit} candidates that `max_candidates` allows are staged. {state.next_step()}",
         )
 
 
@@ -307,11 +215,10 @@ def package_checks(
             wider,
         )
     if proposal.source and (risky := [f for f in found.warnings if f.subject in _NEEDS_A_PERSON]):
-        raise Refusal(
-            "package_check_failed",
-            f"A proposer may not do this: {risky[0].message}. Only `stage` takes such an edit.",
-            findings=[{"rule": finding.rule, "message": finding.message} for finding in risky],
+        message = (
+            f"A proposer may not do this: {risky[0].message}. Only `stage` takes such an edit."
         )
+        raise _package_refusal(message, risky)
     notices = [finding.notice("It was so before this edit.") for finding in found.warnings]
     for change in changes:
         added, deleted = (
@@ -329,11 +236,12 @@ def package_checks(
 
 def _failed_check(lead: str, findings: list[PackageFinding]) -> Refusal:
     messages = list(dict.fromkeys(finding.message for finding in findings))
-    return Refusal(
-        "package_check_failed",
-        " ".join([lead, *(f"{text}." for text in messages[:8])]),
-        findings=[{"rule": finding.rule, "message": finding.message} for finding in findings],
-    )
+    return _package_refusal(" ".join([lead, *(f"{text}." for text in messages[:8])]), findings)
+
+
+def _package_refusal(message: str, findings: list[PackageFinding]) -> Refusal:
+    listed = [{"rule": finding.rule, "message": finding.message} for finding in findings]
+    return Refusal("package_check_failed", message, findings=listed)
 
 
 def _history_notices(workspace: Workspace, event: Staged, candidate: Package) -> Iterator[Notice]:
@@ -365,28 +273,114 @@ def _history_notices(workspace: Workspace, event: Staged, candidate: Package) ->
             yield Notice(code="undoes_accepted_edit", message=message)
 
 
-def withdraw(
-    workspace: Workspace, candidate_id: str, reason: str | None, live: Path | None = None
-) -> WithdrawResult:
-    with workspace.transaction(candidate_id):
-        workspace.state.undecided(candidate_id)
-        if workspace.state.verdict:
-            workspace.state.require_open()
-        notices = live_notices(workspace.state, live)
-        event, state = Withdrawn(candidate_id=candidate_id, reason=reason), workspace.state
-        dropped = len(state.dropped)
-        workspace.commit(event)
-        if len(state.dropped) > dropped:
-            message = (
-                f"The results of {candidate_id} were seen, so this counts towards the plateau as a "
-                f"rejection does ({state.progress.consecutive_rejections} of "
-                f"{state.objective.plateau_limit})."
+def checked_edit(
+    rules: Rules, objective: Objective, parent: Package, candidate: Package, baseline_bytes: int
+) -> tuple[list[FileChange], DiffSummary]:
+    """The edit's changes and their size. Refuses an edit that the objective does not allow."""
+    paths = sorted({*changed_paths(parent, candidate), *edited_paths(parent, candidate)})
+    if not paths:
+        raise Refusal(
+            "no_candidate_change",
+            "The candidate is the same as the best version. Save the edit, and check the path.",
+        )
+    _check_forbidden(rules, objective, paths)
+    _check_allowed(objective, parent, candidate)
+    if objective.only_frontmatter:
+        _check_fields(objective.only_frontmatter, parent, candidate)
+    changes = file_changes(parent, candidate)
+    diff = summarise(changes)
+    _check_budget(rules, objective, diff, candidate.size - baseline_bytes)
+    for heading in objective.frozen_sections:
+        was, now = (sections(side, paths, heading) for side in (parent, candidate))
+        if was != now:
+            where = sorted({path for path, _ in {*was} ^ {*now}} or {path for path, _ in now})
+            raise Refusal(
+                "frozen_section_changed",
+                f"{join_truncated(where)}: the section {heading!r} is frozen, and this edit "
+                "changes it. Put it back as it was.",
+                section=heading,
+                paths=where,
             )
-            notices.append(Notice(code="look_counted", message=message))
-        return WithdrawResult(
-            event=event.kind,
-            warnings=[*notices, *workspace.notices],
-            head=workspace.head,
-            candidate_id=candidate_id,
-            experiment_status=workspace.state.status,
+    return changes, diff
+
+
+def _check_forbidden(rules: Rules, objective: Objective, paths: list[str]) -> None:
+    rule_for = forbidden_at_any_depth_by if rules.forbidden_at_any_depth else forbidden_by
+    forbidden = {
+        path: rule for path in paths if (rule := rule_for(path, objective.forbidden_paths))
+    }
+    if forbidden:
+        listing = join_truncated(
+            f"{path} (forbidden by {rule})" for path, rule in forbidden.items()
+        )
+        raise Refusal(
+            "forbidden_path_changed",
+            f"The edit changes {listing}. Put that back as it is in the best version.",
+            paths=list(forbidden),
+        )
+
+
+def _check_allowed(objective: Objective, parent: Package, candidate: Package) -> None:
+    """A file may be edited under any of its names, so a new link needs both its ends allowed."""
+    patterns, edited = objective.allowed_paths, edited_paths(parent, candidate)
+    mirrors = set(changed_paths(parent, candidate)).difference(edited)
+    by_another_name = {parent.origin(path) for path in mirrors if is_allowed(path, patterns)}
+    touched = sorted({*edited, *map(candidate.origin, edited)} - by_another_name)
+    if outside := [path for path in touched if not is_allowed(path, patterns)]:
+        raise Refusal(
+            "path_not_allowed",
+            f"The edit changes {join_truncated(outside)}, but `allowed_paths` is "
+            f"{join_truncated(objective.allowed_paths, 12)}. Put that back as it is in the best "
+            "version; line endings and run bits count.",
+            paths=outside,
+        )
+
+
+def _check_fields(fields: list[str], parent: Package, candidate: Package) -> None:
+    from skillratchet.skill.frontmatter import changed_besides  # kept out of `stage`'s start-up
+
+    names = " and ".join(f"`{field}`" for field in fields)
+    rule = f"The objective lets an edit change only {names} in the frontmatter of {ENTRY_POINT}"
+    own = {ENTRY_POINT, parent.origin(ENTRY_POINT)}
+    if others := sorted(set(edited_paths(parent, candidate)) - own):
+        raise Refusal(
+            "path_not_allowed",
+            f"{rule}, and this one changes {join_truncated(others)}. Put that back as it was.",
+            paths=others,
+        )
+    before, after = (side.text(ENTRY_POINT) or "" for side in (parent, candidate))
+    if part := changed_besides(fields, before, after):
+        raise Refusal(
+            "frozen_section_changed",
+            f"{rule}, and this one changes {part}. Put that back as it was.",
+            paths=[ENTRY_POINT],
+        )
+
+
+def _check_budget(rules: Rules, objective: Objective, diff: DiffSummary, growth: int) -> None:
+    budget = objective.edit_budget
+    over = {
+        key: {"used": used, "limit": limit}
+        for key, used, limit in (
+            ("max_changed_files", diff.changed_files, budget.max_changed_files),
+            ("max_added_lines", diff.added_lines, budget.max_added_lines),
+            ("max_deleted_lines", diff.deleted_lines, budget.max_deleted_lines),
+            ("max_total_line_changes", diff.total_line_changes, budget.max_total_line_changes),
+            ("max_changed_bytes", diff.changed_bytes, changed_bytes_limit(rules, objective)),
+            ("max_binary_bytes", diff.binary_bytes, budget.max_binary_bytes),
+            ("max_package_growth", growth, budget.max_package_growth),
+        )
+        if limit is not None and used > limit
+    }
+    if over:
+        listing = "; ".join(
+            f"{key} is {v['limit']:,} and it uses {v['used']:,}" for key, v in over.items()
+        )
+        raise Refusal(
+            "edit_budget_exceeded",
+            f"The edit to {join_truncated(diff.paths)} is over budget: {listing}. Make it "
+            "smaller. An edit that cannot be smaller is a redesign: start a successor with it as "
+            "the baseline.",
+            exceeded=over,
+            diff=diff.to_json(),
         )

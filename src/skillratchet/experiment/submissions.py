@@ -1,4 +1,7 @@
-"""Submissions: results that are read from files, labelled and stored for a decision."""
+"""Submissions: results that are stored for a decision, and read back from the store.
+
+Imported results are first labelled with the registered cases, and cut down to one split.
+"""
 
 import json
 import math
@@ -32,8 +35,6 @@ from skillratchet.importers.detection import read_results
 from skillratchet.importers.documents import parse_report
 from skillratchet.skill.secrets import redacted
 from skillratchet.workspace.handle import Workspace
-
-# Storing results as a submission. Imported ones are first labelled and cut down to one split.
 
 
 @dataclass(frozen=True)
@@ -131,9 +132,9 @@ def fitted(workspace: Workspace, run: Run, split: Split, source: str) -> tuple[R
         raise _leakage(source, crossing, split)
     marked, notices = case_identity.only_split(marked, split, source)
     if split == "validation":
-        return (
-            case_identity.as_registered(marked, validation, source) if validation else marked
-        ), notices
+        if validation:
+            marked = case_identity.as_registered(marked, validation, source)
+        return marked, notices
     for earlier in registry.exposed:
         index = CaseIndex(earlier.cases, sealed=True)
         if seen := [case.id for case in marked.cases if index.find(case)]:
@@ -156,9 +157,6 @@ def _leakage(source: str, ids: list[str], split: Split) -> Refusal:
     )
 
 
-# Reading the evidence files that a caller names.
-
-
 def report_at(path: Path) -> ReportFile:
     data = read_bytes(path, "invalid_report")
     source = Source(name=well_formed(path.name), sha256=sha256(data), format="report")
@@ -179,10 +177,8 @@ def labelled(runs: list[Imported], cases: Path | None, split: Split | None) -> l
     entries = read_known_cases(cases).entries if cases is not None else []
     result = []
     for imported in runs:
-        run, notices = (
-            case_identity.labelled(imported.run, entries) if entries else imported.run,
-            imported.notices,
-        )
+        run = case_identity.labelled(imported.run, entries) if entries else imported.run
+        notices = imported.notices
         if split:
             run, noticed = case_identity.only_split(run, split, imported.source.name)
             notices = [*notices, *(n for n in noticed if n.code != "test_cases_were_run")]
@@ -196,7 +192,7 @@ def loader(
     selection: Selection | None,
     same_results: str | None = None,
 ) -> Callable[[], Results]:
-    """Nothing is read until the controller has found no fault with the request itself."""
+    """A function that reads the files, so that a faulty request is refused before any is read."""
 
     def load() -> Results:
         paths = [path for path in results if path is not None]
@@ -211,9 +207,6 @@ def loader(
     return load
 
 
-# The runs behind a submission that is already stored, whether as runs or inside a report.
-
-
 def report_behind(workspace: Workspace, submission: Submission) -> PairedReport | None:
     if submission.report is None:
         return None
@@ -222,7 +215,7 @@ def report_behind(workspace: Workspace, submission: Submission) -> PairedReport 
 
 
 def runs_behind(workspace: Workspace, submission: Submission) -> list[Run]:
-    """The parent's and the candidate's. Totals have none."""
+    """The parent's run and the candidate's, stored as such or in a report. Totals have none."""
     if report := report_behind(workspace, submission):
         return list(runs_of_report(workspace.rules, report, "The report") or ())
     return [workspace.run(name) for name in submission.objects]

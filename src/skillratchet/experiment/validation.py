@@ -3,10 +3,11 @@
 All of it follows from the ledger, so an audit works out the same.
 """
 
+from skillratchet.base.errors import Refusal
 from skillratchet.contracts.cases import CaseEntry
 from skillratchet.contracts.evaluation import JudgeGrader
 from skillratchet.contracts.events import Staged
-from skillratchet.contracts.objective import PASS_RATE
+from skillratchet.contracts.objective import PASS_RATE, Unit
 from skillratchet.gate import parent_history
 from skillratchet.gate.case_identity import entry_of
 from skillratchet.gate.checks import could_break_tie
@@ -17,7 +18,7 @@ from skillratchet.workspace.handle import Workspace
 
 
 def validation_cases(workspace: Workspace) -> list[CaseEntry]:
-    """As `init` registered them. After a summary baseline, the first per-case results fix them."""
+    """The registered cases. After a summary baseline, the first per-case results fix them."""
     if workspace.registry.validation or workspace.state.first_run is None:
         return workspace.registry.validation
     return [entry_of(case) for case in workspace.run(workspace.state.first_run).cases]
@@ -40,7 +41,7 @@ def parent_pool(workspace: Workspace) -> ParentPool:
     """Empty unless the objective sets `pool_parent`.
 
     The control for length needs the parent's reply beside the candidate's, so where a judge may
-    grade there is no pool. An experiment that began before rules 3 has no such control.
+    grade there is no pool.
     """
     state, evaluation = workspace.state, workspace.objective.evaluation
     is_judged = evaluation and isinstance(evaluation.grader, JudgeGrader)
@@ -50,3 +51,16 @@ def parent_pool(workspace: Workspace) -> ParentPool:
         return ParentPool()
     names = parent_history.runs_to_pool(state.rules, state.validations, state.promoted_at)
     return ParentPool.of(state.rules, map(workspace.run, names))
+
+
+def require_frozen_unit(workspace: Workspace, unit: Unit | None) -> None:
+    """Choosing the unit after seeing the results would be choosing the test."""
+    if unit is None:
+        return
+    frozen, cases = workspace.objective.statistics.unit or "family", workspace.registry.validation
+    if unit != frozen and (not cases or any(case.family for case in cases)):
+        raise Refusal(
+            "objective_drift",
+            f"The unit was frozen as `{frozen}` at `init`. Leave out --unit, or start a "
+            "successor with `init --from` and that unit.",
+        )

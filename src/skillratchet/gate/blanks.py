@@ -31,7 +31,7 @@ class Blanks(NamedTuple):
 def tolerated(thresholds: Thresholds, evidence: Evidence, columns: set[str]) -> list[Blanks]:
     """Refuses blanks that leave a check unknown, and returns the rest."""
     rules, objective = thresholds.rules, thresholds.objective
-    cases = without_gaps(evidence.pairing.cases) if evidence.pairing else []
+    cases = without_gaps(evidence.cases)
     if rules.unknown_is_not_zero:
         columns = columns | metrics.columns_of(evidence.candidate_trials)
     compared, found = objective.compared_metrics, []

@@ -216,7 +216,7 @@ def _chance(
 
 def at_the_screen(thresholds: Thresholds, staged: Staged, evidence: Evidence) -> Decision:
     """Refuses evidence that is not on the cases that the proposal named, or that passes."""
-    cases, named = _cases(evidence), {*staged.repairs, *staged.protects}
+    cases, named = evidence.cases, {*staged.repairs, *staged.protects}
     if not is_screened(thresholds.objective, staged) or any(c.id not in named for c in cases):
         raise _wrong_cases("screen")
     checks = screen_checks(thresholds.rules, staged, without_gaps(cases))
@@ -229,16 +229,12 @@ def for_futility(
     thresholds: Thresholds, staged: Staged, schedule: Schedule, evidence: Evidence
 ) -> Decision:
     """Refuses evidence that is not the schedule's cases up to a look, or that could still pass."""
-    cases = _cases(evidence)
+    cases = evidence.cases
     ids = {case.id for case in cases}
     if len(ids) not in schedule.looks or ids != set(schedule.order[: len(ids)]):
         raise _wrong_cases("futility")
     checks = futility_checks(thresholds, schedule, without_gaps(cases), staged.sizes)
     return _rejection("futility", checks, thresholds, staged, evidence)
-
-
-def _cases(evidence: Evidence) -> list[PairedCase]:
-    return evidence.pairing.cases if evidence.pairing else []
 
 
 def _wrong_cases(stage: Stage) -> Refusal:

@@ -23,7 +23,7 @@ from skillratchet.contracts.runs import (
 from skillratchet.gate import metrics
 from skillratchet.gate.case_identity import changed_identity
 from skillratchet.gate.metrics import Metrics, exact, format_number
-from skillratchet.gate.pairing import Pairing, count_outcomes, without_gaps
+from skillratchet.gate.pairing import PairedCase, Pairing, count_outcomes, without_gaps
 from skillratchet.gate.versions import Rules
 
 
@@ -52,8 +52,13 @@ class Evidence:
         return self.identity.get("corpus_fingerprint")
 
     @property
+    def cases(self) -> list[PairedCase]:
+        """Empty for totals."""
+        return self.pairing.cases if self.pairing else []
+
+    @property
     def candidate_trials(self) -> list[list[Trial]]:
-        return [case.candidate for case in self.pairing.cases] if self.pairing else []
+        return [case.candidate for case in self.cases]
 
 
 def evidence_of_pairing(pairing: Pairing, origin: Origin) -> Evidence:

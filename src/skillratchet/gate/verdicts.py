@@ -7,14 +7,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 from skillratchet.base.phrases import points
-from skillratchet.contracts.decision import Check, Decision, Statistics
+from skillratchet.contracts.decision import Check, Decision, Outcome, Statistics
 from skillratchet.contracts.objective import PASS_RATE, REGRESSION_RATE
 from skillratchet.contracts.pool import Cut, Worth
 from skillratchet.gate.metrics import format_number
 from skillratchet.gate.thresholds import Thresholds
 
 Finding = Literal["better", "worse", "inconclusive"]
-Outcome = Literal["passed", "harm", "inconclusive"]
 RATES = (PASS_RATE, REGRESSION_RATE, "collision_rate")
 _MONEY = ("cost", "mean_cost", "median_cost", "total_cost")
 _LIMITS = ("constraint", "protected", "cost")

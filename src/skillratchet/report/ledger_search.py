@@ -31,9 +31,7 @@ def history(
     last: int | None,
 ) -> LedgerResult:
     """An entry matches if it holds every word of `search`, in any letter case."""
-    kinds = [
-        kind for kind in events.EVENTS if event is None or event in (kind, kind.split("_")[-1])
-    ]
+    kinds = [kind for kind in events.EVENTS if event in (None, kind, kind.split("_")[-1])]
     if not kinds:
         raise Refusal(
             "usage_error", f"There is no event {event!r}. Choose from {', '.join(events.EVENTS)}."
@@ -146,21 +144,21 @@ def _summary(objective: Objective, event: events.Event) -> str:
         bundle = f" It bundles {join_truncated(event.edits, 30)}." if event.edits else ""
         return f"{_size(event.diff)}{bundle}{retest}"
     if isinstance(event, (*POOL_EVENTS, events.AblationBegun, events.Ablated)):
-        return _of_the_pool(event)
+        return _pool_summary(event)
     if isinstance(event, events.TestJudged):
         return final_sentence(objective, event)
     if verdict := _verdict(objective, event):
         return verdict.sentence()
     if isinstance(event, events.Measured):
         return "Its validation results were seen before any decision."
-    return _note(event)
+    return _other_summary(event)
 
 
 def _size(diff: events.DiffSummary) -> str:
     return f"+{diff.added_lines} -{diff.deleted_lines} lines in {', '.join(diff.paths)}."
 
 
-def _of_the_pool(event: events.Event) -> str:
+def _pool_summary(event: events.Event) -> str:
     if isinstance(event, events.EditPooled):
         return _size(event.diff)
     if isinstance(event, events.RoundPlanned):
@@ -180,10 +178,10 @@ def _of_the_pool(event: events.Event) -> str:
         return f"Ablation {event.number}: {tally}."
     if isinstance(event, events.DraftChosen):
         return f"The draft has {join_truncated(sorted(event.edits), 30) or 'no edit'}."
-    return _note(event)
+    return _other_summary(event)
 
 
-def _note(event: events.Event) -> str:
+def _other_summary(event: events.Event) -> str:
     if isinstance(event, events.Assured):
         return event.standing.message
     if isinstance(event, events.QuestionLogged):
@@ -192,9 +190,8 @@ def _note(event: events.Event) -> str:
         shown = count(len(event.cases), "validation case")
         return f"`{event.command}` showed {shown}: {join_truncated(event.cases)}."
     if isinstance(event, events.CallsCharged):
-        return (
-            count(event.calls, "call") + f", costing {dollars(event.cost)}" * bool(event.cost) + "."
-        )
+        cost = f", costing {dollars(event.cost)}" if event.cost else ""
+        return f"{count(event.calls, 'call')}{cost}."
     if isinstance(event, events.Ruled):
         return f"{event.dispute}: {event.winner}. {event.reason or ''}".strip()
     if isinstance(event, events.TestOpened) and not event.gaps:

@@ -1,4 +1,8 @@
-"""What to do next, as commands to paste. `State.move` decides, and this words it."""
+"""What to do next, as commands to paste. `State.move` decides, and this adds words and paths.
+
+No purpose holds a user's text. Where a command needs a file that only the user can supply, the file
+has an obvious name, and the purpose says what that stands for.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
@@ -15,21 +19,272 @@ from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.layout import BASELINE, BEST, candidate_copy
 from skillratchet.workspace.state import Move
 
-# The next step for each kind of release evidence that the best version lacks.
-
 _BEFORE = "Before the final test, the objective requires"
+_YOUR_SKILL = f"`{SKILL}` stands for your skill's folder"
+_FEWEST_CASES = 60
+_NAMED_GRADERS = ("exact", "contains", "regex", "numeric", "json_schema")
+_Steps = Iterator[NextStep]
+_CALLS_A_NIGHT = 2000
+"""The most calls that a night is offered, unless three validations take more."""
 
 
-def missing_evidence(places: StepPaths) -> Iterator[NextStep]:
-    state = places.workspace.state
+def next_steps(workspace: Workspace, path: Path, proposer: Sequence[Word] = ()) -> list[NextStep]:
+    """The first is the one to take. `path` is the workspace, or its zip, as the user named it.
+
+    `proposer` has the flags of a night that has just ended, if its proposer has more to offer.
+    """
+    paths = StepPaths(workspace, path, proposer)
+    if path.is_file():
+        return list(_for_a_zip(paths))
+    return [*_MOVES[workspace.state.move](paths), *_for_the_draft(paths)]
+
+
+def _for_a_zip(paths: StepPaths) -> _Steps:
+    import zipfile
+
+    yield NextStep(
+        purpose="Check that this record is whole, and that every decision follows from it.",
+        commands=[command("audit", *paths.flag)],
+    )
+    with zipfile.ZipFile(paths.path) as archive:
+        names = map(PurePosixPath, archive.namelist())
+        found = [name.parts[:-1] for name in names if name.name == ledger.FILE]
+    folder = paths.new("unpacked")
+    # As zipfile does when it unpacks.
+    root = folder.joinpath(*(part for part in min(found, key=len) if part.strip("./")))
+    yield NextStep(
+        purpose="To take the skill or to go on, unpack the zip. `status` then says how.",
+        commands=[
+            typed("python3", "-m", "zipfile", "-e", paths.path, folder),
+            command("audit", "--workspace", root, "--repair"),
+            command("status", "--workspace", root),
+        ],
+    )
+
+
+def _ship(paths: StepPaths) -> _Steps:
+    workspace, skill = paths.workspace, paths.skill
+    best, baseline = map(workspace.package, (workspace.state.best, workspace.state.baseline))
+    check = command("audit", *paths.flag, "--skill", skill)
+    patch = command("diff", *paths.flag, "--format", "text")
+    stand_in = f" {_YOUR_SKILL}." if skill == SKILL else ""
+    changed = [name for name, entry in best.entries.items() if baseline.entries.get(name) != entry]
+    if skill != SKILL and changed and all(_file_holds(skill / n, best.content(n)) for n in changed):
+        yield NextStep(
+            purpose="Your skill has the change. Check that it is the very version that passed.",
+            commands=[check],
+        )
+    elif any(best.text(name) is None for name in changed):
+        yield NextStep(
+            purpose="Ship it: write out the version that passed, and put it in your skill's place.",
+            commands=[command("checkout", "best", *paths.flag, "--output", paths.new("best"))],
+        )
+    else:
+        yield NextStep(
+            purpose="Ship it: apply the change to your skill, and check that the result is the "
+            f"version that passed.{stand_in}",
+            commands=[f"{patch} | {typed('patch', '-p1', '-d', skill)}", check],
+        )
+    yield _with_new_cases(
+        paths, "To improve it further, start a new experiment, which needs new test cases"
+    )
+
+
+def _file_holds(file: Path, content: bytes | None) -> bool:
+    try:
+        return file.is_file() and file.read_bytes() == content
+    except OSError:
+        return False
+
+
+def _keep_the_baseline(paths: StepPaths) -> _Steps:
+    yield _with_new_cases(
+        paths,
+        "Keep the skill as it was: to try again, start a new experiment with new test cases",
+    )
+    yield NextStep(purpose="See the change that failed.", commands=[command("diff", *paths.flag)])
+
+
+def _finish_the_test(paths: StepPaths) -> _Steps:
+    if paths.workspace.state.opened[0].evidence.origin == "measured":
+        purpose = "Finish the final test. Only the calls that are still missing are made."
+        yield _step_with_calls(paths, purpose, *_finalize(paths))
+        return
+    flags, names = _evidence(paths, "test-baseline", "test-best")
+    yield NextStep(
+        purpose="Finish the final test: rerun only the cases that have no result, and put them "
+        f"with the results that you have in {names}.",
+        commands=[command(*_finalize(paths), *flags)],
+    )
+
+
+def _decide(paths: StepPaths) -> _Steps:
+    name = paths.workspace.state.waiting[0]
+    words: list[Word] = ["decide", *paths.flag, "--candidate-id", name]
+    if paths.workspace.objective.evaluation:
+        yield _step_with_calls(paths, f"Find out whether {name} beats the best version.", *words)
+        return
+    flags, names = _evidence(paths, "best", name)
+    yield NextStep(
+        purpose=f"Run your validation cases on `{BEST}` and `{candidate_copy(name)}` in the "
+        f"workspace. Save the results as {names}, and have {name} decided.",
+        commands=[command(*words, *flags)],
+    )
+
+
+def _test(paths: StepPaths) -> _Steps:
+    if lacking := list(_missing_evidence(paths)):
+        yield from lacking
+    else:
+        yield _final_test(paths)
+    if paths.workspace.state.stop:
+        why = "Or look for more edits first, in a new experiment that keeps the best version"
+        yield _on_the_same_cases(paths, why)
+    else:
+        yield _more_edits(paths, "Or first try")
+
+
+def _final_test(paths: StepPaths) -> NextStep:
+    purpose = "Take the final test, which can be taken only once"
+    if paths.workspace.objective.evaluation:
+        then = "If the best version passes, it is written out for you to ship."
+        return _step_with_calls(paths, f"{purpose}. {then}", *_finalize(paths))
+    flags, names = _evidence(paths, "test-baseline", "test-best")
+    return NextStep(
+        purpose=f"{purpose}. Run your test cases on `{BASELINE}` and `{BEST}` in the workspace, "
+        f"and save the results as {names}.",
+        commands=[command(*_finalize(paths), *flags)],
+    )
+
+
+def _add_a_test(paths: StepPaths) -> _Steps:
+    yield _with_new_cases(
+        paths,
+        "No case was set aside for a final test, so carry the best version on with more cases",
+    )
+    yield NextStep(
+        purpose="See the change, which has passed validation but no final test.",
+        commands=[command("diff", *paths.flag)],
+    )
+    if not paths.workspace.state.stop:
+        yield _more_edits(paths, "Or first try")
+
+
+def _start_again(paths: StepPaths) -> _Steps:
+    why = "This search has ended with nothing proven, so go on in a new experiment"
+    state = paths.workspace.state
+    # The same cases would turn the draft down again.
+    if state.pool.draft:
+        yield _with_new_cases(paths, f"{why} with more cases")
+    else:
+        yield _on_the_same_cases(paths, why)
+
+
+def _search(paths: StepPaths) -> _Steps:
+    state = paths.workspace.state
+    yield _more_edits(paths, "Try")
+    if state.objective.evaluation and paths.workspace.registry.train and not _proposer(paths):
+        yield _step_with_calls(
+            paths,
+            "Or have a model try edits overnight. This needs Claude Code; `codex` works too.",
+            *_night(paths, ["--proposer", "claude"]),
+        )
+    if state.has_an_edit and not state.lacks_a_test:
+        yield next(_missing_evidence(paths), None) or _final_test(paths)
+
+
+def _more_edits(paths: StepPaths, opening: str) -> NextStep:
+    state = paths.workspace.state
+    has_tried = bool(state.candidates or state.pool.edits)
+    if proposer := _proposer(paths):
+        purpose = (
+            f"{opening} {'more edits' if has_tried else 'edits'} unattended, up to a cap on calls."
+        )
+        return _step_with_calls(paths, purpose, *_night(paths, proposer))
+    copy = paths.new("edit")
+    return NextStep(
+        purpose=f"{opening} {'another' if has_tried else 'an'} edit: make a copy and change it, "
+        "then stage it with your own reason.",
+        commands=[
+            command("checkout", "best", *paths.flag, "--output", copy),
+            _stage(paths.path, copy, "Why this should help"),
+        ],
+    )
+
+
+def _for_the_draft(paths: StepPaths) -> _Steps:
+    state = paths.workspace.state
+    if state.pool.draft is None or state.opened or state.verdict:
+        return
+    if not state.stop:
+        yield NextStep(
+            purpose="See the draft's edits, which are likely to help but are not proven.",
+            commands=[command("diff", "best", "draft", *paths.flag)],
+        )
+        return
+    copy = paths.new("draft")
+    retest = ["--new-evidence", "A new experiment"] if state.draft_tries else []
+    yield NextStep(
+        purpose="Once the new experiment has begun, you can try the unproven draft there.",
+        commands=[
+            command("checkout", "draft", *paths.flag, "--output", copy),
+            _stage(paths.successor, copy, "The earlier experiment's draft", *retest),
+        ],
+    )
+
+
+def _stage(workspace: Path, copy: Path, hypothesis: str, *more: Word) -> str:
+    flags: list[Word] = ["--candidate-root", copy, "--hypothesis", hypothesis]
+    return command("stage", "--workspace", workspace, *flags, *more)
+
+
+def _proposer(paths: StepPaths) -> Sequence[Word]:
+    """With no train case, a model would be guessing."""
+    workspace = paths.workspace
+    model = step_arguments.proposer_of(workspace.objective)
+    return paths.proposer or (["--proposer", model] if model and workspace.registry.train else [])
+
+
+def _night(paths: StepPaths, proposer: Sequence[Word]) -> list[Word]:
+    validation = 2 * paths.workspace.state.start.valid_pairs
+    calls = max(min(10 * validation, _CALLS_A_NIGHT), 3 * validation)
+    return ["run", *paths.flag, *proposer, "--max-calls", calls]
+
+
+def _finalize(paths: StepPaths) -> list[Word]:
+    return ["finalize", *paths.flag, "--output", paths.new("improved")]
+
+
+def _step_with_calls(paths: StepPaths, purpose: str, *words: Word) -> NextStep:
+    """A step that makes calls needs the cases, which lie outside the workspace."""
+    flags = step_arguments.jobs_for(paths.workspace.objective)
+    if paths.cases and not paths.cases.exists():
+        purpose += " The objective has moved: give its place for `path/to/objective.yaml`."
+        flags += ["--objective", "path/to/objective.yaml"]
+    return NextStep(purpose=purpose, commands=[command(*words, *flags)])
+
+
+def _evidence(paths: StepPaths, parent: str, candidate: str) -> tuple[list[Word], str]:
+    """The flags for evidence in the form that this experiment has had, and its files in words."""
+    if paths.workspace.state.first_report:
+        return ["--report", f"{candidate}.json"], f"the paired report `{candidate}.json`"
+    return (
+        ["--parent-results", f"{parent}.csv", "--candidate-results", f"{candidate}.csv"],
+        f"`{parent}.csv` and `{candidate}.csv`",
+    )
+
+
+def _missing_evidence(paths: StepPaths) -> _Steps:
+    """A step for each kind of release evidence that the best version lacks."""
+    state = paths.workspace.state
     steps = {"field": _field, "verify": _verify, "review": _review, "transfer": _transfer}
     for kind in dict.fromkeys(state.objective.requires):
         if shortfall(state, kind):
-            yield steps[kind](places)
+            yield steps[kind](paths)
 
 
-def _field(places: StepPaths) -> NextStep:
-    state = places.workspace.state
+def _field(paths: StepPaths) -> NextStep:
+    state = paths.workspace.state
     latest = {
         e.standing.subject: e.standing for e in state.noted(Assured) if e.requirement == "field"
     }
@@ -38,48 +293,48 @@ def _field(places: StepPaths) -> NextStep:
     if unmet:
         return NextStep(
             purpose=f"{_BEFORE} a field trial that passed. Its record says what is still due.",
-            commands=[command("field", "record", *places.flag, "--trial", unmet[0].subject)],
+            commands=[command("field", "record", *paths.flag, "--trial", unmet[0].subject)],
         )
     return NextStep(
         purpose=f"{_BEFORE} a field trial. Write its contract in `contract.yaml`, and freeze it.",
-        commands=[command("field", "freeze", "contract.yaml", *places.flag)],
+        commands=[command("field", "freeze", "contract.yaml", *paths.flag)],
     )
 
 
-def _verify(places: StepPaths) -> NextStep:
-    copy = places.new("best")
+def _verify(paths: StepPaths) -> NextStep:
+    copy = paths.new("best")
     return NextStep(
         purpose=f"{_BEFORE} that the best version meets your acceptance criteria. List them in "
         "`task.md`, and describe the agent that checks them in `verifier.yaml`.",
         commands=[
-            command("checkout", "best", *places.flag, "--output", copy),
-            command("verify", "task.md", "--root", copy, "--agent", "verifier.yaml", *places.flag),
+            command("checkout", "best", *paths.flag, "--output", copy),
+            command("verify", "task.md", "--root", copy, "--agent", "verifier.yaml", *paths.flag),
         ],
     )
 
 
-def _review(places: StepPaths) -> NextStep:
-    state = places.workspace.state
+def _review(paths: StepPaths) -> NextStep:
+    state = paths.workspace.state
     if standings(state, "review", state.best):
         return NextStep(
             purpose=f"{_BEFORE} a review with nothing left open. See what is still due.",
-            commands=[command("review", "status", *places.flag)],
+            commands=[command("review", "status", *paths.flag)],
         )
     return NextStep(
         purpose=f"{_BEFORE} a review of the best version. Write its brief in `brief.yaml`, and "
         "freeze it.",
-        commands=[command("review", "freeze", "brief.yaml", *places.flag)],
+        commands=[command("review", "freeze", "brief.yaml", *paths.flag)],
     )
 
 
-def _transfer(places: StepPaths) -> NextStep:
-    state = places.workspace.state
+def _transfer(paths: StepPaths) -> NextStep:
+    state = paths.workspace.state
     runs = [run for run in state.noted(TransferRecorded) if run.version == state.best]
     if any(run.outcome == "harm" for run in runs):
         return NextStep(
             purpose=f"{_BEFORE} that the best version works under another agent. It did harm "
             "there, so it must be replaced: look for the cause among its changes.",
-            commands=[command("diff", *places.flag)],
+            commands=[command("diff", *paths.flag)],
         )
     if not state.objective.evaluation:
         return NextStep(
@@ -87,7 +342,7 @@ def _transfer(places: StepPaths) -> NextStep:
             "to a copy of the objective, `new-objective.yaml`, and carry on with that.",
             commands=[
                 command(
-                    *("init", "--from", places.path, "--workspace", places.successor),
+                    *("init", "--from", paths.path, "--workspace", paths.successor),
                     *("--objective", "new-objective.yaml"),
                 )
             ],
@@ -95,21 +350,14 @@ def _transfer(places: StepPaths) -> NextStep:
     return NextStep(
         purpose=f"{_BEFORE} that the best version works under another agent. Describe one in "
         "`other-agent.yaml`, and run it.",
-        commands=[command("evaluate", *places.flag, "--transfer", "other-agent.yaml")],
+        commands=[command("evaluate", *paths.flag, "--transfer", "other-agent.yaml")],
     )
 
 
-# The next steps that carry an experiment on in a new workspace.
-
-YOUR_SKILL = f"`{SKILL}` stands for your skill's folder"
-_FEWEST_CASES = 60
-_NAMED_GRADERS = ("exact", "contains", "regex", "numeric", "json_schema")
-
-
-def on_the_same_cases(places: StepPaths, why: str) -> NextStep:
-    """`why` is a sentence without its full stop."""
-    words: list[Word] = ["init", "--from", places.path, "--workspace", places.successor]
-    workspace = places.workspace
+def _on_the_same_cases(paths: StepPaths, why: str) -> NextStep:
+    """The step that starts a successor. `why` is a sentence without its full stop."""
+    words: list[Word] = ["init", "--from", paths.path, "--workspace", paths.successor]
+    workspace = paths.workspace
     if workspace.objective.evaluation:
         return NextStep(purpose=f"{why}.", commands=[command(*words)])
     state = workspace.state
@@ -124,16 +372,16 @@ def on_the_same_cases(places: StepPaths, why: str) -> NextStep:
     )
 
 
-def with_new_cases(places: StepPaths, why: str) -> NextStep:
-    evaluation = places.workspace.objective.evaluation
+def _with_new_cases(paths: StepPaths, why: str) -> NextStep:
+    evaluation = paths.workspace.objective.evaluation
     if evaluation is None:
-        return on_the_same_cases(places, why)
-    if places.is_from_start:
-        return _grown(places, evaluation, why)
-    state = places.workspace.state
+        return _on_the_same_cases(paths, why)
+    if paths.is_from_start:
+        return _grown(paths, evaluation, why)
+    state = paths.workspace.state
     wanted = "new test" if state.verdict or state.lacks_a_test else "more"
-    copy = (places.objective or places.path).with_name("new-objective.yaml")
-    words: list[Word] = ["--from", places.path, "--workspace", places.successor]
+    copy = (paths.objective or paths.path).with_name("new-objective.yaml")
+    words: list[Word] = ["--from", paths.path, "--workspace", paths.successor]
     return NextStep(
         purpose=f"{why}. First copy the objective to `new-objective.yaml` beside it, and have the "
         f"copy name a case file with {wanted} cases.",
@@ -141,11 +389,11 @@ def with_new_cases(places: StepPaths, why: str) -> NextStep:
     )
 
 
-def _grown(places: StepPaths, evaluation: Evaluation, why: str) -> NextStep:
+def _grown(paths: StepPaths, evaluation: Evaluation, why: str) -> NextStep:
     """`cases grow`, which hides sealed cases from its writer, and the `start` that carries on."""
-    objective, registry = places.workspace.objective, places.workspace.registry
+    objective, registry = paths.workspace.objective, paths.workspace.registry
     size = len(registry.train) + len(registry.validation) + len(registry.test.cases)
-    judge, grown = step_arguments.judge_of(objective), places.beside("grown.json")
+    judge, grown = step_arguments.judge_of(objective), paths.beside("grown.json")
     agent = step_arguments.exact_flag_for(evaluation.agent)
     writer = agent or step_arguments.exact_flag_for(judge)
     grader = _grader_flag(evaluation)
@@ -153,7 +401,7 @@ def _grown(places: StepPaths, evaluation: Evaluation, why: str) -> NextStep:
         "--to": max(_FEWEST_CASES, 2 * size),
         "--writer": writer or "writer.yaml",
         "--output": grown,
-        "--cases": places.cases,
+        "--cases": paths.cases,
         "--grader": grader,
         "--near-misses": "0" if isinstance(evaluation.agent, EndpointAgent) else None,
     }
@@ -163,13 +411,14 @@ def _grown(places: StepPaths, evaluation: Evaluation, why: str) -> NextStep:
         "--agent": agent or "agent.yaml",
         "--judge": None if is_own_judge else step_arguments.exact_flag_for(judge) or "judge.yaml",
         "--grader": grader,
-        "--siblings": next(map(places.from_the_objective, evaluation.skills), None),
+        "--siblings": next(map(paths.from_the_objective, evaluation.skills), None),
         "--timeout": f"{evaluation.timeout_s:g}" if is_timed else None,
         "--triggers" if objective.only_frontmatter else "--cases": grown,
-        "--from": places.path,
-        "--workspace": places.successor,
+        "--from": paths.path,
+        "--workspace": paths.successor,
     }
-    stand_ins = [YOUR_SKILL] * (places.skill == SKILL) + [
+    stand_ins = [_YOUR_SKILL] if paths.skill == SKILL else []
+    stand_ins += [
         f"`{name}` stands for {what}"
         for name, what in (
             ("agent.yaml", "your agent's file"),
@@ -178,18 +427,13 @@ def _grown(places: StepPaths, evaluation: Evaluation, why: str) -> NextStep:
         )
         if name in (*grow.values(), *start.values())
     ]
+    sandbox = step_arguments.SANDBOX_FLAGS[evaluation.sandbox]
+    advice = "; ".join(["Read the drafted cases before the second command", *stand_ins])
     return NextStep(
-        purpose=f"{why}. Read the drafted cases before the second command"
-        + "".join(f"; {each}" for each in stand_ins)
-        + ".",
+        purpose=f"{why}. {advice}.",
         commands=[
-            command("cases", "grow", places.skill, *given(grow), *places.flag),
-            command(
-                "start",
-                places.skill,
-                *given(start),
-                *step_arguments.SANDBOX_FLAGS[evaluation.sandbox],
-            ),
+            command("cases", "grow", paths.skill, *given(grow), *paths.flag),
+            command("start", paths.skill, *given(start), *sandbox),
         ],
     )
 
@@ -200,260 +444,6 @@ def _grader_flag(evaluation: Evaluation) -> str | None:
     if grader is None or (isinstance(grader, TextGrader) and grader.whole_words):
         return None
     return grader.kind if grader.kind in _NAMED_GRADERS else None
-
-
-# What to do next, as commands to paste. `State.move` decides; this fills in the words and paths.
-#
-# No purpose holds a user's text. Where a command needs a file that only the user can supply, it has
-# an obvious name, and the purpose says what that stands for.
-
-_Steps = Iterator[NextStep]
-_A_NIGHT = 2000
-"""The most calls that a night is offered, unless three validations take more."""
-
-
-def next_steps(workspace: Workspace, path: Path, proposer: Sequence[Word] = ()) -> list[NextStep]:
-    """The first is the one to take. `path` is the workspace, or its zip, as the user named it.
-
-    `proposer` has the flags of a night that has just ended, if its proposer has more to offer.
-    """
-    places = StepPaths(workspace, path, proposer)
-    if path.is_file():
-        return list(_for_a_zip(places))
-    return [*_MOVES[workspace.state.move](places), *_for_the_draft(places)]
-
-
-def _for_a_zip(places: StepPaths) -> _Steps:
-    import zipfile
-
-    yield NextStep(
-        purpose="Check that this record is whole, and that every decision follows from it.",
-        commands=[command("audit", *places.flag)],
-    )
-    with zipfile.ZipFile(places.path) as archive:
-        names = map(PurePosixPath, archive.namelist())
-        found = [name.parts[:-1] for name in names if name.name == ledger.FILE]
-    folder = places.new("unpacked")
-    # As zipfile does when it unpacks.
-    root = folder.joinpath(*(part for part in min(found, key=len) if part.strip("./")))
-    yield NextStep(
-        purpose="To take the skill or to go on, unpack the zip. `status` then says how.",
-        commands=[
-            typed("python3", "-m", "zipfile", "-e", places.path, folder),
-            command("audit", "--workspace", root, "--repair"),
-            command("status", "--workspace", root),
-        ],
-    )
-
-
-def _ship(places: StepPaths) -> _Steps:
-    workspace, skill = places.workspace, places.skill
-    best, baseline = map(workspace.package, (workspace.state.best, workspace.state.baseline))
-    check = command("audit", *places.flag, "--skill", skill)
-    patch = command("diff", *places.flag, "--format", "text")
-    stand_in = f" {YOUR_SKILL}." * (skill == SKILL)
-    changed = [name for name, entry in best.entries.items() if baseline.entries.get(name) != entry]
-    if skill != SKILL and changed and all(_holds(skill / n, best.content(n)) for n in changed):
-        yield NextStep(
-            purpose="Your skill has the change. Check that it is the very version that passed.",
-            commands=[check],
-        )
-    elif any(best.text(name) is None for name in changed):
-        yield NextStep(
-            purpose="Ship it: write out the version that passed, and put it in your skill's place.",
-            commands=[command("checkout", "best", *places.flag, "--output", places.new("best"))],
-        )
-    else:
-        yield NextStep(
-            purpose="Ship it: apply the change to your skill, and check that the result is the "
-            f"version that passed.{stand_in}",
-            commands=[f"{patch} | {typed('patch', '-p1', '-d', skill)}", check],
-        )
-    yield with_new_cases(
-        places, "To improve it further, start a new experiment, which needs new test cases"
-    )
-
-
-def _holds(file: Path, content: bytes | None) -> bool:
-    try:
-        return file.is_file() and file.read_bytes() == content
-    except OSError:
-        return False
-
-
-def _keep_the_baseline(places: StepPaths) -> _Steps:
-    yield with_new_cases(
-        places,
-        "Keep the skill as it was: to try again, start a new experiment with new test cases",
-    )
-    yield NextStep(purpose="See the change that failed.", commands=[command("diff", *places.flag)])
-
-
-def _finish_the_test(places: StepPaths) -> _Steps:
-    if places.workspace.state.opened[0].evidence.origin == "measured":
-        purpose = "Finish the final test. Only the calls that are still missing are made."
-        yield _calling(places, purpose, *_finalize(places))
-        return
-    flags, names = _evidence(places, "test-baseline", "test-best")
-    yield NextStep(
-        purpose="Finish the final test: rerun only the cases that have no result, and put them "
-        f"with the results that you have in {names}.",
-        commands=[command(*_finalize(places), *flags)],
-    )
-
-
-def _decide(places: StepPaths) -> _Steps:
-    name = places.workspace.state.waiting[0]
-    words: list[Word] = ["decide", *places.flag, "--candidate-id", name]
-    if places.workspace.objective.evaluation:
-        yield _calling(places, f"Find out whether {name} beats the best version.", *words)
-        return
-    flags, names = _evidence(places, "best", name)
-    yield NextStep(
-        purpose=f"Run your validation cases on `{BEST}` and `{candidate_copy(name)}` in the "
-        f"workspace. Save the results as {names}, and have {name} decided.",
-        commands=[command(*words, *flags)],
-    )
-
-
-def _test(places: StepPaths) -> _Steps:
-    if lacking := list(missing_evidence(places)):
-        yield from lacking
-    else:
-        yield _final_test(places)
-    if places.workspace.state.stop:
-        why = "Or look for more edits first, in a new experiment that keeps the best version"
-        yield on_the_same_cases(places, why)
-    else:
-        yield _more_edits(places, "Or first try")
-
-
-def _final_test(places: StepPaths) -> NextStep:
-    purpose = "Take the final test, which can be taken only once"
-    if places.workspace.objective.evaluation:
-        then = "If the best version passes, it is written out for you to ship."
-        return _calling(places, f"{purpose}. {then}", *_finalize(places))
-    flags, names = _evidence(places, "test-baseline", "test-best")
-    return NextStep(
-        purpose=f"{purpose}. Run your test cases on `{BASELINE}` and `{BEST}` in the workspace, "
-        f"and save the results as {names}.",
-        commands=[command(*_finalize(places), *flags)],
-    )
-
-
-def _add_a_test(places: StepPaths) -> _Steps:
-    yield with_new_cases(
-        places,
-        "No case was set aside for a final test, so carry the best version on with more cases",
-    )
-    yield NextStep(
-        purpose="See the change, which has passed validation but no final test.",
-        commands=[command("diff", *places.flag)],
-    )
-    if not places.workspace.state.stop:
-        yield _more_edits(places, "Or first try")
-
-
-def _start_again(places: StepPaths) -> _Steps:
-    why = "This search has ended with nothing proven, so go on in a new experiment"
-    state = places.workspace.state
-    # The same cases would turn the draft down again.
-    if state.pool.draft:
-        yield with_new_cases(places, f"{why} with more cases")
-    else:
-        yield on_the_same_cases(places, why)
-
-
-def _search(places: StepPaths) -> _Steps:
-    state = places.workspace.state
-    yield _more_edits(places, "Try")
-    if state.objective.evaluation and places.workspace.registry.train and not _proposer(places):
-        yield _calling(
-            places,
-            "Or have a model try edits overnight. This needs Claude Code; `codex` works too.",
-            *_night(places, ["--proposer", "claude"]),
-        )
-    if state.has_an_edit and not state.lacks_a_test:
-        yield next(missing_evidence(places), None) or _final_test(places)
-
-
-def _more_edits(places: StepPaths, opening: str) -> NextStep:
-    state = places.workspace.state
-    has_tried = bool(state.candidates or state.pool.edits)
-    if proposer := _proposer(places):
-        purpose = f"{opening} {'more ' * has_tried}edits unattended, up to a cap on calls."
-        return _calling(places, purpose, *_night(places, proposer))
-    copy = places.new("edit")
-    return NextStep(
-        purpose=f"{opening} {'another' if has_tried else 'an'} edit: make a copy and change it, "
-        "then stage it with your own reason.",
-        commands=[
-            command("checkout", "best", *places.flag, "--output", copy),
-            _stage(places.path, copy, "Why this should help"),
-        ],
-    )
-
-
-def _for_the_draft(places: StepPaths) -> _Steps:
-    state = places.workspace.state
-    if state.pool.draft is None or state.opened or state.verdict:
-        return
-    if not state.stop:
-        yield NextStep(
-            purpose="See the draft's edits, which are likely to help but are not proven.",
-            commands=[command("diff", "best", "draft", *places.flag)],
-        )
-        return
-    copy = places.new("draft")
-    retest = ["--new-evidence", "A new experiment"] * bool(state.draft_tries)
-    yield NextStep(
-        purpose="Once the new experiment has begun, you can try the unproven draft there.",
-        commands=[
-            command("checkout", "draft", *places.flag, "--output", copy),
-            _stage(places.successor, copy, "The earlier experiment's draft", *retest),
-        ],
-    )
-
-
-def _stage(workspace: Path, copy: Path, hypothesis: str, *more: Word) -> str:
-    flags: list[Word] = ["--candidate-root", copy, "--hypothesis", hypothesis]
-    return command("stage", "--workspace", workspace, *flags, *more)
-
-
-def _proposer(places: StepPaths) -> Sequence[Word]:
-    """With no train case, a model would be guessing."""
-    workspace = places.workspace
-    model = step_arguments.proposer_of(workspace.objective)
-    return places.proposer or (["--proposer", model] if model and workspace.registry.train else [])
-
-
-def _night(places: StepPaths, proposer: Sequence[Word]) -> list[Word]:
-    validation = 2 * places.workspace.state.start.valid_pairs
-    calls = max(min(10 * validation, _A_NIGHT), 3 * validation)
-    return ["run", *places.flag, *proposer, "--max-calls", calls]
-
-
-def _finalize(places: StepPaths) -> list[Word]:
-    return ["finalize", *places.flag, "--output", places.new("improved")]
-
-
-def _calling(places: StepPaths, purpose: str, *words: Word) -> NextStep:
-    """A step that makes calls needs the cases, which lie outside the workspace."""
-    flags = step_arguments.jobs_for(places.workspace.objective)
-    if places.cases and not places.cases.exists():
-        purpose += " The objective has moved: give its place for `path/to/objective.yaml`."
-        flags += ["--objective", "path/to/objective.yaml"]
-    return NextStep(purpose=purpose, commands=[command(*words, *flags)])
-
-
-def _evidence(places: StepPaths, parent: str, candidate: str) -> tuple[list[Word], str]:
-    """The flags for evidence in the form that this experiment has had, and its files in words."""
-    if places.workspace.state.first_report:
-        return ["--report", f"{candidate}.json"], f"the paired report `{candidate}.json`"
-    return (
-        ["--parent-results", f"{parent}.csv", "--candidate-results", f"{candidate}.csv"],
-        f"`{parent}.csv` and `{candidate}.csv`",
-    )
 
 
 _MOVES: dict[Move, Callable[[StepPaths], _Steps]] = {

@@ -1,17 +1,15 @@
-"""`status`, `diff` and `checkout`: commands that read a workspace and never change it."""
+"""`status`: where an experiment stands. It reads the workspace and never changes it."""
 
 from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from skillratchet.base.model import Notice
 from skillratchet.contracts.events import Spend
 from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.outputs import (
     CandidateSummary,
-    CheckoutResult,
-    DiffResult,
     InWords,
     StateSummary,
     StatusResult,
@@ -27,26 +25,14 @@ from skillratchet.report.sentences.decisions import (
     final_test_in_words,
     verdict_of,
 )
-from skillratchet.workspace import disk, outputs, snapshots
+from skillratchet.workspace import snapshots
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.state import Candidate, State
 
 
-def _surveyed(workspace: Workspace) -> list[snapshots.Copy]:
-    """A writer may swap copies while we look, so a difference counts only if it is seen twice."""
-    seen = None
-    while True:
-        copies = snapshots.survey(workspace.folder, workspace.state, [])
-        tampered = [copy.message for copy in copies if copy.condition.state == "tampered"]
-        if not tampered or seen == (workspace.head, tampered):
-            return copies
-        seen = (workspace.head, tampered)
-        workspace.refresh()
-
-
 def status(workspace: Workspace, live: Path | None, archive: Path | None = None) -> StatusResult:
     """`archive` is the zip that the workspace was unpacked from, if it was."""
-    copies = _surveyed(workspace)
+    copies = _survey_copies(workspace)
     snapshots.refuse_tampered(copies)
     state = workspace.state
     stale = [
@@ -72,14 +58,26 @@ def status(workspace: Workspace, live: Path | None, archive: Path | None = None)
         candidates=[
             candidate_summary(state.objective, candidate) for candidate in state.candidates.values()
         ],
-        in_words=_latest_word(state),
+        in_words=_latest_verdict(state),
         next_step=state.next_step(),
         next_steps=next_steps(workspace, archive or workspace.root),
         **_pool_summary(workspace),
     )
 
 
-def _latest_word(state: State) -> InWords | None:
+def _survey_copies(workspace: Workspace) -> list[snapshots.Copy]:
+    """A writer may swap copies while we look, so a difference counts only if it is seen twice."""
+    seen = None
+    while True:
+        copies = snapshots.survey(workspace.folder, workspace.state, [])
+        tampered = [copy.message for copy in copies if copy.condition.state == "tampered"]
+        if not tampered or seen == (workspace.head, tampered):
+            return copies
+        seen = (workspace.head, tampered)
+        workspace.refresh()
+
+
+def _latest_verdict(state: State) -> InWords | None:
     if state.verdict:
         return final_test_in_words(state.objective, state.verdict)
     promoted = state.candidates[state.lineage[-1].candidate_id].decision if state.lineage else None
@@ -119,6 +117,7 @@ def candidate_summary(objective: Objective, candidate: Candidate) -> CandidateSu
 def _summary(state: State, imported: Collection[Spend]) -> StateSummary:
     counts, stop = Counter(c.status for c in state.candidates.values()), state.stop
     predecessor = state.start.predecessor
+    unjudged: Literal["opened", "unspent"] = "opened" if state.opened else "unspent"
     return StateSummary(
         status=state.status,
         stop_reason=stop.rule if stop else None,
@@ -132,47 +131,6 @@ def _summary(state: State, imported: Collection[Spend]) -> StateSummary:
         candidates_tried=state.candidates_tried,
         calls=state.progress.calls + sum(spend.calls for spend in imported),
         cost=state.progress.cost + sum(spend.cost for spend in imported),
-        final_test=state.verdict.outcome
-        if state.verdict
-        else "opened"
-        if state.opened
-        else "unspent",
+        final_test=state.verdict.outcome if state.verdict else unjudged,
         accepted_earlier=(predecessor and predecessor.accepted) or 0,
-    )
-
-
-def diff(
-    workspace: Workspace, old: str | None, new: str, prefix: str, output: Path | None
-) -> DiffResult:
-    """`old` defaults to a candidate's parent, or else to the baseline."""
-    from skillratchet.skill.diff import file_changes, git_patch, summarise
-
-    state, after = workspace.state, workspace.state.version(new)
-    own = state.candidates[new].staged.parent if new in state.candidates else state.baseline
-    before = state.version(old) if old else own
-    packages = workspace.package(before), workspace.package(after)
-    patch = git_patch(*packages, prefix)
-    if output:
-        outputs.check_output(output, folder=False, workspace=workspace.root)
-        disk.write_file(output, patch.encode())
-    return DiffResult(
-        event="diff",
-        head=workspace.head,
-        from_fingerprint=before.fingerprint,
-        to_fingerprint=after.fingerprint,
-        diff=summarise(file_changes(*packages)),
-        patch=patch,
-        output=str(output) if output else None,
-    )
-
-
-def checkout(workspace: Workspace, name: str, output: Path) -> CheckoutResult:
-    version = workspace.state.version(name)
-    outputs.check_output(output, folder=True, workspace=workspace.root)
-    outputs.write_folder(output, workspace.package(version))
-    return CheckoutResult(
-        event="checked_out",
-        head=workspace.head,
-        fingerprint=version.fingerprint,
-        output=str(output),
     )

@@ -23,21 +23,21 @@ from skillratchet.workspace import outputs
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.layout import named, successor_of
 
-# The flags that say who makes a next step's calls, as far as the objective tells.
-
 SANDBOX_FLAGS = {"answers": [], "bubblewrap": ["--sandbox"], "none": ["--no-sandbox"]}
 _JOBS = 4
+SKILL = Path("path/to/skill")
+"""Stands for the user's own folder, where that cannot be found."""
 
 
 def flag_for(agent: Agent | None) -> str | None:
-    """Its name in a flag, such as `claude:opus`. Any agent but a model needs a file."""
+    """An agent's name in a flag, such as `claude:opus`. Any agent but a model needs a file."""
     if not isinstance(agent, ClientAgent | EndpointAgent):
         return None
     return f"{agent.kind}:{agent.model}" if agent.model else agent.kind
 
 
 def exact_flag_for(agent: Agent | None) -> str | None:
-    """The same, unless that name would lose a setting. `start` sets `stop_after_turns` itself."""
+    """`flag_for`, unless that name would lose a setting. `start` sets `stop_after_turns`."""
     settings = agent.model_dump(exclude_defaults=True) if agent else {}
     return flag_for(agent) if settings.keys() <= {"kind", "model", "stop_after_turns"} else None
 
@@ -61,14 +61,10 @@ def jobs_for(objective: Objective) -> list[Word]:
     return ["--jobs", _JOBS] if evaluation and flag_for(evaluation.agent) else []
 
 
-# The paths in a next step: the files that an experiment has, and free names for new ones.
-
-SKILL = Path("path/to/skill")
-"""Stands for the user's own folder, where that cannot be found."""
-
-
 @dataclass(frozen=True)
 class StepPaths:
+    """The files that an experiment has, and free names for new ones."""
+
     workspace: Workspace
     path: Path
     """The workspace as the user named it. Other paths are relative if this one is."""
@@ -101,10 +97,7 @@ class StepPaths:
     def objective(self) -> Path | None:
         """Where the objective's file was at `init`, if it has an `evaluation`."""
         harness = self.workspace.state.start.harness
-        return self.from_the_workspace(harness.objective_file) if harness else None
-
-    def from_the_workspace(self, name: str) -> Path:
-        return self._as_typed(self.path.resolve() / name)
+        return self._as_typed(self.path.resolve() / harness.objective_file) if harness else None
 
     def from_the_objective(self, name: str) -> Path:
         return self._as_typed((self.objective or self.path).parent.resolve() / name)

@@ -1,9 +1,14 @@
-"""A decision in sentences, for the terminal, Markdown and HTML."""
+"""A decision in sentences, for the terminal, Markdown and HTML.
+
+What happened to the user's cases comes first, in one unit: "Fixed 15 cases but broke 9. That is too
+close to tell from chance." The figures come second. No sentence holds a user's text, so each can go
+into Markdown as it is. A stored decision's own `reasons` and `retry` are for programs.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from skillratchet.base.phrases import OPERATOR_WORDS, count
 from skillratchet.contracts.decision import Check, Decision
@@ -25,11 +30,10 @@ from skillratchet.gate.verdicts import (
     size_of,
 )
 
-# Each check of the gate in plain words, with its two figures in one unit.
-
 if TYPE_CHECKING:
     from skillratchet.contracts.suites import CompareResult
 
+_Counted = Literal["case", "trial"]
 _Format = Callable[[float], str]
 _share: _Format = partial(level, metric=PASS_RATE)
 _p_value: _Format = "{:.3g}".format
@@ -45,62 +49,6 @@ _SUBJECTS: dict[str, tuple[str, _Format]] = {
     "screen_protects": ("the number of protected train cases broken", format_number),
     "futility": ("its chance of passing if it went on", _share),
 }
-
-
-@dataclass(frozen=True, kw_only=True)
-class WordedCheck:
-    subject: str
-    """Such as "the gain in the pass rate". It holds no text of a user's."""
-    observed: str
-    needed: str
-    """Such as "above +2.0 points"."""
-    group: str
-    """Which protected group it is about, in the user's words. Otherwise it is empty."""
-    is_at_best: bool
-    """The run stopped early, and `observed` is the best that it could still have reached."""
-
-    @property
-    def clause(self) -> str:
-        verb = "could at best be" if self.is_at_best else "is"
-        return f"{self.subject} {verb} {self.observed}, and had to be {self.needed}"
-
-
-def worded(check: Check, objective: Objective, unit: str = "trial") -> WordedCheck:
-    """`unit` is what the decision counts in: its `Verdict.unit`."""
-    name, _, about = check.name.partition(":")
-    subject, written = _SUBJECTS.get(name) or _about_a_metric(
-        name, about or objective.primary_metric
-    )
-    observed, limit = check.observed, check.limit
-    shown = "unknown" if observed is None else written(observed)
-    if observed is not None and observed != limit and shown == written(limit):
-        shown = f"just {'over' if observed > limit else 'under'} {shown}"
-    return WordedCheck(
-        subject=subject.format(unit=unit),
-        observed=shown,
-        needed=f"{OPERATOR_WORDS[check.op]} {written(limit)}",
-        group=about if check.kind == "protected" else "",
-        is_at_best=check.message.startswith(f"The best {about} still possible"),
-    )
-
-
-def _about_a_metric(check: str, metric: str) -> tuple[str, _Format]:
-    def gain(value: float) -> str:
-        return signed(value, metric) + " points" * (metric in RATES)
-
-    if check in ("min_delta", "tie_breaker"):
-        return f"the gain in {name_of(metric)}", gain
-    if check == "non_inferiority":
-        return f"the lowest plausible gain in {name_of(metric)}", gain
-    return name_of(metric), partial(level, metric=metric)
-
-
-# The one place that turns a decision into sentences, for the terminal, Markdown and HTML.
-#
-# What happened to the user's cases comes first, in one unit: "Fixed 15 cases but broke 9. That is
-# too close to tell from chance." The figures come second. No sentence holds a user's text, so each
-# can go into Markdown as it is. A stored decision's own `reasons` and `retry` are for programs.
-
 STATUS_WORDS = {"staged": "waiting", "stale": "outdated"}
 """Any other status is called by its own name."""
 UNDECIDED = {
@@ -140,17 +88,37 @@ class Verdict:
     retry: list[str]
     """What would justify another try."""
     change: Change
-    unit: str
+    unit: _Counted
     """What repairs and regressions are counted in: `case`, or `trial` if cases were repeated."""
 
     def sentence(self) -> str:
         return f"{self.plain} {self.figures}"
 
 
+@dataclass(frozen=True, kw_only=True)
+class WordedCheck:
+    """A check of the gate in plain words, with its two figures in one unit."""
+
+    subject: str
+    """Such as "the gain in the pass rate". It holds no text of a user's."""
+    observed: str
+    needed: str
+    """Such as "above +2.0 points"."""
+    group: str
+    """Which protected group it is about, in the user's words. Otherwise it is empty."""
+    is_at_best: bool
+    """The run stopped early, and `observed` is the best that it could still have reached."""
+
+    @property
+    def clause(self) -> str:
+        verb = "could at best be" if self.is_at_best else "is"
+        return f"{self.subject} {verb} {self.observed}, and had to be {self.needed}"
+
+
 def verdict_of(objective: Objective, decision: Decision, against: str = "its parent") -> Verdict:
     failed = [check for check in decision.checks if check.decisive and not check.passed]
     screened = any(check.name.startswith("screen_") for check in decision.checks)
-    is_whole = any(check.kind == "primary" for check in decision.checks)
+    is_whole = ran_in_full(decision)
     # A run that stopped early was chosen for its low score, so no interval holds for it.
     change = Change.of(
         PASS_RATE if screened else objective.primary_metric,
@@ -158,7 +126,7 @@ def verdict_of(objective: Objective, decision: Decision, against: str = "its par
         decision.candidate_metrics,
         decision.statistics if is_whole else None,
     )
-    told = _Telling(
+    wording = _DecisionWording(
         objective=objective,
         decision=decision,
         change=change,
@@ -168,16 +136,16 @@ def verdict_of(objective: Objective, decision: Decision, against: str = "its par
         is_cut_short=not (is_whole or screened),
     )
     return Verdict(
-        plain=told.account(),
-        figures=told.figures(against),
-        retry=[advice for check in failed if (advice := told.advice(check))],
+        plain=wording.account(),
+        figures=wording.figures(against),
+        retry=[advice for check in failed if (advice := wording.advice(check))],
         change=change,
-        unit=told.unit,
+        unit=wording.unit,
     )
 
 
 def plain_in_hindsight(objective: Objective, decision: Decision) -> str:
-    """For a decision that may be a predecessor's, whose objective can have been another."""
+    """`Verdict.plain`, or only the counts if the decision was made under another objective."""
     metric = objective.primary_metric
     is_known = metric in decision.parent_metrics and metric in decision.candidate_metrics
     if is_known and decision.statistics.metric == metric:
@@ -185,7 +153,7 @@ def plain_in_hindsight(objective: Objective, decision: Decision) -> str:
         if sign_of(objective.direction) * verdict.change.difference * decision.gain >= 0:
             return verdict.plain
     outcomes = decision.paired_outcomes
-    return f"{fixed_and_broke(outcomes.repairs, outcomes.regressions, counted_in(decision))}."
+    return f"{_fixed_and_broke(outcomes.repairs, outcomes.regressions, _counted_in(decision))}."
 
 
 def final_verdict(objective: Objective, test: TestJudged) -> Verdict:
@@ -205,6 +173,57 @@ def final_sentence(objective: Objective, test: TestJudged) -> str:
     return f"{final_opening(test)} {final_verdict(objective, test).sentence()}"
 
 
+def decision_in_words(objective: Objective, decision: Decision) -> InWords:
+    return _in_words(objective, decision, verdict_of(objective, decision), "")
+
+
+def final_test_in_words(objective: Objective, test: TestJudged) -> InWords:
+    return _in_words(objective, test.decision, final_verdict(objective, test), final_opening(test))
+
+
+def _in_words(objective: Objective, decision: Decision, verdict: Verdict, opening: str) -> InWords:
+    checks = []
+    for check in decision.checks:
+        if check.decisive and check.kind not in ("validity", "primary", "uncertainty"):
+            words = worded(check, objective, verdict.unit, decision)
+            clause = f"{words.clause} ({words.group})" if words.group else words.clause
+            text = f"{clause[0].upper()}{clause[1:]}." if " " in words.subject else f"{clause}."
+            checks.append(CheckInWords(passed=check.passed, text=text))
+    return InWords(
+        opening=opening,
+        plain=verdict.plain,
+        figures=verdict.figures,
+        retry=verdict.retry,
+        unit=verdict.unit,
+        checks=checks,
+    )
+
+
+def comparison_sentence(result: "CompareResult", metric: str) -> str:
+    """A comparison leaves out the pairs that have no result."""
+    finding, statistics, outcomes = result.verdict, result.statistics, result.paired_outcomes
+    change, counts = Change.of(metric, result.parent_metrics, result.candidate_metrics), ""
+    if metric == PASS_RATE:
+        unit = "trial" if outcomes.total > statistics.cases else "case"
+        counts = f"{_fixed_and_broke(outcomes.repairs, outcomes.regressions, unit)}. "
+    size = size_of(change.difference, change.metric)
+    if finding != "inconclusive":
+        claim = f"The candidate is {finding} by {size}, which is more than chance would explain"
+    elif not change.difference:
+        return f"{counts}The two score the same on these cases: {change.movement}."
+    else:
+        way = "higher" if change.difference > 0 else "lower"
+        untested = statistics.p_value is None
+        doubt = "no test was run" if untested else "chance alone could explain that"
+        claim = f"The candidate is {way} by {size}, but {doubt}"
+    return f"{counts}{claim}. On these cases, {change.movement}."
+
+
+def ran_in_full(decision: Decision) -> bool:
+    """False for a rejection at the screen or for futility, which has no check of the gain."""
+    return any(check.kind == "primary" for check in decision.checks)
+
+
 def limit_of_claim(decision: Decision) -> str:
     """Why a pass speaks only of the cases that ran, as a clause. It is empty if nothing says so."""
     codes = {notice.code for notice in decision.warnings}
@@ -215,18 +234,18 @@ def limit_of_claim(decision: Decision) -> str:
     return ""
 
 
-def counted_in(decision: Decision) -> str:
+def _counted_in(decision: Decision) -> _Counted:
     """Pairs with no result are no part of the outcomes, but their cases are among the cases."""
     pairs = decision.paired_outcomes.total + decision.charged_pairs
     return "trial" if pairs > decision.statistics.cases or _is_of_repeats(decision) else "case"
 
 
 def _is_of_repeats(decision: Decision) -> bool:
-    """Totals of more pairs than there are cases. Their `statistics.cases` counts trials."""
+    """Whether totals have more pairs than there are cases. `statistics.cases` is then trials."""
     return any(notice.code == "repeats_unknown" for notice in decision.warnings)
 
 
-def fixed_and_broke(repairs: int, regressions: int, unit: str) -> str:
+def _fixed_and_broke(repairs: int, regressions: int, unit: str) -> str:
     """For example, "Fixed 15 cases but broke 9"."""
     if not repairs:
         return f"Fixed no {unit} and broke {f'{regressions:,}' if regressions else 'none'}"
@@ -235,7 +254,7 @@ def fixed_and_broke(repairs: int, regressions: int, unit: str) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Telling:
+class _DecisionWording:
     objective: Objective
     decision: Decision
     change: Change
@@ -246,8 +265,8 @@ class _Telling:
     is_cut_short: bool
 
     @property
-    def unit(self) -> str:
-        return counted_in(self.decision)
+    def unit(self) -> _Counted:
+        return _counted_in(self.decision)
 
     @property
     def gain(self) -> float:
@@ -258,6 +277,9 @@ class _Telling:
         """Whether the aim is more passes, so that repairs and regressions tell the story."""
         return self.change.metric == PASS_RATE and self.sign > 0
 
+    def _worded(self, check: Check) -> WordedCheck:
+        return worded(check, self.objective, self.unit, self.decision)
+
     def account(self) -> str:
         if self.is_screen:
             return self._at_the_screen()
@@ -266,14 +288,14 @@ class _Telling:
             if limit and self.change.metric != PACKAGE_BYTES:
                 passed += f" It says little of other cases, because {limit}."
             return f"{self._what_happened()}. {passed}"
-        early = ", so it was stopped early" * self.is_cut_short
+        early = ", so it was stopped early" if self.is_cut_short else ""
         # A loss that gaps account for is only a way of counting, and not something that it did.
         is_loss = self.gain < 0 and not self.decision.charged_pairs
         what = self._loss() if is_loss else self._what_happened()
         if limits := missed_limits(self.decision):
-            clause = worded(limits[0], self.objective, self.unit).clause
+            clause = self._worded(limits[0]).clause
             return f"{what}. {'But it' if self.gain > 0 else 'It'} missed a limit{early}: {clause}."
-        tie = " It did not win on the tie-breaker either." * ("tie_breaker" in self.failed)
+        tie = " It did not win on the tie-breaker either." if "tie_breaker" in self.failed else ""
         return f"{what}{early}.{tie}" if is_loss else f"{what}. {self._why_not()}{early}.{tie}"
 
     def _at_the_screen(self) -> str:
@@ -294,7 +316,7 @@ class _Telling:
         elif evaluation and isinstance(evaluation.grader, PairwiseGrader):
             what = f"Won {count(outcomes.repairs, self.unit)} and lost {outcomes.regressions:,}"
         else:
-            what = fixed_and_broke(outcomes.repairs, outcomes.regressions, self.unit)
+            what = _fixed_and_broke(outcomes.repairs, outcomes.regressions, self.unit)
         if not (gaps := self.decision.charged_pairs):
             return what
         if self.is_counted:
@@ -305,7 +327,7 @@ class _Telling:
         if self.is_cut_short:
             where = f" on the {count(self.decision.statistics.cases, 'case')} that it ran"
         else:
-            where = " on these cases, though that may be chance" * (not self._is_a_sure_loss())
+            where = "" if self._is_a_sure_loss() else " on these cases, though that may be chance"
         if self.is_counted:
             return f"Made it {size_of(self.gain, PASS_RATE)} worse{where}"
         return f"Made it worse{where}: {self.change.movement}"
@@ -353,17 +375,17 @@ class _Telling:
 
     def figures(self, against: str) -> str:
         statistics, change = self.decision.statistics, self.change
-        lower = "; lower is better" * (self.sign < 0)
+        lower = "; lower is better" if self.sign < 0 else ""
         noun = "trial" if _is_of_repeats(self.decision) else "case"
         cases = count(statistics.cases, "train case" if self.is_screen else noun)
         if self.is_screen or self.is_cut_short:
             return f"Against {against}, on only the {cases} that it ran, {change.movement}{lower}."
-        gaps = ", with missing results counted against it" * bool(self.decision.charged_pairs)
+        gaps = ", with missing results counted against it" if self.decision.charged_pairs else ""
         figures = f"Against {against}, on {cases}{gaps}, {change}{lower}. {change.bound}".strip()
         if check := self.failed.get("primary"):
             return f"{figures} It had to gain{_more_than(check, change.metric) or ' something'}."
         if check := self.failed.get("uncertainty"):
-            return f"{figures} T{worded(check, self.objective).clause[1:]}."
+            return f"{figures} T{self._worded(check).clause[1:]}."
         return figures
 
     def advice(self, check: Check) -> str:
@@ -371,7 +393,9 @@ class _Telling:
         if check.kind == "uncertainty" and needed:
             noun = "trial" if _is_of_repeats(self.decision) else "case"
             kind = "cases" if noun == "trial" else "families"
-            spread = f", in proportionally more {kind}" * (statistics.units < statistics.cases)
+            spread = (
+                f", in proportionally more {kind}" if statistics.units < statistics.cases else ""
+            )
             return (
                 f"Get more cases. If the gain is real, about {count(needed, noun)} would show it 4 "
                 f"times in 5{spread}; this had {statistics.cases:,}. New cases need a successor "
@@ -379,61 +403,46 @@ class _Telling:
             )
         if check.kind == "primary":
             gain = _more_than(check, self.change.metric)
-            return f"Try a stronger edit{f', which gains{gain}' * bool(gain)}."
+            return f"Try a stronger edit, which gains{gain}." if gain else "Try a stronger edit."
         if check in missed_limits(self.decision):
-            words = worded(check, self.objective, self.unit)
+            words = self._worded(check)
             return f"Revise the edit so that {words.subject} is {words.needed}."
         return _RETRY.get(check.name, "")
 
 
 def _more_than(check: Check, metric: str) -> str:
-    return f" more than {size_of(check.limit, metric)}" * bool(check.limit)
+    return f" more than {size_of(check.limit, metric)}" if check.limit else ""
 
 
-def comparison_sentence(result: "CompareResult", metric: str) -> str:
-    """A comparison leaves out the pairs that have no result."""
-    finding, statistics, outcomes = result.verdict, result.statistics, result.paired_outcomes
-    change, counts = Change.of(metric, result.parent_metrics, result.candidate_metrics), ""
-    if metric == PASS_RATE:
-        unit = "trial" if outcomes.total > statistics.cases else "case"
-        counts = f"{fixed_and_broke(outcomes.repairs, outcomes.regressions, unit)}. "
-    size = size_of(change.difference, change.metric)
-    if finding != "inconclusive":
-        claim = f"The candidate is {finding} by {size}, which is more than chance would explain"
-    elif not change.difference:
-        return f"{counts}The two score the same on these cases: {change.movement}."
-    else:
-        way = "higher" if change.difference > 0 else "lower"
-        untested = statistics.p_value is None
-        doubt = "no test was run" if untested else "chance alone could explain that"
-        claim = f"The candidate is {way} by {size}, but {doubt}"
-    return f"{counts}{claim}. On these cases, {change.movement}."
-
-
-# A decision's sentences, in the form that results carry.
-
-
-def decision_in_words(objective: Objective, decision: Decision) -> InWords:
-    return _in_words(objective, decision, verdict_of(objective, decision), "")
-
-
-def final_test_in_words(objective: Objective, test: TestJudged) -> InWords:
-    return _in_words(objective, test.decision, final_verdict(objective, test), final_opening(test))
-
-
-def _in_words(objective: Objective, decision: Decision, verdict: Verdict, opening: str) -> InWords:
-    checks = []
-    for check in decision.checks:
-        if check.decisive and check.kind not in ("validity", "primary", "uncertainty"):
-            words = worded(check, objective, verdict.unit)
-            clause = words.clause + f" ({words.group})" * bool(words.group)
-            text = f"{clause[0].upper()}{clause[1:]}." if " " in words.subject else f"{clause}."
-            checks.append(CheckInWords(passed=check.passed, text=text))
-    return InWords(
-        opening=opening,
-        plain=verdict.plain,
-        figures=verdict.figures,
-        retry=verdict.retry,
-        unit="trial" if verdict.unit == "trial" else "case",
-        checks=checks,
+def worded(
+    check: Check, objective: Objective, unit: str = "trial", decision: Decision | None = None
+) -> WordedCheck:
+    """`decision` is the one that has this check, and `unit` is its `Verdict.unit`."""
+    name, _, about = check.name.partition(":")
+    subject, written = _SUBJECTS.get(name) or _about_a_metric(
+        name, about or objective.primary_metric
     )
+    observed, limit = check.observed, check.limit
+    shown = "unknown" if observed is None else written(observed)
+    if observed is not None and observed != limit and shown == written(limit):
+        shown = f"just {'over' if observed > limit else 'under'} {shown}"
+    return WordedCheck(
+        subject=subject.format(unit=unit),
+        observed=shown,
+        needed=f"{OPERATOR_WORDS[check.op]} {written(limit)}",
+        group=about if check.kind == "protected" else "",
+        is_at_best=check.kind == "constraint" and not ran_in_full(decision)
+        if decision
+        else check.message.startswith(f"The best {about} still possible"),
+    )
+
+
+def _about_a_metric(check: str, metric: str) -> tuple[str, _Format]:
+    def gain(value: float) -> str:
+        return signed(value, metric) + (" points" if metric in RATES else "")
+
+    if check in ("min_delta", "tie_breaker"):
+        return f"the gain in {name_of(metric)}", gain
+    if check == "non_inferiority":
+        return f"the lowest plausible gain in {name_of(metric)}", gain
+    return name_of(metric), partial(level, metric=metric)

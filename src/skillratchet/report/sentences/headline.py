@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from skillratchet.base.phrases import clip, count
 from skillratchet.base.shell_quoting import command
+from skillratchet.contracts.audits import AuditFinding
 from skillratchet.contracts.events import TestJudged
 from skillratchet.contracts.outputs import NextStep
 from skillratchet.contracts.pool import DraftSummary
@@ -17,6 +18,7 @@ from skillratchet.gate.thresholds import sign_of
 from skillratchet.gate.verdicts import RATES, Change, level, name_of
 from skillratchet.report.report_model import ReportModel, Spent
 from skillratchet.report.sentences.decisions import final_opening, final_verdict, limit_of_claim
+from skillratchet.workspace.layout import OBJECTIVE
 
 _DAMAGED = "The audit found damage, so nothing here can be relied on until it is mended."
 _NOT_HELD_OUT = ("test_reused", "test_cases_were_run", "splits_related", "near_duplicates")
@@ -35,7 +37,7 @@ class Fact(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Headline:
     claim: str
-    """Which kind it is, in a word or three."""
+    """The kind of claim, in a word or three."""
     tone: Literal["good", "bad", "open"]
     title: str
     before: str = ""
@@ -87,14 +89,15 @@ def spent_in_words(spent: Spent) -> str:
     calls = count(spent.calls, "call")
     if not spent.cost:
         return calls + (", with no cost reported" if spent.unpriced else f", for {dollars(0)}")
-    unpriced = f"; {spent.unpriced:,} of them reported no cost" * bool(spent.unpriced)
+    unpriced = f"; {spent.unpriced:,} of them reported no cost" if spent.unpriced else ""
     return f"{dollars(spent.cost)} for {calls}{unpriced}"
 
 
 def _measure(story: ReportModel, where: str) -> str:
     name = name_of(story.objective.primary_metric)
     name = name.removeprefix("the ").capitalize() if name.startswith("the ") else name
-    return f"{name} {where}" + " (lower is better)" * (story.objective.direction == "minimize")
+    hint = " (lower is better)" if story.objective.direction == "minimize" else ""
+    return f"{name} {where}{hint}"
 
 
 def _tested(story: ReportModel, test: TestJudged) -> Headline:
@@ -149,7 +152,7 @@ def _promoted(story: ReportModel) -> Headline:
 
 
 def _estimate(story: ReportModel, draft: DraftSummary) -> Change:
-    """From zero, in the metric's own direction."""
+    """The draft's estimated change from zero, in the metric's own direction."""
     sign = sign_of(story.objective.direction)
     low, high = sorted(sign * limit for limit in draft.interval)
     return Change(story.objective.primary_metric, 0, sign * draft.estimated_gain, (low, high))
@@ -185,11 +188,11 @@ def _about(estimate: float, metric: str) -> str:
 
 
 def _first_score(story: ReportModel) -> tuple[str, str]:
-    """That of the version that the search began from, and what it is a score of."""
+    """The score of the version that the search began from, and what it measures."""
     if (score := story.conditions.score) is None:
         return "", _measure(story, "has not been measured on all cases yet")
     written = _about if score.is_estimated else level
-    where = f"on the {score.split} cases" + ", estimated" * score.is_estimated
+    where = f"on the {score.split} cases" + (", estimated" if score.is_estimated else "")
     return written(score.value, story.objective.primary_metric), _measure(story, where)
 
 
@@ -202,11 +205,11 @@ def _unchanged(story: ReportModel) -> Headline:
     if waiting:
         said.append(f"{count(waiting, 'candidate waits', 'candidates wait')} for a decision.")
     before, measure = _first_score(story)
+    nothing = "Nothing new" if state.start.predecessor else "Nothing"
     return Headline(
         claim="Nothing proven",
         tone="open",
-        title=f"Nothing {'new ' * bool(state.start.predecessor)}is proven, so the skill is "
-        "unchanged.",
+        title=f"{nothing} is proven, so the skill is unchanged.",
         sure=" ".join(said) or "No edit has been tried yet.",
         before=before,
         measure=measure,
@@ -221,12 +224,12 @@ def _damaged(story: ReportModel, found: Headline) -> Headline:
         purpose="Restore the workspace from version control or a backup, and check it again.",
         commands=[command("audit", *where)],
     )
-    if all("`audit --repair`" in each.message for each in findings) and story.path.is_dir():
+    if all(map(_is_of_a_copy, findings)) and story.path.is_dir():
         step = NextStep(
             purpose="Only copies were changed, and the history is whole. Restore the copies.",
             commands=[command("audit", *where, "--repair")],
         )
-    more = f" The audit section has {len(findings) - 1:,} more." * (len(findings) > 1)
+    more = f" The audit section has {len(findings) - 1:,} more." if len(findings) > 1 else ""
     return replace(
         found,
         claim="No claim",
@@ -238,15 +241,20 @@ def _damaged(story: ReportModel, found: Headline) -> Headline:
     )
 
 
+def _is_of_a_copy(finding: AuditFinding) -> bool:
+    """The stored objective's damage has the same code as its copy's, but another place."""
+    if finding.code == "objective_drift":
+        return finding.place == OBJECTIVE
+    return finding.code in ("snapshot_drift", "candidate_drift")
+
+
 def _warnings(story: ReportModel) -> Iterator[Fact]:
     state, before = story.state, story.state.start.predecessor
     for kind, why in story.missing_evidence.items():
         yield Fact("Cannot ship", f"The objective requires `{kind}` evidence, which it lacks.", why)
     if story.draft and state.best_id:
-        edits, size = (
-            count(len(story.draft.edits), "more edit"),
-            _estimate(story, story.draft).size(),
-        )
+        edits = count(len(story.draft.edits), "more edit")
+        size = _estimate(story, story.draft).size()
         yield Fact("Likely, not proven", f"A draft with {edits} is estimated at {size} more.")
     if before:
         accepted = "" if before.accepted is None else f" and accepted {before.accepted:,}"

@@ -1,4 +1,7 @@
-"""What a report says below its first screen, and of the pool's edits and draft."""
+"""The sentences below a report's first screen, and those on the pool's edits and its draft.
+
+The draft is only ever called likely.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -19,9 +22,6 @@ from skillratchet.gate.verdicts import (
 from skillratchet.report.change_model import AblationStory
 from skillratchet.report.report_model import CandidateModel, EditModel, ReportModel
 from skillratchet.report.sentences.decisions import UNDECIDED
-from skillratchet.report.terminal.pieces import Lines, paragraph, table
-
-# The pool's edits and its draft, in words. The draft is only ever called likely.
 
 FATES = {
     "promoted": "promoted",
@@ -31,11 +31,25 @@ FATES = {
     "shelved": "shelved",
 }
 _MOST_ROWS = 25
-COLUMNS = ["edit", "fate", "effect", "95% interval", "hypothesis"]
 _BASIS = {
     "validation": "That allows for its run on the validation cases.",
     "train": "That allows for a fresh run on train cases.",
     None: "That adds up its edits' effects; the draft itself has not been run.",
+}
+WHY_KEEP_THE_HEAD = (
+    "Keep this command outside the workspace, such as in the pull request. Its hash is the head of "
+    "the record so far. Whoever can write the workspace can cut that record short or rewrite it "
+    "whole, and only a hash that was kept elsewhere shows it."
+)
+HOLDS_VALIDATION_TEXT = (
+    "This report shows validation text, and the ledger does not record that. An edit that is "
+    "written after reading it may fit these cases and no others."
+)
+_PURPOSES = {
+    "pool": "Testing edits together",
+    "draft": "Trying the draft",
+    "screen": "Screening on train cases",
+    "train": "Running train cases",
 }
 
 
@@ -53,12 +67,13 @@ def draft_sentences(draft: DraftSummary, metric: str) -> str:
         f"{size_of(draft.estimated_gain, metric)} over the best version (95% interval {low} to "
         f"{high}).",
         _BASIS[draft.measured_on],
-        "It may run high, as edits were tested on the cases they came from." * draft.in_sample,
-        proof,
-        chance,
-        f"{count(draft.tries, 'draft')} have been tried against this best." * (draft.tries > 1),
     ]
-    return " ".join(filter(None, sentences))
+    if draft.in_sample:
+        sentences.append("It may run high, as edits were tested on the cases they came from.")
+    sentences += [proof, chance]
+    if draft.tries > 1:
+        sentences.append(f"{count(draft.tries, 'draft')} have been tried against this best.")
+    return " ".join(sentences)
 
 
 def tally(edits: Sequence[EditSummary]) -> str:
@@ -72,56 +87,36 @@ def rank_of(edit: EditSummary) -> tuple[int, float]:
     return list(FATES).index(edit.state), -abs(edit.effect or 0)
 
 
-def edit_rows(edits: Sequence[EditSummary], metric: str, most: int = _MOST_ROWS) -> list[list[str]]:
-    """Every kept edit, and then others up to `most`."""
+def edit_rows(edits: Sequence[EditSummary], metric: str) -> list[list[str]]:
+    """Every kept edit, and then others up to a limit."""
     ranked = sorted(edits, key=rank_of)
     kept = sum(edit.state in ("promoted", "in_draft") for edit in edits)
     return [
         [
             edit.id,
             FATES[edit.state],
-            "" if edit.effect is None else signed(edit.effect, metric) + "*" * edit.in_sample,
+            _starred_effect(edit, metric),
             " to ".join(signed(limit, metric) for limit in edit.interval or ()),
             edit.hypothesis,
         ]
-        for edit in ranked[: max(most, kept)]
+        for edit in ranked[: max(_MOST_ROWS, kept)]
     ]
+
+
+def _starred_effect(edit: EditSummary, metric: str) -> str:
+    if edit.effect is None:
+        return ""
+    return signed(edit.effect, metric) + ("*" if edit.in_sample else "")
 
 
 def edit_notes(edits: Sequence[EditSummary], metric: str, shown: int) -> str:
     unit = "points" if metric in RATES else name_of(metric)
-    notes = [
-        f"Effects are estimates in {unit}, on train cases and among the other edits.",
-        "A star marks one that was also tested on the cases it came from."
-        * any(edit.in_sample for edit in edits),
-        f"`status --format json` has the other {len(edits) - shown:,}." * (shown < len(edits)),
-    ]
-    return " ".join(filter(None, notes))
-
-
-def edit_table(edits: Sequence[EditSummary], metric: str) -> Lines:
-    rows = edit_rows(edits, metric)
-    yield table(COLUMNS, rows, (2, 3))
-    yield paragraph(edit_notes(edits, metric, len(rows)), "dim")
-
-
-# What the report says in both HTML and Markdown, below its first screen.
-
-WHY_KEEP_THE_HEAD = (
-    "Keep this command outside the workspace, such as in the pull request. Its hash is the head of "
-    "the record so far. Whoever can write the workspace can cut that record short or rewrite it "
-    "whole, and only a hash that was kept elsewhere shows it."
-)
-HOLDS_VALIDATION_TEXT = (
-    "This report shows validation text, and the ledger does not record that. An edit that is "
-    "written after reading it may fit these cases and no others."
-)
-_PURPOSES = {
-    "pool": "Testing edits together",
-    "draft": "Trying the draft",
-    "screen": "Screening on train cases",
-    "train": "Running train cases",
-}
+    notes = [f"Effects are estimates in {unit}, on train cases and among the other edits."]
+    if any(edit.in_sample for edit in edits):
+        notes.append("A star marks one that was also tested on the cases it came from.")
+    if shown < len(edits):
+        notes.append(f"`status --format json` has the other {len(edits) - shown:,}.")
+    return " ".join(notes)
 
 
 def purpose(name: str) -> str:
@@ -167,7 +162,7 @@ def head_command(story: ReportModel) -> str:
 
 
 def fate_of(entry: CandidateModel) -> str:
-    """For a withdrawn one that was given a reason, show that instead."""
+    """What became of a candidate. Where a withdrawal has a reason, callers show that instead."""
     return entry.verdict.plain if entry.verdict else UNDECIDED[entry.candidate.status]
 
 

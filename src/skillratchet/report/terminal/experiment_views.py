@@ -3,15 +3,16 @@
 import json
 from collections import Counter
 
-from skillratchet.base.phrases import clip, count, join_truncated
+from skillratchet.base.phrases import clip, count, join_truncated, points
 from skillratchet.contracts import nights, outputs
 from skillratchet.contracts.decision import Decision
 from skillratchet.contracts.events import DiffSummary
-from skillratchet.contracts.nights import AblateResult
 from skillratchet.contracts.objective import PASS_RATE, Objective
+from skillratchet.contracts.pool import EditSummary
 from skillratchet.gate.verdicts import RATES, cut_sentence, name_of, signed, size_of, worth_in_words
 from skillratchet.report.sentences import sections
 from skillratchet.report.sentences.activity import spend
+from skillratchet.report.sentences.decisions import ran_in_full
 from skillratchet.report.terminal import pieces, tool_views
 from skillratchet.report.terminal.pieces import (
     BAD,
@@ -25,8 +26,6 @@ from skillratchet.report.terminal.pieces import (
     plain,
     table,
 )
-
-# Terminal views of the controller's results.
 
 _OUTCOMES = {"passed": GOOD, "harm": BAD, "inconclusive": DOUBT}
 _ORIGINS = {
@@ -44,6 +43,13 @@ _ENDINGS = {
     "proposer_done": "the proposer had nothing more to offer",
 }
 _LATEST = 30
+_EXAMPLES = 10
+_FINDINGS = {
+    "helps": ("helps", "help"),
+    "harms": ("does harm", "do harm"),
+    "no_effect": ("has little or no effect", "have little or no effect"),
+    "unclear": ("is unclear", "are unclear"),
+}
 
 
 def fingerprint(result: outputs.FingerprintResult) -> Lines:
@@ -66,7 +72,7 @@ def _power(power: outputs.TestPower | None) -> str | None:
     )
     source = "as was measured" if power.flip_rate_measured else "which is a guess"
     return (
-        f"{cases}, the final test would pass a real gain of {100 * power.gain:g} points "
+        f"{cases}, the final test would pass a real gain of {points(power.gain)} "
         f"{power.power:.0%} of the time. That is if {power.flip_rate:.0%} of results change from "
         f"run to run, {source}."
     )
@@ -75,19 +81,21 @@ def _power(power: outputs.TestPower | None) -> str | None:
 def init(result: outputs.InitResult) -> Lines:
     yield plain(f"Started an experiment in {result.workspace}.", GOOD)
     rate, tried = result.baseline_metrics.get(PASS_RATE), result.inherited_candidates
-    sentences = [
-        None if rate is None else f"The pass rate to beat is {rate:.1%}.",
-        f"Earlier experiments tried {count(tried, 'candidate')}, and rejected "
-        f"{result.inherited_rejections:,}." * bool(tried),
-        _power(result.final_test_power),
-    ]
-    yield from (paragraph(sentence) for sentence in sentences if sentence)
+    if rate is not None:
+        yield paragraph(f"The pass rate to beat is {rate:.1%}.")
+    if tried:
+        yield paragraph(
+            f"Earlier experiments tried {count(tried, 'candidate')}, and rejected "
+            f"{result.inherited_rejections:,}."
+        )
+    if power := _power(result.final_test_power):
+        yield paragraph(power)
     yield ""
     is_carried = result.best_fingerprint != result.baseline_fingerprint
     yield details(
         ("Metrics", pieces.metric_list(result.baseline_metrics)),
         ("Baseline", result.baseline_fingerprint),
-        ("Best", result.best_fingerprint * is_carried),
+        ("Best", result.best_fingerprint if is_carried else None),
         ("Objective", result.objective_fingerprint),
     )
 
@@ -109,12 +117,12 @@ def stage(result: outputs.StageResult) -> Lines:
 
 def _statistics(decision: Decision, words: outputs.InWords, *more: tuple[str, object]) -> Lines:
     """No p-value holds for a run that stopped early, so it is given only for a whole one."""
-    is_whole = any(check.kind == "primary" for check in decision.checks)
+    is_whole = ran_in_full(decision)
     yield ""
     yield paragraph(words.figures, "dim")
     yield details(
         pieces.unchanged(decision.paired_outcomes, words.unit),
-        *[pieces.test_fact(decision.statistics)] * is_whole,
+        *([pieces.test_fact(decision.statistics)] if is_whole else []),
         *(("Met" if check.passed else "Missed", check.text) for check in words.checks),
         ("Results", _ORIGINS[decision.evidence]),
         *more,
@@ -141,8 +149,8 @@ def withdraw(result: outputs.WithdrawResult) -> Lines:
 
 
 def _search(tried: int, stop_reason: str) -> tuple[str, object]:
-    ending = _ENDINGS.get(stop_reason)
-    return "Search", f"It tried {count(tried, 'candidate')}{f', until {ending}' * bool(ending)}."
+    ending = f", until {_ENDINGS[stop_reason]}" if stop_reason in _ENDINGS else ""
+    return "Search", f"It tried {count(tried, 'candidate')}{ending}."
 
 
 def finalize(result: outputs.FinalizeResult) -> Lines:
@@ -196,18 +204,16 @@ def _standing(result: outputs.StatusResult) -> Lines:
         is_one_of_several = (
             not words.opening and state.accepted_candidates + state.accepted_earlier > 1
         )
-        yield paragraph("Its latest edit: " * is_one_of_several + words.plain)
+        yield paragraph(f"Its latest edit: {words.plain}" if is_one_of_several else words.plain)
         yield paragraph(words.figures, "dim")
 
 
 def _aim(objective: Objective) -> str:
-    metric, way = (
-        objective.primary_metric,
-        "Raise" if objective.direction == "maximize" else "Lower",
-    )
+    metric = objective.primary_metric
+    way = "Raise" if objective.direction == "maximize" else "Lower"
     least = size_of(objective.min_delta, metric).removesuffix(f" in {name_of(metric)}")
     name = name_of(metric) if metric == PASS_RATE else metric
-    return f"{way} {name}{f' by more than {least}' * bool(objective.min_delta)}."
+    return f"{way} {name} by more than {least}." if objective.min_delta else f"{way} {name}."
 
 
 def _progress(result: outputs.StatusResult) -> str:
@@ -217,8 +223,8 @@ def _progress(result: outputs.StatusResult) -> str:
     if state.stop_message:
         return f"It has ended. {state.stop_message}"
     limit, so_far = result.objective.plateau_limit, state.consecutive_rejections
-    ending = f"It ends after {count(limit, 'rejection')} in a row"
-    return f"It is open. {ending}{f', and has had {so_far:,}' * bool(so_far)}."
+    had = f", and has had {so_far:,}" if so_far else ""
+    return f"It is open. It ends after {count(limit, 'rejection')} in a row{had}."
 
 
 def status(result: outputs.StatusResult) -> Lines:
@@ -247,10 +253,16 @@ def status(result: outputs.StatusResult) -> Lines:
         yield plain(f"These are the latest {_LATEST}; `ledger` lists them all.", "dim")
     if result.edits:
         yield ""
-        yield from sections.edit_table(result.edits, metric)
+        yield from _edit_table(result.edits, metric)
 
 
-def patch_lines(patch: str) -> Lines:
+def _edit_table(edits: list[EditSummary], metric: str) -> Lines:
+    rows = sections.edit_rows(edits, metric)
+    yield table(["edit", "fate", "effect", "95% interval", "hypothesis"], rows, (2, 3))
+    yield paragraph(sections.edit_notes(edits, metric, len(rows)), "dim")
+
+
+def _patch_lines(patch: str) -> Lines:
     styles = {"+": "green", "-": "red", "@": "cyan"}
     for line in patch.removesuffix("\n").split("\n"):
         yield plain(line, styles.get(line[:1], ""))
@@ -262,7 +274,7 @@ def diff(result: outputs.DiffResult) -> Lines:
     elif result.output:
         yield plain(f"Wrote {result.output}: {_size(result.diff)}.")
     else:
-        yield from patch_lines(result.patch)
+        yield from _patch_lines(result.patch)
 
 
 def checkout(result: outputs.CheckoutResult) -> Lines:
@@ -274,10 +286,10 @@ def ledger(result: outputs.LedgerResult) -> Lines:
         yield plain("No event matches.")
     one_candidate = len({entry.candidate_id for entry in result.entries}) == 1
     for entry in result.entries:
-        what = entry.event.replace("_", " ").capitalize() + f": {entry.candidate_id}" * bool(
-            entry.candidate_id
-        )
-        when = f"  (event {entry.seq}, {entry.time})" * bool(entry.seq)
+        what = entry.event.replace("_", " ").capitalize()
+        if entry.candidate_id:
+            what += f": {entry.candidate_id}"
+        when = f"  (event {entry.seq}, {entry.time})" if entry.seq else ""
         yield plain(what, "bold") + plain(when, "dim")
         yield facts(
             ("  idea", entry.hypothesis),
@@ -287,12 +299,7 @@ def ledger(result: outputs.LedgerResult) -> Lines:
             ("  figures", entry.figures and plain(entry.figures, "dim")),
         )
         if entry.patch and one_candidate:
-            yield from patch_lines(entry.patch)
-
-
-# Terminal views of the commands that make calls.
-
-_EXAMPLES = 10
+            yield from _patch_lines(entry.patch)
 
 
 def evaluate(result: nights.EvaluateResult) -> Lines:
@@ -310,7 +317,7 @@ def evaluate(result: nights.EvaluateResult) -> Lines:
         ("Wrote", ", ".join(result.files)),
     )
     if result.next_step:
-        recorded = " (the look is recorded)" * (result.split == "validation")
+        recorded = " (the look is recorded)" if result.split == "validation" else ""
         yield from commands(f"To see why cases failed{recorded}:", [result.next_step])
 
 
@@ -359,7 +366,8 @@ def run(result: nights.RunResult) -> Lines:
     if result.accepted_candidates:
         promoted = (c.candidate_id for c in result.candidates if c.status == "accepted")
         accepted = count(sum(bundled[name] or 1 for name in promoted), "edit")
-        accepted += ", judged together" * any(n > 1 for name, n in bundled.items() if name)
+        if any(n > 1 for name, n in bundled.items() if name):
+            accepted += ", judged together"
         yield plain(f"Accepted {accepted}. The best version is {result.best_candidate_id}.", GOOD)
     else:
         yield plain("Nothing was proven in this run.", DOUBT)
@@ -377,20 +385,10 @@ def run(result: nights.RunResult) -> Lines:
     )
     if result.edits:
         yield ""
-        yield from sections.edit_table(result.edits, result.primary_metric)
+        yield from _edit_table(result.edits, result.primary_metric)
 
 
-# The terminal view of `ablate`.
-
-_FINDINGS = {
-    "helps": ("helps", "help"),
-    "harms": ("does harm", "do harm"),
-    "no_effect": ("has little or no effect", "have little or no effect"),
-    "unclear": ("is unclear", "are unclear"),
-}
-
-
-def ablate(result: AblateResult) -> Lines:
+def ablate(result: nights.AblateResult) -> Lines:
     metric, counts = result.primary_metric, Counter[str](part.verdict for part in result.parts)
     found = [
         f"{counts[key]:,} {one if counts[key] == 1 else several}"

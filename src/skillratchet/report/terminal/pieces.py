@@ -50,7 +50,7 @@ def facts(*rows: tuple[str, object]) -> Table:
 
 
 def commands(purpose: str, lines: Sequence[str], style: str = "") -> Lines:
-    """Each on a line of its own that is never broken, so that it can be pasted."""
+    """Each command on a line of its own that is never broken, so that it can be pasted."""
     if lines:
         yield ""
         yield plain(purpose, style)
@@ -105,7 +105,7 @@ def candidate_list(candidates: Sequence[CandidateSummary]) -> Table:
 
 
 def metric_list(metrics: Mapping[str, float]) -> str:
-    """All but the pass rate, which a view states in a sentence."""
+    """All the metrics but the pass rate, which a view states in a sentence."""
     others = {name: value for name, value in metrics.items() if name != PASS_RATE}
     return ", ".join(f"{name} {level(value, name)}" for name, value in others.items())
 
