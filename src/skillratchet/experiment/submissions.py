@@ -14,7 +14,6 @@ from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import count, join_truncated
 from skillratchet.base.text import decode, read_bytes
-from skillratchet.cases.readers.case_files import read_known_cases
 from skillratchet.contracts.events import Spend, Submission
 from skillratchet.contracts.runs import (
     IDENTITY_KEYS,
@@ -174,6 +173,8 @@ def runs_at(paths: list[Path], selection: Selection) -> list[Imported]:
 
 def labelled(runs: list[Imported], cases: Path | None, split: Split | None) -> list[Imported]:
     """The runs with a case file's or manifest's labels, and only `split` if one is given."""
+    from skillratchet.cases.readers.case_files import read_known_cases  # slow to load
+
     entries = read_known_cases(cases).entries if cases is not None else []
     result = []
     for imported in runs:

@@ -70,6 +70,11 @@ def name_of(metric: str) -> str:
     return metric if re.fullmatch(r"[^\W_]+([ _-][^\W_]+)*", metric) else "the metric"
 
 
+def unit_of(metric: str) -> str:
+    """What a change in this metric is counted in."""
+    return "points" if metric in RATES else name_of(metric)
+
+
 def level(value: float, metric: str) -> str:
     if metric in RATES:
         return f"{value:.1%}"

@@ -11,12 +11,11 @@ from skillratchet.base.shell_quoting import command
 from skillratchet.base.shortening import shortened
 from skillratchet.contracts.pool import DraftSummary, EditSummary, PartWorth
 from skillratchet.gate.verdicts import (
-    RATES,
     Change,
     cut_sentence,
-    name_of,
     signed,
     size_of,
+    unit_of,
     worth_in_words,
 )
 from skillratchet.report.change_model import AblationStory
@@ -110,7 +109,7 @@ def _starred_effect(edit: EditSummary, metric: str) -> str:
 
 
 def edit_notes(edits: Sequence[EditSummary], metric: str, shown: int) -> str:
-    unit = "points" if metric in RATES else name_of(metric)
+    unit = unit_of(metric)
     notes = [f"Effects are estimates in {unit}, on train cases and among the other edits."]
     if any(edit.in_sample for edit in edits):
         notes.append("A star marks one that was also tested on the cases it came from.")

@@ -9,7 +9,14 @@ from skillratchet.contracts.decision import Decision
 from skillratchet.contracts.events import DiffSummary
 from skillratchet.contracts.objective import PASS_RATE, Objective
 from skillratchet.contracts.pool import EditSummary
-from skillratchet.gate.verdicts import RATES, cut_sentence, name_of, signed, size_of, worth_in_words
+from skillratchet.gate.verdicts import (
+    cut_sentence,
+    name_of,
+    signed,
+    size_of,
+    unit_of,
+    worth_in_words,
+)
 from skillratchet.report.sentences import sections
 from skillratchet.report.sentences.activity import spend
 from skillratchet.report.sentences.decisions import ran_in_full
@@ -416,7 +423,7 @@ def ablate(result: nights.AblateResult) -> Lines:
             "Each verdict is about one part, and small effects add up. Before you take out "
             "several, have --stage run the skill without them all."
         )
-    unit = "points" if metric in RATES else name_of(metric)
+    unit = unit_of(metric)
     yield paragraph(
         f"Figures are in {unit}, while other parts come and go. All the intervals hold together "
         "95% of the time, and say nothing of other cases. "
