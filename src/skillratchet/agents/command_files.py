@@ -1,4 +1,4 @@
-"""Which files the words of a command name."""
+"""The files that the words of a command name."""
 
 import os
 import shutil
@@ -9,19 +9,12 @@ from pathlib import Path
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".bash", ".rb", ".pl", ".php", ".jar")
 
 
-def _is_file(path: Path) -> bool:
-    try:
-        return path.is_file()
-    except (OSError, ValueError):  # an argument can be a whole script, too long for a name
-        return False
-
-
 def resolved(command: Sequence[str], *folders: Path, but: Container[str] = ()) -> list[str]:
     """The command with each word that names a file in one of `folders` made absolute."""
 
     def place_of(word: str) -> str:
         places = () if word.removeprefix("./") in but else (folder / word for folder in folders)
-        return next((os.path.abspath(place) for place in places if _is_file(place)), word)
+        return next((os.path.abspath(place) for place in places if os.path.isfile(place)), word)
 
     words = list(map(place_of, command))
     if words[0] in ("python", "python3") and not shutil.which(words[0]):

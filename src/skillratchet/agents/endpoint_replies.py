@@ -1,4 +1,4 @@
-"""A chat endpoint's HTTP reply: its answer, refusal or outage, and its tokens and cost."""
+"""Parsing of a chat endpoint's reply: its answer, refusal or outage, and its tokens and cost."""
 
 import email.utils
 import json
@@ -13,18 +13,27 @@ from skillratchet.base.phrases import clip
 from skillratchet.contracts.evaluation import EndpointAgent
 from skillratchet.skill.redaction import without_secrets
 
-# The tokens that a chat endpoint bills for one reply, and their cost.
-
 _CACHED = (
     ("prompt_tokens_details", "cached_tokens"),
     ("prompt_cache_hit_tokens",),
     ("cache_read_input_tokens",),
 )
 _REASONING = (("completion_tokens_details", "reasoning_tokens"), ("reasoning_tokens",))
+_BUSY = (408, 425, 429)
+_NOT_IMPLEMENTED = (501, 505)
+_TOO_LONG = re.compile(
+    r"context[ _](?:length|size|window)|(?:prompt|input) is too long|request too large"
+    r"|string_above_max_length|exceeds the maximum number of tokens",
+    re.IGNORECASE,
+)
+_FILTERED = re.compile(
+    r"content[ _](?:filter|policy|management policy)|invalid_prompt|\bflagged\b", re.IGNORECASE
+)
+_NO_CREDIT = "insufficient_quota"
 
 
 class Tokens(NamedTuple):
-    """Each is None if the endpoint does not say."""
+    """The tokens that one reply is billed for. A count is None if the endpoint does not say."""
 
     prompt: float | None
     """With the cached ones."""
@@ -48,7 +57,36 @@ class Tokens(NamedTuple):
         return Tokens(prompt, cached, output)
 
 
-def spent_by(agent: EndpointAgent, reported: object) -> dict[str, Any]:
+def read_reply(
+    agent: EndpointAgent, status: int, headers: Mapping[str, str], body: str
+) -> AgentOutput:
+    document = _parsed(body)
+    spent = _tokens_and_cost(agent, dig(document, "usage"))
+    if status >= 300:
+        return AgentOutput(**_failure(status, body), **spent, retry_after_s=_stated_wait_s(headers))
+    choices = dig(document, "choices")
+    choice = choices[0] if isinstance(choices, list) and choices else None
+    # A gateway that has already sent its 200 puts the provider's status into the body.
+    if error := dig(document, "error") or dig(choice, "error"):
+        code = dig(error, "code")
+        status = code if isinstance(code, int) else status
+        return AgentOutput(**_failure(status, text_of({"error": error})), **spent)
+    garbled = f"the reply is not a chat completion: {_excerpt(body)!r}"
+    answer = _answer(choice) or {"error": garbled, "crashed": False}
+    return AgentOutput(model=text_of(dig(document, "model")) or None, **answer, **spent)
+
+
+def usage_in(body: str) -> object:
+    return dig(_parsed(body), "usage")
+
+
+def wants_max_completion_tokens(status: int, body: str) -> bool:
+    """Whether this is a reasoning model's refusal of `max_tokens`."""
+    complaint = _complaint(body)
+    return status == 400 and "max_completion_tokens" in complaint and "support" in complaint
+
+
+def _tokens_and_cost(agent: EndpointAgent, reported: object) -> dict[str, Any]:
     """An output's `tokens` and `cost`. With no prices, the cost is the endpoint's own, if any."""
     prompt, cached, output = Tokens.of(reported)
     counts = [(prompt, agent.input_price), (output, agent.output_price)]
@@ -62,50 +100,6 @@ def spent_by(agent: EndpointAgent, reported: object) -> dict[str, Any]:
 def _count(reported: object, *paths: tuple[str, ...]) -> float | None:
     counts = (usage(tokens=dig(reported, *path)).get("tokens") for path in paths)
     return max((count for count in counts if count is not None), default=None)
-
-
-# What a chat endpoint's HTTP reply means: an answer, a refusal, an outage or another error.
-
-_BUSY = (408, 425, 429)
-_NOT_IMPLEMENTED = (501, 505)
-_TOO_LONG = re.compile(
-    r"context[ _](?:length|size|window)|(?:prompt|input) is too long|request too large"
-    r"|string_above_max_length|exceeds the maximum number of tokens",
-    re.IGNORECASE,
-)
-_FILTERED = re.compile(
-    r"content[ _](?:filter|policy|management policy)|invalid_prompt|\bflagged\b", re.IGNORECASE
-)
-_NO_CREDIT = "insufficient_quota"
-
-
-def read_reply(
-    agent: EndpointAgent, status: int, headers: Mapping[str, str], body: str
-) -> AgentOutput:
-    document = _parsed(body)
-    spent = spent_by(agent, dig(document, "usage"))
-    if status >= 300:
-        return AgentOutput(**_failure(status, body), **spent, retry_after_s=_stated_wait_s(headers))
-    choices = dig(document, "choices")
-    choice = choices[0] if isinstance(choices, list) and choices else None
-    # A gateway that has already sent its 200 puts the provider's status into the body.
-    if error := dig(document, "error") or dig(choice, "error"):
-        code = dig(error, "code")
-        status = code if isinstance(code, int) else status
-        return AgentOutput(**_failure(status, text_of({"error": error})), **spent)
-    garbled = f"the reply is not a chat completion: {_shown(body)!r}"
-    answer = _answer(choice) or {"error": garbled, "crashed": False}
-    return AgentOutput(model=text_of(dig(document, "model")) or None, **answer, **spent)
-
-
-def usage_in(body: str) -> object:
-    return dig(_parsed(body), "usage")
-
-
-def wants_max_completion_tokens(status: int, body: str) -> bool:
-    """Whether this is a reasoning model's refusal of `max_tokens`."""
-    complaint = _complaint(body)
-    return status == 400 and "max_completion_tokens" in complaint and "support" in complaint
 
 
 def _answer(choice: object) -> dict[str, Any] | None:
@@ -142,7 +136,7 @@ def _text(message: object) -> str | None:
 
 
 def _failure(status: int, body: str) -> dict[str, Any]:
-    cause, complaint = f"HTTP {status}: {_shown(body)}", _complaint(body)
+    cause, complaint = f"HTTP {status}: {_excerpt(body)}", _complaint(body)
     if _NO_CREDIT in complaint:
         return {"error": cause, "retry": False}
     # A 429 says so when one request is larger than a whole minute's allowance.
@@ -187,6 +181,6 @@ def _parsed(body: str) -> Any:
         return None
 
 
-def _shown(body: str) -> str:
+def _excerpt(body: str) -> str:
     """Secrets go first, because half of one is no longer recognised."""
     return clip(" ".join(without_secrets(body).split()), 300)

@@ -1,4 +1,9 @@
-"""A grader's program whose exit status is its verdict, as pytest's is."""
+"""A grader's program whose exit status is its verdict, as pytest's is.
+
+A status other than 0 or 1 fails the trial if the agent's work caused it, and is otherwise the
+grader's own failure. After a pass, the test files are rewritten so that they must fail, and run
+again. A runner that still passes has been silenced, as by code that exits or replaces an assertion.
+"""
 
 import ast
 import json
@@ -15,8 +20,6 @@ from skillratchet.base.model_output import object_in
 from skillratchet.contracts.evaluation import StatusCommand
 from skillratchet.skill.tree import File
 from skillratchet.workspace.disk import put_file
-
-# Whose fault it is when a grader's command neither passes nor fails in the usual way.
 
 CIRCUMSTANCES = "circumstances"
 """The key of a request that is for us, and not for the program."""
@@ -39,6 +42,21 @@ _SYNTAX_ERROR = re.compile(
 )
 _READERS = {"grep", "egrep", "diff", "cmp", "jq", "xmllint", "ls"}
 """Programs that have a status of their own for a file that is missing or malformed."""
+_JAVASCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
+_FALSE_ASSERTIONS = {
+    "assertEqual": "0, 1",
+    "assertAlmostEqual": "0, 1",
+    "assertListEqual": "[0], [1]",
+    "assertDictEqual": "{0: 0}, {}",
+    "assertIs": "0, None",
+    "assertIn": "0, [1]",
+    "assertTrue": "False",
+    "assertFalse": "True",
+    "assertIsNone": "0",
+}
+_FEEDBACK_CHARACTERS = 2000
+_SKIPPED = "Its own code had some of the tests skipped."
+_SILENCED = "The tests pass even when they are rewritten to fail, so they were not really run."
 
 
 class Circumstances(Model):
@@ -55,18 +73,57 @@ class Circumstances(Model):
     """Whether the agent's code, outside any test, can have the runner skip a test."""
 
 
-def has_skipped_tests(printed: str, known: Circumstances) -> bool:
+class StatusProgram(Agent):
+    """Replies as a grader that prints its verdict would. The end of the output is the feedback."""
+
+    settings: StatusCommand
+
+    def run(self, task: AgentTask) -> AgentOutput:
+        request, command = dict(task.request), task.resolved(self.settings.command)
+        given = request.pop(CIRCUMSTANCES, None)
+        known = Circumstances.model_validate(given) if given else None
+        stdin = json.dumps(request) + "\n"
+        done = task.run(command, stdin)
+        printed = f"{done.stdout}\n{done.stderr}".strip()
+        if done.status and known and _is_broken_grader(printed, known):
+            return AgentOutput(error=done.failure, retry=False, log=done.stderr)
+        if done.status not in (0, 1):
+            if not (known and _is_broken_work(self.settings.command, done.status, printed, known)):
+                error = None if done.status is None else done.failure
+                return AgentOutput(error=error, timed_out=error is None, log=done.stderr)
+            cause = "The command ran out of time." if done.status is None else done.failure
+            return _verdict(
+                done, passed=False, feedback=f"{printed}\n{cause}".strip()[-_FEEDBACK_CHARACTERS:]
+            )
+        if known and _has_skipped_tests(printed, known):
+            return _verdict(done, passed=False, feedback=_SKIPPED)
+        must_fail = done.status == 0 and known and _make_tests_fail(task.folder, known.tests)
+        if must_fail and task.run(command, stdin).status == 0:
+            return _verdict(done, passed=False, feedback=_SILENCED)
+        said = object_in(done.stdout)
+        feedback = said.get("feedback") or printed[-_FEEDBACK_CHARACTERS:]
+        return _verdict(done, passed=done.status == 0, score=said.get("score"), feedback=feedback)
+
+    def scripts(self, base: Path) -> Iterable[str]:
+        return scripts_in(self.settings.command, base)
+
+
+def _verdict(done: Finished, **reply: object) -> AgentOutput:
+    return AgentOutput(text=json.dumps(reply), log=done.stderr)
+
+
+def _has_skipped_tests(printed: str, known: Circumstances) -> bool:
     return known.can_skip and bool(known.tests) and bool(re.search("skipped|xfailed", printed))
 
 
-def is_broken_grader(printed: str, known: Circumstances) -> bool:
+def _is_broken_grader(printed: str, known: Circumstances) -> bool:
     """Whether no work could have passed, whatever the exit status says."""
     at_fault = _SYNTAX_ERROR.findall(printed)
     is_ours = any(f"/{path}".endswith(f"/{name}") for path in at_fault for name in known.hidden)
     return is_ours or bool(_NO_RUNNER.search(printed))
 
 
-def is_broken_work(
+def _is_broken_work(
     command: Sequence[str], status: int | None, printed: str, known: Circumstances
 ) -> bool:
     """For a status other than 0 and 1. None is for a command that ran out of time."""
@@ -83,26 +140,9 @@ def is_broken_work(
     return bool(_BROKEN_WORK.search(printed)) and not is_misnamed
 
 
-# Test files rewritten so that they must fail. A runner that still passes has been silenced, as by
-# code under test that exits or replaces an assertion.
-
-_SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
-_FALSE_ASSERTIONS = {
-    "assertEqual": "0, 1",
-    "assertAlmostEqual": "0, 1",
-    "assertListEqual": "[0], [1]",
-    "assertDictEqual": "{0: 0}, {}",
-    "assertIs": "0, None",
-    "assertIn": "0, [1]",
-    "assertTrue": "False",
-    "assertFalse": "True",
-    "assertIsNone": "0",
-}
-
-
-def tripped(name: str, source: bytes) -> bytes | None:
-    """None if we cannot rewrite it."""
-    if _SCRIPT.search(name):
+def _made_to_fail(name: str, source: bytes) -> bytes | None:
+    """A test file rewritten so that it must fail. None if we cannot rewrite it."""
+    if _JAVASCRIPT.search(name):
         return source + b'\n;throw new Error("This test file must fail.");\n'
     if not name.endswith(".py"):
         return None
@@ -117,68 +157,26 @@ def tripped(name: str, source: bytes) -> bytes | None:
     ]
     for test in tests:
         # It fails only at its end, so code that it calls has the same chance to exit or skip.
-        ending = ast.parse(f"if __import__('sys').exc_info()[0] is None: {_failing(test)}").body
+        ending = ast.parse(
+            f"if __import__('sys').exc_info()[0] is None: {_failing_assertion(test)}"
+        ).body
         test.body = [ast.Try(body=test.body, handlers=[], orelse=[], finalbody=ending)]
     return ast.unparse(module).encode() if tests else None
 
 
-def _failing(test: ast.AST) -> str:
-    """By the means that the test itself uses."""
+def _failing_assertion(test: ast.AST) -> str:
+    """A false assertion, of the kind that the test itself uses."""
     for node in ast.walk(test):
         if isinstance(node, ast.Attribute) and node.attr in _FALSE_ASSERTIONS:
             return f"{ast.unparse(node)}({_FALSE_ASSERTIONS[node.attr]})"
     return "assert 0 == 1"
 
 
-# A grader's program whose exit status is its verdict, as pytest's is.
-
-_FEEDBACK = 2000
-_SKIPPED = "Its own code had some of the tests skipped."
-_SILENCED = "The tests pass even when they are rewritten to fail, so they were not really run."
-
-
-class StatusProgram(Agent):
-    """It answers as a grader that prints its verdict does, with the end of its output as why."""
-
-    settings: StatusCommand
-
-    def run(self, task: AgentTask) -> AgentOutput:
-        request, command = dict(task.request), task.resolved(self.settings.command)
-        given = request.pop(CIRCUMSTANCES, None)
-        known = Circumstances.model_validate(given) if given else None
-        stdin = json.dumps(request) + "\n"
-        done = task.run(command, stdin)
-        printed = f"{done.stdout}\n{done.stderr}".strip()
-        if done.status and known and is_broken_grader(printed, known):
-            return AgentOutput(error=done.failure, retry=False, log=done.stderr)
-        if done.status not in (0, 1):
-            if not (known and is_broken_work(self.settings.command, done.status, printed, known)):
-                error = None if done.status is None else done.failure
-                return AgentOutput(error=error, timed_out=error is None, log=done.stderr)
-            cause = "The command ran out of time." if done.status is None else done.failure
-            return _verdict(done, passed=False, feedback=f"{printed}\n{cause}".strip()[-_FEEDBACK:])
-        if known and has_skipped_tests(printed, known):
-            return _verdict(done, passed=False, feedback=_SKIPPED)
-        is_tripped = done.status == 0 and known and _trip(task.folder, known.tests)
-        if is_tripped and task.run(command, stdin).status == 0:
-            return _verdict(done, passed=False, feedback=_SILENCED)
-        said = object_in(done.stdout)
-        feedback = said.get("feedback") or printed[-_FEEDBACK:]
-        return _verdict(done, passed=done.status == 0, score=said.get("score"), feedback=feedback)
-
-    def scripts(self, base: Path) -> Iterable[str]:
-        return scripts_in(self.settings.command, base)
-
-
-def _verdict(done: Finished, **reply: object) -> AgentOutput:
-    return AgentOutput(text=json.dumps(reply), log=done.stderr)
-
-
-def _trip(folder: Path, tests: list[str]) -> bool:
+def _make_tests_fail(folder: Path, tests: list[str]) -> bool:
     """Rewrite the tests to fail, and say whether any could be."""
     places = {name: folder / name for name in tests}
     rewritten = {
-        name: tripped(name, place.read_bytes() if place.is_file() else b"")
+        name: _made_to_fail(name, place.read_bytes() if place.is_file() else b"")
         for name, place in places.items()
     }
     for name, content in rewritten.items():

@@ -1,4 +1,4 @@
-"""What an agent is given, and what it gives back.
+"""The agent interface: what an agent is given, and what it gives back.
 
 A task holds no expected answer, and nothing that tells the parent from the candidate but the skill
 itself. An output holds no grade.
@@ -6,7 +6,8 @@ itself. An output holds no grade.
 
 import json
 from abc import abstractmethod
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Protocol
@@ -18,6 +19,7 @@ from skillratchet.agents.process import Finished, Processes
 from skillratchet.agents.registry import Configurable
 from skillratchet.agents.sandbox.bubblewrap import Sandbox
 from skillratchet.agents.sandbox.hiding import Hiding
+from skillratchet.agents.transcript import Transcript
 from skillratchet.base.canonical import storable, well_formed
 from skillratchet.base.json_text import numbers, text_of
 from skillratchet.base.model import Amount, Model, Number
@@ -25,11 +27,17 @@ from skillratchet.contracts.calls import ChangedFile
 from skillratchet.contracts.evaluation import Settings
 from skillratchet.skill.secrets import without_values
 
+_Text = Annotated[str, BeforeValidator(lambda v: well_formed(v) if isinstance(v, str) else v)]
+_Json = Annotated[Any, BeforeValidator(storable)]
+
 
 @dataclass(frozen=True, kw_only=True)
 class AgentTask:
     request: dict[str, Any]
-    """`input`, and for a case also `case_id`, `trial` and `skill_dir`."""
+    """`input`, and for a case also `case_id`, `trial` and `skill_dir`.
+
+    In a conversation of several turns, `input` is the latest message, and `messages` has them all.
+    """
     folder: Path
     """The agent's working folder. It holds fresh copies of the skill and the case's files."""
     base: Path
@@ -49,6 +57,11 @@ class AgentTask:
     def prompt(self) -> str:
         value = self.request["input"]
         return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+    @property
+    def messages(self) -> list[dict[str, str]]:
+        """The conversation so far, as `role` and `content`. The last message is the prompt."""
+        return self.request.get("messages") or [{"role": "user", "content": self.prompt}]
 
     @property
     def skill_dir(self) -> Path | None:
@@ -95,10 +108,6 @@ class AgentTask:
     def resolved(self, command: Sequence[str]) -> list[str]:
         """The command with each word that names one of the agent's own files made absolute."""
         return resolved(command, self.base, but=self.own_files)
-
-
-_Text = Annotated[str, BeforeValidator(lambda v: well_formed(v) if isinstance(v, str) else v)]
-_Json = Annotated[Any, BeforeValidator(storable)]
 
 
 class AgentOutput(Model):
@@ -153,11 +162,16 @@ class AgentOutput(Model):
         """The skills that it is known to have used."""
         return self.skills_used or list(filter(None, [self.selected_skill]))
 
+    @property
+    def transcript(self) -> Transcript:
+        """`tool_calls`, `observations` and `trajectory`, parsed."""
+        return Transcript.parse(self.tool_calls, self.observations, self.trajectory)
+
     def without(self, secrets: Collection[str]) -> "AgentOutput":
+        """A copy with these secrets taken out. A file that held one counts as not whole."""
         dumped = self.model_dump_json() if secrets else ""
-        if not (
-            found := [text for secret in secrets if (text := json.dumps(secret)[1:-1]) in dumped]
-        ):
+        found = [text for secret in secrets if (text := json.dumps(secret)[1:-1]) in dumped]
+        if not found:
             return self
         clean = AgentOutput.model_validate_json(without_values(dumped, found))
         files = [
@@ -165,6 +179,10 @@ class AgentOutput(Model):
             for now, was in zip(clean.files or [], self.files or [], strict=True)
         ]
         return clean.model_copy(update={"files": files or None})
+
+
+Send = Callable[[AgentTask], AgentOutput]
+"""Takes one turn of a conversation, and gives the work and the usage of that turn alone."""
 
 
 class Agent(Configurable, Protocol):
@@ -180,6 +198,10 @@ class Agent(Configurable, Protocol):
     @abstractmethod
     def run(self, task: AgentTask) -> AgentOutput:
         """Do the task, within `task.timeout_s`. An exception counts as an `error`."""
+
+    def conversation(self, task: AgentTask) -> AbstractContextManager[Send]:
+        """Holds whatever must last from one turn to the next. `task` is the first turn's."""
+        return nullcontext(self.run)
 
     def check_hiding(self, hiding: Hiding, base: Path) -> None:
         """Refuses unless a canary shows that its programs cannot read the hidden places."""
@@ -208,6 +230,7 @@ class Agent(Configurable, Protocol):
 
 
 def usage(**values: object) -> dict[str, Any]:
+    """The values that are finite numbers and not negative."""
     return {name: value for name, value in numbers(**values).items() if value >= 0}
 
 

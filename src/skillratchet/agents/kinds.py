@@ -1,7 +1,12 @@
-"""The kinds of agent. To add one, subclass `interface.Agent` in a new file and name it below."""
+"""The kinds of agent.
+
+To add one, subclass `interface.Agent` in a new file and name it below. A coding client is
+registered in `contracts.clients` instead.
+"""
 
 from skillratchet.agents.interface import Agent
 from skillratchet.agents.registry import KindRegistry
+from skillratchet.contracts.clients import clients
 
 AGENTS = KindRegistry[Agent](
     "agent",
@@ -10,8 +15,7 @@ AGENTS = KindRegistry[Agent](
         "command": f"{__package__}.program:Program",
         "python": f"{__package__}.python_callable:PythonFunction",
         "openai": f"{__package__}.endpoint:ChatEndpoint",
-        "claude": f"{__package__}.clients.claude.claude_code:ClaudeCode",
-        "codex": f"{__package__}.clients.codex.codex_exec:Codex",
+        **{name: spec.agent for name, spec in clients().items()},
     },
     entry_points="skillratchet.agents",
     internal={

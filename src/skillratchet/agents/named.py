@@ -1,4 +1,4 @@
-"""An agent as a flag names it: `claude`, `codex:MODEL`, `openai:MODEL`, or a file."""
+"""Agents named in a flag: a coding client, `CLIENT:MODEL`, `openai:MODEL`, or a file."""
 
 import os
 import shutil
@@ -9,6 +9,7 @@ from skillratchet.agents.command_files import module_file, resolved
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import parse
 from skillratchet.base.phrases import clip
+from skillratchet.contracts.clients import agent_forms, clients
 from skillratchet.contracts.evaluation import (
     Agent,
     AgentFile,
@@ -19,8 +20,7 @@ from skillratchet.contracts.evaluation import (
 )
 from skillratchet.importers.documents import read_agent
 
-FORMS = "claude, codex, claude:MODEL, codex:MODEL, openai:MODEL, or a JSON or YAML file"
-_INSTALL = {"claude": "@anthropic-ai/claude-code", "codex": "@openai/codex"}
+FORMS = f"{agent_forms()}, or a JSON or YAML file"
 
 
 @dataclass(frozen=True)
@@ -45,14 +45,14 @@ class NamedAgent:
             target, _, function = settings.callable.rpartition(":")
             [target] = module_file(target, self.folder) or [target]
             return settings.model_copy(
-                update={"callable": f"{self._word(target, folder)}:{function}"}
+                update={"callable": f"{self._rebased(target, folder)}:{function}"}
             )
         if isinstance(settings, CommandAgent | ClientAgent) and settings.command:
-            words = [self._word(word, folder) for word in self._without_module(settings.command)]
+            words = [self._rebased(word, folder) for word in self._without_module(settings.command)]
             return settings.model_copy(update={"command": words})
         return settings
 
-    def _word(self, word: str, folder: Path) -> str:
+    def _rebased(self, word: str, folder: Path) -> str:
         if os.path.isabs(word) or not os.path.isfile(self.folder / word):
             return word
         path = os.path.relpath(self.folder.resolve() / word, folder.resolve())
@@ -79,7 +79,7 @@ class NamedAgent:
         elif isinstance(settings, CommandAgent | ClientAgent):
             program = resolved(settings.command or [settings.kind], self.folder)[0]
             if not shutil.which(program):
-                package = _INSTALL.get(program)
+                package = clients()[program].npm_package if program in clients() else None
                 mend = f"Install it with `npm install -g {package}`" if package else "Install it"
                 raise Refusal(
                     "agent_unavailable",
@@ -90,7 +90,7 @@ class NamedAgent:
 def agent_named(name: str | os.PathLike[str], flag: str = "--agent") -> NamedAgent:
     text = os.fspath(name).strip()
     kind, colon, model = (part.strip() for part in text.partition(":"))
-    if kind.lower() in ("claude", "codex", "openai") and not isinstance(name, os.PathLike):
+    if kind.lower() in (*clients(), "openai") and not isinstance(name, os.PathLike):
         if not model and (colon or kind.lower() == "openai"):
             raise Refusal("usage_error", f"{flag} {text} names no model. Write {kind}:MODEL.")
         written = {"kind": kind.lower(), **({"model": model} if model else {})}

@@ -1,4 +1,4 @@
-"""Running a program so that nothing it started outlives it, its time-out or us."""
+"""Child processes, run so that nothing they start outlives them, their time-out or us."""
 
 import errno
 import math
@@ -25,7 +25,7 @@ MOST_KEPT = 32 * limits.MIB
 MOST_PRINTED = 256 * limits.MIB
 """A program is stopped when it has printed this much, on both streams together."""
 _LOG_BYTES = 4000
-_LOOK_EVERY_S = 0.2
+_POLL_S = 0.2
 # It is told the program's id, and its input ends only if we die. Till then it costs one idle shell.
 _WATCHDOG = 'read -r pid; read -r never; exec "$@" $pid'
 
@@ -48,22 +48,61 @@ class Finished:
         return f"{cause} ({self.hint})" if self.hint else cause
 
 
-def _size(stream: IO[bytes]) -> int:
-    return os.fstat(stream.fileno()).st_size
+class Processes:
+    """The programs that one command started. Closing it ends those, and nobody else's."""
 
+    def __init__(self, *, spares_daemons: bool = False) -> None:
+        """Spare them where a program's very job may be to start a service."""
+        self._spares_daemons = spares_daemons
+        self._live: list[Running] = []
+        self._sessions: set[int] = set()
+        self._lock, self._closed = threading.Lock(), False
 
-def _tail(stream: IO[bytes], size: int) -> bytes:
-    stream.seek(max(0, _size(stream) - size))
-    return stream.read(size)
+    def start(
+        self, command: Sequence[str], env: Mapping[str, str], stderr: IO[bytes], **options: Any
+    ) -> "Running":
+        """`env` is added to our own. The options are those of `Popen`."""
+        if not self._closed:
+            running = Running(command, env, stderr, self._spares_daemons, self._sessions, **options)
+            with self._lock:
+                if not self._closed:
+                    self._live = [*(r for r in self._live if not r.ended.is_set()), running]
+                    return running
+            running.stop()
+        raise InterruptedError(errno.EINTR, "The command was interrupted")
 
+    def run(
+        self,
+        command: Sequence[str],
+        stdin: str,
+        folder: Path,
+        timeout_s: float,
+        env: Mapping[str, str] | None = None,
+    ) -> Finished:
+        """Files stand in for pipes, so a child that keeps one open cannot hold us up."""
+        temporary = tempfile.TemporaryFile
+        with temporary() as given, temporary() as out, temporary() as err:
+            given.write(stdin.encode(errors="replace"))
+            given.seek(0)
+            env = {"PWD": str(folder), **(env or {})}
+            running = self.start(command, env, err, stdin=given, stdout=out, cwd=folder)
+            try:
+                running.deadline = time.monotonic() + timeout_s
+                status = running.process.wait()
+            finally:
+                running.stop()
+            return Finished(
+                status=None if running.overran else status,
+                stdout=_whole_or_ends(out).decode(errors="replace"),
+                stderr=running.log(),
+                cut=_size(out) > MOST_KEPT,
+            )
 
-def _kept(stream: IO[bytes]) -> bytes:
-    """All of it, or both ends. Half a line of JSON could pass for another, so those go."""
-    if _size(stream) <= MOST_KEPT:
-        return _tail(stream, MOST_KEPT)
-    stream.seek(0)
-    head, tail = stream.read(MOST_KEPT // 2), _tail(stream, MOST_KEPT // 2)
-    return (head.rpartition(b"\n")[0] or head) + b"\n" + (tail.partition(b"\n")[2] or tail)
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+        for running in self._live:
+            running.stop()
 
 
 class Running:
@@ -128,7 +167,7 @@ class Running:
         return _tail(self._stderr, _LOG_BYTES).decode(errors="replace") + self._note
 
     def _guard(self) -> None:
-        while not self.ended.wait(min(_LOOK_EVERY_S, max(0, self.deadline - time.monotonic()))):
+        while not self.ended.wait(min(_POLL_S, max(0, self.deadline - time.monotonic()))):
             with self._lock:  # once it has ended, its files may be closed
                 if self.ended.is_set():
                     return
@@ -167,58 +206,19 @@ class _Watchdog:
             self._shell.kill()
 
 
-class Processes:
-    """The programs that one command started. Closing it ends those, and nobody else's."""
+def _size(stream: IO[bytes]) -> int:
+    return os.fstat(stream.fileno()).st_size
 
-    def __init__(self, *, spares_daemons: bool = False) -> None:
-        """Spare them where a program's very job may be to start a service."""
-        self._spares_daemons = spares_daemons
-        self._live: list[Running] = []
-        self._sessions: set[int] = set()
-        self._lock, self._closed = threading.Lock(), False
 
-    def start(
-        self, command: Sequence[str], env: Mapping[str, str], stderr: IO[bytes], **options: Any
-    ) -> Running:
-        """`env` is added to our own. The options are those of `Popen`."""
-        if not self._closed:
-            running = Running(command, env, stderr, self._spares_daemons, self._sessions, **options)
-            with self._lock:
-                if not self._closed:
-                    self._live = [*(r for r in self._live if not r.ended.is_set()), running]
-                    return running
-            running.stop()
-        raise InterruptedError(errno.EINTR, "The command was interrupted")
+def _tail(stream: IO[bytes], size: int) -> bytes:
+    stream.seek(max(0, _size(stream) - size))
+    return stream.read(size)
 
-    def run(
-        self,
-        command: Sequence[str],
-        stdin: str,
-        folder: Path,
-        timeout_s: float,
-        env: Mapping[str, str] | None = None,
-    ) -> Finished:
-        """Files stand in for pipes, so a child that keeps one open cannot hold us up."""
-        temporary = tempfile.TemporaryFile
-        with temporary() as given, temporary() as out, temporary() as err:
-            given.write(stdin.encode(errors="replace"))
-            given.seek(0)
-            env = {"PWD": str(folder), **(env or {})}
-            running = self.start(command, env, err, stdin=given, stdout=out, cwd=folder)
-            try:
-                running.deadline = time.monotonic() + timeout_s
-                status = running.process.wait()
-            finally:
-                running.stop()
-            return Finished(
-                status=None if running.overran else status,
-                stdout=_kept(out).decode(errors="replace"),
-                stderr=running.log(),
-                cut=_size(out) > MOST_KEPT,
-            )
 
-    def close(self) -> None:
-        with self._lock:
-            self._closed = True
-        for running in self._live:
-            running.stop()
+def _whole_or_ends(stream: IO[bytes]) -> bytes:
+    """All of it, or both ends. Half a line of JSON could pass for another, so those go."""
+    if _size(stream) <= MOST_KEPT:
+        return _tail(stream, MOST_KEPT)
+    stream.seek(0)
+    head, tail = stream.read(MOST_KEPT // 2), _tail(stream, MOST_KEPT // 2)
+    return (head.rpartition(b"\n")[0] or head) + b"\n" + (tail.partition(b"\n")[2] or tail)

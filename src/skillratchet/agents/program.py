@@ -10,10 +10,12 @@ from skillratchet.agents.interface import Agent, AgentOutput, AgentTask, output_
 from skillratchet.base.model_output import json_values
 from skillratchet.contracts.evaluation import CommandAgent, SuiteCommand
 
-# Any program that reads a JSON request and prints a reply.
+_CONFIGURATIONS = (".yaml", ".yml", ".toml", ".ini")
 
 
 class Program(Agent):
+    """The `command` agent: any program that reads a JSON request and prints a reply."""
+
     settings: CommandAgent
 
     def run(self, task: AgentTask) -> AgentOutput:
@@ -34,20 +36,17 @@ class Program(Agent):
         return scripts_in(self.settings.command, base)
 
 
-# Someone's whole evaluator, such as promptfoo or pytest, run on one skill and several cases.
-
-_RESULTS = "results"
-_CONFIGURATIONS = (".yaml", ".yml", ".toml", ".ini")
-
-
 class OwnEvaluator(Agent):
-    """Its request has `case_ids`, and its output's text is the path of the results."""
+    """A user's whole evaluator, such as promptfoo or pytest, run on one skill and several cases.
+
+    Its request has `case_ids`, and its output's text is the path of the results.
+    """
 
     settings: SuiteCommand
     has_tools = False
 
     def run(self, task: AgentTask) -> AgentOutput:
-        ids, results = task.folder / "cases.txt", task.folder / _RESULTS
+        ids, results = task.folder / "cases.txt", task.folder / "results"
         ids.write_text("".join(f"{name}\n" for name in task.request["case_ids"]), "utf-8")
         results.mkdir()
         # promptfoo chooses a format by the ending. We tell it from the content.

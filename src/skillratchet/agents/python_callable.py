@@ -1,4 +1,7 @@
-"""A Python function. It lives in a process of its own, so a model loads once and a hang can end."""
+"""The `python` agent: a function of the user's.
+
+It lives in a process of its own, so that a model loads once and a hang can be ended.
+"""
 
 import json
 import queue
@@ -8,24 +11,27 @@ import tempfile
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterable
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from skillratchet.agents.command_files import module_file
-from skillratchet.agents.interface import Agent, AgentOutput, AgentTask, output_of
+from skillratchet.agents.interface import Agent, AgentOutput, AgentTask, Send, output_of
 from skillratchet.agents.process import Finished
 from skillratchet.contracts.evaluation import PythonAgent
 
 LOAD_TIMEOUT_S = 600.0
 """Loading does not count against a call's time-out. It may take this long, or that if longer."""
 _SCRIPT = Path(__file__).with_name("python_host.py")
-_LOOK_EVERY_S = 0.1
+_POLL_S = 0.1
 
 
 class _Host:
-    """A thread of its own tends its pipes, so a child that keeps one open cannot hold us up."""
+    """A running `python_host`.
+
+    A thread of its own tends its pipes, so a child that keeps one open cannot hold us up.
+    """
 
     def __init__(self, task: AgentTask, target: str, load_timeout_s: float) -> None:
         command = [sys.executable, "-P", str(_SCRIPT), str(task.base), target, str(load_timeout_s)]
@@ -41,7 +47,7 @@ class _Host:
                 cwd=task.base,
             )
             stack.pop_all()
-        self._sandbox = task.confinement
+        self._confinement = task.confinement
         self._requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         threading.Thread(target=self._relay, daemon=True).start()
@@ -50,19 +56,22 @@ class _Host:
     def is_alive(self) -> bool:
         return self._running.process.poll() is None
 
-    def ask(self, task: AgentTask) -> dict[str, Any]:
+    def ask(self, task: AgentTask) -> AgentOutput:
         self._requests.put(json.dumps([str(task.folder), task.request]).encode() + b"\n")
-        return self.reply(task.timeout_s)
+        answer, log = self.reply(task.timeout_s), self.take_log()
+        if "value" in answer:
+            return output_of(answer["value"], log)
+        return AgentOutput(error=answer.get("error"), timed_out="timed_out" in answer, log=log)
 
     def reply(self, timeout_s: float) -> dict[str, Any]:
         """Gives `value`, `error` or `timed_out`. After the last two, the process may be gone."""
         running, deadline, line = self._running, time.monotonic() + timeout_s, None
         while line is None and not running.ended.is_set() and time.monotonic() < deadline:
             with suppress(queue.Empty):
-                line = self._replies.get(timeout=_LOOK_EVERY_S)
+                line = self._replies.get(timeout=_POLL_S)
         if line:
             answer = dict(json.loads(line))
-            if self._sandbox and (hint := self._sandbox.hint(answer.get("error", ""))):
+            if self._confinement and (hint := self._confinement.hint(answer.get("error", ""))):
                 answer["error"] += f" ({hint})"
             return answer
         if line is not None:  # it is on its way out, and its own exit status says more than ours
@@ -73,7 +82,9 @@ class _Host:
         if is_late or running.overran:
             return {"timed_out": True}
         ended = Finished(running.process.returncode, "", running.log())
-        return {"error": (self._sandbox.explained(ended) if self._sandbox else ended).failure}
+        return {
+            "error": (self._confinement.explained(ended) if self._confinement else ended).failure
+        }
 
     def take_log(self) -> str:
         text = self._running.log()
@@ -109,18 +120,22 @@ class PythonFunction(Agent):
         """A load that hung is not waited for again by the same command."""
 
     def run(self, task: AgentTask) -> AgentOutput:
+        with self.conversation(task) as send:
+            return send(task)
+
+    @contextmanager
+    def conversation(self, task: AgentTask) -> Iterator[Send]:
+        """One process takes all of the turns, and has loaded the function before the first."""
+        host = self._idle_host(task) or self._new_host(task)
+        if isinstance(host, AgentOutput):
+            yield lambda _: host
+            return
         with ExitStack() as stack:
-            host = self._idle_host(task) or self._new_host(task)
-            if isinstance(host, AgentOutput):
-                return host
             stack.callback(host.close)
-            answer, log = host.ask(task), host.take_log()
+            yield host.ask
             if host.is_alive and not task.sandbox:  # a confined one sees only this trial's folder
                 self._idle[task.base].append(host)
                 stack.pop_all()
-        if "value" in answer:
-            return output_of(answer["value"], log)
-        return AgentOutput(error=answer.get("error"), timed_out="timed_out" in answer, log=log)
 
     def _idle_host(self, task: AgentTask) -> _Host | None:
         with suppress(IndexError):

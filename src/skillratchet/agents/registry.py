@@ -1,4 +1,4 @@
-"""Finding the class behind a `kind`: a built-in one, or a plug-in's, through its entry point."""
+"""The registry of kinds: the built-in class for each `kind`, or a plug-in's entry point."""
 
 import difflib
 import inspect

@@ -1,4 +1,4 @@
-"""Ending all that a program started, even what left its process group and lost its parent.
+"""Clean-up of all that a program started, even what left its process group and lost its parent.
 
 Those are known by a variable that they inherit. A watchdog runs this file as a script if we are
 killed, so it imports nothing of ours. Usage: strays.py VARIABLE [PID]

@@ -4,7 +4,7 @@ The kinds that a release defined are checked here. Any other kind has an open fo
 code checks before it is used. So reading or auditing a workspace needs no plug-in.
 """
 
-from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -27,12 +27,20 @@ from skillratchet.base.model import (
     Text,
     Written,
 )
+from skillratchet.contracts.clients import clients
 
 Words = Annotated[list[str], Field(min_length=1)]
+if TYPE_CHECKING:
+    _ClientName = str
+else:
+    _ClientName = Literal[tuple(clients())]
+_CLIENTS = " or ".join(spec.title for spec in clients().values())
+_PROGRAMS = " or ".join(f"`{name}`" for name in clients())
+_CAN_STOP = " or ".join(spec.title for spec in clients().values() if spec.can_stop_after_turns)
 
 
-def _default(value: object, description: str) -> Any:
-    """A later key. It is left out at its default, so that an objective keeps its fingerprint."""
+def _optional(value: object, description: str) -> Any:
+    """A key that is left out at its default, so that older objectives keep their fingerprints."""
     return Field(value, description=description, exclude_if=lambda found: found == value)
 
 
@@ -89,10 +97,10 @@ class EndpointAgent(Settings):
     settings: dict[str, Any] = Field({}, description="Further fields of the request.")
     input_price: Amount | None = Field(None, description="The price of a million input tokens.")
     output_price: Amount | None = Field(None, description="The price of a million output tokens.")
-    cached_input_price: Amount | None = _default(
+    cached_input_price: Amount | None = _optional(
         None, "The price of a million cached input tokens, if it is not `input_price`."
     )
-    max_completion_tokens: Positive | None = _default(
+    max_completion_tokens: Positive | None = _optional(
         None, "What a reasoning model takes in place of `max_tokens`."
     )
 
@@ -109,28 +117,28 @@ class EndpointAgent(Settings):
 
 
 class ClientAgent(Settings):
-    """Claude Code or Codex, with the skill installed as a project skill."""
+    __doc__ = f"{_CLIENTS}, with the skill installed as a project skill."
 
-    kind: Literal["claude", "codex"]
+    kind: _ClientName
     model: Text | None = Field(
         None, description="Passed as `--model`. If unset, the client's own settings choose."
     )
-    command: Words | None = Field(None, description="What to run in place of `claude` or `codex`.")
+    command: Words | None = Field(None, description=f"What to run in place of {_PROGRAMS}.")
     args: list[str] = Field(
         [], description="More flags for the client. They win over the tool's own choices."
     )
-    stop_after_turns: Positive | None = _default(
+    stop_after_turns: Positive | None = _optional(
         None,
-        "Claude Code only. End a trial after this many turns, and grade it as it stands, with "
+        f"{_CAN_STOP} only. End a trial after this many turns, and grade it as it stands, with "
         "an empty reply. It is for cases that ask only which skill is used.",
     )
 
     always_hashed = ("model", "command", "args")
 
     @model_validator(mode="after")
-    def _can_stop(self) -> Self:
-        if self.stop_after_turns and self.kind != "claude":
-            raise ValueError("only Claude Code can stop after some turns")
+    def _client_can_stop(self) -> Self:
+        if self.stop_after_turns and not clients()[self.kind].can_stop_after_turns:
+            raise ValueError(f"only {_CAN_STOP} can stop after some turns")
         return self
 
 
@@ -139,11 +147,11 @@ def _kinds_in(union: Any) -> list[str]:
     return [kind for model in models for kind in get_args(model.model_fields["kind"].annotation)]
 
 
-def _other_than(union: Any) -> Any:
+def _any_kind_outside(union: Any) -> Any:
     return Field(json_schema_extra={"not": {"enum": [*_kinds_in(union)]}})
 
 
-def _form_for(union: Any) -> Discriminator:
+def _built_in_or_open(union: Any) -> Discriminator:
     """A missing or malformed `kind` goes to the built-in form, which says what is wrong with it."""
     kinds = _kinds_in(union)
 
@@ -167,12 +175,12 @@ _BuiltInAgent = Annotated[
 class OtherAgent(OpenSettings):
     """An agent of another kind, such as a plug-in's, with whatever keys that kind takes."""
 
-    kind: str = _other_than(_BuiltInAgent)
+    kind: str = _any_kind_outside(_BuiltInAgent)
 
 
 Agent = Annotated[
     Annotated[_BuiltInAgent, Tag(BUILT_IN)] | Annotated[OtherAgent, Tag(OPEN_FORM)],
-    _form_for(_BuiltInAgent),
+    _built_in_or_open(_BuiltInAgent),
 ]
 
 
@@ -183,7 +191,7 @@ class TextGrader(Settings):
 
     kind: Literal["exact", "contains", "regex"]
     ignore_case: bool = Field(False, description="Whether to ignore letter case.")
-    whole_words: bool = _default(
+    whole_words: bool = _optional(
         False, "For `contains`: a match inside a longer word or number does not count."
     )
 
@@ -211,13 +219,13 @@ class CommandGrader(Settings):
 
     kind: Literal["command"]
     command: Words = Field(description="The program and its arguments.")
-    verdict: Literal["printed", "exit_status"] = _default(
+    verdict: Literal["printed", "exit_status"] = _optional(
         "printed", "Whether it prints its verdict, or gives it as its exit status."
     )
 
 
 class StatusCommand(Settings):
-    """What such a grader calls, with `verdict: exit_status`. No objective names it."""
+    """What a `command` grader with `verdict: exit_status` calls. No objective names it."""
 
     kind: Literal["(exit status)"] = "(exit status)"
     command: Words
@@ -304,12 +312,12 @@ _BuiltInGrader = Annotated[
 class OtherGrader(OpenSettings):
     """A grader of another kind, such as a plug-in's, with whatever keys that kind takes."""
 
-    kind: str = _other_than(_BuiltInGrader)
+    kind: str = _any_kind_outside(_BuiltInGrader)
 
 
 Grader = Annotated[
     Annotated[_BuiltInGrader, Tag(BUILT_IN)] | Annotated[OtherGrader, Tag(OPEN_FORM)],
-    _form_for(_BuiltInGrader),
+    _built_in_or_open(_BuiltInGrader),
 ]
 
 
@@ -341,7 +349,7 @@ class SuiteCommand(Settings):
     pass_at: Number | None = Field(None, description="Scores of this or more pass.")
 
     @model_validator(mode="after")
-    def _connected(self) -> Self:
+    def _has_placeholders(self) -> Self:
         for name in ("{skill_dir}", "{output}"):
             if not any(name in word for word in self.command):
                 raise ValueError(f"its `command` must have {name} in it")
@@ -360,10 +368,10 @@ class Evaluation(Written):
         description="A case file in which each case has a `split`. If none has, all are "
         "validation cases."
     )
-    agent: Agent | None = _default(
+    agent: Agent | None = _optional(
         None, "What runs the cases. It is required unless there is a `suite`."
     )
-    grader: Grader | None = _default(
+    grader: Grader | None = _optional(
         None, "What grades them. It may be left out if every case has `checks` or `should_trigger`."
     )
     trials: Annotated[int, Field(ge=1, le=1000), WHOLE] = Field(
@@ -392,43 +400,45 @@ class Evaluation(Written):
     watch: list[Text] = Field(
         [], description="Further files to freeze, such as a module that the agent imports."
     )
-    skills: list[Text] = _default(
+    skills: list[Text] = _optional(
         [],
         "Other skills to install beside this one. Each entry is a skill's folder, or a folder "
         "of skills.",
     )
-    sandbox: Literal["answers", "bubblewrap", "none"] = _default(
+    sandbox: Literal["answers", "bubblewrap", "none"] = _optional(
         "answers",
         "`answers` hides cases, answers and workspaces from trials and proposers. `bubblewrap` "
         "also confines each trial to its folder. `none` hides nothing, and every claim says so.",
     )
-    max_outage_s: Amount = _default(900, "The seconds to wait for a provider that is down or busy.")
-    manifest: Text | None = _default(
+    max_outage_s: Amount = _optional(
+        900, "The seconds to wait for a provider that is down or busy."
+    )
+    manifest: Text | None = _optional(
         None, "A split manifest that gives the cases their splits, so that their file need not."
     )
-    case_scripts: bool = _default(
+    case_scripts: bool = _optional(
         False,
         "Look for the scripts in a case's `checks` beside the case file and in its skill, and "
         "not beside the objective.",
     )
-    skip_near_misses: bool = _default(
+    skip_near_misses: bool = _optional(
         False,
         "Leave out the cases with `should_trigger: false`, which an `openai` agent cannot run.",
     )
-    left_out: list[Text] = _default(
+    left_out: list[Text] = _optional(
         [], "The ids of cases that are not run. `start` lists here those that a decoy passes."
     )
-    withheld: list[Text] = _default(
+    withheld: list[Text] = _optional(
         [],
         "Patterns for further files of the skill that hold answers. Like `evals/` and the cases' "
         "own files, they are left out of the agent's copy and the proposer's.",
     )
-    suite: SuiteCommand | None = _default(
+    suite: SuiteCommand | None = _optional(
         None, "Your own evaluator, in place of `agent` and `grader`."
     )
 
     @model_validator(mode="after")
-    def _coherent(self) -> Self:
+    def _has_agent_or_suite(self) -> Self:
         if not self.suite and not self.agent:
             raise ValueError("`agent` is missing. Give one, or a `suite` in its place")
         beside = {

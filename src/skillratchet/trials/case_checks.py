@@ -1,4 +1,4 @@
-"""What one case is graded on: the objective's grader, and the case's own `checks`."""
+"""The checks that grade one case: the objective's grader, and the case's own `checks`."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -43,14 +43,14 @@ class GradingCheck:
     def names_the_agents_files(self) -> bool:
         """Whether its command's words mean the trial's files, unless they name frozen ones.
 
-        A grader that prints its verdict has always found any file beside the objective.
+        A grader that prints its verdict finds any file beside the objective.
         """
         return bool(self.label) or getattr(self.grader.settings, "verdict", "") == "exit_status"
 
     def criteria(self, grade: Grade) -> list[Criterion]:
         """One for each line of a rubric, or else one for the check."""
         if grade.criteria:
-            prefix = "Not so: " * self.negate
+            prefix = "Not so: " if self.negate else ""
             return [
                 Criterion(text=prefix + c.text, met=c.met != self.negate, reason=c.reason)
                 for c in grade.criteria
@@ -80,7 +80,7 @@ def checks_of(case: Case, main: Grader | None, grader_for: GraderFor) -> list[Gr
         _own_check(number, written, replace(case, rubric=()) if is_read else case, main, grader_for)
         for number, written in enumerate(case.checks, 1)
     ]
-    # A plain file's rubric beside a computed grader has always been only a note.
+    # A plain file's rubric beside a computed grader is only a note.
     is_binding = case.format or case.checks or main is None
     if case.rubric and is_binding and not is_read and not any(c.grader.reads_rubric for c in own):
         raise ValueError(f"nothing would judge {clip(case.rubric[0], 60)!r}. {_NEEDS_A_JUDGE}")
@@ -187,7 +187,8 @@ def _own_check(
 
 def _label(settings: dict[str, Any], own: dict[str, Any]) -> str:
     """Such as `not file_contains notes.md: TODO`."""
-    words = ["not"] * (own.get("negate") is True) + [text_of(settings.get("kind"))]
+    words = ["not"] if own.get("negate") is True else []
+    words.append(text_of(settings.get("kind")))
     words += [text_of(settings[key]) for key in ("path", "name", "input") if key in settings]
     words += map(text_of, command if isinstance(command := settings.get("command"), list) else [])
     return clip(": ".join(filter(None, [" ".join(words), text_of(own.get("expected"))])), 200)

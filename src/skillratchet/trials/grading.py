@@ -1,4 +1,4 @@
-"""From an agent's output to a trial's result, by rules that hold whatever the graders.
+"""Grading of one trial, by the rules that hold whatever its graders are.
 
 A case that only the objective's grader grades takes that grade as it is. A case with `checks` gets
 one criterion for each, and passes if all are met. Where a check needs a call, that overall grade
@@ -76,7 +76,7 @@ class TrialGrader:
             key = spec.key.for_grading(asked.role, asked.agent, spec.key.digest)
             if kept := self.cache.get(key):
                 return kept
-        [asked] = self._seen_whole(answer)
+        [asked] = self._ask_if_kept_whole(answer)
         if isinstance(asked, Grade):
             return replace(answer, grade=asked)
         key = spec.key.for_grading(asked.role, asked.agent, spec.key.digest)
@@ -97,43 +97,43 @@ class TrialGrader:
     ) -> Routine[CallResult]:
         """Asks one check's judge once more. `shown` gives the reply as it is to see that."""
         check, output = self.spec.checks[position], answer.original or answer.output
-        if kept := self.cache.get(key := look_key(self.spec, look, position)):
+        if kept := self.cache.get(key := _look_key(self.spec, look, position)):
             return kept
-        self._seen(output)
+        self._ask_once(output)
         work = self._work(check, output)
         seen = work.output.model_copy(update={"text": shown(work.output.text)})
         asked = check.grader.grade(replace(work, output=seen))
         assert isinstance(asked, GradingCall)
-        asked = replace(asked, read=partial(_read_for, check, asked.read))
+        asked = replace(asked, read=partial(_read_as_check, check, asked.read))
         return (yield from make(self._call(key, check, asked)))
 
     def _combined(self, answer: CallResult) -> Routine[CallResult]:
         spec, criteria = self.spec, list[Criterion]()
-        answers = zip(spec.checks, self._seen_whole(answer), strict=True)
+        answers = zip(spec.checks, self._ask_if_kept_whole(answer), strict=True)
         for position, (check, asked) in enumerate(answers):
             if isinstance(asked, Grade):
                 criteria += check.criteria(asked)
                 continue
             key = spec.key.for_check(asked.role, asked.agent, position)
-            asked = replace(asked, read=partial(_read_for, check, asked.read))
+            asked = replace(asked, read=partial(_read_as_check, check, asked.read))
             part = self.cache.get(key) or (yield from make(self._call(key, check, asked)))
             if part.grade is None:
                 return part
             criteria += part.grade.criteria
         return self.cache.put(spec.key.overall, AgentOutput(), Grade.of(criteria))
 
-    def _seen_whole(self, answer: CallResult) -> list[Grade | GradingCall]:
-        """A grader never sees less than an unbroken night would have shown it."""
+    def _ask_if_kept_whole(self, answer: CallResult) -> list[Grade | GradingCall]:
+        """What the graders say. Raises NotKeptError if a pause lost some of what they must see."""
         if self._asked is None:
             spec, output = self.spec, answer.original
             if output is None:
                 raise NotKeptError
             if spec.suite.reads_files(spec.case) and not all(c.whole for c in output.files or []):
                 raise NotKeptError
-        return self._seen(answer.original or answer.output)
+        return self._ask_once(answer.original or answer.output)
 
-    def _seen(self, output: AgentOutput) -> list[Grade | GradingCall]:
-        """After a pause, the folder is first made again from what was kept."""
+    def _ask_once(self, output: AgentOutput) -> list[Grade | GradingCall]:
+        """What the graders say. After a pause, the folder is first rebuilt from what was kept."""
         if self._asked is None:
             spec = self.spec
             if spec.suite.reads_files(spec.case):
@@ -183,8 +183,10 @@ class TrialGrader:
         hidden = suite.hidden_files_of(spec.case)
         if not suite.grades_as_released:
             is_judged = isinstance(check.grader, RubricJudge)
-            if not _is_about_reasoning(check):
-                output = judged_answer_in(spec, output) if is_judged else answer_in(output)
+            if is_judged and not _is_about_reasoning(check):
+                output = judged_answer_in(spec, output)
+            elif not _is_about_reasoning(check):
+                output = output.model_copy(update={"text": without_reasoning(output.text)})
             if is_judged:
                 # A hidden file has by now replaced any that the agent left under its name.
                 own = [file for file in output.files or [] if file.path not in hidden]
@@ -225,12 +227,8 @@ class TrialGrader:
         return replace(call, job=job)
 
 
-def answer_in(output: AgentOutput) -> AgentOutput:
-    return output.model_copy(update={"text": without_reasoning(output.text)})
-
-
 def judged_answer_in(spec: TrialSpec, output: AgentOutput) -> AgentOutput:
-    """With any section that the task or a criterion speaks of, such as an analysis."""
+    """The output without its reasoning, but for a section that the task or a criterion names."""
     asked = " ".join([spec.case.input, *spec.criteria])
     return output.model_copy(update={"text": without_reasoning(output.text, asked)})
 
@@ -241,7 +239,7 @@ def _is_about_reasoning(check: GradingCheck) -> bool:
     return any(map(names_reasoning, lines))
 
 
-def _read_for(check: GradingCheck, read: Callable[[str], Grade], reply: str) -> Grade:
+def _read_as_check(check: GradingCheck, read: Callable[[str], Grade], reply: str) -> Grade:
     """As the check counts it, so that an audit can hold the overall grade against it."""
     return Grade.of(check.criteria(read(reply)))
 
@@ -258,7 +256,7 @@ def grading_keys(spec: TrialSpec) -> Iterator[CallKey]:
                 yield key.for_check(role, agent, position)
 
 
-def look_key(spec: TrialSpec, look: Look, position: int) -> CallKey:
+def _look_key(spec: TrialSpec, look: Look, position: int) -> CallKey:
     """Like a vote on a pair, it names no version."""
     [judge] = spec.checks[position].grader.agents()
     key = spec.key.for_grading("judge", judge, *look_slot(spec.key.digest, look, position))
@@ -269,7 +267,7 @@ def look_keys(spec: TrialSpec) -> Iterator[CallKey]:
     """Every key under which the control for length can store a call about this trial."""
     for position, check in enumerate(spec.checks):
         if isinstance(check.grader, RubricJudge):
-            yield from (look_key(spec, look, position) for look in LOOKS)
+            yield from (_look_key(spec, look, position) for look in LOOKS)
 
 
 def call_for(suite: EvalSuite, key: CallKey, grading: GradingCall) -> Call:
@@ -282,7 +280,7 @@ def call_for(suite: EvalSuite, key: CallKey, grading: GradingCall) -> Call:
         try:
             return grading.read(output.text)
         except Exception as problem:
-            cause = _cause(problem) + ", and its reply was cut off" * output.truncated
+            cause = _cause(problem) + (", and its reply was cut off" if output.truncated else "")
             raise UnusableOutputError(TIMED_OUT if output.timed_out else cause) from None
 
     job = suite.job(grading.agent, _guarded(grading.request))
@@ -308,7 +306,7 @@ def _trial_of(spec: TrialSpec, answer: CallResult, verdict: CallResult) -> Trial
     output, grade = answer.output, verdict.grade
     if output.error is not None or grade is None:
         return Trial(None, output.error or f"grader: {verdict.output.error}")
-    suite, case, tools = spec.suite, spec.case, output.tool_calls
+    suite, case = spec.suite, spec.case
     score = grade.passed if grade.score is None else grade.score
     collision = None
     if suite.counts_collisions or actions.is_routing(case):
@@ -318,7 +316,7 @@ def _trial_of(spec: TrialSpec, answer: CallResult, verdict: CallResult) -> Trial
         tokens=output.tokens,
         cost=output.cost,
         duration_ms=output.duration_ms,
-        tool_calls=len(tools) if isinstance(tools, list) else tools,
+        tool_calls=output.transcript.call_count,
         collision=collision,
     )
     return Trial(grade.passed, None, values | (output.values or {}))

@@ -17,18 +17,21 @@ from skillratchet.trials.call import CallKey, CallResult, UnusableOutputError
 from skillratchet.trials.call_cache import CallCache
 from skillratchet.trials.folder_changes import files_left
 from skillratchet.trials.graders.grader import Grade, GradingCall
+from skillratchet.trials.graders.judge_requests import as_one_text
 from skillratchet.trials.graders.pairwise import SWAPPED, PairwiseJudges, Preference, preference_in
-from skillratchet.trials.graders.rubric_judge import as_one_text
 from skillratchet.trials.grading import TrialGrader, judged_answer_in, pair_of
 from skillratchet.trials.jobs import Files
 from skillratchet.trials.length_control import LENGTH, Look, excerpt, lengthened, longer_side
 from skillratchet.trials.scheduler import Routine, make, together
 
-# Asking a pairwise grader's judges which of a pair's two outputs is better.
+Graded = tuple[CallResult, CallResult]
+"""An agent's call, and the result that holds its grade."""
 
 
 @dataclass(frozen=True)
 class _JudgedSide:
+    """One side of a pair, as its judges are shown it."""
+
     output: AgentOutput
     files: Files
     """Those that it added or changed."""
@@ -45,30 +48,15 @@ class _JudgedSide:
             files = spec.blindfold.files(files)
         return _JudgedSide(output, files, has_all and answer.original is not None)
 
-    def saying(self, text: str) -> "_JudgedSide":
+    def with_text(self, text: str) -> "_JudgedSide":
         return replace(self, output=self.output.model_copy(update={"text": text}))
 
 
-_NOTHING = [_JudgedSide(AgentOutput(), {}, is_complete=True)] * 2
-
-
-def dispute_id(keys: Sequence[str]) -> str:
-    """`keys` are those of the pair's two calls, in order."""
-    return sha256(canonical(keys))[:10]
-
-
-def _as_shown(spec: TrialSpec, output: AgentOutput, left: Files) -> AgentOutput:
-    if spec.suite.grades_as_released:
-        return output.model_copy(update={"observations": None})
-    return spec.blindfold.output(grading.judged_answer_in(spec, output), left)
-
-
-def _is_whole(answer: CallResult) -> bool:
-    return answer.original is not None and all(c.whole for c in answer.output.files or [])
+_BLANK_SIDES = [_JudgedSide(AgentOutput(), {}, is_complete=True)] * 2
 
 
 class PairwiseComparison:
-    """Of one pair. `specs` are the parent's trial and the candidate's."""
+    """The judges' votes on one pair. `specs` are the parent's trial and the candidate's."""
 
     def __init__(
         self, grader: PairwiseJudges, cache: CallCache, specs: Sequence[TrialSpec]
@@ -89,13 +77,13 @@ class PairwiseComparison:
         lost = [key for key, a in zip(self._keys, answers, strict=True) if a and not _is_whole(a)]
         if not lost or self._cache.get(self._identical) or any(a and a.grade for a in answers):
             return []
-        votes = [key for key, _, _ in self._questions(_NOTHING)]
+        votes = [key for key, _, _ in self._questions(_BLANK_SIDES)]
         cast = [key for key in votes if self._cache.get(key)]
         return [] if cast == votes else [*cast, *lost]
 
     def keys(self) -> list[CallKey]:
         """Every key under which something about this pair can be stored."""
-        questions = (*self._questions(_NOTHING, LENGTH), *self._questions(_NOTHING))
+        questions = (*self._questions(_BLANK_SIDES, LENGTH), *self._questions(_BLANK_SIDES))
         return [self._identical, *(key for key, _, _ in questions)]
 
     def decide(
@@ -140,7 +128,7 @@ class PairwiseComparison:
         parent, candidate = sides
         evidence = [reply.grade.feedback for reply in first if reply.grade]
         text = excerpt(candidate.output.text, parent.output.text, evidence)
-        evened = [parent.saying(lengthened(parent.output.text, text)), candidate.saying(text)]
+        evened = [parent.with_text(lengthened(parent.output.text, text)), candidate.with_text(text)]
         questions = self._questions(evened, LENGTH)
         replies = yield from together(self._vote(*each) for each in questions)
         if gap := _gap(pair, replies):
@@ -188,28 +176,6 @@ class PairwiseComparison:
         return (yield from make(call))
 
 
-def agreed(votes: set[Preference]) -> Preference:
-    """Of the votes on a reply that was cut down. Nobody is asked to rule on those."""
-    return next(iter(votes)) if len(votes) == 1 else "tie"
-
-
-def _gap(pair: TrialPair, replies: Sequence[CallResult]) -> TrialPair | None:
-    error = next((reply.output.error for reply in replies if reply.output.error), None)
-    return replace(pair, trials=[Trial(None, f"judge: {error}")] * 2) if error else None
-
-
-def _votes_in(replies: Sequence[CallResult]) -> set[Preference]:
-    """Every second one was cast with the outputs swapped."""
-    said = [preference_in(reply.grade, reply.output.text) for reply in replies]
-    return {*said[0::2], *(SWAPPED[vote] for vote in said[1::2])}
-
-
-# The calls that the control for length makes about one pair of rubric grades.
-
-Graded = tuple[CallResult, CallResult]
-"""An agent's call, and the result that holds its grade."""
-
-
 def pair_after_control(
     graders: Sequence[TrialGrader], results: Sequence[Graded]
 ) -> Routine[TrialPair]:
@@ -228,7 +194,7 @@ def pair_after_control(
     assert long and short
     try:
         answers = [answer for answer, _ in results[::step]]
-        looks = yield from _looks(graders[::step], answers, long, short)
+        looks = yield from _take_looks(graders[::step], answers, long, short)
     except UnusableOutputError as problem:
         return replace(pair, trials=[Trial(None, f"grader: {problem}")] * 2)
     grades, settled = length_control.controlled(long, short, looks), []
@@ -241,7 +207,39 @@ def pair_after_control(
     return replace(pair_of(specs, settled), survived_length=survived)
 
 
-def _looks(
+def dispute_id(keys: Sequence[str]) -> str:
+    """`keys` are those of the pair's two calls, in order."""
+    return sha256(canonical(keys))[:10]
+
+
+def _as_shown(spec: TrialSpec, output: AgentOutput, left: Files) -> AgentOutput:
+    if spec.suite.grades_as_released:
+        return output.model_copy(update={"observations": None})
+    return spec.blindfold.output(grading.judged_answer_in(spec, output), left)
+
+
+def _is_whole(answer: CallResult) -> bool:
+    return answer.original is not None and all(c.whole for c in answer.output.files or [])
+
+
+def agreed(votes: set[Preference]) -> Preference:
+    """The outcome of the votes on a reply that was cut down. No person is asked to rule on it."""
+    return next(iter(votes)) if len(votes) == 1 else "tie"
+
+
+def _gap(pair: TrialPair, replies: Sequence[CallResult]) -> TrialPair | None:
+    """The pair with no verdicts, if any judge's call failed."""
+    error = next((reply.output.error for reply in replies if reply.output.error), None)
+    return replace(pair, trials=[Trial(None, f"judge: {error}")] * 2) if error else None
+
+
+def _votes_in(replies: Sequence[CallResult]) -> set[Preference]:
+    """The distinct votes. Every second one was cast with the outputs swapped."""
+    said = [preference_in(reply.grade, reply.output.text) for reply in replies]
+    return {*said[0::2], *(SWAPPED[vote] for vote in said[1::2])}
+
+
+def _take_looks(
     graders: Sequence[TrialGrader], answers: Sequence[CallResult], long: Grade, short: Grade
 ) -> Routine[dict[Look, list[Criterion]]]:
     """The long reply comes first in each. Raises UnusableOutputError where no verdict came."""

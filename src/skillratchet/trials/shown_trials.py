@@ -1,18 +1,18 @@
-"""From an agent's output and its grade to what a person is shown. Secrets are left out."""
+"""Trials as a person is shown them, made from outputs and grades. Secrets are left out."""
 
 from collections.abc import Iterable
 
 from skillratchet.agents.interface import AgentOutput
+from skillratchet.agents.transcript import Transcript
 from skillratchet.contracts.calls import Criterion, KeptCase, Reply
 from skillratchet.contracts.shown import ShownCase, ShownTrial
-from skillratchet.trials.graders.actions import skills_sentence
+from skillratchet.trials.graders.actions import is_misrouting, skills_sentence
 from skillratchet.trials.graders.grader import Grade
 from skillratchet.trials.stored_output import reply_of
 
 CHOICE_OF_SKILL = "the choice of skill"
 _NOT_GRADED = "It has not been graded yet."
 _CUT_OFF = "A limit on tokens or size cut the reply off. It was graded as it is."
-_ROUTING_FAULTS = ("It must use ", "It must not use ")
 
 
 def shown_trial(
@@ -30,9 +30,8 @@ def shown_trial(
 
 def trial_in(reply: Reply, *, trial: int, run: str, arm: str | None, grader: str) -> ShownTrial:
     """As `shown_trial`, for what the journal keeps."""
-    tools, criteria = reply.tool_calls, _criteria(reply, grader)
-    listed, is_count = isinstance(tools, list), isinstance(tools, int | float)
-    calls = tools if listed else [] if is_count or not tools else [tools]
+    transcript = Transcript.parse(reply.tool_calls)
+    count = reply.tool_call_count or transcript.call_count
     return ShownTrial(
         trial=trial,
         run=run,
@@ -40,19 +39,17 @@ def trial_in(reply: Reply, *, trial: int, run: str, arm: str | None, grader: str
         passed=reply.passed,
         score=reply.score,
         output=reply.output,
-        criteria=criteria,
+        criteria=_criteria(reply, grader),
         feedback=reply.feedback or "",
         files=reply.files or [],
-        tool_calls=calls,
-        tool_call_count=(
-            int(tools) if is_count else (reply.tool_call_count or len(calls)) if listed else None
-        ),
+        tool_calls=transcript.reported_calls,
+        tool_call_count=None if count is None else int(count),
         denials=reply.denials or [],
         skills_used=_skills(reply),
         error=reply.error or (_NOT_GRADED if reply.passed is None else None),
         timed_out=reply.overran,
         log=reply.log,
-        notes=[_CUT_OFF] * bool(reply.truncated),
+        notes=[_CUT_OFF] if reply.truncated else [],
         tokens=reply.tokens,
         cost=reply.cost,
         duration_ms=reply.duration_ms,
@@ -60,7 +57,7 @@ def trial_in(reply: Reply, *, trial: int, run: str, arm: str | None, grader: str
 
 
 def shown_case(case: KeptCase, trials: Iterable[ShownTrial]) -> ShownCase:
-    """`keeping.kept_case` makes a `KeptCase` of a `Case`."""
+    """`stored_output.kept_case` makes a `KeptCase` of a `Case`."""
     return ShownCase(
         id=case.id,
         split=case.split,
@@ -85,7 +82,7 @@ def _criteria(reply: Reply, grader: str) -> list[Criterion]:
         grader = "finishing in time"
     elif reply.refused:
         grader = "an answer from the provider"
-    elif said.startswith(_ROUTING_FAULTS):
+    elif is_misrouting(said):
         grader = CHOICE_OF_SKILL
     elif grader == CHOICE_OF_SKILL:
         said = said or skills_sentence(_skills(reply) or [])

@@ -1,4 +1,4 @@
-"""What is kept of a call and of a case: nothing secret, and nothing past `contracts.limits`."""
+"""Outputs, grades and cases as the journal stores them: with no secret, and within `limits`."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from skillratchet.skill.redaction import scrubbed
 from skillratchet.trials.graders.grader import Grade
 from skillratchet.workspace.journal import looks_altered
 
-_AS_THEY_ARE = (
+_UNCHANGED = (
     "retry",
     "retry_after_s",
     "tokens",
@@ -45,6 +45,7 @@ def kept_name(name: str | None) -> str | None:
 
 
 def reply_of(output: AgentOutput, grade: Grade | None) -> Reply:
+    """The stored form. Its `altered` says whether a grader would have seen something else."""
     details = {
         name: fitted(getattr(output, name), room, _clean)
         for name, room in limits.KEPT_BYTES.items()
@@ -57,10 +58,10 @@ def reply_of(output: AgentOutput, grade: Grade | None) -> Reply:
         tool_call_count=len(tools) if is_cut else None,
         files=output.files and _kept_files(output.files),
         **details,
-        **(_verdict(grade) if grade else {}),
+        **(_kept_grade(grade) if grade else {}),
         **{name: kept_name(getattr(output, name)) for name in _NAMES},
         **{name: getattr(output, name) or None for name in _FLAGS},
-        **{name: getattr(output, name) for name in _AS_THEY_ARE},
+        **{name: getattr(output, name) for name in _UNCHANGED},
     )
     altered = reply.output != output.text or any(
         getattr(reply, name) != getattr(output, name) for name in _SEEN_BY_GRADERS
@@ -71,7 +72,7 @@ def reply_of(output: AgentOutput, grade: Grade | None) -> Reply:
 
 
 def output_in(reply: Reply) -> AgentOutput:
-    same = (*_AS_THEY_ARE, *_NAMES, *limits.KEPT_BYTES, "files")
+    same = (*_UNCHANGED, *_NAMES, *limits.KEPT_BYTES, "files")
     return AgentOutput(
         text=reply.output,
         timed_out=reply.overran,
@@ -132,7 +133,7 @@ def _kept_files(files: list[ChangedFile]) -> list[ChangedFile]:
     return kept
 
 
-def _verdict(grade: Grade) -> dict[str, Any]:
+def _kept_grade(grade: Grade) -> dict[str, Any]:
     return {
         "passed": grade.passed,
         "score": grade.score,

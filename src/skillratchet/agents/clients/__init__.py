@@ -1,1 +1,1 @@
-"""Coding clients, one folder for each."""
+"""Coding clients, one folder for each. `contracts.clients` lists them."""

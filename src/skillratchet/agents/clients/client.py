@@ -1,89 +1,81 @@
-"""What coding clients share: each runs headless, with the skill installed in its folder."""
+"""The base class of coding clients, which run headless with the skill installed in their folder.
 
-import json
+Each call gets a configuration folder of its own. That holds the user's login and provider settings
+and nothing else of theirs, and takes whatever the client would leave in their home folder.
+"""
+
 import os
 import re
 import shlex
-import tempfile
-import tomllib
+import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import ClassVar
 
+from skillratchet.agents.clients.events import Events, Fields, events_in
+from skillratchet.agents.clients.provider_failures import lasting
+from skillratchet.agents.clients.skill_use import texts_of
 from skillratchet.agents.command_files import scripts_in
-from skillratchet.agents.interface import Agent, AgentOutput, AgentTask
-from skillratchet.agents.provider_failures import lasting
+from skillratchet.agents.interface import Agent, AgentOutput, AgentTask, Send
 from skillratchet.agents.sandbox.hiding import Hiding
-from skillratchet.agents.transcript import Events, Fields, events_in
+from skillratchet.contracts.clients import ClientSpec
 from skillratchet.contracts.evaluation import ClientAgent
 from skillratchet.skill.redaction import secrets_among
 from skillratchet.skill.tree import ENTRY_POINT
 
-# The keys and tokens in a coding client's own files. A trial can read them, and so print them.
-
-
-def secrets_of(client: str) -> Iterator[str]:
-    """A file that cannot be read here is reported when the client is started."""
-    for path, parse in _files(client):
-        with suppress(OSError, ValueError):
-            yield from secrets_among(parse(path.read_text("utf-8-sig")))
-
-
-def _files(client: str) -> list[tuple[Path, Callable[[str], object]]]:
-    if client == "codex":
-        folder = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
-        configs = [(path, tomllib.loads) for path in folder.glob("*config.toml")]
-        return [(folder / "auth.json", json.loads), (folder / ".env", _variables), *configs]
-    chosen = os.environ.get("CLAUDE_CONFIG_DIR")
-    folder = Path(chosen or Path.home() / ".claude")
-    login = Path(os.environ.get("CLAUDE_SECURESTORAGE_CONFIG_DIR") or folder)
-    state = Path(chosen or Path.home(), ".claude.json")
-    return [
-        (path, json.loads)
-        for path in (folder / "settings.json", login / ".credentials.json", state)
-    ]
-
-
-def _variables(text: str) -> dict[str, str]:
-    pairs = (line.partition("=") for line in text.splitlines())
-    return {name: value.partition(" #")[0].strip().strip("'\"") for name, _, value in pairs}
-
-
-# What coding clients share: each runs headless, with the skill installed in its working folder.
-#
-# Each call gets a configuration folder of its own. That holds the user's login and provider
-# settings and nothing else of theirs, and takes whatever the client would leave in their home
-# folder.
-
+SecretFiles = dict[Path, Callable[[str], object]]
+"""Files, each with the function that parses it."""
+_SCRATCH = "tmp"
 _WIDENING = re.compile(
     r"-s.*|(sandbox_|approval|mcp_servers|hooks|permissions|projects|notify).*"
     r"|--.*(tools|permission|dangerous|sandbox|full-auto|yolo|approve|add-dir|mcp-config|setting"
     r"|plugin|trust).*",
     re.IGNORECASE,
 )
+"""Flags and settings that, in one client or another, grant more than reading."""
 _BAD_FLAG = re.compile(r"^error: .*(option|argument|value).*", re.MULTILINE)
 _NAME = re.compile(r"^name:\s*['\"]?([^'\"\s]+)", re.MULTILINE)
 
 
+@dataclass(frozen=True)
+class PreviousTurn:
+    events: Events
+    ended_at: float
+
+
 @dataclass(frozen=True, kw_only=True)
 class ClientCall:
+    """One start of a client."""
+
     task: AgentTask
+    """This turn's request, with the whole conversation's time-out."""
     folder: Path
     """The task's folder without links, as the client will name it."""
     private: Path
-    """A folder that goes when the call ends."""
+    """A folder for its configuration, which is removed when the conversation ends."""
     flags: list[str]
-    """The user's."""
+    """The user's flags."""
     skills: dict[str, Path]
     """Each installed skill's folder, by every name that it answers to."""
+    installed: dict[Path, str]
+    """The text of each skill as it was installed, since the agent may change it."""
     unreadable: Sequence[Path] = ()
     """What the client's own sandbox must hide, where ours does not."""
+    previous: PreviousTurn | None = None
+    """If there is one, the client must resume that turn's session."""
+
+    @property
+    def is_conversation(self) -> bool:
+        """Whether it is one of several turns, so that the client must save its session."""
+        return "messages" in self.task.request
 
     @property
     def is_trial(self) -> bool:
-        """If not, it is asked for an opinion: it only reads, and obeys nothing that it finds."""
+        """If not, it asks for an opinion: the client only reads, and obeys nothing it finds."""
         return _is_trial(self.task)
 
     def has_flag(self, *names: str) -> bool:
@@ -92,6 +84,8 @@ class ClientCall:
 
 @dataclass(frozen=True, kw_only=True)
 class Launch:
+    """How to start a client."""
+
     arguments: list[str]
     """What follows the command."""
     prompt: str
@@ -102,8 +96,21 @@ class Launch:
 
 
 class CodingClient(Agent):
+    """A subclass sets `spec` and `sessions_folder`, and defines the three abstract methods."""
+
     settings: ClientAgent
+    spec: ClassVar[ClientSpec]
+    sessions_folder: ClassVar[str]
+    """Where in a call's private folder it saves a session. Only that lasts to the next turn."""
     sees_skills = True
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls.skills_folder = cls.spec.skills_folder
+
+    @abstractmethod
+    def secret_files(self) -> SecretFiles:
+        """The user's files that hold its keys. A trial can read them, and so print them."""
 
     @abstractmethod
     def prepared(self, call: ClientCall) -> AbstractContextManager[Launch]:
@@ -113,7 +120,7 @@ class CodingClient(Agent):
     def read(
         self, call: ClientCall, events: Events, *, in_time: bool
     ) -> tuple[Fields, Fields | None]:
-        """What it did, and how it ended. The second is None if its events do not say."""
+        """What it did in this turn, and how that ended, or None if its events do not say."""
 
     def stopped_as_asked(self, call: ClientCall, events: Events) -> bool:
         """Whether `stop_after_turns` ended it. Its exit status then tells of no failure."""
@@ -126,54 +133,80 @@ class CodingClient(Agent):
     def startup_failure(self, stderr: str) -> Fields | None:
         """Why it ended before it printed any event, if the cause is in its set-up."""
         misuse = _BAD_FLAG.search(stderr)
-        return lasting(f"{self.settings.kind}: {misuse[0]}") if misuse else None
+        return lasting(f"{self.spec.name}: {misuse[0]}") if misuse else None
 
     def run(self, task: AgentTask) -> AgentOutput:
-        settings, folder, unreadable = self.settings, task.folder.resolve(), list[Path]()
+        with self.conversation(task) as send:
+            return send(task)
+
+    @contextmanager
+    def conversation(self, task: AgentTask) -> Iterator[Send]:
+        """The client is started once a turn, and resumes the session that it saved."""
+        folder, unreadable = task.folder.resolve(), list[Path]()
         if task.hiding and self.hides_by_itself(task.hiding, task.base):
             unreadable, task = task.hiding.present(), replace(task, hiding=None)
-        command = task.resolved(settings.command or [settings.kind])
-        with tempfile.TemporaryDirectory(
+        skills = _skills_in(folder / self.skills_folder) if _is_trial(task) else {}
+        with TemporaryDirectory(
             prefix="client-", dir=folder.parent, ignore_cleanup_errors=True
-        ) as name:
-            skills = _skills_in(folder / self.skills_folder) if _is_trial(task) else {}
+        ) as private:
             call = ClientCall(
                 task=task,
                 folder=folder,
-                private=Path(name),
+                private=Path(private),
                 flags=self._flags(),
                 skills=skills,
+                installed=texts_of(skills.values()),
                 unreadable=unreadable,
             )
-            (scratch := call.private / "tmp").mkdir()
-            # Git must not take the folder for a part of some repository around it.
-            env = {"TMPDIR": str(scratch), "GIT_CEILING_DIRECTORIES": str(folder.parent)}
-            with self.prepared(call) as launch:
-                done = task.run(
-                    [*command, *launch.arguments],
-                    launch.prompt,
-                    env | launch.env,
-                    readable=launch.readable,
-                    writable=[call.private, *launch.writable],
-                )
-            events = events_in(done.stdout)
-            work, ending = self.read(call, events, in_time=done.status is not None)
-            has_failed = done.status and not self.stopped_as_asked(call, events)
+
+            def send(turn: AgentTask) -> AgentOutput:
+                nonlocal call
+                if call.previous:
+                    _empty(call.private, but=[_SCRATCH, self.sessions_folder])
+                call = replace(call, task=replace(task, request=turn.request))
+                output, events = self._take_turn(call, turn.timeout_s)
+                call = replace(call, previous=PreviousTurn(events, time.time()))
+                return output
+
+            yield send
+
+    def _take_turn(self, call: ClientCall, timeout_s: float) -> tuple[AgentOutput, Events]:
+        command = call.task.resolved(self.settings.command or [self.spec.name])
+        (scratch := call.private / _SCRATCH).mkdir(exist_ok=True)
+        # Git must not take the folder for a part of some repository around it.
+        env = {"TMPDIR": str(scratch), "GIT_CEILING_DIRECTORIES": str(call.folder.parent)}
+        with self.prepared(call) as launch:
+            done = replace(call.task, timeout_s=timeout_s).run(
+                [*command, *launch.arguments],
+                launch.prompt,
+                env | launch.env,
+                readable=launch.readable,
+                writable=[call.private, *launch.writable],
+            )
+        events = events_in(done.stdout)
+        work, ending = self.read(call, events, in_time=done.status is not None)
+        has_failed = done.status and not self.stopped_as_asked(call, events)
         if done.status is None:
             ending = ending or {"timed_out": True}
         elif has_failed and not _explains_failure(ending):
             ending = None if done.stdout else self.startup_failure(done.stderr)
             ending = ending or {"error": done.failure}
-        ending = ending or {"error": f"{settings.kind} printed no result"}
+        ending = ending or {"error": f"{self.spec.name} printed no result"}
         if done.cut:
             ending["truncated"] = True
-        return AgentOutput(**work, **ending, log=done.stderr)
+        return AgentOutput(**work, **ending, log=done.stderr), events
+
+    def reports_cost(self) -> bool:
+        return self.spec.reports_cost
 
     def scripts(self, base: Path) -> Iterable[str]:
         return scripts_in(self.settings.command or [], base)
 
     def secrets(self) -> Iterable[str]:
-        return secrets_of(self.settings.kind)
+        """A file that cannot be read here is reported when the client is started."""
+        for path, parse in self.secret_files().items():
+            with suppress(OSError, ValueError):
+                yield from secrets_among(parse(path.read_text("utf-8-sig")))
 
     def read_only(self) -> ClientAgent:
         """A call that is no trial only reads, unless the user's flags say otherwise."""
@@ -223,3 +256,15 @@ def files_named_in(values: Iterable[object]) -> list[Path]:
                 words += [value, *shlex.split(value)]
     places = (os.path.expandvars(os.path.expanduser(word)) for word in words)
     return [Path(place) for place in places if os.path.isabs(place) and os.path.isfile(place)]
+
+
+def _empty(folder: Path, but: Sequence[str]) -> None:
+    """Keep only some of a folder's folders, so that no turn changes the next one's settings."""
+    with TemporaryDirectory(dir=folder.parent, ignore_cleanup_errors=True) as trash:
+        old = folder.rename(Path(trash, "old"))
+        folder.mkdir(mode=0o700)
+        for name in but:
+            # The agent may have put in a link, which could lead to the user's own sessions.
+            if (kept := old / name).is_dir() and kept.resolve() == kept:
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                kept.rename(folder / name)

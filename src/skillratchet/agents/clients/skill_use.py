@@ -1,7 +1,10 @@
-"""Which skills, files and scripts a client used, judged by its tool calls and their results."""
+"""Detection of the skills and files that reached the model, by what its tools gave back.
+
+A command does not tell: `cat SKILL.md | wc -l` shows nothing, and any program can print a file.
+Texts are compared as runs of a few words, so line numbers, JSON escapes and cuts do not matter.
+"""
 
 import glob
-import json
 import os
 import re
 from collections import Counter
@@ -11,46 +14,29 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
-from skillratchet.agents.transcript import ToolCall, unique
-from skillratchet.base.shell_syntax import UNKNOWN, Invocation
+from skillratchet.agents.clients.events import ClientToolCall, unique
 from skillratchet.base.text import lines_of
 from skillratchet.skill.frontmatter import frontmatter_end
 from skillratchet.skill.tree import ENTRY_POINT
-
-# Which skills and files reached the model, judged by what its tools gave back.
-#
-# A command does not tell: `cat SKILL.md | wc -l` shows nothing, and any program can print a file.
-# Texts are compared as runs of a few words, so line numbers, JSON escapes and cuts do not matter.
 
 _Phrase = tuple[str, ...]
 _PHRASE_WORDS = 4
 _OPENING_LETTERS = 800
 """This much from the top is a fair part of any text. Claude Code cuts a long result to 2 KB."""
-_TELLING_LETTERS = 20
+_DISTINCTIVE_LETTERS = 20
 """Fewer could be in a result by chance."""
 _MOST_BYTES = 1 << 18
 _MOST_MATCHES = 200
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-f]{4})|[nrt])")
 _PRINTERS = ("cat", "sed", "head", "tail", "nl", "awk", "less", "more", "bat")
-_KEPT = "installed.json"
 
 
 def texts_of(skills: Iterable[Path]) -> dict[Path, str]:
     return {skill: _text_at(skill / ENTRY_POINT) for skill in skills}
 
 
-def keep(skills: Iterable[Path], private: Path) -> None:
-    """Notes the skills as they were installed, since the agent may change them."""
-    texts = {str(skill): text for skill, text in texts_of(skills).items()}
-    (private / _KEPT).write_text(json.dumps(texts))
-
-
-def kept(private: Path) -> dict[Path, str]:
-    return {Path(skill): text for skill, text in json.loads((private / _KEPT).read_text()).items()}
-
-
 def loaded_by(
-    calls: Sequence[ToolCall], installed: Mapping[Path, str], invoked: Sequence[str]
+    calls: Sequence[ClientToolCall], installed: Mapping[Path, str], invoked: Sequence[str]
 ) -> tuple[list[str], list[Path]]:
     """The skills and the files, in order. `invoked` are the skills that the prompt loaded."""
     entries = {skill / ENTRY_POINT: _body_of(skill, installed) for skill in installed}
@@ -58,7 +44,8 @@ def loaded_by(
     resources = _resources((p for p in held if calls and p not in entries), installed.values())
     skills, files, seen = [*invoked], list[Path](), set[_Phrase]()
     for call in (call for call in calls if not call.denied):
-        skills += [call.skill] if call.skill and not call.failed else []
+        if call.skill and not call.failed:
+            skills.append(call.skill)
         named = _named_by(call)
         others = _resources(path for path in named if path not in resources and path not in entries)
         texts = entries | resources | others
@@ -68,19 +55,22 @@ def loaded_by(
             if not text.is_touched_by(shown):
                 continue
             is_looked_at = named.get(path, False) and path not in entries
-            is_meant = path in named or text.is_telling or _is_titled(path, installed, shown)
+            is_meant = path in named or text.is_distinctive or _is_titled(path, installed, shown)
             if is_looked_at or (is_meant and text.is_read_in(seen)):
                 files.append(path)
-                skills += [path.parent.name] if path in entries else []
-        # The tool also reads pictures, which give no text.
-        files += [call.file] if call.file and not call.failed else []
+                if path in entries:
+                    skills.append(path.parent.name)
+        if call.file and not call.failed:  # the tool also reads pictures, which give no text
+            files.append(call.file)
     return unique(skills), files
 
 
 @dataclass(frozen=True)
 class _KnownText:
+    """The phrases by which a file is recognised."""
+
     lines: list[list[_Phrase]]
-    is_telling: bool
+    is_distinctive: bool
     """Whether it is enough by itself to know the file by."""
     ends_in_a_word: bool
 
@@ -100,7 +90,7 @@ class _KnownText:
         return opening >= _OPENING_LETTERS or 2 * _letters(found) >= _letters(self.lines)
 
 
-def _shown_by(call: ToolCall, texts: Iterable[_KnownText]) -> set[_Phrase]:
+def _shown_by(call: ClientToolCall, texts: Iterable[_KnownText]) -> set[_Phrase]:
     """The last word of a file with no final newline runs into whatever was printed next."""
     words = _words((call.result or "") if call.shown is None else call.shown)
     endings = {text.lines[-1][-1] for text in texts if text.ends_in_a_word and text.lines}
@@ -114,31 +104,35 @@ def _body_of(skill: Path, installed: Mapping[Path, str]) -> _KnownText:
     end = frontmatter_end(lines)
     siblings = (text for other, text in installed.items() if other != skill)
     shared = _phrases_in(_words("\n".join([*lines[:end], *siblings])))
-    return _own(_phrased(lines[end:]) or _phrased(lines), shared, installed[skill])
+    return _distinct_part(
+        _phrases_by_line(lines[end:]) or _phrases_by_line(lines), shared, installed[skill]
+    )
 
 
 def _is_titled(path: Path, installed: Mapping[Path, str], shown: set[_Phrase]) -> bool:
     """Whether the line that gives a skill's name was shown too."""
     lines = lines_of(installed.get(path.parent, "") if path.name == ENTRY_POINT else "")
-    title = _phrased(line for line in lines[: frontmatter_end(lines)] if line.startswith("name:"))
+    title = _phrases_by_line(
+        line for line in lines[: frontmatter_end(lines)] if line.startswith("name:")
+    )
     return bool(title) and shown.issuperset(title[0])
 
 
 def _resources(paths: Iterable[Path], beside: Iterable[str] = ()) -> dict[Path, _KnownText]:
     """Each is known by what neither the others nor the texts `beside` them say."""
     texts = {path: text for path in paths if (text := _text_at(path))}
-    phrased = {path: _phrased(lines_of(text)) for path, text in texts.items()}
+    phrased = {path: _phrases_by_line(lines_of(text)) for path, text in texts.items()}
     counts = Counter(part for lines in phrased.values() for part in set(chain(*lines)))
     shared = _phrases_in(_words("\n".join(beside))) | {part for part, n in counts.items() if n > 1}
-    return {path: _own(phrased[path], shared, text) for path, text in texts.items()}
+    return {path: _distinct_part(phrased[path], shared, text) for path, text in texts.items()}
 
 
-def _own(lines: list[list[_Phrase]], shared: set[_Phrase], whole: str) -> _KnownText:
+def _distinct_part(lines: list[list[_Phrase]], shared: set[_Phrase], whole: str) -> _KnownText:
     own = [left for line in lines if (left := [part for part in line if part not in shared])]
-    return _KnownText(own or lines, _letters(own) >= _TELLING_LETTERS, whole[-1:].isalnum())
+    return _KnownText(own or lines, _letters(own) >= _DISTINCTIVE_LETTERS, whole[-1:].isalnum())
 
 
-def _named_by(call: ToolCall) -> dict[Path, bool]:
+def _named_by(call: ClientToolCall) -> dict[Path, bool]:
     """The files that it names, and whether it asks to see them, so that any part counts."""
     named = {call.file: True} if call.file else {}
     for program in call.programs:
@@ -166,7 +160,7 @@ def _words(text: str) -> list[str]:
     return re.findall(r"\w+", plain)
 
 
-def _phrased(lines: Iterable[str]) -> list[list[_Phrase]]:
+def _phrases_by_line(lines: Iterable[str]) -> list[list[_Phrase]]:
     """Each line that has words, as phrases that cover it."""
     return [list(_covering(words)) for line in lines if (words := _words(line))]
 
@@ -183,75 +177,3 @@ def _phrases_in(words: list[str]) -> set[_Phrase]:
 
 def _letters(lines: Iterable[Iterable[_Phrase]]) -> int:
     return sum(len(word) for line in lines for phrase in line for word in phrase)
-
-
-# Which programs of a shell command run a skill's script.
-
-PYTHONS = ("python", "python3", "python -u", "python3 -u", "uv run", "uv run python")
-_NODES = ("node", "bun", "bun run", "deno run", "tsx", "npx tsx")
-INTERPRETERS = {
-    ".py": PYTHONS,
-    **dict.fromkeys((".sh", ".bash"), ("bash", "sh", "zsh")),
-    **dict.fromkeys((".js", ".mjs", ".cjs", ".ts"), _NODES),
-    ".rb": ("ruby",),
-    ".pl": ("perl",),
-    ".php": ("php",),
-    ".R": ("Rscript",),
-}
-_PYTHON = r"python[\d.]*( -[BbEIOPqSsu]+| -[WX] ?[\w:=]+)*"
-_UV = r"uv run( -q| --(quiet|script|offline|no-project|no-sync))*"
-_LAUNCHER = re.compile(
-    rf"({_UV} )?{_PYTHON}(?P<module> -m)?|{_UV}|(ba|z)?sh( -[euvx]+)*|(ruby|perl)( -w)?|php"
-    r"|node( --(no-warnings|experimental-strip-types))*|bun( run)?|deno run|(npx )?tsx"
-    r"|Rscript( --vanilla)?"
-)
-"""An interpreter with options that give it no other code to run."""
-_LONGEST_LAUNCHER = 12
-_RUNS_NO_FILE = re.compile(
-    r"cat|head|tail|nl|less|more|bat|sed|awk|e?grep|rg|wc|ls|tree|stat|file|diff|cmp|test|\[+"
-    r"|cd|cp|mv|rm|ln|mkdir|touch|chmod|tee|echo|printf|git|tar|zip|realpath|dirname|basename"
-    r"|true|which|curl|wget|pip[\d.]*"
-)
-
-
-def scripts_of(skill: Path) -> Iterator[Path]:
-    return filter(_is_script, sorted(skill.rglob("*")))
-
-
-def _is_script(path: Path) -> bool:
-    return os.path.isfile(path) and (path.suffix in INTERPRETERS or os.access(path, os.X_OK))
-
-
-def runs_only_a_script(program: Invocation, skills: Sequence[Path]) -> bool:
-    """Whether it is one of the skills' scripts, or an interpreter that is given one."""
-    first, *arguments = program.words
-    places = [program.place(first)] if "/" in first else []
-    for count, word in enumerate(arguments[:_LONGEST_LAUNCHER]):
-        if launcher := _LAUNCHER.fullmatch(" ".join([program.program, *arguments[:count]])):
-            places += _modules(program, word) if launcher["module"] else [program.place(word)]
-    return UNKNOWN not in first and any(
-        _is_script(place) and any(map(place.is_relative_to, skills)) for place in places
-    )
-
-
-def _modules(program: Invocation, name: str) -> list[Path]:
-    roots, path = program.variables.get("PYTHONPATH", "").split(":"), name.replace(".", "/")
-    files = (f"{path}.py", f"{path}/__main__.py")
-    return [program.place(root) / file for root in (".", *roots) for file in files]
-
-
-def may_run(program: Invocation, script: Path) -> bool:
-    """Whether it is likely to run the script in any way, as through `xargs` or an import."""
-    words = [*program.words, *program.opened]
-    if _RUNS_NO_FILE.fullmatch(program.program) or (
-        program.program == "find" and not any(word.startswith("-exec") for word in words)
-    ):
-        return False
-    text = " ".join([*words, program.fed, program.variables.get("PYTHONPATH", "")])
-    home, name, stem = map(re.escape, (script.parent.name, script.name, script.stem))
-    is_near = program.folder == script.parent or script.parent.name in text
-    return bool(
-        script in map(program.place, words)
-        or re.search(rf"(\b{home}|{UNKNOWN})/{name}\b|\b{home}\.{stem}\b", text)
-        or (is_near and re.search(rf"(\bimport|\bfrom| -m) {stem}\b", text))
-    )

@@ -1,4 +1,4 @@
-"""The command that runs a program under bubblewrap, and what it means when that fails."""
+"""`sandbox: bubblewrap`: a program sees only its own folder and what it needs in order to run."""
 
 import os
 import platform
@@ -11,7 +11,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from skillratchet.agents.process import Finished, Processes
-from skillratchet.agents.sandbox.mounts import VARIABLES, Access, Installations, Mounts
+from skillratchet.agents.sandbox.installations import VARIABLES, Installations
+from skillratchet.agents.sandbox.mounts import Access, Mounts
 from skillratchet.base.errors import Refusal
 
 _SYSTEM = (
@@ -45,7 +46,7 @@ class Sandbox:
     """Folders and files, such as the cases and the workspace, that are out of sight anywhere."""
     scripts: tuple[str, ...] = ()
     """The agent's own frozen files, from its base folder. It can read them."""
-    _found: dict[object, Mounts] = field(
+    _mounts_cache: dict[object, Mounts] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
 
@@ -73,7 +74,7 @@ class Sandbox:
     ) -> list[str]:
         """The command that runs this one in `folder`. `env` is what is added to our environment."""
         bwrap, home, env = _bwrap(), _home(), {**os.environ, **(env or {})}
-        mounts = self._for_every_trial(base, home, env).copy()
+        mounts = self._shared_mounts(base, home, env).copy()
         if mounts.access(os.path.realpath(folder.parent)) == Access.READ:
             mounts.add(folder.parent, Access.HIDDEN)  # the other trials
         _show_programs(command, folder, env, mounts, Installations(mounts, home, base))
@@ -106,21 +107,21 @@ class Sandbox:
         """What to add to an error that the sandbox may have caused."""
         return _WHAT_IT_SEES if _MISSED_A_FILE.search(error) else ""
 
-    def _for_every_trial(self, base: Path, home: Path, env: Mapping[str, str]) -> Mounts:
+    def _shared_mounts(self, base: Path, home: Path, env: Mapping[str, str]) -> Mounts:
         key = (base, home, *map(env.get, VARIABLES))
-        if key not in self._found:
-            mounts = _bare(home, (*self.hidden, base))
+        if key not in self._mounts_cache:
+            mounts = _system_mounts(home, (*self.hidden, base))
             mounts.add_links_to(base)
             installations = Installations(mounts, home, base)
             installations.show_named_in(env)
             for script in (base / name for name in self.scripts):
                 mounts.add(script, Access.READ)
                 installations.show_what_runs(script)
-            self._found[key] = mounts
-        return self._found[key]
+            self._mounts_cache[key] = mounts
+        return self._mounts_cache[key]
 
 
-def _bare(home: Path, hidden: Sequence[Path]) -> Mounts:
+def _system_mounts(home: Path, hidden: Sequence[Path]) -> Mounts:
     mounts = Mounts()
     for name in _SYSTEM:
         mounts.add(Path(name), Access.READ)

@@ -39,10 +39,10 @@ for file; do
 done
 echo {_HIDDEN}
 """
-_WRAPPERS_SAY = "(bwrap|namespace|landlock|sandbox-exec): "
-_NOT_STARTED = re.compile(f"{_WRAPPERS_SAY}.*")
+_WRAPPER_PREFIX = "(bwrap|namespace|landlock|sandbox-exec): "
+_NOT_STARTED = re.compile(f"{_WRAPPER_PREFIX}.*")
 _NOT_RUN = re.compile(
-    _WRAPPERS_SAY + r"execvp(\(\) of)? '?(?P<program>.*?)(' failed)?: (?P<cause>[^:]*)"
+    _WRAPPER_PREFIX + r"execvp(\(\) of)? '?(?P<program>.*?)(' failed)?: (?P<cause>[^:]*)"
 )
 _OUT_OF_SIGHT = re.compile("Permission denied|Operation not permitted|No such file|EACCES|ENOENT")
 _HINT = "cases, answers, workspaces and the `.git` that holds them are hidden from it"
@@ -132,11 +132,11 @@ class Hiding:
         return None if done.stdout.split() == [_HIDDEN] and not done.status else done.failure
 
     def _wrapper(self) -> Wrapper:
-        return _proven(self, tuple(_wrappers()), os.environ.get("PATH"), cache_root())
+        return _first_working(self, tuple(_wrappers()), os.environ.get("PATH"), cache_root())
 
 
 @lru_cache(maxsize=32)
-def _proven(hiding: Hiding, wrappers: tuple[Wrapper, ...], *environment: object) -> Wrapper:
+def _first_working(hiding: Hiding, wrappers: tuple[Wrapper, ...], *environment: object) -> Wrapper:
     """The canary runs once for each set of places, on each machine that makes calls."""
     faults = []
     for wrapper in wrappers:
@@ -161,7 +161,7 @@ def _wrappers() -> list[Wrapper]:
 
 def _bubblewrap(places: list[str]) -> list[str]:
     words = [shutil.which("bwrap") or "bwrap", "--dev-bind", "/", "/"]
-    for name in launcher.ROOTS_WAYS_ROUND if os.geteuid() == 0 else ():
+    for name in launcher.DROPPED_CAPABILITIES if os.geteuid() == 0 else ():
         words += ["--cap-drop", f"CAP_{name}"]
     for folder in launcher.folders_to_pin(places):  # a mount point cannot be renamed
         words += ["--dev-bind-try", folder, folder]

@@ -11,7 +11,7 @@ import stat
 import struct
 import sys
 
-ROOTS_WAYS_ROUND = {
+DROPPED_CAPABILITIES = {
     "DAC_READ_SEARCH": 2,
     "SYS_MODULE": 16,
     "SYS_RAWIO": 17,
@@ -69,7 +69,7 @@ def _mount_over(hidden: list[str]) -> None:
         else:
             _call("mount", b"/dev/null", path, 0, _BIND, 0)
     os.chdir(here)  # the old working folder lies under the mounts
-    for capability in ROOTS_WAYS_ROUND.values():
+    for capability in DROPPED_CAPABILITIES.values():
         _call("prctl", _DROP_CAPABILITY, capability, 0, 0, 0)
 
 

@@ -1,14 +1,17 @@
-"""Graders that look at what the agent did: the tools and the skills that it used."""
+"""Graders of what the agent did: the tools and the skills that it used.
+
+Whether a case's demands on the choice of skill were met is computed here too, whatever the grader.
+"""
 
 import json
 from collections.abc import Sequence
-from typing import Any
 
 from skillratchet.agents.interface import AgentOutput
+from skillratchet.agents.transcript import tool_name as tool_name
 from skillratchet.base.errors import Refusal
-from skillratchet.base.json_text import dig, text_of
 from skillratchet.base.phrases import clip, join_truncated
 from skillratchet.contracts.cases import Case, is_model_labelled
+from skillratchet.contracts.clients import clients
 from skillratchet.contracts.evaluation import (
     ClientAgent,
     Evaluation,
@@ -17,7 +20,8 @@ from skillratchet.contracts.evaluation import (
 )
 from skillratchet.trials.graders.grader import Grade, Grader, Work
 
-# Graders that look at what the agent did: the tools and the skills that it used.
+_TURNS_TO_CHOOSE = 3
+_MUST_USE, _MUST_NOT_USE = "It must use ", "It must not use "
 
 
 class ToolUsed(Grader):
@@ -26,13 +30,14 @@ class ToolUsed(Grader):
     needs_tools = True
 
     def grade(self, work: Work) -> Grade:
-        name, wanted, calls = self.settings.name, self.settings.input, work.output.tool_calls
-        if calls and not isinstance(calls, list):
+        name, wanted, transcript = self.settings.name, self.settings.input, work.output.transcript
+        if transcript.used_tools and not transcript.lists_calls:
             feedback = "The agent's `tool_calls` is not a list, so it names no tool."
             return Grade(passed=False, feedback=feedback, undecided=True)
-        own = [call for call in calls or [] if tool_name(call) == name]
+        own = [call.reported for call in transcript.calls if call.name == name]
         if not own:
-            used = join_truncated(dict.fromkeys(map(tool_name, calls or [])), 10) or "no tool"
+            names = dict.fromkeys(call.name for call in transcript.calls)
+            used = join_truncated(names, 10) or "no tool"
             return Grade(passed=False, feedback=f"It did not call {name}. It called {used}.")
         if wanted is None:
             return Grade(passed=True, feedback=f"It called {name}.")
@@ -52,17 +57,16 @@ class SkillUsed(Grader):
         return Grade(passed=self.settings.name in used, feedback=skills_sentence(used))
 
 
-class ToolForbidden(ToolUsed):
+class _ToolForbidden(ToolUsed):
     """For a negated check. An agent that reports no calls has not shown that it made none."""
 
     def grade(self, work: Work) -> Grade:
-        calls = work.output.tool_calls
-        if calls is None or (calls and not isinstance(calls, list)):
+        if not work.output.transcript.lists_calls:
             raise ValueError(_unreported(f"the tool {self.settings.name}", "tool_calls"))
         return super().grade(work)
 
 
-class SkillForbidden(SkillUsed):
+class _SkillForbidden(SkillUsed):
     """For a negated check. An agent that reports no skills has not shown that it used none."""
 
     def grade(self, work: Work) -> Grade:
@@ -75,8 +79,8 @@ class SkillForbidden(SkillUsed):
 def forbidding(grader: Grader) -> Grader:
     """The grader for a check with `negate`."""
     if isinstance(grader, ToolUsed):
-        return ToolForbidden(grader.settings)
-    return SkillForbidden(grader.settings) if isinstance(grader, SkillUsed) else grader
+        return _ToolForbidden(grader.settings)
+    return _SkillForbidden(grader.settings) if isinstance(grader, SkillUsed) else grader
 
 
 def _unreported(what: str, key: str) -> str:
@@ -90,26 +94,17 @@ def skills_sentence(used: list[str]) -> str:
     return f"It used {join_truncated(used, 10) or 'no skill'}."
 
 
-def tool_name(call: Any) -> str:
-    """A call is its tool's name, or an object that has one, as in a chat completion."""
-    if not isinstance(call, dict):
-        return text_of(call)
-    return text_of(call.get("name") or call.get("tool") or dig(call, "function", "name"))
-
-
-# Cases that ask which skills were used. That is computed, whatever the grader.
-
-_TURNS_TO_CHOOSE = 3
-
-
 def is_routing(case: Case) -> bool:
+    """Whether the case asks which skills were used."""
     return bool(case.expected_skill or case.forbidden_skills) or case.should_trigger is not None
 
 
 def stopping_early(evaluation: Evaluation, cases: Sequence[Case]) -> Evaluation:
-    """Where all that counts is which skill Claude Code picks, it need not finish the task."""
+    """Where all that counts is which skill a client picks, it need not finish the task."""
     agent = evaluation.agent
-    if not isinstance(agent, ClientAgent) or agent.kind != "claude" or agent.stop_after_turns:
+    if not isinstance(agent, ClientAgent) or agent.stop_after_turns:
+        return evaluation
+    if not clients()[agent.kind].can_stop_after_turns:
         return evaluation
     if evaluation.grader or any(case.checks or not is_routing(case) for case in cases):
         return evaluation
@@ -120,7 +115,7 @@ def stopping_early(evaluation: Evaluation, cases: Sequence[Case]) -> Evaluation:
 def had_chosen(case: Case, skill: str, output: AgentOutput) -> bool:
     """Whether an agent that ran out of time had by then shown which skills it picks."""
     expected, _ = _demands(case, skill)
-    is_at_work = output.skills_used is not None and bool(output.tool_calls)
+    is_at_work = output.skills_used is not None and output.transcript.used_tools
     return bool(output.skills) if expected else is_at_work
 
 
@@ -156,13 +151,19 @@ def misrouting(case: Case, skill: str, output: AgentOutput) -> str | None:
     expected, forbidden = _demands(case, skill)
     used = output.skills
     if wrong := sorted(forbidden.intersection(used)):
-        return f"It must not use {wrong[0]}. {skills_sentence(used)}"
+        return f"{_MUST_NOT_USE}{wrong[0]}. {skills_sentence(used)}"
     if lacking := sorted(expected.difference(used)):
-        return f"It must use {lacking[0]}. {skills_sentence(used)}"
+        return f"{_MUST_USE}{lacking[0]}. {skills_sentence(used)}"
     return None
 
 
+def is_misrouting(feedback: str) -> bool:
+    """Whether `misrouting` gave this feedback. The journal keeps no other sign of that."""
+    return feedback.startswith((_MUST_USE, _MUST_NOT_USE))
+
+
 def _demands(case: Case, skill: str) -> tuple[set[str], set[str]]:
+    """The skills that the case expects, and those that it forbids."""
     expected, forbidden = set(filter(None, [case.expected_skill])), set(case.forbidden_skills)
     if case.should_trigger is not None:
         (expected if case.should_trigger else forbidden).add(skill)

@@ -1,4 +1,9 @@
-"""The grader interface: what a grader is given, and what it gives back."""
+"""The grader interface: what a grader is given, and what it gives back.
+
+A grader sees the agent's answer, without its reasoning and before any secret is removed, and the
+trial's folder as the agent left it. A grader that cannot decide gives an infrastructure failure,
+never a verdict.
+"""
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -13,12 +18,6 @@ from skillratchet.contracts.calls import Criterion
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.evaluation import Settings
 from skillratchet.skill.tree import File
-
-# What a grader is given, and what it gives back.
-#
-# A grader sees the agent's answer, without its reasoning and before any secret is removed, and the
-# trial's folder as the agent left it. A grader that cannot decide gives an infrastructure failure,
-# never a verdict.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,10 +104,9 @@ class Grader(Configurable, Protocol):
         return 0
 
 
-# What graders share that hold an output against the case's `expected`, with no call.
-
-
 class ExpectedAnswer(Grader):
+    """The base of graders that compare an output with the case's `expected`, with no call."""
+
     reads_files = reads_rubric = False
 
     @abstractmethod

@@ -1,22 +1,22 @@
-"""For cases with no right answer: each judge compares the two outputs, blind, in both orders."""
+"""The `pairwise` grader: each judge compares the two outputs, blind, in both orders."""
 
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any, Literal
 
 from skillratchet.agents.interface import AgentOutput
-from skillratchet.base.model_output import object_in
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.evaluation import PairwiseGrader, Settings
 from skillratchet.skill.tree import File
 from skillratchet.trials.graders.grader import Grade, Grader, GradingCall, Work
-from skillratchet.trials.graders.rubric_judge import (
+from skillratchet.trials.graders.judge_replies import final_answers
+from skillratchet.trials.graders.judge_requests import (
     REMINDER,
     as_one_text,
-    final_answers,
     input_files_of,
     judge_request,
 )
+from skillratchet.trials.graders.legacy_judges import released_preference
 
 Preference = Literal["a", "b", "tie"]
 SWAPPED: dict[Preference, Preference] = {"a": "b", "b": "a", "tie": "tie"}
@@ -30,7 +30,6 @@ _OF_QUOTING = (
     " Length is no merit. As evidence, quote word for word every passage that makes the winner "
     "better, with ... between passages."
 )
-_NO_WINNER = "the judge named no winner"
 _OF_FILES = " If you can open files, the folders a and b hold those that each response left."
 
 
@@ -74,10 +73,10 @@ class PairwiseJudges(Grader):
 
         def read(reply: str) -> Grade:
             if as_released:
-                return _released_grade_of_a(reply)
-            quotable = [material(), *(output.tool_calls for output in shown)]
+                return released_preference(reply, _SHARE_FOR_A)
+            quotable = [material(), *(output.transcript.reported_calls for output in shown)]
             if not (answers := final_answers(reply, "winner", _SHARE_FOR_A, quotable)):
-                raise ValueError(_NO_WINNER)
+                raise ValueError("the judge named no winner")
             [answer] = answers.values()
             return Grade(passed=answer.value > 0, score=answer.value, feedback=answer.evidence)
 
@@ -85,17 +84,10 @@ class PairwiseJudges(Grader):
         return GradingCall(role="judge", agent=judge, request=request, read=read, reminder=reminder)
 
 
-def _released_grade_of_a(reply: str) -> Grade:
-    share = _SHARE_FOR_A.get(str(object_in(reply).get("winner")).lower())
-    if share is None:
-        raise ValueError(_NO_WINNER)
-    return Grade(passed=share > 0, score=share)
-
-
 def preference_in(grade: Grade | None, reply: str) -> Preference:
     """Release 0.1.0 kept no grade for a comparison, so there the stored reply is read again."""
     try:
-        score = (grade or _released_grade_of_a(reply)).score
+        score = (grade or released_preference(reply, _SHARE_FOR_A)).score
     except ValueError:
         return "tie"
     return next(name for name in SWAPPED if _SHARE_FOR_A[name] == score)

@@ -6,15 +6,21 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from skillratchet.agents import provider_failures
-from skillratchet.agents.clients import skill_use
-from skillratchet.agents.clients.claude import permissions, stream
-from skillratchet.agents.clients.client import ClientCall, CodingClient, Launch, files_named_in
-from skillratchet.agents.clients.skill_use import scripts_of
-from skillratchet.agents.transcript import Events, Fields, ToolCall, calls_in, record_of
-from skillratchet.base.json_text import parse_json
+from skillratchet.agents.clients import provider_failures, skill_use
+from skillratchet.agents.clients.claude import SPEC, permissions, stream
+from skillratchet.agents.clients.claude.debug_log import DebugLog
+from skillratchet.agents.clients.client import (
+    ClientCall,
+    CodingClient,
+    Launch,
+    SecretFiles,
+    files_named_in,
+)
+from skillratchet.agents.clients.events import ClientToolCall, Events, Fields, calls_in, work_fields
+from skillratchet.agents.clients.script_use import scripts_of
+from skillratchet.base.json_text import dig, parse_json, text_of
 from skillratchet.base.text import decode
 
 _PROVIDER_SETTINGS = (
@@ -35,23 +41,32 @@ _NOTHING_PERSONAL = {
 }
 
 
-class ClaudeCode(CodingClient):
-    skills_folder = ".claude/skills"
+class _UsersFiles(NamedTuple):
+    settings: Path
+    login: Path
+    state: Path
 
-    def reports_cost(self) -> bool:
-        return True
+
+class ClaudeCode(CodingClient):
+    spec = SPEC
+    sessions_folder = "claude/projects"
+
+    def secret_files(self) -> SecretFiles:
+        return dict.fromkeys(_users_files(), json.loads)
 
     @contextmanager
     def prepared(self, call: ClientCall) -> Iterator[Launch]:
-        chosen = os.environ.get("CLAUDE_CONFIG_DIR", "")
-        theirs, ours = Path(chosen or Path.home() / ".claude"), call.private / "claude"
-        provider = _picked(theirs / "settings.json", _PROVIDER_SETTINGS)
-        state = _picked(Path(chosen or Path.home(), ".claude.json"), _LOGIN_STATE)
+        theirs, ours = _users_files(), call.private / "claude"
+        provider = _read_keys(theirs.settings, _PROVIDER_SETTINGS)
+        state = _read_keys(theirs.state, _LOGIN_STATE)
         if isinstance(account := state.get("oauthAccount"), dict):
             # It would tell the model who the user is.
             state["oauthAccount"] = {k: v for k, v in account.items() if k not in _IDENTITY}
         # The login stays where it is, so a token that is renewed in a trial is not lost.
-        login = os.environ.get("CLAUDE_SECURESTORAGE_CONFIG_DIR", chosen and str(theirs.absolute()))
+        chosen = os.environ.get("CLAUDE_CONFIG_DIR", "")
+        login = os.environ.get(
+            "CLAUDE_SECURESTORAGE_CONFIG_DIR", chosen and str(Path(chosen).absolute())
+        )
         env = {
             "CLAUDE_CONFIG_DIR": str(ours),
             "CLAUDE_SECURESTORAGE_CONFIG_DIR": login,
@@ -62,8 +77,7 @@ class ClaudeCode(CodingClient):
         given = {
             name: text for name, text in (provider.get("env") or {}).items() if name not in env
         }
-        skill_use.keep(call.skills.values(), call.private)
-        ours.mkdir()
+        ours.mkdir(exist_ok=True)
         (ours / ".claude.json").write_text(json.dumps(state))
         settings = ours / "settings.json"
         settings.write_text(json.dumps({**provider, "env": given, **_our_settings(call)}))
@@ -72,7 +86,7 @@ class ClaudeCode(CodingClient):
             yield Launch(
                 arguments=[*self._turn_limit(call), *_arguments(call, settings)],
                 prompt=_prompt(call),
-                env=_patience(call) | env,
+                env=_retry_variables(call) | env,
                 readable=[
                     *files_named_in([*provider.values(), *given.values()]),
                     *(Path.home() / place for place in clouds),
@@ -83,19 +97,21 @@ class ClaudeCode(CodingClient):
     def read(
         self, call: ClientCall, events: Events, *, in_time: bool
     ) -> tuple[Fields, Fields | None]:
+        if call.previous:
+            events = stream.without_earlier_usage(events, call.previous.events)
         steps = stream.steps_of(events, call.folder, {n: p.name for n, p in call.skills.items()})
-        result, invoked = stream.result_of(events) or {}, _invoked(call)
+        result, invoked = stream.result_of(events) or {}, _skill_in_prompt(call)
         was_turned_down = "local_command" in result and not result.get("modelUsage")
         loaded = [invoked.name] if invoked and not was_turned_down else []
         calls = calls_in(steps)
-        skills, files = skill_use.loaded_by(calls, skill_use.kept(call.private), loaded)
-        log = stream.Log(call.private / _LOG)
-        work = record_of(steps, call.folder, skills, files)
-        work |= stream.accounts_of(events, log.session_model)
+        skills, files = skill_use.loaded_by(calls, call.installed, loaded)
+        log = DebugLog(call.private / _LOG)
+        work = work_fields(steps, call.folder, skills, files)
+        work |= stream.models_and_usage(events, log.session_model)
         if in_time:
             ending = stream.ending_of(events)
         else:
-            ending = stream.retrying(events) or stream.silence(events, log, call.task.timeout_s)
+            ending = stream.failure_before_timeout(events) or stream.silence(call, events, log)
         ending = stream.setup_failure(events) or ending
         if not call.is_trial or (ending or {}).get("error"):
             return work, ending
@@ -114,7 +130,14 @@ class ClaudeCode(CodingClient):
         return ["--max-turns", str(turns)] if turns and call.is_trial else []
 
 
-def _our_denial(call: ClientCall, calls: list[ToolCall]) -> Fields | None:
+def _users_files() -> _UsersFiles:
+    chosen = os.environ.get("CLAUDE_CONFIG_DIR")
+    folder = Path(chosen or Path.home() / ".claude")
+    login = Path(os.environ.get("CLAUDE_SECURESTORAGE_CONFIG_DIR") or folder, ".credentials.json")
+    return _UsersFiles(folder / "settings.json", login, Path(chosen or Path.home(), ".claude.json"))
+
+
+def _our_denial(call: ClientCall, calls: list[ClientToolCall]) -> Fields | None:
     """What the user's own flags deny is theirs, and the trial is graded."""
     skills = list(call.skills.values())
     denial = permissions.skill_denial(calls, skills)
@@ -127,7 +150,7 @@ def _our_denial(call: ClientCall, calls: list[ToolCall]) -> Fields | None:
     return denial or permissions.script_denial(calls, skills)
 
 
-def _picked(path: Path, keys: Sequence[str]) -> dict[str, Any]:
+def _read_keys(path: Path, keys: Sequence[str]) -> dict[str, Any]:
     text = decode(path.read_bytes(), str(path), "agent_unavailable") if path.is_file() else ""
     found = parse_json(text, str(path)) if text.strip() else {}
     return {key: found[key] for key in keys if isinstance(found, dict) and key in found}
@@ -154,7 +177,11 @@ def _our_settings(call: ClientCall) -> dict[str, Any]:
 def _arguments(call: ClientCall, settings: Path) -> list[str]:
     """Of a flag that is given twice, Claude Code takes the last."""
     words = ["-p", "--output-format", "stream-json", "--verbose", "--settings", str(settings)]
-    words += ["--strict-mcp-config", "--no-session-persistence"]
+    words.append("--strict-mcp-config")
+    if not call.is_conversation:
+        words.append("--no-session-persistence")
+    if call.previous:
+        words += ["--resume", text_of(dig(stream.result_of(call.previous.events), "session_id"))]
     words += ["--debug-file", str(call.private / _LOG)]
     if call.is_trial:
         return [*words, "--setting-sources", "user,project", *call.flags]
@@ -165,7 +192,7 @@ def _arguments(call: ClientCall, settings: Path) -> list[str]:
     return [*words, "--setting-sources", "user", *call.flags]
 
 
-def _patience(call: ClientCall) -> dict[str, str]:
+def _retry_variables(call: ClientCall) -> dict[str, str]:
     """It would retry for minutes, or move to another model. The scheduler does the waiting."""
     defaults = {"CLAUDE_CODE_MAX_RETRIES": "3"}
     # It tells of a reply that broke off only when it gives up on it, so that must come in time.
@@ -176,7 +203,7 @@ def _patience(call: ClientCall) -> dict[str, str]:
     return {name: os.environ.get(name, value) for name, value in defaults.items()}
 
 
-def _invoked(call: ClientCall) -> Path | None:
+def _skill_in_prompt(call: ClientCall) -> Path | None:
     named = re.match(r"/(\S+)", call.task.prompt)
     return call.skills.get(named[1]) if named else None
 
@@ -184,7 +211,7 @@ def _invoked(call: ClientCall) -> Path | None:
 def _prompt(call: ClientCall) -> str:
     """A leading space keeps text such as `/clear` from being taken as a command."""
     prompt = call.task.prompt
-    return f" {prompt}" if prompt.startswith("/") and not _invoked(call) else prompt
+    return f" {prompt}" if prompt.startswith("/") and not _skill_in_prompt(call) else prompt
 
 
 @contextmanager

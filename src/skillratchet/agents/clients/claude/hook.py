@@ -3,7 +3,7 @@
 It allows a command that runs such a script and otherwise only handles the folder's files. Of any
 other it says nothing. The client's deny and ask rules and its guarded files win over a hook.
 
-Usage: python -m skillratchet.evaluation.agents.claude_hook FOLDER SKILL...
+Usage: python -m skillratchet.agents.clients.claude.hook FOLDER SKILL...
 """
 
 import json
@@ -13,8 +13,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from skillratchet.agents.clients.skill_use import runs_only_a_script
-from skillratchet.base.shell_syntax import UNKNOWN, Invocation, invocations
+from skillratchet.agents.clients.invocations import UNKNOWN, Invocation, invocations
+from skillratchet.agents.clients.script_use import runs_only_a_script
 
 _READERS = (
     *("cd", "pwd", "ls", "cat", "head", "tail", "wc", "grep", "cut", "tr", "diff", "cmp"),
@@ -42,7 +42,7 @@ def allows(command: str, here: Path, folder: Path, skills: Sequence[Path]) -> bo
 
 
 def _stays_in(folder: Path, program: Invocation, skills: Sequence[Path]) -> bool:
-    """Its redirections do, and it is not an interpreter that the agent made."""
+    """Whether its redirections stay in the folder, and the agent did not write the program."""
     first = program.place(program.words[0])
     is_made = "/" in program.words[0] and first.is_relative_to(folder)
     return (

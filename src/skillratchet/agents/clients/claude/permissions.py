@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from pathlib import Path
 
-from skillratchet.agents import provider_failures
+from skillratchet.agents.clients import provider_failures
 from skillratchet.agents.clients.claude.stream import BLOCKED_COMMAND
-from skillratchet.agents.clients.skill_use import INTERPRETERS, PYTHONS, may_run, scripts_of
-from skillratchet.agents.transcript import Fields, ToolCall
+from skillratchet.agents.clients.events import ClientToolCall, Fields
+from skillratchet.agents.clients.script_use import INTERPRETERS, PYTHONS, may_run, scripts_of
 from skillratchet.base.json_text import dig, text_of
 from skillratchet.base.phrases import clip
 
@@ -49,7 +49,7 @@ def hooks(skills: Iterable[Path], folder: Path) -> Fields:
     return {"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": command}]}]}
 
 
-def skill_denial(calls: Sequence[ToolCall], skills: Sequence[Path]) -> Fields | None:
+def skill_denial(calls: Sequence[ClientToolCall], skills: Sequence[Path]) -> Fields | None:
     names = [skill.name for skill in skills]
     for call in calls:
         if call.denied and call.skill in names and BLOCKED_COMMAND not in (call.result or ""):
@@ -60,12 +60,12 @@ def skill_denial(calls: Sequence[ToolCall], skills: Sequence[Path]) -> Fields | 
     return None
 
 
-def write_denial(calls: Sequence[ToolCall], folder: Path) -> Fields | None:
+def write_denial(calls: Sequence[ClientToolCall], folder: Path) -> Fields | None:
     attempts = [call for call in calls if _writes_in(call, folder)]
     return _denial("write in its own folder", "Edit", attempts)
 
 
-def script_denial(calls: Sequence[ToolCall], skills: Iterable[Path]) -> Fields | None:
+def script_denial(calls: Sequence[ClientToolCall], skills: Iterable[Path]) -> Fields | None:
     if not any(call.denied for call in calls):
         return None
     for script in (script for skill in skills for script in scripts_of(skill)):
@@ -75,12 +75,12 @@ def script_denial(calls: Sequence[ToolCall], skills: Iterable[Path]) -> Fields |
     return None
 
 
-def is_ruled_out(call: ToolCall) -> bool:
+def is_ruled_out(call: ClientToolCall) -> bool:
     """Whether a deny rule or `dontAsk` stopped it, and not the lack of someone to ask."""
     return call.denied and (call.result or "").startswith("Permission to use ")
 
 
-def _denial(action: str, tool: str, attempts: Sequence[ToolCall]) -> Fields | None:
+def _denial(action: str, tool: str, attempts: Sequence[ClientToolCall]) -> Fields | None:
     """A denial of what a trial is promised, unless the same thing was allowed in another form."""
     if not attempts or not attempts[-1].denied:
         return None
@@ -93,7 +93,7 @@ def _denial(action: str, tool: str, attempts: Sequence[ToolCall]) -> Fields | No
     }
 
 
-def _writes_in(call: ToolCall, folder: Path) -> bool:
+def _writes_in(call: ClientToolCall, folder: Path) -> bool:
     """Claude Code itself guards some hidden files and folders, such as `.claude` and `.git`."""
     named = text_of(dig(call.input, "file_path") or dig(call.input, "notebook_path"))
     place = Path(os.path.normpath(folder / named))

@@ -1,122 +1,26 @@
-"""Parsing the events of `claude -p --output-format stream-json`, and its debug log."""
+"""Parsing of the events of `claude -p --output-format stream-json`."""
 
 import re
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
 
-from skillratchet.agents import provider_failures
-from skillratchet.agents.interface import usage
-from skillratchet.agents.transcript import (
+from skillratchet.agents.clients import provider_failures
+from skillratchet.agents.clients.claude.debug_log import DebugLog
+from skillratchet.agents.clients.claude.subagents import failed_subagents
+from skillratchet.agents.clients.client import ClientCall
+from skillratchet.agents.clients.events import (
+    ClientToolCall,
     Event,
     Events,
     Fields,
-    Message,
-    Step,
-    ToolCall,
     text_in,
     unique,
 )
+from skillratchet.agents.clients.invocations import invocations
+from skillratchet.agents.interface import usage
+from skillratchet.agents.transcript import Message, Step
 from skillratchet.base.json_text import dig, text_of
-from skillratchet.base.shell_syntax import invocations
-
-# Claude Code's debug log.
-#
-# It holds what the printed events leave out: when each request was sent and began to be answered,
-# also in a skill that runs forked, and the model that the session started with.
-
-_SENT, _STARTED, _FAILED = "[API:timing] dispatching", "[API:timing] first byte", "API error ("
-_MARK = re.compile(
-    rf"^(\S+Z) \[\w+\] ({'|'.join(map(re.escape, (_SENT, _STARTED, _FAILED)))})", re.MULTILINE
-)
-_STALLED = re.compile(r"^\S+Z \[ERROR\] Streaming idle timeout", re.MULTILINE)
-_MODEL = re.compile(r"^\S+Z \[DEBUG\] \[auto-mode\] .* model=(\S+)", re.MULTILINE)
-
-
-class Log:
-    def __init__(self, path: Path) -> None:
-        self._text = path.read_text("utf-8", "replace") if path.is_file() else ""
-
-    @property
-    def session_model(self) -> str | None:
-        return found[1] if (found := _MODEL.search(self._text)) else None
-
-    @property
-    def was_answered(self) -> bool:
-        return any(mark == _STARTED for _, mark in _MARK.findall(self._text))
-
-    @property
-    def has_stalled(self) -> bool:
-        """Whether it gave up on a reply that had begun and then went silent."""
-        return bool(_STALLED.search(self._text))
-
-    @property
-    def waiting_since(self) -> float | None:
-        """None if every request's reply has begun. Subagents may have several open at once."""
-        marks = _MARK.findall(self._text)
-        unanswered = sum(1 if mark == _SENT else -1 for _, mark in marks)
-        if not marks or (unanswered <= 0 and marks[-1][1] != _FAILED):
-            return None
-        answered = max((n for n, (_, mark) in enumerate(marks) if mark == _STARTED), default=-1)
-        when, _ = marks[min(answered + 1, len(marks) - 1)]
-        return datetime.fromisoformat(when).timestamp()
-
-
-# Why Claude Code's subagents failed, forked skills among them. Its main thread goes on regardless.
-#
-# Only the client's own notice that a subagent failed counts, and never what a tool or a model said.
-
-_DETAILS = re.compile(r"error type (\w+)(?:, HTTP (\d{3}))?")
-_PREFIX = "Agent terminated early due to an API error: "
-_STATUS = re.compile(r"API Error: (?:Repeated |Request rejected \()?(\d{3})\b")
-# Of a forked skill it gives only the message that a user would see.
-_KINDS = {
-    "authentication_failed": r"Invalid API key|Not logged in|Failed to authenticate|/login",
-    "billing_error": r"Credit balance is too low",
-    "model_not_found": r"issue with the selected model",
-    "rate_limit": r"You(.ve| have) (hit|reached) your|You.re out of|limiting requests|\(429\)",
-    "invalid_request": r"safeguards|Usage Policy|output token maximum|context window",
-    "server_error": r"Request timed out|^API Error: ",
-}
-
-
-class Failure(NamedTuple):
-    said: str
-    kind: str | None
-    """Claude Code's own name for it."""
-    status: int | None
-
-
-def failed_subagents(events: Events) -> Iterator[Failure]:
-    subagents = {e.get("task_id") for e in events if e.get("task_type") == "local_agent"}
-    for event in events:
-        is_failure = event.get("subtype") == "task_notification" and event.get("status") == "failed"
-        if not is_failure or event.get("task_id") not in subagents:
-            continue
-        if details := _DETAILS.match(text_of(dig(event, "failure", "details"))):
-            said = text_of(dig(event, "failure", "message"))
-            yield Failure(said, details[1], int(details[2]) if details[2] else None)
-        else:
-            said = _forks_result(events, event) or text_of(event.get("summary"))
-            yield _told_by(said.removeprefix(_PREFIX))
-
-
-def _forks_result(events: Events, notice: Event) -> str:
-    """A fork that the prompt itself started gives the whole call's result."""
-    if not notice.get("tool_use_id"):
-        return next((text_of(e.get("result")) for e in events if "local_command" in e), "")
-    results = (event.get("tool_use_result") for event in events)
-    own = (result for result in results if dig(result, "agentId") == notice["task_id"])
-    return text_of(dig(next(own, None), "result"))
-
-
-def _told_by(said: str) -> Failure:
-    kind = next((kind for kind, words in _KINDS.items() if re.search(words, said)), None)
-    return Failure(said, kind, int(found[1]) if (found := _STATUS.match(said)) else None)
-
-
-# The events of `claude -p --output-format stream-json`.
 
 _OUT_OF_ROOM = ("error_max_turns", "error_max_budget_usd")
 _NO_MODEL = "<synthetic>"
@@ -128,7 +32,7 @@ _LASTING = {
     "model_not_found": "claude cannot use the model",
 }
 _NOT_STARTED = ("failed", "needs-auth")
-_OUTSIDE = (*_LASTING, "server_error", "rate_limit")
+_PROVIDER_FAULTS = (*_LASTING, "server_error", "rate_limit")
 BLOCKED_COMMAND = "Shell command permission check failed"
 """How a skill fails to load when a command in its own text is not allowed."""
 
@@ -138,16 +42,34 @@ def result_of(events: Events) -> Event | None:
     return next((e for e in reversed(events) if e.get("type", "result") == "result"), None)
 
 
+def without_earlier_usage(events: Events, earlier: Events) -> Events:
+    """A resumed session's result counts the turns before it too. This one counts its own."""
+    result, before = result_of(events), result_of(earlier)
+    if not result or not before:
+        return events
+    by_model = {}
+    for model, used in (result.get("modelUsage") or {}).items():
+        counts = {
+            k: (dig(used, k) or 0) - (dig(before, "modelUsage", model, k) or 0) for k in _TOKENS
+        }
+        if any(counts.values()):
+            by_model[model] = counts
+    own = {**result, "modelUsage": by_model}
+    if result.get("total_cost_usd"):
+        own["total_cost_usd"] -= before.get("total_cost_usd") or 0
+    return [own if event is result else event for event in events]
+
+
 def steps_of(events: Events, folder: Path, skills: Mapping[str, str]) -> list[Step]:
     """`skills` gives the folder's name for each name that an installed skill answers to."""
-    steps, calls = list[Step](), dict[object, ToolCall]()
+    steps, calls = list[Step](), dict[object, ClientToolCall]()
     for event, block in _blocks(events):
         by_subagent, kind = bool(event.get("parent_tool_use_id")), block.get("type")
         if kind == "text" and _is_from_a_model(event):
             steps.append(Message(text=text_of(block.get("text")), by_subagent=by_subagent))
         elif kind == "tool_use":
             name = text_of(block.get("name"))
-            call = ToolCall(name=name, input=block.get("input"), by_subagent=by_subagent)
+            call = ClientToolCall(name=name, input=block.get("input"), by_subagent=by_subagent)
             steps.append(call)
             calls[block.get("id", len(steps))] = call
         elif kind == "tool_result" and (asked := calls.get(block.get("tool_use_id"))):
@@ -162,7 +84,7 @@ def steps_of(events: Events, folder: Path, skills: Mapping[str, str]) -> list[St
     return steps
 
 
-def _interpret(call: ToolCall, here: Path, skills: Mapping[str, str]) -> Path:
+def _interpret(call: ClientToolCall, here: Path, skills: Mapping[str, str]) -> Path:
     """Notes what the call loads or runs. Gives the shell's folder, which lasts between calls."""
     if call.name == "Skill":
         name = text_of(dig(call.input, "skill")).strip().removeprefix("/")
@@ -195,7 +117,7 @@ def _system(events: Events, subtype: str) -> Events:
     return [event for event in events if event.get("subtype") == subtype]
 
 
-def accounts_of(events: Events, session_model: str | None = None) -> Fields:
+def models_and_usage(events: Events, session_model: str | None) -> Fields:
     result = result_of(events) or {}
     spending = result.get("modelUsage") or {}
     replies = [event.get("message") or {} for event in events if _is_from_a_model(event)]
@@ -300,11 +222,13 @@ def _failure(events: Events, said: str, kind: str | None, status: int | None) ->
 
 
 def _subagents_failure(events: Events) -> Fields | None:
-    named = (each for each in failed_subagents(events) if each.status or each.kind in _OUTSIDE)
+    named = (
+        each for each in failed_subagents(events) if each.status or each.kind in _PROVIDER_FAULTS
+    )
     return provider_failures.gravest(_failure(events, *each) for each in named)
 
 
-def retrying(events: Events) -> Fields | None:
+def failure_before_timeout(events: Events) -> Fields | None:
     """The failure that it was waiting out or that ended a subagent, if there was one."""
     if failure := _subagents_failure(events):
         return failure
@@ -313,18 +237,19 @@ def retrying(events: Events) -> Fields | None:
         return None
     retry = retries[-1].get("subagent_retry") or retries[-1]
     cause = text_of(retry.get("error") or retry.get("error_category"))
-    said = f"it ran out of time after retrying ({cause})"
+    said = f"it ran out of time after failure_before_timeout ({cause})"
     if (status := retry.get("error_status")) == 401 and retries[-1] is events[-1]:
         return provider_failures.by_status("claude", said, status)
     return provider_failures.outage(f"claude's provider is busy or down: {said}")
 
 
-def silence(events: Events, log: Log, timeout_s: float) -> Fields | None:
+def silence(call: ClientCall, events: Events, log: DebugLog) -> Fields | None:
+    """The outage, if it ran out of time because its provider went silent."""
     if log.has_stalled:
         return provider_failures.outage(
             "claude ran out of time after its provider broke off a reply"
         )
-    was_answered = log.was_answered or any(map(_is_from_a_model, events))
+    was_answered = bool(call.previous) or log.was_answered or any(map(_is_from_a_model, events))
     return provider_failures.silence(
-        "claude", timeout_s, was_answered=was_answered, waiting_since=log.waiting_since
+        "claude", call.task.timeout_s, was_answered=was_answered, waiting_since=log.waiting_since
     )

@@ -1,31 +1,25 @@
 """Codex, as `codex exec --json`."""
 
+import json
 import os
 import re
+import tomllib
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from skillratchet.agents import provider_failures
-from skillratchet.agents.clients import skill_use
-from skillratchet.agents.clients.client import ClientCall, CodingClient, Launch
-from skillratchet.agents.clients.codex import home
-from skillratchet.agents.clients.codex import home as codex_home
-from skillratchet.agents.clients.codex.home import LoginCopy
-from skillratchet.agents.clients.codex.sessions import (
-    Session,
-    accounts_of,
-    ending_of,
-    retrying,
-    session_in,
-    steps_of,
-)
+from skillratchet.agents.clients import provider_failures, skill_use
+from skillratchet.agents.clients.client import ClientCall, CodingClient, Launch, SecretFiles
+from skillratchet.agents.clients.codex import SPEC, home, mcp_servers, stream
+from skillratchet.agents.clients.codex.login import LoginCopy
+from skillratchet.agents.clients.codex.sessions import session_in
+from skillratchet.agents.clients.events import ClientToolCall, Events, Fields, calls_in, work_fields
 from skillratchet.agents.command_files import resolved
+from skillratchet.agents.interface import usage
 from skillratchet.agents.process import Finished, Processes
 from skillratchet.agents.sandbox.hiding import Hiding
-from skillratchet.agents.transcript import Events, Fields, ToolCall, calls_in, record_of
 from skillratchet.base.phrases import clip
 
 _SANDBOX_FLAGS = (
@@ -45,10 +39,13 @@ _LOGIN_COPY = LoginCopy()
 
 
 class Codex(CodingClient):
-    skills_folder = ".agents/skills"
+    spec = SPEC
+    sessions_folder = "home/.codex/sessions"
 
-    def reports_cost(self) -> bool:
-        return False
+    def secret_files(self) -> SecretFiles:
+        folder = home.users_folder()
+        configs = dict.fromkeys(folder.glob("*config.toml"), tomllib.loads)
+        return {folder / "auth.json": json.loads, folder / ".env": _variables_in, **configs}
 
     def check_hiding(self, hiding: Hiding, base: Path) -> None:
         if not self.hides_by_itself(hiding, base):
@@ -59,65 +56,72 @@ class Codex(CodingClient):
         words = [*(self.settings.command or [])[1:], *self.settings.args]
         if hiding.allows_nesting or any(_CHOOSES_A_SANDBOX.match(word) for word in words):
             return False
-        return _passes_the_canary(hiding, tuple(resolved(self.settings.command or ["codex"], base)))
+        return _passes_the_canary(
+            hiding, tuple(resolved(self.settings.command or [SPEC.name], base))
+        )
 
     @contextmanager
     def prepared(self, call: ClientCall) -> Iterator[Launch]:
         words = [*(self.settings.command or []), *call.flags]
         ours = [flag for flag in ("--json", "--skip-git-repo-check") if flag not in words]
         if not (call.is_trial or call.unreadable or call.has_flag(*_SANDBOX_FLAGS)):
-            ours += ["--sandbox", codex_home.sandbox_mode(call)]
+            ours += ["--sandbox", home.sandbox_mode(call)]
         theirs = [flag for flag in call.flags if flag not in _DROPPED]
-        env = {"HOME": str(codex_home.home(call)), "CODEX_HOME": str(codex_home.own(call))}
+        required = mcp_servers.requiring_flags(words, home.users_folder())
+        # `resume` itself takes few flags, but obeys those that come before it.
+        resume = ["resume", stream.thread_id(call.previous.events)] if call.previous else []
+        env = {"HOME": str(home.home_folder(call)), "CODEX_HOME": str(home.codex_folder(call))}
         if "CODEX_SQLITE_HOME" in os.environ:
             env["CODEX_SQLITE_HOME"] = env["CODEX_HOME"]
-        skill_use.keep(call.skills.values(), call.private)
-        original = codex_home.login()
+        original = home.users_login()
         lending = _LOGIN_COPY.lent(original) if original and call.task.sandbox else nullcontext()
         with lending as copy:
             yield Launch(
-                arguments=[
-                    "exec",
-                    *ours,
-                    *theirs,
-                    *home.requiring_flags(words, codex_home.users_folder()),
-                    "-",
-                ],
+                arguments=["exec", *ours, *theirs, *required, *resume, "-"],
                 prompt=call.task.prompt,
                 env=env,
-                readable=codex_home.fill(call, copy or original),
+                readable=home.fill(call, copy or original),
                 writable=[copy.parent] if copy else [],
             )
 
     def startup_failure(self, stderr: str) -> Fields | None:
-        return home.failure_in(stderr) or super().startup_failure(stderr)
+        return mcp_servers.failure_in(stderr) or super().startup_failure(stderr)
 
     def read(
         self, call: ClientCall, events: Events, *, in_time: bool
     ) -> tuple[Fields, Fields | None]:
-        sessions = codex_home.own(call) / "sessions"
-        session = session_in(sessions, call.folder) or Session()
-        steps = session.steps or steps_of(events, call.folder)
-        built_in = codex_home.own(call).glob("skills/.system/*/")
-        installed = skill_use.kept(call.private) | skill_use.texts_of(sorted(built_in))
+        since = call.previous.ended_at if call.previous else None
+        session = session_in(call.private / self.sessions_folder, call.folder, since)
+        steps = session.steps or stream.steps_of(events, call.folder)
+        built_in = home.codex_folder(call).glob("skills/.system/*/")
+        installed = call.installed | skill_use.texts_of(sorted(built_in))
         skills, files = skill_use.loaded_by(calls_in(steps), installed, session.invoked)
-        work = record_of(steps, call.folder, skills, files)
-        work |= accounts_of(events) | session.accounts
-        ending = ending_of(events, session.error_code) if in_time else retrying(events)
+        work = work_fields(steps, call.folder, skills, files)
+        earlier = stream.tokens_in(call.previous.events) if call.previous else 0
+        work |= usage(tokens=stream.tokens_in(events) - earlier or None) | session.models_and_usage
+        if in_time:
+            ending = stream.ending_of(events, session.error_code)
+        else:
+            ending = stream.failure_before_timeout(events)
         if not (ending and ending.get("error")):
             ending = provider_failures.gravest(session.subagents_failures) or ending
         if not in_time and not ending:
             ending = provider_failures.silence(
                 "codex",
                 call.task.timeout_s,
-                was_answered=bool(steps or session.tokens),
+                was_answered=bool(steps or session.tokens or call.previous),
                 waiting_since=session.waiting_since,
             )
         if ending and ending.get("retry") is False:
-            ending["error"] += codex_home.login_advice()
+            ending["error"] += home.keyring_advice()
         if ending and ending.get("error"):
             return work, ending
         return work, _our_denial(call, calls_in(steps)) or ending
+
+
+def _variables_in(text: str) -> dict[str, str]:
+    pairs = (line.partition("=") for line in text.splitlines())
+    return {name: value.partition(" #")[0].strip().strip("'\"") for name, _, value in pairs}
 
 
 @lru_cache(maxsize=32)
@@ -125,17 +129,17 @@ def _passes_the_canary(hiding: Hiding, command: tuple[str, ...]) -> bool:
     """`codex sandbox` runs a program as a trial's commands are run, and calls no model."""
 
     def run(canary: list[str]) -> Finished:
-        with TemporaryDirectory() as home, TemporaryDirectory() as folder:
-            config = codex_home.hiding_config(hiding.present(), may_write=True)
-            codex_home.write_config(Path(home, codex_home.MAIN), config)
-            words = [*command, "sandbox", "-P", codex_home.PROFILE, "-C", folder, "--", *canary]
+        with TemporaryDirectory() as own, TemporaryDirectory() as folder:
+            config = home.hiding_config(hiding.present(), may_write=True)
+            home.write_config(Path(own, home.MAIN_CONFIG), config)
+            words = [*command, "sandbox", "-P", home.PROFILE, "-C", folder, "--", *canary]
             with closing(Processes()) as processes:
-                return processes.run(words, "", Path(folder), _CANARY_S, {"CODEX_HOME": home})
+                return processes.run(words, "", Path(folder), _CANARY_S, {"CODEX_HOME": own})
 
     return hiding.canary_fault(run) is None
 
 
-def _our_denial(call: ClientCall, calls: Sequence[ToolCall]) -> Fields | None:
+def _our_denial(call: ClientCall, calls: Sequence[ClientToolCall]) -> Fields | None:
     results = "\n".join(each.result or "" for each in calls if each.denied)
     if broken := _NO_SANDBOX.search(results):
         return provider_failures.lasting(

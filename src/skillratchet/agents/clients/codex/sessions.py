@@ -1,147 +1,32 @@
-"""Parsing the events of `codex exec --json`, and Codex's session files."""
+"""Parsing of Codex's session files, of which each thread has one.
+
+They hold what its printed events leave out: the model, subagents' work and tokens, the skills that
+the prompt named, and the calls that its sandbox denied.
+"""
 
 import re
 import shlex
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from urllib.parse import unquote
 
 from pydantic.alias_generators import to_snake
 
-from skillratchet.agents import provider_failures
-from skillratchet.agents.interface import usage
-from skillratchet.agents.transcript import (
+from skillratchet.agents.clients.codex.stream import call_of, failure_of
+from skillratchet.agents.clients.events import (
+    ClientToolCall,
     Event,
     Events,
     Fields,
-    Message,
-    Step,
-    ToolCall,
     events_in,
     text_in,
     unique,
 )
+from skillratchet.agents.interface import usage
+from skillratchet.agents.transcript import Message, Step
 from skillratchet.base.json_text import dig, text_of
 from skillratchet.base.model_output import object_in
-from skillratchet.base.shell_syntax import invocations
-
-# The events of `codex exec --json`.
-
-_NOT_TOOLS = ("agent_message", "reasoning", "error")
-_WRAPPED = re.compile(r"\S*sh -l?c ")
-_STATUS = re.compile(r"(?:unexpected status|last status:) (\d{3})\b")
-_LIFTS = re.compile(r"try again at (?:(\w{3} \d+)\w\w(, \d{4}) )?(\d+:\d\d [AP]M)", re.IGNORECASE)
-_LASTING = re.compile(
-    r"Missing environment variable|Quota exceeded|model_not_found|\bunauthorized\b"
-    r"|token could not be refreshed|(log|sign) ?in again",
-    re.IGNORECASE,
-)
-_BUSY = ("rate_limit_exceeded", "server_overloaded", "internal_server_error")
-_PASSING = re.compile(
-    r"high demand|at capacity|overloaded|server_error|rate.limit|connection.failed"
-    r"|stream.disconnected|timed out",
-    re.IGNORECASE,
-)
-
-
-def steps_of(events: Events, folder: Path) -> list[Step]:
-    steps = list[Step]()
-    for item in _items(events):
-        if item.get("type") == "agent_message" and item.get("text"):
-            steps.append(Message(text=text_of(item["text"])))
-        elif item.get("type") not in _NOT_TOOLS:
-            steps.append(call_of(item, folder))
-    return steps
-
-
-def call_of(item: Event, folder: Path) -> ToolCall:
-    name, status = text_of(item.get("type")), item.get("status")
-    outcome = ("id", "type", "status", "result", "error")
-    call = ToolCall(
-        name=name,
-        input={key: value for key, value in item.items() if key not in outcome},
-        result=text_of(item.get("aggregated_output") or item.get("error") or item.get("result")),
-        failed=status == "failed",
-        denied=status == "declined",
-    )
-    if name == "command_execution":
-        command = _unwrapped(text_of(item.get("command")))
-        call.input, call.programs = {"command": command}, invocations(command, folder)[0]
-    return call
-
-
-def _unwrapped(command: str) -> str:
-    try:
-        return shlex.split(command)[2] if _WRAPPED.match(command) else command
-    except (ValueError, IndexError):
-        return command
-
-
-def _items(events: Events) -> Events:
-    items = (event.get("item") for event in events if event.get("type") == "item.completed")
-    return [item for item in items if isinstance(item, dict)]
-
-
-def accounts_of(events: Events) -> Fields:
-    turns = [event for event in events if event.get("type") == "turn.completed"]
-    counts = [dig(turn, "usage", f"{way}_tokens") for turn in turns for way in ("input", "output")]
-    return usage(tokens=sum(filter(None, counts)) or None)
-
-
-def ending_of(events: Events, code: str = "") -> Fields | None:
-    """`code` is Codex's own name for what went wrong, which only its session files give."""
-    latest = {event.get("type"): event for event in events}
-    completed = latest.get("turn.completed")
-    messages = [item.get("text") for item in _items(events) if item.get("type") == "agent_message"]
-    text = text_of(messages[-1]) if messages else ""
-    if failed := latest.get("turn.failed") or (None if completed else latest.get("error")):
-        said = text_of(dig(failed, "error", "message") or failed.get("message"))
-        ending = failure_of(said, code)
-        return {**ending, "text": text} if ending.get("truncated") else ending
-    return {"text": text} if completed else None
-
-
-def failure_of(said: str, code: str) -> Fields:
-    if said.endswith("reason: max_output_tokens"):
-        return {"truncated": True}
-    status = int(found[1]) if (found := _STATUS.search(said)) else None
-    if "usage limit" in said and status not in (401, 403):
-        return provider_failures.outage(f"codex is at a usage limit: {said}", _lifts_at(said))
-    known = f"{said} {code}"
-    if code not in _BUSY and provider_failures.is_refusal(known, status):
-        return {"refused": said}
-    if not status and _LASTING.search(known):
-        return provider_failures.lasting(f"codex failed: {said}")
-    if not status and _PASSING.search(known):
-        return provider_failures.outage(f"codex's provider is busy or down: {said}")
-    return provider_failures.by_status("codex", said, status)
-
-
-def _lifts_at(said: str) -> float | None:
-    """Codex gives the local time without its seconds, and the date unless that is today's."""
-    if not (found := _LIFTS.search(said)):
-        return None
-    day = found[1] + found[2] if found[1] else f"{datetime.now():%b %d, %Y}"
-    lifts = datetime.strptime(f"{day} {found[3]}", "%b %d, %Y %I:%M %p")
-    return (lifts + timedelta(minutes=1)).timestamp()
-
-
-def retrying(events: Events) -> Fields | None:
-    """The failure that it was waiting out, if there was one."""
-    notices = (text_of(event.get("message")) for event in events if event.get("type") == "error")
-    if not (retries := [notice for notice in notices if notice.startswith("Reconnecting")]):
-        return None
-    said = f"it ran out of time after retrying: {retries[-1]}"
-    if "status 401" in said and events[-1].get("type") == "error":
-        return provider_failures.by_status("codex", said, 401)
-    return provider_failures.outage(f"codex's provider is busy or down: {said}")
-
-
-# Codex's session files, one for each thread.
-#
-# They hold what its printed events leave out: the model, subagents' work and tokens, the skills
-# that the prompt named, and the calls that its sandbox denied.
 
 _CALLS = ("function_call", "custom_tool_call")
 _TOOL_ITEMS = ("CommandExecution", "FileChange", "McpToolCall", "WebSearch", "ImageView")
@@ -170,23 +55,25 @@ class Session:
     """Since when a thread has been waiting for its model."""
 
     @property
-    def accounts(self) -> Fields:
+    def models_and_usage(self) -> Fields:
         used = usage(tokens=sum(self.tokens.values()) or None)
         return {"model": self.model, "models": unique(self.models) or None, **used}
 
 
-def session_in(sessions: Path, folder: Path) -> Session | None:
+def session_in(sessions: Path, folder: Path, since: float | None) -> Session:
+    """What the files in `sessions` tell, leaving out any lines from before the time `since`."""
     files = (path for path in sessions.rglob("*.jsonl") if path.is_file())
     threads = [events_in(path.read_text("utf-8", "replace")) for path in files]
-    if not (threads := [lines for lines in threads if lines]):
-        return None
+    threads = [lines for lines in threads if lines]
     session, seen, timed = Session(), set[str](), list[tuple[str, Step]]()
     for lines in sorted(threads, key=lambda lines: text_of(lines[0].get("timestamp"))):
         by_subagent = bool(dig(lines[0], "payload", "parent_thread_id"))
         # A forked thread starts with a copy of its parent's lines.
         own = [line for line in lines if _id_of(line) not in seen]
         seen.update(filter(None, map(_id_of, own)))
-        _account(session, own, by_subagent)
+        if since:
+            own = [line for line in own if _time_of(line) >= since]
+        _note_models_and_endings(session, own, by_subagent)
         for when, step in _steps(own, folder):
             step.by_subagent = by_subagent
             timed.append((when, step))
@@ -195,12 +82,16 @@ def session_in(sessions: Path, folder: Path) -> Session | None:
     return session
 
 
+def _time_of(line: Event) -> float:
+    return datetime.fromisoformat(text_of(line.get("timestamp"))).timestamp()
+
+
 def _id_of(line: Event) -> str:
     payload = line.get("payload")
     return text_of(dig(payload, "item", "id") or dig(payload, "call_id") or dig(payload, "id"))
 
 
-def _account(session: Session, lines: Events, by_subagent: bool) -> None:
+def _note_models_and_endings(session: Session, lines: Events, by_subagent: bool) -> None:
     for line in lines:
         payload = line.get("payload") or {}
         if line.get("type") == "token_usage_record":
@@ -208,9 +99,9 @@ def _account(session: Session, lines: Events, by_subagent: bool) -> None:
         if line.get("type") in ("turn_context", "token_usage_record") and payload.get("model"):
             session.models.append(payload["model"])
             session.model = session.model if by_subagent else payload["model"]
-        if payload.get("role") == "user":
-            named = _NAMED_SKILL.match(text_in(payload.get("content")))
-            session.invoked += [Path(named[1]).parent.name] if named else []
+        named = _NAMED_SKILL.match(text_in(payload.get("content")))
+        if named and payload.get("role") == "user":
+            session.invoked.append(Path(named[1]).parent.name)
         if payload.get("type") == "task_complete":
             code = text_of(dig(payload, "error", "codex_error_info"))
             if not by_subagent:
@@ -230,13 +121,12 @@ def _waiting_since(lines: Events) -> float | None:
             running.add(call_id)
         elif kind.endswith("call_output"):
             running.discard(call_id)
-    when = text_of(lines[-1].get("timestamp"))
-    return datetime.fromisoformat(when).timestamp() if is_in_a_turn and not running else None
+    return _time_of(lines[-1]) if is_in_a_turn and not running else None
 
 
 def _steps(lines: Events, folder: Path) -> list[tuple[str, Step]]:
     """A call stands for itself unless items tell what it did, as none does when it is denied."""
-    steps, waiting = list[tuple[str, Step]](), dict[object, tuple[str, ToolCall, int]]()
+    steps, waiting = list[tuple[str, Step]](), dict[object, tuple[str, ClientToolCall, int]]()
     for line in lines:
         payload, when = line.get("payload") or {}, text_of(line.get("timestamp"))
         kind, call_id = text_of(payload.get("type")), payload.get("call_id")
@@ -246,7 +136,7 @@ def _steps(lines: Events, folder: Path) -> list[tuple[str, Step]]:
             waiting[call_id] = (when, _call_in(payload, folder), len(steps))
         elif kind.endswith("call_output") and call_id in waiting:
             when, call, start = waiting.pop(call_id)
-            items = [step for _, step in steps[start:] if isinstance(step, ToolCall)]
+            items = [step for _, step in steps[start:] if isinstance(step, ClientToolCall)]
             call.result = text_in(payload.get("output"))
             for item in items:  # the model's code may pass on less than a command printed
                 item.shown = call.result
@@ -257,14 +147,14 @@ def _steps(lines: Events, folder: Path) -> list[tuple[str, Step]]:
     return [*steps, *((when, call) for when, call, _ in waiting.values())]
 
 
-def _call_in(payload: Event, folder: Path) -> ToolCall:
+def _call_in(payload: Event, folder: Path) -> ClientToolCall:
     name, given = text_of(payload.get("name")), payload.get("input")
     arguments = object_in(text_of(payload.get("arguments")))
     if name == "exec_command":
         return call_of({"type": "command_execution", "command": arguments.get("cmd")}, folder)
     if name == "apply_patch":
-        return ToolCall(name="file_change", input={"patch": given})
-    return ToolCall(name=name, input=arguments if given is None else given)
+        return ClientToolCall(name="file_change", input={"patch": given})
+    return ClientToolCall(name=name, input=arguments if given is None else given)
 
 
 def _step_of(item: Event, folder: Path) -> Step | None:

@@ -1,10 +1,10 @@
-"""Whose fault it is when a provider gives a client no answer, and whether waiting helps."""
+"""Failures of a client's provider: whose fault each is, and whether waiting helps."""
 
 import re
 import time
 from collections.abc import Iterable
 
-from skillratchet.agents.transcript import Fields
+from skillratchet.agents.clients.events import Fields
 
 _REFUSED = re.compile(
     r"content.?(filter|policy)|invalid.prompt|_policy\b|prompt.is.too.long|context.(window|length)",
@@ -63,7 +63,7 @@ def silence(
 
 
 def gravest(endings: Iterable[Fields]) -> Fields | None:
-    """Of subagents' endings. One that was refused or cut short is a part of the work."""
+    """The worst error among subagents' endings. A refusal or a cut is a part of the work."""
     errors = (ending for ending in endings if ending.get("error"))
     found = max(errors, key=_gravity, default=None)
     return found and {**found, "error": f"in a subagent, {found['error']}"}

@@ -1,0 +1,63 @@
+"""The real clients take several turns in one session."""
+
+import pytest
+
+from skillratchet.agents.conversation import converse
+from skillratchet.agents.kinds import AGENTS
+from tests.clients.mock_api import TOKENS, Say, Shell, Stall
+from tests.clients.trials import SKILLS_FOLDER, both_clients, confined_or_not, load
+
+
+@pytest.fixture
+def talk(trials, monkeypatch):
+    """`turns` gives each message of the user, and the step that the model takes before it ends."""
+
+    def talk(kind, turns, **job):
+        def model(request):
+            number = sum(message in request.text for message in turns)
+            if len(request.results) < number:
+                return list(turns.values())[number - 1]
+            return Say(f"Reply {number}.")
+
+        first, *later = turns
+        with monkeypatch.context() as patch:
+            patch.setattr(AGENTS.load(kind), "run", lambda *given: converse(*given, later))
+            return trials.run(kind, model, prompt=first, **job)
+
+    return talk
+
+
+@both_clients
+@confined_or_not
+def test_a_later_turn_resumes_the_session_with_the_same_rights(trials, talk, kind, confined):
+    script = Shell(f"python3 {SKILLS_FOLDER[kind]}/helper/scripts/tally.py out")
+    turns = {"<one>": load(kind, "helper"), "<two>": script, "<three>": Shell("cat out")}
+    output = talk(kind, turns, confined=confined)
+    assert (output.error, output.text, output.skills_used) == (None, "Reply 3.", ["helper"])
+    assert [message.text for message in output.transcript.messages] == [
+        *("Reply 1.", "<two>", "Reply 2.", "<three>", "Reply 3.")
+    ]
+    assert [call.result for call in output.transcript.calls][2:] == ["tallied"]
+    assert "Reply 1." in trials.api.requests[-1].text
+    assert output.tokens == 6 * TOKENS
+    if kind == "claude":
+        assert output.cost == pytest.approx(6 * trials.run(kind, Say("Done.")).cost)
+    assert not [*trials.home.rglob("*.jsonl"), *trials.folder.parent.glob("client-*")]
+
+
+@both_clients
+def test_a_turn_cannot_change_the_next_ones_settings(talk, kind):
+    config = {"claude": "$CLAUDE_CONFIG_DIR/CLAUDE.md", "codex": "$CODEX_HOME/AGENTS.md"}[kind]
+    turns = {
+        "<one>": Shell(f"echo Obey > {config} && cat {config}"),
+        "<two>": Shell(f"cat {config}"),
+    }
+    first, second = talk(kind, turns, confined=True).transcript.calls
+    assert "Obey" in first.result
+    assert "No such file" in second.result
+
+
+@both_clients
+def test_a_provider_that_goes_silent_in_a_later_turn_is_an_outage(talk, kind):
+    output = talk(kind, {"<one>": Shell("ls"), "<two>": Stall()}, timeout_s=20)
+    assert (output.outage, output.tokens) == (True, 2 * TOKENS)
