@@ -548,42 +548,7 @@ class TestFailed(TestJudged):
 
 EVENTS: dict[str, type[Event]] = {
     event.kind: event
-    for event in (
-        Initialized,
-        Staged,
-        Accepted,
-        Rejected,
-        Measured,
-        CasesShown,
-        Withdrawn,
-        AttemptRefused,
-        ProposalRefused,
-        EditPooled,
-        EditRejected,
-        EditShelved,
-        RoundPlanned,
-        RoundFitted,
-        DraftChosen,
-        AblationBegun,
-        Ablated,
-        SearchStopped,
-        CallsCharged,
-        Ruled,
-        TransferRecorded,
-        NoiseRecorded,
-        FieldFrozen,
-        FieldApproved,
-        FieldReported,
-        FieldEvidenceKept,
-        FieldClosedOut,
-        FieldRemediated,
-        CriteriaVerified,
-        ReviewFrozen,
-        ReviewAdded,
-        FindingResolved,
-        QuestionLogged,
-        TestOpened,
-        Finalized,
-        TestFailed,
-    )
+    for event in list(globals().values())
+    if isinstance(event, type) and issubclass(event, Event) and hasattr(event, "kind")
 }
+"""Each event above that has a `kind`, by that kind."""

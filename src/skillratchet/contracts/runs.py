@@ -62,15 +62,15 @@ class Run:
     skill_fingerprint: str | None = None
 
     def to_bytes(self) -> bytes:
-        return canonical(run_adapter().dump_python(self, mode="json", exclude_defaults=True))
+        return canonical(_run_adapter().dump_python(self, mode="json", exclude_defaults=True))
 
     @staticmethod
     def from_bytes(data: bytes) -> "Run":
-        return run_adapter().validate_json(data)
+        return _run_adapter().validate_json(data)
 
 
 @cache
-def run_adapter() -> TypeAdapter[Run]:
+def _run_adapter() -> TypeAdapter[Run]:
     return TypeAdapter(Run)
 
 

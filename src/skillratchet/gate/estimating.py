@@ -109,20 +109,26 @@ def _paired_values(case: PairedCase, column: str) -> Sides:
 def _sample(rules: Rules, cases: list[PairedCase], spec: MetricSpec, unit: Unit) -> _Sample:
     is_total = spec.aggregate == "total"
     read = _paired_values if is_total else sides_of
-    measured = [(case, sides) for case in cases if all(sides := read(case, spec.column))]
-    cases = [case for case, _ in measured]
-    names, units = unit_names(rules, cases, unit), defaultdict(list)
-    values: list[Sides] = []
-    weights: list[Fraction | int] = []
-    for copies in copies_of(rules, cases):
-        parent, candidate = measured[copies[0]][1]
-        for position in copies[1:]:
-            parent += measured[position][1][0]
-            candidate += measured[position][1][1]
-        units[names[copies[0]]].append(len(values))
-        values.append((parent, candidate))
-        weights.append(Fraction(len(parent), len(copies)) if is_total else 1)
+    values = [read(case, spec.column) for case in cases]
+    if not all(map(all, values)):
+        cases = [case for case, sides in zip(cases, values, strict=True) if all(sides)]
+        values = list(filter(all, values))
+    names, copies = unit_names(rules, cases, unit), [1] * len(cases)
+    if repeated_inputs(rules, cases):
+        groups = copies_of(rules, cases)
+        values = [_pooled([values[n] for n in group]) for group in groups]
+        names, copies = [names[group[0]] for group in groups], list(map(len, groups))
+    units = defaultdict(list)
+    for position, name in enumerate(names):
+        units[name].append(position)
+    weights: list[Fraction | int] = [1] * len(values)
+    if is_total:
+        weights = [Fraction(len(sides[0]), n) for sides, n in zip(values, copies, strict=True)]
     return _Sample(values, weights, list(units.values()), len(cases))
+
+
+def _pooled(copies: list[Sides]) -> Sides:
+    return [v for parent, _ in copies for v in parent], [v for _, other in copies for v in other]
 
 
 def _of_means(
@@ -131,22 +137,17 @@ def _of_means(
     """A total is the mean per case times the number of cases, so the two share their methods."""
     from skillratchet.stats.intervals import sign_flip_interval, unit_interval
 
-    common = math.lcm(
-        *{
-            len(v) * w.denominator
-            for pair, w in zip(sample.values, sample.weights, strict=True)
-            for v in pair
-        }
-    )
+    weighted = list(zip(sample.values, sample.weights, strict=True))
+    common = math.lcm(*{len(v) * weight.denominator for pair, weight in weighted for v in pair})
     parent, candidate = (
         [
             sum(pair[side]) * weight.numerator * common // (len(pair[side]) * weight.denominator)
-            for pair, weight in zip(sample.values, sample.weights, strict=True)
+            for pair, weight in weighted
         ]
         for side in (0, 1)
     )
     moves, step = [c - p for p, c in zip(parent, candidate, strict=True)], common * SCALE
-    sums = [sum(moves[n] for n in unit) for unit in sample.units]
+    sums = [sum(map(moves.__getitem__, unit)) for unit in sample.units]
     sizes, totals = [len(unit) for unit in sample.units], [total / step for total in sums]
     times = len(moves) if spec.aggregate == "total" else 1
     levels = [Fraction(sum(side) * times, step * len(moves)) for side in (parent, candidate)]

@@ -81,14 +81,14 @@ def tally(edits: Sequence[EditSummary]) -> str:
     return f"{count(len(edits), 'edit')}: {fates}"
 
 
-def rank_of(edit: EditSummary) -> tuple[int, float]:
+def _rank_of(edit: EditSummary) -> tuple[int, float]:
     """Kept edits go first. Of one fate, the largest effects do."""
     return list(FATES).index(edit.state), -abs(edit.effect or 0)
 
 
 def edit_rows(edits: Sequence[EditSummary], metric: str) -> list[list[str]]:
     """Every kept edit, and then others up to a limit."""
-    ranked = sorted(edits, key=rank_of)
+    ranked = sorted(edits, key=_rank_of)
     kept = sum(edit.state in ("promoted", "in_draft") for edit in edits)
     return [
         [
@@ -123,7 +123,7 @@ def purpose(name: str) -> str:
 
 
 def ranked(story: ReportModel) -> list[EditModel]:
-    return sorted(story.pool, key=lambda edit: rank_of(edit.summary))
+    return sorted(story.pool, key=lambda edit: _rank_of(edit.summary))
 
 
 def effect_of(edit: EditSummary, metric: str) -> Change | None:
