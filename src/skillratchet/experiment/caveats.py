@@ -3,14 +3,12 @@
 They are read off the gate's figures. None changes a decision, and an audit does not compare them.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import count, join_truncated
 from skillratchet.contracts.decision import FamilyOutcome
 from skillratchet.contracts.objective import Objective, TestName
-from skillratchet.contracts.runs import Source
 from skillratchet.gate.checks import members
 from skillratchet.gate.effect import Effect, can_be_significant, case_gain, too_few_families
 from skillratchet.gate.evidence import Evidence
@@ -20,9 +18,6 @@ from skillratchet.gate.pairing import Grouped, repeated_inputs, without_gaps
 from skillratchet.gate.promotion import Assessment
 from skillratchet.gate.thresholds import Thresholds
 from skillratchet.gate.versions import Rules
-
-_OLD_NAMES = {"parent", "baseline", "old", "before", "without"}
-_NEW_NAMES = {"candidate", "best", "new", "after", "with"}
 
 
 def decision_notices(
@@ -128,13 +123,3 @@ def copy_notices(rules: Rules, cases: Sequence[Grouped]) -> Iterator[Notice]:
             "for one). Cases with the same input and files count as repeats of one case."
         )
         yield Notice(code="identical_inputs", message=message)
-
-
-def name_notices(parent: Source, candidate: Source) -> Iterator[Notice]:
-    """Nothing in most result files says which skill was run, but their names often hint at it."""
-    sides = parent, candidate
-    one, other = (set(re.findall("[a-z]+", f"{s.name} {s.arm}".lower())) for s in sides)
-    if (one - other) & _NEW_NAMES and (other - one) & _OLD_NAMES:
-        names = [side.name if parent.name != candidate.name else side.arm for side in sides]
-        message = f"The parent is {names[0]} and the candidate is {names[1]}. Are they swapped?"
-        yield Notice(code="arms_look_swapped", message=message)

@@ -9,7 +9,8 @@ from skillratchet.cases.provenance_notices import model_labelled_notices
 from skillratchet.contracts.objective import Direction, StatisticsRule
 from skillratchet.contracts.runs import Run, Source
 from skillratchet.contracts.suites import CompareResult
-from skillratchet.experiment.caveats import copy_notices, effect_notices, name_notices
+from skillratchet.experiment.caveats import copy_notices, effect_notices
+from skillratchet.experiment.submissions import name_notices
 from skillratchet.gate import metrics
 from skillratchet.gate.effect import family_outcomes
 from skillratchet.gate.estimating import effect_of_cases

@@ -5,7 +5,8 @@ Imported results are first labelled with the registered cases, and cut down to o
 
 import json
 import math
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -24,16 +25,17 @@ from skillratchet.contracts.runs import (
     Split,
     Trial,
 )
-from skillratchet.experiment.caveats import name_notices
 from skillratchet.experiment.validation import validation_cases
 from skillratchet.gate import blanks, case_identity
 from skillratchet.gate.case_identity import CaseIndex
 from skillratchet.gate.evidence import corpus_of, identity_of, runs_of_report
 from skillratchet.importers.collect import Imported, is_given_twice
-from skillratchet.importers.detection import read_results
 from skillratchet.importers.documents import parse_report
 from skillratchet.skill.secrets import redacted
 from skillratchet.workspace.handle import Workspace
+
+_OLD_NAMES = {"parent", "baseline", "old", "before", "without"}
+_NEW_NAMES = {"candidate", "best", "new", "after", "with"}
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,16 @@ def _submit_imported(workspace: Workspace, files: ImportedRuns, split: Split) ->
     )
 
 
+def name_notices(parent: Source, candidate: Source) -> Iterator[Notice]:
+    """Nothing in most result files says which skill was run, but their names often hint at it."""
+    sides = parent, candidate
+    one, other = (set(re.findall("[a-z]+", f"{s.name} {s.arm}".lower())) for s in sides)
+    if (one - other) & _NEW_NAMES and (other - one) & _OLD_NAMES:
+        names = [side.name if parent.name != candidate.name else side.arm for side in sides]
+        message = f"The parent is {names[0]} and the candidate is {names[1]}. Are they swapped?"
+        yield Notice(code="arms_look_swapped", message=message)
+
+
 def for_storage(run: Run, split: Split) -> Run:
     """Outputs lose their secrets. The test's are dropped: they would give its cases away."""
 
@@ -163,6 +175,8 @@ def report_at(path: Path) -> ReportFile:
 
 
 def runs_at(paths: list[Path], selection: Selection) -> list[Imported]:
+    from skillratchet.importers.detection import read_results  # loads every importer
+
     arms = selection.parent_arm, selection.candidate_arm
     runs = [read_results(p, arm, selection) for p, arm in zip(paths, arms, strict=False)]
     if is_given_twice(runs):
