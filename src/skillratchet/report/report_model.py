@@ -23,10 +23,7 @@ from skillratchet.experiment.required_evidence import shortfall
 from skillratchet.experiment.submissions import spend_around_the_search
 from skillratchet.report.case_model import Cases, result_of
 from skillratchet.report.change_model import AblationStory, Diff, ablations_of, diff_between
-from skillratchet.report.conditions import (
-    Conditions,
-    conditions_of,
-)
+from skillratchet.report.conditions import Conditions, conditions_of
 from skillratchet.report.exports import verdicts
 from skillratchet.report.next_steps import next_steps
 from skillratchet.report.sentences.decisions import Verdict, verdict_of

@@ -11,13 +11,7 @@ from dataclasses import dataclass
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import parse
 from skillratchet.base.phrases import join_truncated
-from skillratchet.release.field.field_contracts import (
-    CHILD_RUNS,
-    RUNS,
-    Execution,
-    Phase,
-    Problem,
-)
+from skillratchet.release.field.field_contracts import CHILD_RUNS, RUNS, Execution, Phase, Problem
 from skillratchet.release.field.terms import repeated
 from skillratchet.release.salvage import nested_objects_in
 

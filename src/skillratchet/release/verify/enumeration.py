@@ -2,10 +2,8 @@
 
 Silence means no violation only if all went well, and the command's own exit status hides too much.
 With `pipefail` it is the last failure in a pipe, so `missing-tool | grep -v x` gives grep's 1, and
-`
-
-true` or `$(...)` gives 0. So each program that the command names is wrapped in a shell function,
-which logs its status and changes nothing else.
+`|| true` or `$(...)` gives 0. So each program that the command names is wrapped in a shell
+function, which logs its status and changes nothing else.
 
 Status 1 is how a search says that it found nothing, and also how Python says that it crashed. So it
 is normal only from a search, or from something that passes a search's status on.

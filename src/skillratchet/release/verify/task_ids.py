@@ -8,9 +8,7 @@ from skillratchet.base.errors import Refusal
 from skillratchet.base.model import parse
 from skillratchet.base.phrases import join_truncated
 from skillratchet.importers.documents import read_settings
-from skillratchet.release.verify.verify_contracts import (
-    TaskProject,
-)
+from skillratchet.release.verify.verify_contracts import TaskProject
 
 _FILES = ("projects.yaml", "add-task-projects.yaml")
 

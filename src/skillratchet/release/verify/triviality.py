@@ -7,9 +7,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from skillratchet.base.text import lines_of
-from skillratchet.release.verify.verify_contracts import (
-    Triviality,
-)
+from skillratchet.release.verify.verify_contracts import Triviality
 
 _MOST_FILES, _MOST_LINES = 1, 10
 _PROSE = re.compile(

@@ -25,11 +25,7 @@ from skillratchet.release.verify.outcome import Tasks, outcome
 from skillratchet.release.verify.questions import QuestionLog
 from skillratchet.release.verify.task import AcceptanceCriterion, Task, read_task, under
 from skillratchet.release.verify.triviality import is_named, triviality
-from skillratchet.release.verify.verify_contracts import (
-    CriterionResult,
-    Verifying,
-    VerifyResult,
-)
+from skillratchet.release.verify.verify_contracts import CriterionResult, Verifying, VerifyResult
 from skillratchet.release.verify.working_tree import TreeCopies, copies_of
 from skillratchet.skill.folder import read_skill
 from skillratchet.skill.redaction import scrubbed

@@ -16,11 +16,7 @@ from pathlib import Path
 from skillratchet.base.arguments import refusing
 from skillratchet.base.errors import Refusal
 from skillratchet.contracts.audits import AuditResult
-from skillratchet.report.live.liveness import (
-    Stamp,
-    presence_in,
-    stamp_of,
-)
+from skillratchet.report.live.liveness import Stamp, presence_in, stamp_of
 from skillratchet.report.live.publisher import standing_of
 from skillratchet.report.page import live_page
 from skillratchet.report.page.live_page import PageSnapshot
