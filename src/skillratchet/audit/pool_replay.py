@@ -68,8 +68,10 @@ def replayed_ablation(workspace: Workspace, event: Ablated) -> Event:
 
 def require_bundle(workspace: Workspace, event: events.Staged) -> None:
     """A candidate that says it bundles the draft's edits must be just those."""
+    if event.edits is None:
+        return
     pool = Pool.of(workspace)
-    if event.edits is not None and not (
+    if not (
         {*event.edits} <= {*pool.state.draft_edits}
         and pool.weave.package(event.edits).version() == event.candidate
     ):
