@@ -5,7 +5,7 @@ import gc
 import pytest
 
 from skillratchet import Refusal, table
-from skillratchet.api.gc_pause import gc_paused
+from skillratchet.base.gc_pause import gc_paused
 
 
 def test_the_collector_runs_again_after_a_refusal(tmp_path):

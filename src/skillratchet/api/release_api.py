@@ -21,7 +21,7 @@ from skillratchet.release.field import field_commands
 from skillratchet.release.field.field_contracts import FieldResult, ReleaseRecord
 from skillratchet.release.panel import Panelist
 from skillratchet.release.review import review_commands
-from skillratchet.release.review.lenses import LENSES, implied
+from skillratchet.release.review.lenses import LENSES, implied, lines_in
 from skillratchet.release.review.review_contracts import (
     Lens,
     LensEntry,
@@ -31,7 +31,7 @@ from skillratchet.release.review.review_contracts import (
 )
 from skillratchet.release.verify import verify_commands
 from skillratchet.release.verify.questions import QuestionLog, require_place, updated_question
-from skillratchet.release.verify.task_ids import default_projects, find_task
+from skillratchet.release.verify.task_ids import locate_task
 from skillratchet.release.verify.verify_contracts import QuestionsResult, VerifyResult
 from skillratchet.skill.folder import read_skill
 from skillratchet.skill.redaction import public_words
@@ -153,7 +153,7 @@ class LensReview:
 @refusing
 def lenses(skill_root: PathLike | None = None) -> LensesResult:
     """The twelve lenses, and which of them a skill's contents imply."""
-    files = {} if skill_root is None else review_commands.lines_in(read_skill(path_of(skill_root)))
+    files = {} if skill_root is None else lines_in(read_skill(path_of(skill_root)))
     reasons = implied(files)
     entries = [
         LensEntry(
@@ -190,7 +190,7 @@ def verify(
     check_pace(jobs, timeout)
     if skill_root and not workspace:
         raise Refusal("usage_error", "--skill-root says what a --workspace records. Give both.")
-    path, tree = _locate(task, root, optional_path(projects))
+    path, tree = locate_task(path_of(task), _folder(root), optional_path(projects))
     left_out = [exclude] if isinstance(exclude, str) else list(exclude)
     if absent := [part for part in left_out if not os.path.lexists(tree / part)]:
         raise Refusal("usage_error", f"--exclude {absent[0]}: {tree} holds no such path.")
@@ -269,17 +269,3 @@ def _folder(root: PathLike | None) -> Path:
 
 def _optional_workspace(path: PathLike | None) -> Workspace | None:
     return None if path is None else Workspace(path_of(path))
-
-
-def _locate(task: PathLike, root: PathLike | None, projects: Path | None) -> tuple[Path, Path]:
-    """The task's file and its tree. `task` is a path, or an id that a projects file resolves."""
-    given, start = path_of(task), _folder(root)
-    for path in (given, start / given):
-        if path.is_file():
-            return path, start
-    is_id = len(given.parts) == 1 and not given.suffix
-    listing = (projects or default_projects(start)) if is_id else None
-    if listing is None:
-        mend = " For a task id, give --projects FILE." if is_id else ""
-        raise Refusal("file_not_found", f"{given} is not a task file.{mend}")
-    return find_task(str(given), start, listing)

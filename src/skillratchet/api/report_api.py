@@ -6,15 +6,14 @@ workspaces starts quickly.
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from skillratchet.api.gc_pause import gc_paused
 from skillratchet.base.arguments import PathLike, optional_path, path_of, refusing, within
 from skillratchet.base.errors import Refusal
+from skillratchet.base.gc_pause import gc_paused
 from skillratchet.base.model import Notice
-from skillratchet.base.tables import escape_formula, write_table
 from skillratchet.contracts.audits import (
     AuditResult,
     ExperimentRow,
@@ -24,15 +23,13 @@ from skillratchet.contracts.audits import (
 )
 from skillratchet.contracts.progress import ViewResult
 from skillratchet.report import status as queries
-from skillratchet.report.exports import TABLES, Row, TableName
+from skillratchet.report.exports import TABLES, Row, TableName, as_csv
 from skillratchet.workspace import disk, outputs
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.layout import unpacked
 
 if TYPE_CHECKING:
     import pandas
-
-    from skillratchet.report.live.watcher import WatchedFolder
 
 
 Workspaces = PathLike | Iterable[PathLike]
@@ -127,15 +124,11 @@ def table(name: TableName, workspaces: Workspaces) -> "pandas.DataFrame":
 @refusing
 @gc_paused()
 def export(name: TableName, workspaces: Workspaces, output: PathLike) -> ExportResult:
-    """Write `table` as a CSV file, which a spreadsheet opens as UTF-8 without running anything."""
+    """Write `table` as a CSV file."""
     path = path_of(output)
     outputs.check_output(path, folder=False)
     header, rows = _rows(name, workspaces)
-    cells = [
-        [escape_formula(v) if isinstance(v, str) else "" if v is None else str(v) for v in row]
-        for row in rows
-    ]
-    disk.write_file(path, write_table(header, cells, ",").encode("utf-8-sig"))
+    disk.write_file(path, as_csv(header, rows))
     return ExportResult(event="exported", output=str(path), table=name, rows=len(rows))
 
 
@@ -149,32 +142,13 @@ def view(
     Port 0 is any that is free. `include_text` adds the outputs on validation cases. It refuses if
     no workspace can be read, unless one is not there yet and `wait` is set.
     """
-    from skillratchet.report.live.server import Site, serving
-    from skillratchet.report.live.watcher import Rebuilder, Watch
+    from skillratchet.report.live.server import serving
 
     within("--port", port, 0, 65535)
-    paths = list(dict.fromkeys(_paths(workspaces)))
-    if not paths:
+    if not (paths := list(dict.fromkeys(_paths(workspaces)))):
         raise Refusal("usage_error", "Give at least one workspace.")
-    with ExitStack() as stack:
-        opened = [_open(path, stack) for path in paths]
-        problems = [(place, refusal) for place, refusal in opened if refusal]
-        is_awaited = wait and any(place.may_come for place, _ in problems)
-        if len(problems) == len(paths) and not is_awaited:
-            place, refusal = problems[0]
-            if place.may_come:
-                refusal.add_advice("If `run` is about to create it, add --wait.")
-            raise refusal
-        rebuilder = Rebuilder()
-        stack.callback(rebuilder.close)
-        watches = [Watch(place, audit, with_text=include_text) for place, _ in opened]
-        site = Site(watches, rebuilder)
-        yield ViewResult(
-            event="serving",
-            warnings=[Notice(code="unreadable_workspace", message=r.message) for _, r in problems],
-            url=stack.enter_context(serving(site, port)) + site.home,
-            workspaces=list(map(str, paths)),
-        )
+    with serving(paths, audit, port=port, with_text=include_text, wait=wait) as result:
+        yield result
 
 
 def _paths(workspaces: Workspaces) -> list[Path]:
@@ -212,19 +186,3 @@ def _rows(name: str, workspaces: Workspaces) -> tuple[list[str], list[Row]]:
         with unpacked(path) as root:
             rows += [(label, *row) for row in rows_of(Workspace(root))]
     return ["workspace", *header], rows
-
-
-def _open(path: Path, stack: ExitStack) -> tuple["WatchedFolder", Refusal | None]:
-    """The folder to watch, and the reason that it cannot be read, if there is one."""
-    from skillratchet.report.live.watcher import WatchedFolder
-
-    try:
-        root = refusing(stack.enter_context)(unpacked(path))
-    except Refusal as refusal:
-        return WatchedFolder(path, path, fault=refusal.message), refusal
-    try:
-        refusing(Workspace(root).refresh)()
-    except Refusal as refusal:
-        may_come = refusal.code == "invalid_workspace" and root == path
-        return WatchedFolder(path, root, may_come=may_come), refusal
-    return WatchedFolder(path, root), None

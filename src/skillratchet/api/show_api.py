@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from skillratchet.api.gc_pause import gc_paused
 from skillratchet.base.canonical import text_digest
 from skillratchet.base.errors import Refusal
+from skillratchet.base.gc_pause import gc_paused
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import count, join_truncated
 from skillratchet.base.shell_quoting import Word, command

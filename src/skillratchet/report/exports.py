@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Literal
 
+from skillratchet.base.tables import escape_formula, write_table
 from skillratchet.contracts import events
 from skillratchet.contracts.runs import SIDES, Trial
 from skillratchet.experiment.submissions import runs_behind
@@ -40,6 +41,15 @@ def cases_behind(workspace: Workspace, event: _Verdict) -> list[PairedCase]:
     """The paired cases behind a decision. Empty where the evidence was totals."""
     runs = runs_behind(workspace, event.evidence)
     return pair_runs(*runs).cases if runs else []
+
+
+def as_csv(header: list[str], rows: list[Row]) -> bytes:
+    """A file that a spreadsheet opens as UTF-8, and without running any cell as a formula."""
+    cells = [
+        [escape_formula(v) if isinstance(v, str) else "" if v is None else str(v) for v in row]
+        for row in rows
+    ]
+    return write_table(header, cells, ",").encode("utf-8-sig")
 
 
 def _candidates(workspace: Workspace) -> Iterator[Row]:

@@ -168,7 +168,7 @@ def build_report(
         missing_evidence=dict(_missing_evidence(state)),
         caveats=[notice.message for notice in written],
         change=diff(state.baseline, state.best),
-        draft=None if is_damaged else draft_summary(workspace),
+        draft=draft_summary(workspace) if state.pool.draft and not is_damaged else None,
         draft_change=None if is_damaged else diff(state.best, state.draft),
         entries=[
             CandidateModel(
@@ -180,7 +180,7 @@ def build_report(
             )
             for candidate in state.candidates.values()
         ],
-        pool=[] if is_damaged else list(_pool(workspace, path)),
+        pool=list(_pool(workspace, path)) if state.pool.edits and not is_damaged else [],
         ablations=read(lambda: ablations_of(workspace), []),
         cases=read(Cases(workspace, () if is_damaged else shown).gather, Cases(workspace, ())),
         with_text=with_text,

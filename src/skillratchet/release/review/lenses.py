@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import join_truncated
+from skillratchet.base.text import lines_of
 from skillratchet.release.review.review_contracts import Lens, ReviewBrief, Seat
+from skillratchet.skill.tree import Package, is_evaluation_data
 
 _FEWEST = 3
 _MANY_DOCUMENTS, _LONG_ENTRY = 4, 300
@@ -149,6 +151,13 @@ def _hits(keywords: str, files: _Lines) -> Iterable[tuple[str, str]]:
             yield from ((word.lower(), f"{path}:{number}") for word in pattern.findall(line))
 
 
+def lines_in(package: Package) -> dict[str, list[str]]:
+    """The lines of each file that a reviewer sees."""
+    return {
+        p: lines_of(package.text(p) or "") for p in package.entries if not is_evaluation_data(p)
+    }
+
+
 def implied(files: _Lines) -> dict[Lens, str]:
     """Each lens that the package calls for, and where. One domain word alone is not enough."""
     found: dict[Lens, str] = {}
@@ -179,9 +188,9 @@ def touched(edited: _Lines) -> list[Lens]:
     return [lens for lens in LENSES if lens in found]
 
 
-def seats_for(brief: ReviewBrief, files: _Lines) -> list[Seat]:
+def seats_for(brief: ReviewBrief, package: Package) -> list[Seat]:
     """The review's lenses. Law, medicine, finance, safety and compliance call for a person."""
-    found = implied(files)
+    found = implied(lines_in(package))
     reasons = dict.fromkeys([*brief.lenses, *brief.needs_person], "chosen") | found
     return [
         Seat(

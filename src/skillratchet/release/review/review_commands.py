@@ -31,7 +31,7 @@ from skillratchet.release.review.review_contracts import (
 )
 from skillratchet.release.review.synthesis import Reviews, invalid, packet_id, summary
 from skillratchet.skill.diff import file_changes
-from skillratchet.skill.tree import File, Package, is_evaluation_data
+from skillratchet.skill.tree import File, Package
 from skillratchet.trials.scheduler import Routine
 from skillratchet.workspace import outputs
 from skillratchet.workspace.handle import Workspace
@@ -49,7 +49,7 @@ def freeze(
     context = packet.context_of(
         brief, clean, [*state.candidates, *(v.fingerprint for v in state.versions())]
     )
-    seats = lenses.seats_for(brief, lines_in(workspace.package(subject)))
+    seats = lenses.seats_for(brief, workspace.package(subject))
     shown = {label: packet.design_of(workspace.package(v), clean) for label, v in designs.items()}
     content = canonical(
         packet.packet_of(context, shown, [*reviews.seats, *(s.lens for s in seats)])
@@ -162,12 +162,6 @@ def resolve(workspace: Workspace, resolution: Resolution) -> ReviewResult:
 
 def status(workspace: Workspace) -> ReviewResult:
     return _result(workspace, log.fold(workspace, Reviews()), "review_status")
-
-
-def lines_in(package: Package) -> dict[str, list[str]]:
-    return {
-        p: lines_of(package.text(p) or "") for p in package.entries if not is_evaluation_data(p)
-    }
 
 
 def _result(

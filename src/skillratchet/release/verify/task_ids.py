@@ -13,7 +13,20 @@ from skillratchet.release.verify.verify_contracts import TaskProject
 _FILES = ("projects.yaml", "add-task-projects.yaml")
 
 
-def default_projects(start: Path) -> Path | None:
+def locate_task(given: Path, start: Path, projects: Path | None) -> tuple[Path, Path]:
+    """The task's file and its tree. `given` is a path, or an id that a projects file resolves."""
+    for path in (given, start / given):
+        if path.is_file():
+            return path, start
+    is_id = len(given.parts) == 1 and not given.suffix
+    listing = (projects or _default_projects(start)) if is_id else None
+    if listing is None:
+        advice = "For a task id, give --projects FILE." if is_id else ""
+        raise Refusal("file_not_found", f"{given} is not a task file.", advice)
+    return _find_task(str(given), start, listing)
+
+
+def _default_projects(start: Path) -> Path | None:
     if named := os.environ.get("SKILLRATCHET_PROJECTS"):
         return Path(named).expanduser()
     places = (folder / name for folder in (start, *start.parents) for name in _FILES)
@@ -32,7 +45,7 @@ def _projects(path: Path) -> list[TaskProject]:
     ]
 
 
-def find_task(task: str, start: Path, path: Path) -> tuple[Path, Path]:
+def _find_task(task: str, start: Path, path: Path) -> tuple[Path, Path]:
     """The task's file and its project's root. The longest path that holds `start` wins."""
 
     def placed(written: str) -> Path:

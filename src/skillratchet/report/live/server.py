@@ -10,8 +10,9 @@ import secrets
 import socket
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
+from pathlib import Path
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from werkzeug.sansio.utils import host_is_trusted
@@ -19,7 +20,9 @@ from werkzeug.serving import WSGIRequestHandler, make_server
 from werkzeug.wrappers import Request, Response
 
 from skillratchet.base.errors import Refusal
-from skillratchet.report.live.watcher import Rebuilder, Watch
+from skillratchet.base.model import Notice
+from skillratchet.contracts.progress import ViewResult
+from skillratchet.report.live.watcher import Audit, Rebuilder, Watch, open_folder
 from skillratchet.report.page import live_page
 
 _LOOPBACK = "127.0.0.1"
@@ -40,7 +43,31 @@ _PAGE_WAITS_S, _STRIP_WAITS_S = 10.0, 0.2
 """For a rebuild. After that they give what there is, and the page's next poll gets the rest."""
 
 
-class Site:
+@contextmanager
+def serving(
+    paths: Sequence[Path], audit: Audit, *, port: int, with_text: bool, wait: bool
+) -> Iterator[ViewResult]:
+    """Serve these. Refuses if none can be read, unless `wait` is set and one may come."""
+    with ExitStack() as stack:
+        opened = [open_folder(path, stack) for path in paths]
+        problems = [(place, refusal) for place, refusal in opened if refusal]
+        is_awaited = wait and any(place.may_come for place, _ in problems)
+        if len(problems) == len(paths) and not is_awaited:
+            place, refusal = problems[0]
+            if place.may_come:
+                refusal.add_advice("If `run` is about to create it, add --wait.")
+            raise refusal
+        rebuilder = stack.enter_context(closing(Rebuilder()))
+        site = _Site([Watch(place, audit, with_text=with_text) for place, _ in opened], rebuilder)
+        yield ViewResult(
+            event="serving",
+            warnings=[Notice(code="unreadable_workspace", message=r.message) for _, r in problems],
+            url=stack.enter_context(_on_loopback(site, port)) + site.home,
+            workspaces=list(map(str, paths)),
+        )
+
+
+class _Site:
     """The WSGI application: each watched workspace's page and strip, and a table of several."""
 
     def __init__(self, watches: Sequence[Watch], rebuilder: Rebuilder) -> None:
@@ -103,7 +130,7 @@ class Site:
 
 
 @contextmanager
-def serving(application: WSGIApplication, port: int) -> Iterator[str]:
+def _on_loopback(application: WSGIApplication, port: int) -> Iterator[str]:
     """Serve from a thread, and give the address. Port 0 is any that is free."""
     with _listening(port) as listener:
         server = make_server(

@@ -10,6 +10,7 @@ import time
 import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -23,7 +24,10 @@ from skillratchet.report.page.live_page import PageSnapshot
 from skillratchet.report.report_model import build_report
 from skillratchet.report.sentences.activity import Presence
 from skillratchet.workspace.handle import Workspace
+from skillratchet.workspace.layout import unpacked
 
+Audit = Callable[[Path], AuditResult]
+"""The whole audit of a folder, with its release evidence."""
 REST_PER_WORK = 9
 """So rebuilding takes at most a tenth of one processor."""
 SETTLE_S = 2.0
@@ -44,12 +48,24 @@ class WatchedFolder:
     """Whether it is no workspace yet, but could become one."""
 
 
-class Watch:
-    """One workspace's page, rebuilt when its files change. `audit` audits a folder."""
+def open_folder(path: Path, stack: ExitStack) -> tuple[WatchedFolder, Refusal | None]:
+    """The folder to watch, and why it cannot be read, if so. A zip is unpacked on `stack`."""
+    try:
+        root = refusing(stack.enter_context)(unpacked(path))
+    except Refusal as refusal:
+        return WatchedFolder(path, path, fault=refusal.message), refusal
+    try:
+        refusing(Workspace(root).refresh)()
+    except Refusal as refusal:
+        may_come = refusal.code == "invalid_workspace" and root == path
+        return WatchedFolder(path, root, may_come=may_come), refusal
+    return WatchedFolder(path, root), None
 
-    def __init__(
-        self, place: WatchedFolder, audit: Callable[[Path], AuditResult], *, with_text: bool
-    ) -> None:
+
+class Watch:
+    """One workspace's page, rebuilt when its files change."""
+
+    def __init__(self, place: WatchedFolder, audit: Audit, *, with_text: bool) -> None:
         self._place, self._run_audit, self._with_text = place, audit, with_text
         self._workspace = Workspace(place.root)
         self._stamp: Stamp | None = None
