@@ -5,8 +5,9 @@ import re
 import shlex
 from collections.abc import Iterator
 
-import tree_sitter_bash
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Node
+
+from skillratchet.base.shell import nodes_in, parse, source_of
 
 _WRITERS = re.compile("rm|rmdir|unlink|shred|mv|cp|ln|touch|mkdir|chmod|chown|truncate|dd")
 _GIT_WRITERS = re.compile(
@@ -44,20 +45,12 @@ def refusal(command: str, root: str) -> str | None:
 
 def programs_in(command: str) -> list[str]:
     """The first word of each simple command in a script, once."""
-    names = (node for node in _nodes(command) if node.type == "command_name")
+    names = (node for node in nodes_in(parse(command)) if node.type == "command_name")
     return list(dict.fromkeys(map(_word, names)))
 
 
-def _nodes(command: str) -> Iterator[Node]:
-    nodes = [Parser(Language(tree_sitter_bash.language())).parse(command.encode()).root_node]
-    while nodes:
-        node = nodes.pop()
-        nodes += reversed(node.children)
-        yield node
-
-
 def _word(node: Node) -> str:
-    text = (node.text or b"").decode()
+    text = source_of(node)
     try:
         return " ".join(shlex.split(text))
     except ValueError:
@@ -65,7 +58,7 @@ def _word(node: Node) -> str:
 
 
 def _faults(command: str, root: str) -> Iterator[str]:
-    for node in _nodes(command):
+    for node in nodes_in(parse(command)):
         if node.type == "command":
             parts = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
             # The grammar gives a redirection the arguments that follow its target.
