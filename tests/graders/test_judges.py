@@ -162,6 +162,8 @@ def test_it_sees_both_ends_of_every_long_file(court, grader, rows):
     "step",
     [
         ({"name": "Skill", "input": {"skill": "ledgers"}}, "Launching skill: ledgers"),
+        (shell(f"sed -n '1,5p;9p' {SKILL}/SKILL.md"), PAGE),
+        (shell(f"awk 'NR>1' {SKILL}/SKILL.md"), PAGE),
         ({"name": "activate_skill", "input": {"name": "ledgers"}}, PAGE),
         ({"name": "Read", "input": {"file_path": f"{SKILL}/SKILL.md"}}, NUMBERED),
         ({"name": "Read", "input": {"file_path": "skills/ledgers/scripts/add.py"}}, "pass"),

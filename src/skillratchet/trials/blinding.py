@@ -13,6 +13,7 @@ from typing import Any
 from skillratchet.agents.interface import AgentOutput
 from skillratchet.agents.transcript import ToolCall, tool_name
 from skillratchet.base.json_text import dig, text_of
+from skillratchet.base.nested_text import map_strings
 from skillratchet.base.shell import nodes_in, parse, source_of
 from skillratchet.base.text import as_text
 from skillratchet.contracts.calls import ChangedFile
@@ -161,12 +162,9 @@ class Blindfold:
 
     def _result(self, result: Any, *, is_mixed: bool) -> Any:
         """Without a skill's text and its place. `is_mixed` says that it may well hold that text."""
-        if isinstance(result, dict):
-            return {key: self._result(each, is_mixed=is_mixed) for key, each in result.items()}
-        if isinstance(result, list):
-            return [self._result(each, is_mixed=is_mixed) for each in result]
-        if not isinstance(result, str):
-            return result
+        return map_strings(result, lambda text: self._without_skill_text(text, is_mixed=is_mixed))
+
+    def _without_skill_text(self, result: str, *, is_mixed: bool) -> str:
         lines = [line for line in result.split("\n") if not self._listing_line.search(line)]
         if is_mixed:
             lines = [line for line in lines if not self._announces_a_skill(line)]
@@ -178,7 +176,7 @@ class Blindfold:
             lines = [
                 line for line, own in zip(lines, bare, strict=True) if own not in self._skill_lines
             ]
-        return self._without_skill_paths("\n".join(lines))
+        return self._relative_to_skill("\n".join(lines))
 
     def _announces_a_skill(self, line: str) -> bool:
         """Such as `Launching skill: tea`."""
@@ -186,13 +184,10 @@ class Blindfold:
 
     def _without_skill_paths(self, value: Any) -> Any:
         """With each path into a skill cut down to the part inside that skill."""
-        if isinstance(value, dict):
-            return {key: self._without_skill_paths(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return list(map(self._without_skill_paths, value))
-        if isinstance(value, str) and any(name in value for name in self.skills):
-            return self._skill_path.sub("", value)
-        return value
+        return map_strings(value, self._relative_to_skill)
+
+    def _relative_to_skill(self, text: str) -> str:
+        return self._skill_path.sub("", text) if any(name in text for name in self.skills) else text
 
 
 def _with_full_text(file: ChangedFile, left: Files) -> ChangedFile:

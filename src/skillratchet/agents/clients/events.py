@@ -8,6 +8,7 @@ from typing import Any
 from skillratchet.agents.clients.invocations import Invocation
 from skillratchet.agents.transcript import Step, ToolCall, Transcript
 from skillratchet.base.model_output import json_values
+from skillratchet.base.nested_text import map_strings
 from skillratchet.base.shortening import shortened
 
 Event = dict[str, Any]
@@ -67,13 +68,7 @@ def work_fields(
         "resources_loaded": unique(map(str, files)),
         **Transcript(kept).to_fields(),
     }
-    return {name: _relative(value, str(folder)) for name, value in fields.items()}
-
-
-def _relative(value: Any, folder: str) -> Any:
-    """A trial's folder has a random name, which would make equal work look different."""
-    if isinstance(value, dict):
-        return {key: _relative(item, folder) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_relative(item, folder) for item in value]
-    return value.replace(f"{folder}/", "").replace(folder, ".") if isinstance(value, str) else value
+    # A trial's folder has a random name, which would make equal work look different.
+    return dict(
+        map_strings(fields, lambda t: t.replace(f"{folder}/", "").replace(str(folder), "."))
+    )

@@ -2,12 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from skillratchet.base.canonical import well_formed
 from skillratchet.base.model_output import LooseObject, ends_inside_an_object, records_in
+from skillratchet.base.nested_text import strings_in
 from skillratchet.base.phrases import clip
 from skillratchet.base.reasoning import without_reasoning
 from skillratchet.contracts.calls import Criterion
@@ -50,7 +51,7 @@ def final_answers(
     reply = without_reasoning(reply)
     if ends_inside_an_object(reply):
         raise ValueError("the judge did not finish its verdict")
-    shown = [record.fields for text in _texts_in(material) for record in records_in(text, key)]
+    shown = [record.fields for text in strings_in(material) for record in records_in(text, key)]
     records = defaultdict[str, list[LooseObject]](list)
     for record in records_in(reply, key):
         records[question_of(record)].append(record)
@@ -113,11 +114,3 @@ def _is_revised(said: Sequence[LooseObject], reply: str) -> bool:
 def _prose(text: str) -> str:
     """Without the strings, objects and fences of the JSON in it."""
     return _JSON.sub("", text)
-
-
-def _texts_in(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts_in(item)

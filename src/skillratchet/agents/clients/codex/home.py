@@ -3,13 +3,14 @@
 import json
 import os
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from skillratchet.agents.clients.client import ClientCall, files_named_in
 from skillratchet.agents.clients.codex import SPEC
 from skillratchet.base.errors import Refusal
+from skillratchet.base.nested_text import strings_in
 from skillratchet.base.text import decode
 from skillratchet.skill.tree import ENTRY_POINT
 
@@ -76,7 +77,7 @@ def fill(call: ClientCall, login: Path | None) -> list[Path]:
     if call.is_trial and call.task.sandbox:
         (ours / "rules").mkdir()
         (ours / "rules/default.rules").write_text(_FREE_SHELL)
-    return [*linked, *files_named_in(_leaves(provider))]
+    return [*linked, *files_named_in(strings_in(provider))]
 
 
 def write_config(path: Path, config: Config) -> None:
@@ -147,11 +148,3 @@ def _toml(value: object) -> str:
     if isinstance(value, list):
         return "[" + ", ".join(map(_toml, value)) + "]"
     return json.dumps(value, ensure_ascii=False, default=str)
-
-
-def _leaves(value: object) -> Iterator[object]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(item)
-    else:
-        yield value
