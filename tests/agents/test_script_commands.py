@@ -122,3 +122,9 @@ def test_a_run_with_anything_else_in_it_is_left_to_the_client(judge, command):
 )
 def test_other_commands_run_no_script(judge, command):
     assert judge(command) == (False, False)
+
+
+def test_any_character_is_read_as_it_is(tmp_path):
+    words = [chr(code) + "\u00e9" for code in range(0xE000, 0x110000, 3001)]
+    programs, _ = invocations("\n".join(f"echo {{{word} '{word}'" for word in words), tmp_path)
+    assert [program.words[-1] for program in programs] == words

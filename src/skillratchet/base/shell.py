@@ -23,7 +23,7 @@ _DELIMITER = re.compile(rb"""(['"]?)([\w.-]+)\1""")
 def parse(command: str) -> Node:
     """The command's syntax tree. Text that is not valid shell gives a tree with errors in it."""
     source = bytearray(command.encode(errors="replace"))
-    root = Parser(_BASH).parse(bytes(source)).root_node
+    root = _parse_as_ascii(source)
     # After a pipeline of three, the grammar can take the next line for more of the last command.
     line_ends = [
         part
@@ -37,7 +37,19 @@ def parse(command: str) -> Node:
             source[part.start_byte : part.start_byte + 2] = b";#" if part.text != b"#" else b";\n"
         else:
             source[part.end_byte] = ord(";")
-    return Parser(_BASH).parse(bytes(source)).root_node if line_ends else root
+    return _parse_as_ascii(source) if line_ends else root
+
+
+def _parse_as_ascii(source: bytearray) -> Node:
+    """The grammar's scanner crashes the process on some characters after a `{`.
+
+    So it is shown a letter for each byte outside ASCII. A node reads its text from the buffer that
+    was parsed, and so has the true text once that is put back.
+    """
+    buffer = bytearray(re.sub(rb"[^\0-\x7f]", b"x", source))
+    root = Parser(_BASH).parse(buffer).root_node
+    buffer[:] = source
+    return root
 
 
 def nodes_in(root: Node) -> Iterator[Node]:
@@ -77,7 +89,7 @@ def _is_divided_exactly(node: Node, source: bytes) -> bool:
         return node.is_named or source_of(node) == node.type or source_of(node).lstrip() in _DOLLARS
     for left, right in pairwise(node.children):
         gap = source[left.end_byte : right.start_byte]
-        is_one_line = node.type in _ONE_LINE or left.type in ("for", "in")
+        is_one_line = node.type in _ONE_LINE or left.type in ("for", "in", "<<", "<<-")
         if not _BLANK.fullmatch(gap) or (is_one_line and re.search(rb"(?<!\\)\n", gap)):
             return False
         is_a_word = left.is_named or left.type.isalpha() or node.type == "command"
