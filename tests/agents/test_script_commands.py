@@ -59,6 +59,7 @@ def test_ordinary_forms_are_allowed(judge, command):
         f"{RUN}; make",
         f"{RUN} & make",
         f'{RUN} "$(make)"',
+        f'{RUN} "$$(make)"',
         f"{RUN} `make`",
         f"{RUN} <(make)",
         f'{RUN} "${{A:-$(make)}}"',

@@ -139,7 +139,7 @@ class _Shell:
 
     def run(self, command: str) -> None:
         root = parse(command)
-        self.findings.is_sure &= is_exact(root, command)
+        self.findings.is_sure &= is_exact(root, command) and "$$(" not in command
         self._follow(root.children)
 
     def _follow(self, nodes: list[Node]) -> None:
