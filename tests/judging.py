@@ -14,7 +14,7 @@ from skillratchet.trials.call_cache import CallCache
 from skillratchet.trials.retries import RetryPolicy
 from skillratchet.trials.runner import open_runner
 from skillratchet.workspace.journal import Journal
-from tests.support import OBJECTIVE, write
+from tests.support import OBJECTIVE, validation_pairs, write
 
 PROGRAM = {"kind": "command", "command": ["true"]}
 RUBRIC = {"kind": "judge", "judge": PROGRAM, "rubric": ["Is right"]}
@@ -50,7 +50,7 @@ class Court:
         cache = CallCache(Journal(self.root, None))
         policy = RetryPolicy(retries=1, backoff_s=0)
         with open_runner(Options(**options), policy, cache) as runner:
-            self.pairs = runner.run_cases(suite, "test", arms, suite.split("validation"))
+            self.pairs = validation_pairs(runner, suite, arms)
         self.calls = runner.budget.calls
         assert self.calls <= suite.most_calls_for(1)
         return [tuple(trial.passed for trial in pair.trials) for pair in self.pairs]

@@ -16,6 +16,8 @@ from benchmarks.data import data_file
 from skillratchet import fingerprint
 from skillratchet.base.canonical import canonical, sha256
 from skillratchet.cli.app import run
+from skillratchet.skill.target import Component, Target
+from skillratchet.trials.measure import Harness, MeasurePlan, measure
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 EVALUATORS = CHECKOUT / "tests" / "fixtures" / "evaluators"
@@ -292,3 +294,13 @@ class Lab:
         other = self.neighbour(name)
         shutil.copytree(self.workspace, other.workspace)
         return other
+
+
+def lone_skill(name, files):
+    return Target.of(Component("skill", name, files))
+
+
+def validation_pairs(runner, suite, arms):
+    harness = Harness(runner=runner, suite=suite)
+    rows = harness.rows(arms, suite.split("validation"))
+    return measure(harness, rows, MeasurePlan(purpose="test"))

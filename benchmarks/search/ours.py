@@ -83,10 +83,13 @@ def begin(world: World, folder: Path, objective: dict) -> Experiment:
 @contextmanager
 def simulating(world: World) -> Iterator[Path]:
     def answer(worker, job, done) -> None:
-        if job.skill is None:
+        if job.target is None:
             world.calls += 1
             return done(AgentOutput())
-        skill, case = skill_in(job.skill[1]["SKILL.md"].content), int(job.request["input"][1:])
+        skill, case = (
+            skill_in(job.target.lead.files["SKILL.md"].content),
+            int(job.request["input"][1:]),
+        )
         return done(AgentOutput(text="yes" if world.passes(skill, case) else "no"))
 
     with (

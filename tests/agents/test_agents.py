@@ -20,7 +20,7 @@ from skillratchet.trials.jobs import Job, Worker
 from tests.clients.mock_api import TOKENS, Fail, Say, Shell
 from tests.clients.offline import CLIENTS, offline
 from tests.nights import completion, endpoint
-from tests.support import write
+from tests.support import lone_skill, write
 
 STAND_IN = """
 import json, os, subprocess, sys, time
@@ -107,7 +107,7 @@ def ask(tmp_path, monkeypatch, example_plugin):
             request=request,
             timeout_s=timeout_s,
             base=tmp_path,
-            skill=("helper", skill),
+            target=lone_skill("helper", skill),
             files=files,
         )
         return worker.perform(job)

@@ -11,7 +11,7 @@ from skillratchet.contracts.evaluation import EndpointAgent
 from skillratchet.skill.tree import File
 from skillratchet.trials.jobs import Job, Worker
 from tests.nights import cases, endpoint
-from tests.support import SKILL, write
+from tests.support import SKILL, lone_skill, write
 
 PRICES = {"input_price": 1e6, "output_price": 1e7}
 PROSE = "Answer the customer in one short and friendly paragraph. "
@@ -61,7 +61,7 @@ def asked(url, skill, times=1):
         request={"input": "q" if skill else PROSE * 400},
         timeout_s=30,
         base=Path(),
-        skill=("helper", {"SKILL.md": File(skill.encode())}) if skill else None,
+        target=lone_skill("helper", {"SKILL.md": File(skill.encode())}) if skill else None,
     )
     with closing(Worker()) as worker:
         return [worker.perform(job) for _ in range(times)][-1]

@@ -8,6 +8,7 @@ import pytest
 from tests.clients.mock_api import Fail, Say, Shell, Stall, Use, script
 from tests.clients.test_failures import INVALID, fail, usage_limit, verdict
 from tests.clients.trials import load, skill
+from tests.support import lone_skill
 
 WAYS = ("agent", "background", "fork", "slash", "codex")
 OVERLOADED = fail(529, "overloaded_error")
@@ -31,7 +32,9 @@ def delegate(trials, way, *steps, **job):
         return main(request) if "MAIN TASK" in json.dumps(asked) else subagent(request)
 
     prompt = "/helper" if way == "slash" else "MAIN TASK"
-    return trials.run(kind, model, prompt=prompt, skill=("helper", skill("helper", fields)), **job)
+    return trials.run(
+        kind, model, prompt=prompt, target=lone_skill("helper", skill("helper", fields)), **job
+    )
 
 
 @pytest.mark.parametrize("way", WAYS)

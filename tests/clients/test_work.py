@@ -9,6 +9,7 @@ import pytest
 from skillratchet.skill.tree import File
 from tests.clients.mock_api import TOKENS, Fail, Say, Shell, Use, script
 from tests.clients.trials import SKILLS_FOLDER, both_clients, confined_or_not, create, load, skill
+from tests.support import lone_skill
 
 DONE = Say("Done.")
 
@@ -108,7 +109,7 @@ def test_every_skill_that_reached_the_model_counts_and_no_other(trials, kind):
     ],
 )
 def test_a_prompt_that_names_the_skill(trials, kind, prompt, files, used):
-    output = trials.run(kind, DONE, prompt=prompt, skill=("helper", files))
+    output = trials.run(kind, DONE, prompt=prompt, target=lone_skill("helper", files))
     assert ("The rules of" in trials.api.seen) == used
     assert (output.error, output.skills_used) == (None, ["helper"] if used else [])
 
@@ -216,7 +217,7 @@ def test_claude_runs_a_script_in_the_forms_that_models_write(trials):
     ]
     # Without this file, Python would prefer an installed package named `scripts`, as SkillOpt has.
     files = {**skill("helper"), "scripts/__init__.py": File(b"")}
-    output = trials.run("claude", *map(Shell, commands), DONE, skill=("helper", files))
+    output = trials.run("claude", *map(Shell, commands), DONE, target=lone_skill("helper", files))
     assert (output.error, output.denials) == (None, None)
     assert [(trials.folder / str(n)).read_text().strip() for n in range(9)] == ["tallied"] * 9
 
@@ -262,7 +263,9 @@ def test_a_skill_that_may_not_load_is_an_error(trials):
 
 def test_a_skill_whose_own_command_is_not_granted_is_graded_as_unused(trials):
     files = {"SKILL.md": File(b"---\nname: helper\ndescription: d\n---\n!`python3 -c pass`\n")}
-    output = trials.run("claude", load("claude", "helper"), DONE, skill=("helper", files))
+    output = trials.run(
+        "claude", load("claude", "helper"), DONE, target=lone_skill("helper", files)
+    )
     assert (output.error, output.skills_used, len(output.denials)) == (None, [], 1)
 
 

@@ -20,7 +20,7 @@ from skillratchet.trials.graders.kinds_of_grader import GRADERS
 from skillratchet.trials.retries import RetryPolicy
 from skillratchet.trials.runner import open_runner
 from skillratchet.workspace.journal import Journal
-from tests.support import OBJECTIVE, write
+from tests.support import OBJECTIVE, validation_pairs, write
 
 RIGHT, WRONG = "1234567890123", "9876543210987"
 AGENT = {"kind": "command", "command": ["sh", "agent.sh"]}
@@ -92,7 +92,7 @@ def grade(request, tmp_path, example_plugin):
             RetryPolicy(retries=0, backoff_s=0),
         )
         with open_runner(Options(**options), policy, cache) as runner:
-            pairs = runner.run_cases(suite, "contract", arms, suite.split("validation"))
+            pairs = validation_pairs(runner, suite, arms)
             assert list(runner.scratch.iterdir()) == []
         assert runner.budget.calls <= suite.calls_for(2)
         return [[trial.passed for trial in pair.trials] for pair in pairs], runner.budget.calls

@@ -15,7 +15,7 @@ from skillratchet.trials.graders.graded_folder import GradedFolder
 from skillratchet.trials.outages import OutageError
 from skillratchet.trials.retries import RetryPolicy
 from skillratchet.trials.runner import open_runner
-from tests.support import NO_SKIPS, OBJECTIVE, write
+from tests.support import NO_SKIPS, OBJECTIVE, validation_pairs, write
 
 PYTEST = [sys.executable, "-m", "pytest", "tests/test_tax.py"]
 UNITTEST = [sys.executable, "-S", "-m", "unittest", "tests/test_tax.py"]
@@ -53,7 +53,7 @@ def verdict(tmp_path, monkeypatch):
         arm = Arm.of("mine", Package.of(files), Package.of(files).version())
         with open_runner(Options(), RetryPolicy(retries=0, backoff_s=0)) as runner:
             try:
-                [pair] = runner.run_cases(suite, "test", [arm], suite.split("validation"))
+                [pair] = validation_pairs(runner, suite, [arm])
             except OutageError:
                 return None
         return pair.trials[0].passed

@@ -9,7 +9,8 @@ import pytest
 import yaml
 
 from skillratchet.agents.sandbox import hiding
-from skillratchet.cases.answer_places import SharedAnswers, Surroundings
+from skillratchet.cases.shared_answers import SharedAnswers
+from skillratchet.cases.surroundings import Surroundings
 from tests.confinement import require_hiding
 from tests.support import cli, cli_text, codes, write, write_rows
 

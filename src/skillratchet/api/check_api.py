@@ -1,33 +1,26 @@
 """`check`: whether a change to a skill is safe, and whether it helped. It needs no experiment."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import get_args
 
 from skillratchet.agents.named import NamedAgent, agent_named
 from skillratchet.base.arguments import PathLike, optional_path, path_of, refusing, within
 from skillratchet.base.errors import Refusal
-from skillratchet.cases.decoys import Screening
+from skillratchet.base.phrases import join_truncated
 from skillratchet.cases.flag_setup import FlagSetup, GraderName
-from skillratchet.checking import comparisons, spending
-from skillratchet.checking.checker import Checker, Findings
-from skillratchet.checking.comparisons import Unchecked, changed_since
-from skillratchet.checking.design import CheckDesign
-from skillratchet.checking.planned import PlannedCheck
-from skillratchet.checking.prepare import Preparer
-from skillratchet.checking.resuming import CheckStorage
+from skillratchet.checking import comparisons
+from skillratchet.checking.comparisons import changed_since
+from skillratchet.checking.run_check import CheckRequest, run_check
+from skillratchet.checking.storage import CheckStorage
 from skillratchet.contracts.calls import Options, interactive
-from skillratchet.contracts.checks import CheckResult, FailOn, SkippedSkill
+from skillratchet.contracts.checks import CheckResult, FailOn, Fault
 from skillratchet.report import check_comment
-from skillratchet.report.sentences import check_verdicts
-from skillratchet.trials.budget import Budget, caps_of
-from skillratchet.trials.retries import RetryPolicy
-from skillratchet.trials.runner import open_runner
+from skillratchet.report.sentences.check_verdicts import check_result, faults_sentence
 from skillratchet.workspace import disk, outputs
 
 _MOST_TRIALS = 100
-_POLICY = RetryPolicy(retries=2, backoff_s=0.5)
 
 
 @refusing
@@ -77,62 +70,26 @@ def check(
     )
     other = None if against_agent is None else agent_named(against_agent, "--against-agent")
     listed = [paths] if isinstance(paths, str | os.PathLike) else list(paths) or ["."]
-    places = CheckStorage.of(optional_path(workspace))
-    preparer = Preparer(
-        evaluation_for=setup.evaluation,
-        agent=setup.agent,
+    request = CheckRequest(
+        setup=setup,
+        other_agent=other,
         case_file=optional_path(cases),
         comment=target,
-        places=places,
+        storage=CheckStorage.of(optional_path(workspace)),
+        trials=trials,
+        margin=margin,
+        fresh=fresh,
+        show_failures=show_failures,
+        options=options,
     )
-    found = [
-        each if isinstance(each, Unchecked) else preparer.prepare(each)
-        for each in _comparisons(list(map(path_of, listed)), base, against, other)
-    ]
-    planned = [each for each in found if isinstance(each, PlannedCheck)]
-    unchecked = [each for each in found if isinstance(each, Unchecked)]
-    faults = list(spending.faults_of(found))
-    notices = [notice for each in found for notice in each.breakage]
-    notices += spending.unchecked_notices(planned, unchecked, has_cases=cases is not None)
-    ran, budget = Findings(), Budget(caps_of(options))
-    if planned:
-
-        def designs_for(checks: Sequence[PlannedCheck], decoy_calls: int) -> list[CheckDesign]:
-            return spending.designs_for(checks, trials, options.max_calls, margin, decoy_calls)
-
-        screenings = [Screening.of(each.suite) for each in planned]
-        designs = designs_for(planned, sum(each.planned_calls for each in screenings))
-        plans = list(zip(planned, designs, strict=True))
-        with spending.recalling(faults):
-            _require_ready(planned, setup, other)
-            for each, design in plans:
-                notices += setup.notices(each.suite.evaluation)
-                notices += spending.cap_notices(each, design, trials, options)
-            with open_runner(options, _POLICY, budget=budget) as runner:
-                ran = Checker(
-                    runner,
-                    places,
-                    (other or setup.agent, setup.agent),
-                    fresh=fresh,
-                    show_failures=show_failures,
-                    max_calls=options.max_calls,
-                    designs_for=designs_for,
-                ).run_all(plans, screenings)
-    skills, faults = ran.skills, faults + ran.faults
-    skipped = [SkippedSkill(path=each.path, reason=each.reason) for each in unchecked]
-    result = CheckResult(
-        event="checked",
-        warnings=list(dict.fromkeys([*notices, *ran.notices])),
-        verdict=check_verdicts.worst_verdict(skills),
-        passed=check_verdicts.passes(fail_on, skills, skipped, faults),
-        summary=check_verdicts.overall_sentence(skills, skipped, faults, is_replay=ran.is_replay),
-        skills=skills,
-        faults=faults,
-        skipped=skipped,
-        calls=budget.calls,
-        cost=round(budget.cost, 9),
-        comment=target and str(target),
-    )
+    try:
+        found = run_check(request, _comparisons(list(map(path_of, listed)), base, against, other))
+    except Refusal as refusal:
+        if faults := [Fault(**fault) for fault in refusal.details.get("faults", [])]:
+            where = join_truncated(dict.fromkeys(fault.path for fault in faults))
+            refusal.add_advice(f"{faults_sentence(faults)} See {where}.")
+        raise
+    result = check_result(found, fail_on, target)
     if target:
         target.parent.mkdir(parents=True, exist_ok=True)
         disk.write_file(target, check_comment.comment(result).encode())
@@ -163,13 +120,3 @@ def _comparisons(
     if isinstance(against, str) and against.strip().lower() == "none":
         return comparisons.against_nothing(paths)
     return comparisons.against_folder(paths, path_of(against or ""))
-
-
-def _require_ready(
-    planned: Sequence[PlannedCheck], setup: FlagSetup, other: NamedAgent | None
-) -> None:
-    setup.require_installed()
-    if other:
-        other.require_installed()
-    for each in planned:
-        each.suite.check_sandbox()

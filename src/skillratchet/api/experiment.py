@@ -401,7 +401,7 @@ class Experiment:
         reason: str | None = None,
     ) -> nights.DisputesResult:
         """List the pairs that judges disagreed on, after recording a ruling if one is given."""
-        from skillratchet.search.measurements import disputes
+        from skillratchet.search.disputes import disputes
 
         if (dispute is None) != (winner is None):
             raise Refusal("usage_error", "A ruling needs both a dispute's id and --winner.")

@@ -39,15 +39,15 @@ from skillratchet.report.live.publisher import watched_evaluator
 from skillratchet.report.results import with_words
 from skillratchet.search import ablation_parts, diagnosis, measurements
 from skillratchet.search.ablation_runs import Ablating, CutSearch
+from skillratchet.search.disputes import publish
 from skillratchet.search.evaluator import Evaluator
 from skillratchet.search.measurements import Measurement, results_table
 from skillratchet.search.pool.contents import obstacle
 from skillratchet.skill.markdown import parts_of, sections, without
+from skillratchet.skill.target import split_withheld
 from skillratchet.skill.tree import File, Package
-from skillratchet.trials.answer_files import Answers
 from skillratchet.trials.arms import GuestAgent
 from skillratchet.trials.budget import OutOfBudgetError
-from skillratchet.trials.outages import OutageError
 from skillratchet.trials.signal import described
 from skillratchet.workspace import outputs
 from skillratchet.workspace.handle import Workspace
@@ -65,8 +65,6 @@ def calling(
     try:
         with watched_evaluator(workspace, options, candidate_id) as evaluator:
             yield evaluator
-    except OutageError as outage:
-        raise outage.refusal() from None
     except OutOfBudgetError as spent:
         raise Refusal(
             "budget_exhausted",
@@ -216,7 +214,7 @@ def _cases(evaluator: Evaluator, split: Split) -> list[Case]:
 def _candidate(evaluator: Evaluator, candidate_id: str) -> _Findings:
     staged = deciding.open_candidate(evaluator.workspace.state, candidate_id)
     measured = measurements.validate(evaluator, staged)
-    published = measurements.publish(evaluator, measured.purpose, measured.pairs)
+    published = publish(evaluator, measured.purpose, measured.pairs)
     return measured, {"kind": "paired", "disputes": published}
 
 
@@ -229,7 +227,7 @@ def _best_twice(evaluator: Evaluator, *, record: bool) -> _Findings:
     arms = [evaluator.arm(state.best, label) for label in ("first", "second")]
     purpose = f"noise {len(state.noted(NoiseRecorded)) + 1}"
     _hold_back_a_decision(evaluator, purpose, len(cases))
-    measured = measurements.measure(evaluator, purpose, arms, cases)
+    measured = measurements.measure_cases(evaluator, purpose, arms, cases)
     plan = in_workspace(evaluator.workspace, measured.runs(), None, Question(), dry_run=not record)
     return measured, {"kind": "aa", "plan": plan, "warnings": plan.warnings}
 
@@ -267,7 +265,7 @@ def _transfer(evaluator: Evaluator, agent_file: Path) -> _Findings:
         raise Refusal("usage_error", f"{agent_file} is the objective's own agent. Give another.")
     guest = GuestAgent.of(agent, base)
     arms = [replace(arm, guest=guest) for arm in evaluator.arms(state.baseline, state.best)]
-    measured = measurements.measure(evaluator, "transfer", arms, cases)
+    measured = measurements.measure_cases(evaluator, "transfer", arms, cases)
     label = f"{agent_file.name}: {agent.kind} {getattr(agent, 'model', None) or ''}".strip()
     side_measurements.record_transfer(evaluator.workspace, label, measured.runs())
     doubt = transfer_doubt(state, state.noted(TransferRecorded)[-1].decision)
@@ -284,7 +282,7 @@ def _one_version(evaluator: Evaluator, name: str, split: Split) -> _Findings:
         )
     workspace = evaluator.workspace
     version = workspace.state.version(name)
-    measured = measurements.measure(evaluator, split, [evaluator.arm(version)], cases)
+    measured = measurements.measure_cases(evaluator, split, [evaluator.arm(version)], cases)
     if silence := evaluator.signal().in_all(measured.pairs):
         evaluator.cautions.add(Notice(code=silence, message=described(silence, measured.pairs)))
     [run] = measured.runs().runs
@@ -402,7 +400,7 @@ def _parts(evaluator: Evaluator, version: Version, by: PartKind) -> list[Part]:
     """The agent is never run without a frozen section, which may be what keeps it safe."""
     workspace = evaluator.workspace
     package, frozen = workspace.package(version), workspace.objective.frozen_sections
-    shown, _ = Answers(tuple(evaluator.suite.evaluation.withheld)).split(package.files())
+    shown, _ = split_withheld(package.files(), evaluator.suite.evaluation.withheld)
     parts = parts_of(package, by, shown)
     if len(parts) > _MOST_PARTS:
         raise Refusal(

@@ -17,18 +17,18 @@ from skillratchet.contracts.events import ProposalRefused
 from skillratchet.contracts.nights import RunResult
 from skillratchet.contracts.objective import Objective
 from skillratchet.experiment.exposure import tuning_notices
+from skillratchet.experiment.live_skill import live_notices
 from skillratchet.experiment.provenance import provenance_notices
 from skillratchet.gate.stops import Stop
 from skillratchet.report.live.publisher import watched_evaluator
 from skillratchet.report.next_steps import next_steps
-from skillratchet.report.status import candidate_summary, live_notices
-from skillratchet.search.night import SearchLoop
+from skillratchet.report.status import candidate_summary
+from skillratchet.search.night import run_night
 from skillratchet.search.pool.draft import TRIED_AGAIN, draft_summary, edit_summaries, tried_again
 from skillratchet.search.proposers.command_proposer import CommandProposer
 from skillratchet.search.proposers.folder_proposer import FolderProposer
 from skillratchet.search.proposers.model_proposer import ModelProposer
 from skillratchet.search.proposers.proposer import Proposer
-from skillratchet.search.strategy import STRATEGIES
 from skillratchet.skill.redaction import without_secrets
 from skillratchet.trials.budget import Budget
 from skillratchet.workspace.handle import Workspace
@@ -118,14 +118,7 @@ def run(
         try:
             with watched_evaluator(workspace, options, is_a_night=True) as evaluator:
                 before, budget = _Before.of(workspace.state), evaluator.budget
-                objective = workspace.objective
-                source = proposer(objective)
-                if evaluator.suite.hiding:
-                    source.check_hiding(evaluator.suite.hiding)
-                if not source.reports_cost():
-                    evaluator.warn_if_uncapped("The proposer")
-                strategy = STRATEGIES.load(objective.search.strategy)(evaluator, source)
-                stop = SearchLoop(evaluator, strategy).run()
+                stop = run_night(evaluator, proposer(workspace.objective))
         except Refusal as refusal:
             refusal.details.update(calls=budget.calls, cost=budget.cost)
             raise

@@ -2,15 +2,17 @@
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from skillratchet.api.init_api import read_request
 from skillratchet.base.arguments import PathLike, optional_path, path_of, refusing
 from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import clip, count
-from skillratchet.cases.answer_places import with_answers_hidden
-from skillratchet.cases.decoys import Screening
+from skillratchet.cases import planner
+from skillratchet.cases.answer_places import AnswerSources
 from skillratchet.cases.flag_setup import FlagSetup, GraderName
+from skillratchet.cases.screening import Screening, left_out_notice
 from skillratchet.cases.suite_builder import load_suite
 from skillratchet.contracts.calls import Options, interactive
 from skillratchet.contracts.runs import SPLITS, Selection
@@ -18,9 +20,11 @@ from skillratchet.contracts.suites import StartResult
 from skillratchet.experiment import init
 from skillratchet.experiment.freezing import recorded_answer_places, with_credentials
 from skillratchet.report import offered_steps
-from skillratchet.starting import destinations, outlook, proposal
-from skillratchet.starting.first_trial import run_probe
-from skillratchet.starting.proposal import StartProposal, draft_of
+from skillratchet.report.sentences.power import what_it_can_prove
+from skillratchet.starting import destinations
+from skillratchet.starting.first_trial import run_first_trial, try_decoys
+from skillratchet.starting.objective_text import leave_out
+from skillratchet.starting.proposal import StartProposal, propose_start
 from skillratchet.trials.budget import Budget, caps_of
 from skillratchet.workspace.handle import Workspace
 
@@ -64,7 +68,7 @@ def start(
         timeout=timeout,
     )
     old = optional_path(predecessor)
-    draft = draft_of(
+    draft = propose_start(
         root,
         setup,
         case_file=named,
@@ -80,27 +84,30 @@ def start(
     where = draft.places
     with destinations.written_for(where.workspace, draft.files):
         request = _request(draft, old)
-        suite = load_suite(request.objective, where.objective, draft.suite.skill_name)
-        suite = with_credentials(suite, request.harness)
-        answers = draft.answers
         earlier = recorded_answer_places(request.predecessor) if request.predecessor else []
-        baseline, _ = answers.split(request.skill.files())
-        suite = with_answers_hidden(suite, baseline, answers, [root, *earlier])
-        trial = suite.cases[draft.trial.id]
-        probed = run_probe(suite, trial, request.skill, setup.agent, options, budget)
-        proposal.finish(screening, options, budget)
-        notices = [*probed.notices, *draft.notices, *suite.notices]
-        if screening.weak:
-            notices.append(proposal.leave_out(screening.weak, where.objective))
+        hide = AnswerSources(
+            baseline=request.skill.files(), answers=draft.answers, known=[root, *earlier]
+        )
+        suite = load_suite(request.objective, where.objective, draft.suite.skill_name, hide=hide)
+        suite = with_credentials(suite, request.harness)
+        case = suite.cases[draft.trial.id]
+        trial, notices = run_first_trial(suite, case, request.skill, setup.agent, options, budget)
+        trial_cost = budget.cost
+        try_decoys(screening, options, budget)
+        notices += [*draft.notices, *suite.notices]
+        if weak := screening.weak:
+            leave_out(weak, where.objective)
+            notices.append(left_out_notice(weak))
             request = _request(draft, old)
-            suite = load_suite(request.objective, where.objective, suite.skill_name)
+            suite = replace(suite, cases={n: c for n, c in suite.cases.items() if n not in weak})
         created = init.init(opened := Workspace(where.workspace), request)
 
     placed = list(suite.cases.values())
     sizes = Counter(case.split for case in placed)
-    power = outlook.suite_power(request.objective, placed)
-    night = outlook.night_cost(suite, probed, options.jobs or 1, request.objective.search.strategy)
-    steps = offered_steps.Steps(
+    power = planner.suite_power(request.objective, placed)
+    strategy, jobs = request.objective.search.strategy, options.jobs or 1
+    night = planner.night_cost(suite, strategy, jobs, trial_cost, trial.seconds)
+    steps = offered_steps.StartSteps(
         skill=root, case_file=named, triggers=is_triggers, setup=setup, places=where, yes=yes
     )
     more = power.more_cases
@@ -113,10 +120,10 @@ def start(
         case_file=str(draft.case_file),
         cases=len(placed),
         splits={split: sizes[split] for split in SPLITS},
-        probe=probed.probe,
+        probe=trial,
         calls=budget.calls,
         cost=budget.cost,
-        can_prove=outlook.can_prove(request.objective, power, placed),
+        can_prove=what_it_can_prove(request.objective, power, placed),
         power=power,
         night=night,
         check_step=steps.check(),

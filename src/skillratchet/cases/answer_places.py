@@ -4,252 +4,57 @@ import os
 import re
 import shutil
 import sys
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
 
 from skillratchet.agents.command_files import resolved
 from skillratchet.agents.kinds import AGENTS
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import join_truncated
-from skillratchet.contracts.cases import Case
-from skillratchet.contracts.evaluation import Settings
-from skillratchet.skill.frontmatter import declared_name
-from skillratchet.skill.tree import ENTRY_POINT, File, Package, forbidden_by
-from skillratchet.trials.answer_files import (
+from skillratchet.cases.answer_files import (
     Answers,
-    AnswerSearch,
     Files,
     answer_keys,
     is_data_file,
     is_named,
-    vocabulary_of,
 )
+from skillratchet.cases.shared_answers import SharedAnswers
+from skillratchet.cases.surroundings import Surroundings, content_of, histories_of
+from skillratchet.contracts.evaluation import Settings
+from skillratchet.skill.tree import ENTRY_POINT, forbidden_by
 from skillratchet.trials.suite import EvalSuite
-from skillratchet.workspace import ledger, objects
 
-# The files that a user's own agent relies on besides its scripts, as far as their names show.
-
+_FOLDERS_OF_CASES = ("evals", "eval", "evaluations", "evaluation")
 _SETTINGS_FILES = (".json", ".yaml", ".yml", ".toml", ".ini", ".md")
 """Any other file in a command may be a log, which differs after every call."""
 
 
-def companions_of(agent: Settings, base: Path) -> list[str]:
-    """From `base`: the settings files in its command, and the modules that its scripts name."""
-    words = (getattr(agent, "command", None) or [])[1:]
-    files = {base / w for w in words if w.endswith(_SETTINGS_FILES) and os.path.isfile(base / w)}
-    waiting = [base / name for name in AGENTS.create(agent).scripts(base)]
-    scripts = set(waiting)
-    while waiting:
-        found = set(_modules_named_in(waiting.pop())) - files - scripts
-        files |= found
-        waiting += found
-    return sorted(os.path.relpath(path.resolve(), base.resolve()) for path in files)
+@dataclass(frozen=True, kw_only=True)
+class AnswerSources:
+    """What the builder needs to know, besides a suite, to find every copy of its answers."""
+
+    baseline: Files
+    """The old skill's files. A file that those name is the agent's to read."""
+    answers: Answers
+    known: Sequence[Path]
+    """The skill's folders and any workspace. Their copies nearby are found too."""
+    around: Surroundings = field(default_factory=Surroundings)
+    other_agents: Sequence[tuple[Settings, Path]] = ()
+    """Those that run besides the suite's own, each with its folder."""
 
 
-def _modules_named_in(script: Path) -> Iterator[Path]:
-    """Those beside it, in its own language."""
-    if script.suffix and script.is_file():
-        names = set(re.findall(r"[\w-]+", script.read_text(errors="replace")))
-        beside = script.parent.glob(f"*{script.suffix}")
-        yield from (path for path in beside if path.stem in names and path.is_file())
-
-
-# Keeping a file that serves many cases out of what a train case's grader tells the proposer.
-#
-# A failed test quotes its own source and prints its values, held-out answers among them.
-
-_MARGIN = re.compile(r"^(?:[\s>+\-<|?]|E(?=\s)|\d+\s*[|:](?!\d))*")
-"""What test runners and diffs put before a line that they quote."""
-_VALUE = re.compile(r"""["']([^"'\n]+)["']|(\w*\d[\w.-]*)""")
-_CELL = re.compile(r"[^,;\t|]+")
-_VALUES_IN_A_LIST = 2
-
-
-@dataclass(frozen=True)
-class SharedAnswers:
-    lines: frozenset[str]
-    values: frozenset[str]
-    """Their quoted texts, numbers and table cells."""
-
-    @staticmethod
-    def of(contents: Iterable[bytes]) -> "SharedAnswers":
-        texts = (content.decode(errors="replace") for content in contents if b"\0" not in content)
-        lines = frozenset(filter(None, (_bare(line) for t in texts for line in t.splitlines())))
-        cells = (cell.strip() for line in lines for cell in _CELL.findall(line))
-        return SharedAnswers(lines, frozenset([*cells, *(v for n in lines for v in _values(n))]))
-
-    def are_in(self, line: str, own: str) -> bool:
-        """Whether the line quotes them. `own` is the train case's text and the agent's reply."""
-        bare = _bare(line)
-        if bare in self.lines and any(word not in own for word in re.findall(r"\w+", bare)):
-            return True
-        foreign = {value for value in _values(line) if value in self.values and value not in own}
-        return len(foreign) >= _VALUES_IN_A_LIST
-
-
-def _bare(line: str) -> str:
-    return _MARGIN.sub("", line).strip()
-
-
-def _values(line: str) -> list[str]:
-    return [quoted or word for quoted, word in _VALUE.findall(line)]
-
-
-# The workspaces, skills and data files in the projects around some paths.
-
-_MOST_FOLDERS = 5000
-"""From each starting point, nearest first. A home folder can hold millions."""
-_INSTALLED = (".git", "node_modules", "site-packages", "__pycache__", ".cache")
-_USUAL_FOLDER = "workspaces"
-_PERSONAL_SKILLS = (".claude/skills", ".agents/skills", ".codex/skills", ".claude/plugins")
-
-
-@dataclass
-class Surroundings:
-    """It grows with each `survey`, and reads no folder twice."""
-
-    workspaces: list[Path] = field(default_factory=list)
-    skills: list[Path] = field(default_factory=list)
-    files: list[str] = field(default_factory=list)
-    _seen: set[str] = field(default_factory=set)
-
-    def survey(self, paths: Iterable[Path]) -> Self:
-        """Looks beside each path, in its repository's work trees, and in `workspaces` above it."""
-        here = Path.cwd()
-        folders = [*(Path(os.path.realpath(path)).parent for path in paths), here]
-        above = list(dict.fromkeys(f for folder in folders for f in (folder, *folder.parents)))
-        for start in (
-            *(folder / _USUAL_FOLDER for folder in above),
-            *(folder for folder in folders if folder != folder.parent),
-            *(tree for folder in above for tree in _work_trees(folder)),
-            *(Path.home() / name for name in _PERSONAL_SKILLS),
-        ):
-            self._walk(os.path.realpath(start))
-        return self
-
-    def _walk(self, start: str) -> None:
-        waiting, limit = deque([start]), len(self._seen) + _MOST_FOLDERS
-        while waiting and len(self._seen) < limit:
-            if (folder := waiting.popleft()) in self._seen:
-                continue
-            self._seen.add(folder)
-            try:
-                entries = {entry.name: entry for entry in os.scandir(folder)}
-            except OSError:
-                continue
-            if ledger.FILE in entries and objects.FOLDER in entries:
-                self.workspaces.append(Path(folder))
-            elif "pyvenv.cfg" not in entries:
-                if ENTRY_POINT in entries:
-                    self.skills.append(Path(folder))
-                for name, entry in sorted(entries.items()):
-                    if entry.is_file(follow_symlinks=False):
-                        self.files.append(entry.path)
-                    elif name not in _INSTALLED and entry.is_dir(follow_symlinks=False):
-                        waiting.append(entry.path)
-
-
-def histories_of(places: Iterable[Path]) -> list[Path]:
-    """The `.git` of each repository that holds one of them."""
-    folders = {folder for place in places for folder in place.parents}
-    return sorted(filter(None, map(_history_of, folders)))
-
-
-def _work_trees(folder: Path) -> Iterator[Path]:
-    """The folder, if it is the root of one, and the others of its repository."""
-    if history := _history_of(folder):
-        yield folder
-        if (history := history.resolve()).name == ".git":
-            yield history.parent
-        for pointer in history.glob("worktrees/*/gitdir"):
-            with suppress(OSError):
-                yield (pointer.parent / pointer.read_text(errors="replace").strip()).parent
-
-
-def _history_of(folder: Path) -> Path | None:
-    """A work tree's `.git` is a file that points to it. An empty one is no repository's."""
-    history = folder / ".git"
-    with suppress(OSError):
-        if history.is_file():
-            history = folder / history.read_text(errors="replace").removeprefix("gitdir:").strip()
-        if (common := history / "commondir").is_file():
-            history /= common.read_text(errors="replace").strip()
-        if (history / "objects").is_dir():
-            return history
-    return None
-
-
-# Where on the disk a suite's answers lie, and so what its trials and proposers may not read.
-
-_FOLDERS_OF_CASES = ("evals", "eval", "evaluations", "evaluation")
-_LARGEST_KEY = _MOST_SEARCHED = 32 * 2**20
-_TELLING_INPUT = 20
-
-
-@dataclass
-class Project(Surroundings):
-    """Surroundings that are searched for one suite after another, and read only once."""
-
-    _names: dict[Path, str] = field(default_factory=dict)
-    _sizes: dict[str, int] = field(default_factory=dict)
-    """Of the data files."""
-    _vocabularies: dict[str, Sequence[int]] = field(default_factory=dict)
-    _listed: int = 0
-
-    def skills_named(self, name: str) -> list[Path]:
-        for skill in self.skills[len(self._names) :]:
-            page = File(_content(skill / ENTRY_POINT), False)
-            self._names[skill] = declared_name(Package.of({ENTRY_POINT: page})) or skill.name
-        return [skill for skill in self.skills if self._names[skill] == name]
-
-    def copies_of(self, originals: Iterable[Path]) -> Iterator[Path]:
-        for original in filter(None, map(_content, originals)):
-            alike = (Path(name) for name, size in self._data_files() if size == len(original))
-            yield from (path for path in alike if _content(path) == original)
-
-    def excerpts_of(self, cases: Iterable[Case]) -> Iterator[Path]:
-        """Files with any of the cases in them, such as a split, an older suite or results."""
-        # A short input, such as a country, also stands beside its answer in the agent's own data.
-        search = AnswerSearch([case for case in cases if len(case.input) >= _TELLING_INPUT])
-        room = _MOST_SEARCHED if search.size else 0
-        for name, size in self._data_files():
-            if size <= room:
-                room -= size
-                if name not in self._vocabularies:
-                    self._vocabularies[name] = vocabulary_of(_content(Path(name)))
-                is_possible = search.may_find(self._vocabularies[name])
-                if is_possible and search.finds(_content(Path(name)), 1):
-                    yield Path(name)
-
-    def _data_files(self) -> Iterable[tuple[str, int]]:
-        for name in filter(is_data_file, self.files[self._listed :]):
-            with suppress(OSError):
-                self._sizes[name] = os.path.getsize(name)
-        self._listed = len(self.files)
-        return self._sizes.items()
-
-
-def with_answers_hidden(
-    suite: EvalSuite,
-    baseline: Files,
-    answers: Answers,
-    known: Sequence[Path],
-    project: Project | None = None,
-    other_agents: Iterable[tuple[Settings, Path]] = (),
-) -> EvalSuite:
-    """`known` has the skill's folders and any workspace. Their copies nearby are found too."""
+def with_answers_hidden(suite: EvalSuite, sources: AnswerSources) -> EvalSuite:
     if suite.hiding is None:
         return suite
+    answers, known = sources.answers, sources.known
+    baseline, _ = answers.split(sources.baseline)
     case_files = [path.resolve() for path in suite.case_files]
-    around = (project or Project()).survey([*known, *case_files])
-    agents = [(suite.evaluation.agent_or_suite, suite.folder), *other_agents]
+    around = sources.around.survey([*known, *case_files])
+    agents = [(suite.evaluation.agent_or_suite, suite.folder), *sources.other_agents]
     needed = {path.resolve() for agent, base in agents for path in _own_files(agent, base)}
     # What the agent or the skill names is theirs to read, unless it is a case's file.
-    texts = [*map(_content, needed), *(file.content for file in baseline.values())]
+    texts = [*map(content_of, needed), *(file.content for file in baseline.values())]
     skills = [folder for folder in known if (folder / ENTRY_POINT).is_file()]
     skills += around.skills_named(suite.skill_name)
     folders = [
@@ -307,7 +112,7 @@ def _own_files(agent: Settings, base: Path) -> list[Path]:
 def _named_beside(scripts: set[Path]) -> Iterator[Path]:
     """The files and folders that an agent's script names in its own folder."""
     for script in scripts:
-        text = [_content(script)]
+        text = [content_of(script)]
         entries = script.parent.glob("*")
         yield from (e for e in entries if e.name == "node_modules" or is_named(e.name, text))
 
@@ -329,8 +134,8 @@ def _keys(suite: EvalSuite) -> list[Path]:
     scripts, case_files = suite.grading_scripts, [path.resolve() for path in suite.case_files]
     folders = {path.parent for path in (*case_files, *scripts)}
     beside = (path for folder in folders for path in folder.glob("*") if path not in case_files)
-    files = {str(path): _content(path) for path in beside if is_data_file(path.name)}
-    keys = answer_keys(files, list(suite.cases.values()), list(map(_content, scripts)))
+    files = {str(path): content_of(path) for path in beside if is_data_file(path.name)}
+    keys = answer_keys(files, list(suite.cases.values()), list(map(content_of, scripts)))
     return [*scripts, *map(Path, sorted(keys))]
 
 
@@ -338,7 +143,7 @@ def shared_answers(suite: EvalSuite) -> SharedAnswers:
     """The files that grade held-out cases, and so could be quoted when a train case fails."""
     held_out = (case for case in suite.cases.values() if case.split != "train")
     hidden = {file.content for case in held_out for file in suite.hidden_files_of(case).values()}
-    return SharedAnswers.of([*hidden, *map(_content, _keys(suite))])
+    return SharedAnswers.of([*hidden, *map(content_of, _keys(suite))])
 
 
 def _withheld_in(skill: Path, answers: Answers) -> Iterator[Path]:
@@ -363,9 +168,25 @@ def _all_but(kept: set[Path], entered: set[Path], place: Path) -> Iterator[Path]
         yield place
 
 
-def _content(path: Path) -> bytes:
-    """Nothing, for a file that cannot be read or is too large to be a script or a key."""
-    with suppress(OSError):
-        if path.is_file() and path.stat().st_size <= _LARGEST_KEY:
-            return path.read_bytes()
-    return b""
+def companions_of(agent: Settings, base: Path) -> list[str]:
+    """The files that a user's own agent relies on besides its scripts, as far as names show.
+
+    They are the settings files in its command and the modules that its scripts name, from `base`.
+    """
+    words = (getattr(agent, "command", None) or [])[1:]
+    files = {base / w for w in words if w.endswith(_SETTINGS_FILES) and os.path.isfile(base / w)}
+    waiting = [base / name for name in AGENTS.create(agent).scripts(base)]
+    scripts = set(waiting)
+    while waiting:
+        found = set(_modules_named_in(waiting.pop())) - files - scripts
+        files |= found
+        waiting += found
+    return sorted(os.path.relpath(path.resolve(), base.resolve()) for path in files)
+
+
+def _modules_named_in(script: Path) -> Iterator[Path]:
+    """Those beside it, in its own language."""
+    if script.suffix and script.is_file():
+        names = set(re.findall(r"[\w-]+", script.read_text(errors="replace")))
+        beside = script.parent.glob(f"*{script.suffix}")
+        yield from (path for path in beside if path.stem in names and path.is_file())

@@ -28,8 +28,6 @@ from skillratchet.trials.case_checks import wants_a_judge
 from skillratchet.trials.graders.choices import WORDS_IN_AN_ANSWER
 from skillratchet.trials.graders.prose import as_read
 
-# The grader for cases that come with no objective, as in `check` and `start`.
-
 GraderName = Literal["exact", "contains", "regex", "numeric", "json_schema"]
 AGREES = "If a reference answer is given, the response agrees with it."
 _NO_EXPECTED = ("file_exists", "tool_used", "skill_used")
@@ -105,11 +103,10 @@ def _computed(kind: GraderName) -> Grader:
     return TextGrader(kind=kind)
 
 
-# The flags that stand in for an objective's `evaluation`, in `check` and `start`.
-
-
 @dataclass(frozen=True, kw_only=True)
 class FlagSetup:
+    """The flags that stand in for an objective's `evaluation`."""
+
     agent: NamedAgent
     judge: NamedAgent | None
     grader: GraderName | None

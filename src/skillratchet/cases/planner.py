@@ -1,13 +1,18 @@
-"""The planner: what a suite of a given size can prove, and what that costs."""
+"""The planner: how a suite is split, what it can prove, and what that costs.
+
+`plan`, `start` and `cases grow` all ask here. Sizes count independent units: a family, or a case
+that has none. With no runs to measure, the noise is taken to be `FLIP_RATE`.
+"""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from statistics import NormalDist, fmean
 from typing import Any
 
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
+from skillratchet.contracts.cases import Case, is_model_labelled
 from skillratchet.contracts.events import Noise
 from skillratchet.contracts.objective import (
     ALLOWED_PATHS,
@@ -18,20 +23,26 @@ from skillratchet.contracts.objective import (
     Objective,
 )
 from skillratchet.contracts.runs import Run, Split
-from skillratchet.contracts.suites import CandidateCost, ConstraintRisk, PlanResult, Sample
+from skillratchet.contracts.suites import (
+    CandidateCost,
+    ConstraintRisk,
+    NightCost,
+    PlanResult,
+    Sample,
+    SuitePower,
+    SuiteSize,
+)
+from skillratchet.gate.effect import can_be_significant
 from skillratchet.gate.feasibility import design_of, is_modelled, regression_cap
+from skillratchet.gate.metrics import exact
 from skillratchet.gate.noise import flaky_cases
+from skillratchet.gate.pairing import count_units
 from skillratchet.gate.stops import noise_stop
 from skillratchet.gate.thresholds import Thresholds, validation_thresholds
-from skillratchet.gate.versions import Rules
+from skillratchet.gate.versions import Rules, current_rules
 from skillratchet.stats import power
 from skillratchet.stats.power import PowerDesign
-
-# How a suite of a given size is split, what it can prove, and how many cases a gain needs.
-#
-# Sizes count independent units: a family, or a case that has none. With no runs to measure, the
-# noise is taken to be `FLIP_RATE`, and the gate is that of an objective with every key at its
-# default.
+from skillratchet.trials.suite import EvalSuite
 
 FLIP_RATE = power.TYPICAL_FLIP_RATE
 HELD_OUT_SHARE = 0.4
@@ -40,6 +51,10 @@ FEWEST_HELD_OUT = 8
 """The gate needs four repairs and no regression, so here an edit that mends half can pass."""
 FEWEST_FOR_TRAIN = math.ceil(FEWEST_HELD_OUT * 3 / 2)
 FEWEST_FOR_A_TEST = math.ceil(FEWEST_HELD_OUT / HELD_OUT_SHARE)
+_GAINS = (0.3, 0.2, 0.1)
+_EDITS, _POOLED_EDITS, _EDITS_IN_A_PROPOSAL = 10, 40, 5
+_FEWEST_PAIRS, _MOST_PAIRS, _PAIRS_FOR_EACH_CASE = 200, 1000, 8
+_CAP_RISK, _WORRYING_RISK = 0.01, 0.05
 
 
 def ratios_for(units: int) -> dict[Split, float]:
@@ -68,10 +83,68 @@ def units_needed(gain: float) -> int | None:
     return validation and max(FEWEST_FOR_A_TEST, math.ceil(round(validation / HELD_OUT_SHARE, 9)))
 
 
-# Whether an experiment can work, worked out before any call is spent.
+def suite_power(objective: Objective, cases: Sequence[Case]) -> SuitePower:
+    rules, rule = current_rules(), objective.statistics
+    thresholds = validation_thresholds(rules, objective)
 
-_CAP_RISK = 0.01
-_WORRYING_RISK = 0.05
+    def units_in(split: Split | None) -> int:
+        entries = [case.entry() for case in cases if split in (None, case.split)]
+        return count_units(rules, entries, rule.unit)
+
+    size, units = sum(case.split == "validation" for case in cases), units_in("validation")
+    design = design_of(thresholds, FLIP_RATE, size, 1, units)
+    is_known = is_modelled(thresholds)
+    gain = power.detectable_gain(design) if is_known else None
+    repairs = power.smallest(
+        lambda n: (
+            n > units * exact(objective.min_delta)
+            and can_be_significant(n, rule.test, thresholds.alpha)
+        ),
+        units,
+    )
+    lacking = {g: (units_needed(g) or 0) - units_in(None) for g in _GAINS if g < (gain or 1)}
+    return SuitePower(
+        flip_rate=FLIP_RATE,
+        validation_units=units,
+        test_units=units_in("test"),
+        fewest_repairs=repairs if is_known else None,
+        detectable_gain=gain,
+        model_labelled_cases=sum(is_model_labelled(case.tags) for case in cases),
+        more_cases=[
+            SuiteSize(cases=len(cases) + n, gain=g)
+            for g, n in lacking.items()
+            if n > 0 and is_known
+        ],
+    )
+
+
+def night_cost(
+    suite: EvalSuite, strategy: str, jobs: int, cost: float, seconds: float
+) -> NightCost:
+    """One at a time, each edit takes a whole validation. A pool takes its pairs, and then one.
+
+    `cost` and `seconds` are those of one trial.
+    """
+
+    def calls(split: Split) -> int:
+        return sum(1 + suite.judge_calls(case) for case in suite.split(split))
+
+    train, validation = len(suite.split("train")), len(suite.split("validation"))
+    edits, tries, proposals, on_train = _EDITS, _EDITS, _EDITS, train
+    if strategy == "pool" and train:
+        edits, tries, proposals = _POOLED_EDITS, 1, _POOLED_EDITS // _EDITS_IN_A_PROPOSAL
+        on_train = 2 * min(_MOST_PAIRS, max(_FEWEST_PAIRS, _PAIRS_FOR_EACH_CASE * train))
+    trials = on_train + tries * 2 * validation
+    total = on_train * calls("train") // max(1, train) + proposals + tries * 2 * calls("validation")
+    return NightCost(
+        edits=edits,
+        calls=total,
+        calls_per_edit=math.ceil(total / edits),
+        cost=round(trials * cost, 6) or None,
+        minutes=round(trials * seconds / jobs / 60, 2),
+        jobs=jobs,
+        final_test_calls=2 * calls("test"),
+    )
 
 
 @dataclass(frozen=True)

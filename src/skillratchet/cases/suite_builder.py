@@ -1,4 +1,8 @@
-"""The suite builder: from an `evaluation` to cases that can be run in full."""
+"""The suite builder: from an `evaluation` to an `EvalSuite`, with its answers hidden.
+
+`check`, `start`, `init` and every experiment's calls get their suite from `build_suite`. It refuses
+a case that could not be run in full.
+"""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,6 +17,7 @@ from skillratchet.agents.sandbox.bubblewrap import Sandbox
 from skillratchet.agents.sandbox.hiding import Hiding
 from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import join_truncated
+from skillratchet.cases.answer_places import AnswerSources, with_answers_hidden
 from skillratchet.cases.readers.case_files import read_case_file, read_known_cases
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.evaluation import (
@@ -40,38 +45,6 @@ from skillratchet.trials.graders.grader import Grader
 from skillratchet.trials.graders.kinds_of_grader import GRADERS
 from skillratchet.trials.suite import EvalSuite
 
-# Finding the programs that a skill's own cases name in their checks, with no objective.
-
-
-def with_scripts_found(case: Case, case_file: Path, folder: Path) -> Case:
-    """A script beside the case file or in its skill is named from `folder`, as an objective would.
-
-    One that the case brings among its files stays as it is, and means the trial's copy.
-    """
-    brought = [place_of(name) for name in (*case.files, *case.hidden_files)]
-
-    def found(word: Any, position: int) -> Any:
-        if not isinstance(word, str) or os.path.isabs(word):
-            return word
-        if any(Path(word).is_relative_to(place) for place in brought):
-            return word
-        if not os.path.isfile(source := source_of(word, case_file)):
-            return word
-        is_script = any(scripts_in([*[""] * position, str(source)], folder))
-        path = os.path.relpath(source.resolve(), folder.resolve())
-        return (path if "/" in path else f"./{path}") if is_script else word
-
-    checks = tuple(
-        {**check, "command": [found(word, n) for n, word in enumerate(check["command"])]}
-        if check.get("kind") == "command" and isinstance(check.get("command"), list)
-        else check
-        for check in case.checks
-    )
-    return replace(case, checks=checks)
-
-
-# Reading all that an `evaluation` names, and refusing a case that could not be run in full.
-
 _READ_SINCE_THE_RELEASE = {
     "hidden_files": (),
     "checks": (),
@@ -88,10 +61,12 @@ def load_suite(
     *,
     released: bool = False,
     weak: Iterable[str] = (),
+    hide: AnswerSources | None = None,
 ) -> EvalSuite:
-    """With `released`, cases are read as release 0.1.0 read them when it froze them.
+    """Read the cases that an objective names, and build their suite.
 
-    The `weak` cases are left out, as if `evaluation.left_out` named them.
+    With `released`, cases are read as release 0.1.0 read them when it froze them. The `weak`
+    cases are left out, as if `evaluation.left_out` named them.
     """
     evaluation, objective_file = objective.evaluation, objective_file.absolute()
     if evaluation is None:
@@ -113,7 +88,9 @@ def load_suite(
         blank: dict[str, Any] = _READ_SINCE_THE_RELEASE
         ignored = tuple(key for key in blank if any(getattr(c, key) != blank[key] for c in cases))
         cases = [replace(case, **blank, format=None) for case in cases]
-    suite = suite_of(evaluation, cases, paths, objective_file, skill_name, released=released)
+    suite = build_suite(
+        evaluation, cases, paths, objective_file, skill_name, released=released, hide=hide
+    )
     # Where every family is the manifest's, the author has labelled no split better than another.
     is_labelled = not manifest or any(case.family for case in written)
     is_placed = is_labelled and any(case.split == "test" for case in written)
@@ -126,7 +103,7 @@ def load_suite(
     )
 
 
-def suite_of(
+def build_suite(
     evaluation: Evaluation,
     cases: Sequence[Case],
     paths: Sequence[Path],
@@ -134,8 +111,12 @@ def suite_of(
     skill_name: str,
     *,
     released: bool = False,
+    hide: AnswerSources | None = None,
 ) -> EvalSuite:
-    """For cases that are read already, from `paths`. The objective's file need not exist."""
+    """For cases that are read already, from `paths`. The objective's file need not exist.
+
+    A suite that an agent will run needs `hide`, which says where else its answers may lie.
+    """
     folder, graders = objective_file.parent, _Graders()
     remember_secrets_near([folder])
     remember(secret for _, secret in literal_secrets(evaluation.model_dump(mode="json")))
@@ -168,7 +149,7 @@ def suite_of(
         hidden = dict.fromkeys([folder, *(path.parent for path in paths)])
         hidden |= dict.fromkeys(_outside(sources, list(hidden)))
         sandbox = Sandbox(hidden=tuple(hidden), scripts=(*evaluation.watch, *agent.scripts(folder)))
-    return EvalSuite(
+    suite = EvalSuite(
         evaluation=evaluation,
         objective_file=objective_file,
         skill_name=skill_name,
@@ -185,6 +166,7 @@ def suite_of(
         hiding=None if evaluation.sandbox == "none" else Hiding() | paths,
         sandbox=sandbox,
     )
+    return with_answers_hidden(suite, hide) if hide else suite
 
 
 class _Graders:
@@ -288,11 +270,38 @@ def _check_that_it_can_be_run(case: Case, checks: list[GradingCheck], agent: Age
     if not case.input.strip() and not case.prompt:
         raise ValueError("it has no `input`")
     asked = [check.grader.settings.kind for check in checks if check.grader.needs_tools]
-    asked += ["should_trigger"] * (case.should_trigger is not None)
+    if case.should_trigger is not None:
+        asked.append("should_trigger")
     if asked and not agent.has_tools:
+        how = " (`evaluation.skip_near_misses: true` does)" if case.should_trigger is False else ""
         raise ValueError(
             f"`{asked[0]}` needs an agent with tools, which the {agent.settings.kind} agent is "
-            "not. Use another agent, such as claude or codex, or take such cases out"
-            + " (`evaluation.skip_near_misses: true` does)"
-            * (case.should_trigger is False)
+            f"not. Use another agent, such as claude or codex, or take such cases out{how}"
         )
+
+
+def with_scripts_found(case: Case, case_file: Path, folder: Path) -> Case:
+    """A script beside the case file or in its skill is named from `folder`, as an objective would.
+
+    One that the case brings among its files stays as it is, and means the trial's copy.
+    """
+    brought = [place_of(name) for name in (*case.files, *case.hidden_files)]
+
+    def found(word: Any, position: int) -> Any:
+        if not isinstance(word, str) or os.path.isabs(word):
+            return word
+        if any(Path(word).is_relative_to(place) for place in brought):
+            return word
+        if not os.path.isfile(source := source_of(word, case_file)):
+            return word
+        is_script = any(scripts_in([*[""] * position, str(source)], folder))
+        path = os.path.relpath(source.resolve(), folder.resolve())
+        return (path if "/" in path else f"./{path}") if is_script else word
+
+    checks = tuple(
+        {**check, "command": [found(word, n) for n, word in enumerate(check["command"])]}
+        if check.get("kind") == "command" and isinstance(check.get("command"), list)
+        else check
+        for check in case.checks
+    )
+    return replace(case, checks=checks)

@@ -1,6 +1,7 @@
-"""One skill's result from its trials: each case's outcome, and warnings."""
+"""What a check found, as facts: each skill's claim, each case's outcome, and the warnings."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from statistics import fmean
 
 from skillratchet.base.canonical import well_formed
@@ -8,31 +9,167 @@ from skillratchet.base.errors import Refusal
 from skillratchet.base.json_text import text_of
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import clip, count, join_truncated
-from skillratchet.cases.provenance_notices import model_labelled_sentence
 from skillratchet.cases.similarity import with_shared_answers_joined
-from skillratchet.checking.claims import claim_of
-from skillratchet.checking.planned import PURPOSE, CheckTrials
-from skillratchet.checking.resuming import CheckCache
+from skillratchet.checking.claims import Claim, claim_of
+from skillratchet.checking.planned import PlannedCheck
 from skillratchet.checking.rounds import CheckSample, score_of
+from skillratchet.checking.skill_trials import SkillTrials
+from skillratchet.checking.storage import CheckCache
 from skillratchet.contracts.calls import Criterion
-from skillratchet.contracts.cases import Case, is_model_labelled
-from skillratchet.contracts.checks import CheckedCase, MovedCriterion, SkillCheck
+from skillratchet.contracts.cases import Case
+from skillratchet.contracts.checks import (
+    UNCHECKED,
+    CheckedCase,
+    FailOn,
+    Fault,
+    MovedCriterion,
+    SkippedSkill,
+    StopReason,
+    Verdict,
+)
 from skillratchet.contracts.shown import ShownCase, ShownTrial
-from skillratchet.report.sentences.check_verdicts import REPLAYED, cache_sentence, claim_sentence
-from skillratchet.trials.cautions import Cautions
+from skillratchet.trials.budget import Budget, Cap
+from skillratchet.trials.graders.actions import require_no_forbidden_skills
 from skillratchet.trials.shown_trials import shown_case, shown_trial
 from skillratchet.trials.signal import Signal, Silence, described
 from skillratchet.trials.stored_output import kept_case, kept_text
 
-# What happened on each case of a check, and which criteria moved.
-
+WORST_FIRST: tuple[Verdict, ...] = ("worse", "inconclusive", "no_worse", "better")
 _LARGE_SHARE = 0.5
 _TASK_CHARACTERS = 80
 _WHOLE = "the expected answer"
 """The one criterion of a case that has no others. It moves as the case does."""
 
 
-def checked_cases(sample: CheckSample, trials: CheckTrials) -> Iterator[CheckedCase]:
+@dataclass(kw_only=True)
+class SkillFindings:
+    check: PlannedCheck
+    claim: Claim
+    cases: list[CheckedCase]
+    failures: list[ShownCase]
+    silences: dict[Silence, str]
+    """Each way in which the trials gave no signal, with its description."""
+    stop: StopReason
+    calls: int
+    reused_trials: int
+    is_replay: bool
+    age_s: float
+    """Since the check began, which may be before a pause."""
+    notices: list[Notice] = field(default_factory=list)
+    for_harm: "SkillFindings | None" = None
+    """On the cases that a decoy passes. They can show harm, but no gain there counts."""
+
+    @property
+    def path(self) -> str:
+        return well_formed(str(self.check.folder))
+
+    @property
+    def harmed(self) -> list[str]:
+        return [case.id for case in self.cases if case.moved == "down" and case.clear]
+
+    @property
+    def shows_harm(self) -> bool:
+        elsewhere = self.for_harm and self.for_harm.shows_harm
+        return self.claim.verdict == "worse" or bool(self.harmed or elsewhere)
+
+    @property
+    def deciding(self) -> "SkillFindings":
+        """These, unless only the cases that a decoy passes are worse."""
+        if self.for_harm and self.for_harm.claim.verdict == "worse" != self.claim.verdict:
+            return self.for_harm
+        return self
+
+    @property
+    def verdict(self) -> Verdict:
+        verdict = self.deciding.claim.verdict
+        return "inconclusive" if verdict == "no_worse" and self.shows_harm else verdict
+
+
+@dataclass(kw_only=True)
+class CheckFindings:
+    budget: Budget
+    skills: list[SkillFindings] = field(default_factory=list)
+    skipped: list[SkippedSkill] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
+    is_replay: bool = False
+
+    @property
+    def worst_verdict(self) -> Verdict | None:
+        return min((skill.verdict for skill in self.skills), key=WORST_FIRST.index, default=None)
+
+    def passes(self, fail_on: FailOn) -> bool:
+        """Each setting fails on all that the one before it does."""
+        if self.faults or self.worst_verdict == "worse":
+            return False
+        if fail_on != "harm" and any(skill.shows_harm for skill in self.skills):
+            return False
+        is_unchecked = any(skill.reason in UNCHECKED for skill in self.skipped)
+        return fail_on != "unproven" or not (is_unchecked or self.worst_verdict == "inconclusive")
+
+
+def findings_of(
+    sample: CheckSample, trials: SkillTrials, cache: CheckCache, calls: int, *, show_failures: bool
+) -> SkillFindings:
+    """Refuses if a cap came before there was an answer that is safe to give."""
+    check = trials.check
+    # The cap on calls is planned for, so it can end a check without being reached.
+    cap = trials.cap or Cap("max_calls", 0)
+    if not any(pair.routing_known for pair in trials.pairs):
+        require_no_forbidden_skills(check.cases, check.name)
+    if not sample.rounds:
+        raise cap.refusal(
+            f"came before the first round of {check.name} was over.",
+            "Raise it, or run the same command again: finished pairs are kept.",
+        )
+    entries = [case.entry() for case in with_shared_answers_joined(check.cases)]
+    silences = _silences(trials, has_moved=bool(sample.direction))
+    found = SkillFindings(
+        check=check,
+        claim=(claim := claim_of(sample, entries, check.tuned)),
+        cases=list(_checked_cases(sample, trials)),
+        failures=list(_failures(sample, trials)) if show_failures else [],
+        silences={each: described(each, trials.pairs) for each in silences},
+        stop=sample.stop,
+        calls=calls,
+        reused_trials=trials.reused,
+        is_replay=cache.is_replay,
+        age_s=cache.about.age_s,
+    )
+    # Retries and the control for length can use up the calls that the plan gave to a later round.
+    is_overdrawn = trials.cap is not None and trials.cap.rule == "max_calls"
+    seems_worse = claim.unconfirmed < 0 or (is_overdrawn and claim.difference < 0)
+    if sample.stop == "cap" and seems_worse and not found.harmed:
+        raise Refusal(
+            "budget_exhausted",
+            f"{check.name} seems to be worse, and {cap.flag} came before fresh trials could "
+            "confirm that.",
+            "Raise it and run the command again: finished pairs are kept.",
+            rule=cap.rule,
+        )
+    found.notices = [*check.notices, *_notices(found, sample, trials)]
+    return found
+
+
+def _notices(found: SkillFindings, sample: CheckSample, trials: SkillTrials) -> Iterator[Notice]:
+    if (harmed := found.harmed) and found.claim.verdict != "worse":
+        message = (
+            f"{count(len(harmed), 'case')} clearly got worse ({join_truncated(harmed)}), though "
+            "the whole did not."
+        )
+        yield Notice(code="case_harmed", message=message)
+    if cap := trials.cap:
+        left = "it had a verdict" if sample.stop == "cap" else "its rechecks were done"
+        message = f"{cap.flag} stopped the check before {left}. The same command carries on."
+        yield Notice(code="stopped_at_cap", message=message)
+    elif sample.look.direction != sample.direction and sample.design.room <= sample.design.limit:
+        message = "--max-calls limited the trials that could confirm a change. Raise it."
+        yield Notice(code="fewer_trials", message=message)
+    yield from trials.runner.cautions.notices()
+    yield from (Notice(code=code, message=message) for code, message in found.silences.items())
+
+
+def _checked_cases(sample: CheckSample, trials: SkillTrials) -> Iterator[CheckedCase]:
     for position, case in enumerate(trials.check.cases):
         pairs, way = sample.pairs_of(position), sample.movement(position)
         parent, candidate = zip(*pairs, strict=True)
@@ -47,11 +184,11 @@ def checked_cases(sample: CheckSample, trials: CheckTrials) -> Iterator[CheckedC
             candidate_score=round(fmean(map(score_of, candidate)), 12),
             moved="up" if way > 0 else "down" if way else None,
             clear=bool(way) and sample.is_clear(position, way),
-            criteria=moved_criteria(*sides, has_moved=bool(way)),
+            criteria=_moved_criteria(*sides, has_moved=bool(way)),
         )
 
 
-def moved_criteria(
+def _moved_criteria(
     parent: Sequence[ShownTrial], candidate: Sequence[ShownTrial], *, has_moved: bool
 ) -> list[MovedCriterion]:
     """Those that moved in half of the trials. Of a case that moved, at least the furthest one.
@@ -76,7 +213,7 @@ def moved_criteria(
     return sorted(moved, key=lambda each: each.candidate_met > each.parent_met)
 
 
-def failures(sample: CheckSample, trials: CheckTrials) -> Iterator[ShownCase]:
+def _failures(sample: CheckSample, trials: SkillTrials) -> Iterator[ShownCase]:
     """Each case that the candidate ever failed, with those trials."""
     for position, case in enumerate(trials.check.cases):
         shown = _shown(trials, 1, case, len(sample.pairs_of(position)))
@@ -85,7 +222,7 @@ def failures(sample: CheckSample, trials: CheckTrials) -> Iterator[ShownCase]:
             yield shown_case(kept_case(case), failed).model_copy(update={"hidden_passes": passes})
 
 
-def _shown(trials: CheckTrials, side: int, case: Case, total: int) -> list[ShownTrial]:
+def _shown(trials: SkillTrials, side: int, case: Case, total: int) -> list[ShownTrial]:
     return [
         shown_trial(
             *trials.runner.result_of(trials.check.spec(side, case, number)),
@@ -105,80 +242,7 @@ def _reason(criteria: dict[str, Criterion], text: str) -> str:
     return found.reason if found else ""
 
 
-# One skill's result, from its trials, and the warnings that go with it.
-
-_AS_FLAGS = {
-    "see `timeout_s` and `on_timeout`": "raise --timeout",
-    "set `sandbox: bubblewrap`": "give --sandbox",
-}
-"""A check has flags where an experiment has the keys of an objective."""
-
-
-def skill_result(
-    sample: CheckSample, trials: CheckTrials, cache: CheckCache, *, calls: int, show_failures: bool
-) -> tuple[SkillCheck, list[Notice]]:
-    check, cases = trials.check, trials.check.cases
-    if not sample.rounds:
-        raise Refusal(
-            "budget_exhausted",
-            f"{_flag(trials)} came before the first round of {check.name} was over. Raise it, or "
-            "run the same command again: finished pairs are kept.",
-            rule=_rule(trials),
-        )
-    claim = claim_of(sample, [c.entry() for c in with_shared_answers_joined(cases)], check.tuned)
-    checked = list(checked_cases(sample, trials))
-    harmed = [case.id for case in checked if case.moved == "down" and case.clear]
-    # Retries and the control for length can use up the calls that the plan gave to a later round.
-    is_overdrawn = trials.cap is not None and trials.cap.rule == "max_calls"
-    seems_worse = claim.unconfirmed < 0 or (is_overdrawn and claim.difference < 0)
-    if sample.stop == "cap" and seems_worse and not harmed:
-        raise Refusal(
-            "budget_exhausted",
-            f"{check.name} seems to be worse, and {_flag(trials)} came before fresh trials could "
-            "confirm that. Raise it and run the command again: finished pairs are kept.",
-            rule=_rule(trials),
-        )
-    written = sum(is_model_labelled(case.tags) for case in cases)
-    silences = _silences(trials, has_moved=bool(sample.direction))
-    sentences = [
-        REPLAYED if cache.is_replay else None,
-        *(described(silence, trials.pairs) for silence in silences[:1]),
-        claim_sentence(claim, len(cases), len(harmed)),
-        model_labelled_sentence(written, len(cases)),
-    ]
-    grader = check.suite.evaluation.grader
-    result = SkillCheck(
-        path=well_formed(str(check.folder)),
-        name=check.name,
-        against=well_formed(check.against),
-        verdict=claim.verdict,
-        scope=claim.scope,
-        summary=" ".join(filter(None, sentences)),
-        difference=claim.difference,
-        interval=claim.interval,
-        p_value=claim.p_value,
-        parent_score=claim.parent,
-        candidate_score=claim.candidate,
-        repaired_cases=[case.id for case in checked if case.moved == "up"],
-        regressed_cases=[case.id for case in checked if case.moved == "down"],
-        harmed_cases=harmed,
-        cases=checked,
-        left_out=check.left_out,
-        tuned_cases=[case.id for case in cases if case.id in check.tuned],
-        model_labelled_cases=written,
-        grader=grader.kind if grader else "checks",
-        stop_reason=sample.stop,
-        calls=calls,
-        reused_trials=trials.reused,
-        cache=cache_sentence(trials.reused, cache.about.age_s, is_replay=cache.is_replay),
-        failures=list(failures(sample, trials)) if show_failures else [],
-    )
-    notices = [*check.notices, *_notices(result, sample, trials)]
-    notices += (Notice(code=each, message=described(each, trials.pairs)) for each in silences)
-    return result, notices
-
-
-def _silences(trials: CheckTrials, *, has_moved: bool) -> list[Silence]:
+def _silences(trials: SkillTrials, *, has_moved: bool) -> list[Silence]:
     """Where no trial passes, partial scores are a signal only if they show a change."""
     skill, pairs = trials.check.name, trials.pairs
     signal = Signal(skill=skill, has_passed=False, has_loaded=False, counts_scores=has_moved)
@@ -186,35 +250,3 @@ def _silences(trials: CheckTrials, *, has_moved: bool) -> list[Silence]:
     if silence == "skill_not_loaded" and signal.all_fail(pairs):
         found.append("nothing_passed")
     return found
-
-
-def _rule(trials: CheckTrials) -> str:
-    """The cap on calls is planned for, so it can end a check without being reached."""
-    return trials.cap.rule if trials.cap else "max_calls"
-
-
-def _flag(trials: CheckTrials) -> str:
-    return "--" + _rule(trials).replace("_", "-")
-
-
-def _notices(result: SkillCheck, sample: CheckSample, trials: CheckTrials) -> Iterator[Notice]:
-    if (harmed := result.harmed_cases) and result.verdict != "worse":
-        message = (
-            f"{count(len(harmed), 'case')} clearly got worse ({join_truncated(harmed)}), though "
-            "the whole did not."
-        )
-        yield Notice(code="case_harmed", message=message)
-    if trials.cap:
-        left = "it had a verdict" if result.stop_reason == "cap" else "its rechecks were done"
-        message = f"{_flag(trials)} stopped the check before {left}. The same command carries on."
-        yield Notice(code="stopped_at_cap", message=message)
-    elif sample.look.direction != sample.direction and sample.design.room <= sample.design.limit:
-        message = "--max-calls limited the trials that could confirm a change. Raise it."
-        yield Notice(code="fewer_trials", message=message)
-    cautions = Cautions()
-    cautions.note(PURPOSE, trials.pairs)
-    for notice in cautions.notices():
-        message = notice.message
-        for keys, flag in _AS_FLAGS.items():
-            message = message.replace(keys, flag)
-        yield Notice(code=notice.code, message=message)

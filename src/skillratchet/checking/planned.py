@@ -1,20 +1,15 @@
-"""Making one skill's calls, round by round, through the runner and the cache."""
+"""One skill's check as it is planned, before any call is made."""
 
-from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from skillratchet.base.model import Notice
-from skillratchet.checking.design import CheckDesign
-from skillratchet.checking.rounds import Pair
-from skillratchet.contracts.calls import Listener
+from skillratchet.cases.answer_files import Files
+from skillratchet.cases.decoys import Decoy
+from skillratchet.cases.screening import Screening, weak_sentence, weakness
 from skillratchet.contracts.cases import Case
-from skillratchet.contracts.checks import LeftOutCase
-from skillratchet.trials.answer_files import Files
-from skillratchet.trials.arms import Arm, TrialPair, TrialSpec
-from skillratchet.trials.budget import Cap, OutOfBudgetError
-from skillratchet.trials.runner import Runner
+from skillratchet.trials.arms import Arm, TrialSpec
 from skillratchet.trials.suite import EvalSuite
 from skillratchet.workspace.handle import Workspace
 
@@ -23,8 +18,6 @@ PURPOSE = "check"
 
 @dataclass(frozen=True, kw_only=True)
 class PlannedCheck:
-    """All that is read of one skill before any call is made."""
-
     folder: Path
     against: str
     fingerprint: str
@@ -38,7 +31,8 @@ class PlannedCheck:
     """A hash of the skill's files that belong to its cases."""
     siblings: Mapping[str, Files]
     """Shared with the other skills' checks. `suite` gets them only while it is run."""
-    left_out: list[LeftOutCase]
+    left_out: dict[str, str]
+    """Why each case is not run, by its id, in words that follow the name of the case."""
     tuned: set[str]
     """The ids of the cases that the change brought or quotes."""
     breakage: list[Notice]
@@ -60,53 +54,33 @@ class PlannedCheck:
     def cases(self) -> list[Case]:
         return list(self.suite.cases.values())
 
-    @property
-    def calls_per_pair(self) -> int:
-        return self.suite.calls_for(1)
+    def without_weak_cases(self, weak: Mapping[str, Decoy]) -> "PlannedCheck":
+        if not weak:
+            return self
+        cases = {name: case for name, case in self.suite.cases.items() if name not in weak}
+        message = f"{weak_sentence(weak)} Such cases are left out of the score."
+        return replace(
+            self,
+            suite=replace(self.suite, cases=cases),
+            left_out=self.left_out | {name: weakness(weak[name]) for name in sorted(weak)},
+            tuned=self.tuned - weak.keys(),
+            notices=[*self.notices, Notice(code="cases_left_out", message=message)],
+        )
+
+    def for_harm(self, screening: Screening) -> "PlannedCheck | None":
+        """A second check, on the cases that a decoy passes but that may restrict something.
+
+        A judge may be wrong that criteria restrict nothing, so its cases are all run.
+        """
+        cases = {
+            case.id: case
+            for case in self.cases
+            if case.id in screening.guards
+            or (case.id in screening.weak and self.suite.judge_calls(case))
+        }
+        suite = replace(self.suite, cases=cases)
+        return replace(self, suite=suite, notices=[], is_for_harm=True) if cases else None
 
     def spec(self, side: int, case: Case, number: int) -> TrialSpec:
         arm = self.arms[side]
         return TrialSpec(suite=self.suite, purpose=PURPOSE, arm=arm, case=case, number=number)
-
-
-@dataclass
-class CheckTrials(Listener):
-    """Runs the trials that `take_sample` asks for, and tells their progress as one task."""
-
-    check: PlannedCheck
-    design: CheckDesign
-    runner: Runner
-    pairs: list[TrialPair] = field(default_factory=list)
-    reused: int = 0
-    """The trials that came from the cache."""
-    cap: Cap | None = None
-
-    def run(self, wanted: Mapping[int, range]) -> dict[int, list[Pair]] | None:
-        check, cases = self.check, self.check.cases
-        # The cases take turns, so that a slow hour falls on all of them.
-        order = sorted((n - span.start, case, n) for case, span in wanted.items() for n in span)
-        rows = [(cases[case], number) for _, case, number in order]
-        keys = (check.spec(side, *row).key for row in rows for side in (0, 1))
-        kept = sum(self.runner.cache.get(key) is not None for key in keys)
-        try:
-            runner = replace(self.runner, listener=self)
-            pairs = runner.run_trials(check.suite, PURPOSE, check.arms, rows)
-        except OutOfBudgetError as spent:
-            self.cap = spent.cap
-            return None
-        self.pairs += pairs
-        self.reused += kept
-        blocks = defaultdict(list)
-        for (_, case, _), pair in zip(order, pairs, strict=True):
-            blocks[case].append((pair.trials[0], pair.trials[1]))
-        return blocks
-
-    def progress(self, label: str, done: int, total: int, calls: int, cost: float) -> None:
-        done, total = len(self.pairs) + done, max(self.design.most_pairs, len(self.pairs) + total)
-        self.runner.listener.progress(self.check.name, done, total, calls, cost)
-
-    def note_spending(self, calls: int, cost: float) -> None:
-        self.runner.listener.note_spending(calls, cost)
-
-    def log(self, message: str) -> None:
-        self.runner.listener.log(message)

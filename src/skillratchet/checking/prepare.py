@@ -1,144 +1,45 @@
 """Reading a comparison's cases and arms, so that every fault is found before any call."""
 
-import re
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from skillratchet.agents.named import NamedAgent
-from skillratchet.base.canonical import text_digest
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
-from skillratchet.base.phrases import clip, count, join_truncated
-from skillratchet.cases.answer_places import companions_of, with_answers_hidden
+from skillratchet.cases.answer_files import Answers, Files, paths_in
+from skillratchet.cases.answer_places import AnswerSources, companions_of
+from skillratchet.cases.flag_setup import FlagSetup
 from skillratchet.cases.readers.case_files import find_own_cases, no_cases, read_case_file
-from skillratchet.cases.suite_builder import suite_of, with_scripts_found
+from skillratchet.cases.suite_builder import build_suite, with_scripts_found
 from skillratchet.checking import case_selection
-from skillratchet.checking.case_selection import had_cases, lost_cases
-from skillratchet.checking.comparisons import Comparison, Side, Unchecked
+from skillratchet.checking.breakage import broken_by_the_change, broken_cases
+from skillratchet.checking.changed_cases import brought_by, had_cases, lost_cases, quoted_by
+from skillratchet.checking.comparisons import Comparison, Found, Side, Unchecked
 from skillratchet.checking.planned import PlannedCheck
-from skillratchet.checking.resuming import CheckStorage
-from skillratchet.contracts.cases import Case, LeakIndex
-from skillratchet.contracts.checks import LeftOutCase, SkipReason
-from skillratchet.contracts.evaluation import Evaluation
+from skillratchet.checking.storage import CheckStorage
+from skillratchet.contracts.cases import Case
+from skillratchet.contracts.checks import SkipReason
 from skillratchet.skill.credentials import with_secrets_blanked
-from skillratchet.skill.package_checks import findings, is_newer_python, review
-from skillratchet.skill.secrets import is_documented_example, secrets_in
-from skillratchet.skill.tree import File, Package, PackageFinding
-from skillratchet.trials.answer_files import Answers, Files, paths_in
+from skillratchet.skill.target import Target
+from skillratchet.skill.tree import Package
 from skillratchet.trials.arms import Arm, GuestAgent
 from skillratchet.trials.graders.actions import stopping_early
 from skillratchet.trials.suite import EvalSuite
 
-# The package checks that a change newly fails. They need no trial.
-#
-# Each fails the build, unless it may well be harmless. Then it is a warning.
 
-_CODES = {"frontmatter": "frontmatter_broken", "link": "link_broken"}
-FAULT_CODES = frozenset({*_CODES.values(), "package_broken", "cases_broken"})
-_PLACEHOLDER = re.compile(
-    r"(?i)[ /](?:path[/_-]to[/_-]|your[/_-]|www\.|example\.com|\.\.\.)"
-    r"|[ _-](?:url|link|path|here)$| (?:\./)?(?:image|file(?:name)?|foo)\.\w+$"
-)
-_TEMPLATE = re.compile(r"(?i)templat|tmpl|snippet|example|sample|fixture")
-_BLANK = re.compile(rb"\{\{|\{%|<%|\$\{|<[A-Za-z_-]+>")
-
-
-def broken_by_the_change(comparison: Comparison, parent: Files, candidate: Files) -> list[Notice]:
-    """`parent` and `candidate` are what the agent gets on each side."""
-    if parent:
-        old, new = _package(comparison.parent, parent), _package(comparison.candidate, candidate)
-        found = review(old, new, comparison.folder.resolve().name, LeakIndex()).new
-    elif comparison.only_if_changed:
-        new = _package(comparison.candidate, candidate)
-        found = findings(new, candidate, comparison.candidate.name, LeakIndex())
-    else:
-        return []
-    return [
-        finding.notice(f"{doubt}, so it does not fail the check of {comparison.folder}.")
-        if (doubt := _doubt(finding, parent, candidate))
-        else _fault(_CODES.get(finding.rule, "package_broken"), comparison.folder, finding.message)
-        for finding in found
-        if not finding.advice and (finding.rule != "syntax" or finding.subject in candidate)
-    ]
-
-
-def broken_cases(skill: Path, lost: Sequence[LeftOutCase]) -> list[Notice]:
-    if not lost:
-        return []
-    names = join_truncated(case.id for case in lost)
-    cause = (
-        f"{count(len(lost), 'case')} that ran before cannot be run now ({names}). "
-        f"Case {clip(lost[0].id)} {lost[0].reason.removeprefix('It ')}"
-    )
-    return [_fault("cases_broken", skill, cause)]
-
-
-def _fault(code: str, skill: Path, cause: str) -> Notice:
-    return Notice(code=code, message=f"The change broke {skill}. {cause.rstrip('.')}.")
-
-
-def _package(side: Side, given: Files) -> Package:
-    """The cases' files are there to be linked to, but blank: a fixture may be broken on purpose."""
-    return Package.of(dict.fromkeys(side.files, File(b"")) | given)
-
-
-def _doubt(finding: PackageFinding, parent: Files, candidate: Files) -> str | None:
-    """Why a finding may be harmless. None for a fault."""
-    subject = finding.subject
-    match finding.rule:
-        case "frontmatter" if subject.startswith("field "):
-            return "The skill loads with it"
-        case "link" if _is_placeholder(subject, parent):
-            return "It looks like a placeholder"
-        case "secret" if subject in _example_keys(candidate):
-            return "It is an example from a manual"
-        case "syntax":
-            if is_newer_python(candidate[subject].content):
-                return "It seems to be for a newer Python than the one that runs this tool"
-            if subject not in parent and not _is_in_use(subject, candidate):
-                return "It is new, and may be a template"
-    return None
-
-
-def _is_placeholder(link: str, parent: Files) -> bool:
-    """`link` is a file's path and then the target. One that led to a file was no placeholder."""
-    was_real = any(link.endswith((f" {path}", f"/{path}")) for path in parent)
-    return bool(_PLACEHOLDER.search(link)) and not was_real
-
-
-def _example_keys(files: Files) -> set[str]:
-    texts = (file.content.decode(errors="replace") for file in files.values())
-    return {text_digest(key) for t in texts for key in secrets_in(t) if is_documented_example(key)}
-
-
-def _is_in_use(path: str, files: Files) -> bool:
-    """Whether it is among the scripts, or another file names it and it has no blanks to fill."""
-    if _TEMPLATE.search(path):
-        return False
-    if path.startswith("scripts/"):
-        return True
-    name = PurePosixPath(path).name.encode()
-    is_named = any(name in file.content for other, file in files.items() if other != path)
-    return is_named and not _BLANK.search(files[path].content)
-
-
-# Reading a comparison's cases and arms, so that every fault in them is found before any call.
-
-
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Preparer:
-    evaluation_for: Callable[[Sequence[Case], Path, Path], Evaluation]
-    """From some cases, their file, and the folder that paths resolve from."""
-    agent: NamedAgent
+    setup: FlagSetup
     case_file: Path | None
     comment: Path | None
-    places: CheckStorage
+    storage: CheckStorage
     siblings: dict[str, Files] = field(default_factory=dict)
     """One copy of each, for all the skills that are checked."""
 
-    def prepare(self, comparison: Comparison) -> PlannedCheck | Unchecked:
-        self.places.require_outside(comparison.folder)
+    def prepare(self, comparison: Found) -> PlannedCheck | Unchecked:
+        if isinstance(comparison, Unchecked):
+            return comparison
+        self.storage.require_outside(comparison.folder)
         try:
             return self._prepare(comparison)
         except Refusal as refusal:
@@ -163,19 +64,19 @@ class Preparer:
         read = read_case_file(source)
         old, new = (side.files for side in sides)
         answers = answers.and_cases(skill, source, read, old or new, new)
-        lost = broken_cases(skill, lost_cases(comparison, read.cases, source, [self.agent]))
+        lost = broken_cases(skill, lost_cases(comparison, read.cases, source, [self.setup.agent]))
         if unchanged := self._unchanged(comparison, answers):
             self._require_valid(read.cases, source, comparison)
             return replace(unchanged, breakage=lost)
 
-        experiments = self.places.experiments_on(skill, {side.name for side in sides})
+        experiments = self.storage.experiments_on(skill, {side.name for side in sides})
         cases, notices = case_selection.unsealed(read.cases, experiments, source)
-        agents = [self.agent, *filter(None, [comparison.parent_agent])]
+        agents = [self.setup.agent, *filter(None, [comparison.parent_agent])]
         cases, left_out = case_selection.runnable(cases, agents, source)
         (parent, old_cases), (candidate, new_cases) = self._parts(comparison, answers)
-        tuned = case_selection.quoted_by(cases, parent, candidate)
+        tuned = quoted_by(cases, parent, candidate)
         if old_cases != new_cases or not any(paths_in(skill, [source])):
-            tuned |= case_selection.brought_by(comparison, cases, source)
+            tuned |= brought_by(comparison, cases, source)
         cases, unfair = _for_both_sides(cases, comparison)
         breakage = [*broken_by_the_change(comparison, parent, candidate), *lost]
         if not cases:
@@ -187,7 +88,7 @@ class Preparer:
         if comparison.only_if_changed and old_cases and old_cases != new_cases:
             message = "The cases changed too. Both sides ran the new ones, so review those."
             notices.append(Notice(code="cases_changed", message=message))
-        suite = self._guarded(self._suite(cases, source, comparison), comparison, answers)
+        suite = self._suite(cases, source, comparison, self._answer_sources(comparison, answers))
         notices += suite.notices
         return PlannedCheck(
             folder=skill,
@@ -207,12 +108,15 @@ class Preparer:
             breakage=breakage,
         )
 
-    def _guarded(self, suite: EvalSuite, comparison: Comparison, answers: Answers) -> EvalSuite:
+    def _answer_sources(self, comparison: Comparison, answers: Answers) -> AnswerSources:
         parent, other = comparison.parent, comparison.parent_agent
-        baseline, _ = answers.split(parent.files or comparison.candidate.files)
-        known = [comparison.folder, *filter(None, [parent.folder]), *self.places.own]
-        agents = [(other.settings, other.folder)] if other else []
-        return with_answers_hidden(suite, baseline, answers, known, self.places.around, agents)
+        return AnswerSources(
+            baseline=parent.files or comparison.candidate.files,
+            answers=answers,
+            known=[comparison.folder, *filter(None, [parent.folder]), *self.storage.own],
+            around=self.storage.around,
+            other_agents=[(other.settings, other.folder)] if other else [],
+        )
 
     def _parts(self, comparison: Comparison, answers: Answers) -> list[tuple[Files, Files]]:
         """For each side: what the agent gets, and the cases' files. Our comment is in neither."""
@@ -232,7 +136,9 @@ class Preparer:
     def _require_valid(self, cases: list[Case], source: Path, comparison: Comparison) -> None:
         """For cases that changed alone. What only a run would need, such as a judge, can wait."""
         try:
-            self._suite(case_selection.runnable(cases, [self.agent], source)[0], source, comparison)
+            self._suite(
+                case_selection.runnable(cases, [self.setup.agent], source)[0], source, comparison
+            )
         except Refusal as refusal:
             if refusal.code == "invalid_cases":
                 raise
@@ -241,18 +147,25 @@ class Preparer:
         (parent, _), (candidate, _) = self._parts(comparison, answers)
         return broken_by_the_change(comparison, parent, candidate)
 
-    def _suite(self, cases: list[Case], source: Path, comparison: Comparison) -> EvalSuite:
-        folder = self.agent.folder
+    def _suite(
+        self,
+        cases: list[Case],
+        source: Path,
+        comparison: Comparison,
+        hide: AnswerSources | None = None,
+    ) -> EvalSuite:
+        folder = self.setup.agent.folder
         cases = [with_scripts_found(case, source, folder) for case in cases]
-        evaluation = self.evaluation_for(cases, source, folder)
+        evaluation = self.setup.evaluation(cases, source, folder)
         if (apart := case_selection.graded_apart(cases, evaluation.grader)) != cases:
-            cases, evaluation = apart, self.evaluation_for(apart, source, folder)
+            cases, evaluation = apart, self.setup.evaluation(apart, source, folder)
         if not comparison.parent_agent:
             evaluation = stopping_early(evaluation, cases)
-        suite = suite_of(evaluation, cases, [source], folder / "check", comparison.candidate.name)
+        name = comparison.candidate.name
+        suite = build_suite(evaluation, cases, [source], folder / "check", name, hide=hide)
         self.siblings.update(suite.siblings)
         if sandbox := suite.sandbox:
-            more = companions_of(self.agent.settings, folder)
+            more = companions_of(self.setup.agent.settings, folder)
             sandbox = replace(sandbox, scripts=(*sandbox.scripts, *more))
         return replace(suite, siblings={}, sandbox=sandbox)
 
@@ -272,7 +185,7 @@ def _arm(side: Side, files: Files, label: str, agent: NamedAgent | None = None) 
     """The label keeps the sides' calls apart where their files are the same."""
     guest = _guest(agent) if agent else None
     version = with_secrets_blanked(Package.of(files)).version()
-    return Arm(name=side.name, version=version, files=files, label=label, guest=guest)
+    return Arm(target=Target.lone_skill(side.name, files, version), label=label, guest=guest)
 
 
 def _guest(agent: NamedAgent) -> GuestAgent:

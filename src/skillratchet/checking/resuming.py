@@ -1,45 +1,26 @@
-"""A check's stored calls: where they are kept, and when the same command may resume from them."""
+"""What makes two commands the same check, and which stored trials a resumed one may keep."""
 
 import os
 import re
-import time
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
-
-from pydantic import ValidationError
 
 from skillratchet.base.canonical import canonical, sha256
-from skillratchet.base.errors import Refusal
-from skillratchet.base.model import Model, Notice
 from skillratchet.base.version import TOOL_VERSION
-from skillratchet.cases.answer_places import Project, companions_of
+from skillratchet.cases.answer_places import companions_of
 from skillratchet.checking.planned import PlannedCheck
 from skillratchet.contracts.evaluation import Settings
-from skillratchet.experiment.exposure import record_shown_cases
 from skillratchet.experiment.freezing import freeze
-from skillratchet.gate.case_identity import CaseIndex
 from skillratchet.skill.credentials import settings_near
 from skillratchet.skill.secret_values import is_named_secret
 from skillratchet.skill.secrets import redacted
 from skillratchet.trials.arms import TrialSpec
-from skillratchet.trials.attachments import installed_name
 from skillratchet.trials.call import CallKey, CallResult
 from skillratchet.trials.call_cache import CallCache
 from skillratchet.trials.case_checks import is_plain
 from skillratchet.trials.grading import grading_keys
-from skillratchet.trials.jobs import temporary_folder
 from skillratchet.trials.runner import Runner
-from skillratchet.workspace import disk, ledger
-from skillratchet.workspace.disk import cache_root, make_private
-from skillratchet.workspace.handle import Workspace
-from skillratchet.workspace.journal import IndexedCall, Journal, only_caller
-
-# The variables that may change what an agent does, such as the one that names its model.
-#
-# An unknown variable counts, since starting a check again costs less than a wrong verdict.
+from skillratchet.workspace.journal import IndexedCall
 
 _TERMINAL = re.compile(
     r"_|_P9K.*|__CF.*|(?:OLD)?PWD|SHLVL|SHELL|(?:MAN|INFO|F)?PATH|PS\d|PROMPT_COMMAND|HIST[A-Z]+"
@@ -60,10 +41,16 @@ _ACCESS = re.compile(
     r"(?i)(?:.*_)?(?:API_?KEY|TOKEN|SECRET|PASSWORD|PROXY)|.*CREDENTIAL_EXPIRATION"
 )
 """What is mended after an outage. A key is told by its name too, as the bad one may be empty."""
+_HALF_A_PAIR = "the check broke off before the other side of its pair had a result"
+_GRADED_AGAIN = "a program gave this grade before the check broke off"
 
 
-def agent_environment(folders: list[Path]) -> list[str]:
-    """This process's variables, and those in the `.env` files near the folders."""
+def _agent_environment(folders: list[Path]) -> list[str]:
+    """This process's variables, and those in the `.env` files near the folders.
+
+    Any may change what an agent does, as the one that names its model would. An unknown variable
+    counts, since starting a check again costs less than a wrong verdict.
+    """
     settings = [*sorted(os.environ.items()), *(s for f in folders for s in settings_near(f))]
     return [
         os.fsencode(f"{name}={redacted(value, known=())}").hex()
@@ -76,12 +63,6 @@ def _matters(name: str, value: str) -> bool:
     if _ACCESS.fullmatch(name) or is_named_secret(name, value):
         return False
     return "MODEL" in name.upper() or not (_TERMINAL.fullmatch(name) or _CI_RUN.fullmatch(name))
-
-
-# What makes two commands the same check, and which stored trials a resumed one may keep.
-
-_HALF_A_PAIR = "the check broke off before the other side of its pair had a result"
-_GRADED_AGAIN = "a program gave this grade before the check broke off"
 
 
 def identity_of(checks: Sequence[PlannedCheck], *, with_paths: bool) -> str:
@@ -97,7 +78,9 @@ def identity_of(checks: Sequence[PlannedCheck], *, with_paths: bool) -> str:
             [check.answer_files, frozen.cases, frozen.files],
             _companions(check.suite.evaluation.agent_or_suite, check.suite.folder),
             guest and _companions(guest.settings, guest.base),
-            agent_environment([check.folder, check.suite.folder, *([guest.base] if guest else [])]),
+            _agent_environment(
+                [check.folder, check.suite.folder, *([guest.base] if guest else [])]
+            ),
         ]
         rows.append(sha256(canonical(row)))
     return sha256(canonical([TOOL_VERSION, rows]))
@@ -146,198 +129,3 @@ def _is_whole(spec: TrialSpec, answer: CallResult) -> bool:
         return False
     changes = answer.original.files if spec.suite.reads_files(spec.case) else None
     return all(change.whole for change in changes or [])
-
-
-# The stored calls of a check, which resume it if it broke off and show its failures afterwards.
-#
-# No other check reads them. A verdict then needs no guess about what has changed between two
-# checks.
-
-FOLDER = "checks"
-KEPT_S = 24 * 3600
-_ABOUT = "about.json"
-_SKILLS = "skills"
-
-State = Literal["unfinished", "finished", "shown"]
-
-
-class About(Model):
-    began: float
-    state: State
-    plan: str = ""
-    """A hash of the flags that chose a finished check's trials."""
-
-    @property
-    def age_s(self) -> float:
-        return time.time() - self.began
-
-    @property
-    def is_expired(self) -> bool:
-        return not 0 <= self.age_s < KEPT_S
-
-
-@dataclass
-class CheckCache:
-    folder: Path
-    about: About
-    notices: list[Notice] = field(default_factory=list)
-
-    @property
-    def is_replay(self) -> bool:
-        """Whether it holds a finished check, which is only shown again."""
-        return self.about.state == "finished"
-
-    def journal(self, position: int) -> Journal:
-        """Of the skill at this position in the check."""
-        folder = self.folder / _SKILLS / str(position)
-        folder.mkdir(parents=True, exist_ok=True)
-        try:
-            return Journal(folder, None)
-        except Refusal:
-            return self.emptied(position, "the cache is damaged")
-
-    def emptied(self, position: int, why: str) -> Journal:
-        disk.remove(self.folder / _SKILLS / str(position))
-        message = f"Earlier trials were run again, because {why}."
-        self.notices.append(Notice(code="cache_not_reused", message=message))
-        return self.journal(position)
-
-    def mark(self, state: State, plan: str = "") -> None:
-        self.about = About(began=self.about.began, state=state, plan=plan)
-        disk.write_file(self.folder / _ABOUT, self.about.to_bytes())
-
-
-@contextmanager
-def open_cache(
-    root: Path, identity: str, *, fresh: bool, plan_to_show: str | None
-) -> Iterator[CheckCache]:
-    """It is empty, unless this very check is unfinished, or finished by `plan_to_show`."""
-    make_private(folder := root / FOLDER / identity[:16])
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(only_caller(folder))
-        except Refusal as refusal:
-            message = (
-                "The same check is already running. Wait for that one, or give this one a "
-                "--workspace of its own."
-            )
-            raise Refusal(refusal.code, message) from None
-        disk.write_file(folder / ".gitignore", b"*\n")
-        _remove_expired(root / FOLDER)
-        about = None if fresh else _about(folder)
-        if about and not about.is_expired and _is_wanted(about, plan_to_show):
-            yield CheckCache(folder, about)
-            return
-        disk.remove(folder / _SKILLS)
-        cache = CheckCache(folder, About(began=time.time(), state="unfinished"))
-        cache.mark("unfinished")
-        yield cache
-
-
-def _is_wanted(about: About, plan_to_show: str | None) -> bool:
-    return about.state == "unfinished" or (about.state, about.plan) == ("finished", plan_to_show)
-
-
-def _about(folder: Path) -> About | None:
-    with suppress(OSError, ValidationError):
-        return About.model_validate_json((folder / _ABOUT).read_bytes())
-    return None
-
-
-def _remove_expired(home: Path) -> None:
-    """One that is locked is still running."""
-    for folder in home.iterdir():
-        if (about := _about(folder)) and about.is_expired:
-            with suppress(Refusal, OSError), only_caller(folder):
-                disk.remove(folder)
-
-
-# Where a check keeps its cache, and which experiments it must keep honest.
-
-
-@dataclass(frozen=True)
-class CheckStorage:
-    cache: Path
-    is_shared: bool
-    """Whether other repositories' skills use the same cache."""
-    named: Workspace | None = None
-    around: Project = field(default_factory=Project)
-
-    @staticmethod
-    def of(workspace: Path | None) -> "CheckStorage":
-        """`--workspace` is an experiment, or else a folder for the cache."""
-        if workspace is None:
-            return CheckStorage(cache_root(), is_shared=True)
-        if (workspace / ledger.FILE).is_file():
-            return CheckStorage(cache_root(), is_shared=True, named=Workspace(workspace))
-        return CheckStorage(workspace, is_shared=False)
-
-    def require_outside(self, skill: Path) -> None:
-        if self.cache.resolve().is_relative_to(skill.resolve()):
-            raise Refusal(
-                "overlapping_roots",
-                f"The cache {self.cache} is inside the skill {skill}, so it would become part of "
-                "it. Give --workspace a folder outside.",
-            )
-
-    def experiments_on(self, skill: Path, names: Collection[str]) -> list[Workspace]:
-        """The one that was named, and those in the project whose test is yet to come."""
-        named = [self.named] if self.named else []
-        roots = {*self.around.survey([skill]).workspaces} - {e.root.resolve() for e in named}
-        found = (_if_open_on(Path(os.path.relpath(root)), names) for root in sorted(roots))
-        return [*named, *filter(None, found)]
-
-    @property
-    def own(self) -> list[Path]:
-        """Those that it was told of. No trial may read them."""
-        return [self.cache / FOLDER, *([self.named.root] if self.named else [])]
-
-    @contextmanager
-    def cache_for(
-        self, checks: Sequence[PlannedCheck], *, fresh: bool, plan_to_show: str | None
-    ) -> Iterator[CheckCache]:
-        """Where the usual place cannot be written, the check goes ahead and keeps nothing."""
-        identity = identity_of(checks, with_paths=self.is_shared)
-        with ExitStack() as stack:
-
-            def opened(root: Path) -> CheckCache:
-                return stack.enter_context(
-                    open_cache(root, identity, fresh=fresh, plan_to_show=plan_to_show)
-                )
-
-            try:
-                cache = opened(self.cache)
-            except OSError as error:
-                message = (
-                    f"The cache cannot be kept in {self.cache} ({error.strerror}). Name a folder "
-                    "that you can write in with --workspace."
-                )
-                if not self.is_shared:
-                    raise Refusal("io_error", message) from None
-                cache = opened(stack.enter_context(temporary_folder("check-")))
-                cache.notices.append(Notice(code="cache_not_kept", message=message))
-            yield cache
-
-
-def _if_open_on(root: Path, names: Collection[str]) -> Workspace | None:
-    """One that cannot be read is in the way only if it is named after this skill."""
-    try:
-        experiment = Workspace(root)
-        start = experiment.state.start
-        name = installed_name(experiment.package(start.baseline), start.folder)
-    except (Refusal, OSError):
-        if root.name in names:
-            raise
-        return None
-    return experiment if name in names and not experiment.state.verdict else None
-
-
-def record_look(check: PlannedCheck) -> Iterator[Notice]:
-    """A check shows how each case went, and an experiment's audit must be able to say so."""
-    for experiment in check.experiments:
-        index = CaseIndex(experiment.registry.validation)
-        if seen := [entry.id for case in check.cases if (entry := index.find(case.entry()))]:
-            for each in record_shown_cases(
-                experiment, "check", seen, fingerprint=check.fingerprint
-            ):
-                yield Notice(code=each.code, message=f"{experiment.root}: {each.message}")

@@ -11,6 +11,8 @@ from pathlib import Path
 from skillratchet.base.canonical import canonical, sha256
 from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import join_truncated
+from skillratchet.cases.answer_files import Answers
+from skillratchet.cases.answer_places import AnswerSources
 from skillratchet.cases.suite_builder import load_suite
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.evaluation import Evaluation
@@ -21,7 +23,6 @@ from skillratchet.gate.versions import Rules, nearest_rules
 from skillratchet.importers.documents import read_objective
 from skillratchet.skill.credentials import credentials_in, remember_secrets_in
 from skillratchet.skill.folder import read_credentials
-from skillratchet.trials.answer_files import Answers
 from skillratchet.trials.attachments import installed_name, read_file
 from skillratchet.trials.call import fingerprint_of
 from skillratchet.trials.case_checks import as_under_rules_2
@@ -98,8 +99,13 @@ def recorded_answer_places(workspace: Workspace) -> list[Path]:
     return [*(Path(os.path.normpath(root / name)) for name in names), root]
 
 
-def verified_suite(workspace: Workspace, objective_file: Path | None) -> EvalSuite:
-    """The suite as `init` froze it. `objective_file` says where it is, if it has moved."""
+def verified_suite(
+    workspace: Workspace, objective_file: Path | None, *, to_run: bool = False
+) -> EvalSuite:
+    """The suite as `init` froze it. `objective_file` says where it is, if it has moved.
+
+    With `to_run`, the disk is searched for its answers, so that trials can be kept from them.
+    """
     start, objective = workspace.state.start, workspace.objective
     frozen, rules = start.harness, nearest_rules(start.rules)
     path = objective_file or recorded_objective_file(workspace) or Path()
@@ -120,7 +126,9 @@ def verified_suite(workspace: Workspace, objective_file: Path | None) -> EvalSui
             )
     name = installed_name(workspace.package(start.baseline), start.folder)
     weak = (frozen and frozen.weak_cases) or []
-    suite = load_suite(objective, path, name, released=rules.reads_cases_as_released, weak=weak)
+    hide = _answer_sources(workspace) if to_run and workspace.state.hides_answers else None
+    released = rules.reads_cases_as_released
+    suite = load_suite(objective, path, name, released=released, weak=weak, hide=hide)
     if rules.grades_as_released:
         suite = replace(suite, grades_as_released=True, checks=as_under_rules_2(suite.checks))
     now = freeze(suite, workspace.root)
@@ -135,6 +143,14 @@ def verified_suite(workspace: Workspace, objective_file: Path | None) -> EvalSui
     evaluation = suite.evaluation.model_copy(update={"withheld": list(workspace.state.withheld)})
     hiding = suite.hiding if workspace.state.hides_answers else None
     return with_credentials(replace(suite, evaluation=evaluation, hiding=hiding), frozen)
+
+
+def _answer_sources(workspace: Workspace) -> AnswerSources:
+    return AnswerSources(
+        baseline=workspace.package(workspace.state.baseline).files(),
+        answers=Answers(workspace.state.withheld),
+        known=recorded_answer_places(workspace),
+    )
 
 
 def _is_as_frozen(written: Evaluation | None, frozen: Evaluation | None, rules: Rules) -> bool:

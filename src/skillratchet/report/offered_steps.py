@@ -11,8 +11,6 @@ from skillratchet.contracts.suites import NightCost
 from skillratchet.report.step_arguments import SANDBOX_FLAGS
 from skillratchet.starting.destinations import Destinations
 
-# The commands that `show` offers for trying an edit.
-
 
 def edit_steps(workspace: Path) -> list[str]:
     """Copy the best version to a new folder beside the workspace, and try what it then holds."""
@@ -26,12 +24,9 @@ def edit_steps(workspace: Path) -> list[str]:
     ]
 
 
-# The commands that `start` prints.
-
-
 @dataclass(frozen=True, kw_only=True)
-class Steps:
-    """What `start` was given, from which its commands are made."""
+class StartSteps:
+    """The commands that `start` prints, made from what it was given."""
 
     skill: Path
     case_file: Path | None
@@ -48,7 +43,7 @@ class Steps:
         """
         where: list[Word] = ["--workspace", self.places.workspace, "--jobs", night.jobs]
         if not has_train or (proposer := self._proposer()) is None:
-            return command("evaluate", *where, *["--split", "train"] * has_train)
+            return command("evaluate", *where, *(["--split", "train"] if has_train else []))
         return command("run", *where, "--proposer", proposer, "--max-calls", night.calls)
 
     def _proposer(self) -> str | None:
@@ -75,9 +70,10 @@ class Steps:
         # An endpoint has no choice of skill, so it could not run a case that must not trigger one.
         grow += ["--near-misses", 0] if isinstance(setup.agent.settings, EndpointAgent) else []
         again = [*self._agent_flags(), "--triggers" if self.triggers else "--cases", grown]
+        yes = ["--yes"] if self.yes else []
         return [
             command("cases", "grow", self.skill, *grow),
-            command("start", self.skill, *again, "--from", workspace, *["--yes"] * self.yes),
+            command("start", self.skill, *again, "--from", workspace, *yes),
         ]
 
     def _case_flags(self) -> list[Word]:

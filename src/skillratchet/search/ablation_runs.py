@@ -16,23 +16,22 @@ from skillratchet.search import ablation_parts
 from skillratchet.search.diagnosis import run_train_cases
 from skillratchet.search.evaluator import Evaluator
 from skillratchet.search.pool.round_run import TOLERATED_GAPS, results_of
-from skillratchet.trials.arms import Arm, TrialPair, TrialSpec
+from skillratchet.trials.arms import TrialPair
 from skillratchet.trials.budget import OutOfBudgetError
-from skillratchet.trials.outages import OutageError
-from skillratchet.trials.signal import NO_SIGNAL, described
-
-# Making an ablation's calls: how many parts to test at once, and for how long.
+from skillratchet.trials.measure import MeasurePlan, TrialRow, measure, set_aside
 
 _PILOT_PAIRS = 20
 _STILL_WORKING = 0.35
 """If the parts' effects add up, mixes pass at least half as often as the whole skill."""
 _FEWEST_PAIRS, _MOST_PAIRS = 300, 1000
 _PAIRS_AT_A_TIME = 40
-_SLACK = {"max_calls": 1, "max_cost": 0.85, "max_minutes": 0.75}
+_MORE_CALLS = "Run it again with a larger cap; the calls so far are used again."
 
 
 @dataclass(frozen=True)
 class Ablating:
+    """Makes an ablation's calls. It chooses how many parts to test at once, and for how long."""
+
     evaluator: Evaluator
     begun: AblationBegun
     share: float = 1
@@ -72,11 +71,9 @@ class Ablating:
                 each.trial.passed for each in run_train_cases(evaluator, self.begun.version, cases)
             ]
             signal, pairs = evaluator.signal(), self._pairs(rows)
-            if signal.is_new(silence := signal.so_far(pairs)):
-                for row in rows:
-                    evaluator.runner.take_back(self._specs(row), NO_SIGNAL)
-                message = f"{described(silence or 'nothing_passed', pairs)} No part was judged."
-                raise Refusal("no_signal", message, cause=silence)
+            if silence := signal.new_in(pairs):
+                pilot = {self.begun.purpose: map(self._row, rows)}
+                raise set_aside(evaluator, pilot, silence, pairs, "No part was judged.")
             mixes = [trial.passed for pair in pairs for trial in pair.trials]
             if at_once == 1 or _rate(mixes) >= _STILL_WORKING * _rate(whole):
                 return design, pairs
@@ -86,15 +83,14 @@ class Ablating:
         """In pairs, with those that are in hand."""
         evaluator = self.evaluator
         left, cap = evaluator.budget.calls_left()
-        calls = left * share * _SLACK[cap.rule] if cap else left
+        calls = left * share * (1 - cap.slack) if cap else left
         calls += evaluator.runner.cache.calls_in_hand(self.begun.purpose)
-        return calls / (evaluator.suite.calls_for(1) / evaluator.suite.evaluation.trials)
+        return calls / evaluator.suite.calls_per_pair
 
     def _require_room(self, parts: int) -> None:
         pairs = 2 * (_PILOT_PAIRS + parts)
         if self._affordable() < pairs:
-            suite = self.evaluator.suite
-            calls = count(suite.calls_for(pairs) // suite.evaluation.trials, "call")
+            calls = count(pairs * self.evaluator.suite.calls_per_pair, "call")
             raise Refusal(
                 "budget_exhausted",
                 f"Telling {count(parts, 'part')} apart takes at least {calls}, and the caps leave "
@@ -117,40 +113,24 @@ class Ablating:
 
     def _pairs(self, rows: Sequence[PartEffect]) -> list[TrialPair]:
         """A mix that breaks the agent fails its case, as long as the whole skill runs."""
-        evaluator, purpose = self.evaluator, self.begun.purpose
-        specs = [self._specs(row) for row in rows]
-        try:
-            return evaluator.run_pairs(purpose, specs, TOLERATED_GAPS)
-        except OutageError as outage:
-            whole, case = evaluator.arm(self.begun.version), outage.gaps[-1].case
-            if not outage.pairs or not evaluator.answers(f"{purpose} probe", whole, case):
-                raise
-            return evaluator.run_pairs(purpose, specs, len(specs))
+        whole = self.evaluator.arm(self.begun.version)
+        plan = MeasurePlan(purpose=self.begun.purpose, tolerated=TOLERATED_GAPS, control=whole)
+        return measure(self.evaluator, list(map(self._row, rows)), plan)
 
-    def _specs(self, row: PartEffect) -> list[TrialSpec]:
-        suite, workspace = self.evaluator.suite, self.evaluator.workspace
-        specs = []
-        for mix, label in zip(
-            ablation_parts.mixes_of(workspace, self.begun, row), ARMS, strict=True
-        ):
-            arm = Arm.of(suite.skill_name, mix, mix.version(), label, suite.evaluation.withheld)
-            specs.append(
-                self.evaluator.spec(self.begun.purpose, arm, suite.cases[row.case_id], row.trial)
-            )
-        return specs
+    def _row(self, row: PartEffect) -> TrialRow:
+        mixes = ablation_parts.mixes_of(self.evaluator.workspace, self.begun, row)
+        arms = list(map(self.evaluator.arm_of, mixes, ARMS))
+        return TrialRow(self.evaluator.suite.cases[row.case_id], row.trial, arms)
 
 
 def _rate(verdicts: Sequence[bool | None]) -> float:
     return sum(map(bool, verdicts)) / max(1, len(verdicts))
 
 
-# Running a cut whole before it is staged, since small losses add up.
-
-_MORE_CALLS = "Run it again with a larger cap; the calls so far are used again."
-
-
 @dataclass(frozen=True)
 class CutSearch:
+    """Runs a cut whole before it is staged, since small losses add up."""
+
     evaluator: Evaluator
     begun: AblationBegun
     """The ablation that measured each part."""

@@ -27,6 +27,7 @@ from skillratchet.search.proposers.proposer import (
     fit_to_keep,
 )
 from skillratchet.trials.budget import OutOfBudgetError
+from skillratchet.trials.measure import answers
 from skillratchet.trials.outages import TRIES, OutageError
 from skillratchet.workspace.state import Candidate
 
@@ -69,8 +70,8 @@ def _decided(evaluator: Evaluator, staged: Staged) -> Decision | None:
 
 def _record_outage(evaluator: Evaluator, staged: Staged, outage: OutageError) -> None:
     workspace, name = evaluator.workspace, staged.candidate_id
-    alone = all(gap.trials[0].passed is not None for gap in outage.gaps) and evaluator.answers(
-        purpose_of(name, "probe"), evaluator.arm(staged.parent), outage.gaps[-1].case
+    alone = all(gap.trials[0].passed is not None for gap in outage.gaps) and answers(
+        evaluator, purpose_of(name, "probe"), evaluator.arm(staged.parent), outage.gaps[-1].case
     )
     workspace.record(
         AttemptRefused(
@@ -82,7 +83,7 @@ def _record_outage(evaluator: Evaluator, staged: Staged, outage: OutageError) ->
         )
     )
     if not alone:
-        raise outage.refusal() from None
+        raise outage
     if workspace.state.candidates[name].breakages >= TRIES:
         reason = f"It broke the agent in {TRIES} tries, while the parent ran."
         stage.withdraw(workspace, name, reason)

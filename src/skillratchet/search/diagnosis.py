@@ -8,11 +8,11 @@ from skillratchet.contracts.cases import Case, LeakIndex
 from skillratchet.contracts.events import Version
 from skillratchet.contracts.nights import Contrast, Diagnosis, Example
 from skillratchet.contracts.runs import Trial
-from skillratchet.search.evaluator import TRAIN, Evaluator
-from skillratchet.search.measurements import run_past_breakages
+from skillratchet.search.evaluator import Evaluator
 from skillratchet.skill.leaks import HELD_OUT, mentioned_ids, without_leaks
 from skillratchet.skill.words import similarity
 from skillratchet.trials.arms import TrialSpec
+from skillratchet.trials.measure import TRAIN, MeasurePlan, measure
 
 _NEAR = 0.5
 _DEAD_AFTER = 5
@@ -83,7 +83,8 @@ def run_train_cases(
     cases, objective = some or evaluator.suite.split("train"), evaluator.workspace.objective
     tolerated = max(objective.max_infrastructure_failures, min(_DEAD_AFTER, len(cases) // 4))
     arm = evaluator.arm(version)
-    pairs = run_past_breakages(evaluator, TRAIN, [arm], cases, numbers=[1], tolerated=tolerated)
+    plan = MeasurePlan(purpose=TRAIN, tolerated=tolerated, gives_up_cases=True)
+    pairs = measure(evaluator, evaluator.rows([arm], cases, [1]), plan)
     return [
         TrainResult(evaluator, evaluator.spec(TRAIN, arm, pair.case), pair.trials[0])
         for pair in pairs

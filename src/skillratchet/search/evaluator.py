@@ -1,45 +1,58 @@
-"""A runner at work for an experiment: on its frozen suite, under its caps, into its journal."""
+"""`Evaluator`: an experiment's harness, on its frozen suite, under its caps, into its journal."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
-from skillratchet.cases.answer_places import SharedAnswers, shared_answers, with_answers_hidden
-from skillratchet.contracts.calls import FINAL_TEST, Options
+from skillratchet.cases.answer_places import shared_answers
+from skillratchet.cases.shared_answers import SharedAnswers
+from skillratchet.contracts.calls import Options
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.events import Ruled, Version
 from skillratchet.contracts.objective import PASS_RATE
 from skillratchet.experiment.freezing import (
     harness_fingerprint,
-    recorded_answer_places,
     verified_suite,
 )
-from skillratchet.trials.answer_files import Answers
-from skillratchet.trials.arms import Arm, TrialPair, TrialSpec
+from skillratchet.skill.tree import Package
+from skillratchet.trials.arms import Arm
 from skillratchet.trials.budget import Budget, Cap, Unpriced, caps_of
 from skillratchet.trials.call_cache import CallCache
 from skillratchet.trials.cautions import Cautions
 from skillratchet.trials.graders.pairwise import Preference
+from skillratchet.trials.measure import Harness
 from skillratchet.trials.outages import OutageError
 from skillratchet.trials.retries import RetryPolicy
-from skillratchet.trials.runner import Runner, open_runner
+from skillratchet.trials.runner import open_runner
 from skillratchet.trials.signal import Signal
-from skillratchet.trials.suite import EvalSuite
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.journal import Journal, only_caller
 
-TRAIN = "train"
-"""The purpose of the one trial of each train case that a version gets."""
 
-
-@dataclass(frozen=True)
-class Evaluator:
+@dataclass(frozen=True, kw_only=True)
+class Evaluator(Harness):
     workspace: Workspace
-    suite: EvalSuite
-    runner: Runner
+
+    @property
+    def tolerated(self) -> int:
+        return self.workspace.objective.max_infrastructure_failures
+
+    def rulings(self) -> dict[str, Preference]:
+        return {ruling.dispute: ruling.winner for ruling in self.workspace.state.noted(Ruled)}
+
+    def keep_cases(self, cases: Iterable[Case]) -> None:
+        self.runner.cache.keep_cases(cases)
+
+    def signal(self) -> Signal:
+        objective = self.workspace.objective
+        return replace(
+            super().signal(),
+            counts_scores=objective.primary_metric != PASS_RATE,
+            tunes_description="description" in objective.only_frontmatter,
+        )
 
     @property
     def skill_name(self) -> str:
@@ -64,54 +77,13 @@ class Evaluator:
         package, withheld = self.workspace.package(version), self.suite.evaluation.withheld
         return Arm.of(self.skill_name, package, version, label, withheld)
 
+    def arm_of(self, package: Package, label: str = "") -> Arm:
+        """For a mix of edits, which the workspace does not hold."""
+        withheld = self.suite.evaluation.withheld
+        return Arm.of(self.skill_name, package, package.version(), label, withheld)
+
     def arms(self, parent: Version, candidate: Version) -> list[Arm]:
         return [self.arm(parent, "parent"), self.arm(candidate, "candidate")]
-
-    def run_cases(
-        self,
-        purpose: str,
-        arms: Sequence[Arm],
-        cases: Sequence[Case],
-        *,
-        numbers: Sequence[int] | None = None,
-        enough: Callable[[list[TrialPair]], bool] = lambda _: False,
-        tolerated: int | None = None,
-    ) -> list[TrialPair]:
-        """As the runner's, with people's rulings and by default the objective's tolerance."""
-        if tolerated is None:
-            tolerated = self.workspace.objective.max_infrastructure_failures
-        self.runner.cache.keep_cases(case for case in cases if case.split != "test")
-        pairs = self.runner.run_cases(
-            self.suite,
-            purpose,
-            arms,
-            cases,
-            numbers=numbers,
-            enough=enough,
-            tolerated=tolerated,
-            rulings=self._rulings(),
-        )
-        if purpose == FINAL_TEST:  # only now is it spent, with every call made
-            self.runner.cache.keep_cases(cases)
-        self.cautions.note(purpose, pairs)
-        return pairs
-
-    def run_pairs(
-        self, purpose: str, rows: Sequence[list[TrialSpec]], tolerated: int
-    ) -> list[TrialPair]:
-        """As the runner's, for train cases."""
-        self.runner.cache.keep_cases(row[0].case for row in rows)
-        pairs = self.runner.run_pairs(
-            self.suite, purpose, rows, tolerated=tolerated, rulings=self._rulings()
-        )
-        self.cautions.note(purpose, pairs)
-        return pairs
-
-    def _rulings(self) -> dict[str, Preference]:
-        return {ruling.dispute: ruling.winner for ruling in self.workspace.state.noted(Ruled)}
-
-    def spec(self, purpose: str, arm: Arm, case: Case, number: int = 1) -> TrialSpec:
-        return TrialSpec(suite=self.suite, purpose=purpose, arm=arm, case=case, number=number)
 
     def warn(self, code: str, message: str) -> None:
         """Say it now, and again in the command's result."""
@@ -141,30 +113,11 @@ class Evaluator:
         )
         return [*self.cautions.notices(), Notice(code="cost_estimated", message=message)]
 
-    def signal(self) -> Signal:
-        cache = self.runner.cache
-        return Signal(
-            skill=self.skill_name,
-            has_passed=cache.has_passed(),
-            has_loaded=cache.has_loaded_the_skill(),
-            counts_scores=self.workspace.objective.primary_metric != PASS_RATE,
-            tunes_description="description" in self.workspace.objective.only_frontmatter,
-        )
-
     def hold_back_the_final_test(self) -> None:
         """Keep its calls out of reach, under the objective's caps."""
         if not self.workspace.state.verdict:
             sealed = len(self.workspace.registry.test.cases)
             self.budget.held_calls = self.suite.most_calls_for(sealed)
-
-    def answers(self, purpose: str, arm: Arm, case: Case) -> bool:
-        """Whether a fresh call gets a verdict. The agent may have died since its last one."""
-        probe = replace(arm, label=f"probe {self.runner.cache.size}", reused={})
-        try:
-            self.runner.run_cases(self.suite, purpose, [probe], [case], numbers=[1])
-        except OutageError:
-            return False
-        return True
 
 
 @contextmanager
@@ -176,10 +129,8 @@ def open_evaluator(
     with only_caller(workspace.root):
         with workspace.transaction(candidate_id):
             pass  # which checks the copies, before any call is paid for
-        suite, journal = verified_suite(workspace, options.objective_file), workspace.journal()
-        answers = Answers(workspace.state.withheld)
-        baseline, _ = answers.split(workspace.package(workspace.state.baseline).files())
-        suite = with_answers_hidden(suite, baseline, answers, recorded_answer_places(workspace))
+        suite = verified_suite(workspace, options.objective_file, to_run=True)
+        journal = workspace.journal()
         evaluation, budget = suite.evaluation, _budget(workspace, journal, options)
         cache = CallCache(journal, harness_fingerprint(workspace))
         if evaluation.suite and options.scheduler:
@@ -189,9 +140,11 @@ def open_evaluator(
             suite.check_sandbox()
         try:
             with open_runner(options, policy, cache, budget) as runner:
-                evaluator = Evaluator(workspace, suite, runner)
+                evaluator = Evaluator(workspace=workspace, suite=suite, runner=runner)
                 _warn_beforehand(evaluator)
                 yield evaluator
+        except OutageError as outage:
+            raise outage.refusal() from None
         finally:
             workspace.charge(journal)
 

@@ -1,26 +1,31 @@
-"""One real trial, to show that the agent, the skill and the grader work together."""
+"""The calls that `start` makes: one real trial of the agent, skill and grader, and the decoys."""
 
+import os
 import time
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager
+from functools import partial
 
 from skillratchet.agents.interface import AgentOutput
 from skillratchet.agents.named import NamedAgent
+from skillratchet.base.canonical import canonical
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import clip
+from skillratchet.cases.screening import Screening
 from skillratchet.contracts.calls import Options
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.suites import FirstTrial
+from skillratchet.experiment.freezing import freeze
 from skillratchet.skill.tree import Package
-from skillratchet.trials.arms import Arm, TrialPair, TrialSpec
+from skillratchet.trials.arms import Arm, TrialPair
 from skillratchet.trials.budget import Budget, OutOfBudgetError
-from skillratchet.trials.call_cache import CallCache
-from skillratchet.trials.cautions import Cautions
+from skillratchet.trials.call_cache import CallCache, open_checkpoint
 from skillratchet.trials.graders.actions import calls_for, is_routing
 from skillratchet.trials.graders.grader import Grade
 from skillratchet.trials.jobs import temporary_folder
-from skillratchet.trials.outages import OutageError, outage_refusal
+from skillratchet.trials.measure import Harness, MeasurePlan, TrialRow, measure
+from skillratchet.trials.outages import outage_refusal
 from skillratchet.trials.retries import RetryPolicy
 from skillratchet.trials.runner import open_runner
 from skillratchet.trials.suite import EvalSuite
@@ -29,15 +34,7 @@ from skillratchet.workspace.journal import Journal
 _PURPOSE = "trying one case"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Probed:
-    probe: FirstTrial
-    calls: int
-    cost: float
-    notices: list[Notice]
-
-
-def probe_case(suite: EvalSuite, unseen: Collection[str]) -> Case:
+def first_case(suite: EvalSuite, unseen: Collection[str]) -> Case:
     """Never a test case, or one of `unseen`. Train cases come first, then the most parts tried."""
     free = [case for case in suite.cases.values() if case.split != "test" and case.id not in unseen]
     if not free:
@@ -53,36 +50,34 @@ def probe_case(suite: EvalSuite, unseen: Collection[str]) -> Case:
     return max(free, key=parts)
 
 
-def run_probe(
+def run_first_trial(
     suite: EvalSuite,
     case: Case,
     skill: Package,
     agent: NamedAgent,
     options: Options,
     budget: Budget,
-) -> Probed:
+) -> tuple[FirstTrial, list[Notice]]:
     """A failed task is a result. An error is a refusal."""
     arm = Arm.of(suite.skill_name, skill, skill.version(), withheld=suite.evaluation.withheld)
     suite.check_sandbox()
     policy = RetryPolicy.of(suite.evaluation)
+    plan = MeasurePlan(purpose=_PURPOSE, explain=partial(outage_refusal, agent=agent))
     with (
         temporary_folder("probe-") as scratch,
         open_runner(options, policy, CallCache(Journal(scratch, None)), budget) as runner,
     ):
-        began = time.monotonic()
+        harness, began = Harness(runner=runner, suite=suite), time.monotonic()
         try:
-            [pair] = runner.run_cases(suite, _PURPOSE, [arm], [case], numbers=[1])
-        except OutageError as outage:
-            raise outage_refusal(outage, agent) from None
+            [pair] = measure(harness, [TrialRow(case, 1, [arm])], plan)
         except OutOfBudgetError as spent:
-            flag = f"--{spent.cap.rule.replace('_', '-')}"
-            message = f"{flag} leaves no room for one whole trial. Raise it. Nothing was written."
-            raise Refusal("budget_exhausted", message, rule=spent.cap.rule) from None
+            raise spent.cap.refusal(
+                "leaves no room for one whole trial.", "Raise it. Nothing was written."
+            ) from None
         seconds = time.monotonic() - began
-        spec = TrialSpec(suite=suite, purpose=_PURPOSE, arm=arm, case=case, number=1)
-        output, grade = runner.result_of(spec)
+        output, grade = runner.result_of(harness.spec(_PURPOSE, arm, case))
     passed = bool(pair.trials[0].passed)
-    probe = FirstTrial(
+    trial = FirstTrial(
         case_id=case.id,
         split=case.split or "validation",
         passed=passed,
@@ -91,8 +86,8 @@ def run_probe(
         loaded_skill=output.loaded_skill,
         seconds=round(seconds, 2),
     )
-    notices = list(_notices(suite, pair, output))
-    return Probed(probe=probe, calls=runner.budget.calls, cost=runner.budget.cost, notices=notices)
+    cautions = (each for each in runner.cautions.notices() if each.code != "trials_timed_out")
+    return trial, [*_notices(suite, pair, output), *cautions]
 
 
 def _reason(case: Case, output: AgentOutput, grade: Grade | None) -> str:
@@ -123,6 +118,24 @@ def _notices(suite: EvalSuite, pair: TrialPair, output: AgentOutput) -> Iterator
             "longer, start again with a higher --timeout."
         )
         yield Notice(code="trials_timed_out", message=message)
-    cautions = Cautions()
-    cautions.note(_PURPOSE, [pair])
-    yield from (notice for notice in cautions.notices() if notice.code != "trials_timed_out")
+
+
+def try_decoys(screening: Screening, options: Options, budget: Budget) -> None:
+    policy = RetryPolicy.of(screening.suite.evaluation)
+    with _kept_calls(screening) as cache, open_runner(options, policy, cache, budget) as runner:
+        screening.finish(runner)
+    screening.require_a_sound_case()
+
+
+@contextmanager
+def _kept_calls(screening: Screening) -> Iterator[CallCache]:
+    """The judges' calls outlast a cap or a kill, and go once all are made."""
+    if not screening.planned_calls:
+        yield CallCache()
+        return
+    suite = screening.suite
+    frozen = freeze(suite, suite.folder)
+    inputs = os.fsencode(suite.objective_file.name) + canonical([frozen.cases, frozen.files])
+    with open_checkpoint("start", inputs, suite.folder) as checkpoint:
+        yield checkpoint.calls
+        checkpoint.is_finished = True

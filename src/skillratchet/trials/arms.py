@@ -1,4 +1,4 @@
-"""The arms of a comparison, what one case and trial gave on each, and the runs that adds up to."""
+"""Arms, the trials to run on them, and their results as pairs and as runs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,14 +12,14 @@ from skillratchet.contracts.evaluation import Settings
 from skillratchet.contracts.events import Version
 from skillratchet.contracts.nights import Dispute
 from skillratchet.contracts.runs import CaseResult, Run, Trial
+from skillratchet.skill.target import Target, split_withheld
 from skillratchet.skill.tree import Package
-from skillratchet.trials.answer_files import Answers
 from skillratchet.trials.blinding import Blindfold
 from skillratchet.trials.call import CallKey, CallResult, fingerprint_of
 from skillratchet.trials.case_checks import GradingCheck
 from skillratchet.trials.graders.actions import is_routing, tool_name
 from skillratchet.trials.graders.pairwise import Preference
-from skillratchet.trials.jobs import Files, Job
+from skillratchet.trials.jobs import Job
 from skillratchet.trials.suite import EvalSuite
 
 GIVEN_UP = "It kept breaking, while other calls were answered."
@@ -48,12 +48,9 @@ class GuestAgent:
 
 @dataclass(frozen=True, kw_only=True)
 class Arm:
-    """One version of a skill, as one side of a comparison runs it."""
+    """One side of a comparison."""
 
-    name: str
-    """The skill's, which is its folder's when it is installed."""
-    version: Version
-    files: Files
+    target: Target
     label: str = ""
     """Tells two runs of one version apart. The agent never sees it."""
     guest: GuestAgent | None = None
@@ -64,8 +61,17 @@ class Arm:
     def of(
         name: str, package: Package, version: Version, label: str = "", withheld: Sequence[str] = ()
     ) -> "Arm":
-        files, _ = Answers(tuple(withheld)).split(package.files())
-        return Arm(name=name, version=version, files=files, label=label)
+        """An arm of one skill, without the files that are withheld from the agent."""
+        files, _ = split_withheld(package.files(), withheld)
+        return Arm(target=Target.lone_skill(name, files, version), label=label)
+
+    @property
+    def name(self) -> str:
+        return self.target.lead.name
+
+    @property
+    def version(self) -> Version:
+        return self.target.version
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,7 +112,7 @@ class TrialSpec:
 
     @cached_property
     def blindfold(self) -> Blindfold:
-        skills = {**self.suite.siblings, self.arm.name: self.arm.files}
+        skills = {**self.suite.siblings, **{c.name: c.files for c in self.arm.target.components}}
         place = AGENTS.load(self.agent.kind).skills_folder
         files = self.suite.files_of(self.case)
         return Blindfold(place, skills, files, self.case.input, self.criteria)
@@ -121,7 +127,7 @@ class TrialSpec:
         request = {"case_id": case.id, "trial": self.number, "input": case.given}
         job = replace(
             suite.job(self.agent, request),
-            skill=(arm.name, suite.installed(arm.files)),
+            target=arm.target.with_credentials(suite.credentials),
             files=suite.files_of(case),
             siblings=suite.siblings,
             routing=is_routing(case),

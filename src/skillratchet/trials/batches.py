@@ -143,7 +143,7 @@ class Batches:
             job = replace(
                 suite.job(self.settings, {"case_ids": [spec.case.id for spec in specs]}),
                 timeout_s=min(suite.evaluation.timeout_s * cases, self.budget.seconds_left),
-                skill=(arm.name, suite.installed(arm.files)),
+                target=arm.target.with_credentials(suite.credentials),
                 folder=folder,
                 is_prepared=True,
             )

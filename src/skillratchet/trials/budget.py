@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from skillratchet.agents.interface import AgentOutput
+from skillratchet.base.errors import Refusal
 from skillratchet.contracts.calls import Options
+from skillratchet.contracts.progress import Allowance
 
 
 class Cap(NamedTuple):
@@ -20,6 +22,10 @@ class Cap(NamedTuple):
     def flag(self) -> str:
         """Such as `--max-calls`."""
         return "--" + self.rule.replace("_", "-")
+
+    def refusal(self, what_it_did: str, advice: str) -> Refusal:
+        """For a flag's cap. `what_it_did` follows the flag's name."""
+        return Refusal("budget_exhausted", f"{self.flag} {what_it_did}", advice, rule=self.rule)
 
     @property
     def slack(self) -> float:
@@ -143,6 +149,20 @@ class Budget:
             elif cap.rule == "max_minutes" and self.calls:
                 found.append((self.seconds_left * self.calls / elapsed, cap))
         return min(found, key=lambda each: (each[0], not (each[1] and each[1].lifetime)))
+
+    def allowance(self) -> Allowance:
+        """The tightest cap of each kind."""
+        calls = [
+            max(0, int(cap.left) - self.held_calls * cap.lifetime)
+            for cap in self.caps
+            if cap.rule == "max_calls"
+        ]
+        costs = [max(0, cap.left) for cap in self.caps if cap.rule == "max_cost"]
+        return Allowance(
+            calls=min(calls, default=None),
+            cost=min(costs, default=None),
+            seconds_left=left if math.isfinite(left := self.seconds_left) else None,
+        )
 
     def _spent(self, cap: Cap) -> float:
         earlier = self.unpriced.cost_of(*self._unpriced_before) * cap.lifetime

@@ -12,7 +12,7 @@ from skillratchet.trials.length_control import length_notices
 _MESSAGES = {
     "trials_timed_out": (
         "The agent ran out of time or turns in {trials}. Each counts as a failure. If that is not "
-        "the skill's fault, see `timeout_s` and `on_timeout`."
+        "the skill's fault, {allow_time}."
     ),
     "replies_truncated": (
         "A limit on length cut off the reply in {trials}, graded as far as it went. Raise "
@@ -32,15 +32,19 @@ _MESSAGES = {
     ),
     "tools_denied": (
         "The agent was denied a tool ({tools}) in {trials}, graded all the same. If the task needs "
-        "that tool, allow it in the agent's `args`, or set `sandbox: bubblewrap`."
+        "that tool, allow it in the agent's `args`, or {confine}."
     ),
 }
+_KEYS = {"allow_time": "see `timeout_s` and `on_timeout`", "confine": "set `sandbox: bubblewrap`"}
+_FLAGS = {"allow_time": "raise --timeout", "confine": "give --sandbox"}
 
 
 @dataclass
 class Cautions:
     """It names no case, since some are sealed."""
 
+    has_objective: bool = True
+    """Whether advice names the keys of an objective, or else the flags of `check`."""
     _trials: dict[tuple[str, str, int, int], Remarks] = field(default_factory=dict)
     _retries: dict[tuple[str, str, int], int] = field(default_factory=dict)
     _controls: dict[tuple[str, str, int], bool] = field(default_factory=dict)
@@ -66,8 +70,9 @@ class Cautions:
         found = Counter(code for remarks in self._trials.values() for code in _codes(remarks))
         tools = join_truncated(sorted({t for r in self._trials.values() for t in r.denied}))
         notices = [*self._given, *length_notices(self._controls.values())]
+        words = {"tools": tools, **(_KEYS if self.has_objective else _FLAGS)}
         notices += [
-            Notice(code=code, message=text.format(trials=count(found[code], "trial"), tools=tools))
+            Notice(code=code, message=text.format(trials=count(found[code], "trial"), **words))
             for code, text in _MESSAGES.items()
             if found[code]
         ]

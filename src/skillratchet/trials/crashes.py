@@ -73,8 +73,9 @@ class AgentSetup(NamedTuple):
 
     @staticmethod
     def of(call: Call) -> "AgentSetup":
-        name, files = call.job.skill or ("", {})
-        return AgentSetup(call.key.agent_fingerprint, name, bool(files))
+        if (target := call.job.target) is None:
+            return AgentSetup(call.key.agent_fingerprint, "", False)
+        return AgentSetup(call.key.agent_fingerprint, target.lead.name, not target.is_empty)
 
 
 class Witnesses:

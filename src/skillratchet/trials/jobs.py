@@ -21,6 +21,7 @@ from skillratchet.agents.sandbox.hiding import Hiding, grading_area
 from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import clip
 from skillratchet.contracts.evaluation import Settings
+from skillratchet.skill.target import Component, Target
 from skillratchet.skill.tree import File
 from skillratchet.trials.folder_changes import changes_in
 
@@ -36,8 +37,8 @@ class Job:
     """Where the agent's own files are."""
     scripts: Files | None = None
     """The frozen ones among those, for a worker that shares no disk."""
-    skill: tuple[str, Files] | None = None
-    """The skill's name and files."""
+    target: Target | None = None
+    """What is under test. A judge, a grader and a proposer have none."""
     files: Files = field(default_factory=dict)
     siblings: Mapping[str, Files] = field(default_factory=dict)
     """Other skills to install beside it, by name."""
@@ -95,8 +96,9 @@ class Worker:
             if job.copy_of:
                 copy_folder(job.copy_of, folder, job.not_copied)
             given = fill(job, folder)
-            if job.skill:
-                request["skill_dir"] = str(place := folder / agent.skills_folder / job.skill[0])
+            if job.target:
+                place = folder / agent.skills_folder / job.target.lead.name
+                request["skill_dir"] = str(place)
                 if not agent.sees_skills:  # run with no skill, a program finds an empty folder
                     place.mkdir(parents=True, exist_ok=True)
             if "workdir" in request:
@@ -116,8 +118,8 @@ class Worker:
             output = agent.run(task)
             if not isinstance(output, AgentOutput):
                 raise TypeError(f"the agent gave a {type(output).__name__}, not an AgentOutput")
-            if job.skill and output.error is None:
-                loaded = job.skill[0] in output.skills
+            if job.target and output.error is None:
+                loaded = not job.target.skill_names.isdisjoint(output.skills)
                 is_known = loaded or output.skills_used is not None
                 is_known |= agent.sees_skills or job.asks_for_a_skill
                 observed = {
@@ -137,10 +139,15 @@ class Worker:
 def fill(job: Job, folder: Path) -> Files:
     """Put in the case's files and the skills, and give all that was put there."""
     files = dict(job.files)
-    if job.skill:
-        place = AGENTS.load(job.agent.kind).skills_folder
-        for name, skill in {**job.siblings, job.skill[0]: job.skill[1]}.items():
-            files |= {f"{place}/{name}/{path}".lstrip("/"): file for path, file in skill.items()}
+    if job.target:
+        place, own = AGENTS.load(job.agent.kind).skills_folder, job.target.components
+        siblings = (
+            Component("skill", name, skill)
+            for name, skill in job.siblings.items()
+            if name not in job.target.skill_names
+        )
+        for component in (*siblings, *own):
+            files |= component.installed(place)
     unpack(files, folder)
     return files
 

@@ -8,12 +8,8 @@ from skillratchet.base.phrases import clip
 from skillratchet.contracts.evaluation import EndpointAgent
 from skillratchet.trials.arms import TrialPair
 
-# Telling an agent that is down from a trial that failed. An outage says nothing of an edit.
-
 TRIES = 3
 """How often a candidate may break the agent while its parent runs."""
-_HUNG_FROM_THE_START = 8
-_HUNG_IN_A_ROW = 16
 
 
 class OutageError(Exception):
@@ -37,10 +33,10 @@ class OutageError(Exception):
         error = next(trial.error for trial in first.trials if trial.passed is None)
         return Refusal(
             "agent_unavailable",
-            f"No verdict could be had for case {first.case.id} ({error}). That is no evidence "
-            "about any edit. Mend it and run the same command again; finished calls are kept. "
-            "If the mend changes the objective or a frozen script, start a successor with "
-            "`init --from`.",
+            f"No verdict could be had for case {first.case.id} ({error}).",
+            "That is no evidence about any edit. Mend it and run the same command again; finished "
+            "calls are kept. If the mend changes the objective or a frozen script, start a "
+            "successor with `init --from`.",
             **self.details,
         )
 
@@ -50,15 +46,6 @@ def shows_a_broken_agent(pair: TrialPair) -> bool:
     sides = zip(reversed(pair.trials), reversed(pair.remarks), strict=False)
     return any(trial.passed is None and remarks.crashed for trial, remarks in sides)
 
-
-def hung_pairs(pairs: list[TrialPair]) -> list[TrialPair]:
-    """A slow case fails its task. A run of pairs in which nothing ever finishes is a dead agent."""
-    latest = pairs[-_HUNG_IN_A_ROW:]
-    all_hung = all(pair.timed_out and len(pair.trials) > 1 for pair in latest)
-    return latest if all_hung and len(latest) >= _HUNG_FROM_THE_START else []
-
-
-# One line that names why an agent gave no verdict, and the fix, for commands with no objective.
 
 _LOGINS = {
     "claude": "Run `claude` and type /login, or set ANTHROPIC_API_KEY",

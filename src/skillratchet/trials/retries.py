@@ -146,7 +146,7 @@ def witness(suspect: Call, needed: list[Call], answered: Call | None, downtime: 
     def likeness(call: Call) -> tuple[bool, bool]:
         return call.key.case_id == key.case_id, call.key.skill_fingerprint == key.skill_fingerprint
 
-    greeting = replace(suspect.job, request=_GREETING, skill=None, files={})
+    greeting = replace(suspect.job, request=_GREETING, target=None, files={})
     spare = answered or Call(replace(key, case_id=None), greeting)
     # While nothing has been answered, all the needed calls may share the suspect's fault.
     if answered or downtime.failed_witnesses < 2:

@@ -1,6 +1,6 @@
-"""The runner gives results for a skill version, case, trial, purpose and arm, cached or fresh.
+"""The runner: it makes calls and grades trials, from the cache where it can.
 
-It needs no experiment: give it a suite and arms, or routines of your own, as `verify` does.
+It needs no experiment. `measure` gives it trials, and `verify` gives it routines of its own.
 `Runner._trial` is the whole flow of one agent call.
 """
 
@@ -9,17 +9,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain, count, product
+from itertools import chain, count
 from pathlib import Path
 from typing import TypeVar
 
 from skillratchet.agents.interface import AgentOutput
 from skillratchet.contracts.calls import Listener, Options
-from skillratchet.contracts.cases import Case
 from skillratchet.contracts.evaluation import SuiteCommand
-from skillratchet.contracts.runs import Trial
 from skillratchet.trials import grading
-from skillratchet.trials.arms import Arm, TrialPair, TrialSpec, coin
+from skillratchet.trials.arms import TrialPair, TrialSpec, coin
 from skillratchet.trials.batches import Batches
 from skillratchet.trials.budget import Budget, caps_of
 from skillratchet.trials.call import Call, CallResult, UnusableOutputError
@@ -30,8 +28,8 @@ from skillratchet.trials.executors import Executor, on_threads
 from skillratchet.trials.graders.grader import Grade
 from skillratchet.trials.graders.pairwise import PairwiseJudges, Preference
 from skillratchet.trials.jobs import discard, temporary_folder
-from skillratchet.trials.outages import OutageError, hung_pairs, shows_a_broken_agent
 from skillratchet.trials.pair_judging import PairwiseComparison, pair_after_control
+from skillratchet.trials.progress import ProgressStream
 from skillratchet.trials.retries import RetryPolicy
 from skillratchet.trials.scheduler import Routine, Scheduler, make, together
 from skillratchet.trials.suite import EvalSuite
@@ -46,7 +44,7 @@ class Runner:
     policy: RetryPolicy
     cache: CallCache
     budget: Budget
-    listener: Listener
+    listener: ProgressStream
     scratch: Path
     """Holds each trial's folder until the trial is graded."""
     cautions: Cautions = field(default_factory=Cautions)
@@ -60,11 +58,11 @@ class Runner:
 
     def run_step(self, label: str, routines: Sequence[Routine[T]]) -> list[T]:
         """As `run`, while the listener is told how many have ended."""
-        total, budget, ended = len(routines), self.budget, count(1)
+        total, ended = len(routines), count(1)
 
         def reported(routine: Routine[T]) -> Routine[T]:
             result = yield from routine
-            self.listener.progress(label, next(ended), total, budget.calls, budget.cost)
+            self.listener.advance(label, next(ended), total)
             return result
 
         self.listener.note_step(label, total)
@@ -77,85 +75,17 @@ class Runner:
             [result] = self.run([make(call)])
         return result.output if result.output.error else result.original or result.output
 
-    def run_cases(
-        self,
-        suite: EvalSuite,
-        purpose: str,
-        arms: Sequence[Arm],
-        cases: Sequence[Case],
-        *,
-        numbers: Sequence[int] | None = None,
-        enough: Callable[[list[TrialPair]], bool] = lambda _: False,
-        tolerated: int = 0,
-        rulings: Mapping[str, Preference] | None = None,
-    ) -> list[TrialPair]:
-        """Each case's trials in turn, on one arm or two. `numbers` picks among the trials.
-
-        Raises OutageError after more than `tolerated` pairs with no verdict, and OutOfBudgetError
-        at a cap.
-        """
-        wanted = list(product(cases, numbers or range(1, suite.evaluation.trials + 1)))
-        return self.run_trials(
-            suite, purpose, arms, wanted, enough=enough, tolerated=tolerated, rulings=rulings
-        )
-
-    def run_trials(
-        self,
-        suite: EvalSuite,
-        purpose: str,
-        arms: Sequence[Arm],
-        wanted: Sequence[tuple[Case, int]],
-        *,
-        enough: Callable[[list[TrialPair]], bool] = lambda _: False,
-        tolerated: int = 0,
-        rulings: Mapping[str, Preference] | None = None,
-    ) -> list[TrialPair]:
-        """As `run_cases`, for these cases and trial numbers, in this order."""
-        rows = [
-            [TrialSpec(suite=suite, purpose=purpose, arm=arm, case=case, number=n) for arm in arms]
-            for case, n in wanted
-        ]
-        return self.run_pairs(
-            suite, purpose, rows, enough=enough, tolerated=tolerated, rulings=rulings
-        )
-
     def run_pairs(
         self,
         suite: EvalSuite,
-        purpose: str,
         rows: Sequence[list[TrialSpec]],
-        *,
-        enough: Callable[[list[TrialPair]], bool] = lambda _: False,
-        tolerated: int = 0,
-        rulings: Mapping[str, Preference] | None = None,
+        is_over: Callable[[list[TrialPair]], bool],
+        rulings: Mapping[str, Preference],
     ) -> list[TrialPair]:
-        """As `run_trials`, where each row is one case and trial, with arms of its own."""
-        total, gaps = len(rows), []
-
-        def is_over(pairs: list[TrialPair]) -> bool:
-            self.listener.progress(purpose, len(pairs), total, self.budget.calls, self.budget.cost)
-            if shows_a_broken_agent(pairs[-1]):
-                return True
-            if pairs[-1].is_gap:
-                gaps.append(pairs[-1])
-            return len(gaps) > tolerated or bool(hung_pairs(pairs)) or enough(pairs)
-
-        self.listener.note_step(purpose, total)
-        if suite.evaluation.suite:
-            pairs = self._batches(suite.evaluation.suite).run(rows, is_over)
-        else:
-            pairs = self.run((self._pair(row, rulings or {}) for row in rows), is_over)
-        if pairs and shows_a_broken_agent(pairs[-1]):
-            raise OutageError(pairs[-1:])
-        if hung := hung_pairs(pairs):
-            cause = "every call ran out of time, on both sides"
-            for spec in chain.from_iterable(rows[len(pairs) - len(hung) : len(pairs)]):
-                self.cache.take_back(spec.key, cause)
-            raise OutageError([replace(pair, trials=[Trial(None, cause)] * 2) for pair in hung])
-        if len(gaps) > tolerated or (pairs and len(gaps) == len(pairs)):
-            raise OutageError(gaps, pairs)
-        retries = (self.cache.retries(row[-1].key) for row in rows)
-        return [replace(pair, retries=n) for pair, n in zip(pairs, retries, strict=False)]
+        """Run and grade each row, which is one case and trial on each arm. See `measure`."""
+        if not (settings := suite.evaluation.suite):
+            return self.run((self._pair(row, rulings) for row in rows), is_over)
+        return self._batches(settings).run(rows, is_over)
 
     def result_of(self, spec: TrialSpec) -> tuple[AgentOutput, Grade | None]:
         """What is stored of a trial that has been run: its output, and its whole grade."""
@@ -204,7 +134,7 @@ class Runner:
         # Which arm goes first is a seeded coin, so that drift and load favour neither.
         step = 1 if coin(suite, "order", first.purpose, case.id, number) else -1
         with ExitStack() as stack:
-            folders = [self._new_folder(stack) for _ in specs]
+            folders = [stack.enter_context(self.trial_folder()) for _ in specs]
             graders = [
                 grading.TrialGrader(spec, folder, self.cache)
                 for spec, folder in zip(specs, folders, strict=True)
@@ -257,11 +187,14 @@ class Runner:
         judges = suite.judge_calls(case)
         return later + 2 * judges if suite.is_pairwise else judges
 
-    def _new_folder(self, stack: ExitStack) -> Path:
-        """A place for a worker to make a trial's folder. It is removed when `stack` closes."""
+    @contextmanager
+    def trial_folder(self) -> Iterator[Path]:
+        """A place for a worker to make a trial's folder, which is removed afterwards."""
         folder = self.scratch / f"task-{uuid.uuid4().hex[:12]}"
-        stack.callback(discard, folder)
-        return folder
+        try:
+            yield folder
+        finally:
+            discard(folder)
 
 
 @contextmanager
@@ -272,13 +205,14 @@ def open_runner(
     budget: Budget | None = None,
 ) -> Iterator[Runner]:
     """By default it keeps no call, and keeps to the caps in `options`. Nothing outlives it."""
+    budget = budget or Budget(caps_of(options))
     with temporary_folder("trials-") as scratch, _executor(options) as executor:
         yield Runner(
             executor=executor,
             policy=policy,
             cache=cache or CallCache(),
-            budget=budget or Budget(caps_of(options)),
-            listener=options.listener or Listener(),
+            budget=budget,
+            listener=ProgressStream(budget, [options.listener or Listener()]),
             scratch=scratch,
         )
 

@@ -223,7 +223,7 @@ class Scheduler(Generic[T]):
         output, is_down = result.output, _is_down(result.output)
         if is_answered and pending.resume:
             self._executor.answered[call.key.agent_fingerprint] = call.without_review()
-        if call.job.skill:
+        if call.job.target:
             self._note_trial(pending, has_worked=has_worked, is_down=is_down)
         if self._stopped:
             return

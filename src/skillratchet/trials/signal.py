@@ -35,7 +35,7 @@ class Signal:
     skill: str
     has_passed: bool
     has_loaded: bool
-    counts_scores: bool
+    counts_scores: bool = False
     """Whether partial credit is signal too, since the objective is not about passing."""
     tunes_description: bool = False
     """Then a skill that is never loaded is the fault to mend, and an edit that leaves it fails."""
@@ -52,6 +52,10 @@ class Signal:
         if self._is_about_loading(pairs):
             return None
         return self.so_far(pairs) or ("nothing_passed" if self.all_fail(pairs) else None)
+
+    def new_in(self, pairs: Sequence[TrialPair]) -> Silence | None:
+        """As `so_far`, but only if the experiment has never seen what is missing."""
+        return silence if self.is_new(silence := self.so_far(pairs)) else None
 
     def is_new(self, silence: Silence | None) -> bool:
         """Whether the experiment has never seen what is missing."""

@@ -104,7 +104,12 @@ class EvalSuite:
 
     def calls_for(self, cases: int) -> int:
         """The calls that comparing two versions on this many cases takes, each judged once."""
-        return cases * self.evaluation.trials * 2 * (1 + self._most_judge_calls)
+        return cases * self.evaluation.trials * self.calls_per_pair
+
+    @property
+    def calls_per_pair(self) -> int:
+        """The calls that one trial of one case takes on both sides, each judged once."""
+        return 2 * (1 + self._most_judge_calls)
 
     def most_calls_for(self, cases: int) -> int:
         """As `calls_for`, if every pair also needs all that the control for length can ask."""
@@ -139,10 +144,6 @@ class EvalSuite:
             self.sandbox.check()
         elif self.hiding and not self.evaluation.suite:
             self.agents[0].check_hiding(self.hiding, self.folder)
-
-    def installed(self, skill: Files) -> Files:
-        """A version's files as a trial gets them. With no skill, there are no credentials."""
-        return {**skill, **self.credentials} if skill else skill
 
     def split(self, name: Split) -> list[Case]:
         return [case for case in self.cases.values() if case.split == name]

@@ -7,7 +7,7 @@ import sys
 from skillratchet import Options, grow_cases
 from skillratchet.cases.flag_setup import FlagSetup
 from skillratchet.cases.readers.case_files import read_case_file
-from skillratchet.cases.suite_builder import suite_of
+from skillratchet.cases.suite_builder import build_suite
 from tests.support import write
 
 SKILL = """---
@@ -60,7 +60,7 @@ def meaning(path):
     """All that a trial of each case is given and graded on, as `check` and `start` load it."""
     cases = read_case_file(path).cases
     evaluation = FlagSetup.of("claude").evaluation(cases, path, path.parent)
-    suite = suite_of(evaluation, cases, [path], path.parent / "objective.yaml", "shop")
+    suite = build_suite(evaluation, cases, [path], path.parent / "objective.yaml", "shop")
     return {
         case.id: (
             *((case.given, case.input), case.family, case.tags, case.split),

@@ -159,10 +159,10 @@ class GrowthLoop:
             self._show_progress()
 
     def _show_progress(self) -> None:
-        suite, budget = self.suite, self.runner.budget
+        suite = self.suite
         done = max(0, suite.wanted - suite.missing)
         label = f"new {suite.target.unit}"
-        self.runner.listener.progress(label, done, suite.wanted, budget.calls, budget.cost)
+        self.runner.listener.advance(label, done, suite.wanted)
 
 
 def _before_any_cut(stored: str) -> str:

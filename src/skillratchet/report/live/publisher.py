@@ -1,37 +1,42 @@
-"""Publishing progress to the caller's listener, and to `view` through the pulse file."""
+"""The pulse file, in which a command that makes calls tells `view` how it is going.
+
+It is no part of the record. Its folder ignores itself, so git never sees it, whatever release wrote
+the workspace's own `.gitignore`. It is not synced to the disk, and no failure to write it is an
+error.
+"""
 
 import os
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import psutil
 from pydantic import ValidationError
 
 from skillratchet.base.errors import Refusal
-from skillratchet.contracts.calls import Listener, Options
+from skillratchet.contracts.calls import Options
 from skillratchet.contracts.pool import Fit
-from skillratchet.contracts.progress import Allowance, EditTrend, Pulse, SearchStanding
+from skillratchet.contracts.progress import EditTrend, Pulse, SearchStanding
 from skillratchet.gate.thresholds import sign_of
 from skillratchet.report.sentences.activity import Pacer
 from skillratchet.search.evaluator import Evaluator, open_evaluator
-from skillratchet.trials.budget import Budget, OutOfBudgetError
+from skillratchet.trials.budget import OutOfBudgetError
 from skillratchet.trials.outages import OutageError
+from skillratchet.trials.progress import ProgressStream
 from skillratchet.workspace.handle import Workspace
-
-# The file in which a command that makes calls says how it is going. It is no part of the record.
-#
-# Its folder ignores itself, so git never sees it, whatever release wrote the workspace's own
-# `.gitignore`. It is not synced to the disk, and no failure to write it is an error.
 
 FOLDER = ".live"
 FILE = f"{FOLDER}/pulse.json"
 _NEXT = f"{FOLDER}/pulse.next"
 _IGNORE = f"{FOLDER}/.gitignore"
 _MOST_BYTES = 10_000
+BEAT_S = 1.0
+_ROUNDS_TRACED = 16
+_ROUNDS_AFTER_LEAVING = 2
+"""An edit that has left the pool is shown for this many more rounds, so that its end is seen."""
 
 
 def write_pulse(root: Path, pulse: Pulse) -> None:
@@ -68,14 +73,8 @@ def read_pulse(root: Path) -> Pulse | None:
     return None
 
 
-# Where a search stands: its best version, and how each of the pool's edits is moving.
-
-_ROUNDS_TRACED = 16
-_ROUNDS_AFTER_LEAVING = 2
-"""An edit that has left the pool is shown for this many more rounds, so that its end is seen."""
-
-
 def standing_of(workspace: Workspace) -> SearchStanding:
+    """Where a search stands: its best version, and how each of the pool's edits is moving."""
     state = workspace.state
     pool, metric = state.pool, state.objective.primary_metric
     decisions = [
@@ -114,11 +113,6 @@ def _trend(workspace: Workspace, name: str, fits: list[Fit]) -> EditTrend:
     )
 
 
-# Making an experiment's calls in sight of the caller's listener, and of `view`.
-
-BEAT_S = 1.0
-
-
 @contextmanager
 def watched_evaluator(
     workspace: Workspace,
@@ -127,108 +121,66 @@ def watched_evaluator(
     *,
     is_a_night: bool = False,
 ) -> Iterator[Evaluator]:
-    """As `open_evaluator`. A night's listener also hears where the search stands."""
-    herald = ProgressPublisher(workspace, options.listener or Listener(), is_a_night=is_a_night)
-    with (
-        open_evaluator(workspace, replace(options, listener=herald), candidate_id) as evaluator,
-        herald.publishing(evaluator.budget),
-    ):
-        yield evaluator
+    """As `open_evaluator`, with a pulse. A night's listener also hears where the search stands."""
+    with open_evaluator(workspace, options, candidate_id) as evaluator:
+        stream = evaluator.runner.listener
+        if is_a_night:
+            stream.standing = partial(_standing_if_readable, workspace)
+        with _pulsing(workspace.root, stream):
+            yield evaluator
 
 
-class ProgressPublisher(Listener):
-    """Passes on all that it hears. A thread of its own writes the pulse, so no call waits on it."""
+def _standing_if_readable(workspace: Workspace) -> SearchStanding | None:
+    """It is only for show, so a fit that cannot be read is left for the search to report."""
+    with suppress(Refusal, OSError):
+        return standing_of(workspace)
+    return None
 
-    def __init__(self, workspace: Workspace, listener: Listener, *, is_a_night: bool) -> None:
-        self._workspace, self._is_a_night = workspace, is_a_night
-        self._pacer = Pacer(time.monotonic)
-        self._listeners = [self._pacer, listener]
-        self._budget = Budget([])
-        self._has_begun = False
 
-    def note_step(self, label: str, total: int) -> None:
-        self._has_begun = True
-        allowance = _allowance(self._budget)
-        standing = self._standing()
-        for listener in self._listeners:
-            listener.note_allowance(allowance)
-            if standing:
-                listener.note_standing(standing)
-            listener.note_step(label, total)
+@contextmanager
+def _pulsing(root: Path, stream: ProgressStream) -> Iterator[None]:
+    """Write the pulse from a thread of its own, so that no call waits on it.
 
-    def _standing(self) -> SearchStanding | None:
-        """It is only for show, so a fit that cannot be read is left for the search to report."""
-        with suppress(Refusal, OSError):
-            return standing_of(self._workspace) if self._is_a_night else None
-        return None
+    Work that finishes leaves no pulse behind. Work that fails leaves its error's code.
+    """
+    pacer, budget, is_over = Pacer(time.monotonic), stream.budget, threading.Event()
+    pacer.note_allowance(budget.allowance())
+    stream.listeners.insert(0, pacer)
 
-    def note_spending(self, calls: int, cost: float) -> None:
-        for listener in self._listeners:
-            listener.note_spending(calls, cost)
-
-    def progress(self, label: str, done: int, total: int, calls: int, cost: float) -> None:
-        for listener in self._listeners:
-            listener.progress(label, done, total, calls, cost)
-
-    def log(self, message: str) -> None:
-        for listener in self._listeners:
-            listener.log(message)
-
-    @contextmanager
-    def publishing(self, budget: Budget) -> Iterator[None]:
-        """Work that finishes leaves no pulse behind. Work that fails leaves its error's code."""
-        self._budget, is_over = budget, threading.Event()
-        self._pacer.note_allowance(_allowance(budget))
-
-        def beat() -> None:
-            pause = BEAT_S / 4
-            while not is_over.wait(pause):
-                self._write()
-                pause = BEAT_S
-
-        heart = threading.Thread(target=beat, name="pulse", daemon=True)
-        heart.start()
-        failure = None
-        try:
-            yield
-        except BaseException as error:
-            failure = _code_of(error)
-            raise
-        finally:
-            is_over.set()
-            heart.join()
-            if failure and self._has_begun:
-                self._pacer.note_spending(budget.calls, budget.cost)
-                self._write(failure)
-            else:
-                remove_pulse(self._workspace.root)
-
-    def _write(self, failure: str | None = None) -> None:
+    def publish(failure: str | None = None) -> None:
         with suppress(psutil.Error, ValueError):
             process = psutil.Process()
             pulse = Pulse(
                 pid=process.pid,
                 process_started=process.create_time(),
                 time=time.time(),
-                reading=self._pacer.reading(),
+                reading=pacer.reading(),
                 failure=failure,
             )
-            write_pulse(self._workspace.root, pulse)
+            write_pulse(root, pulse)
 
+    def beat() -> None:
+        pause = BEAT_S / 4
+        while not is_over.wait(pause):
+            publish()
+            pause = BEAT_S
 
-def _allowance(budget: Budget) -> Allowance:
-    calls = [
-        max(0, int(cap.left) - budget.held_calls * cap.lifetime)
-        for cap in budget.caps
-        if cap.rule == "max_calls"
-    ]
-    costs = [max(0, cap.left) for cap in budget.caps if cap.rule == "max_cost"]
-    is_timed = any(cap.rule == "max_minutes" for cap in budget.caps)
-    return Allowance(
-        calls=min(calls, default=None),
-        cost=min(costs, default=None),
-        seconds_left=budget.seconds_left if is_timed else None,
-    )
+    thread = threading.Thread(target=beat, name="pulse", daemon=True)
+    thread.start()
+    failure = None
+    try:
+        yield
+    except BaseException as error:
+        failure = _code_of(error)
+        raise
+    finally:
+        is_over.set()
+        thread.join()
+        if failure and stream.has_begun:
+            pacer.note_spending(budget.calls, budget.cost)
+            publish(failure)
+        else:
+            remove_pulse(root)
 
 
 def _code_of(error: BaseException) -> str:

@@ -1,16 +1,22 @@
-"""A check's verdict in words. They hold no user's text, so any view can show them as they are."""
+"""A check's findings as its result. No sentence holds a user's text, so any view can show it."""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
+from skillratchet.base.canonical import well_formed
 from skillratchet.base.phrases import count
+from skillratchet.cases.provenance_notices import model_labelled_sentence
 from skillratchet.checking.claims import Claim
+from skillratchet.checking.findings import WORST_FIRST, CheckFindings, SkillFindings
+from skillratchet.contracts.cases import is_model_labelled
 from skillratchet.contracts.checks import (
-    UNCHECKED,
+    CheckResult,
     FailOn,
     Fault,
     FaultReason,
+    LeftOutCase,
     SkillCheck,
     SkippedSkill,
     SkipReason,
@@ -30,7 +36,7 @@ TITLES: dict[Verdict, str] = {
     "inconclusive": "no clear change",
     "no_worse": "no worse",
 }
-REPLAYED = "This shows the last check again, and is no new verdict."
+_REPLAYED = "This shows the last check again, and is no new verdict."
 _FAULTS: dict[FaultReason, str] = {
     "broken_package": "the change broke the files of {}",
     "not_checked": "a fault kept {} from being checked",
@@ -38,7 +44,81 @@ _FAULTS: dict[FaultReason, str] = {
 }
 _HIDDEN_FALL = 0.1
 """How much further than the score the pass rate must fall, to be mentioned."""
-_WORST_FIRST: tuple[Verdict, ...] = ("worse", "inconclusive", "no_worse", "better")
+
+
+def check_result(found: CheckFindings, fail_on: FailOn, comment: Path | None) -> CheckResult:
+    skills = list(map(_skill_result, found.skills))
+    return CheckResult(
+        event="checked",
+        warnings=list(dict.fromkeys(found.notices)),
+        verdict=found.worst_verdict,
+        passed=found.passes(fail_on),
+        summary=_overall_sentence(skills, found.skipped, found.faults, is_replay=found.is_replay),
+        skills=skills,
+        faults=found.faults,
+        skipped=found.skipped,
+        calls=found.budget.calls,
+        cost=round(found.budget.cost, 9),
+        comment=comment and str(comment),
+    )
+
+
+def _skill_result(own: SkillFindings) -> SkillCheck:
+    """The cases that a decoy passes are part of it only if they show harm."""
+    check, lead, other = own.check, own.deciding, own.for_harm
+    claim, grader = lead.claim, check.suite.evaluation.grader
+    summary, cases, failures = _summary(own), own.cases, own.failures
+    if other and (lead is other or other.harmed):
+        cases = [*cases, *(case for case in other.cases if case.moved == "down")]
+        failures = [*failures, *other.failures]
+        if lead is other:
+            opening = "The cases that a decoy passes can still show harm, and did."
+            summary = f"{opening} {_summary(other)} The other cases: {summary}"
+        else:
+            fallen = count(len(other.harmed), "case")
+            summary += f" Of those left out of the score, {fallen} clearly got worse."
+    return SkillCheck(
+        path=own.path,
+        name=check.name,
+        against=well_formed(check.against),
+        verdict=own.verdict,
+        scope=None if own.verdict == "inconclusive" else claim.scope,
+        summary=summary,
+        difference=claim.difference,
+        interval=claim.interval,
+        p_value=claim.p_value,
+        parent_score=claim.parent,
+        candidate_score=claim.candidate,
+        repaired_cases=[case.id for case in cases if case.moved == "up"],
+        regressed_cases=[case.id for case in cases if case.moved == "down"],
+        harmed_cases=[case.id for case in cases if case.moved == "down" and case.clear],
+        cases=cases,
+        left_out=[
+            LeftOutCase(id=name, reason=f"It {why}.") for name, why in check.left_out.items()
+        ],
+        tuned_cases=[case.id for case in check.cases if case.id in check.tuned],
+        model_labelled_cases=_model_labelled(lead),
+        grader=grader.kind if grader else "checks",
+        stop_reason=lead.stop,
+        calls=own.calls + (other.calls if other else 0),
+        reused_trials=own.reused_trials + (other.reused_trials if other else 0),
+        cache=_cache_sentence(lead.reused_trials, lead.age_s, is_replay=lead.is_replay),
+        failures=failures,
+    )
+
+
+def _model_labelled(found: SkillFindings) -> int:
+    return sum(is_model_labelled(case.tags) for case in found.check.cases)
+
+
+def _summary(found: SkillFindings) -> str:
+    sentences = [
+        _REPLAYED if found.is_replay else None,
+        next(iter(found.silences.values()), None),
+        claim_sentence(found.claim, len(found.cases), len(found.harmed)),
+        model_labelled_sentence(_model_labelled(found), len(found.cases)),
+    ]
+    return " ".join(filter(None, sentences))
 
 
 def percent(score: float) -> str:
@@ -142,7 +222,7 @@ def _hides_lost_passes(claim: Claim) -> bool:
     return after - before <= min(0.0, claim.difference) - _HIDDEN_FALL + 1e-9
 
 
-def cache_sentence(reused: int, age_s: float, *, is_replay: bool) -> str:
+def _cache_sentence(reused: int, age_s: float, *, is_replay: bool) -> str:
     if not reused:
         return "Both sides were run afresh."
     minutes = max(1, round(age_s / 60))
@@ -155,25 +235,6 @@ def cache_sentence(reused: int, age_s: float, *, is_replay: bool) -> str:
     )
 
 
-def worst_verdict(skills: Sequence[SkillCheck]) -> Verdict | None:
-    return next((v for v in _WORST_FIRST if any(skill.verdict == v for skill in skills)), None)
-
-
-def passes(
-    fail_on: FailOn,
-    skills: Sequence[SkillCheck],
-    skipped: Sequence[SkippedSkill],
-    faults: Sequence[Fault],
-) -> bool:
-    """Each setting fails on all that the one before it does."""
-    if faults or worst_verdict(skills) == "worse":
-        return False
-    if fail_on != "harm" and any(skill.harmed_cases for skill in skills):
-        return False
-    is_unchecked = any(skill.reason in UNCHECKED for skill in skipped)
-    return fail_on != "unproven" or not (is_unchecked or worst_verdict(skills) == "inconclusive")
-
-
 def faults_sentence(faults: Sequence[Fault]) -> str:
     found = Counter(fault.reason for fault in faults)
     causes = [
@@ -182,7 +243,7 @@ def faults_sentence(faults: Sequence[Fault]) -> str:
     return f"The check fails, because {' and '.join(causes)}."
 
 
-def overall_sentence(
+def _overall_sentence(
     skills: Sequence[SkillCheck],
     skipped: Sequence[SkippedSkill],
     faults: Sequence[Fault],
@@ -191,7 +252,7 @@ def overall_sentence(
 ) -> str:
     sentences = [faults_sentence(faults)] if faults else []
     if is_replay and len(skills) > 1:  # a single skill's own summary says so
-        sentences.append(REPLAYED)
+        sentences.append(_REPLAYED)
     sentences.append(_verdicts_sentence(skills))
     if not is_replay and (kept := sum(skill.reused_trials for skill in skills)):
         sentences.append(f"This check was resumed, with {count(kept, 'earlier trial')}.")
@@ -214,7 +275,7 @@ def _verdicts_sentence(skills: Sequence[SkillCheck]) -> str:
         f"{number:,} {TITLES[verdict]} {scopes[scope]}"
         if scope
         else f"{number:,} with no clear change"
-        for worst in _WORST_FIRST
+        for worst in WORST_FIRST
         for (verdict, scope), number in found.items()
         if verdict == worst
     ]

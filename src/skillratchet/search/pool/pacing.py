@@ -36,8 +36,8 @@ def longest_stint(validation: int, *, is_capped: bool) -> int:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Purse:
-    """One stint's calls."""
+class CallBudget:
+    """The calls that one stint has spent and has left."""
 
     spent: int
     left: float
@@ -84,12 +84,12 @@ class Purse:
 
 
 def _most_pairs(train_cases: int) -> int:
-    """More stop telling, once the few cases that there are have been run over and over."""
+    """The most pairs to spend on one edit. Rerunning the same few cases adds little evidence."""
     return max(_LEAST_LIMIT, _MOST_PAIRS_FOR_EACH_CASE * train_cases)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Field:
+class OpenEdits:
     """The edits that are still in doubt."""
 
     contest: Contest

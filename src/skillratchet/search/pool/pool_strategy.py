@@ -16,14 +16,14 @@ from skillratchet.search.evaluator import Evaluator
 from skillratchet.search.one_at_a_time import OneAtATime
 from skillratchet.search.pool import draft, pacing, recording
 from skillratchet.search.pool.contents import Pool, obstacle
-from skillratchet.search.pool.pacing import Field, Purse
+from skillratchet.search.pool.pacing import CallBudget, OpenEdits
 from skillratchet.search.pool.round_run import RoundRun
 from skillratchet.search.pool.supply import Supply
 from skillratchet.search.proposers.proposer import Proposer
 from skillratchet.search.strategy import Strategy
 from skillratchet.trials.budget import Cap, OutOfBudgetError
 
-_SLACK = {"max_calls": 0.03, "max_cost": 0.15, "max_minutes": 0.25}
+_SLACK_FOR_RETRIES = 0.03
 _FEWEST_TO_MEASURE = 8
 
 
@@ -51,15 +51,19 @@ class PoolStrategy(Strategy):
             RoundRun(self.evaluator, planned).finish()
             return None
         self._take_stock()
-        purse, cap = self._purse()
-        if self._tries_the_draft(purse, is_last=not purse.pairs_before(purse.validation)):
+        calls, cap = self._call_budget()
+        if self._tries_the_draft(calls, is_last=not calls.pairs_before(calls.validation)):
             return None
-        field = Field(contest=self._pool.contest, fit=self._pool.fit, settled={*self._pool.settled})
-        if self._supply.top_up(purse, field) or self._runs_a_round(purse, field):
+        open_edits = self._open_edits()
+        if self._supply.top_up(calls, open_edits) or self._runs_a_round(calls, open_edits):
             return None
-        if self._tries_the_draft(purse, is_last=True) or self._measures_the_draft(purse):
+        if self._tries_the_draft(calls, is_last=True) or self._measures_the_draft(calls):
             return None
-        return self._end_the_stint(purse, cap)
+        return self._end_the_stint(calls, cap)
+
+    def _open_edits(self) -> OpenEdits:
+        pool = self._pool
+        return OpenEdits(contest=pool.contest, fit=pool.fit, settled={*pool.settled})
 
     def _take_stock(self) -> None:
         """After each fit or verdict: drop the losers, and choose the draft and its bundle."""
@@ -76,7 +80,7 @@ class PoolStrategy(Strategy):
         draft.choose(pool)
         self._seen, self._bundle = (*seen[:-1], pool.state.draft), draft.bundle(pool)
 
-    def _purse(self) -> tuple[Purse, Cap | None]:
+    def _call_budget(self) -> tuple[CallBudget, Cap | None]:
         """With the cap that ends this stint, if one does."""
         budget, suite = self.evaluator.budget, self.evaluator.suite
         (left, cap), validation = budget.calls_left(), self._waiting.calls_to_decide
@@ -84,28 +88,28 @@ class PoolStrategy(Strategy):
         longest = pacing.longest_stint(validation, is_capped=math.isfinite(left))
         if longest - spent < left:
             left, cap = longest - spent, None
-        purse = Purse(
+        calls = CallBudget(
             spent=spent,
             left=left,
             validation=validation,
-            slack=_SLACK[cap.rule] if cap else 0,
-            pair=suite.calls_for(1) // suite.evaluation.trials,
+            slack=max(cap.slack, _SLACK_FOR_RETRIES) if cap else 0,
+            pair=suite.calls_per_pair,
             train_cases=len(self._pool.train_units),
         )
-        return purse, cap
+        return calls, cap
 
-    def _tries_the_draft(self, purse: Purse, *, is_last: bool) -> bool:
+    def _tries_the_draft(self, calls: CallBudget, *, is_last: bool) -> bool:
         """It goes at the end of a stint, or sooner if one edit budget cannot hold it.
 
         A night that is too short for a whole validation begins one, and the next finishes it.
         """
         pool, bundle = self._pool, self._bundle
-        if not bundle or not (is_last or self._overflows(purse)):
+        if not bundle or not (is_last or self._overflows(calls)):
             return False
-        cap = self.evaluator.budget.blocking(0, purse.validation)
-        if cap and (cap.lifetime or purse.total >= purse.validation):
+        cap = self.evaluator.budget.blocking(0, calls.validation)
+        if cap and (cap.lifetime or calls.total >= calls.validation):
             return False
-        can_wait = not is_last or (purse.is_short and self._has_another_night(purse))
+        can_wait = not is_last or (calls.is_short and self._has_another_night(calls))
         chance = draft.outlook_for(pool, bundle).chance(bundle)
         wanted = pacing.GOOD_CHANCE if can_wait else pacing.FAIR_CHANCE
         if chance < wanted or not draft.is_new(pool, bundle):
@@ -123,40 +127,40 @@ class PoolStrategy(Strategy):
         )
         return True
 
-    def _overflows(self, purse: Purse) -> bool:
+    def _overflows(self, calls: CallBudget) -> bool:
         """Whether a clear winner waits for room, or its bundles need all the calls left."""
         draft = self._pool.state.draft_edits
         waiting, bundles = {*draft} - {*self._bundle}, math.ceil(len(draft) / len(self._bundle))
-        is_late = not purse.pairs_before((bundles + 0.5) * purse.validation)
+        is_late = not calls.pairs_before((bundles + 0.5) * calls.validation)
         return bool(waiting) and (is_late or not waiting.isdisjoint(self._pool.settled))
 
-    def _has_another_night(self, purse: Purse) -> bool:
+    def _has_another_night(self, calls: CallBudget) -> bool:
         """Whether edits may still come, and the objective's caps hold a try after this stint."""
-        cap = self.evaluator.budget.blocking(0, max(0, int(purse.left)) + purse.validation)
+        cap = self.evaluator.budget.blocking(0, max(0, int(calls.left)) + calls.validation)
         return not self._supply.has_ended and not (cap and cap.lifetime)
 
-    def _runs_a_round(self, purse: Purse, field: Field) -> bool:
-        size = min(pacing.ROUND_PAIRS, purse.pairs_to_search)
-        has_a_loser = self._supply.has_ended and field.has_a_likely_loser(purse.train_cases)
-        if not size or not (has_a_loser or field.is_worth_testing(purse.train_cases)):
+    def _runs_a_round(self, calls: CallBudget, open_edits: OpenEdits) -> bool:
+        size = min(pacing.ROUND_PAIRS, calls.pairs_to_search)
+        has_a_loser = self._supply.has_ended and open_edits.has_a_likely_loser(calls.train_cases)
+        if not size or not (has_a_loser or open_edits.is_worth_testing(calls.train_cases)):
             return False
         if planned := recording.plan(self._pool, "pool", size):
             RoundRun(self.evaluator, planned).finish()
         return planned is not None
 
-    def _measures_the_draft(self, purse: Purse) -> bool:
+    def _measures_the_draft(self, calls: CallBudget) -> bool:
         """Effects add up only roughly, so the draft itself is run before its gain is quoted."""
-        pool, size = self._pool, min(purse.pairs_to_measure, purse.pairs_before(0))
-        is_too_few = size < min(_FEWEST_TO_MEASURE, purse.train_cases)
+        pool, size = self._pool, min(calls.pairs_to_measure, calls.pairs_before(0))
+        is_too_few = size < min(_FEWEST_TO_MEASURE, calls.train_cases)
         if is_too_few or not pool.state.draft or draft.was_run(pool):
             return False
         if planned := recording.plan(pool, "draft", size):
             RoundRun(self.evaluator, planned).finish()
         return planned is not None
 
-    def _warn_of_unshown_edits(self, field: Field) -> None:
+    def _warn_of_unshown_edits(self, open_edits: OpenEdits) -> None:
         """Someone who prepared an edit may know that it helps where no train case looks."""
-        unshown = [name for name in field.edits if name not in self._pool.state.draft_edits]
+        unshown = [name for name in open_edits.edits if name not in self._pool.state.draft_edits]
         if unshown and self.proposer.runs_out:
             cases = count(len(self._pool.train_units), "train case")
             message = (
@@ -165,18 +169,18 @@ class PoolStrategy(Strategy):
             )
             self.evaluator.cautions.add(Notice(code="edits_not_tried", message=message))
 
-    def _end_the_stint(self, purse: Purse, cap: Cap | None) -> Stop | None:
+    def _end_the_stint(self, calls: CallBudget, cap: Cap | None) -> Stop | None:
         budget, promotions = self.evaluator.budget, len(self._workspace.state.lineage)
-        field = Field(contest=self._pool.contest, fit=self._pool.fit, settled={*self._pool.settled})
-        if self._supply.has_ended and not field.is_worth_testing(purse.train_cases):
-            self._warn_of_unshown_edits(field)
+        open_edits = self._open_edits()
+        if self._supply.has_ended and not open_edits.is_worth_testing(calls.train_cases):
+            self._warn_of_unshown_edits(open_edits)
             return self._supply.ending()
         if cap:
             raise OutOfBudgetError(cap)
         is_uncapped = math.isinf(budget.calls_left()[0])
-        if not purse.spent or (is_uncapped and promotions == self._stint[1]):
+        if not calls.spent or (is_uncapped and promotions == self._stint[1]):
             message = (
-                f"{count(purse.spent, 'call')} proved nothing new. Run it again to carry on, or "
+                f"{count(calls.spent, 'call')} proved nothing new. Run it again to carry on, or "
                 "give it a cap to spend."
             )
             return Stop("no_progress", message)

@@ -13,18 +13,20 @@ from skillratchet.search.diagnosis import TrainResult, run_train_cases
 from skillratchet.search.evaluator import Evaluator
 from skillratchet.search.pool import recording
 from skillratchet.search.pool.contents import Foundation, Pool
-from skillratchet.search.pool.pacing import CAPACITY, Field, Purse
+from skillratchet.search.pool.pacing import CAPACITY, CallBudget, OpenEdits
 from skillratchet.search.proposers.proposer import Done, Edit, InvalidProposal, Proposer, parts_of
 from skillratchet.skill.diff import file_changes
+from skillratchet.skill.target import Target
 from skillratchet.skill.tree import Package
 from skillratchet.skill.words import words
 from skillratchet.trials.arms import Arm
 
-# The train results that a proposer learns from. The pool's own calls supply nearly all.
-
 _FIRST_CASES, _FIRST_SHARE, _FIRST_FAILURES = 24, 0.03, 6
 _LEAST_SHOWN = 3
 _PAIRS_REMEMBERED = 256
+_SHORTEST_QUOTE = 12
+_REFUSED_BEFORE_A_ROUND = 2
+"""A proposer that repeats itself gets new results to look at before it is asked again."""
 
 
 def results_to_show(evaluator: Evaluator) -> list[TrainResult]:
@@ -53,7 +55,7 @@ def latest_results(evaluator: Evaluator) -> list[TrainResult]:
                 continue
             side = int(not trials[0].passed)
             version = version_on(pair, side)
-            arm = Arm(name=evaluator.skill_name, version=version, files={}, label=ARMS[side])
+            arm = Arm(target=Target.lone_skill(evaluator.skill_name, {}, version), label=ARMS[side])
             case = evaluator.suite.cases[pair.case_id]
             spec = evaluator.spec(planned.purpose, arm, case, pair.trial)
             found[pair.case_id] = TrainResult(evaluator, spec, trials[side])
@@ -71,14 +73,9 @@ def _first_results(evaluator: Evaluator) -> list[TrainResult]:
         size *= 2
 
 
-# Keeping the pool supplied: asking the proposer, admitting its edits, and making room for them.
-
-_SHORTEST_QUOTE = 12
-_REFUSED_BEFORE_A_ROUND = 2
-"""A proposer that repeats itself gets new results to look at before it is asked again."""
-
-
 class Supply:
+    """Asks the proposer for edits, admits them, and makes room for them."""
+
     def __init__(self, evaluator: Evaluator, proposer: Proposer) -> None:
         self._evaluator, self._proposer = evaluator, proposer
         self._pool, self._refusals = Pool.of(evaluator.workspace), Refusals(evaluator, proposer)
@@ -100,11 +97,11 @@ class Supply:
     def begin_a_stint(self) -> None:
         self._spent = 0
 
-    def top_up(self, purse: Purse, field: Field) -> bool:
+    def top_up(self, stint: CallBudget, open_edits: OpenEdits) -> bool:
         """Take one proposal, if one is wanted. Whether it did."""
         rounds, is_idle = (
             len(self._pool.state.rounds),
-            not field.is_worth_testing(purse.train_cases),
+            not open_edits.is_worth_testing(stint.train_cases),
         )
         if rounds != self._round:
             self._round, self._new, self._refused = rounds, 0, 0
@@ -112,16 +109,18 @@ class Supply:
         may_see_more = self._proposer.reads_results and rounds > self._ended_at
         if is_idle and may_see_more and self._ending == Done("proposer_done"):
             self._ending = None
-        if self._ending or not purse.pairs_to_search:
+        if self._ending or not stint.pairs_to_search:
             return False
-        affordable = purse.proposals_left(self._spent, self._last_cost)
+        affordable = stint.proposals_left(self._spent, self._last_cost)
         is_a_round_due = self._new >= CAPACITY / 2 or self._refused >= _REFUSED_BEFORE_A_ROUND
         if is_idle:
-            self._shelve(field.weakest(self._last_size - field.room, at_any_promise=True))
-        elif is_a_round_due or affordable <= 0 or not purse.can_test_a_new_edit(field.turns):
+            self._shelve(open_edits.weakest(self._last_size - open_edits.room, at_any_promise=True))
+        elif is_a_round_due or affordable <= 0 or not stint.can_test_a_new_edit(open_edits.turns):
             return False
-        elif field.room < min(self._last_size, CAPACITY / 2):
-            return self._shelve(field.weakest(min(CAPACITY // 2, affordable * self._last_size)))
+        elif open_edits.room < min(self._last_size, CAPACITY / 2):
+            return self._shelve(
+                open_edits.weakest(min(CAPACITY // 2, affordable * self._last_size))
+            )
         self._propose()
         return True
 

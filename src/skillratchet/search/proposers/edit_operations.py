@@ -10,6 +10,7 @@ from skillratchet.base.canonical import well_formed
 from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import clip
 from skillratchet.base.text import as_text, encoding_of
+from skillratchet.cases.answer_files import Answers
 from skillratchet.search.evaluator import Evaluator
 from skillratchet.search.pool.contents import Foundation, Pool
 from skillratchet.search.proposers import proposer
@@ -19,7 +20,6 @@ from skillratchet.skill.folder import check_length
 from skillratchet.skill.leaks import leak_findings, without_leaks
 from skillratchet.skill.merge import merge
 from skillratchet.skill.tree import ENTRY_POINT, File, Package, is_evaluation_data
-from skillratchet.trials.answer_files import Answers
 from skillratchet.workspace.handle import Workspace
 
 FORMS = """\

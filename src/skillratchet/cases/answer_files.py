@@ -14,6 +14,7 @@ from posixpath import basename, dirname
 from skillratchet.agents.command_files import scripts_in
 from skillratchet.cases.readers.case_files import CaseFile
 from skillratchet.contracts.cases import Case
+from skillratchet.skill.target import split_withheld
 from skillratchet.skill.tree import ENTRY_POINT, File, forbidden_by, is_evaluation_data
 from skillratchet.trials.attachments import source_of
 
@@ -145,12 +146,7 @@ class Answers:
 
     def split(self, files: Files) -> tuple[Files, Files]:
         """What the agent gets, and what it does not."""
-        kept = {
-            path: file
-            for path, file in files.items()
-            if path == ENTRY_POINT or not forbidden_by(path, self.patterns)
-        }
-        return kept, {path: file for path, file in files.items() if path not in kept}
+        return split_withheld(files, self.patterns)
 
 
 def _companions(

@@ -1,4 +1,4 @@
-"""What a suite can prove and what a night on it costs, from the gate and its model of power."""
+"""What a suite can prove, in words."""
 
 import math
 from collections import Counter
@@ -7,65 +7,18 @@ from collections.abc import Iterator, Sequence
 from skillratchet.base.phrases import count
 from skillratchet.cases import planner
 from skillratchet.cases.provenance_notices import model_labelled_sentence
-from skillratchet.contracts.cases import Case, is_model_labelled
+from skillratchet.contracts.cases import Case
 from skillratchet.contracts.objective import Objective
-from skillratchet.contracts.runs import Split
-from skillratchet.contracts.suites import NightCost, SuitePower, SuiteSize
-from skillratchet.gate.effect import can_be_significant
-from skillratchet.gate.feasibility import design_of, is_modelled
-from skillratchet.gate.metrics import exact
-from skillratchet.gate.pairing import count_units
+from skillratchet.contracts.suites import SuitePower
+from skillratchet.gate.feasibility import is_modelled
 from skillratchet.gate.thresholds import validation_thresholds
 from skillratchet.gate.versions import current_rules
-from skillratchet.starting.first_trial import Probed
-from skillratchet.stats import power
-from skillratchet.trials.suite import EvalSuite
 
-_GAINS = (0.3, 0.2, 0.1)
-_EDITS, _POOLED_EDITS, _EDITS_IN_A_PROPOSAL = 10, 40, 5
-_FEWEST_PAIRS, _MOST_PAIRS, _PAIRS_FOR_EACH_CASE = 200, 1000, 8
 _DRASTIC = 0.5
 _NOT_MODELLED = "What passes the gate. Its chance of that is worked out only for a pass rate."
 
 
-def suite_power(objective: Objective, cases: Sequence[Case]) -> SuitePower:
-    rules, rule = current_rules(), objective.statistics
-    thresholds = validation_thresholds(rules, objective)
-
-    def units_in(split: Split | None) -> int:
-        entries = [case.entry() for case in cases if split in (None, case.split)]
-        return count_units(rules, entries, rule.unit)
-
-    size, units = sum(case.split == "validation" for case in cases), units_in("validation")
-    design = design_of(thresholds, planner.FLIP_RATE, size, 1, units)
-    is_known = is_modelled(thresholds)
-    gain = power.detectable_gain(design) if is_known else None
-    repairs = power.smallest(
-        lambda n: (
-            n > units * exact(objective.min_delta)
-            and can_be_significant(n, rule.test, thresholds.alpha)
-        ),
-        units,
-    )
-    lacking = {
-        g: (planner.units_needed(g) or 0) - units_in(None) for g in _GAINS if g < (gain or 1)
-    }
-    return SuitePower(
-        flip_rate=planner.FLIP_RATE,
-        validation_units=units,
-        test_units=units_in("test"),
-        fewest_repairs=repairs if is_known else None,
-        detectable_gain=gain,
-        model_labelled_cases=sum(is_model_labelled(case.tags) for case in cases),
-        more_cases=[
-            SuiteSize(cases=len(cases) + n, gain=g)
-            for g, n in lacking.items()
-            if n > 0 and is_known
-        ],
-    )
-
-
-def can_prove(objective: Objective, found: SuitePower, cases: Sequence[Case]) -> str:
+def what_it_can_prove(objective: Objective, found: SuitePower, cases: Sequence[Case]) -> str:
     """One line for each kind of claim, and then what more cases would buy."""
     is_known = is_modelled(validation_thresholds(current_rules(), objective))
     lines = [
@@ -126,27 +79,3 @@ def _more_cases(found: SuitePower) -> Iterator[str]:
     yield f"More cases: `cases grow` drafts them. Distinct tasks would prove {sizes}."
     if not found.test_units:
         yield f"From {planner.FEWEST_FOR_A_TEST} on, some are sealed for a final test."
-
-
-def night_cost(suite: EvalSuite, probed: Probed, jobs: int, strategy: str) -> NightCost:
-    """One at a time, each edit takes a whole validation. A pool takes its pairs, and then one."""
-
-    def calls(split: Split) -> int:
-        return sum(1 + suite.judge_calls(case) for case in suite.split(split))
-
-    train, validation = len(suite.split("train")), len(suite.split("validation"))
-    edits, tries, proposals, on_train = _EDITS, _EDITS, _EDITS, train
-    if strategy == "pool" and train:
-        edits, tries, proposals = _POOLED_EDITS, 1, _POOLED_EDITS // _EDITS_IN_A_PROPOSAL
-        on_train = 2 * min(_MOST_PAIRS, max(_FEWEST_PAIRS, _PAIRS_FOR_EACH_CASE * train))
-    trials = on_train + tries * 2 * validation
-    total = on_train * calls("train") // max(1, train) + proposals + tries * 2 * calls("validation")
-    return NightCost(
-        edits=edits,
-        calls=total,
-        calls_per_edit=math.ceil(total / edits),
-        cost=round(trials * probed.cost, 6) or None,
-        minutes=round(trials * probed.probe.seconds / jobs / 60, 2),
-        jobs=jobs,
-        final_test_calls=2 * calls("test"),
-    )

@@ -1,0 +1,145 @@
+"""One skill's trials in a check: its rounds through `measure`, and why they broke off."""
+
+import os
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from skillratchet.agents.named import NamedAgent
+from skillratchet.base.errors import Refusal
+from skillratchet.checking.design import CheckDesign
+from skillratchet.checking.planned import PURPOSE, PlannedCheck
+from skillratchet.checking.resuming import keep_whole_pairs
+from skillratchet.checking.rounds import CheckSample, Pair, take_sample
+from skillratchet.checking.storage import CheckCache
+from skillratchet.contracts.evaluation import ClientAgent, EndpointAgent, Settings
+from skillratchet.trials.arms import TrialPair
+from skillratchet.trials.budget import Cap, OutOfBudgetError
+from skillratchet.trials.call_cache import CallCache
+from skillratchet.trials.cautions import Cautions
+from skillratchet.trials.measure import Harness, MeasurePlan, ProgressStep, TrialRow, measure
+from skillratchet.trials.outages import OutageError, outage_refusal
+from skillratchet.trials.runner import Runner
+from skillratchet.workspace.journal import IndexedCall
+
+_CLIENT_KEYS = {
+    "claude": ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
+    "codex": ("CODEX_API_KEY", "OPENAI_API_KEY"),
+}
+_KEY_ENDINGS = ("_KEY", "_TOKEN", "_SECRET")
+_NOT_AN_AGENTS = ("GITHUB_", "GH_", "ACTIONS_", "INPUT_")
+
+
+@dataclass
+class SkillTrials:
+    """Runs the trials that `take_sample` asks for. Listeners hear of them as one step."""
+
+    check: PlannedCheck
+    design: CheckDesign
+    runner: Runner
+    agents: tuple[NamedAgent, NamedAgent]
+    """The old side's and the new side's."""
+    pairs: list[TrialPair] = field(default_factory=list)
+    reused: int = 0
+    """The trials that came from the cache."""
+    cap: Cap | None = None
+
+    def run(self, wanted: Mapping[int, range]) -> dict[int, list[Pair]] | None:
+        check, cases = self.check, self.check.cases
+        harness = Harness(runner=self.runner, suite=check.suite)
+        # The cases take turns, so that a slow hour falls on all of them.
+        order = sorted((n - span.start, case, n) for case, span in wanted.items() for n in span)
+        rows = [TrialRow(cases[case], number, check.arms) for _, case, number in order]
+        specs = (spec for row in rows for spec in harness.specs(PURPOSE, row))
+        kept = sum(self.runner.cache.get(spec.key) is not None for spec in specs)
+        step = ProgressStep(check.name, len(self.pairs), self.design.most_pairs)
+        try:
+            plan = MeasurePlan(purpose=PURPOSE, explain=self._refusal, step=step)
+            pairs = measure(harness, rows, plan)
+        except OutOfBudgetError as spent:
+            self.cap = spent.cap
+            return None
+        self.pairs += pairs
+        self.reused += kept
+        blocks = defaultdict(list)
+        for (_, case, _), pair in zip(order, pairs, strict=True):
+            blocks[case].append((pair.trials[0], pair.trials[1]))
+        return blocks
+
+    def _refusal(self, outage: OutageError) -> Refusal:
+        old, new = (trial.passed is None for trial in outage.gaps[0].trials)
+        advice = _advice(self.check, is_old=old) if old != new else None
+        return outage_refusal(outage, self.agents[not old], advice)
+
+
+def sample_skill(
+    check: PlannedCheck,
+    design: CheckDesign,
+    runner: Runner,
+    agents: tuple[NamedAgent, NamedAgent],
+    cache: CheckCache,
+    position: int,
+) -> tuple[CheckSample, SkillTrials]:
+    """Trials from before a pause are dropped if the model turns out to be another one now."""
+    journal = cache.journal(position)
+    has_earlier_calls = bool(journal.entries)
+    while True:
+        own = replace(runner, cache=CallCache(journal), cautions=Cautions(has_objective=False))
+        if not cache.is_replay:
+            keep_whole_pairs(check, own, journal.entries)
+        trials = SkillTrials(check, design, own, agents)
+        try:
+            return take_sample(design, trials.run), trials
+        except Refusal as refusal:
+            is_first_outage = refusal.code == "agent_unavailable" and not position
+            if is_first_outage and (key := _missing_key(check, journal.entries)):
+                refusal.details["missing_secret"] = key
+            if refusal.code != "evaluation_identity_mismatch":
+                raise
+        journal = cache.emptied(position, "the provider now reports another model")
+        if not has_earlier_calls:
+            raise Refusal(
+                "evaluation_identity_mismatch",
+                "The provider reported two models in this check, so the sides cannot be compared.",
+                "Name one model, as in `--agent claude:MODEL`.",
+            )
+        has_earlier_calls = False
+
+
+def _advice(check: PlannedCheck, *, is_old: bool) -> str:
+    """For an agent that broke on one side of a pair, and ran on the other."""
+    again = "run the same command again."
+    if check.arms[0].guest:
+        flag = "--against-agent" if is_old else "--agent"
+        return f"but only the one that {flag} names. Mend that and {again}"
+    if not is_old:
+        return f"but only on the new side, so the change may be the cause. Look at it, and {again}"
+    if check.arms[0].target.is_empty:
+        return f"but only with no skill, when its `skill_dir` is empty. Allow for that, and {again}"
+    return f"but only on the old side. Compare with another version, or {again}"
+
+
+def _missing_key(check: PlannedCheck, calls: Sequence[IndexedCall]) -> str | None:
+    """The empty variable of an agent or a judge that was called, and never once answered."""
+    specs = [check.spec(side, check.cases[0], 1) for side in (0, 1)]
+    agents = {("agent", spec.key.agent_fingerprint): spec.agent for spec in specs}
+    for judge in (agent.settings for agent in check.suite.agents[1:]):
+        for spec in specs:
+            agents["judge", spec.key.for_grading("judge", judge).agent_fingerprint] = judge
+    for called, agent in agents.items():
+        own = [call for call in calls if (call.role, call.agent_fingerprint) == called]
+        if own and all(call.failed for call in own) and (name := _empty_variable(agent)):
+            return name
+    return None
+
+
+def _empty_variable(agent: Settings) -> str | None:
+    """A user's own agent names none. But CI sets the variable of a withheld secret to nothing."""
+    if isinstance(agent, EndpointAgent):
+        return None if os.environ.get(agent.api_key_env) else agent.api_key_env
+    if isinstance(agent, ClientAgent):
+        names = _CLIENT_KEYS[agent.kind]
+        return None if any(map(os.environ.get, names)) else names[0]
+    empty = (name for name, value in sorted(os.environ.items()) if not value)
+    keys = (name for name in empty if name.upper().endswith(_KEY_ENDINGS))
+    return next((name for name in keys if not name.startswith(_NOT_AN_AGENTS)), None)
