@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from skillratchet.checking import resuming
+from skillratchet.checking import storage
 from skillratchet.workspace.disk import cache_root
 from skillratchet.workspace.journal import only_caller
 from tests.checking.shop import AGENT, cases
@@ -94,7 +94,7 @@ CHANGES = {
     "dotenv": lambda shop, _: write(shop.root / "agent/.env", "MODEL=another\n"),
     "prompt": lambda _, patch: patch.setenv("SYSTEM_PROMPT", "Be brief."),
     "module": lambda shop, _: write(shop.root / "agent/settings.py", "MODEL = 'another'\n"),
-    "day": lambda _, patch: patch.setattr(resuming, "KEPT_S", 0),
+    "day": lambda _, patch: patch.setattr(storage, "KEPT_S", 0),
     "damage": lambda *_: write(next(cache_root().rglob("calls.jsonl")), "nonsense\n"),
 }
 
@@ -131,7 +131,7 @@ def test_fresh_starts_again(edited):
 
 def test_old_checks_are_removed(edited, monkeypatch):
     edited.check("--trials", 1)
-    monkeypatch.setattr(resuming, "KEPT_S", 0)
+    monkeypatch.setattr(storage, "KEPT_S", 0)
     edited.edit(BETTER, more="More.\n")
     edited.check("--trials", 1)
     assert len(list((cache_root() / resuming.FOLDER).iterdir())) == 1
