@@ -134,7 +134,7 @@ def test_old_checks_are_removed(edited, monkeypatch):
     monkeypatch.setattr(storage, "KEPT_S", 0)
     edited.edit(BETTER, more="More.\n")
     edited.check("--trials", 1)
-    assert len(list((cache_root() / resuming.FOLDER).iterdir())) == 1
+    assert len(list((cache_root() / storage.FOLDER).iterdir())) == 1
 
 
 def test_a_named_folder_holds_the_cache_and_stays_out_of_git(edited):

@@ -137,7 +137,9 @@ class Experiment:
             if _measures(workspace, report, parent_results, candidate_results):
                 from skillratchet.api import measure_api
 
-                return measure_api.decide(workspace, candidate_id, self.options, self.skill_root)
+                return measure_api.measure_and_decide(
+                    workspace, candidate_id, self.options, self.skill_root
+                )
             results = optional_path(parent_results), optional_path(candidate_results)
             load = loader(optional_path(report), results, selection, words(same_results))
             return with_words(
@@ -184,7 +186,9 @@ class Experiment:
             if _measures(workspace, report, parent_results, candidate_results):
                 from skillratchet.api import measure_api
 
-                return measure_api.finalize(workspace, path_of(output), self.options, options)
+                return measure_api.measure_and_finalize(
+                    workspace, path_of(output), self.options, options
+                )
             results = optional_path(parent_results), optional_path(candidate_results)
             load = loader(optional_path(report), results, selection)
             return with_words(

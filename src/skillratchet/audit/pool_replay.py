@@ -15,7 +15,7 @@ from skillratchet.contracts.pool import ARMS, Fit, Plan, RoundResults
 from skillratchet.contracts.runs import CaseResult, Run, Trial
 from skillratchet.gate.pool_design import version_on
 from skillratchet.search import ablation_parts
-from skillratchet.search.pool import draft, recording
+from skillratchet.search.pool import draft, recording, rounds
 from skillratchet.search.pool.contents import Foundation, Pool
 from skillratchet.trials.call import fingerprint_of
 from skillratchet.workspace.handle import Workspace
@@ -46,7 +46,7 @@ def replayed_pool_event(workspace: Workspace, event: Event) -> Event:
         return due.model_copy(update={"reason": event.reason})
     if isinstance(event, events.RoundPlanned):
         workspace.objects.get(event.plan)
-        plan = sha256(recording.plan_for(pool, event.tests, event.size).to_bytes())
+        plan = sha256(rounds.plan_for(pool, event.tests, event.size).to_bytes())
         return event.model_copy(update={"number": pool.state.next_round, "plan": plan})
     assert isinstance(event, events.DraftChosen)
     if unlikely := {*event.edits} - {*draft.likely_edits(pool)}:
@@ -125,7 +125,7 @@ def _fitted(pool: Pool, event: events.RoundFitted) -> Event:
     results = workspace.read(RoundResults, event.results)
     if planned is None or planned.tests == "draft":
         return event.model_copy(update={"fit": None})
-    fit, recorded = recording.fit_with(pool, planned, results), workspace.read(Fit, event.fit or "")
+    fit, recorded = rounds.fit_with(pool, planned, results), workspace.read(Fit, event.fit or "")
     found = disagreements(
         recorded.to_json(), fit.to_json(), "fit", _FIT_TOLERANCE, _FIT_TOLERANCE * fit.scale / 100
     )

@@ -12,13 +12,8 @@ from skillratchet.agents.command_files import resolved
 from skillratchet.agents.kinds import AGENTS
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import join_truncated
-from skillratchet.cases.answer_files import (
-    Answers,
-    Files,
-    answer_keys,
-    is_data_file,
-    is_named,
-)
+from skillratchet.cases.answer_files import Answers, Files, answer_keys, is_named
+from skillratchet.cases.answer_search import is_data_file
 from skillratchet.cases.shared_answers import SharedAnswers
 from skillratchet.cases.surroundings import Surroundings, content_of, histories_of
 from skillratchet.contracts.evaluation import Settings

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from skillratchet.cases.answer_files import AnswerSearch, is_data_file, vocabulary_of
+from skillratchet.cases.answer_search import AnswerSearch, is_data_file, vocabulary_of
 from skillratchet.contracts.cases import Case
 from skillratchet.skill.frontmatter import declared_name
 from skillratchet.skill.tree import ENTRY_POINT, File, Package

@@ -21,6 +21,7 @@ from skillratchet.checking.resuming import identity_of
 from skillratchet.experiment.exposure import record_shown_cases
 from skillratchet.gate.case_identity import CaseIndex
 from skillratchet.trials.attachments import installed_name
+from skillratchet.trials.checkpoint import held
 from skillratchet.trials.jobs import temporary_folder
 from skillratchet.workspace import disk, ledger
 from skillratchet.workspace.disk import cache_root, make_private
@@ -87,16 +88,11 @@ def open_cache(
 ) -> Iterator[CheckCache]:
     """It is empty, unless this very check is unfinished, or finished by `plan_to_show`."""
     make_private(folder := root / FOLDER / identity[:16])
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(only_caller(folder))
-        except Refusal as refusal:
-            message = (
-                "The same check is already running. Wait for that one, or give this one a "
-                "--workspace of its own."
-            )
-            raise Refusal(refusal.code, message) from None
-        disk.write_file(folder / ".gitignore", b"*\n")
+    if_busy = (
+        "The same check is already running. Wait for that one, or give this one a --workspace of "
+        "its own."
+    )
+    with held(folder, if_busy):
         _remove_expired(root / FOLDER)
         about = None if fresh else _about(folder)
         if about and not about.is_expired and _is_wanted(about, plan_to_show):

@@ -7,8 +7,6 @@ from pydantic import Field
 from skillratchet.base.model import Hash, Model
 from skillratchet.contracts.runs import Trial
 
-# What the pool stores about its rounds and fits, and what commands say of its edits and draft.
-
 EditId = Annotated[str, Field(pattern=r"^e[0-9]{4,}$")]
 EditState = Literal["testing", "in_draft", "promoted", "rejected", "shelved"]
 RoundKind = Literal["pool", "draft"]
@@ -90,8 +88,6 @@ class DraftSummary(Model):
     )
     tries: int = Field(description="How often a draft has gone to the gate against this best.")
 
-
-# What `ablate` stores and returns.
 
 PartKind = Literal["heading", "bullet", "file"]
 PartVerdict = Literal["helps", "harms", "no_effect", "unclear"]

@@ -10,8 +10,6 @@ from skillratchet.contracts.events import Noise
 from skillratchet.contracts.outputs import Output, Status, WorkspaceOutput
 from skillratchet.contracts.runs import PairedOutcomes, Source, Split
 
-# What `compare`, `plan` and `split` return.
-
 
 class CompareResult(Output):
     verdict: Literal["better", "worse", "inconclusive"]
@@ -93,8 +91,6 @@ class SplitResult(Output):
     near_duplicates: list[NearDuplicate] = Field(description="The 100 closest pairs.")
 
 
-# What `cases grow` returns.
-
 DropReason = Literal[
     "malformed",
     "unsafe",
@@ -143,9 +139,6 @@ class GrowResult(Output):
     calls: int
     cost: float
     next_step: str
-
-
-# What `start` gives back.
 
 
 class FirstTrial(Model):

@@ -50,11 +50,10 @@ def _title(result: CheckResult) -> str:
 
 
 def _verdict(skill: SkillCheck) -> Iterator[str]:
-    harm = f", but {count(len(skill.harmed_cases), 'case')} got worse"
     title = TITLES[skill.verdict] + _SCOPES[skill.scope]
-    yield f"### {code(skill.path)}: {title}" + harm * bool(
-        skill.harmed_cases and skill.verdict != "worse"
-    )
+    if skill.harmed_cases and skill.verdict != "worse":
+        title += f", but {count(len(skill.harmed_cases), 'case')} got worse"
+    yield f"### {code(skill.path)}: {title}"
     yield skill.summary
 
 
@@ -79,7 +78,8 @@ def _skill(skill: SkillCheck) -> Iterator[str]:
         rest = len(criteria[_MOST_CRITERIA:])
         more = [f"- and {rest:,} more"] if rest else []
         yield "\n".join(["Criteria that moved:\n", *criteria[:_MOST_CRITERIA], *more])
-    yield f"Against {code(skill.against)}." + f" {skill.cache}" * bool(skill.reused_trials)
+    against = f"Against {code(skill.against)}."
+    yield f"{against} {skill.cache}" if skill.reused_trials else against
 
 
 def _row(case: CheckedCase) -> str:

@@ -87,11 +87,11 @@ def _latest_verdict(state: State) -> InWords | None:
 def _pool_summary(workspace: Workspace) -> dict[str, Any]:
     if not (edits := workspace.state.pool.edits):
         return {}
-    from skillratchet.search.pool import draft  # loads NumPy
+    from skillratchet.report import pool_summary  # loads NumPy
 
     return {
-        "edits": draft.edit_summaries(workspace, edits),
-        "draft": draft.draft_summary(workspace),
+        "edits": pool_summary.edit_summaries(workspace, edits),
+        "draft": pool_summary.draft_summary(workspace),
     }
 
 

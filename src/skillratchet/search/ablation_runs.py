@@ -7,19 +7,26 @@ from dataclasses import dataclass, field
 
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
-from skillratchet.base.phrases import count
-from skillratchet.contracts.events import AblationBegun
-from skillratchet.contracts.pool import ARMS, Cut, Part, PartWorth, Worth
+from skillratchet.base.phrases import clip, count, join_truncated
+from skillratchet.contracts.events import AblationBegun, Version
+from skillratchet.contracts.pool import ARMS, Cut, Part, PartKind, PartWorth, Worth
+from skillratchet.experiment.stage import require_room
 from skillratchet.gate.ablation_fit import AblationDesign, PartEffect, is_safe_cut, tolerated_loss
 from skillratchet.gate.verdicts import size_of
 from skillratchet.search import ablation_parts
 from skillratchet.search.diagnosis import run_train_cases
 from skillratchet.search.evaluator import Evaluator
+from skillratchet.search.pool.contents import obstacle
 from skillratchet.search.pool.round_run import TOLERATED_GAPS, results_of
+from skillratchet.skill.markdown import parts_of, sections, without
+from skillratchet.skill.target import split_withheld
 from skillratchet.trials.arms import TrialPair
 from skillratchet.trials.budget import OutOfBudgetError
 from skillratchet.trials.measure import MeasurePlan, TrialRow, measure, set_aside
 
+_MOST_PARTS = 200
+SHARE_BEFORE_A_CUT = 0.6
+_NOUNS = {"heading": "section with text", "bullet": "bullet", "file": "file besides SKILL.md"}
 _PILOT_PAIRS = 20
 _STILL_WORKING = 0.35
 """If the parts' effects add up, mixes pass at least half as often as the whole skill."""
@@ -28,8 +35,57 @@ _PAIRS_AT_A_TIME = 40
 _MORE_CALLS = "Run it again with a larger cap; the calls so far are used again."
 
 
+def _require_ready(evaluator: Evaluator, version: Version, *, stage: bool) -> None:
+    state = evaluator.workspace.state
+    if not evaluator.workspace.registry.train:
+        raise Refusal(
+            "invalid_cases",
+            "`ablate` runs train cases, and this experiment has none. Add cases with `cases grow`, "
+            "and carry on with `start --from`.",
+        )
+    if cause := obstacle(evaluator):
+        raise Refusal("usage_error", f"{cause}. `ablate` uses the pool's fit, so it cannot run.")
+    if stage and version != state.best:
+        raise Refusal("usage_error", "--stage shortens the best version. Name no other.")
+    if stage:
+        require_room(state)
+
+
+def parts_to_test(
+    evaluator: Evaluator, version: Version, by: PartKind, *, stage: bool
+) -> list[Part]:
+    """The agent is never run without a frozen section, which may be what keeps it safe."""
+    _require_ready(evaluator, version, stage=stage)
+    workspace = evaluator.workspace
+    package, frozen = workspace.package(version), workspace.objective.frozen_sections
+    shown, _ = split_withheld(package.files(), evaluator.suite.evaluation.withheld)
+    parts = parts_of(package, by, shown)
+    if len(parts) > _MOST_PARTS:
+        raise Refusal(
+            "limit_exceeded",
+            f"--by {by} gives {len(parts):,} parts, and the limit is {_MOST_PARTS}. Choose larger "
+            "parts.",
+        )
+
+    def is_frozen(part: Part) -> bool:
+        sides = (package, without(package, [part])) if frozen else ()
+        return (
+            len({str([sections(side, [part.path], name) for name in frozen]) for side in sides}) > 1
+        )
+
+    if kept := [part for part in parts if is_frozen(part)]:
+        names = join_truncated(clip(part.name, 60) for part in kept)
+        evaluator.warn(
+            "parts_frozen", f"Frozen text stays in every call, so it has no figure: {names}."
+        )
+    if len(kept) == len(parts):
+        message = f"The skill has no {_NOUNS[by]} to take out. Choose other parts with --by."
+        raise Refusal("usage_error", message)
+    return [part for part in parts if part not in kept]
+
+
 @dataclass(frozen=True)
-class Ablating:
+class AblationRun:
     """Makes an ablation's calls. It chooses how many parts to test at once, and for how long."""
 
     evaluator: Evaluator
@@ -175,7 +231,7 @@ class CutSearch:
             self.evaluator.workspace, begun.version, begun.by, bare, begun.number
         )
         try:
-            _, pairs, [worth] = Ablating(self.evaluator, own, share).run()
+            _, pairs, [worth] = AblationRun(self.evaluator, own, share).run()
         except OutOfBudgetError:
             return None
         except Refusal as refusal:

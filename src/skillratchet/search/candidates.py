@@ -1,37 +1,26 @@
 """Taking candidates through the screen, validation and the gate, for any strategy."""
 
-from functools import partial
-
 from skillratchet.base.errors import Refusal
 from skillratchet.contracts.calls import purpose_of
 from skillratchet.contracts.decision import Decision
 from skillratchet.contracts.events import (
     AttemptRefused,
-    ProposalRefused,
-    SearchStopped,
     Staged,
     Submission,
 )
 from skillratchet.experiment import decide, rejected_ideas, stage
-from skillratchet.experiment.stage import EDIT_FAULTS
 from skillratchet.experiment.validation import validation_cases
 from skillratchet.gate.stops import Stop
-from skillratchet.report.sentences.decisions import plain_in_hindsight
 from skillratchet.search import measurements
 from skillratchet.search.evaluator import Evaluator
-from skillratchet.search.proposers.proposer import (
-    Done,
-    Edit,
-    InvalidProposal,
-    Proposer,
-    fit_to_keep,
-)
 from skillratchet.trials.budget import OutOfBudgetError
 from skillratchet.trials.measure import answers
 from skillratchet.trials.outages import TRIES, OutageError
 from skillratchet.workspace.state import Candidate
 
-# One staged candidate, taken through the screen, validation and the gate, for any strategy.
+_SCREENED_IN_A_ROW = 50
+_BROKEN_IN_A_ROW = 5
+_OVERTAKEN = ("stale_candidate", "candidate_already_decided")
 
 
 def attempt(evaluator: Evaluator, candidate_id: str) -> Decision | None:
@@ -47,10 +36,6 @@ def attempt(evaluator: Evaluator, candidate_id: str) -> Decision | None:
     reason = "It crashed the agent, so a metric that the objective needs could not be measured."
     stage.withdraw(evaluator.workspace, candidate_id, reason)
     return None
-
-
-def _describe(evaluator: Evaluator, decision: Decision) -> str:
-    return plain_in_hindsight(evaluator.workspace.objective, decision)
 
 
 def _decided(evaluator: Evaluator, staged: Staged) -> Decision | None:
@@ -112,20 +97,15 @@ def carry_over(evaluator: Evaluator, staged: Staged) -> None:
     except Refusal as refusal:
         if refusal.code not in (*stage.EDIT_FAULTS, "experiment_not_open", "invalid_proposal"):
             raise
-        rejected_ideas.explain(refusal, partial(_describe, evaluator))
+        rejected_ideas.explain(refusal, evaluator.describe)
         reason = f"Its parent was replaced, and it could not be carried over. {refusal.message}"
     stage.withdraw(workspace, staged.candidate_id, reason)
     evaluator.log(f"{staged.candidate_id}: {reason}")
 
 
-# Deciding the candidates that wait, whoever staged them. Every strategy does that first.
-
-_SCREENED_IN_A_ROW = 50
-_BROKEN_IN_A_ROW = 5
-_OVERTAKEN = ("stale_candidate", "candidate_already_decided")
-
-
 class WaitingCandidates:
+    """Decides the candidates that wait, whoever staged them. Every strategy does that first."""
+
     def __init__(self, evaluator: Evaluator) -> None:
         self._evaluator, self._workspace = evaluator, evaluator.workspace
         self._screened = self._broken = 0
@@ -181,66 +161,10 @@ class WaitingCandidates:
     def _tally(self, name: str, decision: Decision) -> Stop | None:
         """Rejections at the screen are no part of the plateau either, and have their own limit."""
         verdict = "accepted" if decision.accepted else "rejected"
-        self._evaluator.log(f"{name}: {verdict}. {_describe(self._evaluator, decision)}")
+        self._evaluator.log(f"{name}: {verdict}. {self._evaluator.describe(decision)}")
         at_the_screen = self._workspace.state.candidates[name].decided_at == "screen"
         self._broken, self._screened = 0, self._screened + 1 if at_the_screen else 0
         if self._screened < _SCREENED_IN_A_ROW:
             return None
         message = f"{_SCREENED_IN_A_ROW} candidates in a row failed on their own train cases."
         return Stop("screen_failures", message)
-
-
-# Recording the proposals that a night turns down, and a proposer's giving up.
-
-_SILENT_PROPOSER = 3
-_REFUSED_IN_A_ROW = 10
-_ENDINGS = {
-    "candidates_exhausted": "Every prepared edit has been tried.",
-    "proposer_done": "The proposer has nothing more to offer.",
-}
-
-
-class Refusals:
-    def __init__(self, evaluator: Evaluator, proposer: Proposer) -> None:
-        self._evaluator, self._proposer = evaluator, proposer
-        self._in_a_row: list[InvalidProposal] = []
-
-    def record(self, offer: InvalidProposal) -> None:
-        rejected_ideas.explain(offer.refusal, partial(_describe, self._evaluator))
-        code, message = offer.refusal.code, fit_to_keep(offer.refusal.message)
-        rules = sorted({finding["rule"] for finding in offer.refusal.details.get("findings", [])})
-        self._evaluator.workspace.record(
-            ProposalRefused(
-                source=offer.source,
-                hypothesis=offer.hypothesis,
-                code=code,
-                message=message,
-                failed_rules=rules or None,
-            )
-        )
-        self._evaluator.log(f"A proposal ({offer.source}) was refused: {message}")
-
-    def after_a_proposal(self, refused: list[InvalidProposal], *, any_taken: bool) -> Stop | None:
-        """Record its refused edits. Raises if the proposer has been silent too often."""
-        for offer in refused:
-            self.record(offer)
-        self._in_a_row = [] if any_taken else [*self._in_a_row, *refused[-1:]]
-        latest = [offer.refusal for offer in self._in_a_row[-_SILENT_PROPOSER:]]
-        if [refusal.code for refusal in latest] == ["agent_unavailable"] * _SILENT_PROPOSER:
-            raise latest[-1]
-        if len(self._in_a_row) < _REFUSED_IN_A_ROW or self._proposer.runs_out:
-            return None
-        return Stop("proposals_refused", f"{_REFUSED_IN_A_ROW} proposals in a row were refused.")
-
-    def end(self, offer: Done) -> Stop:
-        message = f"{_ENDINGS[offer.rule]} {offer.reason or ''}".strip()
-        if offer.reason:
-            self._evaluator.workspace.record(SearchStopped(rule=offer.rule, message=message))
-        return Stop(offer.rule, message)
-
-
-def as_invalid(edit: Edit, refusal: Refusal) -> InvalidProposal:
-    """A refusal that is about the experiment, and not about the edit, is raised again."""
-    if refusal.code not in (*EDIT_FAULTS, "invalid_proposal"):
-        raise refusal
-    return InvalidProposal(edit.proposal.source or "", edit.proposal.hypothesis, refusal)

@@ -1,6 +1,6 @@
 """`Evaluator`: an experiment's harness, on its frozen suite, under its caps, into its journal."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,6 +11,7 @@ from skillratchet.cases.answer_places import shared_answers
 from skillratchet.cases.shared_answers import SharedAnswers
 from skillratchet.contracts.calls import Options
 from skillratchet.contracts.cases import Case
+from skillratchet.contracts.decision import Decision
 from skillratchet.contracts.events import Ruled, Version
 from skillratchet.contracts.objective import PASS_RATE
 from skillratchet.experiment.freezing import (
@@ -35,6 +36,8 @@ from skillratchet.workspace.journal import Journal, only_caller
 @dataclass(frozen=True, kw_only=True)
 class Evaluator(Harness):
     workspace: Workspace
+    describe: Callable[[Decision], str]
+    """Puts a decision into a sentence, for the log and for a proposer."""
 
     @property
     def tolerated(self) -> int:
@@ -122,7 +125,10 @@ class Evaluator(Harness):
 
 @contextmanager
 def open_evaluator(
-    workspace: Workspace, options: Options, candidate_id: str | None = None
+    workspace: Workspace,
+    options: Options,
+    candidate_id: str | None = None,
+    describe: Callable[[Decision], str] = lambda decision: " ".join(decision.reasons),
 ) -> Iterator[Evaluator]:
     """One command at a time makes calls. They are charged to the ledger however the work ends."""
     workspace.refresh()  # so that a folder which is no workspace gets no lock file
@@ -140,7 +146,9 @@ def open_evaluator(
             suite.check_sandbox()
         try:
             with open_runner(options, policy, cache, budget) as runner:
-                evaluator = Evaluator(workspace=workspace, suite=suite, runner=runner)
+                evaluator = Evaluator(
+                    workspace=workspace, suite=suite, runner=runner, describe=describe
+                )
                 _warn_beforehand(evaluator)
                 yield evaluator
         except OutageError as outage:

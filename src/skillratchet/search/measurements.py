@@ -5,11 +5,9 @@ from dataclasses import dataclass, replace
 
 from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import clip
-from skillratchet.base.tables import escape_formula, write_table
 from skillratchet.contracts.calls import FINAL_TEST, purpose_of
 from skillratchet.contracts.cases import Case, CaseEntry
 from skillratchet.contracts.events import Stage, Staged
-from skillratchet.contracts.runs import Run
 from skillratchet.experiment.submissions import MeasuredRuns
 from skillratchet.experiment.validation import parent_pool, schedule_for, validation_cases
 from skillratchet.gate import early_rejection, promotion
@@ -190,33 +188,3 @@ def sealed_cases(evaluator: Evaluator) -> list[Case]:
 def take_final_test(evaluator: Evaluator, cases: list[Case]) -> Measurement:
     state = evaluator.workspace.state
     return measure_cases(evaluator, FINAL_TEST, evaluator.arms(state.baseline, state.best), cases)
-
-
-def results_table(run: Run) -> str:
-    """A measured run as CSV, which `compare` and `decide` can read back."""
-    columns = sorted(
-        {name for case in run.cases for t in case.trials.values() for name in t.values}
-    )
-    rows = [
-        [
-            escape_formula(case.id),
-            str(number),
-            "" if trial.passed is None else str(trial.passed).lower(),
-            *map(escape_formula, (case.family or "", ";".join(case.tags), trial.error or "")),
-            *(str(trial.values.get(name, "")) for name in columns),
-            run.skill_fingerprint or "",
-        ]
-        for case in sorted(run.cases, key=lambda case: case.id)
-        for number, trial in case.trials.items()
-    ]
-    header = [
-        "case_id",
-        "trial",
-        "passed",
-        "family",
-        "tags",
-        "error",
-        *columns,
-        "skill_fingerprint",
-    ]
-    return write_table(header, rows, ",")

@@ -3,9 +3,10 @@
 from skillratchet.base.errors import Refusal
 from skillratchet.experiment import stage
 from skillratchet.gate.stops import Stop
-from skillratchet.search.candidates import Refusals, WaitingCandidates, as_invalid
+from skillratchet.search.candidates import WaitingCandidates
 from skillratchet.search.evaluator import Evaluator
 from skillratchet.search.proposers.proposer import Done, Edit, InvalidProposal, Proposer, parts_of
+from skillratchet.search.refused_proposals import RefusedProposals, as_invalid
 from skillratchet.search.strategy import Strategy
 from skillratchet.trials.budget import OutOfBudgetError
 from skillratchet.trials.outages import TRIES
@@ -14,7 +15,10 @@ from skillratchet.trials.outages import TRIES
 class OneAtATime(Strategy):
     def __init__(self, evaluator: Evaluator, proposer: Proposer) -> None:
         self.evaluator, self.proposer, self._workspace = evaluator, proposer, evaluator.workspace
-        self._waiting, self._refusals = WaitingCandidates(evaluator), Refusals(evaluator, proposer)
+        self._waiting, self._refusals = (
+            WaitingCandidates(evaluator),
+            RefusedProposals(evaluator, proposer),
+        )
 
     def step(self) -> Stop | None:
         """Decide the oldest waiting candidate or, if none waits, stage the next proposal."""

@@ -1,4 +1,7 @@
-"""The strategy interface, and the strategies that an objective can name."""
+"""Search strategies. One chooses what to try, and the gate decides what is kept.
+
+To add one, subclass `Strategy` in a new file and name it in `STRATEGIES`.
+"""
 
 from abc import abstractmethod
 from typing import Protocol
@@ -7,8 +10,6 @@ from skillratchet.agents.registry import KindRegistry
 from skillratchet.gate.stops import Stop
 from skillratchet.search.evaluator import Evaluator
 from skillratchet.search.proposers.proposer import Proposer
-
-# What a search strategy does: it chooses what to try, and the controller decides what is kept.
 
 
 class Strategy(Protocol):
@@ -27,8 +28,6 @@ class Strategy(Protocol):
         A cap or an outage is raised from the call that meets it, and the loop deals with it.
         """
 
-
-# The ways to search. To add one, subclass `interface.Strategy` in a new file and name it below.
 
 STRATEGIES = KindRegistry[Strategy](
     "search strategy",

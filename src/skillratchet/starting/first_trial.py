@@ -20,7 +20,8 @@ from skillratchet.experiment.freezing import freeze
 from skillratchet.skill.tree import Package
 from skillratchet.trials.arms import Arm, TrialPair
 from skillratchet.trials.budget import Budget, OutOfBudgetError
-from skillratchet.trials.call_cache import CallCache, open_checkpoint
+from skillratchet.trials.call_cache import CallCache
+from skillratchet.trials.checkpoint import open_checkpoint
 from skillratchet.trials.graders.actions import calls_for, is_routing
 from skillratchet.trials.graders.grader import Grade
 from skillratchet.trials.jobs import temporary_folder

@@ -25,7 +25,7 @@ from skillratchet.starting.objective_text import objective_keys, objective_text
 from skillratchet.starting.split_manifest import (
     EarlierSplits,
     joining,
-    manifest_text,
+    manifest_for,
     require_validation,
     split_cases,
 )
@@ -91,7 +91,7 @@ def propose_start(
     )
     suite = build_suite(tried, found, [case_file], here, name)
 
-    files = {} if _reads_as(written, cases) else {where.manifest: manifest_text(cases)}
+    files = {} if _reads_as(written, cases) else {where.manifest: manifest_for(cases)}
     evaluation = setup.evaluation(cases, case_file, where.folder).model_copy(
         update={
             "manifest": where.manifest.name if files else None,

@@ -1,15 +1,14 @@
 """Giving each case a split. They go into a manifest, so the author's file stays as it is."""
 
-import json
 from collections.abc import Iterator, Sequence
 
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import count, join_truncated
 from skillratchet.cases import planner
-from skillratchet.cases.readers.case_files import manifest_fingerprint
+from skillratchet.cases.split_writer import manifest_of, manifest_text
 from skillratchet.cases.splits import assign, groups_of, pinned_split
-from skillratchet.contracts.cases import Case, CaseSet, Manifest
+from skillratchet.contracts.cases import Case, CaseSet
 from skillratchet.contracts.runs import SPLITS, Split
 from skillratchet.experiment.case_registry import Inheritance
 from skillratchet.gate.case_identity import CaseIndex
@@ -92,15 +91,6 @@ def _as_one(group: list[Case], earlier: EarlierSplits | None) -> Case:
     )
 
 
-def manifest_text(cases: Sequence[Case]) -> str:
-    entries = sorted((case.entry() for case in cases), key=lambda entry: entry.id)
-    manifest = Manifest(
-        schema_version=1,
-        kind="split_manifest",
-        fingerprint=manifest_fingerprint(entries),
-        seed=0,
-        ratios={split: sum(c.split == split for c in cases) / len(cases) for split in SPLITS},
-        files={},
-        cases=entries,
-    )
-    return json.dumps(manifest.to_json(), indent=1) + "\n"
+def manifest_for(cases: Sequence[Case]) -> str:
+    ratios = {split: sum(c.split == split for c in cases) / len(cases) for split in SPLITS}
+    return manifest_text(manifest_of(cases, ratios, seed=0, files={}))

@@ -1,15 +1,12 @@
-"""The call cache over a journal, and the checkpoint of a command that has no workspace."""
+"""The call cache: every finished call goes into the journal, and is given back from there.
 
-import os
-import time
+It gives back only what the journal holds, so a resumed night knows all that an unbroken one does.
+"""
+
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterable
 
 from skillratchet.agents.interface import AgentOutput
-from skillratchet.base.canonical import sha256
 from skillratchet.base.errors import Refusal
 from skillratchet.contracts.calls import JournalEntry, Reply
 from skillratchet.contracts.cases import Case
@@ -23,14 +20,8 @@ from skillratchet.trials.stored_output import (
     output_in,
     reply_of,
 )
-from skillratchet.workspace import disk
-from skillratchet.workspace.disk import cache_root, make_private
-from skillratchet.workspace.journal import IndexedCall, Journal, only_caller
+from skillratchet.workspace.journal import IndexedCall, Journal
 from skillratchet.workspace.layout import utc_now
-
-# The call cache: every finished call goes into the journal, and is given back from there.
-#
-# It gives back only what the journal holds, so a resumed night knows all that an unbroken one does.
 
 
 class CallCache:
@@ -179,70 +170,3 @@ class CallCache:
             self._models[call.agent_fingerprint] = call.model
         if call.role == "agent" and call.altered:
             self.has_altered_outputs = True
-
-
-# The journal of a command that has no workspace, kept until that command has finished.
-#
-# After a kill, a cap or a full disk, the same command finds it, and pays for no call again.
-
-_FOLDER = "unfinished"
-_KEPT_S = 30 * 24 * 3600
-_ROOM = 200_000
-"""Bytes that must be free before the first call."""
-
-
-@dataclass
-class Checkpoint:
-    folder: Path
-    journal: Journal
-    calls: CallCache
-    is_finished: bool = False
-    """Once this is set, the folder goes as the command ends."""
-
-    def note_output(self, digest: str) -> None:
-        """Before it is written, so that the next run may replace it."""
-        disk.write_file(self.folder / f"wrote-{digest}", b"")
-
-    def wrote(self, digest: str) -> bool:
-        return (self.folder / f"wrote-{digest}").exists()
-
-
-@contextmanager
-def open_checkpoint(command: str, inputs: bytes, otherwise: Path) -> Iterator[Checkpoint]:
-    """`inputs` tell this run from others. They name no folder, since a project may be moved.
-
-    With no cache to write in, it goes in `otherwise`.
-    """
-    name = sha256(command.encode() + inputs)[:24]
-    try:
-        make_private(folder := cache_root() / _FOLDER / name)
-        os.utime(folder)
-        _remove_old(folder.parent)
-    except (OSError, RuntimeError):
-        make_private(folder := otherwise / f".skillratchet-{name}")
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(only_caller(folder))
-        except Refusal as refusal:
-            message = f"The same `{command}` is running already. Wait for it to end."
-            raise Refusal(refusal.code, message) from None
-        disk.require_room(folder, _ROOM)
-        disk.write_file(folder / ".gitignore", b"*\n")
-        try:
-            journal = Journal(folder, None)
-        except Refusal as refusal:
-            message = f"The calls kept in {folder} cannot be read. Delete it to start afresh."
-            raise Refusal(refusal.code, message) from None
-        checkpoint = Checkpoint(folder, journal, CallCache(journal))
-        try:
-            yield checkpoint
-        finally:
-            if checkpoint.is_finished or not journal.entries:
-                disk.remove(folder)
-
-
-def _remove_old(home: Path) -> None:
-    for folder in home.iterdir():
-        with suppress(OSError):
-            if time.time() - folder.stat().st_mtime > _KEPT_S:
-                disk.remove(folder)

@@ -28,7 +28,7 @@ from skillratchet.skill.folder import read_skill
 from skillratchet.stats.power import REFERENCE_GAIN
 from skillratchet.trials.attachments import installed_name
 from skillratchet.trials.budget import Budget, caps_of
-from skillratchet.trials.call_cache import open_checkpoint
+from skillratchet.trials.checkpoint import open_checkpoint
 from skillratchet.trials.retries import RetryPolicy
 from skillratchet.trials.runner import open_runner
 from skillratchet.workspace import ledger

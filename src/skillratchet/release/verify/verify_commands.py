@@ -30,7 +30,8 @@ from skillratchet.release.verify.working_tree import TreeCopies, copies_of
 from skillratchet.skill.folder import read_skill
 from skillratchet.skill.redaction import scrubbed
 from skillratchet.skill.tree import ENTRY_POINT
-from skillratchet.trials.call_cache import CallCache, open_checkpoint
+from skillratchet.trials.call_cache import CallCache
+from skillratchet.trials.checkpoint import open_checkpoint
 from skillratchet.workspace.handle import Workspace
 
 

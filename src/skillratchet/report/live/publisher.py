@@ -18,10 +18,12 @@ from pydantic import ValidationError
 
 from skillratchet.base.errors import Refusal
 from skillratchet.contracts.calls import Options
+from skillratchet.contracts.decision import Decision
 from skillratchet.contracts.pool import Fit
 from skillratchet.contracts.progress import EditTrend, Pulse, SearchStanding
 from skillratchet.gate.thresholds import sign_of
-from skillratchet.report.sentences.activity import Pacer
+from skillratchet.report.live.pace import Pacer
+from skillratchet.report.sentences.decisions import plain_in_hindsight
 from skillratchet.search.evaluator import Evaluator, open_evaluator
 from skillratchet.trials.budget import OutOfBudgetError
 from skillratchet.trials.outages import OutageError
@@ -122,7 +124,11 @@ def watched_evaluator(
     is_a_night: bool = False,
 ) -> Iterator[Evaluator]:
     """As `open_evaluator`, with a pulse. A night's listener also hears where the search stands."""
-    with open_evaluator(workspace, options, candidate_id) as evaluator:
+
+    def describe(decision: Decision) -> str:
+        return plain_in_hindsight(workspace.objective, decision)
+
+    with open_evaluator(workspace, options, candidate_id, describe) as evaluator:
         stream = evaluator.runner.listener
         if is_a_night:
             stream.standing = partial(_standing_if_readable, workspace)

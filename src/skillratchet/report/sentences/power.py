@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from skillratchet.base.phrases import count
+from skillratchet.base.phrases import count, points
 from skillratchet.cases import planner
 from skillratchet.cases.provenance_notices import model_labelled_sentence
 from skillratchet.contracts.cases import Case
@@ -33,7 +33,8 @@ def what_it_can_prove(objective: Objective, found: SuitePower, cases: Sequence[C
 
 
 def _points(gain: float) -> str:
-    return f"{math.ceil(round(100 * gain, 6))} points"
+    """Rounded up, so that it promises no more than is so."""
+    return points(math.ceil(round(100 * gain, 6)) / 100)
 
 
 def _proven(found: SuitePower, cases: Sequence[Case]) -> Iterator[str]:

@@ -27,6 +27,7 @@ _GRADERS = {
     "contains": "whether the reply holds the expected text",
     "numeric": "the last number in the reply",
 }
+_SHOW_FAILURES = "Add --show-failures to see what failed."
 _STOPS = {
     "clear": "when the answer was clear",
     "futility": "early, as more trials were unlikely to show a change",
@@ -50,8 +51,9 @@ def side_cells(case: CheckedCase) -> list[str]:
     """Such as `1/3`, or `1/3, score 67%` where a failed trial met some criteria."""
     sides = (case.parent_passes, case.parent_score), (case.candidate_passes, case.candidate_score)
     return [
-        f"{passes}/{case.trials}"
-        + f", score {percent(score)}" * (score > passes / case.trials + 1e-9)
+        f"{passes}/{case.trials}, score {percent(score)}"
+        if score > passes / case.trials + 1e-9
+        else f"{passes}/{case.trials}"
         for passes, score in sides
     ]
 
@@ -118,7 +120,7 @@ def _skill(skill: SkillCheck) -> Lines:
         ("Grader", _GRADERS.get(skill.grader, skill.grader)),
         ("Ended", _ending(skill)),
         ("Cache", skill.cache if skill.reused_trials else None),
-        ("Why", "Add --show-failures to see what failed." * (has_failures and not skill.failures)),
+        ("Why", _SHOW_FAILURES if has_failures and not skill.failures else None),
     )
 
 
@@ -143,7 +145,7 @@ def _case_table(cases: list[CheckedCase]) -> Table:
 
 
 def _movement(case: CheckedCase) -> Text:
-    return plain(movement(case), {"up": GOOD, "down": BAD, None: ""}[case.moved] * case.clear)
+    return plain(movement(case), (GOOD if case.moved == "up" else BAD) if case.clear else "")
 
 
 def _criteria(cases: list[CheckedCase]) -> Lines:

@@ -10,19 +10,18 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.spinner import Spinner
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from skillratchet.contracts.calls import Listener, Options
 from skillratchet.contracts.progress import ProgressReading, SearchStanding
+from skillratchet.report.live.pace import Clock, Pacer
 from skillratchet.report.sentences import activity
-from skillratchet.report.sentences.activity import Clock, Pacer
 from skillratchet.report.terminal.pieces import plain
 
-# A night on a terminal, in a few lines, and the same as one plain line for a log.
-
 _LEADING, _TRAILING = 3, 2
-_LEAST_PANEL_BAR, _MOST_PANEL_BAR = 6, 24
+LOG_EVERY_S = 30
+_LEAST_BAR, _MOST_BAR, _MOST_PANEL_BAR, _LEAST_LABEL = 6, 30, 24, 8
 _ROOMY = 70
 _INDENT = "  "
 _ASCII_ARROWS = str.maketrans("▲▼", "^v")
@@ -31,7 +30,7 @@ _COLOURS = {"rising": "green", "falling": "red", "": ""}
 
 def log_line(reading: ProgressReading, standing: SearchStanding) -> str:
     step = activity.step_words(reading.label)
-    share = f": {reading.done:,} of {reading.total:,}" * bool(reading.total)
+    share = f": {reading.done:,} of {reading.total:,}" if reading.total else ""
     sentences = [
         ", ".join(filter(None, [step + share, activity.step_time(reading)])),
         ", ".join(activity.spending(reading)),
@@ -76,20 +75,25 @@ def _packed(phrases: list[str], width: int) -> list[str]:
 
 def _step_line(reading: ProgressReading, spinner: RenderableType, width: int) -> RenderableType:
     label = plain(activity.step_words(reading.label), "bold")
-    share = f"{reading.done:,}/{reading.total:,}" * bool(reading.total)
+    share = f"{reading.done:,}/{reading.total:,}" if reading.total else ""
     figures = f"{share}  {activity.step_time(reading)}".strip()
     if len(f"- {label} {figures}") > width:
         figures = share
     room = width - len(f"-  {figures}")
     label.truncate(max(1, room), overflow="ellipsis")
     bar_width = min(_MOST_PANEL_BAR, room - label.cell_len - 1)
-    has_bar = reading.total > 0 and bar_width >= _LEAST_PANEL_BAR
-    bar = ProgressBar(reading.total, reading.done, bar_width)
-    cells = [spinner, label, *[bar] * has_bar, *[plain(figures)] * bool(figures)]
-    line = Table.grid(padding=(0, 1))
-    for _ in cells:
-        line.add_column(no_wrap=True)
-    line.add_row(*cells)
+    bar = _bar(reading.done, reading.total, bar_width)
+    return _row(spinner, label, bar, plain(figures) if figures else None)
+
+
+def _bar(done: int, total: int, width: int) -> ProgressBar | None:
+    return ProgressBar(total, done, width) if total > 0 and width >= _LEAST_BAR else None
+
+
+def _row(*cells: RenderableType | None) -> Table:
+    shown = [cell for cell in cells if cell is not None]
+    line = Table.grid(*(Column(no_wrap=True) for _ in shown), padding=(0, 1))
+    line.add_row(*shown)
     return line
 
 
@@ -98,8 +102,9 @@ def _edit_lines(standing: SearchStanding, width: int) -> Iterator[Text]:
     if not shown:
         return
     heading = f"Edits' estimated effects, in {activity.effect_unit(standing)}"
-    which = f" (the first and last of {len(standing.edits)})" * (len(shown) < len(standing.edits))
-    yield plain(f"{heading}{which * (width >= _ROOMY)}:", "dim")
+    if len(shown) < len(standing.edits) and width >= _ROOMY:
+        heading += f" (the first and last of {len(standing.edits)})"
+    yield plain(f"{heading}:", "dim")
     lines = [activity.edit_line(trend, standing.metric) for trend in shown]
     effects, moves = max(len(line.effect) for line in lines), max(len(line.move) for line in lines)
     for trend, line in zip(shown, lines, strict=True):
@@ -109,12 +114,6 @@ def _edit_lines(standing: SearchStanding, width: int) -> Iterator[Text]:
             (f"({line.fate}) " if line.fate and width >= _ROOMY else "", "dim"),
             plain(" ".join(trend.hypothesis[:400].split())),
         )
-
-
-# Progress on standard error: a live bar or panel on a terminal, and plain lines in a log.
-
-LOG_EVERY_S = 30
-_LEAST_BAR, _MOST_BAR, _LEAST_LABEL = 6, 30, 8
 
 
 class Display(Pacer):
@@ -141,7 +140,7 @@ class Display(Pacer):
         if self._standing:
             self.log(log_line(self.reading(), self._standing))
         else:
-            share = f"{pace.done:,} of {pace.total:,}, " * bool(pace.total)
+            share = f"{pace.done:,} of {pace.total:,}, " if pace.total else ""
             self.log(f"{_one_line(pace.label)}: {share}{pace.sentence(now)}.")
 
     def drawing(self) -> RenderableType:
@@ -154,19 +153,12 @@ class Display(Pacer):
     def bar(self) -> RenderableType:
         """One line. In a narrow terminal the bar gives way first, and then the label."""
         pace, now = self.pace, self.clock()
-        share = f"{pace.done:,}/{pace.total:,}  " * bool(pace.total)
+        share = f"{pace.done:,}/{pace.total:,}  " if pace.total else ""
         label, figures = plain(_one_line(pace.label)), plain(share + pace.sentence(now))
         room = self._console.width - figures.cell_len - len("-  ")
         label.truncate(max(_LEAST_LABEL, room), overflow="ellipsis")
         width = min(_MOST_BAR, room - label.cell_len - 1)
-        bar = ProgressBar(pace.total, pace.done, width)
-        has_bar = pace.total > 0 and width >= _LEAST_BAR
-        cells = [self._spinner.render(now), label, *[bar] * has_bar, figures]
-        line = Table.grid(padding=(0, 1))
-        for _ in cells:
-            line.add_column(no_wrap=True)
-        line.add_row(*cells)
-        return line
+        return _row(self._spinner.render(now), label, _bar(pace.done, pace.total, width), figures)
 
 
 def _one_line(label: str) -> str:

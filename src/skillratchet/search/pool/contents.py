@@ -1,4 +1,4 @@
-"""The pool as the ledger has it now, and whether an experiment can use one."""
+"""The pool's contents. All of it follows from the ledger and its objects."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,8 +15,6 @@ from skillratchet.skill.tree import Package
 from skillratchet.skill.weave import Weave
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.pool_state import PoolState
-
-# The pool as the ledger has it now. Everything here follows from the ledger and its objects.
 
 
 @dataclass(frozen=True)
@@ -147,11 +145,8 @@ class Pool:
         return woven
 
 
-# Whether an experiment can use the pool.
-
-
 def obstacle(evaluator: Evaluator) -> str | None:
-    """The start of a sentence on why it cannot."""
+    """Why the experiment cannot use a pool, as the start of a sentence. None if it can."""
     suite, objective = evaluator.suite.evaluation.suite, evaluator.workspace.objective
     if not evaluator.workspace.registry.train:
         return "The pool tests edits on train cases, and there are none"

@@ -1,29 +1,25 @@
 """The draft: which edits it has, what it probably gains, and the bundle that goes to the gate."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import clip, count
 from skillratchet.contracts.events import DraftChosen
-from skillratchet.contracts.pool import DraftSummary, EditSummary
-from skillratchet.experiment import stage as staging
+from skillratchet.experiment import stage
 from skillratchet.experiment.stage import checked_edit
 from skillratchet.gate import pool_fit
-from skillratchet.gate.pool_fit import interval_of
 from skillratchet.gate.pool_outlook import DraftRun, Outlook
-from skillratchet.gate.thresholds import sign_of, validation_thresholds
+from skillratchet.gate.thresholds import validation_thresholds
 from skillratchet.gate.verdicts import final_outcome
 from skillratchet.search.pool.contents import Pool
 from skillratchet.skill.diff import file_changes
 from skillratchet.skill.tree import Package
-from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.state import Candidate
 
-# The draft: which edits it has, what it probably gains, and the bundle that goes to the gate.
-
 SOURCE = "draft"
+TRIED_AGAIN = "draft_tried_again"
 _NEW_SHARE = 0.25
 """A draft that failed is tried again only once new edits make up this share of its gain."""
 
@@ -119,25 +115,25 @@ def is_new(pool: Pool, edits: Collection[str]) -> bool:
     return True
 
 
-def stage(pool: Pool, edits: Sequence[str]) -> str:
+def stage_bundle(pool: Pool, edits: Sequence[str]) -> str:
     """An earlier try of the draft is the one rejection that does not bar a bundle."""
     workspace, names = pool.workspace, sorted(edits)
     ideas = [pool.state.edits[name].pooled.hypothesis for name in edits]
     listing = "; ".join(clip(idea.rstrip("."), 100) for idea in ideas)
-    proposal = staging.Proposal(
+    proposal = stage.Proposal(
         hypothesis=clip(f"{count(len(edits), 'edit')}: {listing}", 2000) if ideas[1:] else ideas[0],
         source=SOURCE,
         edits=names,
     )
     try:
-        return staging.stage(workspace, pool.weave.package(edits), proposal).candidate_id
+        return stage.stage(workspace, pool.weave.package(edits), proposal).candidate_id
     except Refusal as refusal:
         earlier = workspace.state.candidates.get(refusal.details.get("candidate_id", ""))
         if refusal.code != "already_rejected" or not (earlier and earlier.staged.edits):
             raise
         change = f"The draft has changed since {earlier.staged.candidate_id}, or its parent has."
     again = replace(proposal, new_evidence=change)
-    return staging.stage(workspace, pool.weave.package(edits), again).candidate_id
+    return stage.stage(workspace, pool.weave.package(edits), again).candidate_id
 
 
 def culprits(pool: Pool) -> set[str]:
@@ -179,7 +175,7 @@ def _passes(pool: Pool, edits: Collection[str], *checks: Callable[[Pool, Package
         for check in checks:
             check(pool, together)
     except Refusal as refusal:
-        if refusal.code not in staging.EDIT_FAULTS:
+        if refusal.code not in stage.EDIT_FAULTS:
             raise
         return False
     return True
@@ -192,61 +188,14 @@ def _check_limits(pool: Pool, together: Package) -> None:
 
 
 def _check_package(pool: Pool, together: Package) -> None:
-    best, proposal = pool.weave.origin, staging.Proposal(hypothesis="", source=SOURCE)
-    staging.package_checks(pool.workspace, proposal, best, together, file_changes(best, together))
-
-
-# What commands say about the pool's edits and its draft.
-
-TRIED_AGAIN = "draft_tried_again"
+    best, proposal = pool.weave.origin, stage.Proposal(hypothesis="", source=SOURCE)
+    stage.package_checks(pool.workspace, proposal, best, together, file_changes(best, together))
 
 
 def tried_again(times: int) -> str:
+    """The warning that goes with `TRIED_AGAIN`."""
     return (
         f"A draft went back to the same validation cases {count(times, 'time')}, with edits that "
         "had failed there. Each try is another chance for noise to pass, and only the final test "
         "is free of that."
     )
-
-
-def edit_summaries(workspace: Workspace, names: Iterable[str]) -> list[EditSummary]:
-    pool, summaries, sign = Pool.of(workspace), [], sign_of(workspace.objective.direction)
-    for name in names:
-        edit, estimate = pool.state.edits[name], pool.estimate_of(name)
-        summary = EditSummary(
-            id=name,
-            hypothesis=edit.pooled.hypothesis,
-            state=pool.state.state_of(name),
-            effect=sign * estimate.effect if estimate else None,
-            interval=_rounded(sign * x for x in interval_of(estimate)) if estimate else None,
-            pairs=estimate.pairs if estimate else 0,
-            in_sample=edit.pooled.in_sample,
-            reason=edit.closed.reason if edit.closed else None,
-            candidate_id=edit.promoted_by,
-        )
-        summaries.append(summary)
-    return summaries
-
-
-def draft_summary(workspace: Workspace) -> DraftSummary | None:
-    pool = Pool.of(workspace)
-    if (draft := pool.state.draft) is None:
-        return None
-    outlook, run = outlook_for(pool, draft.edits), measured_on(pool, draft.edits)
-    gain = outlook.gain(draft.edits)
-    return DraftSummary(
-        fingerprint=draft.version.fingerprint,
-        edits=sorted(draft.edits),
-        estimated_gain=round(gain.mean, 6),
-        interval=_rounded(gain.interval),
-        measured_on=run.split if run else None,
-        in_sample=any(pool.state.edits[name].pooled.in_sample for name in draft.edits),
-        chance_of_passing=round(outlook.chance(draft.edits), 3),
-        cases_needed=outlook.cases_needed(draft.edits),
-        tries=len(workspace.state.draft_tries),
-    )
-
-
-def _rounded(limits: Iterable[float]) -> tuple[float, float]:
-    low, high = sorted(limits)
-    return round(low, 6), round(high, 6)
