@@ -62,5 +62,20 @@ NOT_TEXT = {
 
 @pytest.mark.parametrize("data", NOT_TEXT.values(), ids=NOT_TEXT)
 def test_what_would_be_garbled_is_refused(data):
+    assert as_text(data) is None
     with pytest.raises(Refusal, match=r"cases\.csv is not text in UTF-8.*Save it as UTF-8"):
         decode(data, "cases.csv", "invalid_report")
+
+
+@pytest.mark.parametrize("word", ["é", "Zoë", "£5", "12,50 €", "“it\u2019s”", "Þórður"])
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+)
+@pytest.mark.parametrize("form", ["id,ok\n{},1\n", "- input: {}\n  expected: ^\\d+$|<[*_]>\n"])
+def test_a_short_input_reads_as_it_was_saved(form, encoding, word):
+    text = form.format(word)
+    assert decode(text.encode(encoding), "cases", "invalid_cases") == text
+
+
+def test_a_dos_end_of_file_mark_is_dropped():
+    assert decode(b"id,ok\na,1\n\x1a", "cases", "invalid_cases") == "id,ok\na,1\n"

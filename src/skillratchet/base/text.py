@@ -1,18 +1,22 @@
 """Reading a file within a size limit, and decoding it."""
 
-import math
+import codecs
 import re
 import stat
+from contextlib import suppress
 from pathlib import Path
 
 from skillratchet.base import limits
 from skillratchet.base.errors import ErrorCode, Refusal
 
-# The encodings that we read, most trusted first. UTF-8 and a byte order mark prove themselves.
-_CERTAIN = ("utf_8", "utf_16", "utf_32")
-# Almost any bytes decode in these, so text must have this many characters, and this share of ASCII.
-_UNMARKED = {"cp1252": (1, 0.7), "utf_16_le": (4, 0.4), "utf_16_be": (4, 0.4)}
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_GARBLED = {
+    # A damaged file with a byte order mark, or a word in another alphabet.
+    "cp1252": r"^(?:ï»¿|ÿþ|þÿ)|([^\0-\x7f\xa0])(?!\1)[^\0-\x7f\xa0]{3}",
+    # Binary numbers, which give no ASCII character at all.
+    **dict.fromkeys(("utf-16-le", "utf-16-be"), r"\A[^\0-\x7f]*\Z"),
+}
+"""Almost any bytes decode in these encodings. A result that matches is refused."""
 _NEWLINE = re.compile(r"\r\n|\r|\n")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
@@ -41,50 +45,32 @@ def check_size(size: int, limit: int, source: str) -> None:
         )
 
 
-def encoding_of(data: bytes) -> str | None:
-    """The encoding in which `data` is text, or None if it is binary.
-
-    Our order decides, not the library's scores. Those turn down tables as messy and can change
-    with its version, while an audit replays which of a skill's files were text.
-    """
-    from charset_normalizer import from_bytes
-
-    encodings = [*_CERTAIN, *_UNMARKED]
-    matches = from_bytes(
-        data, cp_isolation=encodings, threshold=math.inf, preemptive_behaviour=False
-    )
-    found = {each.encoding: each for match in matches for each in (match, *match.submatch)}
-    for name in encodings:
-        if name in found and _is_text(str(found[name]), name):
-            return "utf-8-sig" if name == "utf_8" and found[name].bom else name.replace("_", "-")
-    return None
-
-
-def _is_text(text: str, encoding: str) -> bool:
-    """False for a binary file, and for text in an encoding that we would garble."""
-    if "\0" in text or encoding in _CERTAIN:
-        return "\0" not in text
-    shortest, ascii_share = _UNMARKED[encoding]
-    head = text[: 4096 if encoding == "cp1252" else 2048]
-    return (
-        len(head) >= shortest
-        and not head.startswith(("ï»¿", "ÿþ", "þÿ"))  # a marked file that is damaged
-        and len(_CONTROL.findall(head)) <= len(head) // 50
-        and sum(map(str.isascii, head)) >= ascii_share * len(head)
-    )
-
-
-def as_text(data: bytes) -> str | None:
-    encoding = encoding_of(data)
-    return None if encoding is None else data.decode(encoding)
-
-
 def decode(data: bytes, source: str, code: ErrorCode) -> str:
     """The text of an input file, which must hold something."""
-    text = as_text(data)
-    if text is None:
+    return decode_with_encoding(data, source, code)[0]
+
+
+def decode_with_encoding(data: bytes, source: str, code: ErrorCode) -> tuple[str, str]:
+    """The text of an input file, and the encoding in which to save it again."""
+    import chardet
+
+    # chardet would count a DOS end-of-file mark as a sign of a binary file.
+    encoding = chardet.detect(
+        data.rstrip(b"\x1a"),
+        max_bytes=limits.DATA_BYTES,
+        include_encodings=_ENCODINGS,
+        no_match_encoding=None,
+        compat_names=False,
+    )["encoding"]
+    if encoding is None:
         raise not_text(source, code)
-    return unwrapped(text, source, code)
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError:
+        raise not_text(source, code) from None
+    if "\0" in text or (encoding in _GARBLED and re.search(_GARBLED[encoding], text)):
+        raise not_text(source, code)
+    return unwrapped(text, source, code), "utf-8" if encoding == "ascii" else encoding
 
 
 def not_text(source: str, code: ErrorCode) -> Refusal:
@@ -123,3 +109,46 @@ def encode(text: str, encoding: str) -> bytes:
         return text.encode(encoding)
     except UnicodeEncodeError:
         return text.encode()
+
+
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF8: "utf-8-sig",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_UNMARKED = {"cp1252": (1, 0.7), "utf-16-le": (4, 0.4), "utf-16-be": (4, 0.4)}
+"""Almost any bytes decode in these, so text needs this many characters and this share of ASCII."""
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
+
+
+def as_text(data: bytes) -> str | None:
+    """A file's text, or None if it is binary."""
+    encoding = encoding_of(data)
+    return None if encoding is None else data.decode(encoding)
+
+
+def encoding_of(data: bytes) -> str | None:
+    """The encoding in which `data` is text, or None if it is binary."""
+    marked = [name for mark, name in _MARKS.items() if data.startswith(mark)]
+    for encoding in (marked[0] if marked else "utf-8", *_UNMARKED):
+        with suppress(UnicodeDecodeError):
+            if _is_text(data.decode(encoding), encoding):
+                return encoding
+            if encoding in marked:
+                break
+    return None
+
+
+def _is_text(text: str, encoding: str) -> bool:
+    if "\0" in text or encoding not in _UNMARKED:
+        return "\0" not in text
+    shortest, ascii_share = _UNMARKED[encoding]
+    head = text[: 4096 if encoding == "cp1252" else 2048]
+    return (
+        len(head) >= shortest
+        and not head.startswith(("ï»¿", "ÿþ", "þÿ"))  # a marked file that is damaged
+        and len(_CONTROL.findall(head)) <= len(head) // 50
+        and sum(map(str.isascii, head)) >= ascii_share * len(head)
+    )
