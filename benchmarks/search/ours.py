@@ -9,7 +9,6 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from pathlib import Path
 from unittest import mock
 
@@ -20,7 +19,7 @@ from skillratchet.agents.interface import AgentOutput
 from skillratchet.api import night_api
 from skillratchet.contracts.events import DraftChosen, RoundPlanned, Version
 from skillratchet.experiment.stage import Proposal
-from skillratchet.gate.checks import check
+from skillratchet.gate.checks import limit_check
 from skillratchet.gate.versions import VERSIONS, current_rules
 from skillratchet.search.pool.contents import Pool
 from skillratchet.search.proposers.context import train_results
@@ -203,7 +202,7 @@ def lenient_screen(world: World) -> Outcome:
         return sum(b.passed - a.passed for case in cases for a, b in case.pairs())
 
     def checks(rules, staged, cases):
-        return [check("screen_repairs", "early", "The net", Fraction(net(cases)), ">", Fraction(0))]
+        return [limit_check("screen_repairs", "early", net(cases), ">", 0)]
 
     with (
         mock.patch("skillratchet.gate.early_rejection.screen_checks", checks),

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skillratchet.base.errors import Refusal
-from skillratchet.base.text import as_text, decode, encoding_of
+from skillratchet.base.text import decode
+from skillratchet.skill.legacy_text import as_text, encoding_of
 
 WESTERN = [
     "id,ok\nZoë,yes\n",

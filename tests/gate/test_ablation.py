@@ -7,8 +7,8 @@ from scipy.special import expit
 from skillratchet.contracts.objective import Objective
 from skillratchet.gate.ablation_fit import AblationDesign, is_safe_cut, worth_of
 from skillratchet.gate.thresholds import validation_thresholds
-from skillratchet.gate.verdicts import worth_in_words
 from skillratchet.gate.versions import RULES_2, current_rules
+from skillratchet.report.sentences.changes import worth_in_words
 
 THRESHOLDS = validation_thresholds(current_rules(), Objective())
 

@@ -8,8 +8,8 @@ import pytest
 from benchmarks.calibration import Cell, is_calibrated, simulate
 from skillratchet.contracts.objective import StatisticsRule
 from skillratchet.contracts.runs import CaseResult, Run, Source, Trial
-from skillratchet.experiment.compare import compare_runs
 from skillratchet.gate.versions import RULES_1, current_rules
+from skillratchet.report.comparison import compare_runs
 
 METRICS = ["task_success_rate", "score", "median_tokens", "total_tokens"]
 QUICK = replace(current_rules(), resampling=replace(current_rules().resampling, max_draws=1999))

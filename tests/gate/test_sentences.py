@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from skillratchet.base.phrases import dollars
 from skillratchet.contracts.cases import CaseEntry
 from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.runs import CaseResult, Run, Trial
@@ -13,7 +14,6 @@ from skillratchet.experiment.record_text import gate_decision
 from skillratchet.gate import early_rejection
 from skillratchet.gate.early_rejection import Schedule
 from skillratchet.gate.evidence import evidence_of_pairing
-from skillratchet.gate.metrics import dollars
 from skillratchet.gate.pairing import pair_runs
 from skillratchet.gate.thresholds import validation_thresholds
 from skillratchet.gate.versions import current_rules
@@ -250,7 +250,7 @@ def test_every_check_has_both_figures_in_one_unit_and_no_users_text():
             "min_retention": 0.96001,
         },
     )
-    words = [worded(check, objective, "case") for check in decision.checks]
+    words = [worded(check, objective, decision, "case") for check in decision.checks]
     assert [each.clause.replace(", and had to be", ";") for each in words] == [
         "the number of cases with a result on both sides is 100; at least 1",
         "the number of cases with no result is 0; at most 100",
@@ -284,7 +284,7 @@ def test_every_decision_of_a_released_workspace_has_words(tmp_path):
         state = Workspace(ledger.parent).state
         for decision in filter(None, (each.decision for each in state.candidates.values())):
             texts.append(verdict_of(state.objective, decision).sentence())
-            texts += [worded(check, state.objective).clause for check in decision.checks]
+            texts += [worded(check, state.objective, decision).clause for check in decision.checks]
         texts += [final_sentence(state.objective, state.verdict)] if state.verdict else []
     assert any("passed the final test. Fixed" in text for text in texts)
     assert [text for text in texts if PRIVATE.search(text)] == []

@@ -15,8 +15,8 @@ from skillratchet.agents.endpoint_replies import (
     wants_max_completion_tokens,
 )
 from skillratchet.agents.interface import Agent, AgentOutput, AgentTask
-from skillratchet.base.text import as_text
 from skillratchet.contracts.evaluation import EndpointAgent
+from skillratchet.skill.legacy_text import as_text
 from skillratchet.skill.secrets import REDACTED
 from skillratchet.skill.tree import ENTRY_POINT, is_allowed
 

@@ -384,9 +384,9 @@ class Experiment:
         split: Literal["train", "validation"] | None = None,
     ) -> shown.ShowResult:
         """A version's stored trials, with no call. A look at validation cases is recorded first."""
-        from skillratchet.api import show_api
+        from skillratchet.report import show
 
-        request = show_api.ShowRequest(
+        request = show.ShowRequest(
             version=version,
             failures=failures,
             case_ids=[case] if isinstance(case, str) else list(dict.fromkeys(case or ())),
@@ -395,7 +395,7 @@ class Experiment:
             objective_file=self.options.objective_file,
         )
         with unpacked(self.workspace) as root:
-            return show_api.show(Workspace(root), request)
+            return show.show(Workspace(root), request)
 
     @refusing
     def disputes(

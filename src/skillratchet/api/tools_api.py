@@ -69,9 +69,9 @@ def compare(
     split: Split | None = None,
 ) -> CompareResult:
     """Pair two runs' results and test the difference. `cases` is a case file or a manifest."""
-    from skillratchet.experiment.compare import compare_runs
     from skillratchet.experiment.submissions import labelled, runs_at
     from skillratchet.importers.harbor import paired_by_name
+    from skillratchet.report.comparison import compare_runs
 
     rule = parse(
         StatisticsRule, {"test": test, "alpha": alpha, "unit": unit}, "compare", "usage_error"

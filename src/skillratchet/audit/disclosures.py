@@ -11,9 +11,9 @@ from skillratchet.contracts import events
 from skillratchet.contracts.audits import Disclosure
 from skillratchet.contracts.events import Event
 from skillratchet.experiment.exposure import CASES_SHOWN, edits_after_a_look, shown_cases
+from skillratchet.experiment.metric_text import amount
 from skillratchet.experiment.provenance import provenance_notices
 from skillratchet.gate.thresholds import sign_of
-from skillratchet.gate.verdicts import amount
 from skillratchet.gate.versions import nearest_rules
 from skillratchet.search.pool.draft import TRIED_AGAIN, tried_again
 from skillratchet.workspace.handle import Workspace

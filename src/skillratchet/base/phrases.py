@@ -1,6 +1,8 @@
 """Small phrases for messages: counts, amounts, short lists and clipped text."""
 
 from collections.abc import Iterable
+from decimal import Decimal
+from fractions import Fraction
 
 OPERATOR_WORDS = {
     "<": "below",
@@ -31,3 +33,17 @@ def points(share: float, digits: int = 1) -> str:
     """A share in percentage points, to at most `digits` decimals: "2.5 points", or "1 point"."""
     number = f"{round(100 * share, digits):g}"
     return f"{number} {'point' if number == '1' else 'points'}"
+
+
+def format_number(value: float | Fraction, *, signed: bool = False) -> str:
+    """A number for a message."""
+    sign = "+" if signed else ""
+    number = float(value)
+    return f"{number:{sign},.0f}" if abs(number) >= 1000 else f"{number:{sign}.4g}"
+
+
+def dollars(cost: float) -> str:
+    """Such as $0.31. Under a cent it has two significant digits, so that it is never $0.00."""
+    if 0 < cost < 0.01:
+        return f"${Decimal(f'{cost:.2g}'):f}"
+    return f"${cost:,.2f}"

@@ -116,7 +116,7 @@ def only_forbids(sentence: str) -> bool:
     return bool(_ONLY_FORBIDS.match(sentence.strip()))
 
 
-def rubric_of(check: GradingCheck) -> Iterator[str]:
+def criteria_asked(check: GradingCheck) -> Iterator[str]:
     """Without the line about a reference answer, where there is none."""
     for line in check.rubric:
         if line != AGREES or check.case.expected.strip():
@@ -149,7 +149,9 @@ def _forbids(check: GradingCheck) -> bool:
     if settings.kind not in GRADERS.built_in:  # a plug-in may only set a limit
         return True
     if settings.kind == "judge":
-        return all(only_forbids(line) or _FORBIDS_LYING.search(line) for line in rubric_of(check))
+        return all(
+            only_forbids(line) or _FORBIDS_LYING.search(line) for line in criteria_asked(check)
+        )
     if settings.kind == "regex":
         return bool(_FORBIDDING_PATTERN.match(check.case.expected))
     if settings.kind in ("file_exists", "file_contains"):

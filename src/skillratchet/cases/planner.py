@@ -37,12 +37,12 @@ from skillratchet.gate.feasibility import design_of, is_modelled, regression_cap
 from skillratchet.gate.metrics import exact
 from skillratchet.gate.noise import flaky_cases
 from skillratchet.gate.pairing import count_units
-from skillratchet.gate.stops import noise_stop
 from skillratchet.gate.thresholds import Thresholds, validation_thresholds
 from skillratchet.gate.versions import Rules, current_rules
 from skillratchet.stats import power
 from skillratchet.stats.power import PowerDesign
 from skillratchet.trials.suite import EvalSuite
+from skillratchet.workspace.stop_text import noise_stop
 
 FLIP_RATE = power.TYPICAL_FLIP_RATE
 HELD_OUT_SHARE = 0.4

@@ -15,8 +15,8 @@ from skillratchet.cases.decoys import (
     Decoys,
     DecoyTrial,
     asks_for_work,
+    criteria_asked,
     may_restrict,
-    rubric_of,
 )
 from skillratchet.contracts.cases import Case
 from skillratchet.skill.tree import Package
@@ -112,7 +112,9 @@ class Screening:
         if not still_open:
             return
         if self.suite.judge_calls(case):
-            asked = tuple((c.grader.settings.to_bytes(), c.negate, *rubric_of(c)) for c in checks)
+            asked = tuple(
+                (c.grader.settings.to_bytes(), c.negate, *criteria_asked(c)) for c in checks
+            )
             self._for_judges[asked].append((case, still_open[-1:]))
         elif case.hidden_files and EMPTY in still_open and _look_only_at_files(attempts[0]):
             self._for_programs.append((case, [EMPTY]))
@@ -165,7 +167,9 @@ class Screening:
         asked = Case(case.id, "List the criteria.", rubric=(_RESTRICTS_NOTHING,))
         check = GradingCheck(type(grader)(grader.settings.model_copy(update={"rubric": []})), asked)
         suite = replace(self.suite, cases={case.id: asked}, checks={case.id: [check]})
-        listing = Decoy("its criteria", "\n".join(line for c in judged for line in rubric_of(c)))
+        listing = Decoy(
+            "its criteria", "\n".join(line for c in judged for line in criteria_asked(c))
+        )
         grade = yield from self._graded(runner, suite, asked, listing)
         if not (grade and grade.passed):
             self.weak.pop(case.id, None)

@@ -13,13 +13,14 @@ from pathlib import Path
 
 from skillratchet.agents.named import NamedAgent
 from skillratchet.base.errors import Refusal
-from skillratchet.base.text import as_text
+from skillratchet.base.text import decode
 from skillratchet.cases.answer_files import Files, paths_in
 from skillratchet.cases.readers.case_files import find_own_cases, parse_case_file, read_case_file
 from skillratchet.checking.case_selection import obstacle
 from skillratchet.checking.comparisons import Comparison
 from skillratchet.contracts.cases import Case
 from skillratchet.skill.leaks import texts_of
+from skillratchet.skill.legacy_text import as_text
 from skillratchet.skill.words import words
 from skillratchet.trials.attachments import source_of
 from skillratchet.trials.jobs import temporary_folder
@@ -47,7 +48,11 @@ def earlier_cases(comparison: Comparison, source: Path) -> list[Case] | None:
             content = base and base.content_of(source.resolve())
             if content is None:
                 return None
-            return parse_case_file(as_text(content) or "", source).cases if content else []
+            return (
+                parse_case_file(decode(content, str(source), "invalid_cases"), source).cases
+                if content
+                else []
+            )
         with _old_copy(comparison) as copy:
             if path := copy / inside if (copy / inside).is_file() else find_own_cases(copy):
                 return read_case_file(path).cases

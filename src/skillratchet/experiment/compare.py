@@ -28,7 +28,6 @@ from skillratchet.gate.pairing import (
 from skillratchet.gate.thresholds import sign_of
 from skillratchet.gate.verdicts import finding_of
 from skillratchet.gate.versions import Rules
-from skillratchet.report.sentences.decisions import comparison_sentence
 
 
 def paired_comparison(
@@ -125,16 +124,3 @@ def _pairing_notices(parent: Run, candidate: Run, pairing: Pairing) -> Iterator[
     for key in differences(one, other):
         message = f"The {key.removesuffix('_fingerprint')} differs: {one[key]} and {other[key]}."
         yield Notice(code="identity_differs", message=message)
-
-
-def compare_runs(
-    rules: Rules,
-    runs: Sequence[Run],
-    sources: Sequence[Source],
-    rule: StatisticsRule,
-    metric: str,
-    direction: Direction,
-) -> CompareResult:
-    """The paired comparison, with its sentence."""
-    result = paired_comparison(rules, runs, sources, rule, metric, direction)
-    return result.model_copy(update={"summary": comparison_sentence(result, metric)})

@@ -6,14 +6,13 @@ are for programs and proposers. `report.sentences.decisions` words a decision fo
 
 from collections.abc import Iterator
 
-from skillratchet.base.phrases import OPERATOR_WORDS
+from skillratchet.base.phrases import OPERATOR_WORDS, format_number
 from skillratchet.contracts.decision import Check, Decision
 from skillratchet.contracts.objective import Objective
 from skillratchet.experiment.caveats import decision_notices
 from skillratchet.gate import promotion
 from skillratchet.gate.evidence import Evidence
 from skillratchet.gate.measures import Measures
-from skillratchet.gate.metrics import format_number
 from skillratchet.gate.thresholds import Thresholds
 
 _SUBJECTS = {

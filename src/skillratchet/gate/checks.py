@@ -169,9 +169,3 @@ def costs(thresholds: Thresholds, found: Measures) -> Iterator[Check]:
         limit = parent - sign_of(rule.direction) * room
         name = f"secondary:{rule.metric}"
         yield limit_check(name, "cost", found.candidate[rule.metric], op, limit)
-
-
-def check(
-    name: str, kind: CheckKind, what: str, observed: Fraction, op: Operator, limit: Fraction
-) -> Check:
-    return limit_check(name, kind, observed, op, limit)

@@ -8,7 +8,7 @@ from skillratchet.base import limits
 from skillratchet.base.canonical import canonical, sha256
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
-from skillratchet.base.phrases import clip
+from skillratchet.base.phrases import clip, format_number
 from skillratchet.contracts.decision import Origin
 from skillratchet.contracts.objective import PASS_RATE, REGRESSION_RATE
 from skillratchet.contracts.runs import (
@@ -22,7 +22,7 @@ from skillratchet.contracts.runs import (
 )
 from skillratchet.gate import metrics
 from skillratchet.gate.case_identity import changed_identity
-from skillratchet.gate.metrics import Metrics, exact, format_number
+from skillratchet.gate.metrics import Metrics, exact
 from skillratchet.gate.pairing import PairedCase, Pairing, count_outcomes, without_gaps
 from skillratchet.gate.versions import Rules
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
-from skillratchet.base.phrases import count
+from skillratchet.base.phrases import count, format_number
 from skillratchet.contracts.objective import PASS_RATE, REGRESSION_RATE, HardConstraint
 from skillratchet.contracts.runs import Run
 from skillratchet.gate.effect import can_be_significant, too_few_families
-from skillratchet.gate.metrics import Metrics, exact, format_number, holds
+from skillratchet.gate.metrics import Metrics, exact, holds
 from skillratchet.gate.pairing import copies_of, unit_names
 from skillratchet.gate.thresholds import Thresholds
 

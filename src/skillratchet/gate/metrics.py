@@ -9,6 +9,7 @@ from itertools import chain
 from typing import Literal, NamedTuple
 
 from skillratchet.base.errors import Refusal
+from skillratchet.base.phrases import format_number
 from skillratchet.contracts.objective import PASS_RATE, REGRESSION_RATE, HardConstraint, Operator
 from skillratchet.contracts.runs import PairedOutcomes, Trial
 
@@ -129,20 +130,6 @@ def from_counts(outcomes: PairedOutcomes) -> tuple[Metrics, Metrics]:
 
 def as_floats(metrics: Metrics) -> dict[str, float]:
     return {name: float(value) for name, value in sorted(metrics.items())}
-
-
-def format_number(value: float | Fraction, *, signed: bool = False) -> str:
-    """A number for a message."""
-    sign = "+" if signed else ""
-    number = float(value)
-    return f"{number:{sign},.0f}" if abs(number) >= 1000 else f"{number:{sign}.4g}"
-
-
-def dollars(cost: float) -> str:
-    """Such as $0.31. Under a cent it has two significant digits, so that it is never $0.00."""
-    if 0 < cost < 0.01:
-        return f"${Decimal(f'{cost:.2g}'):f}"
-    return f"${cost:,.2f}"
 
 
 def check_rates(stated: Metrics, place: str) -> None:

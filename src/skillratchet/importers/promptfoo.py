@@ -134,7 +134,7 @@ def _row(record: dict[str, Any], text: str, scorer: str | None, request: Request
         context=_context(test),
         reason="" if passed else text_of(dig(record, "gradingResult", "reason")),
         expected=text_of(sorted(map(text_of, assertions))),
-        rubric=rubric_of(assertions),
+        rubric=graded_criteria(assertions),
         output=text_of(dig(record, "response", "output")),
         family=text_of(dig(test, "metadata", "family")) or None,
         tags=tags_of(dig(test, "metadata", "tags")),
@@ -229,7 +229,7 @@ def inputs_of(tests: list[dict[str, Any]], shared: Collection[str] = ()) -> list
     return [text_of(list(test.values()) if len(test) == 1 else test) for test in kept]
 
 
-def rubric_of(assertions: object) -> tuple[str, ...]:
+def graded_criteria(assertions: object) -> tuple[str, ...]:
     """The criteria that model-graded assertions spell out."""
     return tuple(
         item["value"]

@@ -75,7 +75,7 @@ class Passage:
 
 
 @dataclass(frozen=True, kw_only=True)
-class AblationStory:
+class AblationModel:
     number: int
     version: str
     by: PartKind
@@ -98,7 +98,7 @@ def diff_between(workspace: Workspace, path: Path, old: Version, new: Version) -
     )
 
 
-def ablations_of(workspace: Workspace) -> list[AblationStory]:
+def ablations_of(workspace: Workspace) -> list[AblationModel]:
     """The newest first. One that was run again with more calls has only its last result."""
     begun = {event.number: event for event in workspace.state.noted(AblationBegun)}
     latest = {event.number: event for event in workspace.state.noted(Ablated)}
@@ -148,11 +148,11 @@ def _cut(workspace: Workspace, begun: AblationBegun, ablated: Ablated) -> Cut:
 
 def _laid_out(
     workspace: Workspace, begun: AblationBegun, ablated: Ablated, cuts: list[Cut]
-) -> AblationStory:
+) -> AblationModel:
     package, parts = workspace.package(begun.version), workspace.read(Parts, begun.parts).parts
     worths = [PartWorth(**dict(p), **dict(w)) for p, w in zip(parts, ablated.worths, strict=True)]
     pairs = len(workspace.read(RoundResults, ablated.results).pairs)
-    return AblationStory(
+    return AblationModel(
         number=begun.number,
         version=workspace.state.name_of(begun.version),
         by=begun.by,

@@ -4,14 +4,13 @@ import json
 from collections import Counter
 
 from skillratchet.base.errors import Refusal
-from skillratchet.base.phrases import count, join_truncated
+from skillratchet.base.phrases import count, dollars, join_truncated
 from skillratchet.contracts import events
 from skillratchet.contracts.decision import Decision
 from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.outputs import LedgerEntry, LedgerResult
 from skillratchet.experiment import rejected_ideas
-from skillratchet.gate.metrics import dollars
-from skillratchet.gate.verdicts import worth_in_words
+from skillratchet.report.sentences.changes import worth_in_words
 from skillratchet.report.sentences.decisions import (
     Verdict,
     final_sentence,

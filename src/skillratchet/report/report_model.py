@@ -22,7 +22,7 @@ from skillratchet.experiment.provenance import provenance_notices
 from skillratchet.experiment.required_evidence import shortfall
 from skillratchet.experiment.submissions import spend_around_the_search
 from skillratchet.report.case_model import Cases, result_of
-from skillratchet.report.change_model import AblationStory, Diff, ablations_of, diff_between
+from skillratchet.report.change_model import AblationModel, Diff, ablations_of, diff_between
 from skillratchet.report.conditions import Conditions, conditions_of
 from skillratchet.report.exports import verdicts
 from skillratchet.report.next_steps import next_steps
@@ -104,7 +104,7 @@ class ReportModel:
     draft_change: Diff | None
     entries: list[CandidateModel]
     pool: list[EditModel]
-    ablations: list[AblationStory]
+    ablations: list[AblationModel]
     cases: Cases
     with_text: bool
     curve: list[tuple[int, float]]

@@ -11,11 +11,10 @@ from typing import Literal, NamedTuple
 
 from rapidfuzz.distance import Levenshtein
 
-from skillratchet.base.phrases import clip, count
+from skillratchet.base.phrases import clip, count, format_number
 from skillratchet.base.shortening import mark, shortened
 from skillratchet.contracts.calls import ChangedFile, Criterion
 from skillratchet.contracts.shown import ShownCase, ShownTrial
-from skillratchet.gate.metrics import format_number
 from skillratchet.report.terminal.trial_views import call_line, written
 
 _Span = tuple[int, int]

@@ -14,10 +14,10 @@ from skillratchet.contracts.outputs import (
     StateSummary,
     StatusResult,
 )
-from skillratchet.experiment.live_skill import live_notices as live_notices
+from skillratchet.experiment.live_skill import live_notices
+from skillratchet.experiment.metric_text import amount
 from skillratchet.experiment.provenance import provenance_notices
 from skillratchet.experiment.submissions import identity_summary, spend_around_the_search
-from skillratchet.gate.verdicts import amount
 from skillratchet.gate.versions import rules_for
 from skillratchet.report.next_steps import next_steps
 from skillratchet.report.sentences.decisions import (

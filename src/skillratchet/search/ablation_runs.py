@@ -10,9 +10,9 @@ from skillratchet.base.model import Notice
 from skillratchet.base.phrases import clip, count, join_truncated
 from skillratchet.contracts.events import AblationBegun, Version
 from skillratchet.contracts.pool import ARMS, Cut, Part, PartKind, PartWorth, Worth
+from skillratchet.experiment.metric_text import size_of
 from skillratchet.experiment.stage import require_room
 from skillratchet.gate.ablation_fit import AblationDesign, PartEffect, is_safe_cut, tolerated_loss
-from skillratchet.gate.verdicts import size_of
 from skillratchet.search import ablation_parts
 from skillratchet.search.diagnosis import run_train_cases
 from skillratchet.search.evaluator import Evaluator

@@ -17,7 +17,6 @@ from skillratchet.contracts.objective import PASS_RATE
 from skillratchet.contracts.runs import Run, Source, Split
 from skillratchet.contracts.suites import CompareResult, PlanResult
 from skillratchet.experiment import side_measurements
-from skillratchet.experiment.compare import compare_runs
 from skillratchet.experiment.decide import open_candidate
 from skillratchet.experiment.plan import plan_in_workspace
 from skillratchet.experiment.required_evidence import transfer_doubt
@@ -27,6 +26,7 @@ from skillratchet.gate.early_rejection import Schedule
 from skillratchet.gate.feasibility import obstacles
 from skillratchet.gate.thresholds import validation_thresholds
 from skillratchet.importers.documents import read_agent
+from skillratchet.report.comparison import compare_runs
 from skillratchet.search import measurements
 from skillratchet.search.disputes import publish
 from skillratchet.search.evaluator import Evaluator

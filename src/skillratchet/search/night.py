@@ -4,10 +4,9 @@ The loop keeps no state that matters. The ledger says what to do next and the jo
 calls, so running it again after any interruption carries on.
 """
 
-from skillratchet.base.phrases import count
+from skillratchet.base.phrases import count, dollars
 from skillratchet.contracts.events import SearchStopped
 from skillratchet.experiment.validation import validation_cases
-from skillratchet.gate.metrics import dollars
 from skillratchet.gate.promotion import require_validity
 from skillratchet.gate.stops import Stop
 from skillratchet.gate.thresholds import validation_thresholds

@@ -13,8 +13,9 @@ from typing import NamedTuple
 
 from skillratchet.base import limits
 from skillratchet.base.errors import Refusal
-from skillratchet.base.text import encoding_of, lines_of
+from skillratchet.base.text import lines_of
 from skillratchet.contracts.events import DiffSummary
+from skillratchet.skill.legacy_text import encoding_of
 from skillratchet.skill.tree import Link, Package, changed_on_disk, edited_paths
 
 _CONTEXT = 3

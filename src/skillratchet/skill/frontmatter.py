@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import clip, join_truncated
-from skillratchet.base.text import encoding_of, lines_of
+from skillratchet.base.text import lines_of
 from skillratchet.base.yaml_text import parse_yaml
+from skillratchet.skill.legacy_text import encoding_of
 from skillratchet.skill.tree import ENTRY_POINT, Package, PackageFinding
 
 _MAX_LENGTH = {"name": 64, "description": 1024, "compatibility": 500}

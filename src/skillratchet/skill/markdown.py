@@ -8,9 +8,10 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Literal, NamedTuple
 from urllib.parse import unquote
 
-from skillratchet.base.text import encoding_of, lines_of, lines_with_endings
+from skillratchet.base.text import lines_of, lines_with_endings
 from skillratchet.contracts.pool import Part, PartKind
 from skillratchet.skill.frontmatter import frontmatter_end
+from skillratchet.skill.legacy_text import encoding_of
 from skillratchet.skill.links import linked
 from skillratchet.skill.tree import ENTRY_POINT, File, Package
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import join_truncated
-from skillratchet.base.text import encode, encoding_of, lines_with_endings
+from skillratchet.base.text import encode, lines_with_endings
 from skillratchet.skill.diff import hunks
 from skillratchet.skill.frontmatter import field_names
+from skillratchet.skill.legacy_text import encoding_of
 from skillratchet.skill.links import linked, with_links_of
 from skillratchet.skill.markdown import Block, Zone, blocks, is_markdown, zones
 from skillratchet.skill.tree import File, Link, Package, changed_on_disk, places_down_to

@@ -18,11 +18,11 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from skillratchet.base.phrases import clip
-from skillratchet.base.text import as_text
 from skillratchet.base.yaml_text import is_yaml
 from skillratchet.contracts.cases import LeakIndex
 from skillratchet.skill.frontmatter import frontmatter_cautions, frontmatter_findings
 from skillratchet.skill.leaks import leak_findings
+from skillratchet.skill.legacy_text import as_text
 from skillratchet.skill.markdown import file_links, is_markdown
 from skillratchet.skill.secrets import secret_findings
 from skillratchet.skill.tree import (

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from skillratchet.base.canonical import canonical, sha256
 from skillratchet.base.model import Notice
-from skillratchet.base.text import as_text
 from skillratchet.contracts.events import Version
+from skillratchet.skill.legacy_text import as_text
 
 _EVALS = "evals"
 _ALWAYS_FORBIDDEN = f"{_EVALS}/**"

@@ -14,9 +14,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from skillratchet.base.errors import Refusal
-from skillratchet.base.text import encode, encoding_of, lines_with_endings
+from skillratchet.base.text import encode, lines_with_endings
 from skillratchet.skill.diff import Hunk, hunks
 from skillratchet.skill.frontmatter import frontmatter_end
+from skillratchet.skill.legacy_text import encoding_of
 from skillratchet.skill.links import linked
 from skillratchet.skill.markdown import blocks, is_markdown
 from skillratchet.skill.merge import holds

@@ -15,8 +15,8 @@ from skillratchet.agents.transcript import ToolCall, tool_name
 from skillratchet.base.json_text import dig, text_of
 from skillratchet.base.nested_text import map_strings
 from skillratchet.base.shell import nodes_in, parse, source_of
-from skillratchet.base.text import as_text
 from skillratchet.contracts.calls import ChangedFile
+from skillratchet.skill.legacy_text import as_text
 from skillratchet.skill.tree import ENTRY_POINT
 from skillratchet.trials.jobs import Files
 from skillratchet.trials.skill_mentions import without_mentions

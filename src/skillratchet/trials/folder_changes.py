@@ -8,9 +8,9 @@ from pathlib import Path
 
 from skillratchet.base import limits
 from skillratchet.base.canonical import well_formed
-from skillratchet.base.text import as_text
 from skillratchet.contracts.calls import ChangedFile
 from skillratchet.skill.folder import read_regular
+from skillratchet.skill.legacy_text import as_text
 from skillratchet.skill.tree import File
 from skillratchet.workspace.disk import cleared_place, put_file
 

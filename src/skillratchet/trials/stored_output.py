@@ -11,7 +11,7 @@ from skillratchet.contracts.calls import ChangedFile, Criterion, KeptCase, Reply
 from skillratchet.contracts.cases import Case
 from skillratchet.skill.redaction import scrubbed
 from skillratchet.trials.graders.grader import Grade
-from skillratchet.workspace.journal import looks_altered
+from skillratchet.workspace.legacy_journal import looks_altered
 
 _UNCHANGED = (
     "retry",

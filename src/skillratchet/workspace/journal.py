@@ -7,7 +7,6 @@ journal by recording its length and hash.
 """
 
 import hashlib
-import json
 import re
 import sys
 import zlib
@@ -24,14 +23,12 @@ from skillratchet.base.errors import Refusal
 from skillratchet.base.version import TOOL_VERSION
 from skillratchet.contracts.calls import JournalEntry, KeptCase, Reply, Role
 from skillratchet.contracts.events import CallsCharged
-from skillratchet.skill.secrets import REDACTED
 from skillratchet.workspace import disk
+from skillratchet.workspace.legacy_journal import looks_altered
 
 FIRST = "calls.jsonl"
 FOLDER = "calls"
 _LATER = re.compile(r"([0-9]{4,})\.jsonl")
-
-_RELEASED_CUT = 100_000
 
 LOCK = ".run.lock"
 _NOT_AS_CHARGED = "was changed: it is not what the ledger recorded"
@@ -323,12 +320,6 @@ def later_segments(root: Path) -> list[Segment]:
     """The files after the first that are on the disk, in order. Other names are ignored."""
     names = (_LATER.fullmatch(path.name) for path in (root / FOLDER).glob("*.jsonl"))
     return [Segment(root, number) for number in sorted(int(name[1]) for name in names if name)]
-
-
-def looks_altered(reply: Reply) -> bool:
-    """Whether a reply was redacted or cut, for release 0.1.0, which wrote no `altered`."""
-    texts = reply.output, json.dumps(reply.tool_calls) if reply.tool_calls else ""
-    return any(REDACTED in text or len(text) >= _RELEASED_CUT for text in texts)
 
 
 def _interned(text: str | None) -> str | None:

@@ -11,9 +11,10 @@ from skillratchet.contracts.decision import Decision
 from skillratchet.contracts.events import Event, Initialized, Staged, Submission, Version
 from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.outputs import CandidateStatus, Status
-from skillratchet.gate.stops import Progress, Stop, stop_for
+from skillratchet.gate.stops import Progress, Stop
 from skillratchet.gate.versions import Rules, nearest_rules
 from skillratchet.workspace.pool_state import POOL_EVENTS, PoolState
+from skillratchet.workspace.stop_text import stop_for
 
 _E = TypeVar("_E", bound=Event)
 Move = Literal[

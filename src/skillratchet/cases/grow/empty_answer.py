@@ -11,7 +11,14 @@ from skillratchet.agents.exit_status import CIRCUMSTANCES
 from skillratchet.agents.interface import AgentOutput
 from skillratchet.agents.named import NamedAgent
 from skillratchet.base.errors import Refusal
-from skillratchet.cases.decoys import Decoy, Decoys, DecoyTrial, is_met, only_forbids, rubric_of
+from skillratchet.cases.decoys import (
+    Decoy,
+    Decoys,
+    DecoyTrial,
+    criteria_asked,
+    is_met,
+    only_forbids,
+)
 from skillratchet.cases.grow.seeds import Dropped
 from skillratchet.trials.budget import OutOfBudgetError
 from skillratchet.trials.call import Call, CallKey, UnusableOutputError, fingerprint_of
@@ -70,7 +77,7 @@ class EmptyAnswerCheck:
             return grade is not None and is_met(check, grade)
         if self.judge and not self.judge_failure and (grade := self._call(answer, lent)):
             return is_met(check, grade)
-        return all(only_forbids(line) != check.negate for line in rubric_of(check))
+        return all(only_forbids(line) != check.negate for line in criteria_asked(check))
 
     def _call(self, asked: GradingCall, lent: Files) -> Grade | None:
         """The call's grade, if any. A command gets no file of the writer's, as it may run one."""

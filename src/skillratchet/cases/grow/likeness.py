@@ -16,10 +16,10 @@ from rapidfuzz.distance import Indel, Postfix, Prefix
 from skillratchet.base.canonical import canonical
 from skillratchet.base.json_text import text_of
 from skillratchet.base.phrases import clip
-from skillratchet.base.text import as_text
 from skillratchet.cases.grow.drafts import LISTING
 from skillratchet.cases.grow.seeds import Dropped, Seeds, judged_rubric
 from skillratchet.contracts.cases import Case
+from skillratchet.skill.legacy_text import as_text
 from skillratchet.skill.tree import ENTRY_POINT, Package
 from skillratchet.skill.words import FILLERS, normalized, similarity, words
 from skillratchet.trials.attachments import place_of, runnable

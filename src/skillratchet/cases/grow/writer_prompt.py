@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 
 from skillratchet.base.json_text import text_of
 from skillratchet.base.phrases import clip, count
-from skillratchet.base.text import as_text
 from skillratchet.cases.grow.drafts import MOST_FILES
 from skillratchet.cases.grow.seeds import SeedGrading, Seeds, judged_rubric
 from skillratchet.cases.grow.vetting import GrowingSuite
 from skillratchet.contracts.cases import Case
+from skillratchet.skill.legacy_text import as_text
 from skillratchet.skill.tree import ENTRY_POINT
 from skillratchet.trials.attachments import placed
 

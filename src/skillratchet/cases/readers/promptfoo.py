@@ -24,7 +24,7 @@ from skillratchet.cases.readers.records import (
     as_list,
 )
 from skillratchet.contracts.cases import Case
-from skillratchet.importers.promptfoo import inputs_of, rubric_of
+from skillratchet.importers.promptfoo import graded_criteria, inputs_of
 from skillratchet.importers.result_format import split_named, tags_of
 
 if TYPE_CHECKING:
@@ -108,7 +108,7 @@ def _identity(test: Record) -> Case:
     return Case(
         id=text_of(dig(test, "metadata", "id") or test.get("description")).strip(),
         input=inputs_of([variables])[0],
-        rubric=rubric_of(test.get("assert")),
+        rubric=graded_criteria(test.get("assert")),
         family=text_of(dig(test, "metadata", "family")).strip() or None,
         tags=tags_of(dig(test, "metadata", "tags")),
         split=split_named(text_of(dig(test, "metadata", "split"))),

@@ -13,7 +13,8 @@ from skillratchet.base import limits
 from skillratchet.base.errors import Refusal
 from skillratchet.base.json_text import parse_json
 from skillratchet.base.phrases import clip
-from skillratchet.base.text import as_text, read_bytes
+from skillratchet.base.text import read_bytes
+from skillratchet.skill.legacy_text import as_text
 
 _SCRIPT = re.compile(r"^package:|\.(?:py|rb|go|sh|[cm]?[jt]s)(?::[\w.]+)?$")
 FILE = "file://"

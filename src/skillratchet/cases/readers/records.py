@@ -15,7 +15,7 @@ from skillratchet.base.errors import Refusal
 from skillratchet.base.json_text import dig, is_json_lines, json_lines, looks_like_json, parse_json
 from skillratchet.base.phrases import join_truncated
 from skillratchet.base.tables import Table, column_key, read_table, write_table
-from skillratchet.base.text import decode, encoding_of, read_bytes
+from skillratchet.base.text import decode_with_encoding, read_bytes
 from skillratchet.importers.result_format import ALIASES, find_column
 
 FIELDS = {
@@ -93,7 +93,7 @@ class CaseSource:
         text, encoding = self.text, "utf-8"
         if text is None:
             data = read_bytes(self.path, "invalid_cases")
-            text, encoding = decode(data, name, "invalid_cases"), encoding_of(data) or encoding
+            text, encoding = decode_with_encoding(data, name, "invalid_cases")
         if is_json_lines(text) or (suffix in (".jsonl", ".ndjson") and text.lstrip()[0] != "["):
             entries = [CaseRecord(f"{name}, line {n}", item) for n, item in json_lines(text, name)]
             return _one_file(entries, ".jsonl", lambda records: "".join(map(_json, records)))

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import parse
+from skillratchet.base.model_output import objects_at_any_depth
 from skillratchet.base.phrases import join_truncated
 from skillratchet.release.field.field_contracts import CHILD_RUNS, RUNS, Execution, Phase, Problem
 from skillratchet.release.field.terms import repeated
-from skillratchet.release.salvage import nested_objects_in
 
 UNKNOWNS = ("unknown_outcome", "unknown_count")
 
@@ -114,7 +114,7 @@ def _retry_faults(nodes: list[Execution], phase: Phase) -> Iterator[str]:
 def executions_in(text: str) -> list[Execution]:
     """The executions that can be read in a broken report, as a flat list."""
     found: dict[str, Execution] = {}
-    for fields in nested_objects_in(text):
+    for fields in objects_at_any_depth(text):
         with suppress(Refusal):
             node = parse(Execution, {**fields, "children": []}, "An execution", "invalid_report")
             found.setdefault(node.id, node)

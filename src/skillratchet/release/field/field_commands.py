@@ -7,7 +7,7 @@ from skillratchet.base import limits
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import M, Model, Notice
 from skillratchet.base.phrases import join_truncated
-from skillratchet.base.text import as_text, read_bytes
+from skillratchet.base.text import read_bytes
 from skillratchet.experiment.custody import from_workspace
 from skillratchet.importers.documents import read_document
 from skillratchet.release import log
@@ -33,6 +33,7 @@ from skillratchet.release.field.host import (
     without_credentials,
 )
 from skillratchet.release.field.trial_log import FieldTrials
+from skillratchet.skill.legacy_text import as_text
 from skillratchet.workspace.handle import Workspace
 
 _UNSETTLED = "It waits while anything is unproven. `field contain --cleanup` runs it."

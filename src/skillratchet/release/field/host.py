@@ -16,7 +16,7 @@ from skillratchet.base.canonical import sha256
 from skillratchet.base.errors import Refusal
 from skillratchet.base.json_text import parse_json
 from skillratchet.base.phrases import clip, join_truncated
-from skillratchet.base.text import encoding_of, read_bytes
+from skillratchet.base.text import read_bytes
 from skillratchet.gate.versions import Rules
 from skillratchet.release import log
 from skillratchet.release.field.attempt import Attempt
@@ -35,6 +35,7 @@ from skillratchet.release.field.field_trial import FieldTrial
 from skillratchet.release.field.terms import Boundaries, same, spelled
 from skillratchet.release.field.trial_log import FieldTrials
 from skillratchet.skill.folder import read_skill
+from skillratchet.skill.legacy_text import encoding_of
 from skillratchet.skill.redaction import secret_variables
 from skillratchet.skill.secrets import secrets_in, without_values
 from skillratchet.workspace.handle import Workspace

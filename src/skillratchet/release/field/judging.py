@@ -8,8 +8,9 @@ from pydantic import JsonValue
 from skillratchet.base.errors import Refusal
 from skillratchet.base.json_text import parse_json
 from skillratchet.base.model import parse
+from skillratchet.base.model_output import values_of
 from skillratchet.base.phrases import join_truncated
-from skillratchet.base.text import decode
+from skillratchet.base.text import not_text, unwrapped
 from skillratchet.gate.versions import Rules
 from skillratchet.release.field.executions import tally, walk
 from skillratchet.release.field.field_contracts import (
@@ -27,7 +28,7 @@ from skillratchet.release.field.field_contracts import (
     Reporting,
 )
 from skillratchet.release.field.terms import Boundaries, repeated, same, spelled
-from skillratchet.release.salvage import values_of
+from skillratchet.skill.legacy_text import as_text
 
 
 @dataclass
@@ -77,7 +78,9 @@ def _read_report(rules: Rules, step: Reporting) -> Business:
     """Parse the report. An exposure that a malformed report names is still an exposure."""
     business, document, name = Business(step), None, "The report"
     try:
-        text = decode((step.report or "").encode(), name, "invalid_report")
+        if (text := as_text((step.report or "").encode())) is None:
+            raise not_text(name, "invalid_report")
+        text = unwrapped(text, name, "invalid_report")
         document = parse_json(text, name)
         business.report = parse(FieldReport, document, name, "invalid_report")
     except Refusal as refusal:

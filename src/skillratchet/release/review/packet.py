@@ -15,12 +15,11 @@ from typing import Any
 from skillratchet.base.canonical import well_formed
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import parse
-from skillratchet.base.model_output import object_in
+from skillratchet.base.model_output import object_in, objects_at_any_depth
 from skillratchet.base.phrases import join_truncated
 from skillratchet.contracts.cases import LeakIndex
 from skillratchet.release.review.lenses import LENSES
 from skillratchet.release.review.review_contracts import Analysis, Context, Finding, Lens, Upheld
-from skillratchet.release.salvage import nested_objects_in
 from skillratchet.skill import leaks
 from skillratchet.skill.redaction import scrubbed
 from skillratchet.skill.tree import Package, is_evaluation_data
@@ -160,7 +159,7 @@ class ReviewReader:
 
     def read(self, text: str) -> Analysis:
         """Raises ValueError for a reply that cannot be used."""
-        for point in nested_objects_in(text):
+        for point in objects_at_any_depth(text):
             if str(point.get("severity")).strip().lower() == "blocker":
                 self.has_named_a_blocker = True
                 self._keep({**_known_keys(cleaned(point), Finding), "severity": "blocker"})

@@ -11,7 +11,7 @@ from skillratchet.base.canonical import canonical, sha256
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice, parse
 from skillratchet.base.phrases import join_truncated
-from skillratchet.base.text import as_text, lines_of
+from skillratchet.base.text import decode, lines_of
 from skillratchet.contracts.calls import Listener
 from skillratchet.contracts.events import Version
 from skillratchet.importers.documents import read_document, read_settings
@@ -200,7 +200,9 @@ def _read_review(path: Path) -> Any:
         if refusal.details.get("syntax") == "yaml":
             refusal.add_advice(mend)
         raise
-    for number, line in enumerate(lines_of(as_text(path.read_bytes()) or ""), 1):
+    for number, line in enumerate(
+        lines_of(decode(path.read_bytes(), str(path), "invalid_review")), 1
+    ):
         if _CUT_SHORT.match(line):
             raise invalid(f"{path}, line {number}: all after the `#` would be lost. {mend}")
     return cleaned(document)

@@ -12,9 +12,10 @@ from pathlib import Path
 from skillratchet.base.canonical import sha256
 from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import join_truncated
-from skillratchet.base.text import as_text, lines_of
+from skillratchet.base.text import lines_of
 from skillratchet.contracts.events import Event, QuestionLogged
 from skillratchet.release.verify.verify_contracts import CriterionResult
+from skillratchet.skill.legacy_text import as_text
 from skillratchet.workspace import disk, ledger
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.layout import utc_now

@@ -15,8 +15,9 @@ from skillratchet.base.canonical import canonical, sha256
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import join_truncated
-from skillratchet.base.text import encoding_of, lines_of
+from skillratchet.base.text import lines_of
 from skillratchet.skill.frontmatter import frontmatter_end
+from skillratchet.skill.legacy_text import encoding_of
 from skillratchet.skill.words import words
 
 _BOX = re.compile(r"(?P<indent>\s*)(?:(?:[-*+]|\d{1,9}[.)])[ \t]+)+\[(?P<mark>[ xX\xa0])\](?=\s|$)")

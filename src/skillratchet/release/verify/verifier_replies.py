@@ -8,9 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from skillratchet.base.json_text import dig, text_of
-from skillratchet.base.model_output import object_in
+from skillratchet.base.model_output import object_in, objects_at_any_depth
 from skillratchet.base.phrases import clip
-from skillratchet.release.salvage import nested_objects_in
 from skillratchet.release.verify.task import AcceptanceCriterion
 from skillratchet.release.verify.verify_contracts import Citation, Opinion, Verdict
 
@@ -66,7 +65,7 @@ class OpinionReader:
         try:
             return self.with_failures(_opinions(object_in(text), self.asked))
         except ValueError:
-            for answer in nested_objects_in(text):
+            for answer in objects_at_any_depth(text):
                 with suppress(ValueError):
                     if (opinion := _opinion(answer)).verdict == "FAIL":
                         name = str(answer.get("id", 1 if self.asked == 1 else None))
@@ -103,7 +102,9 @@ class CitationReader:
         reply = object_in(text)
         listed = reply.get("locations")
         # With no list to say which objects are places, only a quotation or a lack marks one.
-        loose = (o for o in nested_objects_in(text) if o.get("quote") or o.get("missing") is True)
+        loose = (
+            o for o in objects_at_any_depth(text) if o.get("quote") or o.get("missing") is True
+        )
         found = [_place(place) for place in (listed if isinstance(listed, list) else loose)]
         self.cited += [place for place in found if place and place not in self.cited]
         if not isinstance(listed, list):

@@ -7,9 +7,10 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from skillratchet.experiment.metric_text import RATES
 from skillratchet.gate.thresholds import sign_of
-from skillratchet.gate.verdicts import RATES, Change
 from skillratchet.report.report_model import ReportModel
+from skillratchet.report.sentences.changes import Change
 from skillratchet.report.sentences.decisions import final_verdict
 from skillratchet.report.sentences.sections import effect_of, ranked
 

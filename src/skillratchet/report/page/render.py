@@ -15,10 +15,9 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
-from skillratchet.base.phrases import count
+from skillratchet.base.phrases import count, dollars, format_number
 from skillratchet.contracts.events import ProposalRefused
-from skillratchet.gate.metrics import dollars, format_number
-from skillratchet.gate.verdicts import amount, level
+from skillratchet.experiment.metric_text import amount, level
 from skillratchet.report.page import charts
 from skillratchet.report.page.case_grid import grid_data
 from skillratchet.report.report_model import ReportModel

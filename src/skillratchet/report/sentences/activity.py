@@ -5,15 +5,14 @@ import re
 from datetime import datetime
 from typing import Literal, NamedTuple
 
-from skillratchet.base.phrases import count
+from skillratchet.base.phrases import count, dollars
 from skillratchet.contracts.progress import (
     EditTrend,
     ProgressReading,
     Pulse,
     SearchStanding,
 )
-from skillratchet.gate.metrics import dollars
-from skillratchet.gate.verdicts import RATES, level, name_of, signed
+from skillratchet.experiment.metric_text import RATES, level, name_of, signed
 
 _STEPS = {
     "working": "Getting ready",

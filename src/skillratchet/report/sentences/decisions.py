@@ -10,25 +10,17 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Literal
 
-from skillratchet.base.phrases import OPERATOR_WORDS, count
+from skillratchet.base.phrases import OPERATOR_WORDS, count, format_number
 from skillratchet.contracts.decision import Check, Decision
 from skillratchet.contracts.evaluation import PairwiseGrader
 from skillratchet.contracts.events import TestJudged
 from skillratchet.contracts.objective import PASS_RATE, Objective
 from skillratchet.contracts.outputs import CheckInWords, InWords
-from skillratchet.gate.metrics import PACKAGE_BYTES, format_number
+from skillratchet.experiment.metric_text import RATES, level, name_of, signed, size_of
+from skillratchet.gate.metrics import PACKAGE_BYTES
 from skillratchet.gate.thresholds import sign_of
-from skillratchet.gate.verdicts import (
-    FEWEST_UNITS,
-    RATES,
-    Change,
-    is_a_loss,
-    level,
-    missed_limits,
-    name_of,
-    signed,
-    size_of,
-)
+from skillratchet.gate.verdicts import FEWEST_UNITS, is_a_loss, missed_limits
+from skillratchet.report.sentences.changes import Change
 
 if TYPE_CHECKING:
     from skillratchet.contracts.suites import CompareResult
@@ -185,7 +177,7 @@ def _in_words(objective: Objective, decision: Decision, verdict: Verdict, openin
     checks = []
     for check in decision.checks:
         if check.decisive and check.kind not in ("validity", "primary", "uncertainty"):
-            words = worded(check, objective, verdict.unit, decision)
+            words = worded(check, objective, decision, verdict.unit)
             clause = f"{words.clause} ({words.group})" if words.group else words.clause
             text = f"{clause[0].upper()}{clause[1:]}." if " " in words.subject else f"{clause}."
             checks.append(CheckInWords(passed=check.passed, text=text))
@@ -278,7 +270,7 @@ class _DecisionWording:
         return self.change.metric == PASS_RATE and self.sign > 0
 
     def _worded(self, check: Check) -> WordedCheck:
-        return worded(check, self.objective, self.unit, self.decision)
+        return worded(check, self.objective, self.decision, self.unit)
 
     def account(self) -> str:
         if self.is_screen:
@@ -415,7 +407,7 @@ def _more_than(check: Check, metric: str) -> str:
 
 
 def worded(
-    check: Check, objective: Objective, unit: str = "trial", decision: Decision | None = None
+    check: Check, objective: Objective, decision: Decision, unit: str = "trial"
 ) -> WordedCheck:
     """`decision` is the one that has this check, and `unit` is its `Verdict.unit`."""
     name, _, about = check.name.partition(":")
@@ -431,9 +423,7 @@ def worded(
         observed=shown,
         needed=f"{OPERATOR_WORDS[check.op]} {written(limit)}",
         group=about if check.kind == "protected" else "",
-        is_at_best=check.kind == "constraint" and not ran_in_full(decision)
-        if decision
-        else check.message.startswith(f"The best {about} still possible"),
+        is_at_best=check.kind == "constraint" and not ran_in_full(decision),
     )
 
 

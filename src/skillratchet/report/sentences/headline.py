@@ -7,16 +7,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-from skillratchet.base.phrases import clip, count
+from skillratchet.base.phrases import clip, count, dollars
 from skillratchet.base.shell_quoting import command
 from skillratchet.contracts.audits import AuditFinding
 from skillratchet.contracts.events import TestJudged
 from skillratchet.contracts.outputs import NextStep
 from skillratchet.contracts.pool import DraftSummary
-from skillratchet.gate.metrics import dollars
+from skillratchet.experiment.metric_text import RATES, level, name_of
 from skillratchet.gate.thresholds import sign_of
-from skillratchet.gate.verdicts import RATES, Change, level, name_of
 from skillratchet.report.report_model import ReportModel, Spent
+from skillratchet.report.sentences.changes import Change
 from skillratchet.report.sentences.decisions import final_opening, final_verdict, limit_of_claim
 from skillratchet.workspace.layout import OBJECTIVE
 

@@ -10,16 +10,10 @@ from skillratchet.base.phrases import count
 from skillratchet.base.shell_quoting import command
 from skillratchet.base.shortening import shortened
 from skillratchet.contracts.pool import DraftSummary, EditSummary, PartWorth
-from skillratchet.gate.verdicts import (
-    Change,
-    cut_sentence,
-    signed,
-    size_of,
-    unit_of,
-    worth_in_words,
-)
-from skillratchet.report.change_model import AblationStory
+from skillratchet.experiment.metric_text import signed, size_of, unit_of
+from skillratchet.report.change_model import AblationModel
 from skillratchet.report.report_model import CandidateModel, EditModel, ReportModel
+from skillratchet.report.sentences.changes import Change, cut_sentence, worth_in_words
 from skillratchet.report.sentences.decisions import UNDECIDED
 
 FATES = {
@@ -138,7 +132,7 @@ def verdict_on(part: PartWorth) -> str:
     return worth_in_words(part)
 
 
-def about_ablation(ablation: AblationStory) -> str:
+def about_ablation(ablation: AblationModel) -> str:
     about = (
         f"On these cases: each figure is what one part of {ablation.version} adds on "
         f"{count(ablation.cases, 'train case')}, while other parts come and go. All the intervals "

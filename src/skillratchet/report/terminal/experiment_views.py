@@ -9,16 +9,10 @@ from skillratchet.contracts.decision import Decision
 from skillratchet.contracts.events import DiffSummary
 from skillratchet.contracts.objective import PASS_RATE, Objective
 from skillratchet.contracts.pool import EditSummary
-from skillratchet.gate.verdicts import (
-    cut_sentence,
-    name_of,
-    signed,
-    size_of,
-    unit_of,
-    worth_in_words,
-)
+from skillratchet.experiment.metric_text import name_of, signed, size_of, unit_of
 from skillratchet.report.sentences import sections
 from skillratchet.report.sentences.activity import spend
+from skillratchet.report.sentences.changes import cut_sentence, worth_in_words
 from skillratchet.report.sentences.decisions import ran_in_full
 from skillratchet.report.terminal import pieces, tool_views
 from skillratchet.report.terminal.pieces import (

@@ -13,7 +13,7 @@ from skillratchet.contracts.decision import FamilyOutcome, Statistics
 from skillratchet.contracts.objective import PASS_RATE
 from skillratchet.contracts.outputs import CandidateSummary, NextStep
 from skillratchet.contracts.runs import PairedOutcomes
-from skillratchet.gate.verdicts import level
+from skillratchet.experiment.metric_text import level
 from skillratchet.report.sentences.decisions import STATUS_WORDS, UNDECIDED
 
 Lines = Iterable[RenderableType]

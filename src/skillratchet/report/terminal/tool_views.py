@@ -2,7 +2,7 @@
 
 import math
 
-from skillratchet.base.phrases import clip, count, join_truncated, points
+from skillratchet.base.phrases import clip, count, dollars, format_number, join_truncated, points
 from skillratchet.cases.provenance_notices import model_labelled_sentence
 from skillratchet.contracts import audits
 from skillratchet.contracts.objective import PASS_RATE
@@ -18,9 +18,8 @@ from skillratchet.contracts.suites import (
     SplitResult,
     StartResult,
 )
-from skillratchet.gate.metrics import dollars, format_number
-from skillratchet.gate.verdicts import Change, bound_sentence
 from skillratchet.report.sentences.activity import spend
+from skillratchet.report.sentences.changes import Change, bound_sentence
 from skillratchet.report.terminal import pieces
 from skillratchet.report.terminal.pieces import (
     BAD,

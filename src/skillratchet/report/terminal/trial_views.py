@@ -9,11 +9,10 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from skillratchet.base.phrases import clip, count, join_truncated
+from skillratchet.base.phrases import clip, count, dollars, format_number, join_truncated
 from skillratchet.base.shortening import mark, shortened
 from skillratchet.contracts.calls import ChangedFile
 from skillratchet.contracts.shown import ShownCase, ShownTrial, ShowResult
-from skillratchet.gate.metrics import dollars, format_number
 from skillratchet.report.terminal.pieces import BAD, DOUBT, GOOD, Lines, commands, plain, table
 
 _CASES_IN_DETAIL, _CASES_LISTED = 8, 40

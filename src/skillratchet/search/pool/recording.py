@@ -13,10 +13,10 @@ from skillratchet.contracts.events import (
     EditShelved,
 )
 from skillratchet.experiment import rejected_ideas, stage
+from skillratchet.experiment.metric_text import amount, signed, size_of
 from skillratchet.experiment.stage import checked_edit
 from skillratchet.gate.pool_fit import has_lost, interval_of
 from skillratchet.gate.thresholds import sign_of
-from skillratchet.gate.verdicts import amount, signed, size_of
 from skillratchet.search.pool import draft
 from skillratchet.search.pool.contents import Foundation, Pool
 from skillratchet.skill.diff import FileChange

@@ -18,7 +18,7 @@ from skillratchet.search.refused_proposals import RefusedProposals, as_invalid
 from skillratchet.skill.diff import file_changes
 from skillratchet.skill.target import Target
 from skillratchet.skill.tree import Package
-from skillratchet.skill.words import words
+from skillratchet.skill.words import normalized
 from skillratchet.trials.arms import Arm
 
 _FIRST_CASES, _FIRST_SHARE, _FIRST_FAILURES = 24, 0.03, 6
@@ -187,4 +187,4 @@ class Supply:
 
 
 def _spaced(text: str) -> str:
-    return f" {' '.join(words(text))} "
+    return f" {normalized(text)} "

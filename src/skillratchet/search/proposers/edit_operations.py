@@ -9,7 +9,7 @@ from typing import Any
 from skillratchet.base.canonical import well_formed
 from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import clip
-from skillratchet.base.text import as_text, encoding_of
+from skillratchet.base.text import encode
 from skillratchet.cases.answer_files import Answers
 from skillratchet.search.evaluator import Evaluator
 from skillratchet.search.pool.contents import Foundation, Pool
@@ -18,6 +18,7 @@ from skillratchet.search.proposers.proposer import Edit, InvalidProposal, Severa
 from skillratchet.skill.credentials import credentials_in
 from skillratchet.skill.folder import check_length
 from skillratchet.skill.leaks import leak_findings, without_leaks
+from skillratchet.skill.legacy_text import as_text, encoding_of
 from skillratchet.skill.merge import merge
 from skillratchet.skill.tree import ENTRY_POINT, File, Package, is_evaluation_data
 from skillratchet.workspace.handle import Workspace
@@ -159,15 +160,8 @@ def apply_edits(package: Package, edits: object) -> Package:
         old = files.pop(path, File(b""))
         if text.strip() or path == ENTRY_POINT:
             text = text.replace("\n", "\r\n") if "\r\n" in (as_text(old.content) or "") else text
-            files[path] = File(_encoded(text, encoding_of(old.content)), old.executable)
+            files[path] = File(encode(text, encoding_of(old.content) or "utf-8"), old.executable)
     return Package.of(files)
-
-
-def _encoded(text: str, encoding: str | None) -> bytes:
-    try:
-        return text.encode(encoding or "utf-8")
-    except UnicodeEncodeError:
-        return text.encode()
 
 
 def _text(edit: dict[str, Any], key: str, *, empty: bool = False) -> str:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from skillratchet.base.canonical import storable
-from skillratchet.base.shortening import dumped, fitted_by_weight, shares
 from skillratchet.search.proposers.edit_operations import FORMS
+from skillratchet.search.proposers.prompt_size import dumped, fitted_by_weight, shares
 from skillratchet.skill.tree import ENTRY_POINT
 
 LONGEST, SHORTEST = 100_000, 6_000

@@ -15,7 +15,6 @@ from skillratchet.base.json_text import text_of
 from skillratchet.base.model_output import json_in, strict_json
 from skillratchet.base.phrases import clip
 from skillratchet.base.tables import read_number
-from skillratchet.base.text import as_text
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.evaluation import (
     FileContainsGrader,
@@ -25,6 +24,7 @@ from skillratchet.contracts.evaluation import (
     TextGrader,
 )
 from skillratchet.gate.metrics import exact
+from skillratchet.skill.legacy_text import as_text
 from skillratchet.trials.attachments import place_of
 from skillratchet.trials.graders import choices, matching, prose
 from skillratchet.trials.graders.choices import AnswerSet, key_of

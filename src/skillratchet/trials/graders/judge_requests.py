@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from skillratchet.agents.interface import AgentOutput
-from skillratchet.base.text import as_text
 from skillratchet.contracts.calls import ChangedFile
+from skillratchet.skill.legacy_text import as_text
 from skillratchet.skill.tree import File
 
 _LEFT_CHARACTERS = 100_000
