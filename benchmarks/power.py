@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cache
 
 from benchmarks.reruns import OBJECTIVE
+from skillratchet.cases.planner import design_of
 from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.runs import CaseResult, Run, Trial
 from skillratchet.gate.evidence import evidence_of_pairing
-from skillratchet.gate.feasibility import design_of
 from skillratchet.gate.pairing import pair_runs
 from skillratchet.gate.promotion import decide
 from skillratchet.gate.thresholds import Thresholds, validation_thresholds

@@ -80,3 +80,9 @@ def test_a_short_input_reads_as_it_was_saved(form, encoding, word):
 
 def test_a_dos_end_of_file_mark_is_dropped():
     assert decode(b"id,ok\na,1\n\x1a", "cases", "invalid_cases") == "id,ok\na,1\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "cp1252"])
+def test_colour_codes_are_text(encoding):
+    text = "id,output\na,\x1b[31mrefusé\x1b[0m\n"
+    assert decode(text.encode(encoding), "cases", "invalid_cases") == text

@@ -270,12 +270,9 @@ class Experiment:
 
         The workspace may be a zip. `skill` is a folder that should be the version that passed.
         """
-        from skillratchet.audit.workspace_audit import audit
+        from skillratchet.api.report_api import audit
 
-        if repair and self.workspace.is_file():
-            raise Refusal("usage_error", "A zip cannot be repaired. Unpack it first.")
-        with unpacked(self.workspace) as root:
-            return audit(root, repair=repair, expect_head=expect_head, skill=optional_path(skill))
+        return audit(self.workspace, repair=repair, expect_head=expect_head, skill=skill)
 
     @refusing
     def report(self, output: PathLike, *, include_text: bool = False) -> audits.ReportResult:

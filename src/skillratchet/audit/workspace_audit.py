@@ -75,15 +75,6 @@ def audit_workspace(
     return run.result(skill)
 
 
-def audit(root: Path, *, repair: bool, expect_head: str | None, skill: Path | None) -> AuditResult:
-    """`audit_workspace` for `Experiment.audit`, until that calls `report_api.audit`."""
-    from skillratchet.release.release_audit import ReleaseCheck
-
-    return audit_workspace(
-        root, ReleaseCheck(), repair=repair, expect_head=expect_head, skill=skill
-    )
-
-
 @dataclass
 class _Audit:
     """One pass over a workspace, and what it has found so far."""

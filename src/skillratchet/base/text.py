@@ -8,6 +8,8 @@ from skillratchet.base import limits
 from skillratchet.base.errors import ErrorCode, Refusal
 
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_TERMINAL_CODES = bytes.maketrans(b"\a\b\x1a\x1b", b"    ")
+"""Logs hold these, as in a colour code, and chardet would take them for a sign of a binary file."""
 _GARBLED = {
     # A damaged file with a byte order mark, or a word in another alphabet.
     "cp1252": r"^(?:ï»¿|ÿþ|þÿ)|([^\0-\x7f\xa0])(?!\1)[^\0-\x7f\xa0]{3}",
@@ -52,9 +54,8 @@ def decode_with_encoding(data: bytes, source: str, code: ErrorCode) -> tuple[str
     """The text of an input file, and the encoding in which to save it again."""
     import chardet
 
-    # chardet would count a DOS end-of-file mark as a sign of a binary file.
     encoding = chardet.detect(
-        data.rstrip(b"\x1a"),
+        data.translate(_TERMINAL_CODES),
         max_bytes=limits.DATA_BYTES,
         include_encodings=_ENCODINGS,
         no_match_encoding=None,

@@ -12,6 +12,7 @@ from typing import Any
 
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
+from skillratchet.cases.splits import groups_of
 from skillratchet.contracts.cases import Case, is_model_labelled
 from skillratchet.contracts.events import Noise
 from skillratchet.contracts.objective import (
@@ -20,8 +21,10 @@ from skillratchet.contracts.objective import (
     PASS_RATE,
     REGRESSION_RATE,
     EditBudget,
+    HardConstraint,
     Objective,
 )
+from skillratchet.contracts.outputs import TestPower
 from skillratchet.contracts.runs import Run, Split
 from skillratchet.contracts.suites import (
     CandidateCost,
@@ -33,17 +36,17 @@ from skillratchet.contracts.suites import (
     SuiteSize,
 )
 from skillratchet.gate.effect import can_be_significant
-from skillratchet.gate.feasibility import design_of, is_modelled, regression_cap
 from skillratchet.gate.metrics import exact
 from skillratchet.gate.noise import flaky_cases
 from skillratchet.gate.pairing import count_units
-from skillratchet.gate.thresholds import Thresholds, validation_thresholds
+from skillratchet.gate.thresholds import Thresholds, is_modelled, validation_thresholds
 from skillratchet.gate.versions import Rules, current_rules
 from skillratchet.stats import power
 from skillratchet.stats.power import PowerDesign
 from skillratchet.trials.suite import EvalSuite
 from skillratchet.workspace.stop_text import noise_stop
 
+_MOST_MODELLED_CASES = 100_000
 FLIP_RATE = power.TYPICAL_FLIP_RATE
 HELD_OUT_SHARE = 0.4
 """Of a suite that is split three ways, for validation and again for the final test."""
@@ -66,20 +69,27 @@ def ratios_for(units: int) -> dict[Split, float]:
     return {"train": 0, "validation": 1, "test": 0}
 
 
-def gate_design(cases: int, units: int | None = None) -> PowerDesign:
-    """The default gate on this many validation or test cases, of one trial each."""
-    return PowerDesign(cases, FLIP_RATE, family_size=cases / (units or cases), min_delta=MIN_DELTA)
+def _default_design(cases: int) -> PowerDesign:
+    """The default gate on this many independent cases, of one trial each."""
+    return PowerDesign(cases, FLIP_RATE, min_delta=MIN_DELTA)
 
 
-def provable_gain(units: int) -> float | None:
-    """The smallest true gain that passes validation 4 times in 5, once the suite is split."""
-    validation = round(units * ratios_for(units)["validation"])
-    return power.detectable_gain(gate_design(validation)) if validation else None
+def provable_gain(cases: Sequence[Case]) -> float | None:
+    """The smallest true gain that passes validation 4 times in 5.
+
+    Unless the cases name their splits, it is for those that `start` would give them.
+    """
+    if all(case.split for case in cases):
+        units = len(groups_of([case for case in cases if case.split == "validation"]))
+    else:
+        families = len(groups_of(cases))
+        units = round(families * ratios_for(families)["validation"])
+    return power.detectable_gain(_default_design(units)) if units else None
 
 
 def units_needed(gain: float) -> int | None:
     """The size of a suite, split three ways, whose validation passes this gain 4 times in 5."""
-    validation = power.cases_for(gate_design(1), gain) if gain > MIN_DELTA else None
+    validation = power.cases_for(_default_design(1), gain) if gain > MIN_DELTA else None
     return validation and max(FEWEST_FOR_A_TEST, math.ceil(round(validation / HELD_OUT_SHARE, 9)))
 
 
@@ -115,6 +125,33 @@ def suite_power(objective: Objective, cases: Sequence[Case]) -> SuitePower:
             for g, n in lacking.items()
             if n > 0 and is_known
         ],
+    )
+
+
+def power_of_test(
+    thresholds: Thresholds,
+    cases: int,
+    units: int,
+    trials: int,
+    noise: Noise | None,
+    *,
+    sealed: bool,
+) -> TestPower:
+    """The chance that a final test of this size passes the usual gain."""
+    flip_rate, shrink = (
+        noise.flip_rate if noise else FLIP_RATE,
+        min(1.0, _MOST_MODELLED_CASES / cases),
+    )
+    design = design_of(
+        thresholds, flip_rate, round(cases * shrink), trials, max(1, round(units * shrink))
+    )
+    return TestPower(
+        power=round(power.power(design, power.REFERENCE_GAIN), 4),
+        gain=power.REFERENCE_GAIN,
+        cases=cases,
+        sealed=sealed,
+        flip_rate=flip_rate,
+        flip_rate_measured=noise is not None,
     )
 
 
@@ -319,3 +356,30 @@ def _notices(
     if detectable is None or (pass_rate is not None and detectable > 1 - pass_rate):
         message = "No gain that the skill has room for would be detected reliably. Add cases."
         yield Notice(code="no_detectable_gain", message=message)
+
+
+def regression_cap(rule: HardConstraint) -> float | None:
+    """The highest regression rate that a constraint lets through, if it is such a cap."""
+    if rule.metric != REGRESSION_RATE or rule.op not in ("<", "<=", "=="):
+        return None
+    return min(1.0, rule.value - 1e-12 * (rule.op == "<"))
+
+
+def design_of(
+    thresholds: Thresholds, flip_rate: float, cases: int, trials: int, units: int
+) -> PowerDesign:
+    caps = [
+        cap
+        for rule in thresholds.objective.hard_constraints
+        if (cap := regression_cap(rule)) is not None
+    ]
+    return PowerDesign(
+        cases=cases,
+        flip_rate=flip_rate,
+        trials=trials,
+        family_size=cases / units,
+        test=thresholds.objective.statistics.test,
+        alpha=thresholds.alpha,
+        min_delta=thresholds.min_delta,
+        max_regression_rate=min(caps, default=1),
+    )

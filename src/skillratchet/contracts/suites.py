@@ -3,6 +3,7 @@
 from typing import Literal
 
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
 from skillratchet.base.model import Model
 from skillratchet.contracts.decision import FamilyOutcome, Statistics
@@ -195,6 +196,8 @@ class StartResult(WorkspaceOutput):
     calls: int
     cost: float
     can_prove: str = Field(description="A line for each kind of claim, and one on more cases.")
+    claims: SkipJsonSchema[dict[str, str]] = Field({}, exclude=True)
+    """The lines of `can_prove` by their labels, for a view to lay out."""
     power: SuitePower
     night: NightCost
     check_step: str = Field(description="The command that checks the live skill against this.")

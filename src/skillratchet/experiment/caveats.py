@@ -10,8 +10,9 @@ from skillratchet.base.phrases import count, join_truncated
 from skillratchet.contracts.decision import FamilyOutcome
 from skillratchet.contracts.objective import Objective, TestName
 from skillratchet.gate.checks import members
-from skillratchet.gate.effect import Effect, can_be_significant, case_gain, too_few_families
+from skillratchet.gate.effect import Effect, can_be_significant, case_gain
 from skillratchet.gate.evidence import Evidence
+from skillratchet.gate.feasibility import too_few_families
 from skillratchet.gate.measures import Measures
 from skillratchet.gate.metrics import PACKAGE_BYTES
 from skillratchet.gate.pairing import Grouped, repeated_inputs, without_gaps

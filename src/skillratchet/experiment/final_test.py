@@ -26,13 +26,12 @@ from skillratchet.gate import promotion
 from skillratchet.gate.case_identity import entry_of
 from skillratchet.gate.evidence import Evidence
 from skillratchet.gate.pairing import PairedCase, count_units, pair_runs
-from skillratchet.gate.thresholds import final_thresholds
+from skillratchet.gate.thresholds import final_thresholds, is_modelled
 from skillratchet.gate.verdicts import final_outcome
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.state import State
 
 _Cases = Sequence[CaseEntry] | Sequence[PairedCase]
-_MOST_MODELLED_CASES = 100_000
 
 
 def require_ready(state: State) -> str:
@@ -187,8 +186,7 @@ def opening(workspace: Workspace, reuse_test: str | None, independent: bool) -> 
 
 def final_test_power(workspace: Workspace) -> TestPower | None:
     """With no sealed cases, the test is taken to be as large as the validation set."""
-    from skillratchet.gate.feasibility import design_of, is_modelled
-    from skillratchet.stats.power import REFERENCE_GAIN, TYPICAL_FLIP_RATE, power
+    from skillratchet.cases.planner import power_of_test  # loads NumPy
 
     thresholds = final_thresholds(workspace.rules, workspace.objective)
     registry, start = workspace.registry, workspace.state.start
@@ -197,23 +195,11 @@ def final_test_power(workspace: Workspace) -> TestPower | None:
     if not is_modelled(thresholds) or not cases:
         return None
     units = count_units(workspace.rules, entries, workspace.objective.statistics.unit) or cases
-    noise = workspace.state.progress.noise
-    flip_rate = noise.flip_rate if noise else TYPICAL_FLIP_RATE
     trials = (
         max(1, round(start.valid_pairs / len(registry.validation))) if registry.validation else 1
     )
-    shrink = min(1.0, _MOST_MODELLED_CASES / cases)
-    design = design_of(
-        thresholds, flip_rate, round(cases * shrink), trials, max(1, round(units * shrink))
-    )
-    return TestPower(
-        power=round(power(design, REFERENCE_GAIN), 4),
-        gain=REFERENCE_GAIN,
-        cases=cases,
-        sealed=bool(registry.test.cases),
-        flip_rate=flip_rate,
-        flip_rate_measured=noise is not None,
-    )
+    noise, sealed = workspace.state.progress.noise, bool(registry.test.cases)
+    return power_of_test(thresholds, cases, units, trials, noise, sealed=sealed)
 
 
 def declares_independence(workspace: Workspace, unit: str | None) -> bool:

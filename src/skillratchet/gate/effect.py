@@ -170,10 +170,3 @@ def can_be_significant(units: int, test: TestName, alpha: float) -> bool:
     """Whether this many units, all improving, would pass the test."""
     p_value = mcnemar(units, 0).p_value(test)
     return p_value is None or p_value <= alpha
-
-
-def too_few_families(units: int) -> str:
-    return (
-        f"Families are the independent units, and {units} can never give a significant result. "
-        "A family is a group of paraphrases of one task; topics belong in `tags`."
-    )

@@ -5,15 +5,15 @@ from fractions import Fraction
 from typing import TYPE_CHECKING
 
 from skillratchet.base.phrases import count, format_number
-from skillratchet.contracts.objective import PASS_RATE, REGRESSION_RATE, HardConstraint
+from skillratchet.contracts.objective import PASS_RATE, REGRESSION_RATE
 from skillratchet.contracts.runs import Run
-from skillratchet.gate.effect import can_be_significant, too_few_families
+from skillratchet.gate.effect import can_be_significant
 from skillratchet.gate.metrics import Metrics, exact, holds
 from skillratchet.gate.pairing import copies_of, unit_names
 from skillratchet.gate.thresholds import Thresholds
 
 if TYPE_CHECKING:
-    from skillratchet.stats.power import PowerDesign
+    pass
 
 
 def obstacles(
@@ -59,35 +59,8 @@ def _too_few(units: int, thresholds: Thresholds) -> str:
     )
 
 
-def regression_cap(rule: HardConstraint) -> float | None:
-    """The highest regression rate that a constraint lets through, if it is such a cap."""
-    if rule.metric != REGRESSION_RATE or rule.op not in ("<", "<=", "=="):
-        return None
-    return min(1.0, rule.value - 1e-12 * (rule.op == "<"))
-
-
-def design_of(
-    thresholds: Thresholds, flip_rate: float, cases: int, trials: int, units: int
-) -> "PowerDesign":
-    from skillratchet.stats.power import PowerDesign  # loads NumPy, which an audit may not need
-
-    caps = [
-        cap
-        for rule in thresholds.objective.hard_constraints
-        if (cap := regression_cap(rule)) is not None
-    ]
-    return PowerDesign(
-        cases=cases,
-        flip_rate=flip_rate,
-        trials=trials,
-        family_size=cases / units,
-        test=thresholds.objective.statistics.test,
-        alpha=thresholds.alpha,
-        min_delta=thresholds.min_delta,
-        max_regression_rate=min(caps, default=1),
+def too_few_families(units: int) -> str:
+    return (
+        f"Families are the independent units, and {units} can never give a significant result. "
+        "A family is a group of paraphrases of one task; topics belong in `tags`."
     )
-
-
-def is_modelled(thresholds: Thresholds) -> bool:
-    """Power is worked out for a pass rate that should rise, and for nothing else."""
-    return thresholds.objective.primary_metric == PASS_RATE and thresholds.sign > 0

@@ -1,9 +1,13 @@
 """What one decision is held to: the rules in force, and the objective's thresholds."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from skillratchet.contracts.objective import Objective
+from skillratchet.contracts.objective import PASS_RATE, Objective
 from skillratchet.gate.versions import Rules
+
+if TYPE_CHECKING:
+    pass
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,3 +59,8 @@ def changed_bytes_limit(rules: Rules, objective: Objective) -> int:
     if budget.max_changed_bytes is None:
         return rules.bytes_per_line * budget.max_total_line_changes
     return budget.max_changed_bytes
+
+
+def is_modelled(thresholds: Thresholds) -> bool:
+    """Power is worked out for a pass rate that should rise, and for nothing else."""
+    return thresholds.objective.primary_metric == PASS_RATE and thresholds.sign > 0

@@ -1,5 +1,6 @@
 """`show`: one version's cases and trials. A look at validation cases is recorded first."""
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,9 +17,7 @@ from skillratchet.contracts.shown import ShownCase, ShowResult
 from skillratchet.experiment.exposure import record_shown_cases
 from skillratchet.experiment.validation import validation_cases
 from skillratchet.gate.effect import can_be_significant
-from skillratchet.gate.feasibility import is_modelled
-from skillratchet.gate.thresholds import validation_thresholds
-from skillratchet.report.offered_steps import edit_steps
+from skillratchet.gate.thresholds import is_modelled, validation_thresholds
 from skillratchet.report.stored_trials import JournalTrials, imported_trials, texts_of
 from skillratchet.trials.shown_trials import shown_case
 from skillratchet.workspace.handle import Workspace
@@ -93,7 +92,7 @@ def show(workspace: Workspace, request: ShowRequest) -> ShowResult:
         cases=shown,
         in_full=bool(request.case_ids),
         next_step=next_step,
-        edit_steps=edit_steps(request.path) if can_mend else [],
+        edit_steps=_edit_steps(request.path) if can_mend else [],
     )
 
 
@@ -223,3 +222,15 @@ def _next_step(
         recorded = ", and that look is recorded" if other == "validation" else ""
         step += f" `--split {other}` shows the results that it has{recorded}."
     return step
+
+
+def _edit_steps(workspace: Path) -> list[str]:
+    """Copy the best version to a new folder beside the workspace, and try what it then holds."""
+    named = workspace.resolve() if workspace.name in ("", "..") else workspace
+    ideas = named.with_name(f"{named.name}.ideas")
+    copies = (ideas / f"edit-{n}" for n in itertools.count(1))
+    copy = next(place for place in copies if not place.exists())
+    return [
+        command("checkout", "best", "--workspace", workspace, "--output", copy),
+        command("run", "--workspace", workspace, "--candidates", ideas),
+    ]

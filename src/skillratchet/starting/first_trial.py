@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 from skillratchet.agents.interface import AgentOutput
@@ -21,7 +21,7 @@ from skillratchet.skill.tree import Package
 from skillratchet.trials.arms import Arm, TrialPair
 from skillratchet.trials.budget import Budget, OutOfBudgetError
 from skillratchet.trials.call_cache import CallCache
-from skillratchet.trials.checkpoint import open_checkpoint
+from skillratchet.trials.checkpoint import kept_calls
 from skillratchet.trials.graders.actions import calls_for, is_routing
 from skillratchet.trials.graders.grader import Grade
 from skillratchet.trials.jobs import temporary_folder
@@ -122,21 +122,14 @@ def _notices(suite: EvalSuite, pair: TrialPair, output: AgentOutput) -> Iterator
 
 
 def try_decoys(screening: Screening, options: Options, budget: Budget) -> None:
-    policy = RetryPolicy.of(screening.suite.evaluation)
-    with _kept_calls(screening) as cache, open_runner(options, policy, cache, budget) as runner:
+    """Finish the screening. The judges' calls are kept until all have been made."""
+    suite = screening.suite
+    calls: AbstractContextManager[CallCache] = nullcontext(CallCache())
+    if screening.planned_calls:
+        frozen = freeze(suite, suite.folder)
+        inputs = os.fsencode(suite.objective_file.name) + canonical([frozen.cases, frozen.files])
+        calls = kept_calls("start", inputs, suite.folder)
+    policy = RetryPolicy.of(suite.evaluation)
+    with calls as cache, open_runner(options, policy, cache, budget) as runner:
         screening.finish(runner)
     screening.require_a_sound_case()
-
-
-@contextmanager
-def _kept_calls(screening: Screening) -> Iterator[CallCache]:
-    """The judges' calls outlast a cap or a kill, and go once all are made."""
-    if not screening.planned_calls:
-        yield CallCache()
-        return
-    suite = screening.suite
-    frozen = freeze(suite, suite.folder)
-    inputs = os.fsencode(suite.objective_file.name) + canonical([frozen.cases, frozen.files])
-    with open_checkpoint("start", inputs, suite.folder) as checkpoint:
-        yield checkpoint.calls
-        checkpoint.is_finished = True

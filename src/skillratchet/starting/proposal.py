@@ -37,6 +37,18 @@ from skillratchet.workspace.layout import successor_of
 
 
 @dataclass(frozen=True, kw_only=True)
+class StartRequest:
+    skill: Path
+    setup: FlagSetup
+    case_file: Path | None
+    """None for the skill's own cases."""
+    triggers: bool
+    workspace: Path | None
+    predecessor: Path | None
+    yes: bool
+
+
+@dataclass(frozen=True, kw_only=True)
 class StartProposal:
     places: destinations.Destinations
     case_file: Path
@@ -50,15 +62,9 @@ class StartProposal:
     notices: list[Notice]
 
 
-def propose_start(
-    skill: Path,
-    setup: FlagSetup,
-    *,
-    case_file: Path | None,
-    triggers: bool,
-    workspace: Path | None,
-    predecessor: Path | None,
-) -> StartProposal:
+def propose_start(request: StartRequest) -> StartProposal:
+    skill, setup, triggers = request.skill, request.setup, request.triggers
+    workspace, predecessor = request.workspace, request.predecessor
     for agent in filter(None, (setup.agent, setup.judge)):
         require_no_secret(agent.settings.model_dump(mode="json"), agent.name)
     package = read_skill(skill)
@@ -72,7 +78,7 @@ def propose_start(
     )
     where = destinations.checked_places(workspace, skill, predecessor)
 
-    case_file = case_file or own_cases(skill)
+    case_file = request.case_file or own_cases(skill)
     read = read_case_file(case_file)
     earlier_answers = Answers().and_patterns(old.state.withheld if old else ())
     answers = earlier_answers.and_cases(skill, case_file, read, package.files(), package.files())

@@ -84,3 +84,11 @@ def _remove_old(home: Path) -> None:
         with suppress(OSError):
             if time.time() - folder.stat().st_mtime > _KEPT_S:
                 disk.remove(folder)
+
+
+@contextmanager
+def kept_calls(command: str, inputs: bytes, otherwise: Path) -> Iterator[CallCache]:
+    """A cache that outlasts a cap or a kill, and goes once the block ends normally."""
+    with open_checkpoint(command, inputs, otherwise) as checkpoint:
+        yield checkpoint.calls
+        checkpoint.is_finished = True

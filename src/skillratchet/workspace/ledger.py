@@ -53,10 +53,13 @@ class Ledger:
         return Ledger(records, b"".join([self.data, *lines]))
 
 
-def parse_ledger(data: bytes, known: Ledger | None = None, *, strict: bool = False) -> Ledger:
+def parse_ledger(
+    data: bytes, known: Ledger | None = None, *, strict: bool = False, file: str = FILE
+) -> Ledger:
     """Parse and verify a ledger. The lines of `known` are skipped if the file starts with them.
 
-    `strict` also refuses a line that matches its hash but is not canonical JSON.
+    `strict` also refuses a line that matches its hash but is not canonical JSON. `file` is its
+    name in a refusal.
     """
     if known is None or not known.ends_line or not data.startswith(known.data):
         known = Ledger()
@@ -68,7 +71,7 @@ def parse_ledger(data: bytes, known: Ledger | None = None, *, strict: bool = Fal
         if not line.isspace():
             last = records[-1] if records else None
             quick = _sound_record(line, last) if last and not strict else None
-            records.append(quick or _record(line.rstrip(b"\r\n"), number, last))
+            records.append(quick or _record(line.rstrip(b"\r\n"), number, last, file))
     return Ledger(records, whole, torn=len(whole) < len(data))
 
 
@@ -111,27 +114,29 @@ def _sound_record(line: bytes, last: Record) -> Record | None:
     return Record(last.seq + 1, time, tool, digest, event)
 
 
-def _record(line: bytes, number: int, last: Record | None) -> Record:
+def _record(line: bytes, number: int, last: Record | None, file: str) -> Record:
     """Read any line, or refuse with what is wrong with it."""
     body = _loads(line)
     if not isinstance(body, dict):
-        raise damaged(number, "it is not a JSON object")
+        raise damaged(number, "it is not a JSON object", file)
     if isinstance(body.get("format"), int) and body["format"] > FORMAT_VERSION:
-        raise _too_new(number, f"format {body['format']}")
+        raise _too_new(number, f"format {body['format']}", file)
     if not body.keys() >= _KEYS or not _is_sealed(line, body):
-        raise damaged(number, "it was changed after it was written")
+        raise damaged(number, "it was changed after it was written", file)
     if (body["seq"], body["prev"]) != ((last.seq + 1, last.hash) if last else (1, None)):
-        raise damaged(number, "it does not follow the line before; lines were removed or rewritten")
+        raise damaged(
+            number, "it does not follow the line before; lines were removed or rewritten", file
+        )
     model = EVENTS.get(str(body["event"]))
     if model is None:
-        raise _too_new(number, f"the event {body['event']!r}")
+        raise _too_new(number, f"the event {body['event']!r}", file)
     try:
         event = model.model_validate(body["data"])
     except ValidationError as error:
         place = ".".join(map(str, error.errors()[0]["loc"]))
         if all(item["type"] == "extra_forbidden" for item in error.errors()):
-            raise _too_new(number, f"the key {place!r}") from None
-        raise damaged(number, f"its {place or 'data'} is not valid") from None
+            raise _too_new(number, f"the key {place!r}", file) from None
+        raise damaged(number, f"its {place or 'data'} is not valid", file) from None
     return Record(body["seq"], str(body["time"]), str(body["tool"]), body["hash"], event)
 
 
@@ -143,18 +148,19 @@ def _is_sealed(line: bytes, body: dict[str, Any]) -> bool:
     return bool(sha256(unsealed) == body["hash"]) and canonical(body) == line
 
 
-def damaged(number: int, cause: str) -> Refusal:
+def damaged(number: int, cause: str, file: str = FILE) -> Refusal:
     return Refusal(
         "ledger_damaged",
-        f"{FILE}, line {number}: {cause}. Restore the file from version control or a backup.",
+        f"{file}, line {number}: {cause}.",
+        "Restore the file from version control or a backup.",
         line=number,
     )
 
 
-def _too_new(number: int, what: str) -> Refusal:
+def _too_new(number: int, what: str, file: str) -> Refusal:
     return Refusal(
         "upgrade_required",
-        f"{FILE}, line {number}: skillratchet {TOOL_VERSION} does not know {what}. A newer "
+        f"{file}, line {number}: skillratchet {TOOL_VERSION} does not know {what}. A newer "
         "version wrote this workspace: upgrade.",
         line=number,
     )

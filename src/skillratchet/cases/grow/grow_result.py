@@ -69,16 +69,8 @@ def target_for(seeds: Seeds, to: int | None, gain: float, near_misses: float | N
     return Target(needed, "families", near_misses)
 
 
-def provable_gain(cases: list[Case]) -> float | None:
-    """With the splits that they name, or else those that `start` would give them."""
-    if not all(case.split for case in cases):
-        return planner.provable_gain(len(groups_of(cases)))
-    units = len(groups_of([case for case in cases if case.split == "validation"]))
-    return power.detectable_gain(planner.gate_design(units)) if units else None
-
-
 def can_prove(cases: list[Case], gain: float) -> str:
-    families, provable = len(groups_of(cases)), provable_gain(cases)
+    families, provable = len(groups_of(cases)), planner.provable_gain(cases)
     needed = planner.units_needed(gain)
     split = "in their splits" if all(case.split for case in cases) else "as `start` would use them"
     what = (
@@ -164,7 +156,7 @@ class GrowOutcome:
             gain=self.gain,
             flip_rate=planner.FLIP_RATE,
             families_needed=planner.units_needed(self.gain),
-            detectable_gain=provable_gain(cases),
+            detectable_gain=planner.provable_gain(cases),
             can_prove=can_prove(cases, self.gain),
             files=list(map(str, files)),
             calls=self.budget.calls,

@@ -119,13 +119,9 @@ def require_place(root: Path, place: str) -> None:
 
 def _read_file(path: Path) -> ledger.Ledger:
     data = path.read_bytes() if path.exists() else b""
-    try:
-        if data and not b'{"data":'.startswith(data[:8]):
-            raise ledger.damaged(1, "this tool did not write it")
-        return ledger.parse_ledger(data)
-    except Refusal as refusal:
-        refusal.cause = refusal.cause.replace(ledger.FILE, str(path), 1)
-        raise
+    if data and not b'{"data":'.startswith(data[:8]):
+        raise ledger.damaged(1, "this tool did not write it", str(path))
+    return ledger.parse_ledger(data, file=str(path))
 
 
 def _append_to_file(path: Path, events: Callable[[], Sequence[Event]]) -> None:

@@ -5,7 +5,7 @@ In order: snapshot the tree, inquire, record the verdicts, log questions, and la
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,7 +31,7 @@ from skillratchet.skill.folder import read_skill
 from skillratchet.skill.redaction import scrubbed
 from skillratchet.skill.tree import ENTRY_POINT
 from skillratchet.trials.call_cache import CallCache
-from skillratchet.trials.checkpoint import open_checkpoint
+from skillratchet.trials.checkpoint import kept_calls
 from skillratchet.workspace.handle import Workspace
 
 
@@ -232,13 +232,11 @@ def _notices(
         yield Notice(code="not_ticked", message=message)
 
 
-@contextmanager
-def _kept_opinions(request: VerifyRequest, copies: TreeCopies, task: bytes) -> Iterator[CallCache]:
+def _kept_opinions(
+    request: VerifyRequest, copies: TreeCopies, task: bytes
+) -> AbstractContextManager[CallCache]:
     """A cache of opinions that outlasts an interrupt, and goes once all have been gathered."""
     if not (request.verifier or request.refuter):
-        yield CallCache()
-        return
+        return nullcontext(CallCache())
     inputs = os.fsencode(copies.root) + copies.digest().encode() + task
-    with open_checkpoint("verify", inputs, copies.scratch) as checkpoint:
-        yield checkpoint.calls
-        checkpoint.is_finished = True
+    return kept_calls("verify", inputs, copies.scratch)

@@ -12,7 +12,7 @@ from skillratchet.contracts.progress import (
     Pulse,
     SearchStanding,
 )
-from skillratchet.experiment.metric_text import RATES, level, name_of, signed
+from skillratchet.experiment.metric_text import level, signed, unit_of
 
 _STEPS = {
     "working": "Getting ready",
@@ -179,7 +179,7 @@ def best_so_far(standing: SearchStanding) -> str:
 
 
 def effect_unit(standing: SearchStanding) -> str:
-    return "points" if standing.metric in RATES else name_of(standing.metric)
+    return unit_of(standing.metric)
 
 
 def extremes(standing: SearchStanding, leading: int, trailing: int) -> list[EditTrend]:

@@ -1,12 +1,11 @@
 """A check's findings as its result. No sentence holds a user's text, so any view can show it."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 from skillratchet.base.canonical import well_formed
-from skillratchet.base.phrases import count
+from skillratchet.base.phrases import count, points
 from skillratchet.cases.provenance_notices import model_labelled_sentence
 from skillratchet.checking.claims import Claim
 from skillratchet.checking.findings import WORST_FIRST, CheckFindings, SkillFindings
@@ -125,7 +124,7 @@ def percent(score: float) -> str:
     return f"{score:.0%}"
 
 
-def points(difference: float) -> str:
+def _signed(difference: float) -> str:
     """With a decimal only where rounding would hide that it is not zero."""
     value = 100 * difference
     return "0" if abs(value) < 0.05 else f"{value:+.1f}" if abs(value) < 1 else f"{value:+.0f}"
@@ -156,7 +155,7 @@ def claim_sentence(claim: Claim, cases: int, harmed: int) -> str:
 
 
 def _size(claim: Claim) -> str:
-    return f"95% interval for the change: {' to '.join(map(points, claim.interval))} points"
+    return f"95% interval for the change: {' to '.join(map(_signed, claim.interval))} points"
 
 
 def _on_cases_like_these(claim: Claim, cases: int) -> str:
@@ -202,19 +201,15 @@ def _not_shown(claim: Claim) -> str:
         parts.append("The interval is approximate, and the exact test showed no change.")
     if claim.verdict == "no_worse":
         parts.append(
-            f"A loss of {_in_points(claim.margin or 0)} or more is ruled out, but that says "
+            f"A loss of {points(claim.margin or 0, 4)} or more is ruled out, but that says "
             "nothing of other cases."
         )
     elif low < 0:
-        loss = _in_points(max(0.001, round(-low, 3 if low > -0.01 else 2)))
+        loss = points(max(0.001, round(-low, 3 if low > -0.01 else 2)))
         parts.append(f"A loss of up to {loss} is not ruled out.")
     if claim.verdict == "inconclusive" and claim.margin and low <= -claim.margin < high:
         parts.append("More --trials would narrow that towards the margin.")
     return " ".join(parts) or "A gain inside that interval may have been missed."
-
-
-def _in_points(share: float) -> str:
-    return "1 point" if math.isclose(share, 0.01) else f"{100 * share:g} points"
 
 
 def _hides_lost_passes(claim: Claim) -> bool:

@@ -3,7 +3,6 @@
 import math
 
 from skillratchet.base.phrases import clip, count, dollars, format_number, join_truncated, points
-from skillratchet.cases.provenance_notices import model_labelled_sentence
 from skillratchet.contracts import audits
 from skillratchet.contracts.objective import PASS_RATE
 from skillratchet.contracts.progress import ViewResult
@@ -50,10 +49,7 @@ def start(result: StartResult) -> Lines:
     )
     yield ""
     yield plain("What these cases can prove", "bold")
-    # A warning gives the share of model-labelled cases, split by split.
-    share = model_labelled_sentence(result.power.model_labelled_cases, result.cases)
-    claims = (line.partition(": ") for line in result.can_prove.split("\n") if line != share)
-    yield facts(*((label, text) for label, _, text in claims))
+    yield facts(*result.claims.items())
     yield from commands(
         "Once you have edited the skill, to see whether that helped:", [result.check_step]
     )
