@@ -15,7 +15,7 @@ from skillratchet.skill.tree import File
 from skillratchet.trials import scheduler
 from skillratchet.trials.jobs import Job, Worker
 from tests.nights import cases, completion, endpoint
-from tests.support import tree
+from tests.support import lone_skill, tree
 
 KEY = "an-ordinary-looking-key"
 
@@ -276,7 +276,7 @@ def test_a_reasoning_model_gets_its_limit_under_its_own_name(name, refused):
 def test_other_skills_and_a_judges_folder_are_not_sent():
     files = {"a.txt": File(b"Attached"), "skills/list/b.txt": File(b"Listed")}
     skills = {
-        "skill": ("helper", {"SKILL.md": File(b"Rules")}),
+        "target": lone_skill("helper", {"SKILL.md": File(b"Rules")}),
         "siblings": {"other": {"SKILL.md": File(b"Rival"), "notes.md": File(b"Rival")}},
     }
     with endpoint(lambda _: completion("x")) as (url, requests), closing(Worker()) as worker:

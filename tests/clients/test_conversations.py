@@ -2,8 +2,6 @@
 
 import pytest
 
-from skillratchet.agents.conversation import converse
-from skillratchet.agents.kinds import AGENTS
 from skillratchet.agents.sandbox import hiding
 from tests.clients.mock_api import TOKENS, Say, Shell, Stall
 from tests.clients.trials import SKILLS_FOLDER, both_clients, confined_or_not, load
@@ -14,7 +12,7 @@ MODELS = {"claude": "sonnet", "codex": "gpt-5.5"}
 
 
 @pytest.fixture
-def talk(trials, monkeypatch):
+def talk(trials):
     """`turns` gives each message of the user, and the step that the model takes before it ends."""
 
     def talk(kind, turns, **job):
@@ -25,9 +23,7 @@ def talk(trials, monkeypatch):
             return Say(f"Reply {number}.")
 
         first, *later = turns
-        with monkeypatch.context() as patch:
-            patch.setattr(AGENTS.load(kind), "run", lambda *given: converse(*given, later))
-            return trials.run(kind, model, prompt=first, **job)
+        return trials.run(kind, model, prompt=first, turns=tuple(later), **job)
 
     return talk
 

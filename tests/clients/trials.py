@@ -13,7 +13,7 @@ from skillratchet.skill.tree import File
 from skillratchet.trials.jobs import Job, Worker
 from tests.clients.mock_api import Shell, Use, script
 from tests.clients.offline import CLIENTS, offline
-from tests.support import write
+from tests.support import lone_skill, write
 
 both_clients = pytest.mark.parametrize("kind", CLIENTS)
 confined_or_not = pytest.mark.parametrize("confined", [False, True], ids=["open", "bubblewrap"])
@@ -67,7 +67,7 @@ class Trials:
             "request": {"case_id": "a", "trial": 1, "input": prompt},
             "timeout_s": 120,
             "base": self.root / "base",
-            "skill": ("helper", skill("helper")),
+            "target": lone_skill("helper", skill("helper")),
             "folder": self.folder,
             "sandbox": Sandbox() if confined else None,
             "hiding": None if confined else Hiding(),
@@ -78,7 +78,7 @@ class Trials:
         """A call for an opinion, in the folder as it is."""
         self.folder.mkdir(exist_ok=True)
         request = {"input": prompt}
-        return self.run(kind, *steps, request=request, skill=None, is_prepared=True, **job)
+        return self.run(kind, *steps, request=request, target=None, is_prepared=True, **job)
 
     def configure_codex(self, top="", provider=""):
         config = self.home / ".codex/config.toml"

@@ -13,9 +13,10 @@ from skillratchet.base.json_text import text_of
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.evaluation import Grader
 from skillratchet.skill.words import word_count
-from skillratchet.trials.case_checks import against_hedging, as_under_rules_2, checks_of
+from skillratchet.trials.case_checks import against_hedging, checks_of
 from skillratchet.trials.graders.grader import Work
 from skillratchet.trials.graders.kinds_of_grader import GRADERS
+from skillratchet.trials.graders.legacy_graders import as_under_rules_2
 
 WORDS = {"kind": "contains", "whole_words": True}
 LEVELS = ["low", "medium", "high"] * 2

@@ -147,7 +147,14 @@ def _failure(status: int, body: str) -> dict[str, Any]:
     is_outage = status in _BUSY or (status >= 500 and status not in _NOT_IMPLEMENTED)
     retry = is_outage or status in (200, 409)
     # A provider may turn down what the model wrote, such as JSON that is not valid.
-    return {"error": cause, "outage": is_outage, "retry": retry, "crashed": status in (400, 422)}
+    return {
+        "error": cause,
+        "outage": is_outage,
+        "retry": retry,
+        "crashed": status in (400, 422),
+        "rejected_key": "openai" if status == 401 else None,
+        "unknown_model": status == 404,
+    }
 
 
 def _complaint(body: str) -> str:

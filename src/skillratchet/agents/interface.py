@@ -44,8 +44,6 @@ class AgentTask:
     """Where the agent's own files are: the objective's folder."""
     timeout_s: float
     processes: Processes
-    routing: bool = False
-    """Whether the case asks which skill was selected."""
     sandbox: Sandbox | None = None
     """If there is one, `run` confines every program to `folder`."""
     hiding: Hiding | None = None
@@ -124,6 +122,10 @@ class AgentOutput(Model):
     """How long the provider says to wait, as when a usage limit lifts."""
     outage: bool = False
     """With an `error`: the provider is down, busy or at a usage limit, so waiting should help."""
+    rejected_key: str | None = None
+    """With an `error`: the kind of agent whose key or login the provider turned down."""
+    unknown_model: bool = False
+    """With an `error`: the endpoint has no such model."""
     timed_out: bool = False
     """It ran out of time or turns, which fails the task."""
     refused: _Text | None = None

@@ -63,9 +63,9 @@ class Experiment:
         unit: Unit | None = None,
     ) -> outputs.InitResult:
         """Freeze the baseline, the objective and the cases."""
-        from skillratchet.api.init_api import read_request
         from skillratchet.experiment import init
         from skillratchet.report.results import with_words
+        from skillratchet.starting.init_request import read_request
 
         given = read_request(
             self.workspace,

@@ -21,6 +21,7 @@ from skillratchet.experiment.final_test import require_ready
 from skillratchet.experiment.finalize import FinalizeOptions, finalize, open_test, preview
 from skillratchet.experiment.provenance import provenance_notices
 from skillratchet.experiment.submissions import MeasuredRuns
+from skillratchet.report.comparison import comparison_of
 from skillratchet.report.live.publisher import watched_evaluator
 from skillratchet.report.results import with_words
 from skillratchet.search import ablation_parts, diagnosis, measurements
@@ -31,7 +32,6 @@ from skillratchet.search.ablation_runs import (
     parts_to_test,
 )
 from skillratchet.search.evaluate import (
-    comparison_of,
     evaluate_candidate,
     evaluate_noise,
     evaluate_transfer,

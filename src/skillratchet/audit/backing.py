@@ -16,7 +16,7 @@ from skillratchet.trials.length_control import (
     AT_THE_LONG_REPLY,
     LENGTH,
     LOOKS,
-    controlled,
+    controlled_in_order,
     longer_side,
     look_slot,
 )
@@ -129,8 +129,7 @@ class Backing:
         }
         if not any(looks.values()):
             return ()
-        step = 1 if longer == 0 else -1
-        return controlled(grades[longer], grades[1 - longer], looks)[::step]
+        return controlled_in_order(grades, longer, looks)
 
     def _grading_verdicts(self, pair: Pair, key: str) -> list[IndexedCall]:
         """The calls that graded the agent's call `key`.

@@ -74,7 +74,7 @@ def _default_design(cases: int) -> PowerDesign:
     return PowerDesign(cases, FLIP_RATE, min_delta=MIN_DELTA)
 
 
-def provable_gain(cases: Sequence[Case]) -> float | None:
+def provable_gain(cases: list[Case]) -> float | None:
     """The smallest true gain that passes validation 4 times in 5.
 
     Unless the cases name their splits, it is for those that `start` would give them.

@@ -20,6 +20,7 @@ from skillratchet.base.phrases import join_truncated
 from skillratchet.cases.answer_places import AnswerSources, with_answers_hidden
 from skillratchet.cases.readers.case_files import read_case_file, read_known_cases
 from skillratchet.contracts.cases import Case
+from skillratchet.contracts.clients import clients
 from skillratchet.contracts.evaluation import (
     CommandAgent,
     CommandGrader,
@@ -276,7 +277,8 @@ def _check_that_it_can_be_run(case: Case, checks: list[GradingCheck], agent: Age
         how = " (`evaluation.skip_near_misses: true` does)" if case.should_trigger is False else ""
         raise ValueError(
             f"`{asked[0]}` needs an agent with tools, which the {agent.settings.kind} agent is "
-            f"not. Use another agent, such as claude or codex, or take such cases out{how}"
+            f"not. Use another agent, such as {' or '.join(clients())}, or take such cases "
+            f"out{how}"
         )
 
 

@@ -10,6 +10,7 @@ from typing import Self
 
 from skillratchet.cases.answer_search import AnswerSearch, is_data_file, vocabulary_of
 from skillratchet.contracts.cases import Case
+from skillratchet.contracts.clients import clients
 from skillratchet.skill.frontmatter import declared_name
 from skillratchet.skill.tree import ENTRY_POINT, File, Package
 from skillratchet.workspace import ledger, objects
@@ -20,7 +21,7 @@ _INSTALLED = (".git", "node_modules", "site-packages", "__pycache__", ".cache")
 _LARGEST_FILE = _MOST_SEARCHED = 32 * 2**20
 _TELLING_INPUT = 20
 _USUAL_FOLDER = "workspaces"
-_PERSONAL_SKILLS = (".claude/skills", ".agents/skills", ".codex/skills", ".claude/plugins")
+_PERSONAL_SKILLS = [folder for spec in clients().values() for folder in spec.personal_skills]
 
 
 @dataclass

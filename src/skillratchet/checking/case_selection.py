@@ -12,6 +12,7 @@ from skillratchet.base.model import Notice
 from skillratchet.base.phrases import clip, count, join_truncated
 from skillratchet.cases.flag_setup import has_an_answer
 from skillratchet.contracts.cases import Case
+from skillratchet.contracts.clients import clients
 from skillratchet.contracts.evaluation import Settings
 from skillratchet.gate.case_identity import CaseIndex
 from skillratchet.trials.attachments import source_of
@@ -90,7 +91,7 @@ def obstacle(
     if asked and without_tools:
         return (
             f"has `{asked[0]}`, which needs tools, and {without_tools.name} has none. Use an agent "
-            "such as claude or codex"
+            f"such as {' or '.join(clients())}"
         )
     return None
 

@@ -9,6 +9,7 @@ from skillratchet.base.canonical import canonical, sha256
 from skillratchet.base.version import TOOL_VERSION
 from skillratchet.cases.answer_places import companions_of
 from skillratchet.checking.planned import PlannedCheck
+from skillratchet.contracts.clients import clients
 from skillratchet.contracts.evaluation import Settings
 from skillratchet.experiment.freezing import freeze
 from skillratchet.skill.credentials import settings_near
@@ -29,7 +30,8 @@ _TERMINAL = re.compile(
     r"|STY|TMUX.*|ZELLIJ.*|ZDOTDIR|TMPDIR|TE?MP|LANG|LC_.*|MOTD_SHOWN|SECURITYSESSIONID|VIRTUAL_ENV.*"
     r"|(?:SSH|GPG|XDG|XPC|DBUS|DESKTOP|GNOME|KONSOLE|VTE|ITERM|KITTY|WEZTERM|ALACRITTY|GHOSTTY|WARP"
     r"|WT|WSL|VSCODE|CURSOR|GIT|DIRENV|STARSHIP|ATUIN|_*MISE|FNM|NVM|_?CONDA|UV|PRE_COMMIT)_.*"
-    r"|.*_(?:PID|TTY|SOCK|SESSION|SESSION_ID)|CLAUDECODE|CLAUDE_CODE_(?:ENTRYPOINT|SSE_PORT)"
+    r"|.*_(?:PID|TTY|SOCK|SESSION|SESSION_ID)"
+    + "".join(f"|{name}" for spec in clients().values() for name in spec.session_variables)
 )
 _CI_RUN = re.compile(
     r"CI|HOSTNAME|INVOCATION_ID|JOURNAL_STREAM|TRACEPARENT|Image(?:OS|Version)|PYTEST_CURRENT_TEST"

@@ -12,6 +12,7 @@ from skillratchet.checking.planned import PURPOSE, PlannedCheck
 from skillratchet.checking.resuming import keep_whole_pairs
 from skillratchet.checking.rounds import CheckSample, Pair, take_sample
 from skillratchet.checking.storage import CheckCache
+from skillratchet.contracts.clients import clients
 from skillratchet.contracts.evaluation import ClientAgent, EndpointAgent, Settings
 from skillratchet.trials.arms import TrialPair
 from skillratchet.trials.budget import Cap, OutOfBudgetError
@@ -22,10 +23,6 @@ from skillratchet.trials.outages import OutageError, outage_refusal
 from skillratchet.trials.runner import Runner
 from skillratchet.workspace.journal import IndexedCall
 
-_CLIENT_KEYS = {
-    "claude": ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
-    "codex": ("CODEX_API_KEY", "OPENAI_API_KEY"),
-}
 _KEY_ENDINGS = ("_KEY", "_TOKEN", "_SECRET")
 _NOT_AN_AGENTS = ("GITHUB_", "GH_", "ACTIONS_", "INPUT_")
 
@@ -138,7 +135,7 @@ def _empty_variable(agent: Settings) -> str | None:
     if isinstance(agent, EndpointAgent):
         return None if os.environ.get(agent.api_key_env) else agent.api_key_env
     if isinstance(agent, ClientAgent):
-        names = _CLIENT_KEYS[agent.kind]
+        names = clients()[agent.kind].key_variables
         return None if any(map(os.environ.get, names)) else names[0]
     empty = (name for name, value in sorted(os.environ.items()) if not value)
     keys = (name for name in empty if name.upper().endswith(_KEY_ENDINGS))

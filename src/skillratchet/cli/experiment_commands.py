@@ -7,7 +7,7 @@ import click
 from skillratchet.api.experiment import Experiment
 from skillratchet.base.errors import Refusal
 from skillratchet.cli import options
-from skillratchet.cli.options import Checked, example
+from skillratchet.cli.options import AGENT_FORMS, Checked, example
 from skillratchet.contracts.calls import Options
 from skillratchet.contracts.outputs import Output
 
@@ -159,7 +159,7 @@ def finalize(
 @click.option(
     "--proposer",
     metavar="AGENT",
-    help="Who writes the edits: claude, codex, claude:MODEL, codex:MODEL, openai:MODEL or a file.",
+    help=f"Who writes the edits: {AGENT_FORMS}.",
 )
 @click.option("--candidates", metavar="DIR", help="Or a folder of edited copies or patches.")
 @click.option("--proposer-command", metavar="CMD", help="Or a program that edits a copy.")

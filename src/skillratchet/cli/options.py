@@ -11,6 +11,7 @@ import click
 
 from skillratchet.base.arguments import optional_path
 from skillratchet.contracts.calls import Listener, Options
+from skillratchet.contracts.clients import agent_forms
 from skillratchet.contracts.outputs import Output
 from skillratchet.contracts.runs import SPLITS, Selection
 
@@ -39,7 +40,7 @@ unit = click.option(
     help="The independent unit. Default: family, where cases have one.",
 )
 split = click.option("--split", type=click.Choice(SPLITS), help="Use only this split's cases.")
-AGENT_FORMS = "claude, codex, claude:MODEL, codex:MODEL, openai:MODEL or a file"
+AGENT_FORMS = f"{agent_forms()} or a file"
 grader = click.option(
     "--grader",
     type=click.Choice(["exact", "contains", "regex", "numeric", "json_schema"]),

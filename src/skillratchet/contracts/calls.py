@@ -77,6 +77,8 @@ class Reply(Model):
     truncated: Later[bool] = Field(None, description="A limit on tokens cut the reply off.")
     refused: Later[str] = Field(None, description="Why the provider turned this request down.")
     outage: Later[bool] = Field(None, description="The error is the provider's, and should pass.")
+    rejected_key: Later[str] = Field(None, description="The kind of agent whose key was refused.")
+    unknown_model: Later[bool] = Field(None, description="The endpoint has no such model.")
     crashed: Later[bool] = Field(
         None, description="The agent crashed. That fails the trial, unless the agent was broken."
     )

@@ -53,3 +53,8 @@ def clients() -> dict[str, ClientSpec]:
 def agent_forms() -> str:
     """The ways to name a model in a flag, for help and messages."""
     return ", ".join([*clients(), *(f"{name}:MODEL" for name in (*clients(), "openai"))])
+
+
+def instruction_files() -> set[str]:
+    """The names, in lower case, of the files that some client obeys."""
+    return {"skill.md", *(name for spec in clients().values() for name in spec.instruction_files)}

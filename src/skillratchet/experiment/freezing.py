@@ -25,7 +25,7 @@ from skillratchet.skill.credentials import credentials_in, remember_secrets_in
 from skillratchet.skill.folder import read_credentials
 from skillratchet.trials.attachments import installed_name, read_file
 from skillratchet.trials.call import fingerprint_of
-from skillratchet.trials.case_checks import as_under_rules_2
+from skillratchet.trials.graders.legacy_graders import as_under_rules_2
 from skillratchet.trials.suite import EvalSuite
 from skillratchet.workspace.handle import Workspace
 

@@ -30,7 +30,7 @@ from skillratchet.experiment.case_registry import (
     near_duplicate_notices,
     register,
 )
-from skillratchet.experiment.caveats import copy_notices
+from skillratchet.experiment.caveats import copy_notices, obstacles
 from skillratchet.experiment.custody import Custody, check_unspent, custody_path, from_workspace
 from skillratchet.experiment.exposure import sealed_shown_cases
 from skillratchet.experiment.final_test import final_test_power
@@ -44,7 +44,6 @@ from skillratchet.experiment.submissions import (
 from skillratchet.experiment.validation import validation_cases
 from skillratchet.gate import metrics
 from skillratchet.gate.checks import in_group
-from skillratchet.gate.feasibility import obstacles
 from skillratchet.gate.measures import missing_metric
 from skillratchet.gate.metrics import PACKAGE_BYTES, Metrics, as_floats
 from skillratchet.gate.promotion import require_validity

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from skillratchet.base.phrases import join_truncated
 from skillratchet.contracts import evaluation as kinds
 from skillratchet.contracts import events
+from skillratchet.contracts.clients import clients
 from skillratchet.contracts.objective import PASS_RATE
 from skillratchet.experiment.submissions import identity_summary
 from skillratchet.gate.pool_design import level_without_edits
@@ -17,7 +18,6 @@ from skillratchet.report.stored_trials import stored_trials
 from skillratchet.search.pool.contents import Pool
 from skillratchet.workspace.handle import Workspace
 
-_CLIENTS = {"claude": "Claude Code", "codex": "Codex"}
 _GRADERS = {
     "exact": "exact match",
     "contains": "holds the expected text",
@@ -70,7 +70,7 @@ def _imported_conditions(identity: dict[str, str]) -> Conditions:
 
 def _name_of(settings: kinds.Settings) -> str:
     if isinstance(settings, kinds.ClientAgent):
-        client = _CLIENTS[settings.kind]
+        client = clients()[settings.kind].title
         return f"{client} ({settings.model})" if settings.model else client
     if isinstance(settings, kinds.EndpointAgent):
         return settings.model

@@ -1,7 +1,7 @@
 """Reading of the trials that release 0.1.0 stored."""
 
 from skillratchet.contracts.calls import Reply
-from skillratchet.trials.graders.rubric_judge import released_verdict
+from skillratchet.trials.graders.legacy_judges import released_verdict
 
 
 def with_criteria(verdict: Reply, rubric: list[str]) -> Reply:

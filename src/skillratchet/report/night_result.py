@@ -10,9 +10,8 @@ from skillratchet.experiment.exposure import tuning_notices
 from skillratchet.experiment.live_skill import live_notices
 from skillratchet.experiment.provenance import provenance_notices
 from skillratchet.gate.stops import Stop
-from skillratchet.report.pool_summary import draft_summary, edit_summaries
 from skillratchet.report.status import candidate_summary
-from skillratchet.search.pool.draft import TRIED_AGAIN, tried_again
+from skillratchet.search.pool.draft import TRIED_AGAIN, draft_summary, edit_summaries, tried_again
 from skillratchet.trials.budget import Budget
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.state import State

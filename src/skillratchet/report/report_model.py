@@ -26,8 +26,8 @@ from skillratchet.report.change_model import AblationModel, Diff, ablations_of, 
 from skillratchet.report.conditions import Conditions, conditions_of
 from skillratchet.report.exports import verdicts
 from skillratchet.report.next_steps import next_steps
-from skillratchet.report.pool_summary import draft_summary, edit_summaries
 from skillratchet.report.sentences.decisions import Verdict, verdict_of
+from skillratchet.search.pool.draft import draft_summary, edit_summaries
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.state import Candidate, State
 

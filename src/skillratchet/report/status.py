@@ -87,11 +87,11 @@ def _latest_verdict(state: State) -> InWords | None:
 def _pool_summary(workspace: Workspace) -> dict[str, Any]:
     if not (edits := workspace.state.pool.edits):
         return {}
-    from skillratchet.report import pool_summary  # loads NumPy
+    from skillratchet.search.pool.draft import draft_summary, edit_summaries  # loads NumPy
 
     return {
-        "edits": pool_summary.edit_summaries(workspace, edits),
-        "draft": pool_summary.draft_summary(workspace),
+        "edits": edit_summaries(workspace, edits),
+        "draft": draft_summary(workspace),
     }
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from skillratchet.base.errors import Refusal
 from skillratchet.base.shell_quoting import Word
+from skillratchet.contracts.clients import clients
 from skillratchet.contracts.evaluation import (
     Agent,
     ClientAgent,
@@ -132,7 +133,8 @@ class StepPaths:
         if self.cases:
             yield from self.cases.absolute().parents
         for home in (Path.cwd(), *self.path.resolve().parents[:2]):
-            yield from (home / inner / name for inner in ("", "skills", ".claude/skills"))
+            inside = ("", "skills", *(spec.skills_folder for spec in clients().values()))
+            yield from (home / inner / name for inner in inside)
 
     def _as_typed(self, place: Path) -> Path:
         return Path(os.path.normpath(place) if self.path.is_absolute() else os.path.relpath(place))

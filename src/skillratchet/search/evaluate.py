@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from skillratchet.base.canonical import sha256
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import count
@@ -13,20 +12,18 @@ from skillratchet.base.tables import escape_formula, write_table
 from skillratchet.cases.planner import Question
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.events import NoiseRecorded, TransferRecorded
-from skillratchet.contracts.objective import PASS_RATE
-from skillratchet.contracts.runs import Run, Source, Split
-from skillratchet.contracts.suites import CompareResult, PlanResult
+from skillratchet.contracts.runs import Run, Split
+from skillratchet.contracts.suites import PlanResult
 from skillratchet.experiment import side_measurements
+from skillratchet.experiment.caveats import obstacles
 from skillratchet.experiment.decide import open_candidate
 from skillratchet.experiment.plan import plan_in_workspace
 from skillratchet.experiment.required_evidence import transfer_doubt
 from skillratchet.experiment.validation import validation_cases
 from skillratchet.gate import metrics
 from skillratchet.gate.early_rejection import Schedule
-from skillratchet.gate.feasibility import obstacles
 from skillratchet.gate.thresholds import validation_thresholds
 from skillratchet.importers.documents import read_agent
-from skillratchet.report.comparison import compare_runs
 from skillratchet.search import measurements
 from skillratchet.search.disputes import publish
 from skillratchet.search.evaluator import Evaluator
@@ -44,23 +41,6 @@ class Evaluated:
     metrics: dict[str, float] | None = None
     disputes: int = 0
     plan: PlanResult | None = None
-
-
-def comparison_of(workspace: Workspace, named: dict[str, Run]) -> CompareResult:
-    """In the form that `compare` prints, which names each side and hashes its results."""
-    objective = workspace.objective
-    metric = objective.primary_metric
-    return compare_runs(
-        workspace.rules,
-        list(named.values()),
-        [
-            Source(name=n, sha256=sha256(run.to_bytes()), format="harness")
-            for n, run in named.items()
-        ],
-        objective.statistics,
-        PASS_RATE if metric == metrics.PACKAGE_BYTES else metric,
-        objective.direction,
-    )
 
 
 def _cases(evaluator: Evaluator, split: Split) -> list[Case]:

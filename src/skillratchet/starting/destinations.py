@@ -8,12 +8,13 @@ from pathlib import Path
 
 from skillratchet.base.errors import Refusal
 from skillratchet.base.shell_quoting import command, typed
+from skillratchet.contracts.clients import clients
 from skillratchet.experiment.init import check_place
 from skillratchet.skill.tree import ENTRY_POINT
 from skillratchet.workspace import disk, ledger, outputs
 from skillratchet.workspace.layout import named
 
-_CLIENT_FOLDERS = (".claude", ".agents", ".codex")
+_CLIENT_FOLDERS = [folder for spec in clients().values() for folder in spec.own_folders]
 
 
 @dataclass(frozen=True)

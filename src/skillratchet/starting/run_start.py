@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from skillratchet.api.init_api import read_request
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import clip, count
@@ -23,6 +22,7 @@ from skillratchet.experiment.freezing import recorded_answer_places, with_creden
 from skillratchet.starting import destinations
 from skillratchet.starting.destinations import Destinations
 from skillratchet.starting.first_trial import run_first_trial, try_decoys
+from skillratchet.starting.init_request import read_request
 from skillratchet.starting.objective_text import leave_out
 from skillratchet.starting.proposal import StartProposal, StartRequest, propose_start
 from skillratchet.trials.budget import Budget, caps_of

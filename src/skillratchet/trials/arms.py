@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from skillratchet.agents.kinds import AGENTS
+from skillratchet.agents.transcript import tool_name
 from skillratchet.base.canonical import canonical, sha256
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.evaluation import Settings
@@ -17,7 +18,6 @@ from skillratchet.skill.tree import Package
 from skillratchet.trials.blinding import Blindfold
 from skillratchet.trials.call import CallKey, CallResult, fingerprint_of
 from skillratchet.trials.case_checks import GradingCheck
-from skillratchet.trials.graders.actions import is_routing, tool_name
 from skillratchet.trials.graders.pairwise import Preference
 from skillratchet.trials.jobs import Job
 from skillratchet.trials.suite import EvalSuite
@@ -130,7 +130,6 @@ class TrialSpec:
             target=arm.target.with_credentials(suite.credentials),
             files=suite.files_of(case),
             siblings=suite.siblings,
-            routing=is_routing(case),
             asks_for_a_skill=bool(case.should_trigger) or case.expected_skill == arm.name,
             sandbox=suite.sandbox,
             hiding=None if suite.sandbox else suite.hiding,
@@ -156,6 +155,11 @@ class Remarks:
     """It was failed because it kept breaking the agent or a grader."""
     denied: tuple[str, ...]
     """The tools that it asked for and was not allowed."""
+    answered: bool
+    """Whether the agent gave an answer. If its trial has no verdict, then grading broke."""
+    rejected_key: str | None
+    unknown_model: bool
+    """This and `rejected_key` are of the call that broke, which is the agent's or a judge's."""
     loaded_skill: bool | None
     passed_unaided: bool
     """It passed without the skill, and with no call to a grader."""
@@ -170,6 +174,9 @@ class Remarks:
             crashed=bool(output.crashed),
             given_up=verdict.output.log == GIVEN_UP,
             denied=tuple(dict.fromkeys(map(tool_name, output.denials or []))),
+            answered=output.error is None and not output.timed_out,
+            rejected_key=verdict.output.rejected_key,
+            unknown_model=verdict.output.unknown_model,
             loaded_skill=output.loaded_skill,
             passed_unaided=output.loaded_skill is False
             and bool(answer.grade and answer.grade.passed),

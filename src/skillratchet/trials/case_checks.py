@@ -16,7 +16,6 @@ from skillratchet.trials.graders.actions import forbidding, is_routing
 from skillratchet.trials.graders.choices import AnswerSet
 from skillratchet.trials.graders.comparing import TextSearch
 from skillratchet.trials.graders.grader import Grade, Grader
-from skillratchet.trials.graders.legacy_graders import earlier_form
 from skillratchet.trials.graders.pairwise import PairwiseJudges
 
 _RUBRIC = "rubric"
@@ -122,14 +121,6 @@ def against_hedging(checks: dict[str, list[GradingCheck]]) -> dict[str, list[Gra
         for name, place, grader in group:
             aware[name][place] = replace(checks[name][place], grader=grader.among(answers))
     return aware
-
-
-def as_under_rules_2(checks: dict[str, list[GradingCheck]]) -> dict[str, list[GradingCheck]]:
-    """For an experiment that began under those rules or earlier."""
-    return {
-        name: [replace(check, grader=earlier_form(check.grader)) for check in own]
-        for name, own in checks.items()
-    }
 
 
 def wants_a_judge(case: Case) -> bool:

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from skillratchet.agents.conversation import converse
 from skillratchet.agents.interface import Agent, AgentOutput, AgentTask
 from skillratchet.agents.kinds import AGENTS
 from skillratchet.agents.process import Processes
@@ -42,7 +43,8 @@ class Job:
     files: Files = field(default_factory=dict)
     siblings: Mapping[str, Files] = field(default_factory=dict)
     """Other skills to install beside it, by name."""
-    routing: bool = False
+    turns: tuple[str, ...] = ()
+    """The user's later messages, which are sent in order after the first reply."""
     asks_for_a_skill: bool = False
     """Whether its case fails unless a skill is named, so that naming none means using none."""
     sandbox: Sandbox | None = None
@@ -109,15 +111,12 @@ class Worker:
                 base=job.base,
                 timeout_s=job.timeout_s,
                 processes=self._processes,
-                routing=job.routing,
                 sandbox=job.sandbox,
                 hiding=job.hiding,
                 own_files=job.own_files,
             )
             secrets = set(agent.secrets())
-            output = agent.run(task)
-            if not isinstance(output, AgentOutput):
-                raise TypeError(f"the agent gave a {type(output).__name__}, not an AgentOutput")
+            output = converse(agent, task, job.turns)
             if job.target and output.error is None:
                 loaded = not job.target.skill_names.isdisjoint(output.skills)
                 is_known = loaded or output.skills_used is not None

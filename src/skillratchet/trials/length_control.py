@@ -249,3 +249,9 @@ def _fresh_verdicts(text: str, wanted: Sequence[Look], looks: Looks) -> Iterator
 
 def _regraded(grade: Grade, criteria: list[Criterion]) -> Grade:
     return grade if criteria == grade.criteria else Grade.of(criteria)
+
+
+def controlled_in_order(grades: Sequence[Grade], longer: int, looks: Looks) -> tuple[Grade, Grade]:
+    """`controlled` for two grades in their arms' order. `longer` is from `longer_side`."""
+    long, short = controlled(grades[longer], grades[1 - longer], looks)
+    return (long, short) if longer == 0 else (short, long)

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from skillratchet.agents.named import NamedAgent
 from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import clip
+from skillratchet.contracts.clients import clients
 from skillratchet.contracts.evaluation import EndpointAgent
 from skillratchet.trials.arms import TrialPair
 
 TRIES = 3
 """How often a candidate may break the agent while its parent runs."""
+_NOT_THE_SKILL = "which says nothing about the skill. Mend that and run the same command again."
 
 
 class OutageError(Exception):
@@ -47,34 +49,28 @@ def shows_a_broken_agent(pair: TrialPair) -> bool:
     return any(trial.passed is None and remarks.crashed for trial, remarks in sides)
 
 
-_LOGINS = {
-    "claude": "Run `claude` and type /login, or set ANTHROPIC_API_KEY",
-    "codex": "Run `codex login`, or set CODEX_API_KEY or the `env_key` of your own provider",
-}
-_NOT_ACCEPTED = "'s key or login was not accepted"
-_OF_A_GRADER = "grader: "
-_NOT_THE_SKILL = "which says nothing about the skill. Mend that and run the same command again."
-
-
 def outage_refusal(outage: OutageError, agent: NamedAgent, advice: str | None = None) -> Refusal:
-    """`advice` stands in for the usual, where the agent broke and it was not for want of a key."""
+    """One line on why there was no verdict, and the fix, for a command with no objective.
+
+    `advice` stands in for the usual, where the agent broke and it was not for want of a key.
+    """
     first = outage.gaps[0]
-    said = next(str(trial.error) for trial in first.trials if trial.passed is None)
-    error = clip(" ".join(said.split()), 500).removeprefix(_OF_A_GRADER)
-    is_grading = said.startswith(_OF_A_GRADER)
-    client = next((name for name in _LOGINS if error.startswith(name + _NOT_ACCEPTED)), None)
+    trial, facts = next(
+        s for s in zip(first.trials, first.remarks, strict=True) if s[0].passed is None
+    )
+    error = clip(" ".join(str(trial.error).split()), 500)
     broke = f"broke on case {clip(first.case.id)} ({error})"
-    if client:
-        detail = error.removeprefix(client + _NOT_ACCEPTED).strip(": ")
-        message = f"{client} is not logged in, or its key is wrong: {detail}. {_LOGINS[client]}."
-    elif is_grading and "HTTP 401" in error:
+    if client := clients().get(facts.rejected_key or ""):
+        cause = f"{client.name} is not logged in, or its key is wrong ({error})"
+        message = f"{cause}. {client.login_advice}."
+    elif facts.answered and facts.rejected_key:
         message = f"The judge's key was turned down ({error}). Check it, or name another --judge."
-    elif error.startswith("HTTP 404"):
-        whose = "The judge's" if is_grading else "The agent's"
+    elif facts.unknown_model:
+        whose = "The judge's" if facts.answered else "The agent's"
         message = f"{whose} model was not found ({error}). Check its name and the server's address."
-    elif is_grading:
+    elif facts.answered:
         message = f"Grading {broke}, {_NOT_THE_SKILL}"
-    elif isinstance(agent.settings, EndpointAgent) and "HTTP 401" in error:
+    elif facts.rejected_key and isinstance(agent.settings, EndpointAgent):
         message = f"{agent.name} turned the key down ({error}). Check {agent.settings.api_key_env}."
     else:
         message = f"The agent {broke}, {advice or _NOT_THE_SKILL}"

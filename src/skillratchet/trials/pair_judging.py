@@ -197,8 +197,8 @@ def pair_after_control(
         looks = yield from _take_looks(graders[::step], answers, long, short)
     except UnusableOutputError as problem:
         return replace(pair, trials=[Trial(None, f"grader: {problem}")] * 2)
-    grades, settled = length_control.controlled(long, short, looks), []
-    for grader, (answer, verdict), grade in zip(graders, results, grades[::step], strict=True):
+    grades, settled = length_control.controlled_in_order((long, short)[::step], longer, looks), []
+    for grader, (answer, verdict), grade in zip(graders, results, grades, strict=True):
         key = length_control.controlled_key(grader.spec.key)
         if grade != (grader.cache.get(key) or verdict).grade:
             grader.cache.put(key, AgentOutput(), grade)

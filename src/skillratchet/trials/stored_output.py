@@ -22,9 +22,10 @@ _UNCHANGED = (
     "loaded_skill",
     "values",
     "crashed",
+    "rejected_key",
 )
 _NAMES = ("model", "selected_skill")
-_FLAGS = ("truncated", "outage")
+_FLAGS = ("truncated", "outage", "unknown_model")
 _SEEN_BY_GRADERS = (
     "tool_calls",
     "observations",

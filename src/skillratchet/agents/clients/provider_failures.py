@@ -35,6 +35,10 @@ def lasting(error: str) -> Fields:
     return {"error": error, "retry": False}
 
 
+def rejected_key(client: str, detail: str) -> Fields:
+    return lasting(f"{client}'s key or login was not accepted{detail}") | {"rejected_key": client}
+
+
 def broken_setup(error: str) -> Fields:
     """The client lacked a part of its set-up, which may yet start on another try."""
     return {"error": error, "broken_setup": True}
@@ -42,7 +46,7 @@ def broken_setup(error: str) -> Fields:
 
 def by_status(client: str, said: str, status: int | None) -> Fields:
     if status in (401, 403):
-        return lasting(f"{client}'s key or login was not accepted (HTTP {status}): {said}")
+        return rejected_key(client, f" (HTTP {status}): {said}")
     if status in (402, 404):
         return lasting(f"{client} failed (HTTP {status}): {said}")
     if is_down(status):

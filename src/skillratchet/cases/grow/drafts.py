@@ -22,6 +22,7 @@ from skillratchet.cases.readers.case_files import read_record
 from skillratchet.cases.readers.own_format import SEED_INPUT
 from skillratchet.cases.readers.records import InvalidCases, as_list, has_input, map_strings
 from skillratchet.contracts.cases import MODEL_LABELLED, Case
+from skillratchet.contracts.clients import instruction_files
 from skillratchet.importers.result_format import tags_of
 from skillratchet.skill.redaction import scrubbed
 from skillratchet.skill.secrets import REDACTED
@@ -35,7 +36,6 @@ _PATHS = ("path", "file_path", "filepath", "name", "filename", "file_name", "fil
 _CONTENTS = ("content", "contents", "text", "body", "data", "lines")
 _SEEDS_FOLDER = re.compile(r"^evals/(?:files/)?")
 _SAFE_NAME = re.compile(r"(?![-. ])[\w .,()+@=-]+(?<![. ])")
-_INSTRUCTIONS = ("skill.md", "claude.md", "claude.local.md", "agents.md", "agents.override.md")
 _BINARY = (
     *(".pdf", ".doc", ".docx", ".xls", ".xlsx", ".ppt", ".pptx", ".odt", ".ods", ".zip", ".gz"),
     *(".png", ".jpg", ".jpeg", ".gif", ".webp", ".mp3", ".mp4", ".wav", ".parquet", ".sqlite"),
@@ -255,7 +255,7 @@ def _safe_path(written: str) -> str:
     is_plain = len(path.encode()) <= _LONGEST_PATH and all(
         map(_SAFE_NAME.fullmatch, path.split("/"))
     )
-    if not is_plain or PurePosixPath(path).name.lower() in _INSTRUCTIONS:
+    if not is_plain or PurePosixPath(path).name.lower() in instruction_files():
         raise Dropped("unsafe", f"{shown} is not a plain name for an input file")
     return path
 

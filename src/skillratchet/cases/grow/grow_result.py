@@ -12,7 +12,7 @@ from skillratchet.base.shell_quoting import Word, command, typed
 from skillratchet.cases import planner
 from skillratchet.cases.grow.grown_file import Destination, with_splits
 from skillratchet.cases.grow.seeds import Seeds
-from skillratchet.cases.grow.vetting import Families, GrowingSuite, Target
+from skillratchet.cases.grow.vetting import Families, GrowingSuite, GrowthTarget
 from skillratchet.cases.grow.writer import WriterStop
 from skillratchet.cases.provenance_notices import model_labelled_notices
 from skillratchet.cases.splits import groups_of
@@ -41,7 +41,9 @@ def unsized(seeds: Seeds) -> Refusal:
     )
 
 
-def target_for(seeds: Seeds, to: int | None, gain: float, near_misses: float | None) -> Target:
+def target_for(
+    seeds: Seeds, to: int | None, gain: float, near_misses: float | None
+) -> GrowthTarget:
     """`to` cases, or else as many families as it takes to prove `gain`."""
     if near_misses is None:
         near_misses = NEAR_MISSES_AMONG_TRIGGERS if seeds.are_triggers else NEAR_MISSES
@@ -52,7 +54,7 @@ def target_for(seeds: Seeds, to: int | None, gain: float, near_misses: float | N
                 f"--to counts the seeds too, and {seeds.path} has {len(seeds.cases):,} already. "
                 "Give a larger number.",
             )
-        return Target(to, "cases", near_misses)
+        return GrowthTarget(to, "cases", near_misses)
     needed, families = planner.units_needed(gain), len(Families(seeds.cases))
     if needed is None or needed > MOST_CASES:
         raise Refusal(
@@ -66,7 +68,7 @@ def target_for(seeds: Seeds, to: int | None, gain: float, near_misses: float | N
             f"{seeds.path} has {in_families(families)}, and a gain of {points(gain)} takes only "
             f"{needed:,}. To grow it all the same, give a smaller --gain, or --to.",
         )
-    return Target(needed, "families", near_misses)
+    return GrowthTarget(needed, "families", near_misses)
 
 
 def can_prove(cases: list[Case], gain: float) -> str:

@@ -27,7 +27,7 @@ _MOST_NEAR_MISSES = 0.5
 
 
 @dataclass(frozen=True)
-class Target:
+class GrowthTarget:
     size: int
     unit: Literal["cases", "families"]
     near_misses: float
@@ -37,7 +37,9 @@ class Target:
 class GrowingSuite:
     """The seeds, and the drafts that have been kept so far."""
 
-    def __init__(self, grading: SeedGrading, prose: Mapping[str, str], target: Target, folder: str):
+    def __init__(
+        self, grading: SeedGrading, prose: Mapping[str, str], target: GrowthTarget, folder: str
+    ):
         """The writer's files will go in `folder`, beside the grown file."""
         self.seeds = seeds = grading.seeds
         self.target, self.families = target, Families(seeds.cases)

@@ -7,13 +7,13 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from skillratchet.base.text import lines_of
+from skillratchet.contracts.clients import instruction_files
 from skillratchet.release.verify.verify_contracts import Triviality
 
 _MOST_FILES, _MOST_LINES = 1, 10
 _PROSE = re.compile(
     r"\.(?:md|markdown|rst|adoc)$|^(?:readme|changelog|notice|authors)(?:\.txt)?$", re.IGNORECASE
 )
-_INSTRUCTIONS = ("skill.md", "agents.md", "claude.md")
 _DIRECTIVE = re.compile(
     r"^#!|coding[:=]|go:\w|\+build|frozen_string_literal|@ts-|@jsx|syntax=|webpack"
 )
@@ -72,7 +72,7 @@ def _is_inert(change: TreeChange) -> bool:
         return False
     if _PROSE.search(name):
         # A skill's prose is its behaviour.
-        return name.lower() not in _INSTRUCTIONS and (
+        return name.lower() not in instruction_files() and (
             not change.in_skill or name.lower().startswith("readme")
         )
     edited = set(lines_of(change.before)) ^ set(lines_of(change.after))

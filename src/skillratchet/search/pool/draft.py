@@ -1,21 +1,24 @@
 """The draft: which edits it has, what it probably gains, and the bundle that goes to the gate."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
 from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import clip, count
 from skillratchet.contracts.events import DraftChosen
+from skillratchet.contracts.pool import DraftSummary, EditSummary
 from skillratchet.experiment import stage
 from skillratchet.experiment.stage import checked_edit
 from skillratchet.gate import pool_fit
+from skillratchet.gate.pool_fit import interval_of
 from skillratchet.gate.pool_outlook import DraftRun, Outlook
-from skillratchet.gate.thresholds import validation_thresholds
+from skillratchet.gate.thresholds import sign_of, validation_thresholds
 from skillratchet.gate.verdicts import final_outcome
 from skillratchet.search.pool.contents import Pool
 from skillratchet.skill.diff import file_changes
 from skillratchet.skill.tree import Package
+from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.state import Candidate
 
 SOURCE = "draft"
@@ -199,3 +202,46 @@ def tried_again(times: int) -> str:
         "had failed there. Each try is another chance for noise to pass, and only the final test "
         "is free of that."
     )
+
+
+def edit_summaries(workspace: Workspace, names: Iterable[str]) -> list[EditSummary]:
+    pool, summaries, sign = Pool.of(workspace), [], sign_of(workspace.objective.direction)
+    for name in names:
+        edit, estimate = pool.state.edits[name], pool.estimate_of(name)
+        summary = EditSummary(
+            id=name,
+            hypothesis=edit.pooled.hypothesis,
+            state=pool.state.state_of(name),
+            effect=sign * estimate.effect if estimate else None,
+            interval=_rounded(sign * x for x in interval_of(estimate)) if estimate else None,
+            pairs=estimate.pairs if estimate else 0,
+            in_sample=edit.pooled.in_sample,
+            reason=edit.closed.reason if edit.closed else None,
+            candidate_id=edit.promoted_by,
+        )
+        summaries.append(summary)
+    return summaries
+
+
+def draft_summary(workspace: Workspace) -> DraftSummary | None:
+    pool = Pool.of(workspace)
+    if (draft := pool.state.draft) is None:
+        return None
+    outlook, run = outlook_for(pool, draft.edits), measured_on(pool, draft.edits)
+    gain = outlook.gain(draft.edits)
+    return DraftSummary(
+        fingerprint=draft.version.fingerprint,
+        edits=sorted(draft.edits),
+        estimated_gain=round(gain.mean, 6),
+        interval=_rounded(gain.interval),
+        measured_on=run.split if run else None,
+        in_sample=any(pool.state.edits[name].pooled.in_sample for name in draft.edits),
+        chance_of_passing=round(outlook.chance(draft.edits), 3),
+        cases_needed=outlook.cases_needed(draft.edits),
+        tries=len(workspace.state.draft_tries),
+    )
+
+
+def _rounded(limits: Iterable[float]) -> tuple[float, float]:
+    low, high = sorted(limits)
+    return round(low, 6), round(high, 6)

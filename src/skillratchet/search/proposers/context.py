@@ -12,7 +12,6 @@ from skillratchet.contracts.events import (
 )
 from skillratchet.experiment import rejected_ideas as memory
 from skillratchet.gate.thresholds import changed_bytes_limit
-from skillratchet.report.pool_summary import edit_summaries
 from skillratchet.search.diagnosis import (
     TrainResult,
     diagnose,
@@ -21,6 +20,7 @@ from skillratchet.search.diagnosis import (
 )
 from skillratchet.search.evaluator import Evaluator
 from skillratchet.search.pool.contents import Pool, uses_the_pool
+from skillratchet.search.pool.draft import edit_summaries
 from skillratchet.search.pool.supply import results_to_show
 from skillratchet.skill.leaks import without_leaks
 from skillratchet.trials.outages import TRIES

@@ -7,7 +7,6 @@ import json
 from collections.abc import Sequence
 
 from skillratchet.agents.interface import AgentOutput
-from skillratchet.agents.transcript import tool_name as tool_name
 from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import clip, join_truncated
 from skillratchet.contracts.cases import Case, is_model_labelled

@@ -5,12 +5,16 @@ they pass.
 """
 
 import re
+from dataclasses import replace
 from fractions import Fraction
 
 from skillratchet.base.tables import read_number
 from skillratchet.contracts.cases import Case
 from skillratchet.gate.metrics import exact
 from skillratchet.skill.words import folded
+from skillratchet.trials.case_checks import (
+    GradingCheck,
+)
 from skillratchet.trials.graders import actions, comparing, matching
 from skillratchet.trials.graders.grader import Grade, Grader
 
@@ -92,3 +96,11 @@ def _on_its_own(words: str) -> str:
 def _plain(words: str, ignore_case: bool) -> str:
     words = words.replace("\r\n", "\n")
     return folded(words) if ignore_case else words
+
+
+def as_under_rules_2(checks: dict[str, list[GradingCheck]]) -> dict[str, list[GradingCheck]]:
+    """For an experiment that began under those rules or earlier."""
+    return {
+        name: [replace(check, grader=earlier_form(check.grader)) for check in own]
+        for name, own in checks.items()
+    }

@@ -16,7 +16,7 @@ from skillratchet.trials.graders.judge_requests import (
     input_files_of,
     judge_request,
 )
-from skillratchet.trials.graders.legacy_judges import released_verdict as released_verdict
+from skillratchet.trials.graders.legacy_judges import released_verdict
 
 _EXAMPLE = (
     '{"criteria": [{"id": "c1", "met": true, "evidence": "a short quotation from the response, or '

@@ -27,12 +27,11 @@ _NO_MODEL = "<synthetic>"
 _TOKENS = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 _SPENDING_LIMIT = re.compile(r"regain access on (\d{4}-\d\d-\d\d at \d\d:\d\d) UTC")
 _LASTING = {
-    "authentication_failed": "claude's key or login was not accepted",
     "billing_error": "claude's account cannot pay",
     "model_not_found": "claude cannot use the model",
 }
 _NOT_STARTED = ("failed", "needs-auth")
-_PROVIDER_FAULTS = (*_LASTING, "server_error", "rate_limit")
+_PROVIDER_FAULTS = (*_LASTING, "authentication_failed", "server_error", "rate_limit")
 BLOCKED_COMMAND = "Shell command permission check failed"
 """How a skill fails to load when a command in its own text is not allowed."""
 
@@ -212,6 +211,8 @@ def _failure(events: Events, said: str, kind: str | None, status: int | None) ->
         return provider_failures.outage(
             f"claude is at a usage limit: {said}", rejected[-1].get("resetsAt")
         )
+    if kind == "authentication_failed" and not provider_failures.is_down(status):
+        return provider_failures.rejected_key("claude", f": {said}")
     if kind in _LASTING and not provider_failures.is_down(status):
         return provider_failures.lasting(f"{_LASTING[kind]}: {said}")
     if not status and kind in ("server_error", "rate_limit"):
