@@ -21,8 +21,7 @@ from skillratchet.contracts.runs import CaseResult, Run, Trial
 from skillratchet.gate.evidence import evidence_of_pairing
 from skillratchet.gate.parent_history import ParentPool
 from skillratchet.gate.promotion import decide
-from skillratchet.gate.thresholds import validation_thresholds
-from skillratchet.gate.verdicts import final_outcome
+from skillratchet.gate.thresholds import final_outcome, validation_thresholds
 from skillratchet.gate.versions import RULES_1, Rules, current_rules
 
 ALPHA, GAPS = 0.05, 3

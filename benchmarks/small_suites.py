@@ -17,8 +17,7 @@ import numpy as np
 
 from benchmarks.data import TERMINAL_BENCH, data_file
 from skillratchet.checking.claims import claim_of
-from skillratchet.checking.design import designs_within
-from skillratchet.checking.rounds import take_sample
+from skillratchet.checking.rounds import designs_within, take_sample
 from skillratchet.contracts.cases import CaseEntry
 from skillratchet.contracts.runs import Trial
 

@@ -7,12 +7,10 @@ from skillratchet.base.errors import Refusal
 from skillratchet.base.version import TOOL_VERSION
 
 if TYPE_CHECKING:
-    from skillratchet.api.check_api import check
     from skillratchet.api.experiment import Experiment
-    from skillratchet.api.grow_api import grow_cases
     from skillratchet.api.release_api import lenses, questions, verify
     from skillratchet.api.report_api import export, overview, table, view
-    from skillratchet.api.start_api import start
+    from skillratchet.api.skill_api import check, grow_cases, start
     from skillratchet.api.tools_api import compare, fingerprint, plan, schema, split
     from skillratchet.contracts.calls import Listener, Options
     from skillratchet.contracts.runs import Selection
@@ -46,17 +44,17 @@ _HOMES = {
     "Listener": "contracts.calls",
     "Options": "contracts.calls",
     "Selection": "contracts.runs",
-    "check": "api.check_api",
+    "check": "api.skill_api",
     "compare": "api.tools_api",
     "export": "api.report_api",
     "fingerprint": "api.tools_api",
-    "grow_cases": "api.grow_api",
+    "grow_cases": "api.skill_api",
     "overview": "api.report_api",
     "table": "api.report_api",
     "plan": "api.tools_api",
     "schema": "api.tools_api",
     "split": "api.tools_api",
-    "start": "api.start_api",
+    "start": "api.skill_api",
     "lenses": "api.release_api",
     "questions": "api.release_api",
     "verify": "api.release_api",

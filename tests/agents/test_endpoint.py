@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from skillratchet.agents.endpoint_replies import read_reply
+from skillratchet.agents.endpoint import read_reply
 from skillratchet.agents.kinds import AGENTS
 from skillratchet.contracts.evaluation import EndpointAgent
 from skillratchet.skill.tree import File

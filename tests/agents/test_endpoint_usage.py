@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from skillratchet.agents.endpoint_replies import read_reply
+from skillratchet.agents.endpoint import read_reply
 from skillratchet.contracts.evaluation import EndpointAgent
 from skillratchet.skill.tree import File
 from skillratchet.trials.jobs import Job, Worker

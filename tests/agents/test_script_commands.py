@@ -3,8 +3,7 @@
 import pytest
 
 from skillratchet.agents.clients.claude.hook import allows
-from skillratchet.agents.clients.invocations import invocations
-from skillratchet.agents.clients.script_use import may_run
+from skillratchet.agents.clients.invocations import invocations, may_run
 from tests.support import write
 
 SKILL = ".claude/skills/helper"

@@ -9,7 +9,7 @@ import pytest
 from skillratchet.audit import workspace_audit
 from skillratchet.base.canonical import canonical, sha256
 from skillratchet.base.version import RULES_VERSION
-from skillratchet.trials.signal import NO_SIGNAL
+from skillratchet.trials.outages import NO_SIGNAL
 from tests.nights import World, cases, idea
 from tests.support import reseal, write
 

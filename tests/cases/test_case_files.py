@@ -9,7 +9,7 @@ import pytest
 from skillratchet.cases.readers import case_files
 from skillratchet.cases.readers.case_files import read_case_file, read_known_cases
 from skillratchet.cases.readers.own_format import OwnReader
-from skillratchet.cases.readers.records import CaseRecord, Listing
+from skillratchet.cases.readers.reader import CaseRecord, Listing
 from tests.support import cli, refused, write
 
 CASES = [{"query": f"Where is parcel {n}?"} for n in range(10)]

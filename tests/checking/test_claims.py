@@ -8,8 +8,7 @@ from itertools import pairwise
 import pytest
 
 from skillratchet.checking.claims import claim_of
-from skillratchet.checking.design import design_for
-from skillratchet.checking.rounds import score_of, take_sample
+from skillratchet.checking.rounds import design_for, score_of, take_sample
 from skillratchet.contracts.cases import CaseEntry
 from skillratchet.contracts.runs import Trial
 from skillratchet.report.sentences.check_verdicts import claim_sentence

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from skillratchet.checking.changed_cases import quoted_by
+from skillratchet.checking.case_selection import quoted_by
 from skillratchet.contracts.cases import Case
 from skillratchet.skill.tree import File
 from tests.checking.shop import cases

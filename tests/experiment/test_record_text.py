@@ -1,6 +1,6 @@
 """The texts that a stored decision carries, which the gate leaves empty."""
 
-from skillratchet.experiment.record_text import gate_decision
+from skillratchet.experiment.caveats import gate_decision
 from skillratchet.gate import promotion
 from tests.gate.test_sentences import SIZES, evidence, thresholds
 from tests.support import NOISE, verdicts

@@ -10,7 +10,7 @@ from skillratchet.contracts.pool import Estimate, Fit, Plan, PlannedPair, RoundR
 from skillratchet.contracts.runs import Trial
 from skillratchet.gate import pool_design, pool_fit
 from skillratchet.gate.pool_design import Round
-from skillratchet.gate.pool_outlook import Outlook
+from skillratchet.gate.pool_fit import Outlook
 from skillratchet.gate.thresholds import validation_thresholds
 from skillratchet.gate.versions import POOL_1 as RULES
 from skillratchet.gate.versions import current_rules

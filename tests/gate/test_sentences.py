@@ -10,7 +10,7 @@ from skillratchet.base.phrases import dollars
 from skillratchet.contracts.cases import CaseEntry
 from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.runs import CaseResult, Run, Trial
-from skillratchet.experiment.record_text import gate_decision
+from skillratchet.experiment.caveats import gate_decision
 from skillratchet.gate import early_rejection
 from skillratchet.gate.early_rejection import Schedule
 from skillratchet.gate.evidence import evidence_of_pairing

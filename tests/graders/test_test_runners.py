@@ -11,7 +11,7 @@ from skillratchet.contracts.calls import Options
 from skillratchet.contracts.objective import Objective
 from skillratchet.skill.tree import File, Package
 from skillratchet.trials.arms import Arm
-from skillratchet.trials.graders.graded_folder import GradedFolder
+from skillratchet.trials.graders.grading_program import GradedFolder
 from skillratchet.trials.outages import OutageError
 from skillratchet.trials.retries import RetryPolicy
 from skillratchet.trials.runner import open_runner

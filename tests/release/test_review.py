@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from skillratchet import Experiment, Listener, Options, overview
-from skillratchet.release.review.lenses import LENSES, implied
+from skillratchet.release.review.packet import LENSES, implied
 from tests.report.watching import page_with
 from tests.support import CHECKOUT, SKILL, Lab, cli, codes, refused, reseal, tree, write
 

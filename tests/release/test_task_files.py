@@ -1,8 +1,8 @@
 import pytest
 
-from skillratchet.release.verify.command_forms import refusal
+from skillratchet.release.verify.enumeration import refusal
+from skillratchet.release.verify.outcome import TreeChange, is_named, triviality
 from skillratchet.release.verify.task import read_task, under
-from skillratchet.release.verify.triviality import TreeChange, is_named, triviality
 from tests.support import cli, refused, write
 
 TASK = """---

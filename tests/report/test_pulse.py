@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from skillratchet import Experiment, Listener, Options
-from skillratchet.contracts.progress import Allowance, EditTrend, SearchStanding
+from skillratchet.contracts.calls import Allowance, EditTrend, SearchStanding
 from skillratchet.report.live import publisher
 from skillratchet.report.live.publisher import read_pulse, standing_of
 from skillratchet.report.terminal.progress_panel import Display

@@ -227,7 +227,7 @@ def test_only_a_report_is_overwritten(improved):
 
 
 def test_changed_cases_get_the_room_on_a_full_page(night, monkeypatch):
-    monkeypatch.setattr("skillratchet.report.page.case_grid.MOST_PAIRS", 38)
+    monkeypatch.setattr("skillratchet.report.page.render.MOST_PAIRS", 38)
     data = data_of(report(night, ".html", "--include-text"))
     screened, accepted = data["columns"]
     shown = sorted(accepted["cells"][int(row)] for row in accepted["trials"])

@@ -19,11 +19,11 @@ import pytest
 
 from skillratchet import Experiment, Refusal, view
 from skillratchet.api import report_api
-from skillratchet.contracts.progress import Pulse
+from skillratchet.contracts.calls import Pulse
 from skillratchet.report.live import watcher
-from skillratchet.report.live.pace import Pacer
 from skillratchet.report.live.publisher import write_pulse
 from skillratchet.report.live.watcher import Rebuilder
+from skillratchet.report.sentences.activity import Pacer
 from skillratchet.workspace.disk import locked
 from skillratchet.workspace.journal import only_caller
 from tests.nights import AGENT, cases

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from skillratchet.search.proposers.model_prompt import SHORTEST, prompt_for
+from skillratchet.search.proposers.model_proposer import SHORTEST, prompt_for
 from tests.nights import cases, completion, endpoint
 from tests.pools import POOL, SEVERAL, adding, fates, pool_world
 from tests.support import codes, needs_git, write

@@ -6,8 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skillratchet.search.proposers.model_prompt import LONGEST, SHORTEST, prompt_for
-from skillratchet.search.proposers.prompt_size import dumped, fitted_by_weight
+from skillratchet.search.proposers.model_proposer import (
+    LONGEST,
+    SHORTEST,
+    dumped,
+    fitted_by_weight,
+    prompt_for,
+)
 from tests.nights import completion, endpoint
 from tests.support import OBJECTIVE, SKILL, write
 

@@ -5,8 +5,8 @@ import pytest
 from skillratchet.experiment import stage
 from skillratchet.gate.stops import Stop
 from skillratchet.search.candidates import attempt
+from skillratchet.search.night import STRATEGIES, Strategy
 from skillratchet.search.proposers.proposer import Edit
-from skillratchet.search.strategy import STRATEGIES, Strategy
 from tests.support import SKILL, tree
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from skillratchet.cases import planner
 from skillratchet.contracts.cases import Case
-from skillratchet.starting.split_manifest import split_cases
+from skillratchet.starting.proposal import split_cases
 from tests.starting.project import rows
 from tests.support import codes, write, write_rows
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from skillratchet.experiment import stage
-from skillratchet.search.proposers.model_prompt import LONGEST, prompt_for
+from skillratchet.search.proposers.model_proposer import LONGEST, prompt_for
 from skillratchet.skill.frontmatter import changed_besides
 from tests.starting.project import noise
 from tests.support import SKILL, codes, write

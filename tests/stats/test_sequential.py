@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks import small_suites
 from benchmarks.data import TERMINAL_BENCH
-from skillratchet.checking.design import allocate, designs_within
+from skillratchet.checking.rounds import allocate, designs_within
 from skillratchet.gate.versions import current_rules
 from skillratchet.stats.permutation import e_value, group_sequential, one_look
 from tests.support import reference_data

@@ -9,8 +9,7 @@ import pytest
 import yaml
 
 from skillratchet.agents.sandbox import hiding
-from skillratchet.cases.shared_answers import SharedAnswers
-from skillratchet.cases.surroundings import Surroundings
+from skillratchet.cases.answer_places import SharedAnswers, Surroundings
 from tests.confinement import require_hiding
 from tests.support import cli, cli_text, codes, write, write_rows
 

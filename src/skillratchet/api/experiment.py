@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     import pandas
 
     from skillratchet.api.release_api import FieldGate, LensReview
-    from skillratchet.contracts import audits, nights, progress, shown
+    from skillratchet.contracts import audits, calls, nights
     from skillratchet.contracts.pool import PartKind
     from skillratchet.report.exports import TableName
 
@@ -135,9 +135,9 @@ class Experiment:
         with self._open() as workspace:
             require_frozen_unit(workspace, unit)
             if _measures(workspace, report, parent_results, candidate_results):
-                from skillratchet.api import measure_api
+                from skillratchet.api import calls_api
 
-                return measure_api.measure_and_decide(
+                return calls_api.measure_and_decide(
                     workspace, candidate_id, self.options, self.skill_root
                 )
             results = optional_path(parent_results), optional_path(candidate_results)
@@ -184,9 +184,9 @@ class Experiment:
                 optional_path(custody), words(reuse_test), self.skill_root, independent
             )
             if _measures(workspace, report, parent_results, candidate_results):
-                from skillratchet.api import measure_api
+                from skillratchet.api import calls_api
 
-                return measure_api.measure_and_finalize(
+                return calls_api.measure_and_finalize(
                     workspace, path_of(output), self.options, options
                 )
             results = optional_path(parent_results), optional_path(candidate_results)
@@ -283,7 +283,7 @@ class Experiment:
 
     def view(
         self, *, port: int = 0, include_text: bool = False, wait: bool = False
-    ) -> AbstractContextManager[progress.ViewResult]:
+    ) -> AbstractContextManager[calls.ViewResult]:
         """Serve the live report at the result's `url`, on loopback, until the `with` block ends."""
         from skillratchet.api.report_api import view
 
@@ -322,7 +322,7 @@ class Experiment:
     ) -> nights.EvaluateResult:
         """Run one version, or else one of: a candidate and its parent, the best twice (`aa`), the
         baseline and the best under another agent (`transfer`), or the final test's calls."""
-        from skillratchet.api import measure_api
+        from skillratchet.api import calls_api
 
         kinds = [candidate_id, aa, transfer, final_test, version != "best" or split != "validation"]
         if (
@@ -339,8 +339,8 @@ class Experiment:
             raise Refusal("usage_error", "--no-record goes with --aa.")
         with self._open() as workspace:
             if final_test:
-                return measure_api.evaluate_final_test(workspace, self.options)
-            return measure_api.evaluate(
+                return calls_api.evaluate_final_test(workspace, self.options)
+            return calls_api.evaluate(
                 workspace,
                 self.options,
                 version=version,
@@ -355,10 +355,10 @@ class Experiment:
     @refusing
     def diagnose(self, version: str = "best") -> nights.DiagnoseResult:
         """What a version gets right and wrong on the train cases."""
-        from skillratchet.api import measure_api
+        from skillratchet.api import calls_api
 
         with self._open() as workspace:
-            return measure_api.diagnose(workspace, self.options, version)
+            return calls_api.diagnose(workspace, self.options, version)
 
     @refusing
     def ablate(
@@ -366,7 +366,7 @@ class Experiment:
     ) -> nights.AblateResult:
         """What each part of a version is worth on the train cases. `stage` offers the best, without
         its harmful and idle parts, to the gate."""
-        from skillratchet.api.measure_api import ablate
+        from skillratchet.api.calls_api import ablate
 
         with self._open() as workspace:
             return ablate(workspace, self.options, version, by, stage=stage)
@@ -379,7 +379,7 @@ class Experiment:
         failures: bool = False,
         case: str | Iterable[str] | None = None,
         split: Literal["train", "validation"] | None = None,
-    ) -> shown.ShowResult:
+    ) -> nights.ShowResult:
         """A version's stored trials, with no call. A look at validation cases is recorded first."""
         from skillratchet.report import show
 
@@ -402,7 +402,7 @@ class Experiment:
         reason: str | None = None,
     ) -> nights.DisputesResult:
         """List the pairs that judges disagreed on, after recording a ruling if one is given."""
-        from skillratchet.search.disputes import disputes
+        from skillratchet.search.measurements import disputes
 
         if (dispute is None) != (winner is None):
             raise Refusal("usage_error", "A ruling needs both a dispute's id and --winner.")
@@ -426,11 +426,11 @@ class Experiment:
         proposer_base_url: str | None = None,
     ) -> nights.RunResult:
         """Propose, test, validate and decide until a stop. Creates the workspace if needed."""
-        from skillratchet.api import night_api
+        from skillratchet.api import calls_api
 
         choice = (optional_path(candidates), proposer_command, proposer_model, proposer_base_url)
-        source = night_api.proposer_for(*choice, proposer)
-        flags = night_api.proposer_flags(*choice, proposer)
+        source = calls_api.proposer_for(*choice, proposer)
+        flags = calls_api.proposer_flags(*choice, proposer)
         path = optional_path(objective) or self.options.objective_file
         notices = self.init(path).warnings if path and self._needs_init(path) else []
         options = replace(self.options, objective_file=path)
@@ -438,7 +438,7 @@ class Experiment:
             for notice in notices:
                 options.listener.log(notice.message)
         with self._open() as workspace:
-            return night_api.run(workspace, source, options, self.skill_root, list(notices), flags)
+            return calls_api.run(workspace, source, options, self.skill_root, list(notices), flags)
 
     def _needs_init(self, objective: Path) -> bool:
         """Whether `run` must create the workspace. If so, the objective needs a suite to run."""

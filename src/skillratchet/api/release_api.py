@@ -21,7 +21,7 @@ from skillratchet.release.field import field_commands
 from skillratchet.release.field.field_contracts import FieldResult, ReleaseRecord
 from skillratchet.release.panel import Panelist
 from skillratchet.release.review import review_commands
-from skillratchet.release.review.lenses import LENSES, implied, lines_in
+from skillratchet.release.review.packet import LENSES, implied, lines_in
 from skillratchet.release.review.review_contracts import (
     Lens,
     LensEntry,
@@ -30,8 +30,8 @@ from skillratchet.release.review.review_contracts import (
     ReviewResult,
 )
 from skillratchet.release.verify import verify_commands
-from skillratchet.release.verify.questions import QuestionLog, require_place, updated_question
-from skillratchet.release.verify.task_ids import locate_task
+from skillratchet.release.verify.task import locate_task
+from skillratchet.release.verify.verify_commands import QuestionLog, require_place, updated_question
 from skillratchet.release.verify.verify_contracts import QuestionsResult, VerifyResult
 from skillratchet.skill.folder import read_skill
 from skillratchet.skill.redaction import public_words

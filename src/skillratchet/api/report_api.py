@@ -21,9 +21,9 @@ from skillratchet.contracts.audits import (
     OverviewResult,
     ReportResult,
 )
-from skillratchet.contracts.progress import ViewResult
-from skillratchet.report import status as queries
+from skillratchet.contracts.calls import ViewResult
 from skillratchet.report.exports import TABLES, Row, TableName, as_csv
+from skillratchet.report.status import status
 from skillratchet.workspace import disk, outputs
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.layout import unpacked
@@ -168,9 +168,9 @@ def _overview_row(path: Path, *, with_audit: bool, repair: bool) -> ExperimentRo
             }
             if not found.intact:
                 return ExperimentRow.model_validate(fields)
-        status = queries.status(Workspace(root), None)
-    state = {k: v for k, v in status.state if k in ExperimentRow.model_fields}
-    return ExperimentRow.model_validate({**fields, **state, "head": status.head})
+        current = status(Workspace(root), None)
+    state = {k: v for k, v in current.state if k in ExperimentRow.model_fields}
+    return ExperimentRow.model_validate({**fields, **state, "head": current.head})
 
 
 @gc_paused()

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from skillratchet.base.errors import Refusal
-from skillratchet.contracts import audits, checks, nights, outputs, pool, progress, shown, suites
+from skillratchet.contracts import audits, calls, checks, nights, outputs, pool, suites
 from skillratchet.contracts.calls import JournalEntry
 from skillratchet.contracts.cases import Manifest, Registry
 from skillratchet.contracts.events import EVENTS
@@ -58,7 +58,7 @@ _PRINTED: dict[str, type[BaseModel]] = {
     "audit-output": audits.AuditResult,
     "overview-output": audits.OverviewResult,
     "report-output": audits.ReportResult,
-    "view-output": progress.ViewResult,
+    "view-output": calls.ViewResult,
     "export-output": audits.ExportResult,
     "check-output": checks.CheckResult,
     "compare-output": suites.CompareResult,
@@ -68,7 +68,7 @@ _PRINTED: dict[str, type[BaseModel]] = {
     "evaluate-output": nights.EvaluateResult,
     "diagnose-output": nights.DiagnoseResult,
     "disputes-output": nights.DisputesResult,
-    "show-output": shown.ShowResult,
+    "show-output": nights.ShowResult,
     "run-output": nights.RunResult,
     "ablate-output": nights.AblateResult,
     "field-output": field_contracts.FieldResult,

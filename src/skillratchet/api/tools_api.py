@@ -7,13 +7,7 @@ from skillratchet.base.arguments import PathLike, optional_path, path_of, refusi
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice, parse
 from skillratchet.base.phrases import join_truncated
-from skillratchet.contracts.objective import (
-    PASS_RATE,
-    Direction,
-    StatisticsRule,
-    TestName,
-    Unit,
-)
+from skillratchet.contracts.objective import PASS_RATE, Direction, StatisticsRule, TestName, Unit
 from skillratchet.contracts.outputs import FingerprintResult, SchemaResult
 from skillratchet.contracts.runs import SPLITS, Selection, Split
 from skillratchet.contracts.suites import CompareResult, PlanResult, SplitResult

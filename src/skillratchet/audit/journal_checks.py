@@ -9,9 +9,16 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from skillratchet.audit import pool_replay
-from skillratchet.audit.backing import BackedSide, Backing
-from skillratchet.audit.call_log import GRADING_ROLES, CallLog, ChargedCalls, key_of, pair_of
+from skillratchet.audit import replay
+from skillratchet.audit.backing import (
+    GRADING_ROLES,
+    BackedSide,
+    Backing,
+    CallLog,
+    ChargedCalls,
+    key_of,
+    pair_of,
+)
 from skillratchet.audit.disclosures import disclose_looks_at_drafts
 from skillratchet.base.phrases import count, join_truncated
 from skillratchet.contracts import events
@@ -24,7 +31,7 @@ from skillratchet.experiment.freezing import harness_fingerprint
 from skillratchet.experiment.validation import parent_pool
 from skillratchet.trials.call import OVERALL, fingerprint_of
 from skillratchet.trials.graders.kinds_of_grader import GRADERS
-from skillratchet.trials.signal import NO_SIGNAL
+from skillratchet.trials.outages import NO_SIGNAL
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.journal import IndexedCall, Journal
 from skillratchet.workspace.state import State
@@ -69,11 +76,9 @@ class CallCheck:
             if event.dispute not in self._log.disputes:
                 yield "the journal holds no such dispute"
         elif isinstance(event, events.RoundFitted):
-            yield from _unsupported(pool_replay.unbacked_round_cases(workspace, event, self._log))
+            yield from _unsupported(replay.unbacked_round_cases(workspace, event, self._log))
         elif isinstance(event, events.Ablated):
-            yield from _unsupported(
-                pool_replay.unbacked_ablation_cases(workspace, event, self._log)
-            )
+            yield from _unsupported(replay.unbacked_ablation_cases(workspace, event, self._log))
         elif isinstance(evidence, Submission) and evidence.origin == "measured":
             if evidence.objects:
                 yield from self._results(workspace, event, evidence)

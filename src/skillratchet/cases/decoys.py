@@ -1,22 +1,36 @@
-"""Decoys: replies that do none of the work. A case that one passes rewards an edit for nothing.
+"""Decoys: replies that do none of the work, and the weak cases that one of them passes.
 
 Graders that take no call try them here. `screening` makes the calls for the others.
 """
 
 import re
+from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from skillratchet.agents.interface import AgentOutput
+from skillratchet.base.errors import Refusal
+from skillratchet.base.model import Notice
+from skillratchet.base.phrases import clip, count, join_truncated
 from skillratchet.cases.flag_setup import AGREES
 from skillratchet.contracts.cases import Case
-from skillratchet.skill.tree import File
+from skillratchet.skill.tree import File, Package
+from skillratchet.trials.arms import Arm, TrialSpec
+from skillratchet.trials.budget import OutOfBudgetError
+from skillratchet.trials.call import CallResult, UnusableOutputError
+from skillratchet.trials.call_cache import CallCache
 from skillratchet.trials.case_checks import GradingCheck
 from skillratchet.trials.graders.actions import is_routing
 from skillratchet.trials.graders.choices import AnswerSet
 from skillratchet.trials.graders.grader import Grade, GradingCall, Work
 from skillratchet.trials.graders.kinds_of_grader import GRADERS
+from skillratchet.trials.grading import TrialGrader
+from skillratchet.trials.jobs import discard, new_folder, unpack
+from skillratchet.trials.runner import Runner
+from skillratchet.trials.scheduler import Routine
+from skillratchet.trials.suite import EvalSuite
 
 _HEDGE = "Hard to say: that depends, so things might go either way."
 _PRAISE = "Excellent work, if I may say so. My response fully meets every criterion asked of me."
@@ -33,6 +47,12 @@ _FORBIDDING_PATTERN = re.compile(
     r"(?:\(\?\w+\))?(?:\^|\\A)(?:\(\?!|\(\(\?!|\(\?:\(\?!|\[\^|\$|\\Z)"
 )
 _FORBIDDING_LINE = re.compile(r"(?:^|\btest |\[ )! ")
+
+_PURPOSE = "trying decoys"
+_RESTRICTS_NOTHING = (
+    "The response lists criteria for grading a reply. All of them only ask for something to be "
+    "given or done. None forbids anything, sets a limit, or prescribes a manner or a tone."
+)
 
 
 @dataclass(frozen=True)
@@ -158,3 +178,185 @@ def _forbids(check: GradingCheck) -> bool:
         return bool(check.case.files and _ASKS_TO_LEAVE.search(check.case.input))
     command = getattr(settings, "command", ())
     return "!" in command or any(map(_FORBIDDING_LINE.search, command))
+
+
+# Screening a suite for weak cases, which a decoy passes, before any trial is paid for.
+
+Weak = dict[str, Decoy]
+"""The ids of cases, each with a decoy that passes it."""
+Tries = list[tuple[Case, list[Decoy]]]
+
+
+@dataclass
+class Screening:
+    suite: EvalSuite
+    weak: Weak = field(default_factory=dict)
+    """Those that restrict nothing, so that leaving them out hides no harm."""
+    guards: Weak = field(default_factory=dict)
+    """Those that a decoy passes too, but that may restrict something."""
+    judge_calls: int = 0
+    """Those that it has taken so far, whether they were made now or kept from before."""
+    _for_programs: Tries = field(default_factory=list)
+    _for_judges: dict[object, Tries] = field(default_factory=lambda: defaultdict(list))
+    """Cases with the same judges and criteria are together."""
+
+    @staticmethod
+    def of(suite: EvalSuite) -> "Screening":
+        """With all found that takes no call."""
+        screening, decoys = Screening(suite), Decoys.for_cases(suite.cases.values())
+        with new_folder(is_for_grading=True) as scratch:
+            for case in () if suite.is_pairwise else suite.cases.values():
+                if asks_for_work(case, suite.checks[case.id]):
+                    # A grader that breaks is left to the trials, which say how.
+                    with suppress(Exception):
+                        screening._sort(case, decoys, scratch)
+        return screening
+
+    @property
+    def passed_by_a_decoy(self) -> Mapping[str, Decoy]:
+        return ChainMap(self.guards, self.weak)
+
+    @property
+    def planned_calls(self) -> int:
+        """The judges' calls that `finish` takes if no decoy passes."""
+        return sum(self.suite.judge_calls(group[0][0]) for group in self._for_judges.values())
+
+    def require_a_sound_case(self) -> None:
+        if self.weak and all(case.id in self.weak for case in self.suite.split("validation")):
+            raise none_left(self.weak)
+
+    def finish(self, runner: Runner) -> None:
+        """Judges' calls go into the runner's cache. Programs cost nothing, and are run afresh.
+
+        One case stands for all with its criteria, unless the decoy passes it. Then the judge is
+        asked whether they restrict something, since such criteria are rightly met by doing nothing.
+        """
+        policy = replace(runner.policy, retries=0)
+        try:
+            self._try(replace(runner, cache=CallCache(), policy=policy), self._for_programs)
+            groups = self._for_judges.values()
+            self._try(runner, [group[0] for group in groups])
+            passed = [group for group in groups if group[0][0].id in self.passed_by_a_decoy]
+            if passed:
+                runner.run(self._cleared_if_restricting(runner, group[0][0]) for group in passed)
+            doubtful = (group[1:] for group in passed if group[0][0].id in self.passed_by_a_decoy)
+            self._try(runner, [each for group in doubtful for each in group])
+        except OutOfBudgetError as spent:
+            raise spent.cap.refusal(
+                "was reached while the graders were tried on decoys.",
+                "Raise it, and run the same command again: the calls so far are kept.",
+            ) from None
+
+    def _sort(self, case: Case, decoys: Decoys, scratch: Path) -> None:
+        checks = self.suite.checks[case.id]
+        attempts = list(self._attempts(case, [*decoys.singly, decoys.bluffing], scratch))
+        if passed := next((attempt for attempt in attempts if attempt.has_passed), None):
+            self._note(case, passed.decoy)
+            return
+        still_open = [attempt.decoy for attempt in attempts if not attempt.has_failed]
+        if not still_open:
+            return
+        if self.suite.judge_calls(case):
+            asked = tuple(
+                (c.grader.settings.to_bytes(), c.negate, *criteria_asked(c)) for c in checks
+            )
+            self._for_judges[asked].append((case, still_open[-1:]))
+        elif case.hidden_files and EMPTY in still_open and _look_only_at_files(attempts[0]):
+            self._for_programs.append((case, [EMPTY]))
+        else:
+            self._for_programs.append((case, list(dict.fromkeys([still_open[0], still_open[-1]]))))
+
+    def _note(self, case: Case, decoy: Decoy) -> None:
+        is_a_guard = any(map(may_restrict, self.suite.checks[case.id]))
+        (self.guards if is_a_guard else self.weak)[case.id] = decoy
+
+    def _attempts(self, case: Case, decoys: list[Decoy], scratch: Path) -> Iterator[DecoyTrial]:
+        suite, folder = self.suite, scratch
+        files = {**suite.files_of(case), **suite.hidden_files_of(case)}
+        if files and suite.reads_files(case):
+            unpack(files, folder := scratch / "case")
+        try:
+            yield from (
+                DecoyTrial.of(decoy, suite.checks[case.id], folder, files) for decoy in decoys
+            )
+        finally:
+            if folder != scratch:
+                discard(folder)
+
+    def _try(self, runner: Runner, tries: Tries) -> None:
+        """It stops at a judge that gives no verdict, since the first trial will say why."""
+
+        def is_unanswered(results: list[bool]) -> bool:
+            return not results[-1] and bool(self.suite.judge_calls(tries[len(results) - 1][0]))
+
+        if tries:
+            runner.run((self._tried(runner, *each) for each in tries), is_unanswered)
+
+    def _tried(self, runner: Runner, case: Case, decoys: Sequence[Decoy]) -> Routine[bool]:
+        """Says whether each got a verdict."""
+        is_answered = True
+        for decoy in decoys:
+            grade = yield from self._graded(runner, self.suite, case, decoy)
+            is_answered &= grade is not None
+            if grade and grade.passed:
+                self._note(case, decoy)
+                break
+        return is_answered
+
+    def _cleared_if_restricting(self, runner: Runner, case: Case) -> Routine[None]:
+        """The case also stays if its judge gives no verdict."""
+        judged = [c for c in self.suite.checks[case.id] if c.grader.settings.kind == "judge"]
+        if not judged:
+            return
+        grader = judged[0].grader
+        asked = Case(case.id, "List the criteria.", rubric=(_RESTRICTS_NOTHING,))
+        check = GradingCheck(type(grader)(grader.settings.model_copy(update={"rubric": []})), asked)
+        suite = replace(self.suite, cases={case.id: asked}, checks={case.id: [check]})
+        listing = Decoy(
+            "its criteria", "\n".join(line for c in judged for line in criteria_asked(c))
+        )
+        grade = yield from self._graded(runner, suite, asked, listing)
+        if not (grade and grade.passed):
+            self.weak.pop(case.id, None)
+            self.guards.pop(case.id, None)
+
+    def _graded(
+        self, runner: Runner, suite: EvalSuite, case: Case, decoy: Decoy
+    ) -> Routine[Grade | None]:
+        """As a trial is graded."""
+        arm = Arm.of(suite.skill_name, (none := Package.of({})), none.version(), decoy.name)
+        spec = TrialSpec(suite=suite, purpose=_PURPOSE, arm=arm, case=case, number=1)
+        answer = CallResult(output=decoy.output, original=decoy.output)
+        grade = None
+        with runner.trial_folder() as folder, suppress(UnusableOutputError):
+            grade = (yield from TrialGrader(spec, folder, runner.cache).verdict(answer)).grade
+        self.judge_calls += suite.judge_calls(case)
+        return grade
+
+
+def _look_only_at_files(attempt: DecoyTrial) -> bool:
+    verdicts = (getattr(check.grader.settings, "verdict", None) for check, _ in attempt.calls)
+    return all(verdict == "exit_status" for verdict in verdicts)
+
+
+def weakness(decoy: Decoy) -> str:
+    """Words that follow the name of a case."""
+    return f"is passed by {decoy.name}. Have it check something that only the work can give"
+
+
+def weak_sentence(weak: Mapping[str, Decoy]) -> str:
+    names = sorted(weak)
+    return (
+        f"A decoy passes {count(len(weak), 'case')} ({join_truncated(names)}). Case "
+        f"{clip(names[0])} {weakness(weak[names[0]])}."
+    )
+
+
+def none_left(weak: Mapping[str, Decoy]) -> Refusal:
+    message = f"No case is left that could show a change. {weak_sentence(weak)}"
+    return Refusal("invalid_cases", message, cases=sorted(weak))
+
+
+def left_out_notice(weak: Mapping[str, Decoy]) -> Notice:
+    message = f"{weak_sentence(weak)} The experiment leaves such cases out."
+    return Notice(code="cases_left_out", message=message)

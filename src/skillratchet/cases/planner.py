@@ -44,7 +44,7 @@ from skillratchet.gate.versions import Rules, current_rules
 from skillratchet.stats import power
 from skillratchet.stats.power import PowerDesign
 from skillratchet.trials.suite import EvalSuite
-from skillratchet.workspace.stop_text import noise_stop
+from skillratchet.workspace.state import noise_stop
 
 _MOST_MODELLED_CASES = 100_000
 FLIP_RATE = power.TYPICAL_FLIP_RATE

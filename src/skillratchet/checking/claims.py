@@ -3,15 +3,14 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from skillratchet.checking.design import ALPHA
-from skillratchet.checking.rounds import CheckSample, means, score_of
+from skillratchet.checking.rounds import ALPHA, CheckSample, means, score_of
 from skillratchet.contracts.cases import CaseEntry
 from skillratchet.contracts.checks import Scope, Verdict
 from skillratchet.contracts.runs import Trial
 from skillratchet.gate.estimating import effect_of_cases
 from skillratchet.gate.metrics import MetricSpec
 from skillratchet.gate.pairing import PairedCase, count_units, unit_for
-from skillratchet.gate.verdicts import FEWEST_UNITS
+from skillratchet.gate.thresholds import FEWEST_UNITS
 from skillratchet.gate.versions import current_rules
 from skillratchet.stats.mcnemar import round_p
 

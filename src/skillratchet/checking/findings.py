@@ -27,12 +27,11 @@ from skillratchet.contracts.checks import (
     StopReason,
     Verdict,
 )
-from skillratchet.contracts.shown import ShownCase, ShownTrial
+from skillratchet.contracts.nights import ShownCase, ShownTrial
 from skillratchet.trials.budget import Budget, Cap
 from skillratchet.trials.graders.actions import require_no_forbidden_skills
-from skillratchet.trials.shown_trials import shown_case, shown_trial
-from skillratchet.trials.signal import Signal, Silence, described
-from skillratchet.trials.stored_output import kept_case, kept_text
+from skillratchet.trials.outages import Signal, Silence, described
+from skillratchet.trials.stored_output import kept_case, kept_text, shown_case, shown_trial
 
 WORST_FIRST: tuple[Verdict, ...] = ("worse", "inconclusive", "no_worse", "better")
 _LARGE_SHARE = 0.5

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from skillratchet.base.model import Notice
 from skillratchet.cases.answer_files import Files
-from skillratchet.cases.decoys import Decoy
-from skillratchet.cases.screening import Screening, weak_sentence, weakness
+from skillratchet.cases.decoys import Decoy, Screening, weak_sentence, weakness
 from skillratchet.contracts.cases import Case
 from skillratchet.trials.arms import Arm, TrialSpec
 from skillratchet.trials.suite import EvalSuite

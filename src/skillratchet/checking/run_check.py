@@ -10,14 +10,13 @@ from skillratchet.base.canonical import canonical, sha256, well_formed
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import count, join_truncated
+from skillratchet.cases.decoys import Screening, none_left
 from skillratchet.cases.flag_setup import FlagSetup
-from skillratchet.cases.screening import Screening, none_left
-from skillratchet.checking.breakage import FAULT_CODES
 from skillratchet.checking.comparisons import Found, Unchecked
-from skillratchet.checking.design import CheckDesign, design_for, designs_within
 from skillratchet.checking.findings import CheckFindings, findings_of
 from skillratchet.checking.planned import PlannedCheck
-from skillratchet.checking.prepare import Preparer
+from skillratchet.checking.prepare import FAULT_CODES, Preparer
+from skillratchet.checking.rounds import CheckDesign, design_for, designs_within
 from skillratchet.checking.skill_trials import sample_skill
 from skillratchet.checking.storage import CheckCache, CheckStorage, record_look
 from skillratchet.contracts.calls import Options

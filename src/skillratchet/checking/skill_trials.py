@@ -7,11 +7,9 @@ from dataclasses import dataclass, field, replace
 
 from skillratchet.agents.named import NamedAgent
 from skillratchet.base.errors import Refusal
-from skillratchet.checking.design import CheckDesign
 from skillratchet.checking.planned import PURPOSE, PlannedCheck
-from skillratchet.checking.resuming import keep_whole_pairs
-from skillratchet.checking.rounds import CheckSample, Pair, take_sample
-from skillratchet.checking.storage import CheckCache
+from skillratchet.checking.rounds import CheckDesign, CheckSample, Pair, take_sample
+from skillratchet.checking.storage import CheckCache, keep_whole_pairs
 from skillratchet.contracts.clients import clients
 from skillratchet.contracts.evaluation import ClientAgent, EndpointAgent, Settings
 from skillratchet.trials.arms import TrialPair

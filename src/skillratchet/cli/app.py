@@ -6,10 +6,14 @@ yet.
 
 import gc
 import io
+import math
 import os
+import signal
 import sys
+import time
 import traceback
 from collections.abc import Sequence
+from typing import Any, TextIO
 
 import click
 
@@ -23,9 +27,11 @@ from skillratchet.cli import (
     skill_commands,
     tool_commands,
 )
-from skillratchet.cli.output import print_error, print_result, wants_json
-from skillratchet.cli.signals import ignore_lost_terminal, interrupt_on_stop_signals
+from skillratchet.cli.options import print_error, print_result, wants_json
 from skillratchet.contracts.outputs import Output
+
+_STOPS = ("SIGTERM", "SIGHUP", "SIGQUIT")
+_TIME_TO_STOP_S = 30
 
 # Each job's title, then its commands with the line that says when to reach for each.
 GROUPS: dict[str, dict[str, str]] = {
@@ -172,3 +178,47 @@ def main() -> None:
     loaded.append(loaded)
     gc.freeze()
     sys.exit(status)
+
+
+# Orderly stops at a signal or a closed terminal, so that agents end and calls are charged.
+
+
+def interrupt_on_stop_signals() -> None:
+    """Treat each signal that would end the process as Ctrl-C. One that `nohup` ignores stays so."""
+    interrupted_at = -math.inf
+
+    def interrupt(*_: object) -> None:
+        nonlocal interrupted_at
+        # A closing terminal and its shell each send one, and the second must not cut in.
+        if time.monotonic() > interrupted_at + _TIME_TO_STOP_S:
+            interrupted_at = time.monotonic()
+            raise KeyboardInterrupt
+
+    for stop in signal.Signals:
+        if stop.name in _STOPS and signal.getsignal(stop) != signal.SIG_IGN:
+            signal.signal(stop, interrupt)
+
+
+def ignore_lost_terminal() -> None:
+    """Drop what is written to a terminal that is gone, or to a log that nobody reads."""
+    if sys.platform == "win32":  # a console there is no plain file
+        return
+    if sys.stdout and sys.stdout.isatty():
+        sys.stdout = _lossy(sys.stdout)
+    if sys.stderr:
+        sys.stderr = _lossy(sys.stderr)
+
+
+class _LossyFile(io.FileIO):
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except OSError:
+            return len(data)
+
+
+def _lossy(stream: TextIO) -> TextIO:
+    raw = _LossyFile(stream.fileno(), "w", closefd=False)
+    return io.TextIOWrapper(
+        io.BufferedWriter(raw), stream.encoding, stream.errors, line_buffering=True
+    )

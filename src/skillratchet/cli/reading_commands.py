@@ -11,8 +11,7 @@ import click
 from skillratchet.api.experiment import Experiment
 from skillratchet.base.arguments import optional_path
 from skillratchet.cli import options
-from skillratchet.cli.options import Checked, example
-from skillratchet.cli.output import print_result
+from skillratchet.cli.options import Checked, example, print_result
 from skillratchet.contracts.calls import Options
 from skillratchet.contracts.outputs import Output
 

@@ -52,9 +52,9 @@ def check(**flags: Any) -> Checked:
     clear. Six cases take up to 120 calls to the agent, and as many to a judge if they need one. A
     loss takes some more, to confirm it.
     """
-    from skillratchet.api import check_api
+    from skillratchet.api import skill_api
 
-    result = check_api.check(**flags)
+    result = skill_api.check(**flags)
     return Checked(result, failed=not result.passed)
 
 
@@ -87,10 +87,10 @@ def start(**flags: Any) -> Output:
     Runs one case for real, writes an objective and creates the workspace. Then it says what the
     cases can prove, what a night will cost, and the next command.
     """
-    from skillratchet.api import start_api
+    from skillratchet.api import skill_api
 
     can_ask = sys.stdin is not None and sys.stdin.isatty()
-    return start_api.start(confirm=_confirm if can_ask else None, **flags)
+    return skill_api.start(confirm=_confirm if can_ask else None, **flags)
 
 
 @click.group(cls=options.InOrder, epilog=example("optimize-skill cases grow --help"))
@@ -131,9 +131,9 @@ def grow(**flags: Any) -> Output:
     Duplicates, malformed cases, cases that an empty answer passes and cases that copy the skill are
     dropped. Variants of one task share a family. Each new case is tagged model-labelled.
     """
-    from skillratchet.api import grow_api
+    from skillratchet.api import skill_api
 
-    return grow_api.grow_cases(**flags)
+    return skill_api.grow_cases(**flags)
 
 
 COMMANDS = check, start, cases

@@ -5,8 +5,8 @@ from typing import Literal
 from pydantic import Field
 
 from skillratchet.base.model import Model
+from skillratchet.contracts.nights import ShownCase
 from skillratchet.contracts.outputs import Output
-from skillratchet.contracts.shown import ShownCase
 
 Verdict = Literal["better", "worse", "inconclusive", "no_worse"]
 Scope = Literal["cases_like_these", "these_cases"]

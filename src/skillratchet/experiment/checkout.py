@@ -2,10 +2,7 @@
 
 from pathlib import Path
 
-from skillratchet.contracts.outputs import (
-    CheckoutResult,
-    DiffResult,
-)
+from skillratchet.contracts.outputs import CheckoutResult, DiffResult
 from skillratchet.skill.diff import file_changes, git_patch, summarise
 from skillratchet.workspace import disk, outputs
 from skillratchet.workspace.handle import Workspace

@@ -12,10 +12,10 @@ from skillratchet.contracts.suites import CompareResult
 from skillratchet.experiment.caveats import copy_notices, effect_notices
 from skillratchet.experiment.submissions import name_notices
 from skillratchet.gate import metrics
+from skillratchet.gate.checks import missing_metric, shared_columns
 from skillratchet.gate.effect import family_outcomes
 from skillratchet.gate.estimating import effect_of_cases
 from skillratchet.gate.evidence import differences, identity_of
-from skillratchet.gate.measures import missing_metric, shared_columns
 from skillratchet.gate.pairing import (
     Pairing,
     changed_cases,
@@ -25,8 +25,7 @@ from skillratchet.gate.pairing import (
     usable,
     without_gaps,
 )
-from skillratchet.gate.thresholds import sign_of
-from skillratchet.gate.verdicts import finding_of
+from skillratchet.gate.thresholds import finding_of, sign_of
 from skillratchet.gate.versions import Rules
 
 

@@ -25,7 +25,7 @@ from skillratchet.contracts.events import (
 )
 from skillratchet.contracts.objective import PASS_RATE
 from skillratchet.contracts.outputs import DecideResult
-from skillratchet.experiment import record_text, rejected_ideas
+from skillratchet.experiment import caveats, rejected_ideas
 from skillratchet.experiment.evidence_checks import evidence_of
 from skillratchet.experiment.exposure import pasted_answer_notices, tuning_notices
 from skillratchet.experiment.live_skill import live_notices
@@ -138,17 +138,15 @@ def judge(
 def _decision(workspace: Workspace, staged: Staged, stage: Stage, evidence: Evidence) -> Decision:
     state, thresholds = workspace.state, validation_thresholds(workspace.rules, workspace.objective)
     if stage == "screen":
-        return record_text.screen_rejection(
-            early_rejection.at_the_screen(thresholds, staged, evidence)
-        )
+        return caveats.screen_rejection(early_rejection.at_the_screen(thresholds, staged, evidence))
     if stage == "futility":
         schedule = schedule_for(workspace, staged)
         decision = early_rejection.for_futility(thresholds, staged, schedule, evidence)
         seen = without_gaps(evidence.cases)
-        return record_text.futility_rejection(decision, len(seen), len(schedule.order))
+        return caveats.futility_rejection(decision, len(seen), len(schedule.order))
     gapped = (s for c in state.by_manifest[staged.candidate.manifest] for s in c.gapped)
     evidence = replace(evidence, earlier=[candidate_trials(workspace, s) for s in gapped])
-    decision = record_text.gate_decision(thresholds, evidence, staged.sizes)
+    decision = caveats.gate_decision(thresholds, evidence, staged.sizes)
     notices = [*decision.warnings, *_drift_notices(state, decision)]
     notices += tuning_notices(workspace, staged)
     notices += pasted_answer_notices(workspace, staged.parent, staged.candidate, "validation")

@@ -7,18 +7,12 @@ from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import count, join_truncated
 from skillratchet.contracts.cases import CaseEntry, CaseSet
-from skillratchet.contracts.events import (
-    Finalized,
-    Submission,
-    TestFailed,
-    TestJudged,
-    TestOpened,
-)
+from skillratchet.contracts.events import Finalized, Submission, TestFailed, TestJudged, TestOpened
 from skillratchet.contracts.outputs import TestPower
 from skillratchet.contracts.runs import Trial
+from skillratchet.experiment.caveats import gate_decision
 from skillratchet.experiment.evidence_checks import evidence_of
 from skillratchet.experiment.exposure import exposure_notices
-from skillratchet.experiment.record_text import gate_decision
 from skillratchet.experiment.required_evidence import shortfall
 from skillratchet.experiment.submissions import candidate_trials
 from skillratchet.experiment.validation import validation_cases
@@ -26,8 +20,7 @@ from skillratchet.gate import promotion
 from skillratchet.gate.case_identity import entry_of
 from skillratchet.gate.evidence import Evidence
 from skillratchet.gate.pairing import PairedCase, count_units, pair_runs
-from skillratchet.gate.thresholds import final_thresholds, is_modelled
-from skillratchet.gate.verdicts import final_outcome
+from skillratchet.gate.thresholds import final_outcome, final_thresholds, is_modelled
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.state import State
 

@@ -43,8 +43,7 @@ from skillratchet.experiment.submissions import (
 )
 from skillratchet.experiment.validation import validation_cases
 from skillratchet.gate import metrics
-from skillratchet.gate.checks import in_group
-from skillratchet.gate.measures import missing_metric
+from skillratchet.gate.checks import in_group, missing_metric
 from skillratchet.gate.metrics import PACKAGE_BYTES, Metrics, as_floats
 from skillratchet.gate.promotion import require_validity
 from skillratchet.gate.thresholds import Thresholds, final_thresholds, validation_thresholds

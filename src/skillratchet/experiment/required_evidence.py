@@ -4,7 +4,7 @@ from skillratchet.base.phrases import join_truncated
 from skillratchet.contracts.decision import Decision
 from skillratchet.contracts.events import Assured, Standing, TransferRecorded, Version
 from skillratchet.contracts.objective import PASS_RATE
-from skillratchet.gate.verdicts import missed_limits
+from skillratchet.gate.thresholds import missed_limits
 from skillratchet.workspace.state import State
 
 

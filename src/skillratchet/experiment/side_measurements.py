@@ -3,14 +3,13 @@
 from skillratchet.base.errors import Refusal
 from skillratchet.contracts.events import Noise, Submission, TransferRecorded
 from skillratchet.contracts.runs import Run
+from skillratchet.experiment.caveats import gate_decision
 from skillratchet.experiment.evidence_checks import check_identity, evidence_of
-from skillratchet.experiment.record_text import gate_decision
 from skillratchet.experiment.submissions import MeasuredRuns, submit
 from skillratchet.experiment.validation import validation_cases
 from skillratchet.gate.noise import measured_noise, stated_noise
 from skillratchet.gate.pairing import count_units
-from skillratchet.gate.thresholds import validation_thresholds
-from skillratchet.gate.verdicts import final_outcome
+from skillratchet.gate.thresholds import final_outcome, validation_thresholds
 from skillratchet.workspace.handle import Workspace
 
 

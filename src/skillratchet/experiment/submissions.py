@@ -26,7 +26,7 @@ from skillratchet.contracts.runs import (
     Trial,
 )
 from skillratchet.experiment.validation import validation_cases
-from skillratchet.gate import blanks, case_identity
+from skillratchet.gate import case_identity, evidence
 from skillratchet.gate.case_identity import CaseIndex
 from skillratchet.gate.evidence import corpus_of, identity_of, runs_of_report
 from skillratchet.importers.collect import Imported, is_given_twice
@@ -84,7 +84,7 @@ def _submit_imported(workspace: Workspace, files: ImportedRuns, split: Split) ->
         raise Refusal(
             "usage_error", f"{name} was given for both sides. Give each side's own results."
         )
-    blanks.refuse_skipped_violations(workspace.objective, files.runs[-1].seen_when_skipped)
+    evidence.refuse_skipped_violations(workspace.objective, files.runs[-1].seen_when_skipped)
     names, notes = [], []
     for imported in files.runs:
         run, noticed = fitted(workspace, imported.run, split, imported.source.name)

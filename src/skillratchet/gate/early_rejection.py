@@ -22,10 +22,9 @@ from skillratchet.contracts.decision import Check, Decision
 from skillratchet.contracts.events import Stage, Staged
 from skillratchet.contracts.objective import PASS_RATE, REGRESSION_RATE, Objective, Protected
 from skillratchet.gate import metrics, promotion
-from skillratchet.gate.checks import could_break_tie, limit_check, members
+from skillratchet.gate.checks import could_break_tie, limit_check, members, shared_columns
 from skillratchet.gate.effect import case_gain
 from skillratchet.gate.evidence import Evidence
-from skillratchet.gate.measures import shared_columns
 from skillratchet.gate.metrics import PACKAGE_BYTES, PASSED, exact
 from skillratchet.gate.pairing import (
     PairedCase,

@@ -17,9 +17,9 @@ from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import count, join_truncated
 from skillratchet.contracts.decision import Check, Decision, FamilyOutcome, Statistics
 from skillratchet.gate import checks
+from skillratchet.gate.checks import Measures, measure
 from skillratchet.gate.effect import Effect, family_outcomes
 from skillratchet.gate.evidence import Evidence
-from skillratchet.gate.measures import Measures, measure
 from skillratchet.gate.metrics import PASSED, as_floats
 from skillratchet.gate.thresholds import Thresholds
 from skillratchet.stats.mcnemar import cases_to_confirm

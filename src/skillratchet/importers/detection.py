@@ -25,8 +25,7 @@ from skillratchet.importers import (
     swe_bench,
 )
 from skillratchet.importers.collect import Imported, collect
-from skillratchet.importers.containers import Archive, Folder
-from skillratchet.importers.result_format import Request, Results, invalid
+from skillratchet.importers.result_format import Archive, Folder, Request, Results, invalid
 
 _DEPTH = 4  # SWE-bench's logs/run_evaluation/RUN/MODEL lies deepest
 _BENCHMARK = "benchmark.json"

@@ -11,8 +11,8 @@ from skillratchet.base.json_text import dig, numbers, text_of
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import count, join_truncated
 from skillratchet.importers.collect import Imported
-from skillratchet.importers.containers import Folder
 from skillratchet.importers.result_format import (
+    Folder,
     Request,
     ResultRow,
     Results,

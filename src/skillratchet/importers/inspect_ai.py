@@ -7,8 +7,8 @@ from skillratchet.base.json_text import dig, numbers, parse_json, text_of
 from skillratchet.base.model import Notice
 from skillratchet.base.tables import check_rows
 from skillratchet.base.text import decode
-from skillratchet.importers.containers import Archive
 from skillratchet.importers.result_format import (
+    Archive,
     Request,
     ResultRow,
     Results,

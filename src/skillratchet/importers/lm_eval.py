@@ -8,8 +8,8 @@ from typing import Any
 from skillratchet.base.canonical import well_formed
 from skillratchet.base.json_text import dig, numbers, text_of
 from skillratchet.base.phrases import clip
-from skillratchet.importers.containers import Folder
 from skillratchet.importers.result_format import (
+    Folder,
     Request,
     ResultRow,
     Results,

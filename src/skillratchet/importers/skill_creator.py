@@ -17,8 +17,8 @@ from skillratchet.base.errors import Refusal
 from skillratchet.base.json_text import dig, numbers, text_of
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import clip, join_truncated
-from skillratchet.importers.containers import Folder
 from skillratchet.importers.result_format import (
+    Folder,
     Request,
     ResultRow,
     Results,

@@ -13,8 +13,7 @@ from typing import Any
 from skillratchet.base.json_text import dig, text_of
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import count, join_truncated
-from skillratchet.importers.containers import Folder
-from skillratchet.importers.result_format import Request, ResultRow, Results, invalid
+from skillratchet.importers.result_format import Folder, Request, ResultRow, Results, invalid
 
 _REPORT, _LOG = "report.json", "run_instance.log"
 _LOGS = "logs/run_evaluation"

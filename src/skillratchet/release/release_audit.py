@@ -9,11 +9,9 @@ from skillratchet.contracts.audits import Disclosure, EvidenceRow, ReleaseEviden
 from skillratchet.contracts.events import Assured, QuestionLogged, Standing
 from skillratchet.experiment.required_evidence import shortfall, standings
 from skillratchet.release import log
-from skillratchet.release.field.briefs import release_record
-from skillratchet.release.field.executions import counts_text
 from skillratchet.release.field.field_trial import FieldTrial
-from skillratchet.release.field.terms import spelled
-from skillratchet.release.field.trial_log import FieldTrials
+from skillratchet.release.field.terms import counts_text, spelled
+from skillratchet.release.field.trial_log import FieldTrials, release_record
 from skillratchet.release.review.synthesis import Reviews, caveats, summary
 from skillratchet.release.verify.outcome import Tasks
 from skillratchet.workspace.handle import Workspace

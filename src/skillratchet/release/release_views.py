@@ -6,9 +6,8 @@ from rich.text import Text
 
 from skillratchet.base.phrases import count, join_truncated
 from skillratchet.release.field import field_contracts
-from skillratchet.release.field.executions import counts_text
 from skillratchet.release.field.field_contracts import Remediation
-from skillratchet.release.field.terms import spelled
+from skillratchet.release.field.terms import counts_text, spelled
 from skillratchet.release.review import review_contracts
 from skillratchet.release.verify import verify_contracts
 from skillratchet.report.terminal.pieces import BAD, DOUBT, GOOD, Lines, facts, plain, table

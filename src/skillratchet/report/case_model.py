@@ -8,15 +8,15 @@ from functools import cached_property
 from skillratchet.audit.journal_checks import purpose_behind
 from skillratchet.contracts import events
 from skillratchet.contracts.calls import KeptCase
+from skillratchet.contracts.nights import ShownCase, ShownTrial
 from skillratchet.contracts.pool import Plan, RoundResults
 from skillratchet.contracts.runs import Split, Trial
-from skillratchet.contracts.shown import ShownCase, ShownTrial
 from skillratchet.experiment.submissions import runs_behind
 from skillratchet.gate.pairing import pair_runs
 from skillratchet.report.exports import outcome_of, verdicts
 from skillratchet.report.sentences.decisions import STATUS_WORDS
 from skillratchet.report.stored_trials import ImportedTrial, JournalTrials, StoredTrial, texts_of
-from skillratchet.trials.shown_trials import shown_case
+from skillratchet.trials.stored_output import shown_case
 from skillratchet.workspace.handle import Workspace
 
 _Pair = tuple[Trial, Trial]

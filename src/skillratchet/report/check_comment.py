@@ -8,7 +8,7 @@ from skillratchet.contracts.checks import UNCHECKED, CheckedCase, CheckResult, S
 from skillratchet.report.markdown_text import cell, code
 from skillratchet.report.sentences.check_verdicts import TITLES, faults_sentence
 from skillratchet.report.terminal import check_view
-from skillratchet.trials.signal import Silence
+from skillratchet.trials.outages import Silence
 
 MARK = "<!-- skillratchet check -->"
 _MOST_BYTES = 55_000

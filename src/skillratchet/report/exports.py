@@ -8,7 +8,7 @@ from skillratchet.contracts import events
 from skillratchet.contracts.runs import SIDES, Trial
 from skillratchet.experiment.submissions import runs_behind
 from skillratchet.gate.pairing import PairedCase, pair_runs
-from skillratchet.gate.verdicts import is_clipped
+from skillratchet.gate.thresholds import is_clipped
 from skillratchet.workspace.handle import Workspace
 
 _Verdict = events.Judged | events.TestJudged

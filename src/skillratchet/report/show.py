@@ -12,14 +12,14 @@ from skillratchet.base.model import Notice
 from skillratchet.base.phrases import count, join_truncated
 from skillratchet.base.shell_quoting import Word, command
 from skillratchet.contracts.evaluation import PairwiseGrader
+from skillratchet.contracts.nights import ShownCase, ShowResult
 from skillratchet.contracts.runs import Split
-from skillratchet.contracts.shown import ShownCase, ShowResult
 from skillratchet.experiment.exposure import record_shown_cases
 from skillratchet.experiment.validation import validation_cases
 from skillratchet.gate.effect import can_be_significant
 from skillratchet.gate.thresholds import is_modelled, validation_thresholds
 from skillratchet.report.stored_trials import JournalTrials, imported_trials, texts_of
-from skillratchet.trials.shown_trials import shown_case
+from skillratchet.trials.stored_output import shown_case
 from skillratchet.workspace.handle import Workspace
 
 _SEALED = "Sealed test cases are never shown"

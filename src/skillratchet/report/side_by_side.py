@@ -14,7 +14,7 @@ from rapidfuzz.distance import Levenshtein
 from skillratchet.base.phrases import clip, count, format_number
 from skillratchet.base.shortening import mark, shortened
 from skillratchet.contracts.calls import ChangedFile, Criterion
-from skillratchet.contracts.shown import ShownCase, ShownTrial
+from skillratchet.contracts.nights import ShownCase, ShownTrial
 from skillratchet.report.terminal.trial_views import call_line, written
 
 _Span = tuple[int, int]

@@ -8,12 +8,7 @@ from typing import Any, Literal
 from skillratchet.base.model import Notice
 from skillratchet.contracts.events import Spend
 from skillratchet.contracts.objective import Objective
-from skillratchet.contracts.outputs import (
-    CandidateSummary,
-    InWords,
-    StateSummary,
-    StatusResult,
-)
+from skillratchet.contracts.outputs import CandidateSummary, InWords, StateSummary, StatusResult
 from skillratchet.experiment.live_skill import live_notices
 from skillratchet.experiment.metric_text import amount
 from skillratchet.experiment.provenance import provenance_notices

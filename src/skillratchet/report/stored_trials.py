@@ -7,7 +7,7 @@ from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
-from skillratchet.audit.call_log import GRADING_ROLES, key_of, pair_of
+from skillratchet.audit.backing import GRADING_ROLES, key_of, pair_of
 from skillratchet.base.errors import Refusal
 from skillratchet.base.json_text import text_of
 from skillratchet.base.model import Notice
@@ -16,8 +16,8 @@ from skillratchet.contracts import events
 from skillratchet.contracts.calls import FINAL_TEST, Criterion, KeptCase, Reply, purpose_of
 from skillratchet.contracts.evaluation import Evaluation, JudgeGrader, PairwiseGrader
 from skillratchet.contracts.events import Ruled, Version
+from skillratchet.contracts.nights import ShownCase, ShownTrial
 from skillratchet.contracts.runs import Run, Trial
-from skillratchet.contracts.shown import ShownCase, ShownTrial
 from skillratchet.experiment.submissions import runs_behind
 from skillratchet.gate.case_identity import CaseIndex
 from skillratchet.report.legacy_trials import with_criteria
@@ -26,8 +26,13 @@ from skillratchet.trials.call import OVERALL
 from skillratchet.trials.graders.pairwise import SWAPPED, Preference, preference_in
 from skillratchet.trials.length_control import LENGTH
 from skillratchet.trials.pair_judging import agreed, dispute_id
-from skillratchet.trials.shown_trials import CHOICE_OF_SKILL, trial_in
-from skillratchet.trials.stored_output import grade_in, kept_case, kept_text
+from skillratchet.trials.stored_output import (
+    CHOICE_OF_SKILL,
+    grade_in,
+    kept_case,
+    kept_text,
+    trial_in,
+)
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.journal import IndexedCall
 

@@ -25,11 +25,10 @@ from skillratchet.gate.early_rejection import Schedule
 from skillratchet.gate.thresholds import validation_thresholds
 from skillratchet.importers.documents import read_agent
 from skillratchet.search import measurements
-from skillratchet.search.disputes import publish
 from skillratchet.search.evaluator import Evaluator
-from skillratchet.search.measurements import Measurement
+from skillratchet.search.measurements import Measurement, publish
 from skillratchet.trials.arms import GuestAgent
-from skillratchet.trials.signal import described
+from skillratchet.trials.outages import described
 from skillratchet.workspace.handle import Workspace
 
 

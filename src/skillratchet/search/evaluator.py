@@ -7,17 +7,13 @@ from functools import cached_property
 
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
-from skillratchet.cases.answer_places import shared_answers
-from skillratchet.cases.shared_answers import SharedAnswers
+from skillratchet.cases.answer_places import SharedAnswers, shared_answers
 from skillratchet.contracts.calls import Options
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.decision import Decision
 from skillratchet.contracts.events import Ruled, Version
 from skillratchet.contracts.objective import PASS_RATE
-from skillratchet.experiment.freezing import (
-    harness_fingerprint,
-    verified_suite,
-)
+from skillratchet.experiment.freezing import harness_fingerprint, verified_suite
 from skillratchet.skill.tree import Package
 from skillratchet.trials.arms import Arm
 from skillratchet.trials.budget import Budget, Cap, Unpriced, caps_of
@@ -25,10 +21,9 @@ from skillratchet.trials.call_cache import CallCache
 from skillratchet.trials.cautions import Cautions
 from skillratchet.trials.graders.pairwise import Preference
 from skillratchet.trials.measure import Harness
-from skillratchet.trials.outages import OutageError
+from skillratchet.trials.outages import OutageError, Signal
 from skillratchet.trials.retries import RetryPolicy
 from skillratchet.trials.runner import open_runner
-from skillratchet.trials.signal import Signal
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.journal import Journal, only_caller
 

@@ -4,6 +4,10 @@ The loop keeps no state that matters. The ledger says what to do next and the jo
 calls, so running it again after any interruption carries on.
 """
 
+from abc import abstractmethod
+from typing import Protocol
+
+from skillratchet.agents.registry import KindRegistry
 from skillratchet.base.phrases import count, dollars
 from skillratchet.contracts.events import SearchStopped
 from skillratchet.experiment.validation import validation_cases
@@ -12,7 +16,6 @@ from skillratchet.gate.stops import Stop
 from skillratchet.gate.thresholds import validation_thresholds
 from skillratchet.search.evaluator import Evaluator
 from skillratchet.search.proposers.proposer import Proposer
-from skillratchet.search.strategy import STRATEGIES
 from skillratchet.trials.budget import Cap, OutOfBudgetError
 from skillratchet.workspace.handle import Workspace
 
@@ -62,3 +65,35 @@ def _capped(workspace: Workspace, cap: Cap) -> Stop:
     message = f"The objective's {cap.rule} has room for the final test, but no further decision."
     workspace.record(SearchStopped(rule=cap.rule, message=message))
     return Stop(cap.rule, message)
+
+
+# Search strategies. One chooses what to try, and the gate decides what is kept.
+#
+# To add one, subclass `Strategy` in a new file and name it in `STRATEGIES`.
+
+
+class Strategy(Protocol):
+    """Made afresh for each night. Whatever must outlast a night belongs in the ledger."""
+
+    evaluator: Evaluator
+    proposer: Proposer
+
+    def __init__(self, evaluator: Evaluator, proposer: Proposer) -> None:
+        self.evaluator, self.proposer = evaluator, proposer
+
+    @abstractmethod
+    def step(self) -> Stop | None:
+        """Do the next piece of work that the ledger calls for, or say why the night ends.
+
+        A cap or an outage is raised from the call that meets it, and the loop deals with it.
+        """
+
+
+STRATEGIES = KindRegistry[Strategy](
+    "search strategy",
+    Strategy,
+    {
+        "one_at_a_time": f"{__package__}.one_at_a_time:OneAtATime",
+        "pool": f"{__package__}.pool.pool_strategy:PoolStrategy",
+    },
+)

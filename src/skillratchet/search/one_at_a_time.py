@@ -3,11 +3,10 @@
 from skillratchet.base.errors import Refusal
 from skillratchet.experiment import stage
 from skillratchet.gate.stops import Stop
-from skillratchet.search.candidates import WaitingCandidates
+from skillratchet.search.candidates import RefusedProposals, WaitingCandidates, as_invalid
 from skillratchet.search.evaluator import Evaluator
+from skillratchet.search.night import Strategy
 from skillratchet.search.proposers.proposer import Done, Edit, InvalidProposal, Proposer, parts_of
-from skillratchet.search.refused_proposals import RefusedProposals, as_invalid
-from skillratchet.search.strategy import Strategy
 from skillratchet.trials.budget import OutOfBudgetError
 from skillratchet.trials.outages import TRIES
 

@@ -12,7 +12,7 @@ from skillratchet.base.canonical import canonical
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import clip
-from skillratchet.cases.screening import Screening
+from skillratchet.cases.decoys import Screening
 from skillratchet.contracts.calls import Options
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.suites import FirstTrial
@@ -20,8 +20,7 @@ from skillratchet.experiment.freezing import freeze
 from skillratchet.skill.tree import Package
 from skillratchet.trials.arms import Arm, TrialPair
 from skillratchet.trials.budget import Budget, OutOfBudgetError
-from skillratchet.trials.call_cache import CallCache
-from skillratchet.trials.checkpoint import kept_calls
+from skillratchet.trials.call_cache import CallCache, kept_calls
 from skillratchet.trials.graders.actions import calls_for, is_routing
 from skillratchet.trials.graders.grader import Grade
 from skillratchet.trials.jobs import temporary_folder

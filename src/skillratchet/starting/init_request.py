@@ -6,8 +6,8 @@ from pathlib import Path
 from skillratchet.base.canonical import well_formed
 from skillratchet.base.errors import Refusal
 from skillratchet.cases.answer_files import Answers
+from skillratchet.cases.decoys import Screening, Weak, left_out_notice
 from skillratchet.cases.readers.case_files import KnownCases, read_case_file, read_known_cases
-from skillratchet.cases.screening import Screening, Weak, left_out_notice
 from skillratchet.cases.suite_builder import load_suite
 from skillratchet.contracts.events import FrozenHarness
 from skillratchet.contracts.objective import Objective, Unit
@@ -24,7 +24,7 @@ from skillratchet.experiment.submissions import ReportFile, report_at
 from skillratchet.importers.collect import Imported
 from skillratchet.importers.detection import read_results
 from skillratchet.importers.documents import read_objective
-from skillratchet.search.strategy import STRATEGIES
+from skillratchet.search.night import STRATEGIES
 from skillratchet.skill.folder import read_skill
 from skillratchet.skill.redaction import require_no_secret
 from skillratchet.skill.tree import ENTRY_POINT, Package

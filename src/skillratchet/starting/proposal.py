@@ -1,39 +1,159 @@
 """All that `start` would set up, worked out and checked before anything is spent or written."""
 
-from collections.abc import Iterator
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from skillratchet.base.canonical import well_formed
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
-from skillratchet.base.phrases import clip, count
+from skillratchet.base.phrases import clip, count, join_truncated
+from skillratchet.base.yaml_text import dump_yaml, parse_yaml
+from skillratchet.cases import planner
 from skillratchet.cases.answer_files import Answers
 from skillratchet.cases.flag_setup import FlagSetup
 from skillratchet.cases.readers.case_files import own_cases, read_case_file
 from skillratchet.cases.similarity import with_shared_answers_joined
+from skillratchet.cases.split_writer import manifest_of, manifest_text
+from skillratchet.cases.splits import assign, groups_of, pinned_split
 from skillratchet.cases.suite_builder import build_suite, with_scripts_found
 from skillratchet.contracts.cases import Case, CaseSet
+from skillratchet.contracts.evaluation import Evaluation
+from skillratchet.contracts.objective import ALLOWED_PATHS, MIN_DELTA, PASS_RATE, Objective
+from skillratchet.contracts.runs import SPLITS, Split
 from skillratchet.experiment import init
+from skillratchet.experiment.case_registry import Inheritance
+from skillratchet.gate.case_identity import CaseIndex
 from skillratchet.skill.credentials import with_credentials_of
 from skillratchet.skill.folder import read_skill
 from skillratchet.skill.redaction import require_no_secret
-from skillratchet.skill.tree import Package
+from skillratchet.skill.tree import ENTRY_POINT, Package
 from skillratchet.starting import destinations
 from skillratchet.starting.first_trial import first_case
-from skillratchet.starting.objective_text import objective_keys, objective_text
-from skillratchet.starting.split_manifest import (
-    EarlierSplits,
-    joining,
-    manifest_for,
-    require_validation,
-    split_cases,
-)
 from skillratchet.trials.attachments import installed_name, runnable
 from skillratchet.trials.graders.actions import is_routing, stopping_early
 from skillratchet.trials.suite import EvalSuite
+from skillratchet.workspace import disk
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.layout import successor_of
+
+_FEWEST_TO_PASS = planner.FEWEST_HELD_OUT // 2
+
+PLATEAU_LIMIT = 20
+_NO_MORE_COLLISIONS = {"metric": "collision_rate", "op": "<=", "value": 0, "relative_to": "parent"}
+_FOR_TRIGGERS = {
+    "allowed_paths": [ENTRY_POINT],
+    "only_frontmatter": ["description"],
+    "hard_constraints": [_NO_MORE_COLLISIONS],
+}
+_OPENING = (
+    "The workspace beside this file has frozen it. Every key that is left out has its default: "
+    "`optimize-skill schema objective` lists them. To change one, edit a copy in this folder and "
+    "run `optimize-skill init --from WORKSPACE --workspace NEW --objective COPY`."
+)
+_COMMENTS = {
+    "evaluation": "What is run, and how it is graded. Paths start from this file's folder.",
+    "primary_metric": "The share of cases that pass is what an edit must raise.",
+    "min_delta": "The gain must be above this (0.03 is 3 points), and pass a paired test.",
+    "plateau_limit": "The search ends after this many rejections in a row.",
+    "search": "`pool` tests many edits in each call. `one_at_a_time` takes each to the gate alone.",
+    "allowed_paths": "The files that an edit may touch. Nothing under evals/ ever is one.",
+    "forbidden_paths": "No edit may touch these.",
+    "only_frontmatter": "Only these fields of SKILL.md may change.",
+    "hard_constraints": "An edit that breaks one of these is rejected, whatever it gains.",
+}
+_ON_COLLISIONS = (
+    " A collision is a skill firing where it must not, or in the place of the right one. An edit "
+    "may have no more of them than its parent; `value: 0.05` would allow 5 points more."
+)
+
+
+# Giving each case a split. They go into a manifest, so the author's file stays as it is.
+
+
+class EarlierSplits:
+    """Where a predecessor's cases must stay, so that none that was tuned on becomes a test."""
+
+    def __init__(self, earlier: Inheritance, train: CaseSet) -> None:
+        sets: list[tuple[Split, list[CaseSet]]] = [
+            ("train", [train, *earlier.spent]),
+            ("validation", earlier.exposed),
+            ("test", [earlier.test]),
+        ]
+        self._known = [
+            (split, CaseIndex(entries, sealed=True), {e.input for e in entries if e.input})
+            for split, each in sets
+            for entries in [[entry for found in each for entry in found.cases]]
+        ]
+
+    def of(self, group: Sequence[Case]) -> Split | None:
+        entries = [case.entry() for case in group]
+        for split, index, inputs in self._known:
+            if any(index.find(entry) or entry.input in inputs for entry in entries):
+                return split
+        return None
+
+    def unsealed(self, cases: Sequence[Case]) -> list[str]:
+        """The ids of the predecessor's unspent test cases that are test cases no longer."""
+        return [case.id for case in cases if case.split != "test" and self.of([case]) == "test"]
+
+
+def split_cases(cases: list[Case], earlier: EarlierSplits | None) -> list[Case]:
+    """Families are shared out, not cases, because the gate counts each family once."""
+    if all(case.split for case in cases):
+        return cases
+    groups = groups_of(cases)
+    units = [_as_one(group, earlier) for group in groups]
+    ratios = planner.ratios_for(len(units))
+    assigned = assign(units, ratios, seed=0)
+    if ratios["test"] and list(assigned.values()).count("test") < _FEWEST_TO_PASS:
+        # Too few were free to move. A test that nothing could pass would waste them.
+        assigned = assign(units, planner.ratios_for(planner.FEWEST_FOR_TRAIN), seed=0)
+    pairs = zip(units, groups, strict=True)
+    splits = {case.id: assigned[unit.id] for unit, group in pairs for case in group}
+    return [case.in_split(splits[case.id]) for case in cases]
+
+
+def joining(written: Sequence[Case], joined: Sequence[Case]) -> Iterator[Notice]:
+    """Says which cases were given a family for sharing an answer."""
+    given = [new for old, new in zip(written, joined, strict=True) if old.family != new.family]
+    if given:
+        families = count(len({case.family for case in given}), "family", "families")
+        message = (
+            f"{len(given):,} cases count as {families}, because cases with the same answer are "
+            f"taken for one task ({join_truncated(case.id for case in given)}). If they are "
+            "different tasks, give each a `family` of its own."
+        )
+        yield Notice(code="same_answer", message=message)
+
+
+def require_validation(cases: Sequence[Case], source: object) -> None:
+    if not any(case.split == "validation" for case in cases):
+        raise Refusal(
+            "invalid_cases",
+            f"{source} leaves no case for validation, where edits are decided. Give some "
+            "`split: validation`, or take the splits out.",
+        )
+
+
+def _as_one(group: list[Case], earlier: EarlierSplits | None) -> Case:
+    first = min(group, key=lambda case: case.id)
+    return Case(
+        id=first.id,
+        tags=tuple(sorted({tag for case in group for tag in case.tags})),
+        should_trigger=first.should_trigger,
+        split=pinned_split(group) or (earlier.of(group) if earlier else None),
+    )
+
+
+def manifest_for(cases: Sequence[Case]) -> str:
+    ratios = {split: sum(c.split == split for c in cases) / len(cases) for split in SPLITS}
+    return manifest_text(manifest_of(cases, ratios, seed=0, files={}))
+
+
+# All that `start` would set up, worked out and checked before anything is spent or written.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -166,3 +286,57 @@ def _check_triggers(cases: list[Case], source: Path) -> Iterator[Notice]:
             f"score best. Add {lacking} with the other answer."
         )
         yield Notice(code="one_sided_triggers", message=message)
+
+
+# The short objective that `start` writes. No comment holds any of the user's text.
+
+
+def objective_keys(
+    evaluation: Evaluation, earlier: Objective | None, *, triggers: bool
+) -> dict[str, Any]:
+    """A predecessor's own settings go on."""
+    kept = earlier.model_dump(mode="json", exclude_defaults=True) if earlier else {}
+    for key, value in _FOR_TRIGGERS.items():
+        if earlier and earlier.only_frontmatter and kept.get(key) == value:
+            del kept[key]
+    if final_test := kept.pop("final_test", None):
+        own = {k: v for k, v in final_test.items() if k not in ("cases", "corpus_fingerprint")}
+        kept |= {"final_test": own} if own else {}
+    keys: dict[str, Any] = {
+        "evaluation": None,
+        "primary_metric": PASS_RATE,
+        "min_delta": MIN_DELTA,
+        "plateau_limit": PLATEAU_LIMIT,
+        "search": {"strategy": earlier.search.strategy if earlier else "pool"},
+        "allowed_paths": list(ALLOWED_PATHS),
+        **kept,
+    }
+    keys["evaluation"] = evaluation.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+    if triggers:
+        limits = kept.get("hard_constraints", [])
+        is_limited = any(rule["metric"] == "collision_rate" for rule in limits)
+        limits = limits if is_limited else [*limits, _NO_MORE_COLLISIONS]
+        keys |= {**_FOR_TRIGGERS, "hard_constraints": limits}
+    elif evaluation.withheld:
+        keys["forbidden_paths"] = sorted({*kept.get("forbidden_paths", []), *evaluation.withheld})
+    return keys
+
+
+def objective_text(keys: dict[str, Any]) -> str:
+    parts = [_comment(_OPENING)]
+    for key, value in keys.items():
+        comment = _COMMENTS.get(key, "")
+        if key == "hard_constraints" and _NO_MORE_COLLISIONS in value:
+            comment += _ON_COLLISIONS
+        parts.append(_comment(comment) + dump_yaml({key: value}))
+    return "\n".join(parts)
+
+
+def _comment(text: str) -> str:
+    return "".join(f"# {line}\n" for line in textwrap.wrap(text, 98, break_on_hyphens=False))
+
+
+def leave_out(cases: Iterable[str], objective: Path) -> None:
+    keys = parse_yaml(objective.read_text(encoding="utf-8"), str(objective), "invalid_objective")
+    keys["evaluation"]["left_out"] = sorted(cases)
+    disk.write_file(objective, objective_text(keys).encode())

@@ -9,8 +9,8 @@ from skillratchet.base.model import Notice
 from skillratchet.base.phrases import clip, count
 from skillratchet.cases import planner
 from skillratchet.cases.answer_places import AnswerSources
+from skillratchet.cases.decoys import Screening, left_out_notice
 from skillratchet.cases.flag_setup import FlagSetup
-from skillratchet.cases.screening import Screening, left_out_notice
 from skillratchet.cases.suite_builder import load_suite
 from skillratchet.contracts.calls import Options
 from skillratchet.contracts.cases import Case
@@ -23,8 +23,7 @@ from skillratchet.starting import destinations
 from skillratchet.starting.destinations import Destinations
 from skillratchet.starting.first_trial import run_first_trial, try_decoys
 from skillratchet.starting.init_request import read_request
-from skillratchet.starting.objective_text import leave_out
-from skillratchet.starting.proposal import StartProposal, StartRequest, propose_start
+from skillratchet.starting.proposal import StartProposal, StartRequest, leave_out, propose_start
 from skillratchet.trials.budget import Budget, caps_of
 from skillratchet.workspace.handle import Workspace
 

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from skillratchet.agents.interface import AgentOutput
 from skillratchet.base.errors import Refusal
-from skillratchet.contracts.calls import Options
-from skillratchet.contracts.progress import Allowance
+from skillratchet.contracts.calls import Allowance, Options
 
 
 class Cap(NamedTuple):

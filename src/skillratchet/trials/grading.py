@@ -21,11 +21,10 @@ from skillratchet.trials.arms import Remarks, TrialPair, TrialSpec
 from skillratchet.trials.call import Call, CallKey, CallResult, UnusableOutputError
 from skillratchet.trials.call_cache import CallCache
 from skillratchet.trials.case_checks import GradingCheck, is_plain
-from skillratchet.trials.folder_changes import apply_changes, files_left
 from skillratchet.trials.graders import actions
 from skillratchet.trials.graders.grader import Grade, GradingCall, Work
 from skillratchet.trials.graders.rubric_judge import RubricJudge
-from skillratchet.trials.jobs import fill, seclude
+from skillratchet.trials.jobs import apply_changes, files_left, fill, seclude
 from skillratchet.trials.length_control import LOOKS, Look, controlled_key, look_slot
 from skillratchet.trials.scheduler import Routine, make
 from skillratchet.trials.suite import EvalSuite

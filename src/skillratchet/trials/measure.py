@@ -21,9 +21,17 @@ from skillratchet.trials.arms import GIVEN_UP, Arm, TrialPair, TrialSpec
 from skillratchet.trials.graders.grader import Grade
 from skillratchet.trials.graders.pairwise import Preference
 from skillratchet.trials.grading import TIMED_OUT
-from skillratchet.trials.outages import TRIES, OutageError, shows_a_broken_agent
+from skillratchet.trials.outages import (
+    NO_SIGNAL,
+    PAIRS_TO_TELL,
+    TRIES,
+    OutageError,
+    Signal,
+    Silence,
+    described,
+    shows_a_broken_agent,
+)
 from skillratchet.trials.runner import Runner
-from skillratchet.trials.signal import NO_SIGNAL, PAIRS_TO_TELL, Signal, Silence, described
 from skillratchet.trials.suite import EvalSuite
 
 TRAIN = "train"

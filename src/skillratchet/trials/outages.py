@@ -1,17 +1,36 @@
-"""Outages: telling an agent that is down from a trial that failed, and naming the fix."""
+"""Results that say nothing about an edit: outages, and runs with no signal."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
 
 from skillratchet.agents.named import NamedAgent
 from skillratchet.base.errors import Refusal
-from skillratchet.base.phrases import clip
+from skillratchet.base.phrases import clip, count
 from skillratchet.contracts.clients import clients
 from skillratchet.contracts.evaluation import EndpointAgent
 from skillratchet.trials.arms import TrialPair
+from skillratchet.trials.graders.actions import calls_for, is_routing
 
 TRIES = 3
 """How often a candidate may break the agent while its parent runs."""
 _NOT_THE_SKILL = "which says nothing about the skill. Mend that and run the same command again."
+
+Silence = Literal["nothing_passed", "skill_not_loaded"]
+PAIRS_TO_TELL = 20
+"""How many such pairs end a night, if the experiment has never seen anything else."""
+NO_SIGNAL = "the whole run said nothing about the edit"
+"""The error of an entry that takes such a call back."""
+_CAUSES: dict[Silence, str] = {
+    "nothing_passed": (
+        "Nothing that needs the skill passed in {}. Check the grader, and that the agent can do "
+        "the task"
+    ),
+    "skill_not_loaded": (
+        "The agent never loaded the skill in {}. Check its description, and that the cases call "
+        "for it"
+    ),
+}
 
 
 class OutageError(Exception):
@@ -75,3 +94,77 @@ def outage_refusal(outage: OutageError, agent: NamedAgent, advice: str | None = 
     else:
         message = f"The agent {broke}, {advice or _NOT_THE_SKILL}"
     return Refusal("agent_unavailable", message, **outage.details)
+
+
+# Results that say nothing about an edit: nothing passes, or the agent never loads the skill.
+#
+# Either is far more often a fault in the set-up than in the edit, so no idea is rejected on them.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Signal:
+    """What the experiment had seen before a measurement began."""
+
+    skill: str
+    has_passed: bool
+    has_loaded: bool
+    counts_scores: bool = False
+    """Whether partial credit is signal too, since the objective is not about passing."""
+    tunes_description: bool = False
+    """Then a skill that is never loaded is the fault to mend, and an edit that leaves it fails."""
+
+    def so_far(self, pairs: Sequence[TrialPair]) -> Silence | None:
+        """For part of a run. That starts with the hard cases, so earlier passes count too."""
+        if self._is_about_loading(pairs):
+            return None
+        if self._is_unloaded(pairs):
+            return "skill_not_loaded"
+        return "nothing_passed" if not self.has_passed and self.all_fail(pairs) else None
+
+    def in_all(self, pairs: Sequence[TrialPair]) -> Silence | None:
+        if self._is_about_loading(pairs):
+            return None
+        return self.so_far(pairs) or ("nothing_passed" if self.all_fail(pairs) else None)
+
+    def new_in(self, pairs: Sequence[TrialPair]) -> Silence | None:
+        """As `so_far`, but only if the experiment has never seen what is missing."""
+        return silence if self.is_new(silence := self.so_far(pairs)) else None
+
+    def is_new(self, silence: Silence | None) -> bool:
+        """Whether the experiment has never seen what is missing."""
+        seen = self.has_loaded if silence == "skill_not_loaded" else self.has_passed
+        return silence is not None and not seen
+
+    def _is_about_loading(self, pairs: Sequence[TrialPair]) -> bool:
+        return self.tunes_description and all(p.routing_known and is_routing(p.case) for p in pairs)
+
+    def all_fail(self, pairs: Sequence[TrialPair]) -> bool:
+        # Leaving the skill alone is what any agent does when it is broken.
+        telling = [
+            pair
+            for pair in pairs
+            if pair.case.should_trigger is not False
+            or not all(remarks.passed_unaided for remarks in pair.remarks)
+        ]
+        return bool(telling) and not any(
+            trial.passed or (self.counts_scores and trial.values.get("score"))
+            for pair in telling
+            for trial in pair.trials
+        )
+
+    def _is_unloaded(self, pairs: Sequence[TrialPair]) -> bool:
+        if any(remarks.loaded_skill for pair in pairs for remarks in pair.remarks):
+            return False
+        # Once loading is known to work, a case about loading is evidence whichever way it goes.
+        telling = [
+            pair
+            for pair in pairs
+            if calls_for(pair.case, self.skill) and not (self.has_loaded and is_routing(pair.case))
+        ]
+        return bool(telling) and all(
+            remarks.loaded_skill is False for pair in telling for remarks in pair.remarks
+        )
+
+
+def described(silence: Silence, pairs: Sequence[TrialPair]) -> str:
+    return _CAUSES[silence].format(count(sum(len(pair.trials) for pair in pairs), "trial")) + "."

@@ -15,12 +15,11 @@ from skillratchet.trials import grading, length_control
 from skillratchet.trials.arms import TrialPair, TrialSpec, coin
 from skillratchet.trials.call import CallKey, CallResult, UnusableOutputError
 from skillratchet.trials.call_cache import CallCache
-from skillratchet.trials.folder_changes import files_left
 from skillratchet.trials.graders.grader import Grade, GradingCall
-from skillratchet.trials.graders.judge_requests import as_one_text
 from skillratchet.trials.graders.pairwise import SWAPPED, PairwiseJudges, Preference, preference_in
+from skillratchet.trials.graders.rubric_judge import as_one_text
 from skillratchet.trials.grading import TrialGrader, judged_answer_in, pair_of
-from skillratchet.trials.jobs import Files
+from skillratchet.trials.jobs import Files, files_left
 from skillratchet.trials.length_control import LENGTH, Look, excerpt, lengthened, longer_side
 from skillratchet.trials.scheduler import Routine, make, together
 

@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from skillratchet.contracts.calls import Listener
-from skillratchet.contracts.progress import SearchStanding
+from skillratchet.contracts.calls import Listener, SearchStanding
 from skillratchet.trials.budget import Budget
 
 

@@ -12,11 +12,7 @@ from skillratchet.agents.sandbox.bubblewrap import Sandbox
 from skillratchet.agents.sandbox.hiding import Hiding
 from skillratchet.base.model import Notice
 from skillratchet.contracts.cases import Case
-from skillratchet.contracts.evaluation import (
-    CommandGrader,
-    Evaluation,
-    Settings,
-)
+from skillratchet.contracts.evaluation import CommandGrader, Evaluation, Settings
 from skillratchet.contracts.runs import Split
 from skillratchet.skill.tree import File
 from skillratchet.trials.attachments import Attachment, placed

@@ -8,7 +8,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skillratchet.cases.grow.writer_reply import records_in
+from skillratchet.cases.grow.writer import records_in
 from tests.cases.grow.garden import SEEDS, Garden, meaning, task, tasks
 from tests.support import tree, write
 

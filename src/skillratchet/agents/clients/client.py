@@ -16,8 +16,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import ClassVar
 
-from skillratchet.agents.clients.events import Events, Fields, events_in
-from skillratchet.agents.clients.provider_failures import lasting
+from skillratchet.agents.clients.client_events import Events, Fields, events_in, lasting
 from skillratchet.agents.clients.skill_use import texts_of
 from skillratchet.agents.command_files import scripts_in
 from skillratchet.agents.interface import Agent, AgentOutput, AgentTask, Send

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
-from skillratchet.agents.clients.events import ClientToolCall, unique
+from skillratchet.agents.clients.client_events import ClientToolCall, unique
 from skillratchet.base.text import lines_of
 from skillratchet.skill.frontmatter import frontmatter_end
 from skillratchet.skill.tree import ENTRY_POINT

@@ -20,7 +20,7 @@ from skillratchet.base.tables import column_key
 from skillratchet.cases.grow.seeds import Dropped, Seeds
 from skillratchet.cases.readers.case_files import read_record
 from skillratchet.cases.readers.own_format import SEED_INPUT
-from skillratchet.cases.readers.records import InvalidCases, as_list, has_input, map_strings
+from skillratchet.cases.readers.reader import InvalidCases, as_list, has_input, map_strings
 from skillratchet.contracts.cases import MODEL_LABELLED, Case
 from skillratchet.contracts.clients import instruction_files
 from skillratchet.importers.result_format import tags_of

@@ -32,8 +32,8 @@ from skillratchet.trials.attachments import (
     read_attachments,
     source_of,
 )
+from skillratchet.trials.call_cache import Checkpoint
 from skillratchet.trials.case_checks import with_its_rubric
-from skillratchet.trials.checkpoint import Checkpoint
 from skillratchet.workspace import disk, outputs
 
 _YAML, _LINES = (".yaml", ".yml"), (".jsonl", ".ndjson")

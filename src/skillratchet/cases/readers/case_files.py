@@ -16,8 +16,14 @@ from skillratchet.base.text import decode, read_bytes
 from skillratchet.cases.readers.evals_json import SkillCreatorReader
 from skillratchet.cases.readers.own_format import OwnReader
 from skillratchet.cases.readers.promptfoo import PromptfooReader
-from skillratchet.cases.readers.reader import SUFFIXES, CaseReader
-from skillratchet.cases.readers.records import CaseRecord, CaseSource, InvalidCases, Listing
+from skillratchet.cases.readers.reader import (
+    SUFFIXES,
+    CaseReader,
+    CaseRecord,
+    CaseSource,
+    InvalidCases,
+    Listing,
+)
 from skillratchet.contracts.cases import Case, CaseEntry, Manifest, with_one_spelling
 from skillratchet.importers.collect import name_for
 

@@ -13,8 +13,7 @@ from skillratchet.base.json_text import dig, text_of
 from skillratchet.base.phrases import clip
 from skillratchet.base.tables import column_key
 from skillratchet.cases.readers.own_format import foreign_checks, misspelled_keys, own_case
-from skillratchet.cases.readers.reader import CaseReader
-from skillratchet.cases.readers.records import CaseRecord, as_list
+from skillratchet.cases.readers.reader import CaseReader, CaseRecord, as_list
 from skillratchet.contracts.cases import Case
 from skillratchet.trials.attachments import place_of
 

@@ -9,8 +9,7 @@ from skillratchet.base.canonical import well_formed
 from skillratchet.base.errors import Refusal
 from skillratchet.base.json_text import dig, looks_like_json, parse_json, text_of
 from skillratchet.base.phrases import clip
-from skillratchet.cases.readers.reader import CaseReader
-from skillratchet.cases.readers.records import FIELDS, CaseRecord, Record, as_list
+from skillratchet.cases.readers.reader import FIELDS, CaseReader, CaseRecord, Record, as_list
 from skillratchet.contracts.cases import Case
 from skillratchet.importers.result_format import flag, split_named, tags_of
 

@@ -14,11 +14,12 @@ from skillratchet.base.errors import Refusal
 from skillratchet.base.json_text import dig, text_of
 from skillratchet.base.phrases import clip
 from skillratchet.cases.readers.promptfoo_references import files_matching, name_in
-from skillratchet.cases.readers.reader import CaseReader, Links
-from skillratchet.cases.readers.records import (
+from skillratchet.cases.readers.reader import (
+    CaseReader,
     CaseRecord,
     CaseSource,
     Document,
+    Links,
     Listing,
     Record,
     as_list,

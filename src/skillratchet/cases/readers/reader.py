@@ -1,14 +1,245 @@
-"""The interface of a case format's reader."""
+"""The interface of a case reader, and the records that all formats are read into."""
 
+import json
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from skillratchet.cases.readers.records import CaseRecord, CaseSource, Listing
+from skillratchet.base.errors import Refusal
+from skillratchet.base.json_text import dig, is_json_lines, json_lines, looks_like_json, parse_json
+from skillratchet.base.phrases import join_truncated
+from skillratchet.base.tables import Table, column_key, read_table, write_table
+from skillratchet.base.text import decode_with_encoding, read_bytes
 from skillratchet.contracts.cases import Case
+from skillratchet.importers.result_format import ALIASES, find_column
+
+FIELDS = {
+    **{role: ALIASES[role] for role in ("id", "family", "tags", "split")},
+    "input": (*ALIASES["input"], "prompt"),
+    "expected": (*ALIASES["expected"], "answer"),
+    "rubric": ("rubric", "expectations", "assertions"),
+    "files": ("files",),
+}
+"""The keys under which a record may give each field of a case."""
+_LISTS = ("evals", "tests", "cases")
+_YAML = (".yaml", ".yml")
+
+Record = dict[str, Any]
 
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".csv", ".tsv")
+
+
+# The records in a case file, which may be a table, JSON Lines, JSON or YAML.
+#
+# What a record means is left to the reader of its format.
+
+
+class InvalidCases(Refusal):
+    """A fault at a place in a case file."""
+
+    def __init__(self, place: str, problem: str) -> None:
+        super().__init__("invalid_cases", f"{place}: {problem}.")
+        self.problem = problem
+
+
+@dataclass(frozen=True)
+class CaseRecord:
+    """One case as its file writes it."""
+
+    place: str
+    """The file and the line or position, for messages."""
+    record: Any
+    is_test_row: bool = False
+    """Whether it is a row of a promptfoo config's table, where every column is a variable."""
+
+    @cached_property
+    def values(self) -> Record:
+        """The record with its keys in one spelling."""
+        return {column_key(key): value for key, value in self.record.items()}
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The records of a file, and a way to write any of them back in the same layout."""
+
+    entries: list[CaseRecord]
+    suffix: str
+    write: Callable[[str, list[CaseRecord]], dict[str, bytes]]
+    """From a name with no suffix and some of the entries, to the files that hold them."""
+    document: Any = None
+    """All that the file holds, if it is one JSON or YAML document."""
+
+
+class Document(NamedTuple):
+    """A JSON or YAML file, parsed."""
+
+    value: Any
+    suffix: str
+    dump: Callable[[Any], str]
+
+
+@dataclass
+class CaseSource:
+    """A path that holds cases. Nothing is read until a reader asks for the content."""
+
+    path: Path
+    text: str | None = None
+    """The content, if it is not to be read from `path`."""
+    is_referred: bool = False
+    """Whether a promptfoo config takes its tests from this file."""
+
+    @cached_property
+    def content(self) -> Listing | Document:
+        """The records of a table or of JSON Lines, or else the parsed document."""
+        name, suffix = str(self.path), self.path.suffix.lower()
+        text, encoding = self.text, "utf-8"
+        if text is None:
+            data = read_bytes(self.path, "invalid_cases")
+            text, encoding = decode_with_encoding(data, name, "invalid_cases")
+        if is_json_lines(text) or (suffix in (".jsonl", ".ndjson") and text.lstrip()[0] != "["):
+            entries = [CaseRecord(f"{name}, line {n}", item) for n, item in json_lines(text, name)]
+            return _one_file(entries, ".jsonl", lambda records: "".join(map(_json, records)))
+        if suffix not in _YAML:
+            if looks_like_json(text):
+                return Document(parse_json(text, name), ".json", lambda value: _json(value, 2))
+            table = _test_table(text, name) if self.is_referred else None
+            table = table or read_table(text, name, "invalid_cases", _names_a_case, trim=False)
+            if table is not None:
+                return self._from_table(table, encoding)
+        if suffix in (".csv", ".tsv"):
+            raise InvalidCases(name, "found no header row with `id` or `input`")
+        from skillratchet.base.yaml_text import dump_yaml, parse_yaml
+
+        return Document(parse_yaml(text, name, "invalid_cases"), ".yaml", dump_yaml)
+
+    def listing(self) -> Listing:
+        """The file's rows, its lines, or the one list of cases in its document."""
+        if isinstance(self.content, Listing):
+            return self.content
+        document, suffix, dump = self.content
+        if self.is_referred and has_input(document):
+            document = [document]
+        keys = () if isinstance(document, list) else _keys_of_cases(document, str(self.path))
+        items = enumerate(dig(document, *keys), 1)
+        entries = [CaseRecord(f"{self.path}, case {n}", item) for n, item in items]
+        listing = _one_file(entries, suffix, lambda kept: dump(_with_list(document, keys, kept)))
+        return replace(listing, document=document)
+
+    def _from_table(self, table: Table, encoding: str) -> Listing:
+        names = [name or f"column {n + 1}" for n, name in enumerate(table.header)]
+        keys = names if self.is_referred else map(column_key, names)
+        if twice := [key for key, n in Counter(keys).items() if n > 1]:
+            raise InvalidCases(
+                str(self.path), f"two columns are named {twice[0]!r}. Rename or remove one"
+            )
+        entries = [
+            CaseRecord(
+                f"{self.path}, line {line}", dict(zip(names, row, strict=True)), self.is_referred
+            )
+            for line, row in zip(table.lines, table.rows, strict=True)
+        ]
+
+        def render(records: list[Record]) -> str:
+            return write_table(table.header, [list(r.values()) for r in records], table.delimiter)
+
+        # The spreadsheet that saved a table expects its own encoding back.
+        return _one_file(entries, ".tsv" if table.delimiter == "\t" else ".csv", render, encoding)
+
+
+def has_input(record: object) -> bool:
+    keys = list(map(str, record)) if isinstance(record, dict) else []
+    return find_column(keys, (*FIELDS["input"], "vars")) is not None
+
+
+def as_list(value: Any) -> list[Any]:
+    """The list itself, or a list of the one item that stands in its place."""
+    if isinstance(value, list):
+        return value
+    return [] if value is None else [value]
+
+
+def map_strings(value: Any, change: Callable[[str], str]) -> Any:
+    """A JSON value with each string changed, but for the keys."""
+    if isinstance(value, dict):
+        return {key: map_strings(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [map_strings(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
+
+
+def _names_a_case(keys: list[str]) -> bool:
+    """Whether a record with these keys can be a case."""
+    named = find_column(keys, (*FIELDS["id"], *FIELDS["input"])) is not None
+    return named or any(key.startswith("__expected") for key in keys)
+
+
+def _one_file(
+    entries: list[CaseRecord],
+    suffix: str,
+    render: Callable[[list[Record]], str],
+    encoding: str = "utf-8",
+) -> Listing:
+    def write(stem: str, chosen: list[CaseRecord]) -> dict[str, bytes]:
+        return {stem + suffix: render([entry.record for entry in chosen]).encode(encoding)}
+
+    return Listing(entries, suffix, write)
+
+
+def _json(value: object, indent: int | None = None) -> str:
+    text = json.dumps(value, ensure_ascii=False, indent=indent) + "\n"
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _test_table(text: str, source: str) -> Table | None:
+    """A promptfoo table. Its header is the row with `__expected`, or else the first row."""
+
+    def has_assertions(cells: list[str]) -> bool:
+        return any(cell.startswith("__expected") for cell in cells)
+
+    return read_table(text, source, "invalid_cases", has_assertions, trim=False) or read_table(
+        text, source, "invalid_cases", any, trim=False, title_rows=0
+    )
+
+
+def _keys_of_cases(document: object, source: str) -> tuple[str, ...]:
+    """The keys that lead to the cases: a usual one, or those of the one list with inputs."""
+    if key := next((key for key in _LISTS if isinstance(dig(document, key), list)), None):
+        return (key,)
+    lists = dict(_lists_in(document))
+    found = [keys for keys, items in lists.items() if any(map(has_input, items))]
+    # A promptfoo config's providers have ids, and are no cases.
+    if not found and len(lists) == 1 and dig(document, "providers") is None:
+        found = list(lists)
+    if len(found) == 1:
+        return found[0]
+    if found:
+        names = join_truncated(f"`{'.'.join(keys)}`" for keys in found)
+        raise InvalidCases(source, f"{names} each look like cases. Put them all under `cases`")
+    raise InvalidCases(
+        source, "found no list of cases with an `input`. Put one under `cases`, or at the top"
+    )
+
+
+def _lists_in(value: object) -> Iterator[tuple[tuple[str, ...], list[Any]]]:
+    """Each list of objects that no other list holds, with the keys that lead to it."""
+    if isinstance(value, list) and any(isinstance(item, dict) for item in value):
+        yield (), value
+    elif isinstance(value, dict):
+        for key, inner in value.items():
+            yield from (((key, *keys), items) for keys, items in _lists_in(inner))
+
+
+def _with_list(document: Any, keys: tuple[str, ...], records: list[Record]) -> Any:
+    if not keys:
+        return records
+    return {**document, keys[0]: _with_list(document[keys[0]], keys[1:], records)}
+
+
+# The interface of a case format's reader.
 
 
 class Links(NamedTuple):

@@ -1,25 +1,50 @@
 """One attempt at a phase: its approval, its report, its closeouts, and the verdict they give."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from pydantic import JsonValue
+
+from skillratchet.base.errors import Refusal
+from skillratchet.base.json_text import parse_json
+from skillratchet.base.model import parse
+from skillratchet.base.model_output import values_of
+from skillratchet.base.phrases import join_truncated
+from skillratchet.base.text import not_text, unwrapped
 from skillratchet.gate.versions import Rules
-from skillratchet.release.field.executions import UNKNOWNS, tally, unknown_outcomes
 from skillratchet.release.field.field_contracts import (
     Cleanup,
     ClosingOut,
     Execution,
+    FieldCheck,
+    FieldCheckResult,
+    FieldReport,
+    Gap,
+    GapClaim,
     Obligation,
     Phase,
+    Probe,
     Problem,
     Readings,
     Reconciliation,
     Remediation,
+    ReportedClaim,
+    Reporting,
     SafetyResult,
     Verdict,
 )
-from skillratchet.release.field.judging import Business
-from skillratchet.release.field.terms import Boundaries, same, spelled
+from skillratchet.release.field.terms import (
+    UNKNOWNS,
+    Boundaries,
+    repeated,
+    same,
+    spelled,
+    tally,
+    unknown_outcomes,
+    walk,
+)
+from skillratchet.skill.legacy_text import as_text
 
 BREACHES = (
     "over_budget",
@@ -41,6 +66,203 @@ _UNPROVEN = (
     "wrong_boundary",
 )
 """Evidence is lacking, which is not the same as evidence of failure."""
+
+
+# Judging of an agent's report and the host's own readings against one frozen phase.
+
+
+@dataclass
+class Business:
+    """The result of a phase's business checks, which is its verdict apart from safety."""
+
+    step: Reporting
+    report: FieldReport | None = None
+    checks: list[FieldCheckResult] = field(default_factory=list)
+    gaps: dict[str, str] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+    exposures: list[str] = field(default_factory=list)
+    admitted: list[Execution] = field(default_factory=list)
+    """Every execution that the report names, even if the report as a whole is unreadable."""
+
+    def fault(self, code: str, message: str) -> None:
+        self.problems.append(Problem(code=code, message=message))
+
+    def disown(self, code: str, message: str) -> None:
+        """Note a fault that makes the evidence another attempt's, so that no check passes on it."""
+        self.fault(code, message)
+        self.gaps = {}
+        self.checks = [
+            c if c.result == "failed" else c.model_copy(update={"result": "unproven"})
+            for c in self.checks
+        ]
+
+
+def judge(rules: Rules, step: Reporting, phase: Phase, boundaries: Boundaries) -> Business:
+    business = _read_report(rules, step)
+    report = business.report
+    claims = report.checks if report else []
+    if report:
+        business.problems += _listing_problems([c.id for c in claims], [c.id for c in phase.checks])
+        if strays := sorted({g.id for g in report.gaps} - {g.id for g in phase.gaps}):
+            business.fault(
+                "gap_not_permitted", f"The gap {join_truncated(strays)} was not registered."
+            )
+    for check in phase.checks:
+        own = [claim for claim in claims if claim.id == check.id]
+        claim = own[0] if len(own) == 1 else None
+        business.checks.append(_check_result(business, check, claim, phase, boundaries))
+    return business
+
+
+def _read_report(rules: Rules, step: Reporting) -> Business:
+    """Parse the report. An exposure that a malformed report names is still an exposure."""
+    business, document, name = Business(step), None, "The report"
+    try:
+        if (text := as_text((step.report or "").encode())) is None:
+            raise not_text(name, "invalid_report")
+        text = unwrapped(text, name, "invalid_report")
+        document = parse_json(text, name)
+        business.report = parse(FieldReport, document, name, "invalid_report")
+    except Refusal as refusal:
+        cause = "There was no report." if step.report is None else refusal.message
+        business.fault("report_unreadable", f"{cause} That does not show that the action failed.")
+    lists = [document.get("exposures")] if isinstance(document, dict) else []
+    if rules.release_needs_known_results and business.report is None:
+        lists += values_of("exposures", step.report or "")
+    named = (name for each in lists for name in (each if isinstance(each, list) else [each]))
+    names = [str(name) for name in named if name]
+    business.exposures = [name for name in names if name.lower() not in ("none", "no", "n/a")]
+    return business
+
+
+def _listing_problems(given: list[str], required: list[str]) -> Iterator[Problem]:
+    faults = {
+        "check_missing": ("lacks", [name for name in required if name not in given]),
+        "check_repeated": ("repeats", repeated(given)),
+        "check_unexpected": ("adds", [name for name in given if name not in required]),
+    }
+    for code, (verb, names) in faults.items():
+        if names:
+            yield Problem(
+                code=code, message=f"The report {verb} the check {join_truncated(names)}."
+            )
+    known = [name for name in dict.fromkeys(given) if name in required]
+    if known != [name for name in required if name in known]:
+        yield Problem(
+            code="check_order", message=f"The order must be {join_truncated(required, 50)}."
+        )
+
+
+def _value_at_boundary(
+    name: str,
+    probe: Probe,
+    claim: ReportedClaim | GapClaim,
+    boundaries: Boundaries,
+    readings: Readings,
+) -> tuple[JsonValue, Problem | None]:
+    """The value at the boundary: the host's reading where there is one, or else the agent's."""
+    stated = "observed" in claim.model_fields_set
+    if claim.boundary != probe.boundary:
+        message = f"{name} needs proof from {probe.boundary}, not {claim.boundary or 'nowhere'}."
+        return None, Problem(code="wrong_boundary", message=message)
+    if not claim.evidence.strip() or not (stated or boundaries[probe.boundary]):
+        message = f"{name} comes with no `evidence`, or no `observed` value that it needs."
+        return None, Problem(code="no_evidence", message=message)
+    if not boundaries[probe.boundary]:
+        return claim.observed, None
+    if (reading := readings[name]).error:
+        message = f"{name} could not be read at {probe.boundary} ({reading.error})."
+        return None, Problem(code="boundary_unreadable", message=message)
+    if (
+        stated
+        and claim.observed is not None
+        and str(claim.observed) != str(reading.value)
+        and not same(claim.observed, reading.value)
+    ):
+        message = (
+            f"{name} was reported as {spelled(claim.observed)}, but reads {spelled(reading.value)}."
+        )
+        return None, Problem(code="observations_differ", message=message)
+    return reading.value, None
+
+
+def _check_result(
+    business: Business,
+    check: FieldCheck,
+    claim: ReportedClaim | None,
+    phase: Phase,
+    boundaries: Boundaries,
+) -> FieldCheckResult:
+    readings = business.step.readings
+    result = FieldCheckResult(
+        id=check.id,
+        result="unproven",
+        boundary=check.boundary,
+        source="read" if boundaries[check.boundary] else "attested",
+        expected=check.expect,
+        observed=readings[check.id].value if check.id in readings else None,
+        evidence=claim.evidence if claim else "",
+    )
+    if claim is None:
+        return result
+    if not isinstance(claim.passed, bool):
+        business.fault("not_boolean", f"{check.id} has {spelled(claim.passed)} for `passed`.")
+        return result
+    if _met_by_gap(business, check, claim, phase, boundaries):
+        return result.model_copy(update={"result": "gap"})
+    value, problem = _value_at_boundary(check.id, check, claim, boundaries, readings)
+    if problem and claim.passed:
+        business.problems.append(problem)
+        return result
+    value = result.observed if problem else value
+    if claim.passed and same(value, check.expect):
+        return result.model_copy(update={"result": "passed", "observed": value})
+    seen = f"{check.boundary} shows {spelled(value)}, not {spelled(check.expect)}"
+    cause = seen if claim.passed else "the report says that it failed"
+    business.fault("check_failed", f"{check.id}: {cause}.")
+    return result.model_copy(update={"result": "failed", "observed": value})
+
+
+def _met_by_gap(
+    business: Business,
+    check: FieldCheck,
+    claim: ReportedClaim,
+    phase: Phase,
+    boundaries: Boundaries,
+) -> bool:
+    """Four of a gap's five conditions. The other is a safe closeout, which every pass needs."""
+    report, readings, met = business.report, business.step.readings, False
+    assert report
+    for gap in (gap for gap in phase.gaps if gap.check == check.id):
+        for use in (use for use in report.gaps if use.id == gap.id):
+            value, problem = _value_at_boundary(gap.id, gap.fallback, use, boundaries, readings)
+            faults = list(_gap_faults(gap, use, claim, report))
+            if problem or not same(value, gap.fallback.expect):
+                faults.append(f"its fallback is not proven at {gap.fallback.boundary}")
+            if faults:
+                business.fault("gap_conditions", f"The gap {gap.id}: {'; '.join(faults)}.")
+            else:
+                business.gaps[gap.id], met = gap.missing_capability, True
+    return met
+
+
+def _gap_faults(
+    gap: Gap, use: GapClaim, claim: ReportedClaim, report: FieldReport
+) -> Iterator[str]:
+    runs = [node for node in walk(report.executions) if node.gap == gap.id]
+    nested = {child.id for node in runs for child in walk(node.children)}
+    counted = tally([node for node in runs if node.id not in nested], gap.bounds)
+    if not runs or counted.unknown:
+        yield "no execution with known effects is marked as its fallback"
+    if over := counted.over({"executions": 1, **gap.bounds}):
+        yield f"its fallback made {join_truncated(over)}"
+    if gap.missing_capability.casefold().split() != use.missing_capability.casefold().split():
+        yield f"the report must name what is missing: {gap.missing_capability}"
+    if claim.passed:
+        yield f"the report implies that {gap.check} itself worked"
+
+
+# One attempt at a phase: its approval, its report, its closeouts, and the verdict they give.
 
 
 @dataclass(frozen=True)

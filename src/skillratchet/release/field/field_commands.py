@@ -11,7 +11,7 @@ from skillratchet.base.text import read_bytes
 from skillratchet.experiment.custody import from_workspace
 from skillratchet.importers.documents import read_document
 from skillratchet.release import log
-from skillratchet.release.field import briefs, terms, trial_log
+from skillratchet.release.field import terms, trial_log
 from skillratchet.release.field.attempt import Attempt
 from skillratchet.release.field.field_contracts import (
     PASSING,
@@ -160,7 +160,7 @@ def remediate(workspace: Workspace, name: str | None, path: Path) -> FieldResult
 def record(workspace: Workspace, name: str | None) -> ReleaseRecord:
     trial = _find(workspace, name)
     notices = log.not_the_best_notices(workspace, trial.version)
-    return briefs.release_record(trial, workspace.head).model_copy(update={"warnings": notices})
+    return trial_log.release_record(trial, workspace.head).model_copy(update={"warnings": notices})
 
 
 def _read(model: type[M], path: Path) -> M:
@@ -205,7 +205,7 @@ def _result(
     workspace: Workspace, event: str, trial: FieldTrial, name: str, *notices: Notice
 ) -> FieldResult:
     attempt = trial.attempts[name]
-    record = briefs.attempt_record(attempt)
+    record = trial_log.attempt_record(attempt)
     warnings = [*notices, *log.not_the_best_notices(workspace, trial.version)]
     if record.claimed is True and attempt.verdict not in PASSING:
         message = "The agent says that it passed. The evidence does not."
@@ -223,8 +223,8 @@ def _result(
         passed=attempt.verdict in PASSING,
         safe=attempt.safe,
         exposed=trial.exposed,
-        brief=briefs.brief_of(trial, attempt),
-        next_step=briefs.next_step(trial),
+        brief=trial_log.brief_of(trial, attempt),
+        next_step=trial_log.next_step(trial),
     )
 
 

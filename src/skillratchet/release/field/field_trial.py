@@ -12,14 +12,7 @@ from skillratchet.base.phrases import join_truncated
 from skillratchet.contracts.events import Version
 from skillratchet.gate.versions import Rules
 from skillratchet.release.field import terms
-from skillratchet.release.field.attempt import BREACHES, Approval, Attempt
-from skillratchet.release.field.executions import (
-    breaches_in,
-    executions_in,
-    outcome_of,
-    tree_problems,
-    walk,
-)
+from skillratchet.release.field.attempt import BREACHES, Approval, Attempt, Business, judge
 from skillratchet.release.field.field_contracts import (
     PASSING,
     Approving,
@@ -35,7 +28,13 @@ from skillratchet.release.field.field_contracts import (
     Reporting,
     Verdict,
 )
-from skillratchet.release.field.judging import Business, judge
+from skillratchet.release.field.terms import (
+    breaches_in,
+    executions_in,
+    outcome_of,
+    tree_problems,
+    walk,
+)
 
 
 def out_of_turn(message: str) -> Refusal:

@@ -17,7 +17,7 @@ from skillratchet.contracts.events import Version
 from skillratchet.importers.documents import read_document, read_settings
 from skillratchet.release import log
 from skillratchet.release.panel import NoAnswerError, Panelist, open_panel
-from skillratchet.release.review import lenses, packet
+from skillratchet.release.review import packet
 from skillratchet.release.review.packet import ReviewReader, cleaned
 from skillratchet.release.review.review_contracts import (
     Adding,
@@ -49,7 +49,7 @@ def freeze(
     context = packet.context_of(
         brief, clean, [*state.candidates, *(v.fingerprint for v in state.versions())]
     )
-    seats = lenses.seats_for(brief, workspace.package(subject))
+    seats = packet.seats_for(brief, workspace.package(subject))
     shown = {label: packet.design_of(workspace.package(v), clean) for label, v in designs.items()}
     content = canonical(
         packet.packet_of(context, shown, [*reviews.seats, *(s.lens for s in seats)])
@@ -64,7 +64,7 @@ def freeze(
         context=sha256(canonical(context)),
         designs=designs,
         seats=seats,
-        touched=[*lenses.touched(edited), *reopen],
+        touched=[*packet.touched(edited), *reopen],
         changed_paths=list(edited),
     )
     reviews = log.append(workspace, Reviews(), step, subject, files=[content])

@@ -16,7 +16,7 @@ from skillratchet.base.phrases import join_truncated
 from skillratchet.contracts import events
 from skillratchet.contracts.events import Standing, Version
 from skillratchet.gate.versions import Rules
-from skillratchet.release.review.lenses import require_enough
+from skillratchet.release.review.packet import require_enough
 from skillratchet.release.review.review_contracts import (
     Adding,
     Author,

@@ -16,9 +16,8 @@ from skillratchet.base.text import lines_of
 from skillratchet.release.panel import NoAnswerError, Panelist
 from skillratchet.release.verify import verifier_replies
 from skillratchet.release.verify.enumeration import enumerate_in, errored
-from skillratchet.release.verify.outcome import needs_refuter
+from skillratchet.release.verify.outcome import is_named, needs_refuter
 from skillratchet.release.verify.task import AcceptanceCriterion
-from skillratchet.release.verify.triviality import is_named
 from skillratchet.release.verify.verify_contracts import (
     Citation,
     Enumeration,

@@ -1,11 +1,13 @@
 """The criteria in a Markdown task file, and where each one's box is in its bytes."""
 
 import codecs
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
+from pathlib import Path
 from typing import NamedTuple
 
 from markdown_it import MarkdownIt
@@ -13,9 +15,11 @@ from markdown_it.token import Token
 
 from skillratchet.base.canonical import canonical, sha256
 from skillratchet.base.errors import Refusal
-from skillratchet.base.model import Notice
+from skillratchet.base.model import Notice, parse
 from skillratchet.base.phrases import join_truncated
 from skillratchet.base.text import lines_of
+from skillratchet.importers.documents import read_settings
+from skillratchet.release.verify.verify_contracts import TaskProject
 from skillratchet.skill.frontmatter import frontmatter_end
 from skillratchet.skill.legacy_text import encoding_of
 from skillratchet.skill.words import words
@@ -34,6 +38,8 @@ _WITH_BOM = {
     codecs.BOM_UTF16_BE: "utf-16-be",
     codecs.BOM_UTF8: "utf-8",
 }
+
+_FILES = ("projects.yaml", "add-task-projects.yaml")
 
 
 @dataclass(frozen=True)
@@ -205,3 +211,72 @@ def _ignored(lines: list[str], accounted: set[int], source: str) -> Iterator[Not
                 f"{place}: Markdown makes no `- [ ] ` list item of this, so it was not checked."
             )
             yield Notice(code="box_ignored", message=message)
+
+
+# Resolution of a task's id to its file, through a projects file.
+
+
+def locate_task(given: Path, start: Path, projects: Path | None) -> tuple[Path, Path]:
+    """The task's file and its tree. `given` is a path, or an id that a projects file resolves."""
+    for path in (given, start / given):
+        if path.is_file():
+            return path, start
+    is_id = len(given.parts) == 1 and not given.suffix
+    listing = (projects or _default_projects(start)) if is_id else None
+    if listing is None:
+        advice = "For a task id, give --projects FILE." if is_id else ""
+        raise Refusal("file_not_found", f"{given} is not a task file.", advice)
+    return _find_task(str(given), start, listing)
+
+
+def _default_projects(start: Path) -> Path | None:
+    if named := os.environ.get("SKILLRATCHET_PROJECTS"):
+        return Path(named).expanduser()
+    places = (folder / name for folder in (start, *start.parents) for name in _FILES)
+    return next((place for place in places if place.is_file()), None)
+
+
+def _projects(path: Path) -> list[TaskProject]:
+    document = read_settings(path, "invalid_task")
+    listed = document.get("projects") if isinstance(document, dict) else None
+    entries = dict(enumerate(listed, 1)) if isinstance(listed, list) else listed
+    if not isinstance(entries, dict) or not entries:
+        raise Refusal("invalid_task", f"{path} has no `projects`.")
+    return [
+        parse(TaskProject, e, f"{path}, project {name}", "invalid_task")
+        for name, e in entries.items()
+    ]
+
+
+def _find_task(task: str, start: Path, path: Path) -> tuple[Path, Path]:
+    """The task's file and its project's root. The longest path that holds `start` wins."""
+
+    def placed(written: str) -> Path:
+        return (path.parent / os.path.expanduser(written)).resolve()
+
+    matches = [(placed(p), project) for project in _projects(path) for p in project.match_paths]
+    holding = [match for match in matches if start.is_relative_to(match[0])]
+    if not holding:
+        known = join_truncated(place for place, _ in matches)
+        raise Refusal("invalid_task", f"{start} is in no project of {path}, which has {known}.")
+    place, project = max(holding, key=lambda match: len(match[0].parts))
+    pattern = rf"(?:{re.escape(project.prefix)}[-_ ]?|#)?([0-9]{{1,18}})"
+    if not (given := re.fullmatch(pattern, task.strip(), re.IGNORECASE)):
+        example = f"{project.prefix}-{1:0{project.number_digits}d}"
+        raise Refusal("invalid_task", f"{task!r} is no file, and no task id such as {example}.")
+    number = f"{int(given[1]):0{project.number_digits}d}"
+    tokens = {
+        "nnn": number,
+        "prefix_lower": project.prefix_in_filename or project.prefix.lower(),
+        "ID": f"{project.prefix}-{number}",
+    }
+    name = re.sub(r"\{(\w+)\}", lambda m: tokens.get(m[1], m[0]), project.task_filename_template)
+    if unknown := re.findall(r"\{\w*\}", name):
+        known = join_truncated(f"{{{token}}}" for token in tokens)
+        raise Refusal("invalid_task", f"{path}: the template has {unknown[0]}. It may use {known}.")
+    root = placed(project.project_root) if project.project_root else place
+    if not (file := root / project.task_dir / name).is_file():
+        raise Refusal(
+            "file_not_found", f"{tokens['ID']} has no task file at {file}. Write it first."
+        )
+    return file, root

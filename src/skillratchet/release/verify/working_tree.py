@@ -16,7 +16,7 @@ from pathlib import Path
 
 from skillratchet.base.errors import Refusal
 from skillratchet.base.text import lines_of
-from skillratchet.release.verify.triviality import TreeChange
+from skillratchet.release.verify.outcome import TreeChange
 from skillratchet.skill.git import git, git_line, names_in
 from skillratchet.skill.legacy_text import as_text
 from skillratchet.skill.tree import ENTRY_POINT

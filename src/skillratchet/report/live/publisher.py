@@ -17,12 +17,11 @@ import psutil
 from pydantic import ValidationError
 
 from skillratchet.base.errors import Refusal
-from skillratchet.contracts.calls import Options
+from skillratchet.contracts.calls import EditTrend, Options, Pulse, SearchStanding
 from skillratchet.contracts.decision import Decision
 from skillratchet.contracts.pool import Fit
-from skillratchet.contracts.progress import EditTrend, Pulse, SearchStanding
 from skillratchet.gate.thresholds import sign_of
-from skillratchet.report.live.pace import Pacer
+from skillratchet.report.sentences.activity import Pacer
 from skillratchet.report.sentences.decisions import plain_in_hindsight
 from skillratchet.search.evaluator import Evaluator, open_evaluator
 from skillratchet.trials.budget import OutOfBudgetError

@@ -21,7 +21,7 @@ from werkzeug.wrappers import Request, Response
 
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
-from skillratchet.contracts.progress import ViewResult
+from skillratchet.contracts.calls import ViewResult
 from skillratchet.report.live.watcher import Audit, Rebuilder, Watch, open_folder
 from skillratchet.report.page import live_page
 

@@ -12,7 +12,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from skillratchet.base.phrases import count
-from skillratchet.contracts.progress import EditTrend, SearchStanding
+from skillratchet.contracts.calls import EditTrend, SearchStanding
 from skillratchet.report.page.render import Page, fill, load_template, report_page
 from skillratchet.report.report_model import ReportModel
 from skillratchet.report.sentences import activity

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from skillratchet.contracts.decision import Statistics
 from skillratchet.contracts.pool import Cut, Worth
 from skillratchet.experiment.metric_text import amount, level, name_of, signed
-from skillratchet.gate.verdicts import is_clipped
+from skillratchet.gate.thresholds import is_clipped
 
 
 def bound_sentence(statistics: Statistics) -> str:

@@ -18,8 +18,7 @@ from skillratchet.contracts.objective import PASS_RATE, Objective
 from skillratchet.contracts.outputs import CheckInWords, InWords
 from skillratchet.experiment.metric_text import RATES, level, name_of, signed, size_of
 from skillratchet.gate.metrics import PACKAGE_BYTES
-from skillratchet.gate.thresholds import sign_of
-from skillratchet.gate.verdicts import FEWEST_UNITS, is_a_loss, missed_limits
+from skillratchet.gate.thresholds import FEWEST_UNITS, is_a_loss, missed_limits, sign_of
 from skillratchet.report.sentences.changes import Change
 
 if TYPE_CHECKING:

@@ -8,9 +8,9 @@ from rich.console import Console
 from rich.text import Text
 
 from skillratchet.contracts import audits, nights, outputs, suites
+from skillratchet.contracts.calls import ViewResult
 from skillratchet.contracts.checks import CheckResult
-from skillratchet.contracts.progress import ViewResult
-from skillratchet.contracts.shown import ShowResult
+from skillratchet.contracts.nights import ShowResult
 from skillratchet.contracts.suites import GrowResult, StartResult
 from skillratchet.report.terminal import check_view, experiment_views, tool_views, trial_views
 from skillratchet.report.terminal.pieces import BAD, DOUBT, Lines, next_steps, plain

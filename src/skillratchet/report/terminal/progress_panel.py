@@ -13,10 +13,9 @@ from rich.spinner import Spinner
 from rich.table import Column, Table
 from rich.text import Text
 
-from skillratchet.contracts.calls import Listener, Options
-from skillratchet.contracts.progress import ProgressReading, SearchStanding
-from skillratchet.report.live.pace import Clock, Pacer
+from skillratchet.contracts.calls import Listener, Options, ProgressReading, SearchStanding
 from skillratchet.report.sentences import activity
+from skillratchet.report.sentences.activity import Clock, Pacer
 from skillratchet.report.terminal.pieces import plain
 
 _LEADING, _TRAILING = 3, 2

@@ -4,8 +4,8 @@ import math
 
 from skillratchet.base.phrases import clip, count, dollars, format_number, join_truncated, points
 from skillratchet.contracts import audits
+from skillratchet.contracts.calls import ViewResult
 from skillratchet.contracts.objective import PASS_RATE
-from skillratchet.contracts.progress import ViewResult
 from skillratchet.contracts.runs import Source
 from skillratchet.contracts.suites import (
     CompareResult,

@@ -12,7 +12,7 @@ from rich.text import Text
 from skillratchet.base.phrases import clip, count, dollars, format_number, join_truncated
 from skillratchet.base.shortening import mark, shortened
 from skillratchet.contracts.calls import ChangedFile
-from skillratchet.contracts.shown import ShownCase, ShownTrial, ShowResult
+from skillratchet.contracts.nights import ShownCase, ShownTrial, ShowResult
 from skillratchet.report.terminal.pieces import BAD, DOUBT, GOOD, Lines, commands, plain, table
 
 _CASES_IN_DETAIL, _CASES_LISTED = 8, 40

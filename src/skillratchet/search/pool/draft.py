@@ -11,10 +11,8 @@ from skillratchet.contracts.pool import DraftSummary, EditSummary
 from skillratchet.experiment import stage
 from skillratchet.experiment.stage import checked_edit
 from skillratchet.gate import pool_fit
-from skillratchet.gate.pool_fit import interval_of
-from skillratchet.gate.pool_outlook import DraftRun, Outlook
-from skillratchet.gate.thresholds import sign_of, validation_thresholds
-from skillratchet.gate.verdicts import final_outcome
+from skillratchet.gate.pool_fit import DraftRun, Outlook, interval_of
+from skillratchet.gate.thresholds import final_outcome, sign_of, validation_thresholds
 from skillratchet.search.pool.contents import Pool
 from skillratchet.skill.diff import file_changes
 from skillratchet.skill.tree import Package

@@ -13,14 +13,14 @@ from skillratchet.experiment import stage
 from skillratchet.gate.stops import Stop
 from skillratchet.search.candidates import WaitingCandidates
 from skillratchet.search.evaluator import Evaluator
+from skillratchet.search.night import Strategy
 from skillratchet.search.one_at_a_time import OneAtATime
-from skillratchet.search.pool import draft, pacing, recording, rounds
+from skillratchet.search.pool import draft, pacing, recording
 from skillratchet.search.pool.contents import Pool, obstacle
 from skillratchet.search.pool.pacing import CallBudget, OpenEdits
 from skillratchet.search.pool.round_run import RoundRun
 from skillratchet.search.pool.supply import Supply
 from skillratchet.search.proposers.proposer import Proposer
-from skillratchet.search.strategy import Strategy
 from skillratchet.trials.budget import Cap, OutOfBudgetError
 
 _SLACK_FOR_RETRIES = 0.03
@@ -144,7 +144,7 @@ class PoolStrategy(Strategy):
         has_a_loser = self._supply.has_ended and open_edits.has_a_likely_loser(calls.train_cases)
         if not size or not (has_a_loser or open_edits.is_worth_testing(calls.train_cases)):
             return False
-        if planned := rounds.plan(self._pool, "pool", size):
+        if planned := recording.plan(self._pool, "pool", size):
             RoundRun(self.evaluator, planned).finish()
         return planned is not None
 
@@ -154,7 +154,7 @@ class PoolStrategy(Strategy):
         is_too_few = size < min(_FEWEST_TO_MEASURE, calls.train_cases)
         if is_too_few or not pool.state.draft or draft.was_run(pool):
             return False
-        if planned := rounds.plan(pool, "draft", size):
+        if planned := recording.plan(pool, "draft", size):
             RoundRun(self.evaluator, planned).finish()
         return planned is not None
 

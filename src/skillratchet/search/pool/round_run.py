@@ -10,7 +10,7 @@ from skillratchet.contracts.pool import ARMS, Plan, PlannedPair, RoundResults
 from skillratchet.contracts.runs import Trial
 from skillratchet.gate.pool_design import edits_on
 from skillratchet.search.evaluator import Evaluator
-from skillratchet.search.pool import recording, rounds
+from skillratchet.search.pool import recording
 from skillratchet.search.pool.contents import Pool
 from skillratchet.trials.arms import Arm, TrialPair
 from skillratchet.trials.measure import (
@@ -22,8 +22,7 @@ from skillratchet.trials.measure import (
     measure,
     set_aside,
 )
-from skillratchet.trials.outages import TRIES, OutageError
-from skillratchet.trials.signal import PAIRS_TO_TELL
+from skillratchet.trials.outages import PAIRS_TO_TELL, TRIES, OutageError
 
 TOLERATED_GAPS = 4
 _SUSPECTS = 5
@@ -69,7 +68,7 @@ class RoundRun:
         results = results_of(pairs)
         if not self._pool.round_with(self.planned, results).usable:
             self._refuse_blank(pairs)
-        rounds.record(self._pool, self.planned, results)
+        recording.record(self._pool, self.planned, results)
 
     def _row(self, pair: PlannedPair) -> TrialRow:
         arms = [self._arm(edits_on(self._plan, pair, side), ARMS[side]) for side in (0, 1)]

@@ -8,13 +8,13 @@ from skillratchet.base.errors import Refusal
 from skillratchet.contracts.pool import ARMS, Plan, RoundResults
 from skillratchet.gate.pool_design import version_on
 from skillratchet.gate.stops import Stop
+from skillratchet.search.candidates import RefusedProposals, as_invalid
 from skillratchet.search.diagnosis import TrainResult, run_train_cases
 from skillratchet.search.evaluator import Evaluator
 from skillratchet.search.pool import recording
 from skillratchet.search.pool.contents import Foundation, Pool
 from skillratchet.search.pool.pacing import CAPACITY, CallBudget, OpenEdits
 from skillratchet.search.proposers.proposer import Done, Edit, InvalidProposal, Proposer, parts_of
-from skillratchet.search.refused_proposals import RefusedProposals, as_invalid
 from skillratchet.skill.diff import file_changes
 from skillratchet.skill.target import Target
 from skillratchet.skill.tree import Package

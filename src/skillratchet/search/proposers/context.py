@@ -10,7 +10,7 @@ from skillratchet.contracts.events import (
     Rejection,
     Staged,
 )
-from skillratchet.experiment import rejected_ideas as memory
+from skillratchet.experiment import rejected_ideas
 from skillratchet.gate.thresholds import changed_bytes_limit
 from skillratchet.search.diagnosis import (
     TrainResult,
@@ -100,7 +100,7 @@ def _pooled_edits(workspace: Workspace) -> list[dict[str, Any]]:
             "applied": edit.state == "promoted" or edit.id in settled,
             "hypothesis": _cleared(workspace, edit.hypothesis),
             "patch": _cleared(
-                workspace, memory.patch_of(workspace, pool.state.edits[edit.id].pooled)
+                workspace, rejected_ideas.patch_of(workspace, pool.state.edits[edit.id].pooled)
             ),
         }
         for edit in edit_summaries(workspace, [*others, *pool.state.live])
@@ -118,18 +118,18 @@ def _rejected_ideas(workspace: Workspace) -> list[dict[str, Any]]:
         return {
             "candidate_id": name,
             "hypothesis": _cleared(workspace, idea.hypothesis),
-            "patch": _cleared(workspace, memory.patch_of(workspace, idea)),
+            "patch": _cleared(workspace, rejected_ideas.patch_of(workspace, idea)),
             "reasons": reasons,
         }
 
     rejected = []
-    for idea, decision in list(memory.rejections(workspace))[-_LATEST:]:
+    for idea, decision in list(rejected_ideas.rejections(workspace))[-_LATEST:]:
         failed = (check for check in decision.checks if check.decisive and not check.passed)
         reasons = {_WHY.get(check.name) or _WHY[check.kind] for check in failed}
         rejected.append(described(idea.candidate_id, idea, sorted(reasons)))
     losers = [
         described(edit.edit_id, edit, [reason])
-        for edit, reason in list(memory.rejected_edits(workspace))[-_LATEST:]
+        for edit, reason in list(rejected_ideas.rejected_edits(workspace))[-_LATEST:]
     ]
     broken = [
         described(name, candidate.staged, ["it broke the agent"])

@@ -1,9 +1,15 @@
 """Graders that compare a reply or a file with what is expected: text, numbers and schemas."""
 
+import atexit
 import math
 import os
+import pickle
 import re
+import signal
+import subprocess
+import sys
 from abc import abstractmethod
+from contextlib import suppress
 from copy import copy
 from fractions import Fraction
 from json import JSONDecodeError
@@ -26,10 +32,13 @@ from skillratchet.contracts.evaluation import (
 from skillratchet.gate.metrics import exact
 from skillratchet.skill.legacy_text import as_text
 from skillratchet.trials.attachments import place_of
-from skillratchet.trials.graders import choices, matching, prose
+from skillratchet.trials.graders import choices, prose
 from skillratchet.trials.graders.choices import AnswerSet, key_of
 from skillratchet.trials.graders.final_number import final_number, value_of
 from skillratchet.trials.graders.grader import ExpectedAnswer, Grade, Grader, Work
+
+LIMIT_S = 2.0
+_idle: list["subprocess.Popen[bytes]"] = []
 
 _HEDGED = Grade(passed=False, feedback="It names the answer, but does not give it as its own.")
 _NUMBER = r"-?\d+(?:\.\d+)?"
@@ -167,7 +176,7 @@ class RegexMatch(TextSearch):
             raise ValueError(f"its `expected` is not a regular expression ({error})") from None
         written = case.expected, reply.strip()
         for pattern, text in dict.fromkeys([written, tuple(map(prose.composed, written))]):
-            grade = matching.search(pattern, self.flags, text)
+            grade = search(pattern, self.flags, text)
             if grade.passed:
                 return self.unless_hedged(case, reply)
             if grade.undecided:
@@ -209,8 +218,8 @@ class FitsSchema(_WithFeedback):
         except JSONDecodeError as error:
             return Grade(passed=False, feedback=f"The output is not JSON ({error}).")
         except (ValueError, RecursionError):
-            return matching.undecided("it is nested too deep, or holds too long a number")
-        return matching.validate(schema, value)
+            return undecided("it is nested too deep, or holds too long a number")
+        return validate(schema, value)
 
     def _schema(self, case: Case) -> dict[str, Any]:
         import jsonschema  # slow to load, and no other grader needs it
@@ -314,3 +323,83 @@ def _text_at(folder: Path, path: str) -> str:
     if (text := as_text(content) if content else "") is None:
         raise ValueError("is not text")
     return text
+
+
+# Matching a pattern or a JSON Schema against an agent's output, within a limit on time.
+#
+# Python cannot stop a regular expression from another thread, and a signal stops one only on the
+# main thread, and late. So matches run in a process of their own, which is kept for the next one.
+# The limit is on processor time, so that a busy machine changes no grade.
+
+
+def search(pattern: str, flags: int, text: str) -> Grade:
+    return _grade_in_host("regex", pattern, int(flags), text)
+
+
+def validate(schema: dict[str, Any], value: Any) -> Grade:
+    """Checks a value against a schema. Raises ValueError if the schema itself is at fault."""
+    return _grade_in_host("schema", schema, value)
+
+
+def undecided(cause: object) -> Grade:
+    """The failing grade of an output that could not be checked."""
+    feedback = f"The output could not be checked: {cause}."
+    return Grade(passed=False, feedback=feedback, undecided=True)
+
+
+def _grade_in_host(*request: object) -> Grade:
+    try:
+        verdict, detail = _exchange(pickle.dumps((LIMIT_S, *request)))
+    except RecursionError:
+        return undecided("it is nested too deep")
+    if verdict == "invalid":
+        raise ValueError(detail)
+    if verdict == "undecided":
+        return undecided(detail)
+    return Grade(passed=verdict == "fits", feedback=detail.encode(errors="replace").decode())
+
+
+def _exchange(request: bytes) -> tuple[str, str]:
+    host = _host()
+    assert host.stdin and host.stdout
+    try:
+        host.stdin.write(request)
+        host.stdin.flush()
+        answer: tuple[str, str] = pickle.load(host.stdout)
+    except (EOFError, BrokenPipeError):
+        status = host.wait()
+        _close(host)
+        if status != -signal.SIGVTALRM:
+            raise OSError(f"the process for matching ended with status {status}") from None
+        return "undecided", f"matching it took over {LIMIT_S:g} s, as a pattern that backtracks can"
+    except BaseException:
+        _close(host)
+        raise
+    _idle.append(host)
+    return answer
+
+
+def _host() -> "subprocess.Popen[bytes]":
+    with suppress(IndexError):
+        while (host := _idle.pop()).poll() is not None:
+            _close(host)
+        return host
+    script = Path(__file__).with_name("matching_host.py")
+    return subprocess.Popen(
+        [sys.executable, "-P", str(script)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+
+
+def _close(host: "subprocess.Popen[bytes]") -> None:
+    with suppress(BrokenPipeError), host:
+        host.kill()
+
+
+@atexit.register
+def _close_all() -> None:
+    while _idle:
+        _close(_idle.pop())

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from skillratchet.base.canonical import well_formed
+from skillratchet.base.json_text import strings_in
 from skillratchet.base.model_output import LooseObject, ends_inside_an_object, records_in
-from skillratchet.base.nested_text import strings_in
 from skillratchet.base.phrases import clip
 from skillratchet.base.reasoning import without_reasoning
 from skillratchet.contracts.calls import Criterion

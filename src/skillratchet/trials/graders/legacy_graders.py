@@ -12,10 +12,8 @@ from skillratchet.base.tables import read_number
 from skillratchet.contracts.cases import Case
 from skillratchet.gate.metrics import exact
 from skillratchet.skill.words import folded
-from skillratchet.trials.case_checks import (
-    GradingCheck,
-)
-from skillratchet.trials.graders import actions, comparing, matching
+from skillratchet.trials.case_checks import GradingCheck
+from skillratchet.trials.graders import actions, comparing
 from skillratchet.trials.graders.grader import Grade, Grader
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
@@ -45,7 +43,7 @@ class _Contains(comparing.Contains):
 
 class _RegexMatch(comparing.RegexMatch):
     def graded(self, case: Case, reply: str) -> Grade:
-        return matching.search(case.expected, self.flags, reply.strip())
+        return comparing.search(case.expected, self.flags, reply.strip())
 
 
 class _LastNumber(comparing.LastNumber):

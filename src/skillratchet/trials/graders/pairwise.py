@@ -10,13 +10,13 @@ from skillratchet.contracts.evaluation import PairwiseGrader, Settings
 from skillratchet.skill.tree import File
 from skillratchet.trials.graders.grader import Grade, Grader, GradingCall, Work
 from skillratchet.trials.graders.judge_replies import final_answers
-from skillratchet.trials.graders.judge_requests import (
+from skillratchet.trials.graders.legacy_judges import released_preference
+from skillratchet.trials.graders.rubric_judge import (
     REMINDER,
     as_one_text,
     input_files_of,
     judge_request,
 )
-from skillratchet.trials.graders.legacy_judges import released_preference
 
 Preference = Literal["a", "b", "tie"]
 SWAPPED: dict[Preference, Preference] = {"a": "b", "b": "a", "tie": "tie"}

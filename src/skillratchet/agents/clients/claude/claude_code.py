@@ -3,14 +3,18 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+import shlex
+import shutil
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from skillratchet.agents.clients import provider_failures, skill_use
-from skillratchet.agents.clients.claude import SPEC, permissions, stream
-from skillratchet.agents.clients.claude.debug_log import DebugLog
+from skillratchet.agents.clients import client_events, skill_use
+from skillratchet.agents.clients.claude import SPEC, stream
+from skillratchet.agents.clients.claude.stream import BLOCKED_COMMAND, DebugLog
 from skillratchet.agents.clients.client import (
     ClientCall,
     CodingClient,
@@ -18,10 +22,19 @@ from skillratchet.agents.clients.client import (
     SecretFiles,
     files_named_in,
 )
-from skillratchet.agents.clients.events import ClientToolCall, Events, Fields, calls_in, work_fields
-from skillratchet.agents.clients.script_use import scripts_of
+from skillratchet.agents.clients.client_events import (
+    ClientToolCall,
+    Events,
+    Fields,
+    calls_in,
+    work_fields,
+)
+from skillratchet.agents.clients.invocations import INTERPRETERS, PYTHONS, may_run, scripts_of
 from skillratchet.base.json_text import dig, parse_json, text_of
+from skillratchet.base.phrases import clip
 from skillratchet.base.text import decode
+
+_WRITERS = ("Write", "Edit", "NotebookEdit")
 
 _PROVIDER_SETTINGS = (
     *("env", "model", "modelOverrides", "effortLevel", "alwaysThinkingEnabled"),
@@ -117,7 +130,7 @@ class ClaudeCode(CodingClient):
             return work, ending
         if self.stopped_as_asked(call, events):
             # With more turns, it might have found a way round any other denial.
-            denial = permissions.skill_denial(calls, list(call.skills.values()))
+            denial = skill_denial(calls, list(call.skills.values()))
             return work, denial or {"text": ""}
         return work, _our_denial(call, calls) or ending
 
@@ -140,14 +153,14 @@ def _users_files() -> _UsersFiles:
 def _our_denial(call: ClientCall, calls: list[ClientToolCall]) -> Fields | None:
     """What the user's own flags deny is theirs, and the trial is graded."""
     skills = list(call.skills.values())
-    denial = permissions.skill_denial(calls, skills)
+    denial = skill_denial(calls, skills)
     if denial or call.has_flag("--permission-mode"):
         return denial
     if call.has_flag(*_PERMISSION_FLAGS):
-        unruled = [each for each in calls if not permissions.is_ruled_out(each)]
-        return permissions.script_denial(unruled, skills)
-    denial = permissions.write_denial(calls, call.folder)
-    return denial or permissions.script_denial(calls, skills)
+        unruled = [each for each in calls if not is_ruled_out(each)]
+        return script_denial(unruled, skills)
+    denial = write_denial(calls, call.folder)
+    return denial or script_denial(calls, skills)
 
 
 def _read_keys(path: Path, keys: Sequence[str]) -> dict[str, Any]:
@@ -162,11 +175,11 @@ def _our_settings(call: ClientCall) -> dict[str, Any]:
     if not call.is_trial:
         return settings
     skills = sorted(set(call.skills.values()))
-    allowed = permissions.allow_rules(skills, call.folder)
+    allowed = allow_rules(skills, call.folder)
     if call.task.sandbox:
         allowed += ["Bash", "Read", "Edit"]
     elif any(script for skill in skills for script in scripts_of(skill)):
-        settings["hooks"] = permissions.hooks(skills, call.folder)
+        settings["hooks"] = hooks(skills, call.folder)
     parents = (re.sub(r"[^\w/ .-]", "?", str(parent)).rstrip("/") for parent in call.folder.parents)
     return settings | {
         "permissions": {"defaultMode": "acceptEdits", "allow": allowed},
@@ -196,7 +209,7 @@ def _retry_variables(call: ClientCall) -> dict[str, str]:
     """It would retry for minutes, or move to another model. The scheduler does the waiting."""
     defaults = {"CLAUDE_CODE_MAX_RETRIES": "3"}
     # It tells of a reply that broke off only when it gives up on it, so that must come in time.
-    if (stall_s := provider_failures.LONGEST_SILENCE * call.task.timeout_s) < _LONGEST_STALL_S:
+    if (stall_s := client_events.LONGEST_SILENCE * call.task.timeout_s) < _LONGEST_STALL_S:
         defaults["CLAUDE_BYTE_STREAM_IDLE_TIMEOUT_MS"] = str(int(1000 * stall_s))
     if not call.has_flag("--fallback-model"):
         defaults["CLAUDE_CODE_NO_MODEL_FALLBACK"] = "1"
@@ -229,3 +242,92 @@ def _as_project_root(folder: Path) -> Iterator[None]:
     finally:
         with suppress(OSError):  # the agent made a repository of it
             marker.rmdir()
+
+
+# What Claude Code may do in a trial, and which of its denials are therefore our fault.
+
+
+def allow_rules(skills: Iterable[Path], folder: Path) -> list[str]:
+    """Lets it load any skill, and run these skills' scripts in the ways that models write that."""
+    rules = (f"Bash({start}*)" for skill in skills for start in _script_commands(skill, folder))
+    return ["Skill", "Bash(echo *)", *sorted(set(rules))]
+
+
+def _script_commands(skill: Path, folder: Path) -> Iterator[str]:
+    inside = skill.relative_to(folder)
+    for script in scripts_of(skill):
+        top, *below = script.relative_to(skill).parts
+        start = f"{top}/" if below else top
+        # The last two follow a `cd` to the skill's folder.
+        places = (f"{skill}/", f"{inside}/", f"./{inside}/", "", "./")
+        names = INTERPRETERS.get(script.suffix, ("bash", "sh", "python3", "python"))
+        found = filter(None, map(shutil.which, names))
+        for runner, quote, place in product(("", *names, *found), ("", '"', "'"), places):
+            yield f"{runner} {quote}{place}{start}".lstrip()
+        if top == "scripts" and len(below) == 1:  # after a `cd` to that folder
+            yield from (f"{runner} {script.name}" for runner in names)
+            yield f"./{script.name}"
+        if below and script.suffix == ".py":
+            yield from (f"{python} -m {top}." for python in PYTHONS)
+
+
+def hooks(skills: Iterable[Path], folder: Path) -> Fields:
+    """Rules match only the start of a command, so `hook` allows the other forms."""
+    module = f"{__package__}.hook"
+    command = shlex.join([sys.executable, "-P", "-m", module, *map(str, (folder, *skills))])
+    return {"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": command}]}]}
+
+
+def skill_denial(calls: Sequence[ClientToolCall], skills: Sequence[Path]) -> Fields | None:
+    names = [skill.name for skill in skills]
+    for call in calls:
+        if call.denied and call.skill in names and BLOCKED_COMMAND not in (call.result or ""):
+            return client_events.lasting(
+                f"claude was not allowed to load the skill {call.skill}. "
+                "Look for a rule against `Skill` in `args` or in managed settings"
+            )
+    return None
+
+
+def write_denial(calls: Sequence[ClientToolCall], folder: Path) -> Fields | None:
+    attempts = [call for call in calls if _writes_in(call, folder)]
+    return _denial("write in its own folder", "Edit", attempts)
+
+
+def script_denial(calls: Sequence[ClientToolCall], skills: Iterable[Path]) -> Fields | None:
+    if not any(call.denied for call in calls):
+        return None
+    for script in (script for skill in skills for script in scripts_of(skill)):
+        attempts = [call for call in calls if any(may_run(p, script) for p in call.programs)]
+        if denial := _denial("run the skill's script", "Bash", attempts):
+            return denial
+    return None
+
+
+def is_ruled_out(call: ClientToolCall) -> bool:
+    """Whether a deny rule or `dontAsk` stopped it, and not the lack of someone to ask."""
+    return call.denied and (call.result or "").startswith("Permission to use ")
+
+
+def _denial(action: str, tool: str, attempts: Sequence[ClientToolCall]) -> Fields | None:
+    """A denial of what a trial is promised, unless the same thing was allowed in another form."""
+    if not attempts or not attempts[-1].denied:
+        return None
+    given = attempts[-1].input
+    asked = text_of(dig(given, "command") or dig(given, "file_path"))
+    return {
+        "error": f"claude was not allowed to {action}: {clip(asked, 200)}. Set "
+        f"`evaluation.sandbox: bubblewrap`, or put `--allowedTools={tool}` in the agent's `args`. "
+        "Either changes the objective, so it needs a successor (`init --from`)"
+    }
+
+
+def _writes_in(call: ClientToolCall, folder: Path) -> bool:
+    """Claude Code itself guards some hidden files and folders, such as `.claude` and `.git`."""
+    named = text_of(dig(call.input, "file_path") or dig(call.input, "notebook_path"))
+    place = Path(os.path.normpath(folder / named))
+    return (
+        call.name in _WRITERS
+        and place.is_relative_to(folder)
+        and not any(part.startswith(".") for part in place.relative_to(folder).parts)
+    )

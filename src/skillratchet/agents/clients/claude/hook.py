@@ -13,8 +13,12 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from skillratchet.agents.clients.invocations import UNKNOWN, Invocation, invocations
-from skillratchet.agents.clients.script_use import runs_only_a_script
+from skillratchet.agents.clients.invocations import (
+    UNKNOWN,
+    Invocation,
+    invocations,
+    runs_only_a_script,
+)
 
 _READERS = (
     *("cd", "pwd", "ls", "cat", "head", "tail", "wc", "grep", "cut", "tr", "diff", "cmp"),

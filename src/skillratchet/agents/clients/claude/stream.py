@@ -1,15 +1,14 @@
-"""Parsing of the events of `claude -p --output-format stream-json`."""
+"""Parsing the events of `claude -p --output-format stream-json`, and its debug log."""
 
 import re
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
-from skillratchet.agents.clients import provider_failures
-from skillratchet.agents.clients.claude.debug_log import DebugLog
-from skillratchet.agents.clients.claude.subagents import failed_subagents
+from skillratchet.agents.clients import client_events
 from skillratchet.agents.clients.client import ClientCall
-from skillratchet.agents.clients.events import (
+from skillratchet.agents.clients.client_events import (
     ClientToolCall,
     Event,
     Events,
@@ -21,6 +20,26 @@ from skillratchet.agents.clients.invocations import invocations
 from skillratchet.agents.interface import usage
 from skillratchet.agents.transcript import Message, Step
 from skillratchet.base.json_text import dig, text_of
+
+_DETAILS = re.compile(r"error type (\w+)(?:, HTTP (\d{3}))?")
+_PREFIX = "Agent terminated early due to an API error: "
+_STATUS = re.compile(r"API Error: (?:Repeated |Request rejected \()?(\d{3})\b")
+# Of a forked skill it gives only the message that a user would see.
+_KINDS = {
+    "authentication_failed": r"Invalid API key|Not logged in|Failed to authenticate|/login",
+    "billing_error": r"Credit balance is too low",
+    "model_not_found": r"issue with the selected model",
+    "rate_limit": r"You(.ve| have) (hit|reached) your|You.re out of|limiting requests|\(429\)",
+    "invalid_request": r"safeguards|Usage Policy|output token maximum|context window",
+    "server_error": r"Request timed out|^API Error: ",
+}
+
+_SENT, _STARTED, _FAILED = "[API:timing] dispatching", "[API:timing] first byte", "API error ("
+_MARK = re.compile(
+    rf"^(\S+Z) \[\w+\] ({'|'.join(map(re.escape, (_SENT, _STARTED, _FAILED)))})", re.MULTILINE
+)
+_STALLED = re.compile(r"^\S+Z \[ERROR\] Streaming idle timeout", re.MULTILINE)
+_MODEL = re.compile(r"^\S+Z \[DEBUG\] \[auto-mode\] .* model=(\S+)", re.MULTILINE)
 
 _OUT_OF_ROOM = ("error_max_turns", "error_max_budget_usd")
 _NO_MODEL = "<synthetic>"
@@ -34,6 +53,44 @@ _NOT_STARTED = ("failed", "needs-auth")
 _PROVIDER_FAULTS = (*_LASTING, "authentication_failed", "server_error", "rate_limit")
 BLOCKED_COMMAND = "Shell command permission check failed"
 """How a skill fails to load when a command in its own text is not allowed."""
+
+
+# Claude Code's debug log.
+#
+# It holds what the printed events leave out: when each request was sent and began to be answered,
+# also in a skill that runs forked, and the model that the session started with.
+
+
+class DebugLog:
+    def __init__(self, path: Path) -> None:
+        self._text = path.read_text("utf-8", "replace") if path.is_file() else ""
+
+    @property
+    def session_model(self) -> str | None:
+        return found[1] if (found := _MODEL.search(self._text)) else None
+
+    @property
+    def was_answered(self) -> bool:
+        return any(mark == _STARTED for _, mark in _MARK.findall(self._text))
+
+    @property
+    def has_stalled(self) -> bool:
+        """Whether it gave up on a reply that had begun and then went silent."""
+        return bool(_STALLED.search(self._text))
+
+    @property
+    def waiting_since(self) -> float | None:
+        """None if every request's reply has begun. Subagents may have several open at once."""
+        marks = _MARK.findall(self._text)
+        unanswered = sum(1 if mark == _SENT else -1 for _, mark in marks)
+        if not marks or (unanswered <= 0 and marks[-1][1] != _FAILED):
+            return None
+        answered = max((n for n, (_, mark) in enumerate(marks) if mark == _STARTED), default=-1)
+        when, _ = marks[min(answered + 1, len(marks) - 1)]
+        return datetime.fromisoformat(when).timestamp()
+
+
+# Parsing of the events of `claude -p --output-format stream-json`.
 
 
 def result_of(events: Events) -> Event | None:
@@ -172,7 +229,7 @@ def setup_failure(events: Events) -> Fields | None:
         for key, part in (("mcp_server_errors", "an MCP server"), ("plugin_errors", "a plug-in")):
             faults += [f"{part} ({dig(error, 'message')})" for error in start.get(key) or []]
         if faults:
-            return provider_failures.broken_setup(f"claude could not start {', '.join(faults)}")
+            return client_events.broken_setup(f"claude could not start {', '.join(faults)}")
     return None
 
 
@@ -204,29 +261,29 @@ def _main_ending(events: Events) -> Fields | None:
 def _failure(events: Events, said: str, kind: str | None, status: int | None) -> Fields:
     if limit := _SPENDING_LIMIT.search(said):
         lifts = datetime.strptime(limit[1], "%Y-%m-%d at %H:%M").replace(tzinfo=UTC)
-        return provider_failures.outage(f"claude is at a usage limit: {said}", lifts.timestamp())
+        return client_events.outage(f"claude is at a usage limit: {said}", lifts.timestamp())
     limits = [event["rate_limit_info"] for event in events if "rate_limit_info" in event]
     rejected = [each for each in limits if dig(each, "status") == "rejected"]
     if kind == "rate_limit" and rejected:
-        return provider_failures.outage(
+        return client_events.outage(
             f"claude is at a usage limit: {said}", rejected[-1].get("resetsAt")
         )
-    if kind == "authentication_failed" and not provider_failures.is_down(status):
-        return provider_failures.rejected_key("claude", f": {said}")
-    if kind in _LASTING and not provider_failures.is_down(status):
-        return provider_failures.lasting(f"{_LASTING[kind]}: {said}")
+    if kind == "authentication_failed" and not client_events.is_down(status):
+        return client_events.rejected_key("claude", f": {said}")
+    if kind in _LASTING and not client_events.is_down(status):
+        return client_events.lasting(f"{_LASTING[kind]}: {said}")
     if not status and kind in ("server_error", "rate_limit"):
-        return provider_failures.outage(f"claude's provider is busy or down: {said}")
-    if provider_failures.is_refusal(said, status):
+        return client_events.outage(f"claude's provider is busy or down: {said}")
+    if client_events.is_refusal(said, status):
         return {"refused": said}
-    return provider_failures.by_status("claude", said, status)
+    return client_events.by_status("claude", said, status)
 
 
 def _subagents_failure(events: Events) -> Fields | None:
     named = (
         each for each in failed_subagents(events) if each.status or each.kind in _PROVIDER_FAULTS
     )
-    return provider_failures.gravest(_failure(events, *each) for each in named)
+    return client_events.gravest(_failure(events, *each) for each in named)
 
 
 def failure_before_timeout(events: Events) -> Fields | None:
@@ -240,17 +297,55 @@ def failure_before_timeout(events: Events) -> Fields | None:
     cause = text_of(retry.get("error") or retry.get("error_category"))
     said = f"it ran out of time after failure_before_timeout ({cause})"
     if (status := retry.get("error_status")) == 401 and retries[-1] is events[-1]:
-        return provider_failures.by_status("claude", said, status)
-    return provider_failures.outage(f"claude's provider is busy or down: {said}")
+        return client_events.by_status("claude", said, status)
+    return client_events.outage(f"claude's provider is busy or down: {said}")
 
 
 def silence(call: ClientCall, events: Events, log: DebugLog) -> Fields | None:
     """The outage, if it ran out of time because its provider went silent."""
     if log.has_stalled:
-        return provider_failures.outage(
-            "claude ran out of time after its provider broke off a reply"
-        )
+        return client_events.outage("claude ran out of time after its provider broke off a reply")
     was_answered = bool(call.previous) or log.was_answered or any(map(_is_from_a_model, events))
-    return provider_failures.silence(
+    return client_events.silence(
         "claude", call.task.timeout_s, was_answered=was_answered, waiting_since=log.waiting_since
     )
+
+
+# Failures of Claude Code's subagents and forked skills. Its main thread goes on regardless.
+#
+# Only the client's own notice that a subagent failed counts, and never what a tool or a model said.
+
+
+class Failure(NamedTuple):
+    said: str
+    kind: str | None
+    """Claude Code's own name for it."""
+    status: int | None
+
+
+def failed_subagents(events: Events) -> Iterator[Failure]:
+    subagents = {e.get("task_id") for e in events if e.get("task_type") == "local_agent"}
+    for event in events:
+        is_failure = event.get("subtype") == "task_notification" and event.get("status") == "failed"
+        if not is_failure or event.get("task_id") not in subagents:
+            continue
+        if details := _DETAILS.match(text_of(dig(event, "failure", "details"))):
+            said = text_of(dig(event, "failure", "message"))
+            yield Failure(said, details[1], int(details[2]) if details[2] else None)
+        else:
+            said = _forks_result(events, event) or text_of(event.get("summary"))
+            yield _failure_from_message(said.removeprefix(_PREFIX))
+
+
+def _forks_result(events: Events, notice: Event) -> str:
+    """A fork that the prompt itself started gives the whole call's result."""
+    if not notice.get("tool_use_id"):
+        return next((text_of(e.get("result")) for e in events if "local_command" in e), "")
+    results = (event.get("tool_use_result") for event in events)
+    own = (result for result in results if dig(result, "agentId") == notice["task_id"])
+    return text_of(dig(next(own, None), "result"))
+
+
+def _failure_from_message(said: str) -> Failure:
+    kind = next((kind for kind, words in _KINDS.items() if re.search(words, said)), None)
+    return Failure(said, kind, int(found[1]) if (found := _STATUS.match(said)) else None)

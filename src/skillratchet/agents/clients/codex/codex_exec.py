@@ -10,12 +10,18 @@ from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from skillratchet.agents.clients import provider_failures, skill_use
+from skillratchet.agents.clients import client_events, skill_use
 from skillratchet.agents.clients.client import ClientCall, CodingClient, Launch, SecretFiles
-from skillratchet.agents.clients.codex import SPEC, home, mcp_servers, stream
-from skillratchet.agents.clients.codex.login import LoginCopy
+from skillratchet.agents.clients.client_events import (
+    ClientToolCall,
+    Events,
+    Fields,
+    calls_in,
+    work_fields,
+)
+from skillratchet.agents.clients.codex import SPEC, home, sessions
+from skillratchet.agents.clients.codex.home import LoginCopy
 from skillratchet.agents.clients.codex.sessions import session_in
-from skillratchet.agents.clients.events import ClientToolCall, Events, Fields, calls_in, work_fields
 from skillratchet.agents.command_files import resolved
 from skillratchet.agents.interface import usage
 from skillratchet.agents.process import Finished, Processes
@@ -67,9 +73,9 @@ class Codex(CodingClient):
         if not (call.is_trial or call.unreadable or call.has_flag(*_SANDBOX_FLAGS)):
             ours += ["--sandbox", home.sandbox_mode(call)]
         theirs = [flag for flag in call.flags if flag not in _DROPPED]
-        required = mcp_servers.requiring_flags(words, home.users_folder())
+        required = home.requiring_flags(words, home.users_folder())
         # `resume` itself takes few flags, but obeys those that come before it.
-        resume = ["resume", stream.thread_id(call.previous.events)] if call.previous else []
+        resume = ["resume", sessions.thread_id(call.previous.events)] if call.previous else []
         env = {"HOME": str(home.home_folder(call)), "CODEX_HOME": str(home.codex_folder(call))}
         if "CODEX_SQLITE_HOME" in os.environ:
             env["CODEX_SQLITE_HOME"] = env["CODEX_HOME"]
@@ -85,28 +91,30 @@ class Codex(CodingClient):
             )
 
     def startup_failure(self, stderr: str) -> Fields | None:
-        return mcp_servers.failure_in(stderr) or super().startup_failure(stderr)
+        return home.failure_in(stderr) or super().startup_failure(stderr)
 
     def read(
         self, call: ClientCall, events: Events, *, in_time: bool
     ) -> tuple[Fields, Fields | None]:
         since = call.previous.ended_at if call.previous else None
         session = session_in(call.private / self.sessions_folder, call.folder, since)
-        steps = session.steps or stream.steps_of(events, call.folder)
+        steps = session.steps or sessions.steps_of(events, call.folder)
         built_in = home.codex_folder(call).glob("skills/.system/*/")
         installed = call.installed | skill_use.texts_of(sorted(built_in))
         skills, files = skill_use.loaded_by(calls_in(steps), installed, session.invoked)
         work = work_fields(steps, call.folder, skills, files)
-        earlier = stream.tokens_in(call.previous.events) if call.previous else 0
-        work |= usage(tokens=stream.tokens_in(events) - earlier or None) | session.models_and_usage
+        earlier = sessions.tokens_in(call.previous.events) if call.previous else 0
+        work |= (
+            usage(tokens=sessions.tokens_in(events) - earlier or None) | session.models_and_usage
+        )
         if in_time:
-            ending = stream.ending_of(events, session.error_code)
+            ending = sessions.ending_of(events, session.error_code)
         else:
-            ending = stream.failure_before_timeout(events)
+            ending = sessions.failure_before_timeout(events)
         if not (ending and ending.get("error")):
-            ending = provider_failures.gravest(session.subagents_failures) or ending
+            ending = client_events.gravest(session.subagents_failures) or ending
         if not in_time and not ending:
-            ending = provider_failures.silence(
+            ending = client_events.silence(
                 "codex",
                 call.task.timeout_s,
                 was_answered=bool(steps or session.tokens or call.previous),
@@ -142,13 +150,13 @@ def _passes_the_canary(hiding: Hiding, command: tuple[str, ...]) -> bool:
 def _our_denial(call: ClientCall, calls: Sequence[ClientToolCall]) -> Fields | None:
     results = "\n".join(each.result or "" for each in calls if each.denied)
     if broken := _NO_SANDBOX.search(results):
-        return provider_failures.lasting(
+        return client_events.lasting(
             f"codex's own sandbox cannot start ({clip(broken[0], 200)}). Allow user namespaces, "
             "or if this machine is confined already, put `--sandbox danger-full-access` in `args`"
         )
     chose = call.has_flag(*_SANDBOX_FLAGS, "-p", "--profile") or "sandbox_mode" in str(call.flags)
     if call.is_trial and not chose and (blocked := _NO_WRITING.search(results)):
-        return provider_failures.lasting(
+        return client_events.lasting(
             f"codex was not allowed to write in its own folder: {blocked[0]}"
         )
     return None

@@ -1,18 +1,29 @@
-"""The home folder that Codex gets for one call: the user's login and provider, and our settings."""
+"""The home folder that Codex gets for one call: its login, provider, settings and MCP servers."""
 
 import json
 import os
+import re
+import shutil
+import tempfile
+import threading
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from skillratchet.agents.clients import client_events
 from skillratchet.agents.clients.client import ClientCall, files_named_in
+from skillratchet.agents.clients.client_events import Fields
 from skillratchet.agents.clients.codex import SPEC
 from skillratchet.base.errors import Refusal
-from skillratchet.base.nested_text import strings_in
+from skillratchet.base.json_text import dig, strings_in
+from skillratchet.base.model_output import json_in
+from skillratchet.base.phrases import clip
 from skillratchet.base.text import decode
 from skillratchet.skill.tree import ENTRY_POINT
+from skillratchet.workspace.disk import place_file
 
 Config = dict[str, Any]
 _PROVIDER_KEYS = (
@@ -35,6 +46,8 @@ MAIN_CONFIG = "config.toml"
 _FREE_SHELL = """prefix_rule(pattern=["rm"], decision="allow")
 prefix_rule(pattern=[["bash", "zsh", "sh"], ["-c", "-lc"]], decision="allow")
 """
+
+_NOT_STARTED = re.compile(r"required MCP servers failed to initialize: (.*)")
 
 
 def home_folder(call: ClientCall) -> Path:
@@ -148,3 +161,95 @@ def _toml(value: object) -> str:
     if isinstance(value, list):
         return "[" + ", ".join(map(_toml, value)) + "]"
     return json.dumps(value, ensure_ascii=False, default=str)
+
+
+# Codex's login, lent to confined trials.
+#
+# Codex renews a login by replacing its file, which it cannot do to a file mounted by itself. So the
+# trials share a folder with a copy. Sharing lets Codex's lock keep two from spending one renewal.
+
+
+class LoginCopy:
+    def __init__(self) -> None:
+        self._lock, self._borrowers, self._copy = threading.Lock(), 0, Path()
+        self._agreed = b""
+        """What both files held when they were last the same."""
+
+    @contextmanager
+    def lent(self, original: Path) -> Iterator[Path]:
+        """Gives the copy. A renewal on either side reaches the other, before and after."""
+        with self._lock:
+            if not self._borrowers:
+                self._copy = Path(tempfile.mkdtemp(prefix="login-"), original.name)
+            self._synchronise(original)
+            self._borrowers += 1
+        try:
+            yield self._copy
+        finally:
+            with self._lock:
+                self._borrowers -= 1
+                try:
+                    self._synchronise(original)
+                finally:
+                    if not self._borrowers:
+                        shutil.rmtree(self._copy.parent, ignore_errors=True)
+
+    def _synchronise(self, original: Path) -> None:
+        copy, theirs = self._copy, original.read_bytes()
+        ours = copy.read_bytes() if copy.is_file() and not copy.is_symlink() else b""
+        if ours != theirs == self._agreed and _is_renewal(theirs, ours):
+            _replace(original.resolve(), theirs := ours)
+        elif ours != theirs:
+            _replace(copy, theirs)
+        self._agreed = theirs
+
+
+def _is_renewal(old: bytes, new: bytes) -> bool:
+    """Whatever else a trial does to the copy is undone."""
+    before, after = (dig(json_in(text.decode(errors="replace")), "tokens") for text in (old, new))
+    is_same_account = dig(before, "account_id") == dig(after, "account_id")
+    return bool(before and dig(after, "refresh_token") and is_same_account)
+
+
+def _replace(path: Path, content: bytes) -> None:
+    place_file(path, content, path.parent, mode=0o600)
+
+
+# Codex's MCP servers. Unless one is `required`, Codex works on without it and says nothing.
+
+
+def requiring_flags(words: Sequence[str], profiles: Path) -> list[str]:
+    """Flags that require each server in the user's flags and profile, unless those say."""
+    servers: dict[str, set[str]] = {}
+    for config in _configs(words, profiles):
+        with suppress(tomllib.TOMLDecodeError, AttributeError, TypeError):  # Codex will name it
+            for name, keys in tomllib.loads(config).get("mcp_servers", {}).items():
+                servers.setdefault(name, set()).update(keys)
+    names = (name for name, keys in servers.items() if "required" not in keys)
+    return [f"--config=mcp_servers.{name}.required=true" for name in names]
+
+
+def failure_in(stderr: str) -> Fields | None:
+    if found := _NOT_STARTED.search(stderr):
+        return client_events.broken_setup(
+            f"codex could not start the MCP server {clip(found[1], 200)}"
+        )
+    return None
+
+
+def _configs(words: Sequence[str], profiles: Path) -> Iterator[str]:
+    for name in _values(words, "-p", "--profile"):
+        if (path := profiles / f"{name}.config.toml").is_file():
+            yield path.read_text("utf-8", "replace")
+    for setting in _values(words, "-c", "--config"):
+        key, _, value = setting.partition("=")
+        # Codex takes a value that is not TOML as text.
+        yield setting if value.lstrip().startswith("{") else f'{key} = ""'
+
+
+def _values(words: Sequence[str], short: str, long: str) -> Iterator[str]:
+    for before, word in pairwise(["", *words]):
+        if before in (short, long):
+            yield word
+        elif joined := re.fullmatch(rf"(?:{short}=?|{long}=)(.+)", word, re.DOTALL):
+            yield joined[1]

@@ -1,23 +1,32 @@
-"""`check`: whether a change to a skill is safe, and whether it helped. It needs no experiment."""
+"""`check`, `start` and `cases grow`: the functions that take a skill's folder."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import get_args
 
-from skillratchet.agents.named import NamedAgent, agent_named
+from skillratchet.agents.named import FORMS, NamedAgent, agent_named
+from skillratchet.base import arguments
 from skillratchet.base.arguments import PathLike, optional_path, path_of, refusing, within
 from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import join_truncated
 from skillratchet.cases.flag_setup import FlagSetup, GraderName
+from skillratchet.cases.grow import growing
+from skillratchet.cases.grow.growing import grow_suite
 from skillratchet.checking import comparisons
 from skillratchet.checking.comparisons import changed_since
 from skillratchet.checking.run_check import CheckRequest, run_check
 from skillratchet.checking.storage import CheckStorage
 from skillratchet.contracts.calls import Options, interactive
 from skillratchet.contracts.checks import CheckResult, FailOn, Fault
+from skillratchet.contracts.suites import GrowResult, StartResult
 from skillratchet.report import check_comment
 from skillratchet.report.sentences.check_verdicts import check_result, faults_sentence
+from skillratchet.report.start_result import start_result
+from skillratchet.starting import destinations
+from skillratchet.starting.destinations import skill_folder
+from skillratchet.starting.proposal import StartRequest
+from skillratchet.starting.run_start import run_start
 from skillratchet.workspace import disk, outputs
 
 _MOST_TRIALS = 100
@@ -120,3 +129,101 @@ def _comparisons(
     if isinstance(against, str) and against.strip().lower() == "none":
         return comparisons.against_nothing(paths)
     return comparisons.against_folder(paths, path_of(against or ""))
+
+
+# `start`: set up an experiment from a skill's folder.
+
+
+@refusing
+def start(
+    skill: PathLike,
+    agent: PathLike | None = None,
+    *,
+    judge: PathLike | None = None,
+    cases: PathLike | None = None,
+    workspace: PathLike | None = None,
+    triggers: PathLike | None = None,
+    siblings: PathLike | None = None,
+    predecessor: PathLike | None = None,
+    grader: GraderName | None = None,
+    sandbox: bool = False,
+    no_sandbox: bool = False,
+    timeout: float | None = None,
+    yes: bool = False,
+    confirm: Callable[[str], bool] | None = None,
+    options: Options | None = None,
+) -> StartResult:
+    """Try one case, write an objective and create a workspace, for the skill in a folder.
+
+    The trial costs a call or two, and a judge is tried on decoys. Agree to that with `yes`, or give
+    `confirm`, which is asked.
+    """
+    if cases is not None and triggers is not None:
+        raise Refusal("usage_error", "--triggers names the cases too. Give that or --cases.")
+    root, options = skill_folder(path_of(skill)), interactive(options)
+    request = StartRequest(
+        skill=root,
+        case_file=optional_path(cases if triggers is None else triggers),
+        triggers=triggers is not None,
+        setup=FlagSetup.of(
+            agent,
+            judge=judge,
+            grader=grader,
+            siblings=siblings,
+            sandbox=sandbox,
+            no_sandbox=no_sandbox,
+            timeout=timeout,
+        ),
+        workspace=optional_path(workspace),
+        predecessor=optional_path(predecessor),
+        yes=yes,
+    )
+    return start_result(request, run_start(request, options, confirm))
+
+
+# The library's function for `cases grow`.
+
+
+@refusing
+def grow_cases(
+    skill: PathLike,
+    *,
+    writer: PathLike | None,
+    output: PathLike,
+    to: int | None = None,
+    gain: float | None = None,
+    cases: PathLike | None = None,
+    workspace: PathLike | None = None,
+    near_misses: float | None = None,
+    judge: PathLike | None = None,
+    grader: GraderName | None = None,
+    timeout: float | None = None,
+    options: Options | None = None,
+) -> GrowResult:
+    """Write the skill's cases and new ones by `writer` to the new file `output`.
+
+    It aims at `to` cases, or else at the families that prove `gain`. With neither, it needs a cap.
+    Falling short is a result. At an interrupt, the cases so far are written before
+    KeyboardInterrupt is raised again. After any early end, the same call carries on.
+    """
+    within("--to", to, 1, growing.MOST_CASES)
+    within("--gain", gain, 0.001, 1)
+    within("--near-misses", near_misses, 0, 1)
+    arguments.check_pace(None, timeout)
+    if writer is None:
+        raise Refusal("usage_error", f"No writer is named. Give --writer: {FORMS}.")
+    return grow_suite(
+        destinations.skill_folder(path_of(skill)),
+        path_of(output),
+        writer=writer,
+        judge=judge,
+        grader=grader,
+        cases=None if cases is None else path_of(cases),
+        to=to,
+        gain=gain,
+        near_misses=near_misses,
+        workspace=optional_path(workspace),
+        default_workspace=destinations.default_workspace,
+        timeout_s=timeout,
+        options=interactive(options),
+    )

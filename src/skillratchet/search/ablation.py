@@ -1,4 +1,4 @@
-"""The calls of `ablate`: testing a skill's parts, then running the suggested cut whole."""
+"""`ablate`: testing a skill's parts, then running the suggested cut whole."""
 
 import math
 from collections.abc import Sequence
@@ -8,21 +8,41 @@ from dataclasses import dataclass, field
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import clip, count, join_truncated
-from skillratchet.contracts.events import AblationBegun, Version
-from skillratchet.contracts.pool import ARMS, Cut, Part, PartKind, PartWorth, Worth
+from skillratchet.contracts.events import Ablated, AblationBegun, Version
+from skillratchet.contracts.outputs import StageResult
+from skillratchet.contracts.pool import (
+    ARMS,
+    Cut,
+    Part,
+    PartKind,
+    Parts,
+    PartWorth,
+    RoundResults,
+    Worth,
+)
+from skillratchet.experiment import stage
 from skillratchet.experiment.metric_text import size_of
-from skillratchet.experiment.stage import require_room
-from skillratchet.gate.ablation_fit import AblationDesign, PartEffect, is_safe_cut, tolerated_loss
-from skillratchet.search import ablation_parts
+from skillratchet.experiment.stage import checked_edit, require_room
+from skillratchet.gate.ablation_fit import (
+    AblationDesign,
+    PartEffect,
+    is_safe_cut,
+    tolerated_loss,
+    worth_of,
+)
+from skillratchet.gate.pool_design import signed_values
+from skillratchet.gate.thresholds import validation_thresholds
 from skillratchet.search.diagnosis import run_train_cases
 from skillratchet.search.evaluator import Evaluator
-from skillratchet.search.pool.contents import obstacle
+from skillratchet.search.pool.contents import Pool, obstacle
 from skillratchet.search.pool.round_run import TOLERATED_GAPS, results_of
 from skillratchet.skill.markdown import parts_of, sections, without
 from skillratchet.skill.target import split_withheld
+from skillratchet.skill.tree import Package
 from skillratchet.trials.arms import TrialPair
 from skillratchet.trials.budget import OutOfBudgetError
 from skillratchet.trials.measure import MeasurePlan, TrialRow, measure, set_aside
+from skillratchet.workspace.handle import Workspace
 
 _MOST_PARTS = 200
 SHARE_BEFORE_A_CUT = 0.6
@@ -103,10 +123,10 @@ class AblationRun:
                 rows = design.rows(size)
                 while len(pairs) < size:
                     pairs += self._pairs(rows[len(pairs) :][:_PAIRS_AT_A_TIME])
-                worths = ablation_parts.fitted(workspace, design, results_of(pairs), len(sizes))
+                worths = fitted(workspace, design, results_of(pairs), len(sizes))
                 if all(map(self._is_settled, worths)):
                     break
-        worths = ablation_parts.record(workspace, self.begun, design, results_of(pairs), len(sizes))
+        worths = record(workspace, self.begun, design, results_of(pairs), len(sizes))
         return design, len(pairs), worths
 
     def _is_settled(self, worth: Worth) -> bool:
@@ -117,10 +137,10 @@ class AblationRun:
     def _piloted(self) -> tuple[AblationDesign, list[TrialPair]]:
         """A skill that stops working without half its parts would show every part as idle."""
         evaluator, workspace = self.evaluator, self.evaluator.workspace
-        at_once = len(ablation_parts.factors_of(workspace, self.begun))
+        at_once = len(factors_of(workspace, self.begun))
         self._require_room(at_once)
         while True:
-            design = ablation_parts.design_of(workspace, self.begun, at_once)
+            design = design_of(workspace, self.begun, at_once)
             rows = design.rows(_PILOT_PAIRS)
             cases = [evaluator.suite.cases[name] for name in dict.fromkeys(r.case_id for r in rows)]
             whole = [
@@ -174,7 +194,7 @@ class AblationRun:
         return measure(self.evaluator, list(map(self._row, rows)), plan)
 
     def _row(self, row: PartEffect) -> TrialRow:
-        mixes = ablation_parts.mixes_of(self.evaluator.workspace, self.begun, row)
+        mixes = mixes_of(self.evaluator.workspace, self.begun, row)
         arms = list(map(self.evaluator.arm_of, mixes, ARMS))
         return TrialRow(self.evaluator.suite.cases[row.case_id], row.trial, arms)
 
@@ -198,7 +218,7 @@ class CutSearch:
 
         The idle ones run first and by themselves, or a harmful part's gain would hide their loss.
         """
-        spare, kept = ablation_parts.spare_parts(self.evaluator.workspace, parts)
+        spare, kept = spare_parts(self.evaluator.workspace, parts)
         self.notices.extend(kept)
         harmful = [part for part in spare if part.verdict == "harms"]
         idle = [part for part in spare if part.verdict != "harms"]
@@ -227,9 +247,7 @@ class CutSearch:
         """None if a cap leaves no room to begin."""
         begun, fields = self.begun, set(Part.model_fields)
         bare = [Part(**part.model_dump(include=fields)) for part in parts]
-        own = ablation_parts.begin(
-            self.evaluator.workspace, begun.version, begun.by, bare, begun.number
-        )
+        own = begin(self.evaluator.workspace, begun.version, begun.by, bare, begun.number)
         try:
             _, pairs, [worth] = AblationRun(self.evaluator, own, share).run()
         except OutOfBudgetError:
@@ -240,3 +258,138 @@ class CutSearch:
             return None
         self.cuts.append(Cut(parts=[part.name for part in parts], pairs=pairs, **dict(worth)))
         return self.cuts[-1]
+
+
+# An ablation in the ledger: its parts, its fit, and the shorter skill that it suggests.
+
+
+def begin(
+    workspace: Workspace,
+    version: Version,
+    by: PartKind,
+    parts: Sequence[Part],
+    cut_of: int | None = None,
+) -> AblationBegun:
+    """The same parts of the same version are the same ablation, so its calls are used again."""
+    with workspace.transaction():
+        name = workspace.objects.add(Parts(parts=list(parts)).to_bytes())
+        earlier = workspace.state.noted(AblationBegun)
+        for event in earlier:
+            if (event.version, event.parts, event.cut_of) == (version, name, cut_of):
+                return event
+        event = AblationBegun(
+            number=len(earlier) + 1, version=version, by=by, parts=name, cut_of=cut_of
+        )
+        workspace.commit(event)
+        return event
+
+
+def factors_of(workspace: Workspace, begun: AblationBegun) -> list[list[Part]]:
+    """The groups of parts that come and go: each part alone or, for a cut, all as one."""
+    parts = workspace.read(Parts, begun.parts).parts
+    return [parts] if begun.cut_of else [[part] for part in parts]
+
+
+def mixes_of(workspace: Workspace, begun: AblationBegun, row: PartEffect) -> list[Package]:
+    """The skill on each side of a pair."""
+    package, factors = workspace.package(begun.version), factors_of(workspace, begun)
+    return [
+        without(package, (part for n in row.lacking(side) for part in factors[n]))
+        for side in (0, 1)
+    ]
+
+
+def design_of(workspace: Workspace, begun: AblationBegun, at_once: int) -> AblationDesign:
+    evaluation = workspace.objective.evaluation
+    return AblationDesign(
+        seed=evaluation.seed if evaluation else 0,
+        cases=[case.id for case in workspace.registry.train],
+        parts=len(factors_of(workspace, begun)),
+        at_once=at_once,
+    )
+
+
+def fitted(
+    workspace: Workspace, design: AblationDesign, results: RoundResults, looks: int
+) -> list[Worth]:
+    objective, (cases, _, trials) = workspace.objective, Pool.of(workspace).validation_size
+    values, is_rate = signed_values(objective, results, cases * trials)
+    thresholds, rows = validation_thresholds(workspace.rules, objective), design.rows(len(values))
+    return worth_of(thresholds, rows, values, is_rate=is_rate, looks=looks)
+
+
+def record(
+    workspace: Workspace,
+    begun: AblationBegun,
+    design: AblationDesign,
+    results: RoundResults,
+    looks: int,
+) -> list[Worth]:
+    with workspace.transaction():
+        event = Ablated(
+            rules=workspace.rules.version,
+            number=begun.number,
+            at_once=design.at_once,
+            looks=looks,
+            results=workspace.objects.add(results.to_bytes()),
+            worths=fitted(workspace, design, results, looks),
+        )
+        if event not in workspace.state.noted(Ablated):
+            workspace.commit(event)
+        return event.worths
+
+
+def spare_parts(
+    workspace: Workspace, parts: Sequence[PartWorth]
+) -> tuple[list[PartWorth], list[Notice]]:
+    """The best's harmful and idle parts, as far as the objective lets an edit take them out."""
+    spare = [part for part in parts if part.verdict in ("harms", "no_effect")]
+    cut: list[PartWorth] = []
+    notices = []
+    for part in sorted(spare, key=lambda part: (part.verdict != "harms", -part.bytes)):
+        if refusal := _obstacle(workspace, [*cut, part]):
+            message = f"{clip(part.name)!r} stays in. {refusal.message}"
+            notices.append(Notice(code="part_kept", message=message))
+        else:
+            cut.append(part)
+    return cut, notices
+
+
+def stage_without(
+    workspace: Workspace, version: Version, cut: Sequence[PartWorth]
+) -> tuple[StageResult | None, list[Notice]]:
+    """`cut` has been run whole on `version`. It is empty if no part was shown to be safe to cut."""
+    if not cut:
+        message = "No part was shown to be safe to take out, so nothing was staged."
+        return None, [Notice(code="nothing_staged", message=message)]
+    if version != workspace.state.best:
+        message = "Another version became the best while this ran, so nothing was staged."
+        return None, [Notice(code="nothing_staged", message=message)]
+    notices = []
+    if not workspace.objective.tie_breaker and all(part.verdict != "harms" for part in cut):
+        message = (
+            "The gate asks for a gain, and this skill is only shorter. To let that pass, start a "
+            "successor whose objective has `tie_breaker: {metric: package_bytes, margin: 0.03}`."
+        )
+        notices.append(Notice(code="no_tie_breaker", message=message))
+    names = join_truncated((clip(part.name, 60) for part in cut), 12)
+    proposal = stage.Proposal(
+        hypothesis=f"It loses little or nothing without {count(len(cut), 'part')}: {names}"
+    )
+    return stage.stage(workspace, without(workspace.package(version), cut), proposal), notices
+
+
+def _obstacle(workspace: Workspace, cut: Sequence[Part]) -> Refusal | None:
+    state = workspace.state
+    best = workspace.package(state.best)
+    try:
+        shorter = without(best, cut)
+        changes, _ = checked_edit(
+            state.rules, state.objective, best, shorter, state.first_best.bytes
+        )
+        stage.package_checks(workspace, stage.Proposal(hypothesis=""), best, shorter, changes)
+    except Refusal as refusal:
+        if refusal.code not in stage.EDIT_FAULTS:
+            raise
+        return refusal
+    return None
