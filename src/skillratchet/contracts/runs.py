@@ -1,6 +1,7 @@
 """An evaluator's results: one side's per-case runs, and summary reports as evaluators write them.
 
-Runs are dataclasses, and not models, because one can have millions of rows.
+Runs are dataclasses, and not models, because one can have millions of rows. For the same reason
+the rows are not frozen, which would triple the time to make one. Copy a row, and never change it.
 """
 
 from dataclasses import dataclass, field
@@ -26,7 +27,7 @@ IDENTITY_KEYS = (
 SIDES = ("parent", "candidate")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Trial:
     """One attempt at one case. `passed` is None for an infrastructure failure."""
 
@@ -36,7 +37,7 @@ class Trial:
     output: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class CaseResult:
     """A case and its trials by number. `input`, `expected` and `files` are digests, never text."""
 

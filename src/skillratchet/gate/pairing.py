@@ -6,6 +6,7 @@ A unit is a family of related cases, or else one case. A claim about other cases
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Protocol
 
 from skillratchet.base.canonical import label_key
@@ -16,11 +17,12 @@ from skillratchet.gate.case_identity import match
 from skillratchet.gate.versions import Rules
 
 _ABSENT = Trial(None, "no result")
+_VERDICT = attrgetter("passed")
 UnitName = tuple[bool, str]
 """Whether the unit is a family, and that family's name or else a case's id."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class PairedCase:
     """The first `paired` trials of each side pair up. A side that ran more has the rest after."""
 
@@ -58,7 +60,7 @@ class Pairing:
 
 
 def _is_complete(case: PairedCase) -> bool:
-    return None not in [trial.passed for trial in case.parent + case.candidate]
+    return None not in map(_VERDICT, case.parent + case.candidate)
 
 
 def pair_runs(parent: Run, candidate: Run) -> Pairing:

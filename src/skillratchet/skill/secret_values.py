@@ -55,7 +55,9 @@ def remember(secrets: Iterable[str]) -> None:
 
 def known_secrets() -> frozenset[str]:
     """The secrets in the environment, and in each credential file that has been read."""
-    return _secrets_in_variables(tuple(os.environ.items())) | _remembered
+    # `os.environ` decodes each entry as it is read, which costs more than scrubbing most texts.
+    undecoded = dict(getattr(os.environ, "_data", os.environ))
+    return _secrets_in_variables(tuple(undecoded.items())) | _remembered
 
 
 def secrets_in_setting(name: str, value: str, *, is_private: bool = False) -> Iterator[str]:
@@ -120,10 +122,9 @@ def _is_random(run: str) -> bool:
 
 
 @lru_cache(maxsize=1)
-def _secrets_in_variables(variables: tuple[tuple[str, str], ...]) -> frozenset[str]:
-    return frozenset(
-        secret for name, value in variables for secret in secrets_in_setting(name, value)
-    )
+def _secrets_in_variables(variables: tuple[tuple[str | bytes, ...], ...]) -> frozenset[str]:
+    decoded = (map(os.fsdecode, variable) for variable in variables)
+    return frozenset(secret for setting in decoded for secret in secrets_in_setting(*setting))
 
 
 def _secrets_in_address(login: str, rest: str) -> Iterator[str]:

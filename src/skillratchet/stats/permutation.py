@@ -52,7 +52,8 @@ def sign_flip(differences: Sequence[int], limits: ResamplingLimits) -> Tail:
     weights = np.abs(np.array(values, dtype=float))
     stream = Stream(values)
     return sampled_tail(
-        lambda n: stream.bits(n, len(values)) @ weights,
+        # Unlike `@`, this makes no copy of the bits as floats.
+        lambda n: np.einsum("ij,j->i", stream.bits(n, len(values)), weights),
         len(values),
         _positive_part(values),
         z,
