@@ -38,7 +38,7 @@ class Imported:
 
 
 def collect(results: Results, source: Source, place: str) -> Imported:
-    """Gather the rows into cases. `place` names the file in refusals."""
+    """`place` names the file in refusals."""
     cases: dict[_Key, CaseResult] = {}
     texts: dict[_Key, Case] = {}
     contexts: dict[_Key, str] = {}
@@ -75,11 +75,10 @@ def collect(results: Results, source: Source, place: str) -> Imported:
         stamp=results.stamp,
         skill_fingerprint=results.skill_fingerprint,
     )
-    known = [replace(case, id=cases[key].id) for key, case in texts.items()]
     return Imported(
         run,
         source,
-        known,
+        [replace(case, id=cases[key].id) for key, case in texts.items()],
         results.notices,
         cached=results.cached,
         seen_when_skipped=results.seen_when_skipped,
@@ -132,31 +131,24 @@ def _made_up_names(keys: Iterable[_Key]) -> Iterator[tuple[_Key, str]]:
 def _merged(case: CaseResult | None, name: str, row: ResultRow) -> CaseResult:
     """The case with whatever this row adds to its description. A contradiction is refused."""
     graded_on = "\n".join((row.expected, *row.rubric))
-    new = CaseResult(
-        id=name,
-        trials={},
-        input=text_digest(row.input) if row.input.strip() else None,
-        expected=text_digest(graded_on) if graded_on.strip() else None,
-        family=row.family,
-        tags=row.tags,
-        split=row.split,
-        files=files_digest(row.files) if row.files else None,
-    )
+    asked = text_digest(row.input) if row.input.strip() else None
+    expected = text_digest(graded_on) if graded_on.strip() else None
+    files = files_digest(row.files) if row.files else None
     if case is None:
-        return new
-    for label in ("input", "family", "split"):
-        was, now = getattr(case, label), getattr(new, label)
+        return CaseResult(name, {}, asked, expected, row.family, row.tags, row.split, files)
+    for label, now in (("input", asked), ("family", row.family), ("split", row.split)):
+        was = getattr(case, label)
         if was and now and label_key(was) != label_key(now):
             raise invalid(row.place, f"case {case.id} has another {label} than on its earlier row")
     return CaseResult(
         case.id,
         case.trials,
-        case.input or new.input,
-        case.expected or new.expected,
-        case.family or new.family,
-        case.tags or new.tags,
-        case.split or new.split,
-        case.files or new.files,
+        case.input or asked,
+        case.expected or expected,
+        case.family or row.family,
+        case.tags or row.tags,
+        case.split or row.split,
+        case.files or files,
     )
 
 

@@ -6,16 +6,7 @@ from typing import Any
 from skillratchet.base.canonical import text_digest
 from skillratchet.base.json_text import dig, numbers, text_of
 from skillratchet.base.tables import column_key
-from skillratchet.importers.result_format import (
-    Request,
-    ResultRow,
-    Results,
-    choose_scorer,
-    grader_of,
-    invalid,
-    passes,
-    tags_of,
-)
+from skillratchet.importers.result_format import Request, ResultRow, Results, invalid, tags_of
 
 _LISTS = ("testCases", "conversationalTestCases")
 _SPANS = ("agentSpans", "llmSpans", "retrieverSpans", "toolSpans", "baseSpans")
@@ -31,25 +22,23 @@ def read_document(document: _Record, request: Request) -> Results:
     run = document.get("testRunData") or document
     cases = [case for key in _LISTS for case in run.get(key) or []]
     if not cases and "testRunLink" in document:
-        raise invalid(
-            request.source,
+        raise request.invalid(
             "it holds only a link to the run. Give .deepeval/.latest_run_full.json, or a file from "
             "DEEPEVAL_RESULTS_FOLDER",
         )
     metrics = [metric for case in cases for metric in _metrics(case)]
     scorer = None
-    if request.selection.scorer or request.selection.pass_at is not None:
-        scorer = choose_scorer((metric["name"] for metric in metrics), request)
+    if request.names_a_score:
+        scorer = request.choose_scorer(metric["name"] for metric in metrics)
     judges = {text_of(m.get("evaluationModel")) for m in metrics if scorer in (None, m["name"])}
     grader = " judged by ".join(
         filter(None, (scorer or "metrics", ", ".join(sorted(judges - {""}))))
     )
     return Results(
         tool="deepeval",
-        format="deepeval",
         rows=[_row(case, scorer, request) for case in cases],
         model=text_of(dig(run, "hyperparameters", "model")) or None,
-        grader=grader_of(grader, request),
+        grader=request.grader(grader),
         stamp=text_of(run.get("runDuration") or None) or None,
         repeats_unnumbered=True,
         # Every case of one pytest function has that function's name.
@@ -114,7 +103,7 @@ def _verdict(
         verdicts = [metric.get("success") for metric in chosen]
     else:
         scores = [metric.get("score") for metric in chosen]
-        verdicts = [None if score is None else passes(score, request, place) for score in scores]
+        verdicts = [None if score is None else request.passes(score, place) for score in scores]
     if not all(isinstance(verdict, bool | None) for verdict in verdicts):
         raise invalid(place, "`success` is not true or false")
     return all(verdicts) if verdicts and None not in verdicts else None

@@ -50,14 +50,13 @@ def read_results(path: Path, arm: str | None, selection: Selection) -> Imported:
             data = read_bytes(run, "invalid_report")
             results, digest = _from_bytes(data, run, request), sha256(data)
         name = well_formed(path.resolve().name)
-        source = Source(name=name, sha256=digest, format=results.format, arm=results.arm or None)
+        kind = results.format or results.tool
+        source = Source(name=name, sha256=digest, format=kind, arm=results.arm or None)
         return replace(collect(results, source, str(path)), path=run.resolve())
     except (KeyError, TypeError, AttributeError, ValueError, OverflowError) as error:
         # Importers read foreign structures directly; a wrong shape anywhere in one ends here.
         what = f"the key {error} is missing" if isinstance(error, KeyError) else clip(str(error))
-        raise invalid(
-            str(path), f"it is not laid out as its evaluator writes it ({what})"
-        ) from None
+        raise request.invalid(f"it is not laid out as its evaluator writes it ({what})") from None
 
 
 def _find_run(root: Path) -> Path:
@@ -121,8 +120,7 @@ def _from_bytes(data: bytes, path: Path, request: Request) -> Results:
         if inspect_ai.is_archive(archive):
             return inspect_ai.read_archive(archive, request)
         sheet = "xl/workbook.xml" in archive.members or "content.xml" in archive.members
-        raise invalid(
-            source,
+        raise request.invalid(
             "this is a spreadsheet. Save it as CSV" if sheet else "this zip is not an Inspect log",
         )
     text = decode(data, source, "invalid_report")
@@ -143,8 +141,7 @@ def _from_bytes(data: bytes, path: Path, request: Request) -> Results:
     )
     if table is None:
         wanted = request.selection.id_column or "case_id"
-        raise invalid(
-            source,
+        raise request.invalid(
             f"found no header row with `{wanted}` (it starts "
             f"{clip(start.splitlines()[0] if start else '', 60)!r}). "
             f"Name the id column with --id-column, or give results from {_FORMATS}",
@@ -171,11 +168,9 @@ def _from_document(document: Any, path: Path, request: Request) -> Results:
     if lm_eval.is_summary(document):
         return lm_eval.read_summary(path, request)
     if harbor.is_job_summary(document):
-        raise invalid(request.source, "this is a Harbor job's summary. Give the job's folder")
+        raise request.invalid("this is a Harbor job's summary. Give the job's folder")
     if dig(document, "report_type") is not None:
-        raise invalid(
-            request.source, "this is a summary report. Give it as --report or --baseline-report"
-        )
+        raise request.invalid("this is a summary report. Give it as --report or --baseline-report")
     if lm_eval.is_sample(document):
         document = [document]
     elif isinstance(document, dict):
@@ -190,12 +185,13 @@ def _from_records(
     records: list[tuple[int, Any]], document: object, kind: str, request: Request
 ) -> Results:
     if not records:
-        raise invalid(request.source, "it holds no results")
+        raise request.invalid("it holds no results")
     check_rows(len(records), request.source)
-    if promptfoo.is_row(records[0][1]):
-        return promptfoo.read_rows([record for _, record in records], document, request)
-    if lm_eval.is_sample(records[0][1]) and not _names_columns(request):
-        return lm_eval.read_samples([record for _, record in records], request)
+    rows = [record for _, record in records]
+    if promptfoo.is_row(rows[0]):
+        return promptfoo.read_rows(rows, document, request)
+    if lm_eval.is_sample(rows[0]) and not _names_columns(request):
+        return lm_eval.read_tasks({"": rows}, request)
     return plain_table.read(plain_table.table_of_records(records, request.source), request, kind)
 
 

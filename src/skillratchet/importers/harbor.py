@@ -11,20 +11,12 @@ from skillratchet.base.json_text import dig, numbers, text_of
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import count, join_truncated
 from skillratchet.importers.collect import Imported
-from skillratchet.importers.result_format import (
-    Folder,
-    Request,
-    ResultRow,
-    Results,
-    choose_arm,
-    choose_scorer,
-    grader_of,
-    passes,
-)
+from skillratchet.importers.result_format import Folder, Request, ResultRow, Results
 
 _RESULT = "result.json"
 _AGENT_TIMEOUT = "AgentTimeoutError"
 _BY_NAME = "task_name"
+_TOKENS = ("n_input_tokens", "n_output_tokens")
 # The exceptions after which Harbor 0.26 discards a reward. It counts the reward after any other.
 _VOIDING = frozenset({
     # The sandbox or the set-up.
@@ -71,12 +63,12 @@ def read_folder(folder: Folder, request: Request) -> Results:
         elif (path / "config.json").exists():
             unfinished.append(path.name)
     arms = _arms(trials)
-    arm = choose_arm(arms, request)
+    arm = request.choose_arm(arms)
     own = [trial for trial, name in zip(trials, arms, strict=True) if name == arm]
     # Trials have no number, so they are taken in the order in which they started.
     own.sort(key=lambda trial: (text_of(trial.get("started_at")), text_of(trial.get("trial_name"))))
     rewards = [name for trial in own for name in dig(trial, "verifier_result", "rewards") or {}]
-    scorer = choose_scorer(rewards, request) if rewards else None
+    scorer = request.choose_scorer(rewards) if rewards else None
     rows = [_row(trial, scorer, request) for trial in own]
     notices = list(_crash_notices(own, rows, request.source))
     if request.selection.id_column == _BY_NAME:
@@ -88,11 +80,10 @@ def read_folder(folder: Folder, request: Request) -> Results:
         rows += [ResultRow(names.get(stem, stem), None, error="unfinished") for stem in stems]
     return Results(
         tool="harbor",
-        format="harbor",
         rows=rows,
         arm=arm,
         model=_agent(own[0]) or None,
-        grader=scorer and grader_of(scorer, request),
+        grader=scorer and request.grader(scorer),
         stamp=text_of(own[0].get("id")) or None,
         repeats_unnumbered=True,
         notices=notices,
@@ -163,13 +154,10 @@ def _crash_notices(
 
 def _arms(trials: list[dict[str, Any]]) -> list[str]:
     """Each trial's agent and model, and its skills where one agent ran with different ones."""
-    setups = [
-        (
-            _agent(trial),
-            ",".join(sorted(map(text_of, dig(trial, "config", "agent", "skills") or []))),
-        )
-        for trial in trials
-    ]
+    setups = []
+    for trial in trials:
+        names = map(text_of, dig(trial, "config", "agent", "skills") or [])
+        setups.append((_agent(trial), ",".join(sorted(names))))
     variants = Counter(agent for agent, _ in set(setups))
     return [
         f"{agent}+{skills}" if skills and variants[agent] > 1 else agent for agent, skills in setups
@@ -206,7 +194,7 @@ def _row(trial: dict[str, Any], scorer: str | None, request: Request) -> ResultR
     reward = numbers(value=dig(trial, "verifier_result", "rewards", scorer or "")).get("value")
     passed = None
     if valid and reward is not None:
-        passed = passes(reward, request, place)
+        passed = request.passes(reward, place)
     elif valid and timed_out:
         passed, reward = False, 0.0
     cause = errors[0] if errors else {"exception_type": "no reward"}
@@ -221,13 +209,7 @@ def _row(trial: dict[str, Any], scorer: str | None, request: Request) -> ResultR
         error=error if passed is None else None,
         values=numbers(
             score=None if passed is None else reward,
-            tokens=_total(
-                [
-                    dig(s, "agent_result", k)
-                    for s in used
-                    for k in ("n_input_tokens", "n_output_tokens")
-                ]
-            ),
+            tokens=_total([dig(step, "agent_result", key) for step in used for key in _TOKENS]),
             cost=_total([dig(step, "agent_result", "cost_usd") for step in used]),
             duration_ms=_total([_elapsed(step.get("agent_execution")) for step in timed]),
         ),
@@ -245,6 +227,5 @@ def _elapsed(span: object) -> float | None:
     start, end = dig(span, "started_at"), dig(span, "finished_at")
     if not start or not end:
         return None
-    return round(
-        1000 * (datetime.fromisoformat(end) - datetime.fromisoformat(start)).total_seconds(), 3
-    )
+    elapsed = datetime.fromisoformat(end) - datetime.fromisoformat(start)
+    return round(1000 * elapsed.total_seconds(), 3)

@@ -3,21 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
-from skillratchet.base.json_text import dig, numbers, parse_json, text_of
+from skillratchet.base.json_text import dig, numbers, text_of
 from skillratchet.base.model import Notice
 from skillratchet.base.tables import check_rows
-from skillratchet.base.text import decode
 from skillratchet.importers.result_format import (
     Archive,
     Request,
     ResultRow,
     Results,
-    choose_arm,
-    choose_scorer,
-    grader_of,
     invalid,
     is_verdict,
-    passes,
     placeholders,
     tags_of,
     verdict,
@@ -39,21 +34,15 @@ def is_archive(archive: Archive) -> bool:
 
 
 def read_archive(archive: Archive, request: Request) -> Results:
-    def member(name: str) -> Any:
-        place = f"{request.source}, {name}"
-        return parse_json(
-            decode(archive.read(name), place, "invalid_report"), place, allow_nan=True
-        )
-
-    header = member(next(name for name in _HEADERS if name in archive.members))
-    samples = member("summaries.json") if "summaries.json" in archive.members else None
+    header = archive.json(next(name for name in _HEADERS if name in archive.members))
+    samples = archive.json("summaries.json") if "summaries.json" in archive.members else None
     names = [n for n in archive.members if n.startswith("samples/") and n.endswith(".json")]
     # Summaries cut long text short, which would make different inputs look alike.
     if samples is None or any(_is_abridged(sample) for sample in samples):
-        samples = [_slim(member(name)) for name in names] or samples
+        samples = [_slim(archive.json(name)) for name in names] or samples
     elif _share_inputs(samples):
         # Only a whole sample has the files and images that can tell such cases apart.
-        whole = {text_of(s["id"]): s for s in (_slim(member(name)) for name in names)}
+        whole = {text_of(s["id"]): s for s in (_slim(archive.json(name)) for name in names)}
         samples = [{**sample, "whole": whole.get(text_of(sample["id"]))} for sample in samples]
     return read_document({**header, "samples": samples}, request)
 
@@ -61,11 +50,11 @@ def read_archive(archive: Archive, request: Request) -> Results:
 def read_document(log: dict[str, Any], request: Request) -> Results:
     spec = log["eval"]
     if not log.get("samples"):
-        raise invalid(request.source, "the log has no samples. Run Inspect with sample logging on")
+        raise request.invalid("the log has no samples. Run Inspect with sample logging on")
     # A retried sample is listed again, and its last entry counts.
     samples = {(text_of(s["id"]), s.get("epoch") or 1): s for s in log["samples"]}
     scorers = [name for sample in samples.values() for name in _scores(sample)]
-    scorer = choose_scorer(scorers, request) if scorers else None
+    scorer = request.choose_scorer(scorers) if scorers else None
     templated = placeholders(text_of(log.get("plan")))
     rows = [_row(sample, scorer, templated, request) for sample in samples.values()]
     notices = []
@@ -76,20 +65,17 @@ def read_document(log: dict[str, Any], request: Request) -> Results:
             "unfinished samples count as infrastructure failures."
         )
         notices.append(Notice(code="run_incomplete", message=message))
-    options = next(
-        (s.get("options") for s in spec.get("scorers") or [] if s["name"] == scorer), None
-    )
-    settings = {
-        k: v for k, v in (spec.get("model_generate_config") or {}).items() if k in _SETTINGS
-    }
+    options = (s.get("options") for s in spec.get("scorers") or [] if s["name"] == scorer)
+    grader = f"{scorer} {text_of(next(options, None))}".strip()
+    config = spec.get("model_generate_config") or {}
+    settings = {key: value for key, value in config.items() if key in _SETTINGS}
     model = text_of(spec.get("model"))
     return Results(
         tool="inspect",
-        format="inspect",
         rows=rows,
-        arm=choose_arm([model], request),
+        arm=request.choose_arm([model]),
         model=f"{model} {text_of(settings)}".strip() or None,
-        grader=scorer and grader_of(f"{scorer} {text_of(options)}".strip(), request),
+        grader=scorer and request.grader(grader),
         stamp=text_of(spec.get("eval_id") or spec.get("run_id")) or None,
         notices=notices,
     )
@@ -142,12 +128,11 @@ def _input(value: object) -> str:
     """
     if not isinstance(value, list):
         return text_of(value)
-    contents = [dig(message, "content") for message in value if dig(message, "role") != "system"]
-    parts = [
-        part
-        for content in contents
-        for part in (content if isinstance(content, list) else [content])
-    ]
+    parts = []
+    for message in value:
+        if dig(message, "role") != "system":
+            content = dig(message, "content")
+            parts += content if isinstance(content, list) else [content]
     return "\n".join(text_of(dig(part, "text") or part) for part in parts)
 
 
@@ -170,7 +155,7 @@ def _row(
     passed = None
     if score is not None:
         partial = value == "P" and request.selection.pass_at is None
-        passed = False if partial else passes(score, request, place)
+        passed = False if partial else request.passes(score, place)
     usage = (sample.get("model_usage") or {}).values()
     totals = {
         name: sum(found)

@@ -77,7 +77,6 @@ def read(text: str, request: Request) -> Results:
     model, fingerprint, stamp = (", ".join(sorted(values)) or None for values in labels.values())
     return Results(
         tool="junit",
-        format="junit",
         rows=rows,
         model=model,
         stamp=stamp,

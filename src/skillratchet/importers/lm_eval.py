@@ -8,16 +8,7 @@ from typing import Any
 from skillratchet.base.canonical import well_formed
 from skillratchet.base.json_text import dig, numbers, text_of
 from skillratchet.base.phrases import clip
-from skillratchet.importers.result_format import (
-    Folder,
-    Request,
-    ResultRow,
-    Results,
-    choose_scorer,
-    grader_of,
-    invalid,
-    passes,
-)
+from skillratchet.importers.result_format import Folder, Request, ResultRow, Results
 
 _FILES = "samples_*.jsonl"
 _STAMP = r"_\d{4}-\d\d-\d\dT[\d.-]+"
@@ -42,17 +33,12 @@ def is_folder(root: Path) -> bool:
     return any(root.glob(_FILES))
 
 
-def read_samples(records: list[_Record], request: Request) -> Results:
-    return _results({"": records}, request)
-
-
 def read_summary(path: Path, request: Request) -> Results:
     """The samples beside a run's summary, whose names end with the same time."""
     stamp = re.search(f"{_STAMP}$", path.stem)
     files = list(path.parent.glob(f"samples_*{stamp[0]}.jsonl")) if stamp else []
     if not files:
-        raise invalid(
-            request.source,
+        raise request.invalid(
             "this is lm-eval's summary, and its samples_*.jsonl files are not beside it. Run "
             "lm-eval with --log_samples",
         )
@@ -69,15 +55,14 @@ def _read_files(files: list[Path], folder: Folder, request: Request) -> Results:
     for path in sorted(files):
         task = found[1] if (found := _TASK.fullmatch(path.stem)) else path.stem
         if f"{task}/" in tasks:
-            raise invalid(
-                request.source,
+            raise request.invalid(
                 f"it holds more than one run of {task}. Give one run's results_*.json",
             )
         tasks[f"{task}/"] = folder.json_lines(path)
-    return _results(tasks, request)
+    return read_tasks(tasks, request)
 
 
-def _results(tasks: dict[str, list[_Record]], request: Request) -> Results:
+def read_tasks(tasks: dict[str, list[_Record]], request: Request) -> Results:
     """`tasks` are keyed by what their ids start with."""
     scorers = dict.fromkeys(
         (metric, _filter(record))
@@ -86,31 +71,29 @@ def _results(tasks: dict[str, list[_Record]], request: Request) -> Results:
         for metric in _scores(record)
     )
     if not scorers:
-        raise invalid(request.source, "no metric in it has one number for each sample")
+        raise request.invalid("no metric in it has one number for each sample")
     # lm-eval's own summary names a score `metric,filter`. A lone filter need not be typed.
     full = {f"{metric},{kind}": (metric, kind) for metric, kind in scorers}
     lone = len({kind for _, kind in scorers}) == 1 and request.selection.scorer not in full
     names = {scorer[0]: scorer for scorer in scorers} if lone else full
-    metric, kind = names[choose_scorer(names, request)]
+    metric, kind = names[request.choose_scorer(names)]
     rows = []
     for prefix, records in tasks.items():
         own = [record for record in records if _filter(record) == kind]
         if not any(metric in record for record in own):
-            raise invalid(
-                request.source, f"{clip(prefix[:-1])} has no {metric},{kind}. Give one task's file"
+            raise request.invalid(
+                f"{clip(prefix[:-1])} has no {metric},{kind}. Give one task's file"
             )
         if "filter" not in own[0] and len({text_of(r["doc_id"]) for r in own}) < len(own):
-            raise invalid(
-                request.source,
+            raise request.invalid(
                 "a document is listed twice, and this version of lm-eval does not say under which "
                 "filter. Run the task with one filter, or with a newer lm-eval",
             )
         rows += [_row(record, prefix, metric, request) for record in own]
     return Results(
         tool="lm-eval",
-        format="lm-eval",
         rows=rows,
-        grader=grader_of(f"{metric},{kind}", request),
+        grader=request.grader(f"{metric},{kind}"),
         repeats_unnumbered=True,
         ids_are_labels=True,
     )
@@ -132,7 +115,7 @@ def _row(record: _Record, prefix: str, metric: str, request: Request) -> ResultR
     score = scores.get(metric)
     return ResultRow(
         case_id=name,
-        passed=None if score is None else passes(score, request, place),
+        passed=None if score is None else request.passes(score, place),
         error="not scored" if score is None else None,
         values={**scores, **numbers(score=score)},
         # The prompt holds the skill and the few-shot examples, so the document is the input.

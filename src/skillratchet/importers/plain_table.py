@@ -32,9 +32,7 @@ from skillratchet.importers.result_format import (
     ResultRow,
     Results,
     as_figure,
-    choose_arm,
     find_column,
-    grader_of,
     invalid,
     is_pass_or_fail,
     is_verdict,
@@ -58,8 +56,6 @@ _NumberedRow = tuple[int, list[str]]
 
 @dataclass(frozen=True)
 class _Layout:
-    """Which column of a table is which."""
-
     at: dict[str, int]
     """Each role's position."""
     arm: str | None
@@ -78,7 +74,7 @@ def is_header(cells: list[str], request: Request) -> bool:
 def read(table: Table, request: Request, kind: str) -> Results:
     """The results of the requested arm. `kind` is the file's format."""
     if not table.rows:
-        raise invalid(request.source, "it has column names but no cases")
+        raise request.invalid("it has column names but no cases")
     notices: list[Notice] = []
     table = _without_total(table, request, notices)
     layout = _layout_of(table, request)
@@ -103,7 +99,7 @@ def read(table: Table, request: Request, kind: str) -> Results:
         rows=reader.rows(),
         arm=layout.arm,
         model=reader.constant("model"),
-        grader=grader_of("passed", request),
+        grader=request.grader("passed"),
         skill_fingerprint=reader.constant("skill_fingerprint"),
         seen_when_skipped=reader.above_zero(skipped),
         notices=notices,
@@ -131,18 +127,13 @@ def _cell(value: object) -> str:
 
 def _without_total(table: Table, request: Request, notices: list[Notice]) -> Table:
     """A last row named like a total is one, unless it holds a verdict as a case's row would."""
-    wanted, last = request.selection, table.rows[-1]
-    key = find_column(table.header, [wanted.id_column] if wanted.id_column else ALIASES["id"])
-    at = find_column(
-        table.header, [wanted.pass_column] if wanted.pass_column else ALIASES["passed"]
-    )
-    if (
-        not table.delimiter
-        or key is None
-        or len(table.rows) < 2
-        or last[key].casefold().rstrip(":") not in _FOOTERS
-    ):
+    wanted, header, last = request.selection, table.header, table.rows[-1]
+    if not table.delimiter or len(table.rows) < 2:
         return table
+    key = find_column(header, [wanted.id_column] if wanted.id_column else ALIASES["id"])
+    if key is None or last[key].casefold().rstrip(":") not in _FOOTERS:
+        return table
+    at = find_column(header, [wanted.pass_column] if wanted.pass_column else ALIASES["passed"])
     cells = [last[at]] if at is not None else [cell for cell in last if _is_numeric([cell])]
     if all(is_verdict(cell) and cell for cell in cells):
         return table
@@ -168,7 +159,7 @@ def _layout_of(table: Table, request: Request) -> _Layout:
     if "passed" not in at:
         return _wide_layout(table, at, request)
     arm_at = _arm_column(table, at, request)
-    arm = None if arm_at is None else choose_arm((row[arm_at] for row in table.rows), request)
+    arm = None if arm_at is None else request.choose_arm(row[arm_at] for row in table.rows)
     return _Layout(at, arm, arm_at, guessed=guessed)
 
 
@@ -176,7 +167,7 @@ def _roles(table: Table, request: Request) -> dict[str, int]:
     header, selection = table.header, request.selection
     twice = [key for key, n in Counter(map(column_key, header)).items() if key and n > 1]
     if twice:
-        raise invalid(request.source, f"two columns are named {twice[0]!r}. Rename or remove one")
+        raise request.invalid(f"two columns are named {twice[0]!r}. Rename or remove one")
     at = {
         role: n for role, names in ALIASES.items() if (n := find_column(header, names)) is not None
     }
@@ -184,8 +175,7 @@ def _roles(table: Table, request: Request) -> dict[str, int]:
         if name is not None:
             at[role] = _required(header, name, request)
     if "id" not in at and "input" not in at:
-        raise invalid(
-            request.source,
+        raise request.invalid(
             f"no column of {join_truncated(header, 12)} is `case_id`. Name it with --id-column",
         )
     # Numbers may be only row positions. Then a column that describes each case says what it is.
@@ -201,9 +191,7 @@ def _roles(table: Table, request: Request) -> dict[str, int]:
 def _required(header: list[str], name: str, request: Request) -> int:
     found = header.index(name) if name in header else find_column(header, [name])
     if found is None:
-        raise invalid(
-            request.source, f"it has no column {name!r}, only {join_truncated(header, 30)}"
-        )
+        raise request.invalid(f"it has no column {name!r}, only {join_truncated(header, 30)}")
     return found
 
 
@@ -234,15 +222,14 @@ def _wide_layout(table: Table, at: dict[str, int], request: Request) -> _Layout:
     others = [(n, name) for n, name in enumerate(table.header) if name and n not in at.values()]
     arms = [name for n, name in others if is_arm(n)]
     if not arms:
-        raise invalid(
-            request.source,
+        raise request.invalid(
             f"no column of {join_truncated(table.header, 12)} is `passed` or holds only passes "
             "and fails. Name one with --pass-column, with --pass-at if it holds scores",
         )
     # A lone column of true and false may as well be `failed` or `timed_out`.
     if len(arms) == 1 and request.arm is None and column_key(arms[0]) != "score":
         raise _no_verdict_column(request, [name for _, name in others])
-    arm = choose_arm(arms, request)
+    arm = request.choose_arm(arms)
     return _Layout({**at, "passed": table.header.index(arm)}, arm, wide=len(arms) > 1)
 
 
@@ -250,11 +237,8 @@ def _arm_column(table: Table, at: dict[str, int], request: Request) -> int | Non
     """The column named, or one with the arm asked for, or one that tells equal ids apart."""
     if request.selection.arm_column:
         return _required(table.header, request.selection.arm_column, request)
-    named = [
-        n
-        for name in (*ARM_COLUMNS, "model")
-        if (n := find_column(table.header, [name])) is not None
-    ]
+    found = (find_column(table.header, [name]) for name in (*ARM_COLUMNS, "model"))
+    named = [position for position in found if position is not None]
     others = [n for n in range(len(table.header)) if n not in at.values()]
     if request.arm is not None:
         wanted = request.arm.strip().casefold()
@@ -262,8 +246,8 @@ def _arm_column(table: Table, at: dict[str, int], request: Request) -> int | Non
             if any(row[position].casefold() == wanted for row in table.rows):
                 return position
         if not named:
-            raise invalid(
-                request.source, f"no column holds the arm {request.arm!r}. Leave the arm flag out"
+            raise request.invalid(
+                f"no column holds the arm {request.arm!r}. Leave the arm flag out"
             )
     varied = [n for n in named if len({row[n] for row in table.rows}) > 1]
     key = [at[role] for role in ("id", "input", "trial") if role in at]

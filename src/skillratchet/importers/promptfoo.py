@@ -16,17 +16,7 @@ from skillratchet.base.json_text import dig, numbers, text_of
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import clip, count
 from skillratchet.base.tables import Table
-from skillratchet.importers.result_format import (
-    Request,
-    ResultRow,
-    Results,
-    choose_arm,
-    choose_scorer,
-    grader_of,
-    invalid,
-    passes,
-    tags_of,
-)
+from skillratchet.importers.result_format import Request, ResultRow, Results, invalid, tags_of
 
 # promptfoo labels a prompt from a file `path: text`, or `label: path: text`.
 _FROM_FILE = re.compile(r"(?:([^\n{]{1,80}?): )??((?:[A-Za-z]:)?[^\n:{]{1,400}\.[a-z]\w{0,5}): ")
@@ -66,18 +56,11 @@ def read_rows(records: list[dict[str, Any]], document: object, request: Request)
     for record in records:
         first.setdefault(record.get("promptIdx", 0), record)
     indexes = sorted(first)
-    arms = [
-        _Arm(
-            text_of(dig(first[n], "provider", "label") or dig(first[n], "provider", "id")),
-            text_of(dig(first[n], "prompt", "label")),
-        )
-        for n in indexes
-    ]
-    position, arm = _chosen_arm(arms, request)
+    position, arm = _chosen_arm([_arm_of(first[n]) for n in indexes], request)
     own = [record for record in records if record.get("promptIdx", 0) == indexes[position]]
     own.sort(key=lambda record: record.get("testIdx", 0))
-    scorer = request.selection.scorer and choose_scorer(
-        (name for record in own for name in record.get("namedScores") or {}), request
+    scorer = request.selection.scorer and request.choose_scorer(
+        name for record in own for name in record.get("namedScores") or {}
     )
     variables = [dig(record, "testCase", "vars") or record.get("vars") or {} for record in own]
     inputs = inputs_of(variables, dig(document, "config", "defaultTest", "vars") or ())
@@ -86,17 +69,21 @@ def read_rows(records: list[dict[str, Any]], document: object, request: Request)
     copied = _copied_rows(own, rows) if cached else set()
     return Results(
         tool="promptfoo",
-        format="promptfoo",
         rows=[row for position, row in enumerate(rows) if position not in copied],
         arm=arm,
         model=text_of(dig(own[0], "provider", "id")) or None,
-        grader=grader_of(scorer or "assertions", request),
+        grader=request.grader(scorer or "assertions"),
         stamp=text_of(own[0].get("id")) or None,
         repeats_unnumbered=True,
         ids_are_labels=True,
         cached=cached,
         notices=[_cache_notice(request.source, cached, len(own), len(copied))] if cached else [],
     )
+
+
+def _arm_of(record: dict[str, Any]) -> _Arm:
+    provider = dig(record, "provider", "label") or dig(record, "provider", "id")
+    return _Arm(text_of(provider), text_of(dig(record, "prompt", "label")))
 
 
 def _row(record: dict[str, Any], text: str, scorer: str | None, request: Request) -> ResultRow:
@@ -116,7 +103,7 @@ def _row(record: dict[str, Any], text: str, scorer: str | None, request: Request
     elif broke or (scorer and score is None):
         passed = None
     elif scorer or request.selection.pass_at is not None:
-        passed = passes(score, request, place)
+        passed = request.passes(score, place)
     assertions = test.get("assert") or []
     return ResultRow(
         case_id=text_of(dig(test, "metadata", "id") or test.get("description")) or None,
@@ -144,12 +131,9 @@ def _row(record: dict[str, Any], text: str, scorer: str | None, request: Request
 
 def _context(test: dict[str, Any]) -> str:
     """What a test can add to the prompt, or put in the reply's place, beside its variables."""
-    parts = (
-        dig(test, "options", "prefix"),
-        dig(test, "options", "suffix"),
-        test.get("providerOutput"),
-    )
-    return text_of(list(parts)) if any(parts) else ""
+    options = test.get("options")
+    parts = [dig(options, "prefix"), dig(options, "suffix"), test.get("providerOutput")]
+    return text_of(parts) if any(parts) else ""
 
 
 def is_header(cells: list[str]) -> bool:
@@ -157,10 +141,8 @@ def is_header(cells: list[str]) -> bool:
 
 
 def read_table(table: Table, request: Request) -> Results:
-    if request.selection.scorer or request.selection.pass_at is not None:
-        raise invalid(
-            request.source, "--scorer and --pass-at need promptfoo's JSON output, not CSV"
-        )
+    if request.names_a_score:
+        raise request.invalid("--scorer and --pass-at need promptfoo's JSON output, not CSV")
     starts = _blocks(table.header)
     arms = [_Arm(m[1], m[2]) for n in starts if (m := _BLOCK.fullmatch(table.header[n]))]
     position, arm = _chosen_arm(arms, request)
@@ -199,7 +181,7 @@ def _table_rows(table: Table, variables_end: int, start: int, source: str) -> It
         if status not in _STATUS:
             raise invalid(place, f"the status {row[start + 1]!r} is not PASS, FAIL or ERROR")
         passed, error = _STATUS[status], row[start] or "error"
-        if passed is False and reason_at and _reads_as_outage(row[reason_at]):
+        if passed is False and reason_at and _NO_VERDICT.match(row[reason_at]):
             passed, error = None, f"the judge gave no verdict: {row[reason_at]}"
         score = "" if passed is None else "".join(row[start + 2 : start + 3]).replace(",", ".")
         yield ResultRow(
@@ -257,7 +239,7 @@ def _chosen_arm(arms: list[_Arm], request: Request) -> tuple[int, str]:
             return position, names[position]
     wanted = (request.arm or "").replace("file://", "").replace("\\", "/").removeprefix("./")
     fitting = [n for n, arm in enumerate(arms) if wanted and wanted in _spellings(arm)]
-    position = fitting[0] if len(fitting) == 1 else names.index(choose_arm(names, request))
+    position = fitting[0] if len(fitting) == 1 else names.index(request.choose_arm(names))
     return position, names[position]
 
 
@@ -323,10 +305,6 @@ def _cache_notice(source: str, cached: int, total: int, left_out: int) -> Notice
     return Notice(code="cached_replies", message=message)
 
 
-def _reads_as_outage(reason: str) -> bool:
-    return bool(_NO_VERDICT.match(reason))
-
-
 def _judge_outage(grading: object, scorer: str | None) -> str | None:
     """Why a judge gave no verdict, if one that the row's result rests on did not.
 
@@ -346,7 +324,7 @@ def _outage(part: object) -> str | None:
     reason = text_of(dig(part, "reason"))
     judged = _JUDGED.search(text_of(dig(part, "assertion", "type")))
     if dig(part, "metadata", "graderError") or (
-        judged and not dig(part, "pass") and _reads_as_outage(reason)
+        judged and not dig(part, "pass") and _NO_VERDICT.match(reason)
     ):
         return reason or "no reason given"
     return next(filter(None, map(_outage, dig(part, "componentResults") or [])), None)

@@ -80,6 +80,54 @@ class Request:
     arm: str | None
     selection: Selection
 
+    @property
+    def names_a_score(self) -> bool:
+        """Whether a score decides what passes, in place of the evaluator's own verdict."""
+        return bool(self.selection.scorer) or self.selection.pass_at is not None
+
+    def invalid(self, problem: str) -> Refusal:
+        return invalid(self.source, problem)
+
+    def choose_arm(self, choices: Iterable[str]) -> str:
+        return self._choose("arm", choices, self.arm, "--parent-arm and --candidate-arm")
+
+    def choose_scorer(self, choices: Iterable[str]) -> str:
+        return self._choose("scorer", choices, self.selection.scorer, "--scorer")
+
+    def _choose(self, kind: str, choices: Iterable[str], wanted: str | None, flag: str) -> str:
+        """The only choice, or the one asked for. Anything else is refused with the list."""
+        names = list(dict.fromkeys(choices))
+        if not names:
+            raise self.invalid("it holds no results")
+        if wanted is None and len(names) == 1:
+            return names[0]
+        if wanted in names:
+            return wanted
+        alike = [name for name in names if wanted and name.casefold() == wanted.strip().casefold()]
+        if len(alike) == 1:
+            return alike[0]
+        problem = f"has no {kind} named {wanted!r}" if wanted else f"holds {len(names)} {kind}s"
+        raise Refusal(
+            "ambiguous_results",
+            f"{self.source} {problem}. Choose with {flag}: {join_truncated(map(repr, names), 30)}.",
+            kind=kind,
+            choices=names,
+        )
+
+    def passes(self, score: float, place: str) -> bool:
+        """A score's verdict. Scores other than 0 and 1 need a stated threshold."""
+        if self.selection.pass_at is not None:
+            return score >= self.selection.pass_at
+        if score not in (0, 1):
+            problem = f"the score {score:g} is neither 0 nor 1"
+            raise invalid(place, f"{problem}. Say which scores pass with --pass-at")
+        return score == 1
+
+    def grader(self, name: str) -> str:
+        """The name with any threshold, since moving that after a look is a new experiment."""
+        threshold = self.selection.pass_at
+        return name if threshold is None else f"{name} >= {threshold:g}"
+
 
 class ResultRow(NamedTuple):
     """One trial of one case. With no `case_id`, the case is named after its input."""
@@ -107,11 +155,11 @@ class ResultRow(NamedTuple):
 
 @dataclass
 class Results:
-    """One arm of a file. `tool` is the same for every format that one evaluator writes."""
+    """One arm of a file. `format` is given only where the `tool` writes several."""
 
     tool: str
-    format: str
     rows: Iterable[ResultRow]
+    format: str | None = None
     arm: str | None = None
     model: str | None = None
     grader: str | None = None
@@ -130,54 +178,8 @@ class Results:
     """Where the evaluator read each case from, by its id."""
 
 
-def choose(kind: str, choices: Iterable[str], wanted: str | None, source: str, flag: str) -> str:
-    """The only choice, or the one asked for. Anything else is refused with the list."""
-    names = list(dict.fromkeys(choices))
-    if not names:
-        raise invalid(source, "it holds no results")
-    if wanted is None and len(names) == 1:
-        return names[0]
-    if wanted in names:
-        return wanted
-    alike = [name for name in names if wanted and name.casefold() == wanted.strip().casefold()]
-    if len(alike) == 1:
-        return alike[0]
-    problem = f"has no {kind} named {wanted!r}" if wanted else f"holds {len(names)} {kind}s"
-    raise Refusal(
-        "ambiguous_results",
-        f"{source} {problem}. Choose with {flag}: {join_truncated(map(repr, names), 30)}.",
-        kind=kind,
-        choices=names,
-    )
-
-
-def choose_arm(choices: Iterable[str], request: Request) -> str:
-    return choose("arm", choices, request.arm, request.source, "--parent-arm and --candidate-arm")
-
-
-def choose_scorer(choices: Iterable[str], request: Request) -> str:
-    return choose("scorer", choices, request.selection.scorer, request.source, "--scorer")
-
-
 def invalid(place: str, problem: str) -> Refusal:
     return Refusal("invalid_report", f"{place}: {problem}.")
-
-
-def passes(score: float, request: Request, place: str) -> bool:
-    """A score's verdict. Scores other than 0 and 1 need a stated threshold."""
-    if request.selection.pass_at is not None:
-        return score >= request.selection.pass_at
-    if score not in (0, 1):
-        raise invalid(
-            place, f"the score {score:g} is neither 0 nor 1. Say which scores pass with --pass-at"
-        )
-    return score == 1
-
-
-def grader_of(name: str, request: Request) -> str:
-    """The grader's name with its threshold, since moving that after a look is a new experiment."""
-    threshold = request.selection.pass_at
-    return name if threshold is None else f"{name} >= {threshold:g}"
 
 
 def placeholders(text: str) -> set[str]:
@@ -243,7 +245,8 @@ def find_column(header: list[str], names: Iterable[str]) -> int | None:
     return next((keys.index(key) for key in map(column_key, names) if key and key in keys), None)
 
 
-# Reading the files of a result folder or zip, within the limits on size.
+def _json_of(data: bytes, place: str) -> Any:
+    return parse_json(decode(data, place, "invalid_report"), place, allow_nan=True)
 
 
 class Archive:
@@ -258,7 +261,7 @@ class Archive:
         except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError):
             raise invalid(source, "the zip is cut short or damaged. Copy it again") from None
 
-    def read(self, name: str) -> bytes:
+    def json(self, name: str) -> Any:
         info = self.members[name]
         self._unpacked += info.file_size
         check_size(self._unpacked, limits.DATA_BYTES, f"{self._source}, unpacked,")
@@ -270,7 +273,7 @@ class Archive:
         content = self._unpack(info)
         if content is None or len(content) != info.file_size or zlib.crc32(content) != info.CRC:
             raise invalid(self._source, f"{name} in the zip is damaged or encrypted. Copy it again")
-        return content
+        return _json_of(content, f"{self._source}, {name}")
 
     def _unpack(self, info: zipfile.ZipInfo) -> bytes | None:
         """A member's content, never more than one byte past its stated size. None if damaged."""
@@ -310,9 +313,8 @@ class Folder:
 
     def json(self, path: Path) -> Any:
         """A file's value, or None if there is no such file."""
-        if (data := self.read(path)) is None:
-            return None
-        return parse_json(decode(data, str(path), "invalid_report"), str(path), allow_nan=True)
+        data = self.read(path)
+        return None if data is None else _json_of(data, str(path))
 
     def json_lines(self, path: Path) -> list[Any]:
         text = decode(self.read(path) or b"", str(path), "invalid_report")

@@ -9,7 +9,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +22,6 @@ from skillratchet.importers.result_format import (
     Request,
     ResultRow,
     Results,
-    choose_arm,
-    grader_of,
     invalid,
     tags_of,
 )
@@ -76,7 +74,7 @@ class _Eval:
 class _GradedRun:
     graded: tuple[object, ...] = ()
     """What holds the run's grading: the first of these that has one."""
-    usage: dict[str, float] | None = None
+    usage: dict[str, float] = field(default_factory=dict)
 
 
 def is_folder(root: Path) -> bool:
@@ -87,7 +85,7 @@ def read_folder(folder: Folder, request: Request) -> Results:
     evals = {found.id: found for found in _read_evals(folder)}
     files = {(e.id, *key): run for e in evals.values() for key, run in e.runs.items()}
     arms = {arm for (_, arm, _), run in files.items() if run.grading is not None or run.fault}
-    arm = choose_arm(sorted(arms), request)
+    arm = request.choose_arm(sorted(arms))
     reached = {name for name, configuration, _ in files if configuration == arm}
     runs = {(name, arm, 1): _GradedRun() for name in evals if name not in reached}
     for key, run in files.items():
@@ -117,7 +115,7 @@ def is_document(document: object) -> bool:
 
 
 def read_document(document: dict[str, Any], folder: Folder, request: Request) -> Results:
-    arm = choose_arm((text_of(run["configuration"]) for run in document["runs"]), request)
+    arm = request.choose_arm(text_of(run["configuration"]) for run in document["runs"])
     # The file holds no prompts. Where its folder is still around it, that does.
     evals = {found.id: found for found in _read_evals(folder, strict=False)}
     listed: dict[_RunKey, dict[str, Any]] = {}
@@ -127,8 +125,7 @@ def read_document(document: dict[str, Any], folder: Folder, request: Request) ->
         )
         key = name, text_of(run["configuration"]), run.get("run_number") or 1
         if listed.setdefault(key, run) != run and key[1] == arm:
-            raise invalid(
-                request.source,
+            raise request.invalid(
                 f"{arm} lists run {key[2]} of eval {key[0]} twice, with other results",
             )
     runs = {key: _listed_run(run, evals.get(key[0]), key) for key, run in listed.items()}
@@ -163,14 +160,10 @@ def _eval_folders(root: Path) -> list[Path]:
 
 
 def _read_evals(folder: Folder, *, strict: bool = True) -> list[_Eval]:
-    """The evals in a folder.
-
-    Copies of an eval that disagree are refused. Unless `strict`, the first one is used.
-    """
+    """Copies of an eval that disagree are refused. Unless `strict`, the first one is used."""
     by_id = defaultdict(list)
-    for found in _with_copies_renamed(
-        [_read_eval(folder, path) for path in _eval_folders(folder.root)]
-    ):
+    read = [_read_eval(folder, path) for path in _eval_folders(folder.root)]
+    for found in _with_copies_renamed(read):
         by_id[found.id].append(found)
     evals = []
     for sharing in by_id.values():
@@ -263,7 +256,7 @@ def _merged(sharing: list[_Eval], strict: bool) -> _Eval:
 
 
 def _outcome(grading: object, owner: _Eval) -> object:
-    read = read_grading(grading, dig(grading, "summary"), str(owner.path))
+    read = read_grading(grading, str(owner.path))
     return read.score, read.wording
 
 
@@ -278,6 +271,7 @@ def _results_of(
         except Refusal:
             if configuration == arm:
                 raise
+    threshold = 1 if request.selection.pass_at is None else request.selection.pass_at
     rows, retyped, changed = [], [], []
     for name, graded in gradings.items():
         about = evals[name].about if name in evals else {}
@@ -292,12 +286,21 @@ def _results_of(
                     wording = usual
                 else:
                     changed.append(name)
-            usage = runs[name, arm, number].usage or {}
-            rubric = wording if grading.binding else ()
-            rows.append(_row(name, number, grading.score, rubric, usage, about, request))
-    grader = grader_of("expectations", request)
+            row = ResultRow(
+                case_id=name,
+                passed=None if grading.score is None else grading.score >= threshold,
+                trial=number,
+                error="not graded" if grading.score is None else None,
+                values=runs[name, arm, number].usage | numbers(score=grading.score),
+                input=text_of(about.get("prompt")),
+                files=tags_of(about.get("files") or about.get("input_files")),
+                rubric=wording if grading.binding else (),
+                place=_place(request, name, number),
+            )
+            rows.append(row)
+    grader = request.grader("expectations")
     notices = list(_wording_notices(f"{request.source}, {arm}", retyped, changed))
-    return Results("skill-creator", "skill-creator", rows, arm, None, grader, notices=notices)
+    return Results("skill-creator", rows, arm=arm, grader=grader, notices=notices)
 
 
 def _place(request: Request, name: str, number: int) -> str:
@@ -306,7 +309,7 @@ def _place(request: Request, name: str, number: int) -> str:
 
 def _grading(run: _GradedRun, place: str) -> Grading:
     for document in run.graded:
-        grading = read_grading(document, dig(document, "summary"), place)
+        grading = read_grading(document, place)
         if grading.score is not None or grading.wording:
             return grading
     return Grading()
@@ -339,29 +342,6 @@ def _wording_notices(
             "against the same expectations. Grade them again from one list."
         )
         yield Notice(code="expectations_differ", message=message)
-
-
-def _row(
-    name: str,
-    number: int,
-    score: float | None,
-    rubric: Wording,
-    usage: dict[str, float],
-    about: dict[str, Any],
-    request: Request,
-) -> ResultRow:
-    threshold = request.selection.pass_at
-    return ResultRow(
-        case_id=name,
-        passed=None if score is None else score >= (1 if threshold is None else threshold),
-        trial=number,
-        error="not graded" if score is None else None,
-        values={**usage, **numbers(score=score)},
-        input=text_of(about.get("prompt")),
-        files=tags_of(about.get("files") or about.get("input_files")),
-        rubric=rubric,
-        place=_place(request, name, number),
-    )
 
 
 def _listed_run(run: dict[str, Any], found: _Eval | None, key: _RunKey) -> _GradedRun:

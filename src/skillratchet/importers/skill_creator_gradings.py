@@ -60,14 +60,11 @@ class Grading:
     """Whether later runs must repeat the wording. Totals beside a list of another form need not."""
 
 
-def read_grading(document: object, totals: object, place: str) -> Grading:
+def read_grading(document: object, place: str) -> Grading:
     """One run's grading. The listed expectations decide, or else the totals do."""
-    stated, standard = _share(totals), dig(document, "expectations")
-    if (
-        isinstance(standard, list)
-        and standard
-        and all(dig(i, "passed") is not None for i in standard)
-    ):
+    stated, standard = _share(dig(document, "summary")), dig(document, "expectations")
+    has_list = isinstance(standard, list) and standard
+    if has_list and all(dig(item, "passed") is not None for item in standard):
         items, binding = standard, all("text" in item for item in standard)
     else:
         items, binding = _listed(document, stated is not None, place), stated is None

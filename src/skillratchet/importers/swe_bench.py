@@ -47,12 +47,10 @@ def reports_without_logs(root: Path) -> list[Path]:
 def read_run_report(report: dict[str, Any], path: Path, request: Request) -> Results:
     ids = partial(_ids, report)
     if not {"unresolved_ids", "submitted_ids", "completed_ids"} & report.keys():
-        raise invalid(request.source, "it lists the resolved instances, but not those that failed")
+        raise request.invalid("it lists the resolved instances, but not those that failed")
     resolved = ids("resolved")
     if both := resolved & (ids("unresolved") | ids("empty_patch") | ids("error")):
-        raise invalid(
-            request.source, f"{join_truncated(sorted(both))} are both resolved and not resolved"
-        )
+        raise request.invalid(f"{join_truncated(sorted(both))} are both resolved and not resolved")
     failed = {
         name for name in ids("error") if dig(report, "failure_reasons", name) == "tests_timed_out"
     }
@@ -163,4 +161,4 @@ def _row(name: str, resolved: bool, error: str | None) -> ResultRow:
 
 
 def _results(rows: list[ResultRow], notices: list[Notice]) -> Results:
-    return Results("swe-bench", "swe-bench", rows, grader="resolved", notices=notices)
+    return Results("swe-bench", rows, grader="resolved", notices=notices)
