@@ -50,7 +50,6 @@ def ids(values: str | Iterable[str]) -> list[str]:
 
 
 def within(flag: str, value: float | None, low: float, high: float) -> None:
-    """Refuse a flag's value that is not between `low` and `high`."""
     if value is not None and not low <= value <= high:
         raise Refusal("usage_error", f"{flag} must be from {low:,g} to {high:,g}, not {value:g}.")
 

@@ -94,7 +94,6 @@ class Refusal(Exception):
 
 
 def io_refusal(error: OSError) -> Refusal:
-    """Restate a failed read or write."""
     place = f"{error.filename}: " if error.filename else ""
     code: ErrorCode = "file_not_found" if isinstance(error, FileNotFoundError) else "io_error"
     return Refusal(

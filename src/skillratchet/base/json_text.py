@@ -158,10 +158,8 @@ def text_of(value: object) -> str:
     return well_formed(value) if isinstance(value, str) else canonical(value).decode()
 
 
-# The strings inside a JSON value, at any depth. Keys are left alone.
-
-
 def strings_in(value: object) -> Iterator[str]:
+    """The strings inside a JSON value, at any depth. Keys are left out."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):

@@ -40,9 +40,9 @@ class Notice(Model):
     message: str
 
 
-def is_none(value: object) -> bool:
-    """The `exclude_if` of a field added later, so that values without it keep their bytes."""
-    return value is None
+def optional(default: Any = None, description: str | None = None) -> Any:
+    """A field that is left out at its default, so that records from before it keep their bytes."""
+    return Field(default, description=description, exclude_if=lambda value: value == default)
 
 
 def _whole(value: object) -> object:

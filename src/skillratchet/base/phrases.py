@@ -36,7 +36,6 @@ def points(share: float, digits: int = 1) -> str:
 
 
 def format_number(value: float | Fraction, *, signed: bool = False) -> str:
-    """A number for a message."""
     sign = "+" if signed else ""
     number = float(value)
     return f"{number:{sign},.0f}" if abs(number) >= 1000 else f"{number:{sign}.4g}"

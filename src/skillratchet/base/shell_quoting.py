@@ -8,7 +8,6 @@ Word = str | int | Path
 
 
 def command(*words: Word) -> str:
-    """An `optimize-skill` command line with these arguments."""
     return typed("optimize-skill", *words)
 
 

@@ -66,19 +66,13 @@ def read_table(
         if not any(cells) or cells[:named] == header[:named]:
             continue
         if any(cells[width:]):
-            raise Refusal(
-                code,
-                f"{source}, line {line}: {len(cells)} cells under {width} column names. Put "
-                f"quotes around any value that holds a {delimiter!r}.",
-                line=line,
-            )
+            cause = f"{len(cells)} cells under {width} column names"
+            mend = f"Put quotes around any value that holds a {delimiter!r}"
+            raise Refusal(code, f"{source}, line {line}: {cause}. {mend}.", line=line)
         if len(cells) < named and not text.endswith(("\n", "\r")) and _is_last(text, line):
-            raise Refusal(
-                code,
-                f"{source}, line {line}: the last row ({clip(delimiter.join(row), 40)!r}) is cut "
-                "short. Write or copy the file again.",
-                line=line,
-            )
+            cause = f"the last row ({clip(delimiter.join(row), 40)!r}) is cut short"
+            mend = "Write or copy the file again"
+            raise Refusal(code, f"{source}, line {line}: {cause}. {mend}.", line=line)
         rows.append((cells if trim else row)[:width] + [""] * (width - len(cells)))
         lines.append(line)
         check_rows(len(rows), source)
@@ -190,12 +184,8 @@ def _rows(
         if row == [end]:
             return
         if row and row[-1].endswith(end):
-            raise Refusal(
-                code,
-                f"{source}, line {line}: a quote opens and never closes. The file may be cut "
-                "short.",
-                line=line,
-            )
+            cause = "a quote opens and never closes. The file may be cut short"
+            raise Refusal(code, f"{source}, line {line}: {cause}.", line=line)
         yield line, row
         line = reader.line_num + 1
 

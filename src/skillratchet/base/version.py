@@ -6,4 +6,4 @@ FORMAT_VERSION = 1
 """The layout of ledger lines and stored objects."""
 
 RULES_VERSION = 3
-"""The rules that new events are made under. `rules.versions` holds these and all earlier ones."""
+"""The rules that new events are made under. `gate.versions` holds these and all earlier ones."""

@@ -41,16 +41,6 @@ def parse_yaml(text: str, source: str, code: ErrorCode) -> Any:
         raise Refusal(code, message, syntax="yaml") from None
 
 
-def is_yaml(text: str) -> bool:
-    """Whether `text` is well-formed, whatever its tags and however many documents it holds."""
-    try:
-        for _ in yaml.parse(text, yaml.SafeLoader):
-            pass
-    except yaml.YAMLError:
-        return False
-    return True
-
-
 def dump_yaml(value: object, *, blocks: bool = False) -> str:
     """The value as YAML. With `blocks`, a text of several lines is written as those lines."""
     dumper = _BlockDumper if blocks else _Dumper

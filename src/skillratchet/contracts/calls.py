@@ -2,19 +2,15 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 
 from skillratchet.base.arguments import check_pace, within
-from skillratchet.base.model import Amount, Hash, Model, is_none
+from skillratchet.base.model import Amount, Hash, Model, optional
 from skillratchet.contracts.outputs import Output
 from skillratchet.contracts.pool import EditState
 from skillratchet.contracts.runs import Split
-
-if TYPE_CHECKING:
-    pass
-
 
 Role = Literal["agent", "grader", "judge", "proposer", "dispute"]
 FINAL_TEST = "final test"
@@ -23,11 +19,6 @@ FINAL_TEST = "final test"
 def purpose_of(candidate_id: str, stage: str) -> str:
     """Each candidate runs its parent afresh, because the run that promoted that was lucky."""
     return f"{candidate_id} {stage}"
-
-
-T = TypeVar("T")
-Later = Annotated[T | None, Field(exclude_if=is_none)]
-"""A field that release 0.1.0 lacked. It is written only where it is set."""
 
 
 class Criterion(Model):
@@ -44,7 +35,7 @@ class ChangedFile(Model):
     path: str
     change: Literal["added", "changed", "deleted"]
     bytes: int = 0
-    text: Later[str] = Field(None, description="Absent for a binary file, or past the limits.")
+    text: str | None = optional(None, "Absent for a binary file, or past the limits.")
     whole: bool = Field(True, description="Whether this is enough to make the change again.")
     executable: bool = False
 
@@ -69,29 +60,29 @@ class Reply(Model):
     passed: bool | None = None
     score: float | None = None
     shown: dict[str, str] = Field({}, description="For a dispute: what a person is shown.")
-    skills_used: Later[list[str]] = Field(None, description="Absent if the agent does not say.")
-    loaded_skill: Later[bool] = Field(None, description="Whether the skill under test is one.")
-    resources_loaded: Later[list[str]] = Field(None, description="The files that it read.")
-    observations: Later[Any] = None
-    trajectory: Later[Any] = None
-    denials: Later[list[Any]] = Field(None, description="The tool calls that were not allowed.")
-    models: Later[list[str]] = Field(None, description="Every model, subagents' included.")
-    truncated: Later[bool] = Field(None, description="A limit on tokens cut the reply off.")
-    refused: Later[str] = Field(None, description="Why the provider turned this request down.")
-    outage: Later[bool] = Field(None, description="The error is the provider's, and should pass.")
-    rejected_key: Later[str] = Field(None, description="The kind of agent whose key was refused.")
-    unknown_model: Later[bool] = Field(None, description="The endpoint has no such model.")
-    crashed: Later[bool] = Field(
-        None, description="The agent crashed. That fails the trial, unless the agent was broken."
+    skills_used: list[str] | None = optional(None, "Absent if the agent does not say.")
+    loaded_skill: bool | None = optional(None, "Whether the skill under test is one.")
+    resources_loaded: list[str] | None = optional(None, "The files that it read.")
+    observations: Any | None = optional()
+    trajectory: Any | None = optional()
+    denials: list[Any] | None = optional(None, "The tool calls that were not allowed.")
+    models: list[str] | None = optional(None, "Every model, subagents' included.")
+    truncated: bool | None = optional(None, "A limit on tokens cut the reply off.")
+    refused: str | None = optional(None, "Why the provider turned this request down.")
+    outage: bool | None = optional(None, "The error is the provider's, and should pass.")
+    rejected_key: str | None = optional(None, "The kind of agent whose key was refused.")
+    unknown_model: bool | None = optional(None, "The endpoint has no such model.")
+    crashed: bool | None = optional(
+        None, "The agent crashed. That fails the trial, unless the agent was broken."
     )
-    values: Later[dict[str, float]] = Field(None, description="Further metrics, by name.")
-    files: Later[list[ChangedFile]] = None
-    criteria: Later[list[Criterion]] = None
-    feedback: Later[str] = Field(None, description="The grader's reason.")
-    undecided: Later[bool] = Field(None, description="It failed as it could not be examined.")
-    tool_call_count: Later[int] = Field(None, description="The true one, where the list was cut.")
-    altered: Later[bool] = Field(
-        None, description="Whether a grader would see less in this than the agent gave."
+    values: dict[str, float] | None = optional(None, "Further metrics, by name.")
+    files: list[ChangedFile] | None = optional()
+    criteria: list[Criterion] | None = optional()
+    feedback: str | None = optional(None, "The grader's reason.")
+    undecided: bool | None = optional(None, "It failed as it could not be examined.")
+    tool_call_count: int | None = optional(None, "The true one, where the list was cut.")
+    altered: bool | None = optional(
+        None, "Whether a grader would see less in this than the agent gave."
     )
 
 
@@ -108,9 +99,8 @@ class JournalEntry(Model):
     time: str
     attempt: int = Field(description="From 1; 0 where the harness overrules an earlier reply.")
     reply: Reply
-    closes_file: Later[Hash] = Field(
-        None,
-        description="On a full file's last line: the hash of the journal so far, without this key.",
+    closes_file: Hash | None = optional(
+        None, "On a full file's last line: the hash of the journal so far, without this key."
     )
 
 

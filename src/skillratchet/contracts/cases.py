@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import Field
 
 from skillratchet.base.canonical import label_key, one_spelling, text_digest
-from skillratchet.base.model import Model, SchemaVersion, is_none
+from skillratchet.base.model import Model, SchemaVersion, optional
 from skillratchet.contracts.runs import CaseResult, Split
 
 C = TypeVar("C", "Case", CaseResult)
@@ -84,7 +84,7 @@ class CaseEntry:
     family: str | None = None
     tags: tuple[str, ...] = ()
     split: Split | None = None
-    files: Annotated[str | None, Field(exclude_if=is_none)] = None
+    files: Annotated[str | None, Field(exclude_if=lambda files: files is None)] = None
 
     def sealed(self) -> "CaseEntry":
         """The same entry with its names hashed too."""
@@ -172,7 +172,7 @@ class LeakIndex(Model):
     lengths: list[int] = []
     phrases: dict[str, str] = {}
     ids: list[str] = []
-    short_inputs: list[str] = Field([], exclude_if=lambda found: not found)
+    short_inputs: list[str] = optional([])
     """Inputs that are too short to be a leak by themselves."""
-    answered: dict[str, str] = Field({}, exclude_if=lambda found: not found)
+    answered: dict[str, str] = optional({})
     """Each of those together with its expected answer, and its case's split."""

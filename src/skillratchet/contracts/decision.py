@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from skillratchet.base.model import Model, Notice, is_none
+from skillratchet.base.model import Model, Notice, optional
 from skillratchet.contracts.objective import Operator, TestName, Unit
 from skillratchet.contracts.runs import PairedOutcomes
 
@@ -38,13 +38,11 @@ class Statistics(Model):
     interval: tuple[float, float] | None = Field(
         description="95%, two-sided; null where none holds. Rules 2 could move a limit to zero."
     )
-    bounds: Bounds | None = Field(
-        None, exclude_if=is_none, description="From rules 3, if there is a test and an interval."
-    )
+    bounds: Bounds | None = optional(None, "From rules 3, if there is a test and an interval.")
     test: TestName
     method: Method
     p_value: float | None = Field(description="One-sided, in the objective's direction.")
-    p_worse: float | None = Field(None, exclude_if=is_none, description="The same, the other way.")
+    p_worse: float | None = optional(None, "The same, the other way.")
     draws: int | None = Field(None, description="Random draws, where the p-value is sampled.")
     cases: int
     unit: Unit
@@ -62,9 +60,7 @@ class Check(Model):
     limit: float
     margin: float | None = Field(description="Room to spare; negative is the shortfall.")
     message: str
-    parent: float | None = Field(
-        None, exclude_if=is_none, description="For a limit that it missed."
-    )
+    parent: float | None = optional(None, "For a limit that it missed.")
 
 
 class FamilyOutcome(Model):

@@ -26,6 +26,7 @@ from skillratchet.base.model import (
     Positive,
     Text,
     Written,
+    optional,
 )
 from skillratchet.contracts.clients import clients
 
@@ -37,11 +38,6 @@ else:
 _CLIENTS = " or ".join(spec.title for spec in clients().values())
 _PROGRAMS = " or ".join(f"`{name}`" for name in clients())
 _CAN_STOP = " or ".join(spec.title for spec in clients().values() if spec.can_stop_after_turns)
-
-
-def _optional(value: object, description: str) -> Any:
-    """A key that is left out at its default, so that older objectives keep their fingerprints."""
-    return Field(value, description=description, exclude_if=lambda found: found == value)
 
 
 class Settings(Written):
@@ -97,10 +93,10 @@ class EndpointAgent(Settings):
     settings: dict[str, Any] = Field({}, description="Further fields of the request.")
     input_price: Amount | None = Field(None, description="The price of a million input tokens.")
     output_price: Amount | None = Field(None, description="The price of a million output tokens.")
-    cached_input_price: Amount | None = _optional(
+    cached_input_price: Amount | None = optional(
         None, "The price of a million cached input tokens, if it is not `input_price`."
     )
-    max_completion_tokens: Positive | None = _optional(
+    max_completion_tokens: Positive | None = optional(
         None, "What a reasoning model takes in place of `max_tokens`."
     )
 
@@ -127,7 +123,7 @@ class ClientAgent(Settings):
     args: list[str] = Field(
         [], description="More flags for the client. They win over the tool's own choices."
     )
-    stop_after_turns: Positive | None = _optional(
+    stop_after_turns: Positive | None = optional(
         None,
         f"{_CAN_STOP} only. End a trial after this many turns, and grade it as it stands, with "
         "an empty reply. It is for cases that ask only which skill is used.",
@@ -191,7 +187,7 @@ class TextGrader(Settings):
 
     kind: Literal["exact", "contains", "regex"]
     ignore_case: bool = Field(False, description="Whether to ignore letter case.")
-    whole_words: bool = _optional(
+    whole_words: bool = optional(
         False, "For `contains`: a match inside a longer word or number does not count."
     )
 
@@ -219,7 +215,7 @@ class CommandGrader(Settings):
 
     kind: Literal["command"]
     command: Words = Field(description="The program and its arguments.")
-    verdict: Literal["printed", "exit_status"] = _optional(
+    verdict: Literal["printed", "exit_status"] = optional(
         "printed", "Whether it prints its verdict, or gives it as its exit status."
     )
 
@@ -368,10 +364,10 @@ class Evaluation(Written):
         description="A case file in which each case has a `split`. If none has, all are "
         "validation cases."
     )
-    agent: Agent | None = _optional(
+    agent: Agent | None = optional(
         None, "What runs the cases. It is required unless there is a `suite`."
     )
-    grader: Grader | None = _optional(
+    grader: Grader | None = optional(
         None, "What grades them. It may be left out if every case has `checks` or `should_trigger`."
     )
     trials: Annotated[int, Field(ge=1, le=1000), WHOLE] = Field(
@@ -400,40 +396,38 @@ class Evaluation(Written):
     watch: list[Text] = Field(
         [], description="Further files to freeze, such as a module that the agent imports."
     )
-    skills: list[Text] = _optional(
+    skills: list[Text] = optional(
         [],
         "Other skills to install beside this one. Each entry is a skill's folder, or a folder "
         "of skills.",
     )
-    sandbox: Literal["answers", "bubblewrap", "none"] = _optional(
+    sandbox: Literal["answers", "bubblewrap", "none"] = optional(
         "answers",
         "`answers` hides cases, answers and workspaces from trials and proposers. `bubblewrap` "
         "also confines each trial to its folder. `none` hides nothing, and every claim says so.",
     )
-    max_outage_s: Amount = _optional(
-        900, "The seconds to wait for a provider that is down or busy."
-    )
-    manifest: Text | None = _optional(
+    max_outage_s: Amount = optional(900, "The seconds to wait for a provider that is down or busy.")
+    manifest: Text | None = optional(
         None, "A split manifest that gives the cases their splits, so that their file need not."
     )
-    case_scripts: bool = _optional(
+    case_scripts: bool = optional(
         False,
         "Look for the scripts in a case's `checks` beside the case file and in its skill, and "
         "not beside the objective.",
     )
-    skip_near_misses: bool = _optional(
+    skip_near_misses: bool = optional(
         False,
         "Leave out the cases with `should_trigger: false`, which an `openai` agent cannot run.",
     )
-    left_out: list[Text] = _optional(
+    left_out: list[Text] = optional(
         [], "The ids of cases that are not run. `start` lists here those that a decoy passes."
     )
-    withheld: list[Text] = _optional(
+    withheld: list[Text] = optional(
         [],
         "Patterns for further files of the skill that hold answers. Like `evals/` and the cases' "
         "own files, they are left out of the agent's copy and the proposer's.",
     )
-    suite: SuiteCommand | None = _optional(
+    suite: SuiteCommand | None = optional(
         None, "Your own evaluator, in place of `agent` and `grader`."
     )
 

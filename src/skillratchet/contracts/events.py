@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from skillratchet.base.model import Hash, Model, Notice, is_none
+from skillratchet.base.model import Hash, Model, Notice, optional
 from skillratchet.contracts.decision import Decision, Origin, Outcome
 from skillratchet.contracts.pool import EditId, Estimate, PartKind, RoundKind, Worth
 from skillratchet.contracts.runs import Source
@@ -44,8 +44,8 @@ class Submission(Model):
     sources: list[Source] = Field([], description="The files it came from. None if measured.")
     same_results: str | None = Field(None, description="Why results seen before were let in.")
     notes: list[Notice] = Field([], description="What was noticed while reading the files.")
-    independent: Literal[True] | None = Field(
-        None, exclude_if=is_none, description="The user declared that the test has no families."
+    independent: Literal[True] | None = optional(
+        None, "The user declared that the test has no families."
     )
 
     @property
@@ -75,17 +75,11 @@ class Predecessor(Model):
     candidates: int = Field(description="Candidates staged by all earlier experiments.")
     rejections: list[Hash]
     sources: list[str] = Field([], description="The candidate files that they gave a verdict on.")
-    accepted: int | None = Field(None, exclude_if=is_none, description="By all earlier ones.")
-    outcomes: list[Outcome] | None = Field(
-        None, exclude_if=is_none, description="Of their final tests, oldest first."
-    )
-    carried: Carried | None = Field(None, exclude_if=is_none, description="The first best.")
-    shown: Hash | None = Field(
-        None, exclude_if=is_none, description="The validation cases that they showed, as hashes."
-    )
-    rejected_edits: list[Hash] | None = Field(
-        None, exclude_if=is_none, description="Those that their pools rejected."
-    )
+    accepted: int | None = optional(None, "By all earlier ones.")
+    outcomes: list[Outcome] | None = optional(None, "Of their final tests, oldest first.")
+    carried: Carried | None = optional(None, "The first best.")
+    shown: Hash | None = optional(None, "The validation cases that they showed, as hashes.")
+    rejected_edits: list[Hash] | None = optional(None, "Those that their pools rejected.")
 
 
 class Rejection(Model):
@@ -128,30 +122,18 @@ class FrozenHarness(Model):
     objective_file: str = Field(description="From the workspace.")
     cases: Hash
     files: dict[str, Hash]
-    graders: list[str] | None = Field(
-        None, exclude_if=is_none, description="The judges and programs that cases' checks call."
+    graders: list[str] | None = optional(None, "The judges and programs that cases' checks call.")
+    no_test_cases: bool | None = optional()
+    drawn_test: bool | None = optional(
+        None, "Whether a manifest alone chose the test cases, or their families."
     )
-    no_test_cases: bool | None = Field(None, exclude_if=is_none)
-    drawn_test: bool | None = Field(
-        None,
-        exclude_if=is_none,
-        description="Whether a manifest alone chose the test cases, or their families.",
+    credentials: dict[str, str] | None = optional(
+        None, "Where the skill's credential files are, from the objective's folder."
     )
-    credentials: dict[str, str] | None = Field(
-        None,
-        exclude_if=is_none,
-        description="Where the skill's credential files are, from the objective's folder.",
-    )
-    weak_cases: list[str] | None = Field(
-        None, exclude_if=is_none, description="Those that a decoy passed, which are never run."
-    )
-    withheld: list[str] | None = Field(
-        None, exclude_if=is_none, description="Patterns for the skill's files that hold answers."
-    )
-    answers_in: list[str] | None = Field(
-        None,
-        exclude_if=is_none,
-        description="From the workspace: the skill's folder, and any earlier workspace or cases.",
+    weak_cases: list[str] | None = optional(None, "Those that a decoy passed, which are never run.")
+    withheld: list[str] | None = optional(None, "Patterns for the skill's files that hold answers.")
+    answers_in: list[str] | None = optional(
+        None, "From the workspace: the skill's folder, and any earlier workspace or cases."
     )
 
 
@@ -205,14 +187,10 @@ class Staged(Versioned):
     retest_of: str | None = None
     base: Hash | None = Field(None, description="The fingerprint that the edit was made on.")
     source: str | None = Field(None, description="Where `run` got it from.")
-    same_as: CandidateId | None = Field(
-        None,
-        exclude_if=is_none,
-        description="The first candidate with these bytes and this parent. They share results.",
+    same_as: CandidateId | None = optional(
+        None, "The first candidate with these bytes and this parent. They share results."
     )
-    edits: list[EditId] | None = Field(
-        None, exclude_if=is_none, description="The pool's edits that it bundles."
-    )
+    edits: list[EditId] | None = optional(None, "The pool's edits that it bundles.")
 
     @property
     def measured_as(self) -> str:
@@ -284,7 +262,7 @@ class ProposalRefused(Event):
     hypothesis: str
     code: str
     message: str
-    failed_rules: list[str] | None = Field(None, exclude_if=is_none)
+    failed_rules: list[str] | None = optional()
     """The package checks that it failed, if that is why."""
 
 
@@ -364,10 +342,8 @@ class AblationBegun(Event):
     version: Version
     by: PartKind
     parts: Hash
-    cut_of: int | None = Field(
-        None,
-        exclude_if=is_none,
-        description="The ablation that found these parts spare. Here they come and go as one.",
+    cut_of: int | None = optional(
+        None, "The ablation that found these parts spare. Here they come and go as one."
     )
 
     @property
@@ -403,12 +379,8 @@ class CallsCharged(Event):
     cost: float
     journal_bytes: int
     journal_sha256: Hash
-    journal_file: int | None = Field(
-        None, exclude_if=is_none, description="The number of the file that it goes on in, from 2."
-    )
-    cases: list[Hash] | None = Field(
-        None, exclude_if=is_none, description="The texts of cases that no earlier charge kept."
-    )
+    journal_file: int | None = optional(None, "The number of the file that it goes on in, from 2.")
+    cases: list[Hash] | None = optional(None, "The texts of cases that no earlier charge kept.")
 
 
 class Ruled(Event):

@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from skillratchet.base.model import Model
-from skillratchet.contracts.calls import ChangedFile, Criterion, Later
+from skillratchet.base.model import Model, optional
+from skillratchet.contracts.calls import ChangedFile, Criterion
 from skillratchet.contracts.objective import PASS_RATE
 from skillratchet.contracts.outputs import (
     NEXT_STEPS,
@@ -43,15 +43,15 @@ class Example(Model):
     input: Any
     expected: Any
     output: str
-    criteria: Later[list[Criterion]] = None
-    feedback: Later[str] = Field(None, description="The grader's reason, if it has no criteria.")
-    files: Later[list[ChangedFile]] = None
-    tool_calls: Later[Any] = None
-    skills_used: Later[list[str]] = None
-    resources_loaded: Later[list[str]] = None
-    observations: Later[Any] = None
-    trajectory: Later[Any] = None
-    denials: Later[list[Any]] = None
+    criteria: list[Criterion] | None = optional()
+    feedback: str | None = optional(None, "The grader's reason, if it has no criteria.")
+    files: list[ChangedFile] | None = optional()
+    tool_calls: Any | None = optional()
+    skills_used: list[str] | None = optional()
+    resources_loaded: list[str] | None = optional()
+    observations: Any | None = optional()
+    trajectory: Any | None = optional()
+    denials: list[Any] | None = optional()
 
 
 class Contrast(Model):

@@ -14,7 +14,7 @@ from skillratchet.base.model import (
     Share,
     Text,
     Written,
-    is_none,
+    optional,
 )
 from skillratchet.contracts.evaluation import Evaluation, PairwiseGrader
 
@@ -73,8 +73,8 @@ class HardConstraint(Written):
     metric: Text = Field(description="The name of a metric.")
     op: Operator = Field(description="How the metric must compare with the bound.")
     value: Number = Field(description="The bound.")
-    relative_to: Literal["parent"] | None = Field(
-        None, description="Makes the bound the parent's value plus `value`.", exclude_if=is_none
+    relative_to: Literal["parent"] | None = optional(
+        None, "Makes the bound the parent's value plus `value`."
     )
 
 
@@ -236,16 +236,13 @@ class Objective(Written):
         [],
         description="Markdown headings, without the #. Their text and subsections may not change.",
     )
-    only_frontmatter: list[Text] = Field(
+    only_frontmatter: list[Text] = optional(
         [],
-        description="Fields of SKILL.md, such as `description`. If there are any, an edit may "
+        "Fields of SKILL.md, such as `description`. If there are any, an edit may "
         "change nothing else.",
-        exclude_if=lambda fields: not fields,
     )
-    allow_wider_grants: bool = Field(
-        False,
-        description="Whether an edit may let the agent use more tools without asking.",
-        exclude_if=lambda allowed: not allowed,
+    allow_wider_grants: bool = optional(
+        False, "Whether an edit may let the agent use more tools without asking."
     )
     protected: Protected = Field(default_factory=Protected)
     tie_breaker: TieBreaker | None = Field(

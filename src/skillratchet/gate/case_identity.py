@@ -7,7 +7,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from typing import Protocol
 
 from skillratchet.base.canonical import label_key, text_digest
 from skillratchet.base.errors import Refusal
@@ -18,15 +17,7 @@ from skillratchet.contracts.objective import Protected
 from skillratchet.contracts.runs import CaseResult, Run, Split
 
 _PARAMETER = re.compile(r"[^\[]*::[^\[]*\[(.+)\]", re.DOTALL)
-
-
-class Identified(Protocol):
-    @property
-    def id(self) -> str: ...
-    @property
-    def input(self) -> str | None: ...
-    @property
-    def expected(self) -> str | None: ...
+Identified = CaseResult | CaseEntry
 
 
 def _may_be_same(one: str | None, other: str | None) -> bool:

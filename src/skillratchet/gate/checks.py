@@ -11,6 +11,7 @@ from skillratchet.contracts.decision import Check, CheckKind
 from skillratchet.contracts.objective import (
     PASS_RATE,
     REGRESSION_RATE,
+    Objective,
     Operator,
     ProtectedGroup,
     TieBreaker,
@@ -33,11 +34,11 @@ from skillratchet.gate.pairing import (
 )
 from skillratchet.gate.thresholds import Thresholds, sign_of
 
-# The figures that the checks read, with tolerated gaps counted against the candidate.
-
 
 @dataclass(frozen=True)
 class Measures:
+    """The figures that the checks read, with tolerated gaps counted against the candidate."""
+
     parent: Metrics
     candidate: Metrics
     outcomes: PairedOutcomes
@@ -49,10 +50,6 @@ class Measures:
     effect: Effect | None
     """On the primary metric. None where that has no per-case values or counts to test."""
     tie_effect: Effect | None
-
-    def column_of(self, metric: str) -> str | None:
-        spec = metrics.spec_for(metric, self.columns)
-        return spec.column if spec else None
 
 
 def measure(thresholds: Thresholds, evidence: Evidence, sizes: tuple[int, int]) -> Measures:
@@ -74,7 +71,7 @@ def measure(thresholds: Thresholds, evidence: Evidence, sizes: tuple[int, int]) 
     ):
         computed = _side_metrics(cases, side, objective.metrics) if cases else {}
         sides.append({**stated, **counted, **computed, PACKAGE_BYTES: Fraction(size)})
-    _require_metrics(thresholds, *sides)
+    _require_metrics(objective, *sides)
 
     def effect_on(metric: str, sign: int, on: list[PairedCase] | None, gap: str) -> Effect | None:
         spec = metrics.spec_for(metric, columns)
@@ -138,10 +135,8 @@ def _filled(
     if spec and spec.column != PASSED:
         seen = [t.values[spec.column] for case in valid for t in (*case.parent, *case.candidate)]
         low, high = (min(seen), max(seen))[:: thresholds.sign]
-        best, worst = (
-            Trial(True, values={spec.column: high}),
-            Trial(False, values={spec.column: low}),
-        )
+        best = Trial(True, values={spec.column: high})
+        worst = Trial(False, values={spec.column: low})
     elif spec and thresholds.sign < 0:
         best, worst = worst, best
     parent, candidate = (best, worst)[::way]
@@ -154,14 +149,12 @@ def _filled(
     ]
 
 
-def _require_metrics(thresholds: Thresholds, parent: Metrics, candidate: Metrics) -> None:
-    objective = thresholds.objective
+def _require_metrics(objective: Objective, parent: Metrics, candidate: Metrics) -> None:
     for metric in objective.metrics:
-        for side, found in (("candidate", candidate), ("parent", parent)):
-            if metric not in found and (
-                side == "candidate" or metric in objective.compared_metrics
-            ):
-                raise missing_metric(metric, f"the {side}'s evidence", found)
+        if metric not in candidate:
+            raise missing_metric(metric, "the candidate's evidence", candidate)
+        if metric not in parent and metric in objective.compared_metrics:
+            raise missing_metric(metric, "the parent's evidence", parent)
 
 
 def missing_metric(metric: str, where: str, found: Metrics) -> Refusal:
@@ -180,9 +173,6 @@ def missing_metric(metric: str, where: str, found: Metrics) -> Refusal:
         metric=metric,
         available=available,
     )
-
-
-# The checks of the gate, each with how far its figure is from its limit.
 
 
 def limit_check(
@@ -249,14 +239,9 @@ def tie_breaker(thresholds: Thresholds, rule: TieBreaker, found: Measures) -> It
         limits = effect.interval(max(thresholds.rules.confidence, 1 - 2 * thresholds.alpha))
         bound = exact(round(min(thresholds.sign * limit for limit in limits), 12))
     yield limit_check("non_inferiority", "tie_breaker", bound, ">", -exact(rule.margin))
-    needed = abs(found.parent[rule.metric]) * exact(rule.min_relative_gain)
-    yield limit_check(
-        f"tie_breaker:{rule.metric}",
-        "tie_breaker",
-        gain_of(found, rule.metric, sign_of(rule.direction)),
-        ">",
-        needed + exact(rule.min_absolute_gain),
-    )
+    needed = _gain_to_exceed(rule, found.parent[rule.metric])
+    gain = gain_of(found, rule.metric, sign_of(rule.direction))
+    yield limit_check(f"tie_breaker:{rule.metric}", "tie_breaker", gain, ">", needed)
     yield from _significance(
         "tie_breaker_significance", "tie_breaker", thresholds, found.tie_effect
     )
@@ -264,11 +249,12 @@ def tie_breaker(thresholds: Thresholds, rule: TieBreaker, found: Measures) -> It
 
 def could_break_tie(rule: TieBreaker, sizes: tuple[int, int]) -> bool:
     """Only a package's size is known before any case is run."""
-    needed = sizes[0] * exact(rule.min_relative_gain) + exact(rule.min_absolute_gain)
-    return (
-        rule.metric != metrics.PACKAGE_BYTES
-        or sign_of(rule.direction) * (sizes[1] - sizes[0]) > needed
-    )
+    gain = sign_of(rule.direction) * (sizes[1] - sizes[0])
+    return rule.metric != PACKAGE_BYTES or gain > _gain_to_exceed(rule, Fraction(sizes[0]))
+
+
+def _gain_to_exceed(rule: TieBreaker, parent: Fraction) -> Fraction:
+    return abs(parent) * exact(rule.min_relative_gain) + exact(rule.min_absolute_gain)
 
 
 def in_group(

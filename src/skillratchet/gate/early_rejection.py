@@ -36,7 +36,7 @@ from skillratchet.gate.pairing import (
 )
 from skillratchet.gate.thresholds import Thresholds
 from skillratchet.gate.versions import Rules
-from skillratchet.stats.predictive import chance_of_reaching
+from skillratchet.stats.mcnemar import normal_above, round_p
 
 _NO_LIMITS = {
     "hard_constraints": [],
@@ -198,19 +198,41 @@ def _chance(
     span = 1 if spec.column == PASSED else max(values) - min(values)
     step = span * cases / schedule.units
     z = 0 if objective.statistics.test == "none" else NormalDist().inv_cdf(1 - thresholds.alpha)
-    reaching = partial(
-        chance_of_reaching,
-        sums,
-        units=schedule.units,
-        step=step,
-        prior_units=rules.futility_prior_units,
-    )
+    reaching = partial(_chance_of_reaching, sums, schedule.units, step, rules.futility_prior_units)
     ratio = schedule.failure_ratio_ahead(case.id for case in seen)
     chance = reaching(floor=thresholds.min_delta * cases, z=z, unseen_scale=ratio)
     if (tie := objective.tie_breaker) and could_break_tie(tie, sizes):
         z, loss = max(z, NormalDist().inv_cdf((1 + rules.confidence) / 2)), -tie.margin * cases
         chance = max(chance, reaching(floor=loss, z=z, base=loss))
     yield limit_check("futility", "early", exact(chance), ">=", exact(rules.futility_min_chance))
+
+
+def _chance_of_reaching(
+    seen: Sequence[float],
+    units: int,
+    step: float,
+    prior_units: float,
+    *,
+    floor: float,
+    z: float,
+    base: float = 0,
+    unseen_scale: float = 1,
+) -> float:
+    """The chance that the sum over all `units` exceeds `floor`, and `base` + `z` null deviations.
+
+    The prior is `prior_units` units, of which half a unit is at `step`, half at minus `step` and
+    the rest at zero. With 1.5 that is Jeffreys' prior for pass/fail pairs. The predictive
+    distribution is taken as normal, and the chance is 1 if `step` is 0. An unseen unit is expected
+    to differ by `unseen_scale` times as much as a seen one.
+    """
+    rest, weight = units - len(seen), len(seen) + prior_units
+    total, squares = math.fsum(seen), math.fsum(value * value for value in seen)
+    mean, mean_square = total / weight, (squares + step * step) / weight
+    variance = rest * (mean_square - mean * mean) * (1 + rest * unseen_scale**2 / (weight + 1))
+    if variance <= 0:
+        return 1.0
+    bar = max(floor, base + z * math.sqrt(squares + rest * mean_square))
+    return round_p(normal_above((bar - total - rest * unseen_scale * mean) / math.sqrt(variance)))
 
 
 def at_the_screen(thresholds: Thresholds, staged: Staged, evidence: Evidence) -> Decision:

@@ -88,10 +88,8 @@ class Effect:
         if self.harm is None:
             return low, high
         rise, fall = (tail.p_value(test) or 0 for tail in (self.tail, self.harm)[:: self.sign])
-        shown, as_seen = (
-            min(alpha, round(1 - confidence, 12)),
-            self.interval_as_seen or self.interval,
-        )
+        shown = min(alpha, round(1 - confidence, 12))
+        as_seen = self.interval_as_seen or self.interval
         if rise <= shown and self.difference > 0:
             return max(0.0, as_seen(confidence)[0]), high
         if fall <= shown and self.difference < 0:

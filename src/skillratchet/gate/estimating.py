@@ -101,9 +101,8 @@ def effect_of_totals(
 
 def _paired_values(case: PairedCase, column: str) -> Sides:
     """Totals compare only over the same trials."""
-    whole = [pair for pair in case.pairs() if len(column_values(pair, column)) == 2]
-    parent, candidate = (column_values([pair[side] for pair in whole], column) for side in (0, 1))
-    return parent, candidate
+    whole = [values for pair in case.pairs() if len(values := column_values(pair, column)) == 2]
+    return [parent for parent, _ in whole], [candidate for _, candidate in whole]
 
 
 def _sample(rules: Rules, cases: list[PairedCase], spec: MetricSpec, unit: Unit) -> _Sample:

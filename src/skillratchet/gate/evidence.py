@@ -112,13 +112,10 @@ def evidence_of_report(
             f"`paired_outcomes` sum to {outcomes.total}, but `valid_pairs` is {report.valid_pairs}",
         )
     gaps = report.infrastructure_failures
-    if pairing and (count_outcomes(pairing.cases) != outcomes or pairing.gaps > gaps):
-        counted = {
-            **count_outcomes(pairing.cases).to_json(),
-            "infrastructure_failures": pairing.gaps,
-        }
+    if pairing and ((counted := count_outcomes(pairing.cases)) != outcomes or pairing.gaps > gaps):
+        totals = {**counted.to_json(), "infrastructure_failures": pairing.gaps}
         raise _inconsistent(
-            source, f"its totals differ from its `observations`, which give {counted}"
+            source, f"its totals differ from its `observations`, which give {totals}"
         )
     parent, candidate = (
         {name: exact(value) for name, value in side.items()}

@@ -7,10 +7,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
-from typing import Protocol
 
 from skillratchet.base.canonical import label_key
 from skillratchet.base.errors import Refusal
+from skillratchet.contracts.cases import CaseEntry
 from skillratchet.contracts.objective import Unit
 from skillratchet.contracts.runs import CaseResult, PairedOutcomes, Run, Trial
 from skillratchet.gate.case_identity import match
@@ -207,17 +207,8 @@ def changed_cases(cases: Iterable[PairedCase]) -> tuple[list[str], list[str]]:
     return sorted(k for k, n in net.items() if n > 0), sorted(k for k, n in net.items() if n < 0)
 
 
-class Grouped(Protocol):
-    """What decides the unit that a case belongs to."""
-
-    @property
-    def id(self) -> str: ...
-    @property
-    def family(self) -> str | None: ...
-    @property
-    def input(self) -> str | None: ...
-    @property
-    def files(self) -> str | None: ...
+Grouped = CaseEntry | CaseResult | PairedCase
+"""Any form of a case. Its id, family, input and files decide the unit that it belongs to."""
 
 
 def copies_of(rules: Rules, cases: Sequence[Grouped]) -> list[list[int]]:

@@ -185,13 +185,6 @@ def interval_of(estimate: Estimate) -> tuple[float, float]:
     return estimate.effect - _Z * estimate.spread, estimate.effect + _Z * estimate.spread
 
 
-# What a bundle of edits probably gains, and its chance at the gate.
-#
-# The shrunken effects are added up first. An effect is an edit's worth among the others, so that
-# sum is loose, and it is corrected by the latest run of a whole draft that shares edits with the
-# bundle.
-
-
 class Gain(NamedTuple):
     mean: float
     variance: float
@@ -234,6 +227,12 @@ class DraftRun:
 
 @dataclass(frozen=True, kw_only=True)
 class Outlook:
+    """What a bundle of edits probably gains, and its chance at the gate.
+
+    An effect is an edit's worth among the others, so the sum of the shrunken effects is loose. It
+    is corrected by the latest run of a whole draft that shares edits with the bundle.
+    """
+
     thresholds: Thresholds
     fit: Fit
     cases: int

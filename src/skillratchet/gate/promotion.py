@@ -20,7 +20,7 @@ from skillratchet.gate import checks
 from skillratchet.gate.checks import Measures, measure
 from skillratchet.gate.effect import Effect, family_outcomes
 from skillratchet.gate.evidence import Evidence
-from skillratchet.gate.metrics import PASSED, as_floats
+from skillratchet.gate.metrics import PASSED, as_floats, spec_for
 from skillratchet.gate.thresholds import Thresholds
 from skillratchet.stats.mcnemar import cases_to_confirm
 
@@ -65,8 +65,8 @@ def assess(thresholds: Thresholds, evidence: Evidence, sizes: tuple[int, int]) -
         *checks.costs(thresholds, found),
     ]
     failed = [check for check in results if check.decisive and not check.passed]
-    column = found.column_of(objective.primary_metric) or PASSED
-    families = family_outcomes(found.cases or [], column, thresholds.sign)
+    spec = spec_for(objective.primary_metric, found.columns)
+    families = family_outcomes(found.cases or [], spec.column if spec else PASSED, thresholds.sign)
     decision = Decision(
         accepted=not failed,
         route=None if failed else route,

@@ -1,15 +1,11 @@
 """What one decision is held to, and the verdicts that it can come to."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from skillratchet.contracts.decision import Check, Decision, Outcome, Statistics
 from skillratchet.contracts.objective import PASS_RATE, Objective
 from skillratchet.gate.versions import Rules
-
-if TYPE_CHECKING:
-    pass
-
 
 Finding = Literal["better", "worse", "inconclusive"]
 _LIMITS = ("constraint", "protected", "cost")
@@ -71,9 +67,6 @@ def changed_bytes_limit(rules: Rules, objective: Objective) -> int:
 def is_modelled(thresholds: Thresholds) -> bool:
     """Power is worked out for a pass rate that should rise, and for nothing else."""
     return thresholds.objective.primary_metric == PASS_RATE and thresholds.sign > 0
-
-
-# What a comparison or a decision comes to.
 
 
 def finding_of(statistics: Statistics, sign: int, alpha: float) -> Finding:

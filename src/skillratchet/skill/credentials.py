@@ -55,7 +55,6 @@ def credentials_in(package: Package, root: Path | None = None) -> set[str]:
 
 
 def without(package: Package, paths: Collection[str]) -> Package:
-    """The package without these paths."""
     if not paths:
         return package
     return linked({path: item for path, item in package.stored().items() if path not in paths})

@@ -70,7 +70,6 @@ class _Blob(NamedTuple):
 
 
 def file_changes(before: Package, after: Package) -> list[FileChange]:
-    """The changed lines of each edited file."""
     changes = []
     for path in edited_paths(before, after):
         if before.content(path) == after.content(path):

@@ -27,6 +27,7 @@ _POWERS = {
 }
 """Fields that do more than instruct the agent, and what each one sets."""
 
+NOT_YAML = object()
 _FIELD_LINE = re.compile(r"([^\s:#][^:]*):(?:\s+(.*))?$")
 
 
@@ -152,6 +153,14 @@ def field_names(lines: Iterable[str]) -> set[str]:
     return {found[1].strip("\"' ") for line in lines if (found := _FIELD_LINE.match(line))}
 
 
+def yaml_in(text: str) -> Any:
+    """The text's value, or `NOT_YAML` where `parse_yaml` refuses it."""
+    try:
+        return parse_yaml(text, "", "invalid_skill_root")
+    except Refusal:
+        return NOT_YAML
+
+
 def read_loosely(block: list[str]) -> dict[str, Any]:
     """Read each field alone, as lenient clients do, so that one bad line hides no other fault."""
     entries: list[list[str]] = []
@@ -177,9 +186,7 @@ def _finding(subject: str, message: str, advice: str | None = None) -> PackageFi
 def _yaml_finding(block: list[str], refusal: Refusal) -> PackageFinding:
     """A hint such as `[file] [format]` is not YAML, but Claude Code's manual writes it so."""
     rest = [line for line in block if not line.startswith("argument-hint:")]
-    try:
-        parse_yaml("\n".join(rest), "", "invalid_skill_root")
-    except Refusal:
+    if yaml_in("\n".join(rest)) is NOT_YAML:
         return _finding("yaml", f"{refusal.message} Quote any value that holds `: `")
     return _finding(
         "hint yaml",
@@ -240,9 +247,6 @@ def _other_lines(block: list[str], fields: Collection[str]) -> list[str]:
 
 
 def _other_values(block: list[str], fields: Collection[str]) -> dict[str, str]:
-    try:
-        values: Any = parse_yaml("\n".join([*block, ""]), "", "invalid_skill_root")
-    except Refusal:
-        values = None
+    values = yaml_in("\n".join([*block, ""]))
     values = values if isinstance(values, dict) else read_loosely(block)
     return {key: repr(value) for key, value in values.items() if key not in fields}

@@ -15,11 +15,9 @@ from typing import Any
 import yaml
 
 from skillratchet.base.canonical import storable
-from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import join_truncated
 from skillratchet.base.text import lines_of
-from skillratchet.base.yaml_text import parse_yaml
-from skillratchet.skill.frontmatter import frontmatter_end, read_loosely
+from skillratchet.skill.frontmatter import NOT_YAML, frontmatter_end, read_loosely, yaml_in
 from skillratchet.skill.markdown import is_markdown
 from skillratchet.skill.tree import ENTRY_POINT, Package, PackageFinding, changed_paths
 
@@ -126,9 +124,7 @@ def _widenings_in_frontmatter(old: _Header, new: _Header) -> Iterator[str]:
 
 
 def _dependencies(text: str) -> object:
-    try:
-        settings = parse_yaml(text, "", "invalid_skill_root")
-    except Refusal:
+    if (settings := yaml_in(text)) is NOT_YAML:
         return text
     return settings.get("dependencies") if isinstance(settings, dict) else None
 
@@ -170,10 +166,7 @@ def _header_of(text: str) -> _Header:
 
 
 def _parsed_strictly(block: list[str]) -> dict[str, Any] | None:
-    try:
-        fields = parse_yaml("\n".join(block), "", "invalid_skill_root")
-    except Refusal:
-        return None
+    fields = yaml_in("\n".join(block))
     return fields if isinstance(fields, dict) else {} if fields is None else None
 
 

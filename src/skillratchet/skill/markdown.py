@@ -78,17 +78,12 @@ def blocks(lines: Sequence[str]) -> list[Block]:
     return [*found, Block(lines[start:end], level), Block(lines[end:], 0)]
 
 
-def headings(lines: list[str]) -> list[tuple[str, int, int]]:
-    """Each heading's text, its first line and the line after it."""
-    return [(text, start, end) for text, _, start, end in _tagged_headings(lines)]
-
-
 def sections(package: Package, paths: list[str], heading: str) -> list[tuple[str, str]]:
     """The path and text of each section with this heading, subsections included."""
     found = []
     for path in filter(is_markdown, paths):
         lines = lines_of(package.text(path) or "")
-        marks = _tagged_headings(lines)
+        marks = _headings(lines)
         for index, (text, tag, start, _) in enumerate(marks):
             if _heading_key(text) == _heading_key(heading):
                 later = (line for _, other, line, _ in marks[index + 1 :] if other <= tag)
@@ -160,8 +155,8 @@ def _tokens(lines: list[str]) -> list["Token"]:
     return _parser().parse("\n" * start + "\n".join(lines[start:]))
 
 
-def _tagged_headings(lines: list[str]) -> list[tuple[str, str, int, int]]:
-    """As `headings`, with a tag such as `h2` after the text. Lists and quotes are skipped."""
+def _headings(lines: list[str]) -> list[tuple[str, str, int, int]]:
+    """Each heading's text, tag, first line and the line after it. Lists and quotes are skipped."""
     return [
         (inline.content, token.tag, token.map[0], token.map[1])
         for token, inline in pairwise(_tokens(lines))
@@ -176,9 +171,9 @@ def _heading_key(heading: str) -> str:
 def _section_spans(lines: list[str]) -> Iterator[_Span]:
     """A heading and its text, up to the next heading of any level. A bare heading is no part."""
     top = frontmatter_end(lines)
-    marks = [(_OPENING, top, top), *headings(lines)]
-    ends = [*(start for _, start, _ in marks[1:]), len(lines)]
-    for (name, start, body), end in zip(marks, ends, strict=True):
+    marks = [(_OPENING, "", top, top), *_headings(lines)]
+    ends = [*(start for _, _, start, _ in marks[1:]), len(lines)]
+    for (name, _, start, body), end in zip(marks, ends, strict=True):
         if any(line.strip() for line in lines[body:end]):
             yield name, start, end
 

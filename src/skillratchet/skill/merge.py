@@ -110,9 +110,8 @@ def _merge_text(path: str, *sides: bytes) -> bytes:
         start, end, lines = edit.start + shift, edit.end + shift, list(edit.lines)
         other = ending_at.get(edit.end)
         if other and other.inserts and edit.inserts:
-            lines = _both_insertions(
-                other, edit, _zone_at(base, edit.start) if is_markdown(path) else "code"
-            )
+            zone = _zone_at(base, edit.start) if is_markdown(path) else "code"
+            lines = _both_insertions(other, edit, zone)
             start -= len(other.lines)
             shared.append(edit.start + 1)
         elif other and _repeats(edit, other):
@@ -122,11 +121,8 @@ def _merge_text(path: str, *sides: bytes) -> bytes:
         if lines != best[start:end]:
             merged[start:end] = [line + ending for line in lines]
     result = [line.rstrip("\r\n") for line in merged]
-    if (
-        shared
-        and is_markdown(path)
-        and not all(_reads_as_in(s, base, result) for s in (best, edited))
-    ):
+    could_break = shared and is_markdown(path)
+    if could_break and not all(_reads_as_in(side, base, result) for side in (best, edited)):
         raise _ConflictError(
             f"line {join_truncated(shared[::-1])} of the base, where the two together break the "
             "frontmatter or a code fence"

@@ -17,8 +17,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+import yaml
+
 from skillratchet.base.phrases import clip
-from skillratchet.base.yaml_text import is_yaml
 from skillratchet.contracts.cases import LeakIndex
 from skillratchet.skill.frontmatter import frontmatter_cautions, frontmatter_findings
 from skillratchet.skill.leaks import leak_findings
@@ -31,7 +32,6 @@ from skillratchet.skill.tree import (
     PackageFinding,
     changed_paths,
     is_evaluation_data,
-    line_at,
 )
 
 _TIMEOUT_S = 20
@@ -122,11 +122,8 @@ def _link_findings(package: Package, folder: str, path: str, text: str) -> Itera
 
 
 def _exists(package: Package, place: str) -> bool:
-    return (
-        place == "."
-        or place in package.entries
-        or any(path.startswith(place + "/") for path in package.entries)
-    )
+    is_listed = place == "." or place in package.entries
+    return is_listed or any(path.startswith(place + "/") for path in package.entries)
 
 
 def _dangling_mentions(package: Package, deleted: list[str]) -> Iterator[PackageFinding]:
@@ -135,12 +132,9 @@ def _dangling_mentions(package: Package, deleted: list[str]) -> Iterator[Package
         text = package.text(path) or ""
         for gone in (name for name in deleted if "/" in name):
             if match := re.search(rf"(?<![\w-])(?<!\w/){re.escape(gone)}(?![\w-]|\.\w)", text):
-                yield PackageFinding(
-                    "link",
-                    f"{path} {gone}",
-                    f"{path}, line {line_at(text, match.start())}: it still names {gone}, which "
-                    "this edit deletes",
-                )
+                line = text.count("\n", 0, match.start()) + 1
+                message = f"{path}, line {line}: it still names {gone}, which this edit deletes"
+                yield PackageFinding("link", f"{path} {gone}", message)
 
 
 def is_newer_python(content: bytes) -> bool:
@@ -187,7 +181,13 @@ def _check_toml(content: bytes) -> None:
 
 
 def _check_yaml(content: bytes) -> str | None:
-    return None if is_yaml(as_text(content) or "") else "it is not valid YAML"
+    """Any tags and any number of documents will do."""
+    try:
+        for _ in yaml.parse(as_text(content) or "", yaml.SafeLoader):
+            pass
+    except yaml.YAMLError:
+        return "it is not valid YAML"
+    return None
 
 
 def _check_shell(content: bytes) -> str | None:

@@ -79,12 +79,9 @@ def secret_findings(path: str, text: str) -> Iterator[PackageFinding]:
             if _is_real(kind, match["value"]):
                 found.setdefault(match["value"], (kind, line))
     for value, (kind, line) in found.items():
-        yield PackageFinding(
-            "secret",
-            text_digest(value),
-            f"{path}, line {line}: this looks like {kind}. Take it out, and "
-            "revoke it if it is real",
-        )
+        fault = f"{path}, line {line}: this looks like {kind}"
+        mend = "Take it out, and revoke it if it is real"
+        yield PackageFinding("secret", text_digest(value), f"{fault}. {mend}")
 
 
 def secrets_in(text: str) -> dict[str, tuple[str, int]]:

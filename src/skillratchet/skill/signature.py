@@ -8,10 +8,8 @@ Workspaces store signatures, so the result of `signature` must not change.
 import re
 from itertools import pairwise
 
-from pydantic import Field
-
 from skillratchet.base.canonical import canonical, sha256
-from skillratchet.base.model import Model, is_none
+from skillratchet.base.model import Model, optional
 from skillratchet.skill.diff import FileChange, hunks
 from skillratchet.skill.markdown import is_markdown
 from skillratchet.skill.tree import Package
@@ -29,35 +27,28 @@ _LARGER_NUMBERS = re.compile(
     r"(?:thir|four|fif|six|seven|eigh|nine)teen|(?:twen|thir|for|fif|six|seven|eigh|nine)ty"
     r"|hundred|thousand|million|billion|second|third|fourth|fifth"
 )
-_SYNONYMS = {
-    word: group[0]
-    for group in map(
-        str.split,
-        (
-            "if when whenever where",
-            "check verify confirm validate",
-            "answer reply respond response",
-            "use utilise utilize employ",
-            "show display",
-            "give provide",
-            "tell inform",
-            "choose pick select",
-            "remove delete drop",
-            "start begin",
-            "short brief concise",
-            "before prior",
-            "under below",
-            "over above",
-            "add include",
-            "may can could",
-            "all each every",
-            "maximum max",
-            "minimum min",
-            "say state mention",
-        ),
-    )
-    for word in group
-}
+_SYNONYMS = (
+    "if when whenever where",
+    "check verify confirm validate",
+    "answer reply respond response",
+    "use utilise utilize employ",
+    "show display",
+    "give provide",
+    "tell inform",
+    "choose pick select",
+    "remove delete drop",
+    "start begin",
+    "short brief concise",
+    "before prior",
+    "under below",
+    "over above",
+    "add include",
+    "may can could",
+    "all each every",
+    "maximum max",
+    "minimum min",
+    "say state mention",
+)
 
 _SUFFIXES = {"ies": "y", "ied": "y", "ing": "", "ed": "", "ly": "", "s": ""}
 
@@ -92,7 +83,9 @@ def _stem(word: str) -> str:
     return re.sub(r"(?<=\w\w)e$|(?<=(\w))\1$", "", word)
 
 
-_STEM_SYNONYMS = {_stem(word): _stem(first) for word, first in _SYNONYMS.items()}
+_STEM_SYNONYMS = {
+    _stem(word): _stem(group[0]) for group in map(str.split, _SYNONYMS) for word in group
+}
 _STEM_OPPOSITES = frozenset(map(_stem, _OPPOSITES))
 
 
@@ -106,9 +99,7 @@ class FileSignature(Model):
     after: list[str] = []
     names: list[str] = []
     exact: str | None = None
-    code: list[str] | None = Field(
-        None, exclude_if=is_none, description="The code spans that it puts in, as they are written."
-    )
+    code: list[str] | None = optional(None, "The code spans that it puts in, as they are written.")
 
 
 class Signature(Model):
@@ -116,7 +107,6 @@ class Signature(Model):
 
 
 def signature(changes: list[FileChange], candidate: Package) -> Signature:
-    """The signature of the changes that turn a parent into `candidate`."""
     worded = [_prose_signature(change) for change in changes if _is_prose(change.path)]
     worded = [item for item in worded if item.removed or item.added]
     others = [change for change in changes if not _is_prose(change.path)]
@@ -135,8 +125,6 @@ def _is_prose(path: str) -> bool:
 
 
 def _prose_signature(change: FileChange) -> FileSignature:
-    if not change.hunks:
-        return FileSignature(path=change.path)
     old, new = _stems("\n".join(change.deleted)), _stems("\n".join(change.added))
     edits = hunks(old, new)
     if not edits:

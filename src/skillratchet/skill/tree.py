@@ -178,10 +178,6 @@ def changed_on_disk(before: Package, after: Package) -> list[str]:
     return [path for path in paths if before.stored_at(path) != after.stored_at(path)]
 
 
-def line_at(text: str, position: int) -> int:
-    return text.count("\n", 0, position) + 1
-
-
 @cache
 def _compiled(pattern: str, flags: int = 0) -> re.Pattern[str]:
     if pattern.endswith("/"):

@@ -53,8 +53,6 @@ class _Text(NamedTuple):
 
 @dataclass
 class _WovenEdit:
-    """What one edit does."""
-
     paths: set[str] = field(default_factory=set)
     removes: set[_Key] = field(default_factory=set)
     gaps: set[tuple[_Key, _Key]] = field(default_factory=set)

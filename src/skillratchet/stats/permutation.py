@@ -51,14 +51,12 @@ def sign_flip(differences: Sequence[int], limits: ResamplingLimits) -> Tail:
     values = coarsen(values, 30)
     weights = np.abs(np.array(values, dtype=float))
     stream = Stream(values)
-    return sampled_tail(
+
+    def draw(draws: int) -> Floats:
         # Unlike `@`, this makes no copy of the bits as floats.
-        lambda n: np.einsum("ij,j->i", stream.bits(n, len(values)), weights),
-        len(values),
-        _positive_part(values),
-        z,
-        limits,
-    )
+        return np.asarray(np.einsum("ij,j->i", stream.bits(draws, len(values)), weights))
+
+    return sampled_tail(draw, len(values), _positive_part(values), z, limits)
 
 
 def within_case(cases: Sequence[Block], limits: ResamplingLimits) -> Tail:
