@@ -39,31 +39,20 @@ __all__ = [
     "view",
 ]
 
-_HOMES = {
-    "Experiment": "api.experiment",
-    "Listener": "contracts.calls",
-    "Options": "contracts.calls",
-    "Selection": "contracts.runs",
-    "check": "api.skill_api",
-    "compare": "api.tools_api",
-    "export": "api.report_api",
-    "fingerprint": "api.tools_api",
-    "grow_cases": "api.skill_api",
-    "overview": "api.report_api",
-    "table": "api.report_api",
-    "plan": "api.tools_api",
-    "schema": "api.tools_api",
-    "split": "api.tools_api",
-    "start": "api.skill_api",
-    "lenses": "api.release_api",
-    "questions": "api.release_api",
-    "verify": "api.release_api",
-    "view": "api.report_api",
+_EXPORTS = {
+    "api.experiment": ("Experiment",),
+    "api.release_api": ("lenses", "questions", "verify"),
+    "api.report_api": ("export", "overview", "table", "view"),
+    "api.skill_api": ("check", "grow_cases", "start"),
+    "api.tools_api": ("compare", "fingerprint", "plan", "schema", "split"),
+    "contracts.calls": ("Listener", "Options"),
+    "contracts.runs": ("Selection",),
 }
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name not in _HOMES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        for module, names in _EXPORTS.items():
+            if name in names:
+                return getattr(import_module(f"{__name__}.{module}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -406,11 +406,9 @@ class Experiment:
 
         if (dispute is None) != (winner is None):
             raise Refusal("usage_error", "A ruling needs both a dispute's id and --winner.")
-        ruling = (
-            Ruled(dispute=dispute, winner=winner, reason=words(reason))
-            if dispute and winner
-            else None
-        )
+        ruling = None
+        if dispute and winner:
+            ruling = Ruled(dispute=dispute, winner=winner, reason=words(reason))
         with self._open() as workspace:
             return disputes(workspace, ruling)
 
@@ -428,9 +426,9 @@ class Experiment:
         """Propose, test, validate and decide until a stop. Creates the workspace if needed."""
         from skillratchet.api import calls_api
 
-        choice = (optional_path(candidates), proposer_command, proposer_model, proposer_base_url)
-        source = calls_api.proposer_for(*choice, proposer)
-        flags = calls_api.proposer_flags(*choice, proposer)
+        source, flags = calls_api.choose_proposer(
+            proposer, optional_path(candidates), proposer_command, proposer_model, proposer_base_url
+        )
         path = optional_path(objective) or self.options.objective_file
         notices = self.init(path).warnings if path and self._needs_init(path) else []
         options = replace(self.options, objective_file=path)

@@ -15,7 +15,7 @@ from skillratchet.release.field import field_contracts
 from skillratchet.release.review import review_contracts
 from skillratchet.release.verify import verify_contracts
 
-_READ: dict[str, type[BaseModel]] = {
+_MODELS: dict[str, type[BaseModel]] = {
     "objective": Objective,
     "baseline-report": BaselineReport,
     "paired-report": PairedReport,
@@ -41,8 +41,6 @@ _READ: dict[str, type[BaseModel]] = {
     "pool-results": pool.RoundResults,
     "pool-fit": pool.Fit,
     **{f"event-{kind.replace('_', '-')}": model for kind, model in EVENTS.items()},
-}
-_PRINTED: dict[str, type[BaseModel]] = {
     "fingerprint-output": outputs.FingerprintResult,
     "start-output": suites.StartResult,
     "init-output": outputs.InitResult,
@@ -78,17 +76,15 @@ _PRINTED: dict[str, type[BaseModel]] = {
     "review-output": review_contracts.ReviewResult,
     "review-lenses-output": review_contracts.LensesResult,
 }
-NAMES = [*_READ, *_PRINTED]
+NAMES = list(_MODELS)
 
 
 def json_schema(name: str) -> dict[str, Any]:
     key = name.replace("_", "-")
-    if key in _READ:
-        schema = _READ[key].model_json_schema()
-    elif key in _PRINTED:
-        schema = _PRINTED[key].model_json_schema(mode="serialization")
-    else:
+    if key not in _MODELS:
         raise Refusal(
             "usage_error", f"There is no schema {name!r}. Choose from {', '.join(NAMES)}."
         )
+    is_printed = key.endswith("-output")
+    schema = _MODELS[key].model_json_schema(mode="serialization" if is_printed else "validation")
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}

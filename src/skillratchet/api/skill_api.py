@@ -6,15 +6,19 @@ from pathlib import Path
 from typing import get_args
 
 from skillratchet.agents.named import FORMS, NamedAgent, agent_named
-from skillratchet.base import arguments
-from skillratchet.base.arguments import PathLike, optional_path, path_of, refusing, within
+from skillratchet.base.arguments import (
+    PathLike,
+    check_pace,
+    optional_path,
+    path_of,
+    refusing,
+    within,
+)
 from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import join_truncated
 from skillratchet.cases.flag_setup import FlagSetup, GraderName
-from skillratchet.cases.grow import growing
-from skillratchet.cases.grow.growing import grow_suite
+from skillratchet.cases.grow.growing import MOST_CASES, grow_suite
 from skillratchet.checking import comparisons
-from skillratchet.checking.comparisons import changed_since
 from skillratchet.checking.run_check import CheckRequest, run_check
 from skillratchet.checking.storage import CheckStorage
 from skillratchet.contracts.calls import Options, interactive
@@ -23,8 +27,7 @@ from skillratchet.contracts.suites import GrowResult, StartResult
 from skillratchet.report import check_comment
 from skillratchet.report.sentences.check_verdicts import check_result, faults_sentence
 from skillratchet.report.start_result import start_result
-from skillratchet.starting import destinations
-from skillratchet.starting.destinations import skill_folder
+from skillratchet.starting.destinations import default_workspace, skill_folder
 from skillratchet.starting.proposal import StartRequest
 from skillratchet.starting.run_start import run_start
 from skillratchet.workspace import disk, outputs
@@ -123,15 +126,12 @@ def _comparisons(
             "committed), --against DIR, --against none and --against-agent AGENT.",
         )
     if base is not None:
-        return changed_since(paths, base.strip())
+        return comparisons.changed_since(paths, base.strip())
     if other:
         return comparisons.against_agent(paths, other)
     if isinstance(against, str) and against.strip().lower() == "none":
         return comparisons.against_nothing(paths)
     return comparisons.against_folder(paths, path_of(against or ""))
-
-
-# `start`: set up an experiment from a skill's folder.
 
 
 @refusing
@@ -181,9 +181,6 @@ def start(
     return start_result(request, run_start(request, options, confirm))
 
 
-# The library's function for `cases grow`.
-
-
 @refusing
 def grow_cases(
     skill: PathLike,
@@ -206,24 +203,24 @@ def grow_cases(
     Falling short is a result. At an interrupt, the cases so far are written before
     KeyboardInterrupt is raised again. After any early end, the same call carries on.
     """
-    within("--to", to, 1, growing.MOST_CASES)
+    within("--to", to, 1, MOST_CASES)
     within("--gain", gain, 0.001, 1)
     within("--near-misses", near_misses, 0, 1)
-    arguments.check_pace(None, timeout)
+    check_pace(None, timeout)
     if writer is None:
         raise Refusal("usage_error", f"No writer is named. Give --writer: {FORMS}.")
     return grow_suite(
-        destinations.skill_folder(path_of(skill)),
+        skill_folder(path_of(skill)),
         path_of(output),
         writer=writer,
         judge=judge,
         grader=grader,
-        cases=None if cases is None else path_of(cases),
+        cases=optional_path(cases),
         to=to,
         gain=gain,
         near_misses=near_misses,
         workspace=optional_path(workspace),
-        default_workspace=destinations.default_workspace,
+        default_workspace=default_workspace,
         timeout_s=timeout,
         options=interactive(options),
     )

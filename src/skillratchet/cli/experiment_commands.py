@@ -7,16 +7,14 @@ import click
 from skillratchet.api.experiment import Experiment
 from skillratchet.base.errors import Refusal
 from skillratchet.cli import options
-from skillratchet.cli.options import AGENT_FORMS, Checked, example
+from skillratchet.cli.options import AGENT_FORMS, Checked, command_with_example
 from skillratchet.contracts.calls import Options
 from skillratchet.contracts.outputs import Output
 
 
-@click.command(
-    epilog=example(
-        "optimize-skill init --skill-root skills/mine --workspace workspaces/mine \\",
-        "  --objective objective.json --baseline-results baseline.csv",
-    )
+@command_with_example(
+    "optimize-skill init --skill-root skills/mine --workspace workspaces/mine \\",
+    "  --objective objective.json --baseline-results baseline.csv",
 )
 @click.option("--skill-root", metavar="DIR", help="The skill to improve. It is never written.")
 @options.workspace
@@ -35,11 +33,9 @@ def init(workspace: str, skill_root: str | None, **flags: Any) -> Output:
     return Experiment(workspace, skill_root).init(**flags)
 
 
-@click.command(
-    epilog=example(
-        "optimize-skill stage --workspace workspaces/mine --candidate-root edit \\",
-        '  --hypothesis "Naming the date order stops day and month being swapped"',
-    )
+@command_with_example(
+    "optimize-skill stage --workspace workspaces/mine --candidate-root edit \\",
+    '  --hypothesis "Naming the date order stops day and month being swapped"',
 )
 @options.workspace
 @click.option("--candidate-root", required=True, metavar="DIR", help="An edited copy of the best.")
@@ -58,11 +54,9 @@ def stage(
     return experiment.stage(repairs=",".join(repairs), protects=",".join(protects), **flags)
 
 
-@click.command(
-    epilog=example(
-        "optimize-skill decide --workspace workspaces/mine --candidate-id c0001 \\",
-        "  --parent-results best.csv --candidate-results c0001.csv",
-    )
+@command_with_example(
+    "optimize-skill decide --workspace workspaces/mine --candidate-id c0001 \\",
+    "  --parent-results best.csv --candidate-results c0001.csv",
 )
 @options.workspace
 @click.option("--candidate-id", required=True, metavar="ID", help="From `stage`, such as c0001.")
@@ -86,9 +80,7 @@ def decide(
     return Checked(result, exit_code and not result.accepted)
 
 
-@click.command(
-    epilog=example("optimize-skill withdraw --workspace workspaces/mine --candidate-id c0002")
-)
+@command_with_example("optimize-skill withdraw --workspace workspaces/mine --candidate-id c0002")
 @options.workspace
 @click.option("--candidate-id", required=True, metavar="ID", help="An undecided candidate.")
 @click.option("--reason", metavar="TEXT", help="Recorded in the ledger.")
@@ -101,11 +93,9 @@ def withdraw(workspace: str, skill_root: str | None, **flags: Any) -> Output:
     return Experiment(workspace, skill_root).withdraw(**flags)
 
 
-@click.command(
-    epilog=example(
-        "optimize-skill finalize --workspace workspaces/mine --output improved \\",
-        "  --parent-results test-baseline.csv --candidate-results test-best.csv",
-    )
+@command_with_example(
+    "optimize-skill finalize --workspace workspaces/mine --output improved \\",
+    "  --parent-results test-baseline.csv --candidate-results test-best.csv",
 )
 @options.workspace
 @click.option("--output", metavar="DIR", help="A new folder for the skill, if it passes.")
@@ -147,20 +137,14 @@ def finalize(
     return Checked(result, exit_code and not result.passed)
 
 
-@click.command(
-    epilog=example(
-        "optimize-skill run --workspace workspaces/mine --proposer claude --max-calls 2000",
-        "optimize-skill run --workspace workspaces/mine --skill-root skills/mine \\",
-        "  --objective objective.yaml --candidates ideas --jobs 8 --max-calls 2000",
-    )
+@command_with_example(
+    "optimize-skill run --workspace workspaces/mine --proposer claude --max-calls 2000",
+    "optimize-skill run --workspace workspaces/mine --skill-root skills/mine \\",
+    "  --objective objective.yaml --candidates ideas --jobs 8 --max-calls 2000",
 )
 @options.workspace
 @click.option("--skill-root", metavar="DIR", help="The skill, to create the workspace from.")
-@click.option(
-    "--proposer",
-    metavar="AGENT",
-    help=f"Who writes the edits: {AGENT_FORMS}.",
-)
+@click.option("--proposer", metavar="AGENT", help=f"Who writes the edits: {AGENT_FORMS}.")
 @click.option("--candidates", metavar="DIR", help="Or a folder of edited copies or patches.")
 @click.option("--proposer-command", metavar="CMD", help="Or a program that edits a copy.")
 @click.option(
@@ -176,11 +160,9 @@ def run(workspace: str, skill_root: str | None, calling: Options, **flags: Any) 
     return Experiment(workspace, skill_root, calling).run(**flags)
 
 
-@click.command(
-    epilog=example(
-        "optimize-skill evaluate baseline --workspace workspaces/mine",
-        "optimize-skill evaluate --workspace workspaces/mine --candidate-id c0001 --jobs 8",
-    )
+@command_with_example(
+    "optimize-skill evaluate baseline --workspace workspaces/mine",
+    "optimize-skill evaluate --workspace workspaces/mine --candidate-id c0001 --jobs 8",
 )
 @click.argument("version", default="best")
 @options.workspace
@@ -203,7 +185,7 @@ def evaluate(workspace: str, calling: Options, **flags: Any) -> Output:
     return Experiment(workspace, options=calling).evaluate(**flags)
 
 
-@click.command(epilog=example("optimize-skill diagnose --workspace workspaces/mine"))
+@command_with_example("optimize-skill diagnose --workspace workspaces/mine")
 @click.argument("version", default="best")
 @options.workspace
 @options.calling
@@ -212,11 +194,9 @@ def diagnose(workspace: str, version: str, calling: Options) -> Output:
     return Experiment(workspace, options=calling).diagnose(version)
 
 
-@click.command(
-    epilog=example(
-        "optimize-skill ablate --workspace workspaces/mine --jobs 8",
-        "optimize-skill ablate --workspace workspaces/mine --by bullet --stage --max-calls 3000",
-    )
+@command_with_example(
+    "optimize-skill ablate --workspace workspaces/mine --jobs 8",
+    "optimize-skill ablate --workspace workspaces/mine --by bullet --stage --max-calls 3000",
 )
 @click.argument("version", default="best")
 @options.workspace
@@ -242,11 +222,9 @@ def ablate(workspace: str, calling: Options, **flags: Any) -> Output:
     return Experiment(workspace, options=calling).ablate(**flags)
 
 
-@click.command(
-    epilog=example(
-        "optimize-skill disputes --workspace workspaces/mine",
-        "optimize-skill disputes 4be1c07a9f --workspace workspaces/mine --winner b",
-    )
+@command_with_example(
+    "optimize-skill disputes --workspace workspaces/mine",
+    "optimize-skill disputes 4be1c07a9f --workspace workspaces/mine --winner b",
 )
 @click.argument("dispute", required=False)
 @options.workspace

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import click
 
@@ -17,10 +17,6 @@ from skillratchet.contracts.calls import Listener, Options
 from skillratchet.contracts.clients import agent_forms
 from skillratchet.contracts.outputs import Output
 from skillratchet.contracts.runs import SPLITS, Selection
-
-if TYPE_CHECKING:
-    from skillratchet.contracts.calls import Allowance, SearchStanding
-
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -134,8 +130,8 @@ def selection(command: Command) -> Command:
     return _selection_flags(gathered)
 
 
-class _Progress(Listener):
-    """Starts the display when there is first something to show."""
+class _Progress:
+    """Stands in for a `Listener`, and starts the display at the first call of any method."""
 
     def __init__(self, stack: ExitStack, caps: Options | None = None) -> None:
         self._stack, self._caps = stack, caps
@@ -146,23 +142,8 @@ class _Progress(Listener):
 
         return self._stack.enter_context(progress_display(self._caps))
 
-    def progress(self, label: str, done: int, total: int, calls: int, cost: float) -> None:
-        self._display.progress(label, done, total, calls, cost)
-
-    def log(self, message: str) -> None:
-        self._display.log(message)
-
-    def note_step(self, label: str, total: int) -> None:
-        self._display.note_step(label, total)
-
-    def note_spending(self, calls: int, cost: float) -> None:
-        self._display.note_spending(calls, cost)
-
-    def note_allowance(self, allowance: "Allowance") -> None:
-        self._display.note_allowance(allowance)
-
-    def note_standing(self, standing: "SearchStanding") -> None:
-        self._display.note_standing(standing)
+    def __getattr__(self, method: str) -> Callable[..., None]:
+        return lambda *args, **kwargs: getattr(self._display, method)(*args, **kwargs)
 
 
 def with_progress(command: Command) -> Command:
@@ -184,7 +165,7 @@ def _passing_options(command: Command, parameter: str) -> Command:
         names = ("jobs", "max_calls", "max_cost", "max_minutes", "scheduler")
         chosen = {name: flags.pop(name) for name in names if name in flags}
         with ExitStack() as stack:
-            listener = _Progress(stack, Options(**chosen))
+            listener = cast(Listener, _Progress(stack, Options(**chosen)))
             given = Options(objective_file=optional_path(objective), listener=listener, **chosen)
             return command(**{parameter: given}, **flags)
 
@@ -225,7 +206,8 @@ def example(*lines: str) -> str:
     return "\b\nExample:\n" + "\n".join(f"  {line}" for line in lines)
 
 
-# Output of a result or a refusal: one JSON object for programs, or a view for people.
+def command_with_example(*lines: str) -> Callable[[Command], click.Command]:
+    return click.command(epilog=example(*lines))
 
 
 def wants_json(arguments: Sequence[str]) -> bool:

@@ -8,21 +8,20 @@ from typing import Any
 
 import click
 
+import skillratchet
 from skillratchet.api.experiment import Experiment
 from skillratchet.base.arguments import optional_path
 from skillratchet.cli import options
-from skillratchet.cli.options import Checked, example, print_result
+from skillratchet.cli.options import Checked, command_with_example, print_result
 from skillratchet.contracts.calls import Options
 from skillratchet.contracts.outputs import Output
 
 _NICENESS = 10
 
 
-@click.command(
-    epilog=example(
-        "optimize-skill show --workspace workspaces/mine --failures",
-        "optimize-skill show c0002 --workspace workspaces/mine --case refund-01",
-    )
+@command_with_example(
+    "optimize-skill show --workspace workspaces/mine --failures",
+    "optimize-skill show c0002 --workspace workspaces/mine --case refund-01",
 )
 @click.argument("version", default="best")
 @options.workspace
@@ -42,10 +41,8 @@ def show(workspace: str, objective: str | None, **flags: Any) -> Output:
     return Experiment(workspace, options=calling).show(**flags)
 
 
-@click.command(
-    epilog=example(
-        "optimize-skill status --workspace workspaces/mine", "optimize-skill status workspaces/*"
-    )
+@command_with_example(
+    "optimize-skill status --workspace workspaces/mine", "optimize-skill status workspaces/*"
 )
 @options.workspaces
 @options.live_skill
@@ -55,17 +52,13 @@ def status(workspaces: list[str], several: bool, skill_root: str | None) -> Outp
         return Experiment(workspaces[0], skill_root).status()
     if skill_root:
         raise click.UsageError("--skill-root goes with one --workspace.")
-    from skillratchet.api import report_api
-
-    return report_api.overview(workspaces)
+    return skillratchet.overview(workspaces)
 
 
-@click.command(
-    epilog=example(
-        "optimize-skill diff c0002 --workspace workspaces/mine",
-        "optimize-skill diff --workspace workspaces/mine --prefix skills/mine \\",
-        "  --format text | git apply",
-    )
+@command_with_example(
+    "optimize-skill diff c0002 --workspace workspaces/mine",
+    "optimize-skill diff --workspace workspaces/mine --prefix skills/mine \\",
+    "  --format text | git apply",
 )
 @click.argument("versions", nargs=-1, metavar="[[OLD] NEW]")
 @options.workspace
@@ -86,9 +79,7 @@ def diff(
     return Experiment(workspace).diff(new, against=old[0] if old else None, **flags)
 
 
-@click.command(
-    epilog=example("optimize-skill checkout best --workspace workspaces/mine --output edit")
-)
+@command_with_example("optimize-skill checkout best --workspace workspaces/mine --output edit")
 @click.argument("version", default="best")
 @options.workspace
 @click.option("--output", required=True, metavar="DIR", help="A new folder.")
@@ -100,11 +91,9 @@ def checkout(workspace: str, version: str, output: str) -> Output:
     return Experiment(workspace).checkout(version, output)
 
 
-@click.command(
-    epilog=example(
-        "optimize-skill ledger --workspace workspaces/mine",
-        "optimize-skill ledger search retry --workspace workspaces/mine --event rejected",
-    )
+@command_with_example(
+    "optimize-skill ledger --workspace workspaces/mine",
+    "optimize-skill ledger search retry --workspace workspaces/mine --event rejected",
 )
 @click.argument("action", type=click.Choice(["list", "search"]), default="list")
 @click.argument("words", nargs=-1)
@@ -122,11 +111,9 @@ def ledger(
     return Experiment(workspace).ledger(" ".join([*words, search or ""]), **flags)
 
 
-@click.command(
-    epilog=example(
-        "optimize-skill audit --workspace workspaces/mine --skill skills/mine",
-        "optimize-skill audit workspaces/* sent-to-me.zip",
-    )
+@command_with_example(
+    "optimize-skill audit --workspace workspaces/mine --skill skills/mine",
+    "optimize-skill audit workspaces/* sent-to-me.zip",
 )
 @options.workspaces
 @click.option("--repair", is_flag=True, help="Restore the copies. History is never rewritten.")
@@ -139,15 +126,11 @@ def audit(workspaces: list[str], several: bool, repair: bool, **flags: Any) -> C
         return Checked(result, not result.intact)
     if any(flags.values()):
         raise click.UsageError("--expect-head and --skill go with one --workspace.")
-    from skillratchet.api import report_api
-
-    table = report_api.overview(workspaces, audit=True, repair=repair)
+    table = skillratchet.overview(workspaces, audit=True, repair=repair)
     return Checked(table, not table.intact)
 
 
-@click.command(
-    epilog=example("optimize-skill report --workspace workspaces/mine --output night.html")
-)
+@command_with_example("optimize-skill report --workspace workspaces/mine --output night.html")
 @options.workspace
 @click.option("--output", required=True, metavar="FILE", help="A name that ends in .html or .md.")
 @click.option("--include-text", is_flag=True, help="Add the outputs on validation cases.")
@@ -156,24 +139,18 @@ def report(workspace: str, **flags: Any) -> Output:
     return Experiment(workspace).report(**flags)
 
 
-@click.command(
-    epilog=example("optimize-skill export decisions workspaces/* --output decisions.csv")
-)
+@command_with_example("optimize-skill export decisions workspaces/* --output decisions.csv")
 @click.argument("table", type=click.Choice(["candidates", "decisions", "observations"]))
 @options.workspaces
 @click.option("--output", required=True, metavar="FILE", help="A new CSV file.")
 def export(table: Any, workspaces: list[str], several: bool, output: str) -> Output:
     """Write the candidates, decisions or observations of experiments as CSV."""
-    from skillratchet.api import report_api
-
-    return report_api.export(table, workspaces, output)
+    return skillratchet.export(table, workspaces, output)
 
 
-@click.command(
-    epilog=example(
-        "optimize-skill view --workspace workspaces/mine",
-        "optimize-skill view workspaces/* --port 8000",
-    )
+@command_with_example(
+    "optimize-skill view --workspace workspaces/mine",
+    "optimize-skill view workspaces/* --port 8000",
 )
 @options.workspaces
 @click.option("--port", type=int, default=0, metavar="N", help="Default: any that is free.")
@@ -186,12 +163,10 @@ def view(as_json: bool, /, workspaces: list[str], several: bool, **flags: Any) -
     It prints an address on this machine, and serves the report there until you interrupt it. It
     only reads, and a run never waits for it.
     """
-    from skillratchet.api import report_api
-
     # Before the server starts, since a thread takes its priority from the one that made it.
     with suppress(AttributeError, OSError):
         os.nice(_NICENESS)
-    with report_api.view(workspaces, **flags) as result, suppress(KeyboardInterrupt):
+    with skillratchet.view(workspaces, **flags) as result, suppress(KeyboardInterrupt):
         print_result(result, as_json=as_json)
         sys.stdout.flush()
         while True:

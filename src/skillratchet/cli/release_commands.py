@@ -4,9 +4,10 @@ from typing import Any
 
 import click
 
+import skillratchet
 from skillratchet.api.experiment import Experiment
 from skillratchet.cli import options
-from skillratchet.cli.options import Checked, example
+from skillratchet.cli.options import Checked, command_with_example, example
 from skillratchet.contracts.calls import Listener, Options
 from skillratchet.contracts.outputs import Output
 
@@ -89,11 +90,9 @@ def record(workspace: str, **flags: Any) -> Output:
     return Experiment(workspace).field.record(**flags)
 
 
-@click.command(
-    epilog=example(
-        "optimize-skill verify task.md --root .",
-        "optimize-skill verify 12 --projects projects.yaml --agent agent.yaml --workspace ws",
-    )
+@command_with_example(
+    "optimize-skill verify task.md --root .",
+    "optimize-skill verify 12 --projects projects.yaml --agent agent.yaml --workspace ws",
 )
 @click.argument("task")
 @_root
@@ -114,17 +113,13 @@ def verify(**flags: Any) -> Checked:
 
     TASK is a Markdown file or a task id. Exits 3 unless all pass.
     """
-    from skillratchet.api import release_api
-
-    result = release_api.verify(**flags)
+    result = skillratchet.verify(**flags)
     return Checked(result, not result.passed)
 
 
-@click.command(
-    epilog=example(
-        "optimize-skill questions",
-        'optimize-skill questions q1 --answer "Under a second" --implemented task.md:12',
-    )
+@command_with_example(
+    "optimize-skill questions",
+    'optimize-skill questions q1 --answer "Under a second" --implemented task.md:12',
 )
 @click.argument("question", required=False)
 @click.option("--answer", metavar="TEXT", help="The next verifier is shown it.")
@@ -134,9 +129,7 @@ def verify(**flags: Any) -> Checked:
 @_log
 def questions(**flags: Any) -> Output:
     """List what `verify` could not settle, or answer one."""
-    from skillratchet.api import release_api
-
-    return release_api.questions(**flags)
+    return skillratchet.questions(**flags)
 
 
 @click.group(cls=options.InOrder, epilog=example("optimize-skill review lenses skills/mine"))
@@ -148,9 +141,7 @@ def review() -> None:
 @click.argument("skill_root", required=False, metavar="[SKILL]")
 def lenses(skill_root: str | None) -> Output:
     """List the lenses, and those that a skill's contents imply."""
-    from skillratchet.api import release_api
-
-    return release_api.lenses(skill_root)
+    return skillratchet.lenses(skill_root)
 
 
 @review.command("freeze", epilog=example("optimize-skill review freeze brief.yaml --workspace ws"))

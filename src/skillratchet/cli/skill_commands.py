@@ -5,17 +5,16 @@ from typing import Any
 
 import click
 
+import skillratchet
 from skillratchet.cli import options
-from skillratchet.cli.options import AGENT_FORMS, Checked, example
+from skillratchet.cli.options import AGENT_FORMS, Checked, command_with_example, example
 from skillratchet.contracts.outputs import Output
 
 
-@click.command(
-    epilog=example(
-        "optimize-skill check skills --agent claude --base main",
-        "optimize-skill check skills/mine --agent codex --against none",
-        "optimize-skill check skills/mine --agent claude:opus --against-agent claude:sonnet",
-    )
+@command_with_example(
+    "optimize-skill check skills --agent claude --base main",
+    "optimize-skill check skills/mine --agent codex --against none",
+    "optimize-skill check skills/mine --agent claude:opus --against-agent claude:sonnet",
 )
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
 @click.option("--base", metavar="GIT_REF", help="Compare with that commit; run only what changed.")
@@ -52,9 +51,7 @@ def check(**flags: Any) -> Checked:
     clear. Six cases take up to 120 calls to the agent, and as many to a judge if they need one. A
     loss takes some more, to confirm it.
     """
-    from skillratchet.api import skill_api
-
-    result = skill_api.check(**flags)
+    result = skillratchet.check(**flags)
     return Checked(result, failed=not result.passed)
 
 
@@ -68,11 +65,9 @@ def _confirm(question: str) -> bool:
         raise
 
 
-@click.command(
-    epilog=example(
-        "optimize-skill start skills/mine --agent claude",
-        "optimize-skill start skills/mine --agent claude --triggers queries.json --siblings skills",
-    )
+@command_with_example(
+    "optimize-skill start skills/mine --agent claude",
+    "optimize-skill start skills/mine --agent claude --triggers queries.json --siblings skills",
 )
 @click.argument("skill")
 @options.agent_and_cases
@@ -87,10 +82,8 @@ def start(**flags: Any) -> Output:
     Runs one case for real, writes an objective and creates the workspace. Then it says what the
     cases can prove, what a night will cost, and the next command.
     """
-    from skillratchet.api import skill_api
-
     can_ask = sys.stdin is not None and sys.stdin.isatty()
-    return skill_api.start(confirm=_confirm if can_ask else None, **flags)
+    return skillratchet.start(confirm=_confirm if can_ask else None, **flags)
 
 
 @click.group(cls=options.InOrder, epilog=example("optimize-skill cases grow --help"))
@@ -131,9 +124,7 @@ def grow(**flags: Any) -> Output:
     Duplicates, malformed cases, cases that an empty answer passes and cases that copy the skill are
     dropped. Variants of one task share a family. Each new case is tagged model-labelled.
     """
-    from skillratchet.api import skill_api
-
-    return skill_api.grow_cases(**flags)
+    return skillratchet.grow_cases(**flags)
 
 
 COMMANDS = check, start, cases

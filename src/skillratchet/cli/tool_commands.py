@@ -5,17 +5,16 @@ from typing import Any, get_args
 
 import click
 
+import skillratchet
 from skillratchet.cli import options
-from skillratchet.cli.options import example
+from skillratchet.cli.options import command_with_example
 from skillratchet.contracts.objective import PASS_RATE, Direction, TestName
 from skillratchet.contracts.outputs import Output
 
 
-@click.command(
-    epilog=example(
-        "optimize-skill compare before.json after.json",
-        "optimize-skill compare runs.csv runs.csv --parent-arm v1 --candidate-arm v2",
-    )
+@command_with_example(
+    "optimize-skill compare before.json after.json",
+    "optimize-skill compare runs.csv runs.csv --parent-arm v1 --candidate-arm v2",
 )
 @click.argument("parent")
 @click.argument("candidate")
@@ -54,16 +53,12 @@ def compare(**flags: Any) -> Output:
 
     Reads promptfoo, Inspect, JUnit, skill-creator, Harbor, DeepEval, SWE-bench, lm-eval and tables.
     """
-    from skillratchet.api import tools_api
-
-    return tools_api.compare(**flags)
+    return skillratchet.compare(**flags)
 
 
-@click.command(
-    epilog=example(
-        "optimize-skill plan run1.csv run2.csv --write-objective objective.json",
-        "optimize-skill plan --flip-rate 0.13 --cases 40",
-    )
+@command_with_example(
+    "optimize-skill plan run1.csv run2.csv --write-objective objective.json",
+    "optimize-skill plan --flip-rate 0.13 --cases 40",
 )
 @click.argument("first", required=False)
 @click.argument("second", required=False)
@@ -92,12 +87,10 @@ def plan(**flags: Any) -> Output:
 
     FIRST and SECOND are two runs of the same skill. One run with repeated trials also works.
     """
-    from skillratchet.api import tools_api
-
-    return tools_api.plan(**flags)
+    return skillratchet.plan(**flags)
 
 
-@click.command(epilog=example("optimize-skill split cases.jsonl --output splits"))
+@command_with_example("optimize-skill split cases.jsonl --output splits")
 @click.argument("cases")
 @click.option("--output", required=True, metavar="DIR", help="A new folder for the splits.")
 @click.option("--ratios", default="20,40,40", show_default=True, help="Train, validation and test.")
@@ -107,33 +100,25 @@ def split(ratios: str, **flags: Any) -> Output:
 
     Reads JSON Lines, JSON, YAML, CSV, skill-creator's evals.json and promptfoo test lists.
     """
-    from skillratchet.api import tools_api
-
     try:
         shares = [float(part) for part in re.split("[,/:]", ratios)]
     except ValueError:
         shares = []
-    return tools_api.split(ratios=shares, **flags)
+    return skillratchet.split(ratios=shares, **flags)
 
 
-@click.command(epilog=example("optimize-skill fingerprint skills/mine"))
+@command_with_example("optimize-skill fingerprint skills/mine")
 @click.argument("folder", metavar="DIR")
 def fingerprint(folder: str) -> Output:
     """Print the hash by which reports name a version of a skill."""
-    from skillratchet.api import tools_api
-
-    return tools_api.fingerprint(folder)
+    return skillratchet.fingerprint(folder)
 
 
-@click.command(
-    epilog=example("optimize-skill schema objective --format text > objective.schema.json")
-)
+@command_with_example("optimize-skill schema objective --format text > objective.schema.json")
 @click.argument("name", required=False)
 def schema(name: str | None) -> Output:
     """Print the JSON Schema of a file or an output, or list the names."""
-    from skillratchet.api import tools_api
-
-    return tools_api.schema(name)
+    return skillratchet.schema(name)
 
 
 COMMANDS = compare, plan, split, fingerprint, schema

@@ -6,6 +6,7 @@ from typing import get_args
 from skillratchet.base.phrases import count
 from skillratchet.contracts.checks import UNCHECKED, CheckedCase, CheckResult, SkillCheck
 from skillratchet.report.markdown_text import cell, code
+from skillratchet.report.sentences.activity import spend
 from skillratchet.report.sentences.check_verdicts import TITLES, faults_sentence
 from skillratchet.report.terminal import check_view
 from skillratchet.trials.outages import Silence
@@ -103,7 +104,8 @@ def _ending(result: CheckResult) -> Iterator[str]:
     if notes:
         yield "\n".join(notes)
     if result.skills:
+        spent = spend(result.calls, result.cost)
         yield (
-            f"The score is the share of criteria met. This took {check_view.spending(result)}. "
+            f"The score is the share of criteria met. This took {spent}. "
             "A check promotes nothing: only an experiment's gate proves an edit."
         )

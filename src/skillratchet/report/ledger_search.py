@@ -19,7 +19,6 @@ from skillratchet.report.sentences.decisions import (
 )
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.ledger import Record
-from skillratchet.workspace.pool_state import POOL_EVENTS
 
 
 def history(
@@ -35,11 +34,9 @@ def history(
         raise Refusal(
             "usage_error", f"There is no event {event!r}. Choose from {', '.join(events.EVENTS)}."
         )
-    entries = [
-        _inherited(workspace, rejection) for rejection in rejected_ideas.inherited(workspace)
-    ]
+    entries = [_inherited(workspace, idea) for idea in rejected_ideas.inherited(workspace)]
     entries += [
-        _inherited_edit(workspace, edit)
+        _inherited(workspace, edit)
         for edit, _ in rejected_ideas.rejected_edits(workspace)
         if isinstance(edit, events.RejectedEdit)
     ]
@@ -76,31 +73,22 @@ def _families(decision: Decision | None) -> dict[str, list[str]]:
     }
 
 
-def _inherited(workspace: Workspace, rejection: events.Rejection) -> LedgerEntry:
-    why = plain_in_hindsight(workspace.objective, rejection.decision)
+def _inherited(workspace: Workspace, idea: events.Rejection | events.RejectedEdit) -> LedgerEntry:
+    if isinstance(idea, events.Rejection):
+        kind, name = events.Rejected.kind, idea.candidate_id
+        why = plain_in_hindsight(workspace.objective, idea.decision)
+    else:
+        kind, name, why = events.EditRejected.kind, idea.edit_id, idea.reason
     return LedgerEntry(
         seq=None,
         time=None,
-        event=events.Rejected.kind,
-        candidate_id=rejection.candidate_id,
-        hypothesis=rejection.hypothesis,
+        event=kind,
+        candidate_id=name,
+        hypothesis=idea.hypothesis,
         summary=f"In an earlier experiment. {why}",
-        patch=rejected_ideas.patch_of(workspace, rejection),
-        data=rejection.to_json(),
-        **_families(rejection.decision),
-    )
-
-
-def _inherited_edit(workspace: Workspace, edit: events.RejectedEdit) -> LedgerEntry:
-    return LedgerEntry(
-        seq=None,
-        time=None,
-        event=events.EditRejected.kind,
-        candidate_id=edit.edit_id,
-        hypothesis=edit.hypothesis,
-        summary=f"In an earlier experiment. {edit.reason}",
-        patch=rejected_ideas.patch_of(workspace, edit),
-        data=edit.to_json(),
+        patch=rejected_ideas.patch_of(workspace, idea),
+        data=idea.to_json(),
+        **_families(getattr(idea, "decision", None)),
     )
 
 
@@ -142,15 +130,13 @@ def _summary(objective: Objective, event: events.Event) -> str:
         retest = f" Retests {event.retest_of}: {event.new_evidence}" if event.retest_of else ""
         bundle = f" It bundles {join_truncated(event.edits, 30)}." if event.edits else ""
         return f"{_size(event.diff)}{bundle}{retest}"
-    if isinstance(event, (*POOL_EVENTS, events.AblationBegun, events.Ablated)):
-        return _pool_summary(event)
     if isinstance(event, events.TestJudged):
         return final_sentence(objective, event)
     if verdict := _verdict(objective, event):
         return verdict.sentence()
     if isinstance(event, events.Measured):
         return "Its validation results were seen before any decision."
-    return _other_summary(event)
+    return _pool_summary(event)
 
 
 def _size(diff: events.DiffSummary) -> str:

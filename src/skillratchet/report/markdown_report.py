@@ -12,6 +12,7 @@ from skillratchet.report.change_model import Diff
 from skillratchet.report.markdown_text import block, cell, code, table
 from skillratchet.report.report_model import CandidateModel, ReportModel
 from skillratchet.report.sentences import sections
+from skillratchet.report.sentences.changes import worth_in_words
 from skillratchet.report.sentences.headline import Fact, headline
 from skillratchet.report.side_by_side import Piece
 from skillratchet.skill.diff import hunks
@@ -124,7 +125,7 @@ def _ablation(model: ReportModel) -> Iterator[str]:
             [
                 cell(path, 60),
                 cell(passage.text or passage.part.name, 160),
-                sections.verdict_on(passage.part),
+                worth_in_words(passage.part),
                 sections.worth_of(passage.part, model.objective.primary_metric).size(label=""),
             ]
             for path, passages in ablation.files.items()

@@ -21,6 +21,11 @@ from skillratchet.workspace.state import Move
 
 _BEFORE = "Before the final test, the objective requires"
 _YOUR_SKILL = f"`{SKILL}` stands for your skill's folder"
+_STAND_INS = {
+    "agent.yaml": "your agent's file",
+    "judge.yaml": "your judge's file",
+    "writer.yaml": "a model, such as `claude`",
+}
 _FEWEST_CASES = 60
 _NAMED_GRADERS = ("exact", "contains", "regex", "numeric", "json_schema")
 _Steps = Iterator[NextStep]
@@ -39,12 +44,16 @@ def next_steps(workspace: Workspace, path: Path, proposer: Sequence[Word] = ()) 
     return [*_MOVES[workspace.state.move](paths), *_for_the_draft(paths)]
 
 
+def _step(purpose: str, *commands: str) -> NextStep:
+    return NextStep(purpose=purpose, commands=list(commands))
+
+
 def _for_a_zip(paths: StepPaths) -> _Steps:
     import zipfile
 
-    yield NextStep(
-        purpose="Check that this record is whole, and that every decision follows from it.",
-        commands=[command("audit", *paths.flag)],
+    yield _step(
+        "Check that this record is whole, and that every decision follows from it.",
+        command("audit", *paths.flag),
     )
     with zipfile.ZipFile(paths.path) as archive:
         names = map(PurePosixPath, archive.namelist())
@@ -52,13 +61,11 @@ def _for_a_zip(paths: StepPaths) -> _Steps:
     folder = paths.new("unpacked")
     # As zipfile does when it unpacks.
     root = folder.joinpath(*(part for part in min(found, key=len) if part.strip("./")))
-    yield NextStep(
-        purpose="To take the skill or to go on, unpack the zip. `status` then says how.",
-        commands=[
-            typed("python3", "-m", "zipfile", "-e", paths.path, folder),
-            command("audit", "--workspace", root, "--repair"),
-            command("status", "--workspace", root),
-        ],
+    yield _step(
+        "To take the skill or to go on, unpack the zip. `status` then says how.",
+        typed("python3", "-m", "zipfile", "-e", paths.path, folder),
+        command("audit", "--workspace", root, "--repair"),
+        command("status", "--workspace", root),
     )
 
 
@@ -70,20 +77,20 @@ def _ship(paths: StepPaths) -> _Steps:
     stand_in = f" {_YOUR_SKILL}." if skill == SKILL else ""
     changed = [name for name, entry in best.entries.items() if baseline.entries.get(name) != entry]
     if skill != SKILL and changed and all(_file_holds(skill / n, best.content(n)) for n in changed):
-        yield NextStep(
-            purpose="Your skill has the change. Check that it is the very version that passed.",
-            commands=[check],
+        yield _step(
+            "Your skill has the change. Check that it is the very version that passed.", check
         )
     elif any(best.text(name) is None for name in changed):
-        yield NextStep(
-            purpose="Ship it: write out the version that passed, and put it in your skill's place.",
-            commands=[command("checkout", "best", *paths.flag, "--output", paths.new("best"))],
+        yield _step(
+            "Ship it: write out the version that passed, and put it in your skill's place.",
+            command("checkout", "best", *paths.flag, "--output", paths.new("best")),
         )
     else:
-        yield NextStep(
-            purpose="Ship it: apply the change to your skill, and check that the result is the "
+        yield _step(
+            "Ship it: apply the change to your skill, and check that the result is the "
             f"version that passed.{stand_in}",
-            commands=[f"{patch} | {typed('patch', '-p1', '-d', skill)}", check],
+            f"{patch} | {typed('patch', '-p1', '-d', skill)}",
+            check,
         )
     yield _with_new_cases(
         paths, "To improve it further, start a new experiment, which needs new test cases"
@@ -99,10 +106,9 @@ def _file_holds(file: Path, content: bytes | None) -> bool:
 
 def _keep_the_baseline(paths: StepPaths) -> _Steps:
     yield _with_new_cases(
-        paths,
-        "Keep the skill as it was: to try again, start a new experiment with new test cases",
+        paths, "Keep the skill as it was: to try again, start a new experiment with new test cases"
     )
-    yield NextStep(purpose="See the change that failed.", commands=[command("diff", *paths.flag)])
+    yield _step("See the change that failed.", command("diff", *paths.flag))
 
 
 def _finish_the_test(paths: StepPaths) -> _Steps:
@@ -111,10 +117,10 @@ def _finish_the_test(paths: StepPaths) -> _Steps:
         yield _step_with_calls(paths, purpose, *_finalize(paths))
         return
     flags, names = _evidence(paths, "test-baseline", "test-best")
-    yield NextStep(
-        purpose="Finish the final test: rerun only the cases that have no result, and put them "
+    yield _step(
+        "Finish the final test: rerun only the cases that have no result, and put them "
         f"with the results that you have in {names}.",
-        commands=[command(*_finalize(paths), *flags)],
+        command(*_finalize(paths), *flags),
     )
 
 
@@ -125,10 +131,10 @@ def _decide(paths: StepPaths) -> _Steps:
         yield _step_with_calls(paths, f"Find out whether {name} beats the best version.", *words)
         return
     flags, names = _evidence(paths, "best", name)
-    yield NextStep(
-        purpose=f"Run your validation cases on `{BEST}` and `{candidate_copy(name)}` in the "
+    yield _step(
+        f"Run your validation cases on `{BEST}` and `{candidate_copy(name)}` in the "
         f"workspace. Save the results as {names}, and have {name} decided.",
-        commands=[command(*words, *flags)],
+        command(*words, *flags),
     )
 
 
@@ -150,10 +156,10 @@ def _final_test(paths: StepPaths) -> NextStep:
         then = "If the best version passes, it is written out for you to ship."
         return _step_with_calls(paths, f"{purpose}. {then}", *_finalize(paths))
     flags, names = _evidence(paths, "test-baseline", "test-best")
-    return NextStep(
-        purpose=f"{purpose}. Run your test cases on `{BASELINE}` and `{BEST}` in the workspace, "
+    return _step(
+        f"{purpose}. Run your test cases on `{BASELINE}` and `{BEST}` in the workspace, "
         f"and save the results as {names}.",
-        commands=[command(*_finalize(paths), *flags)],
+        command(*_finalize(paths), *flags),
     )
 
 
@@ -162,9 +168,9 @@ def _add_a_test(paths: StepPaths) -> _Steps:
         paths,
         "No case was set aside for a final test, so carry the best version on with more cases",
     )
-    yield NextStep(
-        purpose="See the change, which has passed validation but no final test.",
-        commands=[command("diff", *paths.flag)],
+    yield _step(
+        "See the change, which has passed validation but no final test.",
+        command("diff", *paths.flag),
     )
     if not paths.workspace.state.stop:
         yield _more_edits(paths, "Or first try")
@@ -202,13 +208,11 @@ def _more_edits(paths: StepPaths, opening: str) -> NextStep:
         )
         return _step_with_calls(paths, purpose, *_night(paths, proposer))
     copy = paths.new("edit")
-    return NextStep(
-        purpose=f"{opening} {'another' if has_tried else 'an'} edit: make a copy and change it, "
+    return _step(
+        f"{opening} {'another' if has_tried else 'an'} edit: make a copy and change it, "
         "then stage it with your own reason.",
-        commands=[
-            command("checkout", "best", *paths.flag, "--output", copy),
-            _stage(paths.path, copy, "Why this should help"),
-        ],
+        command("checkout", "best", *paths.flag, "--output", copy),
+        _stage(paths.path, copy, "Why this should help"),
     )
 
 
@@ -217,19 +221,17 @@ def _for_the_draft(paths: StepPaths) -> _Steps:
     if state.pool.draft is None or state.opened or state.verdict:
         return
     if not state.stop:
-        yield NextStep(
-            purpose="See the draft's edits, which are likely to help but are not proven.",
-            commands=[command("diff", "best", "draft", *paths.flag)],
+        yield _step(
+            "See the draft's edits, which are likely to help but are not proven.",
+            command("diff", "best", "draft", *paths.flag),
         )
         return
     copy = paths.new("draft")
     retest = ["--new-evidence", "A new experiment"] if state.draft_tries else []
-    yield NextStep(
-        purpose="Once the new experiment has begun, you can try the unproven draft there.",
-        commands=[
-            command("checkout", "draft", *paths.flag, "--output", copy),
-            _stage(paths.successor, copy, "The earlier experiment's draft", *retest),
-        ],
+    yield _step(
+        "Once the new experiment has begun, you can try the unproven draft there.",
+        command("checkout", "draft", *paths.flag, "--output", copy),
+        _stage(paths.successor, copy, "The earlier experiment's draft", *retest),
     )
 
 
@@ -261,7 +263,7 @@ def _step_with_calls(paths: StepPaths, purpose: str, *words: Word) -> NextStep:
     if paths.cases and not paths.cases.exists():
         purpose += " The objective has moved: give its place for `path/to/objective.yaml`."
         flags += ["--objective", "path/to/objective.yaml"]
-    return NextStep(purpose=purpose, commands=[command(*words, *flags)])
+    return _step(purpose, command(*words, *flags))
 
 
 def _evidence(paths: StepPaths, parent: str, candidate: str) -> tuple[list[Word], str]:
@@ -291,39 +293,36 @@ def _field(paths: StepPaths) -> NextStep:
     unmet = [each for each in latest.values() if each.exposed]
     unmet += [each for each in standings(state, "field", state.best) if not each.met]
     if unmet:
-        return NextStep(
-            purpose=f"{_BEFORE} a field trial that passed. Its record says what is still due.",
-            commands=[command("field", "record", *paths.flag, "--trial", unmet[0].subject)],
+        return _step(
+            f"{_BEFORE} a field trial that passed. Its record says what is still due.",
+            command("field", "record", *paths.flag, "--trial", unmet[0].subject),
         )
-    return NextStep(
-        purpose=f"{_BEFORE} a field trial. Write its contract in `contract.yaml`, and freeze it.",
-        commands=[command("field", "freeze", "contract.yaml", *paths.flag)],
+    return _step(
+        f"{_BEFORE} a field trial. Write its contract in `contract.yaml`, and freeze it.",
+        command("field", "freeze", "contract.yaml", *paths.flag),
     )
 
 
 def _verify(paths: StepPaths) -> NextStep:
     copy = paths.new("best")
-    return NextStep(
-        purpose=f"{_BEFORE} that the best version meets your acceptance criteria. List them in "
+    return _step(
+        f"{_BEFORE} that the best version meets your acceptance criteria. List them in "
         "`task.md`, and describe the agent that checks them in `verifier.yaml`.",
-        commands=[
-            command("checkout", "best", *paths.flag, "--output", copy),
-            command("verify", "task.md", "--root", copy, "--agent", "verifier.yaml", *paths.flag),
-        ],
+        command("checkout", "best", *paths.flag, "--output", copy),
+        command("verify", "task.md", "--root", copy, "--agent", "verifier.yaml", *paths.flag),
     )
 
 
 def _review(paths: StepPaths) -> NextStep:
     state = paths.workspace.state
     if standings(state, "review", state.best):
-        return NextStep(
-            purpose=f"{_BEFORE} a review with nothing left open. See what is still due.",
-            commands=[command("review", "status", *paths.flag)],
+        return _step(
+            f"{_BEFORE} a review with nothing left open. See what is still due.",
+            command("review", "status", *paths.flag),
         )
-    return NextStep(
-        purpose=f"{_BEFORE} a review of the best version. Write its brief in `brief.yaml`, and "
-        "freeze it.",
-        commands=[command("review", "freeze", "brief.yaml", *paths.flag)],
+    return _step(
+        f"{_BEFORE} a review of the best version. Write its brief in `brief.yaml`, and freeze it.",
+        command("review", "freeze", "brief.yaml", *paths.flag),
     )
 
 
@@ -331,44 +330,42 @@ def _transfer(paths: StepPaths) -> NextStep:
     state = paths.workspace.state
     runs = [run for run in state.noted(TransferRecorded) if run.version == state.best]
     if any(run.outcome == "harm" for run in runs):
-        return NextStep(
-            purpose=f"{_BEFORE} that the best version works under another agent. It did harm "
+        return _step(
+            f"{_BEFORE} that the best version works under another agent. It did harm "
             "there, so it must be replaced: look for the cause among its changes.",
-            commands=[command("diff", *paths.flag)],
+            command("diff", *paths.flag),
         )
     if not state.objective.evaluation:
-        return NextStep(
-            purpose=f"{_BEFORE} a run under another agent, which takes an `evaluation`. Add one "
+        return _step(
+            f"{_BEFORE} a run under another agent, which takes an `evaluation`. Add one "
             "to a copy of the objective, `new-objective.yaml`, and carry on with that.",
-            commands=[
-                command(
-                    *("init", "--from", paths.path, "--workspace", paths.successor),
-                    *("--objective", "new-objective.yaml"),
-                )
-            ],
+            _init_successor(paths, "--objective", "new-objective.yaml"),
         )
-    return NextStep(
-        purpose=f"{_BEFORE} that the best version works under another agent. Describe one in "
+    return _step(
+        f"{_BEFORE} that the best version works under another agent. Describe one in "
         "`other-agent.yaml`, and run it.",
-        commands=[command("evaluate", *paths.flag, "--transfer", "other-agent.yaml")],
+        command("evaluate", *paths.flag, "--transfer", "other-agent.yaml"),
     )
+
+
+def _init_successor(paths: StepPaths, *flags: Word) -> str:
+    return command("init", "--from", paths.path, "--workspace", paths.successor, *flags)
 
 
 def _on_the_same_cases(paths: StepPaths, why: str) -> NextStep:
     """The step that starts a successor. `why` is a sentence without its full stop."""
-    words: list[Word] = ["init", "--from", paths.path, "--workspace", paths.successor]
     workspace = paths.workspace
     if workspace.objective.evaluation:
-        return NextStep(purpose=f"{why}.", commands=[command(*words)])
+        return _step(f"{why}.", _init_successor(paths))
     state = workspace.state
     version = "baseline" if state.status == "test_failed" or not state.best_id else "best"
     flag, name = "--baseline-results", f"{version}.csv"
     if state.first_report:
         flag, name = "--baseline-report", f"{version}.json"
-    return NextStep(
-        purpose=f"{why}. `{name}` stands for the validation results of `snapshots/{version}` in "
+    return _step(
+        f"{why}. `{name}` stands for the validation results of `snapshots/{version}` in "
         "this workspace.",
-        commands=[command(*words, flag, name)],
+        _init_successor(paths, flag, name),
     )
 
 
@@ -381,11 +378,10 @@ def _with_new_cases(paths: StepPaths, why: str) -> NextStep:
     state = paths.workspace.state
     wanted = "new test" if state.verdict or state.lacks_a_test else "more"
     copy = (paths.objective or paths.path).with_name("new-objective.yaml")
-    words: list[Word] = ["--from", paths.path, "--workspace", paths.successor]
-    return NextStep(
-        purpose=f"{why}. First copy the objective to `new-objective.yaml` beside it, and have the "
+    return _step(
+        f"{why}. First copy the objective to `new-objective.yaml` beside it, and have the "
         f"copy name a case file with {wanted} cases.",
-        commands=[command("init", *words, "--objective", copy)],
+        _init_successor(paths, "--objective", copy),
     )
 
 
@@ -418,23 +414,14 @@ def _grown(paths: StepPaths, evaluation: Evaluation, why: str) -> NextStep:
         "--workspace": paths.successor,
     }
     stand_ins = [_YOUR_SKILL] if paths.skill == SKILL else []
-    stand_ins += [
-        f"`{name}` stands for {what}"
-        for name, what in (
-            ("agent.yaml", "your agent's file"),
-            ("judge.yaml", "your judge's file"),
-            ("writer.yaml", "a model, such as `claude`"),
-        )
-        if name in (*grow.values(), *start.values())
-    ]
+    used = *grow.values(), *start.values()
+    stand_ins += [f"`{name}` stands for {it}" for name, it in _STAND_INS.items() if name in used]
     sandbox = step_arguments.SANDBOX_FLAGS[evaluation.sandbox]
     advice = "; ".join(["Read the drafted cases before the second command", *stand_ins])
-    return NextStep(
-        purpose=f"{why}. {advice}.",
-        commands=[
-            command("cases", "grow", paths.skill, *given(grow), *paths.flag),
-            command("start", paths.skill, *given(start), *sandbox),
-        ],
+    return _step(
+        f"{why}. {advice}.",
+        command("cases", "grow", paths.skill, *given(grow), *paths.flag),
+        command("start", paths.skill, *given(start), *sandbox),
     )
 
 

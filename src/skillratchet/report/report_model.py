@@ -4,7 +4,7 @@ Test cases appear only as totals. What damage has made unreadable is left out.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path, PurePath
@@ -22,7 +22,6 @@ from skillratchet.contracts.pool import DraftSummary, EditSummary
 from skillratchet.contracts.runs import Split
 from skillratchet.experiment import rejected_ideas
 from skillratchet.experiment.provenance import provenance_notices
-from skillratchet.experiment.required_evidence import shortfall
 from skillratchet.experiment.submissions import identity_summary, spend_around_the_search
 from skillratchet.gate.pool_design import level_without_edits
 from skillratchet.gate.thresholds import sign_of
@@ -47,9 +46,6 @@ _GRADERS = {
 _UNNAMED = "not named in the imported results"
 
 T = TypeVar("T")
-
-
-# An experiment's conditions: its agent, its grader, and how its baseline scored.
 
 
 class Score(NamedTuple):
@@ -159,9 +155,6 @@ def _pass_rate_so_far(workspace: Workspace, version: events.Version) -> Score | 
     return None
 
 
-# The model of a report: all that it shows, gathered from a workspace.
-
-
 @dataclass
 class Spent:
     calls: int = 0
@@ -187,8 +180,12 @@ class Spending:
             spent.cost += more.cost
             spent.unpriced += more.unpriced
 
+    def add_imported(self, purpose: str, candidate: str | None, spend: events.Spend) -> None:
+        unpriced = 0 if spend.cost else spend.calls
+        self.add(purpose, candidate, Spent(spend.calls, spend.cost, unpriced))
 
-@dataclass(frozen=True, kw_only=True)
+
+@dataclass(frozen=True)
 class CandidateModel:
     candidate: Candidate
     diff: Diff | None
@@ -223,8 +220,6 @@ class ReportModel:
     conditions: Conditions
     spending: Spending | None
     next_steps: list[NextStep]
-    missing_evidence: dict[str, str]
-    """Why the best version lacks each kind that the objective requires."""
     caveats: list[str]
     change: Diff | None
     """From the baseline to the best."""
@@ -280,6 +275,16 @@ def build_report(
     def diff(old: events.Version, new: events.Version) -> Diff | None:
         return read(partial(diff_between, workspace, path, old, new), None) if old != new else None
 
+    def entry(candidate: Candidate) -> CandidateModel:
+        staged, decision = candidate.staged, candidate.decision
+        verdict = verdict_of(state.objective, decision) if decision else None
+        return CandidateModel(candidate, diff(staged.parent, staged.candidate), verdict)
+
+    def edit(summary: EditSummary) -> EditModel:
+        pooled = state.pool.edits[summary.id].pooled
+        return EditModel(summary, diff_between(workspace, path, pooled.base, pooled.edited))
+
+    has_edits = state.pool.edits and not is_damaged
     spending = read(lambda: _spending_of(workspace), None)
     shown: list[Split] = ["train", "validation"] if with_text else ["train"]
     written = provenance_notices(workspace, "test" if state.verdict else "validation")
@@ -293,22 +298,12 @@ def build_report(
         conditions=read(lambda: conditions_of(workspace), Conditions()),
         spending=spending,
         next_steps=[] if is_damaged else next_steps(workspace, path),
-        missing_evidence=dict(_missing_evidence(state)),
         caveats=[notice.message for notice in written],
         change=diff(state.baseline, state.best),
         draft=draft_summary(workspace) if state.pool.draft and not is_damaged else None,
         draft_change=None if is_damaged else diff(state.best, state.draft),
-        entries=[
-            CandidateModel(
-                candidate=candidate,
-                diff=diff(candidate.staged.parent, candidate.staged.candidate),
-                verdict=verdict_of(state.objective, decided)
-                if (decided := candidate.decision)
-                else None,
-            )
-            for candidate in state.candidates.values()
-        ],
-        pool=list(_pool(workspace, path)) if state.pool.edits and not is_damaged else [],
+        entries=list(map(entry, state.candidates.values())),
+        pool=list(map(edit, edit_summaries(workspace, state.pool.edits))) if has_edits else [],
         ablations=read(lambda: ablations_of(workspace), []),
         cases=read(Cases(workspace, () if is_damaged else shown).gather, Cases(workspace, ())),
         with_text=with_text,
@@ -329,28 +324,11 @@ def _spending_of(workspace: Workspace) -> Spending:
         else:
             spending.add(call.purpose.rstrip(" 0123456789"), None, spent)
     for purpose, spend in spend_around_the_search(workspace).items():
-        spending.add(purpose, None, _imported_spend(spend))
+        spending.add_imported(purpose, None, spend)
     for event in verdicts(workspace):
         if isinstance(event, events.Judged) and event.spend.calls:
-            spending.add("imported results", event.candidate_id, _imported_spend(event.spend))
+            spending.add_imported("imported results", event.candidate_id, event.spend)
     return spending
-
-
-def _imported_spend(spend: events.Spend) -> Spent:
-    return Spent(spend.calls, spend.cost, 0 if spend.cost else spend.calls)
-
-
-def _missing_evidence(state: State) -> Iterator[tuple[str, str]]:
-    for kind in state.objective.requires if state.best_id and not state.verdict else ():
-        if why := shortfall(state, kind):
-            yield kind, why
-
-
-def _pool(workspace: Workspace, path: Path) -> Iterator[EditModel]:
-    edits = workspace.state.pool.edits
-    for summary in edit_summaries(workspace, edits):
-        pooled = edits[summary.id].pooled
-        yield EditModel(summary, diff_between(workspace, path, pooled.base, pooled.edited))
 
 
 def _curve(workspace: Workspace, spending: Spending) -> list[tuple[int, float]]:

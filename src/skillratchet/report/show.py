@@ -21,6 +21,7 @@ from skillratchet.gate.thresholds import is_modelled, validation_thresholds
 from skillratchet.report.stored_trials import JournalTrials, imported_trials, texts_of
 from skillratchet.trials.stored_output import shown_case
 from skillratchet.workspace.handle import Workspace
+from skillratchet.workspace.layout import named
 
 _SEALED = "Sealed test cases are never shown"
 _ABOUT_IMPORTS = (
@@ -226,8 +227,7 @@ def _next_step(
 
 def _edit_steps(workspace: Path) -> list[str]:
     """Copy the best version to a new folder beside the workspace, and try what it then holds."""
-    named = workspace.resolve() if workspace.name in ("", "..") else workspace
-    ideas = named.with_name(f"{named.name}.ideas")
+    ideas = named(workspace).with_name(f"{named(workspace).name}.ideas")
     copies = (ideas / f"edit-{n}" for n in itertools.count(1))
     copy = next(place for place in copies if not place.exists())
     return [

@@ -15,7 +15,7 @@ from skillratchet.base.phrases import clip, count, format_number
 from skillratchet.base.shortening import mark, shortened
 from skillratchet.contracts.calls import ChangedFile, Criterion
 from skillratchet.contracts.nights import ShownCase, ShownTrial
-from skillratchet.report.terminal.trial_views import call_line, written
+from skillratchet.report.terminal.trial_views import about_file, call_line, written
 
 _Span = tuple[int, int]
 _WORD = re.compile(r"\w+|\s+|.")
@@ -210,16 +210,9 @@ def _files(before: list[ChangedFile], after: list[ChangedFile], most: int) -> It
         files = one.get(path), other.get(path)
         old, new = (file.text if file else None for file in files)
         cells = _cells(old, new, most)
-        shown = (Cell(_about(file), cell.pieces) for file, cell in zip(files, cells, strict=True))
+        shown = (Cell(about_file(f), cell.pieces) for f, cell in zip(files, cells, strict=True))
         yield SideRow("File", clip(path, 300), *shown)
     yield from _rest(len(paths) - _MOST_FILES, "more file", "more files")
-
-
-def _about(file: ChangedFile | None) -> str:
-    if file is None or file.change == "deleted":
-        return "deleted" if file else "not written"
-    unkept = ", binary or too large to keep" if file.text is None and file.bytes > 0 else ""
-    return f"{file.change}, {count(file.bytes, 'byte')}{unkept}"
 
 
 def _rest(number: int, *names: str) -> list[SideRow]:

@@ -3,17 +3,18 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from pathlib import Path
 
 from skillratchet.base.phrases import count, points
 from skillratchet.base.shell_quoting import Word, command, given
 from skillratchet.cases import planner
+from skillratchet.cases.flag_setup import FlagSetup
 from skillratchet.cases.provenance_notices import model_labelled_sentence
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.evaluation import EndpointAgent
 from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.runs import SPLITS
-from skillratchet.contracts.suites import NightCost, StartResult, SuitePower
+from skillratchet.contracts.suites import StartResult, SuitePower
 from skillratchet.gate.thresholds import is_modelled, validation_thresholds
 from skillratchet.gate.versions import current_rules
 from skillratchet.report.step_arguments import SANDBOX_FLAGS
@@ -26,19 +27,20 @@ _NOT_MODELLED = "What passes the gate. Its chance of that is worked out only for
 
 
 def start_result(request: StartRequest, started: Started) -> StartResult:
-    cases, steps = started.cases, _Steps(request, started.places)
+    cases, places = started.cases, started.places
     sizes = Counter(case.split for case in cases)
     power = planner.suite_power(started.objective, cases)
     claims = _possible_claims(started.objective, power, cases)
     lines = [f"{label}: {text}" for label, text in claims.items()]
     if written := model_labelled_sentence(power.model_labelled_cases, len(cases)):
         lines.insert(3, written)  # after the three kinds of claim
+    more = power.more_cases
     return StartResult(
         event="started",
         warnings=started.notices,
         head=started.head,
-        objective=str(started.places.objective),
-        workspace=str(started.places.workspace),
+        objective=str(places.objective),
+        workspace=str(places.workspace),
         case_file=str(started.case_file),
         cases=len(cases),
         splits={split: sizes[split] for split in SPLITS},
@@ -49,9 +51,9 @@ def start_result(request: StartRequest, started: Started) -> StartResult:
         claims=claims,
         power=power,
         night=started.night,
-        check_step=steps.check(),
-        grow_steps=steps.grow(power.more_cases[0].cases) if power.more_cases else [],
-        next_step=steps.first(started.night, has_train=sizes["train"] > 0),
+        check_step=_check_step(request, places.workspace),
+        grow_steps=_grow_steps(request, places, more[0].cases) if more else [],
+        next_step=_first_step(request.setup, started, has_train=sizes["train"] > 0),
     )
 
 
@@ -119,63 +121,59 @@ def _more_cases(found: SuitePower) -> Iterator[str]:
         yield f"From {planner.FEWEST_FOR_A_TEST} on, some are sealed for a final test."
 
 
-@dataclass(frozen=True)
-class _Steps:
-    """The commands that `start` prints, made from what it was given."""
+def _first_step(setup: FlagSetup, started: Started, *, has_train: bool) -> str:
+    """A night if something can propose edits, and else the baseline's results to edit from.
 
-    request: StartRequest
-    places: Destinations
+    With no train case, a proposer would be guessing. `openai:MODEL` goes to the agent's endpoint.
+    """
+    night, agent = started.night, setup.agent.settings
+    where: list[Word] = ["--workspace", started.places.workspace, "--jobs", night.jobs]
+    proposer = f"openai:{agent.model}" if isinstance(agent, EndpointAgent) else _model_in(setup)
+    if not has_train or proposer is None:
+        return command("evaluate", *where, *(["--split", "train"] if has_train else []))
+    return command("run", *where, "--proposer", proposer, "--max-calls", night.calls)
 
-    def first(self, night: NightCost, *, has_train: bool) -> str:
-        """A night if something can propose edits, and else the baseline's results to edit from.
 
-        With no train case, a proposer would be guessing.
-        """
-        where: list[Word] = ["--workspace", self.places.workspace, "--jobs", night.jobs]
-        if not has_train or (proposer := self._proposer()) is None:
-            return command("evaluate", *where, *(["--split", "train"] if has_train else []))
-        return command("run", *where, "--proposer", proposer, "--max-calls", night.calls)
+def _check_step(request: StartRequest, workspace: Path) -> str:
+    """Given the workspace, `check` leaves its sealed cases alone and records its look."""
+    baseline = workspace / "snapshots" / "baseline"
+    flags = given({"--cases": request.case_file, "--against": baseline, "--workspace": workspace})
+    return command("check", request.skill, *_agent_flags(request.setup), *flags)
 
-    def _proposer(self) -> str | None:
-        """The agent's model, or else the judge's. `openai:MODEL` goes to the agent's endpoint."""
-        agent, judge = self.request.setup.agent, self.request.setup.judge
-        if isinstance(agent.settings, EndpointAgent):
-            return f"openai:{agent.settings.model}"
-        return next((each.name for each in (agent, judge) if each and each.is_a_model), None)
 
-    def check(self) -> str:
-        """Given the workspace, `check` leaves its sealed cases alone and records its look."""
-        workspace = self.places.workspace
-        against: list[Word] = ["--against", workspace / "snapshots" / "baseline"]
-        flags = [*self._agent_flags(), *self._case_flags(), *against, "--workspace", workspace]
-        return command("check", self.request.skill, *flags)
-
-    def grow(self, size: int) -> list[str]:
-        """`cases grow`, which hides sealed cases, and the `start` that carries on."""
-        setup, workspace, grown = self.request.setup, self.places.workspace, self.places.grown_cases
-        models = (each.name for each in (setup.agent, setup.judge) if each and each.is_a_model)
-        grow: list[Word] = ["--to", size, "--writer", next(models, "AGENT"), "--output", grown]
-        grow += [*self._case_flags(), "--workspace", workspace]
-        grow += ["--grader", setup.grader] if setup.grader else []
+def _grow_steps(request: StartRequest, places: Destinations, size: int) -> list[str]:
+    """`cases grow`, which hides sealed cases, and the `start` that carries on."""
+    setup, grown = request.setup, places.grown_cases
+    grow: dict[str, Word | None] = {
+        "--to": size,
+        "--writer": _model_in(setup) or "AGENT",
+        "--output": grown,
+        "--cases": request.case_file,
+        "--workspace": places.workspace,
+        "--grader": setup.grader,
         # An endpoint has no choice of skill, so it could not run a case that must not trigger one.
-        grow += ["--near-misses", 0] if isinstance(setup.agent.settings, EndpointAgent) else []
-        again = [*self._agent_flags(), "--triggers" if self.request.triggers else "--cases", grown]
-        yes = ["--yes"] if self.request.yes else []
-        return [
-            command("cases", "grow", self.request.skill, *grow),
-            command("start", self.request.skill, *again, "--from", workspace, *yes),
-        ]
+        "--near-misses": "0" if isinstance(setup.agent.settings, EndpointAgent) else None,
+    }
+    again = [*_agent_flags(setup), "--triggers" if request.triggers else "--cases", grown]
+    yes = ["--yes"] if request.yes else []
+    return [
+        command("cases", "grow", request.skill, *given(grow)),
+        command("start", request.skill, *again, "--from", places.workspace, *yes),
+    ]
 
-    def _case_flags(self) -> list[Word]:
-        return ["--cases", self.request.case_file] if self.request.case_file else []
 
-    def _agent_flags(self) -> list[Word]:
-        setup = self.request.setup
-        flags: dict[str, Word | None] = {
-            "--agent": setup.agent.name,
-            "--judge": setup.judge.name if setup.judge else None,
-            "--grader": setup.grader,
-            "--siblings": setup.siblings,
-            "--timeout": f"{setup.timeout:g}" if setup.timeout else None,
-        }
-        return [*given(flags), *SANDBOX_FLAGS[setup.sandbox]]
+def _model_in(setup: FlagSetup) -> str | None:
+    """The agent's model, or else the judge's."""
+    named = (each for each in (setup.agent, setup.judge) if each)
+    return next((each.name for each in named if each.is_a_model), None)
+
+
+def _agent_flags(setup: FlagSetup) -> list[Word]:
+    flags: dict[str, Word | None] = {
+        "--agent": setup.agent.name,
+        "--judge": setup.judge.name if setup.judge else None,
+        "--grader": setup.grader,
+        "--siblings": setup.siblings,
+        "--timeout": f"{setup.timeout:g}" if setup.timeout else None,
+    }
+    return [*given(flags), *SANDBOX_FLAGS[setup.sandbox]]

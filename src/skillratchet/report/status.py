@@ -84,10 +84,7 @@ def _pool_summary(workspace: Workspace) -> dict[str, Any]:
         return {}
     from skillratchet.search.pool.draft import draft_summary, edit_summaries  # loads NumPy
 
-    return {
-        "edits": edit_summaries(workspace, edits),
-        "draft": draft_summary(workspace),
-    }
+    return {"edits": edit_summaries(workspace, edits), "draft": draft_summary(workspace)}
 
 
 def candidate_summary(objective: Objective, candidate: Candidate) -> CandidateSummary:

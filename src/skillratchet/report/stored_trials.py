@@ -20,9 +20,9 @@ from skillratchet.contracts.nights import ShownCase, ShownTrial
 from skillratchet.contracts.runs import Run, Trial
 from skillratchet.experiment.submissions import runs_behind
 from skillratchet.gate.case_identity import CaseIndex
-from skillratchet.report.legacy_trials import with_criteria
 from skillratchet.trials.arms import seeded_coin
 from skillratchet.trials.call import OVERALL
+from skillratchet.trials.graders.legacy_judges import released_verdict
 from skillratchet.trials.graders.pairwise import SWAPPED, Preference, preference_in
 from skillratchet.trials.length_control import LENGTH
 from skillratchet.trials.pair_judging import agreed, dispute_id
@@ -141,7 +141,7 @@ class JournalTrials:
         if verdict and verdict is not answer:
             said = verdict.reply
             if isinstance(grader, JudgeGrader) and not (said.criteria or verdict.failed):
-                said = with_criteria(said, [*grader.rubric, *case.rubric])
+                said = _with_criteria(said, [*grader.rubric, *case.rubric])
             error = said.error and f"The grader gave no verdict: {said.error}"
             reply = reply.model_copy(
                 update={"error": error, **{name: getattr(said, name) for name in _VERDICT}}
@@ -168,6 +168,16 @@ class JournalTrials:
         if kind is None or is_idle or (kind == "judge" and not took_a_call):
             return CHOICE_OF_SKILL
         return f"the {kind} grader"
+
+
+def _with_criteria(verdict: Reply, rubric: list[str]) -> Reply:
+    """A judge's reply with its criteria, which release 0.1.0 did not keep, read from its text."""
+    criteria = {f"c{number}": text for number, text in enumerate(rubric, 1)}
+    try:
+        grade = released_verdict(criteria, verdict.output)
+    except ValueError:
+        return verdict.model_copy(update={"feedback": verdict.feedback or verdict.output})
+    return verdict.model_copy(update={"criteria": grade.criteria})
 
 
 def _latest(history: Sequence[IndexedCall]) -> tuple[IndexedCall, IndexedCall | None]:

@@ -39,7 +39,7 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "X-Frame-Options": "DENY",
 }
-_PAGE_WAITS_S, _STRIP_WAITS_S = 10.0, 0.2
+_PAGE_WAITS_S, _POLL_WAITS_S = 10.0, 0.2
 """For a rebuild. After that they give what there is, and the page's next poll gets the rest."""
 
 
@@ -62,7 +62,7 @@ def serving(
         yield ViewResult(
             event="serving",
             warnings=[Notice(code="unreadable_workspace", message=r.message) for _, r in problems],
-            url=stack.enter_context(_on_loopback(site, port)) + site.home,
+            url=stack.enter_context(_on_loopback(site, port)) + f"{site.token}/",
             workspaces=list(map(str, paths)),
         )
 
@@ -72,20 +72,16 @@ class _Site:
 
     def __init__(self, watches: Sequence[Watch], rebuilder: Rebuilder) -> None:
         self._watches, self._rebuilder = watches, rebuilder
-        self._token = secrets.token_urlsafe(24)
-        self._routes: dict[str, Callable[[], str]] = {}
+        self.token = secrets.token_urlsafe(24)
         self._has_table = len(watches) > 1
         self._links = [f"{n}/" for n in range(1, len(watches) + 1)] if self._has_table else [""]
+        self._routes: dict[str, Callable[[], str]] = {}
         if self._has_table:
-            self._routes = {"": self._table_page, "live": self._table}
+            self._routes[""] = lambda: live_page.table_page(self._rows(_PAGE_WAITS_S))
+            self._routes["live"] = lambda: live_page.table(self._rows(_POLL_WAITS_S))
         for link, watch in zip(self._links, watches, strict=True):
-            self._routes[link] = partial(self._page, watch)
-            self._routes[f"{link}live"] = partial(self._strip, watch)
-
-    @property
-    def home(self) -> str:
-        """The first page's path from the server's root."""
-        return f"{self._token}/"
+            self._routes[link] = partial(self._show, watch, live_page.page, _PAGE_WAITS_S)
+            self._routes[f"{link}live"] = partial(self._show, watch, live_page.strip, _POLL_WAITS_S)
 
     def __call__(self, environ: WSGIEnvironment, start: StartResponse) -> Iterable[bytes]:
         response = self._answer(Request(environ))
@@ -98,28 +94,18 @@ class _Site:
         if request.method not in _METHODS:
             return Response("This server is read-only.\n", 405, {"Allow": ", ".join(_METHODS)})
         token, slash, route = request.path.removeprefix("/").partition("/")
-        if not secrets.compare_digest(token.encode(), self._token.encode()):
+        if not secrets.compare_digest(token.encode(), self.token.encode()):
             return Response("Open the whole address that `view` printed.\n", 403)
         if not slash:
-            return Response(status=307, headers={"Location": f"/{self.home}"})
+            return Response(status=307, headers={"Location": f"/{self.token}/"})
         if route not in self._routes:
             return Response("There is no such page.\n", 404)
         body = self._routes[route]().encode(errors="replace")
         return Response(body, mimetype="text/html")
 
-    def _page(self, watch: Watch) -> str:
-        self._rebuilder.look_at([watch], _PAGE_WAITS_S)
-        return live_page.page(watch.snapshot, watch.presence(), has_table=self._has_table)
-
-    def _strip(self, watch: Watch) -> str:
-        self._rebuilder.look_at([watch], _STRIP_WAITS_S)
-        return live_page.strip(watch.snapshot, watch.presence(), has_table=self._has_table)
-
-    def _table_page(self) -> str:
-        return live_page.table_page(self._rows(_PAGE_WAITS_S))
-
-    def _table(self) -> str:
-        return live_page.table(self._rows(_STRIP_WAITS_S))
+    def _show(self, watch: Watch, render: Callable[..., str], patience_s: float) -> str:
+        self._rebuilder.look_at([watch], patience_s)
+        return render(watch.snapshot, watch.presence(), has_table=self._has_table)
 
     def _rows(self, patience_s: float) -> list[live_page.WorkspaceRow]:
         self._rebuilder.look_at(self._watches, patience_s)

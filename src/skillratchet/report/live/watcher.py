@@ -44,9 +44,6 @@ QUICK_AUDIT_BYTES = 3_000_000
 _LONGEST_IDLE_REST_S = 3.0
 
 
-# A workspace's liveness, read without a lock from its pulse and its files' sizes and times.
-
-
 class Stamp(NamedTuple):
     """Equal stamps mean that nothing has changed."""
 
@@ -55,11 +52,6 @@ class Stamp(NamedTuple):
     """When a file last changed, in Unix seconds."""
     size: int
     is_at_rest: bool
-
-
-def presence_in(root: Path) -> Presence:
-    pulse = read_pulse(root)
-    return presence_of(pulse, time.time(), is_alive=pulse is not None and _is_alive(pulse))
 
 
 def _is_alive(pulse: Pulse) -> bool:
@@ -98,9 +90,6 @@ def _files_in(root: Path) -> list[Path]:
         folders[:] = [name for name in folders if name not in (FOLDER, ".git")]
         paths += [Path(folder, name) for name in names]
     return paths
-
-
-# Rebuilding of workspaces' pages, at little cost to a night that runs in one.
 
 
 @dataclass(frozen=True)
@@ -142,7 +131,8 @@ class Watch:
 
     def presence(self) -> Presence:
         is_a_zip = self._place.root != self._place.path
-        return Presence("idle") if is_a_zip else presence_in(self._place.root)
+        pulse = None if is_a_zip else read_pulse(self._place.root)
+        return presence_of(pulse, time.time(), is_alive=pulse is not None and _is_alive(pulse))
 
     def refresh(self) -> None:
         try:

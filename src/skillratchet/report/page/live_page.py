@@ -6,14 +6,15 @@ a fresh strip in that slot.
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from skillratchet.base.phrases import count
 from skillratchet.contracts.calls import EditTrend, SearchStanding
-from skillratchet.report.page.render import Page, fill, load_template, report_page
+from skillratchet.experiment.metric_text import unit_of
+from skillratchet.report.page.render import assets, html, load_template
 from skillratchet.report.report_model import ReportModel
 from skillratchet.report.sentences import activity
 from skillratchet.report.sentences.activity import Presence
@@ -21,7 +22,7 @@ from skillratchet.report.sentences.headline import Headline, headline
 
 _SLOT = "<!-- live -->"
 """Users' text is escaped, so it cannot hold this."""
-_fragment = cache(partial(load_template, moment=activity.moment))
+_fragment = cache(partial(load_template, moment=activity.moment, unit_of=unit_of))
 """Compiled once, since a fragment is filled every second."""
 _LEADING, _TRAILING = 5, 3
 _STATES = {
@@ -40,8 +41,6 @@ class PageSnapshot:
     name: str
     state: str
     html: str
-    version: str
-    """Differs whenever `html` does."""
     message: str = ""
     """Why there is no report."""
     headline: Headline | None = None
@@ -51,6 +50,10 @@ class PageSnapshot:
     """When the ledger last grew, in Unix seconds."""
     is_behind: bool = False
     """Whether a later reading failed."""
+
+    @cached_property
+    def version(self) -> str:
+        return hashlib.sha256(self.html.encode(errors="replace")).hexdigest()[:16]
 
 
 class WorkspaceRow(NamedTuple):
@@ -62,7 +65,6 @@ class WorkspaceRow(NamedTuple):
 def report(
     name: str, model: ReportModel, standing: SearchStanding | None, last_entry: str
 ) -> PageSnapshot:
-    html = _served(replace(report_page(model), template="live.html"))
     try:
         written = datetime.fromisoformat(last_entry).timestamp()
     except ValueError:
@@ -70,8 +72,7 @@ def report(
     return PageSnapshot(
         name=name,
         state=_STATES[model.state.status],
-        html=html,
-        version=_version(html),
+        html=html(model, is_served=True),
         headline=headline(model),
         standing=standing,
         last_entry=written,
@@ -80,8 +81,7 @@ def report(
 
 def notice(name: str, message: str, state: str = "Being read") -> PageSnapshot:
     """A page with only a message, in the place of a report."""
-    html = _plain_page(name, message)
-    return PageSnapshot(name=name, state=state, html=html, version=_version(html), message=message)
+    return PageSnapshot(name=name, state=state, html=_plain_page(name, message), message=message)
 
 
 def page(snapshot: PageSnapshot, presence: Presence, *, has_table: bool) -> str:
@@ -134,13 +134,5 @@ def _sparklines(trends: Sequence[EditTrend]) -> list[_Sparkline]:
 
 
 def _plain_page(title: str, message: str) -> str:
-    return _served(Page(template="notice.html", values={"title": title, "message": message}))
-
-
-def _served(page: Page) -> str:
-    scripts, styles = [*page.scripts, "morph.js", "live.js"], [*page.styles, "live.css"]
-    return fill(replace(page, is_served=True, scripts=scripts, styles=styles))
-
-
-def _version(html: str) -> str:
-    return hashlib.sha256(html.encode(errors="replace")).hexdigest()[:16]
+    template = load_template("notice.html")
+    return template.render(assets([], is_served=True), title=title, message=message)

@@ -9,8 +9,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from importlib.resources import files
 from typing import Any
@@ -20,6 +19,7 @@ from markupsafe import Markup, escape
 
 from skillratchet.base.phrases import count, dollars, format_number
 from skillratchet.base.shell_quoting import command, typed
+from skillratchet.base.shortening import shortened
 from skillratchet.contracts.events import ProposalRefused
 from skillratchet.experiment.metric_text import RATES, amount, level
 from skillratchet.gate.thresholds import sign_of
@@ -27,7 +27,7 @@ from skillratchet.report import side_by_side
 from skillratchet.report.case_model import CaseComparison, Cases
 from skillratchet.report.report_model import ReportModel
 from skillratchet.report.sentences import sections
-from skillratchet.report.sentences.changes import Change
+from skillratchet.report.sentences.changes import Change, worth_in_words
 from skillratchet.report.sentences.decisions import final_verdict, plain_in_hindsight, worded
 from skillratchet.report.sentences.headline import headline, spent_in_words
 from skillratchet.report.sentences.sections import effect_of, ranked
@@ -42,68 +42,48 @@ _MOST_CHARACTERS, MOST_PAIRS = 12_000_000, 20_000
 """Past either, further cells give the command that shows them, so that the page opens quickly."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Page:
-    """A template that extends `base.html`, and all that goes into it."""
-
-    template: str
-    values: Mapping[str, Any]
-    styles: Sequence[str] = ("report.css",)
-    scripts: Sequence[str] = ()
-    filters: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
-    is_served: bool = False
-    """A page may fetch from its own server. A file may fetch nothing."""
-
-
-def html(model: ReportModel) -> str:
-    return fill(report_page(model))
-
-
-def report_page(model: ReportModel) -> Page:
+def html(model: ReportModel, *, is_served: bool = False) -> str:
     objective, metric, test = model.objective, model.objective.primary_metric, model.state.verdict
-    return Page(
-        template="report.html",
-        scripts=["links.js", "dialog.js", "grid.js"],
-        filters={
-            "change": partial(amount, metric=metric),
-            "score": partial(level, metric=metric),
-            "worded": partial(worded, objective=objective),
-            "in_hindsight": partial(plain_in_hindsight, objective),
-            "method_name": METHODS.__getitem__,
-            "dollars": dollars,
-            "spent": spent_in_words,
-            "with_code": _with_code,
-        },
-        values={
-            "model": model,
-            "state": model.state,
-            "audit": model.audit,
-            "top": headline(model),
-            "words": sections,
-            "final": test and final_verdict(objective, test),
-            "refused": model.state.noted(ProposalRefused),
-            "draft": model.draft and sections.draft_sentences(model.draft, metric),
-            "fates": sections.FATES,
-            "pool_tally": sections.tally(model.edits),
-            "pool_notes": sections.edit_notes(model.edits, metric, len(model.edits)),
-            "pool_chart": edit_effects(model),
-            "effects": candidate_effects(model),
-            "curve": score_curve(model),
-            "compared": {each.id for each in model.cases.comparisons},
-            "grid": grid_data(model),
-        },
+    template = load_template(
+        "report.html",
+        change=partial(amount, metric=metric),
+        score=partial(level, metric=metric),
+        worded=partial(worded, objective=objective),
+        in_hindsight=partial(plain_in_hindsight, objective),
+        method_name=METHODS.__getitem__,
+        dollars=dollars,
+        spent=spent_in_words,
+        worth_in_words=worth_in_words,
+        shortened=shortened,
+        with_code=_with_code,
+    )
+    return template.render(
+        assets(["links.js", "dialog.js", "grid.js"], is_served=is_served),
+        model=model,
+        state=model.state,
+        audit=model.audit,
+        top=headline(model),
+        words=sections,
+        final=test and final_verdict(objective, test),
+        refused=model.state.noted(ProposalRefused),
+        pool_chart=ForestPlot(metric, [(e, effect_of(e.summary, metric)) for e in ranked(model)]),
+        effects=candidate_effects(model),
+        curve=score_curve(model),
+        compared={each.id for each in model.cases.comparisons},
+        grid=grid_data(model),
     )
 
 
-def fill(page: Page) -> str:
-    script = "\n".join(map(_asset, page.scripts))
-    return load_template(page.template, **page.filters).render(
-        **page.values,
-        is_served=page.is_served,
-        style="\n".join(map(_asset, page.styles)),
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-    )
+def assets(scripts: list[str], *, is_served: bool) -> dict[str, Any]:
+    """The values of `base.html`. A served page may fetch from its server, and a file may not."""
+    styles = ["report.css", "live.css"] if is_served else ["report.css"]
+    script = "\n".join(map(_asset, [*scripts, "morph.js", "live.js"] if is_served else scripts))
+    return {
+        "is_served": is_served,
+        "style": "\n".join(map(_asset, styles)),
+        "script": script,
+        "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    }
 
 
 def load_template(name: str, **filters: Callable[..., Any]) -> jinja2.Template:
@@ -249,44 +229,34 @@ def _why_no_text(model: ReportModel) -> tuple[str, str]:
     )
 
 
-# Positions of the marks in the report's charts, as percentages.
-#
-# The page draws the marks itself, so that they fit any width and take its colours.
+# Positions of the marks in the report's charts, as percentages. The page draws the marks itself, so
+# that they fit any width and take its colours.
 
 
-@dataclass(frozen=True)
 class Axis:
-    ticks: list[float]
+    """Up to six round ticks that cover the values, and span at least `least`."""
 
-    @staticmethod
-    def over(values: list[float], least: float) -> "Axis":
-        """Up to six round ticks that cover the values, and span at least `least`."""
+    def __init__(self, values: list[float], least: float) -> None:
         low = min(values)
         span = max(max(values) - low, least)
         unit = 10.0 ** math.floor(math.log10(span / 4))
         step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= span / 4)
         first, last = math.floor(low / step + 1e-9), math.ceil((low + span) / step - 1e-9)
-        return Axis([round(number * step, 12) for number in range(first, last + 1)])
+        self.ticks = [round(number * step, 12) for number in range(first, last + 1)]
 
     def at(self, value: float) -> float:
         return round(100 * (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0]), 2)
 
 
-@dataclass(frozen=True)
 class ForestPlot:
     """Changes with their intervals, on one axis."""
 
-    axis: Axis
-    metric: str
-    threshold: float | None
-    rows: list[Any]
-
-    @staticmethod
-    def of(
-        metric: str, rows: list[tuple[Any, Change | None]], threshold: float | None = None
-    ) -> "ForestPlot":
+    def __init__(
+        self, metric: str, rows: list[tuple[Any, Change | None]], threshold: float | None = None
+    ) -> None:
+        self.metric, self.rows, self.threshold = metric, rows, threshold
         spans = [limit for _, change in rows if change for limit in _span(change)]
-        return ForestPlot(Axis.over([0, threshold or 0, *spans], 1e-6), metric, threshold, rows)
+        self.axis = Axis([0, threshold or 0, *spans], 1e-6)
 
     @property
     def ticks(self) -> list[tuple[float, str]]:
@@ -314,15 +284,7 @@ def candidate_effects(model: ReportModel) -> ForestPlot | None:
         about = "Final test", test.outcome, test.decision.accepted
         rows.insert(0, (about, final_verdict(objective, test).change))
     needed = sign_of(objective.direction) * objective.min_delta
-    return ForestPlot.of(objective.primary_metric, rows, needed) if rows else None
-
-
-def edit_effects(model: ReportModel) -> ForestPlot:
-    """The estimated effect of each edit in the pool."""
-    metric = model.objective.primary_metric
-    return ForestPlot.of(
-        metric, [(edit, effect_of(edit.summary, metric)) for edit in ranked(model)]
-    )
+    return ForestPlot(objective.primary_metric, rows, needed) if rows else None
 
 
 def score_curve(model: ReportModel) -> dict[str, Any] | None:
@@ -330,7 +292,7 @@ def score_curve(model: ReportModel) -> dict[str, Any] | None:
     if len(model.curve) < 2:
         return None
     calls, scores = ([float(point[n]) for point in model.curve] for n in (0, 1))
-    across, up = Axis.over(calls, 4), Axis.over(scores, max(0.04 * abs(scores[0]), 1e-6))
+    across, up = Axis(calls, 4), Axis(scores, max(0.04 * abs(scores[0]), 1e-6))
     points = [(across.at(x), round(100 - up.at(y), 2)) for x, y in zip(calls, scores, strict=True)]
     return {
         "path": f"M{points[0][0]} {points[0][1]}" + "".join(f"H{x}V{y}" for x, y in points[1:]),

@@ -2,8 +2,9 @@
 
 import math
 import re
+import threading
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, NamedTuple
 
@@ -17,7 +18,7 @@ from skillratchet.contracts.calls import (
     Pulse,
     SearchStanding,
 )
-from skillratchet.experiment.metric_text import level, signed, unit_of
+from skillratchet.experiment.metric_text import level, signed
 
 _STEPS = {
     "working": "Getting ready",
@@ -34,13 +35,8 @@ _STEPS = {
     r"(c\d+) screen": r"Screening \1 on train cases",
     r"(c\d+) validation": r"Validating \1",
 }
-_FATES = {
-    "testing": "",
-    "in_draft": "in the draft",
-    "promoted": "promoted",
-    "rejected": "rejected",
-    "shelved": "shelved",
-}
+_FATES = {"testing": "", "in_draft": "in the draft"}
+"""Any other state of an edit is called by its own name."""
 _LONG_QUIET_S = 120
 _FRESH_S, _SILENT_S = 5, 30
 """A pulse is written every second. A fresh one is believed even if its process is out of sight, as
@@ -169,6 +165,15 @@ def step_time(reading: ProgressReading) -> str:
     """Empty until a call has shown the speed."""
     if reading.quiet_s >= _LONG_QUIET_S:
         return f"no answer for {span(reading.quiet_s)}"
+    return _step_left(reading)
+
+
+def pace_sentence(reading: ProgressReading) -> str:
+    """Such as `24 calls, costing $0.31, about 4 min left`."""
+    return f"{spend(reading.calls, reading.cost)}, {_step_left(reading) or time_left(reading)}"
+
+
+def _step_left(reading: ProgressReading) -> str:
     left = reading.step_left_s
     ends = [each for each in (reading.cap_in_s, reading.allowed_s) if each is not None]
     return f"about {span(left)} left" if left and left < min(ends, default=math.inf) else ""
@@ -183,10 +188,6 @@ def best_so_far(standing: SearchStanding) -> str:
         return f"Best so far: {standing.best_candidate_id}"
     scores = " to ".join(dict.fromkeys(level(score, metric) for score in (first, best)))
     return f"Best so far: {standing.best_candidate_id}, {scores} on validation cases"
-
-
-def effect_unit(standing: SearchStanding) -> str:
-    return unit_of(standing.metric)
 
 
 def extremes(standing: SearchStanding, leading: int, trailing: int) -> list[EditTrend]:
@@ -209,165 +210,113 @@ def edit_line(trend: EditTrend, metric: str) -> EditLine:
     way, move = "", ""
     if trend.rise and size.strip("0."):
         way, move = ("rising", f"▲ {size}") if trend.rise > 0 else ("falling", f"▼ {size}")
-    return EditLine(signed(trend.effect, metric), way, move, _FATES[trend.state])
+    return EditLine(signed(trend.effect, metric), way, move, _FATES.get(trend.state, trend.state))
 
 
 def spend(calls: int, cost: float) -> str:
     return count(calls, "call") + (f", costing {dollars(cost)}" if cost else "")
 
 
-# How far a step of work has come, and how long the rest will take. Time is given, never read.
-
-
-@dataclass(frozen=True, kw_only=True)
-class Pace:
+@dataclass
+class _Step:
     """A result that no new call paid for came from a cache, and says nothing of the speed."""
 
-    label: str = "working"
-    done: int = 0
-    total: int = 0
-    """0 if the step has no known size."""
-    calls: int = 0
-    cost: float = 0
-    """This and `calls` are the whole command's."""
-    started: float
-    deadline: float = math.inf
-    max_calls: int | None = None
-    max_cost: float | None = None
-    _timed_from: float
-    _last_result: float
-    _paid_results: int = 0
-    _matched_calls: int = 0
-    """How many of `calls` are set against a result, or against an earlier step."""
-    _reported_calls: int = 0
+    label: str
+    total: int
+    timed_from: float
+    last_result: float
+    matched_calls: int
+    """How many of the command's calls are set against a result, or against an earlier step."""
+    reported_calls: int
     """As at the last report of progress."""
+    done: int = 0
+    paid_results: int = 0
 
-    @staticmethod
-    def starting(now: float, caps: Options) -> "Pace":
-        return Pace(
-            started=now,
-            deadline=math.inf if caps.max_minutes is None else now + 60 * caps.max_minutes,
-            max_calls=caps.max_calls,
-            max_cost=caps.max_cost,
-            _timed_from=now,
-            _last_result=now,
-        )
-
-    def within(self, now: float, allowance: Allowance) -> "Pace":
-        deadline = math.inf if allowance.seconds_left is None else now + allowance.seconds_left
-        return replace(self, deadline=deadline, max_calls=allowance.calls, max_cost=allowance.cost)
-
-    def in_step(self, now: float, label: str, total: int) -> "Pace":
-        return self._step(now, label, total, self.calls)
-
-    def with_spending(self, calls: int, cost: float) -> "Pace":
-        """A count that falls is another runner's."""
-        if calls < self.calls:
-            return replace(self, calls=calls, cost=cost, _matched_calls=0, _reported_calls=0)
-        return replace(self, calls=calls, cost=cost)
-
-    def with_results(self, now: float, label: str, done: int, total: int) -> "Pace":
-        """A step that was not announced began when the one before it gave its last result."""
-        pace = self
-        if label != self.label or done < self.done:
-            pace = self._step(self._last_result, label, total, self._reported_calls)
-        new = done - pace.done
-        pace = replace(pace, done=done, total=total, _reported_calls=pace.calls)
-        if new and pace.calls > pace._matched_calls:
-            paid, matched = pace._paid_results + new, pace._matched_calls + 1
-            return replace(pace, _paid_results=paid, _matched_calls=matched, _last_result=now)
-        if new and not pace._paid_results:
-            return replace(pace, _timed_from=now, _last_result=now)
-        return pace
-
-    def _step(self, now: float, label: str, total: int, calls: int) -> "Pace":
-        return replace(
-            self,
-            label=label,
-            done=0,
-            total=total,
-            _timed_from=now,
-            _last_result=now,
-            _paid_results=0,
-            _matched_calls=calls,
-            _reported_calls=calls,
-        )
+    def advance(self, now: float, done: int, total: int, calls: int) -> None:
+        new = done - self.done
+        self.done, self.total, self.reported_calls = done, total, calls
+        if new and calls > self.matched_calls:
+            self.paid_results += new
+            self.matched_calls += 1
+            self.last_result = now
+        elif new and not self.paid_results:
+            self.timed_from = self.last_result = now
 
     def seconds_left(self, now: float) -> float | None:
-        """In this step. It counts down between results, and grows while one is overdue."""
-        if not self._paid_results or self.done >= self.total:
+        """It counts down between results, and grows while one is overdue."""
+        if not self.paid_results or self.done >= self.total:
             return None
         each = max(
-            (self._last_result - self._timed_from) / self._paid_results,
-            (now - self._timed_from) / (self._paid_results + 1),
+            (self.last_result - self.timed_from) / self.paid_results,
+            (now - self.timed_from) / (self.paid_results + 1),
         )
-        return each * (self.total - self.done) - min(each, now - self._last_result)
-
-    def seconds_to_a_cap(self, now: float) -> float:
-        """Until the calls or the money run out, at the whole command's speed so far."""
-        used = [
-            spent / cap
-            for spent, cap in ((self.calls, self.max_calls), (self.cost, self.max_cost))
-            if spent and cap
-        ]
-        return max(0, (now - self.started) * (1 / max(used) - 1)) if used else math.inf
-
-    def sentence(self, now: float) -> str:
-        """Such as `24 calls, costing $0.31, about 4 min left`."""
-        left, allowed = self.seconds_left(now) or math.inf, max(0, self.deadline - now)
-        afforded = self.seconds_to_a_cap(now)
-        if left < min(allowed, afforded):
-            time = f"about {span(left)} left"
-        elif afforded < allowed:
-            time = f"about {span(afforded)} to the cap"
-        elif allowed < math.inf:
-            time = f"at most {span(allowed)} left"
-        else:
-            time = f"{span(now - self.started)} so far"
-        return f"{spend(self.calls, self.cost)}, {time}"
-
-
-def _finite(seconds: float) -> float | None:
-    return max(0, seconds) if math.isfinite(seconds) else None
+        return each * (self.total - self.done) - min(each, now - self.last_result)
 
 
 class Pacer(Listener):
-    """Keeps a `Pace` from what it hears. One thread may tell it while another reads it."""
+    """Keeps track of how far work has come. One thread may tell it while another reads it."""
 
     def __init__(self, clock: Clock, caps: Options | None = None) -> None:
-        self.clock = clock
-        self.pace = Pace.starting(clock(), caps or Options())
-        self._moved_at = self.pace.started
+        caps = caps or Options()
+        self.clock, self._lock = clock, threading.RLock()
+        self.started = self._moved_at = clock()
+        self._calls, self._cost = 0, 0.0
+        self._max_calls, self._max_cost = caps.max_calls, caps.max_cost
+        self._deadline = None if caps.max_minutes is None else self.started + 60 * caps.max_minutes
+        self._begin("working", 0, self.started, calls=0)
+
+    def _begin(self, label: str, total: int, since: float, calls: int) -> None:
+        self._step = _Step(label, total, since, since, calls, calls)
 
     def note_step(self, label: str, total: int) -> None:
-        self._moved_at = self.clock()
-        self.pace = self.pace.in_step(self._moved_at, label, total)
+        with self._lock:
+            self._moved_at = self.clock()
+            self._begin(label, total, self._moved_at, self._calls)
 
     def note_spending(self, calls: int, cost: float) -> None:
-        if calls != self.pace.calls:
-            self._moved_at = self.clock()
-        self.pace = self.pace.with_spending(calls, cost)
+        with self._lock:
+            if calls != self._calls:
+                self._moved_at = self.clock()
+            if calls < self._calls:  # a count that falls is another runner's
+                self._step.matched_calls = self._step.reported_calls = 0
+            self._calls, self._cost = calls, cost
 
     def note_allowance(self, allowance: Allowance) -> None:
-        self.pace = self.pace.within(self.clock(), allowance)
+        with self._lock:
+            left = allowance.seconds_left
+            self._deadline = None if left is None else self.clock() + left
+            self._max_calls, self._max_cost = allowance.calls, allowance.cost
 
     def progress(self, label: str, done: int, total: int, calls: int, cost: float) -> None:
-        self._moved_at, pace = self.clock(), self.pace.with_spending(calls, cost)
-        self.pace = pace.with_results(self._moved_at, label, done, total)
+        """A step that was not announced began when the one before it gave its last result."""
+        with self._lock:
+            self.note_spending(calls, cost)
+            self._moved_at = self.clock()
+            if label != self._step.label or done < self._step.done:
+                self._begin(label, total, self._step.last_result, self._step.reported_calls)
+            self._step.advance(self._moved_at, done, total, calls)
+
+    def _seconds_to_a_cap(self, now: float) -> float | None:
+        """Until the calls or the money run out, at the whole command's speed so far."""
+        capped = (self._calls, self._max_calls), (self._cost, self._max_cost)
+        used = max((spent / cap for spent, cap in capped if cap), default=0)
+        seconds = (now - self.started) * (1 / used - 1) if used else math.inf
+        return max(0, seconds) if math.isfinite(seconds) else None
 
     def reading(self) -> ProgressReading:
-        pace, moved_at, now = self.pace, self._moved_at, self.clock()
-        return ProgressReading(
-            label=pace.label,
-            done=pace.done,
-            total=pace.total,
-            calls=pace.calls,
-            cost=pace.cost,
-            max_calls=pace.max_calls,
-            max_cost=pace.max_cost,
-            elapsed_s=now - pace.started,
-            quiet_s=now - moved_at,
-            step_left_s=pace.seconds_left(now),
-            cap_in_s=_finite(pace.seconds_to_a_cap(now)),
-            allowed_s=_finite(pace.deadline - now),
-        )
+        with self._lock:
+            now = self.clock()
+            return ProgressReading(
+                label=self._step.label,
+                done=self._step.done,
+                total=self._step.total,
+                calls=self._calls,
+                cost=self._cost,
+                max_calls=self._max_calls,
+                max_cost=self._max_cost,
+                elapsed_s=now - self.started,
+                quiet_s=now - self._moved_at,
+                step_left_s=self._step.seconds_left(now),
+                cap_in_s=self._seconds_to_a_cap(now),
+                allowed_s=None if self._deadline is None else max(0, self._deadline - now),
+            )

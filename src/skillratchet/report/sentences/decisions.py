@@ -107,30 +107,12 @@ class WordedCheck:
 
 
 def verdict_of(objective: Objective, decision: Decision, against: str = "its parent") -> Verdict:
-    failed = [check for check in decision.checks if check.decisive and not check.passed]
-    screened = any(check.name.startswith("screen_") for check in decision.checks)
-    is_whole = ran_in_full(decision)
-    # A run that stopped early was chosen for its low score, so no interval holds for it.
-    change = Change.of(
-        PASS_RATE if screened else objective.primary_metric,
-        decision.parent_metrics,
-        decision.candidate_metrics,
-        decision.statistics if is_whole else None,
-    )
-    wording = _DecisionWording(
-        objective=objective,
-        decision=decision,
-        change=change,
-        sign=1 if screened else sign_of(objective.direction),
-        failed={check.kind: check for check in failed},
-        is_screen=screened,
-        is_cut_short=not (is_whole or screened),
-    )
+    wording = _DecisionWording(objective, decision)
     return Verdict(
         plain=wording.account(),
         figures=wording.figures(against),
-        retry=[advice for check in failed if (advice := wording.advice(check))],
-        change=change,
+        retry=[advice for check in wording.missed if (advice := wording.advice(check))],
+        change=wording.change,
         unit=wording.unit,
     )
 
@@ -244,29 +226,25 @@ def _fixed_and_broke(repairs: int, regressions: int, unit: str) -> str:
     return f"Fixed {count(repairs, unit)} {broke}"
 
 
-@dataclass(frozen=True, kw_only=True)
 class _DecisionWording:
-    objective: Objective
-    decision: Decision
-    change: Change
-    sign: int
-    failed: dict[str, Check]
-    """By kind."""
-    is_screen: bool
-    is_cut_short: bool
-
-    @property
-    def unit(self) -> _Counted:
-        return _counted_in(self.decision)
-
-    @property
-    def gain(self) -> float:
-        return self.sign * self.change.difference
-
-    @property
-    def is_counted(self) -> bool:
+    def __init__(self, objective: Objective, decision: Decision) -> None:
+        self.objective, self.decision = objective, decision
+        self.unit = _counted_in(decision)
+        self.missed = [check for check in decision.checks if check.decisive and not check.passed]
+        self.failed = {check.kind: check for check in self.missed}
+        self.is_screen = any(check.name.startswith("screen_") for check in decision.checks)
+        self.is_cut_short = not (ran_in_full(decision) or self.is_screen)
+        # A run that stopped early was chosen for its low score, so no interval holds for it.
+        self.change = Change.of(
+            PASS_RATE if self.is_screen else objective.primary_metric,
+            decision.parent_metrics,
+            decision.candidate_metrics,
+            decision.statistics if ran_in_full(decision) else None,
+        )
+        self.sign = 1 if self.is_screen else sign_of(objective.direction)
+        self.gain = self.sign * self.change.difference
+        self.is_counted = self.change.metric == PASS_RATE and self.sign > 0
         """Whether the aim is more passes, so that repairs and regressions tell the story."""
-        return self.change.metric == PASS_RATE and self.sign > 0
 
     def _worded(self, check: Check) -> WordedCheck:
         return worded(check, self.objective, self.decision, self.unit)
@@ -347,9 +325,9 @@ class _DecisionWording:
 
     def _why_not(self) -> str:
         statistics = self.decision.statistics
-        if self.gain < 0:
-            return "That is worse" if self._is_a_sure_loss() else "That shows no gain"
-        if not self.gain:
+        if self.gain < 0 and self._is_a_sure_loss():
+            return "That is worse"
+        if self.gain <= 0:
             return "That shows no gain"
         is_small = self.is_cut_short and self.gain <= self.objective.min_delta
         if "primary" in self.failed or is_small:

@@ -14,6 +14,7 @@ from skillratchet.contracts.events import TestJudged
 from skillratchet.contracts.outputs import NextStep
 from skillratchet.contracts.pool import DraftSummary
 from skillratchet.experiment.metric_text import RATES, level, name_of
+from skillratchet.experiment.required_evidence import shortfall
 from skillratchet.gate.thresholds import sign_of
 from skillratchet.report.report_model import ReportModel, Spent
 from skillratchet.report.sentences.changes import Change
@@ -250,8 +251,10 @@ def _is_of_a_copy(finding: AuditFinding) -> bool:
 
 def _warnings(story: ReportModel) -> Iterator[Fact]:
     state, before = story.state, story.state.start.predecessor
-    for kind, why in story.missing_evidence.items():
-        yield Fact("Cannot ship", f"The objective requires `{kind}` evidence, which it lacks.", why)
+    for kind in dict.fromkeys(story.objective.requires):
+        if state.best_id and not state.verdict and (why := shortfall(state, kind)):
+            lack = f"The objective requires `{kind}` evidence, which it lacks."
+            yield Fact("Cannot ship", lack, why)
     if story.draft and state.best_id:
         edits = count(len(story.draft.edits), "more edit")
         size = _estimate(story, story.draft).size()

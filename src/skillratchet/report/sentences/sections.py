@@ -8,12 +8,11 @@ from collections.abc import Sequence
 
 from skillratchet.base.phrases import count
 from skillratchet.base.shell_quoting import command
-from skillratchet.base.shortening import shortened
 from skillratchet.contracts.pool import DraftSummary, EditSummary, PartWorth
 from skillratchet.experiment.metric_text import signed, size_of, unit_of
 from skillratchet.report.change_model import AblationModel
 from skillratchet.report.report_model import CandidateModel, EditModel, ReportModel
-from skillratchet.report.sentences.changes import Change, cut_sentence, worth_in_words
+from skillratchet.report.sentences.changes import Change, cut_sentence
 from skillratchet.report.sentences.decisions import UNDECIDED
 
 FATES = {
@@ -128,10 +127,6 @@ def worth_of(part: PartWorth, metric: str) -> Change:
     return Change(metric, 0, part.effect, part.interval)
 
 
-def verdict_on(part: PartWorth) -> str:
-    return worth_in_words(part)
-
-
 def about_ablation(ablation: AblationModel) -> str:
     about = (
         f"On these cases: each figure is what one part of {ablation.version} adds on "
@@ -157,7 +152,3 @@ def head_command(story: ReportModel) -> str:
 def fate_of(entry: CandidateModel) -> str:
     """What became of a candidate. Where a withdrawal has a reason, callers show that instead."""
     return entry.verdict.plain if entry.verdict else UNDECIDED[entry.candidate.status]
-
-
-def passage_text(text: str, most: int = 6_000) -> str:
-    return shortened(text, most)

@@ -68,10 +68,6 @@ def criterion_change(case: CheckedCase, criterion: MovedCriterion) -> str:
     return f"met {criterion.parent_met}/{case.trials}, now {criterion.candidate_met}/{case.trials}"
 
 
-def spending(result: CheckResult) -> str:
-    return spend(result.calls, result.cost)
-
-
 def not_run(skipped: list[SkippedSkill]) -> dict[str, list[str]]:
     """The paths, under each reason's words."""
     found = {
@@ -96,7 +92,7 @@ def check(result: CheckResult) -> Lines:
             ("Not run", f"{join_truncated(paths)}: {why}")
             for why, paths in not_run(result.skipped).items()
         ),
-        ("Spent ", (result.skills and spending(result)) or None),
+        ("Spent ", (result.skills and spend(result.calls, result.cost)) or None),
         ("Wrote ", result.comment),
     )
 

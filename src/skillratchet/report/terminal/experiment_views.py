@@ -63,17 +63,12 @@ def schema(result: outputs.SchemaResult) -> Lines:
     )
 
 
-def _power(power: outputs.TestPower | None) -> str | None:
-    if power is None:
-        return None
-    cases = (
-        f"With its {count(power.cases, 'case')}"
-        if power.sealed
-        else f"If it has {count(power.cases, 'case')}, as validation does"
-    )
+def _power(power: outputs.TestPower) -> str:
+    cases = count(power.cases, "case")
+    size = f"With its {cases}" if power.sealed else f"If it has {cases}, as validation does"
     source = "as was measured" if power.flip_rate_measured else "which is a guess"
     return (
-        f"{cases}, the final test would pass a real gain of {points(power.gain)} "
+        f"{size}, the final test would pass a real gain of {points(power.gain)} "
         f"{power.power:.0%} of the time. That is if {power.flip_rate:.0%} of results change from "
         f"run to run, {source}."
     )
@@ -89,8 +84,8 @@ def init(result: outputs.InitResult) -> Lines:
             f"Earlier experiments tried {count(tried, 'candidate')}, and rejected "
             f"{result.inherited_rejections:,}."
         )
-    if power := _power(result.final_test_power):
-        yield paragraph(power)
+    if result.final_test_power:
+        yield paragraph(_power(result.final_test_power))
     yield ""
     is_carried = result.best_fingerprint != result.baseline_fingerprint
     yield details(
@@ -175,8 +170,8 @@ def preview(result: outputs.FinalizePreview) -> Lines:
     yield plain(
         f"The final test can be taken on {result.best_candidate_id}. Nothing was spent.", GOOD
     )
-    if power := _power(result.final_test_power):
-        yield paragraph(power)
+    if result.final_test_power:
+        yield paragraph(_power(result.final_test_power))
     yield ""
     yield details(
         _search(result.candidates_tried, result.stop_reason),
@@ -252,15 +247,14 @@ def status(result: outputs.StatusResult) -> Lines:
         yield pieces.candidate_list(result.candidates[-_LATEST:])
     if len(result.candidates) > _LATEST:
         yield plain(f"These are the latest {_LATEST}; `ledger` lists them all.", "dim")
-    if result.edits:
-        yield ""
-        yield from _edit_table(result.edits, metric)
+    yield from _edit_table(result.edits, metric)
 
 
 def _edit_table(edits: list[EditSummary], metric: str) -> Lines:
-    rows = sections.edit_rows(edits, metric)
-    yield table(["edit", "fate", "effect", "95% interval", "hypothesis"], rows, (2, 3))
-    yield paragraph(sections.edit_notes(edits, metric, len(rows)), "dim")
+    if rows := sections.edit_rows(edits, metric):
+        yield ""
+        yield table(["edit", "fate", "effect", "95% interval", "hypothesis"], rows, (2, 3))
+        yield paragraph(sections.edit_notes(edits, metric, len(rows)), "dim")
 
 
 def _patch_lines(patch: str) -> Lines:
@@ -384,9 +378,7 @@ def run(result: nights.RunResult) -> Lines:
         ("Refused", refused if result.refused_proposals else None),
         ("Pool", sections.tally(result.edits) if result.edits else None),
     )
-    if result.edits:
-        yield ""
-        yield from _edit_table(result.edits, result.primary_metric)
+    yield from _edit_table(result.edits, result.primary_metric)
 
 
 def ablate(result: nights.AblateResult) -> Lines:

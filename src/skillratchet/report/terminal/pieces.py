@@ -11,7 +11,7 @@ from rich.text import Text
 from skillratchet.base.phrases import clip, count, join_truncated
 from skillratchet.contracts.decision import FamilyOutcome, Statistics
 from skillratchet.contracts.objective import PASS_RATE
-from skillratchet.contracts.outputs import CandidateSummary, NextStep
+from skillratchet.contracts.outputs import CandidateSummary
 from skillratchet.contracts.runs import PairedOutcomes
 from skillratchet.experiment.metric_text import level
 from skillratchet.report.sentences.decisions import STATUS_WORDS, UNDECIDED
@@ -74,13 +74,6 @@ def table(
 def paragraph(text: object, style: str = "") -> RenderableType:
     """Sentences, broken between words at the terminal's width."""
     return Group(plain(text, style))
-
-
-def next_steps(steps: Sequence[NextStep]) -> Lines:
-    for position, step in enumerate(steps):
-        yield ""
-        yield paragraph(step.purpose) if position else paragraph(f"Next: {step.purpose}", "bold")
-        yield from (plain(f"  {line}", "cyan") for line in step.commands)
 
 
 def details(*rows: tuple[str, object]) -> Table:

@@ -14,6 +14,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from skillratchet.contracts.calls import Listener, Options, ProgressReading, SearchStanding
+from skillratchet.experiment.metric_text import unit_of
 from skillratchet.report.sentences import activity
 from skillratchet.report.sentences.activity import Clock, Pacer
 from skillratchet.report.terminal.pieces import plain
@@ -78,21 +79,29 @@ def _step_line(reading: ProgressReading, spinner: RenderableType, width: int) ->
     figures = f"{share}  {activity.step_time(reading)}".strip()
     if len(f"- {label} {figures}") > width:
         figures = share
+    return _row(spinner, label, figures, reading, width, least_label=1, most_bar=_MOST_PANEL_BAR)
+
+
+def _row(
+    spinner: RenderableType,
+    label: Text,
+    figures: str,
+    reading: ProgressReading,
+    width: int,
+    least_label: int = _LEAST_LABEL,
+    most_bar: int = _MOST_BAR,
+) -> Table:
+    """One line. In a narrow terminal the bar gives way first, and then the label."""
     room = width - len(f"-  {figures}")
-    label.truncate(max(1, room), overflow="ellipsis")
-    bar_width = min(_MOST_PANEL_BAR, room - label.cell_len - 1)
-    bar = _bar(reading.done, reading.total, bar_width)
-    return _row(spinner, label, bar, plain(figures) if figures else None)
-
-
-def _bar(done: int, total: int, width: int) -> ProgressBar | None:
-    return ProgressBar(total, done, width) if total > 0 and width >= _LEAST_BAR else None
-
-
-def _row(*cells: RenderableType | None) -> Table:
-    shown = [cell for cell in cells if cell is not None]
-    line = Table.grid(*(Column(no_wrap=True) for _ in shown), padding=(0, 1))
-    line.add_row(*shown)
+    label.truncate(max(least_label, room), overflow="ellipsis")
+    bar_width = min(most_bar, room - label.cell_len - 1)
+    cells = [spinner, label]
+    if reading.total > 0 and bar_width >= _LEAST_BAR:
+        cells.append(ProgressBar(reading.total, reading.done, bar_width))
+    if figures:
+        cells.append(plain(figures))
+    line = Table.grid(*(Column(no_wrap=True) for _ in cells), padding=(0, 1))
+    line.add_row(*cells)
     return line
 
 
@@ -100,7 +109,7 @@ def _edit_lines(standing: SearchStanding, width: int) -> Iterator[Text]:
     shown = activity.extremes(standing, _LEADING, _TRAILING)
     if not shown:
         return
-    heading = f"Edits' estimated effects, in {activity.effect_unit(standing)}"
+    heading = f"Edits' estimated effects, in {unit_of(standing.metric)}"
     if len(shown) < len(standing.edits) and width >= _ROOMY:
         heading += f" (the first and last of {len(standing.edits)})"
     yield plain(f"{heading}:", "dim")
@@ -121,7 +130,7 @@ class Display(Pacer):
     def __init__(self, console: Console, clock: Clock, caps: Options | None = None) -> None:
         super().__init__(clock, caps)
         self._console = console
-        self._logged_at = self.pace.started
+        self._logged_at = self.started
         self._spinner = Spinner("line")
         self._standing: SearchStanding | None = None
 
@@ -132,15 +141,14 @@ class Display(Pacer):
         self._console.print(plain(message), soft_wrap=True)
 
     def log_if_due(self) -> None:
-        pace, now = self.pace, self.clock()
-        if now - self._logged_at < LOG_EVERY_S:
+        if self.clock() - self._logged_at < LOG_EVERY_S:
             return
-        self._logged_at = now
+        self._logged_at, reading = self.clock(), self.reading()
         if self._standing:
-            self.log(log_line(self.reading(), self._standing))
+            self.log(log_line(reading, self._standing))
         else:
-            share = f"{pace.done:,} of {pace.total:,}, " if pace.total else ""
-            self.log(f"{_one_line(pace.label)}: {share}{pace.sentence(now)}.")
+            share = f"{reading.done:,} of {reading.total:,}, " if reading.total else ""
+            self.log(f"{_one_line(reading.label)}: {share}{activity.pace_sentence(reading)}.")
 
     def drawing(self) -> RenderableType:
         """A night gets a panel, and any other work a bar."""
@@ -150,14 +158,10 @@ class Display(Pacer):
         return panel(self.reading(), self._standing, spinner, console.options)
 
     def bar(self) -> RenderableType:
-        """One line. In a narrow terminal the bar gives way first, and then the label."""
-        pace, now = self.pace, self.clock()
-        share = f"{pace.done:,}/{pace.total:,}  " if pace.total else ""
-        label, figures = plain(_one_line(pace.label)), plain(share + pace.sentence(now))
-        room = self._console.width - figures.cell_len - len("-  ")
-        label.truncate(max(_LEAST_LABEL, room), overflow="ellipsis")
-        width = min(_MOST_BAR, room - label.cell_len - 1)
-        return _row(self._spinner.render(now), label, _bar(pace.done, pace.total, width), figures)
+        reading, spinner = self.reading(), self._spinner.render(self.clock())
+        share = f"{reading.done:,}/{reading.total:,}  " if reading.total else ""
+        label, figures = plain(_one_line(reading.label)), share + activity.pace_sentence(reading)
+        return _row(spinner, label, figures, reading, self._console.width)
 
 
 def _one_line(label: str) -> str:

@@ -9,7 +9,6 @@ from skillratchet.contracts.objective import PASS_RATE
 from skillratchet.contracts.runs import Source
 from skillratchet.contracts.suites import (
     CompareResult,
-    FirstTrial,
     GrowResult,
     NightCost,
     PlanResult,
@@ -39,11 +38,12 @@ _TEST = {"unspent": "not taken", "opened": "begun", "harm": "did harm"}
 
 def start(result: StartResult) -> Lines:
     splits = ", ".join(f"{size:,} {name}" for name, size in result.splits.items() if size)
+    outcome = "passed" if result.probe.passed else "was run and graded, and failed"
     yield plain(f"Started {result.workspace}.", GOOD)
     yield facts(
         ("Cases", f"{result.case_file}: {splits}"),
         ("Objective", result.objective),
-        ("Trial", _trial(result.probe, spend(result.calls, result.cost))),
+        ("Trial", f"Case {result.probe.case_id} {outcome} ({spend(result.calls, result.cost)})."),
         ("Why", result.probe.reason),
         ("A night", _night(result.night)),
     )
@@ -58,12 +58,6 @@ def start(result: StartResult) -> Lines:
     writer = " (AGENT is a model, such as claude)" if has_placeholder else ""
     yield from commands(f"{purpose}, draft more cases and carry on{writer}:", result.grow_steps)
     yield from commands("Next:", [result.next_step], "bold")
-
-
-def _trial(probe: FirstTrial, spent: str) -> str:
-    if probe.passed:
-        return f"Case {probe.case_id} passed ({spent})."
-    return f"Case {probe.case_id} was run and graded, and failed ({spent})."
 
 
 def _night(night: NightCost) -> str:
@@ -93,12 +87,11 @@ def grow(result: GrowResult) -> Lines:
     )
     if result.dropped:
         examples = {case.reason: case for case in reversed(result.dropped_cases)}
-        rows = [
-            [reason.replace("_", " "), number, ""]
-            if (case := examples.get(reason)) is None
-            else [reason.replace("_", " "), number, f"{clip(case.input, 50)!r}: {case.detail}"]
-            for reason, number in result.dropped_by_reason.items()
-        ]
+        rows = []
+        for reason, number in result.dropped_by_reason.items():
+            case = examples.get(reason)
+            example = f"{clip(case.input, 50)!r}: {case.detail}" if case else ""
+            rows.append([reason.replace("_", " "), number, example])
         yield ""
         yield table(["dropped", "cases", "for example"], rows, [1])
     yield ""

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from rich.padding import Padding
-from rich.table import Table
 from rich.text import Text
 
 from skillratchet.base.phrases import clip, count, dollars, format_number, join_truncated
 from skillratchet.base.shortening import mark, shortened
 from skillratchet.contracts.calls import ChangedFile
 from skillratchet.contracts.nights import ShownCase, ShownTrial, ShowResult
+from skillratchet.report.terminal import pieces
 from skillratchet.report.terminal.pieces import BAD, DOUBT, GOOD, Lines, commands, plain, table
 
 _CASES_IN_DETAIL, _CASES_LISTED = 8, 40
@@ -81,11 +81,8 @@ def shown_case(case: ShownCase, *, in_full: bool = False) -> Lines:
 
 
 def _grid(rows: _Rows, indent: int) -> Padding:
-    grid = Table.grid(padding=(0, 2))
-    grid.add_column(style="dim", no_wrap=True, min_width=12 - indent)
-    grid.add_column(overflow="fold")
-    for label, value in rows:
-        grid.add_row(label, value)
+    grid = pieces.facts(*rows)
+    grid.columns[0].min_width = 12 - indent
     return Padding(grid, (0, 0, 0, indent), expand=False)
 
 
@@ -167,16 +164,18 @@ def _criteria(trial: ShownTrial, limits: _Limits) -> _Rows:
 def _files(files: list[ChangedFile], limits: _Limits) -> _Rows:
     texts = 0
     for file in files[: limits.items]:
-        about: list[str] = [file.change]
-        if file.change != "deleted":
-            about.append(count(file.bytes, "byte"))
-            if file.text is None and file.bytes:
-                about.append("binary or too large to keep")
-        yield "file", plain(file.path.replace("\n", "\\n")) + plain(f" ({', '.join(about)})", "dim")
+        yield "file", plain(file.path.replace("\n", "\\n")) + plain(f" ({about_file(file)})", "dim")
         if file.text and (texts := texts + 1) <= limits.file_texts:
             yield "", _text(file.text, limits)
     if rest := files[limits.items :]:
         yield "file", plain(f"and {join_truncated(file.path for file in rest)}", "dim")
+
+
+def about_file(file: ChangedFile | None) -> str:
+    if file is None or file.change == "deleted":
+        return "deleted" if file else "not written"
+    unkept = ", binary or too large to keep" if file.text is None and file.bytes > 0 else ""
+    return f"{file.change}, {count(file.bytes, 'byte')}{unkept}"
 
 
 def call_line(call: Any) -> str:
