@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 CLIENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3
 
-.PHONY: demo demo-llm clients docs test lint wheel-check lowest-check bench bench-statistics bench-controller bench-workspace bench-search bench-search-quick clean
+.PHONY: demo demo-llm clients docs test test-slow test-all lint wheel-check lowest-check bench bench-statistics bench-controller bench-workspace bench-search bench-search-quick clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python demo/run.py
@@ -24,8 +24,17 @@ docs: $(VENV)/.installed
 	$(BIN)/python docs/generate.py
 
 # TESTS is for pytest, as in `make test TESTS=tests/stats`.
+PYTEST = $(BIN)/python -m pytest -q -n auto --dist worksteal
+
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest -q -n auto --dist worksteal $(TESTS)
+	$(PYTEST) -m 'not slow' $(TESTS)
+
+# Real clients, browsers and whole nights.
+test-slow: $(VENV)/.installed-dev
+	$(PYTEST) -m slow $(TESTS)
+
+test-all: $(VENV)/.installed-dev
+	$(PYTEST) $(TESTS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -50,6 +59,7 @@ bench-statistics: $(VENV)/.installed
 
 bench-controller: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.controller
+	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.compare_scaling
 	$(BIN)/python -m benchmarks.report_size
 	$(BIN)/python -m benchmarks.watched_night

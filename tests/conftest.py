@@ -4,6 +4,8 @@ import signal
 import pytest
 from hypothesis import settings
 
+from tests.clients.offline import CLIENTS
+from tests.clock import DeadlineClock
 from tests.confinement import stand_in_if_needed
 from tests.nights import World
 from tests.plugins import install_example
@@ -19,6 +21,16 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def pytest_xdist_auto_num_workers():
     """One more than the cores, since a worker that tests time-outs mostly waits."""
     return (yield) + 1
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test that runs a real client or a browser is slow, without having to say so."""
+    for item in items:
+        kind = item.callspec.params.get("kind") if hasattr(item, "callspec") else None
+        is_a_clients = item.path.parent.name == "clients" or kind in CLIENTS
+        if is_a_clients or "launch" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -42,6 +54,11 @@ def _no_state_in_the_home_folder(tmp_path_factory, monkeypatch, request):
     folder = tmp_path_factory.getbasetemp() / "state" / str(id(request.node))
     monkeypatch.setenv("XDG_STATE_HOME", str(folder))
     monkeypatch.setenv("XDG_CACHE_HOME", str(folder / "cache"))
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    return DeadlineClock(monkeypatch)
 
 
 @pytest.fixture

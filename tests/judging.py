@@ -8,6 +8,7 @@ from skillratchet.agents.program import Program
 from skillratchet.cases.suite_builder import load_suite
 from skillratchet.contracts.calls import Options
 from skillratchet.contracts.objective import Objective
+from skillratchet.skill.target import Target
 from skillratchet.skill.tree import File, Package
 from skillratchet.trials.arms import Arm
 from skillratchet.trials.call_cache import CallCache
@@ -46,7 +47,7 @@ class Court:
         suite = replace(suite, grades_as_released=released)
         package = Package.of({"SKILL.md": File(PAGE.encode()), "scripts/add.py": File(b"pass")})
         new = Arm.of("ledgers", package, package.version(), "candidate")
-        arms = [replace(new, files={}, label="parent"), new]
+        arms = [Arm(target=Target.lone_skill("ledgers", {}, new.version), label="parent"), new]
         cache = CallCache(Journal(self.root, None))
         policy = RetryPolicy(retries=1, backoff_s=0)
         with open_runner(Options(**options), policy, cache) as runner:

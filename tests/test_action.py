@@ -14,7 +14,7 @@ from tests.github import ACTION, BOT, TOKEN, GitHub
 from tests.support import CHECKOUT, missing, needs_git, write
 from tests.test_docs import DOCS, HOW_TO, blocks
 
-pytestmark = needs_git
+pytestmark = [pytest.mark.slow, needs_git]
 
 PAGE = (DOCS / "action.md").read_text()
 MARKER = "<!-- skillratchet check -->"

@@ -13,6 +13,8 @@ from tests.nights import cases, completion, endpoint
 from tests.support import missing, write
 from tests.test_docs import HOW_TO, blocks
 
+pytestmark = pytest.mark.slow
+
 [WORKFLOW] = blocks((HOW_TO / "improve-overnight.md").read_text(), "yaml")
 LINE = "Know topic2 and topic3."
 GH = """#!/bin/sh

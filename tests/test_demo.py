@@ -6,7 +6,11 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from tests.support import CHECKOUT, write
+
+pytestmark = pytest.mark.slow
 
 SKILL, OBJECTIVE = "skills/date-normalizer", "objectives/date-normalizer"
 QUICK_AGENT = """

@@ -21,7 +21,7 @@ from scipy.stats import binom
 from tests.support import CHECKOUT, cli, needs_git, write
 from tests.test_docs import HOW_TO, blocks
 
-pytestmark = needs_git
+pytestmark = [pytest.mark.slow, needs_git]
 
 README = (CHECKOUT / "README.md").read_text()
 TUTORIAL = (CHECKOUT / "docs/tutorial.md").read_text()

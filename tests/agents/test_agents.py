@@ -19,6 +19,7 @@ from skillratchet.skill.tree import File
 from skillratchet.trials.jobs import Job, Worker
 from tests.clients.mock_api import TOKENS, Fail, Say, Shell
 from tests.clients.offline import CLIENTS, offline
+from tests.clock import SETTLE_S
 from tests.nights import completion, endpoint
 from tests.support import lone_skill, write
 
@@ -143,9 +144,11 @@ def is_held(lock):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_time_out_ends_the_whole_process_group(ask, kind, tmp_path):
+def test_a_time_out_ends_the_whole_process_group(ask, kind, tmp_path, clock):
     lock = tmp_path / "lock"
-    reply = ask(kind, f"hang {lock}", timeout_s=10 if kind in CLIENTS else 3)
+    clock.run_out_when(lambda: lock.exists() and is_held(lock), SETTLE_S if kind in CLIENTS else 0)
+    # An endpoint's deadline is its socket's, which no clock of ours moves.
+    reply = ask(kind, f"hang {lock}", timeout_s=1 if kind == "openai" else 60)
     assert (reply.timed_out, bool(reply.error)) == (True, kind == "openai")
     if kind != "openai":
         deadline = time.monotonic() + 20

@@ -5,6 +5,7 @@ import pytest
 from skillratchet.agents.sandbox import hiding
 from tests.clients.mock_api import TOKENS, Say, Shell, Stall
 from tests.clients.trials import SKILLS_FOLDER, both_clients, confined_or_not, load
+from tests.clock import SETTLE_S
 from tests.confinement import require_hiding
 from tests.support import write
 
@@ -62,8 +63,9 @@ def test_a_turn_cannot_change_the_next_ones_settings(talk, kind):
 
 
 @both_clients
-def test_a_provider_that_goes_silent_in_a_later_turn_is_an_outage(talk, kind):
-    output = talk(kind, {"<one>": Shell("ls"), "<two>": Stall()}, timeout_s=20)
+def test_a_provider_that_goes_silent_in_a_later_turn_is_an_outage(trials, talk, kind, clock):
+    clock.run_out_when(lambda: "<two>" in trials.api.seen, SETTLE_S)
+    output = talk(kind, {"<one>": Shell("ls"), "<two>": Stall()})
     assert (output.outage, output.tokens) == (True, 2 * TOKENS)
 
 

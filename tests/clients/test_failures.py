@@ -8,6 +8,7 @@ import pytest
 
 from tests.clients.mock_api import TOKENS, Fail, Say, Shell, Stall
 from tests.clients.trials import both_clients, load
+from tests.clock import SETTLE_S
 
 
 def fail(status, code, message="No.", headers=(), **more):
@@ -111,24 +112,31 @@ def test_a_spending_limit_says_when_it_lifts(trials):
 
 
 @both_clients
-def test_running_out_of_time_while_retrying_is_an_outage(trials, kind):
+def test_running_out_of_time_while_retrying_is_an_outage(trials, kind, clock):
     step = fail(429, "rate_limit_error", headers={"retry-after": 50})
-    output = trials.run(kind, step, timeout_s=8)
+    clock.run_out_when(lambda: trials.api.requests, SETTLE_S)
+    output = trials.run(kind, step)
     assert (verdict(output), output.timed_out) == ("outage", False)
 
 
 @pytest.mark.parametrize(
-    ("kind", "steps", "timeout_s"),
+    ("kind", "steps"),
     [
-        ("claude", [Stall()], 3),
-        ("claude", [Shell("ls"), Stall()], 10),
-        ("claude", [Shell("ls"), Stall("start")], 16),
-        ("codex", [Stall()], 3),
-        ("codex", [Shell("ls"), Stall("start")], 10),
+        ("claude", [Stall()]),
+        ("claude", [Shell("ls"), Stall()]),
+        ("codex", [Stall()]),
+        ("codex", [Shell("ls"), Stall("start")]),
     ],
 )
-def test_running_out_of_time_on_a_silent_provider_is_an_outage(trials, kind, steps, timeout_s):
-    output = trials.run(kind, *steps, timeout_s=timeout_s)
+def test_running_out_of_time_on_a_silent_provider_is_an_outage(trials, kind, steps, clock):
+    clock.run_out_when(lambda: len(trials.api.requests) >= len(steps), SETTLE_S)
+    output = trials.run(kind, *steps)
+    assert (verdict(output), output.timed_out) == ("outage", False)
+
+
+def test_a_reply_that_breaks_off_is_an_outage(trials):
+    """The deadline is real here, since Claude Code gives up on the reply by its own clock."""
+    output = trials.run("claude", Shell("ls"), Stall("start"), timeout_s=16)
     assert (verdict(output), output.timed_out) == ("outage", False)
 
 
@@ -141,15 +149,17 @@ def slow_step(_):
     ("kind", "step"), [("claude", slow_step), ("codex", slow_step), ("claude", Stall("text"))]
 )
 def test_a_model_that_never_finishes_fails_the_task(trials, kind, step):
+    """The deadline is real here, since a clock that jumped would make the model seem silent."""
     output = trials.run(kind, step, timeout_s=8)
     assert (output.error, output.timed_out) == (None, True)
 
 
 @both_clients
-def test_running_out_of_time_at_work_fails_the_task_and_keeps_the_record(trials, kind):
-    steps = [load(kind, "helper"), Shell("tail -f /dev/null")]
+def test_running_out_of_time_at_work_fails_the_task_and_keeps_the_record(trials, kind, clock):
+    steps = [load(kind, "helper"), Shell("touch begun && tail -f /dev/null")]
+    clock.run_out_when((trials.folder / "begun").exists, SETTLE_S)
     args = ["--allowedTools=Bash"] if kind == "claude" else []
-    output = trials.run(kind, *steps, timeout_s=8, args=args)
+    output = trials.run(kind, *steps, args=args)
     assert (output.error, output.timed_out, output.skills_used) == (None, True, ["helper"])
     assert output.tokens > 0
 

@@ -8,6 +8,7 @@ import pytest
 from tests.clients.mock_api import Fail, Say, Shell, Stall, Use, script
 from tests.clients.test_failures import INVALID, fail, usage_limit, verdict
 from tests.clients.trials import load, skill
+from tests.clock import SETTLE_S
 from tests.support import lone_skill
 
 WAYS = ("agent", "background", "fork", "slash", "codex")
@@ -92,18 +93,21 @@ def test_an_error_that_is_only_quoted_is_none(trials, way):
 
 
 @pytest.mark.parametrize("way", ["agent", "slash", "codex"])
-def test_waiting_for_a_subagents_reply_is_an_outage(trials, way):
-    output = delegate(trials, way, Shell("ls"), Stall(), timeout_s=12)
+def test_waiting_for_a_subagents_reply_is_an_outage(trials, way, clock):
+    clock.run_out_when(lambda: "listed-42" in trials.api.seen, SETTLE_S)
+    output = delegate(trials, way, Shell("printf listed-%s 42"), Stall())
     assert (verdict(output), output.timed_out) == ("outage", False)
 
 
-def test_a_forked_skill_whose_tool_hangs_fails_the_task(trials):
+def test_a_forked_skill_whose_tool_hangs_fails_the_task(trials, clock):
     """Nothing is printed of a fork that the prompt started until it ends."""
-    step = Shell("tail -f /dev/null")
-    output = delegate(trials, "slash", step, timeout_s=8, args=["--allowedTools=Bash"])
+    step = Shell("touch begun && tail -f /dev/null")
+    clock.run_out_when((trials.folder / "begun").exists, SETTLE_S)
+    output = delegate(trials, "slash", step, args=["--allowedTools=Bash"])
     assert (output.error, output.timed_out) == (None, True)
 
 
-def test_running_out_of_time_while_a_subagent_retries_is_an_outage(trials):
+def test_running_out_of_time_while_a_subagent_retries_is_an_outage(trials, clock):
     step = fail(429, "rate_limit_error", headers={"retry-after": 50})
-    assert verdict(delegate(trials, "agent", step, timeout_s=8)) == "outage"
+    clock.run_out_when(lambda: len(trials.api.requests) >= 2, SETTLE_S)
+    assert verdict(delegate(trials, "agent", step)) == "outage"

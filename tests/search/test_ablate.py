@@ -10,6 +10,8 @@ from tests.nights import cases
 from tests.pools import pool_world, text_of
 from tests.support import SKILL, cli, cli_text, codes, write
 
+pytestmark = pytest.mark.slow
+
 HEAD = SKILL[: SKILL.index("# Helper")]
 BODY = """\
 # Helper

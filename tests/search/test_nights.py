@@ -12,6 +12,8 @@ from skillratchet.workspace.journal import only_caller
 from tests.nights import AGENT, cases, completion, endpoint, idea, results
 from tests.support import CHECKOUT, SKILL, cli, cli_text, codes, reseal, tree, write
 
+pytestmark = pytest.mark.slow
+
 STYLE = "## Style\n"
 
 

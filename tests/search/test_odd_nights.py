@@ -5,6 +5,8 @@ import pytest
 from tests.nights import AGENT, cases, idea, results
 from tests.support import codes, write
 
+pytestmark = pytest.mark.slow
+
 GOOD = "Know topic2 and topic3."
 
 

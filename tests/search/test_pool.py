@@ -11,6 +11,8 @@ from tests.nights import cases
 from tests.pools import POOL, command_line, fates, offer_topics, pool_world, text_of, topics
 from tests.support import SKILL, cli, cli_text, codes, write
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def world(make_world):

@@ -9,6 +9,8 @@ from tests.nights import cases, completion, endpoint
 from tests.pools import POOL, SEVERAL, adding, fates, pool_world
 from tests.support import codes, needs_git, write
 
+pytestmark = pytest.mark.slow
+
 PATCH = """\
 --- a/SKILL.md
 +++ b/SKILL.md

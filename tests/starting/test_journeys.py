@@ -8,6 +8,8 @@ import pytest
 from tests.starting.project import noise, rows
 from tests.support import cli_text, codes, write
 
+pytestmark = pytest.mark.slow
+
 KNOWING = "# On topica and topicb"
 
 

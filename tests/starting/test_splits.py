@@ -46,10 +46,14 @@ def test_one_large_family_does_not_fill_a_split():
     assert [split for _, split in units].count("validation") == 8
 
 
+def provable_with(cases):
+    return planner.provable_gain([Case(f"c{n}", f"task {n}") for n in range(cases)])
+
+
 @pytest.mark.parametrize("gain", [0.3, 0.2, 0.1])
 def test_the_size_that_is_promised_proves_its_gain(gain):
-    assert planner.provable_gain(planner.units_needed(gain)) <= gain
-    assert planner.provable_gain(planner.units_needed(gain) * 4 // 5) > gain
+    assert provable_with(planner.units_needed(gain)) <= gain
+    assert provable_with(planner.units_needed(gain) * 4 // 5) > gain
 
 
 @pytest.mark.parametrize("form", ["skill-creator", "promptfoo", "csv"])

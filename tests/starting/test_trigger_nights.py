@@ -11,6 +11,8 @@ from skillratchet.skill.frontmatter import changed_besides
 from tests.starting.project import noise
 from tests.support import SKILL, codes, write
 
+pytestmark = pytest.mark.slow
+
 PROPOSER = """
 import json, pathlib, sys
 context = json.load(sys.stdin)

@@ -18,6 +18,8 @@ from tests.nights import cases, results
 from tests.pools import fates, offer_topics, pool_world
 from tests.support import CHECKOUT, write
 
+pytestmark = pytest.mark.slow
+
 LOOPBACK = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
 ODD_THINGS = "mkfifo pipe; mkdir .git; ln -s gone broken; ln -s / root; ln -s $PWD/.git/x said.txt"
 

@@ -11,6 +11,8 @@ import pytest
 from skillratchet.workspace import ledger
 from tests.support import GAIN, NOISE, cli_text, tree
 
+pytestmark = pytest.mark.slow
+
 WRITES = ("write", "fsync", "replace", "rename", "mkdir", "rmdir", "unlink", "ftruncate")
 
 

@@ -13,7 +13,7 @@ import pytest
 from skillratchet import Options, Refusal
 from skillratchet.cases import planner
 from skillratchet.cases.grow import writer
-from skillratchet.contracts.cases import MODEL_LABELLED
+from skillratchet.contracts.cases import MODEL_LABELLED, Case
 from tests.cases.grow.garden import SEEDS, WRITER, Garden, task, tasks
 from tests.nights import completion, endpoint
 from tests.support import CHECKOUT, cli, cli_text, codes, refused, tree, write
@@ -38,7 +38,9 @@ def test_a_grown_file_is_split_and_frozen_as_it_is(garden):
         {},
         before,
     )
-    assert result["detectable_gain"] == planner.provable_gain(40)
+    assert result["detectable_gain"] == planner.provable_gain(
+        [Case(f"c{n}", f"task {n}") for n in range(40)]
+    )
     assert result["can_prove"].startswith("If the families are all different tasks")
     assert "37 of 40 cases (92%) are model-labelled" in result["warnings"][0]["message"]
     cases = list(garden.cases().values())
