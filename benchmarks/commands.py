@@ -22,7 +22,7 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 PROGRAM = [sys.executable, "-c", "from skillratchet.cli import main; main()"]
-SIZES = {"small": (60, 5), "large": (3000, 500)}
+SIZES = {"small": (60, 5), "large": (2000, 25)}
 """The cases, and the skill's reference files."""
 RULES = 10
 AGENT = """
@@ -112,7 +112,7 @@ def name_of(line: str) -> str:
 def run(command: list[str], folder: Path) -> float:
     """Its seconds. A failed check, which is exit status 3, is a result like any other."""
     began = time.perf_counter()
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    done = subprocess.run(command, cwd=folder, input="", capture_output=True, text=True)
     if done.returncode not in (0, 3):
         sys.exit(f"{command} failed: {done.stdout[-2000:]}{done.stderr[-2000:]}")
     return time.perf_counter() - began

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import os
+import pkgutil
 import re
 import shutil
 import subprocess
@@ -178,3 +179,17 @@ def test_the_plugin_recipe(make_world, tmp_path, monkeypatch):
         grader = {"kind": "short", "max_words": words}
         world = make_world(f"w{words}", rows=cases()[10:12], grader=grader).begin()
         assert world.do("evaluate")["metrics"]["task_success_rate"] == rate
+
+
+def test_each_module_and_function_that_the_development_page_names_exists():
+    source = CHECKOUT / "src/skillratchet"
+    names = re.findall(r"`([\w./]+)`", (CHECKOUT / "docs/development.md").read_text())
+    files = [name for name in names if name.endswith(".py")]
+    dotted = [
+        n for n in names if re.match(r"[a-z]+\.\w", n) and (source / n.split(".")[0]).is_dir()
+    ]
+    assert len(files) > 5 < len(dotted)
+    for name in files:
+        assert any((root / name).is_file() for root in (CHECKOUT, CHECKOUT / "tests", source)), name
+    for name in dotted:
+        assert pkgutil.resolve_name(f"skillratchet.{name}")
