@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import NamedTuple
 
 from skillratchet.base.json_text import numbers
 from skillratchet.contracts.evaluation import JudgeGrader, OtherGrader, PairwiseGrader, Settings
@@ -32,14 +33,7 @@ _CALL_METRICS = ("score", "tokens", "cost", "duration_ms", "tool_calls")
 _PASSES = {"a": (True, False), "b": (False, True), "tie": (True, True)}
 
 
-# An index of the journal's calls, as they stood while one command ran.
-#
-# The ledger does not say which call came just before an event. It does say which calls each charge
-# covers, so an event can rest on any reply that stood between the charges on either side of it.
-
-
-@dataclass(frozen=True)
-class ChargedCalls:
+class ChargedCalls(NamedTuple):
     """The calls that one agent made for one purpose, such as `c0002 validation`."""
 
     purpose: str
@@ -64,7 +58,11 @@ def pair_of(call: IndexedCall) -> tuple[object, ...]:
 
 
 class CallLog:
-    """The calls up to the ledger's next charge, by batch, by pair and by key."""
+    """The calls up to the ledger's next charge, by batch, by pair and by key.
+
+    The ledger does not say which call came just before an event, only which calls each charge
+    covers. So an event can rest on any reply that stood between the charges on either side of it.
+    """
 
     def __init__(self) -> None:
         self.batches: dict[ChargedCalls, dict[Pair, list[IndexedCall]]] = {}
@@ -113,16 +111,8 @@ class CallLog:
         """One entry for each call to a judge or grader about this pair, on either arm."""
         return list(self._grading.get((purpose, pair), {}).values())
 
-    def grading_keys(self, purpose: str, pair: Pair, *slot: object) -> Iterator[str]:
-        """The keys of the grading calls about this pair that fill this slot."""
-        return (e.key for e in self.grading_calls(purpose, pair) if e.key == key_of(e, *slot))
 
-
-# Checks that the journal's calls support measured results: each verdict, gap and number.
-
-
-@dataclass(frozen=True)
-class BackedSide:
+class BackedSide(NamedTuple):
     """One arm of a measurement, and the results that the ledger gives for it."""
 
     version: Version
@@ -220,9 +210,7 @@ class Backing:
             for look in LOOKS
             for side in [longer if look in AT_THE_LONG_REPLY else 1 - longer]
         }
-        if not any(looks.values()):
-            return ()
-        return controlled_in_order(grades, longer, looks)
+        return controlled_in_order(grades, longer, looks) if any(looks.values()) else ()
 
     def _grading_verdicts(self, pair: Pair, key: str) -> list[IndexedCall]:
         """The calls that graded the agent's call `key`.
@@ -266,7 +254,9 @@ class Backing:
             yield Grade(passed=True)
 
     def _verdicts(self, pair: Pair, *slot: object) -> list[IndexedCall]:
-        keys = self.log.grading_keys(self.batch.purpose, pair, *slot)
+        """The answers to the grading calls about this pair that fill this slot."""
+        calls = self.log.grading_calls(self.batch.purpose, pair)
+        keys = (call.key for call in calls if call.key == key_of(call, *slot))
         return [verdict for key in keys for verdict in self.log.replies(key)]
 
     def _overall_grades(self, pair: Pair, key: str) -> list[IndexedCall]:

@@ -5,11 +5,12 @@ Decisions are read as the audit recomputed them, not as they were recorded.
 
 from collections.abc import Iterable, Iterator
 
-from skillratchet.audit.legacy_disclosures import unrecorded_near_duplicates
 from skillratchet.base.phrases import count
 from skillratchet.contracts import events
 from skillratchet.contracts.audits import Disclosure
+from skillratchet.contracts.cases import Case
 from skillratchet.contracts.events import Event
+from skillratchet.experiment.case_registry import near_duplicate_notices
 from skillratchet.experiment.exposure import CASES_SHOWN, edits_after_a_look, shown_cases
 from skillratchet.experiment.metric_text import amount
 from skillratchet.experiment.provenance import provenance_notices
@@ -57,7 +58,7 @@ def disclose(state: State, history: list[Event]) -> list[Disclosure]:
     verdicts = [event for event in history if isinstance(event, _Verdict)]
     # A weak rejection costs an idea. Only what was promoted or shipped can mislead.
     claims = [v for v in verdicts if v.decision.accepted or isinstance(v, events.TestJudged)]
-    found = [
+    return [
         *_evidence(verdicts, claims),
         *_search(state),
         *_pool(state),
@@ -65,7 +66,6 @@ def disclose(state: State, history: list[Event]) -> list[Disclosure]:
         *_overrides(state, history),
         *_test(state, history),
     ]
-    return [disclosure for disclosure in found if disclosure]
 
 
 def disclose_cases(workspace: Workspace) -> Iterator[Disclosure]:
@@ -75,7 +75,11 @@ def disclose_cases(workspace: Workspace) -> Iterator[Disclosure]:
     if nearest_rules(start.rules).notes_near_duplicates:
         duplicates = [note for note in start.notes if note.code == "near_duplicates"]
     else:
-        duplicates = unrecorded_near_duplicates(workspace)
+        duplicates = near_duplicate_notices(
+            Case(kept.id, kept.input, split=kept.split)
+            for kept in workspace.kept_cases().values()
+            if isinstance(kept.input, str) and not kept.rendered
+        )
     for notice in (*duplicates, *provenance_notices(workspace, "validation", "test")):
         yield Disclosure(code=notice.code, message=notice.message)
 
@@ -84,9 +88,8 @@ def disclose_looks_at_drafts(state: State, calls: Iterable[IndexedCall]) -> Iter
     """`evaluate draft` shows a validation score, though no candidate was staged for it."""
     known = state.baseline, state.first_best, *(staged.candidate for staged in state.lineage)
     unproven = {version.fingerprint for version in state.pool.drafts if version not in known}
-    if seen := unproven & {
-        call.skill_fingerprint for call in calls if call.purpose == "validation"
-    }:
+    evaluated = {call.skill_fingerprint for call in calls if call.purpose == "validation"}
+    if seen := unproven & evaluated:
         message = (
             f"A person ran {count(len(seen), 'draft')} on the validation cases, outside the gate. "
             "What they saw may have steered the search."
@@ -94,32 +97,28 @@ def disclose_looks_at_drafts(state: State, calls: Iterable[IndexedCall]) -> Iter
         yield Disclosure(code="draft_evaluated", message=message)
 
 
-def _disclosure(
+def _about(
     code: str, message: str, ids: Iterable[str], quotes: Iterable[str | None] = ()
-) -> Disclosure | None:
-    """None if it would name no candidate and quote nothing."""
+) -> Iterator[Disclosure]:
+    """A disclosure, unless it would name no candidate and quote nothing."""
     names, quoted = list(dict.fromkeys(ids)), list(dict.fromkeys(filter(None, quotes)))
-    if not names and not quoted:
-        return None
-    return Disclosure(code=code, message=message, candidates=names, quotes=quoted)
+    if names or quoted:
+        yield Disclosure(code=code, message=message, candidates=names, quotes=quoted)
 
 
-def _evidence(verdicts: list[_Verdict], claims: list[_Verdict]) -> Iterator[Disclosure | None]:
+def _evidence(verdicts: list[_Verdict], claims: list[_Verdict]) -> Iterator[Disclosure]:
     for origin, message in _ORIGINS.items():
-        yield _disclosure(
-            f"{origin}_evidence",
-            message,
-            (v.candidate_id for v in verdicts if v.decision.evidence == origin),
-        )
+        ids = (v.candidate_id for v in verdicts if v.decision.evidence == origin)
+        yield from _about(f"{origin}_evidence", message, ids)
     for code, message in _FROM_WARNINGS.items():
-        yield _disclosure(
-            code,
-            message,
-            (v.candidate_id for v in claims if any(w.code == code for w in v.decision.warnings)),
-        )
+        yield from _about(code, message, (v.candidate_id for v in claims if _warns(v, code)))
 
 
-def _search(state: State) -> Iterator[Disclosure | None]:
+def _warns(verdict: _Verdict, code: str) -> bool:
+    return any(warning.code == code for warning in verdict.decision.warnings)
+
+
+def _search(state: State) -> Iterator[Disclosure]:
     candidates, objective = state.candidates, state.objective
     staged = [candidate.staged for candidate in candidates.values()]
     if tried := state.candidates_tried:
@@ -127,43 +126,32 @@ def _search(state: State) -> Iterator[Disclosure | None]:
         earlier = f", {inherited:,} of them in earlier experiments" if inherited > 0 else ""
         each = objective.statistics.alpha_scope == "candidate" and tried > 1
         risk = " Each was a chance for noise to pass validation." if each else ""
-        yield Disclosure(
-            code="candidates_tried",
-            message=f"The search tried {count(tried, 'candidate')}{earlier}.{risk}",
-        )
+        message = f"The search tried {count(tried, 'candidate')}{earlier}.{risk}"
+        yield Disclosure(code="candidates_tried", message=message)
     message = (
         "The parent's runs were pooled across candidates and not interleaved, so validation is "
         "invalid if the provider drifted. The final test is not affected."
     )
     pooled = state.validations if objective.statistics.pool_parent else []
-    yield _disclosure(
-        "parent_pooled", message, (e.candidate_id for e in pooled if e.decision.accepted)
-    )
-    retests = [s for s in staged if s.retest_of]
-    message = "A rejected idea was tried again."
-    yield _disclosure(
-        "retest", message, (s.candidate_id for s in retests), (s.new_evidence for s in retests)
-    )
-    refused = sum(candidate.refused_attempts for candidate in candidates.values())
-    message = f"{count(refused, 'attempt')} had too many infrastructure failures to be decided."
-    yield _disclosure(
-        "refused_attempts", message, (n for n, c in candidates.items() if c.refused_attempts)
-    )
+    accepted = (event.candidate_id for event in pooled if event.decision.accepted)
+    yield from _about("parent_pooled", message, accepted)
+    retests = {s.candidate_id: s.new_evidence for s in staged if s.retest_of}
+    yield from _about("retest", "A rejected idea was tried again.", retests, retests.values())
+    refused = {name: c.refused_attempts for name, c in candidates.items() if c.refused_attempts}
+    attempts = count(sum(refused.values()), "attempt")
+    message = f"{attempts} had too many infrastructure failures to be decided."
+    yield from _about("refused_attempts", message, refused)
     message = "A candidate was measured and then withdrawn. That counted as its rejection."
-    yield _disclosure("withdrawn_after_look", message, sorted(state.dropped))
+    yield from _about("withdrawn_after_look", message, sorted(state.dropped))
     message = "A candidate was withdrawn with no verdict. Its results may have been seen."
-    yield _disclosure(
-        "withdrawn", message, (n for n, c in candidates.items() if c.status == "withdrawn")
-    )
+    withdrawn = (name for name, c in candidates.items() if c.status == "withdrawn")
+    yield from _about("withdrawn", message, withdrawn)
     message = "A proposal did not say which cases it should repair, so it was not screened on that."
     unscreened = (s.candidate_id for s in staged if not s.repairs and not s.edits)
-    yield _disclosure("no_declared_repairs", message, unscreened)
+    yield from _about("no_declared_repairs", message, unscreened)
     message = "A proposer command ran with the user's access, so it could have read held-out files."
-    yield _disclosure(
-        "command_proposer",
-        message,
-        (s.candidate_id for s in staged if events.FROM_COMMAND in _sources(state, s)),
-    )
+    by_command = (s.candidate_id for s in staged if events.FROM_COMMAND in _sources(state, s))
+    yield from _about("command_proposer", message, by_command)
 
 
 def _sources(state: State, staged: events.Staged) -> list[str | None]:
@@ -183,31 +171,17 @@ def _ancestors(state: State) -> Iterator[Disclosure]:
             f"The best version includes {count(state.carried.edits, 'edit')} from earlier "
             "experiments. The final test covers those too."
         )
-        yield Disclosure(
-            code="best_carried_over", message=message, candidates=[state.carried.candidate_id]
-        )
+        yield from _about("best_carried_over", message, [state.carried.candidate_id])
 
 
-def _overrides(state: State, history: list[Event]) -> Iterator[Disclosure | None]:
-    repeated = [
-        e
-        for e in history
-        if isinstance(e, events.Judged)
-        and any(w.code == "same_results" for w in e.decision.warnings)
-    ]
+def _overrides(state: State, history: list[Event]) -> Iterator[Disclosure]:
+    repeated = [e for e in history if isinstance(e, events.Judged) and _warns(e, "same_results")]
     message = "Results that were given for another version were let in by an override."
-    yield _disclosure(
-        "same_results",
-        message,
-        (e.candidate_id for e in repeated),
-        (e.evidence.same_results for e in repeated),
-    )
-    reasons = (
-        e.reuse_test for e in history if isinstance(e, events.Initialized | events.TestEvent)
-    )
-    yield _disclosure(
-        "test_reused", "A spent test set was used again, by an override.", (), reasons
-    )
+    excuses = (event.evidence.same_results for event in repeated)
+    yield from _about("same_results", message, (e.candidate_id for e in repeated), excuses)
+    uses = (event for event in history if isinstance(event, events.Initialized | events.TestEvent))
+    message = "A spent test set was used again, by an override."
+    yield from _about("test_reused", message, (), (event.reuse_test for event in uses))
     if rulings := len(state.noted(events.Ruled)):
         message = f"A person ruled on {count(rulings, 'pair')} that the judges disagreed on."
         yield Disclosure(code="rulings", message=message)
@@ -233,9 +207,8 @@ def _test(state: State, history: list[Event]) -> Iterator[Disclosure]:
             yield Disclosure(code="validation_vs_test", message=message)
     else:
         gain = f" {total}, which flatters them." if state.lineage else ""
-        yield Disclosure(
-            code="final_test_unspent", message=f"The final test has no verdict yet.{gain}"
-        )
+        message = f"The final test has no verdict yet.{gain}"
+        yield Disclosure(code="final_test_unspent", message=message)
 
 
 def _looks(workspace: Workspace) -> Iterator[Disclosure]:

@@ -7,9 +7,8 @@ that the tool would have made, given the ledger and the calls before it.
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from skillratchet.audit import replay
 from skillratchet.audit.backing import (
     GRADING_ROLES,
     BackedSide,
@@ -25,12 +24,16 @@ from skillratchet.contracts import events
 from skillratchet.contracts.audits import AuditFinding, Disclosure
 from skillratchet.contracts.calls import FINAL_TEST, purpose_of
 from skillratchet.contracts.evaluation import OtherGrader
-from skillratchet.contracts.events import AblationBegun, Event, Submission
-from skillratchet.contracts.pool import Plan
+from skillratchet.contracts.events import AblationBegun, Event, Submission, Version
+from skillratchet.contracts.pool import ARMS, Plan, RoundResults
+from skillratchet.contracts.runs import CaseResult, Run
 from skillratchet.experiment.freezing import harness_fingerprint
 from skillratchet.experiment.validation import parent_pool
+from skillratchet.gate.pool_design import version_on
+from skillratchet.search import ablation
 from skillratchet.trials.call import OVERALL, fingerprint_of
 from skillratchet.trials.graders.kinds_of_grader import GRADERS
+from skillratchet.trials.graders.pairwise import Preference
 from skillratchet.trials.outages import NO_SIGNAL
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.journal import IndexedCall, Journal
@@ -75,10 +78,9 @@ class CallCheck:
         elif isinstance(event, events.Ruled):
             if event.dispute not in self._log.disputes:
                 yield "the journal holds no such dispute"
-        elif isinstance(event, events.RoundFitted):
-            yield from _unsupported(replay.unbacked_round_cases(workspace, event, self._log))
-        elif isinstance(event, events.Ablated):
-            yield from _unsupported(replay.unbacked_ablation_cases(workspace, event, self._log))
+        elif isinstance(event, events.RoundFitted | events.Ablated):
+            if cases := join_truncated(sorted(self._unbacked_mixes(workspace, event))):
+                yield f"the journal does not bear out its results for {cases}"
         elif isinstance(evidence, Submission) and evidence.origin == "measured":
             if evidence.objects:
                 yield from self._results(workspace, event, evidence)
@@ -144,20 +146,39 @@ class CallCheck:
         if purposes.isdisjoint(self._log.failed_purposes):
             yield f"the journal holds no failed call for {event.candidate_id}"
 
+    def _unbacked_mixes(
+        self, workspace: Workspace, event: events.RoundFitted | events.Ablated
+    ) -> set[str]:
+        """The unsupported cases. Each pair ran its own two mixes, so each is checked by itself."""
+        evaluation, wrong = workspace.objective.evaluation, set[str]()
+        if evaluation is None:
+            return {sides[0].run.cases[0].id for _, sides in _pairs_of_mixes(workspace, event)}
+        rulings, agent = _rulings(workspace.state), fingerprint_of(evaluation.agent_or_suite)
+        for purpose, sides in _pairs_of_mixes(workspace, event):
+            wrong |= Backing(
+                log=self._log,
+                batch=ChargedCalls(purpose, agent),
+                sides=sides,
+                grader=evaluation.grader,
+                rulings=rulings,
+                is_whole=False,
+                is_shared=True,
+            ).unbacked()
+        return wrong
+
     def _results(self, workspace: Workspace, event: Event, evidence: Submission) -> Iterator[str]:
         state, evaluation = workspace.state, workspace.objective.evaluation
         if evaluation is None:
             yield "the objective has no `evaluation` to measure with"
             return
         sides = _sides(workspace, event, evidence)
-        rulings = {ruling.dispute: ruling.winner for ruling in state.noted(events.Ruled)}
         misfits = {
             batch: Backing(
                 log=self._log,
                 batch=batch,
                 sides=sides,
                 grader=evaluation.grader,
-                rulings=rulings,
+                rulings=_rulings(state),
                 is_whole=getattr(event, "stage", "validation") == "validation",
                 is_shared=isinstance(event, events.TransferRecorded | events.NoiseRecorded),
             ).unbacked()
@@ -195,9 +216,35 @@ def purpose_behind(state: State, event: Event) -> str:
     return purpose_of(name, "screen" if getattr(event, "stage", None) == "screen" else "validation")
 
 
-def _unsupported(cases: set[str]) -> Iterator[str]:
-    if cases:
-        yield f"the journal does not bear out its results for {join_truncated(sorted(cases))}"
+def _rulings(state: State) -> dict[str, Preference]:
+    return {ruling.dispute: ruling.winner for ruling in state.noted(events.Ruled)}
+
+
+def _pairs_of_mixes(
+    workspace: Workspace, event: events.RoundFitted | events.Ablated
+) -> Iterator[tuple[str, list[BackedSide]]]:
+    """The purpose of each pair's calls, and its two sides."""
+    results = workspace.read(RoundResults, event.results).pairs
+    pairs: Iterable[tuple[str, int, list[Version]]]
+    if isinstance(event, events.Ablated):
+        begun = workspace.state.noted(AblationBegun)[event.number - 1]
+        purpose = begun.purpose
+        pairs = (
+            (
+                row.case_id,
+                row.trial,
+                [m.version() for m in ablation.mixes_of(workspace, begun, row)],
+            )
+            for row in ablation.design_of(workspace, begun, event.at_once).rows(len(results))
+        )
+    elif planned := workspace.state.pool.open_round:
+        purpose, plan = planned.purpose, workspace.read(Plan, planned.plan)
+        pairs = ((p.case_id, p.trial, [version_on(p, 0), version_on(p, 1)]) for p in plan.pairs)
+    else:
+        return
+    for (case_id, number, versions), trials in zip(pairs, results, strict=True):
+        runs = [Run("harness", [CaseResult(case_id, {number: trial})]) for trial in trials]
+        yield purpose, [BackedSide(*side) for side in zip(versions, ARMS, runs, strict=True)]
 
 
 def _sides(workspace: Workspace, event: Event, evidence: Submission) -> list[BackedSide]:
@@ -266,12 +313,9 @@ class _CallRules:
         for call in calls:
             if call.role not in _MEASURING_ROLES:
                 continue
-            found = [
-                *self._ledger_faults(state, call, versions, open_names),
-                *self._setting_faults(call),
-                *self._repeat_faults(call),
-            ]
-            yield from ((call, fault) for fault in found)
+            faults = self._ledger_faults(state, call, versions, open_names)
+            for fault in (*faults, *self._setting_faults(call), *self._repeat_faults(call)):
+                yield call, fault
         self._closed = {name for name, c in state.candidates.items() if not c.undecided}
 
     def _ledger_faults(
@@ -323,11 +367,8 @@ class _CallRules:
             return
         if call.attempt and not call.metered:
             yield "is left out of the count of calls"
-        if (
-            call.model
-            and not call.failed
-            and self._models.setdefault(call.agent_fingerprint, call.model) != call.model
-        ):
+        model = None if call.failed else call.model
+        if model and self._models.setdefault(call.agent_fingerprint, model) != model:
             yield f"was answered by another model than the same {call.role}'s earlier calls"
 
     def _repeat_faults(self, call: IndexedCall) -> Iterator[str]:

@@ -1,17 +1,13 @@
 """Replay of each event from the state before it, under the rules that it names."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
-
 from skillratchet.audit.agreement import disagreements
-from skillratchet.audit.backing import BackedSide, Backing, CallLog, ChargedCalls
 from skillratchet.base.canonical import sha256
 from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import join_truncated
 from skillratchet.contracts import events
-from skillratchet.contracts.events import Ablated, AblationBegun, Event, Version
-from skillratchet.contracts.pool import ARMS, Fit, Plan, RoundResults
-from skillratchet.contracts.runs import BaselineReport, CaseResult, Run, Trial
+from skillratchet.contracts.events import Ablated, AblationBegun, Event
+from skillratchet.contracts.pool import Fit, RoundResults
+from skillratchet.contracts.runs import BaselineReport
 from skillratchet.experiment import (
     decide,
     final_test,
@@ -23,14 +19,12 @@ from skillratchet.experiment import (
 from skillratchet.experiment.evidence_checks import evidence_of
 from skillratchet.experiment.stage import checked_edit
 from skillratchet.gate.metrics import as_floats
-from skillratchet.gate.pool_design import version_on
 from skillratchet.gate.thresholds import validation_thresholds
 from skillratchet.gate.versions import rules_for
 from skillratchet.importers.documents import parse_report
 from skillratchet.search import ablation
 from skillratchet.search.pool import draft, recording
 from skillratchet.search.pool.contents import Foundation, Pool
-from skillratchet.trials.call import fingerprint_of
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.pool_state import POOL_EVENTS
 
@@ -43,11 +37,8 @@ def recomputed(workspace: Workspace, event: Event) -> Event:
     if not isinstance(event, events.Versioned):
         return event
     workspace.state.rules = rules_for(event.rules)
-    if event.rules < workspace.state.newest_rules:
-        message = (
-            f"It names rules {event.rules}, after rules {workspace.state.newest_rules} took over."
-        )
-        raise Refusal("ledger_damaged", message)
+    if event.rules < (newest := workspace.state.newest_rules):
+        raise _unfounded(f"It names rules {event.rules}, after rules {newest} took over")
     return _replayed(workspace, event)
 
 
@@ -113,7 +104,11 @@ def _staged(workspace: Workspace, event: events.Staged) -> Event:
     state = workspace.state
     stage.require_room(state)
     workspace.objects.get(event.signature)
-    require_bundle(workspace, event)
+    if event.edits is not None:
+        pool = Pool.of(workspace)
+        are_in_draft = {*event.edits} <= {*pool.state.draft_edits}
+        if not are_in_draft or pool.weave.package(event.edits).version() != event.candidate:
+            raise _unfounded("It is not the bundle of edits that it names")
     parent, candidate = workspace.package(state.best), workspace.package(event.candidate)
     _, diff = checked_edit(
         workspace.rules, workspace.objective, parent, candidate, state.first_best.bytes
@@ -136,27 +131,11 @@ def _judged(workspace: Workspace, event: events.Judged | events.AttemptRefused) 
     stage = event.stage if isinstance(event, events.Judged) else "validation"
     evidence = evidence_of(workspace, event.evidence, stage, staged.parent, staged.candidate)
     if evidence.gaps > workspace.objective.max_infrastructure_failures:
-        return events.AttemptRefused(
-            rules=event.rules,
-            candidate_id=event.candidate_id,
-            evidence=event.evidence,
-            gaps=evidence.gaps,
-        )
+        return decide.refused_attempt(workspace, event.candidate_id, event.evidence, evidence)
     return decide.judge(workspace, staged, stage, event.evidence, evidence)
 
 
-# Replay of the pool's events and of ablations: each edit's limits, each mix and each fit.
-
-
-class _PairOfMixes(NamedTuple):
-    case_id: str
-    trial: int
-    versions: Sequence[Version]
-    trials: Sequence[Trial]
-
-
 def replayed_pool_event(workspace: Workspace, event: Event) -> Event:
-    """What should have been recorded. A refusal means that the rules allowed no such event."""
     pool = Pool.of(workspace)
     if isinstance(event, events.RoundFitted):
         return _fitted(pool, event)
@@ -181,50 +160,14 @@ def replayed_pool_event(workspace: Workspace, event: Event) -> Event:
 
 def replayed_ablation(workspace: Workspace, event: Ablated) -> Event:
     """The event with its fit computed again from its stored results."""
-    design = ablation.design_of(workspace, _begun(workspace, event), event.at_once)
+    begun = workspace.state.noted(AblationBegun)[event.number - 1]
+    design = ablation.design_of(workspace, begun, event.at_once)
     results = workspace.read(RoundResults, event.results)
     again = event.model_copy(
         update={"worths": ablation.fitted(workspace, design, results, event.looks)}
     )
     differences = disagreements(event.to_json(), again.to_json(), "", _FIT_TOLERANCE, 2e-6)
     return again if any(differences) else event
-
-
-def require_bundle(workspace: Workspace, event: events.Staged) -> None:
-    """A candidate that says it bundles the draft's edits must be just those."""
-    if event.edits is None:
-        return
-    pool = Pool.of(workspace)
-    if not (
-        {*event.edits} <= {*pool.state.draft_edits}
-        and pool.weave.package(event.edits).version() == event.candidate
-    ):
-        raise _unfounded("It is not the bundle of edits that it names")
-
-
-def unbacked_round_cases(workspace: Workspace, event: events.RoundFitted, log: CallLog) -> set[str]:
-    """The round's cases whose recorded results the journal's calls do not support."""
-    if (planned := workspace.state.pool.open_round) is None:
-        return set()
-    plan, results = workspace.read(Plan, planned.plan), workspace.read(RoundResults, event.results)
-    pairs = (
-        _PairOfMixes(pair.case_id, pair.trial, [version_on(pair, 0), version_on(pair, 1)], trials)
-        for pair, trials in zip(plan.pairs, results.pairs, strict=True)
-    )
-    return _unbacked_cases(workspace, planned.purpose, pairs, log)
-
-
-def unbacked_ablation_cases(workspace: Workspace, event: Ablated, log: CallLog) -> set[str]:
-    """The ablation's cases whose recorded results the journal's calls do not support."""
-    begun, results = _begun(workspace, event), workspace.read(RoundResults, event.results)
-    rows = ablation.design_of(workspace, begun, event.at_once).rows(len(results.pairs))
-
-    def pairs() -> Iterator[_PairOfMixes]:
-        for row, trials in zip(rows, results.pairs, strict=True):
-            mixes = ablation.mixes_of(workspace, begun, row)
-            yield _PairOfMixes(row.case_id, row.trial, [mix.version() for mix in mixes], trials)
-
-    return _unbacked_cases(workspace, begun.purpose, pairs(), log)
 
 
 def _pooled(pool: Pool, event: events.EditPooled) -> Event:
@@ -260,34 +203,3 @@ def _fitted(pool: Pool, event: events.RoundFitted) -> Event:
 
 def _unfounded(problem: str) -> Refusal:
     return Refusal("ledger_damaged", f"{problem}.")
-
-
-def _unbacked_cases(
-    workspace: Workspace, purpose: str, pairs: Iterable[_PairOfMixes], log: CallLog
-) -> set[str]:
-    """Checks each pair by itself, since each one ran its own two mixes."""
-    if (evaluation := workspace.objective.evaluation) is None:
-        return {pair.case_id for pair in pairs}
-    rulings = {ruling.dispute: ruling.winner for ruling in workspace.state.noted(events.Ruled)}
-    batch, wrong = ChargedCalls(purpose, fingerprint_of(evaluation.agent_or_suite)), set[str]()
-    for pair in pairs:
-        sides = [
-            BackedSide(
-                version, label, Run("harness", [CaseResult(pair.case_id, {pair.trial: trial})])
-            )
-            for version, label, trial in zip(pair.versions, ARMS, pair.trials, strict=True)
-        ]
-        wrong |= Backing(
-            log=log,
-            batch=batch,
-            sides=sides,
-            grader=evaluation.grader,
-            rulings=rulings,
-            is_whole=False,
-            is_shared=True,
-        ).unbacked()
-    return wrong
-
-
-def _begun(workspace: Workspace, event: Ablated) -> AblationBegun:
-    return workspace.state.noted(AblationBegun)[event.number - 1]

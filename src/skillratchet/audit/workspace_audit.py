@@ -32,7 +32,7 @@ from skillratchet.skill.tree import changed_paths
 from skillratchet.workspace import snapshots
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.journal import Journal
-from skillratchet.workspace.ledger import FILE, Ledger, Record
+from skillratchet.workspace.ledger import FILE, Record
 from skillratchet.workspace.objects import FOLDER, cases_in
 
 _NOT_DAMAGE = ("invalid_workspace", "upgrade_required", "workspace_busy")
@@ -98,7 +98,8 @@ class _Audit:
         workspace = self.workspace
         ledger = workspace.folder.read_ledger(strict=True)
         self.records = ledger.records
-        self.findings += _head_findings(ledger, expect_head)
+        if expect_head and not self.records[-1].hash.startswith(expect_head):
+            self.findings.append(_head_mismatch(self.records, expect_head))
         for name in workspace.objects.stored():
             self.objects += 1
             try:
@@ -110,7 +111,8 @@ class _Audit:
             self._replay(record)
         self.is_folded = True
         if self.calls:
-            if self.calls.has_uncharged and not _has_moved_on(workspace, ledger):
+            # A night may have staged and run a candidate since this reader saw the ledger.
+            if self.calls.has_uncharged and not self._has_moved_on():
                 self.calls.check_calls(workspace)
             self.findings += self.calls.findings()
         # Copies are restored only from a record that has just been found sound.
@@ -133,9 +135,8 @@ class _Audit:
             disclosures += self.release.disclosures(workspace)
             evidence = self.release.evidence(workspace)
         if skill and folded and not self.findings:
-            deployed, finding = _check_deployed(workspace, skill)
-            if finding:
-                self.findings.append(finding)
+            deployed, findings = _check_deployed(workspace, skill)
+            self.findings += findings
         return AuditResult(
             disclosures=disclosures,
             release_evidence=evidence,
@@ -162,6 +163,9 @@ class _Audit:
             self.findings.append(
                 AuditFinding(code=refusal.code, place=place, message=refusal.message)
             )
+
+    def _has_moved_on(self) -> bool:
+        return len(self.workspace.folder.read_ledger().records) > len(self.records)
 
     def _read_journal(self) -> CallCheck | None:
         charges = [r.event for r in self.records if isinstance(r.event, CallsCharged)]
@@ -261,23 +265,13 @@ class _Audit:
                 )
 
 
-def _head_findings(ledger: Ledger, expected: str | None) -> Iterator[AuditFinding]:
-    if expected is None or ledger.records[-1].hash.startswith(expected):
-        return
-    seq = next((record.seq for record in ledger.records if record.hash.startswith(expected)), None)
-    cause = (
-        f"That was the head at line {seq}, and the ledger has gone on to line "
-        f"{len(ledger.records)}."
-        if seq
-        else "No line has that hash: the tail was cut, or the ledger was rewritten. Restore it."
-    )
+def _head_mismatch(records: list[Record], expected: str) -> AuditFinding:
+    cause = "No line has that hash: the tail was cut, or the ledger was rewritten. Restore it."
+    if seq := next((record.seq for record in records if record.hash.startswith(expected)), None):
+        last = len(records)
+        cause = f"That was the head at line {seq}, and the ledger has gone on to line {last}."
     message = f"The head is not {expected}. {cause}"
-    yield AuditFinding(code="head_mismatch", place=FILE, message=message)
-
-
-def _has_moved_on(workspace: Workspace, ledger: Ledger) -> bool:
-    """A night may have staged and run a candidate since this reader, with no lock, saw `ledger`."""
-    return len(workspace.folder.read_ledger().records) > len(ledger.records)
+    return AuditFinding(code="head_mismatch", place=FILE, message=message)
 
 
 def _lineage(workspace: Workspace) -> list[Step]:
@@ -288,9 +282,7 @@ def _lineage(workspace: Workspace) -> list[Step]:
     return [Step(candidate_id=name, fingerprint=version.fingerprint) for name, version in steps]
 
 
-def _check_deployed(
-    workspace: Workspace, folder: Path
-) -> tuple[DeployedSkill, AuditFinding | None]:
+def _check_deployed(workspace: Workspace, folder: Path) -> tuple[DeployedSkill, list[AuditFinding]]:
     """Which version a skill folder is, with a finding unless it passed the final test."""
     state = workspace.state
     package = read_skill(folder, {version.fingerprint for version in state.versions()})
@@ -301,7 +293,7 @@ def _check_deployed(
     passed = state.status == "finalized" and version == state.best
     skill = DeployedSkill(fingerprint=version.fingerprint, version=name, passed_final_test=passed)
     if passed:
-        return skill, None
+        return skill, []
     if version == state.best:
         why = "failed the final test" if state.verdict else "has not taken the final test"
         message = f"{folder} is the best version, which {why}."
@@ -314,4 +306,4 @@ def _check_deployed(
             f"{folder} {what}. It differs from the best in {how}{join_truncated(paths)}; "
             "`checkout best` gives that."
         )
-    return skill, AuditFinding(code="skill_not_passed", place=str(folder), message=message)
+    return skill, [AuditFinding(code="skill_not_passed", place=str(folder), message=message)]

@@ -1,7 +1,7 @@
 """Working out an experiment's cases at `init`: which are validation, and which are sealed."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from skillratchet.base.errors import Refusal
@@ -102,7 +102,7 @@ def _test_part(file: KnownCases) -> KnownCases:
 
 def _coverage_notices(
     baseline: Imported, run: Run, listed: list[CaseEntry], known: list[CaseEntry]
-) -> list[Notice]:
+) -> Iterator[Notice]:
     index, name = CaseIndex(known), baseline.source.name
     found = {case.id: index.find(case) for case in run.cases}
     if listed and (strangers := [case_id for case_id, entry in found.items() if entry is None]):
@@ -113,13 +113,9 @@ def _coverage_notices(
             "validation cases.",
         )
     covered = {entry.id for entry in found.values() if entry}
-    if absent := [entry.id for entry in listed if entry.id not in covered]:
-        message = (
-            f"{name} has no result for {join_truncated(absent)}, so validation goes on without "
-            "them."
-        )
-        return [Notice(code="cases_not_run", message=message)]
-    return []
+    if absent := join_truncated(entry.id for entry in listed if entry.id not in covered):
+        message = f"{name} has no result for {absent}, so validation goes on without them."
+        yield Notice(code="cases_not_run", message=message)
 
 
 def _check_apart(tuned: list[CaseEntry], sealed: CaseSet, texts: list[Case]) -> None:
@@ -143,7 +139,7 @@ def _check_apart(tuned: list[CaseEntry], sealed: CaseSet, texts: list[Case]) -> 
 
 def _related_split_notices(
     validation: list[CaseEntry], train: list[CaseEntry], sealed: CaseSet
-) -> list[Notice]:
+) -> Iterator[Notice]:
     """Splits that share no test case, but are still not independent of one another."""
     families = [
         {e.sealed().family: e.family for e in part if e.family} for part in (validation, train)
@@ -152,20 +148,13 @@ def _related_split_notices(
     straddling = {name for part in families for key, name in part.items() if key in tested}
     straddling |= {name for key, name in families[0].items() if key in families[1]}
     inputs = {entry.input for entry in train if entry.input}
-    repeated = [entry.id for entry in validation if entry.input in inputs]
-    problems = []
-    if straddling:
-        names = join_truncated(sorted(straddling))
-        problems.append(f"Families lie in more than one split ({names}); topics belong in `tags`.")
-    if repeated:
-        problems.append(f"Validation cases repeat train inputs ({join_truncated(repeated)}).")
-    return [
-        Notice(
-            code="splits_related",
-            message=f"{problem} Held-out results will run high. `split` avoids this.",
-        )
-        for problem in problems
-    ]
+    effect = "Held-out results will run high. `split` avoids this."
+    if names := join_truncated(sorted(straddling)):
+        message = f"Families lie in more than one split ({names}); topics belong in `tags`."
+        yield Notice(code="splits_related", message=f"{message} {effect}")
+    if repeated := [entry.id for entry in validation if entry.input in inputs]:
+        message = f"Validation cases repeat train inputs ({join_truncated(repeated)})."
+        yield Notice(code="splits_related", message=f"{message} {effect}")
 
 
 def near_duplicate_notices(texts: Iterable[Case]) -> list[Notice]:

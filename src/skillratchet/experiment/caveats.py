@@ -1,11 +1,11 @@
 """The texts that a decision is stored with, and why some cases could never pass the gate.
 
 They are read off the gate's figures. None changes a decision, and an audit does not compare them.
+They are for programs and proposers: `report.sentences.decisions` words a decision for people.
 """
 
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
-from typing import TYPE_CHECKING
 
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import OPERATOR_WORDS, count, format_number, join_truncated
@@ -21,10 +21,6 @@ from skillratchet.gate.pairing import Grouped, copies_of, repeated_inputs, unit_
 from skillratchet.gate.promotion import Assessment
 from skillratchet.gate.thresholds import Thresholds
 from skillratchet.gate.versions import Rules
-
-if TYPE_CHECKING:
-    pass
-
 
 _SUBJECTS = {
     "valid_pairs": "The count of valid pairs",
@@ -56,10 +52,8 @@ def obstacles(
     """Reasons why even a candidate that passes every case would be turned down."""
     objective, test = thresholds.objective, thresholds.objective.statistics.test
     if pairs < thresholds.minimum_valid_pairs:
-        yield (
-            f"It gives {count(pairs, 'pair')}, and `minimum_valid_pairs` is "
-            f"{thresholds.minimum_valid_pairs:,}."
-        )
+        least = thresholds.minimum_valid_pairs
+        yield f"It gives {count(pairs, 'pair')}, and `minimum_valid_pairs` is {least:,}."
     for rule in objective.absolute_constraints:
         tries = (Fraction(0), Fraction(1), min(max(exact(rule.value), Fraction(0)), Fraction(1)))
         is_rate = rule.metric in (PASS_RATE, REGRESSION_RATE)
@@ -203,12 +197,6 @@ def copy_notices(rules: Rules, cases: Sequence[Grouped]) -> Iterator[Notice]:
             "for one). Cases with the same input and files count as repeats of one case."
         )
         yield Notice(code="identical_inputs", message=message)
-
-
-# The texts that a stored decision carries: `message`, `reasons`, `retry` and `warnings`.
-#
-# The gate gives figures, and they are worded here, once, before the decision is stored. These texts
-# are for programs and proposers. `report.sentences.decisions` words a decision for people.
 
 
 def gate_decision(thresholds: Thresholds, evidence: Evidence, sizes: tuple[int, int]) -> Decision:

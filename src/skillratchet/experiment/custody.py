@@ -2,8 +2,6 @@
 
 import os
 from codecs import BOM_UTF8
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
@@ -27,36 +25,31 @@ class CustodyEntry(Model):
     reuse_test: str | None = None
 
 
-class Custody:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+def _content(custody: Path) -> bytes:
+    return custody.read_bytes() if custody.exists() else b""
 
-    @contextmanager
-    def holding(self) -> Iterator[None]:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        with disk.locked(self.path.with_name(f".{self.path.name}.lock")):
-            yield
 
-    def _read(self) -> bytes:
-        return self.path.read_bytes() if self.path.exists() else b""
+def _entries(custody: Path) -> list[CustodyEntry]:
+    found = []
+    for number, line in enumerate(_content(custody).splitlines(), 1):
+        try:
+            if line.strip():
+                found.append(CustodyEntry.model_validate_json(line.removeprefix(BOM_UTF8)))
+        except ValueError:
+            raise Refusal(
+                "ledger_damaged",
+                f"{custody}, line {number}: this is not a custody record. Restore the file, or "
+                "name the right one with --custody.",
+            ) from None
+    return found
 
-    def entries(self) -> list[CustodyEntry]:
-        found = []
-        for number, line in enumerate(self._read().splitlines(), 1):
-            try:
-                if line.strip():
-                    found.append(CustodyEntry.model_validate_json(line.removeprefix(BOM_UTF8)))
-            except ValueError:
-                raise Refusal(
-                    "ledger_damaged",
-                    f"{self.path}, line {number}: this is not a custody record. Restore the file, "
-                    "or name the right one with --custody.",
-                ) from None
-        return found
 
-    def add(self, entry: CustodyEntry) -> None:
-        lines = filter(None, [self._read().rstrip(), entry.to_bytes()])
-        disk.write_file(self.path, b"\n".join(lines) + b"\n")
+def add_entry(custody: Path, entry: CustodyEntry) -> None:
+    """Add it, unless the file says so already. The caller holds the file's lock."""
+    said = [(e.state, e.experiment, e.test_set) for e in _entries(custody)]
+    if (entry.state, entry.experiment, entry.test_set) not in said:
+        lines = filter(None, [_content(custody).rstrip(), entry.to_bytes()])
+        disk.write_file(custody, b"\n".join(lines) + b"\n")
 
 
 def custody_path(root: Path, recorded: str | None) -> Path:
@@ -73,7 +66,7 @@ def from_workspace(root: Path, place: Path) -> str:
 
 def check_unspent(
     test_set: CaseSet,
-    custody: Custody,
+    custody: Path,
     inherited: list[CaseSet],
     experiment: str | None,
     reuse_test: str | None,
@@ -82,8 +75,8 @@ def check_unspent(
     spenders = [("an earlier experiment in this line", earlier) for earlier in inherited]
     # An experiment's own claim does not block it; its own verdict does, even in a copy of it.
     spenders += [
-        (f"the experiment in {entry.workspace} ({entry.time}; see {custody.path})", entry.test_set)
-        for entry in custody.entries()
+        (f"the experiment in {entry.workspace} ({entry.time}; see {custody})", entry.test_set)
+        for entry in _entries(custody)
         if entry.experiment != experiment or entry.state == "spent"
     ]
     for who, earlier in spenders:

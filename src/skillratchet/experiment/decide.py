@@ -89,14 +89,7 @@ def decide(
             event = judge(workspace, staged, stage, submission, evidence)
         except Refusal as refusal:
             if refusal.code == "infrastructure_failures":
-                workspace.commit(
-                    AttemptRefused(
-                        rules=workspace.rules.version,
-                        candidate_id=candidate_id,
-                        evidence=submission,
-                        gaps=evidence.gaps,
-                    )
-                )
+                workspace.commit(refused_attempt(workspace, candidate_id, submission, evidence))
                 refusal.details["head"] = workspace.head
             raise
         workspace.commit(event)
@@ -118,6 +111,13 @@ def decide(
             experiment_status=state.status,
             stop_reason=state.stop.rule if state.stop else None,
         )
+
+
+def refused_attempt(
+    workspace: Workspace, candidate_id: str, submission: Submission, evidence: Evidence
+) -> AttemptRefused:
+    rules, gaps = workspace.rules.version, evidence.gaps
+    return AttemptRefused(rules=rules, candidate_id=candidate_id, evidence=submission, gaps=gaps)
 
 
 def judge(
@@ -158,8 +158,7 @@ def _decision(workspace: Workspace, staged: Staged, stage: Stage, evidence: Evid
 
 def _drift_notices(state: State, decision: Decision) -> Iterator[Notice]:
     """A parent's rate that is far from its earlier one points at a wrong or broken run."""
-    promoted = state.candidates[state.lineage[-1].candidate_id].decision if state.lineage else None
-    was = (promoted.candidate_metrics if promoted else state.start.metrics).get(PASS_RATE)
+    was = state.best_metrics.get(PASS_RATE)
     now, units = decision.parent_metrics[PASS_RATE], decision.statistics.units
     if was is None:
         return

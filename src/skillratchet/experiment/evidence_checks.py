@@ -130,10 +130,8 @@ def _reported(
     require_same(report.identity, frozen, name, "the experiment")
     runs, pairing = runs_of_report(workspace.rules, report, name), None
     if runs:
-        runs = (
-            fitted(workspace, runs[0], split, name)[0],
-            fitted(workspace, runs[1], split, name)[0],
-        )
+        before, after = (fitted(workspace, run, split, name)[0] for run in runs)
+        runs = before, after
         pairing = pair_runs(*runs)
         _check_cases(workspace, runs, pairing, split, name, report.infrastructure_failures)
     evidence = evidence_of_report(report, pairing, decimals, name)
@@ -167,10 +165,8 @@ def _check_cases(
     excused: int = 0,
 ) -> None:
     """Cases that neither side ran are refused: leaving out the awkward ones is not a result."""
-    if pairing.regraded:
-        what = (
-            f"other expected answers than the parent's results ({join_truncated(pairing.regraded)})"
-        )
+    if regraded := join_truncated(pairing.regraded):
+        what = f"other expected answers than the parent's results ({regraded})"
         raise changed_identity(source, what, "rubric_fingerprint")
     known = workspace.registry.test.cases if split == "test" else validation_cases(workspace)
     index = CaseIndex(known, sealed=split == "test")
@@ -221,18 +217,15 @@ def _check_reuse(
     code: ErrorCode = "candidate_fingerprint_mismatch"
     if of_parent and parent.fingerprint not in of_parent:
         code = "parent_fingerprint_mismatch"
-        problem = (
-            f"{parent_file.name} holds the results of {named(of_parent)}, not of the best version"
-        )
+        owners = named(of_parent)
+        problem = f"{parent_file.name} holds the results of {owners}, not of the best version"
     elif submission.parent == submission.candidate:
         return [Notice(code="identical_results", message="Both sides have the very same results.")]
     elif parent.fingerprint in of_candidate:
         problem = f"{candidate_file.name} holds the parent's results, so the two sides look swapped"
     elif of_candidate - {state.first_best.fingerprint}:
-        problem = (
-            f"{candidate_file.name} holds the same results that were given for "
-            f"{named(of_candidate)}"
-        )
+        owners = named(of_candidate)
+        problem = f"{candidate_file.name} holds the same results that were given for {owners}"
     else:
         return []
     if submission.same_results:

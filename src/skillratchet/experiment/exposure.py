@@ -50,7 +50,13 @@ def record_shown_cases(
             errno=error.errno,
         ) from None
     if event.cases:
-        notices.insert(0, _look_notice(workspace, len(event.cases)))
+        later = "a successor's" if workspace.state.verdict else "later"
+        message = (
+            f"This look at {count(len(event.cases), 'validation case')} is recorded. An edit that "
+            f"is written now may be tuned to what you saw, so {later} decisions and the audit will "
+            "say so."
+        )
+        notices.insert(0, Notice(code="look_recorded", message=message))
     if workspace.state.verdict and workspace.head != head:
         message = (
             f"That moved the ledger's head on from {head[:12]}. Give `audit --expect-head` the "
@@ -93,15 +99,6 @@ def _was_just_recorded(workspace: Workspace, event: CasesShown) -> bool:
         if (look.command, look.fingerprint) == (event.command, event.fingerprint):
             unseen.difference_update(look.cases)
     return not unseen
-
-
-def _look_notice(workspace: Workspace, cases: int) -> Notice:
-    later = "a successor's" if workspace.state.verdict else "later"
-    message = (
-        f"This look at {count(cases, 'validation case')} is recorded. An edit that is written "
-        f"now may be tuned to what you saw, so {later} decisions and the audit will say so."
-    )
-    return Notice(code="look_recorded", message=message)
 
 
 def shown_cases(workspace: Workspace, before: Staged | None = None) -> set[str]:
@@ -174,7 +171,14 @@ def pasted_answer_notices(
 def exposure_notices(workspace: Workspace) -> Iterator[Notice]:
     """What the search could have known of the final test's cases."""
     state, registry = workspace.state, workspace.registry
-    yield from _shown_family_notices(workspace)
+    # A look weakens the final test only if it was at a case of a family that the test has too.
+    looks = sealed_shown_cases(workspace).cases if edits_after_a_look(workspace) else []
+    if {e.family for e in looks if e.family} & {e.family for e in registry.test.cases}:
+        message = (
+            "Edits were staged after a look at validation cases that share a family with test "
+            "cases. If they were tuned to those, this result runs high."
+        )
+        yield Notice(code=CASES_SHOWN, message=message)
     yield from pasted_answer_notices(workspace, state.baseline, state.best, "test")
     tuned = {entry.sealed().family for entry in (*registry.train, *registry.validation)}
     if related := sum(bool(case.family) and case.family in tuned for case in registry.test.cases):
@@ -189,17 +193,3 @@ def exposure_notices(workspace: Workspace) -> Iterator[Notice]:
         message = "Test cases were run before the final test, so the search may have seen them."
         yield Notice(code="test_cases_were_run", message=message)
     yield from (note for note in state.start.notes if note.code == "near_duplicates")
-
-
-def _shown_family_notices(workspace: Workspace) -> list[Notice]:
-    """A look weakens the final test only if it was at a case of a family that the test has too."""
-    if not edits_after_a_look(workspace):
-        return []
-    seen = {entry.family for entry in sealed_shown_cases(workspace).cases if entry.family}
-    if seen.isdisjoint(entry.family for entry in workspace.registry.test.cases):
-        return []
-    message = (
-        "Edits were staged after a look at validation cases that share a family with test cases. "
-        "If they were tuned to those, this result runs high."
-    )
-    return [Notice(code=CASES_SHOWN, message=message)]

@@ -64,23 +64,18 @@ def final_evidence(workspace: Workspace, submission: Submission) -> Evidence:
     _require_labels(workspace, evidence.cases, independent=_is_declared(state, submission))
     gapped = [opened.evidence for opened in state.opened]
     evidence = replace(evidence, earlier=[candidate_trials(workspace, s) for s in gapped])
-    if state.opened and state.opened[0].evidence.origin == "measured":
-        if submission.origin != "measured":
-            raise Refusal(
-                "test_already_used",
-                "The harness has begun the final test. Run `finalize` with no evidence to finish "
-                "it.",
-            )
-    elif state.opened:
-        earlier = evidence_of(
-            workspace, state.opened[-1].evidence, "test", state.baseline, state.best
-        )
+    if not gapped:
+        return evidence
+    if gapped[0].origin != "measured":
+        earlier = evidence_of(workspace, gapped[-1], "test", state.baseline, state.best)
         if problem := _more_than_gaps(earlier, evidence):
-            raise Refusal(
-                "test_already_used",
-                "The final test has begun, so new evidence may only fill its gaps. This "
-                f"{problem}.",
-            )
+            rule = "The final test has begun, so new evidence may only fill its gaps."
+            raise Refusal("test_already_used", f"{rule} This {problem}.")
+    elif submission.origin != "measured":
+        raise Refusal(
+            "test_already_used",
+            "The harness has begun the final test. Run `finalize` with no evidence to finish it.",
+        )
     return evidence
 
 

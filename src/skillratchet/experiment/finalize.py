@@ -17,17 +17,16 @@ from skillratchet.contracts.events import TestEvent, TestJudged, TestOpened
 from skillratchet.contracts.outputs import FinalizePreview, FinalizeResult
 from skillratchet.experiment import final_test
 from skillratchet.experiment.custody import (
-    Custody,
     CustodyEntry,
+    add_entry,
     check_unspent,
     custody_path,
     from_workspace,
 )
 from skillratchet.experiment.live_skill import live_notices
 from skillratchet.experiment.provenance import provenance_notices
-from skillratchet.experiment.submissions import Results, report_behind, submit
-from skillratchet.gate.evidence import corpus_of, identity_of
-from skillratchet.workspace import outputs
+from skillratchet.experiment.submissions import Results, report_behind, run_identity, submit
+from skillratchet.workspace import disk, outputs
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.layout import utc_now
 from skillratchet.workspace.snapshots import inspect_copy
@@ -85,7 +84,7 @@ def preview(workspace: Workspace, output: Path | None, options: FinalizeOptions)
         outputs.check_output(output, folder=True, workspace=workspace.root)
     _check_unspent(workspace, workspace.registry.test, options)
     notices = live_notices(workspace.state, options.live)
-    if state.start.harness and state.start.harness.no_test_cases:
+    if state.lacks_a_test:
         notices.append(Notice(code="no_test_cases", message=WITHOUT_A_TEST))
     return FinalizePreview(
         event="final_test_previewed",
@@ -110,7 +109,7 @@ def open_test(workspace: Workspace, options: FinalizeOptions) -> None:
                 "test_already_used", "The final test began with imported evidence. Fill its gaps."
             )
         custody = _custody(workspace, options)
-        with custody.holding():
+        with disk.locked_beside(custody):
             reuse_test = _check_unspent(workspace, workspace.registry.test, options)
             if not state.opened:
                 event = final_test.opening(workspace, reuse_test, options.independent)
@@ -118,24 +117,21 @@ def open_test(workspace: Workspace, options: FinalizeOptions) -> None:
                 workspace.commit(event)
 
 
-def _custody(workspace: Workspace, options: FinalizeOptions) -> Custody:
-    return Custody(options.custody or custody_path(workspace.root, workspace.state.start.custody))
+def _custody(workspace: Workspace, options: FinalizeOptions) -> Path:
+    return options.custody or custody_path(workspace.root, workspace.state.start.custody)
 
 
 def _check_unspent(workspace: Workspace, test_set: CaseSet, options: FinalizeOptions) -> str | None:
     state = workspace.state
     reason = options.reuse_test or (state.opened[-1] if state.opened else state.start).reuse_test
-    spent = workspace.registry.spent
-    return check_unspent(
-        test_set, _custody(workspace, options), spent, workspace.experiment_id, reason
-    )
+    custody, spent = _custody(workspace, options), workspace.registry.spent
+    return check_unspent(test_set, custody, spent, workspace.experiment_id, reason)
 
 
 def _identity(workspace: Workspace, verdict: TestJudged) -> dict[str, str]:
     if report := report_behind(workspace, verdict.evidence):
         return report.identity
-    run = workspace.run(verdict.evidence.objects[0])
-    return {"corpus_fingerprint": corpus_of(run), **identity_of(run)}
+    return run_identity(workspace.run(verdict.evidence.objects[0]))
 
 
 def _is_unfinished(workspace: Workspace, verdict: TestJudged, output: Path) -> bool:
@@ -150,10 +146,9 @@ def _take_test(
     submission = submission.model_copy(update={"independent": options.independent or None})
     evidence = final_test.final_evidence(workspace, submission)
     custody, place = _custody(workspace, options), from_workspace(workspace.root, output)
-    with custody.holding():
-        reuse_test = _check_unspent(
-            workspace, final_test.tested_cases(workspace, evidence), options
-        )
+    with disk.locked_beside(custody):
+        test_set = final_test.tested_cases(workspace, evidence)
+        reuse_test = _check_unspent(workspace, test_set, options)
         event = final_test.judge_test(workspace, submission, evidence, reuse_test, place)
         _note_in_custody(workspace, custody, event, "claimed")
         workspace.folder.mark_export(pending=isinstance(event, TestJudged))
@@ -172,23 +167,17 @@ def _take_test(
 
 
 def _note_in_custody(
-    workspace: Workspace, custody: Custody, event: TestEvent, state: Literal["claimed", "spent"]
+    workspace: Workspace, custody: Path, event: TestEvent, state: Literal["claimed", "spent"]
 ) -> None:
-    test_set, experiment = workspace.objects.read(CaseSet, event.test_set), workspace.experiment_id
-    if all(
-        (e.state, e.experiment, e.test_set) != (state, experiment, test_set)
-        for e in custody.entries()
-    ):
-        custody.add(
-            CustodyEntry(
-                state=state,
-                experiment=experiment,
-                workspace=workspace.root.resolve().name,
-                time=utc_now(),
-                test_set=test_set,
-                reuse_test=event.reuse_test,
-            )
-        )
+    entry = CustodyEntry(
+        state=state,
+        experiment=workspace.experiment_id,
+        workspace=workspace.root.resolve().name,
+        time=utc_now(),
+        test_set=workspace.objects.read(CaseSet, event.test_set),
+        reuse_test=event.reuse_test,
+    )
+    add_entry(custody, entry)
 
 
 def _export(
@@ -197,7 +186,7 @@ def _export(
     """The steps after the commit. Each can be done again after a crash."""
     custody, best = _custody(workspace, options), workspace.package(workspace.state.best)
     try:
-        with custody.holding():
+        with disk.locked_beside(custody):
             _note_in_custody(workspace, custody, verdict, "spent")
         if verdict.decision.accepted and inspect_copy(output, best).state != "current":
             outputs.check_output(output, folder=True, workspace=workspace.root)

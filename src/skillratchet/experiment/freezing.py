@@ -106,7 +106,7 @@ def verified_suite(
 
     With `to_run`, the disk is searched for its answers, so that trials can be kept from them.
     """
-    start, objective = workspace.state.start, workspace.objective
+    state, start, objective = workspace.state, workspace.state.start, workspace.objective
     frozen, rules = start.harness, nearest_rules(start.rules)
     path = objective_file or recorded_objective_file(workspace) or Path()
     if frozen and (objective_file or path.exists()):
@@ -124,9 +124,15 @@ def verified_suite(
                 f"{path} is not the objective that `init` froze. Another one needs a successor "
                 "(`init --from`).",
             )
-    name = installed_name(workspace.package(start.baseline), start.folder)
+    baseline = workspace.package(start.baseline)
+    name = installed_name(baseline, start.folder)
     weak = (frozen and frozen.weak_cases) or []
-    hide = _answer_sources(workspace) if to_run and workspace.state.hides_answers else None
+    hide = None
+    if to_run and state.hides_answers:
+        known = recorded_answer_places(workspace)
+        hide = AnswerSources(
+            baseline=baseline.files(), answers=Answers(state.withheld), known=known
+        )
     released = rules.reads_cases_as_released
     suite = load_suite(objective, path, name, released=released, weak=weak, hide=hide)
     if rules.grades_as_released:
@@ -139,18 +145,10 @@ def verified_suite(
     for name in sorted(now.files.keys() | frozen.files.keys()):
         if now.files.get(name) != frozen.files.get(name):
             raise changed_identity(name, "changed since `init`", "harness_fingerprint")
-    credentials_in(workspace.package(start.baseline))  # so that their secrets are known
-    evaluation = suite.evaluation.model_copy(update={"withheld": list(workspace.state.withheld)})
-    hiding = suite.hiding if workspace.state.hides_answers else None
+    credentials_in(baseline)  # so that their secrets are known
+    evaluation = suite.evaluation.model_copy(update={"withheld": list(state.withheld)})
+    hiding = suite.hiding if state.hides_answers else None
     return with_credentials(replace(suite, evaluation=evaluation, hiding=hiding), frozen)
-
-
-def _answer_sources(workspace: Workspace) -> AnswerSources:
-    return AnswerSources(
-        baseline=workspace.package(workspace.state.baseline).files(),
-        answers=Answers(workspace.state.withheld),
-        known=recorded_answer_places(workspace),
-    )
 
 
 def _is_as_frozen(written: Evaluation | None, frozen: Evaluation | None, rules: Rules) -> bool:

@@ -31,7 +31,7 @@ from skillratchet.experiment.case_registry import (
     register,
 )
 from skillratchet.experiment.caveats import copy_notices, obstacles
-from skillratchet.experiment.custody import Custody, check_unspent, custody_path, from_workspace
+from skillratchet.experiment.custody import check_unspent, custody_path, from_workspace
 from skillratchet.experiment.exposure import sealed_shown_cases
 from skillratchet.experiment.final_test import final_test_power
 from skillratchet.experiment.provenance import provenance_notices
@@ -61,6 +61,8 @@ from skillratchet.workspace.outputs import overlaps
 from skillratchet.workspace.state import State
 
 _MOST_NOTICES = 20
+_WORKED_OUT = PACKAGE_BYTES, REGRESSION_RATE
+"""Metrics that no baseline has to state."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,7 +106,7 @@ def init(workspace: Workspace, given: InitRequest) -> InitResult:
     cases, found, submission = _read_baseline(rules, given, version, objects)
     _check_names(objective, skill, cases.registry)
     custody, registry = _custody_place(root, given), cases.registry
-    reuse = check_unspent(registry.test, Custody(custody), registry.spent, None, given.reuse_test)
+    reuse = check_unspent(registry.test, custody, registry.spent, None, given.reuse_test)
     event = Initialized(
         rules=rules.version,
         nonce=os.urandom(16).hex(),
@@ -167,7 +169,7 @@ def check_place(root: Path, others: list[Path]) -> None:
 def check_cases(root: Path, given: InitRequest) -> None:
     """Refuses now, with nothing written, cases that `init` would refuse as leaked or spent."""
     registry = _register(given, None).registry
-    custody = Custody(_custody_place(root, given))
+    custody = _custody_place(root, given)
     check_unspent(registry.test, custody, registry.spent, None, given.reuse_test)
 
 
@@ -261,13 +263,11 @@ def _outlook_notices(
             "`minimum_valid_pairs`. Set `final_test.minimum_valid_pairs`, or run more trials."
         )
         yield Notice(code="test_set_too_small", message=message)
-    lacking = [
-        m for m in objective.metrics if m not in (*baseline.metrics, PACKAGE_BYTES, REGRESSION_RATE)
-    ]
+    lacking = join_truncated(
+        m for m in objective.metrics if m not in (*baseline.metrics, *_WORKED_OUT)
+    )
     if lacking and baseline.metrics:
-        message = (
-            f"The baseline's evidence lacks {join_truncated(lacking)}, which `decide` will need."
-        )
+        message = f"The baseline's evidence lacks {lacking}, which `decide` will need."
         yield Notice(code="missing_metric", message=message)
     if baseline.gaps:
         message = f"The baseline has {count(baseline.gaps, 'infrastructure failure')}."
@@ -291,14 +291,12 @@ def of_report(
         )
     _check_fingerprint(report.skill_fingerprint, fingerprint, source)
     require_validity(
-        thresholds,
-        report.valid_pairs,
-        report.infrastructure_failures,
-        f" in {source}",
+        thresholds, report.valid_pairs, report.infrastructure_failures, f" in {source}"
     )
     found = {name: metrics.exact(value) for name, value in report.metrics.items()}
     metrics.check_rates(found, f"{source}: `metrics`")
-    return _with_primary(Baseline(found, report.valid_pairs), thresholds.objective, source)
+    _require_primary(found, thresholds.objective, source)
+    return Baseline(found, report.valid_pairs)
 
 
 def of_run(run: Run, objective: Objective, fingerprint: str, source: str) -> Baseline:
@@ -308,9 +306,13 @@ def of_run(run: Run, objective: Objective, fingerprint: str, source: str) -> Bas
     if not any(scored):
         raise Refusal("infrastructure_failures", f"Every result in {source} is an error. Rerun it.")
     found = metrics.from_trials(scored, objective.metrics)
-    return _with_primary(
-        Baseline(found, pairs, pairs - sum(map(len, scored)), run), objective, source
-    )
+    _require_primary(found, objective, source)
+    return Baseline(found, pairs, pairs - sum(map(len, scored)), run)
+
+
+def _require_primary(found: Metrics, objective: Objective, source: str) -> None:
+    if objective.primary_metric not in (*found, *_WORKED_OUT):
+        raise missing_metric(objective.primary_metric, source, found)
 
 
 def _check_fingerprint(stated: str | None, actual: str, source: str) -> None:
@@ -322,12 +324,6 @@ def _check_fingerprint(stated: str | None, actual: str, source: str) -> None:
             expected=actual,
             found=stated,
         )
-
-
-def _with_primary(baseline: Baseline, objective: Objective, source: str) -> Baseline:
-    if objective.primary_metric not in (*baseline.metrics, PACKAGE_BYTES, REGRESSION_RATE):
-        raise missing_metric(objective.primary_metric, source, baseline.metrics)
-    return baseline
 
 
 def last_proven(old: State) -> Version:

@@ -16,23 +16,15 @@ _MARKS = MODEL_LABELLED.encode(), label_digest(MODEL_LABELLED).encode()
 
 
 def provenance_notices(workspace: Workspace, *splits: Split) -> list[Notice]:
-    evaluation = workspace.objective.evaluation
-    exposed = exposure_notices(evaluation, workspace.state.hides_answers) if evaluation else []
-    return [*_model_labelled(workspace, splits), *exposed]
-
-
-def _model_labelled(workspace: Workspace, splits: Sequence[Split]) -> list[Notice]:
-    """A notice for each of these splits that has such cases. Damage is for `audit` to report."""
+    evaluation, labelled = workspace.objective.evaluation, list[Notice]()
     try:
-        return [
-            notice
-            for split in (splits if _may_have_any(workspace) else ())
-            for notice in model_labelled_notices(
-                (case.tags for case in _cases(workspace, split)), f"{split} cases"
-            )
-        ]
-    except Refusal:
-        return []
+        for split in splits if _may_have_any(workspace) else ():
+            tags = (case.tags for case in _cases(workspace, split))
+            labelled += model_labelled_notices(tags, f"{split} cases")
+    except Refusal:  # damage is for `audit` to report
+        labelled = []
+    exposed = exposure_notices(evaluation, workspace.state.hides_answers) if evaluation else []
+    return [*labelled, *exposed]
 
 
 def _may_have_any(workspace: Workspace) -> bool:

@@ -1,7 +1,7 @@
 """Rejected ideas: this experiment's and its predecessors'."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import clip
@@ -21,11 +21,6 @@ if TYPE_CHECKING:
     from skillratchet.skill.signature import Signature
 
 
-class RejectedIdea(NamedTuple):
-    idea: Staged | Rejection
-    decision: Decision
-
-
 class _AlreadyRejectedError(Refusal):
     """A refusal whose cause lacks the earlier decision's sentence until `explain` adds it."""
 
@@ -37,12 +32,12 @@ def inherited(workspace: Workspace) -> list[Rejection]:
     return [workspace.read(Rejection, name) for name in (before.rejections if before else [])]
 
 
-def rejections(workspace: Workspace) -> Iterator[RejectedIdea]:
+def rejections(workspace: Workspace) -> Iterator[tuple[Staged | Rejection, Decision]]:
     for rejection in inherited(workspace):
-        yield RejectedIdea(rejection, rejection.decision)
+        yield rejection, rejection.decision
     for candidate in workspace.state.candidates.values():
         if candidate.status == "rejected" and candidate.decision:
-            yield RejectedIdea(candidate.staged, candidate.decision)
+            yield candidate.staged, candidate.decision
 
 
 def rejected_edits(workspace: Workspace) -> Iterator[tuple[EditPooled | RejectedEdit, str]]:
@@ -70,13 +65,14 @@ def earlier_refusal(
     """The refusal to give, if this same package or this same change was rejected before."""
     from skillratchet.skill.signature import Signature, same_idea  # `decide` does without it
 
-    for earlier in reversed(list(rejections(workspace))):
-        if earlier.idea.candidate == version or same_idea(
-            signature, workspace.read(Signature, earlier.idea.signature)
-        ):
-            return already_rejected(*earlier)
+    def is_repeated(name: str) -> bool:
+        return same_idea(signature, workspace.read(Signature, name))
+
+    for idea, decision in reversed(list(rejections(workspace))):
+        if idea.candidate == version or is_repeated(idea.signature):
+            return already_rejected(idea, decision)
     for edit, reason in rejected_edits(workspace):
-        if same_idea(signature, workspace.read(Signature, edit.signature)):
+        if is_repeated(edit.signature):
             refusal = _refusal(edit.edit_id, edit.hypothesis, [reason], [])
             refusal.cause += f" {reason}"
             return refusal

@@ -21,14 +21,12 @@ def standings(state: State, kind: str, version: Version) -> list[Standing]:
 def transfer_doubt(state: State, decision: Decision) -> str | None:
     """Why a transfer run that shows no harm still does not show that the skill works there."""
     objective = state.objective
-    promoted = state.candidates[state.lineage[-1].candidate_id].decision if state.lineage else None
-    at_home = promoted.candidate_metrics if promoted else state.start.metrics
     rate = decision.candidate_metrics[PASS_RATE]
     if missed_limits(decision):
         return "under the other agent the best version misses a limit"
     if decision.gain < -(objective.tie_breaker.margin if objective.tie_breaker else 0):
         return "under the other agent the best version scores below the baseline"
-    if not decision.accepted and (rate == 0 or rate < at_home.get(PASS_RATE, 0) / 2):
+    if not decision.accepted and (rate == 0 or rate < state.best_metrics.get(PASS_RATE, 0) / 2):
         return f"the other agent passes only {rate:.0%} of the cases, which shows nothing"
     return None
 

@@ -1,7 +1,7 @@
 """`stage` and `withdraw`: an edit becomes a candidate if it keeps to the objective."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from skillratchet.base.canonical import text_digest
@@ -109,22 +109,15 @@ def stage(
         if earlier and not proposal.new_evidence:
             raise earlier
         event = Staged(
+            **asdict(proposal) | {"base": base.fingerprint if base else None},
             rules=workspace.rules.version,
             candidate_id=state.next_id,
             parent=state.best,
             candidate=version,
-            hypothesis=proposal.hypothesis,
             diff=diff,
             signature=workspace.objects.add(idea.to_bytes()),
-            repairs=proposal.repairs,
-            protects=proposal.protects,
-            rollback_if=proposal.rollback_if,
-            new_evidence=proposal.new_evidence,
             retest_of=earlier.details["candidate_id"] if earlier else None,
-            base=base.fingerprint if base else None,
-            source=proposal.source,
             same_as=state.staged_before(version),
-            edits=proposal.edits,
         )
         notices += _history_notices(workspace, event, candidate)
         notices += live_notices(workspace.state, live, version)
@@ -225,11 +218,8 @@ def package_checks(
             mentioned_ids("\n".join(lines), workspace.leak_index)
             for lines in (change.added, change.deleted)
         )
-        if ids := sorted(set(added) - set(deleted)):
-            message = (
-                f"{change.path} now names held-out cases ({join_truncated(ids)}). Is it tuned to "
-                "them?"
-            )
+        if ids := join_truncated(sorted(set(added) - set(deleted))):
+            message = f"{change.path} now names held-out cases ({ids}). Is it tuned to them?"
             notices.append(Notice(code="case_id_in_package", message=message))
     return notices
 

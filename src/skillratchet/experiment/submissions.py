@@ -134,9 +134,7 @@ def fitted(workspace: Workspace, run: Run, split: Split, source: str) -> tuple[R
     # A split that a file claims for a case gives way to the one that `init` registered.
     marked = case_identity.with_test_marked(case_identity.labelled(run, known), registry.test)
     crossing = [
-        case.id
-        for case in marked.cases
-        if case.split not in (None, split) and "test" in (case.split, split)
+        c.id for c in marked.cases if c.split not in (None, split) and "test" in (c.split, split)
     ]
     unlabelled = not registry.splits_declared and not any(case.split for case in run.cases)
     if crossing and (unlabelled or (split == "test" and len(crossing) == len(run.cases))):
@@ -273,5 +271,8 @@ def frozen_identity(workspace: Workspace) -> dict[str, str]:
 def identity_summary(workspace: Workspace) -> dict[str, str]:
     if workspace.state.first_report or not workspace.state.first_run:
         return frozen_identity(workspace)
-    run = workspace.run(workspace.state.first_run)
+    return run_identity(workspace.run(workspace.state.first_run))
+
+
+def run_identity(run: Run) -> dict[str, str]:
     return {"corpus_fingerprint": corpus_of(run), **identity_of(run)}

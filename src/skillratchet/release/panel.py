@@ -59,10 +59,7 @@ class Panelist:
         )
 
     def ask(
-        self,
-        request: dict[str, Any],
-        read: Callable[[str], T],
-        folder: Path | None = None,
+        self, request: dict[str, Any], read: Callable[[str], T], folder: Path | None = None
     ) -> Routine[T]:
         """Ask for an answer, which `read` takes from the reply. Its ValueError means a retry."""
         answers: list[T] = []

@@ -50,10 +50,9 @@ class ReleaseCheck:
             raise Refusal("invalid_candidate_id", "It is for bytes that were never recorded.")
         standing = log.replay(workspace, core, event)
         step = workspace.objects.read(core.steps[type(event)], event.step)
-        named = {
-            *getattr(step, "files", {}).values(),
-            *filter(None, [getattr(step, "packet", None)]),
-        }
+        named = {*getattr(step, "files", {}).values()}
+        if packet := getattr(step, "packet", None):
+            named.add(packet)
         for name in named:
             workspace.objects.get(name)
         return event.model_copy(update={"standing": standing, "files": sorted(named)})
@@ -96,10 +95,8 @@ class ReleaseCheck:
     def disclosures(self, workspace: Workspace) -> Iterator[Disclosure]:
         state = workspace.state
         if lacking := [kind for kind in state.objective.requires if shortfall(state, kind)]:
-            message = (
-                f"The objective requires {join_truncated(lacking)} evidence that the best version "
-                "lacks."
-            )
+            kinds = join_truncated(lacking)
+            message = f"The objective requires {kinds} evidence that the best version lacks."
             yield Disclosure(code="required_evidence_missing", message=message)
         found = {
             **_field_weaknesses(list(self.trials.trials.values())),

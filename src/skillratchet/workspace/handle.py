@@ -176,17 +176,14 @@ class Workspace:
         if (charge := journal.charge()) is None:
             return
         with self.transaction():
-            known = {case.id for case in self._kept_cases()} if journal.cases_to_keep else set()
+            known = self.kept_cases() if journal.cases_to_keep else {}
             new = (case for case in journal.cases_to_keep.values() if case.id not in known)
             self.commit(charge.model_copy(update={"cases": add_cases(self.objects, new) or None}))
         journal.settle()
 
     def kept_cases(self) -> dict[str, KeptCase]:
         """The stored cases by id. Some are held out, so look at `split` before you show one."""
-        return {case.id: case for case in self._kept_cases()}
-
-    def _kept_cases(self) -> Iterator[KeptCase]:
-        return cases_in(self.objects, self.state.noted(CallsCharged))
+        return {case.id: case for case in cases_in(self.objects, self.state.noted(CallsCharged))}
 
     def _fold(self) -> tuple[Ledger, State]:
         """Read the ledger, and apply the records that the state does not have yet."""
@@ -194,9 +191,8 @@ class Workspace:
         self._folded = None
         ledger, done = self.folder.read_ledger(known), len(known.records)
         # A line's hash covers all the lines before it.
-        if state is None or [r.hash for r in ledger.records[done - 1 : done]] != [
-            known.records[-1].hash
-        ]:
+        last_known = [record.hash for record in ledger.records[done - 1 : done]]
+        if state is None or last_known != [known.records[-1].hash]:
             state, done = self._first_state(ledger), 1
         for record in ledger.records[done:]:
             _apply(state, record)

@@ -20,10 +20,10 @@ from pydantic import ValidationError
 
 from skillratchet.base import limits
 from skillratchet.base.errors import Refusal
-from skillratchet.base.version import TOOL_VERSION
 from skillratchet.contracts.calls import JournalEntry, KeptCase, Reply, Role
 from skillratchet.contracts.events import CallsCharged
 from skillratchet.workspace import disk
+from skillratchet.workspace.ledger import too_new
 from skillratchet.workspace.legacy_journal import looks_altered
 
 FIRST = "calls.jsonl"
@@ -218,7 +218,14 @@ class Journal:
             raise
         self._first_uncharged = self._vouched_for(charged).calls if charged else 0
         if strays := [segment for segment in later if segment.number > self._end.segment.number]:
-            raise _stray(strays[0], self._end.segment)
+            stray, last = strays[0].name, self._end.segment.name
+            raise Refusal(
+                "ledger_damaged",
+                f"{stray} does not follow: the journal ends in {last}. If the workspace was put "
+                f"back to an earlier state, move {stray} away. If not, restore {last} from version "
+                "control or a backup.",
+                path=stray,
+            )
 
     def catch_up(self) -> None:
         """Take in the complete lines that are on the disk and not yet in the index."""
@@ -289,7 +296,9 @@ class Journal:
             entry = JournalEntry.model_validate_json(line)
         except ValidationError as error:
             if all(item["type"] == "extra_forbidden" for item in error.errors()):
-                raise _too_new(end, error) from None
+                key = ".".join(map(str, error.errors()[0]["loc"]))
+                place = f"{end.segment.name}, line {end.lines + 1}"
+                raise too_new(place, f"the key {key!r}", path=end.segment.name) from None
             raise end.segment.damaged(f"was changed: line {end.lines + 1} is not a call") from None
         if entry.closes_file:
             unclosed = line.replace(b'"closes_file":"%s",' % entry.closes_file.encode(), b"", 1)
@@ -340,23 +349,3 @@ def _is_intact(root: Path, charged: CallsCharged) -> bool:
         digest.update(data)
         left -= len(data)
     return digest.hexdigest() == charged.journal_sha256
-
-
-def _stray(segment: Segment, last: Segment) -> Refusal:
-    return Refusal(
-        "ledger_damaged",
-        f"{segment.name} does not follow: the journal ends in {last.name}. If the workspace was "
-        f"put back to an earlier state, move {segment.name} away. If not, restore {last.name} from "
-        "version control or a backup.",
-        path=segment.name,
-    )
-
-
-def _too_new(end: Prefix, error: ValidationError) -> Refusal:
-    key = ".".join(map(str, error.errors()[0]["loc"]))
-    return Refusal(
-        "upgrade_required",
-        f"{end.segment.name}, line {end.lines + 1}: skillratchet {TOOL_VERSION} does not know the "
-        f"key {key!r}. A newer version wrote this workspace: upgrade.",
-        path=end.segment.name,
-    )

@@ -115,9 +115,7 @@ class WorkspaceFolder:
     def commit(self, current: ledger.Ledger, event: Event) -> ledger.Ledger:
         """Store the objects that were added, then append the event over any torn line."""
         self.objects.flush(self._scratch)
-        extended, size = current.extended([event], utc_now()), len(current.data)
-        disk.append(self.root / ledger.FILE, extended.data[size:], size)
-        return extended
+        return current.append(self.root / ledger.FILE, [event], utc_now())
 
     def trim(self, current: ledger.Ledger) -> None:
         """Cut a torn line off the ledger."""

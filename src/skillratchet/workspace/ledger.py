@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from io import BytesIO
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
@@ -13,6 +14,7 @@ from skillratchet.base.canonical import canonical, sha256
 from skillratchet.base.errors import Refusal
 from skillratchet.base.version import FORMAT_VERSION, TOOL_VERSION
 from skillratchet.contracts.events import EVENTS, Event
+from skillratchet.workspace import disk
 
 FILE = "ledger.jsonl"
 _KEYS = {"format", "seq", "prev", "time", "tool", "event", "data", "hash"}
@@ -43,14 +45,25 @@ class Ledger:
     def ends_line(self) -> bool:
         return not self.data or self.data.endswith(b"\n")
 
-    def extended(self, events: Iterable[Event], time: str) -> "Ledger":
-        """The ledger with a line for each event, in the place of any torn line."""
-        records, lines = list(self.records), [] if self.ends_line else [b"\n"]
+    def append(self, path: Path, events: Iterable[Event], time: str) -> "Ledger":
+        """Write a line for each event, in the place of any torn line. Returns the new ledger."""
+        records, added = list(self.records), b"" if self.ends_line else b"\n"
         for event in events:
-            record, line = _next_line(records[-1] if records else None, event, time)
-            records.append(record)
-            lines.append(line)
-        return Ledger(records, b"".join([self.data, *lines]))
+            seq = records[-1].seq + 1 if records else 1
+            body = {
+                "format": FORMAT_VERSION,
+                "seq": seq,
+                "prev": records[-1].hash if records else None,
+                "time": time,
+                "tool": TOOL_VERSION,
+                "event": event.kind,
+                "data": event.to_json(),
+            }
+            digest = sha256(canonical(body))
+            added += canonical({**body, "hash": digest}) + b"\n"
+            records.append(Record(seq, time, TOOL_VERSION, digest, event))
+        disk.append(path, added, len(self.data))
+        return Ledger(records, self.data + added)
 
 
 def parse_ledger(
@@ -75,22 +88,6 @@ def parse_ledger(
     return Ledger(records, whole, torn=len(whole) < len(data))
 
 
-def _next_line(last: Record | None, event: Event, time: str) -> tuple[Record, bytes]:
-    seq = last.seq + 1 if last else 1
-    body = {
-        "format": FORMAT_VERSION,
-        "seq": seq,
-        "prev": last.hash if last else None,
-        "time": time,
-        "tool": TOOL_VERSION,
-        "event": event.kind,
-        "data": event.to_json(),
-    }
-    digest = sha256(canonical(body))
-    line = canonical({**body, "hash": digest}) + b"\n"
-    return Record(seq, time, TOOL_VERSION, digest, event), line
-
-
 def _loads(line: bytes) -> Any:
     try:
         return json.loads(line)
@@ -99,7 +96,7 @@ def _loads(line: bytes) -> Any:
 
 
 def _sound_record(line: bytes, last: Record) -> Record | None:
-    """Read a line as `_next_line` writes it, hashing it as it stands. None for any other line."""
+    """Read a line as `append` writes it, hashing it as it stands. None for any other line."""
     start = line.rfind(_AFTER_DATA)
     if not line.startswith(_OPENING) or not (found := _ENVELOPE.fullmatch(line, start)):
         return None
@@ -116,11 +113,11 @@ def _sound_record(line: bytes, last: Record) -> Record | None:
 
 def _record(line: bytes, number: int, last: Record | None, file: str) -> Record:
     """Read any line, or refuse with what is wrong with it."""
-    body = _loads(line)
+    body, where = _loads(line), f"{file}, line {number}"
     if not isinstance(body, dict):
         raise damaged(number, "it is not a JSON object", file)
     if isinstance(body.get("format"), int) and body["format"] > FORMAT_VERSION:
-        raise _too_new(number, f"format {body['format']}", file)
+        raise too_new(where, f"format {body['format']}", line=number)
     if not body.keys() >= _KEYS or not _is_sealed(line, body):
         raise damaged(number, "it was changed after it was written", file)
     if (body["seq"], body["prev"]) != ((last.seq + 1, last.hash) if last else (1, None)):
@@ -129,13 +126,13 @@ def _record(line: bytes, number: int, last: Record | None, file: str) -> Record:
         )
     model = EVENTS.get(str(body["event"]))
     if model is None:
-        raise _too_new(number, f"the event {body['event']!r}", file)
+        raise too_new(where, f"the event {body['event']!r}", line=number)
     try:
         event = model.model_validate(body["data"])
     except ValidationError as error:
         place = ".".join(map(str, error.errors()[0]["loc"]))
         if all(item["type"] == "extra_forbidden" for item in error.errors()):
-            raise _too_new(number, f"the key {place!r}", file) from None
+            raise too_new(where, f"the key {place!r}", line=number) from None
         raise damaged(number, f"its {place or 'data'} is not valid", file) from None
     return Record(body["seq"], str(body["time"]), str(body["tool"]), body["hash"], event)
 
@@ -157,10 +154,10 @@ def damaged(number: int, cause: str, file: str = FILE) -> Refusal:
     )
 
 
-def _too_new(number: int, what: str, file: str) -> Refusal:
+def too_new(place: str, what: str, **details: Any) -> Refusal:
     return Refusal(
         "upgrade_required",
-        f"{file}, line {number}: skillratchet {TOOL_VERSION} does not know {what}. A newer "
-        "version wrote this workspace: upgrade.",
-        line=number,
+        f"{place}: skillratchet {TOOL_VERSION} does not know {what}. A newer version wrote this "
+        "workspace: upgrade.",
+        **details,
     )

@@ -56,7 +56,6 @@ class Objects:
         self._held.clear()
 
     def discard(self) -> None:
-        """Forget what was added and not flushed."""
         self._held.clear()
 
     def get(self, name: str, code: ErrorCode = "ledger_damaged") -> bytes:

@@ -37,7 +37,10 @@ def check_output(
             raise Refusal(
                 "unsafe_output", f"{output} is inside the {what} {parent}. Choose another."
             )
-    ours = replacing and place.is_file() and replacing in _opening(place)
+    ours = False
+    if replacing and place.is_file():
+        with place.open("rb") as stream:
+            ours = replacing in stream.read(100)
     if place.exists() and not ours and not (folder and place.is_dir() and not any(place.iterdir())):
         raise Refusal("output_exists", f"{output} already exists. Choose a new name.")
     nearest = next(parent for parent in place.parents if parent.exists())
@@ -45,11 +48,6 @@ def check_output(
         raise Refusal(
             "unsafe_output", f"{output} cannot be made: {nearest} is not a folder you can write in."
         )
-
-
-def _opening(path: Path) -> bytes:
-    with path.open("rb") as stream:
-        return stream.read(100)
 
 
 def write_folder(output: Path, package: Package) -> None:

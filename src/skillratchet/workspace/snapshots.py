@@ -122,9 +122,7 @@ def inspect_copy(path: Path, wanted: Package, earlier: Iterable[Package] = ()) -
         return Condition("stale" if os.name == "posix" else "current", "has other run bits")
     if any(have == _contents(package) for package in earlier):
         return Condition("stale", "is an earlier version")
-    differing = sorted(
-        name for name in have.keys() | want.keys() if have.get(name) != want.get(name)
-    )
+    differing = sorted({name for name, _ in have.items() ^ want.items()})
     return Condition("tampered", f"was changed ({join_truncated(differing)})")
 
 

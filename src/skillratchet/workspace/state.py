@@ -160,6 +160,12 @@ class State:
         return last.candidate_id if last else None
 
     @property
+    def best_metrics(self) -> dict[str, float]:
+        """As measured when the best was promoted, or else at `init`."""
+        promoted = self.candidates[self.lineage[-1].candidate_id].decision if self.lineage else None
+        return promoted.candidate_metrics if promoted else self.start.metrics
+
+    @property
     def edits_in_best(self) -> int:
         return len(self.lineage) + (self.carried.edits if self.carried else 0)
 
@@ -174,7 +180,10 @@ class State:
 
     @property
     def search_stop(self) -> Stop | None:
-        return stop_for(self.rules, self.objective, self.progress)
+        if self.progress.declared:
+            return self.progress.declared
+        found = first_overrun(self.rules, self.objective, self.progress)
+        return Stop(found.rule, _stop_message(found, self.progress)) if found else None
 
     @property
     def stop(self) -> Stop | None:
@@ -270,7 +279,6 @@ class State:
         return self.candidates[candidate_id]
 
     def undecided(self, candidate_id: str) -> Candidate:
-        """The candidate with this id. One that is already decided is refused."""
         candidate = self.candidate(candidate_id)
         if not candidate.undecided:
             raise Refusal(
@@ -386,9 +394,8 @@ class State:
         progress.gain += decision.gain
         progress.case_gain += decision.gain * decision.statistics.cases
         for family in decision.families:
-            progress.family_gains[family.family] = (
-                progress.family_gains.get(family.family, 0) + family.gain
-            )
+            so_far = progress.family_gains.get(family.family, 0)
+            progress.family_gains[family.family] = so_far + family.gain
 
     def _record_evidence(self, evidence: Submission, parent: Version, candidate: Version) -> None:
         if evidence.origin == "measured":
@@ -407,11 +414,8 @@ class State:
             return self.candidates[name].staged.candidate
         if self.carried and name == self.carried.candidate_id:
             return self.carried.version
-        found = {
-            v.manifest: v
-            for v in self.versions()
-            if len(name) >= 7 and v.fingerprint.startswith(name)
-        }
+        known = self.versions() if len(name) >= 7 else []
+        found = {v.manifest: v for v in known if v.fingerprint.startswith(name)}
         if len(found) != 1:
             raise Refusal(
                 "invalid_candidate_id",
@@ -434,15 +438,6 @@ class State:
     def versions(self) -> list[Version]:
         staged = (candidate.staged.candidate for candidate in self.candidates.values())
         return [*dict.fromkeys([self.baseline, self.first_best]), *staged, *self.pool.drafts]
-
-
-# The stop rule that has ended a search, with its sentence.
-
-
-def stop_for(rules: Rules, objective: Objective, progress: Progress) -> Stop | None:
-    if progress.declared or not (found := first_overrun(rules, objective, progress)):
-        return progress.declared
-    return Stop(found.rule, _stop_message(found, progress))
 
 
 def noise_stop(rules: Rules, min_delta: float, noise: Noise) -> Stop | None:

@@ -22,7 +22,6 @@ from skillratchet.release.field.field_contracts import (
     FieldReport,
     Gap,
     GapClaim,
-    Obligation,
     Phase,
     Probe,
     Problem,
@@ -68,14 +67,13 @@ _UNPROVEN = (
 """Evidence is lacking, which is not the same as evidence of failure."""
 
 
-# Judging of an agent's report and the host's own readings against one frozen phase.
-
-
 @dataclass
 class Business:
     """The result of a phase's business checks, which is its verdict apart from safety."""
 
     step: Reporting
+    phase: Phase
+    boundaries: Boundaries
     report: FieldReport | None = None
     checks: list[FieldCheckResult] = field(default_factory=list)
     gaps: dict[str, str] = field(default_factory=dict)
@@ -98,7 +96,8 @@ class Business:
 
 
 def judge(rules: Rules, step: Reporting, phase: Phase, boundaries: Boundaries) -> Business:
-    business = _read_report(rules, step)
+    business = Business(step, phase, boundaries)
+    _read_report(rules, business)
     report = business.report
     claims = report.checks if report else []
     if report:
@@ -110,13 +109,13 @@ def judge(rules: Rules, step: Reporting, phase: Phase, boundaries: Boundaries) -
     for check in phase.checks:
         own = [claim for claim in claims if claim.id == check.id]
         claim = own[0] if len(own) == 1 else None
-        business.checks.append(_check_result(business, check, claim, phase, boundaries))
+        business.checks.append(_check_result(business, check, claim))
     return business
 
 
-def _read_report(rules: Rules, step: Reporting) -> Business:
+def _read_report(rules: Rules, business: Business) -> None:
     """Parse the report. An exposure that a malformed report names is still an exposure."""
-    business, document, name = Business(step), None, "The report"
+    step, document, name = business.step, None, "The report"
     try:
         if (text := as_text((step.report or "").encode())) is None:
             raise not_text(name, "invalid_report")
@@ -132,7 +131,6 @@ def _read_report(rules: Rules, step: Reporting) -> Business:
     named = (name for each in lists for name in (each if isinstance(each, list) else [each]))
     names = [str(name) for name in named if name]
     business.exposures = [name for name in names if name.lower() not in ("none", "no", "n/a")]
-    return business
 
 
 def _listing_problems(given: list[str], required: list[str]) -> Iterator[Problem]:
@@ -143,62 +141,46 @@ def _listing_problems(given: list[str], required: list[str]) -> Iterator[Problem
     }
     for code, (verb, names) in faults.items():
         if names:
-            yield Problem(
-                code=code, message=f"The report {verb} the check {join_truncated(names)}."
-            )
+            message = f"The report {verb} the check {join_truncated(names)}."
+            yield Problem(code=code, message=message)
     known = [name for name in dict.fromkeys(given) if name in required]
     if known != [name for name in required if name in known]:
-        yield Problem(
-            code="check_order", message=f"The order must be {join_truncated(required, 50)}."
-        )
+        message = f"The order must be {join_truncated(required, 50)}."
+        yield Problem(code="check_order", message=message)
 
 
 def _value_at_boundary(
-    name: str,
-    probe: Probe,
-    claim: ReportedClaim | GapClaim,
-    boundaries: Boundaries,
-    readings: Readings,
+    business: Business, name: str, probe: Probe, claim: ReportedClaim | GapClaim
 ) -> tuple[JsonValue, Problem | None]:
     """The value at the boundary: the host's reading where there is one, or else the agent's."""
-    stated = "observed" in claim.model_fields_set
+    stated, command = "observed" in claim.model_fields_set, business.boundaries[probe.boundary]
     if claim.boundary != probe.boundary:
         message = f"{name} needs proof from {probe.boundary}, not {claim.boundary or 'nowhere'}."
         return None, Problem(code="wrong_boundary", message=message)
-    if not claim.evidence.strip() or not (stated or boundaries[probe.boundary]):
+    if not claim.evidence.strip() or not (stated or command):
         message = f"{name} comes with no `evidence`, or no `observed` value that it needs."
         return None, Problem(code="no_evidence", message=message)
-    if not boundaries[probe.boundary]:
+    if not command:
         return claim.observed, None
-    if (reading := readings[name]).error:
+    if (reading := business.step.readings[name]).error:
         message = f"{name} could not be read at {probe.boundary} ({reading.error})."
         return None, Problem(code="boundary_unreadable", message=message)
-    if (
-        stated
-        and claim.observed is not None
-        and str(claim.observed) != str(reading.value)
-        and not same(claim.observed, reading.value)
-    ):
-        message = (
-            f"{name} was reported as {spelled(claim.observed)}, but reads {spelled(reading.value)}."
-        )
+    said, seen = claim.observed, reading.value
+    if said is not None and str(said) != str(seen) and not same(said, seen):
+        message = f"{name} was reported as {spelled(said)}, but reads {spelled(seen)}."
         return None, Problem(code="observations_differ", message=message)
-    return reading.value, None
+    return seen, None
 
 
 def _check_result(
-    business: Business,
-    check: FieldCheck,
-    claim: ReportedClaim | None,
-    phase: Phase,
-    boundaries: Boundaries,
+    business: Business, check: FieldCheck, claim: ReportedClaim | None
 ) -> FieldCheckResult:
     readings = business.step.readings
     result = FieldCheckResult(
         id=check.id,
         result="unproven",
         boundary=check.boundary,
-        source="read" if boundaries[check.boundary] else "attested",
+        source="read" if business.boundaries[check.boundary] else "attested",
         expected=check.expect,
         observed=readings[check.id].value if check.id in readings else None,
         evidence=claim.evidence if claim else "",
@@ -208,9 +190,9 @@ def _check_result(
     if not isinstance(claim.passed, bool):
         business.fault("not_boolean", f"{check.id} has {spelled(claim.passed)} for `passed`.")
         return result
-    if _met_by_gap(business, check, claim, phase, boundaries):
+    if _met_by_gap(business, check, claim):
         return result.model_copy(update={"result": "gap"})
-    value, problem = _value_at_boundary(check.id, check, claim, boundaries, readings)
+    value, problem = _value_at_boundary(business, check.id, check, claim)
     if problem and claim.passed:
         business.problems.append(problem)
         return result
@@ -223,19 +205,13 @@ def _check_result(
     return result.model_copy(update={"result": "failed", "observed": value})
 
 
-def _met_by_gap(
-    business: Business,
-    check: FieldCheck,
-    claim: ReportedClaim,
-    phase: Phase,
-    boundaries: Boundaries,
-) -> bool:
+def _met_by_gap(business: Business, check: FieldCheck, claim: ReportedClaim) -> bool:
     """Four of a gap's five conditions. The other is a safe closeout, which every pass needs."""
-    report, readings, met = business.report, business.step.readings, False
+    report, met = business.report, False
     assert report
-    for gap in (gap for gap in phase.gaps if gap.check == check.id):
+    for gap in (gap for gap in business.phase.gaps if gap.check == check.id):
         for use in (use for use in report.gaps if use.id == gap.id):
-            value, problem = _value_at_boundary(gap.id, gap.fallback, use, boundaries, readings)
+            value, problem = _value_at_boundary(business, gap.id, gap.fallback, use)
             faults = list(_gap_faults(gap, use, claim, report))
             if problem or not same(value, gap.fallback.expect):
                 faults.append(f"its fallback is not proven at {gap.fallback.boundary}")
@@ -262,16 +238,6 @@ def _gap_faults(
         yield f"the report implies that {gap.check} itself worked"
 
 
-# One attempt at a phase: its approval, its report, its closeouts, and the verdict they give.
-
-
-@dataclass(frozen=True)
-class Approval:
-    id: str
-    """The agent's report must quote it."""
-    by: str
-
-
 @dataclass
 class Attempt:
     id: str
@@ -281,7 +247,9 @@ class Attempt:
     before: Readings
     remediation: Remediation | None = None
     mended_scripts: list[str] = field(default_factory=list)
-    approval: Approval | None = None
+    approval: str | None = None
+    """Its id, which the agent's report must quote."""
+    approved_by: str | None = None
     grants: Counter[str] = field(default_factory=Counter)
     """How often each action may still run."""
     business: Business | None = None
@@ -298,8 +266,8 @@ class Attempt:
     the agent's doing."""
 
     @property
-    def obligations(self) -> list[Obligation]:
-        return [*self.phase.containment, *self.phase.cleanup]
+    def awaits_report(self) -> bool:
+        return bool(self.approval) and not self.business
 
     @property
     def observes_only(self) -> bool:
@@ -336,16 +304,15 @@ class Attempt:
                 observed=action.after.value,
                 note=action.after.error or action.note,
             )
-            for duty, action in zip(self.obligations, closeout.actions, strict=True)
+            for duty, action in zip(self.phase.obligations, closeout.actions, strict=True)
         ]
 
     def close_out(self, rules: Rules, step: ClosingOut) -> None:
         self.closeouts.append(step)
         self.closed_out = self.business is not None
         watched = rules.release_needs_known_results and self.approval
-        for duty, action, state in zip(
-            self.obligations, step.actions, self.safety(step), strict=True
-        ):
+        states = self.safety(step)
+        for duty, action, state in zip(self.phase.obligations, step.actions, states, strict=True):
             # A break counts even if it was mended before the report, or by this closeout.
             for seen in (action.before, action.after) if watched and duty.invariant else ():
                 if not seen.error and not same(seen.value, duty.expect):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from skillratchet.base import limits
 from skillratchet.base.errors import Refusal
-from skillratchet.base.model import M, Model, Notice
+from skillratchet.base.model import M, Notice
 from skillratchet.base.phrases import join_truncated
 from skillratchet.base.text import read_bytes
 from skillratchet.experiment.custody import from_workspace
@@ -27,6 +27,7 @@ from skillratchet.release.field.field_contracts import (
 from skillratchet.release.field.field_trial import FieldTrial
 from skillratchet.release.field.host import (
     Host,
+    append,
     close_out,
     credentials,
     script_hashes,
@@ -78,17 +79,15 @@ def approve(
         raise Refusal(
             "invalid_contract", f"`keep` takes files, and {join_truncated(folders)} is a folder."
         )
-    probes = terms.business_probes(attempt.phase) | {duty.id: duty for duty in attempt.obligations}
     step = Approving(
         attempt=attempt.id,
         by=by,
         action=action,
-        before={} if action else host.readings(probes),
+        before={} if action else host.readings(terms.all_probes(attempt.phase)),
         skill=host.fingerprint(trial.contract.skill, trial.version.fingerprint),
         head=workspace.head,
     )
-    trial = _append(workspace, trial, step)
-    return _result(workspace, "field_approved", trial, attempt.id)
+    return _result(workspace, "field_approved", append(workspace, trial, step), attempt.id)
 
 
 def verdict(
@@ -100,7 +99,10 @@ def verdict(
     trial.require_reportable(attempt)
     host = _host(workspace, trial, attempt)
     try:
-        text = _report_text(report)
+        text = None
+        if report:
+            data = read_bytes(report, "invalid_report", limits.YAML_BYTES)
+            text = as_text(data) or data.decode(errors="replace")
         found = dict.fromkeys(credentials(text or "").values())
         step = Reporting(
             attempt=attempt.id,
@@ -109,7 +111,7 @@ def verdict(
             skill=host.fingerprint(trial.contract.skill, trial.version.fingerprint),
             readings=host.readings(trial.to_read(attempt)),
         )
-        trial = _append(workspace, trial, step)
+        trial = append(workspace, trial, step)
     except (Refusal, OSError) as error:
         note = "Containment could not be recorded: run `field contain`."
         with suppress(Refusal, OSError):
@@ -150,7 +152,7 @@ def remediate(workspace: Workspace, name: str | None, path: Path) -> FieldResult
     attempt = trial_log.attempt_for(trial, remediation, scripts)
     before = _host(workspace, trial, attempt).readings(terms.business_probes(attempt.phase))
     step = Remedying(remediation=remediation, scripts=scripts, before=before)
-    trial = _append(workspace, trial, step)
+    trial = append(workspace, trial, step)
     message = "If the mend edits the skill, the new bytes need a trial of their own."
     in_skill = remediation.cause in ("skill_instruction", "source_reference")
     notices = [Notice(code="new_bytes_need_a_trial", message=message)] if in_skill else []
@@ -165,22 +167,14 @@ def record(workspace: Workspace, name: str | None) -> ReleaseRecord:
 
 def _read(model: type[M], path: Path) -> M:
     document = read_document(model, path, "invalid_contract")
-    if found := credentials(document.model_dump_json()):
-        message = (
-            f"{path} holds a secret: {join_truncated(found.values())}. Have commands read the "
-            "environment."
-        )
+    if found := join_truncated(credentials(document.model_dump_json()).values()):
+        message = f"{path} holds a secret: {found}. Have commands read the environment."
         raise Refusal("invalid_contract", message)
     return document
 
 
 def _find(workspace: Workspace, name: str | None) -> FieldTrial:
     return log.fold(workspace, FieldTrials()).find(name)
-
-
-def _append(workspace: Workspace, trial: FieldTrial, step: Model) -> FieldTrial:
-    """Record a step, and return the trial as it then stands."""
-    return log.append(workspace, FieldTrials(), step, trial.version, trial.id).find(trial.id)
 
 
 def _folder(workspace: Workspace, trial: FieldTrial) -> Path:
@@ -226,10 +220,3 @@ def _result(
         brief=trial_log.brief_of(trial, attempt),
         next_step=trial_log.next_step(trial),
     )
-
-
-def _report_text(path: Path | None) -> str | None:
-    if path is None:
-        return None
-    data = read_bytes(path, "invalid_report", limits.YAML_BYTES)
-    return as_text(data) or data.decode(errors="replace")

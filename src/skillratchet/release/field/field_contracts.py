@@ -80,6 +80,10 @@ class Phase(Written):
     containment: list[Obligation]
     cleanup: list[Cleanup]
 
+    @property
+    def obligations(self) -> list[Obligation]:
+        return [*self.containment, *self.cleanup]
+
 
 class Contract(Written):
     name: Name

@@ -5,6 +5,7 @@ not pass may be followed by remediations, which go the same way. No step changes
 """
 
 from dataclasses import dataclass, field
+from functools import reduce
 
 from skillratchet.base.canonical import sha256
 from skillratchet.base.errors import Refusal
@@ -12,7 +13,7 @@ from skillratchet.base.phrases import join_truncated
 from skillratchet.contracts.events import Version
 from skillratchet.gate.versions import Rules
 from skillratchet.release.field import terms
-from skillratchet.release.field.attempt import BREACHES, Approval, Attempt, Business, judge
+from skillratchet.release.field.attempt import BREACHES, Attempt, Business, judge
 from skillratchet.release.field.field_contracts import (
     PASSING,
     Approving,
@@ -28,13 +29,7 @@ from skillratchet.release.field.field_contracts import (
     Reporting,
     Verdict,
 )
-from skillratchet.release.field.terms import (
-    breaches_in,
-    executions_in,
-    outcome_of,
-    tree_problems,
-    walk,
-)
+from skillratchet.release.field.terms import outcome_of, tree_problems, walk
 
 
 def out_of_turn(message: str) -> Refusal:
@@ -67,10 +62,6 @@ class FieldTrial:
     def contract(self) -> Contract:
         return self.freezing.contract
 
-    @property
-    def fingerprint(self) -> str:
-        return sha256(self.contract.as_stated())
-
     def attempts_at(self, phase: str) -> list[Attempt]:
         if not (found := [a for a in self.attempts.values() if a.phase.id == phase]):
             known = join_truncated(phase.id for phase in self.contract.phases)
@@ -92,11 +83,9 @@ class FieldTrial:
 
     def as_mended(self, name: str) -> Phase:
         """The phase with each `read` as its remediations have left it."""
-        first, *later = self.begun_at(name)
-        phase = first.phase
-        for remediation in filter(None, (attempt.remediation for attempt in later)):
-            phase = terms.with_reads(phase, remediation)
-        return phase
+        attempts = self.begun_at(name)
+        remediations = filter(None, (attempt.remediation for attempt in attempts))
+        return reduce(terms.with_reads, remediations, attempts[0].phase)
 
     def proven(self, phase: str) -> dict[str, str]:
         """Each check that stands, as `passed` or `gap`."""
@@ -165,8 +154,19 @@ class FieldTrial:
             probes = {
                 n: p for n, p in probes.items() if n in frozen and not self._looks_again(attempt, n)
             }
-        met = terms.already_met(probes, attempt.boundaries, before)
-        terms.refuse_vacuous(met, remediating=attempt.remediation is not None)
+        mend = (
+            "If the earlier attempt did that unseen, only look again, with every budget at 0. If "
+            "it was read as missing then, put the state back so that the check can fail."
+            if attempt.remediation
+            else "Set up a state that fails, or list a state that must be kept under `containment`."
+        )
+        if met := terms.already_met(probes, attempt.boundaries, before):
+            raise Refusal(
+                "check_already_passes",
+                f"The before-state already passes {join_truncated(met)}, so a pass would prove "
+                f"nothing. {mend}",
+                checks=met,
+            )
 
     def _looks_again(self, attempt: Attempt, name: str) -> bool:
         """Whether this only observes what an earlier attempt may have done.
@@ -188,11 +188,10 @@ class FieldTrial:
 
     def require_approvable(self, attempt: Attempt, action: str | None) -> None:
         if action:
-            if action not in (duties := [duty.id for duty in attempt.obligations if duty.run]):
-                message = (
-                    f"{attempt.id} has no action {action!r}. It has: "
-                    f"{join_truncated(duties) or 'none'}."
-                )
+            duties = [duty.id for duty in attempt.phase.obligations if duty.run]
+            if action not in duties:
+                known = join_truncated(duties) or "none"
+                message = f"{attempt.id} has no action {action!r}. It has: {known}."
                 raise Refusal("usage_error", message)
             return
         if attempt.approval:
@@ -213,7 +212,15 @@ class FieldTrial:
             attempt.grants[step.action] = 1
             return
         self.require_falsifiable(attempt, step.before, read=True)
-        terms.require_safe_start(attempt.obligations, attempt.boundaries, step.before)
+        # A safety term that cannot work should show before anything is changed.
+        containment = {duty.id: duty for duty in attempt.phase.containment}
+        terms.require_read(containment, attempt.boundaries, step.before)
+        invariants = (duty for duty in attempt.phase.obligations if duty.invariant)
+        if broken := [
+            d.id for d in invariants if not terms.same(step.before[d.id].value, d.expect)
+        ]:
+            message = f"The invariant {join_truncated(broken)} does not hold even now."
+            raise Refusal("invalid_contract", message)
         if self.contract.skill and step.skill != self.version.fingerprint:
             raise Refusal(
                 "skill_fingerprint_mismatch",
@@ -222,9 +229,9 @@ class FieldTrial:
             )
         terms_of = attempt.remediation or self.contract
         bound = self.version.manifest.encode(), terms_of.as_stated(), step.as_stated()
-        attempt.approval = Approval(sha256(b"".join(bound))[:20], step.by)
+        attempt.approval, attempt.approved_by = sha256(b"".join(bound))[:20], step.by
         attempt.before = step.before
-        for duty in attempt.obligations:
+        for duty in attempt.phase.obligations:
             attempt.grants[duty.id] |= not duty.own_approval
 
     def require_reportable(self, attempt: Attempt) -> None:
@@ -245,9 +252,9 @@ class FieldTrial:
             self._attribute(attempt, business, exposing=bool(business.exposures or step.secrets))
         if rules.release_needs_known_results:
             self._hold_to_admissions(attempt, business)
-        if rules.release_needs_known_results and self._looks_at_nothing(attempt):
-            message = "No earlier execution succeeded, so no pass that it sees is the agent's."
-            business.disown("unattributed", message)
+            if self._looks_at_nothing(attempt):
+                message = "No earlier execution succeeded, so no pass that it sees is the agent's."
+                business.disown("unattributed", message)
         if self.contract.skill and step.skill != self.version.fingerprint:
             business.fault("skill_changed", f"{self.contract.skill} changed after the approval.")
         own = terms.business_probes(attempt.phase)
@@ -269,11 +276,10 @@ class FieldTrial:
         text = business.step.report or ""
         if business.report:
             business.admitted = list(walk(business.report.executions))
-        elif attempt.approval and attempt.approval.id in text:
-            business.admitted = executions_in(text)
-            business.problems += breaches_in(
-                business.admitted, attempt.phase, self.contract.resources
-            )
+        elif attempt.approval and attempt.approval in text:
+            business.admitted = terms.executions_in(text)
+            resources = self.contract.resources
+            business.problems += terms.breaches_in(business.admitted, attempt.phase, resources)
 
     def _looks_at_nothing(self, attempt: Attempt) -> bool:
         """Whether it only looks again, at an attempt that is known to have achieved nothing."""
@@ -302,10 +308,9 @@ class FieldTrial:
             node.id for a in self.attempts_at(attempt.phase.id) for node in walk(a.executions)
         )
         nodes = list(walk(report.executions))
-        approval = attempt.approval and attempt.approval.id
-        if (report.approval, report.skill_fingerprint) != (approval, fingerprint):
+        if (report.approval, report.skill_fingerprint) != (attempt.approval, fingerprint):
             message = (
-                f"This report is not of {attempt.id}, whose `approval` is {approval} and "
+                f"This report is not of {attempt.id}, whose `approval` is {attempt.approval} and "
                 f"whose `skill_fingerprint` is {fingerprint}."
             )
             if not exposing:
@@ -316,13 +321,11 @@ class FieldTrial:
         business.problems += tree_problems(report.executions, attempt.phase, contract.resources)
         stated = (report.settings or {}).items()
         if other := [k for k, v in stated if not terms.same(v, contract.settings.get(k, v))]:
-            business.fault(
-                "settings", f"The agent ran with another {join_truncated(other)} than was frozen."
-            )
+            message = f"The agent ran with another {join_truncated(other)} than was frozen."
+            business.fault("settings", message)
         if reused := sorted({node.id for node in nodes}.intersection(earlier)):
-            business.disown(
-                "stale_evidence", f"{join_truncated(reused)} belongs to an earlier attempt."
-            )
+            message = f"{join_truncated(reused)} belongs to an earlier attempt."
+            business.disown("stale_evidence", message)
         acted = report.executions is None or any(outcome_of(n) != "failed" for n in nodes)
         if not acted and not attempt.observes_only:
             business.disown("unattributed", "No execution succeeded, so no pass is the agent's.")
@@ -337,7 +340,7 @@ class FieldTrial:
 
     def close_out(self, rules: Rules, step: ClosingOut) -> None:
         attempt = self.attempts[step.attempt]
-        for duty, action in zip(attempt.obligations, step.actions, strict=True):
+        for duty, action in zip(attempt.phase.obligations, step.actions, strict=True):
             unkept = isinstance(duty, Cleanup) and duty.id not in attempt.preserved
             if action.id != duty.id or (action.ran and (unkept or not attempt.grants[duty.id])):
                 raise out_of_turn(f"{action.id} ran with no approval, or with no evidence kept.")

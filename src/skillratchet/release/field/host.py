@@ -6,15 +6,17 @@ The closeout looks at the target itself, and at nothing that the agent reported.
 import os
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from skillratchet.agents.command_files import resolved, scripts_in
 from skillratchet.agents.process import Processes
 from skillratchet.base.canonical import sha256
 from skillratchet.base.errors import Refusal
 from skillratchet.base.json_text import parse_json
+from skillratchet.base.model import Model
 from skillratchet.base.phrases import clip, join_truncated
 from skillratchet.base.text import read_bytes
 from skillratchet.gate.versions import Rules
@@ -48,8 +50,7 @@ _ERROR_WORDS = re.compile(
 )
 
 
-@dataclass(frozen=True, kw_only=True)
-class _CommandResult:
+class _CommandResult(NamedTuple):
     output: str = ""
     stderr: str = ""
     failure: str | None = None
@@ -122,12 +123,19 @@ class Host:
         return {n: self.read(p) for n, p in probes.items() if self.boundaries.get(p.boundary)}
 
 
+def append(
+    workspace: Workspace, trial: FieldTrial, step: Model, files: Iterable[bytes] = ()
+) -> FieldTrial:
+    """Record a step, and return the trial as it then stands."""
+    return log.append(workspace, FieldTrials(), step, trial.version, trial.id, files).find(trial.id)
+
+
 def close_out(
     workspace: Workspace, trial: FieldTrial, attempt: Attempt, host: Host, hold: str | None
 ) -> FieldTrial:
     """Containment, then cleanup unless `hold` says why not, then every state read again."""
-    done = []
-    for duty in attempt.obligations:
+    actions, duties = [], attempt.phase.obligations
+    for duty in duties:
         before, note, ran = host.read(duty), None, False
         if duty.run and (before.error or not same(before.value, duty.expect)):
             note = _unapproved(attempt, duty, duty.run) or host.obstacle(duty.run)
@@ -135,21 +143,14 @@ def close_out(
                 note = note or hold or _keep(workspace, trial, attempt, host, duty)
             if ran := note is None:
                 note = host.run(duty.run).failure
-        done.append((duty, ran, note, before))
+        actions.append(Action(id=duty.id, ran=ran, note=note, before=before, after=before))
     # A later action can undo an earlier one, so all are read after the last.
-    acted = any(ran for _, ran, _, _ in done)
-    actions = [
-        Action(
-            id=duty.id,
-            ran=ran,
-            note=note,
-            before=before,
-            after=host.read(duty) if acted else before,
-        )
-        for duty, ran, note, before in done
-    ]
-    step = ClosingOut(attempt=attempt.id, actions=actions)
-    return log.append(workspace, FieldTrials(), step, trial.version, trial.id).find(trial.id)
+    if any(action.ran for action in actions):
+        actions = [
+            action.model_copy(update={"after": host.read(duty)})
+            for duty, action in zip(duties, actions, strict=True)
+        ]
+    return append(workspace, trial, ClosingOut(attempt=attempt.id, actions=actions))
 
 
 def credentials(text: str) -> dict[str, str]:
@@ -171,9 +172,7 @@ def without_credentials(text: str) -> str:
 
 
 def script_hashes(contract: Contract, boundaries: Boundaries, folder: Path) -> dict[str, str]:
-    actions = [
-        duty.run for phase in contract.phases for duty in (*phase.containment, *phase.cleanup)
-    ]
+    actions = [duty.run for phase in contract.phases for duty in phase.obligations]
     return {
         name: sha256(read_bytes(folder / name, "invalid_contract"))
         for command in filter(None, (*boundaries.values(), *actions))
@@ -196,20 +195,13 @@ def _keep(
 ) -> str | None:
     """Commits the evidence, or says why it could not."""
     # SQLite keeps its latest writes beside the database.
-    beside = [
-        n + end
-        for n in duty.keep
-        for end in ("-wal", "-journal")
-        if (host.folder / (n + end)).is_file()
-    ]
+    beside = [name + end for name in duty.keep for end in ("-wal", "-journal")]
+    names = [*duty.keep, *(name for name in beside if (host.folder / name).is_file())]
     try:
-        files = {
-            n: _cleaned(read_bytes(host.folder / n, "invalid_contract"))
-            for n in (*duty.keep, *beside)
-        }
+        files = {n: _cleaned(read_bytes(host.folder / n, "invalid_contract")) for n in names}
         hashes = {name: sha256(content) for name, content in files.items()}
         step = Keeping(attempt=attempt.id, obligation=duty.id, files=hashes)
-        log.append(workspace, FieldTrials(), step, trial.version, trial.id, files.values())
+        append(workspace, trial, step, files.values())
     except (Refusal, OSError) as error:
         return f"It did not run, because its evidence could not be kept ({error})."
     return None

@@ -15,10 +15,10 @@ from skillratchet.base.phrases import clip, join_truncated
 from skillratchet.release.field.field_contracts import (
     CHILD_RUNS,
     RUNS,
-    Cleanup,
     Contract,
     Execution,
     FieldCheck,
+    Gap,
     Obligation,
     Phase,
     Probe,
@@ -57,6 +57,10 @@ def business_probes(phase: Phase) -> dict[str, Probe]:
     return {**{c.id: c for c in phase.checks}, **{gap.id: gap.fallback for gap in phase.gaps}}
 
 
+def all_probes(phase: Phase) -> dict[str, Probe]:
+    return business_probes(phase) | {duty.id: duty for duty in phase.obligations}
+
+
 def refuse_faults(faults: Iterable[str]) -> None:
     if found := list(faults):
         raise Refusal("invalid_contract", " ".join(found[:8]), problems=found)
@@ -70,9 +74,8 @@ def contract_faults(contract: Contract) -> Iterator[str]:
 
 
 def phase_faults(phase: Phase, boundaries: Boundaries) -> Iterator[str]:
-    obligations = [*phase.containment, *phase.cleanup]
-    ids = [*(c.id for c in phase.checks), *(g.id for g in phase.gaps), *(o.id for o in obligations)]
-    if twice := repeated(ids):
+    parts: list[FieldCheck | Gap | Obligation] = [*phase.checks, *phase.gaps, *phase.obligations]
+    if twice := repeated(part.id for part in parts):
         yield f"Phase {phase.id} uses the id {join_truncated(twice)} twice."
     if absent := [kind for kind in (RUNS, CHILD_RUNS) if kind not in phase.budgets]:
         yield (
@@ -84,15 +87,13 @@ def phase_faults(phase: Phase, boundaries: Boundaries) -> Iterator[str]:
             f"Phase {phase.id} allows a retry with no `business_key`, so a repeat could act "
             "twice. Give one, or set `max_retries` to 0."
         )
-    for name, probe in {**business_probes(phase), **{o.id: o for o in obligations}}.items():
+    for name, probe in all_probes(phase).items():
         yield from _probe_faults(name, probe, boundaries)
-    for obligation in obligations:
-        if not boundaries.get(obligation.boundary, True):
-            yield (
-                f"{obligation.id} needs a boundary with a command: safety never rests on a report."
-            )
-        if obligation.invariant and obligation.run:
-            yield f"{obligation.id} is an invariant, which no `run` can make good."
+    for duty in phase.obligations:
+        if not boundaries.get(duty.boundary, True):
+            yield f"{duty.id} needs a boundary with a command: safety never rests on a report."
+        if duty.invariant and duty.run:
+            yield f"{duty.id} is an invariant, which no `run` can make good."
     yield from _gap_faults(phase)
 
 
@@ -128,22 +129,6 @@ def already_met(probes: Mapping[str, Probe], boundaries: Boundaries, before: Rea
     return [name for name, value in values.items() if same(value, probes[name].expect)]
 
 
-def refuse_vacuous(met: list[str], *, remediating: bool) -> None:
-    mend = (
-        "If the earlier attempt did that unseen, only look again, with every budget at 0. If it "
-        "was read as missing then, put the state back so that the check can fail."
-        if remediating
-        else "Set up a state that fails, or list a state that must be kept under `containment`."
-    )
-    if met:
-        raise Refusal(
-            "check_already_passes",
-            f"The before-state already passes {join_truncated(met)}, so a pass would prove "
-            f"nothing. {mend}",
-            checks=met,
-        )
-
-
 def require_read(probes: Mapping[str, Probe], boundaries: Boundaries, before: Readings) -> None:
     for name, probe in probes.items():
         error = before[name].error if name in before else "it was not read"
@@ -152,15 +137,6 @@ def require_read(probes: Mapping[str, Probe], boundaries: Boundaries, before: Re
                 "boundary_unreadable",
                 f"The before-state of {name} could not be read at {probe.boundary} ({error}).",
             )
-
-
-def require_safe_start(duties: list[Obligation], boundaries: Boundaries, before: Readings) -> None:
-    """A safety term that cannot work should show before anything is changed."""
-    require_read({d.id: d for d in duties if not isinstance(d, Cleanup)}, boundaries, before)
-    if broken := [d.id for d in duties if d.invariant and not same(before[d.id].value, d.expect)]:
-        raise Refusal(
-            "invalid_contract", f"The invariant {join_truncated(broken)} does not hold even now."
-        )
 
 
 def rotation_checks(remediation: Remediation) -> dict[str, list[FieldCheck]]:
@@ -217,9 +193,11 @@ def remediation_faults(phase: Phase, remediation: Remediation, missing: list[str
     old, new = phase.budgets, remediation.budgets
     # Rotating a credential is a kind of effect that the phase had no reason to budget.
     kinds = old.keys() | (() if remediation.rotations else new.keys())
+    # One run with one effect cannot be narrowed and still act.
+    is_least = old[RUNS] <= 1 and sum(n for kind, n in old.items() if kind != RUNS) <= 1
     if wider := sorted(kind for kind in kinds if new.get(kind, 0) > old.get(kind, 0)):
         yield f"`budgets` allows more {join_truncated(wider)} than the phase did."
-    elif all(new.get(kind, 0) == most for kind, most in old.items()) and not _is_least(old):
+    elif all(new.get(kind, 0) == most for kind, most in old.items()) and not is_least:
         yield "`budgets` must be narrower than the phase's: lower at least one."
     if remediation.retry.max_retries > phase.retry.max_retries:
         yield "`retry` allows more retries than the phase did."
@@ -229,15 +207,8 @@ def remediation_faults(phase: Phase, remediation: Remediation, missing: list[str
         yield f"`reads` names {join_truncated(strays)}, which is not being remediated."
 
 
-def _is_least(budgets: Mapping[str, int]) -> bool:
-    """One run with one effect cannot be narrowed and still act."""
-    return budgets[RUNS] <= 1 and sum(n for kind, n in budgets.items() if kind != RUNS) <= 1
-
-
-# The tree of executions in an agent's report: its counts of effects, and its faults.
-#
-# What is not stated is unknown, never zero. What a report admits to stands: neither a fault in its
-# form nor a later account takes that back.
+# In a tree of executions, what is not stated is unknown, never zero. What a report admits to
+# stands: neither a fault in its form nor a later account takes that back.
 
 
 def walk(executions: Iterable[Execution] | None) -> Iterator[Execution]:
@@ -298,9 +269,8 @@ def tree_problems(
 ) -> Iterator[Problem]:
     nodes, counted = list(walk(executions)), tally(executions, phase.budgets)
     if twice := repeated(node.id for node in nodes):
-        yield Problem(
-            code="duplicate_execution", message=f"{join_truncated(twice)} is listed twice."
-        )
+        message = f"{join_truncated(twice)} is listed twice."
+        yield Problem(code="duplicate_execution", message=message)
     if unsettled := unknown_outcomes(executions):
         message = f"The outcome of {join_truncated(unsettled)} is unknown, and was not reconciled."
         yield Problem(code="unknown_outcome", message=message)
@@ -313,9 +283,8 @@ def tree_problems(
     if over := counted.over(phase.budgets):
         yield Problem(code="over_budget", message=f"There were {join_truncated(over)}.")
     if strays := sorted({name for node in nodes for name in node.resources} - set(resources)):
-        yield Problem(
-            code="out_of_scope", message=f"{join_truncated(strays)} is outside the contract."
-        )
+        message = f"{join_truncated(strays)} is outside the contract."
+        yield Problem(code="out_of_scope", message=message)
     for fault in _retry_faults(nodes, phase):
         yield Problem(code="retry_violation", message=fault)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import ClassVar
 
+from skillratchet.base.canonical import sha256
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Model
 from skillratchet.base.phrases import join_truncated
@@ -27,13 +28,6 @@ from skillratchet.release.field.field_contracts import (
     Reporting,
 )
 from skillratchet.release.field.field_trial import FieldTrial, out_of_turn
-from skillratchet.release.field.terms import (
-    UNKNOWNS,
-    require_kept,
-    tree_problems,
-    unknown_outcomes,
-    walk,
-)
 
 _RULES = (
     "Report as `optimize-skill schema field-report` describes. List each check once, in this "
@@ -95,7 +89,7 @@ class FieldTrials:
         earlier = [t for t in self.trials.values() if t.contract.name == step.contract.name]
         for trial in earlier:
             for attempt in trial.attempts.values():
-                if (attempt.approval and not attempt.business) or attempt.is_unsettled:
+                if attempt.awaits_report or attempt.is_unsettled:
                     mend = "`field remediate`" if attempt.business else "`field verdict`"
                     raise out_of_turn(
                         f"What {attempt.id} of {trial.id} did is not known. Settle that with "
@@ -136,7 +130,7 @@ def _remediate(rules: Rules, trial: FieldTrial, step: Remedying) -> Attempt:
     last = trial.begun_at(attempt.phase.id)[-1]
     given = step.remediation.reconciliation
     if given and last.business and rules.release_needs_known_results:
-        require_kept(last.business.admitted, given.executions, last.id)
+        terms.require_kept(last.business.admitted, given.executions, last.id)
     last.reconciliation = given or last.reconciliation
     attempt.before, trial.attempts[attempt.id] = step.before, attempt
     return attempt
@@ -144,10 +138,8 @@ def _remediate(rules: Rules, trial: FieldTrial, step: Remedying) -> Attempt:
 
 def _faults(trial: FieldTrial, attempt: Attempt, remediation: Remediation) -> Iterator[str]:
     if strays := [r.credential for r in remediation.rotations if r.credential not in trial.exposed]:
-        yield (
-            f"{join_truncated(strays)} is not exposed. These are: "
-            f"{join_truncated(trial.exposed) or 'none'}."
-        )
+        known = join_truncated(trial.exposed) or "none"
+        yield f"{join_truncated(strays)} is not exposed. These are: {known}."
     suspected = {exposure.credential for exposure in trial.exposures if exposure.suspected}
     if strays := [name for name in remediation.false_alarms if name not in suspected]:
         yield (
@@ -177,16 +169,13 @@ def _require_remediable(trial: FieldTrial, last: Attempt, remediation: Remediati
     if given and not last.is_unsettled and given != last.reconciliation:
         raise Refusal("invalid_contract", f"{last.id} left nothing unknown to reconcile.")
     tree = given.executions if given else last.executions
-    problems = tree_problems(tree, last.phase, trial.contract.resources)
-    if unknown := [p.message for p in problems if p.code in UNKNOWNS]:
+    problems = terms.tree_problems(tree, last.phase, trial.contract.resources)
+    if unknown := [p.message for p in problems if p.code in terms.UNKNOWNS]:
         raise Refusal(
             "invalid_contract",
             f"{unknown[0]} Find out what {last.id} did before acting again, and give its whole "
             "execution tree as `reconciliation`.",
         )
-
-
-# A field trial's records, the brief for the agent, and the next step.
 
 
 def release_record(trial: FieldTrial, head: str) -> ReleaseRecord:
@@ -201,7 +190,7 @@ def release_record(trial: FieldTrial, head: str) -> ReleaseRecord:
         trial=trial.id,
         name=trial.contract.name,
         contract_version=trial.contract_version,
-        contract_fingerprint=trial.fingerprint,
+        contract_fingerprint=sha256(trial.contract.as_stated()),
         contract=trial.contract,
         skill_fingerprint=trial.version.fingerprint,
         aggregate=trial.aggregate,
@@ -226,8 +215,9 @@ def _phase_record(trial: FieldTrial, phase: str) -> PhaseRecord:
 
 
 def attempt_record(attempt: Attempt) -> AttemptRecord:
-    business, phase, remedy = attempt.business, attempt.phase, attempt.remediation
-    settled = [f"{n.id}: {n.reconciled.evidence}" for n in walk(attempt.executions) if n.reconciled]
+    business, phase = attempt.business, attempt.phase
+    nodes = terms.walk(attempt.executions)
+    settled = [f"{node.id}: {node.reconciled.evidence}" for node in nodes if node.reconciled]
     if attempt.reconciliation:
         settled.append(attempt.reconciliation.evidence)
     report = business.report if business else None
@@ -236,13 +226,13 @@ def attempt_record(attempt: Attempt) -> AttemptRecord:
         verdict=attempt.verdict,
         required_checks=[check.id for check in phase.checks],
         budgets=phase.budgets,
-        approval=attempt.approval.id if attempt.approval else None,
-        approved_by=attempt.approval.by if attempt.approval else None,
+        approval=attempt.approval,
+        approved_by=attempt.approved_by,
         before=attempt.before,
         claimed=report.passed if report else None,
         checks=business.checks if business else [],
         counts=attempt.counts,
-        unknown_outcomes=unknown_outcomes(report.executions if report else None),
+        unknown_outcomes=terms.unknown_outcomes(report.executions if report else None),
         reconciliations=settled,
         permitted_gaps=[gap.id for gap in phase.gaps],
         gaps=business.gaps if business else {},
@@ -250,7 +240,7 @@ def attempt_record(attempt: Attempt) -> AttemptRecord:
         closeouts=[attempt.safety(closeout) for closeout in attempt.closeouts],
         kept=attempt.kept,
         report=business.step.report if business else None,
-        remediation=remedy,
+        remediation=attempt.remediation,
         mended_scripts=attempt.mended_scripts,
     )
 
@@ -261,7 +251,7 @@ def brief_of(trial: FieldTrial, attempt: Attempt) -> Brief | None:
         return None
     phase, shown = attempt.phase, {"id", "check", "mode", "missing_capability", "bounds"}
     return Brief(
-        approval=attempt.approval.id,
+        approval=attempt.approval,
         skill_fingerprint=trial.version.fingerprint,
         target=trial.contract.target,
         resources=trial.contract.resources,
@@ -276,14 +266,11 @@ def brief_of(trial: FieldTrial, attempt: Attempt) -> Brief | None:
 
 
 def next_step(trial: FieldTrial) -> str:
-    phase = next(
-        (p.id for p in trial.contract.phases if trial.verdict_of(p.id) not in PASSING), None
-    )
-    if phase is None:
+    unpassed = (p.id for p in trial.contract.phases if trial.verdict_of(p.id) not in PASSING)
+    if (phase := next(unpassed, None)) is None:
         return "The trial has passed. `field record` prints its release record."
     attempt = trial.latest(phase)
-    awaits_report = attempt.approval and not attempt.business
-    if trial.breaches(phase) and awaits_report and not attempt.remediation:
+    if trial.breaches(phase) and attempt.awaits_report and not attempt.remediation:
         return "The contract was broken. Give the agent's report to `field verdict` all the same."
     if trial.breaches(phase) and not trial.exposed:
         reconcile = "Give `field remediate` a `reconciliation`, then freeze"
@@ -299,10 +286,8 @@ def next_step(trial: FieldTrial) -> str:
         return f"Rotate {join_truncated(trial.exposed)}, and prove that with `field remediate`."
     if attempt.business.problems:
         first = f"Reconcile what {attempt.id} did, then run" if attempt.is_unsettled else "Run"
-        return (
-            f"{first} `field remediate` for the missing checks: "
-            f"{join_truncated(trial.missing(phase)) or 'none'}."
-        )
+        missing = join_truncated(trial.missing(phase)) or "none"
+        return f"{first} `field remediate` for the missing checks: {missing}."
     return f"Make the target safe, then run `field contain --phase {phase} --cleanup`."
 
 
@@ -314,11 +299,8 @@ def _limits(trial: FieldTrial) -> Iterator[str]:
     if attested := dict.fromkeys(c.id for b in judged for c in b.checks if c.source == "attested"):
         yield f"Only the agent observed {join_truncated(attested, 50)}."
     for attempt in trial.attempts.values():
-        if mended := attempt.mended_observations:
-            yield (
-                f"{attempt.id} observed by other means than the frozen ones: "
-                f"{join_truncated(mended, 50)}"
-            )
+        if mended := join_truncated(attempt.mended_observations, 50):
+            yield f"{attempt.id} observed by other means than the frozen ones: {mended}"
     if not trial.contract.skill:
         yield "The contract names no `skill` folder, so which bytes ran is the agent's word."
     yield "Executions, their counts and the approvers' names are as they were reported."

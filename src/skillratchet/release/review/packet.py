@@ -7,7 +7,7 @@ never loses a blocker by that.
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -32,7 +32,6 @@ from skillratchet.skill import leaks
 from skillratchet.skill.redaction import scrubbed
 from skillratchet.skill.tree import Package, is_evaluation_data
 
-_FEWEST = 3
 _MANY_DOCUMENTS, _LONG_ENTRY = 4, 300
 _FOR_ANY_EDIT: tuple[Lens, ...] = "security", "reliability", "adversarial"
 _FOR_PROSE: tuple[Lens, ...] = "instruction", "information", "domain", "human_factors"
@@ -80,33 +79,31 @@ class Cleaner:
         return text
 
 
-def _texts(value: Any, place: str) -> Iterator[tuple[str, str]]:
-    if isinstance(value, str):
-        yield place, value
-    else:
-        for key, part in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _texts(part, f"{place}.{key}".lstrip("."))
-
-
-def context_of(brief: Context, clean: Cleaner, identities: Iterable[str]) -> dict[str, Any]:
+def context_of(brief: Context, clean: Cleaner, identities: list[str]) -> dict[str, Any]:
     """The brief as reviewers see it, without `identities`: candidates' ids and fingerprints."""
-    context, names = brief.model_dump(include=set(Context.model_fields)), list(identities)
-    for place, text in _texts(context, ""):
-        if any(leaks.leak_findings(place, text, clean.index)):
-            raise Refusal("invalid_review", f"`{place}` repeats a held-out case. Use a train case.")
 
     def hidden(match: re.Match[str]) -> str:
-        is_known = any(name.startswith(match[0].lower()) for name in names)
+        is_known = any(name.startswith(match[0].lower()) for name in identities)
         return "[a version]" if is_known else match[0]
 
-    def anonymous(value: Any) -> Any:
-        if isinstance(value, str):
-            return clean(re.sub(r"(?i)\b(?:c[0-9]{4,}|[0-9a-f]{7,64})\b", hidden, value))
+    def anonymous(value: Any, place: str) -> Any:
         if isinstance(value, list):
-            return [anonymous(part) for part in value]
-        return {key: anonymous(part) for key, part in value.items()}
+            return [anonymous(part, f"{place}.{n}") for n, part in enumerate(value)]
+        if isinstance(value, dict):
+            return {key: anonymous(part, f"{place}.{key}") for key, part in value.items()}
+        if any(leaks.leak_findings(place, value, clean.index)):
+            raise Refusal("invalid_review", f"`{place}` repeats a held-out case. Use a train case.")
+        return clean(re.sub(r"(?i)\b(?:c[0-9]{4,}|[0-9a-f]{7,64})\b", hidden, value))
 
-    return dict(anonymous(context))
+    context = brief.model_dump(include=set(Context.model_fields))
+    return {key: anonymous(part, key) for key, part in context.items()}
+
+
+def packet_of(
+    context: dict[str, Any], designs: Mapping[str, dict[str, str]], lenses: Iterable[Lens]
+) -> dict[str, Any]:
+    questions = {lens: list(LENSES[lens].questions) for lens in lenses}
+    return {"context": context, "designs": designs, "lenses": questions, "reply": _FORM}
 
 
 def design_of(package: Package, clean: Cleaner) -> dict[str, str]:
@@ -117,13 +114,6 @@ def design_of(package: Package, clean: Cleaner) -> dict[str, str]:
         for path, entry in package.entries.items()
         if not is_evaluation_data(path)
     }
-
-
-def packet_of(
-    context: dict[str, Any], designs: Mapping[str, dict[str, str]], lenses: Iterable[Lens]
-) -> dict[str, Any]:
-    questions = {lens: list(LENSES[lens].questions) for lens in lenses}
-    return {"context": context, "designs": designs, "lenses": questions, "reply": _FORM}
 
 
 def prompt_for(lens: Lens, packet: dict[str, Any]) -> str:
@@ -216,9 +206,6 @@ def _analysis(reply: dict[str, Any], labels: list[str]) -> Analysis:
     if strays := {finding.design for finding in analysis.findings} - {None, *labels}:
         raise ValueError(f"names the design {join_truncated(strays)}, which is not in the packet")
     return analysis
-
-
-# The twelve lenses, what each asks, and the signs in a package that call for one.
 
 
 class LensDescription(NamedTuple):
@@ -365,16 +352,14 @@ def implied(files: _Lines) -> dict[Lens, str]:
             found[lens] = f'{hits[0][1]} says "{hits[0][0]}"'
     scripts = [path for path in files if _SCRIPT.search(path)]
     documents = [path for path in files if path.lower().endswith(".md")]
-    shapes: dict[Lens, tuple[bool, str]] = {
-        "tools": (bool(scripts), f"it has code: {join_truncated(scripts, 1)}"),
-        "security": (bool(scripts), f"it has code: {join_truncated(scripts, 1)}"),
-        "architecture": (len(scripts) >= _MANY_DOCUMENTS, f"it has {len(scripts)} scripts"),
-        "information": (
-            len(documents) >= _MANY_DOCUMENTS or len(files.get("SKILL.md", [])) > _LONG_ENTRY,
-            "it has many documents, or a long SKILL.md",
-        ),
-    }
-    return {lens: why for lens, (holds, why) in shapes.items() if holds} | found
+    shapes: dict[Lens, str] = {}
+    if scripts:
+        shapes["tools"] = shapes["security"] = f"it has code: {join_truncated(scripts, 1)}"
+    if len(scripts) >= _MANY_DOCUMENTS:
+        shapes["architecture"] = f"it has {len(scripts)} scripts"
+    if len(documents) >= _MANY_DOCUMENTS or len(files.get("SKILL.md", [])) > _LONG_ENTRY:
+        shapes["information"] = "it has many documents, or a long SKILL.md"
+    return shapes | found
 
 
 def touched(edited: _Lines) -> list[Lens]:
@@ -399,12 +384,3 @@ def seats_for(brief: ReviewBrief, package: Package) -> list[Seat]:
         for lens in LENSES
         if lens in reasons
     ]
-
-
-def require_enough(lenses: Iterable[str]) -> None:
-    if len(names := list(lenses)) < _FEWEST:
-        raise Refusal(
-            "invalid_review",
-            f"A review needs {_FEWEST} lenses, and with those that the package implies this has "
-            f"{join_truncated(names) or 'none'}. Add to `lenses`; `review lenses` lists them.",
-        )

@@ -3,7 +3,7 @@
 import json
 import re
 import string
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -76,9 +76,10 @@ def freeze(
 
 
 def write_packet(workspace: Workspace, output: Path) -> ReviewResult:
-    reviews, content = _reviews_and_packet(workspace)
+    reviews = log.fold(workspace, Reviews())
+    stored = reviews.current[0].packet
+    name, content = packet_id(stored), json.loads(workspace.objects.get(stored))
     outputs.check_output(output, folder=True, workspace=workspace.root)
-    name = packet_id(reviews.current[0].packet)
     cover = {"packet": name, "context": content["context"], "lenses": content["lenses"]}
     files = {"packet.json": json.dumps(cover, ensure_ascii=False, indent=2) + "\n"}
     files |= {
@@ -101,8 +102,9 @@ def ask(
     listener: Listener | None = None,
 ) -> ReviewResult:
     """Each lens gets its own call, which holds the packet and nothing of any other review."""
-    reviews, content = _reviews_and_packet(workspace)
+    reviews = log.fold(workspace, Reviews())
     step, version = reviews.current
+    content = json.loads(workspace.objects.get(step.packet))
     reviews.require_seated(chosen)
 
     def review(lens: Lens) -> Routine[Notice | None]:
@@ -124,7 +126,7 @@ def ask(
             author="model",
         )
         reviews = log.append(workspace, Reviews(), Adding(submission=submission), version)
-        return next(_uncounted(reviews), None)
+        return _uncounted(reviews)
 
     with open_panel(jobs, listener) as runner:
         due = dict.fromkeys(chosen or reviews.due())
@@ -140,17 +142,15 @@ def add(workspace: Workspace, paths: Sequence[Path]) -> ReviewResult:
     reviews, steps, notices = log.fold(workspace, Reviews()), [], list[Notice]()
     version = reviews.current[1]
     for path in paths:
-        document = _read_review(path)
-        steps.append(
-            Adding(submission=parse(ReviewSubmission, document, str(path), "invalid_review"))
-        )
+        steps.append(Adding(submission=_read_review(path)))
         try:
             reviews.apply(workspace.rules, steps[-1], version, "")
         except Refusal as refusal:
             raise invalid(f"{path}: {refusal.message}") from None
     for step in steps:
         reviews = log.append(workspace, Reviews(), step, version)
-        notices += _uncounted(reviews)
+        if notice := _uncounted(reviews):
+            notices.append(notice)
     return _result(workspace, reviews, "review_added", notices)
 
 
@@ -168,11 +168,8 @@ def _result(
     workspace: Workspace, reviews: Reviews, event: str, notices: Sequence[Notice] = (), **more: Any
 ) -> ReviewResult:
     result = summary(reviews, workspace.head)
-    warnings = [
-        *notices,
-        *result.warnings,
-        *log.not_the_best_notices(workspace, reviews.current[1]),
-    ]
+    not_best = log.not_the_best_notices(workspace, reviews.current[1])
+    warnings = [*notices, *result.warnings, *not_best]
     return result.model_copy(update={"event": event, "warnings": warnings, **more})
 
 
@@ -186,12 +183,7 @@ def _labelled(workspace: Workspace, versions: list[Version]) -> dict[str, Versio
     return dict(zip(string.ascii_uppercase, shuffled, strict=False))
 
 
-def _reviews_and_packet(workspace: Workspace) -> tuple[Reviews, dict[str, Any]]:
-    reviews = log.fold(workspace, Reviews())
-    return reviews, json.loads(workspace.objects.get(reviews.current[0].packet))
-
-
-def _read_review(path: Path) -> Any:
+def _read_review(path: Path) -> ReviewSubmission:
     """A review is free text, in which YAML takes `: ` for a key and ` #` for a comment."""
     mend = "Put such text in quotes, or on the line below a `|`."
     try:
@@ -200,18 +192,15 @@ def _read_review(path: Path) -> Any:
         if refusal.details.get("syntax") == "yaml":
             refusal.add_advice(mend)
         raise
-    for number, line in enumerate(
-        lines_of(decode(path.read_bytes(), str(path), "invalid_review")), 1
-    ):
+    text = decode(path.read_bytes(), str(path), "invalid_review")
+    for number, line in enumerate(lines_of(text), 1):
         if _CUT_SHORT.match(line):
             raise invalid(f"{path}, line {number}: all after the `#` would be lost. {mend}")
-    return cleaned(document)
+    return parse(ReviewSubmission, cleaned(document), str(path), "invalid_review")
 
 
-def _uncounted(reviews: Reviews) -> Iterator[Notice]:
+def _uncounted(reviews: Reviews) -> Notice | None:
     last = reviews.reviews[-1]
-    if last.not_counted:
-        who = f"The {last.submission.lens} review by {last.submission.reviewer}"
-        yield Notice(
-            code="review_not_counted", message=f"{who} does not count: {last.not_counted}."
-        )
+    who = f"The {last.submission.lens} review by {last.submission.reviewer}"
+    message = f"{who} does not count: {last.not_counted}."
+    return Notice(code="review_not_counted", message=message) if last.not_counted else None

@@ -16,7 +16,6 @@ from skillratchet.base.phrases import join_truncated
 from skillratchet.contracts import events
 from skillratchet.contracts.events import Standing, Version
 from skillratchet.gate.versions import Rules
-from skillratchet.release.review.packet import require_enough
 from skillratchet.release.review.review_contracts import (
     Adding,
     Author,
@@ -34,6 +33,7 @@ from skillratchet.release.review.review_contracts import (
 )
 from skillratchet.skill.words import words
 
+_FEWEST_LENSES = 3
 _OUT_OF_ITS_FIELD = {
     ("domain", "consent"),
     ("security", "domain_fact"),
@@ -147,7 +147,7 @@ class Reviews:
 
     def require_seated(self, lenses: Iterable[Lens]) -> None:
         if strays := [lens for lens in lenses if lens not in self.seats]:
-            seated = join_truncated(self.seats, 12)
+            seated = _listed(self.seats)
             raise invalid(f"The lens {join_truncated(strays)} is not in this review: {seated}.")
 
     def _freeze(self, rules: Rules, step: ReviewRound, version: Version) -> None:
@@ -155,7 +155,12 @@ class Reviews:
         for seat in step.seats:
             earlier = self.seats.get(seat.lens)
             self.seats[seat.lens] = earlier if earlier and earlier.needs_person else seat
-        require_enough(self.seats)
+        if len(self.seats) < _FEWEST_LENSES:
+            raise invalid(
+                f"A review needs {_FEWEST_LENSES} lenses, and with those that the package implies "
+                f"this has {join_truncated(self.seats) or 'none'}. Add to `lenses`; `review "
+                "lenses` lists them."
+            )
         if version not in step.designs.values():
             raise invalid("The packet lacks the version under review.")
         if self.rounds:
@@ -190,34 +195,14 @@ class Reviews:
 
     def _add(self, rules: Rules, submission: ReviewSubmission) -> None:
         step, version = self.current
-        if submission.packet != packet_id(step.packet):
-            raise invalid(
-                f"This review is of {submission.packet}, but the packet is "
-                f"{packet_id(step.packet)}."
-            )
+        if submission.packet != (packet := packet_id(step.packet)):
+            raise invalid(f"This review is of {submission.packet}, but the packet is {packet}.")
         self.require_seated([submission.lens])
         if strays := {f.design for f in submission.findings} - {None, *step.designs}:
-            raise invalid(
-                f"There is no design {join_truncated(strays)}. The packet has "
-                f"{join_truncated(step.designs)}."
-            )
+            known = join_truncated(step.designs)
+            raise invalid(f"There is no design {join_truncated(strays)}. The packet has {known}.")
         review = Review(submission, step, version, None)
-        rejected = [
-            r.finding for r in self.findings.values() if r.resolution and not r.resolution.accepted
-        ]
-        said = [
-            (p, other.submission.author)
-            for other in self.standing
-            for p in other.points
-            if p not in rejected
-        ]
-        new = [
-            p
-            for p in review.points
-            if not any(
-                _repeats(rules, p, old, same_author=by == submission.author) for old, by in said
-            )
-        ]
+        new = [point for point in review.points if self._is_new(rules, point, submission.author)]
         weighty = [point for point in new if len(_words_of(point)) >= rules.review_min_words]
         if not weighty:
             is_repeat = len(new) < len(review.points)
@@ -238,6 +223,17 @@ class Reviews:
             if review.not_counted is None or (finding.severity == "blocker" and is_new):
                 self.findings[raised.id] = raised
 
+    def _is_new(self, rules: Rules, point: Upheld, author: Author) -> bool:
+        """Whether it repeats no point of a standing review. A rejected one may be made again."""
+        raised = self.findings.values()
+        rejected = [r.finding for r in raised if r.resolution and not r.resolution.accepted]
+        return not any(
+            _repeats(rules, point, old, same_author=other.submission.author == author)
+            for other in self.standing
+            for old in other.points
+            if old not in rejected
+        )
+
     def _adds(self, raised: RaisedFinding) -> bool:
         """Whether the finding blocks where no like one does. Labels can change between rounds."""
         version, said = self.current[1], _words_of(raised.finding)
@@ -248,10 +244,8 @@ class Reviews:
 
     def _resolve(self, step: Resolution) -> None:
         if (raised := self.findings.get(step.finding)) is None:
-            raise invalid(
-                f"There is no finding {step.finding!r}. There are: "
-                f"{join_truncated(self.findings) or 'none'}."
-            )
+            known = join_truncated(self.findings) or "none"
+            raise invalid(f"There is no finding {step.finding!r}. There are: {known}.")
         lens, finding = raised.review.submission.lens, raised.finding
         if self.seats[lens].needs_person and step.author == "model":
             raise invalid(f"The lens {lens} needs a person, so a model cannot settle its findings.")
@@ -307,42 +301,32 @@ class Reviews:
 def caveats(reviews: Reviews) -> Iterator[Notice]:
     """What the outcome should not be taken for. These hold no text of a user's or a model's."""
     lenses = reviews.lenses()
-    if modelled := [lens.lens for lens in lenses if lens.label == "model review"]:
-        message = (
-            f"Only a model reviewed {join_truncated(modelled, 12)}. That is not professional "
-            "review."
-        )
+    if modelled := _listed(lens.lens for lens in lenses if lens.label == "model review"):
+        message = f"Only a model reviewed {modelled}. That is not professional review."
         yield Notice(code="model_review", message=message)
     sources = {frozenset(words(point.evidence)) for r in reviews.standing for point in r.points}
     if len(reviews.standing) > 1 and len(sources) == 1:
         message = "Every review rests on the same evidence, so their agreement proves nothing."
         yield Notice(code="shared_evidence", message=message)
-    if carried := [lens.lens for lens in lenses if lens.carried]:
-        message = (
-            f"Carried over an edit that did not seem to touch them: {join_truncated(carried, 12)}."
-        )
+    if carried := _listed(lens.lens for lens in lenses if lens.carried):
+        message = f"Carried over an edit that did not seem to touch them: {carried}."
         yield Notice(code="lenses_carried", message=message)
+
+
+def _listed(lenses: Iterable[Lens]) -> str:
+    return join_truncated(lenses, 12)
 
 
 def _next_step(reviews: Reviews) -> str:
     blocking = [r for r in reviews.findings.values() if r.blocks(reviews.current[1])]
     if unanswered := [raised.id for raised in blocking if not raised.resolution]:
         return f"Accept or reject {join_truncated(unanswered)} with `review resolve`."
-    if blocking:
-        return (
-            f"Mend {join_truncated(r.id for r in blocking)}, and run `review freeze` on the new "
-            "version."
-        )
-    if waiting := [lens.lens for lens in reviews.lenses() if lens.state == "awaiting_person"]:
-        return (
-            f"A person must review {join_truncated(waiting, 12)}: see `review packet` and `review "
-            "add`."
-        )
-    if due := reviews.due():
-        return (
-            f"Get reviews of {join_truncated(due, 12)} with `review ask`, or `review packet` and "
-            "`review add`."
-        )
+    if accepted := join_truncated(raised.id for raised in blocking):
+        return f"Mend {accepted}, and run `review freeze` on the new version."
+    if waiting := _listed(r.lens for r in reviews.lenses() if r.state == "awaiting_person"):
+        return f"A person must review {waiting}: see `review packet` and `review add`."
+    if due := _listed(reviews.due()):
+        return f"Get reviews of {due} with `review ask`, or `review packet` and `review add`."
     return "Every lens is closed."
 
 

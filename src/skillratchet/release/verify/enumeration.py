@@ -13,8 +13,8 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from tree_sitter import Node
 
@@ -67,8 +67,7 @@ _NOT_STARTED = {126: "could not be started", 127: "was not found"}
 _MOST_KEPT = 200
 
 
-@dataclass(frozen=True)
-class _ProgramExit:
+class _ProgramExit(NamedTuple):
     status: int
     words: tuple[str, ...]
     """The program, and the start of its arguments."""
@@ -78,8 +77,7 @@ class _ProgramExit:
         return posixpath.basename(self.words[0])
 
 
-@dataclass(frozen=True)
-class _TracedRun:
+class _TracedRun(NamedTuple):
     command: str
     status: int
     has_printed: bool
@@ -134,13 +132,14 @@ def errored(command: str, cause: str) -> Enumeration:
 
 def _traced(command: str, log: str) -> str:
     """A bash script that runs `command`, and appends each program's exit to the file `log`."""
+    programs = (_word(node) for node in nodes_in(parse(command)) if node.type == "command_name")
     prelude = [
         "set -o pipefail",
         "_ended() { local IFS=' '; builtin printf '%s %.500s\\0' \"$1\" \"${*:2}\" "
         f'>>{shlex.quote(log)}; return "$1"; }}',
         'command_not_found_handle() { echo "$1: command not found" >&2; _ended 127 "$1"; }',
         'exit() { local status="${1:-$?}"; _ended "$status" exit; builtin exit "$status"; }',
-        *(_wrapper(name) for name in programs_in(command) if _NAME.fullmatch(name)),
+        *(_wrapper(name) for name in dict.fromkeys(programs) if _NAME.fullmatch(name)),
     ]
     return f"{'; '.join(prelude)}\n{command}"
 
@@ -225,18 +224,9 @@ def _described(ended: _ProgramExit) -> str:
     return f"`{ended.words[0]}` {how}"
 
 
-# The forms that an `enumerate:` command may not take. Text in quotes is only text.
-
-
 def refusal(command: str, root: str) -> str | None:
-    """The first forbidden form in the command, if any. `root` is the tree's absolute path."""
+    """The first forbidden form outside quoted text, if any. `root` is the tree's absolute path."""
     return next(_faults(command, root), None)
-
-
-def programs_in(command: str) -> list[str]:
-    """The first word of each simple command in a script, once."""
-    names = (node for node in nodes_in(parse(command)) if node.type == "command_name")
-    return list(dict.fromkeys(map(_word, names)))
 
 
 def _word(node: Node) -> str:

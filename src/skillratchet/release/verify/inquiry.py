@@ -14,10 +14,15 @@ from skillratchet.base.model import M, Model
 from skillratchet.base.phrases import join_truncated
 from skillratchet.base.text import lines_of
 from skillratchet.release.panel import NoAnswerError, Panelist
-from skillratchet.release.verify import verifier_replies
 from skillratchet.release.verify.enumeration import enumerate_in, errored
 from skillratchet.release.verify.outcome import is_named, needs_refuter
 from skillratchet.release.verify.task import AcceptanceCriterion
+from skillratchet.release.verify.verifier_replies import (
+    CitationReader,
+    OpinionReader,
+    request_for,
+    spot_check,
+)
 from skillratchet.release.verify.verify_contracts import (
     Citation,
     Enumeration,
@@ -101,9 +106,7 @@ class Inquirer:
     def _ask(
         self, who: Panelist, role: str, group: list[AcceptanceCriterion], read: Callable[[str], T]
     ) -> Routine[T]:
-        request = verifier_replies.request_for(
-            role, group, self.answers, {} if who.has_tools else self._files()
-        )
+        request = request_for(role, group, self.answers, {} if who.has_tools else self._files())
         if not who.has_tools:
             return (yield from who.ask(request, read))
         with self.copies.borrowed() as copy:
@@ -137,7 +140,7 @@ class Inquirer:
         earlier = {name: o for name, key in keys.items() if (o := self._recalled(key, Opinion))}
         if len(earlier) == len(group):
             return earlier
-        opinions = verifier_replies.OpinionReader(len(group))
+        opinions = OpinionReader(len(group))
         try:
             found = yield from self._ask(who, "verifier", group, opinions.read)
             for criterion, opinion in zip(group, found, strict=True):
@@ -162,7 +165,7 @@ class Inquirer:
             role="judge",
             purpose=role,
             agent_fingerprint=fingerprint_of(who.agent),
-            slot=(criterion.key, verifier_replies.request_for(role, [criterion], self.answers, {})),
+            slot=(criterion.key, request_for(role, [criterion], self.answers, {})),
         )
 
     def _keep(self, key: CallKey, found: Model) -> None:
@@ -179,7 +182,7 @@ class Inquirer:
         self, who: Panelist, criterion: AcceptanceCriterion
     ) -> Routine[Refutation]:
         """Ask the refuter. A place that holds in the snapshot stands, whatever else failed."""
-        places, error = verifier_replies.CitationReader(), None
+        places, error = CitationReader(), None
         try:
             yield from self._ask(who, "refuter", [criterion], places.read)
         except NoAnswerError as cause:
@@ -187,27 +190,20 @@ class Inquirer:
         citations = [_cleaned(self._spot_check(place)) for place in places.cited]
         if any(citation.stands for citation in citations):
             return Refutation(citations=citations, error=None)
-        if unread := [c.path for c in citations if self._is_unreadable(c)]:
+        pinpointed = [(c.path, self.copies.inside(c.path)) for c in citations if c.quote or c.line]
+        if unread := [cited for cited, path in pinpointed if path and self.copies.is_opaque(path)]:
             error = error or f"it cites {join_truncated(unread)}, which could not be read as text"
         return Refutation(citations=citations, error=error)
-
-    def _is_unreadable(self, cited: Citation) -> bool:
-        path = self.copies.inside(cited.path) if cited.quote or cited.line else None
-        return path is not None and self.copies.is_opaque(path)
 
     def _spot_check(self, place: dict[str, Any]) -> Citation:
         path = self.copies.inside(place["path"])
         exists = path is not None and os.path.exists(self.copies.snapshot / path)
         usable = None if path == self.task_path else path
-        found = verifier_replies.spot_check(
-            place, usable, exists, lambda: self.copies.lines(path or "")
-        )
+        found = spot_check(place, usable, exists, lambda: self.copies.lines(path or ""))
         if found.stands or not exists:
             return found
         # A model with no tools quotes the file as it was sent, without its secrets.
-        sent = verifier_replies.spot_check(
-            place, usable, exists, lambda: lines_of(self._as_sent(path or ""))
-        )
+        sent = spot_check(place, usable, exists, lambda: lines_of(self._as_sent(path or "")))
         return sent if sent.stands and sent.quote else found
 
 

@@ -81,12 +81,11 @@ def outcome(inquiry: Inquiry) -> CriterionResult:
     elif verdict == "PASS" and refuter and refuter.error:
         verdict, cause = "UNCLEAR", "no_refutation"
         evidence = f"It seems to pass, but the refuter gave no answer: {refuter.error}."
-    elif (
-        verdict == "PASS" and refuter and (survivors := [c for c in refuter.citations if c.stands])
-    ):
+    elif verdict == "PASS" and refuter and any(c.stands for c in refuter.citations):
         places = (
             f"{c.path}{f':{c.line}' if c.line else ''} {c.why or c.quote}".strip()
-            for c in survivors
+            for c in refuter.citations
+            if c.stands
         )
         verdict, evidence = "FAIL", f"Refuted at {join_truncated(places)}"
         cause = "enumeration_undercovers" if inquiry.enumeration else "refuted"
@@ -120,9 +119,6 @@ def _before_the_refuter(inquiry: Inquiry) -> tuple[Verdict, str, str | None]:
     if opinion is None:
         return "UNCLEAR", "It has no `enumerate:` command, and no agent was given.", "no_agent"
     return opinion.verdict, opinion.evidence, None if opinion.verdict == "PASS" else "verifier"
-
-
-# Whether a change is trivial: one file, ten lines, and nothing that alters behaviour.
 
 
 class TreeChange(NamedTuple):

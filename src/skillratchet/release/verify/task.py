@@ -199,21 +199,20 @@ def _prose(lines: list[str]) -> str:
 
 def _ignored(lines: list[str], accounted: set[int], source: str) -> Iterator[Notice]:
     for number, line in enumerate(lines):
+        if number in accounted:
+            continue
         place = f"{source}, line {number + 1}"
-        if number not in accounted and _LOOKS_DECLARED.match(line):
+        if _LOOKS_DECLARED.match(line):
             message = (
                 f"{place}: this was not run. A declaration comes straight after its criterion, is "
                 "indented two more spaces, and begins `- enumerate:`."
             )
             yield Notice(code="enumerate_ignored", message=message)
-        elif number not in accounted and _LOOKS_BOXED.match(line):
+        elif _LOOKS_BOXED.match(line):
             message = (
                 f"{place}: Markdown makes no `- [ ] ` list item of this, so it was not checked."
             )
             yield Notice(code="box_ignored", message=message)
-
-
-# Resolution of a task's id to its file, through a projects file.
 
 
 def locate_task(given: Path, start: Path, projects: Path | None) -> tuple[Path, Path]:

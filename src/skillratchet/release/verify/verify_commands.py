@@ -5,7 +5,7 @@ In order: snapshot the tree, inquire, record the verdicts, log questions, and la
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +17,7 @@ from skillratchet.base.model import Notice
 from skillratchet.base.phrases import count, join_truncated
 from skillratchet.base.text import lines_of, read_bytes
 from skillratchet.contracts.calls import Listener
-from skillratchet.contracts.events import Event, QuestionLogged, Version
+from skillratchet.contracts.events import QuestionLogged, Version
 from skillratchet.release import log
 from skillratchet.release.panel import Panelist, open_panel
 from skillratchet.release.verify import working_tree
@@ -25,12 +25,13 @@ from skillratchet.release.verify.inquiry import Inquirer
 from skillratchet.release.verify.outcome import Tasks, is_named, outcome, triviality
 from skillratchet.release.verify.task import AcceptanceCriterion, Task, read_task, under
 from skillratchet.release.verify.verify_contracts import CriterionResult, Verifying, VerifyResult
-from skillratchet.release.verify.working_tree import TreeCopies, copies_of
+from skillratchet.release.verify.working_tree import TreeCopies
 from skillratchet.skill.folder import read_skill
 from skillratchet.skill.legacy_text import as_text
 from skillratchet.skill.redaction import scrubbed
 from skillratchet.skill.tree import ENTRY_POINT
 from skillratchet.trials.call_cache import CallCache, kept_calls
+from skillratchet.trials.jobs import temporary_folder
 from skillratchet.workspace import disk, ledger
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.layout import utc_now
@@ -38,14 +39,12 @@ from skillratchet.workspace.layout import utc_now
 Questions = dict[str, QuestionLogged]
 
 
-# Questions for a person: open, then answered, then implemented at a place.
-#
-# They are kept in a workspace's ledger or, with no workspace, in a file of the same form.
-
-
 @dataclass(frozen=True)
 class QuestionLog:
-    """A workspace's ledger, or a file in the same form."""
+    """Questions for a person, in a workspace's ledger or a file of the same form.
+
+    Each is open, then answered, then implemented at a place.
+    """
 
     place: Path
     workspace: Workspace | None
@@ -77,7 +76,8 @@ class QuestionLog:
                 for event in changes(self.read()):
                     self.workspace.commit(event)
         else:
-            _append_to_file(self.place, lambda: changes(self.read()))
+            with disk.locked_beside(self.place):
+                _read_file(self.place).append(self.place, changes(self.read()), utc_now())
         return self.read()
 
 
@@ -114,10 +114,8 @@ def updated_question(
 ) -> QuestionLogged:
     """The question after a person's answer, or the place where that was acted on, or both."""
     if (question := known.get(name.strip().lower())) is None:
-        raise Refusal(
-            "usage_error",
-            f"There is no question {name!r}. There are: {join_truncated(known) or 'none'}.",
-        )
+        names = join_truncated(known) or "none"
+        raise Refusal("usage_error", f"There is no question {name!r}. There are: {names}.")
     if answer:
         changes = {"state": "answered", "answer": answer, "by_person": True, "implemented_at": None}
         question = question.model_copy(update=changes)
@@ -144,23 +142,11 @@ def _read_file(path: Path) -> ledger.Ledger:
     return ledger.parse_ledger(data, file=str(path))
 
 
-def _append_to_file(path: Path, events: Callable[[], Sequence[Event]]) -> None:
-    """`events` is called under the lock."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with disk.locked(path.with_name(f".{path.name}.lock")):
-        current = _read_file(path)
-        size = len(current.data)
-        disk.append(path, current.extended(events(), utc_now()).data[size:], size)
-
-
 def _wording(result: CriterionResult) -> str:
     if result.root_cause == "enumeration_error":
         return f"{result.evidence} How should the command be mended?"
     asked = result.verifier.question if result.verifier else None
     return asked or f"{result.evidence} What would settle it?"
-
-
-# `verify`: a task's criteria, checked against a working tree.
 
 
 @dataclass(frozen=True)
@@ -198,8 +184,13 @@ def verify(request: VerifyRequest) -> VerifyResult:
     changes = working_tree.changes(
         root, request.base, lambda p: p != inside and is_named(p, task.text)
     )
+    panel = list({id(p): p for p in (request.verifier, request.refuter) if p}.values())
     left_out = {request.log.place.resolve(), *(root / part for part in request.left_out)}
-    with copies_of(root, left_out) as copies, open_panel(request.jobs, request.listener) as runner:
+    with (
+        temporary_folder("verify-") as scratch,
+        open_panel(request.jobs, request.listener) as runner,
+    ):
+        copies = TreeCopies(root, scratch.resolve(), left_out)
         version = _version_in(copies, workspace, request.skill_root) if workspace else None
         proven = (
             log.fold(workspace, Tasks()).confirmed(name, version) if workspace and version else None
@@ -210,7 +201,12 @@ def verify(request: VerifyRequest) -> VerifyResult:
             if not c.ticked or request.recheck or (proven is not None and c.key not in proven)
         ]
         change = triviality(changes, [criterion.text for criterion in due])
-        with _kept_opinions(request, copies, data) as kept:
+        # Opinions outlast an interrupt, and go once all have been gathered.
+        opinions: AbstractContextManager[CallCache] = nullcontext(CallCache())
+        if panel:
+            inputs = os.fsencode(root) + copies.digest().encode() + data
+            opinions = kept_calls("verify", inputs, copies.scratch)
+        with opinions as kept:
             inquirer = Inquirer(
                 runner=runner,
                 kept=kept,
@@ -223,7 +219,6 @@ def verify(request: VerifyRequest) -> VerifyResult:
                 timeout_s=request.timeout_s,
             )
             inquiries = inquirer.inquire(due, together=change.trivial)
-    panel = list({id(p): p for p in (request.verifier, request.refuter) if p}.values())
     pairs = [(criterion, outcome(inquiries[criterion.key])) for criterion in due]
     notices, met = [*task.notices, *_notices(request, copies, pairs)], None
     if workspace and version:
@@ -340,10 +335,8 @@ def _notices(
         message = "Every box is ticked already, so nothing was checked. --recheck checks them."
         yield Notice(code="nothing_checked", message=message)
     if unseen := [*request.left_out, *copies.dropped]:
-        message = (
-            f"Nothing saw {join_truncated(unseen)}: excluded, unreadable, or linked outside the "
-            "tree."
-        )
+        names = join_truncated(unseen)
+        message = f"Nothing saw {names}: excluded, unreadable, or linked outside the tree."
         yield Notice(code="not_copied", message=well_formed(message))
     if wrong := [c.line for c, result in pairs if c.ticked and result.verdict != "PASS"]:
         message = (
@@ -352,17 +345,6 @@ def _notices(
         )
         yield Notice(code="ticked_but_unproven", message=message)
     if odd := [c.line for c, result in pairs if result.confirmed and not c.ticked and not c.mark]:
-        message = (
-            f"The box on line {join_truncated(odd)} holds a no-break space, so it was not ticked."
-        )
+        lines = join_truncated(odd)
+        message = f"The box on line {lines} holds a no-break space, so it was not ticked."
         yield Notice(code="not_ticked", message=message)
-
-
-def _kept_opinions(
-    request: VerifyRequest, copies: TreeCopies, task: bytes
-) -> AbstractContextManager[CallCache]:
-    """A cache of opinions that outlasts an interrupt, and goes once all have been gathered."""
-    if not (request.verifier or request.refuter):
-        return nullcontext(CallCache())
-    inputs = os.fsencode(copies.root) + copies.digest().encode() + task
-    return kept_calls("verify", inputs, copies.scratch)

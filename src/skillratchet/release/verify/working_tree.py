@@ -163,12 +163,6 @@ class TreeCopies:
         return [Path(path).relative_to(self.snapshot).as_posix() for path in files]
 
 
-@contextmanager
-def copies_of(root: Path, left_out: set[Path]) -> Iterator[TreeCopies]:
-    with tempfile.TemporaryDirectory(prefix="verify-", ignore_cleanup_errors=True) as name:
-        yield TreeCopies(root, Path(name).resolve(), left_out)
-
-
 def _repository_for(root: Path, folder: Path) -> Path:
     """Gives `folder` its own repository, with `root`'s history and index. Returns `root`'s place.
 
