@@ -142,9 +142,6 @@ def paths_in(skill: Path, paths: Iterable[Path | None]) -> Iterator[str]:
             yield place.relative_to(root).as_posix()
 
 
-# Finding cases and their answers in a data file, whatever its format, quoting or line breaks.
-
-
 def is_data_file(name: str) -> bool:
     """A backup of one, such as `cases.json.bak`, is one too."""
     return bool(_DATA_FILE.search(name))
@@ -156,7 +153,7 @@ def vocabulary_of(content: bytes) -> Sequence[int]:
 
 
 class AnswerSearch:
-    """An index of cases by the rarest word of each input, so that a file is read once."""
+    """Finds cases in a file of any format in one pass, by the rarest word of each input."""
 
     def __init__(self, cases: Sequence[Case], *, by_id: bool = False) -> None:
         """With `by_id`, a case's id may stand in a file in place of its input."""

@@ -51,12 +51,9 @@ _SETTINGS_FILES = (".json", ".yaml", ".yml", ".toml", ".ini", ".md")
 """Any other file in a command may be a log, which differs after every call."""
 
 
-# The workspaces, skills and data files in the projects around some paths.
-
-
 @dataclass
 class Surroundings:
-    """It grows with each `survey`, and reads nothing twice, however many suites it serves."""
+    """The workspaces, skills and data files near what is surveyed. Nothing is read twice."""
 
     workspaces: list[Path] = field(default_factory=list)
     skills: list[Path] = field(default_factory=list)
@@ -174,14 +171,13 @@ def content_of(path: Path) -> bytes:
     return b""
 
 
-# Keeping held-out answers out of what a train case's grader tells the proposer.
-#
-# One file can grade many cases. A failed test quotes its own source and prints its values, held-out
-# answers among them.
-
-
 @dataclass(frozen=True)
 class SharedAnswers:
+    """The text of files that grade many cases, to keep out of what a proposer is told.
+
+    A failed test quotes its own source and prints its values, held-out answers among them.
+    """
+
     lines: frozenset[str]
     values: frozenset[str]
     """Their quoted texts, numbers and table cells."""
@@ -208,9 +204,6 @@ def _bare(line: str) -> str:
 
 def _values(line: str) -> list[str]:
     return [quoted or word for quoted, word in _VALUE.findall(line)]
-
-
-# Where on the disk a suite's answers lie, and so what its trials and proposers may not read.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -246,10 +239,11 @@ def with_answers_hidden(suite: EvalSuite, sources: AnswerSources) -> EvalSuite:
     ]
     kept = {*needed, *_named_beside(needed), *(p for each in agents for p in _runs_on(*each))}
     entered = {*(base.resolve() for _, base in agents), *map(Path.resolve, skills)}
+    hidden_names = {name for case in suite.cases.values() for name in case.hidden_files}
     certain = [
         *case_files,
         *around.copies_of(case_files),
-        *(suite.attachments[name].source for name in _hidden_names(suite)),
+        *(suite.attachments[name].source for name in hidden_names),
         *(place for folder in folders for place in _all_but(kept, entered, folder.resolve())),
         *(path for path in _keys(suite) if path not in needed and not is_named(path.name, texts)),
         *(folder for folder in known if folder not in skills),
@@ -265,18 +259,15 @@ def with_answers_hidden(suite: EvalSuite, sources: AnswerSources) -> EvalSuite:
         if hidden.isdisjoint((path, *path.parents)) and path not in in_use
         if not is_named(path.name, texts) and not is_named(f"{path.parent.name}/", texts)
     ]
-    notices = _inferred([*answers.inferred, *map(os.path.relpath, excerpts)])
     suite = suite.hiding_too([*excerpts, *histories_of([*hidden, *excerpts])])
-    return replace(suite, notices=(*suite.notices, *notices))
-
-
-def _inferred(names: Sequence[str]) -> Iterator[Notice]:
-    if names:
-        message = (
-            f"Hid {join_truncated(names)} from the agent, as the cases' answers seem to be there. "
-            "If the agent needs such a file, name it in the agent's script or in the old SKILL.md."
-        )
-        yield Notice(code="answer_files_hidden", message=message)
+    if not (names := [*answers.inferred, *map(os.path.relpath, excerpts)]):
+        return suite
+    message = (
+        f"Hid {join_truncated(names)} from the agent, as the cases' answers seem to be there. "
+        "If the agent needs such a file, name it in the agent's script or in the old SKILL.md."
+    )
+    notice = Notice(code="answer_files_hidden", message=message)
+    return replace(suite, notices=(*suite.notices, notice))
 
 
 def _is_for_cases(folder: Path, skills: Iterable[Path]) -> bool:
@@ -306,10 +297,6 @@ def _runs_on(agent: Settings, base: Path) -> Iterator[Path]:
     place = Path(shutil.which(program) or program)
     yield from (place.resolve(), Path(sys.prefix).resolve())
     yield from (f.resolve() for f in place.parents[1:2] if (f / "pyvenv.cfg").is_file())
-
-
-def _hidden_names(suite: EvalSuite) -> set[str]:
-    return {name for case in suite.cases.values() for name in case.hidden_files}
 
 
 def _keys(suite: EvalSuite) -> list[Path]:

@@ -1,13 +1,14 @@
 """Decoys: replies that do none of the work, and the weak cases that one of them passes.
 
-Graders that take no call try them here. `screening` makes the calls for the others.
+Graders that take no call try them here. `Screening` makes the calls for the others.
 """
 
 import re
 from collections import ChainMap, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from skillratchet.agents.interface import AgentOutput
@@ -69,29 +70,18 @@ class Decoy:
 EMPTY = Decoy("an empty reply", "")
 
 
-@dataclass(frozen=True)
-class Decoys:
-    hedged: Decoy
-    praising: Decoy
-    bluffing: Decoy
-    """The two in one, for where each try takes a call."""
-
-    @staticmethod
-    def for_cases(cases: Iterable[Case]) -> "Decoys":
-        """If the cases choose among a few labels, the hedge names them all."""
-        answers = [case.expected for case in cases if case.expected.strip()]
-        labels, hedge = AnswerSet.of(answers, may_be_labels=True), _HEDGE
-        if labels.are_labels:
-            hedge += f" It could be {', '.join(labels.answers[:-1])} or {labels.answers[-1]}."
-        return Decoys(
-            Decoy("a reply that only hedges", hedge),
-            Decoy("a reply that only praises itself", _PRAISE),
-            Decoy("a reply that only hedges and praises itself", f"{hedge} {_PRAISE}"),
-        )
-
-    @property
-    def singly(self) -> list[Decoy]:
-        return [EMPTY, self.hedged, self.praising]
+def decoys_for(cases: Iterable[Case]) -> list[Decoy]:
+    """The last is two in one, for where each try takes a call. A hedge names all of few labels."""
+    answers = [case.expected for case in cases if case.expected.strip()]
+    labels, hedge = AnswerSet.of(answers, may_be_labels=True), _HEDGE
+    if labels.are_labels:
+        hedge += f" It could be {', '.join(labels.answers[:-1])} or {labels.answers[-1]}."
+    return [
+        EMPTY,
+        Decoy("a reply that only hedges", hedge),
+        Decoy("a reply that only praises itself", _PRAISE),
+        Decoy("a reply that only hedges and praises itself", f"{hedge} {_PRAISE}"),
+    ]
 
 
 @dataclass(frozen=True)
@@ -106,14 +96,8 @@ class DecoyTrial:
         decoy: Decoy, checks: Sequence[GradingCheck], folder: Path, files: Mapping[str, File]
     ) -> "DecoyTrial":
         """`folder` holds the case's `files`, untouched. Raises whatever a grader raises."""
-
-        def answer(check: GradingCheck) -> Grade | GradingCall:
-            work = Work(
-                case=check.case, trial=1, output=decoy.output, folder=folder, case_files=files
-            )
-            return check.grader.grade(work)
-
-        return DecoyTrial(decoy, [(check, answer(check)) for check in checks])
+        work = partial(Work, trial=1, output=decoy.output, folder=folder, case_files=files)
+        return DecoyTrial(decoy, [(c, c.grader.grade(work(case=c.case))) for c in checks])
 
     @property
     def calls(self) -> list[tuple[GradingCheck, GradingCall]]:
@@ -136,11 +120,9 @@ def only_forbids(sentence: str) -> bool:
     return bool(_ONLY_FORBIDS.match(sentence.strip()))
 
 
-def criteria_asked(check: GradingCheck) -> Iterator[str]:
+def criteria_asked(check: GradingCheck) -> list[str]:
     """Without the line about a reference answer, where there is none."""
-    for line in check.rubric:
-        if line != AGREES or check.case.expected.strip():
-            yield line
+    return [line for line in check.rubric if line != AGREES or check.case.expected.strip()]
 
 
 def asks_for_work(case: Case, checks: Sequence[GradingCheck]) -> bool:
@@ -180,8 +162,6 @@ def _forbids(check: GradingCheck) -> bool:
     return "!" in command or any(map(_FORBIDDING_LINE.search, command))
 
 
-# Screening a suite for weak cases, which a decoy passes, before any trial is paid for.
-
 Weak = dict[str, Decoy]
 """The ids of cases, each with a decoy that passes it."""
 Tries = list[tuple[Case, list[Decoy]]]
@@ -189,6 +169,8 @@ Tries = list[tuple[Case, list[Decoy]]]
 
 @dataclass
 class Screening:
+    """Finds a suite's weak cases, which a decoy passes, before any trial is paid for."""
+
     suite: EvalSuite
     weak: Weak = field(default_factory=dict)
     """Those that restrict nothing, so that leaving them out hides no harm."""
@@ -203,7 +185,7 @@ class Screening:
     @staticmethod
     def of(suite: EvalSuite) -> "Screening":
         """With all found that takes no call."""
-        screening, decoys = Screening(suite), Decoys.for_cases(suite.cases.values())
+        screening, decoys = Screening(suite), decoys_for(suite.cases.values())
         with new_folder(is_for_grading=True) as scratch:
             for case in () if suite.is_pairwise else suite.cases.values():
                 if asks_for_work(case, suite.checks[case.id]):
@@ -247,9 +229,9 @@ class Screening:
                 "Raise it, and run the same command again: the calls so far are kept.",
             ) from None
 
-    def _sort(self, case: Case, decoys: Decoys, scratch: Path) -> None:
+    def _sort(self, case: Case, decoys: list[Decoy], scratch: Path) -> None:
         checks = self.suite.checks[case.id]
-        attempts = list(self._attempts(case, [*decoys.singly, decoys.bluffing], scratch))
+        attempts = self._attempts(case, decoys, scratch)
         if passed := next((attempt for attempt in attempts if attempt.has_passed), None):
             self._note(case, passed.decoy)
             return
@@ -270,15 +252,13 @@ class Screening:
         is_a_guard = any(map(may_restrict, self.suite.checks[case.id]))
         (self.guards if is_a_guard else self.weak)[case.id] = decoy
 
-    def _attempts(self, case: Case, decoys: list[Decoy], scratch: Path) -> Iterator[DecoyTrial]:
+    def _attempts(self, case: Case, decoys: list[Decoy], scratch: Path) -> list[DecoyTrial]:
         suite, folder = self.suite, scratch
         files = {**suite.files_of(case), **suite.hidden_files_of(case)}
         if files and suite.reads_files(case):
             unpack(files, folder := scratch / "case")
         try:
-            yield from (
-                DecoyTrial.of(decoy, suite.checks[case.id], folder, files) for decoy in decoys
-            )
+            return [DecoyTrial.of(decoy, suite.checks[case.id], folder, files) for decoy in decoys]
         finally:
             if folder != scratch:
                 discard(folder)

@@ -138,10 +138,8 @@ def power_of_test(
     sealed: bool,
 ) -> TestPower:
     """The chance that a final test of this size passes the usual gain."""
-    flip_rate, shrink = (
-        noise.flip_rate if noise else FLIP_RATE,
-        min(1.0, _MOST_MODELLED_CASES / cases),
-    )
+    flip_rate = noise.flip_rate if noise else FLIP_RATE
+    shrink = min(1.0, _MOST_MODELLED_CASES / cases)
     design = design_of(
         thresholds, flip_rate, round(cases * shrink), trials, max(1, round(units * shrink))
     )
@@ -269,11 +267,10 @@ def make_plan(
     }
     if question.cost_per_call is not None:
         usage["cost"] = calls * question.cost_per_call
+    notices = _notices(noise, stop.message if stop else None, risks, detectable, pass_rate)
     return PlanResult(
         event="planned",
-        warnings=list(
-            _notices(noise, stop.message if stop else None, risks, detectable, pass_rate)
-        ),
+        warnings=list(notices),
         noise=noise,
         flaky_cases=flaky_cases(runs[0], runs[1] if runs[1:] else None) if runs else [],
         cases=planned.cases,
@@ -319,11 +316,8 @@ def _risks(
         if (cap := regression_cap(rule)) is not None:
             chance = over(cap)
         elif rule.metric == PASS_RATE and rule.op in (">", ">=") and pass_rate is not None:
-            fewest = (
-                math.floor(round(rule.value * pairs, 9)) + 1
-                if rule.op == ">"
-                else math.ceil(round(rule.value * pairs, 9))
-            )
+            bar = round(rule.value * pairs, 9)
+            fewest = math.floor(bar) + 1 if rule.op == ">" else math.ceil(bar)
             spread = max(1e-9, math.sqrt(design.flip_rate * pairs / 2))
             chance = NormalDist(pass_rate * pairs, spread).cdf(fewest - 0.5)
         yield ConstraintRisk(constraint=f"{rule.metric} {rule.op} {rule.value:g}", chance=chance)
@@ -368,11 +362,7 @@ def regression_cap(rule: HardConstraint) -> float | None:
 def design_of(
     thresholds: Thresholds, flip_rate: float, cases: int, trials: int, units: int
 ) -> PowerDesign:
-    caps = [
-        cap
-        for rule in thresholds.objective.hard_constraints
-        if (cap := regression_cap(rule)) is not None
-    ]
+    caps = map(regression_cap, thresholds.objective.hard_constraints)
     return PowerDesign(
         cases=cases,
         flip_rate=flip_rate,
@@ -381,5 +371,5 @@ def design_of(
         test=thresholds.objective.statistics.test,
         alpha=thresholds.alpha,
         min_delta=thresholds.min_delta,
-        max_regression_rate=min(caps, default=1),
+        max_regression_rate=min((cap for cap in caps if cap is not None), default=1),
     )

@@ -65,12 +65,10 @@ def near_duplicates(cases: list[Case]) -> NearDuplicates:
         push = heapq.heappush if len(closest) < _LISTED else heapq.heappushpop
         push(closest, (score, -one, -other))
     listed = [
-        NearDuplicate.model_validate(
-            {
-                "ids": (cases[-one].id, cases[-other].id),
-                "splits": (cases[-one].split, cases[-other].split),
-                "similarity": round(score / 100, 3),
-            }
+        NearDuplicate(
+            ids=(cases[-one].id, cases[-other].id),
+            splits=(cases[-one].split, cases[-other].split),
+            similarity=round(score / 100, 3),
         )
         for score, one, other in sorted(closest, reverse=True)
     ]

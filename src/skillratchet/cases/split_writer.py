@@ -6,7 +6,6 @@ import os
 import stat
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from skillratchet.base import limits
@@ -76,11 +75,17 @@ def write_splits(
     if blank := [case.id for case in placed if not case.input.strip()]:
         message = f"No `input` to check for duplicates in {join_truncated(blank)}."
         notices.append(Notice(code="no_input", message=message))
-    copies = copies_for(source, case_file, folder, taken=files)
-    outputs.write_folder(folder, Package.of(copies.files | files))
+    copies, lost = copies_for(source, case_file, folder, taken=files)
+    if lost:
+        message = (
+            f"The files in {folder} name {join_truncated(lost)}, which they will not find from "
+            "there. Put each in its place, or mend the path and split again."
+        )
+        notices.append(Notice(code="files_not_found", message=message))
+    outputs.write_folder(folder, Package.of(copies | files))
     return SplitResult(
         event="split",
-        warnings=[*notices, *copies.notices],
+        warnings=notices,
         manifest=str(folder / _MANIFEST),
         fingerprint=manifest.fingerprint,
         splits=parts,
@@ -120,22 +125,16 @@ def _notices(
             yield Notice(code="small_split", message=message)
 
 
-# The files that cases name, copied beside their splits so that each path still leads to them.
-#
-# The paths are not rewritten, because a case is known by its input and by its files' names.
+def copies_for(
+    cases: CaseFile, path: Path, folder: Path, taken: Collection[str]
+) -> tuple[dict[str, File], list[str]]:
+    """The files to copy beside the splits, which are `taken`, and the names that will be lost.
 
-
-@dataclass
-class SplitFiles:
-    files: dict[str, File] = field(default_factory=dict)
-    notices: list[Notice] = field(default_factory=list)
-
-
-def copies_for(cases: CaseFile, path: Path, folder: Path, taken: Collection[str]) -> SplitFiles:
-    """The files to copy for the cases at `path`, whose splits go in `folder` as `taken`."""
+    The paths are not rewritten, because a case is known by its input and by its files' names.
+    """
     attached = {name for case in cases.cases for name in (*case.files, *case.hidden_files)}
     linked = set(_linked(cases, path))
-    copies, lost, room = SplitFiles(), cases.links_by_position(), limits.PACKAGE_BYTES
+    copies, lost, room = dict[str, File](), cases.links_by_position(), limits.PACKAGE_BYTES
     for name in sorted(attached | linked):
         if name in attached:
             source, found = source_of(name, path), source_of(name, folder.resolve() / path.name)
@@ -148,16 +147,10 @@ def copies_for(cases: CaseFile, path: Path, folder: Path, taken: Collection[str]
         stays = leads_outside(name) or is_skill(name) or (name not in attached and is_script(name))
         files = {} if stays or is_taken else _files_at(source, place_of(name), path, room)
         room -= sum(len(file.content) for file in files.values())
-        copies.files |= files
+        copies |= files
         if not files:
             lost.append(name)
-    if lost:
-        message = (
-            f"The files in {folder} name {join_truncated(lost)}, which they will not find from "
-            "there. Put each in its place, or mend the path and split again."
-        )
-        copies.notices.append(Notice(code="files_not_found", message=message))
-    return copies
+    return copies, lost
 
 
 def _linked(cases: CaseFile, path: Path) -> Iterator[str]:

@@ -13,6 +13,7 @@ from typing import Any
 from skillratchet.agents.command_files import scripts_in
 from skillratchet.agents.interface import Agent
 from skillratchet.agents.kinds import AGENTS
+from skillratchet.agents.registry import KindRegistry
 from skillratchet.agents.sandbox.bubblewrap import Sandbox
 from skillratchet.agents.sandbox.hiding import Hiding
 from skillratchet.base.errors import Refusal
@@ -118,7 +119,15 @@ def build_suite(
 
     A suite that an agent will run needs `hide`, which says where else its answers may lie.
     """
-    folder, graders = objective_file.parent, _Graders()
+    folder = objective_file.parent
+    graders: dict[bytes, Grader] = {}
+
+    def grader_for(settings: Settings) -> Grader:
+        """One instance for each distinct grader, however many cases name it."""
+        if (key := settings.to_bytes()) not in graders:
+            graders[key] = GRADERS.create(settings)
+        return graders[key]
+
     remember_secrets_near([folder])
     remember(secret for _, secret in literal_secrets(evaluation.model_dump(mode="json")))
     if evaluation.skip_near_misses:
@@ -126,30 +135,29 @@ def build_suite(
     left_out = set(evaluation.left_out)
     if not (cases := [case for case in cases if case.id not in left_out]):
         raise Refusal("invalid_cases", f"`evaluation.left_out` names every case in {paths[0]}.")
-    main = graders.get(evaluation.grader) if evaluation.grader else None
+    main = grader_for(evaluation.grader) if evaluation.grader else None
     agent = AGENTS.create(evaluation.agent_or_suite)
     attachments = read_attachments(cases, paths)
     checks = {case.id: list[GradingCheck]() for case in cases}
     for case in () if evaluation.suite else cases:
         try:
-            checks[case.id] = checks_of(case, main, graders.get)
+            checks[case.id] = checks_of(case, main, grader_for)
             _check_that_it_can_be_run(case, checks[case.id], agent)
             if not released:
                 check_places(case, attachments)
         except ValueError as problem:
             raise Refusal("invalid_cases", f"{paths[0]}, case {case.id}: {problem}.") from None
-    agents = [agent, *graders.agents()]
-    scripts = {*evaluation.watch, *(name for each in agents for name in each.scripts(folder))}
-    scripts -= _in_the_trial(checks.values(), attachments, folder) - {
-        *evaluation.watch,
-        *agent.scripts(folder),
-    }
+    called = {each.to_bytes(): each for grader in graders.values() for each in grader.agents()}
+    agents = [agent, *map(AGENTS.create, called.values())]
+    own_scripts = (*evaluation.watch, *agent.scripts(folder))
+    for_grading = {name for each in agents[1:] for name in each.scripts(folder)}
+    scripts = {*own_scripts, *for_grading - _in_the_trial(checks.values(), attachments, folder)}
     sandbox = None
     if evaluation.sandbox == "bubblewrap":
         sources = [*paths, *(attachment.source for attachment in attachments.values())]
         hidden = dict.fromkeys([folder, *(path.parent for path in paths)])
         hidden |= dict.fromkeys(_outside(sources, list(hidden)))
-        sandbox = Sandbox(hidden=tuple(hidden), scripts=(*evaluation.watch, *agent.scripts(folder)))
+        sandbox = Sandbox(hidden=tuple(hidden), scripts=own_scripts)
     suite = EvalSuite(
         evaluation=evaluation,
         objective_file=objective_file,
@@ -161,7 +169,7 @@ def build_suite(
         grader=main,
         agents=agents,
         scripts={name: read_file(folder / name) for name in sorted(scripts)},
-        plugins=graders.plugin_code() | _plugin_code(agents),
+        plugins=_plugin_code(GRADERS, graders.values()) | _plugin_code(AGENTS, agents),
         counts_collisions=False,
         case_files=tuple(paths),
         hiding=None if evaluation.sandbox == "none" else Hiding() | paths,
@@ -170,29 +178,9 @@ def build_suite(
     return with_answers_hidden(suite, hide) if hide else suite
 
 
-class _Graders:
-    """One instance for each distinct grader, however many cases name it."""
-
-    def __init__(self) -> None:
-        self._made: dict[bytes, Grader] = {}
-
-    def get(self, settings: Settings) -> Grader:
-        if (key := settings.to_bytes()) not in self._made:
-            self._made[key] = GRADERS.create(settings)
-        return self._made[key]
-
-    def agents(self) -> list[Agent]:
-        called = {each.to_bytes(): each for g in self._made.values() for each in g.agents()}
-        return list(map(AGENTS.create, called.values()))
-
-    def plugin_code(self) -> dict[str, bytes]:
-        kinds = {grader.settings.kind for grader in self._made.values()}
-        return {name: code for kind in kinds for name, code in GRADERS.plugin_code(kind).items()}
-
-
-def _plugin_code(agents: list[Agent]) -> dict[str, bytes]:
-    kinds = {agent.settings.kind for agent in agents}
-    return {name: code for kind in kinds for name, code in AGENTS.plugin_code(kind).items()}
+def _plugin_code(registry: KindRegistry[Any], made: Iterable[Agent | Grader]) -> dict[str, bytes]:
+    kinds = {each.settings.kind for each in made}
+    return {name: code for kind in kinds for name, code in registry.plugin_code(kind).items()}
 
 
 def _in_the_trial(

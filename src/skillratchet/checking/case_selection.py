@@ -16,7 +16,7 @@ from skillratchet.base.phrases import clip, count, join_truncated
 from skillratchet.base.text import decode
 from skillratchet.cases.answer_files import Files, paths_in
 from skillratchet.cases.flag_setup import has_an_answer
-from skillratchet.cases.readers.case_files import find_own_cases, parse_case_file, read_case_file
+from skillratchet.cases.readers.case_files import find_own_cases, read_case_file
 from skillratchet.checking.comparisons import Comparison
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.clients import clients
@@ -73,15 +73,6 @@ def runnable(
     if len(lost) == len(cases):
         raise Refusal("invalid_cases", f"No case in {source} can be run. {first_obstacle(lost)}")
     return [case for case in cases if case.id not in lost], lost
-
-
-def left_out_notices(lost: Mapping[str, str]) -> list[Notice]:
-    if not lost:
-        return []
-    message = (
-        f"Left out {count(len(lost), 'case')} ({join_truncated(lost)}). {first_obstacle(lost)}"
-    )
-    return [Notice(code="cases_left_out", message=message)]
 
 
 def first_obstacle(lost: Mapping[str, str]) -> str:
@@ -191,9 +182,7 @@ def _is_empty(case: Case) -> bool:
     return not (case.checks or case.expected.strip() or wants_a_judge(case))
 
 
-# What a change did to a skill's cases: those that it broke, brought, or was written around.
-#
-# A case that the change brought or quotes says nothing of other cases.
+# What a change did to the cases. One that it brought or quotes says nothing of other cases.
 
 
 def had_cases(comparison: Comparison) -> bool:
@@ -209,11 +198,9 @@ def earlier_cases(comparison: Comparison, source: Path) -> list[Case] | None:
             content = base and base.content_of(source.resolve())
             if content is None:
                 return None
-            return (
-                parse_case_file(decode(content, str(source), "invalid_cases"), source).cases
-                if content
-                else []
-            )
+            if not content:
+                return []
+            return read_case_file(source, decode(content, str(source), "invalid_cases")).cases
         with _old_copy(comparison) as copy:
             if path := copy / inside if (copy / inside).is_file() else find_own_cases(copy):
                 return read_case_file(path).cases

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -33,11 +33,10 @@ _AS_COMMITTED = ("-c", "core.autocrlf=false")
 NO_SKILL = "no skill"
 
 
-# The skills of a git repository as they were at `--base`. The repository is only read.
-
-
 @dataclass(frozen=True)
 class BaseCommit:
+    """The skills of a git repository as they were at `--base`. The repository is only read."""
+
     top: Path
     commit: str
 
@@ -106,7 +105,7 @@ class BaseCommit:
         if skill in self.skills:
             return skill
         text = (skill / ENTRY_POINT).read_bytes()
-        likeness = {old: _likeness(self._text_of(old), text) for old in self.removed}
+        likeness = {old: _likeness(self._show(old / ENTRY_POINT), text) for old in self.removed}
         alike = [old for old in likeness if likeness[old] >= _RENAMED]
         return max(alike, key=likeness.__getitem__, default=None)
 
@@ -131,7 +130,7 @@ class BaseCommit:
         """A file as it was, or empty if it is new. None if this repository has no part in it."""
         if not path.is_relative_to(self.top) or self.is_ignored(path):
             return None
-        return git(self.top, "show", f"{self.commit}:{self._path_of(path)}") or b""
+        return self._show(path)
 
     def ignored_in(self, skill: Path) -> list[str]:
         listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard")
@@ -140,8 +139,8 @@ class BaseCommit:
     def _path_of(self, place: Path) -> str:
         return place.relative_to(self.top).as_posix()
 
-    def _text_of(self, place: Path) -> bytes:
-        return git(self.top, "show", f"{self.commit}:{self._path_of(place / ENTRY_POINT)}") or b""
+    def _show(self, path: Path) -> bytes:
+        return git(self.top, "show", f"{self.commit}:{self._path_of(path)}") or b""
 
     def _unreadable(self, skill: Path) -> Refusal:
         return Refusal(
@@ -181,9 +180,6 @@ def _likeness(old: bytes, new: bytes) -> float:
         return 2
     before, now = ([x for x in text.splitlines() if x.strip(b"- ")] for text in (old, new))
     return SequenceMatcher(None, before, now).quick_ratio()
-
-
-# Which skills a check runs, and what each is set against.
 
 
 @dataclass(frozen=True)
@@ -265,9 +261,10 @@ def against_folder(paths: Sequence[Path], other: Path) -> Iterator[Found]:
 
     def compare(folder: Path) -> Comparison:
         candidate, found = Side.of(folder), partners[folder]
-        parent = Side.of(found) if found else Side(candidate.name)
+        parent = Side(candidate.name)
         if found:  # a copy often lacks the skill's `.env`, and would fail for that alone
-            parent = Side(parent.name, read_credentials(folder) | parent.files)
+            copy = Side.of(found)
+            parent = Side(copy.name, read_credentials(folder) | copy.files)
         return Comparison(
             folder=folder,
             candidate=candidate,
@@ -368,16 +365,16 @@ class _Changes:
         if changed == set() and not base.lost_a_target(place):
             return Unchecked(folder, "unchanged")
         candidate = Side.of(folder)
+        new_skill = Comparison(
+            folder=folder,
+            candidate=candidate,
+            parent=Side(candidate.name),
+            against=f"{NO_SKILL}, as it is new since {self.ref}",
+            only_if_changed=True,
+            base=base,
+        )
         if (earlier := base.earlier_place(place)) is None:
-            against = f"{NO_SKILL}, as it is new since {self.ref}"
-            return Comparison(
-                folder=folder,
-                candidate=candidate,
-                parent=Side(candidate.name),
-                against=against,
-                only_if_changed=True,
-                base=base,
-            )
+            return new_skill
         self.moved.add(earlier)
         package, now = base.read(earlier, folder), candidate.files
         # What git sees as no part of the change is on both sides as it is on the disk.
@@ -389,14 +386,8 @@ class _Changes:
         against = short if self.ref.startswith(short[:7]) else f"{self.ref} ({short})"
         if earlier != place:
             against += f", where it was {os.path.relpath(earlier)}"
-        return Comparison(
-            folder=folder,
-            candidate=candidate,
-            parent=Side(installed_name(package, candidate.name), files),
-            against=against,
-            only_if_changed=True,
-            base=base,
-        )
+        parent = Side(installed_name(package, candidate.name), files)
+        return replace(new_skill, parent=parent, against=against)
 
     def removed(self) -> list[Unchecked]:
         return [
@@ -433,9 +424,6 @@ def _removed(place: Path, base: BaseCommit) -> Unchecked:
 
 def _is_alike(one: File, other: File) -> bool:
     return one.content.replace(b"\r\n", b"\n") == other.content.replace(b"\r\n", b"\n")
-
-
-# Finding the skills under some paths.
 
 
 def find_skills(paths: Iterable[Path]) -> list[Path]:

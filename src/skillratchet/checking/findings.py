@@ -195,7 +195,7 @@ def _moved_criteria(
     Falls come first, so that no view cuts them off. A trial that failed before it was graded, as at
     a time-out, meets none of the case's criteria.
     """
-    sides = [[_by_text(trial) for trial in side] for side in (parent, candidate)]
+    sides = [[{c.text: c for c in trial.criteria} for trial in own] for own in (parent, candidate)]
     met_once = (text for side in sides for found in side for text in found if found[text].met)
     criteria = []
     for text in (text for text in dict.fromkeys(met_once) if text != _WHOLE):
@@ -222,18 +222,11 @@ def _failures(sample: CheckSample, trials: SkillTrials) -> Iterator[ShownCase]:
 
 
 def _shown(trials: SkillTrials, side: int, case: Case, total: int) -> list[ShownTrial]:
+    specs = (trials.check.spec(side, case, number) for number in range(1, total + 1))
     return [
-        shown_trial(
-            *trials.runner.result_of(trials.check.spec(side, case, number)),
-            trial=number,
-            grader=_WHOLE,
-        )
-        for number in range(1, total + 1)
+        shown_trial(*trials.runner.result_of(spec), trial=spec.number, grader=_WHOLE)
+        for spec in specs
     ]
-
-
-def _by_text(trial: ShownTrial) -> dict[str, Criterion]:
-    return {criterion.text: criterion for criterion in trial.criteria}
 
 
 def _reason(criteria: dict[str, Criterion], text: str) -> str:

@@ -16,13 +16,6 @@ from skillratchet.cases.flag_setup import FlagSetup
 from skillratchet.cases.readers.case_files import find_own_cases, no_cases, read_case_file
 from skillratchet.cases.suite_builder import build_suite, with_scripts_found
 from skillratchet.checking import case_selection
-from skillratchet.checking.case_selection import (
-    brought_by,
-    first_obstacle,
-    had_cases,
-    lost_cases,
-    quoted_by,
-)
 from skillratchet.checking.comparisons import Comparison, Found, Side, Unchecked
 from skillratchet.checking.planned import PlannedCheck
 from skillratchet.checking.storage import CheckStorage
@@ -76,15 +69,18 @@ class Preparer:
         if unchanged and unchanged.reason == "unchanged":
             return unchanged
         if source is None:
-            lost_them = comparison.base and had_cases(comparison)
+            lost_them = comparison.base and case_selection.had_cases(comparison)
             if unchanged and not lost_them:
                 return unchanged
             reason: SkipReason = "faulty" if lost_them else "no_cases"
-            return Unchecked(skill, reason, no_cases(skill), self._breakage(comparison, answers))
+            (parent, _), (candidate, _) = self._parts(comparison, answers)
+            breakage = broken_by_the_change(comparison, parent, candidate)
+            return Unchecked(skill, reason, no_cases(skill), breakage)
         read = read_case_file(source)
         old, new = (side.files for side in sides)
         answers = answers.and_cases(skill, source, read, old or new, new)
-        lost = broken_cases(skill, lost_cases(comparison, read.cases, source, [self.setup.agent]))
+        broken = case_selection.lost_cases(comparison, read.cases, source, [self.setup.agent])
+        lost = broken_cases(skill, broken)
         if unchanged := self._unchanged(comparison, answers):
             self._require_valid(read.cases, source, comparison)
             return replace(unchanged, breakage=lost)
@@ -94,14 +90,18 @@ class Preparer:
         agents = [self.setup.agent, *filter(None, [comparison.parent_agent])]
         cases, left_out = case_selection.runnable(cases, agents, source)
         (parent, old_cases), (candidate, new_cases) = self._parts(comparison, answers)
-        tuned = quoted_by(cases, parent, candidate)
+        tuned = case_selection.quoted_by(cases, parent, candidate)
         if old_cases != new_cases or not any(paths_in(skill, [source])):
-            tuned |= brought_by(comparison, cases, source)
+            tuned |= case_selection.brought_by(comparison, cases, source)
         cases, unfair = _for_both_sides(cases, comparison)
         breakage = [*broken_by_the_change(comparison, parent, candidate), *lost]
         if not cases:
             return Unchecked(skill, "no_cases", case_selection.only_triggers(skill), breakage)
-        notices += [*case_selection.left_out_notices(left_out), *unfair]
+        if left_out:
+            message = f"Left out {count(len(left_out), 'case')} ({join_truncated(left_out)}). "
+            message += case_selection.first_obstacle(left_out)
+            notices.append(Notice(code="cases_left_out", message=message))
+        notices += unfair
         if parent == candidate and not comparison.parent_agent:
             message = "The two sides have the same files, so this shows only the noise."
             notices.append(Notice(code="same_skill", message=message))
@@ -156,16 +156,11 @@ class Preparer:
     def _require_valid(self, cases: list[Case], source: Path, comparison: Comparison) -> None:
         """For cases that changed alone. What only a run would need, such as a judge, can wait."""
         try:
-            self._suite(
-                case_selection.runnable(cases, [self.setup.agent], source)[0], source, comparison
-            )
+            cases, _ = case_selection.runnable(cases, [self.setup.agent], source)
+            self._suite(cases, source, comparison)
         except Refusal as refusal:
             if refusal.code == "invalid_cases":
                 raise
-
-    def _breakage(self, comparison: Comparison, answers: Answers) -> list[Notice]:
-        (parent, _), (candidate, _) = self._parts(comparison, answers)
-        return broken_by_the_change(comparison, parent, candidate)
 
     def _suite(
         self,
@@ -194,33 +189,27 @@ def _for_both_sides(cases: list[Case], comparison: Comparison) -> case_selection
     parent, candidate = comparison.parent, comparison.candidate
     if parent.name != candidate.name:
         cases = [case_selection.under_either_name(c, {parent.name, candidate.name}) for c in cases]
-    return (
-        (cases, [])
-        if parent.files
-        else case_selection.fair_without_the_skill(cases, candidate.name)
-    )
+    if parent.files:
+        return cases, []
+    return case_selection.fair_without_the_skill(cases, candidate.name)
 
 
 def _arm(side: Side, files: Files, label: str, agent: NamedAgent | None = None) -> Arm:
     """The label keeps the sides' calls apart where their files are the same."""
-    guest = _guest(agent) if agent else None
+    guest = None
+    if agent:
+        guest = GuestAgent.of(agent.settings, agent.folder)
+        more = companions_of(agent.settings, agent.folder)
+        guest = replace(guest, script_names=(*guest.script_names, *more))
     version = with_secrets_blanked(Package.of(files)).version()
     return Arm(target=Target.lone_skill(side.name, files, version), label=label, guest=guest)
 
 
-def _guest(agent: NamedAgent) -> GuestAgent:
-    guest = GuestAgent.of(agent.settings, agent.folder)
-    more = companions_of(agent.settings, agent.folder)
-    return replace(guest, script_names=(*guest.script_names, *more))
-
-
-# The package checks that a change newly fails. They need no trial.
-#
-# Each fails the build, unless it may well be harmless. Then it is a warning.
-
-
 def broken_by_the_change(comparison: Comparison, parent: Files, candidate: Files) -> list[Notice]:
-    """`parent` and `candidate` are what the agent gets on each side."""
+    """The package checks that the change newly fails. One that may be harmless only warns.
+
+    `parent` and `candidate` are what the agent gets on each side.
+    """
     if parent:
         old, new = _package(comparison.parent, parent), _package(comparison.candidate, candidate)
         found = review(old, new, comparison.folder.resolve().name, LeakIndex()).new
@@ -243,7 +232,7 @@ def broken_cases(skill: Path, lost: Mapping[str, str]) -> list[Notice]:
         return []
     cause = (
         f"{count(len(lost), 'case')} that ran before cannot be run now ({join_truncated(lost)}). "
-        f"{first_obstacle(lost)}"
+        f"{case_selection.first_obstacle(lost)}"
     )
     return [_fault("cases_broken", skill, cause)]
 

@@ -52,9 +52,6 @@ _MOST_CONFIRMING_TRIALS = 15
 _MOST_CASES_IN_ROUNDS = 60
 
 
-# How many trials a check may run, in which rounds, and on which cases.
-
-
 @dataclass(frozen=True)
 class CheckDesign:
     cases: int
@@ -163,9 +160,6 @@ def allocate(pooled_scores: Sequence[Sequence[float]], pairs: int) -> list[int]:
     return shares
 
 
-# The rounds of a check: run some trials, look, and stop when the answer is clear.
-
-
 @dataclass
 class CheckSample:
     design: CheckDesign
@@ -179,7 +173,17 @@ class CheckSample:
     confirming_pairs: int = 0
 
     def weighted(self) -> Weighted:
-        return weighted(self.design, self.blocks, self.rounds)
+        """Only the rounds count. Later pairs were chosen for having moved, which skews a mean."""
+        rounds = self.design.rounds[: self.rounds]
+        total = sum(rounds) * self.design.cases
+        return [
+            [
+                (trials / (total * len(block)), pair)
+                for trials, block in zip(rounds, blocks, strict=False)
+                for pair in block
+            ]
+            for blocks in self.blocks
+        ]
 
     def interval(self) -> tuple[float, float]:
         return interval(self.weighted(), self.design.spent[self.rounds - 1])
@@ -247,7 +251,7 @@ def take_sample(design: CheckDesign, run: RunTrials) -> CheckSample:
             sample.stop = "cap"
             return sample
         sample.rounds += 1
-        sample.look = _look(sample)
+        sample.look = _test(_weighted_rounds(sample), design.spent)
         if sample.is_lead_too_small():
             continue
         if sample.look.direction:
@@ -271,10 +275,6 @@ def _shares(sample: CheckSample, trials: int) -> list[int]:
         sorted(score_of(trial) for pair in sample.pairs_of(c) for trial in pair) for c in cases
     ]
     return allocate(pooled, trials * len(cases))
-
-
-def _look(sample: CheckSample) -> Look:
-    return _test(_weighted_rounds(sample), sample.design.spent)
 
 
 def _test(rounds: Sequence[Sequence[Block]], spent: Sequence[float]) -> Look:
@@ -387,21 +387,6 @@ def score_of(trial: Trial) -> float:
     """The share of its criteria that it met. A grader's score on another scale is no share."""
     score = trial.values.get("score", 0.0)
     return score if 0 < score < 1 else float(bool(trial.passed))
-
-
-def weighted(
-    design: CheckDesign, by_case: Sequence[Sequence[Sequence[Pair]]], rounds: int
-) -> Weighted:
-    """Only the rounds count. Later pairs were chosen for having moved, and would skew the mean."""
-    total = sum(design.rounds[:rounds]) * design.cases
-    return [
-        [
-            (trials / (total * len(block)), pair)
-            for trials, block in zip(design.rounds[:rounds], blocks, strict=False)
-            for pair in block
-        ]
-        for blocks in by_case
-    ]
 
 
 def means(pairs: Weighted, value: Callable[[Trial], float]) -> tuple[float, float]:

@@ -1,7 +1,6 @@
 """The whole of a `check`, from what it was asked to what it found."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -58,7 +57,8 @@ def run_check(request: CheckRequest, comparisons: Iterable[Found]) -> CheckFindi
     designs = _designs(request, checks, sum(each.planned_calls for each in screenings))
     plan = sha256(canonical([request.options.max_calls, list(map(repr, designs))]))
     to_show = plan if request.show_failures else None
-    with _carrying(list(found.faults)):
+    early_faults = [fault.model_dump() for fault in found.faults]
+    try:
         _require_ready(request, checks)
         for check, design in zip(checks, designs, strict=True):
             found.notices += _setup_notices(request, check, design)
@@ -73,8 +73,12 @@ def run_check(request: CheckRequest, comparisons: Iterable[Found]) -> CheckFindi
             decoy_calls = sum(each.judge_calls for each in screenings)
             if _run_in_turn(request, sound, decoy_calls, runner, cache, found):
                 cache.mark("shown" if request.show_failures else "finished", plan)
-    for folder, refusal in unchecked:
-        found.notices.append(_not_checked(folder, refusal))
+    except Refusal as refusal:
+        if early_faults:
+            refusal.details["faults"] = early_faults
+        raise
+    for folder, cause in unchecked:
+        found.notices.append(_not_checked(folder, cause))
         found.faults.append(Fault(path=folder, reason="not_checked"))
     found.notices += cache.notices
     found.is_replay = any(skill.is_replay for skill in found.skills)
@@ -116,16 +120,6 @@ def _sort_out(
 
 def _not_checked(path: str, refusal: Refusal) -> Notice:
     return Notice(code="skill_not_checked", message=f"{path} was not checked. {refusal}")
-
-
-@contextmanager
-def _carrying(faults: Sequence[Fault]) -> Iterator[None]:
-    try:
-        yield
-    except Refusal as refusal:
-        if faults:
-            refusal.details["faults"] = [fault.model_dump() for fault in faults]
-        raise
 
 
 def _designs(
@@ -203,12 +197,8 @@ def _run_in_turn(
     """Add each skill's findings to `found`. False if a cap stopped one of them."""
     plans = list(zip(checks, _designs(request, checks, decoy_calls), strict=True))
     agents = request.other_agent or request.setup.agent, request.setup.agent
-    budget, max_calls, used, is_finished = (
-        runner.budget,
-        request.options.max_calls,
-        decoy_calls,
-        True,
-    )
+    budget, max_calls = runner.budget, request.options.max_calls
+    used, is_finished = decoy_calls, True
     are_several = sum(not check.is_for_harm for check in checks) > 1
     for position, (check, design) in enumerate(plans):
         about, calls_before = f"{check.folder}: " if are_several else "", budget.calls

@@ -9,6 +9,7 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -86,6 +87,10 @@ class CacheState(Model):
     def is_expired(self) -> bool:
         return not 0 <= self.age_s < KEPT_S
 
+    def is_wanted(self, plan_to_show: str | None) -> bool:
+        is_to_be_shown = self.state == "finished" and self.plan == plan_to_show
+        return not self.is_expired and (self.state == "unfinished" or is_to_be_shown)
+
 
 @dataclass
 class CheckCache:
@@ -131,17 +136,13 @@ def open_cache(
     with held(folder, if_busy):
         _remove_expired(root / FOLDER)
         about = None if fresh else _about(folder)
-        if about and not about.is_expired and _is_wanted(about, plan_to_show):
+        if about and about.is_wanted(plan_to_show):
             yield CheckCache(folder, about)
             return
         disk.remove(folder / _SKILLS)
         cache = CheckCache(folder, CacheState(began=time.time(), state="unfinished"))
         cache.mark("unfinished")
         yield cache
-
-
-def _is_wanted(about: CacheState, plan_to_show: str | None) -> bool:
-    return about.state == "unfinished" or (about.state, about.plan) == ("finished", plan_to_show)
 
 
 def _about(folder: Path) -> CacheState | None:
@@ -203,15 +204,10 @@ class CheckStorage:
     ) -> Iterator[CheckCache]:
         """Where the usual place cannot be written, the check goes ahead and keeps nothing."""
         identity = identity_of(checks, with_paths=self.is_shared)
+        open_in = partial(open_cache, identity=identity, fresh=fresh, plan_to_show=plan_to_show)
         with ExitStack() as stack:
-
-            def opened(root: Path) -> CheckCache:
-                return stack.enter_context(
-                    open_cache(root, identity, fresh=fresh, plan_to_show=plan_to_show)
-                )
-
             try:
-                cache = opened(self.cache)
+                cache = stack.enter_context(open_in(self.cache))
             except OSError as error:
                 message = (
                     f"The cache cannot be kept in {self.cache} ({error.strerror}). Name a folder "
@@ -219,7 +215,8 @@ class CheckStorage:
                 )
                 if not self.is_shared:
                     raise Refusal("io_error", message) from None
-                cache = opened(stack.enter_context(temporary_folder("check-")))
+                scratch = stack.enter_context(temporary_folder("check-"))
+                cache = stack.enter_context(open_in(scratch))
                 cache.notices.append(Notice(code="cache_not_kept", message=message))
             yield cache
 
@@ -242,9 +239,8 @@ def record_look(check: PlannedCheck) -> Iterator[Notice]:
     for experiment in check.experiments:
         index = CaseIndex(experiment.registry.validation)
         if seen := [entry.id for case in check.cases if (entry := index.find(case.entry()))]:
-            for each in record_shown_cases(
-                experiment, "check", seen, fingerprint=check.fingerprint
-            ):
+            notices = record_shown_cases(experiment, "check", seen, fingerprint=check.fingerprint)
+            for each in notices:
                 yield Notice(code=each.code, message=f"{experiment.root}: {each.message}")
 
 
@@ -276,6 +272,7 @@ def identity_of(checks: Sequence[PlannedCheck], *, with_paths: bool) -> str:
     rows = []
     for check in map(PlannedCheck.with_siblings, checks):
         frozen, guest = freeze(check.suite, check.suite.folder), check.arms[0].guest
+        folders = [check.folder, check.suite.folder, *([guest.base] if guest else [])]
         row = [
             os.fsencode(check.folder.resolve()).hex() if with_paths else None,
             [[arm.name, arm.version.manifest] for arm in check.arms],
@@ -284,9 +281,7 @@ def identity_of(checks: Sequence[PlannedCheck], *, with_paths: bool) -> str:
             [check.answer_files, frozen.cases, frozen.files],
             _companions(check.suite.evaluation.agent_or_suite, check.suite.folder),
             guest and _companions(guest.settings, guest.base),
-            _agent_environment(
-                [check.folder, check.suite.folder, *([guest.base] if guest else [])]
-            ),
+            _agent_environment(folders),
         ]
         rows.append(sha256(canonical(row)))
     return sha256(canonical([TOOL_VERSION, rows]))

@@ -20,6 +20,7 @@ from skillratchet.contracts.pool import (
     RoundResults,
     Worth,
 )
+from skillratchet.contracts.runs import Trial
 from skillratchet.experiment import stage
 from skillratchet.experiment.metric_text import size_of
 from skillratchet.experiment.stage import checked_edit, require_room
@@ -55,9 +56,12 @@ _PAIRS_AT_A_TIME = 40
 _MORE_CALLS = "Run it again with a larger cap; the calls so far are used again."
 
 
-def _require_ready(evaluator: Evaluator, version: Version, *, stage: bool) -> None:
-    state = evaluator.workspace.state
-    if not evaluator.workspace.registry.train:
+def parts_to_test(
+    evaluator: Evaluator, version: Version, by: PartKind, *, stage: bool
+) -> list[Part]:
+    """The agent is never run without a frozen section, which may be what keeps it safe."""
+    workspace = evaluator.workspace
+    if not workspace.registry.train:
         raise Refusal(
             "invalid_cases",
             "`ablate` runs train cases, and this experiment has none. Add cases with `cases grow`, "
@@ -65,18 +69,10 @@ def _require_ready(evaluator: Evaluator, version: Version, *, stage: bool) -> No
         )
     if cause := obstacle(evaluator):
         raise Refusal("usage_error", f"{cause}. `ablate` uses the pool's fit, so it cannot run.")
-    if stage and version != state.best:
+    if stage and version != workspace.state.best:
         raise Refusal("usage_error", "--stage shortens the best version. Name no other.")
     if stage:
-        require_room(state)
-
-
-def parts_to_test(
-    evaluator: Evaluator, version: Version, by: PartKind, *, stage: bool
-) -> list[Part]:
-    """The agent is never run without a frozen section, which may be what keeps it safe."""
-    _require_ready(evaluator, version, stage=stage)
-    workspace = evaluator.workspace
+        require_room(workspace.state)
     package, frozen = workspace.package(version), workspace.objective.frozen_sections
     shown, _ = split_withheld(package.files(), evaluator.suite.evaluation.withheld)
     parts = parts_of(package, by, shown)
@@ -88,12 +84,11 @@ def parts_to_test(
         )
 
     def is_frozen(part: Part) -> bool:
-        sides = (package, without(package, [part])) if frozen else ()
-        return (
-            len({str([sections(side, [part.path], name) for name in frozen]) for side in sides}) > 1
-        )
+        sides = package, without(package, [part])
+        before, after = ([sections(side, [part.path], name) for name in frozen] for side in sides)
+        return before != after
 
-    if kept := [part for part in parts if is_frozen(part)]:
+    if kept := [part for part in parts if frozen and is_frozen(part)]:
         names = join_truncated(clip(part.name, 60) for part in kept)
         evaluator.warn(
             "parts_frozen", f"Frozen text stays in every call, so it has no figure: {names}."
@@ -126,8 +121,19 @@ class AblationRun:
                 worths = fitted(workspace, design, results_of(pairs), len(sizes))
                 if all(map(self._is_settled, worths)):
                     break
-        worths = record(workspace, self.begun, design, results_of(pairs), len(sizes))
-        return design, len(pairs), worths
+        results = results_of(pairs)
+        with workspace.transaction():
+            event = Ablated(
+                rules=workspace.rules.version,
+                number=self.begun.number,
+                at_once=design.at_once,
+                looks=len(sizes),
+                results=workspace.objects.add(results.to_bytes()),
+                worths=fitted(workspace, design, results, len(sizes)),
+            )
+            if event not in workspace.state.noted(Ablated):
+                workspace.commit(event)
+        return design, len(pairs), event.worths
 
     def _is_settled(self, worth: Worth) -> bool:
         if self.begun.cut_of and is_safe_cut(self.evaluator.workspace.objective, worth):
@@ -143,15 +149,14 @@ class AblationRun:
             design = design_of(workspace, self.begun, at_once)
             rows = design.rows(_PILOT_PAIRS)
             cases = [evaluator.suite.cases[name] for name in dict.fromkeys(r.case_id for r in rows)]
-            whole = [
-                each.trial.passed for each in run_train_cases(evaluator, self.begun.version, cases)
-            ]
+            whole = run_train_cases(evaluator, self.begun.version, cases)
             signal, pairs = evaluator.signal(), self._pairs(rows)
             if silence := signal.new_in(pairs):
                 pilot = {self.begun.purpose: map(self._row, rows)}
                 raise set_aside(evaluator, pilot, silence, pairs, "No part was judged.")
-            mixes = [trial.passed for pair in pairs for trial in pair.trials]
-            if at_once == 1 or _rate(mixes) >= _STILL_WORKING * _rate(whole):
+            of_mixes = _pass_rate([trial for pair in pairs for trial in pair.trials])
+            of_whole = _pass_rate([each.trial for each in whole])
+            if at_once == 1 or of_mixes >= _STILL_WORKING * of_whole:
                 return design, pairs
             at_once = (at_once + 1) // 2
 
@@ -177,10 +182,8 @@ class AblationRun:
         """The pairs after which to look. Under a flag's cap they double, up to that cap."""
         block = len(design.cases) * design.block_size
         usual = min(_MOST_PAIRS, block * math.ceil(_FEWEST_PAIRS / block))
-        most, has_a_flag = (
-            self._affordable(self.share),
-            any(not c.lifetime for c in self.evaluator.budget.caps),
-        )
+        most = self._affordable(self.share)
+        has_a_flag = any(not cap.lifetime for cap in self.evaluator.budget.caps)
         if not (has_a_flag and math.isfinite(most)):
             most = min(most, _MOST_PAIRS if self.begun.cut_of else usual)
         last = max(_PILOT_PAIRS, int(most))
@@ -199,8 +202,8 @@ class AblationRun:
         return TrialRow(self.evaluator.suite.cases[row.case_id], row.trial, arms)
 
 
-def _rate(verdicts: Sequence[bool | None]) -> float:
-    return sum(map(bool, verdicts)) / max(1, len(verdicts))
+def _pass_rate(trials: Sequence[Trial]) -> float:
+    return sum(bool(trial.passed) for trial in trials) / max(1, len(trials))
 
 
 @dataclass(frozen=True)
@@ -218,13 +221,24 @@ class CutSearch:
 
         The idle ones run first and by themselves, or a harmful part's gain would hide their loss.
         """
-        spare, kept = spare_parts(self.evaluator.workspace, parts)
-        self.notices.extend(kept)
+        spare = self._spare(parts)
         harmful = [part for part in spare if part.verdict == "harms"]
         idle = [part for part in spare if part.verdict != "harms"]
         if idle and not self._is_safe(idle, share=0.7 if harmful else 1):
             idle = []
         return harmful + idle if harmful and self._is_safe(harmful + idle, share=1) else idle
+
+    def _spare(self, parts: Sequence[PartWorth]) -> list[PartWorth]:
+        """The harmful and idle parts, as far as the objective lets an edit take them out."""
+        spare = [part for part in parts if part.verdict in ("harms", "no_effect")]
+        cut: list[PartWorth] = []
+        for part in sorted(spare, key=lambda part: (part.verdict != "harms", -part.bytes)):
+            if refusal := _obstacle(self.evaluator.workspace, [*cut, part]):
+                message = f"{clip(part.name)!r} stays in. {refusal.message}"
+                self.notices.append(Notice(code="part_kept", message=message))
+            else:
+                cut.append(part)
+        return cut
 
     def _is_safe(self, parts: Sequence[PartWorth], share: float) -> bool:
         objective = self.evaluator.workspace.objective
@@ -316,43 +330,6 @@ def fitted(
     values, is_rate = signed_values(objective, results, cases * trials)
     thresholds, rows = validation_thresholds(workspace.rules, objective), design.rows(len(values))
     return worth_of(thresholds, rows, values, is_rate=is_rate, looks=looks)
-
-
-def record(
-    workspace: Workspace,
-    begun: AblationBegun,
-    design: AblationDesign,
-    results: RoundResults,
-    looks: int,
-) -> list[Worth]:
-    with workspace.transaction():
-        event = Ablated(
-            rules=workspace.rules.version,
-            number=begun.number,
-            at_once=design.at_once,
-            looks=looks,
-            results=workspace.objects.add(results.to_bytes()),
-            worths=fitted(workspace, design, results, looks),
-        )
-        if event not in workspace.state.noted(Ablated):
-            workspace.commit(event)
-        return event.worths
-
-
-def spare_parts(
-    workspace: Workspace, parts: Sequence[PartWorth]
-) -> tuple[list[PartWorth], list[Notice]]:
-    """The best's harmful and idle parts, as far as the objective lets an edit take them out."""
-    spare = [part for part in parts if part.verdict in ("harms", "no_effect")]
-    cut: list[PartWorth] = []
-    notices = []
-    for part in sorted(spare, key=lambda part: (part.verdict != "harms", -part.bytes)):
-        if refusal := _obstacle(workspace, [*cut, part]):
-            message = f"{clip(part.name)!r} stays in. {refusal.message}"
-            notices.append(Notice(code="part_kept", message=message))
-        else:
-            cut.append(part)
-    return cut, notices
 
 
 def stage_without(

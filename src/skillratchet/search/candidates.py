@@ -1,5 +1,7 @@
 """Taking candidates through the screen, validation and the gate, for any strategy."""
 
+from collections.abc import Callable
+
 from skillratchet.base.errors import Refusal
 from skillratchet.contracts.calls import purpose_of
 from skillratchet.contracts.decision import Decision
@@ -58,9 +60,8 @@ def attempt(evaluator: Evaluator, candidate_id: str) -> Decision | None:
 def _decided(evaluator: Evaluator, staged: Staged) -> Decision | None:
     workspace, candidate_id = evaluator.workspace, staged.candidate_id
     try:
-        measured = measurements.failed_screen(evaluator, staged)
         # A draft is tried seldom, and a whole run gives the estimate that is quoted if it fails.
-        measured = measured or measurements.validate(
+        measured = measurements.failed_screen(evaluator, staged) or measurements.validate(
             evaluator, staged, stop_if_futile=not staged.edits
         )
     except OutageError as outage:
@@ -147,9 +148,7 @@ class WaitingCandidates:
         if waiting.status == "stale":
             carry_over(self._evaluator, waiting.staged)
             return None
-        return self._decide(waiting.staged.candidate_id)
-
-    def _decide(self, name: str) -> Stop | None:
+        name = waiting.staged.candidate_id
         workspace, validations = self._workspace, len(self._workspace.state.validations)
         try:
             decision = attempt(self._evaluator, name)
@@ -187,15 +186,14 @@ class WaitingCandidates:
         return Stop("screen_failures", message)
 
 
-# Recording the proposals that a night turns down, and a proposer's giving up.
+class ProposalIntake:
+    """Takes a proposer's edits, and records those that are refused and its giving up."""
 
-
-class RefusedProposals:
     def __init__(self, evaluator: Evaluator, proposer: Proposer) -> None:
         self._evaluator, self._proposer = evaluator, proposer
         self._in_a_row: list[InvalidProposal] = []
 
-    def record(self, offer: InvalidProposal) -> None:
+    def _record(self, offer: InvalidProposal) -> None:
         rejected_ideas.explain(offer.refusal, self._evaluator.describe)
         code, message = offer.refusal.code, fit_to_keep(offer.refusal.message)
         rules = sorted({finding["rule"] for finding in offer.refusal.details.get("findings", [])})
@@ -210,11 +208,28 @@ class RefusedProposals:
         )
         self._evaluator.log(f"A proposal ({offer.source}) was refused: {message}")
 
-    def after_a_proposal(self, refused: list[InvalidProposal], *, any_taken: bool) -> Stop | None:
-        """Record its refused edits. Raises if the proposer has been silent too often."""
+    def take(self, parts: list[Edit | InvalidProposal], admit: Callable[[Edit], None]) -> int:
+        """Passes each edit of one proposal to `admit`, which may refuse it. Counts those taken."""
+        refused = []
+        for part in parts:
+            if isinstance(part, InvalidProposal):
+                refused.append(part)
+                continue
+            try:
+                admit(part)
+            except Refusal as refusal:
+                if refusal.code not in (*EDIT_FAULTS, "invalid_proposal"):
+                    raise  # it is about the experiment, and not about the edit
+                source, hypothesis = part.proposal.source or "", part.proposal.hypothesis
+                refused.append(InvalidProposal(source, hypothesis, refusal))
         for offer in refused:
-            self.record(offer)
-        self._in_a_row = [] if any_taken else [*self._in_a_row, *refused[-1:]]
+            self._record(offer)
+        taken = len(parts) - len(refused)
+        self._in_a_row = [] if taken else [*self._in_a_row, *refused[-1:]]
+        return taken
+
+    def stop(self) -> Stop | None:
+        """After too many refusals in a row. Raises if the proposer has been silent too often."""
         latest = [offer.refusal for offer in self._in_a_row[-_SILENT_PROPOSER:]]
         if [refusal.code for refusal in latest] == ["agent_unavailable"] * _SILENT_PROPOSER:
             raise latest[-1]
@@ -227,10 +242,3 @@ class RefusedProposals:
         if offer.reason:
             self._evaluator.workspace.record(SearchStopped(rule=offer.rule, message=message))
         return Stop(offer.rule, message)
-
-
-def as_invalid(edit: Edit, refusal: Refusal) -> InvalidProposal:
-    """A refusal that is about the experiment, and not about the edit, is raised again."""
-    if refusal.code not in (*EDIT_FAULTS, "invalid_proposal"):
-        raise refusal
-    return InvalidProposal(edit.proposal.source or "", edit.proposal.hypothesis, refusal)

@@ -100,7 +100,8 @@ def has_run_train_cases(evaluator: Evaluator, version: Version) -> bool:
 def diagnose(seen: list[TrainResult], before: list[TrainResult], *, judged: bool) -> Diagnosis:
     """Sets out the results `seen`. Two contrasts need an earlier version's results, `before`."""
     if not judged:
-        return Diagnosis(failures=[], successes=[], unjudged=_examples(seen), contrasts=[])
+        unjudged = [each.example for each in seen]
+        return Diagnosis(failures=[], successes=[], unjudged=unjudged, contrasts=[])
     earlier = {each.spec.case.id: each.trial.passed for each in before}
     successes = [each for each in seen if each.trial.passed]
     failures = [each for each in seen if not each.trial.passed]
@@ -121,8 +122,8 @@ def diagnose(seen: list[TrainResult], before: list[TrainResult], *, judged: bool
         },
     ]
     return Diagnosis(
-        failures=_examples(failures),
-        successes=_examples(successes),
+        failures=[each.example for each in failures],
+        successes=[each.example for each in successes],
         contrasts=[
             Contrast(
                 name="_vs_".join(contrast),
@@ -131,10 +132,6 @@ def diagnose(seen: list[TrainResult], before: list[TrainResult], *, judged: bool
             for contrast in contrasts
         ],
     )
-
-
-def _examples(seen: list[TrainResult]) -> list[Example]:
-    return [each.example for each in seen]
 
 
 def _cleared(value: Any, index: LeakIndex) -> Any:

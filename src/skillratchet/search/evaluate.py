@@ -57,8 +57,7 @@ def _cases(evaluator: Evaluator, split: Split) -> list[Case]:
 def evaluate_candidate(evaluator: Evaluator, candidate_id: str) -> Evaluated:
     staged = open_candidate(evaluator.workspace.state, candidate_id)
     measured = measurements.validate(evaluator, staged)
-    published = publish(evaluator, measured.purpose, measured.pairs)
-    return Evaluated("paired", measured, disputes=published)
+    return Evaluated("paired", measured, disputes=publish(evaluator, measured))
 
 
 def evaluate_noise(evaluator: Evaluator, *, record: bool) -> Evaluated:
@@ -150,9 +149,8 @@ def _lack_of_room(workspace: Workspace, run: Run, found: metrics.Metrics) -> Ite
 
 def results_table(run: Run) -> str:
     """A measured run as CSV, which `compare` and `decide` can read back."""
-    columns = sorted(
-        {name for case in run.cases for t in case.trials.values() for name in t.values}
-    )
+    trials = (trial for case in run.cases for trial in case.trials.values())
+    columns = sorted({name for trial in trials for name in trial.values})
     rows = [
         [
             escape_formula(case.id),
@@ -165,14 +163,5 @@ def results_table(run: Run) -> str:
         for case in sorted(run.cases, key=lambda case: case.id)
         for number, trial in case.trials.items()
     ]
-    header = [
-        "case_id",
-        "trial",
-        "passed",
-        "family",
-        "tags",
-        "error",
-        *columns,
-        "skill_fingerprint",
-    ]
-    return write_table(header, rows, ",")
+    header = ["case_id", "trial", "passed", "family", "tags", "error"]
+    return write_table([*header, *columns, "skill_fingerprint"], rows, ",")

@@ -53,10 +53,6 @@ class Evaluator(Harness):
         )
 
     @property
-    def skill_name(self) -> str:
-        return self.suite.skill_name
-
-    @property
     def cautions(self) -> Cautions:
         return self.runner.cautions
 
@@ -73,12 +69,12 @@ class Evaluator(Harness):
 
     def arm(self, version: Version, label: str = "") -> Arm:
         package, withheld = self.workspace.package(version), self.suite.evaluation.withheld
-        return Arm.of(self.skill_name, package, version, label, withheld)
+        return Arm.of(self.suite.skill_name, package, version, label, withheld)
 
     def arm_of(self, package: Package, label: str = "") -> Arm:
         """For a mix of edits, which the workspace does not hold."""
         withheld = self.suite.evaluation.withheld
-        return Arm.of(self.skill_name, package, package.version(), label, withheld)
+        return Arm.of(self.suite.skill_name, package, package.version(), label, withheld)
 
     def arms(self, parent: Version, candidate: Version) -> list[Arm]:
         return [self.arm(parent, "parent"), self.arm(candidate, "candidate")]
@@ -87,10 +83,6 @@ class Evaluator(Harness):
         """Say it now, and again in the command's result."""
         self.log(message)
         self.cautions.add(Notice(code=code, message=message))
-
-    def warn_once(self, code: str, message: str) -> None:
-        if all(notice.code != code for notice in self.cautions.notices()):
-            self.warn(code, message)
 
     def warn_if_uncapped(self, spender: str) -> None:
         """For something that will make calls and cannot promise to report their cost."""

@@ -16,9 +16,9 @@ from skillratchet.gate.case_identity import CaseIndex, changed_identity
 from skillratchet.gate.early_rejection import Schedule, futility_checks
 from skillratchet.gate.evidence import evidence_of_pairing
 from skillratchet.gate.pairing import pair_runs, without_gaps
-from skillratchet.gate.thresholds import Thresholds, final_thresholds, validation_thresholds
+from skillratchet.gate.thresholds import final_thresholds, validation_thresholds
 from skillratchet.search.evaluator import Evaluator
-from skillratchet.trials.arms import Arm, TrialPair, TrialSpec, runs_of
+from skillratchet.trials.arms import Arm, TrialPair, runs_of
 from skillratchet.trials.call import CallKey, fingerprint_of
 from skillratchet.trials.graders.pairwise import Preference
 from skillratchet.trials.measure import TRAIN, MeasurePlan, look_for_a_pass, measure, set_aside
@@ -61,11 +61,8 @@ def failed_screen(evaluator: Evaluator, staged: Staged) -> Measurement | None:
     """Try an edit on the train cases that it names. None if it passes, or is not screened."""
     workspace, named = evaluator.workspace, {*staged.repairs, *staged.protects}
     cases = [case for case in evaluator.suite.split("train") if case.id in named]
-    if (
-        not cases
-        or evaluator.suite.is_pairwise
-        or not early_rejection.is_screened(workspace.objective, staged)
-    ):
+    is_screened = early_rejection.is_screened(workspace.objective, staged)
+    if not cases or evaluator.suite.is_pairwise or not is_screened:
         return None
     rules, purpose = workspace.rules, purpose_of(staged.measured_as, "screen")
     arms, pairs = evaluator.arms(staged.parent, staged.candidate), list[TrialPair]()
@@ -137,7 +134,11 @@ def _no_signal(
     suite, name = evaluator.suite, staged.candidate_id
     purpose, train = purpose_of(staged.measured_as, "validation"), suite.split("train")
     shown = next((pair for pair in pairs if pair.case.should_trigger is not False), pairs[0])
-    example = _example(evaluator, evaluator.spec(purpose, arms[-1], shown.case, shown.number))
+    spec = evaluator.spec(purpose, arms[-1], shown.case, shown.number)
+    output, grade = evaluator.runner.result_of(spec)
+    unmet = [f"{c.text}: {c.reason}" for c in grade.criteria if not c.met] if grade else []
+    reason = next(iter(unmet), grade.feedback if grade else "")
+    example = f"On {shown.case.id}, it said {clip(output.text, 80)!r}. {clip(reason, 200)}".strip()
     numbers = range(1, max(suite.evaluation.trials, evaluator.workspace.rules.screen_rounds) + 1)
     rows = {purpose: evaluator.rows(arms, suite.split("validation"), numbers)}
     if evaluator.signal().is_new(silence):  # then the train cases met the same fault
@@ -153,20 +154,27 @@ def _no_signal(
     return set_aside(evaluator, rows, silence, pairs, advice, candidate_id=name)
 
 
-def _example(evaluator: Evaluator, spec: TrialSpec) -> str:
-    output, grade = evaluator.runner.result_of(spec)
-    unmet = [f"{c.text}: {c.reason}" for c in grade.criteria if not c.met] if grade else []
-    reason = next(iter(unmet), grade.feedback if grade else "")
-    return f"On {spec.case.id}, it said {clip(output.text, 80)!r}. {clip(reason, 200)}".strip()
-
-
 def require_rulings(evaluator: Evaluator, measured: Measurement) -> None:
     """An open dispute counts as a tie, unless rulings could change the verdict."""
-    workspace = evaluator.workspace
+    if not (number := publish(evaluator, measured)):
+        return
+    workspace, arms = evaluator.workspace, measured.arms
     thresholds_for = final_thresholds if measured.purpose == FINAL_TEST else validation_thresholds
-    if publish(evaluator, measured.purpose, measured.pairs):
-        thresholds = thresholds_for(workspace.rules, workspace.objective)
-        refuse_if_decisive(thresholds, measured.arms, measured.pairs)
+    thresholds = thresholds_for(workspace.rules, workspace.objective)
+    sizes = arms[0].version.bytes, arms[1].version.bytes
+
+    def is_accepted(winner: Preference) -> bool:
+        pairing = pair_runs(*runs_of(arms, all_won_by(winner, measured.pairs)))
+        evidence = evidence_of_pairing(pairing, "measured")
+        return promotion.decide(thresholds, evidence, sizes).accepted
+
+    if is_accepted("a") != is_accepted("b"):
+        raise Refusal(
+            "rulings_needed",
+            f"The judges disagree on {count(number, 'pair')}, and the verdict depends on them. "
+            "List and rule on them with `disputes`, then run the same command again.",
+            disputes=number,
+        )
 
 
 def sealed_cases(evaluator: Evaluator) -> list[Case]:
@@ -201,39 +209,20 @@ def all_won_by(winner: Preference, pairs: list[TrialPair]) -> list[TrialPair]:
     return [pair.won_by(winner) if pair.dispute else pair for pair in pairs]
 
 
-def publish(evaluator: Evaluator, purpose: str, pairs: list[TrialPair]) -> int:
+def publish(evaluator: Evaluator, measured: Measurement) -> int:
     """Put the open disputes where the `disputes` command finds them, and count them."""
-    found = [pair.dispute for pair in pairs if pair.dispute]
+    found = [pair.dispute for pair in measured.pairs if pair.dispute]
     for dispute in found:
         key = CallKey(
             role="dispute",
-            purpose=purpose,
+            purpose=measured.purpose,
             agent_fingerprint=fingerprint_of(evaluator.suite.evaluation.agent_or_suite),
             slot=(dispute.id,),
             case_id=dispute.case_id,
         )
-        evaluator.runner.cache.put_dispute(
-            key, dispute.model_dump(include={"id", "input", "a", "b"})
-        )
+        shown = dispute.model_dump(include={"id", "input", "a", "b"})
+        evaluator.runner.cache.put_dispute(key, shown)
     return len(found)
-
-
-def refuse_if_decisive(thresholds: Thresholds, arms: list[Arm], pairs: list[TrialPair]) -> None:
-    def is_accepted(winner: Preference) -> bool:
-        pairing = pair_runs(*runs_of(arms, all_won_by(winner, pairs)))
-        sizes = arms[0].version.bytes, arms[1].version.bytes
-        return promotion.decide(
-            thresholds, evidence_of_pairing(pairing, "measured"), sizes
-        ).accepted
-
-    if is_accepted("a") != is_accepted("b"):
-        number = sum(pair.dispute is not None for pair in pairs)
-        raise Refusal(
-            "rulings_needed",
-            f"The judges disagree on {count(number, 'pair')}, and the verdict depends on them. "
-            "List and rule on them with `disputes`, then run the same command again.",
-            disputes=number,
-        )
 
 
 def disputes(workspace: Workspace, ruling: Ruled | None) -> DisputesResult:
@@ -242,21 +231,14 @@ def disputes(workspace: Workspace, ruling: Ruled | None) -> DisputesResult:
     if ruling:
         with workspace.transaction():
             ruled = {event.dispute for event in workspace.state.noted(Ruled)}
-            if ruling.dispute in ruled or all(
-                e.reply.shown["id"] != ruling.dispute for e in listed
-            ):
+            if ruling.dispute not in {entry.reply.shown["id"] for entry in listed} - ruled:
                 raise Refusal(
                     "usage_error", f"{ruling.dispute!r} is not an open dispute. A ruling is final."
                 )
             workspace.commit(ruling)
     rulings = {event.dispute: event.winner for event in workspace.state.noted(Ruled)}
-    return DisputesResult(
-        event="disputes",
-        head=workspace.head,
-        disputes=[
-            Dispute(
-                case_id=e.case_id or "", ruling=rulings.get(e.reply.shown["id"]), **e.reply.shown
-            )
-            for e in listed
-        ],
-    )
+    found = [
+        Dispute(case_id=e.case_id or "", ruling=rulings.get(e.reply.shown["id"]), **e.reply.shown)
+        for e in listed
+    ]
+    return DisputesResult(event="disputes", head=workspace.head, disputes=found)

@@ -16,8 +16,7 @@ from skillratchet.gate.stops import Stop
 from skillratchet.gate.thresholds import validation_thresholds
 from skillratchet.search.evaluator import Evaluator
 from skillratchet.search.proposers.proposer import Proposer
-from skillratchet.trials.budget import Cap, OutOfBudgetError
-from skillratchet.workspace.handle import Workspace
+from skillratchet.trials.budget import OutOfBudgetError
 
 
 def run_night(evaluator: Evaluator, proposer: Proposer) -> Stop:
@@ -34,7 +33,12 @@ def run_night(evaluator: Evaluator, proposer: Proposer) -> Stop:
         while not (stop := workspace.state.stop or strategy.step()):
             workspace.refresh()  # a person may stage or decide while the night runs
     except OutOfBudgetError as spent:
-        return _capped(workspace, spent.cap)
+        cap = spent.cap
+        if not cap.lifetime:
+            return Stop(cap.rule, f"This run reached its {cap.flag}.")
+        why = f"The objective's {cap.rule} has room for the final test, but no further decision."
+        workspace.record(SearchStopped(rule=cap.rule, message=why))
+        return Stop(cap.rule, why)
     return stop
 
 
@@ -59,21 +63,12 @@ def _check_that_a_decision_fits(evaluator: Evaluator) -> None:
     evaluator.warn("budget_too_small", message)
 
 
-def _capped(workspace: Workspace, cap: Cap) -> Stop:
-    if not cap.lifetime:
-        return Stop(cap.rule, f"This run reached its {cap.flag}.")
-    message = f"The objective's {cap.rule} has room for the final test, but no further decision."
-    workspace.record(SearchStopped(rule=cap.rule, message=message))
-    return Stop(cap.rule, message)
-
-
-# Search strategies. One chooses what to try, and the gate decides what is kept.
-#
-# To add one, subclass `Strategy` in a new file and name it in `STRATEGIES`.
-
-
 class Strategy(Protocol):
-    """Made afresh for each night. Whatever must outlast a night belongs in the ledger."""
+    """Chooses what to try, while the gate decides what is kept.
+
+    It is made afresh for each night, so whatever must outlast one belongs in the ledger. To add
+    one, subclass this in a new file and name it in `STRATEGIES`.
+    """
 
     evaluator: Evaluator
     proposer: Proposer

@@ -29,18 +29,15 @@ class Destinations:
 
     @property
     def objective(self) -> Path:
-        return self._beside("objective.yaml")
+        return self.folder / f"{self.workspace.name}.objective.yaml"
 
     @property
     def manifest(self) -> Path:
-        return self._beside("split.json")
+        return self.folder / f"{self.workspace.name}.split.json"
 
     @property
     def grown_cases(self) -> Path:
-        return self._beside("grown.json")
-
-    def _beside(self, ending: str) -> Path:
-        return self.folder / f"{self.workspace.name}.{ending}"
+        return self.folder / f"{self.workspace.name}.grown.json"
 
 
 def skill_folder(path: Path) -> Path:
@@ -83,9 +80,8 @@ def checked_places(workspace: Path, skill: Path, predecessor: Path | None) -> De
 
 def _skills_around(folder: Path) -> Path | None:
     """The skill, or the client's own folder, that this one is or lies in."""
-    for place, below in zip(
-        (folder, *folder.parents), (None, folder, *folder.parents), strict=False
-    ):
+    places = (folder, *folder.parents)
+    for place, below in zip(places, (None, *places), strict=False):
         # A client's folder also holds its worktrees, which are whole projects.
         is_a_clients = place.name in _CLIENT_FOLDERS and (below is None or below.name == "skills")
         if is_a_clients or (place / ENTRY_POINT).is_file():

@@ -40,21 +40,23 @@ def read_request(
     *,
     skill_root: Path | None,
     objective_file: Path | None,
-    baseline_report: Path | None,
-    baseline_results: Path | None,
-    cases: Path | None,
     predecessor: Path | None,
-    custody: Path | None,
-    reuse_test: str | None,
     selection: Selection,
-    unit: Unit | None,
+    baseline_report: Path | None = None,
+    baseline_results: Path | None = None,
+    cases: Path | None = None,
+    custody: Path | None = None,
+    reuse_test: str | None = None,
+    unit: Unit | None = None,
 ) -> InitRequest:
     check_place(workspace, [path for path in (skill_root, predecessor) if path])
     old = Workspace(predecessor) if predecessor else None
     if old:
         old.refresh()  # so that a wrong path is the first thing to be refused
     skill, folder = _skill_of(skill_root, old)
-    objective = _with_unit(_objective_of(objective_file, old), unit)
+    objective = _objective_of(objective_file, old)
+    rule = objective.statistics.model_copy(update={"unit": unit or objective.statistics.unit})
+    objective = objective.model_copy(update={"statistics": rule})
     STRATEGIES.load(objective.search.strategy)
     suite, weak = _suite_of(objective, objective_file, installed_name(skill, folder), old)
     known, test_cases = _cases_of(objective, objective_file, cases, suite)
@@ -117,11 +119,6 @@ def _objective_of(path: Path | None, old: Workspace | None) -> Objective:
     # The test set is inherited, if it is unspent, from the workspace and not from a file.
     test = old.objective.final_test.model_copy(update={"cases": None, "corpus_fingerprint": None})
     return old.objective.model_copy(update={"final_test": test})
-
-
-def _with_unit(objective: Objective, unit: Unit | None) -> Objective:
-    rule = objective.statistics.model_copy(update={"unit": unit or objective.statistics.unit})
-    return objective.model_copy(update={"statistics": rule})
 
 
 def _suite_of(

@@ -24,7 +24,6 @@ from skillratchet.contracts.evaluation import Evaluation
 from skillratchet.contracts.objective import ALLOWED_PATHS, MIN_DELTA, PASS_RATE, Objective
 from skillratchet.contracts.runs import SPLITS, Split
 from skillratchet.experiment import init
-from skillratchet.experiment.case_registry import Inheritance
 from skillratchet.gate.case_identity import CaseIndex
 from skillratchet.skill.credentials import with_credentials_of
 from skillratchet.skill.folder import read_skill
@@ -70,13 +69,12 @@ _ON_COLLISIONS = (
 )
 
 
-# Giving each case a split. They go into a manifest, so the author's file stays as it is.
-
-
 class EarlierSplits:
     """Where a predecessor's cases must stay, so that none that was tuned on becomes a test."""
 
-    def __init__(self, earlier: Inheritance, train: CaseSet) -> None:
+    def __init__(self, old: Workspace) -> None:
+        train = CaseSet(cases=[entry.sealed() for entry in old.registry.train])
+        earlier = init.inheritance(old)
         sets: list[tuple[Split, list[CaseSet]]] = [
             ("train", [train, *earlier.spent]),
             ("validation", earlier.exposed),
@@ -129,15 +127,6 @@ def joining(written: Sequence[Case], joined: Sequence[Case]) -> Iterator[Notice]
         yield Notice(code="same_answer", message=message)
 
 
-def require_validation(cases: Sequence[Case], source: object) -> None:
-    if not any(case.split == "validation" for case in cases):
-        raise Refusal(
-            "invalid_cases",
-            f"{source} leaves no case for validation, where edits are decided. Give some "
-            "`split: validation`, or take the splits out.",
-        )
-
-
 def _as_one(group: list[Case], earlier: EarlierSplits | None) -> Case:
     first = min(group, key=lambda case: case.id)
     return Case(
@@ -149,11 +138,9 @@ def _as_one(group: list[Case], earlier: EarlierSplits | None) -> Case:
 
 
 def manifest_for(cases: Sequence[Case]) -> str:
+    """The splits go into a manifest, so the author's file stays as it is."""
     ratios = {split: sum(c.split == split for c in cases) / len(cases) for split in SPLITS}
     return manifest_text(manifest_of(cases, ratios, seed=0, files={}))
-
-
-# All that `start` would set up, worked out and checked before anything is spent or written.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -190,7 +177,7 @@ def propose_start(request: StartRequest) -> StartProposal:
     package = read_skill(skill)
     name = installed_name(package, well_formed(skill.resolve().name))
     old = Workspace(predecessor) if predecessor else None
-    earlier = _earlier_splits(old) if old else None
+    earlier = EarlierSplits(old) if old else None
     if old and not workspace:
         workspace = successor_of(old.root, is_first=not old.state.start.predecessor)
     workspace = workspace or destinations.default_workspace(
@@ -206,15 +193,24 @@ def propose_start(request: StartRequest) -> StartProposal:
     notices = list(_check_triggers(written, case_file)) if triggers else []
     cases = split_cases(with_shared_answers_joined(written), earlier)
     notices += joining(written, cases)
-    require_validation(cases, case_file)
+    if not any(case.split == "validation" for case in cases):
+        raise Refusal(
+            "invalid_cases",
+            f"{case_file} leaves no case for validation, where edits are decided. Give some "
+            "`split: validation`, or take the splits out.",
+        )
     unsealed = earlier.unsealed(cases) if earlier else []
     if unsealed:
-        notices.append(_unsealing(len(unsealed)))
+        message = (
+            f"The earlier workspace has sealed {count(len(unsealed), 'case')} that a `split` or a "
+            "`family` now takes out of the test. Take the final test in the new workspace, and "
+            "never in that one."
+        )
+        notices.append(Notice(code="cases_unsealed", message=message))
     here = Path.cwd() / where.objective.name
     found = [with_scripts_found(case, case_file, here.parent) for case in cases]
-    tried = setup.evaluation(found, case_file, here.parent).model_copy(
-        update={"withheld": withheld}
-    )
+    tried = setup.evaluation(found, case_file, here.parent)
+    tried = tried.model_copy(update={"withheld": withheld})
     suite = build_suite(tried, found, [case_file], here, name)
 
     files = {} if _reads_as(written, cases) else {where.manifest: manifest_for(cases)}
@@ -226,9 +222,7 @@ def propose_start(request: StartRequest) -> StartProposal:
         }
     )
     keys = objective_keys(
-        stopping_early(evaluation, cases),
-        old.objective if old else None,
-        triggers=triggers,
+        stopping_early(evaluation, cases), old.objective if old else None, triggers=triggers
     )
     files[where.objective] = objective_text(keys)
     destinations.unwritten(files)
@@ -250,19 +244,6 @@ def _reads_as(written: list[Case], placed: list[Case]) -> bool:
         return False
     named = {case.split for case in written}
     return None not in named or (named == {None} and all(c.split == "validation" for c in placed))
-
-
-def _earlier_splits(old: Workspace) -> EarlierSplits:
-    train = CaseSet(cases=[entry.sealed() for entry in old.registry.train])
-    return EarlierSplits(init.inheritance(old), train)
-
-
-def _unsealing(cases: int) -> Notice:
-    message = (
-        f"The earlier workspace has sealed {count(cases, 'case')} that a `split` or a `family` now "
-        "takes out of the test. Take the final test in the new workspace, and never in that one."
-    )
-    return Notice(code="cases_unsealed", message=message)
 
 
 def _is_unchanged(live: Package, old: Workspace) -> bool:

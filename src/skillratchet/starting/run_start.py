@@ -117,14 +117,8 @@ def _init_request(draft: StartProposal, predecessor: Path | None) -> init.InitRe
         draft.places.workspace,
         skill_root=draft.skill_root,
         objective_file=draft.places.objective,
-        baseline_report=None,
-        baseline_results=None,
-        cases=None,
         predecessor=predecessor,
-        custody=None,
-        reuse_test=None,
         selection=Selection(),
-        unit=None,
     )
     try:
         init.check_cases(draft.places.workspace, request)

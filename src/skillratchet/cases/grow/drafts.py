@@ -90,7 +90,10 @@ def draft_of(record: Any, seeds: Seeds, place: str, taken: Container[str]) -> Dr
         if check.get("kind") not in _HARMLESS_CHECKS:
             hidden.borrowed += _seed_with(check, seeds).hidden_files
     made = files.made | hidden.made
-    _require_no_secret([json.dumps(record, ensure_ascii=False), *map(bytes.decode, made.values())])
+    texts = [json.dumps(record, ensure_ascii=False), *map(bytes.decode, made.values())]
+    # The journal puts `REDACTED` in a credential's place, so a resumed run must drop that too.
+    if any(REDACTED in text or scrubbed(text) != text for text in texts):
+        raise Dropped("unsafe", "it holds what looks like a credential")
     labels = (*tags_of(values.get("kind") or values.get("category")), *case.tags)
     tags = filter(_TAG.fullmatch, labels)
     case = replace(
@@ -161,12 +164,6 @@ def _seed_with(check: dict[str, Any], seeds: Seeds) -> Case:
     if kind in ("command", "judge", "pairwise") or "command" in check:
         raise Dropped("unsafe", f"it has a `{kind}` check that no seed has")
     raise Dropped("malformed", f"`{kind}` is not a kind of check that a writer may use")
-
-
-def _require_no_secret(texts: list[str]) -> None:
-    """Drops a draft with a credential, or with the mark that the journal puts in its place."""
-    if any(REDACTED in text or scrubbed(text) != text for text in texts):
-        raise Dropped("unsafe", "it holds what looks like a credential")
 
 
 def _free_id(wanted: str, taken: Container[str]) -> str:
@@ -252,9 +249,8 @@ def _safe_path(written: str) -> str:
     path, shown = name_of(place_of(written.strip())), clip(repr(written), 60)
     if leads_outside(written.strip()) or re.match(r"~|[A-Za-z]+:", path):
         raise Dropped("unsafe", f"its file {shown} is outside its own folder")
-    is_plain = len(path.encode()) <= _LONGEST_PATH and all(
-        map(_SAFE_NAME.fullmatch, path.split("/"))
-    )
+    has_safe_names = all(map(_SAFE_NAME.fullmatch, path.split("/")))
+    is_plain = has_safe_names and len(path.encode()) <= _LONGEST_PATH
     if not is_plain or PurePosixPath(path).name.lower() in instruction_files():
         raise Dropped("unsafe", f"{shown} is not a plain name for an input file")
     return path

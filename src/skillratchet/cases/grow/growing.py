@@ -30,7 +30,6 @@ from skillratchet.contracts.evaluation import Agent
 from skillratchet.contracts.objective import MIN_DELTA
 from skillratchet.contracts.suites import GrowResult
 from skillratchet.skill.folder import read_skill
-from skillratchet.stats import power
 from skillratchet.stats.power import REFERENCE_GAIN
 from skillratchet.trials.attachments import installed_name, place_of
 from skillratchet.trials.budget import Budget, caps_of
@@ -154,17 +153,14 @@ def _read_only_agent(name: PathLike, flag: str) -> NamedAgent:
         raise Refusal("usage_error", f"{flag} {named.name}: {grant}. It may only read.") from None
 
 
-# The size that `cases grow` aims at, and its result: what was saved, and what that can prove.
-
-
 def unsized(seeds: Seeds) -> Refusal:
     """The usual gain takes hundreds of cases, which nobody should pay for unawares."""
-    usual, large = (planner.units_needed(gain) for gain in (power.REFERENCE_GAIN, _LARGE_GAIN))
+    usual, large = (planner.units_needed(gain) for gain in (REFERENCE_GAIN, _LARGE_GAIN))
     return Refusal(
         "usage_error",
         f"Say how far to grow the {count(len(seeds.cases), 'seed')}: --to N cases, or enough to "
         f"prove a --gain. `--gain {_LARGE_GAIN}` takes {large} families, and `--gain "
-        f"{power.REFERENCE_GAIN}` takes {usual}, at one call for every 5 to 10.",
+        f"{REFERENCE_GAIN}` takes {usual}, at one call for every 5 to 10.",
     )
 
 
@@ -202,11 +198,8 @@ def can_prove(cases: list[Case], gain: float) -> str:
     families, provable = len(groups_of(cases)), planner.provable_gain(cases)
     needed = planner.units_needed(gain)
     split = "in their splits" if all(case.split for case in cases) else "as `start` would use them"
-    what = (
-        f"a true gain of {points(round(provable, 2))} or more passes validation 4 times in 5"
-        if provable
-        else "no gain passes validation 4 times in 5"
-    )
+    enough = f"a true gain of {points(round(provable, 2))} or more" if provable else "no gain"
+    what = f"{enough} passes validation 4 times in 5"
     more = ""
     if needed and needed > families:
         more = f" A gain of {points(gain)} takes {needed:,} families."

@@ -93,23 +93,18 @@ class Wording:
         asked = boilerplate.removed(_asked(case))
         said, template = words(asked), _template(asked)
         checks = [{**check, "path": None, "label": None} for check in case.checks]
-        wanted = [
-            case.expected,
-            *judged_rubric(case),
-            *(text_of(c.get("expected")) for c in checks),
-        ]
+        rubric = judged_rubric(case)
+        wanted = [case.expected, *rubric, *(text_of(check.get("expected")) for check in checks)]
         return Wording(
             text=" ".join(said) or asked,
             figures=tuple(_FIGURE.findall(asked)),
             content=tuple(word for word in said if word not in FILLERS),
             template=template,
             terms=_terms(template),
-            criteria=_terms(word for line in judged_rubric(case) for word in _template(line)),
+            criteria=_terms(word for line in rubric for word in _template(line)),
             answers=frozenset(_NUMBER.findall(" ".join(wanted))),
             files=frozenset(contents),
-            grading=canonical(
-                [words(case.expected), judged_rubric(case), repr(checks), case.should_trigger]
-            ),
+            grading=canonical([words(case.expected), rubric, repr(checks), case.should_trigger]),
         )
 
     def is_duplicate_of(self, other: "Wording") -> bool:

@@ -155,7 +155,7 @@ class SeedGrading:
     @cached_property
     def usual(self) -> Grader | None:
         """The grader of the seeds that have only an answer."""
-        return self._main([])
+        return self._grader_of(self.seeds.with_only_an_answer)
 
     def fitted(self, case: Case) -> Case:
         """The draft in our own format, graded as the seeds are."""
@@ -176,7 +176,7 @@ class SeedGrading:
                 return []
             raise Dropped("malformed", "it has no `expected`, `rubric` or `checks` to grade it by")
         try:
-            main = self._main([case])
+            main = self._grader_of([*self.seeds.with_only_an_answer, case])
             return checks_of(case, GRADERS.create(main) if main else None, GRADERS.create)
         except (Refusal, ValueError) as problem:
             raise Dropped("malformed", str(problem).rstrip(".")) from None
@@ -193,13 +193,10 @@ class SeedGrading:
 
     def _with_its_own_check(self, case: Case) -> Case:
         own = self._grader_of([case])
-        if own is None or self.usual == self._main([case]):
+        if own is None or self.usual == self._grader_of([*self.seeds.with_only_an_answer, case]):
             return case
         check = {**own.to_json(), "expected": case.wanted}
         return replace(case, expected="", written=(case.written[0], None), checks=(check,))
-
-    def _main(self, new: list[Case]) -> Grader | None:
-        return self._grader_of([*self.seeds.with_only_an_answer, *new])
 
     def _grader_of(self, cases: list[Case]) -> Grader | None:
         if not self.chosen and (self.seeds.are_judged or any(map(wants_a_judge, cases[-1:]))):

@@ -18,9 +18,9 @@ from skillratchet.base.json_text import dig, text_of
 from skillratchet.base.phrases import clip
 from skillratchet.cases.decoys import (
     Decoy,
-    Decoys,
     DecoyTrial,
     criteria_asked,
+    decoys_for,
     is_met,
     only_forbids,
 )
@@ -49,13 +49,10 @@ _LISTED = 200
 _MOST_NEAR_MISSES = 0.5
 
 
-# The check that drops a draft if an answer that says nothing would pass it.
-#
-# Every decoy is tried on the checks that need no call. Commands and judges try only the empty one.
-
-
 @dataclass(kw_only=True)
 class EmptyAnswerCheck:
+    """Drops a draft that a decoy passes. Commands and judges try only the empty one."""
+
     runner: Runner | None
     """None once no further call may be made."""
     judge: NamedAgent | None
@@ -77,7 +74,7 @@ class EmptyAnswerCheck:
             return
         with temporary_folder("empty-") as folder:
             unpack(files := {**lent, **made}, folder)
-            decoys = [*Decoys.for_cases(()).singly, _NONSENSE]
+            decoys = [*decoys_for(())[:-1], _NONSENSE]
             try:
                 empty, *others = (DecoyTrial.of(decoy, checks, folder, files) for decoy in decoys)
             except Exception as problem:  # in a trial, it would be an infrastructure failure
@@ -145,9 +142,6 @@ class EmptyAnswerCheck:
         elif result is None:
             raise Dropped("unchecked", "the run ended before its command could be tried")
         return None
-
-
-# Vetting drafts against the suite as it grows. `GrowingSuite.offer` is the whole flow of one.
 
 
 @dataclass(frozen=True)

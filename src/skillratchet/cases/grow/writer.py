@@ -85,9 +85,6 @@ _SPARE = 2
 """How many more drafts are asked for than are missing, since some will be dropped."""
 
 
-# The writer's prompt. Each batch sees other seeds, and leans towards another sort of task.
-
-
 @dataclass(frozen=True)
 class WriterBatch:
     number: int
@@ -96,11 +93,8 @@ class WriterBatch:
     near_misses: int
 
 
-def prompt_for(batch: WriterBatch, suite: GrowingSuite) -> str:
-    return "\n\n".join(_parts(batch, suite))
-
-
-def _parts(batch: WriterBatch, suite: GrowingSuite) -> Iterator[str]:
+def _paragraphs(batch: WriterBatch, suite: GrowingSuite) -> Iterator[str]:
+    """The writer's prompt. Each batch sees other seeds, and leans towards another sort of task."""
     seeds, prose = suite.seeds, suite.prose
     yield (
         f"Write {count(batch.size, 'new test case')} for the Agent Skill below. An agent that has "
@@ -217,9 +211,6 @@ def _keys(grading: SeedGrading) -> dict[str, str]:
     return keys
 
 
-# The writer's loop: batches of drafts, until there are enough or there is a reason to stop.
-
-
 @dataclass(frozen=True)
 class WriterStop:
     reason: StopReason
@@ -252,7 +243,8 @@ class GrowthLoop:
             c.trial - 1: c for c in calls if c.purpose == _PURPOSE and c.trial and not c.failed
         }
         for number, call in answered.items():
-            self._unread[number] = records_in(_before_any_cut(call.reply.output))
+            # The journal takes the middle out of a very long reply, which could join two cases.
+            self._unread[number] = records_in(_CUT.split(call.reply.output, maxsplit=1)[0])
         self._numbers = (number for number in numbers() if number not in answered)
         if answered:
             kept = count(len(answered), "kept reply", "kept replies")
@@ -318,7 +310,7 @@ class GrowthLoop:
         )
         job = Job(
             agent=writer.settings,
-            request={"input": prompt_for(batch, self.suite)},
+            request={"input": "\n\n".join(_paragraphs(batch, self.suite))},
             timeout_s=self.empty_answer.timeout_s,
             base=writer.folder,
         )
@@ -348,13 +340,7 @@ class GrowthLoop:
     def _show_progress(self) -> None:
         suite = self.suite
         done = max(0, suite.wanted - suite.missing)
-        label = f"new {suite.target.unit}"
-        self.runner.listener.advance(label, done, suite.wanted)
-
-
-def _before_any_cut(stored: str) -> str:
-    """The journal takes the middle out of a very long reply, which could join two cases."""
-    return _CUT.split(stored, maxsplit=1)[0]
+        self.runner.listener.advance(f"new {suite.target.unit}", done, suite.wanted)
 
 
 def _fault_of(output: AgentOutput) -> str:

@@ -62,12 +62,8 @@ class CaseFile:
         return list(dict.fromkeys(found))
 
 
-def read_case_file(path: Path) -> CaseFile:
-    return parse_case_file(None, path)
-
-
-def parse_case_file(text: str | None, path: Path) -> CaseFile:
-    """Reads `text` as if it were at `path`. With no text, reads what is there."""
+def read_case_file(path: Path, text: str | None = None) -> CaseFile:
+    """With `text`, reads that as if it were at `path`."""
     source = CaseSource(path, text)
     listings = (kind.listing_of(source) for kind in _by_precedence())
     return CaseFile(path, next(filter(None, listings), None) or source.listing())
@@ -188,7 +184,7 @@ def read_known_cases(path: Path) -> KnownCases:
     is_json = text.lstrip().startswith("{") and not is_json_lines(text)
     document = parse_json(text, source) if is_json and '"split_manifest"' in text else None
     if not isinstance(document, dict) or document.get("kind") != "split_manifest":
-        cases = parse_case_file(text, path).cases
+        cases = read_case_file(path, text).cases
         return KnownCases([case.entry() for case in cases], cases)
     manifest = parse(Manifest, document, source, "invalid_cases")
     if manifest_fingerprint(manifest.cases) != manifest.fingerprint:

@@ -33,11 +33,6 @@ Record = dict[str, Any]
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".csv", ".tsv")
 
 
-# The records in a case file, which may be a table, JSON Lines, JSON or YAML.
-#
-# What a record means is left to the reader of its format.
-
-
 class InvalidCases(Refusal):
     """A fault at a place in a case file."""
 
@@ -48,7 +43,7 @@ class InvalidCases(Refusal):
 
 @dataclass(frozen=True)
 class CaseRecord:
-    """One case as its file writes it."""
+    """One case as its file writes it. What it means is left to the reader of its format."""
 
     place: str
     """The file and the line or position, for messages."""
@@ -237,9 +232,6 @@ def _with_list(document: Any, keys: tuple[str, ...], records: list[Record]) -> A
     if not keys:
         return records
     return {**document, keys[0]: _with_list(document[keys[0]], keys[1:], records)}
-
-
-# The interface of a case format's reader.
 
 
 class Links(NamedTuple):

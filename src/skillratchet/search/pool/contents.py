@@ -112,9 +112,8 @@ class Pool:
 
     def round(self, planned: RoundPlanned, fitted: RoundFitted) -> Round:
         if (key := (planned.plan, fitted.results)) not in self._rounds:
-            self._rounds[key] = self.round_with(
-                planned, self.workspace.read(RoundResults, fitted.results)
-            )
+            results = self.workspace.read(RoundResults, fitted.results)
+            self._rounds[key] = self.round_with(planned, results)
         return self._rounds[key]
 
     def round_with(self, planned: RoundPlanned, results: RoundResults) -> Round:

@@ -40,21 +40,17 @@ def outlook_for(pool: Pool, edits: Collection[str] = ()) -> Outlook:
     )
 
 
-def measured_on(pool: Pool, edits: Collection[str]) -> DraftRun | None:
-    run = outlook_for(pool, edits).latest
-    return run if run and run.edits == {*edits} else None
-
-
 def was_run(pool: Pool) -> bool:
     """Whether the draft as it stands has been run whole, even if that gave no estimate."""
     edits, rounds = sorted(pool.state.draft_edits), pool.state.rounds
     is_latest = rounds and pool.round(*rounds[-1]).plan.edits == edits
-    return bool(measured_on(pool, edits) or (is_latest and rounds[-1][0].tests == "draft"))
+    is_measured = any(run.edits == {*edits} for run in _runs(pool)) if edits else False
+    return is_measured or bool(is_latest and rounds[-1][0].tests == "draft")
 
 
 def _runs(pool: Pool) -> list[DraftRun]:
     """Against the present best. Those at the gate come last, since they are on unseen cases."""
-    own = (each for each in pool.state.rounds[pool.state.rounds_before_best :])
+    own = pool.state.rounds[pool.state.rounds_before_best :]
     rounds = (pool.round(*each) for each in own if each[0].tests == "draft")
     found = [DraftRun.on_train(each, pool.train_units, pool.fit.scale) for each in rounds]
     for each in pool.workspace.state.draft_tries:
@@ -73,7 +69,9 @@ def likely_edits(pool: Pool) -> list[str]:
 
 def choose(pool: Pool) -> None:
     """Bring the draft up to date with the fit and with the gate's verdicts."""
-    workspace, broken = pool.workspace, _broken_bundles(pool)
+    workspace, known, live = pool.workspace, culprits(pool), pool.state.live.keys()
+    # Each bundle that did harm is kept apart, until one of its edits is found to be the cause.
+    broken = [edits & live for edits in _harmful_bundles(pool) if known.isdisjoint(edits)]
 
     def is_apart(edits: Collection[str]) -> bool:
         return all(len(bundle.intersection(edits)) <= max(1, len(bundle) // 2) for bundle in broken)
@@ -139,16 +137,12 @@ def stage_bundle(pool: Pool, edits: Sequence[str]) -> str:
 
 def culprits(pool: Pool) -> set[str]:
     """The edits that did harm at the gate with no other beside them."""
-    tries = (each for each in pool.workspace.state.candidates.values() if _did_harm(pool, each))
-    return {edits[0] for each in tries if len(edits := each.staged.edits or []) == 1}
+    return {name for edits in _harmful_bundles(pool) if len(edits) == 1 for name in edits}
 
 
-def _broken_bundles(pool: Pool) -> list[set[str]]:
-    """The live edits of each bundle that did harm, until one of them is found to be the cause."""
-    live, known = pool.state.live.keys(), culprits(pool)
-    tries = (each for each in pool.workspace.state.candidates.values() if _did_harm(pool, each))
-    bundles = ({*(each.staged.edits or [])} for each in tries)
-    return [edits & live for edits in bundles if known.isdisjoint(edits)]
+def _harmful_bundles(pool: Pool) -> list[set[str]]:
+    tries = pool.workspace.state.candidates.values()
+    return [set(each.staged.edits or []) for each in tries if _did_harm(pool, each)]
 
 
 def _did_harm(pool: Pool, candidate: Candidate) -> bool:
@@ -225,14 +219,14 @@ def draft_summary(workspace: Workspace) -> DraftSummary | None:
     pool = Pool.of(workspace)
     if (draft := pool.state.draft) is None:
         return None
-    outlook, run = outlook_for(pool, draft.edits), measured_on(pool, draft.edits)
-    gain = outlook.gain(draft.edits)
+    outlook = outlook_for(pool, draft.edits)
+    gain, run = outlook.gain(draft.edits), outlook.latest
     return DraftSummary(
         fingerprint=draft.version.fingerprint,
         edits=sorted(draft.edits),
         estimated_gain=round(gain.mean, 6),
         interval=_rounded(gain.interval),
-        measured_on=run.split if run else None,
+        measured_on=run.split if run and run.edits == {*draft.edits} else None,
         in_sample=any(pool.state.edits[name].pooled.in_sample for name in draft.edits),
         chance_of_passing=round(outlook.chance(draft.edits), 3),
         cases_needed=outlook.cases_needed(draft.edits),

@@ -132,18 +132,13 @@ class OpenEdits:
 
     def weakest(self, most: int, *, at_any_promise: bool = False) -> list[str]:
         """Those that promise much less than a new edit would, weakest first."""
-        estimates = self.fit.estimates
-        tested = [name for name in self.edits if name in estimates]
-        weak = [
-            name
-            for name in tested
-            if at_any_promise
-            or (
-                estimates[name].pairs >= _PAIRS_BEFORE_SHELVING
-                and self._promise(name) < _SHELVED_BELOW * self.fit.promise
-            )
-        ]
+        tested = [name for name in self.edits if name in self.fit.estimates]
+        weak = [name for name in tested if at_any_promise or self._is_weak(name)]
         return sorted(weak, key=self._promise)[: max(0, most)]
+
+    def _is_weak(self, name: str) -> bool:
+        has_had_a_chance = self.fit.estimates[name].pairs >= _PAIRS_BEFORE_SHELVING
+        return has_had_a_chance and self._promise(name) < _SHELVED_BELOW * self.fit.promise
 
     def _promise(self, name: str) -> float:
         return promise_of(name, self.contest, self.fit, self.settled)

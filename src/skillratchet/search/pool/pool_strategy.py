@@ -9,6 +9,7 @@ import math
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import count, join_truncated
+from skillratchet.contracts.pool import RoundKind
 from skillratchet.experiment import stage
 from skillratchet.gate.stops import Stop
 from skillratchet.search.candidates import WaitingCandidates
@@ -74,9 +75,8 @@ class PoolStrategy(Strategy):
         while leaving := list(recording.due_to_leave(pool)):
             recording.close(pool, leaving)
             for event in leaving:
-                self.evaluator.log(
-                    f"{event.edit_id}: {pool.state.state_of(event.edit_id)}. {event.reason}"
-                )
+                fate = pool.state.state_of(event.edit_id)
+                self.evaluator.log(f"{event.edit_id}: {fate}. {event.reason}")
         draft.choose(pool)
         self._seen, self._bundle = (*seen[:-1], pool.state.draft), draft.bundle(pool)
 
@@ -142,11 +142,8 @@ class PoolStrategy(Strategy):
     def _runs_a_round(self, calls: CallBudget, open_edits: OpenEdits) -> bool:
         size = min(pacing.ROUND_PAIRS, calls.pairs_to_search)
         has_a_loser = self._supply.has_ended and open_edits.has_a_likely_loser(calls.train_cases)
-        if not size or not (has_a_loser or open_edits.is_worth_testing(calls.train_cases)):
-            return False
-        if planned := recording.plan(self._pool, "pool", size):
-            RoundRun(self.evaluator, planned).finish()
-        return planned is not None
+        is_useful = has_a_loser or open_edits.is_worth_testing(calls.train_cases)
+        return bool(size) and is_useful and self._runs("pool", size)
 
     def _measures_the_draft(self, calls: CallBudget) -> bool:
         """Effects add up only roughly, so the draft itself is run before its gain is quoted."""
@@ -154,7 +151,10 @@ class PoolStrategy(Strategy):
         is_too_few = size < min(_FEWEST_TO_MEASURE, calls.train_cases)
         if is_too_few or not pool.state.draft or draft.was_run(pool):
             return False
-        if planned := recording.plan(pool, "draft", size):
+        return self._runs("draft", size)
+
+    def _runs(self, tests: RoundKind, size: int) -> bool:
+        if planned := recording.plan(self._pool, tests, size):
             RoundRun(self.evaluator, planned).finish()
         return planned is not None
 

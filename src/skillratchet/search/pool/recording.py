@@ -142,19 +142,12 @@ def closing(pool: Pool, name: str, cause: str) -> EditClosed:
             reason = f"It makes the train cases about {size_of(estimate.effect, metric)} worse."
         reason += (
             f" Over {count(estimate.pairs, 'trial')} with it and as many without, its effect is "
-            f"put at "
-            f"{amount(sign * estimate.effect, metric)} (95% interval {signed(low, metric)} to "
-            f"{signed(high, metric)})."
+            f"put at {amount(sign * estimate.effect, metric)} (95% interval {signed(low, metric)} "
+            f"to {signed(high, metric)})."
         )
-    return (EditRejected if cause in _REJECTIONS else EditShelved).model_validate(
-        {
-            "rules": pool.workspace.rules.version,
-            "edit_id": name,
-            "cause": cause,
-            "reason": reason,
-            "estimate": estimate,
-        }
-    )
+    event = EditRejected if cause in _REJECTIONS else EditShelved
+    rules = pool.workspace.rules.version
+    return event(rules=rules, edit_id=name, cause=cause, reason=reason, estimate=estimate)
 
 
 def close(pool: Pool, events: Collection[EditClosed]) -> None:

@@ -66,8 +66,13 @@ class RoundRun:
             train = evaluator.rows([best], evaluator.suite.split("train"), [1])
             raise set_aside(evaluator, {purpose: rows, TRAIN: train}, silence, pairs, _NO_EVIDENCE)
         results = results_of(pairs)
-        if not self._pool.round_with(self.planned, results).usable:
-            self._refuse_blank(pairs)
+        is_usable = self._pool.round_with(self.planned, results).usable
+        if not is_usable and any(not pair.is_gap for pair in pairs):
+            raise Refusal(
+                "missing_metric",
+                f"No trial gave a value for {evaluator.workspace.objective.primary_metric}, so the "
+                "pool cannot compare edits. Have the agent or the grader report it.",
+            )
         recording.record(self._pool, self.planned, results)
 
     def _row(self, pair: PlannedPair) -> TrialRow:
@@ -98,15 +103,6 @@ class RoundRun:
                 self.evaluator.log(f"{name}: rejected. It breaks the agent.")
                 return True
         return False
-
-    def _refuse_blank(self, pairs: Sequence[TrialPair]) -> None:
-        metric = self.evaluator.workspace.objective.primary_metric
-        if any(not pair.is_gap for pair in pairs):
-            raise Refusal(
-                "missing_metric",
-                f"No trial gave a value for {metric}, so the pool cannot compare edits. Have the "
-                "agent or the grader report it.",
-            )
 
 
 def results_of(pairs: Sequence[TrialPair]) -> RoundResults:

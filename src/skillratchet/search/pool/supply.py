@@ -4,17 +4,16 @@ from dataclasses import replace
 from functools import cached_property
 
 from skillratchet.base.canonical import text_digest
-from skillratchet.base.errors import Refusal
 from skillratchet.contracts.pool import ARMS, Plan, RoundResults
 from skillratchet.gate.pool_design import version_on
 from skillratchet.gate.stops import Stop
-from skillratchet.search.candidates import RefusedProposals, as_invalid
+from skillratchet.search.candidates import ProposalIntake
 from skillratchet.search.diagnosis import TrainResult, run_train_cases
 from skillratchet.search.evaluator import Evaluator
 from skillratchet.search.pool import recording
 from skillratchet.search.pool.contents import Foundation, Pool
 from skillratchet.search.pool.pacing import CAPACITY, CallBudget, OpenEdits
-from skillratchet.search.proposers.proposer import Done, Edit, InvalidProposal, Proposer, parts_of
+from skillratchet.search.proposers.proposer import Done, Edit, Proposer, parts_of
 from skillratchet.skill.diff import file_changes
 from skillratchet.skill.target import Target
 from skillratchet.skill.tree import Package
@@ -54,8 +53,8 @@ def latest_results(evaluator: Evaluator) -> list[TrainResult]:
             if pair.case_id in found or any(trial.passed is None for trial in trials):
                 continue
             side = int(not trials[0].passed)
-            version = version_on(pair, side)
-            arm = Arm(target=Target.lone_skill(evaluator.skill_name, {}, version), label=ARMS[side])
+            target = Target.lone_skill(evaluator.suite.skill_name, {}, version_on(pair, side))
+            arm = Arm(target=target, label=ARMS[side])
             case = evaluator.suite.cases[pair.case_id]
             spec = evaluator.spec(planned.purpose, arm, case, pair.trial)
             found[pair.case_id] = TrainResult(evaluator, spec, trials[side])
@@ -78,10 +77,8 @@ class Supply:
 
     def __init__(self, evaluator: Evaluator, proposer: Proposer) -> None:
         self._evaluator, self._proposer = evaluator, proposer
-        self._pool, self._refusals = (
-            Pool.of(evaluator.workspace),
-            RefusedProposals(evaluator, proposer),
-        )
+        self._pool = Pool.of(evaluator.workspace)
+        self._intake = ProposalIntake(evaluator, proposer)
         self._ending: Done | Stop | None = None
         self._ended_at = 0
         self._spent = self._last_cost = 0.0
@@ -95,17 +92,15 @@ class Supply:
 
     def ending(self) -> Stop:
         assert self._ending is not None
-        return self._refusals.end(self._ending) if isinstance(self._ending, Done) else self._ending
+        return self._intake.end(self._ending) if isinstance(self._ending, Done) else self._ending
 
     def begin_a_stint(self) -> None:
         self._spent = 0
 
     def top_up(self, stint: CallBudget, open_edits: OpenEdits) -> bool:
         """Take one proposal, if one is wanted. Whether it did."""
-        rounds, is_idle = (
-            len(self._pool.state.rounds),
-            not open_edits.is_worth_testing(stint.train_cases),
-        )
+        rounds = len(self._pool.state.rounds)
+        is_idle = not open_edits.is_worth_testing(stint.train_cases)
         if rounds != self._round:
             self._round, self._new, self._refused = rounds, 0, 0
         # A proposer that had nothing to say may find something in later results.
@@ -121,22 +116,19 @@ class Supply:
         elif is_a_round_due or affordable <= 0 or not stint.can_test_a_new_edit(open_edits.turns):
             return False
         elif open_edits.room < min(self._last_size, CAPACITY / 2):
-            return self._shelve(
-                open_edits.weakest(min(CAPACITY // 2, affordable * self._last_size))
-            )
+            most = min(CAPACITY // 2, affordable * self._last_size)
+            return self._shelve(open_edits.weakest(most))
         self._propose()
         return True
 
     def _shelve(self, names: list[str]) -> bool:
         """An edit that the draft has, or that another needs, stays."""
         pool = self._pool
-        wanted = {*pool.state.draft_edits, *(n for e in pool.state.live for n in self._needs(e))}
+        needed = (name for edit in pool.state.live for name in pool.weave.needs.get(edit, ()))
+        wanted = {*pool.state.draft_edits, *needed}
         spare = [name for name in names if name not in wanted]
         recording.close(pool, [recording.closing(pool, name, "unpromising") for name in spare])
         return bool(spare)
-
-    def _needs(self, name: str) -> frozenset[str]:
-        return self._pool.weave.needs.get(name, frozenset())
 
     def _propose(self) -> None:
         evaluator, budget = self._evaluator, self._evaluator.budget
@@ -153,26 +145,20 @@ class Supply:
             self._ending, self._ended_at = offer, self._round
             return
         parts = parts_of(offer)
-        found = (self._admit(part) if isinstance(part, Edit) else part for part in parts)
-        refused = [each for each in found if each]
-        taken = len(parts) - len(refused)
+        taken = self._intake.take(parts, self._admit)
         self._new, self._last_size = self._new + taken, len(parts)
         self._refused += not taken and not self._proposer.runs_out
-        self._ending = self._refusals.after_a_proposal(refused, any_taken=bool(taken))
+        self._ending = self._intake.stop()
 
-    def _admit(self, edit: Edit) -> InvalidProposal | None:
+    def _admit(self, edit: Edit) -> None:
         workspace = self._evaluator.workspace
         base = edit.made_on or Foundation(
             workspace.package(workspace.state.version(edit.proposal.base or "best"))
         )
-        try:
-            own = [*edit.proposal.repairs, *self._quoted_cases(base.package, edit.package)]
-            proposal = replace(edit.proposal, repairs=list(dict.fromkeys(own)))
-            pooled = recording.admit(self._pool, edit.package, proposal, base)
-        except Refusal as refusal:
-            return as_invalid(edit, refusal)
+        own = [*edit.proposal.repairs, *self._quoted_cases(base.package, edit.package)]
+        proposal = replace(edit.proposal, repairs=list(dict.fromkeys(own)))
+        pooled = recording.admit(self._pool, edit.package, proposal, base)
         self._evaluator.log(f"{pooled.edit_id}: in the pool. {pooled.hypothesis}")
-        return None
 
     def _quoted_cases(self, base: Package, edited: Package) -> list[str]:
         """An edit that quotes a train case was written from it, whether or not it says so."""

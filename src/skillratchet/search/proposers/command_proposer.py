@@ -35,7 +35,7 @@ class CommandProposer(Proposer):
         context, skill = proposer_context(evaluator), VisibleSkill.of_the_best(evaluator.workspace)
         if cap := evaluator.budget.blocking(1):
             raise OutOfBudgetError(cap)
-        with proposer.scratch_copy(evaluator.skill_name, skill.shown) as copy:
+        with proposer.scratch_copy(evaluator.suite.skill_name, skill.shown) as copy:
             done = self._run(evaluator, {"skill_dir": str(copy), **context}, copy.parent)
             answer = object_in(done.stdout[-proposer.LONGEST_ANSWER :])
             self._charge(evaluator, answer)
@@ -43,8 +43,8 @@ class CommandProposer(Proposer):
                 cause = "it ran out of time" if done.status is None else done.failure
                 return proposer.no_answer(evaluator, FROM_COMMAND, cause)
             try:
-                if edit_operations.has_several(answer):
-                    return edit_operations.several_in(answer, skill, evaluator, FROM_COMMAND)
+                if several := edit_operations.several_in(answer, skill, evaluator, FROM_COMMAND):
+                    return several
                 return proposer.done_in(answer) or Edit(
                     skill.restored(proposer.read_copy(copy)),
                     proposer.proposal_in(answer, evaluator, FROM_COMMAND),

@@ -57,8 +57,9 @@ def proposer_context(evaluator: Evaluator) -> dict[str, Any]:
     seen, is_pooled = train_results(evaluator), uses_the_pool(evaluator)
     has_changed = state.best_id or state.pool.rounds
     is_known = has_changed and has_run_train_cases(evaluator, state.baseline)
-    if not evaluator.suite.split("train"):
-        evaluator.warn_once("no_train_cases", _NO_TRAIN_CASES)
+    is_warned = any(notice.code == "no_train_cases" for notice in evaluator.cautions.notices())
+    if not evaluator.suite.split("train") and not is_warned:
+        evaluator.warn("no_train_cases", _NO_TRAIN_CASES)
     before = run_train_cases(evaluator, state.baseline) if is_known else []
     goal = f"{objective.direction} {objective.primary_metric}"
     return {
@@ -87,6 +88,13 @@ def _cleared(workspace: Workspace, text: str) -> str:
     return clip(without_leaks(text[: 2 * _LONGEST_TEXT], workspace.leak_index), _LONGEST_TEXT)
 
 
+def _described(workspace: Workspace, idea: _Idea) -> dict[str, str]:
+    return {
+        "hypothesis": _cleared(workspace, idea.hypothesis),
+        "patch": _cleared(workspace, rejected_ideas.patch_of(workspace, idea)),
+    }
+
+
 def _pooled_edits(workspace: Workspace) -> list[dict[str, Any]]:
     """What the latest edits measured on train cases. The skill that is shown has `applied` ones."""
     pool = Pool.of(workspace)
@@ -98,10 +106,7 @@ def _pooled_edits(workspace: Workspace) -> list[dict[str, Any]]:
             **edit.model_dump(mode="json", include={"id", "effect", "interval", "pairs"}),
             "state": "testing" if edit.state == "in_draft" else edit.state,
             "applied": edit.state == "promoted" or edit.id in settled,
-            "hypothesis": _cleared(workspace, edit.hypothesis),
-            "patch": _cleared(
-                workspace, rejected_ideas.patch_of(workspace, pool.state.edits[edit.id].pooled)
-            ),
+            **_described(workspace, pool.state.edits[edit.id].pooled),
         }
         for edit in edit_summaries(workspace, [*others, *pool.state.live])
     ]
@@ -113,28 +118,19 @@ def _rejected_ideas(workspace: Workspace) -> list[dict[str, Any]]:
     A check's own words can name held-out cases. So can a person's hypothesis, and a predecessor's
     patch that quotes what was a train case then, so those are cleared.
     """
-
-    def described(name: str, idea: _Idea, reasons: list[str]) -> dict[str, Any]:
-        return {
-            "candidate_id": name,
-            "hypothesis": _cleared(workspace, idea.hypothesis),
-            "patch": _cleared(workspace, rejected_ideas.patch_of(workspace, idea)),
-            "reasons": reasons,
-        }
-
-    rejected = []
+    failures: list[tuple[str, _Idea, list[str]]] = []
     for idea, decision in list(rejected_ideas.rejections(workspace))[-_LATEST:]:
         failed = (check for check in decision.checks if check.decisive and not check.passed)
         reasons = {_WHY.get(check.name) or _WHY[check.kind] for check in failed}
-        rejected.append(described(idea.candidate_id, idea, sorted(reasons)))
-    losers = [
-        described(edit.edit_id, edit, [reason])
-        for edit, reason in list(rejected_ideas.rejected_edits(workspace))[-_LATEST:]
-    ]
-    broken = [
-        described(name, candidate.staged, ["it broke the agent"])
-        for name, candidate in workspace.state.candidates.items()
-        if candidate.breakages >= TRIES
+        failures.append((idea.candidate_id, idea, sorted(reasons)))
+    for edit, reason in list(rejected_ideas.rejected_edits(workspace))[-_LATEST:]:
+        failures.append((edit.edit_id, edit, [reason]))
+    broken = [c.staged for c in workspace.state.candidates.values() if c.breakages >= TRIES]
+    for staged in broken[-_LATEST:]:
+        failures.append((staged.candidate_id, staged, ["it broke the agent"]))
+    tried = [
+        {"candidate_id": name, **_described(workspace, idea), "reasons": why}
+        for name, idea, why in failures
     ]
     refused = [
         {
@@ -144,7 +140,7 @@ def _rejected_ideas(workspace: Workspace) -> list[dict[str, Any]]:
         }
         for event in workspace.state.noted(ProposalRefused)[-_LATEST:]
     ]
-    return [*rejected, *losers, *broken[-_LATEST:], *refused]
+    return [*tried, *refused]
 
 
 def _why(refused: ProposalRefused) -> str:

@@ -67,21 +67,18 @@ class VisibleSkill:
         return Package.of({**hidden, **files, **merge(*sides).files()})
 
 
-def has_several(answer: dict[str, Any]) -> bool:
-    """Whether `edits` lists separate edits, and not the operations of one."""
-    listed = answer.get("edits")
-    return isinstance(listed, list) and any(
-        isinstance(each, dict) and "hypothesis" in each for each in listed
-    )
-
-
 def several_in(
     answer: dict[str, Any], skill: VisibleSkill, evaluator: Evaluator, source: str
-) -> Several:
-    """Separate edits, each made on the skill as shown. A bad one is refused alone."""
-    if len(answer["edits"]) > _MOST_EDITS:
+) -> Several | None:
+    """Separate edits, if `edits` lists those and not the operations of one."""
+    listed = answer.get("edits")
+    if not isinstance(listed, list):
+        return None
+    if not any(isinstance(each, dict) and "hypothesis" in each for each in listed):
+        return None
+    if len(listed) > _MOST_EDITS:
         raise malformed(f"`edits` has over {_MOST_EDITS} edits")
-    return Several([edit_in(each, skill, evaluator, source) for each in answer["edits"]])
+    return Several([edit_in(each, skill, evaluator, source) for each in listed])
 
 
 def edit_in(

@@ -77,16 +77,6 @@ def _read_entry(
         raise proposer.unreadable(error) from None
 
 
-def _as_an_edit(workspace: Workspace, content: bytes | Package, proposal: Proposal) -> Edit:
-    package, base = _placed(workspace, content)
-    state = workspace.state
-    if base == state.draft != state.best:
-        draft = Foundation(workspace.package(base), tuple(state.pool.draft_edits))
-        return Edit(package, proposal, draft)
-    made_on = None if base == state.best else state.name_of(base)
-    return Edit(package, replace(proposal, base=made_on))
-
-
 def _read_notes(files: dict[Path, bytes]) -> dict[str, Any]:
     merged: dict[str, Any] = {}
     for path, data in files.items():
@@ -99,9 +89,17 @@ def _read_notes(files: dict[Path, bytes]) -> dict[str, Any]:
     return merged
 
 
-def _placed(workspace: Workspace, content: bytes | Package) -> tuple[Package, Version]:
-    """The edited skill and the version that it was made on: the nearest, or the latest it fits."""
+def _as_an_edit(workspace: Workspace, content: bytes | Package, proposal: Proposal) -> Edit:
+    """It was made on the nearest version or, if it is a patch, on the latest that it fits."""
     state = workspace.state
+
+    def made_on(base: Version, package: Package) -> Edit:
+        if base == state.draft != state.best:
+            draft = Foundation(workspace.package(base), tuple(state.pool.draft_edits))
+            return Edit(package, proposal, draft)
+        name = None if base == state.best else state.name_of(base)
+        return Edit(package, replace(proposal, base=name))
+
     earlier = (staged.parent for staged in reversed(state.lineage))
     bests = list(dict.fromkeys([state.best, *earlier, state.baseline, state.draft]))
     if isinstance(content, Package):
@@ -110,8 +108,8 @@ def _placed(workspace: Workspace, content: bytes | Package) -> tuple[Package, Ve
             diff = summarise(file_changes(workspace.package(version), content))
             return diff.total_line_changes, diff.changed_bytes + diff.binary_bytes
 
-        return content, min(bests, key=distance)
+        return made_on(min(bests, key=distance), content)
     for version in bests:
         if edited := patched(workspace.package(version), content):
-            return edited, version
+            return made_on(version, edited)
     raise proposer.malformed("The patch applies to neither the best version nor an earlier one")

@@ -152,16 +152,15 @@ class ModelProposer(Proposer):
 
     def propose(self, evaluator: Evaluator) -> Offer:
         skill = VisibleSkill.of_the_best(evaluator.workspace)
-        shown = Package.of(skill.shown)
-        reply = self._ask(evaluator, shown)
+        reply = self._ask(evaluator, Package.of(skill.shown))
         if reply.error or reply.timed_out or _was_too_long(reply):
             cause = reply.error or reply.refused or "it ran out of time"
             return proposer.no_answer(evaluator, _SOURCE, cause)
         answer: dict[str, Any] = {}
         try:
             answer = _answer_in(reply)
-            if edit_operations.has_several(answer):
-                return edit_operations.several_in(answer, skill, evaluator, _SOURCE)
+            if several := edit_operations.several_in(answer, skill, evaluator, _SOURCE):
+                return several
             done = proposer.done_in(answer)
             return done or edit_operations.edit_in(answer, skill, evaluator, _SOURCE)
         except Refusal as refusal:
@@ -218,20 +217,21 @@ def _answer_in(reply: AgentOutput) -> dict[str, Any]:
     return object_in(reply.text)
 
 
-# A model proposer's prompt, within a limit on its length.
-
-
 def prompt_for(context: Mapping[str, Any], files: Mapping[str, str], turn: int, limit: int) -> str:
     """The prompt for one turn. It shows a window of the cases, which moves on with each turn."""
     limits = {key: value for key, value in context.items() if key not in _PARTS}
     diagnosis, ideas = context["diagnosis"], context["rejected"]
     window = _window(diagnosis, turn, LONGEST)
-    pooled = _most_useful_first(context.get("pool", []))
-    wants = [len(dumped(part)) for part in (files, window, ideas, limits, pooled)]
-    task, answer = (
-        (_SEVERAL_EDITS, _SEVERAL_ANSWERS) if "pool" in context else (_ONE_EDIT, _ONE_ANSWER)
+    # Edits under test must not be repeated, and the largest effects teach most.
+    pooled = sorted(
+        context.get("pool", []),
+        key=lambda edit: (edit["state"] != "testing", -abs(edit["effect"] or 0)),
     )
-    instructions = _OPENING + task + _LIMITS + answer + _OPERATIONS
+    wants = [len(dumped(part)) for part in (files, window, ideas, limits, pooled)]
+    if "pool" in context:
+        instructions = _OPENING + _SEVERAL_EDITS + _LIMITS + _SEVERAL_ANSWERS + _OPERATIONS
+    else:
+        instructions = _OPENING + _ONE_EDIT + _LIMITS + _ONE_ANSWER + _OPERATIONS
     if "only_frontmatter" in context:
         instructions += _ONLY_FIELDS
     if not any(diagnosis[key] for key in _MOST_EXAMPLES):
@@ -255,11 +255,6 @@ def prompt_for(context: Mapping[str, Any], files: Mapping[str, str], turn: int, 
             "left_out": {key: number for key, number in left_out.items() if number},
         }
     )
-
-
-def _most_useful_first(edits: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Those under test must not be repeated, and the largest effects teach most."""
-    return sorted(edits, key=lambda edit: (edit["state"] != "testing", -abs(edit["effect"] or 0)))
 
 
 def _window(diagnosis: Mapping[str, Any], turn: int, room: int) -> dict[str, Any]:
@@ -293,9 +288,6 @@ def _latest(ideas: list[dict[str, Any]], most: int) -> list[dict[str, Any]]:
     )
     by_age = sorted([*enumerate(tried), *enumerate(refused)])
     return [ideas[n] for n in sorted(n for _, n in by_age[: max(1, most)])]
-
-
-# Fitting JSON into a proposer's prompt. Its keys share the room by weight.
 
 
 def dumped(value: object) -> str:
