@@ -164,18 +164,16 @@ class WaitingCandidates:
             if refusal.code in _OVERTAKEN or len(workspace.state.validations) > validations:
                 return None
             raise
-        return self._tally(name, decision) if decision else self._tally_breakage(name)
+        return self._tally(name, decision)
 
-    def _tally_breakage(self, name: str) -> Stop | None:
-        """Breakages are no part of the plateau, so they have a limit of their own."""
-        self._broken += 1
-        self._evaluator.log(f"{name}: the agent broke on this candidate alone.")
-        if self._broken < TRIES * _BROKEN_IN_A_ROW:
-            return None
-        return Stop("agent_breakages", f"{_BROKEN_IN_A_ROW} candidates in a row broke the agent.")
-
-    def _tally(self, name: str, decision: Decision) -> Stop | None:
-        """Rejections at the screen are no part of the plateau either, and have their own limit."""
+    def _tally(self, name: str, decision: Decision | None) -> Stop | None:
+        """Breakages and rejections at the screen are no part of the plateau. Each has a limit."""
+        if decision is None:
+            self._broken += 1
+            self._evaluator.log(f"{name}: the agent broke on this candidate alone.")
+            message = f"{_BROKEN_IN_A_ROW} candidates in a row broke the agent."
+            is_over = self._broken >= TRIES * _BROKEN_IN_A_ROW
+            return Stop("agent_breakages", message) if is_over else None
         verdict = "accepted" if decision.accepted else "rejected"
         self._evaluator.log(f"{name}: {verdict}. {self._evaluator.describe(decision)}")
         at_the_screen = self._workspace.state.candidates[name].decided_at == "screen"

@@ -66,17 +66,8 @@ def evaluate_noise(evaluator: Evaluator, *, record: bool) -> Evaluated:
     state.require_open()
     arms = [evaluator.arm(state.best, label) for label in ("first", "second")]
     purpose = f"noise {len(state.noted(NoiseRecorded)) + 1}"
-    _hold_back_a_decision(evaluator, purpose, len(cases))
-    measured = measurements.measure_cases(evaluator, purpose, arms, cases)
-    plan = plan_in_workspace(
-        evaluator.workspace, measured.runs(), None, Question(), dry_run=not record
-    )
-    return Evaluated("aa", measured, plan.warnings, plan=plan)
-
-
-def _hold_back_a_decision(evaluator: Evaluator, purpose: str, cases: int) -> None:
-    """Measuring noise must not use up the objective's caps, since that would end the search."""
-    budget, calls = evaluator.budget, evaluator.suite.calls_for(cases)
+    # Measuring noise must not use up the objective's caps, since that would end the search.
+    budget, calls = evaluator.budget, evaluator.suite.calls_for(len(cases))
     needed = calls - evaluator.runner.cache.calls_in_hand(purpose)
     budget.held_calls += calls
     cap = budget.blocking(0, needed) if needed > 0 else None
@@ -88,6 +79,11 @@ def _hold_back_a_decision(evaluator: Evaluator, purpose: str, cases: int) -> Non
             "calls.",
             rule=cap.rule,
         )
+    measured = measurements.measure_cases(evaluator, purpose, arms, cases)
+    plan = plan_in_workspace(
+        evaluator.workspace, measured.runs(), None, Question(), dry_run=not record
+    )
+    return Evaluated("aa", measured, plan.warnings, plan=plan)
 
 
 def evaluate_transfer(evaluator: Evaluator, agent_file: Path) -> Evaluated:

@@ -19,7 +19,7 @@ from skillratchet.search.one_at_a_time import OneAtATime
 from skillratchet.search.pool import draft, pacing, recording
 from skillratchet.search.pool.contents import Pool, obstacle
 from skillratchet.search.pool.pacing import CallBudget, OpenEdits
-from skillratchet.search.pool.round_run import RoundRun
+from skillratchet.search.pool.round_run import run_round
 from skillratchet.search.pool.supply import Supply
 from skillratchet.search.proposers.proposer import Proposer
 from skillratchet.trials.budget import Cap, OutOfBudgetError
@@ -49,7 +49,7 @@ class PoolStrategy(Strategy):
             return self._waiting.decide(waiting)
         planned = self._pool.state.open_round
         if planned and self.evaluator.runner.cache.calls_in_hand(planned.purpose):
-            RoundRun(self.evaluator, planned).finish()
+            run_round(self.evaluator, planned)
             return None
         self._take_stock()
         calls, cap = self._call_budget()
@@ -155,7 +155,7 @@ class PoolStrategy(Strategy):
 
     def _runs(self, tests: RoundKind, size: int) -> bool:
         if planned := recording.plan(self._pool, tests, size):
-            RoundRun(self.evaluator, planned).finish()
+            run_round(self.evaluator, planned)
         return planned is not None
 
     def _warn_of_unshown_edits(self, open_edits: OpenEdits) -> None:

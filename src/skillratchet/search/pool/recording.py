@@ -66,7 +66,10 @@ def admit(pool: Pool, edited: Package, proposal: stage.Proposal, base: Foundatio
         idea = signature(own.changes, own.candidate)
         if earlier := rejected_ideas.earlier_refusal(workspace, own.candidate.version(), idea):
             raise earlier
-        _require_new(pool, idea)
+        for name in pool.state.woven:  # a shelved edit may come back once there is a new best
+            if same_idea(idea, workspace.read(Signature, pool.state.edits[name].pooled.signature)):
+                message = f"The pool has had this change already, as {name}."
+                raise Refusal("invalid_proposal", message)
         sits_out, in_sample = sitting_out(pool, proposal.repairs)
         best = workspace.package(workspace.state.best)
         event = EditPooled(
@@ -104,13 +107,6 @@ def sitting_out(pool: Pool, repairs: Collection[str]) -> tuple[list[str], bool]:
     cases = [name for name, unit in units.items() if unit in own]
     fewest = max(pool.workspace.rules.pool.fewest_other_cases, len(cases))
     return cases, bool(cases) and len(units) - len(cases) < fewest
-
-
-def _require_new(pool: Pool, idea: Signature) -> None:
-    """A shelved edit may come back once there is a new best."""
-    for name in pool.state.woven:
-        if same_idea(idea, pool.workspace.read(Signature, pool.state.edits[name].pooled.signature)):
-            raise Refusal("invalid_proposal", f"The pool has had this change already, as {name}.")
 
 
 def due_to_leave(pool: Pool) -> Iterator[EditClosed]:

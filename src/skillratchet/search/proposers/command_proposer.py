@@ -38,7 +38,11 @@ class CommandProposer(Proposer):
         with proposer.scratch_copy(evaluator.suite.skill_name, skill.shown) as copy:
             done = self._run(evaluator, {"skill_dir": str(copy), **context}, copy.parent)
             answer = object_in(done.stdout[-proposer.LONGEST_ANSWER :])
-            self._charge(evaluator, answer)
+            # An answer that says what it spent is a call, whatever becomes of its edit.
+            if spent := usage(cost=answer.get("cost"), tokens=answer.get("tokens")):
+                key = proposer.call_key(evaluator, sha256(canonical(self.command))[:16])
+                evaluator.runner.cache.put(key, AgentOutput(**spent), attempt=1)
+                evaluator.budget.charge(key.metered, spent.get("cost"), answered=True)
             if done.status != 0:
                 cause = "it ran out of time" if done.status is None else done.failure
                 return proposer.no_answer(evaluator, FROM_COMMAND, cause)
@@ -71,10 +75,3 @@ class CommandProposer(Proposer):
                 raise Refusal(
                     "usage_error", f"The proposer {command[0]} cannot be run ({error.strerror})."
                 ) from None
-
-    def _charge(self, evaluator: Evaluator, answer: dict[str, Any]) -> None:
-        """An answer that says what it spent is a call, whatever becomes of its edit."""
-        if spent := usage(cost=answer.get("cost"), tokens=answer.get("tokens")):
-            key = proposer.call_key(evaluator, sha256(canonical(self.command))[:16])
-            evaluator.runner.cache.put(key, AgentOutput(**spent), attempt=1)
-            evaluator.budget.charge(key.metered, spent.get("cost"), answered=True)
