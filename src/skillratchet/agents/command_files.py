@@ -26,12 +26,13 @@ def scripts_in(command: Sequence[str], folder: Path) -> Iterator[str]:
     """The programs that a command names, from `folder`. A data file or a log is not one."""
     for position, word in enumerate(command):
         exists = os.path.isabs(place := resolved([word], folder)[0]) and os.path.isfile(place)
-        if exists and (
-            word.endswith(_SCRIPTS) or (position == 0 and "/" in word and _is_script(place))
-        ):
-            yield word
-        elif word.endswith(_SCRIPTS) and position < 2 and " " not in word:
-            yield word  # it is missing, and reading it says so
+        if word.endswith(_SCRIPTS):
+            if exists or (position < 2 and " " not in word):  # if it is missing, reading says so
+                yield word
+        elif exists and position == 0 and "/" in word:
+            with open(place, "rb") as stream:
+                if stream.read(2) == b"#!":
+                    yield word
     if "-m" in command[:3]:
         for module in command[command.index("-m") + 1 :][:1]:
             yield from module_file(module, folder)
@@ -41,8 +42,3 @@ def module_file(module: str, folder: Path) -> list[str]:
     """A Python module's file, if it is in `folder` and not installed."""
     name = module.replace(".", "/") + ".py"
     return [name] if (folder / name).is_file() else []
-
-
-def _is_script(path: str) -> bool:
-    with open(path, "rb") as stream:
-        return stream.read(2) == b"#!"

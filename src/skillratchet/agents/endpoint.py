@@ -9,9 +9,9 @@ import re
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from skillratchet.agents.interface import Agent, AgentOutput, AgentTask, usage
 from skillratchet.base.json_text import dig, text_of
@@ -71,7 +71,8 @@ class ChatEndpoint(Agent):
         self._client: openai.OpenAI | None = None
         self._connecting = threading.Lock()
         self._was_reached = False
-        self._cut_prompts = CutPrompts()
+        self._read_whole: set[tuple[int, float]] = set()
+        """The size and the token count of each suspect prompt that proved not to be cut."""
         options = {"temperature", "max_tokens", "max_completion_tokens"}
         self._fields = settings.model_dump(include=options, exclude_none=True) | settings.settings
 
@@ -81,11 +82,14 @@ class ChatEndpoint(Agent):
             return AgentOutput(error=f"{self.settings.api_key_env} is not set", retry=False)
         messages = _messages(self.settings, task)
         output, read = self._ask_in_time(client, messages, task.timeout_s)
-        if not self._cut_prompts.is_suspect(messages, read):
+        size = _size(messages)
+        if not _is_suspect(messages, size, read, self._read_whole.copy()):
             return output
-        probe, read_padded = self._ask_in_time(client, padded(messages), task.timeout_s)
-        is_cut = self._cut_prompts.learn(messages, read, read_padded)
-        return with_probe(output, probe, read if is_cut else None, is_trial=bool(task.skill_dir))
+        probe, read_padded = self._ask_in_time(client, _padded(messages), task.timeout_s)
+        is_cut = _was_cut(size, read, read_padded)
+        if read_padded and not is_cut:
+            self._read_whole.add((size, read))
+        return _with_probe(output, probe, read if is_cut else None, is_trial=bool(task.skill_dir))
 
     def reports_cost(self) -> bool:
         return self.settings.input_price is not None or self.settings.output_price is not None
@@ -137,14 +141,16 @@ class ChatEndpoint(Agent):
             return AgentOutput(error=cause, outage=is_down, crashed=False), 0
         self._was_reached = True
         status, body = response.status_code, response.text
-        if "max_tokens" in fields and wants_max_completion_tokens(status, body):
+        # A reasoning model turns `max_tokens` down.
+        complaint = _complaint(body) if status == 400 and "max_tokens" in fields else ""
+        if "max_completion_tokens" in complaint and "support" in complaint:
             renamed = {"max_completion_tokens": fields["max_tokens"], **fields}
             self._fields = {name: value for name, value in renamed.items() if name != "max_tokens"}
             return self._ask(client, messages, timeout_s)
         if status >= 300:
             body = body.replace(os.environ.get(self.settings.api_key_env) or "\0", REDACTED)
-        output = read_reply(self.settings, status, response.headers, body)
-        return output, Tokens.of(usage_in(body)).prompt or 0
+        read, _, _ = _billed(dig(_parsed(body), "usage"))
+        return read_reply(self.settings, status, response.headers, body), read or 0
 
 
 def _too_slow(timeout_s: float) -> AgentOutput:
@@ -186,29 +192,22 @@ def _tagged(name: str, text: str) -> str:
 # Parsing of a chat endpoint's reply: its answer, refusal or outage, and its tokens and cost.
 
 
-class Tokens(NamedTuple):
-    """The tokens that one reply is billed for. A count is None if the endpoint does not say."""
+def _billed(reported: object) -> tuple[float | None, float, float | None]:
+    """The tokens of the prompt, of its cached part and of the output. None if one is not given.
 
-    prompt: float | None
-    """With the cached ones."""
-    cached: float
-    output: float | None
-    """With the reasoning."""
-
-    @staticmethod
-    def of(reported: object) -> "Tokens":
-        """OpenAI counts reasoning in `completion_tokens`. Gemini and xAI add it to the total."""
-        prompt = _count(reported, ("prompt_tokens",), ("input_tokens",))
-        output = _count(reported, ("completion_tokens",), ("output_tokens",))
-        cached, reasoning = _count(reported, *_CACHED) or 0, _count(reported, *_REASONING) or 0
-        # A count that is larger than the one it should be a part of was left out of that.
-        if prompt is not None and cached > prompt:
-            prompt += cached
-        if reasoning > (output or 0):
-            output = (output or 0) + reasoning
-        if (total := _count(reported, ("total_tokens",))) is not None:
-            output = max(output or 0, total - (prompt or 0))
-        return Tokens(prompt, cached, output)
+    OpenAI counts reasoning in `completion_tokens`. Gemini and xAI add it to the total.
+    """
+    prompt = _count(reported, ("prompt_tokens",), ("input_tokens",))
+    output = _count(reported, ("completion_tokens",), ("output_tokens",))
+    cached, reasoning = _count(reported, *_CACHED) or 0, _count(reported, *_REASONING) or 0
+    # A count that is larger than the one it should be a part of was left out of that.
+    if prompt is not None and cached > prompt:
+        prompt += cached
+    if reasoning > (output or 0):
+        output = (output or 0) + reasoning
+    if (total := _count(reported, ("total_tokens",))) is not None:
+        output = max(output or 0, total - (prompt or 0))
+    return prompt, cached, output
 
 
 def read_reply(
@@ -230,19 +229,9 @@ def read_reply(
     return AgentOutput(model=text_of(dig(document, "model")) or None, **answer, **spent)
 
 
-def usage_in(body: str) -> object:
-    return dig(_parsed(body), "usage")
-
-
-def wants_max_completion_tokens(status: int, body: str) -> bool:
-    """Whether this is a reasoning model's refusal of `max_tokens`."""
-    complaint = _complaint(body)
-    return status == 400 and "max_completion_tokens" in complaint and "support" in complaint
-
-
 def _tokens_and_cost(agent: EndpointAgent, reported: object) -> dict[str, Any]:
     """An output's `tokens` and `cost`. With no prices, the cost is the endpoint's own, if any."""
-    prompt, cached, output = Tokens.of(reported)
+    prompt, cached, output = _billed(reported)
     counts = [(prompt, agent.input_price), (output, agent.output_price)]
     if prompt is not None and agent.cached_input_price is not None:
         counts[:1] = [(prompt - cached, agent.input_price), (cached, agent.cached_input_price)]
@@ -259,10 +248,8 @@ def _count(reported: object, *paths: tuple[str, ...]) -> float | None:
 def _answer(choice: object) -> dict[str, Any] | None:
     reason, text = dig(choice, "finish_reason"), _text(dig(choice, "message"))
     if reason == "error":
-        return {
-            "error": "the provider broke off its reply (finish_reason: error)",
-            "crashed": False,
-        }
+        error = "the provider broke off its reply (finish_reason: error)"
+        return {"error": error, "crashed": False}
     if reason == "content_filter":
         return {"text": text or "", "refused": "content_filter: the provider withheld the reply"}
     if reason == "length" and not (text or "").strip():
@@ -324,15 +311,12 @@ def _complaint(body: str) -> str:
 def _stated_wait_s(headers: Mapping[str, str]) -> float | None:
     """`Retry-After` holds seconds or a date."""
     for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
-        try:
+        with suppress(KeyError, ValueError):
             return float(usage(wait=float(headers[name]))["wait"] / per_second)
-        except (KeyError, ValueError):
-            continue
-    try:
+    with suppress(ValueError):
         date = email.utils.parsedate_to_datetime(headers.get("retry-after", ""))
-    except ValueError:
-        return None
-    return max(0.0, date.timestamp() - time.time())
+        return max(0.0, date.timestamp() - time.time())
+    return None
 
 
 def _parsed(body: str) -> Any:
@@ -354,39 +338,28 @@ def _excerpt(body: str) -> str:
 # cutting.
 
 
-@dataclass
-class CutPrompts:
-    """What is known of how one endpoint counts tokens and cuts prompts."""
-
-    _whole: set[tuple[int, float]] = field(default_factory=set)
-    """The size and the count of each suspect prompt that was read whole."""
-
-    def is_suspect(self, messages: Messages, read: float) -> bool:
-        """Whether the count is low for the text, or is a usual size of context or half of one."""
-        size = _size(messages)
-        if read < 1 or size < 2 * read or (size, read) in self._whole:
+def _is_suspect(messages: Messages, size: int, read: float, whole: set[tuple[int, float]]) -> bool:
+    """Whether the count is low for the text, or is a usual size of context or half of one."""
+    if read < 1 or size < 2 * read or (size, read) in whole:
+        return False
+    if read < _SMALLEST_CONTEXT:
+        if size < _LONG_BYTES or len(messages) == 1:
             return False
-        if read < _SMALLEST_CONTEXT:
-            if size < _LONG_BYTES or len(messages) == 1:
-                return False
-        elif abs(read - 2 ** round(math.log2(read))) <= _SLACK_TOKENS:
-            return True
-        usual = max((1.2 * size / read for size, read in self._whole.copy()), default=0)
-        return size / read > max(_SPARSE_BYTES, usual)
-
-    def learn(self, messages: Messages, read: float, read_padded: float) -> bool:
-        """Whether the prompt was cut. A longer one that is cut says nothing of this one."""
-        if not read_padded:
-            return False
-        growth, size = read_padded - read, _size(messages)
-        is_full = abs(growth) <= _SLACK_TOKENS and read >= _SMALLEST_CONTEXT
-        lost_the_front = 0 < growth <= _PADDING_TOKENS and size / read > 2 * _SPARSE_BYTES
-        if not (is_cut := is_full or lost_the_front):
-            self._whole.add((size, read))
-        return is_cut
+    elif abs(read - 2 ** round(math.log2(read))) <= _SLACK_TOKENS:
+        return True
+    usual = max((1.2 * size / read for size, read in whole), default=0)
+    return size / read > max(_SPARSE_BYTES, usual)
 
 
-def padded(messages: Messages) -> Messages:
+def _was_cut(size: int, read: float, read_padded: float) -> bool:
+    """A padded prompt that is cut, or got no count, says nothing of the prompt itself."""
+    growth = read_padded - read
+    is_full = abs(growth) <= _SLACK_TOKENS and read >= _SMALLEST_CONTEXT
+    lost_the_front = 0 < growth <= _PADDING_TOKENS and size / read > 2 * _SPARSE_BYTES
+    return is_full or lost_the_front
+
+
+def _padded(messages: Messages) -> Messages:
     """The first message gains the most, and at its front, so that no cache holds the prompt."""
     paddings = {len(messages) - 1: _PADDING, 0: _PADDING * 8}
     return [
@@ -395,7 +368,7 @@ def padded(messages: Messages) -> Messages:
     ]
 
 
-def with_probe(
+def _with_probe(
     output: AgentOutput, probe: AgentOutput, cut_to: float | None, *, is_trial: bool
 ) -> AgentOutput:
     """The output of a suspect prompt, charged for both requests."""

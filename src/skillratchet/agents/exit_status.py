@@ -92,10 +92,9 @@ class StatusProgram(Agent):
                 error = None if done.status is None else done.failure
                 return AgentOutput(error=error, timed_out=error is None, log=done.stderr)
             cause = "The command ran out of time." if done.status is None else done.failure
-            return _verdict(
-                done, passed=False, feedback=f"{printed}\n{cause}".strip()[-_FEEDBACK_CHARACTERS:]
-            )
-        if known and _has_skipped_tests(printed, known):
+            feedback = f"{printed}\n{cause}".strip()[-_FEEDBACK_CHARACTERS:]
+            return _verdict(done, passed=False, feedback=feedback)
+        if known and known.can_skip and known.tests and re.search("skipped|xfailed", printed):
             return _verdict(done, passed=False, feedback=_SKIPPED)
         must_fail = done.status == 0 and known and _make_tests_fail(task.folder, known.tests)
         if must_fail and task.run(command, stdin).status == 0:
@@ -110,10 +109,6 @@ class StatusProgram(Agent):
 
 def _verdict(done: Finished, **reply: object) -> AgentOutput:
     return AgentOutput(text=json.dumps(reply), log=done.stderr)
-
-
-def _has_skipped_tests(printed: str, known: Circumstances) -> bool:
-    return known.can_skip and bool(known.tests) and bool(re.search("skipped|xfailed", printed))
 
 
 def _is_broken_grader(printed: str, known: Circumstances) -> bool:

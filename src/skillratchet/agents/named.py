@@ -44,11 +44,13 @@ class NamedAgent:
         if isinstance(settings, PythonAgent):
             target, _, function = settings.callable.rpartition(":")
             [target] = module_file(target, self.folder) or [target]
-            return settings.model_copy(
-                update={"callable": f"{self._rebased(target, folder)}:{function}"}
-            )
-        if isinstance(settings, CommandAgent | ClientAgent) and settings.command:
-            words = [self._rebased(word, folder) for word in self._without_module(settings.command)]
+            rebased = f"{self._rebased(target, folder)}:{function}"
+            return settings.model_copy(update={"callable": rebased})
+        if isinstance(settings, CommandAgent | ClientAgent) and (words := settings.command):
+            # `python -m agent` finds its module only from the agent's own folder.
+            if words[1:2] == ["-m"] and (file := module_file("".join(words[2:3]), self.folder)):
+                words = [words[0], *file, *words[3:]]
+            words = [self._rebased(word, folder) for word in words]
             return settings.model_copy(update={"command": words})
         return settings
 
@@ -57,12 +59,6 @@ class NamedAgent:
             return word
         path = os.path.relpath(self.folder.resolve() / word, folder.resolve())
         return path if "/" in path or "/" not in word else f"./{path}"
-
-    def _without_module(self, command: list[str]) -> list[str]:
-        """`python -m agent` finds its module only from the agent's own folder."""
-        if command[1:2] == ["-m"] and (file := module_file("".join(command[2:3]), self.folder)):
-            return [command[0], *file, *command[3:]]
-        return command
 
     def require_installed(self) -> None:
         """Refuse, before any call, an agent whose program or key is not there."""

@@ -10,7 +10,7 @@ import threading
 import time
 import uuid
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -26,6 +26,7 @@ MOST_PRINTED = 256 * limits.MIB
 """A program is stopped when it has printed this much, on both streams together."""
 _LOG_BYTES = 4000
 _POLL_S = 0.2
+_BRIEF_S = 60
 # It is told the program's id, and its input ends only if we die. Till then it costs one idle shell.
 _WATCHDOG = 'read -r pid; read -r never; exec "$@" $pid'
 
@@ -105,6 +106,14 @@ class Processes:
             running.stop()
 
 
+def run_briefly(
+    command: Sequence[str], folder: Path, env: Mapping[str, str] | None = None
+) -> Finished:
+    """Run a program that only tries out a sandbox."""
+    with closing(Processes()) as processes:
+        return processes.run(command, "", folder, _BRIEF_S, env)
+
+
 class Running:
     """One program, and all that it starts. They end together, when it exits or is stopped."""
 
@@ -130,7 +139,7 @@ class Running:
         self._files = [f for f in (stderr, options.get("stdout")) if f and f != subprocess.PIPE]
         # A name of its own, so that a program which runs this one in turn hands on both.
         self._mark = f"SKILLRATCHET_CALL_{uuid.uuid4().hex.upper()}"
-        self._watchdog = _Watchdog(self._mark) if os.name == "posix" else None
+        self._watchdog = _start_watchdog(self._mark) if os.name == "posix" else None
         self._older = set(psutil.pids())
         try:
             self.process: subprocess.Popen[bytes] = subprocess.Popen(
@@ -141,13 +150,14 @@ class Running:
                 **options,
             )
         except Exception:
-            if self._watchdog:
-                self._watchdog.dismiss()
+            self._dismiss_watchdog()
             raise
         self._sessions, self._own = sessions, {self.process.pid}
         if self._watchdog:
             self._own.add(self._watchdog.pid)
-            self._watchdog.watch(self.process.pid)
+            assert self._watchdog.stdin
+            with suppress(BrokenPipeError):
+                self._watchdog.stdin.write(b"%d\n" % self.process.pid)
         sessions.update(self._own)
         threading.Thread(target=self._guard, daemon=True).start()
 
@@ -158,8 +168,7 @@ class Running:
                 self._sessions.difference_update(self._own)
                 self.process.kill()
                 self.process.wait()
-                if self._watchdog:
-                    self._watchdog.dismiss()
+                self._dismiss_watchdog()
                 self.ended.set()
 
     def log(self) -> str:
@@ -178,32 +187,22 @@ class Running:
             if self.overran or not is_alive:
                 self.stop()
 
+    def _dismiss_watchdog(self) -> None:
+        if self._watchdog:
+            with self._watchdog:
+                self._watchdog.kill()
 
-class _Watchdog:
-    """Ends a program and its strays if we are killed, and so cannot."""
 
-    def __init__(self, mark: str) -> None:
-        self._shell = subprocess.Popen(
-            ["/bin/sh", "-c", _WATCHDOG, "watchdog", sys.executable, "-P", strays.__file__, mark],
-            bufsize=0,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-
-    @property
-    def pid(self) -> int:
-        return self._shell.pid
-
-    def watch(self, pid: int) -> None:
-        assert self._shell.stdin
-        with suppress(BrokenPipeError):
-            self._shell.stdin.write(b"%d\n" % pid)
-
-    def dismiss(self) -> None:
-        with self._shell:
-            self._shell.kill()
+def _start_watchdog(mark: str) -> "subprocess.Popen[bytes]":
+    """It ends a program and its strays if we are killed, and so cannot."""
+    return subprocess.Popen(
+        ["/bin/sh", "-c", _WATCHDOG, "watchdog", sys.executable, "-P", strays.__file__, mark],
+        bufsize=0,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
 
 
 def _size(stream: IO[bytes]) -> int:

@@ -56,9 +56,8 @@ class OwnEvaluator(Agent):
             command = [word.replace(name, str(place)) for word in command]
         done = task.processes.run(command, "", task.base, task.timeout_s)
         if done.status is None:
-            return AgentOutput(
-                error="the evaluator ran out of time", timed_out=True, log=done.stderr
-            )
+            cause = "the evaluator ran out of time"
+            return AgentOutput(error=cause, timed_out=True, log=done.stderr)
         # Evaluators exit with an error when a test fails, so only the results tell.
         if (written := _only_entry(results)) is None:
             cause = f"the evaluator wrote no results to {{output}} ({done.failure})"

@@ -82,9 +82,8 @@ class _Host:
         if is_late or running.overran:
             return {"timed_out": True}
         ended = Finished(running.process.returncode, "", running.log())
-        return {
-            "error": (self._confinement.explained(ended) if self._confinement else ended).failure
-        }
+        ended = self._confinement.explained(ended) if self._confinement else ended
+        return {"error": ended.failure}
 
     def take_log(self) -> str:
         text = self._running.log()

@@ -64,14 +64,11 @@ class KindRegistry(Generic[T]):
         source = Path(inspect.getfile(self.load(kind))).read_bytes()
         return {f"The plug-in for the {kind} {self.noun}": source}
 
-    def _plugins(self) -> list[tuple[str, str]]:
+    def _plugin(self, kind: str) -> str:
         from importlib.metadata import entry_points  # slow to load, and seldom needed
 
-        found = entry_points(group=self.entry_points) if self.entry_points else ()
-        return sorted({(point.name, point.value) for point in found})
-
-    def _plugin(self, kind: str) -> str:
-        plugins = self._plugins()
+        points = entry_points(group=self.entry_points) if self.entry_points else ()
+        plugins = sorted({(point.name, point.value) for point in points})
         targets = [target for name, target in plugins if name == kind]
         if len(targets) > 1:
             raise self._unusable(kind, f"both {targets[0]} and {targets[1]} claim that name")

@@ -29,6 +29,7 @@ from skillratchet.skill.tree import ENTRY_POINT
 SecretFiles = dict[Path, Callable[[str], object]]
 """Files, each with the function that parses it."""
 _SCRATCH = "tmp"
+_EXPLAINING_A_FAILURE = ("error", "timed_out", "refused", "truncated")
 _WIDENING = re.compile(
     r"-s.*|(sandbox_|approval|mcp_servers|hooks|permissions|projects|notify).*"
     r"|--.*(tools|permission|dangerous|sandbox|full-auto|yolo|approve|add-dir|mcp-config|setting"
@@ -145,6 +146,9 @@ class CodingClient(Agent):
         if task.hiding and self.hides_by_itself(task.hiding, task.base):
             unreadable, task = task.hiding.present(), replace(task, hiding=None)
         skills = _skills_in(folder / self.skills_folder) if _is_trial(task) else {}
+        flags = self.settings.args
+        if self.settings.model and not _has_flag(flags, ["--model", "-m"]):
+            flags = ["--model", self.settings.model, *flags]
         with TemporaryDirectory(
             prefix="client-", dir=folder.parent, ignore_cleanup_errors=True
         ) as private:
@@ -152,7 +156,7 @@ class CodingClient(Agent):
                 task=task,
                 folder=folder,
                 private=Path(private),
-                flags=self._flags(),
+                flags=flags,
                 skills=skills,
                 installed=texts_of(skills.values()),
                 unreadable=unreadable,
@@ -187,7 +191,7 @@ class CodingClient(Agent):
         has_failed = done.status and not self.stopped_as_asked(call, events)
         if done.status is None:
             ending = ending or {"timed_out": True}
-        elif has_failed and not _explains_failure(ending):
+        elif has_failed and not any((ending or {}).get(key) for key in _EXPLAINING_A_FAILURE):
             ending = None if done.stdout else self.startup_failure(done.stderr)
             ending = ending or {"error": done.failure}
         ending = ending or {"error": f"{self.spec.name} printed no result"}
@@ -215,12 +219,6 @@ class CodingClient(Agent):
                 raise ValueError(f"take out {word}")
         return self.settings
 
-    def _flags(self) -> list[str]:
-        model, args = self.settings.model, self.settings.args
-        return (
-            ["--model", model, *args] if model and not _has_flag(args, ["--model", "-m"]) else args
-        )
-
 
 def _is_trial(task: AgentTask) -> bool:
     return task.skill_dir is not None or "case_id" in task.request
@@ -233,10 +231,6 @@ def _has_flag(words: Sequence[str], names: Sequence[str]) -> bool:
         for word in words
         for name in names
     )
-
-
-def _explains_failure(ending: Fields | None) -> bool:
-    return any((ending or {}).get(key) for key in ("error", "timed_out", "refused", "truncated"))
 
 
 def _skills_in(folder: Path) -> dict[str, Path]:

@@ -127,7 +127,7 @@ def by_status(client: str, said: str, status: int | None) -> Fields:
 
 
 def silence(
-    client: str, timeout_s: float, *, was_answered: bool, waiting_since: float | None
+    client: str, timeout_s: float, was_answered: bool, waiting_since: float | None
 ) -> Fields | None:
     """For a call that just ran out of time. None if that was the model's doing, or a tool's."""
     if not was_answered:

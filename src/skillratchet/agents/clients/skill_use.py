@@ -52,7 +52,7 @@ def loaded_by(
         shown = _shown_by(call, texts.values())
         seen |= shown
         for path, text in texts.items():
-            if not text.is_touched_by(shown):
+            if all(map(shown.isdisjoint, text.lines)):
                 continue
             is_looked_at = named.get(path, False) and path not in entries
             is_meant = path in named or text.is_distinctive or _is_titled(path, installed, shown)
@@ -73,9 +73,6 @@ class _KnownText:
     is_distinctive: bool
     """Whether it is enough by itself to know the file by."""
     ends_in_a_word: bool
-
-    def is_touched_by(self, shown: set[_Phrase]) -> bool:
-        return any(not shown.isdisjoint(line) for line in self.lines)
 
     def is_read_in(self, seen: set[_Phrase]) -> bool:
         """Whether half of it or its opening was shown. One line of several is a search's match."""
@@ -104,17 +101,15 @@ def _body_of(skill: Path, installed: Mapping[Path, str]) -> _KnownText:
     end = frontmatter_end(lines)
     siblings = (text for other, text in installed.items() if other != skill)
     shared = _phrases_in(_words("\n".join([*lines[:end], *siblings])))
-    return _distinct_part(
-        _phrases_by_line(lines[end:]) or _phrases_by_line(lines), shared, installed[skill]
-    )
+    body = _phrases_by_line(lines[end:]) or _phrases_by_line(lines)
+    return _distinct_part(body, shared, installed[skill])
 
 
 def _is_titled(path: Path, installed: Mapping[Path, str], shown: set[_Phrase]) -> bool:
     """Whether the line that gives a skill's name was shown too."""
     lines = lines_of(installed.get(path.parent, "") if path.name == ENTRY_POINT else "")
-    title = _phrases_by_line(
-        line for line in lines[: frontmatter_end(lines)] if line.startswith("name:")
-    )
+    frontmatter = lines[: frontmatter_end(lines)]
+    title = _phrases_by_line(line for line in frontmatter if line.startswith("name:"))
     return bool(title) and shown.issuperset(title[0])
 
 
@@ -137,14 +132,11 @@ def _named_by(call: ClientToolCall) -> dict[Path, bool]:
     named = {call.file: True} if call.file else {}
     for program in call.programs:
         for word in (*program.words[1:], *program.opened):
-            matches = glob.iglob(word, root_dir=program.folder) if _is_a_pattern(word) else [word]
+            is_a_pattern = "*" in word and not re.search(r"\s", word)
+            matches = glob.iglob(word, root_dir=program.folder) if is_a_pattern else [word]
             for place in map(program.place, sorted(islice(matches, _MOST_MATCHES))):
                 named[place] = named.get(place, False) or program.program in _PRINTERS
     return named
-
-
-def _is_a_pattern(word: str) -> bool:
-    return "*" in word and not re.search(r"\s", word)
 
 
 def _text_at(path: Path) -> str:

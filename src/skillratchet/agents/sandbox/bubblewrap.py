@@ -6,13 +6,13 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from itertools import takewhile
 from pathlib import Path
 
-from skillratchet.agents.process import Finished, Processes
+from skillratchet.agents.process import Finished, run_briefly
 from skillratchet.base.errors import Refusal
 
 _MOST_LINKS = 40
@@ -38,8 +38,6 @@ _PLACES_IN_VARIABLES = (
     "LD_LIBRARY_PATH",
     "NODE_PATH",
 )
-VARIABLES = ("PATH", "PYTHONPATH", *_PLACES_IN_VARIABLES)
-"""Those that `Installations.show_named_in` reads."""
 
 _SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/sys"),
@@ -56,7 +54,6 @@ _PERSONAL_FOLDERS = (
 )
 # Root would otherwise keep the right to undo the mounts.
 _ISOLATION = ("--unshare-all", "--share-net", "--cap-drop", "ALL", "--die-with-parent")
-_CHECK_TIMEOUT_S = 60
 _MISSED_A_FILE = re.compile(
     "No such file|No module named|Cannot find (module|package)|not found|ENOENT|Read-only file"
 )
@@ -64,12 +61,6 @@ _WHAT_IT_SEES = (
     "in the sandbox, an agent reads only installed programs, its frozen scripts and the files in "
     "`evaluation.watch`, and writes only in its own folder"
 )
-
-
-# Mount rules: what a confined program sees of each path, as arguments for bubblewrap.
-#
-# The rule for the nearest folder decides, and a path under no rule is not there. Rules are about
-# real paths, and everything is mounted at its real path, so no link leads round one.
 
 
 class Access(IntEnum):
@@ -87,12 +78,15 @@ _SHOWN = (Access.READ, Access.WRITE)
 
 @dataclass
 class Mounts:
+    """What a confined program sees of each path, as arguments for bubblewrap.
+
+    The rule for the nearest folder decides, and a path under no rule is not there. Rules are about
+    real paths, and everything is mounted at its real path, so no link leads round one.
+    """
+
     rules: dict[str, Access] = field(default_factory=dict)
     links: dict[str, str] = field(default_factory=dict)
     """The links on the way to those paths, each with its target."""
-
-    def copy(self) -> "Mounts":
-        return Mounts(dict(self.rules), dict(self.links))
 
     def add(self, path: Path, access: Access) -> None:
         if access in _SHOWN and not os.path.exists(path):
@@ -150,14 +144,11 @@ def links_to(path: Path) -> Iterator[tuple[str, str]]:
             here = step
 
 
-# The files that installed programs need in order to run, without what lies beside them.
-
-
 class Installations:
-    """Adds read-only rules to `mounts`, which must have its hidden and private places already.
+    """Shows the files that installed programs need in order to run, and not what lies beside them.
 
-    Inside a hidden folder it shows only what is known to be installed code: an environment,
-    `node_modules`, or the package of an editable install.
+    `mounts` must have its hidden and private places already. Inside a hidden folder it shows only
+    what is known to be installed code: an environment, `node_modules`, or an editable package.
     """
 
     def __init__(self, mounts: Mounts, home: Path, base: Path) -> None:
@@ -179,6 +170,17 @@ class Installations:
         for packages in self._home.glob(".local/lib/python3*/site-packages"):
             self._show(packages)
             self._show_editable_installs(packages)
+
+    def show_command(self, command: Sequence[str], folder: Path, path: str | None) -> None:
+        """The programs that it names. What the trial's folder holds has no say in what is shown."""
+        first = command[0] if "/" in command[0] else shutil.which(command[0], path=path)
+        for position, word in enumerate([first or "", *command[1:]]):
+            place = Path(word)
+            if os.path.isabs(word) and os.path.isfile(word) and not place.is_relative_to(folder):
+                self.show_program(place)
+                if position == 0:
+                    self._mounts.add(place, Access.READ)
+                    self.show_what_runs(place)
 
     def show_program(self, program: Path) -> None:
         """The file, and the installation that it or any link on the way to it is part of."""
@@ -319,9 +321,6 @@ def _real(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-# `sandbox: bubblewrap`: a program sees only its own folder and what it needs in order to run.
-
-
 @dataclass(frozen=True, kw_only=True)
 class Sandbox:
     hidden: tuple[Path, ...] = ()
@@ -334,11 +333,11 @@ class Sandbox:
 
     def check(self) -> None:
         """Refuses if it cannot start here."""
-        with tempfile.TemporaryDirectory() as name, closing(Processes()) as processes:
+        with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             command = replace(self, scripts=()).confined(["/bin/sh", "-c", ":"], folder, folder)
             try:
-                done = processes.run(command, "", folder, _CHECK_TIMEOUT_S)
+                done = run_briefly(command, folder)
             except OSError as error:
                 raise _unavailable(f"{command[0]}: {error.strerror}", "Reinstall it") from None
         if done.status != 0:
@@ -356,10 +355,11 @@ class Sandbox:
     ) -> list[str]:
         """The command that runs this one in `folder`. `env` is what is added to our environment."""
         bwrap, home, env = _bwrap(), _home(), {**os.environ, **(env or {})}
-        mounts = self._shared_mounts(base, home, env).copy()
+        shared = self._shared_mounts(base, home, env)
+        mounts = Mounts(dict(shared.rules), dict(shared.links))
         if mounts.access(os.path.realpath(folder.parent)) == Access.READ:
             mounts.add(folder.parent, Access.HIDDEN)  # the other trials
-        _show_programs(command, folder, env, mounts, Installations(mounts, home, base))
+        Installations(mounts, home, base).show_command(command, folder, env.get("PATH"))
         for place in readable:
             mounts.add(place, Access.READ)
         for place in writable:
@@ -390,7 +390,7 @@ class Sandbox:
         return _WHAT_IT_SEES if _MISSED_A_FILE.search(error) else ""
 
     def _shared_mounts(self, base: Path, home: Path, env: Mapping[str, str]) -> Mounts:
-        key = (base, home, *map(env.get, VARIABLES))
+        key = (base, home, *map(env.get, ("PATH", "PYTHONPATH", *_PLACES_IN_VARIABLES)))
         if key not in self._mounts_cache:
             mounts = _system_mounts(home, (*self.hidden, base))
             mounts.add_links_to(base)
@@ -416,23 +416,6 @@ def _system_mounts(home: Path, hidden: Sequence[Path]) -> Mounts:
         if os.path.isabs(name):
             mounts.add(Path(name), Access.PRIVATE)
     return mounts
-
-
-def _show_programs(
-    command: Sequence[str],
-    folder: Path,
-    env: Mapping[str, str],
-    mounts: Mounts,
-    installations: Installations,
-) -> None:
-    """Those that a command names. What the trial's folder holds has no say in what is shown."""
-    first = command[0] if "/" in command[0] else shutil.which(command[0], path=env.get("PATH"))
-    for position, word in enumerate([first or "", *command[1:]]):
-        if os.path.isabs(word) and os.path.isfile(word) and not Path(word).is_relative_to(folder):
-            installations.show_program(Path(word))
-            if position == 0:
-                mounts.add(Path(word), Access.READ)
-                installations.show_what_runs(Path(word))
 
 
 def _home() -> Path:

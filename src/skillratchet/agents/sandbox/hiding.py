@@ -12,12 +12,12 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
-from skillratchet.agents.process import Finished, Processes
+from skillratchet.agents.process import Finished, run_briefly
 from skillratchet.agents.sandbox import launcher
 from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import clip
@@ -27,7 +27,6 @@ Wrapper = Callable[[list[str]], list[str]]
 """From the hidden places to the words that go before a command."""
 
 _SEATBELT = "/usr/bin/sandbox-exec"
-_CANARY_TIMEOUT_S = 60
 _HIDDEN = "hidden"
 # It reads a file that it may read, and then tries each of the others. It needs no other program.
 _CANARY = f"""
@@ -142,9 +141,7 @@ def _first_working(hiding: Hiding, wrappers: tuple[Wrapper, ...], *environment: 
     for wrapper in wrappers:
 
         def run(command: list[str], wrapper: Wrapper = wrapper) -> Finished:
-            with closing(Processes()) as processes:
-                words = [*wrapper(list(map(str, hiding.present()))), *command]
-                return processes.run(words, "", Path("/"), _CANARY_TIMEOUT_S)
+            return run_briefly([*wrapper(list(map(str, hiding.present()))), *command], Path("/"))
 
         if (fault := hiding.canary_fault(run)) is None:
             return wrapper

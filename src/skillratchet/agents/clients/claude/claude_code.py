@@ -6,15 +6,15 @@ import re
 import shlex
 import shutil
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from skillratchet.agents.clients import client_events, skill_use
 from skillratchet.agents.clients.claude import SPEC, stream
-from skillratchet.agents.clients.claude.stream import BLOCKED_COMMAND, DebugLog
+from skillratchet.agents.clients.claude.stream import BLOCKED_COMMAND
 from skillratchet.agents.clients.client import (
     ClientCall,
     CodingClient,
@@ -45,6 +45,8 @@ _LOGIN_STATE = ("oauthAccount", "primaryApiKey", "customApiKeyResponses", "userI
 _IDENTITY = ("emailAddress", "displayName", "fullName")
 _CLOUD_LOGINS = {"CLAUDE_CODE_USE_BEDROCK": ".aws", "CLAUDE_CODE_USE_VERTEX": ".config/gcloud"}
 _PERMISSION_FLAGS = ("--disallowedTools", "--disallowed-tools", "--settings")
+_RULED_OUT = "Permission to use "
+"""How a denial starts that a deny rule or `dontAsk` caused, and not the lack of someone to ask."""
 _LOG = "claude.log"
 _LONGEST_STALL_S = 180
 _NOTHING_PERSONAL = {
@@ -52,12 +54,6 @@ _NOTHING_PERSONAL = {
     "CLAUDE_CODE_PLUGIN_DIRS": "",
     "DISABLE_AUTOUPDATER": "1",
 }
-
-
-class _UsersFiles(NamedTuple):
-    settings: Path
-    login: Path
-    state: Path
 
 
 class ClaudeCode(CodingClient):
@@ -69,9 +65,10 @@ class ClaudeCode(CodingClient):
 
     @contextmanager
     def prepared(self, call: ClientCall) -> Iterator[Launch]:
-        theirs, ours = _users_files(), call.private / "claude"
-        provider = _read_keys(theirs.settings, _PROVIDER_SETTINGS)
-        state = _read_keys(theirs.state, _LOGIN_STATE)
+        their_settings, _, their_state = _users_files()
+        provider = _read_keys(their_settings, _PROVIDER_SETTINGS)
+        state = _read_keys(their_state, _LOGIN_STATE)
+        ours = call.private / "claude"
         if isinstance(account := state.get("oauthAccount"), dict):
             # It would tell the model who the user is.
             state["oauthAccount"] = {k: v for k, v in account.items() if k not in _IDENTITY}
@@ -95,10 +92,13 @@ class ClaudeCode(CodingClient):
         settings = ours / "settings.json"
         settings.write_text(json.dumps({**provider, "env": given, **_our_settings(call)}))
         clouds = (place for name, place in _CLOUD_LOGINS.items() if name in {*os.environ, *given})
+        prompt = call.task.prompt
+        if prompt.startswith("/") and not _skill_in_prompt(call):
+            prompt = f" {prompt}"  # or text such as `/clear` would be taken as a command
         with _as_project_root(call.folder):
             yield Launch(
                 arguments=[*self._turn_limit(call), *_arguments(call, settings)],
-                prompt=_prompt(call),
+                prompt=prompt,
                 env=_retry_variables(call) | env,
                 readable=[
                     *files_named_in([*provider.values(), *given.values()]),
@@ -118,21 +118,24 @@ class ClaudeCode(CodingClient):
         loaded = [invoked.name] if invoked and not was_turned_down else []
         calls = calls_in(steps)
         skills, files = skill_use.loaded_by(calls, call.installed, loaded)
-        log = DebugLog(call.private / _LOG)
+        log_file = call.private / _LOG
+        log = log_file.read_text("utf-8", "replace") if log_file.is_file() else ""
         work = work_fields(steps, call.folder, skills, files)
-        work |= stream.models_and_usage(events, log.session_model)
-        if in_time:
-            ending = stream.ending_of(events)
-        else:
+        work |= stream.models_and_usage(events, log)
+        ending = stream.ending_of(events) if in_time else None
+        if not (ending and ending.get("error")):
+            ending = stream.subagents_failure(events) or ending
+        if not in_time and not ending:
             ending = stream.failure_before_timeout(events) or stream.silence(call, events, log)
         ending = stream.setup_failure(events) or ending
         if not call.is_trial or (ending or {}).get("error"):
             return work, ending
+        if denial := _skill_denial(call, calls):
+            return work, denial
         if self.stopped_as_asked(call, events):
             # With more turns, it might have found a way round any other denial.
-            denial = skill_denial(calls, list(call.skills.values()))
-            return work, denial or {"text": ""}
-        return work, _our_denial(call, calls) or ending
+            return work, {"text": ""}
+        return work, _work_denial(call, calls) or ending
 
     def stopped_as_asked(self, call: ClientCall, events: Events) -> bool:
         ending = (stream.result_of(events) or {}).get("subtype")
@@ -143,24 +146,12 @@ class ClaudeCode(CodingClient):
         return ["--max-turns", str(turns)] if turns and call.is_trial else []
 
 
-def _users_files() -> _UsersFiles:
+def _users_files() -> tuple[Path, Path, Path]:
+    """Those that hold the user's settings, login and state."""
     chosen = os.environ.get("CLAUDE_CONFIG_DIR")
     folder = Path(chosen or Path.home() / ".claude")
     login = Path(os.environ.get("CLAUDE_SECURESTORAGE_CONFIG_DIR") or folder, ".credentials.json")
-    return _UsersFiles(folder / "settings.json", login, Path(chosen or Path.home(), ".claude.json"))
-
-
-def _our_denial(call: ClientCall, calls: list[ClientToolCall]) -> Fields | None:
-    """What the user's own flags deny is theirs, and the trial is graded."""
-    skills = list(call.skills.values())
-    denial = skill_denial(calls, skills)
-    if denial or call.has_flag("--permission-mode"):
-        return denial
-    if call.has_flag(*_PERMISSION_FLAGS):
-        unruled = [each for each in calls if not is_ruled_out(each)]
-        return script_denial(unruled, skills)
-    denial = write_denial(calls, call.folder)
-    return denial or script_denial(calls, skills)
+    return folder / "settings.json", login, Path(chosen or Path.home(), ".claude.json")
 
 
 def _read_keys(path: Path, keys: Sequence[str]) -> dict[str, Any]:
@@ -175,11 +166,15 @@ def _our_settings(call: ClientCall) -> dict[str, Any]:
     if not call.is_trial:
         return settings
     skills = sorted(set(call.skills.values()))
-    allowed = allow_rules(skills, call.folder)
+    starts = (start for skill in skills for start in _script_commands(skill, call.folder))
+    allowed = ["Skill", "Bash(echo *)", *sorted({f"Bash({start}*)" for start in starts})]
     if call.task.sandbox:
         allowed += ["Bash", "Read", "Edit"]
     elif any(script for skill in skills for script in scripts_of(skill)):
-        settings["hooks"] = hooks(skills, call.folder)
+        # Rules match only the start of a command, so the hook allows the other forms.
+        words = [sys.executable, "-P", "-m", f"{__package__}.hook", call.folder, *skills]
+        hook = {"type": "command", "command": shlex.join(map(str, words))}
+        settings["hooks"] = {"PreToolUse": [{"matcher": "Bash", "hooks": [hook]}]}
     parents = (re.sub(r"[^\w/ .-]", "?", str(parent)).rstrip("/") for parent in call.folder.parents)
     return settings | {
         "permissions": {"defaultMode": "acceptEdits", "allow": allowed},
@@ -221,12 +216,6 @@ def _skill_in_prompt(call: ClientCall) -> Path | None:
     return call.skills.get(named[1]) if named else None
 
 
-def _prompt(call: ClientCall) -> str:
-    """A leading space keeps text such as `/clear` from being taken as a command."""
-    prompt = call.task.prompt
-    return f" {prompt}" if prompt.startswith("/") and not _skill_in_prompt(call) else prompt
-
-
 @contextmanager
 def _as_project_root(folder: Path) -> Iterator[None]:
     """It takes skills, commands, agents and git's status from the folders above, up to a `.git`."""
@@ -244,16 +233,8 @@ def _as_project_root(folder: Path) -> Iterator[None]:
             marker.rmdir()
 
 
-# What Claude Code may do in a trial, and which of its denials are therefore our fault.
-
-
-def allow_rules(skills: Iterable[Path], folder: Path) -> list[str]:
-    """Lets it load any skill, and run these skills' scripts in the ways that models write that."""
-    rules = (f"Bash({start}*)" for skill in skills for start in _script_commands(skill, folder))
-    return ["Skill", "Bash(echo *)", *sorted(set(rules))]
-
-
 def _script_commands(skill: Path, folder: Path) -> Iterator[str]:
+    """How a command that runs one of the skill's scripts starts, as models write that."""
     inside = skill.relative_to(folder)
     for script in scripts_of(skill):
         top, *below = script.relative_to(skill).parts
@@ -271,42 +252,32 @@ def _script_commands(skill: Path, folder: Path) -> Iterator[str]:
             yield from (f"{python} -m {top}." for python in PYTHONS)
 
 
-def hooks(skills: Iterable[Path], folder: Path) -> Fields:
-    """Rules match only the start of a command, so `hook` allows the other forms."""
-    module = f"{__package__}.hook"
-    command = shlex.join([sys.executable, "-P", "-m", module, *map(str, (folder, *skills))])
-    return {"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": command}]}]}
-
-
-def skill_denial(calls: Sequence[ClientToolCall], skills: Sequence[Path]) -> Fields | None:
-    names = [skill.name for skill in skills]
-    for call in calls:
-        if call.denied and call.skill in names and BLOCKED_COMMAND not in (call.result or ""):
+def _skill_denial(call: ClientCall, calls: Sequence[ClientToolCall]) -> Fields | None:
+    names = [skill.name for skill in call.skills.values()]
+    for each in calls:
+        if each.denied and each.skill in names and BLOCKED_COMMAND not in (each.result or ""):
             return client_events.lasting(
-                f"claude was not allowed to load the skill {call.skill}. "
+                f"claude was not allowed to load the skill {each.skill}. "
                 "Look for a rule against `Skill` in `args` or in managed settings"
             )
     return None
 
 
-def write_denial(calls: Sequence[ClientToolCall], folder: Path) -> Fields | None:
-    attempts = [call for call in calls if _writes_in(call, folder)]
-    return _denial("write in its own folder", "Edit", attempts)
-
-
-def script_denial(calls: Sequence[ClientToolCall], skills: Iterable[Path]) -> Fields | None:
-    if not any(call.denied for call in calls):
+def _work_denial(call: ClientCall, calls: Sequence[ClientToolCall]) -> Fields | None:
+    """A denial that is our fault. What the user's own flags deny is theirs, and is graded."""
+    if call.has_flag("--permission-mode") or not any(each.denied for each in calls):
         return None
-    for script in (script for skill in skills for script in scripts_of(skill)):
-        attempts = [call for call in calls if any(may_run(p, script) for p in call.programs)]
+    if call.has_flag(*_PERMISSION_FLAGS):
+        calls = [c for c in calls if not (c.denied and (c.result or "").startswith(_RULED_OUT))]
+    else:
+        writes = [each for each in calls if _writes_in(each, call.folder)]
+        if denial := _denial("write in its own folder", "Edit", writes):
+            return denial
+    for script in (script for skill in call.skills.values() for script in scripts_of(skill)):
+        attempts = [each for each in calls if any(may_run(p, script) for p in each.programs)]
         if denial := _denial("run the skill's script", "Bash", attempts):
             return denial
     return None
-
-
-def is_ruled_out(call: ClientToolCall) -> bool:
-    """Whether a deny rule or `dontAsk` stopped it, and not the lack of someone to ask."""
-    return call.denied and (call.result or "").startswith("Permission to use ")
 
 
 def _denial(action: str, tool: str, attempts: Sequence[ClientToolCall]) -> Fields | None:

@@ -1,10 +1,13 @@
-"""Parsing the events of `claude -p --output-format stream-json`, and its debug log."""
+"""Parsing the events of `claude -p --output-format stream-json`, and its debug log.
+
+The log holds what the events leave out: when each request was sent and began to be answered, also
+in a skill that runs forked, and the model that the session started with.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
 
 from skillratchet.agents.clients import client_events
 from skillratchet.agents.clients.client import ClientCall
@@ -55,44 +58,6 @@ BLOCKED_COMMAND = "Shell command permission check failed"
 """How a skill fails to load when a command in its own text is not allowed."""
 
 
-# Claude Code's debug log.
-#
-# It holds what the printed events leave out: when each request was sent and began to be answered,
-# also in a skill that runs forked, and the model that the session started with.
-
-
-class DebugLog:
-    def __init__(self, path: Path) -> None:
-        self._text = path.read_text("utf-8", "replace") if path.is_file() else ""
-
-    @property
-    def session_model(self) -> str | None:
-        return found[1] if (found := _MODEL.search(self._text)) else None
-
-    @property
-    def was_answered(self) -> bool:
-        return any(mark == _STARTED for _, mark in _MARK.findall(self._text))
-
-    @property
-    def has_stalled(self) -> bool:
-        """Whether it gave up on a reply that had begun and then went silent."""
-        return bool(_STALLED.search(self._text))
-
-    @property
-    def waiting_since(self) -> float | None:
-        """None if every request's reply has begun. Subagents may have several open at once."""
-        marks = _MARK.findall(self._text)
-        unanswered = sum(1 if mark == _SENT else -1 for _, mark in marks)
-        if not marks or (unanswered <= 0 and marks[-1][1] != _FAILED):
-            return None
-        answered = max((n for n, (_, mark) in enumerate(marks) if mark == _STARTED), default=-1)
-        when, _ = marks[min(answered + 1, len(marks) - 1)]
-        return datetime.fromisoformat(when).timestamp()
-
-
-# Parsing of the events of `claude -p --output-format stream-json`.
-
-
 def result_of(events: Events) -> Event | None:
     """A subagent that ends late adds a turn, and with it a later result."""
     return next((e for e in reversed(events) if e.get("type", "result") == "result"), None)
@@ -131,7 +96,8 @@ def steps_of(events: Events, folder: Path, skills: Mapping[str, str]) -> list[St
         elif kind == "tool_result" and (asked := calls.get(block.get("tool_use_id"))):
             asked.result, asked.failed = text_in(block.get("content")), bool(block.get("is_error"))
             asked.denied = asked.failed and BLOCKED_COMMAND in asked.result
-    for denial in _denials(events):
+    listed = [denial for event in events for denial in event.get("permission_denials") or []]
+    for denial in (*listed, *_system(events, "permission_denied")):
         if denied := calls.get(denial.get("tool_use_id")):
             denied.denied = True
     here = folder
@@ -164,16 +130,11 @@ def _is_from_a_model(event: Event) -> bool:
     return event.get("type") == "assistant" and dig(event, "message", "model") != _NO_MODEL
 
 
-def _denials(events: Events) -> Events:
-    listed = [denial for event in events for denial in event.get("permission_denials") or []]
-    return [*listed, *_system(events, "permission_denied")]
-
-
 def _system(events: Events, subtype: str) -> Events:
     return [event for event in events if event.get("subtype") == subtype]
 
 
-def models_and_usage(events: Events, session_model: str | None) -> Fields:
+def models_and_usage(events: Events, log: str) -> Fields:
     result = result_of(events) or {}
     spending = result.get("modelUsage") or {}
     replies = [event.get("message") or {} for event in events if _is_from_a_model(event)]
@@ -185,19 +146,20 @@ def models_and_usage(events: Events, session_model: str | None) -> Fields:
         counts = [n for used in usages for key, n in used.items() if key.endswith("_tokens")]
     models = unique([*(reply.get("model") for reply in replies), *spending])
     return {
-        "model": _main_model(events, session_model) or (models[0] if len(models) == 1 else None),
+        "model": _main_model(events, log) or (models[0] if len(models) == 1 else None),
         "models": models or None,
         **usage(tokens=sum(filter(None, counts)) or None, cost=result.get("total_cost_usd")),
     }
 
 
-def _main_model(events: Events, session_model: str | None) -> str | None:
+def _main_model(events: Events, log: str) -> str | None:
     """The session's own, unless another answered in place of the one that was asked for.
 
     A skill that the prompt names may ask for a model, and the events then name only that one.
     """
     asked = next((text_of(event.get("model")) for event in _system(events, "init")), "")
-    own = session_model if session_model and not _is_same_model(session_model, asked) else asked
+    logged = _MODEL.search(log)
+    own = logged[1] if logged and not _is_same_model(logged[1], asked) else asked
     return _substitute(events, asked) or own or None
 
 
@@ -234,11 +196,6 @@ def setup_failure(events: Events) -> Fields | None:
 
 
 def ending_of(events: Events) -> Fields | None:
-    ending = _main_ending(events)
-    return ending if ending and ending.get("error") else _subagents_failure(events) or ending
-
-
-def _main_ending(events: Events) -> Fields | None:
     if (result := result_of(events)) is None:
         return None
     subtype, said = result.get("subtype", "success"), text_of(result.get("result"))
@@ -259,15 +216,15 @@ def _main_ending(events: Events) -> Fields | None:
 
 
 def _failure(events: Events, said: str, kind: str | None, status: int | None) -> Fields:
+    """`kind` is Claude Code's own name for it."""
+    at_a_limit = f"claude is at a usage limit: {said}"
     if limit := _SPENDING_LIMIT.search(said):
         lifts = datetime.strptime(limit[1], "%Y-%m-%d at %H:%M").replace(tzinfo=UTC)
-        return client_events.outage(f"claude is at a usage limit: {said}", lifts.timestamp())
+        return client_events.outage(at_a_limit, lifts.timestamp())
     limits = [event["rate_limit_info"] for event in events if "rate_limit_info" in event]
     rejected = [each for each in limits if dig(each, "status") == "rejected"]
     if kind == "rate_limit" and rejected:
-        return client_events.outage(
-            f"claude is at a usage limit: {said}", rejected[-1].get("resetsAt")
-        )
+        return client_events.outage(at_a_limit, rejected[-1].get("resetsAt"))
     if kind == "authentication_failed" and not client_events.is_down(status):
         return client_events.rejected_key("claude", f": {said}")
     if kind in _LASTING and not client_events.is_down(status):
@@ -279,62 +236,61 @@ def _failure(events: Events, said: str, kind: str | None, status: int | None) ->
     return client_events.by_status("claude", said, status)
 
 
-def _subagents_failure(events: Events) -> Fields | None:
-    named = (
-        each for each in failed_subagents(events) if each.status or each.kind in _PROVIDER_FAULTS
-    )
-    return client_events.gravest(_failure(events, *each) for each in named)
-
-
 def failure_before_timeout(events: Events) -> Fields | None:
-    """The failure that it was waiting out or that ended a subagent, if there was one."""
-    if failure := _subagents_failure(events):
-        return failure
+    """The failure that it was waiting out, if there was one."""
     retries = [e for e in events if e.get("subtype") == "api_retry" or e.get("subagent_retry")]
     if not retries:
         return None
     retry = retries[-1].get("subagent_retry") or retries[-1]
     cause = text_of(retry.get("error") or retry.get("error_category"))
-    said = f"it ran out of time after failure_before_timeout ({cause})"
+    said = f"it ran out of time after retrying ({cause})"
     if (status := retry.get("error_status")) == 401 and retries[-1] is events[-1]:
         return client_events.by_status("claude", said, status)
     return client_events.outage(f"claude's provider is busy or down: {said}")
 
 
-def silence(call: ClientCall, events: Events, log: DebugLog) -> Fields | None:
+def silence(call: ClientCall, events: Events, log: str) -> Fields | None:
     """The outage, if it ran out of time because its provider went silent."""
-    if log.has_stalled:
+    if _STALLED.search(log):
         return client_events.outage("claude ran out of time after its provider broke off a reply")
-    was_answered = bool(call.previous) or log.was_answered or any(map(_is_from_a_model, events))
-    return client_events.silence(
-        "claude", call.task.timeout_s, was_answered=was_answered, waiting_since=log.waiting_since
-    )
+    marks = _MARK.findall(log)
+    has_started = any(mark == _STARTED for _, mark in marks)
+    was_answered = bool(call.previous) or has_started or any(map(_is_from_a_model, events))
+    return client_events.silence("claude", call.task.timeout_s, was_answered, _waiting_since(marks))
 
 
-# Failures of Claude Code's subagents and forked skills. Its main thread goes on regardless.
-#
-# Only the client's own notice that a subagent failed counts, and never what a tool or a model said.
+def _waiting_since(marks: list[tuple[str, str]]) -> float | None:
+    """None if every request's reply has begun. Subagents may have several open at once."""
+    unanswered = sum(1 if mark == _SENT else -1 for _, mark in marks)
+    if not marks or (unanswered <= 0 and marks[-1][1] != _FAILED):
+        return None
+    answered = max((n for n, (_, mark) in enumerate(marks) if mark == _STARTED), default=-1)
+    when, _ = marks[min(answered + 1, len(marks) - 1)]
+    return datetime.fromisoformat(when).timestamp()
 
 
-class Failure(NamedTuple):
-    said: str
-    kind: str | None
-    """Claude Code's own name for it."""
-    status: int | None
+def subagents_failure(events: Events) -> Fields | None:
+    """The provider's fault that ended a subagent or a fork. The main thread goes on regardless.
 
-
-def failed_subagents(events: Events) -> Iterator[Failure]:
+    Only the client's own notice of a failure counts, and never what a tool or a model said.
+    """
     subagents = {e.get("task_id") for e in events if e.get("task_type") == "local_agent"}
-    for event in events:
-        is_failure = event.get("subtype") == "task_notification" and event.get("status") == "failed"
-        if not is_failure or event.get("task_id") not in subagents:
+    failures = []
+    for notice in _system(events, "task_notification"):
+        if notice.get("status") != "failed" or notice.get("task_id") not in subagents:
             continue
-        if details := _DETAILS.match(text_of(dig(event, "failure", "details"))):
-            said = text_of(dig(event, "failure", "message"))
-            yield Failure(said, details[1], int(details[2]) if details[2] else None)
+        if details := _DETAILS.match(text_of(dig(notice, "failure", "details"))):
+            said = text_of(dig(notice, "failure", "message"))
+            kind: str | None = details[1]
+            status = int(details[2]) if details[2] else None
         else:
-            said = _forks_result(events, event) or text_of(event.get("summary"))
-            yield _failure_from_message(said.removeprefix(_PREFIX))
+            said = _forks_result(events, notice) or text_of(notice.get("summary"))
+            said = said.removeprefix(_PREFIX)
+            kind = next((kind for kind, words in _KINDS.items() if re.search(words, said)), None)
+            status = int(found[1]) if (found := _STATUS.match(said)) else None
+        if status or kind in _PROVIDER_FAULTS:
+            failures.append(_failure(events, said, kind, status))
+    return client_events.gravest(failures)
 
 
 def _forks_result(events: Events, notice: Event) -> str:
@@ -344,8 +300,3 @@ def _forks_result(events: Events, notice: Event) -> str:
     results = (event.get("tool_use_result") for event in events)
     own = (result for result in results if dig(result, "agentId") == notice["task_id"])
     return text_of(dig(next(own, None), "result"))
-
-
-def _failure_from_message(said: str) -> Failure:
-    kind = next((kind for kind, words in _KINDS.items() if re.search(words, said)), None)
-    return Failure(said, kind, int(found[1]) if (found := _STATUS.match(said)) else None)

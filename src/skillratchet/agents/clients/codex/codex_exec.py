@@ -5,7 +5,7 @@ import os
 import re
 import tomllib
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,7 +24,7 @@ from skillratchet.agents.clients.codex.home import LoginCopy
 from skillratchet.agents.clients.codex.sessions import session_in
 from skillratchet.agents.command_files import resolved
 from skillratchet.agents.interface import usage
-from skillratchet.agents.process import Finished, Processes
+from skillratchet.agents.process import Finished, run_briefly
 from skillratchet.agents.sandbox.hiding import Hiding
 from skillratchet.base.phrases import clip
 
@@ -37,7 +37,7 @@ _DROPPED = ("--ephemeral", "--ignore-user-config")
 _CHOOSES_A_SANDBOX = re.compile(
     r"-[sp]|--(sandbox|profile|full-auto|approve-for-me|dangerously|yolo)|.*(sandbox_mode|permissions)"
 )
-_CANARY_S = 60
+_NOT_STARTED = re.compile(r"required MCP servers failed to initialize: (.*)")
 _NO_SANDBOX = re.compile(r"^bwrap: .*", re.MULTILINE)
 _NO_WRITING = re.compile(r"patch rejected: .*read-only.*")
 # Shared by every agent of this process, as the login is. It holds nothing between calls.
@@ -73,10 +73,11 @@ class Codex(CodingClient):
         if not (call.is_trial or call.unreadable or call.has_flag(*_SANDBOX_FLAGS)):
             ours += ["--sandbox", home.sandbox_mode(call)]
         theirs = [flag for flag in call.flags if flag not in _DROPPED]
-        required = home.requiring_flags(words, home.users_folder())
+        required = home.requiring_flags(words)
         # `resume` itself takes few flags, but obeys those that come before it.
         resume = ["resume", sessions.thread_id(call.previous.events)] if call.previous else []
-        env = {"HOME": str(home.home_folder(call)), "CODEX_HOME": str(home.codex_folder(call))}
+        folder = home.codex_folder(call)
+        env = {"HOME": str(folder.parent), "CODEX_HOME": str(folder)}
         if "CODEX_SQLITE_HOME" in os.environ:
             env["CODEX_SQLITE_HOME"] = env["CODEX_HOME"]
         original = home.users_login()
@@ -91,7 +92,10 @@ class Codex(CodingClient):
             )
 
     def startup_failure(self, stderr: str) -> Fields | None:
-        return home.failure_in(stderr) or super().startup_failure(stderr)
+        if found := _NOT_STARTED.search(stderr):
+            server = clip(found[1], 200)
+            return client_events.broken_setup(f"codex could not start the MCP server {server}")
+        return super().startup_failure(stderr)
 
     def read(
         self, call: ClientCall, events: Events, *, in_time: bool
@@ -104,9 +108,9 @@ class Codex(CodingClient):
         skills, files = skill_use.loaded_by(calls_in(steps), installed, session.invoked)
         work = work_fields(steps, call.folder, skills, files)
         earlier = sessions.tokens_in(call.previous.events) if call.previous else 0
-        work |= (
-            usage(tokens=sessions.tokens_in(events) - earlier or None) | session.models_and_usage
-        )
+        work |= usage(tokens=sessions.tokens_in(events) - earlier or None)
+        work |= usage(tokens=sum(session.tokens.values()) or None)
+        work |= {"model": session.model, "models": client_events.unique(session.models) or None}
         if in_time:
             ending = sessions.ending_of(events, session.error_code)
         else:
@@ -114,11 +118,9 @@ class Codex(CodingClient):
         if not (ending and ending.get("error")):
             ending = client_events.gravest(session.subagents_failures) or ending
         if not in_time and not ending:
+            was_answered = bool(steps or session.tokens or call.previous)
             ending = client_events.silence(
-                "codex",
-                call.task.timeout_s,
-                was_answered=bool(steps or session.tokens or call.previous),
-                waiting_since=session.waiting_since,
+                "codex", call.task.timeout_s, was_answered, session.waiting_since
             )
         if ending and ending.get("retry") is False:
             ending["error"] += home.keyring_advice()
@@ -141,8 +143,7 @@ def _passes_the_canary(hiding: Hiding, command: tuple[str, ...]) -> bool:
             config = home.hiding_config(hiding.present(), may_write=True)
             home.write_config(Path(own, home.MAIN_CONFIG), config)
             words = [*command, "sandbox", "-P", home.PROFILE, "-C", folder, "--", *canary]
-            with closing(Processes()) as processes:
-                return processes.run(words, "", Path(folder), _CANARY_S, {"CODEX_HOME": own})
+            return run_briefly(words, Path(folder), {"CODEX_HOME": own})
 
     return hiding.canary_fault(run) is None
 

@@ -13,14 +13,11 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from skillratchet.agents.clients import client_events
 from skillratchet.agents.clients.client import ClientCall, files_named_in
-from skillratchet.agents.clients.client_events import Fields
 from skillratchet.agents.clients.codex import SPEC
 from skillratchet.base.errors import Refusal
 from skillratchet.base.json_text import dig, strings_in
 from skillratchet.base.model_output import json_in
-from skillratchet.base.phrases import clip
 from skillratchet.base.text import decode
 from skillratchet.skill.tree import ENTRY_POINT
 from skillratchet.workspace.disk import place_file
@@ -47,15 +44,9 @@ _FREE_SHELL = """prefix_rule(pattern=["rm"], decision="allow")
 prefix_rule(pattern=[["bash", "zsh", "sh"], ["-c", "-lc"]], decision="allow")
 """
 
-_NOT_STARTED = re.compile(r"required MCP servers failed to initialize: (.*)")
-
-
-def home_folder(call: ClientCall) -> Path:
-    return call.private / "home"
-
 
 def codex_folder(call: ClientCall) -> Path:
-    return home_folder(call) / ".codex"
+    return call.private / "home/.codex"
 
 
 def users_folder() -> Path:
@@ -73,7 +64,7 @@ def fill(call: ClientCall, login: Path | None) -> list[Path]:
     # It looks for skills under HOME whatever CODEX_HOME is. Other programs still find their files.
     for entry in () if call.task.sandbox else Path.home().glob("*"):
         if entry.name not in SPEC.own_folders:
-            (home_folder(call) / entry.name).symlink_to(entry)
+            (ours.parent / entry.name).symlink_to(entry)
     # Codex writes through these links, so a token that is renewed in a trial is not lost.
     shared = [login, login.with_suffix(".lock")] if login else []
     linked, profiles = [*theirs.glob(".env")], [*theirs.glob("*.config.toml")]
@@ -163,13 +154,13 @@ def _toml(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-# Codex's login, lent to confined trials.
-#
-# Codex renews a login by replacing its file, which it cannot do to a file mounted by itself. So the
-# trials share a folder with a copy. Sharing lets Codex's lock keep two from spending one renewal.
-
-
 class LoginCopy:
+    """Codex's login, lent to confined trials.
+
+    Codex renews a login by replacing its file, which it cannot do to a file mounted by itself. So
+    trials share a folder with a copy. That lets Codex's lock keep two from spending one renewal.
+    """
+
     def __init__(self) -> None:
         self._lock, self._borrowers, self._copy = threading.Lock(), 0, Path()
         self._agreed = b""
@@ -198,10 +189,12 @@ class LoginCopy:
         copy, theirs = self._copy, original.read_bytes()
         ours = copy.read_bytes() if copy.is_file() and not copy.is_symlink() else b""
         if ours != theirs == self._agreed and _is_renewal(theirs, ours):
-            _replace(original.resolve(), theirs := ours)
-        elif ours != theirs:
-            _replace(copy, theirs)
-        self._agreed = theirs
+            stale, newest = original.resolve(), ours
+        else:
+            stale, newest = copy, theirs
+        if ours != theirs:
+            place_file(stale, newest, stale.parent, mode=0o600)
+        self._agreed = newest
 
 
 def _is_renewal(old: bytes, new: bytes) -> bool:
@@ -211,40 +204,24 @@ def _is_renewal(old: bytes, new: bytes) -> bool:
     return bool(before and dig(after, "refresh_token") and is_same_account)
 
 
-def _replace(path: Path, content: bytes) -> None:
-    place_file(path, content, path.parent, mode=0o600)
+def requiring_flags(words: Sequence[str]) -> list[str]:
+    """Flags that require each MCP server in the user's flags and profile, unless those say.
 
-
-# Codex's MCP servers. Unless one is `required`, Codex works on without it and says nothing.
-
-
-def requiring_flags(words: Sequence[str], profiles: Path) -> list[str]:
-    """Flags that require each server in the user's flags and profile, unless those say."""
+    Without that, Codex works on when a server fails to start, and says nothing.
+    """
+    profiles = (users_folder() / f"{n}.config.toml" for n in _values(words, "-p", "--profile"))
+    configs = [path.read_text("utf-8", "replace") for path in profiles if path.is_file()]
+    for setting in _values(words, "-c", "--config"):
+        key, _, value = setting.partition("=")
+        # Codex takes a value that is not TOML as text.
+        configs.append(setting if value.lstrip().startswith("{") else f'{key} = ""')
     servers: dict[str, set[str]] = {}
-    for config in _configs(words, profiles):
+    for config in configs:
         with suppress(tomllib.TOMLDecodeError, AttributeError, TypeError):  # Codex will name it
             for name, keys in tomllib.loads(config).get("mcp_servers", {}).items():
                 servers.setdefault(name, set()).update(keys)
     names = (name for name, keys in servers.items() if "required" not in keys)
     return [f"--config=mcp_servers.{name}.required=true" for name in names]
-
-
-def failure_in(stderr: str) -> Fields | None:
-    if found := _NOT_STARTED.search(stderr):
-        return client_events.broken_setup(
-            f"codex could not start the MCP server {clip(found[1], 200)}"
-        )
-    return None
-
-
-def _configs(words: Sequence[str], profiles: Path) -> Iterator[str]:
-    for name in _values(words, "-p", "--profile"):
-        if (path := profiles / f"{name}.config.toml").is_file():
-            yield path.read_text("utf-8", "replace")
-    for setting in _values(words, "-c", "--config"):
-        key, _, value = setting.partition("=")
-        # Codex takes a value that is not TOML as text.
-        yield setting if value.lstrip().startswith("{") else f'{key} = ""'
 
 
 def _values(words: Sequence[str], short: str, long: str) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -17,10 +18,8 @@ from skillratchet.agents.clients.client_events import (
     Fields,
     events_in,
     text_in,
-    unique,
 )
 from skillratchet.agents.clients.invocations import invocations
-from skillratchet.agents.interface import usage
 from skillratchet.agents.transcript import Message, Step
 from skillratchet.base.json_text import dig, text_of
 from skillratchet.base.model_output import object_in
@@ -72,16 +71,12 @@ def call_of(item: Event, folder: Path) -> ClientToolCall:
         denied=status == "declined",
     )
     if name == "command_execution":
-        command = _unwrapped(text_of(item.get("command")))
+        command = text_of(item.get("command"))
+        if _WRAPPED.match(command):
+            with suppress(ValueError, IndexError):
+                command = shlex.split(command)[2]
         call.input, call.programs = {"command": command}, invocations(command, folder)[0]
     return call
-
-
-def _unwrapped(command: str) -> str:
-    try:
-        return shlex.split(command)[2] if _WRAPPED.match(command) else command
-    except (ValueError, IndexError):
-        return command
 
 
 def _items(events: Events) -> Events:
@@ -143,21 +138,19 @@ def failure_before_timeout(events: Events) -> Fields | None:
     notices = (text_of(event.get("message")) for event in events if event.get("type") == "error")
     if not (retries := [notice for notice in notices if notice.startswith("Reconnecting")]):
         return None
-    said = f"it ran out of time after failure_before_timeout: {retries[-1]}"
+    said = f"it ran out of time after retrying: {retries[-1]}"
     if "status 401" in said and events[-1].get("type") == "error":
         return client_events.by_status("codex", said, 401)
     return client_events.outage(f"codex's provider is busy or down: {said}")
 
 
-# Parsing of Codex's session files, of which each thread has one.
-#
-# They hold what its printed events leave out: the model, subagents' work and tokens, the skills
-# that the prompt named, and the calls that its sandbox denied.
-
-
 @dataclass
 class Session:
-    """What all the threads did, in the order of time."""
+    """What all the threads did, in the order of time, from the session file that each has.
+
+    Those hold what the printed events leave out: the model, subagents' work and tokens, the skills
+    that the prompt named, and the calls that the sandbox denied.
+    """
 
     steps: list[Step] = field(default_factory=list)
     invoked: list[str] = field(default_factory=list)
@@ -170,11 +163,6 @@ class Session:
     subagents_failures: list[Fields] = field(default_factory=list)
     waiting_since: float | None = None
     """Since when a thread has been waiting for its model."""
-
-    @property
-    def models_and_usage(self) -> Fields:
-        used = usage(tokens=sum(self.tokens.values()) or None)
-        return {"model": self.model, "models": unique(self.models) or None, **used}
 
 
 def session_in(sessions: Path, folder: Path, since: float | None) -> Session:
