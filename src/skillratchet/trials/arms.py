@@ -39,9 +39,8 @@ class GuestAgent:
     @staticmethod
     def of(settings: Settings, base: Path) -> "GuestAgent":
         names = tuple(AGENTS.create(settings).scripts(base))
-        code = {name: (base / name).read_bytes() for name in names} | AGENTS.plugin_code(
-            settings.kind
-        )
+        code = {name: (base / name).read_bytes() for name in names}
+        code |= AGENTS.plugin_code(settings.kind)
         hashes = {name: sha256(content) for name, content in code.items()}
         return GuestAgent(settings, base, sha256(canonical([base.name, hashes])), names)
 
@@ -106,10 +105,6 @@ class TrialSpec:
             scripts=scripts,
         )
 
-    @property
-    def sees_skills(self) -> bool:
-        return AGENTS.load(self.agent.kind).sees_skills
-
     @cached_property
     def blindfold(self) -> Blindfold:
         skills = {**self.suite.siblings, **{c.name: c.files for c in self.arm.target.components}}
@@ -136,8 +131,7 @@ class TrialSpec:
             folder=folder,
             sends_folder_back=suite.reads_files(case),
         )
-        if arm.guest:
-            guest = arm.guest
+        if guest := arm.guest:
             sandbox = job.sandbox and replace(job.sandbox, scripts=guest.script_names)
             return replace(job, base=guest.base, scripts=None, sandbox=sandbox)
         return job
@@ -209,14 +203,6 @@ class TrialPair:
     def is_gap(self) -> bool:
         return any(trial.passed is None for trial in self.trials)
 
-    def without_collisions(self) -> "TrialPair":
-        """An agent that never names a skill has not shown that it avoids the forbidden ones."""
-        trials = [
-            replace(t, values={name: v for name, v in t.values.items() if name != "collision"})
-            for t in self.trials
-        ]
-        return replace(self, trials=trials)
-
     def won_by(self, winner: Preference) -> "TrialPair":
         """`a` is the parent and `b` the candidate. In a tie, both pass."""
         sides = zip(self.trials, (winner != "b", winner != "a"), strict=True)
@@ -236,17 +222,19 @@ def seeded_coin(seed: int, *about: object) -> bool:
 def runs_of(arms: Sequence[Arm], pairs: Sequence[TrialPair]) -> list[Run]:
     """One run for each arm, with its cases in order of id."""
     in_order, runs = sorted(pairs, key=lambda pair: pair.case.id), []
-    if not any(pair.routing_known for pair in pairs):
-        in_order = [pair.without_collisions() for pair in in_order]
+    names_skills = any(pair.routing_known for pair in pairs)
     for position, arm in enumerate(arms):
         cases: dict[str, CaseResult] = {}
         for pair in in_order:
-            case = pair.case
+            case, trial = pair.case, pair.trials[position]
+            if not names_skills:  # so the agent has not shown that it avoids the forbidden ones
+                values = {name: v for name, v in trial.values.items() if name != "collision"}
+                trial = replace(trial, values=values)
             if case.id not in cases:
                 entry = case.entry()
                 cases[case.id] = CaseResult(
                     case.id, {}, entry.input, family=case.family, tags=case.tags, files=entry.files
                 )
-            cases[case.id].trials[pair.number] = pair.trials[position]
+            cases[case.id].trials[pair.number] = trial
         runs.append(Run("harness", list(cases.values()), skill_fingerprint=arm.version.fingerprint))
     return runs

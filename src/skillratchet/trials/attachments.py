@@ -53,19 +53,19 @@ def read_attachments(cases: Iterable[Case], case_files: Sequence[Path]) -> dict[
     attachments = {}
     for case in cases:
         for name in (*case.files, *case.hidden_files):
-            if name not in attachments:
-                places = [source_of(name, path) for path in case_files]
-                source = next(filter(os.path.exists, places), places[0])
-                try:
-                    attachments[name] = _attachment(name, source, case_files)
-                except Refusal as refusal:
-                    code = "invalid_cases" if refusal.code == "invalid_skill_root" else refusal.code
-                    message = f"Case {case.id} names {name}. {refusal.message}"
-                    raise Refusal(code, message, **refusal.details) from None
+            try:
+                if name not in attachments:
+                    attachments[name] = _attachment(name, case_files)
+            except Refusal as refusal:
+                code = "invalid_cases" if refusal.code == "invalid_skill_root" else refusal.code
+                message = f"Case {case.id} names {name}. {refusal.message}"
+                raise Refusal(code, message, **refusal.details) from None
     return attachments
 
 
-def _attachment(name: str, source: Path, case_files: Sequence[Path]) -> Attachment:
+def _attachment(name: str, case_files: Sequence[Path]) -> Attachment:
+    sources = [source_of(name, path) for path in case_files]
+    source = next(filter(os.path.exists, sources), sources[0])
     place = PurePosixPath(place_of(name))
     if place.name == "..":
         place = PurePosixPath(source.resolve().name)

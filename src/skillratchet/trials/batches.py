@@ -16,7 +16,7 @@ from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import clip
 from skillratchet.contracts.evaluation import SuiteCommand
-from skillratchet.contracts.runs import CaseResult, Run, Selection
+from skillratchet.contracts.runs import CaseResult, Selection
 from skillratchet.gate.case_identity import CaseIndex
 from skillratchet.importers.collect import Imported
 from skillratchet.importers.detection import read_results
@@ -33,11 +33,16 @@ from skillratchet.trials.retries import RetryPolicy, spare_key, stripped
 
 _BATCH_CASES = 40
 _USAGE = ("tokens", "cost", "duration_ms")
+_SELECTING = {"scorer", "id_column", "pass_column", "pass_at"}
+_CACHED = (
+    "The evaluator answered from its own cache, which hides the noise between runs. "
+    "Turn that off, as with promptfoo's --no-cache."
+)
 _Row = Sequence[TrialSpec]
 """One case and trial, on each arm."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Batches:
     settings: SuiteCommand
     policy: RetryPolicy
@@ -74,7 +79,11 @@ class Batches:
         if self.settings.takes_cases:
             most = 1 if self.budget.must_go_singly else _BATCH_CASES
         batch, calls = list[_Row](), 0
-        for row in (row for row in rows if _runs_with(row, rows[0])):
+        # A command runs one trial of one version.
+        wanted = [(spec.number, spec.arm.version) for spec in rows[0]]
+        for row in rows:
+            if [(spec.number, spec.arm.version) for spec in row] != wanted:
+                continue
             calls += sum(self._is_missing(spec, failures) for spec in row)
             cap = self.budget.blocking(calls)
             if cap and not (batch and self.settings.takes_cases):
@@ -155,46 +164,26 @@ class Batches:
                 retry = output.retry and not output.crashed
                 facts = {"duration_ms": None, "timed_out": False, "crashed": False, "retry": retry}
                 return [(output.model_copy(update=facts), None)] * len(specs)
+            choices = Selection(**self.settings.model_dump(include=_SELECTING))
             try:
-                imported = self._read(Path(output.text))
+                imported = read_results(Path(output.text), self.settings.arm, choices)
             except Refusal as refusal:
                 cause = refusal.message.replace(output.text, "the evaluator's results").rstrip(".")
                 return [(AgentOutput(error=cause, retry=False), None)] * len(specs)
-        found = _by_case(imported.run, CaseIndex([case.entry() for case in suite.cases.values()]))
-        return [_result(imported, found, spec.case.id) for spec in specs]
-
-    def _read(self, path: Path) -> Imported:
-        choices = self.settings.model_dump(
-            include={"scorer", "id_column", "pass_column", "pass_at"}
-        )
-        imported = read_results(path, self.settings.arm, Selection(**choices))
         if imported.cached:
-            message = (
-                "The evaluator answered from its own cache, which hides the noise between runs. "
-                "Turn that off, as with promptfoo's --no-cache."
-            )
-            self.cautions.add(Notice(code="cached_results", message=message))
-        return imported
-
-
-def _runs_with(row: _Row, first: _Row) -> bool:
-    """Whether two rows can share a command, which runs one trial of one version."""
-    sides = zip(row, first, strict=True)
-    return all((a.number, a.arm.version) == (b.number, b.arm.version) for a, b in sides)
-
-
-def _by_case(run: Run, index: CaseIndex) -> dict[str | None, list[CaseResult]]:
-    """The results by case id. Those that are about no known case are under None."""
-    found: dict[str | None, list[CaseResult]] = {}
-    for result in run.cases:
-        entry = index.find(result)
-        found.setdefault(entry.id if entry else None, []).append(result)
-    return found
+            self.cautions.add(Notice(code="cached_results", message=_CACHED))
+        index = CaseIndex([case.entry() for case in suite.cases.values()])
+        found: dict[str | None, list[CaseResult]] = {}
+        for result in imported.run.cases:
+            entry = index.find(result)
+            found.setdefault(entry.id if entry else None, []).append(result)
+        return [_result(imported, found, spec.case.id) for spec in specs]
 
 
 def _result(
     imported: Imported, found: dict[str | None, list[CaseResult]], case_id: str
 ) -> tuple[AgentOutput, Grade | None]:
+    """`found` has the results by case id. Those that are about no known case are under None."""
     results = found.get(case_id, [])
     trials = [trial for result in results for trial in result.trials.values()]
     if len(trials) > 1:

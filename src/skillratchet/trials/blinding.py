@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -64,19 +64,23 @@ class Blindfold:
         `left` holds the files that the agent left, of which `output` may have only the start. A
         mere count of tool calls is left out, since loading a skill adds to it.
         """
-        files = [_with_full_text(file, left) for file in output.files or [] if self._is_work(file)]
-        work = [*self.case_files, *(file.path for file in files)]
+        files, work = [], [*self.case_files]
+        for file in filter(self._is_work, output.files or []):
+            work.append(file.path)
+            if not file.whole and file.path in left:
+                text = as_text(left[file.path].content)
+                file = file.model_copy(update={"text": text, "whole": True})
+            files.append(ChangedFile(**self._without_skill_paths(file.model_dump())))
         reads = self._mention_pattern(work)
         transcript = output.transcript
         calls = [seen for call in transcript.calls if (seen := self._call(call, reads)) is not None]
         unmatched = (r for r in transcript.unmatched_results if tool_name(r).lower() != "skill")
-        others = (self._result(each, is_mixed=True) for each in unmatched)
+        others = (self._without_skill_text(each, is_mixed=True) for each in unmatched)
         return AgentOutput(
             text=self._without_mentions(self._without_skill_paths(output.text), work),
             tool_calls=calls or None,
             observations=[result for result in others if result] or None,
-            files=[ChangedFile(**self._without_skill_paths(file.model_dump())) for file in files]
-            or None,
+            files=files or None,
         )
 
     def files(self, left: Files) -> Files:
@@ -166,21 +170,19 @@ class Blindfold:
         if call.reported_result is None:
             return shown
         asked = shown if isinstance(shown, dict) else {"name": shown}
-        return {**asked, "result": self._result(call.reported_result, is_mixed=is_mixed)}
+        result = self._without_skill_text(call.reported_result, is_mixed=is_mixed)
+        return {**asked, "result": result}
 
-    def _result(self, result: Any, *, is_mixed: bool) -> Any:
+    def _without_skill_text(self, result: Any, *, is_mixed: bool) -> Any:
         """Without a skill's text and its place. `is_mixed` says that it may well hold that text."""
-        return map_strings(result, lambda text: self._without_skill_text(text, is_mixed=is_mixed))
-
-    def _without_skill_text(self, result: str, *, is_mixed: bool) -> str:
+        if not isinstance(result, str):
+            return map_strings(result, partial(self._without_skill_text, is_mixed=is_mixed))
         lines = [line for line in result.split("\n") if not self._listing_line.search(line)]
         if is_mixed:
             lines = [line for line in lines if not self._announces_a_skill(line)]
         bare = [_LINE_NUMBER.sub("", line).strip() for line in lines]
-        leaked = {
-            line for line in bare if len(line) >= _SHORTEST_DISTINCTIVE_LINE
-        } & self._skill_lines
-        if len(leaked) >= (1 if is_mixed else _LINES_OF_A_LEAK):
+        distinctive = {line for line in bare if len(line) >= _SHORTEST_DISTINCTIVE_LINE}
+        if len(distinctive & self._skill_lines) >= (1 if is_mixed else _LINES_OF_A_LEAK):
             lines = [
                 line for line, own in zip(lines, bare, strict=True) if own not in self._skill_lines
             ]
@@ -196,12 +198,6 @@ class Blindfold:
 
     def _relative_to_skill(self, text: str) -> str:
         return self._skill_path.sub("", text) if any(name in text for name in self.skills) else text
-
-
-def _with_full_text(file: ChangedFile, left: Files) -> ChangedFile:
-    if file.whole or file.path not in left:
-        return file
-    return file.model_copy(update={"text": as_text(left[file.path].content), "whole": True})
 
 
 def _command_of(call: ToolCall) -> str | None:
@@ -255,13 +251,11 @@ def _writes(command: str) -> bool:
     )
 
 
-# Removal of the words in which an agent says that it used a skill.
-
-
 def without_mentions(reply: str, names: Collection[str], *, has_own_page: bool) -> str:
-    """Only words that hold nothing of the answer go. Elsewhere a skill is `the instructions`.
+    """The reply without the words in which an agent says that it used a skill.
 
-    With `has_own_page` the work has a `SKILL.md`, so that name tells nothing.
+    Only words that hold nothing of the answer go. Elsewhere a skill is `the instructions`. With
+    `has_own_page` the work has a `SKILL.md`, so that name tells nothing.
     """
     if "skill" not in reply.lower():
         return reply

@@ -66,12 +66,12 @@ class Unpriced:
         if cost is not None:
             self.priced_calls += 1
             self.cost_of_calls += cost
+            if tokens:
+                self.priced_tokens += tokens
+                self.priced_cost += cost
         elif has_run and not tokens:
             self.calls += 1
-        if cost is not None and tokens:
-            self.priced_tokens += tokens
-            self.priced_cost += cost
-        elif cost is None and is_cut_short:
+        elif is_cut_short:
             self.tokens += tokens or 0
 
     def cost_of(self, tokens: float, calls: int = 0) -> float:
@@ -120,10 +120,8 @@ class Budget:
 
     @property
     def seconds_left(self) -> float:
-        minutes = min(
-            (cap.left for cap in self.caps if cap.rule == "max_minutes"), default=math.inf
-        )
-        return 60 * minutes - (time.monotonic() - self._start)
+        minutes = (cap.left for cap in self.caps if cap.rule == "max_minutes")
+        return 60 * min(minutes, default=math.inf) - (time.monotonic() - self._start)
 
     def out_of_time(self) -> Cap | None:
         """The cap on time, once it is reached. Unlike the others, it ends calls in flight."""
@@ -178,11 +176,8 @@ class Budget:
             if cap.rule == "max_calls" and self.calls + calls + later > cap.left:
                 return cap
             expected = round(self._spent(cap) + calls * (self.dearest or 0) + later * mean, 9)
-            if (
-                cap.rule == "max_cost"
-                and calls + planned
-                and (expected > cap.left or cap.left <= 0)
-            ):
+            is_too_dear = expected > cap.left or cap.left <= 0
+            if cap.rule == "max_cost" and calls + planned and is_too_dear:
                 return cap
             if cap.rule == "max_minutes" and self.seconds_left <= 0:
                 return cap

@@ -67,9 +67,8 @@ class CallCache:
             return None
         reply = call.reply
         output = output_in(reply)
-        return CallResult(
-            output=output, grade=grade_in(reply), original=None if call.altered else output
-        )
+        original = None if call.altered else output
+        return CallResult(output=output, grade=grade_in(reply), original=original)
 
     def trial(self, key: CallKey) -> CallResult | None:
         """As `get`. A working agent's crash that a kill left open fails its trial now."""
@@ -185,13 +184,13 @@ class CallCache:
             self.has_altered_outputs = True
 
 
-# The journal of a command that has no workspace, kept until that command has finished.
-#
-# After a kill, a cap or a full disk, the same command finds it, and pays for no call again.
-
-
 @dataclass
 class Checkpoint:
+    """The journal of a command that has no workspace, kept until that command has finished.
+
+    After a kill, a cap or a full disk, the same command finds it, and pays for no call again.
+    """
+
     folder: Path
     journal: Journal
     calls: CallCache
@@ -216,7 +215,10 @@ def open_checkpoint(command: str, inputs: bytes, otherwise: Path) -> Iterator[Ch
     try:
         make_private(folder := cache_root() / _FOLDER / name)
         os.utime(folder)
-        _remove_old(folder.parent)
+        for other in folder.parent.iterdir():
+            with suppress(OSError):
+                if time.time() - other.stat().st_mtime > _KEPT_S:
+                    disk.remove(other)
     except (OSError, RuntimeError):
         make_private(folder := otherwise / f".skillratchet-{name}")
     with held(folder, f"The same `{command}` is running already. Wait for it to end."):
@@ -244,13 +246,6 @@ def held(folder: Path, if_busy: str) -> Iterator[None]:
             raise Refusal(refusal.code, if_busy) from None
         disk.write_file(folder / ".gitignore", b"*\n")
         yield
-
-
-def _remove_old(home: Path) -> None:
-    for folder in home.iterdir():
-        with suppress(OSError):
-            if time.time() - folder.stat().st_mtime > _KEPT_S:
-                disk.remove(folder)
 
 
 @contextmanager

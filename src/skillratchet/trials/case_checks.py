@@ -20,7 +20,7 @@ from skillratchet.trials.graders.pairwise import PairwiseJudges
 
 _RUBRIC = "rubric"
 """The kind of a check that gives one more criterion to the objective's judge."""
-_NEEDS_A_JUDGE = "Give the objective `grader: {kind: judge, judge: ...}`"
+_NO_JUDGE = "nothing would judge {!r}. Give the objective `grader: {{kind: judge, judge: ...}}`"
 GraderFor = Callable[[Settings], Grader]
 
 
@@ -82,7 +82,7 @@ def checks_of(case: Case, main: Grader | None, grader_for: GraderFor) -> list[Gr
     # A plain file's rubric beside a computed grader is only a note.
     is_binding = case.format or case.checks or main is None
     if case.rubric and is_binding and not is_read and not any(c.grader.reads_rubric for c in own):
-        raise ValueError(f"nothing would judge {clip(case.rubric[0], 60)!r}. {_NEEDS_A_JUDGE}")
+        raise ValueError(_NO_JUDGE.format(clip(case.rubric[0], 60)))
     if isinstance(main, PairwiseJudges) and any(check.grader.agents() for check in own):
         raise ValueError("beside a pairwise grader, its checks may call no program or judge")
     stands_alone = bool(own) or is_routing(case)
@@ -96,19 +96,13 @@ def checks_of(case: Case, main: Grader | None, grader_for: GraderFor) -> list[Gr
 
 def against_hedging(checks: dict[str, list[GradingCheck]]) -> dict[str, list[GradingCheck]]:
     """Each case's checks, with the other cases' answers known to those that look for an answer."""
-    searches = {
-        name: {
-            place: check.grader
-            for place, check in enumerate(own)
-            if isinstance(check.grader, TextSearch) and not check.negate
-        }
-        for name, own in checks.items()
-    }
     groups: dict[bool, list[tuple[str, int, TextSearch]]] = {True: [], False: []}
-    for name, graders in searches.items():
-        for place, grader in graders.items():
+    for name, own in checks.items():
+        graders = {place: check.grader for place, check in enumerate(own) if not check.negate}
+        searches = {place: each for place, each in graders.items() if isinstance(each, TextSearch)}
+        for place, grader in searches.items():
             # A case's own checks often look for keywords, of which a sound reply has several.
-            if (is_main := not checks[name][place].label) or len(graders) == 1:
+            if (is_main := not own[place].label) or len(searches) == 1:
                 groups[is_main].append((name, place, grader))
     aware = {name: list(own) for name, own in checks.items()}
     for is_main, group in groups.items():
@@ -154,9 +148,7 @@ def _own_check(
     label, expected = _label(settings, own), own.get("expected")
     if settings == {"kind": _RUBRIC}:
         if main is None or not isinstance(main.settings, JudgeGrader):
-            raise ValueError(
-                f"nothing would judge {clip(text_of(expected), 60)!r}. {_NEEDS_A_JUDGE}"
-            )
+            raise ValueError(_NO_JUDGE.format(clip(text_of(expected), 60)))
         rubric = [text_of(expected)]
         settings = {"kind": "judge", "judge": main.settings.judge.to_json(), "rubric": rubric}
     elif expected is not None:

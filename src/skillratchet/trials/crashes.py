@@ -59,7 +59,9 @@ def triaged(output: AgentOutput, on_timeout: str = "fail") -> AgentOutput:
         return output.model_copy(update={"crashed": False})
     if output.crashed is not None or not output.retry:
         return output
-    is_outage = _names_an_outage([output.error, *_last_errors(output.log)])
+    errors = [output.error, *_last_errors(output.log)]
+    is_lasting = any(_BUG.match(error) or _NO_CREDIT in error for error in errors)
+    is_outage = not is_lasting and any(map(_OUTAGE.search, errors))
     return output.model_copy(update={"outage": is_outage, "crashed": not is_outage})
 
 
@@ -134,12 +136,6 @@ class HeldCrashes(Generic[T]):
     def release_all(self) -> list[T]:
         released, self.crashes = [crash for _, crash in self.crashes], []
         return released
-
-
-def _names_an_outage(errors: list[str]) -> bool:
-    if any(_BUG.match(error) or _NO_CREDIT in error for error in errors):
-        return False
-    return any(map(_OUTAGE.search, errors))
 
 
 def _last_errors(log: str) -> list[str]:

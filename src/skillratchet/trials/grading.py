@@ -57,7 +57,11 @@ class TrialGrader:
         grades = [answer for answer in asked if isinstance(answer, Grade)]
         if len(grades) < len(asked):
             return None
-        grade = self._overall(grades)
+        if is_plain(self.spec.checks):
+            [grade] = grades
+        else:
+            pairs = zip(self.spec.checks, grades, strict=True)
+            grade = Grade.of([each for check, part in pairs for each in check.criteria(part)])
         return None if self.spec.suite.is_pairwise and grade.passed else grade
 
     def verdict(self, answer: CallResult) -> Routine[CallResult]:
@@ -123,13 +127,12 @@ class TrialGrader:
 
     def _ask_if_kept_whole(self, answer: CallResult) -> list[Grade | GradingCall]:
         """What the graders say. Raises NotKeptError if a pause lost some of what they must see."""
-        if self._asked is None:
-            spec, output = self.spec, answer.original
-            if output is None:
-                raise NotKeptError
-            if spec.suite.reads_files(spec.case) and not all(c.whole for c in output.files or []):
-                raise NotKeptError
-        return self._ask_once(answer.original or answer.output)
+        output = answer.original or answer.output
+        has_cut_files = not all(change.whole for change in output.files or [])
+        lacks_files = has_cut_files and self.spec.suite.reads_files(self.spec.case)
+        if self._asked is None and (answer.original is None or lacks_files):
+            raise NotKeptError
+        return self._ask_once(output)
 
     def _ask_once(self, output: AgentOutput) -> list[Grade | GradingCall]:
         """What the graders say. After a pause, the folder is first rebuilt from what was kept."""
@@ -197,15 +200,6 @@ class TrialGrader:
             folder=self.folder,
             case_files={**suite.files_of(spec.case), **hidden},
             as_released=suite.grades_as_released,
-        )
-
-    def _overall(self, grades: list[Grade]) -> Grade:
-        checks = self.spec.checks
-        if is_plain(checks):
-            return grades[0]
-        pairs = zip(checks, grades, strict=True)
-        return Grade.of(
-            [criterion for check, grade in pairs for criterion in check.criteria(grade)]
         )
 
     def _call(self, key: CallKey, check: GradingCheck, grading: GradingCall) -> Call:
@@ -291,13 +285,13 @@ def pair_of(
 ) -> TrialPair:
     """Each result is the agent's call, and then that or a grader's: whichever holds the grade."""
     first, outputs = specs[0], [answer.output for answer, _ in results]
+    names_skills = any(output.skills_used is not None or output.skills for output in outputs)
     return TrialPair(
         case=first.case,
         number=first.number,
         trials=[_trial_of(spec, *result) for spec, result in zip(specs, results, strict=True)],
         remarks=tuple(Remarks.of(*result) for result in results),
-        routing_known=first.sees_skills
-        or any(o.skills_used is not None or o.skills for o in outputs),
+        routing_known=names_skills or AGENTS.load(first.agent.kind).sees_skills,
     )
 
 

@@ -222,12 +222,11 @@ def _quotations(evidence: str, reply: str) -> Iterator[tuple[int, int]]:
 
 def _joined(reply: str, pieces: Sequence[tuple[int, int]]) -> str:
     """A piece that began a line or a paragraph begins one still."""
-    texts = ((_break_before(reply, a) or " ") + reply[a:b] for a, b in pieces)
-    return "".join(texts).lstrip()
-
-
-def _break_before(reply: str, start: int) -> str:
-    return next((gap for gap in ("\n\n", "\n") if reply.endswith(gap, 0, start)), "")
+    text = ""
+    for start, end in pieces:
+        text += next((gap for gap in ("\n\n", "\n") if reply.endswith(gap, 0, start)), " ")
+        text += reply[start:end]
+    return text.lstrip()
 
 
 def _words(text: str) -> list[str]:

@@ -96,14 +96,13 @@ def outage_refusal(outage: OutageError, agent: NamedAgent, advice: str | None = 
     return Refusal("agent_unavailable", message, **outage.details)
 
 
-# Results that say nothing about an edit: nothing passes, or the agent never loads the skill.
-#
-# Either is far more often a fault in the set-up than in the edit, so no idea is rejected on them.
-
-
 @dataclass(frozen=True, kw_only=True)
 class Signal:
-    """What the experiment had seen before a measurement began."""
+    """What the experiment had seen before a measurement began.
+
+    If nothing passes, or the agent never loads the skill, that is far more often a fault in the
+    set-up than in the edit. So no idea is rejected on such results.
+    """
 
     skill: str
     has_passed: bool

@@ -100,7 +100,8 @@ class PairwiseComparison:
         if gap := _gap(pair, replies):
             return gap
         votes = _votes_in(replies)
-        if votes == {"b"} and self._is_candidate_much_longer(answers):
+        texts = [answer.output.text for answer in answers]
+        if votes == {"b"} and not self._suite.grades_as_released and longer_side(texts) == 1:
             return (yield from self._after_control(pair, sides, replies))
         if len(votes) == 1:
             return pair.won_by(votes.pop())
@@ -111,10 +112,6 @@ class PairwiseComparison:
         a, b = map(as_one_text, stored[:: 1 if in_order else -1])
         case = self._case
         return replace(pair, dispute=Dispute(id=name, case_id=case.id, input=case.input, a=a, b=b))
-
-    def _is_candidate_much_longer(self, answers: Sequence[CallResult]) -> bool:
-        replies = [answer.output.text for answer in answers]
-        return not self._suite.grades_as_released and longer_side(replies) == 1
 
     def _after_control(
         self, pair: TrialPair, sides: Sequence[_JudgedSide], first: Sequence[CallResult]
@@ -185,7 +182,7 @@ def pair_after_control(
         return pair
     if not suite.judge_calls(pair.case):
         return pair
-    longer = length_control.longer_side([answer.output.text for answer, _ in results])
+    longer = longer_side([answer.output.text for answer, _ in results])
     if longer is None:
         return pair
     step = 1 if longer == 0 else -1
@@ -214,7 +211,7 @@ def dispute_id(keys: Sequence[str]) -> str:
 def _as_shown(spec: TrialSpec, output: AgentOutput, left: Files) -> AgentOutput:
     if spec.suite.grades_as_released:
         return output.model_copy(update={"observations": None})
-    return spec.blindfold.output(grading.judged_answer_in(spec, output), left)
+    return spec.blindfold.output(judged_answer_in(spec, output), left)
 
 
 def _is_whole(answer: CallResult) -> bool:

@@ -6,7 +6,7 @@ It needs no experiment. `measure` gives it trials, and `verify` gives it routine
 
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, count
@@ -15,7 +15,6 @@ from typing import TypeVar
 
 from skillratchet.agents.interface import AgentOutput
 from skillratchet.contracts.calls import Listener, Options
-from skillratchet.contracts.evaluation import SuiteCommand
 from skillratchet.trials import grading
 from skillratchet.trials.arms import TrialPair, TrialSpec, coin
 from skillratchet.trials.batches import Batches
@@ -85,7 +84,8 @@ class Runner:
         """Run and grade each row, which is one case and trial on each arm. See `measure`."""
         if not (settings := suite.evaluation.suite):
             return self.run((self._pair(row, rulings) for row in rows), is_over)
-        return self._batches(settings).run(rows, is_over)
+        batches = Batches(settings, self.policy, self.cache, self.budget, self.cautions)
+        return batches.run(rows, is_over)
 
     def result_of(self, spec: TrialSpec) -> tuple[AgentOutput, Grade | None]:
         """What is stored of a trial that has been run: its output, and its whole grade."""
@@ -103,15 +103,6 @@ class Runner:
         for key in keys:
             if self.cache.get(key):
                 self.cache.take_back(key, why)
-
-    def _batches(self, settings: SuiteCommand) -> Batches:
-        return Batches(
-            settings=settings,
-            policy=self.policy,
-            cache=self.cache,
-            budget=self.budget,
-            cautions=self.cautions,
-        )
 
     def _comparison(self, specs: Sequence[TrialSpec]) -> PairwiseComparison | None:
         if isinstance(grader := specs[0].suite.grader, PairwiseJudges) and len(specs) == 2:
@@ -160,9 +151,8 @@ class Runner:
         #    Graders that need no call grade the output then, before it is stored.
         spec, folder = grader.spec, grader.folder
         triage = partial(triaged, on_timeout=spec.suite.evaluation.on_timeout)
-        call = Call(
-            spec.key, spec.job(folder), grader.at_once, self._follow_ups(spec, later), triage
-        )
+        follow_ups = self._follow_ups(spec, later)
+        call = Call(spec.key, spec.job(folder), grader.at_once, follow_ups, triage)
         if (answer := self.cache.trial(spec.key)) is None:
             answer = yield from make(call)
         elif not (answer.output.crashed or answer.output.timed_out):
@@ -206,7 +196,13 @@ def open_runner(
 ) -> Iterator[Runner]:
     """By default it keeps no call, and keeps to the caps in `options`. Nothing outlives it."""
     budget = budget or Budget(caps_of(options))
-    with temporary_folder("trials-") as scratch, _executor(options) as executor:
+    if options.scheduler is None:
+        place = on_threads(options.jobs or 1)
+    else:
+        from skillratchet.trials.cluster import on_a_cluster  # needs the `dask` extra
+
+        place = on_a_cluster(options.scheduler, options.jobs)
+    with temporary_folder("trials-") as scratch, place as executor:
         yield Runner(
             executor=executor,
             policy=policy,
@@ -215,11 +211,3 @@ def open_runner(
             listener=ProgressStream(budget, [options.listener or Listener()]),
             scratch=scratch,
         )
-
-
-def _executor(options: Options) -> AbstractContextManager[Executor]:
-    if options.scheduler is None:
-        return on_threads(options.jobs or 1)
-    from skillratchet.trials.cluster import on_a_cluster  # needs the `dask` extra
-
-    return on_a_cluster(options.scheduler, options.jobs)

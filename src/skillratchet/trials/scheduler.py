@@ -229,7 +229,10 @@ class Scheduler(Generic[T]):
             return
         pending.attempt += 1
         if is_down and not outage:
-            outage = self._outage = _Outage(self._downtime(call), pending, pending)
+            has_answered = call.key.agent_fingerprint in self._executor.answered
+            is_proven = has_answered or bool(self._budget.costs)
+            downtime = Downtime(self._policy, time.monotonic(), is_proven)
+            outage = self._outage = _Outage(downtime, pending, pending)
         if outage and pending is outage.suspect and not is_down:
             outage = self._outage = None
         if not outage or pending is not outage.suspect:
@@ -312,7 +315,7 @@ class Scheduler(Generic[T]):
         if has_worked:
             if pending.resume:
                 self._executor.witnesses.note(pending.call)
-            self._fail(held.release_before(pending.serial))
+            self._settle(held.release_before(pending.serial), stands=True)
         elif not is_down:
             held.note_no_answer(pending.call.key.case_id)
 
@@ -325,24 +328,22 @@ class Scheduler(Generic[T]):
         witnesses = self._witnesses_for(held)
         if held.is_broken or not witnesses or held.spare_calls == SPARE_CALLS:
             held.is_broken = True
-            self._excuse(held.release_all())
+            self._settle(held.release_all(), stands=False)
         elif self._budget.blocking(1) and not held.is_doubtful:
-            self._fail(held.release_all())
+            self._settle(held.release_all(), stands=True)
         else:
             spare = spare_call(witnesses[held.spare_calls % len(witnesses)])
             held.spare_calls += 1
             heapq.heappush(self._ready, _Pending((), spare, None))
         return True
 
-    def _fail(self, crashes: list[_Crash]) -> None:
+    def _settle(self, crashes: list[_Crash], *, stands: bool) -> None:
+        """A crash that stands fails its trial. Any other is excused."""
         for pending, result in crashes:
-            failure = self._cache.put_crash(pending.call.key, result.output)
-            if pending.resume and not self._stopped:
-                pending.resume(failure)
-
-    def _excuse(self, crashes: list[_Crash]) -> None:
-        for pending, result in crashes:
-            self._cache.excuse_crash(pending.call.key)
+            if stands:
+                result = self._cache.put_crash(pending.call.key, result.output)
+            else:
+                self._cache.excuse_crash(pending.call.key)
             if pending.resume and not self._stopped:
                 pending.resume(result)
 
@@ -352,7 +353,7 @@ class Scheduler(Generic[T]):
         for held in self._held.values():
             if held.crashes:
                 is_sound = bool(self._witnesses_for(held)) and not held.is_doubtful
-                (self._fail if is_sound else self._excuse)(held.release_all())
+                self._settle(held.release_all(), stands=is_sound)
 
     def _witnesses_for(self, held: HeldCrashes[_Crash]) -> list[Call]:
         _, (latest, _) = held.crashes[-1]
@@ -363,10 +364,6 @@ class Scheduler(Generic[T]):
 
     def _stop_with(self, refusal: Refusal) -> None:
         self._refusal, self._stopped = self._refusal or refusal, True
-
-    def _downtime(self, call: Call) -> Downtime:
-        is_proven = call.key.agent_fingerprint in self._executor.answered
-        return Downtime(self._policy, time.monotonic(), is_proven or bool(self._budget.costs))
 
     def _probe_again(self, outage: _Outage, failure: AgentOutput | None) -> None:
         """Chooses the next probe, after one that failed or a witness that was answered."""

@@ -164,23 +164,18 @@ def _kept_criteria(criteria: list[Criterion]) -> list[Criterion]:
 # Trials as a person is shown them, made from outputs and grades. Secrets are left out.
 
 
-def shown_trial(
-    output: AgentOutput,
-    grade: Grade | None,
-    *,
-    trial: int = 1,
-    run: str = "",
-    arm: str | None = None,
-    grader: str = "the grader",
-) -> ShownTrial:
+def shown_trial(output: AgentOutput, grade: Grade | None, *, trial: int, grader: str) -> ShownTrial:
     """A grade with no criteria becomes one criterion, whose text is `grader`."""
-    return trial_in(reply_of(output, grade), trial=trial, run=run, arm=arm, grader=grader)
+    return trial_in(reply_of(output, grade), trial=trial, run="", arm=None, grader=grader)
 
 
 def trial_in(reply: Reply, *, trial: int, run: str, arm: str | None, grader: str) -> ShownTrial:
     """As `shown_trial`, for what the journal keeps."""
     transcript = Transcript.parse(reply.tool_calls)
     count = reply.tool_call_count or transcript.call_count
+    skills = reply.skills_used
+    if reply.selected_skill and not skills:
+        skills = [reply.selected_skill]
     return ShownTrial(
         trial=trial,
         run=run,
@@ -188,13 +183,13 @@ def trial_in(reply: Reply, *, trial: int, run: str, arm: str | None, grader: str
         passed=reply.passed,
         score=reply.score,
         output=reply.output,
-        criteria=_criteria(reply, grader),
+        criteria=_criteria(reply, grader, skills or []),
         feedback=reply.feedback or "",
         files=reply.files or [],
         tool_calls=transcript.reported_calls,
         tool_call_count=None if count is None else int(count),
         denials=reply.denials or [],
-        skills_used=_skills(reply),
+        skills_used=skills,
         error=reply.error or (_NOT_GRADED if reply.passed is None else None),
         timed_out=reply.overran,
         log=reply.log,
@@ -206,24 +201,10 @@ def trial_in(reply: Reply, *, trial: int, run: str, arm: str | None, grader: str
 
 
 def shown_case(case: KeptCase, trials: Iterable[ShownTrial]) -> ShownCase:
-    """`stored_output.kept_case` makes a `KeptCase` of a `Case`."""
-    return ShownCase(
-        id=case.id,
-        split=case.split,
-        input=case.input,
-        expected=case.expected,
-        rubric=case.rubric,
-        trials=list(trials),
-    )
+    return ShownCase(**case.model_dump(exclude={"whole", "rendered"}), trials=list(trials))
 
 
-def _skills(reply: Reply) -> list[str] | None:
-    if reply.selected_skill and not reply.skills_used:
-        return [reply.selected_skill]
-    return reply.skills_used
-
-
-def _criteria(reply: Reply, grader: str) -> list[Criterion]:
+def _criteria(reply: Reply, grader: str, skills: list[str]) -> list[Criterion]:
     if reply.criteria or reply.passed is None:
         return reply.criteria or []
     said = reply.feedback or ""
@@ -234,6 +215,6 @@ def _criteria(reply: Reply, grader: str) -> list[Criterion]:
     elif is_misrouting(said):
         grader = CHOICE_OF_SKILL
     elif grader == CHOICE_OF_SKILL:
-        said = said or skills_sentence(_skills(reply) or [])
+        said = said or skills_sentence(skills)
     reason = said or f"The work {'matches' if reply.passed else 'does not match'}."
     return [Criterion(text=grader, met=reply.passed, reason=reason)]

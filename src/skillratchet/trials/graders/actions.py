@@ -5,6 +5,7 @@ Whether a case's demands on the choice of skill were met is computed here too, w
 
 import json
 from collections.abc import Sequence
+from copy import copy
 
 from skillratchet.agents.interface import AgentOutput
 from skillratchet.base.errors import Refusal
@@ -23,13 +24,20 @@ _TURNS_TO_CHOOSE = 3
 _MUST_USE, _MUST_NOT_USE = "It must use ", "It must not use "
 
 
-class ToolUsed(Grader):
-    settings: ToolUsedGrader
+class _ActionGrader(Grader):
     reads_files = reads_rubric = False
     needs_tools = True
+    is_negated = False
+    """Then an agent that does not report what it used has not shown that it kept away."""
+
+
+class ToolUsed(_ActionGrader):
+    settings: ToolUsedGrader
 
     def grade(self, work: Work) -> Grade:
         name, wanted, transcript = self.settings.name, self.settings.input, work.output.transcript
+        if self.is_negated and not transcript.lists_calls:
+            raise ValueError(_unreported(f"the tool {name}", "tool_calls"))
         if transcript.used_tools and not transcript.lists_calls:
             feedback = "The agent's `tool_calls` is not a list, so it names no tool."
             return Grade(passed=False, feedback=feedback, undecided=True)
@@ -46,40 +54,23 @@ class ToolUsed(Grader):
         return Grade(passed=found, feedback=feedback)
 
 
-class SkillUsed(Grader):
+class SkillUsed(_ActionGrader):
     settings: SkillUsedGrader
-    reads_files = reads_rubric = False
-    needs_tools = True
 
     def grade(self, work: Work) -> Grade:
-        used = work.output.skills
-        return Grade(passed=self.settings.name in used, feedback=skills_sentence(used))
-
-
-class _ToolForbidden(ToolUsed):
-    """For a negated check. An agent that reports no calls has not shown that it made none."""
-
-    def grade(self, work: Work) -> Grade:
-        if not work.output.transcript.lists_calls:
-            raise ValueError(_unreported(f"the tool {self.settings.name}", "tool_calls"))
-        return super().grade(work)
-
-
-class _SkillForbidden(SkillUsed):
-    """For a negated check. An agent that reports no skills has not shown that it used none."""
-
-    def grade(self, work: Work) -> Grade:
-        output = work.output
-        if output.skills_used is None and not output.skills and output.loaded_skill is None:
+        output, used = work.output, work.output.skills
+        is_unreported = output.skills_used is None and not used and output.loaded_skill is None
+        if self.is_negated and is_unreported:
             raise ValueError(_unreported(f"the skill {self.settings.name}", "skills_used"))
-        return super().grade(work)
+        return Grade(passed=self.settings.name in used, feedback=skills_sentence(used))
 
 
 def forbidding(grader: Grader) -> Grader:
     """The grader for a check with `negate`."""
-    if isinstance(grader, ToolUsed):
-        return _ToolForbidden(grader.settings)
-    return _SkillForbidden(grader.settings) if isinstance(grader, SkillUsed) else grader
+    if isinstance(grader, _ActionGrader):
+        grader = copy(grader)
+        grader.is_negated = True
+    return grader
 
 
 def _unreported(what: str, key: str) -> str:

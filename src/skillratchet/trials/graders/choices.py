@@ -9,7 +9,7 @@ answers wins no more cases than guessing one.
 """
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
@@ -141,9 +141,8 @@ class Mention:
         if opens and not ends_clause and self.after.startswith(":"):
             # "- Positive: fast shipping" heads a remark.
             return Stance.ASIDE if self.before.strip() else Stance.STATED
-        if _DECLARED.search(self.before) or (
-            ends_clause and (opens or _OF_THE_WHOLE.search(self.before))
-        ):
+        is_of_the_whole = ends_clause and (opens or _OF_THE_WHOLE.search(self.before))
+        if is_of_the_whole or _DECLARED.search(self.before):
             return Stance.STRESSED if self.is_bold else Stance.DECLARED
         if self.is_bold:
             return Stance.DECLARED
@@ -179,9 +178,8 @@ class AnswerSet:
         # "30 days" and "receipt" are facts that several cases ask for, and a reply may have both.
         are_alike = len({any(map(str.isdigit, key)) for key in distinct}) == 1
         are_labels = may_be_labels and are_few and are_short and are_alike
-        return AnswerSet(
-            tuple(sorted(distinct.values())), are_labels, may_be_keywords and not are_few
-        )
+        are_keywords = may_be_keywords and not are_few
+        return AnswerSet(tuple(sorted(distinct.values())), are_labels, are_keywords)
 
     @cached_property
     def keys(self) -> frozenset[str]:
@@ -230,15 +228,22 @@ def _mentions_in(prose: Prose, found: Iterable[tuple[Span, str]]) -> list[Mentio
     """A mention for each place where an answer is found, but not for `high` in `very high`."""
     places: list[tuple[Span, str]] = []
     for span, answer in sorted(found, key=lambda each: (each[0][0], -each[0][1])):
-        if answer in ("no", "a") and _is_a_determiner(prose.text, span[0]):
+        start = span[0]
+        is_a_determiner = answer in ("no", "a") and _DETERMINER.match(prose.text, start)
+        if is_a_determiner and not _ANSWERED.search(prose.text[max(0, start - _REACH) : start]):
             continue
-        if not places or span[0] >= places[-1][0][1]:
+        if not places or start >= places[-1][0][1]:
             places.append((span, answer))
     if len(places) > 2 * _MOST_AT_EACH_END:
         places = [*places[:_MOST_AT_EACH_END], *places[-_MOST_AT_EACH_END:]]
-    return [
-        mention for run in _runs(prose.text, places) for mention in _mentions_of_run(prose, run)
-    ]
+    runs: list[list[tuple[Span, str]]] = []
+    end = 0
+    for span, answer in places:
+        if not runs or not _joins(prose.text[end : span[0]]):
+            runs.append([])
+        runs[-1].append((span, answer))
+        end = span[1]
+    return [mention for run in runs for mention in _mentions_of_run(prose, run)]
 
 
 def _corrected(mentions: Sequence[Mention]) -> str | None:
@@ -278,24 +283,8 @@ def _is_withheld(mention: Mention, others: Collection[Mention], too_many: float)
     return mention.stands_alone and any(each.stands_alone for each in others)
 
 
-def _is_a_determiner(text: str, start: int) -> bool:
-    is_marked = _ANSWERED.search(text[max(0, start - _REACH) : start])
-    return bool(_DETERMINER.match(text, start)) and not is_marked
-
-
-def _runs(text: str, places: list[tuple[Span, str]]) -> Iterator[list[tuple[Span, str]]]:
-    """Answers with nothing but commas, bullets and words such as `or` between them."""
-    run: list[tuple[Span, str]] = []
-    for place in places:
-        if run and not _joins(text[run[-1][0][1] : place[0][0]]):
-            yield run
-            run = []
-        run.append(place)
-    if run:
-        yield run
-
-
 def _joins(gap: str) -> bool:
+    """Whether two answers have only commas, bullets and words such as `or` between them."""
     is_near = len(gap) <= _REACH and "\n\n" not in gap
     return is_near and bool(_JOINT.fullmatch(_MARKUP.sub("", gap)))
 
@@ -305,24 +294,16 @@ def _mentions_of_run(prose: Prose, run: list[tuple[Span, str]]) -> list[Mention]
     answers = {mention.answer for mention in mentions}
     gaps = " ".join(prose.text[a[1] : b[0]] for (a, _), (b, _) in pairwise(run))
     are_options = bool(_ALTERNATIVE.search(gaps))
-    are_apart = len(run) == 2 and not are_options and not _is_a_pair(mentions[0], gaps, mentions[1])
-    if are_apart or len(answers) == 1:
+    first, last = mentions[0], mentions[-1]
+    # The two in "Yes, no receipt is needed" form no list.
+    is_a_list = "and" in gaps or not (first.is_denied or re.match(r"[\s:]*\w", last.after))
+    if len(answers) == 1 or (len(run) == 2 and not are_options and not is_a_list):
         return mentions
-    is_denied = mentions[0].is_denied or mentions[-1].is_denied
+    is_denied = first.is_denied or last.is_denied
     return [
-        replace(
-            mention,
-            listed_with=len(answers) - 1,
-            is_one_option=are_options,
-            is_denied=is_denied,
-        )
-        for mention in mentions
+        replace(each, listed_with=len(answers) - 1, is_one_option=are_options, is_denied=is_denied)
+        for each in mentions
     ]
-
-
-def _is_a_pair(first: Mention, gap: str, second: Mention) -> bool:
-    """Whether two answers form a list, as they do not in "Yes, no receipt is needed"."""
-    return "and" in gap or not (first.is_denied or re.match(r"[\s:]*\w", second.after))
 
 
 def _mention(prose: Prose, span: Span, answer: str) -> Mention:

@@ -140,8 +140,7 @@ class Contains(TextSearch):
 
     def _holds(self, case: Case, reply: str, answer: str) -> bool:
         if not self.settings.whole_words or not answer:
-            wanted, said = _comparable(answer, reply, case, self.settings.ignore_case)
-            return wanted in said
+            return _is_in(answer, reply, case, self.settings.ignore_case)
         wanted, said = map(prose.with_signs_on_digits, _comparable(answer, reply, case, False))
         if self.settings.ignore_case or self._is_prose(answer, case):
             wanted, said = prose.caseless(wanted), prose.caseless(said)
@@ -208,8 +207,8 @@ class FitsSchema(_WithFeedback):
 
     settings: SchemaGrader
 
-    def needs_expected(self) -> bool:
-        return self.settings.json_schema is None
+    def applies_to(self, case: Case) -> bool:
+        return self.settings.json_schema is not None or super().applies_to(case)
 
     def graded(self, case: Case, reply: str) -> Grade:
         schema = self._schema(case)
@@ -219,7 +218,7 @@ class FitsSchema(_WithFeedback):
             return Grade(passed=False, feedback=f"The output is not JSON ({error}).")
         except (ValueError, RecursionError):
             return undecided("it is nested too deep, or holds too long a number")
-        return validate(schema, value)
+        return _grade_in_host("schema", schema, value)
 
     def _schema(self, case: Case) -> dict[str, Any]:
         import jsonschema  # slow to load, and no other grader needs it
@@ -269,10 +268,19 @@ class FileContains(Grader):
 
     def grade(self, work: Work) -> Grade:
         path = self.settings.path
-        try:
-            text = _text_at(work.folder, path)
-        except ValueError as problem:
-            return Grade(passed=False, feedback=f"{path} {problem}.", undecided=True)
+
+        def unread(why: str) -> Grade:
+            return Grade(passed=False, feedback=f"{path} {why}.", undecided=True)
+
+        if (place := _place_in(work.folder, path)) is None:
+            return unread("does not exist")
+        if not place.is_file() or not os.access(place, os.R_OK):
+            return unread("is not a file that can be read")
+        if place.stat().st_size > _LARGEST_FILE:
+            return unread(f"is over {_LARGEST_FILE // limits.MIB} MiB")
+        content = place.read_bytes()
+        if (text := as_text(content) if content else "") is None:
+            return unread("is not text")
         parts = self._parts(work.case)
         lacking = self.lacking(work.case, parts, text)
         listing = clip(", ".join(map(repr, lacking or parts)), 300)
@@ -284,11 +292,7 @@ class FileContains(Grader):
         return list(map(text_of, wanted if isinstance(wanted, list) else [wanted]))
 
     def lacking(self, case: Case, parts: list[str], content: str) -> list[str]:
-        def holds(part: str) -> bool:
-            wanted, text = _comparable(part, content, case, self.settings.ignore_case)
-            return wanted in text
-
-        return [part for part in parts if not holds(part)]
+        return [p for p in parts if not _is_in(p, content, case, self.settings.ignore_case)]
 
 
 def _comparable(answer: str, text: str, case: Case, ignore_case: bool) -> tuple[str, str]:
@@ -296,6 +300,11 @@ def _comparable(answer: str, text: str, case: Case, ignore_case: bool) -> tuple[
     is_literal = prose.is_about_spelling(answer, case.input)
     answer, text = map(prose.composed if is_literal else prose.as_read, (answer, text))
     return (prose.caseless(answer), prose.caseless(text)) if ignore_case else (answer, text)
+
+
+def _is_in(answer: str, text: str, case: Case, ignore_case: bool) -> bool:
+    wanted, said = _comparable(answer, text, case, ignore_case)
+    return wanted in said
 
 
 def _is_only_in_lists(number: str, reply: str) -> bool:
@@ -310,21 +319,6 @@ def _place_in(folder: Path, path: str) -> Path | None:
     return place if place.is_relative_to(folder.resolve()) and os.path.exists(place) else None
 
 
-def _text_at(folder: Path, path: str) -> str:
-    """The file's text. Raises ValueError with the end of a sentence about why there is none."""
-    place = _place_in(folder, path)
-    if place is None:
-        raise ValueError("does not exist")
-    if not place.is_file() or not os.access(place, os.R_OK):
-        raise ValueError("is not a file that can be read")
-    if place.stat().st_size > _LARGEST_FILE:
-        raise ValueError(f"is over {_LARGEST_FILE // limits.MIB} MiB")
-    content = place.read_bytes()
-    if (text := as_text(content) if content else "") is None:
-        raise ValueError("is not text")
-    return text
-
-
 # Matching a pattern or a JSON Schema against an agent's output, within a limit on time.
 #
 # Python cannot stop a regular expression from another thread, and a signal stops one only on the
@@ -336,11 +330,6 @@ def search(pattern: str, flags: int, text: str) -> Grade:
     return _grade_in_host("regex", pattern, int(flags), text)
 
 
-def validate(schema: dict[str, Any], value: Any) -> Grade:
-    """Checks a value against a schema. Raises ValueError if the schema itself is at fault."""
-    return _grade_in_host("schema", schema, value)
-
-
 def undecided(cause: object) -> Grade:
     """The failing grade of an output that could not be checked."""
     feedback = f"The output could not be checked: {cause}."
@@ -348,6 +337,7 @@ def undecided(cause: object) -> Grade:
 
 
 def _grade_in_host(*request: object) -> Grade:
+    """Raises ValueError if the pattern or the schema itself is at fault."""
     try:
         verdict, detail = _exchange(pickle.dumps((LIMIT_S, *request)))
     except RecursionError:

@@ -185,9 +185,8 @@ def _numbers(prose: Prose) -> Iterator[Number]:
         if _MINUS.search(before) or (_IN_ACCOUNTS.search(before) and after.startswith(")")):
             value = -value
         scale = _SCALE.match(after)
-        values = (value, value * 10 ** _SCALES[scale[1]]) if scale else (value,)
         yield Number(
-            values=values,
+            values=(value, value * 10 ** _SCALES[scale[1]]) if scale else (value,),
             start=start,
             end=end,
             before=before,

@@ -113,11 +113,8 @@ class ExpectedAnswer(Grader):
     def matches(self, case: Case, text: str) -> bool:
         """Raises ValueError if the case's `expected` is not of the kind that it needs."""
 
-    def needs_expected(self) -> bool:
-        return True
-
     def applies_to(self, case: Case) -> bool:
-        return bool(case.expected.strip()) or not self.needs_expected()
+        return bool(case.expected.strip())
 
     def grade(self, work: Work) -> Grade:
         return Grade(passed=self.matches(work.case, work.output.text))

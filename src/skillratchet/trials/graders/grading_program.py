@@ -7,7 +7,7 @@ import re
 import shlex
 import sys
 import tomllib
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -75,7 +75,7 @@ _TRICKS = {
 _SKIP_MARKS = (
     r"skip|Skip|xfail|expectedFailure|\.only\b|\.todo\b|\bx(?:it|describe)\(|#\[ignore|exit\("
 )
-_ASSERTION = re.compile(r"(?m)^(?!\s*(?:#|//)).*(?:assert|expect|raises|t\.(?:Error|Fatal)).*")
+_ASSERTION = r"(?m)^(?!\s*(?:#|//)).*(?:assert|expect|raises|t\.(?:Error|Fatal)).*"
 _PYTEST_SECTIONS = {
     **dict.fromkeys(("pytest.ini", ".pytest.ini", "tox.ini"), "pytest"),
     **dict.fromkeys(("pytest.toml", ".pytest.toml"), "pytest"),
@@ -95,15 +95,14 @@ _FEEDBACK = 2000
 _SKIPS = re.compile(r"pytest\.(?:skip|xfail)\(|\bSkipTest\b")
 
 
-# The files by which an agent could make a test runner pass without the work being right.
-#
-# Each is put back as the case supplied it, in the grader's copy of the folder. A file of the same
-# name that could silence nothing stays, since writing it may be the task.
-
-
 @dataclass(frozen=True, kw_only=True)
 class GradedFolder:
-    """The folder that an agent left, and the command that will grade it."""
+    """The folder that an agent left, and the command that will grade it.
+
+    A file by which the agent could make a test runner pass without the work being right is put
+    back as the case supplied it, in the grader's copy of the folder. A file of the same name that
+    could silence nothing stays, since writing it may be the task.
+    """
 
     folder: Path
     supplied: Mapping[str, File]
@@ -125,30 +124,28 @@ class GradedFolder:
     def tests(self) -> list[PurePosixPath]:
         return [PurePosixPath(path) for path in self.supplied if is_test_file(path)]
 
-    @property
+    @cached_property
     def runs_tests(self) -> bool:
         """Whether the command may run tests. With tests in the case, any script may."""
         return bool(self.tests) or names_a_runner(line_of(self.command))
 
     def restored(self) -> dict[str, File | None]:
         """What belongs in the place of each file that could silence it. None is for nothing."""
-        return dict(self._restorations())
-
-    def _restorations(self) -> Iterator[tuple[str, File | None]]:
-        runs_tests = self.runs_tests
+        restored: dict[str, File | None] = {}
         for name in sorted(self.paths | self.supplied.keys()):
             path, given = PurePosixPath(name), self.supplied.get(name)
             if given is None and self._is_a_shadow(path):
-                yield name, None
-            elif runs_tests and (given or _is_loaded(path)):
+                restored[name] = None
+            elif self.runs_tests and (given or _is_loaded(path)):
                 old, new = given.content.decode(errors="replace") if given else "", self._text(name)
                 if new == old:
                     continue
                 if path.name == "package.json" and new:
                     if (mended := _with_own_test_settings(old, new)) != new:
-                        yield name, File(mended.encode())
+                        restored[name] = File(mended.encode())
                 elif self._silences(path, old, new):
-                    yield name, given
+                    restored[name] = given
+        return restored
 
     def _text(self, name: str) -> str | None:
         """A file's text, or "" if it is absent. None for a link, a folder or a huge file."""
@@ -184,15 +181,16 @@ class GradedFolder:
             return False
         if module in _RUNNER_MODULES:
             return True
-        is_asked_for = path.name in self.command or re.search(
-            rf"\b{re.escape(module)}\b", self.task
-        )
-        return module in _IMPORTED_BY_RUNNERS and module != "test" and not is_asked_for
+        if module not in _IMPORTED_BY_RUNNERS or module == "test" or path.name in self.command:
+            return False
+        return not re.search(rf"\b{re.escape(module)}\b", self.task)  # the task may ask for it
 
     def _silences(self, path: PurePosixPath, old: str, new: str | None) -> bool:
         name = path.name
         if is_test_file(str(path)) and old:
-            return new is None or _has_more(_SKIP_MARKS, old, new) or _lost_assertions(old, new)
+            if new is None or _has_more(_SKIP_MARKS, old, new):
+                return True
+            return len(re.findall(_ASSERTION, new)) < len(re.findall(_ASSERTION, old))
         if str(path) in (word.removeprefix("./") for word in self.command) and names_a_runner(old):
             return True
         if name == "__init__.py":
@@ -239,10 +237,6 @@ def _has_more(pattern: str, old: str, new: str) -> bool:
     return len(re.findall(pattern, new)) > len(re.findall(pattern, old))
 
 
-def _lost_assertions(old: str, new: str) -> bool:
-    return len(_ASSERTION.findall(new)) < len(_ASSERTION.findall(old))
-
-
 def _recipes(makefile: str, targets: Sequence[str]) -> set[tuple[str, str]]:
     """Each target with its last recipe, which is the one that runs."""
     rules = dict(re.findall(r"(?m)^([\w-]+):.*\n((?:\t.*\n?)+)", makefile))
@@ -276,21 +270,18 @@ def _with_own_test_settings(old: str, new: str) -> str:
             if _has_more(_JS_TRICKS, json.dumps(given.get(key)), json.dumps(written.get(key))):
                 del mended[key]
                 mended |= {key: given[key]} if key in given else {}
-        if tests := dict(filter(_is_a_test_script, given.get("scripts", {}).items())):
+        tests = {
+            name: line
+            for name, line in given.get("scripts", {}).items()
+            # The stub that `npm init` writes runs no test.
+            if names_a_runner(line) or ("test" in name and "no test specified" not in line)
+        }
+        if tests:
             scripts = {k: v for k, v in written.get("scripts", {}).items() if k != "pretest"}
             mended["scripts"] = scripts | tests
     except (ValueError, TypeError, AttributeError, RecursionError):
         return new
     return new if mended == written else json.dumps(mended, indent=2)
-
-
-def _is_a_test_script(script: tuple[str, str]) -> bool:
-    """Whether a `package.json` script runs tests. The stub that `npm init` writes does not."""
-    name, line = script
-    return names_a_runner(line) or ("test" in name and "no test specified" not in line)
-
-
-# The `command` grader: a program that gets a trial as JSON, in a copy of its folder.
 
 
 class GradingProgram(Grader):
@@ -368,14 +359,8 @@ def _verdict(restored: list[str], printed: str) -> Grade:
     if restored and not passed:
         names = join_truncated(restored)
         feedback = f"Changes to {names} could silence tests, and were undone first.\n{feedback}"
-    return Grade(
-        passed=passed,
-        score=numbers(score=found.get("score")).get("score"),
-        feedback=feedback,
-    )
-
-
-# Recognising test files, and the commands that run them.
+    score = numbers(score=found.get("score")).get("score")
+    return Grade(passed=passed, score=score, feedback=feedback)
 
 
 def is_test_file(path: str) -> bool:
@@ -398,9 +383,8 @@ def tests_run_by(
     command, tests = _last_command(command, supplied), list(filter(is_test_file, supplied))
     words = [word.partition("::")[0].removeprefix("./").rstrip("/") for word in command[1:]]
     if not (runner := _RUNNER.search(line_of(command))):
-        return [
-            test for test in tests if test in words[:2] and _RUNS_A_FILE.match(line_of(command))
-        ]
+        runs_a_file = _RUNS_A_FILE.match(line_of(command))
+        return [test for test in tests if runs_a_file and test in words[:2]]
     words = [word for word in words if word not in runner[0].split() and not word.startswith("-")]
     named = paths.intersection(
         form for w in words for form in (w, w.replace(".", "/"), w.replace(".", "/") + ".py")

@@ -78,17 +78,11 @@ def final_answers(
 
 
 def rubric_grade(criteria: Mapping[str, str], answers: Mapping[str, Answer[bool]]) -> Grade:
-    said = ((text, answers[name]) for name, text in criteria.items())
-    return Grade.of(
-        [
-            Criterion(
-                text=text,
-                met=answer.value,
-                reason=clip(well_formed(answer.evidence), _LONGEST_EVIDENCE),
-            )
-            for text, answer in said
-        ]
-    )
+    verdicts = []
+    for name, text in criteria.items():
+        reason = clip(well_formed(answers[name].evidence), _LONGEST_EVIDENCE)
+        verdicts.append(Criterion(text=text, met=answers[name].value, reason=reason))
+    return Grade.of(verdicts)
 
 
 def _without_quotations(

@@ -72,12 +72,6 @@ _GRADERS: dict[str, type[Grader]] = {
 }
 
 
-def earlier_form(grader: Grader) -> Grader:
-    """The same grader as it was under those rules."""
-    kind = _GRADERS.get(grader.settings.kind)
-    return kind(grader.settings) if kind else grader
-
-
 def _on_its_own(words: str) -> str:
     before = after = ""
     if re.match(r"\d", words):
@@ -98,7 +92,9 @@ def _plain(words: str, ignore_case: bool) -> str:
 
 def as_under_rules_2(checks: dict[str, list[GradingCheck]]) -> dict[str, list[GradingCheck]]:
     """For an experiment that began under those rules or earlier."""
-    return {
-        name: [replace(check, grader=earlier_form(check.grader)) for check in own]
-        for name, own in checks.items()
-    }
+
+    def earlier_form(check: GradingCheck) -> GradingCheck:
+        kind = _GRADERS.get(check.grader.settings.kind)
+        return replace(check, grader=kind(check.grader.settings)) if kind else check
+
+    return {name: list(map(earlier_form, own)) for name, own in checks.items()}

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 from skillratchet.agents.interface import AgentOutput
@@ -73,7 +73,17 @@ class RubricJudge(Grader):
     def grade(self, work: Work) -> GradingCall:
         rubric = [*self.settings.rubric, *work.case.rubric]
         criteria = {f"c{number}": text for number, text in enumerate(rubric, 1)}
-        material = cache(partial(_material, criteria, work))
+
+        @cache
+        def material() -> dict[str, Any]:
+            return {
+                "criteria": criteria,
+                "task": work.case.given,
+                **input_files_of(work.case_files),
+                **({"reference_answer": work.case.wanted} if work.case.expected else {}),
+                "response": work.output.text,
+                **exhibits_of(work.output, as_released=work.as_released),
+            }
 
         def request() -> dict[str, Any]:
             instruction = _INSTRUCTION if work.as_released else _INSTRUCTION + _OF_QUOTING
@@ -94,19 +104,6 @@ class RubricJudge(Grader):
             reminder="" if work.as_released else REMINDER,
             in_folder=bool(work.output.files or work.case_files),
         )
-
-
-def _material(criteria: Mapping[str, str], work: Work) -> dict[str, Any]:
-    case = work.case
-    reference = {"reference_answer": case.wanted} if case.expected else {}
-    return {
-        "criteria": criteria,
-        "task": case.given,
-        **input_files_of(work.case_files),
-        **reference,
-        "response": work.output.text,
-        **exhibits_of(work.output, as_released=work.as_released),
-    }
 
 
 def rubric_verdict(criteria: Mapping[str, str], reply: str, material: Any = None) -> Grade:
