@@ -1,6 +1,5 @@
 """Terminal output of a result or a refusal, for a person."""
 
-import inspect
 import sys
 from collections.abc import Callable, Mapping
 from itertools import chain
@@ -9,22 +8,47 @@ from typing import Any, TextIO
 from rich.console import Console
 from rich.text import Text
 
-from skillratchet.contracts import outputs
+from skillratchet.contracts import audits, nights, outputs, suites
+from skillratchet.contracts.calls import ViewResult
+from skillratchet.contracts.checks import CheckResult
+from skillratchet.contracts.nights import ShowResult
+from skillratchet.contracts.suites import GrowResult, StartResult
 from skillratchet.report.terminal import check_view, experiment_views, tool_views, trial_views
 from skillratchet.report.terminal.pieces import BAD, DOUBT, Lines, paragraph, plain
 
 Views = Mapping[type[outputs.Output], Callable[[Any], Lines]]
 """For each kind of result, the function that gives its lines."""
-
-
-def _view_of(result: outputs.Output) -> Callable[[Any], Lines]:
-    """The public function of a module of views whose `result` parameter is of this kind."""
-    return next(
-        function
-        for module in (check_view, experiment_views, tool_views, trial_views)
-        for name, function in inspect.getmembers(module, inspect.isfunction)
-        if not name.startswith("_") and function.__annotations__.get("result") is type(result)
-    )
+_VIEWS: Views = {
+    outputs.FingerprintResult: experiment_views.fingerprint,
+    outputs.SchemaResult: experiment_views.schema,
+    StartResult: tool_views.start,
+    outputs.InitResult: experiment_views.init,
+    outputs.StageResult: experiment_views.stage,
+    outputs.DecideResult: experiment_views.decide,
+    outputs.WithdrawResult: experiment_views.withdraw,
+    outputs.FinalizeResult: experiment_views.finalize,
+    outputs.FinalizePreview: experiment_views.preview,
+    outputs.StatusResult: experiment_views.status,
+    outputs.DiffResult: experiment_views.diff,
+    outputs.CheckoutResult: experiment_views.checkout,
+    outputs.LedgerResult: experiment_views.ledger,
+    audits.AuditResult: tool_views.audit,
+    audits.OverviewResult: tool_views.overview,
+    audits.ReportResult: tool_views.report,
+    ViewResult: tool_views.view,
+    audits.ExportResult: tool_views.export,
+    CheckResult: check_view.check,
+    suites.CompareResult: tool_views.compare,
+    suites.PlanResult: tool_views.plan,
+    suites.SplitResult: tool_views.split,
+    GrowResult: tool_views.grow,
+    nights.EvaluateResult: experiment_views.evaluate,
+    nights.AblateResult: experiment_views.ablate,
+    nights.DiagnoseResult: experiment_views.diagnose,
+    nights.DisputesResult: experiment_views.disputes,
+    ShowResult: trial_views.show,
+    nights.RunResult: experiment_views.run,
+}
 
 
 def show(result: outputs.Output, more_views: Views) -> None:
@@ -35,7 +59,7 @@ def show(result: outputs.Output, more_views: Views) -> None:
         _console(sys.stderr).print(plain(f"head {result.head}", "dim"))
         return
     console = _console(sys.stdout)
-    view = more_views.get(type(result)) or _view_of(result)
+    view = more_views.get(type(result)) or _VIEWS[type(result)]
     for line in chain(view(result), _ending(result)):
         console.print(line, soft_wrap=isinstance(line, Text))
 
