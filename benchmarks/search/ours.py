@@ -16,7 +16,7 @@ from benchmarks.search.outcomes import Outcome
 from benchmarks.search.worlds import Skill, World
 from skillratchet import Experiment, Options
 from skillratchet.agents.interface import AgentOutput
-from skillratchet.api import calls_api
+from skillratchet.api.night_api import run
 from skillratchet.contracts.events import DraftChosen, RoundPlanned, Version
 from skillratchet.experiment.stage import Proposal
 from skillratchet.gate.checks import limit_check
@@ -143,7 +143,7 @@ def _night(world: World, strategy: str = "one_at_a_time", **statistics) -> Outco
         # A long run of failures at the screen ends one command, and the next carries on.
         workspace, result = Workspace(experiment.workspace), None
         while result is None or result.stop_reason == "screen_failures":
-            result = calls_api.run(workspace, lambda _: proposer, Options(), None, [])
+            result = run(workspace, lambda _: proposer, Options(), None, [])
         state = workspace.state
         assert (result.stop_reason, state.progress.calls) == ("max_calls", world.calls)
 

@@ -135,9 +135,9 @@ class Experiment:
         with self._open() as workspace:
             require_frozen_unit(workspace, unit)
             if _measures(workspace, report, parent_results, candidate_results):
-                from skillratchet.api import calls_api
+                from skillratchet.api import measure_api
 
-                return calls_api.measure_and_decide(
+                return measure_api.measure_and_decide(
                     workspace, candidate_id, self.options, self.skill_root
                 )
             results = optional_path(parent_results), optional_path(candidate_results)
@@ -184,9 +184,9 @@ class Experiment:
                 optional_path(custody), words(reuse_test), self.skill_root, independent
             )
             if _measures(workspace, report, parent_results, candidate_results):
-                from skillratchet.api import calls_api
+                from skillratchet.api import measure_api
 
-                return calls_api.measure_and_finalize(
+                return measure_api.measure_and_finalize(
                     workspace, path_of(output), self.options, options
                 )
             results = optional_path(parent_results), optional_path(candidate_results)
@@ -322,7 +322,7 @@ class Experiment:
     ) -> nights.EvaluateResult:
         """Run one version, or else one of: a candidate and its parent, the best twice (`aa`), the
         baseline and the best under another agent (`transfer`), or the final test's calls."""
-        from skillratchet.api import calls_api
+        from skillratchet.api import measure_api
 
         kinds = [candidate_id, aa, transfer, final_test, version != "best" or split != "validation"]
         if (
@@ -339,8 +339,8 @@ class Experiment:
             raise Refusal("usage_error", "--no-record goes with --aa.")
         with self._open() as workspace:
             if final_test:
-                return calls_api.evaluate_final_test(workspace, self.options)
-            return calls_api.evaluate(
+                return measure_api.evaluate_final_test(workspace, self.options)
+            return measure_api.evaluate(
                 workspace,
                 self.options,
                 version=version,
@@ -355,10 +355,10 @@ class Experiment:
     @refusing
     def diagnose(self, version: str = "best") -> nights.DiagnoseResult:
         """What a version gets right and wrong on the train cases."""
-        from skillratchet.api import calls_api
+        from skillratchet.api import measure_api
 
         with self._open() as workspace:
-            return calls_api.diagnose(workspace, self.options, version)
+            return measure_api.diagnose(workspace, self.options, version)
 
     @refusing
     def ablate(
@@ -366,7 +366,7 @@ class Experiment:
     ) -> nights.AblateResult:
         """What each part of a version is worth on the train cases. `stage` offers the best, without
         its harmful and idle parts, to the gate."""
-        from skillratchet.api.calls_api import ablate
+        from skillratchet.api.night_api import ablate
 
         with self._open() as workspace:
             return ablate(workspace, self.options, version, by, stage=stage)
@@ -424,9 +424,9 @@ class Experiment:
         proposer_base_url: str | None = None,
     ) -> nights.RunResult:
         """Propose, test, validate and decide until a stop. Creates the workspace if needed."""
-        from skillratchet.api import calls_api
+        from skillratchet.api.night_api import choose_proposer, run
 
-        source, flags = calls_api.choose_proposer(
+        source, flags = choose_proposer(
             proposer, optional_path(candidates), proposer_command, proposer_model, proposer_base_url
         )
         path = optional_path(objective) or self.options.objective_file
@@ -436,7 +436,7 @@ class Experiment:
             for notice in notices:
                 options.listener.log(notice.message)
         with self._open() as workspace:
-            return calls_api.run(workspace, source, options, self.skill_root, list(notices), flags)
+            return run(workspace, source, options, self.skill_root, list(notices), flags)
 
     def _needs_init(self, objective: Path) -> bool:
         """Whether `run` must create the workspace. If so, the objective needs a suite to run."""

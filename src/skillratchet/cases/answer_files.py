@@ -181,10 +181,13 @@ class AnswerSearch:
         return len(list(islice(self._cases_in(_words(content)), wanted))) == wanted
 
     def _cases_in(self, words: list[bytes]) -> Iterator[str]:
-        shared, found = self._by_word.keys() & words, set[str]()
+        vocabulary, found = set(words), set[str]()
+        shared = self._by_word.keys() & vocabulary
         text = _joined(words) if shared else b""
         for name, question, answers in (entry for w in shared for entry in self._by_word[w]):
-            if name not in found and question in text and any(a in text for a in answers):
+            # Looking up an answer's words is far quicker than searching the whole text for it.
+            possible = (answer for answer in answers if vocabulary.issuperset(answer.split()))
+            if name not in found and any(a in text for a in possible) and question in text:
                 found.add(name)
                 yield name
 

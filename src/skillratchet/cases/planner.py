@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from statistics import NormalDist, fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
@@ -43,7 +43,9 @@ from skillratchet.gate.thresholds import Thresholds, is_modelled, validation_thr
 from skillratchet.gate.versions import Rules, current_rules
 from skillratchet.stats import power
 from skillratchet.stats.power import PowerDesign
-from skillratchet.trials.suite import EvalSuite
+
+if TYPE_CHECKING:
+    from skillratchet.trials.suite import EvalSuite
 from skillratchet.workspace.state import noise_stop
 
 _MOST_MODELLED_CASES = 100_000
@@ -154,7 +156,7 @@ def power_of_test(
 
 
 def night_cost(
-    suite: EvalSuite, strategy: str, jobs: int, cost: float, seconds: float
+    suite: "EvalSuite", strategy: str, jobs: int, cost: float, seconds: float
 ) -> NightCost:
     """One at a time, each edit takes a whole validation. A pool takes its pairs, and then one.
 

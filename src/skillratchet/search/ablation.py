@@ -67,7 +67,7 @@ def parts_to_test(
             "`ablate` runs train cases, and this experiment has none. Add cases with `cases grow`, "
             "and carry on with `start --from`.",
         )
-    if cause := obstacle(evaluator):
+    if cause := obstacle(evaluator.workspace):
         raise Refusal("usage_error", f"{cause}. `ablate` uses the pool's fit, so it cannot run.")
     if stage and version != workspace.state.best:
         raise Refusal("usage_error", "--stage shortens the best version. Name no other.")

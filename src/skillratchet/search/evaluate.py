@@ -9,7 +9,6 @@ from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import count
 from skillratchet.base.tables import escape_formula, write_table
-from skillratchet.cases.planner import Question
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.events import NoiseRecorded, TransferRecorded
 from skillratchet.contracts.runs import Run, Split
@@ -17,7 +16,6 @@ from skillratchet.contracts.suites import PlanResult
 from skillratchet.experiment import side_measurements
 from skillratchet.experiment.caveats import obstacles
 from skillratchet.experiment.decide import open_candidate
-from skillratchet.experiment.plan import plan_in_workspace
 from skillratchet.experiment.required_evidence import transfer_doubt
 from skillratchet.experiment.validation import validation_cases
 from skillratchet.gate import metrics
@@ -62,6 +60,9 @@ def evaluate_candidate(evaluator: Evaluator, candidate_id: str) -> Evaluated:
 
 def evaluate_noise(evaluator: Evaluator, *, record: bool) -> Evaluated:
     """Run the best version against itself."""
+    from skillratchet.cases.planner import Question  # loads SciPy
+    from skillratchet.experiment.plan import plan_in_workspace
+
     state, cases = evaluator.workspace.state, _cases(evaluator, "validation")
     state.require_open()
     arms = [evaluator.arm(state.best, label) for label in ("first", "second")]

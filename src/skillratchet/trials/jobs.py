@@ -235,11 +235,12 @@ def discard(folder: Path) -> None:
 
 
 def unpack(files: Files, folder: Path) -> None:
+    for parent in {os.path.dirname(name) for name in files}:
+        (folder / parent).mkdir(parents=True, exist_ok=True)
     for name, (content, executable) in files.items():
-        path = folder / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
-        path.chmod(0o755 if executable else 0o644)
+        with open(os.path.join(folder, name), "wb") as stream:
+            stream.write(content)
+            os.fchmod(stream.fileno(), 0o755 if executable else 0o644)
 
 
 # What an agent changed in its folder, within limits, and making those changes again.

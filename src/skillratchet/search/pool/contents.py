@@ -10,7 +10,6 @@ from skillratchet.experiment.validation import validation_cases
 from skillratchet.gate import pool_fit
 from skillratchet.gate.pairing import UnitName, count_units, unit_names
 from skillratchet.gate.pool_design import Contest, Round, has_values_by_case
-from skillratchet.search.evaluator import Evaluator
 from skillratchet.skill.tree import Package
 from skillratchet.skill.weave import Weave
 from skillratchet.workspace.handle import Workspace
@@ -144,10 +143,11 @@ class Pool:
         return woven
 
 
-def obstacle(evaluator: Evaluator) -> str | None:
+def obstacle(workspace: Workspace) -> str | None:
     """Why the experiment cannot use a pool, as the start of a sentence. None if it can."""
-    suite, objective = evaluator.suite.evaluation.suite, evaluator.workspace.objective
-    if not evaluator.workspace.registry.train:
+    objective = workspace.objective
+    suite = objective.evaluation and objective.evaluation.suite
+    if not workspace.registry.train:
         return "The pool tests edits on train cases, and there are none"
     if not has_values_by_case(objective):
         return f"The pool needs a value for each trial, which {objective.primary_metric} lacks"
@@ -156,5 +156,5 @@ def obstacle(evaluator: Evaluator) -> str | None:
     return None
 
 
-def uses_the_pool(evaluator: Evaluator) -> bool:
-    return evaluator.workspace.objective.search.strategy == "pool" and not obstacle(evaluator)
+def uses_the_pool(workspace: Workspace) -> bool:
+    return workspace.objective.search.strategy == "pool" and not obstacle(workspace)

@@ -38,7 +38,7 @@ class PoolStrategy(Strategy):
         self._seen: object = None
         self._bundle: list[str] = []
         self._instead: Strategy | None = None
-        if cause := obstacle(evaluator):
+        if cause := obstacle(evaluator.workspace):
             evaluator.warn("pool_not_used", f"{cause}. So edits are tried one at a time.")
             self._instead = OneAtATime(evaluator, proposer)
 

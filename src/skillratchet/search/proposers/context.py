@@ -54,7 +54,7 @@ def proposer_context(evaluator: Evaluator) -> dict[str, Any]:
     """
     workspace = evaluator.workspace
     state, objective = workspace.state, workspace.objective
-    seen, is_pooled = train_results(evaluator), uses_the_pool(evaluator)
+    seen, is_pooled = train_results(evaluator), uses_the_pool(evaluator.workspace)
     has_changed = state.best_id or state.pool.rounds
     is_known = has_changed and has_run_train_cases(evaluator, state.baseline)
     is_warned = any(notice.code == "no_train_cases" for notice in evaluator.cautions.notices())
@@ -79,7 +79,7 @@ def proposer_context(evaluator: Evaluator) -> dict[str, Any]:
 
 
 def train_results(evaluator: Evaluator) -> list[TrainResult]:
-    if uses_the_pool(evaluator):
+    if uses_the_pool(evaluator.workspace):
         return results_to_show(evaluator)
     return run_train_cases(evaluator, evaluator.workspace.state.best)
 
