@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -13,6 +14,8 @@ from tests.support import Lab
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+# As the program does. Thousands of collected tests make each full collection slow.
+gc.set_threshold(100_000)
 # A shell's background job ignores Ctrl-C, and so would each program that a test sends it to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -39,6 +39,7 @@ def blocks(text, language):
     return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 
+@pytest.mark.slow
 def test_the_pytest_recipe_from_split_to_finalize(tmp_path):
     recipe = (HOW_TO / "use-my-own-evaluator.md").read_text()
     shutil.copytree(CHECKOUT / "objectives/date-normalizer", tmp_path, dirs_exist_ok=True)

@@ -13,6 +13,8 @@ from skillratchet.trials.outages import NO_SIGNAL
 from tests.nights import World, cases, idea
 from tests.support import reseal, write
 
+pytestmark = pytest.mark.slow
+
 ROWS = [row for row in cases() if row["id"].endswith(("-0", "-1", "-2"))]
 GOOD = "Know topic2, topic3, topic4 and topic5."
 GRADER = """

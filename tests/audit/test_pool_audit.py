@@ -10,6 +10,8 @@ from tests.nights import World
 from tests.pools import offer_topics, pool_world
 from tests.support import Lab, reseal, write
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):

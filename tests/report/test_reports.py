@@ -14,6 +14,8 @@ from tests.pools import offer_topics, pool_world
 from tests.report.reported import AWKWARD, draft_only, judged_night, report
 from tests.support import HARM, NOISE, cli_text, codes, write
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def night(tmp_path_factory):

@@ -12,6 +12,8 @@ from skillratchet.base.canonical import canonical, sha256
 from tests.nights import cases, idea, results
 from tests.support import codes, reseal, write
 
+pytestmark = pytest.mark.slow
+
 POOLED = {"statistics": {"pool_parent": True}}
 DUDS = [idea(f"Follow rule {n}.") for n in range(5)]
 

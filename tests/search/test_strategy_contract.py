@@ -9,6 +9,8 @@ from skillratchet.search.night import STRATEGIES, Strategy
 from skillratchet.search.proposers.proposer import Edit
 from tests.support import SKILL, tree
 
+pytestmark = pytest.mark.slow
+
 
 class Least(Strategy):
     def step(self):

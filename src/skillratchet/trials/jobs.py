@@ -238,9 +238,9 @@ def unpack(files: Files, folder: Path) -> None:
     for parent in {os.path.dirname(name) for name in files}:
         (folder / parent).mkdir(parents=True, exist_ok=True)
     for name, (content, executable) in files.items():
-        with open(os.path.join(folder, name), "wb") as stream:
+        with open(path := os.path.join(folder, name), "wb") as stream:
             stream.write(content)
-            os.fchmod(stream.fileno(), 0o755 if executable else 0o644)
+        os.chmod(path, 0o755 if executable else 0o644)
 
 
 # What an agent changed in its folder, within limits, and making those changes again.
