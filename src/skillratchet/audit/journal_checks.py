@@ -28,7 +28,7 @@ from skillratchet.contracts.events import AblationBegun, Event, Submission, Vers
 from skillratchet.contracts.pool import ARMS, Plan, RoundResults
 from skillratchet.contracts.runs import CaseResult, Run
 from skillratchet.experiment.freezing import harness_fingerprint
-from skillratchet.experiment.validation import parent_pool
+from skillratchet.experiment.schedule import parent_pool
 from skillratchet.gate.pool_design import version_on
 from skillratchet.search import ablation
 from skillratchet.trials.call import OVERALL, fingerprint_of

@@ -30,6 +30,7 @@ from skillratchet.experiment.evidence_checks import evidence_of
 from skillratchet.experiment.exposure import pasted_answer_notices, tuning_notices
 from skillratchet.experiment.live_skill import live_notices
 from skillratchet.experiment.provenance import provenance_notices
+from skillratchet.experiment.schedule import schedule_for
 from skillratchet.experiment.submissions import (
     ImportedRuns,
     MeasuredRuns,
@@ -38,7 +39,6 @@ from skillratchet.experiment.submissions import (
     spend_of,
     submit,
 )
-from skillratchet.experiment.validation import schedule_for
 from skillratchet.gate import early_rejection
 from skillratchet.gate.evidence import Evidence
 from skillratchet.gate.pairing import changed_cases, pair_runs, without_gaps

@@ -11,8 +11,9 @@ from skillratchet.base.model import Notice
 from skillratchet.base.phrases import count, join_truncated
 from skillratchet.contracts.events import Stage, Submission, Version
 from skillratchet.contracts.runs import PairedReport, Run, Split
+from skillratchet.experiment.schedule import parent_pool
 from skillratchet.experiment.submissions import fitted, frozen_identity
-from skillratchet.experiment.validation import parent_pool, validation_cases
+from skillratchet.experiment.validation import validation_cases
 from skillratchet.gate.case_identity import CaseIndex, changed_identity
 from skillratchet.gate.evidence import (
     Evidence,

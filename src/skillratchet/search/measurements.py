@@ -9,8 +9,9 @@ from skillratchet.contracts.calls import FINAL_TEST, purpose_of
 from skillratchet.contracts.cases import Case, CaseEntry
 from skillratchet.contracts.events import Ruled, Stage, Staged
 from skillratchet.contracts.nights import Dispute, DisputesResult
+from skillratchet.experiment.schedule import parent_pool, schedule_for
 from skillratchet.experiment.submissions import MeasuredRuns
-from skillratchet.experiment.validation import parent_pool, schedule_for, validation_cases
+from skillratchet.experiment.validation import validation_cases
 from skillratchet.gate import early_rejection, promotion
 from skillratchet.gate.case_identity import CaseIndex, changed_identity
 from skillratchet.gate.early_rejection import Schedule, futility_checks
