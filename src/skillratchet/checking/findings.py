@@ -91,7 +91,10 @@ class CheckFindings:
     skipped: list[SkippedSkill] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
-    is_replay: bool = False
+
+    @property
+    def is_replay(self) -> bool:
+        return any(skill.is_replay for skill in self.skills)
 
     @property
     def worst_verdict(self) -> Verdict | None:

@@ -81,7 +81,6 @@ def run_check(request: CheckRequest, comparisons: Iterable[Found]) -> CheckFindi
         found.notices.append(_not_checked(folder, cause))
         found.faults.append(Fault(path=folder, reason="not_checked"))
     found.notices += cache.notices
-    found.is_replay = any(skill.is_replay for skill in found.skills)
     return found
 
 

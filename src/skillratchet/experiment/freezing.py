@@ -23,6 +23,7 @@ from skillratchet.gate.versions import Rules, nearest_rules
 from skillratchet.importers.documents import read_objective
 from skillratchet.skill.credentials import credentials_in, remember_secrets_in
 from skillratchet.skill.folder import read_credentials
+from skillratchet.skill.target import split_withheld
 from skillratchet.trials.attachments import installed_name, read_file
 from skillratchet.trials.call import fingerprint_of
 from skillratchet.trials.graders.legacy_graders import as_under_rules_2
@@ -164,7 +165,7 @@ def locate_credentials(
     """`frozen`, with the places of the credential files in `skill`, or else the predecessor's."""
     places: dict[str, Path] = {}
     if skill:
-        files, _ = Answers(tuple(suite.evaluation.withheld)).split(read_credentials(skill))
+        files, _ = split_withheld(read_credentials(skill), suite.evaluation.withheld)
         places = {name: skill / name for name in files}
     elif predecessor and (old := predecessor.state.start.harness):
         folder = (predecessor.root.resolve() / old.objective_file).parent

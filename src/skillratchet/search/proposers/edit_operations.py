@@ -10,7 +10,6 @@ from skillratchet.base.canonical import well_formed
 from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import clip
 from skillratchet.base.text import encode
-from skillratchet.cases.answer_files import Answers
 from skillratchet.search.evaluator import Evaluator
 from skillratchet.search.pool.contents import Foundation, Pool
 from skillratchet.search.proposers import proposer
@@ -20,6 +19,7 @@ from skillratchet.skill.folder import check_length
 from skillratchet.skill.leaks import leak_findings, without_leaks
 from skillratchet.skill.legacy_text import as_text, encoding_of
 from skillratchet.skill.merge import merge
+from skillratchet.skill.target import split_withheld
 from skillratchet.skill.tree import ENTRY_POINT, File, Package, is_evaluation_data
 from skillratchet.workspace.handle import Workspace
 
@@ -47,7 +47,7 @@ class VisibleSkill:
         foundation, leaks = Pool.of(workspace).foundation(), workspace.leak_index
         best = foundation.package
         whole = best.files()
-        shown, _ = Answers(workspace.state.withheld).split(whole)
+        shown, _ = split_withheld(whole, workspace.state.withheld)
         private = credentials_in(best)
         shown = {path: file for path, file in shown.items() if path not in private}
         for path, file in shown.items():
