@@ -15,21 +15,15 @@ from skillratchet.base.model import Notice
 from skillratchet.base.phrases import clip, count
 from skillratchet.base.shell_quoting import Word, command, given
 from skillratchet.contracts.calls import Options
-from skillratchet.contracts.events import ProposalRefused
 from skillratchet.contracts.nights import AblateResult, RunResult
 from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.pool import PartKind, PartWorth
-from skillratchet.experiment.exposure import tuning_notices
-from skillratchet.experiment.live_skill import live_notices
-from skillratchet.experiment.provenance import provenance_notices
 from skillratchet.gate.stops import Stop
 from skillratchet.report.live.publisher import watched_evaluator
-from skillratchet.report.next_steps import next_steps
-from skillratchet.report.status import candidate_summary
+from skillratchet.report.night_result import BeforeTheNight, night_result
 from skillratchet.search import ablation
 from skillratchet.search.ablation import SHARE_BEFORE_A_CUT, AblationRun, CutSearch, parts_to_test
 from skillratchet.search.night import run_night
-from skillratchet.search.pool.draft import TRIED_AGAIN, draft_summary, edit_summaries, tried_again
 from skillratchet.search.proposers.command_proposer import CommandProposer
 from skillratchet.search.proposers.folder_proposer import FolderProposer
 from skillratchet.search.proposers.model_proposer import ModelProposer
@@ -37,10 +31,8 @@ from skillratchet.search.proposers.proposer import Proposer
 from skillratchet.skill.redaction import without_secrets
 from skillratchet.trials.budget import Budget
 from skillratchet.workspace.handle import Workspace
-from skillratchet.workspace.state import State
 
 ProposerFor = Callable[[Objective], Proposer]
-_SPENT_PROPOSER = ("candidates_exhausted", "proposer_done", "proposals_refused")
 
 
 def ablate(
@@ -124,15 +116,6 @@ def choose_proposer(
     return lambda objective: CommandProposer(words), flags
 
 
-class _BeforeTheNight:
-    """What was so when the run began, so that its result tells only of its own work."""
-
-    def __init__(self, state: State) -> None:
-        self.closed = {name for name, c in state.candidates.items() if not c.undecided}
-        self.refused_proposals = len(state.noted(ProposalRefused))
-        self.retired_edits = state.pool.edits.keys() - state.pool.live.keys()
-
-
 def run(
     workspace: Workspace,
     proposer: ProposerFor,
@@ -142,12 +125,12 @@ def run(
     flags: Sequence[Word] = (),
 ) -> RunResult:
     state = workspace.state
-    before, budget = _BeforeTheNight(state), Budget([])
+    before, budget = BeforeTheNight(state), Budget([])
     stop = Stop(state.status, "The final test is spent.") if state.verdict else state.stop
     if stop is None:
         try:
             with watched_evaluator(workspace, options, is_a_night=True) as evaluator:
-                before, budget = _BeforeTheNight(workspace.state), evaluator.budget
+                before, budget = BeforeTheNight(workspace.state), evaluator.budget
                 stop = run_night(evaluator, proposer(workspace.objective))
         except Refusal as refusal:
             refusal.details.update(calls=budget.calls, cost=budget.cost)
@@ -157,40 +140,6 @@ def run(
         if is_capped and budget.dearest == 0 and all(n.code != "cost_unknown" for n in notices):
             message = "No call reported a cost, so the cap on cost limits nothing."
             notices.append(Notice(code="cost_unknown", message=message))
-
-    state = workspace.state
-    touched = [
-        candidate_summary(state.objective, candidate)
-        for name, candidate in state.candidates.items()
-        if name not in before.closed
-    ]
-    promoted = (staged for staged in state.lineage if staged.candidate_id not in before.closed)
-    tuning = [notice for staged in promoted for notice in tuning_notices(workspace, staged)]
-    written = [each for each in provenance_notices(workspace, "validation") if each not in notices]
-    if any(name not in before.closed for name in state.draft_retries):
-        tuning.append(Notice(code=TRIED_AGAIN, message=tried_again(len(state.draft_retries))))
-    again = () if stop.rule in _SPENT_PROPOSER else flags
-    return RunResult(
-        event="run_finished",
-        warnings=[*notices, *written, *tuning, *live_notices(workspace.state, live)],
-        head=workspace.head,
-        calls=budget.calls,
-        cost=budget.cost,
-        stop_reason=stop.rule,
-        stop_message=stop.message,
-        accepted_candidates=sum(candidate.status == "accepted" for candidate in touched),
-        rejected_candidates=sum(candidate.status == "rejected" for candidate in touched),
-        refused_proposals=len(state.noted(ProposalRefused)) - before.refused_proposals,
-        candidates=touched,
-        edits=edit_summaries(
-            workspace, (name for name in state.pool.edits if name not in before.retired_edits)
-        ),
-        draft=draft_summary(workspace),
-        primary_metric=state.objective.primary_metric,
-        baseline_fingerprint=state.baseline.fingerprint,
-        best_fingerprint=state.best.fingerprint,
-        best_candidate_id=state.best_id,
-        experiment_status=state.status,
-        next_step=state.next_step(),
-        next_steps=next_steps(workspace, workspace.root, again),
+    return night_result(
+        workspace, before, stop, budget, live=live, notices=notices, proposer_flags=flags
     )
