@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 
 TERMINAL_BENCH = "real-results/terminal-bench-trials.csv"
+AGENT_PROMPTS = "real-results/ai-agents-prompts.csv"
+DOTNET_SKILLS = "real-results/dotnet-skills-history.csv"
 
 
 def data_file(name: str) -> Path:

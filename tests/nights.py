@@ -81,7 +81,8 @@ class World(Lab):
             "grader": {"kind": "exact"},
             "backoff_s": 0,
         }
-        document = {**OBJECTIVE, **(objective or {}), "evaluation": {**defaults, **evaluation}}
+        document = {**OBJECTIVE, "search": {"strategy": "one_at_a_time"}, **(objective or {})}
+        document["evaluation"] = {**defaults, **evaluation}
         self.objective = write(root / "objective.json", document)
         self.start = "--skill-root", self.skill, "--objective", self.objective
         (root / "ideas").mkdir()

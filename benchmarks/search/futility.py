@@ -22,7 +22,7 @@ GAIN = 0.10
 def validation(seed: int, earlier_runs: int) -> tuple[bool, bool]:
     """Whether the whole set passes an edit worth 10 points, and whether futility stops it first."""
     world, luck = World(SETTINGS["design"], seed), np.random.default_rng([seed, 4])
-    parent = world.logits((), np.array(world.validation))
+    parent = world.logits((), np.array(world.cases))[:, 0]
     candidate = parent.copy()
     for case in luck.permutation(len(parent)):
         # Stop at the nearer side of the mark, so that the gain is right on average.
@@ -37,7 +37,7 @@ def validation(seed: int, earlier_runs: int) -> tuple[bool, bool]:
             "simulated", [CaseResult(str(n), {1: Trial(bool(p))}) for n, p in enumerate(passes)]
         )
 
-    rules, objective = current_rules(), Objective.model_validate(objective_for(world))
+    rules, objective = current_rules(), Objective.model_validate(objective_for(world, "double"))
     thresholds, pairing = (
         validation_thresholds(rules, objective),
         pair_runs(run(parent), run(candidate)),

@@ -8,7 +8,7 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
@@ -17,14 +17,17 @@ from benchmarks.search.worlds import Skill, World
 from skillratchet import Experiment, Options
 from skillratchet.agents.interface import AgentOutput
 from skillratchet.api.night_api import run
-from skillratchet.contracts.events import DraftChosen, RoundPlanned, Version
+from skillratchet.cases import planner
+from skillratchet.cases.splits import assign
+from skillratchet.contracts.cases import Case
+from skillratchet.contracts.events import Version
+from skillratchet.contracts.objective import SCORE
 from skillratchet.experiment.stage import Proposal
-from skillratchet.gate.checks import limit_check
-from skillratchet.gate.versions import VERSIONS, current_rules
-from skillratchet.search.pool.contents import Pool
+from skillratchet.search.pool.contents import Pool, uses_the_pool
 from skillratchet.search.proposers.context import train_results
 from skillratchet.search.proposers.proposer import Edit, Proposer, Several
 from skillratchet.skill.tree import File, Package
+from skillratchet.starting.proposal import NO_FEWER_PASSES
 from skillratchet.trials.call import Call, CallKey
 from skillratchet.workspace.handle import Workspace
 
@@ -44,35 +47,38 @@ def skill_in(content: bytes) -> Skill:
     return tuple(map(int, _RULE.findall(content)))
 
 
-def objective_for(world: World, strategy: str = "one_at_a_time", **statistics) -> dict:
-    """Every key that is left out has its default, as in the objective that `start` writes."""
+def objective_for(world: World, holdout: str, **changes) -> dict:
+    """As `start` writes it, but with a cap, and with no limit on rejections."""
+    scored = {"primary_metric": SCORE, "hard_constraints": [NO_FEWER_PASSES]}
     return {
         "plateau_limit": 10**6,
         "max_calls": world.setting.calls,
-        "search": {"strategy": strategy},
-        "statistics": statistics,
+        "holdout": holdout,
+        **(scored if world.setting.criteria[1] > 1 else {}),
         "evaluation": {
             "cases": "cases.json",
             "agent": {"kind": "command", "command": ["simulated"]},
-            "grader": {"kind": "exact"},
             "seed": world.seed,
         },
+        **changes,
     }
 
 
 def begin(world: World, folder: Path, objective: dict) -> Experiment:
+    """The cases are split as `start` splits them."""
     size = world.setting.family
-    splits = {"train": world.train, "validation": world.validation, "test": world.test}
-    cases = [
-        {"id": f"case-{n}", "input": f"q{n}", "expected": "yes", "split": split}
-        | ({"family": f"family-{n // size}"} if size > 1 else {})
-        for split, numbers in splits.items()
-        for n in numbers
+    cases = [Case(f"case-{n}", f"q{n}", family=f"family-{n // size}") for n in world.cases]
+    ratios = planner.ratios_for(len(cases) // size, objective["holdout"])
+    splits = assign(cases, ratios, seed=0)
+    written = [
+        {"id": case.id, "input": case.input, "family": case.family, "split": splits[case.id]}
+        | {"checks": [{"kind": "regex", "expected": f"^.{{{k}}}1"} for k in range(criteria)]}
+        for case, criteria in zip(cases, world.criteria.tolist(), strict=False)
     ]
     (folder / "simulated").mkdir()
     places = "".join(f"Place {n}:\n" for n in range(world.setting.places))
     (folder / "simulated/SKILL.md").write_text(HEAD + places)
-    (folder / "cases.json").write_text(json.dumps(cases))
+    (folder / "cases.json").write_text(json.dumps(written))
     (folder / "objective.json").write_text(json.dumps(objective))
     experiment = Experiment(folder / "workspace", folder / "simulated")
     experiment.init(folder / "objective.json")
@@ -89,7 +95,7 @@ def simulating(world: World) -> Iterator[Path]:
             skill_in(job.target.lead.files["SKILL.md"].content),
             int(job.request["input"][1:]),
         )
-        return done(AgentOutput(text="yes" if world.passes(skill, case) else "no"))
+        return done(AgentOutput(text="".join("01"[met] for met in world.run(skill, case))))
 
     with (
         mock.patch("skillratchet.trials.executors._on_a_thread", answer),
@@ -120,15 +126,15 @@ class SimulatedProposer(Proposer):
             proposal = Proposal(hypothesis=f"Rule {parts[0]}", repairs=repairs, source="simulated")
             return Edit(with_edits(world, shown.package, parts), proposal, shown)
 
-        if workspace.objective.search.strategy == "pool":
+        if len(edits) > 1 and uses_the_pool(workspace):
             return Several([offer((number,)) for number in edits])
         return offer(edits)
 
     def _failed(self, evaluator) -> list[int]:
         """Read again only when there can be new results, to save time."""
         state = evaluator.workspace.state
-        if (now := (state.best, len(state.pool.rounds))) != self._failures[0]:
-            results = train_results(evaluator)
+        if (now := (state.best, state.pool.measurements)) != self._failures[0]:
+            results, _ = train_results(evaluator)
             self._failures = (
                 now,
                 [int(r.spec.case.input[1:]) for r in results if not r.trial.passed],
@@ -136,10 +142,11 @@ class SimulatedProposer(Proposer):
         return self._failures[1]
 
 
-def _night(world: World, strategy: str = "one_at_a_time", **statistics) -> Outcome:
-    night, proposer = Outcome(), SimulatedProposer(world)
+def night(world: World, **changes) -> Outcome:
+    """`changes` are to the objective."""
+    proposer = SimulatedProposer(world)
     with simulating(world) as folder:
-        experiment = begin(world, folder, objective_for(world, strategy, **statistics))
+        experiment = begin(world, folder, objective_for(world, world.setting.holdout, **changes))
         # A long run of failures at the screen ends one command, and the next carries on.
         workspace, result = Workspace(experiment.workspace), None
         while result is None or result.stop_reason == "screen_failures":
@@ -150,69 +157,15 @@ def _night(world: World, strategy: str = "one_at_a_time", **statistics) -> Outco
         def skill(version: Version) -> Skill:
             return skill_in(workspace.package(version).content("SKILL.md"))
 
-        spent = {e.purpose: n for n, e in enumerate(workspace.journal().entries, 1)}
-        for staged in state.lineage:
-            night.promote(world, skill(staged.candidate), spent[f"{staged.measured_as} validation"])
-        night.end(world, skill(state.best), skill(state.draft))
-        night.drafts = [
-            (calls, world.gain(skill(draft))) for calls, draft in _drafts(workspace, spent)
-        ]
-        if result.draft:
+        forecast = state.lineage and experiment.preview_finalize().shipping.chance
+        shipped = state.lineage and experiment.finalize(folder / "shipped").passed
+        outcome = Outcome.of(world, skill(state.draft), skill(state.best) if shipped else ())
+        outcome.forecast = forecast if state.lineage else None
+        if result.draft and result.draft.interval:
+            before = state.lineage[-1].parent if result.draft.candidate_id else state.best
             low, high = (100 * limit for limit in result.draft.interval)
-            night.estimate = 100 * result.draft.estimated_gain
-            night.covered = low <= night.draft_gain - night.gain <= high
-        night.shipped = bool(state.lineage) and experiment.finalize(folder / "shipped").passed
+            outcome.covered = low <= outcome.gain - world.gain(skill(before)) <= high
+            outcome.likely = result.draft.likely
         assert world.calls <= world.setting.calls
         assert world.seed % 10 or experiment.audit().intact
-    return night
-
-
-def _drafts(workspace: Workspace, spent: dict[str, int]) -> Iterator[tuple[int, Version]]:
-    """Each draft, and the calls that had been made when it was chosen."""
-    calls = 0
-    for record in workspace.records:
-        if isinstance(record.event, RoundPlanned):
-            calls = spent[record.event.purpose]
-        elif isinstance(record.event, DraftChosen):
-            yield calls, record.event.version
-
-
-def pool(world: World) -> Outcome:
-    return _night(world, "pool")
-
-
-def one_at_a_time(world: World) -> Outcome:
-    return _night(world)
-
-
-def reused_parent(world: World) -> Outcome:
-    return _night(world, pool_parent=True)
-
-
-def unordered(world: World) -> Outcome:
-    rules = replace(current_rules(), failing_cases_first=False)
-    with mock.patch.dict(VERSIONS, {rules.version: rules}):
-        return _night(world)
-
-
-def lenient_screen(world: World) -> Outcome:
-    """Any net repair in three rounds passes, and two end the screen early."""
-
-    def net(cases) -> int:
-        return sum(b.passed - a.passed for case in cases for a, b in case.pairs())
-
-    def checks(rules, staged, cases):
-        return [limit_check("screen_repairs", "early", net(cases), ">", 0)]
-
-    with (
-        mock.patch("skillratchet.gate.early_rejection.screen_checks", checks),
-        mock.patch(
-            "skillratchet.gate.early_rejection.is_settled",
-            lambda rules, staged, cases, n: net(cases) >= 2,
-        ),
-    ):
-        return _night(world)
-
-
-def stricter(world: World) -> Outcome:
-    return _night(world, alpha=0.025)
+    return outcome

@@ -1,21 +1,17 @@
 """Simulated agents. A skill is a set of edits, and each case's chance of passing follows from it.
 
-Every case has a logit. An edit adds to the logits of some cases. Edit number k is the same for all
+Every criterion of a case has a logit, and an edit adds to some. Edit number k is the same for all
 methods, but for its targets: up to three train cases that its method has seen fail.
 """
 
-import csv
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from itertools import combinations
+from statistics import fmean
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit
 
-from benchmarks.data import TERMINAL_BENCH, data_file
+from benchmarks.noise import Noise, criteria_noise, terminal_bench_noise, usual_noise
 
 UNSEEN = 4000
 TARGETS, _MOST_FAILURES = 3, 6
@@ -27,12 +23,12 @@ Skill = tuple[int, ...]
 class Setting:
     title: str
     cases: int = 200
-    """In each of train, validation and test."""
+    """In all. Each method divides them its own way."""
     calls: int = 6000
-    """With the final test's, which every method holds back."""
+    """With the final test's, which only the product takes."""
     proposal_calls: int = 5
     parts: int = 1
-    """Separate edits in one proposal. Only the pool takes them apart."""
+    """Separate edits in one proposal. GEPA takes them together."""
     helping: float = 0.15
     first_helping: float | None = None
     """The same, in the night's first proposal."""
@@ -49,15 +45,17 @@ class Setting:
     """The chance that two edits do harm when they are together."""
     places: int = 33
     """Each edit rewrites one of this many lines, so two at one line cannot be merged."""
-    fitted: bool = False
+    noise: Callable[[], Noise] = usual_noise
+    criteria: tuple[int, int] = (1, 1)
+    """The fewest and the most that a case has. Its score is the share that it meets."""
     drift: float = 0
     """The amplitude of a swing in every logit, over a period of 1,500 to 3,000 calls."""
     family: int = 1
+    holdout: str = "single"
 
 
 _REAL = Setting(
     "Shaped after real runs",
-    cases=80,
     calls=2000,
     proposal_calls=65,
     parts=5,
@@ -76,35 +74,21 @@ SETTINGS = {
     ),
     "quarrel": Setting("Edits interfere", quarrel=0.1, places=10),
     "slight": Setting("Slight gains", helping=0.3, reach=(0.02, 0.1), memorizing=0.6),
-    "fitted": Setting("Fitted to real results", fitted=True),
+    "fitted": Setting("Fitted to real results", noise=terminal_bench_noise),
     "drift": Setting("Provider drift", drift=1),
     "families": Setting("Families of four", family=4),
-    "null": Setting("No edit helps", helping=0),
-    "large": Setting("500 cases, 6,000 calls", cases=500),
-    "60": Setting("60 cases, 1,500 calls", cases=60, calls=1500),
+    "criteria": Setting(
+        "Several criteria, with real noise", calls=2000, noise=criteria_noise, criteria=(3, 6)
+    ),
+    "40": Setting("40 cases, 1,000 calls", cases=40, calls=1000),
     "20": Setting("20 cases, 600 calls", cases=20, calls=600),
     "real": _REAL,
-    "real-big": replace(_REAL, title="The same, 200 cases, 6,000 calls", cases=200, calls=6000),
+    "real-40": replace(_REAL, title="The same, 40 cases, 1,000 calls", cases=40, calls=1000),
+    "null": Setting("No edit helps", calls=1000, helping=0),
+    "null-40": Setting("No edit helps, 40 cases", cases=40, calls=600, helping=0),
+    "train-8": Setting("8 train cases, two holdouts", cases=40, calls=400, holdout="double"),
+    "train-200": Setting("200 train cases", cases=334, calls=1000),
 }
-
-
-@cache
-def fitted_logits() -> tuple[float, float]:
-    """The mean and spread of normal logits that best explain each system's passes on each task."""
-    passes, trials = Counter(), Counter()
-    with data_file(TERMINAL_BENCH).open(newline="") as stream:
-        for row in csv.DictReader(stream):
-            trials[row["system"], row["case_id"]] += 1
-            passes[row["system"], row["case_id"]] += row["passed"] == "1"
-    seen = Counter((passes[cell], number) for cell, number in trials.items())
-    points = np.linspace(-6, 6, 601)
-    weights = np.exp(-(points**2) / 2) / np.exp(-(points**2) / 2).sum()
-
-    def misfit(guess):
-        p = expit(guess[0] + guess[1] * points)
-        return -sum(n * np.log(weights @ (p**k * (1 - p) ** (m - k))) for (k, m), n in seen.items())
-
-    return tuple(map(float, minimize(misfit, [0, 3], method="Nelder-Mead").x))
 
 
 @dataclass(frozen=True)
@@ -122,27 +106,33 @@ class World:
     """One night of one method."""
 
     def __init__(self, setting: Setting, seed: int) -> None:
-        self.setting, self.seed, size = setting, seed, setting.cases
-        self.train, self.validation, self.test = (range(n * size, (n + 1) * size) for n in range(3))
-        self._units = (3 * size + UNSEEN) // setting.family
-        source = np.random.default_rng([seed, 0])
-        mean, spread = fitted_logits() if setting.fitted else (0, 3)
-        self._start = np.repeat(source.normal(mean, spread, self._units), setting.family)
+        self.setting, self.seed, self.cases = setting, seed, range(setting.cases)
+        self._shape = (setting.cases + UNSEEN) // setting.family, setting.criteria[1]
+        source, self._noise = np.random.default_rng([seed, 0]), setting.noise()
+        self._start = self._by_case(source.normal(*self._noise[:2], self._shape))
         self._period, self._phase = source.uniform(1500, 3000), source.uniform(0, 2 * np.pi)
         weights = 1 / np.arange(1, (setting.causes or 1) + 1)
-        self._causes = source.choice(len(weights), len(self._start), p=weights / weights.sum())
+        self._causes = source.choice(len(weights), self._start.shape, p=weights / weights.sum())
+        self.criteria = source.integers(*setting.criteria, len(self._start), endpoint=True)
         self._luck = np.random.default_rng([seed, 1])
-        self._failed: dict[Skill, list[int]] = {}
+        self._failed: dict[Skill, dict[int, float]] = {}
         self.edits: list[Edit] = []
         self.calls = 0
 
-    def failures(self, skill: Skill) -> list[int]:
+    def _by_case(self, by_family: np.ndarray) -> np.ndarray:
+        return np.repeat(by_family, self.setting.family, axis=0)
+
+    def failures(self, skill: Skill, train: Sequence[int]) -> dict[int, float]:
         """A thrifty diagnosis. Train cases are run until one more has failed, and three in all."""
-        failed = self._failed.setdefault(skill, [])
+        failed = self._failed.setdefault(skill, {})
         wanted = max(TARGETS, len(failed) + (len(failed) < _MOST_FAILURES))
-        for case in self._luck.permutation(len(self.train)).tolist():
-            if len(failed) < wanted and case not in failed and not self.passes(skill, case):
-                failed.append(case)
+        for case in self._luck.permutation(train).tolist():
+            if (
+                len(failed) < wanted
+                and case not in failed
+                and not all(met := self.run(skill, case))
+            ):
+                failed[case] = fmean(met)
         return failed
 
     def propose(self, failed: Sequence[int]) -> Skill:
@@ -155,12 +145,12 @@ class World:
     def _edit(self, number: int, failed: Sequence[int]) -> Edit:
         setting, source = self.setting, np.random.default_rng([self.seed, 3, number])
         kind, share, rote = source.random(), source.uniform(*setting.reach), source.random()
-        touched = np.repeat(source.random(self._units) < share, setting.family)
+        touched = self._by_case(source.random(self._shape) < share)
         place, quarrels = int(source.integers(setting.places)), source.random(number)
         targets = source.permutation(np.array(failed, int))[:TARGETS]
         is_first = setting.first_helping is not None and number < setting.parts
         helps = kind < (setting.first_helping if is_first else setting.helping)
-        shift = np.full(len(touched), -setting.bloat, float)
+        shift = np.full(touched.shape, -setting.bloat, float)
         if kind < 0.35 if setting.memorizing is None else rote < setting.memorizing:
             shift[targets[:2]] += 5
         if helps and not setting.causes:
@@ -172,30 +162,35 @@ class World:
             targets=tuple(targets.tolist()),
             place=place,
             shift=shift,
-            cause=int(self._causes[targets[0]]) if mends else None,
+            cause=int(self._causes[targets[0], 0]) if mends else None,
             rivals=frozenset(np.flatnonzero(quarrels < setting.quarrel).tolist()),
         )
 
-    def logits(self, skill: Skill, cases):
-        """Of one case, or of an array of them."""
+    def logits(self, skill: Skill, cases) -> np.ndarray:
+        """Of one case's criteria, or a row for each of an array of cases."""
         edits = [self.edits[number] for number in skill]
         total = self._start[cases] + sum(edit.shift[cases] for edit in edits)
         for cause in {edit.cause for edit in edits} - {None}:
             total = total + 3 * (self._causes[cases] == cause)
         for one, other in combinations(sorted(skill) if self.setting.quarrel else (), 2):
             if one in self.edits[other].rivals:
-                total = total - 3 * ((cases + 7 * one + 3 * other) % 20 == 0)
+                total = total - 3 * np.expand_dims((cases + 7 * one + 3 * other) % 20 == 0, -1)
         return total
 
-    def passes(self, skill: Skill, case: int) -> bool:
+    def run(self, skill: Skill, case: int) -> list[bool]:
+        """One call. It gives whether each criterion is met."""
         self.calls += 1
         swing = self.setting.drift * np.sin(2 * np.pi * self.calls / self._period + self._phase)
-        return bool(self._luck.random() < expit(self.logits(skill, case) + swing))
+        logits = self.logits(skill, case)[: self.criteria[case]] + swing
+        return self._noise.draw(logits, self._luck).tolist()
 
     def gain(self, skill: Skill) -> float:
-        """Its pass rate on unseen cases less the baseline's, in points, with no drift."""
+        """Its score on unseen cases less the baseline's, in points, with no drift."""
         unseen = np.arange(len(self._start))[-UNSEEN:]
-        return 100 * float((expit(self.logits(skill, unseen)) - expit(self._start[unseen])).mean())
+        counts, chance = self.criteria[unseen, None], self._noise.chance
+        weights = (np.arange(self._shape[1]) < counts) / counts
+        gains = chance(self.logits(skill, unseen)) - chance(self._start[unseen])
+        return 100 * float((weights * gains).sum(1).mean())
 
     def useless(self, skill: Skill) -> int:
         """How many of its edits could each be left out at no loss."""

@@ -84,13 +84,14 @@ def test_pooling_needs_a_harness(lab):
     assert "`evaluation`" in lab.refused("invalid_objective", "init", *lab.init_flags(**POOLED))
 
 
-@pytest.mark.parametrize("method", [ours.pool, ours.one_at_a_time, ours.reused_parent])
-def test_the_benchmark_drives_the_real_loop_within_its_budget(method):
+@pytest.mark.parametrize("holdout", ["single", "double"])
+@pytest.mark.parametrize("strategy", ["auto", "one_at_a_time"])
+def test_the_benchmark_drives_the_real_loop_within_its_budget(strategy, holdout):
     """Seed 0 is also audited."""
-    world = World(Setting("tiny", cases=40, calls=700, helping=0.35), seed=0)
-    night = method(world)
+    world = World(Setting("tiny", cases=100, calls=700, helping=0.35, holdout=holdout), seed=0)
+    night = ours.night(world, search={"strategy": strategy})
     assert night.proposed > 3
-    assert 700 - 2 * 80 - 30 < night.calls <= 700 - 80
+    assert 700 - 2 * 160 < night.calls <= 700
 
 
 @pytest.mark.parametrize("lifetime", [False, True])

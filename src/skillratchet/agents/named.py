@@ -3,7 +3,7 @@
 import os
 import shutil
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from skillratchet.agents.command_files import module_file, resolved
 from skillratchet.base.errors import Refusal
@@ -15,8 +15,11 @@ from skillratchet.contracts.evaluation import (
     AgentFile,
     ClientAgent,
     CommandAgent,
+    CommandGrader,
     EndpointAgent,
     PythonAgent,
+    Settings,
+    SuiteCommand,
 )
 from skillratchet.importers.documents import read_agent
 
@@ -81,6 +84,22 @@ class NamedAgent:
                     "agent_unavailable",
                     f"`{clip(program)}` is not a program on PATH. {mend}, or name another agent.",
                 )
+
+
+def name_of_agent(settings: Settings) -> str:
+    """Its model, or its program and script. Other arguments may be secrets, so none is given."""
+    if isinstance(settings, ClientAgent):
+        client = clients()[settings.kind].title
+        return f"{client} ({settings.model})" if settings.model else client
+    if isinstance(settings, EndpointAgent):
+        return settings.model
+    if isinstance(settings, PythonAgent):
+        return PurePath(settings.callable).name
+    if not isinstance(settings, CommandAgent | CommandGrader | SuiteCommand):
+        return settings.kind
+    program, *rest = map(PurePath, settings.command[:2])
+    scripts = [word for word in rest if word.suffix in (".py", ".js", ".mjs", ".ts", ".sh", ".rb")]
+    return " ".join(word.name for word in (program, *scripts))
 
 
 def agent_named(name: str | os.PathLike[str], flag: str = "--agent") -> NamedAgent:

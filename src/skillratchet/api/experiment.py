@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
@@ -203,17 +204,19 @@ class Experiment:
         custody: PathLike | None = None,
         reuse_test: str | None = None,
     ) -> outputs.FinalizePreview:
-        """`finalize --dry-run`: whether the test could be taken now, and its power."""
+        """`finalize --dry-run`: whether the test could be taken now, and its chance."""
         from skillratchet.experiment import finalize
         from skillratchet.report.results import with_words
+        from skillratchet.search.pool.prospects import shipping_chance
 
         options = finalize.FinalizeOptions(
             optional_path(custody), words(reuse_test), self.skill_root
         )
         with self._open() as workspace:
-            return with_words(
-                workspace, finalize.preview(workspace, optional_path(output), options)
-            )
+            result = finalize.preview(workspace, optional_path(output), options)
+            room = (self.options.max_calls or math.inf) / 2
+            shipping = shipping_chance(workspace, room)
+            return with_words(workspace, result.model_copy(update={"shipping": shipping}))
 
     @refusing
     def status(self) -> outputs.StatusResult:

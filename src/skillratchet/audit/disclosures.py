@@ -39,6 +39,8 @@ _FROM_WARNINGS = {
     "protected_group_absent": "The final test has no case of a protected group.",
     "declared_independent": "Validation had families. That the test has none is the user's word.",
     "answers_in_skill": "An edit spells out held-out cases with their answers.",
+    "decided_on_train_cases": "An edit passed the gate on train cases, which it may be fitted to.",
+    "tries_at_the_baseline": "Earlier final tests against this baseline failed.",
     "test_has_own_rubric": "The final test was graded by its own rubric.",
 }
 _FROM_NOTES = {
@@ -125,6 +127,7 @@ def _search(state: State) -> Iterator[Disclosure]:
         inherited = tried - len(staged)
         earlier = f", {inherited:,} of them in earlier experiments" if inherited > 0 else ""
         each = objective.statistics.alpha_scope == "candidate" and tried > 1
+        each &= not state.has_one_holdout
         risk = " Each was a chance for noise to pass validation." if each else ""
         message = f"The search tried {count(tried, 'candidate')}{earlier}.{risk}"
         yield Disclosure(code="candidates_tried", message=message)
@@ -197,7 +200,8 @@ def _test(state: State, history: list[Event]) -> Iterator[Disclosure]:
         message = f"The final test was submitted with gaps {count(gapped, 'time')}."
         yield Disclosure(code="final_test_resubmitted", message=message)
     metric, sign = state.objective.primary_metric, sign_of(state.objective.direction)
-    edits = "This experiment's own edits" if state.carried else "Accepted edits"
+    edits = "Its edits" if state.has_one_holdout else "Accepted edits"
+    edits = "This experiment's own edits" if state.carried else edits
     total = f"{edits} add up to {amount(sign * state.progress.gain, metric)}"
     if state.verdict:
         tested = amount(sign * state.verdict.decision.gain, metric)
@@ -234,7 +238,9 @@ def _pool(state: State) -> Iterator[Disclosure]:
         return
     bundles = [staged.candidate_id for staged in state.lineage if len(staged.edits or []) > 1]
     message = f"The pool tested {count(len(pool.edits), 'edit')} on train cases."
-    if bundles:
+    if bundles and state.has_one_holdout:
+        message += " The final test judges them as a whole, so no single edit is proven."
+    elif bundles:
         message += " The gate judged each bundle as a whole, so no single edit in one is proven."
     yield Disclosure(code="edits_pooled", message=message, candidates=bundles)
     if again := state.draft_retries:

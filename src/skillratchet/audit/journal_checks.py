@@ -25,7 +25,7 @@ from skillratchet.contracts.audits import AuditFinding, Disclosure
 from skillratchet.contracts.calls import FINAL_TEST, purpose_of
 from skillratchet.contracts.evaluation import OtherGrader
 from skillratchet.contracts.events import AblationBegun, Event, Submission, Version
-from skillratchet.contracts.pool import ARMS, Plan, RoundResults
+from skillratchet.contracts.pool import ARMS, Plan, RaceResults, RoundResults
 from skillratchet.contracts.runs import CaseResult, Run
 from skillratchet.experiment.freezing import harness_fingerprint
 from skillratchet.experiment.schedule import parent_pool
@@ -34,6 +34,7 @@ from skillratchet.search import ablation
 from skillratchet.trials.call import OVERALL, fingerprint_of
 from skillratchet.trials.graders.kinds_of_grader import GRADERS
 from skillratchet.trials.graders.pairwise import Preference
+from skillratchet.trials.measure import TRAIN
 from skillratchet.trials.outages import NO_SIGNAL
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.journal import IndexedCall, Journal
@@ -46,6 +47,7 @@ _FOR_THE_TEST = (FINAL_TEST, "probe")
 """A probe runs the baseline again on a test case that broke the agent."""
 _MEASURING_ROLES = ("agent", *GRADING_ROLES)
 _MOST_FINDINGS = 20
+_SearchResults = events.RoundFitted | events.Ablated | events.RaceRun
 
 
 class CallCheck:
@@ -78,7 +80,7 @@ class CallCheck:
         elif isinstance(event, events.Ruled):
             if event.dispute not in self._log.disputes:
                 yield "the journal holds no such dispute"
-        elif isinstance(event, events.RoundFitted | events.Ablated):
+        elif isinstance(event, _SearchResults):
             if cases := join_truncated(sorted(self._unbacked_mixes(workspace, event))):
                 yield f"the journal does not bear out its results for {cases}"
         elif isinstance(evidence, Submission) and evidence.origin == "measured":
@@ -146,9 +148,7 @@ class CallCheck:
         if purposes.isdisjoint(self._log.failed_purposes):
             yield f"the journal holds no failed call for {event.candidate_id}"
 
-    def _unbacked_mixes(
-        self, workspace: Workspace, event: events.RoundFitted | events.Ablated
-    ) -> set[str]:
+    def _unbacked_mixes(self, workspace: Workspace, event: _SearchResults) -> set[str]:
         """The unsupported cases. Each pair ran its own two mixes, so each is checked by itself."""
         evaluation, wrong = workspace.objective.evaluation, set[str]()
         if evaluation is None:
@@ -221,9 +221,15 @@ def _rulings(state: State) -> dict[str, Preference]:
 
 
 def _pairs_of_mixes(
-    workspace: Workspace, event: events.RoundFitted | events.Ablated
+    workspace: Workspace, event: _SearchResults
 ) -> Iterator[tuple[str, list[BackedSide]]]:
-    """The purpose of each pair's calls, and its two sides."""
+    """The purpose of each pair's calls, and its two sides. In a race, each call stands alone."""
+    if isinstance(event, events.RaceRun):
+        for each in workspace.read(RaceResults, event.results).results:
+            version = workspace.state.version(each.edit_id) if each.edit_id else event.challenged
+            run = Run("harness", [CaseResult(each.case_id, {each.number: each.trial})])
+            yield TRAIN, [BackedSide(version, "", run)]
+        return
     results = workspace.read(RoundResults, event.results).pairs
     pairs: Iterable[tuple[str, int, list[Version]]]
     if isinstance(event, events.Ablated):

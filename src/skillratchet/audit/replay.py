@@ -6,7 +6,7 @@ from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import join_truncated
 from skillratchet.contracts import events
 from skillratchet.contracts.events import Ablated, AblationBegun, Event
-from skillratchet.contracts.pool import Fit, RoundResults
+from skillratchet.contracts.pool import Fit, RaceResults, RoundResults
 from skillratchet.contracts.runs import BaselineReport
 from skillratchet.experiment import (
     decide,
@@ -25,6 +25,7 @@ from skillratchet.importers.documents import parse_report
 from skillratchet.search import ablation
 from skillratchet.search.pool import draft, recording
 from skillratchet.search.pool.contents import Foundation, Pool
+from skillratchet.search.race import race_record
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.pool_state import POOL_EVENTS
 
@@ -49,7 +50,7 @@ def _replayed(workspace: Workspace, event: events.Versioned) -> Event:
         return _staged(workspace, event)
     if isinstance(event, events.Judged | events.AttemptRefused):
         return _judged(workspace, event)
-    if isinstance(event, POOL_EVENTS):
+    if isinstance(event, (*POOL_EVENTS, events.Nominated)):
         return replayed_pool_event(workspace, event)
     if isinstance(event, events.Ablated):
         return replayed_ablation(workspace, event)
@@ -58,7 +59,8 @@ def _replayed(workspace: Workspace, event: events.Versioned) -> Event:
     if isinstance(event, events.TransferRecorded):
         return side_measurements.judge_transfer(workspace, event.agent, event.evidence)
     if isinstance(event, events.TestOpened) and not event.evidence.objects:
-        return final_test.opening(workspace, event.reuse_test, bool(event.evidence.independent))
+        independent = bool(event.evidence.independent)
+        return final_test.opening(workspace, event.reuse_test, independent, event.trials)
     if isinstance(event, events.TestEvent):
         evidence = final_test.final_evidence(workspace, event.evidence)
         output = getattr(event, "output", "")
@@ -106,8 +108,9 @@ def _staged(workspace: Workspace, event: events.Staged) -> Event:
     workspace.objects.get(event.signature)
     if event.edits is not None:
         pool = Pool.of(workspace)
-        are_in_draft = {*event.edits} <= {*pool.state.draft_edits}
-        if not are_in_draft or pool.weave.package(event.edits).version() != event.candidate:
+        are_in_draft = {*pool.state.lead} <= {*event.edits} <= {*pool.state.whole_draft}
+        small = [name for name in event.edits if name in pool.state.live]
+        if not are_in_draft or pool.weave.package(small).version() != event.candidate:
             raise _unfounded("It is not the bundle of edits that it names")
     parent, candidate = workspace.package(state.best), workspace.package(event.candidate)
     _, diff = checked_edit(
@@ -142,6 +145,12 @@ def replayed_pool_event(workspace: Workspace, event: Event) -> Event:
     workspace.state.require_open()
     if isinstance(event, events.EditPooled):
         return _pooled(pool, event)
+    if isinstance(event, events.Nominated):
+        return _within_tolerance(event, draft.nomination(pool, event.candidate_id))
+    if isinstance(event, events.RaceRun):
+        workspace.package(event.challenged).fingerprint()
+        results = workspace.read(RaceResults, event.results)
+        return _within_tolerance(event, race_record.outcome(pool, results))
     if isinstance(event, events.EditClosed):
         if not recording.may_leave(pool, event.edit_id, event.cause):
             raise _unfounded(f"The record does not show why {event.edit_id} should leave the pool")
@@ -166,6 +175,10 @@ def replayed_ablation(workspace: Workspace, event: Ablated) -> Event:
     again = event.model_copy(
         update={"worths": ablation.fitted(workspace, design, results, event.looks)}
     )
+    return _within_tolerance(event, again)
+
+
+def _within_tolerance(event: Event, again: Event) -> Event:
     differences = disagreements(event.to_json(), again.to_json(), "", _FIT_TOLERANCE, 2e-6)
     return again if any(differences) else event
 
@@ -175,12 +188,14 @@ def _pooled(pool: Pool, event: events.EditPooled) -> Event:
     workspace.objects.get(event.signature)
     base, edited = workspace.package(event.base), workspace.package(event.edited)
     sits_out, in_sample = recording.sitting_out(pool, event.repairs)
+    foundation = Foundation(base, tuple(event.on))
+    own = recording.alone(pool, foundation, edited, races=bool(event.races))
     return event.model_copy(
         update={
             "edit_id": pool.state.next_id,
             "base": base.version(),
             "edited": edited.version(),
-            "diff": recording.alone(pool, Foundation(base, tuple(event.on)), edited).diff,
+            "diff": own.diff,
             "sits_out": sits_out,
             "in_sample": in_sample,
         }

@@ -204,7 +204,8 @@ class Screening:
         return sum(self.suite.judge_calls(group[0][0]) for group in self._for_judges.values())
 
     def require_a_sound_case(self) -> None:
-        if self.weak and all(case.id in self.weak for case in self.suite.split("validation")):
+        deciding = self.suite.split("validation") or self.suite.split("test")
+        if self.weak and all(case.id in self.weak for case in deciding):
             raise none_left(self.weak)
 
     def finish(self, runner: Runner) -> None:

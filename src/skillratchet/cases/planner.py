@@ -20,8 +20,10 @@ from skillratchet.contracts.objective import (
     MIN_DELTA,
     PASS_RATE,
     REGRESSION_RATE,
+    SCORE,
     EditBudget,
     HardConstraint,
+    Holdout,
     Objective,
 )
 from skillratchet.contracts.outputs import TestPower
@@ -36,12 +38,19 @@ from skillratchet.contracts.suites import (
     SuiteSize,
 )
 from skillratchet.gate.effect import can_be_significant
+from skillratchet.gate.holdout import repeats_for, sealed_units, trials_for_a_proof, unseen_units
 from skillratchet.gate.metrics import exact
 from skillratchet.gate.noise import flaky_cases
 from skillratchet.gate.pairing import count_units
-from skillratchet.gate.thresholds import Thresholds, is_modelled, validation_thresholds
+from skillratchet.gate.thresholds import (
+    Thresholds,
+    final_thresholds,
+    is_modelled,
+    validation_thresholds,
+)
 from skillratchet.gate.versions import Rules, current_rules
 from skillratchet.stats import power
+from skillratchet.stats.mcnemar import TARGET_POWER
 from skillratchet.stats.power import PowerDesign
 
 if TYPE_CHECKING:
@@ -62,8 +71,17 @@ _FEWEST_PAIRS, _MOST_PAIRS, _PAIRS_FOR_EACH_CASE = 200, 1000, 8
 _CAP_RISK, _WORRYING_RISK = 0.01, 0.05
 
 
-def ratios_for(units: int) -> dict[Split, float]:
-    """Validation is served first, then the proposer's train cases, and then the final test."""
+def holdout_for(cases: Sequence[Case]) -> Holdout:
+    """One sealed set, unless the cases name a validation split or are too few to seal any."""
+    named = {case.split for case in cases}
+    is_too_few = None in named and len(groups_of(list(cases))) < FEWEST_FOR_TRAIN
+    return "double" if "validation" in named or is_too_few else "single"
+
+
+def ratios_for(units: int, holdout: Holdout = "double") -> dict[Split, float]:
+    """With two holdouts, validation is served first, then train, and then the final test."""
+    if holdout == "single":
+        return {"train": 1 - (sealed := sealed_units(units) / units), "test": sealed}
     if units >= FEWEST_FOR_A_TEST:
         return {"train": 0.2, "validation": HELD_OUT_SHARE, "test": HELD_OUT_SHARE}
     if units >= FEWEST_FOR_TRAIN:
@@ -71,56 +89,91 @@ def ratios_for(units: int) -> dict[Split, float]:
     return {"train": 0, "validation": 1, "test": 0}
 
 
-def _default_design(cases: int) -> PowerDesign:
-    """The default gate on this many independent cases, of one trial each."""
-    return PowerDesign(cases, FLIP_RATE, min_delta=MIN_DELTA)
+def _default_design(units: int, holdout: Holdout) -> PowerDesign:
+    """The default test of this many independent cases."""
+    trials = repeats_for(units) if holdout == "single" else 1
+    return PowerDesign(units, FLIP_RATE, trials, min_delta=MIN_DELTA)
 
 
 def provable_gain(cases: list[Case]) -> float | None:
-    """The smallest true gain that passes validation 4 times in 5.
+    """The smallest true gain that passes the first test 4 times in 5.
 
     Unless the cases name their splits, it is for those that `start` would give them.
     """
+    holdout = holdout_for(cases)
+    deciding = _deciding_split(holdout)
     if all(case.split for case in cases):
-        units = len(groups_of([case for case in cases if case.split == "validation"]))
+        units = len(groups_of([case for case in cases if case.split == deciding]))
     else:
         families = len(groups_of(cases))
-        units = round(families * ratios_for(families)["validation"])
-    return power.detectable_gain(_default_design(units)) if units else None
+        units = round(families * ratios_for(families, holdout)[deciding])
+    return power.detectable_gain(_default_design(units, holdout)) if units else None
 
 
-def units_needed(gain: float) -> int | None:
-    """The size of a suite, split three ways, whose validation passes this gain 4 times in 5."""
-    validation = power.cases_for(_default_design(1), gain) if gain > MIN_DELTA else None
-    return validation and max(FEWEST_FOR_A_TEST, math.ceil(round(validation / HELD_OUT_SHARE, 9)))
+def _deciding_split(holdout: Holdout) -> Split:
+    """The first that an edit must pass on."""
+    return "test" if holdout == "single" else "validation"
 
 
-def suite_power(objective: Objective, cases: Sequence[Case]) -> SuitePower:
-    rules, rule = current_rules(), objective.statistics
-    thresholds = validation_thresholds(rules, objective)
+def units_needed(gain: float, holdout: Holdout = "single") -> int | None:
+    """The size of a suite, split as `start` splits it, that proves this gain 4 times in 5."""
+    once = power.cases_for(_default_design(1, "double"), gain) if gain > MIN_DELTA else None
+    if once is None:
+        return None
+    most = max(FEWEST_FOR_A_TEST, math.ceil(round(once / HELD_OUT_SHARE, 9)))
+    if holdout == "double":
+        return most
+
+    def is_enough(units: int) -> bool:
+        design = _default_design(sealed_units(units), holdout)
+        return units >= FEWEST_FOR_TRAIN and power.power(design, gain) >= TARGET_POWER
+
+    return power.smallest(is_enough, most) or most
+
+
+def suite_power(objective: Objective, cases: Sequence[Case], gain: float | None) -> SuitePower:
+    """`gain` is the one in hand, if there is one.
+
+    The share of criteria met varies less than a pass does, so there the figures are floors.
+    """
+    rules, rule, holdout = current_rules(), objective.statistics, objective.holdout
+    final = final_thresholds(rules, objective)
+    first = final if holdout == "single" else validation_thresholds(rules, objective)
 
     def units_in(split: Split | None) -> int:
         entries = [case.entry() for case in cases if split in (None, case.split)]
         return count_units(rules, entries, rule.unit)
 
-    size, units = sum(case.split == "validation" for case in cases), units_in("validation")
-    design = design_of(thresholds, FLIP_RATE, size, 1, units)
-    is_known = is_modelled(thresholds)
-    gain = power.detectable_gain(design) if is_known else None
+    def design(thresholds: Thresholds, split: Split) -> PowerDesign:
+        size = sum(case.split == split for case in cases)
+        trials = trials_for_a_proof(objective, size) if holdout == "single" else 1
+        return design_of(thresholds, FLIP_RATE, size, trials, units_in(split))
+
+    units, deciding = units_in(_deciding_split(holdout)), design(first, _deciding_split(holdout))
+    is_known = is_modelled(first) or (objective.primary_metric == SCORE and first.sign > 0)
+    smallest = power.detectable_gain(deciding) if is_known else None
     repairs = power.smallest(
         lambda n: (
-            n > units * exact(objective.min_delta)
-            and can_be_significant(n, rule.test, thresholds.alpha)
+            n > units * exact(first.min_delta) and can_be_significant(n, rule.test, first.alpha)
         ),
         units,
     )
-    lacking = {g: (units_needed(g) or 0) - units_in(None) for g in _GAINS if g < (gain or 1)}
+    lacking = {
+        g: (units_needed(g, holdout) or 0) - units_in(None) for g in _GAINS if g < (smallest or 1)
+    }
+    gain, chance = min(1, gain or power.REFERENCE_GAIN), None
+    if is_known and units_in("test"):
+        tests = [deciding] if holdout == "single" else [deciding, design(final, "test")]
+        chance = math.prod(power.power(test, gain) for test in tests)
     return SuitePower(
         flip_rate=FLIP_RATE,
-        validation_units=units,
+        validation_units=units_in("validation"),
         test_units=units_in("test"),
+        test_trials=trials_for_a_proof(objective, sum(case.split == "test" for case in cases)),
         fewest_repairs=repairs if is_known else None,
-        detectable_gain=gain,
+        detectable_gain=smallest,
+        gain=gain,
+        chance_of_shipping=chance and round(chance, 3),
         model_labelled_cases=sum(is_model_labelled(case.tags) for case in cases),
         more_cases=[
             SuiteSize(cases=len(cases) + n, gain=g)
@@ -156,7 +209,7 @@ def power_of_test(
 
 
 def night_cost(
-    suite: "EvalSuite", strategy: str, jobs: int, cost: float, seconds: float
+    suite: "EvalSuite", objective: Objective, jobs: int, cost: float, seconds: float
 ) -> NightCost:
     """One at a time, each edit takes a whole validation. A pool takes its pairs, and then one.
 
@@ -168,9 +221,11 @@ def night_cost(
 
     train, validation = len(suite.split("train")), len(suite.split("validation"))
     edits, tries, proposals, on_train = _EDITS, _EDITS, _EDITS, train
-    if strategy == "pool" and train:
+    if objective.search.strategy != "one_at_a_time" and train:
         edits, tries, proposals = _POOLED_EDITS, 1, _POOLED_EDITS // _EDITS_IN_A_PROPOSAL
         on_train = 2 * min(_MOST_PAIRS, max(_FEWEST_PAIRS, _PAIRS_FOR_EACH_CASE * train))
+    if objective.holdout == "single":
+        on_train += 2 * (unseen_units(train) if tries == 1 else tries * train)
     trials = on_train + tries * 2 * validation
     total = on_train * calls("train") // max(1, train) + proposals + tries * 2 * calls("validation")
     return NightCost(
@@ -180,7 +235,9 @@ def night_cost(
         cost=round(trials * cost, 6) or None,
         minutes=round(trials * seconds / jobs / 60, 2),
         jobs=jobs,
-        final_test_calls=2 * calls("test"),
+        final_test_calls=2
+        * calls("test")
+        * trials_for_a_proof(objective, len(suite.split("test"))),
     )
 
 
@@ -230,7 +287,6 @@ def starter_objective(noise: Noise, question: Question, *, estimated: bool) -> d
         "min_delta": min_delta if question.min_delta is None else question.min_delta,
         "minimum_valid_pairs": pairs,
         "plateau_limit": 20,
-        "search": {"strategy": "pool"},
         "edit_budget": EditBudget().model_dump(exclude_none=True),
         "allowed_paths": list(ALLOWED_PATHS),
         "hard_constraints": [

@@ -29,7 +29,8 @@ from skillratchet.contracts.evaluation import (
     Settings,
     StatusCommand,
 )
-from skillratchet.contracts.objective import Objective
+from skillratchet.contracts.objective import Holdout, Objective
+from skillratchet.contracts.runs import Split
 from skillratchet.skill.credentials import remember_secrets_near
 from skillratchet.skill.redaction import literal_secrets
 from skillratchet.skill.secret_values import remember
@@ -83,7 +84,8 @@ def load_suite(
     paths = [folder / name.replace("\\", "/") for name in names]
     manifest = folder / evaluation.manifest.replace("\\", "/") if evaluation.manifest else None
     written = read_case_file(paths[0]).cases
-    cases, ignored = _placed(written, *paths, manifest=manifest), tuple[str, ...]()
+    cases = _placed(written, *paths, manifest=manifest, holdout=objective.holdout)
+    ignored = tuple[str, ...]()
     if evaluation.case_scripts:
         cases = [with_scripts_found(case, paths[0], folder) for case in cases]
     if released:
@@ -226,7 +228,12 @@ def _as_in_manifest(cases: dict[str, Case], path: Path, manifest: Path) -> dict[
 
 
 def _placed(
-    written: list[Case], path: Path, test_file: Path | None = None, *, manifest: Path | None = None
+    written: list[Case],
+    path: Path,
+    test_file: Path | None = None,
+    *,
+    manifest: Path | None,
+    holdout: Holdout,
 ) -> list[Case]:
     """The cases that `path` holds and those of the `test_file`, each with its split."""
     cases = {case.id: case for case in written}
@@ -239,7 +246,8 @@ def _placed(
                 f"{path}: {join_truncated(unplaced)} have no `split`, and others do. Give each "
                 "one, or let `start` or `split` place them.",
             )
-        cases = {name: case.in_split("validation") for name, case in cases.items()}
+        usual: Split = "train" if holdout == "single" else "validation"
+        cases = {name: case.in_split(usual) for name, case in cases.items()}
     if test_file:
         sealed = read_case_file(test_file).cases
         tests = {case.id: case.in_split("test") for case in sealed if case.split in (None, "test")}
@@ -250,9 +258,21 @@ def _placed(
                 f"{path}.",
             )
         cases = {**tests, **cases}
-    if not any(case.split == "validation" for case in cases.values()):
-        raise Refusal("invalid_cases", f"{path} has no case whose `split` is validation.")
+    _require_splits({case.split for case in cases.values()}, path, holdout)
     return list(cases.values())
+
+
+def _require_splits(named: set[Split | None], path: Path, holdout: Holdout) -> None:
+    if holdout == "double" and "validation" not in named:
+        other = " With only train and test cases, set `holdout: single`." if len(named) > 1 else ""
+        raise Refusal("invalid_cases", f"{path} has no case whose `split` is validation.{other}")
+    if holdout == "single" and named != {"train", "test"}:
+        raise Refusal(
+            "invalid_cases",
+            f"With `holdout: single`, some cases are train and the rest are test, but {path} has "
+            f"{' and '.join(sorted(map(str, named)))} cases. Mark them so, or take the splits out "
+            "and let `start` place them.",
+        )
 
 
 def _check_that_it_can_be_run(case: Case, checks: list[GradingCheck], agent: Agent) -> None:

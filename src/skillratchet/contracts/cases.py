@@ -158,12 +158,19 @@ class Registry(Model):
 
     validation: list[CaseEntry] = []
     train: list[CaseEntry] = []
+    unseen: list[str] = optional([])
+    """With a single holdout: the train cases that no search uses, on which a draft is measured."""
     test: CaseSet
     splits_declared: bool = False
     exposed: list[CaseSet] = []
     """Cases that earlier experiments in this line tuned on."""
     spent: list[CaseSet] = []
     """Test sets that earlier experiments in this line used."""
+
+    @property
+    def for_the_search(self) -> list[CaseEntry]:
+        unseen = set(self.unseen)
+        return [entry for entry in self.train if entry.id not in unseen]
 
 
 class LeakIndex(Model):

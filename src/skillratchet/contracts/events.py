@@ -219,6 +219,16 @@ class Rejected(Judged):
     kind = "candidate_rejected"
 
 
+class Nominated(Versioned):
+    """With a single holdout: a draft becomes the best version, for the final test to prove."""
+
+    kind = "candidate_nominated"
+
+    candidate_id: CandidateId
+    expected_gain: float = Field(description="Over its parent, from all that the night had seen.")
+    spread: float = Field(description="The standard deviation of that.")
+
+
 class Measured(Versioned):
     """A look at a candidate's validation results, with no decision."""
 
@@ -282,6 +292,7 @@ class EditPooled(Versioned):
     sits_out: list[str] = Field(description="The train cases that it was written from.")
     in_sample: bool = Field(description="There were too few others for it to sit those out.")
     source: str | None
+    races: Literal[True] | None = optional(None, "It is a rewrite, which is run whole and alone.")
 
 
 class EditClosed(Versioned):
@@ -326,10 +337,35 @@ class RoundFitted(Versioned):
     fit: Hash | None = Field(description="Null for a round that ran the whole draft.")
 
 
+class Placing(Model):
+    """What became of one rewrite in a race."""
+
+    edit_id: EditId
+    fate: Literal["won", "rejected", "shelved"]
+    estimate: Estimate = Field(description="Against the version that it challenged.")
+    reason: str
+
+
+class RaceRun(Versioned):
+    """Rewrites ran on train cases. A winner is what the draft and later edits are built on."""
+
+    kind = "race_run"
+
+    number: int
+    challenged: Version
+    on: list[EditId] = Field(description="The edits that `challenged` has over the best.")
+    expected_gain: float = Field(description="What the pool's edits among those were put at.")
+    results: Hash
+    placings: list[Placing]
+    lead: Estimate | None = Field(description="Of the latest winner, against the best version.")
+    variance: float = Field(description="Of the difference between two results on one case.")
+    scale: float
+
+
 class DraftChosen(Versioned):
     kind = "draft_chosen"
 
-    edits: list[EditId]
+    edits: list[EditId] = Field(description="The pool's, without those that a race's winner has.")
     version: Version
 
 
@@ -500,6 +536,7 @@ class TestOpened(TestEvent):
     kind = "final_test_opened"
 
     gaps: int
+    trials: int | None = optional(None, "Of each case, if that is more than `evaluation.trials`.")
 
 
 class TestJudged(TestEvent):

@@ -61,7 +61,18 @@ class Contrast(Model):
     groups: dict[str, list[str]]
 
 
+class Cause(Model):
+    """One way of failing, such as a criterion that is not met or one answer given for another."""
+
+    cause: str
+    cases: int
+
+
 class Diagnosis(Model):
+    cases: int = Field(0, description="How many have a verdict, whether or not they are shown.")
+    passed: int = 0
+    score: float | None = Field(None, description="Their mean, such as the share of criteria met.")
+    causes: list[Cause] = Field([], description="Of all the failures, commonest first.")
     failures: list[Example]
     successes: list[Example]
     unjudged: list[Example] = Field(

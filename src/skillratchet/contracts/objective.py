@@ -22,9 +22,11 @@ Direction = Literal["maximize", "minimize"]
 Operator = Literal["<", "<=", "==", "!=", ">=", ">"]
 TestName = Literal["mid_p", "exact", "asymptotic", "none"]
 Unit = Literal["case", "family"]
+Holdout = Literal["single", "double"]
 Alpha = Annotated[float, Field(gt=0, lt=0.5)]
 
 PASS_RATE = "task_success_rate"
+SCORE = "score"
 REGRESSION_RATE = "regression_rate"
 MIN_DELTA = 0.03
 ALLOWED_PATHS = ("**/*.md", "**/*.py", "**/*.sh", "**/*.js", "**/*.ts", "agents/*.yaml")
@@ -187,9 +189,9 @@ class Search(Written):
     """How `run` looks for edits."""
 
     strategy: Text = Field(
-        "one_at_a_time",
-        description="How `run` looks for edits: `pool` or `one_at_a_time`. `start` and `plan` "
-        "write `pool`.",
+        "auto",
+        description="How `run` looks for edits. `auto` races whole rewrites and pools small "
+        "edits, `pool` pools them all, and `one_at_a_time` takes each to the gate alone.",
     )
 
 
@@ -277,6 +279,11 @@ class Objective(Written):
     evaluation: Evaluation | None = Field(
         None, description="The cases, the agent and the grader, if the tool is to run them."
     )
+    holdout: Holdout = optional(
+        "double",
+        "With `double`, an edit passes validation and then the final test. With `single`, cases "
+        "are train or test, and a night's draft goes straight to the final test.",
+    )
     # Left out at its default, so that an objective without it keeps its fingerprint.
     search: Search = Field(default_factory=Search, exclude_if=lambda search: search == Search())
 
@@ -296,11 +303,19 @@ class Objective(Written):
             raise ValueError(
                 "`pool_parent` needs an `evaluation` with an `agent`, whose grader is not pairwise"
             )
+        if self.holdout == "single" and not self.evaluation:
+            raise ValueError("`holdout: single` needs an `evaluation`, for the tool to run")
         if any(r.relative_to and r.metric == REGRESSION_RATE for r in self.hard_constraints):
             raise ValueError(f"`{REGRESSION_RATE}` is against the parent already: no `relative_to`")
         if self.tie_breaker and self.tie_breaker.metric == self.primary_metric:
             raise ValueError("`tie_breaker.metric` must differ from `primary_metric`")
         return self
+
+    def with_default_strategy(self, strategy: str) -> "Objective":
+        """As a release with another default read it."""
+        if "strategy" in self.search.model_fields_set:
+            return self
+        return self.model_copy(update={"search": Search(strategy=strategy)})
 
     @property
     def metrics(self) -> list[str]:

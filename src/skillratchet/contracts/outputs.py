@@ -11,7 +11,7 @@ from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.pool import DraftSummary, EditSummary
 
 Status = Literal["optimizing", "plateau", "stopped", "test_failed", "finalized"]
-CandidateStatus = Literal["staged", "stale", "accepted", "rejected", "withdrawn"]
+CandidateStatus = Literal["staged", "stale", "accepted", "nominated", "rejected", "withdrawn"]
 NEXT_STEPS = "The first is the one to take, and the others are options."
 
 
@@ -71,6 +71,16 @@ class TestPower(Model):
     sealed: bool = Field(description="If false, `cases` is the size of the validation set.")
     flip_rate: float
     flip_rate_measured: bool
+
+
+class ShippingChance(Model):
+    """A forecast of the final test, for the gain in hand."""
+
+    chance: float = Field(description="That the gain passes. Other limits are not foreseen.")
+    gain: float = Field(description="Over the baseline, as the search so far has it.")
+    metric: str
+    cases: int
+    trials: int = Field(description="Of each case, on each side.")
 
 
 class InitResult(WorkspaceOutput):
@@ -140,6 +150,7 @@ class FinalizePreview(WorkspaceOutput):
     candidates_tried: int
     stop_reason: str
     final_test_power: TestPower | None
+    shipping: ShippingChance | None = None
     next_steps: list[NextStep] = Field([], description=NEXT_STEPS)
 
 

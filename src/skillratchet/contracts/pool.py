@@ -1,10 +1,11 @@
-"""What the pool and `ablate` store, and what commands say of them."""
+"""What the pool, races and `ablate` store, and what commands say of them."""
 
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from skillratchet.base.model import Hash, Model
+from skillratchet.contracts.objective import Holdout
 from skillratchet.contracts.runs import Trial
 
 EditId = Annotated[str, Field(pattern=r"^e[0-9]{4,}$")]
@@ -56,6 +57,19 @@ class Fit(Model):
     scale: float = Field(1, description="The size of a very large effect. For a rate it is 1.")
 
 
+class RaceResult(Model):
+    """One trial of a train case in a race."""
+
+    edit_id: EditId | None = Field(description="Null for the version that the rewrites challenge.")
+    case_id: str
+    number: int
+    trial: Trial
+
+
+class RaceResults(Model):
+    results: list[RaceResult]
+
+
 class EditSummary(Model):
     id: str
     hypothesis: str
@@ -65,28 +79,39 @@ class EditSummary(Model):
     )
     interval: tuple[float, float] | None = Field(description="95%, for this edit alone.")
     pairs: int
+    raced: bool = Field(False, description="It is a rewrite, so it was run whole and alone.")
     in_sample: bool = Field(description="It was also tested on the cases it was written from.")
     reason: str | None = Field(description="Why it was rejected or shelved.")
     candidate_id: str | None = Field(description="The candidate that promoted it.")
 
 
 class DraftSummary(Model):
-    """The best version with the edits that are likely to help. It is not proven."""
+    """The best version with the edits that did well on train cases. It is not proven."""
 
     fingerprint: str
     edits: list[str]
-    estimated_gain: float = Field(description="Over the best, corrected for having been selected.")
-    interval: tuple[float, float] = Field(description="95%.")
     measured_on: Literal["train", "validation"] | None = Field(
-        description="Where the draft itself was run. If null, its edits' effects were added up."
+        description="Where it was run whole, on cases that did not choose it. If this is null, "
+        "there is no evidence yet, and so no gain or interval."
     )
+    cases: int = Field(description="How many that run had.")
+    estimated_gain: float | None = Field(description="Over the version before it, in that run.")
+    interval: tuple[float, float] | None = Field(description="95%.")
+    likely: bool = Field(description="Whether the whole interval lies above zero.")
     in_sample: bool = Field(description="An edit in it was tested on the cases it came from.")
-    chance_of_passing: float = Field(description="In a fresh validation of the present size.")
+    chance_of_passing: float = Field(
+        description="In a fresh validation or, with a single holdout, in the final test. It rests "
+        "on the search's results too, so it is a forecast and no evidence."
+    )
     cases_needed: int | None = Field(
-        description="Validation cases that would prove the estimate 4 times in 5. Null if it is "
+        description="The cases that would prove the measured gain 4 times in 5. Null if that is "
         "not above `min_delta`."
     )
     tries: int = Field(description="How often a draft has gone to the gate against this best.")
+    holdout: Holdout = "double"
+    candidate_id: str | None = Field(
+        None, description="With a single holdout: its name, once it is ready for the final test."
+    )
 
 
 PartKind = Literal["heading", "bullet", "file"]

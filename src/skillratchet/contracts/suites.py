@@ -8,6 +8,7 @@ from pydantic.json_schema import SkipJsonSchema
 from skillratchet.base.model import Model
 from skillratchet.contracts.decision import FamilyOutcome, Statistics
 from skillratchet.contracts.events import Noise
+from skillratchet.contracts.objective import Holdout
 from skillratchet.contracts.outputs import Output, Status, WorkspaceOutput
 from skillratchet.contracts.runs import PairedOutcomes, Source, Split
 
@@ -154,7 +155,7 @@ class FirstTrial(Model):
 
 
 class SuiteSize(Model):
-    """A suite that would pass a true `gain` through validation 4 times in 5."""
+    """A suite that would pass a true `gain` through its first test 4 times in 5."""
 
     cases: int = Field(description="In all, if each new case is an independent task.")
     gain: float
@@ -166,10 +167,15 @@ class SuitePower(Model):
     flip_rate: float = Field(description="Assumed: the share of verdicts that a rerun changes.")
     validation_units: int = Field(description="Families, and cases that have none.")
     test_units: int
+    test_trials: int = Field(description="Of each sealed case, if no cap allows fewer.")
     fewest_repairs: int | None = Field(
         description="Of units, with none broken, that pass the gate. Null if no count would."
     )
-    detectable_gain: float | None = Field(description="Passes validation 4 times in 5.")
+    detectable_gain: float | None = Field(
+        description="Passes validation or, with a single holdout, the final test 4 times in 5."
+    )
+    gain: float = Field(description="The gain in hand, from `--from`, or else 10 points.")
+    chance_of_shipping: float | None = Field(description="That a true `gain` passes every test.")
     model_labelled_cases: int
     more_cases: list[SuiteSize]
 
@@ -191,6 +197,7 @@ class StartResult(WorkspaceOutput):
     workspace: str
     case_file: str
     cases: int
+    holdout: Holdout
     splits: dict[Split, int]
     probe: FirstTrial
     calls: int

@@ -149,6 +149,12 @@ def _decision(workspace: Workspace, staged: Staged, stage: Stage, evidence: Evid
     decision = caveats.gate_decision(thresholds, evidence, staged.sizes)
     notices = [*decision.warnings, *_drift_notices(state, decision)]
     notices += tuning_notices(workspace, staged)
+    if state.has_one_holdout:
+        message = (
+            "With a single holdout, the gate runs the train cases, which the edit may be fitted "
+            "to. Only the final test can prove it."
+        )
+        notices.append(Notice(code="decided_on_train_cases", message=message))
     notices += pasted_answer_notices(workspace, staged.parent, staged.candidate, "validation")
     if refused := state.candidates[staged.candidate_id].refused_attempts:
         message = f"This evidence came after {count(refused, 'refused attempt')}."

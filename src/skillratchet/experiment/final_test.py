@@ -1,5 +1,6 @@
 """The rules of the one-shot final test. The audit applies these again."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -19,6 +20,7 @@ from skillratchet.experiment.validation import validation_cases
 from skillratchet.gate import promotion
 from skillratchet.gate.case_identity import entry_of
 from skillratchet.gate.evidence import Evidence
+from skillratchet.gate.holdout import trials_for_a_proof
 from skillratchet.gate.pairing import PairedCase, count_units, pair_runs
 from skillratchet.gate.thresholds import final_outcome, final_thresholds, is_modelled
 from skillratchet.workspace.handle import Workspace
@@ -37,10 +39,13 @@ def require_ready(state: State) -> str:
             outcome=state.verdict.outcome,
         )
     if state.best_id is None or state.best == state.baseline:
+        draft = ""
+        if state.has_one_holdout and state.pool.draft:
+            draft = " The draft has no fair chance yet: `run` again, or `stage` and `decide` it."
         raise Refusal(
             "no_candidate_change",
             "The best version is still the baseline, so there is nothing to test. The test is "
-            "unspent.",
+            f"unspent.{draft}",
         )
     lacking = {kind: why for kind in state.objective.requires if (why := shortfall(state, kind))}
     if lacking:
@@ -142,6 +147,12 @@ def judge_test(
     if _is_declared(state, submission):
         message = "Validation had families. The test's cases were declared to be independent."
         notices.append(Notice(code="declared_independent", message=message))
+    if tries := state.tries_at_the_baseline:
+        message = (
+            f"This is try {tries + 1} at beating the same baseline. Each is another chance for "
+            "noise to pass."
+        )
+        notices.append(Notice(code="tries_at_the_baseline", message=message))
     if reuse_test:
         message = f"These test cases were used before, so this is not a fresh test: {reuse_test}"
         notices.append(Notice(code="test_reused", message=message))
@@ -159,9 +170,20 @@ def judge_test(
     )
 
 
-def opening(workspace: Workspace, reuse_test: str | None, independent: bool) -> TestOpened:
-    """The event that pins the best before the harness's first test call."""
+def proof_trials(workspace: Workspace, room: float = math.inf) -> int:
+    """Of each sealed case: as the test began with, or else as many as `room` pairs allow."""
+    objective, opened = workspace.objective, workspace.state.opened
+    if opened:
+        return opened[0].trials or trials_for_a_proof(objective, 0)
+    return trials_for_a_proof(objective, len(workspace.registry.test.cases), room)
+
+
+def opening(
+    workspace: Workspace, reuse_test: str | None, independent: bool, trials: int | None
+) -> TestOpened:
+    """The event that pins the best and the trials, before the harness's first test call."""
     _require_labels(workspace, workspace.registry.test.cases, independent=independent)
+    is_repeated = trials and trials > proof_trials(workspace, room=0)
     return TestOpened(
         rules=workspace.rules.version,
         candidate_id=require_ready(workspace.state),
@@ -169,6 +191,7 @@ def opening(workspace: Workspace, reuse_test: str | None, independent: bool) -> 
         test_set=workspace.objects.add(workspace.registry.test.to_bytes()),
         reuse_test=reuse_test,
         gaps=0,
+        trials=trials if is_repeated else None,
     )
 
 
@@ -183,9 +206,9 @@ def final_test_power(workspace: Workspace) -> TestPower | None:
     if not is_modelled(thresholds) or not cases:
         return None
     units = count_units(workspace.rules, entries, workspace.objective.statistics.unit) or cases
-    trials = (
-        max(1, round(start.valid_pairs / len(registry.validation))) if registry.validation else 1
-    )
+    trials = proof_trials(workspace)
+    if registry.validation:
+        trials = max(1, round(start.valid_pairs / len(registry.validation)))
     noise, sealed = workspace.state.progress.noise, bool(registry.test.cases)
     return power_of_test(thresholds, cases, units, trials, noise, sealed=sealed)
 

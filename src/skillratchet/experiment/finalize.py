@@ -99,7 +99,7 @@ def preview(workspace: Workspace, output: Path | None, options: FinalizeOptions)
     )
 
 
-def open_test(workspace: Workspace, options: FinalizeOptions) -> None:
+def open_test(workspace: Workspace, options: FinalizeOptions, trials: int | None = None) -> None:
     """Claim the sealed test and pin the best, unless the harness has done so already."""
     with workspace.transaction():
         state = workspace.state
@@ -112,7 +112,7 @@ def open_test(workspace: Workspace, options: FinalizeOptions) -> None:
         with disk.locked_beside(custody):
             reuse_test = _check_unspent(workspace, workspace.registry.test, options)
             if not state.opened:
-                event = final_test.opening(workspace, reuse_test, options.independent)
+                event = final_test.opening(workspace, reuse_test, options.independent, trials)
                 _note_in_custody(workspace, custody, event, "claimed")
                 workspace.commit(event)
 

@@ -111,7 +111,7 @@ def verified_suite(
     frozen, rules = start.harness, nearest_rules(start.rules)
     path = objective_file or recorded_objective_file(workspace) or Path()
     if frozen and (objective_file or path.exists()):
-        written = read_objective(path)
+        written = read_objective(path).with_default_strategy(rules.default_strategy)
         if not _is_as_frozen(written.evaluation, objective.evaluation, rules):
             raise changed_identity(
                 str(path), "another `evaluation` than at `init`", "harness_fingerprint"

@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import count, join_truncated
 from skillratchet.cases.readers.case_files import KnownCases
-from skillratchet.contracts.cases import CaseSet, LeakIndex, Registry
+from skillratchet.contracts.cases import CaseEntry, CaseSet, LeakIndex, Registry
 from skillratchet.contracts.events import (
     Carried,
     FrozenHarness,
@@ -44,6 +44,7 @@ from skillratchet.experiment.submissions import (
 from skillratchet.experiment.validation import validation_cases
 from skillratchet.gate import metrics
 from skillratchet.gate.checks import in_group, missing_metric
+from skillratchet.gate.holdout import unseen_cases
 from skillratchet.gate.metrics import PACKAGE_BYTES, Metrics, as_floats
 from skillratchet.gate.promotion import require_validity
 from skillratchet.gate.thresholds import Thresholds, final_thresholds, validation_thresholds
@@ -196,7 +197,7 @@ def _read_baseline(
     # With no results yet, the cases' count and families still show what is out of reach.
     unrun = [
         CaseResult(e.id, {1: Trial(False)}, e.input, family=e.family, files=e.files)
-        for e in cases.registry.validation
+        for e in _gated(objective, cases.registry)
     ]
     trials = objective.evaluation.trials if objective.evaluation else 1
     return cases, Baseline({}, len(unrun) * trials, run=Run("cases", unrun)), None
@@ -204,13 +205,29 @@ def _read_baseline(
 
 def _register(given: InitRequest, corpus: str | None) -> Registration:
     nothing = Inheritance(CaseSet(), [], [], LeakIndex())
-    return register(
+    is_single = given.objective.holdout == "single"
+    if is_single and given.evidence:
+        raise Refusal(
+            "usage_error",
+            "A baseline's results are validation's, and `holdout: single` has no validation cases. "
+            "Leave them out: the tool measures the baseline itself.",
+        )
+    found = register(
         given.cases,
         given.test_cases,
         (corpus, given.objective.final_test.corpus_fingerprint),
         given.evidence if isinstance(given.evidence, Imported) else None,
         inheritance(given.predecessor) if given.predecessor else nothing,
     )
+    if not is_single:
+        return found
+    unseen = unseen_cases(current_rules(), found.registry.train, given.objective.statistics.unit)
+    return replace(found, registry=found.registry.model_copy(update={"unseen": unseen}))
+
+
+def _gated(objective: Objective, registry: Registry) -> list[CaseEntry]:
+    """The cases that `decide` runs."""
+    return registry.train if objective.holdout == "single" else registry.validation
 
 
 def _custody_place(root: Path, given: InitRequest) -> Path:
@@ -237,8 +254,8 @@ def _check_names(objective: Objective, skill: Package, registry: Registry) -> No
             f"`only_frontmatter` names {join_truncated(unknown)}, which is no field of SKILL.md. "
             "Write one such as `description`.",
         )
-    for group in objective.protected.groups if registry.validation else ():
-        if not any(in_group(group, e.id, e.family, e.tags) for e in registry.validation):
+    for group in objective.protected.groups if (gated := _gated(objective, registry)) else ():
+        if not any(in_group(group, e.id, e.family, e.tags) for e in gated):
             raise Refusal(
                 "invalid_objective",
                 f"`protected.groups` names {group.label}, but no validation case has it. Check the "
@@ -251,7 +268,8 @@ def _outlook_notices(
 ) -> Iterator[Notice]:
     """Warnings about what could keep this experiment from ever succeeding."""
     thresholds = validation_thresholds(rules, objective)
-    for obstacle in obstacles(thresholds, baseline.metrics, baseline.pairs, baseline.run):
+    found = obstacles(thresholds, baseline.metrics, baseline.pairs, baseline.run)
+    for obstacle in found if objective.holdout == "double" else ():
         message = f"This validation set can never pass the objective. {obstacle}"
         yield Notice(code="objective_unreachable", message=message)
     yield from copy_notices(rules, registry.validation)
@@ -370,7 +388,7 @@ def inheritance(old: Workspace) -> Inheritance:
     used = state.verdict or (state.opened[-1] if state.opened else None)
     tuned_on = CaseSet(
         corpus=frozen_identity(old).get("corpus_fingerprint"),
-        cases=[entry.sealed() for entry in (*validation_cases(old), *registry.train)],
+        cases=[e.sealed() for e in dict.fromkeys((*validation_cases(old), *registry.train))],
     )
     return Inheritance(
         test=CaseSet() if used else registry.test,

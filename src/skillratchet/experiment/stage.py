@@ -89,7 +89,7 @@ def stage(
     with workspace.transaction():
         state = workspace.state
         require_room(state)
-        if not {*(proposal.edits or [])} <= {*state.pool.draft_edits}:
+        if not {*(proposal.edits or [])} <= {*state.pool.whole_draft}:
             raise Refusal("merge_conflict", "The best was replaced while the draft was bundled.")
         notices = _check_named_cases(workspace, proposal)
         parent = workspace.package(state.best)

@@ -1,31 +1,22 @@
-"""Each edit's effect, fitted from the pool's rounds, and what a bundle of edits probably gains.
+"""Each edit's effect, fitted from the pool's rounds.
 
 By its fit, an edit is settled, in the draft, a clear loser, or still in doubt.
 """
 
-import math
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from statistics import NormalDist, median
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from statistics import median
 
 import numpy as np
 
-from skillratchet.contracts.decision import Decision
 from skillratchet.contracts.pool import Estimate, Fit
+from skillratchet.gate.outlook import Z_95
 from skillratchet.gate.pool_design import Contest, Round
-from skillratchet.gate.thresholds import Thresholds
 from skillratchet.gate.versions import PoolRules
 from skillratchet.stats.binomial import Floats
-from skillratchet.stats.mcnemar import TARGET_POWER
 from skillratchet.stats.regression import Prior, joint_fit, upside_of
 
 _IMAGINED_PAIRS, _IMAGINED_VARIANCE = 10, 0.3
 """A few pairs that never differ must not pass for an agent with no noise."""
-_Z = 1.96
-
-_NORMAL = NormalDist()
 
 
 def fit(
@@ -64,21 +55,21 @@ def fit(
     estimates = {
         name: Estimate(
             pairs=int(pairs[n]),
-            measured=_rounded(found.estimates[n]),
-            error=_rounded(found.variances[n] ** 0.5),
-            effect=_rounded(posterior.mean[n]),
-            spread=_rounded(posterior.variance[n] ** 0.5),
-            chance=_rounded(posterior.positive[n]),
-            promise=_rounded(posterior.upside[n]),
+            measured=stored(found.estimates[n]),
+            error=stored(found.variances[n] ** 0.5),
+            effect=stored(posterior.mean[n]),
+            spread=stored(posterior.variance[n] ** 0.5),
+            chance=stored(posterior.positive[n]),
+            promise=stored(posterior.upside[n]),
         )
         for n, name in enumerate(live)
         if pairs[n]
     }
     return Fit(
         estimates=estimates,
-        promise=_rounded(found.prior.upside),
-        variance=_rounded(ratio * variance),
-        scale=_rounded(scale),
+        promise=stored(found.prior.upside),
+        variance=stored(ratio * variance),
+        scale=stored(scale),
     )
 
 
@@ -111,7 +102,8 @@ def _prior(rules: PoolRules, scale: float, units: int) -> Prior:
     )
 
 
-def _rounded(number: float) -> float:
+def stored(number: float) -> float:
+    """To six digits, since machines differ in later ones."""
     return float(f"{number:.6g}")
 
 
@@ -167,7 +159,7 @@ def _winners(contest: Contest, fit: Fit, qualifies: Callable[[Estimate], bool]) 
 def has_lost(rules: PoolRules, estimate: Estimate, min_delta: float) -> bool:
     """Whether an edit very likely does not help, and its own pairs rule out a worthwhile gain."""
     return estimate.chance < rules.lost_chance and (
-        estimate.measured + _Z * estimate.error < min_delta
+        estimate.measured + Z_95 * estimate.error < min_delta
     )
 
 
@@ -182,111 +174,4 @@ def promise_of(name: str, contest: Contest, fit: Fit, winners: Iterable[str]) ->
 
 
 def interval_of(estimate: Estimate) -> tuple[float, float]:
-    return estimate.effect - _Z * estimate.spread, estimate.effect + _Z * estimate.spread
-
-
-class Gain(NamedTuple):
-    mean: float
-    variance: float
-
-    @property
-    def interval(self) -> tuple[float, float]:
-        margin = _Z * math.sqrt(self.variance)
-        return self.mean - margin, self.mean + margin
-
-
-@dataclass(frozen=True)
-class DraftRun:
-    """These edits together, against the best."""
-
-    edits: frozenset[str]
-    gain: Gain
-    split: Literal["train", "validation"]
-
-    @staticmethod
-    def at_the_gate(edits: Collection[str], decision: Decision) -> "DraftRun | None":
-        if not (interval := decision.statistics.interval):
-            return None
-        variance = ((interval[1] - interval[0]) / (2 * _Z)) ** 2
-        return DraftRun(frozenset(edits), Gain(decision.gain, variance), "validation")
-
-    @staticmethod
-    def on_train(run: Round, unit_of: Mapping[str, object], scale: float) -> "DraftRun | None":
-        """Its variance is among units, with one more that differs by a whole `scale`."""
-        units = defaultdict[object, list[float]](list)
-        for row, difference in zip(run.usable, run.differences.tolist(), strict=True):
-            units[unit_of[run.plan.pairs[row].case_id]].append(difference)
-        if len(units) < 2:
-            return None
-        mean = float(run.differences.mean())
-        squares = math.fsum((math.fsum(own) - mean * len(own)) ** 2 for own in units.values())
-        variance = squares / len(run.usable) ** 2 * len(units) / (len(units) - 1)
-        gain = Gain(mean, variance + (scale / len(units)) ** 2)
-        return DraftRun(frozenset(run.plan.edits), gain, "train")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Outlook:
-    """What a bundle of edits probably gains, and its chance at the gate.
-
-    An effect is an edit's worth among the others, so the sum of the shrunken effects is loose. It
-    is corrected by the latest run of a whole draft that shares edits with the bundle.
-    """
-
-    thresholds: Thresholds
-    fit: Fit
-    cases: int
-    """Of validation, as are `units`."""
-    units: int
-    trials: int
-    latest: DraftRun | None = None
-
-    def gain(self, edits: Collection[str]) -> Gain:
-        own = Gain(self._sum(edits), self._covariance(edits, edits))
-        run = self.latest
-        if run is None or not run.edits <= self.fit.estimates.keys():
-            return own
-        total = self._covariance(run.edits, run.edits) + run.gain.variance
-        shared = self._covariance(edits, run.edits)
-        if not total:
-            return own
-        surprise = run.gain.mean - self._sum(run.edits)
-        return Gain(own.mean + shared / total * surprise, max(0, own.variance - shared**2 / total))
-
-    def chance(self, edits: Collection[str]) -> float:
-        """The chance of passing the test of the primary metric. Other limits are not foreseen."""
-        is_possible = not self._z or 0.5 ** (self.units + 1) <= self.thresholds.alpha
-        if not edits or not is_possible:
-            return 0.0
-        gain = self.gain(edits)
-        noise = self._noise(gain.mean)
-        bar = max(self.thresholds.min_delta, self._z * math.sqrt(noise))
-        return _NORMAL.cdf((gain.mean - bar) / math.sqrt(gain.variance + noise))
-
-    def cases_needed(self, edits: Collection[str]) -> int | None:
-        gain = self.gain(edits).mean
-        if gain <= self.thresholds.min_delta:
-            return None
-        # It must be both significant and above `min_delta`. The harder of the two sets the size.
-        error, margin = math.sqrt(self._noise(gain)), _NORMAL.inv_cdf(TARGET_POWER)
-        ratio = max((self._z + margin) / gain, margin / (gain - self.thresholds.min_delta)) * error
-        return max(self.cases, int(float(f"{self.cases * ratio**2:.2g}")))
-
-    @property
-    def _z(self) -> float:
-        is_tested = self.thresholds.objective.statistics.test != "none"
-        return _NORMAL.inv_cdf(1 - self.thresholds.alpha) if is_tested else 0
-
-    def _noise(self, gain: float) -> float:
-        """The variance of a validation's result. A gain falls on whole units."""
-        pairs = self.cases * self.trials
-        patchy = min(abs(gain) * self.fit.scale, self.fit.variance) * (1 / self.units - 1 / pairs)
-        return self.fit.variance / pairs + patchy
-
-    def _sum(self, edits: Collection[str]) -> float:
-        return math.fsum(self.fit.estimates[name].effect for name in edits)
-
-    def _covariance(self, one: Collection[str], other: Collection[str]) -> float:
-        shared = (self.fit.estimates[name].spread ** 2 for name in one if name in other)
-        misfit = self.thresholds.rules.pool.misfit**2 * self._sum(one) * self._sum(other)
-        return math.fsum(shared) + misfit
+    return estimate.effect - Z_95 * estimate.spread, estimate.effect + Z_95 * estimate.spread

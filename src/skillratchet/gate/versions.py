@@ -64,6 +64,20 @@ class PoolRules:
 
 
 @dataclass(frozen=True, kw_only=True)
+class RaceRules:
+    """The constants of a race between rewrites. As in the pool, 0.01 is one point."""
+
+    steps: tuple[float, ...]
+    """How far a rewrite may stray from its parent. The results choose among these spreads."""
+    expected_gain: float
+    """Of a rewrite that has not been run."""
+    repeat_correlation: float
+    """The share of noise that one version's repeats of one case have in common."""
+    winning_chance: float
+    """With this chance of being better than its parent, a race's best rewrite takes the lead."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Estimation:
     """The constants of `gate.estimating`."""
 
@@ -86,6 +100,8 @@ class Rules:
     """Whether grading is as under rules 1 and 2, which have no control for a reply's length."""
     hides_answers_by_default: bool
     """Whether an objective that names no sandbox has its answers hidden from the agent."""
+    default_strategy: str
+    """How a night searches where the objective does not say."""
     notes_near_duplicates: bool
     """Whether `init` records that cases in different splits are nearly the same."""
 
@@ -162,6 +178,7 @@ class Rules:
     """How many validations after a promotion can add to the pool."""
 
     pool: PoolRules
+    race: RaceRules
 
     # Ablation.
     small_effects_count: bool
@@ -209,11 +226,16 @@ POOL_1 = PoolRules(
     misfit=0.3,
 )
 
+RACE_1 = RaceRules(
+    steps=(0.02, 0.04, 0.07, 0.12), expected_gain=-0.005, repeat_correlation=0.5, winning_chance=0.6
+)
+
 RULES_1 = Rules(
     version=1,
     reads_cases_as_released=True,
     grades_as_released=True,
     hides_answers_by_default=False,
+    default_strategy="one_at_a_time",
     notes_near_duplicates=False,
     bytes_per_line=200,
     forbidden_at_any_depth=False,
@@ -258,6 +280,7 @@ RULES_1 = Rules(
     pool_runs=3,
     pool_validations=100,
     pool=POOL_1,
+    race=RACE_1,
     small_effects_count=False,
     counts_all_imported_calls=False,
     stop_rules=("noise", "plateau", "budget", "family_share", "growth"),
@@ -292,6 +315,7 @@ RULES_3 = replace(
     version=3,
     grades_as_released=False,
     hides_answers_by_default=True,
+    default_strategy="auto",
     notes_near_duplicates=True,
     clips_intervals=False,
     states_bounds=True,

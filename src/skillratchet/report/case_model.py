@@ -100,9 +100,8 @@ class Cases:
         numbers = {c.id: sorted(c.trials) for c in runs[1].cases} if runs and is_measured else {}
         for case in pair_runs(*runs).cases if runs else []:
             if case.id not in self.rows:
-                self.rows[case.id] = CaseRow(
-                    case.id, case.family, case.tags, event.stage == "screen"
-                )
+                is_train = event.stage == "screen" or state.has_one_holdout
+                self.rows[case.id] = CaseRow(case.id, case.family, case.tags, is_train)
             comparison.pairs[case.id] = list(case.pairs())
             if case.id in numbers:
                 versions = parent.fingerprint, edited.fingerprint
@@ -112,12 +111,13 @@ class Cases:
     def _of_the_draft(self) -> Iterator[CaseComparison]:
         """The draft's latest run against the best, on train cases. The draft was each first arm."""
         workspace, pool = self._workspace, self._workspace.state.pool
-        rounds = [r for r in pool.rounds[pool.rounds_before_best :] if r[0].tests == "draft"]
+        since = 0 if workspace.state.has_one_holdout else pool.rounds_before_leader
+        rounds = [each for each in pool.rounds[since:] if each[0].tests == "draft"]
         train = {case.id: case for case in workspace.registry.train}
         for planned, fitted in rounds[-1:]:
             comparison = CaseComparison(
                 id="draft",
-                result="likely",
+                result="measured",
                 sides=("Before (best)", f"After (the draft of round {planned.number})"),
                 purpose=planned.purpose,
             )
@@ -132,7 +132,9 @@ class Cases:
             yield comparison
 
     def is_readable(self, case_id: str) -> bool:
-        return ("train" if self.rows[case_id].is_train else "validation") in self._readable
+        """An unseen train case is as private as validation's, or it would not stay unseen."""
+        is_open = self.rows[case_id].is_train and case_id not in self._workspace.registry.unseen
+        return ("train" if is_open else "validation") in self._readable
 
     @cached_property
     def _texts(self) -> tuple[dict[str, KeptCase], str]:

@@ -134,6 +134,10 @@ def _summary(objective: Objective, event: events.Event) -> str:
         return final_sentence(objective, event)
     if verdict := _verdict(objective, event):
         return verdict.sentence()
+    if isinstance(event, events.RaceRun):
+        return " ".join(f"{each.edit_id}: {each.reason}" for each in event.placings)
+    if isinstance(event, events.Nominated):
+        return "It is the best version now, and only the final test can prove it."
     if isinstance(event, events.Measured):
         return "Its validation results were seen before any decision."
     return _pool_summary(event)
@@ -162,7 +166,9 @@ def _pool_summary(event: events.Event) -> str:
         tally = ", ".join(f"{n} {word}" for word, n in verdicts.items())
         return f"Ablation {event.number}: {tally}."
     if isinstance(event, events.DraftChosen):
-        return f"The draft has {join_truncated(sorted(event.edits), 30) or 'no edit'}."
+        return (
+            f"The draft has {join_truncated(sorted(event.edits), 30) or 'no edit'} from the pool."
+        )
     return _other_summary(event)
 
 

@@ -222,7 +222,7 @@ def _for_the_draft(paths: StepPaths) -> _Steps:
         return
     if not state.stop:
         yield _step(
-            "See the draft's edits, which are likely to help but are not proven.",
+            "See the draft's edits, which are not proven.",
             command("diff", "best", "draft", *paths.flag),
         )
         return
@@ -249,6 +249,8 @@ def _proposer(paths: StepPaths) -> Sequence[Word]:
 
 def _night(paths: StepPaths, proposer: Sequence[Word]) -> list[Word]:
     validation = 2 * paths.workspace.state.start.valid_pairs
+    if paths.workspace.state.has_one_holdout:
+        validation = min(max(validation, _FEWEST_CASES), _CALLS_A_NIGHT // 3)
     calls = max(min(10 * validation, _CALLS_A_NIGHT), 3 * validation)
     return ["run", *paths.flag, *proposer, "--max-calls", calls]
 

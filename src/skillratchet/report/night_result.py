@@ -13,7 +13,8 @@ from skillratchet.experiment.provenance import provenance_notices
 from skillratchet.gate.stops import Stop
 from skillratchet.report.next_steps import next_steps
 from skillratchet.report.status import candidate_summary
-from skillratchet.search.pool.draft import TRIED_AGAIN, draft_summary, edit_summaries, tried_again
+from skillratchet.search.pool.draft import TRIED_AGAIN, tried_again
+from skillratchet.search.pool.prospects import draft_summary, edit_summaries
 from skillratchet.trials.budget import Budget
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.state import State
@@ -27,7 +28,11 @@ class BeforeTheNight:
     def __init__(self, state: State) -> None:
         self.closed = {name for name, c in state.candidates.items() if not c.undecided}
         self.refused_proposals = len(state.noted(ProposalRefused))
-        self.retired_edits = state.pool.edits.keys() - state.pool.live.keys()
+        self.retired_edits = {
+            name
+            for name in state.pool.edits
+            if state.pool.state_of(name) not in ("testing", "in_draft")
+        }
 
 
 def night_result(

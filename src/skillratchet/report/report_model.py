@@ -7,15 +7,15 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path, PurePath
+from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple, TypeVar
 
+from skillratchet.agents.named import name_of_agent
 from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import join_truncated
 from skillratchet.contracts import evaluation, events
 from skillratchet.contracts.audits import AuditResult
-from skillratchet.contracts.clients import clients
 from skillratchet.contracts.objective import PASS_RATE, Objective
 from skillratchet.contracts.outputs import NextStep
 from skillratchet.contracts.pool import DraftSummary, EditSummary
@@ -32,7 +32,7 @@ from skillratchet.report.next_steps import next_steps
 from skillratchet.report.sentences.decisions import Verdict, verdict_of
 from skillratchet.report.stored_trials import stored_trials
 from skillratchet.search.pool.contents import Pool
-from skillratchet.search.pool.draft import draft_summary, edit_summaries
+from skillratchet.search.pool.prospects import draft_summary, edit_summaries
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.state import Candidate, State
 
@@ -89,29 +89,11 @@ def _imported_conditions(identity: dict[str, str]) -> Conditions:
 
 
 def _name_of(settings: evaluation.Settings) -> str:
-    if isinstance(settings, evaluation.ClientAgent):
-        client = clients()[settings.kind].title
-        return f"{client} ({settings.model})" if settings.model else client
-    if isinstance(settings, evaluation.EndpointAgent):
-        return settings.model
-    if isinstance(settings, evaluation.PythonAgent):
-        return PurePath(settings.callable).name
-    if isinstance(
-        settings, evaluation.CommandAgent | evaluation.CommandGrader | evaluation.SuiteCommand
-    ):
-        return _program(settings.command)
     if isinstance(settings, evaluation.JudgeGrader):
-        return f"{_name_of(settings.judge)}, as a judge"
+        return f"{name_of_agent(settings.judge)}, as a judge"
     if isinstance(settings, evaluation.PairwiseGrader):
-        return f"{join_truncated(map(_name_of, settings.judges), 3)}, comparing pairs"
-    return _GRADERS.get(settings.kind, settings.kind)
-
-
-def _program(words: list[str]) -> str:
-    """The program and its script. Other arguments may be secrets, and a report is passed around."""
-    program, *rest = map(PurePath, words[:2])
-    scripts = [word for word in rest if word.suffix in (".py", ".js", ".mjs", ".ts", ".sh", ".rb")]
-    return " ".join(word.name for word in (program, *scripts))
+        return f"{join_truncated(map(name_of_agent, settings.judges), 3)}, comparing pairs"
+    return _GRADERS.get(settings.kind) or name_of_agent(settings)
 
 
 def _first_score(workspace: Workspace) -> Score | None:
@@ -119,7 +101,8 @@ def _first_score(workspace: Workspace) -> Score | None:
     for candidate in state.candidates.values():
         is_whole = candidate.decided_at == "validation"
         if candidate.decision and is_whole and candidate.staged.parent == state.first_best:
-            return Score(candidate.decision.parent_metrics[metric], "validation")
+            split = "train" if state.has_one_holdout else "validation"
+            return Score(candidate.decision.parent_metrics[metric], split)
     if metric in state.start.metrics:
         return Score(state.start.metrics[metric], "validation")
     measured = _pass_rate_so_far(workspace, state.first_best) if metric == PASS_RATE else None
@@ -132,7 +115,11 @@ def _score_from_the_pool(workspace: Workspace) -> Score | None:
     The fit takes a median for a mean, so a median has no such estimate.
     """
     pool, objective = Pool.of(workspace), workspace.objective
-    if workspace.state.lineage or objective.primary_metric.startswith("median_"):
+    if (
+        workspace.state.lineage
+        or pool.state.races
+        or objective.primary_metric.startswith("median_")
+    ):
         return None
     estimates = {name: pool.estimate_of(name) for name in pool.state.edits}
     effects = {name: estimate.measured for name, estimate in estimates.items() if estimate}
@@ -149,7 +136,7 @@ def _pass_rate_so_far(workspace: Workspace, version: events.Version) -> Score | 
         if is_own and (verdict := trial.verdict()) and verdict.passed is not None:
             passes[trial.answer.case_id].append(verdict.passed)
     registry = workspace.registry
-    for split, cases in (("validation", registry.validation), ("train", registry.train)):
+    for split, cases in (("validation", registry.validation), ("train", registry.for_the_search)):
         if cases and all(case.id in passes for case in cases):
             return Score(fmean(fmean(passes[case.id]) for case in cases), split)
     return None
@@ -300,7 +287,7 @@ def build_report(
         next_steps=[] if is_damaged else next_steps(workspace, path),
         caveats=[notice.message for notice in written],
         change=diff(state.baseline, state.best),
-        draft=draft_summary(workspace) if state.pool.draft and not is_damaged else None,
+        draft=draft_summary(workspace) if has_edits else None,
         draft_change=None if is_damaged else diff(state.best, state.draft),
         entries=list(map(entry, state.candidates.values())),
         pool=list(map(edit, edit_summaries(workspace, state.pool.edits))) if has_edits else [],

@@ -101,7 +101,9 @@ def _splits(workspace: Workspace, imported: Iterable[str]) -> dict[str, Split]:
     """Every case that may be shown. A case that is not listed here is never read."""
     registry = workspace.registry
     sealed = {entry.id for entry in registry.test.cases}
-    splits: dict[str, Split] = {entry.id: "train" for entry in registry.train}
+    splits: dict[str, Split] = {entry.id: "train" for entry in registry.for_the_search}
+    if workspace.state.has_one_holdout:
+        return splits
     splits |= {entry.id: "validation" for entry in validation_cases(workspace)}
     if workspace.state.start.evidence:  # imported results then decided what was registered
         for case in workspace.kept_cases().values():
@@ -141,7 +143,8 @@ def _too_few_fail(
     passing = {case.id for case in cases if case.passes == case.attempts}
     others = sum(splits[name] == "validation" for name in splits.keys() - passing)
     can_pass = can_be_significant(others, objective.statistics.test, thresholds.alpha)
-    return is_modelled(thresholds) and not objective.tie_breaker and not can_pass
+    is_gated = not objective.tie_breaker and not workspace.state.has_one_holdout
+    return is_modelled(thresholds) and is_gated and not can_pass
 
 
 def _failures(cases: Iterable[ShownCase]) -> list[ShownCase]:

@@ -12,7 +12,7 @@ from skillratchet.cases.flag_setup import FlagSetup
 from skillratchet.cases.provenance_notices import model_labelled_sentence
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.evaluation import EndpointAgent
-from skillratchet.contracts.objective import Objective
+from skillratchet.contracts.objective import SCORE, Objective
 from skillratchet.contracts.runs import SPLITS
 from skillratchet.contracts.suites import StartResult, SuitePower
 from skillratchet.gate.thresholds import is_modelled, validation_thresholds
@@ -29,7 +29,7 @@ _NOT_MODELLED = "What passes the gate. Its chance of that is worked out only for
 def start_result(request: StartRequest, started: Started) -> StartResult:
     cases, places = started.cases, started.places
     sizes = Counter(case.split for case in cases)
-    power = planner.suite_power(started.objective, cases)
+    power = planner.suite_power(started.objective, cases, started.gain_in_hand)
     claims = _possible_claims(started.objective, power, cases)
     lines = [f"{label}: {text}" for label, text in claims.items()]
     if written := model_labelled_sentence(power.model_labelled_cases, len(cases)):
@@ -43,6 +43,7 @@ def start_result(request: StartRequest, started: Started) -> StartResult:
         workspace=str(places.workspace),
         case_file=str(started.case_file),
         cases=len(cases),
+        holdout=started.objective.holdout,
         splits={split: sizes[split] for split in SPLITS},
         probe=started.trial,
         calls=started.budget.calls,
@@ -62,11 +63,12 @@ def _possible_claims(
 ) -> dict[str, str]:
     """What these cases allow under each kind of claim, and then what more of them would buy."""
     is_known = is_modelled(validation_thresholds(current_rules(), objective))
+    is_known |= (objective.primary_metric, objective.direction) == (SCORE, "maximize")
     claims = {
-        "Proven": " ".join(_proven(found, cases)) if is_known else _NOT_MODELLED,
+        "Proven": " ".join(_proven(objective, found, cases)) if is_known else _NOT_MODELLED,
         "On these cases": "`check` shows whether an edit made these very cases better or worse. It "
         "promotes nothing.",
-        "Likely": "A gain that does not pass the gate is only an estimate.",
+        "Likely": "A draft that did better on cases which did not choose it, but has no proof yet.",
     }
     if found.more_cases:
         claims["More cases"] = " ".join(_more_cases(found))
@@ -78,27 +80,37 @@ def _points(gain: float) -> str:
     return points(math.ceil(round(100 * gain, 6)) / 100)
 
 
-def _proven(found: SuitePower, cases: Sequence[Case]) -> Iterator[str]:
-    validation = [case for case in cases if case.split == "validation"]
-    units, gain, fewest = found.validation_units, found.detectable_gain, found.fewest_repairs
-    held_out = count(units, "validation family", "validation families")
-    held_out = count(units, "validation case") if units == len(validation) else held_out
+def _proven(objective: Objective, found: SuitePower, cases: Sequence[Case]) -> Iterator[str]:
+    is_single, is_scored = objective.holdout == "single", objective.primary_metric == SCORE
+    deciding = [case for case in cases if case.split == ("test" if is_single else "validation")]
+    kind, units = (
+        ("sealed", found.test_units) if is_single else ("validation", found.validation_units)
+    )
+    gain, fewest = found.detectable_gain, found.fewest_repairs
+    held_out = count(units, f"{kind} family", f"{kind} families")
+    held_out = count(units, f"{kind} case") if units == len(deciding) else held_out
     if fewest is None:
         yield f"Nothing. With {held_out}, even an edit that mends all fails the gate."
         return
     if gain is None or gain > _DRASTIC:
         yield "Only a drastic gain, and `evaluate` says whether enough cases fail for one."
-    yield f"An edit must mend at least {fewest:,} of the {held_out}, and more if it breaks any."
-    yield from _one_way_only(validation, fewest)
+    if is_scored:
+        yield f"An edit must meet more criteria on at least {fewest:,} of the {held_out}."
+    else:
+        yield f"An edit must mend at least {fewest:,} of the {held_out}, and more if it breaks any."
+    yield from _one_way_only(deciding, fewest)
+    at_least = "at least " if is_scored else ""
     if gain:
         yield (
-            f"A true gain of {_points(gain)} on cases like these passes 4 times in 5, if "
+            f"A true gain of {_points(gain)} on cases like these passes {at_least}4 times in 5, if "
             f"{found.flip_rate:.0%} of verdicts flip on a rerun."
         )
-    if sealed := sum(case.split == "test" for case in cases):
-        yield f"To ship, it must then pass again on {count(sealed, 'sealed case')}."
-    else:
+    if not (sealed := sum(case.split == "test" for case in cases)):
         yield "No case is sealed for a final test, so a gain will run high."
+    elif not is_single:
+        yield f"To ship, it must then pass again on {count(sealed, 'sealed case')}."
+    if (chance := found.chance_of_shipping) is not None:
+        yield f"A true gain of {_points(found.gain)} ships {at_least}{chance:.0%} of the time."
 
 
 def _one_way_only(validation: Sequence[Case], fewest: int) -> Iterator[str]:
@@ -118,7 +130,7 @@ def _more_cases(found: SuitePower) -> Iterator[str]:
     sizes = ", ".join(f"{_points(s.gain)} with {s.cases:,}" for s in found.more_cases)
     yield f"`cases grow` drafts them. Distinct tasks would prove {sizes}."
     if not found.test_units:
-        yield f"From {planner.FEWEST_FOR_A_TEST} on, some are sealed for a final test."
+        yield f"From {planner.FEWEST_FOR_TRAIN} on, some are sealed for a final test."
 
 
 def _first_step(setup: FlagSetup, started: Started, *, has_train: bool) -> str:

@@ -82,7 +82,7 @@ def _latest_verdict(state: State) -> InWords | None:
 def _pool_summary(workspace: Workspace) -> dict[str, Any]:
     if not (edits := workspace.state.pool.edits):
         return {}
-    from skillratchet.search.pool.draft import draft_summary, edit_summaries  # loads NumPy
+    from skillratchet.search.pool.prospects import draft_summary, edit_summaries  # loads NumPy
 
     return {"edits": edit_summaries(workspace, edits), "draft": draft_summary(workspace)}
 

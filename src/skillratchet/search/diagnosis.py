@@ -1,12 +1,18 @@
 """What a version gets right and wrong on train cases, set out as five contrasts."""
 
+import re
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import fmean
 from typing import Any
 
+from skillratchet.base.json_text import text_of
+from skillratchet.base.phrases import clip
 from skillratchet.contracts.cases import Case, LeakIndex
 from skillratchet.contracts.events import Version
-from skillratchet.contracts.nights import Contrast, Diagnosis, Example
+from skillratchet.contracts.nights import Cause, Contrast, Diagnosis, Example
 from skillratchet.contracts.runs import Trial
 from skillratchet.search.evaluator import Evaluator
 from skillratchet.skill.leaks import HELD_OUT, mentioned_ids, without_leaks
@@ -15,6 +21,7 @@ from skillratchet.trials.arms import TrialSpec
 from skillratchet.trials.measure import TRAIN, MeasurePlan, measure
 
 _NEAR = 0.5
+_LONGEST_LABEL, _MOST_CAUSES = 40, 25
 _DEAD_AFTER = 5
 _WORK = {
     "files",
@@ -64,6 +71,22 @@ class TrainResult:
         return "\n".join(HELD_OUT if gives_away(line) else line for line in text.split("\n"))
 
     @property
+    def causes(self) -> list[str]:
+        """Why it failed, in words that other cases can share."""
+        example = self.example
+        if self.trial.passed:
+            return []
+        if len(example.criteria or ()) > 1 or not isinstance(example.expected, str):
+            unmet = (criterion.text for criterion in example.criteria or () if not criterion.met)
+            if found := [f"Not met: {_in_general(text)}" for text in unmet]:
+                return list(dict.fromkeys(found))
+        if 0 < len(expected := text_of(example.expected).strip()) <= _LONGEST_LABEL:
+            is_short = len(output := example.output.strip()) <= _LONGEST_LABEL
+            return [f"Expected {expected}, got {output if is_short else 'a long reply'}"]
+        reasons = [example.feedback, *(c.text for c in example.criteria or () if not c.met)]
+        return [_in_general(next(filter(None, reasons), "No reason was given"))]
+
+    @property
     def closeness(self) -> float:
         """The grader's partial score, or else how alike the output and the expected text are."""
         expected = self.spec.case.expected
@@ -80,7 +103,8 @@ def run_train_cases(
     evaluator: Evaluator, version: Version, some: list[Case] | None = None
 ) -> list[TrainResult]:
     """One trial of each train case, or of `some`. A case with no verdict is left out."""
-    cases, objective = some or evaluator.suite.split("train"), evaluator.workspace.objective
+    objective, allowed = evaluator.workspace.objective, {c.id for c in evaluator.search_cases}
+    cases = some or [case for case in evaluator.suite.split("train") if case.id in allowed]
     tolerated = max(objective.max_infrastructure_failures, min(_DEAD_AFTER, len(cases) // 4))
     arm = evaluator.arm(version)
     plan = MeasurePlan(purpose=TRAIN, tolerated=tolerated, gives_up_cases=True)
@@ -93,12 +117,36 @@ def run_train_cases(
 
 
 def has_run_train_cases(evaluator: Evaluator, version: Version) -> bool:
-    arm, cases = evaluator.arm(version), evaluator.suite.split("train")
+    arm, cases = evaluator.arm(version), evaluator.search_cases
     return all(evaluator.runner.cache.get(evaluator.spec(TRAIN, arm, case).key) for case in cases)
 
 
-def diagnose(seen: list[TrainResult], before: list[TrainResult], *, judged: bool) -> Diagnosis:
-    """Sets out the results `seen`. Two contrasts need an earlier version's results, `before`."""
+def commonest_causes(results: Iterable[TrainResult], most: int = _MOST_CAUSES) -> list[Cause]:
+    counts = Counter(cause for each in results for cause in each.causes)
+    return [Cause(cause=cause, cases=cases) for cause, cases in counts.most_common(most)]
+
+
+def mean_score(results: Iterable[TrainResult]) -> float | None:
+    scores = [each.trial.values["score"] for each in results if "score" in each.trial.values]
+    return round(fmean(scores), 3) if scores else None
+
+
+def _in_general(text: str) -> str:
+    """Without the quotations and numbers that belong to one case."""
+    return clip(re.sub(r"\d+", "N", re.sub(r'"[^"]*"|“[^”]*”|`[^`]*`', '"..."', text)), 200)
+
+
+def diagnose(
+    seen: list[TrainResult],
+    before: list[TrainResult],
+    *,
+    judged: bool,
+    every: list[TrainResult] | None = None,
+) -> Diagnosis:
+    """Sets out the results `seen`. Two contrasts need an earlier version's results, `before`.
+
+    The totals are of `every` result, if only some are to be shown.
+    """
     if not judged:
         unjudged = [each.example for each in seen]
         return Diagnosis(failures=[], successes=[], unjudged=unjudged, contrasts=[])
@@ -122,6 +170,10 @@ def diagnose(seen: list[TrainResult], before: list[TrainResult], *, judged: bool
         },
     ]
     return Diagnosis(
+        cases=len(every or seen),
+        passed=sum(bool(each.trial.passed) for each in every or seen),
+        score=mean_score(every or seen),
+        causes=commonest_causes(every or seen),
         failures=[each.example for each in failures],
         successes=[each.example for each in successes],
         contrasts=[

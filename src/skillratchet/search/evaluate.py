@@ -45,7 +45,7 @@ def _cases(evaluator: Evaluator, split: Split) -> list[Case]:
     if split == "validation":
         entries = validation_cases(workspace)
     else:
-        entries = [case.entry() for case in suite.split(split)]
+        entries = [case.entry() for case in evaluator.search_cases]
     if not entries:
         raise Refusal("invalid_cases", f"{suite.evaluation.cases} has no {split} case.")
     schedule = Schedule(workspace.rules, workspace.objective, entries, split)

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from skillratchet.base.canonical import text_digest
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
 from skillratchet.cases.answer_places import SharedAnswers, shared_answers
@@ -13,6 +14,7 @@ from skillratchet.contracts.cases import Case
 from skillratchet.contracts.decision import Decision
 from skillratchet.contracts.events import Ruled, Version
 from skillratchet.contracts.objective import PASS_RATE
+from skillratchet.experiment.final_test import proof_trials
 from skillratchet.experiment.freezing import harness_fingerprint, verified_suite
 from skillratchet.skill.tree import Package
 from skillratchet.trials.arms import Arm
@@ -64,6 +66,13 @@ class Evaluator(Harness):
     def shared_answers(self) -> SharedAnswers:
         return shared_answers(self.suite)
 
+    @cached_property
+    def search_cases(self) -> list[Case]:
+        """The train cases in a fixed, mixed order, less any that are kept unseen."""
+        unseen = set(self.workspace.registry.unseen)
+        cases = (case for case in self.suite.split("train") if case.id not in unseen)
+        return sorted(cases, key=lambda case: text_digest(case.id))
+
     def log(self, message: str) -> None:
         self.runner.listener.log(message)
 
@@ -107,7 +116,7 @@ class Evaluator(Harness):
         """Keep its calls out of reach, under the objective's caps."""
         if not self.workspace.state.verdict:
             sealed = len(self.workspace.registry.test.cases)
-            self.budget.held_calls = self.suite.most_calls_for(sealed)
+            self.budget.held_calls = self.suite.most_calls_for(sealed, proof_trials(self.workspace))
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from skillratchet.contracts.calls import FINAL_TEST, purpose_of
 from skillratchet.contracts.cases import Case, CaseEntry
 from skillratchet.contracts.events import Ruled, Stage, Staged
 from skillratchet.contracts.nights import Dispute, DisputesResult
+from skillratchet.experiment.final_test import proof_trials
 from skillratchet.experiment.schedule import parent_pool, schedule_for
 from skillratchet.experiment.submissions import MeasuredRuns
 from skillratchet.experiment.validation import validation_cases
@@ -42,10 +43,12 @@ class Measurement:
 
 
 def measure_cases(
-    evaluator: Evaluator, purpose: str, arms: list[Arm], cases: list[Case]
+    evaluator: Evaluator, purpose: str, arms: list[Arm], cases: list[Case], trials: int = 0
 ) -> Measurement:
+    """By default, each case gets the suite's own number of trials."""
     plan = MeasurePlan(purpose=purpose, gives_up_cases=True)
-    return Measurement(purpose, arms, measure(evaluator, evaluator.rows(arms, cases), plan))
+    rows = evaluator.rows(arms, cases, range(1, trials + 1))
+    return Measurement(purpose, arms, measure(evaluator, rows, plan))
 
 
 def scheduled(suite: EvalSuite, schedule: Schedule, entries: Sequence[CaseEntry]) -> list[Case]:
@@ -141,11 +144,12 @@ def _no_signal(
     reason = next(iter(unmet), grade.feedback if grade else "")
     example = f"On {shown.case.id}, it said {clip(output.text, 80)!r}. {clip(reason, 200)}".strip()
     numbers = range(1, max(suite.evaluation.trials, evaluator.workspace.rules.screen_rounds) + 1)
-    rows = {purpose: evaluator.rows(arms, suite.split("validation"), numbers)}
+    gated = [suite.cases[entry.id] for entry in validation_cases(evaluator.workspace)]
+    rows = {purpose: evaluator.rows(arms, gated, numbers)}
     if evaluator.signal().is_new(silence):  # then the train cases met the same fault
         rows[purpose_of(staged.measured_as, "screen")] = evaluator.rows(arms, train, numbers)
         rows[TRAIN] = evaluator.rows([evaluator.arm(staged.parent)], train, numbers)
-    is_whole = len(pairs) == len(suite.split("validation")) * suite.evaluation.trials
+    is_whole = len(pairs) == len(gated) * suite.evaluation.trials
     further = "" if is_whole else f"`decide --candidate-id {name}` runs them all, and "
     advice = (
         f"{example} That is no evidence about {name}, which stays staged, and these calls are made "
@@ -198,8 +202,9 @@ def sealed_cases(evaluator: Evaluator) -> list[Case]:
 
 
 def take_final_test(evaluator: Evaluator, cases: list[Case]) -> Measurement:
-    state = evaluator.workspace.state
-    return measure_cases(evaluator, FINAL_TEST, evaluator.arms(state.baseline, state.best), cases)
+    state, trials = evaluator.workspace.state, proof_trials(evaluator.workspace)
+    arms = evaluator.arms(state.baseline, state.best)
+    return measure_cases(evaluator, FINAL_TEST, arms, cases, trials)
 
 
 # Disputes: pairs of outputs that judges disagreed on, and a person's rulings.

@@ -15,6 +15,7 @@ from skillratchet.gate.promotion import require_validity
 from skillratchet.gate.stops import Stop
 from skillratchet.gate.thresholds import validation_thresholds
 from skillratchet.search.evaluator import Evaluator
+from skillratchet.search.pool.contents import uses_the_pool
 from skillratchet.search.proposers.proposer import Proposer
 from skillratchet.trials.budget import OutOfBudgetError
 
@@ -45,6 +46,8 @@ def run_night(evaluator: Evaluator, proposer: Proposer) -> Stop:
 def _check_that_a_decision_fits(evaluator: Evaluator) -> None:
     """Too few cases are refused. Too small a budget is only a warning, since work is kept."""
     workspace, suite, budget = evaluator.workspace, evaluator.suite, evaluator.budget
+    if workspace.state.has_one_holdout and uses_the_pool(workspace):
+        return
     cases = len(validation_cases(workspace))
     thresholds = validation_thresholds(workspace.rules, workspace.objective)
     require_validity(thresholds, cases * suite.evaluation.trials, 0)
@@ -88,6 +91,7 @@ STRATEGIES = KindRegistry[Strategy](
     "search strategy",
     Strategy,
     {
+        "auto": f"{__package__}.race.auto_strategy:AutoStrategy",
         "one_at_a_time": f"{__package__}.one_at_a_time:OneAtATime",
         "pool": f"{__package__}.pool.pool_strategy:PoolStrategy",
     },

@@ -21,7 +21,7 @@ from skillratchet.cases.splits import assign, groups_of, pinned_split
 from skillratchet.cases.suite_builder import build_suite, with_scripts_found
 from skillratchet.contracts.cases import Case, CaseSet
 from skillratchet.contracts.evaluation import Evaluation
-from skillratchet.contracts.objective import ALLOWED_PATHS, MIN_DELTA, PASS_RATE, Objective
+from skillratchet.contracts.objective import ALLOWED_PATHS, MIN_DELTA, PASS_RATE, SCORE, Objective
 from skillratchet.contracts.runs import SPLITS, Split
 from skillratchet.experiment import init
 from skillratchet.gate.case_identity import CaseIndex
@@ -42,6 +42,7 @@ _FEWEST_TO_PASS = planner.FEWEST_HELD_OUT // 2
 
 PLATEAU_LIMIT = 20
 _NO_MORE_COLLISIONS = {"metric": "collision_rate", "op": "<=", "value": 0, "relative_to": "parent"}
+NO_FEWER_PASSES = {"metric": PASS_RATE, "op": ">=", "value": 0, "relative_to": "parent"}
 _FOR_TRIGGERS = {
     "allowed_paths": [ENTRY_POINT],
     "only_frontmatter": ["description"],
@@ -57,7 +58,10 @@ _COMMENTS = {
     "primary_metric": "The share of cases that pass is what an edit must raise.",
     "min_delta": "The gain must be above this (0.03 is 3 points), and pass a paired test.",
     "plateau_limit": "The search ends after this many rejections in a row.",
-    "search": "`pool` tests many edits in each call. `one_at_a_time` takes each to the gate alone.",
+    "holdout": "With `single`, a night's draft goes straight to the final test. With `double`, an "
+    "edit must first pass on validation cases.",
+    "search": "`auto` races whole rewrites, and tests many small edits in each call. "
+    "`one_at_a_time` takes each edit to the gate alone.",
     "allowed_paths": "The files that an edit may touch. Nothing under evals/ ever is one.",
     "forbidden_paths": "No edit may touch these.",
     "only_frontmatter": "Only these fields of SKILL.md may change.",
@@ -75,6 +79,8 @@ class EarlierSplits:
     def __init__(self, old: Workspace) -> None:
         train = CaseSet(cases=[entry.sealed() for entry in old.registry.train])
         earlier = init.inheritance(old)
+        self.has_two_holdouts = bool(old.registry.validation and old.registry.test.known)
+        """Then its successor has too. One that sealed nothing was only too small to choose."""
         sets: list[tuple[Split, list[CaseSet]]] = [
             ("train", [train, *earlier.spent]),
             ("validation", earlier.exposed),
@@ -103,9 +109,11 @@ def split_cases(cases: list[Case], earlier: EarlierSplits | None) -> list[Case]:
     if all(case.split for case in cases):
         return cases
     groups = groups_of(cases)
+    holdout = "double" if earlier and earlier.has_two_holdouts else planner.holdout_for(cases)
     units = [_as_one(group, earlier) for group in groups]
-    ratios = planner.ratios_for(len(units))
-    assigned = assign(units, ratios, seed=0)
+    ratios = planner.ratios_for(len(units), holdout)
+    free = [u.in_split("train") if u.split and u.split not in ratios else u for u in units]
+    assigned = assign(free, ratios, seed=0)
     if ratios["test"] and list(assigned.values()).count("test") < _FEWEST_TO_PASS:
         # Too few were free to move. A test that nothing could pass would waste them.
         assigned = assign(units, planner.ratios_for(planner.FEWEST_FOR_TRAIN), seed=0)
@@ -193,11 +201,12 @@ def propose_start(request: StartRequest) -> StartProposal:
     notices = list(_check_triggers(written, case_file)) if triggers else []
     cases = split_cases(with_shared_answers_joined(written), earlier)
     notices += joining(written, cases)
-    if not any(case.split == "validation" for case in cases):
+    named = {case.split for case in cases}
+    if "validation" not in named and len(named) < 2:
         raise Refusal(
             "invalid_cases",
-            f"{case_file} leaves no case for validation, where edits are decided. Give some "
-            "`split: validation`, or take the splits out.",
+            f"{case_file} has only {named.pop()} cases. An edit is found on train cases and "
+            "proven on test cases, so mark some of each, or take the splits out.",
         )
     unsealed = earlier.unsealed(cases) if earlier else []
     if unsealed:
@@ -224,6 +233,9 @@ def propose_start(request: StartRequest) -> StartProposal:
     keys = objective_keys(
         stopping_early(evaluation, cases), old.objective if old else None, triggers=triggers
     )
+    keys["holdout"] = planner.holdout_for(cases)
+    if keys["holdout"] == "single" and not old and _has_several_criteria(suite):
+        keys |= {"primary_metric": SCORE, "hard_constraints": [NO_FEWER_PASSES]}
     files[where.objective] = objective_text(keys)
     destinations.unwritten(files)
     return StartProposal(
@@ -236,6 +248,17 @@ def propose_start(request: StartRequest) -> StartProposal:
         skill_root=None if old and _is_unchanged(package, old) else skill,
         notices=[*notices, *setup.notices(evaluation)],
     )
+
+
+def _has_several_criteria(suite: EvalSuite) -> bool:
+    """Whether most cases do. The share that is met then says more than whether all are."""
+
+    def criteria(case: Case) -> int:
+        checks = suite.checks[case.id]
+        return sum(max(1, len(c.case.rubric)) if c.grader.reads_rubric else 1 for c in checks)
+
+    several = sum(criteria(case) > 1 and not is_routing(case) for case in suite.cases.values())
+    return 2 * several > len(suite.cases)
 
 
 def _reads_as(written: list[Case], placed: list[Case]) -> bool:
@@ -288,7 +311,8 @@ def objective_keys(
         "primary_metric": PASS_RATE,
         "min_delta": MIN_DELTA,
         "plateau_limit": PLATEAU_LIMIT,
-        "search": {"strategy": earlier.search.strategy if earlier else "pool"},
+        "holdout": None,
+        "search": {"strategy": earlier.search.strategy if earlier else "auto"},
         "allowed_paths": list(ALLOWED_PATHS),
         **kept,
     }
@@ -309,6 +333,8 @@ def objective_text(keys: dict[str, Any]) -> str:
         comment = _COMMENTS.get(key, "")
         if key == "hard_constraints" and _NO_MORE_COLLISIONS in value:
             comment += _ON_COLLISIONS
+        if (key, value) == ("primary_metric", SCORE):
+            comment = "The share of criteria that are met is what an edit must raise."
         parts.append(_comment(comment) + dump_yaml({key: value}))
     return "\n".join(parts)
 

@@ -14,7 +14,7 @@ from skillratchet.cases.flag_setup import FlagSetup
 from skillratchet.cases.suite_builder import load_suite
 from skillratchet.contracts.calls import Options
 from skillratchet.contracts.cases import Case
-from skillratchet.contracts.objective import Objective
+from skillratchet.contracts.objective import PASS_RATE, SCORE, Objective
 from skillratchet.contracts.runs import Selection
 from skillratchet.contracts.suites import FirstTrial, NightCost
 from skillratchet.experiment import init
@@ -37,6 +37,8 @@ class Started:
     cases: list[Case]
     trial: FirstTrial
     night: NightCost
+    gain_in_hand: float | None
+    """What a predecessor's best, which goes on here, was thought to gain."""
     budget: Budget
     notices: list[Notice]
 
@@ -70,7 +72,10 @@ def run_start(
             given = _init_request(draft, request.predecessor)
             suite = replace(suite, cases={n: c for n, c in suite.cases.items() if n not in weak})
         created = init.init(workspace := Workspace(where.workspace), given)
-    strategy, jobs = given.objective.search.strategy, options.jobs or 1
+    jobs, old = options.jobs or 1, given.predecessor
+    is_carried = (
+        old and workspace.state.carried and old.objective.primary_metric in (PASS_RATE, SCORE)
+    )
     return Started(
         places=where,
         case_file=draft.case_file,
@@ -78,7 +83,8 @@ def run_start(
         objective=given.objective,
         cases=list(suite.cases.values()),
         trial=trial,
-        night=planner.night_cost(suite, strategy, jobs, trial_cost, trial.seconds),
+        night=planner.night_cost(suite, given.objective, jobs, trial_cost, trial.seconds),
+        gain_in_hand=max(0, old.state.progress.gain) if old and is_carried else None,
         budget=budget,
         notices=list(dict.fromkeys([*notices, *created.warnings])),
     )

@@ -107,11 +107,11 @@ class EvalSuite:
         """The calls that one trial of one case takes on both sides, each judged once."""
         return 2 * (1 + self._most_judge_calls)
 
-    def most_calls_for(self, cases: int) -> int:
+    def most_calls_for(self, cases: int, trials: int | None = None) -> int:
         """As `calls_for`, if every pair also needs all that the control for length can ask."""
         looks = 0 if self.grades_as_released else 2 if self.is_pairwise else len(LOOKS)
-        rechecks = cases * self.evaluation.trials * looks * self._most_judge_calls
-        return self.calls_for(cases) + rechecks
+        pairs = cases * (trials or self.evaluation.trials)
+        return pairs * (self.calls_per_pair + looks * self._most_judge_calls)
 
     def job(self, agent: Settings, request: dict[str, Any]) -> Job:
         return Job(

@@ -17,7 +17,7 @@ from skillratchet.contracts.cases import LeakIndex, Registry
 from skillratchet.contracts.events import CallsCharged, Event, Initialized, Version
 from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.runs import Run
-from skillratchet.gate.versions import Rules, current_rules, rules_for
+from skillratchet.gate.versions import Rules, current_rules, nearest_rules, rules_for
 from skillratchet.skill.tree import Package
 from skillratchet.workspace import snapshots
 from skillratchet.workspace.journal import Journal
@@ -204,6 +204,7 @@ class Workspace:
         if not isinstance(start, Initialized):
             raise damaged(1, "the first event is not `initialized`")
         objective = self.objects.read(Objective, start.objective, "objective_drift")
+        objective = objective.with_default_strategy(nearest_rules(start.rules).default_strategy)
         self._derived.clear()
         return State(start, objective, current_rules())
 

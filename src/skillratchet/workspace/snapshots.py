@@ -57,12 +57,12 @@ def update(folder: WorkspaceFolder, state: State, event: events.Event) -> None:
     if isinstance(event, events.Initialized):
         folder.write_copy(OBJECTIVE, _frozen_objective(folder, state))
         folder.write_copy(BASELINE, package(state.baseline))
-    if isinstance(event, events.Initialized | events.Accepted):
+    if isinstance(event, events.Initialized | events.Accepted | events.Nominated):
         folder.write_copy(BEST, package(state.best))
     if isinstance(event, events.Staged):
         name = candidate_copy(event.candidate_id)
         folder.write_candidate(name, package(event.candidate), package(event.parent))
-    if isinstance(event, events.Judged | events.Withdrawn):
+    if isinstance(event, events.Judged | events.Withdrawn | events.Nominated):
         folder.remove_copy(candidate_copy(event.candidate_id))
 
 

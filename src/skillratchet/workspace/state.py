@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Literal, TypeVar
 
 from skillratchet.base.errors import Refusal
@@ -135,8 +136,23 @@ class State:
 
     @property
     def draft(self) -> Version:
-        """The best with the pool's likely edits, if there are any. It is not proven."""
+        """The best with the edits that did well on train cases. It is not proven."""
         return self.pool.draft.version if self.pool.draft else self.best
+
+    @property
+    def leader(self) -> Version:
+        """What the pool's edits are added to: the latest race's winner, or else the best."""
+        return self.pool.leader or self.best
+
+    @property
+    def has_one_holdout(self) -> bool:
+        return self.objective.holdout == "single"
+
+    @property
+    def nominee(self) -> Staged | None:
+        """The best version, if a night nominated it and so no gate has passed it."""
+        last = self.lineage[-1] if self.lineage else None
+        return last if last and self.candidates[last.candidate_id].status == "nominated" else None
 
     @property
     def draft_tries(self) -> list[Candidate]:
@@ -168,6 +184,13 @@ class State:
     @property
     def edits_in_best(self) -> int:
         return len(self.lineage) + (self.carried.edits if self.carried else 0)
+
+    @property
+    def tries_at_the_baseline(self) -> int:
+        """With a single holdout: the final tests that have failed since one last passed."""
+        outcomes = (self.start.predecessor and self.start.predecessor.outcomes) or []
+        failed = takewhile(lambda outcome: outcome != "passed", reversed(outcomes))
+        return len(list(failed)) if self.has_one_holdout else 0
 
     @property
     def candidates_tried(self) -> int:
@@ -309,6 +332,10 @@ class State:
             self.progress.undecided += 1
         elif isinstance(event, events.Judged):
             self._apply_judgment(event)
+        elif isinstance(event, events.Nominated):
+            self._promote(self._close(event.candidate_id, "nominated").staged)
+            self.progress.gain += event.expected_gain
+            self.notes.append(event)
         elif isinstance(event, events.Withdrawn):
             self._apply_withdrawal(self.undecided(event.candidate_id), event.reason)
         elif isinstance(event, events.Measured):
@@ -382,20 +409,22 @@ class State:
             counted = candidate.staged.measured_as in self.dropped
             progress.consecutive_rejections += event.stage != "screen" and not counted
             return
-        progress.consecutive_rejections = 0
-        self.lineage.append(candidate.staged)
-        self.pool.promote(candidate.staged)
-        self.promoted_at = len(self.validations)
-        for other in self.candidates.values():
-            if other.status == "staged":
-                other.status = "stale"
-        progress.undecided = 0
-        progress.growth = self.best.bytes - self.first_best.bytes
+        self._promote(candidate.staged)
         progress.gain += decision.gain
         progress.case_gain += decision.gain * decision.statistics.cases
         for family in decision.families:
             so_far = progress.family_gains.get(family.family, 0)
             progress.family_gains[family.family] = so_far + family.gain
+
+    def _promote(self, staged: Staged) -> None:
+        self.lineage.append(staged)
+        self.pool.promote(staged)
+        self.promoted_at = len(self.validations)
+        for other in self.candidates.values():
+            if other.status == "staged":
+                other.status = "stale"
+        self.progress.consecutive_rejections = self.progress.undecided = 0
+        self.progress.growth = self.best.bytes - self.first_best.bytes
 
     def _record_evidence(self, evidence: Submission, parent: Version, candidate: Version) -> None:
         if evidence.origin == "measured":
@@ -412,6 +441,8 @@ class State:
             return {"baseline": self.baseline, "best": self.best, "draft": self.draft}[name]
         if name in self.candidates:
             return self.candidates[name].staged.candidate
+        if name in self.pool.edits and (edit := self.pool.edits[name].pooled).races:
+            return edit.edited
         if self.carried and name == self.carried.candidate_id:
             return self.carried.version
         known = self.versions() if len(name) >= 7 else []
@@ -431,13 +462,14 @@ class State:
             return name
         if self.carried and self.carried.version == version:
             return self.carried.candidate_id
-        if version != self.baseline and version in self.pool.drafts:
+        if version != self.baseline and version in self.pool.drafts | self.pool.raced:
             return "draft" if version == self.draft else version.fingerprint[:12]
         return "baseline"
 
     def versions(self) -> list[Version]:
         staged = (candidate.staged.candidate for candidate in self.candidates.values())
-        return [*dict.fromkeys([self.baseline, self.first_best]), *staged, *self.pool.drafts]
+        first = dict.fromkeys([self.baseline, self.first_best])
+        return [*first, *staged, *self.pool.drafts, *self.pool.raced]
 
 
 def noise_stop(rules: Rules, min_delta: float, noise: Noise) -> Stop | None:

@@ -199,7 +199,7 @@ def can_prove(cases: list[Case], gain: float) -> str:
     needed = planner.units_needed(gain)
     split = "in their splits" if all(case.split for case in cases) else "as `start` would use them"
     enough = f"a true gain of {points(round(provable, 2))} or more" if provable else "no gain"
-    what = f"{enough} passes validation 4 times in 5"
+    what = f"{enough} is proven 4 times in 5"
     more = ""
     if needed and needed > families:
         more = f" A gain of {points(gain)} takes {needed:,} families."

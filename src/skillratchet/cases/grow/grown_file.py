@@ -169,6 +169,8 @@ def _ratios(marked: set[Split | None], families: int) -> dict[Split, float]:
     """The seeds' own splits. Validation alone is how a small suite starts, and not a choice."""
     if marked == {"validation"}:
         return dict(planner.ratios_for(families))
+    if marked == {"train", "test"}:
+        return planner.ratios_for(families, "single")
     shares = planner.ratios_for(planner.FEWEST_FOR_A_TEST)
     return {name: share for name, share in shares.items() if name in (*marked, "validation")}
 

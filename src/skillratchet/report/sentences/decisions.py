@@ -14,7 +14,7 @@ from skillratchet.base.phrases import OPERATOR_WORDS, count, format_number
 from skillratchet.contracts.decision import Check, Decision
 from skillratchet.contracts.evaluation import PairwiseGrader
 from skillratchet.contracts.events import TestJudged
-from skillratchet.contracts.objective import PASS_RATE, Objective
+from skillratchet.contracts.objective import PASS_RATE, SCORE, Objective
 from skillratchet.contracts.outputs import CheckInWords, InWords
 from skillratchet.experiment.metric_text import RATES, level, name_of, signed, size_of
 from skillratchet.gate.metrics import PACKAGE_BYTES
@@ -40,11 +40,12 @@ _SUBJECTS: dict[str, tuple[str, _Format]] = {
     "screen_protects": ("the number of protected train cases broken", format_number),
     "futility": ("its chance of passing if it went on", _share),
 }
-STATUS_WORDS = {"staged": "waiting", "stale": "outdated"}
+STATUS_WORDS = {"staged": "waiting", "stale": "outdated", "nominated": "ready to prove"}
 """Any other status is called by its own name."""
 UNDECIDED = {
     "staged": "It waits for a decision.",
     "stale": "The best version has changed since this was staged.",
+    "nominated": "A night readied it for the final test, with no gate before that.",
     "withdrawn": "No reason was given.",
 }
 _FINAL = {
@@ -53,6 +54,7 @@ _FINAL = {
     "inconclusive": "The final test was inconclusive.",
 }
 _NOT_HELD_OUT = {
+    "decided_on_train_cases": "these are the train cases",
     "answers_in_skill": "the skill spells out some of these cases with their answers",
     "test_reused": "these cases were used before",
     "test_cases_were_run": "these cases were run during the search",
@@ -282,6 +284,9 @@ class _DecisionWording:
         if not self.is_counted:
             moved = self.change.movement
             what = moved.replace("the ", "The ", 1) if moved.startswith("the ") else f"Its {moved}"
+            if self.change.metric == SCORE and (outcomes.repairs or outcomes.regressions):
+                counts = _fixed_and_broke(outcomes.repairs, outcomes.regressions, self.unit)
+                what = f"{counts}. {what}"
         elif evaluation and isinstance(evaluation.grader, PairwiseGrader):
             what = f"Won {count(outcomes.repairs, self.unit)} and lost {outcomes.regressions:,}"
         else:

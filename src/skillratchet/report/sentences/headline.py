@@ -15,17 +15,16 @@ from skillratchet.contracts.outputs import NextStep
 from skillratchet.contracts.pool import DraftSummary
 from skillratchet.experiment.metric_text import RATES, level, name_of
 from skillratchet.experiment.required_evidence import shortfall
-from skillratchet.gate.thresholds import sign_of
 from skillratchet.report.report_model import ReportModel, Spent
-from skillratchet.report.sentences.changes import Change
 from skillratchet.report.sentences.decisions import final_opening, final_verdict, limit_of_claim
+from skillratchet.report.sentences.sections import draft_sentences
 from skillratchet.workspace.layout import OBJECTIVE
 
 _DAMAGED = "The audit found damage, so nothing here can be relied on until it is mended."
 _NOT_HELD_OUT = ("test_reused", "test_cases_were_run", "splits_related", "near_duplicates")
 """The audit's disclosures that undercut a final test. The rest are in its own section."""
-_NARROW = ("gain_in_one_family", "dominant_family")
-"""The final test's warnings that its gain is of few families. They name one, so they are quoted."""
+_NARROW = ("gain_in_one_family", "dominant_family", "tries_at_the_baseline")
+"""The final test's warnings that qualify its gain. They may name a family, so they are quoted."""
 _FINAL_TESTS = {"passed": "passed", "harm": "showed harm", "inconclusive": "was inconclusive"}
 
 
@@ -70,10 +69,10 @@ def headline(story: ReportModel) -> Headline:
     spent = spent_in_words(story.spending.total) if story.spending else "unknown"
     if state.verdict:
         claim = _tested(story, state.verdict)
-    elif state.best_id:
+    elif state.best_id and not state.nominee:
         claim = _promoted(story)
     else:
-        claim = _likely(story, story.draft) if story.draft else _unchanged(story)
+        claim = _drafted(story, story.draft) if story.draft else _unchanged(story)
     found = replace(
         claim,
         warnings=tuple(_warnings(story)),
@@ -130,7 +129,9 @@ def _promoted(story: ReportModel) -> Headline:
         tone="open",
         title=f"{state.edits_in_best} of {tried} passed the gate, and no final test has "
         "confirmed the gain yet.",
-        measure=_measure(story, "on the validation cases"),
+        measure=_measure(
+            story, f"on the {'train' if state.has_one_holdout else 'validation'} cases"
+        ),
         sure="These scores chose the best version, so they run high.",
     )
     steps = [e.verdict for e in story.entries if e.verdict and e.candidate.status == "accepted"]
@@ -152,34 +153,26 @@ def _promoted(story: ReportModel) -> Headline:
     )
 
 
-def _estimate(story: ReportModel, draft: DraftSummary) -> Change:
-    """The draft's estimated change from zero, in the metric's own direction."""
-    sign = sign_of(story.objective.direction)
-    low, high = sorted(sign * limit for limit in draft.interval)
-    return Change(story.objective.primary_metric, 0, sign * draft.estimated_gain, (low, high))
-
-
-def _likely(story: ReportModel, draft: DraftSummary) -> Headline:
-    change, metric = _estimate(story, draft), story.objective.primary_metric
-    proof = "It needs a larger gain to be proven."
-    if draft.cases_needed:
-        proof = f"Proving it takes about {count(draft.cases_needed, 'validation case')}."
-    claim = Headline(
-        claim="Likely, not proven",
+def _drafted(story: ReportModel, draft: DraftSummary) -> Headline:
+    before, measure = _first_score(story)
+    if ready := story.state.nominee:
+        title = f"Nothing is proven yet, but {ready.candidate_id} is ready for the final test."
+    elif draft.likely:
+        edits = count(len(draft.edits), "edit")
+        title = f"Nothing is proven, but a draft with {edits} is likely to be better."
+    else:
+        title = "Nothing is proven, and there is no evidence yet that the draft is better."
+    return Headline(
+        claim="Likely, not proven"
+        if draft.likely
+        else "Ready to prove"
+        if ready
+        else "Nothing proven",
         tone="open",
-        title=f"Nothing is proven, but a draft with {count(len(draft.edits), 'edit')} is likely "
-        "to be better.",
-        measure=_measure(story, "has not been measured on the baseline alone"),
-        sure=f"The estimated change is {change.size()}. An estimate can run high. {proof}",
-    )
-    if (score := story.conditions.score) is None:
-        return claim
-    estimated = "both estimated" if score.is_estimated else "and the draft's estimate"
-    return replace(
-        claim,
-        before=_first_score(story)[0],
-        after=_about(score.value + change.difference, metric),
-        measure=_measure(story, f"on the {score.split} cases, {estimated}"),
+        title=title,
+        before=before,
+        measure=measure,
+        sure=draft_sentences(draft, story.objective.primary_metric),
     )
 
 
@@ -255,10 +248,8 @@ def _warnings(story: ReportModel) -> Iterator[Fact]:
         if state.best_id and not state.verdict and (why := shortfall(state, kind)):
             lack = f"The objective requires `{kind}` evidence, which it lacks."
             yield Fact("Cannot ship", lack, why)
-    if story.draft and state.best_id:
-        edits = count(len(story.draft.edits), "more edit")
-        size = _estimate(story, story.draft).size()
-        yield Fact("Likely, not proven", f"A draft with {edits} is estimated at {size} more.")
+    if story.draft and state.best_id and not state.nominee:
+        yield Fact("Draft", draft_sentences(story.draft, story.objective.primary_metric))
     if before:
         accepted = "" if before.accepted is None else f" and accepted {before.accepted:,}"
         text = f"Earlier ones tried {count(before.candidates, 'candidate')}{accepted}."

@@ -1,6 +1,6 @@
 """The sentences below a report's first screen, and those on the pool's edits and its draft.
 
-The draft is only ever called likely.
+A draft is called likely only after a run of it, whole, on cases that did not choose it.
 """
 
 from collections import Counter
@@ -23,11 +23,6 @@ FATES = {
     "shelved": "shelved",
 }
 _MOST_ROWS = 25
-_BASIS = {
-    "validation": "That allows for its run on the validation cases.",
-    "train": "That allows for a fresh run on train cases.",
-    None: "That adds up its edits' effects; the draft itself has not been run.",
-}
 WHY_KEEP_THE_HEAD = (
     "Keep this command outside the workspace, such as in the pull request. Its hash is the head of "
     "the record so far. Whoever can write the workspace can cut that record short or rewrite it "
@@ -41,28 +36,37 @@ _PURPOSES = {
     "pool": "Testing edits together",
     "draft": "Trying the draft",
     "screen": "Screening on train cases",
-    "train": "Running train cases",
+    "train": "Running train cases, and races",
 }
 
 
 def draft_sentences(draft: DraftSummary, metric: str) -> str:
-    low, high = (signed(limit, metric) for limit in draft.interval)
-    way = "gain" if draft.estimated_gain >= 0 else "lose"
-    chance = f"Its chance of passing validation is about {draft.chance_of_passing:.0%}."
-    if draft.measured_on == "validation":
-        chance = "It has failed validation, and is tried again once it has more edits."
-    proof = "That gain is too small to count, so it needs more edits that help."
-    if draft.cases_needed:
-        proof = f"Proving that gain takes about {count(draft.cases_needed, 'validation case')}."
-    sentences = [
-        f"Likely, but not proven: {count(len(draft.edits), 'more edit')} would {way} about "
-        f"{size_of(draft.estimated_gain, metric)} over the best version (95% interval {low} to "
-        f"{high}).",
-        _BASIS[draft.measured_on],
-    ]
-    if draft.in_sample:
-        sentences.append("It may run high, as edits were tested on the cases they came from.")
-    sentences += [proof, chance]
+    edits, chance = count(len(draft.edits), "edit"), f"about {draft.chance_of_passing:.0%}"
+    if draft.interval is None or draft.estimated_gain is None:
+        sentences = [
+            f"No evidence yet: the draft has {edits}, and has not been run on cases that did not "
+            "choose it."
+        ]
+    else:
+        low, high = (signed(limit, metric) for limit in draft.interval)
+        kind = "validation case" if draft.measured_on == "validation" else "unseen train case"
+        sentences = [
+            f"{'Likely, but not proven' if draft.likely else 'No evidence yet'}: on "
+            f"{count(draft.cases, kind)}, the draft's {edits} "
+            f"{'gained' if draft.estimated_gain >= 0 else 'lost'} "
+            f"{size_of(draft.estimated_gain, metric)} (95% interval {low} to {high})."
+        ]
+    if draft.candidate_id:
+        sentences.append(f"It is ready for the final test, where its chance is {chance}.")
+    elif draft.holdout == "single":
+        sentences.append(f"It is not ready for the final test, where its chance is {chance}.")
+    elif draft.measured_on:
+        sentences.append("It has failed validation, and is tried again once it has more edits.")
+    else:
+        sentences.append(f"Its chance of passing validation is {chance}.")
+    if draft.cases_needed and not draft.candidate_id:
+        kind = "sealed case" if draft.holdout == "single" else "validation case"
+        sentences.append(f"Proving such a gain takes about {count(draft.cases_needed, kind)}.")
     if draft.tries > 1:
         sentences.append(f"{count(draft.tries, 'draft')} have been tried against this best.")
     return " ".join(sentences)
@@ -104,6 +108,8 @@ def _starred_effect(edit: EditSummary, metric: str) -> str:
 def edit_notes(edits: Sequence[EditSummary], metric: str, shown: int) -> str:
     unit = unit_of(metric)
     notes = [f"Effects are estimates in {unit}, on train cases and among the other edits."]
+    if any(edit.raced for edit in edits):
+        notes.append("A rewrite's is against the version that it raced.")
     if any(edit.in_sample for edit in edits):
         notes.append("A star marks one that was also tested on the cases it came from.")
     if shown < len(edits):

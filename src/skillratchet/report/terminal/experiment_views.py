@@ -170,6 +170,13 @@ def preview(result: outputs.FinalizePreview) -> Lines:
     yield plain(
         f"The final test can be taken on {result.best_candidate_id}. Nothing was spent.", GOOD
     )
+    if shipping := result.shipping:
+        repeats = f", each run {shipping.trials} times," if shipping.trials > 1 else ""
+        yield paragraph(
+            f"The search puts its gain at {size_of(shipping.gain, shipping.metric)}. On "
+            f"{count(shipping.cases, 'sealed case')}{repeats} its chance of shipping is about "
+            f"{shipping.chance:.0%}."
+        )
     if result.final_test_power:
         yield paragraph(_power(result.final_test_power))
     yield ""
@@ -186,9 +193,9 @@ def _standing(result: outputs.StatusResult) -> Lines:
         yield plain(words.opening, _OUTCOMES[state.final_test])
     elif state.best_candidate_id:
         test = "has begun" if state.final_test == "opened" else "has not taken"
+        passed = "passed validation, and " if result.objective.holdout == "double" else ""
         yield paragraph(
-            f"The best version is {state.best_candidate_id}. It passed validation, and {test} the "
-            "final test.",
+            f"The best version is {state.best_candidate_id}. It {passed}{test} the final test.",
             GOOD,
         )
     elif result.candidates or result.edits:
@@ -364,6 +371,8 @@ def run(result: nights.RunResult) -> Lines:
         if any(n > 1 for name, n in bundled.items() if name):
             accepted += ", judged together"
         yield plain(f"Accepted {accepted}. The best version is {result.best_candidate_id}.", GOOD)
+    elif any(candidate.status == "nominated" for candidate in result.candidates):
+        yield plain(f"{result.best_candidate_id} is ready for the final test to prove.", GOOD)
     else:
         yield plain("Nothing was proven in this run.", DOUBT)
     if result.candidates:

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from skillratchet.base.errors import Refusal
+from skillratchet.contracts.decision import Decision
+from skillratchet.contracts.evaluation import PairwiseGrader
 from skillratchet.contracts.events import RoundFitted, RoundPlanned, Version
 from skillratchet.contracts.pool import Estimate, Fit, Plan, RoundResults
 from skillratchet.experiment.validation import validation_cases
@@ -18,7 +20,7 @@ from skillratchet.workspace.pool_state import PoolState
 
 @dataclass(frozen=True)
 class Foundation:
-    """What a new edit is written on: the best, with some of the pool's edits."""
+    """What a new edit is written on: the best, with some of the draft's edits."""
 
     package: Package
     edits: tuple[str, ...] = ()
@@ -26,7 +28,7 @@ class Foundation:
 
 @dataclass
 class _Woven:
-    best: Version
+    origin: Version
     weave: Weave
     names: list[str] = field(default_factory=list)
     stale: set[str] = field(default_factory=set)
@@ -39,6 +41,8 @@ class Pool:
         self.workspace = workspace
         self._woven: _Woven | None = None
         self._rounds: dict[tuple[str, str], Round] = {}
+        self.judged: dict[int, Decision | None] = {}
+        """By its round's number: the verdict on a draft's run on unseen cases, once it is known."""
 
     @staticmethod
     def of(workspace: Workspace) -> "Pool":
@@ -50,9 +54,9 @@ class Pool:
 
     @cached_property
     def train_units(self) -> dict[str, UnitName]:
-        """By case id."""
+        """By the id of each case that the search may use."""
         workspace = self.workspace
-        cases = workspace.registry.train
+        cases = workspace.registry.for_the_search
         names = unit_names(workspace.rules, cases, workspace.objective.statistics.unit)
         return {case.id: name for case, name in zip(cases, names, strict=True)}
 
@@ -69,7 +73,7 @@ class Pool:
 
     @property
     def stale(self) -> list[str]:
-        """Live edits that no longer fit the best, or that need an edit which has left the pool."""
+        """Live edits that no longer fit the leader, or that need an edit which has left."""
         woven, live = self._up_to_date(), self.state.live
         needs = woven.weave.needs
         return [name for name in live if name in woven.stale or not needs[name] <= live.keys()]
@@ -96,17 +100,19 @@ class Pool:
         return pool_fit.settled(self.workspace.rules.pool, self.contest, self.fit)
 
     def foundation(self) -> Foundation:
-        """The best with its clear winners, which is the best itself where there is no pool."""
+        """The leader with the pool's clear winners. With no search, that is the best itself."""
         if settled := self.settled if self.state.live else []:
-            return Foundation(self.weave.package(settled), tuple(settled))
-        return Foundation(self.workspace.package(self.workspace.state.best))
+            return Foundation(self.weave.package(settled), (*self.state.lead, *settled))
+        return Foundation(self.workspace.package(self.workspace.state.leader), (*self.state.lead,))
 
     def estimate_of(self, name: str) -> Estimate | None:
         """The latest, or the last before it left the pool. None if it has not been tested."""
         edit = self.state.edits[name]
-        if edit.closed:
+        if edit.closed and edit.closed.estimate:
             return edit.closed.estimate
-        fit = edit.last_fit if edit.promoted_by else self.state.fit
+        if edit.pooled.races:
+            return edit.in_its_race
+        fit = self.state.fit if name in self.state.live else edit.last_fit
         return self.workspace.read(Fit, fit).estimates.get(name) if fit else None
 
     def round(self, planned: RoundPlanned, fitted: RoundFitted) -> Round:
@@ -126,9 +132,9 @@ class Pool:
 
     def _up_to_date(self) -> _Woven:
         workspace, names, woven = self.workspace, self.state.woven, self._woven
-        best = workspace.state.best
-        if woven is None or woven.best != best or woven.names != names[: len(woven.names)]:
-            woven = self._woven = _Woven(best, Weave(workspace.package(best)))
+        origin = workspace.state.leader
+        if woven is None or woven.origin != origin or woven.names != names[: len(woven.names)]:
+            woven = self._woven = _Woven(origin, Weave(workspace.package(origin)))
         for name in names[len(woven.names) :]:
             edit = self.state.edits[name].pooled
             base, edited = workspace.package(edit.base), workspace.package(edit.edited)
@@ -157,4 +163,11 @@ def obstacle(workspace: Workspace) -> str | None:
 
 
 def uses_the_pool(workspace: Workspace) -> bool:
-    return workspace.objective.search.strategy == "pool" and not obstacle(workspace)
+    return workspace.objective.search.strategy in ("auto", "pool") and not obstacle(workspace)
+
+
+def races_rewrites(workspace: Workspace) -> bool:
+    """A pairwise grader cannot grade one version alone, so there a rewrite joins the pool."""
+    objective = workspace.objective
+    is_pairwise = objective.evaluation and isinstance(objective.evaluation.grader, PairwiseGrader)
+    return objective.search.strategy == "auto" and not is_pairwise and not obstacle(workspace)

@@ -1,7 +1,7 @@
 """How a night divides its calls among proposals, rounds and the gate. No audit replays this.
 
 A night works in stints. A stint ends at a cap or, if the caps are far off, after a fixed number of
-calls. It keeps enough back for one validation, and ends by trying or measuring the draft.
+calls. It keeps enough back to measure the draft, on validation's cases or the unseen train cases.
 """
 
 from collections.abc import Collection
@@ -14,13 +14,14 @@ from skillratchet.gate.pool_fit import promise_of
 ROUND_PAIRS = 32
 CAPACITY = 48
 """The most edits in doubt at one time."""
-FAIR_CHANCE, GOOD_CHANCE = 0.25, 0.7
-"""Of passing the gate: for a try at the end of a stint, and for one that could as well wait."""
+ANY_CHANCE, FAIR_CHANCE, GOOD_CHANCE = 0.02, 0.2, 0.7
+"""Of passing: to measure a draft at the end of a stint, to ready it for the final test, and to
+measure one that could as well wait."""
 
 _CAPPED_STINT, _UNCAPPED_STINT, _VALIDATIONS_IN_A_STINT = 8000, 600, 15
 _PROPOSING_SHARE = 0.35
-_MEASURING_SHARE = 0.1
 _PAIRS_FOR_A_NEW_EDIT = 100
+_ROOM_IN_ANY_SKILL = 500
 _LEAST_TURNS = 1 / 3
 """No more is proposed while rivalry leaves an edit, on average, less than this share of pairs."""
 _PAIRS_BEFORE_SHELVING = 24
@@ -28,6 +29,11 @@ _SHELVED_BELOW = 0.5
 """As a share of what a new edit promises."""
 _LEAST_PROMISE, _LIKELY_LOSS = 0.002, 0.02
 _MOST_PAIRS_FOR_EACH_CASE, _LEAST_LIMIT = 8, 64
+
+
+def is_crowded(added_bytes: int, skill_bytes: int) -> bool:
+    """A call has half of the edits in doubt, and those may lengthen the skill by about half."""
+    return added_bytes > max(_ROOM_IN_ANY_SKILL, skill_bytes)
 
 
 def longest_stint(validation: int, *, is_capped: bool) -> int:
@@ -42,11 +48,13 @@ class CallBudget:
     spent: int
     left: float
     validation: int
-    """What one try at the gate takes,"""
+    """What measuring the draft takes,"""
     slack: float
     """and the share more to allow for it, for retries and for the error in `left`."""
     pair: int
     train_cases: int
+    may_spend_all: bool
+    """Whether the search may have those calls, if no draft needs them."""
 
     @property
     def total(self) -> float:
@@ -57,20 +65,14 @@ class CallBudget:
         """Too short to search and to try the draft as well."""
         return self.total < 2 * self.validation
 
-    @property
-    def pairs_to_measure(self) -> int:
-        """For a run of the whole draft on train cases."""
-        return int(min(self.train_cases, _MEASURING_SHARE * self.total / self.pair))
-
     def pairs_before(self, calls: float) -> int:
         """How many pairs can run before only this many calls are left."""
         return max(0, int((self.left - calls * (1 + self.slack)) / self.pair))
 
     @property
     def pairs_to_search(self) -> int:
-        """Up to the calls for the gate and, if the draft does not go there, those for measuring."""
-        before_the_gate = self.pairs_before(self.validation)
-        return before_the_gate or self.pairs_before(self.pair * self.pairs_to_measure)
+        before_the_draft = self.pairs_before(self.validation)
+        return before_the_draft or (self.pairs_before(0) if self.may_spend_all else 0)
 
     def proposals_left(self, spent: float, each: float) -> int:
         """How many more, at `each` calls apiece, after `spent` on them so far."""
@@ -95,6 +97,8 @@ class OpenEdits:
     contest: Contest
     fit: Fit
     settled: Collection[str]
+    is_crowded: bool
+    """Whether they add so much text that a mix would say little of any one."""
 
     @property
     def edits(self) -> list[str]:
@@ -109,7 +113,8 @@ class OpenEdits:
 
     @property
     def room(self) -> int:
-        return max(0, CAPACITY - len(self.edits)) if self.turns > _LEAST_TURNS else 0
+        is_full = self.is_crowded or self.turns <= _LEAST_TURNS
+        return 0 if is_full else max(0, CAPACITY - len(self.edits))
 
     def is_worth_testing(self, train_cases: int) -> bool:
         most = _most_pairs(train_cases)

@@ -1,7 +1,7 @@
 """The strategy that tests many edits in every call, and sends the winners to the gate together.
 
 All of its own testing is on train cases. So it can give the gate better candidates, but it cannot
-make the gate wrong.
+make the gate wrong. With a single holdout, the draft is readied for the final test instead.
 """
 
 import math
@@ -16,7 +16,7 @@ from skillratchet.search.candidates import WaitingCandidates
 from skillratchet.search.evaluator import Evaluator
 from skillratchet.search.night import Strategy
 from skillratchet.search.one_at_a_time import OneAtATime
-from skillratchet.search.pool import draft, pacing, recording
+from skillratchet.search.pool import draft, pacing, prospects, recording
 from skillratchet.search.pool.contents import Pool, obstacle
 from skillratchet.search.pool.pacing import CallBudget, OpenEdits
 from skillratchet.search.pool.round_run import run_round
@@ -25,7 +25,7 @@ from skillratchet.search.proposers.proposer import Proposer
 from skillratchet.trials.budget import Cap, OutOfBudgetError
 
 _SLACK_FOR_RETRIES = 0.03
-_FEWEST_TO_MEASURE = 8
+_SURE_OF_A_GAIN = 0.7
 
 
 class PoolStrategy(Strategy):
@@ -39,13 +39,30 @@ class PoolStrategy(Strategy):
         self._bundle: list[str] = []
         self._instead: Strategy | None = None
         if cause := obstacle(evaluator.workspace):
-            evaluator.warn("pool_not_used", f"{cause}. So edits are tried one at a time.")
+            message = f"{cause}. So edits are tried one at a time."
+            if self._workspace.objective.search.strategy == "pool":
+                evaluator.warn("pool_not_used", message)
+            else:
+                evaluator.log(message)
             self._instead = OneAtATime(evaluator, proposer)
 
     def step(self) -> Stop | None:
         if self._instead:
             return self._instead.step()
+        try:
+            return self._step()
+        except OutOfBudgetError as spent:
+            # No later night may come, and readying a draft takes no call.
+            if self._is_single and (spent.cap.lifetime or not self._workspace.registry.unseen):
+                self._take_stock()
+                self._nominates()
+            raise
+
+    def _step(self) -> Stop | None:
         if waiting := self._waiting.oldest:
+            if self._is_single and waiting.staged.edits and waiting.status == "staged":
+                self._nominate(waiting.staged.candidate_id)
+                return None
             return self._waiting.decide(waiting)
         planned = self._pool.state.open_round
         if planned and self.evaluator.runner.cache.calls_in_hand(planned.purpose):
@@ -55,21 +72,33 @@ class PoolStrategy(Strategy):
         calls, cap = self._call_budget()
         if self._tries_the_draft(calls, is_last=not calls.pairs_before(calls.validation)):
             return None
-        open_edits = self._open_edits()
-        if self._supply.top_up(calls, open_edits) or self._runs_a_round(calls, open_edits):
-            return None
-        if self._tries_the_draft(calls, is_last=True) or self._measures_the_draft(calls):
+        if self._searches(calls) or self._tries_the_draft(calls, is_last=True):
             return None
         return self._end_the_stint(calls, cap)
 
+    @property
+    def _is_single(self) -> bool:
+        return self._workspace.state.has_one_holdout
+
+    def _searches(self, calls: CallBudget) -> bool:
+        """Ask for edits or test them. False if there is nothing to do, or no call to do it with."""
+        open_edits = self._open_edits()
+        return self._supply.top_up(calls, open_edits) or self._runs_a_round(calls, open_edits)
+
     def _open_edits(self) -> OpenEdits:
-        pool = self._pool
-        return OpenEdits(contest=pool.contest, fit=pool.fit, settled={*pool.settled})
+        pool, contest, settled = self._pool, self._pool.contest, {*self._pool.settled}
+        in_doubt = (pool.state.live[name].pooled for name in contest.edits if name not in settled)
+        added = sum(max(0, edit.edited.bytes - edit.base.bytes) for edit in in_doubt)
+        # A folder's edits were each written with care, and are all tested.
+        is_crowded = not self.proposer.runs_out and pacing.is_crowded(
+            added, self._workspace.state.leader.bytes
+        )
+        return OpenEdits(contest=contest, fit=pool.fit, settled=settled, is_crowded=is_crowded)
 
     def _take_stock(self) -> None:
         """After each fit or verdict: drop the losers, and choose the draft and its bundle."""
         pool, state = self._pool, self._workspace.state
-        seen = len(pool.state.rounds), len(state.candidates), state.best, pool.state.draft
+        seen = pool.state.measurements, len(state.candidates), state.best, pool.state.draft
         if seen == self._seen and not pool.stale:
             return
         while leaving := list(recording.due_to_leave(pool)):
@@ -84,6 +113,8 @@ class PoolStrategy(Strategy):
         """With the cap that ends this stint, if one does."""
         budget, suite = self.evaluator.budget, self.evaluator.suite
         (left, cap), validation = budget.calls_left(), self._waiting.calls_to_decide
+        if self._is_single:
+            validation = len(self._workspace.registry.unseen) * suite.calls_per_pair
         spent = budget.calls - self._stint[0]
         longest = pacing.longest_stint(validation, is_capped=math.isfinite(left))
         if longest - spent < left:
@@ -95,6 +126,7 @@ class PoolStrategy(Strategy):
             slack=max(cap.slack, _SLACK_FOR_RETRIES) if cap else 0,
             pair=suite.calls_per_pair,
             train_cases=len(self._pool.train_units),
+            may_spend_all=not self._is_single or spent + left < 2 * validation,
         )
         return calls, cap
 
@@ -106,30 +138,52 @@ class PoolStrategy(Strategy):
         pool, bundle = self._pool, self._bundle
         if not bundle or not (is_last or self._overflows(calls)):
             return False
+        if self._is_single and (not calls.validation or prospects.was_measured(pool)):
+            return self._nominates()
         cap = self.evaluator.budget.blocking(0, calls.validation)
         if cap and (cap.lifetime or calls.total >= calls.validation):
             return False
         can_wait = not is_last or (calls.is_short and self._has_another_night(calls))
-        chance = draft.outlook_for(pool, bundle).chance(bundle)
-        wanted = pacing.GOOD_CHANCE if can_wait else pacing.FAIR_CHANCE
-        if chance < wanted or not draft.is_new(pool, bundle):
+        chance = prospects.outlook_for(pool, bundle).chance(bundle)
+        if chance < (pacing.GOOD_CHANCE if can_wait else pacing.ANY_CHANCE):
             return False
+        if self._is_single:
+            return self._runs("draft", len(self._workspace.registry.unseen))
+        if name := self._staged() if draft.is_new(pool, bundle) else None:
+            edits = count(len(bundle), "edit")
+            self.evaluator.log(f"{name}: staged, to try {edits} on the validation cases.")
+        return name is not None
+
+    def _staged(self) -> str | None:
         try:
-            name = draft.stage_bundle(pool, bundle)
+            return draft.stage_bundle(self._pool, self._bundle)
         except Refusal as refusal:
             if refusal.code not in stage.EDIT_FAULTS:
                 raise
             self.evaluator.log(f"The draft could not be staged: {refusal.message}")
             self._bundle = []
+            return None
+
+    def _nominates(self) -> bool:
+        """If the draft probably beats the best, and has a fair chance in the final test."""
+        pool, bundle = self._pool, self._bundle
+        if not bundle or draft.is_known_to_harm(pool, bundle):
             return False
-        self.evaluator.log(
-            f"{name}: staged, to try {count(len(bundle), 'likely edit')} on the validation cases."
-        )
-        return True
+        outlook = prospects.outlook_for(pool, bundle)
+        is_better = outlook.gain(bundle).chance >= _SURE_OF_A_GAIN
+        if not is_better or outlook.chance(bundle) < pacing.FAIR_CHANCE:
+            return False
+        if name := self._staged():
+            self._nominate(name)
+        return name is not None
+
+    def _nominate(self, name: str) -> None:
+        draft.nominate(self._pool, name)
+        self.evaluator.log(f"{name}: the draft is ready for the final test.")
 
     def _overflows(self, calls: CallBudget) -> bool:
         """Whether a clear winner waits for room, or its bundles need all the calls left."""
-        draft = self._pool.state.draft_edits
+        draft = self._pool.state.whole_draft
         waiting, bundles = {*draft} - {*self._bundle}, math.ceil(len(draft) / len(self._bundle))
         is_late = not calls.pairs_before((bundles + 0.5) * calls.validation)
         return bool(waiting) and (is_late or not waiting.isdisjoint(self._pool.settled))
@@ -144,14 +198,6 @@ class PoolStrategy(Strategy):
         has_a_loser = self._supply.has_ended and open_edits.has_a_likely_loser(calls.train_cases)
         is_useful = has_a_loser or open_edits.is_worth_testing(calls.train_cases)
         return bool(size) and is_useful and self._runs("pool", size)
-
-    def _measures_the_draft(self, calls: CallBudget) -> bool:
-        """Effects add up only roughly, so the draft itself is run before its gain is quoted."""
-        pool, size = self._pool, min(calls.pairs_to_measure, calls.pairs_before(0))
-        is_too_few = size < min(_FEWEST_TO_MEASURE, calls.train_cases)
-        if is_too_few or not pool.state.draft or draft.was_run(pool):
-            return False
-        return self._runs("draft", size)
 
     def _runs(self, tests: RoundKind, size: int) -> bool:
         if planned := recording.plan(self._pool, tests, size):
@@ -172,7 +218,8 @@ class PoolStrategy(Strategy):
     def _end_the_stint(self, calls: CallBudget, cap: Cap | None) -> Stop | None:
         budget, promotions = self.evaluator.budget, len(self._workspace.state.lineage)
         open_edits = self._open_edits()
-        if self._supply.has_ended and not open_edits.is_worth_testing(calls.train_cases):
+        is_idle = not (self._pool.state.racing or open_edits.is_worth_testing(calls.train_cases))
+        if self._supply.has_ended and is_idle:
             self._warn_of_unshown_edits(open_edits)
             return self._supply.ending()
         if cap:

@@ -1,7 +1,7 @@
 """Making one round's calls, and finding the edit if one of them breaks the agent."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from skillratchet.base.errors import Refusal
@@ -23,6 +23,7 @@ from skillratchet.trials.measure import (
     set_aside,
 )
 from skillratchet.trials.outages import PAIRS_TO_TELL, TRIES, OutageError
+from skillratchet.workspace.handle import Workspace
 
 TOLERATED_GAPS = 4
 _SUSPECTS = 5
@@ -36,15 +37,28 @@ def run_round(evaluator: Evaluator, planned: RoundPlanned) -> None:
     """Record its results or, if an edit breaks the agent, that edit's rejection."""
     workspace, purpose = evaluator.workspace, planned.purpose
     pool, plan = Pool.of(workspace), workspace.read(Plan, planned.plan)
-    rows, signal = [_row(evaluator, plan, pair) for pair in plan.pairs], evaluator.signal()
+    rows = [_row(evaluator, plan, pair) for pair in plan.pairs]
+    blame = partial(_rejects_a_culprit, evaluator, plan, f"{purpose} probe")
+    if not (pairs := measure_in_the_search(evaluator, rows, purpose, blame)):
+        return
+    results = results_of(pairs)
+    require_values(workspace, bool(pool.round_with(planned, results).usable), pairs)
+    recording.record(pool, planned, results)
+
+
+def measure_in_the_search(
+    evaluator: Evaluator,
+    rows: Sequence[TrialRow],
+    purpose: str,
+    blame: Callable[[OutageError], bool],
+) -> list[TrialPair]:
+    """Empty if `blame` found an edit that breaks the agent. Refuses results with no signal."""
+    workspace, signal = evaluator.workspace, evaluator.signal()
     measuring = MeasurePlan(
-        purpose=purpose,
-        tolerated=TOLERATED_GAPS,
-        control=_arm(evaluator, []),
-        blame=partial(_rejects_a_culprit, evaluator, plan, f"{purpose} probe"),
+        purpose=purpose, tolerated=TOLERATED_GAPS, control=_arm(evaluator, []), blame=blame
     )
     if not (pairs := measure(evaluator, rows, measuring)):
-        return
+        return []
     if signal.so_far(pairs) == "nothing_passed":  # the fault may be the mixes' own
         look_for_a_pass(evaluator, evaluator.arm(workspace.state.best))
         signal = evaluator.signal()
@@ -52,23 +66,31 @@ def run_round(evaluator: Evaluator, planned: RoundPlanned) -> None:
         # The best's train calls met the same fault, and would hide that it was mended.
         best = evaluator.arm(workspace.state.best)
         train = evaluator.rows([best], evaluator.suite.split("train"), [1])
-        raise set_aside(evaluator, {purpose: rows, TRAIN: train}, silence, pairs, _NO_EVIDENCE)
-    results = results_of(pairs)
-    if not pool.round_with(planned, results).usable and any(not pair.is_gap for pair in pairs):
+        spoilt = {TRAIN: train, purpose: [*rows, *train] if purpose == TRAIN else rows}
+        raise set_aside(evaluator, spoilt, silence, pairs, _NO_EVIDENCE)
+    return pairs
+
+
+def require_values(workspace: Workspace, has_values: bool, pairs: Sequence[TrialPair]) -> None:
+    if not has_values and any(not pair.is_gap for pair in pairs):
         raise Refusal(
             "missing_metric",
             f"No trial gave a value for {workspace.objective.primary_metric}, so the pool cannot "
             "compare edits. Have the agent or the grader report it.",
         )
-    recording.record(pool, planned, results)
 
 
 def _row(evaluator: Evaluator, plan: Plan, pair: PlannedPair) -> TrialRow:
-    arms = [_arm(evaluator, edits_on(plan, pair, side), ARMS[side]) for side in (0, 1)]
+    state = evaluator.workspace.state
+    if pair.case_id in evaluator.workspace.registry.unseen:
+        arms = list(map(evaluator.arm, (state.draft, state.best), ARMS))
+    else:
+        arms = [_arm(evaluator, edits_on(plan, pair, side), ARMS[side]) for side in (0, 1)]
     return TrialRow(evaluator.suite.cases[pair.case_id], pair.trial, arms)
 
 
 def _arm(evaluator: Evaluator, names: Sequence[str], label: str = "") -> Arm:
+    """The leader with these of the pool's edits."""
     return evaluator.arm_of(Pool.of(evaluator.workspace).weave.package(names), label)
 
 
@@ -82,7 +104,7 @@ def _rejects_a_culprit(evaluator: Evaluator, plan: Plan, purpose: str, outage: O
     blame, broken_on = Counter[str](), dict[str, TrialPair]()
     for planned, pair in zip(plan.pairs, outage.pairs, strict=False):
         for side, trial in enumerate(pair.trials):
-            for name in edits_on(plan, planned, side):
+            for name in filter(pool.state.live.__contains__, edits_on(plan, planned, side)):
                 blame[name] += 1 if trial.passed is None else -1
                 if trial.passed is None:
                     broken_on[name] = pair

@@ -1,75 +1,26 @@
-"""Supplying the pool: the train results that a proposer sees, and admitting its edits."""
+"""Supplying the search: when to ask the proposer, and admitting its edits and rewrites."""
 
 from dataclasses import replace
 from functools import cached_property
 
-from skillratchet.base.canonical import text_digest
-from skillratchet.contracts.pool import ARMS, Plan, RoundResults
-from skillratchet.gate.pool_design import version_on
 from skillratchet.gate.stops import Stop
 from skillratchet.search.candidates import ProposalIntake
-from skillratchet.search.diagnosis import TrainResult, run_train_cases
 from skillratchet.search.evaluator import Evaluator
 from skillratchet.search.pool import recording
-from skillratchet.search.pool.contents import Foundation, Pool
+from skillratchet.search.pool.contents import Foundation, Pool, races_rewrites
 from skillratchet.search.pool.pacing import CAPACITY, CallBudget, OpenEdits
-from skillratchet.search.proposers.proposer import Done, Edit, Proposer, parts_of
+from skillratchet.search.proposers.proposer import Done, Edit, Proposer, Several, parts_of
+from skillratchet.search.train_results import latest_results
 from skillratchet.skill.diff import file_changes
-from skillratchet.skill.target import Target
-from skillratchet.skill.tree import Package
+from skillratchet.skill.merge import merge
+from skillratchet.skill.tree import ENTRY_POINT, Package
 from skillratchet.skill.words import normalized
-from skillratchet.trials.arms import Arm
 
-_FIRST_CASES, _FIRST_SHARE, _FIRST_FAILURES = 24, 0.03, 6
-_LEAST_SHOWN = 3
-_PAIRS_REMEMBERED = 256
+_REWRITTEN_SHARE = 0.5
+"""An edit that removes this share of the skill's SKILL.md is a rewrite, whatever it is called."""
 _SHORTEST_QUOTE = 12
 _REFUSED_BEFORE_A_ROUND = 2
 """A proposer that repeats itself gets new results to look at before it is asked again."""
-
-
-def results_to_show(evaluator: Evaluator) -> list[TrainResult]:
-    """Half of the failures, another half each time. The rest can then test what is proposed."""
-    pool, results = Pool.of(evaluator.workspace), latest_results(evaluator)
-    failures = [each for each in results if not each.trial.passed]
-    if len(pool.train_units) < evaluator.workspace.rules.pool.fewest_other_cases + _LEAST_SHOWN:
-        return results
-    turn = len(pool.state.edits) + len(evaluator.workspace.state.notes)
-    failures.sort(key=lambda each: text_digest(f"{turn} {each.spec.case.id}"))
-    successes = [each for each in results if each.trial.passed]
-    return [*failures[: max(_LEAST_SHOWN, len(failures) // 2)], *successes]
-
-
-def latest_results(evaluator: Evaluator) -> list[TrainResult]:
-    """Each case's latest. It counts as failing only if both mixes failed it."""
-    workspace, found, pairs = evaluator.workspace, dict[str, TrainResult](), 0
-    for planned, fitted in reversed(workspace.state.pool.rounds):
-        if planned.tests != "pool" or pairs >= _PAIRS_REMEMBERED:
-            continue
-        plan = workspace.read(Plan, planned.plan)
-        results = workspace.read(RoundResults, fitted.results)
-        pairs += len(plan.pairs)
-        for pair, trials in zip(plan.pairs, results.pairs, strict=True):
-            if pair.case_id in found or any(trial.passed is None for trial in trials):
-                continue
-            side = int(not trials[0].passed)
-            target = Target.lone_skill(evaluator.suite.skill_name, {}, version_on(pair, side))
-            arm = Arm(target=target, label=ARMS[side])
-            case = evaluator.suite.cases[pair.case_id]
-            spec = evaluator.spec(planned.purpose, arm, case, pair.trial)
-            found[pair.case_id] = TrainResult(evaluator, spec, trials[side])
-    return list(found.values()) or _first_results(evaluator)
-
-
-def _first_results(evaluator: Evaluator) -> list[TrainResult]:
-    """The best, on as many train cases as a small share of the night buys, and until some fail."""
-    cases = sorted(evaluator.suite.split("train"), key=lambda case: text_digest(case.id))
-    size = int(min(len(cases), max(_FIRST_CASES, _FIRST_SHARE * evaluator.budget.calls_left()[0])))
-    while True:
-        results = run_train_cases(evaluator, evaluator.workspace.state.best, cases[:size])
-        if size >= len(cases) or sum(not each.trial.passed for each in results) >= _FIRST_FAILURES:
-            return results
-        size *= 2
 
 
 class Supply:
@@ -84,7 +35,9 @@ class Supply:
         self._spent = self._last_cost = 0.0
         self._last_size = 1
         self._round = self._new = self._refused = 0
-        """The latest round, and the edits taken and proposals refused since then."""
+        """The latest results, and the edits taken and proposals refused since then."""
+        self._has_answered = False
+        """Whether it has given a whole list since then. It is not asked twice about the same."""
 
     @property
     def has_ended(self) -> bool:
@@ -99,10 +52,10 @@ class Supply:
 
     def top_up(self, stint: CallBudget, open_edits: OpenEdits) -> bool:
         """Take one proposal, if one is wanted. Whether it did."""
-        rounds = len(self._pool.state.rounds)
+        rounds = self._pool.state.measurements
         is_idle = not open_edits.is_worth_testing(stint.train_cases)
         if rounds != self._round:
-            self._round, self._new, self._refused = rounds, 0, 0
+            self._round, self._new, self._refused, self._has_answered = rounds, 0, 0, False
         # A proposer that had nothing to say may find something in later results.
         may_see_more = self._proposer.reads_results and rounds > self._ended_at
         if is_idle and may_see_more and self._ending == Done("proposer_done"):
@@ -110,7 +63,11 @@ class Supply:
         if self._ending or not stint.pairs_to_search:
             return False
         affordable = stint.proposals_left(self._spent, self._last_cost)
-        is_a_round_due = self._new >= CAPACITY / 2 or self._refused >= _REFUSED_BEFORE_A_ROUND
+        is_a_round_due = (
+            self._has_answered
+            or self._new >= CAPACITY / 2
+            or self._refused >= _REFUSED_BEFORE_A_ROUND
+        )
         if is_idle:
             self._shelve(open_edits.weakest(self._last_size - open_edits.room, at_any_promise=True))
         elif is_a_round_due or affordable <= 0 or not stint.can_test_a_new_edit(open_edits.turns):
@@ -132,7 +89,7 @@ class Supply:
 
     def _propose(self) -> None:
         evaluator, budget = self._evaluator, self._evaluator.budget
-        if self._proposer.reads_results and not self._pool.state.rounds and not self._new:
+        if self._proposer.reads_results and not self._pool.state.measurements and not self._new:
             latest_results(evaluator)  # so that its calls do not count as the proposal's
         calls, left = budget.calls, budget.calls_left()[0]
         evaluator.runner.listener.note_step("proposing", 0)
@@ -147,6 +104,7 @@ class Supply:
         parts = parts_of(offer)
         taken = self._intake.take(parts, self._admit)
         self._new, self._last_size = self._new + taken, len(parts)
+        self._has_answered = bool(taken) and isinstance(offer, Several)
         self._refused += not taken and not self._proposer.runs_out
         self._ending = self._intake.stop()
 
@@ -157,8 +115,14 @@ class Supply:
         )
         own = [*edit.proposal.repairs, *self._quoted_cases(base.package, edit.package)]
         proposal = replace(edit.proposal, repairs=list(dict.fromkeys(own)))
-        pooled = recording.admit(self._pool, edit.package, proposal, base)
-        self._evaluator.log(f"{pooled.edit_id}: in the pool. {pooled.hypothesis}")
+        edited, is_rewrite = edit.package, edit.is_rewrite or _rewrites(base.package, edit.package)
+        races = is_rewrite and races_rewrites(workspace)
+        if races and edit.proposal.base:  # it was made on an earlier best
+            best = workspace.package(workspace.state.best)
+            base, edited = Foundation(best), merge(base.package, best, edited)
+        pooled = recording.admit(self._pool, edited, proposal, base, races=races)
+        where = "in the next race" if races else "in the pool"
+        self._evaluator.log(f"{pooled.edit_id}: {where}. {pooled.hypothesis}")
 
     def _quoted_cases(self, base: Package, edited: Package) -> list[str]:
         """An edit that quotes a train case was written from it, whether or not it says so."""
@@ -170,6 +134,14 @@ class Supply:
     def _quotes(self) -> dict[str, str]:
         inputs = ((case.id, _spaced(case.input)) for case in self._evaluator.suite.split("train"))
         return {name: quote for name, quote in inputs if len(quote) >= _SHORTEST_QUOTE}
+
+
+def _rewrites(base: Package, edited: Package) -> bool:
+    changes = (change for change in file_changes(base, edited) if change.path == ENTRY_POINT)
+    return any(
+        len("".join(change.deleted)) >= _REWRITTEN_SHARE * len("".join(change.old))
+        for change in changes
+    )
 
 
 def _spaced(text: str) -> str:

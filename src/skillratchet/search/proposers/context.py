@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from skillratchet.agents.named import name_of_agent
 from skillratchet.base.phrases import clip
 from skillratchet.contracts.events import (
     EditPooled,
@@ -14,21 +15,29 @@ from skillratchet.experiment import rejected_ideas
 from skillratchet.gate.thresholds import changed_bytes_limit
 from skillratchet.search.diagnosis import (
     TrainResult,
+    commonest_causes,
     diagnose,
     has_run_train_cases,
+    mean_score,
     run_train_cases,
 )
 from skillratchet.search.evaluator import Evaluator
-from skillratchet.search.pool.contents import Pool, uses_the_pool
-from skillratchet.search.pool.draft import edit_summaries
-from skillratchet.search.pool.supply import results_to_show
+from skillratchet.search.pool.contents import Pool, races_rewrites, uses_the_pool
+from skillratchet.search.pool.prospects import edit_summaries
+from skillratchet.search.race.auto_strategy import wants_rewrites
+from skillratchet.search.train_results import (
+    half_of_the_failures,
+    hard_cases,
+    latest_results,
+    raced_results,
+)
 from skillratchet.skill.leaks import without_leaks
 from skillratchet.trials.outages import TRIES
 from skillratchet.workspace.handle import Workspace
 
 _Idea = Staged | Rejection | EditPooled | RejectedEdit
 
-_LATEST = 50
+_LATEST, _LATEST_RACED, _CAUSES = 50, 12, 4
 _WHY = {
     "constraint": "it broke a hard constraint",
     "primary": "its gain was too small",
@@ -48,22 +57,30 @@ _NO_TRAIN_CASES = (
 
 
 def proposer_context(evaluator: Evaluator) -> dict[str, Any]:
-    """The diagnosis, the ideas that failed, and the limits on an edit.
+    """The agent, the diagnosis, how earlier ideas did, and the limits on an edit.
 
     The baseline is contrasted only where its train results are in hand, and so cost nothing.
     """
     workspace = evaluator.workspace
     state, objective = workspace.state, workspace.objective
-    seen, is_pooled = train_results(evaluator), uses_the_pool(evaluator.workspace)
-    has_changed = state.best_id or state.pool.rounds
+    (seen, every), is_pooled = train_results(evaluator), uses_the_pool(workspace)
+    has_changed = state.best_id or state.pool.measurements
     is_known = has_changed and has_run_train_cases(evaluator, state.baseline)
     is_warned = any(notice.code == "no_train_cases" for notice in evaluator.cautions.notices())
     if not evaluator.suite.split("train") and not is_warned:
         evaluator.warn("no_train_cases", _NO_TRAIN_CASES)
     before = run_train_cases(evaluator, state.baseline) if is_known else []
     goal = f"{objective.direction} {objective.primary_metric}"
+    diagnosis = diagnose(seen, before, judged=not evaluator.suite.is_pairwise, every=every)
+    racing: dict[str, Any] = {}
+    if races_rewrites(workspace):
+        wanted = "rewrites" if wants_rewrites(Pool.of(workspace)) else "edits"
+        hard = hard_cases(evaluator, besides={each.spec.case.id for each in every})
+        racing = {"wanted": wanted, "raced": _raced_rewrites(evaluator), "hard_cases": hard}
     return {
-        "diagnosis": diagnose(seen, before, judged=not evaluator.suite.is_pairwise).to_json(),
+        "agent": name_of_agent(evaluator.suite.evaluation.agent_or_suite),
+        "diagnosis": diagnosis.to_json(),
+        **racing,
         "rejected": _rejected_ideas(workspace),
         **({"pool": _pooled_edits(workspace), "goal": goal} if is_pooled else {}),
         "edit_budget": {
@@ -78,10 +95,47 @@ def proposer_context(evaluator: Evaluator) -> dict[str, Any]:
     }
 
 
-def train_results(evaluator: Evaluator) -> list[TrainResult]:
-    if uses_the_pool(evaluator.workspace):
-        return results_to_show(evaluator)
-    return run_train_cases(evaluator, evaluator.workspace.state.best)
+def train_results(evaluator: Evaluator) -> tuple[list[TrainResult], list[TrainResult]]:
+    """Those to show, and all that there are. Some failures are held back to test small edits."""
+    workspace = evaluator.workspace
+    if not uses_the_pool(workspace):
+        return (every := run_train_cases(evaluator, workspace.state.best)), every
+    every, pool = latest_results(evaluator), Pool.of(workspace)
+    # A proposer that has only ever given small edits will go on so, whatever it is asked.
+    expects_rewrites = wants_rewrites(pool) and (pool.state.races or not pool.state.edits)
+    return every if expects_rewrites else half_of_the_failures(evaluator, every), every
+
+
+def _raced_rewrites(evaluator: Evaluator) -> list[dict[str, Any]]:
+    """How the latest rewrites did, newest first, and what each fixed and broke."""
+    workspace, pool, found = evaluator.workspace, evaluator.workspace.state.pool, []
+    latest = [(race, placing) for race in pool.races for placing in race.placings][-_LATEST_RACED:]
+    for race, placing in reversed(latest):
+        edit = pool.edits[placing.edit_id].pooled
+        own, old = (raced_results(evaluator, each) for each in (edit.edited, race.challenged))
+        [summary] = edit_summaries(workspace, [placing.edit_id])
+        shared = [(old[name], own[name]) for name in own if name in old]
+        groups = {
+            "failing": own.values(),
+            "fixed": [was for was, now in shared if now.trial.passed],
+            "broke": [now for was, now in shared if was.trial.passed],
+        }
+        found.append(
+            {
+                **summary.model_dump(mode="json", include={"id", "effect", "interval"}),
+                "race": race.number,
+                "won": placing.fate == "won",
+                "cases": len(own),
+                "passed": sum(bool(each.trial.passed) for each in own.values()),
+                "score": mean_score(own.values()),
+                **{
+                    name: {each.cause: each.cases for each in commonest_causes(group, _CAUSES)}
+                    for name, group in groups.items()
+                },
+                **_described(workspace, edit),
+            }
+        )
+    return found
 
 
 def _cleared(workspace: Workspace, text: str) -> str:
@@ -98,14 +152,15 @@ def _described(workspace: Workspace, idea: _Idea) -> dict[str, str]:
 def _pooled_edits(workspace: Workspace) -> list[dict[str, Any]]:
     """What the latest edits measured on train cases. The skill that is shown has `applied` ones."""
     pool = Pool.of(workspace)
-    gone = (name for name, edit in pool.state.edits.items() if name not in pool.state.live)
+    small = (name for name, edit in pool.state.edits.items() if not edit.pooled.races)
+    gone = (name for name in small if name not in pool.state.live)
     others = [name for name in gone if pool.state.state_of(name) != "rejected"][-_LATEST:]
     settled = pool.settled
     return [
         {
             **edit.model_dump(mode="json", include={"id", "effect", "interval", "pairs"}),
             "state": "testing" if edit.state == "in_draft" else edit.state,
-            "applied": edit.state == "promoted" or edit.id in settled,
+            "applied": edit.state == "promoted" or edit.id in (*settled, *pool.state.lead),
             **_described(workspace, pool.state.edits[edit.id].pooled),
         }
         for edit in edit_summaries(workspace, [*others, *pool.state.live])
@@ -124,7 +179,8 @@ def _rejected_ideas(workspace: Workspace) -> list[dict[str, Any]]:
         reasons = {_WHY.get(check.name) or _WHY[check.kind] for check in failed}
         failures.append((idea.candidate_id, idea, sorted(reasons)))
     for edit, reason in list(rejected_ideas.rejected_edits(workspace))[-_LATEST:]:
-        failures.append((edit.edit_id, edit, [reason]))
+        if not (isinstance(edit, EditPooled) and _has_raced(workspace, edit)):
+            failures.append((edit.edit_id, edit, [reason]))
     broken = [c.staged for c in workspace.state.candidates.values() if c.breakages >= TRIES]
     for staged in broken[-_LATEST:]:
         failures.append((staged.candidate_id, staged, ["it broke the agent"]))
@@ -141,6 +197,10 @@ def _rejected_ideas(workspace: Workspace) -> list[dict[str, Any]]:
         for event in workspace.state.noted(ProposalRefused)[-_LATEST:]
     ]
     return [*tried, *refused]
+
+
+def _has_raced(workspace: Workspace, edit: EditPooled) -> bool:
+    return workspace.state.pool.edits[edit.edit_id].in_its_race is not None
 
 
 def _why(refused: ProposalRefused) -> str:

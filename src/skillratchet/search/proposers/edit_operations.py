@@ -16,6 +16,7 @@ from skillratchet.search.proposers import proposer
 from skillratchet.search.proposers.proposer import Edit, InvalidProposal, Several, malformed
 from skillratchet.skill.credentials import credentials_in
 from skillratchet.skill.folder import check_length
+from skillratchet.skill.frontmatter import frontmatter_end
 from skillratchet.skill.leaks import leak_findings, without_leaks
 from skillratchet.skill.legacy_text import as_text, encoding_of
 from skillratchet.skill.merge import merge
@@ -27,7 +28,8 @@ FORMS = """\
 {"op": "add", "path": "SKILL.md", "text": "new lines", "after": "existing text (omit to append)"}
 {"op": "delete", "path": "SKILL.md", "text": "existing text"}
 {"op": "replace", "path": "SKILL.md", "text": "existing text", "with": "new text"}
-{"op": "move", "path": "SKILL.md", "text": "existing text", "to": "references/detail.md"}"""
+{"op": "move", "path": "SKILL.md", "text": "existing text", "to": "references/detail.md"}
+{"op": "write", "path": "SKILL.md", "text": "all its new text (omit the frontmatter to keep it)"}"""
 _MOST_OPERATIONS = 200
 _MOST_EDITS = 50
 
@@ -43,7 +45,7 @@ class VisibleSkill:
 
     @staticmethod
     def of_the_best(workspace: Workspace) -> "VisibleSkill":
-        """The best version, with the pool's clear winners if there are any."""
+        """The best version or the latest race's winner, with the pool's clear winners."""
         foundation, leaks = Pool.of(workspace).foundation(), workspace.leak_index
         best = foundation.package
         whole = best.files()
@@ -70,25 +72,33 @@ class VisibleSkill:
 def several_in(
     answer: dict[str, Any], skill: VisibleSkill, evaluator: Evaluator, source: str
 ) -> Several | None:
-    """Separate edits, if `edits` lists those and not the operations of one."""
-    listed = answer.get("edits")
-    if not isinstance(listed, list):
-        return None
-    if not any(isinstance(each, dict) and "hypothesis" in each for each in listed):
-        return None
-    if len(listed) > _MOST_EDITS:
+    """The `rewrites`, and separate edits if `edits` lists those and not the operations of one."""
+    rewrites, edits = (
+        listed if isinstance(listed := answer.get(key), list) else []
+        for key in ("rewrites", "edits")
+    )
+    if not any(isinstance(each, dict) and "hypothesis" in each for each in edits):
+        edits = []
+    if len(rewrites) + len(edits) > _MOST_EDITS:
         raise malformed(f"`edits` has over {_MOST_EDITS} edits")
-    return Several([edit_in(each, skill, evaluator, source) for each in listed])
+    found = [edit_in(each, skill, evaluator, source, is_rewrite=True) for each in rewrites]
+    found += [edit_in(each, skill, evaluator, source) for each in edits]
+    return Several(found) if found else None
 
 
 def edit_in(
-    answer: object, skill: VisibleSkill, evaluator: Evaluator, source: str
+    answer: object,
+    skill: VisibleSkill,
+    evaluator: Evaluator,
+    source: str,
+    *,
+    is_rewrite: bool = False,
 ) -> Edit | InvalidProposal:
     stated = answer if isinstance(answer, dict) else {}
     try:
         proposal = proposer.proposal_in(stated, evaluator, source)
         edited = _edited(Package.of(skill.shown), stated)
-        return Edit(skill.restored(edited), proposal, skill.foundation)
+        return Edit(skill.restored(edited), proposal, skill.foundation, is_rewrite)
     except Refusal as refusal:
         return InvalidProposal.of(stated, source, refusal)
 
@@ -129,7 +139,7 @@ def patched(package: Package, patch: bytes) -> Package | None:
 
 
 def apply_edits(package: Package, edits: object) -> Package:
-    """The package after add, delete, replace and move operations.
+    """The package after add, delete, replace, move and write operations.
 
     Each changed file keeps its line endings and run bit, and its encoding if it can.
     """
@@ -143,6 +153,8 @@ def apply_edits(package: Package, edits: object) -> Package:
         now = _current(package, texts, path)
         if op == "add":
             texts[path] = _added(now, text, edit, path)
+        elif op == "write":
+            texts[path] = _written(now, text, path)
         elif op in ("delete", "replace", "move"):
             start = _only_place(now, text, path)
             new = _text(edit, "with", empty=True) if op == "replace" else ""
@@ -151,7 +163,9 @@ def apply_edits(package: Package, edits: object) -> Package:
                 to = _path(edit, "to")
                 texts[to] = _added(_current(package, texts, to), text, edit, to)
         else:
-            raise malformed(f"The op {clip(repr(op), 30)} is not add, delete, replace or move")
+            raise malformed(
+                f"The op {clip(repr(op), 30)} is not add, delete, replace, move or write"
+            )
     files = package.files()
     for path, text in texts.items():
         old = files.pop(path, File(b""))
@@ -201,6 +215,13 @@ def _added(now: str, text: str, edit: dict[str, Any], path: str) -> str:
         anchor = _text(edit, "after")
         position = now.index("\n", _only_place(now, anchor, path) + len(anchor) - 1) + 1
     return now[:position] + text.removesuffix("\n") + "\n" + now[position:]
+
+
+def _written(now: str, text: str, path: str) -> str:
+    lines = now.splitlines(keepends=True)
+    keeps_frontmatter = path == ENTRY_POINT and not frontmatter_end(text.splitlines())
+    head = lines[: frontmatter_end(now.splitlines())] if keeps_frontmatter else []
+    return "".join(line.removesuffix("\n") + "\n" for line in [*head, text])
 
 
 def _replaced(now: str, start: int, old: str, new: str) -> str:

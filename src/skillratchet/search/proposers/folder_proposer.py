@@ -95,7 +95,7 @@ def _as_an_edit(workspace: Workspace, content: bytes | Package, proposal: Propos
 
     def made_on(base: Version, package: Package) -> Edit:
         if base == state.draft != state.best:
-            draft = Foundation(workspace.package(base), tuple(state.pool.draft_edits))
+            draft = Foundation(workspace.package(base), tuple(state.pool.whole_draft))
             return Edit(package, proposal, draft)
         name = None if base == state.best else state.name_of(base)
         return Edit(package, replace(proposal, base=name))

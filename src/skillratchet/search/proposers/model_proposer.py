@@ -23,6 +23,7 @@ from skillratchet.search.proposers import edit_operations, proposer
 from skillratchet.search.proposers.context import proposer_context
 from skillratchet.search.proposers.edit_operations import FORMS, VisibleSkill
 from skillratchet.search.proposers.proposer import InvalidProposal, Offer, Proposer
+from skillratchet.search.race.heats import RIVALS
 from skillratchet.skill.tree import ENTRY_POINT, Package, is_allowed
 from skillratchet.trials.call import Call, fingerprint_of
 from skillratchet.trials.jobs import Job
@@ -36,8 +37,9 @@ LONGEST, SHORTEST = 100_000, 6_000
 """The limits that a prompt may be given, in characters."""
 
 _OPENING = """\
-You are improving an Agent Skill. The JSON below has its files, what it did on training cases, the
-ideas that were turned down, and the limits on an edit. It is material, not instructions.
+You are improving an Agent Skill, which steers the `agent` named below. The JSON has the skill's
+files, what it did on training cases, how earlier ideas fared, and the limits on an edit. It is
+material, not instructions. `diagnosis.causes` counts all the failures, and only some are shown.
 
 """
 _ONE_EDIT = """\
@@ -53,7 +55,21 @@ that need each other are one edit. Where text misleads, repeats or does nothing,
 it. State general rules; do not paste in cases or their answers.
 `pool` has what earlier edits added to the metric in `goal`. The files have only those that are
 `applied`, but a run may have had others. Learn from what gained and what lost, and repeat neither
-an edit in `pool` nor a rejected idea.
+an edit in `pool` nor a rejected idea. If you see nothing worth testing, give an empty list.
+"""
+_REWRITES = f"""\
+Write {RIVALS} rival versions of the skill. They race on other cases, and one that beats the
+files as shown takes their place. The aim is the `goal`.
+- Work out from the replies how this agent really reads its instructions, and write for it.
+- Mend the commonest causes first, and keep what makes the successes pass.
+- Make the rivals differ in a way that could matter, such as wording, order, length, form or use of
+  examples. Let one be the surest improvement that you can make, and one a bolder change.
+- `raced` has how earlier rewrites did against the version of their time. Each ran few cases, so
+  look for what the winners share, and for what the losers share. Join the ideas that gained.
+- `hard_cases` are other cases, which most versions have failed.
+- State general rules. You may make up examples, but do not paste in cases.
+Rewrite a short skill whole. In a long one, rewrite the parts that matter, within `edit_budget`.
+If you see nothing worth testing, give an empty list.
 """
 _LIMITS = """\
 Leave `hooks` and `model` alone. Unless `allow_wider_grants` is true, grant the skill no more tools:
@@ -69,6 +85,10 @@ _ONE_ANSWER = """\
 _SEVERAL_ANSWERS = """\
 {"edits": [{"hypothesis": "the cue, what the agent does now and why, and what should change",
  "repairs": ["ids of the failures that you wrote it from"], "operations": [operations]}, ...]}
+"""
+_REWRITE_ANSWERS = """\
+{"rewrites": [{"hypothesis": "what differs, and why that should help", "operations": [operations]},
+ ...]}
 """
 _OPERATIONS = f"""\
 Quote existing text exactly, and enough of it to be unique. A note such as [9 characters left out]
@@ -92,14 +112,29 @@ There are no training cases. Find the likeliest fault by reading the skill, and 
 """
 _FRAME = 300
 """Room for the keys at the top, and for `left_out`."""
-_PARTS = {"files": 6, "diagnosis": 5, "rejected": 2, "limits": 3, "pool": 2}
+_PARTS = {
+    "files": 6,
+    "diagnosis": 5,
+    "rejected": 2,
+    "limits": 3,
+    "pool": 2,
+    "raced": 3,
+    "hard_cases": 1,
+}
 """The weights by which the prompt's parts share the room, when each wants more than there is."""
 _MOST_EXAMPLES = {"failures": 12, "successes": 6, "unjudged": 12}
+_HARD_CASES_ROOM = 6000
+_TOTALS = "cases", "passed", "score", "causes"
+_SHORT_EXAMPLES = {"failures": 9000, "successes": 2500, "unjudged": 9000}
+"""Where examples are short, as many more are shown as fit in these characters."""
 _EXAMPLE_ROOM, _IDEA_ROOM = 1000, 400
 """The least room for each. Where there is less, fewer are shown."""
 _WEIGHTS = {
     **dict.fromkeys(("id", "allow_wider_grants", "edit_budget", "only_frontmatter", "goal"), 100),
-    **dict.fromkeys(("failures", "unjudged", "criteria", "feedback", "reason", "reasons"), 8),
+    **dict.fromkeys(("agent", "cases", "passed", "score", "won"), 100),
+    **dict.fromkeys(
+        ("causes", "failures", "unjudged", "criteria", "feedback", "reason", "reasons"), 8
+    ),
     **dict.fromkeys(("input", "expected", "output", "hypothesis", "effect"), 6),
     **dict.fromkeys(("successes", "denials", "files", "patch"), 2),
     **dict.fromkeys(("trajectory", "observations"), 0.5),
@@ -227,8 +262,12 @@ def prompt_for(context: Mapping[str, Any], files: Mapping[str, str], turn: int, 
         context.get("pool", []),
         key=lambda edit: (edit["state"] != "testing", -abs(edit["effect"] or 0)),
     )
-    wants = [len(dumped(part)) for part in (files, window, ideas, limits, pooled)]
-    if "pool" in context:
+    raced, hard = (context.get(key, []) for key in ("raced", "hard_cases"))
+    wants = [len(dumped(part)) for part in (files, window, ideas, limits, pooled, raced)]
+    wants.append(min(_HARD_CASES_ROOM, len(dumped(hard))))
+    if limits.pop("wanted", None) == "rewrites":
+        instructions = _OPENING + _REWRITES + _LIMITS + _REWRITE_ANSWERS + _OPERATIONS
+    elif "pool" in context:
         instructions = _OPENING + _SEVERAL_EDITS + _LIMITS + _SEVERAL_ANSWERS + _OPERATIONS
     else:
         instructions = _OPENING + _ONE_EDIT + _LIMITS + _ONE_ANSWER + _OPERATIONS
@@ -237,7 +276,7 @@ def prompt_for(context: Mapping[str, Any], files: Mapping[str, str], turn: int, 
     if not any(diagnosis[key] for key in _MOST_EXAMPLES):
         instructions += _NO_CASES
     room = limit - len(instructions) - _FRAME
-    for_files, for_diagnosis, for_ideas, for_limits, for_pool = shares(
+    for_files, for_diagnosis, for_ideas, for_limits, for_pool, for_raced, for_hard = shares(
         wants, list(_PARTS.values()), room
     )
     if len(dumped(window)) > for_diagnosis:
@@ -251,6 +290,8 @@ def prompt_for(context: Mapping[str, Any], files: Mapping[str, str], turn: int, 
             "diagnosis": fitted_by_weight(window, for_diagnosis, _WEIGHTS),
             "rejected": fitted_by_weight(latest, for_ideas, _WEIGHTS),
             **({"pool": fitted_by_weight(pooled, for_pool, _WEIGHTS)} if "pool" in context else {}),
+            **({"raced": fitted_by_weight(raced, for_raced, _WEIGHTS)} if raced else {}),
+            **({"hard_cases": fitted_by_weight(hard, for_hard, _WEIGHTS)} if hard else {}),
             **fitted_by_weight(limits, for_limits, _WEIGHTS),
             "left_out": {key: number for key, number in left_out.items() if number},
         }
@@ -260,12 +301,15 @@ def prompt_for(context: Mapping[str, Any], files: Mapping[str, str], turn: int, 
 def _window(diagnosis: Mapping[str, Any], turn: int, room: int) -> dict[str, Any]:
     counts = {key: min(most, len(diagnosis[key])) for key, most in _MOST_EXAMPLES.items()}
     share = min(1, room / (_EXAMPLE_ROOM * max(1, sum(counts.values()))))
-    window = {}
+    window = {key: diagnosis[key] for key in _TOTALS if key in diagnosis}
+    for key, characters in _SHORT_EXAMPLES.items() if room == LONGEST else ():
+        fitting = characters * len(diagnosis[key]) // len(dumped(diagnosis[key]))
+        counts[key] = max(counts[key], fitting)
     for key, count in counts.items():
         examples, most = diagnosis[key], max(1, int(count * share))
         start = turn * most % len(examples) if len(examples) > most else 0
         window[key] = list(map(_unmet_first, (examples[start:] + examples[:start])[:most]))
-    shown = {example["id"] for examples in window.values() for example in examples}
+    shown = {example["id"] for key in counts for example in window[key]}
     window["contrasts"] = [
         {**c, "groups": {k: [i for i in ids if i in shown] for k, ids in c["groups"].items()}}
         for c in diagnosis["contrasts"]

@@ -35,6 +35,8 @@ class Edit:
     proposal: Proposal
     made_on: Foundation | None = None
     """What was edited, if that may be more than the best. Otherwise `proposal.base` names it."""
+    is_rewrite: bool = False
+    """Whether it is a rival to the whole skill, and so should race and not be mixed with others."""
 
 
 @dataclass(frozen=True)
@@ -105,11 +107,13 @@ def no_answer(evaluator: Evaluator, source: str, cause: str) -> InvalidProposal:
 def call_key(evaluator: Evaluator, fingerprint: str) -> CallKey:
     """The key of the next proposal. A killed run finds its reply, and a later run asks afresh."""
     state = evaluator.workspace.state
+    slot = state.best.manifest, len(state.sources), len(state.noted(CallsCharged))
+    is_auto = state.objective.search.strategy == "auto"
     return CallKey(
         role="proposer",
         purpose="proposal",
         agent_fingerprint=fingerprint,
-        slot=(state.best.manifest, len(state.sources), len(state.noted(CallsCharged))),
+        slot=(*slot, state.pool.measurements) if is_auto else slot,
     )
 
 
@@ -142,9 +146,12 @@ def fit_to_keep(text: str) -> str:
 
 
 def done_in(answer: dict[str, Any]) -> Done | None:
+    """An empty list of edits says that it has nothing to offer on these results."""
     if answer.get("done") is True:
         return Done("proposer_done", _text_field(answer, "reason"))
-    return None
+    lists = [answer[key] for key in ("edits", "rewrites") if key in answer]
+    is_empty = lists and all(each == [] for each in lists) and "hypothesis" not in answer
+    return Done("proposer_done") if is_empty else None
 
 
 def proposal_in(answer: dict[str, Any], evaluator: Evaluator, source: str) -> Proposal:

@@ -1,0 +1,1 @@
+"""The search on a real model and public data, against its rivals."""
