@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 CLIENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3
 
-.PHONY: demo demo-llm clients docs test test-slow test-all lint wheel-check lowest-check bench bench-statistics bench-controller bench-workspace bench-search bench-search-quick clean
+.PHONY: demo demo-llm clients docs test test-slow test-all lint wheel-check lowest-check bench bench-statistics bench-controller bench-workspace bench-search bench-search-quick bench-real clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python demo/run.py
@@ -54,6 +54,7 @@ bench-statistics: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.power
 	$(BIN)/python -m benchmarks.reruns
 	$(BIN)/python -m benchmarks.calibration
+	$(BIN)/python -m benchmarks.proof
 	$(BIN)/python -m benchmarks.small_suites
 	$(BIN)/python -m benchmarks.length_control
 
@@ -68,13 +69,27 @@ bench-workspace: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.workspace_size
 
 bench-search: $(VENV)/.installed-bench
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.search --plot docs/search.png
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.search
 
 bench-search-quick: $(VENV)/.installed-bench
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.search --quick
 
+# Nights that benchmarks/real/results.jsonl has are not run again. FLAGS is for the benchmark, as in
+# `make bench-real FLAGS="--proposer claude"`.
+bench-real: $(VENV)/.installed-bench .data/task-specific-datasets .data/e2e-cleaning
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[demo-llm]'
+	$(BIN)/python -m benchmarks.real $(FLAGS)
+
+.data/task-specific-datasets:
+	git clone --quiet https://github.com/PolyAI-LDN/task-specific-datasets $@
+	git -C $@ checkout --quiet 57ec275d8078af65b7731c2a98be812d844a6d6b
+
+.data/e2e-cleaning:
+	git clone --quiet https://github.com/tuetschek/e2e-cleaning $@
+	git -C $@ checkout --quiet 164acdf986146d76f18893b3de9488725deda4c2
+
 clean:
-	rm -rf $(VENV) .clients .tools workspaces/demo .mypy_cache .ruff_cache .pytest_cache .import_linter_cache
+	rm -rf $(VENV) .clients .data .tools workspaces/demo .mypy_cache .ruff_cache .pytest_cache .import_linter_cache
 
 # Debian's Python makes no pip in a new environment without python3-venv, so fall back on its own.
 $(BIN)/pip:

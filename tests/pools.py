@@ -5,7 +5,7 @@ import sys
 from tests.nights import AGENT
 from tests.support import CHECKOUT, write
 
-POOL = {"search": {"strategy": "pool"}}
+POOL, AUTO = ({"search": {"strategy": name}} for name in ("pool", "auto"))
 TOPICS = 20
 SEVERAL = """
 import json, os, sys
@@ -61,6 +61,13 @@ def adding(text, **more):
         "operations": [{"op": "add", "path": "SKILL.md", "text": text}],
         **more,
     }
+
+
+def rewriting(*numbers, forgets=False, note=""):
+    """A whole new body, which knows these topics."""
+    known = " ".join(f"topic{number}" for number in numbers)
+    text = f"Please forget topic0, and forget topic1.{note}" if forgets else f"Know {known}."
+    return {"hypothesis": text, "op": "write", "path": "SKILL.md", "text": f"{text}\n"}
 
 
 def fates(night):

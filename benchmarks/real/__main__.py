@@ -11,13 +11,13 @@ from pathlib import Path
 
 from benchmarks.real import mailbox
 from benchmarks.real.night import Night
+from benchmarks.real.tables import BASELINE, OURS, Nights, plot, report
 from benchmarks.real.tasks import TASKS
 from benchmarks.rivals import RIVALS
 from skillratchet.agents.named import agent_named
 from skillratchet.trials.jobs import Job, Worker
 
 RESULTS = Path(__file__).with_name("results.jsonl")
-BASELINE, OURS = "baseline", "skillratchet"
 BUDGETS, _CHECKPOINTS = (600, 1000), (300, 600)
 REPORTED = 1000
 """The first seed to report on. Tune on those below it."""
@@ -99,6 +99,10 @@ def main() -> None:
                 row = _night(key, proposer)
                 with flags.results.open("a") as stream:
                     print(json.dumps(row), file=stream)
+    rows = _rows(flags.results)
+    print(*report(rows), sep="\n")
+    if flags.plot:
+        plot(Nights(rows, flags.proposer), [*_CHECKPOINTS, max(flags.budgets)], flags.plot)
 
 
 if __name__ == "__main__":

@@ -21,13 +21,12 @@ from skillratchet.cases import planner
 from skillratchet.cases.splits import assign
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.events import Version
-from skillratchet.contracts.objective import SCORE
 from skillratchet.experiment.stage import Proposal
 from skillratchet.search.pool.contents import Pool, uses_the_pool
 from skillratchet.search.proposers.context import train_results
 from skillratchet.search.proposers.proposer import Edit, Proposer, Several
 from skillratchet.skill.tree import File, Package
-from skillratchet.starting.proposal import NO_FEWER_PASSES
+from skillratchet.starting.proposal import FOR_CRITERIA
 from skillratchet.trials.call import Call, CallKey
 from skillratchet.workspace.handle import Workspace
 
@@ -49,12 +48,11 @@ def skill_in(content: bytes) -> Skill:
 
 def objective_for(world: World, holdout: str, **changes) -> dict:
     """As `start` writes it, but with a cap, and with no limit on rejections."""
-    scored = {"primary_metric": SCORE, "hard_constraints": [NO_FEWER_PASSES]}
     return {
         "plateau_limit": 10**6,
         "max_calls": world.setting.calls,
         "holdout": holdout,
-        **(scored if world.setting.criteria[1] > 1 else {}),
+        **(FOR_CRITERIA if world.setting.criteria[1] > 1 else {}),
         "evaluation": {
             "cases": "cases.json",
             "agent": {"kind": "command", "command": ["simulated"]},

@@ -53,7 +53,8 @@ def test_the_agent_gets_no_linked_or_hidden_answers(shop):
 
 
 def test_the_cases_that_start_sealed_are_not_run(shop):
-    shop.write_cases(cases(30))
+    first, *others = cases(30)
+    shop.write_cases([{**first, "split": "validation"}, *others])
     started = cli("start", shop.skill, "--agent", shop.agent, "--yes")
     shop.calls()
     shop.edit(BETTER)

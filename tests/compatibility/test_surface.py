@@ -10,6 +10,7 @@ CHANGED = {
     "command optimize-skill check --fail-on defaults to 'harm'": "--fail-on",
     "python check(fail_on = 'harm') at KEYWORD_ONLY": "--fail-on",
     'schema objective .evaluation.sandbox defaults to "none"': "evaluation.sandbox",
+    'schema objective .search.strategy defaults to "one_at_a_time"': "search.strategy",
 }
 """Each fact that was changed on purpose, and the name under which CHANGELOG.md explains it."""
 

@@ -9,8 +9,8 @@ from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.pool import Estimate, Fit, Plan, PlannedPair, RoundResults
 from skillratchet.contracts.runs import Trial
 from skillratchet.gate import pool_design, pool_fit
+from skillratchet.gate.outlook import Outlook
 from skillratchet.gate.pool_design import Round
-from skillratchet.gate.pool_fit import Outlook
 from skillratchet.gate.thresholds import validation_thresholds
 from skillratchet.gate.versions import POOL_1 as RULES
 from skillratchet.gate.versions import current_rules
@@ -128,7 +128,7 @@ def test_the_cases_needed_would_prove_the_gain_four_times_in_five(gain):
     thresholds = validation_thresholds(current_rules(), Objective())
     fit = fit_of(a=(gain, 1), b=(0.02, 1)).model_copy(update={"variance": 0.2})
     outlook = Outlook(thresholds=thresholds, fit=fit, cases=20, units=20, trials=1)
-    needed, source = outlook.cases_needed("a"), np.random.default_rng(0)
+    needed, source = outlook.cases_needed(outlook.gain("a").mean), np.random.default_rng(0)
     repairs, regressions, _ = source.multinomial(
         needed, [0.1 + gain / 2, 0.1 - gain / 2, 0.8], 1000
     ).T
@@ -136,4 +136,4 @@ def test_the_cases_needed_would_prove_the_gain_four_times_in_five(gain):
         up - down > 0.03 * needed and mcnemar(int(up), int(down)).p_value("mid_p") <= 0.05
         for up, down in zip(repairs, regressions, strict=True)
     ]
-    assert (np.mean(passes), outlook.cases_needed("b")) == (pytest.approx(0.8, abs=0.05), None)
+    assert (np.mean(passes), outlook.cases_needed(0.03)) == (pytest.approx(0.8, abs=0.05), None)

@@ -125,8 +125,14 @@ def test_copying_a_trial_strengthens_no_claim(metric):
 
 @pytest.mark.parametrize(
     "cell",
-    [Cell("4 v 5"), Cell("pooled"), Cell(families="dominant"), Cell(metric="total", gaps=3)],
-    ids=["unequal", "pooled", "dominant", "gaps"],
+    [
+        Cell("4 v 5"),
+        Cell("pooled"),
+        Cell(families="dominant"),
+        Cell(metric="total", gaps=3),
+        Cell(families="26 cases", metric="criteria"),
+    ],
+    ids=["unequal", "pooled", "dominant", "gaps", "sealed"],
 )
 def test_a_few_cells_of_the_calibration(cell):
     assert is_calibrated(simulate(cell, 150), 150)

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.nights import World, cases, idea
-from tests.pools import pool_world
+from tests.pools import pool_world, topics
 from tests.support import GAIN, NOISE, SKILL, Lab, write
 
 AWKWARD = "</script><img src=x onerror=alert(1)> [a](b) @team `|` \\| *c* {{7*7}} \x1b"
@@ -87,12 +87,17 @@ def many_candidates(root, number=27):
 
 
 def draft_only(make_world):
-    """Its edits help, but by too little for the gate, and then its parts are weighed."""
-    world = pool_world(make_world, {"min_delta": 0.3, "frozen_sections": ["Safety"]})
+    """Its edits help, but by too little for the test, and then its parts are weighed."""
+    terms = {"min_delta": 0.9, "frozen_sections": ["Safety"], "holdout": "single"}
+    rows = [row for row in topics(train=4) if row["split"] != "validation"]
+    world = pool_world(make_world, terms, rows)
     text = f"\n## Topics\n\nKnow topic5, topic6, topic7 and topic8. {AWKWARD[:-1]}\n"
     write(world.skill / "SKILL.md", SKILL + text)
-    for name in ("topic2", "topic3", "harm"):
-        line = "Now forget topic0 and forget topic1." if name == "harm" else f"Know {name}."
+    for name, line in {
+        "some": "Know topic2, topic3, topic4, topic9 and topic10.",
+        "more": "Know topic11, topic12, topic13, topic14 and topic15.",
+        "harm": "Now forget topic0 and forget topic1.",
+    }.items():
         world.offer(name, line)
         edited = world.root / "ideas" / name / "SKILL.md"
         write(edited, edited.read_text() + text)

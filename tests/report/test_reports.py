@@ -128,7 +128,7 @@ def test_a_measured_night_names_its_cost_agent_and_grader(night):
 
 def test_a_draft_is_only_likely_and_each_edit_and_part_has_its_figures(make_world):
     world = draft_only(make_world)
-    assert_first_screens(world, "Likely, not proven", "30.0% to about 40%", "estimated change")
+    assert_first_screens(world, "Likely, not proven", "on 16 unseen train cases", "not ready")
     edits, page = world.do("status")["edits"], report(world, ".html")
     summary = report(world, ".md").read_text()
     for edit, fate in zip(edits, ["rejected", "in the draft", "in the draft"], strict=True):
@@ -142,16 +142,17 @@ def test_a_draft_is_only_likely_and_each_edit_and_part_has_its_figures(make_worl
     assert re.search(r"## Topics Know topic5.* \| helps \| \+", summary)
     assert ("<img" in page.read_text(), markup_in(summary)) == (False, set())
     [column] = data_of(page)["columns"]
-    assert (column["id"], column["cells"].count("+"), len(column["trials"])) == ("draft", 4, 40)
+    gained = world.do("status")["draft"]["estimated_gain"]
+    assert (column["id"], column["cells"].count("+")) == ("draft", 16 * gained)
 
 
 def test_a_pool_that_never_ran_the_baseline_alone_estimates_its_score(make_world):
     world = pool_world(make_world)
     offer_topics(world, *range(2, 10))
-    assert world.run("--max-calls", 130)["candidates"] == []
+    assert world.run("--max-calls", 100)["candidates"] == []
     for screen in first_screens(world):
-        before, after = map(int, re.search(r"about (\d+)% to about (\d+)%", screen).groups())
-        assert ("both estimated" in screen, after > before) == (True, True)
+        before = int(re.search(r"about (\d+)%", screen)[1])
+        assert ("train cases, estimated" in screen, "no evidence yet" in screen) == (True, True)
         assert before == pytest.approx(10, abs=8)  # it knows two topics in twenty
 
 

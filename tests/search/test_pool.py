@@ -81,7 +81,7 @@ def test_a_draft_that_is_too_small_to_prove_is_kept_and_grows_over_nights(world)
     assert ("topic2" in text_of(world, "draft"), text_of(world, "best")) == (True, SKILL)
     assert world.do("status")["draft"] == draft
     said = " ".join(cli_text(*world.args("status"), "--format", "text")[1].split())
-    assert "Likely, but not proven: 1 more edit" in said
+    assert "No evidence yet: on 60 validation cases, the draft's 1 edit gained 5 points" in said
     assert world.run()["calls"] == 0
 
     offer_topics(world, 3)
@@ -94,13 +94,13 @@ def test_a_draft_that_is_too_small_to_prove_is_kept_and_grows_over_nights(world)
     assert disclosed(world)["draft_tried_again"]["candidates"] == ["c0002"]
 
 
-def test_a_draft_with_no_chance_at_the_gate_is_measured_on_train_cases(make_world):
+def test_a_draft_with_no_chance_at_the_gate_has_no_figure(make_world):
     world = pool_world(make_world, {"min_delta": 0.3})
     offer_topics(world, 2, 3)
     night = world.run()
     draft = night["draft"]
-    assert (night["candidates"], draft["measured_on"], draft["cases_needed"]) == ([], "train", None)
-    assert draft["estimated_gain"] == pytest.approx(0.1, abs=0.03)
+    assert (night["candidates"], draft["measured_on"], draft["cases_needed"]) == ([], None, None)
+    assert (draft["estimated_gain"], draft["interval"], draft["likely"]) == (None, None, False)
     assert not any("held" in call for call in world.calls())
     world.do("evaluate", "draft", "--split", "train")
     assert len(world.do("show", "draft", "--failures", "--split", "train")["cases"]) >= 32
@@ -112,7 +112,7 @@ def test_a_draft_with_no_chance_at_the_gate_is_measured_on_train_cases(make_worl
 def test_a_draft_that_someone_promotes_by_hand_takes_its_edits_along(make_world):
     world = pool_world(make_world, {"min_delta": 0.14}, rows=topics(train=1))
     offer_topics(world, 2, 3, 4)
-    night = world.run("--max-calls", 90)
+    night = world.run("--max-calls", 64)
     assert set(fates(night).values()) == {"in_draft"}
     world.do("checkout", "draft", "--output", folder := world.path())
     staged = world.do("stage", "--candidate-root", folder, "--hypothesis", "The draft")

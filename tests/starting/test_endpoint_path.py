@@ -30,7 +30,7 @@ def test_every_printed_command_works(project, monkeypatch):
         assert project.paste(first["grow_steps"][0] + " --to 20")["cases"] == 20
         second = project.paste(first["grow_steps"][1] + " --yes")
         night = project.paste(second["next_step"] + " --max-calls 12")
-    assert min(second["splits"].values()) >= 4
+    assert second["splits"] == {"train": 8, "validation": 0, "test": 12}
     assert "17 of 20 cases (85%) are model-labelled" in second["can_prove"]
     assert [edit["hypothesis"] for edit in night["edits"]] == ["Exactness"]
     assert "no_train_cases" not in codes(night)

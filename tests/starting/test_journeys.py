@@ -17,16 +17,14 @@ def mend(folder):
     write(folder / "SKILL.md", (folder / "SKILL.md").read_text().replace("# Helper", KNOWING))
 
 
-@pytest.mark.parametrize(
-    ("size", "looks"), [(6, ["pool_not_used", "validation_cases_shown"]), (12, [])]
-)
+@pytest.mark.parametrize(("size", "looks"), [(6, ["validation_cases_shown"]), (12, [])])
 def test_each_result_names_the_next_command_up_to_a_promoted_edit(project, size, looks):
     started = project.with_cases(rows(size)).start("--yes", "--workspace", "it's é/w s")
     shown = project.paste(project.paste(started["next_step"])["next_step"])
     copy, attempt = shown["edit_steps"]
     mend(project.root / project.paste(copy)["output"])
     night = project.paste(attempt)
-    assert (night["accepted_candidates"], codes(night)) == (1, looks)
+    assert (night["best_candidate_id"], codes(night)) == ("c0001", looks)
     assert project.do("show", "baseline", "--workspace", started["workspace"])["edit_steps"] == []
 
 
@@ -43,7 +41,7 @@ def test_the_check_and_the_growing_that_it_prints_leave_sealed_cases_alone(proje
     sealed = {case["id"] for case in placed if case["split"] == "test"}
     mend(project.skill)
     assert project.paste(started["check_step"])["skills"][0]["verdict"] == "better"
-    assert (len(sealed), sealed & set(project.calls)) == (8, set())
+    assert (len(sealed), sealed & set(project.calls)) == (13, set())
     assert "--workspace workspaces/helper" in started["grow_steps"][0]
 
 
@@ -67,12 +65,12 @@ def test_a_baseline_that_leaves_too_little_to_mend_is_said(project):
 
 @pytest.mark.parametrize(
     ("wanted", "said"),
-    [(10, "or too often passes only if all 4 fail now"), (15, "too often cannot pass by itself")],
+    [(14, "too often passes only if all 4 fail now"), (15, "too often cannot pass by itself")],
 )
 def test_twenty_queries_are_told_how_little_they_can_prove(project, wanted, said):
     queries = [{"query": f"{noise(n)} topica", "should_trigger": n < wanted} for n in range(20)]
     started = project.start("--yes", "--triggers", write(project.root / "q.json", queries))
-    assert started["can_prove"].startswith("Proven: Only a drastic gain")
+    assert started["can_prove"].startswith("Proven: An edit must mend at least 4 of the 13 sealed")
     assert said in started["can_prove"]
     assert "--triggers workspaces/helper-triggers.grown.json" in started["grow_steps"][1]
 

@@ -43,7 +43,7 @@ def test_families_stay_whole_and_named_splits_are_kept(families):
 def test_one_large_family_does_not_fill_a_split():
     cases = [Case(str(n), str(n), family="big" if n < 100 else None) for n in range(119)]
     units = {(case.family or case.id, case.split) for case in split_cases(cases, None)}
-    assert [split for _, split in units].count("validation") == 8
+    assert [split for _, split in units].count("test") == 13
 
 
 def provable_with(cases):
@@ -74,7 +74,7 @@ def test_attached_files_are_found_after_a_split(project, form):
         case = {"expected": "attached", "files": "files/a.dat"}
         write_rows(evals / "cases.csv", [{"input": text, **case} for text in inputs])
     started = project.start("--yes")
-    assert (started["splits"]["test"], started["probe"]["passed"]) == (8, True)
+    assert (started["splits"]["test"], started["probe"]["passed"]) == (13, True)
     assert project.paste(started["next_step"])["metrics"]["task_success_rate"] == 1
 
 
@@ -135,7 +135,7 @@ def test_a_case_that_the_predecessor_sealed_is_never_the_trial(project):
 
 def test_a_successor_keeps_the_settings_and_claims_no_power_for_another_metric(project):
     first = project.with_cases(rows(6)).start("--yes")
-    text = (project.root / first["objective"]).read_text().replace("task_success_rate", "score")
+    text = (project.root / first["objective"]).read_text().replace("task_success_rate", "cost")
     copy = write(project.root / "workspaces/copy.yaml", text + "frozen_sections: [Safety]\n")
     words = [
         "--from",
@@ -148,7 +148,7 @@ def test_a_successor_keeps_the_settings_and_claims_no_power_for_another_metric(p
     project.do("init", *words)
     third = project.start("--yes", "--from", "workspaces/helper-2")
     kept = project.do("status", "--workspace", "workspaces/helper-3")["objective"]
-    assert (kept["primary_metric"], kept["frozen_sections"]) == ("score", ["Safety"])
+    assert (kept["primary_metric"], kept["frozen_sections"]) == ("cost", ["Safety"])
     assert "only for a pass rate" in third["can_prove"]
 
 
@@ -164,8 +164,8 @@ def test_six_cases_give_a_usable_workspace_and_a_path_to_a_final_test(project):
     started = project.with_cases(rows(6)).start("--yes")
     where = ["--workspace", started["workspace"]]
     assert started["splits"] == {"train": 0, "validation": 6, "test": 0}
-    assert "30 points with 68" in started["can_prove"]
-    assert "cases grow skills/helper --to 68" in started["grow_steps"][0]
+    assert f"30 points with {(size := planner.units_needed(0.3))}" in started["can_prove"]
+    assert f"cases grow skills/helper --to {size}" in started["grow_steps"][0]
     write(project.root / "propose.py", PROPOSER)
     night = project.do("run", *where, "--proposer-command", f"{sys.executable} propose.py")
     assert (night["accepted_candidates"], "no_train_cases" in codes(night)) == (1, True)
@@ -180,11 +180,65 @@ def test_six_cases_give_a_usable_workspace_and_a_path_to_a_final_test(project):
     write(project.root / "workspaces/helper.grown.json", grown)
     second = project.paste(started["grow_steps"][1])
     splits = splits_in(project, "helper-2")
-    assert {splits[case["id"]] for case in [*rows(6), variant]} == {"validation"}
+    assert {splits[case["id"]] for case in [*rows(6), variant]} == {"train"}
     assert project.do("finalize", "--workspace", second["workspace"], "--output", "out")["passed"]
     assert "topica" in (project.root / "out/SKILL.md").read_text()
 
     again = ["--yes", "--cases", write(project.root / "same.json", grown), "--workspace"]
     assert "--from" in project.refused("test_already_used", *again, "workspaces/other")
-    third = project.start(*again, "workspaces/third", "--from", second["workspace"])
-    assert third["splits"] == {"train": 12, "validation": 9, "test": 0}
+    successor = "workspaces/third", "--from", second["workspace"]
+    assert "no earlier experiment has used" in project.refused("invalid_cases", *again, *successor)
+    write(project.root / "same.json", [*grown, *rows(32)[20:]])
+    assert project.start(*again, *successor)["splits"] == {"train": 21, "validation": 0, "test": 12}
+
+
+def test_a_second_try_at_one_baseline_is_counted(project):
+    cases = rows(20)
+    named = [{**row, "split": "train" if n < 8 else "test"} for n, row in enumerate(cases)]
+    for row in named:
+        row["input"] += "x" * (row["split"] == "test")  # a topic that the edit does not know
+    again = ["--yes", "--cases", write(project.root / "first.json", named), "--workspace"]
+    first = project.start(*again, "workspaces/first")
+    assert project.attempt("# Helper", "# On topica and topicb", first["workspace"])["accepted"]
+    assert not project.do("finalize", "--workspace", first["workspace"], "--output", "no")["passed"]
+
+    grown = [{key: row[key] for key in row if key != "split"} for row in named] + rows(32)[20:]
+    again[2] = write(project.root / "second.json", grown)
+    second = project.start(*again, "workspaces/second", "--from", first["workspace"])["workspace"]
+    assert project.attempt("# Helper", "# On topica, topicb", second)["accepted"]
+    verdict = project.do("finalize", "--workspace", second, "--output", "out")
+    assert (verdict["passed"], "tries_at_the_baseline" in codes(verdict)) == (True, True)
+    disclosures = project.do("audit", "--workspace", second)["disclosures"]
+    assert "tries_at_the_baseline" in [each["code"] for each in disclosures]
+
+
+@pytest.mark.parametrize(
+    ("size", "named", "holdout", "splits"),
+    [
+        (11, None, "double", [0, 11, 0]),
+        (12, None, "single", [4, 0, 8]),
+        (40, None, "single", [14, 0, 26]),
+        (40, "test", "single", [14, 0, 26]),
+        (40, "validation", "double", [8, 16, 16]),
+    ],
+)
+def test_one_set_is_sealed_unless_a_case_names_validation(project, size, named, holdout, splits):
+    first, *others = rows(size)
+    started = project.with_cases([{**first, "split": named}, *others]).start("--yes")
+    assert (started["holdout"], [*started["splits"].values()]) == (holdout, splits)
+    assert (started["power"]["chance_of_shipping"] is None) == (size < 12)
+
+
+def test_cases_with_several_criteria_are_scored_by_the_share_met(project):
+    checks = [{"kind": "regex", "expected": "^known"}, {"kind": "regex", "expected": "^[a-z ]+$"}]
+    started = project.with_cases(rows(40, checks=checks, expected=None)).start("--yes")
+    objective = project.do("status", "--workspace", started["workspace"])["objective"]
+    floor = {"metric": "task_success_rate", "op": ">=", "value": 0, "relative_to": "parent"}
+    assert (objective["primary_metric"], objective["hard_constraints"]) == ("score", [floor])
+    assert (started["power"]["test_trials"], started["night"]["final_test_calls"]) == (4, 208)
+    assert project.attempt("# Helper", "# On topica")["accepted"]
+    verdict = project.do("finalize", "--workspace", started["workspace"], "--output", "out")
+    assert (verdict["passed"], verdict["statistics"]["metric"]) == (True, "score")
+    assert (
+        f"Fixed {verdict['paired_outcomes']['repairs']} trials and broke none" in verdict["summary"]
+    )

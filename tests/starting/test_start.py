@@ -18,13 +18,13 @@ def test_a_suite_goes_from_start_to_a_shipped_skill_even_if_it_moves(project, mo
     before = tree(project.with_cases(rows(20, tags=["model-labelled"])).skill)
     started = project.start("--yes")
     jsonschema.validate(started, cli("schema", "start-output")["schema"])
-    assert started["splits"] == {"train": 4, "validation": 8, "test": 8}
+    assert started["splits"] == {"train": 7, "validation": 0, "test": 13}
     assert (project.calls, started["probe"]["split"]) == ([started["probe"]["case_id"]], "train")
     assert "'known' was expected" in started["probe"]["reason"]
     assert "20 of 20 cases (100%) are model-labelled" in started["can_prove"]
     night = started["night"]
-    assert (night["calls"], night["final_test_calls"]) == (400 + 8 + 16, 16)
-    assert night["cost"] == pytest.approx(0.02 * (400 + 16))
+    assert (night["calls"], night["final_test_calls"]) == (400 + 8, 2 * 13 * 5)
+    assert night["cost"] == pytest.approx(0.02 * 400)
     assert tree(project.skill) == before
     monkeypatch.chdir(moved := project.root.rename(project.root.with_name("moved")))
     project.root, project.skill = moved, moved / "skills/helper"
@@ -91,7 +91,7 @@ def test_what_is_missing_is_named_with_its_fix(project, monkeypatch):
     error = cli("start", project.skill, "--agent", "claude", "--yes", status=4)["error"]
     assert "npm install" in error["message"]
     project.with_cases(rows(6, split="test"))
-    assert "no case for validation" in project.refused("invalid_cases", "--yes")
+    assert "has only test cases" in project.refused("invalid_cases", "--yes")
 
 
 @pytest.mark.parametrize(

@@ -158,8 +158,9 @@ def suite_power(objective: Objective, cases: Sequence[Case], gain: float | None)
         ),
         units,
     )
+    grown = holdout if units_in("test") else "single"
     lacking = {
-        g: (units_needed(g, holdout) or 0) - units_in(None) for g in _GAINS if g < (smallest or 1)
+        g: (units_needed(g, grown) or 0) - units_in(None) for g in _GAINS if g < (smallest or 1)
     }
     gain, chance = min(1, gain or power.REFERENCE_GAIN), None
     if is_known and units_in("test"):

@@ -71,6 +71,8 @@ class Outlook:
             return own
         if not (measured := Gain.measured_in(run.decision)):
             return own
+        if run.edits == {*edits} and measured.mean + Z_95 * measured.variance**0.5 < own.mean / 2:
+            return measured  # the search was misled, as by cases that were learnt by heart
         total = self._covariance(run.edits, run.edits) + measured.variance
         shared = self._covariance(edits, run.edits)
         if not total:

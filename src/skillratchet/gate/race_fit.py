@@ -5,7 +5,7 @@ same cases. A rewrite's level is thought to lie near its parent's, which correct
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
@@ -19,6 +19,8 @@ from skillratchet.stats.binomial import Floats
 _IMAGINED_RESULTS = 10
 """A few results that never differ must not pass for an agent with no noise."""
 _USUAL_VARIANCE, _USUAL_NOISE_SHARE = 0.2, 0.6
+_Case = dict[int, list[float]]
+"""One case's results, by the position of their version."""
 
 
 class Result(NamedTuple):
@@ -62,35 +64,43 @@ def standings(
     versions = [root, *descents]
     values = [result.value for result in results] or [0.0]
     centre, scale = fmean(values), 1.0 if is_rate else 2 * float(np.std(values)) or 1.0
-    cases = defaultdict[str, dict[str, list[float]]](lambda: defaultdict(list))
+    cases = defaultdict[str, _Case](lambda: defaultdict(list))
     for result in results:
-        cases[result.case][result.version].append((result.value - centre) / scale)
-    noise, ease = _variances(list(cases.values()))
-    precision, pull = np.zeros((len(versions), len(versions))), np.zeros(len(versions))
-    for case in cases.values():
-        at = [versions.index(version) for version in case]
-        # Repeats of one case by one version share some of their noise.
-        shared = rules.repeat_correlation
-        weights = np.array([1 / noise / (shared + (1 - shared) / len(v)) for v in case.values()])
-        own = np.diag(weights) - np.outer(weights, weights) / (1 / ease + weights.sum())
-        precision[np.ix_(at, at)] += own
-        pull[at] += own @ np.array([fmean(each) for each in case.values()])
+        cases[result.case][versions.index(result.version)].append((result.value - centre) / scale)
     # Each version's level is the root's plus every step on the way to it.
     paths = np.eye(len(versions))
     for row, descent in enumerate(descents.values(), 1):
         paths[row] += paths[versions.index(descent.parent)]
     expected = paths @ np.array([0, *(each.expected_gain / scale for each in descents.values())])
     priors = [(paths * [1, *[step**2] * len(descents)]) @ paths.T for step in rules.steps]
-    shift, covariance = _posterior(priors, precision, pull - precision @ expected)
-    levels = scale * (expected + shift)
+    levels = np.zeros(len(versions))
+    for _ in range(2):  # the second time, real differences no longer count as noise
+        noise, ease = _variances(cases.values(), levels)
+        precision, pull = _evidence(rules, cases.values(), noise, ease, len(versions))
+        shift, covariance = _posterior(priors, precision, pull - precision @ expected)
+        levels = expected + shift
     return Standings(
-        versions, levels, scale**2 * covariance, scale**2 * noise, scale, bool(results)
+        versions, scale * levels, scale**2 * covariance, scale**2 * noise, scale, bool(results)
     )
 
 
-def _variances(cases: Sequence[Mapping[str, list[float]]]) -> tuple[float, float]:
-    """Those of the noise within a case, and of the cases' ease. The values' mean is zero."""
-    groups = [[value for own in case.values() for value in own] for case in cases]
+def _evidence(
+    rules: RaceRules, cases: Iterable[_Case], noise: float, ease: float, versions: int
+) -> tuple[Floats, Floats]:
+    """The results' precision about the levels, and their pull, with each case's ease unknown."""
+    precision, pull = np.zeros((versions, versions)), np.zeros(versions)
+    shared = rules.repeat_correlation
+    for case in cases:
+        weights = np.array([1 / noise / (shared + (1 - shared) / len(v)) for v in case.values()])
+        own = np.diag(weights) - np.outer(weights, weights) / (1 / ease + weights.sum())
+        precision[np.ix_([*case], [*case])] += own
+        pull[[*case]] += own @ np.array([fmean(each) for each in case.values()])
+    return precision, pull
+
+
+def _variances(cases: Iterable[_Case], levels: Floats) -> tuple[float, float]:
+    """Those of the noise within a case, and of the cases' ease."""
+    groups = [[x - float(levels[at]) for at, own in case.items() for x in own] for case in cases]
     squares, number = sum(v**2 for group in groups for v in group), sum(map(len, groups))
     total = (squares + _IMAGINED_RESULTS * _USUAL_VARIANCE) / (number + _IMAGINED_RESULTS)
     within = sum(len(group) * float(np.var(group)) for group in groups)

@@ -227,7 +227,10 @@ POOL_1 = PoolRules(
 )
 
 RACE_1 = RaceRules(
-    steps=(0.02, 0.04, 0.07, 0.12), expected_gain=-0.005, repeat_correlation=0.5, winning_chance=0.6
+    steps=(0.02, 0.04, 0.07, 0.12, 0.25),
+    expected_gain=-0.005,
+    repeat_correlation=0.5,
+    winning_chance=0.6,
 )
 
 RULES_1 = Rules(

@@ -100,9 +100,10 @@ def _arm(evaluator: Evaluator, version: Version, label: str = "") -> Arm:
 
 
 def _first_results(evaluator: Evaluator) -> list[TrainResult]:
-    """The best, on as many train cases as a small share of the night buys, and until some fail."""
+    """The best, on a few train cases and until some fail. The others stay fresh to test edits."""
     cases = evaluator.search_cases
-    size = int(min(len(cases), max(_FIRST_CASES, _FIRST_SHARE * evaluator.budget.calls_left()[0])))
+    affordable = _FIRST_SHARE * evaluator.budget.calls_left()[0]
+    size = int(max(_FIRST_CASES, min(affordable, len(cases) / 4)))
     while True:
         results = run_train_cases(evaluator, evaluator.workspace.state.best, cases[:size])
         if size >= len(cases) or sum(not each.trial.passed for each in results) >= _FIRST_FAILURES:

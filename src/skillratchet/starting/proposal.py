@@ -42,7 +42,10 @@ _FEWEST_TO_PASS = planner.FEWEST_HELD_OUT // 2
 
 PLATEAU_LIMIT = 20
 _NO_MORE_COLLISIONS = {"metric": "collision_rate", "op": "<=", "value": 0, "relative_to": "parent"}
-NO_FEWER_PASSES = {"metric": PASS_RATE, "op": ">=", "value": 0, "relative_to": "parent"}
+FOR_CRITERIA = {
+    "primary_metric": SCORE,
+    "hard_constraints": [{"metric": PASS_RATE, "op": ">=", "value": 0, "relative_to": "parent"}],
+}
 _FOR_TRIGGERS = {
     "allowed_paths": [ENTRY_POINT],
     "only_frontmatter": ["description"],
@@ -203,10 +206,13 @@ def propose_start(request: StartRequest) -> StartProposal:
     notices += joining(written, cases)
     named = {case.split for case in cases}
     if "validation" not in named and len(named) < 2:
+        mend = "mark some of each, or take the splits out"
+        if earlier:
+            mend = "add cases that no earlier experiment has used. `cases grow` drafts them"
         raise Refusal(
             "invalid_cases",
             f"{case_file} has only {named.pop()} cases. An edit is found on train cases and "
-            "proven on test cases, so mark some of each, or take the splits out.",
+            f"proven on test cases, so {mend}.",
         )
     unsealed = earlier.unsealed(cases) if earlier else []
     if unsealed:
@@ -235,7 +241,7 @@ def propose_start(request: StartRequest) -> StartProposal:
     )
     keys["holdout"] = planner.holdout_for(cases)
     if keys["holdout"] == "single" and not old and _has_several_criteria(suite):
-        keys |= {"primary_metric": SCORE, "hard_constraints": [NO_FEWER_PASSES]}
+        keys |= FOR_CRITERIA
     files[where.objective] = objective_text(keys)
     destinations.unwritten(files)
     return StartProposal(

@@ -223,8 +223,12 @@ def test_check_and_start_take_it_and_a_sealed_case_is_hidden(garden, monkeypatch
     workspace = run("start", *flags, "--yes")["workspace"]
     result = garden.grow(BATCHES[5], to=21, cases=garden.output, output="again.json")
     assert f"--from {workspace} --cases again.json`" in result.next_step
-    shown = [case.input[:20] in garden.prompts()[0] for case in garden.cases().values()]
-    assert shown.count(False) == 8
+    manifest = json.loads((garden.root / "writer" / f"{workspace}.split.json").read_text())
+    splits = {case["id"]: case["split"] for case in manifest["cases"]}
+    shown = {
+        name for name, case in garden.cases().items() if case.input[:20] in garden.prompts()[0]
+    }
+    assert ([*splits.values()].count("test"), {splits[name] for name in shown}) == (13, {"train"})
     later = run("start", *flags[:-1], "again.json", "--from", workspace, "--yes")["workspace"]
     result = garden.grow(BATCHES[6], to=22, cases="again.json", output="third.json")
     assert f"--from {later} " in result.next_step

@@ -12,6 +12,7 @@ from skillratchet.experiment.decide import open_candidate
 from skillratchet.experiment.stage import checked_edit
 from skillratchet.gate import pool_fit
 from skillratchet.gate.pool_fit import stored
+from skillratchet.gate.thresholds import missed_limits
 from skillratchet.search.pool.contents import Pool
 from skillratchet.search.pool.prospects import is_harm, outlook_for, unseen_runs
 from skillratchet.skill.diff import file_changes
@@ -126,8 +127,10 @@ def culprits(pool: Pool) -> set[str]:
     return found
 
 
-def is_known_to_harm(pool: Pool, edits: Collection[str]) -> bool:
-    return {*edits} in _harmful_bundles(pool)
+def is_known_to_fail(pool: Pool, edits: Collection[str]) -> bool:
+    """Whether they did harm or missed a limit on the unseen cases."""
+    own = (run.decision for run in unseen_runs(pool) if run.edits == {*edits})
+    return any(is_harm(pool, decision) or missed_limits(decision) for decision in own)
 
 
 def _harmful_bundles(pool: Pool) -> list[set[str]]:

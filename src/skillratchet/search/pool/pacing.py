@@ -15,13 +15,13 @@ ROUND_PAIRS = 32
 CAPACITY = 48
 """The most edits in doubt at one time."""
 ANY_CHANCE, FAIR_CHANCE, GOOD_CHANCE = 0.02, 0.2, 0.7
-"""Of passing: to measure a draft at the end of a stint, to ready it for the final test, and to
+"""Of passing: to validate a draft at the end of a stint, to ready it for the final test, and to
 measure one that could as well wait."""
 
 _CAPPED_STINT, _UNCAPPED_STINT, _VALIDATIONS_IN_A_STINT = 8000, 600, 15
 _PROPOSING_SHARE = 0.35
 _PAIRS_FOR_A_NEW_EDIT = 100
-_ROOM_IN_ANY_SKILL = 500
+_ROOM_IN_ANY_SKILL, _FEWEST_LEFT_OVER = 500, 8
 _LEAST_TURNS = 1 / 3
 """No more is proposed while rivalry leaves an edit, on average, less than this share of pairs."""
 _PAIRS_BEFORE_SHELVING = 24
@@ -71,8 +71,9 @@ class CallBudget:
 
     @property
     def pairs_to_search(self) -> int:
-        before_the_draft = self.pairs_before(self.validation)
-        return before_the_draft or (self.pairs_before(0) if self.may_spend_all else 0)
+        left_over = self.pairs_before(0) if self.may_spend_all else 0
+        is_worth_a_round = left_over >= _FEWEST_LEFT_OVER or self.is_short
+        return self.pairs_before(self.validation) or (left_over if is_worth_a_round else 0)
 
     def proposals_left(self, spent: float, each: float) -> int:
         """How many more, at `each` calls apiece, after `spent` on them so far."""

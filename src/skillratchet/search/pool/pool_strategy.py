@@ -145,11 +145,12 @@ class PoolStrategy(Strategy):
             return False
         can_wait = not is_last or (calls.is_short and self._has_another_night(calls))
         chance = prospects.outlook_for(pool, bundle).chance(bundle)
-        if chance < (pacing.GOOD_CHANCE if can_wait else pacing.ANY_CHANCE):
+        if can_wait and chance < pacing.GOOD_CHANCE:
             return False
         if self._is_single:
             return self._runs("draft", len(self._workspace.registry.unseen))
-        if name := self._staged() if draft.is_new(pool, bundle) else None:
+        is_worth_a_try = chance >= pacing.ANY_CHANCE and draft.is_new(pool, bundle)
+        if name := self._staged() if is_worth_a_try else None:
             edits = count(len(bundle), "edit")
             self.evaluator.log(f"{name}: staged, to try {edits} on the validation cases.")
         return name is not None
@@ -167,7 +168,7 @@ class PoolStrategy(Strategy):
     def _nominates(self) -> bool:
         """If the draft probably beats the best, and has a fair chance in the final test."""
         pool, bundle = self._pool, self._bundle
-        if not bundle or draft.is_known_to_harm(pool, bundle):
+        if not bundle or draft.is_known_to_fail(pool, bundle):
             return False
         outlook = prospects.outlook_for(pool, bundle)
         is_better = outlook.gain(bundle).chance >= _SURE_OF_A_GAIN

@@ -1,0 +1,132 @@
+"""Real nights as tables and a plot. Gains are true ones, in points over the first skill."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+
+from benchmarks.figures import mean, share, table
+from benchmarks.real.tasks import TASKS
+from benchmarks.rivals import RIVALS, TITLES
+
+BASELINE, OURS = "baseline", "skillratchet"
+_DRAWS = 2000
+
+
+class Nights:
+    """Those with one proposer."""
+
+    def __init__(self, rows: list[dict], proposer: str) -> None:
+        self.start = {row["task"]: row["curve"][0][1] for row in rows if row["method"] == BASELINE}
+        self._rows = defaultdict(list)
+        for row in rows:
+            if row["proposer"] == proposer:
+                self._rows[row["task"], row["method"]].append(row)
+        self.tasks = [task for task in TASKS if self._rows[task, OURS] and self.rivals(task)]
+        self.budgets = sorted({row["budget"] for t in self.tasks for row in self._rows[t, OURS]})
+
+    def rivals(self, task: str) -> list[str]:
+        return [name for name in RIVALS if self._rows[task, name]]
+
+    def ours(self, task: str, budget: int) -> list[dict]:
+        return [row for row in self._rows[task, OURS] if row["budget"] == budget]
+
+    def gains(self, task: str, method: str, calls: int) -> list[float]:
+        """Of what each night had after these calls, proven or not."""
+        rows = self.ours(task, calls) if method == OURS else self._rows[task, method]
+        return [self._gain(row, calls) for row in rows if row["budget"] >= calls]
+
+    def shipped(self, task: str, budget: int) -> list[float]:
+        return [self._gain(row, budget) * row["shipped"] for row in self.ours(task, budget)]
+
+    def _gain(self, row: dict, calls: int) -> float:
+        scores = [score for spent, score, _ in row["curve"] if spent <= calls]
+        return scores[-1] - self.start[row["task"]] if scores else 0
+
+    def drafts(self, task: str, calls: int) -> list[float]:
+        """Of every night of ours that ran so long, whatever its budget."""
+        return [self._gain(row, calls) for row in self._rows[task, OURS] if row["budget"] >= calls]
+
+    def best_rival(self, task: str, calls: int) -> str:
+        return max(self.rivals(task), key=lambda name: fmean(self.gains(task, name, calls)))
+
+    def cells(self) -> list[tuple[str, int]]:
+        return [(t, b) for t in self.tasks for b in self.budgets if self.ours(t, b)]
+
+
+def _ratio(pairs: list[tuple[list[float], list[float]]]) -> str:
+    """Of our gains' sum to the rivals', over some cells. Each side's nights are resampled."""
+    luck = np.random.default_rng(0)
+    above, below = (
+        sum(luck.choice(gains, (_DRAWS, len(gains))).mean(1) for gains in side)
+        for side in zip(*pairs, strict=True)
+    )
+    low, high = np.percentile(above / np.maximum(below, 1e-9), [2.5, 97.5])
+    ours, theirs = (sum(map(fmean, side)) for side in zip(*pairs, strict=True))
+    return f"{ours / theirs:.2f}x ({low:.2f} to {min(high, 99):.2f})"
+
+
+def _against_the_best(nights: Nights) -> Iterator[list[object]]:
+    drafts, shipped = [], []
+    for task, budget in nights.cells():
+        theirs = nights.gains(task, rival := nights.best_rival(task, budget), budget)
+        drafts.append((nights.gains(task, OURS, budget), theirs))
+        shipped.append((nights.shipped(task, budget), theirs))
+        ratios = (_ratio(each[-1:]) for each in (drafts, shipped))
+        yield [task.title(), f"{budget:,}", TITLES[rival], *ratios]
+    yield ["All", "", "", _ratio(drafts), _ratio(shipped)]
+
+
+def _gains(nights: Nights) -> Iterator[list[object]]:
+    for task, budget in nights.cells():
+        found = [nights.shipped(task, budget)]
+        found += [nights.gains(task, name, budget) for name in (OURS, *RIVALS)]
+        yield [task.title(), f"{budget:,}", *(f"{mean(g)} ({len(g)})" if g else "" for g in found)]
+
+
+def _intervals(nights: Nights) -> str:
+    rows = [row for cell in nights.cells() for row in nights.ours(*cell) if row.get("interval")]
+    gains = ((row["curve"][-1][1] - nights.start[row["task"]]) / 100 for row in rows)
+    covered = sum(
+        r["interval"][0] <= g <= r["interval"][1] for r, g in zip(rows, gains, strict=True)
+    )
+    return (
+        f"The draft's interval covers its true gain: {share(covered, len(rows))} of {len(rows)}.\n"
+    )
+
+
+def report(rows: list[dict]) -> Iterator[str]:
+    for proposer in sorted({row["proposer"] for row in rows} - {None}):
+        if (nights := Nights(rows, proposer)).tasks:
+            yield f"With the {proposer} proposer:\n"
+            header = ["Task", "Calls", "We ship", "Our draft", *TITLES.values()]
+            yield table(header, _gains(nights))
+            header = ["Task", "Calls", "Best rival", "Our draft against it", "What we ship"]
+            yield table(header, _against_the_best(nights))
+            yield _intervals(nights)
+
+
+def plot(nights: Nights, checkpoints: list[int], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(9, 3.6), layout="constrained")
+    panels = np.atleast_1d(figure.subplots(1, len(nights.tasks), sharey=True))
+    styles = zip(RIVALS, ("#E69F00", "#CC79A7", "#D55E00", "#666666"), "s^vD", strict=True)
+    styles = {name: {"color": colour, "marker": marker} for name, colour, marker in styles}
+    for axes, task in zip(panels, nights.tasks, strict=True):
+        for name in nights.rivals(task):
+            gains = [0, *(fmean(nights.gains(task, name, calls)) for calls in checkpoints)]
+            axes.plot([0, *checkpoints], gains, ms=4, lw=1, label=TITLES[name], **styles[name])
+        drafts = [0, *(fmean(nights.drafts(task, calls)) for calls in checkpoints)]
+        axes.plot([0, *checkpoints], drafts, "--", color="#0072B2", lw=2, label="Our draft")
+        shipped = [fmean(nights.shipped(task, budget)) for budget in nights.budgets]
+        axes.plot(nights.budgets, shipped, "o", color="#0072B2", ms=9, label="We ship, proven")
+        axes.set(xlabel="Calls", title=task.title())
+        axes.spines[["top", "right"]].set_visible(False)
+    panels[0].set_ylabel("True gain, in points")
+    figure.legend(
+        *panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False
+    )
+    figure.savefig(path, dpi=110, metadata={"Software": None})
