@@ -144,8 +144,9 @@ def test_the_tutorial_ships_a_gain_that_the_other_pages_explain_and_audit(tmp_pa
     assert_quoted(blocks(README, "text"), checked)
     clone.follow(start)
 
-    other = Clone(tmp_path / "short night")
+    other = Clone(tmp_path / "one holdout")
     shutil.copytree(clone.root / "workspaces", other.root / "workspaces")
+    shutil.copytree(clone.root / SKILL, other.root / SKILL, dirs_exist_ok=True)
     drafted = other.follow(*steps(CLAIMS))
 
     with clone.terminal(view[0]) as (_, screen):
@@ -167,9 +168,8 @@ def test_the_tutorial_ships_a_gain_that_the_other_pages_explain_and_audit(tmp_pa
     [clone.env["HASH"]] = set(re.findall(r"(?i)\bhead:? ([0-9a-f]{12,})", tested))
     clone.follow(*steps((HOW_TO / "audit-a-claim.md").read_text()))
 
-    draft = cli(
-        "checkout", "draft", "--workspace", other.root / WORKSPACE, "--output", tmp_path / "d"
-    )
+    single = other.root / "workspaces/tutorial/single"
+    draft = cli("checkout", "draft", "--workspace", single, "--output", tmp_path / "d")
     six = re.findall(
         r'input: "(.+?)", expected: "(.+?)"', (CHECKOUT / SKILL / "evals/cases.yaml").read_text()
     )

@@ -147,9 +147,9 @@ def test_a_draft_is_only_likely_and_each_edit_and_part_has_its_figures(make_worl
 
 
 def test_a_pool_that_never_ran_the_baseline_alone_estimates_its_score(make_world):
-    world = pool_world(make_world)
+    world = pool_world(make_world, {"min_delta": 0.9})
     offer_topics(world, *range(2, 10))
-    assert world.run("--max-calls", 100)["candidates"] == []
+    assert world.run("--max-calls", 130)["candidates"] == []
     for screen in first_screens(world):
         before = int(re.search(r"about (\d+)%", screen)[1])
         assert ("train cases, estimated" in screen, "no evidence yet" in screen) == (True, True)

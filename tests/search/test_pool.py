@@ -109,10 +109,10 @@ def test_a_draft_with_no_chance_at_the_gate_has_no_figure(make_world):
     assert "draft_evaluated" in disclosed(world)
 
 
-def test_a_draft_that_someone_promotes_by_hand_takes_its_edits_along(make_world):
-    world = pool_world(make_world, {"min_delta": 0.14}, rows=topics(train=1))
+def test_a_draft_that_someone_promotes_by_hand_takes_its_edits_along(world, monkeypatch):
+    monkeypatch.setattr("skillratchet.search.pool.pacing.ANY_CHANCE", 2)  # the night never tries it
     offer_topics(world, 2, 3, 4)
-    night = world.run("--max-calls", 64)
+    night = world.run()
     assert set(fates(night).values()) == {"in_draft"}
     world.do("checkout", "draft", "--output", folder := world.path())
     staged = world.do("stage", "--candidate-root", folder, "--hypothesis", "The draft")

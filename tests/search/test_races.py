@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from skillratchet.base.canonical import text_digest
 from skillratchet.search.race import heats
 from tests.nights import completion, endpoint
 from tests.pools import AUTO, adding, fates, pool_world, rewriting, text_of, topics
@@ -233,3 +234,26 @@ def test_a_report_shows_a_raced_night(world):
         world.do("report", "--output", path := world.root / name)
         assert "No evidence yet" in path.read_text()
     assert world.do("show", "e0001", "--split", "train")["cases"]
+
+
+def test_an_edit_that_does_not_mend_its_own_case_makes_way(world):
+    world.begin()
+    failing = [case["id"] for case in world.do("diagnose")["diagnosis"]["failures"]]
+    own = min(failing, key=text_digest)  # the first that a night looks at
+    edits = [adding(f"Know topic{own.split('-')[1]}.", repairs=[own]), adding("Hm.", repairs=[own])]
+    night = world.night({"edits": edits})
+    mends, idle = night["edits"]
+    assert (mends["pairs"] > 0, idle["state"], idle["pairs"]) == (True, "shelved", 0)
+    assert "did not mend" in world.briefings()[1]["pool"][0]["reason"]
+    assert world.do("audit")["intact"]
+
+
+def test_a_short_skill_is_not_swamped_by_edits_in_doubt(world):
+    answers = [
+        {"edits": [adding(f"Matter {n}.{k} needs care. " * 5) for k in range(3)]} for n in range(9)
+    ]
+    world.night(*answers, flags=("--max-calls", 700))
+    in_doubt = [
+        sum(edit["state"] == "testing" for edit in each["pool"]) for each in world.briefings()
+    ]
+    assert (len(in_doubt) > 1, max(in_doubt) <= 4) == (True, True)

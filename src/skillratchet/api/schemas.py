@@ -40,6 +40,7 @@ _MODELS: dict[str, type[BaseModel]] = {
     "pool-plan": pool.Plan,
     "pool-results": pool.RoundResults,
     "pool-fit": pool.Fit,
+    "race-results": pool.RaceResults,
     **{f"event-{kind.replace('_', '-')}": model for kind, model in EVENTS.items()},
     "fingerprint-output": outputs.FingerprintResult,
     "start-output": suites.StartResult,

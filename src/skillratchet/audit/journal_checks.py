@@ -309,7 +309,8 @@ class _CallRules:
 
     def faults(self, state: State, calls: list[IndexedCall]) -> Iterator[tuple[IndexedCall, str]]:
         """Each fault's call, and the end of a sentence about that call."""
-        versions = {None, *(version.fingerprint for version in state.versions())}
+        screened = (edit.pooled.edited for edit in state.pool.edits.values())
+        versions = {None, *(version.fingerprint for version in (*state.versions(), *screened))}
         open_names = {
             name
             for candidate_id, candidate in state.candidates.items()

@@ -297,7 +297,7 @@ class EditPooled(Versioned):
 
 class EditClosed(Versioned):
     edit_id: EditId
-    cause: Literal["loses", "breaks_agent", "fails_gate", "unpromising", "stale"]
+    cause: Literal["loses", "breaks_agent", "fails_gate", "fails_screen", "unpromising", "stale"]
     reason: str
     estimate: Estimate | None
 

@@ -20,7 +20,8 @@ def provenance_notices(workspace: Workspace, *splits: Split) -> list[Notice]:
     try:
         for split in splits if _may_have_any(workspace) else ():
             tags = (case.tags for case in _cases(workspace, split))
-            labelled += model_labelled_notices(tags, f"{split} cases")
+            is_train = split == "validation" and workspace.state.has_one_holdout
+            labelled += model_labelled_notices(tags, f"{'train' if is_train else split} cases")
     except Refusal:  # damage is for `audit` to report
         labelled = []
     exposed = exposure_notices(evaluation, workspace.state.hides_answers) if evaluation else []

@@ -177,7 +177,7 @@ def preview(result: outputs.FinalizePreview) -> Lines:
             f"{count(shipping.cases, 'sealed case')}{repeats} its chance of shipping is about "
             f"{shipping.chance:.0%}."
         )
-    if result.final_test_power:
+    elif result.final_test_power:
         yield paragraph(_power(result.final_test_power))
     yield ""
     yield details(

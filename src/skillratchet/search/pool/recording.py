@@ -37,6 +37,7 @@ _REASONS = {
     "breaks_agent": "It broke the agent, which ran without it.",
     "stale": "It no longer fits: the text that it changes is gone, or has this change already.",
     "unpromising": "It looked less promising than a new edit, so it gave up its place.",
+    "fails_screen": "It did not mend the cases that it was written from, so it gave up its place.",
     "fails_gate": "Tried alone on cases that did not choose it, it did harm or missed a limit.",
     "loses": "It is unlikely to help on the train cases.",
 }

@@ -9,6 +9,7 @@ from skillratchet.search.evaluator import Evaluator
 from skillratchet.search.pool import recording
 from skillratchet.search.pool.contents import Foundation, Pool, races_rewrites
 from skillratchet.search.pool.pacing import CAPACITY, CallBudget, OpenEdits
+from skillratchet.search.pool.screen import Screen
 from skillratchet.search.proposers.proposer import Done, Edit, Proposer, Several, parts_of
 from skillratchet.search.train_results import latest_results
 from skillratchet.skill.diff import file_changes
@@ -30,6 +31,7 @@ class Supply:
         self._evaluator, self._proposer = evaluator, proposer
         self._pool = Pool.of(evaluator.workspace)
         self._intake = ProposalIntake(evaluator, proposer)
+        self._screen = Screen(evaluator)
         self._ending: Done | Stop | None = None
         self._ended_at = 0
         self._spent = self._last_cost = 0.0
@@ -46,6 +48,15 @@ class Supply:
     def ending(self) -> Stop:
         assert self._ending is not None
         return self._intake.end(self._ending) if isinstance(self._ending, Done) else self._ending
+
+    def screens(self, stint: CallBudget) -> bool:
+        """Try new edits on their own cases, and say whether any was shelved for it."""
+        if self._proposer.runs_out or self._ending:
+            return False
+        shelved = self._screen.shelves(self._last_cost / self._last_size, 2 * stint.pairs_to_search)
+        self._new -= shelved
+        self._has_answered &= 2 * shelved < self._last_size
+        return bool(shelved)
 
     def begin_a_stint(self) -> None:
         self._spent = 0

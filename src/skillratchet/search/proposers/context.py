@@ -159,6 +159,7 @@ def _pooled_edits(workspace: Workspace) -> list[dict[str, Any]]:
     return [
         {
             **edit.model_dump(mode="json", include={"id", "effect", "interval", "pairs"}),
+            **({"reason": edit.reason} if edit.reason and not edit.pairs else {}),
             "state": "testing" if edit.state == "in_draft" else edit.state,
             "applied": edit.state == "promoted" or edit.id in (*settled, *pool.state.lead),
             **_described(workspace, pool.state.edits[edit.id].pooled),

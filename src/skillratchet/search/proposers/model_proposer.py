@@ -60,6 +60,8 @@ an edit in `pool` nor a rejected idea. If you see nothing worth testing, give an
 _REWRITES = f"""\
 Write {RIVALS} rival versions of the skill. They race on other cases, and one that beats the
 files as shown takes their place. The aim is the `goal`.
+- Work out the whole task from the cases, and teach what the agent cannot guess: the conventions,
+  terms and boundaries behind the right answers. Cover the cases like these that you are not shown.
 - Work out from the replies how this agent really reads its instructions, and write for it.
 - Mend the commonest causes first, and keep what makes the successes pass.
 - Make the rivals differ in a way that could matter, such as wording, order, length, form or use of

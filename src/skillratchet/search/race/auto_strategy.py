@@ -37,6 +37,8 @@ class AutoStrategy(PoolStrategy):
             if may_gather and self._supply.top_up(calls, self._open_edits()):
                 return True
             return Race(self.evaluator, was_shown=self.proposer.reads_results).run(trials)
+        if self._supply.screens(calls):
+            return True
         is_too_late = trials < min((RIVALS + 2) * HEAT, calls.total / 4 / calls.pair * 2)
         if is_too_late and self._pool.state.races and wants_rewrites(self._pool):
             return self._runs_a_round(calls, self._open_edits())

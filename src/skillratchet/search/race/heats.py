@@ -26,7 +26,7 @@ from skillratchet.trials.outages import TRIES, OutageError
 
 RIVALS, HEAT = 3, 8
 """How many rewrites are asked for at once, and the cases in a heat."""
-_FEWEST_HEATS, _MOST_HEATS = 2, 4
+_FEWEST_HEATS, _MOST_HEATS, _RACES_FOR_A_HEAT = 2, 4, 3
 _STAYS_IN, _SURE = 0.35, 0.7
 """The chance of beating the front runner that keeps a rewrite in, and that which ends a race."""
 
@@ -138,10 +138,11 @@ class Race:
         return [n for n in ranked[:most] if n == front or gain(n, front).chance >= _STAYS_IN]
 
     def _is_over(self, standings: Standings, running: Sequence[str], heats: int) -> bool:
-        """Where races stop finding winners, the differences are small, and take more heats."""
-        if heats >= _MOST_HEATS + barren_races(self._pool):
+        """Later races, and those after some with no winner, have smaller gaps to tell apart."""
+        more = min(_MOST_HEATS, len(self._pool.state.races) // _RACES_FOR_A_HEAT)
+        if heats >= _MOST_HEATS + more + barren_races(self._pool):
             return True
-        is_alone = len(running) == 1 and heats >= _FEWEST_HEATS
+        is_alone = len(running) == 1 and heats >= _FEWEST_HEATS + more
         return is_alone and self._field.gain(standings, running[0]).chance >= _SURE
 
 
