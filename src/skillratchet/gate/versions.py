@@ -230,7 +230,7 @@ RACE_1 = RaceRules(
     steps=(0.02, 0.04, 0.07, 0.12, 0.25),
     expected_gain=-0.005,
     repeat_correlation=0.5,
-    winning_chance=0.6,
+    winning_chance=0.7,
 )
 
 RULES_1 = Rules(

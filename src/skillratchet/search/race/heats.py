@@ -27,7 +27,7 @@ from skillratchet.trials.outages import TRIES, OutageError
 RIVALS, HEAT = 3, 8
 """How many rewrites are asked for at once, and the cases in a heat."""
 _FEWEST_HEATS, _MOST_HEATS, _RACES_FOR_A_HEAT = 2, 4, 3
-_STAYS_IN, _SURE = 0.35, 0.7
+_STAYS_IN, _SURE = 0.35, 0.8
 """The chance of beating the front runner that keeps a rewrite in, and that which ends a race."""
 
 
