@@ -83,18 +83,18 @@ def test_unseen_cases_are_whole_families_and_a_few_cases_spare_none():
 
 
 @pytest.mark.parametrize(
-    ("terms", "cases", "room", "trials"),
+    ("terms", "cases", "calls", "trials"),
     [
         ({}, 26, 1000, 4),
         ({}, 10, 1000, 5),
         ({}, 200, 1000, 1),
-        ({}, 26, 60, 2),
+        ({}, 26, 120, 2),
         ({}, 26, 0, 1),
         ({"max_calls": 500}, 26, 1000, 2),
         ({"evaluation": {**EVALUATION, "trials": 3}}, 200, 0, 3),
         ({"holdout": "double"}, 26, 1000, 1),
     ],
 )
-def test_a_proof_repeats_few_cases_as_far_as_the_budget_goes(terms, cases, room, trials):
+def test_a_proof_repeats_few_cases_as_far_as_the_budget_goes(terms, cases, calls, trials):
     objective = Objective.model_validate({"holdout": "single", "evaluation": EVALUATION, **terms})
-    assert holdout.trials_for_a_proof(objective, cases, room) == trials
+    assert holdout.trials_for_a_proof(objective, cases, calls) == trials

@@ -4,8 +4,12 @@ import json
 
 import pytest
 
+from skillratchet import Options
+from skillratchet.experiment.final_test import proof_trials
+from skillratchet.search.evaluator import open_evaluator
+from skillratchet.workspace.handle import Workspace
 from tests.pools import AUTO, adding, offer_topics, pool_world, rewriting, text_of, topics
-from tests.support import cli_text, codes, reseal
+from tests.support import cli_text, codes, reseal, write
 
 pytestmark = pytest.mark.slow
 
@@ -73,7 +77,7 @@ def test_edits_that_are_learnt_by_heart_are_neither_likely_nor_ready(world):
     assert (night["draft"]["estimated_gain"], night["draft"]["likely"]) == (0, False)
     assert (night["best_candidate_id"], "No evidence yet" in said(world, "status")) == (None, True)
     error = world.do("finalize", "--output", world.path(), status=2)["error"]
-    assert "no fair chance" in error["message"]
+    assert "not ready" in error["message"]
 
 
 def test_with_few_train_cases_a_draft_has_no_figure_but_can_be_proven(make_world):
@@ -173,3 +177,68 @@ def test_a_nomination_is_forged_in_vain_where_there_is_a_gate(make_world):
 def test_splits_that_do_not_fit_the_holdout_are_refused(make_world, holdout, given, advice):
     world = pool_world(make_world, {"holdout": holdout}, rows=given)
     assert advice in world.do("init", *world.start, status=2)["error"]["message"]
+
+
+def test_a_judges_calls_count_towards_the_proofs_share(make_world):
+    judge = {"kind": "judge", "judge": {"kind": "python", "callable": "judge.py:judge"}}
+    terms = {"grader": {**judge, "rubric": ["Is right"]}}
+    world = pool_world(make_world, SINGLE | {"max_calls": 800}, rows=cases(train=2), **terms)
+    write(world.root / "judge.py", "def judge(request): return ''")
+    world.begin()
+    with open_evaluator(Workspace(world.workspace), Options()) as evaluator:
+        evaluator.hold_back_the_final_test()
+        assert evaluator.budget.held_calls == 20 * 8
+        assert proof_trials(evaluator.workspace) == evaluator.proof_trials() == 1
+
+
+def test_a_draft_that_quotes_the_unseen_cases_has_no_figure(world):
+    train = (row for row in cases() if row["split"] == "train")
+    world.offer("paste", " ".join(f"{row['input']}!" for row in train))
+    draft = world.run()["draft"]
+    assert (draft["estimated_gain"], draft["likely"]) == (None, False)
+
+
+def test_a_small_edit_is_not_blamed_for_the_leaders_fault(make_world):
+    limit = {"hard_constraints": [{"metric": "median_tokens", "op": "<", "value": 400}]}
+    world = pool_world(make_world, SINGLE | limit, rows=cases())
+    [rewrite] = GOOD["rewrites"]
+    padded = {**rewrite, "text": rewrite["text"] + "Padding. " * 45 + "\n"}
+    night = world.night({"rewrites": [padded]}, {"edits": [adding("Know topic15 and topic16.")]})
+    assert [edit["state"] == "rejected" for edit in night["edits"]] == [True, False]
+    assert world.do("audit")["intact"]
+
+
+def test_a_floor_on_a_groups_pass_rate_is_left_to_the_test(make_world):
+    groups = [{"tag": f"topic{n}", "min_pass_rate": 0.5} for n in range(14, 20)]
+    world = pool_world(make_world, SINGLE | {"protected": {"groups": groups}}, rows=cases())
+    assert world.night(GOOD)["best_candidate_id"] == "c0001"
+
+
+def test_a_small_cap_does_not_stall_a_race(make_world):
+    world = pool_world(make_world, SINGLE, rows=cases(train=2))
+    rivals = {"rewrites": [rewriting(2), rewriting(*range(2, 14)), rewriting(3)]}
+    world.night(rivals, flags=("--max-calls", 42))
+    nights = [world.night(flags=("--max-calls", 42)) for _ in range(4)]
+    assert (nights[0]["calls"] > 0, nights[-1]["best_candidate_id"]) == (True, "c0001")
+
+
+def test_no_report_says_that_a_nominee_passed_a_gate(world):
+    def first_screen(workspace):
+        cli_text("report", "--workspace", workspace, "--output", path := world.root / "r.md")
+        return path.read_text().partition("###")[0]
+
+    world.night(GOOD)
+    assert "c0001 is ready for the final test" in first_screen(world.workspace)
+    cli_text("init", "--from", world.workspace, "--workspace", later := world.root / "later")
+    world.do("checkout", "best", "--output", copy := world.path())
+    write(copy / "SKILL.md", (copy / "SKILL.md").read_text() + "Know topic15 and topic16.\n")
+    world.do("stage", "--candidate-root", copy, "--hypothesis", "More")
+    assert world.do("decide", "--candidate-id", "c0002")["accepted"]
+    for screen in map(first_screen, (world.workspace, later)):
+        assert ("passed the gate" in screen, "with no gate" in screen) == (False, True)
+
+
+def test_ablate_leaves_the_unseen_cases_alone(world):
+    world.begin().do("ablate", "--max-calls", 400)
+    unseen = Workspace(world.workspace).registry.unseen
+    assert {call["case_id"] for call in world.journal()}.isdisjoint(unseen)

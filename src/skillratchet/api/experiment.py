@@ -214,8 +214,7 @@ class Experiment:
         )
         with self._open() as workspace:
             result = finalize.preview(workspace, optional_path(output), options)
-            room = (self.options.max_calls or math.inf) / 2
-            shipping = shipping_chance(workspace, room)
+            shipping = shipping_chance(workspace, self.options.max_calls or math.inf)
             return with_words(workspace, result.model_copy(update={"shipping": shipping}))
 
     @refusing

@@ -15,7 +15,7 @@ from skillratchet.contracts.outputs import DecideResult, FinalizeResult
 from skillratchet.contracts.runs import Split
 from skillratchet.experiment import exposure
 from skillratchet.experiment.decide import decide, open_candidate
-from skillratchet.experiment.final_test import proof_trials, require_ready
+from skillratchet.experiment.final_test import require_ready
 from skillratchet.experiment.finalize import FinalizeOptions, finalize, open_test, preview
 from skillratchet.experiment.provenance import provenance_notices
 from skillratchet.experiment.submissions import MeasuredRuns
@@ -86,8 +86,7 @@ def _take_final_test(evaluator: Evaluator, custody: FinalizeOptions) -> Measured
     # A begun test must be able to finish, so here a flag's cap replaces the objective's.
     flagged = {cap.rule for cap in budget.caps if not cap.lifetime}
     budget.caps = [cap for cap in budget.caps if not (cap.lifetime and cap.rule in flagged)]
-    room = budget.calls_left()[0] / evaluator.suite.most_calls_for(1, trials=1)
-    open_test(evaluator.workspace, custody, proof_trials(evaluator.workspace, room))
+    open_test(evaluator.workspace, custody, evaluator.proof_trials(budget.calls_left()[0]))
     measured = measurements.take_final_test(evaluator, cases)
     measurements.require_rulings(evaluator, measured)
     return measured.runs()

@@ -12,8 +12,8 @@ from skillratchet.contracts.runs import Source
 CandidateId = Annotated[str, Field(pattern=r"^c[0-9]{4,}$")]
 Stage = Literal["validation", "screen", "futility"]
 """Where a candidate was decided: on all validation cases, on train cases, or part of the way."""
-FROM_COMMAND = "command"
-"""The `source` of a proposer command's edits."""
+FROM_COMMAND, FROM_MODEL = "command", "model"
+"""The `source` of a proposer command's edits, and of a model's."""
 
 
 class Version(Model):

@@ -98,6 +98,9 @@ class DraftSummary(Model):
     estimated_gain: float | None = Field(description="Over the version before it, in that run.")
     interval: tuple[float, float] | None = Field(description="95%.")
     likely: bool = Field(description="Whether the whole interval lies above zero.")
+    against: str = Field(description="The version before it: `baseline`, or a candidate's id.")
+    missed_a_limit: bool = Field(description="On the unseen cases it did that, or did harm.")
+    prepared: bool = Field(description="An edit's author may have read any case.")
     in_sample: bool = Field(description="An edit in it was tested on the cases it came from.")
     chance_of_passing: float = Field(
         description="In a fresh validation or, with a single holdout, in the final test. It rests "

@@ -27,6 +27,8 @@ from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.state import State
 
 _Cases = Sequence[CaseEntry] | Sequence[PairedCase]
+_JUDGED_PAIR = 8
+"""The most calls for two trials and one judge, with its control for length."""
 
 
 def require_ready(state: State) -> str:
@@ -41,7 +43,7 @@ def require_ready(state: State) -> str:
     if state.best_id is None or state.best == state.baseline:
         draft = ""
         if state.has_one_holdout and state.pool.draft:
-            draft = " The draft has no fair chance yet: `run` again, or `stage` and `decide` it."
+            draft = " The draft is not ready, and `status` says why. `run` again, or `stage` it."
         raise Refusal(
             "no_candidate_change",
             "The best version is still the baseline, so there is nothing to test. The test is "
@@ -170,12 +172,16 @@ def judge_test(
     )
 
 
-def proof_trials(workspace: Workspace, room: float = math.inf) -> int:
-    """Of each sealed case: as the test began with, or else as many as `room` pairs allow."""
+def proof_trials(workspace: Workspace, calls: float = math.inf, pair: int | None = None) -> int:
+    """Of each sealed case: as the test began with, or else as many as `calls` allow.
+
+    `pair` is the most calls that a pair of trials takes. With no suite at hand, it is guessed.
+    """
     objective, opened = workspace.objective, workspace.state.opened
     if opened:
         return opened[0].trials or trials_for_a_proof(objective, 0)
-    return trials_for_a_proof(objective, len(workspace.registry.test.cases), room)
+    pair = pair or (_JUDGED_PAIR if workspace.state.may_be_judged else 2)
+    return trials_for_a_proof(objective, len(workspace.registry.test.cases), calls, pair)
 
 
 def opening(
@@ -183,7 +189,7 @@ def opening(
 ) -> TestOpened:
     """The event that pins the best and the trials, before the harness's first test call."""
     _require_labels(workspace, workspace.registry.test.cases, independent=independent)
-    is_repeated = trials and trials > proof_trials(workspace, room=0)
+    is_repeated = trials and trials > proof_trials(workspace, calls=0)
     return TestOpened(
         rules=workspace.rules.version,
         candidate_id=require_ready(workspace.state),

@@ -432,12 +432,13 @@ def predecessor_record(old: Workspace, objects: Objects, kept: Carried | None) -
         if pool.state_of(name) in ("promoted", "rejected")
     ]
     shown = sealed_shown_cases(old)
+    accepted = sum(each.status == "accepted" for each in old.state.candidates.values())
     return Predecessor(
         experiment=old.experiment_id,
         head=old.head,
         name=old.root.resolve().name,
         candidates=old.state.candidates_tried,
-        accepted=len(old.state.lineage) + ((before and before.accepted) or 0),
+        accepted=accepted + ((before and before.accepted) or 0),
         outcomes=[
             *((before and before.outcomes) or []),
             *([old.state.verdict.outcome] if old.state.verdict else []),

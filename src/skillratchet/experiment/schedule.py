@@ -1,6 +1,5 @@
 """How a candidate's validation is run: in what order, and with which earlier runs of its parent."""
 
-from skillratchet.contracts.evaluation import JudgeGrader
 from skillratchet.contracts.events import Staged
 from skillratchet.contracts.objective import PASS_RATE
 from skillratchet.experiment.validation import validation_cases
@@ -31,10 +30,10 @@ def parent_pool(workspace: Workspace) -> ParentPool:
     The control for length needs the parent's reply beside the candidate's, so where a judge may
     grade there is no pool.
     """
-    state, evaluation = workspace.state, workspace.objective.evaluation
-    is_judged = evaluation and isinstance(evaluation.grader, JudgeGrader)
-    may_be_judged = is_judged or (state.start.harness and state.start.harness.graders)
-    controls_length = may_be_judged and not nearest_rules(state.start.rules).grades_as_released
+    state = workspace.state
+    controls_length = (
+        state.may_be_judged and not nearest_rules(state.start.rules).grades_as_released
+    )
     if not workspace.objective.statistics.pool_parent or controls_length:
         return ParentPool()
     names = parent_history.runs_to_pool(state.rules, state.validations, state.promoted_at)

@@ -44,10 +44,15 @@ def repeats_for(cases: int, room: float = math.inf) -> int:
     return max(1, min(_MOST_TRIALS, int(min(_PAIRS_FOR_A_PROOF, room) // cases)))
 
 
-def trials_for_a_proof(objective: Objective, cases: int, room: float = math.inf) -> int:
-    """Of each sealed case. Only with a single holdout is that more than the objective's own."""
+def trials_for_a_proof(
+    objective: Objective, cases: int, calls: float = math.inf, pair: int = 2
+) -> int:
+    """Of each sealed case, within `calls` if a pair of trials can take `pair` of them.
+
+    Only with a single holdout is that more than the objective's own.
+    """
     usual = objective.evaluation.trials if objective.evaluation else 1
     if objective.holdout != "single" or not cases:
         return usual
-    share = _PROOF_SHARE * (objective.max_calls or math.inf) / 2
-    return max(usual, repeats_for(cases, min(room, share)))
+    share = _PROOF_SHARE * (objective.max_calls or math.inf)
+    return max(usual, repeats_for(cases, min(calls, share) / pair))

@@ -156,7 +156,7 @@ def _laid_out(
         number=begun.number,
         version=workspace.state.name_of(begun.version),
         by=begun.by,
-        cases=min(pairs, len(workspace.registry.train)),
+        cases=min(pairs, len(workspace.registry.for_the_search)),
         metric=workspace.objective.primary_metric,
         cuts=cuts,
         files={

@@ -317,7 +317,7 @@ def design_of(workspace: Workspace, begun: AblationBegun, at_once: int) -> Ablat
     evaluation = workspace.objective.evaluation
     return AblationDesign(
         seed=evaluation.seed if evaluation else 0,
-        cases=[case.id for case in workspace.registry.train],
+        cases=[case.id for case in workspace.registry.for_the_search],
         parts=len(factors_of(workspace, begun)),
         at_once=at_once,
     )

@@ -1,5 +1,6 @@
 """`Evaluator`: an experiment's harness, on its frozen suite, under its caps, into its journal."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -116,7 +117,10 @@ class Evaluator(Harness):
         """Keep its calls out of reach, under the objective's caps."""
         if not self.workspace.state.verdict:
             sealed = len(self.workspace.registry.test.cases)
-            self.budget.held_calls = self.suite.most_calls_for(sealed, proof_trials(self.workspace))
+            self.budget.held_calls = self.suite.most_calls_for(sealed, self.proof_trials())
+
+    def proof_trials(self, calls: float = math.inf) -> int:
+        return proof_trials(self.workspace, calls, self.suite.most_calls_for(1, trials=1))
 
 
 @contextmanager

@@ -47,11 +47,12 @@ def _check_that_a_decision_fits(evaluator: Evaluator) -> None:
     """Too few cases are refused. Too small a budget is only a warning, since work is kept."""
     workspace, suite, budget = evaluator.workspace, evaluator.suite, evaluator.budget
     if workspace.state.has_one_holdout and uses_the_pool(workspace):
-        return
-    cases = len(validation_cases(workspace))
-    thresholds = validation_thresholds(workspace.rules, workspace.objective)
-    require_validity(thresholds, cases * suite.evaluation.trials, 0)
-    needed = suite.calls_for(cases)
+        needed = len(workspace.registry.unseen) * suite.calls_per_pair
+    else:
+        cases = len(validation_cases(workspace))
+        thresholds = validation_thresholds(workspace.rules, workspace.objective)
+        require_validity(thresholds, cases * suite.evaluation.trials, 0)
+        needed = suite.calls_for(cases)
     cap = budget.blocking(0, needed)
     if cap is None or cap.rule == "max_minutes":
         return

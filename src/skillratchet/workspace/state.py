@@ -9,6 +9,7 @@ from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import count, dollars, join_truncated
 from skillratchet.contracts import events
 from skillratchet.contracts.decision import Decision
+from skillratchet.contracts.evaluation import JudgeGrader
 from skillratchet.contracts.events import Event, Initialized, Noise, Staged, Submission, Version
 from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.outputs import CandidateStatus, Status
@@ -120,6 +121,13 @@ class State:
         sandbox = self.objective.evaluation.sandbox if self.objective.evaluation else "none"
         by_default = nearest_rules(self.start.rules).hides_answers_by_default
         return sandbox == "bubblewrap" or (sandbox == "answers" and by_default)
+
+    @property
+    def may_be_judged(self) -> bool:
+        """Whether the grader is a judge, or a case's checks call a judge or a program."""
+        evaluation, frozen = self.objective.evaluation, self.start.harness
+        is_judged = evaluation and isinstance(evaluation.grader, JudgeGrader)
+        return bool(is_judged or (frozen and frozen.graders))
 
     @property
     def carried(self) -> events.Carried | None:

@@ -135,6 +135,12 @@ def _promoted(story: ReportModel) -> Headline:
         sure="These scores chose the best version, so they run high.",
     )
     steps = [e.verdict for e in story.entries if e.verdict and e.candidate.status == "accepted"]
+    earlier = state.start.predecessor
+    if len(steps) + ((earlier and earlier.accepted) or 0) < state.edits_in_best:
+        title = f"No final test has confirmed the gain of the best version, {state.best_id}."
+        sure = "A night readied some or all of it with no gate, so it has no score to quote yet."
+        before, measure = _first_score(story)
+        return replace(claim, title=title, sure=sure, before=before, measure=measure)
     if not steps:
         sure = "An earlier experiment accepted the best version, and has its gain."
         before, measure = _first_score(story)
@@ -155,7 +161,11 @@ def _promoted(story: ReportModel) -> Headline:
 
 def _drafted(story: ReportModel, draft: DraftSummary) -> Headline:
     before, measure = _first_score(story)
-    if ready := story.state.nominee:
+    ready = story.state.nominee
+    sure, is_likely = draft_sentences(draft, story.objective.primary_metric), draft.likely
+    if ready and not draft.candidate_id:
+        sure, is_likely = "A later draft builds on it, and is no part of that test yet.", False
+    if ready:
         title = f"Nothing is proven yet, but {ready.candidate_id} is ready for the final test."
     elif draft.likely:
         edits = count(len(draft.edits), "edit")
@@ -164,7 +174,7 @@ def _drafted(story: ReportModel, draft: DraftSummary) -> Headline:
         title = "Nothing is proven, and there is no evidence yet that the draft is better."
     return Headline(
         claim="Likely, not proven"
-        if draft.likely
+        if is_likely
         else "Ready to prove"
         if ready
         else "Nothing proven",
@@ -172,7 +182,7 @@ def _drafted(story: ReportModel, draft: DraftSummary) -> Headline:
         title=title,
         before=before,
         measure=measure,
-        sure=draft_sentences(draft, story.objective.primary_metric),
+        sure=sure,
     )
 
 
@@ -248,7 +258,7 @@ def _warnings(story: ReportModel) -> Iterator[Fact]:
         if state.best_id and not state.verdict and (why := shortfall(state, kind)):
             lack = f"The objective requires `{kind}` evidence, which it lacks."
             yield Fact("Cannot ship", lack, why)
-    if story.draft and state.best_id and not state.nominee:
+    if story.draft and state.best_id and not story.draft.candidate_id:
         yield Fact("Draft", draft_sentences(story.draft, story.objective.primary_metric))
     if before:
         accepted = "" if before.accepted is None else f" and accepted {before.accepted:,}"

@@ -42,6 +42,7 @@ _PURPOSES = {
 
 def draft_sentences(draft: DraftSummary, metric: str) -> str:
     edits, chance = count(len(draft.edits), "edit"), f"about {draft.chance_of_passing:.0%}"
+    over = "" if draft.against == "baseline" else f" against {draft.against}"
     if draft.interval is None or draft.estimated_gain is None:
         sentences = [
             f"No evidence yet: the draft has {edits}, and has not been run on cases that did not "
@@ -54,10 +55,15 @@ def draft_sentences(draft: DraftSummary, metric: str) -> str:
             f"{'Likely, but not proven' if draft.likely else 'No evidence yet'}: on "
             f"{count(draft.cases, kind)}, the draft's {edits} "
             f"{'gained' if draft.estimated_gain >= 0 else 'lost'} "
-            f"{size_of(draft.estimated_gain, metric)} (95% interval {low} to {high})."
+            f"{size_of(draft.estimated_gain, metric)}{over} (95% interval {low} to {high})."
         ]
+    if draft.likely and draft.prepared and draft.measured_on == "train":
+        sentences.append("That runs high if whoever prepared the edits had read those cases.")
+    chance += " against the baseline" if over and draft.holdout == "single" else ""
     if draft.candidate_id:
         sentences.append(f"It is ready for the final test, where its chance is {chance}.")
+    elif draft.missed_a_limit:
+        sentences.append("It did harm or missed a limit there, so it is not ready for the test.")
     elif draft.holdout == "single":
         sentences.append(f"It is not ready for the final test, where its chance is {chance}.")
     elif draft.measured_on:

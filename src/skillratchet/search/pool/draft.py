@@ -12,7 +12,6 @@ from skillratchet.experiment.decide import open_candidate
 from skillratchet.experiment.stage import checked_edit
 from skillratchet.gate import pool_fit
 from skillratchet.gate.pool_fit import stored
-from skillratchet.gate.thresholds import missed_limits
 from skillratchet.search.pool.contents import Pool
 from skillratchet.search.pool.prospects import is_harm, outlook_for, unseen_runs
 from skillratchet.skill.diff import file_changes
@@ -46,7 +45,7 @@ def choose(pool: Pool) -> None:
     def is_apart(edits: Collection[str]) -> bool:
         return all(len(bundle.intersection(edits)) <= max(1, len(bundle) // 2) for bundle in broken)
 
-    edits = _as_many_as(pool, likely_edits(pool), is_apart)
+    edits = [] if _is_the_leader_in_doubt(pool) else _as_many_as(pool, likely_edits(pool), is_apart)
     if {*edits} != {*pool.state.draft_edits}:
         checks = [_check_package] if may_outgrow_the_budget(workspace) else _EVERY_CHECK
         edits = _as_many_as(pool, edits, lambda some: _passes(pool, some, *checks))
@@ -118,19 +117,18 @@ def stage_bundle(pool: Pool, edits: Sequence[str]) -> str:
 
 def culprits(pool: Pool) -> set[str]:
     """The edits that did harm with no other beside them. The leader counts as its last rewrite."""
-    lead, found = pool.state.lead, set[str]()
-    for edits in _harmful_bundles(pool):
-        if len(own := edits - {*lead}) == 1:
-            found |= own
-        elif lead and edits == {*lead}:
-            found.add(lead[-1])
-    return found
+    lead, harmful = {*pool.state.lead}, _harmful_bundles(pool)
+    if lead in harmful:
+        return {*pool.state.lead[-1:]}
+    cleared = set() if _is_the_leader_in_doubt(pool) else lead
+    return {name for edits in harmful if len(edits - cleared) == 1 for name in edits - cleared}
 
 
-def is_known_to_fail(pool: Pool, edits: Collection[str]) -> bool:
-    """Whether they did harm or missed a limit on the unseen cases."""
-    own = (run.decision for run in unseen_runs(pool) if run.edits == {*edits})
-    return any(is_harm(pool, decision) or missed_limits(decision) for decision in own)
+def _is_the_leader_in_doubt(pool: Pool) -> bool:
+    """Whether a draft that was built on it did harm, and it has not been tried alone."""
+    lead, tries = {*pool.state.lead}, pool.workspace.state.draft_tries
+    alone = [*(run.edits for run in unseen_runs(pool)), *(set(t.staged.edits or ()) for t in tries)]
+    return bool(lead) and lead not in alone and any(lead < each for each in _harmful_bundles(pool))
 
 
 def _harmful_bundles(pool: Pool) -> list[set[str]]:

@@ -168,7 +168,7 @@ class PoolStrategy(Strategy):
     def _nominates(self) -> bool:
         """If the draft probably beats the best, and has a fair chance in the final test."""
         pool, bundle = self._pool, self._bundle
-        if not bundle or draft.is_known_to_fail(pool, bundle):
+        if not bundle or prospects.is_known_to_fail(pool, bundle):
             return False
         outlook = prospects.outlook_for(pool, bundle)
         is_better = outlook.gain(bundle).chance >= _SURE_OF_A_GAIN

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from skillratchet.base.errors import Refusal
 from skillratchet.contracts.decision import Decision
-from skillratchet.contracts.events import Nominated, RoundFitted
+from skillratchet.contracts.events import FROM_COMMAND, FROM_MODEL, Nominated, RoundFitted
 from skillratchet.contracts.objective import PASS_RATE
 from skillratchet.contracts.outputs import ShippingChance
 from skillratchet.contracts.pool import DraftSummary, EditSummary, Estimate, Fit, Plan, RoundResults
@@ -24,6 +24,7 @@ from skillratchet.gate.pool_fit import interval_of
 from skillratchet.gate.thresholds import (
     final_outcome,
     final_thresholds,
+    missed_limits,
     sign_of,
     validation_thresholds,
 )
@@ -32,6 +33,8 @@ from skillratchet.workspace.handle import Workspace
 
 _OVERFIT = 0.4
 """How far a gain that train cases chose may be off, as a share of it, beyond their noise."""
+_BLIND = FROM_MODEL, FROM_COMMAND
+"""The proposers that know of cases only what they are shown."""
 _NO_EFFECT = Estimate(pairs=0, measured=0, error=0, effect=0, spread=0, chance=0.5, promise=0)
 
 
@@ -54,14 +57,14 @@ def outlook_for(pool: Pool, edits: Collection[str] = ()) -> Outlook:
     return _at_the_final_test(workspace, outlook) if workspace.state.has_one_holdout else outlook
 
 
-def _at_the_final_test(workspace: Workspace, outlook: Outlook, room: float = math.inf) -> Outlook:
+def _at_the_final_test(workspace: Workspace, outlook: Outlook, calls: float = math.inf) -> Outlook:
     sealed, unit = workspace.registry.test.cases, workspace.objective.statistics.unit
     return replace(
         outlook,
         thresholds=final_thresholds(workspace.rules, workspace.objective),
         cases=len(sealed),
         units=count_units(workspace.rules, sealed, unit),
-        trials=proof_trials(workspace, room),
+        trials=proof_trials(workspace, calls),
         in_hand=_gain_of_the_best(workspace),
     )
 
@@ -91,12 +94,12 @@ def _gain_of_the_best(workspace: Workspace) -> Gain:
     return total
 
 
-def shipping_chance(workspace: Workspace, room: float = math.inf) -> ShippingChance | None:
-    """For the best version as it stands. `room` is how many pairs the caps can pay for."""
+def shipping_chance(workspace: Workspace, calls: float = math.inf) -> ShippingChance | None:
+    """For the best version as it stands. `calls` is the cap on the final test."""
     state, pool = workspace.state, Pool.of(workspace)
     if not state.lineage or not workspace.registry.test.cases:
         return None
-    outlook = _at_the_final_test(workspace, outlook_for(pool), room)
+    outlook = _at_the_final_test(workspace, outlook_for(pool), calls)
     decision = state.candidates[state.lineage[-1].candidate_id].decision
     if decision and not outlook.fit.variance:
         measured = Gain.measured_in(decision)
@@ -121,13 +124,17 @@ def _runs(pool: Pool) -> list[DraftRun]:
 
 
 def unseen_runs(pool: Pool, against: str | None = None) -> list[DraftRun]:
-    """Those of drafts on the unseen train cases. `against` is the other side's fingerprint."""
-    if not pool.workspace.registry.unseen:
+    """Those of drafts on the unseen train cases. `against` is the other side's fingerprint.
+
+    A run does not count if one of its edits names or quotes such a case.
+    """
+    if not (unseen := set(pool.workspace.registry.unseen)):
         return []
     runs = []
     for planned, fitted in (each for each in pool.state.rounds if each[0].tests == "draft"):
         plan = pool.workspace.read(Plan, planned.plan)
-        if against not in (None, plan.pairs[0].fingerprints[1]):
+        named = (case for name in plan.edits for case in pool.state.edits[name].pooled.repairs)
+        if against not in (None, plan.pairs[0].fingerprints[1]) or not unseen.isdisjoint(named):
             continue
         if fitted.number not in pool.judged:
             pool.judged[fitted.number] = _judged(pool, plan, fitted)
@@ -139,7 +146,7 @@ def unseen_runs(pool: Pool, against: str | None = None) -> list[DraftRun]:
 def _judged(pool: Pool, plan: Plan, fitted: RoundFitted) -> Decision | None:
     """What the final test's rules make of a run on unseen cases. Nothing is decided by it.
 
-    So few cases would often miss a limit on the pass rate by chance, so that is left to the test.
+    So few cases would often miss a floor on a pass rate by chance, so that is left to the test.
     """
     workspace = pool.workspace
     entries = {entry.id: entry for entry in workspace.registry.train}
@@ -152,7 +159,16 @@ def _judged(pool: Pool, plan: Plan, fitted: RoundFitted) -> Decision | None:
     draft, best = (Run("harness", side) for side in sides)
     objective = workspace.objective
     limits = [rule for rule in objective.hard_constraints if rule.metric != PASS_RATE]
-    terms = {"hard_constraints": limits, "max_infrastructure_failures": len(results)}
+    groups = [
+        group.model_copy(update={"min_pass_rate": None})
+        for group in objective.protected.groups
+        if group.max_regressions is not None
+    ]
+    terms = {
+        "hard_constraints": limits,
+        "protected": objective.protected.model_copy(update={"groups": groups}),
+        "max_infrastructure_failures": len(results),
+    }
     thresholds = final_thresholds(workspace.rules, objective.model_copy(update=terms))
     sizes = {version.manifest: version.bytes for version in workspace.state.versions()}
     new, old = (sizes[manifest] for manifest in plan.pairs[0].manifests)
@@ -168,6 +184,12 @@ def _judged(pool: Pool, plan: Plan, fitted: RoundFitted) -> Decision | None:
 def is_harm(pool: Pool, decision: Decision) -> bool:
     thresholds = validation_thresholds(pool.workspace.rules, pool.workspace.objective)
     return final_outcome(thresholds, decision) == "harm"
+
+
+def is_known_to_fail(pool: Pool, edits: Collection[str]) -> bool:
+    """Whether they did harm or missed a limit on the unseen cases."""
+    own = (run.decision for run in unseen_runs(pool) if run.edits == {*edits})
+    return any(is_harm(pool, decision) or missed_limits(decision) for decision in own)
 
 
 def was_measured(pool: Pool) -> bool:
@@ -201,6 +223,9 @@ def draft_summary(workspace: Workspace) -> DraftSummary | None:
         estimated_gain=round(run.gain, 6) if run else None,
         interval=interval,
         likely=interval is not None and interval[0] > 0,
+        against=state.name_of(nominee.parent if nominee else state.best),
+        missed_a_limit=is_known_to_fail(pool, edits),
+        prepared=any(pool.state.edits[name].pooled.source not in _BLIND for name in edits),
         in_sample=any(pool.state.edits[name].pooled.in_sample for name in edits),
         chance_of_passing=round(outlook.chance(unproven), 3),
         cases_needed=outlook.cases_needed(run.gain) if run else None,

@@ -17,6 +17,7 @@ from skillratchet.base.model import parse
 from skillratchet.base.model_output import object_in
 from skillratchet.base.phrases import clip
 from skillratchet.contracts.evaluation import Agent, EndpointAgent
+from skillratchet.contracts.events import FROM_MODEL
 from skillratchet.contracts.objective import Objective
 from skillratchet.search.evaluator import Evaluator
 from skillratchet.search.proposers import edit_operations, proposer
@@ -142,7 +143,6 @@ _WEIGHTS = {
     **dict.fromkeys(("trajectory", "observations"), 0.5),
 }
 
-_SOURCE = "model"
 _TIMEOUT_S = 900
 _TOO_LONG = "context_length_exceeded"
 _PRICES = {name for name in EndpointAgent.model_fields if name.endswith("_price")}
@@ -192,16 +192,16 @@ class ModelProposer(Proposer):
         reply = self._ask(evaluator, Package.of(skill.shown))
         if reply.error or reply.timed_out or _was_too_long(reply):
             cause = reply.error or reply.refused or "it ran out of time"
-            return proposer.no_answer(evaluator, _SOURCE, cause)
+            return proposer.no_answer(evaluator, FROM_MODEL, cause)
         answer: dict[str, Any] = {}
         try:
             answer = _answer_in(reply)
-            if several := edit_operations.several_in(answer, skill, evaluator, _SOURCE):
+            if several := edit_operations.several_in(answer, skill, evaluator, FROM_MODEL):
                 return several
             done = proposer.done_in(answer)
-            return done or edit_operations.edit_in(answer, skill, evaluator, _SOURCE)
+            return done or edit_operations.edit_in(answer, skill, evaluator, FROM_MODEL)
         except Refusal as refusal:
-            return InvalidProposal.of(answer, _SOURCE, refusal)
+            return InvalidProposal.of(answer, FROM_MODEL, refusal)
 
     def _ask(self, evaluator: Evaluator, skill: Package) -> AgentOutput:
         """Asks, shortening a prompt that is too long. All go under one key, for a resumed run."""

@@ -36,7 +36,8 @@ class AutoStrategy(PoolStrategy):
             may_gather = not self.proposer.reads_results and waiting < _LARGEST_FIELD
             if may_gather and self._supply.top_up(calls, self._open_edits()):
                 return True
-            return Race(self.evaluator, was_shown=self.proposer.reads_results).run(trials)
+            race = Race(self.evaluator, was_shown=self.proposer.reads_results)
+            return race.run(trials, must_begin=not (self._pool.state.draft and calls.spent))
         if self._supply.screens(calls):
             return True
         is_too_late = trials < min((RIVALS + 2) * HEAT, calls.total / 4 / calls.pair * 2)

@@ -44,14 +44,17 @@ class Race:
         self._trials = Counter((version, each.case_id) for version, each in field.earlier)
         self._queue = self._least_recent_first()
 
-    def run(self, trials: int) -> bool:
-        """Race within this many new trials. False if not even one heat fits."""
+    def run(self, trials: int, *, must_begin: bool) -> bool:
+        """Race within this many new trials. False if not even one heat fits.
+
+        With `must_begin`, the first heat runs up to the cap, and the next night finishes it.
+        """
         self._take_what_was_shown()
         running, heats = list(self._field.rewrites), 0
         while running:
             rows = self._rows(running, heats)
             is_new = [not self._is_in_hand(row) for _, row in rows]
-            if (trials := trials - sum(is_new)) < 0:
+            if (trials := trials - sum(is_new)) < 0 and (heats or not must_begin):
                 break
             if not self._runs(rows):
                 return True
