@@ -91,11 +91,11 @@ def test_small_edits_are_pooled_on_the_winner(world):
 
 
 def test_it_asks_for_small_edits_once_races_stop_paying(world):
-    duds = [{"rewrites": [rewriting(forgets=True, note=n)]} for n in range(2)]
+    duds = [{"rewrites": [rewriting(forgets=True, note=n)]} for n in range(4)]
     night = world.night(*duds, {"edits": [adding("Know topic12.")]})
-    assert [each["wanted"] for each in world.briefings()[:3]] == ["rewrites", "rewrites", "edits"]
+    assert [each["wanted"] for each in world.briefings()[:5]] == [*["rewrites"] * 4, "edits"]
     assert "Know topic12." in text_of(world, "draft")
-    assert [edit["state"] for edit in night["edits"][:2]] != ["in_draft"] * 2
+    assert "in_draft" not in [edit["state"] for edit in night["edits"][:4]]
 
 
 def test_it_is_never_asked_twice_with_no_new_result(world):

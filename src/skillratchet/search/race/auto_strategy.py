@@ -10,8 +10,11 @@ from skillratchet.search.pool.pacing import CallBudget
 from skillratchet.search.pool.pool_strategy import PoolStrategy
 from skillratchet.search.race.heats import HEAT, RIVALS, Race, barren_races
 
-_LEAST_PATIENCE, _MOST_PATIENCE = 2, 4
-"""How many races in a row may go without a winner. Each earlier winner allows one more."""
+_LEAST_PATIENCE, _MOST_PATIENCE = 4, 6
+"""How many races in a row may go without a winner. Each earlier winner allows one more.
+
+The pool needs hundreds of pairs to find a small edit, so a short night does better to race on.
+"""
 _ROUNDS_BETWEEN_RACES = 3
 """After that, the pool gets this many rounds before the next race, and twice as many each time."""
 _LARGEST_FIELD = 6
