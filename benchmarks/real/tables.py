@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
 
@@ -49,6 +50,14 @@ class Nights:
         """Of every night of ours that ran so long, whatever its budget."""
         return [self._gain(row, calls) for row in self._rows[task, OURS] if row["budget"] >= calls]
 
+    def calls_to_gain(self, task: str, gain: float) -> float | None:
+        """Where our mean draft first reaches it, on straight lines between the checkpoints."""
+        calls = sorted({0, *(at for row in self._rows[task, OURS] for at, *_ in row["curve"])})
+        for (start, low), (end, high) in pairwise((c, fmean(self.drafts(task, c))) for c in calls):
+            if low < gain <= high:
+                return start + (end - start) * (gain - low) / (high - low)
+        return None
+
     def best_rival(self, task: str, calls: int) -> str:
         return max(self.rivals(task), key=lambda name: fmean(self.gains(task, name, calls)))
 
@@ -75,8 +84,10 @@ def _against_the_best(nights: Nights) -> Iterator[list[object]]:
         drafts.append((nights.gains(task, OURS, budget), theirs))
         shipped.append((nights.shipped(task, budget), theirs))
         ratios = (_ratio(each[-1:]) for each in (drafts, shipped))
-        yield [task.title(), f"{budget:,}", TITLES[rival], *ratios]
-    yield ["All", "", "", _ratio(drafts), _ratio(shipped)]
+        calls = nights.calls_to_gain(task, fmean(theirs))
+        matched = f"{round(calls, -1):,.0f}" if calls else "Not reached"
+        yield [task.title(), f"{budget:,}", TITLES[rival], *ratios, matched]
+    yield ["All", "", "", _ratio(drafts), _ratio(shipped), ""]
 
 
 def _gains(nights: Nights) -> Iterator[list[object]]:
@@ -104,7 +115,7 @@ def report(rows: list[dict]) -> Iterator[str]:
             header = ["Task", "Calls", "We ship", "Our draft", *TITLES.values()]
             yield table(header, _gains(nights))
             header = ["Task", "Calls", "Best rival", "Our draft against it", "What we ship"]
-            yield table(header, _against_the_best(nights))
+            yield table([*header, "Calls to match it"], _against_the_best(nights))
             yield _intervals(nights)
 
 

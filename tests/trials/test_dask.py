@@ -15,7 +15,7 @@ from distributed import Client
 from skillratchet.trials import cluster
 from skillratchet.trials.cluster import Shipment
 from tests.nights import cases, results
-from tests.pools import fates, offer_topics, pool_world
+from tests.pools import AUTO, fates, offer_topics, pool_world, rewriting, text_of, topics
 from tests.support import CHECKOUT, write
 
 pytestmark = pytest.mark.slow
@@ -184,3 +184,10 @@ def test_a_pool_runs_on_a_cluster(make_world, machines):
     offer_topics(world, 2, 3)
     night = world.run("--scheduler", machines.start_cluster(1), "--jobs", 4)
     assert (set(fates(night).values()), world.do("audit")["intact"]) == ({"promoted"}, True)
+
+
+def test_a_race_runs_on_a_cluster(make_world, machines):
+    world, good = pool_world(make_world, AUTO, rows=topics(train=4)), rewriting(*range(2, 10))
+    flags = "--scheduler", machines.start_cluster(1), "--jobs", 4
+    world.night({"rewrites": [rewriting(forgets=True), good]}, flags=flags)
+    assert (good["text"] in text_of(world, "best"), world.do("audit")["intact"]) == (True, True)
