@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.real import mailbox
 from benchmarks.real.night import Night
-from benchmarks.real.tables import BASELINE, OURS, Nights, plot, report
+from benchmarks.real.tables import BASELINE, OURS, Nights, is_part_of, plot, report
 from benchmarks.real.tasks import TASKS
 from benchmarks.rivals import RIVALS
 from skillratchet.agents.named import agent_named
@@ -64,7 +64,6 @@ def _night(key: dict, proposer: Callable[[str], str] | None) -> dict:
 
 
 def _planned(flags: argparse.Namespace) -> Iterator[dict]:
-    """A rival needs no end to plan for, so its shorter nights are the start of its longest."""
     for task in flags.tasks:
         yield dict(zip(_KEY, (task, None, BASELINE, 0, 0), strict=True))
     for seed, task, method in product(flags.seeds, flags.tasks, flags.methods):
@@ -76,12 +75,27 @@ def _rows(path: Path) -> list[dict]:
     return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
 
 
+def _run_the_missing(flags: argparse.Namespace) -> None:
+    with _proposer(flags.proposer, flags.mailbox) as proposer:
+        for key in _planned(flags):
+            if not any(is_part_of(key, row) for row in _rows(flags.results)):
+                row = _night(key, proposer)
+                with flags.results.open("a") as stream:
+                    print(json.dumps(row), file=stream)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.real", description=__doc__)
     parser.add_argument("--tasks", nargs="*", choices=TASKS, default=list(TASKS))
     parser.add_argument("--methods", nargs="*", choices=[OURS, *RIVALS], default=[OURS, *RIVALS])
     parser.add_argument("--budgets", nargs="+", type=int, default=BUDGETS, help="in calls")
-    parser.add_argument("--seeds", nargs="*", type=int, default=range(REPORTED, REPORTED + 4))
+    parser.add_argument(
+        "--seeds",
+        nargs="*",
+        type=int,
+        default=range(REPORTED, REPORTED + 2),
+        help="one for each night. With none, only the tables are printed",
+    )
     parser.add_argument(
         "--proposer",
         default="scripted",
@@ -93,12 +107,8 @@ def main() -> None:
     flags = parser.parse_args()
     if flags.mailbox and flags.proposer == "scripted":
         parser.error("--mailbox needs --proposer, to name the model that answers")
-    with _proposer(flags.proposer, flags.mailbox) as proposer:
-        for key in _planned(flags):
-            if not any(key.items() <= row.items() for row in _rows(flags.results)):
-                row = _night(key, proposer)
-                with flags.results.open("a") as stream:
-                    print(json.dumps(row), file=stream)
+    if flags.seeds:
+        _run_the_missing(flags)
     rows = _rows(flags.results)
     print(*report(rows), sep="\n")
     if flags.plot:

@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
+from operator import itemgetter
 from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 
-from benchmarks.figures import mean, share, table
+from benchmarks.figures import share, table
 from benchmarks.real.tasks import TASKS
 from benchmarks.rivals import RIVALS, TITLES
 
@@ -16,14 +17,24 @@ BASELINE, OURS = "baseline", "skillratchet"
 _DRAWS = 2000
 
 
+def is_part_of(night: dict, row: dict) -> bool:
+    """A rival needs no end to plan for, so its shorter nights are the start of its longest."""
+    if any(night[key] != row[key] for key in ("task", "proposer", "method", "seed")):
+        return False
+    return night["budget"] == row["budget"] or (
+        night["method"] in RIVALS and night["budget"] < row["budget"]
+    )
+
+
 class Nights:
-    """Those with one proposer."""
+    """Those with one proposer. Each counts once."""
 
     def __init__(self, rows: list[dict], proposer: str) -> None:
         self.start = {row["task"]: row["curve"][0][1] for row in rows if row["method"] == BASELINE}
         self._rows = defaultdict(list)
-        for row in rows:
-            if row["proposer"] == proposer:
+        for row in sorted(rows, key=itemgetter("seed")):
+            is_repeated = any(is_part_of(row, other) for other in rows if other is not row)
+            if row["proposer"] == proposer and not is_repeated:
                 self._rows[row["task"], row["method"]].append(row)
         self.tasks = [task for task in TASKS if self._rows[task, OURS] and self.rivals(task)]
         self.budgets = sorted({row["budget"] for t in self.tasks for row in self._rows[t, OURS]})
@@ -65,36 +76,60 @@ class Nights:
         return [(t, b) for t in self.tasks for b in self.budgets if self.ours(t, b)]
 
 
-def _ratio(pairs: list[tuple[list[float], list[float]]]) -> str:
-    """Of our gains' sum to the rivals', over some cells. Each side's nights are resampled."""
-    luck = np.random.default_rng(0)
-    above, below = (
-        sum(luck.choice(gains, (_DRAWS, len(gains))).mean(1) for gains in side)
-        for side in zip(*pairs, strict=True)
-    )
-    low, high = np.percentile(above / np.maximum(below, 1e-9), [2.5, 97.5])
-    ours, theirs = (sum(map(fmean, side)) for side in zip(*pairs, strict=True))
-    return f"{ours / theirs:.2f}x ({low:.2f} to {min(high, 99):.2f})"
+def _ratio(nights: Nights, budget: int, rivals: dict[str, str], *, proven: bool) -> str:
+    """Of our gains' sum over some tasks, to that of each task's rival.
+
+    A method has too few nights to show its own spread, so a task's methods share one estimate.
+    """
+    luck, means, draws = np.random.default_rng(0), np.zeros(2), np.zeros((2, _DRAWS))
+    for task, rival in rivals.items():
+        ours = nights.shipped(task, budget) if proven else nights.gains(task, OURS, budget)
+        groups = [ours, *(nights.gains(task, name, budget) for name in nights.rivals(task))]
+        freedom = sum(len(gains) - 1 for gains in groups if gains)
+        squares = sum(np.var(gains) * len(gains) for gains in groups if gains)
+        spread = np.sqrt(squares / luck.chisquare(freedom, _DRAWS)) if freedom else np.nan
+        for side, gains in enumerate((ours, nights.gains(task, rival, budget))):
+            means[side] += fmean(gains)
+            draws[side] += luck.normal(fmean(gains), spread / np.sqrt(len(gains)), _DRAWS)
+    if means[1] <= 0:
+        return "It gains nothing"
+    low, high = np.percentile(draws[0] / np.maximum(draws[1], 1e-9), [2.5, 97.5])
+    interval = f"{low:.2f} to {high:.2f}" if -10 < low <= high < 10 else "too few nights to say"
+    return f"{means[0] / means[1]:.2f}x ({interval})"
 
 
 def _against_the_best(nights: Nights) -> Iterator[list[object]]:
-    drafts, shipped = [], []
-    for task, budget in nights.cells():
-        theirs = nights.gains(task, rival := nights.best_rival(task, budget), budget)
-        drafts.append((nights.gains(task, OURS, budget), theirs))
-        shipped.append((nights.shipped(task, budget), theirs))
-        ratios = (_ratio(each[-1:]) for each in (drafts, shipped))
-        calls = nights.calls_to_gain(task, fmean(theirs))
-        matched = f"{round(calls, -1):,.0f}" if calls else "Not reached"
-        yield [task.title(), f"{budget:,}", TITLES[rival], *ratios, matched]
-    yield ["All", "", "", _ratio(drafts), _ratio(shipped), ""]
+    def ratios(budget: int, rivals: dict[str, str]) -> list[str]:
+        return [_ratio(nights, budget, rivals, proven=proven) for proven in (False, True)]
+
+    for budget in nights.budgets:
+        best = {t: nights.best_rival(t, budget) for t in nights.tasks if nights.ours(t, budget)}
+        for task, rival in best.items():
+            calls = nights.calls_to_gain(task, fmean(nights.gains(task, rival, budget)))
+            matched = f"{round(calls, -1):,.0f}" if calls else "Not reached"
+            found = ratios(budget, {task: rival})
+            yield [task.title(), f"{budget:,}", TITLES[rival], *found, matched]
+        yield ["All", f"{budget:,}", "The best at each", *ratios(budget, best), ""]
+
+
+def _against_each(nights: Nights) -> Iterator[list[object]]:
+    def shipped(name: str, budget: int) -> str:
+        tasks = [
+            t for t in nights.tasks if nights.ours(t, budget) and nights.gains(t, name, budget)
+        ]
+        return _ratio(nights, budget, dict.fromkeys(tasks, name), proven=True) if tasks else ""
+
+    for name, title in TITLES.items():
+        yield [title, *(shipped(name, budget) for budget in nights.budgets)]
 
 
 def _gains(nights: Nights) -> Iterator[list[object]]:
+    """Each night's own."""
     for task, budget in nights.cells():
         found = [nights.shipped(task, budget)]
         found += [nights.gains(task, name, budget) for name in (OURS, *RIVALS)]
-        yield [task.title(), f"{budget:,}", *(f"{mean(g)} ({len(g)})" if g else "" for g in found)]
+        listed = (", ".join(str(round(gain)) for gain in gains) for gains in found)
+        yield [task.title(), f"{budget:,}", *listed]
 
 
 def _intervals(nights: Nights) -> str:
@@ -116,13 +151,15 @@ def report(rows: list[dict]) -> Iterator[str]:
             yield table(header, _gains(nights))
             header = ["Task", "Calls", "Best rival", "Our draft against it", "What we ship"]
             yield table([*header, "Calls to match it"], _against_the_best(nights))
+            header = [f"What we ship against it, {budget:,} calls" for budget in nights.budgets]
+            yield table(["Rival, over all tasks", *header], _against_each(nights))
             yield _intervals(nights)
 
 
 def plot(nights: Nights, checkpoints: list[int], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(9, 3.6), layout="constrained")
+    figure = Figure(figsize=(9.6, 3.6), layout="constrained")
     panels = np.atleast_1d(figure.subplots(1, len(nights.tasks), sharey=True))
     styles = zip(RIVALS, ("#E69F00", "#CC79A7", "#D55E00", "#666666"), "s^vD", strict=True)
     styles = {name: {"color": colour, "marker": marker} for name, colour, marker in styles}
