@@ -15,7 +15,9 @@ def _loaded():
     torch.set_num_threads(1)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(NAME, dtype=torch.bfloat16)
+    # A processor without bfloat16 imitates it, which takes six times as long as float32.
+    dtype = torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(NAME, dtype=dtype)
     return transformers.AutoTokenizer.from_pretrained(NAME), model.eval().requires_grad_(False)
 
 
