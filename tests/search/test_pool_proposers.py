@@ -92,7 +92,9 @@ def test_a_proposer_sees_train_results_and_what_earlier_edits_measured(world):
     world.night({"edits": first}, {"done": True}, {"edits": [adding("Know topic5.")]})
     opening, *_, later = world.briefings()
     failures = opening["diagnosis"]["failures"]
-    assert (opening["pool"], len(failures), failures[0]["output"]) == ([], 18, "no idea")
+    # The night opens by running 24 of the 40 train cases, and shows half of the 22 that fail.
+    assert (opening["diagnosis"]["cases"], opening["diagnosis"]["passed"]) == (24, 2)
+    assert (opening["pool"], len(failures), failures[0]["output"]) == ([], 11, "no idea")
     winner = later["pool"][0]
     assert (winner["applied"], winner["effect"] > 0.1, "topic3" in later["skill"]) == (True,) * 3
     assert "about 8 points worse" in later["rejected"][0]["reasons"][0]
