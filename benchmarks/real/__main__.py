@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.real import mailbox
 from benchmarks.real.night import Night
-from benchmarks.real.tables import BASELINE, OURS, Nights, is_part_of, plot, report
+from benchmarks.real.tables import BASELINE, OURS, Nights, identity, longest_nights, plot, report
 from benchmarks.real.tasks import TASKS
 from benchmarks.rivals import RIVALS
 from skillratchet.agents.named import agent_named
@@ -78,7 +78,9 @@ def _rows(path: Path) -> list[dict]:
 def _run_the_missing(flags: argparse.Namespace) -> None:
     with _proposer(flags.proposer, flags.mailbox) as proposer:
         for key in _planned(flags):
-            if not any(is_part_of(key, row) for row in _rows(flags.results)):
+            # Another process may be adding nights to the same file.
+            done = longest_nights(_rows(flags.results)).get(identity(key))
+            if not done or done["budget"] < key["budget"]:
                 row = _night(key, proposer)
                 with flags.results.open("a") as stream:
                     print(json.dumps(row), file=stream)

@@ -17,13 +17,15 @@ BASELINE, OURS = "baseline", "skillratchet"
 _DRAWS = 2000
 
 
-def is_part_of(night: dict, row: dict) -> bool:
+def longest_nights(rows: list[dict]) -> dict[tuple, dict]:
+    """One row for each night, by its identity."""
+    return {identity(row): row for row in sorted(rows, key=itemgetter("budget"))}
+
+
+def identity(row: dict) -> tuple:
     """A rival needs no end to plan for, so its shorter nights are the start of its longest."""
-    if any(night[key] != row[key] for key in ("task", "proposer", "method", "seed")):
-        return False
-    return night["budget"] == row["budget"] or (
-        night["method"] in RIVALS and night["budget"] < row["budget"]
-    )
+    planned_end = None if row["method"] in RIVALS else row["budget"]
+    return row["task"], row["proposer"], row["method"], row["seed"], planned_end
 
 
 class Nights:
@@ -32,9 +34,8 @@ class Nights:
     def __init__(self, rows: list[dict], proposer: str) -> None:
         self.start = {row["task"]: row["curve"][0][1] for row in rows if row["method"] == BASELINE}
         self._rows = defaultdict(list)
-        for row in sorted(rows, key=itemgetter("seed")):
-            is_repeated = any(is_part_of(row, other) for other in rows if other is not row)
-            if row["proposer"] == proposer and not is_repeated:
+        for row in sorted(longest_nights(rows).values(), key=itemgetter("seed")):
+            if row["proposer"] == proposer:
                 self._rows[row["task"], row["method"]].append(row)
         self.tasks = [task for task in TASKS if self._rows[task, OURS] and self.rivals(task)]
         self.budgets = sorted({row["budget"] for t in self.tasks for row in self._rows[t, OURS]})
@@ -72,6 +73,9 @@ class Nights:
     def best_rival(self, task: str, calls: int) -> str:
         return max(self.rivals(task), key=lambda name: fmean(self.gains(task, name, calls)))
 
+    def tasks_at(self, budget: int) -> list[str]:
+        return [task for task in self.tasks if self.ours(task, budget)]
+
     def cells(self) -> list[tuple[str, int]]:
         return [(t, b) for t in self.tasks for b in self.budgets if self.ours(t, b)]
 
@@ -103,7 +107,7 @@ def _against_the_best(nights: Nights) -> Iterator[list[object]]:
         return [_ratio(nights, budget, rivals, proven=proven) for proven in (False, True)]
 
     for budget in nights.budgets:
-        best = {t: nights.best_rival(t, budget) for t in nights.tasks if nights.ours(t, budget)}
+        best = {t: nights.best_rival(t, budget) for t in nights.tasks_at(budget)}
         for task, rival in best.items():
             calls = nights.calls_to_gain(task, fmean(nights.gains(task, rival, budget)))
             matched = f"{round(calls, -1):,.0f}" if calls else "Not reached"
@@ -114,9 +118,7 @@ def _against_the_best(nights: Nights) -> Iterator[list[object]]:
 
 def _against_each(nights: Nights) -> Iterator[list[object]]:
     def shipped(name: str, budget: int) -> str:
-        tasks = [
-            t for t in nights.tasks if nights.ours(t, budget) and nights.gains(t, name, budget)
-        ]
+        tasks = [t for t in nights.tasks_at(budget) if nights.gains(t, name, budget)]
         return _ratio(nights, budget, dict.fromkeys(tasks, name), proven=True) if tasks else ""
 
     for name, title in TITLES.items():
