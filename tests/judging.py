@@ -46,8 +46,8 @@ class Court:
         suite = load_suite(objective, self.root / "objective.json")
         suite = replace(suite, grades_as_released=released)
         package = Package.of({"SKILL.md": File(PAGE.encode()), "scripts/add.py": File(b"pass")})
-        new = Arm.of("ledgers", package, package.version(), "candidate")
-        arms = [Arm(target=Target.lone_skill("ledgers", {}, new.version), label="parent"), new]
+        new = Arm(target=Target.of("ledgers", package.files()), label="candidate")
+        arms = [Arm(target=Target("ledgers", {}, new.version), label="parent"), new]
         cache = CallCache(Journal(self.root, None))
         policy = RetryPolicy(retries=1, backoff_s=0)
         with open_runner(Options(**options), policy, cache) as runner:

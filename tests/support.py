@@ -16,7 +16,7 @@ from benchmarks.data import data_file
 from skillratchet import fingerprint
 from skillratchet.base.canonical import canonical, sha256
 from skillratchet.cli.app import run
-from skillratchet.skill.target import Component, Target
+from skillratchet.skill.target import Target
 from skillratchet.trials.measure import Harness, MeasurePlan, measure
 
 CHECKOUT = Path(__file__).resolve().parent.parent
@@ -297,7 +297,7 @@ class Lab:
 
 
 def lone_skill(name, files):
-    return Target.of(Component("skill", name, files))
+    return Target.of(name, files)
 
 
 def validation_pairs(runner, suite, arms):

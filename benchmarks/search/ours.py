@@ -90,7 +90,7 @@ def simulating(world: World) -> Iterator[Path]:
             world.calls += 1
             return done(AgentOutput())
         skill, case = (
-            skill_in(job.target.lead.files["SKILL.md"].content),
+            skill_in(job.target.files["SKILL.md"].content),
             int(job.request["input"][1:]),
         )
         return done(AgentOutput(text="".join("01"[met] for met in world.run(skill, case))))

@@ -12,6 +12,7 @@ import pytest
 from skillratchet.cases.suite_builder import load_suite
 from skillratchet.contracts.calls import Options
 from skillratchet.contracts.objective import Objective
+from skillratchet.skill.target import Target
 from skillratchet.skill.tree import File, Package
 from skillratchet.trials.arms import Arm
 from skillratchet.trials.budget import OutOfBudgetError
@@ -70,7 +71,7 @@ CHECKS = [
 
 def arm(text, label):
     package = Package.of({"SKILL.md": File(text.encode())})
-    return Arm.of("helper", package, package.version(), label)
+    return Arm(target=Target.of("helper", package.files()), label=label)
 
 
 @pytest.fixture(params=[*GRADERS.built_in, "file_equals", "checks"])

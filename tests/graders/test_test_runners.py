@@ -9,7 +9,8 @@ import pytest
 from skillratchet.cases.suite_builder import load_suite
 from skillratchet.contracts.calls import Options
 from skillratchet.contracts.objective import Objective
-from skillratchet.skill.tree import File, Package
+from skillratchet.skill.target import Target
+from skillratchet.skill.tree import File
 from skillratchet.trials.arms import Arm
 from skillratchet.trials.graders.grading_program import GradedFolder
 from skillratchet.trials.outages import OutageError
@@ -50,7 +51,7 @@ def verdict(tmp_path, monkeypatch):
         objective = Objective.model_validate({**OBJECTIVE, "evaluation": evaluation})
         suite = load_suite(objective, tmp_path / "objective.json")
         files = {name: File(text.encode()) for name, text in {"SKILL.md": "", **left}.items()}
-        arm = Arm.of("mine", Package.of(files), Package.of(files).version())
+        arm = Arm(target=Target.of("mine", files))
         with open_runner(Options(), RetryPolicy(retries=0, backoff_s=0)) as runner:
             try:
                 [pair] = validation_pairs(runner, suite, [arm])

@@ -5,7 +5,7 @@ import pytest
 from skillratchet.agents.interface import AgentOutput
 from skillratchet.cases.suite_builder import load_suite
 from skillratchet.importers.documents import read_objective
-from skillratchet.skill.tree import Package
+from skillratchet.skill.target import Target
 from skillratchet.trials.arms import Arm, TrialSpec
 from skillratchet.trials.call_cache import CallCache
 from skillratchet.trials.grading import TrialGrader
@@ -102,7 +102,7 @@ def test_a_trial_that_runs_out_of_time_is_graded_on_the_skill_that_it_chose(
     rows = [{"id": "a", "input": "q", "should_trigger": should_trigger}]
     world = make_world(rows=rows, grader=None)
     suite = load_suite(read_objective(world.objective), world.objective)
-    arm = Arm.of("helper", Package.of({}), Package.of({}).version())
+    arm = Arm(target=Target.of("helper", {}))
     spec = TrialSpec(suite=suite, purpose="test", arm=arm, case=suite.cases["a"], number=1)
     grade = TrialGrader(spec, world.root, CallCache()).at_once(AgentOutput(timed_out=True, **did))
     assert grade.passed is passed

@@ -1,39 +1,76 @@
 """Conversations: several messages of the user, sent to one agent in one folder."""
 
 import time
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from skillratchet.agents.interface import Agent, AgentOutput, AgentTask
 from skillratchet.agents.transcript import Message, concatenated, entry_for
 
+Messages = list[dict[str, str]]
+User = Callable[[Messages], str | None]
+"""Gives the user's next message in a conversation, or None if they have no more to say."""
 
-def converse(agent: Agent, task: AgentTask, turns: Sequence[str] = ()) -> AgentOutput:
-    """Do the task, and then send each of the user's later `turns`, all within one time-out.
 
-    A turn that ends in an error, a refusal or a time-out is the last. With no `turns`, the agent
-    gets the task as it is.
+def converse(
+    agent: Agent, task: AgentTask, turns: Sequence[str] = (), user: User | None = None
+) -> AgentOutput:
+    """Do the task, send each of the later `turns`, and then let the `user` go on.
+
+    All of that has one time-out, which stands still while the user thinks. A turn that ends in an
+    error, a refusal or a time-out is the last. With neither, the agent gets the task as it is.
     """
-    if not turns:
+    if not turns and not user:
         return _checked(agent.run(task))
-    messages, outputs = task.messages, list[AgentOutput]()
-    first = replace(task, request={**task.request, "messages": messages})
-    with agent.conversation(first) as send:
+    dialogue, sent = _Dialogue(list(task.messages), iter(turns), user), list[str]()
+    request = {**task.request, "messages": task.messages}
+    task = replace(task, request=request, ask_user=dialogue.answer if user else None)
+    with agent.conversation(task) as send:
         deadline = time.monotonic() + task.timeout_s
-        outputs.append(_checked(send(first)))
-        for turn in turns:
-            last, left_s = outputs[-1], deadline - time.monotonic()
-            if last.error is not None or last.timed_out or last.refused:
-                break
-            reply = {"role": "assistant", "content": last.text}
-            messages = [*messages, reply, {"role": "user", "content": turn}]
-            later = replace(task, request={**task.request, "input": turn, "messages": messages})
-            if left_s > 0:
-                outputs.append(_checked(send(replace(later, timeout_s=left_s))))
+        outputs = [_checked(send(task))]
+        while not _has_ended(outputs[-1]) and (turn := dialogue.turn_after(outputs[-1].text)):
+            sent.append(turn)
+            request = {**task.request, "input": turn, "messages": list(dialogue.messages)}
+            if (left_s := deadline + dialogue.paused_s - time.monotonic()) > 0:
+                outputs.append(_checked(send(replace(task, request=request, timeout_s=left_s))))
             else:
                 outputs.append(AgentOutput(timed_out=True))
-    return _joined(outputs, turns)
+    return _joined(outputs, sent, dialogue.messages[1:])
+
+
+@dataclass
+class _Dialogue:
+    messages: Messages
+    """All that was said, up to the user's latest message."""
+    turns: Iterator[str] = field(repr=False)
+    user: User | None
+    paused_s: float = 0
+
+    def turn_after(self, reply: str) -> str | None:
+        if (turn := next(self.turns, None)) is None:
+            return self.answer(reply)
+        self._note(reply, turn)
+        return turn
+
+    def answer(self, said: str) -> str | None:
+        """What the user says to a reply, or to a question in the middle of a turn."""
+        started = time.monotonic()
+        answer = self.user and self.user([*self.messages, {"role": "assistant", "content": said}])
+        self.paused_s += time.monotonic() - started
+        if answer:
+            self._note(said, answer)
+        return answer or None
+
+    def _note(self, said: str, answer: str) -> None:
+        self.messages += [
+            {"role": "assistant", "content": said},
+            {"role": "user", "content": answer},
+        ]
+
+
+def _has_ended(output: AgentOutput) -> bool:
+    return output.error is not None or output.timed_out or bool(output.refused)
 
 
 def _checked(output: object) -> AgentOutput:
@@ -42,7 +79,7 @@ def _checked(output: object) -> AgentOutput:
     return output
 
 
-def _joined(outputs: Sequence[AgentOutput], turns: Sequence[str]) -> AgentOutput:
+def _joined(outputs: Sequence[AgentOutput], turns: Sequence[str], said: Messages) -> AgentOutput:
     """The last turn's reply and ending, with the work and the usage of all."""
 
     def each(field: str) -> list[Any]:
@@ -66,6 +103,7 @@ def _joined(outputs: Sequence[AgentOutput], turns: Sequence[str]) -> AgentOutput
         "denials": concatenated(each("denials")),
         "observations": concatenated(each("observations")),
         "trajectory": _trajectory(outputs, turns),
+        "earlier_turns": said or None,
         "values": values or None,
         "log": "".join(each("log")),
     }

@@ -20,6 +20,7 @@ from skillratchet.contracts.evaluation import EndpointAgent
 from skillratchet.skill.legacy_text import as_text
 from skillratchet.skill.redaction import without_secrets
 from skillratchet.skill.secrets import REDACTED
+from skillratchet.skill.target import is_instructions
 from skillratchet.skill.tree import ENTRY_POINT, is_allowed
 
 if TYPE_CHECKING:
@@ -162,7 +163,8 @@ def _too_slow(timeout_s: float) -> AgentOutput:
 def _messages(agent: EndpointAgent, task: AgentTask) -> Messages:
     """An endpoint has no file tools, so the skill and the case's files go into the messages.
 
-    It cannot choose among skills, so it is shown no other. With no skill, the request is all.
+    It cannot choose among skills, so it is shown no other. It gets a file of instructions, and the
+    documents outside the skill that the skill names. With no skill, the request is all.
     """
     first, *later = task.messages
     system, user = list[str](), [first["content"]]
@@ -173,6 +175,11 @@ def _messages(agent: EndpointAgent, task: AgentTask) -> Messages:
             elif is_allowed(name, agent.include):
                 system.append(_tagged(name, text))
         skills = [skill, *(found.parent for found in skill.parent.glob(f"*/{ENTRY_POINT}"))]
+        for name in task.installation.beside_the_skills:
+            skills.append(place := task.folder / name)
+            is_named = is_instructions(name) or any(place.name in text for text in system)
+            if is_named and name.endswith(".md"):
+                system.append(_tagged(name, as_text(place.read_bytes()) or ""))
         user += [_tagged(name, text) for name, text in _texts(task.folder, skills)]
     parts = (("system", system), ("user", user))
     return [{"role": role, "content": "\n\n".join(part)} for role, part in parts if part] + later

@@ -8,23 +8,25 @@ import json
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Protocol
 
 from pydantic import BeforeValidator
 
 from skillratchet.agents.command_files import resolved
-from skillratchet.agents.process import Finished, Processes
+from skillratchet.agents.mcp.servers import McpServer, without_plugin
+from skillratchet.agents.process import Finished, Processes, Responder
 from skillratchet.agents.registry import Configurable
 from skillratchet.agents.sandbox.bubblewrap import Sandbox
 from skillratchet.agents.sandbox.hiding import Hiding
-from skillratchet.agents.transcript import Transcript
+from skillratchet.agents.transcript import ToolCall, Transcript, dialogue_of
 from skillratchet.base.canonical import storable, well_formed
 from skillratchet.base.json_text import numbers, text_of
 from skillratchet.base.model import Amount, Model, Number
 from skillratchet.contracts.calls import ChangedFile
 from skillratchet.contracts.evaluation import Settings
+from skillratchet.skill.installation import Conventions, Installation
 from skillratchet.skill.secrets import without_values
 
 _Text = Annotated[str, BeforeValidator(lambda v: well_formed(v) if isinstance(v, str) else v)]
@@ -37,6 +39,7 @@ class AgentTask:
     """`input`, and for a case also `case_id`, `trial` and `skill_dir`.
 
     In a conversation of several turns, `input` is the latest message, and `messages` has them all.
+    In a plug-in there is `plugin_root`, and with MCP servers there is `mcp_servers`.
     """
     folder: Path
     """The agent's working folder. It holds fresh copies of the skill and the case's files."""
@@ -50,6 +53,20 @@ class AgentTask:
     """If there is one, `run` keeps every program from reading the answers."""
     own_files: frozenset[str] = frozenset()
     """Paths that mean the copy in `folder`, even if `base` has a file of that name."""
+    installation: Installation = field(default_factory=Installation)
+    """The skills, and all else that was installed in `folder`."""
+    wanted_skill: str | None = None
+    """The skill that a user with this request would name, if the agent never offers it."""
+    servers: Mapping[str, McpServer] = field(default_factory=dict)
+    """The MCP servers for the agent to start, by name."""
+    ask_user: Callable[[str], str | None] | None = None
+    """Puts a question to the user in the middle of a turn. None is for no answer."""
+    has_a_repository: bool = False
+    """Whether its case's `setup` made `folder` a git repository, which it may then work on."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    readable: Sequence[Path] = ()
+    writable: Sequence[Path] = ()
+    """These three go to every program that `run` starts."""
 
     @property
     def prompt(self) -> str:
@@ -74,14 +91,16 @@ class AgentTask:
         *,
         readable: Sequence[Path] = (),
         writable: Sequence[Path] = (),
+        respond: Responder | None = None,
     ) -> Finished:
         """Run a program in `folder`. A time-out or interrupt ends it and all that it started.
 
         A sandbox shows it the files and folders in `readable` and `writable` too, each at its
         own path. If the sandbox or the program in it cannot start, this raises a Refusal.
         """
+        env = {**self.env, **(env or {})}
         command = self.confined(command, env, readable=readable, writable=writable)
-        done = self.processes.run(command, stdin, self.folder, self.timeout_s, env)
+        done = self.processes.run(command, stdin, self.folder, self.timeout_s, env, respond)
         return self.confinement.explained(done) if self.confinement else done
 
     @property
@@ -98,6 +117,7 @@ class AgentTask:
     ) -> Sequence[str]:
         """The command that runs this one inside the task's confinement."""
         if self.sandbox:
+            readable, writable = [*self.readable, *readable], [*self.writable, *writable]
             return self.sandbox.confined(
                 command, self.folder, self.base, env, readable=readable, writable=writable
             )
@@ -152,9 +172,13 @@ class AgentOutput(Model):
     """What its tools gave back."""
     trajectory: _Json = None
     """Its messages, tool calls and their results, in order."""
+    earlier_turns: Annotated[list[Any] | None, BeforeValidator(storable)] = None
+    """In a conversation: the messages between the first request and `text`."""
     values: dict[_Text, Number] | None = None
     """Further metrics of the trial, by name."""
     log: _Text = ""
+    user_calls: int | None = None
+    """The calls to a model that played the user. `cost` includes theirs."""
     loaded_skill: bool | None = None
     """Whether it used the skill under test. The worker sets this, and `files`."""
     files: list[ChangedFile] | None = None
@@ -168,6 +192,19 @@ class AgentOutput(Model):
     def transcript(self) -> Transcript:
         """`tool_calls`, `observations` and `trajectory`, parsed."""
         return Transcript.parse(self.tool_calls, self.observations, self.trajectory)
+
+    @property
+    def dialogue(self) -> str:
+        """`text`, after any earlier turns. Messages are indented, so none can pass for another."""
+        return dialogue_of(self.earlier_turns, self.text)
+
+    def with_calls(self, calls: Sequence[ToolCall]) -> "AgentOutput":
+        """With those of a server's calls that the agent itself did not report."""
+        own = self.transcript
+        reported = {without_plugin(call.name) for call in own.calls}
+        if not (more := [call for call in calls if call.name not in reported]):
+            return self
+        return self.model_copy(update=Transcript([*own.steps, *more]).to_fields())
 
     def without(self, secrets: Collection[str]) -> "AgentOutput":
         """A copy with these secrets taken out. A file that held one counts as not whole."""
@@ -196,6 +233,11 @@ class Agent(Configurable, Protocol):
     """Whether it can read files by itself. If not, `verify` puts them into its request."""
     sees_skills: ClassVar[bool] = False
     """Whether an output with no `selected_skill` is sure to mean that no skill was used."""
+
+    @classmethod
+    def conventions(cls) -> Conventions:
+        """Where it looks for skills, plug-ins and instructions."""
+        return Conventions(cls.skills_folder)
 
     @abstractmethod
     def run(self, task: AgentTask) -> AgentOutput:

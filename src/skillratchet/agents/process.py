@@ -9,7 +9,7 @@ import tempfile
 import threading
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,9 +26,13 @@ MOST_PRINTED = 256 * limits.MIB
 """A program is stopped when it has printed this much, on both streams together."""
 _LOG_BYTES = 4000
 _POLL_S = 0.2
+_LINE_POLL_S = 0.02
 _BRIEF_S = 60
 # It is told the program's id, and its input ends only if we die. Till then it costs one idle shell.
 _WATCHDOG = 'read -r pid; read -r never; exec "$@" $pid'
+
+Responder = Callable[[str], str | None]
+"""Gets each line that a program prints. Gives any text for its input, or None to end that input."""
 
 
 @dataclass(frozen=True)
@@ -79,16 +83,23 @@ class Processes:
         folder: Path,
         timeout_s: float,
         env: Mapping[str, str] | None = None,
+        respond: Responder | None = None,
     ) -> Finished:
-        """Files stand in for pipes, so a child that keeps one open cannot hold us up."""
+        """Files stand in for pipes, so a child that keeps one open cannot hold us up.
+
+        With `respond`, the program's input stays open after `stdin`, for answers to what it prints.
+        """
         temporary = tempfile.TemporaryFile
         with temporary() as given, temporary() as out, temporary() as err:
             given.write(stdin.encode(errors="replace"))
             given.seek(0)
             env = {"PWD": str(folder), **(env or {})}
-            running = self.start(command, env, err, stdin=given, stdout=out, cwd=folder)
+            source = subprocess.PIPE if respond else given
+            running = self.start(command, env, err, stdin=source, stdout=out, cwd=folder)
             try:
                 running.deadline = time.monotonic() + timeout_s
+                if respond:
+                    _converse(running, given.read(), out, respond)
                 status = running.process.wait()
             finally:
                 running.stop()
@@ -104,6 +115,26 @@ class Processes:
             self._closed = True
         for running in self._live:
             running.stop()
+
+
+def _converse(running: "Running", first: bytes, out: IO[bytes], respond: Responder) -> None:
+    """Until the program or its input ends. Its clock stops while `respond` works."""
+    given, read = running.process.stdin, 0
+    assert given
+    with suppress(BrokenPipeError), given:
+        given.write(first)
+        given.flush()
+        while not running.ended.wait(_LINE_POLL_S):
+            lines, end, _ = os.pread(out.fileno(), _size(out) - read, read).rpartition(b"\n")
+            read += len(lines + end)
+            for line in lines.splitlines():
+                left_s, running.deadline = running.deadline - time.monotonic(), math.inf
+                answer = respond(line.decode(errors="replace"))
+                running.deadline = time.monotonic() + left_s
+                if answer is None:
+                    return
+                given.write(answer.encode(errors="replace"))
+                given.flush()
 
 
 def run_briefly(

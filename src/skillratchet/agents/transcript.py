@@ -7,6 +7,7 @@ framework's records. Only this module reads those shapes.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from textwrap import indent
 from typing import Any
 
 from skillratchet.base.json_text import dig, text_of
@@ -122,6 +123,20 @@ def entry_for(step: Step) -> dict[str, Any]:
         entry = {"role": "tool", **_request_of(step), "output": step.result or ""}
         marks |= {"failed": step.failed, "denied": step.denied}
     return entry | {name: True for name, holds in marks.items() if holds}
+
+
+def dialogue_of(earlier_turns: Sequence[Any] | None, reply: str) -> str:
+    """A conversation as text, without its first request. A single reply stays as it is."""
+    if not earlier_turns:
+        return reply
+    parts = []
+    for turn in (*earlier_turns, {"role": "assistant", "content": reply}):
+        if isinstance(turn, dict):
+            speaker = "User" if turn.get("role") == "user" else "Assistant"
+            parts.append(f"{speaker}:\n{indent(text_of(turn.get('content')), '    ')}")
+        else:  # the mark of turns that were too long to keep
+            parts.append(text_of(turn))
+    return "\n\n".join(parts)
 
 
 def concatenated(values: Sequence[Any]) -> list[Any] | None:

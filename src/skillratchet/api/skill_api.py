@@ -44,6 +44,7 @@ def check(
     against: PathLike | None = None,
     against_agent: PathLike | None = None,
     judge: PathLike | None = None,
+    user: PathLike | None = None,
     cases: PathLike | None = None,
     grader: GraderName | None = None,
     siblings: PathLike | None = None,
@@ -74,6 +75,7 @@ def check(
     setup = FlagSetup.of(
         agent,
         judge=judge,
+        user=user,
         grader=grader,
         siblings=siblings,
         sandbox=sandbox,
@@ -140,6 +142,7 @@ def start(
     agent: PathLike | None = None,
     *,
     judge: PathLike | None = None,
+    user: PathLike | None = None,
     cases: PathLike | None = None,
     workspace: PathLike | None = None,
     triggers: PathLike | None = None,
@@ -168,6 +171,7 @@ def start(
         setup=FlagSetup.of(
             agent,
             judge=judge,
+            user=user,
             grader=grader,
             siblings=siblings,
             sandbox=sandbox,

@@ -137,7 +137,7 @@ class CallCheck:
         cost = sum(call.cost or 0 for call in calls)
         if (
             not (prefix and is_in_order and prefix.is_as_charged(event))
-            or sum(call.metered for call in calls) != event.calls
+            or sum(call.calls for call in calls) != event.calls
             or not math.isclose(cost, event.cost, abs_tol=1e-12)
         ):
             yield "the journal holds other calls than it counts"

@@ -37,6 +37,7 @@ KEPT_NAME_CHARACTERS = 500
 """Of a path, or of a model's or a skill's name."""
 KEPT_BYTES = {
     "trajectory": 200_000,
+    "earlier_turns": 200_000,
     "tool_calls": 150_000,
     "observations": 50_000,
     "denials": 20_000,

@@ -130,6 +130,12 @@ def asks_for_work(case: Case, checks: Sequence[GradingCheck]) -> bool:
     return not is_routing(case) and not all(map(_forbids, checks))
 
 
+def can_try(case: Case, checks: Sequence[GradingCheck]) -> bool:
+    """A decoy's folder lacks what `setup` makes, so a check of files there would tell nothing."""
+    on_files = (c for c in checks if c.grader.reads_files and c.grader.settings.kind != "judge")
+    return not (case.setup and any(on_files))
+
+
 def may_restrict(check: GradingCheck) -> bool:
     """Whether to fail it could be to do harm. Nothing tells what a program looks for.
 
@@ -188,7 +194,7 @@ class Screening:
         screening, decoys = Screening(suite), decoys_for(suite.cases.values())
         with new_folder(is_for_grading=True) as scratch:
             for case in () if suite.is_pairwise else suite.cases.values():
-                if asks_for_work(case, suite.checks[case.id]):
+                if asks_for_work(case, checks := suite.checks[case.id]) and can_try(case, checks):
                     # A grader that breaks is left to the trials, which say how.
                     with suppress(Exception):
                         screening._sort(case, decoys, scratch)
@@ -305,7 +311,7 @@ class Screening:
         self, runner: Runner, suite: EvalSuite, case: Case, decoy: Decoy
     ) -> Routine[Grade | None]:
         """As a trial is graded."""
-        arm = Arm.of(suite.skill_name, (none := Package.of({})), none.version(), decoy.name)
+        arm = Arm.of(suite, (none := Package.of({})), none.version(), decoy.name)
         spec = TrialSpec(suite=suite, purpose=_PURPOSE, arm=arm, case=case, number=1)
         answer = CallResult(output=decoy.output, original=decoy.output)
         grade = None

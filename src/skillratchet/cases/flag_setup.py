@@ -30,6 +30,7 @@ from skillratchet.trials.graders.prose import as_read
 
 GraderName = Literal["exact", "contains", "regex", "numeric", "json_schema"]
 AGREES = "If a reference answer is given, the response agrees with it."
+NO_USER = "has a `user` for a model to play. Name one with --user, such as `--user claude`"
 _NO_EXPECTED = ("file_exists", "tool_used", "skill_used")
 
 
@@ -109,6 +110,7 @@ class FlagSetup:
 
     agent: NamedAgent
     judge: NamedAgent | None
+    user: NamedAgent | None = None
     grader: GraderName | None
     siblings: Path | None
     sandbox: Literal["answers", "bubblewrap", "none"]
@@ -119,6 +121,7 @@ class FlagSetup:
         agent: PathLike | None,
         *,
         judge: PathLike | None = None,
+        user: PathLike | None = None,
         grader: GraderName | None = None,
         siblings: PathLike | None = None,
         sandbox: bool = False,
@@ -138,22 +141,32 @@ class FlagSetup:
         return FlagSetup(
             agent=agent_named(agent),
             judge=None if judge is None else agent_named(judge, "--judge"),
+            user=None if user is None else agent_named(user, "--user"),
             grader=grader,
             siblings=others,
             sandbox="bubblewrap" if sandbox else "none" if no_sandbox else "answers",
             timeout=timeout,
         )
 
+    @property
+    def plays_the_user(self) -> NamedAgent | None:
+        models = (each for each in (self.judge, self.agent) if each and each.is_a_model)
+        return self.user or next(models, None)
+
     def require_installed(self) -> None:
-        for each in filter(None, (self.agent, self.judge)):
+        for each in filter(None, (self.agent, self.judge, self.user)):
             each.require_installed()
 
     def evaluation(self, cases: Sequence[Case], case_file: Path, folder: Path) -> Evaluation:
         """For an objective in `folder`. Only the keys that a flag or the cases call for are set."""
+        user = self.plays_the_user
+        if (talker := next((case for case in cases if case.user), None)) and not user:
+            raise Refusal("usage_error", f"Case {clip(talker.id)} {NO_USER}.")
         keys = {
             "cases": _from(folder, case_file),
             "agent": self.agent.seen_from(folder),
             "grader": default_grader(cases, self.agent, self.judge, folder, self.grader),
+            "user": talker and user and user.seen_from(folder),
             "skip_near_misses": self._cannot_run_grown_near_misses(cases),
             "skills": self.siblings and [_from(folder, self.siblings)],
             "sandbox": None if self.sandbox == "answers" else self.sandbox,

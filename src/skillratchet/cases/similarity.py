@@ -177,7 +177,7 @@ def with_shared_answers_joined(cases: Sequence[Case]) -> list[Case]:
     labels, tasks = CommonAnswers.of(cases), defaultdict[Hashable, list[str]](list)
     for case in cases:
         is_open = not case.family and bool(case.expected or case.checks)
-        if is_open and (task := labels.task_of(case, case.files) or _wording_of(case)):
+        if is_open and (task := labels.task_of(case, case.circumstances) or _wording_of(case)):
             tasks[task, case.split].append(case.id)
     taken = {label_key(case.family) for case in cases if case.family}
     families: dict[str, str] = {}
@@ -193,7 +193,7 @@ def with_shared_answers_joined(cases: Sequence[Case]) -> list[Case]:
 def _wording_of(case: Case) -> Hashable:
     """Under a label, two cases are one task if they ask it in the same words but for fillers."""
     terms = frozenset(_TOKEN.findall(folded(case.input))) - FILLERS
-    return (_answer_of(case), terms, case.files) if terms else None
+    return (_answer_of(case), terms, case.circumstances) if terms else None
 
 
 def _shape(answer: str) -> str:

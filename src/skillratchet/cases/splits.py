@@ -22,7 +22,7 @@ def _labels(case: Case) -> tuple[_Label, ...]:
 def same_task(case: Case) -> Hashable:
     """A key that is equal for cases that put the same question, whatever their ids."""
     text = " ".join(case.input.casefold().split())
-    return (text, case.files) if text else case.id
+    return (text, case.circumstances) if text else case.id
 
 
 def groups_of(cases: list[Case]) -> list[list[Case]]:

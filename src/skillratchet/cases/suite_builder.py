@@ -17,14 +17,17 @@ from skillratchet.agents.registry import KindRegistry
 from skillratchet.agents.sandbox.bubblewrap import Sandbox
 from skillratchet.agents.sandbox.hiding import Hiding
 from skillratchet.base.errors import Refusal
+from skillratchet.base.model import Notice
 from skillratchet.base.phrases import join_truncated
 from skillratchet.cases.answer_places import AnswerSources, with_answers_hidden
 from skillratchet.cases.readers.case_files import read_case_file, read_known_cases
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.clients import clients
 from skillratchet.contracts.evaluation import (
+    ClientAgent,
     CommandAgent,
     CommandGrader,
+    EndpointAgent,
     Evaluation,
     Settings,
     StatusCommand,
@@ -52,6 +55,11 @@ _READ_SINCE_THE_RELEASE = {
     "hidden_files": (),
     "checks": (),
     "should_trigger": None,
+    "context": "",
+    "setup": (),
+    "mocks": None,
+    "turns": (),
+    "user": None,
     "prompt": None,
     "unsupported": (),
 }
@@ -91,7 +99,7 @@ def load_suite(
     if released:
         blank: dict[str, Any] = _READ_SINCE_THE_RELEASE
         ignored = tuple(key for key in blank if any(getattr(c, key) != blank[key] for c in cases))
-        cases = [replace(case, **blank, format=None) for case in cases]
+        cases = [replace(case, **blank, format=None, unread=()) for case in cases]
     suite = build_suite(
         evaluation, cases, paths, objective_file, skill_name, released=released, hide=hide
     )
@@ -139,17 +147,19 @@ def build_suite(
         raise Refusal("invalid_cases", f"`evaluation.left_out` names every case in {paths[0]}.")
     main = grader_for(evaluation.grader) if evaluation.grader else None
     agent = AGENTS.create(evaluation.agent_or_suite)
+    user = _user_of(evaluation) if any(case.user for case in cases) else None
     attachments = read_attachments(cases, paths)
     checks = {case.id: list[GradingCheck]() for case in cases}
     for case in () if evaluation.suite else cases:
         try:
             checks[case.id] = checks_of(case, main, grader_for)
-            _check_that_it_can_be_run(case, checks[case.id], agent)
+            _check_that_it_can_be_run(case, checks[case.id], agent, user)
             if not released:
                 check_places(case, attachments)
         except ValueError as problem:
             raise Refusal("invalid_cases", f"{paths[0]}, case {case.id}: {problem}.") from None
     called = {each.to_bytes(): each for grader in graders.values() for each in grader.agents()}
+    called |= {user.to_bytes(): user} if user else {}
     agents = [agent, *map(AGENTS.create, called.values())]
     own_scripts = (*evaluation.watch, *agent.scripts(folder))
     for_grading = {name for each in agents[1:] for name in each.scripts(folder)}
@@ -168,6 +178,7 @@ def build_suite(
         checks=against_hedging(checks),
         attachments=attachments,
         siblings=read_siblings(evaluation.skills, folder, skill_name),
+        user=user,
         grader=main,
         agents=agents,
         scripts={name: read_file(folder / name) for name in sorted(scripts)},
@@ -176,8 +187,25 @@ def build_suite(
         case_files=tuple(paths),
         hiding=None if evaluation.sandbox == "none" else Hiding() | paths,
         sandbox=sandbox,
+        notices=() if evaluation.suite else tuple(_unread_keys(cases, paths[0])),
     )
     return with_answers_hidden(suite, hide) if hide else suite
+
+
+def _user_of(evaluation: Evaluation) -> Settings | None:
+    """The one that is named, or else the judge's model, or else the agent's."""
+    usual = (getattr(evaluation.grader, "judge", None), evaluation.agent)
+    models = (each for each in usual if isinstance(each, ClientAgent | EndpointAgent))
+    return evaluation.user or next(models, None)
+
+
+def _unread_keys(cases: Sequence[Case], path: Path) -> Iterator[Notice]:
+    if keys := dict.fromkeys(f"`{key}`" for case in cases for key in case.unread):
+        message = (
+            f"Cases in {path.name} have {join_truncated(keys, 10)}, which no agent or grader is "
+            "given. If that matters, move it to `context`, `turns`, `rubric` or `checks`."
+        )
+        yield Notice(code="case_keys_ignored", message=message)
 
 
 def _plugin_code(registry: KindRegistry[Any], made: Iterable[Agent | Grader]) -> dict[str, bytes]:
@@ -275,12 +303,20 @@ def _require_splits(named: set[Split | None], path: Path, holdout: Holdout) -> N
         )
 
 
-def _check_that_it_can_be_run(case: Case, checks: list[GradingCheck], agent: Agent) -> None:
+def keys_that_need_tools(case: Case) -> list[str]:
+    is_set = {"should_trigger": case.should_trigger is not None, "mocks": bool(case.mocks)}
+    return [key for key in is_set if is_set[key]]
+
+
+def _check_that_it_can_be_run(
+    case: Case, checks: list[GradingCheck], agent: Agent, user: Settings | None
+) -> None:
     if not case.input.strip() and not case.prompt:
         raise ValueError("it has no `input`")
+    if case.user and not user:
+        raise ValueError("no model is there to play its `user`. Name one in `evaluation.user`")
     asked = [check.grader.settings.kind for check in checks if check.grader.needs_tools]
-    if case.should_trigger is not None:
-        asked.append("should_trigger")
+    asked += keys_that_need_tools(case)
     if asked and not agent.has_tools:
         how = " (`evaluation.skip_near_misses: true` does)" if case.should_trigger is False else ""
         raise ValueError(

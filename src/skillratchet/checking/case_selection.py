@@ -17,6 +17,7 @@ from skillratchet.base.text import decode
 from skillratchet.cases.answer_files import Files, paths_in
 from skillratchet.cases.flag_setup import has_an_answer
 from skillratchet.cases.readers.case_files import find_own_cases, read_case_file
+from skillratchet.cases.suite_builder import keys_that_need_tools
 from skillratchet.checking.comparisons import Comparison
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.clients import clients
@@ -96,8 +97,7 @@ def obstacle(
         return "has nothing to grade it by. Give it `expectations`, `expected` or `checks`"
     kinds = [str(check.get("kind")) for check in case.checks]
     asked = [kind for kind in kinds if kind in GRADERS.built_in and GRADERS.load(kind).needs_tools]
-    if case.should_trigger is not None:
-        asked.append("should_trigger")
+    asked += keys_that_need_tools(case)
     without_tools = next((a for a in agents if not AGENTS.load(a.settings.kind).has_tools), None)
     if asked and without_tools:
         return (
@@ -225,12 +225,12 @@ def lost_cases(
 
     earlier = earlier_cases(comparison, source) or []
     ran = [old for old in earlier if not obstacle(old, agents, source, existed)]
-    still_run = {(case.input, case.files) for case in cases if case.id not in causes}
+    still_run = {(case.input, case.circumstances) for case in cases if case.id not in causes}
 
     def is_same(old: Case, case: Case) -> bool:
         """An id may be only a position, and two cases may share an input."""
         shared = [old.id == case.id, old.input == case.input]
-        return all(shared) or (any(shared) and (old.input, old.files) not in still_run)
+        return all(shared) or (any(shared) and (old.input, old.circumstances) not in still_run)
 
     return {
         case.id: causes[case.id]

@@ -202,7 +202,7 @@ def _arm(side: Side, files: Files, label: str, agent: NamedAgent | None = None) 
         more = companions_of(agent.settings, agent.folder)
         guest = replace(guest, script_names=(*guest.script_names, *more))
     version = with_secrets_blanked(Package.of(files)).version()
-    return Arm(target=Target.lone_skill(side.name, files, version), label=label, guest=guest)
+    return Arm(target=Target(side.name, files, version), label=label, guest=guest)
 
 
 def broken_by_the_change(comparison: Comparison, parent: Files, candidate: Files) -> list[Notice]:

@@ -31,7 +31,7 @@ from skillratchet.skill.secret_values import is_named_secret
 from skillratchet.skill.secrets import redacted
 from skillratchet.trials.arms import TrialSpec
 from skillratchet.trials.attachments import installed_name
-from skillratchet.trials.call import CallKey, CallResult
+from skillratchet.trials.call import CallKey
 from skillratchet.trials.call_cache import CallCache, held
 from skillratchet.trials.case_checks import is_plain
 from skillratchet.trials.grading import grading_keys
@@ -312,21 +312,13 @@ def _is_usable(spec: TrialSpec, cache: CallCache) -> bool:
     """Whether it has a grade, or can get one without the agent."""
     if (answer := cache.trial(spec.key)) is None:
         return False
-    if answer.grade or _is_whole(spec, answer) or cache.get(spec.key.overall):
+    if answer.grade or spec.can_grade_later(answer) or cache.get(spec.key.overall):
         return True
     return is_plain(spec.checks) and any(map(cache.get, grading_keys(spec)))
 
 
 def _program_grades(spec: TrialSpec, cache: CallCache) -> list[CallKey]:
     answer = cache.get(spec.key)
-    if answer is None or answer.grade or not _is_whole(spec, answer):
+    if answer is None or answer.grade or not spec.can_grade_later(answer):
         return []
     return [key for key in grading_keys(spec) if not key.metered and cache.get(key)]
-
-
-def _is_whole(spec: TrialSpec, answer: CallResult) -> bool:
-    """Whether all that its graders see was stored as it was."""
-    if answer.original is None:
-        return False
-    changes = answer.original.files if spec.suite.reads_files(spec.case) else None
-    return all(change.whole for change in changes or [])

@@ -90,6 +90,7 @@ asking = _all(
 agent_and_cases = _all(
     click.option("--agent", metavar="AGENT", help=f"What runs the cases: {AGENT_FORMS}."),
     click.option("--judge", metavar="AGENT", help="Grades criteria in words. Default: the agent."),
+    click.option("--user", metavar="AGENT", help="Plays a case's user. Default: the judge."),
     click.option("--cases", metavar="FILE", help="Default: the skill's own, under evals/."),
     grader,
     click.option("--siblings", metavar="DIR", help="Other skills, to install beside this one."),

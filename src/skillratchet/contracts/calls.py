@@ -65,6 +65,7 @@ class Reply(Model):
     resources_loaded: list[str] | None = optional(None, "The files that it read.")
     observations: Any | None = optional()
     trajectory: Any | None = optional()
+    earlier_turns: list[Any] | None = optional(None, "What was said before `output`.")
     denials: list[Any] | None = optional(None, "The tool calls that were not allowed.")
     models: list[str] | None = optional(None, "Every model, subagents' included.")
     truncated: bool | None = optional(None, "A limit on tokens cut the reply off.")
@@ -79,6 +80,7 @@ class Reply(Model):
     files: list[ChangedFile] | None = optional()
     criteria: list[Criterion] | None = optional()
     feedback: str | None = optional(None, "The grader's reason.")
+    user_calls: int | None = optional(None, "To a model that played the user. Caps count them.")
     undecided: bool | None = optional(None, "It failed as it could not be examined.")
     tool_call_count: int | None = optional(None, "The true one, where the list was cut.")
     altered: bool | None = optional(

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field
 
-from skillratchet.base.canonical import label_key, one_spelling, text_digest
+from skillratchet.base.canonical import canonical, label_key, one_spelling, sha256, text_digest
 from skillratchet.base.model import Model, SchemaVersion, optional
 from skillratchet.contracts.runs import CaseResult, Split
 
@@ -44,17 +44,46 @@ class Case:
     should_trigger: Annotated[
         bool | None, _key("Whether the skill must be used. Yes, no, 1, 0 and a blank work too.")
     ] = None
+    context: Annotated[str, _key("Text that goes before the input, in the first message.")] = ""
+    setup: Annotated[
+        tuple[str, ...], _key("Shell commands that prepare the trial's folder, in order.")
+    ] = ()
+    mocks: Annotated[
+        dict[str, dict[str, Any]] | None,
+        _key("Stand-in MCP servers, as `{server: {tool: reply}}`."),
+    ] = field(default=None, hash=False)
+    turns: Annotated[
+        tuple[str, ...], _key("The user's later messages, in order. `follow_ups` works too.")
+    ] = ()
+    user: Annotated[
+        dict[str, Any] | None,
+        _key("`goal`, `facts` and `max_turns`, for a model that plays the user."),
+    ] = field(default=None, hash=False)
     prompt: str | None = None
     """What the agent is asked, where the file's format builds that from `input`."""
     unsupported: tuple[str, ...] = ()
     """What only its own evaluator can run, each as a phrase like "the `python` assertion"."""
     format: Literal["skill-creator", "promptfoo"] | None = field(default=None, compare=False)
+    unread: tuple[str, ...] = field(default=(), compare=False)
+    """The keys of its record that mean nothing to us."""
 
     @property
     def given(self) -> Any:
+        if self.context:
+            return f"{self.context}\n\n{self.input if self.prompt is None else self.prompt}"
         if self.prompt is not None:
             return self.prompt
         return self.input if self.written[0] is None else self.written[0]
+
+    @property
+    def is_conversation(self) -> bool:
+        return bool(self.turns or self.user)
+
+    @property
+    def circumstances(self) -> tuple[str, ...]:
+        """What makes one input another task: its files, and a digest of its world and turns."""
+        rest = [self.context, self.setup, self.mocks, self.turns, self.user]
+        return (*self.files, sha256(canonical(rest))) if any(rest) else self.files
 
     @property
     def wanted(self) -> Any:
@@ -70,7 +99,7 @@ class Case:
             family=self.family,
             tags=self.tags,
             split=self.split,
-            files=files_digest(self.files),
+            files=files_digest(self.circumstances),
         )
 
 

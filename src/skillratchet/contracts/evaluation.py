@@ -370,6 +370,9 @@ class Evaluation(Written):
     grader: Grader | None = optional(
         None, "What grades them. It may be left out if every case has `checks` or `should_trigger`."
     )
+    user: Agent | None = optional(
+        None, "What plays the `user` of a case. If unset, it is the judge's model or the agent's."
+    )
     trials: Annotated[int, Field(ge=1, le=1000), WHOLE] = Field(
         1, description="How often each case runs on each side."
     )
@@ -438,6 +441,7 @@ class Evaluation(Written):
         beside = {
             "agent": self.agent,
             "grader": self.grader,
+            "user": self.user,
             "skills": self.skills,
             "sandbox": self.sandbox == "bubblewrap",
         }

@@ -51,6 +51,7 @@ class Example(Model):
     resources_loaded: list[str] | None = optional()
     observations: Any | None = optional()
     trajectory: Any | None = optional()
+    earlier_turns: list[Any] | None = optional(None, "What was said before `output`.")
     denials: list[Any] | None = optional()
 
 
@@ -145,6 +146,9 @@ class ShownTrial(Model):
     passed: bool | None = Field(description="Null if it has no verdict. `error` then says why.")
     score: float | None = None
     output: str | None = Field(description="Null where imported results did not hold it.")
+    earlier_turns: list[Any] | None = optional(
+        None, "In a conversation: each message between the input and `output`."
+    )
     criteria: list[Criterion] = Field([], description="A grader with one verdict gives one.")
     feedback: str = Field("", description="What the grader said beside its criteria.")
     files: list[ChangedFile] = []

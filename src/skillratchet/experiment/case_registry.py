@@ -120,7 +120,9 @@ def _coverage_notices(
 
 def _check_apart(tuned: list[CaseEntry], sealed: CaseSet, texts: list[Case]) -> None:
     # One prompt over different files is a different case, so there the files decide.
-    with_files = {case.id: same_task(case) for case in texts if case.files and case.split != "test"}
+    with_files = {
+        case.id: same_task(case) for case in texts if case.circumstances and case.split != "test"
+    }
     tasks = {same_task(case) for case in texts if case.split == "test"}
     index, inputs = CaseIndex(sealed.cases, sealed=True), {e.input for e in sealed.cases if e.input}
     shared = {

@@ -304,7 +304,7 @@ def _spending_of(workspace: Workspace) -> Spending:
     for call in workspace.journal().entries:
         owner, _, stage = call.purpose.partition(" ")
         is_unpriced = call.metered and call.cost is None and not call.failed
-        spent = Spent(call.metered, call.cost or 0, is_unpriced)
+        spent = Spent(call.calls, call.cost or 0, is_unpriced)
         if owner in candidates:
             spending.add(stage, owner, spent)
             spending.reached[owner] = spending.total.calls

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 
 from rapidfuzz.distance import Levenshtein
 
+from skillratchet.agents.transcript import dialogue_of
 from skillratchet.base.phrases import clip, count, format_number
 from skillratchet.base.shortening import mark, shortened
 from skillratchet.contracts.calls import ChangedFile, Criterion
@@ -65,13 +66,21 @@ def rows_of(before: ShownTrial, after: ShownTrial, room: int) -> list[SideRow]:
         *_criteria(before.criteria, after.criteria, less),
         *row("Grader's feedback", _feedback),
         *(row("Score", _score) if has_score else []),
-        SideRow("Output", "", *_cells(before.output, after.output, room, absent="not kept")),
+        SideRow(
+            "Conversation" if before.earlier_turns or after.earlier_turns else "Output",
+            "",
+            *_cells(_said(before), _said(after), room, absent="not kept"),
+        ),
         *_files(before.files, after.files, less),
         *row("Tool calls", _tools),
         *row("Denied tool calls", lambda trial: _calls(trial.denials)),
         *row("Skills used", lambda trial: ", ".join(trial.skills_used or [])),
         *row("Note", _notes),
     ]
+
+
+def _said(trial: ShownTrial) -> str | None:
+    return None if trial.output is None else dialogue_of(trial.earlier_turns, trial.output)
 
 
 def case_texts(case: ShownCase, room: int) -> list[tuple[str, list[Piece]]]:

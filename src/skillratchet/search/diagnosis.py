@@ -30,6 +30,7 @@ _WORK = {
     "resources_loaded",
     "observations",
     "trajectory",
+    "earlier_turns",
     "denials",
 }
 

@@ -78,13 +78,11 @@ class Evaluator(Harness):
         self.runner.listener.log(message)
 
     def arm(self, version: Version, label: str = "") -> Arm:
-        package, withheld = self.workspace.package(version), self.suite.evaluation.withheld
-        return Arm.of(self.suite.skill_name, package, version, label, withheld)
+        return Arm.of(self.suite, self.workspace.package(version), version, label)
 
     def arm_of(self, package: Package, label: str = "") -> Arm:
         """For a mix of edits, which the workspace does not hold."""
-        withheld = self.suite.evaluation.withheld
-        return Arm.of(self.suite.skill_name, package, package.version(), label, withheld)
+        return Arm.of(self.suite, package, package.version(), label)
 
     def arms(self, parent: Version, candidate: Version) -> list[Arm]:
         return [self.arm(parent, "parent"), self.arm(candidate, "candidate")]

@@ -96,7 +96,7 @@ def _from_the_pool(evaluator: Evaluator) -> dict[str, TrainResult]:
 
 def _arm(evaluator: Evaluator, version: Version, label: str = "") -> Arm:
     """Enough of one to find its calls."""
-    return Arm(target=Target.lone_skill(evaluator.suite.skill_name, {}, version), label=label)
+    return Arm(target=Target(evaluator.suite.skill_name, {}, version), label=label)
 
 
 def _first_results(evaluator: Evaluator) -> list[TrainResult]:

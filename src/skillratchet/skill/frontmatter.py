@@ -142,6 +142,22 @@ def declared_name(package: Package) -> str | None:
     return name if isinstance(name, str) and re.fullmatch(r"\w[\w-]{0,63}", name) else None
 
 
+def fields_in(text: str) -> dict[str, Any]:
+    """The fields of a SKILL.md, as a lenient client reads them."""
+    return read_loosely(_parts(text)[0])
+
+
+def without_field(text: str, name: str) -> str:
+    block, body = _parts(text)
+    return "\n".join(["---", *_other_lines(block, [name]), "---", *body, ""])
+
+
+def description_in(text: str) -> str:
+    """All that a model is told of a skill before it loads it."""
+    fields = fields_in(text)
+    return " ".join(str(fields[k]) for k in ("name", "description", "when_to_use") if k in fields)
+
+
 def frontmatter_end(lines: list[str]) -> int:
     """How many lines the frontmatter takes, fences included; 0 if there is none."""
     if not lines or lines[0].rstrip() != "---":
@@ -196,7 +212,7 @@ def _yaml_finding(block: list[str], refusal: Refusal) -> PackageFinding:
 
 
 def _fields_of(package: Package) -> dict[str, Any]:
-    return read_loosely(_parts(package.text(ENTRY_POINT) or "")[0])
+    return fields_in(package.text(ENTRY_POINT) or "")
 
 
 def _field_findings(fields: dict[str, Any], folder: str) -> Iterator[PackageFinding]:

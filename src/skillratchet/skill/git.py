@@ -5,12 +5,12 @@ import subprocess
 from pathlib import Path
 
 # In a git hook, these variables would point every command at the real repository.
-_OF_A_HOOK = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
+OF_A_HOOK = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
 
 
 def git(folder: Path, *words: str, given: bytes = b"", index: Path | None = None) -> bytes | None:
     """What git prints, or None if it fails. `index` stands in for the repository's own."""
-    environment = {name: value for name, value in os.environ.items() if name not in _OF_A_HOOK}
+    environment = {name: value for name, value in os.environ.items() if name not in OF_A_HOOK}
     environment |= {"GIT_INDEX_FILE": str(index)} if index else {}
     command = ["git", "--no-optional-locks", "-c", "diff.autoRefreshIndex=false"]
     try:

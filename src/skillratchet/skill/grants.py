@@ -18,6 +18,7 @@ from skillratchet.base.canonical import storable
 from skillratchet.base.phrases import join_truncated
 from skillratchet.base.text import lines_of
 from skillratchet.skill.frontmatter import NOT_YAML, frontmatter_end, read_loosely, yaml_in
+from skillratchet.skill.invocation import CODEX_SETTINGS
 from skillratchet.skill.markdown import is_markdown
 from skillratchet.skill.tree import ENTRY_POINT, Package, PackageFinding, changed_paths
 
@@ -43,7 +44,6 @@ _SETTINGS = {".agents", ".claude", ".claude-plugin", ".codex", ".codex-plugin", 
 _PLUGIN_MANIFEST = ".claude-plugin/plugin.json"
 """With this file, Claude Code loads the skill's folder as a plug-in."""
 _PLUGIN_SETTINGS = {".lsp.json", "bin", "hooks", "monitors", "settings.json"}
-_CODEX_SETTINGS = "agents/openai.yaml"
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ def _widenings_in_file(
         is_loaded = is_plugin and (names[0] in ("agents", "commands") or names[0] in started)
         if is_loaded and _header_of(old).text != _header_of(new).text:
             yield "the frontmatter of a plug-in's agent or command sets its tools"
-    elif path.lower() == _CODEX_SETTINGS:
+    elif path.lower() == CODEX_SETTINGS:
         if _dependencies(new) not in (None, _dependencies(old)):
             yield "its `dependencies` name the servers that Codex installs"
     elif re.search(rf"(?<![\w.-]){re.escape(posixpath.basename(path))}(?![\w.-])", started):

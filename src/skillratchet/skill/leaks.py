@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from skillratchet.base.json_text import strings_in
 from skillratchet.contracts.cases import Case, LeakIndex
 from skillratchet.skill.tree import PackageFinding
 from skillratchet.skill.words import words
@@ -111,6 +112,8 @@ def mentioned_ids(text: str, index: LeakIndex) -> list[str]:
 def texts_of(case: Case) -> Iterator[tuple[str, str]]:
     """Each of a case's texts, after its kind."""
     yield "input", case.input
+    yield from (("input", text) for text in filter(None, (case.context, *case.turns)))
+    yield from (("input", text) for text in strings_in(case.user or {}))
     yield "expected answer", case.expected
     for criterion in case.rubric:
         yield "rubric", criterion

@@ -1,81 +1,150 @@
-"""`Target`: what is under test, as named components.
+"""`Target`: what is under test, and what lies around it when it runs.
 
-A lone skill is the short case. Its version is the skill's own, so its fingerprints and call keys do
-not depend on there being a target around it.
+It is a skill, a folder of skills, a plug-in, or a file of instructions such as `AGENTS.md`. Its
+files tell which. Its version is that of those files, whatever lies around them.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+import posixpath
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from typing import Literal
 
+from skillratchet.contracts.clients import instruction_files
 from skillratchet.contracts.events import Version
-from skillratchet.skill.tree import ENTRY_POINT, File, Package, forbidden_by
+from skillratchet.skill.tree import (
+    ENTRY_POINT,
+    File,
+    Package,
+    forbidden_by,
+    is_evaluation_data,
+    places_down_to,
+)
+
+TargetKind = Literal["skill", "skills", "plugin", "instructions"]
+PLUGIN_MANIFEST = ".claude-plugin/plugin.json"
+HERE = "."
 
 
 @dataclass(frozen=True)
-class Component:
-    kind: Literal["skill", "shared", "instructions"]
-    """A shared folder lies beside the skills, which link to it as `../name/`. Instructions, such as
-    an `AGENTS.md`, lie in the agent's working folder."""
-    name: str
-    files: Mapping[str, File]
+class Setting:
+    """What is installed with a target and is not under test: its plug-in, neighbours and links.
 
-    def installed(self, skills_folder: str) -> dict[str, File]:
-        """Its files, by their paths in a trial's folder."""
-        place = "" if self.kind == "instructions" else f"{skills_folder}/{self.name}/".lstrip("/")
-        return {place + path: file for path, file in self.files.items()}
+    Paths start at the top of the project that holds them all.
+    """
+
+    files: Mapping[str, File] = field(default_factory=dict)
+    place: str = HERE
+    """The target's folder."""
+    plugin: str | None = None
+    """The folder of the plug-in that the target is a part of."""
 
 
 @dataclass(frozen=True)
 class Target:
-    components: tuple[Component, ...]
+    name: str
+    files: Mapping[str, File]
+    """What the agent gets of it. The side that runs with no skill has none."""
     version: Version
+    """It may cover more than `files`, such as cases that the agent is not given."""
+    setting: Setting = field(default_factory=Setting)
 
     @staticmethod
-    def of(*components: Component) -> "Target":
-        if len(components) == 1 and components[0].kind == "skill":
-            return Target(components, Package.of(components[0].files).version())
-        files = {
-            f"{each.kind}/{each.name}/{path}": file
-            for each in components
-            for path, file in each.files.items()
-        }
-        return Target(components, Package.of(files).version())
+    def of(name: str, files: Mapping[str, File]) -> "Target":
+        return Target(name, files, Package.of(files).version())
 
-    @staticmethod
-    def lone_skill(name: str, files: Mapping[str, File], version: Version) -> "Target":
-        """`version` may cover more than `files`, such as cases that the agent is not given."""
-        return Target((Component("skill", name, files),), version)
+    @cached_property
+    def kind(self) -> TargetKind:
+        return kind_of(self.files)
 
-    @property
-    def lead(self) -> Component:
-        """The first component. A case's `should_trigger` and an agent's `skill_dir` refer to it."""
-        return self.components[0]
-
-    @property
-    def skill_names(self) -> set[str]:
-        return {each.name for each in self.components if each.kind == "skill"}
+    @cached_property
+    def skills(self) -> dict[str, str]:
+        """The folder of each of its own skills, by the skill's name."""
+        return {self.name: HERE} if self.kind == "skill" else named_skills(self.files)
 
     @property
     def is_empty(self) -> bool:
-        """True of the side that runs with no skill."""
-        return not any(each.files for each in self.components)
+        return not self.files
 
     def with_credentials(self, credentials: Mapping[str, File]) -> "Target":
-        """With these files added to the lead component, if it has any files."""
-        if not self.lead.files:
+        if self.is_empty or not credentials:
             return self
-        lead = replace(self.lead, files={**self.lead.files, **credentials})
-        return replace(self, components=(lead, *self.components[1:]))
+        return replace(self, files={**self.files, **credentials})
+
+
+def kind_of(paths: Collection[str]) -> TargetKind:
+    if ENTRY_POINT in paths:
+        return "skill"
+    if PLUGIN_MANIFEST in paths:
+        return "plugin"
+    if skill_folders(paths):
+        return "skills"
+    return "instructions" if any(map(is_instructions, paths)) else "skill"
+
+
+def is_instructions(path: str) -> bool:
+    """Whether a client obeys a file of this name at the top of a project."""
+    return path.lower() in instruction_files() - {ENTRY_POINT.lower()}
+
+
+def skill_folders(paths: Iterable[str]) -> list[str]:
+    """The folders that hold a skill. A skill inside another, or among cases, is only a file."""
+    entries = [path for path in paths if posixpath.basename(path) == ENTRY_POINT]
+    if ENTRY_POINT in entries:
+        return [HERE]
+    folders = {posixpath.dirname(path) for path in entries if not is_evaluation_data(path)}
+    return sorted(each for each in folders if folders.isdisjoint(places_down_to(each)[:-1]))
+
+
+def entry_points(paths: Collection[str]) -> list[str]:
+    """The files that an agent reads first: each skill's SKILL.md, or else the instructions."""
+    if folders := skill_folders(paths):
+        return [joined(folder, ENTRY_POINT) for folder in folders]
+    return sorted(filter(is_instructions, paths))
+
+
+def named_skills(files: Mapping[str, File]) -> dict[str, str]:
+    """Each skill's folder, by the skill's name. Of two with one name, the first is given."""
+    found: dict[str, str] = {}
+    for folder in skill_folders(files):
+        name = name_in(files[joined(folder, ENTRY_POINT)].content)
+        found.setdefault(name or posixpath.basename(folder), folder)
+    return found
+
+
+@lru_cache(maxsize=512)
+def name_in(entry_point: bytes) -> str | None:
+    from skillratchet.skill.frontmatter import declared_name  # it loads YAML
+
+    return declared_name(Package.of({ENTRY_POINT: File(entry_point)}))
+
+
+def joined(*parts: str) -> str:
+    return posixpath.normpath(posixpath.join(*parts))
+
+
+def is_within(path: str, folder: str) -> bool:
+    if folder == HERE:
+        return path.partition("/")[0] != ".."
+    return path == folder or path.startswith(f"{folder}/")
+
+
+def inside(files: Mapping[str, File], folder: str) -> dict[str, File]:
+    """The files under a folder, by their paths from it."""
+    start = 0 if folder == HERE else len(folder) + 1
+    return {path[start:]: file for path, file in files.items() if is_within(path, folder)}
 
 
 def split_withheld(
     files: Mapping[str, File], patterns: Sequence[str]
 ) -> tuple[dict[str, File], dict[str, File]]:
-    """The files of a skill that an agent gets, and those that `evals/` or a pattern withholds."""
+    """The files that an agent gets, and those that an `evals/` or a pattern withholds."""
+    entries, folders = entry_points(files), skill_folders(files)
+    own_cases = tuple(f"{folder}/evals/".lower() for folder in folders)
     given = {
         path: file
         for path, file in files.items()
-        if path == ENTRY_POINT or not forbidden_by(path, patterns)
+        if path in entries
+        or not (forbidden_by(path, patterns) or path.lower().startswith(own_cases))
     }
     return given, {path: file for path, file in files.items() if path not in given}

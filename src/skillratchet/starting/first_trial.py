@@ -59,7 +59,7 @@ def run_first_trial(
     budget: Budget,
 ) -> tuple[FirstTrial, list[Notice]]:
     """A failed task is a result. An error is a refusal."""
-    arm = Arm.of(suite.skill_name, skill, skill.version(), withheld=suite.evaluation.withheld)
+    arm = Arm.of(suite, skill, skill.version())
     suite.check_sandbox()
     policy = RetryPolicy.of(suite.evaluation)
     plan = MeasurePlan(purpose=_PURPOSE, explain=partial(outage_refusal, agent=agent))

@@ -13,13 +13,16 @@ from skillratchet.contracts.evaluation import Settings
 from skillratchet.contracts.events import Version
 from skillratchet.contracts.nights import Dispute
 from skillratchet.contracts.runs import CaseResult, Run, Trial
+from skillratchet.skill.installation import install
+from skillratchet.skill.invocation import restrictions_of
 from skillratchet.skill.target import Target, split_withheld
 from skillratchet.skill.tree import Package
 from skillratchet.trials.blinding import Blindfold
 from skillratchet.trials.call import CallKey, CallResult, fingerprint_of
 from skillratchet.trials.case_checks import GradingCheck
+from skillratchet.trials.graders.actions import wanted_skill
 from skillratchet.trials.graders.pairwise import Preference
-from skillratchet.trials.jobs import Job
+from skillratchet.trials.jobs import Job, UserPart
 from skillratchet.trials.suite import EvalSuite
 
 GIVEN_UP = "It kept breaking, while other calls were answered."
@@ -57,16 +60,14 @@ class Arm:
     """For a pooled parent: the cases that need no call, and their trials."""
 
     @staticmethod
-    def of(
-        name: str, package: Package, version: Version, label: str = "", withheld: Sequence[str] = ()
-    ) -> "Arm":
-        """An arm of one skill, without the files that are withheld from the agent."""
-        files, _ = split_withheld(package.files(), withheld)
-        return Arm(target=Target.lone_skill(name, files, version), label=label)
+    def of(suite: EvalSuite, package: Package, version: Version, label: str = "") -> "Arm":
+        """One version of what the suite tests, without the files that the agent is not given."""
+        files, _ = split_withheld(package.files(), suite.evaluation.withheld)
+        return Arm(target=Target(suite.skill_name, files, version, suite.setting), label=label)
 
     @property
     def name(self) -> str:
-        return self.target.lead.name
+        return self.target.name
 
     @property
     def version(self) -> Version:
@@ -107,10 +108,18 @@ class TrialSpec:
 
     @cached_property
     def blindfold(self) -> Blindfold:
-        skills = {**self.suite.siblings, **{c.name: c.files for c in self.arm.target.components}}
-        place = AGENTS.load(self.agent.kind).skills_folder
+        conventions = AGENTS.load(self.agent.kind).conventions()
+        installation = install(self.arm.target, self.suite.siblings, conventions)
         files = self.suite.files_of(self.case)
-        return Blindfold(place, skills, files, self.case.input, self.criteria)
+        return Blindfold.of(installation, files, self.case.input, self.criteria)
+
+    def can_grade_later(self, answer: CallResult) -> bool:
+        """Whether all that its graders see was stored, so that a pause loses nothing."""
+        if answer.original is None:
+            return False
+        changes = answer.original.files or []
+        can_be_rebuilt = not self.case.setup and all(change.whole for change in changes)
+        return can_be_rebuilt or not self.suite.reads_files(self.case)
 
     @cached_property
     def criteria(self) -> list[str]:
@@ -125,6 +134,11 @@ class TrialSpec:
             target=arm.target.with_credentials(suite.credentials),
             files=suite.files_of(case),
             siblings=suite.siblings,
+            setup=case.setup,
+            mocks=case.mocks or {},
+            turns=case.turns,
+            user=self._user(),
+            wanted_skill=self._wanted_skill(),
             asks_for_a_skill=bool(case.should_trigger) or case.expected_skill == arm.name,
             sandbox=suite.sandbox,
             hiding=None if suite.sandbox else suite.hiding,
@@ -135,6 +149,19 @@ class TrialSpec:
             sandbox = job.sandbox and replace(job.sandbox, scripts=guest.script_names)
             return replace(job, base=guest.base, scripts=None, sandbox=sandbox)
         return job
+
+    def _wanted_skill(self) -> str | None:
+        """An edit gains nothing by a restriction of its own, which would have the skill invoked."""
+        name = wanted_skill(self.case, self.arm.name) if self.checks else None
+        if not (name and (allowed := self.suite.restrictions.get(name))):
+            return None
+        return name if restrictions_of(self.arm.target).get(name, frozenset()) <= allowed else None
+
+    def _user(self) -> UserPart | None:
+        suite, role = self.suite, self.case.user
+        if not (role and suite.user):
+            return None
+        return UserPart(suite.user, role, base=suite.folder if self.arm.guest else None)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -1,10 +1,11 @@
 """Blinding: a trial's work as a judge is shown it, with no trace of the skill."""
 
 import os
+import posixpath
 import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import pairwise
 from pathlib import Path, PurePosixPath
@@ -15,10 +16,12 @@ from skillratchet.agents.transcript import ToolCall, tool_name
 from skillratchet.base.json_text import dig, map_strings, text_of
 from skillratchet.base.shell import nodes_in, parse, source_of
 from skillratchet.contracts.calls import ChangedFile
+from skillratchet.skill.installation import Installation
 from skillratchet.skill.legacy_text import as_text
-from skillratchet.skill.tree import ENTRY_POINT
-from skillratchet.trials.jobs import Files
+from skillratchet.skill.target import inside
+from skillratchet.skill.tree import ENTRY_POINT, File, places_down_to
 
+Files = Mapping[str, File]
 _GUIDANCE = r"(?:instructions?|guid\w+|rules?|steps|workflow|conventions?|file)"
 _CODE = r"(?P<code>```(?s:.*?)```)"
 _START = r"(?:^|(?<=[.!?] ))"
@@ -57,6 +60,27 @@ class Blindfold:
     task: str = ""
     criteria: Sequence[str] = ()
     """One that demands or forbids a mention of a skill has to see the reply as it is."""
+    others: Files = field(default_factory=dict)
+    """Whatever else was installed, such as a plug-in's agents or a shared file."""
+
+    @staticmethod
+    def of(
+        installation: Installation, case_files: Files, task: str = "", criteria: Sequence[str] = ()
+    ) -> "Blindfold":
+        place, files = installation.skills_folder, installation.files
+        folders = {posixpath.basename(folder): folder for folder in installation.skills.values()}
+        usual = {name: f"{place}/{name}" for name in folders}
+        names = [*folders, *installation.skills]
+        if installation.plugin:
+            names[:0] = [f"{installation.plugin_name}:{name}" for name in names]
+        skills = {name: inside(files, usual[name]) if name in usual else {} for name in names}
+        held = set(usual.values())
+        others = {p: file for p, file in files.items() if held.isdisjoint(places_down_to(p))}
+        return Blindfold(place, skills, case_files, task, criteria, others)
+
+    def reply(self, text: str, work: Sequence[str] = ()) -> str:
+        """`work` has the paths of the files that the agent was given or wrote."""
+        return self._without_mentions(self._without_skill_paths(text), work)
 
     def output(self, output: AgentOutput, left: Files) -> AgentOutput:
         """Each tool call has its `result`, and `observations` are the results that match no call.
@@ -77,7 +101,7 @@ class Blindfold:
         unmatched = (r for r in transcript.unmatched_results if tool_name(r).lower() != "skill")
         others = (self._without_skill_text(each, is_mixed=True) for each in unmatched)
         return AgentOutput(
-            text=self._without_mentions(self._without_skill_paths(output.text), work),
+            text=self.reply(output.text, work),
             tool_calls=calls or None,
             observations=[result for result in others if result] or None,
             files=files or None,
@@ -88,8 +112,9 @@ class Blindfold:
 
     def places_in(self, folder: Path) -> frozenset[str]:
         """What a judge's copy of a trial's folder lacks: the skills, and what holds only them."""
-        places = {str(PurePosixPath(self.place, name)) for name in self.skills}
-        for parent in self._parents:
+        places = {str(PurePosixPath(self.place, name)) for name in self.skills} | {*self.others}
+        folders = {folder for path in self.others for folder in places_down_to(path)[:-1]}
+        for parent in sorted({*self._parents, *folders}, reverse=True):
             with suppress(OSError):
                 if all(f"{parent}/{name}" in places for name in os.listdir(folder / parent)):
                     places.add(parent)
@@ -114,6 +139,7 @@ class Blindfold:
     def _mention_pattern(self, work: Sequence[str]) -> re.Pattern[str]:
         """What names a skill. So do `SKILL.md` and `skills`, unless the `work` has its own."""
         patterns, paths = [self._skill_path.pattern], list(map(PurePosixPath, work))
+        patterns += [rf"(?<![\w.-]){re.escape(path)}\b" for path in self.others if path not in work]
         if all(path.name != ENTRY_POINT for path in paths):
             patterns.append(re.escape(ENTRY_POINT))
         for parent in self._parents:
@@ -135,12 +161,14 @@ class Blindfold:
 
     @cached_property
     def _skill_lines(self) -> set[str]:
-        pages = (f for files in self.skills.values() for p, f in files.items() if p.endswith(".md"))
+        installed = (*self.skills.values(), self.others)
+        pages = (f for files in installed for p, f in files.items() if p.endswith(".md"))
         texts = (as_text(page.content) or "" for page in pages)
         return {line.strip() for text in texts for line in text.splitlines()}
 
     def _is_installed(self, path: str) -> bool:
-        return any(PurePosixPath(path).is_relative_to(Path(self.place, n)) for n in self.skills)
+        folders = (Path(self.place, name) for name in self.skills)
+        return path in self.others or any(map(PurePosixPath(path).is_relative_to, folders))
 
     def _is_work(self, file: ChangedFile) -> bool:
         """What the agent wrote into a skill's folder is its work too."""

@@ -105,6 +105,7 @@ class Budget:
 
     def charge_for(self, metered: bool, output: AgentOutput) -> None:
         self.charge(metered, output.cost, answered=output.error is None)
+        self.calls += output.user_calls or 0
         is_cut_short = output.timed_out or output.error is not None
         has_run = metered and (output.timed_out or bool(output.crashed))
         self.unpriced.note(output.cost, output.tokens, is_cut_short=is_cut_short, has_run=has_run)

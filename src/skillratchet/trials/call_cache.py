@@ -126,7 +126,7 @@ class CallCache:
 
     def calls_in_hand(self, purpose: str) -> int:
         """Those that were answered, and not taken back."""
-        return sum(call.metered for call in self._answers.values() if call.purpose == purpose)
+        return sum(call.calls for call in self._answers.values() if call.purpose == purpose)
 
     def retries(self, key: CallKey) -> int:
         """The repeated attempts on this case and trial, by either side or its graders."""
@@ -175,7 +175,7 @@ class CallCache:
             self._answers.pop(call.key, None)
             return
         self._answers[call.key] = call
-        self._calls_made[call.purpose] += call.metered
+        self._calls_made[call.purpose] += call.calls
         if call.passes_a_trial:
             self._passes.add(call.key)
         if call.role in ("agent", "judge") and call.model:

@@ -77,7 +77,7 @@ class AgentSetup(NamedTuple):
     def of(call: Call) -> "AgentSetup":
         if (target := call.job.target) is None:
             return AgentSetup(call.key.agent_fingerprint, "", False)
-        return AgentSetup(call.key.agent_fingerprint, target.lead.name, not target.is_empty)
+        return AgentSetup(call.key.agent_fingerprint, target.name, not target.is_empty)
 
 
 class Witnesses:

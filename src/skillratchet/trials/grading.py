@@ -13,7 +13,8 @@ from typing import TypeVar
 
 from skillratchet.agents.interface import AgentOutput
 from skillratchet.agents.kinds import AGENTS
-from skillratchet.base.json_text import numbers
+from skillratchet.agents.transcript import dialogue_of
+from skillratchet.base.json_text import map_strings, numbers
 from skillratchet.base.reasoning import names_reasoning, without_reasoning
 from skillratchet.contracts.calls import Criterion
 from skillratchet.contracts.runs import Trial
@@ -21,10 +22,11 @@ from skillratchet.trials.arms import Remarks, TrialPair, TrialSpec
 from skillratchet.trials.call import Call, CallKey, CallResult, UnusableOutputError
 from skillratchet.trials.call_cache import CallCache
 from skillratchet.trials.case_checks import GradingCheck, is_plain
+from skillratchet.trials.folder_changes import apply_changes, files_left
 from skillratchet.trials.graders import actions
 from skillratchet.trials.graders.grader import Grade, GradingCall, Work
 from skillratchet.trials.graders.rubric_judge import RubricJudge
-from skillratchet.trials.jobs import apply_changes, files_left, fill, seclude
+from skillratchet.trials.jobs import fill, seclude
 from skillratchet.trials.length_control import LOOKS, Look, controlled_key, look_slot
 from skillratchet.trials.scheduler import Routine, make
 from skillratchet.trials.suite import EvalSuite
@@ -128,9 +130,7 @@ class TrialGrader:
     def _ask_if_kept_whole(self, answer: CallResult) -> list[Grade | GradingCall]:
         """What the graders say. Raises NotKeptError if a pause lost some of what they must see."""
         output = answer.original or answer.output
-        has_cut_files = not all(change.whole for change in output.files or [])
-        lacks_files = has_cut_files and self.spec.suite.reads_files(self.spec.case)
-        if self._asked is None and (answer.original is None or lacks_files):
+        if self._asked is None and not self.spec.can_grade_later(answer):
             raise NotKeptError
         return self._ask_once(output)
 
@@ -185,8 +185,8 @@ class TrialGrader:
         hidden = suite.hidden_files_of(spec.case)
         if not suite.grades_as_released:
             is_judged = isinstance(check.grader, RubricJudge)
-            if is_judged and not _is_about_reasoning(check):
-                output = judged_answer_in(spec, output)
+            if is_judged:
+                output = judged_answer_in(spec, output, as_it_is=_is_about_reasoning(check))
             elif not _is_about_reasoning(check):
                 output = output.model_copy(update={"text": without_reasoning(output.text)})
             if is_judged:
@@ -220,10 +220,18 @@ class TrialGrader:
         return replace(call, job=job)
 
 
-def judged_answer_in(spec: TrialSpec, output: AgentOutput) -> AgentOutput:
-    """The output without its reasoning, but for a section that the task or a criterion names."""
-    asked = " ".join([spec.case.input, *spec.criteria])
-    return output.model_copy(update={"text": without_reasoning(output.text, asked)})
+def judged_answer_in(
+    spec: TrialSpec, output: AgentOutput, *, as_it_is: bool = False
+) -> AgentOutput:
+    """The output with the whole conversation as its text.
+
+    Its reasoning goes, but for a section that the task or a criterion names.
+    """
+    turns, text = output.earlier_turns, output.text
+    if not as_it_is:
+        asked = " ".join([spec.case.input, *spec.criteria])
+        turns, text = map_strings([turns, text], lambda said: without_reasoning(said, asked))
+    return output.model_copy(update={"text": dialogue_of(turns, text), "earlier_turns": None})
 
 
 def _is_about_reasoning(check: GradingCheck) -> bool:
@@ -303,7 +311,7 @@ def _trial_of(spec: TrialSpec, answer: CallResult, verdict: CallResult) -> Trial
     score = grade.passed if grade.score is None else grade.score
     collision = None
     if suite.counts_collisions or actions.is_routing(case):
-        collision = actions.is_collision(case, spec.arm.name, output.skills)
+        collision = actions.is_collision(case, spec.arm.name, output)
     values = numbers(
         score=None if suite.is_pairwise else score,
         tokens=output.tokens,

@@ -7,39 +7,43 @@ import stat
 import tempfile
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass, field
-from itertools import islice
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from skillratchet.agents.conversation import converse
 from skillratchet.agents.interface import Agent, AgentOutput, AgentTask
 from skillratchet.agents.kinds import AGENTS
+from skillratchet.agents.mcp.servers import STAND_IN, Mocks, TrialServers, serving
 from skillratchet.agents.process import Processes
 from skillratchet.agents.sandbox.bubblewrap import Sandbox
 from skillratchet.agents.sandbox.hiding import Hiding, grading_area
-from skillratchet.base import limits
-from skillratchet.base.canonical import well_formed
 from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import clip
-from skillratchet.contracts.calls import ChangedFile
 from skillratchet.contracts.evaluation import Settings
-from skillratchet.skill.folder import read_regular
-from skillratchet.skill.legacy_text import as_text
-from skillratchet.skill.target import Component, Target
+from skillratchet.skill.installation import Installation, install
+from skillratchet.skill.invocation import as_after_a_matching_file
+from skillratchet.skill.target import Target
 from skillratchet.skill.tree import File
-from skillratchet.workspace.disk import cleared_place, put_file
-
-_MOST_BYTES_READ = 4 * limits.KEPT_CHARACTERS
-_MOST_BYTES_LEFT = 100 * limits.MIB
-_MOST_ENTRIES = 50_000
-_NOT_OPENED = frozenset({".git", ".venv", "node_modules"})
-_CACHES = frozenset({"__pycache__", ".pytest_cache"})
-_MORE = "(more files)"
+from skillratchet.trials.blinding import Blindfold
+from skillratchet.trials.case_setup import failure_of_setup, git_variables, hide_from_git
+from skillratchet.trials.folder_changes import changes_in, stamps_of
+from skillratchet.trials.simulated_user import SimulatedUser
+from skillratchet.workspace.disk import put_file
 
 Files = Mapping[str, File]
+
+
+@dataclass(frozen=True)
+class UserPart:
+    """The agent that plays a case's `user`."""
+
+    agent: Settings
+    role: Mapping[str, Any]
+    base: Path | None = None
+    """Where its own files are, if that is not the job's `base`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,8 +60,13 @@ class Job:
     files: Files = field(default_factory=dict)
     siblings: Mapping[str, Files] = field(default_factory=dict)
     """Other skills to install beside it, by name."""
+    wanted_skill: str | None = None
+    """The skill to invoke by name, if the agent would never offer it to its model."""
+    setup: tuple[str, ...] = ()
+    mocks: Mocks = field(default_factory=dict)
     turns: tuple[str, ...] = ()
     """The user's later messages, which are sent in order after the first reply."""
+    user: UserPart | None = None
     asks_for_a_skill: bool = False
     """Whether its case fails unless a skill is named, so that naming none means using none."""
     sandbox: Sandbox | None = None
@@ -74,6 +83,10 @@ class Job:
     """The paths in `copy_of` that it must not see."""
     own_files: frozenset[str] = frozenset()
     """Words of its command that mean the file in its folder, and not the one in `base`."""
+
+    @property
+    def most_user_calls(self) -> int:
+        return int(self.user.role["max_turns"]) if self.user else 0
 
 
 class Worker:
@@ -106,16 +119,12 @@ class Worker:
             agent.close()
 
     def _run(self, job: Job) -> AgentOutput:
-        agent, request = self._agent(job.agent), dict(job.request)
+        agent = self._agent(job.agent)
         with _working_folder(job) as folder:
             if job.copy_of:
                 copy_folder(job.copy_of, folder, job.not_copied)
-            given = fill(job, folder)
-            if job.target:
-                place = folder / agent.skills_folder / job.target.lead.name
-                request["skill_dir"] = str(place)
-                if not agent.sees_skills:  # run with no skill, a program finds an empty folder
-                    place.mkdir(parents=True, exist_ok=True)
+            unpack(job.files, folder)
+            request = dict(job.request)
             if "workdir" in request:
                 request["workdir"] = str(folder)
             task = AgentTask(
@@ -129,17 +138,58 @@ class Worker:
                 own_files=job.own_files,
             )
             secrets = set(agent.secrets())
-            output = converse(agent, task, job.turns)
-            if job.target and output.error is None:
-                loaded = not job.target.skill_names.isdisjoint(output.skills)
-                is_known = loaded or output.skills_used is not None
-                is_known |= agent.sees_skills or job.asks_for_a_skill
-                observed = {
-                    "files": (changes_in(folder, given) or None) if agent.has_tools else None,
-                    "loaded_skill": loaded if is_known else None,
-                }
-                output = output.model_copy(update=observed)
+            if job.target:
+                output = self._trial(job, job.target, agent, task)
+            else:
+                output = converse(agent, task, job.turns)
         return output.without({*secrets, *agent.secrets()})  # a token can be renewed meanwhile
+
+    def _trial(self, job: Job, target: Target, agent: Agent, task: AgentTask) -> AgentOutput:
+        """Set the folder up, install the target, hold the conversation, and see what changed."""
+        folder, set_up = task.folder, None
+        if job.setup:
+            started, task = time.monotonic(), replace(task, env=git_variables(folder))
+            if failure := failure_of_setup(task, job.setup):
+                return failure
+            left_s, history = job.timeout_s - (time.monotonic() - started), folder / ".git"
+            task = replace(task, timeout_s=left_s, has_a_repository=history.is_dir())
+            set_up = stamps_of(folder)
+        installation, installed = _install(job, target, folder)
+        if not agent.sees_skills:  # run with no skill, a program finds an empty folder
+            (folder / installation.own).mkdir(parents=True, exist_ok=True)
+        user = self._user(job, job.user, installation, folder) if job.user else None
+        with serving(installation, job.mocks, folder.resolve()) as mcp:
+            task = _equipped(replace(task, wanted_skill=job.wanted_skill), installation, mcp)
+            output = converse(agent, task, job.turns, user).with_calls(mcp.calls())
+        if user:
+            output = user.charged_to(output)
+        if output.error is not None:
+            return output
+        output = _with_skills_named(output, installation)
+        given = installed if job.setup else {**job.files, **installed}
+        loaded = not target.skills.keys().isdisjoint(output.skills)
+        is_known = output.skills_used is not None or agent.sees_skills or job.asks_for_a_skill
+        observed = {
+            "files": (changes_in(folder, given, set_up) or None) if agent.has_tools else None,
+            # Hooks, agents and instructions do their work with no skill being loaded.
+            "loaded_skill": loaded if loaded or (is_known and target.kind == "skill") else None,
+        }
+        return output.model_copy(update=observed)
+
+    def _user(
+        self, job: Job, part: UserPart, installation: Installation, folder: Path
+    ) -> SimulatedUser:
+        """It works in an empty folder, and cannot look into the trials'."""
+        hiding = job.hiding
+        if hiding and job.folder and not job.is_prepared:
+            hiding |= [folder.parent]
+
+        def ask(prompt: str) -> AgentOutput:
+            base, request = part.base or job.base, {"input": prompt}
+            own = Job(agent=part.agent, request=request, timeout_s=job.timeout_s, base=base)
+            return self.perform(replace(own, hiding=hiding))
+
+        return SimulatedUser(part.role, ask, Blindfold.of(installation, job.files).reply)
 
     def _agent(self, settings: Settings) -> Agent:
         with self._lock:
@@ -148,20 +198,54 @@ class Worker:
             return self._agents[key]
 
 
-def fill(job: Job, folder: Path) -> Files:
-    """Put in the case's files and the skills, and give all that was put there."""
-    files = dict(job.files)
+def fill(job: Job, folder: Path) -> None:
+    """Make the folder as the agent finds it, but for the case's `setup`."""
+    unpack(job.files, folder)
     if job.target:
-        place, own = AGENTS.load(job.agent.kind).skills_folder, job.target.components
-        siblings = (
-            Component("skill", name, skill)
-            for name, skill in job.siblings.items()
-            if name not in job.target.skill_names
-        )
-        for component in (*siblings, *own):
-            files |= component.installed(place)
-    unpack(files, folder)
-    return files
+        _install(job, job.target, folder)
+
+
+def _install(job: Job, target: Target, folder: Path) -> tuple[Installation, Files]:
+    """Also gives the files as they were written."""
+    conventions = AGENTS.load(job.agent.kind).conventions()
+    installation = install(target, job.siblings, conventions)
+    files = installation.files
+    if installation.plugin and not conventions.plugin_folder:
+        files = installation.with_plugin_root(str(folder.resolve() / installation.plugin))
+    if skill := installation.skills.get(job.wanted_skill or ""):
+        files = as_after_a_matching_file(files, skill, [*job.files, *_made_by_setup(job, folder)])
+    if job.setup:  # it may have left a link where a file goes
+        for path, file in files.items():
+            put_file(folder, path, file)
+        hide_from_git(folder, [*installation.skills.values(), *installation.beside_the_skills])
+    else:
+        unpack(files, folder)
+    return installation, files
+
+
+def _made_by_setup(job: Job, folder: Path) -> Iterable[str]:
+    return stamps_of(folder) if job.setup else ()
+
+
+def _equipped(task: AgentTask, installation: Installation, mcp: TrialServers) -> AgentTask:
+    """The task, with all that tells an agent where its skills, plug-in and servers are."""
+    request = {**task.request, "skill_dir": str(task.folder / installation.own)}
+    task = replace(task, request=request, installation=installation, servers=mcp.servers)
+    if installation.plugin:
+        request["plugin_root"] = str(task.folder / installation.plugin)
+        task = replace(task, env={**task.env, "CLAUDE_PLUGIN_ROOT": request["plugin_root"]})
+    if mcp.servers and mcp.folder:
+        request["mcp_servers"] = {name: each.to_json() for name, each in mcp.servers.items()}
+        task = replace(task, readable=[STAND_IN], writable=[mcp.folder])
+    return task
+
+
+def _with_skills_named(output: AgentOutput, installation: Installation) -> AgentOutput:
+    """A plug-in's skill keeps its folder, whose name may not be the skill's."""
+    names = {os.path.basename(folder): name for name, folder in installation.skills.items()}
+    used = output.skills_used and [names.get(skill, skill) for skill in output.skills_used]
+    first = names.get(output.selected_skill or "", output.selected_skill)
+    return output.model_copy(update={"skills_used": used, "selected_skill": first})
 
 
 def copy_folder(source: Path, folder: Path, but: Iterable[str] = ()) -> None:
@@ -241,96 +325,3 @@ def unpack(files: Files, folder: Path) -> None:
         with open(path := os.path.join(folder, name), "wb") as stream:
             stream.write(content)
         os.chmod(path, 0o755 if executable else 0o644)
-
-
-# What an agent changed in its folder, within limits, and making those changes again.
-
-
-def changes_in(folder: Path, before: Mapping[str, File]) -> list[ChangedFile]:
-    """How the folder differs from the files `before`. No link is followed and no pipe is read."""
-    found = dict(islice(_entries(str(folder)), _MOST_ENTRIES))
-    gone = [path for path in before if not os.path.lexists(folder / path)]
-    changes, room = list[ChangedFile](), limits.KEPT_CHARACTERS_OF_FILES
-    for path in sorted([*found, *gone], key=lambda path: (path.count("/"), path)):
-        change = (
-            _change(path, found[path], before.get(path), room)
-            if path in found
-            else ChangedFile(path=path, change="deleted")
-        )
-        if change is None:
-            continue
-        if len(changes) == limits.KEPT_FILES - 1:
-            break
-        changes.append(change)
-        room -= len(change.text or "")
-    else:
-        if len(found) < _MOST_ENTRIES:
-            return changes
-    return [*changes, ChangedFile(path=_MORE, change="added", whole=False)]
-
-
-def _entries(folder: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """Everything but folders, and those folders that are empty or not opened, with a last `/`."""
-    waiting: list[tuple[str, os.DirEntry[str] | None]] = [("", None)]
-    while waiting:
-        prefix, parent = waiting.pop()
-        listed = []
-        if parent is None or parent.name not in _NOT_OPENED:
-            with suppress(OSError), os.scandir(parent or folder) as listing:
-                listed = list(islice(listing, _MOST_ENTRIES))
-        if parent and not listed:
-            yield prefix, parent
-        for entry in listed:
-            if not entry.is_dir(follow_symlinks=False):
-                yield prefix + entry.name, entry
-            elif entry.name not in _CACHES:
-                waiting.append((f"{prefix}{entry.name}/", entry))
-
-
-def _change(path: str, entry: os.DirEntry[str], old: File | None, room: int) -> ChangedFile | None:
-    change = ChangedFile(path=well_formed(path), change="changed" if old else "added", whole=False)
-    if path.endswith("/"):
-        is_empty = entry.name not in _NOT_OPENED and os.access(entry, os.R_OK)
-        return change.model_copy(update={"whole": is_empty and change.path == path})
-    size, file = 0, None
-    with suppress(OSError):
-        size = entry.stat(follow_symlinks=False).st_size
-        may_be_same = old is not None and size == len(old.content)
-        if entry.is_file(follow_symlinks=False) and (may_be_same or size <= _MOST_BYTES_READ):
-            file = read_regular(entry.path, getattr(os, "O_NOFOLLOW", 0))
-    if file is None:
-        return change.model_copy(update={"bytes": size})
-    if file == old:
-        return None
-    text = None
-    if size <= _MOST_BYTES_READ:
-        text = as_text(file.content) if size else ""
-    kept = None if text is None else text[: min(room, limits.KEPT_CHARACTERS)]
-    whole = kept is not None and kept.encode() == file.content and change.path == path
-    return change.model_copy(
-        update={"bytes": size, "text": kept, "whole": whole, "executable": file.executable}
-    )
-
-
-def files_left(changes: Sequence[ChangedFile], folder: Path) -> dict[str, File]:
-    """What was added or changed. Only what `changes` do not hold whole is read from `folder`."""
-    files, room = {}, _MOST_BYTES_LEFT
-    for change in changes:
-        if change.whole and change.text is not None:
-            files[change.path] = File(change.text.encode(), change.executable)
-        elif 0 < change.bytes <= room:
-            with suppress(OSError):
-                if file := read_regular(str(folder / change.path), getattr(os, "O_NOFOLLOW", 0)):
-                    files[change.path], room = file, room - change.bytes
-    return files
-
-
-def apply_changes(changes: Sequence[ChangedFile], folder: Path) -> None:
-    """Makes the changes again in a folder as the agent found it. Each must be whole."""
-    for change in sorted(changes, key=lambda change: change.change != "deleted"):
-        if change.change == "deleted":
-            cleared_place(folder, change.path)
-        elif change.path.endswith("/"):
-            cleared_place(folder, change.path).mkdir()
-        else:
-            put_file(folder, change.path, File((change.text or "").encode(), change.executable))

@@ -15,11 +15,12 @@ from skillratchet.trials import grading, length_control
 from skillratchet.trials.arms import TrialPair, TrialSpec, coin
 from skillratchet.trials.call import CallKey, CallResult, UnusableOutputError
 from skillratchet.trials.call_cache import CallCache
+from skillratchet.trials.folder_changes import files_left
 from skillratchet.trials.graders.grader import Grade, GradingCall
 from skillratchet.trials.graders.pairwise import SWAPPED, PairwiseJudges, Preference, preference_in
 from skillratchet.trials.graders.rubric_judge import as_one_text
 from skillratchet.trials.grading import TrialGrader, judged_answer_in, pair_of
-from skillratchet.trials.jobs import Files, files_left
+from skillratchet.trials.jobs import Files
 from skillratchet.trials.length_control import LENGTH, Look, excerpt, lengthened, longer_side
 from skillratchet.trials.scheduler import Routine, make, together
 
@@ -100,7 +101,7 @@ class PairwiseComparison:
         if gap := _gap(pair, replies):
             return gap
         votes = _votes_in(replies)
-        texts = [answer.output.text for answer in answers]
+        texts = [answer.output.dialogue for answer in answers]
         if votes == {"b"} and not self._suite.grades_as_released and longer_side(texts) == 1:
             return (yield from self._after_control(pair, sides, replies))
         if len(votes) == 1:
@@ -182,7 +183,7 @@ def pair_after_control(
         return pair
     if not suite.judge_calls(pair.case):
         return pair
-    longer = longer_side([answer.output.text for answer, _ in results])
+    longer = longer_side([answer.output.dialogue for answer, _ in results])
     if longer is None:
         return pair
     step = 1 if longer == 0 else -1

@@ -87,7 +87,7 @@ class _Pending:
     @property
     def calls(self) -> int:
         """The room that it needs in the budget."""
-        return self.call.key.metered + self.call.follow_ups
+        return self.call.key.metered + self.call.follow_ups + self.call.job.most_user_calls
 
 
 _Crash = tuple[_Pending, CallResult]

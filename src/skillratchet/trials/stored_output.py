@@ -27,6 +27,7 @@ _UNCHANGED = (
     "values",
     "crashed",
     "rejected_key",
+    "user_calls",
 )
 _NAMES = ("model", "selected_skill")
 _FLAGS = ("truncated", "outage", "unknown_model")
@@ -34,6 +35,7 @@ _SEEN_BY_GRADERS = (
     "tool_calls",
     "observations",
     "trajectory",
+    "earlier_turns",
     "skills_used",
     "selected_skill",
     "files",
@@ -183,6 +185,7 @@ def trial_in(reply: Reply, *, trial: int, run: str, arm: str | None, grader: str
         passed=reply.passed,
         score=reply.score,
         output=reply.output,
+        earlier_turns=reply.earlier_turns,
         criteria=_criteria(reply, grader, skills or []),
         feedback=reply.feedback or "",
         files=reply.files or [],

@@ -1,6 +1,6 @@
 """An objective's `evaluation`, loaded: the cases and their files, the agent and the graders."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +14,7 @@ from skillratchet.base.model import Notice
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.evaluation import CommandGrader, Evaluation, Settings
 from skillratchet.contracts.runs import Split
+from skillratchet.skill.target import Setting
 from skillratchet.skill.tree import File
 from skillratchet.trials.attachments import Attachment, placed
 from skillratchet.trials.case_checks import GradingCheck
@@ -35,10 +36,16 @@ class EvalSuite:
     """What each case is graded on, by its id."""
     attachments: dict[str, Attachment]
     siblings: dict[str, dict[str, File]]
+    setting: Setting = field(default_factory=Setting)
+    """In an experiment: the plug-in, neighbours and linked files that every version runs with."""
+    restrictions: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    """What keeps each of the baseline's skills from being offered to a model, if anything does."""
+    user: Settings | None = None
+    """What plays the user, if some case has one."""
     grader: Grader | None
     """The objective's own."""
     agents: list[Agent]
-    """The agent, and then every judge and program that the graders call."""
+    """The agent, and then every judge and program that the graders call, and any user."""
     scripts: dict[str, File]
     """The programs that those name, and the files in `watch`."""
     plugins: dict[str, bytes]
@@ -77,6 +84,10 @@ class EvalSuite:
         return max(map(self.judge_calls, self.cases.values()))
 
     @cached_property
+    def _most_user_calls(self) -> int:
+        return max(int(case.user["max_turns"]) if case.user else 0 for case in self.cases.values())
+
+    @cached_property
     def held_out_answers(self) -> set[str]:
         """Those that no train case shares, and that are too long to turn up by chance."""
         answers = {split: set[str]() for split in (True, False)}
@@ -105,7 +116,7 @@ class EvalSuite:
     @property
     def calls_per_pair(self) -> int:
         """The calls that one trial of one case takes on both sides, each judged once."""
-        return 2 * (1 + self._most_judge_calls)
+        return 2 * (1 + self._most_judge_calls + self._most_user_calls)
 
     def most_calls_for(self, cases: int, trials: int | None = None) -> int:
         """As `calls_for`, if every pair also needs all that the control for length can ask."""

@@ -88,6 +88,8 @@ class IndexedCall:
     key: str
     role: Role
     metered: bool
+    calls: int
+    """What it counts as in budgets, with the calls to a model that played the user."""
     purpose: str
     case_id: str | None
     trial: int | None
@@ -137,6 +139,7 @@ class IndexedCall:
             key=entry.key,
             role=entry.role,
             metered=entry.metered,
+            calls=1 + (reply.user_calls or 0) if entry.metered else 0,
             purpose=sys.intern(entry.purpose),
             case_id=_interned(entry.case_id),
             trial=entry.trial,
@@ -264,7 +267,7 @@ class Journal:
         if not fresh:
             return None
         return CallsCharged(
-            calls=sum(call.metered for call in fresh),
+            calls=sum(call.calls for call in fresh),
             cost=sum(call.cost or 0 for call in fresh),
             journal_bytes=end.size,
             journal_sha256=end.digest.hexdigest(),

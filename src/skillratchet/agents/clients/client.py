@@ -17,12 +17,15 @@ from tempfile import TemporaryDirectory
 from typing import ClassVar
 
 from skillratchet.agents.clients.client_events import Events, Fields, events_in, lasting
+from skillratchet.agents.clients.invocations import INTERPRETERS
 from skillratchet.agents.clients.skill_use import texts_of
 from skillratchet.agents.command_files import scripts_in
 from skillratchet.agents.interface import Agent, AgentOutput, AgentTask, Send
+from skillratchet.agents.process import Responder
 from skillratchet.agents.sandbox.hiding import Hiding
 from skillratchet.contracts.clients import ClientSpec
 from skillratchet.contracts.evaluation import ClientAgent
+from skillratchet.skill.installation import Conventions
 from skillratchet.skill.redaction import secrets_among
 from skillratchet.skill.tree import ENTRY_POINT
 
@@ -78,6 +81,20 @@ class ClientCall:
         """If not, it asks for an opinion: the client only reads, and obeys nothing it finds."""
         return _is_trial(self.task)
 
+    @property
+    def script_folders(self) -> list[Path]:
+        """Those whose scripts a trial may run: the skills', the plug-in's and any linked one's."""
+        installation = self.task.installation
+        scripts = (self.folder / path for path in installation.beside_the_skills)
+        linked = {path.parent for path in scripts if path.suffix in INTERPRETERS} - {self.folder}
+        plugin = [self.folder / installation.plugin] if installation.plugin else []
+        return sorted({*self.skills.values(), *(plugin or linked)})
+
+    @property
+    def wanted_skill(self) -> Path | None:
+        """In a first turn: the skill to invoke by name, if the client would never offer it."""
+        return None if self.previous else self.skills.get(self.task.wanted_skill or "")
+
     def has_flag(self, *names: str) -> bool:
         return _has_flag(self.flags, names)
 
@@ -93,6 +110,8 @@ class Launch:
     readable: list[Path] = field(default_factory=list)
     """What it needs from outside a sandbox."""
     writable: list[Path] = field(default_factory=list)
+    respond: Responder | None = None
+    """For a client that asks questions while it works."""
 
 
 class CodingClient(Agent):
@@ -102,11 +121,17 @@ class CodingClient(Agent):
     spec: ClassVar[ClientSpec]
     sessions_folder: ClassVar[str]
     """Where in a call's private folder it saves a session. Only that lasts to the next turn."""
+    plugin_folder: ClassVar[str | None] = None
+    """Where a plug-in goes as it is, if the client loads plug-ins by itself."""
     sees_skills = True
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         cls.skills_folder = cls.spec.skills_folder
+
+    @classmethod
+    def conventions(cls) -> Conventions:
+        return Conventions(cls.skills_folder, cls.plugin_folder, cls.spec.instruction_files)
 
     @abstractmethod
     def secret_files(self) -> SecretFiles:
@@ -145,7 +170,7 @@ class CodingClient(Agent):
         folder, unreadable = task.folder.resolve(), list[Path]()
         if task.hiding and self.hides_by_itself(task.hiding, task.base):
             unreadable, task = task.hiding.present(), replace(task, hiding=None)
-        skills = _skills_in(folder / self.skills_folder) if _is_trial(task) else {}
+        skills = _skills_of(task, folder, self.skills_folder) if _is_trial(task) else {}
         flags = self.settings.args
         if self.settings.model and not _has_flag(flags, ["--model", "-m"]):
             flags = ["--model", self.settings.model, *flags]
@@ -185,6 +210,7 @@ class CodingClient(Agent):
                 env | launch.env,
                 readable=launch.readable,
                 writable=[call.private, *launch.writable],
+                respond=launch.respond,
             )
         events = events_in(done.stdout)
         work, ending = self.read(call, events, in_time=done.status is not None)
@@ -233,11 +259,18 @@ def _has_flag(words: Sequence[str], names: Sequence[str]) -> bool:
     )
 
 
-def _skills_in(folder: Path) -> dict[str, Path]:
-    entries = sorted(folder.glob(f"*/{ENTRY_POINT}"))
+def _skills_of(task: AgentTask, folder: Path, skills_folder: str) -> dict[str, Path]:
+    """Those that were installed, and any that the case's own files bring."""
+    installed = (folder / place / ENTRY_POINT for place in task.installation.skills.values())
+    brought = (folder / skills_folder).glob(f"*/{ENTRY_POINT}")
+    entries = sorted({*brought, *filter(os.path.isfile, installed)})
     titled = ((_NAME.search(entry.read_text("utf-8", "replace")), entry) for entry in entries)
     aliases = {found[1]: entry.parent for found, entry in titled if found}
-    return aliases | {entry.parent.name: entry.parent for entry in entries}
+    skills = aliases | {entry.parent.name: entry.parent for entry in entries}
+    if task.installation.plugin:
+        root, plugin = folder / task.installation.plugin, task.installation.plugin_name
+        skills |= {f"{plugin}:{n}": p for n, p in skills.items() if p.is_relative_to(root)}
+    return skills
 
 
 def files_named_in(values: Iterable[object]) -> list[Path]:

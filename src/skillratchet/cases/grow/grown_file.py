@@ -190,6 +190,11 @@ def _record(case: Case, *, in_lines: bool) -> dict[str, Any]:
     keys = {
         "id": case.id,
         **_task(case, in_lines=in_lines),
+        "context": case.context,
+        "turns": list(case.turns),
+        "user": case.user,
+        "setup": list(case.setup),
+        "mocks": case.mocks,
         "checks": list(case.checks),
         "files": list(case.files),
         "hidden_files": list(case.hidden_files),
@@ -205,6 +210,7 @@ def _record(case: Case, *, in_lines: bool) -> dict[str, Any]:
 
 def _task(case: Case, *, in_lines: bool) -> dict[str, Any]:
     """An eval keeps the keys by which it is known as skill-creator's, and so read as before."""
+    case = replace(case, context="")
     if case.format == "skill-creator":
         asked = replace(case, prompt=None).given
         if stated := with_its_rubric(case, is_judged=False).rubric:

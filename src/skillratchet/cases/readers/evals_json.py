@@ -12,7 +12,7 @@ from typing import Any
 from skillratchet.base.json_text import dig, text_of
 from skillratchet.base.phrases import clip
 from skillratchet.base.tables import column_key
-from skillratchet.cases.readers.own_format import foreign_checks, misspelled_keys, own_case
+from skillratchet.cases.readers.own_format import FOREIGN, foreign_checks, own_case
 from skillratchet.cases.readers.reader import CaseReader, CaseRecord, as_list
 from skillratchet.contracts.cases import Case
 from skillratchet.trials.attachments import place_of
@@ -24,7 +24,7 @@ _LISTS = (
     *("criteria", "success_criteria", "scorers", "graders"),
 )
 _UNSUPPORTED = re.compile(
-    r"input_files|setup|setup_script|turns|fixtures?|(must|should|forbidden|required)_\w+"
+    r"input_files|setup_script|fixtures?|(must|should|forbidden|required)_\w+"
 )
 _SUPPORTED = ("should_trigger", "forbidden_skills")
 _SENTENCES = ("description", "criterion", "assertion", "expectation", "statement", "check")
@@ -88,7 +88,8 @@ class SkillCreatorReader(CaseReader):
             case,
             checks=tuple(checks),
             prompt=_prompt(case),
-            unsupported=(*problems, *misspelled_keys(values)),
+            unsupported=(*problems, *(p for p in case.unsupported if not p.startswith(FOREIGN))),
+            unread=tuple(key for key in case.unread if key not in _LISTS),
             format="skill-creator",
         )
 

@@ -1,20 +1,32 @@
 """The reader of our own format, in which each field of a `Case` is a key or a column."""
 
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from skillratchet.base.canonical import well_formed
-from skillratchet.base.errors import Refusal
-from skillratchet.base.json_text import dig, looks_like_json, parse_json, text_of
+from skillratchet.base.json_text import dig, text_of
 from skillratchet.base.phrases import clip
-from skillratchet.cases.readers.reader import FIELDS, CaseReader, CaseRecord, Record, as_list
+from skillratchet.cases.readers.case_world import WORLD_KEYS, with_its_world
+from skillratchet.cases.readers.reader import (
+    FIELDS,
+    CaseReader,
+    CaseRecord,
+    Record,
+    as_list,
+    items_in,
+)
 from skillratchet.contracts.cases import Case
 from skillratchet.importers.result_format import flag, split_named, tags_of
 
 SEED_INPUT = "seed_input"
 """In a grown file, the text that `input` was built from. Earlier results know the case by it."""
+FOREIGN = "the check "
+"""How the phrase for a check that is not in our form starts."""
+_OTHER_KEYS = (
+    *("checks", "check", "hidden_files", "should_trigger", "expected_skill", "forbidden_skills"),
+    SEED_INPUT,
+)
 
 
 class OwnReader(CaseReader):
@@ -38,10 +50,10 @@ def own_case(values: Record) -> Case:
         for role, names in FIELDS.items()
     }
     rubric = as_list(field["rubric"])
-    files = field["files"] if isinstance(field["files"], list) else _items(field["files"])
-    checks, others = _items(values.get("checks")), foreign_checks(values)
+    files = field["files"] if isinstance(field["files"], list) else items_in(field["files"])
+    checks, others = items_in(values.get("checks")), foreign_checks(values)
     problems = [
-        f"the check {clip(repr(check), 60)}, which is not a JSON object with a `kind`"
+        f"{FOREIGN}{clip(repr(check), 60)}, which is not a JSON object with a `kind`"
         for check in others
     ]
     case = Case(
@@ -60,7 +72,9 @@ def own_case(values: Record) -> Case:
         checks=tuple(check for check in checks if check not in others),
         should_trigger=_should_trigger(values.get("should_trigger")),
         unsupported=(*problems, *misspelled_keys(values)),
+        unread=_unread_keys(values),
     )
+    case = with_its_world(case, values)
     if isinstance(known_by := values.get(SEED_INPUT), str) and known_by and case.input.strip():
         return replace(case, input=text_of(known_by), prompt=case.input)
     return case
@@ -68,26 +82,25 @@ def own_case(values: Record) -> Case:
 
 def foreign_checks(values: Record) -> list[Any]:
     """The items of a record's `checks` that are not in our form."""
-    return [check for check in _items(values.get("checks")) if dig(check, "kind") is None]
+    return [check for check in items_in(values.get("checks")) if dig(check, "kind") is None]
 
 
 def misspelled_keys(values: Record) -> list[str]:
     """A phrase for each key that would silently be ignored, though it was meant to grade."""
-    if any(dig(item, "kind") for item in _items(values.get("check"))):
+    if any(dig(item, "kind") for item in items_in(values.get("check"))):
         return ["the key `check` (did you mean `checks`?)"]
     return []
 
 
-def _items(value: object) -> list[Any]:
-    """A list, or one item alone. A table's cell holds either as JSON."""
-    if isinstance(value, str) and looks_like_json(value):
-        with suppress(Refusal):
-            value = parse_json(value, "a cell")
-    return [item for item in as_list(value) if item not in (None, {}) and str(item).strip()]
+def _unread_keys(values: Record) -> tuple[str, ...]:
+    """Of two keys for one field, the second is not read, unless it only names the case again."""
+    firsts = (next((name for name in names if name in values), "") for names in FIELDS.values())
+    read = {*firsts, *FIELDS["id"], *_OTHER_KEYS, *WORLD_KEYS}
+    return tuple(key for key, value in values.items() if key not in read and text_of(value).strip())
 
 
 def _names(value: object) -> tuple[str, ...]:
-    return tuple(well_formed(str(item)).strip() for item in _items(value))
+    return tuple(well_formed(str(item)).strip() for item in items_in(value))
 
 
 def _should_trigger(value: object) -> bool | None:

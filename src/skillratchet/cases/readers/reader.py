@@ -4,6 +4,7 @@ import json
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -155,6 +156,20 @@ def as_list(value: Any) -> list[Any]:
     if isinstance(value, list):
         return value
     return [] if value is None else [value]
+
+
+def in_a_cell(value: object) -> Any:
+    """A table's cell holds a list or an object as JSON."""
+    if isinstance(value, str) and looks_like_json(value):
+        with suppress(Refusal):
+            return parse_json(value, "a cell")
+    return value
+
+
+def items_in(value: object) -> list[Any]:
+    """A list, or one item alone, without the blanks."""
+    items = as_list(in_a_cell(value))
+    return [item for item in items if item not in (None, {}) and str(item).strip()]
 
 
 def map_strings(value: Any, change: Callable[[str], str]) -> Any:

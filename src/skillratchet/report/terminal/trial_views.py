@@ -8,6 +8,7 @@ from typing import Any
 from rich.padding import Padding
 from rich.text import Text
 
+from skillratchet.base.json_text import dig
 from skillratchet.base.phrases import clip, count, dollars, format_number, join_truncated
 from skillratchet.base.shortening import mark, shortened
 from skillratchet.contracts.calls import ChangedFile
@@ -123,6 +124,9 @@ def _heading(trial: ShownTrial, twin: ShownTrial | None) -> Text:
 def _trial_rows(trial: ShownTrial, limits: _Limits) -> _Rows:
     if trial.error:
         yield "error", _text(trial.error, limits)
+    for turn in trial.earlier_turns or []:
+        speaker = "user" if dig(turn, "role") == "user" else "agent"
+        yield speaker, _text(dig(turn, "content") if isinstance(turn, dict) else turn, limits)
     if trial.output is None:
         yield "output", plain("(not kept)", "dim")
     elif trial.output or not trial.error:

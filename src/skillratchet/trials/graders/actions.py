@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from copy import copy
 
 from skillratchet.agents.interface import AgentOutput
+from skillratchet.agents.mcp.servers import without_plugin
 from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import clip, join_truncated
 from skillratchet.contracts.cases import Case, is_model_labelled
@@ -41,7 +42,11 @@ class ToolUsed(_ActionGrader):
         if transcript.used_tools and not transcript.lists_calls:
             feedback = "The agent's `tool_calls` is not a list, so it names no tool."
             return Grade(passed=False, feedback=feedback, undecided=True)
-        own = [call.reported for call in transcript.calls if call.name == name]
+        own = [
+            call.reported
+            for call in transcript.calls
+            if without_plugin(call.name) == without_plugin(name)
+        ]
         if not own:
             names = dict.fromkeys(call.name for call in transcript.calls)
             used = join_truncated(names, 10) or "no tool"
@@ -98,6 +103,8 @@ def stopping_early(evaluation: Evaluation, cases: Sequence[Case]) -> Evaluation:
         return evaluation
     if evaluation.grader or any(case.checks or not is_routing(case) for case in cases):
         return evaluation
+    if any(case.is_conversation for case in cases):
+        return evaluation
     brief = agent.model_copy(update={"stop_after_turns": _TURNS_TO_CHOOSE})
     return evaluation.model_copy(update={"agent": brief})
 
@@ -130,20 +137,35 @@ def calls_for(case: Case, skill: str) -> bool:
     return case.expected_skill in (None, skill) and skill not in case.forbidden_skills
 
 
-def is_collision(case: Case, skill: str, used: list[str]) -> bool:
+def wanted_skill(case: Case, skill: str) -> str | None:
+    """The skill that a user would name with this request, if the agent were never offered it.
+
+    None for a case that asks whether the agent picks a skill by itself.
+    """
+    if case.should_trigger is not None:
+        return None
+    return case.expected_skill or (skill if calls_for(case, skill) else None)
+
+
+def _used(skill: str, output: AgentOutput) -> list[str]:
+    """A target of several skills is used if any of them is."""
+    return [*output.skills, skill] if output.loaded_skill else output.skills
+
+
+def is_collision(case: Case, skill: str, output: AgentOutput) -> bool:
     """Whether a forbidden skill was used, or others in the place of an expected one."""
-    expected, forbidden = _demands(case, skill)
+    (expected, forbidden), used = _demands(case, skill), _used(skill, output)
     return bool(forbidden.intersection(used) or (used and expected.difference(used)))
 
 
 def misrouting(case: Case, skill: str, output: AgentOutput) -> str | None:
     """What was wrong with the skills that it used, if anything. `skill` is the one under test."""
     expected, forbidden = _demands(case, skill)
-    used = output.skills
+    used = _used(skill, output)
     if wrong := sorted(forbidden.intersection(used)):
-        return f"{_MUST_NOT_USE}{wrong[0]}. {skills_sentence(used)}"
+        return f"{_MUST_NOT_USE}{wrong[0]}. {skills_sentence(output.skills)}"
     if lacking := sorted(expected.difference(used)):
-        return f"{_MUST_USE}{lacking[0]}. {skills_sentence(used)}"
+        return f"{_MUST_USE}{lacking[0]}. {skills_sentence(output.skills)}"
     return None
 
 

@@ -305,6 +305,10 @@ class GradingProgram(Grader):
             "tool_calls": output.tool_calls or [],
             "skills_used": output.skills,
         }
+        if case.is_conversation:
+            first = {"role": "user", "content": text_of(case.given)}
+            last = {"role": "assistant", "content": output.text}
+            request["messages"] = [first, *(output.earlier_turns or []), last]
         restored: dict[str, File | None] = {}
         if not work.as_released:
             graded = GradedFolder(

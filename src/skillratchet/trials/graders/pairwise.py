@@ -12,6 +12,7 @@ from skillratchet.trials.graders.grader import Grade, Grader, GradingCall, Work
 from skillratchet.trials.graders.judge_replies import final_answers
 from skillratchet.trials.graders.legacy_judges import released_preference
 from skillratchet.trials.graders.rubric_judge import (
+    OF_A_CONVERSATION,
     REMINDER,
     as_one_text,
     input_files_of,
@@ -69,6 +70,8 @@ class PairwiseJudges(Grader):
             instruction = _INSTRUCTION if as_released else _INSTRUCTION + _OF_QUOTING
             if any(output.files for output in shown):
                 instruction += _OF_FILES
+            if case.is_conversation:
+                instruction += OF_A_CONVERSATION
             return judge_request(instruction, material())
 
         def read(reply: str) -> Grade:

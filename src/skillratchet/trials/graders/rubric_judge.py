@@ -45,6 +45,10 @@ _OF_FILES = (
     " The files that the agent left and its tool calls are part of the response. Judge what they "
     "show, not what it claims. If you can open files, your working folder holds them all."
 )
+OF_A_CONVERSATION = (
+    " A response may be the whole conversation that followed the task. Judge what the assistant "
+    "said and did in all of its turns. The user's turns earn nothing."
+)
 _MET = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _ID = re.compile(r"(?:c|criterion[ _]?)?(\d+)")
 _STATED = re.compile(
@@ -79,6 +83,7 @@ class RubricJudge(Grader):
             return {
                 "criteria": criteria,
                 "task": work.case.given,
+                **({"task_setup": list(work.case.setup)} if work.case.setup else {}),
                 **input_files_of(work.case_files),
                 **({"reference_answer": work.case.wanted} if work.case.expected else {}),
                 "response": work.output.text,
@@ -89,6 +94,8 @@ class RubricJudge(Grader):
             instruction = _INSTRUCTION if work.as_released else _INSTRUCTION + _OF_QUOTING
             if exhibits_of(work.output, as_released=work.as_released):
                 instruction += _OF_FILES
+            if work.case.is_conversation:
+                instruction += OF_A_CONVERSATION
             return judge_request(instruction, material())
 
         def read(reply: str) -> Grade:
@@ -102,7 +109,7 @@ class RubricJudge(Grader):
             request=request,
             read=read,
             reminder="" if work.as_released else REMINDER,
-            in_folder=bool(work.output.files or work.case_files),
+            in_folder=bool(work.output.files or work.case_files or work.case.setup),
         )
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from skillratchet.agents.clients import client_events, skill_use
-from skillratchet.agents.clients.claude import SPEC, stream
+from skillratchet.agents.clients.claude import SPEC, questions, stream
 from skillratchet.agents.clients.claude.stream import BLOCKED_COMMAND
 from skillratchet.agents.clients.client import (
     ClientCall,
@@ -33,6 +33,7 @@ from skillratchet.agents.clients.invocations import INTERPRETERS, PYTHONS, may_r
 from skillratchet.base.json_text import dig, parse_json, text_of
 from skillratchet.base.phrases import clip
 from skillratchet.base.text import decode
+from skillratchet.skill.invocation import is_for_users_only
 
 _WRITERS = ("Write", "Edit", "NotebookEdit")
 
@@ -59,6 +60,7 @@ _NOTHING_PERSONAL = {
 class ClaudeCode(CodingClient):
     spec = SPEC
     sessions_folder = "claude/projects"
+    plugin_folder = ".claude/plugin"
 
     def secret_files(self) -> SecretFiles:
         return dict.fromkeys(_users_files(), json.loads)
@@ -92,13 +94,12 @@ class ClaudeCode(CodingClient):
         settings = ours / "settings.json"
         settings.write_text(json.dumps({**provider, "env": given, **_our_settings(call)}))
         clouds = (place for name, place in _CLOUD_LOGINS.items() if name in {*os.environ, *given})
-        prompt = call.task.prompt
-        if prompt.startswith("/") and not _skill_in_prompt(call):
-            prompt = f" {prompt}"  # or text such as `/clear` would be taken as a command
+        prompt, ask_user = _prompt(call), call.task.ask_user
         with _as_project_root(call.folder):
             yield Launch(
                 arguments=[*self._turn_limit(call), *_arguments(call, settings)],
-                prompt=prompt,
+                prompt=questions.message_line(prompt) if ask_user else prompt,
+                respond=ask_user and questions.responder(ask_user),
                 env=_retry_variables(call) | env,
                 readable=[
                     *files_named_in([*provider.values(), *given.values()]),
@@ -165,9 +166,13 @@ def _our_settings(call: ClientCall) -> dict[str, Any]:
     settings: dict[str, Any] = {"syncClaudeAiSkills": False, "syncClaudeAiPlugins": False}
     if not call.is_trial:
         return settings
-    skills = sorted(set(call.skills.values()))
-    starts = (start for skill in skills for start in _script_commands(skill, call.folder))
+    skills, own = call.script_folders, call.folder / call.task.installation.own
+    tested = (skill for skill in skills if skill.is_relative_to(own))
+    starts = (start for skill in tested for start in _script_commands(skill, call.folder))
     allowed = ["Skill", "Bash(echo *)", *sorted({f"Bash({start}*)" for start in starts})]
+    allowed += [f"mcp__{name}" for name in _servers(call)]
+    if call.task.has_a_repository:
+        allowed.append("Bash(git *)")
     if call.task.sandbox:
         allowed += ["Bash", "Read", "Edit"]
     elif any(script for skill in skills for script in scripts_of(skill)):
@@ -191,6 +196,13 @@ def _arguments(call: ClientCall, settings: Path) -> list[str]:
     if call.previous:
         words += ["--resume", text_of(dig(stream.result_of(call.previous.events), "session_id"))]
     words += ["--debug-file", str(call.private / _LOG)]
+    if call.task.ask_user:
+        words += questions.FLAGS
+    if plugin := call.task.installation.plugin:
+        words += ["--plugin-dir", str(call.folder / plugin)]
+    if servers := _servers(call):  # a file, since their settings may hold keys
+        (place := call.private / "servers.json").write_text(json.dumps({"mcpServers": servers}))
+        words += ["--mcp-config", str(place)]
     if call.is_trial:
         return [*words, "--setting-sources", "user,project", *call.flags]
     # With no allow list, it runs only the commands that it knows to change nothing.
@@ -211,9 +223,36 @@ def _retry_variables(call: ClientCall) -> dict[str, str]:
     return {name: os.environ.get(name, value) for name, value in defaults.items()}
 
 
+def _servers(call: ClientCall) -> dict[str, dict[str, Any]]:
+    """A plug-in's get the names that its hooks and its `allowed-tools` know them by."""
+    return {
+        re.sub(r"[^\w-]", "_", f"plugin_{each.plugin}_{name}" if each.plugin else name): (
+            each.to_json()
+        )
+        for name, each in call.task.servers.items()
+    }
+
+
+def _prompt(call: ClientCall) -> str:
+    prompt, skill = call.task.prompt, _skill_in_prompt(call)
+    if skill is None:
+        # Text such as `/clear` would be taken as a command.
+        return f" {prompt}" if prompt.startswith("/") else prompt
+    if named := re.match(r"/(\S+)", prompt):
+        prompt = prompt[named.end() :].lstrip(" ") if named[1] in call.skills else prompt
+    names = [name for name, place in call.skills.items() if place == skill]
+    if not call.task.installation.plugin:
+        return f"/{skill.name} {prompt}".rstrip(" ")
+    return f"/{next((name for name in names if ':' in name), skill.name)} {prompt}".rstrip(" ")
+
+
 def _skill_in_prompt(call: ClientCall) -> Path | None:
+    """The one that the prompt names, or else that a user would have had to name."""
     named = re.match(r"/(\S+)", call.task.prompt)
-    return call.skills.get(named[1]) if named else None
+    if named and named[1] in call.skills:
+        return call.skills[named[1]]
+    skill = call.wanted_skill
+    return skill if skill and is_for_users_only(call.installed[skill]) else None
 
 
 @contextmanager
@@ -273,7 +312,7 @@ def _work_denial(call: ClientCall, calls: Sequence[ClientToolCall]) -> Fields | 
         writes = [each for each in calls if _writes_in(each, call.folder)]
         if denial := _denial("write in its own folder", "Edit", writes):
             return denial
-    for script in (script for skill in call.skills.values() for script in scripts_of(skill)):
+    for script in (script for folder in call.script_folders for script in scripts_of(folder)):
         attempts = [each for each in calls if any(may_run(p, script) for p in each.programs)]
         if denial := _denial("run the skill's script", "Bash", attempts):
             return denial

@@ -27,6 +27,8 @@ from skillratchet.agents.interface import usage
 from skillratchet.agents.process import Finished, run_briefly
 from skillratchet.agents.sandbox.hiding import Hiding
 from skillratchet.base.phrases import clip
+from skillratchet.skill.frontmatter import fields_in
+from skillratchet.skill.invocation import CODEX_SETTINGS, forbids_implicit_use
 
 _SANDBOX_FLAGS = (
     *("--sandbox", "-s", "--full-auto", "--approve-for-me"),
@@ -85,7 +87,7 @@ class Codex(CodingClient):
         with lending as copy:
             yield Launch(
                 arguments=["exec", *ours, *theirs, *required, *resume, "-"],
-                prompt=call.task.prompt,
+                prompt=_prompt(call),
                 env=env,
                 readable=home.fill(call, copy or original),
                 writable=[copy.parent] if copy else [],
@@ -127,6 +129,17 @@ class Codex(CodingClient):
         if ending and ending.get("error"):
             return work, ending
         return work, _our_denial(call, calls_in(steps)) or ending
+
+
+def _prompt(call: ClientCall) -> str:
+    """A skill that forbids implicit invocation is named as its user would name it."""
+    prompt, skill = call.task.prompt, call.wanted_skill
+    if not (skill and (settings := skill / CODEX_SETTINGS).is_file()):
+        return prompt
+    mention = f"${fields_in(call.installed[skill]).get('name') or skill.name}"
+    if forbids_implicit_use(settings.read_bytes()) and mention not in prompt:
+        return f"{mention} {prompt}"
+    return prompt
 
 
 def _variables_in(text: str) -> dict[str, str]:

@@ -15,6 +15,7 @@ from typing import Any
 
 from skillratchet.agents.clients.client import ClientCall, files_named_in
 from skillratchet.agents.clients.codex import SPEC
+from skillratchet.agents.mcp.servers import McpServer
 from skillratchet.base.errors import Refusal
 from skillratchet.base.json_text import dig, strings_in
 from skillratchet.base.model_output import json_in
@@ -137,12 +138,33 @@ def _our_config(call: ClientCall) -> Config:
     if call.unreadable:
         del config["sandbox_mode"]  # it would switch the profile off
         config |= hiding_config(call.unreadable, may_write=call.is_trial)
+    if call.task.has_a_repository and not call.task.sandbox:
+        config |= _repository_config(call, config)
+    if call.task.servers:
+        config["mcp_servers"] = {n: _server_config(s) for n, s in call.task.servers.items()}
     if call.is_trial:
         return config
     # Even a skill that is not listed is loaded by a `$name` in the material to be judged.
     found = [{"path": str(path), "enabled": False} for path in call.folder.rglob(ENTRY_POINT)]
     skills = {"include_instructions": False, "bundled": {"enabled": False}, "config": found}
     return config | {"project_doc_max_bytes": 0, "skills": skills}
+
+
+def _repository_config(call: ClientCall, config: Config) -> Config:
+    """Codex keeps `.git` read-only, unless that is named as a place to write."""
+    history = str(call.folder / ".git")
+    if not call.unreadable:
+        return {"sandbox_workspace_write": {"writable_roots": [history]}}
+    profile = config["permissions"][PROFILE]
+    profile = {**profile, "filesystem": {**profile["filesystem"], history: "write"}}
+    return {"permissions": {PROFILE: profile}}
+
+
+def _server_config(server: McpServer) -> Config:
+    config = {"required": True, "default_tools_approval_mode": "approve"}
+    if server.command:
+        return {**config, **server.to_json()}
+    return {**config, "url": server.url, "http_headers": server.headers}
 
 
 def _toml(value: object) -> str:

@@ -20,6 +20,7 @@ from skillratchet.agents.clients.client_events import (
     text_in,
 )
 from skillratchet.agents.clients.invocations import invocations
+from skillratchet.agents.mcp.servers import mcp_tool_name
 from skillratchet.agents.transcript import Message, Step
 from skillratchet.base.json_text import dig, text_of
 from skillratchet.base.model_output import object_in
@@ -76,6 +77,10 @@ def call_of(item: Event, folder: Path) -> ClientToolCall:
             with suppress(ValueError, IndexError):
                 command = shlex.split(command)[2]
         call.input, call.programs = {"command": command}, invocations(command, folder)[0]
+    elif name == "mcp_tool_call":
+        call.name = mcp_tool_name(text_of(item.get("server")), text_of(item.get("tool")))
+        call.input = item.get("arguments")
+        call.result = text_in(dig(item, "result", "content")) or call.result
     return call
 
 

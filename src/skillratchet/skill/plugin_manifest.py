@@ -1,0 +1,70 @@
+"""What a Claude Code plug-in declares: its skills' folders, its hooks and its MCP servers."""
+
+import json
+import posixpath
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+from skillratchet.base.json_text import dig, text_of
+from skillratchet.skill.references import PLUGIN_ROOT
+from skillratchet.skill.target import PLUGIN_MANIFEST
+from skillratchet.skill.tree import File
+
+Files = Mapping[str, File]
+"""By their paths from the plug-in's folder."""
+_SERVERS, _HOOKS = ".mcp.json", "hooks/hooks.json"
+_THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
+
+
+def skills_folders(files: Files) -> list[str]:
+    return ["skills", *_paths_under(files, "skills")]
+
+
+def declared_servers(files: Files) -> dict[str, dict[str, Any]]:
+    """Each server's settings, by its name. Their file may hold them under `mcpServers`, or bare."""
+    documents = [_parsed(files, path) for path in (_SERVERS, *_paths_under(files, "mcpServers"))]
+    documents += _listed(dig(_parsed(files, PLUGIN_MANIFEST), "mcpServers"))
+    tables = (each.get("mcpServers", each) for each in documents if isinstance(each, dict))
+    return {
+        name: server
+        for table in tables
+        if isinstance(table, dict)
+        for name, server in table.items()
+        if dig(server, "command") or dig(server, "url")
+    }
+
+
+def is_remote(server: Mapping[str, Any]) -> bool:
+    """Whether it is someone's live service. Hundreds of trials must not act on that unasked."""
+    if server.get("command"):
+        return False
+    try:
+        return urlsplit(text_of(server.get("url"))).hostname not in _THIS_MACHINE
+    except ValueError:
+        return True
+
+
+def startup_files(files: Files) -> list[str]:
+    """The files that say which hooks and servers start, whichever skill is used."""
+    named = (*_paths_under(files, "hooks"), *_paths_under(files, "mcpServers"))
+    manifest = _parsed(files, PLUGIN_MANIFEST)
+    inline = [PLUGIN_MANIFEST] if dig(manifest, "hooks") or dig(manifest, "mcpServers") else []
+    return [path for path in (_HOOKS, _SERVERS, *named, *inline) if path in files]
+
+
+def _paths_under(files: Files, key: str) -> list[str]:
+    written = _listed(dig(_parsed(files, PLUGIN_MANIFEST), key))
+    return [posixpath.normpath(PLUGIN_ROOT.sub(".", p)) for p in written if isinstance(p, str)]
+
+
+def _parsed(files: Files, path: str) -> Any:
+    """None for a file that is absent or broken. The package checks name a broken one."""
+    try:
+        return json.loads(files[path].content) if path in files else None
+    except (ValueError, RecursionError):
+        return None
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
