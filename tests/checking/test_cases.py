@@ -72,7 +72,7 @@ def test_the_cases_that_start_sealed_are_not_run(shop):
 def test_a_case_that_cannot_be_run_is_left_out_and_named(shop, monkeypatch):
     odd = [
         {"id": "bare", "input": "topic0 a"},
-        {"id": "staged", "input": "topic0 b", "expectations": ["Is good"], "setup": "make"},
+        {"id": "staged", "input": "topic0 b", "expectations": ["Is good"], "setup": {"a": 1}},
         {"id": "tools", "input": "topic0 c", "checks": [{"kind": "file_exists", "path": "a"}]},
     ]
     shop.write_cases([*cases(1), *odd])

@@ -1,7 +1,7 @@
 """`check`, `start` and `cases grow`: the functions that take a skill's folder."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import get_args
 
@@ -18,7 +18,7 @@ from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import join_truncated
 from skillratchet.cases.flag_setup import FlagSetup, GraderName
 from skillratchet.cases.grow.growing import MOST_CASES, grow_suite
-from skillratchet.checking import comparisons
+from skillratchet.checking import comparisons, impact
 from skillratchet.checking.run_check import CheckRequest, run_check
 from skillratchet.checking.storage import CheckStorage
 from skillratchet.contracts.calls import Options, interactive
@@ -97,7 +97,8 @@ def check(
         options=options,
     )
     try:
-        found = run_check(request, _comparisons(list(map(path_of, listed)), base, against, other))
+        targets, has_cases = list(map(path_of, listed)), cases is not None
+        found = run_check(request, _comparisons(targets, base, against, other, has_cases=has_cases))
     except Refusal as refusal:
         if faults := [Fault(**fault) for fault in refusal.details.get("faults", [])]:
             where = join_truncated(dict.fromkeys(fault.path for fault in faults))
@@ -119,21 +120,38 @@ def _comment_file(comment: PathLike | None) -> Path | None:
 
 
 def _comparisons(
-    paths: list[Path], base: str | None, against: PathLike | None, other: NamedAgent | None
-) -> Iterator[comparisons.Found]:
+    paths: list[Path],
+    base: str | None,
+    against: PathLike | None,
+    other: NamedAgent | None,
+    *,
+    has_cases: bool,
+) -> Iterable[comparisons.Found]:
+    """Named cases are for one target: a plug-in, the one skill to run, or else the whole."""
     if sum(choice is not None for choice in (base, against, other)) != 1:
         raise Refusal(
             "usage_error",
             "Say what to compare with, by one of --base GIT_REF (HEAD for what you have not "
             "committed), --against DIR, --against none and --against-agent AGENT.",
         )
-    if base is not None:
-        return comparisons.changed_since(paths, base.strip())
-    if other:
-        return comparisons.against_agent(paths, other)
-    if isinstance(against, str) and against.strip().lower() == "none":
-        return comparisons.against_nothing(paths)
-    return comparisons.against_folder(paths, path_of(against or ""))
+
+    def compared(*, as_wholes: bool) -> Iterable[comparisons.Found]:
+        if base is not None:
+            found = impact.changed_since(paths, base.strip(), as_wholes=as_wholes)
+            return found if has_cases else impact.with_rivals(found, base.strip())
+        if other:
+            return comparisons.against_agent(paths, other, as_wholes=as_wholes)
+        if isinstance(against, str) and against.strip().lower() == "none":
+            return comparisons.against_nothing(paths, as_wholes=as_wholes)
+        return comparisons.against_folder(paths, path_of(against or ""), as_wholes=as_wholes)
+
+    if not has_cases:
+        return compared(as_wholes=False)
+    if not any(map(comparisons.is_plugin, paths)):
+        each = list(compared(as_wholes=False))
+        if sum(isinstance(found, comparisons.Comparison) for found in each) < 2:
+            return each
+    return compared(as_wholes=True)
 
 
 @refusing

@@ -27,7 +27,10 @@ from skillratchet.cases.answer_files import (
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.clients import clients
 from skillratchet.contracts.evaluation import Settings
+from skillratchet.skill.folder import is_target
 from skillratchet.skill.frontmatter import declared_name
+from skillratchet.skill.habitat import Habitat
+from skillratchet.skill.target import Setting, joined
 from skillratchet.skill.tree import ENTRY_POINT, File, Package, forbidden_by
 from skillratchet.trials.suite import EvalSuite
 from skillratchet.workspace import ledger, objects
@@ -231,7 +234,7 @@ def with_answers_hidden(suite: EvalSuite, sources: AnswerSources) -> EvalSuite:
     needed = {path.resolve() for agent, base in agents for path in _own_files(agent, base)}
     # What the agent or the skill names is theirs to read, unless it is a case's file.
     texts = [*map(content_of, needed), *(file.content for file in baseline.values())]
-    skills = [folder for folder in known if (folder / ENTRY_POINT).is_file()]
+    skills = list(filter(is_target, known))
     skills += around.skills_named(suite.skill_name)
     folders = [
         *(place for skill in dict.fromkeys(skills) for place in _withheld_in(skill, answers)),
@@ -268,6 +271,29 @@ def with_answers_hidden(suite: EvalSuite, sources: AnswerSources) -> EvalSuite:
     )
     notice = Notice(code="answer_files_hidden", message=message)
     return replace(suite, notices=(*suite.notices, notice))
+
+
+def without_answers(setting: Setting, habitat: Habitat, suite: EvalSuite) -> Setting:
+    """Without all that is hidden from the suite's trials, and without any other key to its cases.
+
+    A file that `habitat` uses stays, unless it is a case file or a hidden file.
+    """
+    hidden_names = {name for case in suite.cases.values() for name in case.hidden_files}
+    sources = (*suite.case_files, *(suite.attachments[name].source for name in hidden_names))
+    certain = {source.resolve() for source in sources}
+    likely = {*suite.grading_scripts, *(suite.hiding.places if suite.hiding else ())}
+    contents = {path: file.content for path, file in setting.files.items()}
+    keys = answer_keys(contents, list(suite.cases.values()), [])
+    top, used = habitat.project.top, {joined(setting.place, path) for path in habitat.used}
+
+    def is_an_answer(path: str) -> bool:
+        places = (place := top / (habitat.project.real(path) or path), *place.parents)
+        if not certain.isdisjoint(places) or forbidden_by(place.name, Answers().patterns):
+            return True
+        return path not in used and (path in keys or not likely.isdisjoint(places))
+
+    files = {path: file for path, file in setting.files.items() if not is_an_answer(path)}
+    return replace(setting, files=files)
 
 
 def _is_for_cases(folder: Path, skills: Iterable[Path]) -> bool:
@@ -321,7 +347,10 @@ def _withheld_in(skill: Path, answers: Answers) -> Iterator[Path]:
         for name in (*folders, *files):
             path = Path(folder, name).relative_to(skill).as_posix()
             ending = "/" if name in folders else ""
-            if path != ENTRY_POINT and forbidden_by(path + ending, answers.patterns):
+            is_of_a_skill = ending and name.lower() == "evals" and ENTRY_POINT in files
+            if is_of_a_skill or (
+                path != ENTRY_POINT and forbidden_by(path + ending, answers.patterns)
+            ):
                 yield skill / path
                 folders[:] = (other for other in folders if other != name)
         folders[:] = (name for name in folders if name not in (".git", "node_modules", ".venv"))

@@ -310,7 +310,8 @@ class Screening:
     def _graded(
         self, runner: Runner, suite: EvalSuite, case: Case, decoy: Decoy
     ) -> Routine[Grade | None]:
-        """As a trial is graded."""
+        """As a trial is graded, in a folder that no `setup` has prepared."""
+        case = replace(case, setup=())
         arm = Arm.of(suite, (none := Package.of({})), none.version(), decoy.name)
         spec = TrialSpec(suite=suite, purpose=_PURPOSE, arm=arm, case=case, number=1)
         answer = CallResult(output=decoy.output, original=decoy.output)

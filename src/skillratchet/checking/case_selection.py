@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from skillratchet.agents.kinds import AGENTS
 from skillratchet.agents.named import NamedAgent
@@ -28,7 +29,7 @@ from skillratchet.skill.legacy_text import as_text
 from skillratchet.skill.words import words
 from skillratchet.trials.attachments import source_of
 from skillratchet.trials.case_checks import wants_a_judge
-from skillratchet.trials.graders.actions import is_routing
+from skillratchet.trials.graders.actions import calls_for, is_routing
 from skillratchet.trials.graders.kinds_of_grader import GRADERS
 from skillratchet.trials.jobs import temporary_folder
 from skillratchet.workspace.disk import put_file
@@ -155,6 +156,28 @@ def fair_without_the_skill(cases: Sequence[Case], skill: str) -> Chosen:
     if all(map(_is_empty, kept)):
         kept = []  # only near misses are left, and having no skill is sure to win those
     return kept, [Notice(code="trigger_cases_left_out", message=message)]
+
+
+def as_triggers(cases: Sequence[Case], skill: str, agent: NamedAgent) -> list[Case]:
+    """The cases that are meant for the skill, asking only whether the agent picks it.
+
+    If none says so, any case's prompt will do, for an agent that is sure to tell what it used.
+    """
+    meant = [case for case in cases if case.should_trigger or case.expected_skill == skill]
+    if not meant and AGENTS.load(agent.settings.kind).sees_skills:
+        meant = [case for case in cases if calls_for(case, skill)]
+    blank: dict[str, Any] = {"rubric": (), "checks": (), "hidden_files": (), "turns": ()}
+    return [
+        replace(
+            case,
+            **blank,
+            expected="",
+            written=(case.written[0], None),
+            user=None,
+            should_trigger=True,
+        )
+        for case in meant
+    ]
 
 
 def only_triggers(skill: Path) -> Refusal:

@@ -125,7 +125,7 @@ def findings_of(
             "Raise it, or run the same command again: finished pairs are kept.",
         )
     entries = [case.entry() for case in with_shared_answers_joined(check.cases)]
-    silences = _silences(trials, has_moved=bool(sample.direction))
+    silences = [] if check.only_triggers else _silences(trials, has_moved=bool(sample.direction))
     found = SkillFindings(
         check=check,
         claim=(claim := claim_of(sample, entries, check.tuned)),

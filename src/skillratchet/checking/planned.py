@@ -36,6 +36,8 @@ class PlannedCheck:
     """The ids of the cases that the change brought or quotes."""
     breakage: list[Notice]
     """The package checks that the change newly fails."""
+    only_triggers: bool = False
+    """Whether it is run only to see if a neighbour's new description takes its prompts."""
     is_for_harm: bool = False
     """Whether it has the cases that the check before it left out, which may only show harm."""
 

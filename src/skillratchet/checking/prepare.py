@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
@@ -11,20 +12,26 @@ from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import count, join_truncated
 from skillratchet.cases.answer_files import Answers, Files, paths_in
-from skillratchet.cases.answer_places import AnswerSources, companions_of
+from skillratchet.cases.answer_places import AnswerSources, companions_of, without_answers
 from skillratchet.cases.flag_setup import FlagSetup
-from skillratchet.cases.readers.case_files import find_own_cases, no_cases, read_case_file
+from skillratchet.cases.readers.case_files import (
+    find_own_cases,
+    no_cases,
+    own_cases,
+    read_case_file,
+)
 from skillratchet.cases.suite_builder import build_suite, with_scripts_found
 from skillratchet.checking import case_selection
 from skillratchet.checking.comparisons import Comparison, Found, Side, Unchecked
 from skillratchet.checking.planned import PlannedCheck
+from skillratchet.checking.settings import broken_outside, settings_of, uses_other_files
 from skillratchet.checking.storage import CheckStorage
 from skillratchet.contracts.cases import Case, LeakIndex
 from skillratchet.contracts.checks import SkipReason
 from skillratchet.skill.credentials import with_secrets_blanked
 from skillratchet.skill.package_checks import findings, is_newer_python, review
 from skillratchet.skill.secrets import is_documented_example, secrets_in
-from skillratchet.skill.target import Target
+from skillratchet.skill.target import Setting, Target
 from skillratchet.skill.tree import File, Package, PackageFinding
 from skillratchet.trials.arms import Arm, GuestAgent
 from skillratchet.trials.graders.actions import stopping_early
@@ -60,7 +67,10 @@ class Preparer:
 
     def _prepare(self, comparison: Comparison) -> PlannedCheck | Unchecked:
         skill, sides = comparison.folder, (comparison.parent, comparison.candidate)
-        if comparison.only_if_changed and sides[0].files == sides[1].files:
+        if comparison.only_triggers:
+            return self._for_triggers(comparison)
+        is_alike = sides[0].files == sides[1].files and not uses_other_files(comparison)
+        if comparison.only_if_changed and is_alike:
             return Unchecked(skill, "unchanged")
         source = self.case_file or find_own_cases(skill)
         answers = Answers().and_files(skill, [source])
@@ -84,13 +94,35 @@ class Preparer:
         if unchanged := self._unchanged(comparison, answers):
             self._require_valid(read.cases, source, comparison)
             return replace(unchanged, breakage=lost)
+        return self._planned(comparison, read.cases, source, answers, lost)
 
+    def _for_triggers(self, comparison: Comparison) -> PlannedCheck | Unchecked:
+        """A neighbour of a skill with a new description. Its own faults are not the change's."""
+        skill, files, agent = comparison.folder, comparison.candidate.files, self.setup.agent
+        with suppress(Refusal):
+            read = read_case_file(source := own_cases(skill))
+            answers = Answers().and_cases(skill, source, read, files, files)
+            if cases := case_selection.as_triggers(read.cases, comparison.candidate.name, agent):
+                return self._planned(comparison, cases, source, answers, [])
+        return Unchecked(skill, "unchanged")
+
+    def _planned(
+        self,
+        comparison: Comparison,
+        written: list[Case],
+        source: Path,
+        answers: Answers,
+        lost: list[Notice],
+    ) -> PlannedCheck | Unchecked:
+        skill, sides = comparison.folder, (comparison.parent, comparison.candidate)
         experiments = self.storage.experiments_on(skill, {side.name for side in sides})
-        cases, notices = case_selection.unsealed(read.cases, experiments, source)
+        cases, notices = case_selection.unsealed(written, experiments, source)
         agents = [self.setup.agent, *filter(None, [comparison.parent_agent])]
         cases, left_out = case_selection.runnable(cases, agents, source)
         (parent, old_cases), (candidate, new_cases) = self._parts(comparison, answers)
-        tuned = case_selection.quoted_by(cases, parent, candidate)
+        tuned = case_selection.quoted_by(
+            cases, {**sides[0].used, **parent}, {**sides[1].used, **candidate}
+        )
         if old_cases != new_cases or not any(paths_in(skill, [source])):
             tuned |= case_selection.brought_by(comparison, cases, source)
         cases, unfair = _for_both_sides(cases, comparison)
@@ -103,21 +135,29 @@ class Preparer:
             notices.append(Notice(code="cases_left_out", message=message))
         notices += unfair
         if parent == candidate and not comparison.parent_agent:
-            message = "The two sides have the same files, so this shows only the noise."
-            notices.append(Notice(code="same_skill", message=message))
+            notices.append(_why_it_is_run(comparison))
         if comparison.only_if_changed and old_cases and old_cases != new_cases:
             message = "The cases changed too. Both sides ran the new ones, so review those."
             notices.append(Notice(code="cases_changed", message=message))
         suite = self._suite(cases, source, comparison, self._answer_sources(comparison, answers))
-        notices += suite.notices
+        suite, habitat = suite.for_baseline(parent or candidate), sides[1].habitat
+        assert habitat
+        old, new = (
+            without_answers(setting, side.habitat or habitat, suite)
+            for setting, side in zip(
+                settings_of(comparison, self.setup.siblings), sides, strict=True
+            )
+        )
+        notices += [*suite.notices, *comparison.notices]
+        notices += habitat.notices(suite.mocked_servers, has_siblings=bool(self.setup.siblings))
         return PlannedCheck(
             folder=skill,
             against=comparison.against,
             fingerprint=Package.of(sides[1].files).fingerprint(),
             suite=suite,
             arms=[
-                _arm(sides[0], parent, "parent", comparison.parent_agent),
-                _arm(sides[1], candidate, "candidate"),
+                _arm(sides[0], parent, old, "parent", comparison.parent_agent),
+                _arm(sides[1], candidate, new, "candidate"),
             ],
             experiments=experiments,
             notices=notices,
@@ -126,6 +166,7 @@ class Preparer:
             left_out=left_out,
             tuned=tuned,
             breakage=breakage,
+            only_triggers=comparison.only_triggers,
         )
 
     def _answer_sources(self, comparison: Comparison, answers: Answers) -> AnswerSources:
@@ -148,7 +189,7 @@ class Preparer:
 
     def _unchanged(self, comparison: Comparison, answers: Answers) -> Unchecked | None:
         (parent, old_cases), (candidate, new_cases) = self._parts(comparison, answers)
-        if not comparison.only_if_changed or parent != candidate:
+        if not comparison.only_if_changed or parent != candidate or uses_other_files(comparison):
             return None
         is_same = old_cases == new_cases
         return Unchecked(comparison.folder, "unchanged" if is_same else "only_cases_changed")
@@ -194,7 +235,26 @@ def _for_both_sides(cases: list[Case], comparison: Comparison) -> case_selection
     return case_selection.fair_without_the_skill(cases, candidate.name)
 
 
-def _arm(side: Side, files: Files, label: str, agent: NamedAgent | None = None) -> Arm:
+def _why_it_is_run(comparison: Comparison) -> Notice:
+    """For a skill whose own files are the same on both sides."""
+    old, new, name = comparison.parent.used, comparison.candidate.used, comparison.candidate.name
+    if comparison.only_triggers:
+        rivals = join_truncated(PurePosixPath(place).name for place in comparison.rivals)
+        message = (
+            f"{name} has not changed, but a new description ({rivals}) could take its prompts."
+        )
+        return Notice(code="rival_changed", message=message)
+    if uses_other_files(comparison):
+        paths = join_truncated(sorted(p for p in {*old, *new} if old.get(p) != new.get(p)))
+        message = f"{name} has not changed, but files that it uses have ({paths})."
+        return Notice(code="used_file_changed", message=message)
+    message = "The two sides have the same files, so this shows only the noise."
+    return Notice(code="same_skill", message=message)
+
+
+def _arm(
+    side: Side, files: Files, setting: Setting, label: str, agent: NamedAgent | None = None
+) -> Arm:
     """The label keeps the sides' calls apart where their files are the same."""
     guest = None
     if agent:
@@ -202,7 +262,7 @@ def _arm(side: Side, files: Files, label: str, agent: NamedAgent | None = None) 
         more = companions_of(agent.settings, agent.folder)
         guest = replace(guest, script_names=(*guest.script_names, *more))
     version = with_secrets_blanked(Package.of(files)).version()
-    return Arm(target=Target(side.name, files, version), label=label, guest=guest)
+    return Arm(target=Target(side.name, files, version, setting), label=label, guest=guest)
 
 
 def broken_by_the_change(comparison: Comparison, parent: Files, candidate: Files) -> list[Notice]:
@@ -218,13 +278,19 @@ def broken_by_the_change(comparison: Comparison, parent: Files, candidate: Files
         found = findings(new, candidate, comparison.candidate.name, LeakIndex())
     else:
         return []
-    return [
+
+    def fault(finding: PackageFinding) -> Notice:
+        code = _CODES.get(finding.rule, "package_broken")
+        return _fault(code, comparison.folder, finding.message)
+
+    own = [
         finding.notice(f"{doubt}, so it does not fail the check of {comparison.folder}.")
         if (doubt := _doubt(finding, parent, candidate))
-        else _fault(_CODES.get(finding.rule, "package_broken"), comparison.folder, finding.message)
+        else fault(finding)
         for finding in found
         if not finding.advice and (finding.rule != "syntax" or finding.subject in candidate)
     ]
+    return [*own, *map(fault, broken_outside(comparison))]
 
 
 def broken_cases(skill: Path, lost: Mapping[str, str]) -> list[Notice]:

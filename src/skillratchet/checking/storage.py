@@ -29,6 +29,7 @@ from skillratchet.gate.case_identity import CaseIndex
 from skillratchet.skill.credentials import settings_near
 from skillratchet.skill.secret_values import is_named_secret
 from skillratchet.skill.secrets import redacted
+from skillratchet.skill.tree import Package
 from skillratchet.trials.arms import TrialSpec
 from skillratchet.trials.attachments import installed_name
 from skillratchet.trials.call import CallKey
@@ -276,6 +277,7 @@ def identity_of(checks: Sequence[PlannedCheck], *, with_paths: bool) -> str:
         row = [
             os.fsencode(check.folder.resolve()).hex() if with_paths else None,
             [[arm.name, arm.version.manifest] for arm in check.arms],
+            [sha256(Package.of(arm.target.setting.files).manifest()) for arm in check.arms],
             guest and [guest.settings.identity(), guest.scripts],
             check.suite.evaluation.to_bytes().hex(),
             [check.answer_files, frozen.cases, frozen.files],

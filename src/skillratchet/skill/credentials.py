@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
@@ -16,7 +16,8 @@ from skillratchet.skill.secret_values import (
     settings_in,
 )
 from skillratchet.skill.secrets import redacted, secrets_in
-from skillratchet.skill.tree import ENTRY_POINT, File, Package
+from skillratchet.skill.target import entry_points
+from skillratchet.skill.tree import File, Package
 
 _ALWAYS = re.compile(
     r"\.env(?:[._-].*)?|.*\.env|\.envrc|\.dev\.vars|[._]netrc|\.pgpass|\.git-credentials|\.htpasswd"
@@ -43,15 +44,30 @@ def credentials_in(package: Package, root: Path | None = None) -> set[str]:
     Their secrets are remembered. `root` is the folder that the package was read from, where git may
     ignore some of its files.
     """
-    ignored = _ignored_in(root) if root else set()
+    ignored = _ignored_in(root, entry_points(package.entries)) if root else set()
     remember_secrets_near([root] if root else [])
     found = {
         package.origin(path)
         for path in package.entries
-        if _is_credential(package, path, is_ignored=path in ignored)
+        if _is_credential(path, package.content, is_ignored=path in ignored)
     }
     remember_secrets_in(map(package.content, found))
     return {path for path in package.entries if package.origin(path) in found} if found else found
+
+
+def without_credentials(files: Mapping[str, File], top: Path) -> dict[str, File]:
+    """Those of the files, from all over a project, that are no credential files."""
+    listed = b"\0".join(map(os.fsencode, files))
+    asking = ("-c", "core.fsmonitor=false", "check-ignore", "-z", "--stdin")
+    is_tracked = bool(files) and os.path.exists(top / ".git")
+    ignored = set(names_in(git(top, *asking, given=listed))) if is_tracked else set()
+    found = {
+        path: file.content
+        for path, file in files.items()
+        if _is_credential(path, lambda path: files[path].content, is_ignored=path in ignored)
+    }
+    remember_secrets_in(found.values())
+    return {path: file for path, file in files.items() if path not in found}
 
 
 def without(package: Package, paths: Collection[str]) -> Package:
@@ -112,22 +128,22 @@ def _credentials_near(folder: Path) -> Iterator[bytes]:
             break
 
 
-def _ignored_in(root: Path) -> set[str]:
+def _ignored_in(root: Path, entries: Iterable[str]) -> set[str]:
     """The paths that git ignores, or none if it ignores the whole skill."""
     place = root.resolve()
     if not any(os.path.exists(folder / ".git") for folder in (place, *place.parents)):
         return set()
     listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard")
     ignored = set(names_in(git(root, "-c", "core.fsmonitor=false", *listing)))
-    return set() if ENTRY_POINT in ignored else ignored
+    return set() if ignored.issuperset(entries) else ignored
 
 
-def _is_credential(package: Package, path: str, *, is_ignored: bool) -> bool:
+def _is_credential(path: str, content_of: Callable[[str], bytes], *, is_ignored: bool) -> bool:
     name = PurePosixPath(path).name.lower()
     is_named = _may_be_credential(name)
     if is_named and _ALWAYS.fullmatch(name):
         return True
-    return (is_named or is_ignored) and _holds_a_secret(package.content(path))
+    return (is_named or is_ignored) and _holds_a_secret(content_of(path))
 
 
 def _may_be_credential(name: str) -> bool:

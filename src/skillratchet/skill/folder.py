@@ -1,24 +1,44 @@
-"""Reading a skill folder once, refusing what a package cannot hold."""
+"""Reading a skill, or any other target, from the disk, refusing what a package cannot hold."""
 
 import errno
 import os
 import stat
 import unicodedata
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from skillratchet.base import limits
 from skillratchet.base.canonical import well_formed
 from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import clip
-from skillratchet.base.text import check_size
+from skillratchet.base.text import check_size, read_bytes
 from skillratchet.skill.credentials import credentials_in, with_credentials_of, without
 from skillratchet.skill.links import linked
+from skillratchet.skill.target import (
+    PLUGIN_MANIFEST,
+    TargetKind,
+    is_instructions,
+    is_within,
+    kind_of,
+    skill_folders,
+)
 from skillratchet.skill.tree import ENTRY_POINT, File, Link, Package
 
-_LEFT_OUT = frozenset({".git", ".venv", "__pycache__", "node_modules", ".DS_Store", "Thumbs.db"})
+LEFT_OUT = frozenset({".git", ".venv", "__pycache__", "node_modules", ".DS_Store", "Thumbs.db"})
 _OPEN = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 _NAME_BYTES, _PATH_BYTES = 255, 512
+_NOUNS = {"skills": "folder of skills", "plugin": "plug-in", "instructions": "instructions"}
+
+FollowLink = Callable[[str], Mapping[str, File]]
+"""From the path of a link that leaves a folder, to the files that it stands for."""
+
+
+def is_target(path: Path) -> bool:
+    """Whether it is a skill, a plug-in, a folder of skills or a file of instructions."""
+    if not path.is_dir():
+        return is_instructions(path.name) and path.is_file()
+    own = (path / ENTRY_POINT, path / PLUGIN_MANIFEST)
+    return any(map(os.path.isfile, (*own, *path.glob(f"*/{ENTRY_POINT}"))))
 
 
 def read_skill(root: Path, recorded: Container[str] = ()) -> Package:
@@ -37,22 +57,22 @@ def read_edit(edited: Path | Package, parent: Package, private: Iterable[str]) -
     """
     if isinstance(edited, Package):
         return with_credentials_of(parent, edited, private)
-    whole, own = _read_whole(edited)
+    whole, own = _read_whole(edited, kind=kind_of(parent.entries))
     return with_credentials_of(parent, whole, {*private, *own})
 
 
-def read_installed(root: Path) -> Package:
+def read_installed(root: Path, follow: FollowLink | None = None) -> Package:
     """The skill with its credential files, as a trial needs it. The result must never be stored."""
-    return _read_whole(root)[0]
+    return _read_whole(root, follow)[0]
 
 
-def read_credentials(root: Path) -> dict[str, File]:
+def read_credentials(root: Path, follow: FollowLink | None = None) -> dict[str, File]:
     """The files that `read_skill` leaves out."""
-    whole, private = _read_whole(root)
+    whole, private = _read_whole(root, follow)
     return {path: file for path, file in whole.files().items() if path in private}
 
 
-def read_folder(root: Path) -> Package:
+def read_folder(root: Path, follow: FollowLink | None = None) -> Package:
     """The files and links under `root`, which need not be a skill."""
     if not root.is_dir():
         what = "is a file" if root.exists() else "does not exist"
@@ -73,9 +93,15 @@ def read_folder(root: Path) -> Package:
                 f"{root} holds more than {limits.PACKAGE_FILES:,} files.",
                 "Is it the skill's folder?",
             )
-    return linked(
-        {path: _link(root, path) if e.is_symlink() else _read(e.path) for path, e in found}
-    )
+    items: dict[str, File | Link] = {}
+    for path, entry in found:
+        if not entry.is_symlink():
+            items[path] = _read(entry.path)
+        elif follow and _leaves(root, path) and (files := follow(path)):
+            items |= files
+        else:
+            items[path] = _link(root, path)
+    return linked(items)
 
 
 def read_regular(place: str, flags: int = 0) -> File | None:
@@ -104,10 +130,20 @@ def check_length(path: str) -> None:
         )
 
 
-def _read_whole(root: Path) -> tuple[Package, set[str]]:
-    """All of a skill's files, and the paths of the credential files among them."""
-    package = read_folder(root)
-    if ENTRY_POINT not in package.entries:
+def _read_whole(
+    root: Path, follow: FollowLink | None = None, kind: TargetKind | None = None
+) -> tuple[Package, set[str]]:
+    """All of a target's files, and the paths of the credential files among them.
+
+    An edit must be of its parent's `kind`.
+    """
+    if is_instructions(root.name) and root.is_file():
+        return Package.of({root.name: File(read_bytes(root, "invalid_skill_root"))}), set()
+    package = read_folder(root, follow)
+    if not _is_whole(package.entries, kind):
+        if kind not in (None, "skill"):
+            message = f"{root} is not a copy of the {_NOUNS[kind]} that this experiment is on."
+            raise Refusal("invalid_skill_root", message, "Check the path.", path=str(root))
         near = [path for path in package.entries if path.casefold().endswith("skill.md")]
         mend = f"It holds {near[0]}; the name and place must match" if near else "Check the path"
         raise Refusal(
@@ -116,11 +152,29 @@ def _read_whole(root: Path) -> tuple[Package, set[str]]:
     return package, credentials_in(package, root)
 
 
+def _is_whole(paths: Collection[str], kind: TargetKind | None) -> bool:
+    """A folder that holds one skill and nothing else is likelier a wrong path than a set."""
+    if kind == "skill":
+        return ENTRY_POINT in paths
+    if kind:
+        return kind_of(paths) == kind
+    own = [folder for folder in skill_folders(paths) if "/" not in folder]
+    if kind_of(paths) == "skills":
+        return bool(own) and not all(is_within(path, own[0]) for path in paths)
+    if kind_of(paths) == "instructions":  # a copy that `checkout` made
+        return len(paths) == 1
+    return ENTRY_POINT in paths or PLUGIN_MANIFEST in paths
+
+
+def _leaves(root: Path, path: str) -> bool:
+    return not Path(os.path.realpath(root / path)).is_relative_to(root.resolve())
+
+
 def _walk(folder: str, prefix: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
     if prefix.count("/") > limits.PACKAGE_DEPTH:
         raise Refusal("limit_exceeded", f"{folder} is over {limits.PACKAGE_DEPTH} folders deep.")
     with os.scandir(folder) as listing:
-        entries = sorted((e for e in listing if e.name not in _LEFT_OUT), key=lambda e: e.name)
+        entries = sorted((e for e in listing if e.name not in LEFT_OUT), key=lambda e: e.name)
     seen: dict[str, str] = {}
     for entry in entries:
         path = prefix + entry.name
@@ -169,11 +223,11 @@ def _link(root: Path, path: str) -> Link:
     if not end.is_relative_to(root.resolve()):
         raise refusal(
             "is outside the skill and so cannot be frozen with it",
-            "Replace the link with a copy of its target, or give a copy of the skill that `cp -RL` "
-            "made.",
+            "Give the folder of skills or the plug-in that holds both, or a copy of the skill that "
+            "`cp -RL` made.",
         )
     target = end.relative_to(root.resolve())
-    if _LEFT_OUT.intersection(target.parts) or target.suffix == ".pyc":
+    if LEFT_OUT.intersection(target.parts) or target.suffix == ".pyc":
         raise refusal("is left out of a skill", "Remove the link, or replace it with a copy.")
     return Link(target.as_posix())
 

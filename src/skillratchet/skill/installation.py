@@ -125,8 +125,7 @@ class _Mover:
             entries = filter(is_instructions, target.files)
             moved = {joined(place, name): _as_obeyed(name, agent) for name in entries}
         else:
-            first = joined(place, next(iter(target.skills.values()), HERE))
-            anchor, home = joined(first, ".."), folder
+            anchor, home = joined(place, "..") if target.kind == "skill" else place, folder
         for name, source in skills.items():
             if not (plugin and agent.plugin_folder and is_within(source, plugin)):
                 moved[source] = joined(folder, name)

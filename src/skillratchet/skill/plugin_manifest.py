@@ -45,12 +45,18 @@ def is_remote(server: Mapping[str, Any]) -> bool:
         return True
 
 
-def startup_files(files: Files) -> list[str]:
-    """The files that say which hooks and servers start, whichever skill is used."""
+def declaring_paths(files: Files) -> list[str]:
+    """Where hooks and servers may be declared. Of `files`, only the manifest is read."""
     named = (*_paths_under(files, "hooks"), *_paths_under(files, "mcpServers"))
-    manifest = _parsed(files, PLUGIN_MANIFEST)
-    inline = [PLUGIN_MANIFEST] if dig(manifest, "hooks") or dig(manifest, "mcpServers") else []
-    return [path for path in (_HOOKS, _SERVERS, *named, *inline) if path in files]
+    return [PLUGIN_MANIFEST, _HOOKS, _SERVERS, *named]
+
+
+def startup_files(files: Files) -> list[str]:
+    """The files that do declare hooks or servers, which start whichever skill is used."""
+    manifest, *others = declaring_paths(files)
+    inline = (dig(_parsed(files, manifest), key) for key in ("hooks", "mcpServers"))
+    paths = [manifest, *others] if any(isinstance(each, dict) for each in inline) else others
+    return [path for path in paths if path in files]
 
 
 def _paths_under(files: Files, key: str) -> list[str]:

@@ -11,7 +11,8 @@ from skillratchet.base.errors import Refusal
 from skillratchet.base.text import read_bytes
 from skillratchet.contracts.cases import Case
 from skillratchet.skill.folder import read_folder, read_installed
-from skillratchet.skill.tree import ENTRY_POINT, File, Package, is_evaluation_data
+from skillratchet.skill.target import split_withheld
+from skillratchet.skill.tree import ENTRY_POINT, File, Package
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ def check_places(case: Case, attachments: dict[str, Attachment]) -> None:
 
 def runnable(package: Package) -> dict[str, File]:
     """A skill's files without `evals/`, where it keeps its own cases and their answers."""
-    return {path: file for path, file in package.files().items() if not is_evaluation_data(path)}
+    return split_withheld(package.files(), ())[0]
 
 
 def installed_name(package: Package, folder: str) -> str:

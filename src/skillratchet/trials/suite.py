@@ -14,8 +14,9 @@ from skillratchet.base.model import Notice
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.evaluation import CommandGrader, Evaluation, Settings
 from skillratchet.contracts.runs import Split
-from skillratchet.skill.target import Setting
-from skillratchet.skill.tree import File
+from skillratchet.skill.invocation import restrictions_of
+from skillratchet.skill.target import Setting, Target
+from skillratchet.skill.tree import File, Package
 from skillratchet.trials.attachments import Attachment, placed
 from skillratchet.trials.case_checks import GradingCheck
 from skillratchet.trials.graders.grader import Grader
@@ -136,6 +137,14 @@ class EvalSuite:
     @property
     def folder(self) -> Path:
         return self.objective_file.parent
+
+    def for_baseline(self, files: Files) -> "EvalSuite":
+        baseline = Target(self.skill_name, files, Package.of({}).version())
+        return replace(self, restrictions=restrictions_of(baseline))
+
+    @property
+    def mocked_servers(self) -> set[str]:
+        return {server for case in self.cases.values() for server in case.mocks or ()}
 
     def hiding_too(self, places: Iterable[Path]) -> "EvalSuite":
         if self.hiding is None:

@@ -162,7 +162,9 @@ def displaced_by(path: Path, skill: Path) -> Path | None:
 
 
 def _found_by_place(skill: Path) -> Iterator[tuple[Path, list[Path]]]:
-    return ((place, kind.suites_at(place)) for kind in READERS for place in kind.places(skill))
+    """The cases of a file of instructions lie beside it."""
+    folder = skill.parent if skill.is_file() else skill
+    return ((place, kind.suites_at(place)) for kind in READERS for place in kind.places(folder))
 
 
 @dataclass(frozen=True)
