@@ -1,9 +1,10 @@
-"""A scripted model behind the two streaming APIs that Claude Code and Codex call.
+"""A scripted model behind the streaming APIs that the coding clients call.
 
 A model is a function from a `Request` to a step: `Say`, `Use`, `Shell`, `Fail` or `Stall`.
 """
 
 import json
+import re
 import threading
 import uuid
 from contextlib import contextmanager, suppress
@@ -63,10 +64,26 @@ def strings(value):
 class Request:
     body: dict
     headers: dict
+    path: str
 
     @property
     def client(self):
+        if self.path.endswith("/chat/completions"):
+            return "opencode" if "opencode" in self.headers["user-agent"] else "copilot"
+        if "contents" in self.body:
+            return "gemini"
         return "claude" if "messages" in self.body else "codex"
+
+    @property
+    def model(self):
+        return self.body.get("model") or re.search("/models/(.*):", self.path)[1]
+
+    @property
+    def tools(self):
+        """The names of the tools that the model is offered."""
+        offered = self.body.get("tools", [])
+        listed = [each for tool in offered for each in tool.get("functionDeclarations", [tool])]
+        return [tool.get("function", tool).get("name") for tool in listed]
 
     @property
     def text(self):
@@ -78,6 +95,11 @@ class Request:
         """What each tool call so far gave back."""
         if self.client == "codex":
             found = [item["output"] for item in self.body["input"] if "output" in item]
+        elif self.client == "gemini":
+            parts = [part for content in self.body["contents"] for part in content["parts"]]
+            found = [p["functionResponse"]["response"] for p in parts if "functionResponse" in p]
+        elif self.client != "claude":
+            found = [each["content"] for each in self.body["messages"] if each["role"] == "tool"]
         else:
             contents = [message["content"] for message in self.body["messages"]]
             blocks = [block for each in contents if isinstance(each, list) for block in each]
@@ -165,11 +187,76 @@ def _responses_events(step, request):
     return [start, item, end]
 
 
-_ROUTES = {"/v1/messages": _messages_events, "/v1/responses": _responses_events}
+def _chat_events(step, request):
+    if isinstance(step, Fail):
+        return [{"error": step.error}]
+    if isinstance(step, Shell):
+        step = Use("bash", {"command": step.command, "description": "A command"})
+    if isinstance(step, Use):
+        function = {"name": step.name, "arguments": json.dumps(step.input)}
+        call = {"index": 0, "id": _new_id("call"), "type": "function", "function": function}
+        delta, stop = {"tool_calls": [call]}, "tool_calls"
+    else:
+        delta, stop = {"content": step.text}, step.stop or "stop"
+    usage = {
+        "prompt_tokens": 120,
+        "prompt_tokens_details": {"cached_tokens": 100},
+        "completion_tokens": 10,
+        "total_tokens": TOKENS,
+    }
+    chunk = {"id": _new_id("chat"), "object": "chat.completion.chunk", "model": request.model}
+    return [
+        {**chunk, "choices": [{"index": 0, "delta": {"role": "assistant"}}]},
+        {**chunk, "choices": [{"index": 0, "delta": delta}]},
+        {**chunk, "choices": [{"index": 0, "delta": {}, "finish_reason": stop}], "usage": usage},
+    ]
+
+
+def _gemini_events(step, request):
+    if isinstance(step, Fail):
+        return [{"error": step.error}]
+    if isinstance(step, Shell):
+        step = Use("run_shell_command", {"command": step.command})
+    if isinstance(step, Use):
+        part, stop = {"functionCall": {"name": step.name, "args": step.input}}, "STOP"
+    else:
+        part, stop = {"text": step.text}, step.stop or "STOP"
+    usage = {
+        "promptTokenCount": 120,
+        "cachedContentTokenCount": 100,
+        "candidatesTokenCount": 10,
+        "totalTokenCount": TOKENS,
+    }
+    reply = {"content": {"role": "model", "parts": [part]}, "finishReason": stop}
+    return [{"candidates": [reply], "usageMetadata": usage, "modelVersion": request.model}]
+
+
+_ROUTES = {
+    "/v1/messages": _messages_events,
+    "/v1/responses": _responses_events,
+    "/v1/chat/completions": _chat_events,
+    ":streamGenerateContent": _gemini_events,
+    ":generateContent": _gemini_events,
+}
+"""By the end of the path."""
 
 
 def _stream(events):
-    return "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
+    names = (f"event: {event['type']}\n" if "type" in event else "" for event in events)
+    return "".join(f"{n}data: {json.dumps(e)}\n\n" for n, e in zip(names, events, strict=True))
+
+
+def _unfinished(events):
+    """The events that start a reply, those that open its text, and one that adds to that."""
+    if "candidates" in events[0]:
+        return [], [], {"candidates": [{"content": events[0]["candidates"][0]["content"]}]}
+    start, opening, more = events[:3]
+    if "choices" in start:
+        return [start], [], opening
+    if "item" in opening:
+        opening = {**opening, "type": "response.output_item.added"}
+        more = {"type": "response.output_text.delta", "delta": "More. "}
+    return [start], [opening], more
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -178,34 +265,35 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         if path in api.documents:
             return self._send(200, "application/json", json.dumps(api.documents[path]))
-        if path not in _ROUTES:
+        if not (route := next((r for end, r in _ROUTES.items() if path.endswith(end)), None)):
             return self.send_error(404)
-        request = Request(body, {name.lower(): value for name, value in self.headers.items()})
+        request = Request(body, {name.lower(): value for name, value in self.headers.items()}, path)
         api.requests.append(request)
         step = api.model(request)
         if isinstance(step, Stall):
-            return self._stall(step, _ROUTES[path](Say("More. "), request))
+            return self._stall(step, route(Say("More. "), request))
         if isinstance(step, Fail) and step.status is None:
             return None
-        if isinstance(step, Fail) and step.status == 200 and not body.get("stream"):
+        is_streamed = body.get("stream") or "stream" in path
+        if isinstance(step, Fail) and step.status == 200 and not is_streamed:
             step = Fail(529, step.error)
         if isinstance(step, Fail) and step.status != 200:
             content = json.dumps({"type": "error", "error": step.error})
             return self._send(step.status, "application/json", content, step.headers)
-        events = _ROUTES[path](step, request)
-        return self._send(200, "text/event-stream", _stream(events))
+        events = route(step, request)
+        if path.endswith(":generateContent"):
+            return self._send(200, "application/json", json.dumps(events[0]))
+        end = "data: [DONE]\n\n" if route is _chat_events else ""
+        return self._send(200, "text/event-stream", _stream(events) + end)
 
     def _stall(self, step, events):
-        start, opening, more = events[:3]
-        if "item" in opening:
-            opening = {**opening, "type": "response.output_item.added"}
-            more = {"type": "response.output_text.delta", "delta": "More. "}
+        start, opening, more = _unfinished(events)
         with suppress(ConnectionError):
             if step.after != "request":
                 self.send_response(200)
                 self.send_header("content-type", "text/event-stream")
                 self.end_headers()
-                first = [start, opening] if step.after == "text" else [start]
+                first = start + opening if step.after == "text" else start
                 self.wfile.write(_stream(first).encode())
             while not self.server.closing.wait(0.2):
                 if step.after == "text":

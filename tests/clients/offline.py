@@ -17,7 +17,7 @@ from tests.clients.mock_api import Say, script, serving
 from tests.support import CHECKOUT, missing, require, write
 
 INSTALLED = Path(os.environ.get("SKILLRATCHET_TEST_CLIENTS", CHECKOUT / ".clients"), "node_modules")
-CLIENTS = ("claude", "codex")
+CLIENTS = ("claude", "codex", "gemini", "opencode", "copilot")
 KEY = "dummy-key"
 _NEW_NETWORK = 0x40000000
 _CODEX_CONFIG = """model_provider = "scripted"
@@ -32,6 +32,28 @@ base_url = "{url}/v1"
 env_key = "SCRIPTED_KEY"
 wire_api = "responses"
 """
+_GEMINI_SETTINGS = {
+    "security": {"auth": {"selectedType": "gemini-api-key"}},
+    "privacy": {"usageStatisticsEnabled": False},
+    "model": {"name": "gemini-2.5-pro"},
+}
+# The packages of this platform work even where npm runs no install script.
+_PROGRAMS = {
+    "claude": "@anthropic-ai/claude-code-linux-*/claude",
+    "codex": ".bin/codex",
+    "gemini": ".bin/gemini",
+    "opencode": "opencode-linux-*/bin/opencode",
+    "copilot": "@github/copilot-linux-*/copilot",
+}
+
+
+def _opencode_config(url):
+    provider = {
+        "npm": "@ai-sdk/openai-compatible",
+        "options": {"baseURL": f"{url}/v1", "apiKey": "{env:SCRIPTED_KEY}"},
+        "models": {name: {"cost": {"input": 1, "output": 2}} for name in ("usual", "other")},
+    }
+    return {"model": "scripted/usual", "provider": {"scripted": provider}}
 
 
 @contextmanager
@@ -49,11 +71,9 @@ def _only_loopback():
 
 
 def _programs():
-    # The package of Claude Code's own platform works even where npm runs no install script.
-    builds = sorted(INSTALLED.glob("@anthropic-ai/claude-code-linux-*/claude"))
-    clients = {"claude": next(iter(builds), INSTALLED / "none"), "codex": INSTALLED / ".bin/codex"}
-    if not all(path.exists() for path in clients.values()):
-        missing("Claude Code and Codex are not installed for the tests: run `make clients`")
+    clients = {name: min(INSTALLED.glob(path), default=None) for name, path in _PROGRAMS.items()}
+    if not all(clients.values()):
+        missing("The coding clients are not installed for the tests: run `make clients`")
     require("node", "ip", "bwrap")
     return {**clients, "node": shutil.which("node")}
 
@@ -67,7 +87,7 @@ def require_clients():
 
 @contextmanager
 def offline(root, model=None):
-    """Gives the API that `claude` and `codex` on PATH now talk to. HOME is `root / "home"`."""
+    """Gives the API that the clients on PATH now talk to. HOME is `root / "home"`."""
     programs = _programs()
     for name in ("bin", "home", "tmp"):
         (root / name).mkdir(parents=True)
@@ -75,6 +95,8 @@ def offline(root, model=None):
         (root / "bin" / name).symlink_to(program)
     with _only_loopback(), serving(model or script(Say("Done."))) as api:
         write(root / "home/.codex/config.toml", _CODEX_CONFIG.format(url=api.url))
+        write(root / "home/.gemini/settings.json", _GEMINI_SETTINGS)
+        write(root / "home/.config/opencode/opencode.json", _opencode_config(api.url))
         environment = {
             "HOME": str(root / "home"),
             "TMPDIR": str(root / "tmp"),
@@ -86,6 +108,13 @@ def offline(root, model=None):
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "DISABLE_TELEMETRY": "1",
             "DISABLE_AUTOUPDATER": "1",
+            "GOOGLE_GEMINI_BASE_URL": api.url,
+            "GEMINI_API_KEY": KEY,
+            "OPENCODE_DISABLE_MODELS_FETCH": "1",
+            "COPILOT_OFFLINE": "true",
+            "COPILOT_PROVIDER_BASE_URL": f"{api.url}/v1",
+            "COPILOT_PROVIDER_API_KEY": KEY,
+            "COPILOT_MODEL": "gpt-4.1",
         }
         with (
             mock.patch.dict(os.environ, environment, clear=True),

@@ -15,7 +15,7 @@ from tests.clients.mock_api import Shell, Use, script
 from tests.clients.offline import CLIENTS, offline
 from tests.support import lone_skill, write
 
-both_clients = pytest.mark.parametrize("kind", CLIENTS)
+both_clients = pytest.mark.parametrize("kind", ["claude", "codex"])
 confined_or_not = pytest.mark.parametrize("confined", [False, True], ids=["open", "bubblewrap"])
 SKILLS_FOLDER = {"claude": ".claude/skills", "codex": ".agents/skills"}
 SCRIPT = b"""#!/usr/bin/env python3
