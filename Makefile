@@ -1,7 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-CLIENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3
+SYSTEM := $(shell uname -s | tr A-Z a-z)
+CPU := $(if $(filter aarch64 arm64,$(shell uname -m)),arm64,x64)
+# The package opencode-ai would bring two builds of OpenCode, so this names one.
+CLIENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 @google/gemini-cli@0.72.0 \
+	opencode-$(SYSTEM)-$(CPU)@1.19.5 @github/copilot@1.0.102
 
 .PHONY: demo demo-llm clients docs test test-slow test-all lint wheel-check lowest-check bench bench-statistics bench-controller bench-workspace bench-search bench-search-quick bench-real clean
 
@@ -12,11 +16,12 @@ demo-llm: $(VENV)/.installed
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[demo-llm]'
 	$(BIN)/python demo/with_a_model.py
 
-# The real Claude Code and Codex, for the tests to run offline.
+# The real coding clients, for the tests to run offline.
 clients: .clients/.installed
 
 .clients/.installed: Makefile
-	npm install --prefix .clients --no-save --no-package-lock --no-audit --no-fund --loglevel=error $(CLIENTS)
+	npm install --prefix .clients --no-save --no-package-lock --no-audit --no-fund --ignore-scripts \
+		--loglevel=error $(CLIENTS)
 	touch $@
 
 # The parts of docs/reference that come from the commands and the schemas.

@@ -51,6 +51,8 @@ class Stall:
 
     after: str = "request"
     """What comes last: the `request`, the stream's `start`, or more and more `text`."""
+    hangs_up: bool = False
+    """Whether the connection is then closed."""
 
 
 def strings(value):
@@ -298,6 +300,8 @@ class _Handler(BaseHTTPRequestHandler):
             while not self.server.closing.wait(0.2):
                 if step.after == "text":
                     self.wfile.write(_stream([more]).encode())
+                if step.hangs_up:
+                    break
 
     def do_GET(self):
         self._send(404, "application/json", "{}")

@@ -44,6 +44,7 @@ _PROGRAMS = {
     "gemini": ".bin/gemini",
     "opencode": "opencode-linux-*/bin/opencode",
     "copilot": "@github/copilot-linux-*/copilot",
+    "rg": "@openai/codex-linux-*/vendor/*/codex-path/rg",  # OpenCode would download it
 }
 
 

@@ -1,5 +1,6 @@
 """One call to a real client, made as a worker makes it."""
 
+import json
 import os
 import time
 from contextlib import closing, contextmanager
@@ -17,7 +18,8 @@ from tests.support import lone_skill, write
 
 both_clients = pytest.mark.parametrize("kind", ["claude", "codex"])
 confined_or_not = pytest.mark.parametrize("confined", [False, True], ids=["open", "bubblewrap"])
-SKILLS_FOLDER = {"claude": ".claude/skills", "codex": ".agents/skills"}
+all_clients = pytest.mark.parametrize("kind", CLIENTS)
+SKILLS_FOLDER = {**dict.fromkeys(CLIENTS, ".agents/skills"), "claude": ".claude/skills"}
 SCRIPT = b"""#!/usr/bin/env python3
 import sys
 open(sys.argv[1], "w").write("tallied")
@@ -36,17 +38,36 @@ def skill(name, fields="allowed-tools: Read Grep\n"):
 
 def load(kind, name):
     """The step with which a model loads a skill."""
-    if kind == "claude":
-        return Use("Skill", {"skill": name})
-    return Shell(f"sed -n 1,200p {SKILLS_FOLDER[kind]}/{name}/SKILL.md")
+    return {
+        "claude": Use("Skill", {"skill": name}),
+        "codex": Shell(f"sed -n 1,200p {SKILLS_FOLDER[kind]}/{name}/SKILL.md"),
+        "gemini": Use("activate_skill", {"name": name}),
+        "opencode": Use("skill", {"name": name}),
+        "copilot": Use("skill", {"skill": name}),
+    }[kind]
+
+
+def view(kind, path):
+    """The step with which a model reads a file, without its shell if it can."""
+    return {
+        "claude": Use("Read", {"file_path": str(path)}),
+        "codex": Shell(f"cat {path}"),
+        "gemini": Use("read_file", {"file_path": str(path)}),
+        "opencode": Use("read", {"filePath": str(path)}),
+        "copilot": Use("view", {"path": str(path)}),
+    }[kind]
 
 
 def create(kind, path):
     """The step with which a model writes a file, without its shell."""
-    if kind == "claude":
-        return Use("Write", {"file_path": str(path), "content": "made\n"})
     patch = f"*** Begin Patch\n*** Add File: {path}\n+made\n*** End Patch"
-    return Use("exec", f"text(await tools.apply_patch({patch!r}))")
+    return {
+        "claude": Use("Write", {"file_path": str(path), "content": "made\n"}),
+        "codex": Use("exec", f"text(await tools.apply_patch({patch!r}))"),
+        "gemini": Use("write_file", {"file_path": str(path), "content": "made\n"}),
+        "opencode": Use("write", {"filePath": str(path), "content": "made\n"}),
+        "copilot": Use("create", {"path": str(path), "file_text": "made\n"}),
+    }[kind]
 
 
 class Trials:
@@ -97,6 +118,12 @@ class Trials:
     def without_retries(self):
         os.environ["CLAUDE_CODE_MAX_RETRIES"] = "0"
         self.configure_codex(provider="request_max_retries = 0\nstream_max_retries = 0")
+        self.add_settings(".gemini/settings.json", general={"maxAttempts": 1})
+
+    def add_settings(self, name, **settings):
+        """Adds to a JSON file in the home folder."""
+        path = self.home / name
+        write(path, {**(json.loads(path.read_text()) if path.exists() else {}), **settings})
 
 
 @contextmanager

@@ -11,6 +11,9 @@ from importlib import import_module
 _FOLDERS = (
     "claude",
     "codex",
+    "gemini",
+    "opencode",
+    "copilot",
 )
 
 

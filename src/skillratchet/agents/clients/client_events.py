@@ -4,10 +4,12 @@ import re
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from skillratchet.agents.clients.invocations import Invocation
+from skillratchet.agents.mcp.servers import mcp_tool_name
 from skillratchet.agents.transcript import Step, ToolCall, Transcript
 from skillratchet.base.json_text import map_strings
 from skillratchet.base.model_output import json_values
@@ -23,6 +25,9 @@ _REFUSED = re.compile(
     r"content.?(filter|policy)|invalid.prompt|_policy\b|prompt.is.too.long|context.(window|length)",
     re.IGNORECASE,
 )
+_BAD_KEY = re.compile(r"API.key.(not.valid|invalid|expired)", re.IGNORECASE)
+_NO_MODEL = re.compile(r"model_not_(found|supported)|model is not supported", re.IGNORECASE)
+_NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low", re.IGNORECASE)
 LONGEST_SILENCE = 0.5
 """The share of a call's time that it may spend on one request with no answer."""
 
@@ -55,6 +60,28 @@ def text_in(content: object) -> str:
 
 def unique(names: Iterable[str | None]) -> list[str]:
     return list(dict.fromkeys(filter(None, names)))
+
+
+def time_in(stamp: object) -> float:
+    """An event's ISO 8601 time, in seconds. A missing one is 0."""
+    return datetime.fromisoformat(stamp).timestamp() if isinstance(stamp, str) else 0.0
+
+
+def events_at(path: Path) -> Events:
+    return events_in(log_at(path))
+
+
+def log_at(path: Path) -> str:
+    return path.read_text("utf-8", "replace") if path.is_file() else ""
+
+
+def common_tool_name(name: str, servers: Iterable[str], prefix: str = "") -> str:
+    """A client's `SERVER_TOOL` as `mcp__SERVER__TOOL`. Any other name stays as it is."""
+    for server in sorted(servers, key=len, reverse=True):
+        start = re.sub(r"[^\w-]", ".", f"{prefix}{server}_")
+        if found := re.fullmatch(f"{start}(.+)", name):
+            return mcp_tool_name(server, found[1])
+    return name
 
 
 def calls_in(steps: Iterable[Step]) -> list[ClientToolCall]:
@@ -124,6 +151,33 @@ def by_status(client: str, said: str, status: int | None) -> Fields:
     if is_down(status):
         return outage(f"{client}'s provider is busy or down (HTTP {status}): {said}")
     return {"error": f"{client} failed: {said}"}
+
+
+def provider_failure(client: str, said: str, status: int | None) -> Fields:
+    """For a request that failed. With no status, the connection or the reply broke off."""
+    if is_refusal(said, status):
+        return {"refused": said}
+    if status is None:
+        return outage(f"{client}'s provider is busy or down: {said}")
+    if status == 400 and _BAD_KEY.search(said):
+        return rejected_key(client, f": {said}")
+    if not is_down(status) and _NO_MODEL.search(said):
+        return lasting(f"{client} cannot use the model: {said}")
+    if _NO_CREDIT.search(said):
+        return lasting(f"{client}'s account cannot pay: {said}")
+    return by_status(client, said, status)
+
+
+def out_of_time_after(client: str, failure: str) -> Fields:
+    """For a call that ran out of time, of which it had spent some on retrying."""
+    said = f"it ran out of time after retrying: {failure}"
+    return outage(f"{client}'s provider is busy or down: {said}")
+
+
+def servers_not_started(client: str, servers: Iterable[str]) -> Fields | None:
+    if names := ", ".join(unique(servers)):
+        return broken_setup(f"{client} could not start the MCP server {names}")
+    return None
 
 
 def silence(
