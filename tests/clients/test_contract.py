@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from skillratchet.agents.sandbox.bubblewrap import Sandbox
 from skillratchet.agents.sandbox.hiding import Hiding
 from skillratchet.contracts.clients import clients
+from skillratchet.skill.secrets import REDACTED
 from skillratchet.skill.tree import File
 from tests.clients.mock_api import TOKENS, Fail, Say, Shell, Stall, Use, script
 from tests.clients.trials import (
@@ -31,7 +33,7 @@ MODELS = {
     "codex": "gpt-6-astra",
     "gemini": "gemini-3-flash-preview",
     "opencode": "scripted/other",
-    "copilot": "gpt-4o",
+    "copilot": "claude-sonnet-4.6",
 }
 INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md", "GEMINI.md", ".github/copilot-instructions.md")
 OWN_FOLDERS = (".agents", ".claude", ".codex", ".gemini", ".opencode", ".copilot", ".github")
@@ -218,6 +220,33 @@ def test_a_skill_for_users_only_is_used_and_a_server_that_fails_is_named(trials,
     output = trials.run(kind, *steps, target=target, wanted_skill="helper", mocks=mocks)
     assert (output.skills_used, "The rules of helper." in trials.api.seen) == (["helper"], True)
     assert (output.error, output.broken_setup) == (f"{kind} could not start the MCP server shop", True)
+
+
+@other_clients
+def test_the_users_stored_settings_are_used_and_their_keys_kept_out_of_the_record(trials, kind):
+    require_hiding()
+    key, home = "a-stored-key-0123456789", trials.home
+    for name in ("GEMINI_API_KEY", "COPILOT_MODEL"):
+        del os.environ[name]
+    write(home / ".gemini/.env", f"export GEMINI_API_KEY={key}\n")
+    write(home / ".local/share/opencode/auth.json", {"own": {"type": "api", "key": key}})
+    write(home / ".config/opencode/address", f"{trials.api.url}/v1")
+    provider = '{"options": {"baseURL": "{file:./address}"}, "models": {"stored": {}},}'
+    config = f'// Mine\n{{"model": "own/stored", "provider": {{"own": {provider}}}}}'
+    write(home / ".config/opencode/opencode.jsonc", config)
+    write(home / ".copilot/config.json", {"copilotTokens": {"https://example.com:me": key}})
+    write(home / ".copilot/settings.json", {"model": "stored"})
+    if kind == "copilot":  # as on a machine where it has been used
+        subprocess.run(["copilot", "--help"], check=True, capture_output=True)
+    find = "find $XDG_CACHE_HOME/own -name app.js; rm -f none && echo free"
+    output = trials.run(kind, Shell(find), Say(f"It is {key}"), confined=True)
+    shutil.rmtree(home / ".cache/copilot", ignore_errors=True)
+    assert (output.error, output.text) == (None, f"It is {REDACTED}")
+    assert "free" in output.transcript.calls[0].result
+    assert "app.js" not in output.transcript.calls[0].result
+    request = trials.api.requests[0]
+    assert request.model == ("gemini-2.5-pro" if kind == "gemini" else "stored")
+    assert (key in str(request.headers)) == (kind != "copilot")
 
 
 @other_clients
