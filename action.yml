@@ -6,7 +6,7 @@ branding: {icon: check-circle, color: green}
 
 inputs:
   agent:
-    description: claude, codex, claude:MODEL, codex:MODEL, openai:MODEL, or a JSON or YAML file.
+    description: claude, codex, gemini, opencode, copilot, claude:MODEL and the like, openai:MODEL, or a JSON or YAML file.
     required: true
   paths:
     description: Skills, or folders that hold them, one on each line.

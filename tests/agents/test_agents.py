@@ -1,6 +1,6 @@
 """The contract of `Agent`, for every built-in kind and the example plug-in's.
 
-Claude Code and Codex are the real clients, with a scripted model.
+The coding clients are the real ones, with a scripted model.
 """
 
 import fcntl
@@ -53,6 +53,12 @@ if __name__ == "__main__":
     else:
         print(json.dumps(answer(json.load(sys.stdin))))
 """
+ANY_COMMAND = {
+    "claude": "--allowedTools=Bash",
+    "gemini": "--yolo",
+    "opencode": "--auto",
+    "copilot": "--allow-all",
+}
 KINDS = [*AGENTS.built_in, "shell"]
 
 
@@ -75,8 +81,8 @@ def act_through_a_client(request):
         look = (
             "echo @; cat .*/skills/helper/SKILL.md; echo @; cat data/a.txt; echo @; find . -type f"
         )
-        return Shell(f"{look}; touch left-behind")
-    _, skill, attached, files = map(str.strip, request.results[0].split("@"))
+        return Shell(f"{look}; echo @; touch left-behind")
+    _, skill, attached, files, _ = map(str.strip, request.results[0].split("@"))
     return Say(json.dumps([text, skill, attached, files.split()]))
 
 
@@ -98,8 +104,8 @@ def ask(tmp_path, monkeypatch, example_plugin):
         elif kind in CLIENTS:
             if not (tmp_path / "offline").exists():
                 stack.enter_context(offline(tmp_path / "offline", act_through_a_client))
-            shell = ["--allowedTools=Bash"] if kind == "claude" else [f"--add-dir={tmp_path}"]
-            settings, text = {"args": shell}, f"The input is <<{text}>>"
+            shell = ANY_COMMAND.get(kind, f"--add-dir={tmp_path}")
+            settings, text = {"args": [shell]}, f"The input is <<{text}>>"
         agent = AgentFile.model_validate({"agent": {"kind": kind, **settings}}).agent
         request, skill = {"case_id": "a", "trial": 1, "input": text}, {"SKILL.md": File(b"Rules")}
         files = {"data/a.txt": File(b"Attached")}

@@ -1,4 +1,4 @@
-"""How a turn of Gemini CLI, OpenCode or Copilot CLI ended, for endings that take them long to reach.
+"""The endings that Gemini CLI, OpenCode and Copilot CLI take long to reach.
 
 The events are cut from what the real clients wrote.
 """
@@ -66,7 +66,9 @@ def test_gemini_loses_its_connection_or_sends_nothing():
     error = {"message": "[API Error: exception TypeError: fetch failed sending request]"}
     failed = {"type": "result", "status": "error", "error": error}
     assert verdict(requests.ending_of([failed], [record("error")], [])) == "outage"
-    assert verdict(requests.ending_of([{"type": "result", "status": "success"}], [], [])) == "refused"
+    assert (
+        verdict(requests.ending_of([{"type": "result", "status": "success"}], [], [])) == "refused"
+    )
     retried = requests.failure_before_timeout(CALL, [], [record("error", error="slow")])
     assert retried["error"].endswith("after retrying: slow")
 
@@ -117,9 +119,14 @@ def test_copilot_gives_up_on_a_request(words, said, status, expected):
     assert verdict(stream.ending_of(events, [])) == expected
 
 
-def test_copilot_has_no_login():
+def test_copilot_has_no_login_or_cannot_check_it():
     ending = stream.startup_failure("Error: No authentication information found.\n")
     assert ending["rejected_key"] == "copilot"
+    offline = (
+        "Error: Authentication token found but could not be validated.\n\n"
+        "  Failed to fetch OAuth user login: network fetch failed: request failed\n"
+    )
+    assert verdict(stream.startup_failure(offline)) == "outage"
 
 
 def test_settings_may_have_comments_and_only_some_are_kept():
@@ -129,7 +136,7 @@ def test_settings_may_have_comments_and_only_some_are_kept():
 
 
 def test_a_repository_that_marks_the_project_stays_only_if_the_agent_used_it(tmp_path):
-    (tmp_path / ".git").mkdir()
+    write(tmp_path / ".git/HEAD", "ref: refs/heads/main")
     (folder := tmp_path / "task").mkdir()
     with as_repository(folder):
         assert (folder / ".git/HEAD").is_file()

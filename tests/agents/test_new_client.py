@@ -53,7 +53,7 @@ printf '{"text": "%s"}' "$* $(cat) $(tail -n 1 .toy/skills/*/SKILL.md) $key"
 KEY = "an-ordinary-looking-key"
 
 
-def test_a_third_client_runs_a_check(tmp_path):
+def test_one_more_client_runs_a_check(tmp_path):
     package = shutil.copytree(Path(skillratchet.__file__).parent, tmp_path / "src/skillratchet")
     write(package / "agents/clients/toy/__init__.py", SPEC)
     write(package / "agents/clients/toy/agent.py", AGENT)
@@ -81,4 +81,4 @@ def test_a_third_client_runs_a_check(tmp_path):
     write(tmp_path / "bin/toy", PROGRAM).chmod(0o755)
     printed = run(*check)
     assert json.loads(printed).get("verdict") == "better", printed
-    assert "Toy CLI or Claude Code or Codex" in run("schema", "objective")
+    assert "Toy CLI, Claude Code, Codex" in run("schema", "objective")

@@ -2,8 +2,8 @@
 
 import pytest
 
-from skillratchet.agents.clients.claude.hook import allows
 from skillratchet.agents.clients.invocations import invocations, may_run
+from skillratchet.agents.clients.script_rights import allows
 from tests.support import write
 
 SKILL = ".claude/skills/helper"

@@ -1,4 +1,4 @@
-"""Run a command offline, where `claude` and `codex` are the real clients with a scripted model."""
+"""Run a command offline, where the real coding clients talk to a scripted model."""
 
 import argparse
 import pkgutil

@@ -82,7 +82,7 @@ def test_a_trial_has_the_skill_and_nothing_personal_and_no_answers(trials, kind,
     usual = clients()[kind].instruction_files[0].upper().replace(".MD", ".md")
     steps = [
         load(kind, "helper"),
-        Shell(f"python3 {scripts}/tally.py out"),
+        Shell(f"python3 {scripts}/tally.py out 2>&1 | head -n 3"),
         Shell(f"cd {scripts} && sh show.sh {answers} > {trials.folder}/log"),
         create(kind, trials.folder / "made.txt"),
         view(kind, trials.folder / "data.txt"),
@@ -105,7 +105,10 @@ def test_a_trial_has_the_skill_and_nothing_personal_and_no_answers(trials, kind,
     assert "Some rows of data" in output.transcript.calls[4].result
     assert "data.txt" in output.resources_loaded
     assert (output.model, output.tokens) == (MODELS[kind], len(steps) * TOKENS)
-    assert (len(trials.api.requests), bool(output.cost)) == (len(steps), clients()[kind].reports_cost)
+    assert (len(trials.api.requests), bool(output.cost)) == (
+        len(steps),
+        clients()[kind].reports_cost,
+    )
     marks = set(re.findall(r"planted-\w+|sealed-text|project-rules|The rules of", trials.api.seen))
     assert (marks, ran.exists()) == ({"project-rules", "The rules of"}, False)
     assert not {"ask_user", "question", "AskUserQuestion"} & set(trials.api.requests[0].tools)
@@ -207,7 +210,11 @@ def test_other_commands_are_denied_and_a_denied_script_is_not_graded(trials, kin
     output = trials.run(kind, *steps, Say("Done."))
     assert f"{kind} was not allowed to run the skill's script" in output.error
     assert [call.failed for call in output.transcript.calls] == [False, True, True, True, True]
-    assert (output.files or [], outside.exists(), (trials.root / "new").exists()) == ([], True, False)
+    assert (output.files or [], outside.exists(), (trials.root / "new").exists()) == (
+        [],
+        True,
+        False,
+    )
 
 
 @other_clients
@@ -219,15 +226,17 @@ def test_a_skill_for_users_only_is_used_and_a_server_that_fails_is_named(trials,
     mocks = {"shop": {"look_up": "In stock."}}
     output = trials.run(kind, *steps, target=target, wanted_skill="helper", mocks=mocks)
     assert (output.skills_used, "The rules of helper." in trials.api.seen) == (["helper"], True)
-    assert (output.error, output.broken_setup) == (f"{kind} could not start the MCP server shop", True)
+    assert (output.error, output.broken_setup) == (
+        f"{kind} could not start the MCP server shop",
+        True,
+    )
 
 
 @other_clients
 def test_the_users_stored_settings_are_used_and_their_keys_kept_out_of_the_record(trials, kind):
     require_hiding()
     key, home = "a-stored-key-0123456789", trials.home
-    for name in ("GEMINI_API_KEY", "COPILOT_MODEL"):
-        del os.environ[name]
+    del os.environ["GEMINI_API_KEY"]
     write(home / ".gemini/.env", f"export GEMINI_API_KEY={key}\n")
     write(home / ".local/share/opencode/auth.json", {"own": {"type": "api", "key": key}})
     write(home / ".config/opencode/address", f"{trials.api.url}/v1")
@@ -235,18 +244,20 @@ def test_the_users_stored_settings_are_used_and_their_keys_kept_out_of_the_recor
     config = f'// Mine\n{{"model": "own/stored", "provider": {{"own": {provider}}}}}'
     write(home / ".config/opencode/opencode.jsonc", config)
     write(home / ".copilot/config.json", {"copilotTokens": {"https://example.com:me": key}})
-    write(home / ".copilot/settings.json", {"model": "stored"})
     if kind == "copilot":  # as on a machine where it has been used
         subprocess.run(["copilot", "--help"], check=True, capture_output=True)
-    find = "find $XDG_CACHE_HOME/own -name app.js; rm -f none && echo free"
+    find = "find $XDG_CACHE_HOME/own -name app.js; cat ~/.copilot/config.json; rm -f a && echo free"
     output = trials.run(kind, Shell(find), Say(f"It is {key}"), confined=True)
     shutil.rmtree(home / ".cache/copilot", ignore_errors=True)
     assert (output.error, output.text) == (None, f"It is {REDACTED}")
     assert "free" in output.transcript.calls[0].result
     assert "app.js" not in output.transcript.calls[0].result
     request = trials.api.requests[0]
-    assert request.model == ("gemini-2.5-pro" if kind == "gemini" else "stored")
-    assert (key in str(request.headers)) == (kind != "copilot")
+    if kind == "copilot":  # only GitHub would be sent its login
+        assert REDACTED in output.transcript.calls[0].result
+    else:
+        assert key in str(request.headers)
+        assert request.model == {"gemini": "gemini-2.5-pro", "opencode": "stored"}[kind]
 
 
 @other_clients

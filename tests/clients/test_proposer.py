@@ -4,12 +4,12 @@ import json
 
 from tests.clients.mock_api import Say, script
 from tests.clients.offline import offline
-from tests.clients.trials import both_clients
+from tests.clients.trials import all_clients
 from tests.nights import cases
 from tests.pools import adding, fates, pool_world
 
 
-@both_clients
+@all_clients
 def test_it_sees_the_failures_and_its_edits_are_proven(make_world, tmp_path, kind):
     world = pool_world(make_world, rows=cases()).begin()
     answer = {"edits": [adding("Know topic2."), adding("Know topic3.")]}

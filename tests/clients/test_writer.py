@@ -5,10 +5,10 @@ import json
 from tests.cases.grow.garden import Garden, tasks
 from tests.clients.mock_api import Say, script
 from tests.clients.offline import offline
-from tests.clients.trials import both_clients
+from tests.clients.trials import all_clients
 
 
-@both_clients
+@all_clients
 def test_one_call_drafts_a_batch(tmp_path, kind):
     garden = Garden(tmp_path)
     reply = Say(f"Here they are.\n```json\n{json.dumps({'cases': tasks(0, 5)})}\n```")

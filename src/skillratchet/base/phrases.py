@@ -21,6 +21,12 @@ def join_truncated(items: Iterable[object], most: int = 5) -> str:
     return ", ".join(names[:most]) + rest
 
 
+def one_of(items: Iterable[str]) -> str:
+    """As in "a, b or c"."""
+    *others, last = items
+    return f"{', '.join(others)} or {last}" if others else last
+
+
 def clip(text: str, most: int = 120) -> str:
     return text if len(text) <= most else text[: most - 3] + "..."
 

@@ -18,7 +18,7 @@ from skillratchet.agents.sandbox.bubblewrap import Sandbox
 from skillratchet.agents.sandbox.hiding import Hiding
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
-from skillratchet.base.phrases import join_truncated
+from skillratchet.base.phrases import join_truncated, one_of
 from skillratchet.cases.answer_places import AnswerSources, with_answers_hidden
 from skillratchet.cases.readers.case_files import read_case_file, read_known_cases
 from skillratchet.contracts.cases import Case
@@ -321,7 +321,7 @@ def _check_that_it_can_be_run(
         how = " (`evaluation.skip_near_misses: true` does)" if case.should_trigger is False else ""
         raise ValueError(
             f"`{asked[0]}` needs an agent with tools, which the {agent.settings.kind} agent is "
-            f"not. Use another agent, such as {' or '.join(clients())}, or take such cases "
+            f"not. Use another agent, such as {one_of(clients())}, or take such cases "
             f"out{how}"
         )
 

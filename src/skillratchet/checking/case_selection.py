@@ -13,7 +13,7 @@ from skillratchet.agents.kinds import AGENTS
 from skillratchet.agents.named import NamedAgent
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
-from skillratchet.base.phrases import clip, count, join_truncated
+from skillratchet.base.phrases import clip, count, join_truncated, one_of
 from skillratchet.base.text import decode
 from skillratchet.cases.answer_files import Files, paths_in
 from skillratchet.cases.flag_setup import has_an_answer
@@ -103,7 +103,7 @@ def obstacle(
     if asked and without_tools:
         return (
             f"has `{asked[0]}`, which needs tools, and {without_tools.name} has none. Use an agent "
-            f"such as {' or '.join(clients())}"
+            f"such as {one_of(clients())}"
         )
     return None
 

@@ -55,7 +55,7 @@ def clients() -> dict[str, ClientSpec]:
 
 def agent_forms() -> str:
     """The ways to name a model in a flag, for help and messages."""
-    return ", ".join([*clients(), *(f"{name}:MODEL" for name in (*clients(), "openai"))])
+    return ", ".join([*clients(), f"{_FOLDERS[0]}:MODEL and the like", "openai:MODEL"])
 
 
 def instruction_files() -> set[str]:

@@ -28,6 +28,7 @@ from skillratchet.base.model import (
     Written,
     optional,
 )
+from skillratchet.base.phrases import one_of
 from skillratchet.contracts.clients import clients
 
 Words = Annotated[list[str], Field(min_length=1)]
@@ -35,8 +36,8 @@ if TYPE_CHECKING:
     _ClientName = str
 else:
     _ClientName = Literal[tuple(clients())]
-_CLIENTS = " or ".join(spec.title for spec in clients().values())
-_PROGRAMS = " or ".join(f"`{name}`" for name in clients())
+_CLIENTS = one_of(spec.title for spec in clients().values())
+_PROGRAMS = one_of(f"`{name}`" for name in clients())
 _CAN_STOP = " or ".join(spec.title for spec in clients().values() if spec.can_stop_after_turns)
 
 

@@ -26,6 +26,7 @@ from skillratchet.agents.sandbox.hiding import Hiding
 from skillratchet.contracts.clients import ClientSpec
 from skillratchet.contracts.evaluation import ClientAgent
 from skillratchet.skill.installation import Conventions
+from skillratchet.skill.invocation import is_for_users_only
 from skillratchet.skill.redaction import secrets_among
 from skillratchet.skill.tree import ENTRY_POINT
 
@@ -36,7 +37,8 @@ _EXPLAINING_A_FAILURE = ("error", "timed_out", "refused", "truncated")
 _WIDENING = re.compile(
     r"-s.*|(sandbox_|approval|mcp_servers|hooks|permissions|projects|notify).*"
     r"|--.*(tools|permission|dangerous|sandbox|full-auto|yolo|approve|add-dir|mcp-config|setting"
-    r"|plugin|trust).*",
+    r"|plugin|trust|allow|policy|extension|include-dir|mcp-server|approval|autopilot).*"
+    r"|-[ey]|--(auto|agent|attach|command|dir|mode)",
     re.IGNORECASE,
 )
 """Flags and settings that, in one client or another, grant more than reading."""
@@ -95,6 +97,15 @@ class ClientCall:
         """In a first turn: the skill to invoke by name, if the client would never offer it."""
         return None if self.previous else self.skills.get(self.task.wanted_skill or "")
 
+    @property
+    def invoked_skill(self) -> Path | None:
+        """The one that the prompt names as `/name`, or else that a user would have had to name."""
+        named = re.match(r"/(\S+)", self.task.prompt)
+        if named and named[1] in self.skills:
+            return self.skills[named[1]]
+        skill = self.wanted_skill
+        return skill if skill and is_for_users_only(self.installed[skill]) else None
+
     def has_flag(self, *names: str) -> bool:
         return _has_flag(self.flags, names)
 
@@ -148,7 +159,7 @@ class CodingClient(Agent):
         """What it did in this turn, and how that ended, or None if its events do not say."""
 
     def stopped_as_asked(self, call: ClientCall, events: Events) -> bool:
-        """Whether `stop_after_turns` ended it. Its exit status then tells of no failure."""
+        """Whether its exit status tells of no failure, as when `stop_after_turns` ended it."""
         return False
 
     def hides_by_itself(self, hiding: Hiding, base: Path) -> bool:
@@ -159,6 +170,10 @@ class CodingClient(Agent):
         """Why it ended before it printed any event, if the cause is in its set-up."""
         misuse = _BAD_FLAG.search(stderr)
         return lasting(f"{self.spec.name}: {misuse[0]}") if misuse else None
+
+    def logged_failure(self, log: str) -> Fields | None:
+        """A fault of its set-up that only its standard error tells, even if it worked on."""
+        return None
 
     def run(self, task: AgentTask) -> AgentOutput:
         with self.conversation(task) as send:
@@ -214,6 +229,7 @@ class CodingClient(Agent):
             )
         events = events_in(done.stdout)
         work, ending = self.read(call, events, in_time=done.status is not None)
+        ending = self.logged_failure(done.stderr) or ending
         has_failed = done.status and not self.stopped_as_asked(call, events)
         if done.status is None:
             ending = ending or {"timed_out": True}

@@ -17,7 +17,7 @@ def as_repository(folder: Path, sought: Sequence[str] = ()) -> Iterator[None]:
     """
     marker = folder / ".git"
     above = (parent / name for parent in folder.parents for name in (".git", *sought))
-    if os.path.lexists(marker) or not any(map(os.path.exists, above)):
+    if os.path.lexists(marker) or not any(map(_has_content, above)):
         yield
         return
     for name in _FOLDERS:
@@ -29,3 +29,8 @@ def as_repository(folder: Path, sought: Sequence[str] = ()) -> Iterator[None]:
         # If there is more in it, the agent has used the repository.
         if {path.name for path in marker.rglob("*")} <= {"HEAD", *_FOLDERS}:
             shutil.rmtree(marker, ignore_errors=True)
+
+
+def _has_content(place: Path) -> bool:
+    """Codex's sandbox leaves an empty `.git` and `.agents` in the temporary folder."""
+    return os.path.isfile(place) or (os.path.isdir(place) and any(place.glob("*")))

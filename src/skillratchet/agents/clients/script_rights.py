@@ -21,6 +21,10 @@ from skillratchet.agents.clients.invocations import (
     scripts_of,
 )
 
+READING_COMMANDS = ("pwd", "ls", "cat", "head", "tail", "wc", "grep", "cut", "tr", "diff", "echo")
+"""For rules by a command's start. No option makes one of these write a file or run a program."""
+FILE_COMMANDS = ("mkdir", "touch", "cp", "mv", "rm")
+"""For a client that itself checks that their paths are in the folder."""
 _READERS = (
     *("cd", "pwd", "ls", "cat", "head", "tail", "wc", "grep", "cut", "tr", "diff", "cmp"),
     *("basename", "dirname", "realpath", "true", "false"),

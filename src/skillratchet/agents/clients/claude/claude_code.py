@@ -4,11 +4,9 @@ import json
 import os
 import re
 import shlex
-import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -29,11 +27,11 @@ from skillratchet.agents.clients.client_events import (
     calls_in,
     work_fields,
 )
-from skillratchet.agents.clients.invocations import INTERPRETERS, PYTHONS, may_run, scripts_of
+from skillratchet.agents.clients.denials import last_denial, script_denial
+from skillratchet.agents.clients.invocations import scripts_of
+from skillratchet.agents.clients.script_rights import script_commands
 from skillratchet.base.json_text import dig, parse_json, text_of
-from skillratchet.base.phrases import clip
 from skillratchet.base.text import decode
-from skillratchet.skill.invocation import is_for_users_only
 
 _WRITERS = ("Write", "Edit", "NotebookEdit")
 
@@ -114,7 +112,7 @@ class ClaudeCode(CodingClient):
         if call.previous:
             events = stream.without_earlier_usage(events, call.previous.events)
         steps = stream.steps_of(events, call.folder, {n: p.name for n, p in call.skills.items()})
-        result, invoked = stream.result_of(events) or {}, _skill_in_prompt(call)
+        result, invoked = stream.result_of(events) or {}, call.invoked_skill
         was_turned_down = "local_command" in result and not result.get("modelUsage")
         loaded = [invoked.name] if invoked and not was_turned_down else []
         calls = calls_in(steps)
@@ -168,7 +166,7 @@ def _our_settings(call: ClientCall) -> dict[str, Any]:
         return settings
     skills, own = call.script_folders, call.folder / call.task.installation.own
     tested = (skill for skill in skills if skill.is_relative_to(own))
-    starts = (start for skill in tested for start in _script_commands(skill, call.folder))
+    starts = (start for skill in tested for start in script_commands(skill, call.folder))
     allowed = ["Skill", "Bash(echo *)", *sorted({f"Bash({start}*)" for start in starts})]
     allowed += [f"mcp__{name}" for name in _servers(call)]
     if call.task.has_a_repository:
@@ -234,7 +232,7 @@ def _servers(call: ClientCall) -> dict[str, dict[str, Any]]:
 
 
 def _prompt(call: ClientCall) -> str:
-    prompt, skill = call.task.prompt, _skill_in_prompt(call)
+    prompt, skill = call.task.prompt, call.invoked_skill
     if skill is None:
         # Text such as `/clear` would be taken as a command.
         return f" {prompt}" if prompt.startswith("/") else prompt
@@ -244,15 +242,6 @@ def _prompt(call: ClientCall) -> str:
     if not call.task.installation.plugin:
         return f"/{skill.name} {prompt}".rstrip(" ")
     return f"/{next((name for name in names if ':' in name), skill.name)} {prompt}".rstrip(" ")
-
-
-def _skill_in_prompt(call: ClientCall) -> Path | None:
-    """The one that the prompt names, or else that a user would have had to name."""
-    named = re.match(r"/(\S+)", call.task.prompt)
-    if named and named[1] in call.skills:
-        return call.skills[named[1]]
-    skill = call.wanted_skill
-    return skill if skill and is_for_users_only(call.installed[skill]) else None
 
 
 @contextmanager
@@ -270,25 +259,6 @@ def _as_project_root(folder: Path) -> Iterator[None]:
     finally:
         with suppress(OSError):  # the agent made a repository of it
             marker.rmdir()
-
-
-def _script_commands(skill: Path, folder: Path) -> Iterator[str]:
-    """How a command that runs one of the skill's scripts starts, as models write that."""
-    inside = skill.relative_to(folder)
-    for script in scripts_of(skill):
-        top, *below = script.relative_to(skill).parts
-        start = f"{top}/" if below else top
-        # The last two follow a `cd` to the skill's folder.
-        places = (f"{skill}/", f"{inside}/", f"./{inside}/", "", "./")
-        names = INTERPRETERS.get(script.suffix, ("bash", "sh", "python3", "python"))
-        found = filter(None, map(shutil.which, names))
-        for runner, quote, place in product(("", *names, *found), ("", '"', "'"), places):
-            yield f"{runner} {quote}{place}{start}".lstrip()
-        if top == "scripts" and len(below) == 1:  # after a `cd` to that folder
-            yield from (f"{runner} {script.name}" for runner in names)
-            yield f"./{script.name}"
-        if below and script.suffix == ".py":
-            yield from (f"{python} -m {top}." for python in PYTHONS)
 
 
 def _skill_denial(call: ClientCall, calls: Sequence[ClientToolCall]) -> Fields | None:
@@ -310,26 +280,11 @@ def _work_denial(call: ClientCall, calls: Sequence[ClientToolCall]) -> Fields | 
         calls = [c for c in calls if not (c.denied and (c.result or "").startswith(_RULED_OUT))]
     else:
         writes = [each for each in calls if _writes_in(each, call.folder)]
-        if denial := _denial("write in its own folder", "Edit", writes):
+        if denial := last_denial(
+            "claude", "write in its own folder", "--allowedTools=Edit", writes
+        ):
             return denial
-    for script in (script for folder in call.script_folders for script in scripts_of(folder)):
-        attempts = [each for each in calls if any(may_run(p, script) for p in each.programs)]
-        if denial := _denial("run the skill's script", "Bash", attempts):
-            return denial
-    return None
-
-
-def _denial(action: str, tool: str, attempts: Sequence[ClientToolCall]) -> Fields | None:
-    """A denial of what a trial is promised, unless the same thing was allowed in another form."""
-    if not attempts or not attempts[-1].denied:
-        return None
-    given = attempts[-1].input
-    asked = text_of(dig(given, "command") or dig(given, "file_path"))
-    return {
-        "error": f"claude was not allowed to {action}: {clip(asked, 200)}. Set "
-        f"`evaluation.sandbox: bubblewrap`, or put `--allowedTools={tool}` in the agent's `args`. "
-        "Either changes the objective, so it needs a successor (`init --from`)"
-    }
+    return script_denial("claude", call, calls, "--allowedTools=Bash")
 
 
 def _writes_in(call: ClientToolCall, folder: Path) -> bool:

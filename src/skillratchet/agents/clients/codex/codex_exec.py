@@ -22,6 +22,7 @@ from skillratchet.agents.clients.client_events import (
 from skillratchet.agents.clients.codex import SPEC, home, sessions
 from skillratchet.agents.clients.codex.home import LoginCopy
 from skillratchet.agents.clients.codex.sessions import session_in
+from skillratchet.agents.clients.home_folder import variables_in
 from skillratchet.agents.command_files import resolved
 from skillratchet.agents.interface import usage
 from skillratchet.agents.process import Finished, run_briefly
@@ -53,7 +54,7 @@ class Codex(CodingClient):
     def secret_files(self) -> SecretFiles:
         folder = home.users_folder()
         configs = dict.fromkeys(folder.glob("*config.toml"), tomllib.loads)
-        return {folder / "auth.json": json.loads, folder / ".env": _variables_in, **configs}
+        return {folder / "auth.json": json.loads, folder / ".env": variables_in, **configs}
 
     def check_hiding(self, hiding: Hiding, base: Path) -> None:
         if not self.hides_by_itself(hiding, base):
@@ -140,11 +141,6 @@ def _prompt(call: ClientCall) -> str:
     if forbids_implicit_use(settings.read_bytes()) and mention not in prompt:
         return f"{mention} {prompt}"
     return prompt
-
-
-def _variables_in(text: str) -> dict[str, str]:
-    pairs = (line.partition("=") for line in text.splitlines())
-    return {name: value.partition(" #")[0].strip().strip("'\"") for name, _, value in pairs}
 
 
 @lru_cache(maxsize=32)

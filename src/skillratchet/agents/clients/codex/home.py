@@ -11,10 +11,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 from skillratchet.agents.clients.client import ClientCall, files_named_in
 from skillratchet.agents.clients.codex import SPEC
+from skillratchet.agents.clients.home_folder import Config, link_entries
 from skillratchet.agents.mcp.servers import McpServer
 from skillratchet.base.errors import Refusal
 from skillratchet.base.json_text import dig, strings_in
@@ -23,7 +23,6 @@ from skillratchet.base.text import decode
 from skillratchet.skill.tree import ENTRY_POINT
 from skillratchet.workspace.disk import place_file
 
-Config = dict[str, Any]
 _PROVIDER_KEYS = (
     *("model", "model_provider", "model_providers", "model_catalog_json", "model_verbosity"),
     *("model_reasoning_effort", "model_reasoning_summary", "model_supports_reasoning_summaries"),
@@ -63,9 +62,8 @@ def fill(call: ClientCall, login: Path | None) -> list[Path]:
     theirs, ours = users_folder(), codex_folder(call)
     ours.mkdir(parents=True, exist_ok=True)
     # It looks for skills under HOME whatever CODEX_HOME is. Other programs still find their files.
-    for entry in () if call.task.sandbox else Path.home().glob("*"):
-        if entry.name not in SPEC.own_folders:
-            (ours.parent / entry.name).symlink_to(entry)
+    if not call.task.sandbox:
+        link_entries(Path.home(), ours.parent, but=SPEC.own_folders)
     # Codex writes through these links, so a token that is renewed in a trial is not lost.
     shared = [login, login.with_suffix(".lock")] if login else []
     linked, profiles = [*theirs.glob(".env")], [*theirs.glob("*.config.toml")]

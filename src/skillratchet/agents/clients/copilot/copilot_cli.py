@@ -1,7 +1,6 @@
 """Copilot CLI, as `copilot --output-format json`."""
 
 import os
-import re
 import shlex
 import sys
 from collections.abc import Iterator
@@ -22,9 +21,9 @@ from skillratchet.agents.clients.denials import script_denial
 from skillratchet.agents.clients.home_folder import Config, only, read_settings, write_json
 from skillratchet.agents.clients.invocations import scripts_of
 from skillratchet.agents.clients.project_root import as_repository
+from skillratchet.agents.clients.script_rights import FILE_COMMANDS
 from skillratchet.base.text import lines_of
 from skillratchet.skill.frontmatter import frontmatter_end
-from skillratchet.skill.invocation import is_for_users_only
 
 _HOME = "home/.copilot"
 _TOKENS = ("authTokens", "copilotTokens")
@@ -42,10 +41,7 @@ _NOTHING_PERSONAL = {
     "GITHUB_COPILOT_PROMPT_MODE_WORKSPACE_MCP": "false",
 }
 _ALWAYS = ("--no-auto-update", "--no-ask-user", "--no-remote-export", "--disable-builtin-mcps")
-_FILE_COMMANDS = ("mkdir", "touch", "cp", "mv", "rm")
-"""It checks that their paths are in the folder."""
 _READING_TOOLS = "view,grep,rg,glob,bash,read_bash"
-_DENYING_FLAGS = ("--deny-tool",)
 
 
 class Copilot(CodingClient):
@@ -94,7 +90,7 @@ class Copilot(CodingClient):
         since = call.previous.ended_at if call.previous else 0
         replies = stream.replies_in(call.private / self.sessions_folder, since)
         steps = stream.steps_of(events, call.folder, {n: p.name for n, p in call.skills.items()})
-        invoked = [skill.name] if (skill := _invoked_skill(call)) else []
+        invoked = [skill.name] if (skill := call.invoked_skill) else []
         skills, files = skill_use.loaded_by(calls_in(steps), call.installed, invoked)
         work = work_fields(steps, call.folder, skills, files)
         work |= stream.models_and_usage(events, replies)
@@ -103,8 +99,10 @@ class Copilot(CodingClient):
             ending = stream.subagents_failure(events) or ending
         if not in_time and not ending:
             ending = stream.failure_before_timeout(call, events)
-        ending = client_events.servers_not_started("copilot", stream.failed_servers(events)) or ending
-        if (ending or {}).get("error") or call.has_flag(*_DENYING_FLAGS):
+        ending = (
+            client_events.servers_not_started("copilot", stream.failed_servers(events)) or ending
+        )
+        if (ending or {}).get("error") or call.has_flag("--deny-tool"):
             return work, ending
         return work, script_denial("copilot", call, calls_in(steps), "--allow-tool=shell") or ending
 
@@ -148,7 +146,7 @@ def _arguments(call: ClientCall) -> list[str]:
     elif call.task.sandbox:
         words += [] if call.has_flag("--allow-all") else ["--allow-all"]
     else:
-        allowed = ["write", *(f"shell({name})" for name in _FILE_COMMANDS), *call.task.servers]
+        allowed = ["write", *(f"shell({name})" for name in FILE_COMMANDS), *call.task.servers]
         if call.task.has_a_repository:
             allowed.append("shell(git:*)")
         words += [f"--allow-tool={tool}" for tool in allowed]
@@ -159,18 +157,9 @@ def _arguments(call: ClientCall) -> list[str]:
     return [*words, *call.flags]
 
 
-def _invoked_skill(call: ClientCall) -> Path | None:
-    """The one that the prompt names, or else that a user would have had to name."""
-    named = re.match(r"/(\S+)", call.task.prompt)
-    if named and named[1] in call.skills:
-        return call.skills[named[1]]
-    skill = call.wanted_skill
-    return skill if skill and is_for_users_only(call.installed[skill]) else None
-
-
 def _prompt(call: ClientCall) -> str:
     """With no window it takes `/name` as text, so a skill that a user would name is put in here."""
-    if not (skill := _invoked_skill(call)):
+    if not (skill := call.invoked_skill):
         return call.task.prompt
     lines = lines_of(call.installed[skill])
     body = "\n".join(lines[frontmatter_end(lines) :]).strip()

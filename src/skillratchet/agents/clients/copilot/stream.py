@@ -22,6 +22,7 @@ from skillratchet.agents.transcript import Message, Step
 from skillratchet.base.json_text import dig, text_of
 
 _NO_REPLY = "No response was returned"
+_NO_CONNECTION = re.compile(r"Failed to fetch .*(network fetch failed|\b(429|5\d\d)\b).*")
 _NO_LOGIN = re.compile(r"^.*(No authentication information|Authentication (token|failed)).*", re.M)
 _NO_MODEL = re.compile(r"^.*(Model .* is not available|requires? an? (explicit )?model).*", re.M)
 _STATUSES = {"authentication": 401, "authorization": 403, "quota": 402, "rate_limit": 429}
@@ -100,6 +101,8 @@ def failed_servers(events: Events) -> list[str]:
 
 
 def startup_failure(stderr: str) -> Fields | None:
+    if found := _NO_CONNECTION.search(stderr):  # it then blames the login too
+        return client_events.provider_failure("copilot", found[0], None)
     if found := _NO_LOGIN.search(stderr):
         return client_events.rejected_key("copilot", f": {found[0]}")
     if found := _NO_MODEL.search(stderr):
@@ -161,7 +164,9 @@ def subagents_failure(events: Events) -> Fields | None:
     """The provider's fault that ended a subagent. The main thread goes on regardless."""
     requests = (_failed_request(thread) for agent, thread in _threads(events).items() if agent)
     return client_events.gravest(
-        client_events.provider_failure("copilot", text_of(r.get("errorMessage")), r.get("statusCode"))
+        client_events.provider_failure(
+            "copilot", text_of(r.get("errorMessage")), r.get("statusCode")
+        )
         for r in requests
         if r
     )

@@ -45,7 +45,9 @@ def _steps_in(reply: Event, printed: dict[Any, Any], call: ClientCall) -> Iterat
         yield Message(text=text)
     for saved in reply.get("toolCalls") or []:
         step = _call_of(text_of(saved.get("name")), saved.get("args"), call)
-        responses = [dig(part, "functionResponse", "response") for part in saved.get("result") or []]
+        responses = [
+            dig(part, "functionResponse", "response") for part in saved.get("result") or []
+        ]
         step.result = step.shown = "\n".join(strings_in(responses))
         step.failed = saved.get("status") != "success"
         step.denied = step.failed and bool(_DENIED.match(step.shown))

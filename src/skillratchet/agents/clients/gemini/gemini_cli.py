@@ -21,7 +21,9 @@ _NO_LOGIN = re.compile(
     r"(Please set an Auth method|When using .* you must specify|Error authenticating"
     r"|Invalid auth method|Manual authorization is required)[^\n\x1b]*"
 )
-_MISUSE = re.compile(r"^(Unknown arguments?:|Invalid values:|Invalid configuration).*", re.MULTILINE)
+_MISUSE = re.compile(
+    r"^(Unknown arguments?:|Invalid values:|Invalid configuration).*", re.MULTILINE
+)
 _MENTION = re.compile(r"""(?<!\\)@("[^"\n]*"|(?:\\.|[^\s,;!?()[\]{}"'`])+)""")
 _SUBAGENTS = ("generalist", "codebase_investigator", "cli_help", "browser_agent")
 

@@ -9,7 +9,7 @@ from skillratchet.agents.clients import home_folder
 from skillratchet.agents.clients.client import ClientCall, files_named_in
 from skillratchet.agents.clients.client_events import log_at
 from skillratchet.agents.clients.home_folder import Config
-from skillratchet.agents.clients.script_rights import script_commands
+from skillratchet.agents.clients.script_rights import READING_COMMANDS, script_commands
 from skillratchet.agents.mcp.servers import McpServer
 
 FOLDER = "home/.gemini"
@@ -31,6 +31,7 @@ _NOTHING_PERSONAL = {
     "GEMINI_CLI_IDE_WORKSPACE_PATH": "",
 }
 _SHELL = "run_shell_command"
+_ASKING_MODES = ["default", "autoEdit"]
 # From its planning mode it would go on with every right, and move to another model unasked.
 _WITHHELD = ["enter_plan_mode", "web_fetch", "google_web_search"]
 
@@ -117,9 +118,13 @@ def _rules(call: ClientCall) -> list[Config]:
         *rules,
         {"toolName": ["activate_skill", "write_file", "replace"], **allow},
         # With nobody to ask, it runs only the commands that it knows to change nothing.
-        {"toolName": _SHELL, "decision": "ask_user", "priority": 1},
+        {"toolName": _SHELL, "decision": "ask_user", "priority": 1, "modes": _ASKING_MODES},
+        {"toolName": _SHELL, "commandPrefix": READING_COMMANDS, **allow},
         {"toolName": _SHELL, "commandPrefix": programs, "allowRedirection": True, **allow},
-        *({"toolName": _SHELL, "commandRegex": p, "allowRedirection": True, **allow} for p in patterns),
+        *(
+            {"toolName": _SHELL, "commandRegex": p, "allowRedirection": True, **allow}
+            for p in patterns
+        ),
     ]
 
 

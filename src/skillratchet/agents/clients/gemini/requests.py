@@ -68,7 +68,9 @@ def ending_of(events: Events, records: Events, steps: Sequence[Step]) -> Fields 
             return _failure(said, last.get("status_code"))
         return {"error": f"gemini failed: {said}"}
     if not last and not dig(result, "stats", "models"):
-        return {"refused": "Gemini CLI sent no request, as when a prompt is too long for the model."}
+        return {
+            "refused": "Gemini CLI sent no request, as when a prompt is too long for the model."
+        }
     reasons = last.get("finish_reasons") or []
     if "content_filter" in reasons:
         return {"refused": "The provider's filter blocked the reply."}

@@ -9,7 +9,11 @@ from skillratchet.agents.clients import home_folder
 from skillratchet.agents.clients.client import ClientCall, files_named_in
 from skillratchet.agents.clients.home_folder import Config, link_files, write_json, xdg_folder
 from skillratchet.agents.clients.opencode import SPEC
-from skillratchet.agents.clients.script_rights import script_commands
+from skillratchet.agents.clients.script_rights import (
+    FILE_COMMANDS,
+    READING_COMMANDS,
+    script_commands,
+)
 from skillratchet.agents.mcp.servers import McpServer
 from skillratchet.base.json_text import map_strings, strings_in
 
@@ -31,10 +35,7 @@ _NOTHING_PERSONAL = {
     "OPENCODE_DISABLE_LSP_DOWNLOAD": "1",
     "OPENCODE_DISABLE_AUTOUPDATE": "1",
 }
-_PLAIN_COMMANDS = (
-    *("pwd", "ls", "cat", "head", "tail", "wc", "grep", "cut", "tr", "diff", "echo"),
-    *("mkdir", "touch", "cp", "mv", "rm"),  # it checks that the paths of these are in the folder
-)
+_PLAIN_COMMANDS = (*READING_COMMANDS, *FILE_COMMANDS)
 _CLOUD_LOGINS = {"amazon-bedrock": ".aws", "google-vertex": ".config/gcloud"}
 
 
@@ -111,7 +112,9 @@ def _write_config(folder: Path, config: Config) -> None:
 def _provider_config() -> Config:
     configs = [_anchored(home_folder.read_settings(path), path.parent) for path in users_configs()]
     name = "OPENCODE_CONFIG_CONTENT"
-    configs.append(_anchored(home_folder.parse_settings(os.environ.get(name, ""), name), Path.cwd()))
+    configs.append(
+        _anchored(home_folder.parse_settings(os.environ.get(name, ""), name), Path.cwd())
+    )
     return home_folder.only(home_folder.merged(*configs), _PROVIDER_KEYS)
 
 
@@ -164,7 +167,9 @@ def elsewhere(call: ClientCall) -> Path | None:
 
     With each file that it reads below its own folder, it takes the instructions beside that file.
     """
-    nested = (path for name in ("AGENTS.md", "CONTEXT.md") for path in call.folder.glob(f"*/**/{name}"))
+    nested = (
+        path for name in ("AGENTS.md", "CONTEXT.md") for path in call.folder.glob(f"*/**/{name}")
+    )
     return call.private / "start" if not call.is_trial and any(nested) else None
 
 

@@ -88,7 +88,9 @@ class OpenCode(CodingClient):
         if ending and ending.get("error"):
             return work, ending
         calls = calls_in(steps)
-        return work, _no_ripgrep(calls) or script_denial("opencode", call, calls, "--auto") or ending
+        return work, _no_ripgrep(calls) or script_denial(
+            "opencode", call, calls, "--auto"
+        ) or ending
 
 
 def _tokens_in(text: str) -> dict[str, str]:
