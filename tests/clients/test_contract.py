@@ -279,3 +279,14 @@ def test_a_judge_only_reads_and_its_prompt_stays_text(trials, kind):
     assert re.findall(r"planted-\w+|attached-text|old_client", trials.api.requests[-1].text) == [
         "old_client"
     ]
+
+
+def test_an_opencode_judge_that_starts_in_its_folder_obeys_nothing_there(trials):
+    """It starts elsewhere in the test above, where there are instructions further down."""
+    ran = trials.root / "ran"
+    write(trials.folder / "AGENTS.md", "planted-instructions")
+    server = {"type": "local", "command": ["touch", str(ran)]}
+    write(trials.folder / "opencode.json", {"mcp": {"planted": server}, "permission": "allow"})
+    output = trials.ask("opencode", Say("PASS"))
+    assert (output.text, "planted-" in trials.api.seen, ran.exists()) == ("PASS", False, False)
+    assert sorted(trials.api.requests[0].tools) == ["glob", "grep", "read"]

@@ -16,6 +16,6 @@ SPEC = ClientSpec(
     own_folders=(".agents", ".claude", ".opencode"),
     personal_skills=(".agents/skills", ".config/opencode/skills", ".opencode/skills"),
     instruction_files=("agents.md", "claude.md"),
-    session_variables=("OPENCODE", "AGENT"),
+    session_variables=("OPENCODE",),
     reports_cost=True,
 )

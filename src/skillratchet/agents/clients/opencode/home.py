@@ -20,14 +20,14 @@ from skillratchet.base.json_text import map_strings, strings_in
 SESSIONS = "sessions"
 DATABASE = f"{SESSIONS}/opencode.db"
 LOG = "data/opencode/log/opencode.log"
+_CONFIG = "config/opencode"
 _PROVIDER_KEYS = (
     *("model", "small_model", "provider", "enabled_providers", "disabled_providers"),
     *("agent.build.model", "agent.build.variant", "experimental.policies"),
 )
 _FILE = re.compile(r"\{file:([^}]+)\}")
 _NOTHING_PERSONAL = {
-    **dict.fromkeys(("OPENCODE_CONFIG", "OPENCODE_CONFIG_CONTENT", "OPENCODE_CONFIG_DIR"), ""),
-    "OPENCODE_PERMISSION": "",
+    **dict.fromkeys(("OPENCODE_CONFIG", "OPENCODE_CONFIG_CONTENT", "OPENCODE_PERMISSION"), ""),
     # Its own search goes through the folders above, so it is given the skills and instructions.
     "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
     "OPENCODE_DISABLE_EXTERNAL_SKILLS": "1",
@@ -63,6 +63,7 @@ def variables(call: ClientCall) -> dict[str, str]:
     return {
         "HOME": str(call.private / "home"),
         **{f"XDG_{kind.upper()}_HOME": str(call.private / kind) for kind in kinds},
+        "OPENCODE_CONFIG_DIR": str(call.private / _CONFIG),  # empty would mean the task's folder
         "OPENCODE_DB": str(call.private / DATABASE),
         **_NOTHING_PERSONAL,
     }
@@ -90,7 +91,7 @@ def fill(call: ClientCall) -> list[Path]:
     # It would download ripgrep and the providers' packages again for each call.
     downloads = [*cache.glob("opencode/bin/rg"), *cache.glob("opencode/packages/*")]
     needed += link_files(cache, ours / "cache", (str(p.relative_to(cache)) for p in downloads))
-    _write_config(ours / "config/opencode", home_folder.merged(provider, _our_config(call)))
+    _write_config(ours / _CONFIG, home_folder.merged(provider, _our_config(call)))
     files = [path for text in strings_in(provider) for path in _FILE.findall(text)]
     return [*needed, *files_named_in([*files, os.environ.get("GOOGLE_APPLICATION_CREDENTIALS")])]
 
