@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
@@ -167,10 +168,12 @@ class Experiment:
         reuse_test: str | None = None,
         selection: Selection | None = None,
         unit: Unit | None = None,
+        also_agent: PathLike | Iterable[PathLike] = (),
     ) -> outputs.FinalizeResult:
         """Spend the final test on the best against the baseline, and export it if it passes.
 
         `unit="case"` declares that the test's cases are unrelated, though validation had families.
+        Each `also_agent` takes the same test, and `transfer` says how each did.
         """
         from skillratchet.experiment import finalize
         from skillratchet.experiment.final_test import declares_independence
@@ -184,11 +187,20 @@ class Experiment:
             options = finalize.FinalizeOptions(
                 optional_path(custody), words(reuse_test), self.skill_root, independent
             )
+            names = [also_agent] if isinstance(also_agent, str | os.PathLike) else [*also_agent]
             if _measures(workspace, report, parent_results, candidate_results):
+                from skillratchet.agents.named import agent_named
                 from skillratchet.api import measure_api
 
+                also = [agent_named(name, "--also-agent") for name in names]
                 return measure_api.measure_and_finalize(
-                    workspace, path_of(output), self.options, options
+                    workspace, path_of(output), self.options, options, also
+                )
+            if names and not workspace.state.verdict:
+                raise Refusal(
+                    "usage_error",
+                    "--also-agent needs the tool to run the test, from the objective's "
+                    "`evaluation`. The test is unspent.",
                 )
             results = optional_path(parent_results), optional_path(candidate_results)
             load = loader(optional_path(report), results, selection)

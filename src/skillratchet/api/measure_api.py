@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from skillratchet.agents.named import NamedAgent
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
 from skillratchet.base.shell_quoting import command
@@ -22,7 +23,7 @@ from skillratchet.experiment.submissions import MeasuredRuns
 from skillratchet.report.comparison import comparison_of
 from skillratchet.report.live.publisher import watched_evaluator
 from skillratchet.report.results import with_words
-from skillratchet.search import diagnosis, measurements
+from skillratchet.search import diagnosis, measurements, transfer
 from skillratchet.search.evaluate import (
     evaluate_candidate,
     evaluate_noise,
@@ -79,25 +80,36 @@ def measure_and_decide(
     return result.model_copy(update={"head": workspace.head, "warnings": warnings})
 
 
-def _take_final_test(evaluator: Evaluator, custody: FinalizeOptions) -> MeasuredRuns:
+def _take_final_test(
+    evaluator: Evaluator, custody: FinalizeOptions, also: Sequence[NamedAgent] = ()
+) -> MeasuredRuns:
     """Claims the test, pins the best, and makes the calls that are still missing."""
     require_ready(evaluator.workspace.state)
     cases, budget = measurements.sealed_cases(evaluator), evaluator.budget
     # A begun test must be able to finish, so here a flag's cap replaces the objective's.
     flagged = {cap.rule for cap in budget.caps if not cap.lifetime}
     budget.caps = [cap for cap in budget.caps if not (cap.lifetime and cap.rule in flagged)]
-    open_test(evaluator.workspace, custody, evaluator.proof_trials(budget.calls_left()[0]))
+    guests = transfer.guests_for(evaluator, also)
+    calls_for_each = budget.calls_left()[0] / (1 + len(guests))
+    open_test(evaluator.workspace, custody, evaluator.proof_trials(calls_for_each))
     measured = measurements.take_final_test(evaluator, cases)
     measurements.require_rulings(evaluator, measured)
+    transfer.take_as_guests(evaluator, guests, cases)
+    for notice in transfer.dropped_guests(evaluator):
+        evaluator.cautions.add(notice)
     return measured.runs()
 
 
 def measure_and_finalize(
-    workspace: Workspace, output: Path, options: Options, custody: FinalizeOptions
+    workspace: Workspace,
+    output: Path,
+    options: Options,
+    custody: FinalizeOptions,
+    also: Sequence[NamedAgent],
 ) -> FinalizeResult:
     preview(workspace, output, custody)
     with calling(workspace, options) as evaluator:
-        runs = _take_final_test(evaluator, custody)
+        runs = _take_final_test(evaluator, custody, also)
     result = with_words(workspace, finalize(workspace, output, lambda: runs, custody))
     return result.model_copy(update={"warnings": [*result.warnings, *evaluator.warnings()]})
 

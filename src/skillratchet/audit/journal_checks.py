@@ -22,7 +22,7 @@ from skillratchet.audit.disclosures import disclose_looks_at_drafts
 from skillratchet.base.phrases import count, join_truncated
 from skillratchet.contracts import events
 from skillratchet.contracts.audits import AuditFinding, Disclosure
-from skillratchet.contracts.calls import FINAL_TEST, purpose_of
+from skillratchet.contracts.calls import FINAL_TEST, FINAL_TRANSFER, purpose_of
 from skillratchet.contracts.evaluation import OtherGrader
 from skillratchet.contracts.events import AblationBegun, Event, Submission, Version
 from skillratchet.contracts.pool import ARMS, Plan, RaceResults, RoundResults
@@ -43,7 +43,8 @@ from skillratchet.workspace.state import State
 _TRANSFER = "transfer"
 _FOR_A_CANDIDATE = re.compile(r"(c[0-9]{4,}) .+")
 _FOR_MIXES = re.compile(r"((?:pool|draft|ablation) [0-9]+)(?: probe)?")
-_FOR_THE_TEST = (FINAL_TEST, "probe")
+_OF_GUESTS = (_TRANSFER, FINAL_TRANSFER)
+_FOR_THE_TEST = (FINAL_TEST, FINAL_TRANSFER, "probe")
 """A probe runs the baseline again on a test case that broke the agent."""
 _MEASURING_ROLES = ("agent", *GRADING_ROLES)
 _MOST_FINDINGS = 20
@@ -107,7 +108,7 @@ class CallCheck:
         ran = {
             (call.agent_fingerprint, call.skill_fingerprint)
             for call in self._journal.entries
-            if (call.role, call.purpose) == ("agent", _TRANSFER) and not call.failed
+            if call.role == "agent" and call.purpose in _OF_GUESTS and not call.failed
         }
         if ran - self._transfers:
             message = "A transfer run made calls, but has no verdict. They may have shown harm."
@@ -195,14 +196,15 @@ class CallCheck:
             yield "the journal holds no call for it"
         elif not fitting:
             nearest = min(misfits.values(), key=len)
-            is_sealed = isinstance(event, events.TestEvent)
+            is_sealed = isinstance(event, events.TestEvent) or getattr(event, "sealed", None)
             which = "test cases" if is_sealed else join_truncated(sorted(nearest))
             yield f"the journal does not bear out its results for {which}"
 
     def _batches(self, state: State, event: Event, agent: str) -> list[ChargedCalls]:
         """The batches that may hold the event's calls. Transfer and noise events name none."""
         if isinstance(event, events.TransferRecorded):
-            return [batch for batch in self._log.batches if batch.purpose == _TRANSFER]
+            purpose = FINAL_TRANSFER if event.sealed else _TRANSFER
+            return [batch for batch in self._log.batches if batch.purpose == purpose]
         if isinstance(event, events.NoiseRecorded):
             return [batch for batch in self._log.batches if batch.purpose.startswith("noise ")]
         return [ChargedCalls(purpose_behind(state, event), agent)]
@@ -365,7 +367,7 @@ class _CallRules:
     def _setting_faults(self, call: IndexedCall) -> Iterator[str]:
         allowed = self._frozen.get(call.role)
         # A transfer run names its own agent, and its graders' fingerprints cover that one's code.
-        is_frozen = allowed is not None and call.purpose != _TRANSFER
+        is_frozen = allowed is not None and call.purpose not in _OF_GUESTS
         if is_frozen and call.attempt and call.agent_fingerprint not in (allowed or ()):
             yield f"went to another {call.role} than the objective's"
         if call.harness_fingerprint != self._harness:

@@ -18,6 +18,7 @@ from skillratchet.experiment import (
 )
 from skillratchet.experiment.evidence_checks import evidence_of
 from skillratchet.experiment.stage import checked_edit
+from skillratchet.experiment.stored_setting import setting_of
 from skillratchet.gate.metrics import as_floats
 from skillratchet.gate.thresholds import validation_thresholds
 from skillratchet.gate.versions import rules_for
@@ -57,7 +58,10 @@ def _replayed(workspace: Workspace, event: events.Versioned) -> Event:
     if isinstance(event, events.Measured):
         workspace.state.require_open()
     if isinstance(event, events.TransferRecorded):
-        return side_measurements.judge_transfer(workspace, event.agent, event.evidence)
+        sealed = bool(event.sealed)
+        return side_measurements.judge_transfer(
+            workspace, event.agent, event.evidence, sealed=sealed
+        )
     if isinstance(event, events.TestOpened) and not event.evidence.objects:
         independent = bool(event.evidence.independent)
         return final_test.opening(workspace, event.reuse_test, independent, event.trials)
@@ -97,6 +101,7 @@ def _initialized(workspace: Workspace, event: events.Initialized) -> Event:
         rejected_ideas.patch_of(workspace, edit)
     if event.predecessor and event.predecessor.shown:
         workspace.objects.get(event.predecessor.shown)
+    setting_of(workspace)
     workspace.objects.get(event.registry)
     workspace.objects.get(event.leak_index)
     return event.model_copy(update=update)

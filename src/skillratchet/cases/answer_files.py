@@ -12,10 +12,10 @@ from pathlib import Path
 from posixpath import basename, dirname
 
 from skillratchet.agents.command_files import scripts_in
-from skillratchet.cases.readers.case_files import CaseFile
+from skillratchet.cases.readers.case_files import CaseFile, own_case_files
 from skillratchet.contracts.cases import Case
-from skillratchet.skill.target import split_withheld
-from skillratchet.skill.tree import ENTRY_POINT, File, forbidden_by, is_evaluation_data
+from skillratchet.skill.target import HERE, entry_points, skill_folders, split_withheld
+from skillratchet.skill.tree import File, forbidden_by, is_evaluation_data
 from skillratchet.trials.attachments import source_of
 
 _DATA_FILE = re.compile(r"\.(json|jsonl|ndjson|yaml|yml|csv|tsv)(\.\w+|~)?$", re.IGNORECASE)
@@ -71,12 +71,14 @@ class Answers:
         home = next((dirname(path) for path in paths_in(skill, [source])), None)
         more = _companions(files, baseline, read.cases, home, linked)
         unasked = (p for p in more if p not in linked and not _FOR_TESTS.match(p))
-        return replace(sure.and_patterns(more), inferred=(*self.inferred, *sorted(unasked)))
+        found = replace(sure.and_patterns(more), inferred=(*self.inferred, *sorted(unasked)))
+        inner = (skill / folder for folder in skill_folders(edited) if folder != HERE)
+        return found.and_files(skill, (path for each in inner for path in own_case_files(each)))
 
     def in_use(self, files: Files) -> list[str]:
         """The patterns that withhold one of these files, outside `evals/`."""
         paths = [path for path in self.split(files)[1] if not is_evaluation_data(path)]
-        return sorted({forbidden_by(path, self.patterns) or path for path in paths})
+        return sorted(set(filter(None, (forbidden_by(path, self.patterns) for path in paths))))
 
     def split(self, files: Files) -> tuple[Files, Files]:
         """What the agent gets, and what it does not."""
@@ -92,7 +94,7 @@ def _companions(
     graders = {path: file.content for path, file in files.items() if forbidden_by(path, linked)}
     searched = {p: f.content for p, f in files.items() if p in baseline or dirname(p) == home}
     keys = answer_keys(searched, cases, graders.values())
-    suspects = {*keys, *beside, *graders} - {ENTRY_POINT}
+    suspects = {*keys, *beside, *graders}.difference(entry_points(files))
     own = [baseline[path].content for path in (files.keys() & baseline.keys()) - suspects]
     used = {path for path in suspects if is_named(basename(path), own)}
     used |= {p for p in keys if dirname(p) not in (home, "") and is_named(f"{dirname(p)}/", own)}

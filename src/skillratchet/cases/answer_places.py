@@ -13,6 +13,7 @@ from typing import Self
 
 from skillratchet.agents.command_files import resolved
 from skillratchet.agents.kinds import AGENTS
+from skillratchet.agents.named import NamedAgent
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import join_truncated
 from skillratchet.cases.answer_files import (
@@ -32,6 +33,7 @@ from skillratchet.skill.frontmatter import declared_name
 from skillratchet.skill.habitat import Habitat
 from skillratchet.skill.target import Setting, joined
 from skillratchet.skill.tree import ENTRY_POINT, File, Package, forbidden_by
+from skillratchet.trials.arms import GuestAgent
 from skillratchet.trials.suite import EvalSuite
 from skillratchet.workspace import ledger, objects
 
@@ -273,17 +275,24 @@ def with_answers_hidden(suite: EvalSuite, sources: AnswerSources) -> EvalSuite:
     return replace(suite, notices=(*suite.notices, notice))
 
 
-def without_answers(setting: Setting, habitat: Habitat, suite: EvalSuite) -> Setting:
+def without_answers(setting: Setting, habitat: Habitat | None, suite: EvalSuite) -> Setting:
     """Without all that is hidden from the suite's trials, and without any other key to its cases.
 
-    A file that `habitat` uses stays, unless it is a case file or a hidden file.
+    A file that the skill uses stays, unless it is a case file or a hidden file. With no `habitat`,
+    the setting is a stored one, and only its contents tell.
     """
     hidden_names = {name for case in suite.cases.values() for name in case.hidden_files}
     sources = (*suite.case_files, *(suite.attachments[name].source for name in hidden_names))
     certain = {source.resolve() for source in sources}
-    likely = {*suite.grading_scripts, *(suite.hiding.places if suite.hiding else ())}
+    likely = {
+        suite.objective_file.resolve(),
+        *suite.grading_scripts,
+        *(suite.hiding.places if suite.hiding else ()),
+    }
     contents = {path: file.content for path, file in setting.files.items()}
     keys = answer_keys(contents, list(suite.cases.values()), [])
+    if habitat is None:
+        return replace(setting, files={p: f for p, f in setting.files.items() if p not in keys})
     top, used = habitat.project.top, {joined(setting.place, path) for path in habitat.used}
 
     def is_an_answer(path: str) -> bool:
@@ -365,6 +374,12 @@ def _all_but(kept: set[Path], entered: set[Path], place: Path) -> Iterator[Path]
             yield from _all_but(kept, entered, entry)
     else:
         yield place
+
+
+def guest_of(agent: NamedAgent) -> GuestAgent:
+    guest = GuestAgent.of(agent.settings, agent.folder)
+    more = companions_of(agent.settings, agent.folder)
+    return replace(guest, script_names=(*guest.script_names, *more))
 
 
 def companions_of(agent: Settings, base: Path) -> list[str]:

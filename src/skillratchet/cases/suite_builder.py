@@ -5,7 +5,7 @@ a case that could not be run in full.
 """
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from skillratchet.base.model import Notice
 from skillratchet.base.phrases import join_truncated, one_of
 from skillratchet.cases.answer_places import AnswerSources, with_answers_hidden
 from skillratchet.cases.readers.case_files import read_case_file, read_known_cases
-from skillratchet.contracts.cases import Case
+from skillratchet.contracts.cases import Case, skill_tag
 from skillratchet.contracts.clients import clients
 from skillratchet.contracts.evaluation import (
     ClientAgent,
@@ -72,12 +72,14 @@ def load_suite(
     *,
     released: bool = False,
     weak: Iterable[str] = (),
+    skills: Collection[str] = (),
     hide: AnswerSources | None = None,
 ) -> EvalSuite:
     """Read the cases that an objective names, and build their suite.
 
     With `released`, cases are read as release 0.1.0 read them when it froze them. The `weak`
-    cases are left out, as if `evaluation.left_out` named them.
+    cases are left out, as if `evaluation.left_out` named them. Where several `skills` are under
+    test, a case that expects one of them is tagged for it.
     """
     evaluation, objective_file = objective.evaluation, objective_file.absolute()
     if evaluation is None:
@@ -93,6 +95,7 @@ def load_suite(
     manifest = folder / evaluation.manifest.replace("\\", "/") if evaluation.manifest else None
     written = read_case_file(paths[0]).cases
     cases = _placed(written, *paths, manifest=manifest, holdout=objective.holdout)
+    cases = [_tagged(case) if case.expected_skill in skills else case for case in cases]
     ignored = tuple[str, ...]()
     if evaluation.case_scripts:
         cases = [with_scripts_found(case, paths[0], folder) for case in cases]
@@ -190,6 +193,11 @@ def build_suite(
         notices=() if evaluation.suite else tuple(_unread_keys(cases, paths[0])),
     )
     return with_answers_hidden(suite, hide) if hide else suite
+
+
+def _tagged(case: Case) -> Case:
+    tags = (*case.tags, skill_tag(case.expected_skill or ""))
+    return replace(case, tags=tuple(dict.fromkeys(tags)))
 
 
 def _user_of(evaluation: Evaluation) -> Settings | None:

@@ -12,7 +12,7 @@ from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import count, join_truncated
 from skillratchet.cases.answer_files import Answers, Files, paths_in
-from skillratchet.cases.answer_places import AnswerSources, companions_of, without_answers
+from skillratchet.cases.answer_places import AnswerSources, companions_of, guest_of, without_answers
 from skillratchet.cases.flag_setup import FlagSetup
 from skillratchet.cases.readers.case_files import (
     find_own_cases,
@@ -33,7 +33,7 @@ from skillratchet.skill.package_checks import findings, is_newer_python, review
 from skillratchet.skill.secrets import is_documented_example, secrets_in
 from skillratchet.skill.target import Setting, Target
 from skillratchet.skill.tree import File, Package, PackageFinding
-from skillratchet.trials.arms import Arm, GuestAgent
+from skillratchet.trials.arms import Arm
 from skillratchet.trials.graders.actions import stopping_early
 from skillratchet.trials.suite import EvalSuite
 
@@ -256,11 +256,7 @@ def _arm(
     side: Side, files: Files, setting: Setting, label: str, agent: NamedAgent | None = None
 ) -> Arm:
     """The label keeps the sides' calls apart where their files are the same."""
-    guest = None
-    if agent:
-        guest = GuestAgent.of(agent.settings, agent.folder)
-        more = companions_of(agent.settings, agent.folder)
-        guest = replace(guest, script_names=(*guest.script_names, *more))
+    guest = guest_of(agent) if agent else None
     version = with_secrets_blanked(Package.of(files)).version()
     return Arm(target=Target(side.name, files, version, setting), label=label, guest=guest)
 

@@ -101,6 +101,9 @@ def withdraw(workspace: str, skill_root: str | None, **flags: Any) -> Output:
 @click.option("--output", metavar="DIR", help="A new folder for the skill, if it passes.")
 @options.evidence
 @click.option("--dry-run", is_flag=True, help="Check that it could run, and show its power.")
+@click.option(
+    "--also-agent", multiple=True, metavar="AGENT", help="It takes the test too. Repeatable."
+)
 @options.custody
 @click.option(
     "--unit",

@@ -14,6 +14,8 @@ from skillratchet.contracts.runs import Split
 
 Role = Literal["agent", "grader", "judge", "proposer", "dispute"]
 FINAL_TEST = "final test"
+FINAL_TRANSFER = "final transfer"
+"""The purpose of the sealed cases' calls under a further agent."""
 
 
 def purpose_of(candidate_id: str, stage: str) -> str:

@@ -13,6 +13,7 @@ from skillratchet.contracts.runs import CaseResult, Split
 C = TypeVar("C", "Case", CaseResult)
 MODEL_LABELLED = "model-labelled"
 """The tag of a case that a model wrote. A claim that rests on such cases gives their share."""
+_SKILL_TAG = "skill:"
 
 
 def _key(description: str) -> Any:
@@ -137,6 +138,15 @@ def is_model_labelled(tags: Iterable[str]) -> bool:
     return any(
         label_key(tag) == MODEL_LABELLED or tag == label_digest(MODEL_LABELLED) for tag in tags
     )
+
+
+def skill_tag(name: str) -> str:
+    """The tag of the cases that are meant for one of several skills under test."""
+    return _SKILL_TAG + name
+
+
+def skills_in_tags(tags: Iterable[str]) -> list[str]:
+    return [tag.removeprefix(_SKILL_TAG) for tag in tags if tag.startswith(_SKILL_TAG)]
 
 
 def label_digest(label: str) -> str:

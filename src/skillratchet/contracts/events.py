@@ -116,6 +116,14 @@ class Noise(Model):
     drift: bool = Field(False, description="That gap is too wide for chance (p <= 0.01).")
 
 
+class StoredSetting(Model):
+    """What is installed around every version. Paths start at the top of its project."""
+
+    files: Version
+    place: str = Field(description="The skill's folder.")
+    plugin: str | None = optional(None, "The folder of the plug-in that it is a part of.")
+
+
 class FrozenHarness(Model):
     """What the objective's `evaluation` pointed at when the experiment began."""
 
@@ -135,6 +143,7 @@ class FrozenHarness(Model):
     answers_in: list[str] | None = optional(
         None, "From the workspace: the skill's folder, and any earlier workspace or cases."
     )
+    setting: StoredSetting | None = optional(None, "Its plug-in, neighbours and linked files.")
 
 
 class Event(Model):
@@ -437,6 +446,7 @@ class TransferRecorded(Versioned):
     evidence: Submission
     decision: Decision
     outcome: Outcome
+    sealed: bool | None = optional(None, "Whether it ran the final test's cases, as a part of it.")
 
 
 class NoiseRecorded(Versioned):

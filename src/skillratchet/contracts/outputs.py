@@ -124,6 +124,15 @@ class WithdrawResult(WorkspaceOutput):
     experiment_status: Status
 
 
+class Transfer(Model):
+    """The final test under a further agent."""
+
+    agent: str
+    gain: float = Field(description="In the primary metric, signed so that more is better.")
+    interval: tuple[float, float] | None = Field(description="95%, for the gain.")
+    outcome: Outcome
+
+
 class FinalizeResult(Decision, WorkspaceOutput):
     schema_version: Literal[1] = 1
     summary: str = Field("", description="The verdict, its size and the deciding reason.")
@@ -133,6 +142,7 @@ class FinalizeResult(Decision, WorkspaceOutput):
     test_identity: dict[str, str] = Field({}, description="The fingerprints that are known.")
     passed: bool
     outcome: Outcome
+    transfer: list[Transfer] = Field([], description="One for each `--also-agent`.")
     output: str | None = Field(description="The exported skill; null if the test failed.")
     candidates_tried: int = Field(description="Earlier experiments in this line included.")
     stop_reason: str

@@ -33,6 +33,7 @@ _SUBJECTS = {
     "tie_breaker_significance": "The one-sided p-value ({test}) for {tested_tie}",
     "protected_pass_rate": "The pass rate for {about}",
     "protected_regressions": "The count of regressions for {about}",
+    "protected_net_loss": "The net count of regressions for the skill {about}",
     "min_retention": "The share of the parent's successes kept",
     "secondary": "{about}",
 }

@@ -25,6 +25,7 @@ from skillratchet.experiment.custody import (
 )
 from skillratchet.experiment.live_skill import live_notices
 from skillratchet.experiment.provenance import provenance_notices
+from skillratchet.experiment.side_measurements import transfers_in_the_test
 from skillratchet.experiment.submissions import Results, report_behind, run_identity, submit
 from skillratchet.workspace import disk, outputs
 from skillratchet.workspace.handle import Workspace
@@ -67,6 +68,7 @@ def finalize(
             test_identity=_identity(workspace, verdict),
             passed=verdict.decision.accepted,
             outcome=verdict.outcome,
+            transfer=transfers_in_the_test(state),
             output=str(output) if verdict.decision.accepted else None,
             candidates_tried=verdict.candidates_tried,
             stop_reason=verdict.stop_reason,

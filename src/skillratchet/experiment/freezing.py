@@ -18,6 +18,8 @@ from skillratchet.contracts.cases import Case
 from skillratchet.contracts.evaluation import Evaluation
 from skillratchet.contracts.events import FrozenHarness
 from skillratchet.experiment.custody import from_workspace
+from skillratchet.experiment.ownership import skills_of
+from skillratchet.experiment.stored_setting import setting_of
 from skillratchet.gate.case_identity import changed_identity
 from skillratchet.gate.versions import Rules, nearest_rules
 from skillratchet.importers.documents import read_objective
@@ -135,7 +137,11 @@ def verified_suite(
             baseline=baseline.files(), answers=Answers(state.withheld), known=known
         )
     released = rules.reads_cases_as_released
-    suite = load_suite(objective, path, name, released=released, weak=weak, hide=hide)
+    suite = load_suite(
+        objective, path, name, released=released, weak=weak, skills=skills_of(baseline), hide=hide
+    )
+    if to_run and not released:
+        suite = replace(suite, setting=setting_of(workspace)).for_baseline(baseline.files())
     if rules.grades_as_released:
         suite = replace(suite, grades_as_released=True, checks=as_under_rules_2(suite.checks))
     now = freeze(suite, workspace.root)

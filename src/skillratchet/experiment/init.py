@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from skillratchet.base.errors import Refusal
@@ -54,6 +54,7 @@ from skillratchet.importers.documents import parse_report
 from skillratchet.skill.frontmatter import FIELDS
 from skillratchet.skill.markdown import sections
 from skillratchet.skill.package_checks import findings
+from skillratchet.skill.target import Setting
 from skillratchet.skill.tree import Package, is_allowed
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.layout import WorkspaceFolder
@@ -80,6 +81,8 @@ class InitRequest:
     reuse_test: str | None
     predecessor: Workspace | None
     harness: FrozenHarness | None
+    setting: Setting = field(default_factory=Setting)
+    """The files that `harness.setting` stands for."""
     notices: Sequence[Notice] = ()
     """What was noticed while reading the objective's `evaluation`."""
 
@@ -98,6 +101,8 @@ def init(workspace: Workspace, given: InitRequest) -> InitResult:
     root, objective, skill = workspace.root, given.objective, given.skill
     objects, rules = workspace.objects, current_rules()
     version = replaced = objects.add_package(skill)
+    if given.setting.files:
+        objects.add_package(Package.of(given.setting.files))
     old, kept, inherited = given.predecessor, None, []
     if old:
         kept = carried_best(old.state, version)

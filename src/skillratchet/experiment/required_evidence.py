@@ -34,7 +34,9 @@ def transfer_doubt(state: State, decision: Decision) -> str | None:
 def shortfall(state: State, kind: str) -> str | None:
     """Why the best version lacks this evidence, or None if it has it."""
     if kind == "transfer":
-        runs = [t for t in state.noted(TransferRecorded) if t.version == state.best]
+        runs = [
+            t for t in state.noted(TransferRecorded) if t.version == state.best and not t.sealed
+        ]
         if not runs or any(run.outcome == "harm" for run in runs):
             return "none is recorded that shows no harm"
         doubts = [transfer_doubt(state, run.decision) for run in runs]

@@ -2,15 +2,22 @@
 
 from skillratchet.base.errors import Refusal
 from skillratchet.contracts.events import Noise, Submission, TransferRecorded
+from skillratchet.contracts.outputs import Transfer
 from skillratchet.contracts.runs import Run
 from skillratchet.experiment.caveats import gate_decision
-from skillratchet.experiment.evidence_checks import check_identity, evidence_of
+from skillratchet.experiment.evidence_checks import Use, check_identity, evidence_of
 from skillratchet.experiment.submissions import MeasuredRuns, submit
 from skillratchet.experiment.validation import validation_cases
 from skillratchet.gate.noise import measured_noise, stated_noise
 from skillratchet.gate.pairing import count_units
-from skillratchet.gate.thresholds import final_outcome, validation_thresholds
+from skillratchet.gate.thresholds import (
+    final_outcome,
+    final_thresholds,
+    sign_of,
+    validation_thresholds,
+)
 from skillratchet.workspace.handle import Workspace
+from skillratchet.workspace.state import State
 
 
 def noise_of(workspace: Workspace, submission: Submission) -> tuple[Noise, list[Run]]:
@@ -31,10 +38,19 @@ def noise_at(workspace: Workspace, flip_rate: float) -> Noise:
     return stated_noise(flip_rate, cases, max(1, round(pairs / cases)), units)
 
 
-def judge_transfer(workspace: Workspace, agent: str, submission: Submission) -> TransferRecorded:
-    """The best against the baseline, under another agent or model."""
-    state, thresholds = workspace.state, validation_thresholds(workspace.rules, workspace.objective)
-    evidence = evidence_of(workspace, submission, "transfer", state.baseline, state.best)
+def judge_transfer(
+    workspace: Workspace, agent: str, submission: Submission, *, sealed: bool
+) -> TransferRecorded:
+    """The best against the baseline, under another agent or model.
+
+    On the `sealed` cases it is held to the final test's thresholds, and that test must be open.
+    """
+    state, thresholds_for = workspace.state, final_thresholds if sealed else validation_thresholds
+    thresholds = thresholds_for(workspace.rules, workspace.objective)
+    if sealed and not state.opened:
+        raise Refusal("experiment_not_open", "The final test has not begun.")
+    use: Use = "test" if sealed else "transfer"
+    evidence = evidence_of(workspace, submission, use, state.baseline, state.best)
     decision = gate_decision(thresholds, evidence, (state.baseline.bytes, state.best.bytes))
     return TransferRecorded(
         rules=workspace.rules.version,
@@ -43,10 +59,28 @@ def judge_transfer(workspace: Workspace, agent: str, submission: Submission) -> 
         evidence=submission,
         decision=decision,
         outcome=final_outcome(thresholds, decision),
+        sealed=sealed or None,
     )
 
 
-def record_transfer(workspace: Workspace, agent: str, results: MeasuredRuns) -> None:
+def record_transfer(
+    workspace: Workspace, agent: str, results: MeasuredRuns, *, sealed: bool = False
+) -> None:
     with workspace.transaction():
-        submission = submit(workspace, results, "validation")
-        workspace.commit(judge_transfer(workspace, agent, submission))
+        submission = submit(workspace, results, "test" if sealed else "validation")
+        workspace.commit(judge_transfer(workspace, agent, submission, sealed=sealed))
+
+
+def sealed_transfers(state: State) -> list[TransferRecorded]:
+    return [run for run in state.noted(TransferRecorded) if run.sealed]
+
+
+def transfers_in_the_test(state: State) -> list[Transfer]:
+    sign, found = sign_of(state.objective.direction), []
+    for run in sealed_transfers(state):
+        interval = run.decision.statistics.interval
+        if interval and sign < 0:
+            interval = -interval[1], -interval[0]
+        gain = run.decision.gain
+        found.append(Transfer(agent=run.agent, gain=gain, interval=interval, outcome=run.outcome))
+    return found

@@ -13,19 +13,22 @@ from skillratchet.contracts.objective import Objective
 from skillratchet.contracts.outputs import StageResult, WithdrawResult
 from skillratchet.experiment import rejected_ideas
 from skillratchet.experiment.live_skill import live_notices
+from skillratchet.experiment.ownership import check_ownership
+from skillratchet.experiment.stored_setting import setting_of
 from skillratchet.experiment.validation import validation_cases
 from skillratchet.gate.case_identity import names_of
 from skillratchet.gate.thresholds import changed_bytes_limit
 from skillratchet.gate.versions import Rules
 from skillratchet.skill.diff import FileChange, file_changes, summarise
 from skillratchet.skill.folder import check_length, read_edit
-from skillratchet.skill.grants import widenings
+from skillratchet.skill.grants import started_by, widenings
 from skillratchet.skill.leaks import mentioned_ids
 from skillratchet.skill.links import with_links_of
 from skillratchet.skill.markdown import sections
 from skillratchet.skill.merge import merge
 from skillratchet.skill.package_checks import review
 from skillratchet.skill.signature import signature
+from skillratchet.skill.target import entry_points, inside, kind_of
 from skillratchet.skill.tree import (
     ENTRY_POINT,
     Package,
@@ -201,7 +204,9 @@ def package_checks(
     found = review(parent, candidate, workspace.state.start.folder, workspace.leak_index)
     if found.new:
         raise _failed_check("The edit breaks the package.", found.new)
-    if not workspace.objective.allow_wider_grants and (wider := widenings(parent, candidate)):
+    if not workspace.objective.allow_wider_grants and (
+        wider := widenings(parent, candidate, _hooks_around(workspace))
+    ):
         raise _failed_check(
             "The edit widens the skill's tool grants, which needs `allow_wider_grants: true` in "
             "the objective.",
@@ -212,6 +217,7 @@ def package_checks(
             f"A proposer may not do this: {risky[0].message}. Only `stage` takes such an edit."
         )
         raise _package_refusal(message, risky)
+    check_ownership(workspace, parent, candidate, is_unattended=bool(proposal.source))
     notices = [finding.notice("It was so before this edit.") for finding in found.warnings]
     for change in changes:
         added, deleted = (
@@ -222,6 +228,14 @@ def package_checks(
             message = f"{change.path} now names held-out cases ({ids}). Is it tuned to them?"
             notices.append(Notice(code="case_id_in_package", message=message))
     return notices
+
+
+def _hooks_around(workspace: Workspace) -> str:
+    """The hooks and servers of the plug-in that the skill is in. They may run its scripts."""
+    harness = workspace.state.start.harness
+    if not (harness and harness.setting and (plugin := harness.setting.plugin)):
+        return ""
+    return started_by(inside(setting_of(workspace).files, plugin))
 
 
 def _failed_check(lead: str, findings: list[PackageFinding]) -> Refusal:
@@ -316,6 +330,16 @@ def _check_allowed(objective: Objective, parent: Package, candidate: Package) ->
     mirrors = set(changed_paths(parent, candidate)).difference(edited)
     by_another_name = {parent.origin(path) for path in mirrors if is_allowed(path, patterns)}
     touched = sorted({*edited, *map(candidate.origin, edited)} - by_another_name)
+    if (
+        kind_of(parent.entries) == "instructions"
+        and parent.entries.keys() != candidate.entries.keys()
+    ):
+        raise Refusal(
+            "path_not_allowed",
+            f"An edit to {join_truncated(parent.entries)} may change that file alone, since any "
+            "other would lie among the task's own.",
+            paths=touched,
+        )
     if outside := [path for path in touched if not is_allowed(path, patterns)]:
         raise Refusal(
             "path_not_allowed",
@@ -331,20 +355,22 @@ def _check_fields(fields: list[str], parent: Package, candidate: Package) -> Non
 
     names = " and ".join(f"`{field}`" for field in fields)
     rule = f"The objective lets an edit change only {names} in the frontmatter of {ENTRY_POINT}"
-    own = {ENTRY_POINT, parent.origin(ENTRY_POINT)}
+    entries = entry_points(parent.entries)
+    own = {*entries, *map(parent.origin, entries)}
     if others := sorted(set(edited_paths(parent, candidate)) - own):
         raise Refusal(
             "path_not_allowed",
             f"{rule}, and this one changes {join_truncated(others)}. Put that back as it was.",
             paths=others,
         )
-    before, after = (side.text(ENTRY_POINT) or "" for side in (parent, candidate))
-    if part := changed_besides(fields, before, after):
-        raise Refusal(
-            "frozen_section_changed",
-            f"{rule}, and this one changes {part}. Put that back as it was.",
-            paths=[ENTRY_POINT],
-        )
+    for entry in entries:
+        before, after = (side.text(entry) or "" for side in (parent, candidate))
+        if part := changed_besides(fields, before, after):
+            raise Refusal(
+                "frozen_section_changed",
+                f"{rule}, and this one changes {part}. Put that back as it was.",
+                paths=[entry],
+            )
 
 
 def _check_budget(rules: Rules, objective: Objective, diff: DiffSummary, growth: int) -> None:

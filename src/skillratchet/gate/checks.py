@@ -1,12 +1,15 @@
 """Each check of the gate: the number that it reads, and how far that is from its limit."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from statistics import NormalDist
 
 from skillratchet.base.canonical import label_key
 from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import join_truncated
+from skillratchet.contracts.cases import skills_in_tags
 from skillratchet.contracts.decision import Check, CheckKind
 from skillratchet.contracts.objective import (
     PASS_RATE,
@@ -300,6 +303,20 @@ def protected(thresholds: Thresholds, found: Measures) -> Iterator[Check]:
         yield limit_check(
             "min_retention", "protected", retention, ">=", exact(protections.min_retention)
         )
+    yield from _each_skill(thresholds.rules.skill_loss_alpha, found.cases or [])
+
+
+def _each_skill(alpha: float | None, cases: list[PairedCase]) -> Iterator[Check]:
+    """No skill may lose more of its own cases than chance would explain, whatever others gain."""
+    skills = sorted({skill for case in cases for skill in skills_in_tags(case.tags)})
+    if alpha is None or len(skills) < 2:
+        return
+    z = NormalDist().inv_cdf(1 - alpha / len(skills))
+    for skill in skills:
+        own = count_outcomes([case for case in cases if skill in skills_in_tags(case.tags)])
+        limit = math.floor(z * math.sqrt(own.regressions + own.repairs))
+        lost = own.regressions - own.repairs
+        yield limit_check(f"protected_net_loss:{skill}", "protected", lost, "<=", limit)
 
 
 def costs(thresholds: Thresholds, found: Measures) -> Iterator[Check]:

@@ -134,6 +134,8 @@ class Rules:
     """Whether a missed limit is harm only where the candidate is further off than its parent."""
     test_keeps_families: bool
     """Whether the final test must have families if validation had them."""
+    skill_loss_alpha: float | None
+    """Where cases are tagged for several skills: the chance that noise shows a loss on one."""
     test_has_own_pairing: bool
     """Whether a final test's report may state its own pairing and rubric."""
     unlisted_gaps_per_case: int
@@ -262,6 +264,7 @@ RULES_1 = Rules(
     blank_cost_share=Fraction(1),
     harm_needs_a_loss=False,
     test_keeps_families=False,
+    skill_loss_alpha=None,
     test_has_own_pairing=False,
     unlisted_gaps_per_case=10,
     parent_drift_sigmas=3,
@@ -316,6 +319,7 @@ RULES_2 = replace(
 RULES_3 = replace(
     RULES_2,
     version=3,
+    skill_loss_alpha=0.1,
     grades_as_released=False,
     hides_answers_by_default=True,
     default_strategy="auto",

@@ -24,6 +24,7 @@ _YOUR_SKILL = f"`{SKILL}` stands for your skill's folder"
 _STAND_INS = {
     "agent.yaml": "your agent's file",
     "judge.yaml": "your judge's file",
+    "user.yaml": "the file of the agent that plays the user",
     "writer.yaml": "a model, such as `claude`",
 }
 _FEWEST_CASES = 60
@@ -408,6 +409,9 @@ def _grown(paths: StepPaths, evaluation: Evaluation, why: str) -> NextStep:
     start: dict[str, Word | None] = {
         "--agent": agent or "agent.yaml",
         "--judge": None if is_own_judge else step_arguments.exact_flag_for(judge) or "judge.yaml",
+        "--user": None
+        if evaluation.user in (None, judge, evaluation.agent)
+        else step_arguments.exact_flag_for(evaluation.user) or "user.yaml",
         "--grader": grader,
         "--siblings": next(map(paths.from_the_objective, evaluation.skills), None),
         "--timeout": f"{evaluation.timeout_s:g}" if is_timed else None,

@@ -21,6 +21,7 @@ from skillratchet.report.sentences.decisions import (
     final_sentence,
     final_test_in_words,
     plain_in_hindsight,
+    transfer_sentence,
 )
 from skillratchet.workspace.handle import Workspace
 
@@ -35,8 +36,9 @@ def with_words(workspace: Workspace, result: Result) -> Result:
         decided = decision_in_words(objective, result)
         words |= {"in_words": decided, "summary": f"{decided.plain} {decided.figures}"}
     elif isinstance(result, FinalizeResult) and verdict:
-        words["in_words"] = final_test_in_words(objective, verdict)
-        words["summary"] = final_sentence(objective, verdict)
+        tested, agents = final_test_in_words(objective, verdict), transfer_sentence(workspace.state)
+        words["in_words"] = tested.model_copy(update={"plain": f"{tested.plain} {agents}".strip()})
+        words["summary"] = f"{final_sentence(objective, verdict)} {agents}".strip()
     return result.model_copy(update=words)
 
 

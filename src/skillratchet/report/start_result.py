@@ -184,6 +184,7 @@ def _agent_flags(setup: FlagSetup) -> list[Word]:
     flags: dict[str, Word | None] = {
         "--agent": setup.agent.name,
         "--judge": setup.judge.name if setup.judge else None,
+        "--user": setup.user.name if setup.user else None,
         "--grader": setup.grader,
         "--siblings": setup.siblings,
         "--timeout": f"{setup.timeout:g}" if setup.timeout else None,

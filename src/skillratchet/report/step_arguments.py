@@ -19,6 +19,7 @@ from skillratchet.contracts.evaluation import (
     PairwiseGrader,
 )
 from skillratchet.contracts.objective import Objective
+from skillratchet.skill.target import entry_points
 from skillratchet.skill.tree import ENTRY_POINT
 from skillratchet.workspace import outputs
 from skillratchet.workspace.handle import Workspace
@@ -120,10 +121,13 @@ class StepPaths:
         """The live skill. No workspace records its place, so it is known by its name and text."""
         state = self.workspace.state
         versions = (state.baseline, state.first_best, state.best)
-        texts = {self.workspace.package(version).content(ENTRY_POINT) for version in versions}
+        first = next(
+            iter(entry_points(self.workspace.package(state.baseline).entries)), ENTRY_POINT
+        )
+        texts = {self.workspace.package(version).content(first) for version in versions}
         for folder in self._likely_folders(state.start.folder):
             with suppress(OSError):
-                entry = folder / ENTRY_POINT
+                entry = folder if folder.name == first else folder / first
                 is_named = folder.name == state.start.folder
                 if is_named and os.path.isfile(entry) and entry.read_bytes() in texts:
                     return self._as_typed(folder)

@@ -13,7 +13,14 @@ from skillratchet.base.json_text import text_of
 from skillratchet.base.model import Notice
 from skillratchet.base.model_output import object_in
 from skillratchet.contracts import events
-from skillratchet.contracts.calls import FINAL_TEST, Criterion, KeptCase, Reply, purpose_of
+from skillratchet.contracts.calls import (
+    FINAL_TEST,
+    FINAL_TRANSFER,
+    Criterion,
+    KeptCase,
+    Reply,
+    purpose_of,
+)
 from skillratchet.contracts.evaluation import Evaluation, JudgeGrader, PairwiseGrader
 from skillratchet.contracts.events import Ruled, Version
 from skillratchet.contracts.nights import ShownCase, ShownTrial
@@ -46,6 +53,7 @@ _VERDICT = ("passed", "score", "criteria", "feedback")
 _NEED_AN_EXPECTED_ANSWER = ("exact", "contains", "regex", "numeric")
 _WITHHELD = "The evaluator failed. It runs sealed cases too, so what it said is not shown."
 _ABOUT_CASES = ("invalid_cases", "test_validation_leakage")
+_SEALED = (FINAL_TEST, FINAL_TRANSFER)
 
 
 @dataclass(frozen=True)
@@ -87,7 +95,7 @@ def stored_trials(
     """The trials in the order in which they were first tried, without the final test and probes."""
     answers, grading = defaultdict[str, list[IndexedCall]](list), defaultdict(list)
     for call in calls:
-        if call.case_id is None or call.purpose == FINAL_TEST or call.purpose.endswith("probe"):
+        if call.case_id is None or call.purpose in _SEALED or call.purpose.endswith("probe"):
             continue
         if call.role == "agent":
             answers[call.key].append(call)

@@ -61,6 +61,11 @@ def read_edit(edited: Path | Package, parent: Package, private: Iterable[str]) -
     return with_credentials_of(parent, whole, {*private, *own})
 
 
+def read_copy_of(kind: TargetKind, copy: Path) -> Package:
+    """A proposer's edited copy of a target of this kind, without any credential files."""
+    return without(*_read_whole(copy, kind=kind))
+
+
 def read_installed(root: Path, follow: FollowLink | None = None) -> Package:
     """The skill with its credential files, as a trial needs it. The result must never be stored."""
     return _read_whole(root, follow)[0]

@@ -104,9 +104,9 @@ def frontmatter_findings(content: bytes, folder: str) -> Iterator[PackageFinding
     yield from _field_findings(fields if isinstance(fields, dict) else {}, folder)
 
 
-def frontmatter_cautions(parent: Package, candidate: Package) -> Iterator[PackageFinding]:
+def frontmatter_cautions(old_page: str, new_page: str) -> Iterator[PackageFinding]:
     """Changes that are valid, but that a person should see before the skill ships."""
-    before, after = _fields_of(parent), _fields_of(candidate)
+    before, after = fields_in(old_page), fields_in(new_page)
     added = [f"`{key}`" for key in after if key in _CLAUDE_CODE_FIELDS]
     if added and before.keys().isdisjoint(_CLAUDE_CODE_FIELDS):
         yield _finding(
@@ -138,7 +138,7 @@ def changed_besides(fields: Collection[str], before: str, after: str) -> str | N
 
 def declared_name(package: Package) -> str | None:
     """The skill's `name`, if it can serve as a folder's."""
-    name = _fields_of(package).get("name")
+    name = fields_in(package.text(ENTRY_POINT) or "").get("name")
     return name if isinstance(name, str) and re.fullmatch(r"\w[\w-]{0,63}", name) else None
 
 
@@ -209,10 +209,6 @@ def _yaml_finding(block: list[str], refusal: Refusal) -> PackageFinding:
         "the `argument-hint` line is not valid YAML",
         "Put its value in quotes, or a strict client will read none of the fields.",
     )
-
-
-def _fields_of(package: Package) -> dict[str, Any]:
-    return fields_in(package.text(ENTRY_POINT) or "")
 
 
 def _field_findings(fields: dict[str, Any], folder: str) -> Iterator[PackageFinding]:

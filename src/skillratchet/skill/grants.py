@@ -7,7 +7,7 @@ start. Permission rules, such as `Bash(git add *)`, are read as Claude Code read
 import json
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
@@ -20,7 +20,9 @@ from skillratchet.base.text import lines_of
 from skillratchet.skill.frontmatter import NOT_YAML, frontmatter_end, read_loosely, yaml_in
 from skillratchet.skill.invocation import CODEX_SETTINGS
 from skillratchet.skill.markdown import is_markdown
-from skillratchet.skill.tree import ENTRY_POINT, Package, PackageFinding, changed_paths
+from skillratchet.skill.plugin_manifest import may_be_imported, startup_files
+from skillratchet.skill.target import PLUGIN_MANIFEST, entry_points
+from skillratchet.skill.tree import ENTRY_POINT, File, Package, PackageFinding, changed_paths
 
 _MAY_GRANT = re.compile(r"allowed-tools|hooks|(?:agent|context)\W*:|\\[xuU\n]|!!")
 """A field's name, or one of YAML's ways to spell a name without writing it."""
@@ -41,8 +43,6 @@ _GUARDING_EVENTS = ("PreToolUse", "PermissionRequest")
 _READ_ONLY_AGENTS = ("Explore", "Plan")
 _FULL_AGENT = "general-purpose"
 _SETTINGS = {".agents", ".claude", ".claude-plugin", ".codex", ".codex-plugin", ".mcp.json"}
-_PLUGIN_MANIFEST = ".claude-plugin/plugin.json"
-"""With this file, Claude Code loads the skill's folder as a plug-in."""
 _PLUGIN_SETTINGS = {".lsp.json", "bin", "hooks", "monitors", "settings.json"}
 
 
@@ -63,16 +63,28 @@ class _Header:
         return bool(_MAY_GRANT.search(self.text))
 
 
-def widenings(parent: Package, candidate: Package) -> list[PackageFinding]:
-    """Each way in which the candidate grants more than its parent."""
-    manifest = candidate.text(_PLUGIN_MANIFEST) or ""
-    hooks = _header_of(candidate.text(ENTRY_POINT) or "").fields.get("hooks")
-    started = f"{hooks} {manifest} {candidate.text('hooks/hooks.json') if manifest else ''}"
-    return [
-        PackageFinding("grants", f"{path} {how}", f"{path}: {how}")
-        for path in changed_paths(parent, candidate)
-        for how in _widenings_in_file(path, parent, candidate, started, is_plugin=bool(manifest))
-    ]
+def widenings(parent: Package, candidate: Package, around: str = "") -> list[PackageFinding]:
+    """Each way in which the candidate grants more than its parent.
+
+    `around` is the text of the hooks and servers that start beside it.
+    """
+    manifest = candidate.text(PLUGIN_MANIFEST) or ""
+    pages = (candidate.text(entry) or "" for entry in entry_points(candidate.entries))
+    hooks = [_header_of(page).fields.get("hooks") for page in pages]
+    own = started_by(candidate.files()) if manifest else ""
+    started = f"{hooks} {manifest} {own} {around}"
+    found = []
+    for path in changed_paths(parent, candidate):
+        ways = list(_widenings_in_file(path, parent, candidate, started, is_plugin=bool(manifest)))
+        if not ways and own and ENTRY_POINT not in candidate.entries and may_be_imported(path):
+            ways = ["a hook or server of the plug-in may import this file"]
+        found += [PackageFinding("grants", f"{path} {how}", f"{path}: {how}") for how in ways]
+    return found
+
+
+def started_by(plugin: Mapping[str, File]) -> str:
+    """The text of a plug-in's hooks and servers."""
+    return " ".join(plugin[path].content.decode(errors="replace") for path in startup_files(plugin))
 
 
 def _widenings_in_file(
@@ -88,7 +100,7 @@ def _widenings_in_file(
         is_loaded = is_plugin and (names[0] in ("agents", "commands") or names[0] in started)
         if is_loaded and _header_of(old).text != _header_of(new).text:
             yield "the frontmatter of a plug-in's agent or command sets its tools"
-    elif path.lower() == CODEX_SETTINGS:
+    elif f"/{path.lower()}".endswith(f"/{CODEX_SETTINGS}"):
         if _dependencies(new) not in (None, _dependencies(old)):
             yield "its `dependencies` name the servers that Codex installs"
     elif re.search(rf"(?<![\w.-]){re.escape(posixpath.basename(path))}(?![\w.-])", started):

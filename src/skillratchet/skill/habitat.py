@@ -15,6 +15,7 @@ from skillratchet.skill import plugin_manifest
 from skillratchet.skill.credentials import without_credentials
 from skillratchet.skill.frontmatter import description_in
 from skillratchet.skill.markdown import file_links, is_markdown
+from skillratchet.skill.plugin_manifest import is_code, may_be_imported
 from skillratchet.skill.project import MOST_FILES, Project
 from skillratchet.skill.references import PLUGIN_ROOT, Origin, may_refer, references_in
 from skillratchet.skill.target import (
@@ -39,8 +40,6 @@ _PARTS_OF_A_PLUGIN = (
     *(PLUGIN_MANIFEST, ".mcp.json", ".lsp.json", "settings.json"),
     *("agents", "commands", "hooks", "bin", "scripts"),
 )
-_CODE = re.compile(r"\.(py|[cm]?[jt]s|sh|bash|rb|pl)$")
-_NOT_RUN = re.compile(r"(^|/)(skills|tests?|examples?|docs?|\.github)/")
 _NAMED_DOCUMENT = re.compile(r"(?<![\w./-])[\w./-]+\.md\b")
 
 Files = Mapping[str, File]
@@ -216,7 +215,7 @@ class Habitat:
     def _named_in(self, origin: Origin, file: File) -> Iterator[str]:
         """Outside a skill, a document names others by plain paths, and a script its modules."""
         path, is_loose = origin.path, origin.skill is None
-        if not (may_refer(file.content) or (is_loose and (is_markdown(path) or _is_code(path)))):
+        if not (may_refer(file.content) or (is_loose and (is_markdown(path) or is_code(path)))):
             return
         text, folder = file.content.decode(errors="replace"), joined(origin.path, "..")
         choices = list(references_in(text, origin))
@@ -226,7 +225,7 @@ class Habitat:
             choices += (origin.places(name) for name in (*links, *plain) if name[0] != "/")
         for places in filter(None, choices):
             yield next(filter(self._exists, places), places[0])
-        if is_loose and _is_code(path):
+        if is_loose and is_code(path):
             named, suffix = set(re.findall(r"[\w-]+", text)), posixpath.splitext(path)[1]
             modules = (name for name in self.project.names_in(folder) if name.endswith(suffix))
             yield from (joined(folder, m) for m in modules if m.removesuffix(suffix) in named)
@@ -250,9 +249,9 @@ class Habitat:
             return {}
         startup = plugin_manifest.startup_files(self._declarations)
         used = {path: self._declarations[path] for path in startup}
-        if startup:  # nothing tells which modules their programs import
+        if startup:
             whole = inside(self.project.files_under(plugin) or {}, plugin)
-            used |= {p: f for p, f in whole.items() if _is_code(p) and not _NOT_RUN.search(p)}
+            used |= {p: f for p, f in whole.items() if may_be_imported(p)}
         pages = b"\n".join(file.content for path, file in self.files.items() if is_markdown(path))
         for path, file in self._files_of_the_plugin("agents", "commands", "bin").items():
             if posixpath.splitext(posixpath.basename(path))[0].encode(errors="replace") in pages:
@@ -269,7 +268,3 @@ def most_alike(text: str, others: Mapping[str, str]) -> list[str]:
     weights = {word: 1 / max(1, sum(word in each for each in terms.values())) for word in own}
     shared = {key: math.fsum(weights[word] for word in own & terms[key]) for key in others}
     return sorted(others, key=lambda key: (-shared[key], key))
-
-
-def _is_code(path: str) -> bool:
-    return bool(_CODE.search(path))

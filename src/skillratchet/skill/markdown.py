@@ -13,7 +13,8 @@ from skillratchet.contracts.pool import Part, PartKind
 from skillratchet.skill.frontmatter import frontmatter_end
 from skillratchet.skill.legacy_text import encoding_of
 from skillratchet.skill.links import linked
-from skillratchet.skill.tree import ENTRY_POINT, File, Package
+from skillratchet.skill.target import entry_points
+from skillratchet.skill.tree import File, Package
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -111,11 +112,11 @@ def parts_of(package: Package, kind: PartKind, paths: Collection[str]) -> list[P
 
     SKILL.md as a whole is never a part, and nor is its frontmatter.
     """
-    parts = []
-    for path in sorted(paths, key=lambda path: (path != ENTRY_POINT, path)):
+    parts, entries = [], entry_points(package.entries)
+    for path in sorted(paths, key=lambda path: (path not in entries, path)):
         if not isinstance(file := package.stored_at(path), File):
             continue
-        if kind == "file" and path != ENTRY_POINT:
+        if kind == "file" and path not in entries:
             parts.append(Part(path=path, name=path, bytes=len(file.content), lines=None))
         elif kind != "file" and is_markdown(path) and (text := package.text(path)):
             lines, raw = lines_of(text), lines_with_endings(text)

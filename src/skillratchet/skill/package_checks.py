@@ -26,6 +26,7 @@ from skillratchet.skill.leaks import leak_findings
 from skillratchet.skill.legacy_text import as_text
 from skillratchet.skill.markdown import file_links, is_markdown
 from skillratchet.skill.secrets import secret_findings
+from skillratchet.skill.target import HERE, is_within, joined, kind_of, skill_folders
 from skillratchet.skill.tree import (
     ENTRY_POINT,
     Package,
@@ -50,8 +51,6 @@ _OLDER_FORMS = (
     ((3, 12), rb"""(\bf["'][^\n{]*)\{[ \t]*\r?\n[^{}]*\}""", rb"\1{0}"),
 )
 
-_NO_FRONTMATTER = PackageFinding("frontmatter", "absent", "")
-
 
 @dataclass(frozen=True)
 class PackageFindings:
@@ -69,16 +68,22 @@ def review(parent: Package, candidate: Package, folder: str, leaks: LeakIndex) -
         paths = sorted({*paths, *filter(is_markdown, candidate.entries)})
     before = set(findings(parent, paths, folder, leaks))
     after = findings(candidate, paths, folder, leaks)
-    if _NO_FRONTMATTER in before:
-        # Imperfect frontmatter breaks nothing where there was none.
-        before.update(finding for finding in after if finding.rule == "frontmatter")
+    # Imperfect frontmatter breaks nothing where there was none.
+    bare = {each.skill for each in before if (each.rule, each.subject) == ("frontmatter", "absent")}
+    before.update(each for each in after if each.rule == "frontmatter" and each.skill in bare)
+    cautions = (
+        caution.in_skill(skill)
+        for skill in skill_folders(candidate.entries)
+        if (page := joined(skill, ENTRY_POINT)) in paths
+        for caution in frontmatter_cautions(parent.text(page) or "", candidate.text(page) or "")
+    )
     after += _dangling_mentions(candidate, deleted)
     new = [finding for finding in dict.fromkeys(after) if finding not in before]
     return PackageFindings(
         new=[finding for finding in new if not finding.advice],
         warnings=[
             *(finding for finding in new if finding.advice),
-            *frontmatter_cautions(parent, candidate),
+            *cautions,
             *(finding for finding in after if finding in before and not finding.advice),
         ],
     )
@@ -88,7 +93,15 @@ def findings(
     package: Package, paths: Iterable[str], folder: str, leaks: LeakIndex
 ) -> list[PackageFinding]:
     """Problems in the frontmatter and in the given files."""
-    found = list(frontmatter_findings(package.content(ENTRY_POINT), folder))
+    skills = skill_folders(package.entries)
+    found = [
+        finding.in_skill(skill)
+        for skill in skills
+        for finding in frontmatter_findings(
+            package.content(joined(skill, ENTRY_POINT)),
+            folder if skill == HERE else posixpath.basename(skill),
+        )
+    ]
     for path in dict.fromkeys(map(package.origin, paths)):
         if path not in package.entries:
             continue
@@ -97,25 +110,29 @@ def findings(
         if text is None:
             continue
         found += secret_findings(path, text)
-        if not is_evaluation_data(path):
+        home = next((skill for skill in skills if is_within(path, skill)), HERE)
+        if not (is_evaluation_data(path) or is_evaluation_data(path.removeprefix(f"{home}/"))):
             found += leak_findings(path, text, leaks)
-        if is_markdown(path):
-            found += _link_findings(package, folder, path, text)
+        if is_markdown(path) and kind_of(package.entries) != "instructions":
+            found += _link_findings(package, folder, home, path, text)
     return list(dict.fromkeys(found))
 
 
-def _link_findings(package: Package, folder: str, path: str, text: str) -> Iterator[PackageFinding]:
+def _link_findings(
+    package: Package, folder: str, skill: str, path: str, text: str
+) -> Iterator[PackageFinding]:
+    """`folder` is the package's name, and `skill` the folder in it of the skill that has `path`."""
     for line, target in file_links(text):
         # The format resolves links from the skill's root; Markdown does so from the file.
         from_root, from_file = (
             posixpath.normpath(posixpath.join(start, target)).removeprefix(f"../{folder}/")
-            for start in ("", posixpath.dirname(path))
+            for start in (skill, posixpath.dirname(path))
         )
         if _exists(package, from_root) or _exists(package, from_file):
             continue
         subject, where = f"{path} {target}", f"{path}, line {line}: the link to {target}"
         if from_file.split("/")[0] == "..":
-            advice = "Its target is not frozen, checked or copied into trials."
+            advice = "A trial gets its target only from the same repository or plug-in."
             yield PackageFinding("link", subject, f"{where} leads outside the skill", advice)
         else:
             yield PackageFinding("link", subject, f"{where} leads to no file in the skill")

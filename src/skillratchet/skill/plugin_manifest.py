@@ -2,6 +2,7 @@
 
 import json
 import posixpath
+import re
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
@@ -14,6 +15,8 @@ from skillratchet.skill.tree import File
 Files = Mapping[str, File]
 """By their paths from the plug-in's folder."""
 _SERVERS, _HOOKS = ".mcp.json", "hooks/hooks.json"
+_CODE = re.compile(r"\.(py|[cm]?[jt]s|sh|bash|rb|pl)$")
+_NOT_RUN = re.compile(r"(^|/)(skills|tests?|examples?|docs?|\.github)/")
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 
 
@@ -57,6 +60,15 @@ def startup_files(files: Files) -> list[str]:
     inline = (dig(_parsed(files, manifest), key) for key in ("hooks", "mcpServers"))
     paths = [manifest, *others] if any(isinstance(each, dict) for each in inline) else others
     return [path for path in paths if path in files]
+
+
+def is_code(path: str) -> bool:
+    return bool(_CODE.search(path))
+
+
+def may_be_imported(path: str) -> bool:
+    """Nothing tells which modules a hook or a server imports, so any code outside skills may be."""
+    return is_code(path) and not _NOT_RUN.search(path)
 
 
 def _paths_under(files: Files, key: str) -> list[str]:

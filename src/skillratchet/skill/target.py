@@ -5,11 +5,14 @@ files tell which. Its version is that of those files, whatever lies around them.
 """
 
 import posixpath
+import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Literal
 
+from skillratchet.base.json_text import dig
 from skillratchet.contracts.clients import instruction_files
 from skillratchet.contracts.events import Version
 from skillratchet.skill.tree import (
@@ -101,6 +104,25 @@ def entry_points(paths: Collection[str]) -> list[str]:
     if folders := skill_folders(paths):
         return [joined(folder, ENTRY_POINT) for folder in folders]
     return sorted(filter(is_instructions, paths))
+
+
+def is_entry_point(path: str) -> bool:
+    """As `entry_points`, going by one path alone."""
+    return posixpath.basename(path) == ENTRY_POINT or is_instructions(path)
+
+
+def heirs_in(target: Target) -> dict[str, set[str]]:
+    """For a merged or split skill's name: the skills whose `metadata.continues` names it."""
+    from skillratchet.skill.frontmatter import fields_in  # it loads YAML
+
+    heirs = defaultdict(set)
+    for name, folder in target.skills.items() if target.kind != "skill" else ():
+        page = target.files[joined(folder, ENTRY_POINT)].content
+        if b"continues" in page:
+            named = dig(fields_in(page.decode(errors="replace")), "metadata", "continues")
+            for old in re.findall(r"\w[\w-]*", str(named or "")):
+                heirs[old].add(name)
+    return dict(heirs)
 
 
 def named_skills(files: Mapping[str, File]) -> dict[str, str]:

@@ -5,7 +5,7 @@ import json
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cache
 from itertools import combinations
@@ -145,6 +145,14 @@ class PackageFinding:
     message: str = field(compare=False)
     advice: str | None = field(default=None, compare=False)
     """What to do about a finding that is only ever a warning. A fault has none."""
+    skill: str = ""
+    """Its skill's folder, in a package of several."""
+
+    def in_skill(self, folder: str) -> "PackageFinding":
+        """For a finding about a SKILL.md, whose message starts with that name."""
+        if folder == ".":
+            return self
+        return replace(self, message=f"{folder}/{self.message}", skill=folder)
 
     def notice(self, remark: str) -> Notice:
         """`remark` says why a fault blocks nothing this time."""

@@ -184,7 +184,7 @@ class _FileWeaver:
                 for n in range(hunk.new_start, hunk.new_end)
             ]
             self._edit.paths.add(self._path)
-            if self._path == ENTRY_POINT:
+            if self._path.rpartition("/")[2] == ENTRY_POINT:
                 self._edit.in_frontmatter |= hunk.old_start < frontmatter_end(old)
                 self._edit.in_frontmatter |= hunk.new_start < frontmatter_end(new)
         return self._text._replace(lines=tuple(self._lines))

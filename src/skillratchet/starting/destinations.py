@@ -36,6 +36,10 @@ class Destinations:
         return self.folder / f"{self.workspace.name}.split.json"
 
     @property
+    def gathered_cases(self) -> Path:
+        return self.folder / f"{self.workspace.name}.cases.json"
+
+    @property
     def grown_cases(self) -> Path:
         return self.folder / f"{self.workspace.name}.grown.json"
 
@@ -47,8 +51,9 @@ def skill_folder(path: Path) -> Path:
 def default_workspace(skill: Path, name: str) -> Path:
     """Under `workspaces`, in the nearest folder from the current one up that may hold copies."""
     here = Path.cwd()
+    outside = (f for f in (here, *here.parents) if not f.is_relative_to(skill.resolve()))
     home = next(
-        (f for f in (here, *here.parents) if f.name != "skills" and not _skills_around(f)),
+        (f for f in outside if f.name != "skills" and not _skills_around(f)),
         skill.resolve().parent,
     )
     return Path(os.path.relpath(home / "workspaces" / name))

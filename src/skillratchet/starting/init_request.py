@@ -5,7 +5,9 @@ from pathlib import Path
 
 from skillratchet.base.canonical import well_formed
 from skillratchet.base.errors import Refusal
+from skillratchet.base.model import Notice
 from skillratchet.cases.answer_files import Answers
+from skillratchet.cases.answer_places import AnswerSources, with_answers_hidden, without_answers
 from skillratchet.cases.decoys import Screening, Weak, left_out_notice
 from skillratchet.cases.readers.case_files import KnownCases, read_case_file, read_known_cases
 from skillratchet.cases.suite_builder import load_suite
@@ -20,14 +22,19 @@ from skillratchet.experiment.freezing import (
     recorded_objective_file,
 )
 from skillratchet.experiment.init import InitRequest, check_place, starting_point
+from skillratchet.experiment.ownership import skills_of
+from skillratchet.experiment.stored_setting import setting_notice, setting_of, with_setting
 from skillratchet.experiment.submissions import ReportFile, report_at
 from skillratchet.importers.collect import Imported
 from skillratchet.importers.detection import read_results
 from skillratchet.importers.documents import read_objective
 from skillratchet.search.night import STRATEGIES
-from skillratchet.skill.folder import read_skill
+from skillratchet.skill.folder import is_target, read_skill
+from skillratchet.skill.habitat import Habitat
+from skillratchet.skill.project import Projects
 from skillratchet.skill.redaction import require_no_secret
-from skillratchet.skill.tree import ENTRY_POINT, Package
+from skillratchet.skill.target import Setting
+from skillratchet.skill.tree import Package
 from skillratchet.trials.attachments import installed_name
 from skillratchet.trials.suite import EvalSuite
 from skillratchet.workspace.handle import Workspace
@@ -58,7 +65,12 @@ def read_request(
     rule = objective.statistics.model_copy(update={"unit": unit or objective.statistics.unit})
     objective = objective.model_copy(update={"statistics": rule})
     STRATEGIES.load(objective.search.strategy)
-    suite, weak = _suite_of(objective, objective_file, installed_name(skill, folder), old)
+    suite, weak = _suite_of(objective, objective_file, skill, folder, old)
+    harness, setting, notices = None, Setting(), [left_out_notice(weak)] if weak else []
+    if suite:
+        harness = _harness(suite, weak, workspace, skill, skill_root, old)
+        setting, more = _setting_of(suite, harness, skill, skill_root, old)
+        harness, notices = with_setting(harness, setting), [*notices, *more]
     known, test_cases = _cases_of(objective, objective_file, cases, suite)
     can_measure = bool(objective.evaluation and known.entries)
     return InitRequest(
@@ -71,9 +83,35 @@ def read_request(
         custody=custody,
         reuse_test=reuse_test,
         predecessor=old,
-        harness=_harness(suite, weak, workspace, skill, skill_root, old) if suite else None,
-        notices=[left_out_notice(weak)] if weak else (),
+        harness=harness,
+        setting=setting,
+        notices=notices,
     )
+
+
+def _setting_of(
+    suite: EvalSuite,
+    harness: FrozenHarness,
+    skill: Package,
+    root: Path | None,
+    old: Workspace | None,
+) -> tuple[Setting, list[Notice]]:
+    """What lies around the live skill now. A copy that has nothing keeps its predecessor's."""
+    setting, notices, named = Setting(), list[Notice](), suite.evaluation.skills
+    if suite.evaluation.suite:
+        return setting, notices
+    if root:
+        habitat = Habitat.of(Projects().around(root), root, skill.files())
+        siblings = suite.folder / named[0] if named else None
+        setting = habitat.setting(habitat.neighbours(instead=siblings))
+        notices += habitat.notices(suite.mocked_servers, has_siblings=bool(named))
+        if setting.files:
+            answers = Answers().and_patterns(harness.withheld or ())
+            sources = AnswerSources(baseline=skill.files(), answers=answers, known=[root])
+            setting = without_answers(setting, habitat, with_answers_hidden(suite, sources))
+    if old and not setting.files:
+        setting = without_answers(setting_of(old), None, suite)
+    return setting, [*notices, *([setting_notice(setting)] if setting.files else [])]
 
 
 def _harness(
@@ -87,7 +125,7 @@ def _harness(
     """The frozen suite, and where its answers are. What a predecessor hid stays hidden."""
     places = [*(recorded_answer_places(old) if old else []), *filter(None, [root])]
     answers, files = Answers().and_patterns(old.state.withheld if old else ()), skill.files()
-    for folder in (place for place in places if (place / ENTRY_POINT).is_file()):
+    for folder in (place for place in places if place.is_dir() and is_target(place)):
         for path in suite.case_files:
             read, graders = read_case_file(path), suite.grading_scripts
             answers = answers.and_cases(folder, path, read, files, files, graders)
@@ -103,7 +141,7 @@ def _harness(
 def _skill_of(root: Path | None, old: Workspace | None) -> tuple[Package, str]:
     """The version to start from, and its folder's name."""
     if root is not None:
-        return read_skill(root), well_formed(root.resolve().name)
+        return read_skill(root), well_formed(root.name if root.is_file() else root.resolve().name)
     if old is None:
         raise Refusal("usage_error", "Give the skill's folder with --skill-root.")
     return old.package(starting_point(old.state)), old.state.start.folder
@@ -122,14 +160,15 @@ def _objective_of(path: Path | None, old: Workspace | None) -> Objective:
 
 
 def _suite_of(
-    objective: Objective, path: Path | None, name: str, old: Workspace | None
+    objective: Objective, path: Path | None, skill: Package, folder: str, old: Workspace | None
 ) -> tuple[EvalSuite | None, Weak]:
     """The suite, without the cases that a decoy passes under graders that make no call."""
     if objective.evaluation is None:
         return None, {}
     if path is None and old and (path := recorded_objective_file(old)) and path.exists():
         objective = objective.model_copy(update={"final_test": read_objective(path).final_test})
-    load = partial(load_suite, objective, path or Path("objective"), name)
+    name, skills = installed_name(skill, folder), skills_of(skill)
+    load = partial(load_suite, objective, path or Path("objective"), name, skills=skills)
     screening = Screening.of(load())
     screening.require_a_sound_case()
     return load(weak=screening.weak) if screening.weak else screening.suite, screening.weak

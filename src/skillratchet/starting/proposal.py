@@ -24,9 +24,9 @@ from skillratchet.contracts.evaluation import Evaluation
 from skillratchet.contracts.objective import ALLOWED_PATHS, MIN_DELTA, PASS_RATE, SCORE, Objective
 from skillratchet.contracts.runs import SPLITS, Split
 from skillratchet.experiment import init
+from skillratchet.experiment.ownership import skills_of
 from skillratchet.gate.case_identity import CaseIndex
 from skillratchet.skill.credentials import with_credentials_of
-from skillratchet.skill.folder import read_skill
 from skillratchet.skill.redaction import require_no_secret
 from skillratchet.skill.tree import ENTRY_POINT, Package
 from skillratchet.starting import destinations
@@ -180,21 +180,31 @@ class StartProposal:
     notices: list[Notice]
 
 
-def propose_start(request: StartRequest) -> StartProposal:
-    skill, setup, triggers = request.skill, request.setup, request.triggers
-    workspace, predecessor = request.workspace, request.predecessor
-    for agent in filter(None, (setup.agent, setup.judge)):
-        require_no_secret(agent.settings.model_dump(mode="json"), agent.name)
-    package = read_skill(skill)
-    name = installed_name(package, well_formed(skill.resolve().name))
-    old = Workspace(predecessor) if predecessor else None
-    earlier = EarlierSplits(old) if old else None
-    if old and not workspace:
+def places_for(request: StartRequest, package: Package) -> destinations.Destinations:
+    skill, workspace = request.skill, request.workspace
+    if request.predecessor and not workspace:
+        old = Workspace(request.predecessor)
         workspace = successor_of(old.root, is_first=not old.state.start.predecessor)
-    workspace = workspace or destinations.default_workspace(
-        skill, f"{name}-triggers" if triggers else name
+    name = installed_name(
+        package, well_formed(skill.stem if skill.is_file() else skill.resolve().name)
     )
-    where = destinations.checked_places(workspace, skill, predecessor)
+    workspace = workspace or destinations.default_workspace(
+        skill, f"{name}-triggers" if request.triggers else name
+    )
+    return destinations.checked_places(workspace, skill, request.predecessor)
+
+
+def propose_start(
+    request: StartRequest, package: Package, where: destinations.Destinations
+) -> StartProposal:
+    skill, setup, triggers = request.skill, request.setup, request.triggers
+    for agent in filter(None, (setup.agent, setup.judge, setup.user)):
+        require_no_secret(agent.settings.model_dump(mode="json"), agent.name)
+    name = installed_name(
+        package, well_formed(skill.name if skill.is_file() else skill.resolve().name)
+    )
+    old = Workspace(request.predecessor) if request.predecessor else None
+    earlier = EarlierSplits(old) if old else None
 
     case_file = request.case_file or own_cases(skill)
     read = read_case_file(case_file)
@@ -239,6 +249,8 @@ def propose_start(request: StartRequest) -> StartProposal:
     keys = objective_keys(
         stopping_early(evaluation, cases), old.objective if old else None, triggers=triggers
     )
+    if triggers and skills_of(package):
+        keys["allowed_paths"] = [f"**/{ENTRY_POINT}"]
     keys["holdout"] = planner.holdout_for(cases)
     if keys["holdout"] == "single" and not old and _has_several_criteria(suite):
         keys |= FOR_CRITERIA

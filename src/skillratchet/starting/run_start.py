@@ -11,6 +11,8 @@ from skillratchet.cases import planner
 from skillratchet.cases.answer_places import AnswerSources
 from skillratchet.cases.decoys import Screening, left_out_notice
 from skillratchet.cases.flag_setup import FlagSetup
+from skillratchet.cases.gathering import gathered_cases
+from skillratchet.cases.readers.case_files import own_case_files
 from skillratchet.cases.suite_builder import load_suite
 from skillratchet.contracts.calls import Options
 from skillratchet.contracts.cases import Case
@@ -19,11 +21,19 @@ from skillratchet.contracts.runs import Selection
 from skillratchet.contracts.suites import FirstTrial, NightCost
 from skillratchet.experiment import init
 from skillratchet.experiment.freezing import recorded_answer_places, with_credentials
+from skillratchet.experiment.ownership import skills_of
+from skillratchet.skill.folder import read_skill
 from skillratchet.starting import destinations
 from skillratchet.starting.destinations import Destinations
 from skillratchet.starting.first_trial import run_first_trial, try_decoys
 from skillratchet.starting.init_request import read_request
-from skillratchet.starting.proposal import StartProposal, StartRequest, leave_out, propose_start
+from skillratchet.starting.proposal import (
+    StartProposal,
+    StartRequest,
+    leave_out,
+    places_for,
+    propose_start,
+)
 from skillratchet.trials.budget import Budget, caps_of
 from skillratchet.workspace.handle import Workspace
 
@@ -46,7 +56,22 @@ class Started:
 def run_start(
     request: StartRequest, options: Options, confirm: Callable[[str], bool] | None
 ) -> Started:
-    setup, draft = request.setup, propose_start(request)
+    package, gathered = read_skill(request.skill), {}
+    where, skills = places_for(request, package), skills_of(package)
+    if skills and not (request.case_file or own_case_files(request.skill)):
+        request = replace(request, case_file=where.gathered_cases)
+        gathered[where.gathered_cases] = gathered_cases(request.skill, skills, where.gathered_cases)
+    with destinations.written_for(where.workspace, gathered):
+        return _start(request, propose_start(request, package, where), options, confirm)
+
+
+def _start(
+    request: StartRequest,
+    draft: StartProposal,
+    options: Options,
+    confirm: Callable[[str], bool] | None,
+) -> Started:
+    setup = request.setup
     setup.require_installed()
     screening, budget = Screening.of(draft.suite), Budget(caps_of(options))
     screening.require_a_sound_case()
@@ -59,8 +84,10 @@ def run_start(
         hide = AnswerSources(
             baseline=given.skill.files(), answers=draft.answers, known=[request.skill, *earlier]
         )
-        suite = load_suite(given.objective, where.objective, draft.suite.skill_name, hide=hide)
-        suite = with_credentials(suite, given.harness)
+        name, skills = draft.suite.skill_name, skills_of(given.skill)
+        suite = load_suite(given.objective, where.objective, name, skills=skills, hide=hide)
+        suite = replace(with_credentials(suite, given.harness), setting=given.setting)
+        suite = suite.for_baseline(given.skill.files())
         case = suite.cases[draft.trial.id]
         trial, notices = run_first_trial(suite, case, given.skill, setup.agent, options, budget)
         trial_cost = budget.cost

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+from skillratchet.agents.interface import AgentOutput
 from skillratchet.agents.kinds import AGENTS
 from skillratchet.agents.transcript import tool_name
 from skillratchet.base.canonical import canonical, sha256
@@ -15,7 +16,7 @@ from skillratchet.contracts.nights import Dispute
 from skillratchet.contracts.runs import CaseResult, Run, Trial
 from skillratchet.skill.installation import install
 from skillratchet.skill.invocation import restrictions_of
-from skillratchet.skill.target import Target, split_withheld
+from skillratchet.skill.target import Target, heirs_in, split_withheld
 from skillratchet.skill.tree import Package
 from skillratchet.trials.blinding import Blindfold
 from skillratchet.trials.call import CallKey, CallResult, fingerprint_of
@@ -112,6 +113,21 @@ class TrialSpec:
         installation = install(self.arm.target, self.suite.siblings, conventions)
         files = self.suite.files_of(self.case)
         return Blindfold.of(installation, files, self.case.input, self.criteria)
+
+    def case_for(self, output: AgentOutput) -> Case:
+        """The case, expecting the skill that took over from its own in a split or a merge.
+
+        That needs cases which check the old skill's work, or one skill for all would be a gain.
+        """
+        case, suite, target = self.case, self.suite, self.arm.target
+        old = case.expected_skill
+        if not old or old in output.skills or old not in suite.skills_with_work:
+            return case
+        for heir in heirs_in(target).get(old, set()).intersection(output.skills):
+            if heir not in suite.baseline_skills or old not in target.skills:
+                forbidden = tuple(name for name in case.forbidden_skills if name != heir)
+                return replace(case, expected_skill=heir, forbidden_skills=forbidden)
+        return case
 
     def can_grade_later(self, answer: CallResult) -> bool:
         """Whether all that its graders see was stored, so that a pause loses nothing."""

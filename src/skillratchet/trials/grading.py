@@ -159,7 +159,7 @@ class TrialGrader:
             return Grade(passed=False, feedback="It ran out of time or turns.")
         if output.refused:
             return Grade(passed=False, feedback=f"The provider refused it: {output.refused}")
-        wrong = actions.misrouting(spec.case, spec.arm.name, output)
+        wrong = actions.misrouting(spec.case_for(output), spec.arm.name, output)
         return Grade(passed=False, feedback=wrong) if wrong else None
 
     def _ask(self, output: AgentOutput, *, is_gone: bool = False) -> list[Grade | GradingCall]:
@@ -311,7 +311,7 @@ def _trial_of(spec: TrialSpec, answer: CallResult, verdict: CallResult) -> Trial
     score = grade.passed if grade.score is None else grade.score
     collision = None
     if suite.counts_collisions or actions.is_routing(case):
-        collision = actions.is_collision(case, spec.arm.name, output)
+        collision = actions.is_collision(spec.case_for(output), spec.arm.name, output)
     values = numbers(
         score=None if suite.is_pairwise else score,
         tokens=output.tokens,

@@ -11,7 +11,7 @@ from skillratchet.agents.kinds import AGENTS
 from skillratchet.agents.sandbox.bubblewrap import Sandbox
 from skillratchet.agents.sandbox.hiding import Hiding
 from skillratchet.base.model import Notice
-from skillratchet.contracts.cases import Case
+from skillratchet.contracts.cases import Case, skills_in_tags
 from skillratchet.contracts.evaluation import CommandGrader, Evaluation, Settings
 from skillratchet.contracts.runs import Split
 from skillratchet.skill.invocation import restrictions_of
@@ -41,6 +41,7 @@ class EvalSuite:
     """In an experiment: the plug-in, neighbours and linked files that every version runs with."""
     restrictions: Mapping[str, frozenset[str]] = field(default_factory=dict)
     """What keeps each of the baseline's skills from being offered to a model, if anything does."""
+    baseline_skills: frozenset[str] = frozenset()
     user: Settings | None = None
     """What plays the user, if some case has one."""
     grader: Grader | None
@@ -140,7 +141,15 @@ class EvalSuite:
 
     def for_baseline(self, files: Files) -> "EvalSuite":
         baseline = Target(self.skill_name, files, Package.of({}).version())
-        return replace(self, restrictions=restrictions_of(baseline))
+        skills = frozenset(baseline.skills)
+        return replace(self, restrictions=restrictions_of(baseline), baseline_skills=skills)
+
+    @cached_property
+    def skills_with_work(self) -> set[str | None]:
+        """Those for which some case checks the work, and not only which skill is used."""
+        graded = [case for case in self.cases.values() if self.checks[case.id]]
+        tagged = {skill for case in graded for skill in skills_in_tags(case.tags)}
+        return {*tagged, *(case.expected_skill for case in graded)}
 
     @property
     def mocked_servers(self) -> set[str]:

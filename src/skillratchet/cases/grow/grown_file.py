@@ -177,7 +177,7 @@ def _ratios(marked: set[Split | None], families: int) -> dict[Split, float]:
 
 def _render(cases: Sequence[Case], seeds: int, suffix: str) -> bytes:
     """The file's content. The first `seeds` cases are the seeds."""
-    records = [storable(_record(case, in_lines=suffix in _LINES)) for case in cases]
+    records = [storable(record_of(case, in_lines=suffix in _LINES)) for case in cases]
     if suffix in _YAML:
         parts = ["\n" + dump_yaml([record], blocks=True) for record in records]
         return "".join([_HEADER, *parts[:seeds], _NEW, *parts[seeds:]]).encode()
@@ -186,7 +186,7 @@ def _render(cases: Sequence[Case], seeds: int, suffix: str) -> bytes:
     return (json.dumps({"cases": records}, ensure_ascii=False, indent=2) + "\n").encode()
 
 
-def _record(case: Case, *, in_lines: bool) -> dict[str, Any]:
+def record_of(case: Case, *, in_lines: bool) -> dict[str, Any]:
     keys = {
         "id": case.id,
         **_task(case, in_lines=in_lines),

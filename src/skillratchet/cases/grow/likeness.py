@@ -20,6 +20,7 @@ from skillratchet.cases.grow.drafts import LISTING
 from skillratchet.cases.grow.seeds import Dropped, Seeds, judged_rubric
 from skillratchet.contracts.cases import Case
 from skillratchet.skill.legacy_text import as_text
+from skillratchet.skill.target import entry_points
 from skillratchet.skill.tree import ENTRY_POINT, Package
 from skillratchet.skill.words import FILLERS, normalized, similarity, words
 from skillratchet.trials.attachments import place_of, runnable
@@ -191,13 +192,15 @@ def prose_of(skill: Package, root: Path, seeds: Seeds) -> dict[str, str]:
     own = [seeds.path.resolve(), *(each.source.resolve() for each in seeds.attachments.values())]
     own += [(seeds.path.parent / name).resolve() for name in seeds.linked]
     files = runnable(skill)
+    entries = entry_points(files)  # several, in a folder of skills or a plug-in
     others = [
         path
         for path in sorted(files)
-        if path != ENTRY_POINT and path.lower().endswith(_PROSE)
+        if path not in entries and path.lower().endswith(_PROSE)
         if not any(map((root / path).resolve().is_relative_to, own))
     ]
-    return {path: as_text(files[path].content) or "" for path in (ENTRY_POINT, *others)}
+    texts = {path: as_text(files[path].content) or "" for path in (*entries, *others)}
+    return {ENTRY_POINT: "\n\n".join(map(texts.pop, entries)), **texts}
 
 
 class SkillText:

@@ -26,6 +26,7 @@ _STEPS = {
     "train": "Running the train cases",
     "validation": "Running the validation cases",
     "final test": "Running the final test",
+    "final transfer": "Running the final test under another agent",
     "transfer": "Running another agent",
     r".* probe": "Checking that the agent still answers",
     r"pool (\d+)": r"Testing the pool's edits, round \1",

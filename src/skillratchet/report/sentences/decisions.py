@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Literal
 
+from skillratchet.agents.named import name_of_agent
 from skillratchet.base.phrases import OPERATOR_WORDS, count, format_number
 from skillratchet.contracts.decision import Check, Decision
 from skillratchet.contracts.evaluation import PairwiseGrader
@@ -17,9 +18,11 @@ from skillratchet.contracts.events import TestJudged
 from skillratchet.contracts.objective import PASS_RATE, SCORE, Objective
 from skillratchet.contracts.outputs import CheckInWords, InWords
 from skillratchet.experiment.metric_text import RATES, level, name_of, signed, size_of
+from skillratchet.experiment.side_measurements import sealed_transfers
 from skillratchet.gate.metrics import PACKAGE_BYTES
 from skillratchet.gate.thresholds import FEWEST_UNITS, is_a_loss, missed_limits, sign_of
 from skillratchet.report.sentences.changes import Change
+from skillratchet.workspace.state import State
 
 if TYPE_CHECKING:
     from skillratchet.contracts.suites import CompareResult
@@ -35,6 +38,7 @@ _SUBJECTS: dict[str, tuple[str, _Format]] = {
     "tie_breaker_significance": ("the tie-breaker's one-sided p-value", _p_value),
     "protected_pass_rate": ("the pass rate of a protected group", _share),
     "protected_regressions": ("the number of {unit}s broken in a protected group", format_number),
+    "protected_net_loss": ("the net number of {unit}s lost on one skill's cases", format_number),
     "min_retention": ("the share of earlier passes that it kept", _share),
     "screen_repairs": ("the net number of trials fixed on the cases it named", format_number),
     "screen_protects": ("the number of protected train cases broken", format_number),
@@ -146,6 +150,25 @@ def final_opening(test: TestJudged) -> str:
 
 def final_sentence(objective: Objective, test: TestJudged) -> str:
     return f"{final_opening(test)} {final_verdict(objective, test).sentence()}"
+
+
+def transfer_sentence(state: State) -> str:
+    """Which agents the final test's result holds on. Empty if only one took it."""
+    runs, verdict = sealed_transfers(state), state.verdict
+    if not (runs and verdict and (evaluation := state.objective.evaluation)):
+        return ""
+    outcomes = [(name_of_agent(evaluation.agent_or_suite), verdict.outcome)]
+    outcomes += [(run.agent, run.outcome) for run in runs]
+    wordings = {
+        "passed": "The gain holds on {}.",
+        "inconclusive": "No gain is shown on {}.",
+        "harm": "It does harm on {}.",
+    }
+    return " ".join(
+        wording.format(" and ".join(names))
+        for outcome, wording in wordings.items()
+        if (names := [name for name, own in outcomes if own == outcome])
+    )
 
 
 def decision_in_words(objective: Objective, decision: Decision) -> InWords:

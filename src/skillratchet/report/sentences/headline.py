@@ -16,7 +16,12 @@ from skillratchet.contracts.pool import DraftSummary
 from skillratchet.experiment.metric_text import RATES, level, name_of
 from skillratchet.experiment.required_evidence import shortfall
 from skillratchet.report.report_model import ReportModel, Spent
-from skillratchet.report.sentences.decisions import final_opening, final_verdict, limit_of_claim
+from skillratchet.report.sentences.decisions import (
+    final_opening,
+    final_verdict,
+    limit_of_claim,
+    transfer_sentence,
+)
 from skillratchet.report.sentences.sections import draft_sentences
 from skillratchet.workspace.layout import OBJECTIVE
 
@@ -117,7 +122,7 @@ def _tested(story: ReportModel, test: TestJudged) -> Headline:
         before=level(change.parent, change.metric),
         after=level(change.candidate, change.metric),
         measure=_measure(story, f"on {count(statistics.cases, 'held-out test case')}"),
-        sure=f"{verdict.plain} {change.sentences()}",
+        sure=f"{verdict.plain} {change.sentences()} {transfer_sentence(story.state)}".strip(),
     )
 
 

@@ -14,7 +14,8 @@ from skillratchet.search.proposers.proposer import Done, Edit, Proposer, Several
 from skillratchet.search.train_results import latest_results
 from skillratchet.skill.diff import file_changes
 from skillratchet.skill.merge import merge
-from skillratchet.skill.tree import ENTRY_POINT, Package
+from skillratchet.skill.target import entry_points
+from skillratchet.skill.tree import Package
 from skillratchet.skill.words import normalized
 
 _REWRITTEN_SHARE = 0.5
@@ -148,7 +149,8 @@ class Supply:
 
 
 def _rewrites(base: Package, edited: Package) -> bool:
-    changes = (change for change in file_changes(base, edited) if change.path == ENTRY_POINT)
+    entries = entry_points(base.entries)
+    changes = (change for change in file_changes(base, edited) if change.path in entries)
     return any(
         len("".join(change.deleted)) >= _REWRITTEN_SHARE * len("".join(change.old))
         for change in changes

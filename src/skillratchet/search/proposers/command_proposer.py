@@ -50,7 +50,7 @@ class CommandProposer(Proposer):
                 if several := edit_operations.several_in(answer, skill, evaluator, FROM_COMMAND):
                     return several
                 return proposer.done_in(answer) or Edit(
-                    skill.restored(proposer.read_copy(copy)),
+                    skill.restored(proposer.read_copy(copy, skill.shown)),
                     proposer.proposal_in(answer, evaluator, FROM_COMMAND),
                     skill.foundation,
                 )

@@ -12,6 +12,7 @@ from skillratchet.contracts.events import (
     Staged,
 )
 from skillratchet.experiment import rejected_ideas
+from skillratchet.experiment.ownership import collisions, skills_of
 from skillratchet.gate.thresholds import changed_bytes_limit
 from skillratchet.search.diagnosis import (
     TrainResult,
@@ -31,7 +32,10 @@ from skillratchet.search.train_results import (
     latest_results,
     raced_results,
 )
+from skillratchet.skill.frontmatter import description_in
 from skillratchet.skill.leaks import without_leaks
+from skillratchet.skill.target import joined, named_skills
+from skillratchet.skill.tree import ENTRY_POINT
 from skillratchet.trials.outages import TRIES
 from skillratchet.workspace.handle import Workspace
 
@@ -50,6 +54,7 @@ _WHY = {
     "futility": "it showed too little gain",
 }
 _LONGEST_TEXT = 4000
+_CASES_OF_A_COLLISION = 10
 _NO_TRAIN_CASES = (
     "No case is a train case, so the proposer sees the skill but none of its failures. For better "
     "edits, add cases with `cases grow` and carry on with `start --from`."
@@ -81,6 +86,7 @@ def proposer_context(evaluator: Evaluator) -> dict[str, Any]:
         "agent": name_of_agent(evaluator.suite.evaluation.agent_or_suite),
         "diagnosis": diagnosis.to_json(),
         **racing,
+        **_other_skills(evaluator),
         "rejected": _rejected_ideas(workspace),
         **({"pool": _pooled_edits(workspace), "goal": goal} if is_pooled else {}),
         "edit_budget": {
@@ -93,6 +99,21 @@ def proposer_context(evaluator: Evaluator) -> dict[str, Any]:
         "allow_wider_grants": objective.allow_wider_grants,
         **({"only_frontmatter": objective.only_frontmatter} if objective.only_frontmatter else {}),
     }
+
+
+def _other_skills(evaluator: Evaluator) -> dict[str, Any]:
+    """The skills of a folder or a plug-in and their collisions, or else a skill's neighbours."""
+    workspace, around = evaluator.workspace, evaluator.suite.setting.files
+    if skills := skills_of(workspace.package(workspace.state.best)):
+        found = [
+            {"skill": skill, "taken_by": other, "cases": sorted(cases)[:_CASES_OF_A_COLLISION]}
+            for (skill, other), cases in sorted(collisions(workspace).items())
+        ]
+        return {"skills": skills, "collisions": found}
+    pages = {n: around[joined(folder, ENTRY_POINT)] for n, folder in named_skills(around).items()}
+    texts = {name: page.content.decode(errors="replace") for name, page in pages.items()}
+    neighbours = {name: clip(description_in(text), 300) for name, text in texts.items()}
+    return {"neighbours": neighbours} if neighbours else {}
 
 
 def train_results(evaluator: Evaluator) -> tuple[list[TrainResult], list[TrainResult]]:

@@ -20,7 +20,7 @@ from skillratchet.skill.frontmatter import frontmatter_end
 from skillratchet.skill.leaks import leak_findings, without_leaks
 from skillratchet.skill.legacy_text import as_text, encoding_of
 from skillratchet.skill.merge import merge
-from skillratchet.skill.target import split_withheld
+from skillratchet.skill.target import is_entry_point, split_withheld
 from skillratchet.skill.tree import ENTRY_POINT, File, Package, is_evaluation_data
 from skillratchet.workspace.handle import Workspace
 
@@ -112,7 +112,7 @@ def _edited(shown: Package, edit: dict[str, Any]) -> Package:
     operations = [edit] if "op" in edit else edit.get("operations", edit.get("edits"))
     try:
         with proposer.scratch_copy("skill", apply_edits(shown, operations).files()) as copy:
-            return proposer.read_copy(copy)
+            return proposer.read_copy(copy, shown.entries)
     except (FileExistsError, NotADirectoryError, IsADirectoryError):
         raise malformed("A path is used for both a file and a folder") from None
 
@@ -134,7 +134,7 @@ def patched(package: Package, patch: bytes) -> Package | None:
                 capture_output=True,
             )
             if result.returncode == 0:
-                return proposer.read_copy(skill)
+                return proposer.read_copy(skill, package.entries)
     return None
 
 
@@ -219,7 +219,7 @@ def _added(now: str, text: str, edit: dict[str, Any], path: str) -> str:
 
 def _written(now: str, text: str, path: str) -> str:
     lines = now.splitlines(keepends=True)
-    keeps_frontmatter = path == ENTRY_POINT and not frontmatter_end(text.splitlines())
+    keeps_frontmatter = is_entry_point(path) and not frontmatter_end(text.splitlines())
     head = lines[: frontmatter_end(now.splitlines())] if keeps_frontmatter else []
     return "".join(line.removesuffix("\n") + "\n" for line in [*head, text])
 

@@ -25,6 +25,7 @@ from skillratchet.search.proposers.context import proposer_context
 from skillratchet.search.proposers.edit_operations import FORMS, VisibleSkill
 from skillratchet.search.proposers.proposer import InvalidProposal, Offer, Proposer
 from skillratchet.search.race.heats import RIVALS
+from skillratchet.skill.target import entry_points
 from skillratchet.skill.tree import ENTRY_POINT, Package, is_allowed
 from skillratchet.trials.call import Call, fingerprint_of
 from skillratchet.trials.jobs import Job
@@ -106,6 +107,18 @@ _ONLY_FIELDS = """\
 An edit may change only the fields of SKILL.md's frontmatter that `only_frontmatter` lists. Any
 other change is refused. An agent reads `description` to choose a skill, so it should say which
 requests this one is for, and which belong to others.
+
+"""
+_SEVERAL_SKILLS = """\
+The files are several skills that are installed together, and `skills` gives each one's folder. Use
+whole paths. An agent picks a skill by its `description`. No skill may get worse on its own cases.
+
+"""
+_COLLISIONS = """\
+`collisions` has cases that another skill took. Reword both descriptions in one edit, or move
+text to the skill that owns the task. If that cannot work, split or merge those skills: write an
+empty text to delete a file, and give a skill that takes over another's requests
+`metadata: {continues: OLD-NAME}` in its frontmatter.
 
 """
 _NO_CASES = """\
@@ -206,10 +219,11 @@ class ModelProposer(Proposer):
     def _ask(self, evaluator: Evaluator, skill: Package) -> AgentOutput:
         """Asks, shortening a prompt that is too long. All go under one key, for a resumed run."""
         context, turn = proposer_context(evaluator), len(evaluator.workspace.state.sources)
+        entries = entry_points(skill.entries)
         files = {
             path: text
             for path in skill.entries
-            if path == ENTRY_POINT or is_allowed(path, context["allowed_paths"])
+            if path in entries or is_allowed(path, context["allowed_paths"])
             if (text := skill.text(path)) is not None
         }
         # Prices change no reply, and release 0.1.0 keyed its proposers' calls without them.
@@ -273,6 +287,10 @@ def prompt_for(context: Mapping[str, Any], files: Mapping[str, str], turn: int, 
         instructions = _OPENING + _SEVERAL_EDITS + _LIMITS + _SEVERAL_ANSWERS + _OPERATIONS
     else:
         instructions = _OPENING + _ONE_EDIT + _LIMITS + _ONE_ANSWER + _OPERATIONS
+    if "skills" in context:
+        instructions += _SEVERAL_SKILLS + (_COLLISIONS if context.get("collisions") else "")
+    elif ENTRY_POINT not in files and (pages := entry_points(files)):
+        instructions += f"The skill is one file of instructions, {pages[0]}. Change no other.\n\n"
     if "only_frontmatter" in context:
         instructions += _ONLY_FIELDS
     if not any(diagnosis[key] for key in _MOST_EXAMPLES):
@@ -286,9 +304,10 @@ def prompt_for(context: Mapping[str, Any], files: Mapping[str, str], turn: int, 
     latest = ideas if len(dumped(ideas)) <= for_ideas else _latest(ideas, for_ideas // _IDEA_ROOM)
     left_out = {key: len(diagnosis[key]) - len(window[key]) for key in _MOST_EXAMPLES}
     left_out["rejected"] = len(ideas) - len(latest)
+    first_pages = dict.fromkeys(entry_points(files), 4.0 * len(files))
     return instructions + dumped(
         {
-            "files": fitted_by_weight(dict(files), for_files, {ENTRY_POINT: 4 * len(files)}),
+            "files": fitted_by_weight(dict(files), for_files, first_pages),
             "diagnosis": fitted_by_weight(window, for_diagnosis, _WEIGHTS),
             "rejected": fitted_by_weight(latest, for_ideas, _WEIGHTS),
             **({"pool": fitted_by_weight(pooled, for_pool, _WEIGHTS)} if "pool" in context else {}),

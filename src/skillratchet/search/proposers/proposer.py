@@ -18,8 +18,9 @@ from skillratchet.contracts.events import CallsCharged
 from skillratchet.experiment.stage import Proposal
 from skillratchet.search.evaluator import Evaluator
 from skillratchet.search.pool.contents import Foundation
-from skillratchet.skill.folder import read_skill
+from skillratchet.skill.folder import read_copy_of
 from skillratchet.skill.redaction import without_secrets
+from skillratchet.skill.target import kind_of
 from skillratchet.skill.tree import Package
 from skillratchet.trials.budget import OutOfBudgetError
 from skillratchet.trials.call import CallKey
@@ -129,12 +130,12 @@ def scratch_copy(name: str, files: Files) -> Iterator[Path]:
         yield copy
 
 
-def read_copy(copy: Path) -> Package:
-    """What a `scratch_copy` holds now. No message gives the temporary folder's name."""
+def read_copy(copy: Path, original: Collection[str]) -> Package:
+    """What a `scratch_copy` of those files holds now. No message names the temporary folder."""
     try:
         if copy.is_symlink():
             raise malformed(f"{copy} was replaced by a link")
-        return read_skill(copy)
+        return read_copy_of(kind_of(original), copy)
     except (OSError, Refusal) as error:
         refusal = unreadable(error) if isinstance(error, OSError) else error
         raise Refusal(refusal.code, refusal.message.replace(f"{copy.parent}/", "")) from None

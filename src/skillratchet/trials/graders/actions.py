@@ -11,7 +11,7 @@ from skillratchet.agents.interface import AgentOutput
 from skillratchet.agents.mcp.servers import without_plugin
 from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import clip, join_truncated
-from skillratchet.contracts.cases import Case, is_model_labelled
+from skillratchet.contracts.cases import Case, is_model_labelled, skills_in_tags
 from skillratchet.contracts.clients import clients
 from skillratchet.contracts.evaluation import (
     ClientAgent,
@@ -144,7 +144,8 @@ def wanted_skill(case: Case, skill: str) -> str | None:
     """
     if case.should_trigger is not None:
         return None
-    return case.expected_skill or (skill if calls_for(case, skill) else None)
+    tagged = next(iter(skills_in_tags(case.tags)), None)
+    return case.expected_skill or tagged or (skill if calls_for(case, skill) else None)
 
 
 def _used(skill: str, output: AgentOutput) -> list[str]:

@@ -1,0 +1,62 @@
+"""An experiment on several skills: who takes whose prompts, and what an edit may do about it."""
+
+from collections import defaultdict
+
+from skillratchet.base.errors import Refusal
+from skillratchet.base.phrases import join_truncated
+from skillratchet.contracts.cases import skills_in_tags
+from skillratchet.skill.target import is_within, named_skills
+from skillratchet.skill.tree import ENTRY_POINT, File, Package, changed_paths
+from skillratchet.workspace.handle import Workspace
+
+
+def skills_of(package: Package) -> dict[str, str]:
+    """Each skill's folder by its name, for a folder of skills or a plug-in. Else there are none."""
+    if ENTRY_POINT in package.entries:
+        return {}
+    entries = (path for path in package.entries if path.endswith(f"/{ENTRY_POINT}"))
+    return named_skills({path: File(package.content(path)) for path in entries})
+
+
+def collisions(workspace: Workspace) -> dict[tuple[str, str], set[str]]:
+    """The train cases in which another skill was used instead, by the right skill and that one."""
+    meant = {entry.id: skills_in_tags(entry.tags) for entry in workspace.registry.for_the_search}
+    found = defaultdict(set)
+    for call in workspace.journal().entries if any(meant.values()) else ():
+        used, case = call.skills_used or (), call.case_id or ""
+        for skill in meant.get(case, ()) if call.role == "agent" and used else ():
+            if skill not in used:
+                found[skill, used[0]].add(case)
+    return dict(found)
+
+
+def check_ownership(
+    workspace: Workspace, parent: Package, candidate: Package, *, is_unattended: bool
+) -> None:
+    """Refuses to touch a skill that no case protects, or to split or merge with no evidence."""
+    before, after = skills_of(parent), skills_of(candidate)
+    if not before:
+        return
+    registry, paths = workspace.registry, changed_paths(parent, candidate)
+    entries = (*registry.train, *registry.validation)
+    protected = {skill for entry in entries for skill in skills_in_tags(entry.tags)}
+    original = skills_of(workspace.package(workspace.state.baseline))
+    touched = (n for n, folder in before.items() if any(is_within(p, folder) for p in paths))
+    if protected and (bare := [n for n in touched if n in original and n not in protected]):
+        raise Refusal(
+            "path_not_allowed",
+            f"The edit changes {join_truncated(bare)}, and no case is meant for that skill, so "
+            "nothing would show harm to it. Leave it as it is, or give it cases in a successor.",
+            paths=[before[name] for name in bare],
+        )
+    if is_unattended and before.keys() != after.keys():
+        colliding = {skill for pair in collisions(workspace) for skill in pair}
+        if not colliding or not colliding.issuperset(
+            (before.keys() - after.keys()) & original.keys()
+        ):
+            raise Refusal(
+                "path_not_allowed",
+                f"The edit adds or removes {join_truncated(sorted(before.keys() ^ after.keys()))}. "
+                "A proposer may split or merge only skills that took each other's train cases.",
+                paths=paths,
+            )
