@@ -5,6 +5,7 @@ import signal
 import pytest
 from hypothesis import settings
 
+from tests.cafe import Cafe
 from tests.clients.offline import CLIENTS
 from tests.clock import DeadlineClock
 from tests.confinement import stand_in_if_needed
@@ -98,3 +99,8 @@ def world(make_world):
 @pytest.fixture
 def example_plugin(tmp_path, monkeypatch):
     return install_example(monkeypatch, tmp_path / "site")
+
+
+@pytest.fixture
+def cafe(tmp_path, monkeypatch):
+    return Cafe(tmp_path, monkeypatch)

@@ -1,6 +1,6 @@
 """A scripted model for examples/cafe. It is the agent, the customer and the proposer.
 
-As the agent it knows only what Claude Code shows it: the descriptions, a skill's text and the files.
+As the agent it knows only what Claude Code shows it: descriptions, a skill's text and files.
 """
 
 import json
@@ -62,7 +62,7 @@ def _as_the_agent(request):
         fit = {name: len(_words(about) & _words(asked)) for name, about in sorted(offered.items())}
         name = max(reversed(fit), key=fit.get, default=None)
         return Use("Skill", {"skill": name}) if name and fit[name] else Say("I cannot help.")
-    size = next(iter(re.findall("small|large", " ".join([*results[1:2], asked]))), None)
+    size = next(iter(re.findall("small|large", " ".join([asked, *results[1:2]]))), None)
     tools = {tool["name"] for tool in request.body["tools"]}
     if "ask which they want" in text and not size and "AskUserQuestion" in tools:
         options = [{"label": label, "description": label} for label in ("Small", "Large")]
@@ -71,10 +71,9 @@ def _as_the_agent(request):
     if not (price := re.search(rf"\| {size} \| ([\d.]+)", text)):
         folder = re.search(r"Base directory for this skill: (\S+)", text)[1]
         link = re.search(r"[(`](\S+prices\.md)", text)[1]
-        is_read = any("Prices" in result for result in results)
         path = link if link.startswith("/") else f"{folder}/{link}"
-        return Say("Sorry.") if is_read or not size else Use("Read", {"file_path": path})
-    till = next((tool for tool in tools if tool.endswith("till__ring_up")), None)
+        return Use("Read", {"file_path": path}) if size and len(results) < 3 else Say("Sorry.")
+    till = re.search(r"mcp__\w+till__ring_up", text)
     if "`ring_up`" in text and till and "Ticket" not in results[-1]:
-        return Use(till, {"size": size})
+        return Use(till[0], {"size": size})
     return Say(f"That is {price[1]}. {results[-1] if 'Ticket' in results[-1] else ''}")

@@ -15,7 +15,7 @@ from skillratchet.cases.grow.grown_file import record_of
 from skillratchet.cases.readers.case_files import find_own_cases, no_cases, read_case_file
 from skillratchet.cases.suite_builder import with_scripts_found
 from skillratchet.contracts.cases import Case, skill_tag
-from skillratchet.trials.attachments import place_of, source_of
+from skillratchet.trials.attachments import leads_outside, place_of, source_of
 from skillratchet.trials.graders.actions import is_routing
 
 
@@ -33,6 +33,10 @@ def gathered_cases(root: Path, skills: Mapping[str, str], file: Path) -> str:
     return json.dumps({"cases": records}, ensure_ascii=False, indent=2) + "\n"
 
 
+def gathered_id(skill: str, case_id: str) -> str:
+    return f"{skill}-{case_id}"
+
+
 def _cases_of(skill: str, source: Path, folder: Path) -> Iterator[Case]:
     """Each says which skill it is about, since `should_trigger` would now mean any of them."""
     for case in read_case_file(source).cases:
@@ -45,7 +49,7 @@ def _cases_of(skill: str, source: Path, folder: Path) -> Iterator[Case]:
         is_for_another = case.should_trigger is False or case.expected_skill not in (None, skill)
         yield replace(
             _seen_from(with_scripts_found(case, source, folder), source, folder),
-            id=f"{skill}-{case.id}",
+            id=gathered_id(skill, case.id),
             family=case.family and f"{skill}-{case.family}",
             tags=case.tags
             if is_routing(case) and is_for_another
@@ -62,7 +66,7 @@ def _cases_of(skill: str, source: Path, folder: Path) -> Iterator[Case]:
 def _seen_from(case: Case, source: Path, folder: Path) -> Case:
     """A file from another folder lies at the top of a trial's, so the case's texts follow it."""
     names = {
-        name: os.path.relpath(source_of(name, source).resolve(), folder.resolve())
+        name: _from_outside(source_of(name, source).resolve(), folder.resolve())
         for name in (*case.files, *case.hidden_files)
     }
 
@@ -85,3 +89,9 @@ def _seen_from(case: Case, source: Path, folder: Path) -> Case:
         files=tuple(map(names.__getitem__, case.files)),
         hidden_files=tuple(map(names.__getitem__, case.hidden_files)),
     )
+
+
+def _from_outside(place: Path, folder: Path) -> str:
+    """A path that leads out of the folder, even if it then comes back."""
+    path = os.path.relpath(place, folder)
+    return path if leads_outside(path) else f"../{folder.name}/{path}"

@@ -17,10 +17,11 @@ from skillratchet.base.phrases import clip, count, join_truncated, one_of
 from skillratchet.base.text import decode
 from skillratchet.cases.answer_files import Files, paths_in
 from skillratchet.cases.flag_setup import has_an_answer
+from skillratchet.cases.gathering import gathered_id
 from skillratchet.cases.readers.case_files import find_own_cases, read_case_file
 from skillratchet.cases.suite_builder import keys_that_need_tools
 from skillratchet.checking.comparisons import Comparison
-from skillratchet.contracts.cases import Case
+from skillratchet.contracts.cases import Case, CaseEntry
 from skillratchet.contracts.clients import clients
 from skillratchet.contracts.evaluation import Settings
 from skillratchet.gate.case_identity import CaseIndex
@@ -47,12 +48,22 @@ _COMMON = 3
 """What this many inputs share is a template or a label, which an honest skill may well hold."""
 
 
-def unsealed(cases: Sequence[Case], experiments: Sequence[Workspace], source: Path) -> Chosen:
-    """Without those that are marked `split: test`, or that an experiment has sealed."""
+def unsealed(
+    cases: Sequence[Case], experiments: Sequence[Workspace], source: Path, skill: str
+) -> Chosen:
+    """Without those that are marked `split: test`, or that an experiment has sealed.
+
+    An experiment on a whole folder or plug-in knows the skill's cases by longer ids.
+    """
     kept, holders = [case for case in cases if case.split != "test"], []
     for experiment in experiments:
         index = CaseIndex(experiment.registry.test.cases, sealed=True)
-        rest = [case for case in kept if not index.find(case.entry())]
+        rest = [
+            case
+            for case in kept
+            if not index.find(case.entry())
+            if not index.find(CaseEntry(gathered_id(skill, case.id)))
+        ]
         if len(rest) < len(kept):
             holders.append(experiment.root)
         kept = rest

@@ -116,7 +116,7 @@ class Preparer:
     ) -> PlannedCheck | Unchecked:
         skill, sides = comparison.folder, (comparison.parent, comparison.candidate)
         experiments = self.storage.experiments_on(skill, {side.name for side in sides})
-        cases, notices = case_selection.unsealed(written, experiments, source)
+        cases, notices = case_selection.unsealed(written, experiments, source, sides[1].name)
         agents = [self.setup.agent, *filter(None, [comparison.parent_agent])]
         cases, left_out = case_selection.runnable(cases, agents, source)
         (parent, old_cases), (candidate, new_cases) = self._parts(comparison, answers)

@@ -25,6 +25,7 @@ from skillratchet.contracts.clients import clients
 from skillratchet.contracts.evaluation import Settings
 from skillratchet.experiment.exposure import record_shown_cases
 from skillratchet.experiment.freezing import freeze
+from skillratchet.experiment.ownership import skills_of
 from skillratchet.gate.case_identity import CaseIndex
 from skillratchet.skill.credentials import settings_near
 from skillratchet.skill.secret_values import is_named_secret
@@ -227,12 +228,13 @@ def _if_open_on(root: Path, names: Collection[str]) -> Workspace | None:
     try:
         experiment = Workspace(root)
         start = experiment.state.start
-        name = installed_name(experiment.package(start.baseline), start.folder)
+        baseline = experiment.package(start.baseline)
+        own = {installed_name(baseline, start.folder), *skills_of(baseline)}
     except (Refusal, OSError):
         if root.name in names:
             raise
         return None
-    return experiment if name in names and not experiment.state.verdict else None
+    return experiment if own.intersection(names) and not experiment.state.verdict else None
 
 
 def record_look(check: PlannedCheck) -> Iterator[Notice]:

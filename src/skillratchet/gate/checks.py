@@ -315,7 +315,7 @@ def _each_skill(alpha: float | None, cases: list[PairedCase]) -> Iterator[Check]
     for skill in skills:
         own = count_outcomes([case for case in cases if skill in skills_in_tags(case.tags)])
         limit = math.floor(z * math.sqrt(own.regressions + own.repairs))
-        lost = own.regressions - own.repairs
+        lost = max(0, own.regressions - own.repairs)
         yield limit_check(f"protected_net_loss:{skill}", "protected", lost, "<=", limit)
 
 

@@ -90,7 +90,7 @@ def _ship(paths: StepPaths) -> _Steps:
         yield _step(
             "Ship it: apply the change to your skill, and check that the result is the "
             f"version that passed.{stand_in}",
-            f"{patch} | {typed('patch', '-p1', '-d', skill)}",
+            f"{patch} | {typed('patch', '-p1', '-d', skill.parent if skill.is_file() else skill)}",
             check,
         )
     yield _with_new_cases(

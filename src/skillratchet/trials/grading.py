@@ -231,6 +231,8 @@ def judged_answer_in(
     if not as_it_is:
         asked = " ".join([spec.case.input, *spec.criteria])
         turns, text = map_strings([turns, text], lambda said: without_reasoning(said, asked))
+    if turns:  # a mention that opens a message is found only at the start of a line
+        turns, text = map_strings([turns, text], spec.blindfold.reply)
     return output.model_copy(update={"text": dialogue_of(turns, text), "earlier_turns": None})
 
 
