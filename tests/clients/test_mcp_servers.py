@@ -17,7 +17,8 @@ for request in map(json.loads, sys.stdin):
         version = request.get("params", {}).get("protocolVersion")
         about = {"name": "maps", "version": "1"}
         hello = {"protocolVersion": version, "capabilities": {"tools": {}}, "serverInfo": about}
-        result = {"initialize": hello, "tools/list": {"tools": []}}.get(request["method"])
+        tools = [{"name": "route", "inputSchema": {"type": "object"}}]
+        result = {"initialize": hello, "tools/list": {"tools": tools}}.get(request["method"])
         reply = {"result": result} if result else {"error": {"code": -32601, "message": "Unknown"}}
         print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}), flush=True)
 """

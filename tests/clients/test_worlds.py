@@ -11,7 +11,7 @@ from skillratchet.skill.tree import File, Package
 from skillratchet.trials.jobs import UserPart
 from tests.clients.mock_api import Say, Shell, Use
 from tests.clients.test_mcp_servers import SERVER
-from tests.clients.trials import confined_or_not, skill
+from tests.clients.trials import confined_or_not, load, skill
 from tests.support import lone_skill
 
 two_clients = pytest.mark.parametrize("kind", ["claude", "codex"])
@@ -67,6 +67,30 @@ def test_a_plugins_server_that_does_not_start_is_named(trials):
         "claude", DONE, target=in_a_plugin(skill("helper"), maps={"command": "false"})
     )
     assert (output.broken_setup, "plugin_kit_maps" in output.error) == (True, True)
+    assert "starts it with `false`" in output.error and "`{maps: {}}` switches" in output.error
+
+
+def test_a_hook_that_blocks_a_tool_is_no_lack_of_permission(trials):
+    target = in_a_plugin(skill("helper"))
+    guard = {"PreToolUse": [{"hooks": [{"type": "command", "command": "echo No >&2; exit 2"}]}]}
+    target.setting.files["hooks/hooks.json"] = File(json.dumps({"hooks": guard}).encode())
+    output = trials.run("claude", Shell("ls"), DONE, target=target)
+    assert ([call.failed for call in output.transcript.calls], output.denials) == ([True], None)
+
+
+@pytest.mark.parametrize("kind", ["codex", "gemini", "opencode", "copilot"])
+def test_other_clients_get_the_plugins_files_and_servers(trials, kind):
+    own = skill("helper")
+    own["SKILL.md"] = File(own["SKILL.md"].content + b"Run <${CLAUDE_PLUGIN_ROOT}/scripts/go.py>")
+    local = {"command": sys.executable, "args": ["${CLAUDE_PLUGIN_ROOT}/server.py"]}
+
+    def run_it(request):
+        return Shell(f"python3 {request.text.partition('Run <')[2].partition('>')[0]}")
+
+    target = in_a_plugin(own, maps=local)
+    output = trials.run(kind, load(kind, "helper"), run_it, DONE, target=target)
+    assert (output.error, output.skills_used, output.files) == (None, ["helper"], None)
+    assert "wentwell" in output.transcript.calls[-1].result
 
 
 @two_clients

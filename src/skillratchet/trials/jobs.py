@@ -164,7 +164,8 @@ class Worker:
         if user:
             output = user.charged_to(output)
         if output.error is not None:
-            return output
+            error = mcp.with_advice(output.error) if output.broken_setup else output.error
+            return output.model_copy(update={"error": error})
         output = _with_skills_named(output, installation)
         given = installed if job.setup else {**job.files, **installed}
         loaded = not target.skills.keys().isdisjoint(output.skills)

@@ -68,6 +68,16 @@ class TrialServers:
             if isinstance(entry, dict)
         ]
 
+    def with_advice(self, error: str) -> str:
+        """If the error names a server of the plug-in, say how to do without it."""
+        for name, server in self.servers.items():
+            if server.plugin and str(STAND_IN) not in server.args and name in error:
+                return (
+                    f"{error}. The plug-in starts it with `{server.command}`. Install what that "
+                    f"needs, or give the cases `mocks` for it: `{{{name}: {{}}}}` switches it off"
+                )
+        return error
+
 
 def mcp_tool_name(server: str, tool: str) -> str:
     """The one name by which checks know a server's tool, whichever client called it."""

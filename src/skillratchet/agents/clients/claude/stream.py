@@ -55,6 +55,8 @@ _LASTING = {
 _NOT_STARTED = ("failed", "needs-auth")
 _PROVIDER_FAULTS = (*_LASTING, "authentication_failed", "server_error", "rate_limit")
 BLOCKED_COMMAND = "Shell command permission check failed"
+_BLOCKED_BY_A_HOOK = "PreToolUse:"
+"""It is listed as a denial, but is the plug-in at work, and no permission would change it."""
 """How a skill fails to load when a command in its own text is not allowed."""
 
 
@@ -99,7 +101,7 @@ def steps_of(events: Events, folder: Path, skills: Mapping[str, str]) -> list[St
     listed = [denial for event in events for denial in event.get("permission_denials") or []]
     for denial in (*listed, *_system(events, "permission_denied")):
         if denied := calls.get(denial.get("tool_use_id")):
-            denied.denied = True
+            denied.denied = not (denied.result or "").startswith(_BLOCKED_BY_A_HOOK)
     here = folder
     for call in calls.values():
         here = _interpret(call, here, skills)
