@@ -148,9 +148,8 @@ WORLDS = [
 ]
 
 
-def one_check(world: World, noise: Noise, random: np.random.Generator) -> dict[str, float]:
-    chances = world.edit(noise.chances(random, world.cases), random)
-    parent, candidate = (random.random((MOST_TRIALS, world.cases)) < side for side in chances)
+def drawn(parent: np.ndarray, candidate: np.ndarray):
+    """Gives the trials that are asked for, from each side's verdicts by trial and case."""
 
     def run(wanted):
         return {
@@ -161,9 +160,15 @@ def one_check(world: World, noise: Noise, random: np.random.Generator) -> dict[s
             for case, numbers in wanted.items()
         }
 
+    return run
+
+
+def one_check(world: World, noise: Noise, random: np.random.Generator) -> dict[str, float]:
+    chances = world.edit(noise.chances(random, world.cases), random)
+    parent, candidate = (random.random((MOST_TRIALS, world.cases)) < side for side in chances)
     suites = [(world.cases, world.calls_per_pair)] * world.skills
     design = designs_within(suites, None, world.max_calls, world.margin)[0]
-    sample = take_sample(design, run)
+    sample = take_sample(design, drawn(parent, candidate))
     claim = claim_of(sample, [CaseEntry(str(case)) for case in range(world.cases)])
     truth, (low, high) = np.mean(chances[1] - chances[0]), claim.interval
     is_wide = claim.scope == "cases_like_these"

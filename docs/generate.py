@@ -46,6 +46,7 @@ EXPLAINED_IN = {
     "nightly.md": "run",
     "objective.md": "init",
     "planning.md": "plan split",
+    "portfolio.md": "portfolio",
     "report.md": "report",
     "review.md": "review",
     "show.md": "show",

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from skillratchet.api.experiment import Experiment
     from skillratchet.api.release_api import lenses, questions, verify
     from skillratchet.api.report_api import export, overview, table, view
-    from skillratchet.api.skill_api import check, grow_cases, start
+    from skillratchet.api.skill_api import check, grow_cases, portfolio, start
     from skillratchet.api.tools_api import compare, fingerprint, plan, schema, split
     from skillratchet.contracts.calls import Listener, Options
     from skillratchet.contracts.runs import Selection
@@ -30,6 +30,7 @@ __all__ = [
     "lenses",
     "overview",
     "plan",
+    "portfolio",
     "questions",
     "schema",
     "split",
@@ -43,7 +44,7 @@ _EXPORTS = {
     "api.experiment": ("Experiment",),
     "api.release_api": ("lenses", "questions", "verify"),
     "api.report_api": ("export", "overview", "table", "view"),
-    "api.skill_api": ("check", "grow_cases", "start"),
+    "api.skill_api": ("check", "grow_cases", "portfolio", "start"),
     "api.tools_api": ("compare", "fingerprint", "plan", "schema", "split"),
     "contracts.calls": ("Listener", "Options"),
     "contracts.runs": ("Selection",),

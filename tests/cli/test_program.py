@@ -48,7 +48,7 @@ def a_whole_experiment(lab):
 
 def test_every_output_matches_its_schema(lab):
     seen = {"schema", "run", "evaluate", "diagnose", "disputes", "ablate"}  # see tests/search
-    seen |= {"check"}  # see tests/checking
+    seen |= {"check", "portfolio"}  # see tests/checking
     seen |= {"field", "verify", "questions", "review"}  # see tests/release
     seen |= {"start"}  # see tests/start
     seen |= {"view"}  # see tests/views

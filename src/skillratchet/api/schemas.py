@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from skillratchet.base.errors import Refusal
-from skillratchet.contracts import audits, calls, checks, nights, outputs, pool, suites
+from skillratchet.contracts import audits, calls, checks, nights, outputs, pool, portfolios, suites
 from skillratchet.contracts.calls import JournalEntry
 from skillratchet.contracts.cases import Manifest, Registry
 from skillratchet.contracts.events import EVENTS
@@ -60,6 +60,7 @@ _MODELS: dict[str, type[BaseModel]] = {
     "view-output": calls.ViewResult,
     "export-output": audits.ExportResult,
     "check-output": checks.CheckResult,
+    "portfolio-output": portfolios.PortfolioResult,
     "compare-output": suites.CompareResult,
     "plan-output": suites.PlanResult,
     "split-output": suites.SplitResult,

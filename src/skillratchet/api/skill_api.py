@@ -1,4 +1,4 @@
-"""`check`, `start` and `cases grow`: the functions that take a skill's folder."""
+"""`check`, `portfolio`, `start` and `cases grow`: the functions that take a skill's folder."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -19,13 +19,16 @@ from skillratchet.base.phrases import join_truncated
 from skillratchet.cases.flag_setup import FlagSetup, GraderName
 from skillratchet.cases.grow.growing import MOST_CASES, grow_suite
 from skillratchet.checking import comparisons, impact
+from skillratchet.checking.portfolio.run_portfolio import run_portfolio
 from skillratchet.checking.run_check import CheckRequest, run_check
 from skillratchet.checking.storage import CheckStorage
 from skillratchet.contracts.calls import Options, interactive
 from skillratchet.contracts.checks import CheckResult, FailOn, Fault
+from skillratchet.contracts.portfolios import PortfolioFailOn, PortfolioResult
 from skillratchet.contracts.suites import GrowResult, StartResult
-from skillratchet.report import check_comment
+from skillratchet.report import check_comment, portfolio_comment
 from skillratchet.report.sentences.check_verdicts import check_result, faults_sentence
+from skillratchet.report.sentences.portfolio_advice import portfolio_result
 from skillratchet.report.start_result import start_result
 from skillratchet.starting.destinations import default_workspace, skill_folder
 from skillratchet.starting.proposal import StartRequest
@@ -65,13 +68,8 @@ def check(
     Give one of `base` (a git ref), `against` (a folder, or "none") and `against_agent`. A failed
     check is a result whose `passed` is false, and not a refusal.
     """
-    options, target = interactive(options), _comment_file(comment)
-    within("--trials", trials, 1, _MOST_TRIALS)
-    if margin is not None and not 0 < margin < 1:
-        message = f"--margin must lie between 0 and 1, not {margin:g}. For 5 points, give 0.05."
-        raise Refusal("usage_error", message)
-    if fail_on not in get_args(FailOn):
-        raise Refusal("usage_error", f"--fail-on takes {', '.join(get_args(FailOn))}.")
+    options, target = interactive(options), _comment_file(comment, check_comment.MARK)
+    _check_flags(trials, margin, fail_on, get_args(FailOn))
     setup = FlagSetup.of(
         agent,
         judge=judge,
@@ -106,16 +104,31 @@ def check(
         raise
     result = check_result(found, fail_on, target)
     if target:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        disk.write_file(target, check_comment.comment(result).encode())
+        _write_comment(target, check_comment.comment(result))
     return result
 
 
-def _comment_file(comment: PathLike | None) -> Path | None:
+def _check_flags(
+    trials: int | None, margin: float | None, fail_on: str, choices: tuple[str, ...]
+) -> None:
+    within("--trials", trials, 1, _MOST_TRIALS)
+    if margin is not None and not 0 < margin < 1:
+        message = f"--margin must lie between 0 and 1, not {margin:g}. For 5 points, give 0.05."
+        raise Refusal("usage_error", message)
+    if fail_on not in choices:
+        raise Refusal("usage_error", f"--fail-on takes {', '.join(choices)}.")
+
+
+def _write_comment(target: Path, text: str) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    disk.write_file(target, text.encode())
+
+
+def _comment_file(comment: PathLike | None, mark: str) -> Path | None:
     """It may be an earlier comment, or an empty file such as `mktemp` makes."""
     path = optional_path(comment)
     if path and not (path.is_file() and not path.stat().st_size):
-        outputs.check_output(path, folder=False, replacing=check_comment.MARK.encode())
+        outputs.check_output(path, folder=False, replacing=mark.encode())
     return path
 
 
@@ -246,3 +259,62 @@ def grow_cases(
         timeout_s=timeout,
         options=interactive(options),
     )
+
+
+@refusing
+def portfolio(
+    path: PathLike,
+    *,
+    agent: PathLike | None = None,
+    against_agent: PathLike | None = None,
+    judge: PathLike | None = None,
+    user: PathLike | None = None,
+    cases: PathLike | None = None,
+    grader: GraderName | None = None,
+    siblings: PathLike | None = None,
+    sandbox: bool = False,
+    no_sandbox: bool = False,
+    timeout: float | None = None,
+    trials: int | None = None,
+    margin: float | None = None,
+    fail_on: PortfolioFailOn = "never",
+    comment: PathLike | None = None,
+    show_failures: bool = False,
+    workspace: PathLike | None = None,
+    fresh: bool = False,
+    options: Options | None = None,
+) -> PortfolioResult:
+    """Measure each skill under `path` against no skill, and say whether to keep, trim or drop it.
+
+    With `against_agent`, each is measured under that agent too. A failure under `fail_on` is a
+    result whose `passed` is false, and not a refusal.
+    """
+    options, target = interactive(options), _comment_file(comment, portfolio_comment.MARK)
+    _check_flags(trials, margin, fail_on, get_args(PortfolioFailOn))
+    setup = FlagSetup.of(
+        agent,
+        judge=judge,
+        user=user,
+        grader=grader,
+        siblings=siblings,
+        sandbox=sandbox,
+        no_sandbox=no_sandbox,
+        timeout=timeout,
+    )
+    other = None if against_agent is None else agent_named(against_agent, "--against-agent")
+    request = CheckRequest(
+        setup=setup,
+        other_agent=other,
+        case_file=optional_path(cases),
+        comment=target,
+        storage=CheckStorage.of(optional_path(workspace)),
+        trials=trials,
+        margin=margin,
+        fresh=fresh,
+        show_failures=show_failures,
+        options=options,
+    )
+    result = portfolio_result(run_portfolio(path_of(path), request), request, fail_on)
+    if target:
+        _write_comment(target, portfolio_comment.comment(result))
+    return result

@@ -191,6 +191,12 @@ def as_triggers(cases: Sequence[Case], skill: str, agent: NamedAgent) -> list[Ca
     ]
 
 
+def asks_only_which_skill(case: Case, skill: str) -> bool:
+    """Whether all that it checks is the choice of skill, so that it cannot show a skill's worth."""
+    eased = _eased(case, skill)
+    return _is_empty(eased) and (eased != case or is_routing(case))
+
+
 def only_triggers(skill: Path) -> Refusal:
     return Refusal(
         "invalid_cases",

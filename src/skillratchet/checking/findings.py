@@ -1,5 +1,6 @@
 """What a check found, as facts: each skill's claim, each case's outcome, and the warnings."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
@@ -130,7 +131,7 @@ def findings_of(
         check=check,
         claim=(claim := claim_of(sample, entries, check.tuned)),
         cases=list(_checked_cases(sample, trials)),
-        failures=list(_failures(sample, trials)) if show_failures else [],
+        failures=list(failures_in(trials)) if show_failures else [],
         silences={each: described(each, trials.pairs) for each in silences},
         stop=sample.stop,
         calls=calls,
@@ -215,10 +216,11 @@ def _moved_criteria(
     return sorted(moved, key=lambda each: each.candidate_met > each.parent_met)
 
 
-def _failures(sample: CheckSample, trials: SkillTrials) -> Iterator[ShownCase]:
+def failures_in(trials: SkillTrials) -> Iterator[ShownCase]:
     """Each case that the candidate ever failed, with those trials."""
-    for position, case in enumerate(trials.check.cases):
-        shown = _shown(trials, 1, case, len(sample.pairs_of(position)))
+    totals = Counter(pair.case.id for pair in trials.pairs)
+    for case in trials.check.cases:
+        shown = _shown(trials, -1, case, totals[case.id])
         if failed := [trial for trial in shown if not trial.passed]:
             passes = len(shown) - len(failed)
             yield shown_case(kept_case(case), failed).model_copy(update={"hidden_passes": passes})

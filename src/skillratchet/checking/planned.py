@@ -55,6 +55,11 @@ class PlannedCheck:
     def cases(self) -> list[Case]:
         return list(self.suite.cases.values())
 
+    @property
+    def calls_per_row(self) -> int:
+        """For one trial of one case on each of its arms, with the graders' calls."""
+        return self.suite.calls_per_pair * len(self.arms) // 2
+
     def without_weak_cases(self, weak: Mapping[str, Decoy]) -> "PlannedCheck":
         if not weak:
             return self

@@ -15,6 +15,7 @@ from skillratchet.cases.answer_files import Answers, Files, paths_in
 from skillratchet.cases.answer_places import AnswerSources, companions_of, guest_of, without_answers
 from skillratchet.cases.flag_setup import FlagSetup
 from skillratchet.cases.readers.case_files import (
+    CaseFile,
     find_own_cases,
     no_cases,
     own_cases,
@@ -64,6 +65,17 @@ class Preparer:
             return self._prepare(comparison)
         except Refusal as refusal:
             return Unchecked(comparison.folder, "faulty", refusal)
+
+    def for_cases(
+        self, comparison: Comparison, source: Path, read: CaseFile, chosen: list[Case]
+    ) -> PlannedCheck:
+        """For some of a file's cases. All of its answers are hidden, and a fault is raised."""
+        skill, files = comparison.folder, comparison.candidate.files
+        answers = Answers().and_cases(skill, source, read, files, files)
+        planned = self._planned(comparison, chosen, source, answers, [])
+        if isinstance(planned, Unchecked):
+            raise planned.refusal or no_cases(skill)
+        return planned
 
     def _prepare(self, comparison: Comparison) -> PlannedCheck | Unchecked:
         skill, sides = comparison.folder, (comparison.parent, comparison.candidate)

@@ -403,7 +403,6 @@ def interval(pairs: Weighted, spent: float) -> tuple[float, float]:
     far. Pairs that all agree would give no width, so it also allows for unseen contrary ones.
     """
     gains = [[(w, score_of(new) - score_of(old)) for w, (old, new) in own] for own in pairs]
-    z, z_of_look = (NormalDist().inv_cdf(1 - error / 2) for error in (ALPHA, spent))
     mean, variance = math.fsum(w * gain for own in gains for w, gain in own), 0.0
     for own in gains:
         # One pair cannot show a case's noise, so its distance from the other cases stands in.
@@ -411,6 +410,12 @@ def interval(pairs: Weighted, spent: float) -> tuple[float, float]:
         squares = math.fsum((w * (gain - centre)) ** 2 for w, gain in own)
         variance += squares * len(own) / max(1, len(own) - 1)
     size = 1 / math.fsum(w * w for own in gains for w, _ in own)
+    return interval_around(mean, variance, size, spent)
+
+
+def interval_around(mean: float, variance: float, size: float, spent: float) -> tuple[float, float]:
+    """As `interval`, for a mean of `size` pairs. `variance` is that of the mean."""
+    z, z_of_look = (NormalDist().inv_cdf(1 - error / 2) for error in (ALPHA, spent))
     half, unseen = z_of_look * math.sqrt(variance), z * z / (size + z * z)
     low, high = (mean + way * math.hypot(half, unseen * (1 - way * mean)) for way in (-1, 1))
     return round(max(-1.0, low), 12), round(min(1.0, high), 12)

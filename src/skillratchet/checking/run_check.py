@@ -25,7 +25,7 @@ from skillratchet.trials.call_cache import CallCache
 from skillratchet.trials.retries import RetryPolicy
 from skillratchet.trials.runner import Runner, open_runner
 
-_RETRIES = RetryPolicy(retries=2, backoff_s=0.5)
+RETRIES = RetryPolicy(retries=2, backoff_s=0.5)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,11 +59,12 @@ def run_check(request: CheckRequest, comparisons: Iterable[Found]) -> CheckFindi
     to_show = plan if request.show_failures else None
     early_faults = [fault.model_dump() for fault in found.faults]
     try:
-        _require_ready(request, checks)
+        require_ready(request, checks)
+        found.notices += setup_notices(request, checks)
         for check, design in zip(checks, designs, strict=True):
-            found.notices += _setup_notices(request, check, design)
+            found.notices += _fewer_trials(request, check, design)
         with (
-            open_runner(request.options, _RETRIES, budget=found.budget) as runner,
+            open_runner(request.options, RETRIES, budget=found.budget) as runner,
             request.storage.cache_for(checks, fresh=request.fresh, plan_to_show=to_show) as cache,
         ):
             # 3. Try the graders on decoys, and leave out of the score each case that one passes.
@@ -138,7 +139,7 @@ def _designs(
     )
 
 
-def _require_ready(request: CheckRequest, checks: Sequence[PlannedCheck]) -> None:
+def require_ready(request: CheckRequest, checks: Sequence[PlannedCheck]) -> None:
     request.setup.require_installed()
     if request.other_agent:
         request.other_agent.require_installed()
@@ -146,22 +147,27 @@ def _require_ready(request: CheckRequest, checks: Sequence[PlannedCheck]) -> Non
         each.suite.check_sandbox()
 
 
-def _setup_notices(
+def setup_notices(request: CheckRequest, checks: Sequence[PlannedCheck]) -> Iterator[Notice]:
+    options = request.options
+    for check in checks:
+        yield from request.setup.notices(check.suite.evaluation)
+    agents = (agent for check in checks for agent in check.suite.agents)
+    if options.max_cost is not None and not all(agent.reports_cost() for agent in agents):
+        message = "Some calls report no cost, so --max-cost cannot limit them. Cap calls too."
+        yield Notice(code="cost_unknown", message=message)
+        if options.listener:
+            options.listener.log(message)
+
+
+def _fewer_trials(
     request: CheckRequest, check: PlannedCheck, design: CheckDesign
 ) -> Iterator[Notice]:
-    options = request.options
-    yield from request.setup.notices(check.suite.evaluation)
     if design.trials < (wanted := design_for(design.cases, request.trials, design.margin).trials):
         message = (
             f"--max-calls leaves room for {count(design.trials, 'trial')} of each case of "
             f"{check.name}, not {wanted}, so a change must be larger to show."
         )
         yield Notice(code="fewer_trials", message=message)
-    if options.max_cost is not None and not all(a.reports_cost() for a in check.suite.agents):
-        message = "Some calls report no cost, so --max-cost cannot limit them. Cap calls too."
-        yield Notice(code="cost_unknown", message=message)
-        if options.listener:
-            options.listener.log(message)
 
 
 def _screened(

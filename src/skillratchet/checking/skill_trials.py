@@ -2,8 +2,9 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 from skillratchet.agents.named import NamedAgent
 from skillratchet.base.errors import Refusal
@@ -19,50 +20,86 @@ from skillratchet.trials.cautions import Cautions
 from skillratchet.trials.measure import Harness, MeasurePlan, ProgressStep, TrialRow, measure
 from skillratchet.trials.outages import OutageError, outage_refusal
 from skillratchet.trials.runner import Runner
-from skillratchet.workspace.journal import IndexedCall
+from skillratchet.workspace.journal import IndexedCall, Journal
 
+T = TypeVar("T")
 _KEY_ENDINGS = ("_KEY", "_TOKEN", "_SECRET")
 _NOT_AN_AGENTS = ("GITHUB_", "GH_", "ACTIONS_", "INPUT_")
 
 
 @dataclass
 class SkillTrials:
-    """Runs the trials that `take_sample` asks for. Listeners hear of them as one step."""
+    """Runs the trials that a skill's rounds ask for."""
 
     check: PlannedCheck
-    design: CheckDesign
     runner: Runner
     agents: tuple[NamedAgent, NamedAgent]
     """The old side's and the new side's."""
+    journal: Journal
+    is_first: bool
+    """Whether no other skill is run before it."""
     pairs: list[TrialPair] = field(default_factory=list)
     reused: int = 0
     """The trials that came from the cache."""
     cap: Cap | None = None
 
-    def run(self, wanted: Mapping[int, range]) -> dict[int, list[Pair]] | None:
+    @staticmethod
+    def of(
+        check: PlannedCheck,
+        runner: Runner,
+        agents: tuple[NamedAgent, NamedAgent],
+        cache: CheckCache,
+        position: int,
+    ) -> "SkillTrials":
+        """With the whole pairs that the cache has at this position."""
+        journal = cache.journal(position)
+        own = replace(runner, cache=CallCache(journal), cautions=Cautions(has_objective=False))
+        if not cache.is_replay:
+            keep_whole_pairs(check, own, journal.entries)
+        return SkillTrials(check, own, agents, journal, is_first=not position)
+
+    def run(self, wanted: Mapping[int, range], step: ProgressStep) -> dict[int, list[Pair]] | None:
+        """None at a cap. With one arm, its trial stands on both sides of a pair."""
         check, cases = self.check, self.check.cases
-        harness = Harness(runner=self.runner, suite=check.suite)
         # The cases take turns, so that a slow hour falls on all of them.
         order = sorted((n - span.start, case, n) for case, span in wanted.items() for n in span)
         rows = [TrialRow(cases[case], number, check.arms) for _, case, number in order]
-        specs = (spec for row in rows for spec in harness.specs(PURPOSE, row))
-        kept = sum(self.runner.cache.get(spec.key) is not None for spec in specs)
-        step = ProgressStep(check.name, len(self.pairs), self.design.most_pairs)
+        kept = self._kept(wanted)
         try:
             plan = MeasurePlan(purpose=PURPOSE, explain=self._refusal, step=step)
-            pairs = measure(harness, rows, plan)
+            pairs = measure(Harness(runner=self.runner, suite=check.suite), rows, plan)
         except OutOfBudgetError as spent:
             self.cap = spent.cap
             return None
+        except Refusal as refusal:
+            is_first_outage = refusal.code == "agent_unavailable" and self.is_first
+            if is_first_outage and (key := _missing_key(check, self.journal.entries)):
+                refusal.details["missing_secret"] = key
+            raise
         self.pairs += pairs
         self.reused += kept
         blocks = defaultdict(list)
         for (_, case, _), pair in zip(order, pairs, strict=True):
-            blocks[case].append((pair.trials[0], pair.trials[1]))
+            blocks[case].append((pair.trials[0], pair.trials[-1]))
         return blocks
 
+    def new_calls(self, wanted: Mapping[int, range]) -> int:
+        """The most that those of these trials take which the cache lacks, without retries."""
+        rows = sum(map(len, wanted.values())) - self._kept(wanted) // len(self.check.arms)
+        return rows * self.check.calls_per_row
+
+    def _kept(self, wanted: Mapping[int, range]) -> int:
+        check, cases = self.check, self.check.cases
+        specs = (
+            check.spec(side, cases[case], number)
+            for case, numbers in wanted.items()
+            for number in numbers
+            for side in range(len(check.arms))
+        )
+        return sum(self.runner.cache.get(spec.key) is not None for spec in specs)
+
     def _refusal(self, outage: OutageError) -> Refusal:
-        old, new = (trial.passed is None for trial in outage.gaps[0].trials)
+        old, new = (outage.gaps[0].trials[side].passed is None for side in (0, -1))
         advice = _advice(self.check, is_old=old) if old != new else None
         return outage_refusal(outage, self.agents[not old], advice)
 
@@ -75,23 +112,31 @@ def sample_skill(
     cache: CheckCache,
     position: int,
 ) -> tuple[CheckSample, SkillTrials]:
+    """All of a check's rounds. Listeners hear of them as one step."""
+
+    def sampled() -> tuple[CheckSample, SkillTrials]:
+        trials = SkillTrials.of(check, runner, agents, cache, position)
+
+        def run(wanted: Mapping[int, range]) -> dict[int, list[Pair]] | None:
+            step = ProgressStep(check.name, len(trials.pairs), design.most_pairs)
+            return trials.run(wanted, step)
+
+        return take_sample(design, run), trials
+
+    return with_one_model(sampled, cache, [position])
+
+
+def with_one_model(run: Callable[[], T], cache: CheckCache, positions: Sequence[int]) -> T:
     """Trials from before a pause are dropped if the model turns out to be another one now."""
-    journal = cache.journal(position)
-    has_earlier_calls = bool(journal.entries)
+    has_earlier_calls = cache.has_calls(positions)
     while True:
-        own = replace(runner, cache=CallCache(journal), cautions=Cautions(has_objective=False))
-        if not cache.is_replay:
-            keep_whole_pairs(check, own, journal.entries)
-        trials = SkillTrials(check, design, own, agents)
         try:
-            return take_sample(design, trials.run), trials
+            return run()
         except Refusal as refusal:
-            is_first_outage = refusal.code == "agent_unavailable" and not position
-            if is_first_outage and (key := _missing_key(check, journal.entries)):
-                refusal.details["missing_secret"] = key
             if refusal.code != "evaluation_identity_mismatch":
                 raise
-        journal = cache.emptied(position, "the provider now reports another model")
+        for position in positions:
+            cache.emptied(position, "the provider now reports another model")
         if not has_earlier_calls:
             raise Refusal(
                 "evaluation_identity_mismatch",
@@ -116,7 +161,7 @@ def _advice(check: PlannedCheck, *, is_old: bool) -> str:
 
 def _missing_key(check: PlannedCheck, calls: Sequence[IndexedCall]) -> str | None:
     """The empty variable of an agent or a judge that was called, and never once answered."""
-    specs = [check.spec(side, check.cases[0], 1) for side in (0, 1)]
+    specs = [check.spec(side, check.cases[0], 1) for side in (0, -1)]
     agents = {("agent", spec.key.agent_fingerprint): spec.agent for spec in specs}
     for judge in (agent.settings for agent in check.suite.agents[1:]):
         for spec in specs:

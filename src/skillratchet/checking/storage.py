@@ -6,7 +6,7 @@ No other check reads them, so a verdict needs no guess about what has changed be
 import os
 import re
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -72,7 +72,8 @@ KEPT_S = 24 * 3600
 _ABOUT = "about.json"
 _SKILLS = "skills"
 
-Phase = Literal["unfinished", "finished", "shown"]
+Phase = Literal["unfinished", "paused", "finished", "shown"]
+"""One that is `paused` gave a result at a cap. It can be shown again, or carried on."""
 
 
 class CacheState(Model):
@@ -89,21 +90,21 @@ class CacheState(Model):
     def is_expired(self) -> bool:
         return not 0 <= self.age_s < KEPT_S
 
+    def is_to_be_shown(self, plan_to_show: str | None) -> bool:
+        return self.state in ("paused", "finished") and self.plan == plan_to_show
+
     def is_wanted(self, plan_to_show: str | None) -> bool:
-        is_to_be_shown = self.state == "finished" and self.plan == plan_to_show
-        return not self.is_expired and (self.state == "unfinished" or is_to_be_shown)
+        can_go_on = self.state in ("unfinished", "paused")
+        return not self.is_expired and (can_go_on or self.is_to_be_shown(plan_to_show))
 
 
 @dataclass
 class CheckCache:
     folder: Path
     about: CacheState
+    is_replay: bool = False
+    """Whether it holds a check that gave its result, and is only shown again."""
     notices: list[Notice] = field(default_factory=list)
-
-    @property
-    def is_replay(self) -> bool:
-        """Whether it holds a finished check, which is only shown again."""
-        return self.about.state == "finished"
 
     def journal(self, position: int) -> Journal:
         """Of the skill at this position in the check."""
@@ -113,6 +114,9 @@ class CheckCache:
             return Journal(folder, None)
         except Refusal:
             return self.emptied(position, "the cache is damaged")
+
+    def has_calls(self, positions: Iterable[int]) -> bool:
+        return any(self.journal(position).entries for position in positions)
 
     def emptied(self, position: int, why: str) -> Journal:
         disk.remove(self.folder / _SKILLS / str(position))
@@ -139,7 +143,7 @@ def open_cache(
         _remove_expired(root / FOLDER)
         about = None if fresh else _about(folder)
         if about and about.is_wanted(plan_to_show):
-            yield CheckCache(folder, about)
+            yield CheckCache(folder, about, is_replay=about.is_to_be_shown(plan_to_show))
             return
         disk.remove(folder / _SKILLS)
         cache = CheckCache(folder, CacheState(began=time.time(), state="unfinished"))
@@ -202,10 +206,17 @@ class CheckStorage:
 
     @contextmanager
     def cache_for(
-        self, checks: Sequence[PlannedCheck], *, fresh: bool, plan_to_show: str | None
+        self,
+        checks: Sequence[PlannedCheck],
+        *,
+        fresh: bool,
+        plan_to_show: str | None,
+        command: str = "check",
     ) -> Iterator[CheckCache]:
         """Where the usual place cannot be written, the check goes ahead and keeps nothing."""
         identity = identity_of(checks, with_paths=self.is_shared)
+        if command != "check":  # a check must never resume from another command's trials
+            identity = sha256(canonical([command, identity]))
         open_in = partial(open_cache, identity=identity, fresh=fresh, plan_to_show=plan_to_show)
         with ExitStack() as stack:
             try:
@@ -303,9 +314,9 @@ def keep_whole_pairs(check: PlannedCheck, runner: Runner, calls: Sequence[Indexe
     for case_id, number in dict.fromkeys(begun):
         if case_id not in cases or not number:
             continue
-        specs = [check.spec(side, cases[case_id], number) for side in (0, 1)]
-        old, new = (_is_usable(spec, cache) for spec in specs)
-        if not (old and new):
+        specs = [check.spec(side, cases[case_id], number) for side in range(len(check.arms))]
+        usable = [_is_usable(spec, cache) for spec in specs]
+        if not all(usable):
             runner.take_back(specs, _HALF_A_PAIR)
             continue
         for key in (key for spec in specs for key in _program_grades(spec, cache)):

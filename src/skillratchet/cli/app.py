@@ -39,6 +39,7 @@ GROUPS: dict[str, dict[str, str]] = {
         "check": "Find out whether an edit to a skill is safe, and if it helped.",
         "start": "Set up an experiment from a skill's folder.",
         "run": "Try edits unattended, and keep those that are proven to help.",
+        "portfolio": "Find out which of your skills still earn their place.",
     },
     "See what happened": {
         "view": "Watch an experiment live in a browser.",

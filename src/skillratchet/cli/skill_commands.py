@@ -1,4 +1,4 @@
-"""The commands that take a skill's folder: `check`, `start` and `cases`."""
+"""The commands that take a skill's folder: `check`, `portfolio`, `start` and `cases`."""
 
 import sys
 from typing import Any
@@ -52,6 +52,47 @@ def check(**flags: Any) -> Checked:
     loss takes some more, to confirm it.
     """
     result = skillratchet.check(**flags)
+    return Checked(result, failed=not result.passed)
+
+
+@command_with_example(
+    "optimize-skill portfolio skills --agent claude",
+    "optimize-skill portfolio my-plugin --agent claude:opus --against-agent claude:sonnet",
+)
+@click.argument("path")
+@click.option("--against-agent", metavar="AGENT", help="Measure each skill under that agent too.")
+@options.agent_and_cases
+@click.option(
+    "--trials", type=int, metavar="N", help="Run each case just this often. Default: as needed."
+)
+@click.option(
+    "--margin",
+    type=float,
+    metavar="X",
+    help="Say drop if this much worth is ruled out. Default: 0.15, or 15 points.",
+)
+@click.option(
+    "--fail-on",
+    type=click.Choice(["never", "harm", "drop", "unproven"]),
+    default="never",
+    show_default=True,
+    help="Exit 3 if a skill harms; also if one should be dropped; or also if one is unsettled.",
+)
+@click.option("--comment", metavar="FILE", help="Write Markdown for a pull request.")
+@click.option("--show-failures", is_flag=True, help="Add the failed trials, with their outputs.")
+@click.option("--fresh", is_flag=True, help="Start again, and resume no unfinished run.")
+@click.option(
+    "--workspace", metavar="DIR", help="Keep the cache here, or respect this experiment's seal."
+)
+@options.capped
+def portfolio(**flags: Any) -> Checked:
+    """Find out which skills still earn their place, and who takes whose prompts.
+
+    Runs each skill under PATH on its own cases, with and without it, and says keep, trim or drop.
+    After a first look, only the skills in doubt get more calls. Twenty skills of six cases take up
+    to 840 calls to the agent, and as many to a judge if they need one.
+    """
+    result = skillratchet.portfolio(**flags)
     return Checked(result, failed=not result.passed)
 
 
@@ -127,4 +168,4 @@ def grow(**flags: Any) -> Output:
     return skillratchet.grow_cases(**flags)
 
 
-COMMANDS = check, start, cases
+COMMANDS = check, portfolio, start, cases

@@ -17,7 +17,7 @@ from skillratchet.contracts.runs import SPLITS
 from skillratchet.contracts.suites import StartResult, SuitePower
 from skillratchet.gate.thresholds import is_modelled, validation_thresholds
 from skillratchet.gate.versions import current_rules
-from skillratchet.report.step_arguments import SANDBOX_FLAGS
+from skillratchet.report.step_arguments import agent_flags
 from skillratchet.starting.destinations import Destinations
 from skillratchet.starting.proposal import StartRequest
 from skillratchet.starting.run_start import Started
@@ -150,7 +150,7 @@ def _check_step(request: StartRequest, workspace: Path) -> str:
     """Given the workspace, `check` leaves its sealed cases alone and records its look."""
     baseline = workspace / "snapshots" / "baseline"
     flags = given({"--cases": request.case_file, "--against": baseline, "--workspace": workspace})
-    return command("check", request.skill, *_agent_flags(request.setup), *flags)
+    return command("check", request.skill, *agent_flags(request.setup), *flags)
 
 
 def _grow_steps(request: StartRequest, places: Destinations, size: int) -> list[str]:
@@ -166,7 +166,7 @@ def _grow_steps(request: StartRequest, places: Destinations, size: int) -> list[
         # An endpoint has no choice of skill, so it could not run a case that must not trigger one.
         "--near-misses": "0" if isinstance(setup.agent.settings, EndpointAgent) else None,
     }
-    again = [*_agent_flags(setup), "--triggers" if request.triggers else "--cases", grown]
+    again = [*agent_flags(setup), "--triggers" if request.triggers else "--cases", grown]
     yes = ["--yes"] if request.yes else []
     return [
         command("cases", "grow", request.skill, *given(grow)),
@@ -178,15 +178,3 @@ def _model_in(setup: FlagSetup) -> str | None:
     """The agent's model, or else the judge's."""
     named = (each for each in (setup.agent, setup.judge) if each)
     return next((each.name for each in named if each.is_a_model), None)
-
-
-def _agent_flags(setup: FlagSetup) -> list[Word]:
-    flags: dict[str, Word | None] = {
-        "--agent": setup.agent.name,
-        "--judge": setup.judge.name if setup.judge else None,
-        "--user": setup.user.name if setup.user else None,
-        "--grader": setup.grader,
-        "--siblings": setup.siblings,
-        "--timeout": f"{setup.timeout:g}" if setup.timeout else None,
-    }
-    return [*given(flags), *SANDBOX_FLAGS[setup.sandbox]]

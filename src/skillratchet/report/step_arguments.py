@@ -9,7 +9,8 @@ from functools import cached_property
 from pathlib import Path
 
 from skillratchet.base.errors import Refusal
-from skillratchet.base.shell_quoting import Word
+from skillratchet.base.shell_quoting import Word, given
+from skillratchet.cases.flag_setup import FlagSetup
 from skillratchet.contracts.clients import clients
 from skillratchet.contracts.evaluation import (
     Agent,
@@ -42,6 +43,18 @@ def exact_flag_for(agent: Agent | None) -> str | None:
     """`flag_for`, unless that name would lose a setting. `start` sets `stop_after_turns`."""
     settings = agent.model_dump(exclude_defaults=True) if agent else {}
     return flag_for(agent) if settings.keys() <= {"kind", "model", "stop_after_turns"} else None
+
+
+def agent_flags(setup: FlagSetup) -> list[Word]:
+    flags: dict[str, Word | None] = {
+        "--agent": setup.agent.name,
+        "--judge": setup.judge.name if setup.judge else None,
+        "--user": setup.user.name if setup.user else None,
+        "--grader": setup.grader,
+        "--siblings": setup.siblings,
+        "--timeout": f"{setup.timeout:g}" if setup.timeout else None,
+    }
+    return [*given(flags), *SANDBOX_FLAGS[setup.sandbox]]
 
 
 def judge_of(objective: Objective) -> Agent | None:

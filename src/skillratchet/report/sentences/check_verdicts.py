@@ -124,7 +124,7 @@ def percent(score: float) -> str:
     return f"{score:.0%}"
 
 
-def _signed(difference: float) -> str:
+def signed(difference: float) -> str:
     """With a decimal only where rounding would hide that it is not zero."""
     value = 100 * difference
     return "0" if abs(value) < 0.05 else f"{value:+.1f}" if abs(value) < 1 else f"{value:+.0f}"
@@ -155,7 +155,7 @@ def claim_sentence(claim: Claim, cases: int, harmed: int) -> str:
 
 
 def _size(claim: Claim) -> str:
-    return f"95% interval for the change: {' to '.join(map(_signed, claim.interval))} points"
+    return f"95% interval for the change: {' to '.join(map(signed, claim.interval))} points"
 
 
 def _on_cases_like_these(claim: Claim, cases: int) -> str:

@@ -12,8 +12,15 @@ from skillratchet.contracts import audits, nights, outputs, suites
 from skillratchet.contracts.calls import ViewResult
 from skillratchet.contracts.checks import CheckResult
 from skillratchet.contracts.nights import ShowResult
+from skillratchet.contracts.portfolios import PortfolioResult
 from skillratchet.contracts.suites import GrowResult, StartResult
-from skillratchet.report.terminal import check_view, experiment_views, tool_views, trial_views
+from skillratchet.report.terminal import (
+    check_view,
+    experiment_views,
+    portfolio_view,
+    tool_views,
+    trial_views,
+)
 from skillratchet.report.terminal.pieces import BAD, DOUBT, Lines, paragraph, plain
 
 Views = Mapping[type[outputs.Output], Callable[[Any], Lines]]
@@ -38,6 +45,7 @@ _VIEWS: Views = {
     ViewResult: tool_views.view,
     audits.ExportResult: tool_views.export,
     CheckResult: check_view.check,
+    PortfolioResult: portfolio_view.portfolio,
     suites.CompareResult: tool_views.compare,
     suites.PlanResult: tool_views.plan,
     suites.SplitResult: tool_views.split,

@@ -1,0 +1,1 @@
+"""`portfolio`: what each of several skills is worth, and who takes whose prompts."""
