@@ -4,13 +4,12 @@ Exits 1 if the larger run takes 500 MB or more, or over twelve times as long as 
 """
 
 import csv
-import os
 import random
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+from benchmarks.whole_command import measure
 
 SIZES = (10_000, 100_000)
 REPEATS = 3
@@ -36,19 +35,6 @@ def write_run(path: Path, pairs: int, trials: int, family_size: int | None, seed
     return path
 
 
-def measure(arguments: list[object]) -> tuple[float, float]:
-    """Seconds and peak megabytes of one whole command."""
-    launcher = Path(__file__).resolve().parent.parent / "optimize_skill.py"
-    start = time.perf_counter()
-    command = [sys.executable, str(launcher), "compare", *map(str, arguments)]
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-    if status:
-        sys.exit(f"{command} failed")
-    return time.perf_counter() - start, usage.ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    ) / 1e6
-
-
 def main() -> int:
     print("| Results | 10,000 pairs | 100,000 pairs | Ratio | Peak memory |\n|---|---|---|---|---|")
     missed = False
@@ -60,8 +46,9 @@ def main() -> int:
                     write_run(Path(folder, f"{n}.csv"), pairs, trials, family_size, n)
                     for n in (0, 1)
                 ]
-                runs.append(min(measure([*files, *flags]) for _ in range(REPEATS)))
-            (small, _), (large, memory) = runs
+                arguments = ["compare", *files, *flags]
+                runs.append(min(measure(Path(folder), arguments) for _ in range(REPEATS)))
+            small, large, memory = runs[0].seconds, runs[1].seconds, runs[1].peak_megabytes
             print(
                 f"| {name} | {small:.1f} s | {large:.1f} s | {large / small:.1f} | {memory:.0f} MB "
                 "|"

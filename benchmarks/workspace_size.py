@@ -6,16 +6,16 @@ passes 50 MB, a command takes 500 MB, or a command's time per call grows by half
 
 import argparse
 import json
-import os
-import subprocess
 import sys
 import tempfile
 from collections import defaultdict
 from pathlib import Path
 
+from benchmarks.whole_command import measure
+
 SIZES = (25_000, 50_000, 100_000)
 CASES, MENDED_BY_AN_EDIT = 1000, 16
-LAUNCHER = Path(__file__).resolve().parent.parent / "optimize_skill.py"
+WHERE = ("--workspace", "workspace")
 AGENT = """
 import random
 from pathlib import Path
@@ -89,19 +89,6 @@ def write_project(folder: Path, steps: int) -> None:
     (folder / "proposer.py").write_text(PROPOSER)
 
 
-def measure(folder: Path, arguments: list[str]) -> tuple[float, float]:
-    """CPU seconds and peak megabytes of one whole command."""
-    (folder / "out.csv").unlink(missing_ok=True)
-    command = [sys.executable, str(LAUNCHER), *arguments, "--workspace", "workspace"]
-    with (folder / "log").open("w") as log:
-        process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{command} failed: {(folder / 'log').read_text()[-2000:]}")
-    megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
-    return usage.ru_utime + usage.ru_stime, megabytes
-
-
 def calls_in(workspace: Path) -> int:
     events = map(json.loads, (workspace / "ledger.jsonl").read_bytes().splitlines())
     return sum(event["data"]["calls"] for event in events if event["event"] == "calls_charged")
@@ -127,14 +114,15 @@ def main(sizes: list[int], steps: int) -> int:
     with tempfile.TemporaryDirectory() as name:
         folder, workspace = Path(name), Path(name, "workspace")
         write_project(folder, steps)
-        measure(folder, ["init", "--skill-root", "skill", "--objective", "objective.json"])
+        measure(folder, ["init", "--skill-root", "skill", "--objective", "objective.json", *WHERE])
         for size in sizes:
             wanted = size - calls_in(workspace)
             commands = {GROWING: [*RUN, "--max-calls", str(wanted)], **COMMANDS}
             for label, arguments in commands.items():
-                seconds, memory = measure(folder, arguments)
+                (folder / "out.csv").unlink(missing_ok=True)
+                _, seconds, memory, output = measure(folder, [*arguments, *WHERE])
                 if calls_in(workspace) < size:
-                    sys.exit(f"The night ended early: {(folder / 'log').read_text()[-2000:]}")
+                    sys.exit(f"The night ended early: {output[-2000:]}")
                 rate = seconds / (wanted if label == GROWING else size)
                 missed |= memory >= 500 or rate > 1.5 * first_rates.setdefault(label, rate)
                 rows[label].append(f"{seconds:.1f} s, {memory:.0f} MB")

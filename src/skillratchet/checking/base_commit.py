@@ -12,6 +12,7 @@ from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import clip
 from skillratchet.skill.folder import read_installed
 from skillratchet.skill.git import git, git_line, names_in
+from skillratchet.skill.habitat import Habitat
 from skillratchet.skill.project import Project
 from skillratchet.skill.target import HERE, PLUGIN_MANIFEST, inside, is_within, joined, name_in
 from skillratchet.skill.tree import ENTRY_POINT, File, Package, places_down_to
@@ -101,17 +102,31 @@ class BaseCommit:
         return set(inside(dict.fromkeys(self.changed, File(b"")), self._path_of(place)))
 
     def may_be_affected(self, place: Path) -> bool:
-        """Whether a change elsewhere could reach it. False takes no look at its files."""
+        """Whether a change elsewhere could reach it. It reads only the files that would tell."""
         path = self._path_of(place)
-        is_lone = (place / ENTRY_POINT).is_file() and path not in self._referring
-        return bool(self.changed) and (not is_lone or self._is_in_a_changed_plugin(path))
+        if not self.changed or not (place / ENTRY_POINT).is_file() or path in self._with_links:
+            return bool(self.changed)
+        if self._is_in_a_changed_plugin(path):
+            telling = self.now.files_under(path)
+        elif path in self._referring:
+            paths = (joined(path, ENTRY_POINT), *self._referring[path])
+            telling = {each: file for each in paths if (file := self.now.file(each))}
+        else:
+            return False
+        if telling is None:
+            return True
+        own = inside(telling, path)
+        return Habitat.of(self.now, place, own).used != Habitat.of(self.then, place, own).used
 
     @cached_property
-    def _referring(self) -> set[str]:
-        """The folders that hold a symbolic link, or a file that may name a place outside them."""
+    def _referring(self) -> dict[str, list[str]]:
+        """The files that may name a place outside a folder, by each folder that holds them."""
         search = ("grep", "-l", "-z", "-I", "-F", "-e", "../", "-e", "CLAUDE_PLUGIN_ROOT")
-        found = names_in(git(self.top, *search))
-        return {place for path in found for place in places_down_to(path)} | self._with_links
+        held: dict[str, list[str]] = {}
+        for path in names_in(git(self.top, *search)):
+            for place in places_down_to(path):
+                held.setdefault(place, []).append(path)
+        return held
 
     @cached_property
     def _with_links(self) -> set[str]:

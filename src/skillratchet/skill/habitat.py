@@ -6,7 +6,7 @@ import re
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from skillratchet.base.model import Notice
@@ -175,7 +175,7 @@ class Habitat:
         return name_in(self._page_of(skill)) or posixpath.basename(skill)
 
     def description_of(self, skill: str) -> str:
-        return description_in(self._page_of(skill).decode(errors="replace"))
+        return _description_in(self._page_of(skill))
 
     def descriptions_of(self, skills: Iterable[str]) -> dict[str, str]:
         return {skill: self.description_of(skill) for skill in skills}
@@ -259,6 +259,11 @@ class Habitat:
         files = {joined(plugin, path): file for path, file in used.items()}
         files |= self._files_at(self._reached_from(files))
         return {path: file for path, file in files.items() if self._is_outside(path)}
+
+
+@lru_cache(maxsize=4096)
+def _description_in(page: bytes) -> str:
+    return description_in(page.decode(errors="replace"))
 
 
 def most_alike(text: str, others: Mapping[str, str]) -> list[str]:

@@ -42,6 +42,7 @@ class Project:
     earlier: Callable[[str], File | str | None] = lambda path: None
     """For a path in `changed`: what it was at the commit. Text is a symbolic link's."""
     _files: dict[str, File | None] = field(default_factory=dict)
+    _folders: dict[str, dict[str, File] | None] = field(default_factory=dict)
     _links: dict[str, str | None] = field(default_factory=dict)
 
     def path_of(self, place: Path) -> str:
@@ -93,6 +94,11 @@ class Project:
 
     def files_under(self, path: str) -> dict[str, File] | None:
         """A file, or those in a folder, without any in an `evals`. None if they pass the limits."""
+        if path not in self._folders:
+            self._folders[path] = self._within_the_limits(path)
+        return self._folders[path]
+
+    def _within_the_limits(self, path: str) -> dict[str, File] | None:
         files, size = {}, 0
         for name, file in self._walk(path, ()):
             files[name], size = file, size + len(file.content)

@@ -134,7 +134,7 @@ def named_skills(files: Mapping[str, File]) -> dict[str, str]:
     return found
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=4096)
 def name_in(entry_point: bytes) -> str | None:
     from skillratchet.skill.frontmatter import declared_name  # it loads YAML
 

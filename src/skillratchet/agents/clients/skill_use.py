@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 
@@ -27,6 +28,8 @@ _DISTINCTIVE_LETTERS = 20
 """Fewer could be in a result by chance."""
 _MOST_BYTES = 1 << 18
 _MOST_MATCHES = 200
+_KEPT_VERSIONS = 4
+"""Each trial of a version has the same texts, and twenty skills' take over a second to read."""
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-f]{4})|[nrt])")
 _PRINTERS = ("cat", "sed", "head", "tail", "nl", "awk", "less", "more", "bat")
 
@@ -39,9 +42,10 @@ def loaded_by(
     calls: Sequence[ClientToolCall], installed: Mapping[Path, str], invoked: Sequence[str]
 ) -> tuple[list[str], list[Path]]:
     """The skills and the files, in order. `invoked` are the skills that the prompt loaded."""
-    entries = {skill / ENTRY_POINT: _body_of(skill, installed) for skill in installed}
+    pages = tuple(installed.values())
+    entries = dict(zip((skill / ENTRY_POINT for skill in installed), _bodies(pages), strict=True))
     held = (path for skill in installed for path in sorted(skill.rglob("*")))
-    resources = _resources((p for p in held if calls and p not in entries), installed.values())
+    resources = _resources((p for p in held if calls and p not in entries), pages)
     skills, files, seen = [*invoked], list[Path](), set[_Phrase]()
     for call in (call for call in calls if not call.denied):
         if call.skill and not call.failed:
@@ -95,14 +99,19 @@ def _shown_by(call: ClientToolCall, texts: Iterable[_KnownText]) -> set[_Phrase]
     return _phrases_in(words) | {ending for ending in endings if " ".join(ending) in joined}
 
 
-def _body_of(skill: Path, installed: Mapping[Path, str]) -> _KnownText:
-    """What neither its frontmatter nor a sibling says, if there is enough of that."""
-    lines = lines_of(installed[skill])
-    end = frontmatter_end(lines)
-    siblings = (text for other, text in installed.items() if other != skill)
-    shared = _phrases_in(_words("\n".join([*lines[:end], *siblings])))
-    body = _phrases_by_line(lines[end:]) or _phrases_by_line(lines)
-    return _distinct_part(body, shared, installed[skill])
+@lru_cache(maxsize=_KEPT_VERSIONS)
+def _bodies(pages: tuple[str, ...]) -> list[_KnownText]:
+    """Of each, what neither its frontmatter nor a sibling says, if there is enough of that."""
+    counts = Counter(phrase for page in pages for phrase in _phrases_in(_words(page)))
+    bodies = []
+    for page in pages:
+        lines = lines_of(page)
+        end = frontmatter_end(lines)
+        body = _phrases_by_line(lines[end:]) or _phrases_by_line(lines)
+        shared = {phrase for phrase in chain(*body) if counts[phrase] > 1}
+        shared |= _phrases_in(_words("\n".join(lines[:end])))
+        bodies.append(_distinct_part(body, shared, page))
+    return bodies
 
 
 def _is_titled(path: Path, installed: Mapping[Path, str], shown: set[_Phrase]) -> bool:
@@ -113,13 +122,21 @@ def _is_titled(path: Path, installed: Mapping[Path, str], shown: set[_Phrase]) -
     return bool(title) and shown.issuperset(title[0])
 
 
-def _resources(paths: Iterable[Path], beside: Iterable[str] = ()) -> dict[Path, _KnownText]:
-    """Each is known by what neither the others nor the texts `beside` them say."""
+def _resources(paths: Iterable[Path], beside: tuple[str, ...] = ()) -> dict[Path, _KnownText]:
     texts = {path: text for path in paths if (text := _text_at(path))}
-    phrased = {path: _phrases_by_line(lines_of(text)) for path, text in texts.items()}
-    counts = Counter(part for lines in phrased.values() for part in set(chain(*lines)))
+    tell_apart = _remembered if beside else _told_apart  # a trial's own files never come again
+    return dict(zip(texts, tell_apart(tuple(texts.values()), beside), strict=True))
+
+
+def _told_apart(texts: tuple[str, ...], beside: tuple[str, ...]) -> list[_KnownText]:
+    """Each is known by what neither the others nor the texts `beside` them say."""
+    phrased = [_phrases_by_line(lines_of(text)) for text in texts]
+    counts = Counter(part for lines in phrased for part in set(chain(*lines)))
     shared = _phrases_in(_words("\n".join(beside))) | {part for part, n in counts.items() if n > 1}
-    return {path: _distinct_part(phrased[path], shared, text) for path, text in texts.items()}
+    return [_distinct_part(lines, shared, text) for lines, text in zip(phrased, texts, strict=True)]
+
+
+_remembered = lru_cache(maxsize=_KEPT_VERSIONS)(_told_apart)
 
 
 def _distinct_part(lines: list[list[_Phrase]], shared: set[_Phrase], whole: str) -> _KnownText:
