@@ -61,6 +61,7 @@ bench-statistics: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.calibration
 	$(BIN)/python -m benchmarks.proof
 	$(BIN)/python -m benchmarks.small_suites
+	$(BIN)/python -m benchmarks.portfolio
 	$(BIN)/python -m benchmarks.length_control
 
 bench-controller: $(VENV)/.installed-bench
