@@ -1,8 +1,10 @@
 """Experiments on a skill where it lives, on several skills, and on a file of instructions."""
 
 import json
+import shlex
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -70,6 +72,26 @@ def test_rewording_one_description_is_proven_on_each_agent(two_skills):
     final = cli("finalize", *WS, "--output", "../new")
     assert (final["outcome"], final["transfer"]) == ("passed", [])
     assert cli("audit", *WS)["intact"]
+
+
+def test_the_steps_that_start_prints_for_several_skills_run(cafe):
+    for name in ("tea", "milk"):
+        cafe.skill(f"skills/{name}", "Warm", cases(name, expected="Warm"))
+    started = start(cafe, "skills")
+    assert not codes(cli("fingerprint", "skills"))
+    cafe.skill("skills/tea", "Warm it")
+    checked = cli(*shlex.split(started["check_step"])[1:])
+    assert [each["path"] for each in checked["skills"]] == ["skills/tea"]
+    drafts = [
+        {"input": "milk, frothed for a party", "expected": "Warm", "tags": ["skill:milk"]},
+        {"input": "tea leaves, loose or bagged?", "expected_skill": "tea"},
+        {"input": "jam on a scone at noon", "expected": "Warm", "tags": ["skill:jam"]},
+    ]
+    printing = [sys.executable, "-c", f"print({json.dumps({'output': json.dumps(drafts)})!r})"]
+    writer = write(cafe.root / "writer.json", {"kind": "command", "command": printing})
+    grow = [writer if word == "AGENT" else word for word in shlex.split(started["grow_steps"][0])]
+    grown = json.loads(Path(cli(*grow[1:])["output"]).read_text())["cases"][12:]
+    assert [case["tags"][1:] for case in grown] == [["skill:milk"], ["skill:tea"], []]
 
 
 def test_one_skills_gain_does_not_pay_for_anothers_loss(two_skills):

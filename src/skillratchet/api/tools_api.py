@@ -19,11 +19,12 @@ def fingerprint(folder: PathLike) -> FingerprintResult:
     """The hash by which reports name a version of a skill."""
     from skillratchet.skill.credentials import credentials_in, without
     from skillratchet.skill.folder import read_folder
+    from skillratchet.skill.target import entry_points
     from skillratchet.skill.tree import ENTRY_POINT
 
     whole, notices = read_folder(path_of(folder)), []
     package = without(whole, private := credentials_in(whole, path_of(folder)))
-    if ENTRY_POINT not in package.entries:
+    if not entry_points(package.entries):
         notices.append(Notice(code="not_a_skill", message=f"{folder} has no {ENTRY_POINT}."))
     if private:
         message = (

@@ -161,7 +161,9 @@ class Preparer:
             )
         )
         notices += [*suite.notices, *comparison.notices]
-        notices += habitat.notices(suite.mocked_servers, has_siblings=bool(self.setup.siblings))
+        is_routing = all(case_selection.asks_only_which_skill(c, sides[1].name) for c in cases)
+        mocked = None if is_routing else suite.mocked_servers
+        notices += habitat.notices(mocked, has_siblings=bool(self.setup.siblings))
         return PlannedCheck(
             folder=skill,
             against=comparison.against,

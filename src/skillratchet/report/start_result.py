@@ -18,7 +18,6 @@ from skillratchet.contracts.suites import StartResult, SuitePower
 from skillratchet.gate.thresholds import is_modelled, validation_thresholds
 from skillratchet.gate.versions import current_rules
 from skillratchet.report.step_arguments import agent_flags
-from skillratchet.starting.destinations import Destinations
 from skillratchet.starting.proposal import StartRequest
 from skillratchet.starting.run_start import Started
 
@@ -53,7 +52,7 @@ def start_result(request: StartRequest, started: Started) -> StartResult:
         power=power,
         night=started.night,
         check_step=_check_step(request, places.workspace),
-        grow_steps=_grow_steps(request, places, more[0].cases) if more else [],
+        grow_steps=_grow_steps(request, started, more[0].cases) if more else [],
         next_step=_first_step(request.setup, started, has_train=sizes["train"] > 0),
     )
 
@@ -153,14 +152,15 @@ def _check_step(request: StartRequest, workspace: Path) -> str:
     return command("check", request.skill, *agent_flags(request.setup), *flags)
 
 
-def _grow_steps(request: StartRequest, places: Destinations, size: int) -> list[str]:
+def _grow_steps(request: StartRequest, started: Started, size: int) -> list[str]:
     """`cases grow`, which hides sealed cases, and the `start` that carries on."""
-    setup, grown = request.setup, places.grown_cases
+    setup, places = request.setup, started.places
+    grown, is_gathered = places.grown_cases, started.case_file == places.gathered_cases
     grow: dict[str, Word | None] = {
         "--to": size,
         "--writer": _model_in(setup) or "AGENT",
         "--output": grown,
-        "--cases": request.case_file,
+        "--cases": places.gathered_cases if is_gathered else request.case_file,
         "--workspace": places.workspace,
         "--grader": setup.grader,
         # An endpoint has no choice of skill, so it could not run a case that must not trigger one.

@@ -144,13 +144,16 @@ class Habitat:
         files = {path: file for path, file in files.items() if self._is_outside(path)}
         return Setting(without_credentials(files, self.project.top), self.place, self.plugin)
 
-    def notices(self, suite_servers: Collection[str], *, has_siblings: bool) -> Iterator[Notice]:
-        """What a user would expect to be there, and is not. Some case mocks the `suite_servers`."""
+    def notices(self, mocked: Collection[str] | None, *, has_siblings: bool) -> Iterator[Notice]:
+        """What a user would expect to be there, and is not.
+
+        `mocked` are the servers that some case mocks, or None if no case could need one.
+        """
         servers = plugin_manifest.declared_servers(
             self.files if self.kind == "plugin" else self._declarations
         )
         remote = [name for name in servers if plugin_manifest.is_remote(servers[name])]
-        if left_out := [name for name in remote if name not in suite_servers]:
+        if left_out := [name for name in remote if mocked is not None and name not in mocked]:
             message = (
                 f"No trial connects to the plug-in's remote MCP servers "
                 f"({join_truncated(left_out)}), where it could act on your account. Give such a "

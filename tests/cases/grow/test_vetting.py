@@ -108,6 +108,7 @@ DROPS = {
         ),
         task(21, files=["../SKILL.md"]),
         task(22, hidden_files=["../SKILL.md"]),
+        task(22, setup=["touch ran"]),
         checked(23, {"kind": "command", "command": ["touch", "ran"]}),
         checked(24, {"kind": "judge", "judge": {"kind": "command", "command": ["touch", "ran"]}}),
         with_file(25, "key.txt", "a-secret-of-the-user-1234"),

@@ -21,7 +21,7 @@ from skillratchet.cases.grow.seeds import Dropped, Seeds
 from skillratchet.cases.readers.case_files import read_record
 from skillratchet.cases.readers.own_format import SEED_INPUT
 from skillratchet.cases.readers.reader import InvalidCases, as_list, has_input, map_strings
-from skillratchet.contracts.cases import MODEL_LABELLED, Case
+from skillratchet.contracts.cases import MODEL_LABELLED, Case, skill_tag, skills_in_tags
 from skillratchet.contracts.clients import instruction_files
 from skillratchet.importers.result_format import tags_of
 from skillratchet.skill.redaction import scrubbed
@@ -89,20 +89,24 @@ def draft_of(record: Any, seeds: Seeds, place: str, taken: Container[str]) -> Dr
     for check in case.checks:
         if check.get("kind") not in _HARMLESS_CHECKS:
             hidden.borrowed += _seed_with(check, seeds).hidden_files
+    if not {*case.setup} <= {command for seed in seeds.shown for command in seed.setup}:
+        raise Dropped("unsafe", "it has a `setup` command that no seed has")
     made = files.made | hidden.made
     texts = [json.dumps(record, ensure_ascii=False), *map(bytes.decode, made.values())]
     # The journal puts `REDACTED` in a credential's place, so a resumed run must drop that too.
     if any(REDACTED in text or scrubbed(text) != text for text in texts):
         raise Dropped("unsafe", "it holds what looks like a credential")
     labels = (*tags_of(values.get("kind") or values.get("category")), *case.tags)
-    tags = filter(_TAG.fullmatch, labels)
+    tags = list(dict.fromkeys(filter(_TAG.fullmatch, labels)))[:_MOST_TAGS]
+    owners = [case.expected_skill] if case.expected_skill else skills_in_tags(case.tags)
+    tags += (skill_tag(name) for name in seeds.tagged_skills if name in owners)
     case = replace(
         case,
         id=_free_id(case.id, taken),
         files=files.names(place),
         hidden_files=hidden.names(place),
         family=None,
-        tags=(MODEL_LABELLED, *list(dict.fromkeys(tags))[:_MOST_TAGS]),
+        tags=(MODEL_LABELLED, *tags),
     )
     return DraftCase(
         case=_with_files_in(place, case, made),

@@ -13,7 +13,7 @@ from skillratchet.base.phrases import clip
 from skillratchet.cases.flag_setup import GraderName, default_grader, has_only_an_answer
 from skillratchet.cases.readers.case_files import read_case_file
 from skillratchet.cases.splits import groups_of
-from skillratchet.contracts.cases import Case, CaseEntry, is_model_labelled
+from skillratchet.contracts.cases import Case, CaseEntry, is_model_labelled, skills_in_tags
 from skillratchet.contracts.evaluation import Grader, JudgeGrader
 from skillratchet.contracts.suites import DropReason
 from skillratchet.gate.case_identity import CaseIndex
@@ -89,6 +89,11 @@ class Seeds:
     def own(self) -> list[Case]:
         """The seeds that no model wrote, if any, as a writer's repeated answers are no labels."""
         return [case for case in self.cases if not is_model_labelled(case.tags)] or self.cases
+
+    @cached_property
+    def tagged_skills(self) -> list[str]:
+        """Where several skills are under test: those that have cases."""
+        return sorted({name for case in self.cases for name in skills_in_tags(case.tags)})
 
     @cached_property
     def are_judged(self) -> bool:

@@ -22,7 +22,7 @@ from skillratchet.cases.grow.drafts import MOST_FILES
 from skillratchet.cases.grow.seeds import SeedGrading, Seeds, judged_rubric
 from skillratchet.cases.grow.vetting import EmptyAnswerCheck, GrowingSuite
 from skillratchet.cases.readers.reader import has_input
-from skillratchet.contracts.cases import Case
+from skillratchet.contracts.cases import Case, skill_tag, skills_in_tags
 from skillratchet.contracts.suites import StopReason
 from skillratchet.skill.legacy_text import as_text
 from skillratchet.skill.redaction import scrubbed
@@ -75,6 +75,14 @@ _KEYS = {
     "kind": "the kind of task, in one to three words",
     "input": "what the user asks",
 }
+
+_WORLD = {
+    "turns": "if it needs them, the user's later messages, in order",
+    "user": "if the agent must ask, the user's goal and the facts that only they know",
+    "setup": "if it needs them, commands copied exactly from an example. Write none of your own",
+    "mocks": "if it needs them, the replies of the examples' servers and tools",
+}
+"""Asked for only if a seed has it."""
 
 _BATCH, _BATCH_WITH_FILES = 10, 5
 PATIENCE = 4
@@ -162,6 +170,9 @@ def _example(case: Case, seeds: Seeds) -> dict[str, Any]:
         ],
         "should_trigger": case.should_trigger,
         "expected_skill": case.expected_skill,
+        "forbidden_skills": list(case.forbidden_skills),
+        "tags": list(map(skill_tag, skills_in_tags(case.tags))),
+        **{key: getattr(case, key) or None for key in _WORLD},
     }
     return {key: value for key, value in keys.items() if value not in (None, [])}
 
@@ -207,6 +218,9 @@ def _keys(grading: SeedGrading) -> dict[str, str]:
         keys["should_trigger"] = "true if the skill is meant for this request"
     if any(case.expected_skill for case in seeds.cases):
         keys["expected_skill"] = "the name of the skill that must be used"
+    if skills := seeds.tagged_skills:
+        keys["tags"] = f"a list of the one that it is for: {', '.join(map(skill_tag, skills))}"
+    keys |= {k: v for k, v in _WORLD.items() if any(getattr(case, k) for case in seeds.shown)}
     keys["variant_of"] = "only if it is an example's task again with other details: that one's id"
     return keys
 
