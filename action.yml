@@ -27,6 +27,8 @@ inputs:
     default: "false"
   judge:
     description: The agent that grades by a rubric.
+  user:
+    description: The agent that plays the user in cases that have one.
   cases:
     description: A case file to use in place of each skill's own.
   grader:
@@ -132,6 +134,7 @@ runs:
         INPUT_FAIL_ON: ${{ inputs.fail-on }}
         INPUT_MARGIN: ${{ inputs.margin }}
         INPUT_JUDGE: ${{ inputs.judge }}
+        INPUT_USER: ${{ inputs.user }}
         INPUT_CASES: ${{ inputs.cases }}
         INPUT_GRADER: ${{ inputs.grader }}
         INPUT_SIBLINGS: ${{ inputs.siblings }}

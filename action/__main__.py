@@ -34,7 +34,7 @@ from runner import (
 _FLAGS = (
     *("base", "against", "against-agent", "fail-on", "judge", "cases", "grader", "siblings"),
     *("timeout", "trials", "jobs", "max-calls", "max-cost", "max-minutes", "workspace", "agent"),
-    "margin",
+    *("margin", "user"),
 )
 _SWITCHES = ("sandbox", "fresh", "no-sandbox")
 

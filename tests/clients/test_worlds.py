@@ -11,10 +11,9 @@ from skillratchet.skill.tree import File, Package
 from skillratchet.trials.jobs import UserPart
 from tests.clients.mock_api import Say, Shell, Use
 from tests.clients.test_mcp_servers import SERVER
-from tests.clients.trials import confined_or_not, load, skill
+from tests.clients.trials import both_clients, confined_or_not, load, skill
 from tests.support import lone_skill
 
-two_clients = pytest.mark.parametrize("kind", ["claude", "codex"])
 DONE = Say("Done.")
 MOCKS = {"shop": {"stock": [{"when": {"item": "tea"}, "reply": {"left": 7}}]}}
 HOOK = {"type": "command", "command": "cat ${CLAUDE_PLUGIN_ROOT}/shared/greeting.md"}
@@ -93,7 +92,13 @@ def test_other_clients_get_the_plugins_files_and_servers(trials, kind):
     assert "wentwell" in output.transcript.calls[-1].result
 
 
-@two_clients
+def test_what_codexs_sandbox_leaves_is_not_the_agents_work(trials):
+    lasting = Use("exec", 'await tools.exec_command({cmd: "sleep 60", yield_time_ms: 300})')
+    output = trials.run("codex", lasting, DONE)
+    assert (output.error, output.files) == (None, None)
+
+
+@both_clients
 def test_a_repository_and_a_stand_in_server(trials, kind):
     setup = "git init -q", "echo a > a.txt; git add -A; git commit -qm first", "echo b > b.txt"
     steps = Shell("git add -A && git commit -qm second && git ls-files"), call_the_shop(kind)

@@ -128,7 +128,7 @@ def test_a_model_at_an_endpoint_needs_only_its_name(world, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "flags", [("--proposer", "gemini"), ("--proposer", "claude", "--proposer-model", "big")]
+    "flags", [("--proposer", "nobody"), ("--proposer", "claude", "--proposer-model", "big")]
 )
 def test_a_proposer_that_makes_no_sense_is_refused_before_any_work(world, flags):
     assert "--proposer" in world.refused("usage_error", "run", *world.start, *flags)

@@ -5,7 +5,7 @@ import os
 import re
 import tomllib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -85,7 +85,7 @@ class Codex(CodingClient):
             env["CODEX_SQLITE_HOME"] = env["CODEX_HOME"]
         original = home.users_login()
         lending = _LOGIN_COPY.lent(original) if original and call.task.sandbox else nullcontext()
-        with lending as copy:
+        with lending as copy, _without_mount_points(call.folder):
             yield Launch(
                 arguments=["exec", *ours, *theirs, *required, *resume, "-"],
                 prompt=_prompt(call),
@@ -130,6 +130,19 @@ class Codex(CodingClient):
         if ending and ending.get("error"):
             return work, ending
         return work, _our_denial(call, calls_in(steps)) or ending
+
+
+@contextmanager
+def _without_mount_points(folder: Path) -> Iterator[None]:
+    """Its sandbox leaves these behind, empty, if a command is still running when it ends."""
+    guarded = (folder / name for name in (".git", ".aws", *SPEC.own_folders))
+    absent = [place for place in guarded if not os.path.lexists(place)]
+    try:
+        yield
+    finally:
+        for place in absent:
+            with suppress(OSError):
+                place.rmdir()
 
 
 def _prompt(call: ClientCall) -> str:
