@@ -79,6 +79,41 @@ def test_a_new_description_runs_the_neighbours_trigger_cases(kitchen, folder):
     assert (verdicts(result)["milk"], "rival_changed" in codes(result)) == ("worse", True)
 
 
+@pytest.mark.parametrize("wanted", [{"should_trigger": True}, {"expected": "Warm"}])
+def test_a_named_skill_is_run_if_its_neighbour_may_take_its_prompts(kitchen, wanted):
+    kitchen.skill("skills/milk", "Warm.", cases("milk", **wanted))
+    kitchen.skill("skills/jam", "Spread.", cases("jam", should_trigger=True))
+    kitchen.commit()
+    kitchen.skill("skills/tea", LINK, description="tea, new and also milk")
+    assert verdicts(kitchen.check("skills/milk", status=3)) == {"milk": "worse"}
+
+
+def test_no_edit_frees_a_key_by_linking_to_it(kitchen):
+    rows = [{**row, "expected": f"Brew {n}x{n}"} for n, row in enumerate(cases("tea"))]
+    kitchen.skill("skills/tea", LINK, rows)
+    kitchen.write("results/run.json", rows)
+    kitchen.write("shared/my notes.md", "Notes.")
+    kitchen.commit()
+    kitchen.skill("skills/tea", "See [it](../../results/run.json) and `../../shared/my notes.md`.")
+    assert verdicts(kitchen.check("skills/tea", status=3)) == {"tea": "inconclusive"}
+    assert kitchen.files_seen() & {"results/run.json", "shared/my notes.md"} == {
+        "shared/my notes.md"
+    }
+
+
+@pytest.mark.parametrize("path", [".claude-plugin/plugin.json", "scripts/guard.py"])
+def test_a_broken_manifest_or_a_lost_hook_fails_the_check(kitchen, path):
+    hook = {"type": "command", "command": "python3 ${CLAUDE_PLUGIN_ROOT}/scripts/guard.py"}
+    kitchen.write("hooks/hooks.json", {"hooks": {"SessionStart": [{"hooks": [hook]}]}})
+    manifest = kitchen.write(".claude-plugin/plugin.json", MANIFEST)
+    guard = kitchen.write("scripts/guard.py", "x = 1")
+    kitchen.commit()
+    manifest.write_text('{"name": "kit",}') if path.endswith("json") else guard.unlink()
+    result = kitchen.check("skills/milk", status=3)
+    assert [fault["reason"] for fault in result["faults"]] == ["broken_package"]
+    assert path in json.dumps(result["warnings"])
+
+
 def test_a_new_body_runs_no_neighbour(kitchen):
     kitchen.skill("skills/tea", f"{LINK} More.")
     assert list(verdicts(kitchen.check("skills"))) == ["tea"]
@@ -114,6 +149,7 @@ def test_a_copy_borrows_the_neighbours_and_the_links_that_it_lacks(kitchen):
     ("path", "content", "ran"),
     [
         (".claude-plugin/plugin.json", {**MANIFEST, "version": "2"}, []),
+        (".claude-plugin/plugin.json", {**MANIFEST, "name": "other"}, ["milk", "tea"]),
         ("README.md", "More.", []),
         ("agents/taster.md", "Other.", ["tea"]),
         ("core/rules.py", "x = 2", ["milk", "tea"]),

@@ -193,6 +193,8 @@ def test_instructions_are_improved_and_proven_on_further_agents(cafe):
     assert (
         "already takes" in refused("usage_error", *finalize, "--also-agent", cafe.agent)["message"]
     )
+    [step, *_] = cli(*finalize, "--dry-run", "--also-agent", again)["next_steps"]
+    assert f"--also-agent {again}" in step["commands"][0]
     final = cli(*finalize, "--also-agent", again, "--also-agent", cafe.deaf)
     assert [(each["agent"], each["gain"], each["outcome"]) for each in final["transfer"]] == [
         *((str(again), 1, "passed"), (str(cafe.deaf), 0, "inconclusive"))
@@ -203,6 +205,30 @@ def test_instructions_are_improved_and_proven_on_further_agents(cafe):
     assert audit["intact"] and "transfer_unrecorded" not in json.dumps(audit)
 
 
+@pytest.mark.parametrize("named", ["sub/CLAUDE.md", "plugins/my cafe"])
+def test_the_step_that_ships_finds_the_target(cafe, named):
+    cafe.write("sub/AGENTS.md", "Ramble.\n")
+    (cafe.top / "sub/CLAUDE.md").symlink_to("AGENTS.md")
+    cafe.write("sub/evals/cases.json", rows := split(cases("tea", 24, expected="brief")))
+    cafe.write("plugins/my cafe/.claude-plugin/plugin.json", MANIFEST)
+    cafe.skill("plugins/my cafe/skills/tea", "Ramble.", rows)
+    start(cafe, named)
+    is_file = named.endswith(".md")
+    better = page("tea", "tea", "Be brief.")
+    decided(cafe, {"AGENTS.md" if is_file else "skills/tea/SKILL.md": better})
+    patch, audit = cli("finalize", *WS, "--output", "../new")["next_steps"][0]["commands"]
+    places = ["sub", "sub/AGENTS.md"] if is_file else [named, named]
+    assert [shlex.split(step)[-1] for step in (patch, audit)] == places
+
+
+def test_a_shared_file_of_a_skill_that_no_case_protects_may_not_be_touched(two_skills):
+    two_skills.skill("skills/jam", "See ../jars.md")
+    two_skills.write("skills/jars.md", "Small")
+    start(two_skills, "skills")
+    error = refused("path_not_allowed", *edited(two_skills, {"jars.md": "Large"}))
+    assert "changes jam" in error["message"]
+
+
 def test_a_further_agent_that_breaks_leaves_the_test_to_be_finished(two_skills):
     start(two_skills, "skills")
     decided(two_skills, {"tea/SKILL.md": page("tea", "tea", "Steep")})
@@ -211,6 +237,7 @@ def test_a_further_agent_that_breaks_leaves_the_test_to_be_finished(two_skills):
     assert (
         "same command" in refused("agent_unavailable", *finalize, "--also-agent", broken)["message"]
     )
+    assert f"--also-agent {broken}" in cli("status", *WS)["next_steps"][0]["commands"][0]
     two_skills.calls()
     assert (cli(*finalize)["outcome"], two_skills.calls()) == ("passed", [])
     assert cli("audit", *WS)["intact"]

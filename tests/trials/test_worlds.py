@@ -180,6 +180,7 @@ def test_a_key_that_nothing_reads_is_named(world):
     result = cli(*world.command({"expected": "Here", "notes": "x", "user": "alice", "blank": ""}))
     assert codes(result) == ["case_keys_ignored"]
     assert "have `notes`, `user`, which" in result["warnings"][0]["message"]
+    assert "`user` is written as {goal" in result["warnings"][0]["message"]
 
 
 @pytest.mark.parametrize(
@@ -193,6 +194,8 @@ def test_a_key_that_nothing_reads_is_named(world):
         ({"user": {"goal": "x", "max_turns": 0}}, "`max_turns`"),
         ({"mocks": ["till"]}, "{server: {tool: reply}}"),
         ({"mocks": {"a.b": {"c": 1}}}, "a name"),
+        ({"mocks": {"a": {"c": [{"when": {"b": 1}, "response": 1}]}}}, "replies of c"),
+        ({"mocks": {"a": {"c": {"when": {"b": 1}, "replay": 1}}}}, "replies of c"),
         ({"mocks": {"a": {"c": [{"reply": 1}, {"when": "x"}]}}}, "replies of c"),
     ],
 )

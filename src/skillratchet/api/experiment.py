@@ -187,7 +187,7 @@ class Experiment:
             options = finalize.FinalizeOptions(
                 optional_path(custody), words(reuse_test), self.skill_root, independent
             )
-            names = [also_agent] if isinstance(also_agent, str | os.PathLike) else [*also_agent]
+            names = _listed(also_agent)
             if _measures(workspace, report, parent_results, candidate_results):
                 from skillratchet.agents.named import agent_named
                 from skillratchet.api import measure_api
@@ -215,8 +215,10 @@ class Experiment:
         *,
         custody: PathLike | None = None,
         reuse_test: str | None = None,
+        also_agent: PathLike | Iterable[PathLike] = (),
     ) -> outputs.FinalizePreview:
         """`finalize --dry-run`: whether the test could be taken now, and its chance."""
+        from skillratchet.agents.named import agent_named
         from skillratchet.experiment import finalize
         from skillratchet.report.results import with_words
         from skillratchet.search.pool.prospects import shipping_chance
@@ -227,7 +229,8 @@ class Experiment:
         with self._open() as workspace:
             result = finalize.preview(workspace, optional_path(output), options)
             shipping = shipping_chance(workspace, self.options.max_calls or math.inf)
-            return with_words(workspace, result.model_copy(update={"shipping": shipping}))
+            also = [agent_named(name, "--also-agent").name for name in _listed(also_agent)]
+            return with_words(workspace, result.model_copy(update={"shipping": shipping}), also)
 
     @refusing
     def status(self) -> outputs.StatusResult:
@@ -489,3 +492,7 @@ def _measures(workspace: Workspace, *evidence: PathLike | None) -> bool:
     if any(path is not None for path in evidence):
         return False
     return workspace.objective.evaluation is not None and workspace.state.verdict is None
+
+
+def _listed(names: PathLike | Iterable[PathLike]) -> list[PathLike]:
+    return [names] if isinstance(names, str | os.PathLike) else [*names]

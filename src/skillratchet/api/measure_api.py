@@ -91,7 +91,8 @@ def _take_final_test(
     budget.caps = [cap for cap in budget.caps if not (cap.lifetime and cap.rule in flagged)]
     guests = transfer.guests_for(evaluator, also)
     calls_for_each = budget.calls_left()[0] / (1 + len(guests))
-    open_test(evaluator.workspace, custody, evaluator.proof_trials(calls_for_each))
+    names = [agent.name for agent in also]
+    open_test(evaluator.workspace, custody, evaluator.proof_trials(calls_for_each), names)
     measured = measurements.take_final_test(evaluator, cases)
     measurements.require_rulings(evaluator, measured)
     transfer.take_as_guests(evaluator, guests, cases)

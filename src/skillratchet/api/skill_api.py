@@ -150,8 +150,8 @@ def _comparisons(
 
     def compared(*, as_wholes: bool) -> Iterable[comparisons.Found]:
         if base is not None:
-            found = impact.changed_since(paths, base.strip(), as_wholes=as_wholes)
-            return found if has_cases else impact.with_rivals(found, base.strip())
+            ref = base.strip()
+            return impact.changed_since(paths, ref, as_wholes=as_wholes, with_rivals=not has_cases)
         if other:
             return comparisons.against_agent(paths, other, as_wholes=as_wholes)
         if isinstance(against, str) and against.strip().lower() == "none":

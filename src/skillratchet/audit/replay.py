@@ -64,7 +64,9 @@ def _replayed(workspace: Workspace, event: events.Versioned) -> Event:
         )
     if isinstance(event, events.TestOpened) and not event.evidence.objects:
         independent = bool(event.evidence.independent)
-        return final_test.opening(workspace, event.reuse_test, independent, event.trials)
+        return final_test.opening(
+            workspace, event.reuse_test, independent, event.trials, event.also_agents or ()
+        )
     if isinstance(event, events.TestEvent):
         evidence = final_test.final_evidence(workspace, event.evidence)
         output = getattr(event, "output", "")

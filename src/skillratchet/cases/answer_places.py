@@ -30,7 +30,7 @@ from skillratchet.contracts.clients import clients
 from skillratchet.contracts.evaluation import Settings
 from skillratchet.skill.folder import is_target
 from skillratchet.skill.frontmatter import declared_name
-from skillratchet.skill.habitat import Habitat
+from skillratchet.skill.project import Project
 from skillratchet.skill.target import Setting, joined
 from skillratchet.skill.tree import ENTRY_POINT, File, Package, forbidden_by
 from skillratchet.trials.arms import GuestAgent
@@ -275,11 +275,13 @@ def with_answers_hidden(suite: EvalSuite, sources: AnswerSources) -> EvalSuite:
     return replace(suite, notices=(*suite.notices, notice))
 
 
-def without_answers(setting: Setting, habitat: Habitat | None, suite: EvalSuite) -> Setting:
+def without_answers(
+    setting: Setting, project: Project | None, used: Iterable[str], suite: EvalSuite
+) -> Setting:
     """Without all that is hidden from the suite's trials, and without any other key to its cases.
 
-    A file that the skill uses stays, unless it is a case file or a hidden file. With no `habitat`,
-    the setting is a stored one, and only its contents tell.
+    `used` are the baseline's linked files, so that no edit can free one by naming it. Those stay,
+    unless they are case files or hidden files. With no `project`, only contents tell.
     """
     hidden_names = {name for case in suite.cases.values() for name in case.hidden_files}
     sources = (*suite.case_files, *(suite.attachments[name].source for name in hidden_names))
@@ -291,12 +293,12 @@ def without_answers(setting: Setting, habitat: Habitat | None, suite: EvalSuite)
     }
     contents = {path: file.content for path, file in setting.files.items()}
     keys = answer_keys(contents, list(suite.cases.values()), [])
-    if habitat is None:
+    if project is None:
         return replace(setting, files={p: f for p, f in setting.files.items() if p not in keys})
-    top, used = habitat.project.top, {joined(setting.place, path) for path in habitat.used}
+    used = {joined(setting.place, path) for path in used}
 
     def is_an_answer(path: str) -> bool:
-        places = (place := top / (habitat.project.real(path) or path), *place.parents)
+        places = (place := project.top / (project.real(path) or path), *place.parents)
         if not certain.isdisjoint(places) or forbidden_by(place.name, Answers().patterns):
             return True
         return path not in used and (path in keys or not likely.isdisjoint(places))

@@ -44,7 +44,7 @@ def _cases_of(skill: str, source: Path, folder: Path) -> Iterator[Case]:
             raise Refusal(
                 "invalid_cases",
                 f"{source}, case {clip(case.id)}: we cannot run {', '.join(case.unsupported)}. "
-                "Take that out, or name other cases with --cases.",
+                "Mend or remove that, or name other cases with --cases.",
             )
         is_for_another = case.should_trigger is False or case.expected_skill not in (None, skill)
         yield replace(

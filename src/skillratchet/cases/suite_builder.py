@@ -7,6 +7,7 @@ a case that could not be run in full.
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -207,12 +208,23 @@ def _user_of(evaluation: Evaluation) -> Settings | None:
     return evaluation.user or next(models, None)
 
 
+_FORMS = {
+    "user": "{goal: TEXT, facts: [TEXT]}",
+    "mocks": "{SERVER: {TOOL: REPLY}}",
+    "setup": "a list of shell commands",
+    "turns": "a list of the user's messages",
+}
+
+
 def _unread_keys(cases: Sequence[Case], path: Path) -> Iterator[Notice]:
-    if keys := dict.fromkeys(f"`{key}`" for case in cases for key in case.unread):
+    if keys := dict.fromkeys(key for case in cases for key in case.unread):
+        listed = join_truncated((f"`{key}`" for key in keys), 10)
         message = (
-            f"Cases in {path.name} have {join_truncated(keys, 10)}, which no agent or grader is "
-            "given. If that matters, move it to `context`, `turns`, `rubric` or `checks`."
+            f"Cases in {path.name} have {listed}, which no agent or grader is given. If that "
+            "matters, move it to `context`, `turns`, `rubric` or `checks`."
         )
+        meant = (found for key in keys for found in get_close_matches(key, _FORMS, 1, 0.8))
+        message += "".join(f" `{key}` is written as {_FORMS[key]}." for key in dict.fromkeys(meant))
         yield Notice(code="case_keys_ignored", message=message)
 
 

@@ -104,7 +104,7 @@ def obstacle(
     if absent := [name for name in names if not exists(source_of(name, source))]:
         return f"names {clip(absent[0])}, which does not exist. Add that, or correct its path"
     if case.unsupported:
-        return f"has {', '.join(case.unsupported)}, which we cannot run. Take that out"
+        return f"has {', '.join(case.unsupported)}, which we cannot run. Mend or remove that"
     if _is_empty(case) and not is_routing(case):
         return "has nothing to grade it by. Give it `expectations`, `expected` or `checks`"
     kinds = [str(check.get("kind")) for check in case.checks]
@@ -172,11 +172,14 @@ def fair_without_the_skill(cases: Sequence[Case], skill: str) -> Chosen:
 def as_triggers(cases: Sequence[Case], skill: str, agent: NamedAgent) -> list[Case]:
     """The cases that are meant for the skill, asking only whether the agent picks it.
 
-    If none says so, any case's prompt will do, for an agent that is sure to tell what it used.
+    If none says so, any case's prompt will do. A program may not tell which skill it used, so it
+    gets those whole, and a prompt that was taken shows in the work.
     """
     meant = [case for case in cases if case.should_trigger or case.expected_skill == skill]
-    if not meant and AGENTS.load(agent.settings.kind).sees_skills:
+    if not meant and (kind := AGENTS.load(agent.settings.kind)).has_tools:
         meant = [case for case in cases if calls_for(case, skill)]
+        if not kind.sees_skills:
+            return meant
     blank: dict[str, Any] = {"rubric": (), "checks": (), "hidden_files": (), "turns": ()}
     return [
         replace(

@@ -32,7 +32,9 @@ MOST_RIVALS = 8
 """How many neighbours have their trigger cases run for one new description."""
 
 
-def changed_since(paths: Sequence[Path], ref: str, *, as_wholes: bool) -> list[Found]:
+def changed_since(
+    paths: Sequence[Path], ref: str, *, as_wholes: bool, with_rivals: bool
+) -> list[Found]:
     """Each target against what it was at a commit. A new one is set against no skill."""
     changes = _Changes(ref, named=[path.resolve() for path in paths])
     # A path that the change deleted stands for the skill that it was in, if that is still there.
@@ -51,26 +53,33 @@ def changed_since(paths: Sequence[Path], ref: str, *, as_wholes: bool) -> list[F
         )
     if not found and not deleted:
         raise no_skills(paths)
-    return found
+    return _with_rivals(found, changes) if with_rivals else found
 
 
-def with_rivals(found: Sequence[Found], ref: str) -> list[Found]:
-    """With the neighbours whose prompts a new description could take, wherever those lie."""
+def _with_rivals(found: Sequence[Found], changes: "_Changes") -> list[Found]:
+    """With the skills whose prompts a new description could take, if either of the two is named."""
     results = {each.folder.resolve(): each for each in found}
-    for new in [each for each in found if isinstance(each, Comparison) and _is_redescribed(each)]:
-        base, habitat = new.base, new.candidate.habitat
+    named = set(results)
+    pages = (base.top / path for base in changes.bases.values() for path in sorted(base.changed))
+    others = [page.parent for page in pages if page.name == ENTRY_POINT and page.is_file()]
+    beside = for_each([skill for skill in others if skill not in named], changes.compare)
+    for new in [*found, *beside]:
+        if not (isinstance(new, Comparison) and _is_redescribed(new)):
+            continue
+        base, habitat, is_named = new.base, new.candidate.habitat, new.folder.resolve() in named
         assert base and habitat
-        changes = _Changes(ref, [], {base.top: base})
         tested = (n for n in habitat.all_neighbours if own_case_files(base.top / n))
         ranked = most_alike(habitat.description_of(habitat.place), habitat.descriptions_of(tested))
         for neighbour in ranked[:MOST_RIVALS]:
             place = (base.top / neighbour).resolve()
+            if not (is_named or place in named):
+                continue
             known = results.get(place, Unchecked(Path(os.path.relpath(place)), "unchanged"))
             if isinstance(known, Unchecked) and known.reason == "unchanged":
                 [known] = for_each([known.folder], changes.for_triggers)
             if isinstance(known, Comparison):
                 results[place] = replace(known, rivals=(*known.rivals, habitat.place))
-        if len(ranked) > MOST_RIVALS:
+        if is_named and len(ranked) > MOST_RIVALS:
             own = results[new.folder.resolve()]
             assert isinstance(own, Comparison)
             notices = (*own.notices, _too_many_rivals(new.folder, len(ranked)))

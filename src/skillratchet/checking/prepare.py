@@ -154,8 +154,9 @@ class Preparer:
         suite = self._suite(cases, source, comparison, self._answer_sources(comparison, answers))
         suite, habitat = suite.for_baseline(parent or candidate), sides[1].habitat
         assert habitat
+        used = (sides[0].habitat or habitat).used
         old, new = (
-            without_answers(setting, side.habitat or habitat, suite)
+            without_answers(setting, (side.habitat or habitat).project, used, suite)
             for setting, side in zip(
                 settings_of(comparison, self.setup.siblings), sides, strict=True
             )

@@ -51,9 +51,9 @@ def broken_outside(comparison: Comparison) -> Iterator[PackageFinding]:
     old, new = comparison.parent.habitat, comparison.candidate.habitat
     if not (old and new and comparison.base):
         return
-    for place in sorted(new.named & old.named):
+    for place in sorted(new.needed & old.needed):
         if old.project.files_under(place) and new.project.files_under(place) == {}:
-            message = f"It still names {new.relative(place)}, which the change deletes"
+            message = f"It still needs {new.relative(place)}, which the change deletes"
             yield PackageFinding("link", place, message)
     found = review(Package.of(old.used), Package.of(new.used), "", LeakIndex()).new
     yield from (each for each in found if each.rule == "syntax" and each.subject in old.used)

@@ -129,9 +129,8 @@ def finalize(
     """
     experiment = Experiment(workspace, skill_root, calling)
     if dry_run:
-        return experiment.preview_finalize(
-            output, custody=flags["custody"], reuse_test=flags["reuse_test"]
-        )
+        names = ("custody", "reuse_test", "also_agent")
+        return experiment.preview_finalize(output, **{name: flags[name] for name in names})
     if output is None:
         raise Refusal(
             "usage_error", "Give --output, a new folder for the skill. The test is unspent."

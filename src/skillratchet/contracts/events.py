@@ -547,6 +547,7 @@ class TestOpened(TestEvent):
 
     gaps: int
     trials: int | None = optional(None, "Of each case, if that is more than `evaluation.trials`.")
+    also_agents: list[str] | None = optional(None, "Those that were to take the test too.")
 
 
 class TestJudged(TestEvent):

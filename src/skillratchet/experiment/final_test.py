@@ -185,7 +185,11 @@ def proof_trials(workspace: Workspace, calls: float = math.inf, pair: int | None
 
 
 def opening(
-    workspace: Workspace, reuse_test: str | None, independent: bool, trials: int | None
+    workspace: Workspace,
+    reuse_test: str | None,
+    independent: bool,
+    trials: int | None,
+    also: Sequence[str],
 ) -> TestOpened:
     """The event that pins the best and the trials, before the harness's first test call."""
     _require_labels(workspace, workspace.registry.test.cases, independent=independent)
@@ -198,6 +202,7 @@ def opening(
         reuse_test=reuse_test,
         gaps=0,
         trials=trials if is_repeated else None,
+        also_agents=[*also] or None,
     )
 
 

@@ -4,7 +4,7 @@ Order: usage checks, the evidence, a claim in the custody file, the ledger line 
 the custody file again and the export. A mark that outlives a crash says those two are still due.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -101,7 +101,12 @@ def preview(workspace: Workspace, output: Path | None, options: FinalizeOptions)
     )
 
 
-def open_test(workspace: Workspace, options: FinalizeOptions, trials: int | None = None) -> None:
+def open_test(
+    workspace: Workspace,
+    options: FinalizeOptions,
+    trials: int | None = None,
+    also: Sequence[str] = (),
+) -> None:
     """Claim the sealed test and pin the best, unless the harness has done so already."""
     with workspace.transaction():
         state = workspace.state
@@ -114,7 +119,7 @@ def open_test(workspace: Workspace, options: FinalizeOptions, trials: int | None
         with disk.locked_beside(custody):
             reuse_test = _check_unspent(workspace, workspace.registry.test, options)
             if not state.opened:
-                event = final_test.opening(workspace, reuse_test, options.independent, trials)
+                event = final_test.opening(workspace, reuse_test, options.independent, trials, also)
                 _note_in_custody(workspace, custody, event, "claimed")
                 workspace.commit(event)
 

@@ -1,11 +1,14 @@
 """An experiment on several skills: who takes whose prompts, and what an edit may do about it."""
 
 from collections import defaultdict
+from collections.abc import Iterable
+from itertools import chain
 
 from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import join_truncated
 from skillratchet.contracts.cases import skills_in_tags
-from skillratchet.skill.target import is_within, named_skills
+from skillratchet.skill.references import Origin, may_refer, references_in
+from skillratchet.skill.target import HERE, is_within, named_skills
 from skillratchet.skill.tree import ENTRY_POINT, File, Package, changed_paths
 from skillratchet.workspace.handle import Workspace
 
@@ -30,6 +33,17 @@ def collisions(workspace: Workspace) -> dict[tuple[str, str], set[str]]:
     return dict(found)
 
 
+def _is_touched(package: Package, skill: str, changed: Iterable[str]) -> bool:
+    """Whether a file of the skill changed, or a shared one that it names."""
+    places = {skill}
+    for path in (path for path in package.entries if is_within(path, skill)):
+        if may_refer(content := package.content(path)):
+            origin = Origin(path, skill, HERE)
+            places.update(chain(*references_in(content.decode(errors="replace"), origin)))
+    own = [place for place in places if place == skill or not is_within(skill, place)]
+    return any(is_within(path, place) for path in changed for place in own)
+
+
 def check_ownership(
     workspace: Workspace, parent: Package, candidate: Package, *, is_unattended: bool
 ) -> None:
@@ -41,7 +55,7 @@ def check_ownership(
     entries = (*registry.train, *registry.validation)
     protected = {skill for entry in entries for skill in skills_in_tags(entry.tags)}
     original = skills_of(workspace.package(workspace.state.baseline))
-    touched = (n for n, folder in before.items() if any(is_within(p, folder) for p in paths))
+    touched = (name for name in before if _is_touched(parent, before[name], paths))
     if protected and (bare := [n for n in touched if n in original and n not in protected]):
         raise Refusal(
             "path_not_allowed",

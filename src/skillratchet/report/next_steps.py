@@ -34,12 +34,15 @@ _CALLS_A_NIGHT = 2000
 """The most calls that a night is offered, unless three validations take more."""
 
 
-def next_steps(workspace: Workspace, path: Path, proposer: Sequence[Word] = ()) -> list[NextStep]:
+def next_steps(
+    workspace: Workspace, path: Path, proposer: Sequence[Word] = (), also: Sequence[str] = ()
+) -> list[NextStep]:
     """The first is the one to take. `path` is the workspace, or its zip, as the user named it.
 
     `proposer` has the flags of a night that has just ended, if its proposer has more to offer.
+    `also` are the further agents that the user wants for the final test.
     """
-    paths = StepPaths(workspace, path, proposer)
+    paths = StepPaths(workspace, path, proposer, also)
     if path.is_file():
         return list(_for_a_zip(paths))
     return [*_MOVES[workspace.state.move](paths), *_for_the_draft(paths)]
@@ -77,7 +80,8 @@ def _ship(paths: StepPaths) -> _Steps:
     patch = command("diff", *paths.flag, "--format", "text")
     stand_in = f" {_YOUR_SKILL}." if skill == SKILL else ""
     changed = [name for name, entry in best.entries.items() if baseline.entries.get(name) != entry]
-    if skill != SKILL and changed and all(_file_holds(skill / n, best.content(n)) for n in changed):
+    home = skill.parent if skill.is_file() else skill
+    if skill != SKILL and changed and all(_file_holds(home / n, best.content(n)) for n in changed):
         yield _step(
             "Your skill has the change. Check that it is the very version that passed.", check
         )
@@ -90,7 +94,7 @@ def _ship(paths: StepPaths) -> _Steps:
         yield _step(
             "Ship it: apply the change to your skill, and check that the result is the "
             f"version that passed.{stand_in}",
-            f"{patch} | {typed('patch', '-p1', '-d', skill.parent if skill.is_file() else skill)}",
+            f"{patch} | {typed('patch', '-p1', '-d', home)}",
             check,
         )
     yield _with_new_cases(
@@ -257,7 +261,9 @@ def _night(paths: StepPaths, proposer: Sequence[Word]) -> list[Word]:
 
 
 def _finalize(paths: StepPaths) -> list[Word]:
-    return ["finalize", *paths.flag, "--output", paths.new("improved")]
+    begun = [name for event in paths.workspace.state.opened for name in event.also_agents or ()]
+    also = (word for name in paths.also_agents or begun for word in ("--also-agent", name))
+    return ["finalize", *paths.flag, "--output", paths.new("improved"), *also]
 
 
 def _step_with_calls(paths: StepPaths, purpose: str, *words: Word) -> NextStep:

@@ -3,6 +3,7 @@
 The commands in `experiment` return facts. These functions add the sentences and the next steps.
 """
 
+from collections.abc import Sequence
 from functools import partial
 from typing import TypeVar
 
@@ -28,10 +29,10 @@ from skillratchet.workspace.handle import Workspace
 Result = TypeVar("Result", InitResult, StageResult, DecideResult, FinalizePreview, FinalizeResult)
 
 
-def with_words(workspace: Workspace, result: Result) -> Result:
+def with_words(workspace: Workspace, result: Result, also: Sequence[str] = ()) -> Result:
     """The result of the command that has just run on `workspace`, as its caller gets it."""
     objective, verdict = workspace.objective, workspace.state.verdict
-    words: dict[str, object] = {"next_steps": next_steps(workspace, workspace.root)}
+    words: dict[str, object] = {"next_steps": next_steps(workspace, workspace.root, also=also)}
     if isinstance(result, DecideResult):
         decided = decision_in_words(objective, result)
         words |= {"in_words": decided, "summary": f"{decided.plain} {decided.figures}"}

@@ -1,5 +1,6 @@
 """The flags and paths in a next step: who makes its calls, and which files it names."""
 
+import glob
 import itertools
 import os
 from collections.abc import Iterator, Sequence
@@ -85,6 +86,7 @@ class StepPaths:
     """The workspace as the user named it. Other paths are relative if this one is."""
     proposer: Sequence[Word] = ()
     """The flags that name the user's proposer, where they are known."""
+    also_agents: Sequence[str] = ()
 
     @property
     def flag(self) -> list[Word]:
@@ -148,10 +150,13 @@ class StepPaths:
 
     def _likely_folders(self, name: str) -> Iterator[Path]:
         if self.cases:
-            yield from self.cases.absolute().parents
-        for home in (Path.cwd(), *self.path.resolve().parents[:2]):
+            yield from (above := self.cases.absolute().parents)
+            yield from (folder / name for folder in above)  # a file of instructions
+        for home in (homes := (Path.cwd(), *self.path.resolve().parents[:2])):
             inside = ("", "skills", *(spec.skills_folder for spec in clients().values()))
             yield from (home / inner / name for inner in inside)
+        for depth, home in itertools.product((1, 2), homes[::2]):
+            yield from sorted(home.glob("*/" * depth + glob.escape(name)))
 
     def _as_typed(self, place: Path) -> Path:
         return Path(os.path.normpath(place) if self.path.is_absolute() else os.path.relpath(place))

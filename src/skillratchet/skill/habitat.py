@@ -41,6 +41,7 @@ _PARTS_OF_A_PLUGIN = (
     *("agents", "commands", "hooks", "bin", "scripts"),
 )
 _NAMED_DOCUMENT = re.compile(r"(?<![\w./-])[\w./-]+\.md\b")
+_SPACED_PATH = re.compile(r"`(\.\./[\w./-]+ [\w ./-]+\.\w+)`")
 
 Files = Mapping[str, File]
 
@@ -88,9 +89,19 @@ class Habitat:
         return self._reached_from(own)
 
     @cached_property
+    def needed(self) -> set[str]:
+        """Those, and the places that its plug-in's hooks and servers refer to."""
+        startup = plugin_manifest.startup_files(self._declarations)
+        files = {joined(self.plugin or HERE, path): self._declarations[path] for path in startup}
+        return self.named | self._reached_from(files)
+
+    @cached_property
     def used(self) -> dict[str, File]:
         """The files outside it whose change would change its work, by paths from its folder."""
-        files = self._files_at(self.named) | self._used_in_the_plugin()
+        files = self._used_in_the_plugin()
+        if self.plugin and (manifest := self._declarations.get(PLUGIN_MANIFEST)):
+            files[joined(self.plugin, PLUGIN_MANIFEST)] = plugin_manifest.without_credits(manifest)
+        files |= self._files_at(self.named)
         return {self.relative(path): file for path, file in sorted(files.items())}
 
     def relative(self, path: str) -> str:
@@ -225,7 +236,8 @@ class Habitat:
         if is_markdown(path):
             links = [target for _, target in file_links(text)] if "%" in text or "<" in text else []
             plain = _NAMED_DOCUMENT.findall(text) if is_loose else []
-            choices += (origin.places(name) for name in (*links, *plain) if name[0] != "/")
+            names = (*links, *plain, *_SPACED_PATH.findall(text))
+            choices += (origin.places(name) for name in names if name[0] != "/")
         for places in filter(None, choices):
             yield next(filter(self._exists, places), places[0])
         if is_loose and is_code(path):

@@ -17,6 +17,10 @@ Files = Mapping[str, File]
 _SERVERS, _HOOKS = ".mcp.json", "hooks/hooks.json"
 _CODE = re.compile(r"\.(py|[cm]?[jt]s|sh|bash|rb|pl)$")
 _NOT_RUN = re.compile(r"(^|/)(skills|tests?|examples?|docs?|\.github)/")
+_CREDITS = (
+    *("$schema", "version", "description", "displayName", "author", "homepage", "repository"),
+    *("license", "keywords"),
+)
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 
 
@@ -60,6 +64,14 @@ def startup_files(files: Files) -> list[str]:
     inline = (dig(_parsed(files, manifest), key) for key in ("hooks", "mcpServers"))
     paths = [manifest, *others] if any(isinstance(each, dict) for each in inline) else others
     return [path for path in paths if path in files]
+
+
+def without_credits(manifest: File) -> File:
+    """The part of a manifest that can change what a trial does. A broken one stays whole."""
+    if not isinstance(keys := _parsed({PLUGIN_MANIFEST: manifest}, PLUGIN_MANIFEST), dict):
+        return manifest
+    kept = {key: value for key, value in keys.items() if key not in _CREDITS}
+    return File(json.dumps(kept, sort_keys=True).encode())
 
 
 def is_code(path: str) -> bool:

@@ -10,6 +10,7 @@ from skillratchet.base.errors import Refusal
 from skillratchet.base.shell_quoting import command, typed
 from skillratchet.contracts.clients import clients
 from skillratchet.experiment.init import check_place
+from skillratchet.skill.target import is_instructions
 from skillratchet.skill.tree import ENTRY_POINT
 from skillratchet.workspace import disk, ledger, outputs
 from skillratchet.workspace.layout import named
@@ -45,6 +46,9 @@ class Destinations:
 
 
 def skill_folder(path: Path) -> Path:
+    """A SKILL.md means its folder. A `CLAUDE.md` that links to an `AGENTS.md` means that file."""
+    if path.is_symlink() and all(map(is_instructions, (path.name, path.resolve().name))):
+        return Path(os.path.normpath(path.parent / os.readlink(path)))
     return path.parent if path.name == ENTRY_POINT and path.is_file() else path
 
 

@@ -108,9 +108,10 @@ def _setting_of(
         if setting.files:
             answers = Answers().and_patterns(harness.withheld or ())
             sources = AnswerSources(baseline=skill.files(), answers=answers, known=[root])
-            setting = without_answers(setting, habitat, with_answers_hidden(suite, sources))
+            hidden = with_answers_hidden(suite, sources)
+            setting = without_answers(setting, habitat.project, habitat.used, hidden)
     if old and not setting.files:
-        setting = without_answers(setting_of(old), None, suite)
+        setting = without_answers(setting_of(old), None, (), suite)
     return setting, [*notices, *([setting_notice(setting)] if setting.files else [])]
 
 

@@ -69,8 +69,8 @@ def checks_of(case: Case, main: Grader | None, grader_for: GraderFor) -> list[Gr
     """Raises ValueError, with the cause, if any part of the case could not be graded."""
     if case.unsupported:
         raise ValueError(
-            f"we cannot run {', '.join(case.unsupported)}. Take that out, or run its own evaluator "
-            "with `evaluation.suite`"
+            f"we cannot run {', '.join(case.unsupported)}. Mend or remove that, or run its own "
+            "evaluator with `evaluation.suite`"
         )
     is_judged = main is not None and isinstance(main.settings, JudgeGrader)
     case = with_its_rubric(case, is_judged=is_judged)

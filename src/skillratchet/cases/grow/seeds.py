@@ -50,7 +50,7 @@ class Seeds:
         for case in cases:
             if case.unsupported or not (case.input.strip() or case.prompt):
                 cause = (
-                    f"we cannot run {', '.join(case.unsupported)}. Take that out"
+                    f"we cannot run {', '.join(case.unsupported)}. Mend or remove that"
                     if case.unsupported
                     else "it has no `input`. Give it one"
                 )

@@ -100,13 +100,18 @@ def _mocks(value: Any) -> dict[str, dict[str, Any]]:
             if not (name.isascii() and name.replace("-", "").replace("_", "").isalnum()):
                 raise _UnreadableError(f"a name that is not letters, digits, - and _ ({name!r})")
         for tool, reply in tools.items():
-            if _mixes_choices_with_data(reply):
+            if isinstance(reply, dict) and reply.keys() == {"when", "reply"}:
+                tools[tool] = [reply]
+            elif _mixes_choices_with_data(reply):
                 raise _UnreadableError(f"replies of {tool} that are not all {{when, reply}}")
     return mocks
 
 
 def _mixes_choices_with_data(reply: Any) -> bool:
-    items = reply if isinstance(reply, list) else []
+    """As with a misspelt `reply`. Data may have a `when` too, but as a time and not an object."""
+    items = reply if isinstance(reply, list) else [reply]
     keys = [set(item) if isinstance(item, dict) else set() for item in items]
     is_choice = [each in ({"reply"}, {"when", "reply"}) for each in keys]
-    return any("reply" in each for each in keys) and not all(is_choice)
+    is_a_rule = any(isinstance(dig(item, "when"), dict) for item in items)
+    has_replies = isinstance(reply, list) and any("reply" in each for each in keys)
+    return (is_a_rule or has_replies) and not all(is_choice)
