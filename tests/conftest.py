@@ -15,6 +15,8 @@ from tests.support import Lab
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+# The workers already fill the cores, and NumPy's threads would spin while they wait for one.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 # As the program does. Thousands of collected tests make each full collection slow.
 gc.set_threshold(100_000)
 # A shell's background job ignores Ctrl-C, and so would each program that a test sends it to.

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -31,9 +32,11 @@ def test_only_the_skills_that_changed_are_run(shop):
     for name in ("shop", "bare", "new"):
         shop.edit(BETTER, name)
     shop.write_cases(cases(), "new")
+    Path("apart").mkdir()  # beside the others, it could take their prompts
+    shutil.move("skills/new", "apart")
     result = shop.check()
     assert {skill["path"]: skill["verdict"] for skill in result["skills"]} == {
-        "skills/new": "better",
+        "apart/new": "better",
         "skills/shop": "better",
     }
     assert "no skill" in result["skills"][0]["against"]

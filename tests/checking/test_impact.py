@@ -75,6 +75,8 @@ def test_no_link_brings_answers_keys_or_files_from_outside(kitchen):
 @pytest.mark.parametrize("folder", ["skills/tea", "skills/new"])
 def test_a_new_description_runs_the_neighbours_trigger_cases(kitchen, folder):
     kitchen.skill(folder, LINK, description="tea, new and also milk")
+    if folder.endswith("new"):  # a change to the neighbour's cases does not excuse it
+        kitchen.write("skills/milk/evals/cases.json", cases("milk", 7, should_trigger=True))
     result = kitchen.check(folder, status=3)
     assert (verdicts(result)["milk"], "rival_changed" in codes(result)) == ("worse", True)
 

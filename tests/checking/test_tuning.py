@@ -67,7 +67,8 @@ def test_the_history_of_a_case_file_outside_the_skill_counts(shop):
 def test_a_new_skills_cases_all_came_with_it(shop):
     shop.edit([1] * 6, "new")
     shop.write_cases(cases(2), "new")
-    assert tuned(shop) == ["case0", "case1"]
+    new, neighbour = shop.check("--trials", 1)["skills"]
+    assert (new["tuned_cases"], neighbour["tuned_cases"]) == (["case0", "case1"], [])
     assert tuned(shop, "skills/new", "--against", "none") == []
 
 

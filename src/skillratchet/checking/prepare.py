@@ -105,6 +105,9 @@ class Preparer:
         lost = broken_cases(skill, broken)
         if unchanged := self._unchanged(comparison, answers):
             self._require_valid(read.cases, source, comparison)
+            if comparison.rivals and not lost:
+                planned = self._for_triggers(replace(comparison, only_triggers=True))
+                return planned if isinstance(planned, PlannedCheck) else unchanged
             return replace(unchanged, breakage=lost)
         return self._planned(comparison, read.cases, source, answers, lost)
 
