@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from skillratchet.base.arguments import PathLike, ids, optional_path, path_of, refusing, words
+from skillratchet.base.arguments import (
+    PathLike,
+    ids,
+    listed,
+    optional_path,
+    path_of,
+    refusing,
+    words,
+)
 from skillratchet.base.errors import Refusal
 from skillratchet.contracts import outputs
 from skillratchet.contracts.calls import Options, check_caps
@@ -187,7 +194,7 @@ class Experiment:
             options = finalize.FinalizeOptions(
                 optional_path(custody), words(reuse_test), self.skill_root, independent
             )
-            names = _listed(also_agent)
+            names = listed(also_agent)
             if _measures(workspace, report, parent_results, candidate_results):
                 from skillratchet.agents.named import agent_named
                 from skillratchet.api import measure_api
@@ -229,7 +236,7 @@ class Experiment:
         with self._open() as workspace:
             result = finalize.preview(workspace, optional_path(output), options)
             shipping = shipping_chance(workspace, self.options.max_calls or math.inf)
-            also = [agent_named(name, "--also-agent").name for name in _listed(also_agent)]
+            also = [agent_named(name, "--also-agent").name for name in listed(also_agent)]
             return with_words(workspace, result.model_copy(update={"shipping": shipping}), also)
 
     @refusing
@@ -492,7 +499,3 @@ def _measures(workspace: Workspace, *evidence: PathLike | None) -> bool:
     if any(path is not None for path in evidence):
         return False
     return workspace.objective.evaluation is not None and workspace.state.verdict is None
-
-
-def _listed(names: PathLike | Iterable[PathLike]) -> list[PathLike]:
-    return [names] if isinstance(names, str | os.PathLike) else [*names]

@@ -4,13 +4,12 @@ The audit, the page and the server are imported where they are used, so that `st
 workspaces starts quickly.
 """
 
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from skillratchet.base.arguments import PathLike, optional_path, path_of, refusing, within
+from skillratchet.base.arguments import PathLike, listed, optional_path, path_of, refusing, within
 from skillratchet.base.errors import Refusal
 from skillratchet.base.gc_pause import gc_paused
 from skillratchet.base.model import Notice
@@ -152,9 +151,7 @@ def view(
 
 
 def _paths(workspaces: Workspaces) -> list[Path]:
-    if isinstance(workspaces, str | os.PathLike):
-        return [path_of(workspaces)]
-    return list(map(path_of, workspaces))
+    return list(map(path_of, listed(workspaces)))
 
 
 @refusing

@@ -1,6 +1,5 @@
 """`check`, `portfolio`, `start` and `cases grow`: the functions that take a skill's folder."""
 
-import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import get_args
@@ -9,6 +8,7 @@ from skillratchet.agents.named import FORMS, NamedAgent, agent_named
 from skillratchet.base.arguments import (
     PathLike,
     check_pace,
+    listed,
     optional_path,
     path_of,
     refusing,
@@ -81,7 +81,6 @@ def check(
         timeout=timeout,
     )
     other = None if against_agent is None else agent_named(against_agent, "--against-agent")
-    listed = [paths] if isinstance(paths, str | os.PathLike) else list(paths) or ["."]
     request = CheckRequest(
         setup=setup,
         other_agent=other,
@@ -95,7 +94,7 @@ def check(
         options=options,
     )
     try:
-        targets, has_cases = list(map(path_of, listed)), cases is not None
+        targets, has_cases = list(map(path_of, listed(paths) or ["."])), cases is not None
         found = run_check(request, _comparisons(targets, base, against, other, has_cases=has_cases))
     except Refusal as refusal:
         if faults := [Fault(**fault) for fault in refusal.details.get("faults", [])]:

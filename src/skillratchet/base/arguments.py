@@ -34,6 +34,11 @@ def path_of(value: PathLike) -> Path:
     return Path(os.path.expanduser(value))
 
 
+def listed(paths: PathLike | Iterable[PathLike]) -> list[PathLike]:
+    """For an argument that takes one path or several."""
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+
+
 def optional_path(value: PathLike | None) -> Path | None:
     return None if value is None else path_of(value)
 

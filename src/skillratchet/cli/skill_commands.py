@@ -10,6 +10,17 @@ from skillratchet.cli import options
 from skillratchet.cli.options import AGENT_FORMS, Checked, command_with_example, example
 from skillratchet.contracts.outputs import Output
 
+_trials = click.option(
+    "--trials", type=int, metavar="N", help="Run each case just this often. Default: as needed."
+)
+_comment = click.option("--comment", metavar="FILE", help="Write Markdown for a pull request.")
+_show_failures = click.option(
+    "--show-failures", is_flag=True, help="Add the failed trials, with their outputs."
+)
+_cache = click.option(
+    "--workspace", metavar="DIR", help="Keep the cache here, or respect this experiment's seal."
+)
+
 
 @command_with_example(
     "optimize-skill check skills --agent claude --base main",
@@ -21,9 +32,7 @@ from skillratchet.contracts.outputs import Output
 @click.option("--against", metavar="DIR|none", help="Or with another copy, or with no skill.")
 @click.option("--against-agent", metavar="AGENT", help="Or with the same skill under that agent.")
 @options.agent_and_cases
-@click.option(
-    "--trials", type=int, metavar="N", help="Run each case just this often. Default: as needed."
-)
+@_trials
 @click.option(
     "--margin",
     type=float,
@@ -37,12 +46,10 @@ from skillratchet.contracts.outputs import Output
     show_default=True,
     help="Exit 3 if worse; also if one case is clearly worse; or also if inconclusive.",
 )
-@click.option("--comment", metavar="FILE", help="Write Markdown for a pull request.")
-@click.option("--show-failures", is_flag=True, help="Add the failed trials, with their outputs.")
+@_comment
+@_show_failures
 @click.option("--fresh", is_flag=True, help="Start again, and resume no unfinished check.")
-@click.option(
-    "--workspace", metavar="DIR", help="Keep the cache here, or respect this experiment's seal."
-)
+@_cache
 @options.capped
 def check(**flags: Any) -> Checked:
     """Find out whether a change to a skill is safe, and whether it helped.
@@ -62,9 +69,7 @@ def check(**flags: Any) -> Checked:
 @click.argument("path")
 @click.option("--against-agent", metavar="AGENT", help="Measure each skill under that agent too.")
 @options.agent_and_cases
-@click.option(
-    "--trials", type=int, metavar="N", help="Run each case just this often. Default: as needed."
-)
+@_trials
 @click.option(
     "--margin",
     type=float,
@@ -78,12 +83,10 @@ def check(**flags: Any) -> Checked:
     show_default=True,
     help="Exit 3 if a skill harms; also if one should be dropped; or also if one is unsettled.",
 )
-@click.option("--comment", metavar="FILE", help="Write Markdown for a pull request.")
-@click.option("--show-failures", is_flag=True, help="Add the failed trials, with their outputs.")
+@_comment
+@_show_failures
 @click.option("--fresh", is_flag=True, help="Start again, and resume no unfinished run.")
-@click.option(
-    "--workspace", metavar="DIR", help="Keep the cache here, or respect this experiment's seal."
-)
+@_cache
 @options.capped
 def portfolio(**flags: Any) -> Checked:
     """Find out which skills still earn their place, and who takes whose prompts.

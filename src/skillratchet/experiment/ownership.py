@@ -55,8 +55,8 @@ def check_ownership(
     entries = (*registry.train, *registry.validation)
     protected = {skill for entry in entries for skill in skills_in_tags(entry.tags)}
     original = skills_of(workspace.package(workspace.state.baseline))
-    touched = (name for name in before if _is_touched(parent, before[name], paths))
-    if protected and (bare := [n for n in touched if n in original and n not in protected]):
+    unprotected = (name for name in before if name in original and name not in protected)
+    if protected and (bare := [n for n in unprotected if _is_touched(parent, before[n], paths)]):
         raise Refusal(
             "path_not_allowed",
             f"The edit changes {join_truncated(bare)}, and no case is meant for that skill, so "

@@ -152,12 +152,6 @@ def without_field(text: str, name: str) -> str:
     return "\n".join(["---", *_other_lines(block, [name]), "---", *body, ""])
 
 
-def description_in(text: str) -> str:
-    """All that a model is told of a skill before it loads it."""
-    fields = fields_in(text)
-    return " ".join(str(fields[k]) for k in ("name", "description", "when_to_use") if k in fields)
-
-
 def frontmatter_end(lines: list[str]) -> int:
     """How many lines the frontmatter takes, fences included; 0 if there is none."""
     if not lines or lines[0].rstrip() != "---":

@@ -6,14 +6,13 @@ import re
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import join_truncated
 from skillratchet.skill import plugin_manifest
 from skillratchet.skill.credentials import without_credentials
-from skillratchet.skill.frontmatter import description_in
 from skillratchet.skill.markdown import file_links, is_markdown
 from skillratchet.skill.plugin_manifest import is_code, may_be_imported
 from skillratchet.skill.project import MOST_FILES, Project
@@ -23,11 +22,13 @@ from skillratchet.skill.target import (
     PLUGIN_MANIFEST,
     Setting,
     TargetKind,
+    description_in,
     inside,
     is_within,
     joined,
     kind_of,
     name_in,
+    path_from,
     skill_folders,
     split_withheld,
 )
@@ -105,7 +106,7 @@ class Habitat:
         return {self.relative(path): file for path, file in sorted(files.items())}
 
     def relative(self, path: str) -> str:
-        return posixpath.relpath(f"/top/{path}", f"/top/{self.place}")
+        return path_from(self.place, path)
 
     @cached_property
     def all_neighbours(self) -> list[str]:
@@ -145,8 +146,7 @@ class Habitat:
         files = self._files_at(self.named)
         if self.plugin:
             whole = self.project.files_under(self.plugin)
-            parts = self._files_of_the_plugin(*_PARTS_OF_A_PLUGIN)
-            files |= whole or {joined(self.plugin, path): file for path, file in parts.items()}
+            files |= whole or self._files_at(joined(self.plugin, p) for p in _PARTS_OF_A_PLUGIN)
             files |= self._used_in_the_plugin()
         for skill in neighbours:
             page = joined(skill, ENTRY_POINT)
@@ -189,7 +189,7 @@ class Habitat:
         return name_in(self._page_of(skill)) or posixpath.basename(skill)
 
     def description_of(self, skill: str) -> str:
-        return _description_in(self._page_of(skill))
+        return description_in(self._page_of(skill))
 
     def descriptions_of(self, skills: Iterable[str]) -> dict[str, str]:
         return {skill: self.description_of(skill) for skill in skills}
@@ -274,11 +274,6 @@ class Habitat:
         files = {joined(plugin, path): file for path, file in used.items()}
         files |= self._files_at(self._reached_from(files))
         return {path: file for path, file in files.items() if self._is_outside(path)}
-
-
-@lru_cache(maxsize=4096)
-def _description_in(page: bytes) -> str:
-    return description_in(page.decode(errors="replace"))
 
 
 def most_alike(text: str, others: Mapping[str, str]) -> list[str]:

@@ -4,24 +4,23 @@ Files keep their places relative to the skills, so `../../shared/times.md` still
 Where one has to move, the references to it are rewritten.
 """
 
-import json
 import posixpath
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from skillratchet.base.json_text import dig, text_of
+from skillratchet.skill.plugin_manifest import plugin_name
 from skillratchet.skill.references import PLUGIN_ROOT, Origin, may_refer, with_references
 from skillratchet.skill.target import (
     HERE,
-    PLUGIN_MANIFEST,
     Target,
+    inside,
     is_instructions,
     is_within,
     joined,
     named_skills,
+    path_from,
 )
 from skillratchet.skill.tree import File, places_down_to
 
@@ -93,7 +92,7 @@ def install(
         skills_folder=mover.skills_folder,
         own=folders[target.name] if target.kind == "skill" else mover.skills_folder,
         plugin=plugin and mover.place_of(plugin),
-        plugin_name=_plugin_name(files, plugin) if plugin else "",
+        plugin_name=plugin_name(inside(files, plugin)) if plugin else "",
     )
 
 
@@ -134,8 +133,8 @@ class _Mover:
     def place_of(self, path: str) -> str:
         for source in (*places_down_to(path), HERE):
             if source in self.moved:
-                return joined(self.moved[source], _from(source, path))
-        place = joined(self.home, _from(self.anchor, path))
+                return joined(self.moved[source], path_from(source, path))
+        place = joined(self.home, path_from(self.anchor, path))
         return place if is_within(place, HERE) else joined(_TOO_FAR, path)
 
     def with_mended_references(self, files: Mapping[str, File]) -> dict[str, File]:
@@ -164,13 +163,8 @@ class _Mover:
             if place in present:
                 if joined(start, written.removeprefix(prefix)) == self.place_of(place):
                     return None
-                return prefix + _from(start, self.place_of(place))
+                return prefix + path_from(start, self.place_of(place))
         return None
-
-
-def _from(folder: str, path: str) -> str:
-    """A relative path that does not depend on the current folder."""
-    return posixpath.relpath(joined("/top", path), joined("/top", folder))
 
 
 def _as_obeyed(name: str, agent: Conventions) -> str:
@@ -179,14 +173,6 @@ def _as_obeyed(name: str, agent: Conventions) -> str:
         return name
     stem, _, suffix = agent.instruction_files[0].rpartition(".")
     return f"{stem.upper()}.{suffix}"
-
-
-def _plugin_name(files: Mapping[str, File], plugin: str) -> str:
-    """With no manifest, a client names it after the folder that it is installed in."""
-    name = ""
-    with suppress(KeyError, ValueError):
-        name = text_of(dig(json.loads(files[joined(plugin, PLUGIN_MANIFEST)].content), "name"))
-    return name or "plugin"
 
 
 def _text_of(file: File) -> str:

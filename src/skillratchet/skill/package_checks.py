@@ -93,7 +93,7 @@ def findings(
     package: Package, paths: Iterable[str], folder: str, leaks: LeakIndex
 ) -> list[PackageFinding]:
     """Problems in the frontmatter and in the given files."""
-    skills = skill_folders(package.entries)
+    skills, kind = skill_folders(package.entries), kind_of(package.entries)
     found = [
         finding.in_skill(skill)
         for skill in skills
@@ -113,7 +113,7 @@ def findings(
         home = next((skill for skill in skills if is_within(path, skill)), HERE)
         if not (is_evaluation_data(path) or is_evaluation_data(path.removeprefix(f"{home}/"))):
             found += leak_findings(path, text, leaks)
-        if is_markdown(path) and kind_of(package.entries) != "instructions":
+        if is_markdown(path) and kind != "instructions":
             found += _link_findings(package, folder, home, path, text)
     return list(dict.fromkeys(found))
 

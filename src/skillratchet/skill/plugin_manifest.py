@@ -24,6 +24,11 @@ _CREDITS = (
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 
 
+def plugin_name(files: Files) -> str:
+    """With no manifest, a client names it after the folder that it is installed in."""
+    return text_of(dig(_parsed(files, PLUGIN_MANIFEST), "name")) or "plugin"
+
+
 def skills_folders(files: Files) -> list[str]:
     return ["skills", *_paths_under(files, "skills")]
 

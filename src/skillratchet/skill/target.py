@@ -141,8 +141,22 @@ def name_in(entry_point: bytes) -> str | None:
     return declared_name(Package.of({ENTRY_POINT: File(entry_point)}))
 
 
+@lru_cache(maxsize=4096)
+def description_in(entry_point: bytes) -> str:
+    """All that a model is told of a skill before it loads it."""
+    from skillratchet.skill.frontmatter import fields_in  # it loads YAML
+
+    fields = fields_in(entry_point.decode(errors="replace"))
+    return " ".join(str(fields[k]) for k in ("name", "description", "when_to_use") if k in fields)
+
+
 def joined(*parts: str) -> str:
     return posixpath.normpath(posixpath.join(*parts))
+
+
+def path_from(folder: str, path: str) -> str:
+    """A relative path that does not depend on the current folder."""
+    return posixpath.relpath(joined("/top", path), joined("/top", folder))
 
 
 def is_within(path: str, folder: str) -> bool:

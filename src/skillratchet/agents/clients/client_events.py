@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
@@ -28,6 +28,7 @@ _REFUSED = re.compile(
 _BAD_KEY = re.compile(r"API.key.(not.valid|invalid|expired)", re.IGNORECASE)
 _NO_MODEL = re.compile(r"model_not_(found|supported)|model is not supported", re.IGNORECASE)
 _NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low", re.IGNORECASE)
+_Reading = Callable[[], Fields | None]
 LONGEST_SILENCE = 0.5
 """The share of a call's time that it may spend on one request with no answer."""
 
@@ -172,6 +173,16 @@ def out_of_time_after(client: str, failure: str) -> Fields:
     """For a call that ran out of time, of which it had spent some on retrying."""
     said = f"it ran out of time after retrying: {failure}"
     return outage(f"{client}'s provider is busy or down: {said}")
+
+
+def turn_ending(
+    own: _Reading, of_a_subagent: _Reading, before_timeout: _Reading, *, in_time: bool
+) -> Fields | None:
+    """The main thread's error counts first, then a subagent's, then any other ending."""
+    if not in_time:
+        return of_a_subagent() or before_timeout()
+    ending = own()
+    return ending if ending and ending.get("error") else of_a_subagent() or ending
 
 
 def servers_not_started(client: str, servers: Iterable[str]) -> Fields | None:

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from skillratchet.contracts.portfolios import Advice, Finding
-from skillratchet.skill.frontmatter import description_in
 from skillratchet.skill.markdown import is_markdown
+from skillratchet.skill.target import description_in
 from skillratchet.skill.tree import ENTRY_POINT, File
 
 _BYTES_IN_A_TOKEN = 4
@@ -27,7 +27,7 @@ class TextTokens:
     @staticmethod
     def of(files: Mapping[str, File]) -> "TextTokens":
         page = files.get(ENTRY_POINT, File(b"")).content
-        description = description_in(page.decode(errors="replace")).encode(errors="replace")
+        description = description_in(page).encode(errors="replace")
         pages = b"".join(file.content for path, file in files.items() if is_markdown(path))
         sizes = (math.ceil(len(text) / _BYTES_IN_A_TOKEN) for text in (description, page, pages))
         return TextTokens(*sizes)

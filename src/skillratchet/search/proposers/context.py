@@ -32,9 +32,8 @@ from skillratchet.search.train_results import (
     latest_results,
     raced_results,
 )
-from skillratchet.skill.frontmatter import description_in
 from skillratchet.skill.leaks import without_leaks
-from skillratchet.skill.target import joined, named_skills
+from skillratchet.skill.target import description_in, joined, named_skills
 from skillratchet.skill.tree import ENTRY_POINT
 from skillratchet.trials.outages import TRIES
 from skillratchet.workspace.handle import Workspace
@@ -111,8 +110,7 @@ def _other_skills(evaluator: Evaluator) -> dict[str, Any]:
         ]
         return {"skills": skills, "collisions": found}
     pages = {n: around[joined(folder, ENTRY_POINT)] for n, folder in named_skills(around).items()}
-    texts = {name: page.content.decode(errors="replace") for name, page in pages.items()}
-    neighbours = {name: clip(description_in(text), 300) for name, text in texts.items()}
+    neighbours = {name: clip(description_in(page.content), 300) for name, page in pages.items()}
     return {"neighbours": neighbours} if neighbours else {}
 
 

@@ -55,9 +55,9 @@ _LASTING = {
 _NOT_STARTED = ("failed", "needs-auth")
 _PROVIDER_FAULTS = (*_LASTING, "authentication_failed", "server_error", "rate_limit")
 BLOCKED_COMMAND = "Shell command permission check failed"
+"""How a skill fails to load when a command in its own text is not allowed."""
 _BLOCKED_BY_A_HOOK = "PreToolUse:"
 """It is listed as a denial, but is the plug-in at work, and no permission would change it."""
-"""How a skill fails to load when a command in its own text is not allowed."""
 
 
 def result_of(events: Events) -> Event | None:

@@ -5,6 +5,7 @@ import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from skillratchet.agents.clients import client_events, home_folder, skill_use
@@ -94,11 +95,12 @@ class Copilot(CodingClient):
         skills, files = skill_use.loaded_by(calls_in(steps), call.installed, invoked)
         work = work_fields(steps, call.folder, skills, files)
         work |= stream.models_and_usage(events, replies)
-        ending = stream.ending_of(events, replies) if in_time else None
-        if not (ending and ending.get("error")):
-            ending = stream.subagents_failure(events) or ending
-        if not in_time and not ending:
-            ending = stream.failure_before_timeout(call, events)
+        ending = client_events.turn_ending(
+            partial(stream.ending_of, events, replies),
+            partial(stream.subagents_failure, events),
+            partial(stream.failure_before_timeout, call, events),
+            in_time=in_time,
+        )
         ending = (
             client_events.servers_not_started("copilot", stream.failed_servers(events)) or ending
         )

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from skillratchet.agents.clients import client_events, home_folder, skill_use
@@ -70,11 +71,12 @@ class Gemini(CodingClient):
         records = requests.records_in(log_at(call.private / home.TELEMETRY))
         work = work_fields(steps, call.folder, skills, files)
         work |= requests.models_and_usage(events, records)
-        ending = requests.ending_of(events, records, steps) if in_time else None
-        if not (ending and ending.get("error")):
-            ending = requests.subagents_failure(records) or ending
-        if not in_time and not ending:
-            ending = requests.failure_before_timeout(call, events, records)
+        ending = client_events.turn_ending(
+            partial(requests.ending_of, events, records, steps),
+            partial(requests.subagents_failure, records),
+            partial(requests.failure_before_timeout, call, events, records),
+            in_time=in_time,
+        )
         failed = _NOT_STARTED.findall(log_at(call.private / home.LOG))
         ending = client_events.servers_not_started("gemini", failed) or ending
         if (ending or {}).get("error") or call.has_flag(*_MODE_FLAGS, *_POLICY_FLAGS):

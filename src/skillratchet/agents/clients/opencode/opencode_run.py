@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from skillratchet.agents.clients import client_events, home_folder, skill_use
 from skillratchet.agents.clients.client import ClientCall, CodingClient, Launch, SecretFiles
@@ -79,11 +80,12 @@ class OpenCode(CodingClient):
         steps = sessions.steps_of(replies, call)
         skills, files = skill_use.loaded_by(calls_in(steps), call.installed, [])
         work = work_fields(steps, call.folder, skills, files) | sessions.models_and_usage(replies)
-        ending = sessions.ending_of(replies, events) if in_time else None
-        if not (ending and ending.get("error")):
-            ending = sessions.subagents_failure(replies) or ending
-        if not in_time and not ending:
-            ending = sessions.failure_before_timeout(call, replies, log)
+        ending = client_events.turn_ending(
+            partial(sessions.ending_of, replies, events),
+            partial(sessions.subagents_failure, replies),
+            partial(sessions.failure_before_timeout, call, replies, log),
+            in_time=in_time,
+        )
         ending = self.logged_failure(log) or ending
         if ending and ending.get("error"):
             return work, ending
