@@ -4,14 +4,17 @@ import os
 import shutil
 import sys
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
 from skillratchet.agents.interface import AgentTask
 from skillratchet.agents.process import Processes
+from skillratchet.agents.python_callable import PythonFunction
 from skillratchet.agents.sandbox import hiding
 from skillratchet.agents.sandbox.hiding import Hiding
 from skillratchet.base.errors import Refusal
+from skillratchet.contracts.evaluation import PythonAgent
 from tests.confinement import require_hiding
 from tests.support import missing, write
 
@@ -26,17 +29,19 @@ class Project:
         self.file = write(self.root / "key.csv", SECRET)
         self.hiding = Hiding() | [self.folder, self.file, self.root / "not-there"]
 
+    def task(self, processes, **request):
+        return AgentTask(
+            request=request,
+            folder=self.trial,
+            base=self.root,
+            timeout_s=60,
+            processes=processes,
+            hiding=self.hiding,
+        )
+
     def run(self, *command):
         with closing(Processes()) as processes:
-            task = AgentTask(
-                request={},
-                folder=self.trial,
-                base=self.root,
-                timeout_s=60,
-                processes=processes,
-                hiding=self.hiding,
-            )
-            return task.run(list(map(str, command)))
+            return self.task(processes).run(list(map(str, command)))
 
     def shell(self, script):
         return self.run("sh", "-c", f"cd '{self.root}'; {script}").stdout
@@ -60,6 +65,17 @@ def test_no_path_leads_to_a_hidden_file(project):
     through_us = f"/proc/{os.getpid()}/root{project.file}"
     paths = f"key.csv skill/evals/* link/* skill/../key.csv {through_us} '{cached}'"
     assert project.shell(f"cat {paths}; grep -r {SECRET} .; echo end") == "end\n"
+
+
+def test_a_loaded_function_keeps_no_view_from_an_earlier_call(project):
+    reader = "import subprocess\ndef read(r): return subprocess.getoutput(f'cat {r[\"input\"]}')"
+    write(project.root / "agent.py", reader)
+    agent = PythonFunction(PythonAgent(kind="python", callable="agent.py:read"))
+    with closing(Processes()) as processes, closing(agent):
+        task = project.task(processes, input=str(project.file))
+        views = None, project.hiding, Hiding() | [project.folder], project.hiding, None
+        seen = [SECRET in agent.run(replace(task, hiding=view)).text for view in views]
+    assert seen == [True, False, True, False, True]
 
 
 def test_all_else_can_be_read_and_written(project):

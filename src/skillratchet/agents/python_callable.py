@@ -47,7 +47,7 @@ class _Host:
                 cwd=task.base,
             )
             stack.pop_all()
-        self._confinement = task.confinement
+        self.confinement = task.confinement
         self._requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         threading.Thread(target=self._relay, daemon=True).start()
@@ -71,7 +71,7 @@ class _Host:
                 line = self._replies.get(timeout=_POLL_S)
         if line:
             answer = dict(json.loads(line))
-            if self._confinement and (hint := self._confinement.hint(answer.get("error", ""))):
+            if self.confinement and (hint := self.confinement.hint(answer.get("error", ""))):
                 answer["error"] += f" ({hint})"
             return answer
         if line is not None:  # it is on its way out, and its own exit status says more than ours
@@ -82,7 +82,7 @@ class _Host:
         if is_late or running.overran:
             return {"timed_out": True}
         ended = Finished(running.process.returncode, "", running.log())
-        ended = self._confinement.explained(ended) if self._confinement else ended
+        ended = self.confinement.explained(ended) if self.confinement else ended
         return {"error": ended.failure}
 
     def take_log(self) -> str:
@@ -114,7 +114,8 @@ class PythonFunction(Agent):
 
     def __init__(self, settings: PythonAgent) -> None:
         self.settings = settings
-        self._idle: dict[Path, list[_Host]] = defaultdict(list)
+        self._idle: dict[tuple[Path, bool], list[_Host]] = defaultdict(list)
+        """By folder, and by whether they are confined. A judge is not, and a trial is."""
         self._hung: dict[Path, AgentOutput] = {}
         """A load that hung is not waited for again by the same command."""
 
@@ -133,13 +134,15 @@ class PythonFunction(Agent):
             stack.callback(host.close)
             yield host.ask
             if host.is_alive and not task.sandbox:  # a confined one sees only this trial's folder
-                self._idle[task.base].append(host)
+                self._idle[task.base, bool(task.hiding)].append(host)
                 stack.pop_all()
 
     def _idle_host(self, task: AgentTask) -> _Host | None:
+        """A process keeps the view that it started with, so one with another view is ended."""
         with suppress(IndexError):
             while not task.sandbox:
-                if (host := self._idle[task.base].pop()).is_alive:
+                host = self._idle[task.base, bool(task.hiding)].pop()
+                if host.is_alive and host.confinement == task.hiding:
                     return host
                 host.close()
         return None
