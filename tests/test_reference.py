@@ -81,7 +81,8 @@ def test_every_key_of_the_objective_is_in_a_table():
 
 def test_every_key_of_a_case_is_in_a_table():
     fields = {field.name for field in dataclasses.fields(Case)}
-    made_by_the_importer = {"written", "prompt", "unsupported", "format", "unread"}
+    made_by_the_importer = {"written", "prompt", "contents", "format", "unread"}
+    made_by_the_importer |= {"is_judged_apart", "owners", "sources"}
     assert fields - keys_in(page("case-files.md")) == made_by_the_importer
 
 

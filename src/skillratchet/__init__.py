@@ -7,10 +7,11 @@ from skillratchet.base.errors import Refusal
 from skillratchet.base.version import TOOL_VERSION
 
 if TYPE_CHECKING:
+    from skillratchet.api.cases_api import add_cases, grow_cases
     from skillratchet.api.experiment import Experiment
     from skillratchet.api.release_api import lenses, questions, verify
     from skillratchet.api.report_api import export, overview, table, view
-    from skillratchet.api.skill_api import check, grow_cases, portfolio, start
+    from skillratchet.api.skill_api import check, portfolio, start
     from skillratchet.api.tools_api import compare, fingerprint, plan, schema, split
     from skillratchet.contracts.calls import Listener, Options
     from skillratchet.contracts.runs import Selection
@@ -22,6 +23,7 @@ __all__ = [
     "Options",
     "Refusal",
     "Selection",
+    "add_cases",
     "check",
     "compare",
     "export",
@@ -44,7 +46,8 @@ _EXPORTS = {
     "api.experiment": ("Experiment",),
     "api.release_api": ("lenses", "questions", "verify"),
     "api.report_api": ("export", "overview", "table", "view"),
-    "api.skill_api": ("check", "grow_cases", "portfolio", "start"),
+    "api.cases_api": ("add_cases", "grow_cases"),
+    "api.skill_api": ("check", "portfolio", "start"),
     "api.tools_api": ("compare", "fingerprint", "plan", "schema", "split"),
     "contracts.calls": ("Listener", "Options"),
     "contracts.runs": ("Selection",),

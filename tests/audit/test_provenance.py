@@ -6,12 +6,18 @@ from skillratchet.cases.provenance_notices import CODE, model_labelled_sentence
 from tests.nights import cases
 from tests.support import GAIN, cli, write
 
-VALIDATION = model_labelled_sentence(20, 50, "validation cases")
-TEST = model_labelled_sentence(40, 50, "test cases")
-
 
 def said(result, key="warnings"):
     return [each["message"] for each in result[key] if each["code"] == CODE]
+
+
+def sentence(written, total, *cases):
+    return model_labelled_sentence(
+        [["model-labelled"]] * written + [[]] * (total - written), *cases
+    )
+
+
+VALIDATION, TEST = sentence(20, 50, "validation cases"), sentence(40, 50, "test cases")
 
 
 def tagged(side, number):
@@ -23,7 +29,7 @@ def tagged(side, number):
     [(1, 900, "1 of 900 cases (1%) is "), (899, 900, "899 of 900 cases (99%) are "), (0, 9, "")],
 )
 def test_rounding_hides_no_case(written, total, start):
-    assert model_labelled_sentence(written, total).partition("model-labelled")[0] == start
+    assert sentence(written, total).partition("model-labelled")[0] == start
 
 
 def test_a_night_and_its_final_test(make_world):
@@ -52,15 +58,15 @@ def test_tags_that_only_the_results_have(lab):
     lab.init()
     assert said(lab.do("status")) == []
     decided = lab.decide(lab.stage(), *lab.results(GAIN, extra=tagged))
-    assert said(decided) == [model_labelled_sentence(25, 100, "validation cases")]
+    assert said(decided) == [sentence(25, 100, "validation cases")]
     final = lab.do("finalize", "--output", lab.path(), *lab.results(GAIN, "t", tagged))
-    assert said(final) == [model_labelled_sentence(25, 100, "test cases")]
+    assert said(final) == [sentence(25, 100, "test cases")]
 
 
 @pytest.mark.parametrize(("command", "flag"), [("compare", "--cases"), ("plan", "--manifest")])
 def test_with_no_workspace(lab, command, flag):
     plain, marked = lab.results()[1::2], lab.results(extra=tagged)[1::2]
     known = write(lab.path(".json"), [{"id": f"v{n:03d}", **tagged(0, n)} for n in range(100)])
-    share = [model_labelled_sentence(25, 100)]
+    share = [sentence(25, 100)]
     assert said(cli(command, *marked)) == said(cli(command, *plain, flag, known)) == share
     assert said(cli(command, *plain)) == []

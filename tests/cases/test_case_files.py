@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
+from skillratchet.cases.finding import own_cases
 from skillratchet.cases.readers import case_files
 from skillratchet.cases.readers.case_files import read_case_file, read_known_cases
-from skillratchet.cases.readers.own_format import OwnReader
-from skillratchet.cases.readers.reader import CaseRecord, Listing
+from skillratchet.cases.readers.reader import CaseReader, CaseRecord, Listing
 from tests.support import cli, refused, write
 
 CASES = [{"query": f"Where is parcel {n}?"} for n in range(10)]
@@ -74,7 +74,7 @@ def test_a_promptfoo_config_is_split_with_the_tests_that_it_refers_to(tmp_path, 
 
 
 def test_a_format_kept_as_a_folder_needs_only_a_reader(tmp_path, monkeypatch):
-    class FolderReader(OwnReader):
+    class FolderReader(CaseReader):
         @staticmethod
         def places(skill):
             return [skill / "prompts"]
@@ -93,7 +93,7 @@ def test_a_format_kept_as_a_folder_needs_only_a_reader(tmp_path, monkeypatch):
     (tmp_path / "prompts").mkdir()
     (tmp_path / "prompts/green.md").write_text("How long for green tea?")
 
-    [case] = case_files.read_case_file(case_files.own_cases(tmp_path)).cases
+    [case] = case_files.read_case_file(own_cases(tmp_path)).cases
 
     assert (case.id, case.input) == ("green", "How long for green tea?")
 

@@ -106,11 +106,22 @@ def test_a_second_list_of_expectations_is_not_lost(read):
         ({"assertions": [{"type": "not_contains", "values": ["a", "b"]}]}, "not_contains"),
         ({"assertions": [{"type": "file_contains", "path": "a", "pattern": "b.*"}]}, "b.*"),
         ({"assertions": [{"name": "has_title"}]}, "has_title"),
-        ({"files": [{"path": "a", "content": "b"}]}, "`files`"),
-        ({"input_files": ["a"]}, "`input_files`"),
+        ({"files": [{"name": "a"}]}, "`files`"),
+        ({"required_files": ["a"]}, "`required_files`"),
+        ({"must_pass": True}, "`must_pass`"),
     ],
 )
 def test_anything_else_is_named(read, keys, named):
     case = read(**keys)
     assert (case.checks, len(case.unsupported)) == ((), 1)
     assert named in case.unsupported[0]
+
+
+def test_a_demand_is_a_text_only_where_its_key_says_so(read):
+    case = read(must_not_contain=["a.b"], must_have=["A time"], forbidden_behaviors=["Guessing"])
+    assert [(check["kind"], check["expected"], "negate" in check) for check in case.checks] == [
+        ("regex", r"(?i)a\.b", True),
+        ("rubric", "The response must have: A time", False),
+        ("rubric", "The response does not show this: Guessing", False),
+    ]
+    assert (case.unsupported, case.unread) == ((), ())

@@ -156,12 +156,12 @@ def test_where_the_rubric_would_mislead_every_criterion_is_a_check(read):
 @pytest.mark.parametrize(
     ("assertion", "around", "named"),
     [
-        ({"type": "python", "value": "True"}, {}, "the `python` assertion"),
+        ({"type": "similar", "value": "Hi"}, {}, "the `similar` assertion"),
         ({"type": "assert-set", "assert": [{"type": "not-similar"}]}, {}, "`not-similar`"),
         ({"value": "x"}, {}, "no `type`"),
         ({"type": "contains"}, {}, "no value"),
-        ({**DAYS, "transform": "output.trim()"}, {}, "`transform`"),
-        ({**DAYS, "weight": 0}, {}, "`weight: 0`"),
+        ({**POLITE, "transform": "output.trim()"}, {}, "`transform`"),
+        ({**DAYS, "weight": -1}, {}, "`weight: -1`"),
         ({**DAYS, "value": "file://make.py"}, {}, "make.py"),
         ({**DAYS, "value": "file://lost.txt"}, {}, "lost.txt"),
         ({**DAYS, "value": "file://t.txt"}, {"files": {"t.txt": "{{q}}"}}, "t.txt"),
@@ -169,15 +169,11 @@ def test_where_the_rubric_would_mislead_every_criterion_is_a_check(read):
         ({**DAYS, "value": "{{ q | title }}"}, {}, "`title`"),
         ({**DAYS, "value": "{{ q.slice(1) }}"}, {}, "q.slice"),
         ({**DAYS, "value": "{{s}}"}, {"defaultTest": {"vars": {"s": SKILL}}}, "skill's text"),
-        ({**POLITE, "threshold": 0.8}, {}, "`threshold`"),
-        ({"type": "regex", "value": "(?i)a"}, {}, "(?i)a"),
-        ({"type": "regex", "value": "(?<=a+)b"}, {}, "fixed-width"),
-        ({"type": "is-json", "value": {"items": {"format": "date"}}}, {}, "`format`"),
         ({"type": "skill-used", "value": {"pattern": "p*"}}, {}, "pattern"),
         ({"type": "assert-set", "threshold": 0.5, "assert": [DAYS, DAYS]}, {}, "`threshold`"),
         ({"$ref": "#/nowhere"}, {}, "#/nowhere"),
         ({"$ref": "#/loop"}, {"loop": [{"$ref": "#/loop"}] * 2}, "circular"),
-        (DAYS, {"defaultTest": {"threshold": 0.5, "assert": [DAYS]}}, "`threshold`"),
+        (DAYS, {"defaultTest": {"threshold": 2, "assert": [DAYS]}}, "`threshold`"),
         (DAYS, {"defaultTest": {"options": {"transform": "output"}}}, "`transform`"),
         (DAYS, {"test": {"should_trigger": False}}, "`should_trigger`"),
         (DAYS, {"test": {"providerOutput": "x"}}, "`providerOutput`"),
@@ -201,6 +197,20 @@ def test_where_the_rubric_would_mislead_every_criterion_is_a_check(read):
 def test_what_only_promptfoo_can_run_is_named(read, assertion, around, named):
     (phrase,) = read(assertion, **around).unsupported
     assert named in phrase
+
+
+@pytest.mark.parametrize(
+    "assertion",
+    [
+        {"type": "python", "value": "True"},
+        {**DAYS, "transform": "output.trim()"},
+        {"type": "regex", "value": "(?<=a+)b"},
+        {"type": "is-json", "value": {"items": {"format": "date"}}},
+    ],
+)
+def test_what_needs_no_model_is_handed_to_promptfoo(read, assertion):
+    case = read(assertion)
+    assert (case.unsupported, case.checks[0]["assertion"]) == ((), assertion)
 
 
 CHAT = '[{"role": "system", "content": "%s"}, {"role": "user", "content": "Q: {{q}}"}]'
@@ -270,8 +280,8 @@ def test_a_tables_other_columns(row):
     case = row(
         __expected1="grade: is polite", __expected2="fn: true", __prefix="Q: ", __threshold=""
     )
-    assert case.checks == ({"kind": "rubric", "expected": "is polite"},)
+    assert case.checks[0] == {"kind": "rubric", "expected": "is polite"}
     assert (case.given, case.rubric) == ("Q: Hi", ())
-    assert case.unsupported == ("the `javascript` assertion",)
+    assert case.checks[1]["assertion"] == {"type": "javascript", "value": "true"}
     assert row(__expected="similar(0.8):Hi").unsupported == ("the `similar` assertion",)
-    assert "0.5" in row(__expected1="a", __expected2="b", __threshold="0.5").unsupported[0]
+    assert row(__expected1="a", __expected2="b", __threshold="0.5").pass_at == 0.5

@@ -2,10 +2,11 @@
 
 import sys
 from collections import Counter
+from unittest import mock
 
 import pytest
 
-from skillratchet.checking import storage
+from skillratchet.checking import skill_trials, storage
 from skillratchet.workspace.disk import cache_root
 from skillratchet.workspace.journal import only_caller
 from tests.checking.shop import AGENT, cases
@@ -21,7 +22,8 @@ print(json.dumps({"passed": wanted in json.load(sys.stdin)["output"]}))
 
 
 def break_off(shop, calls, *flags):
-    shop.refused("budget_exhausted", "--max-cost", calls, *flags, status=4)
+    with mock.patch.object(skill_trials, "_SURELY", 0):
+        shop.refused("budget_exhausted", "--max-cost", calls, *flags, status=4)
     assert len(shop.calls()) == calls
 
 

@@ -115,7 +115,7 @@ def test_a_case_that_never_ran_is_only_left_out(shop):
 @pytest.mark.parametrize(
     ("old", "new", "code"),
     [
-        ("evals/cases.json", "evals/case.json", "invalid_cases"),
+        ("evals/cases.json", "evals/cases.txt", "invalid_cases"),
         ("evals", "tests", "invalid_cases"),
         ("SKILL.md", "skill.md", "invalid_skill_root"),
         ("SKILL.md", "README.md", "invalid_skill_root"),

@@ -9,6 +9,8 @@ RELEASES = sorted(CHECKOUT.glob("tests/fixtures/surface/*.txt"))
 CHANGED = {
     "command optimize-skill check --fail-on defaults to 'harm'": "--fail-on",
     "python check(fail_on = 'harm') at KEYWORD_ONLY": "--fail-on",
+    "command optimize-skill cases grow --output: option text nargs=1 required": "--output",
+    "python grow_cases(output) at KEYWORD_ONLY": "--output",
     'schema objective .evaluation.sandbox defaults to "none"': "evaluation.sandbox",
     'schema objective .search.strategy defaults to "one_at_a_time"': "search.strategy",
 }

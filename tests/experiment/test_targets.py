@@ -178,8 +178,8 @@ def test_gathered_cases_keep_their_files(cafe):
     cafe.skill("skills/milk")
     start(cafe, "skills")
     gathered = json.loads((cafe.root / "ws.cases.json").read_text())["cases"]
-    assert gathered[0]["input"].endswith(" in a.txt")
-    assert "a.txt" in cafe.files_seen()
+    assert gathered[0]["input"].endswith(" in evals/files/a.txt")
+    assert "evals/files/a.txt" in cafe.files_seen()
 
 
 def test_instructions_are_improved_and_proven_on_further_agents(cafe):

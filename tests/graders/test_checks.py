@@ -256,9 +256,9 @@ def test_a_night_is_decided_on_files_and_audits(make_world):
         ({"checks": [{"kind": "exact", "expected": "a", "negate": "no"}]}, "`negate`"),
         ({"checks": [{"path": "a"}]}, "kind"),
         ({"checks": [{"kind": "exact", "expected": "a"}], "rubric": ["Is kind"]}, "'Is kind'"),
-        ({"checks": [{"kind": "file_exists", "path": "*.md"}]}, "is a pattern"),
+        ({"checks": [{"kind": "file_exists", "path": "../*.md"}]}, "without `..`"),
         ({"should_trigger": True, "check": {"kind": "exact"}}, "did you mean `checks`"),
-        ({"expectations": ["Is kind"], "must_not_contain": ["Sorry"]}, "`must_not_contain`"),
+        ({"expectations": ["Is kind"], "forbidden_patterns": ["a"]}, "`forbidden_patterns`"),
         ({"should_trigger": True, "files": ["."]}, "would see the answers"),
     ],
 )

@@ -27,8 +27,13 @@ RIGHT, WRONG = "1234567890123", "9876543210987"
 AGENT = {"kind": "command", "command": ["sh", "agent.sh"]}
 SCRIPT = r"""
 said=$(tee answer.txt <skills/helper/SKILL.md); pwd >&2
-case $said in 1*) name=right;; *) name=wrong;; esac; touch $name.txt
-printf '{"output": "%s", "tool_calls": ["%s"], "skills_used": ["%s"]}' $said $name $name
+case $said in 1*) name=right;; *) name=wrong tokens=2;; esac; touch $name.txt
+printf '{"output": "%s", "tool_calls": ["%s"], "skills_used": ["%s"], "tokens": %s}' \
+  $said $name $name ${tokens:-1}
+"""
+PROMPTFOO = f"""#!/bin/sh
+grep -q {RIGHT} reply.txt && pass=true || pass=false
+echo '{{"results": {{"results": [{{"testIdx": 0, "gradingResult": {{"pass": '$pass'}}}}]}}}}' >"$5"
 """
 
 
@@ -57,6 +62,11 @@ GRADING = {
     "file_exists": {"path": "right.txt"},
     "file_contains": {"path": "answer.txt"},
     "tool_used": {"name": "right"},
+    "tool_calls": {"calls": [{"name": "right"}]},
+    "trace": {},
+    "usage": {"tokens": 1},
+    "expression": {},
+    "promptfoo": {"command": ["./promptfoo"], "assertion": {"type": "contains", "value": RIGHT}},
     "skill_used": {"name": "right"},
     "file_equals": {"path": "answer.txt"},
 }
@@ -79,9 +89,11 @@ def grade(request, tmp_path, example_plugin):
     """Gives the verdicts on two cases, and the calls that it took. All calls share one journal."""
     kind, case = request.param, {"input": "q", "expected": RIGHT}
     grader = None if kind == "checks" else {**GRADING[kind], "kind": kind}
+    case["expected"] = f"output == '{RIGHT}'" if kind == "expression" else RIGHT
     case["checks"] = [] if grader else CHECKS
     write(tmp_path / "cases.json", [{"id": name, **case} for name in "ab"])
     write(tmp_path / "agent.sh", SCRIPT)
+    write(tmp_path / "promptfoo", PROMPTFOO).chmod(0o755)
     evaluation = {"cases": "cases.json", "agent": AGENT, "grader": grader}
     objective = Objective.model_validate({**OBJECTIVE, "evaluation": evaluation})
     suite = load_suite(objective, tmp_path / "objective.json")

@@ -12,7 +12,7 @@ from skillratchet.agents.interface import AgentOutput
 from skillratchet.base.model_output import NOT_JSON, json_in, json_values, object_in
 from skillratchet.cases.readers.case_files import read_case_file
 from skillratchet.contracts.evaluation import SchemaGrader, TextGrader
-from skillratchet.trials.graders import comparing
+from skillratchet.trials.graders import matching
 from skillratchet.trials.graders.grader import Work
 from skillratchet.trials.graders.kinds_of_grader import GRADERS
 from tests.support import write
@@ -23,7 +23,7 @@ NESTED = {"type": "array", "items": {"$ref": "#"}}
 
 @pytest.fixture
 def grade(tmp_path, monkeypatch):
-    monkeypatch.setattr(comparing, "LIMIT_S", 0.3)
+    monkeypatch.setattr(matching, "LIMIT_S", 0.3)
 
     def graded(expected, text):
         rows = write(tmp_path / "cases.json", [{"id": "a", "input": "q", "expected": expected}])

@@ -127,7 +127,7 @@ def test_an_experiment_charges_the_users_calls(world):
 
 def test_a_user_that_breaks_or_is_not_named_is_no_failure_of_the_skill(world):
     command = world.command({"user": {**USER, "goal": "break"}, "expected": "large"})
-    assert "--user" in refused("usage_error", *command)["message"]
+    assert "--user" in refused("invalid_cases", *command)["message"]
     error = refused("agent_unavailable", *command, "--user", world.user)["message"]
     assert "plays the user failed" in error and "No credit" in error
 

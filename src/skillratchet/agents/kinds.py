@@ -20,6 +20,7 @@ AGENTS = KindRegistry[Agent](
     entry_points="skillratchet.agents",
     internal={
         "(exit status)": f"{__package__}.exit_status:StatusProgram",
+        "(promptfoo)": f"{__package__}.promptfoo:PromptfooProgram",
         "(suite)": f"{__package__}.program:OwnEvaluator",
     },
 )

@@ -1,13 +1,13 @@
-"""`check`, `portfolio`, `start` and `cases grow`: the functions that take a skill's folder."""
+"""`check`, `portfolio` and `start`: the functions that run a skill from its folder."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import get_args
 
-from skillratchet.agents.named import FORMS, NamedAgent, agent_named
+from skillratchet.agents.named import NamedAgent, agent_named
 from skillratchet.base.arguments import (
     PathLike,
-    check_pace,
     listed,
     optional_path,
     path_of,
@@ -17,20 +17,21 @@ from skillratchet.base.arguments import (
 from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import join_truncated
 from skillratchet.cases.flag_setup import FlagSetup, GraderName
-from skillratchet.cases.grow.growing import MOST_CASES, grow_suite
 from skillratchet.checking import comparisons, impact
+from skillratchet.checking.dry_run import dry_run as plan_check
 from skillratchet.checking.portfolio.run_portfolio import run_portfolio
 from skillratchet.checking.run_check import CheckRequest, run_check
 from skillratchet.checking.storage import CheckStorage
 from skillratchet.contracts.calls import Options, interactive
-from skillratchet.contracts.checks import CheckResult, FailOn, Fault
+from skillratchet.contracts.checks import CheckPlan, CheckResult, FailOn, Fault
+from skillratchet.contracts.clients import clients
 from skillratchet.contracts.portfolios import PortfolioFailOn, PortfolioResult
-from skillratchet.contracts.suites import GrowResult, StartResult
+from skillratchet.contracts.suites import StartResult
 from skillratchet.report import check_comment, portfolio_comment
-from skillratchet.report.sentences.check_verdicts import check_result, faults_sentence
+from skillratchet.report.sentences.check_verdicts import check_result, faults_sentence, plan_result
 from skillratchet.report.sentences.portfolio_advice import portfolio_result
 from skillratchet.report.start_result import start_result
-from skillratchet.starting.destinations import default_workspace, skill_folder
+from skillratchet.starting.destinations import skill_folder
 from skillratchet.starting.proposal import StartRequest
 from skillratchet.starting.run_start import run_start
 from skillratchet.workspace import disk, outputs
@@ -61,17 +62,21 @@ def check(
     show_failures: bool = False,
     workspace: PathLike | None = None,
     fresh: bool = False,
+    dry_run: bool = False,
+    yes: bool = False,
+    confirm: Callable[[str], bool] | None = None,
     options: Options | None = None,
-) -> CheckResult:
+) -> CheckResult | CheckPlan:
     """Run the skills under `paths` on their own cases, and test whether they got better or worse.
 
     Give one of `base` (a git ref), `against` (a folder, or "none") and `against_agent`. A failed
-    check is a result whose `passed` is false, and not a refusal.
+    check is a result whose `passed` is false, and not a refusal. A skill with no cases gets some
+    drafted if you give `yes`, or if `confirm` agrees. A `dry_run` gives a `CheckPlan`.
     """
     options, target = interactive(options), _comment_file(comment, check_comment.MARK)
     _check_flags(trials, margin, fail_on, get_args(FailOn))
     setup = FlagSetup.of(
-        agent,
+        next(iter(clients())) if agent is None else agent,
         judge=judge,
         user=user,
         grader=grader,
@@ -92,10 +97,21 @@ def check(
         fresh=fresh,
         show_failures=show_failures,
         options=options,
+        has_an_agent=agent is not None,
+        confirm=(lambda _: True) if yes else confirm,
     )
+    targets, choices = list(map(path_of, listed(paths) or ["."])), (base, against, other)
+    if (chosen := sum(choice is not None for choice in choices)) > 1 or not (chosen or dry_run):
+        raise Refusal(
+            "usage_error",
+            "Say what to compare with, by one of --base GIT_REF (HEAD for what you have not "
+            "committed), --against DIR, --against none and --against-agent AGENT.",
+        )
+    compared = partial(_comparisons, targets, *choices, has_cases=cases is not None)
+    if dry_run:
+        return plan_result(plan_check(request, compared()))
     try:
-        targets, has_cases = list(map(path_of, listed(paths) or ["."])), cases is not None
-        found = run_check(request, _comparisons(targets, base, against, other, has_cases=has_cases))
+        found = run_check(request, compared)
     except Refusal as refusal:
         if faults := [Fault(**fault) for fault in refusal.details.get("faults", [])]:
             where = join_truncated(dict.fromkeys(fault.path for fault in faults))
@@ -140,22 +156,16 @@ def _comparisons(
     has_cases: bool,
 ) -> Iterable[comparisons.Found]:
     """Named cases are for one target: a plug-in, the one skill to run, or else the whole."""
-    if sum(choice is not None for choice in (base, against, other)) != 1:
-        raise Refusal(
-            "usage_error",
-            "Say what to compare with, by one of --base GIT_REF (HEAD for what you have not "
-            "committed), --against DIR, --against none and --against-agent AGENT.",
-        )
 
     def compared(*, as_wholes: bool) -> Iterable[comparisons.Found]:
         if base is not None:
             ref = base.strip()
             return impact.changed_since(paths, ref, as_wholes=as_wholes, with_rivals=not has_cases)
-        if other:
+        if against is None:
             return comparisons.against_agent(paths, other, as_wholes=as_wholes)
         if isinstance(against, str) and against.strip().lower() == "none":
             return comparisons.against_nothing(paths, as_wholes=as_wholes)
-        return comparisons.against_folder(paths, path_of(against or ""), as_wholes=as_wholes)
+        return comparisons.against_folder(paths, path_of(against), as_wholes=as_wholes)
 
     if not has_cases:
         return compared(as_wholes=False)
@@ -213,51 +223,6 @@ def start(
         yes=yes,
     )
     return start_result(request, run_start(request, options, confirm))
-
-
-@refusing
-def grow_cases(
-    skill: PathLike,
-    *,
-    writer: PathLike | None,
-    output: PathLike,
-    to: int | None = None,
-    gain: float | None = None,
-    cases: PathLike | None = None,
-    workspace: PathLike | None = None,
-    near_misses: float | None = None,
-    judge: PathLike | None = None,
-    grader: GraderName | None = None,
-    timeout: float | None = None,
-    options: Options | None = None,
-) -> GrowResult:
-    """Write the skill's cases and new ones by `writer` to the new file `output`.
-
-    It aims at `to` cases, or else at the families that prove `gain`. With neither, it needs a cap.
-    Falling short is a result. At an interrupt, the cases so far are written before
-    KeyboardInterrupt is raised again. After any early end, the same call carries on.
-    """
-    within("--to", to, 1, MOST_CASES)
-    within("--gain", gain, 0.001, 1)
-    within("--near-misses", near_misses, 0, 1)
-    check_pace(None, timeout)
-    if writer is None:
-        raise Refusal("usage_error", f"No writer is named. Give --writer: {FORMS}.")
-    return grow_suite(
-        skill_folder(path_of(skill)),
-        path_of(output),
-        writer=writer,
-        judge=judge,
-        grader=grader,
-        cases=optional_path(cases),
-        to=to,
-        gain=gain,
-        near_misses=near_misses,
-        workspace=optional_path(workspace),
-        default_workspace=default_workspace,
-        timeout_s=timeout,
-        options=interactive(options),
-    )
 
 
 @refusing

@@ -7,6 +7,7 @@ from itertools import product
 from typing import NamedTuple
 
 from skillratchet.base.json_text import numbers
+from skillratchet.contracts.calls import is_a_pass
 from skillratchet.contracts.evaluation import JudgeGrader, OtherGrader, PairwiseGrader, Settings
 from skillratchet.contracts.events import Version
 from skillratchet.contracts.runs import Run, Trial
@@ -263,15 +264,17 @@ class Backing:
         """The overall grades that their checks' calls support, or that fail a broken grading."""
         grades = []
         for overall in self._verdicts(pair, key, OVERALL):
-            met = [criterion.met for criterion in overall.reply.criteria or []]
-            parts = [self._verdicts(pair, key, position) for position in range(len(met))]
+            criteria = overall.reply.criteria or []
+            parts = [self._verdicts(pair, key, position) for position in range(len(criteria))]
             said = [{call.passed for call in calls if call.attempt} for calls in parts if calls]
-            if not met:
+            if not criteria:
                 is_sound = not overall.passed and self._is_gap(pair, key)
             elif overall.passed:
-                is_sound = all(met) and bool(said) and all(True in each for each in said)
+                unmet = sum(not criterion.met for criterion in criteria)
+                failed = sum(True not in each for each in said)
+                is_sound = is_a_pass(criteria) and bool(said) and failed <= unmet
             else:
-                is_sound = not all(met)
+                is_sound = not is_a_pass(criteria)
             if is_sound:
                 grades.append(overall)
         return grades

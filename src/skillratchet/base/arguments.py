@@ -63,3 +63,16 @@ def check_pace(jobs: int | None, timeout: float | None = None) -> None:
     """Refuse a `--jobs` or `--timeout` that is out of range."""
     within("--jobs", jobs, 1, 1024)
     within("--timeout", timeout, 0.01, 86_400)
+
+
+def require_a_yes(plan: str, calls: int, confirm: Callable[[str], bool] | None) -> None:
+    """Refuses unless `confirm` is there to be asked, and agrees to the plan."""
+    if confirm is None:
+        raise Refusal(
+            "usage_error",
+            f"{plan} It asks before it spends, and cannot ask here. Add --yes (in Python, "
+            "`yes=True`).",
+            planned_calls=calls,
+        )
+    if not confirm(f"{plan} Go ahead?"):
+        raise Refusal("usage_error", "You said no, so nothing was spent or written.")

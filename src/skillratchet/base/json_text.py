@@ -158,6 +158,11 @@ def text_of(value: object) -> str:
     return well_formed(value) if isinstance(value, str) else canonical(value).decode()
 
 
+def compact_json(value: object) -> str:
+    """As JavaScript writes it."""
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
 def strings_in(value: object) -> Iterator[str]:
     """The strings inside a JSON value, at any depth. Keys are left out."""
     if isinstance(value, str):

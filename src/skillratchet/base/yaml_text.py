@@ -25,11 +25,14 @@ _SCALARS = (
 )
 
 
-def parse_yaml(text: str, source: str, code: ErrorCode) -> Any:
-    """The value of one YAML document. A syntax error is refused with its line."""
+def parse_yaml(text: str, source: str, code: ErrorCode, *, decimals_as_text: bool = False) -> Any:
+    """The value of one YAML document. A syntax error is refused with its line.
+
+    With `decimals_as_text`, a version such as `1.10` stays as it was typed.
+    """
     check_size(len(text), limits.YAML_BYTES, source)
     try:
-        return _Loader(text, source).get_single_data()
+        return (_TypedLoader if decimals_as_text else _Loader)(text, source).get_single_data()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         cause = ", ".join(filter(None, (error.context, error.problem)))
@@ -109,6 +112,10 @@ _Loader.yaml_constructors = {
     if tag is None
     or tag.removeprefix(_TAG) in ("null", "bool", "int", "float", "str", "seq", "map")
 }
+
+
+class _TypedLoader(_Loader):
+    yaml_constructors = {**_Loader.yaml_constructors, f"{_TAG}float": _Loader.construct_yaml_str}
 
 
 class _Dumper(yaml.SafeDumper):

@@ -12,7 +12,8 @@ from pathlib import Path
 from posixpath import basename, dirname
 
 from skillratchet.agents.command_files import scripts_in
-from skillratchet.cases.readers.case_files import CaseFile, own_case_files
+from skillratchet.cases.finding import own_case_files
+from skillratchet.cases.readers.case_files import CaseFile
 from skillratchet.contracts.cases import Case
 from skillratchet.skill.target import HERE, entry_points, skill_folders, split_withheld
 from skillratchet.skill.tree import File, forbidden_by, is_evaluation_data

@@ -25,6 +25,7 @@ from skillratchet.cases.answer_files import (
     is_named,
     vocabulary_of,
 )
+from skillratchet.cases.readers.case_folder import FOR_CASES
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.clients import clients
 from skillratchet.contracts.evaluation import Settings
@@ -51,7 +52,6 @@ _VALUE = re.compile(r"""["']([^"'\n]+)["']|(\w*\d[\w.-]*)""")
 _CELL = re.compile(r"[^,;\t|]+")
 _VALUES_IN_A_LIST = 2
 
-_FOLDERS_OF_CASES = ("evals", "eval", "evaluations", "evaluation")
 _SETTINGS_FILES = (".json", ".yaml", ".yml", ".toml", ".ini", ".md")
 """Any other file in a command may be a log, which differs after every call."""
 
@@ -241,6 +241,7 @@ def with_answers_hidden(suite: EvalSuite, sources: AnswerSources) -> EvalSuite:
     folders = [
         *(place for skill in dict.fromkeys(skills) for place in _withheld_in(skill, answers)),
         *(path.parent for path in case_files if _is_for_cases(path.parent, skills)),
+        *(Path(path) for case in suite.cases.values() for path in case.sources),
     ]
     kept = {*needed, *_named_beside(needed), *(p for each in agents for p in _runs_on(*each))}
     entered = {*(base.resolve() for _, base in agents), *map(Path.resolve, skills)}
@@ -310,7 +311,9 @@ def without_answers(
 def _is_for_cases(folder: Path, skills: Iterable[Path]) -> bool:
     """A whole project may be called `evals` too."""
     is_a_project = any(folder in skill.resolve().parents for skill in skills)
-    return folder.name.lower() in _FOLDERS_OF_CASES and not is_a_project
+    names = {*FOR_CASES, *(skill.resolve().name.lower() for skill in skills)}
+    is_a_skill = any(folder == skill.resolve() for skill in skills)
+    return folder.name.lower() in names and not (is_a_project or is_a_skill)
 
 
 def _own_files(agent: Settings, base: Path) -> list[Path]:

@@ -154,6 +154,8 @@ def _forbids(check: GradingCheck) -> bool:
     settings = check.grader.settings
     if check.negate or only_forbids(check.label):
         return True
+    if settings.kind == "usage" or getattr(settings, "min", None) == 0:
+        return True
     if settings.kind not in GRADERS.built_in:  # a plug-in may only set a limit
         return True
     if settings.kind == "judge":
@@ -163,7 +165,9 @@ def _forbids(check: GradingCheck) -> bool:
     if settings.kind == "regex":
         return bool(_FORBIDDING_PATTERN.match(check.case.expected))
     if settings.kind in ("file_exists", "file_contains"):
-        return bool(check.case.files and _ASKS_TO_LEAVE.search(check.case.input))
+        return bool(
+            (check.case.files or check.case.contents) and _ASKS_TO_LEAVE.search(check.case.input)
+        )
     command = getattr(settings, "command", ())
     return "!" in command or any(map(_FORBIDDING_LINE.search, command))
 
@@ -208,6 +212,18 @@ class Screening:
     def planned_calls(self) -> int:
         """The judges' calls that `finish` takes if no decoy passes."""
         return sum(self.suite.judge_calls(group[0][0]) for group in self._for_judges.values())
+
+    @property
+    def most_calls(self) -> int:
+        """Those that it takes if every decoy passes."""
+        groups = self._for_judges.values()
+        return sum(1 + len(group) * self.suite.judge_calls(group[0][0]) for group in groups)
+
+    @property
+    def most_passed(self) -> int:
+        """How many cases a decoy may turn out to pass."""
+        untried = sum(map(len, (self._for_programs, *self._for_judges.values())))
+        return len(self.passed_by_a_decoy) + untried
 
     def require_a_sound_case(self) -> None:
         deciding = self.suite.split("validation") or self.suite.split("test")

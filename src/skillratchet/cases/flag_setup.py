@@ -31,7 +31,7 @@ from skillratchet.trials.graders.prose import as_read
 GraderName = Literal["exact", "contains", "regex", "numeric", "json_schema"]
 AGREES = "If a reference answer is given, the response agrees with it."
 NO_USER = "has a `user` for a model to play. Name one with --user, such as `--user claude`"
-_NO_EXPECTED = ("file_exists", "tool_used", "skill_used")
+_NO_EXPECTED = ("file_exists", "tool_used", "tool_calls", "skill_used", "usage", "promptfoo")
 
 
 def default_grader(
@@ -129,7 +129,7 @@ class FlagSetup:
         timeout: float | None = None,
     ) -> "FlagSetup":
         if agent is None:
-            raise Refusal("usage_error", f"No agent is named. Give --agent: {FORMS}.")
+            raise no_agent()
         if sandbox and no_sandbox:
             raise Refusal("usage_error", "Give --sandbox or --no-sandbox, and not both.")
         check_pace(None, timeout)
@@ -170,7 +170,7 @@ class FlagSetup:
             "skip_near_misses": self._cannot_run_grown_near_misses(cases),
             "skills": self.siblings and [_from(folder, self.siblings)],
             "sandbox": None if self.sandbox == "answers" else self.sandbox,
-            "timeout_s": self.timeout and float(self.timeout),
+            "timeout_s": float(self.timeout) if self.timeout else _longest_timeout(cases),
         }
         return Evaluation.model_validate({key: value for key, value in keys.items() if value})
 
@@ -195,6 +195,16 @@ class FlagSetup:
                 "--judge names another."
             )
             yield Notice(code="self_judged", message=message)
+
+
+def no_agent() -> Refusal:
+    return Refusal("usage_error", f"No agent is named. Give --agent: {FORMS}.")
+
+
+def _longest_timeout(cases: Sequence[Case]) -> float | None:
+    """Never less than the usual, since a case's own limit was set for another agent."""
+    longest = max((case.timeout_s or 0 for case in cases), default=0)
+    return float(longest) if longest > Evaluation.model_fields["timeout_s"].default else None
 
 
 def _from(folder: Path, path: Path) -> str:

@@ -22,7 +22,7 @@ from skillratchet.contracts.runs import SPLITS, Split
 from skillratchet.contracts.suites import SplitPart, SplitResult
 from skillratchet.skill.folder import read_folder
 from skillratchet.skill.tree import File, Package
-from skillratchet.trials.attachments import leads_outside, place_of, source_of
+from skillratchet.trials.attachments import leads_outside, origin_of, source_of
 from skillratchet.workspace import outputs
 
 _MANIFEST = "manifest.json"
@@ -140,12 +140,12 @@ def copies_for(
             source, found = source_of(name, path), source_of(name, folder.resolve() / path.name)
         else:
             source, found = path.parent / name, folder / name
-        is_taken = place_of(name).partition("/")[0] in taken and not leads_outside(name)
+        is_taken = origin_of(name).partition("/")[0] in taken and not leads_outside(name)
         if not is_taken and os.path.exists(source) and _real(found) == _real(source):
             continue
         # A copy of the skill would go stale, and one of a script would miss what it imports.
         stays = leads_outside(name) or is_skill(name) or (name not in attached and is_script(name))
-        files = {} if stays or is_taken else _files_at(source, place_of(name), path, room)
+        files = {} if stays or is_taken else _files_at(source, origin_of(name), path, room)
         room -= sum(len(file.content) for file in files.values())
         copies |= files
         if not files:

@@ -11,7 +11,6 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from skillratchet.agents.command_files import scripts_in
 from skillratchet.agents.interface import Agent
 from skillratchet.agents.kinds import AGENTS
 from skillratchet.agents.registry import KindRegistry
@@ -21,7 +20,12 @@ from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import join_truncated, one_of
 from skillratchet.cases.answer_places import AnswerSources, with_answers_hidden
-from skillratchet.cases.readers.case_files import read_case_file, read_known_cases
+from skillratchet.cases.readers.case_files import (
+    Formats,
+    read_case_file,
+    read_known_cases,
+    with_scripts_found,
+)
 from skillratchet.contracts.cases import Case, skill_tag
 from skillratchet.contracts.clients import clients
 from skillratchet.contracts.evaluation import (
@@ -41,11 +45,9 @@ from skillratchet.skill.secret_values import remember
 from skillratchet.trials.attachments import (
     Attachment,
     check_places,
-    place_of,
     read_attachments,
     read_file,
     read_siblings,
-    source_of,
 )
 from skillratchet.trials.case_checks import GradingCheck, against_hedging, checks_of
 from skillratchet.trials.graders.grader import Grader
@@ -56,11 +58,6 @@ _READ_SINCE_THE_RELEASE = {
     "hidden_files": (),
     "checks": (),
     "should_trigger": None,
-    "context": "",
-    "setup": (),
-    "mocks": None,
-    "turns": (),
-    "user": None,
     "prompt": None,
     "unsupported": (),
 }
@@ -72,13 +69,15 @@ def load_suite(
     skill_name: str = "",
     *,
     released: bool = False,
+    under_rules_2: bool = False,
     weak: Iterable[str] = (),
     skills: Collection[str] = (),
     hide: AnswerSources | None = None,
 ) -> EvalSuite:
     """Read the cases that an objective names, and build their suite.
 
-    With `released`, cases are read as release 0.1.0 read them when it froze them. The `weak`
+    With `under_rules_2`, cases are read as they were when an experiment under those rules froze
+    them, and with `released` too, as under rules 1. The `weak`
     cases are left out, as if `evaluation.left_out` named them. Where several `skills` are under
     test, a case that expects one of them is tagged for it.
     """
@@ -94,16 +93,20 @@ def load_suite(
     names = filter(None, (evaluation.cases, objective.final_test.cases))
     paths = [folder / name.replace("\\", "/") for name in names]
     manifest = folder / evaluation.manifest.replace("\\", "/") if evaluation.manifest else None
-    written = read_case_file(paths[0]).cases
-    cases = _placed(written, *paths, manifest=manifest, holdout=objective.holdout)
+    formats, not_ours = _legacy_formats() if under_rules_2 else (), set(evaluation.not_ours)
+    written, *tests = (read_case_file(path, formats=formats).cases for path in paths)
+    written = [case for case in written if case.id not in not_ours]
+    cases = _placed(written, paths[0], *tests, manifest=manifest, holdout=objective.holdout)
     cases = [_tagged(case) if case.expected_skill in skills else case for case in cases]
-    ignored = tuple[str, ...]()
+    ignored = tuple(dict.fromkeys(key for case in cases for key in case.unread if under_rules_2))
     if evaluation.case_scripts:
         cases = [with_scripts_found(case, paths[0], folder) for case in cases]
     if released:
         blank: dict[str, Any] = _READ_SINCE_THE_RELEASE
-        ignored = tuple(key for key in blank if any(getattr(c, key) != blank[key] for c in cases))
-        cases = [replace(case, **blank, format=None, unread=()) for case in cases]
+        ignored += tuple(key for key in blank if any(getattr(c, key) != blank[key] for c in cases))
+        cases = [replace(case, **blank, format=None) for case in cases]
+    if under_rules_2:
+        cases = [replace(case, unread=(), is_judged_apart=True) for case in cases]
     suite = build_suite(
         evaluation, cases, paths, objective_file, skill_name, released=released, hide=hide
     )
@@ -117,6 +120,12 @@ def load_suite(
         ignored=ignored,
         drawn_test=bool(suite.split("test")) and not is_chosen,
     )
+
+
+def _legacy_formats() -> Formats:
+    from skillratchet.cases.readers.legacy_readers import READERS  # it loads Jinja
+
+    return READERS
 
 
 def build_suite(
@@ -278,12 +287,12 @@ def _as_in_manifest(cases: dict[str, Case], path: Path, manifest: Path) -> dict[
 def _placed(
     written: list[Case],
     path: Path,
-    test_file: Path | None = None,
+    sealed: Sequence[Case] = (),
     *,
     manifest: Path | None,
     holdout: Holdout,
 ) -> list[Case]:
-    """The cases that `path` holds and those of the `test_file`, each with its split."""
+    """The cases that `path` holds and the `sealed` ones of another file, each with its split."""
     cases = {case.id: case for case in written}
     if manifest:
         cases = _as_in_manifest(cases, path, manifest)
@@ -296,8 +305,7 @@ def _placed(
             )
         usual: Split = "train" if holdout == "single" else "validation"
         cases = {name: case.in_split(usual) for name, case in cases.items()}
-    if test_file:
-        sealed = read_case_file(test_file).cases
+    if sealed:
         tests = {case.id: case.in_split("test") for case in sealed if case.split in (None, "test")}
         if shared := [name for name in tests if name in cases and cases[name].split != "test"]:
             raise Refusal(
@@ -344,30 +352,3 @@ def _check_that_it_can_be_run(
             f"not. Use another agent, such as {one_of(clients())}, or take such cases "
             f"out{how}"
         )
-
-
-def with_scripts_found(case: Case, case_file: Path, folder: Path) -> Case:
-    """A script beside the case file or in its skill is named from `folder`, as an objective would.
-
-    One that the case brings among its files stays as it is, and means the trial's copy.
-    """
-    brought = [place_of(name) for name in (*case.files, *case.hidden_files)]
-
-    def found(word: Any, position: int) -> Any:
-        if not isinstance(word, str) or os.path.isabs(word):
-            return word
-        if any(Path(word).is_relative_to(place) for place in brought):
-            return word
-        if not os.path.isfile(source := source_of(word, case_file)):
-            return word
-        is_script = any(scripts_in([*[""] * position, str(source)], folder))
-        path = os.path.relpath(source.resolve(), folder.resolve())
-        return (path if "/" in path else f"./{path}") if is_script else word
-
-    checks = tuple(
-        {**check, "command": [found(word, n) for n, word in enumerate(check["command"])]}
-        if check.get("kind") == "command" and isinstance(check.get("command"), list)
-        else check
-        for check in case.checks
-    )
-    return replace(case, checks=checks)

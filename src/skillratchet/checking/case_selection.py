@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -13,25 +13,24 @@ from skillratchet.agents.kinds import AGENTS
 from skillratchet.agents.named import NamedAgent
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
-from skillratchet.base.phrases import clip, count, join_truncated, one_of
+from skillratchet.base.phrases import count, join_truncated
 from skillratchet.base.text import decode
 from skillratchet.cases.answer_files import Files, paths_in
+from skillratchet.cases.finding import find_own_cases
 from skillratchet.cases.flag_setup import has_an_answer
 from skillratchet.cases.gathering import gathered_id
-from skillratchet.cases.readers.case_files import find_own_cases, read_case_file
-from skillratchet.cases.suite_builder import keys_that_need_tools
+from skillratchet.cases.obstacles import is_ungraded, obstacle
+from skillratchet.cases.readers.case_files import read_case_file
+from skillratchet.checking.base_commit import BaseCommit
 from skillratchet.checking.comparisons import Comparison
 from skillratchet.contracts.cases import Case, CaseEntry
-from skillratchet.contracts.clients import clients
 from skillratchet.contracts.evaluation import Settings
 from skillratchet.gate.case_identity import CaseIndex
 from skillratchet.skill.leaks import texts_of
 from skillratchet.skill.legacy_text import as_text
 from skillratchet.skill.words import words
 from skillratchet.trials.attachments import source_of
-from skillratchet.trials.case_checks import wants_a_judge
 from skillratchet.trials.graders.actions import calls_for, is_routing
-from skillratchet.trials.graders.kinds_of_grader import GRADERS
 from skillratchet.trials.jobs import temporary_folder
 from skillratchet.workspace.disk import put_file
 from skillratchet.workspace.handle import Workspace
@@ -78,47 +77,6 @@ def unsealed(
     return kept, [Notice(code="test_cases_left_out", message=message)]
 
 
-def runnable(
-    cases: Sequence[Case], agents: Sequence[NamedAgent], source: Path
-) -> tuple[list[Case], dict[str, str]]:
-    """Those that can be run whole, and the obstacle of each other one, by its id."""
-    lost = {case.id: cause for case in cases if (cause := obstacle(case, agents, source))}
-    if len(lost) == len(cases):
-        raise Refusal("invalid_cases", f"No case in {source} can be run. {first_obstacle(lost)}")
-    return [case for case in cases if case.id not in lost], lost
-
-
-def first_obstacle(lost: Mapping[str, str]) -> str:
-    name = next(iter(lost))
-    return f"Case {clip(name)} {lost[name]}."
-
-
-def obstacle(
-    case: Case,
-    agents: Sequence[NamedAgent],
-    source: Path,
-    exists: Callable[[Path], bool] = os.path.exists,
-) -> str | None:
-    """Why the case cannot be run, in words that follow its name."""
-    names = (*case.files, *case.hidden_files)
-    if absent := [name for name in names if not exists(source_of(name, source))]:
-        return f"names {clip(absent[0])}, which does not exist. Add that, or correct its path"
-    if case.unsupported:
-        return f"has {', '.join(case.unsupported)}, which we cannot run. Mend or remove that"
-    if _is_empty(case) and not is_routing(case):
-        return "has nothing to grade it by. Give it `expectations`, `expected` or `checks`"
-    kinds = [str(check.get("kind")) for check in case.checks]
-    asked = [kind for kind in kinds if kind in GRADERS.built_in and GRADERS.load(kind).needs_tools]
-    asked += keys_that_need_tools(case)
-    without_tools = next((a for a in agents if not AGENTS.load(a.settings.kind).has_tools), None)
-    if asked and without_tools:
-        return (
-            f"has `{asked[0]}`, which needs tools, and {without_tools.name} has none. Use an agent "
-            f"such as {one_of(clients())}"
-        )
-    return None
-
-
 def graded_apart(cases: Sequence[Case], grader: Settings | None) -> list[Case]:
     """In a mixed file, what one case's answer calls for is asked of that case and no other."""
     kind = grader and grader.kind
@@ -151,21 +109,24 @@ def under_either_name(case: Case, names: Collection[str]) -> Case:
     )
 
 
-def fair_without_the_skill(cases: Sequence[Case], skill: str) -> Chosen:
-    """A side with no skill cannot load it, so neither side is asked to."""
-    eased = [_eased(case, skill) for case in cases]
-    lost = [
-        case.id for case, now in zip(cases, eased, strict=True) if now != case and _is_empty(now)
-    ]
-    if not lost:
+def fair_without_the_skill(cases: Sequence[Case], skills: Collection[str]) -> Chosen:
+    """A side with no skill cannot load one, so neither side is asked to.
+
+    A suite's file of trigger tests goes whole, as having no skill is sure to win its other half.
+    """
+    eased = [_eased(case, skills) for case in cases]
+    pairs = zip(cases, eased, strict=True)
+    if not (emptied := [now for case, now in pairs if now != case and is_ungraded(now)]):
         return eased, []
+    files = {case.sources for case in emptied if case.sources}
+    lost = [c.id for c in eased if c in emptied or (is_ungraded(c) and c.sources in files)]
     message = (
-        f"Left out {count(len(lost), 'case')} ({join_truncated(lost)}): loading the skill is all "
-        "that is asked there, and a side with no skill could never do that."
+        f"Left out {count(len(lost), 'case')} ({join_truncated(lost)}): whether the skill is "
+        "loaded is all that is asked there, and a side with no skill has none to load."
     )
     kept = [case for case in eased if case.id not in lost]
-    if all(map(_is_empty, kept)):
-        kept = []  # only near misses are left, and having no skill is sure to win those
+    if all(map(is_ungraded, kept)):
+        kept = []  # only near misses are left
     return kept, [Notice(code="trigger_cases_left_out", message=message)]
 
 
@@ -196,33 +157,30 @@ def as_triggers(cases: Sequence[Case], skill: str, agent: NamedAgent) -> list[Ca
 
 def asks_only_which_skill(case: Case, skill: str) -> bool:
     """Whether all that it checks is the choice of skill, so that it cannot show a skill's worth."""
-    eased = _eased(case, skill)
-    return _is_empty(eased) and (eased != case or is_routing(case))
+    eased = _eased(case, [skill])
+    return is_ungraded(eased) and (eased != case or is_routing(case))
 
 
-def only_triggers(skill: Path) -> Refusal:
+def only_triggers(skill: Path, left_out: Mapping[str, str]) -> Refusal:
     return Refusal(
         "invalid_cases",
         f"The cases of {skill} ask only whether it is loaded, and a side with no skill has none to "
         "load. Add some that check the work, or compare with another version.",
+        left_out=dict(left_out),
     )
 
 
-def _eased(case: Case, skill: str) -> Case:
-    def demands_it(check: dict[str, object]) -> bool:
-        is_about_it = check.get("kind") == "skill_used" and check.get("name") == skill
-        return is_about_it and not check.get("negate")
+def _eased(case: Case, skills: Collection[str]) -> Case:
+    def demands_one(check: dict[str, object]) -> bool:
+        is_about_one = check.get("kind") == "skill_used" and check.get("name") in skills
+        return (is_about_one and not check.get("negate")) or bool(check.get("with_skill_only"))
 
     return replace(
         case,
         should_trigger=None if case.should_trigger else case.should_trigger,
-        expected_skill=None if case.expected_skill == skill else case.expected_skill,
-        checks=tuple(check for check in case.checks if not demands_it(check)),
+        expected_skill=None if case.expected_skill in skills else case.expected_skill,
+        checks=tuple(check for check in case.checks if not demands_one(check)),
     )
-
-
-def _is_empty(case: Case) -> bool:
-    return not (case.checks or case.expected.strip() or wants_a_judge(case))
 
 
 # What a change did to the cases. One that it brought or quotes says nothing of other cases.
@@ -238,18 +196,33 @@ def earlier_cases(comparison: Comparison, source: Path) -> list[Case] | None:
     base = comparison.base
     try:
         if not (inside := next(paths_in(comparison.folder, [source]), None)):
-            content = base and base.content_of(source.resolve())
-            if content is None:
-                return None
-            if not content:
-                return []
-            return read_case_file(source, decode(content, str(source), "invalid_cases")).cases
+            return _as_at(base, source.resolve()) if base else None
         with _old_copy(comparison) as copy:
-            if path := copy / inside if (copy / inside).is_file() else find_own_cases(copy):
+            if path := copy / inside if (copy / inside).exists() else find_own_cases(copy):
                 return read_case_file(path).cases
     except Refusal:
         return []
     return [] if base else None
+
+
+def _as_at(base: BaseCommit, source: Path) -> list[Case] | None:
+    """The cases of a suite outside the skill, less any whose other files have changed since."""
+    if (content := base.content_of(source) if source.is_file() else None) == b"":
+        return []
+    if not source.is_relative_to(base.top) or (source.is_file() and content is None):
+        return None
+    text = content and decode(content, str(source), "invalid_cases")
+    cases = read_case_file(source, text or None).cases
+
+    def is_changed(path: str) -> bool:
+        place = Path(path).resolve()
+        if place == source or not place.is_relative_to(base.top):
+            return False
+        return (
+            bool(base.changes_in(place)) or place.relative_to(base.top).as_posix() in base.changed
+        )
+
+    return [case for case in cases if not any(map(is_changed, case.sources))]
 
 
 def lost_cases(

@@ -10,15 +10,15 @@ from skillratchet.base.canonical import well_formed
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import join_truncated
-from skillratchet.cases.readers.case_files import own_case_files
+from skillratchet.cases.finding import is_shared_out, own_case_files
+from skillratchet.cases.skill_search import find_skills, is_skill, name_of, no_skills, skill_around
 from skillratchet.checking.base_commit import BaseCommit
-from skillratchet.checking.skill_search import find_skills, is_skill, no_skills, skill_around
 from skillratchet.contracts.checks import SkipReason
 from skillratchet.skill.folder import is_target, read_credentials, read_installed
 from skillratchet.skill.habitat import Habitat
 from skillratchet.skill.project import Project, Projects
-from skillratchet.skill.target import PLUGIN_MANIFEST, name_in
-from skillratchet.skill.tree import ENTRY_POINT, File
+from skillratchet.skill.target import PLUGIN_MANIFEST
+from skillratchet.skill.tree import File
 from skillratchet.trials.attachments import installed_name
 
 NO_SKILL = "no skill"
@@ -71,6 +71,10 @@ class Unchecked:
     refusal: Refusal | None = None
     breakage: Sequence[Notice] = ()
     """What the change broke, and what it may have."""
+    lacks_cases: bool = False
+    """Whether it has none at all, so that some could be drafted."""
+    change: str = ""
+    """Then, the patch that they should be aimed at."""
 
     @property
     def path(self) -> str:
@@ -101,7 +105,7 @@ def targets_in(paths: Sequence[Path], *, as_wholes: bool) -> list[Path]:
         is_whole = is_target(path) and not is_skill(path) and not skill_around(path)
         if is_whole and (as_wholes or path.is_file()):
             found.append(path)
-        elif is_whole and own_case_files(path):
+        elif is_whole and own_case_files(path) and not is_shared_out(path):
             found += [path, *filter(own_case_files, find_skills([path]))]
         elif is_whole and not find_skills([path]):  # a plug-in of hooks, agents or commands
             found.append(path)
@@ -184,21 +188,20 @@ def against_nothing(paths: Sequence[Path], *, as_wholes: bool) -> Iterator[Found
     return for_each(_some_in(paths, as_wholes=as_wholes), compare)
 
 
-def against_agent(paths: Sequence[Path], agent: NamedAgent, *, as_wholes: bool) -> Iterator[Found]:
+def against_agent(
+    paths: Sequence[Path], agent: NamedAgent | None, *, as_wholes: bool
+) -> Iterator[Found]:
+    """With no agent, each stands against itself, which is all that a dry run needs."""
+
     def compare(folder: Path) -> Comparison:
         side = Side.of(folder, projects.around(folder))
-        against = f"the same skill under {agent.name}"
+        against = f"the same skill under {agent.name}" if agent else "itself"
         return Comparison(
             folder=folder, candidate=side, parent=side, against=against, parent_agent=agent
         )
 
     projects = Projects()
     return for_each(_some_in(paths, as_wholes=as_wholes), compare)
-
-
-def name_of(folder: Path) -> str:
-    """From its SKILL.md alone, so that a fault in another file does not matter."""
-    return name_in((folder / ENTRY_POINT).read_bytes()) or well_formed(folder.resolve().name)
 
 
 def _some_in(paths: Sequence[Path], *, as_wholes: bool) -> list[Path]:

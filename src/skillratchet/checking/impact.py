@@ -12,7 +12,8 @@ from pathlib import Path
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import count, join_truncated
-from skillratchet.cases.readers.case_files import own_case_files
+from skillratchet.cases.finding import own_case_files
+from skillratchet.cases.skill_search import is_skill, no_skills, skill_around
 from skillratchet.checking.base_commit import BaseCommit
 from skillratchet.checking.comparisons import (
     NO_SKILL,
@@ -23,7 +24,6 @@ from skillratchet.checking.comparisons import (
     for_each,
     targets_in,
 )
-from skillratchet.checking.skill_search import is_skill, no_skills, skill_around
 from skillratchet.skill.habitat import Habitat, most_alike
 from skillratchet.skill.tree import ENTRY_POINT, File
 from skillratchet.trials.attachments import installed_name
@@ -194,7 +194,7 @@ def _removed(place: Path, base: BaseCommit) -> Unchecked:
     """A skill that leaves its cases or a misnamed SKILL.md behind was not removed on purpose."""
     folder = Path(os.path.relpath(place))
     misnamed = [path for path in place.glob("*") if path.stem.casefold() in ("skill", "skills")]
-    left = (path for path in (*misnamed, *own_case_files(place)) if path.is_file())
+    left = (path for path in (*misnamed, *own_case_files(place)) if path.exists())
     if (kept := next((path for path in left if not base.is_ignored(path)), None)) is None:
         return Unchecked(folder, "removed")
     message = (

@@ -32,6 +32,8 @@ class PlannedCheck:
     """Shared with the other skills' checks. `suite` gets them only while it is run."""
     left_out: dict[str, str]
     """Why each case is not run, by its id, in words that follow the name of the case."""
+    unfair: dict[str, str]
+    """The same, for those that a side with no skill cannot be asked."""
     tuned: set[str]
     """The ids of the cases that the change brought or quotes."""
     breakage: list[Notice]

@@ -13,15 +13,11 @@ from skillratchet.base.model import Notice
 from skillratchet.base.phrases import count, join_truncated
 from skillratchet.cases.answer_files import Answers, Files, paths_in
 from skillratchet.cases.answer_places import AnswerSources, companions_of, guest_of, without_answers
+from skillratchet.cases.finding import find_own_cases, no_cases, read_cases_for, read_own_cases
 from skillratchet.cases.flag_setup import FlagSetup
-from skillratchet.cases.readers.case_files import (
-    CaseFile,
-    find_own_cases,
-    no_cases,
-    own_cases,
-    read_case_file,
-)
-from skillratchet.cases.suite_builder import build_suite, with_scripts_found
+from skillratchet.cases.obstacles import first_obstacle, left_out_notices, runnable
+from skillratchet.cases.readers.case_files import CaseFile, read_case_file, with_scripts_found
+from skillratchet.cases.suite_builder import build_suite
 from skillratchet.checking import case_selection
 from skillratchet.checking.comparisons import Comparison, Found, Side, Unchecked
 from skillratchet.checking.planned import PlannedCheck
@@ -30,16 +26,19 @@ from skillratchet.checking.storage import CheckStorage
 from skillratchet.contracts.cases import Case, LeakIndex
 from skillratchet.contracts.checks import SkipReason
 from skillratchet.skill.credentials import with_secrets_blanked
+from skillratchet.skill.diff import git_patch
 from skillratchet.skill.package_checks import findings, is_newer_python, review
 from skillratchet.skill.secrets import is_documented_example, secrets_in
-from skillratchet.skill.target import Setting, Target
+from skillratchet.skill.target import Setting, Target, named_skills
 from skillratchet.skill.tree import File, Package, PackageFinding
+from skillratchet.skill.unseen_changes import differ_only_unseen
 from skillratchet.trials.arms import Arm
 from skillratchet.trials.graders.actions import stopping_early
 from skillratchet.trials.suite import EvalSuite
 
 _CODES = {"frontmatter": "frontmatter_broken", "link": "link_broken"}
 FAULT_CODES = frozenset({*_CODES.values(), "package_broken", "cases_broken"})
+_ONLY_A_TRIGGER = "asks only whether the skill is loaded, and one side has none"
 _PLACEHOLDER = re.compile(
     r"(?i)[ /](?:path[/_-]to[/_-]|your[/_-]|www\.|example\.com|\.\.\.)"
     r"|[ _-](?:url|link|path|here)$| (?:\./)?(?:image|file(?:name)?|foo)\.\w+$"
@@ -96,9 +95,12 @@ class Preparer:
                 return unchanged
             reason: SkipReason = "faulty" if lost_them else "no_cases"
             (parent, _), (candidate, _) = self._parts(comparison, answers)
-            breakage = broken_by_the_change(comparison, parent, candidate)
-            return Unchecked(skill, reason, no_cases(skill), breakage)
-        read = read_case_file(source)
+            breakage = broken_by_the_change(
+                replace(comparison, only_if_changed=True), parent, candidate
+            )
+            change = git_patch(Package.of(parent), Package.of(candidate)) if parent else ""
+            return Unchecked(skill, reason, no_cases(skill), breakage, not lost_them, change)
+        read = read_case_file(source) if self.case_file else read_own_cases(skill, source)
         old, new = (side.files for side in sides)
         answers = answers.and_cases(skill, source, read, old or new, new)
         broken = case_selection.lost_cases(comparison, read.cases, source, [self.setup.agent])
@@ -108,14 +110,14 @@ class Preparer:
             if comparison.rivals and not lost:
                 planned = self._for_triggers(replace(comparison, only_triggers=True))
                 return planned if isinstance(planned, PlannedCheck) else unchanged
-            return replace(unchanged, breakage=lost)
+            return replace(unchanged, breakage=[*unchanged.breakage, *lost])
         return self._planned(comparison, read.cases, source, answers, lost)
 
     def _for_triggers(self, comparison: Comparison) -> PlannedCheck | Unchecked:
         """A neighbour of a skill with a new description. Its own faults are not the change's."""
         skill, files, agent = comparison.folder, comparison.candidate.files, self.setup.agent
         with suppress(Refusal):
-            read = read_case_file(source := own_cases(skill))
+            source = (read := read_cases_for(skill, None)).path
             answers = Answers().and_cases(skill, source, read, files, files)
             if cases := case_selection.as_triggers(read.cases, comparison.candidate.name, agent):
                 return self._planned(comparison, cases, source, answers, [])
@@ -133,22 +135,29 @@ class Preparer:
         experiments = self.storage.experiments_on(skill, {side.name for side in sides})
         cases, notices = case_selection.unsealed(written, experiments, source, sides[1].name)
         agents = [self.setup.agent, *filter(None, [comparison.parent_agent])]
-        cases, left_out = case_selection.runnable(cases, agents, source)
+        cases, left_out = runnable(
+            cases, agents, source, has_a_user=bool(self.setup.plays_the_user)
+        )
         (parent, old_cases), (candidate, new_cases) = self._parts(comparison, answers)
         tuned = case_selection.quoted_by(
             cases, {**sides[0].used, **parent}, {**sides[1].used, **candidate}
         )
         if old_cases != new_cases or not any(paths_in(skill, [source])):
             tuned |= case_selection.brought_by(comparison, cases, source)
+        names = [case.id for case in cases]
         cases, unfair = _for_both_sides(cases, comparison)
+        only_triggers = dict.fromkeys(
+            sorted({*names} - {case.id for case in cases}), _ONLY_A_TRIGGER
+        )
         breakage = [*broken_by_the_change(comparison, parent, candidate), *lost]
         if not cases:
-            return Unchecked(skill, "no_cases", case_selection.only_triggers(skill), breakage)
-        if left_out:
-            message = f"Left out {count(len(left_out), 'case')} ({join_truncated(left_out)}). "
-            message += case_selection.first_obstacle(left_out)
-            notices.append(Notice(code="cases_left_out", message=message))
-        notices += unfair
+            return Unchecked(
+                skill,
+                "no_cases",
+                case_selection.only_triggers(skill, left_out | only_triggers),
+                breakage,
+            )
+        notices += [*left_out_notices(left_out), *unfair]
         if parent == candidate and not comparison.parent_agent:
             notices.append(_why_it_is_run(comparison))
         if comparison.only_if_changed and old_cases and old_cases != new_cases:
@@ -182,6 +191,7 @@ class Preparer:
             answer_files=Package.of(new_cases).fingerprint(),
             siblings=self.siblings,
             left_out=left_out,
+            unfair=only_triggers,
             tuned=tuned,
             breakage=breakage,
             only_triggers=comparison.only_triggers,
@@ -207,7 +217,12 @@ class Preparer:
 
     def _unchanged(self, comparison: Comparison, answers: Answers) -> Unchecked | None:
         (parent, old_cases), (candidate, new_cases) = self._parts(comparison, answers)
-        if not comparison.only_if_changed or parent != candidate or uses_other_files(comparison):
+        if uses_other_files(comparison):
+            return None
+        if parent and differ_only_unseen(parent, candidate):
+            breakage = broken_by_the_change(comparison, parent, candidate)
+            return Unchecked(comparison.folder, "no_visible_change", breakage=breakage)
+        if not comparison.only_if_changed or parent != candidate:
             return None
         is_same = old_cases == new_cases
         return Unchecked(comparison.folder, "unchanged" if is_same else "only_cases_changed")
@@ -215,7 +230,7 @@ class Preparer:
     def _require_valid(self, cases: list[Case], source: Path, comparison: Comparison) -> None:
         """For cases that changed alone. What only a run would need, such as a judge, can wait."""
         try:
-            cases, _ = case_selection.runnable(cases, [self.setup.agent], source)
+            cases, _ = runnable(cases, [self.setup.agent], source)
             self._suite(cases, source, comparison)
         except Refusal as refusal:
             if refusal.code == "invalid_cases":
@@ -250,7 +265,9 @@ def _for_both_sides(cases: list[Case], comparison: Comparison) -> case_selection
         cases = [case_selection.under_either_name(c, {parent.name, candidate.name}) for c in cases]
     if parent.files:
         return cases, []
-    return case_selection.fair_without_the_skill(cases, candidate.name)
+    return case_selection.fair_without_the_skill(
+        cases, {candidate.name, *named_skills(candidate.files)}
+    )
 
 
 def _why_it_is_run(comparison: Comparison) -> Notice:
@@ -312,7 +329,7 @@ def broken_cases(skill: Path, lost: Mapping[str, str]) -> list[Notice]:
         return []
     cause = (
         f"{count(len(lost), 'case')} that ran before cannot be run now ({join_truncated(lost)}). "
-        f"{case_selection.first_obstacle(lost)}"
+        f"{first_obstacle(lost)}"
     )
     return [_fault("cases_broken", skill, cause)]
 

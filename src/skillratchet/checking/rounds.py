@@ -78,6 +78,11 @@ class CheckDesign:
         return max(self.most_pairs, min(wanted, self.room))
 
     @property
+    def ceiling(self) -> int:
+        """The most pairs that are ever run. Chosen trials of one skill need no confirmation."""
+        return self.most_pairs if self.is_fixed and self.skills == 1 else self.limit
+
+    @property
     def error(self) -> float:
         """This skill's chance of a false `worse`. Those of `better` and of harm are the same."""
         return ALPHA / 2 / self.skills

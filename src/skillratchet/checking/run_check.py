@@ -1,6 +1,6 @@
 """The whole of a `check`, from what it was asked to what it found."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,7 +10,8 @@ from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import count, join_truncated
 from skillratchet.cases.decoys import Screening, none_left
-from skillratchet.cases.flag_setup import FlagSetup
+from skillratchet.cases.flag_setup import FlagSetup, no_agent
+from skillratchet.cases.grow.first_cases import FirstCases
 from skillratchet.checking.comparisons import Found, Unchecked
 from skillratchet.checking.findings import CheckFindings, findings_of
 from skillratchet.checking.planned import PlannedCheck
@@ -26,6 +27,7 @@ from skillratchet.trials.retries import RetryPolicy
 from skillratchet.trials.runner import Runner, open_runner
 
 RETRIES = RetryPolicy(retries=2, backoff_s=0.5)
+_FIRST_CASES = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,20 +43,33 @@ class CheckRequest:
     fresh: bool
     show_failures: bool
     options: Options
+    has_an_agent: bool = True
+    """If not, `setup` only stands in for one, and no case may be run."""
+    confirm: Callable[[str], bool] | None = None
+    """Is asked whether to have cases drafted for the skills that lack them."""
+
+    @property
+    def preparer(self) -> Preparer:
+        return Preparer(self.setup, self.case_file, self.comment, self.storage)
 
 
-def run_check(request: CheckRequest, comparisons: Iterable[Found]) -> CheckFindings:
+def run_check(request: CheckRequest, comparisons: Callable[[], Iterable[Found]]) -> CheckFindings:
     """A refusal carries in `faults` those that were found before any call."""
     # 1. Read both sides and the cases of every skill. Whatever needs no call is found here.
-    preparer = Preparer(request.setup, request.case_file, request.comment, request.storage)
     found = CheckFindings(budget=Budget(caps_of(request.options)))
-    checks = _sort_out([preparer.prepare(each) for each in comparisons], request, found)
-    if not checks:
+    prepared = list(map(request.preparer.prepare, comparisons()))
+    if drafted := _drafted_if_wanted(request, prepared, found.budget):
+        found.notices += drafted
+        prepared = list(map(request.preparer.prepare, comparisons()))
+    if not (checks := sort_out(prepared, request, found, must_run_one=True)):
         return found
+    if not request.has_an_agent:
+        raise no_agent()
+    request = _with_what_is_left(request, found.budget)
 
     # 2. Plan the trials within the cap on calls.
     screenings = [Screening.of(each.suite) for each in checks]
-    designs = _designs(request, checks, sum(each.planned_calls for each in screenings))
+    designs = designs_for(request, checks, sum(each.planned_calls for each in screenings))
     plan = sha256(canonical([request.options.max_calls, list(map(repr, designs))]))
     to_show = plan if request.show_failures else None
     early_faults = [fault.model_dump() for fault in found.faults]
@@ -85,12 +100,40 @@ def run_check(request: CheckRequest, comparisons: Iterable[Found]) -> CheckFindi
     return found
 
 
-def _sort_out(
-    prepared: Sequence[PlannedCheck | Unchecked], request: CheckRequest, found: CheckFindings
+def _drafted_if_wanted(
+    request: CheckRequest, prepared: Sequence[PlannedCheck | Unchecked], budget: Budget
+) -> list[Notice]:
+    """One question covers all the skills. One that the change broke is to be mended first."""
+    offers = [
+        (offer, each.change)
+        for each in prepared
+        if isinstance(each, Unchecked) and each.lacks_cases and request.has_an_agent
+        if not any(notice.code in FAULT_CODES for notice in each.breakage)
+        if (offer := FirstCases.of(each.folder, request.setup, _FIRST_CASES))
+    ]
+    question = " ".join([*(offer.offer for offer, _ in offers), "Go ahead, and then check?"])
+    if not (offers and request.confirm and request.confirm(question)):
+        return []
+    return [n for offer, change in offers for n in offer.draft(request.options, budget, change)]
+
+
+def _with_what_is_left(request: CheckRequest, budget: Budget) -> CheckRequest:
+    """The plan may count only on the calls that drafting has not used."""
+    if not (budget.calls and (most := request.options.max_calls)):
+        return request
+    return replace(request, options=replace(request.options, max_calls=max(1, most - budget.calls)))
+
+
+def sort_out(
+    prepared: Sequence[PlannedCheck | Unchecked],
+    request: CheckRequest,
+    found: CheckFindings,
+    *,
+    must_run_one: bool,
 ) -> list[PlannedCheck]:
     """Give the checks to run, and note the rest in `found`.
 
-    A skill that cannot be run stops no other. With nothing else to run, it is a refusal.
+    A skill whose cases cannot be run stops no other. With nothing else to run, it may be a refusal.
     """
     checks = [each for each in prepared if isinstance(each, PlannedCheck)]
     if request.case_file and len(checks) > 1:
@@ -108,8 +151,9 @@ def _sort_out(
                 found.faults.append(Fault(path=path, reason="not_checked"))
             if each.refusal:
                 refused.append((each, each.refusal))
-    if refused and not checks:
-        raise min(refused, key=lambda each: each[0].reason != "faulty")[1]
+    if must_run_one and not checks and not all(each.lacks_cases for each, _ in refused):
+        stuck = (each for each in refused if not each[0].lacks_cases)
+        raise min(stuck, key=lambda each: each[0].reason != "faulty")[1]
     for skill, refusal in refused:
         no_cases = Notice(code="no_cases", message=refusal.message)
         found.notices.append(
@@ -122,13 +166,13 @@ def _not_checked(path: str, refusal: Refusal) -> Notice:
     return Notice(code="skill_not_checked", message=f"{path} was not checked. {refusal}")
 
 
-def _designs(
+def designs_for(
     request: CheckRequest, checks: Sequence[PlannedCheck], decoy_calls: int
 ) -> list[CheckDesign]:
     suites = [(len(each.cases), each.suite.calls_per_pair) for each in checks]
     max_calls = request.options.max_calls
     room = None if max_calls is None else max(0, max_calls - decoy_calls)
-    if designs := designs_within(suites, request.trials, room, request.margin):
+    if (designs := designs_within(suites, request.trials, room, request.margin)) is not None:
         return designs
     least = decoy_calls + sum(cases * calls for cases, calls in suites)
     raise Refusal(
@@ -200,7 +244,7 @@ def _run_in_turn(
     found: CheckFindings,
 ) -> bool:
     """Add each skill's findings to `found`. False if a cap stopped one of them."""
-    plans = list(zip(checks, _designs(request, checks, decoy_calls), strict=True))
+    plans = list(zip(checks, designs_for(request, checks, decoy_calls), strict=True))
     agents = request.other_agent or request.setup.agent, request.setup.agent
     budget, max_calls = runner.budget, request.options.max_calls
     used, is_finished = decoy_calls, True
@@ -244,8 +288,7 @@ def _run_in_turn(
 def _announcement(check: PlannedCheck, design: CheckDesign, max_calls: int | None) -> str:
     most = design.most_pairs * check.suite.most_calls_for(1)
     calls = most if max_calls is None else min(most, max_calls)
-    may_confirm = design.limit > design.most_pairs and not (design.is_fixed and design.skills == 1)
-    more = ", and more only to confirm a change" if may_confirm else ""
+    more = ", and more only to confirm a change" if design.ceiling > design.most_pairs else ""
     return (
         f"Checking {check.name} against {check.against}: {count(design.cases, 'case')}, at most "
         f"{count(calls, 'call')}{more}."

@@ -1,9 +1,12 @@
 """One skill's trials in a check: its rounds through `measure`, and why they broke off."""
 
+import math
 import os
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TypeVar
 
 from skillratchet.agents.named import NamedAgent
@@ -14,7 +17,7 @@ from skillratchet.checking.storage import CheckCache, keep_whole_pairs
 from skillratchet.contracts.clients import clients
 from skillratchet.contracts.evaluation import ClientAgent, EndpointAgent, Settings
 from skillratchet.trials.arms import TrialPair
-from skillratchet.trials.budget import Cap, OutOfBudgetError
+from skillratchet.trials.budget import Budget, Cap, OutOfBudgetError
 from skillratchet.trials.call_cache import CallCache
 from skillratchet.trials.cautions import Cautions
 from skillratchet.trials.measure import Harness, MeasurePlan, ProgressStep, TrialRow, measure
@@ -23,6 +26,9 @@ from skillratchet.trials.runner import Runner
 from skillratchet.workspace.journal import IndexedCall, Journal
 
 T = TypeVar("T")
+_PAIRS_PRICED = 3
+_SURELY = 0.7
+"""The share of an estimate that the real cost is taken not to fall below."""
 _KEY_ENDINGS = ("_KEY", "_TOKEN", "_SECRET")
 _NOT_AN_AGENTS = ("GITHUB_", "GH_", "ACTIONS_", "INPUT_")
 
@@ -42,6 +48,10 @@ class SkillTrials:
     reused: int = 0
     """The trials that came from the cache."""
     cap: Cap | None = None
+    prices_its_first_round: bool = False
+    """Whether to stop at once if --max-cost could not pay for that round, and so for no verdict."""
+
+    _too_dear: Refusal | None = None
 
     @staticmethod
     def of(
@@ -66,7 +76,8 @@ class SkillTrials:
         rows = [TrialRow(cases[case], number, check.arms) for _, case, number in order]
         kept = self._kept(wanted)
         try:
-            plan = MeasurePlan(purpose=PURPOSE, explain=self._refusal, step=step)
+            enough = partial(self._is_too_dear, wanted, copy(self.runner.budget))
+            plan = MeasurePlan(purpose=PURPOSE, explain=self._refusal, step=step, enough=enough)
             pairs = measure(Harness(runner=self.runner, suite=check.suite), rows, plan)
         except OutOfBudgetError as spent:
             self.cap = spent.cap
@@ -76,12 +87,34 @@ class SkillTrials:
             if is_first_outage and (key := _missing_key(check, self.journal.entries)):
                 refusal.details["missing_secret"] = key
             raise
+        if self._too_dear:
+            raise self._too_dear
         self.pairs += pairs
         self.reused += kept
         blocks = defaultdict(list)
         for (_, case, _), pair in zip(order, pairs, strict=True):
             blocks[case].append((pair.trials[0], pair.trials[-1]))
         return blocks
+
+    def _is_too_dear(self, wanted: Mapping[int, range], before: Budget, _: object) -> bool:
+        """Only a call shows the price, so this is asked after each of the first few pairs."""
+        budget, per_row = self.runner.budget, self.check.calls_per_row
+        cap = next((cap for cap in budget.caps if cap.rule == "max_cost"), None)
+        calls, cost = budget.calls - before.calls, budget.cost - before.cost
+        if self.pairs or not (cap and self.prices_its_first_round and cost):
+            return False
+        if not per_row <= calls <= per_row * max(_PAIRS_PRICED, self.runner.executor.jobs):
+            return False
+        rest = cost / calls * self.new_calls(wanted)
+        if budget.cost + rest * _SURELY > cap.left:
+            one_trial = cost / calls * per_row * len(self.check.cases)
+            self._too_dear = cap.refusal(
+                f"{cap.left:g} cannot pay for the first round of {self.check.name}. Its first "
+                f"{calls:,} calls cost {cost:.3g}, so the rest would cost about {rest:.3g}.",
+                f"Raise it to {math.ceil((budget.cost + rest) * (1 + cap.slack))} or more, and the "
+                f"calls so far are kept. With --trials 1 it is about {one_trial:.3g} in all.",
+            )
+        return self._too_dear is not None
 
     def new_calls(self, wanted: Mapping[int, range]) -> int:
         """The most that those of these trials take which the cache lacks, without retries."""
@@ -116,6 +149,7 @@ def sample_skill(
 
     def sampled() -> tuple[CheckSample, SkillTrials]:
         trials = SkillTrials.of(check, runner, agents, cache, position)
+        trials.prices_its_first_round = True
 
         def run(wanted: Mapping[int, range]) -> dict[int, list[Pair]] | None:
             step = ProgressStep(check.name, len(trials.pairs), design.most_pairs)

@@ -25,11 +25,11 @@ from skillratchet.contracts.clients import clients
 from skillratchet.contracts.evaluation import Settings
 from skillratchet.experiment.exposure import record_shown_cases
 from skillratchet.experiment.freezing import freeze
-from skillratchet.experiment.ownership import skills_of
 from skillratchet.gate.case_identity import CaseIndex
 from skillratchet.skill.credentials import settings_near
 from skillratchet.skill.secret_values import is_named_secret
 from skillratchet.skill.secrets import redacted
+from skillratchet.skill.target import skills_of
 from skillratchet.skill.tree import Package
 from skillratchet.trials.arms import TrialSpec
 from skillratchet.trials.attachments import installed_name

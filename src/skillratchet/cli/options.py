@@ -87,15 +87,18 @@ asking = _all(
 )
 
 
+no_sandbox = click.option(
+    "--no-sandbox", is_flag=True, help="Let trials read the answers. Claims say so."
+)
 agent_and_cases = _all(
     click.option("--agent", metavar="AGENT", help=f"What runs the cases: {AGENT_FORMS}."),
     click.option("--judge", metavar="AGENT", help="Grades criteria in words. Default: the agent."),
     click.option("--user", metavar="AGENT", help="Plays a case's user. Default: the judge."),
-    click.option("--cases", metavar="FILE", help="Default: the skill's own, under evals/."),
+    click.option("--cases", metavar="FILE", help="A file or a folder. Default: the skill's own."),
     grader,
     click.option("--siblings", metavar="DIR", help="Other skills, to install beside this one."),
     click.option("--sandbox", is_flag=True, help="Confine each trial to its own folder."),
-    click.option("--no-sandbox", is_flag=True, help="Let trials read the answers. Claims say so."),
+    no_sandbox,
     call_timeout,
 )
 _caps = _all(

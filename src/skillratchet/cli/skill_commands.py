@@ -1,6 +1,7 @@
 """The commands that take a skill's folder: `check`, `portfolio`, `start` and `cases`."""
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -49,6 +50,8 @@ _cache = click.option(
 @_comment
 @_show_failures
 @click.option("--fresh", is_flag=True, help="Start again, and resume no unfinished check.")
+@click.option("--dry-run", is_flag=True, help="Make no call. Give the cases and the most calls.")
+@click.option("--yes", "-y", is_flag=True, help="Have cases drafted for a skill that has none.")
 @_cache
 @options.capped
 def check(**flags: Any) -> Checked:
@@ -58,7 +61,7 @@ def check(**flags: Any) -> Checked:
     clear. Six cases take up to 120 calls to the agent, and as many to a judge if they need one. A
     loss takes some more, to confirm it.
     """
-    result = skillratchet.check(**flags)
+    result = skillratchet.check(confirm=_asking(), **flags)
     return Checked(result, failed=not result.passed)
 
 
@@ -99,6 +102,10 @@ def portfolio(**flags: Any) -> Checked:
     return Checked(result, failed=not result.passed)
 
 
+def _asking() -> Callable[[str], bool] | None:
+    return _confirm if sys.stdin is not None and sys.stdin.isatty() else None
+
+
 def _confirm(question: str) -> bool:
     from skillratchet.report.terminal.pieces import visible
 
@@ -118,7 +125,7 @@ def _confirm(question: str) -> bool:
 @click.option("--triggers", metavar="FILE", help="Queries, to tune only the description on.")
 @click.option("--workspace", metavar="DIR", help="A new folder. Default: workspaces/NAME.")
 @click.option("--from", "predecessor", metavar="DIR", help="A workspace to carry on from.")
-@click.option("--yes", "-y", is_flag=True, help="Make the trial call without asking.")
+@click.option("--yes", "-y", is_flag=True, help="Go ahead without asking.")
 @options.capped
 def start(**flags: Any) -> Output:
     """Set a skill up for a night, from its folder.
@@ -126,17 +133,19 @@ def start(**flags: Any) -> Output:
     Runs one case for real, writes an objective and creates the workspace. Then it says what the
     cases can prove, what a night will cost, and the next command.
     """
-    can_ask = sys.stdin is not None and sys.stdin.isatty()
-    return skillratchet.start(confirm=_confirm if can_ask else None, **flags)
+    return skillratchet.start(confirm=_asking(), **flags)
 
 
 @click.group(cls=options.InOrder, epilog=example("optimize-skill cases grow --help"))
 def cases() -> None:
-    """Grow a skill's few cases into as many as a claim needs."""
+    """Give a skill cases: its first, more, harder ones, or one from a real conversation."""
 
 
 @cases.command(
-    epilog=example("optimize-skill cases grow my-skill --to 60 --writer claude --output grown.yaml")
+    epilog=example(
+        "optimize-skill cases grow my-skill --writer claude",
+        "optimize-skill cases grow my-skill --to 60 --writer claude --harder --agent claude",
+    )
 )
 @click.argument("skill")
 @click.option("--to", type=int, metavar="N", help="The cases wanted, with yours. Up to 5,000.")
@@ -144,7 +153,12 @@ def cases() -> None:
     "--gain", type=float, help="Or enough to prove a true gain of this size, such as 0.2."
 )
 @click.option("--writer", metavar="AGENT", help=f"What drafts the cases: {AGENT_FORMS}.")
-@click.option("--output", required=True, metavar="FILE", help="A new .yaml, .json or .jsonl file.")
+@click.option(
+    "--output",
+    metavar="FILE",
+    help="A new .yaml, .json or .jsonl file. Default: evals/grown.yaml in the skill, or "
+    "evals/evals.json for its first cases.",
+)
 @click.option("--cases", metavar="FILE", help="Your cases (the seeds). Default: the skill's own.")
 @click.option(
     "--workspace",
@@ -158,17 +172,48 @@ def cases() -> None:
     help="Of the new cases, those that must not trigger the skill. Default: 0.1, or 0.5 if the "
     "seeds are a trigger set.",
 )
-@click.option("--judge", metavar="AGENT", help="Tries criteria in words on an empty answer.")
+@click.option("--judge", metavar="AGENT", help="Vets each draft. Default: the writer's model.")
+@click.option("--harder", is_flag=True, help="Run drafts, and write more of the kinds that fail.")
+@click.option("--agent", metavar="AGENT", help="With --harder: what runs them.")
+@options.no_sandbox
 @options.grader
 @options.call_timeout
 @options.capped
 def grow(**flags: Any) -> Output:
-    """Have a model draft more cases, vet them, and write them with the seeds to a new file.
+    """Have a model draft cases, vet them, and write them to a new file with any that you have.
 
-    Duplicates, malformed cases, cases that an empty answer passes and cases that copy the skill are
+    Duplicates, malformed or weak cases, and cases that copy the skill are
     dropped. Variants of one task share a family. Each new case is tagged model-labelled.
     """
     return skillratchet.grow_cases(**flags)
+
+
+@cases.command(
+    epilog=example(
+        "optimize-skill cases add my-skill --from ~/.claude/projects --writer claude",
+        'optimize-skill cases add my-skill --from chat.jsonl --writer codex --note "Wrong units"',
+    )
+)
+@click.argument("skill")
+@click.option(
+    "--from", "history", metavar="PATH", help="A saved conversation, or a folder of them."
+)
+@click.option("--writer", metavar="AGENT", help=f"What drafts the cases: {AGENT_FORMS}.")
+@click.option("--note", metavar="TEXT", help="What went wrong, in your own words.")
+@click.option("--output", metavar="FILE", help="The file to add to. Default: the skill's own.")
+@click.option("--agent", metavar="AGENT", help="Runs each new case once. Default: the writer.")
+@click.option("--judge", metavar="AGENT", help="Grades that trial. Default: the agent.")
+@click.option("--yes", "-y", is_flag=True, help="Send the conversations without showing them.")
+@options.no_sandbox
+@options.call_timeout
+@options.capped
+def add(**flags: Any) -> Output:
+    """Turn a conversation that went wrong into a case, and see whether the skill fails it today.
+
+    In a folder, it looks for those where the skill was used and corrected, or was wanted and not
+    used. It removes secrets, shows you what it will send to the writer, and asks first.
+    """
+    return skillratchet.add_cases(confirm=_asking(), **flags)
 
 
 COMMANDS = check, portfolio, start, cases

@@ -1,5 +1,6 @@
 """Calls to an agent, grader, judge or proposer: their options, progress and stored form."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -29,6 +30,14 @@ class Criterion(Model):
     text: str
     met: bool
     reason: str = ""
+    share: float | None = optional(None)
+    """In a case with `pass_at`: how much of a pass it earns."""
+
+
+def is_a_pass(criteria: Sequence[Criterion]) -> bool:
+    """Whether all are met, or else enough to earn a whole pass."""
+    earned = sum(each.share or 0 for each in criteria if each.met)
+    return all(each.met for each in criteria) or round(earned, 9) >= 1
 
 
 class ChangedFile(Model):

@@ -13,6 +13,8 @@ from skillratchet.contracts.runs import CaseResult, Split
 C = TypeVar("C", "Case", CaseResult)
 MODEL_LABELLED = "model-labelled"
 """The tag of a case that a model wrote. A claim that rests on such cases gives their share."""
+LEANS_HARD = "leans-hard"
+"""The tag of a case that was written to find failures. A claim on such cases says so."""
 _SKILL_TAG = "skill:"
 
 
@@ -60,13 +62,28 @@ class Case:
         dict[str, Any] | None,
         _key("`goal`, `facts` and `max_turns`, for a model that plays the user."),
     ] = field(default=None, hash=False)
+    pass_at: Annotated[
+        float | None, _key("The share of its checks, by `weight`, that passes it. If unset, all.")
+    ] = None
+    timeout_s: Annotated[
+        float | None, _key("The seconds that it needs. `check` and `start` allow the longest.")
+    ] = field(default=None, compare=False)
+    contents: tuple[tuple[str, str], ...] = ()
+    """The path and the text of each file that `files` writes out."""
     prompt: str | None = None
     """What the agent is asked, where the file's format builds that from `input`."""
-    unsupported: tuple[str, ...] = ()
-    """What only its own evaluator can run, each as a phrase like "the `python` assertion"."""
+    unsupported: Annotated[
+        tuple[str, ...], _key("What only another runner can run. Such a case is left out.")
+    ] = ()
     format: Literal["skill-creator", "promptfoo"] | None = field(default=None, compare=False)
     unread: tuple[str, ...] = field(default=(), compare=False)
     """The keys of its record that mean nothing to us."""
+    is_judged_apart: bool = field(default=False, compare=False)
+    """Whether each criterion among its `checks` takes a call of its own, as under rules 2."""
+    owners: tuple[str, ...] = field(default=(), compare=False)
+    """The skills that its file says it is for."""
+    sources: tuple[str, ...] = field(default=(), compare=False)
+    """The files that hold it, besides the one that was read."""
 
     @property
     def given(self) -> Any:
@@ -83,7 +100,7 @@ class Case:
     @property
     def circumstances(self) -> tuple[str, ...]:
         """What makes one input another task: its files, and a digest of its world and turns."""
-        rest = [self.context, self.setup, self.mocks, self.turns, self.user]
+        rest = [self.context, self.setup, self.mocks, self.turns, self.user, *self.contents]
         return (*self.files, sha256(canonical(rest))) if any(rest) else self.files
 
     @property
@@ -134,10 +151,12 @@ def files_digest(names: Iterable[str]) -> str | None:
 
 
 def is_model_labelled(tags: Iterable[str]) -> bool:
+    return has_tag(tags, MODEL_LABELLED)
+
+
+def has_tag(tags: Iterable[str], wanted: str) -> bool:
     """The tags may be those of a sealed case."""
-    return any(
-        label_key(tag) == MODEL_LABELLED or tag == label_digest(MODEL_LABELLED) for tag in tags
-    )
+    return any(label_key(tag) == wanted or tag == label_digest(wanted) for tag in tags)
 
 
 def skill_tag(name: str) -> str:

@@ -1,5 +1,6 @@
 """What `check` returns."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 from pydantic import Field
@@ -12,7 +13,9 @@ Verdict = Literal["better", "worse", "inconclusive", "no_worse"]
 Scope = Literal["cases_like_these", "these_cases"]
 FailOn = Literal["harm", "case-harm", "unproven"]
 StopReason = Literal["clear", "futility", "trials_spent", "cap"]
-SkipReason = Literal["unchanged", "only_cases_changed", "removed", "no_cases", "faulty"]
+SkipReason = Literal[
+    "unchanged", "no_visible_change", "only_cases_changed", "removed", "no_cases", "faulty"
+]
 FaultReason = Literal["broken_package", "not_checked", "nothing_passed"]
 UNCHECKED: tuple[SkipReason, ...] = ("no_cases", "faulty")
 """The reasons for which a skill that should have been run was not."""
@@ -41,6 +44,11 @@ class CheckedCase(Model):
 class LeftOutCase(Model):
     id: str
     reason: str
+
+    @staticmethod
+    def each_of(obstacles: Mapping[str, str]) -> list["LeftOutCase"]:
+        """From the words that follow each case's name."""
+        return [LeftOutCase(id=name, reason=f"It {why}.") for name, why in obstacles.items()]
 
 
 class SkillCheck(Model):
@@ -92,3 +100,27 @@ class CheckResult(Output):
     calls: int = Field(description="Model calls made by this command, retries included.")
     cost: float
     comment: str | None = Field(None, description="The Markdown file that was written.")
+
+
+class PlannedSkill(Model):
+    path: str
+    runnable: int = Field(0, description="How many of its cases would run.")
+    cases: list[str] = Field([], description="Their ids.")
+    left_out: list[LeftOutCase] = []
+    planned_calls: int = 0
+    most_calls: int = 0
+
+
+class CheckPlan(Output):
+    """What `check --dry-run` returns."""
+
+    verdict: None = None
+    passed: bool = Field(description="False for a fault that needs no call. The exit status is 3.")
+    summary: str
+    skills: list[PlannedSkill] = Field(description="Those that should be run, even if none can be.")
+    skipped: list[SkippedSkill]
+    faults: list[Fault]
+    planned_calls: int = Field(description="The most that the rounds take.")
+    most_calls: int = Field(description="With every confirmation and control, but with no retry.")
+    calls: Literal[0] = 0
+    cost: Literal[0] = 0

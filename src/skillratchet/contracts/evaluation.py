@@ -4,6 +4,7 @@ The kinds that a release defined are checked here. Any other kind has an open fo
 code checks before it is used. So reading or auditing a workspace needs no plug-in.
 """
 
+import re
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import (
@@ -232,26 +233,36 @@ def _inside_the_folder(path: str) -> str:
     path = path.strip().replace("\\", "/")
     if path.startswith("/") or path[1:3] == ":/" or ".." in path.split("/") or "\0" in path:
         raise ValueError(f"write {path!r} relative to the trial's folder, without `..`")
-    if "*" in path:
-        raise ValueError(f"{path!r} is a pattern. Name one file, or use a `command` check")
     return path
 
 
+def _compiling(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"{pattern!r} is not a regular expression ({error})") from None
+    return pattern
+
+
 _TrialPath = Annotated[Text, AfterValidator(_inside_the_folder)]
+_Pattern = Annotated[str, AfterValidator(_compiling)]
+_PATH_OR_PATTERN = "A path in the trial's folder. With `*` or `**`, any file that matches will do."
 
 
 class FileExistsGrader(Settings):
     """The agent must leave a file or folder at `path`."""
 
     kind: Literal["file_exists"]
-    path: _TrialPath = Field(description="A path in the trial's folder.")
+    path: _TrialPath = Field(description=_PATH_OR_PATTERN)
+    new: bool = optional(False, "Whether only a file that the agent created counts.")
 
 
 class FileContainsGrader(Settings):
     """The text file at `path`, of up to 32 MiB, must hold `expected`, or each item of a list."""
 
     kind: Literal["file_contains"]
-    path: _TrialPath = Field(description="A path in the trial's folder.")
+    path: _TrialPath = Field(description=_PATH_OR_PATTERN)
+    regex: bool = optional(False, "Whether `expected` is a regular expression.")
     expected: JsonValue = Field(
         None, description="What to look for. If unset, it is each case's `expected`."
     )
@@ -264,6 +275,75 @@ class ToolUsedGrader(Settings):
     kind: Literal["tool_used"]
     name: Text = Field(description="The tool's name.")
     input: Text | None = Field(None, description="Text that the call's input must hold.")
+
+
+class CallPattern(Written):
+    """A kind of tool call. With no key, it is any call."""
+
+    name: _Pattern | None = Field(
+        None, description="Matches the tool's name, or another client's name for the same tool."
+    )
+    input: _Pattern | None = Field(None, description="Matches its arguments, as JSON.")
+    args: dict[str, _Pattern] = Field({}, description="Each matches the argument of that name.")
+    outside: dict[str, Any] | None = Field(
+        None, description="A JSON Schema that its arguments do not fit."
+    )
+
+
+class ToolCallsGrader(Settings):
+    """The agent must make one kind of call some number of times, or several kinds in order."""
+
+    kind: Literal["tool_calls"]
+    calls: list[CallPattern] = Field(min_length=1, description="The kinds of call.")
+    min: Count = Field(1, description="The fewest calls of one kind.")
+    max: Count | None = Field(None, description="The most calls of one kind.")
+    by_first_use: bool = Field(
+        False, description="Whether the order is that of each kind's first call."
+    )
+
+
+class TraceGrader(Settings):
+    """A regular expression, in `expected`, must match the record of the agent's work."""
+
+    kind: Literal["trace"]
+    of: Literal["messages", "new_files", "mcp_calls"] = Field(
+        "messages", description="What the record lists, with one on each line."
+    )
+
+
+class UsageGrader(Settings):
+    """The agent must keep within these limits, as far as it reports them."""
+
+    kind: Literal["usage"]
+    tool_calls: Count | None = Field(None, description="The most tool calls.")
+    tokens: Amount | None = Field(None, description="The most tokens.")
+    cost: Amount | None = Field(None, description="The highest cost.")
+    duration_ms: Amount | None = Field(None, description="The most milliseconds.")
+
+
+class ExpressionGrader(Settings):
+    """A Python expression in `expected`, such as `len(output) > 10`, must be true. It sees
+    `output`, `tool_calls`, `duration_ms` and `re`, and can reach no file or module."""
+
+    kind: Literal["expression"]
+
+
+class PromptfooGrader(Settings):
+    """Your own promptfoo checks the reply against one of its assertions."""
+
+    kind: Literal["promptfoo"]
+    command: Words = Field(
+        description="promptfoo's program, and then the script that the assertion names, if any."
+    )
+    assertion: dict[str, Any] = Field(description="The assertion, as promptfoo writes it.")
+    vars: dict[str, Any] = Field({}, description="The test's variables.")
+
+
+class PromptfooCommand(Settings):
+    """What a `promptfoo` grader calls. No objective names it."""
+
+    kind: Literal["(promptfoo)"] = "(promptfoo)"
+    command: Words
 
 
 class SkillUsedGrader(Settings):
@@ -301,6 +381,11 @@ _BuiltInGrader = Annotated[
     | FileExistsGrader
     | FileContainsGrader
     | ToolUsedGrader
+    | ToolCallsGrader
+    | TraceGrader
+    | UsageGrader
+    | ExpressionGrader
+    | PromptfooGrader
     | SkillUsedGrader,
     Field(discriminator="kind"),
 ]
@@ -321,12 +406,16 @@ Grader = Annotated[
 class CaseCheck(Written):
     """One of a case's `checks`. People write the grader's settings beside the other keys."""
 
-    OWN_KEYS: ClassVar = ("expected", "negate", "label")
+    OWN_KEYS: ClassVar = ("expected", "negate", "label", "weight", "with_skill_only")
 
     check: Grader
     expected: JsonValue = Field(None, description="The answer for this check alone.")
     negate: bool = Field(False, description="Whether the check is met when its grader fails.")
     label: Text | None = Field(None, description="The name to show it by.")
+    weight: Amount = Field(1, description="What it counts for, in a case with `pass_at`.")
+    with_skill_only: bool = Field(
+        False, description="Whether to leave it out where one side has no skill."
+    )
 
 
 class SuiteCommand(Settings):
@@ -425,6 +514,11 @@ class Evaluation(Written):
     )
     left_out: list[Text] = optional(
         [], "The ids of cases that are not run. `start` lists here those that a decoy passes."
+    )
+    not_ours: list[Text] = optional(
+        [],
+        "The ids of cases that are no part of the experiment, and need no split. `start` lists "
+        "here those that are for other skills, or that cannot be run.",
     )
     withheld: list[Text] = optional(
         [],

@@ -101,6 +101,7 @@ DropReason = Literal[
     "near_duplicate",
     "copies_skill",
     "empty_answer_passes",
+    "weak",
     "unchecked",
     "extra_near_miss",
 ]
@@ -124,6 +125,9 @@ class GrowResult(Output):
     families: int = Field(description="The independent units among all of them.")
     variants: int = Field(description="New cases that add no family.")
     near_misses: int = Field(description="New cases that must not trigger the skill.")
+    vetted: int = Field(description="New cases that a second model found sound.")
+    tried: int = Field(description="With `--harder`: the new cases that were run. They are train.")
+    failed: int = Field(description="Those of them that the skill failed.")
     model_labelled: int = Field(description="With any seeds that a model wrote earlier.")
     dropped: int = Field(description="The drafts that failed the vetting.")
     dropped_by_reason: dict[DropReason, int]
@@ -138,6 +142,35 @@ class GrowResult(Output):
     detectable_gain: float | None = Field(description="The smallest that this suite can prove.")
     can_prove: str
     files: list[str] = Field(description="What was written beside `output`.")
+    calls: int
+    cost: float
+    next_step: str
+
+
+class AddedCase(Model):
+    id: str
+    source: str = Field(description="The conversation's file.")
+    input: str
+    criteria: list[str]
+    files: list[str]
+    fails_today: bool | None = Field(description="In one trial. Null if it was not run.")
+    reason: str | None = Field(description="Why it failed.")
+
+
+class SkippedConversation(Model):
+    source: str
+    reason: str
+
+
+class AddResult(Output):
+    output: str | None = Field(description="The file that the cases were added to.")
+    summary: str
+    written: int = Field(description="The new cases. Each is tagged `model-labelled`.")
+    cases: list[AddedCase]
+    skipped: list[SkippedConversation] = Field(
+        description="The first 200 that were damaged, were added before, or gave no case."
+    )
+    conversations: int = Field(description="How many were read.")
     calls: int
     cost: float
     next_step: str

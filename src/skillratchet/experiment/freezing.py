@@ -18,14 +18,13 @@ from skillratchet.contracts.cases import Case
 from skillratchet.contracts.evaluation import Evaluation
 from skillratchet.contracts.events import FrozenHarness
 from skillratchet.experiment.custody import from_workspace
-from skillratchet.experiment.ownership import skills_of
 from skillratchet.experiment.stored_setting import setting_of
 from skillratchet.gate.case_identity import changed_identity
 from skillratchet.gate.versions import Rules, nearest_rules
 from skillratchet.importers.documents import read_objective
 from skillratchet.skill.credentials import credentials_in, remember_secrets_in
 from skillratchet.skill.folder import read_credentials
-from skillratchet.skill.target import split_withheld
+from skillratchet.skill.target import skills_of, split_withheld
 from skillratchet.trials.attachments import installed_name, read_file
 from skillratchet.trials.call import fingerprint_of
 from skillratchet.trials.graders.legacy_graders import as_under_rules_2
@@ -138,7 +137,14 @@ def verified_suite(
         )
     released = rules.reads_cases_as_released
     suite = load_suite(
-        objective, path, name, released=released, weak=weak, skills=skills_of(baseline), hide=hide
+        objective,
+        path,
+        name,
+        released=released,
+        under_rules_2=rules.grades_as_released,
+        weak=weak,
+        skills=skills_of(baseline),
+        hide=hide,
     )
     if to_run and not released:
         suite = replace(suite, setting=setting_of(workspace)).for_baseline(baseline.files())

@@ -8,17 +8,9 @@ from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import join_truncated
 from skillratchet.contracts.cases import skills_in_tags
 from skillratchet.skill.references import Origin, may_refer, references_in
-from skillratchet.skill.target import HERE, is_within, named_skills
-from skillratchet.skill.tree import ENTRY_POINT, File, Package, changed_paths
+from skillratchet.skill.target import HERE, is_within, skills_of
+from skillratchet.skill.tree import Package, changed_paths
 from skillratchet.workspace.handle import Workspace
-
-
-def skills_of(package: Package) -> dict[str, str]:
-    """Each skill's folder by its name, for a folder of skills or a plug-in. Else there are none."""
-    if ENTRY_POINT in package.entries:
-        return {}
-    entries = (path for path in package.entries if path.endswith(f"/{ENTRY_POINT}"))
-    return named_skills({path: File(package.content(path)) for path in entries})
 
 
 def collisions(workspace: Workspace) -> dict[tuple[str, str], set[str]]:

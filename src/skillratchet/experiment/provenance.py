@@ -8,11 +8,19 @@ from collections.abc import Sequence
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
 from skillratchet.cases.provenance_notices import exposure_notices, model_labelled_notices
-from skillratchet.contracts.cases import MODEL_LABELLED, CaseEntry, CaseSet, label_digest
+from skillratchet.contracts.cases import (
+    LEANS_HARD,
+    MODEL_LABELLED,
+    CaseEntry,
+    CaseSet,
+    label_digest,
+)
 from skillratchet.contracts.runs import Split
 from skillratchet.workspace.handle import Workspace
 
-_MARKS = MODEL_LABELLED.encode(), label_digest(MODEL_LABELLED).encode()
+_MARKS = [
+    form.encode() for tag in (MODEL_LABELLED, LEANS_HARD) for form in (tag, label_digest(tag))
+]
 
 
 def provenance_notices(workspace: Workspace, *splits: Split) -> list[Notice]:

@@ -31,7 +31,7 @@ def start_result(request: StartRequest, started: Started) -> StartResult:
     power = planner.suite_power(started.objective, cases, started.gain_in_hand)
     claims = _possible_claims(started.objective, power, cases)
     lines = [f"{label}: {text}" for label, text in claims.items()]
-    if written := model_labelled_sentence(power.model_labelled_cases, len(cases)):
+    if written := model_labelled_sentence(case.tags for case in cases):
         lines.insert(3, written)  # after the three kinds of claim
     more = power.more_cases
     return StartResult(

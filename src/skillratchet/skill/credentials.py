@@ -117,7 +117,7 @@ def _credentials_near(folder: Path) -> Iterator[bytes]:
     for place in (folder.resolve(), *folder.resolve().parents):
         names: list[str] = []
         with suppress(OSError):
-            names = sorted(filter(_may_be_credential, os.listdir(place)))
+            names = sorted(filter(may_be_credential, os.listdir(place)))
         for name in names:
             with suppress(OSError):
                 if (place / name).is_file():
@@ -140,13 +140,13 @@ def _ignored_in(root: Path, entries: Iterable[str]) -> set[str]:
 
 def _is_credential(path: str, content_of: Callable[[str], bytes], *, is_ignored: bool) -> bool:
     name = PurePosixPath(path).name.lower()
-    is_named = _may_be_credential(name)
+    is_named = may_be_credential(name)
     if is_named and _ALWAYS.fullmatch(name):
         return True
     return (is_named or is_ignored) and _holds_a_secret(content_of(path))
 
 
-def _may_be_credential(name: str) -> bool:
+def may_be_credential(name: str) -> bool:
     name = name.lower()
     is_named = _ALWAYS.fullmatch(name) or _IF_SECRET.fullmatch(name)
     return bool(is_named) and not (_SAMPLE.search(name) or name.endswith(".md"))

@@ -134,6 +134,14 @@ def named_skills(files: Mapping[str, File]) -> dict[str, str]:
     return found
 
 
+def skills_of(package: Package) -> dict[str, str]:
+    """Each skill's folder by its name, for a folder of skills or a plug-in. Else there are none."""
+    if ENTRY_POINT in package.entries:
+        return {}
+    entries = (path for path in package.entries if path.endswith(f"/{ENTRY_POINT}"))
+    return named_skills({path: File(package.content(path)) for path in entries})
+
+
 @lru_cache(maxsize=4096)
 def name_in(entry_point: bytes) -> str | None:
     from skillratchet.skill.frontmatter import declared_name  # it loads YAML

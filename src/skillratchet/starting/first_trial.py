@@ -11,7 +11,6 @@ from skillratchet.agents.named import NamedAgent
 from skillratchet.base.canonical import canonical
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
-from skillratchet.base.phrases import clip
 from skillratchet.cases.decoys import Screening
 from skillratchet.contracts.calls import Options
 from skillratchet.contracts.cases import Case
@@ -21,8 +20,8 @@ from skillratchet.skill.tree import Package
 from skillratchet.trials.arms import Arm, TrialPair
 from skillratchet.trials.budget import Budget, OutOfBudgetError
 from skillratchet.trials.call_cache import CallCache, kept_calls
+from skillratchet.trials.case_checks import why_it_failed
 from skillratchet.trials.graders.actions import calls_for, is_routing
-from skillratchet.trials.graders.grader import Grade
 from skillratchet.trials.jobs import temporary_folder
 from skillratchet.trials.measure import Harness, MeasurePlan, TrialRow, measure
 from skillratchet.trials.outages import outage_refusal
@@ -82,19 +81,12 @@ def run_first_trial(
         split=case.split or "validation",
         passed=passed,
         # An edit could be fitted to why a validation case failed, so that is left to `show`.
-        reason=None if passed or case.split != "train" else _reason(case, output, grade),
+        reason=None if passed or case.split != "train" else why_it_failed(case, output, grade),
         loaded_skill=output.loaded_skill,
         seconds=round(seconds, 2),
     )
     cautions = (each for each in runner.cautions.notices() if each.code != "trials_timed_out")
     return trial, [*_notices(suite, pair, output), *cautions]
-
-
-def _reason(case: Case, output: AgentOutput, grade: Grade | None) -> str:
-    unmet = [f"{c.text}: {c.reason}" for c in (grade.criteria if grade else []) if not c.met]
-    reason = " ".join(unmet) or (grade.feedback if grade else "")
-    mismatch = f"{clip(case.expected)!r} was expected, and the reply was {clip(output.text)!r}."
-    return clip(reason or mismatch, 1000)
 
 
 def _notices(suite: EvalSuite, pair: TrialPair, output: AgentOutput) -> Iterator[Notice]:

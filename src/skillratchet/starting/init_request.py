@@ -22,7 +22,6 @@ from skillratchet.experiment.freezing import (
     recorded_objective_file,
 )
 from skillratchet.experiment.init import InitRequest, check_place, starting_point
-from skillratchet.experiment.ownership import skills_of
 from skillratchet.experiment.stored_setting import setting_notice, setting_of, with_setting
 from skillratchet.experiment.submissions import ReportFile, report_at
 from skillratchet.importers.collect import Imported
@@ -33,7 +32,7 @@ from skillratchet.skill.folder import is_target, read_skill
 from skillratchet.skill.habitat import Habitat
 from skillratchet.skill.project import Projects
 from skillratchet.skill.redaction import require_no_secret
-from skillratchet.skill.target import Setting
+from skillratchet.skill.target import Setting, skills_of
 from skillratchet.skill.tree import Package
 from skillratchet.trials.attachments import installed_name
 from skillratchet.trials.suite import EvalSuite

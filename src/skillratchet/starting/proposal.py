@@ -13,21 +13,24 @@ from skillratchet.base.phrases import clip, count, join_truncated
 from skillratchet.base.yaml_text import dump_yaml, parse_yaml
 from skillratchet.cases import planner
 from skillratchet.cases.answer_files import Answers
+from skillratchet.cases.finding import read_cases_for
 from skillratchet.cases.flag_setup import FlagSetup
-from skillratchet.cases.readers.case_files import own_cases, read_case_file
+from skillratchet.cases.obstacles import left_out_notices
+from skillratchet.cases.obstacles import runnable as runnable_cases
+from skillratchet.cases.readers.case_files import with_scripts_found
 from skillratchet.cases.similarity import with_shared_answers_joined
 from skillratchet.cases.split_writer import manifest_of, manifest_text
 from skillratchet.cases.splits import assign, groups_of, pinned_split
-from skillratchet.cases.suite_builder import build_suite, with_scripts_found
+from skillratchet.cases.suite_builder import build_suite
 from skillratchet.contracts.cases import Case, CaseSet
 from skillratchet.contracts.evaluation import Evaluation
 from skillratchet.contracts.objective import ALLOWED_PATHS, MIN_DELTA, PASS_RATE, SCORE, Objective
 from skillratchet.contracts.runs import SPLITS, Split
 from skillratchet.experiment import init
-from skillratchet.experiment.ownership import skills_of
 from skillratchet.gate.case_identity import CaseIndex
 from skillratchet.skill.credentials import with_credentials_of
 from skillratchet.skill.redaction import require_no_secret
+from skillratchet.skill.target import skills_of
 from skillratchet.skill.tree import ENTRY_POINT, Package
 from skillratchet.starting import destinations
 from skillratchet.starting.first_trial import first_case
@@ -206,12 +209,12 @@ def propose_start(
     old = Workspace(request.predecessor) if request.predecessor else None
     earlier = EarlierSplits(old) if old else None
 
-    case_file = request.case_file or own_cases(skill)
-    read = read_case_file(case_file)
+    case_file = (read := read_cases_for(skill, request.case_file)).path
     earlier_answers = Answers().and_patterns(old.state.withheld if old else ())
     answers = earlier_answers.and_cases(skill, case_file, read, package.files(), package.files())
-    written, withheld = read.cases, answers.in_use(package.files())
-    notices = list(_check_triggers(written, case_file)) if triggers else []
+    written, lost = runnable_cases(read.cases, [], case_file)
+    withheld, ours = answers.in_use(package.files()), {case.id for case in written}
+    notices = [*left_out_notices(lost), *(_check_triggers(written, case_file) if triggers else ())]
     cases = split_cases(with_shared_answers_joined(written), earlier)
     notices += joining(written, cases)
     named = {case.split for case in cases}
@@ -243,6 +246,7 @@ def propose_start(
         update={
             "manifest": where.manifest.name if files else None,
             "withheld": withheld,
+            "not_ours": [case.id for case in read.all_cases if case.id not in ours],
             "case_scripts": any(with_scripts_found(c, case_file, where.folder) != c for c in cases),
         }
     )

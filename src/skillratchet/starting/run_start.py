@@ -4,15 +4,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from skillratchet.base.arguments import require_a_yes
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import clip, count
 from skillratchet.cases import planner
 from skillratchet.cases.answer_places import AnswerSources
 from skillratchet.cases.decoys import Screening, left_out_notice
+from skillratchet.cases.finding import find_own_cases, no_cases
 from skillratchet.cases.flag_setup import FlagSetup
 from skillratchet.cases.gathering import gathered_cases
-from skillratchet.cases.readers.case_files import own_case_files
+from skillratchet.cases.grow.first_cases import FirstCases
+from skillratchet.cases.readers.own_format import as_json
 from skillratchet.cases.suite_builder import load_suite
 from skillratchet.contracts.calls import Options
 from skillratchet.contracts.cases import Case
@@ -21,8 +24,8 @@ from skillratchet.contracts.runs import Selection
 from skillratchet.contracts.suites import FirstTrial, NightCost
 from skillratchet.experiment import init
 from skillratchet.experiment.freezing import recorded_answer_places, with_credentials
-from skillratchet.experiment.ownership import skills_of
 from skillratchet.skill.folder import read_skill
+from skillratchet.skill.target import skills_of
 from skillratchet.starting import destinations
 from skillratchet.starting.destinations import Destinations
 from skillratchet.starting.first_trial import run_first_trial, try_decoys
@@ -36,6 +39,8 @@ from skillratchet.starting.proposal import (
 )
 from skillratchet.trials.budget import Budget, caps_of
 from skillratchet.workspace.handle import Workspace
+
+_GAIN_TO_DRAFT_FOR = 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,24 +61,51 @@ class Started:
 def run_start(
     request: StartRequest, options: Options, confirm: Callable[[str], bool] | None
 ) -> Started:
-    package, gathered = read_skill(request.skill), {}
-    where, skills = places_for(request, package), skills_of(package)
-    if skills and not (request.case_file or own_case_files(request.skill)):
-        request = replace(request, case_file=where.gathered_cases)
-        gathered[where.gathered_cases] = gathered_cases(request.skill, skills, where.gathered_cases)
+    package, gathered, drafted = read_skill(request.skill), {}, list[Notice]()
+    where, budget = places_for(request, package), Budget(caps_of(options))
+    if not (request.case_file or find_own_cases(request.skill)):
+        if cases := gathered_cases(request.skill, skills_of(package), where.gathered_cases.parent):
+            request = replace(request, case_file=where.gathered_cases)
+            gathered[where.gathered_cases] = as_json(cases)
+        else:
+            drafted = _draft_cases(request, where, options, budget, confirm)
+            request, package = replace(request, yes=True), read_skill(request.skill)
     with destinations.written_for(where.workspace, gathered):
-        return _start(request, propose_start(request, package, where), options, confirm)
+        started = _start(request, propose_start(request, package, where), options, budget, confirm)
+    return replace(started, notices=[*drafted, *started.notices])
+
+
+def _draft_cases(
+    request: StartRequest,
+    where: Destinations,
+    options: Options,
+    budget: Budget,
+    confirm: Callable[[str], bool] | None,
+) -> list[Notice]:
+    """Its one question covers the trial too."""
+    size = planner.units_needed(_GAIN_TO_DRAFT_FOR) or planner.FEWEST_FOR_A_TEST
+    if not (first := FirstCases.of(request.skill, request.setup, size)):
+        raise no_cases(request.skill)
+    request.setup.require_installed()
+    if not request.yes:
+        plan = (
+            f"{first.offer} `start` will then run one, try the judge on a decoy for each, which "
+            f"takes about {count(size + 2, 'call')}, and create {where.workspace}."
+        )
+        require_a_yes(plan, first.calls + size + 2, confirm)
+    return first.draft(options, budget)
 
 
 def _start(
     request: StartRequest,
     draft: StartProposal,
     options: Options,
+    budget: Budget,
     confirm: Callable[[str], bool] | None,
 ) -> Started:
     setup = request.setup
     setup.require_installed()
-    screening, budget = Screening.of(draft.suite), Budget(caps_of(options))
+    screening = Screening.of(draft.suite)
     screening.require_a_sound_case()
     if not request.yes:
         _ask(draft, setup, screening.planned_calls, confirm)
@@ -133,15 +165,7 @@ def _ask(
         f"({clip(case.id)}) with {setup.agent.name}, which takes {count(calls, 'call')},"
         f"{decoys} and then create {draft.places.workspace}."
     )
-    if confirm is None:
-        raise Refusal(
-            "usage_error",
-            f"{plan} It asks before it spends, and cannot ask here. Add --yes (in Python, "
-            "`yes=True`).",
-            planned_calls=calls + decoy_calls,
-        )
-    if not confirm(f"{plan} Go ahead?"):
-        raise Refusal("usage_error", "You said no, so nothing was spent or written.")
+    require_a_yes(plan, calls + decoy_calls, confirm)
 
 
 def _init_request(draft: StartProposal, predecessor: Path | None) -> init.InitRequest:

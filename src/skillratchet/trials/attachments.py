@@ -14,6 +14,8 @@ from skillratchet.skill.folder import read_folder, read_installed
 from skillratchet.skill.target import split_withheld
 from skillratchet.skill.tree import ENTRY_POINT, File, Package
 
+_TO = " -> "
+
 
 @dataclass(frozen=True)
 class Attachment:
@@ -25,24 +27,45 @@ class Attachment:
     digest: str
 
 
+def sent_to(source: str, place: str) -> str:
+    """The name of a file or a folder that has another path in the trial's folder."""
+    return f"{source}{_TO}{place}"
+
+
+def is_sent(name: str) -> bool:
+    return _TO in name
+
+
+def origin_of(name: str) -> str:
+    """The path that is to be found on the disk."""
+    return str(PurePosixPath(name.partition(_TO)[0].replace("\\", "/")))
+
+
+def rebased(name: str, case_file: Path, folder: Path) -> str:
+    """A name that leads from `folder` to the same file, and gives it the same place."""
+    source = source_of(name, case_file).resolve()
+    place = source.name if place_of(name) == ".." else place_of(name)
+    return sent_to(os.path.relpath(source, folder.resolve()), place)
+
+
 def source_of(name: str, case_file: Path) -> Path:
     """Where a file that a case names is: beside the case file, or else from its skill's root."""
     beside, *above = case_file.absolute().parents
     roots = [folder for folder in above if (folder / ENTRY_POINT).is_file()]
     roots += above[:1] if beside.name == "evals" else []
-    places = [folder / name.replace("\\", "/") for folder in (beside, *roots)]
+    places = [folder / origin_of(name) for folder in (beside, *roots)]
     return next(filter(os.path.exists, places), places[0])
 
 
 def leads_outside(name: str) -> bool:
-    path = PurePosixPath(name.replace("\\", "/"))
+    path = PurePosixPath(origin_of(name))
     return path.is_absolute() or ".." in path.parts
 
 
 def place_of(name: str) -> str:
     """The path that a file which a case names has in a trial's folder."""
-    path = PurePosixPath(name.replace("\\", "/"))
-    return path.name if leads_outside(name) else str(path)
+    path = PurePosixPath(name.rpartition(_TO)[2].replace("\\", "/"))
+    return path.name if leads_outside(str(path)) else str(path)
 
 
 def read_file(path: Path) -> File:
@@ -89,13 +112,19 @@ def placed(names: Iterable[str], attachments: dict[str, Attachment]) -> dict[str
     return {path: file for name in names for path, file in attachments[name].files.items()}
 
 
+def given_files(case: Case, attachments: dict[str, Attachment]) -> dict[str, File]:
+    """Its `files`, from the disk or from its own text."""
+    written = {path: File(text.encode()) for path, text in case.contents}
+    return placed(case.files, attachments) | written
+
+
 def check_places(case: Case, attachments: dict[str, Attachment]) -> None:
-    """Raises ValueError if one of the case's files would replace another."""
+    """Raises ValueError if one of the case's files would replace another, unless sent there."""
     seen: dict[str, tuple[str, File]] = {}
     for name in case.files:
         for path, file in attachments[name].files.items():
             other, there = seen.setdefault(path, (name, file))
-            if there != file:
+            if there != file and not is_sent(name):
                 raise ValueError(f"{other} and {name} would both be {path} in the trial's folder")
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from skillratchet.agents.interface import AgentOutput
 from skillratchet.base.errors import Refusal
 from skillratchet.base.json_text import text_of
 from skillratchet.base.model import parse
@@ -32,6 +33,9 @@ class GradingCheck:
     label: str = ""
     """Empty for the objective's grader."""
     negate: bool = False
+    weight: float = 1
+    share: float | None = None
+    """In a case with `pass_at`: how much of a pass it earns."""
 
     @property
     def rubric(self) -> tuple[str, ...]:
@@ -50,23 +54,35 @@ class GradingCheck:
         """One for each line of a rubric, or else one for the check."""
         if grade.criteria:
             prefix = "Not so: " if self.negate else ""
+            share = self.share and self.share / len(grade.criteria)
             return [
-                Criterion(text=prefix + c.text, met=c.met != self.negate, reason=c.reason)
+                Criterion(
+                    text=prefix + c.text, met=c.met != self.negate, reason=c.reason, share=share
+                )
                 for c in grade.criteria
             ]
         met = grade.passed != self.negate and not grade.undecided
         reason = grade.feedback or f"The work {'matches' if grade.passed else 'does not match'}."
         text = self.label or f"the {self.grader.settings.kind} grader"
-        return [Criterion(text=text, met=met, reason=reason)]
+        return [Criterion(text=text, met=met, reason=reason, share=self.share)]
 
 
 def is_plain(checks: Sequence[GradingCheck]) -> bool:
     """Whether the objective's grader is all there is, so that its grade stands as it is."""
-    return len(checks) == 1 and not checks[0].label
+    return len(checks) == 1 and not checks[0].label and checks[0].share is None
 
 
 def checks_of(case: Case, main: Grader | None, grader_for: GraderFor) -> list[GradingCheck]:
     """Raises ValueError, with the cause, if any part of the case could not be graded."""
+    checks = _unweighted_checks(case, main, grader_for)
+    if not (total := (case.pass_at or 0) * sum(check.weight for check in checks)):
+        return checks
+    return [replace(check, share=check.weight / total) for check in checks]
+
+
+def _unweighted_checks(
+    case: Case, main: Grader | None, grader_for: GraderFor
+) -> list[GradingCheck]:
     if case.unsupported:
         raise ValueError(
             f"we cannot run {', '.join(case.unsupported)}. Mend or remove that, or run its own "
@@ -74,6 +90,7 @@ def checks_of(case: Case, main: Grader | None, grader_for: GraderFor) -> list[Gr
         )
     is_judged = main is not None and isinstance(main.settings, JudgeGrader)
     case = with_its_rubric(case, is_judged=is_judged)
+    case = _judged_together(case) if is_judged and not case.is_judged_apart else case
     is_read = main is not None and main.reads_rubric
     own = [
         _own_check(number, written, replace(case, rubric=()) if is_read else case, main, grader_for)
@@ -92,6 +109,22 @@ def checks_of(case: Case, main: Grader | None, grader_for: GraderFor) -> list[Gr
         return own
     main.check_case(case)
     return [GradingCheck(main, case), *own]
+
+
+def _judged_together(case: Case) -> Case:
+    """Criteria that were written as checks join the rubric, so that one call judges them all."""
+    plain = [c for c in case.checks if c.keys() == {"kind", "expected"} and c["kind"] == _RUBRIC]
+    lines = [line for check in plain for line in _lines_of(check["expected"])]
+    others = tuple(check for check in case.checks if check not in plain)
+    if plain and case.pass_at:  # the rubric counts as one check, and each of these did
+        together = {"kind": _RUBRIC, "expected": lines, "weight": len(plain)}
+        return replace(case, checks=(*others, together))
+    rubric = tuple(dict.fromkeys([*case.rubric, *lines])) if plain else case.rubric
+    return replace(case, rubric=rubric, checks=others)
+
+
+def _lines_of(criteria: object) -> list[str]:
+    return list(map(text_of, criteria if isinstance(criteria, list) else [criteria]))
 
 
 def against_hedging(checks: dict[str, list[GradingCheck]]) -> dict[str, list[GradingCheck]]:
@@ -140,6 +173,18 @@ def with_its_rubric(case: Case, *, is_judged: bool) -> Case:
     return case
 
 
+def judged_rubric(case: Case) -> tuple[str, ...]:
+    """The case's criteria as a judge would be given them."""
+    return with_its_rubric(case, is_judged=True).rubric
+
+
+def why_it_failed(case: Case, output: AgentOutput, grade: Grade | None) -> str:
+    unmet = [f"{c.text}: {c.reason}" for c in (grade.criteria if grade else []) if not c.met]
+    reason = " ".join(unmet) or (grade.feedback if grade else "")
+    mismatch = f"{clip(case.expected)!r} was expected, and the reply was {clip(output.text)!r}."
+    return clip(reason or mismatch, 1000)
+
+
 def _own_check(
     number: int, written: dict[str, Any], case: Case, main: Grader | None, grader_for: GraderFor
 ) -> GradingCheck:
@@ -149,7 +194,7 @@ def _own_check(
     if settings == {"kind": _RUBRIC}:
         if main is None or not isinstance(main.settings, JudgeGrader):
             raise ValueError(_NO_JUDGE.format(clip(text_of(expected), 60)))
-        rubric = [text_of(expected)]
+        rubric = _lines_of(expected)
         settings = {"kind": "judge", "judge": main.settings.judge.to_json(), "rubric": rubric}
     elif expected is not None:
         case = replace(case, expected=text_of(expected), written=(case.written[0], expected))
@@ -165,7 +210,7 @@ def _own_check(
         raise ValueError(f"check {number}: {cause}") from None
     if check.negate:
         grader = forbidding(grader)
-    return GradingCheck(grader, case, check.label or label, check.negate)
+    return GradingCheck(grader, case, check.label or label, check.negate, check.weight)
 
 
 def _label(settings: dict[str, Any], own: dict[str, Any]) -> str:

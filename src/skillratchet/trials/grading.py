@@ -199,6 +199,7 @@ class TrialGrader:
             output=output,
             folder=self.folder,
             case_files={**suite.files_of(spec.case), **hidden},
+            installed=lambda: spec.blindfold.places_in(self.folder),
             as_released=suite.grades_as_released,
         )
 

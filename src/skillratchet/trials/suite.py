@@ -17,7 +17,7 @@ from skillratchet.contracts.runs import Split
 from skillratchet.skill.invocation import restrictions_of
 from skillratchet.skill.target import Setting, Target
 from skillratchet.skill.tree import File, Package
-from skillratchet.trials.attachments import Attachment, placed
+from skillratchet.trials.attachments import Attachment, given_files, placed
 from skillratchet.trials.case_checks import GradingCheck
 from skillratchet.trials.graders.grader import Grader
 from skillratchet.trials.graders.pairwise import PairwiseJudges
@@ -176,7 +176,7 @@ class EvalSuite:
     def files_of(self, case: Case) -> Files:
         """What the agent gets. A hidden file stays hidden, even inside a folder that it gets."""
         hidden = self.hidden_files_of(case)
-        shown = placed(case.files, self.attachments)
+        shown = given_files(case, self.attachments)
         return {path: file for path, file in shown.items() if hidden.get(path) != file}
 
     def hidden_files_of(self, case: Case) -> Files:

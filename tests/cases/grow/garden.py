@@ -39,8 +39,12 @@ if reply is None:
     sys.exit("no credit")
 print(json.dumps({"output": reply, "cost": 1}))
 """
-JUDGE = """import json
+JUDGE = """import json, re
 def judge(request):
+    if request["input"].startswith("Vet"):
+        drafts = re.findall(r"(?m)^Draft (\\d+): (.*)", request["input"])
+        said = [{"number": n, "weak": "WEAK" in text, "problem": "Wrong."} for n, text in drafts]
+        return json.dumps({"drafts": said})
     met = "Is brief" in request["input"]
     return json.dumps({"criteria": [{"id": "c1", "met": met, "evidence": "seen"}]})"""
 
@@ -79,7 +83,7 @@ class Garden:
     def __init__(self, root, seeds=SEEDS, name="evals/cases.json"):
         self.root, self.skill, self.output = root, root / "shop", root / "out/grown.yaml"
         write(self.skill / "SKILL.md", SKILL)
-        self.seeds = write(self.skill / name, seeds)
+        self.seeds = seeds and write(self.skill / name, seeds)
         write(root / "writer/writer.py", WRITER)
         command = [sys.executable, "-SE", "writer.py"]
         self.writer = write(root / "writer/agent.json", {"kind": "command", "command": command})
@@ -89,7 +93,10 @@ class Garden:
         write(self.root / "writer/replies.json", list(replies))
 
     def judge(self):
-        """The agent file of a judge for which any answer meets "Is brief", and nothing else."""
+        """The agent file of a judge for which any answer meets "Is brief", and nothing else.
+
+        It finds a draft weak if that says WEAK.
+        """
         write(self.root / "judge.py", JUDGE)
         return write(self.root / "judge.json", {"kind": "python", "callable": "judge.py:judge"})
 

@@ -154,8 +154,9 @@ def test_a_writer_at_an_endpoint_is_retried_and_asked_for_less_when_cut_off(gard
     replies = [(500, {}, "oops"), (200, {}, json.dumps(cut)), completion(fenced)]
     with endpoint(lambda request: replies.pop(0)) as (url, requests):
         monkeypatch.setenv("OPENAI_BASE_URL", url)
-        result = garden.grow(to=15, writer="openai:small", options=Options(jobs=1))
-    assert (result.written, result.calls, result.dropped_by_reason) == (12, 3, {})
+        flags = {"writer": "openai:small", "judge": garden.judge(), "options": Options(jobs=1)}
+        result = garden.grow(to=15, **flags)
+    assert (result.written, result.calls, result.dropped_by_reason) == (12, 5, {})
     asked = [request["messages"][-1]["content"][:8] for request in requests]
     assert asked == ["Write 10", "Write 10", "Write 5 "]
 
@@ -164,7 +165,7 @@ def test_an_outage_keeps_the_cases_so_far(garden, monkeypatch):
     replies = [completion(json.dumps(BATCHES[0])), (429, {"Retry-After": 7200}, "slow down")]
     with endpoint(lambda request: replies.pop(0)) as (url, _):
         monkeypatch.setenv("OPENAI_BASE_URL", url)
-        result = garden.grow(to=20, writer="openai:small")
+        result = garden.grow(to=20, writer="openai:small", judge=garden.judge())
     assert (result.stop_reason, len(garden.cases())) == ("writer_unavailable", 13)
     assert "7 short of 20 cases, because the provider's limit" in result.warnings[0].message
 

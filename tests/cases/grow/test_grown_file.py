@@ -107,7 +107,10 @@ def test_nothing_beside_it_is_overwritten(tmp_path):
     }
 
 
-def test_a_seed_that_cannot_be_carried_over_is_refused(tmp_path):
-    tests = "- vars: {q: Hi}\n  assert: [{type: python, value: 'True'}]"
-    with pytest.raises(Refusal, match="the `python` assertion"):
+def test_a_seed_that_cannot_be_carried_over_is_left_out_by_name(tmp_path):
+    tests = "- vars: {q: Hi}\n  assert: [{type: similar, value: Hello}]\n"
+    with pytest.raises(Refusal, match="the `similar` assertion"):
         Garden(tmp_path, tests, "promptfooconfig.yaml").sift()
+    tests += "- vars: {q: Bye}\n  assert: [{type: contains, value: later}]\n"
+    result = Garden(tmp_path, tests, "promptfooconfig.yaml").sift()
+    assert (result.seeds, "cases_left_out" in [each.code for each in result.warnings]) == (1, True)

@@ -71,9 +71,9 @@ def test_no_verdict_of_the_judge_is_paid_for_again(tmp_path):
     garden = Garden(tmp_path, [{"input": "Greet me.", "rubric": ["Greets"]}])
     agent = garden.judge()
     first = [task(1, rubric=["Is brief"]), task(2, rubric=["Names a price"])]
-    assert garden.grow(first, to=3, judge=agent, options=Options(max_calls=3)).written == 1
+    assert garden.grow(first, to=3, judge=agent, options=Options(max_calls=4)).written == 1
     result = garden.grow(first, [task(3, rubric=["Names a day"])], to=3, judge=agent)
-    assert (result.written, result.dropped, result.calls) == (2, 1, 2)
+    assert (result.written, result.dropped, result.calls) == (2, 1, 3)
 
 
 def test_a_file_that_was_edited_meanwhile_is_never_replaced(garden):

@@ -218,11 +218,11 @@ def test_a_judge_tries_criteria_on_an_empty_answer(tmp_path):
     assert (result.written, result.dropped_by_reason, result.calls) == (
         1,
         {"empty_answer_passes": 1},
-        3,
+        4,
     )
     write(tmp_path / "judge.py", "def judge(request): return 'Hm.'")
     result = garden.grow(drafts, to=3, judge=agent, output=tmp_path / "again.json")
-    assert (result.written, result.calls, result.warnings[-1].code) == (2, 2, "judge_failed")
+    assert (result.written, result.calls, result.warnings[-2].code) == (2, 3, "judge_failed")
 
 
 def test_variants_share_a_family_whatever_the_writer_says(garden):

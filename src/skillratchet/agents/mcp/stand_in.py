@@ -4,6 +4,7 @@ It is run as a script, and imports nothing of ours. Usage: stand_in.py MOCKS SER
 """
 
 import json
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
+_NOT_FOUND = "Nothing was found for these arguments."
 _JSON_TYPES = {bool: "boolean", int: "number", float: "number", str: "string", dict: "object"}
 
 
@@ -34,7 +36,7 @@ def matches(when: Any, arguments: dict[str, Any]) -> bool:
 
 
 def tool_of(name: str, reply: Any) -> types.Tool:
-    """Its arguments are those that a `when` names. It takes any others too."""
+    """With no `schema`, its arguments are those that a `when` names, and any others."""
     conditions = (choice.get("when") for choice in choices_in(reply))
     properties = {
         argument: {"type": _JSON_TYPES[type(value)]} if type(value) in _JSON_TYPES else {}
@@ -44,7 +46,21 @@ def tool_of(name: str, reply: Any) -> types.Tool:
     }
     schema = {"type": "object", "properties": properties, "additionalProperties": True}
     description = name.replace("_", " ").replace("-", " ").capitalize() + "."
+    first = choices_in(reply)[0]
+    description, schema = first.get("description", description), first.get("schema", schema)
     return types.Tool(name=name, description=description, input_schema=schema)
+
+
+def filled(reply: Any, arguments: dict[str, Any]) -> str:
+    """`{{input.title}}` stands for the argument `title`."""
+
+    def argument(found: re.Match[str]) -> str:
+        value: Any = arguments
+        for key in found[1].split("."):
+            value = value.get(key, "") if isinstance(value, dict) else ""
+        return _as_text(value)
+
+    return re.sub(r"\{\{\s*input\.([\w.-]+)\s*\}\}", argument, _as_text(reply))
 
 
 def _as_text(value: Any) -> str:
@@ -58,13 +74,14 @@ async def serve(name: str, tools: dict[str, Any], log: Path) -> None:
     async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
         arguments = call.arguments or {}
         choices = choices_in(tools[call.name]) if call.name in tools else []
-        found = [choice["reply"] for choice in choices if matches(choice.get("when"), arguments)]
-        text = _as_text(found[0]) if found else "Nothing was found for these arguments."
+        found = [choice for choice in choices if matches(choice.get("when"), arguments)]
+        text = filled(found[0]["reply"], arguments) if found else _NOT_FOUND
+        failed = not found or found[0].get("error") is True
         entry = {"server": name, "tool": call.name, "input": arguments, "result": text}
         with log.open("a") as stream:
-            print(json.dumps({**entry, "failed": not found}), file=stream)
+            print(json.dumps({**entry, "failed": failed}), file=stream)
         content = types.TextContent(type="text", text=text)
-        return types.CallToolResult(content=[content], is_error=not found)
+        return types.CallToolResult(content=[content], is_error=failed)
 
     server = Server(name, on_list_tools=list_tools, on_call_tool=call_tool)
     async with stdio_server() as (reading, writing):

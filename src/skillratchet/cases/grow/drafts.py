@@ -44,7 +44,7 @@ _BINARY = (
 _LONGEST_CASE, _MOST_CRITERIA = 20_000, 20
 _HARMLESS_CHECKS = (
     *("exact", "contains", "regex", "numeric", "json_schema", "rubric"),
-    *("file_exists", "file_contains", "tool_used", "skill_used"),
+    *("file_exists", "file_contains", "tool_used", "skill_used", "tool_calls", "trace", "usage"),
 )
 """The checks that start no program and reach no address. Any other must be a seed's."""
 _CLAIMS = (
@@ -54,8 +54,9 @@ _CLAIMS = (
 _NO_CLAIM = ("", "none", "null", "new", "false", "n/a")
 _INPUT_FILES = ("files", "input_files", "attachments")
 _FILES = (*_INPUT_FILES, "hidden_files", "file_contents")
+_NOT_THE_WRITERS = (*_FILES, "split", "pass_at", "timeout_s", SEED_INPUT)
 _ID = re.compile(r"[A-Za-z][A-Za-z0-9_-]{2,59}")
-_TAG = re.compile(r"(?!.*label+ed)\w[\w -]{0,39}", re.IGNORECASE)
+_TAG = re.compile(r"(?!.*label+ed|leans.hard)\w[\w -]{0,39}", re.IGNORECASE)
 """A tag that the writer may give. Who labelled a case is not for the writer to say."""
 _MOST_TAGS = 4
 
@@ -127,7 +128,7 @@ def _read(record: dict[str, Any]) -> Case:
     """Reads the record as a case file's, but never as a promptfoo test, which can name files."""
     if any(key in ("vars", "assert") or key.startswith("__") for key in record):
         raise Dropped("malformed", "it is a promptfoo test. Only the seeds may be")
-    own = {k: v for k, v in record.items() if column_key(k) not in (*_FILES, "split", SEED_INPUT)}
+    own = {k: v for k, v in record.items() if column_key(k) not in _NOT_THE_WRITERS}
     if len(json.dumps(own, ensure_ascii=False)) > _LONGEST_CASE:
         raise Dropped("too_large", f"it is over {_LONGEST_CASE:,} characters")
     try:

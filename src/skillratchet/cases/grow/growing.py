@@ -1,28 +1,39 @@
 """The whole of `cases grow`, from the seeds to the grown file."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import cast
 
 from skillratchet.agents.kinds import AGENTS
-from skillratchet.agents.named import NamedAgent, agent_named
-from skillratchet.base.arguments import PathLike
+from skillratchet.agents.named import NamedAgent
 from skillratchet.base.canonical import canonical
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import clip, count, join_truncated, points
 from skillratchet.base.shell_quoting import Word, command, given, typed
 from skillratchet.cases import planner
+from skillratchet.cases.finding import find_own_cases, read_cases_for
 from skillratchet.cases.flag_setup import GraderName
-from skillratchet.cases.grow.grown_file import Destination, nearest_folder, with_splits
+from skillratchet.cases.gathering import gathered_cases
+from skillratchet.cases.grow.grown_file import (
+    Destination,
+    is_unfinished,
+    nearest_folder,
+    with_splits,
+)
+from skillratchet.cases.grow.harder import Probes, Trier
 from skillratchet.cases.grow.likeness import prose_of
-from skillratchet.cases.grow.seeds import SeedGrading, Seeds
+from skillratchet.cases.grow.second_opinion import SecondOpinion
+from skillratchet.cases.grow.seeds import SeedGrading, Seeds, first_file
 from skillratchet.cases.grow.vetting import EmptyAnswerCheck, Families, GrowingSuite, GrowthTarget
 from skillratchet.cases.grow.writer import GrowthLoop, WriterStop
+from skillratchet.cases.grow.writer_prompt import Brief
+from skillratchet.cases.obstacles import left_out_notices
 from skillratchet.cases.provenance_notices import model_labelled_notices
-from skillratchet.cases.readers.case_files import own_cases
+from skillratchet.cases.readers.own_format import record_of
 from skillratchet.cases.splits import groups_of
 from skillratchet.contracts.calls import Options
 from skillratchet.contracts.cases import Case, is_model_labelled
@@ -30,10 +41,12 @@ from skillratchet.contracts.evaluation import Agent
 from skillratchet.contracts.objective import MIN_DELTA
 from skillratchet.contracts.suites import GrowResult
 from skillratchet.skill.folder import read_skill
+from skillratchet.skill.target import skills_of
+from skillratchet.skill.tree import Package
 from skillratchet.stats.power import REFERENCE_GAIN
-from skillratchet.trials.attachments import installed_name, place_of
-from skillratchet.trials.budget import Budget, caps_of
-from skillratchet.trials.call_cache import open_checkpoint
+from skillratchet.trials.attachments import installed_name, place_of, runnable
+from skillratchet.trials.budget import Budget
+from skillratchet.trials.call_cache import Checkpoint, open_checkpoint
 from skillratchet.trials.case_checks import wants_a_judge
 from skillratchet.trials.retries import RetryPolicy
 from skillratchet.trials.runner import open_runner
@@ -41,73 +54,87 @@ from skillratchet.workspace import ledger
 from skillratchet.workspace.handle import Workspace
 from skillratchet.workspace.layout import successor_of
 
-MOST_CASES = 5_000
+MOST_CASES, FIRST_CASES = 5_000, 20
 _LARGE_GAIN = 0.3
 NEAR_MISSES, NEAR_MISSES_AMONG_TRIGGERS = 0.1, 0.5
 _RESUME = "The same command carries on from here, and pays for no reply again."
 
-_POLICY = RetryPolicy(retries=2, backoff_s=0.5, longest_wait_s=120)
-_TIMEOUT_S = 300
+POLICY = RetryPolicy(retries=2, backoff_s=0.5, longest_wait_s=120)
+TIMEOUT_S = 300
 
 
-def grow_suite(
-    skill: Path,
-    output: Path,
-    *,
-    writer: PathLike,
-    judge: PathLike | None,
-    grader: GraderName | None,
-    cases: Path | None,
-    to: int | None,
-    gain: float | None,
-    near_misses: float | None,
-    workspace: Path | None,
-    default_workspace: Callable[[Path, str], Path],
-    timeout_s: float | None,
-    options: Options,
-) -> GrowResult:
+@dataclass(frozen=True, kw_only=True)
+class GrowRequest:
+    skill: Path
+    writer: NamedAgent
+    vetter: NamedAgent | None
+    judge: NamedAgent | None = None
+    """Tries each draft's criteria on an empty answer."""
+    output: Path | None = None
+    grader: GraderName | None = None
+    cases: Path | None = None
+    to: int | None = None
+    gain: float | None = None
+    near_misses: float | None = None
+    workspace: Path | None = None
+    default_workspace: Callable[[Path, str], Path] | None = None
+    """Gives the place where `start` puts the experiment of a skill with a given name."""
+    timeout_s: float | None = None
+    change: str = ""
+    """A patch to aim some of the cases at."""
+    trier: Trier | None = None
+    """Runs drafts, for `--harder`."""
+
+
+def grow_suite(request: GrowRequest, options: Options, budget: Budget) -> GrowResult:
     """Reads the seeds, has the writer draft cases until there are enough, and saves them.
 
-    Whatever can be refused is refused before the first call. `default_workspace` gives the place
-    where `start` puts the experiment of a skill with a given name.
+    Whatever can be refused is refused before the first call.
     """
-    package = read_skill(skill)
-    seeds = Seeds.read(cases or own_cases(skill))
-    if grader and seeds.are_judged:
+    skill, package = request.skill, read_skill(request.skill)
+    seeds, gain = _seeds_of(request, package), request.gain or REFERENCE_GAIN
+    output = request.output or first_file(skill).with_name(
+        "grown.yaml" if seeds.cases else "evals.json"
+    )
+    if request.grader and seeds.are_judged:
         raise Refusal("usage_error", "--grader cannot go with criteria for a judge. Leave it out.")
-    if to is None and gain is None and options.max_calls is None and options.max_minutes is None:
-        raise unsized(seeds)
-    gain = gain or REFERENCE_GAIN
-    name = installed_name(package, skill.resolve().name)
-    name = f"{name}-triggers" if seeds.are_triggers else name
-    if workspace := workspace or _latest_workspace(default_workspace(skill, name)):
+    name, workspace = installed_name(package, skill.resolve().name), request.workspace
+    if place_of_one := request.default_workspace:
+        usual = place_of_one(skill, f"{name}-triggers" if seeds.are_triggers else name)
+        workspace = workspace or _latest_workspace(usual)
+    if workspace:
         seeds = replace(seeds, sealed=Workspace(workspace).registry.test.cases)
-    target = target_for(seeds, to, gain, near_misses)
-    grading = SeedGrading(seeds, _read_only_agent(writer, "--writer"), grader)
-    judge_agent = None if judge is None else _read_only_agent(judge, "--judge")
-    prose = prose_of(package, skill, seeds)
+    target = _target_of(request, seeds, options)
+    grading = SeedGrading(seeds, read_only(request.writer, "--writer"), request.grader)
+    judge, vetter = (
+        each and read_only(each, "--judge") for each in (request.judge, request.vetter)
+    )
+    prose, timeout_s = prose_of(package, skill, seeds), request.timeout_s or TIMEOUT_S
+    probes = request.trier and Probes(request.trier)
 
-    inputs = canonical([output.name, prose, repr(seeds.cases)])
-    with open_checkpoint("cases grow", inputs, nearest_folder(output)) as checkpoint:
-        destination = Destination.of(output, skill, seeds, checkpoint)
+    with _checkpoint_for(output, prose, seeds) as checkpoint:
+        destination = Destination.of(output, skill, name, seeds, checkpoint)
         destination.require_room(seeds, target.size)
         suite = GrowingSuite(grading, prose, target, destination.folder)
         outcome = GrowOutcome(
             suite=suite,
             destination=destination,
-            budget=Budget(caps_of(options)),
+            budget=budget,
+            probes=probes,
             gain=gain,
-            start=_start_command(skill, grading, judge_agent, workspace),
+            start=_start_command(skill, grading, judge, workspace),
         )
         try:
-            with open_runner(options, _POLICY, checkpoint.calls, outcome.budget) as runner:
+            with open_runner(options, POLICY, checkpoint.calls, outcome.budget) as runner:
                 empty_answer = EmptyAnswerCheck(
                     runner=runner,
-                    judge=judge_agent,
+                    judge=judge,
                     folders=(seeds.path.absolute().parent, skill.absolute(), Path.cwd()),
-                    timeout_s=timeout_s or _TIMEOUT_S,
+                    timeout_s=timeout_s,
                 )
-                loop = GrowthLoop(suite, runner, empty_answer)
+                opinion = SecondOpinion(vetter, runner, timeout_s) if vetter else None
+                brief = Brief(runnable(package), request.change, probes)
+                loop = GrowthLoop(suite, brief, runner, empty_answer, opinion)
                 loop.resume(checkpoint.journal.entries)
                 stop = loop.run()
         except KeyboardInterrupt:
@@ -115,9 +142,46 @@ def grow_suite(
         if not suite.kept and not (loop.offered and stop.reason == "writer_stalled"):
             checkpoint.is_finished = stop.is_final
             raise outcome.nothing_written(stop)
-        result = outcome.result(stop, empty_answer.judge_failure)
+        result = outcome.result(stop, empty_answer.judge_failure, opinion)
         checkpoint.is_finished = stop.is_final or not result.shortfall
         return result
+
+
+def _seeds_of(request: GrowRequest, package: Package) -> Seeds:
+    """The named cases, the skill's own, those of the skills inside it, or none."""
+    skill = request.skill
+    none = Seeds.of(first := first_file(skill), [])
+    if not (request.cases or (own := find_own_cases(skill))):
+        return Seeds.of(first, gathered_cases(skill, skills_of(package), first.parent))
+    if (
+        not request.cases
+        and own == first
+        and (request.output or first).resolve() == first.resolve()
+    ):
+        with _checkpoint_for(first, prose_of(package, skill, none), none) as checkpoint:
+            if is_unfinished(first, checkpoint):
+                return none
+    read = read_cases_for(skill, request.cases)
+    return Seeds.of(read.path, read.cases, read.linked_files())
+
+
+def _checkpoint_for(
+    output: Path, prose: Mapping[str, str], seeds: Seeds
+) -> AbstractContextManager[Checkpoint]:
+    inputs = canonical([output.name, prose, repr(list(map(record_of, seeds.cases)))])
+    return open_checkpoint("cases grow", inputs, nearest_folder(output))
+
+
+def _target_of(request: GrowRequest, seeds: Seeds, options: Options) -> GrowthTarget:
+    to, near_misses = request.to, request.near_misses
+    if to is None and request.gain is None and not seeds.cases:
+        to = FIRST_CASES
+    elif not (to or request.gain) and options.max_calls is None and options.max_minutes is None:
+        raise unsized(seeds)
+    if near_misses is None and request.skill.is_file():  # instructions are always loaded
+        near_misses = 0
+    target = target_for(seeds, to, request.gain or REFERENCE_GAIN, near_misses)
+    return replace(target, leans_hard=request.trier is not None)
 
 
 def _latest_workspace(workspace: Path) -> Path | None:
@@ -143,9 +207,8 @@ def _start_command(
     return ["start", skill, *given(flags), last]
 
 
-def _read_only_agent(name: PathLike, flag: str) -> NamedAgent:
-    """The named agent without any tool that writes, since it is asked only for text."""
-    named = agent_named(name, flag)
+def read_only(named: NamedAgent, flag: str) -> NamedAgent:
+    """The agent without any tool that writes, since it is asked only for text."""
     named.require_installed()
     try:
         return replace(named, settings=cast("Agent", AGENTS.create(named.settings).read_only()))
@@ -218,6 +281,7 @@ class GrowOutcome:
     suite: GrowingSuite
     destination: Destination
     budget: Budget
+    probes: Probes | None
     gain: float
     start: list[Word]
     """The `start` command that comes next, up to the flag that names the grown file."""
@@ -228,7 +292,8 @@ class GrowOutcome:
             return "Interrupted before any case was kept. Nothing was written."
         path, _ = self._save()
         return (
-            f"Interrupted {self._shortfall()}. {path} holds the seeds and "
+            f"Interrupted {self._shortfall()}. {path} holds "
+            f"{'the seeds and ' if self.suite.seeds.cases else ''}"
             f"{count(len(self.suite.kept), 'new case')}. {_RESUME}"
         )
 
@@ -245,20 +310,25 @@ class GrowOutcome:
             cost=self.budget.cost,
         )
 
-    def result(self, stop: WriterStop, judge_failure: str | None) -> GrowResult:
+    def result(
+        self, stop: WriterStop, judge_failure: str | None, opinion: SecondOpinion | None
+    ) -> GrowResult:
         suite, cases, seeds = self.suite, self._cases, self.suite.seeds.cases
         path, files = self._save()
         stop = stop if suite.missing else WriterStop("reached")
         written, families = len(suite.kept), len(groups_of(cases))
-        summary = (
-            f"{path} holds {count(len(seeds), 'seed')} and {count(written, 'new case')}, in "
-            f"{in_families(families)}."
+        held = f"{count(len(seeds), 'seed')} and " if seeds else ""
+        summary = f"{path} holds {held}{count(written, 'new case')}, in {in_families(families)}."
+        tried, failed = (
+            (len(self.probes.results), len(self.probes.failed)) if self.probes else (0, 0)
         )
+        if self.probes:
+            summary += f" The skill failed {failed:,} of the {tried:,} that were run."
         start = command(*self.start, path)
         review = f"Read the new cases, and mend or delete any that are wrong. Then run `{start}`."
         return GrowResult(
             event="cases_grown",
-            warnings=list(self._notices(stop, path, judge_failure)),
+            warnings=[*self._notices(stop, path, judge_failure), *self._unvetted(opinion)],
             output=str(path),
             summary=summary,
             written=written,
@@ -267,6 +337,9 @@ class GrowOutcome:
             families=families,
             variants=written - families + len(groups_of(seeds)),
             near_misses=suite.near_misses,
+            vetted=suite.vetted,
+            tried=tried,
+            failed=failed,
             model_labelled=sum(is_model_labelled(case.tags) for case in cases),
             dropped=suite.dropped.total(),
             dropped_by_reason=dict(suite.dropped.most_common()),
@@ -311,6 +384,7 @@ class GrowOutcome:
             )
             message += another if stop.is_final else _RESUME
             yield Notice(code="fell_short", message=message)
+        yield from left_out_notices(seeds.left_out)
         yield from model_labelled_notices(case.tags for case in self._cases)
         judged = [case.id for case in self._cases if wants_a_judge(case)]
         if judged and not seeds.are_judged:
@@ -334,6 +408,15 @@ class GrowOutcome:
         if budget.dearest == 0 and any(cap.rule == "max_cost" for cap in budget.caps):
             message = "No call reported a cost, so --max-cost limited nothing."
             yield Notice(code="cost_unknown", message=message)
+
+    def _unvetted(self, opinion: SecondOpinion | None) -> Iterator[Notice]:
+        if number := len(self.suite.kept) - self.suite.vetted:
+            cause = (opinion.failure or "it passed over them") if opinion else "no --judge is named"
+            message = (
+                f"No second model vetted {count(number, 'new case')}, because {clip(cause, 200)}. "
+                "Read those with care."
+            )
+            yield Notice(code="not_vetted", message=message)
 
     def _shortfall(self) -> str:
         target = self.suite.target

@@ -11,15 +11,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 from skillratchet.base.canonical import sha256, storable
 from skillratchet.base.errors import Refusal
 from skillratchet.base.yaml_text import dump_yaml
 from skillratchet.cases import planner
-from skillratchet.cases.grow.seeds import Seeds, judged_rubric
-from skillratchet.cases.readers.case_files import displaced_by
-from skillratchet.cases.readers.own_format import SEED_INPUT
+from skillratchet.cases.finding import displaced_by
+from skillratchet.cases.grow.seeds import Seeds, first_file
+from skillratchet.cases.readers.own_format import as_json, record_of
+from skillratchet.cases.readers.reader import Record
 from skillratchet.cases.splits import assign, groups_of
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.runs import Split
@@ -27,13 +27,14 @@ from skillratchet.skill.folder import read_folder
 from skillratchet.skill.tree import ENTRY_POINT, File, Package, is_evaluation_data
 from skillratchet.trials.attachments import (
     Attachment,
+    is_sent,
     leads_outside,
     place_of,
     read_attachments,
+    rebased,
     source_of,
 )
 from skillratchet.trials.call_cache import Checkpoint
-from skillratchet.trials.case_checks import with_its_rubric
 from skillratchet.workspace import disk, outputs
 
 _YAML, _LINES = (".yaml", ".yml"), (".jsonl", ".ndjson")
@@ -44,7 +45,7 @@ _HEADER = """\
 """
 _NEW = "\n# The seeds end here. The cases below are new.\n"
 
-_MOST_ROOM = 20_000_000
+_MOST_ROOM, _USUAL_CASE = 20_000_000, 2000
 
 
 @dataclass(frozen=True)
@@ -53,25 +54,35 @@ class Destination:
 
     path: Path
     folder: str
-    """The name of a new folder beside it, for the writer's files."""
+    """A new folder beside it, for the writer's files, as the cases name that."""
     copies: dict[str, Attachment]
     """The seeds' files that must be copied beside it, by their paths from it."""
     renamed: dict[str, str]
     """The seeds' paths that lead outside their folder, and what takes their place."""
     scripts: dict[str, str]
     """The same, for the words of their commands."""
+    skill_name: str | None
+    """Set for a skill's first cases, which are written as skill-creator's."""
     checkpoint: Checkpoint
     """Knows what an unfinished run wrote, which is replaced unless it was edited since."""
 
     @staticmethod
-    def of(path: Path, skill: Path, seeds: Seeds, checkpoint: Checkpoint) -> "Destination":
-        if not _is_unfinished(path, checkpoint):
+    def of(
+        path: Path, skill: Path, title: str, seeds: Seeds, checkpoint: Checkpoint
+    ) -> "Destination":
+        skill_name = (
+            title if path.resolve() == first_file(skill).resolve() and not seeds.cases else None
+        )
+        if not is_unfinished(path, checkpoint):
             outputs.check_output(path, folder=False, in_skill=True)
-        _check_output(path, skill, seeds)
+            check_output(path, skill, seeds)
         copies, renamed, moved = dict[str, Attachment](), dict[str, str](), dict[str, str]()
         for name in sorted(seeds.attachments, key=leads_outside):
             attachment = seeds.attachments[name]
             if _finds(path, name, attachment):
+                continue
+            if is_sent(name):
+                renamed[name] = rebased(name, seeds.path, path.parent)
                 continue
             # Its place in the trial's folder: for a path that leads outside, its last name.
             place = attachment.source.resolve().name if place_of(name) == ".." else place_of(name)
@@ -87,21 +98,26 @@ class Destination:
         for word, script in seeds.scripts.items():
             if _finds(path, word, script):
                 continue
-            if leads_outside(word) or not _can_copy(path, place_of(word), script, copies):
+            stays = leads_outside(word) or "node_modules" in word
+            if stays or not _can_copy(path, place_of(word), script, copies):
                 moved[word] = str(script.source.resolve())
         for place in copies:
             outputs.check_output(path.parent / place, folder=False)
             _check_unseen(path.parent / place, skill)
         stem = re.sub(r"[^A-Za-z0-9_]+", "-", path.stem).strip("-") or "cases"
         used = {place.partition("/")[0] for place in (*copies, *map(place_of, seeds.attachments))}
-        folder = _free_path(path.parent / f"{stem}-files", used, checkpoint).name
-        return Destination(path, folder, copies, renamed, moved, checkpoint)
+        folder = _free_path(
+            path.parent / ("files" if skill_name else f"{stem}-files"), used, checkpoint
+        ).name
+        folder = f"evals/{folder}" if skill_name else folder
+        return Destination(path, folder, copies, renamed, moved, skill_name, checkpoint)
 
     def require_room(self, seeds: Seeds, cases: int) -> None:
         """Refuses a disk with no room for the copies and `cases` cases of twice the seeds' size."""
         rendered = _render(seeds.cases, len(seeds.cases), self.path.suffix.lower())
         copied = (file.content for each in self.copies.values() for file in each.files.values())
-        size = 2 * cases * len(rendered) // len(seeds.cases) + sum(map(len, copied))
+        each = len(rendered) // len(seeds.cases) if seeds.cases else _USUAL_CASE
+        size = 2 * cases * each + sum(map(len, copied))
         disk.require_room(nearest_folder(self.path), min(size, _MOST_ROOM))
 
     def write(
@@ -120,15 +136,20 @@ class Destination:
                         mode = 0o777 if file.executable else 0o666
                         disk.place_file(copy, file.content, copy.parent, mode)
         if made:
-            inside = {name.partition("/")[2]: File(content) for name, content in made.items()}
+            folder, start = beside / Path(self.folder).name, len(self.folder) + 1
+            inside = {name[start:]: File(content) for name, content in made.items()}
             self.checkpoint.note_output((files := Package.of(inside)).fingerprint())
-            if _is_unfinished(beside / self.folder, self.checkpoint):
-                disk.remove(beside / self.folder)
-            outputs.write_folder(beside / self.folder, files)
-            written.insert(0, beside / self.folder)
+            if is_unfinished(folder, self.checkpoint):
+                disk.remove(folder)
+            outputs.write_folder(folder, files)
+            written.insert(0, folder)
         path = _free_path(self.path, set(), self.checkpoint)
-        content = _render(list(map(self._with_its_files, cases)), seeds, path.suffix.lower())
+        if self.skill_name:
+            content = _as_evals(self.skill_name, cases)
+        else:
+            content = _render(list(map(self._with_its_files, cases)), seeds, path.suffix.lower())
         self.checkpoint.note_output(sha256(content))
+        path.parent.mkdir(parents=True, exist_ok=True)
         disk.write_file(path, content)
         return path, written
 
@@ -157,7 +178,7 @@ def with_splits(cases: list[Case], seeds: int) -> list[Case]:
     for group in groups:
         named = next((case.split for case in group if case.split), None)
         splits |= {case.id: named for case in group}
-    if all(marked) and (free := [case for case in cases if splits[case.id] is None]):
+    if marked and all(marked) and (free := [case for case in cases if splits[case.id] is None]):
         ratios = _ratios(set(marked), len(groups))
         # Each stands alone here: seeds that share a family across splits are for `init` to report.
         placed = [Case(c.id, tags=c.tags, split=c.split or splits[c.id]) for c in cases]
@@ -180,56 +201,31 @@ def _render(cases: Sequence[Case], seeds: int, suffix: str) -> bytes:
     records = [storable(record_of(case, in_lines=suffix in _LINES)) for case in cases]
     if suffix in _YAML:
         parts = ["\n" + dump_yaml([record], blocks=True) for record in records]
-        return "".join([_HEADER, *parts[:seeds], _NEW, *parts[seeds:]]).encode()
+        return "".join([_HEADER, *parts[:seeds], _NEW * bool(seeds), *parts[seeds:]]).encode()
     if suffix in _LINES:
         return "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in records).encode()
-    return (json.dumps({"cases": records}, ensure_ascii=False, indent=2) + "\n").encode()
+    return as_json(cases).encode()
 
 
-def record_of(case: Case, *, in_lines: bool) -> dict[str, Any]:
-    keys = {
-        "id": case.id,
-        **_task(case, in_lines=in_lines),
-        "context": case.context,
-        "turns": list(case.turns),
-        "user": case.user,
-        "setup": list(case.setup),
-        "mocks": case.mocks,
-        "checks": list(case.checks),
-        "files": list(case.files),
-        "hidden_files": list(case.hidden_files),
-        "should_trigger": case.should_trigger,
-        "expected_skill": case.expected_skill,
-        "forbidden_skills": list(case.forbidden_skills),
-        "family": case.family,
-        "tags": list(case.tags),
-        "split": case.split,
-    }
-    return {key: value for key, value in keys.items() if value not in (None, [], "")}
+def _as_evals(skill: str, cases: Sequence[Case]) -> bytes:
+    evals = [
+        {**eval_of(case), "id": number, "name": case.id} for number, case in enumerate(cases, 1)
+    ]
+    document = storable({"skill_name": skill, "evals": evals})
+    return (json.dumps(document, ensure_ascii=False, indent=2) + "\n").encode()
 
 
-def _task(case: Case, *, in_lines: bool) -> dict[str, Any]:
-    """An eval keeps the keys by which it is known as skill-creator's, and so read as before."""
-    case = replace(case, context="")
-    if case.format == "skill-creator":
-        asked = replace(case, prompt=None).given
-        if stated := with_its_rubric(case, is_judged=False).rubric:
-            return {"input": asked, "expected": case.wanted, "expectations": list(stated)}
-        if case.expected and not in_lines:
-            return {"prompt": asked, "expected_output": case.wanted}
-    return {
-        "input": case.given,
-        SEED_INPUT: None if case.prompt is None else case.input,
-        "expected": case.wanted,
-        "rubric": list(judged_rubric(case)),
-    }
+def eval_of(case: Case) -> Record:
+    """A case of ours, under skill-creator's keys where it has them."""
+    keys = {"input": "prompt", "expected": "expected_output", "rubric": "expectations"}
+    return {keys.get(key, key): value for key, value in record_of(case).items()}
 
 
 def nearest_folder(path: Path) -> Path:
     return next(folder for folder in path.resolve().parents if folder.is_dir())
 
 
-def _check_output(path: Path, skill: Path, seeds: Seeds) -> None:
+def check_output(path: Path, skill: Path, seeds: Seeds) -> None:
     if path.suffix.lower() not in _SUFFIXES:
         raise Refusal("usage_error", f"--output {path} must end in .yaml, .json or .jsonl.")
     _check_unseen(path, skill)
@@ -274,7 +270,7 @@ def _finds(path: Path, name: str, attachment: Attachment) -> bool:
         return False
 
 
-def _is_unfinished(path: Path, checkpoint: Checkpoint) -> bool:
+def is_unfinished(path: Path, checkpoint: Checkpoint) -> bool:
     """Whether it is a file or a folder just as an earlier run of this command left it."""
     if path.is_symlink() or not checkpoint.journal.entries:
         return False
@@ -289,4 +285,4 @@ def _is_unfinished(path: Path, checkpoint: Checkpoint) -> bool:
 def _free_path(path: Path, used: set[str], checkpoint: Checkpoint) -> Path:
     names = (path if n == 1 else path.with_stem(f"{path.stem}-{n}") for n in count(1))
     unused = (name for name in names if name.name not in used)
-    return next(n for n in unused if not os.path.lexists(n) or _is_unfinished(n, checkpoint))
+    return next(n for n in unused if not os.path.lexists(n) or is_unfinished(n, checkpoint))

@@ -17,13 +17,14 @@ from skillratchet.base.canonical import canonical
 from skillratchet.base.json_text import text_of
 from skillratchet.base.phrases import clip
 from skillratchet.cases.grow.drafts import LISTING
-from skillratchet.cases.grow.seeds import Dropped, Seeds, judged_rubric
+from skillratchet.cases.grow.seeds import Dropped, Seeds
 from skillratchet.contracts.cases import Case
 from skillratchet.skill.legacy_text import as_text
 from skillratchet.skill.target import entry_points
 from skillratchet.skill.tree import ENTRY_POINT, Package
 from skillratchet.skill.words import FILLERS, normalized, similarity, words
 from skillratchet.trials.attachments import place_of, runnable
+from skillratchet.trials.case_checks import judged_rubric
 
 _SAME_CHARACTERS, _SAME_TEMPLATE, _SAME_TERMS = 0.9, 0.7, 0.65
 _SAME_CRITERIA = 0.5
@@ -172,6 +173,11 @@ def _template(asked: str) -> tuple[str, ...]:
     slotted = [_SLOT if word.isdigit() else word for word in words(text)] or [asked]
     pairs = zip(slotted, ["", *slotted], strict=False)
     return tuple(word for word, before in pairs if not word == before == _SLOT)
+
+
+def terms_of(text: str) -> frozenset[str]:
+    """The stems of its words, without fillers."""
+    return _terms(words(text))
 
 
 def _terms(template: Iterable[str]) -> frozenset[str]:

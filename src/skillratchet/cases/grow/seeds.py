@@ -1,24 +1,24 @@
 """The seeds: the author's cases, which settle how new ones are graded and with what files."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from skillratchet.agents.command_files import scripts_in
 from skillratchet.agents.named import NamedAgent
 from skillratchet.base.errors import Refusal
-from skillratchet.base.phrases import clip
+from skillratchet.base.json_text import text_of
 from skillratchet.cases.flag_setup import GraderName, default_grader, has_only_an_answer
-from skillratchet.cases.readers.case_files import read_case_file
+from skillratchet.cases.obstacles import first_obstacle, unsupported_part
 from skillratchet.cases.splits import groups_of
 from skillratchet.contracts.cases import Case, CaseEntry, is_model_labelled, skills_in_tags
 from skillratchet.contracts.evaluation import Grader, JudgeGrader
 from skillratchet.contracts.suites import DropReason
 from skillratchet.gate.case_identity import CaseIndex
 from skillratchet.trials.attachments import Attachment, place_of, read_attachments, source_of
-from skillratchet.trials.case_checks import GradingCheck, checks_of, wants_a_judge, with_its_rubric
+from skillratchet.trials.case_checks import GradingCheck, checks_of, judged_rubric, wants_a_judge
 from skillratchet.trials.graders.kinds_of_grader import GRADERS
 
 
@@ -41,26 +41,22 @@ class Seeds:
     """The files that promptfoo's tests take their text from."""
     sealed: Sequence[CaseEntry] = ()
     """An experiment's test cases, which their file need not mark."""
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    """Why each would lose some of its meaning in the grown file, by its id."""
 
     @staticmethod
-    def read(path: Path) -> "Seeds":
-        """Refuses a seed that would lose some of its meaning in the grown file."""
-        file = read_case_file(path)
-        cases = file.cases
-        for case in cases:
-            if case.unsupported or not (case.input.strip() or case.prompt):
-                cause = (
-                    f"we cannot run {', '.join(case.unsupported)}. Mend or remove that"
-                    if case.unsupported
-                    else "it has no `input`. Give it one"
-                )
-                raise Refusal(
-                    "invalid_cases",
-                    f"{path}, case {clip(case.id)}: {cause}, or name other seeds with --cases.",
-                )
-        named = [replace(c, files=tuple(_scripts_of(c, path)), hidden_files=()) for c in cases]
-        attachments, scripts = (read_attachments(each, [path]) for each in (cases, named))
-        return Seeds(path, cases, attachments, scripts, file.linked_files())
+    def of(path: Path, cases: Sequence[Case], linked: Sequence[str] = ()) -> "Seeds":
+        """Their files' paths start beside `path`, which need not exist. There may be none."""
+        lost = {case.id: cause for case in cases if (cause := unsupported_part(case))}
+        lost |= {c.id: "has no `input`. Give it one" for c in cases if not text_of(c.given).strip()}
+        kept = [case for case in cases if case.id not in lost]
+        if cases and not kept:
+            raise Refusal(
+                "invalid_cases", f"No case in {path} can be a seed. {first_obstacle(lost)}"
+            )
+        named = [replace(c, files=tuple(_scripts_of(c, path)), hidden_files=()) for c in kept]
+        attachments, scripts = (read_attachments(each, [path]) for each in (kept, named))
+        return Seeds(path, kept, attachments, scripts, list(linked), left_out=lost)
 
     def paths_of(self, names: Iterable[str]) -> dict[str, str]:
         """From each path that means an attached file, or is in an attached folder, to its name."""
@@ -97,7 +93,11 @@ class Seeds:
 
     @cached_property
     def are_judged(self) -> bool:
-        return any(map(wants_a_judge, self.cases))
+        return not self.cases or any(map(wants_a_judge, self.cases))
+
+    @cached_property
+    def may_have_files(self) -> bool:
+        return not self.cases or any(case.files or case.contents for case in self.cases)
 
     @cached_property
     def with_only_an_answer(self) -> list[Case]:
@@ -107,7 +107,8 @@ class Seeds:
     @cached_property
     def are_triggers(self) -> bool:
         """Whether they ask only if the skill is used."""
-        return all(c.should_trigger is not None and not _is_graded(c) for c in self.cases)
+        asks = [case.should_trigger is not None and not _is_graded(case) for case in self.cases]
+        return bool(asks) and all(asks)
 
     @cached_property
     def demand_the_skill(self) -> bool:
@@ -117,6 +118,11 @@ class Seeds:
     def leave_grading_open(self) -> bool:
         """Whether one has nothing but an input, as for a grader with a rubric of its own."""
         return any(not _is_graded(case) and not _asks_for_a_skill(case) for case in self.cases)
+
+
+def first_file(skill: Path) -> Path:
+    """Where a skill's first cases go, which is where skill-creator keeps them."""
+    return (skill.parent if skill.is_file() else skill) / "evals" / "evals.json"
 
 
 def _scripts_of(case: Case, path: Path) -> Iterator[str]:
@@ -129,11 +135,6 @@ def _scripts_of(case: Case, path: Path) -> Iterator[str]:
             is_there = not os.path.isabs(word) and not is_brought and os.path.isfile(source)
             if is_there and source in scripts_in(found, path.parent):
                 yield word
-
-
-def judged_rubric(case: Case) -> tuple[str, ...]:
-    """The case's criteria as a judge would be given them."""
-    return with_its_rubric(case, is_judged=True).rubric
 
 
 def _is_graded(case: Case) -> bool:

@@ -29,7 +29,7 @@ from skillratchet.cases.grow.likeness import Boilerplate, SkillText, Wording
 from skillratchet.cases.grow.seeds import Dropped, SeedGrading
 from skillratchet.cases.similarity import CommonAnswers
 from skillratchet.cases.splits import groups_of
-from skillratchet.contracts.cases import Case
+from skillratchet.contracts.cases import LEANS_HARD, Case
 from skillratchet.contracts.suites import DroppedCase, DropReason
 from skillratchet.skill.redaction import scrubbed
 from skillratchet.skill.tree import ENTRY_POINT, File
@@ -150,6 +150,7 @@ class GrowthTarget:
     unit: Literal["cases", "families"]
     near_misses: float
     """The share of the new cases to ask for."""
+    leans_hard: bool = False
 
 
 class GrowingSuite:
@@ -162,6 +163,7 @@ class GrowingSuite:
         self.seeds = seeds = grading.seeds
         self.target, self.families = target, Families(seeds.cases)
         self.kept: list[DraftCase] = []
+        self.vetted = 0
         self.dropped: Counter[DropReason] = Counter()
         self.dropped_cases: list[DroppedCase] = []
         self.grading, self.prose, self._folder = grading, prose, folder
@@ -197,8 +199,11 @@ class GrowingSuite:
         wanted = max(1, round(share * self.wanted)) if share else 0
         return max(0, wanted - self.near_misses)
 
-    def offer(self, record: Any, empty_answer: EmptyAnswerCheck) -> None:
-        """Keeps the record, or notes why not. A sound case beyond the target is neither."""
+    def offer(self, record: Any, empty_answer: EmptyAnswerCheck, weakness: str | None) -> None:
+        """Keeps the record, or notes why not. A sound case beyond the target is neither.
+
+        `weakness` is what a second model found: "" for nothing, or None if none looked.
+        """
         try:
             place = f"{self._folder}/{len(self.kept) + 1:03d}"
             draft = draft_of(record, self.seeds, place, self._taken)
@@ -210,6 +215,8 @@ class GrowingSuite:
             made = {path: File(content) for path, content in draft.made.items()}
             names = [name for name in (*case.files, *case.hidden_files) if name not in made]
             lent = placed(names, self.seeds.attachments)
+            if weakness:
+                raise Dropped("weak", f"a second model found it weak ({weakness})")
             empty_answer.require_failure(checks, lent, made, is_wanted=bool(self.missing))
             if case.should_trigger is False:
                 self._require_room_for_a_near_miss()
@@ -217,7 +224,9 @@ class GrowingSuite:
             self._note_drop(record, dropped)
             return
         if self.missing:
-            self._keep(replace(draft, case=case), wording)
+            tags = (*case.tags, LEANS_HARD) if self.target.leans_hard else case.tags
+            self._keep(replace(draft, case=replace(case, tags=tags)), wording)
+            self.vetted += weakness is not None
 
     def cases(self) -> list[Case]:
         return self.families.applied([draft.case for draft in self.kept])
@@ -226,6 +235,7 @@ class GrowingSuite:
         lent = placed((name for name in case.files if name not in made), self.seeds.attachments)
         contents = [file.content for file in lent.values()]
         contents += [made[name] for name in case.files if name in made]
+        contents += [text.encode() for _, text in case.contents]
         digests = (hashlib.sha256(content).digest() for content in contents)
         return Wording.of(case, digests, self._boilerplate)
 

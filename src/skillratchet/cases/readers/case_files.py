@@ -1,11 +1,14 @@
-"""Finding and reading case files, in any of the formats in `READERS`."""
+"""Reading case files, in any of the formats in `READERS`."""
 
+import glob
+import os
 from collections import Counter
-from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from skillratchet.agents.command_files import scripts_in
 from skillratchet.base.canonical import canonical, name_of, sha256
 from skillratchet.base.errors import Refusal
 from skillratchet.base.json_text import is_json_lines, parse_json
@@ -13,21 +16,30 @@ from skillratchet.base.model import parse
 from skillratchet.base.phrases import clip, join_truncated
 from skillratchet.base.tables import check_rows
 from skillratchet.base.text import decode, read_bytes
+from skillratchet.cases.readers.case_folder import FolderReader
+from skillratchet.cases.readers.dotnet_eval import DotnetReader
 from skillratchet.cases.readers.evals_json import SkillCreatorReader
 from skillratchet.cases.readers.own_format import OwnReader
+from skillratchet.cases.readers.plugin_eval import PluginEvalReader
 from skillratchet.cases.readers.promptfoo import PromptfooReader
 from skillratchet.cases.readers.reader import (
-    SUFFIXES,
     CaseReader,
     CaseRecord,
     CaseSource,
     InvalidCases,
     Listing,
 )
+from skillratchet.cases.readers.vally_eval import VallyReader
+from skillratchet.cases.readers.waza import WazaReader
 from skillratchet.contracts.cases import Case, CaseEntry, Manifest, with_one_spelling
 from skillratchet.importers.collect import name_for
+from skillratchet.trials.attachments import place_of, rebased, source_of
 
-READERS: tuple[type[CaseReader], ...] = (SkillCreatorReader, OwnReader, PromptfooReader)
+Formats = tuple[type[CaseReader], ...]
+READERS: Formats = (
+    *(SkillCreatorReader, OwnReader, PromptfooReader, DotnetReader, VallyReader, WazaReader),
+    *(FolderReader, PluginEvalReader),
+)
 """Every format.
 
 A skill's own cases are looked for in this order, so a new format goes last. A file or a record is
@@ -38,14 +50,21 @@ offered to the formats from the last, and to `OwnReader` only if no other takes 
 class CaseFile:
     """The cases of a file, which can also be written back in part."""
 
-    def __init__(self, path: Path, listing: Listing) -> None:
-        self._listing, self.suffix = listing, listing.suffix
-        self._readers = [kind(path, listing.document) for kind in _by_precedence()]
+    def __init__(self, path: Path, listing: Listing, formats: Formats = ()) -> None:
+        self.path, self._listing, self.suffix = path, listing, listing.suffix
+        self._readers = [kind(path, listing.document) for kind in _by_precedence(formats)]
         self.cases = _cases_of(listing.entries, self._readers, str(path))
+        self.all_cases = self.cases
+        """With those that `only` has set aside."""
+
+    def only(self, ids: set[str]) -> "CaseFile":
+        part = copy(self)
+        part.cases = [case for case in self.cases if case.id in ids]
+        return part
 
     def subset(self, stem: str, ids: set[str]) -> dict[str, bytes]:
         """The file `stem + suffix` with only these cases, and any table that it refers to."""
-        pairs = zip(self.cases, self._listing.entries, strict=True)
+        pairs = zip(self.all_cases, self._listing.entries, strict=True)
         return self._listing.write(stem, [entry for case, entry in pairs if case.id in ids])
 
     def linked_files(self) -> list[str]:
@@ -54,7 +73,9 @@ class CaseFile:
 
     def test_files(self) -> list[str]:
         """The paths and patterns of other files that hold some of the cases."""
-        return [name for each in self._readers for name in each.links().test_files]
+        held = {path for case in self.all_cases for path in case.sources}
+        names = (glob.escape(os.path.relpath(path, self.path.parent)) for path in sorted(held))
+        return [*(name for each in self._readers for name in each.links().test_files), *names]
 
     def links_by_position(self) -> list[str]:
         """The references that a subset would break, as they find a case by its position."""
@@ -62,11 +83,11 @@ class CaseFile:
         return list(dict.fromkeys(found))
 
 
-def read_case_file(path: Path, text: str | None = None) -> CaseFile:
-    """With `text`, reads that as if it were at `path`."""
+def read_case_file(path: Path, text: str | None = None, formats: Formats = ()) -> CaseFile:
+    """With `text`, reads that as if it were at `path`. `formats` take the place of `READERS`."""
     source = CaseSource(path, text)
-    listings = (kind.listing_of(source) for kind in _by_precedence())
-    return CaseFile(path, next(filter(None, listings), None) or source.listing())
+    listings = (kind.listing_of(source) for kind in _by_precedence(formats))
+    return CaseFile(path, next(filter(None, listings), None) or source.listing(), formats)
 
 
 def read_record(record: dict[str, Any]) -> Case:
@@ -75,8 +96,9 @@ def read_record(record: dict[str, Any]) -> Case:
     return _cases_of([CaseRecord("", record)], readers, "")[0]
 
 
-def _by_precedence() -> list[type[CaseReader]]:
-    return [kind for kind in reversed(READERS) if kind is not OwnReader] + [OwnReader]
+def _by_precedence(formats: Formats = ()) -> list[type[CaseReader]]:
+    last_first = reversed(formats or READERS)
+    return sorted(last_first, key=lambda kind: kind.takes_any_record)
 
 
 def _cases_of(entries: list[CaseRecord], readers: list[CaseReader], source: str) -> list[Case]:
@@ -85,6 +107,10 @@ def _cases_of(entries: list[CaseRecord], readers: list[CaseReader], source: str)
     check_rows(len(entries), source)
     cases, must_be_unique = [], True
     for entry in entries:
+        if isinstance(whole := entry.record, Case):
+            cases.append(replace(whole, id=name_of(whole.id)))
+            must_be_unique = False
+            continue
         if not isinstance(entry.record, dict):
             found = clip(repr(entry.record), 40)
             raise InvalidCases(entry.place, f"expected a case with `id` and `input`, not {found}")
@@ -97,6 +123,8 @@ def _cases_of(entries: list[CaseRecord], readers: list[CaseReader], source: str)
             raise InvalidCases(entry.place, "this case has neither an `id` nor an `input`")
         must_be_unique &= reader.has_unique_ids
         cases.append(replace(case, id=name_of(case.id)))
+    for reader in readers:
+        cases = reader.completed(cases)
     return with_one_spelling(_named(cases, source, must_be_unique))
 
 
@@ -116,55 +144,40 @@ def _named(cases: list[Case], source: str, must_be_unique: bool) -> list[Case]:
     return named
 
 
-def find_own_cases(skill: Path) -> Path | None:
-    """The file of cases that a skill's author keeps with it, if there is one."""
-    for place, found in _found_by_place(skill):
-        if len(found) > 1:
-            raise Refusal(
-                "invalid_cases",
-                f"{place.parent} holds {join_truncated(path.name for path in found)}. Say which "
-                "has the cases with --cases.",
-            )
-        if found:
-            return found[0]
-    return None
-
-
-def own_cases(skill: Path) -> Path:
-    if found := find_own_cases(skill):
-        return found
-    raise no_cases(skill)
-
-
-def no_cases(skill: Path) -> Refusal:
-    return Refusal(
-        "invalid_cases",
-        f"{skill} has no cases. Put some in evals/evals.json, evals/cases.yaml or "
-        "promptfooconfig.yaml there, or name a file with --cases.",
+def seen_from(case: Case, case_file: Path, folder: Path) -> Case:
+    """The same case, for a file in another folder."""
+    files, hidden = (
+        tuple(rebased(name, case_file, folder) for name in names)
+        for names in (case.files, case.hidden_files)
     )
+    return replace(with_scripts_found(case, case_file, folder), files=files, hidden_files=hidden)
 
 
-def own_case_files(skill: Path) -> list[Path]:
-    """Every file that could be taken for the skill's own cases."""
-    return [path for _, found in _found_by_place(skill) for path in found]
+def with_scripts_found(case: Case, case_file: Path, folder: Path) -> Case:
+    """A script beside the case file or in its skill is named from `folder`, as an objective would.
 
+    One that the case brings among its files stays as it is, and means the trial's copy.
+    """
+    brought = [place_of(name) for name in (*case.files, *case.hidden_files)]
 
-def displaced_by(path: Path, skill: Path) -> Path | None:
-    """The skill's own cases that a new file at `path` would be used in place of, or clash with."""
-    if path.suffix.lower() not in SUFFIXES:
-        return None
-    own_place, is_passed = (path.parent.resolve(), path.stem.lower()), False
-    for place, found in _found_by_place(skill):
-        is_passed |= (place.parent.resolve(), place.name) == own_place
-        if found:
-            return place.parent.resolve() / found[0].name if is_passed else None
-    return None
+    def found(word: Any, position: int) -> Any:
+        if not isinstance(word, str) or os.path.isabs(word):
+            return word
+        if any(Path(word).is_relative_to(place) for place in brought):
+            return word
+        if not os.path.isfile(source := source_of(word, case_file)):
+            return word
+        is_script = any(scripts_in([*[""] * position, str(source)], folder))
+        path = os.path.relpath(source.resolve(), folder.resolve())
+        return (path if "/" in path else f"./{path}") if is_script else word
 
-
-def _found_by_place(skill: Path) -> Iterator[tuple[Path, list[Path]]]:
-    """The cases of a file of instructions lie beside it."""
-    folder = skill.parent if skill.is_file() else skill
-    return ((place, kind.suites_at(place)) for kind in READERS for place in kind.places(folder))
+    checks = tuple(
+        {**check, "command": [found(word, n) for n, word in enumerate(check["command"])]}
+        if check.get("kind") in ("command", "promptfoo") and isinstance(check.get("command"), list)
+        else check
+        for check in case.checks
+    )
+    return replace(case, checks=checks)
 
 
 @dataclass(frozen=True)
@@ -181,6 +194,9 @@ def manifest_fingerprint(entries: list[CaseEntry]) -> str:
 
 def read_known_cases(path: Path) -> KnownCases:
     """Reads a case file, or a manifest written by `split`."""
+    if path.is_dir():
+        cases = read_case_file(path).cases
+        return KnownCases([case.entry() for case in cases], cases)
     source = str(path)
     text = decode(read_bytes(path, "invalid_cases"), source, "invalid_cases")
     is_json = text.lstrip().startswith("{") and not is_json_lines(text)

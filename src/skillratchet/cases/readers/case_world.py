@@ -13,6 +13,7 @@ from skillratchet.contracts.cases import Case
 _LATER_TURNS = ("turns", "follow_ups", "followups", "follow_up")
 WORLD_KEYS = ("context", "setup", "mocks", "user", *_LATER_TURNS)
 _TEXT_OF_A_TURN = ("content", "prompt", "input", "message", "text", "user")
+_OF_A_CHOICE = {"when", "reply", "error", "description", "schema"}
 _USUAL_TURNS, _MOST_TURNS = 5, 50
 
 
@@ -111,7 +112,7 @@ def _mixes_choices_with_data(reply: Any) -> bool:
     """As with a misspelt `reply`. Data may have a `when` too, but as a time and not an object."""
     items = reply if isinstance(reply, list) else [reply]
     keys = [set(item) if isinstance(item, dict) else set() for item in items]
-    is_choice = [each in ({"reply"}, {"when", "reply"}) for each in keys]
+    is_choice = ["reply" in each and each <= _OF_A_CHOICE for each in keys]
     is_a_rule = any(isinstance(dig(item, "when"), dict) for item in items)
     has_replies = isinstance(reply, list) and any("reply" in each for each in keys)
     return (is_a_rule or has_replies) and not all(is_choice)

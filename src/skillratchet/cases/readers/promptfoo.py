@@ -6,12 +6,14 @@ works out a test's prompt and checks.
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from skillratchet.base.errors import Refusal
-from skillratchet.base.json_text import dig, text_of
+from skillratchet.base.json_text import dig, strings_in, text_of
 from skillratchet.base.phrases import clip
 from skillratchet.cases.readers.promptfoo_references import files_matching, name_in
 from skillratchet.cases.readers.reader import (
@@ -32,11 +34,15 @@ if TYPE_CHECKING:
     from skillratchet.cases.readers.promptfoo_config import Config
 
 _READABLE = (".csv", ".json", ".jsonl", ".yaml", ".yml")
+_LEVELS_TO_A_CONFIG = 3
+_SKILL_IN_A_PATH = re.compile(r"^\S*?([\w.-]+)[/\\]SKILL\.md$")
+_OF_ROUTING = re.compile(r"(?i)(?:trigger|routing)(?:s|[-_]tests?)?$")
 _IN_A_CELL = re.compile(r"(?:[\w-]+: ?)?(file://.+)")
 
 
 class PromptfooReader(CaseReader):
     has_unique_ids = False
+    reads_routers = True
 
     def __init__(self, path: Path, document: Any) -> None:
         super().__init__(path, document)
@@ -49,7 +55,7 @@ class PromptfooReader(CaseReader):
     @staticmethod
     def listing_of(source: CaseSource) -> Listing | None:
         """The tests of a config that keeps some of them in other files."""
-        if not isinstance(config := source.content, Document):
+        if source.path.is_dir() or not isinstance(config := source.content, Document):
             return None
         has_cases = any(isinstance(dig(config.value, key), list) for key in ("evals", "cases"))
         if has_cases or not _test_references(config.value):
@@ -66,7 +72,13 @@ class PromptfooReader(CaseReader):
         self._tests.append(record)
         is_row = entry.is_test_row or not ("vars" in record or "assert" in record)
         case = _identity(_row_identity(record) if is_row else record)
-        return self._config.complete(case, record, is_row=is_row)
+        case = replace(case, sources=(str(entry.file),) if entry.file else ())
+        case = self.config.complete(case, record, is_row=is_row)
+        case = replace(case, owners=_owners(case, record, dig(self.document, "defaultTest")))
+        return _as_routing(case, record) if self.reads_routers else case
+
+    def completed(self, cases: list[Case]) -> list[Case]:
+        return self.config.with_scripted_prompts(cases) if self._tests else cases
 
     def links(self) -> Links:
         test_files = list(map(name_in, _test_references(self.document)))
@@ -76,16 +88,51 @@ class PromptfooReader(CaseReader):
         settings = {**self.document, "tests": None} if isinstance(self.document, dict) else None
         written = [self._tests, settings]
         return Links(
-            files=[*_references_in(written), *self._config.linked.files_read()],
+            files=[*_references_in(written), *self.config.linked.files_read()],
             test_files=test_files,
             by_position=list(_positions_in(written)),
         )
 
     @cached_property
-    def _config(self) -> "Config":
+    def config(self) -> "Config":
         from skillratchet.cases.readers.promptfoo_config import Config  # it loads Jinja
 
         return Config(self.document, self.path.parent)
+
+
+def config_that_names(tests: Path) -> Path | None:
+    """The config, in a folder above, that takes tests from this file."""
+    for folder in list(tests.absolute().parents)[:_LEVELS_TO_A_CONFIG]:
+        for config in sorted(folder.glob("promptfoo*.*"), key=lambda path: len(path.name)):
+            with suppress(Refusal):
+                references = _test_references(CaseSource(config).document)
+                named = (file for each in references for file in _files_named(each, config))
+                if config.suffix in _READABLE and tests.resolve() in map(Path.resolve, named):
+                    return config
+    return None
+
+
+def _owners(case: Case, test: Record, default: object) -> tuple[str, ...]:
+    """Names that may be those of its skill, from the surest place that gives any."""
+    variables = [*strings_in(test.get("vars")), *strings_in(dig(default, "vars"))]
+    named = (
+        as_list(dig(test, "metadata", "skill")),
+        [found[1] for text in variables if (found := _SKILL_IN_A_PATH.search(text))],
+        [c["name"] for c in case.checks if c["kind"] == "skill_used" and not c.get("negate")],
+        [name for file in map(Path, case.sources) for name in (file.stem, file.parent.name)],
+    )
+    return tuple(map(text_of, next(filter(None, named), [])))
+
+
+def _as_routing(case: Case, test: Record) -> Case:
+    """A router's test wants a skill's name for an answer. Our agent shows it by loading that."""
+    marks = [text_of(dig(test, "metadata", "type")), *(Path(file).stem for file in case.sources)]
+    match case.checks:
+        case [{"kind": "exact", "expected": str(name), **rest}] if "negate" not in rest:
+            if any(map(_OF_ROUTING.match, marks)) and re.fullmatch(r"[a-z0-9-]+", name):
+                wanted = {"should_trigger": False} if name == "none" else {"expected_skill": name}
+                return replace(case, checks=(), **wanted)
+    return case
 
 
 def _row_identity(row: Record) -> Record:
@@ -130,7 +177,7 @@ def _gathered(document: Document, path: Path) -> Listing:
             continue
         for file in _files_named(reference, path):
             listing = CaseSource(file, is_referred=True).listing()
-            entries += listing.entries
+            entries += (replace(entry, file=file) for entry in listing.entries)
             if listing.suffix in (".csv", ".tsv"):
                 tables.append(listing)
 

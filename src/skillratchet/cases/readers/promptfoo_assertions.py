@@ -3,7 +3,6 @@
 Its tables write assertions and lists in short notations, which are read here too.
 """
 
-import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -12,39 +11,11 @@ from typing import Any
 
 from jinja2 import Undefined
 
-from skillratchet.base.json_text import dig, text_of
+from skillratchet.base.json_text import compact_json, dig, text_of
 from skillratchet.base.phrases import clip
-from skillratchet.cases.readers.promptfoo_references import FILE, Unsupported, is_script, parsed
-
-_ESCAPE = r"\\(?:x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|c[A-Za-z]|0[0-7]{0,2}|[1-9][0-9]*|.)"
-_TOKEN = re.compile(
-    rf"""(?P<set>\[(?:\\.|[^\]\\])*\])
-    | \\k<(?P<back>\w+)> | (?P<escape>{_ESCAPE})
-    | \(\?<(?P<name>\w+)> | (?P<group>\(\?(?:[:=!]|<[=!])?)
-    | (?P<repeat>(?:[*+?]|\{{[0-9]+(?:,[0-9]*)?\}})[?+]?) | .""",
-    re.VERBOSE | re.DOTALL,
-)
-_MEMBER = re.compile(rf"({_ESCAPE}|.)(?:-({_ESCAPE}|.))?", re.DOTALL)
-# JavaScript's digits and words are ASCII.
-_CLASSES = {
-    r"\d": "0-9",
-    r"\D": r"\x00-/:-\U0010ffff",
-    r"\w": "0-9A-Za-z_",
-    r"\W": r"\x00-/:-@\[-^`{-\U0010ffff",
-    r"\s": r"\s",
-    r"\S": r"\S",
-}
-_OUTSIDE_SETS = {
-    ".": r"[^\n\r\u2028\u2029]",
-    "$": r"\Z",
-    "{": r"\{",
-    " ": r"\ ",
-    "[]": r"[^\s\S]",
-    "[^]": r"[\s\S]",
-    r"\b": r"(?a:\b)",
-    r"\B": r"(?a:\B)",
-    **{name: f"[{members}]" for name, members in _CLASSES.items()},
-}
+from skillratchet.cases.readers.patterns import python_pattern
+from skillratchet.cases.readers.promptfoo_references import FILE, is_script, parsed
+from skillratchet.cases.readers.reader import Check, Unsupported
 
 # A cell that opens with none of these is the whole expected answer, even if it has a colon.
 _TYPES = (
@@ -62,13 +33,13 @@ _SHORT_TYPES = {"fn": "javascript", "eval": "javascript", "grade": "llm-rubric"}
 _THRESHOLD = re.compile(r"__config:__expected([0-9]{0,6}):threshold")
 _FIELD = re.compile(r'[\s,]*+(?:"((?:\\.|""|[^"\\])*+)"\s*(?=,|\Z)|([^",][^,]*)|\Z)', re.DOTALL)
 
-Check = dict[str, Any]
 _FACTUAL = "The response is factually consistent with this reference answer: "
 _JUDGED = {
     **dict.fromkeys(("llm-rubric", "agent-rubric", "model-graded-closedqa", "g-eval"), ""),
     **dict.fromkeys(("factuality", "model-graded-factuality"), _FACTUAL),
 }
 """Each type that a model grades, with the words that make its value a criterion."""
+_LIMITS = {"latency": "duration_ms", "cost": "cost"}
 _CONTAINS = re.compile("(i?)contains(?:-(all|any))?")
 _DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 _UNFENCED = {"kind": "regex", "expected": r"\A```", "negate": True, "label": "has no code fence"}
@@ -79,9 +50,15 @@ def checks_of(assertion: object, filled: Callable[[dict[str, Any]], Any]) -> lis
     if not isinstance(assertion, dict) or not isinstance(name := assertion.get("type"), str):
         raise Unsupported(f"the assertion {clip(repr(assertion))}, which has no `type`")
     kind, negate = name.removeprefix("not-"), name.startswith("not-")
+    if (
+        kind in _LIMITS
+        and not negate
+        and isinstance(most := assertion.get("threshold"), int | float)
+    ):
+        return [{"kind": "usage", _LIMITS[kind]: most, "label": f"{kind}: {most}"}]
     if kind not in (*_JUDGED, *_MAPPINGS, "skill-used") and not _CONTAINS.fullmatch(kind):
         raise Unsupported(f"the `{clip(name)}` assertion")
-    for key in ("transform", *(("threshold", "rubricPrompt") if kind in _JUDGED else ())):
+    for key in ("transform", *(("rubricPrompt",) if kind in _JUDGED else ())):
         if assertion.get(key) is not None:
             raise Unsupported(f"the `{key}` of the `{name}` assertion")
     value = filled(assertion)
@@ -90,7 +67,9 @@ def checks_of(assertion: object, filled: Callable[[dict[str, Any]], Any]) -> lis
         if kind == "skill-used":
             return _skills_used(value, negate)
         if kind in _JUDGED:
-            return [_negated({"kind": "rubric", "expected": _JUDGED[kind] + _text(value)}, negate)]
+            lines = value if isinstance(value, list) and value else [value]
+            criteria = [{"kind": "rubric", "expected": _JUDGED[kind] + _text(n)} for n in lines]
+            return [_negated(criterion, negate) for criterion in criteria]
         check = _MAPPINGS[kind](value) if kind in _MAPPINGS else _contains(kind, value)
     except ValueError:
         what = f"the value {clip(shown)}" if shown else "no value"
@@ -237,9 +216,6 @@ _MAPPINGS: dict[str, Callable[[Any], Check]] = {
 }
 
 
-# JavaScript's text forms and regular expressions in Python, for reading promptfoo's tests.
-
-
 def javascript_text(value: object) -> str:
     """What JavaScript's `String` gives, but nothing for a missing value."""
     if value is None or isinstance(value, Undefined):
@@ -251,55 +227,3 @@ def javascript_text(value: object) -> str:
     if isinstance(value, dict):
         return "[object Object]"
     return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def compact_json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-
-
-def python_pattern(source: str) -> str:
-    """A Python pattern that matches the same text as a JavaScript one with no flags."""
-    try:
-        pattern = "".join(map(_translated, _TOKEN.finditer(source)))
-        re.compile(pattern)
-    except (re.error, OverflowError, RecursionError) as error:
-        cause = error.msg if isinstance(error, re.error) else "it is too large"
-        raise Unsupported(f"the pattern `{clip(source)}` ({cause})") from None
-    return pattern
-
-
-def _translated(token: re.Match[str]) -> str:
-    text = token[0]
-    if text in _OUTSIDE_SETS:
-        return _OUTSIDE_SETS[text]
-    if text == "(?" or (token["repeat"] and text[1:].endswith("+")):
-        raise re.error(f"JavaScript has no such `{text}`")
-    if text == "[":
-        raise re.error("a `[` is never closed")
-    if token["set"]:
-        opening = "[^" if text[1] == "^" else "["
-        return opening + _MEMBER.sub(_members, text[len(opening) : -1]) + "]"
-    if token["name"]:
-        return f"(?P<{token['name']}>"
-    # A reference to a group that took no part matches the empty text.
-    if name := token["back"]:
-        return f"(?({name})(?P={name}))"
-    if token["escape"] and text[1] in "123456789":
-        return f"(?({text[1:]}){text})"
-    return _character(text) if token["escape"] else text
-
-
-def _members(found: re.Match[str]) -> str:
-    ends = [end for end in found.groups() if end]
-    dash = r"\-" if any(end in _CLASSES for end in ends) else "-"
-    return dash.join(_CLASSES.get(end) or _character(end) for end in ends)
-
-
-def _character(text: str) -> str:
-    if re.fullmatch(r"\\u[dD][89a-fA-F]..", text):
-        raise re.error("it matches half of a UTF-16 pair")
-    if text[:2] == r"\c":
-        return rf"\x{ord(text[2]) % 32:02x}" if text[2:] else r"\\c"
-    if len(text) > 2 or text[1:] in tuple("bfnrtv01234567"):
-        return text
-    return re.escape(text[-1])  # any other escape, `\A` and `\p` too, is the character itself

@@ -7,32 +7,31 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from jinja2 import ChainableUndefined, Template, TemplateError, meta, nodes
 from jinja2.runtime import LoopContext
 from jinja2.sandbox import SandboxedEnvironment
 
 from skillratchet.base import limits
-from skillratchet.base.json_text import dig, text_of
+from skillratchet.base.json_text import compact_json, dig, text_of
 from skillratchet.base.phrases import clip
 from skillratchet.cases.readers.promptfoo_assertions import (
-    Check,
     checks_of,
-    compact_json,
     is_judged,
     javascript_text,
     row_as_test,
 )
+from skillratchet.cases.readers.promptfoo_handover import can_hand_over, handed_over, prompts_from
 from skillratchet.cases.readers.promptfoo_references import (
     LinkedFiles,
-    Unsupported,
     is_reference,
+    is_script,
     is_skill,
-    noting,
+    name_in,
     suffix_of,
 )
-from skillratchet.cases.readers.reader import as_list, map_strings
+from skillratchet.cases.readers.reader import Check, Unsupported, as_list, map_strings, noting
 from skillratchet.contracts.cases import Case
 
 _TAG = re.compile(r"\{[{%#]")
@@ -46,23 +45,88 @@ _FRONT_MATTER = re.compile(r"\s*---\s*\n(?:.*\n){0,20}?description:")
 _PLACEHOLDER = re.compile(r"\{\{\s*([A-Za-z_]\w*)")
 _FILE_NAME = re.compile(r"[^\s{]+\.(?:txt|md|j2|jsonl?|ya?ml|csv|py|[cm]?[jt]s|sh)(?::\w+)?")
 _SERVICES = ("exec:", "portkey://", "langfuse://", "helicone://")
+_SCRIPTED = "\0"
+"""Holds the place of a prompt until its script has been run."""
 _BUILT_IN = ("env", "_conversation")
 
 _UNSUPPORTED_IN_CONFIG = ("scenarios", "extensions")
 _UNSUPPORTED_IN_TEST = ("provider", "providerOutput", "prompts", "assertScoringFunction")
 _NOT_PROMPTFOOS = ("assertions", "checks", "files", "hidden_files", "should_trigger")
-# The objective's judge and `trials` stand in for `provider` and `repeat`.
-_OPTIONS = (
-    *("prefix", "suffix", "disableDefaultAsserts", "disableVarExpansion"),
-    *("provider", "repeat", "runSerially", "disableConversationVar"),
-)
+
+
+class Variables:
+    """One test's variables. The agent has the skill installed, so one that carries it is blank."""
+
+    blanks_references = True
+
+    def __init__(
+        self, shared: dict[str, Any], own: dict[str, Any], linked: LinkedFiles, *, expand: bool
+    ) -> None:
+        self._linked = linked
+        self._written = {
+            name: _only_value(name, value, linked) if expand else value
+            for name, value in {**shared, **own}.items()
+        }
+        self.carriers = {
+            name
+            for name, value in self._written.items()
+            if _carries_skill(name, value, is_shared=name not in own)
+            or (self.blanks_references and _is_a_skills_page(value))
+        }
+        self.names = [name for name in self._written if name not in self.carriers]
+        self.used_by_assertions = False
+        self._values: dict[str, Any] = dict.fromkeys(self.carriers, "")
+        self._open: set[str] = set()
+
+    def for_prompt(self, name: str) -> Any:
+        if name in _BUILT_IN and name not in self._written:
+            raise Unsupported(f"`{name}` in a template")
+        if name not in self._values:
+            written = self._written[name]
+            if name in self._open:
+                raise Unsupported(f"the variable `{clip(name)}`, which refers to itself")
+            self._open.add(name)
+            try:
+                self._values[name] = self._filled(written) if isinstance(written, str) else written
+            finally:
+                self._open.remove(name)
+        return self._values[name]
+
+    def filled(self) -> dict[str, Any]:
+        return {name: self.for_prompt(name) for name in self._written}
+
+    def for_assertion(self, name: str) -> Any:
+        if name in self.carriers:
+            raise Unsupported(f"the skill's text, `{clip(name)}`, in an assertion")
+        self.used_by_assertions = True
+        return self.for_prompt(name)
+
+    def _filled(self, text: str) -> str:
+        if is_reference(text):
+            is_yaml = suffix_of(text) in (".yaml", ".yml")
+            text = compact_json(self._linked.value(text)) if is_yaml else self._linked.text(text)
+            text = text.strip()
+        text = text.removesuffix("\n")
+        known = {name in self._written or name == "env" for name in _PLACEHOLDER.findall(text)}
+        if known == {True, False}:
+            raise Unsupported(f"the variable {clip(text)!r}, which names one that is not set")
+        return render(text, self.for_prompt) if is_template(text) and known != {False} else text
 
 
 class Config:
     """The settings in the `document` that holds the tests. A bare list of tests has none."""
 
+    options: ClassVar[tuple[str, ...]] = (
+        *("prefix", "suffix", "disableDefaultAsserts", "disableVarExpansion", "runSerially"),
+        *("disableConversationVar", "provider", "repeat", "timeout", "timeoutMs"),
+    )
+    """Those that are understood. Our own settings stand in for the last four."""
+    variables = Variables
+
     def __init__(self, document: object, folder: Path) -> None:
-        self._document = document
+        self._document, self._folder = document, folder
+        self._for_the_script: list[dict[str, Any]] = []
+        """The variables of each test whose prompt a script is to give."""
         self.linked = LinkedFiles(document, folder)
 
     def complete(self, case: Case, record: dict[str, Any], *, is_row: bool) -> Case:
@@ -77,6 +141,27 @@ class Config:
         except (RecursionError, ValueError) as problem:
             problems.append(f"a value in this test ({problem})")
         return replace(case, unsupported=tuple(dict.fromkeys(problems)), format="promptfoo")
+
+    def with_scripted_prompts(self, cases: list[Case]) -> list[Case]:
+        """One run of promptfoo gives them all."""
+        if not (self.script and self._for_the_script):
+            return cases
+        prompts = iter(prompts_from(self.script, self._folder, self._for_the_script))
+
+        def asking(case: Case, prompt: str | Unsupported) -> Case:
+            if isinstance(prompt, str):
+                return replace(case, prompt=prompt)
+            return replace(case, prompt=None, unsupported=(*case.unsupported, str(prompt)))
+
+        return [asking(case, next(prompts)) if case.prompt == _SCRIPTED else case for case in cases]
+
+    @cached_property
+    def script(self) -> str | None:
+        """The script that is the config's only prompt, if one is."""
+        match as_list(dig(self._document, "prompts")):
+            case [str(source)] | [{"id": str(source)}] if _FILE_NAME.fullmatch(source):
+                return source if is_script(source) else None
+        return None
 
     @cached_property
     def _default(self) -> dict[str, Any]:
@@ -98,28 +183,57 @@ class Config:
         options = _merged(self._mapping(default, "options"), self._mapping(test, "options"))
         problems += [f"a test's `{key}`" for key in _UNSUPPORTED_IN_TEST if settings.get(key)]
         problems += [f"`{key}` in a promptfoo test" for key in _NOT_PROMPTFOOS if key in settings]
-        problems += [f"the option `{clip(key)}`" for key in options if key not in _OPTIONS]
-        variables = _Variables(
+        problems += [f"the option `{clip(key)}`" for key in options if key not in self.options]
+        variables = self.variables(
             self._mapping(default, "vars"),
             test.get("vars") or {},
             self.linked,
             expand=not options.get("disableVarExpansion"),
         )
-        inherited = [] if options.get("disableDefaultAsserts") else self._assertions(default)
-        assertions = inherited + self._assertions(test)
-        checks: list[Check] = []
-        for assertion in self._flattened(assertions, settings.get("threshold"), problems):
-            with noting(problems):
-                checks += checks_of(assertion, partial(self._value, variables))
+        inherited = [] if options.get("disableDefaultAsserts") else self.assertions_of(default)
+        assertions = inherited + self.assertions_of(test)
+        checks, pass_at = self.graded(assertions, settings.get("threshold"), variables, problems)
         criteria = [check for check in checks if check["kind"] == "rubric"]
-        if criteria == [{"kind": "rubric", "expected": line} for line in case.rubric]:
+        if not pass_at and criteria == [
+            {"kind": "rubric", "expected": line} for line in case.rubric
+        ]:
             checks = [check for check in checks if check not in criteria]  # `rubric` says it all
         with noting(problems):
             prompt = self._prompt(variables, options)
             case = replace(case, prompt=None if prompt == case.input else prompt)
-        return replace(case, checks=tuple(checks))
+        return replace(case, checks=tuple(checks), pass_at=pass_at)
 
-    def _prompt(self, variables: "_Variables", options: dict[str, Any]) -> str:
+    def graded(
+        self, assertions: list[Any], threshold: object, variables: Variables, problems: list[str]
+    ) -> tuple[list[Check], float | None]:
+        """The checks, and the share of them that passes, if that is not all."""
+        assertions = [item for item in assertions if dig(item, "weight") != 0]  # those always pass
+        pass_at, checks = _pass_at(threshold, assertions), list[Check]()
+        for item in assertions:
+            own = [
+                _with_a_bare_name(check)
+                for assertion in self._flattened([item], problems)
+                for check in self._checks_of(assertion, variables, problems)
+            ]
+            weight = _weight_of(item) / max(1, len(own)) if pass_at else 1
+            checks += own if weight == 1 else [{**check, "weight": weight} for check in own]
+        return checks, pass_at
+
+    def _checks_of(self, item: Any, variables: Variables, problems: list[str]) -> list[Check]:
+        filled = partial(self.value_of, variables)
+        with noting(problems):
+            try:
+                return checks_of(item, filled)
+            except Unsupported:
+                if not can_hand_over(item):
+                    raise
+                return [handed_over(item, self._folder, filled, variables.filled())]
+        return []
+
+    def _prompt(self, variables: Variables, options: dict[str, Any]) -> str:
+        if self.script:
+            self._for_the_script.append(variables.filled())
+            return _SCRIPTED
         before, after = (text_of(options.get(key)) for key in ("prefix", "suffix"))
         if self._template is None:
             before, after = (render(text, variables.for_prompt) for text in (before, after))
@@ -128,28 +242,24 @@ class Config:
             raise Unsupported("a prompt that is empty once its variables are filled in")
         return prompt
 
-    def _assertions(self, holder: dict[str, Any]) -> list[Any]:
+    def assertions_of(self, holder: dict[str, Any]) -> list[Any]:
         """The holder's assertions. A file or a `$ref` may stand for some or all of them."""
         items = as_list(holder.get("assert"))
         loaded = (self.linked.inline(item) if is_reference(item) else item for item in items)
         return [assertion for item in loaded for assertion in as_list(item)]
 
-    def _flattened(
-        self, assertions: list[Any], threshold: object, problems: list[str]
-    ) -> Iterator[Any]:
-        """Every assertion, with those of sets. Each must hold, so any other rule is noted."""
-        weights = [1 if (weight := dig(item, "weight")) is None else weight for item in assertions]
-        if odd := [w for w in weights if not (isinstance(w, int | float) and w > 0)]:
-            problems.append(f"an assertion with `weight: {clip(str(odd[0]))}`")
-        elif threshold is not None and not _needs_all(threshold, assertions, weights):
-            problems.append(f"the `threshold` of {clip(str(threshold))} on a total score")
+    def _flattened(self, assertions: list[Any], problems: list[str]) -> Iterator[Any]:
+        """Every assertion, with those of sets. Each of a set must hold, or that is noted."""
         for item in assertions:
-            if dig(item, "type") == "assert-set":
-                yield from self._flattened(self._assertions(item), item.get("threshold"), problems)
-            else:
+            if dig(item, "type") != "assert-set":
                 yield item
+                continue
+            inner = [each for each in self.assertions_of(item) if dig(each, "weight") != 0]
+            if _pass_at(item.get("threshold"), inner):
+                problems.append(f"the `threshold` of {item['threshold']} on an `assert-set`")
+            yield from self._flattened(inner, problems)
 
-    def _value(self, variables: "_Variables", assertion: dict[str, Any]) -> Any:
+    def value_of(self, variables: Variables, assertion: dict[str, Any]) -> Any:
         def filled(item: Any) -> Any:
             if is_reference(item):
                 file, item = item, self.linked.value(item)
@@ -166,68 +276,29 @@ def _merged(default: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     return {k: v for part in (default, own) for k, v in part.items() if v not in (None, "")}
 
 
-def _needs_all(threshold: object, assertions: list[Any], weights: list[float]) -> bool:
-    """Whether the weighted score reaches `threshold` when every assertion holds, and only then."""
-    if not assertions or threshold == 1:
-        return True
-    # A judge or a set gives part marks.
-    if any(is_judged(item) or dig(item, "type") == "assert-set" for item in assertions):
-        return False
+def _with_a_bare_name(check: Check) -> Check:
+    """promptfoo knows a plug-in's skill as `plugin:skill`."""
+    is_of_a_skill = check["kind"] == "skill_used"
+    return {**check, "name": check["name"].rpartition(":")[2]} if is_of_a_skill else check
+
+
+def _weight_of(assertion: object) -> float:
+    weight = 1 if (written := dig(assertion, "weight")) is None else written
+    if not isinstance(weight, int | float) or weight < 0:
+        raise Unsupported(f"an assertion with `weight: {clip(str(weight))}`")
+    return weight
+
+
+def _pass_at(threshold: object, assertions: list[Any]) -> float | None:
+    """None if the weighted score reaches `threshold` only when every assertion holds."""
+    weights = list(map(_weight_of, assertions))
+    if threshold is None or not weights:
+        return None
+    if not isinstance(threshold, int | float) or not 0 < threshold <= 1:
+        raise Unsupported(f"the `threshold` of {clip(str(threshold))} on a total score")
     one_failed = (sum(weights) - min(weights)) / sum(weights)
-    return isinstance(threshold, int | float) and one_failed < threshold <= 1
-
-
-class _Variables:
-    """One test's variables. The agent has the skill installed, so one that carries it is blank."""
-
-    def __init__(
-        self, shared: dict[str, Any], own: dict[str, Any], linked: LinkedFiles, *, expand: bool
-    ) -> None:
-        self._linked = linked
-        self._written = {
-            name: _only_value(name, value, linked) if expand else value
-            for name, value in {**shared, **own}.items()
-        }
-        self.carriers = {
-            name
-            for name, value in self._written.items()
-            if _carries_skill(name, value, is_shared=name not in own)
-        }
-        self.names = [name for name in self._written if name not in self.carriers]
-        self.used_by_assertions = False
-        self._values: dict[str, Any] = dict.fromkeys(self.carriers, "")
-        self._open: set[str] = set()
-
-    def for_prompt(self, name: str) -> Any:
-        if name in _BUILT_IN and name not in self._written:
-            raise Unsupported(f"`{name}` in a template")
-        if name not in self._values:
-            written = self._written[name]
-            if name in self._open:
-                raise Unsupported(f"the variable `{clip(name)}`, which refers to itself")
-            self._open.add(name)
-            try:
-                self._values[name] = self._filled(written) if isinstance(written, str) else written
-            finally:
-                self._open.remove(name)
-        return self._values[name]
-
-    def for_assertion(self, name: str) -> Any:
-        if name in self.carriers:
-            raise Unsupported(f"the skill's text, `{clip(name)}`, in an assertion")
-        self.used_by_assertions = True
-        return self.for_prompt(name)
-
-    def _filled(self, text: str) -> str:
-        if is_reference(text):
-            is_yaml = suffix_of(text) in (".yaml", ".yml")
-            text = compact_json(self._linked.value(text)) if is_yaml else self._linked.text(text)
-            text = text.strip()
-        text = text.removesuffix("\n")
-        known = {name in self._written or name == "env" for name in _PLACEHOLDER.findall(text)}
-        if known == {True, False}:
-            raise Unsupported(f"the variable {clip(text)!r}, which names one that is not set")
-        return render(text, self.for_prompt) if is_template(text) and known != {False} else text
+    has_a_set = any(dig(item, "type") == "assert-set" for item in assertions)
+    return threshold if threshold < 1 and (has_a_set or threshold <= one_failed) else None
 
 
 def _only_value(name: str, value: Any, linked: LinkedFiles) -> Any:
@@ -239,6 +310,10 @@ def _only_value(name: str, value: Any, linked: LinkedFiles) -> Any:
     if len(value) > 1:
         raise Unsupported(f"the variable `{clip(name)}`, whose {len(value)} values are a test each")
     return value[0]
+
+
+def _is_a_skills_page(value: Any) -> bool:
+    return is_reference(value) and bool(re.search(r"skills/.+/references/", name_in(value)))
 
 
 def _carries_skill(name: str, value: object, *, is_shared: bool) -> bool:
@@ -287,7 +362,7 @@ def _loaded(linked: LinkedFiles, text: str) -> str:
     return "" if is_skill(text) else linked.text(text)
 
 
-def _prompt_of(template: str, variables: _Variables) -> str:
+def _prompt_of(template: str, variables: Variables) -> str:
     try:
         document = json.loads(template) if template.lstrip().startswith(("[", "{")) else None
     except ValueError:
@@ -304,7 +379,7 @@ def _prompt_of(template: str, variables: _Variables) -> str:
     raise Unsupported("a chat prompt that holds more than the skill and one user's message")
 
 
-def _prompt_without_template(variables: _Variables) -> str:
+def _prompt_without_template(variables: Variables) -> str:
     """The variable `prompt`, which is promptfoo's default, or else all the variables."""
     names = ["prompt"] if "prompt" in variables.names else variables.names
     texts = {name: text for name in names if (text := text_of(variables.for_prompt(name)).strip())}

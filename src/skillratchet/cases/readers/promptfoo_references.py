@@ -3,8 +3,6 @@
 import glob
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote
@@ -14,24 +12,12 @@ from skillratchet.base.errors import Refusal
 from skillratchet.base.json_text import parse_json
 from skillratchet.base.phrases import clip
 from skillratchet.base.text import read_bytes
+from skillratchet.cases.readers.reader import Unsupported
 from skillratchet.skill.legacy_text import as_text
 
 _SCRIPT = re.compile(r"^package:|\.(?:py|rb|go|sh|[cm]?[jt]s)(?::[\w.]+)?$")
 FILE = "file://"
 _DOCUMENTS = (".json", ".yaml", ".yml")
-
-
-class Unsupported(Exception):
-    """Something that only promptfoo can run, named by a phrase like "the `python` assertion"."""
-
-
-@contextmanager
-def noting(phrases: list[str]) -> Iterator[None]:
-    """Adds what the block cannot do to `phrases`, so that the rest of a test is still read."""
-    try:
-        yield
-    except Unsupported as phrase:
-        phrases.append(str(phrase))
 
 
 def name_in(reference: str) -> str:

@@ -1,20 +1,22 @@
 """The interface of a case reader, and the records that all formats are read into."""
 
 import json
-from abc import ABC, abstractmethod
+import posixpath
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from skillratchet.base.errors import Refusal
 from skillratchet.base.json_text import dig, is_json_lines, json_lines, looks_like_json, parse_json
-from skillratchet.base.phrases import join_truncated
+from skillratchet.base.phrases import clip, join_truncated
 from skillratchet.base.tables import Table, column_key, read_table, write_table
-from skillratchet.base.text import decode_with_encoding, read_bytes
+from skillratchet.base.text import decode, decode_with_encoding, read_bytes
 from skillratchet.contracts.cases import Case
 from skillratchet.importers.result_format import ALIASES, find_column
 
@@ -28,10 +30,37 @@ FIELDS = {
 """The keys under which a record may give each field of a case."""
 _LISTS = ("evals", "tests", "cases")
 _YAML = (".yaml", ".yml")
+_SMALL_YAML = 200_000
 
 Record = dict[str, Any]
+Check = dict[str, Any]
 
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".csv", ".tsv")
+SUITE_NAME = re.compile(
+    r"(?i)(?:(?:[^.].*[._-])?evals?(?:\.vally)?|promptfoo(?:config)?)\.(?:json|ya?ml)"
+)
+"""The name of a file that is sure to be meant as a suite."""
+
+
+class Unsupported(Exception):
+    """A part of a case that we cannot run, named by a phrase like "the `similar` assertion"."""
+
+
+@contextmanager
+def noting(phrases: list[str]) -> Iterator[None]:
+    """Adds what the block cannot do to `phrases`, so that the rest of a case is still read."""
+    try:
+        yield
+    except Unsupported as phrase:
+        phrases.append(str(phrase))
+
+
+def path_inside(written: str) -> str:
+    """A path in a trial's folder, in one spelling."""
+    path = posixpath.normpath(written.replace("\\", "/"))
+    if re.match(r"/|\.\.(?:/|$)|[A-Za-z]:/|\.git(?:/|$)", path) or "\0" in path:
+        raise Unsupported(f"the path {clip(written)!r}, which is not inside the trial's folder")
+    return path
 
 
 class InvalidCases(Refusal):
@@ -49,8 +78,11 @@ class CaseRecord:
     place: str
     """The file and the line or position, for messages."""
     record: Any
+    """Or a `Case`, from a format whose records mean nothing without the rest of their suite."""
     is_test_row: bool = False
     """Whether it is a row of a promptfoo config's table, where every column is a variable."""
+    file: Path | None = None
+    """The file that holds it, if another one refers to that."""
 
     @cached_property
     def values(self) -> Record:
@@ -98,7 +130,7 @@ class CaseSource:
             text, encoding = decode_with_encoding(data, name, "invalid_cases")
         if is_json_lines(text) or (suffix in (".jsonl", ".ndjson") and text.lstrip()[0] != "["):
             entries = [CaseRecord(f"{name}, line {n}", item) for n, item in json_lines(text, name)]
-            return _one_file(entries, ".jsonl", lambda records: "".join(map(_json, records)))
+            return one_file(entries, ".jsonl", lambda records: "".join(map(_json, records)))
         if suffix not in _YAML:
             if looks_like_json(text):
                 return Document(parse_json(text, name), ".json", lambda value: _json(value, 2))
@@ -108,21 +140,41 @@ class CaseSource:
                 return self._from_table(table, encoding)
         if suffix in (".csv", ".tsv"):
             raise InvalidCases(name, "found no header row with `id` or `input`")
-        from skillratchet.base.yaml_text import dump_yaml, parse_yaml
+        from skillratchet.base.yaml_text import dump_yaml
 
-        return Document(parse_yaml(text, name, "invalid_cases"), ".yaml", dump_yaml)
+        return Document(_yaml(text, name), ".yaml", dump_yaml)
+
+    @property
+    def document(self) -> Any:
+        """What a JSON or YAML file holds. None for any other, and for a folder."""
+        content = None if self.path.is_dir() else self.content
+        return content.value if isinstance(content, Document) else None
+
+    @cached_property
+    def plain_text(self) -> str:
+        if (text := self.text) is None:
+            data = read_bytes(self.path, "invalid_cases")
+            text = decode(data, str(self.path), "invalid_cases") if data.strip() else ""
+        return text.replace("\r\n", "\n")
+
+    def as_typed(self) -> Any:
+        """The document with its decimals as text, as a runner that wants text reads `8.10`."""
+        text, name = self.plain_text, str(self.path)
+        with suppress(ValueError, RecursionError):  # JSON may be indented with tabs, unlike YAML
+            return json.loads(text, parse_float=str)
+        return _yaml(text, name, decimals_as_text=True)
 
     def listing(self) -> Listing:
-        """The file's rows, its lines, or the one list of cases in its document."""
+        """The file's rows, its lines, its one case, or the one list of cases in its document."""
         if isinstance(self.content, Listing):
             return self.content
         document, suffix, dump = self.content
-        if self.is_referred and has_input(document):
+        if has_input(document) and (self.is_referred or _is_one_case(document)):
             document = [document]
         keys = () if isinstance(document, list) else _keys_of_cases(document, str(self.path))
         items = enumerate(dig(document, *keys), 1)
         entries = [CaseRecord(f"{self.path}, case {n}", item) for n, item in items]
-        listing = _one_file(entries, suffix, lambda kept: dump(_with_list(document, keys, kept)))
+        listing = one_file(entries, suffix, lambda kept: dump(_with_list(document, keys, kept)))
         return replace(listing, document=document)
 
     def _from_table(self, table: Table, encoding: str) -> Listing:
@@ -143,12 +195,32 @@ class CaseSource:
             return write_table(table.header, [list(r.values()) for r in records], table.delimiter)
 
         # The spreadsheet that saved a table expects its own encoding back.
-        return _one_file(entries, ".tsv" if table.delimiter == "\t" else ".csv", render, encoding)
+        return one_file(entries, ".tsv" if table.delimiter == "\t" else ".csv", render, encoding)
+
+
+def _yaml(text: str, name: str, *, decimals_as_text: bool = False) -> Any:
+    """Finding and reading a suite look at the same small files many times, and parsing is slow."""
+    parse = _parsed_yaml if len(text) < _SMALL_YAML else _parsed_yaml.__wrapped__
+    return deepcopy(parse(text, name, decimals_as_text))
+
+
+@lru_cache(maxsize=128)
+def _parsed_yaml(text: str, name: str, decimals_as_text: bool) -> Any:
+    from skillratchet.base.yaml_text import parse_yaml
+
+    return parse_yaml(text, name, "invalid_cases", decimals_as_text=decimals_as_text)
 
 
 def has_input(record: object) -> bool:
     keys = list(map(str, record)) if isinstance(record, dict) else []
     return find_column(keys, (*FIELDS["input"], "vars")) is not None
+
+
+def _is_one_case(document: Record) -> bool:
+    """A list of its checks or files is not a list of cases."""
+    has_cases = any(isinstance(document.get(key), list) for key in _LISTS)
+    lists = (items for keys, items in _lists_in(document) if keys[0] not in ("turns", "checks"))
+    return not has_cases and not any(has_input(item) for items in lists for item in items)
 
 
 def as_list(value: Any) -> list[Any]:
@@ -187,7 +259,7 @@ def _names_a_case(keys: list[str]) -> bool:
     return named or any(key.startswith("__expected") for key in keys)
 
 
-def _one_file(
+def one_file(
     entries: list[CaseRecord],
     suffix: str,
     render: Callable[[list[Record]], str],
@@ -260,13 +332,15 @@ class Links(NamedTuple):
     """References that find a case by its position, which a subset of the cases would change."""
 
 
-class CaseReader(ABC):
+class CaseReader:
     """One format of cases. An instance reads that format's records in one file.
 
     A record's format is told by its content and never by the file's name, so that the files which
     `split` writes are read as their source was. One file may mix formats.
     """
 
+    takes_any_record: ClassVar[bool] = False
+    """If so, it is asked last."""
     has_unique_ids: ClassVar[bool] = True
     """If False, a repeated id is numbered and not refused."""
 
@@ -289,16 +363,20 @@ class CaseReader(ABC):
         """The records, if the format has a layout of its own and `source` is laid out so."""
         return None
 
-    @abstractmethod
     def recognises(self, entry: CaseRecord) -> bool:
-        """Whether the record is in this format."""
+        """Whether the record is in this format. One that lists whole cases takes no record."""
+        return False
 
-    @abstractmethod
     def case_of(self, entry: CaseRecord) -> Case:
         """The record as a case, with whatever cannot be run here named in `unsupported`.
 
         Raises ValueError, with the cause, for a malformed record.
         """
+        raise NotImplementedError
+
+    def completed(self, cases: list[Case]) -> list[Case]:
+        """All of the file's cases, after any work that is done once for them all."""
+        return cases
 
     def links(self) -> Links:
         """What the records that have been read refer to."""

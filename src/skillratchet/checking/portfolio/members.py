@@ -8,14 +8,15 @@ from skillratchet.base.canonical import well_formed
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import count, join_truncated
-from skillratchet.cases.readers.case_files import CaseFile, find_own_cases, read_case_file
+from skillratchet.cases.finding import find_own_cases, owners_of, read_own_cases
+from skillratchet.cases.readers.case_files import CaseFile, read_case_file
+from skillratchet.cases.skill_search import find_skills, is_skill
 from skillratchet.checking.case_selection import asks_only_which_skill
 from skillratchet.checking.comparisons import Comparison, Unchecked, against_nothing
 from skillratchet.checking.planned import PlannedCheck
 from skillratchet.checking.portfolio.advice import TextTokens
 from skillratchet.checking.prepare import Preparer
 from skillratchet.checking.run_check import CheckRequest
-from skillratchet.checking.skill_search import find_skills, is_skill
 from skillratchet.contracts.cases import Case
 from skillratchet.skill.target import split_withheld
 
@@ -43,13 +44,13 @@ class Member:
 
 @dataclass(frozen=True)
 class _SharedCases:
-    """A file for several skills. A case in it belongs to its `expected_skill`."""
+    """A file for several skills. A case in it belongs to the skill that it names."""
 
     source: Path
     read: CaseFile
 
     def of(self, skill: str) -> list[Case]:
-        return [case for case in self.read.cases if case.expected_skill == skill]
+        return [case for case in self.read.cases if skill in owners_of(case)]
 
 
 def members_of(path: Path, request: CheckRequest) -> tuple[list[Member], list[Notice]]:
@@ -104,10 +105,11 @@ def _plan(
 ) -> None:
     """A skill's own cases come before those of its folder, and `--cases` before both."""
     source = preparers[0].case_file or find_own_cases(member.folder)
-    if shared and source in (None, shared.source):
+    if shared and (source is None or source.resolve() == shared.source.resolve()):
         source, read, cases = shared.source, shared.read, shared.of(member.name)
     elif source:
-        read = read_case_file(source)
+        named = preparers[0].case_file
+        read = read_case_file(named) if named else read_own_cases(member.folder, source)
         cases = read.cases
     else:
         return
@@ -127,7 +129,7 @@ def _unowned(
     if not shared:
         return
     names = {member.name for member in members}
-    ids = [case.id for case in shared.read.cases if case.expected_skill not in names]
+    ids = [case.id for case in shared.read.cases if names.isdisjoint(owners_of(case))]
     why = "A case for several skills needs an `expected_skill` that names one of them."
     if is_named and len(ids) == len(shared.read.cases):
         raise Refusal("invalid_cases", f"No case in {shared.source} is for these skills. {why}")

@@ -1,5 +1,6 @@
 """A check's findings as its result. No sentence holds a user's text, so any view can show it."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,9 +9,11 @@ from skillratchet.base.canonical import well_formed
 from skillratchet.base.phrases import count, points
 from skillratchet.cases.provenance_notices import model_labelled_sentence
 from skillratchet.checking.claims import Claim
+from skillratchet.checking.dry_run import DryRun
 from skillratchet.checking.findings import WORST_FIRST, CheckFindings, SkillFindings
 from skillratchet.contracts.cases import is_model_labelled
 from skillratchet.contracts.checks import (
+    CheckPlan,
     CheckResult,
     FailOn,
     Fault,
@@ -26,6 +29,7 @@ SKIPPED: dict[SkipReason, str] = {
     "unchanged": "it has not changed",
     "only_cases_changed": "only its cases changed",
     "removed": "it was removed",
+    "no_visible_change": "no agent would see what changed",
     "no_cases": "it has no cases to run",
     "faulty": "it has a fault, which a warning names",
 }
@@ -62,6 +66,32 @@ def check_result(found: CheckFindings, fail_on: FailOn, comment: Path | None) ->
     )
 
 
+def plan_result(run: DryRun) -> CheckPlan:
+    found, cap = run.found, run.max_calls or math.inf
+    planned = int(min(cap, sum(skill.planned_calls for skill in run.skills)))
+    most = int(min(cap, sum(skill.most_calls for skill in run.skills)))
+    cases = sum(skill.runnable for skill in run.skills)
+    left_out = sum(len(skill.left_out) for skill in run.skills)
+    sentences = [
+        faults_sentence(found.faults) if found.faults else "",
+        f"No call was made. The check would run {count(cases, 'case')}",
+        f"and leave out {left_out:,}." if left_out else "and leave out none.",
+        f"Its rounds take up to {count(planned, 'call')}." if cases else "",
+        f"With every confirmation and control it could take {most:,}." if most > planned else "",
+    ]
+    return CheckPlan(
+        event="check_planned",
+        warnings=list(dict.fromkeys(found.notices)),
+        passed=not found.faults,
+        summary=" ".join(filter(None, sentences)),
+        skills=run.skills,
+        skipped=found.skipped,
+        faults=found.faults,
+        planned_calls=planned,
+        most_calls=most,
+    )
+
+
 def _skill_result(own: SkillFindings) -> SkillCheck:
     """The cases that a decoy passes are part of it only if they show harm."""
     check, lead, other = own.check, own.deciding, own.for_harm
@@ -92,9 +122,7 @@ def _skill_result(own: SkillFindings) -> SkillCheck:
         regressed_cases=[case.id for case in cases if case.moved == "down"],
         harmed_cases=[case.id for case in cases if case.moved == "down" and case.clear],
         cases=cases,
-        left_out=[
-            LeftOutCase(id=name, reason=f"It {why}.") for name, why in check.left_out.items()
-        ],
+        left_out=LeftOutCase.each_of(check.left_out),
         tuned_cases=[case.id for case in check.cases if case.id in check.tuned],
         model_labelled_cases=_model_labelled(lead),
         grader=grader.kind if grader else "checks",
@@ -115,7 +143,7 @@ def _summary(found: SkillFindings) -> str:
         _REPLAYED if found.is_replay else None,
         next(iter(found.silences.values()), None),
         claim_sentence(found.claim, len(found.cases), len(found.harmed)),
-        model_labelled_sentence(_model_labelled(found), len(found.cases)),
+        model_labelled_sentence(case.tags for case in found.check.cases),
     ]
     return " ".join(filter(None, sentences))
 
@@ -248,11 +276,16 @@ def _overall_sentence(
     sentences = [faults_sentence(faults)] if faults else []
     if is_replay and len(skills) > 1:  # a single skill's own summary says so
         sentences.append(_REPLAYED)
-    sentences.append(_verdicts_sentence(skills))
+    without = sum(skill.reason == "no_cases" for skill in skipped)
+    if skills or not without:
+        sentences.append(_verdicts_sentence(skills))
     if not is_replay and (kept := sum(skill.reused_trials for skill in skills)):
         sentences.append(f"This check was resumed, with {count(kept, 'earlier trial')}.")
-    if without := sum(skill.reason == "no_cases" for skill in skipped):
-        sentences.append(f"{count(without, 'skill')} could not be checked.")
+    if without:
+        sentences.append(
+            f"{count(without, 'skill')} could not be run for lack of cases, so only the files were "
+            "checked there."
+        )
     return " ".join(sentences)
 
 

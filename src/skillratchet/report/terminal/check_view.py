@@ -3,9 +3,10 @@
 from rich.table import Table
 from rich.text import Text
 
-from skillratchet.base.phrases import clip, join_truncated
+from skillratchet.base.phrases import clip, count, join_truncated
 from skillratchet.contracts.checks import (
     CheckedCase,
+    CheckPlan,
     CheckResult,
     MovedCriterion,
     SkillCheck,
@@ -88,13 +89,28 @@ def check(result: CheckResult) -> Lines:
     if len(result.skills) > 1:
         yield ""
     yield facts(
-        *(
-            ("Not run", f"{join_truncated(paths)}: {why}")
-            for why, paths in not_run(result.skipped).items()
-        ),
+        *_not_run_facts(result.skipped),
         ("Spent ", (result.skills and spend(result.calls, result.cost)) or None),
         ("Wrote ", result.comment),
     )
+
+
+def plan(result: CheckPlan) -> Lines:
+    yield plain(result.summary, "bold" if result.passed else BAD)
+    for skill in result.skills:
+        yield ""
+        calls = f", up to {count(skill.planned_calls, 'call')} in its rounds" * bool(skill.runnable)
+        yield plain(f"{skill.path}: {count(skill.runnable, 'case')}{calls}")
+        yield facts(
+            ("Runs", join_truncated(map(clip, skill.cases), _EVERY_CASE)),
+            *(("Left out", f"{clip(c.id)}. {c.reason}") for c in skill.left_out[:_MOST_CASES]),
+            ("Left out", f"{rest:,} more" if (rest := len(skill.left_out[_MOST_CASES:])) else None),
+        )
+    yield facts(*_not_run_facts(result.skipped))
+
+
+def _not_run_facts(skipped: list[SkippedSkill]) -> list[tuple[str, str]]:
+    return [("Not run", f"{join_truncated(p)}: {why}") for why, p in not_run(skipped).items()]
 
 
 def _skill(skill: SkillCheck) -> Lines:

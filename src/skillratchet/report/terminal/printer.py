@@ -10,10 +10,10 @@ from rich.text import Text
 
 from skillratchet.contracts import audits, nights, outputs, suites
 from skillratchet.contracts.calls import ViewResult
-from skillratchet.contracts.checks import CheckResult
+from skillratchet.contracts.checks import CheckPlan, CheckResult
 from skillratchet.contracts.nights import ShowResult
 from skillratchet.contracts.portfolios import PortfolioResult
-from skillratchet.contracts.suites import GrowResult, StartResult
+from skillratchet.contracts.suites import AddResult, GrowResult, StartResult
 from skillratchet.report.terminal import (
     check_view,
     experiment_views,
@@ -45,11 +45,13 @@ _VIEWS: Views = {
     ViewResult: tool_views.view,
     audits.ExportResult: tool_views.export,
     CheckResult: check_view.check,
+    CheckPlan: check_view.plan,
     PortfolioResult: portfolio_view.portfolio,
     suites.CompareResult: tool_views.compare,
     suites.PlanResult: tool_views.plan,
     suites.SplitResult: tool_views.split,
     GrowResult: tool_views.grow,
+    AddResult: tool_views.add,
     nights.EvaluateResult: experiment_views.evaluate,
     nights.AblateResult: experiment_views.ablate,
     nights.DiagnoseResult: experiment_views.diagnose,

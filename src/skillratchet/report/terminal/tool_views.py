@@ -8,6 +8,7 @@ from skillratchet.contracts.calls import ViewResult
 from skillratchet.contracts.objective import PASS_RATE
 from skillratchet.contracts.runs import Source
 from skillratchet.contracts.suites import (
+    AddResult,
     CompareResult,
     GrowResult,
     NightCost,
@@ -74,6 +75,26 @@ def _night(night: NightCost) -> str:
     return "\n".join(lines)
 
 
+def add(result: AddResult) -> Lines:
+    yield plain(result.summary, GOOD if result.written else DOUBT)
+    for case in result.cases:
+        today = {True: f"It fails. {case.reason}", False: "It passed, in one trial.", None: None}
+        yield ""
+        yield facts(
+            (case.id, clip(case.input, 400)),
+            *(("Criterion", line) for line in case.criteria),
+            ("Files", join_truncated(case.files)),
+            ("From", case.source),
+            ("Today", today[case.fails_today]),
+        )
+    yield ""
+    yield facts(
+        *(("Skipped", f"{each.source}. {each.reason}") for each in result.skipped[:10]),
+        ("Spent", spend(result.calls, result.cost) if result.calls else None),
+    )
+    yield plain(result.next_step)
+
+
 def grow(result: GrowResult) -> Lines:
     yield plain(result.summary, DOUBT if result.shortfall else GOOD)
     yield plain(result.can_prove)
@@ -82,6 +103,7 @@ def grow(result: GrowResult) -> Lines:
     yield facts(
         ("Variants", f"{result.variants:,}, which add no family" if result.variants else None),
         ("Near misses", result.near_misses or None),
+        ("Vetted", f"{result.vetted:,}, by a second model" if result.vetted else None),
         ("Beside it", join_truncated(result.files)),
         ("Spent", count(result.calls, "call") + cost),
     )

@@ -12,7 +12,7 @@ from skillratchet.contracts.events import (
     Staged,
 )
 from skillratchet.experiment import rejected_ideas
-from skillratchet.experiment.ownership import collisions, skills_of
+from skillratchet.experiment.ownership import collisions
 from skillratchet.gate.thresholds import changed_bytes_limit
 from skillratchet.search.diagnosis import (
     TrainResult,
@@ -33,7 +33,7 @@ from skillratchet.search.train_results import (
     raced_results,
 )
 from skillratchet.skill.leaks import without_leaks
-from skillratchet.skill.target import description_in, joined, named_skills
+from skillratchet.skill.target import description_in, joined, named_skills, skills_of
 from skillratchet.skill.tree import ENTRY_POINT
 from skillratchet.trials.outages import TRIES
 from skillratchet.workspace.handle import Workspace

@@ -25,20 +25,20 @@ _TURNS_TO_CHOOSE = 3
 _MUST_USE, _MUST_NOT_USE = "It must use ", "It must not use "
 
 
-class _ActionGrader(Grader):
+class ActionGrader(Grader):
     reads_files = reads_rubric = False
     needs_tools = True
     is_negated = False
     """Then an agent that does not report what it used has not shown that it kept away."""
 
 
-class ToolUsed(_ActionGrader):
+class ToolUsed(ActionGrader):
     settings: ToolUsedGrader
 
     def grade(self, work: Work) -> Grade:
         name, wanted, transcript = self.settings.name, self.settings.input, work.output.transcript
         if self.is_negated and not transcript.lists_calls:
-            raise ValueError(_unreported(f"the tool {name}", "tool_calls"))
+            raise ValueError(unreported(f"the tool {name}", "tool_calls"))
         if transcript.used_tools and not transcript.lists_calls:
             feedback = "The agent's `tool_calls` is not a list, so it names no tool."
             return Grade(passed=False, feedback=feedback, undecided=True)
@@ -59,26 +59,26 @@ class ToolUsed(_ActionGrader):
         return Grade(passed=found, feedback=feedback)
 
 
-class SkillUsed(_ActionGrader):
+class SkillUsed(ActionGrader):
     settings: SkillUsedGrader
 
     def grade(self, work: Work) -> Grade:
         output, used = work.output, work.output.skills
         is_unreported = output.skills_used is None and not used and output.loaded_skill is None
         if self.is_negated and is_unreported:
-            raise ValueError(_unreported(f"the skill {self.settings.name}", "skills_used"))
+            raise ValueError(unreported(f"the skill {self.settings.name}", "skills_used"))
         return Grade(passed=self.settings.name in used, feedback=skills_sentence(used))
 
 
 def forbidding(grader: Grader) -> Grader:
     """The grader for a check with `negate`."""
-    if isinstance(grader, _ActionGrader):
+    if isinstance(grader, ActionGrader):
         grader = copy(grader)
         grader.is_negated = True
     return grader
 
 
-def _unreported(what: str, key: str) -> str:
+def unreported(what: str, key: str) -> str:
     return (
         f"a check forbids {what}, and the agent did not say what it used. Have it reply with "
         f'{{"output": ..., "{key}": [...]}}, where the list may be empty'

@@ -6,7 +6,7 @@ never a verdict.
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol
@@ -14,7 +14,7 @@ from typing import Any, ClassVar, Literal, Protocol
 from skillratchet.agents.interface import AgentOutput
 from skillratchet.agents.registry import Configurable
 from skillratchet.base.model import Model, Number
-from skillratchet.contracts.calls import Criterion
+from skillratchet.contracts.calls import Criterion, is_a_pass
 from skillratchet.contracts.cases import Case
 from skillratchet.contracts.evaluation import Settings
 from skillratchet.skill.tree import File
@@ -31,6 +31,8 @@ class Work:
     """As the agent left it, with the case's `hidden_files` added."""
     case_files: Mapping[str, File] = field(default_factory=dict)
     """The case's `files` as the agent found them, and its `hidden_files`."""
+    installed: Callable[[], Collection[str]] = tuple
+    """Gives the places in `folder` where skills were put, which are not the agent's work."""
     as_released: bool = False
     """Whether its experiment keeps the grading of the release that began it."""
 
@@ -48,10 +50,10 @@ class Grade(Model):
 
     @staticmethod
     def of(criteria: list[Criterion]) -> "Grade":
-        """It passes if all are met, and its score is the share that is."""
+        """Its score is the share that is met, whatever their weights."""
         met = sum(criterion.met for criterion in criteria)
         score = met / len(criteria) if criteria else None
-        return Grade(passed=met == len(criteria), score=score, criteria=criteria)
+        return Grade(passed=is_a_pass(criteria), score=score, criteria=criteria)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,7 @@ from skillratchet.contracts.cases import Case
 from skillratchet.gate.metrics import exact
 from skillratchet.skill.words import folded
 from skillratchet.trials.case_checks import GradingCheck
-from skillratchet.trials.graders import actions, comparing
+from skillratchet.trials.graders import actions, comparing, files, matching
 from skillratchet.trials.graders.grader import Grade, Grader
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
@@ -43,7 +43,7 @@ class _Contains(comparing.Contains):
 
 class _RegexMatch(comparing.RegexMatch):
     def graded(self, case: Case, reply: str) -> Grade:
-        return comparing.search(case.expected, self.flags, reply.strip())
+        return matching.search(case.expected, self.flags, reply.strip())
 
 
 class _LastNumber(comparing.LastNumber):
@@ -55,7 +55,7 @@ class _LastNumber(comparing.LastNumber):
         return self.is_near(Fraction(found[-1].replace(",", "").replace("\u2212", "-")), wanted)
 
 
-class _FileContains(comparing.FileContains):
+class _FileContains(files.FileContains):
     def lacking(self, case: Case, parts: list[str], content: str) -> list[str]:
         content = _plain(content, self.settings.ignore_case)
         return [part for part in parts if _plain(part, self.settings.ignore_case) not in content]

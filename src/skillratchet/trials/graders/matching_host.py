@@ -1,12 +1,13 @@
-"""The process that patterns and schemas are matched in: a pickled request in, a verdict out.
+"""The process that patterns, schemas and expressions are matched in.
 
-It is run as a script, and imports nothing of ours.
+It takes a pickled request and gives a verdict. It is run as a script, and imports nothing of ours.
 """
 
 import pickle
 import re
 import signal
 import sys
+from collections.abc import Callable
 from typing import Any
 
 
@@ -32,6 +33,23 @@ def _validate(schema: dict[str, Any], value: Any) -> tuple[str, str]:
     return "misfits", f"{error.json_path[:200]}: {error.message[-200:]}"
 
 
+def _evaluate(expression: str, names: dict[str, Any]) -> tuple[str, str]:
+    """The grader has made sure that the expression reaches only what is given here."""
+    plain = (len, any, all, str, int, float, bool, list, dict, set, sum, min, max, sorted, abs)
+    given = {"__builtins__": {}, "re": re, **{each.__name__: each for each in plain}, **names}
+    try:
+        return "fits" if eval(expression, given) else "misfits", ""
+    except (LookupError, ValueError, TypeError, AttributeError) as problem:
+        return "undecided", repr(problem)
+
+
+_MATCHERS: dict[str, Callable[..., tuple[str, str]]] = {
+    "regex": _search,
+    "schema": _validate,
+    "expression": _evaluate,
+}
+
+
 def main() -> None:
     while True:
         try:
@@ -44,7 +62,7 @@ def main() -> None:
         signal.signal(signal.SIGVTALRM, signal.SIG_DFL)
         signal.setitimer(signal.ITIMER_VIRTUAL, limit_s)
         try:
-            verdict = _validate(*arguments) if kind == "schema" else _search(*arguments)
+            verdict = _MATCHERS[kind](*arguments)
         except (RecursionError, ArithmeticError, MemoryError) as problem:
             verdict = "undecided", str(problem) or type(problem).__name__
         except Exception as problem:

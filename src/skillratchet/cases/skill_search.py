@@ -1,15 +1,21 @@
-"""Finding the skills under the paths that a command was given."""
+"""Finding the skills under a path, and the skill or plug-in around one."""
 
+import glob
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
+from skillratchet.base.canonical import well_formed
 from skillratchet.base.errors import Refusal
 from skillratchet.base.phrases import join_truncated
+from skillratchet.skill.project import top_of
+from skillratchet.skill.target import PLUGIN_MANIFEST, name_in
 from skillratchet.skill.tree import ENTRY_POINT
 from skillratchet.workspace import ledger
 
 _NOT_SEARCHED = frozenset({".git", ".venv", "venv", "node_modules", "__pycache__"})
+_DEPTHS = ("skills/", "*/skills/", "*/*/skills/")
 
 
 def find_skills(paths: Iterable[Path]) -> list[Path]:
@@ -19,7 +25,9 @@ def find_skills(paths: Iterable[Path]) -> list[Path]:
         if not path.exists():
             raise Refusal("file_not_found", f"{path} does not exist. Give a skill's folder.")
         is_data = "evals" in path.resolve().parts and not is_skill(path)
-        for skill in (is_data and skill_around(path)) or list(_under(path)) or skill_around(path):
+        for skill in (
+            (is_data and skill_around(path)) or list(skills_under(path)) or skill_around(path)
+        ):
             if skill.resolve() not in found or skill.resolve() == skill.absolute():
                 found[skill.resolve()] = skill
     return sorted(found.values())
@@ -29,7 +37,24 @@ def is_skill(folder: Path) -> bool:
     return os.path.isfile(folder / ENTRY_POINT)
 
 
-def _under(path: Path) -> Iterator[Path]:
+def name_of(folder: Path) -> str:
+    """From its SKILL.md alone, so that a fault in another file does not matter."""
+    return name_in((folder / ENTRY_POINT).read_bytes()) or well_formed(folder.resolve().name)
+
+
+def plugin_around(path: Path) -> Path | None:
+    above = path.resolve().parents
+    return next((folder for folder in above if (folder / PLUGIN_MANIFEST).is_file()), None)
+
+
+def skill_for_suite(suite: Path) -> Path | None:
+    """The skill that a suite lies in, or else the one that its folder is named after."""
+    folder = suite.resolve().parent
+    named = (top_of(folder).glob(f"{depth}{glob.escape(folder.name)}") for depth in _DEPTHS)
+    return next(filter(is_skill, chain(skill_around(suite.resolve()), *named)), None)
+
+
+def skills_under(path: Path) -> Iterator[Path]:
     """A skill inside a skill is one of its files. Workspaces hold only copies."""
     for name, folders, files in os.walk(path):
         folder = Path(name)
