@@ -69,6 +69,7 @@ bench-controller: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.compare_scaling
 	$(BIN)/python -m benchmarks.large_repository
+	$(BIN)/python -m benchmarks.history_scan
 	$(BIN)/python -m benchmarks.report_size
 	$(BIN)/python -m benchmarks.watched_night
 
