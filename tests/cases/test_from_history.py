@@ -223,3 +223,39 @@ def test_the_terminal_says_what_was_added(kitchen):
     path = write(kitchen.history / "a.jsonl", CORRECTED)
     _, out, _ = cli_text(*kitchen.command(path, "--yes", "--format", "text"))
     assert "added 1 model-labelled case" in out and "Says 80 C" in out
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "DB_PASS=%s",
+        "Note: export PGPASSWORD=%s",
+        "db: {user: ada, password: %s}",
+        '{"client_secret": "%s"}',
+        "mysql --password %s",
+        "My password is %s.",
+    ],
+)
+def test_a_password_that_is_only_known_by_its_name_is_removed_everywhere(kitchen, written):
+    secret, code = f"Autumn{len(written)}tea", "password = self.password\ntoken = load(path)"
+    shell = "Bash", {"command": f"echo '{written % secret}'\nls"}, {}
+    notes = read("notes.txt", f"Try {secret}.\n{code}")
+    kitchen.add(chat(f"Put {secret} in notes.txt.", LOAD, notes, shell, "No, use 80 C."))
+    [case] = read_case_file(saved := kitchen.skill / "evals/evals.json").cases
+    assert secret not in kitchen.sent()[0] + saved.read_text()
+    assert dict(case.contents) == {"notes.txt": f"Try SECRET-REMOVED.\n{code}"}
+
+
+def test_another_correction_of_the_same_request_is_another_case(kitchen):
+    kitchen.add(CORRECTED)
+    assert kitchen.add(CORRECTED.replace("use 80 C", "keep the black tea"))["written"] == 1
+    assert kitchen.add(CORRECTED + chat("Now the milk."))["written"] == 0
+
+
+def test_a_frozen_suite_gets_no_case_and_none_is_added_twice(kitchen):
+    kitchen.add(CORRECTED)
+    cli("start", kitchen.skill, "--agent", kitchen.writer, "--judge", kitchen.writer, "--yes")
+    assert kitchen.add(CORRECTED)["written"] == 0
+    result = kitchen.add(CORRECTED.replace("Correct", "Mend"), "--agent", kitchen.writer)
+    assert codes(result) == ["cases_kept_apart"]
+    assert f"--judge {kitchen.writer} --cases" in result["next_step"]

@@ -132,7 +132,8 @@ def add_cases(
         timeout_s=timeout,
     )
     added = adding.add_cases(request, interactive(options))
-    return add_result(added, root, trier.setup.agent.name if trier else "AGENT")
+    judged_by = None if judge is None else str(judge)
+    return add_result(added, root, trier.setup.agent.name if trier else "AGENT", judged_by)
 
 
 def _writer_named(writer: PathLike | None) -> NamedAgent:

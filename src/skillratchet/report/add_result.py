@@ -8,7 +8,7 @@ from skillratchet.cases.from_history.adding import Added
 from skillratchet.contracts.suites import AddedCase, AddResult
 
 
-def add_result(added: Added, skill: Path, agent: str) -> AddResult:
+def add_result(added: Added, skill: Path, agent: str, judge: str | None) -> AddResult:
     failures, path, read = added.failures, added.store.path, count(added.read, "conversation")
     cases = [
         AddedCase(
@@ -27,12 +27,14 @@ def add_result(added: Added, skill: Path, agent: str) -> AddResult:
         if failures:
             failed = sum(map(bool, failures.values()))
             summary += f" In one trial of each, the skill fails {failed:,} of {len(failures):,}."
-        flags = given({"--cases": None if added.store.is_its_own else path})
+        flags = given({"--judge": judge, "--cases": None if added.store.is_its_own else path})
         check = command("check", skill, "--agent", agent, "--base", "HEAD", *flags)
         step = f"Read the new cases before you commit them. Then mend the skill, and run `{check}`."
     else:
         summary = f"Read {read}, and found no new case in which the skill was corrected or missed."
         step = "To take one anyway, give its file as --from, and say what went wrong with --note."
+        if added.read == 1 and added.skipped:
+            step = "Read why under `skipped`. If the writer missed what went wrong, give --note."
     return AddResult(
         event="cases_added",
         warnings=added.notices,

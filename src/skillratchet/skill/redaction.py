@@ -31,6 +31,12 @@ _STANDS_FOR_ONE = re.compile(
 )
 """A variable's or a file's name, the next flag, or a filler for a server that needs no key."""
 _FLAG_AND_VALUE = re.compile(r"""(?<!\S)(--?[\w-]+)[ \t]+["']?([^\s"'-][^\s"']*)""")
+_TYPED = re.compile(
+    r"""(?<![\w.-])([\w.-]++)["']?[ \t]*[=:][ \t]*(?=("[^"\n]+"|'[^'\n]+'|[^\s,;]{1,200}))"""
+)
+"""The value is only looked at, since it may be the next name, as in `Note: PASS=...`."""
+_IN_WORDS = re.compile(r"(?i)\b(pass(?:word|phrase)|secret|key|token) (?:is|was):? (\S*[^\s.,;])")
+_CODE = re.compile(r"[A-Za-z_]+(?:\.[A-Za-z_]+)+|[\w.]+[(\[].*")
 
 _SECRET_SETTING = re.compile(
     r"(?:(?<!^env_)key|token|secret|password|credentials?|authorization|headers)\W*$", re.IGNORECASE
@@ -92,6 +98,19 @@ def literal_secrets(settings: object, key: str = "") -> Iterator[tuple[str, str]
         named += _FLAG_AND_VALUE.findall(settings)
         found = [*secrets_in(settings), *(text for name, text in named if _is_secret(name, text))]
         yield from ((key, value) for value in found if not is_documented_example(value))
+
+
+def secrets_typed_in(text: str) -> Iterator[str]:
+    """The passwords that a conversation or a file gives by name, as in `DB_PASS=...`.
+
+    Code that only handles one, as `password = self.password` does, gives none.
+    """
+    text = re.sub(r"\\+[nr]", "\n", text).replace('\\"', '"')  # a tool's input is JSON
+    said = [(name, value) for name, value in _IN_WORDS.findall(text) if not value.isalpha()]
+    for name, value in (*_TYPED.findall(text), *_FLAG_AND_VALUE.findall(text), *said):
+        value = value[1:-1] if value[0] == value[-1] in "\"'`" else value.rstrip(".,;)]}\"'`")
+        if _is_secret(name, value) and not _CODE.fullmatch(value):
+            yield value
 
 
 def secret_variables() -> list[str]:

@@ -24,7 +24,8 @@ from skillratchet.contracts.clients import clients
 from skillratchet.contracts.suites import SkippedConversation
 from skillratchet.skill.credentials import remember_secrets_near
 from skillratchet.skill.folder import read_skill
-from skillratchet.skill.redaction import scrubbed
+from skillratchet.skill.redaction import scrubbed, secrets_typed_in
+from skillratchet.skill.secret_values import remember
 from skillratchet.skill.target import description_in, entry_points, skills_of
 from skillratchet.trials.attachments import installed_name
 from skillratchet.trials.budget import Budget, OutOfBudgetError, caps_of
@@ -80,6 +81,7 @@ def add_cases(request: AddRequest, options: Options) -> Added:
     leads = _leads(
         request, {*skills_of(package)} or {name}, " ".join(map(description_in, pages)), added
     )
+    remember(secrets_typed_in(request.note))
     remember_secrets_near(
         Path(lead.conversation.folder) for lead in leads if lead.conversation.folder
     )
@@ -104,13 +106,14 @@ def add_cases(request: AddRequest, options: Options) -> Added:
                 )
         if cases := [case for case, _ in added.cases]:
             store.add(cases)
+            added.notices += _why_apart(request, store)
             added.notices += _try(cases, request.trier, runner, added)
     return added
 
 
 def _leads(request: AddRequest, names: set[str], description: str, added: Added) -> list[Lead]:
     """The likeliest few. Only those are held, however large the history is."""
-    history, known = request.history, {case.id for case in added.store.cases()}
+    history, known = request.history, added.store.known_ids()
     if not history.exists():
         raise Refusal("file_not_found", f"--from {history} does not exist.")
     best, only, more = dict[str, Lead](), None, 0
@@ -143,6 +146,13 @@ def _leads(request: AddRequest, names: set[str], description: str, added: Added)
         )
         added.notices.append(Notice(code="more_conversations", message=message))
     return sorted(best.values(), key=lambda lead: -lead.weight)
+
+
+def _why_apart(request: AddRequest, store: CaseStore) -> Iterator[Notice]:
+    if not (request.output or store.is_its_own):
+        why = "an unfinished experiment has frozen" if request.is_frozen else "we cannot add to"
+        message = f"{store.path} has the new cases, because {why} the skill's own."
+        yield Notice(code="cases_kept_apart", message=message)
 
 
 def _ask(request: AddRequest, excerpts: Sequence[Excerpt]) -> None:
@@ -188,5 +198,5 @@ def _try(cases: list[Case], trier: Trier | None, runner: Runner, added: Added) -
     except OutOfBudgetError as spent:
         cause = f"{spent.cap.flag} was reached"
     except Refusal as refusal:
-        cause = f"of this: {refusal.message.rstrip('.')}"
+        cause = f"of this: {refusal.cause.rstrip('.')}"
     yield Notice(code="cases_not_tried", message=f"The new cases were not run, because {cause}.")

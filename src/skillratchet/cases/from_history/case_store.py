@@ -28,6 +28,8 @@ class CaseStore:
     skill_name: str
     is_its_own: bool
     """Whether `check` finds it without `--cases`."""
+    usual: tuple[Path, ...]
+    """The files that an earlier command may have added to."""
 
     @staticmethod
     def of(skill: Path, name: str, output: Path | None, *, is_frozen: bool) -> "CaseStore":
@@ -38,7 +40,8 @@ class CaseStore:
             own if can_take_more and not is_frozen else first.with_name(_APART) if own else first
         )
         path = output or usual or first
-        store = CaseStore(path, name, path.resolve() == (own or first).resolve())
+        earlier = (own if own and can_take_more else first, first.with_name(_APART))
+        store = CaseStore(path, name, path.resolve() == (own or first).resolve(), earlier)
         if not path.exists():
             outputs.check_output(path, folder=False, in_skill=True)
             check_output(path, skill, Seeds.of(first, []))
@@ -52,6 +55,10 @@ class CaseStore:
 
     def cases(self) -> list[Case]:
         return read_case_file(self.path).cases if self.path.exists() else []
+
+    def known_ids(self) -> set[str]:
+        files = filter(Path.exists, {self.path, *self.usual})
+        return {case.id for file in files for case in read_case_file(file).cases}
 
     def add(self, cases: Sequence[Case]) -> None:
         content = self.content_with(cases)

@@ -21,7 +21,8 @@ from skillratchet.contracts.cases import MODEL_LABELLED, Case
 from skillratchet.contracts.clients import instruction_files
 from skillratchet.skill.credentials import may_be_credential, remember_secrets_in
 from skillratchet.skill.legacy_text import as_text
-from skillratchet.skill.redaction import scrubbed
+from skillratchet.skill.redaction import scrubbed, secrets_typed_in
+from skillratchet.skill.secret_values import remember
 from skillratchet.skill.secrets import REDACTED
 from skillratchet.trials.case_checks import judged_rubric
 
@@ -66,7 +67,10 @@ class Excerpt:
     def of(lead: Lead) -> "Excerpt":
         saved = lead.conversation
         remember_secrets_in(t.encode() for p, t in saved.files.items() if _holds_keys(p))
-        files = {path: _cleaned(text, saved) for path, text in _files_of(lead)}
+        files = dict(_files_of(lead))
+        texts = [*files.values(), *(text for step in saved.steps for text in _texts_of(step))]
+        remember(secret for text in texts for secret in secrets_typed_in(text))
+        files = {path: _cleaned(text, saved) for path, text in files.items()}
         later = [step for step, _ in saved.requests if step > lead.start][_LATER_REQUESTS:]
         before, own = saved.steps[: lead.start], saved.steps[lead.start : min(later, default=None)]
         talk = [
@@ -117,13 +121,17 @@ class Excerpt:
         )
 
 
+def _texts_of(step: Step) -> list[str]:
+    return [step.text] if isinstance(step, Message) else [text_of(step.input), text_of(step.result)]
+
+
 def _lines(step: Step, saved: SavedConversation) -> Iterator[str]:
     """What a file of keys held is never shown, whatever its keys look like."""
     if isinstance(step, Message):
         text = _cleaned(step.text, saved)
         yield f"User: {text}" if step.role == "user" else f"Agent: {shortened(text, _OF_A_REPLY)}"
         return
-    asked, result = (_cleaned(text_of(part), saved) for part in (step.input, step.result))
+    asked, result = (_cleaned(text, saved) for text in _texts_of(step))
     if any(map(_holds_keys, re.findall(r"[\w./-]+", asked))):
         yield f"Tool {step.name}: [left out, as it may show keys]"
     else:

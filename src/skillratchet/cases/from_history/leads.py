@@ -35,9 +35,10 @@ class Lead:
 
     @property
     def case_id(self) -> str:
-        """The same for a fork of the conversation, and on any later day."""
-        request = dict(self.conversation.requests).get(self.start, "")
-        return f"chat-{text_digest(request)[:8]}"
+        """From the request and its first correction, so a fork or a later day gives the same."""
+        said = [text for step, text in self.conversation.requests if step >= self.start]
+        telling = said[: 2 if self.kind == "corrected" else 1]
+        return f"chat-{text_digest(' '.join(telling))[:8]}"
 
 
 def lead_in(saved: SavedConversation, names: set[str], description: str) -> Lead | None:

@@ -12,6 +12,7 @@ from skillratchet.agents.clients.history import SavedConversation, path_in, reco
 from skillratchet.base.json_text import dig, strings_in, text_of
 
 _NOT_TYPED = re.compile(r"\s*(?:<(?:session|hook)_context>|<state_snapshot>|I ran the following)")
+_FOLDER = re.compile(r"\A<session_context>(?s:.*?)Workspace Directories:\W*\n *- (.+)")
 _MENTIONED = re.compile(r"\s*Content from @(.+):\n")
 _CUT = re.compile(r"IMPORTANT: The file content has been truncated|\.\.\. \[truncated\]")
 
@@ -41,6 +42,8 @@ class GeminiHistory:
 
 def _take_text(saved: SavedConversation, message: Event) -> None:
     content = message["content"]
+    if not saved.folder and (found := _FOLDER.search(text_in(content))):
+        saved.folder = found[1]  # a file that was copied has no `.project_root` near it
     if message.get("type") == "gemini":
         saved.said("assistant", text_in(content))
     elif message.get("type") == "user" and not _NOT_TYPED.match(text := text_in(content)):
