@@ -71,7 +71,7 @@ def run_first_trial(
             [pair] = measure(harness, [TrialRow(case, 1, [arm])], plan)
         except OutOfBudgetError as spent:
             raise spent.cap.refusal(
-                "leaves no room for one whole trial.", "Raise it. Nothing was written."
+                "leaves no room for one whole trial.", "Raise it. No workspace was created."
             ) from None
         seconds = time.monotonic() - began
         output, grade = runner.result_of(harness.spec(_PURPOSE, arm, case))

@@ -15,6 +15,7 @@ from skillratchet.cases.finding import find_own_cases, no_cases
 from skillratchet.cases.flag_setup import FlagSetup
 from skillratchet.cases.gathering import gathered_cases
 from skillratchet.cases.grow.first_cases import FirstCases
+from skillratchet.cases.grow.growing import has_half_its_first_cases
 from skillratchet.cases.readers.own_format import as_json
 from skillratchet.cases.suite_builder import load_suite
 from skillratchet.contracts.calls import Options
@@ -26,6 +27,7 @@ from skillratchet.experiment import init
 from skillratchet.experiment.freezing import recorded_answer_places, with_credentials
 from skillratchet.skill.folder import read_skill
 from skillratchet.skill.target import skills_of
+from skillratchet.skill.tree import Package
 from skillratchet.starting import destinations
 from skillratchet.starting.destinations import Destinations
 from skillratchet.starting.first_trial import run_first_trial, try_decoys
@@ -63,16 +65,22 @@ def run_start(
 ) -> Started:
     package, gathered, drafted = read_skill(request.skill), {}, list[Notice]()
     where, budget = places_for(request, package), Budget(caps_of(options))
-    if not (request.case_file or find_own_cases(request.skill)):
-        if cases := gathered_cases(request.skill, skills_of(package), where.gathered_cases.parent):
-            request = replace(request, case_file=where.gathered_cases)
-            gathered[where.gathered_cases] = as_json(cases)
-        else:
-            drafted = _draft_cases(request, where, options, budget, confirm)
-            request, package = replace(request, yes=True), read_skill(request.skill)
+    lacks_cases = not (request.case_file or find_own_cases(request.skill))
+    folder = where.gathered_cases.parent
+    if lacks_cases and (cases := gathered_cases(request.skill, skills_of(package), folder)):
+        request = replace(request, case_file=where.gathered_cases)
+        gathered[where.gathered_cases] = as_json(cases)
+    elif lacks_cases or _can_finish_drafting(request, package):
+        drafted = _draft_cases(request, where, options, budget, confirm)
+        request, package = replace(request, yes=True), read_skill(request.skill)
     with destinations.written_for(where.workspace, gathered):
         started = _start(request, propose_start(request, package, where), options, budget, confirm)
     return replace(started, notices=[*drafted, *started.notices])
+
+
+def _can_finish_drafting(request: StartRequest, package: Package) -> bool:
+    has_a_writer = not request.case_file and FirstCases.of(request.skill, request.setup, 1)
+    return bool(has_a_writer) and has_half_its_first_cases(request.skill, package)
 
 
 def _draft_cases(
@@ -93,7 +101,7 @@ def _draft_cases(
             f"takes about {count(size + 2, 'call')}, and create {where.workspace}."
         )
         require_a_yes(plan, first.calls + size + 2, confirm)
-    return first.draft(options, budget)
+    return first.draft(options, budget, needs_all=True)
 
 
 def _start(

@@ -8,7 +8,7 @@ import skillratchet
 from skillratchet import Options
 from skillratchet.base.errors import Refusal
 from tests.cases.grow.garden import SKILL, Garden, task, tasks
-from tests.support import cli, codes, refused, tree, write
+from tests.support import cli, cli_text, codes, refused, tree, write
 
 MODEL = """
 import json, pathlib, re
@@ -129,7 +129,9 @@ def test_check_asks_once_and_aims_some_cases_at_the_change(bare, model, tmp_path
 def test_start_drafts_enough_for_a_final_test(bare, model):
     command = "start", bare.skill, "--agent", model, "--judge", model
     assert "can draft 44" in refused("usage_error", *command)
-    started = cli(*command, "--yes")
+    capped = cli(*command, "--yes", "--max-calls", 2, status=4)["error"]["message"]
+    assert "before all 44 cases were drafted" in capped and "evals.json holds" in capped
+    started = json.loads(cli_text(*command, "--yes")[1])
     assert (sum(started["splits"].values()), codes(started)[0]) == (44, "cases_drafted")
     assert started["splits"]["test"] >= 8
 

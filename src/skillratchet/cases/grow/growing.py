@@ -150,19 +150,23 @@ def grow_suite(request: GrowRequest, options: Options, budget: Budget) -> GrowRe
 def _seeds_of(request: GrowRequest, package: Package) -> Seeds:
     """The named cases, the skill's own, those of the skills inside it, or none."""
     skill = request.skill
-    none = Seeds.of(first := first_file(skill), [])
-    if not (request.cases or (own := find_own_cases(skill))):
+    first = first_file(skill)
+    if not (request.cases or find_own_cases(skill)):
         return Seeds.of(first, gathered_cases(skill, skills_of(package), first.parent))
-    if (
-        not request.cases
-        and own == first
-        and (request.output or first).resolve() == first.resolve()
-    ):
-        with _checkpoint_for(first, prose_of(package, skill, none), none) as checkpoint:
-            if is_unfinished(first, checkpoint):
-                return none
+    goes_to_first = (request.output or first).resolve() == first.resolve()
+    if not request.cases and goes_to_first and has_half_its_first_cases(skill, package):
+        return Seeds.of(first, [])
     read = read_cases_for(skill, request.cases)
     return Seeds.of(read.path, read.cases, read.linked_files())
+
+
+def has_half_its_first_cases(skill: Path, package: Package) -> bool:
+    """Whether its cases are just as a drafting that stopped short left them."""
+    none = Seeds.of(first := first_file(skill), [])
+    if not first.is_file():
+        return False
+    with _checkpoint_for(first, prose_of(package, skill, none), none) as checkpoint:
+        return is_unfinished(first, checkpoint)
 
 
 def _checkpoint_for(
