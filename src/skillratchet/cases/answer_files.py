@@ -93,6 +93,7 @@ def _companions(
     folder = f"{home}/" if home and home not in _SKILLS_OWN_FOLDERS else None
     beside = {path for path in files if folder and path.startswith(folder)}
     graders = {path: file.content for path, file in files.items() if forbidden_by(path, linked)}
+    graders |= {path: files[path].content for path in _imported_by(graders, files)}
     searched = {p: f.content for p, f in files.items() if p in baseline or dirname(p) == home}
     keys = answer_keys(searched, cases, graders.values())
     suspects = {*keys, *beside, *graders}.difference(entry_points(files))
@@ -106,6 +107,17 @@ def _companions(
     if folder and used.isdisjoint(beside):
         return [glob.escape(path) for path in (folder, *suspects - beside - used)]
     return [glob.escape(path) for path in suspects - used]
+
+
+def _imported_by(graders: Mapping[str, bytes], files: Files) -> Iterator[str]:
+    """The scripts beside a grader's that it names, unless the skill keeps its own there."""
+    for grader, content in graders.items():
+        if (folder := dirname(grader)).partition("/")[0] not in ("", *_SKILLS_OWN_FOLDERS):
+            for path in (path for path in files if dirname(path) == folder):
+                name = basename(path).partition(".")[0]
+                forms = (f"./{name}", f"import {name}", f"from {name} ")
+                if name and any(is_named(form, [content]) for form in forms):
+                    yield path
 
 
 def answer_keys(

@@ -8,12 +8,13 @@ from itertools import chain, takewhile
 from pathlib import Path
 
 from skillratchet.base.errors import Refusal
-from skillratchet.base.phrases import join_truncated
+from skillratchet.base.model import Notice
+from skillratchet.base.phrases import count, join_truncated
 from skillratchet.cases.readers import case_files
 from skillratchet.cases.readers.case_files import CaseFile, read_case_file
 from skillratchet.cases.readers.case_folder import FOR_CASES, suite_in
 from skillratchet.cases.readers.plugin_eval import is_a_case
-from skillratchet.cases.readers.reader import SUFFIXES
+from skillratchet.cases.readers.reader import SUFFIXES, SUITE_NAME
 from skillratchet.cases.skill_search import is_skill, name_of, plugin_around, skills_under
 from skillratchet.contracts.cases import Case, skills_in_tags
 from skillratchet.skill.project import top_of
@@ -51,17 +52,28 @@ def read_cases_for(skill: Path, named: Path | None) -> CaseFile:
 
 def read_own_cases(skill: Path, source: Path) -> CaseFile:
     """Of a suite that the skill shares, only the cases that are meant for it."""
+    return own_share(skill, source)[0]
+
+
+def own_share(skill: Path, source: Path) -> tuple[CaseFile, list[Notice]]:
+    """The same, with a warning of any case there that is no skill's."""
     read = read_case_file(source)
     holder = next((f for f, suite in _shared_suites(skill) if suite.samefile(source)), None)
     if holder is None or len(skills := list(skills_under(holder))) < 2:
-        return read
-    names, own, plugin = set(map(name_of, skills)), name_of(skill), plugin_around(skill)
+        return read, []
+    names, plugin = {name_of(each).lower() for each in skills}, plugin_around(skill)
     # A plug-in's case that names no skill runs with them all, and any of them could break it.
     is_of_its_plugin = plugin is not None and set(map(plugin_around, skills)) == {plugin}
-    owners = {case.id: owners_of(case) & names for case in read.cases}
-    return read.only(
-        {n for n, its in owners.items() if own in its or (is_of_its_plugin and not its)}
+    owners = {case.id: names.intersection(map(str.lower, owners_of(case))) for case in read.cases}
+    own = {name for name, its in owners.items() if name_of(skill).lower() in its}
+    stray = [name for name, its in owners.items() if not its]
+    if is_of_its_plugin or not stray:
+        return read.only({*own, *stray}), []
+    message = (
+        f"{source} has {count(len(stray), 'case')} ({join_truncated(stray)}) for none of the "
+        "skills that share it. To have one run with a skill, name that under `skill`."
     )
+    return read.only(own), [Notice(code="cases_of_no_skill", message=message)]
 
 
 def is_shared_out(target: Path) -> bool:
@@ -77,6 +89,18 @@ def no_cases(skill: Path) -> Refusal:
         "invalid_cases",
         f"{skill} has no cases. Have a model draft some with `optimize-skill cases grow {skill} "
         "--writer AGENT`, write them in evals/evals.json there, or name a file with --cases.",
+    )
+
+
+def is_for_tests(path: str) -> bool:
+    return not set(_FOR_TESTS).isdisjoint(path.split("/")[:-1])
+
+
+def is_a_suite_of(skill: Path, path: str) -> bool:
+    """By its names alone, for a file that is gone."""
+    *folders, name = path.split("/")
+    return (
+        is_for_tests(path) and skill.resolve().name in folders and bool(SUITE_NAME.fullmatch(name))
     )
 
 

@@ -2,7 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
@@ -75,6 +76,10 @@ class BaseCommit:
             raise self._unreadable(self.top)
         added = git(self.top, "ls-files", "-z", "--others", "--exclude-standard")
         return frozenset([*(line.split("\t", 2)[2] for line in names_in(edited)), *names_in(added)])
+
+    @cached_property
+    def changed_outside_skills(self) -> list[str]:
+        return [path for path in self.changed if self.skills.isdisjoint((self.top / path).parents)]
 
     @cached_property
     def now(self) -> Project:
@@ -160,20 +165,34 @@ class BaseCommit:
         """As it was committed. `skill` is its name in messages."""
         if not self.changes_in(place) and self._path_of(place) not in self._with_links:
             return read_installed(place)
-        with temporary_folder("base-") as scratch:
-            index, copy = scratch / "index", scratch / "tree" / place.relative_to(self.top)
-            own = (":(literal)" + self._path_of(place),) if place != self.top else ()
-            git(self.top, "read-tree", self.commit, index=index)
-            names = git(self.top, "ls-files", "-z", "--", *own, index=index) or b""
-            writing = ("checkout-index", "-z", "--stdin", f"--prefix={scratch}/tree/")
-            if git(self.top, *_AS_COMMITTED, *writing, given=names, index=index) is None:
-                raise self._unreadable(skill)
+        with self.copy_of([place], skill) as top:
+            copy = top / place.relative_to(self.top)
             try:
                 return read_installed(copy, self.then.follower(self._path_of(place)))
             except Refusal as refusal:
                 cause = refusal.cause.replace(str(copy), str(skill))
                 advice = "Give another --base, or use --against."
                 raise Refusal(refusal.code, f"At {self.commit[:10]}, {cause}", advice) from None
+
+    @contextmanager
+    def copy_of(self, places: Sequence[Path], name: Path) -> Iterator[Path]:
+        """The top of a tree that has only these places, as they were. `name` is for messages."""
+        with temporary_folder("base-") as scratch:
+            index = scratch / "index"
+            own = [":(literal)" + self._path_of(place) for place in places]
+            git(self.top, "read-tree", self.commit, index=index)
+            listing = ("ls-files", "-z", "--", *(() if self.top in places else own))
+            names = git(self.top, *listing, index=index) or b""
+            writing = ("checkout-index", "-z", "--stdin", f"--prefix={scratch}/tree/")
+            if git(self.top, *_AS_COMMITTED, *writing, given=names, index=index) is None:
+                raise self._unreadable(name)
+            yield scratch / "tree"
+
+    def touches_suite(self, source: Path) -> bool:
+        """Whether a file of the folder, or one beside the file, has changed."""
+        place = source.resolve()
+        folder = place if place.is_dir() else place.parent
+        return folder.is_relative_to(self.top) and bool(self.changes_in(folder))
 
     def content_of(self, path: Path) -> bytes | None:
         """A file as it was, or empty if it is new. None if this repository has no part in it."""

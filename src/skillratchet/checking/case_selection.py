@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from skillratchet.cases.flag_setup import has_an_answer
 from skillratchet.cases.gathering import gathered_id
 from skillratchet.cases.obstacles import is_ungraded, obstacle
 from skillratchet.cases.readers.case_files import read_case_file
+from skillratchet.cases.skill_search import plugin_around
 from skillratchet.checking.base_commit import BaseCommit
 from skillratchet.checking.comparisons import Comparison
 from skillratchet.contracts.cases import Case, CaseEntry
@@ -28,6 +29,7 @@ from skillratchet.contracts.evaluation import Settings
 from skillratchet.gate.case_identity import CaseIndex
 from skillratchet.skill.leaks import texts_of
 from skillratchet.skill.legacy_text import as_text
+from skillratchet.skill.target import PLUGIN_MANIFEST
 from skillratchet.skill.words import words
 from skillratchet.trials.attachments import source_of
 from skillratchet.trials.graders.actions import calls_for, is_routing
@@ -188,7 +190,17 @@ def _eased(case: Case, skills: Collection[str]) -> Case:
 
 def had_cases(comparison: Comparison) -> bool:
     with _old_copy(comparison) as copy:
-        return find_own_cases(copy) is not None
+        return comparison.touches_its_suite or find_own_cases(copy) is not None
+
+
+def changed_outside(comparison: Comparison, cases: Sequence[Case], source: Path) -> bool:
+    """Whether a suite outside the skill has gained, lost or altered a case since `--base`."""
+    base = comparison.base
+    if not base or any(paths_in(comparison.folder, [source])) or not base.touches_suite(source):
+        return False
+    earlier = earlier_cases(comparison, source) or []
+    gone = {case.id for case in earlier} - {case.id for case in read_case_file(source).cases}
+    return bool(earlier) and bool(gone or any(case not in earlier for case in cases))
 
 
 def earlier_cases(comparison: Comparison, source: Path) -> list[Case] | None:
@@ -196,7 +208,7 @@ def earlier_cases(comparison: Comparison, source: Path) -> list[Case] | None:
     base = comparison.base
     try:
         if not (inside := next(paths_in(comparison.folder, [source]), None)):
-            return _as_at(base, source.resolve()) if base else None
+            return _as_at(base, source.resolve(), comparison.folder.resolve()) if base else None
         with _old_copy(comparison) as copy:
             if path := copy / inside if (copy / inside).exists() else find_own_cases(copy):
                 return read_case_file(path).cases
@@ -205,8 +217,12 @@ def earlier_cases(comparison: Comparison, source: Path) -> list[Case] | None:
     return [] if base else None
 
 
-def _as_at(base: BaseCommit, source: Path) -> list[Case] | None:
-    """The cases of a suite outside the skill, less any whose other files have changed since."""
+def _as_at(base: BaseCommit, source: Path, skill: Path) -> list[Case] | None:
+    """The cases of a suite outside the skill.
+
+    They are read in place, where their links work. Those whose other files have changed since are
+    read from a copy of the suite's folder.
+    """
     if (content := base.content_of(source) if source.is_file() else None) == b"":
         return []
     if not source.is_relative_to(base.top) or (source.is_file() and content is None):
@@ -222,7 +238,15 @@ def _as_at(base: BaseCommit, source: Path) -> list[Case] | None:
             bool(base.changes_in(place)) or place.relative_to(base.top).as_posix() in base.changed
         )
 
-    return [case for case in cases if not any(map(is_changed, case.sources))]
+    kept = {case.id: case for case in cases if not any(map(is_changed, case.sources))}
+    folder, plugin = source if source.is_dir() else source.parent, plugin_around(skill)
+    if base.changes_in(folder) - {source.name}:
+        declared = [plugin / name for name in (PLUGIN_MANIFEST, ".mcp.json")] if plugin else []
+        places = [p for p in (folder, skill, *declared) if p.is_relative_to(base.top)]
+        with suppress(Refusal), base.copy_of(places, source) as top:
+            old = read_case_file(top / source.relative_to(base.top)).cases
+            kept = {case.id: case for case in old} | kept
+    return list(kept.values())
 
 
 def lost_cases(

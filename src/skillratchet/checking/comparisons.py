@@ -55,6 +55,8 @@ class Comparison:
     parent_agent: NamedAgent | None = None
     only_if_changed: bool = False
     base: BaseCommit | None = None
+    touches_its_suite: bool = False
+    """Whether the change may have altered cases of its own that lie outside it."""
     rivals: Collection[str] = ()
     """The neighbours with a new description, by their folders in its project."""
     only_triggers: bool = False

@@ -12,7 +12,8 @@ from pathlib import Path
 from skillratchet.base.errors import Refusal
 from skillratchet.base.model import Notice
 from skillratchet.base.phrases import count, join_truncated
-from skillratchet.cases.finding import own_case_files
+from skillratchet.cases.answer_files import paths_in
+from skillratchet.cases.finding import find_own_cases, is_a_suite_of, is_for_tests, own_case_files
 from skillratchet.cases.skill_search import is_skill, no_skills, skill_around
 from skillratchet.checking.base_commit import BaseCommit
 from skillratchet.checking.comparisons import (
@@ -87,6 +88,16 @@ def _with_rivals(found: Sequence[Found], changes: "_Changes") -> list[Found]:
     return list(results.values())
 
 
+def _touches_its_suite(skill: Path, base: BaseCommit) -> bool:
+    """For one that lies outside it. No suite is looked for unless some tests have changed."""
+    if not any(map(is_for_tests, base.changed_outside_skills)):
+        return False
+    if not (source := find_own_cases(skill)):
+        named = (path for path in base.changed_outside_skills if is_a_suite_of(skill, path))
+        return not all((base.top / path).exists() for path in named)
+    return not any(paths_in(skill, [source])) and base.touches_suite(source)
+
+
 def _is_redescribed(comparison: Comparison) -> bool:
     old, new = comparison.parent.habitat, comparison.candidate.habitat
     if new is None or new.kind != "skill":
@@ -127,6 +138,8 @@ class _Changes:
             return None
         base = self.base_of(folder)
         is_known = place in base.skills or (not is_skill(place) and base.had(place))
+        if is_known and _touches_its_suite(folder, base):
+            return replace(self._comparison(folder, base, is_known=True), touches_its_suite=True)
         if is_known and not base.changes_in(place) and not base.may_be_affected(place):
             return Unchecked(folder, "unchanged")
         comparison = self._comparison(folder, base, is_known=is_known)

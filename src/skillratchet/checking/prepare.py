@@ -13,7 +13,7 @@ from skillratchet.base.model import Notice
 from skillratchet.base.phrases import count, join_truncated
 from skillratchet.cases.answer_files import Answers, Files, paths_in
 from skillratchet.cases.answer_places import AnswerSources, companions_of, guest_of, without_answers
-from skillratchet.cases.finding import find_own_cases, no_cases, read_cases_for, read_own_cases
+from skillratchet.cases.finding import find_own_cases, no_cases, own_share, read_cases_for
 from skillratchet.cases.flag_setup import FlagSetup
 from skillratchet.cases.obstacles import first_obstacle, left_out_notices, runnable
 from skillratchet.cases.readers.case_files import CaseFile, read_case_file, with_scripts_found
@@ -38,6 +38,10 @@ from skillratchet.trials.suite import EvalSuite
 
 _CODES = {"frontmatter": "frontmatter_broken", "link": "link_broken"}
 FAULT_CODES = frozenset({*_CODES.values(), "package_broken", "cases_broken"})
+_CASES_CHANGED = Notice(
+    code="cases_changed",
+    message="The cases changed too. Both sides ran the new ones, so review those.",
+)
 _ONLY_A_TRIGGER = "asks only whether the skill is loaded, and one side has none"
 _PLACEHOLDER = re.compile(
     r"(?i)[ /](?:path[/_-]to[/_-]|your[/_-]|www\.|example\.com|\.\.\.)"
@@ -81,13 +85,13 @@ class Preparer:
         if comparison.only_triggers:
             return self._for_triggers(comparison)
         is_alike = sides[0].files == sides[1].files and not uses_other_files(comparison)
-        if comparison.only_if_changed and is_alike:
+        if comparison.only_if_changed and is_alike and not comparison.touches_its_suite:
             return Unchecked(skill, "unchanged")
         source = self.case_file or find_own_cases(skill)
         answers = Answers().and_files(skill, [source])
         unchanged = self._unchanged(comparison, answers)
         # Cases that changed are read even if nothing is run, since the change may have broken them.
-        if unchanged and unchanged.reason == "unchanged":
+        if unchanged and unchanged.reason == "unchanged" and not comparison.touches_its_suite:
             return unchanged
         if source is None:
             lost_them = comparison.base and case_selection.had_cases(comparison)
@@ -100,17 +104,24 @@ class Preparer:
             )
             change = git_patch(Package.of(parent), Package.of(candidate)) if parent else ""
             return Unchecked(skill, reason, no_cases(skill), breakage, not lost_them, change)
-        read = read_case_file(source) if self.case_file else read_own_cases(skill, source)
+        read, strays = (read_case_file(source), []) if self.case_file else own_share(skill, source)
         old, new = (side.files for side in sides)
         answers = answers.and_cases(skill, source, read, old or new, new)
         broken = case_selection.lost_cases(comparison, read.cases, source, [self.setup.agent])
         lost = broken_cases(skill, broken)
+        is_new = case_selection.changed_outside(comparison, read.cases, source)
         if unchanged := self._unchanged(comparison, answers):
+            if unchanged.reason == "unchanged" and comparison.touches_its_suite:
+                if not is_new:
+                    return unchanged
+                unchanged = replace(unchanged, reason="only_cases_changed")
             self._require_valid(read.cases, source, comparison)
             if comparison.rivals and not lost:
                 planned = self._for_triggers(replace(comparison, only_triggers=True))
                 return planned if isinstance(planned, PlannedCheck) else unchanged
             return replace(unchanged, breakage=[*unchanged.breakage, *lost])
+        notices = (*comparison.notices, *strays, *([_CASES_CHANGED] if is_new else []))
+        comparison = replace(comparison, notices=notices)
         return self._planned(comparison, read.cases, source, answers, lost)
 
     def _for_triggers(self, comparison: Comparison) -> PlannedCheck | Unchecked:
@@ -161,8 +172,7 @@ class Preparer:
         if parent == candidate and not comparison.parent_agent:
             notices.append(_why_it_is_run(comparison))
         if comparison.only_if_changed and old_cases and old_cases != new_cases:
-            message = "The cases changed too. Both sides ran the new ones, so review those."
-            notices.append(Notice(code="cases_changed", message=message))
+            notices.append(_CASES_CHANGED)
         suite = self._suite(cases, source, comparison, self._answer_sources(comparison, answers))
         suite, habitat = suite.for_baseline(parent or candidate), sides[1].habitat
         assert habitat

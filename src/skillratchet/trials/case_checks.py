@@ -62,7 +62,8 @@ class GradingCheck:
                 for c in grade.criteria
             ]
         met = grade.passed != self.negate and not grade.undecided
-        reason = grade.feedback or f"The work {'matches' if grade.passed else 'does not match'}."
+        found = "has what is forbidden" if self.negate else "matches"
+        reason = grade.feedback or f"The work {found if grade.passed else 'does not match'}."
         text = self.label or f"the {self.grader.settings.kind} grader"
         return [Criterion(text=text, met=met, reason=reason, share=self.share)]
 

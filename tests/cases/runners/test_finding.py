@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.cases.runners.grading import skill_at
+from tests.cases.runners.grading import only_case, passes, skill_at
 from tests.confinement import require_hiding
 from tests.support import cli, codes, refused, write
 
@@ -116,3 +116,36 @@ def test_a_suite_that_cannot_be_read_is_not_taken_for_none(repository):
     write(repository / "evals/tea/eval.yaml", "scenarios: [")
     flags = "--agent", "claude", "--against", "none"
     assert "not valid YAML" in refused("invalid_cases", "check", "skills/tea", *flags)
+
+
+def test_a_shared_case_that_is_for_no_skill_is_named(repository):
+    skill_at(repository / "skills/tea"), skill_at(repository / "skills/toast")
+    suite = evals(None, "a", "b")
+    suite["evals"][0]["skill"] = "Tea"
+    write(repository / "evals/evals.json", suite)
+    plan = cli("check", "skills/tea", "--dry-run")
+    assert (plan["skills"][0]["cases"], codes(plan)) == (["a"], ["cases_of_no_skill"])
+
+
+def test_a_slip_in_the_key_of_the_input_leaves_the_case_out_by_name(repository):
+    skill = skill_at(repository / "tea")
+    write(skill / "evaluations/a.json", ONE)
+    write(skill / "evaluations/b.json", {"promt": "Ask b", "expectations": ["Gives a time"]})
+    [plan] = cli("check", skill, "--dry-run")["skills"]
+    assert (plan["cases"], [case["id"] for case in plan["left_out"]]) == (["a"], ["b"])
+
+
+@pytest.mark.parametrize("key", ["prompt", "query", "input"])
+def test_a_ban_is_read_under_any_key_of_the_input(tmp_path, key):
+    case = only_case(tmp_path / "cases.json", [{key: "q", "must_not_contain": ["Boil"]}])
+    assert (passes(case, "Steep it."), passes(case, "boil it.")) == (True, False)
+
+
+def test_a_module_that_a_grader_imports_is_kept_from_the_agent(repository, check):
+    skill = skill_at(repository / "tea")
+    write(skill / "chk/grade.sh", ". $(dirname $0)/./key.sh\ngrep -q $KEY\n")
+    write(skill / "chk/key.sh", "KEY=three\n")
+    command = {"kind": "command", "command": ["sh", "../chk/grade.sh"], "verdict": "exit_status"}
+    write(skill / "evals/cases.json", [{"input": "q", "checks": [command]}])
+    _, given = check(skill)
+    assert not [path for each in given for path in each["all"] if "chk" in path]

@@ -177,3 +177,16 @@ def test_mocks_answer_from_their_files_and_guard_their_input(plugin):
     tool = "mcp__plugin_kitchen_shop__order"
     assert passes(case, calls=[(tool, {"id": "7", "kinds": ["tea"]})])
     assert not passes(case, calls=[(tool, {"id": "7", "kinds": ["toast"]})])
+
+
+@pytest.mark.parametrize("name", ["graders/b.MD", "graders/b.yaml", "Prompt.md", "case.yml"])
+def test_a_misnamed_file_leaves_its_case_out(plugin, name):
+    write(plugin / "evals/a" / name, "type: regex\n")
+    assert case_in(plugin, THREE).unsupported == (f"the misnamed file {name}",)
+
+
+def test_a_cases_own_folder_comes_without_the_case(plugin, check):
+    for name in ("pot.txt", "case.yaml.bak", "graders/notes.txt"):
+        write(plugin / "evals/a" / name, "tea")
+    case_in(plugin, THREE, context={"add_dirs": ["."]})
+    assert check("skills/tea")[1][0]["files"] == {"pot.txt": "tea"}

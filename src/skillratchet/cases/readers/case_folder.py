@@ -5,7 +5,9 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 
 from skillratchet.base import limits
 from skillratchet.base.errors import Refusal
@@ -36,6 +38,7 @@ _NOT_CASES = re.compile(
 _GRADING = re.compile(
     r"expect\w*|assert\w*|rubric|checks|\w*criteria|should_trigger|graders|answer|must_\w+"
 )
+_INPUTS = ("prompt", "query", "input")
 _OF_A_RUNNER = ("stimuli", "should_trigger_prompts", "should_not_trigger_prompts")
 
 
@@ -124,13 +127,19 @@ def _holds_cases(file: Path, if_unreadable: bool) -> bool:
             return True
     except (Refusal, OSError):
         return if_unreadable
+    records = [source.document]
     with suppress(Refusal):
-        records = [entry.record for entry in source.listing().entries]
-        return any(
-            has_input(record) and any(_GRADING.fullmatch(column_key(key)) for key in record)
-            for record in records
-        )
-    return False
+        records += (entry.record for entry in source.listing().entries)
+    return any(
+        _asks_something(record) and any(_GRADING.fullmatch(column_key(str(key))) for key in record)
+        for record in records
+    )
+
+
+def _asks_something(record: Any) -> bool:
+    """A slip such as `promt` counts, so that the case is left out by name."""
+    keys = [column_key(str(key)) for key in record] if isinstance(record, dict) else []
+    return has_input(record) or any(get_close_matches(k, _INPUTS, cutoff=0.8) for k in keys)
 
 
 def _cases_in(file: Path, folder: Path) -> Iterator[Case]:

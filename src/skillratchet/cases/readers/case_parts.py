@@ -29,6 +29,8 @@ from skillratchet.trials.attachments import sent_to
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|)")
 _SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600}
 
+_BACKUP = re.compile(r"(?i)(?:~|\.(?:bak|orig|old|rej|save))$")
+
 
 @dataclass
 class CaseParts:
@@ -48,7 +50,6 @@ class CaseParts:
     unread: list[str] = field(default_factory=list)
 
     def case(self) -> Case:
-        problems = [*self.problems, *([] if self.input.strip() else ["no prompt"])]
         return Case(
             id=self.id.strip(),
             input=self.input,
@@ -56,7 +57,7 @@ class CaseParts:
             checks=tuple(self.checks),
             files=tuple(self.files),
             contents=tuple(self.contents.items()),
-            unsupported=tuple(dict.fromkeys(problems)),
+            unsupported=tuple(dict.fromkeys(self.problems)),
             unread=tuple(dict.fromkeys(self.unread)),
             **self.fields,
         )
@@ -131,11 +132,16 @@ class CaseParts:
         self.fields["forbidden_skills"] = tuple(n for n in dict.fromkeys(names) if n != "*")
 
     def brings(self, source: Path, place: str) -> None:
-        """A folder that holds the suite comes without that."""
+        """A folder that holds the suite or the case comes without those, or their backups."""
         place = path_inside(place)
-        if source.resolve() == self.folder.resolve():
+        own = {Path(path).resolve() for path in self.fields.get("sources", ())}
+        if source.resolve() in (self.folder.resolve(), *(path.parent for path in own)):
             for entry in sorted(source.iterdir()):
-                if not SUITE_NAME.fullmatch(entry.name):
+                is_a_suite = SUITE_NAME.fullmatch(_BACKUP.sub("", entry.name))
+                if (
+                    not is_a_suite
+                    and entry.resolve().with_name(_BACKUP.sub("", entry.name)) not in own
+                ):
                     self.brings(entry, f"{place}/{entry.name}")
         else:
             self.contents.pop(place, None)

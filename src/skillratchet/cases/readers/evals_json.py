@@ -21,6 +21,7 @@ from skillratchet.cases.readers.reader import (
     Check,
     Unsupported,
     as_list,
+    has_input,
     noting,
 )
 from skillratchet.contracts.cases import Case
@@ -66,6 +67,10 @@ class SkillCreatorReader(CaseReader):
         return [skill / "evals" / "evals"]
 
     def recognises(self, entry: CaseRecord) -> bool:
+        is_demanding = has_input(entry.values) and any(map(_is_a_sure_demand, entry.values))
+        return self._is_an_eval(entry) or (is_demanding and "assert" not in entry.values)
+
+    def _is_an_eval(self, entry: CaseRecord) -> bool:
         values, document = entry.values, self.document
         if dig(document, "skill_name") is not None:
             return True
@@ -110,7 +115,9 @@ class SkillCreatorReader(CaseReader):
             unsupported=(*problems, *(p for p in case.unsupported if not p.startswith(FOREIGN))),
             unread=tuple(key for key in case.unread if key not in (*_LISTS, *_READ, *demands)),
             owners=tuple(map(text_of, _listed(owners))),
-            format="skill-creator",
+            format=case.format
+            if case.expected and not self._is_an_eval(entry)
+            else "skill-creator",
         )
 
 
@@ -120,6 +127,11 @@ def _listed(value: Any) -> list[Any]:
 
 def _is_a_demand(key: str) -> bool:
     return key not in _SUPPORTED and bool(_DEMAND.fullmatch(key))
+
+
+def _is_a_sure_demand(key: str) -> bool:
+    """Among our own keys, one such as `should_refuse` may be only a note."""
+    return _is_a_demand(key) and (key.startswith("must") or bool(_OF_TEXT.search(key)))
 
 
 def _demanded(key: str, items: list[Any]) -> list[Check]:

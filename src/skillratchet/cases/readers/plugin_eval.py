@@ -1,5 +1,6 @@
 """The reader of `claude plugin eval` suites: a folder for each case, with its graders."""
 
+import glob
 import os
 import re
 from collections.abc import Iterator
@@ -75,8 +76,19 @@ def case_folders(suite: Path) -> Iterator[Path]:
 
 
 def is_a_case(folder: Path) -> bool:
-    has = {name: os.path.exists(folder / name) for name in ("case.yaml", "prompt.md", "graders")}
-    return has["case.yaml"] or (has["prompt.md"] and has["graders"])
+    """A misnamed file counts, so that its case is left out by name."""
+    names = {name.lower() for name in glob.glob("*", root_dir=folder)}
+    return bool(names & {"case.yaml", "case.yml"}) or names >= {"prompt.md", "graders"}
+
+
+def _misnamed_in(folder: Path) -> Iterator[str]:
+    """Files that look like a part of the case, and that its runner would not read."""
+    for path in sorted(folder.iterdir()):
+        if path.name not in DEFINITIONS and path.name.lower() in (*DEFINITIONS, "case.yml"):
+            yield path.name
+    for path in sorted(folder.glob("graders/[!.]*")):
+        if path.suffix != ".md" and path.suffix.lower() in (".md", ".markdown", ".yaml", ".yml"):
+            yield f"graders/{path.name}"
 
 
 @dataclass(frozen=True)
@@ -104,6 +116,7 @@ class _Suite:
             str(folder / n) for n in DEFINITIONS if (folder / n).exists()
         )
         with parts.trying():
+            parts.problems += (f"the misnamed file {name}" for name in _misnamed_in(folder))
             record = self._record_in(folder)
             parts.id = text_of(record.get("name")) or parts.id
             parts.input = text_of(record.get("prompt")).strip()
