@@ -78,7 +78,8 @@ def obstacle(
     if not text_of(case.given).strip():
         return "has no `input`. Give it one"
     if is_ungraded(case) and not is_routing(case):
-        return "has nothing to grade it by. Give it `expectations`, `expected` or `checks`"
+        keys = "`expectations`, `expected`, `checks` or `should_trigger`"
+        return f"has nothing to grade it by. Give it {keys}"
     if program := next((name for name in _programs_of(case) if not shutil.which(name)), None):
         return f"needs `{program}`, which is not on PATH. Install that"
     kinds = [str(check.get("kind")) for check in case.checks]

@@ -15,7 +15,7 @@ from skillratchet.cases.finding import find_own_cases, no_cases
 from skillratchet.cases.flag_setup import FlagSetup
 from skillratchet.cases.gathering import gathered_cases
 from skillratchet.cases.grow.first_cases import FirstCases
-from skillratchet.cases.grow.growing import has_half_its_first_cases
+from skillratchet.cases.grow.growing import stopped_drafting_early
 from skillratchet.cases.readers.own_format import as_json
 from skillratchet.cases.suite_builder import load_suite
 from skillratchet.contracts.calls import Options
@@ -80,7 +80,7 @@ def run_start(
 
 def _can_finish_drafting(request: StartRequest, package: Package) -> bool:
     has_a_writer = not request.case_file and FirstCases.of(request.skill, request.setup, 1)
-    return bool(has_a_writer) and has_half_its_first_cases(request.skill, package)
+    return bool(has_a_writer) and stopped_drafting_early(request.skill, package)
 
 
 def _draft_cases(

@@ -154,13 +154,13 @@ def _seeds_of(request: GrowRequest, package: Package) -> Seeds:
     if not (request.cases or find_own_cases(skill)):
         return Seeds.of(first, gathered_cases(skill, skills_of(package), first.parent))
     goes_to_first = (request.output or first).resolve() == first.resolve()
-    if not request.cases and goes_to_first and has_half_its_first_cases(skill, package):
+    if not request.cases and goes_to_first and stopped_drafting_early(skill, package):
         return Seeds.of(first, [])
     read = read_cases_for(skill, request.cases)
     return Seeds.of(read.path, read.cases, read.linked_files())
 
 
-def has_half_its_first_cases(skill: Path, package: Package) -> bool:
+def stopped_drafting_early(skill: Path, package: Package) -> bool:
     """Whether its cases are just as a drafting that stopped short left them."""
     none = Seeds.of(first := first_file(skill), [])
     if not first.is_file():
