@@ -259,3 +259,12 @@ def test_a_frozen_suite_gets_no_case_and_none_is_added_twice(kitchen):
     result = kitchen.add(CORRECTED.replace("Correct", "Mend"), "--agent", kitchen.writer)
     assert codes(result) == ["cases_kept_apart"]
     assert f"--judge {kitchen.writer} --cases" in result["next_step"]
+
+
+def test_after_a_cap_no_conversation_is_paid_for_twice(kitchen):
+    write(kitchen.history / "a.jsonl", CORRECTED)
+    write(kitchen.history / "b.jsonl", CORRECTED.replace("Correct", "Mend"))
+    command = kitchen.command(kitchen.history, "--yes", "--jobs", 1)
+    assert cli_text(*command, "--max-calls", 1)[0] == 4
+    result = json.loads(cli_text(*command)[1])
+    assert (result["written"], result["calls"], len(kitchen.sent())) == (2, 1, 2)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from skillratchet.agents.clients.history import conversations_at
+from skillratchet.agents.interface import AgentOutput
 from skillratchet.agents.named import NamedAgent
 from skillratchet.base.arguments import require_a_yes
 from skillratchet.base.canonical import canonical, well_formed
@@ -33,7 +34,7 @@ from skillratchet.trials.call import Call, CallKey, fingerprint_of
 from skillratchet.trials.call_cache import kept_calls
 from skillratchet.trials.jobs import Job
 from skillratchet.trials.runner import Runner, open_runner
-from skillratchet.trials.scheduler import make
+from skillratchet.trials.scheduler import Routine, make
 
 MOST_CONVERSATIONS = 10
 _SKILL_CHARACTERS, _MOST_SKIPS = 12_000, 200
@@ -166,17 +167,17 @@ def _ask(request: AddRequest, excerpts: Sequence[Excerpt]) -> None:
 
 
 def _replies(prompts: list[str], writer: NamedAgent, runner: Runner, timeout_s: float) -> list[str]:
-    def call(prompt: str) -> Call:
+    def reply(prompt: str) -> Routine[AgentOutput]:
         agent, request = writer.settings, {"input": prompt}
         key = CallKey(
             role="proposer", purpose="add", agent_fingerprint=fingerprint_of(agent), slot=(request,)
         )
         job = Job(agent=agent, request=request, timeout_s=timeout_s, base=writer.folder)
-        return Call(key, job, lambda _: None)
+        return (runner.cache.get(key) or (yield from make(Call(key, job)))).output
 
     again = "Then run the same command again, which pays for no reply twice."
     try:
-        outputs = [result.output for result in runner.run(make(call(each)) for each in prompts)]
+        outputs = runner.run(map(reply, prompts))
     except OutOfBudgetError as spent:
         raise spent.cap.refusal(
             "was reached before every case was drafted.", f"Raise it. {again}"
