@@ -65,7 +65,8 @@ def own_share(skill: Path, source: Path) -> tuple[CaseFile, list[Notice]]:
     # A plug-in's case that names no skill runs with them all, and any of them could break it.
     is_of_its_plugin = plugin is not None and set(map(plugin_around, skills)) == {plugin}
     owners = {case.id: names.intersection(map(str.lower, owners_of(case))) for case in read.cases}
-    own = {name for name, its in owners.items() if name_of(skill).lower() in its}
+    own_name = name_of(skill).lower()
+    own = {name for name, its in owners.items() if own_name in its}
     stray = [name for name, its in owners.items() if not its]
     if is_of_its_plugin or not stray:
         return read.only({*own, *stray}), []

@@ -22,6 +22,7 @@ from skillratchet.trials.case_checks import wants_a_judge
 from skillratchet.trials.graders.actions import is_routing
 from skillratchet.trials.graders.kinds_of_grader import GRADERS
 
+NO_INPUT = "has no `input`. Give it one"
 _TOOLCHAIN = re.compile(
     r"(?:^|&& |\$\()(dotnet|pwsh|go|cargo|mvn|gradle|java|npm|npx|node|uv|ruby|az|azd|func|docker) "
 )
@@ -76,7 +77,7 @@ def obstacle(
     if case.unsupported:
         return unsupported_part(case)
     if not text_of(case.given).strip():
-        return "has no `input`. Give it one"
+        return NO_INPUT
     if is_ungraded(case) and not is_routing(case):
         keys = "`expectations`, `expected`, `checks` or `should_trigger`"
         return f"has nothing to grade it by. Give it {keys}"

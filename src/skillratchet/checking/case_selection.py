@@ -20,7 +20,7 @@ from skillratchet.cases.finding import find_own_cases
 from skillratchet.cases.flag_setup import has_an_answer
 from skillratchet.cases.gathering import gathered_id
 from skillratchet.cases.obstacles import is_ungraded, obstacle
-from skillratchet.cases.readers.case_files import read_case_file
+from skillratchet.cases.readers.case_files import CaseFile, read_case_file
 from skillratchet.cases.skill_search import plugin_around
 from skillratchet.checking.base_commit import BaseCommit
 from skillratchet.checking.comparisons import Comparison
@@ -120,8 +120,8 @@ def fair_without_the_skill(cases: Sequence[Case], skills: Collection[str]) -> Ch
     pairs = zip(cases, eased, strict=True)
     if not (emptied := [now for case, now in pairs if now != case and is_ungraded(now)]):
         return eased, []
-    files = {case.sources for case in emptied if case.sources}
-    lost = [c.id for c in eased if c in emptied or (is_ungraded(c) and c.sources in files)]
+    ids, files = {case.id for case in emptied}, {case.sources for case in emptied if case.sources}
+    lost = [c.id for c in eased if c.id in ids or (is_ungraded(c) and c.sources in files)]
     message = (
         f"Left out {count(len(lost), 'case')} ({join_truncated(lost)}): whether the skill is "
         "loaded is all that is asked there, and a side with no skill has none to load."
@@ -189,18 +189,20 @@ def _eased(case: Case, skills: Collection[str]) -> Case:
 
 
 def had_cases(comparison: Comparison) -> bool:
+    if comparison.touches_its_suite:
+        return True
     with _old_copy(comparison) as copy:
-        return comparison.touches_its_suite or find_own_cases(copy) is not None
+        return find_own_cases(copy) is not None
 
 
-def changed_outside(comparison: Comparison, cases: Sequence[Case], source: Path) -> bool:
+def changed_outside(comparison: Comparison, read: CaseFile) -> bool:
     """Whether a suite outside the skill has gained, lost or altered a case since `--base`."""
-    base = comparison.base
+    base, source = comparison.base, read.path
     if not base or any(paths_in(comparison.folder, [source])) or not base.touches_suite(source):
         return False
     earlier = earlier_cases(comparison, source) or []
-    gone = {case.id for case in earlier} - {case.id for case in read_case_file(source).cases}
-    return bool(earlier) and bool(gone or any(case not in earlier for case in cases))
+    gone = {case.id for case in earlier} - {case.id for case in read.all_cases}
+    return bool(earlier) and bool(gone or any(case not in earlier for case in read.cases))
 
 
 def earlier_cases(comparison: Comparison, source: Path) -> list[Case] | None:

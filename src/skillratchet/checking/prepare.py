@@ -109,7 +109,7 @@ class Preparer:
         answers = answers.and_cases(skill, source, read, old or new, new)
         broken = case_selection.lost_cases(comparison, read.cases, source, [self.setup.agent])
         lost = broken_cases(skill, broken)
-        is_new = case_selection.changed_outside(comparison, read.cases, source)
+        is_new = case_selection.changed_outside(comparison, read)
         if unchanged := self._unchanged(comparison, answers):
             if unchanged.reason == "unchanged" and comparison.touches_its_suite:
                 if not is_new:

@@ -11,7 +11,7 @@ from skillratchet.base.json_text import dig
 from skillratchet.base.text import read_bytes
 from skillratchet.base.yaml_text import dump_yaml
 from skillratchet.cases.finding import find_own_cases
-from skillratchet.cases.grow.grown_file import check_output, eval_of
+from skillratchet.cases.grow.grown_file import check_output, eval_of, evals_file
 from skillratchet.cases.grow.seeds import Seeds, first_file
 from skillratchet.cases.readers.case_files import read_case_file
 from skillratchet.cases.readers.own_format import record_of
@@ -36,12 +36,9 @@ class CaseStore:
         """By default the skill's own file, unless an experiment `is_frozen` on that."""
         own, first = find_own_cases(skill), first_file(skill)
         can_take_more = own and own.parent == first.parent and own.suffix in (".json", ".jsonl")
-        usual = (
-            own if can_take_more and not is_frozen else first.with_name(_APART) if own else first
-        )
-        path = output or usual or first
-        earlier = (own if own and can_take_more else first, first.with_name(_APART))
-        store = CaseStore(path, name, path.resolve() == (own or first).resolve(), earlier)
+        main, apart = own if own and can_take_more else first, first.with_name(_APART)
+        path = output or (apart if own and (is_frozen or not can_take_more) else main)
+        store = CaseStore(path, name, path.resolve() == (own or first).resolve(), (main, apart))
         if not path.exists():
             outputs.check_output(path, folder=False, in_skill=True)
             check_output(path, skill, Seeds.of(first, []))
@@ -50,7 +47,7 @@ class CaseStore:
         except Refusal:
             if output or not path.exists() or path.name == _APART:
                 raise
-            return CaseStore.of(skill, name, first.with_name(_APART), is_frozen=True)
+            return CaseStore.of(skill, name, apart, is_frozen=True)
         return store
 
     def cases(self) -> list[Case]:
@@ -83,13 +80,12 @@ class CaseStore:
         return content
 
     def _new(self, cases: Sequence[Case]) -> bytes:
+        if self.path.suffix == ".json":
+            return evals_file(self.skill_name, list(map(eval_of, cases)))
         records = storable([record_of(case) for case in cases])
         if self.path.suffix in (".yaml", ".yml"):
             return dump_yaml(records, blocks=True).encode()
-        if self.path.suffix != ".json":
-            return "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in records).encode()
-        document = {"skill_name": self.skill_name, "evals": storable(list(map(eval_of, cases)))}
-        return (json.dumps(document, ensure_ascii=False, indent=2) + "\n").encode()
+        return "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in records).encode()
 
     def _extended(self, cases: Sequence[Case]) -> bytes:
         """Lines and a YAML list only get longer, so their comments and layout are kept."""

@@ -208,9 +208,11 @@ def _render(cases: Sequence[Case], seeds: int, suffix: str) -> bytes:
 
 
 def _as_evals(skill: str, cases: Sequence[Case]) -> bytes:
-    evals = [
-        {**eval_of(case), "id": number, "name": case.id} for number, case in enumerate(cases, 1)
-    ]
+    numbered = enumerate(cases, 1)
+    return evals_file(skill, [{**eval_of(case), "id": n, "name": case.id} for n, case in numbered])
+
+
+def evals_file(skill: str, evals: list[Record]) -> bytes:
     document = storable({"skill_name": skill, "evals": evals})
     return (json.dumps(document, ensure_ascii=False, indent=2) + "\n").encode()
 

@@ -77,7 +77,7 @@ class SecondOpinion:
             return kept.output.text
         job = Job(agent=agent, request=request, timeout_s=self.timeout_s, base=self.vetter.folder)
         try:
-            [result] = self.runner.run([make(Call(key, job, lambda _: None))])
+            [result] = self.runner.run([make(Call(key, job))])
         except OutOfBudgetError as spent:
             self.failure = f"{spent.cap.flag} was reached"
             return ""

@@ -11,7 +11,7 @@ from skillratchet.agents.named import NamedAgent
 from skillratchet.base.errors import Refusal
 from skillratchet.base.json_text import text_of
 from skillratchet.cases.flag_setup import GraderName, default_grader, has_only_an_answer
-from skillratchet.cases.obstacles import first_obstacle, unsupported_part
+from skillratchet.cases.obstacles import NO_INPUT, first_obstacle, unsupported_part
 from skillratchet.cases.splits import groups_of
 from skillratchet.contracts.cases import Case, CaseEntry, is_model_labelled, skills_in_tags
 from skillratchet.contracts.evaluation import Grader, JudgeGrader
@@ -48,7 +48,7 @@ class Seeds:
     def of(path: Path, cases: Sequence[Case], linked: Sequence[str] = ()) -> "Seeds":
         """Their files' paths start beside `path`, which need not exist. There may be none."""
         lost = {case.id: cause for case in cases if (cause := unsupported_part(case))}
-        lost |= {c.id: "has no `input`. Give it one" for c in cases if not text_of(c.given).strip()}
+        lost |= {c.id: NO_INPUT for c in cases if not text_of(c.given).strip()}
         kept = [case for case in cases if case.id not in lost]
         if cases and not kept:
             raise Refusal(

@@ -105,7 +105,7 @@ class Brief:
 
 def material(number: int, suite: GrowingSuite, brief: Brief) -> Iterator[str]:
     """What a batch's writer and its vetter see of the skill."""
-    yield from documents(suite.prose, number)
+    yield from _documents(suite.prose, number)
     others = sorted(path for path in brief.files if path not in suite.prose)
     if others and not suite.seeds.cases:
         yield f"Its other files are {join_truncated(others, _LISTED_FILES)}."
@@ -162,7 +162,7 @@ def _rotated(items: Sequence[T], steps: int) -> list[T]:
     return [*items[start:], *items[:start]]
 
 
-def documents(prose: Mapping[str, str], number: int) -> Iterator[str]:
+def _documents(prose: Mapping[str, str], number: int) -> Iterator[str]:
     """The skill's documents. Where they do not all fit, each batch sees others."""
     room = _SKILL_CHARACTERS
     for path in (ENTRY_POINT, *_rotated([path for path in prose if path != ENTRY_POINT], number)):

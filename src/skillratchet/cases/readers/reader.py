@@ -130,7 +130,7 @@ class CaseSource:
             text, encoding = decode_with_encoding(data, name, "invalid_cases")
         if is_json_lines(text) or (suffix in (".jsonl", ".ndjson") and text.lstrip()[0] != "["):
             entries = [CaseRecord(f"{name}, line {n}", item) for n, item in json_lines(text, name)]
-            return one_file(entries, ".jsonl", lambda records: "".join(map(_json, records)))
+            return _one_file(entries, ".jsonl", lambda records: "".join(map(_json, records)))
         if suffix not in _YAML:
             if looks_like_json(text):
                 return Document(parse_json(text, name), ".json", lambda value: _json(value, 2))
@@ -174,7 +174,7 @@ class CaseSource:
         keys = () if isinstance(document, list) else _keys_of_cases(document, str(self.path))
         items = enumerate(dig(document, *keys), 1)
         entries = [CaseRecord(f"{self.path}, case {n}", item) for n, item in items]
-        listing = one_file(entries, suffix, lambda kept: dump(_with_list(document, keys, kept)))
+        listing = _one_file(entries, suffix, lambda kept: dump(_with_list(document, keys, kept)))
         return replace(listing, document=document)
 
     def _from_table(self, table: Table, encoding: str) -> Listing:
@@ -195,7 +195,7 @@ class CaseSource:
             return write_table(table.header, [list(r.values()) for r in records], table.delimiter)
 
         # The spreadsheet that saved a table expects its own encoding back.
-        return one_file(entries, ".tsv" if table.delimiter == "\t" else ".csv", render, encoding)
+        return _one_file(entries, ".tsv" if table.delimiter == "\t" else ".csv", render, encoding)
 
 
 def _yaml(text: str, name: str, *, decimals_as_text: bool = False) -> Any:
@@ -259,7 +259,7 @@ def _names_a_case(keys: list[str]) -> bool:
     return named or any(key.startswith("__expected") for key in keys)
 
 
-def one_file(
+def _one_file(
     entries: list[CaseRecord],
     suffix: str,
     render: Callable[[list[Record]], str],
